@@ -1,0 +1,1 @@
+"""Move a QingLong 2.x cron panel into a revisioned, audited store."""

@@ -1,0 +1,3 @@
+from cronledger.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Moving a reviewed panel into the store. Short-lived and privileged."""

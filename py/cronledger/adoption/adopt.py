@@ -1,0 +1,81 @@
+"""The whole job: review in one pass, then sign and publish what was shown."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from cronledger.adoption.history import history_of
+from cronledger.adoption.publish import Publication, publish
+from cronledger.adoption.signing import check_batch_size, new_terms
+from cronledger.keys.home import Home
+from cronledger.keys.keyring import Keyring
+from cronledger.keys.private_files import make_private_folder
+from cronledger.legacy.panel import open_panel
+from cronledger.model.progress import Progress, unwatched
+from cronledger.model.refusal import Refusal
+from cronledger.review.decision import write_decision
+from cronledger.review.dispositions import DecidedRow, findings
+from cronledger.review.summary import Summary
+from cronledger.store.policy import Actor, authorize
+
+
+@dataclass
+class Proposal:
+    """The suggestions for a panel. They wait in a file, so that no fence is held over a prompt."""
+
+    actor: Actor
+    source: Path
+    summary: Summary
+    decided_rows: BinaryIO
+    progress: Progress
+
+    def carry_out(self, home: Home, *, profile: str | None, keep_decision: bool) -> Publication:
+        actor, summary = self.actor, self.summary
+        if not summary.tasks:
+            counts = (summary.adopted_before, summary.triggers_adopted_before)
+            where = (actor.project_id, summary.timezone)
+            return Publication("existing", *where, summary.rows, *counts, summary.rows - counts[0])
+
+        keyring, terms = Keyring(home, "decision"), new_terms(actor, profile)
+        path = home.decision_file(terms.decision_id)
+        make_private_folder(path.parent)
+        self.decided_rows.seek(0)
+        rows = map(DecidedRow.from_line, self.decided_rows)
+        write_decision(path, keyring, terms, summary.timezone, rows)
+        try:
+            return publish(
+                actor.store, actor.subject_id, keyring, path, self.source, progress=self.progress
+            )
+        except Refusal:
+            keep_decision = False
+            raise
+        finally:
+            if not keep_decision:
+                path.unlink(missing_ok=True)
+
+
+@contextmanager
+def propose(
+    actor: Actor,
+    home: Home,
+    source: Path,
+    *,
+    timezone: str | None = None,
+    accept_shell: bool = False,
+    progress: Progress = unwatched,
+) -> Iterator[Proposal]:
+    authorize(actor, "task.adopt")
+    with tempfile.TemporaryFile(dir=home.path) as decided_rows:
+        with open_panel(source, progress) as panel:
+            check_batch_size(actor.store, panel.row_count)
+            summary = Summary(panel.timezone(timezone).key)
+            history = history_of(actor.store, actor.project_id)
+            for finding in findings(panel, summary.timezone, history):
+                decided = finding.decide(finding.suggestion(accept_shell=accept_shell))
+                summary.add(finding, decided)
+                decided_rows.write(decided.to_line())
+        check_batch_size(actor.store, summary.rows, summary.triggers)
+        yield Proposal(actor, source, summary, decided_rows, progress)

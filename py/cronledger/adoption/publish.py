@@ -1,0 +1,89 @@
+"""Publish a signed decision: every adopted row, in one transaction, or none."""
+
+from pathlib import Path
+from typing import NamedTuple
+from uuid import UUID
+
+from cronledger.adoption.batch import BatchWriter
+from cronledger.keys.keyring import Keyring
+from cronledger.legacy.classify import classify
+from cronledger.legacy.panel import Panel, open_panel
+from cronledger.model.progress import Progress, unwatched
+from cronledger.model.refusal import Refusal
+from cronledger.model.revisions import derived_uuid
+from cronledger.review.decision import Decision
+from cronledger.review.dispositions import SKIP
+from cronledger.store.base import Store
+from cronledger.store.policy import Actor, authorize
+from cronledger.store.readiness import writing
+
+
+class Publication(NamedTuple):
+    status: str  # created, or existing
+    project: str
+    timezone: str
+    rows: int
+    tasks: int
+    triggers: int
+    skipped: int
+    mutation_id: str | None = None
+    decision_id: str | None = None
+
+
+def publish(
+    store: Store,
+    subject_id: str,
+    keyring: Keyring,
+    decision_path: Path,
+    source: Path,
+    *,
+    project_id: str | None = None,
+    mutation_id: str | None = None,
+    progress: Progress = unwatched,
+) -> Publication:
+    """The numbers are the eight steps of docs/architecture.md."""
+    started_at_ms = store.now_ms()
+    # 1. Fence the source.  2. Authenticate the decision, and check it against the source.
+    with open_panel(source, progress) as panel, Decision(decision_path, keyring) as decision:
+        terms = decision.terms
+        if project_id not in (None, terms.project_id):
+            raise Refusal(
+                "project_mismatch", what="decision", theirs=terms.project_id, ours=project_id
+            )
+        decision.check(panel.rows("Checking the decision"))
+        mutation_id = mutation_id or str(
+            UUID(bytes=derived_uuid("batch-mutation", terms.decision_id))
+        )
+        facts = {"mutation_id": mutation_id, **decision.ledger_facts()}
+
+        # 3. Ask the policy.  4. A refusal commits its audit row alone.
+        fence = authorize(Actor(store, subject_id, terms.project_id), "task.adopt")
+
+        # 5. Take the store's write lock; the routine rechecks the fence and looks for a replay.
+        with writing(store):
+            arguments = {**terms._asdict(), **facts, **fence}
+            replayed = store.call(
+                "begin_adoption", subject_id=subject_id, started_at_ms=started_at_ms, **arguments
+            )["replayed"]
+            if not replayed:
+                # 6. Consume source, decision and candidates in lockstep.  7. Write and seal.
+                _write_batch(BatchWriter(store, facts), panel, decision)
+            # 8. Both files must still be the ones that were checked.
+            panel.fence.confirm()
+            decision.confirm()
+
+    counts = (decision.receipt[f"{kind}Count"] for kind in ("row", "task", "trigger", "skipped"))
+    status = "existing" if replayed else "created"
+    return Publication._make(
+        (status, terms.project_id, decision.timezone, *counts, mutation_id, terms.decision_id)
+    )
+
+
+def _write_batch(batch: BatchWriter, panel: Panel, decision: Decision) -> None:
+    for ordinal, (row, decided) in enumerate(decision.beside(panel.rows("Publishing")), 1):
+        if decided.disposition != SKIP:
+            assessment = classify(row, decision.timezone)
+            if assessment.row_class != decided.row_class:
+                raise Refusal("decision_forbidden", row=row.id)
+            batch.add(ordinal, row, decided, assessment)
+    batch.seal()

@@ -1,0 +1,48 @@
+"""From a reviewer's decisions to a decision file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from uuid import uuid4
+
+from cronledger.adoption.history import history_of
+from cronledger.keys.keyring import Keyring
+from cronledger.legacy.panel import Panel
+from cronledger.model.refusal import Refusal
+from cronledger.review.decision import Receipt, Terms, write_decision
+from cronledger.review.dispositions import DecidedRow
+from cronledger.review.sheet import Sheet
+from cronledger.store.base import Store
+from cronledger.store.policy import Actor
+
+DEFAULT_LIFETIME_MS = 10 * 60_000
+
+
+def new_terms(
+    actor: Actor, profile: str | None = None, lifetime_ms: int = DEFAULT_LIFETIME_MS
+) -> Terms:
+    """The actor's terms, from now by the database's clock."""
+    profiles = actor.store.profiles
+    if profile and profile not in profiles:
+        raise Refusal("profile_fits_engine")
+    now_ms = actor.store.now_ms()
+    where = (actor.project_id, profile or profiles[0])
+    return Terms(str(uuid4()), *where, actor.subject_id, now_ms, now_ms + lifetime_ms)
+
+
+def check_batch_size(store: Store, rows: int, triggers: int = 0) -> None:
+    store.call("check_batch_size", row_count=rows, trigger_count=triggers)
+
+
+def sign_sheet(
+    store: Store, keyring: Keyring, terms: Terms, sheet: Sheet, panel: Panel, output: Path
+) -> Receipt:
+    check_batch_size(store, panel.row_count)
+
+    def within_limits() -> Iterator[DecidedRow]:
+        triggers = 0
+        for decided in sheet.decided_rows(panel, history_of(store, terms.project_id)):
+            triggers += decided.trigger_count
+            yield decided
+        check_batch_size(store, panel.row_count, triggers)
+
+    return write_decision(output, keyring, terms, sheet.timezone, within_limits())

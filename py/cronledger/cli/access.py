@@ -1,0 +1,168 @@
+"""cronledger init, project, user and role"""
+
+import click
+
+from cronledger.cli.output import Columns, print_list, print_result
+from cronledger.cli.settings import NAME, Command, Group, Settings, json_option, pass_settings
+from cronledger.operations import access
+from cronledger.store.connect import connect
+from cronledger.store.policy import Actor, authorize
+
+
+@click.command(cls=Command)
+@json_option
+@pass_settings
+def init(settings: Settings) -> None:
+    """Set up the home, the store, a Project and its owner.
+
+    What exists is left as it is.
+    """
+    home = settings.home_folder
+    home.create()
+    with connect(settings.location, create=True) as store:
+        actor, is_new = access.initialise(store, home, settings.user, settings.project_id)
+    record = {
+        "status": "created" if is_new else "existing",
+        "home": str(home.path),
+        "project": actor.project_id,
+        "user": actor.subject_id,
+    }
+    line = "{status}: Project {project}. You are {user}; the home is {home}.".format_map(record)
+    print_result(record, line, as_json=settings.as_json)
+
+
+@click.group(cls=Group)
+def project() -> None:
+    """Create, list, archive and restore Projects."""
+
+
+@project.command("list")
+@json_option
+@pass_settings
+def list_projects(settings: Settings) -> None:
+    """List the Projects."""
+    columns: Columns = {"PROJECT": "id", "STATUS": "status", "VERSION": "version"}
+    with settings.store() as store:
+        print_list(store.rows("projects"), columns, as_json=settings.as_json)
+
+
+@project.command()
+@click.argument("name", type=NAME)
+@json_option
+@pass_settings
+def create(settings: Settings, name: str) -> None:
+    """Create a Project, with you as its owner."""
+    with settings.actor(name) as actor:
+        access.create_project(actor)
+        _print_project(settings, actor)
+
+
+@project.command()
+@click.argument("name", type=NAME)
+@json_option
+@pass_settings
+def archive(settings: Settings, name: str) -> None:
+    """Stop all writes to a Project. Nothing is deleted."""
+    with settings.actor(name) as actor:
+        access.set_project_status(actor, "archived")
+        _print_project(settings, actor)
+
+
+@project.command()
+@click.argument("name", type=NAME)
+@json_option
+@pass_settings
+def restore(settings: Settings, name: str) -> None:
+    """Make an archived Project active again."""
+    with settings.actor(name) as actor:
+        access.set_project_status(actor, "active")
+        _print_project(settings, actor)
+
+
+def _print_project(settings: Settings, actor: Actor) -> None:
+    record = actor.store.call("project", project_id=actor.project_id)
+    line = "Project {id} is {status}, at version {version}.".format_map(record)
+    print_result(record, line, as_json=settings.as_json)
+
+
+@click.group(cls=Group)
+def user() -> None:
+    """Add and list users."""
+
+
+@user.command("list")
+@json_option
+@pass_settings
+def list_users(settings: Settings) -> None:
+    """List the users and agents."""
+    with settings.store() as store:
+        print_list(
+            store.rows("subjects"), {"USER": "name", "KIND": "kind"}, as_json=settings.as_json
+        )
+
+
+@user.command()
+@click.argument("name", type=NAME)
+@click.option("--agent", is_flag=True, help="A program: it may read, and never write.")
+@json_option
+@pass_settings
+def add(settings: Settings, name: str, agent: bool) -> None:
+    """Add a user, with a credential file in the home.
+
+    The user has no role until one is granted. Act as the user with --user NAME.
+    """
+    kind = "agent" if agent else "user"
+    with settings.actor() as actor:
+        access.add_user(actor, settings.home_folder, name, kind)
+    print_result(
+        {"name": name, "kind": kind},
+        f"Added the {kind} {name}. Give it a role with `cronledger role grant {name} ROLE`.",
+        as_json=settings.as_json,
+    )
+
+
+@click.group(cls=Group)
+def role() -> None:
+    """Grant, revoke and list the roles in a Project."""
+
+
+@role.command("list")
+@json_option
+@pass_settings
+def list_roles(settings: Settings) -> None:
+    """List each user's newest binding."""
+    columns: Columns = {"USER": "user", "ROLE": "role", "STATE": "state", "VERSION": "version"}
+    with settings.actor() as actor:
+        authorize(actor, "role.read")
+        bindings = actor.store.rows("bindings", project_id=actor.project_id)
+        print_list(bindings, columns, as_json=settings.as_json)
+
+
+@role.command()
+@click.argument("name", metavar="USER", type=NAME)
+@click.argument("granted", type=click.Choice(["viewer", "operator", "admin", "owner"]))
+@json_option
+@pass_settings
+def grant(settings: Settings, name: str, granted: str) -> None:
+    """Give a user a role, in place of any other."""
+    _bind(settings, name, granted)
+
+
+@role.command()
+@click.argument("name", metavar="USER", type=NAME)
+@json_option
+@pass_settings
+def revoke(settings: Settings, name: str) -> None:
+    """Take a user's role away."""
+    _bind(settings, name, None)
+
+
+def _bind(settings: Settings, name: str, granted: str | None) -> None:
+    with settings.actor() as actor:
+        access.bind_role(actor, name, granted)
+    held = f"the role {granted}" if granted else "no role"
+    print_result(
+        {"project": actor.project_id, "user": name, "role": granted},
+        f"{name} now has {held} in Project {actor.project_id}.",
+        as_json=settings.as_json,
+    )

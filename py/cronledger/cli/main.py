@@ -1,0 +1,75 @@
+"""The entry point: finds the command, and turns a refusal into its message and exit status."""
+
+import errno
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from cronledger.cli.output import print_refusal
+from cronledger.cli.settings import Group, Settings
+from cronledger.model.refusal import Refusal
+
+# Each command's module, imported only when it is called.
+COMMANDS = {
+    "adopt": "adopt",
+    "inspect": "inspect",
+    "review": "steps",
+    "sign": "steps",
+    "publish": "steps",
+    "task": "task",
+    "ledger": "history",
+    "audit": "history",
+    "verify": "history",
+    "init": "access",
+    "project": "access",
+    "user": "access",
+    "role": "access",
+    "keys": "keys",
+    "db": "db",
+}
+
+
+class _Root(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"cronledger.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (Refusal, OSError) as error:
+            refusal = error if isinstance(error, Refusal) else _refusal_for(error)
+            print_refusal(refusal, as_json=ctx.ensure_object(Settings).as_json)
+            ctx.exit(1)
+
+
+def _refusal_for(error: OSError) -> Refusal:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Refusal("disk_full")
+    cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return Refusal("io_failed", cause=cause)
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cronledger")
+def cronledger() -> None:
+    """Move a QingLong 2.x panel, whole or not at all, into a revisioned, audited store.
+
+    Start with: cronledger adopt /path/to/database.sqlite
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    cronledger(prog_name="cronledger")

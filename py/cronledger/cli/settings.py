@@ -1,0 +1,114 @@
+"""The global options, which may stand before or after a command, and what they open."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cronledger.keys.credentials import authenticate
+from cronledger.keys.home import Home
+from cronledger.model.canonical import is_storable
+from cronledger.store.base import Store
+from cronledger.store.connect import connect
+from cronledger.store.policy import Actor
+from cronledger.store.readiness import require_migrated
+
+DEFAULT_PROJECT = "default"
+
+_GLOBAL_OPTIONS = {
+    "home": ("DIR", "The private folder for keys and the default store."),
+    "db": ("PATH", "The store. Default: store.sqlite in the home."),
+    "project": ("NAME", f"The Project. Default: {DEFAULT_PROJECT}."),
+    "user": ("NAME", "Whose credential to use. Default: the store's first user."),
+}
+
+
+@dataclass
+class Settings:
+    """Each is None where nobody chose."""
+
+    home: str | None = None
+    db: str | None = None
+    project: str | None = None
+    user: str | None = None
+    as_json: bool = False
+
+    @property
+    def home_folder(self) -> Home:
+        return Home(Path(self.home or click.get_app_dir("cronledger")).expanduser())
+
+    @property
+    def location(self) -> str:
+        return self.db or str(self.home_folder.default_store)
+
+    @property
+    def project_id(self) -> str:
+        return self.project or DEFAULT_PROJECT
+
+    @contextmanager
+    def store(self) -> Iterator[Store]:
+        with connect(self.location) as store:
+            require_migrated(store)
+            yield store
+
+    @contextmanager
+    def actor(self, project_id: str | None = None) -> Iterator[Actor]:
+        with self.store() as store:
+            subject_id = authenticate(store, self.home_folder, self.user)
+            yield Actor(store, subject_id, project_id or self.project_id)
+
+
+class _Name(click.ParamType[str]):
+    name = "name"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not value or not is_storable(value):
+            self.fail("it is empty, or not UTF-8", param, ctx)
+        return value
+
+
+NAME = _Name()
+pass_settings = click.make_pass_decorator(Settings, ensure=True)
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    if value:
+        setattr(ctx.ensure_object(Settings), str(option.name), value)
+
+
+def json_option(command: Callable[..., None]) -> Callable[..., None]:
+    return click.option(
+        "--json",
+        "as_json",
+        is_flag=True,
+        expose_value=False,
+        callback=_remember,
+        help="Print JSON.",
+    )(command)
+
+
+class Command(click.Command):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Only the root reads the variables, or they would override an option given to it.
+        is_root = self.name == "cronledger"
+        for name, (metavar, text) in _GLOBAL_OPTIONS.items():
+            option = click.Option(
+                [f"--{name}"],
+                type=NAME if metavar == "NAME" else str,
+                metavar=metavar,
+                envvar=f"CRONLEDGER_{name.upper()}" if is_root else None,
+                show_envvar=is_root,
+                hidden=not is_root,
+                expose_value=False,
+                callback=_remember,
+                help=text,
+            )
+            self.params.append(option)
+
+
+class Group(Command, click.Group):
+    command_class = Command

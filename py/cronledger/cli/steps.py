@@ -1,0 +1,150 @@
+"""cronledger review, sign and publish: adoption one step at a time."""
+
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from uuid import UUID
+
+import click
+
+from cronledger.adoption import publish as publishing
+from cronledger.adoption.history import history_of
+from cronledger.adoption.signing import check_batch_size, new_terms, sign_sheet
+from cronledger.cli.options import (
+    FILE,
+    accept_shell_option,
+    profile_option,
+    source_argument,
+    timezone_option,
+)
+from cronledger.cli.output import counted, print_result, utc_text
+from cronledger.cli.progress import showing_progress
+from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.cli.summary import print_summary, publication_line, summary_record
+from cronledger.keys.keyring import Keyring
+from cronledger.legacy.panel import open_panel
+from cronledger.model.duration import parse_duration_ms
+from cronledger.model.refusal import Refusal
+from cronledger.review.dispositions import History, no_history
+from cronledger.review.sheet import read_sheet, write_sheet
+from cronledger.store.connect import exists
+
+
+@click.command(cls=Command)
+@source_argument
+@click.option("-o", "--output", type=FILE, required=True, metavar="SHEET", help="A new file.")
+@accept_shell_option
+@timezone_option
+@json_option
+@pass_settings
+def review(
+    settings: Settings, source: Path, output: Path, accept_shell: bool, timezone: str | None
+) -> None:
+    """Write a sheet with a suggestion for each row.
+
+    Edit the first word of any line, then `sign` the sheet.
+    """
+    project_id = settings.project_id
+    with (
+        showing_progress() as progress,
+        open_panel(source, progress) as panel,
+        ExitStack() as stack,
+    ):
+        history: History = no_history
+        if exists(settings.location):
+            store = stack.enter_context(settings.store())
+            check_batch_size(store, panel.row_count)
+            history = history_of(store, project_id)
+        zone = panel.timezone(timezone).key
+        summary = write_sheet(output, panel, project_id, zone, history, accept_shell)
+    if not settings.as_json:
+        print_summary(summary, project_id)
+    record = {"sheet": str(output), "project": project_id, **summary_record(summary)}
+    print_result(record, f"Wrote {output}. Edit it, then sign it.", as_json=settings.as_json)
+
+
+def _lifetime_ms(text: str) -> int:
+    if text[-1:] not in ("s", "m") or not 0 < (ms := parse_duration_ms(text)) <= 30 * 60_000:
+        raise ValueError("give a duration such as 90s or 20m, of 30m at most")
+    return ms
+
+
+@click.command(cls=Command)
+@click.argument("sheet_path", metavar="SHEET", type=FILE)
+@source_argument
+@click.option("-o", "--output", type=FILE, required=True, metavar="DECISION", help="A new file.")
+@click.option(
+    "--expires-in",
+    "lifetime_ms",
+    type=_lifetime_ms,
+    default="10m",
+    metavar="DURATION",
+    help="How long the decision may wait for `publish`. Default: 10m. At most 30m.",
+)
+@profile_option
+@json_option
+@pass_settings
+def sign(
+    settings: Settings,
+    sheet_path: Path,
+    source: Path,
+    output: Path,
+    lifetime_ms: int,
+    profile: str | None,
+) -> None:
+    """Check a sheet against the panel, and sign it."""
+    sheet = read_sheet(sheet_path)
+    if settings.project not in (None, sheet.project_id):
+        raise Refusal(
+            "project_mismatch", what="sheet", theirs=sheet.project_id, ours=settings.project
+        )
+    with settings.actor(sheet.project_id) as actor, showing_progress() as progress:
+        keyring = Keyring(settings.home_folder, "decision")
+        terms = new_terms(actor, profile, lifetime_ms)
+        with open_panel(source, progress) as panel:
+            receipt = sign_sheet(actor.store, keyring, terms, sheet, panel, output)
+    record = {
+        "decision_id": terms.decision_id,
+        "project": terms.project_id,
+        "reviewer": terms.reviewer_id,
+        "timezone": sheet.timezone,
+        "expires_at_ms": terms.expires_at_ms,
+        "rows": receipt.rows,
+        "tasks": receipt.tasks,
+        "triggers": receipt.triggers,
+        "skipped": receipt.rows - receipt.tasks,
+    }
+    expiry = utc_text(datetime.fromtimestamp(terms.expires_at_ms / 1000, UTC))
+    print_result(
+        record,
+        f"Signed {output}: adopt {receipt.tasks:,} of {counted(receipt.rows, 'row')}"
+        f" into Project {terms.project_id}, time zone {sheet.timezone}.",
+        f"Publish it before {expiry}.",
+        as_json=settings.as_json,
+    )
+
+
+@click.command(cls=Command)
+@click.argument("decision", type=FILE)
+@source_argument
+@click.option("--mutation-id", type=click.UUID, help="Default: derived from the decision's id.")
+@json_option
+@pass_settings
+def publish(settings: Settings, decision: Path, source: Path, mutation_id: UUID | None) -> None:
+    """Carry out a signed decision, in one transaction.
+
+    Running it again answers `existing` and writes nothing.
+    """
+    with settings.actor() as actor, showing_progress() as progress:
+        result = publishing.publish(
+            actor.store,
+            actor.subject_id,
+            Keyring(settings.home_folder, "decision"),
+            decision,
+            source,
+            project_id=settings.project,
+            mutation_id=str(mutation_id) if mutation_id else None,
+            progress=progress,
+        )
+    lines = (publication_line(result), f"Batch {result.mutation_id}, time zone {result.timezone}.")
+    print_result(result._asdict(), *lines, as_json=settings.as_json)

@@ -1,0 +1,1 @@
+"""Private files: the home, keyrings and credentials."""

@@ -1,0 +1,52 @@
+"""The home: one private folder for keys, credentials, decisions and, by default, the store."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cronledger.keys.private_files import make_private_folder, require_private
+from cronledger.model.refusal import Refusal
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @property
+    def default_store(self) -> Path:
+        return self.path / "store.sqlite"
+
+    def keyring_file(self, purpose: str) -> Path:
+        return self._checked() / "keyrings" / f"{purpose}.json"
+
+    def credential_file(self, user: str) -> Path:
+        return self._checked() / "credentials" / f"{user}.json"
+
+    def decision_file(self, decision_id: str) -> Path:
+        return self._checked() / "decisions" / f"{decision_id}.decision"
+
+    def create(self) -> None:
+        make_private_folder(self.path)
+        # A folder that was made for us can be closed. One with other files is not ours to change.
+        if not any(self.path.iterdir()):
+            self.path.chmod(0o700)
+        self._checked()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps two changes to a keyring from losing one."""
+        descriptor = os.open(self._checked(), os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _checked(self) -> Path:
+        if not self.path.is_dir():
+            raise Refusal("not_initialised", what=f"The home {self.path}")
+        require_private(self.path.stat(), "home", self.path)
+        return self.path

@@ -1,0 +1,1 @@
+"""Reading a QingLong 2.x panel. Knows nothing of the store."""

@@ -1,0 +1,243 @@
+"""What a Crontabs row would become, and whatever stands in the way."""
+
+import json
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cronledger.legacy.panel import Crontab
+from cronledger.model.canonical import canonical_json, is_storable
+from cronledger.model.cron import CronError, parse_cron
+from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
+from cronledger.model.task_line import TaskLineError, parse_task_line
+
+LOSSLESS = "lossless"
+NEEDS_SHELL = "requires_shell_compatibility"
+NEEDS_PERSON = "requires_manual_action"
+MALFORMED = "malformed"
+
+# Worst first.
+CLASS_OF_REASON = {
+    "legacy_id_invalid": MALFORMED,
+    "command_invalid": MALFORMED,
+    "name_invalid": MALFORMED,
+    "legacy_field_invalid": MALFORMED,
+    "schedule_invalid": MALFORMED,
+    "extra_schedules_invalid": MALFORMED,
+    "panel_command_unsupported": NEEDS_PERSON,
+    "system_task_requires_review": NEEDS_PERSON,
+    "subscription_binding_requires_mapping": NEEDS_PERSON,
+    "shell_syntax": NEEDS_SHELL,
+    "task_hooks": NEEDS_SHELL,
+}
+
+PINNED_LABEL = "qinglong.io/legacy-pinned"
+NOT_CRON = ("@once", "@boot")
+MAX_TEXT_BYTES = 64 * 1024
+MAX_EXTRA_SCHEDULES = 64
+MAX_NAME_LENGTH = 255
+MAX_LEGACY_ID = 2**53 - 1  # the panel's own ids are JavaScript numbers
+
+# What ECMAScript's trim() removes.
+JS_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+_NOT_IN_A_NAME = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
+_PANEL_COMMAND = re.compile(r"(?:task[ \t]+)?ql(?:\s|$)")
+_HAS_PREFIX = re.compile(r"task(?:[ \t]|$)")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+
+# Each reason that applies, with a phrase that says more. A phrase never quotes a command.
+Reasons = dict[str, str]
+
+
+class Candidate(NamedTuple):
+    """Holds the command, so it goes to the store and nowhere else."""
+
+    labels_json: str
+    enabled: bool
+    spec: TaskSpec
+
+
+class Assessment(NamedTuple):
+    name: str
+    row_class: str
+    reasons: Reasons
+    triggers: list[TriggerSpec]  # those that could be read
+    candidate: Candidate | None  # none for a malformed row or a `ql` command
+
+
+def classify(row: Crontab, timezone: str) -> Assessment:
+    reasons: Reasons = {}
+    if not 1 <= row.id <= MAX_LEGACY_ID:
+        reasons["legacy_id_invalid"] = ""
+    name = _name(row, reasons)
+    extras = extra_schedules(row)
+    triggers = _triggers(row.schedule, extras, timezone, reasons)
+    spec = _spec(row, bool(extras), reasons)
+    labels_json = _labels_json(row.labels, _flag(row.is_pinned, "isPinned", reasons))
+    if labels_json is None:
+        reasons["legacy_field_invalid"] = "labels"
+    enabled = not _flag(row.is_disabled, "isDisabled", reasons)
+    if _flag(row.is_system, "isSystem", reasons):
+        reasons["system_task_requires_review"] = ""
+    if row.sub_id:
+        reasons["subscription_binding_requires_mapping"] = ""
+
+    row_class = LOSSLESS
+    if reasons:
+        reasons = {reason: reasons[reason] for reason in CLASS_OF_REASON if reason in reasons}
+        row_class = CLASS_OF_REASON[next(iter(reasons))]
+    if row_class == MALFORMED or spec is None or labels_json is None:
+        return Assessment(name, row_class, reasons, triggers, None)
+    return Assessment(name, row_class, reasons, triggers, Candidate(labels_json, enabled, spec))
+
+
+def _name(row: Crontab, reasons: Reasons) -> str:
+    name = row.name
+    if isinstance(name, str):
+        if len(name) > MAX_NAME_LENGTH:
+            reasons["name_invalid"] = f"it is over {MAX_NAME_LENGTH} characters"
+            return name[:40] + "…"
+        if _NOT_IN_A_NAME.search(name):
+            reasons["name_invalid"] = "it has a control character, or is not UTF-8"
+            return name.encode(errors="surrogateescape").decode(errors="replace")
+        if name.strip():
+            return name
+    elif name is not None:
+        reasons["name_invalid"] = "it is not text"
+    return f"Legacy Crontab {row.id}"
+
+
+def _flag(value: Any, column: str, reasons: Reasons) -> bool:
+    if value not in (None, 0, 1):
+        reasons["legacy_field_invalid"] = column
+    return bool(value == 1)
+
+
+def _text_fault(value: Any) -> str | None:
+    if not isinstance(value, str):
+        return "is not text"
+    if not is_storable(value):
+        return "has a NUL, or is not UTF-8"
+    if len(value.encode()) > MAX_TEXT_BYTES:
+        return "is over 64 KiB"
+    return None
+
+
+def _optional_text(value: Any, column: str, reasons: Reasons) -> str | None:
+    if value is None:
+        return None
+    if fault := _text_fault(value):
+        reasons["legacy_field_invalid"] = f"{column} {fault}"
+        return None
+    return str(value) if value.strip() else None
+
+
+def _spec(row: Crontab, has_extras: bool, reasons: Reasons) -> TaskSpec | None:
+    before = _optional_text(row.task_before, "task_before", reasons)
+    after = _optional_text(row.task_after, "task_after", reasons)
+    work_dir = _optional_text(row.work_dir, "work_dir", reasons)
+    log_name = _optional_text(row.log_name, "log_name", reasons)
+    overlap = _overlap(row, has_extras, reasons)
+    if before or after:
+        reasons["task_hooks"] = ""
+    invocation = _invocation(row.command, bool(before or after), reasons)
+    return invocation and TaskSpec(invocation, overlap, before, after, work_dir, log_name)
+
+
+def _invocation(command: Any, has_hooks: bool, reasons: Reasons) -> Invocation | None:
+    if fault := _text_fault(command):
+        reasons["command_invalid"] = f"it {fault}"
+        return None
+    line = command.strip(JS_SPACE)
+    if _PANEL_COMMAND.match(line):
+        reasons["panel_command_unsupported"] = ""
+        return None
+    if not _HAS_PREFIX.match(line):
+        line = f"task {line}"
+    try:
+        invocation = parse_task_line(line)
+    except TaskLineError as error:
+        reasons["command_invalid"] = str(error)
+        return None
+    if invocation.kind == "shell" or _ASSIGNMENT.match(invocation.command):
+        reasons["shell_syntax"] = ""
+    elif not has_hooks:
+        return invocation
+    return Invocation("shell", line)
+
+
+def _overlap(row: Crontab, has_extras: bool, reasons: Reasons) -> str:
+    setting = row.allow_multiple_instances
+    if setting is None or _flag(setting, "allow_multiple_instances", reasons):
+        return "allow"
+    # Only node-schedule kills the old run.
+    return "replace" if panel_scheduler(row.schedule, has_extras) == "node-schedule" else "skip"
+
+
+@lru_cache(maxsize=4096)
+def panel_scheduler(schedule: Any, has_extras: bool) -> str | None:
+    """Who fires the row in the panel's usual image. An outer space counts as a sixth field."""
+    if not isinstance(schedule, str) or schedule.strip() in NOT_CRON:
+        return None
+    return "node-schedule" if has_extras or len(re.split(" +", schedule)) > 5 else "crond"
+
+
+def _json_list(value: Any) -> list[Any] | None:
+    """A JSON column's list. Nothing is an empty list; anything else is None."""
+    if value is None or value == "":
+        return []
+    try:
+        parsed = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return None
+    return [] if parsed is None else parsed if isinstance(parsed, list) else None
+
+
+@lru_cache(maxsize=16)
+def _labels_json(labels: Any, pinned: bool) -> str | None:
+    listed = _json_list(labels)
+    if listed is None or not all(isinstance(label, str) and is_storable(label) for label in listed):
+        return None
+    label_map = {label: "" for label in listed if label.strip()}
+    if pinned:
+        label_map[PINNED_LABEL] = "true"
+    text = canonical_json(label_map)
+    return None if _text_fault(text) else text
+
+
+def extra_schedules(row: Crontab) -> list[Any] | None:
+    """The row's extra expressions, or None if the column is not a list of schedules."""
+    listed = _json_list(row.extra_schedules)
+    try:
+        return listed and [extra["schedule"] for extra in listed]
+    except (TypeError, KeyError):
+        return None
+
+
+def _triggers(
+    schedule: Any, extras: list[Any] | None, timezone: str, reasons: Reasons
+) -> list[TriggerSpec]:
+    if extras is None:
+        reasons["extra_schedules_invalid"] = "it is not a list of schedules"
+    elif len(extras) > MAX_EXTRA_SCHEDULES:
+        reasons["extra_schedules_invalid"] = f"a row may have {MAX_EXTRA_SCHEDULES} at most"
+        extras = None
+    if isinstance(schedule, str) and schedule.strip() in NOT_CRON:
+        return [TriggerSpec("boot")] if schedule.strip() == "@boot" else []
+
+    triggers = []
+    for position, expression in enumerate([schedule, *(extras or ())]):
+        try:
+            if not isinstance(expression, str):
+                raise CronError("it is not text")
+            triggers.append(_cron_trigger(expression, timezone))
+        except CronError as error:
+            reasons["extra_schedules_invalid" if position else "schedule_invalid"] = str(error)
+    return triggers
+
+
+@lru_cache(maxsize=4096)
+def _cron_trigger(expression: str, timezone: str) -> TriggerSpec:
+    return TriggerSpec("cron", parse_cron(expression).expression, timezone, "skip")

@@ -1,0 +1,25 @@
+"""Each reason and notice, in words that a panel's owner understands."""
+
+EXPLANATIONS = {
+    "legacy_id_invalid": "its id is not a positive number",
+    "command_invalid": "its command cannot run",
+    "name_invalid": "its name cannot be kept",
+    "legacy_field_invalid": "a field holds something that the panel never writes",
+    "schedule_invalid": "its schedule cannot be followed",
+    "extra_schedules_invalid": "one of its extra schedules cannot be followed",
+    "panel_command_unsupported": "it is a `ql` command, which works only inside the panel",
+    "system_task_requires_review": "the panel marks it as its own system task",
+    "subscription_binding_requires_mapping": "it belongs to a subscription",
+    "shell_syntax": "its command needs a shell",
+    "task_hooks": "its before and after hooks need a shell",
+    "already_adopted": "an earlier batch adopted it",
+    "downloads_and_runs": "it runs whatever it downloads, as intruders' tasks do",
+    "uses_panel_path": "it names a path under /ql, which exists only in the panel's container",
+    "fires_every_second": "its seconds field matches every second, which may be a slip",
+    "crond_reads_differently": "the panel's crond may have fired it at other times than we will",
+    "extra_schedules_off": "its extra schedules never fired beside @once or @boot, and stay off",
+}
+
+
+def explain(code: str, detail: str = "") -> str:
+    return f"{EXPLANATIONS[code]} ({detail})" if detail else EXPLANATIONS[code]

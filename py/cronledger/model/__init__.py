@@ -1,0 +1,1 @@
+"""Values and formats that every other package shares."""

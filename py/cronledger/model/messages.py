@@ -1,0 +1,259 @@
+"""Each error code's sentence and advice. docs/errors.md is generated from this file."""
+
+_REVIEW_AGAIN = "Run `cronledger review` or `cronledger adopt` again."
+_SIGN_AGAIN = "Sign the sheet again."
+_REINSTALL = "Reinstall cronledger. If you meant to change the stream, run `cronledger db lock`."
+_ASK_AN_OWNER = "An owner of the Project can change that with `cronledger role grant`."
+_SPLIT = "Nothing was adopted. Split a copy of the panel, and adopt each part as its own batch."
+_NAME_RULE = "Use up to 63 lower-case letters, digits, dots, dashes and underscores."
+
+# For a constraint that no input should be able to break.
+UNLISTED_RULE = (
+    "The store refused a write that breaks the rule of this name.",
+    "Nothing was written. docs/invariants.md explains the rule.",
+)
+
+SOURCE = {
+    "source_unreadable": ("Cannot read the panel at {path}: {cause}.", "Check the path."),
+    "source_not_a_panel": (
+        "{path} is not a QingLong 2.x database: {cause}.",
+        "Name the panel's data/db/database.sqlite.",
+    ),
+    "source_corrupt": (
+        "The panel's database is damaged: {cause}.",
+        "Copy it again while the panel is stopped, or use a backup.",
+    ),
+    "source_busy": (
+        "The panel kept its database locked for {seconds} seconds.",
+        "Try again, or stop the panel first.",
+    ),
+    "source_hot_journal": (
+        "The panel's database has an unfinished transaction, and reading it would change the file.",
+        "Start and stop the panel once, or open a copy and its -journal file with sqlite3.",
+    ),
+    "source_unfenceable": (
+        "The panel's database is read-only and in WAL mode, so its writers cannot be held off.",
+        "Copy it, with its -wal file, to a folder that you may write.",
+    ),
+    "source_changed": ("Row {row} of the panel {change} since the review.", _REVIEW_AGAIN),
+    "source_swapped": (
+        "The panel's database was replaced or overwritten while it was being read.",
+        "Nothing was adopted. Run the command again.",
+    ),
+    "timezone_unknown": (
+        "{name!r} is not a time zone.",
+        "Give an IANA name with --timezone, such as Asia/Shanghai.",
+    ),
+}
+
+SHEET = {
+    "sheet_header_invalid": (
+        "The sheet has no usable `# {field}:` line.",
+        "Keep the header that `cronledger review` wrote, and save the sheet as UTF-8 text.",
+    ),
+    "sheet_line_invalid": (
+        "Line {line} of the sheet is not a decision and a row id.",
+        "Begin it with adopt, adopt_shell_compatibility or skip, then the id.",
+    ),
+    "sheet_decision_missing": (
+        "The sheet has no decision for row {row}.",
+        "Add the line `skip {row}` to leave that row behind.",
+    ),
+    "sheet_decision_repeated": (
+        "Line {line} of the sheet decides row {row} a second time.",
+        "Keep one line for each row.",
+    ),
+    "sheet_decision_forbidden": (
+        "Row {row} is {why}, so it cannot be `{disposition}`.",
+        "Write {allowed}.",
+    ),
+    "sheet_row_unknown": (
+        "The sheet decides row {row}, which the panel lacks.",
+        "Remove the line.",
+    ),
+    "sheet_of_other_source": (
+        "The sheet was written for another panel, or for this one before it changed.",
+        _REVIEW_AGAIN,
+    ),
+    "project_mismatch": (
+        "The {what} is for Project {theirs}, not {ours}.",
+        "Leave out --project, or review the panel for {ours}.",
+    ),
+    "confirmation_required": (
+        "There is no terminal to ask on.",
+        "Add --yes to take the suggestions, or --dry-run to try them.",
+    ),
+    "declined": ("You answered no.", "Nothing was adopted."),
+}
+
+DECISION = {
+    "decision_malformed": ("This is not a decision file that this release can read.", _SIGN_AGAIN),
+    "decision_truncated": ("The decision file ends before its signature.", _SIGN_AGAIN),
+    "decision_signature_invalid": ("The decision file changed after it was signed.", _SIGN_AGAIN),
+    "decision_key_unknown": (
+        "The decision file was signed with a key that this home does not hold.",
+        "Publish from the home that signed it, or sign the sheet again.",
+    ),
+    "decision_swapped": (
+        "The decision file was replaced or changed while it was being published.",
+        "Nothing was adopted. Run the command again.",
+    ),
+    "decision_expired": ("The decision has expired.", _SIGN_AGAIN),
+    "decision_not_yet_valid": (
+        "The decision was signed later than the database's clock now reads.",
+        "Set the clock, then sign the sheet again.",
+    ),
+    "decision_lifetime_in_range": ("A decision may live for 30 minutes at most.", _SIGN_AGAIN),
+    "decision_forbidden": (
+        "The decision for row {row} does not fit what this release makes of the row.",
+        _REVIEW_AGAIN,
+    ),
+    "decision_conflict": (
+        "Conflict: this decision was already published under another mutation id.",
+        "`cronledger ledger` shows that batch.",
+    ),
+    "mutation_conflict": (
+        "Conflict: this mutation id was already used for other facts.",
+        "Leave out --mutation-id, or give a new one.",
+    ),
+    "publisher_is_the_reviewer": (
+        "Another user signed this decision.",
+        "Publish as that user, or sign the sheet yourself.",
+    ),
+    "profile_fits_engine": (
+        "The profile does not fit the store: SQLite is edge or standalone, PostgreSQL is cluster.",
+        "Sign the sheet for this store, without --profile.",
+    ),
+    "task_id_is_unique": (
+        "The Project already has a task with this row's id.",
+        "Nothing was adopted. A second panel goes into a second Project: use --project NAME.",
+    ),
+    "batch_rows_within_limit": ("A batch is limited to 100,000 rows.", _SPLIT),
+    "batch_triggers_within_limit": ("A batch is limited to 500,000 triggers.", _SPLIT),
+}
+
+ACCESS = {
+    "role_missing": ("Denied: {subject_id} has no role in Project {project_id}.", _ASK_AN_OWNER),
+    "role_revoked": (
+        "Denied: the role of {subject_id} in Project {project_id} was revoked.",
+        _ASK_AN_OWNER,
+    ),
+    "role_lacks_permission": (
+        "Denied: the role of {subject_id} in Project {project_id} does not permit {operation}.",
+        _ASK_AN_OWNER,
+    ),
+    "project_archived": (
+        "Denied: Project {project_id} is archived.",
+        "`cronledger project restore {project_id}` makes it active again.",
+    ),
+    "owner_required": (
+        "Denied: {operation} is for the owner of a Project, and {subject_id} owns none.",
+        "Ask an owner to do it.",
+    ),
+    "agent_needs_approval": (
+        "Approval required: {subject_id} is an agent, and an agent may only read.",
+        "Have a user do it.",
+    ),
+    "policy_unavailable": (
+        "Authorization is unavailable: the store has no policy for {subject_id} in that Project.",
+        "Check the names with `cronledger project list` and `cronledger user list`.",
+    ),
+    "project_fence_changed": (
+        "The Project changed after the policy was asked.",
+        "Nothing was written. Run the command again.",
+    ),
+    "binding_fence_changed": (
+        "Your role changed after the policy was asked.",
+        "Nothing was written. Run the command again.",
+    ),
+    "project_id_is_unique": ("A Project of this name exists.", "Choose another name."),
+    "project_id_is_well_formed": ("That cannot be a Project's name.", _NAME_RULE),
+    "project_version_changes_status": ("The Project is already active.", "Nothing needs doing."),
+    "project_keeps_an_owner": (
+        "That would leave the Project with no user as its owner.",
+        "Make another user an owner first.",
+    ),
+    "subject_id_is_unique": ("A user of this name exists.", "Choose another name."),
+    "subject_id_is_well_formed": ("That cannot be a user's name.", _NAME_RULE),
+    "audit_names_are_short": ("A name is longer than 255 characters.", _NAME_RULE),
+    "binding_subject_exists": ("There is no such user.", "Add one with `cronledger user add`."),
+    "revocation_ends_a_role": (
+        "That user has no role in this Project.",
+        "`cronledger role list` shows who has.",
+    ),
+    "task_unknown": (
+        "Project {project_id} has no task {task_id}.",
+        "`cronledger task list` shows the ids.",
+    ),
+}
+
+FILES = {
+    "file_missing": ("The {what} {path} does not exist.", "Check the path, or restore the file."),
+    "file_exists": ("{path} exists, and is never overwritten.", "Remove it, or name another file."),
+    "file_is_symlink": ("The {what} {path} is a symbolic link.", "Use the file itself."),
+    "file_not_regular": ("The {what} {path} is not a regular file.", "Check the path."),
+    "file_not_owned": ("The {what} {path} belongs to another account.", "Run as that account."),
+    "file_not_private": (
+        "The {what} {path} is open to other accounts (mode {mode:o}).",
+        "If nobody else can have changed it, run `chmod {wanted:o}` on it.",
+    ),
+    "file_damaged": ("The {what} {path} is not in a format that we know.", "Restore it."),
+    "credential_rejected": (
+        "The store does not know this credential of {user}.",
+        "Use the home that this store was initialised with.",
+    ),
+    "key_unknown": ("The keyring has no key {key_id}.", "`cronledger keys list` shows the ids."),
+    "key_is_active": ("Key {key_id} is the one in use.", "Run `cronledger keys rotate` first."),
+    "disk_full": ("The disk is full.", "Nothing was half written. Free space and run this again."),
+    "io_failed": ("{cause}.", "Mend that, and run the command again."),
+}
+
+STORE = {
+    "not_initialised": (
+        "{what} is not set up yet.",
+        "Run `cronledger init` or `cronledger adopt`.",
+    ),
+    "not_a_store": (
+        "The database is not a cronledger store.",
+        "Check --db: it names cronledger's own store, never the panel's database.",
+    ),
+    "store_busy": ("Another process kept the store locked.", "Try again when it has finished."),
+    "store_damaged": ("The store is damaged: {cause}.", "Restore it from a backup."),
+    "store_failed": ("The database reported: {cause}.", "Mend that, and run the command again."),
+    "store_is_newer": (
+        "The store is from a newer release: it has {what}.",
+        "Upgrade cronledger.",
+    ),
+    "store_needs_migration": ("The store lacks migration {name}.", "Run `cronledger db migrate`."),
+    "store_history_differs": (
+        "The store's migration {name} is not the one that this release has.",
+        "Use the release that made the store.",
+    ),
+    "store_contract_differs": (
+        "The store lacks the capability {capability}, though it has the migration that earns it.",
+        "Restore it from a backup.",
+    ),
+    "store_schema_differs": (
+        "The store's schema was changed: {changes}.",
+        "Put back what schema.sql shows, then run `cronledger verify`.",
+    ),
+    "verify_failed": (
+        "The store does not hold what its ledger says: {count} fault(s).",
+        "Restore it from a backup.",
+    ),
+    "migration_edited": ("Migration {name} differs from checksums.lock.", _REINSTALL),
+    "migration_missing": ("Migration {name} is in checksums.lock, but has no file.", _REINSTALL),
+    "migration_added": ("Migration {name} is not in checksums.lock.", _REINSTALL),
+    "migration_reordered": ("Migration {name} is not where checksums.lock has it.", _REINSTALL),
+}
+
+GROUPS = {
+    "The panel": SOURCE,
+    "The review": SHEET,
+    "The decision and the batch": DECISION,
+    "Users, roles and Projects": ACCESS,
+    "Files and keys": FILES,
+    "The store": STORE,
+}
+
+MESSAGES = {code: message for group in GROUPS.values() for code, message in group.items()}

@@ -1,0 +1,26 @@
+"""The one exception that reaches a user."""
+
+from cronledger.model.messages import MESSAGES, UNLISTED_RULE
+
+
+class Refusal(Exception):
+    """A code, a sentence that names the cause, and what to do next.
+
+    Details fill the sentence, so none may be a command or a secret.
+    """
+
+    def __init__(self, code: str, **details: object) -> None:
+        self.code = code
+        self.details = details
+
+    @property
+    def sentence(self) -> str:
+        sentence = MESSAGES.get(self.code, UNLISTED_RULE)[0].format_map(self.details)
+        return f"Row {self.details['at_row']}: {sentence}" if "at_row" in self.details else sentence
+
+    @property
+    def advice(self) -> str:
+        return MESSAGES.get(self.code, UNLISTED_RULE)[1].format_map(self.details)
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.sentence} {self.advice}"

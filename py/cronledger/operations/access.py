@@ -1,0 +1,59 @@
+"""Setting up a store, and its users, Projects and roles."""
+
+from cronledger.keys.credentials import NewCredential, authenticate
+from cronledger.keys.home import Home
+from cronledger.keys.keyring import Keyring
+from cronledger.store.base import Store
+from cronledger.store.migrate import migrate
+from cronledger.store.policy import Actor, perform, require_allowed, verdict_of
+from cronledger.store.readiness import writing
+
+FIRST_USER = "owner"
+
+
+def initialise(store: Store, home: Home, user: str | None, project_id: str) -> tuple[Actor, bool]:
+    """Make what is missing of the schema, the first user, the Project and the keyring.
+
+    Also says whether the Project is new.
+    """
+    migrate(store)
+    with writing(store):
+        if not store.call("first_user"):
+            first = user or FIRST_USER
+            credential = NewCredential(home, first)
+            store.call("add_first_user", subject_id=first, credential_digest=credential.digest)
+            credential.save()
+        actor = Actor(store, authenticate(store, home, user), project_id)
+        is_new = not store.call("project", project_id=project_id)
+        verdict = verdict_of(actor, "create_project") if is_new else {}
+    require_allowed(verdict)
+    Keyring(home, "decision").create_if_missing()
+    return actor, is_new
+
+
+def add_user(actor: Actor, home: Home, name: str, kind: str) -> None:
+    with writing(actor.store):
+        credential = NewCredential(home, name)
+        verdict = verdict_of(
+            actor,
+            "add_subject",
+            new_subject_id=name,
+            kind=kind,
+            credential_digest=credential.digest,
+        )
+        if verdict["outcome"] == "allowed":
+            credential.save()
+    require_allowed(verdict)
+
+
+def create_project(actor: Actor) -> None:
+    perform(actor, "create_project")
+
+
+def set_project_status(actor: Actor, status: str) -> None:
+    perform(actor, "set_project_status", status=status)
+
+
+def bind_role(actor: Actor, user: str, role: str | None) -> None:
+    """No role revokes."""
+    perform(actor, "bind_role", bound_subject_id=user, role=role)

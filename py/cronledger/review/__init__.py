@@ -1,0 +1,1 @@
+"""The review sheet and the signed decision file."""

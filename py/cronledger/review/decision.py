@@ -1,0 +1,129 @@
+"""The signed decision about a panel's tasks."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from cronledger.keys.keyring import Keyring
+from cronledger.legacy.panel import Crontab, Inventory
+from cronledger.model.canonical import canonical_json, digest, domain
+from cronledger.model.refusal import Refusal
+from cronledger.review.dispositions import ADOPTION_OF_CLASS, SKIP, DecidedRow
+from cronledger.review.signed_file import SignedFile, write_signed
+
+_PURPOSE = "task-decision"
+_HEADER_KEYS = ("decisionId", "projectId", "profile", "reviewer", "issuedAtMs", "expiresAtMs")
+
+
+class Terms(NamedTuple):
+    """Who decided, for where, and until when."""
+
+    decision_id: str
+    project_id: str
+    profile: str
+    reviewer_id: str
+    issued_at_ms: int
+    expires_at_ms: int
+
+
+class Receipt:
+    """The counts and digests of the rows that pass through it."""
+
+    def __init__(self, timezone: str) -> None:
+        self._timezone = timezone
+        self._inventory = Inventory()
+        self._decision_set = hashlib.sha256(domain("decision-set"))
+        self.rows = self.tasks = self.triggers = 0
+
+    def add(self, decided: DecidedRow) -> bytes:
+        line = decided.to_line()
+        self._inventory.add(decided.source_digest)
+        self._decision_set.update(line)
+        self.rows += 1
+        self.tasks += decided.disposition != SKIP
+        self.triggers += decided.trigger_count
+        return line
+
+    def to_document(self) -> dict[str, object]:
+        inventory = self._inventory.hexdigest()
+        return {
+            "planDigest": digest("task-plan", inventory, self._timezone).hex(),
+            "inventoryDigest": inventory,
+            "decisionSetDigest": self._decision_set.hexdigest(),
+            "rowCount": self.rows,
+            "taskCount": self.tasks,
+            "triggerCount": self.triggers,
+            "skippedCount": self.rows - self.tasks,
+        }
+
+
+def write_decision(
+    path: Path, keyring: Keyring, terms: Terms, timezone: str, rows: Iterable[DecidedRow]
+) -> Receipt:
+    receipt = Receipt(timezone)
+    header = {**dict(zip(_HEADER_KEYS, terms, strict=True)), "timezone": timezone}
+    write_signed(path, keyring, _PURPOSE, header, map(receipt.add, rows), receipt.to_document)
+    return receipt
+
+
+class Decision(SignedFile):
+    def __init__(self, path: Path, keyring: Keyring) -> None:
+        super().__init__(path, keyring, _PURPOSE)
+        try:
+            self.terms = Terms(*(self.header[key] for key in _HEADER_KEYS))
+            self.timezone: str = self.header["timezone"]
+        except KeyError:
+            raise Refusal("decision_malformed") from None
+
+    def beside(self, rows: Iterable[Crontab]) -> Iterator[tuple[Crontab, DecidedRow]]:
+        """The panel's rows and their decisions, in lockstep."""
+        for row, decided in zip_longest(rows, self._decided_rows()):
+            if row is None or decided is None or row.digest() != decided.source_digest:
+                self.confirm()
+                raise _changed(row, decided)
+            yield row, decided
+
+    def check(self, rows: Iterable[Crontab]) -> None:
+        """Refuse unless the panel is the reviewed one, and the receipt tells the truth."""
+        receipt = Receipt(self.timezone)
+        for row, decided in self.beside(rows):
+            if decided.disposition not in (SKIP, ADOPTION_OF_CLASS.get(decided.row_class)):
+                raise Refusal("decision_forbidden", row=row.id)
+            receipt.add(decided)
+        if receipt.to_document() != self.receipt:
+            raise Refusal("decision_malformed")
+
+    def ledger_facts(self) -> dict[str, object]:
+        """What the ledger keeps of a checked decision."""
+        receipt = self.receipt
+        return {
+            "decision_id": self.terms.decision_id,
+            "project_id": self.terms.project_id,
+            "profile": self.terms.profile,
+            "plan_digest": bytes.fromhex(receipt["planDigest"]),
+            "inventory_digest": bytes.fromhex(receipt["inventoryDigest"]),
+            "decision_set_digest": bytes.fromhex(receipt["decisionSetDigest"]),
+            "receipt_digest": digest("receipt", *map(canonical_json, (self.header, receipt))),
+            "authorization_file_digest": self.digest,
+            "row_count": receipt["rowCount"],
+            "task_count": receipt["taskCount"],
+            "trigger_count": receipt["triggerCount"],
+            "skipped_count": receipt["skippedCount"],
+        }
+
+    def _decided_rows(self) -> Iterator[DecidedRow]:
+        try:
+            yield from map(DecidedRow.from_line, self.body())
+        except ValueError:
+            self.confirm()
+            raise Refusal("decision_malformed") from None
+
+
+def _changed(row: Crontab | None, decided: DecidedRow | None) -> Refusal:
+    if row and (decided is None or row.id < decided.legacy_id):
+        return Refusal("source_changed", row=row.id, change="was added")
+    assert decided
+    change = "was edited" if row and row.id == decided.legacy_id else "was removed"
+    return Refusal("source_changed", row=decided.legacy_id, change=change)

@@ -1,0 +1,157 @@
+"""The review sheet: a header that pins the panel, then a line for each row."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cronledger.keys.private_files import create_private
+from cronledger.legacy.panel import Panel
+from cronledger.model.refusal import Refusal
+from cronledger.model.text import printable
+from cronledger.model.timezones import timezone_named
+from cronledger.review.dispositions import (
+    ALREADY_ADOPTED,
+    DISPOSITIONS,
+    SKIP,
+    DecidedRow,
+    Finding,
+    History,
+    findings,
+)
+from cronledger.review.summary import Summary
+
+_FORMAT = "cronledger/review-sheet@v1"
+_HEADER = """\
+# sheet: {format}
+# project: {project}
+# timezone: {timezone}
+# inventory: {inventory}
+#
+# Change the first word of a line to decide that row. Leave the lines above as they are.
+#
+#   adopt                      for a lossless row
+#   adopt_shell_compatibility  for a row that needs a shell: it will run under bash
+#   skip                       for any row: it stays behind
+#
+# Then run: cronledger sign SHEET SOURCE -o DECISION
+
+"""
+_HEADER_FIELDS = ("sheet", "project", "timezone", "inventory")
+_HEADER_LINE = re.compile(rf"#\s*({'|'.join(_HEADER_FIELDS)})\s*:\s*(\S+)")
+_DECISION_LINE = re.compile(r"(\w+)\s+(-?\d{1,19})\s*(?:#.*?(?:\[([0-9a-f]{8})\])?)?")
+_FINGERPRINT_LENGTH = 8
+
+
+def write_sheet(
+    path: Path, panel: Panel, project_id: str, timezone: str, history: History, accept_shell: bool
+) -> Summary:
+    summary = Summary(timezone)
+    with create_private(path) as file:
+        pinned = {
+            "project": project_id,
+            "timezone": timezone,
+            "inventory": panel.inventory_digest(),
+        }
+        file.write(_HEADER.format(format=_FORMAT, **pinned).encode())
+        for finding in findings(panel, timezone, history):
+            decided = finding.decide(finding.suggestion(accept_shell=accept_shell))
+            summary.add(finding, decided)
+            file.write(_line(finding, decided).encode())
+    return summary
+
+
+def _line(finding: Finding, decided: DecidedRow) -> str:
+    earlier = [ALREADY_ADOPTED] if finding.triggers_adopted is not None else []
+    codes = ", ".join([*earlier, *finding.assessment.reasons, *finding.notices])
+    comment = printable(finding.assessment.name) + (f" ({codes})" if codes else "")
+    # The fingerprint lets `sign` say which row changed. Only the inventory decides that one did.
+    fingerprint = decided.source_digest[:_FINGERPRINT_LENGTH]
+    return f"{decided.disposition:<5} {decided.legacy_id:<4} # {comment} [{fingerprint}]\n"
+
+
+@dataclass
+class Sheet:
+    project_id: str
+    timezone: str
+    inventory_digest: str
+    dispositions: dict[int, str]
+    fingerprints: dict[int, str]
+
+    def decided_rows(self, panel: Panel, history: History) -> Iterator[DecidedRow]:
+        """The panel's rows, each with the one decision that the sheet gives it."""
+        if panel.inventory_digest() != self.inventory_digest:
+            raise self._change_in(panel)
+        undecided = dict(self.dispositions)
+        for finding in findings(panel, self.timezone, history):
+            disposition = undecided.pop(finding.row.id, None)
+            if disposition is None:
+                raise Refusal("sheet_decision_missing", row=finding.row.id)
+            if disposition not in (SKIP, finding.adoption):
+                raise _forbidden(finding, disposition)
+            yield finding.decide(disposition)
+        if undecided:
+            raise Refusal("sheet_row_unknown", row=min(undecided))
+
+    def _change_in(self, panel: Panel) -> Refusal:
+        unseen, changes, unchanged = set(self.dispositions), {}, 0
+        for row in panel.rows("Finding the change"):
+            if row.id not in unseen:
+                changes[row.id] = "was added"
+            elif row.digest().startswith(self.fingerprints.get(row.id, "")):
+                unchanged += 1
+            else:
+                changes[row.id] = "was edited"
+            unseen.discard(row.id)
+        changes |= dict.fromkeys(unseen, "was removed")
+        if not changes or (not unchanged and len(changes) > 1):
+            return Refusal("sheet_of_other_source")
+        return Refusal("source_changed", row=min(changes), change=changes[min(changes)])
+
+
+def _forbidden(finding: Finding, disposition: str) -> Refusal:
+    assessment = finding.assessment
+    why = assessment.row_class + (
+        f" ({', '.join(assessment.reasons)})" if assessment.reasons else ""
+    )
+    return Refusal(
+        "sheet_decision_forbidden",
+        row=finding.row.id,
+        why=why if finding.triggers_adopted is None else ALREADY_ADOPTED,
+        disposition=disposition,
+        allowed=" or ".join(f"`{word}`" for word in (finding.adoption, SKIP) if word),
+    )
+
+
+def read_sheet(path: Path) -> Sheet:
+    # Only comments hold anything but ASCII, so an editor's choice of encoding cannot matter.
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        return parse_sheet(lines)
+
+
+def parse_sheet(lines: Iterable[str]) -> Sheet:
+    header: dict[str, str] = {}
+    dispositions: dict[int, str] = {}
+    fingerprints: dict[int, str] = {}
+    for number, raw in enumerate(lines, 1):
+        line = raw.strip().lower()
+        if pinned := _HEADER_LINE.fullmatch(line):
+            # The first counts: a later one is somebody's remark.
+            header.setdefault(pinned[1], pinned[2])
+        elif line and not line.startswith("#"):
+            decision = _DECISION_LINE.fullmatch(line)
+            if not decision or decision[1] not in DISPOSITIONS:
+                if not header:
+                    break
+                raise Refusal("sheet_line_invalid", line=number)
+            legacy_id = int(decision[2])
+            if legacy_id in dispositions:
+                raise Refusal("sheet_decision_repeated", line=number, row=legacy_id)
+            dispositions[legacy_id] = DISPOSITIONS[DISPOSITIONS.index(decision[1])]
+            if decision[3]:
+                fingerprints[legacy_id] = decision[3]
+    for field in _HEADER_FIELDS:
+        if field not in header or header["sheet"] != _FORMAT:
+            raise Refusal("sheet_header_invalid", field=field)
+    timezone = timezone_named(header["timezone"]).key
+    return Sheet(header["project"], timezone, header["inventory"], dispositions, fingerprints)

@@ -1,0 +1,137 @@
+"""A private file of lines under an HMAC: a header, a body, a receipt, and the signature."""
+
+import hashlib
+import hmac
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Self
+
+from cronledger.keys.keyring import Keyring
+from cronledger.keys.private_files import create_private, open_private
+from cronledger.model.canonical import canonical_json, domain
+from cronledger.model.refusal import Refusal
+
+_MAX_BYTES = 32 * 1024 * 1024  # twice what the largest batch needs
+_SIGNATURE_START = b'{"hmacSha256":'
+_SIGNATURE = re.compile(rb'\{"hmacSha256":"([0-9a-f]{64})"\}\n')
+
+
+def json_line(document: Mapping[str, object]) -> bytes:
+    return canonical_json(document).encode() + b"\n"
+
+
+def _schema(purpose: str) -> str:
+    return domain(purpose).decode().strip()
+
+
+def write_signed(
+    path: Path,
+    keyring: Keyring,
+    purpose: str,
+    header: Mapping[str, object],
+    body: Iterable[bytes],
+    receipt: Callable[[], Mapping[str, object]],
+) -> None:
+    """The purpose is the MAC's domain. The receipt is asked for after the body's last line."""
+    key = keyring.active()
+    mac = hmac.new(key.secret, domain(purpose), "sha256")
+    with create_private(path) as file:
+        first = json_line({**header, "keyId": key.key_id, "schema": _schema(purpose)})
+        for line in chain([first], body):
+            mac.update(line)
+            file.write(line)
+        last = json_line(receipt())
+        mac.update(last)
+        file.write(last + json_line({"hmacSha256": mac.hexdigest()}))
+
+
+class SignedFile:
+    """Authenticated when opened, and from then on read through the same descriptor."""
+
+    header: dict[str, Any]
+    receipt: dict[str, Any]
+
+    def __init__(self, path: Path, keyring: Keyring, purpose: str) -> None:
+        self._path = path
+        self._file = open_private(path, "decision file")
+        try:
+            self._identity = _identify(os.fstat(self._file.fileno()))
+            self._authenticate(keyring, purpose)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def _authenticate(self, keyring: Keyring, purpose: str) -> None:
+        if os.fstat(self._file.fileno()).st_size > _MAX_BYTES:
+            raise Refusal("decision_malformed")
+        first = self._file.readline()
+        if not first.endswith(b"\n") and b'{"'.startswith(first[:2]):
+            raise Refusal("decision_truncated")
+        self.header = _document(first)
+        if self.header.get("schema") != _schema(purpose):
+            raise Refusal("decision_malformed")
+        key = keyring.find(str(self.header.get("keyId")))
+        if key is None:
+            raise Refusal("decision_key_unknown")
+
+        mac, whole = hmac.new(key.secret, domain(purpose) + first, "sha256"), hashlib.sha256(first)
+        self._body_lines, receipt = -1, b""
+        for line in self._file:
+            whole.update(line)
+            if line.startswith(_SIGNATURE_START) and line.endswith(b"\n"):
+                break
+            mac.update(line)
+            self._body_lines, receipt = self._body_lines + 1, line
+        else:
+            raise Refusal("decision_truncated")
+        signature = _SIGNATURE.fullmatch(line)
+        authentic = signature and hmac.compare_digest(signature[1], mac.hexdigest().encode())
+        if not authentic or self._file.read(1):
+            raise Refusal("decision_signature_invalid")
+        self.receipt = _document(receipt)
+        self.digest = whole.digest()
+
+    def body(self) -> Iterator[bytes]:
+        """The body, once more. At its end it must prove to be what was authenticated."""
+        self._file.seek(0)
+        whole = hashlib.sha256(self._file.readline())
+        for line in islice(self._file, self._body_lines):
+            whole.update(line)
+            yield line
+        whole.update(self._file.read(_MAX_BYTES // 1024))
+        if whole.digest() != self.digest:
+            raise Refusal("decision_swapped")
+
+    def confirm(self) -> None:
+        """Refuse unless the descriptor and the path still are the file that was authenticated."""
+        try:
+            found = {_identify(os.fstat(self._file.fileno())), _identify(self._path.lstat())}
+        except OSError:
+            found = set()
+        if found != {self._identity}:
+            raise Refusal("decision_swapped")
+
+
+def _identify(status: os.stat_result) -> tuple[int, ...]:
+    who = (status.st_dev, status.st_ino, status.st_mode, status.st_uid)
+    return *who, status.st_size, status.st_mtime_ns
+
+
+def _document(line: bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(line)
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        raise Refusal("decision_malformed")
+    return document

@@ -1,0 +1,1 @@
+"""The database: connections, migrations, readiness and its verdicts."""

@@ -1,0 +1,43 @@
+"""Asking the store's policy. Its refusals are committed before they are raised."""
+
+from typing import NamedTuple
+from uuid import uuid4
+
+from cronledger.model.refusal import Refusal
+from cronledger.store.base import Row, Store
+from cronledger.store.readiness import writing
+
+
+class Actor(NamedTuple):
+    """An authenticated subject, at work in one Project of a store."""
+
+    store: Store
+    subject_id: str
+    project_id: str
+
+
+def authorize(actor: Actor, operation: str) -> Row:
+    """The fence under which the operation is allowed. Only a refusal is audited."""
+    question = {"project_id": actor.project_id, "operation": operation}
+    # A grant between the two calls leaves nothing to refuse: ask again.
+    while not (fence := actor.store.call("allowed_fence", subject_id=actor.subject_id, **question)):
+        perform(actor, "record_refusal", operation=operation)
+    return fence
+
+
+def perform(actor: Actor, routine: str, **arguments: object) -> None:
+    """Call a routine that audits itself."""
+    with writing(actor.store):
+        verdict = verdict_of(actor, routine, **arguments)
+    require_allowed(verdict)
+
+
+def verdict_of(actor: Actor, routine: str, **arguments: object) -> Row:
+    """The same, within the caller's transaction."""
+    who = {"subject_id": actor.subject_id, "project_id": actor.project_id}
+    return actor.store.call(routine, event_id=str(uuid4()), **who, **arguments)
+
+
+def require_allowed(verdict: Row) -> None:
+    if verdict and verdict["outcome"] != "allowed":
+        raise Refusal(verdict["reason"], **verdict)

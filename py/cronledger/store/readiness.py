@@ -1,0 +1,62 @@
+"""Whether a store is the one that this release was written for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cronledger.model.refusal import Refusal
+from cronledger.store.base import Store
+from cronledger.store.lock import Migration, locked_stream
+
+# The n-th entry is what contract version n added.
+CONTRACT = {"sqlite": [("legacy_task_adoption", 1)]}
+
+
+def pending_migrations(store: Store) -> list[Migration]:
+    """What the store still lacks. Its history must be a beginning of our stream."""
+    stream = locked_stream(store.engine)
+    kind = store.call("store_kind")["kind"]
+    if kind == "foreign":
+        raise Refusal("not_a_store")
+    applied = list(store.rows("applied_migrations")) if kind == "store" else []
+    for ours, theirs in zip(stream, applied, strict=False):
+        if (ours.name, ours.checksum) != (theirs["name"], theirs["checksum"]):
+            raise Refusal("store_history_differs", name=theirs["name"])
+    if len(applied) > len(stream):
+        raise Refusal("store_is_newer", what=f"migration {applied[len(stream)]['name']}")
+    return stream[len(applied) :]
+
+
+def require_migrated(store: Store) -> None:
+    """Enough for a read: the views mean what we think."""
+    if pending := pending_migrations(store):
+        raise Refusal("store_needs_migration", name=pending[0].name)
+
+
+def schema_changes(store: Store) -> list[str]:
+    expected, found = store.expected_catalog(), store.catalog()
+    changes = [f"{name} is missing" for name in expected if name not in found]
+    changes += [f"{name} is not ours" for name in found if name not in expected]
+    return changes + [
+        f"{name} is altered" for name in found if expected.get(name, found[name]) != found[name]
+    ]
+
+
+def require_ready(store: Store) -> None:
+    require_migrated(store)
+    if changes := schema_changes(store):
+        raise Refusal("store_schema_differs", changes="; ".join(changes))
+    ours = CONTRACT[store.engine]
+    theirs = [(row["capability"], row["capability_version"]) for row in store.rows("capabilities")]
+    if len(theirs) > len(ours):
+        raise Refusal("store_is_newer", what=f"contract version {len(theirs)}")
+    for capability, version in ours:
+        if (capability, version) not in theirs:
+            raise Refusal("store_contract_differs", capability=f"{capability}: {version}")
+
+
+@contextmanager
+def writing(store: Store, *, keep: bool = True) -> Iterator[None]:
+    """A write transaction. Readiness is checked inside it, where no migration can interfere."""
+    with store.transaction(keep=keep):
+        require_ready(store)
+        yield

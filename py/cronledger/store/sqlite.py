@@ -1,0 +1,114 @@
+"""The store in one SQLite file."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from operator import length_hint
+from pathlib import Path
+
+from cronledger.model.refusal import Refusal
+from cronledger.model.resources import SQL
+from cronledger.store.base import Catalog, Row, Store
+
+SCHEMA_FILE = SQL / "sqlite" / "schema.sql"
+_OLDEST_SQLITE = (3, 40)
+_LOCK_WAIT_SECONDS = 30
+_RULE = re.compile(r"(?:CHECK constraint failed: )?(\w+)")
+
+
+class SqliteStore(Store):
+    engine = "sqlite"
+    profiles = ("standalone", "edge")
+    connection: sqlite3.Connection
+
+    def __init__(self, path: Path | None, *, create: bool = False) -> None:
+        """With no path, a store in memory."""
+        super().__init__()
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise Refusal("store_failed", cause=f"SQLite {sqlite3.sqlite_version} is before 3.40")
+        if path and not path.exists():
+            if not create:
+                raise Refusal("not_initialised", what=f"The store {path}")
+            # It holds commands, and SQLite would let every account read it.
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        uri = f"{path.absolute().as_uri()}?mode=rw" if path else "file::memory:"
+        try:
+            self.connection = sqlite3.connect(
+                uri, uri=True, isolation_level=None, timeout=_LOCK_WAIT_SECONDS
+            )
+        except sqlite3.Error as error:
+            raise Refusal("store_failed", cause=f"{error} ({path})") from None
+        self.call("configure_connection")
+
+    def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:
+        with self.refusing():
+            for statement in self.queries[query]:
+                cursor = self.connection.execute(statement, parameters)
+            columns = [column[0] for column in cursor.description or ()]
+            for row in cursor:
+                yield dict(zip(columns, row, strict=True))
+
+    def feed(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
+        remaining = iter(rows)
+        try:
+            self.connection.executemany(self.queries[query][0], remaining)
+        except sqlite3.Error as error:
+            refusal = _refusal_for(error)
+            if isinstance(error, sqlite3.IntegrityError):
+                refusal.details["position"] = len(rows) - length_hint(remaining) - 1
+            raise refusal from None
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise _refusal_for(error) from None
+
+    def catalog(self) -> Catalog:
+        return _owned_objects(self.connection, self.queries["catalog"][0], self.expected_catalog())
+
+    def expected_catalog(self) -> Catalog:
+        return _catalog_of_schema_file(self.queries["catalog"][0])
+
+    @property
+    def in_transaction(self) -> bool:
+        return self.connection.in_transaction
+
+
+def _owned_objects(connection: sqlite3.Connection, query: str, ours: Catalog | None) -> Catalog:
+    """A DBA may add tables, views and indexes. A trigger on what is ours could undo a write."""
+    return {
+        f"{kind} {name}": definition
+        for kind, name, parent, definition in connection.execute(query)
+        if ours is None
+        or f"{kind} {name}" in ours
+        or (
+            kind == "trigger"
+            and ours.keys() & {f"table {parent.lower()}", f"view {parent.lower()}"}
+        )
+    }
+
+
+@cache
+def _catalog_of_schema_file(query: str) -> Catalog:
+    with closing(sqlite3.connect(":memory:")) as model:
+        model.executescript(SCHEMA_FILE.read_text("utf-8"))
+        return _owned_objects(model, query, None)
+
+
+def _refusal_for(error: sqlite3.Error) -> Refusal:
+    """SQLite's messages name rules and columns, never values, so they may be passed on."""
+    if isinstance(error, sqlite3.IntegrityError) and (rule := _RULE.fullmatch(str(error))):
+        return Refusal(rule[1])
+    code = {
+        sqlite3.SQLITE_BUSY: "store_busy",
+        sqlite3.SQLITE_FULL: "disk_full",
+        sqlite3.SQLITE_NOTADB: "not_a_store",
+        sqlite3.SQLITE_CORRUPT: "store_damaged",
+    }.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+    # The one exception is Python's own: it quotes text that is not UTF-8.
+    return Refusal(code or "store_failed", cause=str(error).partition(" with text ")[0])

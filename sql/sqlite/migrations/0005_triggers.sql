@@ -1,0 +1,151 @@
+-- Triggers: when a task starts. A trigger is the n-th of its task, and its public id,
+-- "<task id>:cron:<n>", is unique by construction.
+
+create table trigger_revisions (
+    task_key       integer not null,
+    trigger_no     integer not null,
+    revision       integer not null,
+    task_revision  integer not null,  -- pinned; written in the same batch as this row
+    enabled        integer not null,
+    kind           text    not null,
+    expression     text,
+    timezone       text,
+    misfire_policy text,
+    spec_json      text    not null,  -- the text that the content digest covers
+    mutation_id    blob    not null,
+    content_digest blob    not null,
+    constraint trigger_revisions_are_consecutive primary key (task_key, trigger_no, revision),
+    constraint trigger_pins_task_head_of_open_batch
+        foreign key (task_key, task_revision) references task_revisions,
+    -- The main schedule, and 64 extra ones.
+    constraint trigger_no_in_range check (trigger_no between 1 and 65),
+    constraint trigger_enabled_is_boolean check (enabled in (0, 1)),
+    constraint trigger_kind_is_known check (kind in ('cron', 'boot')),
+    constraint misfire_policy_is_known check (misfire_policy in ('skip', 'fire_once')),
+    constraint trigger_fields_match_kind check (
+        (expression is not null) + (timezone is not null) + (misfire_policy is not null)
+        = iif(kind = 'cron', 3, 0)
+    ),
+    constraint expression_length_in_range check (length(expression) between 1 and 1024),
+    constraint timezone_length_in_range check (length(timezone) between 1 and 64),
+    -- Neither an expression nor a zone holds a character that JSON escapes with a backslash.
+    constraint trigger_spec_is_plain_text check (spec_json not glob '*' || char(92) || '*'),
+    constraint trigger_spec_json_is_canonical check (
+        spec_json = json_object(
+            'expression', expression, 'kind', kind,
+            'misfirePolicy', misfire_policy, 'timezone', timezone
+        )
+    ),
+    constraint trigger_mutation_id_is_uuid_v4 check (
+        length(mutation_id) = 16 and hex(mutation_id) glob '????????????4???[89AB]*'
+    ),
+    constraint trigger_digest_is_sha256 check (length(content_digest) = 32)
+) strict, without rowid;
+
+create table triggers (
+    task_key   integer not null,
+    trigger_no integer not null,
+    revision   integer not null,
+    constraint trigger_id_is_unique primary key (task_key, trigger_no),
+    constraint trigger_head_is_newest_revision
+        foreign key (task_key, trigger_no, revision) references trigger_revisions
+) strict, without rowid;
+
+create table schedules (
+    -- The only state of a trigger that changes from run to run.
+    task_key   integer not null,
+    trigger_no integer not null,
+    fence      integer not null,  -- advances with each change, which voids what was read before
+    cursor_ms  integer,           -- occurrences up to this instant are settled
+    constraint trigger_has_one_schedule primary key (task_key, trigger_no),
+    constraint schedule_trigger_exists foreign key (task_key, trigger_no) references triggers
+) strict, without rowid;
+
+create trigger trigger_revisions_guard before insert on trigger_revisions
+begin
+    select raise(abort, 'trigger_revisions_are_consecutive')
+    where new.revision <> 1 + coalesce((
+        select revision from triggers where task_key = new.task_key and trigger_no = new.trigger_no
+    ), 0);
+    select raise(abort, 'trigger_pins_task_head_of_open_batch')
+    where not exists (
+        select 1
+        from tasks as head
+        join task_revisions as pinned using (task_key, revision)
+        where head.task_key = new.task_key and head.revision = new.task_revision
+          and pinned.audit_key = (select audit_key from open_batch)
+    );
+end;
+
+create trigger trigger_revisions_create_head after insert on trigger_revisions
+when new.revision = 1
+begin
+    insert into triggers (task_key, trigger_no, revision) values (new.task_key, new.trigger_no, 1);
+    insert into schedules (task_key, trigger_no, fence) values (new.task_key, new.trigger_no, 1);
+end;
+
+create trigger trigger_revisions_move_head after insert on trigger_revisions
+when new.revision > 1
+begin
+    update triggers set revision = new.revision
+    where task_key = new.task_key and trigger_no = new.trigger_no;
+    update schedules set fence = fence + 1
+    where task_key = new.task_key and trigger_no = new.trigger_no;
+end;
+
+create trigger trigger_revisions_no_update before update on trigger_revisions
+begin select raise(abort, 'trigger_revisions_append_only'); end;
+
+create trigger trigger_revisions_no_delete before delete on trigger_revisions
+begin select raise(abort, 'trigger_revisions_append_only'); end;
+
+create trigger triggers_guard before insert on triggers
+begin
+    select raise(abort, 'trigger_id_is_unique')
+    where exists (
+        select 1 from triggers where task_key = new.task_key and trigger_no = new.trigger_no
+    );
+    select raise(abort, 'trigger_head_is_newest_revision')
+    where not exists (
+        select 1 from trigger_revisions
+        where task_key = new.task_key and trigger_no = new.trigger_no and revision = new.revision
+    );
+end;
+
+create trigger triggers_update_guard before update on triggers
+begin
+    select raise(abort, 'trigger_identity_is_fixed')
+    where (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no);
+    select raise(abort, 'trigger_head_is_newest_revision')
+    where new.revision <> old.revision + 1 or not exists (
+        select 1 from trigger_revisions
+        where task_key = new.task_key and trigger_no = new.trigger_no and revision = new.revision
+    );
+end;
+
+create trigger triggers_no_delete before delete on triggers
+begin select raise(abort, 'triggers_are_kept'); end;
+
+create trigger schedules_guard before insert on schedules
+begin
+    select raise(abort, 'trigger_has_one_schedule')
+    where exists (
+        select 1 from schedules where task_key = new.task_key and trigger_no = new.trigger_no
+    );
+    select raise(abort, 'schedule_trigger_exists')
+    where not exists (
+        select 1 from triggers where task_key = new.task_key and trigger_no = new.trigger_no
+    );
+end;
+
+create trigger schedules_update_guard before update on schedules
+begin
+    select raise(abort, 'trigger_identity_is_fixed')
+    where (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no);
+    select raise(abort, 'schedule_fence_advances') where new.fence <> old.fence + 1;
+    select raise(abort, 'schedule_cursor_never_goes_back')
+    where old.cursor_ms is not null and (new.cursor_ms >= old.cursor_ms) is not true;
+end;
+
+create trigger schedules_no_delete before delete on schedules
+begin select raise(abort, 'schedules_are_kept'); end;

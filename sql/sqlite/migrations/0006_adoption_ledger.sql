@@ -1,0 +1,163 @@
+-- The adoption ledger, and where each adopted task came from.
+--
+-- An allowed task.adopt event opens a batch, and its ledger row seals it. SQLite has no trigger
+-- at commit, so a batch can be committed unsealed: no view shows its rows, and store_faults
+-- reports it.
+
+create table legacy_adoptions (
+    audit_key                 integer not null,
+    mutation_id               text    not null,  -- the event_id of that audit event
+    decision_id               text    not null,
+    project_id                text    not null,
+    profile                   text    not null,
+    plan_digest               blob    not null,
+    inventory_digest          blob    not null,
+    decision_set_digest       blob    not null,
+    receipt_digest            blob    not null,
+    authorization_file_digest blob    not null,
+    publication_digest        blob    not null,  -- covers this row and every content digest
+    row_count                 integer not null,
+    task_count                integer not null,
+    trigger_count             integer not null,
+    skipped_count             integer not null,
+    created_at_ms             integer not null,
+    constraint batch_is_sealed_once primary key (audit_key),
+    constraint decision_is_published_once unique (decision_id),
+    constraint ledger_seals_open_batch foreign key (audit_key) references audit_events,
+    constraint decision_id_is_uuid check (
+        decision_id like '________-____-____-____-____________'
+        and length(replace(decision_id, '-', '')) = 32
+        and decision_id not glob '*[^0-9a-f-]*'
+    ),
+    constraint profile_fits_engine check (profile in ('edge', 'standalone')),
+    constraint ledger_digests_are_sha256 check (
+        length(plan_digest) = 32 and length(inventory_digest) = 32
+        and length(decision_set_digest) = 32 and length(receipt_digest) = 32
+        and length(authorization_file_digest) = 32 and length(publication_digest) = 32
+    ),
+    constraint batch_rows_within_limit check (row_count <= 100000),
+    constraint batch_triggers_within_limit check (trigger_count <= 500000),
+    constraint ledger_conserves_rows
+        check (skipped_count >= 0 and row_count = task_count + skipped_count)
+) strict;
+
+create table legacy_adoption_tasks (
+    task_key          integer not null,
+    audit_key         integer not null,
+    row_ordinal       integer not null,  -- the row's place in the panel, from 1
+    legacy_id         integer not null,  -- with legacy_created_at, tells one panel from another
+    legacy_created_at text,
+    source_digest     blob    not null,
+    disposition       text    not null,
+    constraint task_is_adopted_once primary key (task_key),
+    constraint row_is_adopted_once unique (audit_key, row_ordinal),
+    constraint provenance_matches_task foreign key (task_key) references tasks,
+    constraint batch_rows_within_limit check (row_ordinal between 1 and 100000),
+    constraint legacy_id_is_positive check (legacy_id >= 1),
+    constraint source_digest_is_sha256 check (length(source_digest) = 32)
+) strict;
+
+create view batches as
+select
+    audit_key, event_id as mutation_id, operation, project_id, target,
+    exists (select 1 from legacy_adoptions where audit_key = event.audit_key) as sealed
+from audit_events as event
+where operation = 'task.adopt' and outcome = 'allowed';
+
+create view open_batch as
+-- The one batch that takes rows, if any. As in current_authority, a newer event ends it.
+select audit_key, mutation_id, operation, project_id, target
+from batches
+where audit_key = (select max(audit_key) from audit_events) and not sealed;
+
+create trigger adoption_only_creates_tasks before insert on task_revisions
+when new.revision > 1
+begin
+    select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
+end;
+
+create trigger adoption_only_creates_triggers before insert on trigger_revisions
+when new.revision > 1
+begin
+    select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
+end;
+
+create trigger legacy_adoption_tasks_guard before insert on legacy_adoption_tasks
+begin
+    select raise(abort, 'task_is_adopted_once')
+    where exists (select 1 from legacy_adoption_tasks where task_key = new.task_key);
+    select raise(abort, 'row_is_adopted_once')
+    where exists (
+        select 1 from legacy_adoption_tasks
+        where audit_key = new.audit_key and row_ordinal = new.row_ordinal
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch where audit_key = new.audit_key and operation = 'task.adopt'
+    );
+    select raise(abort, 'provenance_matches_task')
+    where not exists (
+        select 1
+        from task_revisions as created
+        join execution_revisions as execution using (execution_key)
+        where created.task_key = new.task_key and created.revision = 1
+          and created.audit_key = new.audit_key
+          and created.task_id = 'legacy-cron:' || new.legacy_id
+          and new.disposition = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
+    );
+end;
+
+create trigger legacy_adoption_tasks_no_update before update on legacy_adoption_tasks
+begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
+
+create trigger legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
+begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
+
+create view batch_contents as
+-- What each batch really holds. The seal and store_faults compare the ledger with it.
+select
+    audit_key,
+    (select count(*) from task_revisions where audit_key = batch.audit_key) as task_count,
+    (
+        select count(*)
+        from task_revisions as task
+        cross join trigger_revisions as pinning
+            on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+        where task.audit_key = batch.audit_key
+    ) as trigger_count,
+    (select count(*) from legacy_adoption_tasks where audit_key = batch.audit_key) as provenance_count,
+    (
+        select coalesce(max(row_ordinal), 0) from legacy_adoption_tasks
+        where audit_key = batch.audit_key
+    ) as last_row_ordinal
+from batches as batch;
+
+create trigger legacy_adoptions_guard before insert on legacy_adoptions
+begin
+    select raise(abort, 'batch_is_sealed_once')
+    where exists (select 1 from legacy_adoptions where audit_key = new.audit_key);
+    select raise(abort, 'decision_is_published_once')
+    where exists (select 1 from legacy_adoptions where decision_id = new.decision_id);
+    select raise(abort, 'ledger_seals_open_batch')
+    where not exists (
+        select 1 from open_batch
+        where audit_key = new.audit_key and operation = 'task.adopt'
+          and mutation_id = new.mutation_id and project_id = new.project_id
+          and target = new.decision_id
+    );
+    select raise(abort, 'time_is_the_databases')
+    where new.created_at_ms <> (select now_ms from clock);
+    select raise(abort, 'ledger_counts_its_batch')
+    where not exists (
+        select 1 from batch_contents
+        where audit_key = new.audit_key
+          and task_count = new.task_count and provenance_count = new.task_count
+          and trigger_count = new.trigger_count and last_row_ordinal <= new.row_count
+    );
+end;
+
+create trigger legacy_adoptions_no_update before update on legacy_adoptions
+begin select raise(abort, 'legacy_adoptions_append_only'); end;
+
+create trigger legacy_adoptions_no_delete before delete on legacy_adoptions
+begin select raise(abort, 'legacy_adoptions_append_only'); end;

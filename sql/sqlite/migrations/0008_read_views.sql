@@ -1,0 +1,122 @@
+-- Views to read from. They show sealed batches only, public ids beside keys, and bytes as hex.
+
+create view task_history as
+select
+    task.task_key, task.project_id, task.task_id, task.revision, task.name, task.labels_json,
+    task.enabled, execution.spec_json, recipe.recipe_json,
+    lower(printf(
+        '%s-%s-%s-%s-%s',
+        hex(substr(task.mutation_id, 1, 4)), hex(substr(task.mutation_id, 5, 2)),
+        hex(substr(task.mutation_id, 7, 2)), hex(substr(task.mutation_id, 9, 2)),
+        hex(substr(task.mutation_id, 11))
+    )) as mutation_id,
+    lower(hex(task.content_digest)) as content_digest,
+    event.event_id as batch_id, event.subject_id as created_by,
+    event.occurred_at_ms as created_at_ms
+from task_revisions as task
+join execution_revisions as execution using (execution_key)
+join context_recipes as recipe using (recipe_key)
+join audit_events as event using (audit_key)
+where task.audit_key in (select audit_key from batches where sealed);
+
+create view current_tasks as
+select task.* from tasks join task_history as task using (task_key, project_id, task_id, revision);
+
+create view trigger_history as
+select
+    task.task_key, pinning.trigger_no, task.project_id, task.task_id,
+    task.task_id || ':cron:' || pinning.trigger_no as trigger_id,
+    pinning.revision, pinning.task_revision, pinning.enabled,
+    pinning.kind, pinning.expression, pinning.timezone, pinning.misfire_policy, pinning.spec_json,
+    lower(printf(
+        '%s-%s-%s-%s-%s',
+        hex(substr(pinning.mutation_id, 1, 4)), hex(substr(pinning.mutation_id, 5, 2)),
+        hex(substr(pinning.mutation_id, 7, 2)), hex(substr(pinning.mutation_id, 9, 2)),
+        hex(substr(pinning.mutation_id, 11))
+    )) as mutation_id,
+    lower(hex(pinning.content_digest)) as content_digest
+from trigger_revisions as pinning
+join task_revisions as task
+    on task.task_key = pinning.task_key and task.revision = pinning.task_revision
+where task.audit_key in (select audit_key from batches where sealed);
+
+create view current_triggers as
+select pinning.* from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
+
+create view adoption_ledger as
+select
+    ledger.audit_key, ledger.mutation_id, ledger.decision_id, ledger.project_id, ledger.profile,
+    event.event_id as audit_event_id, event.subject_id as reviewer_id,
+    lower(hex(ledger.plan_digest)) as plan_digest,
+    lower(hex(ledger.inventory_digest)) as inventory_digest,
+    lower(hex(ledger.decision_set_digest)) as decision_set_digest,
+    lower(hex(ledger.receipt_digest)) as receipt_digest,
+    lower(hex(ledger.authorization_file_digest)) as authorization_file_digest,
+    lower(hex(ledger.publication_digest)) as publication_digest,
+    ledger.row_count, ledger.task_count, ledger.trigger_count, ledger.skipped_count,
+    ledger.created_at_ms
+from legacy_adoptions as ledger
+join audit_events as event using (audit_key);
+
+create view "QingLong3LegacyAdoptions" as
+-- The ledger under the name that QingLong's own design gives it.
+select * from adoption_ledger;
+
+create view task_provenance as
+select
+    task.task_key, task.project_id, task.task_id, ledger.mutation_id as batch_id,
+    origin.row_ordinal, origin.legacy_id, origin.legacy_created_at,
+    lower(hex(origin.source_digest)) as source_digest, origin.disposition
+from tasks as task
+join legacy_adoption_tasks as origin using (task_key)
+join legacy_adoptions as ledger using (audit_key);
+
+create view trigger_provenance as
+-- A trigger's number says which schedule of its row it was, so nothing more is stored.
+select
+    origin.task_key, first.trigger_no, origin.project_id, first.trigger_id, origin.batch_id,
+    origin.row_ordinal, origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    iif(first.trigger_no = 1, 'schedule', printf('extra_schedules[%d]', first.trigger_no - 2))
+        as source_field
+from task_provenance as origin
+join trigger_history as first on first.task_key = origin.task_key and first.task_revision = 1;
+
+create view store_faults (fault, item) as
+-- Empty in a sound store. All but the first need a guard to have been dropped.
+select 'batch_not_sealed', mutation_id from batches where not sealed
+union all
+select 'ledger_counts_differ', ledger.mutation_id
+from legacy_adoptions as ledger
+left join batch_contents as held using (audit_key)
+where (held.task_count, held.provenance_count, held.trigger_count)
+    is not (ledger.task_count, ledger.task_count, ledger.trigger_count)
+union all
+select 'revision_outside_batch', task_id
+from task_revisions
+where (audit_key, project_id) not in (select audit_key, project_id from batches)
+union all
+select 'execution_without_task', cast(execution_key as text)
+from execution_revisions
+where execution_key not in (select execution_key from task_revisions)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+left join schedules as schedule using (task_key, trigger_no)
+where head.revision is not line.newest or line.revisions <> line.newest or schedule.fence is null
+union all
+select 'audit_event_missing', 'before ' || event_id
+from audit_events
+where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events);

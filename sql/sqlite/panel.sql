@@ -1,0 +1,43 @@
+-- Queries on a QingLong 2.x panel's own database. None of them writes.
+
+-- name: fence_writers
+-- query_only comes second: with it on, BEGIN IMMEDIATE would be refused.
+begin immediate;
+pragma query_only = on;
+
+-- name: fence_commits
+-- For a file that we may not write. In rollback-journal mode a read lock stops every commit.
+begin;
+select count(*) from sqlite_schema;
+
+-- name: journal_mode
+pragma journal_mode;
+
+-- name: table_columns
+select info.name
+from sqlite_schema as object, pragma_table_info(object.name) as info
+where object.type = 'table' and object.name = :table;
+
+-- name: crontab_count
+select count(*), count(distinct id) filter (where typeof(id) = 'integer') from Crontabs;
+
+-- name: crontabs
+-- A row's definition, without its run state. The join matches nothing; it only supplies, as
+-- NULL, the columns that an older version lacks.
+select
+    id, name, command, schedule, extra_schedules, labels, isDisabled, isPinned, isSystem, sub_id,
+    task_before, task_after, log_name, work_dir, allow_multiple_instances, createdAt
+from Crontabs
+natural left join (
+    select
+        null as name, null as extra_schedules, null as labels, null as isDisabled,
+        null as isPinned, null as isSystem, null as sub_id, null as task_before,
+        null as task_after, null as log_name, null as work_dir,
+        null as allow_multiple_instances, null as createdAt
+)
+order by id;
+
+-- name: timezone
+select info ->> '$.timezone' from Auths
+where type = 'systemConfig' and json_valid(info)
+order by id limit 1;

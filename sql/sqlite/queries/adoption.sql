@@ -1,0 +1,50 @@
+-- Publishing a batch, and reading the ledger.
+
+-- name: check_batch_size
+insert into check_batch_size values (:row_count, :trigger_count);
+
+-- name: adopted_rows
+-- :legacy_ids is a JSON array.
+select
+    origin.legacy_id, origin.legacy_created_at,
+    (
+        select count(*) from trigger_revisions
+        where task_key = origin.task_key and task_revision = 1
+    ) as trigger_count
+from json_each(:legacy_ids) as asked
+cross join task_provenance as origin
+where origin.project_id = :project_id and origin.task_id = 'legacy-cron:' || asked.value;
+
+-- name: begin_adoption
+insert into begin_adoption values (
+    :mutation_id, :decision_id, :project_id, :profile,
+    :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
+    :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
+    :subject_id, :reviewer_id, :project_version, :binding_version,
+    :issued_at_ms, :expires_at_ms, :started_at_ms
+);
+select sealed as replayed from batches where mutation_id = :mutation_id;
+
+-- name: adopt_tasks
+insert into adopt_task values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: adopt_triggers
+insert into adopt_trigger values (?, ?, ?, ?, ?);
+
+-- name: seal_adoption
+insert into seal_adoption values (
+    :mutation_id, :decision_id, :project_id, :profile,
+    :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
+    :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
+    :publication_digest
+);
+
+-- name: ledger
+select
+    mutation_id, decision_id, project_id as project, profile, reviewer_id as reviewer,
+    row_count as "rows", task_count as tasks, trigger_count as triggers, skipped_count as skipped,
+    plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
+    publication_digest, created_at_ms
+from adoption_ledger
+where :project_id is null or project_id = :project_id
+order by audit_key;
