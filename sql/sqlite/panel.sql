@@ -1,4 +1,27 @@
--- Queries on a QingLong 2.x panel's own database. None of them writes.
+-- Queries on a QingLong 2.x panel's own database. None of them writes to it.
+
+-- name: define_views
+-- A row without its run state. The join only supplies, as NULL, the columns that an older version
+-- lacks. `definition` is what the source digest covers; || '' lets it hold a stray BLOB.
+pragma temp_store = memory;
+create temp view crontab_rows as
+select
+    id, name, command, schedule, extra_schedules, labels, isDisabled, isPinned, isSystem, sub_id,
+    task_before, task_after, log_name, work_dir, allow_multiple_instances, createdAt,
+    cast(json_array(
+        id, name || '', command || '', schedule || '', extra_schedules || '', labels || '',
+        isDisabled || '', isPinned || '', isSystem || '', sub_id || '',
+        task_before || '', task_after || '', log_name || '', work_dir || '',
+        allow_multiple_instances || '', createdAt || ''
+    ) as blob) as definition
+from main.Crontabs
+natural left join (
+    select
+        null as name, null as extra_schedules, null as labels, null as isDisabled,
+        null as isPinned, null as isSystem, null as sub_id, null as task_before,
+        null as task_after, null as log_name, null as work_dir,
+        null as allow_multiple_instances, null as createdAt
+);
 
 -- name: fence_writers
 -- query_only comes second: with it on, BEGIN IMMEDIATE would be refused.
@@ -22,20 +45,10 @@ where object.type = 'table' and object.name = :table;
 select count(*), count(distinct id) filter (where typeof(id) = 'integer') from Crontabs;
 
 -- name: crontabs
--- A row's definition, without its run state. The join matches nothing; it only supplies, as
--- NULL, the columns that an older version lacks.
-select
-    id, name, command, schedule, extra_schedules, labels, isDisabled, isPinned, isSystem, sub_id,
-    task_before, task_after, log_name, work_dir, allow_multiple_instances, createdAt
-from Crontabs
-natural left join (
-    select
-        null as name, null as extra_schedules, null as labels, null as isDisabled,
-        null as isPinned, null as isSystem, null as sub_id, null as task_before,
-        null as task_after, null as log_name, null as work_dir,
-        null as allow_multiple_instances, null as createdAt
-)
-order by id;
+select * from temp.crontab_rows order by id;
+
+-- name: crontab_definitions
+select id, definition from temp.crontab_rows order by id;
 
 -- name: timezone
 select info ->> '$.timezone' from Auths

@@ -1,10 +1,10 @@
-"""Stream candidates into an open batch, a bounded chunk at a time."""
+"""Stream candidates into an open batch, a bounded chunk at a time, and seal it."""
 
 import hashlib
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 
-from cronledger.legacy.classify import Assessment
+from cronledger.legacy.classify import classify
 from cronledger.legacy.panel import Crontab
 from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import (
@@ -16,61 +16,82 @@ from cronledger.model.revisions import (
     trigger_digest,
 )
 from cronledger.model.specs import TriggerSpec
-from cronledger.review.dispositions import DecidedRow
-from cronledger.store.base import Store
+from cronledger.review.dispositions import SKIP, DecidedRow
+from cronledger.store.base import Chunk, Store
+from cronledger.store.feeder import Feeder
 
-_CHUNK_BYTES = 256 * 1024
+_CHUNK_TASKS = 512
+_CHUNK_BYTES = 512 * 1024
 # A large panel repeats a few schedules many times.
 _trigger_json = lru_cache(maxsize=4096)(TriggerSpec.to_json)
 
 
-class BatchWriter:
-    def __init__(self, store: Store, facts: Mapping[str, object]) -> None:
-        self._store = store
-        self._facts = facts
-        self._batch_id, self._project_id = str(facts["mutation_id"]), str(facts["project_id"])
-        self._task_set, self._trigger_set = hashlib.sha256(), hashlib.sha256()
-        self._tasks: list[tuple[object, ...]] = []
-        self._triggers: list[tuple[object, ...]] = []
-        self._pending_bytes = 0
+def write_batch(
+    store: Store,
+    facts: Mapping[str, object],
+    timezone: str,
+    decided_rows: Iterable[tuple[Crontab, DecidedRow]],
+) -> None:
+    batch_id, project_id = str(facts["mutation_id"]), str(facts["project_id"])
+    task_set, trigger_set = hashlib.sha256(), hashlib.sha256()
+    with Feeder() as feeder:
+        for tasks, triggers in _chunks(batch_id, project_id, timezone, decided_rows):
+            feeder.submit(partial(_feed, store, tasks, triggers))
+            task_set.update(b"".join([task[-1] for task in tasks]))
+            trigger_set.update(b"".join([trigger[-1] for trigger in triggers]))
+    publication = publication_digest(facts, task_set.digest(), trigger_set.digest())
+    store.call("seal_adoption", publication_digest=publication, **facts)
 
-    def add(self, ordinal: int, row: Crontab, decided: DecidedRow, assessment: Assessment) -> None:
-        name, candidate = assessment.name, assessment.candidate
-        assert candidate, "each adoptable class has one"
+
+def _chunks(
+    batch_id: str,
+    project_id: str,
+    timezone: str,
+    decided_rows: Iterable[tuple[Crontab, DecidedRow]],
+) -> Iterator[tuple[Chunk, Chunk]]:
+    """Arguments for adopt_task and adopt_trigger. Each ends with its content digest."""
+    tasks: Chunk = []
+    triggers: Chunk = []
+    size = 0
+    for ordinal, (row, decided) in enumerate(decided_rows, 1):
+        if decided.disposition == SKIP:
+            continue
+        name, row_class, _, schedules, candidate = classify(row, timezone)
+        if candidate is None or row_class != decided.row_class:
+            raise Refusal("decision_forbidden", row=row.id)
+
         task_id, spec_json = legacy_task_id(row.id), candidate.spec.to_json()
-        labels_json, enabled = candidate.labels_json, candidate.enabled
-        content = task_digest(
-            self._project_id, task_id, name, enabled, labels_json, spec_json, NO_ENVIRONMENT
+        content = (name, candidate.enabled, candidate.labels_json, spec_json)
+        tasks.append(
+            (
+                ordinal,
+                row.id,
+                row.birth(),
+                bytes.fromhex(decided.source_digest),
+                decided.disposition,
+                *content,
+                revision_mutation_id(batch_id, ordinal, 0),
+                task_digest(project_id, task_id, *content, NO_ENVIRONMENT),
+            )
         )
-        self._task_set.update(content)
-        origin = (ordinal, row.id, row.birth(), bytes.fromhex(decided.source_digest))
-        revision = (name, labels_json, enabled, spec_json)
-        mutation_id = revision_mutation_id(self._batch_id, ordinal, 0)
-        self._tasks.append((*origin, decided.disposition, *revision, mutation_id, content))
-        self._pending_bytes += len(spec_json) + len(labels_json)
+        size += len(spec_json) + len(candidate.labels_json)
+        for number, spec_json in enumerate(map(_trigger_json, schedules), 1):
+            mutation_id = revision_mutation_id(batch_id, ordinal, number)
+            digest = trigger_digest(project_id, task_id, number, 1, True, spec_json)
+            triggers.append((ordinal, number, spec_json, mutation_id, digest))
+            size += len(spec_json)
 
-        for number, trigger in enumerate(assessment.triggers, 1):
-            spec_json = _trigger_json(trigger)
-            content = trigger_digest(self._project_id, task_id, number, 1, True, spec_json)
-            self._trigger_set.update(content)
-            mutation_id = revision_mutation_id(self._batch_id, ordinal, number)
-            self._triggers.append((ordinal, number, spec_json, mutation_id, content))
-            self._pending_bytes += len(spec_json)
-        if self._pending_bytes >= _CHUNK_BYTES:
-            self._flush()
+        if len(tasks) == _CHUNK_TASKS or size >= _CHUNK_BYTES:
+            yield tasks, triggers
+            tasks, triggers, size = [], [], 0
+    yield tasks, triggers
 
-    def seal(self) -> None:
-        self._flush()
-        sets = (self._task_set.digest(), self._trigger_set.digest())
-        publication = publication_digest(self._facts, *sets)
-        self._store.call("seal_adoption", publication_digest=publication, **self._facts)
 
-    def _flush(self) -> None:
-        try:
-            self._store.feed("adopt_tasks", self._tasks)
-        except Refusal as refusal:
-            if isinstance(position := refusal.details.get("position"), int):
-                refusal.details["at_row"] = self._tasks[position][1]
-            raise
-        self._store.feed("adopt_triggers", self._triggers)
-        self._tasks, self._triggers, self._pending_bytes = [], [], 0
+def _feed(store: Store, tasks: Chunk, triggers: Chunk) -> None:
+    try:
+        store.feed("adopt_tasks", tasks)
+    except Refusal as refusal:
+        if isinstance(position := refusal.details.get("position"), int):
+            refusal.details["at_row"] = tasks[position][1]
+        raise
+    store.feed("adopt_triggers", triggers)

@@ -4,15 +4,13 @@ from pathlib import Path
 from typing import NamedTuple
 from uuid import UUID
 
-from cronledger.adoption.batch import BatchWriter
+from cronledger.adoption.batch import write_batch
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.classify import classify
-from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.panel import open_panel
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import derived_uuid
 from cronledger.review.decision import Decision
-from cronledger.review.dispositions import SKIP
 from cronledger.store.base import Store
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import writing
@@ -50,7 +48,7 @@ def publish(
             raise Refusal(
                 "project_mismatch", what="decision", theirs=terms.project_id, ours=project_id
             )
-        decision.check(panel.rows("Checking the decision"))
+        decision.check(panel)
         mutation_id = mutation_id or str(
             UUID(bytes=derived_uuid("batch-mutation", terms.decision_id))
         )
@@ -67,7 +65,8 @@ def publish(
             )["replayed"]
             if not replayed:
                 # 6. Consume source, decision and candidates in lockstep.  7. Write and seal.
-                _write_batch(BatchWriter(store, facts), panel, decision)
+                decided_rows = decision.beside(panel.rows("Publishing"))
+                write_batch(store, facts, decision.timezone, decided_rows)
             # 8. Both files must still be the ones that were checked.
             panel.fence.confirm()
             decision.confirm()
@@ -77,13 +76,3 @@ def publish(
     return Publication._make(
         (status, terms.project_id, decision.timezone, *counts, mutation_id, terms.decision_id)
     )
-
-
-def _write_batch(batch: BatchWriter, panel: Panel, decision: Decision) -> None:
-    for ordinal, (row, decided) in enumerate(decision.beside(panel.rows("Publishing")), 1):
-        if decided.disposition != SKIP:
-            assessment = classify(row, decision.timezone)
-            if assessment.row_class != decided.row_class:
-                raise Refusal("decision_forbidden", row=row.id)
-            batch.add(ordinal, row, decided, assessment)
-    batch.seal()

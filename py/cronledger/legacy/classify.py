@@ -44,7 +44,6 @@ JS_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join
 )
 _NOT_IN_A_NAME = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 _PANEL_COMMAND = re.compile(r"(?:task[ \t]+)?ql(?:\s|$)")
-_HAS_PREFIX = re.compile(r"task(?:[ \t]|$)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 
 # Each reason that applies, with a phrase that says more. A phrase never quotes a command.
@@ -151,17 +150,17 @@ def _invocation(command: Any, has_hooks: bool, reasons: Reasons) -> Invocation |
         reasons["command_invalid"] = f"it {fault}"
         return None
     line = command.strip(JS_SPACE)
-    if _PANEL_COMMAND.match(line):
+    if "ql" in line and _PANEL_COMMAND.match(line):
         reasons["panel_command_unsupported"] = ""
         return None
-    if not _HAS_PREFIX.match(line):
+    if line[:5] not in ("task", "task ", "task\t"):
         line = f"task {line}"
     try:
         invocation = parse_task_line(line)
     except TaskLineError as error:
         reasons["command_invalid"] = str(error)
         return None
-    if invocation.kind == "shell" or _ASSIGNMENT.match(invocation.command):
+    if invocation.kind == "shell" or ("=" in line and _ASSIGNMENT.match(invocation.command)):
         reasons["shell_syntax"] = ""
     elif not has_hooks:
         return invocation

@@ -56,7 +56,7 @@ class Fence:
             raise Refusal("source_unfenceable")
         else:
             self.connection, fence = reader, "fence_commits"
-        for statement in QUERIES[fence]:
+        for statement in QUERIES["define_views"] + QUERIES[fence]:
             self.connection.execute(statement).fetchall()
         # The last to close a WAL folds it into the file, unless it is read-only. So the reader
         # outlives the writer, except where the WAL is an empty one of our own making.

@@ -27,7 +27,7 @@ def notices(row: Crontab, assessment: Assessment) -> list[str]:
     found = []
     fields = (row.command, row.task_before, row.task_after, row.work_dir, row.log_name)
     text = "\n".join([field for field in fields if isinstance(field, str)])
-    if _downloads_and_runs(text):
+    if ("curl" in text or "wget" in text or "fetch" in text) and _downloads_and_runs(text):
         found.append(DOWNLOADS_AND_RUNS)
     if "/ql" in text and _PANEL_PATH.search(text):
         found.append("uses_panel_path")

@@ -1,10 +1,10 @@
 """A fenced panel's rows and settings."""
 
 import hashlib
-import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -18,10 +18,10 @@ from cronledger.model.timezones import timezone_named
 DEFAULT_TIMEZONE = "Asia/Shanghai"
 _CHUNK_ROWS = 250
 _ROW_DOMAIN = domain("source-row")
-# ASCII only, so that it also takes bytes that are not UTF-8.
-_definition_json = json.JSONEncoder(
-    separators=(",", ":"), check_circular=False, default=lambda blob: {"blob": blob.hex()}
-).encode
+
+
+def _source_digest(definition: bytes) -> str:
+    return hashlib.sha256(_ROW_DOMAIN + definition).hexdigest()
 
 
 class Crontab(NamedTuple):
@@ -43,9 +43,10 @@ class Crontab(NamedTuple):
     work_dir: Any
     allow_multiple_instances: Any
     created_at: Any
+    definition: bytes
 
     def digest(self) -> str:
-        return hashlib.sha256(_ROW_DOMAIN + _definition_json(self).encode()).hexdigest()
+        return _source_digest(self.definition)
 
     def birth(self) -> str | None:
         """createdAt as provenance keeps it: with the id, it tells this row from another panel's."""
@@ -86,23 +87,31 @@ class Panel:
 
     def chunks(self, stage: str) -> Iterator[list[Crontab]]:
         """Every row, in the order of the ids."""
-        done = 0
-        with self.fence.refusing():
-            cursor = self._query("crontabs")
-            while chunk := cursor.fetchmany(_CHUNK_ROWS):
-                yield list(map(Crontab._make, chunk))
-                done += len(chunk)
-                self._progress(stage, done, self.row_count)
+        for chunk in self._scan("crontabs", stage):
+            yield list(map(Crontab._make, chunk))
 
     def rows(self, stage: str) -> Iterator[Crontab]:
-        for chunk in self.chunks(stage):
-            yield from chunk
+        return chain.from_iterable(self.chunks(stage))
+
+    def digests(self) -> Iterator[tuple[int, str]]:
+        """Each row's id and source digest, at a fraction of the cost of the rows."""
+        for chunk in self._scan("crontab_definitions", "Checking the panel"):
+            yield from [(row_id, _source_digest(definition)) for row_id, definition in chunk]
 
     def inventory_digest(self) -> str:
         inventory = Inventory()
-        for row in self.rows("Checking the panel"):
-            inventory.add(row.digest())
+        for _, source_digest in self.digests():
+            inventory.add(source_digest)
         return inventory.hexdigest()
+
+    def _scan(self, query: str, stage: str) -> Iterator[list[Any]]:
+        done = 0
+        with self.fence.refusing():
+            cursor = self._query(query)
+            while chunk := cursor.fetchmany(_CHUNK_ROWS):
+                yield chunk
+                done += len(chunk)
+                self._progress(stage, done, self.row_count)
 
     def _columns(self, table: str) -> set[str]:
         return {name for (name,) in self._query("table_columns", table=table)}

@@ -10,12 +10,12 @@ canonical_json = json.JSONEncoder(
 ).encode
 
 # A lone surrogate stands for a byte that was not UTF-8.
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 def is_storable(text: str) -> bool:
     """Whether both engines keep this text as it is."""
-    return _UNSTORABLE.search(text) is None
+    return "\0" not in text and (text.isascii() or _NOT_UTF8.search(text) is None)
 
 
 def domain(name: str) -> bytes:

@@ -20,7 +20,7 @@ _PLAIN_WORDS = re.compile(r"""[^|&;<>()$`*?\[{\n#~\\'"\t]*""")
 # What a shell passes on unchanged but for its quoting. # and ~ act only where a word begins.
 _LITERAL_WORDS = re.compile(
     r"""(?:
-        [^|&;<>()$`*?\[{\n\#~\\'"]
+        [^|&;<>()$`*?\[{\n\#~\\'"]++
       | (?<![ \t])\# | (?<![ \t=:])~
       | \\[^\n]
       | '[^']*+'

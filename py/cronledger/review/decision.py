@@ -4,15 +4,16 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.panel import Crontab, Inventory
+from cronledger.legacy.panel import Inventory, Panel
 from cronledger.model.canonical import canonical_json, digest, domain
 from cronledger.model.refusal import Refusal
 from cronledger.review.dispositions import ADOPTION_OF_CLASS, SKIP, DecidedRow
 from cronledger.review.signed_file import SignedFile, write_signed
 
+_Row = TypeVar("_Row", bound=tuple[Any, ...])
 _PURPOSE = "task-decision"
 _HEADER_KEYS = ("decisionId", "projectId", "profile", "reviewer", "issuedAtMs", "expiresAtMs")
 
@@ -77,23 +78,31 @@ class Decision(SignedFile):
         except KeyError:
             raise Refusal("decision_malformed") from None
 
-    def beside(self, rows: Iterable[Crontab]) -> Iterator[tuple[Crontab, DecidedRow]]:
-        """The panel's rows and their decisions, in lockstep."""
-        for row, decided in zip_longest(rows, self._decided_rows()):
-            if row is None or decided is None or row.digest() != decided.source_digest:
-                self.confirm()
-                raise _changed(row, decided)
-            yield row, decided
-
-    def check(self, rows: Iterable[Crontab]) -> None:
+    def check(self, panel: Panel) -> None:
         """Refuse unless the panel is the reviewed one, and the receipt tells the truth."""
         receipt = Receipt(self.timezone)
-        for row, decided in self.beside(rows):
+        for (row_id, source_digest), decided in self.beside(panel.digests()):
+            if source_digest != decided.source_digest:
+                raise self._changed(row_id, "was edited")
             if decided.disposition not in (SKIP, ADOPTION_OF_CLASS.get(decided.row_class)):
-                raise Refusal("decision_forbidden", row=row.id)
+                raise Refusal("decision_forbidden", row=row_id)
             receipt.add(decided)
         if receipt.to_document() != self.receipt:
             raise Refusal("decision_malformed")
+
+    def beside(self, rows: Iterable[_Row]) -> Iterator[tuple[_Row, DecidedRow]]:
+        """Rows that begin with their id, and their decisions, in lockstep."""
+        for row, decided in zip_longest(rows, self._decided_rows()):
+            if row is None or (decided is not None and decided.legacy_id < row[0]):
+                assert decided
+                raise self._changed(decided.legacy_id, "was removed")
+            if decided is None or row[0] < decided.legacy_id:
+                raise self._changed(row[0], "was added")
+            yield row, decided
+
+    def _changed(self, row_id: int, change: str) -> Refusal:
+        self.confirm()  # it may be this file that changed
+        return Refusal("source_changed", row=row_id, change=change)
 
     def ledger_facts(self) -> dict[str, object]:
         """What the ledger keeps of a checked decision."""
@@ -119,11 +128,3 @@ class Decision(SignedFile):
         except ValueError:
             self.confirm()
             raise Refusal("decision_malformed") from None
-
-
-def _changed(row: Crontab | None, decided: DecidedRow | None) -> Refusal:
-    if row and (decided is None or row.id < decided.legacy_id):
-        return Refusal("source_changed", row=row.id, change="was added")
-    assert decided
-    change = "was edited" if row and row.id == decided.legacy_id else "was removed"
-    return Refusal("source_changed", row=decided.legacy_id, change=change)

@@ -32,7 +32,8 @@ class DecidedRow(NamedTuple):
     source_digest: str
 
     def to_line(self) -> bytes:
-        return "{} {} {} {} {}\n".format(*self).encode()
+        legacy_id, row_class, disposition, trigger_count, source_digest = self
+        return f"{legacy_id} {row_class} {disposition} {trigger_count} {source_digest}\n".encode()
 
     @classmethod
     def from_line(cls, line: bytes) -> "DecidedRow":

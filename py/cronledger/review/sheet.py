@@ -95,14 +95,14 @@ class Sheet:
 
     def _change_in(self, panel: Panel) -> Refusal:
         unseen, changes, unchanged = set(self.dispositions), {}, 0
-        for row in panel.rows("Finding the change"):
-            if row.id not in unseen:
-                changes[row.id] = "was added"
-            elif row.digest().startswith(self.fingerprints.get(row.id, "")):
+        for row_id, source_digest in panel.digests():
+            if row_id not in unseen:
+                changes[row_id] = "was added"
+            elif source_digest.startswith(self.fingerprints.get(row_id, "")):
                 unchanged += 1
             else:
-                changes[row.id] = "was edited"
-            unseen.discard(row.id)
+                changes[row_id] = "was edited"
+            unseen.discard(row_id)
         changes |= dict.fromkeys(unseen, "was removed")
         if not changes or (not unchanged and len(changes) > 1):
             return Refusal("sheet_of_other_source")

@@ -1,13 +1,14 @@
 """What the rest of cronledger may ask of a store: named queries, in transactions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, Self
 
 from cronledger.model.resources import SQL, named_queries
 
 Row = dict[str, Any]
+Chunk = list[tuple[Any, ...]]
 # Each object that the store owns, as "kind name", and its definition.
 Catalog = dict[str, str]
 
@@ -32,7 +33,7 @@ class Store(ABC):
         """Run a query's statements, and stream the rows of the last."""
 
     @abstractmethod
-    def feed(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
+    def feed(self, query: str, rows: Chunk) -> None:
         """Hand a chunk to a routine. A refusal has the failed row's `position`, where known."""
 
     @abstractmethod

@@ -3,20 +3,25 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from operator import length_hint
+from itertools import chain
 from pathlib import Path
 
 from cronledger.model.refusal import Refusal
 from cronledger.model.resources import SQL
-from cronledger.store.base import Catalog, Row, Store
+from cronledger.store.base import Catalog, Chunk, Row, Store
 
 SCHEMA_FILE = SQL / "sqlite" / "schema.sql"
 _OLDEST_SQLITE = (3, 40)
 _LOCK_WAIT_SECONDS = 30
+_ROWS_IN_A_STATEMENT = 512
 _RULE = re.compile(r"(?:CHECK constraint failed: )?(\w+)")
+
+# Without these, the driver makes and discards two exceptions for each such value that it binds.
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(bool, int)
 
 
 class SqliteStore(Store):
@@ -37,7 +42,11 @@ class SqliteStore(Store):
         uri = f"{path.absolute().as_uri()}?mode=rw" if path else "file::memory:"
         try:
             self.connection = sqlite3.connect(
-                uri, uri=True, isolation_level=None, timeout=_LOCK_WAIT_SECONDS
+                uri,
+                uri=True,
+                isolation_level=None,
+                check_same_thread=False,
+                timeout=_LOCK_WAIT_SECONDS,
             )
         except sqlite3.Error as error:
             raise Refusal("store_failed", cause=f"{error} ({path})") from None
@@ -51,15 +60,25 @@ class SqliteStore(Store):
             for row in cursor:
                 yield dict(zip(columns, row, strict=True))
 
-    def feed(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
-        remaining = iter(rows)
-        try:
-            self.connection.executemany(self.queries[query][0], remaining)
-        except sqlite3.Error as error:
-            refusal = _refusal_for(error)
-            if isinstance(error, sqlite3.IntegrityError):
-                refusal.details["position"] = len(rows) - length_hint(remaining) - 1
-            raise refusal from None
+    def feed(self, query: str, rows: Chunk) -> None:
+        # One statement for many rows sets up each trigger once, and needs no interpreter while it
+        # runs. Its size is a power of two, so that few statements are ever prepared.
+        one_row = self.queries[query][0].removesuffix(";")
+        one_more = ", " + one_row[one_row.rindex("(") :]
+        done, most = 0, _ROWS_IN_A_STATEMENT
+        while done < len(rows):
+            count = min(most, 1 << (len(rows) - done).bit_length() - 1)
+            values = list(chain.from_iterable(rows[done : done + count]))
+            with self.refusing():
+                try:
+                    self.connection.execute(one_row + one_more * (count - 1), values)
+                    done += count
+                except sqlite3.IntegrityError as error:
+                    if count == 1:
+                        raise Refusal(
+                            _refusal_for(error).code, position=done, cause=error
+                        ) from None
+                    most = count // 2  # the statement was undone: close in on the row
 
     @contextmanager
     def refusing(self) -> Iterator[None]:

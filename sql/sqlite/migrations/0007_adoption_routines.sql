@@ -79,7 +79,7 @@ end;
 
 create view adopt_task (
     row_ordinal, legacy_id, legacy_created_at, source_digest, disposition,
-    name, labels_json, enabled, spec_json, mutation_id, content_digest
+    name, enabled, labels_json, spec_json, mutation_id, content_digest
 ) as
 select null, null, null, null, null, null, null, null, null, null, null where false;
 

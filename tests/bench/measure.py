@@ -1,0 +1,39 @@
+"""Run a command, and take its time, its peak memory and the bytes that it wrote. Linux only."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+MIB = 1024 * 1024
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mib: float
+    written: int
+
+
+def measure(*command):
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    errors = process.stderr.read()
+    # Leave the process unreaped for a moment: its counters are still in /proc.
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    seconds = time.perf_counter() - started
+    counters = dict(map(str.split, Path(f"/proc/{process.pid}/io").read_text().splitlines()))
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{command} failed:\n{errors.decode()}")
+    return Cost(seconds, usage.ru_maxrss / 1024, int(counters["wchar:"]))
+
+
+def fastest(costs):
+    """The least time of several runs, with the most memory and bytes that any of them took."""
+    seconds, peaks, written = zip(*costs, strict=True)
+    return Cost(min(seconds), max(peaks), max(written))

@@ -1,0 +1,50 @@
+"""Panel databases for tests and benchmarks, on the example panel's tables."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+EXAMPLE = Path(__file__).parent.parent / "docs" / "example"
+SAVED_AT = "2026-03-01 08:00:00.000 +00:00"
+
+
+def make_panel(path, rows):
+    """A 2.21 panel. Each row gives only the columns in which it differs from an ordinary one."""
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript((EXAMPLE / "tables.sql").read_text())
+        for number, row in enumerate(rows, 1):
+            ordinary = {
+                "id": number,
+                "name": f"job {number}",
+                "command": f"task job_{number}.js",
+                "schedule": "0 8 * * *",
+                "labels": "[]",
+                "isDisabled": 0,
+                "isPinned": 0,
+                "isSystem": 0,
+                "allow_multiple_instances": 0,
+                "createdAt": SAVED_AT,
+                "updatedAt": SAVED_AT,
+            }
+            columns = ordinary | row
+            places = ", ".join("?" * len(columns))
+            insert = f"insert into Crontabs ({', '.join(columns)}) values ({places})"
+            db.execute(insert, list(columns.values()))
+    return path
+
+
+def example_panel(path):
+    with closing(sqlite3.connect(path)) as db:
+        for name in ("tables.sql", "rows.sql"):
+            db.executescript((EXAMPLE / name).read_text("utf-8"))
+    return path
+
+
+def extras(*expressions):
+    return json.dumps([{"schedule": expression} for expression in expressions])
+
+
+def edit(path, statement, *parameters):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement, parameters)
