@@ -1,0 +1,64 @@
+"""Raw SQL against a real store. Of cronledger's Python, only the migrator is used."""
+
+import shutil
+
+import pytest
+
+from cronledger.store.connect import connect
+from cronledger.store.migrate import migrate
+from tests.sql.batches import Batch
+from tests.sql.database import Sqlite
+
+
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "store.sqlite"
+    with connect(str(path), create=True) as store:
+        migrate(store)
+    return path
+
+
+@pytest.fixture
+def empty(migrated_file, tmp_path):
+    """A migrated store with no user."""
+    database = Sqlite(shutil.copy(migrated_file, tmp_path))
+    yield database
+    database.connection.close()
+
+
+@pytest.fixture
+def db(empty):
+    """Project `p`, with a user named for each role, a `stranger`, and an agent that is admin.
+
+    A transaction is open.
+    """
+    empty.begin()
+    empty.add_first_user("owner")
+    empty.ask("create_project", "owner", project_id="p")
+    empty.add_subject("owner", "stranger")
+    for name, kind, role in [
+        ("viewer", "user", "viewer"),
+        ("operator", "user", "operator"),
+        ("admin", "user", "admin"),
+        ("agent", "agent", "admin"),
+    ]:
+        empty.add_subject("owner", name, kind)
+        empty.ask("bind_role", "owner", project_id="p", bound_subject_id=name, role=role)
+    empty.run("commit")
+    empty.begin()
+    return empty
+
+
+@pytest.fixture
+def batch(db):
+    """An open batch that holds rows 1 and 2, with a trigger each."""
+    opened = Batch(db)
+    opened.begin()
+    opened.write_rows()
+    return opened
+
+
+@pytest.fixture
+def sealed(batch):
+    batch.seal()
+    return batch

@@ -1,0 +1,94 @@
+"""No table lets a row be changed, removed or replaced."""
+
+import pytest
+
+# Each table: the rule that refuses an UPDATE, a DELETE, and a second copy of a row.
+RULES = {
+    table: (f"{table}_append_only", f"{table}_append_only", duplicate)
+    for table, duplicate in {
+        "schema_migrations": "migrations_are_consecutive",
+        "capabilities": "contract_versions_are_consecutive",
+        "audit_events": "audit_keys_are_consecutive",
+        "subjects": "subject_id_is_unique",
+        "role_bindings": "binding_versions_are_consecutive",
+        "context_recipes": "recipe_key_is_unique",
+        "execution_revisions": "execution_key_is_unique",
+        "task_revisions": "task_revisions_are_consecutive",
+        "trigger_revisions": "trigger_revisions_are_consecutive",
+        "legacy_adoptions": "batch_is_sealed_once",
+        "legacy_adoption_tasks": "task_is_adopted_once",
+    }.items()
+} | {
+    "projects": ("project_is_authorized", "projects_are_kept", "project_id_is_unique"),
+    "tasks": ("task_head_is_newest_revision", "tasks_are_kept", "task_key_is_unique"),
+    "triggers": ("trigger_head_is_newest_revision", "triggers_are_kept", "trigger_id_is_unique"),
+    "schedules": ("schedule_fence_advances", "schedules_are_kept", "trigger_has_one_schedule"),
+}
+
+
+def test_every_table_is_listed_here(db):
+    tables = db.run("select name from sqlite_schema where type = 'table'")
+    assert {name for (name,) in tables} == set(RULES)
+
+
+@pytest.mark.parametrize("table", RULES)
+def test_update(db, sealed, table):
+    column = db.value("select name from pragma_table_info(?)", table)
+    with db.refuses(RULES[table][0]):
+        db.run(f"update {table} set {column} = {column}")
+
+
+@pytest.mark.parametrize("table", RULES)
+def test_delete(db, sealed, table):
+    with db.refuses(RULES[table][1]):
+        db.run(f"delete from {table}")
+
+
+@pytest.mark.parametrize("verb", ["insert", "insert or replace", "insert or ignore"])
+@pytest.mark.parametrize("table", RULES)
+def test_a_second_copy(db, sealed, table, verb):
+    with db.refuses(RULES[table][2]):
+        db.run(f"{verb} into {table} select * from {table}")
+
+
+@pytest.mark.parametrize(
+    ("table", "new_key", "rule"),
+    [
+        ("audit_events", "audit_key", "audit_event_id_is_unique"),
+        ("context_recipes", "recipe_key", "equal_recipes_are_one_row"),
+        ("tasks", "task_key", "task_id_is_unique"),
+        ("legacy_adoptions", "audit_key", "decision_is_published_once"),
+        ("legacy_adoption_tasks", "task_key", "row_is_adopted_once"),
+    ],
+)
+def test_replacing_by_a_second_unique_key(db, sealed, table, new_key, rule):
+    columns = [name for (name,) in db.run("select name from pragma_table_info(?)", table)]
+    copied = [f"max({name}) + 1" if name == new_key else name for name in columns]
+    with db.refuses(rule):
+        db.run(f"insert or replace into {table} select {', '.join(copied)} from {table}")
+
+
+@pytest.mark.parametrize(
+    ("statement", "rule"),
+    [
+        ("update tasks set task_id = 'x' || task_key", "task_identity_is_fixed"),
+        ("update tasks set revision = revision + 1", "task_head_is_newest_revision"),
+        ("update triggers set trigger_no = 9", "trigger_identity_is_fixed"),
+        ("update triggers set revision = revision + 1", "trigger_head_is_newest_revision"),
+        ("update schedules set trigger_no = 9, fence = fence + 1", "trigger_identity_is_fixed"),
+        ("update schedules set fence = fence + 2", "schedule_fence_advances"),
+        ("insert into tasks values (900, 'p', 'x', 1)", "task_head_is_newest_revision"),
+        ("insert into triggers values (900, 1, 1)", "trigger_head_is_newest_revision"),
+        ("insert into schedules values (900, 1, 1, null)", "schedule_trigger_exists"),
+    ],
+)
+def test_heads_follow_revisions_alone(db, sealed, statement, rule):
+    with db.refuses(rule):
+        db.run(statement)
+
+
+@pytest.mark.parametrize("cursor", ["99", "null"])
+def test_a_cursor_never_goes_back(db, sealed, cursor):
+    db.run("update schedules set cursor_ms = 100, fence = fence + 1")
+    with db.refuses("schedule_cursor_never_goes_back"):
+        db.run(f"update schedules set cursor_ms = {cursor}, fence = fence + 1")
