@@ -5,7 +5,18 @@ import pytest
 from tests.sql.batches import Batch, execution
 
 ANOTHER_ID = "11111111-2222-4333-8444-555555555555"
-WRITTEN = ["audit_events", "context_recipes", "execution_revisions", "task_revisions", "tasks", "trigger_revisions", "triggers", "schedules", "legacy_adoption_tasks", "legacy_adoptions"]
+WRITTEN = [
+    "audit_events",
+    "context_recipes",
+    "execution_revisions",
+    "task_revisions",
+    "tasks",
+    "trigger_revisions",
+    "triggers",
+    "schedules",
+    "legacy_adoption_tasks",
+    "legacy_adoptions",
+]
 
 
 def counts(db):

@@ -1,0 +1,40 @@
+# Each target sets up what it needs, in .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+
+.PHONY: demo test lint bench generated clean
+
+demo: .venv/product
+	@rm -rf .demo
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/example/demo.sh .demo
+
+test: .venv/tools
+	$(BIN)/pytest --numprocesses auto --quiet
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict py
+	$(BIN)/lint-imports
+
+bench: .venv/tools
+	$(BIN)/python -m tests.bench
+
+# After a change to a migration, a command or a message.
+generated: .venv/tools
+	$(BIN)/cronledger db lock
+	$(BIN)/python -m tests.docs.generate
+
+clean:
+	rm -rf .venv .demo dist
+
+.venv/product: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) install --editable .
+	@touch $@
+
+.venv/tools: .venv/product
+	$(PIP) install --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,70 @@
+"""Run cronledger's commands on one home and store."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+from click.testing import CliRunner
+
+from cronledger.cli.main import cronledger
+
+ADOPTED = ("tasks", "triggers", "legacy_adoptions")
+
+
+class Driver:
+    def __init__(self, folder):
+        self.folder = folder
+        self.home = folder / "home"
+        self.location = str(self.home / "store.sqlite")
+        inherited = (name for name in os.environ if name.startswith("CRONLEDGER_"))
+        self.env = dict.fromkeys(inherited) | {"CRONLEDGER_HOME": str(self.home)}
+
+    def run(self, *arguments, input=None):
+        return CliRunner().invoke(
+            cronledger, list(map(str, arguments)), input, self.env, catch_exceptions=False
+        )
+
+    def ok(self, *arguments, input=None):
+        result = self.run(*arguments, input=input)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    def records(self, *arguments):
+        return list(map(json.loads, self.ok(*arguments, "--json").splitlines()))
+
+    def result(self, *arguments):
+        (record,) = self.records(*arguments)
+        return record
+
+    def refused(self, code, *arguments, input=None):
+        """The command must be refused with this code. Returns the sentence and the advice."""
+        result = self.run(*arguments, input=input)
+        assert (result.exit_code, f"error: {code}: " in result.stderr) == (1, True), result.output
+        return result.stderr
+
+    def spawn(self, *arguments, **options):
+        """The command in a process of its own."""
+        env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": env} | options
+        command = [sys.executable, "-m", "cronledger", *map(str, arguments)]
+        return subprocess.Popen(command, text=True, **options)
+
+    def sql(self, statement):
+        with closing(sqlite3.connect(self.location, isolation_level=None)) as db:
+            return db.execute(statement).fetchall()
+
+    def adopted(self):
+        """The counts of tasks, triggers and ledger rows."""
+        return [self.sql(f"select count(*) from {table}")[0][0] for table in ADOPTED]
+
+    def sheet(self, panel, *options, name="sheet"):
+        self.ok("review", panel, "-o", self.folder / name, *options)
+        return self.folder / name
+
+    def decision(self, panel, *options, name="decision"):
+        sheet = self.sheet(panel, "--accept-shell", name=f"sheet for {name}")
+        self.ok("sign", sheet, panel, "-o", self.folder / name, *options)
+        return self.folder / name

@@ -1,0 +1,64 @@
+"""Databases that QingLong's own code wrote."""
+
+import shutil
+import sqlite3
+
+import pytest
+
+VERSIONS = "2.11.0 2.11.3 2.13.9 2.15.6 2.15.7 2.15.20 2.17.13 2.19.2 2.20.2 2.21.0".split()
+
+
+@pytest.fixture(params=[*(f"v{version}" for version in VERSIONS), "upgraded"])
+def source(request, corpus, tmp_path):
+    copy = tmp_path / "source.sqlite"
+    return shutil.copyfile(corpus / "panels" / request.param / "database.sqlite", copy)
+
+
+def test_only_panel_commands_and_subscribed_rows_stay_behind(fresh, source):
+    before = source.read_bytes()
+    result = fresh.result("adopt", source, "--yes", "--accept-shell")
+    assert source.read_bytes() == before
+
+    db = sqlite3.connect(source)
+    db.row_factory = lambda cursor, row: dict(sqlite3.Row(cursor, row))
+    rows = db.execute("select * from Crontabs order by id").fetchall()
+    kept = [row for row in rows if not row["command"].startswith("ql ") and not row.get("sub_id")]
+    tasks = fresh.records("task", "list")
+    assert [(t["id"], t["name"], t["enabled"]) for t in tasks] == [
+        (
+            f"legacy-cron:{row['id']}",
+            row["name"] or f"Legacy Crontab {row['id']}",
+            not row["isDisabled"],
+        )
+        for row in kept
+    ]
+    pinned = [task["labels"].get("qinglong.io/legacy-pinned") for task in tasks]
+    assert pinned == ["true" if row["isPinned"] else None for row in kept]
+    assert (result["rows"], result["skipped"]) == (len(rows), len(rows) - len(kept))
+    assert fresh.result("adopt", source, "--yes", "--accept-shell")["status"] == "existing"
+    assert fresh.result("verify")["status"] == "ok"
+
+
+def test_no_canary_gets_out(cli, source):
+    assert b"CANARY" in source.read_bytes()
+    decision = cli.decision(source)
+    commands = [
+        ("inspect", source),
+        ("adopt", source, "--dry-run"),
+        ("publish", decision, source),
+        ("adopt", source, "--yes"),
+        ("task", "list"),
+        ("ledger",),
+        ("audit",),
+        ("verify",),
+    ]
+    seen = [cli.run(*command, *form) for command in commands for form in ((), ("--json",))]
+    assert {result.exit_code for result in seen} == {0}
+    tables = ("audit_events", "legacy_adoptions", "legacy_adoption_tasks")
+    texts = [
+        *(result.output for result in seen),
+        *(str(cli.sql(f"select * from {table}")) for table in tables),
+        cli.sheet(source).read_text(),
+        decision.read_text(),
+    ]
+    assert [text for text in texts if "CANARY" in text] == []

@@ -1,0 +1,169 @@
+"""Migrations, their lock, readiness and verify."""
+
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cronledger.model.resources import LOCK_FILE, SQL
+from cronledger.store import lock
+from cronledger.store.schema_file import sqlite_schema
+
+LAST = lock.locked_stream("sqlite")[-1]
+
+
+def test_schema_sql_is_current():
+    assert (SQL / "sqlite" / "schema.sql").read_text() == sqlite_schema(), (
+        "run `cronledger db lock`"
+    )
+
+
+@pytest.fixture
+def migrations(tmp_path, monkeypatch):
+    """A copy of the stream and its lock, to tamper with."""
+    monkeypatch.setattr(lock, "SQL", shutil.copytree(SQL, tmp_path / "sql"))
+    monkeypatch.setattr(lock, "LOCK_FILE", Path(shutil.copy(LOCK_FILE, tmp_path)))
+    return tmp_path / "sql" / "sqlite" / "migrations"
+
+
+def append_comment(folder):
+    with (folder / "0004_tasks.sql").open("a") as file:
+        file.write("-- edited\n")
+
+
+def swap(folder):
+    (folder / "0004_tasks.sql").rename(folder / "0005_tasks.sql")
+    (folder / "0005_triggers.sql").rename(folder / "0004_triggers.sql")
+
+
+@pytest.mark.parametrize(
+    ("tamper", "code", "name"),
+    [
+        (append_comment, "migration_edited", "0004_tasks"),
+        (lambda folder: (folder / "0004_tasks.sql").unlink(), "migration_missing", "0004_tasks"),
+        (lambda folder: (folder / "0099_mine.sql").touch(), "migration_added", "0099_mine"),
+        (swap, "migration_reordered", "0004_tasks"),
+    ],
+)
+def test_the_lock_pins_the_stream(cli, panel, migrations, tamper, code, name):
+    tamper(migrations)
+    for command in (("db", "migrate"), ("db", "lock", "--check"), ("adopt", panel, "--yes")):
+        assert name in cli.refused(code, *command)
+
+
+def test_the_store_remembers_what_a_new_lock_forgets(cli, migrations):
+    append_comment(migrations)
+    lock.write_lock()
+    assert "0004_tasks" in cli.refused("store_history_differs", "db", "status")
+
+
+def test_an_older_store_is_migrated_forward(fresh, migrations):
+    held_back = (migrations / LAST.path.name).rename(fresh.folder / "held back")
+    lock.write_lock()
+    fresh.run("db", "migrate")
+    assert len(fresh.sql("select * from schema_migrations")) == LAST.position - 1
+    held_back.rename(migrations / LAST.path.name)
+    lock.write_lock()
+    assert LAST.name in fresh.refused("store_needs_migration", "db", "status")
+    assert fresh.result("db", "migrate") == {"applied": [LAST.name]}
+    assert fresh.result("db", "status")["status"] == "ready"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"insert into schema_migrations select {LAST.position + 1},"
+        f" '{LAST.position + 1:04}_future', '{'a' * 64}', now_ms from clock",
+        "insert into capabilities"
+        f" select count(*) + 1, 'future', 1, {LAST.position} from capabilities",
+    ],
+)
+def test_a_newer_store_is_refused(cli, panel, statement):
+    cli.sql(statement)
+    for command in (("db", "status"), ("db", "migrate"), ("adopt", panel, "--yes")):
+        cli.refused("store_is_newer", *command)
+
+
+@pytest.mark.parametrize(
+    ("statement", "named"),
+    [
+        ("drop trigger task_revisions_no_update", "task_revisions_no_update is missing"),
+        ("drop table schedules", "table schedules is missing"),
+        ("alter table tasks add column note text", "table tasks is altered"),
+        ("create trigger mine before insert on Tasks begin select raise(ignore); end", "mine"),
+    ],
+)
+def test_readiness_is_checked_before_a_write(cli, panel, statement, named):
+    decision = cli.decision(panel)
+    cli.sql(statement)
+    for command in (("db", "status"), ("publish", decision, panel), ("user", "add", "ann")):
+        assert named in cli.refused("store_schema_differs", *command)
+
+
+def test_a_dba_may_add_to_the_store(cli):
+    cli.sql("create table notes (text)")
+    cli.sql("create index by_name on task_revisions (name)")
+    cli.sql("vacuum")
+    assert cli.result("db", "status")["status"] == "ready"
+
+
+KILLED_MIGRATOR = """
+import os, signal, sys
+from cronledger.store.connect import connect
+from cronledger.store.migrate import migrate
+
+def die_there(statement):
+    if sys.argv[2] in statement:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+store = connect(sys.argv[1], create=True)
+store.connection.execute("pragma cache_size = 1")  # so that the file is part written
+store.connection.set_trace_callback(die_there)
+migrate(store)
+"""
+
+
+@pytest.mark.parametrize("moment", ["create table tasks", "'0004_tasks'", "commit;"])
+def test_a_killed_migrate_is_finished_by_the_next(fresh, moment):
+    store = fresh.folder / "store"
+    killed = subprocess.run([sys.executable, "-c", KILLED_MIGRATOR, store, moment], check=False)
+    assert killed.returncode == -signal.SIGKILL
+    assert len(fresh.result("db", "migrate", "--db", store)["applied"]) == LAST.position
+
+
+def test_two_migrators_do_no_harm(fresh):
+    processes = [fresh.spawn("db", "migrate") for _ in range(2)]
+    applied = sorted(process.communicate()[0].count("applied") for process in processes)
+    assert ([process.returncode for process in processes], applied) == ([0, 0], [0, LAST.position])
+
+
+@pytest.mark.parametrize(
+    ("statement", "fault"),
+    [
+        ("update task_revisions set name = 'other'", "content_digest_differs"),
+        ("update trigger_revisions set enabled = 0", "content_digest_differs"),
+        ("update legacy_adoption_tasks set row_ordinal = row_ordinal + 9", "mutation_id_differs"),
+        ("update legacy_adoptions set plan_digest = zeroblob(32)", "publication_digest_differs"),
+        ("delete from trigger_revisions where trigger_no = 2", "ledger_counts_differ"),
+        ("delete from legacy_adoptions", "batch_not_sealed"),
+        ("delete from tasks where task_key = 1", "task_head_differs"),
+        ("delete from schedules", "trigger_head_differs"),
+        ("delete from audit_events where audit_key = 1", "audit_event_missing"),
+    ],
+)
+def test_verify_finds_what_was_done_behind_the_guards(cli, panel, statement, fault):
+    cli.ok("adopt", panel, "--yes")
+    guards = cli.sql("select name, sql from sqlite_schema where type = 'trigger'")
+    with sqlite3.connect(cli.location) as db:
+        db.executescript(
+            "begin;"
+            + "".join(f"drop trigger {name};" for name, _ in guards)
+            + f"{statement};"
+            + "".join(f"{definition};" for _, definition in guards)
+        )
+    result = cli.run("verify")
+    assert (result.exit_code, f"{fault}: " in result.stdout) == (1, True)

@@ -1,0 +1,66 @@
+"""The docs say what the product does."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cronledger.model.messages import MESSAGES
+from tests.docs.generate import DOCS, PAGES
+
+ROOT = DOCS.parent
+RULE_IN_SQL = re.compile(r"(?m)^ *constraint (\w+)|raise\(abort, '(\w+)'")
+
+
+def text_of(folder, pattern):
+    return "\n".join(path.read_text("utf-8") for path in sorted(folder.rglob(pattern)))
+
+
+def rules():
+    return set(map("".join, RULE_IN_SQL.findall(text_of(ROOT / "sql", "0*.sql"))))
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_generated_page_is_current(name):
+    assert (DOCS / name).read_text("utf-8") == PAGES[name](), "run `make generated`"
+
+
+def test_the_readmes_transcript_is_the_demos(tmp_path):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    demo = subprocess.run(
+        ["sh", DOCS / "example" / "demo.sh", tmp_path / "demo"],
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    transcript = re.search(r"(?s)```console\n(.*?)```", (ROOT / "README.md").read_text("utf-8"))
+    assert demo.stdout.startswith(transcript[1])
+
+
+def test_every_rule_is_documented():
+    documented = set(re.findall(r"`(\w+)`", (DOCS / "invariants.md").read_text("utf-8")))
+    assert {rule for rule in rules() - documented if not rule.endswith("_append_only")} == set()
+
+
+def test_every_rule_is_named_in_a_raw_sql_test():
+    tested = set(re.findall(r'"(\w+)"', text_of(ROOT / "tests" / "sql", "*.py")))
+    assert {rule.removesuffix("_append_only") for rule in rules()} - tested == set()
+
+
+def test_every_code_that_python_raises_has_a_message():
+    assert set(re.findall(r'Refusal\(\s*"(\w+)"', text_of(ROOT / "py", "*.py"))) <= set(MESSAGES)
+
+
+def test_links_lead_somewhere():
+    pages = [ROOT / "README.md", *DOCS.glob("*.md")]
+    links = [
+        page.parent / target
+        for page in pages
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
