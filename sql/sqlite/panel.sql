@@ -47,6 +47,12 @@ select count(*), count(distinct id) filter (where typeof(id) = 'integer') from C
 -- name: crontabs
 select * from temp.crontab_rows order by id;
 
+-- name: crontabs_to_publish
+select
+    id, name, command, schedule, extra_schedules, labels, isDisabled, isPinned, isSystem, sub_id,
+    task_before, task_after, log_name, work_dir, allow_multiple_instances, createdAt, null
+from temp.crontab_rows order by id;
+
 -- name: crontab_definitions
 select id, definition from temp.crontab_rows order by id;
 

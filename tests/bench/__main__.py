@@ -1,6 +1,6 @@
 """`make bench`: what adoption costs, as ratios to the floor in the same run.
 
-Exits with 1 if a bar is missed. Each figure is the fastest of several rounds.
+Exits with 1 if a bar is missed. Each time is the median of several rounds.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench.measure import MIB, fastest, measure
+from tests.bench.measure import MIB, measure, typical
 
 CRONLEDGER = (sys.executable, "-m", "cronledger")
 FLOOR = (sys.executable, Path(__file__).with_name("floor.py"))
@@ -42,7 +42,7 @@ def measure_panel(scratch, tasks, schedules, rounds):
         folder = Path(tempfile.mkdtemp(dir=scratch))
         results.append(one_round(folder, panel))
         shutil.rmtree(folder)
-    costs = {job: fastest(each[job] for each, _ in results) for job in results[0][0]}
+    costs = {job: typical(each[job] for each, _ in results) for job in results[0][0]}
     growth = results[0][1]
     print(f"\n{tasks:,} tasks, {schedules} schedule(s) each; the store grew {growth / MIB:.0f} MiB")
     for job, cost in costs.items():
@@ -65,7 +65,7 @@ def bars(small, large, growth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     missed = False
     with tempfile.TemporaryDirectory() as scratch:

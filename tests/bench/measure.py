@@ -1,6 +1,7 @@
 """Run a command, and take its time, its peak memory and the bytes that it wrote. Linux only."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -33,7 +34,7 @@ def measure(*command):
     return Cost(seconds, usage.ru_maxrss / 1024, int(counters["wchar:"]))
 
 
-def fastest(costs):
-    """The least time of several runs, with the most memory and bytes that any of them took."""
+def typical(costs):
+    """The median time of several runs, with the most memory and bytes that any of them took."""
     seconds, peaks, written = zip(*costs, strict=True)
-    return Cost(min(seconds), max(peaks), max(written))
+    return Cost(statistics.median(seconds), max(peaks), max(written))

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 from typing import NamedTuple
-from uuid import UUID
 
 from cronledger.adoption.batch import write_batch
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import open_panel
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
-from cronledger.model.revisions import derived_uuid
+from cronledger.model.revisions import derived_id
 from cronledger.review.decision import Decision
 from cronledger.store.base import Store
 from cronledger.store.policy import Actor, authorize
@@ -49,9 +48,7 @@ def publish(
                 "project_mismatch", what="decision", theirs=terms.project_id, ours=project_id
             )
         decision.check(panel)
-        mutation_id = mutation_id or str(
-            UUID(bytes=derived_uuid("batch-mutation", terms.decision_id))
-        )
+        mutation_id = mutation_id or derived_id("batch-mutation", terms.decision_id)
         facts = {"mutation_id": mutation_id, **decision.ledger_facts()}
 
         # 3. Ask the policy.  4. A refusal commits its audit row alone.
@@ -65,7 +62,7 @@ def publish(
             )["replayed"]
             if not replayed:
                 # 6. Consume source, decision and candidates in lockstep.  7. Write and seal.
-                decided_rows = decision.beside(panel.rows("Publishing"))
+                decided_rows = decision.beside(panel.rows_to_publish())
                 write_batch(store, facts, decision.timezone, decided_rows)
             # 8. Both files must still be the ones that were checked.
             panel.fence.confirm()

@@ -71,15 +71,15 @@ def classify(row: Crontab, timezone: str) -> Assessment:
     if not 1 <= row.id <= MAX_LEGACY_ID:
         reasons["legacy_id_invalid"] = ""
     name = _name(row, reasons)
-    extras = extra_schedules(row)
-    triggers = _triggers(row.schedule, extras, timezone, reasons)
-    spec = _spec(row, bool(extras), reasons)
-    labels_json = _labels_json(row.labels, _flag(row.is_pinned, "isPinned", reasons))
-    if labels_json is None:
-        reasons["legacy_field_invalid"] = "labels"
-    enabled = not _flag(row.is_disabled, "isDisabled", reasons)
-    if _flag(row.is_system, "isSystem", reasons):
-        reasons["system_task_requires_review"] = ""
+    triggers, overlap, timing_reasons = _timing(
+        row.schedule, row.extra_schedules, row.allow_multiple_instances, timezone
+    )
+    labels_json, enabled, marking_reasons = _marking(
+        row.labels, row.is_pinned, row.is_disabled, row.is_system
+    )
+    if timing_reasons or marking_reasons:
+        reasons |= timing_reasons | marking_reasons
+    spec = _spec(row, overlap, reasons)
     if row.sub_id:
         reasons["subscription_binding_requires_mapping"] = ""
 
@@ -90,6 +90,36 @@ def classify(row: Crontab, timezone: str) -> Assessment:
     if row_class == MALFORMED or spec is None or labels_json is None:
         return Assessment(name, row_class, reasons, triggers, None)
     return Assessment(name, row_class, reasons, triggers, Candidate(labels_json, enabled, spec))
+
+
+# Rows repeat these two groups of columns, so each is judged once.
+
+
+@lru_cache(maxsize=2048)
+def _timing(
+    schedule: Any, extra_column: Any, several_instances: Any, timezone: str
+) -> tuple[list[TriggerSpec], str, Reasons]:
+    reasons: Reasons = {}
+    extras = extra_schedules(extra_column)
+    triggers = _triggers(schedule, extras, timezone, reasons)
+    if several_instances is None or _flag(several_instances, "allow_multiple_instances", reasons):
+        return triggers, "allow", reasons
+    # Only node-schedule kills the old run.
+    kills = panel_scheduler(schedule, bool(extras)) == "node-schedule"
+    return triggers, "replace" if kills else "skip", reasons
+
+
+@lru_cache(maxsize=16)
+def _marking(
+    labels: Any, pinned: Any, disabled: Any, system: Any
+) -> tuple[str | None, bool, Reasons]:
+    reasons: Reasons = {}
+    labels_json = _labels_json(labels, _flag(pinned, "isPinned", reasons))
+    if labels_json is None:
+        reasons["legacy_field_invalid"] = "labels"
+    if _flag(system, "isSystem", reasons):
+        reasons["system_task_requires_review"] = ""
+    return labels_json, not _flag(disabled, "isDisabled", reasons), reasons
 
 
 def _name(row: Crontab, reasons: Reasons) -> str:
@@ -117,6 +147,8 @@ def _flag(value: Any, column: str, reasons: Reasons) -> bool:
 def _text_fault(value: Any) -> str | None:
     if not isinstance(value, str):
         return "is not text"
+    if value.isprintable() and len(value) <= MAX_TEXT_BYTES // 4:
+        return None  # nearly all text, at a glance
     if not is_storable(value):
         return "has a NUL, or is not UTF-8"
     if len(value.encode()) > MAX_TEXT_BYTES:
@@ -133,12 +165,11 @@ def _optional_text(value: Any, column: str, reasons: Reasons) -> str | None:
     return str(value) if value.strip() else None
 
 
-def _spec(row: Crontab, has_extras: bool, reasons: Reasons) -> TaskSpec | None:
+def _spec(row: Crontab, overlap: str, reasons: Reasons) -> TaskSpec | None:
     before = _optional_text(row.task_before, "task_before", reasons)
     after = _optional_text(row.task_after, "task_after", reasons)
     work_dir = _optional_text(row.work_dir, "work_dir", reasons)
     log_name = _optional_text(row.log_name, "log_name", reasons)
-    overlap = _overlap(row, has_extras, reasons)
     if before or after:
         reasons["task_hooks"] = ""
     invocation = _invocation(row.command, bool(before or after), reasons)
@@ -167,14 +198,6 @@ def _invocation(command: Any, has_hooks: bool, reasons: Reasons) -> Invocation |
     return Invocation("shell", line)
 
 
-def _overlap(row: Crontab, has_extras: bool, reasons: Reasons) -> str:
-    setting = row.allow_multiple_instances
-    if setting is None or _flag(setting, "allow_multiple_instances", reasons):
-        return "allow"
-    # Only node-schedule kills the old run.
-    return "replace" if panel_scheduler(row.schedule, has_extras) == "node-schedule" else "skip"
-
-
 @lru_cache(maxsize=4096)
 def panel_scheduler(schedule: Any, has_extras: bool) -> str | None:
     """Who fires the row in the panel's usual image. An outer space counts as a sixth field."""
@@ -194,7 +217,6 @@ def _json_list(value: Any) -> list[Any] | None:
     return [] if parsed is None else parsed if isinstance(parsed, list) else None
 
 
-@lru_cache(maxsize=16)
 def _labels_json(labels: Any, pinned: bool) -> str | None:
     listed = _json_list(labels)
     if listed is None or not all(isinstance(label, str) and is_storable(label) for label in listed):
@@ -206,9 +228,9 @@ def _labels_json(labels: Any, pinned: bool) -> str | None:
     return None if _text_fault(text) else text
 
 
-def extra_schedules(row: Crontab) -> list[Any] | None:
-    """The row's extra expressions, or None if the column is not a list of schedules."""
-    listed = _json_list(row.extra_schedules)
+def extra_schedules(column: Any) -> list[Any] | None:
+    """A row's extra expressions, or None if the column is not a list of schedules."""
+    listed = _json_list(column)
     try:
         return listed and [extra["schedule"] for extra in listed]
     except (TypeError, KeyError):

@@ -38,7 +38,7 @@ def notices(row: Crontab, assessment: Assessment) -> list[str]:
         scheduler = panel_scheduler(row.schedule, len(triggers) > 1)
         if scheduler == "crond" and crond_reads_differently(row.schedule):
             found.append("crond_reads_differently")
-        if row.schedule.strip() in NOT_CRON and extra_schedules(row):
+        if row.schedule.strip() in NOT_CRON and extra_schedules(row.extra_schedules):
             found.append("extra_schedules_off")
     return found
 

@@ -90,8 +90,10 @@ class Panel:
         for chunk in self._scan("crontabs", stage):
             yield list(map(Crontab._make, chunk))
 
-    def rows(self, stage: str) -> Iterator[Crontab]:
-        return chain.from_iterable(self.chunks(stage))
+    def rows_to_publish(self) -> Iterator[Crontab]:
+        """The same without their definitions, whose digests were checked under this fence."""
+        chunks = self._scan("crontabs_to_publish", "Publishing")
+        return map(Crontab._make, chain.from_iterable(chunks))
 
     def digests(self) -> Iterator[tuple[int, str]]:
         """Each row's id and source digest, at a fraction of the cost of the rows."""

@@ -1,11 +1,15 @@
 """The ids and digests of revisions and batches, as docs/formats.md defines them."""
 
 from collections.abc import Mapping
+from hashlib import sha256
+from uuid import UUID
 
 from cronledger.model.canonical import canonical_json, digest
 
 NO_ENVIRONMENT = canonical_json({"secretRef": None})
 
+_UUID_FREE_BITS = 0xFFFFFFFF_FFFF_0FFF_3FFF_FFFFFFFFFFFF
+_UUID_V4_BITS = 0x00000000_0000_4000_8000_000000000000
 _PUBLICATION_IDS = ("mutation_id", "decision_id", "project_id", "profile")
 _PUBLICATION_DIGESTS = (
     "plan_digest",
@@ -21,17 +25,22 @@ def legacy_task_id(legacy_id: int) -> str:
     return f"legacy-cron:{legacy_id}"
 
 
-def derived_uuid(name: str, *lines: str) -> bytes:
+def as_uuid(hashed: bytes) -> bytes:
     """The first half of a digest, with the version and variant bits of a UUIDv4."""
-    uuid = bytearray(digest(name, *lines)[:16])
-    uuid[6] = uuid[6] & 0x0F | 0x40
-    uuid[8] = uuid[8] & 0x3F | 0x80
-    return bytes(uuid)
+    return (int.from_bytes(hashed[:16]) & _UUID_FREE_BITS | _UUID_V4_BITS).to_bytes(16)
+
+
+def derived_id(name: str, *lines: str) -> str:
+    return str(UUID(bytes=as_uuid(digest(name, *lines))))
+
+
+# The next three run for every row, so they spell out what digest() would join.
 
 
 def revision_mutation_id(batch_id: str, ordinal: int, index: int) -> bytes:
     """Index 0 is the row's task, and n its n-th trigger."""
-    return derived_uuid("revision-mutation", batch_id, f"{ordinal}", f"{index}")
+    text = f"cronledger/revision-mutation@v1\n{batch_id}\n{ordinal}\n{index}"
+    return as_uuid(sha256(text.encode()).digest())
 
 
 def task_digest(
@@ -44,7 +53,10 @@ def task_digest(
     recipe_json: str,
 ) -> bytes:
     state = "true" if enabled else "false"
-    return digest("task", project_id, task_id, name, state, labels_json, spec_json, recipe_json)
+    return sha256(
+        f"cronledger/task@v1\n{project_id}\n{task_id}\n{name}\n{state}\n"
+        f"{labels_json}\n{spec_json}\n{recipe_json}".encode()
+    ).digest()
 
 
 def trigger_digest(
@@ -56,8 +68,10 @@ def trigger_digest(
     spec_json: str,
 ) -> bytes:
     state = "true" if enabled else "false"
-    trigger_id = f"{task_id}:cron:{trigger_no}"
-    return digest("trigger", project_id, trigger_id, f"{task_revision}", state, spec_json)
+    return sha256(
+        f"cronledger/trigger@v1\n{project_id}\n{task_id}:cron:{trigger_no}\n{task_revision}\n"
+        f"{state}\n{spec_json}".encode()
+    ).digest()
 
 
 def publication_digest(ledger: Mapping[str, object], task_set: bytes, trigger_set: bytes) -> bytes:

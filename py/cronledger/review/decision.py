@@ -1,8 +1,9 @@
 """The signed decision about a panel's tasks."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +17,8 @@ from cronledger.review.signed_file import SignedFile, write_signed
 _Row = TypeVar("_Row", bound=tuple[Any, ...])
 _PURPOSE = "task-decision"
 _HEADER_KEYS = ("decisionId", "projectId", "profile", "reviewer", "issuedAtMs", "expiresAtMs")
+_PERMITTED_PAIRS = [rf"\w+ {SKIP}", *map(" ".join, ADOPTION_OF_CLASS.items())]
+_PERMITTED_LINE = re.compile(rf"-?\d+ (?:{'|'.join(_PERMITTED_PAIRS)}) ".encode())
 
 
 class Terms(NamedTuple):
@@ -79,16 +82,17 @@ class Decision(SignedFile):
             raise Refusal("decision_malformed") from None
 
     def check(self, panel: Panel) -> None:
-        """Refuse unless the panel is the reviewed one, and the receipt tells the truth."""
-        receipt = Receipt(self.timezone)
-        for (row_id, source_digest), decided in self.beside(panel.digests()):
-            if source_digest != decided.source_digest:
-                raise self._changed(row_id, "was edited")
-            if decided.disposition not in (SKIP, ADOPTION_OF_CLASS.get(decided.row_class)):
-                raise Refusal("decision_forbidden", row=row_id)
-            receipt.add(decided)
-        if receipt.to_document() != self.receipt:
-            raise Refusal("decision_malformed")
+        """Refuse unless the panel is the reviewed one, and each disposition fits its class."""
+        if panel.inventory_digest() != self.receipt["inventoryDigest"]:
+            edited = (
+                row_id
+                for (row_id, source_digest), decided in self.beside(panel.digests())
+                if source_digest != decided.source_digest
+            )
+            raise self._changed(next(edited, 0), "was edited")
+        for line in filterfalse(_PERMITTED_LINE.match, self.body()):
+            self.confirm()
+            raise Refusal("decision_forbidden", row=DecidedRow.from_line(line).legacy_id)
 
     def beside(self, rows: Iterable[_Row]) -> Iterator[tuple[_Row, DecidedRow]]:
         """Rows that begin with their id, and their decisions, in lockstep."""
