@@ -515,9 +515,9 @@ CREATE TABLE execution_revisions (
             'overlap', overlap, 'timeoutMs', timeout_ms, 'workDir', work_dir
         )
     ),
-    -- char(92) is a backslash: look for the escape of NUL, outside of escaped backslashes.
+    -- x'5c' and char(92) are a backslash: look for an escaped NUL, outside of escaped backslashes.
     constraint task_spec_has_no_nul check (
-        spec_json not glob '*u0000*'
+        instr(cast(spec_json as blob), x'5c') = 0
         or instr(replace(spec_json, char(92, 92), ''), char(92) || 'u0000') = 0
     )
 ) strict;
@@ -693,7 +693,7 @@ CREATE TABLE trigger_revisions (
     constraint expression_length_in_range check (length(expression) between 1 and 1024),
     constraint timezone_length_in_range check (length(timezone) between 1 and 64),
     -- Neither an expression nor a zone holds a character that JSON escapes with a backslash.
-    constraint trigger_spec_is_plain_text check (spec_json not glob '*' || char(92) || '*'),
+    constraint trigger_spec_is_plain_text check (instr(cast(spec_json as blob), x'5c') = 0),
     constraint trigger_spec_json_is_canonical check (
         spec_json = json_object(
             'expression', expression, 'kind', kind,
@@ -725,16 +725,14 @@ end;
 CREATE TRIGGER trigger_revisions_create_head after insert on trigger_revisions
 when new.revision = 1
 begin
-    insert into triggers (task_key, trigger_no, revision) values (new.task_key, new.trigger_no, 1);
-    insert into schedules (task_key, trigger_no, fence) values (new.task_key, new.trigger_no, 1);
+    insert into triggers (task_key, trigger_no, revision, fence)
+    values (new.task_key, new.trigger_no, 1, 1);
 end;
 
 CREATE TRIGGER trigger_revisions_move_head after insert on trigger_revisions
 when new.revision > 1
 begin
-    update triggers set revision = new.revision
-    where task_key = new.task_key and trigger_no = new.trigger_no;
-    update schedules set fence = fence + 1
+    update triggers set revision = new.revision, fence = fence + 1, due_at_ms = null
     where task_key = new.task_key and trigger_no = new.trigger_no;
 end;
 
@@ -751,12 +749,18 @@ begin
 end;
 
 CREATE TABLE triggers (
+    -- The head is also the trigger's schedule, so that no trigger can lack one.
     task_key   integer not null,
     trigger_no integer not null,
     revision   integer not null,
+    fence      integer not null,  -- advances with each change, which voids what was read before
+    cursor_ms  integer,           -- occurrences up to this instant are settled
+    due_at_ms  integer,           -- the next occurrence; null until a scheduler has worked it out
     constraint trigger_id_is_unique primary key (task_key, trigger_no),
     constraint trigger_head_is_newest_revision
-        foreign key (task_key, trigger_no, revision) references trigger_revisions
+        foreign key (task_key, trigger_no, revision) references trigger_revisions,
+    constraint schedule_is_due_after_cursor
+        check (due_at_ms is null or (due_at_ms > cursor_ms) is true)
 ) strict, without rowid;
 
 CREATE TRIGGER triggers_guard before insert on triggers
@@ -777,48 +781,17 @@ begin
     select raise(abort, 'trigger_identity_is_fixed')
     where (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no);
     select raise(abort, 'trigger_head_is_newest_revision')
-    where new.revision <> old.revision + 1 or not exists (
-        select 1 from trigger_revisions
-        where task_key = new.task_key and trigger_no = new.trigger_no and revision = new.revision
+    where new.revision <> (
+        select max(revision) from trigger_revisions
+        where task_key = new.task_key and trigger_no = new.trigger_no
     );
-end;
-
-CREATE TRIGGER triggers_no_delete before delete on triggers
-begin select raise(abort, 'triggers_are_kept'); end;
-
-CREATE TABLE schedules (
-    -- The only state of a trigger that changes from run to run.
-    task_key   integer not null,
-    trigger_no integer not null,
-    fence      integer not null,  -- advances with each change, which voids what was read before
-    cursor_ms  integer,           -- occurrences up to this instant are settled
-    constraint trigger_has_one_schedule primary key (task_key, trigger_no),
-    constraint schedule_trigger_exists foreign key (task_key, trigger_no) references triggers
-) strict, without rowid;
-
-CREATE TRIGGER schedules_guard before insert on schedules
-begin
-    select raise(abort, 'trigger_has_one_schedule')
-    where exists (
-        select 1 from schedules where task_key = new.task_key and trigger_no = new.trigger_no
-    );
-    select raise(abort, 'schedule_trigger_exists')
-    where not exists (
-        select 1 from triggers where task_key = new.task_key and trigger_no = new.trigger_no
-    );
-end;
-
-CREATE TRIGGER schedules_update_guard before update on schedules
-begin
-    select raise(abort, 'trigger_identity_is_fixed')
-    where (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no);
     select raise(abort, 'schedule_fence_advances') where new.fence <> old.fence + 1;
     select raise(abort, 'schedule_cursor_never_goes_back')
     where old.cursor_ms is not null and (new.cursor_ms >= old.cursor_ms) is not true;
 end;
 
-CREATE TRIGGER schedules_no_delete before delete on schedules
-begin select raise(abort, 'schedules_are_kept'); end;
+CREATE TRIGGER triggers_no_delete before delete on triggers
+begin select raise(abort, 'triggers_are_kept'); end;
 
 CREATE TABLE legacy_adoptions (
     audit_key                 integer not null,
@@ -1146,7 +1119,7 @@ from task_revisions as task
 join execution_revisions as execution using (execution_key)
 join context_recipes as recipe using (recipe_key)
 join audit_events as event using (audit_key)
-where task.audit_key in (select audit_key from batches where sealed);
+where (select sealed from batches where audit_key = task.audit_key);
 
 CREATE VIEW current_tasks as
 select task.* from tasks join task_history as task using (task_key, project_id, task_id, revision);
@@ -1167,7 +1140,7 @@ select
 from trigger_revisions as pinning
 join task_revisions as task
     on task.task_key = pinning.task_key and task.revision = pinning.task_revision
-where task.audit_key in (select audit_key from batches where sealed);
+where (select sealed from batches where audit_key = task.audit_key);
 
 CREATE VIEW current_triggers as
 select pinning.* from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
@@ -1243,8 +1216,7 @@ from (
 ) as line
 left join tasks as task using (task_key)
 left join triggers as head using (task_key, trigger_no)
-left join schedules as schedule using (task_key, trigger_no)
-where head.revision is not line.newest or line.revisions <> line.newest or schedule.fence is null
+where head.revision is not line.newest or line.revisions <> line.newest
 union all
 select 'audit_event_missing', 'before ' || event_id
 from audit_events

@@ -92,7 +92,7 @@ def test_a_newer_store_is_refused(cli, panel, statement):
     ("statement", "named"),
     [
         ("drop trigger task_revisions_no_update", "task_revisions_no_update is missing"),
-        ("drop table schedules", "table schedules is missing"),
+        ("drop table triggers", "table triggers is missing"),
         ("alter table tasks add column note text", "table tasks is altered"),
         ("create trigger mine before insert on Tasks begin select raise(ignore); end", "mine"),
     ],
@@ -151,7 +151,7 @@ def test_two_migrators_do_no_harm(fresh):
         ("delete from trigger_revisions where trigger_no = 2", "ledger_counts_differ"),
         ("delete from legacy_adoptions", "batch_not_sealed"),
         ("delete from tasks where task_key = 1", "task_head_differs"),
-        ("delete from schedules", "trigger_head_differs"),
+        ("delete from triggers", "trigger_head_differs"),
         ("delete from audit_events where audit_key = 1", "audit_event_missing"),
     ],
 )

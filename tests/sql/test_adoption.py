@@ -13,7 +13,6 @@ WRITTEN = [
     "tasks",
     "trigger_revisions",
     "triggers",
-    "schedules",
     "legacy_adoption_tasks",
     "legacy_adoptions",
 ]

@@ -21,8 +21,7 @@ RULES = {
 } | {
     "projects": ("project_is_authorized", "projects_are_kept", "project_id_is_unique"),
     "tasks": ("task_head_is_newest_revision", "tasks_are_kept", "task_key_is_unique"),
-    "triggers": ("trigger_head_is_newest_revision", "triggers_are_kept", "trigger_id_is_unique"),
-    "schedules": ("schedule_fence_advances", "schedules_are_kept", "trigger_has_one_schedule"),
+    "triggers": ("schedule_fence_advances", "triggers_are_kept", "trigger_id_is_unique"),
 }
 
 
@@ -75,11 +74,13 @@ def test_replacing_by_a_second_unique_key(db, sealed, table, new_key, rule):
         ("update tasks set revision = revision + 1", "task_head_is_newest_revision"),
         ("update triggers set trigger_no = 9", "trigger_identity_is_fixed"),
         ("update triggers set revision = revision + 1", "trigger_head_is_newest_revision"),
-        ("update schedules set trigger_no = 9, fence = fence + 1", "trigger_identity_is_fixed"),
-        ("update schedules set fence = fence + 2", "schedule_fence_advances"),
+        ("update triggers set due_at_ms = 9, fence = fence + 1", "schedule_is_due_after_cursor"),
+        ("update triggers set fence = fence + 2", "schedule_fence_advances"),
         ("insert into tasks values (900, 'p', 'x', 1)", "task_head_is_newest_revision"),
-        ("insert into triggers values (900, 1, 1)", "trigger_head_is_newest_revision"),
-        ("insert into schedules values (900, 1, 1, null)", "schedule_trigger_exists"),
+        (
+            "insert into triggers values (900, 1, 1, 1, null, null)",
+            "trigger_head_is_newest_revision",
+        ),
     ],
 )
 def test_heads_follow_revisions_alone(db, sealed, statement, rule):
@@ -89,6 +90,6 @@ def test_heads_follow_revisions_alone(db, sealed, statement, rule):
 
 @pytest.mark.parametrize("cursor", ["99", "null"])
 def test_a_cursor_never_goes_back(db, sealed, cursor):
-    db.run("update schedules set cursor_ms = 100, fence = fence + 1")
+    db.run("update triggers set cursor_ms = 100, fence = fence + 1")
     with db.refuses("schedule_cursor_never_goes_back"):
-        db.run(f"update schedules set cursor_ms = {cursor}, fence = fence + 1")
+        db.run(f"update triggers set cursor_ms = {cursor}, fence = fence + 1")

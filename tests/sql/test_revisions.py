@@ -155,7 +155,7 @@ def test_a_revision_moves_its_head_by_one(db, batch):
     db.insert("trigger_revisions", batch.trigger_revision_row(**repinned))
     heads = db.run(
         "select task.revision, head.revision, fence from tasks as task"
-        " join triggers as head using (task_key) join schedules using (task_key, trigger_no)"
+        " join triggers as head using (task_key)"
         " order by task_key"
     )
     assert heads == [(2, 2, 2), (1, 1, 1)]

@@ -76,9 +76,9 @@ create table execution_revisions (
             'overlap', overlap, 'timeoutMs', timeout_ms, 'workDir', work_dir
         )
     ),
-    -- char(92) is a backslash: look for the escape of NUL, outside of escaped backslashes.
+    -- x'5c' and char(92) are a backslash: look for an escaped NUL, outside of escaped backslashes.
     constraint task_spec_has_no_nul check (
-        spec_json not glob '*u0000*'
+        instr(cast(spec_json as blob), x'5c') = 0
         or instr(replace(spec_json, char(92, 92), ''), char(92) || 'u0000') = 0
     )
 ) strict;

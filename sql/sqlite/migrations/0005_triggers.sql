@@ -29,7 +29,7 @@ create table trigger_revisions (
     constraint expression_length_in_range check (length(expression) between 1 and 1024),
     constraint timezone_length_in_range check (length(timezone) between 1 and 64),
     -- Neither an expression nor a zone holds a character that JSON escapes with a backslash.
-    constraint trigger_spec_is_plain_text check (spec_json not glob '*' || char(92) || '*'),
+    constraint trigger_spec_is_plain_text check (instr(cast(spec_json as blob), x'5c') = 0),
     constraint trigger_spec_json_is_canonical check (
         spec_json = json_object(
             'expression', expression, 'kind', kind,
@@ -43,22 +43,18 @@ create table trigger_revisions (
 ) strict, without rowid;
 
 create table triggers (
+    -- The head is also the trigger's schedule, so that no trigger can lack one.
     task_key   integer not null,
     trigger_no integer not null,
     revision   integer not null,
-    constraint trigger_id_is_unique primary key (task_key, trigger_no),
-    constraint trigger_head_is_newest_revision
-        foreign key (task_key, trigger_no, revision) references trigger_revisions
-) strict, without rowid;
-
-create table schedules (
-    -- The only state of a trigger that changes from run to run.
-    task_key   integer not null,
-    trigger_no integer not null,
     fence      integer not null,  -- advances with each change, which voids what was read before
     cursor_ms  integer,           -- occurrences up to this instant are settled
-    constraint trigger_has_one_schedule primary key (task_key, trigger_no),
-    constraint schedule_trigger_exists foreign key (task_key, trigger_no) references triggers
+    due_at_ms  integer,           -- the next occurrence; null until a scheduler has worked it out
+    constraint trigger_id_is_unique primary key (task_key, trigger_no),
+    constraint trigger_head_is_newest_revision
+        foreign key (task_key, trigger_no, revision) references trigger_revisions,
+    constraint schedule_is_due_after_cursor
+        check (due_at_ms is null or (due_at_ms > cursor_ms) is true)
 ) strict, without rowid;
 
 create trigger trigger_revisions_guard before insert on trigger_revisions
@@ -80,16 +76,14 @@ end;
 create trigger trigger_revisions_create_head after insert on trigger_revisions
 when new.revision = 1
 begin
-    insert into triggers (task_key, trigger_no, revision) values (new.task_key, new.trigger_no, 1);
-    insert into schedules (task_key, trigger_no, fence) values (new.task_key, new.trigger_no, 1);
+    insert into triggers (task_key, trigger_no, revision, fence)
+    values (new.task_key, new.trigger_no, 1, 1);
 end;
 
 create trigger trigger_revisions_move_head after insert on trigger_revisions
 when new.revision > 1
 begin
-    update triggers set revision = new.revision
-    where task_key = new.task_key and trigger_no = new.trigger_no;
-    update schedules set fence = fence + 1
+    update triggers set revision = new.revision, fence = fence + 1, due_at_ms = null
     where task_key = new.task_key and trigger_no = new.trigger_no;
 end;
 
@@ -117,35 +111,14 @@ begin
     select raise(abort, 'trigger_identity_is_fixed')
     where (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no);
     select raise(abort, 'trigger_head_is_newest_revision')
-    where new.revision <> old.revision + 1 or not exists (
-        select 1 from trigger_revisions
-        where task_key = new.task_key and trigger_no = new.trigger_no and revision = new.revision
+    where new.revision <> (
+        select max(revision) from trigger_revisions
+        where task_key = new.task_key and trigger_no = new.trigger_no
     );
-end;
-
-create trigger triggers_no_delete before delete on triggers
-begin select raise(abort, 'triggers_are_kept'); end;
-
-create trigger schedules_guard before insert on schedules
-begin
-    select raise(abort, 'trigger_has_one_schedule')
-    where exists (
-        select 1 from schedules where task_key = new.task_key and trigger_no = new.trigger_no
-    );
-    select raise(abort, 'schedule_trigger_exists')
-    where not exists (
-        select 1 from triggers where task_key = new.task_key and trigger_no = new.trigger_no
-    );
-end;
-
-create trigger schedules_update_guard before update on schedules
-begin
-    select raise(abort, 'trigger_identity_is_fixed')
-    where (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no);
     select raise(abort, 'schedule_fence_advances') where new.fence <> old.fence + 1;
     select raise(abort, 'schedule_cursor_never_goes_back')
     where old.cursor_ms is not null and (new.cursor_ms >= old.cursor_ms) is not true;
 end;
 
-create trigger schedules_no_delete before delete on schedules
-begin select raise(abort, 'schedules_are_kept'); end;
+create trigger triggers_no_delete before delete on triggers
+begin select raise(abort, 'triggers_are_kept'); end;

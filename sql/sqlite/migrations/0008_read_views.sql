@@ -17,7 +17,7 @@ from task_revisions as task
 join execution_revisions as execution using (execution_key)
 join context_recipes as recipe using (recipe_key)
 join audit_events as event using (audit_key)
-where task.audit_key in (select audit_key from batches where sealed);
+where (select sealed from batches where audit_key = task.audit_key);
 
 create view current_tasks as
 select task.* from tasks join task_history as task using (task_key, project_id, task_id, revision);
@@ -38,7 +38,7 @@ select
 from trigger_revisions as pinning
 join task_revisions as task
     on task.task_key = pinning.task_key and task.revision = pinning.task_revision
-where task.audit_key in (select audit_key from batches where sealed);
+where (select sealed from batches where audit_key = task.audit_key);
 
 create view current_triggers as
 select pinning.* from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
@@ -114,8 +114,7 @@ from (
 ) as line
 left join tasks as task using (task_key)
 left join triggers as head using (task_key, trigger_no)
-left join schedules as schedule using (task_key, trigger_no)
-where head.revision is not line.newest or line.revisions <> line.newest or schedule.fence is null
+where head.revision is not line.newest or line.revisions <> line.newest
 union all
 select 'audit_event_missing', 'before ' || event_id
 from audit_events
