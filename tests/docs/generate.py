@@ -28,7 +28,8 @@ def errors_page():
 
 
 def contexts(command=cronledger, parent=None):
-    context = click.Context(command, parent, command.name, terminal_width=96)
+    settings = {"terminal_width": 96, **command.context_settings}
+    context = click.Context(command, parent, command.name, **settings)
     yield context
     if isinstance(command, click.Group):
         for name in command.list_commands(context):
