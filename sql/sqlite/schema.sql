@@ -73,12 +73,13 @@ CREATE TABLE audit_events (
     constraint audit_event_id_is_unique unique (event_id),
     constraint audit_event_id_is_uuid check (
         event_id like '________-____-____-____-____________'
-        and length(replace(event_id, '-', '')) = 32
+        and length(replace(event_id, '-', '')) = 32 and length(cast(event_id as blob)) = 36
         and event_id not glob '*[^0-9a-f-]*'
     ),
+    -- In bytes: SQLite's length() of text stops at a NUL.
     constraint audit_names_are_short check (
-        max(length(operation), length(subject_id),
-            coalesce(length(project_id), 0), coalesce(length(target), 0)) <= 255
+        length(cast(operation as blob)) <= 255 and length(cast(subject_id as blob)) <= 255
+        and length(cast(project_id as blob)) <= 255 and length(cast(target as blob)) <= 255
     )
 ) strict;
 
@@ -227,8 +228,12 @@ begin
            where audit_key = new.audit_key
              and (operation, coalesce(project_id, subject_id), target) in (values
                  (iif(new.role is null, 'role.revoke', 'role.grant'), new.project_id, new.subject_id),
-                 ('project.create', new.subject_id, new.project_id)
+                 (
+                     'project.create', new.subject_id,
+                     (select project_id from projects where audit_key = new.audit_key)
+                 )
              )
+             and new.project_id = coalesce(project_id, target)
        );
     select raise(abort, 'revocation_ends_a_role')
     where new.role is null and not exists (
@@ -448,6 +453,8 @@ CREATE TABLE context_recipes (
     secret_ref  text,
     recipe_json text    not null,
     constraint recipe_key_is_unique primary key (recipe_key),
+    -- A guard sees a key that is yet to be handed out as -1, so no row may have that one.
+    constraint key_is_positive check (recipe_key >= 1),
     constraint equal_recipes_are_one_row unique (recipe_json),
     constraint recipe_json_is_canonical check (recipe_json = json_object('secretRef', secret_ref))
 ) strict;
@@ -484,6 +491,7 @@ CREATE TABLE execution_revisions (
     overlap          text    not null,
     spec_json        text    not null,  -- the text that the content digest covers
     constraint execution_key_is_unique primary key (execution_key),
+    constraint key_is_positive check (execution_key >= 1),
     -- OR, not IN: SQLite would build a temporary index of three or more values for every row.
     constraint execution_kind_is_known check (kind = 'direct' or kind = 'shell'),
     constraint mode_is_known
@@ -557,6 +565,7 @@ CREATE TABLE task_revisions (
     content_digest blob    not null,
     audit_key      integer not null,
     constraint task_revisions_are_consecutive primary key (task_key, revision),
+    constraint key_is_positive check (task_key >= 1),
     constraint task_execution_exists foreign key (execution_key) references execution_revisions,
     constraint task_recipe_exists foreign key (recipe_key) references context_recipes,
     constraint write_is_in_open_batch foreign key (audit_key) references audit_events,
@@ -815,7 +824,7 @@ CREATE TABLE legacy_adoptions (
     constraint ledger_seals_open_batch foreign key (audit_key) references audit_events,
     constraint decision_id_is_uuid check (
         decision_id like '________-____-____-____-____________'
-        and length(replace(decision_id, '-', '')) = 32
+        and length(replace(decision_id, '-', '')) = 32 and length(cast(decision_id as blob)) = 36
         and decision_id not glob '*[^0-9a-f-]*'
     ),
     constraint profile_fits_engine check (profile in ('edge', 'standalone')),

@@ -94,6 +94,8 @@ def event(db, **changes):
     [
         ({"audit_key": 999}, "audit_keys_are_consecutive"),
         ({"event_id": "not-a-uuid"}, "audit_event_id_is_uuid"),
+        ({"event_id": f"{uuid4()}\0more"}, "audit_event_id_is_uuid"),
+        ({"target": "\0" + "x" * 255}, "audit_names_are_short"),
         ({"target": "x" * 256}, "audit_names_are_short"),
         ({"occurred_at_ms": 1}, "time_is_the_databases"),
         ({"operation": "task.invent"}, "audit_states_the_policy_decision"),
@@ -133,6 +135,14 @@ def test_a_binding_needs_its_own_authority(db, changes, rule):
     db.insert("role_bindings", binding(db))
     with db.refuses("binding_is_authorized"):
         db.insert("role_bindings", binding(db, version=2, role="owner"))
+
+
+def test_asking_to_create_a_project_gives_no_role_in_one_that_exists(db):
+    db.ask("create_project", "owner", project_id="q")
+    db.ask("bind_role", "owner", project_id="q", bound_subject_id="stranger", role="owner")
+    assert decide(db, "stranger", "project.create", None, "p") == ALLOWED
+    with db.refuses("binding_is_authorized"):
+        db.insert("role_bindings", binding(db, role="owner"))
 
 
 def test_a_denied_event_authorizes_nothing(db):

@@ -52,6 +52,17 @@ def test_any_text_is_kept_as_text(db, batch):
     assert db.value("select command from execution_revisions where execution_key = 900") == text
 
 
+def test_no_row_has_the_key_that_a_guard_takes_for_none(db, batch):
+    recipe = {"secret_ref": "x", "recipe_json": '{"secretRef":"x"}'}
+    for table, row in [
+        ("context_recipes", {"recipe_key": -1} | recipe),
+        ("execution_revisions", {"execution_key": -1} | execution()),
+        ("task_revisions", batch.task_revision_row(task_key=-1)),
+    ]:
+        with db.refuses("key_is_positive"):
+            db.insert(table, row)
+
+
 def test_a_spec_has_no_nul(db, batch):
     with db.refuses("task_spec_has_no_nul"):
         db.insert("execution_revisions", {"execution_key": 900} | execution(command="a\0b"))

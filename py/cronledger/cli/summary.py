@@ -54,6 +54,10 @@ def summary_record(summary: Summary) -> dict[str, object]:
 def publication_line(result: Publication) -> str:
     made = f"{counted(result.tasks, 'task')} and {counted(result.triggers, 'trigger')}"
     skipped = f"{result.skipped:,} of {counted(result.rows, 'row')} skipped"
+    if result.status == "existing" and result.mutation_id:
+        return f"existing: this batch already made {made} in Project {result.project}; {skipped}."
     if result.status == "existing":
-        return f"existing: nothing new to adopt. Project {result.project} has {made}; {skipped}."
+        return (
+            f"existing: nothing new to adopt. Project {result.project} has its {made}; {skipped}."
+        )
     return f"created: {made} in Project {result.project}; {skipped}."

@@ -155,7 +155,7 @@ ACCESS = {
         "Have a user do it.",
     ),
     "policy_unavailable": (
-        "Authorization is unavailable: the store has no policy for {subject_id} in that Project.",
+        "Authorization is unavailable: there is no such Project, or {subject_id} is not a user.",
         "Check the names with `cronledger project list` and `cronledger user list`.",
     ),
     "project_fence_changed": (

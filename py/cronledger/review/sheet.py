@@ -133,6 +133,7 @@ def parse_sheet(lines: Iterable[str]) -> Sheet:
     header: dict[str, str] = {}
     dispositions: dict[int, str] = {}
     fingerprints: dict[int, str] = {}
+    invalid_line = None
     for number, raw in enumerate(lines, 1):
         line = raw.strip().lower()
         if pinned := _HEADER_LINE.fullmatch(line):
@@ -141,9 +142,8 @@ def parse_sheet(lines: Iterable[str]) -> Sheet:
         elif line and not line.startswith("#"):
             decision = _DECISION_LINE.fullmatch(line)
             if not decision or decision[1] not in DISPOSITIONS:
-                if not header:
-                    break
-                raise Refusal("sheet_line_invalid", line=number)
+                invalid_line = invalid_line or number
+                continue
             legacy_id = int(decision[2])
             if legacy_id in dispositions:
                 raise Refusal("sheet_decision_repeated", line=number, row=legacy_id)
@@ -153,5 +153,7 @@ def parse_sheet(lines: Iterable[str]) -> Sheet:
     for field in _HEADER_FIELDS:
         if field not in header or header["sheet"] != _FORMAT:
             raise Refusal("sheet_header_invalid", field=field)
+    if invalid_line:
+        raise Refusal("sheet_line_invalid", line=invalid_line)
     timezone = timezone_named(header["timezone"]).key
     return Sheet(header["project"], timezone, header["inventory"], dispositions, fingerprints)

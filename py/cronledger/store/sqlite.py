@@ -5,7 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -50,6 +50,8 @@ class SqliteStore(Store):
             )
         except sqlite3.Error as error:
             raise Refusal("store_failed", cause=f"{error} ({path})") from None
+        # Raw SQL can store bytes that are not UTF-8. They must not make a whole list unreadable.
+        self.connection.text_factory = partial(bytes.decode, errors="replace")
         self.call("configure_connection")
 
     def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:
@@ -129,5 +131,4 @@ def _refusal_for(error: sqlite3.Error) -> Refusal:
         sqlite3.SQLITE_NOTADB: "not_a_store",
         sqlite3.SQLITE_CORRUPT: "store_damaged",
     }.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-    # The one exception is Python's own: it quotes text that is not UTF-8.
-    return Refusal(code or "store_failed", cause=str(error).partition(" with text ")[0])
+    return Refusal(code or "store_failed", cause=error)

@@ -19,12 +19,13 @@ create table audit_events (
     constraint audit_event_id_is_unique unique (event_id),
     constraint audit_event_id_is_uuid check (
         event_id like '________-____-____-____-____________'
-        and length(replace(event_id, '-', '')) = 32
+        and length(replace(event_id, '-', '')) = 32 and length(cast(event_id as blob)) = 36
         and event_id not glob '*[^0-9a-f-]*'
     ),
+    -- In bytes: SQLite's length() of text stops at a NUL.
     constraint audit_names_are_short check (
-        max(length(operation), length(subject_id),
-            coalesce(length(project_id), 0), coalesce(length(target), 0)) <= 255
+        length(cast(operation as blob)) <= 255 and length(cast(subject_id as blob)) <= 255
+        and length(cast(project_id as blob)) <= 255 and length(cast(target as blob)) <= 255
     )
 ) strict;
 
@@ -257,8 +258,12 @@ begin
            where audit_key = new.audit_key
              and (operation, coalesce(project_id, subject_id), target) in (values
                  (iif(new.role is null, 'role.revoke', 'role.grant'), new.project_id, new.subject_id),
-                 ('project.create', new.subject_id, new.project_id)
+                 (
+                     'project.create', new.subject_id,
+                     (select project_id from projects where audit_key = new.audit_key)
+                 )
              )
+             and new.project_id = coalesce(project_id, target)
        );
     select raise(abort, 'revocation_ends_a_role')
     where new.role is null and not exists (

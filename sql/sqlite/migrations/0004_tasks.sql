@@ -9,6 +9,8 @@ create table context_recipes (
     secret_ref  text,
     recipe_json text    not null,
     constraint recipe_key_is_unique primary key (recipe_key),
+    -- A guard sees a key that is yet to be handed out as -1, so no row may have that one.
+    constraint key_is_positive check (recipe_key >= 1),
     constraint equal_recipes_are_one_row unique (recipe_json),
     constraint recipe_json_is_canonical check (recipe_json = json_object('secretRef', secret_ref))
 ) strict;
@@ -45,6 +47,7 @@ create table execution_revisions (
     overlap          text    not null,
     spec_json        text    not null,  -- the text that the content digest covers
     constraint execution_key_is_unique primary key (execution_key),
+    constraint key_is_positive check (execution_key >= 1),
     -- OR, not IN: SQLite would build a temporary index of three or more values for every row.
     constraint execution_kind_is_known check (kind = 'direct' or kind = 'shell'),
     constraint mode_is_known
@@ -118,6 +121,7 @@ create table task_revisions (
     content_digest blob    not null,
     audit_key      integer not null,
     constraint task_revisions_are_consecutive primary key (task_key, revision),
+    constraint key_is_positive check (task_key >= 1),
     constraint task_execution_exists foreign key (execution_key) references execution_revisions,
     constraint task_recipe_exists foreign key (recipe_key) references context_recipes,
     constraint write_is_in_open_batch foreign key (audit_key) references audit_events,

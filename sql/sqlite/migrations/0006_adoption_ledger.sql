@@ -26,7 +26,7 @@ create table legacy_adoptions (
     constraint ledger_seals_open_batch foreign key (audit_key) references audit_events,
     constraint decision_id_is_uuid check (
         decision_id like '________-____-____-____-____________'
-        and length(replace(decision_id, '-', '')) = 32
+        and length(replace(decision_id, '-', '')) = 32 and length(cast(decision_id as blob)) = 36
         and decision_id not glob '*[^0-9a-f-]*'
     ),
     constraint profile_fits_engine check (profile in ('edge', 'standalone')),
