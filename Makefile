@@ -11,6 +11,7 @@ demo: .venv/product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/example/demo.sh .demo
 
 test: .venv/tools
+	$(BIN)/python -m tests.server
 	$(BIN)/pytest --numprocesses auto --quiet
 
 lint: .venv/tools
@@ -20,11 +21,13 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 bench: .venv/tools
+	$(BIN)/python -m tests.server
 	$(BIN)/python -m tests.bench
 
 # After a change to a migration, a command or a message.
 generated: .venv/tools
 	$(BIN)/cronledger db lock
+	$(BIN)/python -m tests.postgres.generate
 	$(BIN)/python -m tests.docs.generate
 
 clean:

@@ -1,11 +1,46 @@
 import os
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hypothesis import settings
 
+from cronledger.store.connect import connect
+from cronledger.store.migrate import migrate
+from tests.server import HASTY, Server
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+JOB_ROLES = "ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor"
+
+
+def pytest_generate_tests(metafunc):
+    """A test that has a store runs on both engines, unless it is marked `only` for one."""
+    if "engine" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only")
+        metafunc.parametrize("engine", only.args if only else ("sqlite", "postgres"))
+
+
+@pytest.fixture(scope="session")
+def server():
+    """With a `migrated` template, logins for commands, and logins that may try any raw write."""
+    with Server(**HASTY, log_statement="all") as started:
+        started.sql("create database migrated")
+        with connect(started.url("migrated")) as store:
+            migrate(store)
+        for login in ("ann", "bot", "first"):
+            started.sql(f"create role {login} login in role {JOB_ROLES}")
+        for login in ("owner", "viewer", "operator", "admin", "agent", "stranger"):
+            started.sql(f'create role "{login}" login in role ql3_owner')
+        yield started
+
+
+@pytest.fixture
+def database(server):
+    """The name of a migrated database of the test's own."""
+    with server.database(name := f"test_{uuid4().hex}", template="migrated"):
+        yield name
 
 
 @pytest.fixture(scope="session")

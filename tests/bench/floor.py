@@ -1,4 +1,4 @@
-"""The floor: floor.py PANEL TARGET.
+"""The floor: floor.py PANEL TARGET, a new SQLite file or an empty PostgreSQL database.
 
 Reads each row, encodes and hashes one document for each task and schedule, and stores them in two
 bare tables in one transaction. No adoption can do less, since this checks nothing.
@@ -8,6 +8,7 @@ import json
 import sqlite3
 import sys
 from hashlib import sha256
+from importlib import import_module
 
 TABLES = ("tasks", "triggers")
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -34,12 +35,23 @@ def batches(panel):
         yield from records.items()
 
 
+def insert(db, table, records):
+    db.executemany(f"insert into {table} values (?, ?, ?)", records)
+
+
+def copy(db, table, records):
+    with db.cursor().copy(f"copy {table} from stdin") as stream:
+        for each in records:
+            stream.write_row(each)
+
+
 def store(target, records_by_table):
-    with sqlite3.connect(target) as db:
+    driver, write = ("psycopg", copy) if "://" in target else ("sqlite3", insert)
+    with import_module(driver).connect(target) as db:
         for table in TABLES:
             db.execute(f"create table {table} (id bigint primary key, spec text, digest text)")
         for table, records in records_by_table:
-            db.executemany(f"insert into {table} values (?, ?, ?)", records)
+            write(db, table, records)
 
 
 if __name__ == "__main__":

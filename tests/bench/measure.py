@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MIB = 1024 * 1024
+CRONLEDGER = (sys.executable, "-m", "cronledger")
 
 
 class Cost(NamedTuple):

@@ -1,13 +1,15 @@
 import pytest
 
-from tests.cli.driver import Driver
+from tests.cli.driver import Driver, PostgresDriver
 from tests.panels import example_panel
 
 
 @pytest.fixture
-def fresh(tmp_path):
-    """No home and no store yet."""
-    return Driver(tmp_path)
+def fresh(engine, request, tmp_path):
+    """No home yet, and no store but for PostgreSQL's migrations."""
+    if engine == "sqlite":
+        return Driver(tmp_path)
+    return PostgresDriver(tmp_path, *map(request.getfixturevalue, ("server", "database")))
 
 
 @pytest.fixture

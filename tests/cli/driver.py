@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import closing
 
+import psycopg
 from click.testing import CliRunner
 
 from cronledger.cli.main import cronledger
@@ -15,12 +16,18 @@ ADOPTED = ("tasks", "triggers", "legacy_adoptions")
 
 
 class Driver:
+    engine = "sqlite"
+    first_user = "owner"
+
     def __init__(self, folder):
         self.folder = folder
         self.home = folder / "home"
         self.location = str(self.home / "store.sqlite")
         inherited = (name for name in os.environ if name.startswith("CRONLEDGER_"))
         self.env = dict.fromkeys(inherited) | {"CRONLEDGER_HOME": str(self.home)}
+
+    def as_user(self, name):
+        return "--user", name
 
     def run(self, *arguments, input=None):
         return CliRunner().invoke(
@@ -68,3 +75,24 @@ class Driver:
         sheet = self.sheet(panel, "--accept-shell", name=f"sheet for {name}")
         self.ok("sign", sheet, panel, "-o", self.folder / name, *options)
         return self.folder / name
+
+
+class PostgresDriver(Driver):
+    """On a migrated database, as a login that is no superuser."""
+
+    engine = "postgres"
+    first_user = "first"
+
+    def __init__(self, folder, server, database):
+        super().__init__(folder)
+        self.server, self.database = server, database
+        self.location = self.env["CRONLEDGER_DB"] = server.url(database, self.first_user)
+
+    def as_user(self, name):
+        return "--db", self.server.url(self.database, name)
+
+    def sql(self, statement):
+        """As the superuser."""
+        with psycopg.connect(self.server.url(self.database), options="-c search_path=ql3") as db:
+            cursor = db.execute(statement)
+            return cursor.fetchall() if cursor.description else []

@@ -12,6 +12,7 @@ def test_init_makes_private_files_once(fresh):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
 
 
+@pytest.mark.only("sqlite")
 @pytest.mark.parametrize("opened", [".", "credentials/owner.json", "keyrings/decision.json"])
 def test_files_of_authority_must_be_private(cli, panel, opened):
     (cli.home / opened).chmod(0o755)
@@ -19,22 +20,23 @@ def test_files_of_authority_must_be_private(cli, panel, opened):
     assert cli.adopted() == [0, 0, 0]
 
 
+@pytest.mark.only("sqlite")
 def test_a_credential_is_one_users_own(cli):
     cli.ok("user", "add", "ann")
     credentials = cli.home / "credentials"
     (credentials / "ann.json").replace(credentials / "owner.json")
     cli.refused("credential_rejected", "task", "list")
-    cli.refused("file_missing", "task", "list", "--user", "ann")
+    cli.refused("file_missing", "task", "list", *cli.as_user("ann"))
     (credentials / "owner.json").write_text("{")
     cli.refused("file_damaged", "task", "list")
 
 
 def test_roles(cli):
     cli.ok("user", "add", "ann")
-    cli.refused("role_missing", "task", "list", "--user", "ann")
+    cli.refused("role_missing", "task", "list", *cli.as_user("ann"))
     cli.ok("role", "grant", "ann", "admin")
-    cli.refused("role_lacks_permission", "role", "grant", "ann", "owner", "--user", "ann")
-    cli.refused("project_keeps_an_owner", "role", "revoke", "owner")
+    cli.refused("role_lacks_permission", "role", "grant", "ann", "owner", *cli.as_user("ann"))
+    cli.refused("project_keeps_an_owner", "role", "revoke", cli.first_user)
     cli.refused("binding_subject_exists", "role", "grant", "bob", "viewer")
     cli.ok("role", "revoke", "ann")
     assert cli.records("role", "list")[0] == {
@@ -43,7 +45,7 @@ def test_roles(cli):
         "state": "revoked",
         "version": 2,
     }
-    assert [user["name"] for user in cli.records("user", "list")] == ["ann", "owner"]
+    assert [user["name"] for user in cli.records("user", "list")] == ["ann", cli.first_user]
 
 
 def test_a_refused_name_leaves_no_credential(cli):

@@ -1,4 +1,4 @@
-"""Migrations, their lock, readiness and verify."""
+"""Migrations, their lock, readiness and verify, on SQLite."""
 
 import shutil
 import signal
@@ -12,6 +12,8 @@ import pytest
 from cronledger.model.resources import LOCK_FILE, SQL
 from cronledger.store import lock
 from cronledger.store.schema_file import sqlite_schema
+
+pytestmark = pytest.mark.only("sqlite")
 
 LAST = lock.locked_stream("sqlite")[-1]
 
@@ -133,6 +135,12 @@ def test_a_killed_migrate_is_finished_by_the_next(fresh, moment):
     killed = subprocess.run([sys.executable, "-c", KILLED_MIGRATOR, store, moment], check=False)
     assert killed.returncode == -signal.SIGKILL
     assert len(fresh.result("db", "migrate", "--db", store)["applied"]) == LAST.position
+
+
+def test_the_printed_script_makes_a_ready_store(fresh):
+    store = fresh.folder / "store"
+    sqlite3.connect(store).executescript(fresh.ok("db", "sql").removeprefix(".bail on"))
+    assert fresh.result("db", "status", "--db", store)["status"] == "ready"
 
 
 def test_two_migrators_do_no_harm(fresh):

@@ -141,7 +141,12 @@ def publish_while(cli, decision, panel, meddle):
     keyring = Keyring(Home(cli.home), "decision")
     with connect(cli.location) as store:
         return publish(
-            store, "owner", keyring, decision, panel, progress=lambda stage, *_: meddle(stage)
+            store,
+            cli.first_user,
+            keyring,
+            decision,
+            panel,
+            progress=lambda stage, *_: meddle(stage),
         )
 
 
@@ -182,10 +187,10 @@ def test_the_panel_cannot_commit_during_a_publish(cli, panel, decision):
 def test_a_denial_leaves_one_audit_row(cli, panel, change, code):
     cli.ok("user", "add", "ann")
     cli.ok("role", "grant", "ann", "admin")
-    decision = cli.decision(panel, "--user", "ann")
+    decision = cli.decision(panel, *cli.as_user("ann"))
     cli.ok(*change)
     before = cli.records("audit")
-    cli.refused(code, "publish", decision, panel, "--user", "ann")
+    cli.refused(code, "publish", decision, panel, *cli.as_user("ann"))
     *same, event = cli.records("audit")
     assert (same, cli.adopted()) == (before, NOTHING)
     assert (event["operation"], event["outcome"], event["reason"]) == ("task.adopt", "denied", code)
@@ -194,9 +199,9 @@ def test_a_denial_leaves_one_audit_row(cli, panel, change, code):
 def test_an_agent_needs_approval(cli, panel):
     cli.ok("user", "add", "bot", "--agent")
     cli.ok("role", "grant", "bot", "admin")
-    cli.refused("agent_needs_approval", "adopt", panel, "--yes", "--user", "bot")
+    cli.refused("agent_needs_approval", "adopt", panel, "--yes", *cli.as_user("bot"))
     assert (cli.records("audit")[-1]["outcome"], cli.adopted()) == ("approval_required", NOTHING)
-    assert cli.records("task", "list", "--user", "bot") == []
+    assert cli.records("task", "list", *cli.as_user("bot")) == []
 
 
 def test_an_unknown_project_has_no_policy(cli, panel):
@@ -210,7 +215,8 @@ def test_an_unknown_project_has_no_policy(cli, panel):
 def test_the_reviewer_publishes_where_the_decision_says(cli, panel, decision):
     cli.ok("user", "add", "ann")
     cli.ok("role", "grant", "ann", "admin")
-    cli.refused("publisher_is_the_reviewer", "publish", decision, panel, "--user", "ann")
+    cli.refused("publisher_is_the_reviewer", "publish", decision, panel, *cli.as_user("ann"))
     cli.refused("project_mismatch", "publish", decision, panel, "--project", "other")
-    cli.refused("profile_fits_engine", "adopt", panel, "--yes", "--profile", "cluster")
+    unfit = {"sqlite": "cluster", "postgres": "edge"}[cli.engine]
+    cli.refused("profile_fits_engine", "adopt", panel, "--yes", "--profile", unfit)
     assert cli.adopted() == NOTHING

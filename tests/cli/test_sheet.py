@@ -6,6 +6,8 @@ import pytest
 
 from tests.panels import edit, make_panel
 
+pytestmark = pytest.mark.only("sqlite")
+
 
 def signed_rows(cli, sheet, panel, name):
     cli.ok("sign", sheet, panel, "-o", cli.folder / name)

@@ -9,6 +9,8 @@ import pytest
 from cronledger.legacy import fence
 from tests.panels import edit
 
+pytestmark = pytest.mark.only("sqlite")
+
 
 def files_beside(path):
     """The -shm file is shared memory, which every reader of a WAL writes."""

@@ -12,7 +12,7 @@ from cronledger.model.messages import MESSAGES
 from tests.docs.generate import DOCS, PAGES
 
 ROOT = DOCS.parent
-RULE_IN_SQL = re.compile(r"(?m)^ *constraint (\w+)|raise\(abort, '(\w+)'")
+RULE_IN_SQL = re.compile(r"(?m)^ *constraint (\w+)|(?:raise\(abort, |refuse\w*\()'(\w+)'")
 
 
 def text_of(folder, pattern):
@@ -48,7 +48,8 @@ def test_every_rule_is_documented():
 
 def test_every_rule_is_named_in_a_raw_sql_test():
     tested = set(re.findall(r'"(\w+)"', text_of(ROOT / "tests" / "sql", "*.py")))
-    assert {rule.removesuffix("_append_only") for rule in rules()} - tested == set()
+    tested |= {f"{table}_append_only" for table in tested}
+    assert rules() - tested == {"database_is_utf8"}  # which no migrated store can break
 
 
 def test_every_code_that_python_raises_has_a_message():

@@ -102,7 +102,7 @@ class Batch:
             "expires_at_ms": now + 60_000,
             "started_at_ms": now,
         }
-        self.db.call("begin_adoption", **self.facts | arguments | changes)
+        return self.db.call("begin_adoption", **self.facts | arguments | changes)
 
     def task(self, ordinal, legacy_id, name="job", labels_json="{}", **changes):
         spec_json = changes.pop("spec_json", execution()["spec_json"])

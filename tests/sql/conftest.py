@@ -7,7 +7,8 @@ import pytest
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
 from tests.sql.batches import Batch
-from tests.sql.database import Sqlite
+from tests.sql.database import Postgres, Sqlite
+from tests.sql.plans import intent, publish
 
 
 @pytest.fixture(scope="session")
@@ -19,9 +20,13 @@ def migrated_file(tmp_path_factory):
 
 
 @pytest.fixture
-def empty(migrated_file, tmp_path):
+def empty(engine, request, tmp_path):
     """A migrated store with no user."""
-    database = Sqlite(shutil.copy(migrated_file, tmp_path))
+    fixture = request.getfixturevalue
+    if engine == "sqlite":
+        database = Sqlite(shutil.copy(fixture("migrated_file"), tmp_path))
+    else:
+        database = Postgres(fixture("server").url(fixture("database")))
     yield database
     database.connection.close()
 
@@ -62,3 +67,10 @@ def batch(db):
 def sealed(batch):
     batch.seal()
     return batch
+
+
+@pytest.fixture
+def filled(db, sealed):
+    """A row in every table."""
+    if db.engine == "postgres":
+        publish(db, intent())

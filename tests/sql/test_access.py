@@ -92,10 +92,6 @@ def event(db, **changes):
 @pytest.mark.parametrize(
     ("changes", "rule"),
     [
-        ({"audit_key": 999}, "audit_keys_are_consecutive"),
-        ({"event_id": "not-a-uuid"}, "audit_event_id_is_uuid"),
-        ({"event_id": f"{uuid4()}\0more"}, "audit_event_id_is_uuid"),
-        ({"target": "\0" + "x" * 255}, "audit_names_are_short"),
         ({"target": "x" * 256}, "audit_names_are_short"),
         ({"occurred_at_ms": 1}, "time_is_the_databases"),
         ({"operation": "task.invent"}, "audit_states_the_policy_decision"),
@@ -109,6 +105,50 @@ def test_an_event_cannot_be_forged(db, changes, rule):
     with db.refuses(rule):
         db.insert("audit_events", event(db, **changes))
     db.insert("audit_events", event(db))
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize(
+    ("changes", "rule"),
+    [
+        ({"audit_key": 999}, "audit_keys_are_consecutive"),
+        ({"event_id": "not-a-uuid"}, "audit_event_id_is_uuid"),
+        ({"event_id": f"{uuid4()}\0more"}, "audit_event_id_is_uuid"),
+        ({"target": "\0" + "x" * 255}, "audit_names_are_short"),
+    ],
+)
+def test_what_types_do_not_hold_on_sqlite(db, changes, rule):
+    with db.refuses(rule):
+        db.insert("audit_events", event(db, **changes))
+
+
+@pytest.mark.only("postgres")
+@pytest.mark.parametrize(
+    ("changes", "rule"),
+    [
+        ({"audit_key": 1}, "audit_key_is_unique"),
+        ({"subject_id": "admin"}, "audit_subject_is_the_login"),
+        ({"transaction_id": "1"}, "time_is_the_databases"),
+    ],
+)
+def test_an_event_is_its_logins_and_its_transactions(db, changes, rule):
+    with db.refuses(rule):
+        db.insert("audit_events", event(db, **changes))
+
+
+@pytest.mark.only("postgres")
+def test_authority_ends_with_its_transaction(db):
+    decide(db, "owner", "role.grant", target="stranger")
+    db.run("commit")
+    db.begin()
+    with db.refuses("binding_is_authorized"):
+        db.insert("role_bindings", binding(db))
+
+
+def test_an_event_id_is_used_once(db):
+    used = db.value("select event_id from audit_events")
+    with db.refuses("audit_event_id_is_unique"):
+        db.insert("audit_events", event(db, event_id=used))
 
 
 def binding(db, **changes):
@@ -212,7 +252,7 @@ def test_names_are_plain(db, name):
 
 def test_a_subject_needs_authority(db):
     with db.refuses("subject_is_authorized"):
-        db.add_first_user("usurper")
+        db.add_first_user("usurper" if db.engine == "sqlite" else "stranger")
     with db.refuses("subject_id_is_unique"):
         db.add_subject("owner", "viewer")
     with db.refuses("subject_kind_is_known"):
@@ -221,9 +261,20 @@ def test_a_subject_needs_authority(db):
         db.add_subject("owner", "../escape")
 
 
-def test_the_first_subject_is_a_user_with_a_credential(empty):
-    row = {"subject_id": "first", "kind": "user", "credential_digest": bytes(32)}
+def test_the_first_subject_is_a_user(empty):
+    credential = {"credential_digest": bytes(32)} if empty.engine == "sqlite" else {}
+    empty.begin()
     with empty.refuses("first_subject_is_a_user"):
-        empty.insert("subjects", row | {"kind": "agent"})
+        empty.insert("subjects", {"subject_id": "first", "kind": "agent"} | credential)
+
+
+@pytest.mark.only("sqlite")
+def test_a_subject_has_a_credential(empty):
     with empty.refuses("credential_digest_is_sha256"):
-        empty.insert("subjects", row | {"credential_digest": b"short"})
+        empty.call("add_first_user", subject_id="first", credential_digest=b"short")
+
+
+@pytest.mark.only("postgres")
+def test_a_subject_is_a_login(db):
+    with db.refuses("subject_is_a_login"):
+        db.add_subject("owner", "ql3_admin")

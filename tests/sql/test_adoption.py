@@ -1,5 +1,7 @@
 """The adoption routines and the ledger."""
 
+from uuid import UUID
+
 import pytest
 
 from tests.sql.batches import Batch, execution
@@ -40,6 +42,7 @@ def test_a_batch_writes_every_part(db):
     assert db.count("store_faults") == 0
 
 
+@pytest.mark.only("sqlite")
 def test_the_ledger_has_the_specs_name(db, sealed):
     assert db.value('select mutation_id from "QingLong3LegacyAdoptions"') == sealed.id
 
@@ -148,6 +151,7 @@ def test_the_ledger_tells_the_truth(db, batch, changes, rule):
     db.insert("legacy_adoptions", batch.ledger_row())
 
 
+@pytest.mark.only("sqlite")
 def test_a_decision_id_is_a_uuid(db):
     with db.refuses("decision_id_is_uuid"):
         Batch(db, decision_id="mine").publish()
@@ -162,9 +166,6 @@ def test_a_task_without_provenance_cannot_be_sealed(db, batch):
 @pytest.mark.parametrize(
     ("changes", "rule"),
     [
-        ({"legacy_id": 4}, "provenance_matches_task"),
-        ({"task_key": 901}, "provenance_matches_task"),
-        ({"disposition": "adopt_shell_compatibility"}, "provenance_matches_task"),
         ({"row_ordinal": 2}, "row_is_adopted_once"),
         ({"row_ordinal": 100_001}, "batch_rows_within_limit"),
         ({"source_digest": b"short"}, "source_digest_is_sha256"),
@@ -176,6 +177,16 @@ def test_provenance_rules(db, batch, changes, rule):
     with db.refuses(rule):
         db.insert("legacy_adoption_tasks", batch.provenance_row(**changes))
     db.insert("legacy_adoption_tasks", batch.provenance_row())
+
+
+@pytest.mark.parametrize(
+    "changes", [{"legacy_id": 4}, {"task_key": 901}, {"disposition": "adopt_shell_compatibility"}]
+)
+def test_provenance_matches_its_task(db, batch, changes):
+    db.insert("task_revisions", batch.task_revision_row())
+    db.insert("legacy_adoption_tasks", batch.provenance_row(**changes))
+    with db.refuses("provenance_matches_task"):
+        batch.seal(task_count=3, skipped_count=0)
 
 
 def test_a_legacy_id_is_positive(db, batch):
@@ -210,6 +221,7 @@ def test_a_later_batch_cannot_add_a_trigger_to_an_earlier_task(db, sealed):
         db.insert("trigger_revisions", sealed.trigger_revision_row())
 
 
+@pytest.mark.only("sqlite")
 def test_or_ignore_does_not_skip_a_row_silently(db, batch):
     bad_spec = execution(overlap="magic")["spec_json"]
     for routine, row in [
@@ -220,3 +232,56 @@ def test_or_ignore_does_not_skip_a_row_silently(db, batch):
     ]:
         with db.refuses("routine_writes_every_row"):
             db.insert(routine, row, "insert or ignore")
+
+
+@pytest.mark.only("postgres")
+@pytest.mark.parametrize("ending", ["commit", "set constraints all immediate"])
+def test_rows_without_their_ledger_row_cannot_commit(db, batch, ending):
+    with pytest.raises(db.error, match="batch_is_sealed_at_commit"):
+        db.run(ending)
+    db.run("rollback")
+    assert db.count("task_revisions") == 0
+
+
+@pytest.mark.only("postgres")
+@pytest.mark.parametrize("level", ["read committed", "repeatable read"])
+def test_a_batch_is_serializable(db, level):
+    db.run("rollback")
+    db.run(f"begin isolation level {level}")
+    with db.refuses("transaction_is_serializable"):
+        Batch(db).begin()
+
+
+@pytest.mark.only("postgres")
+def test_the_database_recomputes_every_digest(db, batch):
+    wrong = {"content_digest": bytes(32)}
+    with db.refuses("task_digest_matches_content"):
+        db.feed("adopt_task", [batch.task(3, 3) | wrong])
+    with db.refuses("trigger_digest_matches_content"):
+        db.feed("adopt_trigger", [batch.trigger(1, 1, 2) | wrong])
+    with db.refuses("publication_digest_matches_batch"):
+        db.call("seal_adoption", **batch.sealing() | {"publication_digest": bytes(32)})
+
+
+@pytest.mark.only("postgres")
+@pytest.mark.parametrize("forged", ["task", "trigger"])
+def test_the_database_derives_every_mutation_id(db, forged):
+    batch = Batch(db, (1,))
+    batch.begin()
+    batch.tasks, batch.triggers = [batch.task(1, 1)], [batch.trigger(1, 1)]
+    getattr(batch, f"{forged}s")[0]["mutation_id"] = UUID(ANOTHER_ID).bytes
+    db.feed("adopt_task", batch.tasks)
+    db.feed("adopt_trigger", batch.triggers)
+    with db.refuses("mutation_ids_are_derived"):
+        batch.seal()
+
+
+@pytest.mark.only("postgres")
+@pytest.mark.parametrize(
+    "spec_json", [execution(command="CANARY", overlap="magic")["spec_json"], '{"command":CANARY}']
+)
+def test_a_refused_command_is_not_quoted(db, batch, spec_json):
+    with pytest.raises(db.error) as caught:
+        db.feed("adopt_task", [batch.task(3, 3, spec_json=spec_json)])
+    diagnosis = caught.value.diag
+    assert "CANARY" not in f"{caught.value} {diagnosis.message_detail} {diagnosis.context}"

@@ -25,31 +25,65 @@ RULES = {
 }
 
 
-def test_every_table_is_listed_here(db):
-    tables = db.run("select name from sqlite_schema where type = 'table'")
-    assert {name for (name,) in tables} == set(RULES)
+ON_POSTGRES = {
+    "cluster_legacy_env_migration_plans": ("env_plans_append_only",) * 2 + ("plan_id_is_unique",),
+    # Its guards refuse these copies before the key does.
+    "audit_events": (*RULES["audit_events"][:2], "time_is_the_databases"),
+    "subjects": (*RULES["subjects"][:2], "subject_is_authorized"),
+    "tasks": (*RULES["tasks"][:2], "task_head_is_newest_revision"),
+    "triggers": (*RULES["triggers"][:2], "trigger_head_is_newest_revision"),
+}
 
 
-@pytest.mark.parametrize("table", RULES)
-def test_update(db, sealed, table):
-    column = db.value("select name from pragma_table_info(?)", table)
-    with db.refuses(RULES[table][0]):
-        db.run(f"update {table} set {column} = {column}")
+@pytest.fixture
+def rules(db, filled):
+    return RULES | ON_POSTGRES if db.engine == "postgres" else RULES
 
 
-@pytest.mark.parametrize("table", RULES)
-def test_delete(db, sealed, table):
-    with db.refuses(RULES[table][1]):
-        db.run(f"delete from {table}")
+def test_every_table_is_listed_here_and_has_a_row(db, rules):
+    assert {table for table in db.tables() if db.count(table)} == db.tables() == set(rules)
 
 
-@pytest.mark.parametrize("verb", ["insert", "insert or replace", "insert or ignore"])
-@pytest.mark.parametrize("table", RULES)
-def test_a_second_copy(db, sealed, table, verb):
-    with db.refuses(RULES[table][2]):
-        db.run(f"{verb} into {table} select * from {table}")
+def test_update(db, rules):
+    for table, (rule, _, _) in rules.items():
+        column = db.columns(table)[0]
+        with db.refuses(rule):
+            db.run(f"update {table} set {column} = {column}")
 
 
+def test_delete(db, rules):
+    for table, (_, rule, _) in rules.items():
+        with db.refuses(rule):
+            db.run(f"delete from {table}")
+
+
+@pytest.mark.only("postgres")
+def test_truncate(db, rules):
+    db.run("commit")
+    db.begin()
+    for table, (_, rule, _) in rules.items():
+        with db.refuses(rule):
+            db.run(f"truncate {table} cascade")
+
+
+def test_a_second_copy(db, rules):
+    replacing = ("insert or replace", "insert or ignore") if db.engine == "sqlite" else ()
+    for table, (_, _, rule) in rules.items():
+        for verb in ("insert", *replacing):
+            with db.refuses(rule):
+                db.run(f"{verb} into {table} select * from {table}")
+
+
+@pytest.mark.only("postgres")
+def test_an_upsert_is_an_update(db, sealed):
+    with db.refuses("task_revisions_append_only"):
+        db.run(
+            "insert into task_revisions select * from task_revisions"
+            " on conflict (task_key, revision) do update set name = 'other'"
+        )
+
+
+@pytest.mark.only("sqlite")
 @pytest.mark.parametrize(
     ("table", "new_key", "rule"),
     [
@@ -61,7 +95,7 @@ def test_a_second_copy(db, sealed, table, verb):
     ],
 )
 def test_replacing_by_a_second_unique_key(db, sealed, table, new_key, rule):
-    columns = [name for (name,) in db.run("select name from pragma_table_info(?)", table)]
+    columns = db.columns(table)
     copied = [f"max({name}) + 1" if name == new_key else name for name in columns]
     with db.refuses(rule):
         db.run(f"insert or replace into {table} select {', '.join(copied)} from {table}")
@@ -70,13 +104,15 @@ def test_replacing_by_a_second_unique_key(db, sealed, table, new_key, rule):
 @pytest.mark.parametrize(
     ("statement", "rule"),
     [
-        ("update tasks set task_id = 'x' || task_key", "task_identity_is_fixed"),
         ("update tasks set revision = revision + 1", "task_head_is_newest_revision"),
-        ("update triggers set trigger_no = 9", "trigger_identity_is_fixed"),
+        ("update triggers set trigger_no = 9, fence = fence + 1", "trigger_identity_is_fixed"),
         ("update triggers set revision = revision + 1", "trigger_head_is_newest_revision"),
         ("update triggers set due_at_ms = 9, fence = fence + 1", "schedule_is_due_after_cursor"),
         ("update triggers set fence = fence + 2", "schedule_fence_advances"),
-        ("insert into tasks values (900, 'p', 'x', 1)", "task_head_is_newest_revision"),
+        (
+            "insert into tasks (task_key, project_id, task_id, revision) values (900, 'p', 'x', 1)",
+            "task_head_is_newest_revision",
+        ),
         (
             "insert into triggers values (900, 1, 1, 1, null, null)",
             "trigger_head_is_newest_revision",
@@ -86,6 +122,11 @@ def test_replacing_by_a_second_unique_key(db, sealed, table, new_key, rule):
 def test_heads_follow_revisions_alone(db, sealed, statement, rule):
     with db.refuses(rule):
         db.run(statement)
+
+
+def test_a_head_keeps_its_ids(db, sealed):
+    with db.refuses("task_identity_is_fixed", postgres="task_head_is_newest_revision"):
+        db.run("update tasks set task_id = 'x' || task_key")
 
 
 @pytest.mark.parametrize("cursor", ["99", "null"])

@@ -52,6 +52,7 @@ def test_any_text_is_kept_as_text(db, batch):
     assert db.value("select command from execution_revisions where execution_key = 900") == text
 
 
+@pytest.mark.only("sqlite")
 def test_no_row_has_the_key_that_a_guard_takes_for_none(db, batch):
     recipe = {"secret_ref": "x", "recipe_json": '{"secretRef":"x"}'}
     for table, row in [
@@ -63,6 +64,7 @@ def test_no_row_has_the_key_that_a_guard_takes_for_none(db, batch):
             db.insert(table, row)
 
 
+@pytest.mark.only("sqlite")
 def test_a_spec_has_no_nul(db, batch):
     with db.refuses("task_spec_has_no_nul"):
         db.insert("execution_revisions", {"execution_key": 900} | execution(command="a\0b"))
@@ -128,6 +130,7 @@ def test_trigger_revision_rules(db, batch, spec, changes, rule):
     db.insert("trigger_revisions", batch.trigger_revision_row())
 
 
+@pytest.mark.only("sqlite")
 def test_enabled_is_boolean(db, batch):
     with db.refuses("task_enabled_is_boolean"):
         db.insert("task_revisions", batch.task_revision_row(enabled=2))
@@ -148,8 +151,8 @@ def test_adoption_only_creates(db, batch):
 
 
 def test_a_revision_moves_its_head_by_one(db, batch):
-    db.drop_trigger("task_revisions", "adoption_only_creates_tasks")
-    db.drop_trigger("trigger_revisions", "adoption_only_creates_triggers")
+    db.drop_trigger("task_revisions", "adoption_only_creates")
+    db.drop_trigger("trigger_revisions", "adoption_only_creates")
     with db.refuses("task_revisions_are_consecutive"):
         db.insert("task_revisions", second_revision(batch, revision=3))
     with db.refuses("task_identity_is_fixed"):

@@ -20,8 +20,6 @@ from cronledger.review.dispositions import SKIP, DecidedRow
 from cronledger.store.base import Chunk, Store
 from cronledger.store.feeder import Feeder
 
-_CHUNK_TASKS = 512
-_CHUNK_BYTES = 512 * 1024
 # A large panel repeats a few schedules many times.
 _trigger_json = lru_cache(maxsize=4096)(TriggerSpec.to_json)
 
@@ -35,7 +33,8 @@ def write_batch(
     batch_id, project_id = str(facts["mutation_id"]), str(facts["project_id"])
     task_set, trigger_set = hashlib.sha256(), hashlib.sha256()
     with Feeder() as feeder:
-        for tasks, triggers in _chunks(batch_id, project_id, timezone, decided_rows):
+        chunks = _chunks(batch_id, project_id, timezone, decided_rows, store.chunk_bytes)
+        for tasks, triggers in chunks:
             feeder.submit(partial(_feed, store, tasks, triggers))
             task_set.update(b"".join([task[-1] for task in tasks]))
             trigger_set.update(b"".join([trigger[-1] for trigger in triggers]))
@@ -48,6 +47,7 @@ def _chunks(
     project_id: str,
     timezone: str,
     decided_rows: Iterable[tuple[Crontab, DecidedRow]],
+    chunk_bytes: int,
 ) -> Iterator[tuple[Chunk, Chunk]]:
     """Arguments for adopt_task and adopt_trigger. Each ends with its content digest."""
     tasks: Chunk = []
@@ -81,7 +81,7 @@ def _chunks(
             triggers.append((ordinal, number, spec_json, mutation_id, digest))
             size += len(spec_json)
 
-        if len(tasks) == _CHUNK_TASKS or size >= _CHUNK_BYTES:
+        if size >= chunk_bytes:
             yield tasks, triggers
             tasks, triggers, size = [], [], 0
     yield tasks, triggers

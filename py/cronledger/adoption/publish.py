@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cronledger.adoption.batch import write_batch
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.panel import open_panel
+from cronledger.legacy.panel import Panel, open_panel
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import derived_id
@@ -51,25 +51,31 @@ def publish(
         mutation_id = mutation_id or derived_id("batch-mutation", terms.decision_id)
         facts = {"mutation_id": mutation_id, **decision.ledger_facts()}
 
-        # 3. Ask the policy.  4. A refusal commits its audit row alone.
-        fence = authorize(Actor(store, subject_id, terms.project_id), "task.adopt")
-
-        # 5. Take the store's write lock; the routine rechecks the fence and looks for a replay.
-        with writing(store):
-            arguments = {**terms._asdict(), **facts, **fence}
-            replayed = store.call(
-                "begin_adoption", subject_id=subject_id, started_at_ms=started_at_ms, **arguments
-            )["replayed"]
-            if not replayed:
-                # 6. Consume source, decision and candidates in lockstep.  7. Write and seal.
-                decided_rows = decision.beside(panel.rows_to_publish())
-                write_batch(store, facts, decision.timezone, decided_rows)
-            # 8. Both files must still be the ones that were checked.
-            panel.fence.confirm()
-            decision.confirm()
+        actor = Actor(store, subject_id, terms.project_id)
+        replayed = store.retrying(lambda: _attempt(actor, panel, decision, facts, started_at_ms))
 
     counts = (decision.receipt[f"{kind}Count"] for kind in ("row", "task", "trigger", "skipped"))
     status = "existing" if replayed else "created"
     return Publication._make(
         (status, terms.project_id, decision.timezone, *counts, mutation_id, terms.decision_id)
     )
+
+
+def _attempt(
+    actor: Actor, panel: Panel, decision: Decision, facts: dict[str, object], started_at_ms: int
+) -> bool:
+    """Whether it was a replay. Each attempt reads the panel and the decision from their start."""
+    # 3. Ask the policy.  4. A refusal commits its audit row alone.
+    fence = authorize(actor, "task.adopt")
+    # 5. Begin the one transaction; the routine rechecks the fence and looks for a replay.
+    with writing(actor.store, begin="begin_batch"):
+        arguments = {**decision.terms._asdict(), **facts, **fence, "started_at_ms": started_at_ms}
+        begun = actor.store.call("begin_adoption", subject_id=actor.subject_id, **arguments)
+        if not begun["replayed"]:
+            # 6. Consume source, decision and candidates in lockstep.  7. Write and seal.
+            decided_rows = decision.beside(panel.rows_to_publish())
+            write_batch(actor.store, facts, decision.timezone, decided_rows)
+        # 8. Both files must still be the ones that were checked.
+        panel.fence.confirm()
+        decision.confirm()
+    return bool(begun["replayed"])

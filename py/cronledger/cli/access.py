@@ -5,6 +5,7 @@ import click
 from cronledger.cli.output import Columns, print_list, print_result
 from cronledger.cli.settings import NAME, Command, Group, Settings, json_option, pass_settings
 from cronledger.operations import access
+from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor, authorize
 
@@ -19,7 +20,7 @@ def init(settings: Settings) -> None:
     """
     home = settings.home_folder
     home.create()
-    with connect(settings.location, create=True) as store:
+    with connect(settings.location, Role.ADMIN, create=True) as store:
         actor, is_new = access.initialise(store, home, settings.user, settings.project_id)
     record = {
         "status": "created" if is_new else "existing",
@@ -42,7 +43,7 @@ def project() -> None:
 def list_projects(settings: Settings) -> None:
     """List the Projects."""
     columns: Columns = {"PROJECT": "id", "STATUS": "status", "VERSION": "version"}
-    with settings.store() as store:
+    with settings.store(Role.ADMIN) as store:
         print_list(store.rows("projects"), columns, as_json=settings.as_json)
 
 
@@ -52,7 +53,7 @@ def list_projects(settings: Settings) -> None:
 @pass_settings
 def create(settings: Settings, name: str) -> None:
     """Create a Project, with you as its owner."""
-    with settings.actor(name) as actor:
+    with settings.actor(Role.ADMIN, name) as actor:
         access.create_project(actor)
         _print_project(settings, actor)
 
@@ -63,7 +64,7 @@ def create(settings: Settings, name: str) -> None:
 @pass_settings
 def archive(settings: Settings, name: str) -> None:
     """Stop all writes to a Project. Nothing is deleted."""
-    with settings.actor(name) as actor:
+    with settings.actor(Role.ADMIN, name) as actor:
         access.set_project_status(actor, "archived")
         _print_project(settings, actor)
 
@@ -74,7 +75,7 @@ def archive(settings: Settings, name: str) -> None:
 @pass_settings
 def restore(settings: Settings, name: str) -> None:
     """Make an archived Project active again."""
-    with settings.actor(name) as actor:
+    with settings.actor(Role.ADMIN, name) as actor:
         access.set_project_status(actor, "active")
         _print_project(settings, actor)
 
@@ -95,7 +96,7 @@ def user() -> None:
 @pass_settings
 def list_users(settings: Settings) -> None:
     """List the users and agents."""
-    with settings.store() as store:
+    with settings.store(Role.ADMIN) as store:
         print_list(
             store.rows("subjects"), {"USER": "name", "KIND": "kind"}, as_json=settings.as_json
         )
@@ -107,12 +108,13 @@ def list_users(settings: Settings) -> None:
 @json_option
 @pass_settings
 def add(settings: Settings, name: str, agent: bool) -> None:
-    """Add a user, with a credential file in the home.
+    """Add a user, who has no role until one is granted.
 
-    The user has no role until one is granted. Act as the user with --user NAME.
+    On SQLite the user gets a credential file in the home, and acts with --user NAME. On PostgreSQL,
+    NAME is a login.
     """
     kind = "agent" if agent else "user"
-    with settings.actor() as actor:
+    with settings.actor(Role.ADMIN) as actor:
         access.add_user(actor, settings.home_folder, name, kind)
     print_result(
         {"name": name, "kind": kind},
@@ -132,7 +134,7 @@ def role() -> None:
 def list_roles(settings: Settings) -> None:
     """List each user's newest binding."""
     columns: Columns = {"USER": "user", "ROLE": "role", "STATE": "state", "VERSION": "version"}
-    with settings.actor() as actor:
+    with settings.actor(Role.ADMIN) as actor:
         authorize(actor, "role.read")
         bindings = actor.store.rows("bindings", project_id=actor.project_id)
         print_list(bindings, columns, as_json=settings.as_json)
@@ -158,7 +160,7 @@ def revoke(settings: Settings, name: str) -> None:
 
 
 def _bind(settings: Settings, name: str, granted: str | None) -> None:
-    with settings.actor() as actor:
+    with settings.actor(Role.ADMIN) as actor:
         access.bind_role(actor, name, granted)
     held = f"the role {granted}" if granted else "no role"
     print_result(

@@ -25,6 +25,7 @@ from cronledger.legacy.panel import open_panel
 from cronledger.model.refusal import Refusal
 from cronledger.operations.access import initialise
 from cronledger.review.dispositions import ALREADY_ADOPTED
+from cronledger.store.base import Role
 from cronledger.store.connect import connect, exists
 from cronledger.store.policy import Actor
 
@@ -88,13 +89,13 @@ def _workplace(settings: Settings, dry_run: bool) -> Iterator[tuple[Actor, Home]
     """An initialised store and home. A dry run leaves neither changed, and makes neither."""
     with ExitStack() as stack:
         home, location = settings.home_folder, settings.location
-        if dry_run and not exists(location):
+        if dry_run and not (exists(location) and home.path.exists()):
             home = Home(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            location = str(home.default_store)
+            location = location if exists(location) else str(home.default_store)
         home.create()
-        store = stack.enter_context(connect(location, create=True))
+        store = stack.enter_context(connect(location, Role.MANAGER, create=True))
         if dry_run:
-            stack.enter_context(store.transaction(keep=False))
+            stack.enter_context(store.transaction(keep=False, begin="begin_batch"))
         actor, _ = initialise(store, home, settings.user, settings.project_id)
         yield actor, home
 

@@ -5,7 +5,8 @@ import click
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
 from cronledger.store import migrate as migrating
-from cronledger.store.connect import connect
+from cronledger.store.base import Role
+from cronledger.store.connect import connect, engine_of
 from cronledger.store.lock import engines, locked_stream, write_lock
 from cronledger.store.readiness import CONTRACT, require_ready
 from cronledger.store.schema_file import sqlite_schema
@@ -21,7 +22,10 @@ def db() -> None:
 @json_option
 @pass_settings
 def migrate(settings: Settings) -> None:
-    """Apply the pending migrations, all or none."""
+    """Apply the pending migrations, all or none.
+
+    On PostgreSQL it also makes the roles and the schema if need be, and resets the grants.
+    """
     if not settings.db:
         settings.home_folder.create()
     with connect(settings.location, create=True) as store:
@@ -35,11 +39,11 @@ def migrate(settings: Settings) -> None:
 @json_option
 @pass_settings
 def status(settings: Settings) -> None:
-    """Check the migrations, the contract and the schema.
+    """Check the migrations, the contract, the schema and the grants.
 
     Exits with 1, and names the cause, unless the store is ready. Writes nothing.
     """
-    with connect(settings.location) as store, store.snapshot():
+    with connect(settings.location, Role.AUDITOR) as store, store.snapshot():
         require_ready(store)
     contract, stream = CONTRACT[store.engine], locked_stream(store.engine)
     record = {
@@ -55,6 +59,26 @@ def status(settings: Settings) -> None:
         *(f"  {capability}: {version}" for capability, version in contract),
         as_json=settings.as_json,
     )
+
+
+@db.command()
+@click.option(
+    "--engine", type=click.Choice(["sqlite", "postgres"]), help="Default: the engine of --db."
+)
+@click.option(
+    "--after",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="For a store that already has the first N migrations.",
+)
+@pass_settings
+def sql(settings: Settings, engine: str | None, after: int) -> None:
+    """Print what `db migrate` does, as a script for psql or sqlite3.
+
+    It connects to nothing. The script is one transaction.
+    """
+    print(*migrating.migration_script(engine or engine_of(settings.location), after), sep="\n\n")
 
 
 @db.command()

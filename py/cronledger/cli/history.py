@@ -9,6 +9,7 @@ from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.model.refusal import Refusal
 from cronledger.operations import verify as verifying
+from cronledger.store.base import Role
 
 
 @click.command(cls=Command)
@@ -27,7 +28,7 @@ def ledger(settings: Settings) -> None:
             for key in ("project", "reviewer", "rows", "tasks", "triggers", "skipped")
         },
     }
-    with settings.store() as store:
+    with settings.store(Role.AUDITOR) as store:
         batches = store.rows("ledger", project_id=settings.project)
         print_list(batches, columns, as_json=settings.as_json)
 
@@ -45,7 +46,7 @@ def audit(settings: Settings) -> None:
         "TIME": time_column("occurred_at_ms"),
         **{key.upper(): key for key in shown},
     }
-    with settings.store() as store:
+    with settings.store(Role.AUDITOR) as store:
         events = store.rows("audit_trail", project_id=settings.project)
         print_list(events, columns, as_json=settings.as_json)
 
@@ -58,7 +59,7 @@ def verify(settings: Settings) -> None:
 
     Exits with 1, and lists them, if there are faults.
     """
-    with settings.store() as store, showing_progress() as progress:
+    with settings.store(Role.MANAGER) as store, showing_progress() as progress:
         result = verifying.verify(store, progress)
     status = "faulty" if result.fault_count else "ok"
     checked = zip(

@@ -11,7 +11,7 @@ import click
 from cronledger.keys.credentials import authenticate
 from cronledger.keys.home import Home
 from cronledger.model.canonical import is_storable
-from cronledger.store.base import Store
+from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_migrated
@@ -20,9 +20,9 @@ DEFAULT_PROJECT = "default"
 
 _GLOBAL_OPTIONS = {
     "home": ("DIR", "The private folder for keys and the default store."),
-    "db": ("PATH", "The store. Default: store.sqlite in the home."),
+    "db": ("STORE", "A SQLite file or a postgresql:// URL. Default: store.sqlite in the home."),
     "project": ("NAME", f"The Project. Default: {DEFAULT_PROJECT}."),
-    "user": ("NAME", "Whose credential to use. Default: the store's first user."),
+    "user": ("NAME", "On SQLite, whose credential to use. Default: the first user's."),
 }
 
 
@@ -49,14 +49,14 @@ class Settings:
         return self.project or DEFAULT_PROJECT
 
     @contextmanager
-    def store(self) -> Iterator[Store]:
-        with connect(self.location) as store:
+    def store(self, role: Role) -> Iterator[Store]:
+        with connect(self.location, role) as store:
             require_migrated(store)
             yield store
 
     @contextmanager
-    def actor(self, project_id: str | None = None) -> Iterator[Actor]:
-        with self.store() as store:
+    def actor(self, role: Role, project_id: str | None = None) -> Iterator[Actor]:
+        with self.store(role) as store:
             subject_id = authenticate(store, self.home_folder, self.user)
             yield Actor(store, subject_id, project_id or self.project_id)
 

@@ -27,6 +27,7 @@ from cronledger.model.duration import parse_duration_ms
 from cronledger.model.refusal import Refusal
 from cronledger.review.dispositions import History, no_history
 from cronledger.review.sheet import read_sheet, write_sheet
+from cronledger.store.base import Role
 from cronledger.store.connect import exists
 
 
@@ -52,7 +53,7 @@ def review(
     ):
         history: History = no_history
         if exists(settings.location):
-            store = stack.enter_context(settings.store())
+            store = stack.enter_context(settings.store(Role.MANAGER))
             check_batch_size(store, panel.row_count)
             history = history_of(store, project_id)
         zone = panel.timezone(timezone).key
@@ -98,8 +99,11 @@ def sign(
         raise Refusal(
             "project_mismatch", what="sheet", theirs=sheet.project_id, ours=settings.project
         )
-    with settings.actor(sheet.project_id) as actor, showing_progress() as progress:
+    with settings.actor(Role.MANAGER, sheet.project_id) as actor, showing_progress() as progress:
         keyring = Keyring(settings.home_folder, "decision")
+        if actor.store.is_server:  # a reviewer's own machine may never have run `init`
+            settings.home_folder.create()
+            keyring.create_if_missing()
         terms = new_terms(actor, profile, lifetime_ms)
         with open_panel(source, progress) as panel:
             receipt = sign_sheet(actor.store, keyring, terms, sheet, panel, output)
@@ -135,7 +139,7 @@ def publish(settings: Settings, decision: Path, source: Path, mutation_id: UUID 
 
     Running it again answers `existing` and writes nothing.
     """
-    with settings.actor() as actor, showing_progress() as progress:
+    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
         result = publishing.publish(
             actor.store,
             actor.subject_id,

@@ -7,6 +7,7 @@ import click
 from cronledger.cli.output import Columns, Record, print_json, print_list, print_table, time_column
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.operations import tasks
+from cronledger.store.base import Role
 
 
 @click.group(cls=Group)
@@ -26,7 +27,7 @@ def list_tasks(settings: Settings) -> None:
         "REVISION": "revision",
         "SCHEDULES": lambda record: " | ".join(record["schedules"]) or "by hand",
     }
-    with settings.actor() as actor:
+    with settings.actor(Role.OPERATOR) as actor:
         print_list(tasks.list_tasks(actor), columns, as_json=settings.as_json)
 
 
@@ -39,7 +40,7 @@ def show(settings: Settings, task_id: str) -> None:
 
     TASK is an id such as legacy-cron:12, or just 12.
     """
-    with settings.actor() as actor:
+    with settings.actor(Role.OPERATOR) as actor:
         record = tasks.show_task(actor, task_id)
     if settings.as_json:
         print_json(record)

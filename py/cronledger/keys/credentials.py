@@ -1,4 +1,4 @@
-"""The strong principal: a user who holds a credential file whose digest the store knows."""
+"""The strong principal: a server's login, or the holder of a credential file that a store knows."""
 
 import os
 import secrets
@@ -13,10 +13,16 @@ _SCHEMA = "cronledger/credential@v1"
 
 
 def authenticate(store: Store, home: Home, user: str | None) -> str:
-    """The subject's id. With no user named, the store's first."""
-    user = user or store.call("first_user").get("subject_id")
-    if user is None:
+    """The subject's id. With no login and no user named, the store's first."""
+    first = store.call("first_user").get("subject_id")
+    if first is None:
         raise Refusal("not_initialised", what="The store")
+    if store.is_server:
+        login: str = store.call("login")["subject_id"]
+        if user not in (None, login):
+            raise Refusal("user_is_the_login", login=login)
+        return login
+    user = user or str(first)
     held = digest("credential", user, _read_secret(home, user))
     if not store.call("credential_holder", subject_id=user, credential_digest=held):
         raise Refusal("credential_rejected", user=user)
@@ -24,20 +30,26 @@ def authenticate(store: Store, home: Home, user: str | None) -> str:
 
 
 class NewCredential:
-    """Register the digest, then save the file, then commit.
+    """Register the digest, then save the file, then commit. A server's login needs neither.
 
     The file of an interrupted attempt, or of another store of this home, is used again.
     """
 
-    def __init__(self, home: Home, user: str) -> None:
-        self._path = home.credential_file(user)
-        self._is_saved = os.path.lexists(self._path)
-        self._secret = _read_secret(home, user) if self._is_saved else secrets.token_hex(32)
-        self.digest = digest("credential", user, self._secret)
+    def __init__(self, store: Store, home: Home, user: str) -> None:
+        self.digest, self._unsaved = None, None
+        if not store.is_server:
+            path = home.credential_file(user)
+            if os.path.lexists(path):
+                secret = _read_secret(home, user)
+            else:
+                secret = secrets.token_hex(32)
+                self._unsaved = path, secret
+            self.digest = digest("credential", user, secret)
 
     def save(self) -> None:
-        if not self._is_saved:
-            write_document(self._path, _SCHEMA, {"secret": self._secret})
+        if self._unsaved:
+            path, secret = self._unsaved
+            write_document(path, _SCHEMA, {"secret": secret})
 
 
 def _read_secret(home: Home, user: str) -> str:

@@ -235,7 +235,7 @@ STORE = {
     ),
     "store_schema_differs": (
         "The store's schema was changed: {changes}.",
-        "Put back what schema.sql shows, then run `cronledger verify`.",
+        "Put back what schema.sql and grants/ show, then run `cronledger verify`.",
     ),
     "verify_failed": (
         "The store does not hold what its ledger says: {count} fault(s).",
@@ -247,6 +247,43 @@ STORE = {
     "migration_reordered": ("Migration {name} is not where checksums.lock has it.", _REINSTALL),
 }
 
+POSTGRES = {
+    "postgres_driver_missing": (
+        "PostgreSQL needs the psycopg package, which cannot be imported.",
+        "Install cronledger with its `postgres` extra.",
+    ),
+    "db_url_invalid": (
+        "--db is neither a path nor a URL that libpq can read.",
+        "Write postgresql://USER@HOST:PORT/DATABASE. Put a password in PGPASSWORD or ~/.pgpass.",
+    ),
+    "store_unreachable": (
+        "No connection to the database: {cause}.",
+        "Run the same command again once it is back. What was committed is not done twice.",
+    ),
+    "store_contended": (
+        "The transaction kept losing to others: {cause}.",
+        "Nothing was written. Run the command again.",
+    ),
+    "database_role_missing": (
+        "This command needs the database role {role}, which the login {login} does not have.",
+        "Ask the DBA to grant it.",
+    ),
+    "privilege_missing": (
+        "The database refused: {cause}.",
+        "`cronledger db status` finds a missing grant. docs/postgres.md says who may migrate.",
+    ),
+    "user_is_the_login": (
+        "On PostgreSQL the user is the login, which is {login}.",
+        "Leave out --user, or connect as that user.",
+    ),
+    "subject_is_a_login": ("The server has no such login.", "Ask the DBA to create it first."),
+    "database_is_utf8": (
+        "The database's encoding is not UTF8.",
+        "Create one with `createdb --encoding UTF8 --template template0`.",
+    ),
+    "plan_id_is_unique": ("Another plan has this id.", "Sign the Envs again, for a new one."),
+}
+
 GROUPS = {
     "The panel": SOURCE,
     "The review": SHEET,
@@ -254,6 +291,7 @@ GROUPS = {
     "Users, roles and Projects": ACCESS,
     "Files and keys": FILES,
     "The store": STORE,
+    "PostgreSQL": POSTGRES,
 }
 
 MESSAGES = {code: message for group in GROUPS.values() for code, message in group.items()}

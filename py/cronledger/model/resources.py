@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -19,6 +20,11 @@ def named_queries(*files: Path) -> dict[str, list[str]]:
         for name, text in zip(parts[::2], parts[1::2], strict=True):
             queries[name] = _statements(text)
     return queries
+
+
+@cache
+def engine_queries(engine: str) -> dict[str, list[str]]:
+    return named_queries(*(SQL / engine / "queries").glob("*.sql"))
 
 
 def _statements(text: str) -> list[str]:

@@ -3,10 +3,10 @@
 from cronledger.keys.credentials import NewCredential, authenticate
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.store.base import Store
+from cronledger.store.base import Role, Store
 from cronledger.store.migrate import migrate
 from cronledger.store.policy import Actor, perform, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.store.readiness import require_migrated, writing
 
 FIRST_USER = "owner"
 
@@ -16,24 +16,29 @@ def initialise(store: Store, home: Home, user: str | None, project_id: str) -> t
 
     Also says whether the Project is new.
     """
-    migrate(store)
-    with writing(store):
-        if not store.call("first_user"):
-            first = user or FIRST_USER
-            credential = NewCredential(home, first)
-            store.call("add_first_user", subject_id=first, credential_digest=credential.digest)
-            credential.save()
-        actor = Actor(store, authenticate(store, home, user), project_id)
-        is_new = not store.call("project", project_id=project_id)
-        verdict = verdict_of(actor, "create_project") if is_new else {}
+    if not store.is_server:
+        migrate(store)
+    require_migrated(store)
+    verdict = {}
+    if not store.call("project", project_id=project_id):
+        with store.acting_as(Role.ADMIN), writing(store, begin="begin_setup"):
+            if not store.call("first_user"):
+                first = user or FIRST_USER
+                credential = NewCredential(store, home, first)
+                store.call("add_first_user", subject_id=first, credential_digest=credential.digest)
+                credential.save()
+            if not store.call("project", project_id=project_id):  # asked again, under the lock
+                creator = Actor(store, authenticate(store, home, user), project_id)
+                verdict = verdict_of(creator, "create_project")
     require_allowed(verdict)
+    actor = Actor(store, authenticate(store, home, user), project_id)
     Keyring(home, "decision").create_if_missing()
-    return actor, is_new
+    return actor, bool(verdict)
 
 
 def add_user(actor: Actor, home: Home, name: str, kind: str) -> None:
     with writing(actor.store):
-        credential = NewCredential(home, name)
+        credential = NewCredential(actor.store, home, name)
         verdict = verdict_of(
             actor,
             "add_subject",

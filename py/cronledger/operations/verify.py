@@ -45,7 +45,11 @@ def verify(store: Store, progress: Progress = unwatched) -> Verification:
         for found in store.rows("faults"):
             result.report(found["fault"], found["item"])
         for ledger in list(store.rows("sealed_adoptions")):
-            _verify_adoption(store, ledger, result, progress)
+            if not store.is_server:  # whose list of faults already covers the digests
+                _verify_adoption(store, ledger, result, progress)
+            result.batches += 1
+            result.tasks += ledger["task_count"]
+            result.triggers += ledger["trigger_count"]
     return result
 
 
@@ -65,9 +69,6 @@ def _verify_adoption(store: Store, ledger: Row, result: Verification, progress: 
         sets.append(contents.digest())
     if publication_digest(ledger, *sets) != ledger["publication_digest"]:
         result.report("publication_digest_differs", batch_id)
-    result.batches += 1
-    result.tasks += ledger["task_count"]
-    result.triggers += ledger["trigger_count"]
 
 
 def _tasks(store: Store, ledger: Row) -> Iterator[tuple[Row, str, int, bytes]]:

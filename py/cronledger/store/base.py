@@ -1,25 +1,44 @@
 """What the rest of cronledger may ask of a store: named queries, in transactions."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from enum import StrEnum
+from typing import Any, ClassVar, Self, TypeVar
 
-from cronledger.model.resources import SQL, named_queries
+from cronledger.model.refusal import Refusal
+from cronledger.model.resources import engine_queries
 
 Row = dict[str, Any]
 Chunk = list[tuple[Any, ...]]
 # Each object that the store owns, as "kind name", and its definition.
 Catalog = dict[str, str]
 
+_Result = TypeVar("_Result")
+_RETRY_PAUSES_SECONDS = (0.01, 0.05, 0.2)
+
+
+class Role(StrEnum):
+    """What a PostgreSQL login takes on for a job."""
+
+    ADMIN = "ql3_admin"
+    MANAGER = "ql3_automation_manager"
+    OPERATOR = "ql3_operator"
+    RUNTIME = "ql3_runtime"
+    AUDITOR = "ql3_auditor"
+
 
 class Store(ABC):
     engine: ClassVar[str]
     profiles: ClassVar[tuple[str, ...]]  # the first is the default
+    # A server knows its logins, computes digests, and is migrated only when its DBA asks.
+    is_server: ClassVar[bool]
+    chunk_bytes: ClassVar[int]  # of specs, in one call of feed()
     connection: Any
 
     def __init__(self) -> None:
-        self.queries = named_queries(*(SQL / self.engine / "queries").glob("*.sql"))
+        self.queries = engine_queries(self.engine)
         self._depth = 0
 
     def __enter__(self) -> Self:
@@ -34,7 +53,7 @@ class Store(ABC):
 
     @abstractmethod
     def feed(self, query: str, rows: Chunk) -> None:
-        """Hand a chunk to a routine. A refusal has the failed row's `position`, where known."""
+        """Hand a chunk to a routine. A refusal may have the failed row's `position`."""
 
     @abstractmethod
     def refusing(self) -> AbstractContextManager[None]:
@@ -53,6 +72,24 @@ class Store(ABC):
     def call(self, query: str, /, **parameters: object) -> Row:
         """Run a query to its end. Its first row, or an empty one."""
         return next(iter(list(self.rows(query, **parameters))), {})
+
+    def run_script(self, script: str) -> None:
+        with self.refusing():
+            self.connection.execute(script)
+
+    def acting_as(self, role: Role) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def retrying(self, attempt: Callable[[], _Result]) -> _Result:
+        """Start a transaction again, three times at most, if it lost to another."""
+        for pause in () if self._depth else _RETRY_PAUSES_SECONDS:
+            try:
+                return attempt()
+            except Refusal as refusal:
+                if refusal.code != "store_contended":
+                    raise
+            time.sleep(pause)
+        return attempt()
 
     def now_ms(self) -> int:
         return int(self.call("now")["now_ms"])

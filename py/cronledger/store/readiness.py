@@ -8,7 +8,10 @@ from cronledger.store.base import Store
 from cronledger.store.lock import Migration, locked_stream
 
 # The n-th entry is what contract version n added.
-CONTRACT = {"sqlite": [("legacy_task_adoption", 1)]}
+CONTRACT = {
+    "sqlite": [("legacy_task_adoption", 1)],
+    "postgres": [("legacy_task_adoption", 1), ("cluster_legacy_env_migration_plan", 1)],
+}
 
 
 def pending_migrations(store: Store) -> list[Migration]:
@@ -37,7 +40,9 @@ def schema_changes(store: Store) -> list[str]:
     changes = [f"{name} is missing" for name in expected if name not in found]
     changes += [f"{name} is not ours" for name in found if name not in expected]
     return changes + [
-        f"{name} is altered" for name in found if expected.get(name, found[name]) != found[name]
+        f"{name} is {'disabled' if definition == 'disabled' else 'altered'}"
+        for name, definition in found.items()
+        if expected.get(name, definition) != definition
     ]
 
 
@@ -55,8 +60,8 @@ def require_ready(store: Store) -> None:
 
 
 @contextmanager
-def writing(store: Store, *, keep: bool = True) -> Iterator[None]:
-    """A write transaction. Readiness is checked inside it, where no migration can interfere."""
-    with store.transaction(keep=keep):
+def writing(store: Store, *, begin: str = "begin") -> Iterator[None]:
+    """A write transaction, with readiness checked inside it."""
+    with store.transaction(begin=begin):
         require_ready(store)
         yield

@@ -27,6 +27,8 @@ sqlite3.register_adapter(bool, int)
 class SqliteStore(Store):
     engine = "sqlite"
     profiles = ("standalone", "edge")
+    is_server = False
+    chunk_bytes = 256 * 1024
     connection: sqlite3.Connection
 
     def __init__(self, path: Path | None, *, create: bool = False) -> None:

@@ -95,16 +95,6 @@ begin
     where not exists (
         select 1 from open_batch where audit_key = new.audit_key and operation = 'task.adopt'
     );
-    select raise(abort, 'provenance_matches_task')
-    where not exists (
-        select 1
-        from task_revisions as created
-        join execution_revisions as execution using (execution_key)
-        where created.task_key = new.task_key and created.revision = 1
-          and created.audit_key = new.audit_key
-          and created.task_id = 'legacy-cron:' || new.legacy_id
-          and new.disposition = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
-    );
 end;
 
 create trigger legacy_adoption_tasks_no_update before update on legacy_adoption_tasks
@@ -153,6 +143,16 @@ begin
         where audit_key = new.audit_key
           and task_count = new.task_count and provenance_count = new.task_count
           and trigger_count = new.trigger_count and last_row_ordinal <= new.row_count
+    );
+    select raise(abort, 'provenance_matches_task')
+    where new.task_count <> (
+        select count(*)
+        from legacy_adoption_tasks as origin
+        cross join task_revisions as created using (task_key, audit_key)
+        cross join execution_revisions as execution using (execution_key)
+        where origin.audit_key = new.audit_key
+          and created.task_id = 'legacy-cron:' || origin.legacy_id
+          and origin.disposition = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
     );
 end;
 

@@ -14,7 +14,13 @@ begin immediate;
 -- name: begin_snapshot
 begin deferred;
 
--- name: begin_migration
+-- name: begin_batch
+begin immediate;
+
+-- name: begin_setup
+begin immediate;
+
+-- name: begin_script
 begin immediate;
 
 -- name: commit

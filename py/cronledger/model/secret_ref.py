@@ -1,0 +1,31 @@
+"""The public name of one version of a secret."""
+
+import base64
+import json
+from typing import NamedTuple
+
+_PREFIX = "qlsecret:v1:"
+
+
+class SecretRef(NamedTuple):
+    project_id: str
+    name: str
+    version: int
+
+    def __str__(self) -> str:
+        # In this order, which is not the sorted one.
+        fields = {"projectId": self.project_id, "name": self.name, "version": self.version}
+        text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+        return _PREFIX + base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+    @classmethod
+    def parse(cls, text: str) -> "SecretRef":
+        """Raises ValueError unless the text is canonical, and pinned to a version."""
+        try:
+            fields = json.loads(base64.urlsafe_b64decode(text.removeprefix(_PREFIX) + "=="))
+            ref = cls(str(fields["projectId"]), str(fields["name"]), int(fields["version"]))
+            if str(ref) == text and ref.version >= 1:
+                return ref
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+            pass
+        raise ValueError("not a canonical SecretRef with a version")

@@ -1,0 +1,173 @@
+"""The store in the schema ql3 of a PostgreSQL database."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.adapt import Dumper
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Format, TransactionStatus
+from psycopg.rows import dict_row
+from psycopg.types.string import TextLoader
+
+from cronledger.model.refusal import Refusal
+from cronledger.model.resources import SQL
+from cronledger.store.base import Catalog, Chunk, Role, Row, Store
+from cronledger.store.postgres_arrays import encode_array
+
+CATALOG_FILE = SQL / "postgres" / "catalog.txt"
+_OLDEST_SERVER = 15_00_00
+_USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
+_PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
+_CODE_OF_STATE = {
+    "40001": "store_contended",
+    "40P01": "store_contended",
+    "55P03": "store_contended",
+    "42501": "privilege_missing",
+    "53100": "disk_full",
+}
+
+
+class _Encoded(NamedTuple):
+    """A value in the server's binary form, whose type the statement names."""
+
+    data: bytes
+
+
+class _EncodedDumper(Dumper):
+    format = Format.BINARY
+
+    def dump(self, obj: _Encoded) -> bytes:
+        return obj.data
+
+
+class PostgresStore(Store):
+    engine = "postgres"
+    profiles = ("cluster",)
+    is_server = True
+    chunk_bytes = 512 * 1024
+    connection: psycopg.Connection[Row]
+
+    def __init__(self, url: str, role: Role | None) -> None:
+        super().__init__()
+        self._role: Role | None = None
+        with self.refusing():
+            self.connection = psycopg.connect(
+                autocommit=True, row_factory=dict_row, **_connection_settings(url)
+            )
+        try:
+            if self.connection.info.server_version < _OLDEST_SERVER:
+                raise Refusal("store_failed", cause="PostgreSQL is older than 15")
+            self.connection.adapters.register_loader("uuid", TextLoader)
+            self.connection.adapters.register_dumper(_Encoded, _EncodedDumper)
+            self.call("configure_connection")
+            self._take(role)
+        except Refusal:
+            self.connection.close()
+            raise
+
+    @contextmanager
+    def acting_as(self, role: Role) -> Iterator[None]:
+        before = self._role
+        self._take(role)
+        try:
+            yield
+        finally:
+            if self.connection.info.transaction_status in _USABLE:
+                self._take(before)
+
+    def _take(self, role: Role | None) -> None:
+        if role:
+            held = self.call("role_held", role=role)
+            if not held:
+                raise Refusal("store_needs_migration", name="0001_history")
+            if not held["is_member"]:
+                raise Refusal("database_role_missing", role=role, login=held["login"])
+        self.call("take_role", role=role or "none")
+        self._role = role
+
+    def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:
+        *first, last = map(_for_psycopg, self.queries[query])
+        with self.refusing(), self.connection.cursor() as cursor:
+            for statement in first:
+                cursor.execute(statement, parameters)
+            if last.startswith(("select", "with")):
+                yield from cursor.stream(last, parameters)
+            else:
+                cursor.execute(last, parameters)
+
+    def feed(self, query: str, rows: Chunk) -> None:
+        if rows:
+            (statement,) = self.queries[query]
+            columns = zip(re.findall(r"\?::(\w+)", statement), zip(*rows, strict=True), strict=True)
+            arrays = [_Encoded(encode_array(*column)) for column in columns]
+            with self.refusing():
+                self.connection.execute(_for_psycopg(statement), arrays)
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise _refusal_for(error) from None
+
+    def catalog(self) -> Catalog:
+        """A DBA may add indexes. Anything else goes in another schema."""
+        ours = self.expected_catalog()
+        found = {row["name"]: row["definition"] for row in self.rows("catalog")}
+        return {
+            name: found[name] for name in found if name in ours or not name.startswith("index ")
+        }
+
+    def expected_catalog(self) -> Catalog:
+        lines = CATALOG_FILE.read_text("utf-8").splitlines()
+        return dict(line.split("\t") for line in lines if not line.startswith("#"))
+
+    @property
+    def in_transaction(self) -> bool:
+        status = self.connection.info.transaction_status
+        return status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+
+
+def _connection_settings(url: str) -> dict[str, Any]:
+    """libpq's errors quote what they cannot use, which in a misspelt URL may be the password."""
+    try:
+        given = conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError):
+        raise Refusal("db_url_invalid") from None
+    where = f"{given.get('host')} {given.get('dbname')}"
+    if re.search(r"(?<![ ,])@", where) or not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
+        raise Refusal("db_url_invalid")
+    defaults = {"fallback_application_name": "cronledger"}
+    if "PGCONNECT_TIMEOUT" not in os.environ:
+        defaults["connect_timeout"] = "10"
+    return {**defaults, **given, "client_encoding": "utf8"}
+
+
+@cache
+def _for_psycopg(statement: str) -> str:
+    """The queries mark their parameters as SQLite's do."""
+
+    def replace(found: re.Match[str]) -> str:
+        return f"%({found[1]})s" if found[1] else "%b" if found[0] == "?" else found[0]
+
+    return _PLACEHOLDER.sub(replace, statement.replace("%", "%%"))
+
+
+def _refusal_for(error: psycopg.Error) -> Refusal:
+    """Never the error's DETAIL, nor the message of a data error: both quote values."""
+    state, diagnosis = error.sqlstate or "", error.diag
+    if state.startswith("23") and diagnosis.constraint_name:
+        facts = diagnosis.message_hint if state == "23000" else None
+        return Refusal(diagnosis.constraint_name, **json.loads(facts or "{}"))
+    cause = diagnosis.message_primary or str(error).partition("\n")[0]
+    if isinstance(error, psycopg.DataError):
+        cause = type(error).__name__
+    lost = isinstance(error, psycopg.OperationalError) and state[:3] in ("", "080", "57P")
+    code = "store_unreachable" if lost else _CODE_OF_STATE.get(state, "store_failed")
+    return Refusal(code, cause=cause)

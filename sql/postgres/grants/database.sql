@@ -1,0 +1,10 @@
+-- Step 2, once for a database: close it, and make the schema. Run it as the database's owner, who
+-- must be a member of ql3_owner. It can be rerun.
+
+do $$
+begin
+    execute format('revoke all on database %I from public', current_database());
+    if to_regnamespace('ql3') is null then
+        create schema ql3 authorization ql3_owner;
+    end if;
+end $$;

@@ -1,0 +1,52 @@
+-- Step 3, after every migration: what each role may do. Run it as a member of ql3_owner, in one
+-- transaction. It can be rerun, and then takes back whatever else these roles were given.
+--
+-- Writes go through routines, which run as ql3_owner and judge the login by the policy. The INSERT
+-- on plans is the only write granted on a table.
+
+revoke all on schema ql3
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+revoke all on all tables in schema ql3
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+revoke all on all sequences in schema ql3
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+revoke all on all routines in schema ql3
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+
+-- Every command checks readiness.
+grant usage on schema ql3
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor;
+grant select on ql3.schema_migrations, ql3.capabilities, ql3.clock
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor;
+
+-- The roles that people work under ask the policy.
+grant select on ql3.subjects, ql3.projects
+to ql3_admin, ql3_automation_manager, ql3_operator;
+grant execute on function ql3.allowed_fence, ql3.record_refusal
+to ql3_admin, ql3_automation_manager, ql3_operator;
+
+grant select on ql3.current_bindings
+to ql3_admin;
+grant execute on function
+    ql3.add_first_user, ql3.add_subject, ql3.create_project, ql3.set_project_status, ql3.bind_role
+to ql3_admin;
+
+grant select on ql3.adoption_ledger, ql3.task_provenance, ql3.trigger_provenance, ql3.store_faults
+to ql3_automation_manager;
+grant select, insert on ql3.cluster_legacy_env_migration_plans
+to ql3_automation_manager;
+grant execute on function
+    ql3.check_batch_size, ql3.begin_adoption, ql3.adopt_tasks, ql3.adopt_triggers,
+    ql3.seal_adoption, ql3.publish_env_plan
+to ql3_automation_manager;
+-- These write nothing. store_faults and the plan's CHECKs call them as the caller.
+grant execute on function
+    ql3.digest, ql3.task_digest, ql3.trigger_digest, ql3.publication_digest, ql3.adoption_contents,
+    ql3.json_text, ql3.secret_ref, ql3.project_of_secret_ref, ql3.env_plan_digest
+to ql3_automation_manager;
+
+grant select on ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history
+to ql3_operator;
+
+grant select on ql3.audit_events, ql3.adoption_ledger
+to ql3_auditor;

@@ -1,0 +1,205 @@
+-- Publishing a reviewed batch. In one SERIALIZABLE transaction, call:
+--
+--   begin_adoption   once. If it returns true, it was a replay, and there is no more to do.
+--   adopt_tasks      for each chunk of adopted rows
+--   adopt_triggers   for their schedules
+--   seal_adoption    once
+--
+-- A chunk is one array for each of the columns that SQLite's routine takes. The caller brings the
+-- digests and mutation ids that it expects; the guards recompute each one.
+
+set local search_path = ql3, pg_temp;
+
+create function require_serializable() returns void
+language sql set search_path = ql3, pg_temp as $$
+    select refuse('transaction_is_serializable')
+    where current_setting('transaction_isolation') <> 'serializable';
+$$;
+
+create function check_batch_size(row_count bigint, trigger_count bigint) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('batch_rows_within_limit') where row_count > 100000;
+    select refuse('batch_triggers_within_limit') where trigger_count > 500000;
+$$;
+comment on function check_batch_size is 'The ledger''s caps, to be asked before the work is done.';
+
+create function begin_adoption(
+    mutation_id uuid, decision_id uuid, project_id text, profile text,
+    plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea,
+    authorization_file_digest bytea,
+    row_count integer, task_count integer, trigger_count integer, skipped_count integer,
+    reviewer_id text,
+    project_version integer, binding_version integer,              -- as allowed_fence gave them
+    issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint  -- when publishing began
+) returns boolean
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_variable
+begin
+    perform require_serializable();
+    perform refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
+
+    perform lock_project(project_id);
+    perform refuse('project_fence_changed')
+    where not exists (
+        select from projects as project
+        where project.project_id = project_id and project.version = project_version
+    );
+    perform refuse('binding_fence_changed')
+    where not exists (
+        select from allowed_fence(project_id, 'task.adopt') as fence
+        where fence.binding_version = binding_version
+    );
+
+    -- An exact replay ends here, expired or not, and writes nothing.
+    if exists (
+        select from legacy_adoptions as l
+        where (
+            l.mutation_id, l.decision_id, l.project_id, l.profile, l.plan_digest,
+            l.inventory_digest, l.decision_set_digest, l.receipt_digest,
+            l.authorization_file_digest, l.row_count, l.task_count, l.trigger_count, l.skipped_count
+        ) = (
+            mutation_id, decision_id, project_id, profile, plan_digest,
+            inventory_digest, decision_set_digest, receipt_digest,
+            authorization_file_digest, row_count, task_count, trigger_count, skipped_count
+        )
+    ) then
+        return true;
+    end if;
+    perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
+    perform refuse('decision_conflict') from legacy_adoptions as l where l.decision_id = decision_id;
+
+    perform refuse('decision_lifetime_in_range')
+    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
+    perform refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
+    perform refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+    perform check_batch_size(row_count, trigger_count);
+
+    perform record_decision(mutation_id, 'task.adopt', project_id, decision_id::text);
+    insert into context_recipes (recipe_json) values ('{"secretRef":null}') on conflict do nothing;
+    return false;
+end $$;
+comment on function begin_adoption is
+    'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
+
+create function parse_task_spec(spec_json text) returns setof execution_revisions
+language sql stable as $$
+    select
+        null::bigint, (spec ->> 'timeoutMs')::bigint, spec ->> 'kind', spec ->> 'command',
+        case spec -> 'args' when '[]' then '[]' else spec_json::json ->> 'args' end,
+        spec ->> 'mode', spec ->> 'accountVariable', spec ->> 'accountList',
+        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
+        spec ->> 'overlap', spec_json
+    from (select spec_json::jsonb as spec offset 0) as parsed;
+$$;
+
+create function adopt_tasks(
+    row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[],
+    disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[],
+    mutation_id bytea[], content_digest bytea[]
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+declare
+    batch  record;
+    recipe integer := (select recipe_key from context_recipes where secret_ref is null);
+    rule   text;
+begin
+    select * into batch from open_batch where operation = 'task.adopt';
+    perform refuse('write_is_in_open_batch') where batch is null;
+    with candidate as materialized (
+        select
+            nextval('task_revisions_task_key_seq') as task_key,
+            nextval('execution_revisions_execution_key_seq') as execution_key, *
+        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) as given (
+            row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition, name, enabled, labels_json, spec_json, mutation_id, content_digest
+        )
+    ),
+    executions as (
+        insert into execution_revisions
+        select
+            candidate.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, candidate.spec_json
+        from candidate, parse_task_spec(candidate.spec_json)
+    ),
+    origins as (
+        insert into legacy_adoption_tasks (
+            task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition
+        )
+        select
+            task_key, batch.audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition
+        from candidate
+    )
+    insert into task_revisions (
+        task_key, revision, project_id, task_id, name, labels_json, enabled,
+        execution_key, recipe_key, mutation_id, content_digest, audit_key
+    )
+    select
+        task_key, 1, batch.project_id, 'legacy-cron:' || legacy_id, name, labels_json, enabled,
+        execution_key, recipe, mutation_id, content_digest, batch.audit_key
+    from candidate;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so its command, to the caller and in the server's log.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(
+        coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'),
+        (
+            select json_build_object('at_row', id) from unnest($2) as id
+            join tasks on project_id = batch.project_id and task_id = 'legacy-cron:' || id
+            where rule = 'task_id_is_unique' order by id limit 1
+        )
+    );
+end $$;
+comment on function adopt_tasks is 'Writes a chunk of tasks, with their provenance, in the open batch.';
+
+create function adopt_triggers(
+    row_ordinal integer[], trigger_no integer[], spec_json text[],
+    mutation_id bytea[], content_digest bytea[]
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off
+set enable_seqscan = off set enable_nestloop = off set enable_mergejoin = off as $$
+#variable_conflict use_column
+declare
+    batch_key bigint := (select audit_key from open_batch where operation = 'task.adopt');
+begin
+    perform refuse('write_is_in_open_batch') where batch_key is null;
+    insert into trigger_revisions (
+        task_key, trigger_no, revision, task_revision, enabled,
+        kind, expression, timezone, misfire_policy, spec_json, mutation_id, content_digest
+    )
+    select
+        origin.task_key, trigger_no, 1, 1, true,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        spec_json, mutation_id, content_digest
+    from (
+        select *, spec_json::jsonb as spec
+        from unnest($1, $2, $3, $4, $5)
+            as given (row_ordinal, trigger_no, spec_json, mutation_id, content_digest)
+        offset 0
+    ) as candidate
+    left join legacy_adoption_tasks as origin
+        on origin.audit_key = batch_key and origin.row_ordinal = candidate.row_ordinal
+       and origin.row_ordinal between $1[1] and $1[cardinality($1)];
+end $$;
+comment on function adopt_triggers is
+    'Writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
+
+create function seal_adoption(
+    mutation_id uuid, decision_id uuid, project_id text, profile text,
+    plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea,
+    authorization_file_digest bytea,
+    row_count integer, task_count integer, trigger_count integer, skipped_count integer,
+    publication_digest bytea
+) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('ledger_seals_open_batch') where not exists (select from open_batch);
+    insert into legacy_adoptions values (
+        (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
+        plan_digest, inventory_digest, decision_set_digest, receipt_digest,
+        authorization_file_digest, publication_digest,
+        row_count, task_count, trigger_count, skipped_count, (select now_ms from clock)
+    );
+$$;
+comment on function seal_adoption is 'Writes the ledger row, whose guard counts the batch.';

@@ -1,0 +1,51 @@
+-- Publishing a batch, and reading the ledger.
+
+-- name: check_batch_size
+select check_batch_size(:row_count, :trigger_count);
+
+-- name: adopted_rows
+-- :legacy_ids is a JSON array.
+select
+    origin.legacy_id, origin.legacy_created_at,
+    (select count(*) from trigger_provenance where task_key = origin.task_key) as trigger_count
+from json_array_elements_text(:legacy_ids) as asked,
+lateral (
+    select * from task_provenance
+    where project_id = :project_id and task_id = 'legacy-cron:' || asked.value offset 0
+) as origin;
+
+-- name: begin_adoption
+select begin_adoption(
+    :mutation_id, :decision_id, :project_id, :profile,
+    :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
+    :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
+    :reviewer_id, :project_version, :binding_version,
+    :issued_at_ms, :expires_at_ms, :started_at_ms
+) as replayed;
+
+-- name: adopt_tasks
+select adopt_tasks(
+    ?::int4[], ?::int8[], ?::text[], ?::bytea[], ?::text[], ?::text[], ?::bool[], ?::text[],
+    ?::text[], ?::bytea[], ?::bytea[]
+);
+
+-- name: adopt_triggers
+select adopt_triggers(?::int4[], ?::int4[], ?::text[], ?::bytea[], ?::bytea[]);
+
+-- name: seal_adoption
+select seal_adoption(
+    :mutation_id, :decision_id, :project_id, :profile,
+    :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
+    :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
+    :publication_digest
+);
+
+-- name: ledger
+select
+    mutation_id, decision_id, project_id as project, profile, reviewer_id as reviewer,
+    row_count as "rows", task_count as tasks, trigger_count as triggers, skipped_count as skipped,
+    plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
+    publication_digest, created_at_ms
+from adoption_ledger
+where :project_id::text is null or project_id = :project_id
+order by audit_key;

@@ -1,0 +1,171 @@
+-- The connection, the migration history and the catalog.
+
+-- name: configure_connection
+-- JIT would compile for longer than any of our queries runs.
+select set_config('search_path', 'ql3, pg_temp', false), set_config('jit', 'off', false);
+
+-- name: role_held
+select session_user as login, pg_has_role(session_user, oid, 'member') as is_member
+from pg_roles where rolname = :role;
+
+-- name: take_role
+select set_config('role', :role, false);
+
+-- name: begin
+-- Daily work is ordered by the Project's row lock.
+begin isolation level read committed;
+
+-- name: begin_batch
+-- Two large SERIALIZABLE transactions would only make each other start again, so they queue. The
+-- session's lock is taken before the snapshot, and then handed to the transaction.
+select pg_advisory_lock(x'716c3362'::integer);
+begin isolation level serializable;
+select pg_advisory_xact_lock(x'716c3362'::integer), pg_advisory_unlock(x'716c3362'::integer);
+
+-- name: begin_plan
+begin isolation level serializable;
+set local statement_timeout = '30s';
+set local lock_timeout = '2s';
+set local idle_in_transaction_session_timeout = '30s';
+
+-- name: begin_snapshot
+begin isolation level repeatable read read only;
+
+-- name: begin_setup
+begin isolation level read committed;
+select pg_advisory_xact_lock(x'716c336d'::integer);
+
+-- name: begin_script
+set client_encoding = 'UTF8';
+begin;
+
+-- name: become_owner
+set local role ql3_owner;
+
+-- name: commit
+commit;
+
+-- name: roll_back
+rollback;
+
+-- name: savepoint
+savepoint nested;
+
+-- name: release_savepoint
+release nested;
+
+-- name: roll_back_to_savepoint
+rollback to nested;
+release nested;
+
+-- name: now
+select now_ms from ql3.clock;
+
+-- name: store_kind
+select case
+    when bool_or(relname = 'schema_migrations') and bool_or(relname = 'capabilities') then 'store'
+    when count(*) > 0 then 'foreign'
+    else 'empty'
+end as kind
+from pg_class where relnamespace = to_regnamespace('ql3');
+
+-- name: applied_migrations
+select name, checksum from ql3.schema_migrations order by position;
+
+-- name: record_migration
+insert into ql3.schema_migrations (position, name, checksum, applied_at_ms)
+select :position, :name, :checksum, now_ms from ql3.clock;
+
+-- name: capabilities
+select contract_version, capability, capability_version from ql3.capabilities order by 1;
+
+-- name: catalog
+-- Each object and grant in the schema, with a fingerprint of its definition. How the server prints
+-- an expression varies with its version, and across a dump, so that text is reduced to its words.
+with relation as (
+    select * from pg_class where relnamespace = 'ql3'::regnamespace
+),
+routine as (
+    select * from pg_proc where pronamespace = 'ql3'::regnamespace
+),
+our_role as (
+    select * from pg_roles where rolname in (
+        'ql3_owner', 'ql3_admin', 'ql3_automation_manager', 'ql3_operator', 'ql3_runtime',
+        'ql3_auditor'
+    )
+),
+privilege (object, owner, acl) as (
+    select 'schema ql3', nspowner, nspacl from pg_namespace where nspname = 'ql3'
+    union all
+    select relname, relowner, relacl from relation
+    union all
+    select relname || '.' || attname, relowner, attacl
+    from relation join pg_attribute on attrelid = relation.oid where attacl is not null
+    union all
+    select proname, proowner, coalesce(proacl, acldefault('f', proowner)) from routine
+),
+object (name, enabled, exact, printed) as (
+    select
+        case relkind when 'v' then 'view ' else 'table ' end || relname, true,
+        concat_ws(' ', relowner::regrole, relpersistence, relrowsecurity, relhassubclass, (
+            select option from unnest(reloptions) as option where option like 'security%'
+        ), (
+            select string_agg(concat_ws(' ', attname, atttypid, attnotnull), ',' order by attnum)
+            from pg_attribute where attrelid = relation.oid and attnum > 0 and not attisdropped
+        )),
+        pg_get_viewdef(oid)
+    from relation where relkind in ('r', 'v')
+    union all
+    select 'index ' || relname, indisvalid, '', pg_get_indexdef(oid)
+    from relation join pg_index on indexrelid = oid
+    where not exists (select from pg_constraint where conindid = relation.oid)
+    union all
+    select
+        format('constraint %s on %s', conname, relname),
+        convalidated and not exists (
+            select from pg_trigger where tgconstraint = rule.oid and tgenabled not in ('O', 'A')
+        ),
+        '', pg_get_constraintdef(rule.oid)
+    from relation join pg_constraint as rule on conrelid = relation.oid
+    where contype not in ('n', 't')
+    union all
+    select
+        format('trigger %s on %s', tgname, relname), tgenabled in ('O', 'A'),
+        '', pg_get_triggerdef(guard.oid)
+    from relation join pg_trigger as guard on tgrelid = relation.oid where not tgisinternal
+    union all
+    select format('rule %s on %s', rulename, relname), true, '', ''
+    from relation join pg_rewrite on ev_class = relation.oid where rulename <> '_RETURN'
+    union all
+    select
+        format('routine %s/%s', proname, pronargs), true,
+        concat_ws(' ', proowner::regrole, prosecdef, provolatile, proconfig, prosrc),
+        pg_get_function_sqlbody(oid)
+    from routine
+    union all
+    select
+        format(
+            'grant %s on %s to %s', privilege_type, object,
+            case grantee when 0 then 'PUBLIC' else grantee::regrole::text end
+        ),
+        true, is_grantable::text, ''
+    from privilege, aclexplode(acl) where grantee <> owner
+    union all
+    select format('grant %s to %s', roleid::regrole, rolname), true, '', ''
+    from our_role join pg_auth_members on member = our_role.oid
+    union all
+    select
+        'role ' || rolname, true,
+        concat(rolcanlogin, rolsuper, rolcreaterole, rolcreatedb, rolreplication, rolbypassrls), ''
+    from our_role
+)
+select
+    name,
+    case when enabled then left(encode(sha256(convert_to(
+        concat(exact, regexp_replace(
+            lower(printed), '::\w+(\[\])?|\mas [\w"?]+|\w+\.|[\s()"]', '', 'g'
+        )),
+        'UTF8'
+    )), 'hex'), 16) else 'disabled' end as definition
+from object
+order by name collate "C";

@@ -1,0 +1,1917 @@
+-- Today's schema, as pg_dump 15 prints it. Generated from migrations/ and grants/ by `make generated`.
+
+
+CREATE SCHEMA ql3;
+
+COMMENT ON SCHEMA ql3 IS 'cronledger: revisioned, audited tasks. Write through its routines.';
+
+CREATE FUNCTION ql3.add_first_user() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    insert into subjects (subject_id, kind) values (session_user, 'user');
+$$;
+
+COMMENT ON FUNCTION ql3.add_first_user() IS 'Makes the login the first user of a new store.';
+
+CREATE TABLE ql3.audit_events (
+    audit_key bigint NOT NULL,
+    event_id uuid NOT NULL,
+    operation text NOT NULL,
+    project_id text COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    target text,
+    outcome text NOT NULL,
+    reason text NOT NULL,
+    project_version integer,
+    binding_version integer,
+    occurred_at_ms bigint NOT NULL,
+    transaction_id xid8 DEFAULT pg_current_xact_id() NOT NULL,
+    CONSTRAINT audit_names_are_short CHECK ((GREATEST(length(operation), length(subject_id), length(project_id), length(target)) <= 255))
+);
+
+COMMENT ON TABLE ql3.audit_events IS 'What the policy decided. No foreign keys: a refusal may name what does not exist.';
+
+COMMENT ON COLUMN ql3.audit_events.project_id IS 'Null for an operation on the whole store.';
+
+COMMENT ON COLUMN ql3.audit_events.target IS 'The id of what the operation is about.';
+
+COMMENT ON COLUMN ql3.audit_events.project_version IS 'With binding_version, the fence.';
+
+CREATE FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'user.add', null, new_subject_id);
+    insert into subjects (subject_id, kind, audit_key)
+    select new_subject_id, kind, audit_key from current_authority;
+    select refuse('subject_is_a_login') from current_authority
+    where not exists (select from pg_roles where rolname = new_subject_id and rolcanlogin);
+    select * from audit_events where event_id = add_subject.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'Makes a login known to the policy, as a user or an agent.';
+
+CREATE FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch  record;
+    recipe integer := (select recipe_key from context_recipes where secret_ref is null);
+    rule   text;
+begin
+    select * into batch from open_batch where operation = 'task.adopt';
+    perform refuse('write_is_in_open_batch') where batch is null;
+    with candidate as materialized (
+        select
+            nextval('task_revisions_task_key_seq') as task_key,
+            nextval('execution_revisions_execution_key_seq') as execution_key, *
+        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) as given (
+            row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition, name, enabled, labels_json, spec_json, mutation_id, content_digest
+        )
+    ),
+    executions as (
+        insert into execution_revisions
+        select
+            candidate.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, candidate.spec_json
+        from candidate, parse_task_spec(candidate.spec_json)
+    ),
+    origins as (
+        insert into legacy_adoption_tasks (
+            task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition
+        )
+        select
+            task_key, batch.audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition
+        from candidate
+    )
+    insert into task_revisions (
+        task_key, revision, project_id, task_id, name, labels_json, enabled,
+        execution_key, recipe_key, mutation_id, content_digest, audit_key
+    )
+    select
+        task_key, 1, batch.project_id, 'legacy-cron:' || legacy_id, name, labels_json, enabled,
+        execution_key, recipe, mutation_id, content_digest, batch.audit_key
+    from candidate;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so its command, to the caller and in the server's log.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(
+        coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'),
+        (
+            select json_build_object('at_row', id) from unnest($2) as id
+            join tasks on project_id = batch.project_id and task_id = 'legacy-cron:' || id
+            where rule = 'task_id_is_unique' order by id limit 1
+        )
+    );
+end $_$;
+
+COMMENT ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of tasks, with their provenance, in the open batch.';
+
+CREATE FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch_key bigint := (select audit_key from open_batch where operation = 'task.adopt');
+begin
+    perform refuse('write_is_in_open_batch') where batch_key is null;
+    insert into trigger_revisions (
+        task_key, trigger_no, revision, task_revision, enabled,
+        kind, expression, timezone, misfire_policy, spec_json, mutation_id, content_digest
+    )
+    select
+        origin.task_key, trigger_no, 1, 1, true,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        spec_json, mutation_id, content_digest
+    from (
+        select *, spec_json::jsonb as spec
+        from unnest($1, $2, $3, $4, $5)
+            as given (row_ordinal, trigger_no, spec_json, mutation_id, content_digest)
+        offset 0
+    ) as candidate
+    left join legacy_adoption_tasks as origin
+        on origin.audit_key = batch_key and origin.row_ordinal = candidate.row_ordinal
+       and origin.row_ordinal between $1[1] and $1[cardinality($1)];
+end $_$;
+
+COMMENT ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
+
+CREATE FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) RETURNS record
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+    with origin as not materialized (
+        select * from legacy_adoption_tasks where audit_key = batch_key
+    )
+    select *
+    from (
+        select
+            count(task.task_key), count(origin.task_key),
+            count(*) filter (
+                where task.task_id = 'legacy-cron:' || origin.legacy_id and origin.disposition
+                    = case kind when 'shell' then 'adopt_shell_compatibility' else 'adopt' end
+            ),
+            coalesce(max(row_ordinal), 0),
+            bool_and(mutation_id = revision_mutation_id(batch_id, row_ordinal, 0)) is not false,
+            sha256(coalesce(string_agg(content_digest, '' order by row_ordinal), ''))
+        from (
+            select * from task_revisions join execution_revisions using (execution_key)
+            where audit_key = batch_key
+        ) as task
+        full join origin using (task_key)
+    ) as tasks, (
+        select
+            count(*),
+            bool_and(mutation_id = revision_mutation_id(batch_id, row_ordinal, trigger_no))
+                is not false,
+            sha256(coalesce(string_agg(content_digest, '' order by row_ordinal, trigger_no), ''))
+        from origin join trigger_revisions using (task_key)
+        where task_revision = 1
+    ) as triggers;
+$$;
+
+COMMENT ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) IS 'What a batch really holds. The seal and store_faults compare the ledger with it.';
+
+CREATE FUNCTION ql3.adoption_only_creates() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('adoption_only_creates') from open_batch
+    where operation = 'task.adopt' and exists (select from added where revision > 1);
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.allowed_fence(project_id text, operation text) RETURNS TABLE(project_version integer, binding_version integer)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select project_version, binding_version
+    from policy_verdict(project_id, operation) where outcome = 'allowed';
+$$;
+
+COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'The versions under which the login is allowed, or no row.';
+
+CREATE FUNCTION ql3.args_are_canonical(args_json text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return args_json = array_to_json(
+        array_remove(array(select json_array_elements_text(args_json::json)), null)
+    )::text;
+exception when data_exception then
+    return false;
+end $$;
+
+CREATE FUNCTION ql3.as_uuid_v4(hashed bytea) RETURNS bytea
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+    AS $$
+begin
+    return set_byte(
+        set_byte(substr(hashed, 1, 16), 6, get_byte(hashed, 6) & 15 | 64),
+        8, get_byte(hashed, 8) & 63 | 128
+    );
+end $$;
+
+CREATE FUNCTION ql3.audit_events_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from clock
+    where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
+    perform refuse('audit_subject_is_the_login') where new.subject_id <> session_user;
+    -- A plan changes nothing, and only reads its Project.
+    if new.outcome = 'allowed' and new.operation <> 'env.plan' then
+        update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
+    end if;
+    perform refuse('audit_states_the_policy_decision')
+    from policy_verdict(new.project_id, new.operation) as due
+    where (new.outcome, new.reason, new.project_version, new.binding_version)
+        is distinct from (due.outcome, due.reason, due.project_version, due.binding_version);
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+begin
+    perform require_serializable();
+    perform refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
+
+    perform lock_project(project_id);
+    perform refuse('project_fence_changed')
+    where not exists (
+        select from projects as project
+        where project.project_id = project_id and project.version = project_version
+    );
+    perform refuse('binding_fence_changed')
+    where not exists (
+        select from allowed_fence(project_id, 'task.adopt') as fence
+        where fence.binding_version = binding_version
+    );
+
+    -- An exact replay ends here, expired or not, and writes nothing.
+    if exists (
+        select from legacy_adoptions as l
+        where (
+            l.mutation_id, l.decision_id, l.project_id, l.profile, l.plan_digest,
+            l.inventory_digest, l.decision_set_digest, l.receipt_digest,
+            l.authorization_file_digest, l.row_count, l.task_count, l.trigger_count, l.skipped_count
+        ) = (
+            mutation_id, decision_id, project_id, profile, plan_digest,
+            inventory_digest, decision_set_digest, receipt_digest,
+            authorization_file_digest, row_count, task_count, trigger_count, skipped_count
+        )
+    ) then
+        return true;
+    end if;
+    perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
+    perform refuse('decision_conflict') from legacy_adoptions as l where l.decision_id = decision_id;
+
+    perform refuse('decision_lifetime_in_range')
+    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
+    perform refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
+    perform refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+    perform check_batch_size(row_count, trigger_count);
+
+    perform record_decision(mutation_id, 'task.adopt', project_id, decision_id::text);
+    insert into context_recipes (recipe_json) values ('{"secretRef":null}') on conflict do nothing;
+    return false;
+end $$;
+
+COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
+
+CREATE FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(
+        event_id, case when role is null then 'role.revoke' else 'role.grant' end,
+        project_id, bound_subject_id
+    );
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select
+        project_id, bound_subject_id,
+        (
+            select count(*) + 1 from role_bindings
+            where project_id = authority.project_id and subject_id = bound_subject_id
+        ),
+        case when role is null then 'revoked' else 'active' end, role, audit_key
+    from current_authority as authority;
+    select * from audit_events where event_id = bind_role.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) IS 'Gives a subject a role in place of any other. Null revokes.';
+
+CREATE FUNCTION ql3.capabilities_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('contract_versions_are_consecutive')
+    where new.contract_version <> (select count(*) + 1 from capabilities);
+    perform refuse('capability_is_earned')
+    where new.earned_by <= (select max(earned_by) from capabilities);
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('batch_rows_within_limit') where row_count > 100000;
+    select refuse('batch_triggers_within_limit') where trigger_count > 500000;
+$$;
+
+COMMENT ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) IS 'The ledger''s caps, to be asked before the work is done.';
+
+CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'project.create', null, project_id);
+    insert into projects (project_id, status, version, audit_key)
+    select target, 'active', 1, audit_key from current_authority;
+    select * from audit_events where event_id = create_project.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.create_project(event_id uuid, project_id text) IS 'The login becomes the Project''s owner.';
+
+CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN sha256(convert_to(((('cronledger/'::text || domain) || '@v1
+'::text) || lines), 'UTF8'::name));
+
+COMMENT ON FUNCTION ql3.digest(domain text, lines text) IS 'SHA-256 of a domain and lines of text, as on SQLite.';
+
+CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN encode(ql3.digest('env-plan'::text, concat_ws('
+'::text, (plan ->> 'schema'::text), (plan ->> 'planId'::text), (plan ->> 'mutationId'::text), (plan ->> 'projectId'::text), (plan ->> 'plannedAtMs'::text), (plan #>> '{source,reconciliationBundleDigest}'::text[]), (plan #>> '{source,decisionDigest}'::text[]), (plan #>> '{source,candidateSetDigest}'::text[]), (plan #>> '{source,sourceRowCount}'::text[]), (plan #>> '{source,activeRowCount}'::text[]), (plan #>> '{source,disabledRowCount}'::text[]), (plan #>> '{source,effectiveBindingCount}'::text[]), (plan #>> '{target,secretRef}'::text[]), (plan #>> '{target,taskRevisionSetDigest}'::text[]), (plan #>> '{target,triggerRevisionSetDigest}'::text[]), (plan #>> '{target,taskCount}'::text[]), (plan #>> '{target,triggerCount}'::text[]), (plan #>> '{target,totalEffectiveBytes}'::text[]))), 'hex'::text);
+
+CREATE FUNCTION ql3.env_plans_guard() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if new.plan_digest <> env_plan_digest(new.plan_json) then
+        raise check_violation using
+            message = 'ql3_cluster_legacy_env_plan_digest_check',
+            constraint = 'ql3_cluster_legacy_env_plan_digest_check';
+    end if;
+    perform refuse('time_is_the_databases') from clock where new.planned_at_ms <> now_ms;
+    perform require_serializable();
+    -- A plain read. A plan that commits beside an archiving comes before it in the serial order.
+    perform refuse('plan_project_is_active')
+    from projects where project_id = new.project_id and status <> 'active';
+    perform refuse('plan_is_authorized')
+    from record_decision(gen_random_uuid(), 'env.plan', new.project_id, new.plan_id)
+    where outcome <> 'allowed';
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.json_text(value text) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN COALESCE((to_json(value))::text, 'null'::text);
+
+CREATE FUNCTION ql3.labels_are_canonical(labels_json text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return labels_json is not distinct from (
+        select '{' || string_agg(
+            json_text(key) || ':' || json_text(value), ',' order by key collate "C"
+        ) || '}'
+        from jsonb_each_text(labels_json::jsonb) where key <> '' and value is not null
+    );
+exception when data_exception then
+    return false;
+end $$;
+
+CREATE FUNCTION ql3.legacy_adoption_tasks_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from (select audit_key from open_batch where operation = 'task.adopt');
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.legacy_adoptions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    held record;
+begin
+    perform refuse('ledger_seals_open_batch')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'task.adopt'
+          and event_id = new.mutation_id and project_id = new.project_id
+          and target = new.decision_id::text
+    );
+    perform refuse('time_is_the_databases') from clock where new.created_at_ms <> now_ms;
+    held := adoption_contents(new.audit_key, new.mutation_id::text);
+    perform refuse('ledger_counts_its_batch')
+    where (held.task_count, held.provenance_count, held.trigger_count)
+            <> (new.task_count, new.task_count, new.trigger_count)
+       or held.last_row_ordinal > new.row_count;
+    perform refuse('provenance_matches_task') where held.matching_count <> held.task_count;
+    perform refuse('mutation_ids_are_derived')
+    where not (held.task_ids_are_derived and held.trigger_ids_are_derived);
+    perform refuse('publication_digest_matches_batch')
+    where new.publication_digest <> publication_digest(new, held.task_set, held.trigger_set);
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.lock_project(project_id text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select from projects where projects.project_id = $1 for no key update;
+$_$;
+
+COMMENT ON FUNCTION ql3.lock_project(project_id text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+
+CREATE TABLE ql3.execution_revisions (
+    execution_key bigint NOT NULL,
+    timeout_ms bigint,
+    kind text NOT NULL,
+    command text NOT NULL,
+    args_json text NOT NULL,
+    mode text NOT NULL,
+    account_variable text,
+    account_list text,
+    before_hook text,
+    after_hook text,
+    work_dir text,
+    log_name text,
+    overlap text NOT NULL,
+    spec_json text NOT NULL,
+    CONSTRAINT accounts_match_mode CHECK (
+CASE mode
+    WHEN 'desi'::text THEN ((account_variable IS NOT NULL) AND (account_list IS NOT NULL))
+    WHEN 'conc'::text THEN (account_variable IS NOT NULL)
+    ELSE ((account_variable IS NULL) AND (account_list IS NULL))
+END),
+    CONSTRAINT args_json_is_canonical CHECK (((args_json = '[]'::text) OR ql3.args_are_canonical(args_json))),
+    CONSTRAINT command_length_in_range CHECK (((octet_length(command) >= 1) AND (octet_length(command) <= 65541))),
+    CONSTRAINT execution_kind_is_known CHECK ((kind = ANY (ARRAY['direct'::text, 'shell'::text]))),
+    CONSTRAINT hook_length_in_range CHECK ((((octet_length(before_hook) >= 1) AND (octet_length(before_hook) <= 65536)) AND ((octet_length(after_hook) >= 1) AND (octet_length(after_hook) <= 65536)))),
+    CONSTRAINT hooks_need_a_shell CHECK (((kind = 'shell'::text) OR ((before_hook IS NULL) AND (after_hook IS NULL)))),
+    CONSTRAINT mode_is_known CHECK ((mode = ANY (ARRAY['plain'::text, 'now'::text, 'desi'::text, 'conc'::text]))),
+    CONSTRAINT overlap_is_known CHECK ((overlap = ANY (ARRAY['allow'::text, 'replace'::text, 'skip'::text]))),
+    CONSTRAINT shell_line_stands_alone CHECK (((kind = 'direct'::text) OR ((args_json = '[]'::text) AND (mode = 'plain'::text) AND (timeout_ms IS NULL)))),
+    CONSTRAINT task_spec_json_is_canonical CHECK ((spec_json = concat('{"accountList":', ql3.json_text(account_list), ',"accountVariable":', ql3.json_text(account_variable), ',"afterHook":', ql3.json_text(after_hook), ',"args":', args_json, ',"beforeHook":', ql3.json_text(before_hook), ',"command":', ql3.json_text(command), ',"kind":"', kind, '","logName":', ql3.json_text(log_name), ',"mode":"', mode, '","overlap":"', overlap, '","timeoutMs":', COALESCE((timeout_ms)::text, 'null'::text), ',"workDir":', ql3.json_text(work_dir), '}'))),
+    CONSTRAINT timeout_is_positive CHECK ((timeout_ms > 0))
+);
+
+COMMENT ON TABLE ql3.execution_revisions IS 'What is started. Task revisions that leave it unchanged share the row.';
+
+COMMENT ON COLUMN ql3.execution_revisions.command IS 'direct: the script or program. shell: the whole line.';
+
+COMMENT ON COLUMN ql3.execution_revisions.account_variable IS 'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
+
+COMMENT ON COLUMN ql3.execution_revisions.spec_json IS 'The text that the content digest covers.';
+
+CREATE FUNCTION ql3.parse_task_spec(spec_json text) RETURNS SETOF ql3.execution_revisions
+    LANGUAGE sql STABLE
+    AS $$
+    select
+        null::bigint, (spec ->> 'timeoutMs')::bigint, spec ->> 'kind', spec ->> 'command',
+        case spec -> 'args' when '[]' then '[]' else spec_json::json ->> 'args' end,
+        spec ->> 'mode', spec ->> 'accountVariable', spec ->> 'accountList',
+        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
+        spec ->> 'overlap', spec_json
+    from (select spec_json::jsonb as spec offset 0) as parsed;
+$$;
+
+CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABLE(outcome text, reason text, project_version integer, binding_version integer)
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select
+        coalesce(decision.outcome, 'authorization_unavailable'),
+        coalesce(decision.reason, 'policy_unavailable'),
+        decision.project_version, decision.binding_version
+    from (select) as always
+    left join policy_decisions as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2
+       and decision.subject_id = session_user;
+$_$;
+
+COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'What the policy says to the login. Always one row.';
+
+CREATE FUNCTION ql3.project_of_secret_ref(ref text) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    encoded text := translate(substr(ref, length('qlsecret:v1:') + 1), '-_', '+/');
+    target  record;
+begin
+    select * into target
+    from json_to_record(
+        convert_from(decode(encoded || repeat('=', -length(encoded) & 3), 'base64'), 'UTF8')::json
+    ) as ("projectId" text, name text, version integer);
+    if ref = secret_ref(target."projectId", target.name, target.version)
+        and target.name ~ '^[a-z0-9][a-z0-9._-]{0,62}$' and target.version >= 1 then
+        return target."projectId";
+    end if;
+    return null;
+exception when data_exception then
+    return null;
+end $_$;
+
+COMMENT ON FUNCTION ql3.project_of_secret_ref(ref text) IS 'Null unless the SecretRef is canonical, and pinned to a version.';
+
+CREATE FUNCTION ql3.projects_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('project_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'project.create'
+          and target = new.project_id and new.status = 'active'
+    );
+    perform refuse('project_versions_are_consecutive') where new.version <> 1;
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select new.project_id, subject_id, 1, 'active', 'owner', audit_key from current_authority;
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.projects_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('project_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key
+          and project_id = old.project_id and project_id = new.project_id
+          and operation
+              = case new.status when 'active' then 'project.restore' else 'project.archive' end
+    );
+    perform refuse('project_version_changes_status') where new.status = old.status;
+    perform refuse('project_versions_are_consecutive') where new.version <> old.version + 1;
+    return new;
+end $$;
+
+CREATE TABLE ql3.legacy_adoptions (
+    audit_key bigint NOT NULL,
+    mutation_id uuid NOT NULL,
+    decision_id uuid NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    profile text NOT NULL,
+    plan_digest bytea NOT NULL,
+    inventory_digest bytea NOT NULL,
+    decision_set_digest bytea NOT NULL,
+    receipt_digest bytea NOT NULL,
+    authorization_file_digest bytea NOT NULL,
+    publication_digest bytea NOT NULL,
+    row_count integer NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    skipped_count integer NOT NULL,
+    created_at_ms bigint NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
+    CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
+    CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
+    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32))),
+    CONSTRAINT profile_fits_engine CHECK ((profile = 'cluster'::text))
+);
+
+COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+
+CREATE FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('publication'::text, concat_ws('
+'::text, (ledger).mutation_id, (ledger).decision_id, (ledger).project_id, (ledger).profile, encode((ledger).plan_digest, 'hex'::text), encode((ledger).inventory_digest, 'hex'::text), encode((ledger).decision_set_digest, 'hex'::text), encode((ledger).receipt_digest, 'hex'::text), encode((ledger).authorization_file_digest, 'hex'::text), (ledger).row_count, (ledger).task_count, (ledger).trigger_count, (ledger).skipped_count, encode(task_set, 'hex'::text), encode(trigger_set, 'hex'::text)));
+
+CREATE FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    source jsonb := intent -> 'source';
+    target jsonb := intent -> 'target';
+    plan   jsonb := intent || jsonb_build_object('plannedAtMs', (select now_ms from clock));
+begin
+    perform require_serializable();
+    select 'existing', stored.plan_json into status, plan_json
+    from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
+    if found then
+        perform refuse('mutation_conflict') where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
+        return;
+    end if;
+
+    select reason into status
+    from record_refusal(gen_random_uuid(), 'env.plan', intent ->> 'projectId');
+    if found then
+        return;
+    end if;
+
+    status := 'created';
+    plan_json := plan || jsonb_build_object('planDigest', env_plan_digest(plan));
+    insert into cluster_legacy_env_migration_plans values (
+        plan ->> 'planId', plan ->> 'mutationId', plan ->> 'projectId', plan_json ->> 'planDigest',
+        source ->> 'reconciliationBundleDigest', source ->> 'decisionDigest',
+        source ->> 'candidateSetDigest', (source -> 'sourceRowCount')::integer,
+        (source -> 'activeRowCount')::integer, (source -> 'disabledRowCount')::integer,
+        (source -> 'effectiveBindingCount')::integer,
+        target ->> 'secretRef', target ->> 'taskRevisionSetDigest',
+        target ->> 'triggerRevisionSetDigest', (target -> 'taskCount')::integer,
+        (target -> 'triggerCount')::integer, (target -> 'totalEffectiveBytes')::integer,
+        (plan -> 'plannedAtMs')::bigint, plan_json
+    )
+    -- A row that this snapshot cannot see is then a serialization failure, and a retry replays.
+    on conflict do nothing;
+    perform refuse('plan_id_is_unique') where not found;
+end $$;
+
+COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
+
+CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select lock_project(project_id) where operation <> 'env.plan';
+    insert into audit_events (
+        event_id, operation, project_id, subject_id, target,
+        outcome, reason, project_version, binding_version, occurred_at_ms
+    )
+    select event_id, operation, project_id, session_user, target, verdict.*, clock.now_ms
+    from policy_verdict(project_id, operation) as verdict, clock
+    returning *;
+$$;
+
+COMMENT ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) IS 'Asks the policy, and audits its answer. For other routines.';
+
+CREATE FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) RETURNS SETOF ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select lock_project(project_id) where operation <> 'env.plan';
+    select record_decision(event_id, operation, project_id, null)
+    where not exists (select from allowed_fence(project_id, operation));
+$$;
+
+COMMENT ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) IS 'For a caller that only asked: if allowed, there is no event.';
+
+CREATE FUNCTION ql3.refuse(rule text, facts json DEFAULT NULL::json) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if facts is null then
+        raise integrity_constraint_violation using message = rule, constraint = rule;
+    end if;
+    raise integrity_constraint_violation using message = rule, constraint = rule, hint = facts;
+end $$;
+
+COMMENT ON FUNCTION ql3.refuse(rule text, facts json) IS 'Fails the statement with the name of a rule, and any ids as the hint.';
+
+CREATE FUNCTION ql3.refuse_change() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse(coalesce(tg_argv[0], tg_table_name || '_append_only'));
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.require_open_batch() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.require_sealed() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('batch_is_sealed_at_commit')
+    from batches where audit_key = new.audit_key and not sealed;
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.require_serializable() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('transaction_is_serializable')
+    where current_setting('transaction_isolation') <> 'serializable';
+$$;
+
+CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.as_uuid_v4(ql3.digest('revision-mutation'::text, concat_ws('
+'::text, batch_id, ordinal, item_no)));
+
+COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'Item 0 is the task, and n its n-th trigger.';
+
+CREATE FUNCTION ql3.role_bindings_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    before role_bindings;
+begin
+    select * into before from role_bindings
+    where project_id = new.project_id and subject_id = new.subject_id and version = new.version - 1;
+    perform refuse('binding_versions_are_consecutive') where new.version <> 1 and before is null;
+    perform refuse('binding_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key
+          and (operation, coalesce(project_id, subject_id), target) in (
+              (
+                  case when new.role is null then 'role.revoke' else 'role.grant' end,
+                  new.project_id, new.subject_id
+              ),
+              (
+                  'project.create', new.subject_id,
+                  (select project_id from projects where audit_key = new.audit_key)
+              )
+          )
+          and new.project_id = coalesce(project_id, target)
+    );
+    perform refuse('revocation_ends_a_role') where new.role is null and before.role is null;
+    perform refuse('project_keeps_an_owner')
+    where not exists (
+        select from current_bindings join subjects using (subject_id)
+        where project_id = new.project_id and role = 'owner' and kind = 'user'
+    );
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.schema_migrations_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('migrations_are_consecutive')
+    where new.position <> (select count(*) + 1 from schema_migrations);
+    perform refuse('time_is_the_databases') from clock where new.applied_at_ms <> now_ms;
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('ledger_seals_open_batch') where not exists (select from open_batch);
+    insert into legacy_adoptions values (
+        (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
+        plan_digest, inventory_digest, decision_set_digest, receipt_digest,
+        authorization_file_digest, publication_digest,
+        row_count, task_count, trigger_count, skipped_count, (select now_ms from clock)
+    );
+$$;
+
+COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) IS 'Writes the ledger row, whose guard counts the batch.';
+
+CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ('qlsecret:v1:'::text || translate(encode(convert_to((((((('{"projectId":'::text || ql3.json_text(project_id)) || ',"name":'::text) || ql3.json_text(name)) || ',"version":'::text) || (version)::text) || '}'::text), 'UTF8'::name), 'base64'::text), '+/=
+'::text, '-_'::text));
+
+CREATE FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(
+        event_id, case status when 'active' then 'project.restore' else 'project.archive' end,
+        project_id, project_id
+    );
+    update projects
+    set status = set_project_status.status, version = version + 1, audit_key = authority.audit_key
+    from current_authority as authority
+    where projects.project_id = authority.project_id;
+    select * from audit_events where event_id = set_project_status.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
+
+CREATE FUNCTION ql3.subjects_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('subject_is_authorized')
+    where (new.audit_key is not null or exists (select from subjects))
+      and not exists (
+          select from current_authority
+          where audit_key = new.audit_key and operation = 'user.add' and target = new.subject_id
+      );
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('task'::text, concat_ws('
+'::text, project_id, task_id, name, (enabled)::text, labels_json, spec_json, recipe_json));
+
+CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    batch record;
+    span  record;
+begin
+    select * into batch from open_batch;
+    select
+        min(task_key) as first_task, max(task_key) as last_task,
+        min(execution_key) as first_execution, max(execution_key) as last_execution,
+        count(*) filter (where revision <> 1) as later_revisions
+    into span from added;
+
+    perform refuse(case
+        when (added.audit_key, added.project_id) is distinct from (batch.audit_key, batch.project_id)
+            then 'write_is_in_open_batch'
+        when execution.spec_json is null then 'task_execution_exists'
+        when recipe.recipe_json is null then 'task_recipe_exists'
+        else 'task_digest_matches_content'
+    end)
+    from added
+    left join execution_revisions as execution
+        on execution.execution_key = added.execution_key
+       and execution.execution_key between span.first_execution and span.last_execution
+    left join context_recipes as recipe using (recipe_key)
+    where (
+        added.audit_key = batch.audit_key and added.project_id = batch.project_id
+        and added.content_digest = task_digest(
+            added.project_id, added.task_id, added.name, added.enabled, added.labels_json,
+            execution.spec_json, recipe.recipe_json
+        )
+        and execution.spec_json is not null and recipe.recipe_json is not null
+    ) is not true;
+
+    insert into tasks (task_key, revision, project_id, task_id)
+    select task_key, revision, project_id, task_id from added where revision = 1;
+    if span.later_revisions > 0 then
+        perform refuse(case
+            when head.revision = added.revision - 1 then 'task_identity_is_fixed'
+            else 'task_revisions_are_consecutive'
+        end)
+        from added
+        left join tasks as head
+            on head.task_key = added.task_key
+           and head.task_key between span.first_task and span.last_task
+        where added.revision <> 1 and (head.revision + 1, head.project_id, head.task_id)
+            is distinct from (added.revision, added.project_id, added.task_id);
+        update tasks as head set revision = added.revision
+        from added
+        where added.revision <> 1 and head.task_key = added.task_key
+          and head.task_key between span.first_task and span.last_task;
+    end if;
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('trigger'::text, concat(project_id, '
+', task_id, ':cron:', trigger_no, '
+', task_revision, '
+', (enabled)::text, '
+', spec_json));
+
+CREATE FUNCTION ql3.trigger_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    batch_key bigint := (select audit_key from open_batch);
+    span      record;
+    moved     bigint;
+begin
+    select
+        min(task_key) as first_task, max(task_key) as last_task,
+        count(*) filter (where revision <> 1) as later_revisions
+    into span from added;
+
+    perform refuse(case
+        when task.task_key is null then 'trigger_pins_task_head_of_open_batch'
+        else 'trigger_digest_matches_content'
+    end)
+    from added
+    left join (
+        select
+            task_key, max(revision) as revision,
+            min(project_id) as project_id, min(task_id) as task_id
+        from task_revisions
+        where task_key between span.first_task and span.last_task and audit_key = batch_key
+        group by task_key
+    ) as task on task.task_key = added.task_key and task.revision = added.task_revision
+    where task.task_key is null or added.content_digest <> trigger_digest(
+        task.project_id, task.task_id, added.trigger_no, added.task_revision,
+        added.enabled, added.spec_json
+    );
+
+    insert into triggers (task_key, trigger_no, revision, fence)
+    select task_key, trigger_no, 1, 1 from added where revision = 1;
+    if span.later_revisions > 0 then
+        update triggers as head
+        set revision = added.revision, fence = fence + 1, due_at_ms = null
+        from added
+        where (head.task_key, head.trigger_no) = (added.task_key, added.trigger_no)
+          and head.revision = added.revision - 1
+          and head.task_key between span.first_task and span.last_task;
+        get diagnostics moved = row_count;
+        perform refuse('trigger_revisions_are_consecutive') where moved <> span.later_revisions;
+    end if;
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.triggers_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse(case
+        when (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no)
+            then 'trigger_identity_is_fixed'
+        when new.revision <> old.revision then 'trigger_head_is_newest_revision'
+        when new.fence <> old.fence + 1 then 'schedule_fence_advances'
+        else 'schedule_cursor_never_goes_back'
+    end);
+    return null;
+end $$;
+
+CREATE VIEW ql3.adoption_ledger AS
+ SELECT ledger.audit_key,
+    ledger.mutation_id,
+    ledger.decision_id,
+    ledger.project_id,
+    ledger.profile,
+    event.event_id AS audit_event_id,
+    event.subject_id AS reviewer_id,
+    encode(ledger.plan_digest, 'hex'::text) AS plan_digest,
+    encode(ledger.inventory_digest, 'hex'::text) AS inventory_digest,
+    encode(ledger.decision_set_digest, 'hex'::text) AS decision_set_digest,
+    encode(ledger.receipt_digest, 'hex'::text) AS receipt_digest,
+    encode(ledger.authorization_file_digest, 'hex'::text) AS authorization_file_digest,
+    encode(ledger.publication_digest, 'hex'::text) AS publication_digest,
+    ledger.row_count,
+    ledger.task_count,
+    ledger.trigger_count,
+    ledger.skipped_count,
+    ledger.created_at_ms
+   FROM (ql3.legacy_adoptions ledger
+     JOIN ql3.audit_events event USING (audit_key));
+
+ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.audit_events_audit_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.batches AS
+ SELECT event.audit_key,
+    event.event_id AS mutation_id,
+    event.operation,
+    event.project_id,
+    event.target,
+    (EXISTS ( SELECT
+           FROM ql3.legacy_adoptions
+          WHERE (legacy_adoptions.audit_key = event.audit_key))) AS sealed
+   FROM ql3.audit_events event
+  WHERE ((event.operation = 'task.adopt'::text) AND (event.outcome = 'allowed'::text));
+
+CREATE TABLE ql3.capabilities (
+    contract_version integer NOT NULL,
+    capability text NOT NULL,
+    capability_version integer NOT NULL,
+    earned_by integer NOT NULL,
+    CONSTRAINT capability_version_is_positive CHECK ((capability_version >= 1))
+);
+
+COMMENT ON TABLE ql3.capabilities IS 'Each row advances the contract by one version.';
+
+COMMENT ON COLUMN ql3.capabilities.earned_by IS 'The migration that completed the capability.';
+
+CREATE VIEW ql3.clock AS
+ SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
+
+CREATE TABLE ql3.cluster_legacy_env_migration_plans (
+    plan_id text NOT NULL,
+    mutation_id text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    plan_digest text NOT NULL,
+    reconciliation_bundle_digest text NOT NULL,
+    decision_digest text NOT NULL,
+    candidate_set_digest text NOT NULL,
+    source_row_count integer NOT NULL,
+    active_row_count integer NOT NULL,
+    disabled_row_count integer NOT NULL,
+    effective_binding_count integer NOT NULL,
+    secret_ref text NOT NULL,
+    task_revision_set_digest text NOT NULL,
+    trigger_revision_set_digest text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    total_effective_bytes integer NOT NULL,
+    planned_at_ms bigint NOT NULL,
+    plan_json jsonb NOT NULL,
+    CONSTRAINT ql3_cluster_legacy_env_plan_digest_check CHECK (((plan_digest ~ '^[0-9a-f]{64}$'::text) AND (reconciliation_bundle_digest ~ '^[0-9a-f]{64}$'::text) AND (decision_digest ~ '^[0-9a-f]{64}$'::text) AND (candidate_set_digest ~ '^[0-9a-f]{64}$'::text) AND (task_revision_set_digest ~ '^[0-9a-f]{64}$'::text) AND (trigger_revision_set_digest ~ '^[0-9a-f]{64}$'::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_identity_check CHECK (((plan_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$'::text) AND (mutation_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$'::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_json_check CHECK (((octet_length((plan_json)::text) <= 8192) AND ((plan_json)::text = (jsonb_build_object('schema', 'qinglong/cluster-legacy-env-migration-plan@v1', 'planId', plan_id, 'mutationId', mutation_id, 'projectId', project_id, 'plannedAtMs', planned_at_ms, 'planDigest', plan_digest, 'source', jsonb_build_object('reconciliationBundleDigest', reconciliation_bundle_digest, 'decisionDigest', decision_digest, 'candidateSetDigest', candidate_set_digest, 'sourceRowCount', source_row_count, 'activeRowCount', active_row_count, 'disabledRowCount', disabled_row_count, 'effectiveBindingCount', effective_binding_count), 'target', jsonb_build_object('secretRef', secret_ref, 'taskRevisionSetDigest', task_revision_set_digest, 'triggerRevisionSetDigest', trigger_revision_set_digest, 'taskCount', task_count, 'triggerCount', trigger_count, 'totalEffectiveBytes', total_effective_bytes)))::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_source_check CHECK (((source_row_count <= 100000) AND (disabled_row_count >= 0) AND (source_row_count = ((active_row_count)::bigint + disabled_row_count)) AND ((effective_binding_count >= 1) AND (effective_binding_count <= active_row_count)))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_target_check CHECK (((NOT (ql3.project_of_secret_ref(secret_ref) IS DISTINCT FROM project_id)) AND ((task_count >= 1) AND (task_count <= 100000)) AND ((trigger_count >= 0) AND (trigger_count <= 500000)) AND ((total_effective_bytes >= 1) AND (total_effective_bytes <= 65536)))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_time_check CHECK ((planned_at_ms >= 0))
+);
+
+COMMENT ON TABLE ql3.cluster_legacy_env_migration_plans IS 'Plans to migrate Envs: digests, counts and one SecretRef. Inserting one audits it.';
+
+CREATE TABLE ql3.context_recipes (
+    recipe_key integer NOT NULL,
+    secret_ref text,
+    recipe_json text NOT NULL,
+    CONSTRAINT recipe_json_is_canonical CHECK ((recipe_json = (('{"secretRef":'::text || ql3.json_text(secret_ref)) || '}'::text)))
+);
+
+COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from.';
+
+ALTER TABLE ql3.context_recipes ALTER COLUMN recipe_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.context_recipes_recipe_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.current_authority AS
+ SELECT newest.audit_key,
+    newest.event_id,
+    newest.operation,
+    newest.project_id,
+    newest.subject_id,
+    newest.target
+   FROM ( SELECT audit_events.audit_key,
+            audit_events.event_id,
+            audit_events.operation,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.target,
+            audit_events.outcome,
+            audit_events.reason,
+            audit_events.project_version,
+            audit_events.binding_version,
+            audit_events.occurred_at_ms,
+            audit_events.transaction_id
+           FROM ql3.audit_events
+          WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
+                   FROM ql3.clock)))
+          ORDER BY audit_events.audit_key DESC
+         LIMIT 1) newest
+  WHERE (newest.outcome = 'allowed'::text);
+
+COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest event, if it was allowed.';
+
+CREATE TABLE ql3.role_bindings (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    version integer NOT NULL,
+    state text NOT NULL,
+    role text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT binding_role_is_known CHECK ((role = ANY (ARRAY['viewer'::text, 'operator'::text, 'admin'::text, 'owner'::text]))),
+    CONSTRAINT binding_state_matches_role CHECK ((state =
+CASE
+    WHEN (role IS NULL) THEN 'revoked'::text
+    ELSE 'active'::text
+END))
+);
+
+COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
+
+CREATE VIEW ql3.current_bindings AS
+ SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
+    role_bindings.subject_id,
+    role_bindings.version,
+    role_bindings.state,
+    role_bindings.role,
+    role_bindings.audit_key
+   FROM ql3.role_bindings
+  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
+
+CREATE VIEW ql3.project_operations AS
+ SELECT "*VALUES*".column1 AS operation,
+    "*VALUES*".column2 AS permission,
+    "*VALUES*".column3 AS allowed_when_archived
+   FROM (VALUES ('task.read'::text,'project.read'::text,true), ('role.read'::text,'project.read'::text,true), ('task.adopt'::text,'project.manage'::text,false), ('project.archive'::text,'project.manage'::text,false), ('project.restore'::text,'project.manage'::text,true), ('env.plan'::text,'secret.manage'::text,false), ('role.grant'::text,'role.manage'::text,true), ('role.revoke'::text,'role.manage'::text,true)) "*VALUES*";
+
+CREATE TABLE ql3.projects (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    status text NOT NULL,
+    version integer NOT NULL,
+    audit_key bigint NOT NULL,
+    newest_audit_key bigint,
+    CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
+    CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
+);
+
+COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
+
+COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+
+CREATE VIEW ql3.role_permissions AS
+ SELECT "*VALUES*".column1 AS role,
+    "*VALUES*".column2 AS permission
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+CREATE TABLE ql3.subjects (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    audit_key bigint,
+    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
+    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
+    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
+);
+
+COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
+
+COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
+
+CREATE VIEW ql3.policy_decisions AS
+ SELECT judged.project_id,
+    judged.subject_id,
+    judged.operation,
+        CASE judged.reason
+            WHEN 'permitted'::text THEN 'allowed'::text
+            WHEN 'agent_needs_approval'::text THEN 'approval_required'::text
+            ELSE 'denied'::text
+        END AS outcome,
+    judged.reason,
+    judged.project_version,
+    judged.binding_version
+   FROM ( SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version AS project_version,
+            binding.version AS binding_version,
+                CASE
+                    WHEN ((subject.kind = 'agent'::text) AND (asked.permission <> 'project.read'::text)) THEN 'agent_needs_approval'::text
+                    WHEN (binding.state IS NULL) THEN 'role_missing'::text
+                    WHEN (binding.state = 'revoked'::text) THEN 'role_revoked'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    WHEN (NOT ((binding.role, asked.permission) IN ( SELECT role_permissions.role,
+                        role_permissions.permission
+                       FROM ql3.role_permissions))) THEN 'role_lacks_permission'::text
+                    ELSE 'permitted'::text
+                END AS reason
+           FROM (((ql3.projects project
+             CROSS JOIN ql3.subjects subject)
+             CROSS JOIN ql3.project_operations asked)
+             LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
+        UNION ALL
+         SELECT NULL::text,
+            subject.subject_id,
+            asked.operation,
+            NULL::integer,
+            NULL::integer,
+                CASE
+                    WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
+                    WHEN (NOT (EXISTS ( SELECT
+                       FROM ql3.projects))) THEN 'permitted'::text
+                    WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
+                       FROM ql3.current_bindings
+                      WHERE (current_bindings.role = 'owner'::text))) THEN 'permitted'::text
+                    ELSE 'owner_required'::text
+                END AS "case"
+           FROM (ql3.subjects subject
+             CROSS JOIN ( VALUES ('project.create'::text), ('user.add'::text)) asked(operation))) judged;
+
+COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
+
+CREATE VIEW ql3.readable_projects AS
+ SELECT projects.project_id
+   FROM ql3.projects
+  WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) OR (projects.project_id IN ( SELECT policy_decisions.project_id
+           FROM ql3.policy_decisions
+          WHERE ((policy_decisions.subject_id = SESSION_USER) AND (policy_decisions.operation = 'task.read'::text) AND (policy_decisions.outcome = 'allowed'::text)))));
+
+CREATE TABLE ql3.task_revisions (
+    task_key bigint NOT NULL,
+    execution_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    revision integer NOT NULL,
+    recipe_key integer NOT NULL,
+    enabled boolean NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    labels_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT labels_json_is_canonical CHECK (((labels_json = '{}'::text) OR ql3.labels_are_canonical(labels_json))),
+    CONSTRAINT labels_length_in_range CHECK ((octet_length(labels_json) <= 65536)),
+    CONSTRAINT task_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT task_id_is_well_formed CHECK (((task_id !~ '[^a-z0-9:._-]'::text) AND ((length(task_id) >= 1) AND (length(task_id) <= 128)))),
+    CONSTRAINT task_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT task_name_is_printable CHECK (((name COLLATE "C") !~ '[\x01-\x1f\x7f-\x9f]'::text)),
+    CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
+);
+
+COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
+
+COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
+
+CREATE TABLE ql3.tasks (
+    task_key bigint NOT NULL,
+    revision integer NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C"
+);
+
+COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
+
+CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    execution.spec_json,
+    recipe.recipe_json,
+    (encode(task.mutation_id, 'hex'::text))::uuid AS mutation_id,
+    encode(task.content_digest, 'hex'::text) AS content_digest,
+    event.event_id AS batch_id,
+    event.subject_id AS created_by,
+    event.occurred_at_ms AS created_at_ms,
+    (task.revision = head.revision) AS is_current
+   FROM ((((ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key))
+     JOIN ql3.execution_revisions execution USING (execution_key))
+     JOIN ql3.context_recipes recipe USING (recipe_key))
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE ((head.project_id IN ( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)) AND ( SELECT batches.sealed
+           FROM ql3.batches
+          WHERE (batches.audit_key = task.audit_key)));
+
+CREATE VIEW ql3.current_tasks AS
+ SELECT task_history.task_key,
+    task_history.project_id,
+    task_history.task_id,
+    task_history.revision,
+    task_history.name,
+    task_history.labels_json,
+    task_history.enabled,
+    task_history.spec_json,
+    task_history.recipe_json,
+    task_history.mutation_id,
+    task_history.content_digest,
+    task_history.batch_id,
+    task_history.created_by,
+    task_history.created_at_ms,
+    task_history.is_current
+   FROM ql3.task_history
+  WHERE task_history.is_current;
+
+CREATE TABLE ql3.trigger_revisions (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    task_revision integer NOT NULL,
+    enabled boolean NOT NULL,
+    kind text NOT NULL,
+    expression text,
+    timezone text,
+    misfire_policy text,
+    spec_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT expression_length_in_range CHECK (((length(expression) >= 1) AND (length(expression) <= 1024))),
+    CONSTRAINT misfire_policy_is_known CHECK ((misfire_policy = ANY (ARRAY['skip'::text, 'fire_once'::text]))),
+    CONSTRAINT timezone_length_in_range CHECK (((length(timezone) >= 1) AND (length(timezone) <= 64))),
+    CONSTRAINT trigger_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT trigger_fields_match_kind CHECK ((num_nonnulls(expression, timezone, misfire_policy) =
+CASE kind
+    WHEN 'cron'::text THEN 3
+    ELSE 0
+END)),
+    CONSTRAINT trigger_kind_is_known CHECK ((kind = ANY (ARRAY['cron'::text, 'boot'::text]))),
+    CONSTRAINT trigger_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT trigger_no_in_range CHECK (((trigger_no >= 1) AND (trigger_no <= 65))),
+    CONSTRAINT trigger_spec_is_plain_text CHECK ((strpos(spec_json, chr(92)) = 0)),
+    CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
+);
+
+COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
+
+COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
+
+CREATE TABLE ql3.triggers (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    fence bigint NOT NULL,
+    cursor_ms bigint,
+    due_at_ms bigint,
+    CONSTRAINT schedule_is_due_after_cursor CHECK (((due_at_ms IS NULL) OR ((due_at_ms > cursor_ms) IS TRUE)))
+);
+
+COMMENT ON TABLE ql3.triggers IS 'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
+
+COMMENT ON COLUMN ql3.triggers.fence IS 'Advances with each change, which voids what was read before.';
+
+COMMENT ON COLUMN ql3.triggers.cursor_ms IS 'Occurrences up to this instant are settled.';
+
+COMMENT ON COLUMN ql3.triggers.due_at_ms IS 'The next occurrence. Null until a scheduler has worked it out.';
+
+CREATE VIEW ql3.trigger_history WITH (security_barrier='true') AS
+ SELECT task.task_key,
+    pinning.trigger_no,
+    task.project_id,
+    task.task_id,
+    ((task.task_id || ':cron:'::text) || pinning.trigger_no) AS trigger_id,
+    pinning.revision,
+    pinning.task_revision,
+    pinning.enabled,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    pinning.spec_json,
+    (encode(pinning.mutation_id, 'hex'::text))::uuid AS mutation_id,
+    encode(pinning.content_digest, 'hex'::text) AS content_digest,
+    (pinning.revision = head.revision) AS is_current
+   FROM ((ql3.trigger_revisions pinning
+     JOIN ql3.triggers head USING (task_key, trigger_no))
+     JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
+  WHERE ((task.project_id IN ( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)) AND ( SELECT batches.sealed
+           FROM ql3.batches
+          WHERE (batches.audit_key = task.audit_key)));
+
+CREATE VIEW ql3.current_triggers AS
+ SELECT trigger_history.task_key,
+    trigger_history.trigger_no,
+    trigger_history.project_id,
+    trigger_history.task_id,
+    trigger_history.trigger_id,
+    trigger_history.revision,
+    trigger_history.task_revision,
+    trigger_history.enabled,
+    trigger_history.kind,
+    trigger_history.expression,
+    trigger_history.timezone,
+    trigger_history.misfire_policy,
+    trigger_history.spec_json,
+    trigger_history.mutation_id,
+    trigger_history.content_digest,
+    trigger_history.is_current
+   FROM ql3.trigger_history
+  WHERE trigger_history.is_current;
+
+ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.execution_revisions_execution_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.legacy_adoption_tasks (
+    task_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    legacy_id bigint NOT NULL,
+    row_ordinal integer NOT NULL,
+    legacy_created_at text,
+    source_digest bytea NOT NULL,
+    disposition text NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK (((row_ordinal >= 1) AND (row_ordinal <= 100000))),
+    CONSTRAINT legacy_id_is_positive CHECK ((legacy_id >= 1)),
+    CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
+);
+
+COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
+
+CREATE VIEW ql3.open_batch AS
+ SELECT batches.audit_key,
+    batches.mutation_id,
+    batches.operation,
+    batches.project_id,
+    batches.target
+   FROM ql3.batches
+  WHERE ((batches.audit_key = ( SELECT current_authority.audit_key
+           FROM ql3.current_authority)) AND (NOT batches.sealed));
+
+COMMENT ON VIEW ql3.open_batch IS 'The one batch that takes this transaction''s rows, if any.';
+
+CREATE TABLE ql3.schema_migrations (
+    "position" integer NOT NULL,
+    name text NOT NULL,
+    checksum text NOT NULL,
+    applied_at_ms bigint NOT NULL,
+    CONSTRAINT migration_checksum_is_sha256 CHECK ((checksum ~ '^[0-9a-f]{64}$'::text)),
+    CONSTRAINT migration_name_has_position CHECK ((name ~ (to_char("position", '"^"FM0000'::text) || '_.'::text)))
+);
+
+COMMENT ON TABLE ql3.schema_migrations IS 'Written in the transaction of the DDL that it records.';
+
+COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
+
+CREATE VIEW ql3.store_faults AS
+ SELECT 'batch_not_sealed'::text AS fault,
+    (batches.mutation_id)::text AS item
+   FROM ql3.batches
+  WHERE (NOT batches.sealed)
+UNION ALL
+ SELECT found.fault,
+    (ledger.mutation_id)::text AS item
+   FROM ql3.legacy_adoptions ledger,
+    LATERAL ql3.adoption_contents(ledger.audit_key, (ledger.mutation_id)::text) held(task_count, provenance_count, matching_count, last_row_ordinal, task_ids_are_derived, task_set, trigger_count, trigger_ids_are_derived, trigger_set),
+    LATERAL ( VALUES ('ledger_counts_differ'::text,((held.task_count <> ledger.task_count) OR (held.provenance_count <> ledger.task_count) OR (held.trigger_count <> ledger.trigger_count))), ('mutation_id_differs'::text,(NOT (held.task_ids_are_derived AND held.trigger_ids_are_derived))), ('publication_digest_differs'::text,(ledger.publication_digest <> ql3.publication_digest(ledger.*, held.task_set, held.trigger_set)))) found(fault, applies)
+  WHERE found.applies
+UNION ALL
+ SELECT 'content_digest_differs'::text AS fault,
+    task.task_id AS item
+   FROM ((ql3.task_revisions task
+     LEFT JOIN ql3.execution_revisions execution USING (execution_key))
+     LEFT JOIN ql3.context_recipes recipe USING (recipe_key))
+  WHERE (task.content_digest <> ql3.task_digest(task.project_id, task.task_id, task.name, task.enabled, task.labels_json, execution.spec_json, recipe.recipe_json))
+UNION ALL
+ SELECT 'content_digest_differs'::text AS fault,
+    concat(task.task_id, ':cron:', pinning.trigger_no) AS item
+   FROM (ql3.trigger_revisions pinning
+     LEFT JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
+  WHERE (pinning.content_digest <> ql3.trigger_digest(task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision, pinning.enabled, pinning.spec_json))
+UNION ALL
+ SELECT 'revision_outside_batch'::text AS fault,
+    task.task_id AS item
+   FROM ql3.task_revisions task
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.batches
+          WHERE ((batches.audit_key = task.audit_key) AND (batches.project_id = task.project_id)))))
+UNION ALL
+ SELECT 'execution_without_task'::text AS fault,
+    (execution.execution_key)::text AS item
+   FROM ql3.execution_revisions execution
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.task_revisions
+          WHERE (task_revisions.execution_key = execution.execution_key))))
+UNION ALL
+ SELECT 'task_head_differs'::text AS fault,
+    line.task_id AS item
+   FROM (( SELECT task_revisions.task_key,
+            task_revisions.project_id,
+            task_revisions.task_id,
+            max(task_revisions.revision) AS newest,
+            count(*) AS revisions
+           FROM ql3.task_revisions
+          GROUP BY task_revisions.task_key, task_revisions.project_id, task_revisions.task_id) line
+     LEFT JOIN ql3.tasks head USING (task_key, project_id, task_id))
+  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest))
+UNION ALL
+ SELECT 'trigger_head_differs'::text AS fault,
+    concat(task.task_id, ':cron:', line.trigger_no) AS item
+   FROM ((( SELECT trigger_revisions.task_key,
+            trigger_revisions.trigger_no,
+            max(trigger_revisions.revision) AS newest,
+            count(*) AS revisions
+           FROM ql3.trigger_revisions
+          GROUP BY trigger_revisions.task_key, trigger_revisions.trigger_no) line
+     LEFT JOIN ql3.tasks task USING (task_key))
+     LEFT JOIN ql3.triggers head USING (task_key, trigger_no))
+  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest));
+
+COMMENT ON VIEW ql3.store_faults IS 'Recomputes every digest and count. A row means that someone went round a guard.';
+
+CREATE VIEW ql3.task_provenance AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    ledger.mutation_id AS batch_id,
+    origin.row_ordinal,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    encode(origin.source_digest, 'hex'::text) AS source_digest,
+    origin.disposition
+   FROM ((ql3.tasks task
+     JOIN ql3.legacy_adoption_tasks origin USING (task_key))
+     JOIN ql3.legacy_adoptions ledger USING (audit_key));
+
+ALTER TABLE ql3.task_revisions ALTER COLUMN task_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.task_revisions_task_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.trigger_provenance AS
+ SELECT origin.task_key,
+    first.trigger_no,
+    origin.project_id,
+    ((origin.task_id || ':cron:'::text) || first.trigger_no) AS trigger_id,
+    origin.batch_id,
+    origin.row_ordinal,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    origin.source_digest,
+        CASE first.trigger_no
+            WHEN 1 THEN 'schedule'::text
+            ELSE (('extra_schedules['::text || (first.trigger_no - 2)) || ']'::text)
+        END AS source_field
+   FROM (ql3.task_provenance origin
+     JOIN ql3.trigger_revisions first ON (((first.task_key = origin.task_key) AND (first.task_revision = 1))));
+
+COMMENT ON VIEW ql3.trigger_provenance IS 'A trigger''s number says which schedule of its row it was.';
+
+ALTER TABLE ONLY ql3.audit_events
+    ADD CONSTRAINT audit_event_id_is_unique UNIQUE (event_id);
+
+ALTER TABLE ONLY ql3.audit_events
+    ADD CONSTRAINT audit_key_is_unique PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT batch_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_versions_are_consecutive PRIMARY KEY (project_id, subject_id, version);
+
+ALTER TABLE ONLY ql3.capabilities
+    ADD CONSTRAINT contract_versions_are_consecutive PRIMARY KEY (contract_version);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
+
+ALTER TABLE ONLY ql3.context_recipes
+    ADD CONSTRAINT equal_recipes_are_one_row UNIQUE (recipe_json);
+
+ALTER TABLE ONLY ql3.execution_revisions
+    ADD CONSTRAINT execution_key_is_unique PRIMARY KEY (execution_key);
+
+ALTER TABLE ONLY ql3.schema_migrations
+    ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_digest_is_unique UNIQUE (plan_digest);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_id_is_unique PRIMARY KEY (plan_id);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_mutation_id_is_unique UNIQUE (mutation_id);
+
+ALTER TABLE ONLY ql3.projects
+    ADD CONSTRAINT project_id_is_unique PRIMARY KEY (project_id);
+
+ALTER TABLE ONLY ql3.context_recipes
+    ADD CONSTRAINT recipe_key_is_unique PRIMARY KEY (recipe_key);
+
+ALTER TABLE ONLY ql3.legacy_adoption_tasks
+    ADD CONSTRAINT row_is_adopted_once UNIQUE (audit_key, row_ordinal);
+
+ALTER TABLE ONLY ql3.subjects
+    ADD CONSTRAINT subject_id_is_unique PRIMARY KEY (subject_id);
+
+ALTER TABLE ONLY ql3.tasks
+    ADD CONSTRAINT task_id_is_unique UNIQUE (project_id, task_id);
+
+ALTER TABLE ONLY ql3.legacy_adoption_tasks
+    ADD CONSTRAINT task_is_adopted_once PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.tasks
+    ADD CONSTRAINT task_key_is_unique PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.task_revisions
+    ADD CONSTRAINT task_revisions_are_consecutive PRIMARY KEY (task_key, revision);
+
+ALTER TABLE ONLY ql3.triggers
+    ADD CONSTRAINT trigger_id_is_unique PRIMARY KEY (task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.trigger_revisions
+    ADD CONSTRAINT trigger_revisions_are_consecutive PRIMARY KEY (task_key, trigger_no, revision);
+
+CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
+
+CREATE UNIQUE INDEX store_has_one_first_subject ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
+
+CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
+
+CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.audit_events FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.capabilities FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.cluster_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('env_plans_append_only');
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.context_recipes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoption_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoptions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.role_bindings FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.schema_migrations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subjects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNCTION ql3.capabilities_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.env_plans_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.context_recipes FOR EACH STATEMENT EXECUTE FUNCTION ql3.require_open_batch();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.require_open_batch();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoption_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.legacy_adoption_tasks_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.legacy_adoptions_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNCTION ql3.role_bindings_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION ql3.subjects_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.tasks FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('task_head_is_newest_revision');
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.trigger_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
+
+CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
+
+CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((new.task_key <> old.task_key) OR (new.trigger_no <> old.trigger_no) OR ((new.revision <> old.revision) AND (pg_trigger_depth() = 0)) OR (new.fence <> (old.fence + 1)) OR ((old.cursor_ms IS NOT NULL) AND ((new.cursor_ms >= old.cursor_ms) IS NOT TRUE)))) EXECUTE FUNCTION ql3.triggers_update_guard();
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_subject_exists FOREIGN KEY (subject_id) REFERENCES ql3.subjects(subject_id);
+
+ALTER TABLE ONLY ql3.capabilities
+    ADD CONSTRAINT capability_is_earned FOREIGN KEY (earned_by) REFERENCES ql3.schema_migrations("position");
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT ledger_seals_open_batch FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id) ON UPDATE RESTRICT ON DELETE RESTRICT;
+
+ALTER TABLE ONLY ql3.projects
+    ADD CONSTRAINT project_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.subjects
+    ADD CONSTRAINT subject_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+GRANT USAGE ON SCHEMA ql3 TO ql3_admin;
+GRANT USAGE ON SCHEMA ql3 TO ql3_automation_manager;
+GRANT USAGE ON SCHEMA ql3 TO ql3_operator;
+GRANT USAGE ON SCHEMA ql3 TO ql3_runtime;
+GRANT USAGE ON SCHEMA ql3 TO ql3_auditor;
+
+REVOKE ALL ON FUNCTION ql3.add_first_user() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.add_first_user() TO ql3_admin;
+
+GRANT SELECT ON TABLE ql3.audit_events TO ql3_auditor;
+
+REVOKE ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adoption_only_creates() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.args_are_canonical(args_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.as_uuid_v4(hashed bytea) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.audit_events_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.env_plans_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.lock_project(project_id text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.parse_task_spec(spec_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.policy_verdict(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.project_of_secret_ref(ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.projects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.refuse(rule text, facts json) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_open_batch() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_sealed() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_serializable() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
+
+GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_admin;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_operator;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
+GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
+GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
+
+GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
+
+GRANT SELECT ON TABLE ql3.projects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.projects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.projects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_tasks TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.trigger_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_triggers TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.trigger_provenance TO ql3_automation_manager;

@@ -1,0 +1,83 @@
+"""Empty places to load a panel into, on each engine."""
+
+import shutil
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.bench.measure import CRONLEDGER, measure
+from tests.server import Server
+
+
+class SqliteTargets:
+    engine, most_mib = "SQLite", 48
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def empty(self, name):
+        return self.folder / f"{name}.sqlite"
+
+    def store(self, name):
+        """The start of a command line for a store of its own."""
+        return (*CRONLEDGER, "--home", self.folder / name, "--db", self.empty(name))
+
+    def size(self, name):
+        return self.empty(name).stat().st_size
+
+    def peers(self, panel):
+        return {}
+
+
+class PostgresTargets(SqliteTargets):
+    engine, most_mib = "PostgreSQL", 64
+
+    def __init__(self, folder, server, databases):
+        super().__init__(folder)
+        self.server, self.databases = server, databases
+
+    def empty(self, name):
+        self.databases.enter_context(self.server.database(name))
+        self.server.sql("checkpoint")  # so that no job pays for the one before
+        return self.server.url(name)
+
+    def store(self, name):
+        command = super().store(name)
+        measure(*command, "db", "migrate")
+        return command
+
+    def size(self, name):
+        return self.server.sql(f"select pg_database_size('{name}')")[0][0]
+
+    def peers(self, panel):
+        if not shutil.which("pgloader"):
+            return {}
+        self.empty("peer")
+        target = f"postgresql://postgres@unix:{self.server.folder}:5432/peer"
+        options = ("--root-dir", self.folder / "pgloader", "--cast", "type number to bigint")
+        cost = measure("pgloader", *options, f"sqlite://{panel}", target)
+        assert self.server.sql("select count(*) from crontabs", "peer")[0][0] > 0
+        return {"pgloader": cost}
+
+
+@contextmanager
+def sqlite_rounds():
+    @contextmanager
+    def one_round():
+        with TemporaryDirectory() as folder:
+            yield SqliteTargets(Path(folder))
+
+    yield one_round
+
+
+@contextmanager
+def postgres_rounds():
+    """The server has PostgreSQL's default settings."""
+
+    @contextmanager
+    def one_round():
+        with TemporaryDirectory() as folder, ExitStack() as databases:
+            yield PostgresTargets(Path(folder), server, databases)
+
+    with Server() as server:
+        yield one_round

@@ -1,0 +1,102 @@
+"""Every role against every table, view and routine."""
+
+import psycopg
+import pytest
+
+from tests.sql.batches import Batch
+from tests.sql.plans import PLANS, plan_row
+
+pytestmark = pytest.mark.only("postgres")
+
+EVERY_JOB = "schema_migrations capabilities clock"
+ASKING = f"{EVERY_JOB} subjects projects allowed_fence record_refusal"
+# What a role may select from, or call.
+GRANTED = {
+    "nobody": "",
+    "ql3_admin": f"""{ASKING} current_bindings
+        add_first_user add_subject create_project set_project_status bind_role""",
+    "ql3_automation_manager": f"""{ASKING}
+        adoption_ledger task_provenance trigger_provenance store_faults {PLANS}
+        check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
+        digest task_digest trigger_digest publication_digest adoption_contents
+        json_text secret_ref project_of_secret_ref env_plan_digest""",
+    "ql3_operator": f"{ASKING} current_tasks task_history current_triggers trigger_history",
+    "ql3_runtime": EVERY_JOB,
+    "ql3_auditor": f"{EVERY_JOB} audit_events adoption_ledger",
+}
+
+
+def is_permitted(db, role, statement):
+    db.run("savepoint attempt")
+    db.run(f"set local role {role}")
+    try:
+        db.run(statement)
+    except psycopg.Error as error:
+        return error.sqlstate != "42501"
+    finally:
+        db.run("rollback to attempt")
+    return True
+
+
+def attempts(db):
+    """Each thing that could be tried, and a statement that tries it."""
+    in_schema = "= 'ql3'::regnamespace"
+    relations = f"select relname, relkind from pg_class where relnamespace {in_schema}"
+    for name, kind in db.run(relations):
+        if kind in "rv":
+            yield name, f"select * from ql3.{name}"
+        if kind == "r":
+            column = db.columns(name)[0]
+            yield f"insert:{name}", f"insert into ql3.{name} default values"
+            yield f"update:{name}", f"update ql3.{name} set {column} = default"
+            yield f"delete:{name}", f"delete from ql3.{name}"
+            yield f"truncate:{name}", f"truncate ql3.{name} cascade"
+        if kind == "S":
+            yield f"draw:{name}", f"select nextval('ql3.{name}')"
+    routines = (
+        f"select proname, oidvectortypes(proargtypes) from pg_proc where pronamespace {in_schema}"
+    )
+    for name, types in db.run(routines):
+        arguments = ", ".join(f"null::{each}" for each in types.split(", ") if each)
+        yield name, f"select ql3.{name}({arguments})"
+    yield "create", "create table ql3.mine ()"
+
+
+@pytest.mark.parametrize("role", GRANTED)
+def test_a_role_may_do_this_and_no_more(db, filled, role):
+    db.run("reset session authorization")
+    expected = set(GRANTED[role].split())
+    if role == "nobody":
+        db.run("create role nobody")  # never committed
+        db.run("grant usage on schema ql3 to nobody")
+    elif role == "ql3_automation_manager":
+        expected.add(f"insert:{PLANS}")
+    tried = list(attempts(db))
+    assert {name for name, statement in tried if is_permitted(db, role, statement)} == expected
+    assert len(tried) > 100
+
+
+def test_the_manager_may_insert_a_plan_and_that_is_audited(db):
+    db.add_subject("owner", "ann")
+    db.ask("bind_role", "owner", project_id="p", bound_subject_id="ann", role="admin")
+    db.log_in("ann")
+    db.insert(PLANS, plan_row(db))
+    db.log_in("owner")
+    assert db.value("select operation from current_authority") == "env.plan"
+
+
+def test_views_show_a_login_only_the_projects_that_it_may_read(db):
+    db.add_subject("owner", "ann")
+    Batch(db).publish()
+    views = ("current_tasks", "task_history", "current_triggers", "trigger_history")
+    for role, seen in (("viewer", 2), (None, 0)):
+        db.ask("bind_role", "owner", project_id="p", bound_subject_id="ann", role=role)
+        db.log_in("ann")
+        assert [db.count(view) for view in views] == [seen] * 4
+
+
+def test_every_definer_routine_pins_its_search_path(db):
+    found = db.run(
+        "select proconfig from pg_proc where pronamespace = 'ql3'::regnamespace and prosecdef"
+    )
+    assert {settings[0] for (settings,) in found} == {"search_path=ql3, pg_temp"}
