@@ -163,7 +163,7 @@ select
     name,
     case when enabled then left(encode(sha256(convert_to(
         concat(exact, regexp_replace(
-            lower(printed), '::\w+(\[\])?|\mas [\w"?]+|\w+\.|[\s()"]', '', 'g'
+            lower(printed), '::\w+(\[\])?|\mas [\w"?]+|[\w*"]+\.|[\s()"]', '', 'g'
         )),
         'UTF8'
     )), 'hex'), 16) else 'disabled' end as definition
