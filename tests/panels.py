@@ -9,7 +9,7 @@ EXAMPLE = Path(__file__).parent.parent / "docs" / "example"
 SAVED_AT = "2026-03-01 08:00:00.000 +00:00"
 
 
-def make_panel(path, rows):
+def make_panel(path, rows, envs=()):
     """A 2.21 panel. Each row gives only the columns in which it differs from an ordinary one."""
     with closing(sqlite3.connect(path)) as db, db:
         db.executescript((EXAMPLE / "tables.sql").read_text())
@@ -27,11 +27,21 @@ def make_panel(path, rows):
                 "createdAt": SAVED_AT,
                 "updatedAt": SAVED_AT,
             }
-            columns = ordinary | row
-            places = ", ".join("?" * len(columns))
-            insert = f"insert into Crontabs ({', '.join(columns)}) values ({places})"
-            db.execute(insert, list(columns.values()))
+            _insert(db, "Crontabs", ordinary | row)
+    return add_envs(path, envs)
+
+
+def add_envs(path, envs):
+    """Each is a name and a value, and perhaps a dict of other columns."""
+    with closing(sqlite3.connect(path)) as db, db:
+        for name, value, *others in envs:
+            _insert(db, "Envs", {"name": name, "value": value, **dict(*others)})
     return path
+
+
+def _insert(db, table, columns):
+    places = ", ".join("?" * len(columns))
+    db.execute(f"insert into {table} ({', '.join(columns)}) values ({places})", [*columns.values()])
 
 
 def example_panel(path):

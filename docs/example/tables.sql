@@ -17,3 +17,10 @@ create table Auths (
     id integer primary key autoincrement,
     type varchar(255), info json
 );
+
+create table Envs (
+    id integer primary key autoincrement,
+    name varchar(255), value varchar(255), remarks varchar(255), labels json,
+    status number default 0, position number, isPinned number,
+    createdAt datetime not null default '2026-03-01 08:00:00.000 +00:00'
+);

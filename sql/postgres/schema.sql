@@ -59,12 +59,12 @@ CREATE FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legac
     AS $_$
 #variable_conflict use_column
 declare
-    batch  record;
-    recipe integer := (select recipe_key from context_recipes where secret_ref is null);
-    rule   text;
+    batch record;
+    rule  text;
 begin
-    select * into batch from open_batch where operation = 'task.adopt';
-    perform refuse('write_is_in_open_batch') where batch is null;
+    select audit_key, project_id, recipe_key into batch
+    from open_batch join current_environments using (project_id) where operation = 'task.adopt';
+    perform refuse('write_is_in_open_batch') where not found;
     with candidate as materialized (
         select
             nextval('task_revisions_task_key_seq') as task_key,
@@ -97,7 +97,7 @@ begin
     )
     select
         task_key, 1, batch.project_id, 'legacy-cron:' || legacy_id, name, labels_json, enabled,
-        execution_key, recipe, mutation_id, content_digest, batch.audit_key
+        execution_key, batch.recipe_key, mutation_id, content_digest, batch.audit_key
     from candidate;
 exception when integrity_constraint_violation or data_exception then
     -- The error would print the row, and so its command, to the caller and in the server's log.
@@ -207,6 +207,27 @@ $$;
 
 COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'The versions under which the login is allowed, or no row.';
 
+CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('environment_is_authorized') where not exists (select from current_authority);
+    insert into context_recipes (secret_ref, recipe_json)
+    select $2, '{"secretRef":' || json_text($2) || '}'
+    from current_authority where operation = 'env.keep';
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, after_position + 1, $2,
+        case operation
+            when 'env.keep' then (select recipe_key from context_recipes where secret_ref = $2)
+            else recipe_key
+        end,
+        audit_key
+    from current_authority left join current_environments using (project_id);
+$_$;
+
+COMMENT ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) IS 'Compares and appends: the line must still end where the caller read it.';
+
 CREATE FUNCTION ql3.args_are_canonical(args_json text) RETURNS boolean
     LANGUAGE plpgsql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -237,8 +258,7 @@ begin
     perform refuse('time_is_the_databases') from clock
     where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
     perform refuse('audit_subject_is_the_login') where new.subject_id <> session_user;
-    -- A plan changes nothing, and only reads its Project.
-    if new.outcome = 'allowed' and new.operation <> 'env.plan' then
+    if new.outcome = 'allowed' and changes_project(new.operation) then
         update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
     end if;
     perform refuse('audit_states_the_policy_decision')
@@ -248,6 +268,21 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    AS $$
+    select
+        (select count(*) from task_revisions where audit_key = batch_key),
+        count(*)
+    from task_revisions as task
+    join trigger_revisions as pinning
+        on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+    where task.audit_key = batch_key;
+$$;
+
 CREATE FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -255,9 +290,7 @@ CREATE FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_i
 #variable_conflict use_variable
 begin
     perform require_serializable();
-    perform refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
-
-    perform lock_project(project_id);
+    perform lock_project(project_id, 'task.adopt');
     perform refuse('project_fence_changed')
     where not exists (
         select from projects as project
@@ -287,18 +320,79 @@ begin
     perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
     perform refuse('decision_conflict') from legacy_adoptions as l where l.decision_id = decision_id;
 
-    perform refuse('decision_lifetime_in_range')
-    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
-    perform refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
-    perform refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+    perform check_decision(reviewer_id, issued_at_ms, expires_at_ms, started_at_ms);
     perform check_batch_size(row_count, trigger_count);
 
     perform record_decision(mutation_id, 'task.adopt', project_id, decision_id::text);
-    insert into context_recipes (recipe_json) values ('{"secretRef":null}') on conflict do nothing;
     return false;
 end $$;
 
 COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
+
+CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'env.keep', project_id, decision_id::text);
+$$;
+
+COMMENT ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) IS 'For Envs that need no plan: none is active, or no task.';
+
+CREATE FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) RETURNS SETOF ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $_$
+#variable_conflict use_column
+declare
+    verdict audit_events;
+    step    record;
+begin
+    perform require_serializable();
+    perform refuse('plan_is_frozen') where $4 not in ('env.apply', 'env.rollback', 'env.complete');
+    perform lock_project($2, $4);
+    -- A replay ends here, whatever has happened since.
+    if exists (
+        select from env_plans join env_steps using (plan_key)
+        where project_id = $2 and plan_id = $3 and operation = $4
+    ) then
+        return;
+    end if;
+
+    verdict := record_decision($1, $4, $2, $3);
+    return next verdict;
+    if verdict.outcome = 'allowed' then
+        select * into step from open_env_step;
+        perform refuse('plan_is_frozen') where not found;
+        perform check_env_step(step.plan_key, step.operation);
+        if step.operation = 'env.apply' then
+            perform refuse('plan_heads_are_unmoved')
+            from env_plan_items as item
+            where plan_key = step.plan_key and not exists (
+                select from item_heads as head
+                where (head.task_key, head.trigger_no, head.revision)
+                    = (item.task_key, item.trigger_no, item.revision)
+            );
+            insert into context_recipes (secret_ref, recipe_json)
+            values (step.secret_ref, '{"secretRef":' || json_text(step.secret_ref) || '}');
+        end if;
+    end if;
+end $_$;
+
+COMMENT ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) IS 'Opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
+
+CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('environment_is_authorized')
+    where operation not in ('env.read', 'env.edit', 'env.rotate');
+    select record_decision(event_id, operation, project_id, null);
+$$;
+
+COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) IS 'Audits an edit, a rotation or a reading of values. The first two lock the Project.';
 
 CREATE FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -334,6 +428,10 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (operation <> ALL (ARRAY['task.read'::text, 'role.read'::text, 'env.list'::text, 'env.read'::text, 'env.plan'::text]));
+
 CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -343,6 +441,49 @@ CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RET
 $$;
 
 COMMENT ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) IS 'The ledger''s caps, to be asked before the work is done.';
+
+CREATE FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
+    select refuse('decision_lifetime_in_range')
+    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
+    select refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
+    select refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+$$;
+
+COMMENT ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Whether a signed decision may create anything. Its life is judged as of when the work began.';
+
+CREATE FUNCTION ql3.check_env_step(plan_key bigint, operation text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse(broken)
+    from env_plans as plan
+    join current_environments as newest using (project_id),
+    lateral (values (case
+        when operation = 'env.apply' and state <> 'planned' then 'plan_takes_a_step_once'
+        when operation = 'env.apply' then
+            case when newest.position <> plan.base_position then 'plan_environment_is_unmoved' end
+        when state = 'planned' then 'plan_is_applied_first'
+        when state = 'completed' then 'completion_is_final'
+        when state = 'rolled_back' then 'rollback_is_final'
+    end)) as judged (broken)
+    where plan.plan_key = $1 and broken is not null;
+$_$;
+
+COMMENT ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) IS 'Whether a plan may take this step now. Asked before the work, and again at its seal.';
+
+CREATE FUNCTION ql3.context_recipes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('recipe_is_authorized')
+    where not exists (select from current_authority where operation in ('env.apply', 'env.keep'));
+    return null;
+end $$;
 
 CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -368,6 +509,46 @@ CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
     RETURN encode(ql3.digest('env-plan'::text, concat_ws('
 '::text, (plan ->> 'schema'::text), (plan ->> 'planId'::text), (plan ->> 'mutationId'::text), (plan ->> 'projectId'::text), (plan ->> 'plannedAtMs'::text), (plan #>> '{source,reconciliationBundleDigest}'::text[]), (plan #>> '{source,decisionDigest}'::text[]), (plan #>> '{source,candidateSetDigest}'::text[]), (plan #>> '{source,sourceRowCount}'::text[]), (plan #>> '{source,activeRowCount}'::text[]), (plan #>> '{source,disabledRowCount}'::text[]), (plan #>> '{source,effectiveBindingCount}'::text[]), (plan #>> '{target,secretRef}'::text[]), (plan #>> '{target,taskRevisionSetDigest}'::text[]), (plan #>> '{target,triggerRevisionSetDigest}'::text[]), (plan #>> '{target,taskCount}'::text[]), (plan #>> '{target,triggerCount}'::text[]), (plan #>> '{target,totalEffectiveBytes}'::text[]))), 'hex'::text);
 
+CREATE FUNCTION ql3.env_plan_freezes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+declare
+    plan record;
+begin
+    perform refuse('plan_is_frozen_once') from env_plan_freezes where plan_key = new.plan_key;
+    select * into plan from open_plan where plan_key = new.plan_key and plan_id = new.plan_id;
+    perform refuse('freeze_is_of_new_plan') where not found;
+    perform refuse(case when is_migrated then 'envs_are_migrated_once' else 'plan_environment_is_unmoved' end)
+    from current_environments
+    where project_id = plan.project_id and (is_migrated or position <> new.base_position);
+
+    perform refuse('plan_freezes_every_head')
+    from (select * from item_heads where project_id = plan.project_id) as head
+    full join (select * from env_plan_items where plan_key = new.plan_key) as item
+        using (task_key, trigger_no, revision)
+    where head.project_id is null or item.plan_key is null;
+    perform refuse('plan_freezes_every_head') from planned_revisions(plan.project_id) as due
+    where (due.task_count, due.task_set_digest, due.trigger_count, due.trigger_set_digest) <> (
+        plan.task_count, plan.task_revision_set_digest,
+        plan.trigger_count, plan.trigger_revision_set_digest
+    );
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.env_plan_items_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('freeze_is_of_new_plan') from added
+    where plan_key is distinct from (select plan_key from open_plan);
+    return null;
+end $$;
+
 CREATE FUNCTION ql3.env_plans_guard() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -388,6 +569,150 @@ begin
     where outcome <> 'allowed';
     return null;
 end $$;
+
+CREATE FUNCTION ql3.env_receipts_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from (select audit_key from open_env_step);
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.env_steps_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+declare
+    step  record;
+    items bigint := new.task_count + new.trigger_count;
+begin
+    perform refuse('step_is_sealed_once') from env_steps where audit_key = new.audit_key;
+    select * into step from open_env_step
+    where (audit_key, plan_key, operation) = (new.audit_key, new.plan_key, new.operation);
+    perform refuse('step_seals_open_batch') where not found;
+    perform check_env_step(new.plan_key, new.operation);
+    perform refuse('time_is_the_databases') from clock where new.created_at_ms <> now_ms;
+
+    perform refuse('step_counts_its_batch') from batch_contents(new.audit_key) as held
+    where (held.task_count, held.trigger_count) <> (new.task_count, new.trigger_count);
+    perform refuse('each_revision_has_a_true_receipt')
+    where items <> (select count(*) from env_receipts where audit_key = new.audit_key)
+       or items <> (
+           select count(*) from true_receipts
+           where audit_key = new.audit_key and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+       );
+    perform refuse('step_covers_its_items')
+    where case new.operation
+        when 'env.apply' then
+            (new.task_count, new.trigger_count) <> (step.task_count, step.trigger_count)
+            or items <> (
+                select count(*)
+                from env_plan_items as item join env_receipts as receipt using (task_key, trigger_no)
+                where plan_key = new.plan_key and audit_key = new.audit_key
+                  and receipt.revision = item.revision + 1
+            )
+        when 'env.rollback' then
+            exists (
+                select from tasks join task_revisions using (task_key, revision, project_id)
+                where project_id = step.project_id and recipe_key <> 1
+            ) or new.trigger_count <> (
+                select count(*) from env_receipts as task join triggers using (task_key)
+                where task.audit_key = new.audit_key and task.trigger_no = 0
+            )
+        else new.task_count > 0
+    end;
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.env_steps_move_environment() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, newest.position + 1,
+        case new.operation when 'env.apply' then plan.secret_ref else (
+            select secret_ref from environments
+            where project_id = plan.project_id and position = plan.base_position
+        ) end,
+        case new.operation when 'env.apply' then (
+            select recipe_key from context_recipes where secret_ref = plan.secret_ref
+        ) else 1 end,
+        new.audit_key
+    from env_plans as plan join current_environments as newest using (project_id)
+    where plan_key = new.plan_key;
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.environments_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    before  current_environments;
+    allowed text := (
+        select operation from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
+    );
+begin
+    select * into before from current_environments where project_id = new.project_id;
+    perform refuse('environment_is_appended_in_order') where before.position <> new.position - 1;
+    -- A step's entry is written by its seal.
+    perform refuse('environment_is_authorized')
+    where allowed is null or exists (select from open_batch);
+    perform refuse('environment_is_the_projects_secret')
+    where (new.secret_ref is not null or allowed <> 'env.rollback')
+      and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('envs_are_migrated_once')
+    where allowed in ('env.keep', 'env.apply') and before.is_migrated;
+    perform refuse('environment_keeps_its_origin')
+    where new.recipe_key is distinct from case
+        when allowed in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when allowed = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    plan record;
+begin
+    select * into plan from open_plan;
+    insert into env_plan_items
+    with task as materialized (
+        select * from tasks where task_key between first_task_key and last_task_key
+    )
+    select plan.plan_key, task_key, 0, revision from task where project_id = plan.project_id
+    union all
+    select plan.plan_key, task_key, trigger_no, head.revision
+    from task join triggers as head using (task_key)
+    where project_id = plan.project_id and head.task_key between first_task_key and last_task_key
+    order by 2, 3;
+end $$;
+
+CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('freeze_is_of_new_plan') where not exists (select from open_plan);
+    insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
+$$;
 
 CREATE FUNCTION ql3.json_text(value text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -438,7 +763,12 @@ begin
     where (held.task_count, held.provenance_count, held.trigger_count)
             <> (new.task_count, new.task_count, new.trigger_count)
        or held.last_row_ordinal > new.row_count;
-    perform refuse('provenance_matches_task') where held.matching_count <> held.task_count;
+    perform refuse('provenance_matches_task')
+    where held.matching_count <> held.task_count or exists (
+        select from task_revisions
+        where audit_key = new.audit_key and recipe_key
+            <> (select recipe_key from current_environments where project_id = new.project_id)
+    );
     perform refuse('mutation_ids_are_derived')
     where not (held.task_ids_are_derived and held.trigger_ids_are_derived);
     perform refuse('publication_digest_matches_batch')
@@ -446,14 +776,25 @@ begin
     return null;
 end $$;
 
-CREATE FUNCTION ql3.lock_project(project_id text) RETURNS void
+CREATE FUNCTION ql3.lock_project(project_id text, operation text) RETURNS void
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
-    select from projects where projects.project_id = $1 for no key update;
+    -- Someone who may not write cannot hold up those who may.
+    select from projects
+    where projects.project_id = $1 and changes_project($2)
+      and (select outcome from policy_verdict($1, $2)) = 'allowed'
+    for no key update;
 $_$;
 
-COMMENT ON FUNCTION ql3.lock_project(project_id text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+
+CREATE FUNCTION ql3.next_secret_version() RETURNS integer
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select nextval('secret_versions');
+$$;
 
 CREATE TABLE ql3.execution_revisions (
     execution_key bigint NOT NULL,
@@ -507,6 +848,36 @@ CREATE FUNCTION ql3.parse_task_spec(spec_json text) RETURNS SETOF ql3.execution_
         spec ->> 'overlap', spec_json
     from (select spec_json::jsonb as spec offset 0) as parsed;
 $$;
+
+CREATE FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) RETURNS record
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $_$
+    select *
+    from (
+        select
+            count(*),
+            encode(digest('task-set', encode(sha256(
+                coalesce(string_agg(content_digest, '' order by task_key), '')
+            ), 'hex')), 'hex')
+        from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = $1
+    ) as tasks, (
+        select
+            count(*),
+            encode(digest('trigger-set', encode(sha256(
+                coalesce(string_agg(content_digest, '' order by task_key, trigger_no), '')
+            ), 'hex')), 'hex')
+        from triggers join trigger_revisions using (task_key, trigger_no, revision)
+        join tasks as task using (task_key)
+        where task.project_id = $1
+    ) as triggers;
+$_$;
+
+COMMENT ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) IS 'The counts and digests that a plan made now must state.';
 
 CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABLE(outcome text, reason text, project_version integer, binding_version integer)
     LANGUAGE sql STABLE
@@ -598,6 +969,7 @@ CREATE TABLE ql3.legacy_adoptions (
     task_count integer NOT NULL,
     trigger_count integer NOT NULL,
     skipped_count integer NOT NULL,
+    awaits_envs boolean NOT NULL,
     created_at_ms bigint NOT NULL,
     CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
     CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
@@ -611,6 +983,8 @@ COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and 
 COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
 
 COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
 
 CREATE FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -660,11 +1034,74 @@ end $$;
 
 COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
 
+CREATE FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $_$
+declare
+    step record;
+begin
+    select *, mutation_id::text as batch_id into step from open_env_step;
+    perform refuse('write_is_in_open_batch') where not found;
+
+    with head as materialized (
+        select *
+        from tasks join task_revisions using (task_key, revision, project_id, task_id)
+        where tasks.task_key between $1 and $2 and task_revisions.task_key between $1 and $2
+    ),
+    appended as (
+        insert into task_revisions (
+            task_key, revision, project_id, task_id, name, labels_json, enabled,
+            execution_key, recipe_key, mutation_id, content_digest, audit_key
+        )
+        select
+            task_key, revision + 1, project_id, task_id, name, labels_json, enabled,
+            execution_key, step.recipe_key, revision_mutation_id(step.batch_id, task_key, 0),
+            task_digest(
+                project_id, task_id, name, enabled, labels_json,
+                (select spec_json from execution_revisions where execution_key = head.execution_key),
+                step.recipe_json
+            ),
+            step.audit_key
+        from head
+        where project_id = step.project_id and recipe_key <> step.recipe_key
+          and (step.operation = 'env.rollback' or step.operation = 'env.apply' and task_key in (
+              select task_key from env_plan_items
+              where plan_key = step.plan_key and task_key between $1 and $2 and trigger_no = 0
+          ))
+        returning task_key, revision
+    )
+    insert into env_receipts select step.audit_key, task_key, 0, revision from appended;
+
+    with appended as (
+        insert into trigger_revisions
+        select
+            task_key, trigger_no, pinning.revision + 1, task.revision, pinning.enabled,
+            kind, expression, timezone, misfire_policy, spec_json,
+            revision_mutation_id(step.batch_id, task_key, trigger_no),
+            trigger_digest(project_id, task_id, trigger_no, task.revision, pinning.enabled, spec_json)
+        from triggers as head
+        join trigger_revisions as pinning using (task_key, trigger_no, revision)
+        join task_revisions as task using (task_key)
+        where head.task_key between $1 and $2 and pinning.task_key between $1 and $2
+          and task.task_key between $1 and $2
+          and task.audit_key = step.audit_key and pinning.task_revision < task.revision
+        returning task_key, trigger_no, revision
+    )
+    insert into env_receipts select step.audit_key, task_key, trigger_no, revision from appended;
+end $_$;
+
+COMMENT ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) IS 'Appends a revision and a receipt for each item of the open step in a range of tasks.';
+
 CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-    select lock_project(project_id) where operation <> 'env.plan';
+    select lock_project(project_id, operation);
     insert into audit_events (
         event_id, operation, project_id, subject_id, target,
         outcome, reason, project_version, binding_version, occurred_at_ms
@@ -680,7 +1117,6 @@ CREATE FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id tex
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-    select lock_project(project_id) where operation <> 'env.plan';
     select record_decision(event_id, operation, project_id, null)
     where not exists (select from allowed_fence(project_id, operation));
 $$;
@@ -788,7 +1224,7 @@ begin
     return new;
 end $$;
 
-CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) RETURNS void
+CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
@@ -797,11 +1233,27 @@ CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id
         (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, (select now_ms from clock)
+        row_count, task_count, trigger_count, skipped_count, awaits_envs, (select now_ms from clock)
     );
 $$;
 
-COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) IS 'Writes the ledger row, whose guard counts the batch.';
+COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
+
+CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('step_seals_open_batch')
+    where not exists (select from open_env_step where mutation_id = event_id);
+    insert into env_steps
+    select step.audit_key, plan_key, operation, receipts.task_count, receipts.trigger_count, now_ms
+    from open_env_step as step, clock, lateral (
+        select
+            count(*) filter (where trigger_no = 0) as task_count,
+            count(*) filter (where trigger_no > 0) as trigger_count
+        from env_receipts where audit_key = step.audit_key
+    ) as receipts;
+$$;
 
 CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1010,17 +1462,33 @@ ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS 
     CACHE 1
 );
 
+CREATE TABLE ql3.env_steps (
+    audit_key bigint NOT NULL,
+    plan_key bigint NOT NULL,
+    operation text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    created_at_ms bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.env_steps IS 'Seals the batch of an application, a rollback or a completion, and is the authority on replay.';
+
 CREATE VIEW ql3.batches AS
  SELECT event.audit_key,
     event.event_id AS mutation_id,
     event.operation,
     event.project_id,
     event.target,
-    (EXISTS ( SELECT
-           FROM ql3.legacy_adoptions
-          WHERE (legacy_adoptions.audit_key = event.audit_key))) AS sealed
+        CASE event.operation
+            WHEN 'task.adopt'::text THEN (EXISTS ( SELECT
+               FROM ql3.legacy_adoptions
+              WHERE (legacy_adoptions.audit_key = event.audit_key)))
+            ELSE (EXISTS ( SELECT
+               FROM ql3.env_steps
+              WHERE (env_steps.audit_key = event.audit_key)))
+        END AS sealed
    FROM ql3.audit_events event
-  WHERE ((event.operation = 'task.adopt'::text) AND (event.outcome = 'allowed'::text));
+  WHERE ((event.outcome = 'allowed'::text) AND (event.operation = ANY (ARRAY['task.adopt'::text, 'env.apply'::text, 'env.rollback'::text, 'env.complete'::text])));
 
 CREATE TABLE ql3.capabilities (
     contract_version integer NOT NULL,
@@ -1074,7 +1542,7 @@ CREATE TABLE ql3.context_recipes (
     CONSTRAINT recipe_json_is_canonical CHECK ((recipe_json = (('{"secretRef":'::text || ql3.json_text(secret_ref)) || '}'::text)))
 );
 
-COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from.';
+COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from. The first is none.';
 
 ALTER TABLE ql3.context_recipes ALTER COLUMN recipe_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.context_recipes_recipe_key_seq
@@ -1140,11 +1608,17 @@ CREATE VIEW ql3.current_bindings AS
    FROM ql3.role_bindings
   ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
 
-CREATE VIEW ql3.project_operations AS
- SELECT "*VALUES*".column1 AS operation,
-    "*VALUES*".column2 AS permission,
-    "*VALUES*".column3 AS allowed_when_archived
-   FROM (VALUES ('task.read'::text,'project.read'::text,true), ('role.read'::text,'project.read'::text,true), ('task.adopt'::text,'project.manage'::text,false), ('project.archive'::text,'project.manage'::text,false), ('project.restore'::text,'project.manage'::text,true), ('env.plan'::text,'secret.manage'::text,false), ('role.grant'::text,'role.manage'::text,true), ('role.revoke'::text,'role.manage'::text,true)) "*VALUES*";
+CREATE TABLE ql3.environments (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    secret_ref text,
+    recipe_key integer NOT NULL,
+    audit_key bigint NOT NULL
+);
+
+COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
+
+COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
 
 CREATE TABLE ql3.projects (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -1159,6 +1633,61 @@ CREATE TABLE ql3.projects (
 COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
 
 COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+
+CREATE VIEW ql3.current_environments AS
+ SELECT project.project_id,
+    COALESCE(newest."position", 0) AS "position",
+    newest.secret_ref,
+    recipe.recipe_key,
+    recipe.recipe_json,
+    (recipe.secret_ref IS NOT NULL) AS is_migrated
+   FROM ((ql3.projects project
+     LEFT JOIN LATERAL ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments
+          WHERE (environments.project_id = project.project_id)
+          ORDER BY environments."position" DESC
+         LIMIT 1) newest ON (true))
+     JOIN ql3.context_recipes recipe ON ((recipe.recipe_key = COALESCE(newest.recipe_key, 1))));
+
+COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
+
+CREATE TABLE ql3.legacy_adoption_tasks (
+    task_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    legacy_id bigint NOT NULL,
+    row_ordinal integer NOT NULL,
+    legacy_created_at text,
+    source_digest bytea NOT NULL,
+    disposition text NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK (((row_ordinal >= 1) AND (row_ordinal <= 100000))),
+    CONSTRAINT legacy_id_is_positive CHECK ((legacy_id >= 1)),
+    CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
+);
+
+COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
+
+CREATE VIEW ql3.held_tasks AS
+ SELECT origin.task_key
+   FROM ((ql3.legacy_adoptions ledger
+     JOIN ql3.current_environments USING (project_id))
+     JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
+  WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
+
+COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+
+CREATE VIEW ql3.project_operations AS
+ SELECT "*VALUES*".column1 AS operation,
+    "*VALUES*".column2 AS permission,
+    "*VALUES*".column3 AS allowed_when_archived
+   FROM (VALUES ('task.read'::text,'project.read'::text,true), ('role.read'::text,'project.read'::text,true), ('task.adopt'::text,'project.manage'::text,false), ('project.archive'::text,'project.manage'::text,false), ('project.restore'::text,'project.manage'::text,true), ('env.list'::text,'project.read'::text,true), ('env.read'::text,'secret.manage'::text,true), ('env.rotate'::text,'secret.manage'::text,true), ('env.edit'::text,'secret.manage'::text,false), ('env.keep'::text,'secret.manage'::text,false), ('env.plan'::text,'secret.manage'::text,false), ('env.apply'::text,'secret.manage'::text,false), ('env.rollback'::text,'secret.manage'::text,false), ('env.complete'::text,'secret.manage'::text,false), ('role.grant'::text,'role.manage'::text,true), ('role.revoke'::text,'role.manage'::text,true)) "*VALUES*";
 
 CREATE VIEW ql3.role_permissions AS
  SELECT "*VALUES*".column1 AS role,
@@ -1279,7 +1808,9 @@ CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
     task.name,
     task.labels_json,
     task.enabled,
-    execution.spec_json,
+    ( SELECT execution_revisions.spec_json
+           FROM ql3.execution_revisions
+          WHERE (execution_revisions.execution_key = task.execution_key)) AS spec_json,
     recipe.recipe_json,
     (encode(task.mutation_id, 'hex'::text))::uuid AS mutation_id,
     encode(task.content_digest, 'hex'::text) AS content_digest,
@@ -1287,34 +1818,35 @@ CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
     event.subject_id AS created_by,
     event.occurred_at_ms AS created_at_ms,
     (task.revision = head.revision) AS is_current
-   FROM ((((ql3.tasks head
+   FROM (((ql3.tasks head
      JOIN ql3.task_revisions task USING (task_key))
-     JOIN ql3.execution_revisions execution USING (execution_key))
      JOIN ql3.context_recipes recipe USING (recipe_key))
      JOIN ql3.audit_events event USING (audit_key))
-  WHERE ((head.project_id IN ( SELECT readable_projects.project_id
-           FROM ql3.readable_projects)) AND ( SELECT batches.sealed
+  WHERE ((task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))) AND ( SELECT batches.sealed
            FROM ql3.batches
           WHERE (batches.audit_key = task.audit_key)));
 
 CREATE VIEW ql3.current_tasks AS
- SELECT task_history.task_key,
-    task_history.project_id,
-    task_history.task_id,
-    task_history.revision,
-    task_history.name,
-    task_history.labels_json,
-    task_history.enabled,
-    task_history.spec_json,
-    task_history.recipe_json,
-    task_history.mutation_id,
-    task_history.content_digest,
-    task_history.batch_id,
-    task_history.created_by,
-    task_history.created_at_ms,
-    task_history.is_current
-   FROM ql3.task_history
-  WHERE task_history.is_current;
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    task.spec_json,
+    task.recipe_json,
+    task.mutation_id,
+    task.content_digest,
+    task.batch_id,
+    task.created_by,
+    task.created_at_ms,
+    task.is_current,
+    (task.task_key IN ( SELECT held_tasks.task_key
+           FROM ql3.held_tasks)) AS held
+   FROM ql3.task_history task
+  WHERE task.is_current;
 
 CREATE TABLE ql3.trigger_revisions (
     task_key bigint NOT NULL,
@@ -1387,8 +1919,8 @@ CREATE VIEW ql3.trigger_history WITH (security_barrier='true') AS
    FROM ((ql3.trigger_revisions pinning
      JOIN ql3.triggers head USING (task_key, trigger_no))
      JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
-  WHERE ((task.project_id IN ( SELECT readable_projects.project_id
-           FROM ql3.readable_projects)) AND ( SELECT batches.sealed
+  WHERE ((task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))) AND ( SELECT batches.sealed
            FROM ql3.batches
           WHERE (batches.audit_key = task.audit_key)));
 
@@ -1412,6 +1944,85 @@ CREATE VIEW ql3.current_triggers AS
    FROM ql3.trigger_history
   WHERE trigger_history.is_current;
 
+CREATE VIEW ql3.env_custodies AS
+ SELECT environments.project_id,
+    audit_events.target AS decision_id,
+    environments.secret_ref
+   FROM (ql3.environments
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (audit_events.operation = 'env.keep'::text);
+
+COMMENT ON VIEW ql3.env_custodies IS 'Envs that were taken in with no plan, since none was active or there was no task.';
+
+CREATE TABLE ql3.env_plan_freezes (
+    plan_key bigint NOT NULL,
+    plan_id text NOT NULL,
+    base_position integer NOT NULL
+);
+
+COMMENT ON TABLE ql3.env_plan_freezes IS 'Written after a plan''s items. It counts them, and ends them.';
+
+COMMENT ON COLUMN ql3.env_plan_freezes.base_position IS 'Of the environment that the plan''s secret builds on.';
+
+CREATE TABLE ql3.env_plan_items (
+    plan_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL
+);
+
+COMMENT ON TABLE ql3.env_plan_items IS 'The head revision of each item when the plan was made.';
+
+COMMENT ON COLUMN ql3.env_plan_items.plan_key IS 'The audit_key of the plan''s event.';
+
+CREATE VIEW ql3.env_plan_limits AS
+ SELECT "*VALUES*".column1 AS total_effective_bytes
+   FROM (VALUES (65536)) "*VALUES*";
+
+CREATE VIEW ql3.env_plans AS
+ SELECT plan.plan_id,
+    plan.mutation_id,
+    plan.project_id,
+    plan.plan_digest,
+    plan.reconciliation_bundle_digest,
+    plan.decision_digest,
+    plan.candidate_set_digest,
+    plan.source_row_count,
+    plan.active_row_count,
+    plan.disabled_row_count,
+    plan.effective_binding_count,
+    plan.secret_ref,
+    plan.task_revision_set_digest,
+    plan.trigger_revision_set_digest,
+    plan.task_count,
+    plan.trigger_count,
+    plan.total_effective_bytes,
+    plan.planned_at_ms,
+    plan.plan_json,
+    frozen.plan_key,
+    frozen.base_position,
+    COALESCE(( SELECT
+                CASE env_steps.operation
+                    WHEN 'env.apply'::text THEN 'applied'::text
+                    WHEN 'env.rollback'::text THEN 'rolled_back'::text
+                    ELSE 'completed'::text
+                END AS "case"
+           FROM ql3.env_steps
+          WHERE (env_steps.plan_key = frozen.plan_key)
+          ORDER BY env_steps.audit_key DESC
+         LIMIT 1), 'planned'::text) AS state
+   FROM (ql3.cluster_legacy_env_migration_plans plan
+     JOIN ql3.env_plan_freezes frozen USING (plan_id));
+
+CREATE TABLE ql3.env_receipts (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL
+);
+
+COMMENT ON TABLE ql3.env_receipts IS 'The revision that a step appended to each item.';
+
 ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.execution_revisions_execution_key_seq
     START WITH 1
@@ -1421,24 +2032,19 @@ ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY 
     CACHE 1
 );
 
-CREATE TABLE ql3.legacy_adoption_tasks (
-    task_key bigint NOT NULL,
-    audit_key bigint NOT NULL,
-    legacy_id bigint NOT NULL,
-    row_ordinal integer NOT NULL,
-    legacy_created_at text,
-    source_digest bytea NOT NULL,
-    disposition text NOT NULL,
-    CONSTRAINT batch_rows_within_limit CHECK (((row_ordinal >= 1) AND (row_ordinal <= 100000))),
-    CONSTRAINT legacy_id_is_positive CHECK ((legacy_id >= 1)),
-    CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
-);
-
-COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
-
-COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
-
-COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
+CREATE VIEW ql3.item_heads AS
+ SELECT tasks.project_id,
+    tasks.task_key,
+    0 AS trigger_no,
+    tasks.revision
+   FROM ql3.tasks
+UNION ALL
+ SELECT tasks.project_id,
+    tasks.task_key,
+    triggers.trigger_no,
+    triggers.revision
+   FROM (ql3.tasks
+     JOIN ql3.triggers USING (task_key));
 
 CREATE VIEW ql3.open_batch AS
  SELECT batches.audit_key,
@@ -1452,6 +2058,56 @@ CREATE VIEW ql3.open_batch AS
 
 COMMENT ON VIEW ql3.open_batch IS 'The one batch that takes this transaction''s rows, if any.';
 
+CREATE VIEW ql3.open_env_step AS
+ SELECT event.audit_key,
+    event.event_id AS mutation_id,
+    event.operation,
+    event.project_id,
+    plan.plan_key,
+    plan.secret_ref,
+    plan.base_position,
+    plan.task_count,
+    plan.trigger_count,
+    recipe.recipe_key,
+    recipe.recipe_json
+   FROM ((ql3.current_authority event
+     JOIN ql3.env_plans plan ON (((plan.plan_id = event.target) AND (plan.project_id = event.project_id))))
+     LEFT JOIN ql3.context_recipes recipe ON ((NOT (recipe.secret_ref IS DISTINCT FROM
+        CASE event.operation
+            WHEN 'env.apply'::text THEN plan.secret_ref
+            ELSE NULL::text
+        END))))
+  WHERE ((event.operation = ANY (ARRAY['env.apply'::text, 'env.rollback'::text, 'env.complete'::text])) AND (NOT (event.audit_key IN ( SELECT env_steps.audit_key
+           FROM ql3.env_steps))));
+
+COMMENT ON VIEW ql3.open_env_step IS 'The open batch, if it is a step of a frozen plan, and the recipe that it gives each task.';
+
+CREATE VIEW ql3.open_plan AS
+ SELECT current_authority.audit_key AS plan_key,
+    plan.plan_id,
+    plan.mutation_id,
+    plan.project_id,
+    plan.plan_digest,
+    plan.reconciliation_bundle_digest,
+    plan.decision_digest,
+    plan.candidate_set_digest,
+    plan.source_row_count,
+    plan.active_row_count,
+    plan.disabled_row_count,
+    plan.effective_binding_count,
+    plan.secret_ref,
+    plan.task_revision_set_digest,
+    plan.trigger_revision_set_digest,
+    plan.task_count,
+    plan.trigger_count,
+    plan.total_effective_bytes,
+    plan.planned_at_ms,
+    plan.plan_json
+   FROM (ql3.current_authority
+     JOIN ql3.cluster_legacy_env_migration_plans plan ON ((plan.plan_id = current_authority.target)))
+  WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
+           FROM ql3.env_plan_freezes))));
+
 CREATE TABLE ql3.schema_migrations (
     "position" integer NOT NULL,
     name text NOT NULL,
@@ -1464,6 +2120,38 @@ CREATE TABLE ql3.schema_migrations (
 COMMENT ON TABLE ql3.schema_migrations IS 'Written in the transaction of the DDL that it records.';
 
 COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
+
+CREATE SEQUENCE ql3.secret_versions
+    AS integer
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+CREATE VIEW ql3.true_receipts AS
+ SELECT receipt.audit_key,
+    receipt.task_key,
+    receipt.trigger_no,
+    receipt.revision,
+    task.recipe_key
+   FROM ((ql3.env_receipts receipt
+     JOIN ql3.task_revisions task USING (task_key, revision, audit_key))
+     JOIN ql3.task_revisions before ON (((before.task_key = task.task_key) AND (before.revision = (task.revision - 1)))))
+  WHERE ((receipt.trigger_no = 0) AND ((task.name = before.name) AND (task.labels_json = before.labels_json) AND (task.enabled = before.enabled) AND (task.execution_key = before.execution_key)))
+UNION ALL
+ SELECT receipt.audit_key,
+    receipt.task_key,
+    receipt.trigger_no,
+    receipt.revision,
+    NULL::integer AS recipe_key
+   FROM (((ql3.env_receipts receipt
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision))
+     JOIN ql3.trigger_revisions before ON (((before.task_key = pinning.task_key) AND (before.trigger_no = pinning.trigger_no) AND (before.revision = (pinning.revision - 1)))))
+     JOIN ql3.env_receipts pinned ON (((pinned.audit_key = receipt.audit_key) AND (pinned.task_key = receipt.task_key) AND (pinned.trigger_no = 0) AND (pinned.revision = pinning.task_revision))))
+  WHERE ((pinning.spec_json = before.spec_json) AND (pinning.enabled = before.enabled));
+
+COMMENT ON VIEW ql3.true_receipts IS 'Receipts for a revision of their own batch, which differs from the one before only in its recipe, or in the task revision that it pins.';
 
 CREATE VIEW ql3.store_faults AS
  SELECT 'batch_not_sealed'::text AS fault,
@@ -1490,6 +2178,32 @@ UNION ALL
    FROM (ql3.trigger_revisions pinning
      LEFT JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
   WHERE (pinning.content_digest <> ql3.trigger_digest(task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision, pinning.enabled, pinning.spec_json))
+UNION ALL
+ SELECT 'plan_digest_differs'::text AS fault,
+    cluster_legacy_env_migration_plans.plan_id AS item
+   FROM ql3.cluster_legacy_env_migration_plans
+  WHERE (cluster_legacy_env_migration_plans.plan_digest <> ql3.env_plan_digest(cluster_legacy_env_migration_plans.plan_json))
+UNION ALL
+ SELECT 'receipts_differ'::text AS fault,
+    (event.event_id)::text AS item
+   FROM (ql3.env_steps step
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE ((step.task_count + step.trigger_count) <> ( SELECT count(*) AS count
+           FROM ql3.true_receipts
+          WHERE (true_receipts.audit_key = step.audit_key)))
+UNION ALL
+ SELECT 'frozen_items_differ'::text AS fault,
+    plan.plan_id AS item
+   FROM ql3.env_plans plan
+  WHERE ((plan.task_count + plan.trigger_count) <> ( SELECT count(*) AS count
+           FROM ql3.env_plan_items
+          WHERE (env_plan_items.plan_key = plan.plan_key)))
+UNION ALL
+ SELECT 'environment_has_a_gap'::text AS fault,
+    environments.project_id AS item
+   FROM ql3.environments
+  GROUP BY environments.project_id
+ HAVING (count(*) <> max(environments."position"))
 UNION ALL
  SELECT 'revision_outside_batch'::text AS fault,
     task.task_id AS item
@@ -1530,6 +2244,23 @@ UNION ALL
   WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest));
 
 COMMENT ON VIEW ql3.store_faults IS 'Recomputes every digest and count. A row means that someone went round a guard.';
+
+CREATE VIEW ql3.store_identity AS
+ SELECT audit_events.event_id AS store_id
+   FROM ql3.audit_events
+  ORDER BY audit_events.audit_key
+ LIMIT 1;
+
+COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
+
+CREATE VIEW ql3.task_key_ranges AS
+ SELECT tasks.project_id,
+    min(tasks.task_key) AS first_task_key,
+    max(tasks.task_key) AS last_task_key
+   FROM ql3.tasks
+  GROUP BY tasks.project_id;
+
+COMMENT ON VIEW ql3.task_key_ranges IS 'What a caller cuts into ranges, to work on a Project in bounded chunks.';
 
 CREATE VIEW ql3.task_provenance AS
  SELECT task.task_key,
@@ -1594,11 +2325,23 @@ ALTER TABLE ONLY ql3.capabilities
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
 
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_is_appended_in_order PRIMARY KEY (project_id, "position");
+
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_is_authorized UNIQUE (audit_key);
+
 ALTER TABLE ONLY ql3.context_recipes
     ADD CONSTRAINT equal_recipes_are_one_row UNIQUE (recipe_json);
 
 ALTER TABLE ONLY ql3.execution_revisions
     ADD CONSTRAINT execution_key_is_unique PRIMARY KEY (execution_key);
+
+ALTER TABLE ONLY ql3.env_receipts
+    ADD CONSTRAINT item_has_one_receipt PRIMARY KEY (audit_key, task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.env_plan_items
+    ADD CONSTRAINT item_is_frozen_once PRIMARY KEY (plan_key, task_key, trigger_no);
 
 ALTER TABLE ONLY ql3.schema_migrations
     ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
@@ -1609,8 +2352,14 @@ ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
 ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
     ADD CONSTRAINT plan_id_is_unique PRIMARY KEY (plan_id);
 
+ALTER TABLE ONLY ql3.env_plan_freezes
+    ADD CONSTRAINT plan_is_frozen_once PRIMARY KEY (plan_key);
+
 ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
     ADD CONSTRAINT plan_mutation_id_is_unique UNIQUE (mutation_id);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT plan_takes_a_step_once UNIQUE (plan_key, operation);
 
 ALTER TABLE ONLY ql3.projects
     ADD CONSTRAINT project_id_is_unique PRIMARY KEY (project_id);
@@ -1620,6 +2369,9 @@ ALTER TABLE ONLY ql3.context_recipes
 
 ALTER TABLE ONLY ql3.legacy_adoption_tasks
     ADD CONSTRAINT row_is_adopted_once UNIQUE (audit_key, row_ordinal);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT step_is_sealed_once PRIMARY KEY (audit_key);
 
 ALTER TABLE ONLY ql3.subjects
     ADD CONSTRAINT subject_id_is_unique PRIMARY KEY (subject_id);
@@ -1658,6 +2410,16 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.cluster_le
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.context_recipes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_plan_freezes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_plan_items FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_receipts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_steps FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.environments FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoption_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
@@ -1682,7 +2444,17 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNC
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.env_plans_guard();
 
-CREATE TRIGGER guard AFTER INSERT ON ql3.context_recipes FOR EACH STATEMENT EXECUTE FUNCTION ql3.require_open_batch();
+CREATE TRIGGER guard AFTER INSERT ON ql3.context_recipes FOR EACH ROW EXECUTE FUNCTION ql3.context_recipes_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.env_plan_freezes FOR EACH ROW EXECUTE FUNCTION ql3.env_plan_freezes_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.env_plan_items REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_plan_items_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.env_receipts REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_receipts_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.env_steps FOR EACH ROW EXECUTE FUNCTION ql3.env_steps_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.environments FOR EACH ROW EXECUTE FUNCTION ql3.environments_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.require_open_batch();
 
@@ -1712,6 +2484,8 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EX
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
 
+CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
+
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
 
 CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((new.task_key <> old.task_key) OR (new.trigger_no <> old.trigger_no) OR ((new.revision <> old.revision) AND (pg_trigger_depth() = 0)) OR (new.fence <> (old.fence + 1)) OR ((old.cursor_ms IS NOT NULL) AND ((new.cursor_ms >= old.cursor_ms) IS NOT TRUE)))) EXECUTE FUNCTION ql3.triggers_update_guard();
@@ -1725,8 +2499,17 @@ ALTER TABLE ONLY ql3.role_bindings
 ALTER TABLE ONLY ql3.capabilities
     ADD CONSTRAINT capability_is_earned FOREIGN KEY (earned_by) REFERENCES ql3.schema_migrations("position");
 
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_keeps_its_origin FOREIGN KEY (recipe_key) REFERENCES ql3.context_recipes(recipe_key);
+
+ALTER TABLE ONLY ql3.env_plan_freezes
+    ADD CONSTRAINT freeze_is_of_new_plan FOREIGN KEY (plan_id) REFERENCES ql3.cluster_legacy_env_migration_plans(plan_id);
+
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT ledger_seals_open_batch FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT plan_is_frozen FOREIGN KEY (plan_key) REFERENCES ql3.env_plan_freezes(plan_key);
 
 ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
     ADD CONSTRAINT plan_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id) ON UPDATE RESTRICT ON DELETE RESTRICT;
@@ -1767,22 +2550,46 @@ GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
 
+REVOKE ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.args_are_canonical(args_json text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.as_uuid_v4(hashed bytea) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.audit_events_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
 
 REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.changes_project(operation text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
@@ -1793,7 +2600,25 @@ GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_mana
 REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.env_plan_freezes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_items_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.env_plans_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_receipts_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_steps_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_steps_move_environment() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
@@ -1804,9 +2629,16 @@ REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION ql3.lock_project(project_id text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.parse_task_spec(spec_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.policy_verdict(project_id text, operation text) FROM PUBLIC;
 
@@ -1822,6 +2654,9 @@ GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_s
 
 REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) FROM PUBLIC;
 
@@ -1846,8 +2681,11 @@ REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea) TO ql3_automation_manager;
+REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
@@ -1872,6 +2710,8 @@ REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
 GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_auditor;
 
+GRANT SELECT ON TABLE ql3.env_steps TO ql3_automation_manager;
+
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_admin;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_operator;
@@ -1888,9 +2728,15 @@ GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_autom
 
 GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
 
+GRANT SELECT ON TABLE ql3.environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.environments TO ql3_operator;
+
 GRANT SELECT ON TABLE ql3.projects TO ql3_admin;
 GRANT SELECT ON TABLE ql3.projects TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.projects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
@@ -1904,6 +2750,14 @@ GRANT SELECT ON TABLE ql3.trigger_history TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.current_triggers TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.env_custodies TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_plan_limits TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_plans TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_receipts TO ql3_automation_manager;
+
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
@@ -1911,6 +2765,11 @@ GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
 

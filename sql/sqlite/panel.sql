@@ -60,3 +60,23 @@ select id, definition from temp.crontab_rows order by id;
 select info ->> '$.timezone' from Auths
 where type = 'systemConfig' and json_valid(info)
 order by id limit 1;
+
+-- name: env_size
+select count(*), coalesce(sum(length(cast(
+    coalesce(name, '') || coalesce(value, '') || coalesce(remarks, '') as blob
+))), 0)
+from Envs;
+
+-- name: envs
+-- In the order in which 2.21 joins them. As above, the join supplies what an older version lacks.
+select
+    id, cast(name as text), cast(value as text), cast(remarks as text), status is 0,
+    cast(labels as text), cast(createdAt as text)
+from Envs natural left join (select null as isPinned, null as labels)
+order by coalesce(isPinned, 0) desc, position desc nulls last, createdAt, id;
+
+-- name: has_active_envs
+select exists (
+    select 1 from Envs
+    where status is 0 and name glob '[A-Za-z_]*' and name not glob '*[^A-Za-z0-9_]*'
+);

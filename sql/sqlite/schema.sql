@@ -270,6 +270,15 @@ values
     ('task.adopt',      'project.manage', false),
     ('project.archive', 'project.manage', false),
     ('project.restore', 'project.manage', true),
+    ('env.list',        'project.read',   true),
+    ('env.read',        'secret.manage',  true),
+    ('env.rotate',      'secret.manage',  true),
+    ('env.edit',        'secret.manage',  false),
+    ('env.keep',        'secret.manage',  false),
+    ('env.plan',        'secret.manage',  false),
+    ('env.apply',       'secret.manage',  false),
+    ('env.rollback',    'secret.manage',  false),
+    ('env.complete',    'secret.manage',  false),
     ('role.grant',      'role.manage',    true),
     ('role.revoke',     'role.manage',    true);
 
@@ -448,7 +457,7 @@ begin
 end;
 
 CREATE TABLE context_recipes (
-    -- Where a task's environment comes from. Equal recipes are one row.
+    -- Where a task's environment comes from. Equal recipes are one row, and the first is none.
     recipe_key  integer not null,
     secret_ref  text,
     recipe_json text    not null,
@@ -465,7 +474,8 @@ begin
     where exists (select 1 from context_recipes where recipe_key = new.recipe_key);
     select raise(abort, 'equal_recipes_are_one_row')
     where exists (select 1 from context_recipes where recipe_json = new.recipe_json);
-    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'recipe_is_authorized')
+    where not exists (select 1 from current_authority where operation in ('env.apply', 'env.keep'));
 end;
 
 CREATE TRIGGER context_recipes_no_update before update on context_recipes
@@ -802,6 +812,110 @@ end;
 CREATE TRIGGER triggers_no_delete before delete on triggers
 begin select raise(abort, 'triggers_are_kept'); end;
 
+CREATE TABLE secret_envelopes (
+    -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
+    version    integer not null,
+    project_id text    not null,
+    secret_ref text    not null,
+    key_id     text    not null,
+    nonce      blob    not null,
+    ciphertext blob    not null,
+    audit_key  integer not null,
+    constraint secret_versions_are_consecutive primary key (version),
+    constraint secret_ref_is_unique unique (secret_ref),
+    constraint secret_is_authorized foreign key (audit_key) references audit_events,
+    -- SQLite cannot decode base64. An envelope opens only under the SecretRef that it was made for.
+    constraint envelope_is_well_formed check (
+        secret_ref glob 'qlsecret:v1:?*' and length(nonce) = 12 and length(ciphertext) > 16
+    )
+) strict;
+
+CREATE TRIGGER secret_envelopes_guard before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_versions_are_consecutive')
+    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    select raise(abort, 'secret_ref_is_unique')
+    where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
+    select raise(abort, 'secret_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.plan', 'env.keep', 'env.edit', 'env.rotate')
+    );
+end;
+
+CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+CREATE TABLE environments (
+    project_id text    not null,
+    position   integer not null,
+    secret_ref text,              -- null after a rollback to no environment
+    -- What a new task is given: where the panel's Envs began, or 1 until they are migrated.
+    recipe_key integer not null,
+    audit_key  integer not null,
+    constraint environment_is_appended_in_order primary key (project_id, position),
+    constraint environment_is_authorized foreign key (audit_key) references audit_events,
+    constraint environment_keeps_its_origin foreign key (recipe_key) references context_recipes
+) strict, without rowid;
+
+CREATE TRIGGER environments_guard before insert on environments
+begin
+    select raise(abort, 'environment_is_appended_in_order')
+    from current_environments where project_id = new.project_id and position <> new.position - 1;
+    -- One event allows one entry.
+    select raise(abort, 'environment_is_authorized')
+    where (new.project_id, new.position - 1, new.audit_key)
+        in (select project_id, position, audit_key from environments where project_id = new.project_id)
+       or not exists (
+           select 1 from current_authority
+           where audit_key = new.audit_key and project_id = new.project_id
+             and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
+       );
+    select raise(abort, 'environment_is_the_projects_secret')
+    from current_authority
+    where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and project_id = new.project_id
+    );
+    select raise(abort, 'envs_are_migrated_once')
+    from current_authority join current_environments using (project_id)
+    where operation in ('env.keep', 'env.apply') and is_migrated;
+    select raise(abort, 'environment_keeps_its_origin')
+    from current_authority join current_environments as before using (project_id)
+    where new.recipe_key is not case
+        when operation in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when operation = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+end;
+
+CREATE TRIGGER environments_no_update before update on environments
+begin select raise(abort, 'environments_append_only'); end;
+
+CREATE TRIGGER environments_no_delete before delete on environments
+begin select raise(abort, 'environments_append_only'); end;
+
+CREATE TRIGGER environment_follows_its_step before insert on environments
+begin
+    select raise(abort, 'environment_is_authorized') from open_batch;
+end;
+
+CREATE VIEW current_environments as
+-- One row for each Project, at position 0 while its line is empty.
+select
+    project.project_id, coalesce(newest.position, 0) as position, newest.secret_ref,
+    recipe.recipe_key, recipe.recipe_json, recipe.secret_ref is not null as is_migrated
+from projects as project
+left join environments as newest
+    on newest.project_id = project.project_id
+   and newest.position = (select max(position) from environments where project_id = project.project_id)
+join context_recipes as recipe on recipe.recipe_key = coalesce(newest.recipe_key, 1);
+
 CREATE TABLE legacy_adoptions (
     audit_key                 integer not null,
     mutation_id               text    not null,  -- the event_id of that audit event
@@ -818,6 +932,7 @@ CREATE TABLE legacy_adoptions (
     task_count                integer not null,
     trigger_count             integer not null,
     skipped_count             integer not null,
+    awaits_envs               integer not null,  -- its tasks are held until the Envs are migrated
     created_at_ms             integer not null,
     constraint batch_is_sealed_once primary key (audit_key),
     constraint decision_is_published_once unique (decision_id),
@@ -868,6 +983,8 @@ begin
         cross join task_revisions as created using (task_key, audit_key)
         cross join execution_revisions as execution using (execution_key)
         where origin.audit_key = new.audit_key
+          and created.recipe_key
+              = (select recipe_key from current_environments where project_id = new.project_id)
           and created.task_id = 'legacy-cron:' || origin.legacy_id
           and origin.disposition = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
     );
@@ -916,12 +1033,362 @@ begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 CREATE TRIGGER legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
+CREATE TABLE local_legacy_env_migration_plans (
+    plan_id                      text    not null,
+    mutation_id                  text    not null,
+    project_id                   text    not null,
+    plan_digest                  text    not null,
+    reconciliation_bundle_digest text    not null,
+    decision_digest              text    not null,
+    candidate_set_digest         text    not null,
+    source_row_count             integer not null,
+    active_row_count             integer not null,
+    disabled_row_count           integer not null,
+    effective_binding_count      integer not null,
+    secret_ref                   text    not null,
+    task_revision_set_digest     text    not null,
+    trigger_revision_set_digest  text    not null,
+    task_count                   integer not null,
+    trigger_count                integer not null,
+    total_effective_bytes        integer not null,
+    planned_at_ms                integer not null,
+    plan_json                    text    not null,
+    constraint plan_id_is_unique primary key (plan_id),
+    constraint plan_mutation_id_is_unique unique (mutation_id),
+    constraint plan_digests_are_sha256 check (
+        length(plan_digest) = 64 and length(reconciliation_bundle_digest) = 64
+        and length(decision_digest) = 64 and length(candidate_set_digest) = 64
+        and length(task_revision_set_digest) = 64 and length(trigger_revision_set_digest) = 64
+        and plan_digest || reconciliation_bundle_digest || decision_digest || candidate_set_digest
+            || task_revision_set_digest || trigger_revision_set_digest not glob '*[^0-9a-f]*'
+    ),
+    constraint plan_conserves_rows check (
+        disabled_row_count >= 0 and source_row_count = active_row_count + disabled_row_count
+        and effective_binding_count between 1 and active_row_count
+    ),
+    constraint plan_is_within_limits check (
+        source_row_count <= 100000 and total_effective_bytes between 1 and 1048576
+        and task_count between 1 and 100000 and trigger_count between 0 and 500000
+        and length(cast(plan_json as blob)) <= 8192
+    ),
+    constraint plan_json_is_canonical check (
+        plan_json = json_object(
+            'mutationId', mutation_id, 'planDigest', plan_digest, 'planId', plan_id,
+            'plannedAtMs', planned_at_ms, 'projectId', project_id,
+            'schema', 'cronledger/local-legacy-env-migration-plan@v1',
+            'source', json_object(
+                'activeRowCount', active_row_count, 'candidateSetDigest', candidate_set_digest,
+                'decisionDigest', decision_digest, 'disabledRowCount', disabled_row_count,
+                'effectiveBindingCount', effective_binding_count,
+                'reconciliationBundleDigest', reconciliation_bundle_digest,
+                'sourceRowCount', source_row_count
+            ),
+            'target', json_object(
+                'secretRef', secret_ref, 'taskCount', task_count,
+                'taskRevisionSetDigest', task_revision_set_digest,
+                'totalEffectiveBytes', total_effective_bytes, 'triggerCount', trigger_count,
+                'triggerRevisionSetDigest', trigger_revision_set_digest
+            )
+        )
+    )
+) strict, without rowid;
+
+CREATE TRIGGER env_plans_guard before insert on local_legacy_env_migration_plans
+begin
+    select raise(abort, 'plan_id_is_unique')
+    where exists (select 1 from local_legacy_env_migration_plans where plan_id = new.plan_id);
+    select raise(abort, 'plan_mutation_id_is_unique')
+    where exists (select 1 from local_legacy_env_migration_plans where mutation_id = new.mutation_id);
+    select raise(abort, 'time_is_the_databases')
+    where new.planned_at_ms <> (select now_ms from clock);
+    select raise(abort, 'plan_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where operation = 'env.plan' and project_id = new.project_id and target = new.plan_id
+    );
+end;
+
+CREATE TRIGGER env_plans_no_update before update on local_legacy_env_migration_plans
+begin select raise(abort, 'env_plans_append_only'); end;
+
+CREATE TRIGGER env_plans_no_delete before delete on local_legacy_env_migration_plans
+begin select raise(abort, 'env_plans_append_only'); end;
+
+CREATE VIEW env_plan_limits (total_effective_bytes) as values (1048576);
+
+CREATE TABLE env_plan_items (
+    plan_key   integer not null,  -- the audit_key of the plan's event
+    task_key   integer not null,
+    trigger_no integer not null,
+    revision   integer not null,
+    constraint item_is_frozen_once primary key (plan_key, task_key, trigger_no)
+) strict, without rowid;
+
+CREATE TRIGGER env_plan_items_guard before insert on env_plan_items
+begin
+    select raise(abort, 'item_is_frozen_once')
+    from env_plan_items
+    where plan_key = new.plan_key and task_key = new.task_key and trigger_no = new.trigger_no;
+    select raise(abort, 'freeze_is_of_new_plan')
+    where new.plan_key <> (select max(audit_key) from audit_events)
+       or exists (select 1 from env_plan_freezes where plan_key = new.plan_key);
+end;
+
+CREATE TRIGGER env_plan_items_no_update before update on env_plan_items
+begin select raise(abort, 'env_plan_items_append_only'); end;
+
+CREATE TRIGGER env_plan_items_no_delete before delete on env_plan_items
+begin select raise(abort, 'env_plan_items_append_only'); end;
+
+CREATE TABLE env_plan_freezes (
+    -- Written after the plan's items. It counts them, and ends them.
+    plan_key      integer not null,
+    plan_id       text    not null,
+    base_position integer not null,  -- of the environment that the plan's secret builds on
+    constraint plan_is_frozen_once primary key (plan_key),
+    constraint freeze_is_of_new_plan foreign key (plan_id) references local_legacy_env_migration_plans
+) strict;
+
+CREATE TRIGGER env_plan_freezes_guard before insert on env_plan_freezes
+begin
+    select raise(abort, 'plan_is_frozen_once') from env_plan_freezes where plan_key = new.plan_key;
+    select raise(abort, 'freeze_is_of_new_plan')
+    where (new.plan_key, new.plan_id) not in (select plan_key, plan_id from open_plan);
+    select raise(abort, 'envs_are_migrated_once')
+    from open_plan join current_environments using (project_id) where is_migrated;
+    select raise(abort, 'plan_environment_is_unmoved')
+    from open_plan join current_environments using (project_id) where position <> new.base_position;
+    select raise(abort, 'environment_is_the_projects_secret')
+    from open_plan
+    where (secret_ref, project_id) not in (select secret_ref, project_id from secret_envelopes);
+    select raise(abort, 'plan_freezes_every_head')
+    from open_plan as plan
+    where (task_count, trigger_count) is not (
+        select count(*) filter (where trigger_no = 0), count(*) filter (where trigger_no > 0)
+        from env_plan_items where plan_key = new.plan_key
+    ) or task_count + trigger_count <> (
+        select count(*)
+        from item_heads cross join env_plan_items using (task_key, trigger_no, revision)
+        where project_id = plan.project_id and plan_key = new.plan_key
+    ) or task_count + trigger_count
+        <> (select count(*) from item_heads where project_id = plan.project_id);
+end;
+
+CREATE TRIGGER env_plan_freezes_no_update before update on env_plan_freezes
+begin select raise(abort, 'env_plan_freezes_append_only'); end;
+
+CREATE TRIGGER env_plan_freezes_no_delete before delete on env_plan_freezes
+begin select raise(abort, 'env_plan_freezes_append_only'); end;
+
+CREATE VIEW open_plan as
+select audit_key as plan_key, plan.*
+from current_authority
+join local_legacy_env_migration_plans as plan on plan.plan_id = target
+where operation = 'env.plan' and audit_key not in (select plan_key from env_plan_freezes);
+
+CREATE VIEW item_heads as
+-- Each item's newest revision.
+select project_id, task_key, 0 as trigger_no, revision from tasks
+union all
+select project_id, task_key, trigger_no, triggers.revision from tasks cross join triggers using (task_key);
+
+CREATE VIEW moved_items as
+-- Frozen items whose head is elsewhere now.
+select plan_key, task_key, trigger_no
+from env_plan_items as item
+where revision is not iif(
+    trigger_no = 0,
+    (select revision from tasks where task_key = item.task_key),
+    (select revision from triggers where task_key = item.task_key and trigger_no = item.trigger_no)
+);
+
+CREATE TABLE env_receipts (
+    audit_key  integer not null,  -- of the step
+    task_key   integer not null,
+    trigger_no integer not null,
+    revision   integer not null,  -- the one that the step appended
+    constraint item_has_one_receipt primary key (audit_key, task_key, trigger_no)
+) strict, without rowid;
+
+CREATE TRIGGER env_receipts_guard before insert on env_receipts
+begin
+    select raise(abort, 'item_has_one_receipt')
+    from env_receipts
+    where audit_key = new.audit_key and task_key = new.task_key and trigger_no = new.trigger_no;
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch where audit_key = new.audit_key and operation glob 'env.*'
+    );
+end;
+
+CREATE TRIGGER env_receipts_no_update before update on env_receipts
+begin select raise(abort, 'env_receipts_append_only'); end;
+
+CREATE TRIGGER env_receipts_no_delete before delete on env_receipts
+begin select raise(abort, 'env_receipts_append_only'); end;
+
+CREATE TABLE env_steps (
+    -- Seals the batch of an application, a rollback or a completion, and is the authority on replay.
+    audit_key     integer not null,
+    plan_key      integer not null,
+    operation     text    not null,
+    task_count    integer not null,
+    trigger_count integer not null,
+    created_at_ms integer not null,
+    constraint step_is_sealed_once primary key (audit_key),
+    constraint plan_takes_a_step_once unique (plan_key, operation),
+    constraint plan_is_frozen foreign key (plan_key) references env_plan_freezes
+) strict;
+
+CREATE TRIGGER env_steps_guard before insert on env_steps
+begin
+    select raise(abort, 'step_is_sealed_once') from env_steps where audit_key = new.audit_key;
+    select raise(abort, 'step_seals_open_batch')
+    where (new.audit_key, new.plan_key, new.operation)
+        not in (select audit_key, plan_key, operation from open_env_step);
+    insert into check_env_step values (new.plan_key, new.operation);
+    select raise(abort, 'time_is_the_databases')
+    where new.created_at_ms <> (select now_ms from clock);
+
+    select raise(abort, 'step_counts_its_batch')
+    where (new.task_count, new.trigger_count)
+        is not (select task_count, trigger_count from batch_contents where audit_key = new.audit_key);
+    select raise(abort, 'each_revision_has_a_true_receipt')
+    from open_env_step as step
+    where new.task_count + new.trigger_count
+            <> (select count(*) from env_receipts where audit_key = new.audit_key)
+       or new.task_count + new.trigger_count <> (
+           select count(*) from true_receipts
+           where audit_key = new.audit_key and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+       );
+    select raise(abort, 'step_covers_its_items')
+    from open_env_step as step
+    where case new.operation
+        when 'env.apply' then
+            (new.task_count, new.trigger_count) <> (step.task_count, step.trigger_count)
+            or step.task_count + step.trigger_count <> (
+                select count(*)
+                from env_plan_items as item cross join env_receipts using (task_key, trigger_no)
+                where plan_key = new.plan_key and audit_key = new.audit_key
+                  and env_receipts.revision = item.revision + 1
+            )
+        when 'env.rollback' then
+            exists (
+                select 1 from tasks join task_revisions using (task_key, revision, project_id)
+                where project_id = step.project_id and recipe_key <> 1
+            ) or new.trigger_count <> (
+                select count(*) from env_receipts as task cross join triggers using (task_key)
+                where task.audit_key = new.audit_key and task.trigger_no = 0
+            )
+        else new.task_count > 0
+    end;
+end;
+
+CREATE TRIGGER env_steps_move_environment after insert on env_steps
+when new.operation <> 'env.complete'
+begin
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, newest.position + 1,
+        iif(new.operation = 'env.apply', plan.secret_ref, (
+            select secret_ref from environments
+            where project_id = plan.project_id and position = plan.base_position
+        )),
+        iif(new.operation = 'env.apply', (
+            select recipe_key from context_recipes where secret_ref = plan.secret_ref
+        ), 1),
+        new.audit_key
+    from env_plans as plan join current_environments as newest using (project_id)
+    where plan_key = new.plan_key;
+end;
+
+CREATE TRIGGER env_steps_no_update before update on env_steps
+begin select raise(abort, 'env_steps_append_only'); end;
+
+CREATE TRIGGER env_steps_no_delete before delete on env_steps
+begin select raise(abort, 'env_steps_append_only'); end;
+
+CREATE VIEW env_plans as
+select
+    plan.*, frozen.plan_key, frozen.base_position,
+    coalesce((
+        select case operation
+            when 'env.apply' then 'applied'
+            when 'env.rollback' then 'rolled_back'
+            else 'completed'
+        end
+        from env_steps where plan_key = frozen.plan_key order by audit_key desc limit 1
+    ), 'planned') as state
+from local_legacy_env_migration_plans as plan
+join env_plan_freezes as frozen using (plan_id);
+
+CREATE VIEW open_env_step as
+-- The open batch, if it is a step of a frozen plan, and the recipe that it gives each task.
+select
+    batch.audit_key, batch.mutation_id, batch.operation, batch.project_id,
+    plan.plan_key, plan.secret_ref, plan.base_position, plan.task_count, plan.trigger_count,
+    recipe.recipe_key, recipe.recipe_json
+from open_batch as batch
+join env_plans as plan on plan.plan_id = batch.target and plan.project_id = batch.project_id
+left join context_recipes as recipe
+    on recipe.secret_ref is iif(batch.operation = 'env.apply', plan.secret_ref, null)
+where batch.operation in ('env.apply', 'env.rollback', 'env.complete');
+
+CREATE VIEW check_env_step (plan_key, operation) as
+-- Whether a plan may take this step now. Asked before the work, and again at its seal.
+select null, null where false;
+
+CREATE TRIGGER check_env_step_body instead of insert on check_env_step
+begin
+    select case
+        when new.operation = 'env.apply' then
+            iif(state = 'planned', null, raise(abort, 'plan_takes_a_step_once'))
+        when state = 'planned' then raise(abort, 'plan_is_applied_first')
+        when state = 'completed' then raise(abort, 'completion_is_final')
+        when state = 'rolled_back' then raise(abort, 'rollback_is_final')
+    end
+    from env_plans where plan_key = new.plan_key;
+    select raise(abort, 'plan_environment_is_unmoved')
+    from env_plans join current_environments using (project_id)
+    where plan_key = new.plan_key and new.operation = 'env.apply' and position <> base_position;
+end;
+
+CREATE VIEW true_receipts as
+-- Receipts for a revision of their own batch, which differs from the one before only in its
+-- recipe, or in the task revision that it pins.
+select receipt.*, task.recipe_key
+from env_receipts as receipt
+cross join task_revisions as task using (task_key, revision, audit_key)
+cross join task_revisions as before
+    on before.task_key = task.task_key and before.revision = task.revision - 1
+where receipt.trigger_no = 0
+  and (task.name, task.labels_json, task.enabled, task.execution_key)
+    = (before.name, before.labels_json, before.enabled, before.execution_key)
+union all
+select receipt.*, null
+from env_receipts as receipt
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision)
+cross join trigger_revisions as before
+    on before.task_key = pinning.task_key and before.trigger_no = pinning.trigger_no
+   and before.revision = pinning.revision - 1
+cross join env_receipts as pinned
+    on pinned.audit_key = receipt.audit_key and pinned.task_key = receipt.task_key
+   and pinned.trigger_no = 0 and pinned.revision = pinning.task_revision
+where receipt.trigger_no > 0
+  and (pinning.spec_json, pinning.enabled) = (before.spec_json, before.enabled);
+
 CREATE VIEW batches as
 select
     audit_key, event_id as mutation_id, operation, project_id, target,
-    exists (select 1 from legacy_adoptions where audit_key = event.audit_key) as sealed
+    case operation
+        when 'task.adopt' then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+        else exists (select 1 from env_steps where audit_key = event.audit_key)
+    end as sealed
 from audit_events as event
-where operation = 'task.adopt' and outcome = 'allowed';
+where outcome = 'allowed' and (
+    operation = 'task.adopt'
+    or operation = 'env.apply' or operation = 'env.rollback' or operation = 'env.complete'
+);
 
 CREATE VIEW open_batch as
 -- The one batch that takes rows, if any. As in current_authority, a newer event ends it.
@@ -930,7 +1397,7 @@ from batches
 where audit_key = (select max(audit_key) from audit_events) and not sealed;
 
 CREATE VIEW batch_contents as
--- What each batch really holds. The seal and store_faults compare the ledger with it.
+-- What each batch really holds. Its seal and store_faults compare the counts with it.
 select
     audit_key,
     (select count(*) from task_revisions where audit_key = batch.audit_key) as task_count,
@@ -958,6 +1425,20 @@ begin
     select raise(abort, 'batch_triggers_within_limit') where new.trigger_count > 500000;
 end;
 
+CREATE VIEW check_decision (subject_id, reviewer_id, issued_at_ms, expires_at_ms, started_at_ms) as
+-- Whether a signed decision may create anything. Its life is judged as of when the work began.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER check_decision_body instead of insert on check_decision
+begin
+    select raise(abort, 'publisher_is_the_reviewer')
+    where (new.subject_id = new.reviewer_id) is not true;
+    select raise(abort, 'decision_lifetime_in_range')
+    where (new.expires_at_ms - new.issued_at_ms between 1 and 30 * 60000) is not true;
+    select raise(abort, 'decision_not_yet_valid') where new.started_at_ms < new.issued_at_ms;
+    select raise(abort, 'decision_expired') where (new.started_at_ms < new.expires_at_ms) is not true;
+end;
+
 CREATE VIEW begin_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
@@ -973,9 +1454,6 @@ where false;
 
 CREATE TRIGGER begin_adoption_body instead of insert on begin_adoption
 begin
-    select raise(abort, 'publisher_is_the_reviewer')
-    where (new.subject_id = new.reviewer_id) is not true;
-
     select raise(abort, 'project_fence_changed')
     where not exists (
         select 1 from projects where project_id = new.project_id and version = new.project_version
@@ -1004,17 +1482,12 @@ begin
     select raise(abort, 'mutation_conflict') from audit_events where event_id = new.mutation_id;
     select raise(abort, 'decision_conflict') from legacy_adoptions where decision_id = new.decision_id;
 
-    select raise(abort, 'decision_lifetime_in_range')
-    where (new.expires_at_ms - new.issued_at_ms between 1 and 30 * 60000) is not true;
-    select raise(abort, 'decision_not_yet_valid') where new.started_at_ms < new.issued_at_ms;
-    select raise(abort, 'decision_expired') where (new.started_at_ms < new.expires_at_ms) is not true;
+    insert into check_decision
+    values (new.subject_id, new.reviewer_id, new.issued_at_ms, new.expires_at_ms, new.started_at_ms);
     insert into check_batch_size values (new.row_count, new.trigger_count);
 
     insert into record_decision
     values (new.mutation_id, 'task.adopt', new.project_id, new.subject_id, new.decision_id);
-    insert into context_recipes (recipe_json)
-    select json_object('secretRef', null)
-    where not exists (select 1 from context_recipes where secret_ref is null);
 end;
 
 CREATE VIEW adopt_task (
@@ -1048,7 +1521,12 @@ begin
         (select coalesce(max(task_key), 0) + 1 from tasks), 1,
         (select project_id from current_authority), 'legacy-cron:' || new.legacy_id,
         new.name, new.labels_json, new.enabled,
-        last_insert_rowid(), (select recipe_key from context_recipes where secret_ref is null),
+        last_insert_rowid(),
+        coalesce((
+            select recipe_key from environments
+            where project_id = (select project_id from current_authority)
+            order by position desc limit 1
+        ), 1),
         new.mutation_id, new.content_digest, (select max(audit_key) from audit_events)
     );
     insert into legacy_adoption_tasks (
@@ -1087,9 +1565,9 @@ end;
 CREATE VIEW seal_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
-    row_count, task_count, trigger_count, skipped_count, publication_digest
+    row_count, task_count, trigger_count, skipped_count, publication_digest, awaits_envs
 ) as
-select null, null, null, null, null, null, null, null, null, null, null, null, null, null
+select null, null, null, null, null, null, null, null, null, null, null, null, null, null, null
 where false;
 
 CREATE TRIGGER seal_adoption_body instead of insert on seal_adoption
@@ -1098,18 +1576,230 @@ begin
         audit_key, mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, created_at_ms
+        row_count, task_count, trigger_count, skipped_count, awaits_envs, created_at_ms
     )
     values (
         (select audit_key from audit_events where event_id = new.mutation_id),
         new.mutation_id, new.decision_id, new.project_id, new.profile,
         new.plan_digest, new.inventory_digest, new.decision_set_digest, new.receipt_digest,
         new.authorization_file_digest, new.publication_digest,
-        new.row_count, new.task_count, new.trigger_count, new.skipped_count,
+        new.row_count, new.task_count, new.trigger_count, new.skipped_count, new.awaits_envs,
         (select now_ms from clock)
     );
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
+
+CREATE VIEW begin_environment_change (event_id, subject_id, project_id, operation, target) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER begin_environment_change_body instead of insert on begin_environment_change
+begin
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+CREATE VIEW keep_envelope (version, secret_ref, key_id, nonce, ciphertext) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER keep_envelope_body instead of insert on keep_envelope
+begin
+    insert into secret_envelopes values (
+        new.version, (select project_id from current_authority), new.secret_ref,
+        new.key_id, new.nonce, new.ciphertext, (select audit_key from current_authority)
+    );
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW append_environment (after_position, secret_ref) as
+-- Compares and appends: the line must still end where the caller read it.
+select null, null where false;
+
+CREATE TRIGGER append_environment_body instead of insert on append_environment
+begin
+    insert into context_recipes (secret_ref, recipe_json)
+    select new.secret_ref, json_object('secretRef', new.secret_ref)
+    from current_authority where operation = 'env.keep';
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, new.after_position + 1, new.secret_ref,
+        iif(operation = 'env.keep', (select max(recipe_key) from context_recipes), recipe_key),
+        audit_key
+    from current_authority join current_environments using (project_id);
+    select raise(abort, 'environment_is_authorized') where changes() = 0;
+end;
+
+CREATE VIEW publish_env_plan (event_id, subject_id, intent_json, plan_digest) as
+-- The intent is a plan in canonical JSON, without plannedAtMs and planDigest.
+select null, null, null, null where false;
+
+CREATE TRIGGER publish_env_plan_body instead of insert on publish_env_plan
+begin
+    select iif(
+        json_remove(plan_json, '$.plannedAtMs', '$.planDigest') = new.intent_json,
+        raise(ignore), raise(abort, 'mutation_conflict')
+    )
+    from local_legacy_env_migration_plans where mutation_id = new.intent_json ->> 'mutationId';
+
+    insert into record_decision values (
+        new.event_id, 'env.plan', new.intent_json ->> 'projectId', new.subject_id,
+        new.intent_json ->> 'planId'
+    );
+    insert into local_legacy_env_migration_plans
+    select
+        target, intent ->> 'mutationId', project_id, new.plan_digest,
+        intent ->> '$.source.reconciliationBundleDigest', intent ->> '$.source.decisionDigest',
+        intent ->> '$.source.candidateSetDigest', intent ->> '$.source.sourceRowCount',
+        intent ->> '$.source.activeRowCount', intent ->> '$.source.disabledRowCount',
+        intent ->> '$.source.effectiveBindingCount', intent ->> '$.target.secretRef',
+        intent ->> '$.target.taskRevisionSetDigest', intent ->> '$.target.triggerRevisionSetDigest',
+        intent ->> '$.target.taskCount', intent ->> '$.target.triggerCount',
+        intent ->> '$.target.totalEffectiveBytes', now_ms,
+        -- The two new keys, in their sorted places.
+        json_patch(
+            json_object(
+                'mutationId', '', 'planDigest', new.plan_digest, 'planId', '', 'plannedAtMs', now_ms
+            ),
+            intent
+        )
+    from (select new.intent_json as intent), current_authority, clock;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW freeze_env_items (first_task_key, last_task_key) as
+select null, null where false;
+
+CREATE TRIGGER freeze_env_items_body instead of insert on freeze_env_items
+begin
+    -- The plus keeps the planner on the range of keys.
+    insert into env_plan_items
+    select (select plan_key from open_plan), task_key, trigger_no, revision
+    from item_heads
+    where task_key between new.first_task_key and new.last_task_key
+      and +project_id = (select project_id from open_plan)
+    order by task_key, trigger_no;
+end;
+
+CREATE VIEW freeze_env_plan (base_position) as
+select null where false;
+
+CREATE TRIGGER freeze_env_plan_body instead of insert on freeze_env_plan
+begin
+    insert into env_plan_freezes select plan_key, plan_id, new.base_position from open_plan;
+    select raise(abort, 'freeze_is_of_new_plan') where changes() = 0;
+end;
+
+CREATE VIEW begin_env_step (event_id, subject_id, project_id, plan_id, operation) as
+-- The operation is env.apply, env.rollback or env.complete.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER begin_env_step_body instead of insert on begin_env_step
+begin
+    -- A replay ends here, whatever has happened since.
+    select raise(ignore)
+    from env_plans join env_steps using (plan_key)
+    where plan_id = new.plan_id and project_id = new.project_id and operation = new.operation;
+
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.plan_id);
+    select raise(ignore) where not exists (select 1 from current_authority);
+
+    select raise(abort, 'plan_is_frozen') where not exists (select 1 from open_env_step);
+    insert into check_env_step select plan_key, operation from open_env_step;
+    select raise(abort, 'plan_heads_are_unmoved')
+    from open_env_step cross join moved_items using (plan_key) where operation = 'env.apply';
+    insert into context_recipes (secret_ref, recipe_json)
+    select secret_ref, json_object('secretRef', secret_ref) from open_env_step where recipe_key is null;
+end;
+
+CREATE VIEW tasks_to_rebind as
+-- The next revision of each task that the open step covers, but for its id and digest.
+select
+    task.task_key, task.revision + 1 as revision, task.project_id, task.task_id, task.name,
+    task.labels_json, task.enabled, task.execution_key, step.recipe_key, step.audit_key,
+    step.mutation_id as batch_id, execution.spec_json, step.recipe_json
+from (select * from open_env_step limit 1) as step
+cross join tasks as head on +head.project_id = step.project_id
+cross join task_revisions as task using (task_key, revision)
+cross join execution_revisions as execution using (execution_key)
+where task.recipe_key <> step.recipe_key and case step.operation
+    when 'env.apply' then exists (
+        select 1 from env_plan_items
+        where plan_key = step.plan_key and task_key = head.task_key and trigger_no = 0
+    )
+    else step.operation = 'env.rollback'
+end;
+
+CREATE VIEW triggers_to_rebind as
+-- The same for the triggers of the tasks that it has rebound.
+select
+    head.task_key, head.trigger_no, head.revision + 1 as revision, task.revision as task_revision,
+    pinning.enabled, pinning.kind, pinning.expression, pinning.timezone, pinning.misfire_policy,
+    pinning.spec_json, step.audit_key, step.mutation_id as batch_id, step.project_id, task.task_id
+from (select * from open_env_step limit 1) as step
+cross join env_receipts as receipt on receipt.audit_key = step.audit_key and receipt.trigger_no = 0
+cross join tasks as task on task.task_key = receipt.task_key
+cross join triggers as head on head.task_key = receipt.task_key
+cross join trigger_revisions as pinning
+    on pinning.task_key = head.task_key and pinning.trigger_no = head.trigger_no
+   and pinning.revision = head.revision
+where pinning.task_revision < task.revision;
+
+CREATE VIEW rebind_task (
+    task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
+    mutation_id, content_digest, audit_key
+) as
+select null, null, null, null, null, null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER rebind_task_body instead of insert on rebind_task
+begin
+    insert into task_revisions values (
+        new.task_key, new.revision, new.project_id, new.task_id, new.name, new.labels_json,
+        new.enabled, new.execution_key, new.recipe_key, new.mutation_id, new.content_digest,
+        new.audit_key
+    );
+    insert into env_receipts values (new.audit_key, new.task_key, 0, new.revision);
+end;
+
+CREATE VIEW rebind_trigger (
+    task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+    misfire_policy, spec_json, mutation_id, content_digest, audit_key
+) as
+select null, null, null, null, null, null, null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER rebind_trigger_body instead of insert on rebind_trigger
+begin
+    insert into trigger_revisions values (
+        new.task_key, new.trigger_no, new.revision, new.task_revision, new.enabled, new.kind,
+        new.expression, new.timezone, new.misfire_policy, new.spec_json, new.mutation_id,
+        new.content_digest
+    );
+    insert into env_receipts values (new.audit_key, new.task_key, new.trigger_no, new.revision);
+end;
+
+CREATE VIEW seal_env_step (event_id) as
+select null where false;
+
+CREATE TRIGGER seal_env_step_body instead of insert on seal_env_step
+begin
+    insert into env_steps
+    select step.audit_key, plan_key, operation, receipts.task_count, receipts.trigger_count, now_ms
+    from open_env_step as step, clock, (
+        select
+            count(*) filter (where trigger_no = 0) as task_count,
+            count(*) filter (where trigger_no > 0) as trigger_count
+        from env_receipts where audit_key = (select audit_key from open_env_step)
+    ) as receipts
+    where step.mutation_id = new.event_id;
+    select raise(abort, 'step_seals_open_batch') where changes() = 0;
+end;
+
+CREATE VIEW held_tasks as
+-- Adopted from a panel with Envs that the Project does not have yet. They do not start.
+select origin.task_key
+from legacy_adoptions as ledger
+join current_environments using (project_id)
+join legacy_adoption_tasks as origin using (audit_key)
+where ledger.awaits_envs and not is_migrated;
 
 CREATE VIEW task_history as
 select
@@ -1131,7 +1821,8 @@ join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = task.audit_key);
 
 CREATE VIEW current_tasks as
-select task.* from tasks join task_history as task using (task_key, project_id, task_id, revision);
+select task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held
+from tasks join task_history as task using (task_key, project_id, task_id, revision);
 
 CREATE VIEW trigger_history as
 select
@@ -1153,6 +1844,16 @@ where (select sealed from batches where audit_key = task.audit_key);
 
 CREATE VIEW current_triggers as
 select pinning.* from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
+
+CREATE VIEW env_custodies as
+-- Envs that were taken in with no plan, since none was active or there was no task.
+select project_id, target as decision_id, secret_ref
+from environments join audit_events using (audit_key, project_id) where operation = 'env.keep';
+
+CREATE VIEW task_key_ranges as
+-- What a caller cuts into ranges, to work on a Project in bounded chunks.
+select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
+from tasks group by project_id;
 
 CREATE VIEW adoption_ledger as
 select
@@ -1201,6 +1902,20 @@ from legacy_adoptions as ledger
 left join batch_contents as held using (audit_key)
 where (held.task_count, held.provenance_count, held.trigger_count)
     is not (ledger.task_count, ledger.task_count, ledger.trigger_count)
+union all
+select 'receipts_differ', event.event_id
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
 union all
 select 'revision_outside_batch', task_id
 from task_revisions

@@ -22,7 +22,16 @@ def jobs(targets, panel):
     costs["publish"] = measure(*stepwise, "publish", decision, panel)
     growth = targets.size("stepwise") - size_before
 
-    costs["adopt"] = measure(*targets.store("whole"), "adopt", panel, "--yes", "--accept-shell")
+    env_sheet, env_decision = targets.folder / "env sheet", targets.folder / "env decision"
+    measure(*stepwise, "env", "review", panel, "-o", env_sheet)
+    measure(*stepwise, "env", "sign", env_sheet, panel, "-o", env_decision)
+    costs["env plan"] = measure(*stepwise, "env", "plan", env_decision, panel)
+    costs["env apply"] = measure(*stepwise, "env", "apply")
+
+    # Skipping the one variable leaves the tasks alone, with nothing to plan or apply.
+    adopt = ("adopt", panel, "--yes", "--accept-shell")
+    costs["no Envs"] = measure(*targets.store("tasks"), *adopt, "--skip-env", "JD_COOKIE")
+    costs["adopt"] = measure(*targets.store("whole"), *adopt)
     return costs, growth
 
 
@@ -52,10 +61,12 @@ def bars(new_round, rounds, scratch):
         small, _, _ = measure_panel(new_round, rounds, scratch, SMALL, schedules)
         large, growth, targets = measure_panel(new_round, rounds, scratch, LARGE, schedules)
         yield "publish time / floor", large["publish"].seconds / large["floor"].seconds, 4
-        for job in ("publish", "adopt"):
+        yield "env apply time / publish", large["env apply"].seconds / large["publish"].seconds, 1
+        yield "adopt time / floor", large["adopt"].seconds / large["floor"].seconds, 9
+        for job in ("publish", "env apply", "adopt"):
             peak = large[job].peak_mib
             yield f"{job} peak MiB", peak, targets.most_mib
             yield f"{job} peak MiB above {SMALL:,} tasks", peak - small[job].peak_mib, 5
         if targets.engine == "SQLite":
-            yield "adopt time / floor", large["adopt"].seconds / large["floor"].seconds, 6
+            yield "the same with no Envs", large["no Envs"].seconds / large["floor"].seconds, 6
             yield "publish bytes written / growth", large["publish"].written / growth, 1.5

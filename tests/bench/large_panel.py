@@ -14,6 +14,7 @@ COMMANDS = (
     "task repo_{repo}/job_{n}.sh | tee -a out_{n}.txt",
 )
 DISTINCT_SCHEDULES = 1200
+COOKIES = [("JD_COOKIE", f"pt_key={n:0100};pt_pin=user_{n};") for n in range(30)]
 
 
 def schedule(chance):
@@ -38,4 +39,4 @@ def rows(tasks, schedules_each):
 
 
 if __name__ == "__main__":
-    make_panel(sys.argv[1], rows(int(sys.argv[2]), int(sys.argv[3])))
+    make_panel(sys.argv[1], rows(int(sys.argv[2]), int(sys.argv[3])), COOKIES)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -58,6 +59,16 @@ class Driver:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": env} | options
         command = [sys.executable, "-m", "cronledger", *map(str, arguments)]
         return subprocess.Popen(command, text=True, **options)
+
+    def variables(self, *options):
+        """What `env exec` adds to the environment that it is started in."""
+        base = {name: value for name, value in self.env.items() if value} | {"LANG": "C.UTF-8"}
+        command = (*options, "env", "exec", "--", shutil.which("env"), "-0")
+        output, errors = self.spawn(*command, env=base, encoding="utf-8").communicate()
+        assert not errors
+        found = dict(entry.split("=", 1) for entry in output.split("\0")[:-1])
+        assert found.pop("LANG") == "C.UTF-8"
+        return found
 
     def sql(self, statement):
         with closing(sqlite3.connect(self.location, isolation_level=None)) as db:

@@ -1,5 +1,7 @@
 """Databases that QingLong's own code wrote."""
 
+import json
+import re
 import shutil
 import sqlite3
 
@@ -62,3 +64,21 @@ def test_no_canary_gets_out(cli, source):
         decision.read_text(),
     ]
     assert [text for text in texts if "CANARY" in text] == []
+
+
+def test_tasks_get_the_panels_variables_and_nothing_is_in_the_clear(fresh, corpus, source, request):
+    fresh.ok("adopt", source, "--yes", "--accept-shell")
+    found = fresh.variables()
+    version = request.node.callspec.params["source"]
+    if version == "upgraded" or version >= "v2.17":
+        expected = json.loads((corpus / "panels" / version / "expected.json").read_text())
+        assert found == expected["env"]["bash"]
+    else:  # the panel itself mangled these
+        stored = sqlite3.connect(source).execute(
+            "select name, value from Envs where name in ('DOLLAR', 'BACKTICK', 'BACKSLASH')"
+        )
+        literal = dict(stored)
+        assert (len(literal), literal.items() <= found.items()) == (3, True)
+
+    in_home = b"".join(path.read_bytes() for path in fresh.home.rglob("*") if path.is_file())
+    assert set(re.findall(rb"CANARY_\w+", in_home)) <= {b"CANARY_cmdtoken"}

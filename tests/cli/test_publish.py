@@ -109,7 +109,7 @@ def test_keys_rotate_and_retire(cli, panel, decision):
     old = cli.result("keys", "list")["id"]
     cli.refused("key_is_active", "keys", "retire", old)
     cli.refused("key_unknown", "keys", "retire", "feed")
-    new = cli.result("keys", "rotate")["id"]
+    new = cli.result("keys", "rotate")["keys"]["decision"]
     assert new in cli.decision(panel, name="newer").read_text()
     cli.ok("publish", decision, panel)
     cli.ok("keys", "retire", old)

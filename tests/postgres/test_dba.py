@@ -36,6 +36,7 @@ def test_from_an_empty_cluster_with_no_superuser(tmp_path, panel):
         one.refused("store_needs_migration", "adopt", panel, *ALL, *one.as_user("dba"))
         assert one.result("db", "migrate", *one.as_user("dba"))["applied"]
         assert one.result("db", "migrate", *one.as_user("dba")) == {"applied": []}
+        assert one.result("db", "status", *one.as_user("dba"))["warnings"] == []
         applied = psql(server.url("two", "dba"), two.ok("db", "sql"))
         assert (applied.returncode, applied.stderr) == (0, "")
         assert psql(server.url("two", "dba"), two.ok("db", "sql", "--after", 99)).returncode == 0
@@ -89,11 +90,20 @@ def test_two_migrators_do_no_harm(server, cli):
         ("alter function bind_role reset search_path", "routine bind_role/4 is altered"),
         ("alter view task_history reset (security_barrier)", "view task_history is altered"),
         ("create rule mine as on insert to tasks do instead nothing", "rule mine on tasks is not"),
+        ("alter function refuse strict", "routine refuse/2 is altered"),
+        (
+            "create function public.refuse_change() returns trigger language plpgsql"
+            " as 'begin return null; end'; create or replace trigger kept before delete or truncate"
+            " on tasks execute function public.refuse_change('tasks_are_kept')",
+            "a use of public.refuse_change() is not ours",
+        ),
+        ("alter database {} set session_replication_role = replica", "triggers is disabled"),
+        ("grant connect on database {} to ql3_operator", "CONNECT on the database to ql3_operator"),
         ("alter table tasks owner to ann", "table tasks is altered"),
     ],
 )
 def test_status_names_what_was_changed(cli, panel, statement, named):
-    cli.sql(statement)
+    cli.sql(statement.format(cli.database))
     assert named in cli.refused("store_schema_differs", "db", "status")
     assert named in cli.refused("store_schema_differs", "user", "add", "ann")
 
@@ -139,7 +149,7 @@ def test_a_restored_dump_is_ready_and_sound(server, cli, panel):
     with server.database(name := f"restored_{uuid4().hex}"):
         assert psql(server.url(name), dump).stderr == ""
         restored = PostgresDriver(cli.folder, server, name)
-        assert restored.result("db", "status")["status"] == "ready"
+        assert "database.sql" in restored.result("db", "status")["warnings"][0]
         assert restored.result("verify") == cli.result("verify")
         assert restored.result("adopt", panel, *ALL)["tasks"] == 1
 

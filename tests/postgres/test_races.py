@@ -149,7 +149,8 @@ def test_eight_raw_publishers_of_one_batch(cli, session, pool, publish_as_ann):
 
 def plan_as_first(cli, wanted, hook=None):
     with connect(cli.location, Role.MANAGER) as store:
-        return publish_plan(Actor(store, "first", "default"), wanted, hook and partial(hook, store))
+        actor = Actor(store, "first", "default")
+        return publish_plan(actor, lambda: wanted, hook and partial(hook, store))
 
 
 @pytest.fixture

@@ -145,7 +145,7 @@ class Batch:
             for rows in (self.tasks, self.triggers)
         ]
         lines = [v.hex() if isinstance(v, bytes) else v for v in (*facts.values(), *sets)]
-        return {"publication_digest": digest("publication", *lines)} | facts
+        return {"publication_digest": digest("publication", *lines), "awaits_envs": True} | facts
 
     def seal(self, **changes):
         self.db.call("seal_adoption", **self.sealing(**changes))

@@ -8,7 +8,7 @@ from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
 from tests.sql.batches import Batch
 from tests.sql.database import Postgres, Sqlite
-from tests.sql.plans import intent, publish
+from tests.sql.env_steps import Plan
 
 
 @pytest.fixture(scope="session")
@@ -72,5 +72,4 @@ def sealed(batch):
 @pytest.fixture
 def filled(db, sealed):
     """A row in every table."""
-    if db.engine == "postgres":
-        publish(db, intent())
+    Plan(db).freeze().take("env.apply")

@@ -9,7 +9,6 @@ from tests.sql.batches import Batch, execution
 ANOTHER_ID = "11111111-2222-4333-8444-555555555555"
 WRITTEN = [
     "audit_events",
-    "context_recipes",
     "execution_revisions",
     "task_revisions",
     "tasks",
@@ -30,7 +29,7 @@ def test_a_batch_writes_every_part(db):
     batch.publish()
     db.run("commit")
     added = {table: count - before[table] for table, count in counts(db).items()}
-    once = ("audit_events", "context_recipes", "legacy_adoptions")
+    once = ("audit_events", "legacy_adoptions")
     assert added == {table: 1 if table in once else 2 for table in WRITTEN}
     assert db.run("select mutation_id, audit_event_id, reviewer_id from adoption_ledger") == [
         (batch.id, batch.id, "admin")
@@ -57,7 +56,7 @@ def test_views_show_sealed_batches_only(db, batch):
 
 def test_equal_recipes_are_shared_between_batches(db, sealed):
     Batch(db, (3, 4)).publish()
-    assert (db.count("current_tasks"), db.count("context_recipes")) == (4, 1)
+    assert db.run("select count(*), count(distinct recipe_key) from task_revisions") == [(4, 1)]
 
 
 def test_an_exact_replay_writes_nothing_even_when_expired(db, sealed):

@@ -17,6 +17,11 @@ RULES = {
         "trigger_revisions": "trigger_revisions_are_consecutive",
         "legacy_adoptions": "batch_is_sealed_once",
         "legacy_adoption_tasks": "task_is_adopted_once",
+        "environments": "environment_is_appended_in_order",
+        "env_plan_items": "item_is_frozen_once",
+        "env_plan_freezes": "plan_is_frozen_once",
+        "env_receipts": "item_has_one_receipt",
+        "env_steps": "step_is_sealed_once",
     }.items()
 } | {
     "projects": ("project_is_authorized", "projects_are_kept", "project_id_is_unique"),
@@ -25,8 +30,13 @@ RULES = {
 }
 
 
+PLAN_RULES = ("env_plans_append_only", "env_plans_append_only", "plan_id_is_unique")
+ON_SQLITE = {
+    "local_legacy_env_migration_plans": PLAN_RULES,
+    "secret_envelopes": (*["secret_envelopes_append_only"] * 2, "secret_versions_are_consecutive"),
+}
 ON_POSTGRES = {
-    "cluster_legacy_env_migration_plans": ("env_plans_append_only",) * 2 + ("plan_id_is_unique",),
+    "cluster_legacy_env_migration_plans": PLAN_RULES,
     # Its guards refuse these copies before the key does.
     "audit_events": (*RULES["audit_events"][:2], "time_is_the_databases"),
     "subjects": (*RULES["subjects"][:2], "subject_is_authorized"),
@@ -37,7 +47,7 @@ ON_POSTGRES = {
 
 @pytest.fixture
 def rules(db, filled):
-    return RULES | ON_POSTGRES if db.engine == "postgres" else RULES
+    return RULES | (ON_POSTGRES if db.engine == "postgres" else ON_SQLITE)
 
 
 def test_every_table_is_listed_here_and_has_a_row(db, rules):
@@ -91,10 +101,11 @@ def test_an_upsert_is_an_update(db, sealed):
         ("context_recipes", "recipe_key", "equal_recipes_are_one_row"),
         ("tasks", "task_key", "task_id_is_unique"),
         ("legacy_adoptions", "audit_key", "decision_is_published_once"),
+        ("secret_envelopes", "version", "secret_ref_is_unique"),
         ("legacy_adoption_tasks", "task_key", "row_is_adopted_once"),
     ],
 )
-def test_replacing_by_a_second_unique_key(db, sealed, table, new_key, rule):
+def test_replacing_by_a_second_unique_key(db, filled, table, new_key, rule):
     columns = db.columns(table)
     copied = [f"max({name}) + 1" if name == new_key else name for name in columns]
     with db.refuses(rule):

@@ -1,5 +1,7 @@
 """Every role against every table, view and routine."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -10,17 +12,22 @@ pytestmark = pytest.mark.only("postgres")
 
 EVERY_JOB = "schema_migrations capabilities clock"
 ASKING = f"{EVERY_JOB} subjects projects allowed_fence record_refusal"
+KEEPING = "current_environments environments store_identity next_secret_version append_environment"
 # What a role may select from, or call.
 GRANTED = {
     "nobody": "",
     "ql3_admin": f"""{ASKING} current_bindings
         add_first_user add_subject create_project set_project_status bind_role""",
-    "ql3_automation_manager": f"""{ASKING}
+    "ql3_automation_manager": f"""{ASKING} {KEEPING}
+        env_plans env_plan_limits env_steps env_receipts env_custodies task_key_ranges
+        check_decision begin_env_custody planned_revisions freeze_env_items freeze_env_plan
+        begin_env_step rebind_items seal_env_step
         adoption_ledger task_provenance trigger_provenance store_faults {PLANS}
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
-    "ql3_operator": f"{ASKING} current_tasks task_history current_triggers trigger_history",
+    "ql3_operator": f"""{ASKING} {KEEPING} begin_environment_change
+        current_tasks task_history current_triggers trigger_history""",
     "ql3_runtime": EVERY_JOB,
     "ql3_auditor": f"{EVERY_JOB} audit_events adoption_ledger",
 }
@@ -93,6 +100,25 @@ def test_views_show_a_login_only_the_projects_that_it_may_read(db):
         db.ask("bind_role", "owner", project_id="p", bound_subject_id="ann", role=role)
         db.log_in("ann")
         assert [db.count(view) for view in views] == [seen] * 4
+
+
+def test_explain_tells_nothing_of_another_projects_commands(db, sealed):
+    def row_counts(guess):
+        query = f"select from task_history where spec_json collate \"C\" >= '{guess}'"
+        lines = db.run(f"explain (analyze, costs off, timing off, summary off) {query}")
+        return re.findall(r"(?:rows=|loops=|Filter: )[\d.]+|never", str(lines))
+
+    db.log_in("ann")
+    for method in ("nestloop", "hashjoin"):
+        db.run(f"set enable_{method} = off")
+        assert row_counts("{") == row_counts("~") != []
+
+
+def test_a_stranger_cannot_hold_up_a_project(db):
+    db.ask("record_refusal", "stranger", operation="task.adopt", project_id="p")
+    db.ask("set_project_status", "stranger", project_id="p", status="archived")
+    with psycopg.connect(db.location) as other:
+        assert other.execute("select 1 from ql3.projects for update nowait").fetchall() == [(1,)]
 
 
 def test_every_definer_routine_pins_its_search_path(db):

@@ -54,9 +54,7 @@ def test_any_text_is_kept_as_text(db, batch):
 
 @pytest.mark.only("sqlite")
 def test_no_row_has_the_key_that_a_guard_takes_for_none(db, batch):
-    recipe = {"secret_ref": "x", "recipe_json": '{"secretRef":"x"}'}
     for table, row in [
-        ("context_recipes", {"recipe_key": -1} | recipe),
         ("execution_revisions", {"execution_key": -1} | execution()),
         ("task_revisions", batch.task_revision_row(task_key=-1)),
     ]:
@@ -68,11 +66,6 @@ def test_no_row_has_the_key_that_a_guard_takes_for_none(db, batch):
 def test_a_spec_has_no_nul(db, batch):
     with db.refuses("task_spec_has_no_nul"):
         db.insert("execution_revisions", {"execution_key": 900} | execution(command="a\0b"))
-
-
-def test_a_recipe_is_its_columns(db, batch):
-    with db.refuses("recipe_json_is_canonical"):
-        db.insert("context_recipes", {"recipe_key": 900, "recipe_json": "{}"})
 
 
 @pytest.mark.parametrize(

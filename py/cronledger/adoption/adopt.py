@@ -9,13 +9,11 @@ from typing import BinaryIO
 
 from cronledger.adoption.history import history_of
 from cronledger.adoption.publish import Publication, publish
-from cronledger.adoption.signing import check_batch_size, new_terms
+from cronledger.adoption.signing import check_batch_size, new_terms, signed_in_home
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.keys.private_files import make_private_folder
 from cronledger.legacy.panel import open_panel
 from cronledger.model.progress import Progress, unwatched
-from cronledger.model.refusal import Refusal
 from cronledger.review.decision import write_decision
 from cronledger.review.dispositions import DecidedRow, findings
 from cronledger.review.summary import Summary
@@ -40,21 +38,13 @@ class Proposal:
             return Publication("existing", *where, summary.rows, *counts, summary.rows - counts[0])
 
         keyring, terms = Keyring(home, "decision"), new_terms(actor, profile)
-        path = home.decision_file(terms.decision_id)
-        make_private_folder(path.parent)
         self.decided_rows.seek(0)
-        rows = map(DecidedRow.from_line, self.decided_rows)
-        write_decision(path, keyring, terms, summary.timezone, rows)
-        try:
+        with signed_in_home(home, terms, keep=keep_decision) as path:
+            rows = map(DecidedRow.from_line, self.decided_rows)
+            write_decision(path, keyring, terms, summary.timezone, rows)
             return publish(
                 actor.store, actor.subject_id, keyring, path, self.source, progress=self.progress
             )
-        except Refusal:
-            keep_decision = False
-            raise
-        finally:
-            if not keep_decision:
-                path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from cronledger.legacy.classify import classify
 from cronledger.legacy.panel import Crontab
 from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import (
-    NO_ENVIRONMENT,
     legacy_task_id,
     publication_digest,
     revision_mutation_id,
@@ -24,16 +24,25 @@ from cronledger.store.feeder import Feeder
 _trigger_json = lru_cache(maxsize=4096)(TriggerSpec.to_json)
 
 
+class _Target(NamedTuple):
+    batch_id: str
+    project_id: str
+    recipe_json: str
+
+
 def write_batch(
     store: Store,
     facts: Mapping[str, object],
     timezone: str,
     decided_rows: Iterable[tuple[Crontab, DecidedRow]],
 ) -> None:
-    batch_id, project_id = str(facts["mutation_id"]), str(facts["project_id"])
+    environment = store.call("environment", project_id=facts["project_id"])
+    target = _Target(
+        str(facts["mutation_id"]), environment["project_id"], environment["recipe_json"]
+    )
     task_set, trigger_set = hashlib.sha256(), hashlib.sha256()
     with Feeder() as feeder:
-        chunks = _chunks(batch_id, project_id, timezone, decided_rows, store.chunk_bytes)
+        chunks = _chunks(target, timezone, decided_rows, store.chunk_bytes)
         for tasks, triggers in chunks:
             feeder.submit(partial(_feed, store, tasks, triggers))
             task_set.update(b"".join([task[-1] for task in tasks]))
@@ -43,13 +52,13 @@ def write_batch(
 
 
 def _chunks(
-    batch_id: str,
-    project_id: str,
+    target: _Target,
     timezone: str,
     decided_rows: Iterable[tuple[Crontab, DecidedRow]],
     chunk_bytes: int,
 ) -> Iterator[tuple[Chunk, Chunk]]:
     """Arguments for adopt_task and adopt_trigger. Each ends with its content digest."""
+    batch_id, project_id, recipe_json = target
     tasks: Chunk = []
     triggers: Chunk = []
     size = 0
@@ -71,7 +80,7 @@ def _chunks(
                 decided.disposition,
                 *content,
                 revision_mutation_id(batch_id, ordinal, 0),
-                task_digest(project_id, task_id, *content, NO_ENVIRONMENT),
+                task_digest(project_id, task_id, *content, recipe_json),
             )
         )
         size += len(spec_json) + len(candidate.labels_json)

@@ -7,7 +7,6 @@ from cronledger.adoption.batch import write_batch
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import Panel, open_panel
 from cronledger.model.progress import Progress, unwatched
-from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import derived_id
 from cronledger.review.decision import Decision
 from cronledger.store.base import Store
@@ -43,15 +42,10 @@ def publish(
     # 1. Fence the source.  2. Authenticate the decision, and check it against the source.
     with open_panel(source, progress) as panel, Decision(decision_path, keyring) as decision:
         terms = decision.terms
-        if project_id not in (None, terms.project_id):
-            raise Refusal(
-                "project_mismatch", what="decision", theirs=terms.project_id, ours=project_id
-            )
+        actor = Actor(store, subject_id, decision.project_for(project_id))
         decision.check(panel)
         mutation_id = mutation_id or derived_id("batch-mutation", terms.decision_id)
         facts = {"mutation_id": mutation_id, **decision.ledger_facts()}
-
-        actor = Actor(store, subject_id, terms.project_id)
         replayed = store.retrying(lambda: _attempt(actor, panel, decision, facts, started_at_ms))
 
     counts = (decision.receipt[f"{kind}Count"] for kind in ("row", "task", "trigger", "skipped"))
@@ -74,7 +68,8 @@ def _attempt(
         if not begun["replayed"]:
             # 6. Consume source, decision and candidates in lockstep.  7. Write and seal.
             decided_rows = decision.beside(panel.rows_to_publish())
-            write_batch(actor.store, facts, decision.timezone, decided_rows)
+            sealing = {**facts, "awaits_envs": panel.has_active_envs()}
+            write_batch(actor.store, sealing, decision.timezone, decided_rows)
         # 8. Both files must still be the ones that were checked.
         panel.fence.confirm()
         decision.confirm()

@@ -1,16 +1,20 @@
 """From a reviewer's decisions to a decision file."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 from cronledger.adoption.history import history_of
+from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
+from cronledger.keys.private_files import make_private_folder
 from cronledger.legacy.panel import Panel
 from cronledger.model.refusal import Refusal
-from cronledger.review.decision import Receipt, Terms, write_decision
+from cronledger.review.decision import Receipt, write_decision
 from cronledger.review.dispositions import DecidedRow
 from cronledger.review.sheet import Sheet
+from cronledger.review.signed_file import Terms
 from cronledger.store.base import Store
 from cronledger.store.policy import Actor
 
@@ -27,6 +31,21 @@ def new_terms(
     now_ms = actor.store.now_ms()
     where = (actor.project_id, profile or profiles[0])
     return Terms(str(uuid4()), *where, actor.subject_id, now_ms, now_ms + lifetime_ms)
+
+
+@contextmanager
+def signed_in_home(home: Home, terms: Terms, *, keep: bool = True) -> Iterator[Path]:
+    """Where `adopt` writes a decision. One that was refused is removed."""
+    path = home.decision_file(terms.decision_id)
+    make_private_folder(path.parent)
+    try:
+        yield path
+    except Refusal as refusal:
+        keep = keep and refusal.code == "store_unreachable"  # which may have been committed
+        raise
+    finally:
+        if not keep:
+            path.unlink(missing_ok=True)
 
 
 def check_batch_size(store: Store, rows: int, triggers: int = 0) -> None:

@@ -45,6 +45,7 @@ def status(settings: Settings) -> None:
     """
     with connect(settings.location, Role.AUDITOR) as store, store.snapshot():
         require_ready(store)
+        warnings = [row["warning"] for row in store.rows("warnings")]
     contract, stream = CONTRACT[store.engine], locked_stream(store.engine)
     record = {
         "status": "ready",
@@ -52,11 +53,13 @@ def status(settings: Settings) -> None:
         "migrations": [migration.name for migration in stream],
         "contract_version": len(contract),
         "capabilities": dict(contract),
+        "warnings": warnings,
     }
     print_result(
         record,
         f"ready: {store.engine}, {counted(len(stream), 'migration')}, contract {len(contract)}",
         *(f"  {capability}: {version}" for capability, version in contract),
+        *(f"warning: {warning}" for warning in warnings),
         as_json=settings.as_json,
     )
 

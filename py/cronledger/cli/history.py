@@ -5,7 +5,6 @@ from dataclasses import asdict
 import click
 
 from cronledger.cli.output import Columns, counted, print_list, print_result, time_column
-from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.model.refusal import Refusal
 from cronledger.operations import verify as verifying
@@ -55,16 +54,15 @@ def audit(settings: Settings) -> None:
 @json_option
 @pass_settings
 def verify(settings: Settings) -> None:
-    """Recompute every digest and count in the store.
+    """Recompute every digest and count, and open the newest secrets.
 
     Exits with 1, and lists them, if there are faults.
     """
-    with settings.store(Role.MANAGER) as store, showing_progress() as progress:
-        result = verifying.verify(store, progress)
+    with settings.store(Role.MANAGER) as store:
+        result = verifying.verify(store, settings.vault(store))
     status = "faulty" if result.fault_count else "ok"
-    checked = zip(
-        (result.batches, result.tasks, result.triggers), ("batch", "task", "trigger"), strict=True
-    )
+    counts = (result.batches, result.tasks, result.triggers, result.secrets)
+    checked = zip(counts, ("batch", "task", "trigger", "secret"), strict=True)
     print_result(
         {"status": status, **asdict(result)},
         *("{fault}: {item}".format_map(fault) for fault in result.faults),

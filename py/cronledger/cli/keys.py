@@ -3,13 +3,24 @@
 import click
 
 from cronledger.cli.output import Columns, print_list, print_result, time_column
+from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.keys.keyring import Keyring
+from cronledger.operations import secret_keys
+from cronledger.store.base import Role
+
+PURPOSES = ("decision", "secret")
 
 
 @click.group(cls=Group)
 def keys() -> None:
-    """List, rotate and retire the keys that sign decisions."""
+    """List, rotate and retire the keys that sign decisions and encrypt Envs."""
+
+
+def _purposes(settings: Settings) -> list[str]:
+    """There is no secret keyring until the first secret."""
+    has_secrets = settings.home_folder.keyring_file("secret").exists()
+    return list(PURPOSES if has_secrets else PURPOSES[:1])
 
 
 @keys.command("list")
@@ -17,14 +28,15 @@ def keys() -> None:
 @pass_settings
 def list_keys(settings: Settings) -> None:
     """List the keys' ids, never the keys."""
-    held = Keyring(settings.home_folder, "decision").keys()
     records = [
         {
             "id": key.key_id,
-            "keyring": "decision",
+            "keyring": purpose,
             "active": key is held[-1],
             "created_at_ms": key.created_at_ms,
         }
+        for purpose in _purposes(settings)
+        for held in [Keyring(settings.home_folder, purpose).keys()]
         for key in held
     ]
     columns: Columns = {
@@ -37,21 +49,52 @@ def list_keys(settings: Settings) -> None:
 
 
 @keys.command()
+@click.option("--keyring", "only", type=click.Choice(PURPOSES), help="Default: both.")
 @json_option
 @pass_settings
-def rotate(settings: Settings) -> None:
-    """Sign with a new key from now on. Older decisions still verify."""
-    key = Keyring(settings.home_folder, "decision").rotate()
-    record = {"id": key.key_id, "keyring": "decision"}
-    print_result(record, f"Key {key.key_id} is now in use.", as_json=settings.as_json)
+def rotate(settings: Settings, only: str | None) -> None:
+    """Use new keys from now on.
+
+    Older decisions still verify. Each environment that you may manage gets a new version, encrypted
+    under the new key.
+    """
+    new_keys: dict[str, str] = {}
+    projects: list[str] = []
+    if only != "decision":
+        with settings.actor(Role.OPERATOR) as actor:
+            if only or "secret" in _purposes(settings) or actor.store.call("holds_secrets"):
+                key, projects = secret_keys.rotate(actor, settings.vault(actor.store))
+                new_keys["secret"] = key.key_id
+    if only != "secret":
+        new_keys["decision"] = Keyring(settings.home_folder, "decision").rotate().key_id
+    print_result(
+        {"keys": new_keys, "projects": projects},
+        *(f"The {purpose} key is now {key_id}." for purpose, key_id in new_keys.items()),
+        *(f"Project {project_id} is encrypted under it." for project_id in projects),
+        as_json=settings.as_json,
+    )
 
 
 @keys.command()
 @click.argument("key_id", type=NAME)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @json_option
 @pass_settings
-def retire(settings: Settings, key_id: str) -> None:
-    """Destroy an old key. What it signed can no longer be published."""
-    Keyring(settings.home_folder, "decision").retire(key_id)
-    record = {"id": key_id, "keyring": "decision"}
+def retire(settings: Settings, key_id: str, yes: bool) -> None:
+    """Destroy an old key.
+
+    What it signed can no longer be published, and what it encrypted can no longer be read. A key
+    that the newest version of an environment needs is never retired.
+    """
+    home = settings.home_folder
+    is_secret = "secret" in _purposes(settings) and Keyring(home, "secret").find(key_id)
+    if is_secret:
+        with settings.actor(Role.OPERATOR) as actor:
+            secret_keys.require_unneeded(actor, settings.vault(actor.store), key_id)
+        warning = f"The older versions that key {key_id} encrypted will be unreadable for good."
+        click.echo(warning, err=True)
+        require_agreement("Retire it?", yes=yes)
+    purpose = "secret" if is_secret else "decision"
+    Keyring(home, purpose).retire(key_id)
+    record = {"id": key_id, "keyring": purpose}
     print_result(record, f"Key {key_id} is retired.", as_json=settings.as_json)

@@ -19,6 +19,7 @@ COMMANDS = {
     "sign": "steps",
     "publish": "steps",
     "task": "task",
+    "env": "env",
     "ledger": "history",
     "audit": "history",
     "verify": "history",

@@ -1,9 +1,14 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
+
+from cronledger.model.duration import parse_duration_ms
+
+_Command = Callable[..., None]
 
 FILE = click.Path(path_type=Path, readable=False)
 
@@ -21,6 +26,31 @@ profile_option = click.option(
     type=click.Choice(["edge", "standalone", "cluster"]),
     help="The deployment that the decision is for. Default: the store's.",
 )
+
+
+def output_option(metavar: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "-o", "--output", type=FILE, required=True, metavar=metavar, help="A new file."
+    )
+
+
+def _lifetime_ms(text: str) -> int:
+    if text[-1:] not in ("s", "m") or not 0 < (ms := parse_duration_ms(text)) <= 30 * 60_000:
+        raise ValueError("give a duration such as 90s or 20m, of 30m at most")
+    return ms
+
+
+def signing_options(command: _Command) -> _Command:
+    sheet = click.argument("sheet_path", metavar="SHEET", type=FILE)
+    lifetime = click.option(
+        "--expires-in",
+        "lifetime_ms",
+        type=_lifetime_ms,
+        default="10m",
+        metavar="DURATION",
+        help="How long the decision may wait. Default: 10m. At most 30m.",
+    )
+    return sheet(source_argument(output_option("DECISION")(lifetime(profile_option(command)))))
 
 
 def parse_instant(text: str) -> datetime:

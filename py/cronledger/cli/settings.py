@@ -10,7 +10,10 @@ import click
 
 from cronledger.keys.credentials import authenticate
 from cronledger.keys.home import Home
+from cronledger.keys.keyring import Keyring
+from cronledger.keys.vault import Vault
 from cronledger.model.canonical import is_storable
+from cronledger.model.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor
@@ -22,6 +25,7 @@ _GLOBAL_OPTIONS = {
     "home": ("DIR", "The private folder for keys and the default store."),
     "db": ("STORE", "A SQLite file or a postgresql:// URL. Default: store.sqlite in the home."),
     "project": ("NAME", f"The Project. Default: {DEFAULT_PROJECT}."),
+    "secrets": ("DIR", "For PostgreSQL, the folder of encrypted Envs. Default: one in the home."),
     "user": ("NAME", "On SQLite, whose credential to use. Default: the first user's."),
 }
 
@@ -34,6 +38,7 @@ class Settings:
     db: str | None = None
     project: str | None = None
     user: str | None = None
+    secrets: str | None = None
     as_json: bool = False
 
     @property
@@ -59,6 +64,21 @@ class Settings:
         with self.store(role) as store:
             subject_id = authenticate(store, self.home_folder, self.user)
             yield Actor(store, subject_id, project_id or self.project_id)
+
+    @contextmanager
+    def signer(self, project_id: str) -> Iterator[tuple[Actor, Keyring]]:
+        """The reviewer of a sheet for this Project."""
+        if self.project not in (None, project_id):
+            raise Refusal("project_mismatch", what="sheet", theirs=project_id, ours=self.project)
+        with self.actor(Role.MANAGER, project_id) as actor:
+            if actor.store.is_server:  # a reviewer's own machine may never have run `init`
+                self.home_folder.create()
+                Keyring(self.home_folder, "decision").create_if_missing()
+            yield actor, Keyring(self.home_folder, "decision")
+
+    def vault(self, store: Store) -> Vault:
+        folder = Path(self.secrets).expanduser() if self.secrets else None
+        return Vault(store, self.home_folder, folder)
 
 
 class _Name(click.ParamType[str]):

@@ -1,7 +1,6 @@
 """cronledger review, sign and publish: adoption one step at a time."""
 
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from pathlib import Path
 from uuid import UUID
 
@@ -13,18 +12,17 @@ from cronledger.adoption.signing import check_batch_size, new_terms, sign_sheet
 from cronledger.cli.options import (
     FILE,
     accept_shell_option,
-    profile_option,
+    output_option,
+    signing_options,
     source_argument,
     timezone_option,
 )
-from cronledger.cli.output import counted, print_result, utc_text
+from cronledger.cli.output import counted, print_result
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.cli.summary import print_summary, publication_line, summary_record
+from cronledger.cli.summary import expiry_line, print_summary, publication_line, summary_record
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import open_panel
-from cronledger.model.duration import parse_duration_ms
-from cronledger.model.refusal import Refusal
 from cronledger.review.dispositions import History, no_history
 from cronledger.review.sheet import read_sheet, write_sheet
 from cronledger.store.base import Role
@@ -33,7 +31,7 @@ from cronledger.store.connect import exists
 
 @click.command(cls=Command)
 @source_argument
-@click.option("-o", "--output", type=FILE, required=True, metavar="SHEET", help="A new file.")
+@output_option("SHEET")
 @accept_shell_option
 @timezone_option
 @json_option
@@ -64,25 +62,8 @@ def review(
     print_result(record, f"Wrote {output}. Edit it, then sign it.", as_json=settings.as_json)
 
 
-def _lifetime_ms(text: str) -> int:
-    if text[-1:] not in ("s", "m") or not 0 < (ms := parse_duration_ms(text)) <= 30 * 60_000:
-        raise ValueError("give a duration such as 90s or 20m, of 30m at most")
-    return ms
-
-
 @click.command(cls=Command)
-@click.argument("sheet_path", metavar="SHEET", type=FILE)
-@source_argument
-@click.option("-o", "--output", type=FILE, required=True, metavar="DECISION", help="A new file.")
-@click.option(
-    "--expires-in",
-    "lifetime_ms",
-    type=_lifetime_ms,
-    default="10m",
-    metavar="DURATION",
-    help="How long the decision may wait for `publish`. Default: 10m. At most 30m.",
-)
-@profile_option
+@signing_options
 @json_option
 @pass_settings
 def sign(
@@ -95,15 +76,7 @@ def sign(
 ) -> None:
     """Check a sheet against the panel, and sign it."""
     sheet = read_sheet(sheet_path)
-    if settings.project not in (None, sheet.project_id):
-        raise Refusal(
-            "project_mismatch", what="sheet", theirs=sheet.project_id, ours=settings.project
-        )
-    with settings.actor(Role.MANAGER, sheet.project_id) as actor, showing_progress() as progress:
-        keyring = Keyring(settings.home_folder, "decision")
-        if actor.store.is_server:  # a reviewer's own machine may never have run `init`
-            settings.home_folder.create()
-            keyring.create_if_missing()
+    with settings.signer(sheet.project_id) as (actor, keyring), showing_progress() as progress:
         terms = new_terms(actor, profile, lifetime_ms)
         with open_panel(source, progress) as panel:
             receipt = sign_sheet(actor.store, keyring, terms, sheet, panel, output)
@@ -118,12 +91,11 @@ def sign(
         "triggers": receipt.triggers,
         "skipped": receipt.rows - receipt.tasks,
     }
-    expiry = utc_text(datetime.fromtimestamp(terms.expires_at_ms / 1000, UTC))
     print_result(
         record,
         f"Signed {output}: adopt {receipt.tasks:,} of {counted(receipt.rows, 'row')}"
         f" into Project {terms.project_id}, time zone {sheet.timezone}.",
-        f"Publish it before {expiry}.",
+        expiry_line("Publish", terms),
         as_json=settings.as_json,
     )
 

@@ -1,11 +1,14 @@
 """A review's summary and a publication's result, as people read them."""
 
+from datetime import UTC, datetime
 from typing import TextIO
 
 from cronledger.adoption.publish import Publication
-from cronledger.cli.output import counted, print_table, say
+from cronledger.cli.output import counted, print_table, say, utc_text
 from cronledger.legacy.explanations import explain
+from cronledger.model.environment import EnvRow
 from cronledger.review.dispositions import ALREADY_ADOPTED
+from cronledger.review.signed_file import Terms
 from cronledger.review.summary import Summary, Tally
 
 
@@ -61,3 +64,16 @@ def publication_line(result: Publication) -> str:
             f"existing: nothing new to adopt. Project {result.project} has its {made}; {skipped}."
         )
     return f"created: {made} in Project {result.project}; {skipped}."
+
+
+def envs_line(rows: list[EnvRow]) -> str:
+    active = [row.name for row in rows if row.is_active]
+    return (
+        f"Envs: {counted(len(rows), 'row')}; {len(active):,} active, in"
+        f" {counted(len(set(active)), 'variable')};"
+        f" {len(rows) - len(active):,} kept but not in use."
+    )
+
+
+def expiry_line(verb: str, terms: Terms) -> str:
+    return f"{verb} it before {utc_text(datetime.fromtimestamp(terms.expires_at_ms / 1000, UTC))}."

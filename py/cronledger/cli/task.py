@@ -23,7 +23,7 @@ def list_tasks(settings: Settings) -> None:
     columns: Columns = {
         "ID": "id",
         "NAME": "name",
-        "ENABLED": "enabled",
+        "ENABLED": lambda record: "held" if record["held"] else record["enabled"],
         "REVISION": "revision",
         "SCHEDULES": lambda record: " | ".join(record["schedules"]) or "by hand",
     }
@@ -55,6 +55,7 @@ def _fields(record: Record) -> Iterator[tuple[str, object]]:
         "id": record["id"],
         "name": record["name"],
         "enabled": "yes" if record["enabled"] else "no",
+        "held": "until the panel's Envs are migrated" if record["held"] else None,
         "labels": ", ".join(labels),
         "command": record["command"],
         "before": spec["beforeHook"],

@@ -10,6 +10,7 @@ from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
 from cronledger.model.task_line import TaskLineError, parse_task_line
+from cronledger.model.text import JS_SPACE
 
 LOSSLESS = "lossless"
 NEEDS_SHELL = "requires_shell_compatibility"
@@ -38,10 +39,6 @@ MAX_EXTRA_SCHEDULES = 64
 MAX_NAME_LENGTH = 255
 MAX_LEGACY_ID = 2**53 - 1  # the panel's own ids are JavaScript numbers
 
-# What ECMAScript's trim() removes.
-JS_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
 _NOT_IN_A_NAME = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 _PANEL_COMMAND = re.compile(r"(?:task[ \t]+)?ql(?:\s|$)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")

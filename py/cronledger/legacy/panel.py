@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from cronledger.legacy.fence import QUERIES, Fence
 from cronledger.model.canonical import domain
+from cronledger.model.environment import EnvRow, check_row_totals
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
 from cronledger.model.timezones import timezone_named
@@ -84,6 +85,22 @@ class Panel:
             setting = self._query("timezone").fetchone()
             chosen = str(setting[0]) if setting and setting[0] else None
         return timezone_named(chosen or DEFAULT_TIMEZONE)
+
+    def envs(self) -> list[EnvRow]:
+        if not self._has_envs():
+            return []
+        check_row_totals(*self._query("env_size").fetchone())
+        with self.fence.refusing():
+            return [
+                EnvRow(row_id, name, value, remark, bool(enabled), labels, (row_id, created_at))
+                for row_id, name, value, remark, enabled, labels, created_at in self._query("envs")
+            ]
+
+    def has_active_envs(self) -> bool:
+        return self._has_envs() and bool(self._query("has_active_envs").fetchone()[0])
+
+    def _has_envs(self) -> bool:
+        return bool(self._columns("Envs"))
 
     def chunks(self, stage: str) -> Iterator[list[Crontab]]:
         """Every row, in the order of the ids."""

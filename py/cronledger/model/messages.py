@@ -53,7 +53,7 @@ SHEET = {
     ),
     "sheet_line_invalid": (
         "Line {line} of the sheet is not a decision and a row id.",
-        "Begin it with adopt, adopt_shell_compatibility or skip, then the id.",
+        "Begin it with one of {words}, then the id.",
     ),
     "sheet_decision_missing": (
         "The sheet has no decision for row {row}.",
@@ -81,9 +81,9 @@ SHEET = {
     ),
     "confirmation_required": (
         "There is no terminal to ask on.",
-        "Add --yes to take the suggestions, or --dry-run to try them.",
+        "Add --yes to go ahead without being asked.",
     ),
-    "declined": ("You answered no.", "Nothing was adopted."),
+    "declined": ("You answered no.", "Nothing was changed."),
 }
 
 DECISION = {
@@ -247,6 +247,72 @@ STORE = {
     "migration_reordered": ("Migration {name} is not where checksums.lock has it.", _REINSTALL),
 }
 
+_WAY_OUT = (
+    "Nothing was written. If it is a panel's, mend or disable it there, or leave it out with"
+    " `adopt --skip-env {name}`."
+)
+_PLAN_AGAIN = "Nothing was applied. Run `cronledger adopt` again, or sign and plan anew."
+_RESTORE_SECRETS = "Restore the keyring and the secrets from the same backup as the store."
+
+ENVS = {
+    "env_value_invalid": ("The value of {name} has a NUL, or is not UTF-8.", _WAY_OUT),
+    "env_variable_too_large": (
+        "{name} takes {size:,} bytes, and Linux starts nothing with a variable over 131,071.",
+        _WAY_OUT,
+    ),
+    "env_total_too_large": (
+        "The variables take {total:,} bytes, over the limit of {most:,}."
+        " The largest is {name}, with {size:,}.",
+        _WAY_OUT,
+    ),
+    "env_rows_within_limit": (
+        "There are {count:,} Env rows of {size:,} bytes, and the limits are 100,000 and 4 MiB.",
+        "Nothing was written. Delete rows that you do not need: disabled ones count too.",
+    ),
+    "env_source_changed": ("The panel's Envs changed after they were signed.", _SIGN_AGAIN),
+    "env_unknown": ("There is no variable {name}.", "`env list` and `env inspect` show the names."),
+    "env_row_unknown": ("That variable has no row {row}.", "`cronledger env list` shows the ids."),
+    "env_inactive": ("{name} has no active row.", "Enable one, or read it with --row."),
+    "env_name_invalid": (
+        "No task could get a variable of that name.",
+        "Use ASCII letters, digits and underscores, and do not begin with a digit.",
+    ),
+    "envs_are_migrated_once": (
+        "The Project already has a panel's Envs.",
+        "Bring later changes over with `cronledger env sync`.",
+    ),
+    "plan_unknown": ("Project {project_id} has no such plan.", "Run `cronledger env plan` first."),
+    "plan_id_is_unique": ("Another plan has this id.", _SIGN_AGAIN),
+    "plan_heads_are_unmoved": ("A task was changed after the plan was made.", _PLAN_AGAIN),
+    "plan_environment_is_unmoved": (
+        "The Project's environment was changed after the plan was made.",
+        _PLAN_AGAIN,
+    ),
+    "plan_is_applied_first": ("The plan has not been applied.", "Run `cronledger env apply`."),
+    "completion_is_final": (
+        "The plan is complete, so it cannot be rolled back.",
+        "Change variables with `cronledger env`.",
+    ),
+    "rollback_is_final": ("The plan was rolled back.", "Run `cronledger adopt` for a new one."),
+    "secret_not_authentic": (
+        "Version {version} of the Envs was changed, or swapped for another, or the key is wrong.",
+        _RESTORE_SECRETS,
+    ),
+    "secret_key_unknown": (
+        "Version {version} of the Envs was encrypted with a key that this home does not hold.",
+        _RESTORE_SECRETS,
+    ),
+    "secret_file_missing": (
+        "Version {version} of the Envs has no file in {folder}.",
+        "Check --secrets, or restore the folder.",
+    ),
+    "key_is_needed": (
+        "The newest Envs of Project {project_id} are encrypted with key {key_id}.",
+        "An admin of that Project must run `cronledger keys rotate` first.",
+    ),
+    "program_not_started": ("The command could not be started: {cause}.", "Check its name."),
+}
+
 POSTGRES = {
     "postgres_driver_missing": (
         "PostgreSQL needs the psycopg package, which cannot be imported.",
@@ -281,7 +347,6 @@ POSTGRES = {
         "The database's encoding is not UTF8.",
         "Create one with `createdb --encoding UTF8 --template template0`.",
     ),
-    "plan_id_is_unique": ("Another plan has this id.", "Sign the Envs again, for a new one."),
 }
 
 GROUPS = {
@@ -290,6 +355,7 @@ GROUPS = {
     "The decision and the batch": DECISION,
     "Users, roles and Projects": ACCESS,
     "Files and keys": FILES,
+    "Envs and secrets": ENVS,
     "The store": STORE,
     "PostgreSQL": POSTGRES,
 }

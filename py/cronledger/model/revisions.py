@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from uuid import UUID
 
-from cronledger.model.canonical import canonical_json, digest
-
-NO_ENVIRONMENT = canonical_json({"secretRef": None})
+from cronledger.model.canonical import digest
 
 _UUID_FREE_BITS = 0xFFFFFFFF_FFFF_0FFF_3FFF_FFFFFFFFFFFF
 _UUID_V4_BITS = 0x00000000_0000_4000_8000_000000000000

@@ -44,6 +44,7 @@ def _heading(task: Row) -> Row:
         "id": task["task_id"],
         "name": task["name"],
         "enabled": bool(task["enabled"]),
+        "held": bool(task["held"]),
         "revision": task["revision"],
         "labels": json.loads(task["labels_json"]),
         "content_digest": task["content_digest"],

@@ -5,31 +5,19 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import filterfalse, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import Inventory, Panel
 from cronledger.model.canonical import canonical_json, digest, domain
 from cronledger.model.refusal import Refusal
 from cronledger.review.dispositions import ADOPTION_OF_CLASS, SKIP, DecidedRow
-from cronledger.review.signed_file import SignedFile, write_signed
+from cronledger.review.signed_file import SignedFile, Terms, write_signed
 
 _Row = TypeVar("_Row", bound=tuple[Any, ...])
 _PURPOSE = "task-decision"
-_HEADER_KEYS = ("decisionId", "projectId", "profile", "reviewer", "issuedAtMs", "expiresAtMs")
 _PERMITTED_PAIRS = [rf"\w+ {SKIP}", *map(" ".join, ADOPTION_OF_CLASS.items())]
 _PERMITTED_LINE = re.compile(rf"-?\d+ (?:{'|'.join(_PERMITTED_PAIRS)}) ".encode())
-
-
-class Terms(NamedTuple):
-    """Who decided, for where, and until when."""
-
-    decision_id: str
-    project_id: str
-    profile: str
-    reviewer_id: str
-    issued_at_ms: int
-    expires_at_ms: int
 
 
 class Receipt:
@@ -67,19 +55,15 @@ def write_decision(
     path: Path, keyring: Keyring, terms: Terms, timezone: str, rows: Iterable[DecidedRow]
 ) -> Receipt:
     receipt = Receipt(timezone)
-    header = {**dict(zip(_HEADER_KEYS, terms, strict=True)), "timezone": timezone}
-    write_signed(path, keyring, _PURPOSE, header, map(receipt.add, rows), receipt.to_document)
+    lines, header = map(receipt.add, rows), {"timezone": timezone}
+    write_signed(path, keyring.active(), _PURPOSE, terms, header, lines, receipt.to_document)
     return receipt
 
 
 class Decision(SignedFile):
     def __init__(self, path: Path, keyring: Keyring) -> None:
         super().__init__(path, keyring, _PURPOSE)
-        try:
-            self.terms = Terms(*(self.header[key] for key in _HEADER_KEYS))
-            self.timezone: str = self.header["timezone"]
-        except KeyError:
-            raise Refusal("decision_malformed") from None
+        self.timezone: str = self.header["timezone"]
 
     def check(self, panel: Panel) -> None:
         """Refuse unless the panel is the reviewed one, and each disposition fits its class."""

@@ -1,7 +1,6 @@
 """The review sheet: a header that pins the panel, then a line for each row."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from cronledger.review.dispositions import (
     History,
     findings,
 )
+from cronledger.review.sheet_lines import read_lines
 from cronledger.review.summary import Summary
 
 _FORMAT = "cronledger/review-sheet@v1"
@@ -37,9 +37,6 @@ _HEADER = """\
 # Then run: cronledger sign SHEET SOURCE -o DECISION
 
 """
-_HEADER_FIELDS = ("sheet", "project", "timezone", "inventory")
-_HEADER_LINE = re.compile(rf"#\s*({'|'.join(_HEADER_FIELDS)})\s*:\s*(\S+)")
-_DECISION_LINE = re.compile(r"(\w+)\s+(-?\d{1,19})\s*(?:#.*?(?:\[([0-9a-f]{8})\])?)?")
 _FINGERPRINT_LENGTH = 8
 
 
@@ -124,36 +121,7 @@ def _forbidden(finding: Finding, disposition: str) -> Refusal:
 
 
 def read_sheet(path: Path) -> Sheet:
-    # Only comments hold anything but ASCII, so an editor's choice of encoding cannot matter.
-    with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        return parse_sheet(lines)
-
-
-def parse_sheet(lines: Iterable[str]) -> Sheet:
-    header: dict[str, str] = {}
-    dispositions: dict[int, str] = {}
-    fingerprints: dict[int, str] = {}
-    invalid_line = None
-    for number, raw in enumerate(lines, 1):
-        line = raw.strip().lower()
-        if pinned := _HEADER_LINE.fullmatch(line):
-            # The first counts: a later one is somebody's remark.
-            header.setdefault(pinned[1], pinned[2])
-        elif line and not line.startswith("#"):
-            decision = _DECISION_LINE.fullmatch(line)
-            if not decision or decision[1] not in DISPOSITIONS:
-                invalid_line = invalid_line or number
-                continue
-            legacy_id = int(decision[2])
-            if legacy_id in dispositions:
-                raise Refusal("sheet_decision_repeated", line=number, row=legacy_id)
-            dispositions[legacy_id] = DISPOSITIONS[DISPOSITIONS.index(decision[1])]
-            if decision[3]:
-                fingerprints[legacy_id] = decision[3]
-    for field in _HEADER_FIELDS:
-        if field not in header or header["sheet"] != _FORMAT:
-            raise Refusal("sheet_header_invalid", field=field)
-    if invalid_line:
-        raise Refusal("sheet_line_invalid", line=invalid_line)
+    fields = ("project", "timezone", "inventory")
+    header, dispositions, fingerprints = read_lines(path, _FORMAT, fields, DISPOSITIONS)
     timezone = timezone_named(header["timezone"]).key
     return Sheet(header["project"], timezone, header["inventory"], dispositions, fingerprints)

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from cronledger.keys.keyring import Keyring
+from cronledger.keys.keyring import Key, Keyring
 from cronledger.keys.private_files import create_private, open_private
 from cronledger.model.canonical import canonical_json, domain
 from cronledger.model.refusal import Refusal
@@ -18,6 +18,18 @@ from cronledger.model.refusal import Refusal
 _MAX_BYTES = 32 * 1024 * 1024  # twice what the largest batch needs
 _SIGNATURE_START = b'{"hmacSha256":'
 _SIGNATURE = re.compile(rb'\{"hmacSha256":"([0-9a-f]{64})"\}\n')
+_HEADER_KEYS = ("decisionId", "projectId", "profile", "reviewer", "issuedAtMs", "expiresAtMs")
+
+
+class Terms(NamedTuple):
+    """Who decided, for where, and until when."""
+
+    decision_id: str
+    project_id: str
+    profile: str
+    reviewer_id: str
+    issued_at_ms: int
+    expires_at_ms: int
 
 
 def json_line(document: Mapping[str, object]) -> bytes:
@@ -30,14 +42,15 @@ def _schema(purpose: str) -> str:
 
 def write_signed(
     path: Path,
-    keyring: Keyring,
+    key: Key,
     purpose: str,
+    terms: Terms,
     header: Mapping[str, object],
     body: Iterable[bytes],
     receipt: Callable[[], Mapping[str, object]],
 ) -> None:
     """The purpose is the MAC's domain. The receipt is asked for after the body's last line."""
-    key = keyring.active()
+    header = {**dict(zip(_HEADER_KEYS, terms, strict=True)), **header}
     mac = hmac.new(key.secret, domain(purpose), "sha256")
     with create_private(path) as file:
         first = json_line({**header, "keyId": key.key_id, "schema": _schema(purpose)})
@@ -99,7 +112,16 @@ class SignedFile:
         if not authentic or self._file.read(1):
             raise Refusal("decision_signature_invalid")
         self.receipt = _document(receipt)
-        self.digest = whole.digest()
+        self.digest, self.key = whole.digest(), key
+        self.terms = Terms(*(self.header[name] for name in _HEADER_KEYS))
+
+    def project_for(self, chosen: str | None) -> str:
+        """The decision's Project, unless the caller chose another."""
+        if chosen not in (None, self.terms.project_id):
+            raise Refusal(
+                "project_mismatch", what="decision", theirs=self.terms.project_id, ours=chosen
+            )
+        return self.terms.project_id
 
     def body(self) -> Iterator[bytes]:
         """The body, once more. At its end it must prove to be what was authenticated."""

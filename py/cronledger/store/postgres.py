@@ -82,13 +82,15 @@ class PostgresStore(Store):
                 self._take(before)
 
     def _take(self, role: Role | None) -> None:
-        if role:
-            held = self.call("role_held", role=role)
-            if not held:
-                raise Refusal("store_needs_migration", name="0001_history")
-            if not held["is_member"]:
-                raise Refusal("database_role_missing", role=role, login=held["login"])
-        self.call("take_role", role=role or "none")
+        known = self.call("role", role=role)
+        if role and not known:
+            raise Refusal("store_needs_migration", name="0001_history")
+        try:
+            self.call("take_role", role=role or "none")
+        except Refusal as refusal:
+            if refusal.code == "privilege_missing":
+                raise Refusal("database_role_missing", role=role, **known) from None
+            raise
         self._role = role
 
     def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:

@@ -9,8 +9,11 @@ from cronledger.store.lock import Migration, locked_stream
 
 # The n-th entry is what contract version n added.
 CONTRACT = {
-    "sqlite": [("legacy_task_adoption", 1)],
-    "postgres": [("legacy_task_adoption", 1), ("cluster_legacy_env_migration_plan", 1)],
+    engine: [(plans, 1), ("legacy_task_adoption", 1), ("legacy_env_application", 1)]
+    for engine, plans in (
+        ("sqlite", "local_legacy_env_migration_plan"),
+        ("postgres", "cluster_legacy_env_migration_plan"),
+    )
 }
 
 

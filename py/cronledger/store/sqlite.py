@@ -12,6 +12,7 @@ from pathlib import Path
 from cronledger.model.refusal import Refusal
 from cronledger.model.resources import SQL
 from cronledger.store.base import Catalog, Chunk, Row, Store
+from cronledger.store.sqlite_hashing import add_hashing
 
 SCHEMA_FILE = SQL / "sqlite" / "schema.sql"
 _OLDEST_SQLITE = (3, 40)
@@ -54,6 +55,7 @@ class SqliteStore(Store):
             raise Refusal("store_failed", cause=f"{error} ({path})") from None
         # Raw SQL can store bytes that are not UTF-8. They must not make a whole list unreadable.
         self.connection.text_factory = partial(bytes.decode, errors="replace")
+        add_hashing(self.connection)
         self.call("configure_connection")
 
     def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:

@@ -31,13 +31,24 @@ grant execute on function
     ql3.add_first_user, ql3.add_subject, ql3.create_project, ql3.set_project_status, ql3.bind_role
 to ql3_admin;
 
-grant select on ql3.adoption_ledger, ql3.task_provenance, ql3.trigger_provenance, ql3.store_faults
+-- References to secrets, which are of no use without the keyring and the files.
+grant select on ql3.current_environments, ql3.environments, ql3.store_identity
+to ql3_automation_manager, ql3_operator;
+grant execute on function ql3.next_secret_version, ql3.append_environment
+to ql3_automation_manager, ql3_operator;
+
+grant select on
+    ql3.adoption_ledger, ql3.task_provenance, ql3.trigger_provenance, ql3.store_faults,
+    ql3.env_plans, ql3.env_plan_limits, ql3.env_steps, ql3.env_receipts, ql3.env_custodies,
+    ql3.task_key_ranges
 to ql3_automation_manager;
 grant select, insert on ql3.cluster_legacy_env_migration_plans
 to ql3_automation_manager;
 grant execute on function
-    ql3.check_batch_size, ql3.begin_adoption, ql3.adopt_tasks, ql3.adopt_triggers,
-    ql3.seal_adoption, ql3.publish_env_plan
+    ql3.check_batch_size, ql3.check_decision,
+    ql3.begin_adoption, ql3.adopt_tasks, ql3.adopt_triggers, ql3.seal_adoption,
+    ql3.begin_env_custody, ql3.planned_revisions, ql3.publish_env_plan,
+    ql3.freeze_env_items, ql3.freeze_env_plan, ql3.begin_env_step, ql3.rebind_items, ql3.seal_env_step
 to ql3_automation_manager;
 -- These write nothing. store_faults and the plan's CHECKs call them as the caller.
 grant execute on function
@@ -46,6 +57,8 @@ grant execute on function
 to ql3_automation_manager;
 
 grant select on ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history
+to ql3_operator;
+grant execute on function ql3.begin_environment_change
 to ql3_operator;
 
 grant select on ql3.audit_events, ql3.adoption_ledger

@@ -18,8 +18,8 @@ begin
         begin
             if to_regrole(wanted) is null then
                 execute format('create role %I nologin', wanted);
-                if wanted = 'ql3_owner' then
-                    grant ql3_owner to current_user;
+                if wanted in ('ql3_owner', 'ql3_auditor') then  -- to migrate, and to check
+                    execute format('grant %I to current_user', wanted);
                 end if;
             end if;
         exception when duplicate_object or unique_violation then

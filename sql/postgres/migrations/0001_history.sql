@@ -28,6 +28,12 @@ begin
     return null;
 end $$;
 
+create function require_serializable() returns void
+language sql set search_path = ql3, pg_temp as $$
+    select refuse('transaction_is_serializable')
+    where current_setting('transaction_isolation') <> 'serializable';
+$$;
+
 -- Limits count characters, and digests cover UTF-8.
 do $$
 begin

@@ -99,7 +99,15 @@ values
     ('task.adopt',      'project.manage', false),
     ('project.archive', 'project.manage', false),
     ('project.restore', 'project.manage', true),
+    ('env.list',        'project.read',   true),
+    ('env.read',        'secret.manage',  true),
+    ('env.rotate',      'secret.manage',  true),
+    ('env.edit',        'secret.manage',  false),
+    ('env.keep',        'secret.manage',  false),
     ('env.plan',        'secret.manage',  false),
+    ('env.apply',       'secret.manage',  false),
+    ('env.rollback',    'secret.manage',  false),
+    ('env.complete',    'secret.manage',  false),
     ('role.grant',      'role.manage',    true),
     ('role.revoke',     'role.manage',    true);
 
@@ -180,9 +188,18 @@ from (
 where outcome = 'allowed';
 comment on view current_authority is 'This transaction''s newest event, if it was allowed.';
 
-create function lock_project(project_id text) returns void
+-- A plan changes nothing either, so it only reads its Project.
+create function changes_project(operation text) returns boolean
+immutable
+return operation not in ('task.read', 'role.read', 'env.list', 'env.read', 'env.plan');
+
+create function lock_project(project_id text, operation text) returns void
 language sql set search_path = ql3, pg_temp as $$
-    select from projects where projects.project_id = $1 for no key update;
+    -- Someone who may not write cannot hold up those who may.
+    select from projects
+    where projects.project_id = $1 and changes_project($2)
+      and (select outcome from policy_verdict($1, $2)) = 'allowed'
+    for no key update;
 $$;
 comment on function lock_project is
     'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
@@ -195,8 +212,7 @@ begin
     perform refuse('time_is_the_databases') from clock
     where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
     perform refuse('audit_subject_is_the_login') where new.subject_id <> session_user;
-    -- A plan changes nothing, and only reads its Project.
-    if new.outcome = 'allowed' and new.operation <> 'env.plan' then
+    if new.outcome = 'allowed' and changes_project(new.operation) then
         update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
     end if;
     perform refuse('audit_states_the_policy_decision')

@@ -8,7 +8,7 @@ set local search_path = ql3, pg_temp;
 create function record_decision(event_id uuid, operation text, project_id text, target text)
 returns audit_events
 language sql set search_path = ql3, pg_temp as $$
-    select lock_project(project_id) where operation <> 'env.plan';
+    select lock_project(project_id, operation);
     insert into audit_events (
         event_id, operation, project_id, subject_id, target,
         outcome, reason, project_version, binding_version, occurred_at_ms
@@ -30,7 +30,6 @@ comment on function allowed_fence is 'The versions under which the login is allo
 create function record_refusal(event_id uuid, operation text, project_id text)
 returns setof audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
-    select lock_project(project_id) where operation <> 'env.plan';
     select record_decision(event_id, operation, project_id, null)
     where not exists (select from allowed_fence(project_id, operation));
 $$;

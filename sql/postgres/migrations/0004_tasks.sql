@@ -74,17 +74,20 @@ create table context_recipes (
     constraint recipe_json_is_canonical
         check (recipe_json = '{"secretRef":' || json_text(secret_ref) || '}')
 );
-comment on table context_recipes is 'Where a task''s environment comes from.';
+comment on table context_recipes is 'Where a task''s environment comes from. The first is none.';
 
-create function require_open_batch() returns trigger
+insert into context_recipes (recipe_json) values ('{"secretRef":null}');
+
+create function context_recipes_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
-    perform refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    perform refuse('recipe_is_authorized')
+    where not exists (select from current_authority where operation in ('env.apply', 'env.keep'));
     return null;
 end $$;
 
 create trigger guard after insert on context_recipes
-execute function require_open_batch();
+for each row execute function context_recipes_guard();
 create trigger append_only before update or delete or truncate on context_recipes
 execute function refuse_change();
 
@@ -146,6 +149,13 @@ comment on column execution_revisions.command is
 comment on column execution_revisions.account_variable is
     'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
 comment on column execution_revisions.spec_json is 'The text that the content digest covers.';
+
+create function require_open_batch() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    return null;
+end $$;
 
 create trigger guard after insert on execution_revisions
 execute function require_open_batch();

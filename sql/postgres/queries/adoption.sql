@@ -3,6 +3,9 @@
 -- name: check_batch_size
 select check_batch_size(:row_count, :trigger_count);
 
+-- name: check_decision
+select check_decision(:reviewer_id, :issued_at_ms, :expires_at_ms, :started_at_ms);
+
 -- name: adopted_rows
 -- :legacy_ids is a JSON array.
 select
@@ -37,7 +40,7 @@ select seal_adoption(
     :mutation_id, :decision_id, :project_id, :profile,
     :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
     :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
-    :publication_digest
+    :publication_digest, :awaits_envs
 );
 
 -- name: ledger

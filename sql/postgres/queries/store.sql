@@ -4,9 +4,8 @@
 -- JIT would compile for longer than any of our queries runs.
 select set_config('search_path', 'ql3, pg_temp', false), set_config('jit', 'off', false);
 
--- name: role_held
-select session_user as login, pg_has_role(session_user, oid, 'member') as is_member
-from pg_roles where rolname = :role;
+-- name: role
+select session_user as login from pg_roles where rolname = :role;
 
 -- name: take_role
 select set_config('role', :role, false);
@@ -79,6 +78,11 @@ select :position, :name, :checksum, now_ms from ql3.clock;
 -- name: capabilities
 select contract_version, capability, capability_version from ql3.capabilities order by 1;
 
+-- name: warnings
+-- Not a fault, since a dump does not hold it.
+select 'Every login may connect to this database. Run grants/database.sql.' as warning
+where has_database_privilege('public', current_database(), 'connect');
+
 -- name: catalog
 -- Each object and grant in the schema, with a fingerprint of its definition. How the server prints
 -- an expression varies with its version, and across a dump, so that text is reduced to its words.
@@ -110,7 +114,7 @@ object (name, enabled, exact, printed) as (
         concat_ws(' ', relowner::regrole, relpersistence, relrowsecurity, relhassubclass, (
             select option from unnest(reloptions) as option where option like 'security%'
         ), (
-            select string_agg(concat_ws(' ', attname, atttypid, attnotnull), ',' order by attnum)
+            select string_agg(concat(attname, atttypid, attnotnull, atthasdef), ',' order by attnum)
             from pg_attribute where attrelid = relation.oid and attnum > 0 and not attisdropped
         )),
         pg_get_viewdef(oid)
@@ -139,8 +143,10 @@ object (name, enabled, exact, printed) as (
     union all
     select
         format('routine %s/%s', proname, pronargs), true,
-        concat_ws(' ', proowner::regrole, prosecdef, provolatile, proconfig, prosrc),
-        pg_get_function_sqlbody(oid)
+        concat_ws(
+            ' ', proowner::regrole, prosecdef, provolatile, proisstrict, proleakproof, proconfig, prosrc
+        ),
+        concat(pg_get_function_arguments(oid), pg_get_function_result(oid), pg_get_function_sqlbody(oid))
     from routine
     union all
     select
@@ -150,6 +156,21 @@ object (name, enabled, exact, printed) as (
         ),
         true, is_grantable::text, ''
     from privilege, aclexplode(acl) where grantee <> owner
+    union all
+    select distinct 'a use of ' || (pg_identify_object(refclassid, refobjid, 0)).identity, true, '', ''
+    from pg_depend
+    where deptype = 'n' and refobjid >= 16384  -- not built in
+      and refclassid in ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_class'::regclass)
+      and (pg_identify_object(refclassid, refobjid, 0)).schema <> 'ql3'
+      and (pg_identify_object(classid, objid, 0)).identity ~ '(^| on )ql3\.'
+    union all
+    select 'schema ql3', true, nspowner::regrole::text, '' from pg_namespace where nspname = 'ql3'
+    union all
+    select 'the firing of triggers', current_setting('session_replication_role') <> 'replica', '', ''
+    union all
+    select format('grant %s on the database to %s', privilege_type, rolname), true, '', ''
+    from pg_database, aclexplode(datacl) join our_role on our_role.oid = grantee
+    where datname = current_database() and grantee <> datdba
     union all
     select format('grant %s to %s', roleid::regrole, rolname), true, '', ''
     from our_role join pg_auth_members on member = our_role.oid

@@ -93,6 +93,15 @@ values
     ('task.adopt',      'project.manage', false),
     ('project.archive', 'project.manage', false),
     ('project.restore', 'project.manage', true),
+    ('env.list',        'project.read',   true),
+    ('env.read',        'secret.manage',  true),
+    ('env.rotate',      'secret.manage',  true),
+    ('env.edit',        'secret.manage',  false),
+    ('env.keep',        'secret.manage',  false),
+    ('env.plan',        'secret.manage',  false),
+    ('env.apply',       'secret.manage',  false),
+    ('env.rollback',    'secret.manage',  false),
+    ('env.complete',    'secret.manage',  false),
     ('role.grant',      'role.manage',    true),
     ('role.revoke',     'role.manage',    true);
 

@@ -4,7 +4,7 @@
 -- who wrote it and when. Keys are integers handed out in order, so that a bulk load appends.
 
 create table context_recipes (
-    -- Where a task's environment comes from. Equal recipes are one row.
+    -- Where a task's environment comes from. Equal recipes are one row, and the first is none.
     recipe_key  integer not null,
     secret_ref  text,
     recipe_json text    not null,
@@ -15,13 +15,16 @@ create table context_recipes (
     constraint recipe_json_is_canonical check (recipe_json = json_object('secretRef', secret_ref))
 ) strict;
 
+insert into context_recipes (recipe_key, recipe_json) values (1, '{"secretRef":null}');
+
 create trigger context_recipes_guard before insert on context_recipes
 begin
     select raise(abort, 'recipe_key_is_unique')
     where exists (select 1 from context_recipes where recipe_key = new.recipe_key);
     select raise(abort, 'equal_recipes_are_one_row')
     where exists (select 1 from context_recipes where recipe_json = new.recipe_json);
-    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'recipe_is_authorized')
+    where not exists (select 1 from current_authority where operation in ('env.apply', 'env.keep'));
 end;
 
 create trigger context_recipes_no_update before update on context_recipes

@@ -3,6 +3,10 @@
 -- name: check_batch_size
 insert into check_batch_size values (:row_count, :trigger_count);
 
+-- name: check_decision
+insert into check_decision
+values (:subject_id, :reviewer_id, :issued_at_ms, :expires_at_ms, :started_at_ms);
+
 -- name: adopted_rows
 -- :legacy_ids is a JSON array.
 select
@@ -36,7 +40,7 @@ insert into seal_adoption values (
     :mutation_id, :decision_id, :project_id, :profile,
     :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
     :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
-    :publication_digest
+    :publication_digest, :awaits_envs
 );
 
 -- name: ledger

@@ -17,6 +17,9 @@ begin deferred;
 -- name: begin_batch
 begin immediate;
 
+-- name: begin_plan
+begin immediate;
+
 -- name: begin_setup
 begin immediate;
 
@@ -59,6 +62,9 @@ select :position, :name, :checksum, now_ms from clock;
 
 -- name: capabilities
 select contract_version, capability, capability_version from capabilities order by 1;
+
+-- name: warnings
+select null as warning where false;
 
 -- name: catalog
 select type as kind, name, tbl_name as parent, sql as definition

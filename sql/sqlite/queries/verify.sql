@@ -1,4 +1,4 @@
--- What `verify` reads. It recomputes the digests that SQLite cannot.
+-- What `verify` reads. The connection supplies the functions that hash.
 
 -- name: faults
 select 'file_damaged' as fault, integrity_check as item
@@ -6,29 +6,62 @@ from pragma_integrity_check where integrity_check <> 'ok'
 union all
 select distinct 'reference_broken', "table" || ' -> ' || parent from pragma_foreign_key_check
 union all
-select fault, item from store_faults;
+select fault, item from store_faults
+union all
+select 'content_digest_differs', task_id
+from task_revisions
+join execution_revisions using (execution_key)
+join context_recipes using (recipe_key)
+where content_digest <> digest('task', cast(
+    project_id || char(10) || task_id || char(10) || name || char(10) || iif(enabled, 'true', 'false')
+    || char(10) || labels_json || char(10) || spec_json || char(10) || recipe_json as blob
+))
+union all
+select 'content_digest_differs', task_id || ':cron:' || trigger_no
+from trigger_revisions as pinning cross join tasks using (task_key)
+where content_digest <> digest('trigger', cast(
+    project_id || char(10) || task_id || ':cron:' || trigger_no || char(10) || task_revision
+    || char(10) || iif(enabled, 'true', 'false') || char(10) || spec_json as blob
+))
+union all
+select 'mutation_id_differs', task.task_id
+from task_revisions as task
+join audit_events as batch using (audit_key)
+left join legacy_adoption_tasks as origin using (task_key, audit_key)
+where task.mutation_id <> revision_mutation_id(event_id, coalesce(row_ordinal, task.task_key), 0)
+   or exists (
+       select 1 from trigger_revisions
+       where task_key = task.task_key and task_revision = task.revision and mutation_id
+           <> revision_mutation_id(event_id, coalesce(row_ordinal, task.task_key), trigger_no)
+   )
+union all
+select 'publication_digest_differs', mutation_id
+from adoption_ledger as ledger
+where publication_digest <> lower(hex(digest('publication', replace(printf(
+    '%s %s %s %s %s %s %s %s %s %d %d %d %d %s %s',
+    mutation_id, decision_id, project_id, profile, plan_digest, inventory_digest,
+    decision_set_digest, receipt_digest, authorization_file_digest,
+    row_count, task_count, trigger_count, skipped_count,
+    (
+        select lower(hex(coalesce(sha256_of_all(content_digest), sha256_of_none()))) from (
+            select content_digest
+            from legacy_adoption_tasks cross join task_revisions using (task_key, audit_key)
+            where audit_key = ledger.audit_key order by row_ordinal
+        )
+    ),
+    (
+        select lower(hex(coalesce(sha256_of_all(content_digest), sha256_of_none()))) from (
+            select content_digest
+            from legacy_adoption_tasks cross join trigger_revisions using (task_key)
+            where audit_key = ledger.audit_key and task_revision = 1 order by row_ordinal, trigger_no
+        )
+    )
+), ' ', char(10)))))
+union all
+select 'plan_digest_differs', plan_id
+from local_legacy_env_migration_plans
+where plan_digest
+    <> lower(hex(digest('local-env-plan', json_remove(plan_json, '$.plannedAtMs', '$.planDigest'))));
 
 -- name: sealed_adoptions
-select * from legacy_adoptions order by audit_key;
-
--- name: batch_tasks
-select
-    origin.row_ordinal, task.project_id, task.task_id, task.name, task.enabled, task.labels_json,
-    execution.spec_json, recipe.recipe_json, task.mutation_id, task.content_digest
-from legacy_adoption_tasks as origin
-cross join task_revisions as task on task.task_key = origin.task_key and task.revision = 1
-join execution_revisions as execution using (execution_key)
-join context_recipes as recipe using (recipe_key)
-where origin.audit_key = :audit_key
-order by origin.row_ordinal;
-
--- name: batch_triggers
-select
-    origin.row_ordinal, task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision,
-    pinning.enabled, pinning.spec_json, pinning.mutation_id, pinning.content_digest
-from legacy_adoption_tasks as origin
-cross join tasks as task using (task_key)
-cross join trigger_revisions as pinning
-    on pinning.task_key = origin.task_key and pinning.task_revision = 1
-where origin.audit_key = :audit_key
-order by origin.row_ordinal, pinning.trigger_no;
+select * from adoption_ledger order by audit_key;

@@ -18,6 +18,20 @@ begin
     select raise(abort, 'batch_triggers_within_limit') where new.trigger_count > 500000;
 end;
 
+create view check_decision (subject_id, reviewer_id, issued_at_ms, expires_at_ms, started_at_ms) as
+-- Whether a signed decision may create anything. Its life is judged as of when the work began.
+select null, null, null, null, null where false;
+
+create trigger check_decision_body instead of insert on check_decision
+begin
+    select raise(abort, 'publisher_is_the_reviewer')
+    where (new.subject_id = new.reviewer_id) is not true;
+    select raise(abort, 'decision_lifetime_in_range')
+    where (new.expires_at_ms - new.issued_at_ms between 1 and 30 * 60000) is not true;
+    select raise(abort, 'decision_not_yet_valid') where new.started_at_ms < new.issued_at_ms;
+    select raise(abort, 'decision_expired') where (new.started_at_ms < new.expires_at_ms) is not true;
+end;
+
 create view begin_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
@@ -33,9 +47,6 @@ where false;
 
 create trigger begin_adoption_body instead of insert on begin_adoption
 begin
-    select raise(abort, 'publisher_is_the_reviewer')
-    where (new.subject_id = new.reviewer_id) is not true;
-
     select raise(abort, 'project_fence_changed')
     where not exists (
         select 1 from projects where project_id = new.project_id and version = new.project_version
@@ -64,17 +75,12 @@ begin
     select raise(abort, 'mutation_conflict') from audit_events where event_id = new.mutation_id;
     select raise(abort, 'decision_conflict') from legacy_adoptions where decision_id = new.decision_id;
 
-    select raise(abort, 'decision_lifetime_in_range')
-    where (new.expires_at_ms - new.issued_at_ms between 1 and 30 * 60000) is not true;
-    select raise(abort, 'decision_not_yet_valid') where new.started_at_ms < new.issued_at_ms;
-    select raise(abort, 'decision_expired') where (new.started_at_ms < new.expires_at_ms) is not true;
+    insert into check_decision
+    values (new.subject_id, new.reviewer_id, new.issued_at_ms, new.expires_at_ms, new.started_at_ms);
     insert into check_batch_size values (new.row_count, new.trigger_count);
 
     insert into record_decision
     values (new.mutation_id, 'task.adopt', new.project_id, new.subject_id, new.decision_id);
-    insert into context_recipes (recipe_json)
-    select json_object('secretRef', null)
-    where not exists (select 1 from context_recipes where secret_ref is null);
 end;
 
 create view adopt_task (
@@ -108,7 +114,12 @@ begin
         (select coalesce(max(task_key), 0) + 1 from tasks), 1,
         (select project_id from current_authority), 'legacy-cron:' || new.legacy_id,
         new.name, new.labels_json, new.enabled,
-        last_insert_rowid(), (select recipe_key from context_recipes where secret_ref is null),
+        last_insert_rowid(),
+        coalesce((
+            select recipe_key from environments
+            where project_id = (select project_id from current_authority)
+            order by position desc limit 1
+        ), 1),
         new.mutation_id, new.content_digest, (select max(audit_key) from audit_events)
     );
     insert into legacy_adoption_tasks (
@@ -147,9 +158,9 @@ end;
 create view seal_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
-    row_count, task_count, trigger_count, skipped_count, publication_digest
+    row_count, task_count, trigger_count, skipped_count, publication_digest, awaits_envs
 ) as
-select null, null, null, null, null, null, null, null, null, null, null, null, null, null
+select null, null, null, null, null, null, null, null, null, null, null, null, null, null, null
 where false;
 
 create trigger seal_adoption_body instead of insert on seal_adoption
@@ -158,14 +169,14 @@ begin
         audit_key, mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, created_at_ms
+        row_count, task_count, trigger_count, skipped_count, awaits_envs, created_at_ms
     )
     values (
         (select audit_key from audit_events where event_id = new.mutation_id),
         new.mutation_id, new.decision_id, new.project_id, new.profile,
         new.plan_digest, new.inventory_digest, new.decision_set_digest, new.receipt_digest,
         new.authorization_file_digest, new.publication_digest,
-        new.row_count, new.task_count, new.trigger_count, new.skipped_count,
+        new.row_count, new.task_count, new.trigger_count, new.skipped_count, new.awaits_envs,
         (select now_ms from clock)
     );
     select raise(abort, 'routine_writes_every_row') where changes() = 0;

@@ -1,8 +1,6 @@
 -- The adoption ledger, and where each adopted task came from.
 --
--- An allowed task.adopt event opens a batch, and its ledger row seals it. SQLite has no trigger
--- at commit, so a batch can be committed unsealed: no view shows its rows, and store_faults
--- reports it.
+-- An allowed task.adopt event opens a batch, and its ledger row seals it.
 
 create table legacy_adoptions (
     audit_key                 integer not null,
@@ -20,6 +18,7 @@ create table legacy_adoptions (
     task_count                integer not null,
     trigger_count             integer not null,
     skipped_count             integer not null,
+    awaits_envs               integer not null,  -- its tasks are held until the Envs are migrated
     created_at_ms             integer not null,
     constraint batch_is_sealed_once primary key (audit_key),
     constraint decision_is_published_once unique (decision_id),
@@ -57,19 +56,6 @@ create table legacy_adoption_tasks (
     constraint source_digest_is_sha256 check (length(source_digest) = 32)
 ) strict;
 
-create view batches as
-select
-    audit_key, event_id as mutation_id, operation, project_id, target,
-    exists (select 1 from legacy_adoptions where audit_key = event.audit_key) as sealed
-from audit_events as event
-where operation = 'task.adopt' and outcome = 'allowed';
-
-create view open_batch as
--- The one batch that takes rows, if any. As in current_authority, a newer event ends it.
-select audit_key, mutation_id, operation, project_id, target
-from batches
-where audit_key = (select max(audit_key) from audit_events) and not sealed;
-
 create trigger adoption_only_creates_tasks before insert on task_revisions
 when new.revision > 1
 begin
@@ -103,25 +89,6 @@ begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 create trigger legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
-create view batch_contents as
--- What each batch really holds. The seal and store_faults compare the ledger with it.
-select
-    audit_key,
-    (select count(*) from task_revisions where audit_key = batch.audit_key) as task_count,
-    (
-        select count(*)
-        from task_revisions as task
-        cross join trigger_revisions as pinning
-            on pinning.task_key = task.task_key and pinning.task_revision = task.revision
-        where task.audit_key = batch.audit_key
-    ) as trigger_count,
-    (select count(*) from legacy_adoption_tasks where audit_key = batch.audit_key) as provenance_count,
-    (
-        select coalesce(max(row_ordinal), 0) from legacy_adoption_tasks
-        where audit_key = batch.audit_key
-    ) as last_row_ordinal
-from batches as batch;
-
 create trigger legacy_adoptions_guard before insert on legacy_adoptions
 begin
     select raise(abort, 'batch_is_sealed_once')
@@ -151,6 +118,8 @@ begin
         cross join task_revisions as created using (task_key, audit_key)
         cross join execution_revisions as execution using (execution_key)
         where origin.audit_key = new.audit_key
+          and created.recipe_key
+              = (select recipe_key from current_environments where project_id = new.project_id)
           and created.task_id = 'legacy-cron:' || origin.legacy_id
           and origin.disposition = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
     );

@@ -11,24 +11,35 @@ where pg_has_role(session_user, 'ql3_owner', 'member')  -- who can read the tabl
        where subject_id = session_user and operation = 'task.read' and outcome = 'allowed'
    );
 
+create view held_tasks as
+select origin.task_key
+from legacy_adoptions as ledger
+join current_environments using (project_id)
+join legacy_adoption_tasks as origin using (audit_key)
+where ledger.awaits_envs and not is_migrated;
+comment on view held_tasks is
+    'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+
 create view task_history with (security_barrier) as
 select
     head.task_key, head.project_id, head.task_id, task.revision, task.name, task.labels_json,
-    task.enabled, execution.spec_json, recipe.recipe_json,
+    task.enabled,
+    -- Not a join, whose row counts under EXPLAIN would tell of another Project's commands.
+    (select spec_json from execution_revisions where execution_key = task.execution_key),
+    recipe.recipe_json,
     encode(task.mutation_id, 'hex')::uuid as mutation_id,
     encode(task.content_digest, 'hex') as content_digest,
     event.event_id as batch_id, event.subject_id as created_by,
     event.occurred_at_ms as created_at_ms, task.revision = head.revision as is_current
 from tasks as head
 join task_revisions as task using (task_key)
-join execution_revisions as execution using (execution_key)
 join context_recipes as recipe using (recipe_key)
 join audit_events as event using (audit_key)
-where head.project_id in (table readable_projects)
+where task.project_id = any (array(table readable_projects))
   and (select sealed from batches where audit_key = task.audit_key);
 
 create view current_tasks as
-select * from task_history where is_current;
+select task.*, task_key in (table held_tasks) as held from task_history as task where is_current;
 
 create view trigger_history with (security_barrier) as
 select
@@ -43,11 +54,23 @@ from trigger_revisions as pinning
 join triggers as head using (task_key, trigger_no)
 join task_revisions as task
     on task.task_key = pinning.task_key and task.revision = pinning.task_revision
-where task.project_id in (table readable_projects)
+where task.project_id = any (array(table readable_projects))
   and (select sealed from batches where audit_key = task.audit_key);
 
 create view current_triggers as
 select * from trigger_history where is_current;
+
+create view env_custodies as
+select project_id, target as decision_id, secret_ref
+from environments join audit_events using (audit_key, project_id) where operation = 'env.keep';
+comment on view env_custodies is
+    'Envs that were taken in with no plan, since none was active or there was no task.';
+
+create view task_key_ranges as
+select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
+from tasks group by project_id;
+comment on view task_key_ranges is
+    'What a caller cuts into ranges, to work on a Project in bounded chunks.';
 
 create view adoption_ledger as
 select
@@ -84,70 +107,3 @@ select
 from task_provenance as origin
 join trigger_revisions as first on first.task_key = origin.task_key and first.task_revision = 1;
 comment on view trigger_provenance is 'A trigger''s number says which schedule of its row it was.';
-
-create view store_faults (fault, item) as
-select 'batch_not_sealed', mutation_id::text from batches where not sealed
-union all
-select found.fault, ledger.mutation_id::text
-from legacy_adoptions as ledger,
-adoption_contents(ledger.audit_key, ledger.mutation_id::text) as held,
-lateral (values
-    (
-        'ledger_counts_differ',
-        (held.task_count, held.provenance_count, held.trigger_count)
-            <> (ledger.task_count, ledger.task_count, ledger.trigger_count)
-    ),
-    ('mutation_id_differs', not (held.task_ids_are_derived and held.trigger_ids_are_derived)),
-    (
-        'publication_digest_differs',
-        ledger.publication_digest <> publication_digest(ledger, held.task_set, held.trigger_set)
-    )
-) as found (fault, applies)
-where found.applies
-union all
-select 'content_digest_differs', task.task_id
-from task_revisions as task
-left join execution_revisions as execution using (execution_key)
-left join context_recipes as recipe using (recipe_key)
-where task.content_digest <> task_digest(
-    task.project_id, task.task_id, task.name, task.enabled, task.labels_json,
-    execution.spec_json, recipe.recipe_json
-)
-union all
-select 'content_digest_differs', concat(task.task_id, ':cron:', pinning.trigger_no)
-from trigger_revisions as pinning
-left join task_revisions as task
-    on task.task_key = pinning.task_key and task.revision = pinning.task_revision
-where pinning.content_digest <> trigger_digest(
-    task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision,
-    pinning.enabled, pinning.spec_json
-)
-union all
-select 'revision_outside_batch', task.task_id
-from task_revisions as task
-where not exists (
-    select from batches where audit_key = task.audit_key and project_id = task.project_id
-)
-union all
-select 'execution_without_task', execution.execution_key::text
-from execution_revisions as execution
-where not exists (select from task_revisions where execution_key = execution.execution_key)
-union all
-select 'task_head_differs', line.task_id
-from (
-    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
-    from task_revisions group by task_key, project_id, task_id
-) as line
-left join tasks as head using (task_key, project_id, task_id)
-where head.revision is distinct from line.newest or line.revisions <> line.newest
-union all
-select 'trigger_head_differs', concat(task.task_id, ':cron:', line.trigger_no)
-from (
-    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
-    from trigger_revisions group by task_key, trigger_no
-) as line
-left join tasks as task using (task_key)
-left join triggers as head using (task_key, trigger_no)
-where head.revision is distinct from line.newest or line.revisions <> line.newest;
-comment on view store_faults is
-    'Recomputes every digest and count. A row means that someone went round a guard.';

@@ -10,18 +10,25 @@
 
 set local search_path = ql3, pg_temp;
 
-create function require_serializable() returns void
-language sql set search_path = ql3, pg_temp as $$
-    select refuse('transaction_is_serializable')
-    where current_setting('transaction_isolation') <> 'serializable';
-$$;
-
 create function check_batch_size(row_count bigint, trigger_count bigint) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('batch_rows_within_limit') where row_count > 100000;
     select refuse('batch_triggers_within_limit') where trigger_count > 500000;
 $$;
 comment on function check_batch_size is 'The ledger''s caps, to be asked before the work is done.';
+
+create function check_decision(
+    reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint
+) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
+    select refuse('decision_lifetime_in_range')
+    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
+    select refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
+    select refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+$$;
+comment on function check_decision is
+    'Whether a signed decision may create anything. Its life is judged as of when the work began.';
 
 create function begin_adoption(
     mutation_id uuid, decision_id uuid, project_id text, profile text,
@@ -36,9 +43,7 @@ language plpgsql security definer set search_path = ql3, pg_temp as $$
 #variable_conflict use_variable
 begin
     perform require_serializable();
-    perform refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
-
-    perform lock_project(project_id);
+    perform lock_project(project_id, 'task.adopt');
     perform refuse('project_fence_changed')
     where not exists (
         select from projects as project
@@ -68,14 +73,10 @@ begin
     perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
     perform refuse('decision_conflict') from legacy_adoptions as l where l.decision_id = decision_id;
 
-    perform refuse('decision_lifetime_in_range')
-    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
-    perform refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
-    perform refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+    perform check_decision(reviewer_id, issued_at_ms, expires_at_ms, started_at_ms);
     perform check_batch_size(row_count, trigger_count);
 
     perform record_decision(mutation_id, 'task.adopt', project_id, decision_id::text);
-    insert into context_recipes (recipe_json) values ('{"secretRef":null}') on conflict do nothing;
     return false;
 end $$;
 comment on function begin_adoption is
@@ -100,12 +101,12 @@ create function adopt_tasks(
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
 #variable_conflict use_column
 declare
-    batch  record;
-    recipe integer := (select recipe_key from context_recipes where secret_ref is null);
-    rule   text;
+    batch record;
+    rule  text;
 begin
-    select * into batch from open_batch where operation = 'task.adopt';
-    perform refuse('write_is_in_open_batch') where batch is null;
+    select audit_key, project_id, recipe_key into batch
+    from open_batch join current_environments using (project_id) where operation = 'task.adopt';
+    perform refuse('write_is_in_open_batch') where not found;
     with candidate as materialized (
         select
             nextval('task_revisions_task_key_seq') as task_key,
@@ -138,7 +139,7 @@ begin
     )
     select
         task_key, 1, batch.project_id, 'legacy-cron:' || legacy_id, name, labels_json, enabled,
-        execution_key, recipe, mutation_id, content_digest, batch.audit_key
+        execution_key, batch.recipe_key, mutation_id, content_digest, batch.audit_key
     from candidate;
 exception when integrity_constraint_violation or data_exception then
     -- The error would print the row, and so its command, to the caller and in the server's log.
@@ -191,7 +192,7 @@ create function seal_adoption(
     plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea,
     authorization_file_digest bytea,
     row_count integer, task_count integer, trigger_count integer, skipped_count integer,
-    publication_digest bytea
+    publication_digest bytea, awaits_envs boolean
 ) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('ledger_seals_open_batch') where not exists (select from open_batch);
@@ -199,7 +200,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
         (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, (select now_ms from clock)
+        row_count, task_count, trigger_count, skipped_count, awaits_envs, (select now_ms from clock)
     );
 $$;
 comment on function seal_adoption is 'Writes the ledger row, whose guard counts the batch.';

@@ -1,5 +1,13 @@
 -- Views to read from. They show sealed batches only, public ids beside keys, and bytes as hex.
 
+create view held_tasks as
+-- Adopted from a panel with Envs that the Project does not have yet. They do not start.
+select origin.task_key
+from legacy_adoptions as ledger
+join current_environments using (project_id)
+join legacy_adoption_tasks as origin using (audit_key)
+where ledger.awaits_envs and not is_migrated;
+
 create view task_history as
 select
     task.task_key, task.project_id, task.task_id, task.revision, task.name, task.labels_json,
@@ -20,7 +28,8 @@ join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = task.audit_key);
 
 create view current_tasks as
-select task.* from tasks join task_history as task using (task_key, project_id, task_id, revision);
+select task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held
+from tasks join task_history as task using (task_key, project_id, task_id, revision);
 
 create view trigger_history as
 select
@@ -42,6 +51,16 @@ where (select sealed from batches where audit_key = task.audit_key);
 
 create view current_triggers as
 select pinning.* from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
+
+create view env_custodies as
+-- Envs that were taken in with no plan, since none was active or there was no task.
+select project_id, target as decision_id, secret_ref
+from environments join audit_events using (audit_key, project_id) where operation = 'env.keep';
+
+create view task_key_ranges as
+-- What a caller cuts into ranges, to work on a Project in bounded chunks.
+select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
+from tasks group by project_id;
 
 create view adoption_ledger as
 select
@@ -80,42 +99,3 @@ select
         as source_field
 from task_provenance as origin
 join trigger_history as first on first.task_key = origin.task_key and first.task_revision = 1;
-
-create view store_faults (fault, item) as
--- Empty in a sound store. All but the first need a guard to have been dropped.
-select 'batch_not_sealed', mutation_id from batches where not sealed
-union all
-select 'ledger_counts_differ', ledger.mutation_id
-from legacy_adoptions as ledger
-left join batch_contents as held using (audit_key)
-where (held.task_count, held.provenance_count, held.trigger_count)
-    is not (ledger.task_count, ledger.task_count, ledger.trigger_count)
-union all
-select 'revision_outside_batch', task_id
-from task_revisions
-where (audit_key, project_id) not in (select audit_key, project_id from batches)
-union all
-select 'execution_without_task', cast(execution_key as text)
-from execution_revisions
-where execution_key not in (select execution_key from task_revisions)
-union all
-select 'task_head_differs', line.task_id
-from (
-    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
-    from task_revisions group by task_key
-) as line
-left join tasks as head using (task_key, project_id, task_id)
-where head.revision is not line.newest or line.revisions <> line.newest
-union all
-select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
-from (
-    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
-    from trigger_revisions group by task_key, trigger_no
-) as line
-left join tasks as task using (task_key)
-left join triggers as head using (task_key, trigger_no)
-where head.revision is not line.newest or line.revisions <> line.newest
-union all
-select 'audit_event_missing', 'before ' || event_id
-from audit_events
-where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events);

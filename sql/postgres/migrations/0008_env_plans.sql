@@ -5,38 +5,6 @@
 
 set local search_path = ql3, pg_temp;
 
-create function secret_ref(project_id text, name text, version integer) returns text
-stable parallel safe
-return 'qlsecret:v1:' || translate(
-    encode(convert_to(
-        '{"projectId":' || json_text(project_id) || ',"name":' || json_text(name)
-            || ',"version":' || version::text || '}',
-        'UTF8'
-    ), 'base64'),
-    E'+/=\n', '-_'
-);
-
-create function project_of_secret_ref(ref text) returns text
-language plpgsql stable set search_path = ql3, pg_temp as $$
-declare
-    encoded text := translate(substr(ref, length('qlsecret:v1:') + 1), '-_', '+/');
-    target  record;
-begin
-    select * into target
-    from json_to_record(
-        convert_from(decode(encoded || repeat('=', -length(encoded) & 3), 'base64'), 'UTF8')::json
-    ) as ("projectId" text, name text, version integer);
-    if ref = secret_ref(target."projectId", target.name, target.version)
-        and target.name ~ '^[a-z0-9][a-z0-9._-]{0,62}$' and target.version >= 1 then
-        return target."projectId";
-    end if;
-    return null;
-exception when data_exception then
-    return null;
-end $$;
-comment on function project_of_secret_ref is
-    'Null unless the SecretRef is canonical, and pinned to a version.';
-
 create function env_plan_digest(plan jsonb) returns text
 stable parallel safe
 return encode(digest('env-plan', concat_ws(
@@ -125,6 +93,8 @@ create table cluster_legacy_env_migration_plans (
 comment on table cluster_legacy_env_migration_plans is
     'Plans to migrate Envs: digests, counts and one SecretRef. Inserting one audits it.';
 
+create view env_plan_limits (total_effective_bytes) as values (65536);
+
 create function env_plans_guard() returns trigger
 language plpgsql security definer set search_path = ql3, pg_temp as $$
 begin
@@ -148,45 +118,3 @@ create trigger guard after insert on cluster_legacy_env_migration_plans
 for each row execute function env_plans_guard();
 create trigger append_only before update or delete or truncate on cluster_legacy_env_migration_plans
 execute function refuse_change('env_plans_append_only');
-
-create function publish_env_plan(intent jsonb, out status text, out plan_json jsonb)
-language plpgsql security definer set search_path = ql3, pg_temp as $$
-declare
-    source jsonb := intent -> 'source';
-    target jsonb := intent -> 'target';
-    plan   jsonb := intent || jsonb_build_object('plannedAtMs', (select now_ms from clock));
-begin
-    perform require_serializable();
-    select 'existing', stored.plan_json into status, plan_json
-    from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
-    if found then
-        perform refuse('mutation_conflict') where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
-        return;
-    end if;
-
-    select reason into status
-    from record_refusal(gen_random_uuid(), 'env.plan', intent ->> 'projectId');
-    if found then
-        return;
-    end if;
-
-    status := 'created';
-    plan_json := plan || jsonb_build_object('planDigest', env_plan_digest(plan));
-    insert into cluster_legacy_env_migration_plans values (
-        plan ->> 'planId', plan ->> 'mutationId', plan ->> 'projectId', plan_json ->> 'planDigest',
-        source ->> 'reconciliationBundleDigest', source ->> 'decisionDigest',
-        source ->> 'candidateSetDigest', (source -> 'sourceRowCount')::integer,
-        (source -> 'activeRowCount')::integer, (source -> 'disabledRowCount')::integer,
-        (source -> 'effectiveBindingCount')::integer,
-        target ->> 'secretRef', target ->> 'taskRevisionSetDigest',
-        target ->> 'triggerRevisionSetDigest', (target -> 'taskCount')::integer,
-        (target -> 'triggerCount')::integer, (target -> 'totalEffectiveBytes')::integer,
-        (plan -> 'plannedAtMs')::bigint, plan_json
-    )
-    -- A row that this snapshot cannot see is then a serialization failure, and a retry replays.
-    on conflict do nothing;
-    perform refuse('plan_id_is_unique') where not found;
-end $$;
-comment on function publish_env_plan is
-    'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or '
-    'the reason of a refusal by the policy, which is audited.';

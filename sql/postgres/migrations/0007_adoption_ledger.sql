@@ -1,7 +1,6 @@
 -- The adoption ledger, and where each adopted task came from.
 --
--- An allowed task.adopt event opens a batch, and its ledger row seals it. Unlike on SQLite, a batch
--- that is not sealed cannot commit.
+-- An allowed task.adopt event opens a batch, and its ledger row seals it.
 
 set local search_path = ql3, pg_temp;
 
@@ -21,6 +20,7 @@ create table legacy_adoptions (
     task_count                integer not null,
     trigger_count             integer not null,
     skipped_count             integer not null,
+    awaits_envs               boolean not null,
     created_at_ms             bigint  not null,
     constraint batch_is_sealed_once primary key (audit_key),
     constraint decision_is_published_once unique (decision_id),
@@ -38,6 +38,7 @@ create table legacy_adoptions (
 );
 comment on table legacy_adoptions is 'One row for each published batch, and the authority on replay.';
 comment on column legacy_adoptions.mutation_id is 'The event_id of the batch''s audit event.';
+comment on column legacy_adoptions.awaits_envs is 'Its tasks are held until the Envs are migrated.';
 comment on column legacy_adoptions.publication_digest is 'Covers this row and every content digest.';
 
 create table legacy_adoption_tasks (
@@ -58,31 +59,6 @@ comment on table legacy_adoption_tasks is 'The panel row that each adopted task 
 comment on column legacy_adoption_tasks.row_ordinal is 'The row''s place in the panel, from 1.';
 comment on column legacy_adoption_tasks.legacy_created_at is
     'With legacy_id, tells one panel from another.';
-
-create view batches as
-select
-    audit_key, event_id as mutation_id, operation, project_id, target,
-    exists (select from legacy_adoptions where audit_key = event.audit_key) as sealed
-from audit_events as event
-where operation = 'task.adopt' and outcome = 'allowed';
-
-create view open_batch as
-select audit_key, mutation_id, operation, project_id, target
-from batches
-where audit_key = (select audit_key from current_authority) and not sealed;
-comment on view open_batch is 'The one batch that takes this transaction''s rows, if any.';
-
-create function require_sealed() returns trigger
-language plpgsql security definer set search_path = ql3, pg_temp as $$
-begin
-    perform refuse('batch_is_sealed_at_commit')
-    from batches where audit_key = new.audit_key and not sealed;
-    return null;
-end $$;
-
--- Firing it early with SET CONSTRAINTS gains nothing: a sealed batch takes no more rows.
-create constraint trigger batch_is_sealed_at_commit after insert on audit_events
-deferrable initially deferred for each row execute function require_sealed();
 
 create function adoption_only_creates() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -181,7 +157,12 @@ begin
     where (held.task_count, held.provenance_count, held.trigger_count)
             <> (new.task_count, new.task_count, new.trigger_count)
        or held.last_row_ordinal > new.row_count;
-    perform refuse('provenance_matches_task') where held.matching_count <> held.task_count;
+    perform refuse('provenance_matches_task')
+    where held.matching_count <> held.task_count or exists (
+        select from task_revisions
+        where audit_key = new.audit_key and recipe_key
+            <> (select recipe_key from current_environments where project_id = new.project_id)
+    );
     perform refuse('mutation_ids_are_derived')
     where not (held.task_ids_are_derived and held.trigger_ids_are_derived);
     perform refuse('publication_digest_matches_batch')

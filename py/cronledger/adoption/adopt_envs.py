@@ -1,0 +1,75 @@
+"""The Env stages in one go, from wherever an earlier attempt stopped."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from cronledger.adoption.env_plan import Planned, most_bytes, plan_envs
+from cronledger.adoption.env_steps import APPLY, find_plan, take_step
+from cronledger.adoption.signing import new_terms, signed_in_home
+from cronledger.keys.keyring import Keyring
+from cronledger.keys.vault import Vault
+from cronledger.legacy.panel import open_panel
+from cronledger.model.environment import EnvRow, check_variables
+from cronledger.model.progress import Progress, unwatched
+from cronledger.model.refusal import Refusal
+from cronledger.review.env_decision import by_name, source_digest, without, write_env_decision
+from cronledger.store.base import Row, Store
+from cronledger.store.policy import Actor
+
+# A plan that one of these has overtaken is replaced by a new one.
+_STALE = ("plan_heads_are_unmoved", "plan_environment_is_unmoved", "secret_key_unknown")
+_COUNTS = ("source_row_count", "active_row_count", "disabled_row_count", "effective_binding_count")
+
+
+def is_migrated(actor: Actor) -> bool:
+    return bool(actor.store.call("environment", project_id=actor.project_id)["is_migrated"])
+
+
+def check_envs(
+    rows: list[EnvRow], skipped: Collection[str], store: Store | None, *, has_tasks: bool = False
+) -> list[EnvRow]:
+    """The rows as they would be migrated, or a refusal that names the variable in the way."""
+    if unknown := set(skipped) - by_name(rows).keys():
+        raise Refusal("env_unknown", name=min(unknown))
+    decided = without(rows, skipped)
+    check_variables(decided, *([most_bytes(store, has_tasks=has_tasks)] if store else []))
+    return decided
+
+
+def adopt_envs(
+    actor: Actor,
+    vault: Vault,
+    source: Path,
+    skipped: Collection[str],
+    *,
+    profile: str | None = None,
+    progress: Progress = unwatched,
+) -> Planned:
+    with open_panel(source) as panel:
+        rows = panel.envs()
+    if not skipped and (resumed := _resume(actor, vault, rows, progress)):
+        return resumed
+    terms = new_terms(actor, profile)
+    with signed_in_home(vault.home, terms) as path:
+        write_env_decision(path, Keyring(vault.home, "decision"), terms, rows, skipped)
+        planned = plan_envs(actor, vault, path, source, progress=progress)
+    if planned.plan_id:
+        take_step(actor, vault, find_plan(actor, planned.plan_id, APPLY), APPLY, progress)
+    return planned
+
+
+def _resume(actor: Actor, vault: Vault, rows: list[EnvRow], progress: Progress) -> Planned | None:
+    """Apply the plan that is waiting, if it was made from these same rows."""
+    plan: Row = actor.store.call("env_plans", project_id=actor.project_id)
+    if plan.get("state") != "planned":
+        return None
+    try:
+        salt = vault.open(plan["secret_ref"]).salt
+        if source_digest(rows, salt) == plan["reconciliation_bundle_digest"]:
+            take_step(actor, vault, plan, APPLY, progress)
+            counts = (plan[name] for name in _COUNTS)
+            return Planned("created", actor.project_id, plan["plan_id"], *counts)
+    except Refusal as refusal:
+        if refusal.code not in _STALE:
+            raise
+    return None

@@ -1,0 +1,67 @@
+"""Applying a plan, and then rolling it back or completing it. Each is one transaction."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from uuid import uuid4
+
+from cronledger.keys.vault import Vault
+from cronledger.model.progress import Progress, unwatched
+from cronledger.model.refusal import Refusal
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, require_allowed
+from cronledger.store.readiness import writing
+
+APPLY, ROLL_BACK, COMPLETE = "env.apply", "env.rollback", "env.complete"
+_STAGES = {APPLY: "Binding tasks", ROLL_BACK: "Unbinding tasks"}
+_TASKS_IN_A_CHUNK = 1000
+
+
+class Step(NamedTuple):
+    status: str  # created, or existing
+    plan_id: str
+    tasks: int
+    triggers: int
+
+
+def task_key_ranges(actor: Actor, stage: str, progress: Progress) -> Iterator[dict[str, int]]:
+    span = actor.store.call("task_key_range", project_id=actor.project_id)
+    first, last = span["first_task_key"], span["last_task_key"]
+    for start in range(first, last + 1, _TASKS_IN_A_CHUNK):
+        yield {"first": start, "last": start + _TASKS_IN_A_CHUNK - 1}
+        progress(stage, start - first + _TASKS_IN_A_CHUNK, last - first + 1)
+
+
+def find_plan(actor: Actor, plan_id: str | None, operation: str) -> Row:
+    """With no id, the newest plan; to roll back or complete, the newest that was applied."""
+    plans = list(actor.store.rows("env_plans", project_id=actor.project_id))
+    if plan_id:
+        plans = [plan for plan in plans if plan["plan_id"] == plan_id]
+    elif operation != APPLY:
+        plans.sort(key=lambda plan: plan["state"] == "planned")
+    if not plans:
+        raise Refusal("plan_unknown", project_id=actor.project_id)
+    return plans[0]
+
+
+def take_step(
+    actor: Actor, vault: Vault, plan: Row, operation: str, progress: Progress = unwatched
+) -> Step:
+    store, step = actor.store, {"plan_id": plan["plan_id"], "operation": operation}
+
+    def attempt() -> Row:
+        asked = {"event_id": str(uuid4()), "subject_id": actor.subject_id}
+        with writing(store, begin="begin_batch"):
+            verdict = store.call("begin_env_step", project_id=actor.project_id, **asked, **step)
+            if verdict.get("outcome") == "allowed":
+                if operation == APPLY:
+                    vault.open(plan["secret_ref"])  # no task is bound to what cannot be read
+                if operation in _STAGES:
+                    for keys in task_key_ranges(actor, _STAGES[operation], progress):
+                        store.call("rebind_items", **keys)
+                store.call("seal_env_step", **asked)
+        return verdict
+
+    verdict = store.retrying(attempt)
+    require_allowed(verdict)
+    sealed = store.call("env_step", plan_key=plan["plan_key"], operation=operation)
+    return Step("created" if verdict else "existing", plan["plan_id"], *sealed.values())

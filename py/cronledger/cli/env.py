@@ -1,0 +1,152 @@
+"""cronledger env: daily work"""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import click
+
+from cronledger.cli import env_migration
+from cronledger.cli.output import Columns, counted, print_json, print_list, print_result, say
+from cronledger.cli.settings import Group, Settings, json_option, pass_settings
+from cronledger.model.environment import Bundle, EnvRow, child_environment, variables
+from cronledger.model.refusal import Refusal
+from cronledger.operations import envs
+from cronledger.operations.envs import Address
+from cronledger.store.base import Role
+
+
+@click.group(cls=Group, commands=env_migration.COMMANDS)
+def env() -> None:
+    """Migrate, list and change a Project's variables."""
+
+
+def _addressed(command: Callable[..., None]) -> Callable[..., None]:
+    row = click.option("--row", type=int, metavar="ID", help="One account, as `env list` shows it.")
+    return click.argument("name", required=False)(row(json_option(pass_settings(command))))
+
+
+def _address(name: str | None, row: int | None) -> Address:
+    if name is None and row is None:
+        raise click.UsageError("Give a NAME, or --row ID.")
+    return Address(name, row)
+
+
+def _newest(settings: Settings, *, with_values: bool) -> Bundle:
+    with settings.actor(Role.OPERATOR) as actor:
+        return envs.newest(actor, settings.vault(actor.store), with_values=with_values)
+
+
+def _change(settings: Settings, verb: str, edit: Callable[[Bundle], list[EnvRow]]) -> list[EnvRow]:
+    with settings.actor(Role.OPERATOR) as actor:
+        rows, version = envs.change(actor, settings.vault(actor.store), edit)
+    changed = rows[:1] if verb == "Set" else rows
+    ids = ", ".join(str(row.id) for row in changed)
+    name = rows[0].name or "a nameless variable"
+    line = f"{verb} {name}, row {ids}. The next run gets version {version}."
+    record = {"status": "created" if version else "existing", "version": version}
+    print_result(
+        {**record, "name": rows[0].name, "rows": [row.id for row in changed]},
+        line if version else "It is so already. Nothing was changed.",
+        as_json=settings.as_json,
+    )
+    return rows
+
+
+@env.command("list")
+@json_option
+@pass_settings
+def list_envs(settings: Settings) -> None:
+    """List the rows, without their values.
+
+    A row's place is its number in `desi` and `conc`. An unusable row's name is no identifier.
+    """
+    records = list(envs.describe(_newest(settings, with_values=False).rows))
+    records.sort(key=lambda record: record["name"] or "")
+    columns: Columns = {key.upper(): key for key in ("id", "name", "place", "state", "remark")}
+    print_list(records, columns, as_json=settings.as_json)
+
+
+@env.command()
+@_addressed
+def get(settings: Settings, name: str | None, row: int | None) -> None:
+    """Print a variable as a task gets it, or one row's value. This is audited."""
+    rows = _address(name, row).find(_newest(settings, with_values=True))
+    value = variables(rows).get(str(name)) if row is None else rows[0].value or ""
+    if value is None:
+        raise Refusal("env_inactive", name=name)
+    if settings.as_json:
+        print_json({"name": rows[0].name, "value": value})
+    elif sys.stdout.isatty():
+        for line in value.split("\n"):
+            say(line)
+    else:
+        click.echo(value.encode(errors="surrogateescape"))
+
+
+@env.command("set")
+@click.option("--add", is_flag=True, help="Add an account, after those that NAME has.")
+@click.option("--remark", metavar="TEXT", help="A note, which `env list` shows.")
+@_addressed
+def set_env(
+    settings: Settings, name: str | None, row: int | None, add: bool, remark: str | None
+) -> None:
+    """Set a value, from standard input or a prompt.
+
+    With --row, that account is replaced in its place. Without --row or --add, the value becomes the
+    whole variable, and its other accounts are disabled.
+    """
+    address = _address(name, row)
+    if add and row is not None:
+        raise click.UsageError("--add makes a new row, so it does not go with --row.")
+    if sys.stdin.isatty():
+        value = click.prompt("Value", hide_input=True, default="", show_default=False, err=True)
+    else:
+        text = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+        value = text.removesuffix("\n").removesuffix("\r")
+    edit = partial(envs.set_value, address=address, value=value, remark=remark, add=add)
+    if others := _change(settings, "Set", edit)[1:]:
+        say(f"Disabled its {counted(len(others), 'other account')}: see `env list`.", sys.stderr)
+
+
+@env.command()
+@_addressed
+def enable(settings: Settings, name: str | None, row: int | None) -> None:
+    """Give a variable, or one account, to tasks again."""
+    _change(
+        settings, "Enabled", partial(envs.set_enabled, address=_address(name, row), enabled=True)
+    )
+
+
+@env.command()
+@_addressed
+def disable(settings: Settings, name: str | None, row: int | None) -> None:
+    """Keep a variable, or one account, from tasks. Later accounts move up a place."""
+    edit = partial(envs.set_enabled, address=_address(name, row), enabled=False)
+    _change(settings, "Disabled", edit)
+
+
+@env.command()
+@_addressed
+def remove(settings: Settings, name: str | None, row: int | None) -> None:
+    """Remove a variable, or one account.
+
+    Older versions hold it until their key is retired.
+    """
+    _change(settings, "Removed", partial(envs.remove, address=_address(name, row)))
+
+
+@env.command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@pass_settings
+def exec_command(settings: Settings, command: tuple[str, ...]) -> None:
+    """Run a command with the variables, and exit as it does. This is audited."""
+    environment = child_environment(variables(_newest(settings, with_values=True).rows))
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        raise Refusal("program_not_started", cause=error.strerror) from None

@@ -1,0 +1,154 @@
+"""cronledger env: migrating a panel's Envs one stage at a time"""
+
+from pathlib import Path
+
+import click
+
+from cronledger.adoption import env_steps
+from cronledger.adoption.env_plan import has_tasks, most_bytes, plan_envs
+from cronledger.adoption.signing import new_terms
+from cronledger.cli.options import FILE, output_option, signing_options, source_argument
+from cronledger.cli.output import Columns, counted, print_list, print_result
+from cronledger.cli.progress import showing_progress
+from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.cli.summary import envs_line, expiry_line
+from cronledger.legacy.panel import open_panel
+from cronledger.model.environment import EnvRow
+from cronledger.operations.envs import describe
+from cronledger.review import env_decision
+from cronledger.store.base import Role
+
+plan_argument = click.argument("plan_id", metavar="[PLAN]", required=False)
+
+
+def _envs_of(source: Path) -> list[EnvRow]:
+    with open_panel(source) as panel:
+        return panel.envs()
+
+
+@click.command(cls=Command)
+@source_argument
+@json_option
+@pass_settings
+def inspect(settings: Settings, source: Path) -> None:
+    """List a panel's Env rows, without their values. Needs no home and no store."""
+    rows = _envs_of(source)
+    faults = {name: env_decision.fault_of(own) for name, own in env_decision.by_name(rows).items()}
+    records = [
+        {**record, "fault": faults[record["name"]] if record["place"] else None}
+        for record in describe(rows)
+    ]
+    shown = ("id", "name", "place", "state", "remark", "fault")
+    columns: Columns = {key.upper(): key for key in shown}
+    print_list(records, columns, as_json=settings.as_json)
+    if not settings.as_json:
+        print(f"\n{envs_line(rows)}")
+
+
+@click.command(cls=Command)
+@source_argument
+@output_option("SHEET")
+@json_option
+@pass_settings
+def review(settings: Settings, source: Path, output: Path) -> None:
+    """Write a sheet with a line for each variable."""
+    rows = _envs_of(source)
+    env_decision.write_env_sheet(output, settings.project_id, rows)
+    lines = (envs_line(rows), f"Wrote {output}. Edit it, then sign it.")
+    print_result({"sheet": str(output), "rows": len(rows)}, *lines, as_json=settings.as_json)
+
+
+@click.command(cls=Command)
+@signing_options
+@json_option
+@pass_settings
+def sign(
+    settings: Settings,
+    sheet_path: Path,
+    source: Path,
+    output: Path,
+    lifetime_ms: int,
+    profile: str | None,
+) -> None:
+    """Check a sheet against the panel, and sign it with the values as they are now."""
+    rows = _envs_of(source)
+    project_id, skipped = env_decision.read_env_sheet(sheet_path, rows)
+    with settings.signer(project_id) as (actor, keyring):
+        terms = new_terms(actor, profile, lifetime_ms)
+        limit = most_bytes(actor.store, has_tasks=has_tasks(actor))
+        env_decision.write_env_decision(output, keyring, terms, rows, skipped, limit)
+    record = {"decision_id": terms.decision_id, "project": project_id, "skipped": sorted(skipped)}
+    print_result(
+        {**record, "expires_at_ms": terms.expires_at_ms},
+        f"Signed {output} for Project {project_id}.",
+        envs_line(env_decision.without(rows, skipped)),
+        expiry_line("Plan", terms),
+        as_json=settings.as_json,
+    )
+
+
+@click.command(cls=Command)
+@click.argument("decision", type=FILE)
+@source_argument
+@json_option
+@pass_settings
+def plan(settings: Settings, decision: Path, source: Path) -> None:
+    """Encrypt the Envs, and freeze the tasks that will get them.
+
+    Where there is no task, or no active variable, the Envs are kept with no plan.
+    """
+    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
+        vault = settings.vault(actor.store)
+        chosen = settings.project
+        planned = plan_envs(actor, vault, decision, source, project_id=chosen, progress=progress)
+    kept = f"{planned.status}: {counted(planned.rows, 'Env row')} encrypted"
+    line = f"{kept}. There is nothing to apply."
+    if planned.plan_id:
+        line = f"{kept}, in plan {planned.plan_id}. Next: cronledger env apply"
+    print_result(planned._asdict(), line, as_json=settings.as_json)
+
+
+def _step(settings: Settings, plan_id: str | None, operation: str, *lines: str) -> None:
+    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
+        found = env_steps.find_plan(actor, plan_id, operation)
+        step = env_steps.take_step(actor, settings.vault(actor.store), found, operation, progress)
+    items = f"{counted(step.tasks, 'task')} and {counted(step.triggers, 'trigger')}"
+    said = [line.format(items=items, **step._asdict()) for line in lines]
+    print_result({**step._asdict(), "message": " ".join(said)}, *said, as_json=settings.as_json)
+
+
+@click.command(cls=Command)
+@plan_argument
+@json_option
+@pass_settings
+def apply(settings: Settings, plan_id: str | None) -> None:
+    """Bind the planned tasks to the Envs, all or none. Default: the newest plan."""
+    _step(settings, plan_id, env_steps.APPLY, "{status}: plan {plan_id} bound {items}.")
+
+
+@click.command(cls=Command)
+@plan_argument
+@json_option
+@pass_settings
+def rollback(settings: Settings, plan_id: str | None) -> None:
+    """Unbind the tasks, and go back to the environment from before the plan.
+
+    Nothing is deleted, but changes made since the plan was applied are no longer in effect.
+    """
+    unbound = "{status}: the rollback of plan {plan_id} unbound {items}."
+    held = "Tasks from the panel do not start until its Envs are migrated again."
+    _step(settings, plan_id, env_steps.ROLL_BACK, unbound, held)
+
+
+@click.command(cls=Command)
+@plan_argument
+@json_option
+@pass_settings
+def complete(settings: Settings, plan_id: str | None) -> None:
+    """Make the migration final, so that it cannot be rolled back."""
+    done = "{status}: plan {plan_id} is complete."
+    reminder = "The old panel still holds these values in plain text, as do its backups."
+    _step(settings, plan_id, env_steps.COMPLETE, done, reminder, "Delete them once you can.")
+
+
+COMMANDS = [inspect, review, sign, plan, apply, rollback, complete]

@@ -1,0 +1,137 @@
+"""Custody of a Project's Envs: each version is one AES-256-GCM envelope.
+
+SQLite keeps the envelopes in a table. For PostgreSQL they are files, and the database has only
+their SecretRefs.
+"""
+
+import base64
+import hashlib
+import json
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from cronledger.keys.home import Home
+from cronledger.keys.keyring import Key, Keyring
+from cronledger.keys.private_files import make_private_folder, write_document
+from cronledger.model.canonical import canonical_json
+from cronledger.model.environment import Bundle
+from cronledger.model.refusal import Refusal
+from cronledger.model.secret_ref import SecretRef
+from cronledger.store.base import Store
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+SECRET_NAME = "environment"
+_SCHEMA = "cronledger/secret-envelope@v1"
+_NONCE_BYTES = 12
+
+
+class Envelope(NamedTuple):
+    key_id: str
+    nonce: bytes
+    ciphertext: bytes
+
+
+class Vault:
+    def __init__(self, store: Store, home: Home, folder: Path | None = None) -> None:
+        self.store, self.home = store, home
+        self._chosen_folder = folder
+
+    @property
+    def keyring(self) -> Keyring:
+        return Keyring(self.home, "secret")
+
+    def open(self, secret_ref: str | None) -> Bundle:
+        """Read afresh each time. No reference is an empty bundle."""
+        if secret_ref is None:
+            return Bundle()
+        from cryptography.exceptions import InvalidTag
+
+        ref = _parsed(secret_ref)
+        envelope = self.envelope(ref)
+        key = self.keyring.find(envelope.key_id)
+        if key is None:
+            raise Refusal("secret_key_unknown", version=ref.version)
+        try:
+            plain = _cipher(key).decrypt(envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
+        except (InvalidTag, ValueError):
+            raise Refusal("secret_not_authentic", version=ref.version) from None
+        return Bundle.from_bytes(plain)
+
+    def next_ref(self, project_id: str) -> SecretRef:
+        while True:
+            ref = SecretRef(
+                project_id, SECRET_NAME, self.store.call("next_secret_version")["version"]
+            )
+            # A database restored from a dump may be behind its folder.
+            if not (self.store.is_server and self._file(ref).exists()):
+                return ref
+
+    def keep(self, ref: SecretRef, bundle: Bundle) -> None:
+        """Within the transaction that will refer to it. A file is on the disk when this returns."""
+        if not self._holds_secrets():  # else a new keyring would hide the loss of the old one
+            self.home.create()
+            self.keyring.create_if_missing()
+        key, nonce = self.keyring.active(), secrets.token_bytes(_NONCE_BYTES)
+        ciphertext = _cipher(key).encrypt(nonce, bundle.to_bytes(), _bound_to(ref, key))
+        if self.store.is_server:
+            sealed = {"nonce": nonce, "ciphertext": ciphertext}
+            encoded = {name: base64.b64encode(data).decode() for name, data in sealed.items()}
+            make_private_folder(self._folder().parent)
+            write_document(self._file(ref), _SCHEMA, {"keyId": key.key_id, **encoded})
+        else:
+            envelope = Envelope(key.key_id, nonce, ciphertext)._asdict()
+            self.store.call("keep_envelope", version=ref.version, secret_ref=str(ref), **envelope)
+
+    def envelope(self, ref: SecretRef) -> Envelope:
+        try:
+            if not self.store.is_server:
+                return Envelope(**self.store.call("envelope", secret_ref=str(ref)))
+            # It may be a link on a mounted volume that anyone can read: the key is what is private.
+            document = json.loads(self._file(ref).read_bytes())
+            sealed = (base64.b64decode(document[name]) for name in ("nonce", "ciphertext"))
+            return Envelope(str(document["keyId"]), *sealed)
+        except FileNotFoundError:
+            raise Refusal(
+                "secret_file_missing", version=ref.version, folder=self._folder()
+            ) from None
+        except (ValueError, TypeError, LookupError):
+            raise Refusal("secret_not_authentic", version=ref.version) from None
+
+    def key_id_of(self, secret_ref: str) -> str:
+        return self.envelope(_parsed(secret_ref)).key_id
+
+    def _holds_secrets(self) -> bool:
+        has_files = self.store.is_server and any(self._folder().glob("[0-9a-f]" * 64))
+        return has_files or bool(self.store.call("holds_secrets"))
+
+    def _folder(self) -> Path:
+        if self._chosen_folder is None:
+            store_id = self.store.call("store_identity")["store_id"]
+            self._chosen_folder = self.home.path / "secrets" / store_id
+        return self._chosen_folder
+
+    def _file(self, ref: SecretRef) -> Path:
+        return self._folder() / hashlib.sha256(str(ref).encode()).hexdigest()
+
+
+def _parsed(secret_ref: str) -> SecretRef:
+    try:
+        return SecretRef.parse(secret_ref)
+    except ValueError as error:
+        raise Refusal("store_damaged", cause=error) from None
+
+
+def _cipher(key: Key) -> "AESGCM":
+    # Imported late: it takes 7 MiB, which a store without secrets need not spend.
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    return AESGCM(key.secret)
+
+
+def _bound_to(ref: SecretRef, key: Key) -> bytes:
+    """The associated data, so that no envelope opens in another's place."""
+    facts = {"projectId": ref.project_id, "name": ref.name, "version": ref.version}
+    return canonical_json({**facts, "keyId": key.key_id, "schema": _SCHEMA}).encode()

@@ -1,0 +1,120 @@
+"""A Project's Env rows, and the variables that a task gets from them."""
+
+import json
+import os
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cronledger.model.canonical import is_storable
+from cronledger.model.refusal import Refusal
+from cronledger.model.task_line import is_shell_identifier
+from cronledger.model.text import JS_SPACE
+
+MAX_ROWS = 100_000
+MAX_ROW_BYTES = 4 * 1024 * 1024
+MAX_EFFECTIVE_BYTES = 1024 * 1024
+MAX_VARIABLE_BYTES = 131_071  # Linux starts nothing with a longer NAME=value
+
+_SCHEMA = "cronledger/env-bundle@v1"
+_WITHHELD = ("CRONLEDGER_", "PG")
+
+
+class EnvRow(NamedTuple):
+    """One account. A byte that was not UTF-8 is kept as a lone surrogate."""
+
+    id: int
+    name: str | None
+    value: str | None
+    remark: str | None
+    enabled: bool
+    labels: str | None = None
+    # With its createdAt, the panel's id tells a row seen before.
+    origin: tuple[int, str | None] | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.enabled and is_shell_identifier(self.name or "")
+
+    def __repr__(self) -> str:
+        return f"EnvRow({self.id})"
+
+
+def size_of(*texts: str | None) -> int:
+    return sum(len(text.encode(errors="surrogateescape")) for text in texts if text)
+
+
+def variables(rows: Iterable[EnvRow]) -> dict[str, str]:
+    """The active rows of each name, joined and trimmed as the panel does for bash."""
+    parts = defaultdict(list)
+    for row in rows:
+        if row.is_active:
+            parts[str(row.name)].append(row.value or "")
+    return {name: "&".join(values).strip(JS_SPACE) for name, values in parts.items()}
+
+
+def check_row_totals(count: int, size: int) -> None:
+    if count > MAX_ROWS or size > MAX_ROW_BYTES:
+        raise Refusal("env_rows_within_limit", count=count, size=size)
+
+
+def check_variables(rows: Iterable[EnvRow], most_bytes: int = MAX_EFFECTIVE_BYTES) -> int:
+    """Refuse, by name, what no task could be started with. Returns the bytes in all."""
+    sizes = {}
+    for name, value in variables(rows).items():
+        if not is_storable(value):
+            raise Refusal("env_value_invalid", name=name)
+        sizes[name] = size_of(name, "=", value)
+        if sizes[name] > MAX_VARIABLE_BYTES:
+            raise Refusal("env_variable_too_large", name=name, size=sizes[name])
+    if (total := sum(sizes.values())) > most_bytes:
+        name = max(sizes, key=sizes.__getitem__)
+        raise Refusal(
+            "env_total_too_large", total=total, most=most_bytes, name=name, size=sizes[name]
+        )
+    return total
+
+
+@dataclass
+class Bundle:
+    """One version of the secret: every row, in the order in which they are joined."""
+
+    rows: list[EnvRow] = field(default_factory=list)
+    last_id: int = 0  # an id is never used twice
+    # For the digests over names and values, which could otherwise be guessed.
+    salt: str = field(default_factory=lambda: secrets.token_hex(32), repr=False)
+
+    def add(self, row: EnvRow) -> EnvRow:
+        """The row keeps its id if that has never been used."""
+        added = row._replace(id=max(row.id, self.last_id + 1))
+        self.last_id = added.id
+        self.rows.append(added)
+        return added
+
+    def check(self) -> None:
+        size = sum(size_of(row.name, row.value, row.remark) for row in self.rows)
+        check_row_totals(len(self.rows), size)
+        check_variables(self.rows)
+
+    def to_bytes(self) -> bytes:
+        document = {"schema": _SCHEMA, "salt": self.salt, "lastId": self.last_id, "rows": self.rows}
+        return json.dumps(document, separators=(",", ":")).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Bundle":
+        document = json.loads(data)
+        if document["schema"] != _SCHEMA:
+            raise Refusal("store_is_newer", what=f"a secret in the format {document['schema']}")
+        rows = [EnvRow._make([*row, origin and tuple(origin)]) for *row, origin in document["rows"]]
+        return cls(rows, document["lastId"], document["salt"])
+
+
+def child_environment(project_variables: Mapping[str, str]) -> dict[bytes, bytes]:
+    """Our own environment, less our settings and libpq's, under the Project's variables."""
+    withheld = tuple(map(str.encode, _WITHHELD))
+    inherited = {
+        name: value for name, value in os.environb.items() if not name.startswith(withheld)
+    }
+    return inherited | {name.encode(): value.encode() for name, value in project_variables.items()}

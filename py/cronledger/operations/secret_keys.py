@@ -1,0 +1,31 @@
+"""Rotating and retiring the keys that encrypt Envs."""
+
+from cronledger.keys.keyring import Key
+from cronledger.keys.vault import Vault
+from cronledger.model.refusal import Refusal
+from cronledger.operations.envs import change
+from cronledger.store.policy import Actor, authorize
+
+
+def rotate(actor: Actor, vault: Vault) -> tuple[Key, list[str]]:
+    """Add a key, and append a version under it in each Project that the actor may manage."""
+    authorize(actor, "env.rotate")
+    store, question = actor.store, {"subject_id": actor.subject_id, "operation": "env.rotate"}
+    projects = [
+        line["project_id"]
+        for line in list(store.rows("environments"))
+        if store.call("allowed_fence", project_id=line["project_id"], **question)
+    ]
+    key = vault.keyring.rotate()
+    for project_id in projects:
+        change(actor._replace(project_id=project_id), vault, lambda _: None, "env.rotate")
+    return key, projects
+
+
+def require_unneeded(actor: Actor, vault: Vault, key_id: str) -> None:
+    authorize(actor, "env.rotate")
+    if vault.keyring.active().key_id == key_id:
+        raise Refusal("key_is_active", key_id=key_id)
+    for line in list(actor.store.rows("environments")):
+        if vault.key_id_of(line["secret_ref"]) == key_id:
+            raise Refusal("key_is_needed", key_id=key_id, project_id=line["project_id"])

@@ -1,4 +1,0 @@
--- The store can now adopt a panel's tasks.
-
-insert into capabilities (contract_version, capability, capability_version, earned_by)
-values (1, 'legacy_task_adoption', 1, 8);

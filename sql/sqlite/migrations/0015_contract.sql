@@ -1,0 +1,7 @@
+-- What the store can now do.
+
+insert into capabilities (contract_version, capability, capability_version, earned_by)
+values
+    (1, 'local_legacy_env_migration_plan', 1, 8),
+    (2, 'legacy_task_adoption', 1, 11),
+    (3, 'legacy_env_application', 1, 12);
