@@ -33,9 +33,14 @@ def make_panel(path, rows, envs=()):
 
 def add_envs(path, envs):
     """Each is a name and a value, and perhaps a dict of other columns."""
+    rows = ({"name": name, "value": value, **dict(*others)} for name, value, *others in envs)
+    return add_rows(path, "Envs", *rows)
+
+
+def add_rows(path, table, *rows):
     with closing(sqlite3.connect(path)) as db, db:
-        for name, value, *others in envs:
-            _insert(db, "Envs", {"name": name, "value": value, **dict(*others)})
+        for row in rows:
+            _insert(db, table, row)
     return path
 
 

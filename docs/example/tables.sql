@@ -24,3 +24,19 @@ create table Envs (
     status number default 0, position number, isPinned number,
     createdAt datetime not null default '2026-03-01 08:00:00.000 +00:00'
 );
+
+create table Subscriptions (
+    id integer primary key autoincrement,
+    name varchar(255), alias varchar(255), type varchar(255), url varchar(255), branch varchar(255),
+    whitelist varchar(255), blacklist varchar(255), dependences varchar(255),
+    extensions varchar(255), schedule_type varchar(255), schedule varchar(255),
+    interval_schedule json, is_disabled number,
+    -- What may hold a credential, and is not carried over.
+    pull_option json, proxy varchar(255), sub_before varchar(255), sub_after varchar(255),
+    createdAt datetime not null default '2026-03-01 08:00:00.000 +00:00'
+);
+
+create table Dependences (
+    id integer primary key autoincrement,
+    name varchar(255), type number, status number
+);

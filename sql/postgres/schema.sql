@@ -52,7 +52,22 @@ $$;
 
 COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'Makes a login known to the policy, as a user or an agent.';
 
-CREATE FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
+CREATE FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, given.id, 1, given.created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, given.spec_json, audit_key
+    from open_batch, unnest($1, $2, $3) as given (id, created_at, spec_json),
+    lateral (select given.spec_json::jsonb as spec) as parsed;
+$_$;
+
+CREATE FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
@@ -69,9 +84,9 @@ begin
         select
             nextval('task_revisions_task_key_seq') as task_key,
             nextval('execution_revisions_execution_key_seq') as execution_key, *
-        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) as given (
-            row_ordinal, legacy_id, legacy_created_at, source_digest,
-            disposition, name, enabled, labels_json, spec_json, mutation_id, content_digest
+        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) as given (
+            row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
+            name, enabled, labels_json, spec_json, mutation_id, content_digest
         )
     ),
     executions as (
@@ -84,11 +99,11 @@ begin
     origins as (
         insert into legacy_adoption_tasks (
             task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
-            disposition
+            disposition, subscription_id
         )
         select
             task_key, batch.audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
-            disposition
+            disposition, subscription_id
         from candidate
     )
     insert into task_revisions (
@@ -112,7 +127,7 @@ exception when integrity_constraint_violation or data_exception then
     );
 end $_$;
 
-COMMENT ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of tasks, with their provenance, in the open batch.';
+COMMENT ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of tasks, with their provenance, in the open batch.';
 
 CREATE FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -762,7 +777,9 @@ begin
     perform refuse('ledger_counts_its_batch')
     where (held.task_count, held.provenance_count, held.trigger_count)
             <> (new.task_count, new.task_count, new.trigger_count)
-       or held.last_row_ordinal > new.row_count;
+       or held.last_row_ordinal > new.row_count
+       or new.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = new.audit_key);
     perform refuse('provenance_matches_task')
     where held.matching_count <> held.task_count or exists (
         select from task_revisions
@@ -969,6 +986,8 @@ CREATE TABLE ql3.legacy_adoptions (
     task_count integer NOT NULL,
     trigger_count integer NOT NULL,
     skipped_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    last_legacy_id bigint NOT NULL,
     awaits_envs boolean NOT NULL,
     created_at_ms bigint NOT NULL,
     CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
@@ -983,6 +1002,8 @@ COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and 
 COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
 
 COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
 
 COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
 
@@ -1224,7 +1245,7 @@ begin
     return new;
 end $$;
 
-CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) RETURNS void
+CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
@@ -1233,11 +1254,12 @@ CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id
         (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, awaits_envs, (select now_ms from clock)
+        row_count, task_count, trigger_count, skipped_count,
+        subscription_count, last_legacy_id, awaits_envs, (select now_ms from clock)
     );
 $$;
 
-COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
+COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
 
 CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -1289,6 +1311,17 @@ begin
           where audit_key = new.audit_key and operation = 'user.add' and target = new.subject_id
       );
     return new;
+end $$;
+
+CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch')
+    where (new.audit_key, new.project_id, 'task.adopt')
+        not in (select audit_key, project_id, operation from open_batch);
+    return null;
 end $$;
 
 CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) RETURNS bytea
@@ -1449,6 +1482,8 @@ CREATE VIEW ql3.adoption_ledger AS
     ledger.task_count,
     ledger.trigger_count,
     ledger.skipped_count,
+    ledger.subscription_count,
+    ledger.last_legacy_id,
     ledger.created_at_ms
    FROM (ql3.legacy_adoptions ledger
      JOIN ql3.audit_events event USING (audit_key));
@@ -1659,6 +1694,7 @@ CREATE TABLE ql3.legacy_adoption_tasks (
     task_key bigint NOT NULL,
     audit_key bigint NOT NULL,
     legacy_id bigint NOT NULL,
+    subscription_id bigint,
     row_ordinal integer NOT NULL,
     legacy_created_at text,
     source_digest bytea NOT NULL,
@@ -1670,18 +1706,11 @@ CREATE TABLE ql3.legacy_adoption_tasks (
 
 COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
 
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: the panel may have lost it.';
+
 COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
 
 COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
-
-CREATE VIEW ql3.held_tasks AS
- SELECT origin.task_key
-   FROM ((ql3.legacy_adoptions ledger
-     JOIN ql3.current_environments USING (project_id))
-     JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
-  WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
-
-COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
 
 CREATE VIEW ql3.project_operations AS
  SELECT "*VALUES*".column1 AS operation,
@@ -1765,6 +1794,66 @@ CREATE VIEW ql3.readable_projects AS
            FROM ql3.policy_decisions
           WHERE ((policy_decisions.subject_id = SESSION_USER) AND (policy_decisions.operation = 'task.read'::text) AND (policy_decisions.outcome = 'allowed'::text)))));
 
+CREATE TABLE ql3.subscription_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    revision integer NOT NULL,
+    legacy_created_at text,
+    name text,
+    alias text,
+    kind text,
+    url text,
+    branch text,
+    whitelist text,
+    blacklist text,
+    dependences text,
+    extensions text,
+    schedule text,
+    enabled boolean NOT NULL,
+    spec_json text NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT adoption_only_creates CHECK ((revision = 1)),
+    CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
+    CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
+);
+
+COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts came from, without anything that may hold a credential. Nothing is pulled.';
+
+CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
+ SELECT subscription.project_id,
+    subscription.subscription_id,
+    subscription.revision,
+    subscription.legacy_created_at,
+    subscription.name,
+    subscription.alias,
+    subscription.kind,
+    subscription.url,
+    subscription.branch,
+    subscription.whitelist,
+    subscription.blacklist,
+    subscription.dependences,
+    subscription.extensions,
+    subscription.schedule,
+    subscription.enabled,
+    subscription.spec_json,
+    subscription.audit_key,
+    ( SELECT count(*) AS count
+           FROM (ql3.legacy_adoption_tasks
+             JOIN ql3.legacy_adoptions USING (audit_key))
+          WHERE ((legacy_adoptions.project_id = subscription.project_id) AND (legacy_adoption_tasks.subscription_id = subscription.subscription_id))) AS task_count
+   FROM ql3.subscription_revisions subscription
+  WHERE (subscription.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+CREATE VIEW ql3.held_tasks AS
+ SELECT origin.task_key
+   FROM ((ql3.legacy_adoptions ledger
+     JOIN ql3.current_environments USING (project_id))
+     JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
+  WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
+
+COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+
 CREATE TABLE ql3.task_revisions (
     task_key bigint NOT NULL,
     execution_key bigint NOT NULL,
@@ -1844,7 +1933,10 @@ CREATE VIEW ql3.current_tasks AS
     task.created_at_ms,
     task.is_current,
     (task.task_key IN ( SELECT held_tasks.task_key
-           FROM ql3.held_tasks)) AS held
+           FROM ql3.held_tasks)) AS held,
+    ( SELECT legacy_adoption_tasks.subscription_id
+           FROM ql3.legacy_adoption_tasks
+          WHERE (legacy_adoption_tasks.task_key = task.task_key)) AS subscription_id
    FROM ql3.task_history task
   WHERE task.is_current;
 
@@ -2163,7 +2255,9 @@ UNION ALL
     (ledger.mutation_id)::text AS item
    FROM ql3.legacy_adoptions ledger,
     LATERAL ql3.adoption_contents(ledger.audit_key, (ledger.mutation_id)::text) held(task_count, provenance_count, matching_count, last_row_ordinal, task_ids_are_derived, task_set, trigger_count, trigger_ids_are_derived, trigger_set),
-    LATERAL ( VALUES ('ledger_counts_differ'::text,((held.task_count <> ledger.task_count) OR (held.provenance_count <> ledger.task_count) OR (held.trigger_count <> ledger.trigger_count))), ('mutation_id_differs'::text,(NOT (held.task_ids_are_derived AND held.trigger_ids_are_derived))), ('publication_digest_differs'::text,(ledger.publication_digest <> ql3.publication_digest(ledger.*, held.task_set, held.trigger_set)))) found(fault, applies)
+    LATERAL ( VALUES ('ledger_counts_differ'::text,(((held.task_count <> ledger.task_count) OR (held.provenance_count <> ledger.task_count) OR (held.trigger_count <> ledger.trigger_count)) OR (ledger.subscription_count <> ( SELECT count(*) AS count
+                   FROM ql3.subscription_revisions
+                  WHERE (subscription_revisions.audit_key = ledger.audit_key))))), ('mutation_id_differs'::text,(NOT (held.task_ids_are_derived AND held.trigger_ids_are_derived))), ('publication_digest_differs'::text,(ledger.publication_digest <> ql3.publication_digest(ledger.*, held.task_set, held.trigger_set)))) found(fault, applies)
   WHERE found.applies
 UNION ALL
  SELECT 'content_digest_differs'::text AS fault,
@@ -2271,7 +2365,8 @@ CREATE VIEW ql3.task_provenance AS
     origin.legacy_id,
     origin.legacy_created_at,
     encode(origin.source_digest, 'hex'::text) AS source_digest,
-    origin.disposition
+    origin.disposition,
+    origin.subscription_id
    FROM ((ql3.tasks task
      JOIN ql3.legacy_adoption_tasks origin USING (task_key))
      JOIN ql3.legacy_adoptions ledger USING (audit_key));
@@ -2295,6 +2390,7 @@ CREATE VIEW ql3.trigger_provenance AS
     origin.legacy_id,
     origin.legacy_created_at,
     origin.source_digest,
+    first.timezone,
         CASE first.trigger_no
             WHEN 1 THEN 'schedule'::text
             ELSE (('extra_schedules['::text || (first.trigger_no - 2)) || ']'::text)
@@ -2376,6 +2472,9 @@ ALTER TABLE ONLY ql3.env_steps
 ALTER TABLE ONLY ql3.subjects
     ADD CONSTRAINT subject_id_is_unique PRIMARY KEY (subject_id);
 
+ALTER TABLE ONLY ql3.subscription_revisions
+    ADD CONSTRAINT subscription_id_is_unique PRIMARY KEY (project_id, subscription_id, revision);
+
 ALTER TABLE ONLY ql3.tasks
     ADD CONSTRAINT task_id_is_unique UNIQUE (project_id, task_id);
 
@@ -2432,6 +2531,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.schema_mig
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subjects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
@@ -2469,6 +2570,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNC
 CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION ql3.subjects_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_guard();
 
@@ -2534,8 +2637,11 @@ GRANT SELECT ON TABLE ql3.audit_events TO ql3_auditor;
 REVOKE ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) TO ql3_admin;
 
-REVOKE ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
+REVOKE ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
@@ -2681,8 +2787,8 @@ REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, awaits_envs boolean) TO ql3_automation_manager;
+REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
@@ -2694,6 +2800,8 @@ REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, st
 GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
 
 REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
@@ -2741,6 +2849,9 @@ GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
 

@@ -4,7 +4,7 @@
 -- A row without its run state. The join only supplies, as NULL, the columns that an older version
 -- lacks. `definition` is what the source digest covers; || '' lets it hold a stray BLOB.
 pragma temp_store = memory;
-create temp view crontab_rows as
+create temp view if not exists crontab_rows as
 select
     id, name, command, schedule, extra_schedules, labels, isDisabled, isPinned, isSystem, sub_id,
     task_before, task_after, log_name, work_dir, allow_multiple_instances, createdAt,
@@ -80,3 +80,45 @@ select exists (
     select 1 from Envs
     where status is 0 and name glob '[A-Za-z_]*' and name not glob '*[^A-Za-z0-9_]*'
 );
+
+-- name: is_store
+select 1 from pragma_application_id where application_id = 0x63726c64;
+
+-- name: damage
+-- In the tables that are migrated.
+select quick_check
+from sqlite_schema as object, pragma_quick_check(object.name)
+where object.type = 'table' and object.name in ('Crontabs', 'Envs', 'Subscriptions')
+  and quick_check <> 'ok'
+limit 1;
+
+-- name: last_id
+select coalesce(max(id), 0) from Crontabs;
+
+-- name: subscriptions
+select
+    id, cast(createdAt as text) as created_at, cast(name as text) as name,
+    cast(alias as text) as alias, cast(type as text) as kind, cast(url as text) as url,
+    cast(branch as text) as branch, cast(whitelist as text) as whitelist,
+    cast(blacklist as text) as blacklist, cast(dependences as text) as dependences,
+    cast(extensions as text) as extensions, cast(schedule as text) as schedule,
+    schedule_type, interval_schedule, is_disabled is not 1 as enabled,
+    coalesce(pull_option, '') not in ('', '{}', 'null') as has_credential,
+    coalesce(proxy, '') <> '' as has_proxy,
+    coalesce(sub_before, '') || coalesce(sub_after, '') <> '' as has_hooks
+from Subscriptions
+natural left join (
+    select null as proxy, null as sub_before, null as sub_after, null as extensions
+)
+order by id;
+
+-- name: dependences
+-- Status 4 is one that was removed.
+select distinct type, cast(name as text) from Dependences where name <> '' and status is not 4;
+
+-- name: notification_setting
+select 1 from Auths where type = 'notification' and json_valid(info) and info ->> '$.type' <> '';
+
+-- name: apps
+-- The panel makes one for itself.
+select 1 from Apps where name is not 'system';

@@ -932,6 +932,8 @@ CREATE TABLE legacy_adoptions (
     task_count                integer not null,
     trigger_count             integer not null,
     skipped_count             integer not null,
+    subscription_count        integer not null,
+    last_legacy_id            integer not null,  -- a row with a higher id is new since this review
     awaits_envs               integer not null,  -- its tasks are held until the Envs are migrated
     created_at_ms             integer not null,
     constraint batch_is_sealed_once primary key (audit_key),
@@ -975,6 +977,7 @@ begin
         where audit_key = new.audit_key
           and task_count = new.task_count and provenance_count = new.task_count
           and trigger_count = new.trigger_count and last_row_ordinal <= new.row_count
+          and subscription_count = new.subscription_count
     );
     select raise(abort, 'provenance_matches_task')
     where new.task_count <> (
@@ -1004,6 +1007,7 @@ CREATE TABLE legacy_adoption_tasks (
     legacy_created_at text,
     source_digest     blob    not null,
     disposition       text    not null,
+    subscription_id   integer,           -- no foreign key: the panel may have lost it
     constraint task_is_adopted_once primary key (task_key),
     constraint row_is_adopted_once unique (audit_key, row_ordinal),
     constraint provenance_matches_task foreign key (task_key) references tasks,
@@ -1032,6 +1036,58 @@ begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 CREATE TRIGGER legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
+
+CREATE TABLE subscription_revisions (
+    -- Where scripts came from, without anything that may hold a credential. Nothing is pulled.
+    project_id        text    not null,
+    subscription_id   integer not null,  -- the panel's
+    revision          integer not null,
+    legacy_created_at text,
+    name              text,
+    alias             text,
+    kind              text,
+    url               text,
+    branch            text,
+    whitelist         text,
+    blacklist         text,
+    dependences       text,
+    extensions        text,
+    schedule          text,
+    enabled           integer not null,
+    spec_json         text    not null,
+    audit_key         integer not null,
+    constraint subscription_id_is_unique primary key (project_id, subscription_id, revision),
+    constraint adoption_only_creates check (revision = 1),
+    constraint subscription_url_has_no_credential check (
+        -- No query, and no @ before the first slash of the path.
+        url not glob '*[?#]*'
+        and instr(replace(url, '://', '') || '/', '/') < instr(replace(url, '://', '') || '/@', '@')
+    ),
+    constraint subscription_json_is_canonical check (
+        spec_json = json_object(
+            'alias', alias, 'blacklist', blacklist, 'branch', branch, 'dependences', dependences,
+            'enabled', json(iif(enabled, 'true', 'false')), 'extensions', extensions, 'kind', kind,
+            'name', name, 'schedule', schedule, 'url', url, 'whitelist', whitelist
+        )
+    )
+) strict, without rowid;
+
+CREATE TRIGGER subscription_revisions_guard before insert on subscription_revisions
+begin
+    select raise(abort, 'subscription_id_is_unique')
+    from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision;
+    select raise(abort, 'write_is_in_open_batch')
+    where (new.audit_key, new.project_id, 'task.adopt')
+        not in (select audit_key, project_id, operation from open_batch);
+end;
+
+CREATE TRIGGER subscription_revisions_no_update before update on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
+
+CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
 
 CREATE TABLE local_legacy_env_migration_plans (
     plan_id                      text    not null,
@@ -1412,7 +1468,8 @@ select
     (
         select coalesce(max(row_ordinal), 0) from legacy_adoption_tasks
         where audit_key = batch.audit_key
-    ) as last_row_ordinal
+    ) as last_row_ordinal,
+    (select count(*) from subscription_revisions where audit_key = batch.audit_key) as subscription_count
 from batches as batch;
 
 CREATE VIEW check_batch_size (row_count, trigger_count) as
@@ -1491,10 +1548,10 @@ begin
 end;
 
 CREATE VIEW adopt_task (
-    row_ordinal, legacy_id, legacy_created_at, source_digest, disposition,
+    row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
     name, enabled, labels_json, spec_json, mutation_id, content_digest
 ) as
-select null, null, null, null, null, null, null, null, null, null, null where false;
+select null, null, null, null, null, null, null, null, null, null, null, null where false;
 
 CREATE TRIGGER adopt_task_body instead of insert on adopt_task
 begin
@@ -1530,11 +1587,13 @@ begin
         new.mutation_id, new.content_digest, (select max(audit_key) from audit_events)
     );
     insert into legacy_adoption_tasks (
-        task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest, disposition
+        task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest, disposition,
+        subscription_id
     )
     values (
         (select max(task_key) from tasks), (select max(audit_key) from audit_events),
-        new.row_ordinal, new.legacy_id, new.legacy_created_at, new.source_digest, new.disposition
+        new.row_ordinal, new.legacy_id, new.legacy_created_at, new.source_digest, new.disposition,
+        new.subscription_id
     );
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
@@ -1562,12 +1621,31 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+CREATE VIEW adopt_subscription (subscription_id, legacy_created_at, spec_json) as
+select null, null, null where false;
+
+CREATE TRIGGER adopt_subscription_body instead of insert on adopt_subscription
+begin
+    insert into subscription_revisions
+    select
+        project_id, new.subscription_id, 1, new.legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key
+    from (select new.spec_json as spec), open_batch;
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
 CREATE VIEW seal_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
-    row_count, task_count, trigger_count, skipped_count, publication_digest, awaits_envs
+    row_count, task_count, trigger_count, skipped_count, publication_digest,
+    subscription_count, last_legacy_id, awaits_envs
 ) as
-select null, null, null, null, null, null, null, null, null, null, null, null, null, null, null
+select
+    null, null, null, null, null, null, null, null, null,
+    null, null, null, null, null, null, null, null
 where false;
 
 CREATE TRIGGER seal_adoption_body instead of insert on seal_adoption
@@ -1576,15 +1654,16 @@ begin
         audit_key, mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, awaits_envs, created_at_ms
+        row_count, task_count, trigger_count, skipped_count,
+        subscription_count, last_legacy_id, awaits_envs, created_at_ms
     )
     values (
         (select audit_key from audit_events where event_id = new.mutation_id),
         new.mutation_id, new.decision_id, new.project_id, new.profile,
         new.plan_digest, new.inventory_digest, new.decision_set_digest, new.receipt_digest,
         new.authorization_file_digest, new.publication_digest,
-        new.row_count, new.task_count, new.trigger_count, new.skipped_count, new.awaits_envs,
-        (select now_ms from clock)
+        new.row_count, new.task_count, new.trigger_count, new.skipped_count,
+        new.subscription_count, new.last_legacy_id, new.awaits_envs, (select now_ms from clock)
     );
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
@@ -1821,7 +1900,9 @@ join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = task.audit_key);
 
 CREATE VIEW current_tasks as
-select task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held
+select
+    task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,
+    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key) as subscription_id
 from tasks join task_history as task using (task_key, project_id, task_id, revision);
 
 CREATE VIEW trigger_history as
@@ -1855,6 +1936,16 @@ CREATE VIEW task_key_ranges as
 select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
 from tasks group by project_id;
 
+CREATE VIEW current_subscriptions as
+select
+    subscription.*,
+    (
+        select count(*) from legacy_adoption_tasks join legacy_adoptions using (audit_key)
+        where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+    ) as task_count
+from subscription_revisions as subscription
+where (select sealed from batches where audit_key = subscription.audit_key);
+
 CREATE VIEW adoption_ledger as
 select
     ledger.audit_key, ledger.mutation_id, ledger.decision_id, ledger.project_id, ledger.profile,
@@ -1866,7 +1957,7 @@ select
     lower(hex(ledger.authorization_file_digest)) as authorization_file_digest,
     lower(hex(ledger.publication_digest)) as publication_digest,
     ledger.row_count, ledger.task_count, ledger.trigger_count, ledger.skipped_count,
-    ledger.created_at_ms
+    ledger.subscription_count, ledger.last_legacy_id, ledger.created_at_ms
 from legacy_adoptions as ledger
 join audit_events as event using (audit_key);
 
@@ -1878,7 +1969,8 @@ CREATE VIEW task_provenance as
 select
     task.task_key, task.project_id, task.task_id, ledger.mutation_id as batch_id,
     origin.row_ordinal, origin.legacy_id, origin.legacy_created_at,
-    lower(hex(origin.source_digest)) as source_digest, origin.disposition
+    lower(hex(origin.source_digest)) as source_digest, origin.disposition,
+    origin.subscription_id
 from tasks as task
 join legacy_adoption_tasks as origin using (task_key)
 join legacy_adoptions as ledger using (audit_key);
@@ -1888,6 +1980,7 @@ CREATE VIEW trigger_provenance as
 select
     origin.task_key, first.trigger_no, origin.project_id, first.trigger_id, origin.batch_id,
     origin.row_ordinal, origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    first.timezone,
     iif(first.trigger_no = 1, 'schedule', printf('extra_schedules[%d]', first.trigger_no - 2))
         as source_field
 from task_provenance as origin
@@ -1900,8 +1993,8 @@ union all
 select 'ledger_counts_differ', ledger.mutation_id
 from legacy_adoptions as ledger
 left join batch_contents as held using (audit_key)
-where (held.task_count, held.provenance_count, held.trigger_count)
-    is not (ledger.task_count, ledger.task_count, ledger.trigger_count)
+where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
+    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
 union all
 select 'receipts_differ', event.event_id
 from env_steps as step

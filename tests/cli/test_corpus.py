@@ -4,8 +4,12 @@ import json
 import re
 import shutil
 import sqlite3
+import subprocess
+from pathlib import Path
 
 import pytest
+
+from tests.server import program
 
 VERSIONS = "2.11.0 2.11.3 2.13.9 2.15.6 2.15.7 2.15.20 2.17.13 2.19.2 2.20.2 2.21.0".split()
 
@@ -82,3 +86,35 @@ def test_tasks_get_the_panels_variables_and_nothing_is_in_the_clear(fresh, corpu
 
     in_home = b"".join(path.read_bytes() for path in fresh.home.rglob("*") if path.is_file())
     assert set(re.findall(rb"CANARY_\w+", in_home)) <= {b"CANARY_cmdtoken"}
+
+
+EVERYTHING = ("--yes", "--accept-shell", "--map-subscriptions")
+ARCHIVES = "2.15.20/data 2.17.13/data 2.21.0/data 2.21.0/data-with-config-scripts".split()
+
+
+def check_whole_adoption(cli, source):
+    result = cli.result("adopt", source, *EVERYTHING)
+    assert set(result["skipped_by_reason"]) == {"panel_command_unsupported"}
+    assert cli.result("verify", "--source", source)["status"] == "ok"
+    if cli.engine == "sqlite":
+        stored = Path(cli.location).read_bytes()
+    else:
+        stored = subprocess.check_output([program("pg_dump"), cli.server.url(cli.database)])
+    assert set(re.findall(rb"CANARY\w*", stored)) == {b"CANARY_cmdtoken"}
+    assert "CANARY" not in cli.ok("adopt", source, *EVERYTHING) + cli.ok("subscription", "list")
+
+
+def test_a_whole_database(fresh, source):
+    check_whole_adoption(fresh, source)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+def test_a_whole_archive(fresh, corpus, archive):
+    check_whole_adoption(fresh, corpus / "panels" / f"v{archive}.tgz")
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("name", ["", "crontab.db", "env.db"])
+def test_nedb_files(fresh, corpus, name):
+    source = corpus / "panels" / "nedb-v2.10.13" / name
+    assert "2.11 to 2.18" in fresh.refused("source_is_nedb", "adopt", source, "--yes")

@@ -11,6 +11,7 @@ import pytest
 from cronledger.adoption.publish import publish
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
+from cronledger.legacy.source import Source
 from cronledger.model.refusal import Refusal
 from cronledger.store.connect import connect
 from tests.panels import edit
@@ -145,7 +146,7 @@ def publish_while(cli, decision, panel, meddle):
             cli.first_user,
             keyring,
             decision,
-            panel,
+            Source(panel),
             progress=lambda stage, *_: meddle(stage),
         )
 

@@ -52,7 +52,7 @@ def test_a_sheet_as_people_save_it(cli, panel, form):
         (r"\Z", "skip 77\n", "sheet_row_unknown", "row 77"),
         (r"^skip +4 ", "adopt 4 ", "sheet_decision_forbidden", "panel_command_unsupported"),
         (r"^skip +3 ", "adopt 3 ", "sheet_decision_forbidden", "adopt_shell_compatibility"),
-        (r"^adopt +2 ", "adpot 2 ", "sheet_line_invalid", "Line 15"),
+        (r"^adopt +2 ", "adpot 2 ", "sheet_line_invalid", "Line 16"),
         (r"\A", "my notes\n", "sheet_line_invalid", "Line 1 "),
         (r"^# inventory.*", "", "sheet_header_invalid", "inventory"),
         (r"(?s).*", "", "sheet_header_invalid", "sheet"),

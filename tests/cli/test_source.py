@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from cronledger.legacy import fence
+from cronledger.legacy.source import Source
 from tests.panels import edit
 
 pytestmark = pytest.mark.only("sqlite")
@@ -65,7 +66,7 @@ def test_a_locked_panel_is_busy(fresh, panel, monkeypatch):
 def test_a_file_that_we_may_not_write_is_fenced_by_a_read_lock(fresh, panel, monkeypatch):
     # Root may write any file, so the answer is given here.
     monkeypatch.setattr(os, "access", lambda *_: False)
-    with fence.Fence(panel), pytest.raises(sqlite3.OperationalError, match="locked"):
+    with fence.Fence(Source(panel)), pytest.raises(sqlite3.OperationalError, match="locked"):
         sqlite3.connect(panel, timeout=0, isolation_level=None).execute("delete from Crontabs")
     edit(panel, "pragma journal_mode = wal")
     fresh.refused("source_unfenceable", "inspect", panel)
@@ -79,11 +80,23 @@ def test_odd_paths(fresh, panel):
     assert (folder / "home" / "store.sqlite").exists()
 
 
+def scribble(path):
+    (page,) = sqlite3.connect(path).execute(
+        "select rootpage from sqlite_schema where name = 'Envs'"
+    )
+    with path.open("r+b") as file:
+        file.seek((page[0] - 1) * 4096)
+        file.write(b"\xff" * 4096)
+
+
 @pytest.mark.parametrize(
     ("spoil", "code"),
     [
         (lambda path: path.unlink(), "source_unreadable"),
-        (lambda path: path.write_text("<html>" * 100), "source_not_a_panel"),
+        (lambda path: path.write_text(""), "source_empty"),
+        (lambda path: path.write_text("\n<!DOCTYPE html>"), "source_is_a_web_page"),
+        (lambda path: path.write_text("PK" * 100), "source_not_a_panel"),
+        (scribble, "source_corrupt"),
         (lambda path: edit(path, "drop table Crontabs"), "source_not_a_panel"),
         (lambda path: os.truncate(path, 5000), "source_corrupt"),
     ],
@@ -98,3 +111,7 @@ def test_the_panel_is_never_taken_for_the_store(cli, panel):
     before = panel.read_bytes()
     cli.refused("not_a_store", "adopt", panel, "--yes", "--db", panel)
     assert panel.read_bytes() == before
+
+
+def test_the_store_is_never_taken_for_a_panel(cli):
+    cli.refused("source_is_a_store", "adopt", cli.location, "--yes")

@@ -11,6 +11,7 @@ from cronledger.adoption.plan_ledger import publish_plan
 from cronledger.adoption.publish import publish
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
+from cronledger.legacy.source import Source
 from cronledger.model.refusal import Refusal
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
@@ -56,7 +57,7 @@ def publish_as_ann(cli, panel):
         keyring = Keyring(Home(cli.home), "decision")
         with connect(cli.as_user("ann")[1], Role.MANAGER) as store:
             watch = {"progress": lambda stage, *_: during(stage)}
-            return publish(store, "ann", keyring, decision, panel, **watch).status
+            return publish(store, "ann", keyring, decision, Source(panel), **watch).status
 
     return run
 

@@ -85,7 +85,7 @@ class Batch:
             "skipped_count": 1,
         } | changes
         self.id, self.project_id = self.facts["mutation_id"], self.facts["project_id"]
-        self.tasks, self.triggers = [], []
+        self.tasks, self.triggers, self.subscriptions = [], [], 0
 
     @property
     def audit_key(self):
@@ -113,6 +113,7 @@ class Batch:
             "legacy_created_at": None,
             "source_digest": bytes(32),
             "disposition": "adopt",
+            "subscription_id": None,
             "name": name,
             "enabled": True,
             "labels_json": labels_json,
@@ -138,6 +139,13 @@ class Batch:
         self.db.feed("adopt_task", self.tasks)
         self.db.feed("adopt_trigger", self.triggers)
 
+    def add_subscription(self, subscription_id=1, **changes):
+        fields = "alias blacklist branch dependences extensions kind name schedule url whitelist"
+        spec = dict.fromkeys(fields.split()) | {"enabled": True} | changes
+        row = {"subscription_id": subscription_id, "legacy_created_at": None}
+        self.db.feed("adopt_subscription", [row | {"spec_json": canonical(spec)}])
+        self.subscriptions += 1
+
     def sealing(self, **changes):
         facts = self.facts | changes
         sets = [
@@ -145,7 +153,12 @@ class Batch:
             for rows in (self.tasks, self.triggers)
         ]
         lines = [v.hex() if isinstance(v, bytes) else v for v in (*facts.values(), *sets)]
-        return {"publication_digest": digest("publication", *lines), "awaits_envs": True} | facts
+        others = {
+            "subscription_count": self.subscriptions,
+            "last_legacy_id": 3,
+            "awaits_envs": True,
+        }
+        return {"publication_digest": digest("publication", *lines)} | others | facts
 
     def seal(self, **changes):
         self.db.call("seal_adoption", **self.sealing(**changes))

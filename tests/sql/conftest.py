@@ -60,6 +60,7 @@ def batch(db):
     opened = Batch(db)
     opened.begin()
     opened.write_rows()
+    opened.add_subscription()
     return opened
 
 

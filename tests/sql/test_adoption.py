@@ -188,6 +188,34 @@ def test_provenance_matches_its_task(db, batch, changes):
         batch.seal(task_count=3, skipped_count=0)
 
 
+@pytest.mark.parametrize(
+    ("changes", "rule"),
+    [
+        ({"subscription_id": 1}, "subscription_id_is_unique"),
+        ({"url": "https://user:word@host.example/a"}, "subscription_url_has_no_credential"),
+        ({"url": "git@host.example:a"}, "subscription_url_has_no_credential"),
+        ({"url": "https://host.example/a?token=1"}, "subscription_url_has_no_credential"),
+        ({"password": "word"}, "subscription_json_is_canonical"),
+    ],
+)
+def test_subscription_rules(db, batch, changes, rule):
+    with db.refuses(rule):
+        batch.add_subscription(**{"subscription_id": 2} | changes)
+    batch.add_subscription(2, url="https://host.example/a@main/b.js", name="签到")
+
+
+def test_a_batch_counts_its_subscriptions_and_then_takes_no_more(db, batch):
+    with db.refuses("ledger_counts_its_batch"):
+        db.call("seal_adoption", **batch.sealing() | {"subscription_count": 0})
+    batch.seal()
+    with db.refuses("write_is_in_open_batch"):
+        batch.add_subscription(2)
+    table = "subscription_revisions"
+    columns = [name.replace("subscription_id", "2") for name in db.columns(table)]
+    with db.refuses("write_is_in_open_batch"):
+        db.run(f"insert into {table} select {', '.join(columns)} from {table}")
+
+
 def test_a_legacy_id_is_positive(db, batch):
     with db.refuses("legacy_id_is_positive"):
         db.feed("adopt_task", [batch.task(3, 0)])

@@ -17,6 +17,7 @@ RULES = {
         "trigger_revisions": "trigger_revisions_are_consecutive",
         "legacy_adoptions": "batch_is_sealed_once",
         "legacy_adoption_tasks": "task_is_adopted_once",
+        "subscription_revisions": "subscription_id_is_unique",
         "environments": "environment_is_appended_in_order",
         "env_plan_items": "item_is_frozen_once",
         "env_plan_freezes": "plan_is_frozen_once",

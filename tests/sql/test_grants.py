@@ -12,7 +12,8 @@ pytestmark = pytest.mark.only("postgres")
 
 EVERY_JOB = "schema_migrations capabilities clock"
 ASKING = f"{EVERY_JOB} subjects projects allowed_fence record_refusal"
-KEEPING = "current_environments environments store_identity next_secret_version append_environment"
+KEEPING = """current_subscriptions
+    current_environments environments store_identity next_secret_version append_environment"""
 # What a role may select from, or call.
 GRANTED = {
     "nobody": "",
@@ -21,7 +22,7 @@ GRANTED = {
     "ql3_automation_manager": f"""{ASKING} {KEEPING}
         env_plans env_plan_limits env_steps env_receipts env_custodies task_key_ranges
         check_decision begin_env_custody planned_revisions freeze_env_items freeze_env_plan
-        begin_env_step rebind_items seal_env_step
+        adopt_subscriptions begin_env_step rebind_items seal_env_step
         adoption_ledger task_provenance trigger_provenance store_faults {PLANS}
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
         digest task_digest trigger_digest publication_digest adoption_contents

@@ -1,6 +1,7 @@
 import pytest
 
 from cronledger.legacy.panel import open_panel
+from cronledger.legacy.source import Source
 from cronledger.review.dispositions import findings
 from tests.panels import edit, extras, make_panel
 
@@ -10,7 +11,7 @@ def find(tmp_path):
     def finding_for(row, statement="select 1"):
         path = make_panel(tmp_path / "panel", [row])
         edit(path, statement)
-        with open_panel(path) as panel:
+        with open_panel(Source(path)) as panel:
             return next(findings(panel, "Asia/Shanghai"))
 
     return finding_for

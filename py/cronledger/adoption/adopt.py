@@ -4,19 +4,20 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
-from cronledger.adoption.history import history_of
+from cronledger.adoption.history import StoredHistory
 from cronledger.adoption.publish import Publication, publish
 from cronledger.adoption.signing import check_batch_size, new_terms, signed_in_home
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import open_panel
+from cronledger.legacy.source import Source
+from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.progress import Progress, unwatched
 from cronledger.review.decision import write_decision
-from cronledger.review.dispositions import DecidedRow, findings
-from cronledger.review.summary import Summary
+from cronledger.review.dispositions import DecidedRow
+from cronledger.review.summary import Choices, Summary, review
 from cronledger.store.policy import Actor, authorize
 
 
@@ -25,14 +26,15 @@ class Proposal:
     """The suggestions for a panel. They wait in a file, so that no fence is held over a prompt."""
 
     actor: Actor
-    source: Path
+    source: Source
     summary: Summary
+    subscriptions: list[Subscription] | None
     decided_rows: BinaryIO
     progress: Progress
 
     def carry_out(self, home: Home, *, profile: str | None, keep_decision: bool) -> Publication:
         actor, summary = self.actor, self.summary
-        if not summary.tasks:
+        if not (summary.tasks or summary.subscriptions):
             counts = (summary.adopted_before, summary.triggers_adopted_before)
             where = (actor.project_id, summary.timezone)
             return Publication("existing", *where, summary.rows, *counts, summary.rows - counts[0])
@@ -41,7 +43,7 @@ class Proposal:
         self.decided_rows.seek(0)
         with signed_in_home(home, terms, keep=keep_decision) as path:
             rows = map(DecidedRow.from_line, self.decided_rows)
-            write_decision(path, keyring, terms, summary.timezone, rows)
+            write_decision(path, keyring, terms, summary.timezone, rows, self.subscriptions)
             return publish(
                 actor.store, actor.subject_id, keyring, path, self.source, progress=self.progress
             )
@@ -49,23 +51,16 @@ class Proposal:
 
 @contextmanager
 def propose(
-    actor: Actor,
-    home: Home,
-    source: Path,
-    *,
-    timezone: str | None = None,
-    accept_shell: bool = False,
-    progress: Progress = unwatched,
+    actor: Actor, home: Home, source: Source, choices: Choices, progress: Progress = unwatched
 ) -> Iterator[Proposal]:
     authorize(actor, "task.adopt")
     with tempfile.TemporaryFile(dir=home.path) as decided_rows:
         with open_panel(source, progress) as panel:
             check_batch_size(actor.store, panel.row_count)
-            summary = Summary(panel.timezone(timezone).key)
-            history = history_of(actor.store, actor.project_id)
-            for finding in findings(panel, summary.timezone, history):
-                decided = finding.decide(finding.suggestion(accept_shell=accept_shell))
-                summary.add(finding, decided)
-                decided_rows.write(decided.to_line())
+            history = StoredHistory(actor.store, actor.project_id, panel)
+            summary = review(
+                panel, choices, history, lambda _, decided: decided_rows.write(decided.to_line())
+            )
+            subscriptions = panel.subscriptions() if choices.map_subscriptions else None
         check_batch_size(actor.store, summary.rows, summary.triggers)
-        yield Proposal(actor, source, summary, decided_rows, progress)
+        yield Proposal(actor, source, summary, subscriptions, decided_rows, progress)

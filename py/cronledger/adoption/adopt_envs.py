@@ -1,7 +1,6 @@
 """The Env stages in one go, from wherever an earlier attempt stopped."""
 
 from collections.abc import Collection
-from pathlib import Path
 
 from cronledger.adoption.env_plan import Planned, most_bytes, plan_envs
 from cronledger.adoption.env_steps import APPLY, find_plan, take_step
@@ -9,10 +8,11 @@ from cronledger.adoption.signing import new_terms, signed_in_home
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import open_panel
+from cronledger.legacy.source import Source
 from cronledger.model.environment import EnvRow, check_variables
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
-from cronledger.review.env_decision import by_name, source_digest, without, write_env_decision
+from cronledger.review.env_decision import by_name, skipping, source_digest, write_env_decision
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
 
@@ -31,7 +31,7 @@ def check_envs(
     """The rows as they would be migrated, or a refusal that names the variable in the way."""
     if unknown := set(skipped) - by_name(rows).keys():
         raise Refusal("env_unknown", name=min(unknown))
-    decided = without(rows, skipped)
+    decided = skipping(rows, skipped)
     check_variables(decided, *([most_bytes(store, has_tasks=has_tasks)] if store else []))
     return decided
 
@@ -39,7 +39,7 @@ def check_envs(
 def adopt_envs(
     actor: Actor,
     vault: Vault,
-    source: Path,
+    source: Source,
     skipped: Collection[str],
     *,
     profile: str | None = None,

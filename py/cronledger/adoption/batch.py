@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from cronledger.legacy.classify import classify
-from cronledger.legacy.panel import Crontab
+from cronledger.legacy.panel import Crontab, Panel
 from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import (
     legacy_task_id,
@@ -16,6 +16,7 @@ from cronledger.model.revisions import (
     trigger_digest,
 )
 from cronledger.model.specs import TriggerSpec
+from cronledger.review.decision import Decision
 from cronledger.review.dispositions import SKIP, DecidedRow
 from cronledger.store.base import Chunk, Store
 from cronledger.store.feeder import Feeder
@@ -28,44 +29,57 @@ class _Target(NamedTuple):
     batch_id: str
     project_id: str
     recipe_json: str
+    timezone: str
+    maps_subscriptions: bool
 
 
 def write_batch(
-    store: Store,
-    facts: Mapping[str, object],
-    timezone: str,
-    decided_rows: Iterable[tuple[Crontab, DecidedRow]],
+    store: Store, facts: Mapping[str, object], panel: Panel, decision: Decision
 ) -> None:
     environment = store.call("environment", project_id=facts["project_id"])
-    target = _Target(
-        str(facts["mutation_id"]), environment["project_id"], environment["recipe_json"]
-    )
+    batch_id, project_id = str(facts["mutation_id"]), environment["project_id"]
+    reading = (decision.timezone, panel.maps_subscriptions)
+    target = _Target(batch_id, project_id, environment["recipe_json"], *reading)
     task_set, trigger_set = hashlib.sha256(), hashlib.sha256()
     with Feeder() as feeder:
-        chunks = _chunks(target, timezone, decided_rows, store.chunk_bytes)
+        chunks = _chunks(target, decision.beside(panel.rows_to_publish()), store.chunk_bytes)
         for tasks, triggers in chunks:
             feeder.submit(partial(_feed, store, tasks, triggers))
             task_set.update(b"".join([task[-1] for task in tasks]))
             trigger_set.update(b"".join([trigger[-1] for trigger in triggers]))
-    publication = publication_digest(facts, task_set.digest(), trigger_set.digest())
-    store.call("seal_adoption", publication_digest=publication, **facts)
+    subscriptions = _new_subscriptions(store, project_id, panel)
+    store.feed("adopt_subscriptions", subscriptions)
+    store.call(
+        "seal_adoption",
+        publication_digest=publication_digest(facts, task_set.digest(), trigger_set.digest()),
+        subscription_count=len(subscriptions),
+        last_legacy_id=panel.last_id(),
+        awaits_envs=panel.has_active_envs(),
+        **facts,
+    )
+
+
+def _new_subscriptions(store: Store, project_id: str, panel: Panel) -> Chunk:
+    stored = store.rows("subscriptions", project_id=project_id)
+    known = {(row["id"], row["legacy_created_at"]) for row in stored}
+    listed = ((each.id, each.birth, each.spec_json) for each in panel.mapped_subscriptions())
+    return [row for row in listed if row[:2] not in known]
 
 
 def _chunks(
     target: _Target,
-    timezone: str,
     decided_rows: Iterable[tuple[Crontab, DecidedRow]],
     chunk_bytes: int,
 ) -> Iterator[tuple[Chunk, Chunk]]:
     """Arguments for adopt_task and adopt_trigger. Each ends with its content digest."""
-    batch_id, project_id, recipe_json = target
+    batch_id, project_id, recipe_json, timezone, maps_subscriptions = target
     tasks: Chunk = []
     triggers: Chunk = []
     size = 0
     for ordinal, (row, decided) in enumerate(decided_rows, 1):
         if decided.disposition == SKIP:
             continue
-        name, row_class, _, schedules, candidate = classify(row, timezone)
+        name, row_class, _, schedules, candidate = classify(row, timezone, maps_subscriptions)
         if candidate is None or row_class != decided.row_class:
             raise Refusal("decision_forbidden", row=row.id)
 
@@ -78,6 +92,7 @@ def _chunks(
                 row.birth(),
                 bytes.fromhex(decided.source_digest),
                 decided.disposition,
+                row.sub_id or None,
                 *content,
                 revision_mutation_id(batch_id, ordinal, 0),
                 task_digest(project_id, task_id, *content, recipe_json),

@@ -8,12 +8,13 @@ from cronledger.adoption.plan_ledger import SCHEMA_OF_ENGINE, Plan, publish_plan
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import open_panel
+from cronledger.legacy.source import Source
 from cronledger.model.environment import MAX_EFFECTIVE_BYTES, Bundle, EnvRow, check_variables
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import derived_id
 from cronledger.model.secret_ref import SecretRef
-from cronledger.review.env_decision import EnvDecision, by_name, without
+from cronledger.review.env_decision import EnvDecision, by_name
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
 from cronledger.store.readiness import writing
@@ -44,7 +45,7 @@ def plan_envs(
     actor: Actor,
     vault: Vault,
     decision_path: Path,
-    source: Path,
+    source: Source,
     *,
     project_id: str | None = None,
     progress: Progress = unwatched,
@@ -139,7 +140,9 @@ class _Work(NamedTuple):
         before = self.vault.open(base["secret_ref"])
         # Where both have a name, the panel's value takes over, and the other is kept disabled.
         shifted = [row._replace(id=row.id + before.last_id) for row in self.rows]
-        rows = without(before.rows, by_name(shifted)) + shifted
+        taken, origins = by_name(shifted), {row.origin for row in shifted}
+        own = (row for row in before.rows if row.origin not in origins)
+        rows = [row._replace(enabled=False) if row.name in taken else row for row in own] + shifted
         last_id = max((row.id for row in rows), default=before.last_id)
         bundle = Bundle(rows, last_id, self.decision.salt)
         bundle.check()

@@ -1,22 +1,60 @@
-"""Which of a panel's rows an earlier batch took."""
+"""What earlier batches took from a panel."""
 
-from cronledger.legacy.panel import Crontab
+from itertools import chain
+
+from cronledger.legacy.panel import Crontab, Panel
+from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.canonical import canonical_json
-from cronledger.review.dispositions import History, no_history
-from cronledger.store.base import Store
+from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED, ID_REUSED, Earlier, History
+from cronledger.store.base import Row, Store
 
 
-def history_of(store: Store, project_id: str) -> History:
-    def adopted(rows: list[Crontab]) -> dict[int, int]:
-        births = {row.id: row.birth() for row in rows}
-        found = store.rows(
-            "adopted_rows", project_id=project_id, legacy_ids=canonical_json(list(births))
+class StoredHistory(History):
+    def __init__(self, store: Store, project_id: str, panel: Panel) -> None:
+        self._store, self._project_id = store, project_id
+        self._seen: set[int] = set()
+        ledger = list(store.rows("ledger", project_id=project_id))
+        self.last_reviewed_id = max((batch["last_legacy_id"] for batch in ledger), default=0)
+        # The same id, born at another time, is another row. With no row in common, so is the panel.
+        self._is_same_panel = bool(ledger) and any(
+            origin["legacy_created_at"] == row.birth()
+            for row, origin in chain.from_iterable(map(self._origins, panel.chunks("Comparing")))
         )
-        return {
-            origin["legacy_id"]: origin["trigger_count"]
-            for origin in found
-            # The same id, born at another time, is another panel's row.
-            if origin["legacy_created_at"] == births[origin["legacy_id"]]
+        self._subscriptions = {
+            row["id"]: row for row in store.rows("subscriptions", project_id=project_id)
         }
+        self.timezone = store.call("adopted_timezone", project_id=project_id).get("timezone")
 
-    return adopted if list(store.rows("ledger", project_id=project_id)) else no_history
+    def _origins(self, rows: list[Crontab]) -> list[tuple[Crontab, Row]]:
+        by_id = {row.id: row for row in rows}
+        asked = {"project_id": self._project_id, "legacy_ids": canonical_json(list(by_id))}
+        return [
+            (by_id[each["legacy_id"]], each) for each in self._store.rows("adopted_rows", **asked)
+        ]
+
+    def of_rows(self, rows: list[Crontab]) -> dict[int, Earlier]:
+        found = {}
+        for row, origin in self._origins(rows) if self._is_same_panel else ():
+            if origin["legacy_created_at"] != row.birth():
+                found[row.id] = Earlier(ID_REUSED, 0)
+            else:
+                code = ALREADY_ADOPTED if origin["source_digest"] == row.digest() else CHANGED
+                found[row.id] = Earlier(code, origin["trigger_count"])
+                self._seen.add(row.id)
+        return found
+
+    def vanished(self) -> list[int]:
+        if not self.last_reviewed_id:
+            return []
+        adopted = self._store.rows("adopted_ids", project_id=self._project_id)
+        return [row["legacy_id"] for row in adopted if row["legacy_id"] not in self._seen]
+
+    def of_subscription(self, subscription: Subscription) -> str | None:
+        stored = self._subscriptions.get(subscription.id)
+        if stored is None or stored["legacy_created_at"] != subscription.birth:
+            return None
+        return ALREADY_ADOPTED if stored["spec_json"] == subscription.spec_json else CHANGED
+
+    @property
+    def has_subscriptions(self) -> bool:
+        return bool(self._subscriptions)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cronledger.adoption.batch import write_batch
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.source import Source
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.revisions import derived_id
 from cronledger.review.decision import Decision
@@ -31,7 +32,7 @@ def publish(
     subject_id: str,
     keyring: Keyring,
     decision_path: Path,
-    source: Path,
+    source: Source,
     *,
     project_id: str | None = None,
     mutation_id: str | None = None,
@@ -67,9 +68,7 @@ def _attempt(
         begun = actor.store.call("begin_adoption", subject_id=actor.subject_id, **arguments)
         if not begun["replayed"]:
             # 6. Consume source, decision and candidates in lockstep.  7. Write and seal.
-            decided_rows = decision.beside(panel.rows_to_publish())
-            sealing = {**facts, "awaits_envs": panel.has_active_envs()}
-            write_batch(actor.store, sealing, decision.timezone, decided_rows)
+            write_batch(actor.store, facts, panel, decision)
         # 8. Both files must still be the ones that were checked.
         panel.fence.confirm()
         decision.confirm()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from cronledger.adoption.history import history_of
+from cronledger.adoption.history import StoredHistory
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.private_files import make_private_folder
@@ -56,12 +56,14 @@ def sign_sheet(
     store: Store, keyring: Keyring, terms: Terms, sheet: Sheet, panel: Panel, output: Path
 ) -> Receipt:
     check_batch_size(store, panel.row_count)
+    panel.maps_subscriptions = sheet.maps_subscriptions
+    subscriptions = panel.subscriptions() if sheet.maps_subscriptions else None
 
     def within_limits() -> Iterator[DecidedRow]:
         triggers = 0
-        for decided in sheet.decided_rows(panel, history_of(store, terms.project_id)):
+        for decided in sheet.decided_rows(panel, StoredHistory(store, terms.project_id, panel)):
             triggers += decided.trigger_count
             yield decided
         check_batch_size(store, panel.row_count, triggers)
 
-    return write_decision(output, keyring, terms, sheet.timezone, within_limits())
+    return write_decision(output, keyring, terms, sheet.timezone, within_limits(), subscriptions)

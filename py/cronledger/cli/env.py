@@ -8,7 +8,7 @@ from functools import partial
 
 import click
 
-from cronledger.cli import env_migration
+from cronledger.cli import env_migration, env_sync
 from cronledger.cli.output import Columns, counted, print_json, print_list, print_result, say
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
 from cronledger.model.environment import Bundle, EnvRow, child_environment, variables
@@ -18,7 +18,7 @@ from cronledger.operations.envs import Address
 from cronledger.store.base import Role
 
 
-@click.group(cls=Group, commands=env_migration.COMMANDS)
+@click.group(cls=Group, commands=env_migration.COMMANDS + env_sync.COMMANDS)
 def env() -> None:
     """Migrate, list and change a Project's variables."""
 

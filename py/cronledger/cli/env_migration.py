@@ -11,19 +11,13 @@ from cronledger.cli.options import FILE, output_option, signing_options, source_
 from cronledger.cli.output import Columns, counted, print_list, print_result
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.cli.sources import envs_of, locate
 from cronledger.cli.summary import envs_line, expiry_line
-from cronledger.legacy.panel import open_panel
-from cronledger.model.environment import EnvRow
 from cronledger.operations.envs import describe
 from cronledger.review import env_decision
 from cronledger.store.base import Role
 
 plan_argument = click.argument("plan_id", metavar="[PLAN]", required=False)
-
-
-def _envs_of(source: Path) -> list[EnvRow]:
-    with open_panel(source) as panel:
-        return panel.envs()
 
 
 @click.command(cls=Command)
@@ -32,7 +26,7 @@ def _envs_of(source: Path) -> list[EnvRow]:
 @pass_settings
 def inspect(settings: Settings, source: Path) -> None:
     """List a panel's Env rows, without their values. Needs no home and no store."""
-    rows = _envs_of(source)
+    rows = envs_of(source)
     faults = {name: env_decision.fault_of(own) for name, own in env_decision.by_name(rows).items()}
     records = [
         {**record, "fault": faults[record["name"]] if record["place"] else None}
@@ -52,7 +46,7 @@ def inspect(settings: Settings, source: Path) -> None:
 @pass_settings
 def review(settings: Settings, source: Path, output: Path) -> None:
     """Write a sheet with a line for each variable."""
-    rows = _envs_of(source)
+    rows = envs_of(source)
     env_decision.write_env_sheet(output, settings.project_id, rows)
     lines = (envs_line(rows), f"Wrote {output}. Edit it, then sign it.")
     print_result({"sheet": str(output), "rows": len(rows)}, *lines, as_json=settings.as_json)
@@ -71,7 +65,7 @@ def sign(
     profile: str | None,
 ) -> None:
     """Check a sheet against the panel, and sign it with the values as they are now."""
-    rows = _envs_of(source)
+    rows = envs_of(source)
     project_id, skipped = env_decision.read_env_sheet(sheet_path, rows)
     with settings.signer(project_id) as (actor, keyring):
         terms = new_terms(actor, profile, lifetime_ms)
@@ -81,7 +75,7 @@ def sign(
     print_result(
         {**record, "expires_at_ms": terms.expires_at_ms},
         f"Signed {output} for Project {project_id}.",
-        envs_line(env_decision.without(rows, skipped)),
+        envs_line(env_decision.skipping(rows, skipped)),
         expiry_line("Plan", terms),
         as_json=settings.as_json,
     )
@@ -100,7 +94,9 @@ def plan(settings: Settings, decision: Path, source: Path) -> None:
     with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
         vault = settings.vault(actor.store)
         chosen = settings.project
-        planned = plan_envs(actor, vault, decision, source, project_id=chosen, progress=progress)
+        planned = plan_envs(
+            actor, vault, decision, locate(source), project_id=chosen, progress=progress
+        )
     kept = f"{planned.status}: {counted(planned.rows, 'Env row')} encrypted"
     line = f"{kept}. There is nothing to apply."
     if planned.plan_id:

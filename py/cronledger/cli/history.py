@@ -1,13 +1,9 @@
-"""cronledger ledger, audit and verify"""
-
-from dataclasses import asdict
+"""cronledger ledger and audit"""
 
 import click
 
-from cronledger.cli.output import Columns, counted, print_list, print_result, time_column
+from cronledger.cli.output import Columns, print_list, time_column
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.model.refusal import Refusal
-from cronledger.operations import verify as verifying
 from cronledger.store.base import Role
 
 
@@ -48,26 +44,3 @@ def audit(settings: Settings) -> None:
     with settings.store(Role.AUDITOR) as store:
         events = store.rows("audit_trail", project_id=settings.project)
         print_list(events, columns, as_json=settings.as_json)
-
-
-@click.command(cls=Command)
-@json_option
-@pass_settings
-def verify(settings: Settings) -> None:
-    """Recompute every digest and count, and open the newest secrets.
-
-    Exits with 1, and lists them, if there are faults.
-    """
-    with settings.store(Role.MANAGER) as store:
-        result = verifying.verify(store, settings.vault(store))
-    status = "faulty" if result.fault_count else "ok"
-    counts = (result.batches, result.tasks, result.triggers, result.secrets)
-    checked = zip(counts, ("batch", "task", "trigger", "secret"), strict=True)
-    print_result(
-        {"status": status, **asdict(result)},
-        *("{fault}: {item}".format_map(fault) for fault in result.faults),
-        f"{status}: checked {', '.join(counted(*each) for each in checked)}.",
-        as_json=settings.as_json,
-    )
-    if result.fault_count:
-        raise Refusal("verify_failed", count=result.fault_count)

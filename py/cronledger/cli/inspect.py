@@ -10,12 +10,18 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.options import parse_instant, source_argument, timezone_option
+from cronledger.cli.options import (
+    map_subscriptions_option,
+    parse_instant,
+    source_argument,
+    timezone_option,
+)
 from cronledger.cli.output import Columns, Record, print_list, say, utc_text
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.cli.sources import locate
 from cronledger.legacy.panel import open_panel
 from cronledger.model.cron import parse_cron
-from cronledger.review.dispositions import Finding, findings
+from cronledger.review.dispositions import Finding, History, findings
 
 
 @click.command(cls=Command)
@@ -30,10 +36,16 @@ from cronledger.review.dispositions import Finding, findings
 )
 @click.option("--after", type=parse_instant, metavar="INSTANT", help="Count from here, not now.")
 @timezone_option
+@map_subscriptions_option
 @json_option
 @pass_settings
 def inspect(
-    settings: Settings, source: Path, count: int, after: datetime | None, timezone: str | None
+    settings: Settings,
+    source: Path,
+    count: int,
+    after: datetime | None,
+    timezone: str | None,
+    map_subscriptions: bool,
 ) -> None:
     """Show what each row of a panel would become.
 
@@ -41,9 +53,10 @@ def inspect(
     """
     start = after or datetime.now(UTC)
     # The records wait here, so that a pager does not keep the panel fenced.
-    with open_panel(source) as panel:
-        zone = panel.timezone(timezone)
-        records = [_record(finding, zone, start, count) for finding in findings(panel, zone.key)]
+    with open_panel(locate(source)) as panel:
+        zone, panel.maps_subscriptions = panel.timezone(timezone), map_subscriptions
+        found = findings(panel, zone.key, History())
+        records = [_record(finding, zone, start, count) for finding in found]
 
     def local_times(record: Record) -> list[str]:
         instants = map(datetime.fromisoformat, record["next"])

@@ -2,6 +2,7 @@
 
 import click
 
+from cronledger.cli.options import yes_option
 from cronledger.cli.output import Columns, print_list, print_result, time_column
 from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
@@ -77,7 +78,7 @@ def rotate(settings: Settings, only: str | None) -> None:
 
 @keys.command()
 @click.argument("key_id", type=NAME)
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@yes_option
 @json_option
 @pass_settings
 def retire(settings: Settings, key_id: str, yes: bool) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import wraps
 from pathlib import Path
 
 import click
 
 from cronledger.model.duration import parse_duration_ms
+from cronledger.review.summary import Choices
 
 _Command = Callable[..., None]
 
@@ -18,14 +20,37 @@ timezone_option = click.option(
     metavar="ZONE",
     help="The zone of the schedules. Default: the panel's setting, else Asia/Shanghai.",
 )
-accept_shell_option = click.option(
-    "--accept-shell", is_flag=True, help="Also take the rows that need a shell."
+map_subscriptions_option = click.option(
+    "--map-subscriptions", is_flag=True, help="Also take the subscriptions, and their rows."
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
+skip_env_option = click.option(
+    "--skip-env",
+    "skipped_envs",
+    multiple=True,
+    metavar="NAME",
+    help="Keep this variable encrypted, but give it to no task. May be repeated.",
 )
 profile_option = click.option(
     "--profile",
     type=click.Choice(["edge", "standalone", "cluster"]),
     help="The deployment that the decision is for. Default: the store's.",
 )
+
+
+def review_options(command: _Command) -> _Command:
+    """The command gets them as one argument, `choices`."""
+
+    @click.option("--accept-shell", is_flag=True, help="Also take the rows that need a shell.")
+    @map_subscriptions_option
+    @timezone_option
+    @wraps(command)
+    def gathered(
+        timezone: str, accept_shell: bool, map_subscriptions: bool, **others: object
+    ) -> None:
+        command(choices=Choices(timezone, accept_shell, map_subscriptions), **others)
+
+    return gathered
 
 
 def output_option(metavar: str) -> Callable[[_Command], _Command]:

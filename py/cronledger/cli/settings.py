@@ -25,6 +25,7 @@ _GLOBAL_OPTIONS = {
     "home": ("DIR", "The private folder for keys and the default store."),
     "db": ("STORE", "A SQLite file or a postgresql:// URL. Default: store.sqlite in the home."),
     "project": ("NAME", f"The Project. Default: {DEFAULT_PROJECT}."),
+    "scripts": ("DIR", "The tasks' scripts. Default: the folder that `adopt` found or was given."),
     "secrets": ("DIR", "For PostgreSQL, the folder of encrypted Envs. Default: one in the home."),
     "user": ("NAME", "On SQLite, whose credential to use. Default: the first user's."),
 }
@@ -38,6 +39,7 @@ class Settings:
     db: str | None = None
     project: str | None = None
     user: str | None = None
+    scripts: str | None = None
     secrets: str | None = None
     as_json: bool = False
 
@@ -75,6 +77,11 @@ class Settings:
                 self.home_folder.create()
                 Keyring(self.home_folder, "decision").create_if_missing()
             yield actor, Keyring(self.home_folder, "decision")
+
+    def scripts_folder(self, beside_source: Path | None = None) -> Path | None:
+        if self.scripts:
+            return Path(self.scripts).expanduser().absolute()
+        return self.home_folder.scripts_folder(self.project_id) or beside_source
 
     def vault(self, store: Store) -> Vault:
         folder = Path(self.secrets).expanduser() if self.secrets else None

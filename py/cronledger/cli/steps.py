@@ -1,30 +1,32 @@
 """cronledger review, sign and publish: adoption one step at a time."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from uuid import UUID
 
 import click
 
 from cronledger.adoption import publish as publishing
-from cronledger.adoption.history import history_of
+from cronledger.adoption.history import StoredHistory
 from cronledger.adoption.signing import check_batch_size, new_terms, sign_sheet
 from cronledger.cli.options import (
     FILE,
-    accept_shell_option,
     output_option,
+    review_options,
     signing_options,
     source_argument,
-    timezone_option,
 )
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.cli.sources import locate
 from cronledger.cli.summary import expiry_line, print_summary, publication_line, summary_record
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import open_panel
-from cronledger.review.dispositions import History, no_history
+from cronledger.review.dispositions import History
 from cronledger.review.sheet import read_sheet, write_sheet
+from cronledger.review.summary import Choices
 from cronledger.store.base import Role
 from cronledger.store.connect import exists
 
@@ -32,30 +34,27 @@ from cronledger.store.connect import exists
 @click.command(cls=Command)
 @source_argument
 @output_option("SHEET")
-@accept_shell_option
-@timezone_option
+@review_options
 @json_option
 @pass_settings
-def review(
-    settings: Settings, source: Path, output: Path, accept_shell: bool, timezone: str | None
-) -> None:
+def review(settings: Settings, source: Path, output: Path, choices: Choices) -> None:
     """Write a sheet with a suggestion for each row.
 
     Edit the first word of any line, then `sign` the sheet.
     """
-    project_id = settings.project_id
+    project_id, found = settings.project_id, locate(source)
+    choices = replace(choices, scripts=settings.scripts_folder(found.scripts_folder))
     with (
         showing_progress() as progress,
-        open_panel(source, progress) as panel,
+        open_panel(found, progress) as panel,
         ExitStack() as stack,
     ):
-        history: History = no_history
+        history = History()
         if exists(settings.location):
             store = stack.enter_context(settings.store(Role.MANAGER))
             check_batch_size(store, panel.row_count)
-            history = history_of(store, project_id)
-        zone = panel.timezone(timezone).key
-        summary = write_sheet(output, panel, project_id, zone, history, accept_shell)
+            history = StoredHistory(store, project_id, panel)
+        summary = write_sheet(output, panel, project_id, choices, history)
     if not settings.as_json:
         print_summary(summary, project_id)
     record = {"sheet": str(output), "project": project_id, **summary_record(summary)}
@@ -78,7 +77,7 @@ def sign(
     sheet = read_sheet(sheet_path)
     with settings.signer(sheet.project_id) as (actor, keyring), showing_progress() as progress:
         terms = new_terms(actor, profile, lifetime_ms)
-        with open_panel(source, progress) as panel:
+        with open_panel(locate(source), progress) as panel:
             receipt = sign_sheet(actor.store, keyring, terms, sheet, panel, output)
     record = {
         "decision_id": terms.decision_id,
@@ -117,7 +116,7 @@ def publish(settings: Settings, decision: Path, source: Path, mutation_id: UUID 
             actor.subject_id,
             Keyring(settings.home_folder, "decision"),
             decision,
-            source,
+            locate(source),
             project_id=settings.project,
             mutation_id=str(mutation_id) if mutation_id else None,
             progress=progress,

@@ -7,15 +7,21 @@ from cronledger.adoption.publish import Publication
 from cronledger.cli.output import counted, print_table, say, utc_text
 from cronledger.legacy.explanations import explain
 from cronledger.model.environment import EnvRow
-from cronledger.review.dispositions import ALREADY_ADOPTED
+from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.review.signed_file import Terms
-from cronledger.review.summary import Summary, Tally
+from cronledger.review.summary import EXAMPLES_KEPT, Summary, Tally
 
 
 def print_summary(summary: Summary, project_id: str, file: TextIO | None = None) -> None:
     say(f"Project {project_id}, time zone {summary.timezone}", file)
     _print_tally("Skipped", summary.skipped, file)
     _print_tally("Adopted, but note", summary.notices, file)
+
+    _print_changes(summary, file)
+    say(file=file)
+    say("Stays behind:", file)
+    for line in summary.left_behind.values():
+        say(f"  {line}", file)
 
     totals = [("adopt", summary.tasks - summary.shell_tasks)]
     totals += [("adopt, to run under a shell", summary.shell_tasks)] * bool(summary.shell_tasks)
@@ -28,6 +34,27 @@ def print_summary(summary: Summary, project_id: str, file: TextIO | None = None)
     say(file=file)
     if summary.awaiting_shell:
         say(f"--accept-shell brings along {counted(summary.awaiting_shell, 'more row')}.", file)
+    if waiting := summary.awaiting_mapping:
+        say(f"--map-subscriptions brings along {counted(waiting, 'more row')}.", file)
+    if summary.subscriptions:
+        say(f"{counted(summary.subscriptions, 'subscription')} will be recorded.", file)
+    if summary.scripts_missing:
+        tasks, folder = counted(summary.scripts_missing, "task"), summary.choices.scripts
+        where = f"not in {folder}" if folder else "in no known folder: name it with --scripts"
+        say(f"The scripts of {tasks} are {where}.", file)
+
+
+def _print_changes(summary: Summary, file: TextIO | None) -> None:
+    lines = [f"The subscription {name} has changed." for name in summary.changed_subscriptions]
+    if summary.vanished:
+        ids = ", ".join(map(str, summary.vanished[:EXAMPLES_KEPT]))
+        lines.append(f"The panel has lost {counted(len(summary.vanished), 'adopted row')}: {ids}.")
+    if summary.earlier_timezone not in (None, summary.timezone):
+        lines.append(f"Tasks adopted earlier have the time zone {summary.earlier_timezone}.")
+    if lines:
+        say(file=file)
+        for line in [*lines, "The store keeps these as they are."]:
+            say(line, file)
 
 
 def _print_tally(title: str, tally: Tally, file: TextIO | None) -> None:
@@ -51,6 +78,12 @@ def summary_record(summary: Summary) -> dict[str, object]:
         "skipped": summary.rows - summary.tasks,
         "skipped_by_reason": dict(summary.skipped.counts),
         "notices": dict(summary.notices.counts),
+        "subscriptions": summary.subscriptions,
+        "changed": [example.legacy_id for example in summary.skipped.examples[CHANGED]],
+        "vanished": summary.vanished,
+        "scripts": summary.choices.scripts and str(summary.choices.scripts),
+        "scripts_missing": summary.scripts_missing,
+        "left_behind": summary.left_behind,
     }
 
 

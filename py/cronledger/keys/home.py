@@ -7,8 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from cronledger.keys.private_files import make_private_folder, require_private
+from cronledger.keys.private_files import (
+    make_private_folder,
+    read_document,
+    require_private,
+    write_document,
+)
 from cronledger.model.refusal import Refusal
+
+_SCRIPTS_SCHEMA = "cronledger/scripts-folders@v1"
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,25 @@ class Home:
 
     def decision_file(self, decision_id: str) -> Path:
         return self._checked() / "decisions" / f"{decision_id}.decision"
+
+    def scripts_folder(self, project_id: str) -> Path | None:
+        folder = self._scripts_folders().get(project_id)
+        return Path(folder) if folder else None
+
+    def remember_scripts(self, project_id: str, folder: Path) -> None:
+        with self.locked():
+            known = self._scripts_folders()
+            if known.get(project_id) != str(folder):
+                document = {"folders": known | {project_id: str(folder)}}
+                write_document(self.path / "scripts.json", _SCRIPTS_SCHEMA, document, replace=True)
+
+    def _scripts_folders(self) -> dict[str, str]:
+        if not (self.path / "scripts.json").exists():
+            return {}
+        with read_document(
+            self.path / "scripts.json", _SCRIPTS_SCHEMA, "settings file"
+        ) as document:
+            return dict(document["folders"])
 
     def create(self) -> None:
         make_private_folder(self.path)

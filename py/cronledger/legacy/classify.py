@@ -63,7 +63,7 @@ class Assessment(NamedTuple):
     candidate: Candidate | None  # none for a malformed row or a `ql` command
 
 
-def classify(row: Crontab, timezone: str) -> Assessment:
+def classify(row: Crontab, timezone: str, map_subscriptions: bool = False) -> Assessment:
     reasons: Reasons = {}
     if not 1 <= row.id <= MAX_LEGACY_ID:
         reasons["legacy_id_invalid"] = ""
@@ -77,7 +77,9 @@ def classify(row: Crontab, timezone: str) -> Assessment:
     if timing_reasons or marking_reasons:
         reasons |= timing_reasons | marking_reasons
     spec = _spec(row, overlap, reasons)
-    if row.sub_id:
+    if row.sub_id and not isinstance(row.sub_id, int):
+        reasons["legacy_field_invalid"] = "sub_id"
+    elif row.sub_id and not map_subscriptions:
         reasons["subscription_binding_requires_mapping"] = ""
 
     row_class = LOSSLESS

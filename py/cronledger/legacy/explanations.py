@@ -13,6 +13,10 @@ EXPLANATIONS = {
     "shell_syntax": "its command needs a shell",
     "task_hooks": "its before and after hooks need a shell",
     "already_adopted": "an earlier batch adopted it",
+    "changed_since_adoption": "it has changed in the panel, and the store keeps what it adopted",
+    "id_reused": "its id belongs to an adopted row that the panel has lost; add it with `task add`,"
+    " or put a second panel into a second Project",
+    "subscription_gone": "the subscription that it came from has been deleted",
     "downloads_and_runs": "it runs whatever it downloads, as intruders' tasks do",
     "uses_panel_path": "it names a path under /ql, which exists only in the panel's container",
     "fires_every_second": "its seconds field matches every second, which may be a slip",

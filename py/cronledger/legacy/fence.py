@@ -2,12 +2,12 @@
 
 import os
 import sqlite3
-import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+from cronledger.legacy.source import Source
 from cronledger.model.refusal import Refusal
 from cronledger.model.resources import SQL, named_queries
 
@@ -21,17 +21,20 @@ class Fence:
     Nothing else in this process may open the file: closing it would drop the lock.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Source) -> None:
+        self.path, self._unpacked = source
         self._connections = ExitStack()
 
     def __enter__(self) -> "Fence":
+        if self._unpacked:  # our own copy, which nobody else can reach
+            self.connection = _prepared(self._unpacked)
+            with self.refusing():
+                self._run("define_views")
+            return self
         try:
             before = self.path.stat()
         except OSError as error:
             raise Refusal("source_unreadable", path=self.path, cause=error.strerror) from None
-        if not stat.S_ISREG(before.st_mode):
-            raise Refusal("source_not_a_panel", path=self.path, cause="it is not a file")
         with ExitStack() as connections, self.refusing():
             self._lock(connections)
             self._identity = self._identify(self.path.stat())
@@ -56,15 +59,21 @@ class Fence:
             raise Refusal("source_unfenceable")
         else:
             self.connection, fence = reader, "fence_commits"
-        for statement in QUERIES["define_views"] + QUERIES[fence]:
-            self.connection.execute(statement).fetchall()
+        self._run("define_views")
+        self._run(fence)
         # The last to close a WAL folds it into the file, unless it is read-only. So the reader
         # outlives the writer, except where the WAL is an empty one of our own making.
         if reader is not self.connection and not had_wal:
             reader.close()
 
+    def _run(self, query: str) -> None:
+        for statement in QUERIES[query]:
+            self.connection.execute(statement).fetchall()
+
     def confirm(self) -> None:
         """Refuse unless the path still leads to the file that was fenced, unchanged."""
+        if self._unpacked:
+            return
         try:
             unchanged = self._identify(self.path.stat()) == self._identity
         except OSError:
@@ -95,9 +104,13 @@ class Fence:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        f"{path.as_uri()}?mode={mode}", uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS
+    uri = f"{path.as_uri()}?mode={mode}"
+    return _prepared(
+        sqlite3.connect(uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS)
     )
+
+
+def _prepared(connection: sqlite3.Connection) -> sqlite3.Connection:
     # One row with a stray byte must not stop the others.
     connection.text_factory = partial(bytes.decode, errors="surrogateescape")
     return connection

@@ -5,11 +5,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from cronledger.legacy.fence import QUERIES, Fence
+from cronledger.legacy.source import Source
+from cronledger.legacy.subscriptions import Subscription, read_subscription
 from cronledger.model.canonical import domain
 from cronledger.model.environment import EnvRow, check_row_totals
 from cronledger.model.progress import Progress, unwatched
@@ -63,14 +64,19 @@ class Inventory:
     def add(self, source_digest: str) -> None:
         self._hash.update(source_digest.encode())
 
-    def hexdigest(self) -> str:
-        return self._hash.hexdigest()
+    def hexdigest(self, subscriptions: list[Subscription]) -> str:
+        whole = self._hash.copy()
+        whole.update("".join(each.digest() for each in subscriptions).encode())
+        return whole.hexdigest()
 
 
 class Panel:
     def __init__(self, fence: Fence, progress: Progress) -> None:
         self.fence = fence
+        self.maps_subscriptions = False
         self._progress = progress
+        if self._query("is_store").fetchone():
+            raise Refusal("source_is_a_store", path=fence.path)
         if not {"id", "command", "schedule"} <= self._columns("Crontabs"):
             raise Refusal("source_not_a_panel", path=fence.path, cause="it has no Crontabs table")
         self.row_count: int
@@ -78,6 +84,29 @@ class Panel:
         if distinct_ids != self.row_count:
             cause = "its Crontabs rows do not each have an id of their own"
             raise Refusal("source_not_a_panel", path=fence.path, cause=cause)
+
+    def check_pages(self) -> None:
+        for (damage,) in self._query("damage"):
+            raise Refusal("source_corrupt", cause=damage.splitlines()[-1])
+
+    def last_id(self) -> int:
+        return int(self._query("last_id").fetchone()[0])
+
+    def optional(self, table: str, query: str) -> list[Any]:
+        """A query's rows, or none if this version lacks its table."""
+        with self.fence.refusing():
+            return self._query(query).fetchall() if self._columns(table) else []
+
+    def subscriptions(self) -> list[Subscription]:
+        if not self._columns("Subscriptions"):
+            return []
+        with self.fence.refusing():
+            cursor = self._query("subscriptions")
+            names = [column[0] for column in cursor.description]
+            return [read_subscription(dict(zip(names, row, strict=True))) for row in cursor]
+
+    def mapped_subscriptions(self) -> list[Subscription]:
+        return self.subscriptions() if self.maps_subscriptions else []
 
     def timezone(self, chosen: str | None = None) -> ZoneInfo:
         """The chosen zone, else the panel's setting, else that of the panel's image."""
@@ -87,20 +116,17 @@ class Panel:
         return timezone_named(chosen or DEFAULT_TIMEZONE)
 
     def envs(self) -> list[EnvRow]:
-        if not self._has_envs():
+        if not self._columns("Envs"):
             return []
         check_row_totals(*self._query("env_size").fetchone())
         with self.fence.refusing():
             return [
-                EnvRow(row_id, name, value, remark, bool(enabled), labels, (row_id, created_at))
-                for row_id, name, value, remark, enabled, labels, created_at in self._query("envs")
+                EnvRow(row_id, name, value, remark, bool(on), labels, origin=(row_id, created_at))
+                for row_id, name, value, remark, on, labels, created_at in self._query("envs")
             ]
 
     def has_active_envs(self) -> bool:
-        return self._has_envs() and bool(self._query("has_active_envs").fetchone()[0])
-
-    def _has_envs(self) -> bool:
-        return bool(self._columns("Envs"))
+        return self.optional("Envs", "has_active_envs") == [(1,)]
 
     def chunks(self, stage: str) -> Iterator[list[Crontab]]:
         """Every row, in the order of the ids."""
@@ -121,7 +147,7 @@ class Panel:
         inventory = Inventory()
         for _, source_digest in self.digests():
             inventory.add(source_digest)
-        return inventory.hexdigest()
+        return inventory.hexdigest(self.mapped_subscriptions())
 
     def _scan(self, query: str, stage: str) -> Iterator[list[Any]]:
         done = 0
@@ -141,6 +167,6 @@ class Panel:
 
 
 @contextmanager
-def open_panel(path: Path, progress: Progress = unwatched) -> Iterator[Panel]:
-    with Fence(path) as fence:
+def open_panel(source: Source, progress: Progress = unwatched) -> Iterator[Panel]:
+    with Fence(source) as fence:
         yield Panel(fence, progress)

@@ -31,6 +31,7 @@ class EnvRow(NamedTuple):
     remark: str | None
     enabled: bool
     labels: str | None = None
+    skipped: bool = False  # by the reviewer, so that a sync leaves it disabled
     # With its createdAt, the panel's id tells a row seen before.
     origin: tuple[int, str | None] | None = None
 

@@ -1,6 +1,8 @@
 """Each error code's sentence and advice. docs/errors.md is generated from this file."""
 
 _REVIEW_AGAIN = "Run `cronledger review` or `cronledger adopt` again."
+_NAME_A_SOURCE = "Name the panel's data folder, its data/db/database.sqlite, or a data.tgz backup."
+_EXPORT_AGAIN = "Export or copy the backup again."
 _SIGN_AGAIN = "Sign the sheet again."
 _REINSTALL = "Reinstall cronledger. If you meant to change the stream, run `cronledger db lock`."
 _ASK_AN_OWNER = "An owner of the Project can change that with `cronledger role grant`."
@@ -17,7 +19,40 @@ SOURCE = {
     "source_unreadable": ("Cannot read the panel at {path}: {cause}.", "Check the path."),
     "source_not_a_panel": (
         "{path} is not a QingLong 2.x database: {cause}.",
-        "Name the panel's data/db/database.sqlite.",
+        _NAME_A_SOURCE,
+    ),
+    "source_empty": ("{path} is empty.", "Copy or download it again."),
+    "source_is_a_web_page": (
+        "{path} is a web page, such as a login or error page, and not a backup.",
+        "Log in to the panel, and export the backup again.",
+    ),
+    "source_is_a_store": ("{path} is a cronledger store, not a panel.", _NAME_A_SOURCE),
+    "source_is_nedb": (
+        "{path} is from a QingLong before 2.11, which kept its data in NeDB files.",
+        "Opening them once with QingLong 2.11 to 2.18 converts them.",
+    ),
+    "archive_truncated": ("The archive {path} is cut short.", _EXPORT_AGAIN),
+    "archive_damaged": ("The archive {path} cannot be read: {cause}.", _EXPORT_AGAIN),
+    "archive_has_no_database": (
+        "The archive {path} has no data/db/database.sqlite.",
+        _EXPORT_AGAIN,
+    ),
+    "archive_database_not_a_file": (
+        "In {path}, data/db/database.sqlite is a link, or is otherwise not one plain file.",
+        "Name the database itself.",
+    ),
+    "archive_too_large": (
+        "The database in {path} has {size:,} bytes, and the limit is 2 GiB.",
+        "Unpack the archive yourself, and name its data folder.",
+    ),
+    "archive_has_journal": (
+        "The archive {path} was made in the middle of a write, so its database is not whole.",
+        "Export it again, or unpack it and open the database once with sqlite3.",
+    ),
+    "subscriptions_changed": ("The panel's subscriptions changed since the review.", _REVIEW_AGAIN),
+    "source_differs": (
+        "{count} row(s) of the panel are not as in the store.",
+        "`adopt` brings new rows, `env sync` the Envs, and `task edit` a changed task.",
     ),
     "source_corrupt": (
         "The panel's database is damaged: {cause}.",
@@ -126,6 +161,10 @@ DECISION = {
     ),
     "task_id_is_unique": (
         "The Project already has a task with this row's id.",
+        "Nothing was adopted. A second panel goes into a second Project: use --project NAME.",
+    ),
+    "subscription_id_is_unique": (
+        "The Project already has another subscription with this id.",
         "Nothing was adopted. A second panel goes into a second Project: use --project NAME.",
     ),
     "batch_rows_within_limit": ("A batch is limited to 100,000 rows.", _SPLIT),

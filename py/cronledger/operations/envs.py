@@ -38,12 +38,12 @@ class Address(NamedTuple):
         return found
 
 
-def newest(actor: Actor, vault: Vault, *, with_values: bool) -> Bundle:
+def newest(actor: Actor, vault: Vault, *, with_values: bool, operation: str = "env.list") -> Bundle:
     """A reading of the values is audited."""
     if with_values:
         perform(actor, "begin_environment_change", operation="env.read")
     else:
-        authorize(actor, "env.list")
+        authorize(actor, operation)
     return vault.open(actor.store.call("environment", project_id=actor.project_id)["secret_ref"])
 
 
@@ -116,7 +116,9 @@ def set_enabled(bundle: Bundle, address: Address, *, enabled: bool) -> list[EnvR
     rows = address.find(bundle)
     if enabled and not all(is_shell_identifier(row.name or "") for row in rows):
         raise Refusal("env_name_invalid")
-    return _replace(bundle, (row._replace(enabled=enabled) for row in rows))
+    return _replace(
+        bundle, (row._replace(enabled=enabled, skipped=row.skipped and not enabled) for row in rows)
+    )
 
 
 def remove(bundle: Bundle, address: Address) -> list[EnvRow]:

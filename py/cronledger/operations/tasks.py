@@ -46,6 +46,7 @@ def _heading(task: Row) -> Row:
         "enabled": bool(task["enabled"]),
         "held": bool(task["held"]),
         "revision": task["revision"],
+        "subscription": task["subscription_id"],
         "labels": json.loads(task["labels_json"]),
         "content_digest": task["content_digest"],
     }

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import Inventory, Panel
+from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.canonical import canonical_json, digest, domain
 from cronledger.model.refusal import Refusal
 from cronledger.review.dispositions import ADOPTION_OF_CLASS, SKIP, DecidedRow
@@ -23,8 +24,8 @@ _PERMITTED_LINE = re.compile(rf"-?\d+ (?:{'|'.join(_PERMITTED_PAIRS)}) ".encode(
 class Receipt:
     """The counts and digests of the rows that pass through it."""
 
-    def __init__(self, timezone: str) -> None:
-        self._timezone = timezone
+    def __init__(self, timezone: str, subscriptions: list[Subscription]) -> None:
+        self._timezone, self._subscriptions = timezone, subscriptions
         self._inventory = Inventory()
         self._decision_set = hashlib.sha256(domain("decision-set"))
         self.rows = self.tasks = self.triggers = 0
@@ -39,7 +40,7 @@ class Receipt:
         return line
 
     def to_document(self) -> dict[str, object]:
-        inventory = self._inventory.hexdigest()
+        inventory = self._inventory.hexdigest(self._subscriptions)
         return {
             "planDigest": digest("task-plan", inventory, self._timezone).hex(),
             "inventoryDigest": inventory,
@@ -52,10 +53,17 @@ class Receipt:
 
 
 def write_decision(
-    path: Path, keyring: Keyring, terms: Terms, timezone: str, rows: Iterable[DecidedRow]
+    path: Path,
+    keyring: Keyring,
+    terms: Terms,
+    timezone: str,
+    rows: Iterable[DecidedRow],
+    subscriptions: list[Subscription] | None,
 ) -> Receipt:
-    receipt = Receipt(timezone)
-    lines, header = map(receipt.add, rows), {"timezone": timezone}
+    """The subscriptions are None unless they are mapped."""
+    receipt = Receipt(timezone, subscriptions or [])
+    header = {"timezone": timezone, "mapSubscriptions": subscriptions is not None}
+    lines = map(receipt.add, rows)
     write_signed(path, keyring.active(), _PURPOSE, terms, header, lines, receipt.to_document)
     return receipt
 
@@ -67,13 +75,16 @@ class Decision(SignedFile):
 
     def check(self, panel: Panel) -> None:
         """Refuse unless the panel is the reviewed one, and each disposition fits its class."""
+        panel.maps_subscriptions = self.header["mapSubscriptions"]
         if panel.inventory_digest() != self.receipt["inventoryDigest"]:
             edited = (
                 row_id
                 for (row_id, source_digest), decided in self.beside(panel.digests())
                 if source_digest != decided.source_digest
             )
-            raise self._changed(next(edited, 0), "was edited")
+            for row_id in edited:
+                raise self._changed(row_id, "was edited")
+            raise Refusal("subscriptions_changed")
         for line in filterfalse(_PERMITTED_LINE.match, self.body()):
             self.confirm()
             raise Refusal("decision_forbidden", row=DecidedRow.from_line(line).legacy_id)

@@ -1,11 +1,12 @@
 """What may be decided about a row, and what we suggest."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cronledger.legacy.classify import LOSSLESS, NEEDS_SHELL, Assessment, classify
 from cronledger.legacy.notices import DOWNLOADS_AND_RUNS, notices
 from cronledger.legacy.panel import Crontab, Panel
+from cronledger.legacy.subscriptions import Subscription
 
 ADOPT = "adopt"
 ADOPT_SHELL = "adopt_shell_compatibility"
@@ -14,14 +15,30 @@ DISPOSITIONS = (ADOPT, ADOPT_SHELL, SKIP)
 
 # Any row may be skipped. These classes may also be adopted, each by its own word.
 ADOPTION_OF_CLASS = {LOSSLESS: ADOPT, NEEDS_SHELL: ADOPT_SHELL}
-ALREADY_ADOPTED = "already_adopted"
-
-# Given a chunk of rows, those that an earlier batch took: the id, and the triggers it got.
-History = Callable[[list[Crontab]], Mapping[int, int]]
+ALREADY_ADOPTED, CHANGED, ID_REUSED = "already_adopted", "changed_since_adoption", "id_reused"
 
 
-def no_history(rows: list[Crontab]) -> Mapping[int, int]:
-    return {}
+class Earlier(NamedTuple):
+    """An earlier batch took a row with this id, so it can only be skipped."""
+
+    code: str
+    triggers: int
+
+
+class History:
+    """What earlier batches took. This one knows of none."""
+
+    timezone: str | None = None
+
+    def of_rows(self, rows: list[Crontab]) -> dict[int, Earlier]:
+        return {}
+
+    def of_subscription(self, subscription: Subscription) -> str | None:
+        return None
+
+    def vanished(self) -> list[int]:
+        """The adopted ids that of_rows() has not met."""
+        return []
 
 
 class DecidedRow(NamedTuple):
@@ -47,12 +64,12 @@ class Finding(NamedTuple):
     row: Crontab
     assessment: Assessment
     notices: list[str]
-    triggers_adopted: int | None  # by an earlier batch
+    earlier: Earlier | None
 
     @property
     def adoption(self) -> str | None:
         """The word that adopts this row, if one does."""
-        if self.triggers_adopted is not None:
+        if self.earlier:
             return None
         return ADOPTION_OF_CLASS.get(self.assessment.row_class)
 
@@ -64,8 +81,8 @@ class Finding(NamedTuple):
 
     def obstacle(self) -> tuple[str, str]:
         """The code and the detail that weigh most against adopting a row that has any."""
-        if self.triggers_adopted is not None:
-            return ALREADY_ADOPTED, ""
+        if self.earlier:
+            return self.earlier.code, ""
         if self.adoption and DOWNLOADS_AND_RUNS in self.notices:
             return DOWNLOADS_AND_RUNS, ""
         return next(iter(self.assessment.reasons.items()))
@@ -76,9 +93,13 @@ class Finding(NamedTuple):
         return DecidedRow(self.row.id, row_class, disposition, trigger_count, self.row.digest())
 
 
-def findings(panel: Panel, timezone: str, history: History = no_history) -> Iterator[Finding]:
+def findings(panel: Panel, timezone: str, history: History) -> Iterator[Finding]:
+    mapped, subscription_ids = panel.maps_subscriptions, {each.id for each in panel.subscriptions()}
     for chunk in panel.chunks("Reviewing"):
-        adopted = history(chunk)
+        earlier = history.of_rows(chunk)
         for row in chunk:
-            assessment = classify(row, timezone)
-            yield Finding(row, assessment, notices(row, assessment), adopted.get(row.id))
+            assessment = classify(row, timezone, mapped)
+            noticed = notices(row, assessment)
+            if mapped and row.sub_id and row.sub_id not in subscription_ids:
+                noticed.append("subscription_gone")
+            yield Finding(row, assessment, noticed, earlier.get(row.id))

@@ -34,8 +34,8 @@ _HEADER = """\
 """
 
 
-def without(rows: Iterable[EnvRow], skipped: Collection[str]) -> list[EnvRow]:
-    return [row._replace(enabled=False) if row.name in skipped else row for row in rows]
+def skipping(rows: Iterable[EnvRow], names: Collection[str]) -> list[EnvRow]:
+    return [row._replace(enabled=False, skipped=True) if row.name in names else row for row in rows]
 
 
 def fault_of(rows: Iterable[EnvRow]) -> str | None:
@@ -91,7 +91,7 @@ def source_digest(rows: list[EnvRow], salt: str) -> str:
 
 def source_facts(rows: list[EnvRow], skipped: Collection[str], salt: str) -> dict[str, object]:
     """What a plan says of its source, but for the decision's digest."""
-    decided = without(rows, skipped)
+    decided = skipping(rows, skipped)
     active = Counter(row.is_active for row in decided)
     effective = variables(decided)
     return {
@@ -117,7 +117,7 @@ def write_env_decision(
     skipped: Collection[str],
     most_bytes: int = MAX_EFFECTIVE_BYTES,
 ) -> dict[str, object]:
-    check_variables(without(rows, skipped), most_bytes)
+    check_variables(skipping(rows, skipped), most_bytes)
     key = keyring.active()
     facts = source_facts(rows, skipped, _salt(key, terms.decision_id))
     lines = (f"{SKIP if name in skipped else ADOPT} {name}\n".encode() for name in by_name(rows))
@@ -135,4 +135,4 @@ class EnvDecision(SignedFile):
         if source_digest(rows, self.salt) != self.receipt["reconciliationBundleDigest"]:
             raise Refusal("env_source_changed")
         decisions = (line.decode().split() for line in self.body())
-        return without(rows, {name for word, name in decisions if word == SKIP})
+        return skipping(rows, {name for word, name in decisions if word == SKIP})

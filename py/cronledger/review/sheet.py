@@ -10,7 +10,6 @@ from cronledger.model.refusal import Refusal
 from cronledger.model.text import printable
 from cronledger.model.timezones import timezone_named
 from cronledger.review.dispositions import (
-    ALREADY_ADOPTED,
     DISPOSITIONS,
     SKIP,
     DecidedRow,
@@ -19,7 +18,7 @@ from cronledger.review.dispositions import (
     findings,
 )
 from cronledger.review.sheet_lines import read_lines
-from cronledger.review.summary import Summary
+from cronledger.review.summary import Choices, Summary, review
 
 _FORMAT = "cronledger/review-sheet@v1"
 _HEADER = """\
@@ -27,6 +26,7 @@ _HEADER = """\
 # project: {project}
 # timezone: {timezone}
 # inventory: {inventory}
+# subscriptions: {subscriptions}
 #
 # Change the first word of a line to decide that row. Leave the lines above as they are.
 #
@@ -41,25 +41,22 @@ _FINGERPRINT_LENGTH = 8
 
 
 def write_sheet(
-    path: Path, panel: Panel, project_id: str, timezone: str, history: History, accept_shell: bool
+    path: Path, panel: Panel, project_id: str, choices: Choices, history: History
 ) -> Summary:
-    summary = Summary(timezone)
+    panel.maps_subscriptions = choices.map_subscriptions
+    pinned = {
+        "project": project_id,
+        "timezone": panel.timezone(choices.timezone).key,
+        "inventory": panel.inventory_digest(),
+        "subscriptions": "mapped" if choices.map_subscriptions else "unmapped",
+    }
     with create_private(path) as file:
-        pinned = {
-            "project": project_id,
-            "timezone": timezone,
-            "inventory": panel.inventory_digest(),
-        }
         file.write(_HEADER.format(format=_FORMAT, **pinned).encode())
-        for finding in findings(panel, timezone, history):
-            decided = finding.decide(finding.suggestion(accept_shell=accept_shell))
-            summary.add(finding, decided)
-            file.write(_line(finding, decided).encode())
-    return summary
+        return review(panel, choices, history, lambda *row: file.write(_line(*row).encode()))
 
 
 def _line(finding: Finding, decided: DecidedRow) -> str:
-    earlier = [ALREADY_ADOPTED] if finding.triggers_adopted is not None else []
+    earlier = [finding.earlier.code] if finding.earlier else []
     codes = ", ".join([*earlier, *finding.assessment.reasons, *finding.notices])
     comment = printable(finding.assessment.name) + (f" ({codes})" if codes else "")
     # The fingerprint lets `sign` say which row changed. Only the inventory decides that one did.
@@ -72,6 +69,7 @@ class Sheet:
     project_id: str
     timezone: str
     inventory_digest: str
+    maps_subscriptions: bool
     dispositions: dict[int, str]
     fingerprints: dict[int, str]
 
@@ -101,6 +99,8 @@ class Sheet:
                 changes[row_id] = "was edited"
             unseen.discard(row_id)
         changes |= dict.fromkeys(unseen, "was removed")
+        if not changes and self.maps_subscriptions:
+            return Refusal("subscriptions_changed")
         if not changes or (not unchanged and len(changes) > 1):
             return Refusal("sheet_of_other_source")
         return Refusal("source_changed", row=min(changes), change=changes[min(changes)])
@@ -114,14 +114,15 @@ def _forbidden(finding: Finding, disposition: str) -> Refusal:
     return Refusal(
         "sheet_decision_forbidden",
         row=finding.row.id,
-        why=why if finding.triggers_adopted is None else ALREADY_ADOPTED,
+        why=finding.earlier.code if finding.earlier else why,
         disposition=disposition,
         allowed=" or ".join(f"`{word}`" for word in (finding.adoption, SKIP) if word),
     )
 
 
 def read_sheet(path: Path) -> Sheet:
-    fields = ("project", "timezone", "inventory")
+    fields = ("project", "timezone", "inventory", "subscriptions")
     header, dispositions, fingerprints = read_lines(path, _FORMAT, fields, DISPOSITIONS)
     timezone = timezone_named(header["timezone"]).key
-    return Sheet(header["project"], timezone, header["inventory"], dispositions, fingerprints)
+    pinned = (header["project"], timezone, header["inventory"], header["subscriptions"] == "mapped")
+    return Sheet(*pinned, dispositions, fingerprints)

@@ -1,16 +1,25 @@
 """The totals of a review. Every row is counted once."""
 
+import os
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.legacy.classify import CLASS_OF_REASON, NEEDS_SHELL
+from cronledger.legacy.left_behind import left_behind
+from cronledger.legacy.panel import Panel
+from cronledger.model.scripts import place_of, script_of
 from cronledger.review.dispositions import (
     ADOPT_SHELL,
     ALREADY_ADOPTED,
+    CHANGED,
     SKIP,
     DecidedRow,
     Finding,
+    History,
+    findings,
 )
 
 EXAMPLES_KEPT = 50
@@ -35,35 +44,81 @@ class Tally:
             self.examples[code].append(Example(finding.row.id, finding.assessment.name, detail))
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What the reviewer asked for."""
+
+    timezone: str | None = None
+    accept_shell: bool = False
+    map_subscriptions: bool = False
+    scripts: Path | None = None
+
+
 @dataclass
 class Summary:
+    choices: Choices
     timezone: str
     rows: int = 0
     tasks: int = 0
     shell_tasks: int = 0
     triggers: int = 0
+    subscriptions: int = 0
     triggers_adopted_before: int = 0
+    scripts_missing: int = 0
+    earlier_timezone: str | None = None
     skipped: Tally = field(default_factory=Tally)
     notices: Tally = field(default_factory=Tally)
+    vanished: list[int] = field(default_factory=list)
+    changed_subscriptions: list[str] = field(default_factory=list)
+    left_behind: dict[str, str] = field(default_factory=dict)
 
     def add(self, finding: Finding, decided: DecidedRow) -> None:
         self.rows += 1
         if decided.disposition == SKIP:
             self.skipped.add(finding, *finding.obstacle())
-            self.triggers_adopted_before += finding.triggers_adopted or 0
-            return
-        self.tasks += 1
-        self.shell_tasks += decided.disposition == ADOPT_SHELL
-        self.triggers += decided.trigger_count
-        for notice in finding.notices:
-            self.notices.add(finding, notice)
+            self.triggers_adopted_before += finding.earlier.triggers if finding.earlier else 0
+        else:
+            self.tasks += 1
+            self.shell_tasks += decided.disposition == ADOPT_SHELL
+            self.triggers += decided.trigger_count
+            for notice in finding.notices:
+                self.notices.add(finding, notice)
+        candidate, scripts = finding.assessment.candidate, self.choices.scripts
+        is_ours = decided.disposition != SKIP or finding.earlier
+        if is_ours and candidate and (script := script_of(candidate.spec)):
+            place = scripts and place_of(script, scripts, candidate.spec.work_dir)
+            self.scripts_missing += not (place and os.path.isfile(place.script))
 
     @property
     def adopted_before(self) -> int:
-        return self.skipped.counts[ALREADY_ADOPTED]
+        return self.skipped.counts[ALREADY_ADOPTED] + self.skipped.counts[CHANGED]
 
     @property
     def awaiting_shell(self) -> int:
         """The skipped rows that --accept-shell would bring along."""
         counts = self.skipped.counts
         return sum(counts[code] for code in counts if CLASS_OF_REASON.get(code) == NEEDS_SHELL)
+
+    @property
+    def awaiting_mapping(self) -> int:
+        return self.skipped.counts["subscription_binding_requires_mapping"]
+
+
+def review(
+    panel: Panel, choices: Choices, history: History, note: Callable[[Finding, DecidedRow], object]
+) -> Summary:
+    """Suggest a decision for each row, in one pass."""
+    panel.maps_subscriptions = choices.map_subscriptions
+    summary = Summary(
+        choices, panel.timezone(choices.timezone).key, earlier_timezone=history.timezone
+    )
+    for finding in findings(panel, summary.timezone, history):
+        decided = finding.decide(finding.suggestion(accept_shell=choices.accept_shell))
+        summary.add(finding, decided)
+        note(finding, decided)
+    for subscription in panel.mapped_subscriptions():
+        earlier = history.of_subscription(subscription)
+        summary.subscriptions += earlier is None
+        summary.changed_subscriptions += [subscription.name] * (earlier == CHANGED)
+    summary.vanished, summary.left_behind = history.vanished(), left_behind(panel)
+    return summary

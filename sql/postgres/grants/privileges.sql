@@ -31,6 +31,9 @@ grant execute on function
     ql3.add_first_user, ql3.add_subject, ql3.create_project, ql3.set_project_status, ql3.bind_role
 to ql3_admin;
 
+grant select on ql3.current_subscriptions
+to ql3_automation_manager, ql3_operator;
+
 -- References to secrets, which are of no use without the keyring and the files.
 grant select on ql3.current_environments, ql3.environments, ql3.store_identity
 to ql3_automation_manager, ql3_operator;
@@ -46,7 +49,7 @@ grant select, insert on ql3.cluster_legacy_env_migration_plans
 to ql3_automation_manager;
 grant execute on function
     ql3.check_batch_size, ql3.check_decision,
-    ql3.begin_adoption, ql3.adopt_tasks, ql3.adopt_triggers, ql3.seal_adoption,
+    ql3.begin_adoption, ql3.adopt_tasks, ql3.adopt_triggers, ql3.adopt_subscriptions, ql3.seal_adoption,
     ql3.begin_env_custody, ql3.planned_revisions, ql3.publish_env_plan,
     ql3.freeze_env_items, ql3.freeze_env_plan, ql3.begin_env_step, ql3.rebind_items, ql3.seal_env_step
 to ql3_automation_manager;

@@ -20,6 +20,8 @@ create table legacy_adoptions (
     task_count                integer not null,
     trigger_count             integer not null,
     skipped_count             integer not null,
+    subscription_count        integer not null,
+    last_legacy_id            bigint  not null,
     awaits_envs               boolean not null,
     created_at_ms             bigint  not null,
     constraint batch_is_sealed_once primary key (audit_key),
@@ -38,6 +40,7 @@ create table legacy_adoptions (
 );
 comment on table legacy_adoptions is 'One row for each published batch, and the authority on replay.';
 comment on column legacy_adoptions.mutation_id is 'The event_id of the batch''s audit event.';
+comment on column legacy_adoptions.last_legacy_id is 'A row with a higher id is new since this review.';
 comment on column legacy_adoptions.awaits_envs is 'Its tasks are held until the Envs are migrated.';
 comment on column legacy_adoptions.publication_digest is 'Covers this row and every content digest.';
 
@@ -45,6 +48,7 @@ create table legacy_adoption_tasks (
     task_key          bigint  not null,
     audit_key         bigint  not null,
     legacy_id         bigint  not null,
+    subscription_id   bigint,
     row_ordinal       integer not null,
     legacy_created_at text,
     source_digest     bytea   not null,
@@ -56,9 +60,59 @@ create table legacy_adoption_tasks (
     constraint source_digest_is_sha256 check (length(source_digest) = 32)
 );
 comment on table legacy_adoption_tasks is 'The panel row that each adopted task came from.';
+comment on column legacy_adoption_tasks.subscription_id is 'No foreign key: the panel may have lost it.';
 comment on column legacy_adoption_tasks.row_ordinal is 'The row''s place in the panel, from 1.';
 comment on column legacy_adoption_tasks.legacy_created_at is
     'With legacy_id, tells one panel from another.';
+
+create table subscription_revisions (
+    project_id        text    collate "C" not null,
+    subscription_id   bigint  not null,
+    revision          integer not null,
+    legacy_created_at text,
+    name              text,
+    alias             text,
+    kind              text,
+    url               text,
+    branch            text,
+    whitelist         text,
+    blacklist         text,
+    dependences       text,
+    extensions        text,
+    schedule          text,
+    enabled           boolean not null,
+    spec_json         text    not null,
+    audit_key         bigint  not null,
+    constraint subscription_id_is_unique primary key (project_id, subscription_id, revision),
+    constraint adoption_only_creates check (revision = 1),
+    constraint subscription_url_has_no_credential check (url !~ '[?#]|(^|://)[^/]*@'),
+    constraint subscription_json_is_canonical check (
+        spec_json = concat(
+            '{"alias":', json_text(alias), ',"blacklist":', json_text(blacklist),
+            ',"branch":', json_text(branch), ',"dependences":', json_text(dependences),
+            ',"enabled":', enabled::text, ',"extensions":', json_text(extensions),
+            ',"kind":', json_text(kind), ',"name":', json_text(name),
+            ',"schedule":', json_text(schedule), ',"url":', json_text(url),
+            ',"whitelist":', json_text(whitelist), '}'
+        )
+    )
+);
+comment on table subscription_revisions is
+    'Where scripts came from, without anything that may hold a credential. Nothing is pulled.';
+
+create function subscription_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('write_is_in_open_batch')
+    where (new.audit_key, new.project_id, 'task.adopt')
+        not in (select audit_key, project_id, operation from open_batch);
+    return null;
+end $$;
+
+create trigger guard after insert on subscription_revisions
+for each row execute function subscription_revisions_guard();
+create trigger append_only before update or delete or truncate on subscription_revisions
+execute function refuse_change();
 
 create function adoption_only_creates() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -156,7 +210,9 @@ begin
     perform refuse('ledger_counts_its_batch')
     where (held.task_count, held.provenance_count, held.trigger_count)
             <> (new.task_count, new.task_count, new.trigger_count)
-       or held.last_row_ordinal > new.row_count;
+       or held.last_row_ordinal > new.row_count
+       or new.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = new.audit_key);
     perform refuse('provenance_matches_task')
     where held.matching_count <> held.task_count or exists (
         select from task_revisions

@@ -3,6 +3,7 @@
 --   begin_adoption   once. If it returns true, it was a replay, and there is no more to do.
 --   adopt_tasks      for each chunk of adopted rows
 --   adopt_triggers   for their schedules
+--   adopt_subscriptions  for the new ones, if they are mapped
 --   seal_adoption    once
 --
 -- A chunk is one array for each of the columns that SQLite's routine takes. The caller brings the
@@ -95,8 +96,8 @@ $$;
 
 create function adopt_tasks(
     row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[],
-    disposition text[], name text[], enabled boolean[], labels_json text[], spec_json text[],
-    mutation_id bytea[], content_digest bytea[]
+    disposition text[], subscription_id bigint[], name text[], enabled boolean[],
+    labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]
 ) returns void
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
 #variable_conflict use_column
@@ -111,9 +112,9 @@ begin
         select
             nextval('task_revisions_task_key_seq') as task_key,
             nextval('execution_revisions_execution_key_seq') as execution_key, *
-        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) as given (
-            row_ordinal, legacy_id, legacy_created_at, source_digest,
-            disposition, name, enabled, labels_json, spec_json, mutation_id, content_digest
+        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) as given (
+            row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
+            name, enabled, labels_json, spec_json, mutation_id, content_digest
         )
     ),
     executions as (
@@ -126,11 +127,11 @@ begin
     origins as (
         insert into legacy_adoption_tasks (
             task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
-            disposition
+            disposition, subscription_id
         )
         select
             task_key, batch.audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
-            disposition
+            disposition, subscription_id
         from candidate
     )
     insert into task_revisions (
@@ -187,12 +188,27 @@ end $$;
 comment on function adopt_triggers is
     'Writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
 
+create function adopt_subscriptions(
+    subscription_id bigint[], legacy_created_at text[], spec_json text[]
+) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, given.id, 1, given.created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, given.spec_json, audit_key
+    from open_batch, unnest($1, $2, $3) as given (id, created_at, spec_json),
+    lateral (select given.spec_json::jsonb as spec) as parsed;
+$$;
+
 create function seal_adoption(
     mutation_id uuid, decision_id uuid, project_id text, profile text,
     plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea,
     authorization_file_digest bytea,
     row_count integer, task_count integer, trigger_count integer, skipped_count integer,
-    publication_digest bytea, awaits_envs boolean
+    publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean
 ) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('ledger_seals_open_batch') where not exists (select from open_batch);
@@ -200,7 +216,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
         (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, awaits_envs, (select now_ms from clock)
+        row_count, task_count, trigger_count, skipped_count,
+        subscription_count, last_legacy_id, awaits_envs, (select now_ms from clock)
     );
 $$;
 comment on function seal_adoption is 'Writes the ledger row, whose guard counts the batch.';

@@ -39,7 +39,10 @@ where task.project_id = any (array(table readable_projects))
   and (select sealed from batches where audit_key = task.audit_key);
 
 create view current_tasks as
-select task.*, task_key in (table held_tasks) as held from task_history as task where is_current;
+select
+    task.*, task_key in (table held_tasks) as held,
+    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key) as subscription_id
+from task_history as task where is_current;
 
 create view trigger_history with (security_barrier) as
 select
@@ -72,6 +75,16 @@ from tasks group by project_id;
 comment on view task_key_ranges is
     'What a caller cuts into ranges, to work on a Project in bounded chunks.';
 
+create view current_subscriptions with (security_barrier) as
+select
+    subscription.*,
+    (
+        select count(*) from legacy_adoption_tasks join legacy_adoptions using (audit_key)
+        where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+    ) as task_count
+from subscription_revisions as subscription
+where project_id = any (array(table readable_projects));
+
 create view adoption_ledger as
 select
     ledger.audit_key, ledger.mutation_id, ledger.decision_id, ledger.project_id, ledger.profile,
@@ -83,7 +96,7 @@ select
     encode(ledger.authorization_file_digest, 'hex') as authorization_file_digest,
     encode(ledger.publication_digest, 'hex') as publication_digest,
     ledger.row_count, ledger.task_count, ledger.trigger_count, ledger.skipped_count,
-    ledger.created_at_ms
+    ledger.subscription_count, ledger.last_legacy_id, ledger.created_at_ms
 from legacy_adoptions as ledger
 join audit_events as event using (audit_key);
 
@@ -91,7 +104,8 @@ create view task_provenance as
 select
     task.task_key, task.project_id, task.task_id, ledger.mutation_id as batch_id,
     origin.row_ordinal, origin.legacy_id, origin.legacy_created_at,
-    encode(origin.source_digest, 'hex') as source_digest, origin.disposition
+    encode(origin.source_digest, 'hex') as source_digest, origin.disposition,
+    origin.subscription_id
 from tasks as task
 join legacy_adoption_tasks as origin using (task_key)
 join legacy_adoptions as ledger using (audit_key);
@@ -101,6 +115,7 @@ select
     origin.task_key, first.trigger_no, origin.project_id,
     origin.task_id || ':cron:' || first.trigger_no as trigger_id, origin.batch_id,
     origin.row_ordinal, origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    first.timezone,
     case first.trigger_no
         when 1 then 'schedule' else 'extra_schedules[' || first.trigger_no - 2 || ']'
     end as source_field

@@ -13,6 +13,8 @@ lateral (values
         'ledger_counts_differ',
         (held.task_count, held.provenance_count, held.trigger_count)
             <> (ledger.task_count, ledger.task_count, ledger.trigger_count)
+        or ledger.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = ledger.audit_key)
     ),
     ('mutation_id_differs', not (held.task_ids_are_derived and held.trigger_ids_are_derived)),
     (

@@ -9,13 +9,24 @@ select check_decision(:reviewer_id, :issued_at_ms, :expires_at_ms, :started_at_m
 -- name: adopted_rows
 -- :legacy_ids is a JSON array.
 select
-    origin.legacy_id, origin.legacy_created_at,
+    origin.legacy_id, origin.legacy_created_at, origin.source_digest,
     (select count(*) from trigger_provenance where task_key = origin.task_key) as trigger_count
 from json_array_elements_text(:legacy_ids) as asked,
 lateral (
     select * from task_provenance
     where project_id = :project_id and task_id = 'legacy-cron:' || asked.value offset 0
 ) as origin;
+
+-- name: adopted_ids
+select legacy_id from task_provenance where project_id = :project_id order by 1;
+
+-- name: adopted_timezone
+select timezone from trigger_provenance
+where project_id = :project_id and timezone is not null limit 1;
+
+-- name: subscriptions
+select subscription_id as id, legacy_created_at, spec_json, task_count
+from current_subscriptions where project_id = :project_id order by 1;
 
 -- name: begin_adoption
 select begin_adoption(
@@ -28,19 +39,22 @@ select begin_adoption(
 
 -- name: adopt_tasks
 select adopt_tasks(
-    ?::int4[], ?::int8[], ?::text[], ?::bytea[], ?::text[], ?::text[], ?::bool[], ?::text[],
-    ?::text[], ?::bytea[], ?::bytea[]
+    ?::int4[], ?::int8[], ?::text[], ?::bytea[], ?::text[], ?::int8[], ?::text[], ?::bool[],
+    ?::text[], ?::text[], ?::bytea[], ?::bytea[]
 );
 
 -- name: adopt_triggers
 select adopt_triggers(?::int4[], ?::int4[], ?::text[], ?::bytea[], ?::bytea[]);
+
+-- name: adopt_subscriptions
+select adopt_subscriptions(?::int8[], ?::text[], ?::text[]);
 
 -- name: seal_adoption
 select seal_adoption(
     :mutation_id, :decision_id, :project_id, :profile,
     :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
     :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
-    :publication_digest, :awaits_envs
+    :publication_digest, :subscription_count, :last_legacy_id, :awaits_envs
 );
 
 -- name: ledger
@@ -48,7 +62,7 @@ select
     mutation_id, decision_id, project_id as project, profile, reviewer_id as reviewer,
     row_count as "rows", task_count as tasks, trigger_count as triggers, skipped_count as skipped,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
-    publication_digest, created_at_ms
+    publication_digest, subscription_count as subscriptions, last_legacy_id, created_at_ms
 from adoption_ledger
 where :project_id::text is null or project_id = :project_id
 order by audit_key;

@@ -18,6 +18,8 @@ create table legacy_adoptions (
     task_count                integer not null,
     trigger_count             integer not null,
     skipped_count             integer not null,
+    subscription_count        integer not null,
+    last_legacy_id            integer not null,  -- a row with a higher id is new since this review
     awaits_envs               integer not null,  -- its tasks are held until the Envs are migrated
     created_at_ms             integer not null,
     constraint batch_is_sealed_once primary key (audit_key),
@@ -48,6 +50,7 @@ create table legacy_adoption_tasks (
     legacy_created_at text,
     source_digest     blob    not null,
     disposition       text    not null,
+    subscription_id   integer,           -- no foreign key: the panel may have lost it
     constraint task_is_adopted_once primary key (task_key),
     constraint row_is_adopted_once unique (audit_key, row_ordinal),
     constraint provenance_matches_task foreign key (task_key) references tasks,
@@ -55,6 +58,58 @@ create table legacy_adoption_tasks (
     constraint legacy_id_is_positive check (legacy_id >= 1),
     constraint source_digest_is_sha256 check (length(source_digest) = 32)
 ) strict;
+
+create table subscription_revisions (
+    -- Where scripts came from, without anything that may hold a credential. Nothing is pulled.
+    project_id        text    not null,
+    subscription_id   integer not null,  -- the panel's
+    revision          integer not null,
+    legacy_created_at text,
+    name              text,
+    alias             text,
+    kind              text,
+    url               text,
+    branch            text,
+    whitelist         text,
+    blacklist         text,
+    dependences       text,
+    extensions        text,
+    schedule          text,
+    enabled           integer not null,
+    spec_json         text    not null,
+    audit_key         integer not null,
+    constraint subscription_id_is_unique primary key (project_id, subscription_id, revision),
+    constraint adoption_only_creates check (revision = 1),
+    constraint subscription_url_has_no_credential check (
+        -- No query, and no @ before the first slash of the path.
+        url not glob '*[?#]*'
+        and instr(replace(url, '://', '') || '/', '/') < instr(replace(url, '://', '') || '/@', '@')
+    ),
+    constraint subscription_json_is_canonical check (
+        spec_json = json_object(
+            'alias', alias, 'blacklist', blacklist, 'branch', branch, 'dependences', dependences,
+            'enabled', json(iif(enabled, 'true', 'false')), 'extensions', extensions, 'kind', kind,
+            'name', name, 'schedule', schedule, 'url', url, 'whitelist', whitelist
+        )
+    )
+) strict, without rowid;
+
+create trigger subscription_revisions_guard before insert on subscription_revisions
+begin
+    select raise(abort, 'subscription_id_is_unique')
+    from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision;
+    select raise(abort, 'write_is_in_open_batch')
+    where (new.audit_key, new.project_id, 'task.adopt')
+        not in (select audit_key, project_id, operation from open_batch);
+end;
+
+create trigger subscription_revisions_no_update before update on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
+
+create trigger subscription_revisions_no_delete before delete on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
 
 create trigger adoption_only_creates_tasks before insert on task_revisions
 when new.revision > 1
@@ -110,6 +165,7 @@ begin
         where audit_key = new.audit_key
           and task_count = new.task_count and provenance_count = new.task_count
           and trigger_count = new.trigger_count and last_row_ordinal <= new.row_count
+          and subscription_count = new.subscription_count
     );
     select raise(abort, 'provenance_matches_task')
     where new.task_count <> (

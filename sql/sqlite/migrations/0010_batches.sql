@@ -39,5 +39,6 @@ select
     (
         select coalesce(max(row_ordinal), 0) from legacy_adoption_tasks
         where audit_key = batch.audit_key
-    ) as last_row_ordinal
+    ) as last_row_ordinal,
+    (select count(*) from subscription_revisions where audit_key = batch.audit_key) as subscription_count
 from batches as batch;

@@ -3,6 +3,7 @@
 --   begin_adoption     once. If legacy_adoptions already has the mutation id, it was a replay.
 --   adopt_task         for each adopted row
 --   adopt_trigger      for each of its schedules
+--   adopt_subscription for each new one, if they are mapped
 --   seal_adoption      once
 --
 -- SQLite has no SHA-256, so the caller brings digests and mutation ids. `cronledger verify`
@@ -84,10 +85,10 @@ begin
 end;
 
 create view adopt_task (
-    row_ordinal, legacy_id, legacy_created_at, source_digest, disposition,
+    row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
     name, enabled, labels_json, spec_json, mutation_id, content_digest
 ) as
-select null, null, null, null, null, null, null, null, null, null, null where false;
+select null, null, null, null, null, null, null, null, null, null, null, null where false;
 
 create trigger adopt_task_body instead of insert on adopt_task
 begin
@@ -123,11 +124,13 @@ begin
         new.mutation_id, new.content_digest, (select max(audit_key) from audit_events)
     );
     insert into legacy_adoption_tasks (
-        task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest, disposition
+        task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest, disposition,
+        subscription_id
     )
     values (
         (select max(task_key) from tasks), (select max(audit_key) from audit_events),
-        new.row_ordinal, new.legacy_id, new.legacy_created_at, new.source_digest, new.disposition
+        new.row_ordinal, new.legacy_id, new.legacy_created_at, new.source_digest, new.disposition,
+        new.subscription_id
     );
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
@@ -155,12 +158,31 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+create view adopt_subscription (subscription_id, legacy_created_at, spec_json) as
+select null, null, null where false;
+
+create trigger adopt_subscription_body instead of insert on adopt_subscription
+begin
+    insert into subscription_revisions
+    select
+        project_id, new.subscription_id, 1, new.legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key
+    from (select new.spec_json as spec), open_batch;
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
 create view seal_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
-    row_count, task_count, trigger_count, skipped_count, publication_digest, awaits_envs
+    row_count, task_count, trigger_count, skipped_count, publication_digest,
+    subscription_count, last_legacy_id, awaits_envs
 ) as
-select null, null, null, null, null, null, null, null, null, null, null, null, null, null, null
+select
+    null, null, null, null, null, null, null, null, null,
+    null, null, null, null, null, null, null, null
 where false;
 
 create trigger seal_adoption_body instead of insert on seal_adoption
@@ -169,15 +191,16 @@ begin
         audit_key, mutation_id, decision_id, project_id, profile,
         plan_digest, inventory_digest, decision_set_digest, receipt_digest,
         authorization_file_digest, publication_digest,
-        row_count, task_count, trigger_count, skipped_count, awaits_envs, created_at_ms
+        row_count, task_count, trigger_count, skipped_count,
+        subscription_count, last_legacy_id, awaits_envs, created_at_ms
     )
     values (
         (select audit_key from audit_events where event_id = new.mutation_id),
         new.mutation_id, new.decision_id, new.project_id, new.profile,
         new.plan_digest, new.inventory_digest, new.decision_set_digest, new.receipt_digest,
         new.authorization_file_digest, new.publication_digest,
-        new.row_count, new.task_count, new.trigger_count, new.skipped_count, new.awaits_envs,
-        (select now_ms from clock)
+        new.row_count, new.task_count, new.trigger_count, new.skipped_count,
+        new.subscription_count, new.last_legacy_id, new.awaits_envs, (select now_ms from clock)
     );
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;

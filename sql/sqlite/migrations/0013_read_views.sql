@@ -28,7 +28,9 @@ join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = task.audit_key);
 
 create view current_tasks as
-select task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held
+select
+    task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,
+    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key) as subscription_id
 from tasks join task_history as task using (task_key, project_id, task_id, revision);
 
 create view trigger_history as
@@ -62,6 +64,16 @@ create view task_key_ranges as
 select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
 from tasks group by project_id;
 
+create view current_subscriptions as
+select
+    subscription.*,
+    (
+        select count(*) from legacy_adoption_tasks join legacy_adoptions using (audit_key)
+        where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+    ) as task_count
+from subscription_revisions as subscription
+where (select sealed from batches where audit_key = subscription.audit_key);
+
 create view adoption_ledger as
 select
     ledger.audit_key, ledger.mutation_id, ledger.decision_id, ledger.project_id, ledger.profile,
@@ -73,7 +85,7 @@ select
     lower(hex(ledger.authorization_file_digest)) as authorization_file_digest,
     lower(hex(ledger.publication_digest)) as publication_digest,
     ledger.row_count, ledger.task_count, ledger.trigger_count, ledger.skipped_count,
-    ledger.created_at_ms
+    ledger.subscription_count, ledger.last_legacy_id, ledger.created_at_ms
 from legacy_adoptions as ledger
 join audit_events as event using (audit_key);
 
@@ -85,7 +97,8 @@ create view task_provenance as
 select
     task.task_key, task.project_id, task.task_id, ledger.mutation_id as batch_id,
     origin.row_ordinal, origin.legacy_id, origin.legacy_created_at,
-    lower(hex(origin.source_digest)) as source_digest, origin.disposition
+    lower(hex(origin.source_digest)) as source_digest, origin.disposition,
+    origin.subscription_id
 from tasks as task
 join legacy_adoption_tasks as origin using (task_key)
 join legacy_adoptions as ledger using (audit_key);
@@ -95,6 +108,7 @@ create view trigger_provenance as
 select
     origin.task_key, first.trigger_no, origin.project_id, first.trigger_id, origin.batch_id,
     origin.row_ordinal, origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    first.timezone,
     iif(first.trigger_no = 1, 'schedule', printf('extra_schedules[%d]', first.trigger_no - 2))
         as source_field
 from task_provenance as origin

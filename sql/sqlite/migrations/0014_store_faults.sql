@@ -7,8 +7,8 @@ union all
 select 'ledger_counts_differ', ledger.mutation_id
 from legacy_adoptions as ledger
 left join batch_contents as held using (audit_key)
-where (held.task_count, held.provenance_count, held.trigger_count)
-    is not (ledger.task_count, ledger.task_count, ledger.trigger_count)
+where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
+    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
 union all
 select 'receipts_differ', event.event_id
 from env_steps as step

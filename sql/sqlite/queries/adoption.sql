@@ -10,7 +10,7 @@ values (:subject_id, :reviewer_id, :issued_at_ms, :expires_at_ms, :started_at_ms
 -- name: adopted_rows
 -- :legacy_ids is a JSON array.
 select
-    origin.legacy_id, origin.legacy_created_at,
+    origin.legacy_id, origin.legacy_created_at, origin.source_digest,
     (
         select count(*) from trigger_revisions
         where task_key = origin.task_key and task_revision = 1
@@ -18,6 +18,17 @@ select
 from json_each(:legacy_ids) as asked
 cross join task_provenance as origin
 where origin.project_id = :project_id and origin.task_id = 'legacy-cron:' || asked.value;
+
+-- name: adopted_ids
+select legacy_id from task_provenance where project_id = :project_id order by 1;
+
+-- name: adopted_timezone
+select timezone from trigger_provenance
+where project_id = :project_id and timezone is not null limit 1;
+
+-- name: subscriptions
+select subscription_id as id, legacy_created_at, spec_json, task_count
+from current_subscriptions where project_id = :project_id order by 1;
 
 -- name: begin_adoption
 insert into begin_adoption values (
@@ -30,17 +41,20 @@ insert into begin_adoption values (
 select sealed as replayed from batches where mutation_id = :mutation_id;
 
 -- name: adopt_tasks
-insert into adopt_task values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+insert into adopt_task values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
 
 -- name: adopt_triggers
 insert into adopt_trigger values (?, ?, ?, ?, ?);
+
+-- name: adopt_subscriptions
+insert into adopt_subscription values (?, ?, ?);
 
 -- name: seal_adoption
 insert into seal_adoption values (
     :mutation_id, :decision_id, :project_id, :profile,
     :plan_digest, :inventory_digest, :decision_set_digest, :receipt_digest,
     :authorization_file_digest, :row_count, :task_count, :trigger_count, :skipped_count,
-    :publication_digest, :awaits_envs
+    :publication_digest, :subscription_count, :last_legacy_id, :awaits_envs
 );
 
 -- name: ledger
@@ -48,7 +62,7 @@ select
     mutation_id, decision_id, project_id as project, profile, reviewer_id as reviewer,
     row_count as "rows", task_count as tasks, trigger_count as triggers, skipped_count as skipped,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
-    publication_digest, created_at_ms
+    publication_digest, subscription_count as subscriptions, last_legacy_id, created_at_ms
 from adoption_ledger
 where :project_id is null or project_id = :project_id
 order by audit_key;

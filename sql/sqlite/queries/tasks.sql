@@ -2,7 +2,7 @@
 
 -- name: task_list
 select
-    task_id, name, enabled, held, revision, labels_json, content_digest,
+    task_id, name, enabled, held, subscription_id, revision, labels_json, content_digest,
     (
         select json_group_array(coalesce(expression, '@boot'))
         from (

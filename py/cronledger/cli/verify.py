@@ -1,0 +1,66 @@
+"""cronledger verify"""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from cronledger.cli.options import FILE
+from cronledger.cli.output import counted, print_result
+from cronledger.cli.progress import showing_progress
+from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.cli.sources import locate
+from cronledger.legacy.panel import open_panel
+from cronledger.model.refusal import Refusal
+from cronledger.operations import verify as verifying
+from cronledger.operations.compare import Comparison, compare
+from cronledger.store.base import Role
+
+
+@click.command(cls=Command)
+@click.option(
+    "--source", type=FILE, metavar="SOURCE", help="Also compare the Project with a panel."
+)
+@json_option
+@pass_settings
+def verify(settings: Settings, source: Path | None) -> None:
+    """Recompute every digest and count, and open the newest secrets.
+
+    With --source, each task and Env row of the panel is equal, skipped, changed, new or vanished.
+    Exits with 1 on a fault or a difference.
+    """
+    found = locate(source) if source else None
+    with settings.store(Role.MANAGER) as store:
+        result = verifying.verify(store, settings.vault(store))
+    compared = Comparison()
+    if found and not result.fault_count:
+        with (
+            settings.actor(Role.MANAGER) as actor,
+            showing_progress() as progress,
+            open_panel(found, progress) as panel,
+        ):
+            compared = compare(actor, settings.vault(actor.store), panel)
+
+    status = "faulty" if result.fault_count else "different" if compared.differences else "ok"
+    counts = (result.batches, result.tasks, result.triggers, result.secrets)
+    checked = zip(counts, ("batch", "task", "trigger", "secret"), strict=True)
+    panel_record = {"counts": compared.counts, "rows": [row._asdict() for row in compared.rows]}
+    print_result(
+        {"status": status, **asdict(result), "source": panel_record if found else None},
+        *("{fault}: {item}".format_map(fault) for fault in result.faults),
+        *_lines(compared),
+        f"{status}: checked {', '.join(counted(*each) for each in checked)}.",
+        as_json=settings.as_json,
+    )
+    if result.fault_count:
+        raise Refusal("verify_failed", count=result.fault_count)
+    if compared.differences:
+        raise Refusal("source_differs", count=compared.differences)
+
+
+def _lines(compared: Comparison) -> Iterator[str]:
+    for kind, row_id, name, state, why in compared.rows:
+        yield f"{state}: {kind} {row_id} {name or ''}".rstrip() + (f" ({why})" if why else "")
+    for kind, counts in compared.counts.items():
+        yield f"{kind} rows: " + ", ".join(f"{count:,} {state}" for state, count in counts.items())

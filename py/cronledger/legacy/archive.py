@@ -1,0 +1,79 @@
+"""The database inside a panel's backup."""
+
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import IO
+
+from cronledger.model.refusal import Refusal
+
+MAX_DATABASE_BYTES = 2 * 1024**3
+_IN_DB_FOLDER = re.compile(r"(?:\./)?(?:(?:ql/)?data/)?db/([^/]+)")
+_WAL_FLAGS_AT = 18
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+
+
+@contextmanager
+def unpacked_database(path: Path, *, is_gzipped: bool) -> Iterator[sqlite3.Connection]:
+    """The copy holds cookies in the clear. It loses its name before it gets a byte, so that not
+    even a kill can leave it behind."""
+    descriptor, name = tempfile.mkstemp(prefix="cronledger-")
+    with open(descriptor, "wb") as copy:
+        try:
+            uri = f"{Path(name).as_uri()}?mode=ro&nolock=1"
+            connection = sqlite3.connect(uri, uri=True, isolation_level=None)
+        finally:
+            Path(name).unlink()
+        with closing(connection):
+            _unpack(path, copy, is_gzipped)
+            copy.flush()
+            if os.pread(descriptor, 2, _WAL_FLAGS_AT) == b"\2\2":
+                os.pwrite(descriptor, b"\1\1", _WAL_FLAGS_AT)  # a file with no name has no WAL
+            yield connection
+
+
+def _unpack(path: Path, copy: IO[bytes], is_gzipped: bool) -> None:
+    import gzip
+    import tarfile
+
+    seen = set()
+    try:
+        with (
+            gzip.open(path) if is_gzipped else path.open("rb") as stream,
+            tarfile.open(fileobj=stream, mode="r|") as archive,
+        ):
+            while member := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]  # years of logs, else
+                found = _IN_DB_FOLDER.fullmatch(member.name)
+                name = found[1] if found else ""
+                content = archive.extractfile(member) if found and member.isreg() else None
+                if name == "database.sqlite":
+                    if content is None or name in seen:
+                        raise Refusal("archive_database_not_a_file", path=path)
+                    if member.size > MAX_DATABASE_BYTES:
+                        raise Refusal("archive_too_large", path=path, size=member.size)
+                    shutil.copyfileobj(content, copy)
+                elif content and _holds_changes(name, content.read(len(_JOURNAL_MAGIC))):
+                    raise Refusal("archive_has_journal", path=path)
+                seen.add(name)
+            while stream.read(1024 * 1024):
+                pass  # gzip's checksum is at the very end
+    except EOFError:
+        raise Refusal("archive_truncated", path=path) from None
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error) as error:
+        raise Refusal("archive_damaged", path=path, cause=error) from None
+    if "database.sqlite" not in seen:
+        code = "source_is_nedb" if "crontab.db" in seen else "archive_has_no_database"
+        raise Refusal(code, path=path)
+
+
+def _holds_changes(name: str, start: bytes) -> bool:
+    if name == "database.sqlite-journal":
+        return start == _JOURNAL_MAGIC
+    return name == "database.sqlite-wal" and bool(start)

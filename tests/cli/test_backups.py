@@ -1,0 +1,112 @@
+"""Data folders and their archives."""
+
+import gzip
+import io
+import shutil
+import tarfile
+import tempfile
+
+import pytest
+
+from cronledger.legacy.source import located
+from tests.panels import add_rows, edit
+
+pytestmark = pytest.mark.only("sqlite")
+
+DATABASE = "data/db/database.sqlite"
+
+
+def archive(path, members, mode="w:gz"):
+    """A member is its content, or the fields of its header."""
+    with tarfile.open(path, mode) as tar:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(content, dict):
+                member.type, member.linkname = content["type"], "/etc/passwd"
+            else:
+                member.size = len(content)
+            tar.addfile(member, io.BytesIO(content) if member.isreg() else None)
+    return path
+
+
+@pytest.fixture
+def data(tmp_path, panel):
+    folder = tmp_path / "青龙 #1" / "data"
+    for name in ("db", "scripts"):
+        (folder / name).mkdir(parents=True)
+    shutil.copy(panel, folder / "db")
+    (folder / "scripts" / "greet.py").touch()
+    return folder
+
+
+@pytest.mark.parametrize("part", ["..", ".", "db", "db/database.sqlite"])
+def test_a_data_folder_gives_its_scripts_and_the_home_remembers_them(fresh, panel, data, part):
+    result = fresh.result("adopt", (data / part).resolve(), "--yes", "--accept-shell")
+    assert (result["scripts"], result["scripts_missing"]) == (str(data / "scripts"), 2)
+    assert f"2 tasks are not in {data / 'scripts'}" in fresh.ok("adopt", panel, "--yes")
+    assert fresh.result("adopt", panel, "--yes", "--scripts", data)["scripts_missing"] == 4
+    assert fresh.result("adopt", panel, "--yes")["scripts"] == str(data)
+
+
+@pytest.mark.parametrize(("name", "mode"), [(DATABASE, "w:gz"), (f"./{DATABASE}", "w")])
+def test_only_the_database_is_taken_and_no_copy_has_a_name(fresh, panel, monkeypatch, name, mode):
+    edit(panel, f"pragma journal_mode = {'wal' if mode == 'w' else 'delete'}")
+    members = {"../escaped": b"x", "data/link": {"type": tarfile.SYMTYPE}, name: panel.read_bytes()}
+    source = archive(fresh.folder / "data.tgz", members, mode)
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.mkdtemp(dir=fresh.folder))
+    with located(source):
+        assert list(fresh.folder.glob("tmp*/*")) == []
+    fresh.ok("init")
+    assert fresh.result("publish", fresh.decision(source), source)["tasks"] == 4
+    assert list(fresh.folder.parent.rglob("escaped")) == []
+
+
+@pytest.mark.parametrize(
+    ("members", "code"),
+    [
+        ({"data/config/config.sh": b""}, "archive_has_no_database"),
+        ({DATABASE: {"type": tarfile.SYMTYPE}}, "archive_database_not_a_file"),
+        ({DATABASE: {"type": tarfile.LNKTYPE}}, "archive_database_not_a_file"),
+        ({"data/db/crontab.db": b"{}"}, "source_is_nedb"),
+        ({DATABASE: b"x" * 999}, "source_not_a_panel"),
+        ({DATABASE: b"", f"{DATABASE}-wal": b"x"}, "archive_has_journal"),
+    ],
+)
+def test_an_archive_without_a_usable_database(fresh, members, code):
+    assert "data.tgz" in fresh.refused(
+        code, "adopt", archive(fresh.folder / "data.tgz", members), "-y"
+    )
+    assert not fresh.home.exists()
+
+
+def oversized(_):
+    member = tarfile.TarInfo(DATABASE)
+    member.size = 2 * 1024**3 + 1
+    return gzip.compress(member.tobuf() + bytes(20_000))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda whole: whole[: len(whole) // 2], "archive_truncated"),
+        (lambda whole: whole[:-3], "archive_truncated"),
+        (lambda whole: whole[:-8] + bytes(4) + whole[-4:], "archive_damaged"),
+        (lambda _: gzip.compress(b"no tar" * 999), "archive_damaged"),
+        (oversized, "archive_too_large"),
+    ],
+)
+def test_a_spoilt_archive(fresh, panel, spoil, code):
+    source = archive(fresh.folder / "data.tgz", {DATABASE: panel.read_bytes()})
+    source.write_bytes(spoil(source.read_bytes()))
+    fresh.refused(code, "adopt", source, "--yes")
+    assert not fresh.home.exists()
+
+
+def test_the_summary_says_what_stays_behind(fresh, panel):
+    names = [(1, "requests"), (1, "x; reboot"), (0, "@scope/axios"), (0, "--global")]
+    add_rows(panel, "Dependences", *({"type": kind, "name": name} for kind, name in names))
+    add_rows(panel, "Auths", {"type": "notification", "info": '{"type":"bark","key":"CANARY"}'})
+    said = fresh.ok("adopt", panel, "--yes")
+    expected = ["pip install requests 'x; reboot'", "npm install -- @scope/axios --global"]
+    expected += ["notification setting", "config.sh", "global hooks", "both schedulers"]
+    assert ([text for text in expected if text not in said], "CANARY" in said) == ([], False)
