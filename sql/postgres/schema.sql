@@ -5,6 +5,17 @@ CREATE SCHEMA ql3;
 
 COMMENT ON SCHEMA ql3 IS 'cronledger: revisioned, audited tasks. Write through its routines.';
 
+CREATE TYPE ql3.settled_claim AS (
+	task_key bigint,
+	trigger_no integer,
+	revision integer,
+	task_revision integer,
+	due_at_ms bigint,
+	armed boolean,
+	missed boolean,
+	next_ms bigint
+);
+
 CREATE FUNCTION ql3.add_first_user() RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -51,6 +62,82 @@ CREATE FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) R
 $$;
 
 COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'Makes a login known to the policy, as a user or an agent.';
+
+CREATE FUNCTION ql3.admit_boot_runs() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select from tasks where task_key in (select task_key from schedules where kind = 'boot')
+    order by task_key for no key update;
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state
+    )
+    select distinct on (task_key)
+        task_key, task_revision, 'boot', trigger_no, revision, now_ms, now_ms, 'queued'
+    from schedules, clock
+    where kind = 'boot' and armed
+      and task_key not in (select task_key from runs where finished_at_ms is null);
+$$;
+
+CREATE FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    now_ms  bigint := (table clock);
+    locked  bigint[] := lock_tasks(array(
+        select (claim -> 0)::bigint from jsonb_array_elements(claims_json) as claim
+    ));
+    claims  settled_claim[];
+    settled bigint;
+begin
+    claims := array(
+        select row(
+            task_key, trigger_no, revision, task_revision, due_at_ms, armed,
+            due_at_ms < serving_since_ms and misfire_policy = 'skip', (claim ->> 3)::bigint
+        )::settled_claim
+        from jsonb_array_elements(claims_json) as claim, lateral (
+            select * from schedules
+            where task_key = (claim -> 0)::bigint and trigger_no = (claim -> 1)::integer offset 0
+        ) as schedule
+        where task_key in (select unnest(locked)) and fence = (claim -> 2)::bigint
+          and coalesce(due_at_ms, 0) <= now_ms
+    );
+
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms
+    )
+    select
+        task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
+        case when missed then 'missed' when merged then 'skipped' else 'queued' end,
+        case when missed then 'downtime' when merged then 'merged' end,
+        case when missed or merged then now_ms end
+    from (
+        select
+            *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
+                select from runs
+                where task_key = due.task_key and state = 'queued' and node is null offset 0
+            ) as merged
+        from unnest(claims) as due where armed and due_at_ms is not null
+    ) as due
+    on conflict (task_key, trigger_no, scheduled_at_ms) where cause = 'schedule' do nothing;
+
+    -- A trigger with no due time gets its first here. One that is not armed is left with none.
+    update triggers as head
+    set fence = fence + 1, due_at_ms = case when claim.armed then claim.next_ms end,
+        cursor_ms = coalesce(head.due_at_ms, greatest(cursor_ms, least(now_ms, claim.next_ms - 1)))
+    from unnest(claims) as claim
+    where head.task_key = claim.task_key and head.trigger_no = claim.trigger_no;
+    get diagnostics settled = row_count;
+    return settled;
+end $$;
+
+COMMENT ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) IS 'A claim is [task key, trigger number, the fence that was read, the next occurrence]. One whose fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
 
 CREATE FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -685,6 +772,8 @@ begin
     perform refuse('environment_is_the_projects_secret')
     where (new.secret_ref is not null or allowed <> 'env.rollback')
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('only_a_rollback_goes_back') from environments
+    where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
     perform refuse('envs_are_migrated_once')
     where allowed in ('env.keep', 'env.apply') and before.is_migrated;
     perform refuse('environment_keeps_its_origin')
@@ -696,6 +785,32 @@ begin
     end;
     return new;
 end $$;
+
+CREATE FUNCTION ql3.expire_runs(project_id text, age_ms bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    delete from runs
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms <= (table clock) - age_ms
+          and ($1 is null or task_key in (select task_key from tasks where project_id = $1))
+        for update skip locked
+    );
+$_$;
+
+COMMENT ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) IS 'Deletes the runs that ended longer ago than this, in one Project or, with null, in all.';
+
+CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update runs
+    set state = $3, reason = $4, exit_code = $5, finished_at_ms = (table clock), lease_until_ms = null
+    where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
+$_$;
+
+COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'Does nothing unless the run is still this node''s.';
 
 CREATE FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -728,6 +843,24 @@ CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
     select refuse('freeze_is_of_new_plan') where not exists (select from open_plan);
     insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
 $$;
+
+CREATE FUNCTION ql3.join_schedulers() RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    schedulers constant integer := x'716c3373'::integer;
+    since      bigint := least((select now_ms / 1000 from clock), (
+        select min(objid::bigint) from pg_locks
+        where locktype = 'advisory' and classid = schedulers and objsubid = 2
+          and database = (select oid from pg_database where datname = current_database())
+    ));
+begin
+    perform pg_advisory_lock_shared(schedulers, since::bit(32)::integer);
+    return since * 1000;
+end $$;
+
+COMMENT ON FUNCTION ql3.join_schedulers() IS 'Since when some scheduler has been connected. Each holds that time as a lock, which ends with its session.';
 
 CREATE FUNCTION ql3.json_text(value text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -805,6 +938,22 @@ CREATE FUNCTION ql3.lock_project(project_id text, operation text) RETURNS void
 $_$;
 
 COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+
+CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    AS $$
+    -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
+    select array(
+        select task_key from tasks
+        where task_key = any (task_keys)
+          and project_id = any (array(select project_id from projects for share skip locked))
+        for no key update skip locked
+    );
+$$;
+
+COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'Those that nobody else is working on.';
 
 CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     LANGUAGE sql SECURITY DEFINER
@@ -969,6 +1118,15 @@ begin
     perform refuse('project_versions_are_consecutive') where new.version <> old.version + 1;
     return new;
 end $$;
+
+CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'run.prune', project_id, null);
+    select expire_runs(project_id, age_ms) from current_authority;
+    select * from audit_events where event_id = prune_runs.event_id;
+$$;
 
 CREATE TABLE ql3.legacy_adoptions (
     audit_key bigint NOT NULL,
@@ -1165,6 +1323,37 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update runs set lease_until_ms = (table lease)
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and node = $1 and node_login = session_user
+        for update skip locked
+    );
+$_$;
+
+CREATE FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'task.run', project_id, task_id);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
+        node, node_login, lease_until_ms
+    )
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued',
+        node, session_user, lease_until_ms
+    from current_authority join tasks using (project_id), clock, lease
+    where task_id = target;
+    select * from audit_events where event_id = request_run.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) IS 'Queues a run that only this node will start.';
+
 CREATE FUNCTION ql3.require_open_batch() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1191,6 +1380,73 @@ CREATE FUNCTION ql3.require_serializable() RETURNS void
     select refuse('transaction_is_serializable')
     where current_setting('transaction_isolation') <> 'serializable';
 $$;
+
+CREATE FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+declare
+    verdict audit_events;
+    task    task_revisions;
+    rule    text;
+begin
+    perform refuse('edit_seals_one_revision')
+    where operation not in ('task.add', 'task.edit', 'task.enable', 'task.disable', 'task.archive');
+    verdict := record_decision(event_id, operation, project_id, task_id);
+    if verdict.outcome <> 'allowed' then
+        return verdict;
+    end if;
+
+    select before.* into task
+    from tasks as head join task_revisions as before using (task_key, revision)
+    where head.project_id = project_id and head.task_id = task_id;
+    perform refuse('task_id_is_unique') where found and after_revision = 0;
+    task.task_key := coalesce(task.task_key, nextval('task_revisions_task_key_seq'));
+    task.recipe_key := coalesce(task.recipe_key, (
+        select recipe_key from current_environments as newest where newest.project_id = project_id
+    ));
+    if not exists (
+        select from execution_revisions as e
+        where e.execution_key = task.execution_key and e.spec_json = spec_json
+    ) then
+        task.execution_key := nextval('execution_revisions_execution_key_seq');
+        insert into execution_revisions
+        select
+            task.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, spec_json
+        from parse_task_spec(spec_json);
+    end if;
+
+    insert into task_revisions
+    select
+        task.task_key, task.execution_key, verdict.audit_key, after_revision + 1, task.recipe_key,
+        enabled, project_id, task_id, name, labels_json,
+        revision_mutation_id(event_id::text, task.task_key, 0),
+        task_digest(project_id, task_id, name, enabled, labels_json, spec_json, recipe_json)
+    from context_recipes where recipe_key = task.recipe_key;
+
+    insert into trigger_revisions
+    select
+        task.task_key, given.no, coalesce(head.revision, 0) + 1, after_revision + 1, given.is_on,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        given.text, revision_mutation_id(event_id::text, task.task_key, given.no),
+        trigger_digest(project_id, task_id, given.no, after_revision + 1, given.is_on, given.text)
+    from (
+        select no::integer, (pair -> 0)::boolean as is_on, pair ->> 1 as text, (pair ->> 1)::jsonb as spec
+        from jsonb_array_elements(triggers_json) with ordinality as listed (pair, no)
+    ) as given
+    left join triggers as head on head.task_key = task.task_key and head.trigger_no = given.no;
+
+    insert into task_edits values (verdict.audit_key, task.task_key, after_revision + 1);
+    return verdict;
+exception when integrity_constraint_violation or data_exception then
+    -- As in adopt_tasks, the error would print the command.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'));
+end $$;
+
+COMMENT ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each of its triggers, in order.';
 
 CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1232,6 +1488,105 @@ begin
         where project_id = new.project_id and role = 'owner' and kind = 'user'
     );
     return null;
+end $$;
+
+CREATE FUNCTION ql3.runs_delete_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
+    perform refuse('only_settled_runs_are_pruned') from removed
+    where finished_at_ms is null or cause = 'schedule' and scheduled_at_ms > (
+        select cursor_ms from triggers
+        where task_key = removed.task_key and trigger_no = removed.trigger_no
+    );
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.runs_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from added, clock
+    where admitted_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    perform refuse('run_follows_its_states') from added
+    where state not in ('queued', 'missed', 'skipped');
+    perform refuse('run_is_due') from added
+    where cause <> 'manual' and not exists (
+        select from schedules
+        where task_key = added.task_key and trigger_no = added.trigger_no and armed
+          and revision = added.trigger_revision and task_revision = added.task_revision
+          and case added.cause when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms end
+        offset 0
+    );
+    perform refuse('run_is_authorized') from added
+    where cause = 'manual' and not exists (
+        select from current_authority join tasks using (project_id)
+        where audit_key = added.audit_key and operation = 'task.run' and task_id = target
+          and task_key = added.task_key and revision = added.task_revision
+        offset 0
+    );
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
+    from runs as run
+    join task_revisions as task on task.task_key = run.task_key and task.revision = run.task_revision
+    join execution_revisions using (execution_key)
+    where finished_at_ms is null and run.node = $1 and node_login = session_user;
+$_$;
+
+CREATE FUNCTION ql3.runs_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    starts boolean := old.state = 'queued' and new.state = 'running';
+begin
+    perform refuse('finished_run_is_final') where old.finished_at_ms is not null;
+    perform refuse('run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms, new.node, new.node_login
+    ) is distinct from (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms,
+        coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
+    ) or new.stop_requested < old.stop_requested
+      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms)
+          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms);
+    perform refuse('run_follows_its_states')
+    where new.state <> old.state and case old.state
+        when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')
+        else new.state in ('queued', 'missed', 'skipped')
+    end;
+    perform refuse('time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (starts and new.started_at_ms <> now_ms);
+    if starts then
+        perform from tasks where task_key = new.task_key for no key update;
+        perform refuse('run_may_start')
+        where not exists (
+            select
+            from runnable_tasks as task
+            join execution_revisions as execution using (execution_key)
+            join current_environments as newest using (project_id)
+            where task_key = new.task_key and revision = new.task_revision
+              and newest.secret_ref is not distinct from new.secret_ref
+              and (overlap = 'allow' or not exists (
+                  select from runs
+                  where task_key = new.task_key and state = 'running' and finished_at_ms is null
+              ))
+        );
+    end if;
+    return new;
 end $$;
 
 CREATE FUNCTION ql3.schema_migrations_guard() RETURNS trigger
@@ -1299,6 +1654,80 @@ $$;
 
 COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
 
+CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    locked bigint[];
+begin
+    perform refuse('run_is_authorized')
+    where shared and not pg_has_role(session_user, 'ql3_runtime', 'member')
+      and not pg_has_role(session_user, 'ql3_owner', 'member');
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1
+        for update skip locked
+    );
+
+    locked := lock_tasks(array(
+        (select task_key from run_queue where verdict <> 'start')
+        union
+        (
+            select task_key from run_queue
+            where verdict = 'start' and coalesce(node = $1, shared)
+            order by run_id limit greatest(most, 0) * 4  -- some will be locked by other nodes
+        )
+    ));
+    update runs
+    set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
+        reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
+        finished_at_ms = now_ms, lease_until_ms = null
+    from run_queue as queued
+    where runs.run_id = queued.run_id and runs.state = 'queued'
+      and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
+    update runs set stop_requested = true
+    where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
+        select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
+    );
+
+    update runs
+    set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
+        task_revision = chosen.revision, lease_until_ms = (table lease),
+        secret_ref = (select secret_ref from current_environments where project_id = chosen.project_id)
+    from (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where task_key = any (locked) and verdict = 'start'
+          and coalesce(node = $1 and node_login = session_user, shared)
+        group by task_key, project_id, revision order by 1 limit greatest(most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id and runs.state = 'queued';
+end $_$;
+
+COMMENT ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) IS 'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s.';
+
+CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'run.stop', project_id, run_id::text);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where run_id = $3 and runs.task_key = tasks.task_key;
+    select * from audit_events where event_id = stop_run.event_id;
+$_$;
+
+COMMENT ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) IS 'A queued run is cancelled. A running one is flagged, for its node to act on.';
+
 CREATE FUNCTION ql3.subjects_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1328,6 +1757,39 @@ CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enable
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ql3.digest('task'::text, concat_ws('
 '::text, project_id, task_id, name, (enabled)::text, labels_json, spec_json, recipe_json));
+
+CREATE FUNCTION ql3.task_edits_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    task   task_revisions;
+    before task_revisions;
+begin
+    perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
+    select * into task from task_revisions where task_key = new.task_key and revision = new.revision;
+    select * into before from task_revisions
+    where task_key = new.task_key and revision = new.revision - 1;
+    perform refuse('edit_seals_one_revision')
+    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
+       or not exists (
+           select from open_batch
+           where audit_key = new.audit_key and audit_key = task.audit_key and target = task.task_id
+             and operation like 'task.%' and operation <> 'task.adopt'
+             and (operation = 'task.add') = (task.revision = 1)
+       );
+    perform refuse('legacy_ids_are_reserved')
+    where task.revision = 1 and task.task_id like 'legacy-cron:%';
+    perform refuse('archived_task_is_final')
+    where before.labels_json::jsonb ->> 'cronledger/archived' = 'true'
+       or task.labels_json::jsonb ->> 'cronledger/archived' = 'true' and task.enabled;
+    perform refuse('edit_keeps_the_environment') from current_environments
+    where project_id = task.project_id and task.recipe_key <> coalesce(before.recipe_key, recipe_key);
+    perform refuse('edit_repins_every_trigger')
+    from triggers join trigger_revisions using (task_key, trigger_no, revision)
+    where task_key = new.task_key and task_revision <> new.revision;
+    return new;
+end $$;
 
 CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1437,8 +1899,14 @@ begin
     insert into triggers (task_key, trigger_no, revision, fence)
     select task_key, trigger_no, 1, 1 from added where revision = 1;
     if span.later_revisions > 0 then
+        -- An occurrence that is due stays so, unless the schedule itself has changed.
         update triggers as head
-        set revision = added.revision, fence = fence + 1, due_at_ms = null
+        set revision = added.revision, fence = fence + 1,
+            due_at_ms = case when due_at_ms is not null then (
+                select due_at_ms from trigger_revisions
+                where task_key = head.task_key and trigger_no = head.trigger_no
+                  and revision = head.revision and spec_json = added.spec_json
+            ) end
         from added
         where (head.task_key, head.trigger_no) = (added.task_key, added.trigger_no)
           and head.revision = added.revision - 1
@@ -1508,22 +1976,31 @@ CREATE TABLE ql3.env_steps (
 
 COMMENT ON TABLE ql3.env_steps IS 'Seals the batch of an application, a rollback or a completion, and is the authority on replay.';
 
+CREATE TABLE ql3.task_edits (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    revision integer NOT NULL
+);
+
 CREATE VIEW ql3.batches AS
  SELECT event.audit_key,
     event.event_id AS mutation_id,
     event.operation,
     event.project_id,
     event.target,
-        CASE event.operation
-            WHEN 'task.adopt'::text THEN (EXISTS ( SELECT
+        CASE
+            WHEN (event.operation = 'task.adopt'::text) THEN (EXISTS ( SELECT
                FROM ql3.legacy_adoptions
               WHERE (legacy_adoptions.audit_key = event.audit_key)))
-            ELSE (EXISTS ( SELECT
+            WHEN (event.operation ~~ 'env.%'::text) THEN (EXISTS ( SELECT
                FROM ql3.env_steps
               WHERE (env_steps.audit_key = event.audit_key)))
+            ELSE (EXISTS ( SELECT
+               FROM ql3.task_edits
+              WHERE (task_edits.audit_key = event.audit_key)))
         END AS sealed
    FROM ql3.audit_events event
-  WHERE ((event.outcome = 'allowed'::text) AND (event.operation = ANY (ARRAY['task.adopt'::text, 'env.apply'::text, 'env.rollback'::text, 'env.complete'::text])));
+  WHERE ((event.outcome = 'allowed'::text) AND (event.operation = ANY (ARRAY['task.adopt'::text, 'env.apply'::text, 'env.rollback'::text, 'env.complete'::text, 'task.add'::text, 'task.edit'::text, 'task.enable'::text, 'task.disable'::text, 'task.archive'::text])));
 
 CREATE TABLE ql3.capabilities (
     contract_version integer NOT NULL,
@@ -1716,7 +2193,7 @@ CREATE VIEW ql3.project_operations AS
  SELECT "*VALUES*".column1 AS operation,
     "*VALUES*".column2 AS permission,
     "*VALUES*".column3 AS allowed_when_archived
-   FROM (VALUES ('task.read'::text,'project.read'::text,true), ('role.read'::text,'project.read'::text,true), ('task.adopt'::text,'project.manage'::text,false), ('project.archive'::text,'project.manage'::text,false), ('project.restore'::text,'project.manage'::text,true), ('env.list'::text,'project.read'::text,true), ('env.read'::text,'secret.manage'::text,true), ('env.rotate'::text,'secret.manage'::text,true), ('env.edit'::text,'secret.manage'::text,false), ('env.keep'::text,'secret.manage'::text,false), ('env.plan'::text,'secret.manage'::text,false), ('env.apply'::text,'secret.manage'::text,false), ('env.rollback'::text,'secret.manage'::text,false), ('env.complete'::text,'secret.manage'::text,false), ('role.grant'::text,'role.manage'::text,true), ('role.revoke'::text,'role.manage'::text,true)) "*VALUES*";
+   FROM (VALUES ('task.read'::text,'project.read'::text,true), ('role.read'::text,'project.read'::text,true), ('task.add'::text,'task.write'::text,false), ('task.edit'::text,'task.write'::text,false), ('task.enable'::text,'task.write'::text,false), ('task.disable'::text,'task.write'::text,false), ('task.archive'::text,'task.write'::text,false), ('task.run'::text,'task.write'::text,false), ('run.stop'::text,'task.write'::text,true), ('run.prune'::text,'task.write'::text,true), ('task.adopt'::text,'project.manage'::text,false), ('project.archive'::text,'project.manage'::text,false), ('project.restore'::text,'project.manage'::text,true), ('env.list'::text,'project.read'::text,true), ('env.read'::text,'secret.manage'::text,true), ('env.rotate'::text,'secret.manage'::text,true), ('env.edit'::text,'secret.manage'::text,false), ('env.keep'::text,'secret.manage'::text,false), ('env.plan'::text,'secret.manage'::text,false), ('env.apply'::text,'secret.manage'::text,false), ('env.rollback'::text,'secret.manage'::text,false), ('env.complete'::text,'secret.manage'::text,false), ('role.grant'::text,'role.manage'::text,true), ('role.revoke'::text,'role.manage'::text,true)) "*VALUES*";
 
 CREATE VIEW ql3.role_permissions AS
  SELECT "*VALUES*".column1 AS role,
@@ -1904,6 +2381,7 @@ CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
     (encode(task.mutation_id, 'hex'::text))::uuid AS mutation_id,
     encode(task.content_digest, 'hex'::text) AS content_digest,
     event.event_id AS batch_id,
+    event.operation,
     event.subject_id AS created_by,
     event.occurred_at_ms AS created_at_ms,
     (task.revision = head.revision) AS is_current
@@ -1929,6 +2407,7 @@ CREATE VIEW ql3.current_tasks AS
     task.mutation_id,
     task.content_digest,
     task.batch_id,
+    task.operation,
     task.created_by,
     task.created_at_ms,
     task.is_current,
@@ -2138,6 +2617,12 @@ UNION ALL
    FROM (ql3.tasks
      JOIN ql3.triggers USING (task_key));
 
+CREATE VIEW ql3.lease AS
+ SELECT (clock.now_ms + 30000) AS lease_until_ms
+   FROM ql3.clock;
+
+COMMENT ON VIEW ql3.lease IS 'A node renews it every few seconds. When it ends, the node is taken for dead.';
+
 CREATE VIEW ql3.open_batch AS
  SELECT batches.audit_key,
     batches.mutation_id,
@@ -2200,6 +2685,140 @@ CREATE VIEW ql3.open_plan AS
   WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
            FROM ql3.env_plan_freezes))));
 
+CREATE TABLE ql3.runs (
+    run_id bigint NOT NULL,
+    task_key bigint NOT NULL,
+    task_revision integer NOT NULL,
+    cause text NOT NULL,
+    trigger_no integer,
+    trigger_revision integer,
+    audit_key bigint,
+    scheduled_at_ms bigint NOT NULL,
+    admitted_at_ms bigint NOT NULL,
+    state text NOT NULL,
+    reason text,
+    node text,
+    node_login text,
+    lease_until_ms bigint,
+    stop_requested boolean DEFAULT false NOT NULL,
+    secret_ref text,
+    started_at_ms bigint,
+    finished_at_ms bigint,
+    exit_code integer,
+    CONSTRAINT exit_code_matches_state CHECK (
+CASE
+    WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
+    WHEN (state = 'failed'::text) THEN COALESCE((exit_code <> 0), (reason IS NOT NULL))
+    ELSE ((exit_code IS NULL) OR ((started_at_ms IS NOT NULL) AND (finished_at_ms IS NOT NULL)))
+END),
+    CONSTRAINT run_fields_match_cause CHECK (
+CASE cause
+    WHEN 'manual'::text THEN ((trigger_no IS NULL) AND (audit_key IS NOT NULL) AND (node IS NOT NULL))
+    ELSE ((cause = ANY (ARRAY['schedule'::text, 'boot'::text])) AND (trigger_no IS NOT NULL) AND (trigger_revision IS NOT NULL) AND (audit_key IS NULL))
+END),
+    CONSTRAINT run_fields_match_state CHECK ((((finished_at_ms IS NULL) = (state = ANY (ARRAY['queued'::text, 'running'::text]))) AND ((lease_until_ms IS NOT NULL) = ((finished_at_ms IS NULL) AND (node IS NOT NULL))) AND
+CASE
+    WHEN (state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text])) THEN ((started_at_ms IS NOT NULL) AND (node IS NOT NULL))
+    WHEN (state = ANY (ARRAY['queued'::text, 'missed'::text, 'skipped'::text])) THEN (started_at_ms IS NULL)
+    ELSE true
+END)),
+    CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
+    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text])))
+);
+
+COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
+
+COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request, for a run by hand.';
+
+COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
+
+COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+
+CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
+ SELECT run.run_id,
+    run.task_key,
+    run.task_revision,
+    run.cause,
+    run.trigger_no,
+    run.trigger_revision,
+    run.audit_key,
+    run.scheduled_at_ms,
+    run.admitted_at_ms,
+    run.state,
+    run.reason,
+    run.node,
+    run.node_login,
+    run.lease_until_ms,
+    run.stop_requested,
+    run.secret_ref,
+    run.started_at_ms,
+    run.finished_at_ms,
+    run.exit_code,
+    task.project_id,
+    task.task_id
+   FROM (ql3.runs run
+     JOIN ql3.tasks task USING (task_key))
+  WHERE (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+CREATE VIEW ql3.runnable_tasks AS
+ SELECT head.task_key,
+    head.project_id,
+    head.revision,
+    task.execution_key
+   FROM (ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key, revision))
+  WHERE (task.enabled AND (head.project_id IN ( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text))) AND (NOT ((head.project_id IN ( SELECT legacy_adoptions.project_id
+           FROM (ql3.legacy_adoptions
+             JOIN ql3.current_environments USING (project_id))
+          WHERE (legacy_adoptions.awaits_envs AND (NOT current_environments.is_migrated)))) AND (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)))));
+
+CREATE VIEW ql3.run_queue AS
+ SELECT run.run_id,
+    run.task_key,
+    run.node,
+    run.node_login,
+    task.project_id,
+    task.revision,
+        CASE
+            WHEN (task.task_key IS NULL) THEN 'cancel'::text
+            WHEN (NOT (EXISTS ( SELECT
+               FROM ql3.runs
+              WHERE ((runs.task_key = run.task_key) AND (runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))))) THEN 'start'::text
+            ELSE ( SELECT
+                    CASE execution_revisions.overlap
+                        WHEN 'allow'::text THEN 'start'::text
+                        ELSE execution_revisions.overlap
+                    END AS overlap
+               FROM ql3.execution_revisions
+              WHERE (execution_revisions.execution_key = task.execution_key))
+        END AS verdict
+   FROM (ql3.runs run
+     LEFT JOIN LATERAL ( SELECT runnable_tasks.task_key,
+            runnable_tasks.project_id,
+            runnable_tasks.revision,
+            runnable_tasks.execution_key
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = run.task_key)
+         OFFSET 0) task ON (true))
+  WHERE ((run.state = 'queued'::text) AND (run.finished_at_ms IS NULL));
+
+COMMENT ON VIEW ql3.run_queue IS 'Each queued run, and what is to be done with it.';
+
+ALTER TABLE ql3.runs ALTER COLUMN run_id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.runs_run_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
 CREATE TABLE ql3.schema_migrations (
     "position" integer NOT NULL,
     name text NOT NULL,
@@ -2212,6 +2831,43 @@ CREATE TABLE ql3.schema_migrations (
 COMMENT ON TABLE ql3.schema_migrations IS 'Written in the transaction of the DDL that it records.';
 
 COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
+
+CREATE VIEW ql3.scheduler_pulse AS
+ SELECT clock.now_ms,
+    ( SELECT sum(projects.newest_audit_key) AS sum
+           FROM ql3.projects) AS edits,
+    (( SELECT max(schema_migrations."position") AS max
+           FROM ql3.schema_migrations) + (clock.now_ms / 300000)) AS schema_changes,
+    ( SELECT min(triggers.due_at_ms) AS min
+           FROM ql3.triggers
+          WHERE (triggers.due_at_ms IS NOT NULL)) AS due_at_ms,
+    (EXISTS ( SELECT
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND ((runs.state = 'queued'::text) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue
+   FROM ql3.clock;
+
+COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
+
+CREATE VIEW ql3.schedules AS
+ SELECT head.task_key,
+    head.trigger_no,
+    head.revision,
+    head.fence,
+    head.cursor_ms,
+    head.due_at_ms,
+    pinning.task_revision,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    (pinning.enabled AND (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE ((runnable_tasks.task_key = head.task_key) AND (runnable_tasks.revision = pinning.task_revision))
+         OFFSET 0))) AS armed
+   FROM (ql3.triggers head
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
+
+COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
 
 CREATE SEQUENCE ql3.secret_versions
     AS integer
@@ -2421,6 +3077,9 @@ ALTER TABLE ONLY ql3.capabilities
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
 
+ALTER TABLE ONLY ql3.task_edits
+    ADD CONSTRAINT edit_is_sealed_once PRIMARY KEY (audit_key);
+
 ALTER TABLE ONLY ql3.environments
     ADD CONSTRAINT environment_is_appended_in_order PRIMARY KEY (project_id, "position");
 
@@ -2466,6 +3125,9 @@ ALTER TABLE ONLY ql3.context_recipes
 ALTER TABLE ONLY ql3.legacy_adoption_tasks
     ADD CONSTRAINT row_is_adopted_once UNIQUE (audit_key, row_ordinal);
 
+ALTER TABLE ONLY ql3.runs
+    ADD CONSTRAINT run_id_is_unique PRIMARY KEY (run_id);
+
 ALTER TABLE ONLY ql3.env_steps
     ADD CONSTRAINT step_is_sealed_once PRIMARY KEY (audit_key);
 
@@ -2495,7 +3157,19 @@ ALTER TABLE ONLY ql3.trigger_revisions
 
 CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
 
+CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
+
+CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
+
+CREATE UNIQUE INDEX queued_runs_merge ON ql3.runs USING btree (task_key) WHERE ((state = 'queued'::text) AND (node IS NULL));
+
+CREATE UNIQUE INDEX run_is_authorized ON ql3.runs USING btree (audit_key) WHERE (audit_key IS NOT NULL);
+
+CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
+
 CREATE UNIQUE INDEX store_has_one_first_subject ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
+
+CREATE INDEX triggers_by_due_time ON ql3.triggers USING btree (due_at_ms) WHERE (due_at_ms IS NOT NULL);
 
 CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
 
@@ -2533,11 +3207,15 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subjects F
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_edits FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
+
+CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_delete_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
 
@@ -2567,11 +3245,15 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION 
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNCTION ql3.role_bindings_guard();
 
+CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_guard();
+
 CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION ql3.subjects_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.task_edits FOR EACH ROW EXECUTE FUNCTION ql3.task_edits_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_guard();
 
@@ -2583,6 +3265,8 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
 
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_settled_runs_are_pruned');
+
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
@@ -2590,6 +3274,8 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT
 CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
 
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
+
+CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.runs FOR EACH ROW EXECUTE FUNCTION ql3.runs_update_guard();
 
 CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((new.task_key <> old.task_key) OR (new.trigger_no <> old.trigger_no) OR ((new.revision <> old.revision) AND (pg_trigger_depth() = 0)) OR (new.fence <> (old.fence + 1)) OR ((old.cursor_ms IS NOT NULL) AND ((new.cursor_ms >= old.cursor_ms) IS NOT TRUE)))) EXECUTE FUNCTION ql3.triggers_update_guard();
 
@@ -2636,6 +3322,12 @@ GRANT SELECT ON TABLE ql3.audit_events TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.admit_boot_runs() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.admit_boot_runs() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) TO ql3_automation_manager;
@@ -2720,11 +3412,21 @@ REVOKE ALL ON FUNCTION ql3.env_steps_move_environment() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.join_schedulers() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.join_schedulers() TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
@@ -2736,6 +3438,8 @@ REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.lock_tasks(task_keys bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
@@ -2754,6 +3458,9 @@ GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_mana
 REVOKE ALL ON FUNCTION ql3.projects_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_automation_manager;
@@ -2775,15 +3482,35 @@ REVOKE ALL ON FUNCTION ql3.refuse(rule text, facts json) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.renew_leases(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.require_open_batch() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.require_sealed() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.require_serializable() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_delete_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_of_node(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.runs_update_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
 
@@ -2799,12 +3526,21 @@ GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer
 REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
 
+REVOKE ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subscription_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.task_edits_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
 
@@ -2869,16 +3605,23 @@ GRANT SELECT ON TABLE ql3.env_plans TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.env_receipts TO ql3_automation_manager;
 
+GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
+
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_auditor;
 
+GRANT SELECT ON TABLE ql3.scheduler_pulse TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
 

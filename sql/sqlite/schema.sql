@@ -267,6 +267,14 @@ CREATE VIEW project_operations (operation, permission, allowed_when_archived) as
 values
     ('task.read',       'project.read',   true),
     ('role.read',       'project.read',   true),
+    ('task.add',        'task.write',     false),
+    ('task.edit',       'task.write',     false),
+    ('task.enable',     'task.write',     false),
+    ('task.disable',    'task.write',     false),
+    ('task.archive',    'task.write',     false),
+    ('task.run',        'task.write',     false),
+    ('run.stop',        'task.write',     true),
+    ('run.prune',       'task.write',     true),
     ('task.adopt',      'project.manage', false),
     ('project.archive', 'project.manage', false),
     ('project.restore', 'project.manage', true),
@@ -751,7 +759,14 @@ end;
 CREATE TRIGGER trigger_revisions_move_head after insert on trigger_revisions
 when new.revision > 1
 begin
-    update triggers set revision = new.revision, fence = fence + 1, due_at_ms = null
+    -- An occurrence that is due stays so, unless the schedule itself has changed.
+    update triggers
+    set revision = new.revision, fence = fence + 1,
+        due_at_ms = iif(due_at_ms is null, null, (
+            select due_at_ms from trigger_revisions
+            where task_key = new.task_key and trigger_no = new.trigger_no
+              and revision = new.revision - 1 and spec_json = new.spec_json
+        ))
     where task_key = new.task_key and trigger_no = new.trigger_no;
 end;
 
@@ -811,6 +826,8 @@ end;
 
 CREATE TRIGGER triggers_no_delete before delete on triggers
 begin select raise(abort, 'triggers_are_kept'); end;
+
+CREATE INDEX triggers_by_due_time on triggers (due_at_ms) where due_at_ms is not null;
 
 CREATE TABLE secret_envelopes (
     -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
@@ -881,6 +898,9 @@ begin
         select 1 from secret_envelopes
         where secret_ref = new.secret_ref and project_id = new.project_id
     );
+    select raise(abort, 'only_a_rollback_goes_back')
+    from current_authority join environments using (project_id)
+    where operation <> 'env.rollback' and secret_ref = new.secret_ref;
     select raise(abort, 'envs_are_migrated_once')
     from current_authority join current_environments using (project_id)
     where operation in ('env.keep', 'env.apply') and is_migrated;
@@ -1433,17 +1453,69 @@ cross join env_receipts as pinned
 where receipt.trigger_no > 0
   and (pinning.spec_json, pinning.enabled) = (before.spec_json, before.enabled);
 
+CREATE TABLE task_edits (
+    audit_key integer not null,
+    task_key  integer not null,
+    revision  integer not null,
+    constraint edit_is_sealed_once primary key (audit_key),
+    constraint edit_seals_one_revision foreign key (task_key, revision) references task_revisions
+) strict;
+
+CREATE TRIGGER task_edits_guard before insert on task_edits
+begin
+    select raise(abort, 'edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
+    select raise(abort, 'edit_seals_one_revision')
+    where (select task_count from batch_contents where audit_key = new.audit_key) is not 1
+       or not exists (
+           select 1
+           from open_batch as batch
+           join task_revisions as task using (audit_key)
+           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
+             and task_id = batch.target and operation glob 'task.*' and operation <> 'task.adopt'
+             and (operation = 'task.add') = (revision = 1)
+       );
+    select case
+        when task.revision = 1 and task.task_id glob 'legacy-cron:*'
+            then raise(abort, 'legacy_ids_are_reserved')
+        when before.labels_json ->> '$."cronledger/archived"' = 'true'
+            then raise(abort, 'archived_task_is_final')
+        when task.labels_json ->> '$."cronledger/archived"' = 'true' and task.enabled
+            then raise(abort, 'archived_task_is_final')
+        when task.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
+            then raise(abort, 'edit_keeps_the_environment')
+    end
+    from task_revisions as task
+    join current_environments as newest using (project_id)
+    left join task_revisions as before
+        on before.task_key = task.task_key and before.revision = task.revision - 1
+    where task.task_key = new.task_key and task.revision = new.revision;
+    select raise(abort, 'edit_repins_every_trigger')
+    from triggers join trigger_revisions using (task_key, trigger_no, revision)
+    where task_key = new.task_key and task_revision <> new.revision;
+end;
+
+CREATE TRIGGER task_edits_no_update before update on task_edits
+begin select raise(abort, 'task_edits_append_only'); end;
+
+CREATE TRIGGER task_edits_no_delete before delete on task_edits
+begin select raise(abort, 'task_edits_append_only'); end;
+
 CREATE VIEW batches as
 select
     audit_key, event_id as mutation_id, operation, project_id, target,
-    case operation
-        when 'task.adopt' then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
-        else exists (select 1 from env_steps where audit_key = event.audit_key)
+    case
+        when operation = 'task.adopt'
+            then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+        when operation like 'env.%' then exists (select 1 from env_steps where audit_key = event.audit_key)
+        else exists (select 1 from task_edits where audit_key = event.audit_key)
     end as sealed
 from audit_events as event
+-- OR, not IN, for which SQLite would build an index each time that a guard asks.
 where outcome = 'allowed' and (
     operation = 'task.adopt'
     or operation = 'env.apply' or operation = 'env.rollback' or operation = 'env.complete'
+    or operation = 'task.add' or operation = 'task.edit' or operation = 'task.archive'
+    or operation = 'task.enable' or operation = 'task.disable'
 );
 
 CREATE VIEW open_batch as
@@ -1872,6 +1944,79 @@ begin
     select raise(abort, 'step_seals_open_batch') where changes() = 0;
 end;
 
+CREATE VIEW task_to_revise as
+-- Where the open edit's revision goes. A new task has the next key, and its Project's recipe.
+select
+    batch.audit_key, batch.mutation_id as batch_id, batch.project_id, batch.target as task_id,
+    coalesce(head.task_key, (select coalesce(max(task_key), 0) + 1 from tasks)) as task_key,
+    head.revision, before.execution_key, recipe.recipe_key, recipe.recipe_json
+from open_batch as batch
+join current_environments as newest using (project_id)
+left join tasks as head on head.project_id = batch.project_id and head.task_id = batch.target
+left join task_revisions as before using (task_key, revision)
+join context_recipes as recipe on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
+
+CREATE VIEW revise_task (
+    after_revision, name, enabled, labels_json, spec_json, mutation_id, content_digest
+) as
+-- after_revision is the one that the caller read, or 0 for a new task.
+select null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER revise_task_body instead of insert on revise_task
+begin
+    select raise(abort, 'task_id_is_unique')
+    from task_to_revise where new.after_revision = 0 and revision is not null;
+    insert into execution_revisions (
+        kind, command, args_json, mode, account_variable, account_list, timeout_ms,
+        before_hook, after_hook, work_dir, log_name, overlap, spec_json
+    )
+    select
+        spec ->> 'kind', spec ->> 'command', spec -> 'args', spec ->> 'mode',
+        spec ->> 'accountVariable', spec ->> 'accountList', spec ->> 'timeoutMs',
+        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
+        spec ->> 'overlap', spec
+    from (select new.spec_json as spec)
+    where spec is not (select spec_json from task_to_revise join execution_revisions using (execution_key));
+    insert into task_revisions
+    select
+        task_key, new.after_revision + 1, project_id, task_id, new.name, new.labels_json, new.enabled,
+        (
+            select max(execution_key) from execution_revisions
+            where execution_key in (task.execution_key, (select max(execution_key) from execution_revisions))
+              and spec_json = new.spec_json
+        ),
+        recipe_key, new.mutation_id, new.content_digest, audit_key
+    from task_to_revise as task;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW revise_trigger (trigger_no, enabled, spec_json, mutation_id, content_digest) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER revise_trigger_body instead of insert on revise_trigger
+begin
+    insert into trigger_revisions
+    select
+        task_key, new.trigger_no,
+        1 + coalesce((
+            select revision from triggers where task_key = task.task_key and trigger_no = new.trigger_no
+        ), 0),
+        revision, new.enabled, new.spec_json ->> 'kind', new.spec_json ->> 'expression',
+        new.spec_json ->> 'timezone', new.spec_json ->> 'misfirePolicy', new.spec_json,
+        new.mutation_id, new.content_digest
+    from task_to_revise as task;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW seal_task_edit (event_id) as
+select null where false;
+
+CREATE TRIGGER seal_task_edit_body instead of insert on seal_task_edit
+begin
+    insert into task_edits
+    select audit_key, task_key, revision from task_to_revise where batch_id = new.event_id;
+end;
+
 CREATE VIEW held_tasks as
 -- Adopted from a panel with Envs that the Project does not have yet. They do not start.
 select origin.task_key
@@ -1891,7 +2036,7 @@ select
         hex(substr(task.mutation_id, 11))
     )) as mutation_id,
     lower(hex(task.content_digest)) as content_digest,
-    event.event_id as batch_id, event.subject_id as created_by,
+    event.event_id as batch_id, event.operation, event.subject_id as created_by,
     event.occurred_at_ms as created_at_ms
 from task_revisions as task
 join execution_revisions as execution using (execution_key)
@@ -1985,6 +2130,370 @@ select
         as source_field
 from task_provenance as origin
 join trigger_history as first on first.task_key = origin.task_key and first.task_revision = 1;
+
+CREATE TABLE runs (
+    run_id           integer constraint run_id_is_unique primary key autoincrement,  -- never reused
+    task_key         integer not null,
+    task_revision    integer not null,  -- the head when admitted, and then when started
+    cause            text    not null,
+    trigger_no       integer,
+    trigger_revision integer,
+    audit_key        integer,           -- of the request, for a run by hand
+    scheduled_at_ms  integer not null,
+    admitted_at_ms   integer not null,
+    state            text    not null,
+    reason           text,
+    node             text,              -- the process that has it
+    lease_until_ms   integer,
+    stop_requested   integer not null default false,
+    secret_ref       text,              -- the environment that it got
+    started_at_ms    integer,
+    finished_at_ms   integer,
+    exit_code        integer,
+    constraint run_state_is_known check (state in (
+        'queued', 'running',
+        'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
+        'missed', 'skipped'  -- occurrences that were settled without a start
+    )),
+    constraint run_fields_match_cause check (
+        case cause
+            when 'manual' then trigger_no is null and audit_key is not null and node is not null
+            else cause in ('schedule', 'boot') and trigger_no is not null
+                and trigger_revision is not null and audit_key is null
+        end
+    ),
+    constraint run_fields_match_state check (
+        (finished_at_ms is null) = (state in ('queued', 'running'))
+        and (lease_until_ms is not null) = (finished_at_ms is null and node is not null)
+        and case
+            when state in ('running', 'succeeded', 'failed', 'timed_out')
+                then started_at_ms is not null and node is not null
+            when state in ('queued', 'missed', 'skipped') then started_at_ms is null
+            else true
+        end
+    ),
+    constraint exit_code_matches_state check (
+        case
+            when state = 'succeeded' then coalesce(exit_code = 0, false)
+            when state = 'failed' then coalesce(exit_code <> 0, reason is not null)
+            else exit_code is null or (started_at_ms is not null and finished_at_ms is not null)
+        end
+    ),
+    -- A code, so that no command or value can be kept here.
+    constraint run_reason_is_a_code
+        check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
+    constraint key_is_positive check (run_id >= 1)
+) strict;
+
+CREATE UNIQUE INDEX occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
+where cause = 'schedule';
+
+CREATE INDEX runs_of_task on runs (task_key);
+
+CREATE INDEX live_runs on runs (task_key, state) where finished_at_ms is null;
+
+CREATE TRIGGER runs_guard before insert on runs
+begin
+    select raise(abort, 'run_id_is_unique') from runs where run_id = new.run_id;
+    select raise(abort, 'occurrence_is_admitted_once')
+    from runs
+    where cause = 'schedule' and new.cause = 'schedule' and task_key = new.task_key
+      and trigger_no = new.trigger_no and scheduled_at_ms = new.scheduled_at_ms;
+    select raise(abort, 'time_is_the_databases')
+    from clock where new.admitted_at_ms <> now_ms or new.scheduled_at_ms > now_ms;
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped';
+    select raise(abort, 'run_is_due')
+    where new.cause <> 'manual' and not exists (
+        select 1 from schedules
+        where task_key = new.task_key and trigger_no = new.trigger_no and armed
+          and revision = new.trigger_revision and task_revision = new.task_revision
+          and iif(new.cause = 'boot', kind = 'boot', due_at_ms = new.scheduled_at_ms)
+    );
+    select raise(abort, 'run_is_authorized')
+    where new.cause = 'manual' and (
+        exists (select 1 from runs where task_key = new.task_key and audit_key = new.audit_key)
+        or not exists (
+            select 1 from current_authority join tasks using (project_id)
+            where audit_key = new.audit_key and operation = 'task.run' and task_id = target
+              and task_key = new.task_key and revision = new.task_revision
+        )
+    );
+    select raise(abort, 'queued_runs_merge')
+    from runs
+    where new.state = 'queued' and new.node is null
+      and task_key = new.task_key and state = 'queued' and finished_at_ms is null and node is null;
+end;
+
+CREATE TRIGGER runs_update_guard before update on runs
+begin
+    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
+    select raise(abort, 'run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms
+    ) is not (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms
+    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
+      or (old.state <> 'queued' or new.state <> 'running')
+        and (new.task_revision, new.secret_ref, new.started_at_ms)
+            is not (old.task_revision, old.secret_ref, old.started_at_ms);
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> old.state and iif(
+        old.state = 'queued',
+        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
+        new.state in ('queued', 'missed', 'skipped')
+    );
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
+    select raise(abort, 'run_may_start')
+    where old.state = 'queued' and new.state = 'running' and not exists (
+        select 1
+        from runnable_tasks as task
+        join execution_revisions as execution using (execution_key)
+        join current_environments as newest using (project_id)
+        where task_key = new.task_key and revision = new.task_revision
+          and newest.secret_ref is new.secret_ref
+          and (overlap = 'allow' or not exists (
+              select 1 from runs
+              where task_key = new.task_key and state = 'running' and finished_at_ms is null
+          ))
+    );
+end;
+
+CREATE TRIGGER runs_delete_guard before delete on runs
+begin
+    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
+    select raise(abort, 'only_settled_runs_are_pruned')
+    where old.finished_at_ms is null or old.cause = 'schedule' and old.scheduled_at_ms > (
+        select cursor_ms from triggers where task_key = old.task_key and trigger_no = old.trigger_no
+    );
+end;
+
+CREATE VIEW runnable_tasks as
+select head.task_key, head.project_id, head.revision, task.execution_key
+from tasks as head
+cross join task_revisions as task using (task_key, revision)
+cross join projects as project on project.project_id = head.project_id
+where task.enabled and project.status = 'active'
+  and (select sealed from batches where audit_key = task.audit_key)
+  and not exists (select 1 from held_tasks where task_key = head.task_key);
+
+CREATE VIEW schedules as
+-- A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.
+select
+    head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
+    pinning.misfire_policy,
+    pinning.enabled and exists (
+        select 1 from runnable_tasks where task_key = head.task_key and revision = pinning.task_revision
+    ) as armed
+from triggers as head
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
+
+CREATE VIEW run_queue as
+-- Each queued run, and what is to be done with it.
+select
+    run.run_id, run.task_key, run.node, task.project_id, task.revision,
+    case
+        when task.task_key is null then 'cancel'
+        when not exists (
+            select 1 from runs
+            where task_key = run.task_key and state = 'running' and finished_at_ms is null
+        ) then 'start'
+        else (
+            select iif(overlap = 'allow', 'start', overlap) from execution_revisions
+            where execution_key = task.execution_key
+        )
+    end as verdict
+from runs as run indexed by live_runs
+left join tasks as head using (task_key)
+left join task_revisions as task
+    on task.task_key = head.task_key and task.revision = head.revision
+   and exists (select 1 from runnable_tasks where task_key = head.task_key)
+where run.state = 'queued' and run.finished_at_ms is null;
+
+CREATE VIEW run_history as
+select run.*, task.project_id, task.task_id from runs as run cross join tasks as task using (task_key);
+
+CREATE VIEW lease (lease_until_ms) as
+-- A node renews it every few seconds. When it ends, the node is taken for dead.
+select now_ms + 30000 from clock;
+
+CREATE VIEW admit_runs (claims_json, serving_since_ms) as
+-- A claim is [task key, trigger number, the fence that was read, the next occurrence]. One whose
+-- fence has moved is ignored. What fell due before serving_since_ms fell in downtime.
+select null, null where false;
+
+CREATE TRIGGER admit_runs_body instead of insert on admit_runs
+begin
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms
+    )
+    select
+        task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
+        case when missed then 'missed' when merged then 'skipped' else 'queued' end,
+        case when missed then 'downtime' when merged then 'merged' end,
+        iif(missed or merged, now_ms, null)
+    from (
+        select
+            *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
+                select 1 from runs
+                where task_key = due.task_key and state = 'queued' and finished_at_ms is null
+                  and node is null
+            ) as merged
+        from (
+            select
+                task_key, trigger_no, revision, task_revision, due_at_ms, now_ms,
+                due_at_ms < new.serving_since_ms and misfire_policy = 'skip' as missed
+            from clock cross join json_each(new.claims_json) as claim cross join schedules
+            where task_key = claim.value ->> 0 and trigger_no = claim.value ->> 1
+              and fence = claim.value ->> 2 and due_at_ms <= now_ms and armed
+              and not exists (
+                  select 1 from runs
+                  where cause = 'schedule' and task_key = schedules.task_key
+                    and trigger_no = schedules.trigger_no and scheduled_at_ms = due_at_ms
+              )
+        ) as due
+    );
+    -- A trigger with no due time gets its first here. One that is not armed is left with none.
+    update triggers
+    set fence = fence + 1, due_at_ms = iif(claim.armed, claim.next_ms, null),
+        cursor_ms = coalesce(due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms)
+    from (
+        select task_key, trigger_no, armed, now_ms, value ->> 3 as next_ms
+        from clock cross join json_each(new.claims_json) cross join schedules
+        where task_key = value ->> 0 and trigger_no = value ->> 1 and fence = value ->> 2
+          and coalesce(due_at_ms, 0) <= now_ms
+    ) as claim
+    where triggers.task_key = claim.task_key and triggers.trigger_no = claim.trigger_no;
+end;
+
+CREATE VIEW admit_boot_runs (node) as
+select null where false;
+
+CREATE TRIGGER admit_boot_runs_body instead of insert on admit_boot_runs
+begin
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, task_revision, 'boot', min(trigger_no), revision, now_ms, now_ms, 'queued'
+    from schedules, clock
+    where kind = 'boot' and armed
+      and task_key not in (select task_key from runs where finished_at_ms is null)
+    group by task_key;
+end;
+
+CREATE VIEW request_run (event_id, subject_id, project_id, task_id, node) as
+-- Queues a run that only this node will start.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER request_run_body instead of insert on request_run
+begin
+    insert into record_decision
+    values (new.event_id, 'task.run', new.project_id, new.subject_id, new.task_id);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
+        node, lease_until_ms
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
+    from current_authority join tasks using (project_id), clock, lease
+    where task_id = target;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW start_runs (node, most, shared) as
+-- Settles the queue, and gives the node its own runs and, if it shares the work, anyone's.
+select null, null, null where false;
+
+CREATE TRIGGER start_runs_body instead of insert on start_runs
+begin
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null
+    from clock
+    where finished_at_ms is null and lease_until_ms < now_ms and node <> new.node;
+
+    update runs
+    set state = iif(verdict = 'cancel', 'cancelled', 'skipped'),
+        reason = iif(verdict = 'cancel', 'task_not_runnable', 'task_still_running'),
+        finished_at_ms = now_ms, lease_until_ms = null
+    from run_queue, clock
+    where runs.run_id = run_queue.run_id and verdict in ('cancel', 'skip');
+    update runs set stop_requested = true
+    where state = 'running' and finished_at_ms is null and not stop_requested
+      and task_key in (select task_key from run_queue where verdict = 'replace');
+
+    update runs
+    set state = 'running', node = new.node, started_at_ms = now_ms, task_revision = chosen.revision,
+        lease_until_ms = lease.lease_until_ms,
+        secret_ref = (select secret_ref from current_environments where project_id = chosen.project_id)
+    from clock, lease, (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where verdict = 'start' and coalesce(node = new.node, new.shared)
+        group by task_key order by 1 limit max(new.most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id;
+end;
+
+CREATE VIEW renew_leases (node) as
+select null where false;
+
+CREATE TRIGGER renew_leases_body instead of insert on renew_leases
+begin
+    update runs set lease_until_ms = (select lease_until_ms from lease)
+    where finished_at_ms is null and node = new.node;
+end;
+
+CREATE VIEW finish_run (run_id, node, state, reason, exit_code) as
+-- Does nothing unless the run is still this node's.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER finish_run_body instead of insert on finish_run
+begin
+    update runs
+    set state = new.state, reason = new.reason, exit_code = new.exit_code,
+        finished_at_ms = (select now_ms from clock), lease_until_ms = null
+    where run_id = new.run_id and node = new.node and finished_at_ms is null;
+end;
+
+CREATE VIEW stop_run (event_id, subject_id, project_id, run_id) as
+-- A queued run is cancelled. A running one is flagged, for its node to act on.
+select null, null, null, null where false;
+
+CREATE TRIGGER stop_run_body instead of insert on stop_run
+begin
+    insert into record_decision
+    values (new.event_id, 'run.stop', new.project_id, new.subject_id, new.run_id);
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', now_ms, null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    from current_authority join tasks using (project_id), clock
+    where run_id = new.run_id and runs.task_key = tasks.task_key;
+end;
+
+CREATE VIEW expire_runs (project_id, age_ms) as
+-- Deletes the runs that ended longer ago than this, in one Project or, with null, in all.
+select null, null where false;
+
+CREATE TRIGGER expire_runs_body instead of insert on expire_runs
+begin
+    delete from runs
+    where finished_at_ms <= (select now_ms - new.age_ms from clock)
+      and (new.project_id is null or task_key in (select task_key from tasks where project_id = new.project_id));
+end;
+
+CREATE VIEW prune_runs (event_id, subject_id, project_id, age_ms) as
+select null, null, null, null where false;
+
+CREATE TRIGGER prune_runs_body instead of insert on prune_runs
+begin
+    insert into record_decision values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+    insert into expire_runs select project_id, new.age_ms from current_authority;
+end;
 
 CREATE VIEW store_faults (fault, item) as
 -- Empty in a sound store. All but the first need a guard to have been dropped.

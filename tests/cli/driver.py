@@ -53,11 +53,11 @@ class Driver:
         assert (result.exit_code, f"error: {code}: " in result.stderr) == (1, True), result.output
         return result.stderr
 
-    def spawn(self, *arguments, **options):
+    def spawn(self, *arguments, prefix=(), **options):
         """The command in a process of its own."""
         env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": env} | options
-        command = [sys.executable, "-m", "cronledger", *map(str, arguments)]
+        command = [*prefix, sys.executable, "-m", "cronledger", *map(str, arguments)]
         return subprocess.Popen(command, text=True, **options)
 
     def variables(self, *options):

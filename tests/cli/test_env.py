@@ -145,5 +145,5 @@ def test_the_secrets_folder_is_read_afresh_wherever_it_is(cli):
     cli.refused("secret_file_missing", "env", "list")
     cli.sql("alter sequence secret_versions restart")  # as after restoring an older dump
     cli.env["CRONLEDGER_SECRETS"] = str(moved)
-    assert cli.result("env", "set", "A")["version"] == 2
+    assert "version 2." in cli.ok("env", "set", "A", input="a")
     assert cookie(cli) == "a&b&c"

@@ -190,3 +190,23 @@ def test_nothing_read_from_envs_reaches_the_server(cli, source):
     hidden = [envelope[key] for envelope in envelopes for key in ("keyId", "nonce", "ciphertext")]
     assert (len(envelopes), "publish_env_plan($1)" in seen) == (3, True)
     assert [text for text in ("BIG_TOKEN", "CANARY", *hidden) if text in seen] == []
+
+
+def test_no_rollback_to_a_version_whose_key_is_gone(cli, source):
+    cli.ok("env", "set", "OWN", input="kept")
+    old = cli.records("keys", "list")[-1]["id"]
+    cli.ok("adopt", source, "--yes")
+    cli.ok("keys", "rotate")
+    cli.ok("keys", "retire", old, "--yes")
+    cli.refused("secret_key_unknown", "env", "rollback")
+    assert cli.variables() == VARIABLES | {"OWN": "kept"}
+
+
+def test_a_new_plan_keeps_the_skips_of_a_stale_one(cli, source):
+    cli.ok("publish", cli.decision(source), source)
+    decision = signed(cli, source, lambda text: re.sub(r"adopt(.*BIG_TOKEN)", r"skip\1", text))
+    cli.ok("env", "plan", decision, source)
+    cli.ok("task", "disable", 1)
+    cli.refused("plan_heads_are_unmoved", "env", "apply")
+    cli.ok("adopt", source, "--yes")
+    assert cli.variables() == {"COOKIE": VARIABLES["COOKIE"]}

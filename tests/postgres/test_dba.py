@@ -122,6 +122,8 @@ def test_migrate_takes_back_a_widened_grant(cli):
         ("ql3_automation_manager", ("adopt", "PANEL", "--yes")),
         ("ql3_automation_manager", ("verify",)),
         ("ql3_operator", ("task", "list")),
+        ("ql3_operator", ("runs", "list")),
+        ("ql3_operator", ("env", "list")),
         ("ql3_auditor", ("ledger",)),
         ("ql3_auditor", ("audit",)),
         ("ql3_auditor", ("db", "status")),

@@ -9,6 +9,7 @@ from cronledger.store.migrate import migrate
 from tests.sql.batches import Batch
 from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan
+from tests.sql.runs import Edit, admit, fall_due
 
 
 @pytest.fixture(scope="session")
@@ -74,3 +75,6 @@ def sealed(batch):
 def filled(db, sealed):
     """A row in every table."""
     Plan(db).freeze().take("env.apply")
+    Edit(db).apply()
+    fall_due(db)
+    admit(db)

@@ -86,7 +86,12 @@ class Sqlite(Database):
         self.run(f"drop trigger {name}_{table.removesuffix('_revisions')}s")
 
     def tables(self):
-        return {name for (name,) in self.run("select name from sqlite_schema where type = 'table'")}
+        return {
+            name
+            for (name,) in self.run(
+                "select name from sqlite_schema where type = 'table' and name not glob 'sqlite_*'"
+            )
+        }
 
     def columns(self, table):
         return [name for (name,) in self.run("select name from pragma_table_info(?)", table)]

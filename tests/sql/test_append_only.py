@@ -18,6 +18,7 @@ RULES = {
         "legacy_adoptions": "batch_is_sealed_once",
         "legacy_adoption_tasks": "task_is_adopted_once",
         "subscription_revisions": "subscription_id_is_unique",
+        "task_edits": "edit_is_sealed_once",
         "environments": "environment_is_appended_in_order",
         "env_plan_items": "item_is_frozen_once",
         "env_plan_freezes": "plan_is_frozen_once",
@@ -27,6 +28,7 @@ RULES = {
 } | {
     "projects": ("project_is_authorized", "projects_are_kept", "project_id_is_unique"),
     "tasks": ("task_head_is_newest_revision", "tasks_are_kept", "task_key_is_unique"),
+    "runs": (None, "only_settled_runs_are_pruned", "run_id_is_unique"),
     "triggers": ("schedule_fence_advances", "triggers_are_kept", "trigger_id_is_unique"),
 }
 
@@ -58,8 +60,9 @@ def test_every_table_is_listed_here_and_has_a_row(db, rules):
 def test_update(db, rules):
     for table, (rule, _, _) in rules.items():
         column = db.columns(table)[0]
-        with db.refuses(rule):
-            db.run(f"update {table} set {column} = {column}")
+        if rule:  # test_runs.py has what may change in a run
+            with db.refuses(rule):
+                db.run(f"update {table} set {column} = {column}")
 
 
 def test_delete(db, rules):

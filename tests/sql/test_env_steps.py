@@ -26,8 +26,7 @@ def test_an_application_binds_repins_and_resets(db, plan):
     plan.take(APPLY)
     assert (db.count("held_tasks"), recipes(db), state(db)) == (0, [True, True], "applied")
     assert (
-        db.run("select revision, fence, cursor_ms, due_at_ms from triggers")
-        == [(2, 3, 5, None)] * 2
+        db.run("select revision, fence, cursor_ms, due_at_ms from triggers") == [(2, 3, 5, 9)] * 2
     )
     assert db.value("select secret_ref from current_environments") == plan.ref
     assert (db.count("env_receipts"), db.count("store_faults")) == (4, 0)

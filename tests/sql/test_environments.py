@@ -32,6 +32,7 @@ def test_an_edit_is_a_few_rows(db, sealed):
         ({"audit_key": 1}, "environment_is_authorized"),
         ({"secret_ref": None}, "environment_is_the_projects_secret"),
         ({"secret_ref": secret_ref(project_id="q")}, "environment_is_the_projects_secret"),
+        ({"secret_ref": secret_ref(1)}, "only_a_rollback_goes_back"),
         ({"recipe_key": 2}, "environment_keeps_its_origin"),
     ],
 )

@@ -14,6 +14,7 @@ EVERY_JOB = "schema_migrations capabilities clock"
 ASKING = f"{EVERY_JOB} subjects projects allowed_fence record_refusal"
 KEEPING = """current_subscriptions
     current_environments environments store_identity next_secret_version append_environment"""
+NODE = "start_runs runs_of_node renew_leases finish_run"
 # What a role may select from, or call.
 GRANTED = {
     "nobody": "",
@@ -27,9 +28,11 @@ GRANTED = {
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
-    "ql3_operator": f"""{ASKING} {KEEPING} begin_environment_change
+    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} begin_environment_change
+        revise_task request_run stop_run prune_runs run_history
         current_tasks task_history current_triggers trigger_history""",
-    "ql3_runtime": EVERY_JOB,
+    "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules store_identity
+        join_schedulers admit_runs admit_boot_runs expire_runs""",
     "ql3_auditor": f"{EVERY_JOB} audit_events adoption_ledger",
 }
 

@@ -1,8 +1,9 @@
 """The Env stages in one go, from wherever an earlier attempt stopped."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
-from cronledger.adoption.env_plan import Planned, most_bytes, plan_envs
+from cronledger.adoption.env_plan import Planned, merged, most_bytes, plan_envs
 from cronledger.adoption.env_steps import APPLY, find_plan, take_step
 from cronledger.adoption.signing import new_terms, signed_in_home
 from cronledger.keys.keyring import Keyring
@@ -12,7 +13,7 @@ from cronledger.legacy.source import Source
 from cronledger.model.environment import EnvRow, check_variables
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
-from cronledger.review.env_decision import by_name, skipping, source_digest, write_env_decision
+from cronledger.review.env_decision import skipping, source_facts, write_env_decision
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
 
@@ -29,11 +30,27 @@ def check_envs(
     rows: list[EnvRow], skipped: Collection[str], store: Store | None, *, has_tasks: bool = False
 ) -> list[EnvRow]:
     """The rows as they would be migrated, or a refusal that names the variable in the way."""
-    if unknown := set(skipped) - by_name(rows).keys():
+    if unknown := set(skipped) - {row.name for row in rows}:
         raise Refusal("env_unknown", name=min(unknown))
     decided = skipping(rows, skipped)
     check_variables(decided, *([most_bytes(store, has_tasks=has_tasks)] if store else []))
     return decided
+
+
+def envs_to_migrate(
+    actor: Actor, vault: Vault, rows: list[EnvRow], skipped: Collection[str], *, has_tasks: bool
+) -> tuple[list[EnvRow], set[str]]:
+    """The same with the Project's own rows counted, and the skips of a plan that is waiting."""
+    names = set(skipped)
+    plan = actor.store.call("env_plans", project_id=actor.project_id)
+    if plan.get("state") == "planned":
+        with suppress(Refusal):
+            names |= {str(row.name) for row in vault.open(plan["secret_ref"]).rows if row.skipped}
+    names &= {row.name for row in rows} | set(skipped)
+    decided = check_envs(rows, names, actor.store, has_tasks=has_tasks)
+    newest = actor.store.call("environment", project_id=actor.project_id)
+    merged(vault.open(newest["secret_ref"]), decided, salt="").check()
+    return decided, names
 
 
 def adopt_envs(
@@ -47,7 +64,7 @@ def adopt_envs(
 ) -> Planned:
     with open_panel(source) as panel:
         rows = panel.envs()
-    if not skipped and (resumed := _resume(actor, vault, rows, progress)):
+    if resumed := _resume(actor, vault, rows, skipped, progress):
         return resumed
     terms = new_terms(actor, profile)
     with signed_in_home(vault.home, terms) as path:
@@ -58,14 +75,17 @@ def adopt_envs(
     return planned
 
 
-def _resume(actor: Actor, vault: Vault, rows: list[EnvRow], progress: Progress) -> Planned | None:
+def _resume(
+    actor: Actor, vault: Vault, rows: list[EnvRow], skipped: Collection[str], progress: Progress
+) -> Planned | None:
     """Apply the plan that is waiting, if it was made from these same rows."""
     plan: Row = actor.store.call("env_plans", project_id=actor.project_id)
     if plan.get("state") != "planned":
         return None
     try:
-        salt = vault.open(plan["secret_ref"]).salt
-        if source_digest(rows, salt) == plan["reconciliation_bundle_digest"]:
+        facts = source_facts(rows, skipped, vault.open(plan["secret_ref"]).salt)
+        digests = (facts["reconciliationBundleDigest"], facts["candidateSetDigest"])
+        if digests == (plan["reconciliation_bundle_digest"], plan["candidate_set_digest"]):
             take_step(actor, vault, plan, APPLY, progress)
             counts = (plan[name] for name in _COUNTS)
             return Planned("created", actor.project_id, plan["plan_id"], *counts)

@@ -41,6 +41,15 @@ def has_tasks(actor: Actor) -> bool:
     return bool(actor.store.call("task_key_range", project_id=actor.project_id))
 
 
+def merged(before: Bundle, panel_rows: list[EnvRow], salt: str) -> Bundle:
+    """Where both have a name, the panel's rows take over, and the others are kept disabled."""
+    shifted = [row._replace(id=row.id + before.last_id) for row in panel_rows]
+    taken, origins = by_name(shifted), {row.origin for row in shifted}
+    own = (row for row in before.rows if row.origin not in origins)
+    rows = [row._replace(enabled=False) if row.name in taken else row for row in own] + shifted
+    return Bundle(rows, max((row.id for row in rows), default=before.last_id), salt)
+
+
 def plan_envs(
     actor: Actor,
     vault: Vault,
@@ -133,18 +142,11 @@ class _Work(NamedTuple):
         return publish_plan(actor, intent, freeze).status
 
     def _keep_secret(self, ref: SecretRef) -> Row:
-        """The panel's rows, after any that the Project has. Returns what it builds on."""
+        """Returns the environment that it builds on."""
         base = self.actor.store.call("environment", project_id=ref.project_id)
         if base["is_migrated"]:
             raise Refusal("envs_are_migrated_once")
-        before = self.vault.open(base["secret_ref"])
-        # Where both have a name, the panel's value takes over, and the other is kept disabled.
-        shifted = [row._replace(id=row.id + before.last_id) for row in self.rows]
-        taken, origins = by_name(shifted), {row.origin for row in shifted}
-        own = (row for row in before.rows if row.origin not in origins)
-        rows = [row._replace(enabled=False) if row.name in taken else row for row in own] + shifted
-        last_id = max((row.id for row in rows), default=before.last_id)
-        bundle = Bundle(rows, last_id, self.decision.salt)
+        bundle = merged(self.vault.open(base["secret_ref"]), self.rows, self.decision.salt)
         bundle.check()
         self.vault.keep(ref, bundle)
         return base

@@ -53,12 +53,12 @@ def take_step(
         with writing(store, begin="begin_batch"):
             verdict = store.call("begin_env_step", project_id=actor.project_id, **asked, **step)
             if verdict.get("outcome") == "allowed":
-                if operation == APPLY:
-                    vault.open(plan["secret_ref"])  # no task is bound to what cannot be read
                 if operation in _STAGES:
                     for keys in task_key_ranges(actor, _STAGES[operation], progress):
                         store.call("rebind_items", **keys)
                 store.call("seal_env_step", **asked)
+                # No step may leave the Project with a version that cannot be read.
+                vault.open(store.call("environment", project_id=actor.project_id)["secret_ref"])
         return verdict
 
     verdict = store.retrying(attempt)

@@ -16,12 +16,14 @@ from cronledger.store.policy import Actor, authorize
 def init(settings: Settings) -> None:
     """Set up the home, the store, a Project and its owner.
 
-    What exists is left as it is.
+    What exists is left as it is. With --scripts, the home remembers that folder.
     """
     home = settings.home_folder
     home.create()
     with connect(settings.location, Role.ADMIN, create=True) as store:
         actor, is_new = access.initialise(store, home, settings.user, settings.project_id)
+    if settings.scripts and (scripts := settings.scripts_folder(actor.project_id)):
+        home.remember_scripts(actor.project_id, scripts)
     record = {
         "status": "created" if is_new else "existing",
         "home": str(home.path),

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from cronledger.adoption.adopt import Proposal, propose
-from cronledger.adoption.adopt_envs import adopt_envs, check_envs, is_migrated
+from cronledger.adoption.adopt_envs import adopt_envs, check_envs, envs_to_migrate, is_migrated
 from cronledger.adoption.env_plan import Planned, has_tasks
 from cronledger.adoption.publish import Publication
 from cronledger.cli.options import (
@@ -69,7 +69,7 @@ def adopt(
         panel.timezone(choices.timezone)
         if not exists(settings.location):
             check_envs(panel.envs(), skipped_envs, None)
-    scripts = settings.scripts_folder(found.scripts_folder)
+    scripts = settings.scripts_folder(settings.project_id) or found.scripts_folder
     must_ask, screen = not (yes or dry_run), sys.stderr if settings.as_json else None
 
     with _workplace(settings, dry_run) as (actor, home), ExitStack() as stack:
@@ -84,7 +84,7 @@ def adopt(
         proposal = review(replace(choices, scripts=scripts))
         proposal = _offer_more(proposal, review) if must_ask else proposal
         summary = proposal.summary
-        due, differing = _envs_status(actor, vault, found, skipped_envs, summary.tasks)
+        due, skipped, differing = _envs_status(actor, vault, found, skipped_envs, summary.tasks)
         if due and (must_ask or not settings.as_json):
             say(envs_line(due), screen)
         coming = {"task": summary.tasks, "subscription": summary.subscriptions, "Env row": len(due)}
@@ -96,9 +96,7 @@ def adopt(
         if scripts and not dry_run:
             home.remember_scripts(actor.project_id, scripts)
         if due and not dry_run:
-            planned = adopt_envs(
-                actor, vault, found, skipped_envs, profile=profile, progress=progress
-            )
+            planned = adopt_envs(actor, vault, found, skipped, profile=profile, progress=progress)
     _report(settings, summary, result, planned, differing, dry_run)
 
 
@@ -114,13 +112,16 @@ def _offer_more(proposal: Proposal, review: Callable[[Choices], Proposal]) -> Pr
 
 def _envs_status(
     actor: Actor, vault: Vault, source: Source, skipped: tuple[str, ...], new_tasks: int
-) -> tuple[list[EnvRow], list[str]]:
-    """The rows still to migrate, checked before any task is written; else the names that differ."""
+) -> tuple[list[EnvRow], set[str], list[str]]:
+    """The rows still to migrate and the names to skip, checked before any task is written; or else
+    the names that differ."""
     with open_panel(source) as panel:
         rows = panel.envs()
     if is_migrated(actor):
-        return [], list(env_sync.sync(envs.newest(actor, vault, with_values=False), rows))
-    return check_envs(rows, skipped, actor.store, has_tasks=bool(new_tasks) or has_tasks(actor)), []
+        bundle = envs.newest(actor, vault, with_values=False)
+        return [], set(), list(env_sync.sync(bundle, rows, skipped))
+    will_have_tasks = bool(new_tasks) or has_tasks(actor)
+    return *envs_to_migrate(actor, vault, rows, skipped, has_tasks=will_have_tasks), []
 
 
 def _report(

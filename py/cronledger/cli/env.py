@@ -1,7 +1,5 @@
 """cronledger env: daily work"""
 
-import os
-import signal
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -10,11 +8,12 @@ import click
 
 from cronledger.cli import env_migration, env_sync
 from cronledger.cli.output import Columns, counted, print_json, print_list, print_result, say
-from cronledger.cli.settings import Group, Settings, json_option, pass_settings
+from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.model.environment import Bundle, EnvRow, child_environment, variables
 from cronledger.model.refusal import Refusal
 from cronledger.operations import envs
 from cronledger.operations.envs import Address
+from cronledger.runtime.job import become
 from cronledger.store.base import Role
 
 
@@ -46,6 +45,8 @@ def _change(settings: Settings, verb: str, edit: Callable[[Bundle], list[EnvRow]
     ids = ", ".join(str(row.id) for row in changed)
     name = rows[0].name or "a nameless variable"
     line = f"{verb} {name}, row {ids}. The next run gets version {version}."
+    if verb == "Set" and not rows[0].is_active:
+        line = f"Set {name}, row {ids}, which is not active: no task gets it."
     record = {"status": "created" if version else "existing", "version": version}
     print_result(
         {**record, "name": rows[0].name, "rows": [row.id for row in changed]},
@@ -86,7 +87,7 @@ def get(settings: Settings, name: str | None, row: int | None) -> None:
         click.echo(value.encode(errors="surrogateescape"))
 
 
-@env.command("set")
+@env.command("set", context_settings={"allow_extra_args": True})
 @click.option("--add", is_flag=True, help="Add an account, after those that NAME has.")
 @click.option("--remark", metavar="TEXT", help="A note, which `env list` shows.")
 @_addressed
@@ -101,10 +102,16 @@ def set_env(
     address = _address(name, row)
     if add and row is not None:
         raise click.UsageError("--add makes a new row, so it does not go with --row.")
+    if click.get_current_context().args or not sys.stdin:
+        raise click.UsageError("Give the value on standard input: arguments are seen by everyone.")
     if sys.stdin.isatty():
         value = click.prompt("Value", hide_input=True, default="", show_default=False, err=True)
     else:
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+        if not text:  # as after a pipe that failed
+            raise click.UsageError(
+                "Standard input is empty. For an empty value, send an empty line."
+            )
         value = text.removesuffix("\n").removesuffix("\r")
     edit = partial(envs.set_value, address=address, value=value, remark=remark, add=add)
     if others := _change(settings, "Set", edit)[1:]:
@@ -139,14 +146,13 @@ def remove(settings: Settings, name: str | None, row: int | None) -> None:
 
 
 @env.command("exec", context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, required=True)
+@click.argument("program", type=NAME)
+@click.argument("arguments", nargs=-1)
 @pass_settings
-def exec_command(settings: Settings, command: tuple[str, ...]) -> None:
+def exec_command(settings: Settings, program: str, arguments: tuple[str, ...]) -> None:
     """Run a command with the variables, and exit as it does. This is audited."""
     environment = child_environment(variables(_newest(settings, with_values=True).rows))
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
-        os.execvpe(command[0], command, environment)
+        become([program, *arguments], environment)
     except OSError as error:
         raise Refusal("program_not_started", cause=error.strerror) from None

@@ -110,6 +110,8 @@ def _step(settings: Settings, plan_id: str | None, operation: str, *lines: str) 
         step = env_steps.take_step(actor, settings.vault(actor.store), found, operation, progress)
     items = f"{counted(step.tasks, 'task')} and {counted(step.triggers, 'trigger')}"
     said = [line.format(items=items, **step._asdict()) for line in lines]
+    if operation == env_steps.APPLY and found["state"] == "rolled_back":
+        said.append("It has since been rolled back. Run `cronledger adopt` for a new plan.")
     print_result({**step._asdict(), "message": " ".join(said)}, *said, as_json=settings.as_json)
 
 
@@ -132,8 +134,9 @@ def rollback(settings: Settings, plan_id: str | None) -> None:
     Nothing is deleted, but changes made since the plan was applied are no longer in effect.
     """
     unbound = "{status}: the rollback of plan {plan_id} unbound {items}."
+    earlier = "The variables are those from before the plan: later changes are not in effect."
     held = "Tasks from the panel do not start until its Envs are migrated again."
-    _step(settings, plan_id, env_steps.ROLL_BACK, unbound, held)
+    _step(settings, plan_id, env_steps.ROLL_BACK, unbound, held, earlier)
 
 
 @click.command(cls=Command)

@@ -42,5 +42,5 @@ def audit(settings: Settings) -> None:
         **{key.upper(): key for key in shown},
     }
     with settings.store(Role.AUDITOR) as store:
-        events = store.rows("audit_trail", project_id=settings.project)
+        events = list(store.rows("audit_trail", project_id=settings.project))
         print_list(events, columns, as_json=settings.as_json)

@@ -1,6 +1,8 @@
 """Results as JSON or as aligned text. Users' text never reaches the terminal as control codes."""
 
+import codecs
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -19,6 +21,21 @@ _ROWS_MEASURED = 2000  # so that a long list streams
 
 def say(line: str = "", file: TextIO | None = None) -> None:
     print(printable(line), file=file)
+
+
+def log_printer() -> Callable[[bytes], None]:
+    """A task's output goes to a pipe as it is, and to a terminal without its control codes."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def show(data: bytes) -> None:
+        if sys.stdout.isatty():
+            parts = re.split(r"([\n\t])", decoder.decode(data))
+            sys.stdout.write("".join(part if part in "\n\t" else printable(part) for part in parts))
+        else:
+            sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+
+    return show
 
 
 def print_json(record: Record, file: TextIO | None = None) -> None:

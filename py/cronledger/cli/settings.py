@@ -78,26 +78,29 @@ class Settings:
                 Keyring(self.home_folder, "decision").create_if_missing()
             yield actor, Keyring(self.home_folder, "decision")
 
-    def scripts_folder(self, beside_source: Path | None = None) -> Path | None:
+    def scripts_folder(self, project_id: str) -> Path | None:
         if self.scripts:
             return Path(self.scripts).expanduser().absolute()
-        return self.home_folder.scripts_folder(self.project_id) or beside_source
+        return self.home_folder.scripts_folder(project_id)
 
     def vault(self, store: Store) -> Vault:
         folder = Path(self.secrets).expanduser() if self.secrets else None
         return Vault(store, self.home_folder, folder)
 
 
-class _Name(click.ParamType[str]):
+class _Text(click.ParamType[str]):
     name = "name"
 
+    def __init__(self, *, may_be_empty: bool) -> None:
+        self.may_be_empty = may_be_empty
+
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not value or not is_storable(value):
+        if not is_storable(value) or not (value or self.may_be_empty):
             self.fail("it is empty, or not UTF-8", param, ctx)
         return value
 
 
-NAME = _Name()
+NAME, TEXT = _Text(may_be_empty=False), _Text(may_be_empty=True)
 pass_settings = click.make_pass_decorator(Settings, ensure=True)
 
 

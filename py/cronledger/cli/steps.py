@@ -43,7 +43,7 @@ def review(settings: Settings, source: Path, output: Path, choices: Choices) -> 
     Edit the first word of any line, then `sign` the sheet.
     """
     project_id, found = settings.project_id, locate(source)
-    choices = replace(choices, scripts=settings.scripts_folder(found.scripts_folder))
+    choices = replace(choices, scripts=settings.scripts_folder(project_id) or found.scripts_folder)
     with (
         showing_progress() as progress,
         open_panel(found, progress) as panel,

@@ -1,45 +1,113 @@
 """cronledger task"""
 
+import sys
 from collections.abc import Iterator
+from datetime import datetime
 
 import click
 
-from cronledger.cli.output import Columns, Record, print_json, print_list, print_table, time_column
-from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
-from cronledger.operations import tasks
+from cronledger.cli import task_edit
+from cronledger.cli.output import (
+    Columns,
+    Record,
+    log_printer,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    time_column,
+)
+from cronledger.cli.settings import Group, Settings, json_option, pass_settings
+from cronledger.cli.site import run_as_option, site_of
+from cronledger.model.refusal import Refusal
+from cronledger.model.timezones import timezone_named
+from cronledger.operations import runs, tasks
+from cronledger.runtime.by_hand import run_requested
+from cronledger.runtime.job import TIMED_OUT_STATUS
+from cronledger.runtime.node import living_node
 from cronledger.store.base import Role
 
 
-@click.group(cls=Group)
+@click.group(cls=Group, commands=task_edit.COMMANDS)
 def task() -> None:
-    """Look at a Project's tasks."""
+    """List, change and run a Project's tasks.
+
+    TASK is an id such as legacy-cron:12, or just 12.
+    """
+
+
+def _next_run(record: Record) -> str | None:
+    if not record["next_at_ms"]:
+        return None
+    instant = datetime.fromtimestamp(
+        record["next_at_ms"] / 1000, timezone_named(record["timezone"])
+    )
+    return instant.strftime("%Y-%m-%d %H:%M:%S")
 
 
 @task.command("list")
+@click.option("--all", "with_archived", is_flag=True, help="The archived ones too.")
 @json_option
 @pass_settings
-def list_tasks(settings: Settings) -> None:
-    """List the tasks, without their commands."""
+def list_tasks(settings: Settings, with_archived: bool) -> None:
+    """List the tasks, without their commands. The next run is in the task's own time zone."""
     columns: Columns = {
         "ID": "id",
         "NAME": "name",
         "ENABLED": lambda record: "held" if record["held"] else record["enabled"],
         "REVISION": "revision",
+        "NEXT": _next_run,
+        "LAST": "last_state",
         "SCHEDULES": lambda record: " | ".join(record["schedules"]) or "by hand",
     }
     with settings.actor(Role.OPERATOR) as actor:
-        print_list(tasks.list_tasks(actor), columns, as_json=settings.as_json)
+        # Read before any is printed: on SQLite a reader that waits for a pager holds up `serve`.
+        listed = [each for each in tasks.list_tasks(actor) if with_archived or not each["archived"]]
+    print_list(listed, columns, as_json=settings.as_json)
 
 
 @task.command()
-@click.argument("task_id", metavar="TASK", type=NAME)
+@task_edit.task_argument
+@json_option
+@pass_settings
+def history(settings: Settings, task_id: str) -> None:
+    """List a task's revisions, and what each one changed."""
+    columns: Columns = {
+        "REVISION": "revision",
+        "TIME": time_column("created_at_ms"),
+        "BY": "created_by",
+        "OPERATION": "operation",
+        "CHANGED": "changed",
+    }
+    with settings.actor(Role.OPERATOR) as actor:
+        print_list(list(tasks.task_history(actor, task_id)), columns, as_json=settings.as_json)
+
+
+@task.command()
+@task_edit.task_argument
+@run_as_option
+@pass_settings
+def run(settings: Settings, task_id: str, run_as: str | None) -> None:
+    """Run a task here and now, show its log, and exit as it does."""
+    site = site_of(settings, run_as)
+    with settings.actor(Role.OPERATOR) as actor, living_node(site.home) as node:
+        requested = runs.request_run(actor, task_id, node)
+        run_requested(actor.store, site, requested, log_printer())
+        ended = runs.find_run(actor, requested["run_id"])
+    if ended["reason"] in ("task_not_runnable", "task_still_running"):
+        raise Refusal(ended["reason"], task_id=ended["task_id"])
+    detail = f" ({ended['reason']})" if ended["reason"] else ""
+    say(f"run {ended['run_id']}: {ended['state']}{detail}", sys.stderr)
+    status = TIMED_OUT_STATUS if ended["state"] == "timed_out" else ended["exit_code"]
+    sys.exit(status or int(ended["state"] != "succeeded"))
+
+
+@task.command()
+@task_edit.task_argument
 @json_option
 @pass_settings
 def show(settings: Settings, task_id: str) -> None:
-    """Show a task, with its command.
-
-    TASK is an id such as legacy-cron:12, or just 12.
-    """
+    """Show a task, with its command."""
     with settings.actor(Role.OPERATOR) as actor:
         record = tasks.show_task(actor, task_id)
     if settings.as_json:

@@ -9,7 +9,7 @@ from cronledger.legacy.panel import Crontab
 from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
-from cronledger.model.task_line import TaskLineError, parse_task_line
+from cronledger.model.task_line import TaskLineError, parse_command
 from cronledger.model.text import JS_SPACE
 
 LOSSLESS = "lossless"
@@ -41,7 +41,6 @@ MAX_LEGACY_ID = 2**53 - 1  # the panel's own ids are JavaScript numbers
 
 _NOT_IN_A_NAME = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 _PANEL_COMMAND = re.compile(r"(?:task[ \t]+)?ql(?:\s|$)")
-_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 
 # Each reason that applies, with a phrase that says more. A phrase never quotes a command.
 Reasons = dict[str, str]
@@ -183,18 +182,14 @@ def _invocation(command: Any, has_hooks: bool, reasons: Reasons) -> Invocation |
     if "ql" in line and _PANEL_COMMAND.match(line):
         reasons["panel_command_unsupported"] = ""
         return None
-    if line[:5] not in ("task", "task ", "task\t"):
-        line = f"task {line}"
     try:
-        invocation = parse_task_line(line)
+        invocation = parse_command(line)
     except TaskLineError as error:
         reasons["command_invalid"] = str(error)
         return None
-    if invocation.kind == "shell" or ("=" in line and _ASSIGNMENT.match(invocation.command)):
+    if invocation.kind == "shell":
         reasons["shell_syntax"] = ""
-    elif not has_hooks:
-        return invocation
-    return Invocation("shell", line)
+    return parse_command(line, has_hooks=True) if has_hooks else invocation
 
 
 @lru_cache(maxsize=4096)

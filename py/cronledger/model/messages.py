@@ -160,8 +160,9 @@ DECISION = {
         "Sign the sheet for this store, without --profile.",
     ),
     "task_id_is_unique": (
-        "The Project already has a task with this row's id.",
-        "Nothing was adopted. A second panel goes into a second Project: use --project NAME.",
+        "The Project already has a task with this id.",
+        "Nothing was written. A second panel goes into a second Project: use --project NAME."
+        " For `task add`, give another --id.",
     ),
     "subscription_id_is_unique": (
         "The Project already has another subscription with this id.",
@@ -352,6 +353,49 @@ ENVS = {
     "program_not_started": ("The command could not be started: {cause}.", "Check its name."),
 }
 
+_SHORTEN = "Nothing was written. Shorten it."
+
+TASKS = {
+    "command_invalid": ("The command cannot run: {cause}.", "Write it as in the panel."),
+    "schedule_invalid": (
+        "The schedule cannot be followed: {cause}.",
+        "Give five or six cron fields, @boot or @once.",
+    ),
+    "task_id_is_well_formed": (
+        "That cannot be a task's id.",
+        "Use up to 128 lower-case letters, digits, colons, dots, dashes and underscores.",
+    ),
+    "legacy_ids_are_reserved": ("An id that begins legacy-cron: is a panel's.", "Choose another."),
+    "task_name_is_printable": ("The name has a control character.", "Remove it."),
+    "task_name_length_in_range": ("A name is limited to 255 characters.", _SHORTEN),
+    "command_length_in_range": ("A command is limited to 64 KiB.", _SHORTEN),
+    "hook_length_in_range": ("A hook is limited to 64 KiB.", _SHORTEN),
+    "trigger_no_in_range": ("A task is limited to 65 schedules.", "Give fewer."),
+    "task_revisions_are_consecutive": (
+        "Someone else changed the task at the same time.",
+        "Look at it, and run the command again.",
+    ),
+    "archived_task_is_final": ("The task is archived.", "Add a new one in its place."),
+    "task_not_runnable": (
+        "{task_id} is disabled, or is held until the panel's Envs are migrated.",
+        "Run `cronledger task enable`, or `cronledger adopt` again.",
+    ),
+    "task_still_running": (
+        "{task_id} is still running, and its overlap policy is skip.",
+        "Wait for it, or use `cronledger runs stop`.",
+    ),
+    "run_unknown": (
+        "Project {project_id} has no run {run_id}.",
+        "`cronledger runs list` shows them.",
+    ),
+    "finished_run_is_final": ("The run has already ended.", "Nothing needs doing."),
+    "log_missing": (
+        "Run {run_id} ({state}) has no log here.",
+        "A log is kept where the run started, which was on {node}, unless it goes to /dev/null.",
+    ),
+    "run_as_invalid": ("Tasks cannot be run as {user}: {cause}.", "Check --run-as."),
+}
+
 POSTGRES = {
     "postgres_driver_missing": (
         "PostgreSQL needs the psycopg package, which cannot be imported.",
@@ -395,6 +439,7 @@ GROUPS = {
     "Users, roles and Projects": ACCESS,
     "Files and keys": FILES,
     "Envs and secrets": ENVS,
+    "Tasks and runs": TASKS,
     "The store": STORE,
     "PostgreSQL": POSTGRES,
 }

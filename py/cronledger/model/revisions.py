@@ -19,7 +19,7 @@ _PUBLICATION_DIGESTS = (
 _PUBLICATION_COUNTS = ("row_count", "task_count", "trigger_count", "skipped_count")
 
 
-def legacy_task_id(legacy_id: int) -> str:
+def legacy_task_id(legacy_id: int | str) -> str:
     return f"legacy-cron:{legacy_id}"
 
 

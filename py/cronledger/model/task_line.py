@@ -10,10 +10,12 @@ import shlex
 
 from cronledger.model.duration import format_duration, parse_duration_ms
 from cronledger.model.specs import Invocation
+from cronledger.model.text import JS_SPACE
 
 SCRIPT_SUFFIXES = (".js", ".mjs", ".py", ".pyc", ".ts", ".sh")
 
 _SHELL_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 _ACCOUNT_RANGE = re.compile(r"(?:[0-9]+|max)(?:[-~_](?:[0-9]+|max))?")
 
 _PLAIN_WORDS = re.compile(r"""[^|&;<>()$`*?\[{\n#~\\'"\t]*""")
@@ -36,6 +38,21 @@ class TaskLineError(ValueError):
 
 def is_shell_identifier(name: str) -> bool:
     return _SHELL_IDENTIFIER.fullmatch(name) is not None
+
+
+def as_task_line(command: str) -> str:
+    """The panel puts `task` in front of anything else."""
+    line = command.strip(JS_SPACE)
+    return line if line[:5] in ("task", "task ", "task\t") else f"task {line}"
+
+
+def parse_command(command: str, *, has_hooks: bool = False) -> Invocation:
+    """Hooks need a shell, and so does a line that begins by setting a variable."""
+    line = as_task_line(command)
+    invocation = parse_task_line(line)
+    if has_hooks or ("=" in line and _ASSIGNMENT.match(invocation.command)):
+        return Invocation("shell", line)
+    return invocation
 
 
 def parse_task_line(line: str) -> Invocation:

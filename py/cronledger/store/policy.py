@@ -25,11 +25,12 @@ def authorize(actor: Actor, operation: str) -> Row:
     return fence
 
 
-def perform(actor: Actor, routine: str, **arguments: object) -> None:
-    """Call a routine that audits itself."""
+def perform(actor: Actor, routine: str, **arguments: object) -> Row:
+    """Call a routine that audits itself. Returns its event."""
     with writing(actor.store):
         verdict = verdict_of(actor, routine, **arguments)
     require_allowed(verdict)
+    return verdict
 
 
 def verdict_of(actor: Actor, routine: str, **arguments: object) -> Row:

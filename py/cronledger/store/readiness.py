@@ -7,9 +7,10 @@ from cronledger.model.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.lock import Migration, locked_stream
 
+_ON_BOTH = ("legacy_task_adoption", "legacy_env_application", "task_edit", "run_admission")
 # The n-th entry is what contract version n added.
 CONTRACT = {
-    engine: [(plans, 1), ("legacy_task_adoption", 1), ("legacy_env_application", 1)]
+    engine: [(capability, 1) for capability in (plans, *_ON_BOTH)]
     for engine, plans in (
         ("sqlite", "local_legacy_env_migration_plan"),
         ("postgres", "cluster_legacy_env_migration_plan"),

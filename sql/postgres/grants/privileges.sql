@@ -61,8 +61,20 @@ to ql3_automation_manager;
 
 grant select on ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history
 to ql3_operator;
-grant execute on function ql3.begin_environment_change
+grant select on ql3.run_history
 to ql3_operator;
+grant execute on function
+    ql3.begin_environment_change, ql3.revise_task, ql3.request_run, ql3.stop_run, ql3.prune_runs
+to ql3_operator;
+
+-- A node is a scheduler, or an operator who runs a task by hand.
+grant execute on function ql3.start_runs, ql3.runs_of_node, ql3.renew_leases, ql3.finish_run
+to ql3_operator, ql3_runtime;
+
+grant select on ql3.scheduler_pulse, ql3.schedules, ql3.store_identity
+to ql3_runtime;
+grant execute on function ql3.join_schedulers, ql3.admit_runs, ql3.admit_boot_runs, ql3.expire_runs
+to ql3_runtime;
 
 grant select on ql3.audit_events, ql3.adoption_ledger
 to ql3_auditor;

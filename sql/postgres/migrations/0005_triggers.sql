@@ -108,8 +108,14 @@ begin
     insert into triggers (task_key, trigger_no, revision, fence)
     select task_key, trigger_no, 1, 1 from added where revision = 1;
     if span.later_revisions > 0 then
+        -- An occurrence that is due stays so, unless the schedule itself has changed.
         update triggers as head
-        set revision = added.revision, fence = fence + 1, due_at_ms = null
+        set revision = added.revision, fence = fence + 1,
+            due_at_ms = case when due_at_ms is not null then (
+                select due_at_ms from trigger_revisions
+                where task_key = head.task_key and trigger_no = head.trigger_no
+                  and revision = head.revision and spec_json = added.spec_json
+            ) end
         from added
         where (head.task_key, head.trigger_no) = (added.task_key, added.trigger_no)
           and head.revision = added.revision - 1

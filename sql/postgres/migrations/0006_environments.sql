@@ -87,6 +87,8 @@ begin
     perform refuse('environment_is_the_projects_secret')
     where (new.secret_ref is not null or allowed <> 'env.rollback')
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('only_a_rollback_goes_back') from environments
+    where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
     perform refuse('envs_are_migrated_once')
     where allowed in ('env.keep', 'env.apply') and before.is_migrated;
     perform refuse('environment_keeps_its_origin')

@@ -83,7 +83,14 @@ end;
 create trigger trigger_revisions_move_head after insert on trigger_revisions
 when new.revision > 1
 begin
-    update triggers set revision = new.revision, fence = fence + 1, due_at_ms = null
+    -- An occurrence that is due stays so, unless the schedule itself has changed.
+    update triggers
+    set revision = new.revision, fence = fence + 1,
+        due_at_ms = iif(due_at_ms is null, null, (
+            select due_at_ms from trigger_revisions
+            where task_key = new.task_key and trigger_no = new.trigger_no
+              and revision = new.revision - 1 and spec_json = new.spec_json
+        ))
     where task_key = new.task_key and trigger_no = new.trigger_no;
 end;
 

@@ -80,6 +80,9 @@ begin
         select 1 from secret_envelopes
         where secret_ref = new.secret_ref and project_id = new.project_id
     );
+    select raise(abort, 'only_a_rollback_goes_back')
+    from current_authority join environments using (project_id)
+    where operation <> 'env.rollback' and secret_ref = new.secret_ref;
     select raise(abort, 'envs_are_migrated_once')
     from current_authority join current_environments using (project_id)
     where operation in ('env.keep', 'env.apply') and is_migrated;

@@ -6,13 +6,18 @@ set local search_path = ql3, pg_temp;
 create view batches as
 select
     audit_key, event_id as mutation_id, operation, project_id, target,
-    case operation
-        when 'task.adopt' then exists (select from legacy_adoptions where audit_key = event.audit_key)
-        else exists (select from env_steps where audit_key = event.audit_key)
+    case
+        when operation = 'task.adopt'
+            then exists (select from legacy_adoptions where audit_key = event.audit_key)
+        when operation like 'env.%' then exists (select from env_steps where audit_key = event.audit_key)
+        else exists (select from task_edits where audit_key = event.audit_key)
     end as sealed
 from audit_events as event
 where outcome = 'allowed'
-  and operation in ('task.adopt', 'env.apply', 'env.rollback', 'env.complete');
+  and operation in (
+      'task.adopt', 'env.apply', 'env.rollback', 'env.complete',
+      'task.add', 'task.edit', 'task.enable', 'task.disable', 'task.archive'
+  );
 
 create view open_batch as
 select audit_key, mutation_id, operation, project_id, target

@@ -19,7 +19,7 @@ select
         hex(substr(task.mutation_id, 11))
     )) as mutation_id,
     lower(hex(task.content_digest)) as content_digest,
-    event.event_id as batch_id, event.subject_id as created_by,
+    event.event_id as batch_id, event.operation, event.subject_id as created_by,
     event.occurred_at_ms as created_at_ms
 from task_revisions as task
 join execution_revisions as execution using (execution_key)

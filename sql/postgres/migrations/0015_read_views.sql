@@ -29,7 +29,7 @@ select
     recipe.recipe_json,
     encode(task.mutation_id, 'hex')::uuid as mutation_id,
     encode(task.content_digest, 'hex') as content_digest,
-    event.event_id as batch_id, event.subject_id as created_by,
+    event.event_id as batch_id, event.operation, event.subject_id as created_by,
     event.occurred_at_ms as created_at_ms, task.revision = head.revision as is_current
 from tasks as head
 join task_revisions as task using (task_key)

@@ -7,14 +7,19 @@
 create view batches as
 select
     audit_key, event_id as mutation_id, operation, project_id, target,
-    case operation
-        when 'task.adopt' then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
-        else exists (select 1 from env_steps where audit_key = event.audit_key)
+    case
+        when operation = 'task.adopt'
+            then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+        when operation like 'env.%' then exists (select 1 from env_steps where audit_key = event.audit_key)
+        else exists (select 1 from task_edits where audit_key = event.audit_key)
     end as sealed
 from audit_events as event
+-- OR, not IN, for which SQLite would build an index each time that a guard asks.
 where outcome = 'allowed' and (
     operation = 'task.adopt'
     or operation = 'env.apply' or operation = 'env.rollback' or operation = 'env.complete'
+    or operation = 'task.add' or operation = 'task.edit' or operation = 'task.archive'
+    or operation = 'task.enable' or operation = 'task.disable'
 );
 
 create view open_batch as

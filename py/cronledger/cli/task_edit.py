@@ -1,0 +1,139 @@
+"""cronledger task: the commands that change a task"""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from cronledger.cli.output import print_result
+from cronledger.cli.settings import NAME, TEXT, Command, Settings, json_option, pass_settings
+from cronledger.operations import task_edits, tasks
+from cronledger.operations.task_edits import Changes
+from cronledger.store.base import Role
+from cronledger.store.policy import Actor
+
+task_argument = click.argument("task_id", metavar="TASK", type=NAME)
+
+_TEXT_OPTIONS = {
+    "--timezone": ("timezone", "ZONE", "Of its schedules. Default: that of the Project's tasks."),
+    "--before": ("before_hook", "LINES", "Shell lines to run first. Empty for none."),
+    "--after": ("after_hook", "LINES", "Shell lines to run afterwards. Empty for none."),
+    "--work-dir": ("work_dir", "DIR", "Where it starts. Empty for the script's folder."),
+    "--log-name": ("log_name", "NAME", "/dev/null keeps no log."),
+}
+
+
+def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--schedule",
+            "schedules",
+            type=TEXT,
+            multiple=True,
+            metavar="CRON",
+            help="Five or six fields, @boot, or @once for none. Repeat it for more.",
+        ),
+        click.option(
+            "--misfire",
+            "misfire_policy",
+            type=click.Choice(["skip", "fire_once"]),
+            help="For what fell due during downtime. Default: skip.",
+        ),
+        click.option(
+            "--overlap",
+            type=click.Choice(["allow", "replace", "skip"]),
+            help="For when it is still running. Default: skip.",
+        ),
+        click.option(
+            "--label",
+            "labels",
+            type=TEXT,
+            multiple=True,
+            metavar="KEY[=VALUE]",
+            help="Repeat it for more. They replace all others.",
+        ),
+        *(
+            click.option(flag, name, type=TEXT, metavar=metavar, help=text)
+            for flag, (name, metavar, text) in _TEXT_OPTIONS.items()
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool) -> None:
+    record = {"status": "created" if changed else "existing", **tasks.show_task(actor, task_id)}
+    state = "archived" if record["archived"] else "enabled" if record["enabled"] else "disabled"
+    zones = {
+        each["timezone"] for each in record["triggers"] if each["enabled"] and each["timezone"]
+    }
+    line = f"{record['status']}: {record['id']} is {state}, at revision {record['revision']}."
+    print_result(record, line, *(f"Its time zone is {z}." for z in zones), as_json=settings.as_json)
+
+
+def _edit(settings: Settings, task_id: str, changes: Changes, operation: str) -> None:
+    with settings.actor(Role.OPERATOR) as actor:
+        changed = task_edits.edit_task(actor, task_id, changes, operation)
+        _print_task(settings, actor, task_id, changed=changed)
+
+
+@click.command(cls=Command)
+@click.argument("name", type=NAME)
+@click.option(
+    "--command", type=TEXT, required=True, metavar="LINE", help="Such as 'task x.py now'."
+)
+@click.option("--id", "task_id", type=NAME, help="Default: made from the name.")
+@_definition_options
+@json_option
+@pass_settings
+def add(settings: Settings, /, task_id: str | None, **changes: Any) -> None:
+    """Add a task. With no schedule it runs by hand."""
+    if task_id and task_id.isdigit():
+        raise click.BadParameter("a bare number stands for a row of the panel", param_hint="--id")
+    with settings.actor(Role.OPERATOR) as actor:
+        _print_task(
+            settings, actor, task_edits.add_task(actor, task_id, Changes(**changes)), changed=True
+        )
+
+
+@click.command(cls=Command)
+@task_argument
+@click.option("--name", type=NAME, help="A new name.")
+@click.option("--command", type=TEXT, metavar="LINE", help="A new command.")
+@_definition_options
+@json_option
+@pass_settings
+def edit(settings: Settings, /, task_id: str, **changes: Any) -> None:
+    """Change what the options name, as a new revision. --schedule replaces all its schedules."""
+    _edit(settings, task_id, Changes(**changes), "task.edit")
+
+
+@click.command(cls=Command)
+@task_argument
+@json_option
+@pass_settings
+def enable(settings: Settings, task_id: str) -> None:
+    """Let a task run again."""
+    _edit(settings, task_id, Changes(enabled=True), "task.enable")
+
+
+@click.command(cls=Command)
+@task_argument
+@json_option
+@pass_settings
+def disable(settings: Settings, task_id: str) -> None:
+    """Keep a task from starting. A run that is under way goes on."""
+    _edit(settings, task_id, Changes(enabled=False), "task.disable")
+
+
+@click.command(cls=Command)
+@task_argument
+@json_option
+@pass_settings
+def archive(settings: Settings, task_id: str) -> None:
+    """Disable a task for good, and take it off the list. Its history is kept."""
+    _edit(settings, task_id, Changes(), "task.archive")
+
+
+COMMANDS = [add, edit, enable, disable, archive]

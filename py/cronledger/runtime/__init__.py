@@ -1,0 +1,1 @@
+"""The scheduler and the runner. Knows nothing of panels, reviews or users."""

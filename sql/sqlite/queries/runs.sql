@@ -1,0 +1,81 @@
+-- Scheduling and running.
+
+-- name: due_schedules
+select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
+from schedules where due_at_ms <= :now_ms order by due_at_ms limit :most;
+
+-- name: unplanned_schedules
+select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
+from schedules
+where (task_key, trigger_no) > (:task_key, :trigger_no) and due_at_ms is null and kind = 'cron' and armed
+order by task_key, trigger_no limit :most;
+
+-- name: runs
+-- The newest first.
+select
+    run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision, trigger_no, trigger_revision,
+    secret_ref
+from run_history
+where project_id = :project_id and task_id = coalesce(:task_id, task_id)
+order by run_id desc;
+
+-- name: run
+select * from run_history where run_id = :run_id and project_id = :project_id;
+
+-- name: requested_run
+select * from run_history where audit_key = :audit_key and task_key = :task_key;
+
+-- name: join_schedulers
+select now_ms / 1000 * 1000 as since_ms from clock;
+
+-- name: pulse
+-- All that an idle scheduler reads.
+select
+    now_ms, (select max(audit_key) from audit_events) as edits,
+    (select schema_version from pragma_schema_version) as schema_changes,
+    (select min(due_at_ms) from triggers where due_at_ms is not null) as due_at_ms,
+    exists (
+        select 1 from runs indexed by live_runs
+        where finished_at_ms is null and (state = 'queued' or lease_until_ms < now_ms)
+    ) as has_queue
+from clock;
+
+-- name: admit_runs
+-- Unlike on PostgreSQL, no claim is ever passed over because another node has locked it.
+insert into admit_runs values (:claims_json, :since_ms);
+select json_array_length(:claims_json) as settled;
+
+-- name: admit_boot_runs
+insert into admit_boot_runs values (:node);
+
+-- name: request_run
+insert into request_run values (:event_id, :subject_id, :project_id, :task_id, :node);
+select * from audit_events where event_id = :event_id;
+
+-- name: start_runs
+insert into start_runs values (:node, :most, :shared);
+
+-- name: runs_of_node
+select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
+from runs as run indexed by live_runs
+cross join task_revisions as task on task.task_key = run.task_key and task.revision = run.task_revision
+cross join execution_revisions using (execution_key)
+where finished_at_ms is null and node = :node;
+
+-- name: renew_leases
+insert into renew_leases values (:node);
+
+-- name: finish_run
+insert into finish_run values (:run_id, :node, :state, :reason, :exit_code);
+
+-- name: stop_run
+insert into stop_run values (:event_id, :subject_id, :project_id, :run_id);
+select * from audit_events where event_id = :event_id;
+
+-- name: expire_runs
+insert into expire_runs values (null, :age_ms);
+
+-- name: prune_runs
+insert into prune_runs values (:event_id, :subject_id, :project_id, :age_ms);
+select * from audit_events where event_id = :event_id;

@@ -1,0 +1,170 @@
+"""`serve`, in processes of its own."""
+
+import random
+import signal
+import time
+from itertools import pairwise
+
+import pytest
+
+EVERY_SECOND = ("--schedule", "* * * * * *")
+
+
+@pytest.fixture
+def serve(cli):
+    started = []
+
+    def start(*options, **more):
+        started.append(process := cli.spawn("serve", "--scripts", cli.folder, *options, **more))
+        next(line for line in process.stderr if line.startswith("Serving"))
+        return process
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.communicate()
+
+
+def stop(process):
+    process.terminate()
+    process.communicate()
+    assert process.returncode == 0
+
+
+def runs(cli, task=None):
+    return cli.records("runs", "list", *(("--task", task) if task else ()))[::-1]
+
+
+def until(cli, condition, task=None):
+    """Waits until the states of the runs, oldest first, meet the condition."""
+    deadline = time.monotonic() + 40
+    while not condition([run["state"] for run in (found := runs(cli, task))]):
+        assert time.monotonic() < deadline, found
+        time.sleep(0.1)
+    return found
+
+
+def add(cli, name, command, *options):
+    cli.ok("task", "add", name, "--command", command, *options)
+
+
+def test_it_sees_edits_and_a_bad_task_stops_no_other(cli, serve):
+    serve()
+    add(cli, "bad", "none.py", *EVERY_SECOND)
+    add(cli, "good", "printenv A", *EVERY_SECOND)
+    until(cli, lambda states: "failed" in states, "good")
+    cli.ok("env", "set", "A", input="new")
+    found = until(cli, lambda states: "succeeded" in states, "good")
+    assert (
+        cli.ok("runs", "log", next(run["id"] for run in found if run["exit_code"] == 0)) == "new\n"
+    )
+    assert runs(cli, "bad")[0]["reason"] == "script_missing"
+
+
+def test_each_overlap_policy_and_a_clean_stop(cli, serve):
+    for policy in ("allow", "replace", "skip"):
+        add(cli, policy, "sleep 600", *EVERY_SECOND, "--overlap", policy)
+    process = serve("--concurrency", 50)
+    until(cli, lambda states: states[:2] == ["running", "running"], "allow")
+    until(cli, lambda states: states[:2] == ["running", "skipped"], "skip")
+    until(cli, lambda states: states[:1] == ["cancelled"] and "running" in states, "replace")
+    assert "task_still_running" in cli.spawn("task", "run", "skip").communicate()[1]
+    cli.ok("runs", "stop", runs(cli, "allow")[0]["id"])
+    until(cli, lambda states: states[0] == "cancelled", "allow")
+    stop(process)
+    assert "running" not in {run["state"] for run in runs(cli)}
+    assert runs(cli, "skip")[0]["reason"] == "shutdown"
+
+
+def test_the_cap_queues_and_merges_but_misses_nothing(cli, serve):
+    add(cli, "hog", "sleep 600", "--schedule", "@boot")
+    add(cli, "waiter", "true", *EVERY_SECOND)
+    serve("--concurrency", 1)
+    until(cli, lambda states: states[:3] == ["queued", "skipped", "skipped"], "waiter")
+    cli.ok("task", "disable", "waiter")
+    until(cli, lambda states: states[0] == "cancelled", "waiter")
+
+
+def test_after_downtime_the_misfire_policy_decides_once(cli, serve):
+    for policy in ("skip", "fire_once"):
+        add(cli, policy, "true", *EVERY_SECOND, "--misfire", policy, "--id", policy)
+    process = serve()
+    until(cli, lambda states: "succeeded" in states)
+    stop(process)
+    last = max(run["scheduled_at_ms"] for run in runs(cli))
+    time.sleep(4)
+    serve()
+    for task, state in (("skip", "missed"), ("fire_once", "succeeded")):
+        found = until(cli, lambda states: states.count("succeeded") > 2, task)
+        in_downtime = [run for run in found if last < run["scheduled_at_ms"] <= last + 3000]
+        assert [run["state"] for run in in_downtime] == [state]
+
+
+def test_boot_fires_at_each_start_unless_it_is_still_running(cli, serve):
+    add(cli, "boot", "sh -c 'while kill -0 $PPID; do sleep 0.1; done'", "--schedule", "@boot")
+    first = serve()
+    until(cli, lambda states: states == ["running"])
+    stop(serve())
+    assert len(runs(cli)) == 1
+    first.kill()
+    first.wait()
+    serve()
+    until(cli, lambda states: states == ["lost", "running"])
+
+
+def test_it_needs_no_credential_and_loads_nothing_of_adoption(cli, serve):
+    add(cli, "boot", "true", "--schedule", "@boot")
+    for path in [*cli.home.glob("credentials/*"), cli.home / "keyrings" / "decision.json"]:
+        path.unlink()
+    if cli.engine == "postgres":
+        cli.server.sql(f"create role {cli.database} login in role ql3_runtime")
+        cli.env["CRONLEDGER_DB"] = cli.as_user(cli.database)[1]
+    cli.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    process, lines = cli.spawn("serve"), []
+    while "succeeded" not in "".join(lines[-1:]):
+        lines.append(process.stderr.readline())
+        assert lines[-1]
+    stop(process)
+    loaded = {line.rpartition("|")[2].strip() for line in lines}
+    unwanted = ("cronledger.legacy", "cronledger.review", "cronledger.adoption", "yoyo")
+    assert [name for name in loaded if name.startswith(unwanted)] == []
+    assert ("psycopg" in loaded) == (cli.engine == "postgres")
+
+
+@pytest.mark.only("sqlite")
+def test_when_idle_it_writes_nothing(cli, serve):
+    add(cli, "yearly", "true", "--schedule", "@yearly")
+    serve()
+    while cli.sql("select due_at_ms from triggers") == [(None,)]:
+        time.sleep(0.05)
+    before = (cli.home / "store.sqlite").stat().st_mtime_ns
+    stop(serve())
+    time.sleep(1)
+    assert (cli.home / "store.sqlite").stat().st_mtime_ns == before
+
+
+@pytest.mark.only("postgres")
+def test_it_reconnects(cli, serve):
+    add(cli, "tick", "true", *EVERY_SECOND)
+    process = serve()
+    seen = len(until(cli, lambda states: "succeeded" in states))
+    others = "datname = current_database() and pid <> pg_backend_pid()"
+    cli.sql(f"select pg_terminate_backend(pid) from pg_stat_activity where {others}")
+    until(cli, lambda states: "succeeded" in states[seen + 1 :])
+    assert process.poll() is None
+
+
+@pytest.mark.only("postgres")
+def test_three_nodes_admit_each_occurrence_once_though_one_is_killed(cli, serve):
+    tasks, chance = [f"t{number}" for number in range(8)], random.Random(6)
+    for task in tasks:
+        add(cli, task, "true", *EVERY_SECOND, "--overlap", "allow")
+    nodes = [serve("--concurrency", 2) for _ in range(3)]
+    time.sleep(chance.uniform(1, 3))
+    chance.choice(nodes).send_signal(signal.SIGKILL)
+    until(cli, lambda states: len(states) >= 7 * len(tasks))
+    for task in tasks:
+        instants = sorted(run["scheduled_at_ms"] for run in runs(cli, task))
+        assert {later - earlier for earlier, later in pairwise(instants)} == {1000}
+    assert len({run["node"] for run in runs(cli)} - {None}) > 1
+    assert "missed" not in {run["state"] for run in runs(cli)}
