@@ -21,6 +21,7 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 bench: .venv/tools
+	$(PIP) install --editable '.[bench]'
 	$(BIN)/python -m tests.server
 	$(BIN)/python -m tests.bench
 

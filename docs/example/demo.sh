@@ -1,5 +1,5 @@
 #!/bin/sh
-# demo.sh FOLDER: adopt the example panel in a new folder, and show the result.
+# demo.sh FOLDER: adopt the example panel in a new folder, and run one of its tasks.
 set -eu
 
 example=$(cd "$(dirname "$0")" && pwd)
@@ -8,15 +8,20 @@ cd "$1"
 for variable in $(env | sed -n 's/^\(CRONLEDGER_[A-Z]*\)=.*/\1/p'); do unset "$variable"; done
 export CRONLEDGER_HOME=home
 
-cat "$example/tables.sql" "$example/rows.sql" | python3 -X utf8 -c \
-    'import sqlite3, sys; sqlite3.connect("database.sqlite").executescript(sys.stdin.read())'
+mkdir -p data/db
+cp -R "$example/scripts" data/
+cat "$example/tables.sql" "$example/rows.sql" "$example/envs.sql" | python3 -X utf8 -c \
+    'import sqlite3, sys; sqlite3.connect("data/db/database.sqlite").executescript(sys.stdin.read())'
 
 show() {
     echo "\$ $*"
-    "$@"
+    "$@" 2>&1
     echo
 }
 
-show cronledger adopt database.sqlite --yes --accept-shell
+show cronledger adopt data --yes --accept-shell
+show cronledger task run 2
+show cronledger runs log 1
 show cronledger task list
-show cronledger verify
+show cronledger env list
+show cronledger verify --source data

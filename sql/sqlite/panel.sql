@@ -85,11 +85,11 @@ select exists (
 select 1 from pragma_application_id where application_id = 0x63726c64;
 
 -- name: damage
--- In the tables that are migrated.
+-- In the tables that we read.
 select quick_check
 from sqlite_schema as object, pragma_quick_check(object.name)
-where object.type = 'table' and object.name in ('Crontabs', 'Envs', 'Subscriptions')
-  and quick_check <> 'ok'
+where object.name in ('Crontabs', 'Envs', 'Subscriptions', 'Dependences', 'Apps', 'Auths')
+  and object.type = 'table' and quick_check <> 'ok'
 limit 1;
 
 -- name: last_id

@@ -8,11 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import adoption
+from tests.bench import adoption, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
-PARTS = {"adoption": adoption.bars}
+PARTS = {"adoption": adoption.bars, "serving": serving.bars}
 
 
 def main():
@@ -29,7 +29,7 @@ def main():
                     for label, figure, most in PARTS[part](new_round, chosen.rounds, Path(scratch)):
                         missed |= figure > most
                         verdict = "MISSED" if figure > most else "met"
-                        print(f"  {verdict:6} {label}: {figure:.2f} <= {most}", flush=True)
+                        print(f"  {verdict:6} {label}: {figure:.3g} <= {most}", flush=True)
     sys.exit(missed)
 
 

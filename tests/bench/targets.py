@@ -1,16 +1,19 @@
 """Empty places to load a panel into, on each engine."""
 
 import shutil
-from contextlib import ExitStack, contextmanager
+import sqlite3
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psycopg
 
 from tests.bench.measure import CRONLEDGER, measure
 from tests.server import Server
 
 
 class SqliteTargets:
-    engine, most_mib = "SQLite", 48
+    engine, most_mib, most_idle_mib = "SQLite", 48, 30
 
     def __init__(self, folder):
         self.folder = folder
@@ -28,9 +31,15 @@ class SqliteTargets:
     def peers(self, panel):
         return {}
 
+    def reader(self, name):
+        return closing(sqlite3.connect(self.empty(name)))
+
+    def backends(self, name):
+        return []
+
 
 class PostgresTargets(SqliteTargets):
-    engine, most_mib = "PostgreSQL", 64
+    engine, most_mib, most_idle_mib = "PostgreSQL", 64, 50
 
     def __init__(self, folder, server, databases):
         super().__init__(folder)
@@ -48,6 +57,13 @@ class PostgresTargets(SqliteTargets):
 
     def size(self, name):
         return self.server.sql(f"select pg_database_size('{name}')")[0][0]
+
+    def reader(self, name):
+        return psycopg.connect(self.server.url(name), autocommit=True, options="-c search_path=ql3")
+
+    def backends(self, name):
+        ours = f"datname = '{name}' and application_name = 'cronledger'"
+        return [pid for (pid,) in self.server.sql(f"select pid from pg_stat_activity where {ours}")]
 
     def peers(self, panel):
         if not shutil.which("pgloader"):

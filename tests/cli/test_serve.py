@@ -38,10 +38,12 @@ def runs(cli, task=None):
 def until(cli, condition, task=None):
     """Waits until the states of the runs, oldest first, meet the condition."""
     deadline = time.monotonic() + 40
-    while not condition([run["state"] for run in (found := runs(cli, task))]):
+    while True:
+        found = runs(cli, task)
+        if condition([run["state"] for run in found]):
+            return found
         assert time.monotonic() < deadline, found
         time.sleep(0.1)
-    return found
 
 
 def add(cli, name, command, *options):

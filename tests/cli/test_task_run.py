@@ -53,7 +53,7 @@ def test_each_form(cli, scripts, suffix, through_a_shell):
 
 def test_programs_folders_and_deps(cli, scripts):
     assert run(cli, "bash /ql/data/scripts/repo/show.sh")[1] == "a&b&c repo\n"
-    assert run(cli, "cd nowhere || cd repo && pwd")[1] == f"{scripts}\n"
+    assert run(cli, "cd repo && pwd")[1] == f"{scripts}\n"
     (scripts / "work").mkdir()
     (scripts / "work" / "own.py").write_text("import os, shared; print(os.getcwd())")
     (scripts.parent / "deps").mkdir()

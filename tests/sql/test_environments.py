@@ -43,7 +43,7 @@ def test_an_entrys_rules(db, changes, rule):
         db.insert("environments", entry(db, **changes))
     db.insert("environments", row := entry(db))
     with db.refuses("environment_is_authorized"):
-        db.insert("environments", row | {"position": 3})
+        db.insert("environments", row | {"position": 3, "secret_ref": keep(db, new_secret(db))})
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from cronledger.legacy.panel import open_panel
 from cronledger.legacy.source import Source
-from cronledger.review.dispositions import findings
+from cronledger.review.dispositions import History, findings
 from tests.panels import edit, extras, make_panel
 
 
@@ -12,7 +12,7 @@ def find(tmp_path):
         path = make_panel(tmp_path / "panel", [row])
         edit(path, statement)
         with open_panel(Source(path)) as panel:
-            return next(findings(panel, "Asia/Shanghai"))
+            return next(findings(panel, "Asia/Shanghai", History()))
 
     return finding_for
 

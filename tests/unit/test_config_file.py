@@ -13,6 +13,7 @@ LITERAL = [
     "export A='one\nexport B=2\ntwo'",
     'export A=1\n# export A=2 it\'s off\nexport A="3"',
     "if true; then :; fi\nf() {\n  export B=1\n}\nexport A=a\\ b",
+    ': "a << b" # if so; if not\nif :; then\n B=1; fi\nexport A=1',
     "cat >/dev/null <<END\nexport B=1\nEND\nexport A=1",
 ]
 
@@ -37,6 +38,7 @@ def test_a_literal_value_is_bashs(tmp_path, text):
         "export A=~/x",
         "export A=1 && reboot",
         "export A+=1",
+        "export A=1\nunset A",
         "export A={a,b}",
         "export A='open",
         'export A=1\nexport A=""',

@@ -14,6 +14,8 @@ from cronledger.legacy.subscriptions import without_credentials
             "https://mirror.example/https://me:word@host.example/a",
             "https://mirror.example/https://host.example/a",
         ),
+        ("https://me:2024/word@host.example/a", "https://host.example/a"),
+        ("https://to/ken@host.example/a", "https://host.example/a"),
         ("git@host.example:me/a.git", "host.example:me/a.git"),
     ],
 )

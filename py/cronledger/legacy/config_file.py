@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.model.canonical import is_storable
+from cronledger.model.refusal import Refusal
 
 # Up to the end of a line that is not inside quotes.
 _STATEMENT = re.compile(
@@ -16,6 +17,8 @@ _LITERAL_PART = r"""[^\s|&;<>(){$`\\'"]+|\\.|'[^']*'|"(?:[^"$`\\]|\\.)*+\""""
 _ASSIGNMENT = re.compile(r"(export[ \t]+)?([A-Za-z_][A-Za-z0-9_]*)\+?=")
 _LITERAL = re.compile(rf"((?:{_LITERAL_PART})*+)[ \t]*;?[ \t]*(?:(?<=[ \t;])#.*)?", re.DOTALL)
 _HOME = re.compile(r"""^~|^[^'"]*:~""")
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|(?<!\S)#[^\n]*""", re.DOTALL)
+_UNSET = re.compile(r"unset[ \t]+(\w+)")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*['"]?(\w+)""")
 _OPENS = re.compile(r"(?:^|[;&|])\s*(?:if|case|for|while|until)\s|(?<![$\w])\{(?=\s|$)")
 _CLOSES = re.compile(r"(?:^|;)\s*(?:fi|esac|done|\})(?=[\s;]|$)")
@@ -30,7 +33,10 @@ class Line(NamedTuple):
 
 def read_config(path: Path) -> list[Line]:
     """Each line that is not blank or a comment. Those with a value are in effect at the end."""
-    lines = list(_lines(path.read_text("utf-8-sig", errors="surrogateescape")))
+    text = path.read_text("utf-8-sig", errors="surrogateescape")
+    if "\0" in text:
+        raise Refusal("config_not_text", path=path)
+    lines = list(_lines(text))
     last = {line.name: line.number for line in lines}
     replaced = {"value": None, "left_because": "a later line sets it again"}
     return [
@@ -42,23 +48,30 @@ def read_config(path: Path) -> list[Line]:
 
 
 def _lines(text: str) -> Iterator[Line]:
-    number, depth, end_of_document = 1, 0, None
-    for statement in _STATEMENT.findall(text):
-        start, number, statement = number, number + statement.count("\n"), statement.strip()
+    number, depth = 1, 0
+    end_of_document: object = None
+    for whole in _STATEMENT.findall(text):
+        start, number, statement = number, number + whole.count("\n"), whole.strip()
         if end_of_document:
             end_of_document = None if statement == end_of_document else end_of_document
+            yield Line(start, None, left_because="inside a here-document")
         elif statement and not statement.startswith("#"):
             line = _line(start, statement, depth > 0)
             yield line
-            if line.name is None:
-                depth += len(_OPENS.findall(statement)) - len(_CLOSES.findall(statement))
-                end_of_document = (found := _HERE_DOCUMENT.search(statement)) and found[1]
+            if line.left_because:  # a quote that was never closed takes the next lines with it
+                for more in range(1, statement.count("\n") + 1):
+                    yield Line(start + more, None, left_because=f"part of line {start}")
+            bare = _QUOTED_OR_COMMENT.sub("", statement)
+            depth += len(_OPENS.findall(bare)) - len(_CLOSES.findall(bare))
+            end_of_document = (
+                "<<" in bare and (found := _HERE_DOCUMENT.search(statement)) and found[1]
+            )
 
 
 def _line(number: int, statement: str, is_nested: bool) -> Line:
     assignment = _ASSIGNMENT.match(statement)
     if not assignment:
-        return Line(number, None, left_because="not an export")
+        return Line(number, (unset := _UNSET.match(statement)) and unset[1], None, "not an export")
     literal = _LITERAL.fullmatch(statement, assignment.end())
     value = literal and re.sub(_LITERAL_PART, _unquote, literal[1], flags=re.DOTALL)
     faults = {

@@ -9,16 +9,19 @@ from cronledger.legacy.subscriptions import without_credentials
 _INSTALLERS = {0: ("npm", "npm install"), 1: ("pip", "pip install"), 2: ("system", "apk add")}
 
 
+def _without_credentials(name: str) -> str:
+    """A fragment pins a version, and git@ is no secret."""
+    url, mark, fragment = name.rpartition("#") if "#" in name.rpartition("@")[2] else (name, "", "")
+    is_plain = "://" not in name or "://git@" in name
+    return name if is_plain else without_credentials(url) + mark + fragment
+
+
 def left_behind(panel: Panel) -> dict[str, str]:
     """A line for each thing, by a key for programs."""
     lines = {}
     dependences = panel.optional("Dependences", "dependences")
     for kind, (key, installer) in _INSTALLERS.items():
-        names = [
-            without_credentials(name) if "://" in name else name
-            for of_kind, name in dependences
-            if of_kind == kind
-        ]
+        names = [_without_credentials(name) for of_kind, name in dependences if of_kind == kind]
         if names:
             # A name is the panel's text: it must be no option, and no second command.
             words = ["--"] * any(name.startswith("-") for name in names) + names

@@ -10,7 +10,8 @@ from cronledger.model.text import printable
 MAX_FIELD_LENGTH = 4096
 
 # The panel splices a password in unescaped, and a mirror's URL may have another URL in its path.
-_PASSWORD = re.compile(r"(?<=://)[^/:?#\[]*:(?!\d*(?:[/?#]|$)).*@")
+# So all up to the last @ goes, unless what follows :// is plainly a host.
+_PASSWORD = re.compile(r"(?<=://)(?![\w-]+(?:\.[\w-]+)+(?::\d+)?(?:[/?#]|$)).*@")
 _USER = re.compile(r"(?:^|(?<=://))[^/]*@")
 _CARRIED = "alias blacklist branch dependences extensions kind name whitelist".split()
 

@@ -52,7 +52,8 @@ SOURCE = {
     "subscriptions_changed": ("The panel's subscriptions changed since the review.", _REVIEW_AGAIN),
     "source_differs": (
         "{count} row(s) of the panel are not as in the store.",
-        "`adopt` brings new rows, `env sync` the Envs, and `task edit` a changed task.",
+        "`adopt` brings new rows, and `env sync` the Envs. A task that changed or vanished stays"
+        " listed here, even once you have followed it with `task edit` or `task archive`.",
     ),
     "source_corrupt": (
         "The panel's database is damaged: {cause}.",
@@ -309,6 +310,7 @@ ENVS = {
         "There are {count:,} Env rows of {size:,} bytes, and the limits are 100,000 and 4 MiB.",
         "Nothing was written. Delete rows that you do not need: disabled ones count too.",
     ),
+    "config_not_text": ("{path} is not a UTF-8 text file.", "Name the unpacked config/config.sh."),
     "env_source_changed": ("The panel's Envs changed after they were signed.", _SIGN_AGAIN),
     "env_unknown": ("There is no variable {name}.", "`env list` and `env inspect` show the names."),
     "env_row_unknown": ("That variable has no row {row}.", "`cronledger env list` shows the ids."),

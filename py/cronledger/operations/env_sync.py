@@ -19,7 +19,8 @@ def sync(bundle: Bundle, panel_rows: list[EnvRow], skipped: Iterable[str] = ()) 
     known = {row.origin: row.id for row in before if row.origin}
     names = {*skipped, *(row.name for row in before if row.skipped and row.name)}
     mirrored = skipping(panel_rows, names)
-    origins, taken = {row.origin for row in mirrored}, by_name(mirrored)
+    origins = {row.origin for row in mirrored}
+    taken = by_name(mirrored).keys() - {row.name for row in before if row.origin}
 
     synced = Bundle([], bundle.last_id)
     for row in mirrored:
@@ -35,13 +36,22 @@ def sync(bundle: Bundle, panel_rows: list[EnvRow], skipped: Iterable[str] = ()) 
 
     old, new, in_panel = _grouped(before), _grouped(synced.rows), _grouped(mirrored)
     changes = {
-        name: "new" if name not in old else "changed" if name in in_panel else "gone from the panel"
+        name: _change(old.get(name, []), in_panel.get(name, []))
         for name in sorted(old.keys() | new.keys())
         if old.get(name) != new.get(name)
     }
     if changes:
         bundle.rows, bundle.last_id = synced.rows, synced.last_id
     return changes
+
+
+def _change(stored: list[EnvRow], in_panel: list[EnvRow]) -> str:
+    if not stored or not in_panel:
+        return "gone from the panel" if stored else "new"
+    if not by_name(in_panel) and by_name(stored):
+        return "will be disabled"
+    is_known = {row.origin for row in stored} & {row.origin for row in in_panel}
+    return "changed" if is_known else "replaced by rows that are all new: is this the same panel?"
 
 
 def _grouped(rows: list[EnvRow]) -> dict[str, list[EnvRow]]:

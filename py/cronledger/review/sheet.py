@@ -46,7 +46,7 @@ def write_sheet(
     panel.maps_subscriptions = choices.map_subscriptions
     pinned = {
         "project": project_id,
-        "timezone": panel.timezone(choices.timezone).key,
+        "timezone": panel.timezone(choices.timezone or history.timezone).key,
         "inventory": panel.inventory_digest(),
         "subscriptions": "mapped" if choices.map_subscriptions else "unmapped",
     }

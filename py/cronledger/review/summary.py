@@ -110,7 +110,9 @@ def review(
     """Suggest a decision for each row, in one pass."""
     panel.maps_subscriptions = choices.map_subscriptions
     summary = Summary(
-        choices, panel.timezone(choices.timezone).key, earlier_timezone=history.timezone
+        choices,
+        panel.timezone(choices.timezone or history.timezone).key,
+        earlier_timezone=history.timezone,
     )
     for finding in findings(panel, summary.timezone, history):
         decided = finding.decide(finding.suggestion(accept_shell=choices.accept_shell))

@@ -1,0 +1,4 @@
+import os
+
+for account in os.environ["ACCOUNTS"].split("&"):
+    print("checked in:", account.partition(";")[0])
