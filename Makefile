@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo test lint bench generated clean
+.PHONY: demo test lint faults bench generated clean
 
 demo: .venv/product
 	@rm -rf .demo
@@ -19,6 +19,12 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict py
 	$(BIN)/lint-imports
+
+# Needs root, to mount file systems.
+faults: .venv/tools
+	$(BIN)/python -m tests.server
+	FAULTS=full $(BIN)/pytest --numprocesses auto --quiet -rP tests/faults
+	$(BIN)/python -m tests.faults.mutate
 
 bench: .venv/tools
 	$(PIP) install --editable '.[bench]'

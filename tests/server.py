@@ -47,7 +47,8 @@ def program(name):
 
 
 class Server:
-    def __init__(self, **settings):
+    def __init__(self, standby_of=None, **settings):
+        self.primary = standby_of
         self.folder = Path(tempfile.mkdtemp(prefix="cronledger-pg-"))
         self.data, self.log = self.folder / "data", self.folder / "log"
         self.settings = {"listen_addresses": "", "unix_socket_directories": self.folder} | settings
@@ -58,7 +59,11 @@ class Server:
 
     def __enter__(self):
         options = ("--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
-        self.run("initdb", "--pgdata", self.data, "--username", SUPERUSER, *options)
+        if self.primary:
+            following = ("--dbname", self.primary.url("postgres"), "--write-recovery-conf")
+            self.run("pg_basebackup", "--pgdata", self.data, "--checkpoint=fast", *following)
+        else:
+            self.run("initdb", "--pgdata", self.data, "--username", SUPERUSER, *options)
         self.start()
         return self
 

@@ -3167,7 +3167,7 @@ CREATE UNIQUE INDEX run_is_authorized ON ql3.runs USING btree (audit_key) WHERE 
 
 CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
 
-CREATE UNIQUE INDEX store_has_one_first_subject ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
+CREATE UNIQUE INDEX subject_is_authorized ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
 
 CREATE INDEX triggers_by_due_time ON ql3.triggers USING btree (due_at_ms) WHERE (due_at_ms IS NOT NULL);
 

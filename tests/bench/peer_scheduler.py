@@ -1,4 +1,4 @@
-"""peer_scheduler.py FOLDER JOBS: the seconds that APScheduler takes to hand out so many due jobs."""
+"""peer_scheduler.py FOLDER JOBS: how long APScheduler takes to hand out so many due jobs."""
 
 import sqlite3
 import sys

@@ -89,9 +89,7 @@ def bars(new_round, rounds, scratch):
     print(f"\n{targets.engine}, {DUE:,} triggers due at once")
     print(f"  admitted in {median(ours):.2f} s; APScheduler took {median(peers):.2f} s")
     for tasks, (cpu, mib, written) in ((700, small), (100_000, large)):
-        print(
-            f"  idle, {tasks:,} tasks: {cpu:.1f} ms of CPU a second, {mib:.1f} MiB, {written} B written"
-        )
+        print(f"  idle, {tasks:,} tasks: {cpu:.1f} CPU ms/s, {mib:.1f} MiB, {written} B written")
     yield "admission time / APScheduler's", median(ours) / median(peers), 1 / 20
     yield "idle MiB", small[1], targets.most_idle_mib
     yield "idle CPU with 100,000 tasks / with 700", large[0] / small[0], 1.5

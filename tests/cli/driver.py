@@ -27,6 +27,10 @@ class Driver:
         inherited = (name for name in os.environ if name.startswith("CRONLEDGER_"))
         self.env = dict.fromkeys(inherited) | {"CRONLEDGER_HOME": str(self.home)}
 
+    def move_home(self, home):
+        self.home, self.env["CRONLEDGER_HOME"] = home, str(home)
+        self.location = self.env.get("CRONLEDGER_DB") or str(home / "store.sqlite")
+
     def as_user(self, name):
         return "--user", name
 
@@ -92,10 +96,10 @@ class PostgresDriver(Driver):
     """On a migrated database, as a login that is no superuser."""
 
     engine = "postgres"
-    first_user = "first"
 
-    def __init__(self, folder, server, database):
+    def __init__(self, folder, server, database, login="first"):
         super().__init__(folder)
+        self.first_user = login
         self.server, self.database = server, database
         self.location = self.env["CRONLEDGER_DB"] = server.url(database, self.first_user)
 

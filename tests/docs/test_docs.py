@@ -10,9 +10,9 @@ import pytest
 
 from cronledger.model.messages import MESSAGES
 from tests.docs.generate import DOCS, PAGES
+from tests.rules import rules_of
 
 ROOT = DOCS.parent
-RULE_IN_SQL = re.compile(r"(?m)^ *constraint (\w+)|(?:raise\(abort, |refuse\w*\()'(\w+)'")
 
 
 def text_of(folder, pattern):
@@ -20,7 +20,7 @@ def text_of(folder, pattern):
 
 
 def rules():
-    return set(map("".join, RULE_IN_SQL.findall(text_of(ROOT / "sql", "0*.sql"))))
+    return rules_of("sqlite") | rules_of("postgres")
 
 
 @pytest.mark.parametrize("name", PAGES)

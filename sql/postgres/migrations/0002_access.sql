@@ -44,7 +44,7 @@ create table subjects (
     constraint subject_kind_is_known check (kind in ('user', 'agent')),
     constraint first_subject_is_a_user check (audit_key is not null or kind = 'user')
 );
-create unique index store_has_one_first_subject on subjects ((true)) where audit_key is null;
+create unique index subject_is_authorized on subjects ((true)) where audit_key is null;
 comment on table subjects is 'The logins that the policy knows.';
 comment on column subjects.audit_key is 'Null for the first subject, whom nobody could add.';
 

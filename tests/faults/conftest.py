@@ -1,0 +1,38 @@
+"""`make test` runs these short, without those that need root. `make faults` runs them whole."""
+
+import os
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from tests.cli.driver import Driver, PostgresDriver
+from tests.faults.stages import IS_FULL_LENGTH, Journey
+
+collect_ignore = [] if IS_FULL_LENGTH else ["test_power_cut.py", "test_full_disk.py"]
+
+
+@pytest.fixture
+def journey(engine, request, tmp_path):
+    if engine == "sqlite":
+        yield Journey(Driver(tmp_path))
+        return
+    server = request.getfixturevalue("server")
+    with server.database("journey"):
+        yield Journey(PostgresDriver(tmp_path, server, "journey", "postgres"))
+    server.sql("drop database if exists saved")
+
+
+@pytest.fixture
+def mount():
+    """Mounts a file system until the test ends."""
+    assert os.geteuid() == 0, "these faults need root, to mount file systems"
+
+    def mount_at(folder, *arguments):
+        folder.mkdir(exist_ok=True)
+        subprocess.run(["mount", *arguments, folder], check=True)
+        mounts.callback(subprocess.run, ["umount", "--lazy", "--quiet", folder], check=False)
+        return folder
+
+    with ExitStack() as mounts:
+        yield mount_at

@@ -1,0 +1,96 @@
+"""Take each named rule out of the schema in turn, and see that a test in tests/sql then fails.
+
+python -m tests.faults.mutate
+"""
+
+import inspect
+import re
+import sys
+from collections import defaultdict
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from tests.rules import rules_of
+from tests.sql.database import Database
+
+UNBREAKABLE = {"database_is_utf8"}  # by a store that has been migrated
+
+
+def take_out_of_sqlite(db, rule):
+    db.run("pragma writable_schema = on")
+    for row, sql in db.run("select rowid, sql from sqlite_schema where sql like ?", f"%{rule}%"):
+        sql = sql.replace(f"raise(abort, '{rule}')", "null")
+        sql = re.sub(rf"(constraint {rule}\s+check \()", r"\1 true or ", sql)
+        # A key cannot be dropped, so it is made to give way.
+        key = rf"(constraint {rule} (?:(?:primary key|unique) \([^)]*\)|primary key))"
+        sql = re.sub(key, r"\1 on conflict replace", sql)
+        sql = sql.replace(f"UNIQUE INDEX {rule}", f"INDEX {rule}")
+        db.run("update sqlite_schema set sql = ? where rowid = ?", sql, row)
+    db.run("pragma writable_schema = reset")
+
+
+def take_out_of_postgres(db, rule):
+    db.run("reset session authorization")
+    for (table,) in db.run(
+        "select conrelid::regclass::text from pg_constraint where conname = ? and contype <> 't'",
+        rule,
+    ):
+        db.run(f"alter table {table} drop constraint {rule} cascade")
+    db.run(f"drop index if exists {rule}")
+    (refuse,) = db.run("select pg_get_functiondef('refuse'::regproc)")[0]
+    db.run(refuse.replace("begin", f"begin if rule = '{rule}' then return; end if;", 1))
+    if rule == "ql3_cluster_legacy_env_plan_digest_check":  # which its guard raises too
+        (guard,) = db.run("select pg_get_functiondef('env_plans_guard'::regproc)")[0]
+        db.run(guard.replace("if new.plan_digest", "if false and new.plan_digest"))
+    db.log_in("owner")
+
+
+class Mutator:
+    def __init__(self):
+        self.rule, self.survivors = None, []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef):
+        db = yield
+        if fixturedef.argname == "empty" and self.rule:
+            {"sqlite": take_out_of_sqlite, "postgres": take_out_of_postgres}[db.engine](
+                db, self.rule
+            )
+        return db
+
+    def outcomes(self, item):
+        item._initrequest()
+        # Naming another test as the next keeps the session's server up.
+        following = next(other for other in item.session.items if other.module is not item.module)
+        return [report.outcome for report in runtestprotocol(item, False, following)]
+
+    def pytest_runtestloop(self, session):
+        expecting, refuses = defaultdict(list), Database.refuses
+
+        def noting(db, rule, *, postgres=None):
+            expected = postgres if postgres and db.engine == "postgres" else rule
+            expecting[db.engine, expected].append(item)
+            return refuses(db, rule, postgres=postgres)
+
+        with pytest.MonkeyPatch.context() as patched:
+            patched.setattr(Database, "refuses", noting)
+            for item in session.items:
+                assert set(self.outcomes(item)) == {"passed"}, item.nodeid
+
+        for engine in ("sqlite", "postgres"):
+            own = [item for item in session.items if item.callspec.params["engine"] == engine]
+            rules = sorted(rules_of(engine) - UNBREAKABLE)
+            for self.rule in rules:
+                naming = [item for item in own if self.rule in inspect.getsource(item.function)]
+                tried = (self.outcomes(item)[:2] for item in expecting[engine, self.rule] + naming)
+                if ["passed", "failed"] not in tried:  # the test itself, not its set-up
+                    self.survivors.append(f"{engine} {self.rule}")
+            print(f"{engine}: took out {len(rules)} rules in turn")
+        return True
+
+
+if __name__ == "__main__":
+    mutator = Mutator()
+    status = pytest.main(["tests/sql", "--quiet", "--capture=no", "--tb=no"], [mutator])
+    sys.exit("\n  ".join(["No test missed:", *mutator.survivors]) if mutator.survivors else status)

@@ -1,0 +1,49 @@
+"""A small file system, with less and less room left."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.faults.stages import STAGES
+
+
+def with_room(folder, kib):
+    """Fill the file system, but for so much. Returns the filler."""
+    room = shutil.disk_usage(folder).free - kib * 1024
+    (filler := folder / "filler").write_bytes(bytes(max(room, 0)))
+    return filler
+
+
+def try_with_little_room(journey, stage, folder):
+    before, after, _ = journey.rehearse(stage)
+    refused = 0
+    for kib in (0, 4, 8, 32, 128, 512):
+        filler = with_room(folder, kib)
+        result = journey.attempt(stage)
+        filler.unlink()
+        assert result.exit_code == 0 or "error: disk_full: The disk is full" in result.stderr
+        refused += result.exit_code
+        journey.check(stage, before, after)
+        journey.restore()
+    return refused
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_under_the_home(journey, mount, stage):
+    folder = mount(journey.cli.folder / "small", "-t", "tmpfs", "-o", "size=24m", "none")
+    journey.cli.move_home(folder / "home")
+    writes_there = journey.cli.engine == "sqlite" or stage in ("set", "rotate")
+    assert bool(try_with_little_room(journey, stage, folder)) == writes_there
+
+
+@pytest.mark.only("postgres")
+@pytest.mark.parametrize("stage", ["publish", "apply"])
+def test_under_the_server(mount, journey, stage):
+    server = journey.cli.server
+    folder = mount(server.folder / stage, "-t", "tmpfs", "-o", "size=96m", "none")
+    shutil.chown(folder, "nobody")
+    os.chmod(folder, 0o700)
+    server.sql(f"create tablespace {stage} location '{folder}'")
+    server.sql(f"alter database journey set tablespace {stage}")
+    assert try_with_little_room(journey, stage, folder)
