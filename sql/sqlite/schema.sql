@@ -2292,7 +2292,8 @@ from triggers as head
 cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
 
 CREATE VIEW run_queue as
--- Each queued run, and what is to be done with it.
+-- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
+-- a task that is running. The rest of a long queue is not judged at every start.
 select
     run.run_id, run.task_key, run.node, task.project_id, task.revision,
     case
@@ -2311,7 +2312,14 @@ left join tasks as head using (task_key)
 left join task_revisions as task
     on task.task_key = head.task_key and task.revision = head.revision
    and exists (select 1 from runnable_tasks where task_key = head.task_key)
-where run.state = 'queued' and run.finished_at_ms is null;
+where run.state = 'queued' and run.finished_at_ms is null and (
+    run.run_id in (
+        select run_id from runs indexed by live_runs
+        where state = 'queued' and finished_at_ms is null order by run_id limit 256
+    ) or run.node is not null or run.task_key in (
+        select task_key from runs where state = 'running' and finished_at_ms is null
+    )
+);
 
 CREATE VIEW run_history as
 select run.*, task.project_id, task.task_id from runs as run cross join tasks as task using (task_key);
@@ -2360,12 +2368,15 @@ begin
     -- A trigger with no due time gets its first here. One that is not armed is left with none.
     update triggers
     set fence = fence + 1, due_at_ms = iif(claim.armed, claim.next_ms, null),
-        cursor_ms = coalesce(due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms)
+        cursor_ms = coalesce(
+            due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms
+        )
     from (
         select task_key, trigger_no, armed, now_ms, value ->> 3 as next_ms
         from clock cross join json_each(new.claims_json) cross join schedules
         where task_key = value ->> 0 and trigger_no = value ->> 1 and fence = value ->> 2
           and coalesce(due_at_ms, 0) <= now_ms
+        limit -1 offset 0  -- or the planner may read every claim again for each trigger
     ) as claim
     where triggers.task_key = claim.task_key and triggers.trigger_no = claim.trigger_no;
 end;

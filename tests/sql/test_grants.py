@@ -31,7 +31,7 @@ GRANTED = {
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} begin_environment_change
         revise_task request_run stop_run prune_runs run_history
         current_tasks task_history current_triggers trigger_history""",
-    "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules store_identity
+    "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         join_schedulers admit_runs admit_boot_runs expire_runs""",
     "ql3_auditor": f"{EVERY_JOB} audit_events adoption_ledger",
 }

@@ -71,7 +71,7 @@ to ql3_operator;
 grant execute on function ql3.start_runs, ql3.runs_of_node, ql3.renew_leases, ql3.finish_run
 to ql3_operator, ql3_runtime;
 
-grant select on ql3.scheduler_pulse, ql3.schedules, ql3.store_identity
+grant select on ql3.scheduler_pulse, ql3.schedules, ql3.triggers, ql3.store_identity
 to ql3_runtime;
 grant execute on function ql3.join_schedulers, ql3.admit_runs, ql3.admit_boot_runs, ql3.expire_runs
 to ql3_runtime;

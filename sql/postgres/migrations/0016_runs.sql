@@ -79,13 +79,13 @@ select head.task_key, head.project_id, head.revision, task.execution_key
 from tasks as head
 join task_revisions as task using (task_key, revision)
 where task.enabled
-  and head.project_id in (select project_id from projects where status = 'active')
+  and head.project_id = any (array(select project_id from projects where status = 'active'))
   and not (
       -- held_tasks, asked only in a Project that can have any
-      head.project_id in (
+      head.project_id = any (array(
           select project_id from legacy_adoptions join current_environments using (project_id)
           where awaits_envs and not is_migrated
-      ) and exists (select from held_tasks where task_key = head.task_key offset 0)
+      )) and exists (select from held_tasks where task_key = head.task_key offset 0)
   );
 
 create view schedules as
@@ -116,12 +116,23 @@ select
         )
     end as verdict
 from runs as run
-left join lateral (select * from runnable_tasks where task_key = run.task_key offset 0) as task on true
-where run.state = 'queued' and run.finished_at_ms is null;
-comment on view run_queue is 'Each queued run, and what is to be done with it.';
+left join lateral (
+    select * from runnable_tasks where task_key = run.task_key offset 0
+) as task on true
+where run.state = 'queued' and run.finished_at_ms is null and (
+    run.run_id in (
+        select run_id from runs where state = 'queued' and finished_at_ms is null
+        order by run_id + 0 limit 256  -- not by the primary key, past every finished run
+    ) or run.node is not null or run.task_key in (
+        select task_key from runs where state = 'running' and finished_at_ms is null
+    )
+);
+comment on view run_queue is
+    'What is to be done with each queued run that cannot wait: the oldest, a node''s own, and '
+    'those of a task that is running. The rest of a long queue is not judged at every start.';
 
 create function runs_guard() returns trigger
-language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
 begin
     perform refuse('time_is_the_databases') from added, clock
     where admitted_at_ms <> now_ms or scheduled_at_ms > now_ms;

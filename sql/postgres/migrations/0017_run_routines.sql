@@ -58,7 +58,7 @@ create type settled_claim as (
 
 create function admit_runs(claims_json jsonb, serving_since_ms bigint) returns bigint
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off
-set enable_seqscan = off as $$
+set plan_cache_mode = force_custom_plan as $$
 declare
     now_ms  bigint := (table clock);
     locked  bigint[] := lock_tasks(array(
@@ -76,7 +76,7 @@ begin
             select * from schedules
             where task_key = (claim -> 0)::bigint and trigger_no = (claim -> 1)::integer offset 0
         ) as schedule
-        where task_key in (select unnest(locked)) and fence = (claim -> 2)::bigint
+        where task_key = any (locked) and fence = (claim -> 2)::bigint
           and coalesce(due_at_ms, 0) <= now_ms
     );
 

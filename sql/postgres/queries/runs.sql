@@ -5,9 +5,17 @@ select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
 from schedules where due_at_ms <= :now_ms order by due_at_ms limit :most;
 
 -- name: unplanned_schedules
+-- In key order first, so that a page judges no trigger beyond its end.
 select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
-from schedules
-where (task_key, trigger_no) > (:task_key, :trigger_no) and due_at_ms is null and kind = 'cron' and armed
+from (
+    select task_key, trigger_no from triggers
+    where (task_key, trigger_no) > (:task_key, :trigger_no) and due_at_ms is null
+    order by task_key, trigger_no offset 0
+) as head, lateral (
+    select fence, cursor_ms, due_at_ms, expression, timezone from schedules
+    where task_key = head.task_key and trigger_no = head.trigger_no and kind = 'cron' and armed
+    offset 0
+) as schedule
 order by task_key, trigger_no limit :most;
 
 -- name: runs

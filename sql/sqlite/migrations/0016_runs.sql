@@ -84,7 +84,8 @@ from triggers as head
 cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
 
 create view run_queue as
--- Each queued run, and what is to be done with it.
+-- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
+-- a task that is running. The rest of a long queue is not judged at every start.
 select
     run.run_id, run.task_key, run.node, task.project_id, task.revision,
     case
@@ -103,7 +104,14 @@ left join tasks as head using (task_key)
 left join task_revisions as task
     on task.task_key = head.task_key and task.revision = head.revision
    and exists (select 1 from runnable_tasks where task_key = head.task_key)
-where run.state = 'queued' and run.finished_at_ms is null;
+where run.state = 'queued' and run.finished_at_ms is null and (
+    run.run_id in (
+        select run_id from runs indexed by live_runs
+        where state = 'queued' and finished_at_ms is null order by run_id limit 256
+    ) or run.node is not null or run.task_key in (
+        select task_key from runs where state = 'running' and finished_at_ms is null
+    )
+);
 
 create trigger runs_guard before insert on runs
 begin

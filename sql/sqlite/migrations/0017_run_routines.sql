@@ -44,12 +44,15 @@ begin
     -- A trigger with no due time gets its first here. One that is not armed is left with none.
     update triggers
     set fence = fence + 1, due_at_ms = iif(claim.armed, claim.next_ms, null),
-        cursor_ms = coalesce(due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms)
+        cursor_ms = coalesce(
+            due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms
+        )
     from (
         select task_key, trigger_no, armed, now_ms, value ->> 3 as next_ms
         from clock cross join json_each(new.claims_json) cross join schedules
         where task_key = value ->> 0 and trigger_no = value ->> 1 and fence = value ->> 2
           and coalesce(due_at_ms, 0) <= now_ms
+        limit -1 offset 0  -- or the planner may read every claim again for each trigger
     ) as claim
     where triggers.task_key = claim.task_key and triggers.trigger_no = claim.trigger_no;
 end;
