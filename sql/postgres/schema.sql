@@ -1511,7 +1511,7 @@ CREATE FUNCTION ql3.runs_guard() RETURNS trigger
     AS $$
 begin
     perform refuse('time_is_the_databases') from added, clock
-    where admitted_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
     perform refuse('run_follows_its_states') from added
     where state not in ('queued', 'missed', 'skipped');
     perform refuse('run_is_due') from added

@@ -62,8 +62,8 @@ def relay_until_commit(listener, server):
             for source in select.select([client, upstream], [], [])[0]:
                 data = source.recv(65536)
                 is_writing |= (
-                    (b"seal_" in data and source is client) or b"append_environment(" in data
-                )
+                    b"seal_" in data and source is client
+                ) or b"append_environment(" in data
                 if not data or (is_writing and source is upstream and b"COMMIT" in data):
                     return
                 (upstream if source is client else client).sendall(data)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sql.batches import execution
+from tests.sql.batches import Batch, execution
 from tests.sql.database import NOW
 from tests.sql.env_steps import Plan, edit_environment
 from tests.sql.runs import (
@@ -84,6 +84,7 @@ def test_an_occurrence_stays_settled_after_a_revision_and_a_pruning(db, due):
         ({"cause": "boot"}, "run_is_due"),
         ({"cause": "whim"}, "run_fields_match_cause"),
         ({"admitted_at_ms": 1}, "time_is_the_databases"),
+        ({"state": "missed", "finished_at_ms": 1}, "time_is_the_databases"),
         ({"state": "cancelled", "finished_at_ms": NOW}, "run_follows_its_states"),
         ({"state": "missed"}, "run_fields_match_state"),
         ({"exit_code": 0}, "exit_code_matches_state"),
@@ -138,6 +139,20 @@ def test_a_task_disabled_while_queued_does_not_start(db, due):
         db.run(f"update runs set {starting}")
     start(db)
     assert states(db) == ["cancelled", "running"]
+
+
+def test_a_long_queue_is_started_oldest_first_and_to_its_end(db):
+    batch = Batch(db, legacy_ids=range(1, 301))
+    batch.begin()
+    batch.write_rows()
+    batch.seal()
+    edit_environment(db, "env.keep")
+    fall_due(db)
+    admit(db)
+    start(db, most=200)
+    assert states(db) == ["running"] * 200 + ["queued"] * 100
+    start(db, most=200)
+    assert states(db) == ["running"] * 300
 
 
 @pytest.mark.parametrize(

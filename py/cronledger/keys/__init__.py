@@ -1,1 +1,1 @@
-"""Private files: the home, keyrings and credentials."""
+"""Private files: the home, keyrings, credentials and encrypted secrets."""

@@ -9,8 +9,9 @@ import hashlib
 import json
 import secrets
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from cronledger.keys.cipher import decrypt, decrypt_apart, encrypt
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Key, Keyring
 from cronledger.keys.private_files import make_private_folder, write_document
@@ -19,9 +20,6 @@ from cronledger.model.environment import Bundle
 from cronledger.model.refusal import Refusal
 from cronledger.model.secret_ref import SecretRef
 from cronledger.store.base import Store
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 SECRET_NAME = "environment"
 _SCHEMA = "cronledger/secret-envelope@v1"
@@ -43,21 +41,19 @@ class Vault:
     def keyring(self) -> Keyring:
         return Keyring(self.home, "secret")
 
-    def open(self, secret_ref: str | None) -> Bundle:
+    def open(self, secret_ref: str | None, *, apart: bool = False) -> Bundle:
         """Read afresh each time. No reference is an empty bundle."""
         if secret_ref is None:
             return Bundle()
-        from cryptography.exceptions import InvalidTag
-
         ref = _parsed(secret_ref)
         envelope = self.envelope(ref)
         key = self.keyring.find(envelope.key_id)
         if key is None:
             raise Refusal("secret_key_unknown", version=ref.version)
-        try:
-            plain = _cipher(key).decrypt(envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
-        except (InvalidTag, ValueError):
-            raise Refusal("secret_not_authentic", version=ref.version) from None
+        opening = decrypt_apart if apart else decrypt
+        plain = opening(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
+        if not plain:
+            raise Refusal("secret_not_authentic", version=ref.version)
         return Bundle.from_bytes(plain)
 
     def next_ref(self, project_id: str) -> SecretRef:
@@ -75,7 +71,7 @@ class Vault:
             self.home.create()
             self.keyring.create_if_missing()
         key, nonce = self.keyring.active(), secrets.token_bytes(_NONCE_BYTES)
-        ciphertext = _cipher(key).encrypt(nonce, bundle.to_bytes(), _bound_to(ref, key))
+        ciphertext = encrypt(key.secret, nonce, bundle.to_bytes(), _bound_to(ref, key))
         if self.store.is_server:
             sealed = {"nonce": nonce, "ciphertext": ciphertext}
             encoded = {name: base64.b64encode(data).decode() for name, data in sealed.items()}
@@ -122,13 +118,6 @@ def _parsed(secret_ref: str) -> SecretRef:
         return SecretRef.parse(secret_ref)
     except ValueError as error:
         raise Refusal("store_damaged", cause=error) from None
-
-
-def _cipher(key: Key) -> "AESGCM":
-    # Imported late: it takes 7 MiB, which a store without secrets need not spend.
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    return AESGCM(key.secret)
 
 
 def _bound_to(ref: SecretRef, key: Key) -> bytes:

@@ -135,7 +135,7 @@ create function runs_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
 begin
     perform refuse('time_is_the_databases') from added, clock
-    where admitted_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
     perform refuse('run_follows_its_states') from added
     where state not in ('queued', 'missed', 'skipped');
     perform refuse('run_is_due') from added

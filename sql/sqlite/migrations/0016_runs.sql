@@ -121,7 +121,9 @@ begin
     where cause = 'schedule' and new.cause = 'schedule' and task_key = new.task_key
       and trigger_no = new.trigger_no and scheduled_at_ms = new.scheduled_at_ms;
     select raise(abort, 'time_is_the_databases')
-    from clock where new.admitted_at_ms <> now_ms or new.scheduled_at_ms > now_ms;
+    from clock
+    where new.admitted_at_ms <> now_ms or new.finished_at_ms <> now_ms
+       or new.scheduled_at_ms > now_ms;
     select raise(abort, 'run_follows_its_states')
     where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped';
     select raise(abort, 'run_is_due')
