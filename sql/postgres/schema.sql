@@ -137,7 +137,7 @@ begin
     return settled;
 end $$;
 
-COMMENT ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) IS 'A claim is [task key, trigger number, the fence that was read, the next occurrence]. One whose fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
+COMMENT ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) IS 'A claim is [task key, trigger number, the fence as read, the next occurrence]. One whose fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
 
 CREATE FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -420,7 +420,8 @@ begin
         return true;
     end if;
     perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
-    perform refuse('decision_conflict') from legacy_adoptions as l where l.decision_id = decision_id;
+    perform refuse('decision_conflict')
+    from legacy_adoptions as l where l.decision_id = decision_id;
 
     perform check_decision(reviewer_id, issued_at_ms, expires_at_ms, started_at_ms);
     perform check_batch_size(row_count, trigger_count);
@@ -624,7 +625,9 @@ begin
     perform refuse('plan_is_frozen_once') from env_plan_freezes where plan_key = new.plan_key;
     select * into plan from open_plan where plan_key = new.plan_key and plan_id = new.plan_id;
     perform refuse('freeze_is_of_new_plan') where not found;
-    perform refuse(case when is_migrated then 'envs_are_migrated_once' else 'plan_environment_is_unmoved' end)
+    perform refuse(case
+        when is_migrated then 'envs_are_migrated_once' else 'plan_environment_is_unmoved'
+    end)
     from current_environments
     where project_id = plan.project_id and (is_migrated or position <> new.base_position);
 
@@ -706,7 +709,8 @@ begin
     where items <> (select count(*) from env_receipts where audit_key = new.audit_key)
        or items <> (
            select count(*) from true_receipts
-           where audit_key = new.audit_key and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+           where audit_key = new.audit_key
+             and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
        );
     perform refuse('step_covers_its_items')
     where case new.operation
@@ -714,7 +718,8 @@ begin
             (new.task_count, new.trigger_count) <> (step.task_count, step.trigger_count)
             or items <> (
                 select count(*)
-                from env_plan_items as item join env_receipts as receipt using (task_key, trigger_no)
+                from env_plan_items as item
+                join env_receipts as receipt using (task_key, trigger_no)
                 where plan_key = new.plan_key and audit_key = new.audit_key
                   and receipt.revision = item.revision + 1
             )
@@ -806,7 +811,8 @@ CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     update runs
-    set state = $3, reason = $4, exit_code = $5, finished_at_ms = (table clock), lease_until_ms = null
+    set state = $3, reason = $4, exit_code = $5,
+        finished_at_ms = (table clock), lease_until_ms = null
     where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
 $_$;
 
@@ -887,7 +893,8 @@ CREATE FUNCTION ql3.legacy_adoption_tasks_guard() RETURNS trigger
     AS $$
 begin
     perform refuse('write_is_in_open_batch') from added
-    where audit_key is distinct from (select audit_key from open_batch where operation = 'task.adopt');
+    where audit_key
+        is distinct from (select audit_key from open_batch where operation = 'task.adopt');
     return null;
 end $$;
 
@@ -1183,7 +1190,8 @@ begin
     select 'existing', stored.plan_json into status, plan_json
     from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
     if found then
-        perform refuse('mutation_conflict') where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
+        perform refuse('mutation_conflict')
+        where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
         return;
     end if;
 
@@ -1242,7 +1250,10 @@ begin
             execution_key, step.recipe_key, revision_mutation_id(step.batch_id, task_key, 0),
             task_digest(
                 project_id, task_id, name, enabled, labels_json,
-                (select spec_json from execution_revisions where execution_key = head.execution_key),
+                (
+                    select spec_json from execution_revisions
+                    where execution_key = head.execution_key
+                ),
                 step.recipe_json
             ),
             step.audit_key
@@ -1262,7 +1273,9 @@ begin
             task_key, trigger_no, pinning.revision + 1, task.revision, pinning.enabled,
             kind, expression, timezone, misfire_policy, spec_json,
             revision_mutation_id(step.batch_id, task_key, trigger_no),
-            trigger_digest(project_id, task_id, trigger_no, task.revision, pinning.enabled, spec_json)
+            trigger_digest(
+                project_id, task_id, trigger_no, task.revision, pinning.enabled, spec_json
+            )
         from triggers as head
         join trigger_revisions as pinning using (task_key, trigger_no, revision)
         join task_revisions as task using (task_key)
@@ -1433,7 +1446,9 @@ begin
         given.text, revision_mutation_id(event_id::text, task.task_key, given.no),
         trigger_digest(project_id, task_id, given.no, after_revision + 1, given.is_on, given.text)
     from (
-        select no::integer, (pair -> 0)::boolean as is_on, pair ->> 1 as text, (pair ->> 1)::jsonb as spec
+        select
+            no::integer, (pair -> 0)::boolean as is_on,
+            pair ->> 1 as text, (pair ->> 1)::jsonb as spec
         from jsonb_array_elements(triggers_json) with ordinality as listed (pair, no)
     ) as given
     left join triggers as head on head.task_key = task.task_key and head.trigger_no = given.no;
@@ -1519,7 +1534,9 @@ begin
         select from schedules
         where task_key = added.task_key and trigger_no = added.trigger_no and armed
           and revision = added.trigger_revision and task_revision = added.task_revision
-          and case added.cause when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms end
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
         offset 0
     );
     perform refuse('run_is_authorized') from added
@@ -1538,7 +1555,8 @@ CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state t
     AS $_$
     select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
     from runs as run
-    join task_revisions as task on task.task_key = run.task_key and task.revision = run.task_revision
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
     join execution_revisions using (execution_key)
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
 $_$;
@@ -1698,7 +1716,9 @@ begin
     update runs
     set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
         task_revision = chosen.revision, lease_until_ms = (table lease),
-        secret_ref = (select secret_ref from current_environments where project_id = chosen.project_id)
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        )
     from (
         select min(run_id) as run_id, project_id, revision from run_queue
         where task_key = any (locked) and verdict = 'start'
@@ -1766,7 +1786,8 @@ declare
     before task_revisions;
 begin
     perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
-    select * into task from task_revisions where task_key = new.task_key and revision = new.revision;
+    select * into task from task_revisions
+    where task_key = new.task_key and revision = new.revision;
     select * into before from task_revisions
     where task_key = new.task_key and revision = new.revision - 1;
     perform refuse('edit_seals_one_revision')
@@ -1783,7 +1804,8 @@ begin
     where before.labels_json::jsonb ->> 'cronledger/archived' = 'true'
        or task.labels_json::jsonb ->> 'cronledger/archived' = 'true' and task.enabled;
     perform refuse('edit_keeps_the_environment') from current_environments
-    where project_id = task.project_id and task.recipe_key <> coalesce(before.recipe_key, recipe_key);
+    where project_id = task.project_id
+      and task.recipe_key <> coalesce(before.recipe_key, recipe_key);
     perform refuse('edit_repins_every_trigger')
     from triggers join trigger_revisions using (task_key, trigger_no, revision)
     where task_key = new.task_key and task_revision <> new.revision;
@@ -1810,7 +1832,8 @@ begin
     into span from added;
 
     perform refuse(case
-        when (added.audit_key, added.project_id) is distinct from (batch.audit_key, batch.project_id)
+        when (added.audit_key, added.project_id)
+            is distinct from (batch.audit_key, batch.project_id)
             then 'write_is_in_open_batch'
         when execution.spec_json is null then 'task_execution_exists'
         when recipe.recipe_json is null then 'task_recipe_exists'
@@ -1973,7 +1996,7 @@ CREATE TABLE ql3.env_steps (
     created_at_ms bigint NOT NULL
 );
 
-COMMENT ON TABLE ql3.env_steps IS 'Seals the batch of an application, a rollback or a completion, and is the authority on replay.';
+COMMENT ON TABLE ql3.env_steps IS 'Seals an application, a rollback or a completion, and is the authority on replay.';
 
 CREATE TABLE ql3.task_edits (
     audit_key bigint NOT NULL,

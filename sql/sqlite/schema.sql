@@ -227,7 +227,10 @@ begin
            select 1 from current_authority
            where audit_key = new.audit_key
              and (operation, coalesce(project_id, subject_id), target) in (values
-                 (iif(new.role is null, 'role.revoke', 'role.grant'), new.project_id, new.subject_id),
+                 (
+                     iif(new.role is null, 'role.revoke', 'role.grant'),
+                     new.project_id, new.subject_id
+                 ),
                  (
                      'project.create', new.subject_id,
                      (select project_id from projects where audit_key = new.audit_key)
@@ -328,7 +331,8 @@ with judged as (
         case
             when subject.kind = 'agent' then 'agent_needs_approval'
             when not exists (select 1 from projects) then 'permitted'
-            when subject.subject_id in (select subject_id from current_bindings where role = 'owner')
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
                 then 'permitted'
             else 'owner_required'
         end
@@ -514,7 +518,8 @@ CREATE TABLE execution_revisions (
     constraint execution_kind_is_known check (kind = 'direct' or kind = 'shell'),
     constraint mode_is_known
         check (mode = 'plain' or mode = 'now' or mode = 'desi' or mode = 'conc'),
-    constraint overlap_is_known check (overlap = 'allow' or overlap = 'replace' or overlap = 'skip'),
+    constraint overlap_is_known
+        check (overlap = 'allow' or overlap = 'replace' or overlap = 'skip'),
     -- 64 KiB, and room for the "task " that the panel puts in front.
     constraint command_length_in_range check (length(cast(command as blob)) between 1 and 65541),
     constraint hook_length_in_range check (
@@ -607,7 +612,8 @@ CREATE TABLE task_revisions (
 CREATE TRIGGER task_revisions_guard before insert on task_revisions
 begin
     select raise(abort, 'task_revisions_are_consecutive')
-    where new.revision <> 1 + coalesce((select revision from tasks where task_key = new.task_key), 0);
+    where new.revision
+        <> 1 + coalesce((select revision from tasks where task_key = new.task_key), 0);
     select raise(abort, 'write_is_in_open_batch')
     where not exists (
         select 1 from open_batch where audit_key = new.audit_key and project_id = new.project_id
@@ -682,7 +688,8 @@ end;
 CREATE TRIGGER tasks_update_guard before update on tasks
 begin
     select raise(abort, 'task_identity_is_fixed')
-    where (new.task_key, new.project_id, new.task_id) <> (old.task_key, old.project_id, old.task_id);
+    where (new.task_key, new.project_id, new.task_id)
+        <> (old.task_key, old.project_id, old.task_id);
     select raise(abort, 'task_head_is_newest_revision')
     where new.revision <> old.revision + 1 or not exists (
         select 1 from task_revisions where task_key = new.task_key and revision = new.revision
@@ -885,13 +892,13 @@ begin
     from current_environments where project_id = new.project_id and position <> new.position - 1;
     -- One event allows one entry.
     select raise(abort, 'environment_is_authorized')
-    where (new.project_id, new.position - 1, new.audit_key)
-        in (select project_id, position, audit_key from environments where project_id = new.project_id)
-       or not exists (
-           select 1 from current_authority
-           where audit_key = new.audit_key and project_id = new.project_id
-             and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
-       );
+    where (new.project_id, new.position - 1, new.audit_key) in (
+        select project_id, position, audit_key from environments where project_id = new.project_id
+    ) or not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
+    );
     select raise(abort, 'environment_is_the_projects_secret')
     from current_authority
     where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
@@ -933,7 +940,8 @@ select
 from projects as project
 left join environments as newest
     on newest.project_id = project.project_id
-   and newest.position = (select max(position) from environments where project_id = project.project_id)
+   and newest.position
+       = (select max(position) from environments where project_id = project.project_id)
 join context_recipes as recipe on recipe.recipe_key = coalesce(newest.recipe_key, 1);
 
 CREATE TABLE legacy_adoptions (
@@ -1009,7 +1017,8 @@ begin
           and created.recipe_key
               = (select recipe_key from current_environments where project_id = new.project_id)
           and created.task_id = 'legacy-cron:' || origin.legacy_id
-          and origin.disposition = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
+          and origin.disposition
+              = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
     );
 end;
 
@@ -1174,7 +1183,7 @@ begin
     select raise(abort, 'plan_id_is_unique')
     where exists (select 1 from local_legacy_env_migration_plans where plan_id = new.plan_id);
     select raise(abort, 'plan_mutation_id_is_unique')
-    where exists (select 1 from local_legacy_env_migration_plans where mutation_id = new.mutation_id);
+    from local_legacy_env_migration_plans where mutation_id = new.mutation_id;
     select raise(abort, 'time_is_the_databases')
     where new.planned_at_ms <> (select now_ms from clock);
     select raise(abort, 'plan_is_authorized')
@@ -1222,7 +1231,8 @@ CREATE TABLE env_plan_freezes (
     plan_id       text    not null,
     base_position integer not null,  -- of the environment that the plan's secret builds on
     constraint plan_is_frozen_once primary key (plan_key),
-    constraint freeze_is_of_new_plan foreign key (plan_id) references local_legacy_env_migration_plans
+    constraint freeze_is_of_new_plan
+        foreign key (plan_id) references local_legacy_env_migration_plans
 ) strict;
 
 CREATE TRIGGER env_plan_freezes_guard before insert on env_plan_freezes
@@ -1266,7 +1276,8 @@ CREATE VIEW item_heads as
 -- Each item's newest revision.
 select project_id, task_key, 0 as trigger_no, revision from tasks
 union all
-select project_id, task_key, trigger_no, triggers.revision from tasks cross join triggers using (task_key);
+select project_id, task_key, trigger_no, triggers.revision
+from tasks cross join triggers using (task_key);
 
 CREATE VIEW moved_items as
 -- Frozen items whose head is elsewhere now.
@@ -1304,7 +1315,7 @@ CREATE TRIGGER env_receipts_no_delete before delete on env_receipts
 begin select raise(abort, 'env_receipts_append_only'); end;
 
 CREATE TABLE env_steps (
-    -- Seals the batch of an application, a rollback or a completion, and is the authority on replay.
+    -- Seals an application, a rollback or a completion, and is the authority on replay.
     audit_key     integer not null,
     plan_key      integer not null,
     operation     text    not null,
@@ -1327,15 +1338,17 @@ begin
     where new.created_at_ms <> (select now_ms from clock);
 
     select raise(abort, 'step_counts_its_batch')
-    where (new.task_count, new.trigger_count)
-        is not (select task_count, trigger_count from batch_contents where audit_key = new.audit_key);
+    where (new.task_count, new.trigger_count) is not (
+        select task_count, trigger_count from batch_contents where audit_key = new.audit_key
+    );
     select raise(abort, 'each_revision_has_a_true_receipt')
     from open_env_step as step
     where new.task_count + new.trigger_count
             <> (select count(*) from env_receipts where audit_key = new.audit_key)
        or new.task_count + new.trigger_count <> (
            select count(*) from true_receipts
-           where audit_key = new.audit_key and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+           where audit_key = new.audit_key
+             and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
        );
     select raise(abort, 'step_covers_its_items')
     from open_env_step as step
@@ -1506,7 +1519,8 @@ select
     case
         when operation = 'task.adopt'
             then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
-        when operation like 'env.%' then exists (select 1 from env_steps where audit_key = event.audit_key)
+        when operation like 'env.%'
+            then exists (select 1 from env_steps where audit_key = event.audit_key)
         else exists (select 1 from task_edits where audit_key = event.audit_key)
     end as sealed
 from audit_events as event
@@ -1536,12 +1550,14 @@ select
             on pinning.task_key = task.task_key and pinning.task_revision = task.revision
         where task.audit_key = batch.audit_key
     ) as trigger_count,
-    (select count(*) from legacy_adoption_tasks where audit_key = batch.audit_key) as provenance_count,
+    (select count(*) from legacy_adoption_tasks where audit_key = batch.audit_key)
+        as provenance_count,
     (
         select coalesce(max(row_ordinal), 0) from legacy_adoption_tasks
         where audit_key = batch.audit_key
     ) as last_row_ordinal,
-    (select count(*) from subscription_revisions where audit_key = batch.audit_key) as subscription_count
+    (select count(*) from subscription_revisions where audit_key = batch.audit_key)
+        as subscription_count
 from batches as batch;
 
 CREATE VIEW check_batch_size (row_count, trigger_count) as
@@ -1565,7 +1581,8 @@ begin
     select raise(abort, 'decision_lifetime_in_range')
     where (new.expires_at_ms - new.issued_at_ms between 1 and 30 * 60000) is not true;
     select raise(abort, 'decision_not_yet_valid') where new.started_at_ms < new.issued_at_ms;
-    select raise(abort, 'decision_expired') where (new.started_at_ms < new.expires_at_ms) is not true;
+    select raise(abort, 'decision_expired')
+    where (new.started_at_ms < new.expires_at_ms) is not true;
 end;
 
 CREATE VIEW begin_adoption (
@@ -1609,10 +1626,13 @@ begin
         new.row_count, new.task_count, new.trigger_count, new.skipped_count
     );
     select raise(abort, 'mutation_conflict') from audit_events where event_id = new.mutation_id;
-    select raise(abort, 'decision_conflict') from legacy_adoptions where decision_id = new.decision_id;
+    select raise(abort, 'decision_conflict')
+    from legacy_adoptions where decision_id = new.decision_id;
 
     insert into check_decision
-    values (new.subject_id, new.reviewer_id, new.issued_at_ms, new.expires_at_ms, new.started_at_ms);
+    values (
+        new.subject_id, new.reviewer_id, new.issued_at_ms, new.expires_at_ms, new.started_at_ms
+    );
     insert into check_batch_size values (new.row_count, new.trigger_count);
 
     insert into record_decision
@@ -1859,7 +1879,8 @@ begin
     select raise(abort, 'plan_heads_are_unmoved')
     from open_env_step cross join moved_items using (plan_key) where operation = 'env.apply';
     insert into context_recipes (secret_ref, recipe_json)
-    select secret_ref, json_object('secretRef', secret_ref) from open_env_step where recipe_key is null;
+    select secret_ref, json_object('secretRef', secret_ref)
+    from open_env_step where recipe_key is null;
 end;
 
 CREATE VIEW tasks_to_rebind as
@@ -1954,7 +1975,8 @@ from open_batch as batch
 join current_environments as newest using (project_id)
 left join tasks as head on head.project_id = batch.project_id and head.task_id = batch.target
 left join task_revisions as before using (task_key, revision)
-join context_recipes as recipe on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
+join context_recipes as recipe
+    on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
 
 CREATE VIEW revise_task (
     after_revision, name, enabled, labels_json, spec_json, mutation_id, content_digest
@@ -1976,13 +1998,17 @@ begin
         spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
         spec ->> 'overlap', spec
     from (select new.spec_json as spec)
-    where spec is not (select spec_json from task_to_revise join execution_revisions using (execution_key));
+    where spec is not (
+        select spec_json from task_to_revise join execution_revisions using (execution_key)
+    );
     insert into task_revisions
     select
-        task_key, new.after_revision + 1, project_id, task_id, new.name, new.labels_json, new.enabled,
+        task_key, new.after_revision + 1, project_id, task_id,
+        new.name, new.labels_json, new.enabled,
         (
             select max(execution_key) from execution_revisions
-            where execution_key in (task.execution_key, (select max(execution_key) from execution_revisions))
+            where execution_key
+                in (task.execution_key, (select max(execution_key) from execution_revisions))
               and spec_json = new.spec_json
         ),
         recipe_key, new.mutation_id, new.content_digest, audit_key
@@ -1999,7 +2025,8 @@ begin
     select
         task_key, new.trigger_no,
         1 + coalesce((
-            select revision from triggers where task_key = task.task_key and trigger_no = new.trigger_no
+            select revision from triggers
+            where task_key = task.task_key and trigger_no = new.trigger_no
         ), 0),
         revision, new.enabled, new.spec_json ->> 'kind', new.spec_json ->> 'expression',
         new.spec_json ->> 'timezone', new.spec_json ->> 'misfirePolicy', new.spec_json,
@@ -2047,7 +2074,8 @@ where (select sealed from batches where audit_key = task.audit_key);
 CREATE VIEW current_tasks as
 select
     task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,
-    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key) as subscription_id
+    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key)
+        as subscription_id
 from tasks join task_history as task using (task_key, project_id, task_id, revision);
 
 CREATE VIEW trigger_history as
@@ -2069,7 +2097,8 @@ join task_revisions as task
 where (select sealed from batches where audit_key = task.audit_key);
 
 CREATE VIEW current_triggers as
-select pinning.* from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
+select pinning.*
+from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
 
 CREATE VIEW env_custodies as
 -- Envs that were taken in with no plan, since none was active or there was no task.
@@ -2086,7 +2115,8 @@ select
     subscription.*,
     (
         select count(*) from legacy_adoption_tasks join legacy_adoptions using (audit_key)
-        where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+        where project_id = subscription.project_id
+          and subscription_id = subscription.subscription_id
     ) as task_count
 from subscription_revisions as subscription
 where (select sealed from batches where audit_key = subscription.audit_key);
@@ -2288,7 +2318,8 @@ select
     head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
     pinning.misfire_policy,
     pinning.enabled and exists (
-        select 1 from runnable_tasks where task_key = head.task_key and revision = pinning.task_revision
+        select 1 from runnable_tasks
+        where task_key = head.task_key and revision = pinning.task_revision
     ) as armed
 from triggers as head
 cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
@@ -2324,7 +2355,8 @@ where run.state = 'queued' and run.finished_at_ms is null and (
 );
 
 CREATE VIEW run_history as
-select run.*, task.project_id, task.task_id from runs as run cross join tasks as task using (task_key);
+select run.*, task.project_id, task.task_id
+from runs as run cross join tasks as task using (task_key);
 
 CREATE VIEW lease (lease_until_ms) as
 -- A node renews it every few seconds. When it ends, the node is taken for dead.
@@ -2411,7 +2443,8 @@ begin
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
         node, lease_until_ms
     )
-    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
     from current_authority join tasks using (project_id), clock, lease
     where task_id = target;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
@@ -2441,7 +2474,9 @@ begin
     update runs
     set state = 'running', node = new.node, started_at_ms = now_ms, task_revision = chosen.revision,
         lease_until_ms = lease.lease_until_ms,
-        secret_ref = (select secret_ref from current_environments where project_id = chosen.project_id)
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        )
     from clock, lease, (
         select min(run_id) as run_id, project_id, revision from run_queue
         where verdict = 'start' and coalesce(node = new.node, new.shared)
@@ -2496,7 +2531,10 @@ CREATE TRIGGER expire_runs_body instead of insert on expire_runs
 begin
     delete from runs
     where finished_at_ms <= (select now_ms - new.age_ms from clock)
-      and (new.project_id is null or task_key in (select task_key from tasks where project_id = new.project_id));
+      and (
+          new.project_id is null
+          or task_key in (select task_key from tasks where project_id = new.project_id)
+      );
 end;
 
 CREATE VIEW prune_runs (event_id, subject_id, project_id, age_ms) as
@@ -2504,7 +2542,8 @@ select null, null, null, null where false;
 
 CREATE TRIGGER prune_runs_body instead of insert on prune_runs
 begin
-    insert into record_decision values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+    insert into record_decision
+    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
     insert into expire_runs select project_id, new.age_ms from current_authority;
 end;
 

@@ -4,15 +4,17 @@ Exits with 1 if a bar is missed. Each time is the median of several rounds.
 """
 
 import argparse
+import compileall
 import sys
 import tempfile
 from pathlib import Path
 
+import cronledger
 from tests.bench import adoption, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
-PARTS = {"adoption": adoption.bars, "serving": serving.bars}
+PARTS = {"adoption": adoption.bars, "typical": adoption.typical_panel_bars, "serving": serving.bars}
 
 
 def main():
@@ -22,6 +24,7 @@ def main():
     parser.add_argument("--part", choices=PARTS, action="append")
     chosen = parser.parse_args()
     missed = False
+    compileall.compile_dir(Path(cronledger.__file__).parent, quiet=1)  # as pip does
     with tempfile.TemporaryDirectory() as scratch:
         for engine in chosen.engine or ENGINES:
             with ENGINES[engine]() as new_round:

@@ -21,12 +21,17 @@ class SqliteTargets:
     def empty(self, name):
         return self.folder / f"{name}.sqlite"
 
-    def store(self, name):
+    def store(self, name, program=CRONLEDGER):
         """The start of a command line for a store of its own."""
-        return (*CRONLEDGER, "--home", self.folder / name, "--db", self.empty(name))
+        return (*program, "--home", self.folder / name, "--db", self.empty(name))
+
+    def cost(self, name, *command):
+        """Of a command that writes to the place of this name."""
+        before, cost = self.size(name), measure(*command)
+        return cost._replace(size=self.size(name), growth=self.size(name) - before)
 
     def size(self, name):
-        return self.empty(name).stat().st_size
+        return self.empty(name).stat().st_size if self.empty(name).exists() else 0
 
     def peers(self, panel):
         return {}
@@ -50,10 +55,16 @@ class PostgresTargets(SqliteTargets):
         self.server.sql("checkpoint")  # so that no job pays for the one before
         return self.server.url(name)
 
-    def store(self, name):
-        command = super().store(name)
+    def store(self, name, program=CRONLEDGER):
+        command = super().store(name, program)
         measure(*command, "db", "migrate")
         return command
+
+    def cost(self, name, *command):
+        """What counts as written is the server's write-ahead log."""
+        position = "select (pg_current_wal_insert_lsn() - '0/0')::bigint"
+        ((before,),), cost = self.server.sql(position), super().cost(name, *command)
+        return cost._replace(written=self.server.sql(position)[0][0] - before)
 
     def size(self, name):
         return self.server.sql(f"select pg_database_size('{name}')")[0][0]
@@ -71,7 +82,7 @@ class PostgresTargets(SqliteTargets):
         self.empty("peer")
         target = f"postgresql://postgres@unix:{self.server.folder}:5432/peer"
         options = ("--root-dir", self.folder / "pgloader", "--cast", "type number to bigint")
-        cost = measure("pgloader", *options, f"sqlite://{panel}", target)
+        cost = self.cost("peer", "pgloader", *options, f"sqlite://{panel}", target)
         assert self.server.sql("select count(*) from crontabs", "peer")[0][0] > 0
         return {"pgloader": cost}
 

@@ -102,7 +102,7 @@ def test_an_expired_decision_replays_but_never_creates(cli, panel):
 
 def test_a_decision_lives_half_an_hour_at_most(cli, panel):
     signing = ("sign", cli.sheet(panel), panel, "-o", cli.folder / "d", "--expires-in")
-    assert cli.run(*signing, "31m").exit_code == 2
+    cli.refused("decision_lifetime_in_range", *signing, "31m")
     cli.ok(*signing, "30m")
 
 

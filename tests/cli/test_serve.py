@@ -4,6 +4,7 @@ import random
 import signal
 import time
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -115,6 +116,7 @@ def test_boot_fires_at_each_start_unless_it_is_still_running(cli, serve):
 
 
 def test_it_needs_no_credential_and_loads_nothing_of_adoption(cli, serve):
+    cli.ok("env", "set", "A", input="secret")
     add(cli, "boot", "true", "--schedule", "@boot")
     for path in [*cli.home.glob("credentials/*"), cli.home / "keyrings" / "decision.json"]:
         path.unlink()
@@ -126,6 +128,7 @@ def test_it_needs_no_credential_and_loads_nothing_of_adoption(cli, serve):
     while "succeeded" not in "".join(lines[-1:]):
         lines.append(process.stderr.readline())
         assert lines[-1]
+    assert "cryptography" not in Path(f"/proc/{process.pid}/maps").read_text()
     stop(process)
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     unwanted = ("cronledger.legacy", "cronledger.review", "cronledger.adoption", "yoyo")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cronledger.adoption.env_steps import task_key_ranges
 from cronledger.adoption.plan_ledger import SCHEMA_OF_ENGINE, Plan, publish_plan
+from cronledger.adoption.signing import check_terms
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import open_panel
@@ -75,8 +76,7 @@ def plan_envs(
         rows = decision.decided(panel.envs())
         needs_plan = any(row.is_active for row in rows) and has_tasks(actor)
         authorize(actor, "env.plan" if needs_plan else "env.keep")
-        timing = {**decision.terms._asdict(), "started_at_ms": started_at_ms}
-        actor.store.call("check_decision", subject_id=actor.subject_id, **timing)
+        check_terms(actor, decision.terms, started_at_ms)
         work = _Work(actor, vault, decision, rows, progress)
         panel.fence.confirm()
         decision.confirm()
@@ -144,7 +144,7 @@ class _Work(NamedTuple):
     def _keep_secret(self, ref: SecretRef) -> Row:
         """Returns the environment that it builds on."""
         base = self.actor.store.call("environment", project_id=ref.project_id)
-        if base["is_migrated"]:
+        if base["is_migrated"]:  # the store would refuse too, but after a file was written
             raise Refusal("envs_are_migrated_once")
         bundle = merged(self.vault.open(base["secret_ref"]), self.rows, self.decision.salt)
         bundle.check()

@@ -30,7 +30,14 @@ def new_terms(
         raise Refusal("profile_fits_engine")
     now_ms = actor.store.now_ms()
     where = (actor.project_id, profile or profiles[0])
-    return Terms(str(uuid4()), *where, actor.subject_id, now_ms, now_ms + lifetime_ms)
+    terms = Terms(str(uuid4()), *where, actor.subject_id, now_ms, now_ms + lifetime_ms)
+    check_terms(actor, terms, now_ms)
+    return terms
+
+
+def check_terms(actor: Actor, terms: Terms, started_at_ms: int) -> None:
+    asked = {"subject_id": actor.subject_id, "started_at_ms": started_at_ms}
+    actor.store.call("check_decision", **asked, **terms._asdict())
 
 
 @contextmanager

@@ -69,7 +69,7 @@ def _refusal_for(error: OSError) -> Refusal:
 def cronledger() -> None:
     """Move a QingLong 2.x panel, whole or not at all, into a revisioned, audited store.
 
-    Start with: cronledger adopt /path/to/database.sqlite
+    Start with `cronledger adopt /ql/data`, and then `cronledger serve`.
     """
 
 

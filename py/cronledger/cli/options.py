@@ -60,9 +60,9 @@ def output_option(metavar: str) -> Callable[[_Command], _Command]:
 
 
 def _lifetime_ms(text: str) -> int:
-    if text[-1:] not in ("s", "m") or not 0 < (ms := parse_duration_ms(text)) <= 30 * 60_000:
-        raise ValueError("give a duration such as 90s or 20m, of 30m at most")
-    return ms
+    if text[-1:].isdigit():
+        raise ValueError("give a unit, as in 90s or 20m")
+    return parse_duration_ms(text)
 
 
 def signing_options(command: _Command) -> _Command:

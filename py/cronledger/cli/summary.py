@@ -5,7 +5,7 @@ from typing import TextIO
 
 from cronledger.adoption.publish import Publication
 from cronledger.cli.output import counted, print_table, say, utc_text
-from cronledger.legacy.explanations import explain
+from cronledger.legacy.explanations import EXPLANATIONS
 from cronledger.model.environment import EnvRow
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.review.signed_file import Terms
@@ -62,7 +62,7 @@ def _print_tally(title: str, tally: Tally, file: TextIO | None) -> None:
         if code == ALREADY_ADOPTED:
             continue
         say(file=file)
-        say(f"{title}: {explain(code)} ({code})", file)
+        say(f"{title}: {EXPLANATIONS[code]} ({code})", file)
         examples = tally.examples[code]
         print_table((("", *example) for example in examples), file)
         if count > len(examples):

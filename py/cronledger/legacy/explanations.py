@@ -23,7 +23,3 @@ EXPLANATIONS = {
     "crond_reads_differently": "the panel's crond may have fired it at other times than we will",
     "extra_schedules_off": "its extra schedules never fired beside @once or @boot, and stay off",
 }
-
-
-def explain(code: str, detail: str = "") -> str:
-    return f"{EXPLANATIONS[code]} ({detail})" if detail else EXPLANATIONS[code]

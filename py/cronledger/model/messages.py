@@ -139,7 +139,10 @@ DECISION = {
         "The decision was signed later than the database's clock now reads.",
         "Set the clock, then sign the sheet again.",
     ),
-    "decision_lifetime_in_range": ("A decision may live for 30 minutes at most.", _SIGN_AGAIN),
+    "decision_lifetime_in_range": (
+        "A decision may live for 30 minutes at most.",
+        "Sign the sheet with an --expires-in between 1s and 30m.",
+    ),
     "decision_forbidden": (
         "The decision for row {row} does not fit what this release makes of the row.",
         _REVIEW_AGAIN,

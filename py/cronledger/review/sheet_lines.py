@@ -20,10 +20,10 @@ class SheetLines(NamedTuple):
 def read_lines(path: Path, form: str, fields: Sequence[str], words: Sequence[str]) -> SheetLines:
     # Only comments hold anything but ASCII, so an editor's choice of encoding cannot matter.
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        return parse_lines(lines, form, fields, words)
+        return _parse(lines, form, fields, words)
 
 
-def parse_lines(
+def _parse(
     lines: Iterable[str], form: str, fields: Sequence[str], words: Sequence[str]
 ) -> SheetLines:
     sheet, invalid_line = SheetLines({}, {}, {}), None

@@ -82,10 +82,8 @@ class Job:
     def _collect(self) -> list[int]:
         codes = [process.wait() for process in self._processes]
         while self._parts:
-            with (
-                self._parts.pop(0) as part,
-                suppress(OSError),
-            ):  # a full disk must not lose the result
+            # A full disk must not lose the result.
+            with self._parts.pop(0) as part, suppress(OSError):
                 part.seek(0)
                 shutil.copyfileobj(part, self._output)
         return codes

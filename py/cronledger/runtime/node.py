@@ -51,9 +51,8 @@ class Signals:
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            if (
-                number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN
-            ):  # as by nohup
+            # One that is ignored, as by nohup, stays so.
+            if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._stop)
 
     def _stop(self, *_: object) -> None:

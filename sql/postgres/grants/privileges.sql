@@ -49,9 +49,11 @@ grant select, insert on ql3.cluster_legacy_env_migration_plans
 to ql3_automation_manager;
 grant execute on function
     ql3.check_batch_size, ql3.check_decision,
-    ql3.begin_adoption, ql3.adopt_tasks, ql3.adopt_triggers, ql3.adopt_subscriptions, ql3.seal_adoption,
+    ql3.begin_adoption, ql3.adopt_tasks, ql3.adopt_triggers,
+    ql3.adopt_subscriptions, ql3.seal_adoption,
     ql3.begin_env_custody, ql3.planned_revisions, ql3.publish_env_plan,
-    ql3.freeze_env_items, ql3.freeze_env_plan, ql3.begin_env_step, ql3.rebind_items, ql3.seal_env_step
+    ql3.freeze_env_items, ql3.freeze_env_plan,
+    ql3.begin_env_step, ql3.rebind_items, ql3.seal_env_step
 to ql3_automation_manager;
 -- These write nothing. store_faults and the plan's CHECKs call them as the caller.
 grant execute on function
@@ -59,9 +61,8 @@ grant execute on function
     ql3.json_text, ql3.secret_ref, ql3.project_of_secret_ref, ql3.env_plan_digest
 to ql3_automation_manager;
 
-grant select on ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history
-to ql3_operator;
-grant select on ql3.run_history
+grant select on
+    ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history, ql3.run_history
 to ql3_operator;
 grant execute on function
     ql3.begin_environment_change, ql3.revise_task, ql3.request_run, ql3.stop_run, ql3.prune_runs

@@ -19,7 +19,8 @@ begin
     end if;
     raise integrity_constraint_violation using message = rule, constraint = rule, hint = facts;
 end $$;
-comment on function refuse is 'Fails the statement with the name of a rule, and any ids as the hint.';
+comment on function refuse is
+    'Fails the statement with the name of a rule, and any ids as the hint.';
 
 create function refuse_change() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

@@ -160,7 +160,8 @@ from (
         case
             when subject.kind = 'agent' then 'agent_needs_approval'
             when not exists (select from projects) then 'permitted'
-            when subject.subject_id in (select subject_id from current_bindings where role = 'owner')
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
                 then 'permitted'
             else 'owner_required'
         end

@@ -17,7 +17,8 @@ language sql set search_path = ql3, pg_temp as $$
     from policy_verdict(project_id, operation) as verdict, clock
     returning *;
 $$;
-comment on function record_decision is 'Asks the policy, and audits its answer. For other routines.';
+comment on function record_decision is
+    'Asks the policy, and audits its answer. For other routines.';
 
 create function allowed_fence(project_id text, operation text)
 returns table (project_version integer, binding_version integer)
@@ -33,7 +34,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, operation, project_id, null)
     where not exists (select from allowed_fence(project_id, operation));
 $$;
-comment on function record_refusal is 'For a caller that only asked: if allowed, there is no event.';
+comment on function record_refusal is
+    'For a caller that only asked: if allowed, there is no event.';
 
 create function add_first_user() returns void
 language sql security definer set search_path = ql3, pg_temp as $$

@@ -220,7 +220,8 @@ begin
     into span from added;
 
     perform refuse(case
-        when (added.audit_key, added.project_id) is distinct from (batch.audit_key, batch.project_id)
+        when (added.audit_key, added.project_id)
+            is distinct from (batch.audit_key, batch.project_id)
             then 'write_is_in_open_batch'
         when execution.spec_json is null then 'task_execution_exists'
         when recipe.recipe_json is null then 'task_recipe_exists'

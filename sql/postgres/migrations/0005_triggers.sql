@@ -44,7 +44,8 @@ create table trigger_revisions (
     constraint trigger_spec_json_is_canonical check (
         spec_json = concat(
             '{"expression":', json_text(expression), ',"kind":"', kind,
-            '","misfirePolicy":', json_text(misfire_policy), ',"timezone":', json_text(timezone), '}'
+            '","misfirePolicy":', json_text(misfire_policy),
+            ',"timezone":', json_text(timezone), '}'
         )
     ),
     constraint trigger_mutation_id_is_uuid_v4 check (
@@ -54,7 +55,8 @@ create table trigger_revisions (
     constraint trigger_digest_is_sha256 check (length(content_digest) = 32)
 );
 comment on table trigger_revisions is 'Inserting one makes or moves the head in triggers.';
-comment on column trigger_revisions.task_revision is 'Pinned; written in the same batch as this row.';
+comment on column trigger_revisions.task_revision is
+    'Pinned; written in the same batch as this row.';
 
 create table triggers (
     task_key   bigint  not null,

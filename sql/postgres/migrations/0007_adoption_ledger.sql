@@ -38,11 +38,14 @@ create table legacy_adoptions (
     constraint ledger_conserves_rows
         check (skipped_count >= 0 and row_count = task_count + skipped_count)
 );
-comment on table legacy_adoptions is 'One row for each published batch, and the authority on replay.';
+comment on table legacy_adoptions is
+    'One row for each published batch, and the authority on replay.';
 comment on column legacy_adoptions.mutation_id is 'The event_id of the batch''s audit event.';
-comment on column legacy_adoptions.last_legacy_id is 'A row with a higher id is new since this review.';
+comment on column legacy_adoptions.last_legacy_id is
+    'A row with a higher id is new since this review.';
 comment on column legacy_adoptions.awaits_envs is 'Its tasks are held until the Envs are migrated.';
-comment on column legacy_adoptions.publication_digest is 'Covers this row and every content digest.';
+comment on column legacy_adoptions.publication_digest is
+    'Covers this row and every content digest.';
 
 create table legacy_adoption_tasks (
     task_key          bigint  not null,
@@ -60,7 +63,8 @@ create table legacy_adoption_tasks (
     constraint source_digest_is_sha256 check (length(source_digest) = 32)
 );
 comment on table legacy_adoption_tasks is 'The panel row that each adopted task came from.';
-comment on column legacy_adoption_tasks.subscription_id is 'No foreign key: the panel may have lost it.';
+comment on column legacy_adoption_tasks.subscription_id is
+    'No foreign key: the panel may have lost it.';
 comment on column legacy_adoption_tasks.row_ordinal is 'The row''s place in the panel, from 1.';
 comment on column legacy_adoption_tasks.legacy_created_at is
     'With legacy_id, tells one panel from another.';
@@ -131,7 +135,8 @@ create function legacy_adoption_tasks_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
     perform refuse('write_is_in_open_batch') from added
-    where audit_key is distinct from (select audit_key from open_batch where operation = 'task.adopt');
+    where audit_key
+        is distinct from (select audit_key from open_batch where operation = 'task.adopt');
     return null;
 end $$;
 

@@ -19,9 +19,11 @@ create table env_plan_freezes (
     plan_id       text    not null,
     base_position integer not null,
     constraint plan_is_frozen_once primary key (plan_key),
-    constraint freeze_is_of_new_plan foreign key (plan_id) references cluster_legacy_env_migration_plans
+    constraint freeze_is_of_new_plan
+        foreign key (plan_id) references cluster_legacy_env_migration_plans
 );
-comment on table env_plan_freezes is 'Written after a plan''s items. It counts them, and ends them.';
+comment on table env_plan_freezes is
+    'Written after a plan''s items. It counts them, and ends them.';
 comment on column env_plan_freezes.base_position is
     'Of the environment that the plan''s secret builds on.';
 
@@ -34,7 +36,8 @@ where operation = 'env.plan' and audit_key not in (select plan_key from env_plan
 create view item_heads as
 select project_id, task_key, 0 as trigger_no, revision from tasks
 union all
-select project_id, task_key, trigger_no, triggers.revision from tasks join triggers using (task_key);
+select project_id, task_key, trigger_no, triggers.revision
+from tasks join triggers using (task_key);
 
 create function planned_revisions(
     project_id text,
@@ -87,7 +90,9 @@ begin
     perform refuse('plan_is_frozen_once') from env_plan_freezes where plan_key = new.plan_key;
     select * into plan from open_plan where plan_key = new.plan_key and plan_id = new.plan_id;
     perform refuse('freeze_is_of_new_plan') where not found;
-    perform refuse(case when is_migrated then 'envs_are_migrated_once' else 'plan_environment_is_unmoved' end)
+    perform refuse(case
+        when is_migrated then 'envs_are_migrated_once' else 'plan_environment_is_unmoved'
+    end)
     from current_environments
     where project_id = plan.project_id and (is_migrated or position <> new.base_position);
 
@@ -130,7 +135,7 @@ create table env_steps (
     constraint plan_is_frozen foreign key (plan_key) references env_plan_freezes
 );
 comment on table env_steps is
-    'Seals the batch of an application, a rollback or a completion, and is the authority on replay.';
+    'Seals an application, a rollback or a completion, and is the authority on replay.';
 
 create view env_plans as
 select
@@ -236,7 +241,8 @@ begin
     where items <> (select count(*) from env_receipts where audit_key = new.audit_key)
        or items <> (
            select count(*) from true_receipts
-           where audit_key = new.audit_key and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+           where audit_key = new.audit_key
+             and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
        );
     perform refuse('step_covers_its_items')
     where case new.operation
@@ -244,7 +250,8 @@ begin
             (new.task_count, new.trigger_count) <> (step.task_count, step.trigger_count)
             or items <> (
                 select count(*)
-                from env_plan_items as item join env_receipts as receipt using (task_key, trigger_no)
+                from env_plan_items as item
+                join env_receipts as receipt using (task_key, trigger_no)
                 where plan_key = new.plan_key and audit_key = new.audit_key
                   and receipt.revision = item.revision + 1
             )

@@ -18,7 +18,8 @@ declare
     before task_revisions;
 begin
     perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
-    select * into task from task_revisions where task_key = new.task_key and revision = new.revision;
+    select * into task from task_revisions
+    where task_key = new.task_key and revision = new.revision;
     select * into before from task_revisions
     where task_key = new.task_key and revision = new.revision - 1;
     perform refuse('edit_seals_one_revision')
@@ -35,7 +36,8 @@ begin
     where before.labels_json::jsonb ->> 'cronledger/archived' = 'true'
        or task.labels_json::jsonb ->> 'cronledger/archived' = 'true' and task.enabled;
     perform refuse('edit_keeps_the_environment') from current_environments
-    where project_id = task.project_id and task.recipe_key <> coalesce(before.recipe_key, recipe_key);
+    where project_id = task.project_id
+      and task.recipe_key <> coalesce(before.recipe_key, recipe_key);
     perform refuse('edit_repins_every_trigger')
     from triggers join trigger_revisions using (task_key, trigger_no, revision)
     where task_key = new.task_key and task_revision <> new.revision;

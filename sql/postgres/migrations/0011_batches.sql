@@ -9,7 +9,8 @@ select
     case
         when operation = 'task.adopt'
             then exists (select from legacy_adoptions where audit_key = event.audit_key)
-        when operation like 'env.%' then exists (select from env_steps where audit_key = event.audit_key)
+        when operation like 'env.%'
+            then exists (select from env_steps where audit_key = event.audit_key)
         else exists (select from task_edits where audit_key = event.audit_key)
     end as sealed
 from audit_events as event

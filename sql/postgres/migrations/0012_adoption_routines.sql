@@ -1,10 +1,10 @@
 -- Publishing a reviewed batch. In one SERIALIZABLE transaction, call:
 --
---   begin_adoption   once. If it returns true, it was a replay, and there is no more to do.
---   adopt_tasks      for each chunk of adopted rows
---   adopt_triggers   for their schedules
+--   begin_adoption       once. If it returns true, it was a replay, and there is no more to do.
+--   adopt_tasks          for each chunk of adopted rows
+--   adopt_triggers       for their schedules
 --   adopt_subscriptions  for the new ones, if they are mapped
---   seal_adoption    once
+--   seal_adoption        once
 --
 -- A chunk is one array for each of the columns that SQLite's routine takes. The caller brings the
 -- digests and mutation ids that it expects; the guards recompute each one.
@@ -72,7 +72,8 @@ begin
         return true;
     end if;
     perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
-    perform refuse('decision_conflict') from legacy_adoptions as l where l.decision_id = decision_id;
+    perform refuse('decision_conflict')
+    from legacy_adoptions as l where l.decision_id = decision_id;
 
     perform check_decision(reviewer_id, issued_at_ms, expires_at_ms, started_at_ms);
     perform check_batch_size(row_count, trigger_count);
@@ -154,7 +155,8 @@ exception when integrity_constraint_violation or data_exception then
         )
     );
 end $$;
-comment on function adopt_tasks is 'Writes a chunk of tasks, with their provenance, in the open batch.';
+comment on function adopt_tasks is
+    'Writes a chunk of tasks, with their provenance, in the open batch.';
 
 create function adopt_triggers(
     row_ordinal integer[], trigger_no integer[], spec_json text[],

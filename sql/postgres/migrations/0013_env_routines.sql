@@ -141,7 +141,10 @@ begin
             execution_key, step.recipe_key, revision_mutation_id(step.batch_id, task_key, 0),
             task_digest(
                 project_id, task_id, name, enabled, labels_json,
-                (select spec_json from execution_revisions where execution_key = head.execution_key),
+                (
+                    select spec_json from execution_revisions
+                    where execution_key = head.execution_key
+                ),
                 step.recipe_json
             ),
             step.audit_key
@@ -161,7 +164,9 @@ begin
             task_key, trigger_no, pinning.revision + 1, task.revision, pinning.enabled,
             kind, expression, timezone, misfire_policy, spec_json,
             revision_mutation_id(step.batch_id, task_key, trigger_no),
-            trigger_digest(project_id, task_id, trigger_no, task.revision, pinning.enabled, spec_json)
+            trigger_digest(
+                project_id, task_id, trigger_no, task.revision, pinning.enabled, spec_json
+            )
         from triggers as head
         join trigger_revisions as pinning using (task_key, trigger_no, revision)
         join task_revisions as task using (task_key)
@@ -200,7 +205,8 @@ begin
     select 'existing', stored.plan_json into status, plan_json
     from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
     if found then
-        perform refuse('mutation_conflict') where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
+        perform refuse('mutation_conflict')
+        where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
         return;
     end if;
 

@@ -55,7 +55,9 @@ begin
         given.text, revision_mutation_id(event_id::text, task.task_key, given.no),
         trigger_digest(project_id, task_id, given.no, after_revision + 1, given.is_on, given.text)
     from (
-        select no::integer, (pair -> 0)::boolean as is_on, pair ->> 1 as text, (pair ->> 1)::jsonb as spec
+        select
+            no::integer, (pair -> 0)::boolean as is_on,
+            pair ->> 1 as text, (pair ->> 1)::jsonb as spec
         from jsonb_array_elements(triggers_json) with ordinality as listed (pair, no)
     ) as given
     left join triggers as head on head.task_key = task.task_key and head.trigger_no = given.no;

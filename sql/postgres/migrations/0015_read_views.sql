@@ -41,7 +41,8 @@ where task.project_id = any (array(table readable_projects))
 create view current_tasks as
 select
     task.*, task_key in (table held_tasks) as held,
-    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key) as subscription_id
+    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key)
+        as subscription_id
 from task_history as task where is_current;
 
 create view trigger_history with (security_barrier) as
@@ -80,7 +81,8 @@ select
     subscription.*,
     (
         select count(*) from legacy_adoption_tasks join legacy_adoptions using (audit_key)
-        where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+        where project_id = subscription.project_id
+          and subscription_id = subscription.subscription_id
     ) as task_count
 from subscription_revisions as subscription
 where project_id = any (array(table readable_projects));

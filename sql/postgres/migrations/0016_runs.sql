@@ -143,7 +143,9 @@ begin
         select from schedules
         where task_key = added.task_key and trigger_no = added.trigger_no and armed
           and revision = added.trigger_revision and task_revision = added.task_revision
-          and case added.cause when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms end
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
         offset 0
     );
     perform refuse('run_is_authorized') from added

@@ -1,12 +1,13 @@
 -- Admitting, starting and ending runs. Each routine works on a set, at READ COMMITTED.
 --
--- Any number of nodes may call them at once. There is no leader: each skips what another has locked.
+-- Any number of nodes may call them at once. With no leader, each skips what another has locked.
 
 set local search_path = ql3, pg_temp;
 
 create view lease (lease_until_ms) as
 select now_ms + 30000 from clock;
-comment on view lease is 'A node renews it every few seconds. When it ends, the node is taken for dead.';
+comment on view lease is
+    'A node renews it every few seconds. When it ends, the node is taken for dead.';
 
 create function join_schedulers() returns bigint
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -109,7 +110,7 @@ begin
     return settled;
 end $$;
 comment on function admit_runs is
-    'A claim is [task key, trigger number, the fence that was read, the next occurrence]. One whose '
+    'A claim is [task key, trigger number, the fence as read, the next occurrence]. One whose '
     'fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
 
 create function admit_boot_runs() returns void
@@ -186,7 +187,9 @@ begin
     update runs
     set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
         task_revision = chosen.revision, lease_until_ms = (table lease),
-        secret_ref = (select secret_ref from current_environments where project_id = chosen.project_id)
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        )
     from (
         select min(run_id) as run_id, project_id, revision from run_queue
         where task_key = any (locked) and verdict = 'start'
@@ -206,7 +209,8 @@ returns table (
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
     from runs as run
-    join task_revisions as task on task.task_key = run.task_key and task.revision = run.task_revision
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
     join execution_revisions using (execution_key)
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
 $$;
@@ -225,7 +229,8 @@ create function finish_run(run_id bigint, node text, state text, reason text, ex
 returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     update runs
-    set state = $3, reason = $4, exit_code = $5, finished_at_ms = (table clock), lease_until_ms = null
+    set state = $3, reason = $4, exit_code = $5,
+        finished_at_ms = (table clock), lease_until_ms = null
     where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
 $$;
 comment on function finish_run is 'Does nothing unless the run is still this node''s.';

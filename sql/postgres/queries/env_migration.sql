@@ -11,7 +11,8 @@ select * from env_plan_limits;
 select * from env_plans where project_id = :project_id order by plan_key desc;
 
 -- name: env_step
-select task_count, trigger_count from env_steps where plan_key = :plan_key and operation = :operation;
+select task_count, trigger_count from env_steps
+where plan_key = :plan_key and operation = :operation;
 
 -- name: begin_env_custody
 select * from begin_env_custody(:event_id, :project_id, :decision_id);

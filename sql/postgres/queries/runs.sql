@@ -22,8 +22,8 @@ order by task_key, trigger_no limit :most;
 -- The newest first.
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
-    started_at_ms, finished_at_ms, node, stop_requested, task_revision, trigger_no, trigger_revision,
-    secret_ref
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision,
+    trigger_no, trigger_revision, secret_ref
 from run_history
 where project_id = :project_id and task_id = coalesce(:task_id, task_id)
 order by run_id desc;

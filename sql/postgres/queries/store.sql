@@ -144,9 +144,13 @@ object (name, enabled, exact, printed) as (
     select
         format('routine %s/%s', proname, pronargs), true,
         concat_ws(
-            ' ', proowner::regrole, prosecdef, provolatile, proisstrict, proleakproof, proconfig, prosrc
+            ' ', proowner::regrole, prosecdef, provolatile, proisstrict, proleakproof,
+            proconfig, prosrc
         ),
-        concat(pg_get_function_arguments(oid), pg_get_function_result(oid), pg_get_function_sqlbody(oid))
+        concat(
+            pg_get_function_arguments(oid), pg_get_function_result(oid),
+            pg_get_function_sqlbody(oid)
+        )
     from routine
     union all
     select
@@ -157,7 +161,8 @@ object (name, enabled, exact, printed) as (
         true, is_grantable::text, ''
     from privilege, aclexplode(acl) where grantee <> owner
     union all
-    select distinct 'a use of ' || (pg_identify_object(refclassid, refobjid, 0)).identity, true, '', ''
+    select distinct
+        'a use of ' || (pg_identify_object(refclassid, refobjid, 0)).identity, true, '', ''
     from pg_depend
     where deptype = 'n' and refobjid >= 16384  -- not built in
       and refclassid in ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_class'::regclass)
@@ -166,7 +171,8 @@ object (name, enabled, exact, printed) as (
     union all
     select 'schema ql3', true, nspowner::regrole::text, '' from pg_namespace where nspname = 'ql3'
     union all
-    select 'the firing of triggers', current_setting('session_replication_role') <> 'replica', '', ''
+    select
+        'the firing of triggers', current_setting('session_replication_role') <> 'replica', '', ''
     union all
     select format('grant %s on the database to %s', privilege_type, rolname), true, '', ''
     from pg_database, aclexplode(datacl) join our_role on our_role.oid = grantee

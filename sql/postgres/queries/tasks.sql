@@ -32,7 +32,8 @@ select * from task_history where project_id = :project_id and task_id = :task_id
 select * from trigger_history where task_key = :task_key order by trigger_no, revision;
 
 -- name: project_timezone
-select timezone from current_triggers where project_id = :project_id and timezone is not null limit 1;
+select timezone from current_triggers
+where project_id = :project_id and timezone is not null limit 1;
 
 -- name: revise_task
 select * from revise_task(

@@ -151,7 +151,8 @@ with judged as (
         case
             when subject.kind = 'agent' then 'agent_needs_approval'
             when not exists (select 1 from projects) then 'permitted'
-            when subject.subject_id in (select subject_id from current_bindings where role = 'owner')
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
                 then 'permitted'
             else 'owner_required'
         end
@@ -274,7 +275,10 @@ begin
            select 1 from current_authority
            where audit_key = new.audit_key
              and (operation, coalesce(project_id, subject_id), target) in (values
-                 (iif(new.role is null, 'role.revoke', 'role.grant'), new.project_id, new.subject_id),
+                 (
+                     iif(new.role is null, 'role.revoke', 'role.grant'),
+                     new.project_id, new.subject_id
+                 ),
                  (
                      'project.create', new.subject_id,
                      (select project_id from projects where audit_key = new.audit_key)

@@ -55,7 +55,8 @@ create table execution_revisions (
     constraint execution_kind_is_known check (kind = 'direct' or kind = 'shell'),
     constraint mode_is_known
         check (mode = 'plain' or mode = 'now' or mode = 'desi' or mode = 'conc'),
-    constraint overlap_is_known check (overlap = 'allow' or overlap = 'replace' or overlap = 'skip'),
+    constraint overlap_is_known
+        check (overlap = 'allow' or overlap = 'replace' or overlap = 'skip'),
     -- 64 KiB, and room for the "task " that the panel puts in front.
     constraint command_length_in_range check (length(cast(command as blob)) between 1 and 65541),
     constraint hook_length_in_range check (
@@ -159,7 +160,8 @@ create table tasks (
 create trigger task_revisions_guard before insert on task_revisions
 begin
     select raise(abort, 'task_revisions_are_consecutive')
-    where new.revision <> 1 + coalesce((select revision from tasks where task_key = new.task_key), 0);
+    where new.revision
+        <> 1 + coalesce((select revision from tasks where task_key = new.task_key), 0);
     select raise(abort, 'write_is_in_open_batch')
     where not exists (
         select 1 from open_batch where audit_key = new.audit_key and project_id = new.project_id
@@ -217,7 +219,8 @@ end;
 create trigger tasks_update_guard before update on tasks
 begin
     select raise(abort, 'task_identity_is_fixed')
-    where (new.task_key, new.project_id, new.task_id) <> (old.task_key, old.project_id, old.task_id);
+    where (new.task_key, new.project_id, new.task_id)
+        <> (old.task_key, old.project_id, old.task_id);
     select raise(abort, 'task_head_is_newest_revision')
     where new.revision <> old.revision + 1 or not exists (
         select 1 from task_revisions where task_key = new.task_key and revision = new.revision

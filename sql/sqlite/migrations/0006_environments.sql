@@ -58,7 +58,8 @@ select
 from projects as project
 left join environments as newest
     on newest.project_id = project.project_id
-   and newest.position = (select max(position) from environments where project_id = project.project_id)
+   and newest.position
+       = (select max(position) from environments where project_id = project.project_id)
 join context_recipes as recipe on recipe.recipe_key = coalesce(newest.recipe_key, 1);
 
 create trigger environments_guard before insert on environments
@@ -67,13 +68,13 @@ begin
     from current_environments where project_id = new.project_id and position <> new.position - 1;
     -- One event allows one entry.
     select raise(abort, 'environment_is_authorized')
-    where (new.project_id, new.position - 1, new.audit_key)
-        in (select project_id, position, audit_key from environments where project_id = new.project_id)
-       or not exists (
-           select 1 from current_authority
-           where audit_key = new.audit_key and project_id = new.project_id
-             and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
-       );
+    where (new.project_id, new.position - 1, new.audit_key) in (
+        select project_id, position, audit_key from environments where project_id = new.project_id
+    ) or not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
+    );
     select raise(abort, 'environment_is_the_projects_secret')
     from current_authority
     where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (

@@ -177,7 +177,8 @@ begin
           and created.recipe_key
               = (select recipe_key from current_environments where project_id = new.project_id)
           and created.task_id = 'legacy-cron:' || origin.legacy_id
-          and origin.disposition = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
+          and origin.disposition
+              = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
     );
 end;
 

@@ -70,7 +70,7 @@ begin
     select raise(abort, 'plan_id_is_unique')
     where exists (select 1 from local_legacy_env_migration_plans where plan_id = new.plan_id);
     select raise(abort, 'plan_mutation_id_is_unique')
-    where exists (select 1 from local_legacy_env_migration_plans where mutation_id = new.mutation_id);
+    from local_legacy_env_migration_plans where mutation_id = new.mutation_id;
     select raise(abort, 'time_is_the_databases')
     where new.planned_at_ms <> (select now_ms from clock);
     select raise(abort, 'plan_is_authorized')

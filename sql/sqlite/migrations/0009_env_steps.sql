@@ -16,7 +16,8 @@ create table env_plan_freezes (
     plan_id       text    not null,
     base_position integer not null,  -- of the environment that the plan's secret builds on
     constraint plan_is_frozen_once primary key (plan_key),
-    constraint freeze_is_of_new_plan foreign key (plan_id) references local_legacy_env_migration_plans
+    constraint freeze_is_of_new_plan
+        foreign key (plan_id) references local_legacy_env_migration_plans
 ) strict;
 
 create view open_plan as
@@ -29,7 +30,8 @@ create view item_heads as
 -- Each item's newest revision.
 select project_id, task_key, 0 as trigger_no, revision from tasks
 union all
-select project_id, task_key, trigger_no, triggers.revision from tasks cross join triggers using (task_key);
+select project_id, task_key, trigger_no, triggers.revision
+from tasks cross join triggers using (task_key);
 
 create view moved_items as
 -- Frozen items whose head is elsewhere now.
@@ -97,7 +99,7 @@ create table env_receipts (
 ) strict, without rowid;
 
 create table env_steps (
-    -- Seals the batch of an application, a rollback or a completion, and is the authority on replay.
+    -- Seals an application, a rollback or a completion, and is the authority on replay.
     audit_key     integer not null,
     plan_key      integer not null,
     operation     text    not null,
@@ -206,15 +208,17 @@ begin
     where new.created_at_ms <> (select now_ms from clock);
 
     select raise(abort, 'step_counts_its_batch')
-    where (new.task_count, new.trigger_count)
-        is not (select task_count, trigger_count from batch_contents where audit_key = new.audit_key);
+    where (new.task_count, new.trigger_count) is not (
+        select task_count, trigger_count from batch_contents where audit_key = new.audit_key
+    );
     select raise(abort, 'each_revision_has_a_true_receipt')
     from open_env_step as step
     where new.task_count + new.trigger_count
             <> (select count(*) from env_receipts where audit_key = new.audit_key)
        or new.task_count + new.trigger_count <> (
            select count(*) from true_receipts
-           where audit_key = new.audit_key and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+           where audit_key = new.audit_key
+             and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
        );
     select raise(abort, 'step_covers_its_items')
     from open_env_step as step

@@ -10,7 +10,8 @@ select
     case
         when operation = 'task.adopt'
             then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
-        when operation like 'env.%' then exists (select 1 from env_steps where audit_key = event.audit_key)
+        when operation like 'env.%'
+            then exists (select 1 from env_steps where audit_key = event.audit_key)
         else exists (select 1 from task_edits where audit_key = event.audit_key)
     end as sealed
 from audit_events as event
@@ -40,10 +41,12 @@ select
             on pinning.task_key = task.task_key and pinning.task_revision = task.revision
         where task.audit_key = batch.audit_key
     ) as trigger_count,
-    (select count(*) from legacy_adoption_tasks where audit_key = batch.audit_key) as provenance_count,
+    (select count(*) from legacy_adoption_tasks where audit_key = batch.audit_key)
+        as provenance_count,
     (
         select coalesce(max(row_ordinal), 0) from legacy_adoption_tasks
         where audit_key = batch.audit_key
     ) as last_row_ordinal,
-    (select count(*) from subscription_revisions where audit_key = batch.audit_key) as subscription_count
+    (select count(*) from subscription_revisions where audit_key = batch.audit_key)
+        as subscription_count
 from batches as batch;

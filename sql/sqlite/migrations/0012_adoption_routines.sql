@@ -30,7 +30,8 @@ begin
     select raise(abort, 'decision_lifetime_in_range')
     where (new.expires_at_ms - new.issued_at_ms between 1 and 30 * 60000) is not true;
     select raise(abort, 'decision_not_yet_valid') where new.started_at_ms < new.issued_at_ms;
-    select raise(abort, 'decision_expired') where (new.started_at_ms < new.expires_at_ms) is not true;
+    select raise(abort, 'decision_expired')
+    where (new.started_at_ms < new.expires_at_ms) is not true;
 end;
 
 create view begin_adoption (
@@ -74,10 +75,13 @@ begin
         new.row_count, new.task_count, new.trigger_count, new.skipped_count
     );
     select raise(abort, 'mutation_conflict') from audit_events where event_id = new.mutation_id;
-    select raise(abort, 'decision_conflict') from legacy_adoptions where decision_id = new.decision_id;
+    select raise(abort, 'decision_conflict')
+    from legacy_adoptions where decision_id = new.decision_id;
 
     insert into check_decision
-    values (new.subject_id, new.reviewer_id, new.issued_at_ms, new.expires_at_ms, new.started_at_ms);
+    values (
+        new.subject_id, new.reviewer_id, new.issued_at_ms, new.expires_at_ms, new.started_at_ms
+    );
     insert into check_batch_size values (new.row_count, new.trigger_count);
 
     insert into record_decision

@@ -125,7 +125,8 @@ begin
     select raise(abort, 'plan_heads_are_unmoved')
     from open_env_step cross join moved_items using (plan_key) where operation = 'env.apply';
     insert into context_recipes (secret_ref, recipe_json)
-    select secret_ref, json_object('secretRef', secret_ref) from open_env_step where recipe_key is null;
+    select secret_ref, json_object('secretRef', secret_ref)
+    from open_env_step where recipe_key is null;
 end;
 
 create view tasks_to_rebind as

@@ -1,5 +1,5 @@
 -- Adding or editing a task. In one BEGIN IMMEDIATE transaction, call record_decision with the
--- operation and the task's id, then revise_task, revise_trigger for each trigger, and seal_task_edit.
+-- operation and the task's id, then revise_task, revise_trigger for each one, and seal_task_edit.
 
 create view task_to_revise as
 -- Where the open edit's revision goes. A new task has the next key, and its Project's recipe.
@@ -11,7 +11,8 @@ from open_batch as batch
 join current_environments as newest using (project_id)
 left join tasks as head on head.project_id = batch.project_id and head.task_id = batch.target
 left join task_revisions as before using (task_key, revision)
-join context_recipes as recipe on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
+join context_recipes as recipe
+    on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
 
 create view revise_task (
     after_revision, name, enabled, labels_json, spec_json, mutation_id, content_digest
@@ -33,13 +34,17 @@ begin
         spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
         spec ->> 'overlap', spec
     from (select new.spec_json as spec)
-    where spec is not (select spec_json from task_to_revise join execution_revisions using (execution_key));
+    where spec is not (
+        select spec_json from task_to_revise join execution_revisions using (execution_key)
+    );
     insert into task_revisions
     select
-        task_key, new.after_revision + 1, project_id, task_id, new.name, new.labels_json, new.enabled,
+        task_key, new.after_revision + 1, project_id, task_id,
+        new.name, new.labels_json, new.enabled,
         (
             select max(execution_key) from execution_revisions
-            where execution_key in (task.execution_key, (select max(execution_key) from execution_revisions))
+            where execution_key
+                in (task.execution_key, (select max(execution_key) from execution_revisions))
               and spec_json = new.spec_json
         ),
         recipe_key, new.mutation_id, new.content_digest, audit_key
@@ -56,7 +61,8 @@ begin
     select
         task_key, new.trigger_no,
         1 + coalesce((
-            select revision from triggers where task_key = task.task_key and trigger_no = new.trigger_no
+            select revision from triggers
+            where task_key = task.task_key and trigger_no = new.trigger_no
         ), 0),
         revision, new.enabled, new.spec_json ->> 'kind', new.spec_json ->> 'expression',
         new.spec_json ->> 'timezone', new.spec_json ->> 'misfirePolicy', new.spec_json,

@@ -30,7 +30,8 @@ where (select sealed from batches where audit_key = task.audit_key);
 create view current_tasks as
 select
     task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,
-    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key) as subscription_id
+    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key)
+        as subscription_id
 from tasks join task_history as task using (task_key, project_id, task_id, revision);
 
 create view trigger_history as
@@ -52,7 +53,8 @@ join task_revisions as task
 where (select sealed from batches where audit_key = task.audit_key);
 
 create view current_triggers as
-select pinning.* from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
+select pinning.*
+from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
 
 create view env_custodies as
 -- Envs that were taken in with no plan, since none was active or there was no task.
@@ -69,7 +71,8 @@ select
     subscription.*,
     (
         select count(*) from legacy_adoption_tasks join legacy_adoptions using (audit_key)
-        where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+        where project_id = subscription.project_id
+          and subscription_id = subscription.subscription_id
     ) as task_count
 from subscription_revisions as subscription
 where (select sealed from batches where audit_key = subscription.audit_key);

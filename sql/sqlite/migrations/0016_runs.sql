@@ -78,7 +78,8 @@ select
     head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
     pinning.misfire_policy,
     pinning.enabled and exists (
-        select 1 from runnable_tasks where task_key = head.task_key and revision = pinning.task_revision
+        select 1 from runnable_tasks
+        where task_key = head.task_key and revision = pinning.task_revision
     ) as armed
 from triggers as head
 cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
@@ -195,4 +196,5 @@ begin
 end;
 
 create view run_history as
-select run.*, task.project_id, task.task_id from runs as run cross join tasks as task using (task_key);
+select run.*, task.project_id, task.task_id
+from runs as run cross join tasks as task using (task_key);

@@ -85,7 +85,8 @@ begin
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
         node, lease_until_ms
     )
-    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
     from current_authority join tasks using (project_id), clock, lease
     where task_id = target;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
@@ -115,7 +116,9 @@ begin
     update runs
     set state = 'running', node = new.node, started_at_ms = now_ms, task_revision = chosen.revision,
         lease_until_ms = lease.lease_until_ms,
-        secret_ref = (select secret_ref from current_environments where project_id = chosen.project_id)
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        )
     from clock, lease, (
         select min(run_id) as run_id, project_id, revision from run_queue
         where verdict = 'start' and coalesce(node = new.node, new.shared)
@@ -170,7 +173,10 @@ create trigger expire_runs_body instead of insert on expire_runs
 begin
     delete from runs
     where finished_at_ms <= (select now_ms - new.age_ms from clock)
-      and (new.project_id is null or task_key in (select task_key from tasks where project_id = new.project_id));
+      and (
+          new.project_id is null
+          or task_key in (select task_key from tasks where project_id = new.project_id)
+      );
 end;
 
 create view prune_runs (event_id, subject_id, project_id, age_ms) as
@@ -178,6 +184,7 @@ select null, null, null, null where false;
 
 create trigger prune_runs_body instead of insert on prune_runs
 begin
-    insert into record_decision values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+    insert into record_decision
+    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
     insert into expire_runs select project_id, new.age_ms from current_authority;
 end;

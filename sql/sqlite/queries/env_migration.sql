@@ -8,7 +8,8 @@ select * from env_plan_limits;
 select * from env_plans where project_id = :project_id order by plan_key desc;
 
 -- name: env_step
-select task_count, trigger_count from env_steps where plan_key = :plan_key and operation = :operation;
+select task_count, trigger_count from env_steps
+where plan_key = :plan_key and operation = :operation;
 
 -- name: begin_env_custody
 insert into begin_environment_change
@@ -24,14 +25,18 @@ select
     lower(hex(digest('task-set', lower(hex(tasks.joined))))) as task_set_digest,
     lower(hex(digest('trigger-set', lower(hex(triggers.joined))))) as trigger_set_digest
 from (
-    select count(*) as task_count, coalesce(sha256_of_all(content_digest), sha256_of_none()) as joined
+    select
+        count(*) as task_count,
+        coalesce(sha256_of_all(content_digest), sha256_of_none()) as joined
     from (
         select task_key, content_digest
         from tasks as head cross join task_revisions using (task_key, revision)
         where +head.project_id = :project_id order by task_key
     )
 ) as tasks, (
-    select count(*) as trigger_count, coalesce(sha256_of_all(content_digest), sha256_of_none()) as joined
+    select
+        count(*) as trigger_count,
+        coalesce(sha256_of_all(content_digest), sha256_of_none()) as joined
     from (
         select content_digest
         from triggers cross join trigger_revisions using (task_key, trigger_no, revision)

@@ -7,15 +7,16 @@ from schedules where due_at_ms <= :now_ms order by due_at_ms limit :most;
 -- name: unplanned_schedules
 select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
 from schedules
-where (task_key, trigger_no) > (:task_key, :trigger_no) and due_at_ms is null and kind = 'cron' and armed
+where (task_key, trigger_no) > (:task_key, :trigger_no)
+  and due_at_ms is null and kind = 'cron' and armed
 order by task_key, trigger_no limit :most;
 
 -- name: runs
 -- The newest first.
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
-    started_at_ms, finished_at_ms, node, stop_requested, task_revision, trigger_no, trigger_revision,
-    secret_ref
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision,
+    trigger_no, trigger_revision, secret_ref
 from run_history
 where project_id = :project_id and task_id = coalesce(:task_id, task_id)
 order by run_id desc;
@@ -59,7 +60,8 @@ insert into start_runs values (:node, :most, :shared);
 -- name: runs_of_node
 select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
 from runs as run indexed by live_runs
-cross join task_revisions as task on task.task_key = run.task_key and task.revision = run.task_revision
+cross join task_revisions as task
+    on task.task_key = run.task_key and task.revision = run.task_revision
 cross join execution_revisions using (execution_key)
 where finished_at_ms is null and node = :node;
 

@@ -31,7 +31,8 @@ select * from task_history where project_id = :project_id and task_id = :task_id
 select * from trigger_history where task_key = :task_key order by trigger_no, revision;
 
 -- name: project_timezone
-select timezone from current_triggers where project_id = :project_id and timezone is not null limit 1;
+select timezone from current_triggers
+where project_id = :project_id and timezone is not null limit 1;
 
 -- name: revise_task
 -- After a refusal there is no open batch, so the later statements find nothing to do.

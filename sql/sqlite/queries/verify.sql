@@ -13,8 +13,9 @@ from task_revisions
 join execution_revisions using (execution_key)
 join context_recipes using (recipe_key)
 where content_digest <> digest('task', cast(
-    project_id || char(10) || task_id || char(10) || name || char(10) || iif(enabled, 'true', 'false')
-    || char(10) || labels_json || char(10) || spec_json || char(10) || recipe_json as blob
+    project_id || char(10) || task_id || char(10) || name
+    || char(10) || iif(enabled, 'true', 'false') || char(10) || labels_json
+    || char(10) || spec_json || char(10) || recipe_json as blob
 ))
 union all
 select 'content_digest_differs', task_id || ':cron:' || trigger_no
@@ -53,7 +54,8 @@ where publication_digest <> lower(hex(digest('publication', replace(printf(
         select lower(hex(coalesce(sha256_of_all(content_digest), sha256_of_none()))) from (
             select content_digest
             from legacy_adoption_tasks cross join trigger_revisions using (task_key)
-            where audit_key = ledger.audit_key and task_revision = 1 order by row_ordinal, trigger_no
+            where audit_key = ledger.audit_key and task_revision = 1
+            order by row_ordinal, trigger_no
         )
     )
 ), ' ', char(10)))))
@@ -61,7 +63,9 @@ union all
 select 'plan_digest_differs', plan_id
 from local_legacy_env_migration_plans
 where plan_digest
-    <> lower(hex(digest('local-env-plan', json_remove(plan_json, '$.plannedAtMs', '$.planDigest'))));
+    <> lower(hex(
+        digest('local-env-plan', json_remove(plan_json, '$.plannedAtMs', '$.planDigest'))
+    ));
 
 -- name: sealed_adoptions
 select * from adoption_ledger order by audit_key;
