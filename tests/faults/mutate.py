@@ -93,4 +93,8 @@ class Mutator:
 if __name__ == "__main__":
     mutator = Mutator()
     status = pytest.main(["tests/sql", "--quiet", "--capture=no", "--tb=no"], [mutator])
-    sys.exit("\n  ".join(["No test missed:", *mutator.survivors]) if mutator.survivors else status)
+    sys.exit(
+        "\n  ".join(["No test failed without:", *mutator.survivors])
+        if mutator.survivors
+        else status
+    )

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.sql.batches import Batch
+
 # Each table: the rule that refuses an UPDATE, a DELETE, and a second copy of a row.
 RULES = {
     table: (f"{table}_append_only", f"{table}_append_only", duplicate)
@@ -114,6 +116,27 @@ def test_replacing_by_a_second_unique_key(db, filled, table, new_key, rule):
     copied = [f"max({name}) + 1" if name == new_key else name for name in columns]
     with db.refuses(rule):
         db.run(f"insert or replace into {table} select {', '.join(copied)} from {table}")
+
+
+def test_a_recipe_is_kept_once(db):
+    db.ask("record_decision", "admin", operation="env.keep", project_id="p", target=None)
+    with db.refuses("equal_recipes_are_one_row"):
+        db.run("insert into context_recipes (recipe_json) select recipe_json from context_recipes")
+
+
+def test_a_decision_is_published_once_even_past_begin_adoption(db, sealed):
+    decision_id = sealed.facts["decision_id"]
+    db.ask("record_decision", "admin", operation="task.adopt", project_id="p", target=decision_id)
+    event_id = str(db.value("select event_id from current_authority"))
+    with db.refuses("decision_is_published_once"):
+        Batch(db, legacy_ids=(), mutation_id=event_id, decision_id=decision_id).seal()
+
+
+@pytest.mark.only("postgres")
+def test_a_heads_key_holds_behind_its_guard(db, sealed):
+    db.run("alter table tasks disable trigger guard")
+    with db.refuses("task_key_is_unique"):
+        db.run("insert into tasks select task_key, revision, project_id, 'other' from tasks")
 
 
 @pytest.mark.parametrize(

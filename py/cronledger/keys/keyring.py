@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from cronledger.keys.home import Home
-from cronledger.keys.private_files import read_document, write_document
+from cronledger.keys.private_files import DRAFT_PREFIX, read_document, write_document
 from cronledger.model.refusal import Refusal
 
 _KEY_BYTES = 32
@@ -66,6 +66,8 @@ class Keyring:
             self._write(kept, replace=True)
 
     def _write(self, keys: list[Key], *, replace: bool) -> None:
+        for draft in self._path.parent.glob(f"{DRAFT_PREFIX}*"):
+            draft.unlink()  # left by a kill, it would keep a key that is later retired
         listed = [
             {"id": key.key_id, "secret": key.secret.hex(), "createdAtMs": key.created_at_ms}
             for key in keys

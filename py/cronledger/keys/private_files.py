@@ -12,6 +12,8 @@ from typing import Any, BinaryIO
 
 from cronledger.model.refusal import Refusal
 
+DRAFT_PREFIX = ".draft-"
+
 
 def require_private(status: os.stat_result, what: str, path: Path) -> None:
     if status.st_uid != os.geteuid():
@@ -47,7 +49,7 @@ def open_private(path: Path, what: str) -> BinaryIO:
 def create_private(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
     """Write a 0600 file, which gets its name only when it is whole and on the disk."""
     try:
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT_PREFIX)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:

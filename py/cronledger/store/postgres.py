@@ -24,6 +24,8 @@ CATALOG_FILE = SQL / "postgres" / "catalog.txt"
 _OLDEST_SERVER = 15_00_00
 _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
+# A failed login has no SQLSTATE.
+_FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
 _CODE_OF_STATE = {
     "40001": "store_contended",
     "40P01": "store_contended",
@@ -170,6 +172,8 @@ def _refusal_for(error: psycopg.Error) -> Refusal:
     cause = diagnosis.message_primary or str(error).partition("\n")[0]
     if isinstance(error, psycopg.DataError):
         cause = type(error).__name__
+    if not state and _FULL_AT_LOGIN.search(cause):
+        return Refusal("disk_full")
     lost = isinstance(error, psycopg.OperationalError) and state[:3] in ("", "080", "57P")
     code = "store_unreachable" if lost else _CODE_OF_STATE.get(state, "store_failed")
     return Refusal(code, cause=cause)
