@@ -83,16 +83,24 @@ def parse_cron(text: str) -> Cron:
     if len(fields) not in (5, 6):
         raise CronError("it does not have five or six fields")
     second, minute, hour, day, month, weekday = ["0", *fields][-6:]
-    seconds, hours, months = _expand(_SECOND, second), _expand(_HOUR, hour), _expand(_MONTH, month)
-    days, weekdays = _day_fields(day, weekday, months)
-    minutes = _expand(_MINUTE, minute)
-    expanded = " ".join((*map(_list, (seconds, minutes, hours)), days, _list(months), weekdays))
-    try:
-        next(CronSim(expanded, datetime(2000, 1, 1, tzinfo=UTC)))
-    except (CronSimError, StopIteration):
-        raise CronError("it never recurs") from None
+    seconds, hours = _expand(_SECOND, second), _expand(_HOUR, hour)
+    dates = _dates(day, month, weekday)
+    expanded = " ".join((*map(_list, (seconds, _expand(_MINUTE, minute), hours)), dates))
     expression = text if text in _MACROS else " ".join(fields)
     return Cron(expression, expanded, len(set(hours)) == 24, len(set(seconds)) == 60)
+
+
+@lru_cache(maxsize=256)
+def _dates(day: str, month: str, weekday: str) -> str:
+    """The last three fields, which take most of the work, and of which a panel has few kinds."""
+    months = _expand(_MONTH, month)
+    days, weekdays = _day_fields(day, weekday, months)
+    dates = f"{days} {_list(months)} {weekdays}"
+    try:
+        next(CronSim(f"0 0 {dates}", datetime(2000, 1, 1, tzinfo=UTC)))
+    except (CronSimError, StopIteration):
+        raise CronError("it never recurs") from None
+    return dates
 
 
 def _list(values: list[int], *marked: str) -> str:
