@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns a refusal into its message and exit status."""
 
 import errno
+import gc
 import io
 import sys
 from importlib import import_module
@@ -76,4 +77,9 @@ def cronledger() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    cronledger(prog_name="cronledger")
+    # We make few cycles, so looking for them often, and again at exit, only slows a short command.
+    gc.set_threshold(20_000)
+    try:
+        cronledger(prog_name="cronledger")
+    finally:
+        gc.freeze()

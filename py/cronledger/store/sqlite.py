@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -94,35 +94,31 @@ class SqliteStore(Store):
             raise _refusal_for(error) from None
 
     def catalog(self) -> Catalog:
-        return _owned_objects(self.connection, self.queries["catalog"][0], self.expected_catalog())
+        """A DBA may add tables, views and indexes. A trigger on what is ours could undo a write."""
+        ours, owned = self.expected_catalog(), {}
+        for found in self.rows("catalog"):
+            name, parent = f"{found['kind']} {found['name']}", found["parent"].lower()
+            is_on_ours = f"table {parent}" in ours or f"view {parent}" in ours
+            if name in ours or (found["kind"] == "trigger" and is_on_ours):
+                owned[name] = found["definition"]
+        return owned
 
     def expected_catalog(self) -> Catalog:
-        return _catalog_of_schema_file(self.queries["catalog"][0])
+        return _catalog_of_schema_file()
 
     @property
     def in_transaction(self) -> bool:
         return self.connection.in_transaction
 
 
-def _owned_objects(connection: sqlite3.Connection, query: str, ours: Catalog | None) -> Catalog:
-    """A DBA may add tables, views and indexes. A trigger on what is ours could undo a write."""
-    return {
-        f"{kind} {name}": definition
-        for kind, name, parent, definition in connection.execute(query)
-        if ours is None
-        or f"{kind} {name}" in ours
-        or (
-            kind == "trigger"
-            and ours.keys() & {f"table {parent.lower()}", f"view {parent.lower()}"}
-        )
-    }
-
-
 @cache
-def _catalog_of_schema_file(query: str) -> Catalog:
-    with closing(sqlite3.connect(":memory:")) as model:
-        model.executescript(SCHEMA_FILE.read_text("utf-8"))
-        return _owned_objects(model, query, None)
+def _catalog_of_schema_file() -> Catalog:
+    """The file has each definition as SQLite keeps it."""
+    catalog = {}
+    for statement in SCHEMA_FILE.read_text("utf-8").split("\nCREATE ")[1:]:
+        kind, name, _ = statement.removeprefix("UNIQUE ").replace('"', "").split(maxsplit=2)
+        catalog[f"{kind.lower()} {name}"] = "CREATE " + statement.removesuffix(";\n")
+    return catalog
 
 
 def _refusal_for(error: sqlite3.Error) -> Refusal:
