@@ -23,7 +23,7 @@ lint: .venv/tools
 # Needs root, to mount file systems.
 faults: .venv/tools
 	$(BIN)/python -m tests.server
-	FAULTS=full $(BIN)/pytest --numprocesses auto --quiet -rP tests/faults
+	FAULTS=full $(BIN)/pytest --numprocesses auto --quiet -rP tests/faults tests/cli/test_serve.py
 	$(BIN)/python -m tests.faults.mutate
 
 bench: .venv/tools

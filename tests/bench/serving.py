@@ -28,7 +28,7 @@ def adopted(targets, name, tasks, schedule):
 def serving(store, *options):
     with subprocess.Popen([*map(str, store), "serve", *options], stderr=subprocess.PIPE) as process:
         try:
-            process.stderr.readline()
+            next(line for line in process.stderr if line.startswith(b"Serving"))
             yield process
         finally:
             process.terminate()

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import psycopg
 from click.testing import CliRunner
@@ -78,6 +78,13 @@ class Driver:
         with closing(sqlite3.connect(self.location, isolation_level=None)) as db:
             return db.execute(statement).fetchall()
 
+    @contextmanager
+    def locked(self):
+        """Nobody else can read or write the runs."""
+        with closing(sqlite3.connect(self.location, isolation_level=None)) as db:
+            db.execute("begin exclusive")
+            yield
+
     def adopted(self):
         """The counts of tasks, triggers and ledger rows."""
         return [self.sql(f"select count(*) from {table}")[0][0] for table in ADOPTED]
@@ -111,3 +118,9 @@ class PostgresDriver(Driver):
         with psycopg.connect(self.server.url(self.database), options="-c search_path=ql3") as db:
             cursor = db.execute(statement)
             return cursor.fetchall() if cursor.description else []
+
+    @contextmanager
+    def locked(self):
+        with psycopg.connect(self.server.url(self.database)) as db:
+            db.execute("lock table ql3.runs")
+            yield

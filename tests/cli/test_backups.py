@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import shlex
 import shutil
 import tarfile
 import tempfile
@@ -37,6 +38,13 @@ def data(tmp_path, panel):
     shutil.copy(panel, folder / "db")
     (folder / "scripts" / "greet.py").touch()
     return folder
+
+
+def test_the_hint_for_config_sh_can_be_pasted(fresh, data):
+    (data / "config").mkdir()
+    (data / "config" / "config.sh").write_text("export PUSH_KEY=k")
+    hint = fresh.result("adopt", data, "--yes")["left_behind"]["config"]
+    assert fresh.result(*shlex.split(hint.partition(" cronledger ")[2]))["imported"] == ["PUSH_KEY"]
 
 
 @pytest.mark.parametrize("part", ["..", ".", "db", "db/database.sqlite"])

@@ -71,7 +71,7 @@ def test_in_two_runs_or_one(cli, source):
 def test_what_changed_is_reported_and_left(cli, source):
     cli.ok("adopt", source, *EVERYTHING)
     before = cli.records("task", "list")
-    edit(source, "update Crontabs set command = 'task other.js' where id = 1")
+    edit(source, "update Crontabs set command = 'task other.js', isDisabled = 1 where id = 1")
     edit(source, "delete from Crontabs where id in (2, 4)")
     row = {"command": "task new.js", "schedule": "1 1 * * *", "createdAt": "later"}
     add_rows(source, "Crontabs", row | {"id": 4}, row | {"id": 5})
@@ -87,6 +87,7 @@ def test_what_changed_is_reported_and_left(cli, source):
         "vanished: task 4",
         "changed: env 2 COOKIE",
     ]
+    assert verified.stdout.splitlines()[0].endswith("(disabled_in_panel)")
     assert "time zone Asia/Shanghai." in cli.ok("adopt", source, "--dry-run", "--timezone", "UTC")
     again = cli.result("adopt", source, *EVERYTHING)
     assert (again["tasks"], again["changed"], again["vanished"]) == (1, [1], [2, 4])

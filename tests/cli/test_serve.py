@@ -1,12 +1,15 @@
 """`serve`, in processes of its own."""
 
 import random
+import shutil
 import signal
 import time
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
+
+from tests.faults.stages import IS_FULL_LENGTH
 
 EVERY_SECOND = ("--schedule", "* * * * * *")
 
@@ -113,6 +116,52 @@ def test_boot_fires_at_each_start_unless_it_is_still_running(cli, serve):
     first.wait()
     serve()
     until(cli, lambda states: states == ["lost", "running"])
+
+
+def test_boot_fires_though_a_node_of_another_name_died_with_it_running(cli, serve):
+    add(cli, "boot", "sh -c 'while kill -0 $PPID; do sleep 0.1; done'", "--schedule", "@boot")
+    first = serve()
+    until(cli, lambda states: states == ["running"])
+    first.kill()
+    first.wait()
+    shutil.rmtree(cli.home / "nodes")
+    cli.sql("update runs set lease_until_ms = 1")
+    serve()
+    until(cli, lambda states: states == ["lost", "running"])
+
+
+def test_a_timeout_holds_while_the_store_is_locked(cli, serve):
+    add(cli, "slow", "task -m 3s sleep 600", "--schedule", "@boot")
+    process = serve()
+    until(cli, lambda states: states == ["running"])
+    with cli.locked():
+        next(line for line in process.stderr if "timed_out" in line)
+    until(cli, lambda states: states == ["timed_out"])
+
+
+@pytest.mark.only("postgres")
+def test_it_warns_of_what_a_new_node_lacks(cli):
+    process = cli.spawn("serve")
+    said = [process.stderr.readline() for _ in range(3)]
+    stop(process)
+    assert ("--scripts" in said[0], "secret.json" in said[1]) == (True, True)
+
+
+@pytest.mark.skipif(not IS_FULL_LENGTH, reason="it outlasts a lease: `make faults` runs it")
+def test_after_an_outage_the_first_node_back_waits_for_the_others(cli, serve):
+    add(cli, "long", "sleep 600", "--schedule", "@boot")
+    slower = serve()
+    until(cli, lambda states: states == ["running"])
+    faster = serve()
+    with cli.locked():
+        time.sleep(33)
+        slower.send_signal(signal.SIGSTOP)
+    next(line for line in faster.stderr if "is back" in line)
+    time.sleep(1)
+    slower.send_signal(signal.SIGCONT)
+    add(cli, "tick", "true", *EVERY_SECOND)
+    until(cli, lambda states: "succeeded" in states, "tick")
+    assert runs(cli, "long")[0]["state"] == "running"
 
 
 def test_it_needs_no_credential_and_loads_nothing_of_adoption(cli, serve):

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import sys
 import time
 from pathlib import Path
 
@@ -72,6 +74,28 @@ def test_hooks_surround_the_line_whose_status_counts(cli, scripts):
     )
 
 
+@pytest.mark.parametrize("words", ["", " conc ACCOUNTS 1-2", " conc ACCOUNTS 1-2 | cat"])
+def test_writing_to_dev_stderr_keeps_the_log(cli, scripts, words):
+    (scripts / "err.sh").write_text("echo a; echo b > /dev/stderr; echo c > /dev/stdout")
+    assert run(cli, f"task err.sh{words}")[1] == "a\nb\nc\n" * (2 if words else 1)
+
+
+def test_a_run_ends_though_it_leaves_a_process_behind(cli, scripts):
+    (scripts / "daemon.sh").write_text("sleep 600 & echo $!")
+    status, output, _ = run(cli, "daemon.sh")
+    os.kill(int(output), signal.SIGKILL)
+    assert status == 0
+
+
+def test_the_current_folder_is_never_taken_for_the_scripts(cli):
+    (cli.folder / "here.sh").write_text("echo ran")
+    commands = {"here.sh": "--scripts\n", f"{cli.folder}/here.sh": "ran\n", "pwd": "/\n"}
+    for command, ending in commands.items():
+        task = cli.result("task", "add", "签到", "--command", command)["id"]
+        output = cli.spawn("task", "run", task, cwd=cli.folder).communicate()[0]
+        assert output.split(" ")[-1] == ending
+
+
 def test_our_settings_are_withheld(cli, scripts):
     cli.env["PGPASSWORD"] = "secret"
     names = [line.partition("=")[0] for line in run(cli, "env")[1].splitlines()]
@@ -127,8 +151,19 @@ def test_logs_are_private_and_pruned_with_their_runs(cli, scripts):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a task as another user")
 def test_run_as(cli):
-    cli.ok("task", "add", "peek", "--command", f"sh -c 'id -un; ls {cli.home}'")
+    cli.ok("task", "add", "peek", "--command", f"sh -c 'id -un > /dev/stderr; ls {cli.home}'")
     process = cli.spawn("task", "run", "peek", "--run-as", "nobody", "--scripts", "/")
     output = process.communicate()[0]
     assert (output.split()[0], "Permission denied" in output) == ("nobody", True)
     cli.refused("run_as_invalid", "task", "run", "peek", "--run-as", "root")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a task as another user")
+def test_run_as_warns_of_a_python_that_is_closed_to_that_user(cli):
+    (closed := cli.folder / "closed").mkdir(0o700)
+    (closed / "python").symlink_to(sys.executable)
+    cli.ok("task", "add", "idle", "--command", "true")
+    from_there = ["sh", "-c", f'shift; exec {closed}/python "$@"', "sh"]
+    cli.env["PYTHONPATH"] = os.pathsep.join(sys.path)
+    process = cli.spawn("task", "run", "idle", "--run-as", "nobody", prefix=from_there)
+    assert f"warning: nobody cannot run {closed}/python" in process.communicate()[1]

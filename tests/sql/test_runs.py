@@ -86,6 +86,7 @@ def test_an_occurrence_stays_settled_after_a_revision_and_a_pruning(db, due):
         ({"admitted_at_ms": 1}, "time_is_the_databases"),
         ({"state": "missed", "finished_at_ms": 1}, "time_is_the_databases"),
         ({"state": "cancelled", "finished_at_ms": NOW}, "run_follows_its_states"),
+        ({"node": "a", "lease_until_ms": 1}, "run_follows_its_states"),
         ({"state": "missed"}, "run_fields_match_state"),
         ({"exit_code": 0}, "exit_code_matches_state"),
         ({"reason": "task secret.js"}, "run_reason_is_a_code"),

@@ -26,7 +26,8 @@ from cronledger.store.base import Role
 def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, ...]) -> None:
     """Show which variables differ in the panel, and take its values.
 
-    Rows that the panel has lost are disabled. Variables that it never had stay as they are.
+    They replace your own edits of those variables. Rows that the panel has lost are disabled.
+    Variables that it never had stay as they are.
     """
     edit = partial(env_sync.sync, panel_rows=envs_of(source), skipped=skipped_envs)
     with settings.actor(Role.OPERATOR) as actor:
@@ -35,7 +36,9 @@ def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, .
         if changes := edit(trial):
             trial.check()
             print_table(changes.items(), sys.stderr if settings.as_json else None)
-            require_agreement(f"Change {counted(len(changes), 'variable')}?", yes=yes)
+            require_agreement(
+                f"Take the panel's rows for {counted(len(changes), 'variable')}?", yes=yes
+            )
             changes, version = envs.change(actor, vault, edit)
     record = {"status": "created" if version else "existing", "version": version}
     line = f"The next run gets version {version}." if version else "No variable differs."

@@ -18,7 +18,7 @@ source_argument = click.argument("source", type=FILE)
 timezone_option = click.option(
     "--timezone",
     metavar="ZONE",
-    help="The zone of the schedules. Default: the panel's setting, else Asia/Shanghai.",
+    help="The zone of the schedules. Default: the Project's, else the panel's, else Asia/Shanghai.",
 )
 map_subscriptions_option = click.option(
     "--map-subscriptions", is_flag=True, help="Also take the subscriptions, and their rows."
@@ -34,7 +34,7 @@ skip_env_option = click.option(
 profile_option = click.option(
     "--profile",
     type=click.Choice(["edge", "standalone", "cluster"]),
-    help="The deployment that the decision is for. Default: the store's.",
+    help="A label for the ledger: standalone (the default) or edge; on PostgreSQL, cluster.",
 )
 
 

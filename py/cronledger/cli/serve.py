@@ -8,7 +8,7 @@ import click
 
 from cronledger.cli.output import say
 from cronledger.cli.settings import Command, Settings, pass_settings
-from cronledger.cli.site import run_as_option, site_of
+from cronledger.cli.site import run_as_option, site_of, warn_of_missing_files
 from cronledger.model.duration import parse_duration_ms
 from cronledger.runtime.serve import Limits, Server
 from cronledger.store.base import Role, Store
@@ -49,4 +49,6 @@ def serve(
 
     most = 0 if admit_only else concurrency or max(os.cpu_count() or 0, 4)
     site = site_of(settings, run_as)
+    if not admit_only:
+        warn_of_missing_files(settings)
     Server(open_store, site, Limits(most, keep_ms), partial(say, file=sys.stderr)).serve()

@@ -1,11 +1,15 @@
 """What `serve` and `task run` give the runner."""
 
+import sys
+
 import click
 
+from cronledger.cli.output import say
 from cronledger.cli.settings import Settings
 from cronledger.model.refusal import Refusal
-from cronledger.runtime.runner import Site, account_to_run_as
-from cronledger.store.connect import exists
+from cronledger.runtime.account import account_to_run_as, can_call_task
+from cronledger.runtime.runner import Site
+from cronledger.store.connect import engine_of, exists
 
 run_as_option = click.option(
     "--run-as",
@@ -20,4 +24,20 @@ def site_of(settings: Settings, run_as: str | None) -> Site:
     home = settings.home_folder
     home.create()
     account = account_to_run_as(run_as, home) if run_as else None
+    if account and not can_call_task(account):
+        warn(f"{run_as} cannot run {sys.executable}, so `task` fails in shell lines.")
     return Site(home, settings.vault, settings.scripts_folder, account)
+
+
+def warn_of_missing_files(settings: Settings) -> None:
+    """A node that lacks these takes its share of the runs, and fails them."""
+    home = settings.home_folder
+    if not (settings.scripts or home.scripts_folders()):
+        warn("no scripts folder is known, so tasks with a script fail. Name it with --scripts.")
+    keyring = home.keyring_file("secret")
+    if engine_of(settings.location) == "postgres" and not keyring.exists():
+        warn(f"there is no {keyring}. If the store has Envs, tasks fail until you copy it here.")
+
+
+def warn(sentence: str) -> None:
+    say(f"warning: {sentence}", sys.stderr)

@@ -94,7 +94,7 @@ def publication_line(result: Publication) -> str:
         return f"existing: this batch already made {made} in Project {result.project}; {skipped}."
     if result.status == "existing":
         return (
-            f"existing: nothing new to adopt. Project {result.project} has its {made}; {skipped}."
+            f"existing: nothing new. Project {result.project} has {made} of this panel; {skipped}."
         )
     return f"created: {made} in Project {result.project}; {skipped}."
 

@@ -42,7 +42,7 @@ def _next_run(record: Record) -> str | None:
     instant = datetime.fromtimestamp(
         record["next_at_ms"] / 1000, timezone_named(record["timezone"])
     )
-    return instant.strftime("%Y-%m-%d %H:%M:%S")
+    return instant.isoformat(timespec="seconds")
 
 
 @task.command("list")

@@ -65,9 +65,8 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
 def _print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool) -> None:
     record = {"status": "created" if changed else "existing", **tasks.show_task(actor, task_id)}
     state = "archived" if record["archived"] else "enabled" if record["enabled"] else "disabled"
-    zones = {
-        each["timezone"] for each in record["triggers"] if each["enabled"] and each["timezone"]
-    }
+    firing = [each for each in record["triggers"] if each["enabled"] and record["enabled"]]
+    zones = {each["timezone"] for each in firing if each["timezone"]}
     line = f"{record['status']}: {record['id']} is {state}, at revision {record['revision']}."
     print_result(record, line, *(f"Its time zone is {z}." for z in zones), as_json=settings.as_json)
 

@@ -36,17 +36,17 @@ class Home:
         return self._checked() / "decisions" / f"{decision_id}.decision"
 
     def scripts_folder(self, project_id: str) -> Path | None:
-        folder = self._scripts_folders().get(project_id)
+        folder = self.scripts_folders().get(project_id)
         return Path(folder) if folder else None
 
     def remember_scripts(self, project_id: str, folder: Path) -> None:
         with self.locked():
-            known = self._scripts_folders()
+            known = self.scripts_folders()
             if known.get(project_id) != str(folder):
                 document = {"folders": known | {project_id: str(folder)}}
                 write_document(self.path / "scripts.json", _SCRIPTS_SCHEMA, document, replace=True)
 
-    def _scripts_folders(self) -> dict[str, str]:
+    def scripts_folders(self) -> dict[str, str]:
         if not (self.path / "scripts.json").exists():
             return {}
         with read_document(

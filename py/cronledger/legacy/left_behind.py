@@ -1,5 +1,6 @@
 """What a panel has beside its tasks and Envs, and what its owner can do about each."""
 
+import os
 import shlex
 
 from cronledger.legacy.panel import Panel
@@ -41,6 +42,8 @@ def left_behind(panel: Panel) -> dict[str, str]:
             if each.left_behind:
                 what = ", ".join(each.left_behind)
                 lines[f"subscription:{each.id}"] = f"Of the subscription {each.name}: {what}."
-    lines["config"] = "config.sh. For its notification keys: cronledger env import config/config.sh"
-    lines["hooks"] = "The global hooks, config/task_before.sh and task_after.sh. They will not run."
+    config = panel.fence.path.parent.parent / "config" / "config.sh"
+    named = shlex.quote(str(config)) if os.path.isfile(config) else "FILE"
+    lines["config"] = f"config/config.sh. For its notification keys: cronledger env import {named}"
+    lines["hooks"] = "Any global hooks, config/task_before.* and task_after.sh. They will not run."
     return lines

@@ -382,8 +382,8 @@ TASKS = {
     ),
     "archived_task_is_final": ("The task is archived.", "Add a new one in its place."),
     "task_not_runnable": (
-        "{task_id} is disabled, or is held until the panel's Envs are migrated.",
-        "Run `cronledger task enable`, or `cronledger adopt` again.",
+        "{task_id} is disabled or archived, or is held until the panel's Envs are migrated.",
+        "`task enable` enables a disabled task, and `cronledger adopt` releases a held one.",
     ),
     "task_still_running": (
         "{task_id} is still running, and its overlap policy is skip.",

@@ -40,3 +40,8 @@ def script_of(spec: TaskSpec) -> str | None:
     invocation = spec.invocation
     words = invocation.command.split()[1:2] if invocation.kind == "shell" else [invocation.command]
     return words[0] if words and words[0].endswith(SCRIPT_SUFFIXES) else None
+
+
+def needs_scripts_folder(spec: TaskSpec) -> bool:
+    script = script_of(spec)
+    return bool(script and not place_of(script, Path(), spec.work_dir).script.is_absolute())

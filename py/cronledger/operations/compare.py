@@ -51,7 +51,9 @@ def _tasks(panel: Panel, history: StoredHistory) -> Iterator[Account]:
     panel.maps_subscriptions = history.has_subscriptions
     for finding in findings(panel, history.timezone or panel.timezone().key, history):
         row = ("task", finding.row.id, finding.assessment.name)
-        if finding.earlier:
+        if finding.earlier and finding.earlier.code == CHANGED and finding.row.is_disabled:
+            yield Account(*row, "changed", "disabled_in_panel")
+        elif finding.earlier:
             yield Account(*row, _STATE_OF_EARLIER.get(finding.earlier.code, "new"))
         elif finding.adoption and finding.row.id > history.last_reviewed_id:
             yield Account(*row, "new")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from cronledger.model.scripts import place_of, work_folder
+from cronledger.model.scripts import needs_scripts_folder, place_of, work_folder
 from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.model.task_line import SCRIPT_SUFFIXES
 
@@ -46,7 +46,14 @@ class Command(NamedTuple):
     environment: Environment
 
 
-def commands_of_task(spec: TaskSpec, scripts: Path, environment: Environment) -> list[Command]:
+def commands_of_task(
+    spec: TaskSpec, scripts: Path | None, environment: Environment
+) -> list[Command]:
+    """With no scripts folder a task starts in the root, never in whatever folder we are in."""
+    if not scripts and needs_scripts_folder(spec):
+        sentence = "no scripts folder is known: name it with --scripts"
+        raise CannotStart("scripts_folder_missing", sentence)
+    scripts = scripts or Path("/")
     environment = _for_scripts(environment, scripts, spec.work_dir)
     if spec.invocation.kind == "direct":
         return commands_of_line(spec.invocation, scripts, spec.work_dir, environment)

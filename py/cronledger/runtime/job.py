@@ -7,10 +7,11 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import IO, Any, NamedTuple, NoReturn
 
 from cronledger.runtime.commands import CannotStart, Command, Environment
+from cronledger.runtime.copier import Copiers
 
 GRACE_SECONDS = 10.0
 TIMED_OUT_STATUS = 124  # as timeout(1) has it
@@ -27,7 +28,7 @@ class Job:
         self, commands: list[Command], output: IO[bytes], timeout_ms: int | None, **options: Any
     ) -> None:
         """The options are Popen's. They must put each process at the head of a group."""
-        self._output = output
+        self._output, self._copiers = output, Copiers()
         self._processes: list[subprocess.Popen[bytes]] = []
         # Accounts that run side by side are logged one after the other.
         self._parts: list[IO[bytes]] = []
@@ -37,14 +38,20 @@ class Job:
             for command in commands:
                 if len(commands) > 1:
                     self._parts.append(tempfile.TemporaryFile())  # noqa: SIM115
-                into = {"stdout": self._parts[-1], "stderr": self._parts[-1]} if self._parts else {}
-                words = [word.encode(errors="surrogateescape") for word in command.words]
-                settings = {"cwd": command.folder, "env": command.environment, **options, **into}
-                self._processes.append(subprocess.Popen(words, **settings))
+                self._start(command, options)
         except OSError as error:
             self._signal(signal.SIGKILL)
             self._collect()
             raise cannot_start(error, commands[0]) from None
+
+    def _start(self, command: Command, options: dict[str, Any]) -> None:
+        words = [word.encode(errors="surrogateescape") for word in command.words]
+        settings = {"cwd": command.folder, "env": command.environment, **options}
+        with ExitStack() as pipes:
+            if file := self._parts[-1] if self._parts else options.get("stdout"):
+                pipe = pipes.enter_context(self._copiers.pipe_into(file, options.get("user")))
+                settings |= {"stdout": pipe, "stderr": pipe}
+            self._processes.append(subprocess.Popen(words, **settings))
 
     @property
     def seconds_left(self) -> float | None:
@@ -81,6 +88,7 @@ class Job:
 
     def _collect(self) -> list[int]:
         codes = [process.wait() for process in self._processes]
+        self._copiers.drain()
         while self._parts:
             # A full disk must not lose the result.
             with self._parts.pop(0) as part, suppress(OSError):

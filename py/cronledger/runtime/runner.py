@@ -14,6 +14,7 @@ from cronledger.keys.vault import Vault
 from cronledger.model.environment import child_environment, variables
 from cronledger.model.refusal import Refusal
 from cronledger.model.specs import TaskSpec
+from cronledger.runtime.account import popen_options
 from cronledger.runtime.commands import CannotStart, Environment, commands_of_task
 from cronledger.runtime.job import TIMED_OUT_STATUS, Ending, Job
 from cronledger.runtime.logs import log_path, open_log
@@ -38,18 +39,6 @@ class _Running(NamedTuple):
     is_shell: bool
 
 
-def account_to_run_as(user: str, home: Home) -> pwd.struct_passwd:
-    try:
-        account = pwd.getpwnam(user)
-    except KeyError:
-        raise Refusal("run_as_invalid", user=user, cause="there is no such user") from None
-    if os.geteuid() != 0:
-        raise Refusal("run_as_invalid", user=user, cause="only root can change user")
-    if account.pw_uid in (0, home.path.stat().st_uid):
-        raise Refusal("run_as_invalid", user=user, cause="that user can read the home")
-    return account
-
-
 class Runner:
     def __init__(self, site: Site, node: str, on_end: Callable[[Row, Ending], None]) -> None:
         self._site, self.node, self._on_end = site, node, on_end
@@ -68,7 +57,7 @@ class Runner:
         return min((seconds for seconds in left if seconds is not None), default=float("inf"))
 
     def watch(self) -> None:
-        """Needs no store, so timeouts hold while it is away."""
+        """Needs no store, so timeouts hold between two attempts to reach it."""
         for run_id, (run, job, log, is_shell) in list(self.running.items()):
             if ending := job.poll():
                 if is_shell and ending == Ending("failed", None, TIMED_OUT_STATUS):
@@ -113,7 +102,7 @@ class Runner:
                 Path(os.devnull) if spec.log_name == os.devnull else log_path(self._site.home, run)
             )
             log = open_log(path)
-            scripts = self._site.scripts_of(run["project_id"]) or Path.cwd()
+            scripts = self._site.scripts_of(run["project_id"])
             commands = commands_of_task(spec, scripts, self._environment(store, run))
             job = Job(commands, log, spec.invocation.timeout_ms, **self._options(log))
             self.running[run["run_id"]] = _Running(run, job, log, spec.invocation.kind == "shell")
@@ -143,8 +132,6 @@ class Runner:
         return child_environment(values)
 
     def _options(self, log: IO[bytes]) -> dict[str, Any]:
-        options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        if account := self._site.run_as:
-            groups = os.getgrouplist(account.pw_name, account.pw_gid)
-            options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
-        return {"start_new_session": True, **options}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log}
+        as_user = popen_options(self._site.run_as) if self._site.run_as else {}
+        return {"start_new_session": True, **streams, **as_user}

@@ -17,6 +17,8 @@ from cronledger.store.readiness import require_ready
 _TICK_SECONDS = 0.25
 _RETRY_SECONDS = 1
 _ASLEEP_SECONDS = 120
+# After so long without the store, leases may have ended. Their nodes get time to reconnect.
+_OUTAGE_SECONDS, _REJOIN_SECONDS = 15, 15
 _RETENTION_SECONDS = 3600
 _PASSING = ("store_busy", "store_contended", "store_unreachable", "store_failed", "disk_full")
 
@@ -35,6 +37,7 @@ class Server:
         self._schema_seen: object = None
         self._has_booted, self._trouble = False, ""
         self._ticked_at, self._expire_at = time.time(), 0.0
+        self._answered_at, self._start_runs_at = time.monotonic(), 0.0
 
     def serve(self) -> None:
         """Until SIGTERM. Then the running tasks are stopped, and recorded."""
@@ -69,7 +72,7 @@ class Server:
         else:
             if self._trouble:
                 self._say("The store is back.")
-            self._trouble = ""
+            self._trouble, self._answered_at = "", time.monotonic()
         self._ticked_at = time.time()
         return pause
 
@@ -86,7 +89,7 @@ class Server:
 
         runner.report(store)
         settled = scheduler.tick(pulse)
-        starting = pulse["has_queue"] and self._limits.concurrency
+        starting = self._is_past_outage() and pulse["has_queue"] and self._limits.concurrency
         if starting:
             room = self._limits.concurrency - len(runner.running)
             with store.transaction():
@@ -99,14 +102,23 @@ class Server:
         until_due = ((pulse["due_at_ms"] or 0) - pulse["now_ms"]) / 1000
         return 0 if settled else until_due if 0 < until_due < _TICK_SECONDS else _TICK_SECONDS
 
+    def _is_past_outage(self) -> bool:
+        now = time.monotonic()
+        if self._trouble and now - self._answered_at > _OUTAGE_SECONDS:
+            self._start_runs_at = now + _REJOIN_SECONDS
+        return now >= self._start_runs_at
+
     def _open_session(self) -> tuple[Store, Scheduler]:
         store = self._connect()
+        store.call("limit_waits")
         self._session, self._schema_seen = (store, Scheduler(store)), None
         return self._session
 
     def _boot(self, store: Store, node: str) -> None:
         bury_dead_nodes(self._site.home, store)
         with store.transaction():
+            # A run whose lease has ended is not "still running".
+            store.call("start_runs", node=node, most=0, shared=False)
             store.call("admit_boot_runs", node=node)
         self._has_booted = True
         self._say(f"Serving as {node}.")

@@ -22,6 +22,12 @@ from cronledger.store.postgres_arrays import encode_array
 
 CATALOG_FILE = SQL / "postgres" / "catalog.txt"
 _OLDEST_SERVER = 15_00_00
+# In half a minute, where the system's own settings take hours.
+_NOTICE_A_DEAD_NETWORK = {
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+}
 _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
@@ -147,7 +153,7 @@ def _connection_settings(url: str) -> dict[str, Any]:
     where = f"{given.get('host')} {given.get('dbname')}"
     if re.search(r"(?<![ ,])@", where) or not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
         raise Refusal("db_url_invalid")
-    defaults = {"fallback_application_name": "cronledger"}
+    defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
     if "PGCONNECT_TIMEOUT" not in os.environ:
         defaults["connect_timeout"] = "10"
     return {**defaults, **given, "client_encoding": "utf8"}

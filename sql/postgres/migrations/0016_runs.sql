@@ -137,7 +137,7 @@ begin
     perform refuse('time_is_the_databases') from added, clock
     where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
     perform refuse('run_follows_its_states') from added
-    where state not in ('queued', 'missed', 'skipped');
+    where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
     perform refuse('run_is_due') from added
     where cause <> 'manual' and not exists (
         select from schedules

@@ -34,6 +34,10 @@ select * from run_history where run_id = :run_id and project_id = :project_id;
 -- name: requested_run
 select * from run_history where audit_key = :audit_key and task_key = :task_key;
 
+-- name: limit_waits
+-- A node that waits cannot stop its tasks. It gives up, looks after them, and tries again.
+set lock_timeout = '2s';
+
 -- name: join_schedulers
 select join_schedulers() as since_ms;
 

@@ -126,7 +126,8 @@ begin
     where new.admitted_at_ms <> now_ms or new.finished_at_ms <> now_ms
        or new.scheduled_at_ms > now_ms;
     select raise(abort, 'run_follows_its_states')
-    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped';
+    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped'
+       or new.cause <> 'manual' and new.node is not null;
     select raise(abort, 'run_is_due')
     where new.cause <> 'manual' and not exists (
         select 1 from schedules

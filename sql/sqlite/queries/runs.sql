@@ -27,6 +27,10 @@ select * from run_history where run_id = :run_id and project_id = :project_id;
 -- name: requested_run
 select * from run_history where audit_key = :audit_key and task_key = :task_key;
 
+-- name: limit_waits
+-- A node that waits cannot stop its tasks. It gives up, looks after them, and tries again.
+pragma busy_timeout = 2000;
+
 -- name: join_schedulers
 select now_ms / 1000 * 1000 as since_ms from clock;
 
