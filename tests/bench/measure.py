@@ -1,10 +1,8 @@
-"""Run a command, and take its time, its peak memory and the bytes that it wrote. Linux only."""
+"""What a command costs."""
 
-import os
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -12,6 +10,7 @@ from typing import NamedTuple
 MIB = 1024 * 1024
 CRONLEDGER = (sys.executable, "-m", "cronledger")
 TIMED = (sys.executable, Path(__file__).with_name("timed.py"))
+_GAUGE = (sys.executable, "-S", Path(__file__).with_name("gauge.py"))
 _TIMES = ("seconds", "writing_seconds")
 
 
@@ -25,21 +24,12 @@ class Cost(NamedTuple):
 
 
 def measure(*command):
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    errors = process.stderr.read()
-    # Leave the process unreaped for a moment: its counters are still in /proc.
-    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-    seconds = time.perf_counter() - started
-    counters = dict(map(str.split, Path(f"/proc/{process.pid}/io").read_text().splitlines()))
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{command} failed:\n{errors.decode()}")
-    writing = sum(map(float, re.findall(rb"(?m)^writing (\S+)$", errors)))
-    return Cost(seconds, usage.ru_maxrss / 1024, int(counters["wchar:"]), writing)
+    ran = subprocess.run(list(map(str, _GAUGE + command)), capture_output=True, check=False)
+    if ran.returncode:
+        sys.exit(f"{command} failed:\n{ran.stderr.decode()}")
+    seconds, peak_kib, written = ran.stdout.split()
+    writing = sum(map(float, re.findall(rb"(?m)^writing (\S+)$", ran.stderr)))
+    return Cost(float(seconds), int(peak_kib) / 1024, int(written), writing)
 
 
 def typical(costs):
