@@ -1,9 +1,11 @@
 -- Queries on a QingLong 2.x panel's own database. None of them writes to it.
 
 -- name: define_views
+-- The panel is read in order, so a large page cache would only cost memory.
+pragma cache_size = -128;
+pragma temp_store = memory;
 -- A row without its run state. The join only supplies, as NULL, the columns that an older version
 -- lacks. `definition` is what the source digest covers; || '' lets it hold a stray BLOB.
-pragma temp_store = memory;
 create temp view if not exists crontab_rows as
 select
     id, name, command, schedule, extra_schedules, labels, isDisabled, isPinned, isSystem, sub_id,

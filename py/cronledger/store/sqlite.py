@@ -17,7 +17,7 @@ from cronledger.store.sqlite_hashing import add_hashing
 SCHEMA_FILE = SQL / "sqlite" / "schema.sql"
 _OLDEST_SQLITE = (3, 40)
 _LOCK_WAIT_SECONDS = 30
-_ROWS_IN_A_STATEMENT = 512
+_ROWS_IN_A_STATEMENT = 256
 _RULE = re.compile(r"(?:CHECK constraint failed: )?(\w+)")
 
 # Without these, the driver makes and discards two exceptions for each such value that it binds.

@@ -71,6 +71,7 @@ begin
     select raise(abort, 'environment_is_the_projects_secret')
     from open_plan
     where (secret_ref, project_id) not in (select secret_ref, project_id from secret_envelopes);
+    -- Each plus keeps SQLite from building, in memory, an index of every head.
     select raise(abort, 'plan_freezes_every_head')
     from open_plan as plan
     where (task_count, trigger_count) is not (
@@ -79,9 +80,9 @@ begin
     ) or task_count + trigger_count <> (
         select count(*)
         from item_heads cross join env_plan_items using (task_key, trigger_no, revision)
-        where project_id = plan.project_id and plan_key = new.plan_key
+        where +project_id = plan.project_id and plan_key = new.plan_key
     ) or task_count + trigger_count
-        <> (select count(*) from item_heads where project_id = plan.project_id);
+        <> (select count(*) from item_heads where +project_id = plan.project_id);
 end;
 
 create trigger env_plan_freezes_no_update before update on env_plan_freezes
@@ -176,26 +177,33 @@ begin select raise(abort, 'env_receipts_append_only'); end;
 create view true_receipts as
 -- Receipts for a revision of their own batch, which differs from the one before only in its
 -- recipe, or in the task revision that it pins.
-select receipt.*, task.recipe_key
+select
+    receipt.*,
+    iif(trigger_no = 0, (
+        select recipe_key from task_revisions
+        where task_key = receipt.task_key and revision = receipt.revision
+    ), null) as recipe_key
 from env_receipts as receipt
-cross join task_revisions as task using (task_key, revision, audit_key)
-cross join task_revisions as before
-    on before.task_key = task.task_key and before.revision = task.revision - 1
-where receipt.trigger_no = 0
-  and (task.name, task.labels_json, task.enabled, task.execution_key)
-    = (before.name, before.labels_json, before.enabled, before.execution_key)
-union all
-select receipt.*, null
-from env_receipts as receipt
-cross join trigger_revisions as pinning using (task_key, trigger_no, revision)
-cross join trigger_revisions as before
-    on before.task_key = pinning.task_key and before.trigger_no = pinning.trigger_no
-   and before.revision = pinning.revision - 1
-cross join env_receipts as pinned
-    on pinned.audit_key = receipt.audit_key and pinned.task_key = receipt.task_key
-   and pinned.trigger_no = 0 and pinned.revision = pinning.task_revision
-where receipt.trigger_no > 0
-  and (pinning.spec_json, pinning.enabled) = (before.spec_json, before.enabled);
+where case trigger_no
+    when 0 then exists (
+        select 1
+        from task_revisions as task
+        cross join task_revisions as before
+            using (task_key, name, labels_json, enabled, execution_key)
+        where task.task_key = receipt.task_key and task.audit_key = receipt.audit_key
+          and task.revision = receipt.revision and before.revision = receipt.revision - 1
+    )
+    else exists (
+        select 1
+        from trigger_revisions as pinning
+        cross join trigger_revisions as before using (task_key, trigger_no, spec_json, enabled)
+        cross join env_receipts as pinned using (task_key)
+        where pinning.task_key = receipt.task_key and pinning.trigger_no = receipt.trigger_no
+          and pinning.revision = receipt.revision and before.revision = receipt.revision - 1
+          and pinned.audit_key = receipt.audit_key and pinned.trigger_no = 0
+          and pinned.revision = pinning.task_revision
+    )
+end;
 
 create trigger env_steps_guard before insert on env_steps
 begin
