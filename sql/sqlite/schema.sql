@@ -747,13 +747,10 @@ begin
         select revision from triggers where task_key = new.task_key and trigger_no = new.trigger_no
     ), 0);
     select raise(abort, 'trigger_pins_task_head_of_open_batch')
-    where not exists (
-        select 1
-        from tasks as head
-        join task_revisions as pinned using (task_key, revision)
-        where head.task_key = new.task_key and head.revision = new.task_revision
-          and pinned.audit_key = (select audit_key from open_batch)
-    );
+    where (
+        select revision = new.task_revision and audit_key = (select audit_key from open_batch)
+        from task_revisions where task_key = new.task_key order by revision desc limit 1
+    ) is not true;
 end;
 
 CREATE TRIGGER trigger_revisions_create_head after insert on trigger_revisions
@@ -784,7 +781,8 @@ CREATE TRIGGER trigger_revisions_no_delete before delete on trigger_revisions
 begin select raise(abort, 'trigger_revisions_append_only'); end;
 
 CREATE TRIGGER adoption_only_creates_triggers before insert on trigger_revisions
-when new.revision > 1
+-- An adoption has only first revisions to pin, so re-pinning a whole Project never pays for this.
+when new.revision > 1 and new.task_revision = 1
 begin
     select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
 end;

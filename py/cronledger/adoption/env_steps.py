@@ -13,7 +13,7 @@ from cronledger.store.readiness import writing
 
 APPLY, ROLL_BACK, COMPLETE = "env.apply", "env.rollback", "env.complete"
 _STAGES = {APPLY: "Binding tasks", ROLL_BACK: "Unbinding tasks"}
-_TASKS_IN_A_CHUNK = 1000
+_TASKS_IN_A_CHUNK = 250
 
 
 class Step(NamedTuple):

@@ -64,13 +64,10 @@ begin
         select revision from triggers where task_key = new.task_key and trigger_no = new.trigger_no
     ), 0);
     select raise(abort, 'trigger_pins_task_head_of_open_batch')
-    where not exists (
-        select 1
-        from tasks as head
-        join task_revisions as pinned using (task_key, revision)
-        where head.task_key = new.task_key and head.revision = new.task_revision
-          and pinned.audit_key = (select audit_key from open_batch)
-    );
+    where (
+        select revision = new.task_revision and audit_key = (select audit_key from open_batch)
+        from task_revisions where task_key = new.task_key order by revision desc limit 1
+    ) is not true;
 end;
 
 create trigger trigger_revisions_create_head after insert on trigger_revisions

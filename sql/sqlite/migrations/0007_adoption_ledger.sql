@@ -118,7 +118,8 @@ begin
 end;
 
 create trigger adoption_only_creates_triggers before insert on trigger_revisions
-when new.revision > 1
+-- An adoption has only first revisions to pin, so re-pinning a whole Project never pays for this.
+when new.revision > 1 and new.task_revision = 1
 begin
     select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
 end;
