@@ -136,7 +136,7 @@ create table task_revisions (
     constraint task_name_length_in_range check (length(name) between 1 and 255),
     constraint task_name_is_printable check (
         name not glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
-        and instr(name, char(0)) = 0
+        and instr(cast(name as blob), x'00') = 0
     ),
     constraint labels_length_in_range check (length(cast(labels_json as blob)) <= 65536),
     constraint task_enabled_is_boolean check (enabled in (0, 1)),
@@ -194,8 +194,10 @@ end;
 create trigger task_revisions_move_head after insert on task_revisions
 when new.revision > 1
 begin
-    update tasks set project_id = new.project_id, task_id = new.task_id, revision = new.revision
-    where task_key = new.task_key;
+    -- Setting the ids too, for the head's guard to compare, would rewrite their index entry.
+    update tasks set revision = new.revision
+    where task_key = new.task_key and project_id = new.project_id and task_id = new.task_id;
+    select raise(abort, 'task_identity_is_fixed') where changes() = 0;
 end;
 
 create trigger task_revisions_no_update before update on task_revisions
