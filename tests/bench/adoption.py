@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from statistics import mean
 
 from tests.bench.measure import MIB, TIMED, measure, typical
 
@@ -21,28 +22,40 @@ def panel_of(scratch, tasks, schedules):
 
 
 def jobs(targets, panel):
-    """Each job's cost on one panel, into a new store."""
+    """Each job's cost on one panel, into a new store.
+
+    The floor is so short that one run would sample a machine's mood, so it runs around each job.
+    """
     sheet, decision = targets.folder / "sheet", targets.folder / "decision"
-    costs = {"floor": targets.cost("floor", *FLOOR, panel, targets.empty("floor"))}
+    floors, costs = [], {}
+
+    def take_floor():
+        place = f"floor{len(floors)}"
+        floors.append(targets.cost(place, *FLOOR, panel, targets.empty(place)))
+
+    def run(job, place, *command):
+        take_floor()
+        costs[job] = targets.cost(place, *command)
 
     stepwise = targets.store("stepwise", TIMED)
     measure(*stepwise, "init")
     measure(*stepwise, "review", panel, "-o", sheet, "--accept-shell")
     measure(*stepwise, "sign", sheet, panel, "-o", decision)
-    costs["publish"] = targets.cost("stepwise", *stepwise, "publish", decision, panel)
+    run("publish", "stepwise", *stepwise, "publish", decision, panel)
 
     env_sheet, env_decision = targets.folder / "env sheet", targets.folder / "env decision"
     measure(*stepwise, "env", "review", panel, "-o", env_sheet)
     measure(*stepwise, "env", "sign", env_sheet, panel, "-o", env_decision)
     measure(*stepwise, "env", "plan", env_decision, panel)
-    costs["env apply"] = targets.cost("stepwise", *stepwise, "env", "apply")
+    run("env apply", "stepwise", *stepwise, "env", "apply")
 
     # Skipping the one variable leaves the tasks alone, with nothing to plan or apply.
     adopt = ("adopt", panel, "--yes", "--accept-shell")
     tasks_alone = (*targets.store("tasks", TIMED), *adopt, "--skip-env", "JD_COOKIE")
-    costs["adopt, no Envs"] = targets.cost("tasks", *tasks_alone)
-    costs["adopt"] = targets.cost("whole", *targets.store("whole", TIMED), *adopt)
-    return costs | targets.peers(panel)
+    run("adopt, no Envs", "tasks", *tasks_alone)
+    run("adopt", "whole", *targets.store("whole", TIMED), *adopt)
+    take_floor()
+    return {"floor": typical(floors, mean)} | costs | targets.peers(panel)
 
 
 def measure_panel(new_round, rounds, scratch, tasks, schedules):

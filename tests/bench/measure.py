@@ -32,7 +32,7 @@ def measure(*command):
     return Cost(float(seconds), int(peak_kib) / 1024, int(written), writing)
 
 
-def typical(costs):
-    """The median time of several runs, with the most memory and bytes that any of them took."""
-    times = {name: median(getattr(each, name) for each in costs) for name in _TIMES}
+def typical(costs, average=median):
+    """The average time of several runs, with the most memory and bytes that any of them took."""
+    times = {name: average(getattr(each, name) for each in costs) for name in _TIMES}
     return Cost(*map(max, zip(*costs, strict=True)))._replace(**times)
