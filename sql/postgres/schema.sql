@@ -2384,7 +2384,8 @@ CREATE TABLE ql3.tasks (
     revision integer NOT NULL,
     project_id text NOT NULL COLLATE pg_catalog."C",
     task_id text NOT NULL COLLATE pg_catalog."C"
-);
+)
+WITH (fillfactor='50');
 
 COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
 
@@ -2482,7 +2483,8 @@ CREATE TABLE ql3.triggers (
     cursor_ms bigint,
     due_at_ms bigint,
     CONSTRAINT schedule_is_due_after_cursor CHECK (((due_at_ms IS NULL) OR ((due_at_ms > cursor_ms) IS TRUE)))
-);
+)
+WITH (fillfactor='50');
 
 COMMENT ON TABLE ql3.triggers IS 'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
 

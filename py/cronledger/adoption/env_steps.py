@@ -13,7 +13,6 @@ from cronledger.store.readiness import writing
 
 APPLY, ROLL_BACK, COMPLETE = "env.apply", "env.rollback", "env.complete"
 _STAGES = {APPLY: "Binding tasks", ROLL_BACK: "Unbinding tasks"}
-_TASKS_IN_A_CHUNK = 250
 
 
 class Step(NamedTuple):
@@ -26,9 +25,10 @@ class Step(NamedTuple):
 def task_key_ranges(actor: Actor, stage: str, progress: Progress) -> Iterator[dict[str, int]]:
     span = actor.store.call("task_key_range", project_id=actor.project_id)
     first, last = span["first_task_key"], span["last_task_key"]
-    for start in range(first, last + 1, _TASKS_IN_A_CHUNK):
-        yield {"first": start, "last": start + _TASKS_IN_A_CHUNK - 1}
-        progress(stage, start - first + _TASKS_IN_A_CHUNK, last - first + 1)
+    size = actor.store.chunk_tasks
+    for start in range(first, last + 1, size):
+        yield {"first": start, "last": start + size - 1}
+        progress(stage, start - first + size, last - first + 1)
 
 
 def find_plan(actor: Actor, plan_id: str | None, operation: str) -> Row:

@@ -35,6 +35,7 @@ class Store(ABC):
     # A server knows its logins, computes digests, and is migrated only when its DBA asks.
     is_server: ClassVar[bool]
     chunk_bytes: ClassVar[int]  # of specs, in one call of feed()
+    chunk_tasks: ClassVar[int]  # in one call of a routine that takes a range of them
     connection: Any
 
     def __init__(self) -> None:

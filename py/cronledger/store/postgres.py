@@ -58,7 +58,7 @@ class PostgresStore(Store):
     engine = "postgres"
     profiles = ("cluster",)
     is_server = True
-    chunk_bytes = 512 * 1024
+    chunk_bytes, chunk_tasks = 512 * 1024, 2500
     connection: psycopg.Connection[Row]
 
     def __init__(self, url: str, role: Role | None) -> None:

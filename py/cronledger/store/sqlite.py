@@ -29,7 +29,7 @@ class SqliteStore(Store):
     engine = "sqlite"
     profiles = ("standalone", "edge")
     is_server = False
-    chunk_bytes = 256 * 1024
+    chunk_bytes, chunk_tasks = 256 * 1024, 250
     connection: sqlite3.Connection
 
     def __init__(self, path: Path | None, *, create: bool = False) -> None:

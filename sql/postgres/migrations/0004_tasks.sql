@@ -202,7 +202,8 @@ create table tasks (
     task_id    text    collate "C" not null,
     constraint task_key_is_unique primary key (task_key),
     constraint task_id_is_unique unique (project_id, task_id)
-);
+-- Applying Envs moves every head at once. With room on its page, none needs a new index entry.
+) with (fillfactor = 50);
 comment on table tasks is 'Each task''s head. Only the guard of task_revisions writes it.';
 
 create function task_revisions_guard() returns trigger

@@ -68,7 +68,7 @@ create table triggers (
     constraint trigger_id_is_unique primary key (task_key, trigger_no),
     constraint schedule_is_due_after_cursor
         check (due_at_ms is null or (due_at_ms > cursor_ms) is true)
-);
+) with (fillfactor = 50);  -- as for tasks
 comment on table triggers is
     'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
 comment on column triggers.fence is 'Advances with each change, which voids what was read before.';
