@@ -44,6 +44,14 @@ def database(server):
 
 
 @pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "store.sqlite"
+    with connect(str(path), create=True) as store:
+        migrate(store)
+    return path
+
+
+@pytest.fixture(scope="session")
 def corpus():
     """Panels written by QingLong's own code, and its schedulers' answers."""
     folder = os.environ.get("CRONLEDGER_CORPUS")

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.cli.driver import Driver, PostgresDriver
@@ -13,7 +15,11 @@ def fresh(engine, request, tmp_path):
 
 
 @pytest.fixture
-def cli(fresh):
+def cli(fresh, migrated_file):
+    """Initialised. Migrating is most of the time that takes, so the store starts as a copy."""
+    if fresh.engine == "sqlite":
+        fresh.home.mkdir(mode=0o700)
+        shutil.copy(migrated_file, fresh.location)
     fresh.ok("init")
     return fresh
 

@@ -4,20 +4,10 @@ import shutil
 
 import pytest
 
-from cronledger.store.connect import connect
-from cronledger.store.migrate import migrate
 from tests.sql.batches import Batch
 from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan
 from tests.sql.runs import Edit, admit, fall_due
-
-
-@pytest.fixture(scope="session")
-def migrated_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("template") / "store.sqlite"
-    with connect(str(path), create=True) as store:
-        migrate(store)
-    return path
 
 
 @pytest.fixture
