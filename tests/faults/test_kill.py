@@ -1,11 +1,13 @@
-"""SIGKILL at random moments."""
+"""SIGKILL at random moments, and just after the commit."""
 
+import os
 import random
 import signal
 import time
 
 import pytest
 
+from cronledger.store.base import Store
 from tests.faults.stages import IS_FULL_LENGTH, STAGES
 
 KILLS_OF_A_STAGE = 42 if IS_FULL_LENGTH else 2
@@ -32,3 +34,22 @@ def test_a_stage_is_whole_or_absent(journey, stage):
             whole.append(journey.check(stage, before, after))
         journey.restore()
     print(f"{journey.cli.engine} {stage}: {len(whole)} kills, {sum(whole)} after the commit")
+
+
+@pytest.mark.parametrize("stage", STAGES if IS_FULL_LENGTH else ["publish"])
+def test_a_stage_is_whole_at_its_first_commit(journey, monkeypatch, stage):
+    """A command ends so soon after it that a random kill seldom falls there."""
+    before, after, _ = journey.rehearse(stage)
+    call = Store.call
+
+    def die_there(store, name, /, **parameters):
+        row = call(store, name, **parameters)
+        if name == "commit":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return row
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Store, "call", die_there)
+        (child := journey.start(stage)).join()
+    assert child.exitcode == -signal.SIGKILL
+    assert journey.check(stage, before, after)
