@@ -3,11 +3,15 @@
 import multiprocessing
 import os
 import shutil
+import signal
 import sqlite3
 import time
+from contextlib import contextmanager
 
 import psycopg
+import pytest
 
+from cronledger.store.base import Store
 from tests.panels import make_panel
 
 IS_FULL_LENGTH = os.environ.get("FAULTS") == "full"
@@ -15,6 +19,22 @@ STAGES = ("migrate", "publish", "apply", "set", "rotate")
 TASKS = 1500 if IS_FULL_LENGTH else 300
 _COUNTED = """schema_migrations task_revisions trigger_revisions legacy_adoptions env_receipts
     env_steps environments audit_events""".split()
+
+
+@contextmanager
+def killing_after(query, pid_of):
+    """As soon as a store has run this query, SIGKILL goes to the process `pid_of(store)`."""
+    call = Store.call
+
+    def call_and_kill(store, name, /, **parameters):
+        row = call(store, name, **parameters)
+        if name == query:
+            os.kill(pid_of(store), signal.SIGKILL)
+        return row
+
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(Store, "call", call_and_kill)
+        yield
 
 
 class Journey:

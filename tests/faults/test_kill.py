@@ -7,8 +7,7 @@ import time
 
 import pytest
 
-from cronledger.store.base import Store
-from tests.faults.stages import IS_FULL_LENGTH, STAGES
+from tests.faults.stages import IS_FULL_LENGTH, STAGES, killing_after
 
 KILLS_OF_A_STAGE = 42 if IS_FULL_LENGTH else 2
 
@@ -37,19 +36,10 @@ def test_a_stage_is_whole_or_absent(journey, stage):
 
 
 @pytest.mark.parametrize("stage", STAGES if IS_FULL_LENGTH else ["publish"])
-def test_a_stage_is_whole_at_its_first_commit(journey, monkeypatch, stage):
+def test_a_stage_is_whole_at_its_first_commit(journey, stage):
     """A command ends so soon after it that a random kill seldom falls there."""
     before, after, _ = journey.rehearse(stage)
-    call = Store.call
-
-    def die_there(store, name, /, **parameters):
-        row = call(store, name, **parameters)
-        if name == "commit":
-            os.kill(os.getpid(), signal.SIGKILL)
-        return row
-
-    with monkeypatch.context() as patched:
-        patched.setattr(Store, "call", die_there)
+    with killing_after("commit", lambda _: os.getpid()):
         (child := journey.start(stage)).join()
     assert child.exitcode == -signal.SIGKILL
     assert journey.check(stage, before, after)

@@ -2,16 +2,14 @@
 
 import os
 import select
-import signal
 import socket
 import threading
 import time
 
 import pytest
 
-from cronledger.store.base import Store
 from tests.cli.driver import PostgresDriver
-from tests.faults.stages import Journey
+from tests.faults.stages import Journey, killing_after
 from tests.server import Server
 
 pytestmark = pytest.mark.only("postgres")
@@ -35,18 +33,10 @@ def until(condition):
     ("stage", "query"),
     [("publish", "seal_adoption"), ("apply", "seal_env_step"), ("set", "append_environment")],
 )
-def test_the_server_is_killed_mid_transaction(journey, server, monkeypatch, stage, query):
+def test_the_server_is_killed_mid_transaction(journey, server, stage, query):
     before, after, _ = journey.rehearse(stage)
-    call = Store.call
-
-    def crash_there(store, name, /, **parameters):
-        row = call(store, name, **parameters)
-        if name == query:  # the server ends every session, and recovers from its log
-            os.kill(store.connection.info.backend_pid, signal.SIGKILL)
-        return row
-
-    with monkeypatch.context() as patched:
-        patched.setattr(Store, "call", crash_there)
+    # The server then ends every session, and recovers from its log.
+    with killing_after(query, lambda store: store.connection.info.backend_pid):
         assert "store_unreachable" in journey.attempt(stage).stderr
     time.sleep(0.2)
     until(lambda: journey.cli.run("db", "status").exit_code == 0)
