@@ -16,6 +16,30 @@ CREATE TYPE ql3.settled_claim AS (
 	next_ms bigint
 );
 
+CREATE FUNCTION ql3.acting_subject() RETURNS text
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    -- The token itself, since a login can put what it likes in a setting.
+    token text := nullif(current_setting('ql3.token', true), '');
+begin
+    if token is not null then
+        return (select subject_id from live_tokens where token_digest = secret_digest(token));
+    end if;
+    if current_setting('role') = 'ql3_gateway'
+        or pg_has_role(session_user, 'ql3_gateway', 'member') and not exists (
+            select from unnest(array['ql3_admin', 'ql3_automation_manager', 'ql3_operator']) as job
+            where pg_has_role(session_user, job, 'member')
+        )
+    then
+        return null;
+    end if;
+    return session_user;
+end $$;
+
+COMMENT ON FUNCTION ql3.acting_subject() IS 'The holder of the token that this transaction presented, or else the login. Null for a dead token, and for a gateway with none.';
+
 CREATE FUNCTION ql3.add_first_user() RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -309,6 +333,35 @@ $$;
 
 COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'The versions under which the login is allowed, or no row.';
 
+CREATE FUNCTION ql3.app_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and revises = 'app' and target = new.name
+    );
+    is_there boolean := (new.project_id, new.name) in (select project_id, name from current_apps);
+begin
+    perform refuse('app_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('app_is_authorized') where allowed is null;
+    perform refuse('app_name_is_unique') where allowed = 'app.add' and is_there;
+    perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
+    perform refuse('change_fits_its_operation')
+    where (allowed = 'app.remove') <> (new.secret_digest is null);
+    -- A client id is unique in the whole store, which no Project's lock covers.
+    perform pg_advisory_xact_lock(x'716c3361'::integer);
+    perform refuse('client_id_is_unique') from current_apps
+    where client_id = new.client_id and (project_id, name) <> (new.project_id, new.name);
+    perform check_scopes(new.scopes);
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -359,7 +412,7 @@ CREATE FUNCTION ql3.audit_events_guard() RETURNS trigger
 begin
     perform refuse('time_is_the_databases') from clock
     where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
-    perform refuse('audit_subject_is_the_login') where new.subject_id <> session_user;
+    perform refuse('audit_subject_is_the_login') where new.subject_id <> acting_subject();
     if new.outcome = 'allowed' and changes_project(new.operation) then
         update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
     end if;
@@ -432,6 +485,17 @@ end $$;
 
 COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
 
+CREATE FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('operation_opens_a_change_set')
+    where not exists (select from operations where operation = $3 and batch_kind = 'change_set');
+    select record_decision(event_id, operation, project_id, target);
+$_$;
+
+COMMENT ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) IS 'The target is the id of the one task or subscription, or says how several were chosen.';
+
 CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -486,16 +550,20 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) IS 'Opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
 
-CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) RETURNS ql3.audit_events
+CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text DEFAULT NULL::text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
+    -- Taking in a panel's Envs, and the steps of a plan, have routines of their own.
     select refuse('environment_is_authorized')
-    where operation not in ('env.read', 'env.edit', 'env.rotate');
-    select record_decision(event_id, operation, project_id, null);
+    where operation <> 'env.read' and operation not in (
+        select operation from operations
+        where revises = 'environment' and batch_kind is null and operation <> 'env.keep'
+    );
+    select record_decision(event_id, operation, project_id, target);
 $$;
 
-COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) IS 'Audits an edit, a rotation or a reading of values. The first two lock the Project.';
+COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change to the environment, which locks the Project, or a reading of its values.';
 
 CREATE FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -531,9 +599,129 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.change_sets_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    batch record;
+begin
+    perform refuse('change_set_is_sealed_once') from change_sets where audit_key = new.audit_key;
+    select project_id, target, operations.* into batch
+    from open_batch join operations using (operation, batch_kind)
+    where audit_key = new.audit_key and batch_kind = 'change_set';
+    perform refuse('change_set_seals_open_batch') where not found;
+    perform refuse('change_set_tasks_within_limit') where new.task_count > 100000;
+    perform refuse('change_set_counts_its_batch') from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    perform refuse('edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    perform refuse('change_fits_its_operation')
+    from task_revisions as task, lateral (
+        select * from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision offset 0
+    ) as pinning
+    where task.audit_key = new.audit_key and batch.task_change not in ('add', 'edit', 'reconcile')
+      and not exists (
+          select from trigger_revisions
+          where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+            and revision = pinning.revision - 1
+            and spec_json = pinning.spec_json and enabled = pinning.enabled
+          offset 0
+      );
+
+    if batch.revises = 'subscription' then
+        perform refuse('subscription_changes_its_own_tasks')
+        where not exists (
+            select from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+        ) or exists (
+            select from task_revisions join task_subscriptions using (task_key)
+            where audit_key = new.audit_key and subscription_id::text is distinct from batch.target
+        );
+    end if;
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.change_task_states(change text, task_keys bigint[]) RETURNS SETOF bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch record;
+begin
+    select audit_key, mutation_id::text as id, project_id into batch
+    from open_batch where batch_kind = 'change_set';
+    perform refuse('write_is_in_open_batch') where not found;
+    perform refuse('change_fits_its_operation')
+    where ($1 in ('enable', 'disable', 'archive', 'restore')) is not true;
+
+    return query
+    insert into task_revisions
+    select
+        task_key, execution_key, batch.audit_key, revision + 1, recipe_key, next_enabled,
+        project_id, task_id, name, next_labels_json, revision_mutation_id(batch.id, task_key, 0),
+        task_digest(
+            project_id, task_id, name, next_enabled, next_labels_json,
+            (select spec_json from execution_revisions where execution_key = task.execution_key),
+            (select recipe_json from context_recipes where recipe_key = task.recipe_key)
+        )
+    from (select distinct unnest(task_keys)) as given (key), lateral (
+        select * from task_transitions
+        where task_key = given.key and change = $1
+          and revision = (select revision from tasks where task_key = given.key)
+        offset 0
+    ) as task
+    where project_id = batch.project_id
+      and (next_enabled, next_labels_json) <> (enabled, labels_json)
+    returning task_key;
+
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id(batch.id, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_repin where task_key = any (task_keys);
+end $_$;
+
+COMMENT ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) IS 'The change is enable, disable, archive or restore. Returns the keys of the tasks that it made a difference to.';
+
+CREATE TABLE ql3.operations (
+    operation text NOT NULL,
+    permission text NOT NULL,
+    scope text,
+    allowed_when_archived boolean NOT NULL,
+    is_read boolean NOT NULL,
+    batch_kind text,
+    task_change text,
+    revises text,
+    CONSTRAINT batch_kind_is_known CHECK ((batch_kind = ANY (ARRAY['adoption'::text, 'env_step'::text, 'change_set'::text]))),
+    CONSTRAINT read_writes_nothing CHECK (((NOT is_read) OR (COALESCE(batch_kind, revises) IS NULL))),
+    CONSTRAINT task_change_is_known CHECK ((task_change = ANY (ARRAY['add'::text, 'edit'::text, 'enable'::text, 'disable'::text, 'archive'::text, 'restore'::text, 'reconcile'::text]))),
+    CONSTRAINT task_change_needs_a_change_set CHECK (((task_change IS NULL) OR (NOT (batch_kind IS DISTINCT FROM 'change_set'::text))))
+);
+
+COMMENT ON TABLE ql3.operations IS 'All that can be asked for. Only migrations fill it.';
+
+COMMENT ON COLUMN ql3.operations.permission IS 'That a user''s role must have.';
+
+COMMENT ON COLUMN ql3.operations.scope IS 'That an app or a run must have. Null if neither may.';
+
+COMMENT ON COLUMN ql3.operations.batch_kind IS 'Of the batch that it opens.';
+
+COMMENT ON COLUMN ql3.operations.task_change IS 'What its change set may do to a task.';
+
+COMMENT ON COLUMN ql3.operations.revises IS 'What else it may append to.';
+
 CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
-    LANGUAGE sql IMMUTABLE
-    RETURN (operation <> ALL (ARRAY['task.read'::text, 'role.read'::text, 'env.list'::text, 'env.read'::text, 'env.plan'::text]));
+    LANGUAGE sql STABLE
+    RETURN ((operation <> 'env.plan'::text) AND (NOT (operation IN (SELECT operations.operation FROM ql3.operations WHERE operations.is_read))));
 
 CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -577,6 +765,15 @@ CREATE FUNCTION ql3.check_env_step(plan_key bigint, operation text) RETURNS void
 $_$;
 
 COMMENT ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) IS 'Whether a plan may take this step now. Asked before the work, and again at its seal.';
+
+CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('scopes_are_known')
+    from string_to_array(scopes, ',') as listed
+    where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
+$$;
 
 CREATE FUNCTION ql3.context_recipes_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -764,9 +961,8 @@ CREATE FUNCTION ql3.environments_guard() RETURNS trigger
 declare
     before  current_environments;
     allowed text := (
-        select operation from current_authority
-        where audit_key = new.audit_key and project_id = new.project_id
-          and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
     );
 begin
     select * into before from current_environments where project_id = new.project_id;
@@ -792,19 +988,64 @@ begin
 end $$;
 
 CREATE FUNCTION ql3.expire_runs(project_id text, age_ms bigint) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
+    LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_custom_plan'
     AS $_$
+declare
+    -- Known before the planning, so that it costs what it deletes, and not what it keeps.
+    ended_by_ms bigint := (table clock) - age_ms;
+begin
     delete from runs
     where run_id in (
         select run_id from runs
-        where finished_at_ms <= (table clock) - age_ms
-          and ($1 is null or task_key in (select task_key from tasks where project_id = $1))
+        where finished_at_ms <= ended_by_ms
+          and ($1 is null or task_key in (select task_key from tasks where tasks.project_id = $1))
         for update skip locked
     );
-$_$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) IS 'Deletes the runs that ended longer ago than this, in one Project or, with null, in all.';
+
+CREATE FUNCTION ql3.find_tasks(project_id text, names text[]) RETURNS TABLE(asked text, task_key bigint, handle text, archived boolean)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+    with by_id as materialized (
+        select asked, coalesce(
+            (
+                select task_key from tasks
+                where project_id = $1 and task_id = 'legacy-cron:' || asked
+            ),
+            (select task_key from tasks where project_id = $1 and task_id = asked),
+            (
+                select task_key from task_numbers
+                where project_id = $1
+                  and number = case when asked ~ '^[1-9][0-9]{0,17}$' then asked::bigint end
+            )
+        ) as task_key
+        from unnest(names) as asked where $1 in (table readable_projects)
+    ),
+    found as (
+        select asked, task_key from by_id where task_key is not null
+        union all
+        select asked, head.task_key
+        from by_id
+        join task_revisions as task on task.name = asked
+        join tasks as head on head.task_key = task.task_key and head.revision = task.revision
+        where by_id.task_key is null and head.project_id = $1
+    )
+    select
+        asked, task_key, (select handle from task_handles where task_key = found.task_key),
+        (
+            select archived from task_states where task_key = found.task_key
+            order by revision desc limit 1
+        )
+    from found order by task_key;
+$_$;
+
+COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[]) IS 'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
 
 CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -817,6 +1058,16 @@ CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text
 $_$;
 
 COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'Does nothing unless the run is still this node''s.';
+
+CREATE FUNCTION ql3.forget_dead_tokens() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    delete from tokens where token_digest in (
+        select token_digest from tokens
+        where token_digest not in (select token_digest from live_tokens) for update skip locked
+    );
+$$;
 
 CREATE FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -850,23 +1101,242 @@ CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
     insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
 $$;
 
-CREATE FUNCTION ql3.join_schedulers() RETURNS bigint
+CREATE FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
-declare
-    schedulers constant integer := x'716c3373'::integer;
-    since      bigint := least((select now_ms / 1000 from clock), (
-        select min(objid::bigint) from pg_locks
-        where locktype = 'advisory' and classid = schedulers and objsubid = 2
-          and database = (select oid from pg_database where datname = current_database())
-    ));
+    AS $_$
 begin
-    perform pg_advisory_lock_shared(schedulers, since::bit(32)::integer);
-    return since * 1000;
-end $$;
+    perform forget_dead_tokens();
+    insert into tokens
+    select $3, subject_id, 1, now_ms, null
+    from running_subjects as run, clock
+    where run.run_id = $1 and run.node = $2 and node_login = session_user;
+    perform refuse('token_fits_its_holder') where not found;
+end $_$;
 
-COMMENT ON FUNCTION ql3.join_schedulers() IS 'Since when some scheduler has been connected. Each holds that time as a lock, which ends with its session.';
+COMMENT ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) IS 'For the node that has the run.';
+
+CREATE TABLE ql3.app_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    client_id text NOT NULL COLLATE pg_catalog."C",
+    secret_digest bytea,
+    scopes text NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT app_name_is_printable CHECK (((name ~ '^[^\x01-\x1f\x7f-\x9f]+$'::text) AND (octet_length(name) <= 128))),
+    CONSTRAINT client_id_is_well_formed CHECK ((client_id ~ '^[A-Za-z0-9_-]{1,128}$'::text)),
+    CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32))
+);
+
+COMMENT ON COLUMN ql3.app_revisions.secret_digest IS 'Null once it is removed.';
+
+COMMENT ON COLUMN ql3.app_revisions.scopes IS 'Joined by commas.';
+
+CREATE VIEW ql3.clock AS
+ SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
+
+CREATE VIEW ql3.current_apps AS
+ SELECT ((('app/'::text || app.project_id) || '/'::text) || app.name) AS subject_id,
+    app.project_id,
+    app.name,
+    app.revision,
+    app.client_id,
+    app.secret_digest,
+    app.scopes,
+    app.audit_key
+   FROM ( SELECT DISTINCT ON (app_revisions.project_id, app_revisions.name) app_revisions.project_id,
+            app_revisions.name,
+            app_revisions.revision,
+            app_revisions.client_id,
+            app_revisions.secret_digest,
+            app_revisions.scopes,
+            app_revisions.audit_key
+           FROM ql3.app_revisions
+          ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
+  WHERE (app.secret_digest IS NOT NULL);
+
+CREATE TABLE ql3.password_revisions (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    stretching text NOT NULL,
+    secret_digest bytea NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32))
+);
+
+COMMENT ON TABLE ql3.password_revisions IS 'The caller stretches a password, and the result is the user''s secret.';
+
+COMMENT ON COLUMN ql3.password_revisions.stretching IS 'The function, its costs and the salt.';
+
+CREATE TABLE ql3.runs (
+    run_id bigint NOT NULL,
+    task_key bigint NOT NULL,
+    task_revision integer NOT NULL,
+    cause text NOT NULL,
+    trigger_no integer,
+    trigger_revision integer,
+    audit_key bigint,
+    scheduled_at_ms bigint NOT NULL,
+    admitted_at_ms bigint NOT NULL,
+    state text NOT NULL,
+    reason text,
+    node text,
+    node_login text,
+    lease_until_ms bigint,
+    stop_requested boolean DEFAULT false NOT NULL,
+    secret_ref text,
+    started_at_ms bigint,
+    finished_at_ms bigint,
+    exit_code integer,
+    CONSTRAINT exit_code_matches_state CHECK (
+CASE
+    WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
+    WHEN (state = 'failed'::text) THEN COALESCE((exit_code <> 0), (reason IS NOT NULL))
+    ELSE ((exit_code IS NULL) OR ((started_at_ms IS NOT NULL) AND (finished_at_ms IS NOT NULL)))
+END),
+    CONSTRAINT run_fields_match_cause CHECK (
+CASE cause
+    WHEN 'manual'::text THEN ((trigger_no IS NULL) AND (audit_key IS NOT NULL))
+    ELSE ((cause = ANY (ARRAY['schedule'::text, 'boot'::text])) AND (trigger_no IS NOT NULL) AND (trigger_revision IS NOT NULL) AND (audit_key IS NULL))
+END),
+    CONSTRAINT run_fields_match_state CHECK ((((finished_at_ms IS NULL) = (state = ANY (ARRAY['queued'::text, 'running'::text]))) AND ((lease_until_ms IS NOT NULL) = ((finished_at_ms IS NULL) AND (node IS NOT NULL))) AND
+CASE
+    WHEN (state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text])) THEN ((started_at_ms IS NOT NULL) AND (node IS NOT NULL))
+    WHEN (state = ANY (ARRAY['queued'::text, 'missed'::text, 'skipped'::text])) THEN (started_at_ms IS NULL)
+    ELSE true
+END)),
+    CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
+    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text])))
+);
+
+COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
+
+COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request, for a run that was asked for.';
+
+COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
+
+COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+
+CREATE TABLE ql3.tasks (
+    task_key bigint NOT NULL,
+    revision integer NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (fillfactor='50');
+
+COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
+
+CREATE VIEW ql3.running_subjects AS
+ SELECT ((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) AS subject_id,
+    tasks.project_id,
+    runs.run_id,
+    runs.node,
+    runs.node_login
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL) AND (runs.lease_until_ms >= ( SELECT clock.now_ms
+           FROM ql3.clock)));
+
+CREATE VIEW ql3.token_holders AS
+ SELECT 'app'::text AS kind,
+    current_apps.client_id AS login,
+    current_apps.subject_id,
+    current_apps.project_id,
+    current_apps.revision,
+    current_apps.secret_digest,
+    (30 * (86400000)::bigint) AS lifetime_ms
+   FROM ql3.current_apps
+UNION ALL
+ SELECT 'user'::text AS kind,
+    password.subject_id AS login,
+    password.subject_id,
+    NULL::text AS project_id,
+    password.revision,
+    password.secret_digest,
+    (7 * (86400000)::bigint) AS lifetime_ms
+   FROM ql3.password_revisions password
+  WHERE (password.revision = ( SELECT max(password_revisions.revision) AS max
+           FROM ql3.password_revisions
+          WHERE (password_revisions.subject_id = password.subject_id)))
+UNION ALL
+ SELECT 'run'::text AS kind,
+    NULL::text AS login,
+    running_subjects.subject_id,
+    running_subjects.project_id,
+    1 AS revision,
+    NULL::bytea AS secret_digest,
+    NULL::bigint AS lifetime_ms
+   FROM ql3.running_subjects;
+
+COMMENT ON VIEW ql3.token_holders IS 'Who may have a token now, and the revision of the secret that it stands on.';
+
+CREATE TABLE ql3.tokens (
+    token_digest bytea NOT NULL,
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    issued_at_ms bigint NOT NULL,
+    expires_at_ms bigint,
+    CONSTRAINT credential_digest_is_sha256 CHECK ((length(token_digest) = 32))
+);
+
+COMMENT ON TABLE ql3.tokens IS 'Deleting one revokes it.';
+
+COMMENT ON COLUMN ql3.tokens.revision IS 'Of the holder''s secret: a new secret ends the token.';
+
+COMMENT ON COLUMN ql3.tokens.expires_at_ms IS 'Null for a run''s, which ends with the run.';
+
+CREATE VIEW ql3.live_tokens AS
+ SELECT token.token_digest,
+    holder.kind,
+    token.subject_id,
+    holder.project_id,
+    token.expires_at_ms
+   FROM (ql3.tokens token
+     JOIN ql3.token_holders holder USING (subject_id, revision))
+  WHERE ((token.expires_at_ms IS NULL) OR (token.expires_at_ms > ( SELECT clock.now_ms
+           FROM ql3.clock)));
+
+CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) RETURNS SETOF ql3.live_tokens
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select forget_dead_tokens();
+    with issued as (
+        insert into tokens
+        select $4, subject_id, revision, now_ms, now_ms + lifetime_ms
+        from token_holders as holder, clock
+        where holder.kind = $1 and holder.login = $2 and secret_digest = secret_digest($3)
+        returning *
+    )
+    select token_digest, kind, subject_id, project_id, expires_at_ms
+    from issued join token_holders using (subject_id, revision);
+$_$;
+
+COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) IS 'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. With a wrong one there is no row.';
+
+CREATE FUNCTION ql3.join_schedulers(node text DEFAULT NULL::text) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    since  bigint := least(
+        now_ms / 1000 * 1000, (select min(serving_since_ms) from living_schedulers)
+    );
+begin
+    delete from schedulers where ctid = any (array(
+        select ctid from schedulers where seen_at_ms < now_ms - 86400000 for update skip locked
+    ));
+    insert into schedulers
+    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms)
+    on conflict (node, node_login) do update set serving_since_ms = since, seen_at_ms = now_ms;
+    return since;
+end $_$;
+
+COMMENT ON FUNCTION ql3.join_schedulers(node text) IS 'Says that the node is there, and returns since when some scheduler has been.';
 
 CREATE FUNCTION ql3.json_text(value text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -886,6 +1356,17 @@ begin
 exception when data_exception then
     return false;
 end $$;
+
+CREATE FUNCTION ql3.labels_as_text(labels jsonb) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN (('{'::text || COALESCE((SELECT string_agg(((ql3.json_text(jsonb_each_text.key) || ':'::text) || ql3.json_text(jsonb_each_text.value)), ','::text ORDER BY (jsonb_each_text.key COLLATE "C")) AS string_agg FROM jsonb_each_text(labels_as_text.labels) jsonb_each_text(key, value)), ''::text)) || '}'::text);
+
+CREATE FUNCTION ql3.leave_schedulers(node text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    delete from schedulers where node = $1 and node_login = session_user;
+$_$;
 
 CREATE FUNCTION ql3.legacy_adoption_tasks_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -933,6 +1414,120 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.link_task(task_id text, script text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    insert into subscription_tasks
+    select task.task_key, batch.target::bigint, script, batch.audit_key
+    from open_batch as batch
+    join operations using (operation)
+    join tasks as task using (project_id)
+    where task.task_id = link_task.task_id and revises = 'subscription';
+    perform refuse('write_is_in_open_batch') where not found;
+end $$;
+
+COMMENT ON FUNCTION ql3.link_task(task_id text, script text) IS 'Makes a task stand for a script of the open change set''s subscription.';
+
+CREATE TABLE ql3.task_numbers (
+    task_key bigint NOT NULL,
+    number bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT task_number_is_positive CHECK ((number >= 1))
+);
+
+CREATE VIEW ql3.task_handles AS
+ SELECT task.task_key,
+        CASE
+            WHEN (task.task_id = ('legacy-cron:'::text || task_numbers.number)) THEN (task_numbers.number)::text
+            WHEN ((task.task_id ~~ 'legacy-cron:%'::text) OR (EXISTS ( SELECT
+               FROM ql3.tasks
+              WHERE ((tasks.project_id = task.project_id) AND (tasks.task_id = ('legacy-cron:'::text || task_numbers.number)))
+             OFFSET 0))) THEN task.task_id
+            ELSE (task_numbers.number)::text
+        END AS handle
+   FROM (ql3.tasks task
+     JOIN ql3.task_numbers USING (task_key, project_id));
+
+COMMENT ON VIEW ql3.task_handles IS 'The shortest way to name each task. A bare number first means the panel''s row of that id, so a task whose own number is another''s id in the panel goes by its id.';
+
+CREATE TABLE ql3.task_revisions (
+    task_key bigint NOT NULL,
+    execution_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    revision integer NOT NULL,
+    recipe_key integer NOT NULL,
+    enabled boolean NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    labels_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT labels_json_is_canonical CHECK (((labels_json = '{}'::text) OR ql3.labels_are_canonical(labels_json))),
+    CONSTRAINT labels_length_in_range CHECK ((octet_length(labels_json) <= 65536)),
+    CONSTRAINT task_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT task_id_is_well_formed CHECK (((task_id !~ '[^a-z0-9:._-]'::text) AND ((length(task_id) >= 1) AND (length(task_id) <= 128)))),
+    CONSTRAINT task_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT task_name_is_printable CHECK (((name COLLATE "C") !~ '[\x01-\x1f\x7f-\x9f]'::text)),
+    CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
+);
+
+COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
+
+COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
+
+CREATE VIEW ql3.run_overview AS
+ SELECT run.run_id,
+    run.task_key,
+    run.task_revision,
+    run.cause,
+    run.trigger_no,
+    run.trigger_revision,
+    run.audit_key,
+    run.scheduled_at_ms,
+    run.admitted_at_ms,
+    run.state,
+    run.reason,
+    run.node,
+    run.node_login,
+    run.lease_until_ms,
+    run.stop_requested,
+    run.secret_ref,
+    run.started_at_ms,
+    run.finished_at_ms,
+    run.exit_code,
+    task.project_id,
+    task.task_id,
+    ( SELECT task_revisions.name
+           FROM ql3.task_revisions
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = task.revision))) AS task_name,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = task.task_key)) AS task_handle
+   FROM (ql3.runs run
+     JOIN ql3.tasks task USING (task_key));
+
+CREATE FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) RETURNS SETOF ql3.run_overview
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_custom_plan'
+    AS $_$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
+          and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+        order by run_id desc limit most;
+    end if;
+end $_$;
+
+COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
+
 CREATE FUNCTION ql3.lock_project(project_id text, operation text) RETURNS void
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
@@ -968,6 +1563,39 @@ CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     AS $$
     select nextval('secret_versions');
 $$;
+
+CREATE FUNCTION ql3.number_tasks(batch_key bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    project text := (select project_id from audit_events where audit_key = batch_key);
+    last    bigint;
+begin
+    insert into task_numbers
+    select task_key, legacy_id, project
+    from legacy_adoption_tasks where audit_key = batch_key and legacy_id < 9007199254740992
+    on conflict (project_id, number) do nothing;
+
+    last := (select last_number from last_task_numbers where project_id = project);
+    insert into task_numbers
+    select task_key, last + row_number() over (order by task_key), project
+    from task_revisions as task
+    where audit_key = batch_key and revision = 1
+      and not exists (select from task_numbers where task_key = task.task_key offset 0);
+end $$;
+
+COMMENT ON FUNCTION ql3.number_tasks(batch_key bigint) IS 'For the seals. An adopted task keeps the panel''s id wherever that is free.';
+
+CREATE FUNCTION ql3.number_tasks_at_seal() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform number_tasks(new.audit_key);
+    return null;
+end $$;
 
 CREATE TABLE ql3.execution_revisions (
     execution_key bigint NOT NULL,
@@ -1022,6 +1650,24 @@ CREATE FUNCTION ql3.parse_task_spec(spec_json text) RETURNS SETOF ql3.execution_
     from (select spec_json::jsonb as spec offset 0) as parsed;
 $$;
 
+CREATE FUNCTION ql3.password_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    perform refuse('password_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+    );
+    perform refuse('password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) RETURNS record
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1053,9 +1699,14 @@ $_$;
 COMMENT ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) IS 'The counts and digests that a plan made now must state.';
 
 CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABLE(outcome text, reason text, project_version integer, binding_version integer)
-    LANGUAGE sql STABLE
+    LANGUAGE plpgsql STABLE
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
+declare
+    subject text := acting_subject();
+begin
+    perform refuse('token_is_alive') where subject is null;
+    return query
     select
         coalesce(decision.outcome, 'authorization_unavailable'),
         coalesce(decision.reason, 'policy_unavailable'),
@@ -1063,10 +1714,25 @@ CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABL
     from (select) as always
     left join policy_decisions as decision
         on decision.project_id is not distinct from $1 and decision.operation = $2
-       and decision.subject_id = session_user;
-$_$;
+       and decision.subject_id = subject;
+end $_$;
 
-COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'What the policy says to the login. Always one row.';
+COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'What the policy says to the acting subject. Always one row.';
+
+CREATE FUNCTION ql3.present_token(token text) RETURNS ql3.live_tokens
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    presented live_tokens;
+begin
+    select * into presented from live_tokens where token_digest = secret_digest(token);
+    perform refuse('token_is_alive') where not found;
+    perform set_config('ql3.token', token, true);
+    return presented;
+end $$;
+
+COMMENT ON FUNCTION ql3.present_token(token text) IS 'The rest of this transaction acts as the token''s holder.';
 
 CREATE FUNCTION ql3.project_of_secret_ref(ref text) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -1221,6 +1887,125 @@ end $$;
 
 COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
 
+CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('app_is_authorized')
+    where $3 not in (select operation from operations where revises = 'app');
+    select record_decision(event_id, operation, project_id, name);
+    insert into app_revisions
+    select
+        $2, $4, (select count(*) + 1 from app_revisions where project_id = $2 and name = $4),
+        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key
+    from current_authority as authority
+    left join current_apps as app on app.project_id = $2 and app.name = $4;
+    select * from audit_events where event_id = put_app.event_id;
+$_$;
+
+COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) IS 'For app.add, app.reset and app.remove. A null client id or scopes stay as they are.';
+
+CREATE FUNCTION ql3.put_setting(name text, value text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    insert into setting_revisions
+    select project_id, $1, revision + 1, $2, audit_key
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
+$_$;
+
+COMMENT ON FUNCTION ql3.put_setting(name text, value text) IS 'In the open change set. A null value unsets, and what is so already is not written again.';
+
+CREATE FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    rule text;
+begin
+    insert into subscription_revisions
+    select
+        project_id, subscription_id, after_revision + 1, legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, spec_json, audit_key,
+        operation = 'subscription.remove'
+    from open_batch, (select spec_json::jsonb as spec) as parsed;
+    perform refuse('write_is_in_open_batch') where not found;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so a URL that was refused for its password.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
+end $$;
+
+COMMENT ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) IS 'In the open batch. after_revision is the one that the caller read, or 0 for a new one.';
+
+CREATE FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+declare
+    batch record;
+    task  task_revisions;
+    rule  text;
+begin
+    select audit_key, mutation_id::text as id, project_id, recipe_key into batch
+    from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
+    perform refuse('write_is_in_open_batch') where not found;
+
+    select before.* into task
+    from tasks as head join task_revisions as before using (task_key, revision)
+    where head.project_id = batch.project_id and head.task_id = task_id;
+    perform refuse('task_id_is_unique') where found and after_revision = 0;
+    task.task_key := coalesce(task.task_key, nextval('task_revisions_task_key_seq'));
+    task.recipe_key := coalesce(task.recipe_key, batch.recipe_key);
+    if not exists (
+        select from execution_revisions as execution
+        where execution.execution_key = task.execution_key and execution.spec_json = spec_json
+    ) then
+        task.execution_key := nextval('execution_revisions_execution_key_seq');
+        insert into execution_revisions
+        select
+            task.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, spec_json
+        from parse_task_spec(spec_json);
+    end if;
+
+    insert into task_revisions
+    select
+        task.task_key, task.execution_key, batch.audit_key, after_revision + 1, task.recipe_key,
+        enabled, batch.project_id, task_id, name, labels_json,
+        revision_mutation_id(batch.id, task.task_key, 0),
+        task_digest(batch.project_id, task_id, name, enabled, labels_json, spec_json, recipe_json)
+    from context_recipes where recipe_key = task.recipe_key;
+
+    insert into trigger_revisions
+    select
+        task.task_key, given.no, coalesce(head.revision, 0) + 1, after_revision + 1, given.is_on,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        given.text, revision_mutation_id(batch.id, task.task_key, given.no),
+        trigger_digest(
+            batch.project_id, task_id, given.no, after_revision + 1, given.is_on, given.text
+        )
+    from (
+        select
+            no::integer, (pair -> 0)::boolean as is_on,
+            pair ->> 1 as text, (pair ->> 1)::jsonb as spec
+        from jsonb_array_elements(triggers_json) with ordinality as listed (pair, no)
+    ) as given
+    left join triggers as head on head.task_key = task.task_key and head.trigger_no = given.no;
+exception when integrity_constraint_violation or data_exception then
+    -- As in adopt_tasks, the error would print the command.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'));
+end $$;
+
+COMMENT ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each of its triggers, in order.';
+
 CREATE FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1298,7 +2083,7 @@ CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id te
         event_id, operation, project_id, subject_id, target,
         outcome, reason, project_version, binding_version, occurred_at_ms
     )
-    select event_id, operation, project_id, session_user, target, verdict.*, clock.now_ms
+    select event_id, operation, project_id, acting_subject(), target, verdict.*, clock.now_ms
     from policy_verdict(project_id, operation) as verdict, clock
     returning *;
 $$;
@@ -1398,70 +2183,26 @@ CREATE FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, 
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-#variable_conflict use_variable
 declare
     verdict audit_events;
-    task    task_revisions;
-    rule    text;
 begin
-    perform refuse('edit_seals_one_revision')
-    where operation not in ('task.add', 'task.edit', 'task.enable', 'task.disable', 'task.archive');
-    verdict := record_decision(event_id, operation, project_id, task_id);
-    if verdict.outcome <> 'allowed' then
-        return verdict;
+    perform refuse('edit_seals_one_revision') where operation not in (
+        select known.operation from operations as known
+        where task_change is not null and revises is null
+    );
+    verdict := begin_change_set(event_id, project_id, operation, task_id);
+    if verdict.outcome = 'allowed' then
+        perform put_task(
+            task_id, after_revision, name, enabled, labels_json, spec_json, triggers_json
+        );
+        insert into task_edits
+        select audit_key, task_key, revision
+        from task_revisions where audit_key = verdict.audit_key;
     end if;
-
-    select before.* into task
-    from tasks as head join task_revisions as before using (task_key, revision)
-    where head.project_id = project_id and head.task_id = task_id;
-    perform refuse('task_id_is_unique') where found and after_revision = 0;
-    task.task_key := coalesce(task.task_key, nextval('task_revisions_task_key_seq'));
-    task.recipe_key := coalesce(task.recipe_key, (
-        select recipe_key from current_environments as newest where newest.project_id = project_id
-    ));
-    if not exists (
-        select from execution_revisions as e
-        where e.execution_key = task.execution_key and e.spec_json = spec_json
-    ) then
-        task.execution_key := nextval('execution_revisions_execution_key_seq');
-        insert into execution_revisions
-        select
-            task.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
-            account_list, before_hook, after_hook, work_dir, log_name, overlap, spec_json
-        from parse_task_spec(spec_json);
-    end if;
-
-    insert into task_revisions
-    select
-        task.task_key, task.execution_key, verdict.audit_key, after_revision + 1, task.recipe_key,
-        enabled, project_id, task_id, name, labels_json,
-        revision_mutation_id(event_id::text, task.task_key, 0),
-        task_digest(project_id, task_id, name, enabled, labels_json, spec_json, recipe_json)
-    from context_recipes where recipe_key = task.recipe_key;
-
-    insert into trigger_revisions
-    select
-        task.task_key, given.no, coalesce(head.revision, 0) + 1, after_revision + 1, given.is_on,
-        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
-        given.text, revision_mutation_id(event_id::text, task.task_key, given.no),
-        trigger_digest(project_id, task_id, given.no, after_revision + 1, given.is_on, given.text)
-    from (
-        select
-            no::integer, (pair -> 0)::boolean as is_on,
-            pair ->> 1 as text, (pair ->> 1)::jsonb as spec
-        from jsonb_array_elements(triggers_json) with ordinality as listed (pair, no)
-    ) as given
-    left join triggers as head on head.task_key = task.task_key and head.trigger_no = given.no;
-
-    insert into task_edits values (verdict.audit_key, task.task_key, after_revision + 1);
     return verdict;
-exception when integrity_constraint_violation or data_exception then
-    -- As in adopt_tasks, the error would print the command.
-    get stacked diagnostics rule = constraint_name;
-    perform refuse(coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'));
 end $$;
 
-COMMENT ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each of its triggers, in order.';
+COMMENT ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'A whole change set of one task, with put_task''s arguments.';
 
 CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1469,6 +2210,13 @@ CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no 
 '::text, batch_id, ordinal, item_no)));
 
 COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'Item 0 is the task, and n its n-th trigger.';
+
+CREATE FUNCTION ql3.revoke_token(token text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    delete from tokens where token_digest = secret_digest(token);
+$$;
 
 CREATE FUNCTION ql3.role_bindings_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1542,8 +2290,11 @@ begin
     perform refuse('run_is_authorized') from added
     where cause = 'manual' and not exists (
         select from current_authority join tasks using (project_id)
-        where audit_key = added.audit_key and operation = 'task.run' and task_id = target
-          and task_key = added.task_key and revision = added.task_revision
+        where audit_key = added.audit_key and task_key = added.task_key
+          and revision = added.task_revision and case
+              when added.node is null then operation = 'task.start'
+              else operation = 'task.run' and task_id = target
+          end
         offset 0
     );
     return null;
@@ -1633,6 +2384,29 @@ $$;
 
 COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
 
+CREATE TABLE ql3.change_sets (
+    audit_key bigint NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    setting_count integer NOT NULL,
+    CONSTRAINT change_set_tasks_within_limit CHECK ((task_count <= 100000))
+);
+
+COMMENT ON TABLE ql3.change_sets IS 'Seals the batch that a daily write opened, and counts it.';
+
+CREATE FUNCTION ql3.seal_change_set(event_id uuid) RETURNS ql3.change_sets
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select refuse('change_set_seals_open_batch')
+    where not exists (select from open_batch where mutation_id = event_id);
+    insert into change_sets
+    select * from change_set_contents where audit_key = (select audit_key from open_batch)
+    returning *;
+$$;
+
 CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1649,10 +2423,27 @@ CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
     ) as receipts;
 $$;
 
+CREATE FUNCTION ql3.secret_digest(secret text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN sha256(convert_to(secret, 'UTF8'::name));
+
 CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ('qlsecret:v1:'::text || translate(encode(convert_to((((((('{"projectId":'::text || ql3.json_text(project_id)) || ',"name":'::text) || ql3.json_text(name)) || ',"version":'::text) || (version)::text) || '}'::text), 'UTF8'::name), 'base64'::text), '+/=
 '::text, '-_'::text));
+
+CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'user.password', null, user_id);
+    insert into password_revisions
+    select
+        user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
+        stretching, secret_digest, audit_key
+    from current_authority;
+    select * from audit_events where event_id = set_password.event_id;
+$$;
 
 CREATE FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1670,6 +2461,32 @@ CREATE FUNCTION ql3.set_project_status(event_id uuid, project_id text, status te
 $$;
 
 COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
+
+CREATE FUNCTION ql3.setting_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    its_kind text := (select kind from known_settings where name = new.name);
+begin
+    perform refuse('setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from setting_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    perform refuse('setting_is_known') where its_kind is null;
+    perform refuse('setting_fits_its_kind')
+    where new.value collate "C" !~ case its_kind
+        when 'timezone' then '^[A-Za-z0-9/_+-]+$'
+        when 'duration' then '^[1-9][0-9]{0,14}$'
+    end;
+    perform check_scopes(new.value) where its_kind = 'scopes';
+    return null;
+end $_$;
 
 CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1730,6 +2547,25 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) IS 'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s.';
 
+CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select record_decision(event_id, 'task.start', project_id, target);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null do nothing;
+    select * from audit_events where event_id = start_tasks.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Queues a run of each task, unless one is waiting already.';
+
 CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1746,6 +2582,25 @@ CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETU
 $_$;
 
 COMMENT ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) IS 'A queued run is cancelled. A running one is flagged, for its node to act on.';
+
+CREATE FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select record_decision(event_id, 'task.stop', project_id, target);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where finished_at_ms is null and runs.task_key = tasks.task_key
+      and tasks.task_key = any (task_keys);
+    select * from audit_events where event_id = stop_tasks.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Does to each live run of these tasks what stop_run does to one.';
 
 CREATE FUNCTION ql3.subjects_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1765,10 +2620,41 @@ CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
+declare
+    allowed text := (
+        select operation from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and (
+            operation = 'task.adopt'
+            or revises = 'subscription' and target = new.subscription_id::text
+        )
+    );
 begin
+    perform refuse('write_is_in_open_batch') where allowed is null;
+    perform refuse('adoption_only_creates') where allowed = 'task.adopt' and new.revision <> 1;
+    perform refuse('subscription_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    perform refuse('change_fits_its_operation')
+    where (new.revision = 1) <> (allowed in ('task.adopt', 'subscription.add'))
+       or new.removed <> (allowed = 'subscription.remove');
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.subscription_tasks_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('task_has_one_subscription') from legacy_adoption_tasks
+    where task_key = new.task_key and subscription_id <> new.subscription_id;
     perform refuse('write_is_in_open_batch')
-    where (new.audit_key, new.project_id, 'task.adopt')
-        not in (select audit_key, project_id, operation from open_batch);
+    where not exists (
+        select from open_batch join operations using (operation) join tasks using (project_id)
+        where audit_key = new.audit_key and task_key = new.task_key
+          and revises = 'subscription' and target = new.subscription_id::text
+    );
     return null;
 end $$;
 
@@ -1781,35 +2667,79 @@ CREATE FUNCTION ql3.task_edits_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-declare
-    task   task_revisions;
-    before task_revisions;
 begin
     perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
-    select * into task from task_revisions
-    where task_key = new.task_key and revision = new.revision;
-    select * into before from task_revisions
-    where task_key = new.task_key and revision = new.revision - 1;
     perform refuse('edit_seals_one_revision')
     where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
        or not exists (
-           select from open_batch
-           where audit_key = new.audit_key and audit_key = task.audit_key and target = task.task_id
-             and operation like 'task.%' and operation <> 'task.adopt'
-             and (operation = 'task.add') = (task.revision = 1)
+           select from open_batch join task_revisions using (audit_key)
+           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
+             and task_id = target and batch_kind = 'change_set'
        );
-    perform refuse('legacy_ids_are_reserved')
-    where task.revision = 1 and task.task_id like 'legacy-cron:%';
-    perform refuse('archived_task_is_final')
-    where before.labels_json::jsonb ->> 'cronledger/archived' = 'true'
-       or task.labels_json::jsonb ->> 'cronledger/archived' = 'true' and task.enabled;
-    perform refuse('edit_keeps_the_environment') from current_environments
-    where project_id = task.project_id
-      and task.recipe_key <> coalesce(before.recipe_key, recipe_key);
-    perform refuse('edit_repins_every_trigger')
-    from triggers join trigger_revisions using (task_key, trigger_no, revision)
-    where task_key = new.task_key and task_revision <> new.revision;
+    perform seal_change_set(mutation_id) from open_batch;
     return new;
+end $$;
+
+CREATE FUNCTION ql3.task_numbers_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform refuse('numbered_task_exists') from added
+    where project_id
+        is distinct from (select project_id from tasks where task_key = added.task_key);
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    batch record;
+begin
+    select task_change, recipe_key into batch
+    from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
+    if not found then
+        return null;
+    end if;
+
+    perform refuse(broken)
+    from added,
+    lateral (
+        select * from task_states
+        where task_key = added.task_key and revision = added.revision offset 0
+    ) as task
+    left join lateral (
+        select * from task_states
+        where task_key = task.task_key and revision = task.revision - 1 offset 0
+    ) as before on true,
+    lateral (values (case
+        when before.audit_key = task.audit_key then 'change_set_revises_a_task_once'
+        when task.revision = 1 and task.task_id like 'legacy-cron:%' then 'legacy_ids_are_reserved'
+        when task.recipe_key <> coalesce(before.recipe_key, batch.recipe_key)
+            then 'edit_keeps_the_environment'
+        when before.archived
+            and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            then 'archived_task_is_final'
+        when not case batch.task_change
+            when 'add' then task.revision = 1 and not task.archived
+            when 'edit' then task.revision > 1 and not task.archived
+            when 'reconcile' then not (task.archived and task.enabled)
+            else exists (
+                select from task_transitions
+                where task_key = task.task_key and revision = task.revision - 1
+                  and change = batch.task_change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end then 'change_fits_its_operation'
+    end)) as judged (broken)
+    where broken is not null;
+    return null;
 end $$;
 
 CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
@@ -1871,6 +2801,21 @@ begin
         where added.revision <> 1 and head.task_key = added.task_key
           and head.task_key between span.first_task and span.last_task;
     end if;
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.tokens_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from clock where new.issued_at_ms <> now_ms;
+    perform refuse('token_fits_its_holder')
+    where not exists (
+        select from token_holders
+        where subject_id = new.subject_id and revision = new.revision
+          and coalesce(new.expires_at_ms <= new.issued_at_ms + lifetime_ms, lifetime_ms is null)
+    );
     return null;
 end $$;
 
@@ -1998,31 +2943,28 @@ CREATE TABLE ql3.env_steps (
 
 COMMENT ON TABLE ql3.env_steps IS 'Seals an application, a rollback or a completion, and is the authority on replay.';
 
-CREATE TABLE ql3.task_edits (
-    audit_key bigint NOT NULL,
-    task_key bigint NOT NULL,
-    revision integer NOT NULL
-);
-
 CREATE VIEW ql3.batches AS
  SELECT event.audit_key,
     event.event_id AS mutation_id,
     event.operation,
     event.project_id,
     event.target,
-        CASE
-            WHEN (event.operation = 'task.adopt'::text) THEN (EXISTS ( SELECT
+        CASE operations.batch_kind
+            WHEN 'adoption'::text THEN (EXISTS ( SELECT
                FROM ql3.legacy_adoptions
               WHERE (legacy_adoptions.audit_key = event.audit_key)))
-            WHEN (event.operation ~~ 'env.%'::text) THEN (EXISTS ( SELECT
+            WHEN 'env_step'::text THEN (EXISTS ( SELECT
                FROM ql3.env_steps
               WHERE (env_steps.audit_key = event.audit_key)))
             ELSE (EXISTS ( SELECT
-               FROM ql3.task_edits
-              WHERE (task_edits.audit_key = event.audit_key)))
-        END AS sealed
-   FROM ql3.audit_events event
-  WHERE ((event.outcome = 'allowed'::text) AND (event.operation = ANY (ARRAY['task.adopt'::text, 'env.apply'::text, 'env.rollback'::text, 'env.complete'::text, 'task.add'::text, 'task.edit'::text, 'task.enable'::text, 'task.disable'::text, 'task.archive'::text])));
+               FROM ql3.change_sets
+              WHERE (change_sets.audit_key = event.audit_key)))
+        END AS sealed,
+    operations.batch_kind,
+    operations.task_change
+   FROM (ql3.audit_events event
+     JOIN ql3.operations USING (operation))
+  WHERE ((event.outcome = 'allowed'::text) AND (operations.batch_kind IS NOT NULL));
 
 CREATE TABLE ql3.capabilities (
     contract_version integer NOT NULL,
@@ -2036,8 +2978,98 @@ COMMENT ON TABLE ql3.capabilities IS 'Each row advances the contract by one vers
 
 COMMENT ON COLUMN ql3.capabilities.earned_by IS 'The migration that completed the capability.';
 
-CREATE VIEW ql3.clock AS
- SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
+CREATE TABLE ql3.setting_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    value text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT setting_length_in_range CHECK ((octet_length(value) <= 1024))
+);
+
+COMMENT ON COLUMN ql3.setting_revisions.value IS 'Null goes back to the default.';
+
+CREATE TABLE ql3.subscription_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    revision integer NOT NULL,
+    legacy_created_at text,
+    name text,
+    alias text,
+    kind text,
+    url text,
+    branch text,
+    whitelist text,
+    blacklist text,
+    dependences text,
+    extensions text,
+    schedule text,
+    enabled boolean NOT NULL,
+    spec_json text NOT NULL,
+    audit_key bigint NOT NULL,
+    removed boolean DEFAULT false NOT NULL,
+    CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
+    CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
+);
+
+COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts come from, without anything that may hold a credential.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'Until a later revision brings it back.';
+
+CREATE TABLE ql3.trigger_revisions (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    task_revision integer NOT NULL,
+    enabled boolean NOT NULL,
+    kind text NOT NULL,
+    expression text,
+    timezone text,
+    misfire_policy text,
+    spec_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT expression_length_in_range CHECK (((length(expression) >= 1) AND (length(expression) <= 1024))),
+    CONSTRAINT misfire_policy_is_known CHECK ((misfire_policy = ANY (ARRAY['skip'::text, 'fire_once'::text]))),
+    CONSTRAINT timezone_length_in_range CHECK (((length(timezone) >= 1) AND (length(timezone) <= 64))),
+    CONSTRAINT trigger_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT trigger_fields_match_kind CHECK ((num_nonnulls(expression, timezone, misfire_policy) =
+CASE kind
+    WHEN 'cron'::text THEN 3
+    ELSE 0
+END)),
+    CONSTRAINT trigger_kind_is_known CHECK ((kind = ANY (ARRAY['cron'::text, 'boot'::text]))),
+    CONSTRAINT trigger_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT trigger_no_in_range CHECK (((trigger_no >= 1) AND (trigger_no <= 65))),
+    CONSTRAINT trigger_spec_is_plain_text CHECK ((strpos(spec_json, chr(92)) = 0)),
+    CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
+);
+
+COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
+
+COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
+
+CREATE VIEW ql3.change_set_contents AS
+ SELECT event.audit_key,
+    ( SELECT count(*) AS count
+           FROM ql3.task_revisions
+          WHERE (task_revisions.audit_key = event.audit_key)) AS task_count,
+    ( SELECT count(*) AS count
+           FROM ql3.task_revisions task,
+            LATERAL ( SELECT
+                   FROM ql3.trigger_revisions
+                  WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision))
+                 OFFSET 0) pinning
+          WHERE (task.audit_key = event.audit_key)) AS trigger_count,
+    ( SELECT count(*) AS count
+           FROM ql3.subscription_revisions
+          WHERE (subscription_revisions.audit_key = event.audit_key)) AS subscription_count,
+    ( SELECT count(*) AS count
+           FROM ql3.setting_revisions
+          WHERE (setting_revisions.audit_key = event.audit_key)) AS setting_count
+   FROM ql3.audit_events event;
+
+COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. Its seal and store_faults compare the counts with it.';
 
 CREATE TABLE ql3.cluster_legacy_env_migration_plans (
     plan_id text NOT NULL,
@@ -2108,12 +3140,14 @@ CREATE VIEW ql3.current_authority AS
             audit_events.transaction_id
            FROM ql3.audit_events
           WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
-                   FROM ql3.clock)))
+                   FROM ql3.clock)) AND (NOT (audit_events.operation IN ( SELECT operations.operation
+                   FROM ql3.operations
+                  WHERE operations.is_read))))
           ORDER BY audit_events.audit_key DESC
          LIMIT 1) newest
   WHERE (newest.outcome = 'allowed'::text);
 
-COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest event, if it was allowed.';
+COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest write, if it was allowed. An audited read does not end it.';
 
 CREATE TABLE ql3.role_bindings (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -2189,6 +3223,37 @@ CREATE VIEW ql3.current_environments AS
 
 COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
 
+CREATE VIEW ql3.known_settings AS
+ SELECT "*VALUES*".column1 AS name,
+    "*VALUES*".column2 AS kind,
+    "*VALUES*".column3 AS default_value,
+    "*VALUES*".column4 AS meaning
+   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'The zone of new schedules and of shown times.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task that has no -m of its own.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.known_settings IS 'A duration is in milliseconds, and scopes are joined by commas.';
+
+CREATE VIEW ql3.current_settings AS
+ SELECT project.project_id,
+    known.name,
+    known.kind,
+    COALESCE(own.value, known.default_value) AS value,
+    (own.value IS NOT NULL) AS is_set,
+    COALESCE(own.revision, 0) AS revision,
+    known.meaning
+   FROM ((ql3.projects project
+     CROSS JOIN ql3.known_settings known)
+     LEFT JOIN LATERAL ( SELECT setting_revisions.project_id,
+            setting_revisions.name,
+            setting_revisions.revision,
+            setting_revisions.value,
+            setting_revisions.audit_key
+           FROM ql3.setting_revisions
+          WHERE ((setting_revisions.project_id = project.project_id) AND (setting_revisions.name = known.name))
+          ORDER BY setting_revisions.revision DESC
+         LIMIT 1) own ON (true));
+
+COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
+
 CREATE TABLE ql3.legacy_adoption_tasks (
     task_key bigint NOT NULL,
     audit_key bigint NOT NULL,
@@ -2212,15 +3277,34 @@ COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in 
 COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
 
 CREATE VIEW ql3.project_operations AS
- SELECT "*VALUES*".column1 AS operation,
-    "*VALUES*".column2 AS permission,
-    "*VALUES*".column3 AS allowed_when_archived
-   FROM (VALUES ('task.read'::text,'project.read'::text,true), ('role.read'::text,'project.read'::text,true), ('task.add'::text,'task.write'::text,false), ('task.edit'::text,'task.write'::text,false), ('task.enable'::text,'task.write'::text,false), ('task.disable'::text,'task.write'::text,false), ('task.archive'::text,'task.write'::text,false), ('task.run'::text,'task.write'::text,false), ('run.stop'::text,'task.write'::text,true), ('run.prune'::text,'task.write'::text,true), ('task.adopt'::text,'project.manage'::text,false), ('project.archive'::text,'project.manage'::text,false), ('project.restore'::text,'project.manage'::text,true), ('env.list'::text,'project.read'::text,true), ('env.read'::text,'secret.manage'::text,true), ('env.rotate'::text,'secret.manage'::text,true), ('env.edit'::text,'secret.manage'::text,false), ('env.keep'::text,'secret.manage'::text,false), ('env.plan'::text,'secret.manage'::text,false), ('env.apply'::text,'secret.manage'::text,false), ('env.rollback'::text,'secret.manage'::text,false), ('env.complete'::text,'secret.manage'::text,false), ('role.grant'::text,'role.manage'::text,true), ('role.revoke'::text,'role.manage'::text,true)) "*VALUES*";
+ SELECT operations.operation,
+    operations.permission,
+    operations.allowed_when_archived,
+    operations.scope
+   FROM ql3.operations
+  WHERE (operations.permission <> 'store.manage'::text);
 
 CREATE VIEW ql3.role_permissions AS
  SELECT "*VALUES*".column1 AS role,
     "*VALUES*".column2 AS permission
    FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+CREATE VIEW ql3.scoped_subjects AS
+ SELECT current_apps.subject_id,
+    current_apps.project_id,
+    current_apps.scopes,
+    current_apps.revision
+   FROM ql3.current_apps
+UNION ALL
+ SELECT running_subjects.subject_id,
+    running_subjects.project_id,
+    current_settings.value AS scopes,
+    current_settings.revision
+   FROM (ql3.running_subjects
+     JOIN ql3.current_settings USING (project_id))
+  WHERE (current_settings.name = 'script-scopes'::text);
+
+COMMENT ON VIEW ql3.scoped_subjects IS 'They have scopes in place of a role, in one Project.';
 
 CREATE TABLE ql3.subjects (
     subject_id text NOT NULL COLLATE pg_catalog."C",
@@ -2267,6 +3351,20 @@ CREATE VIEW ql3.policy_decisions AS
              CROSS JOIN ql3.project_operations asked)
              LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
         UNION ALL
+         SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version,
+            subject.revision,
+                CASE
+                    WHEN ((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) THEN 'scope_missing'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    ELSE 'permitted'::text
+                END AS "case"
+           FROM ((ql3.scoped_subjects subject
+             JOIN ql3.projects project USING (project_id))
+             CROSS JOIN ql3.project_operations asked)
+        UNION ALL
          SELECT NULL::text,
             subject.subject_id,
             asked.operation,
@@ -2282,7 +3380,7 @@ CREATE VIEW ql3.policy_decisions AS
                     ELSE 'owner_required'::text
                 END AS "case"
            FROM (ql3.subjects subject
-             CROSS JOIN ( VALUES ('project.create'::text), ('user.add'::text)) asked(operation))) judged;
+             JOIN ql3.operations asked ON ((asked.permission = 'store.manage'::text)))) judged;
 
 COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
@@ -2291,32 +3389,54 @@ CREATE VIEW ql3.readable_projects AS
    FROM ql3.projects
   WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) OR (projects.project_id IN ( SELECT policy_decisions.project_id
            FROM ql3.policy_decisions
-          WHERE ((policy_decisions.subject_id = SESSION_USER) AND (policy_decisions.operation = 'task.read'::text) AND (policy_decisions.outcome = 'allowed'::text)))));
+          WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'task.read'::text) AND (policy_decisions.outcome = 'allowed'::text)))));
 
-CREATE TABLE ql3.subscription_revisions (
-    project_id text NOT NULL COLLATE pg_catalog."C",
+CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
+ SELECT subscription.project_id,
+    subscription.subscription_id,
+    subscription.revision,
+    subscription.legacy_created_at,
+    subscription.name,
+    subscription.alias,
+    subscription.kind,
+    subscription.url,
+    subscription.branch,
+    subscription.whitelist,
+    subscription.blacklist,
+    subscription.dependences,
+    subscription.extensions,
+    subscription.schedule,
+    subscription.enabled,
+    subscription.spec_json,
+    subscription.audit_key,
+    subscription.removed,
+    event.subject_id AS created_by,
+    event.occurred_at_ms AS created_at_ms
+   FROM (ql3.subscription_revisions subscription
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE (subscription.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+CREATE TABLE ql3.subscription_tasks (
+    task_key bigint NOT NULL,
     subscription_id bigint NOT NULL,
-    revision integer NOT NULL,
-    legacy_created_at text,
-    name text,
-    alias text,
-    kind text,
-    url text,
-    branch text,
-    whitelist text,
-    blacklist text,
-    dependences text,
-    extensions text,
-    schedule text,
-    enabled boolean NOT NULL,
-    spec_json text NOT NULL,
+    script text NOT NULL,
     audit_key bigint NOT NULL,
-    CONSTRAINT adoption_only_creates CHECK ((revision = 1)),
-    CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
-    CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
+    CONSTRAINT script_length_in_range CHECK (((octet_length(script) >= 1) AND (octet_length(script) <= 4096)))
 );
 
-COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts came from, without anything that may hold a credential. Nothing is pulled.';
+COMMENT ON TABLE ql3.subscription_tasks IS 'The script of a subscription that a task stands for.';
+
+CREATE VIEW ql3.task_subscriptions AS
+ SELECT task.task_key,
+    task.project_id,
+    COALESCE(link.subscription_id, origin.subscription_id) AS subscription_id,
+    link.script
+   FROM ((ql3.tasks task
+     LEFT JOIN ql3.subscription_tasks link USING (task_key))
+     LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
+
+COMMENT ON VIEW ql3.task_subscriptions IS 'Each task''s subscription, or null. An adopted task has the one that the panel gave it.';
 
 CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
  SELECT subscription.project_id,
@@ -2337,12 +3457,12 @@ CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
     subscription.spec_json,
     subscription.audit_key,
     ( SELECT count(*) AS count
-           FROM (ql3.legacy_adoption_tasks
-             JOIN ql3.legacy_adoptions USING (audit_key))
-          WHERE ((legacy_adoptions.project_id = subscription.project_id) AND (legacy_adoption_tasks.subscription_id = subscription.subscription_id))) AS task_count
-   FROM ql3.subscription_revisions subscription
-  WHERE (subscription.project_id = ANY (ARRAY( SELECT readable_projects.project_id
-           FROM ql3.readable_projects)));
+           FROM ql3.task_subscriptions
+          WHERE ((task_subscriptions.project_id = subscription.project_id) AND (task_subscriptions.subscription_id = subscription.subscription_id))) AS task_count
+   FROM ql3.subscription_history subscription
+  WHERE ((NOT subscription.removed) AND (subscription.revision = ( SELECT max(subscription_revisions.revision) AS max
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = subscription.project_id) AND (subscription_revisions.subscription_id = subscription.subscription_id)))));
 
 CREATE VIEW ql3.held_tasks AS
  SELECT origin.task_key
@@ -2352,42 +3472,6 @@ CREATE VIEW ql3.held_tasks AS
   WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
 
 COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
-
-CREATE TABLE ql3.task_revisions (
-    task_key bigint NOT NULL,
-    execution_key bigint NOT NULL,
-    audit_key bigint NOT NULL,
-    revision integer NOT NULL,
-    recipe_key integer NOT NULL,
-    enabled boolean NOT NULL,
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    task_id text NOT NULL COLLATE pg_catalog."C",
-    name text NOT NULL,
-    labels_json text NOT NULL,
-    mutation_id bytea NOT NULL,
-    content_digest bytea NOT NULL,
-    CONSTRAINT labels_json_is_canonical CHECK (((labels_json = '{}'::text) OR ql3.labels_are_canonical(labels_json))),
-    CONSTRAINT labels_length_in_range CHECK ((octet_length(labels_json) <= 65536)),
-    CONSTRAINT task_digest_is_sha256 CHECK ((length(content_digest) = 32)),
-    CONSTRAINT task_id_is_well_formed CHECK (((task_id !~ '[^a-z0-9:._-]'::text) AND ((length(task_id) >= 1) AND (length(task_id) <= 128)))),
-    CONSTRAINT task_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
-    CONSTRAINT task_name_is_printable CHECK (((name COLLATE "C") !~ '[\x01-\x1f\x7f-\x9f]'::text)),
-    CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
-);
-
-COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
-
-COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
-
-CREATE TABLE ql3.tasks (
-    task_key bigint NOT NULL,
-    revision integer NOT NULL,
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    task_id text NOT NULL COLLATE pg_catalog."C"
-)
-WITH (fillfactor='50');
-
-COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
 
 CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
  SELECT head.task_key,
@@ -2417,6 +3501,24 @@ CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
            FROM ql3.batches
           WHERE (batches.audit_key = task.audit_key)));
 
+CREATE VIEW ql3.task_states AS
+ SELECT task_revisions.task_key,
+    task_revisions.execution_key,
+    task_revisions.audit_key,
+    task_revisions.revision,
+    task_revisions.recipe_key,
+    task_revisions.enabled,
+    task_revisions.project_id,
+    task_revisions.task_id,
+    task_revisions.name,
+    task_revisions.labels_json,
+    task_revisions.mutation_id,
+    task_revisions.content_digest,
+    ((task_revisions.labels_json)::jsonb @> '{"cronledger/archived": "true"}'::jsonb) AS archived
+   FROM ql3.task_revisions;
+
+COMMENT ON VIEW ql3.task_states IS 'An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
+
 CREATE VIEW ql3.current_tasks AS
  SELECT task.task_key,
     task.project_id,
@@ -2436,44 +3538,17 @@ CREATE VIEW ql3.current_tasks AS
     task.is_current,
     (task.task_key IN ( SELECT held_tasks.task_key
            FROM ql3.held_tasks)) AS held,
-    ( SELECT legacy_adoption_tasks.subscription_id
-           FROM ql3.legacy_adoption_tasks
-          WHERE (legacy_adoption_tasks.task_key = task.task_key)) AS subscription_id
+    ( SELECT task_subscriptions.subscription_id
+           FROM ql3.task_subscriptions
+          WHERE (task_subscriptions.task_key = task.task_key)) AS subscription_id,
+    ( SELECT task_numbers.number
+           FROM ql3.task_numbers
+          WHERE (task_numbers.task_key = task.task_key)) AS number,
+    ( SELECT task_states.archived
+           FROM ql3.task_states
+          WHERE ((task_states.task_key = task.task_key) AND (task_states.revision = task.revision))) AS archived
    FROM ql3.task_history task
   WHERE task.is_current;
-
-CREATE TABLE ql3.trigger_revisions (
-    task_key bigint NOT NULL,
-    trigger_no integer NOT NULL,
-    revision integer NOT NULL,
-    task_revision integer NOT NULL,
-    enabled boolean NOT NULL,
-    kind text NOT NULL,
-    expression text,
-    timezone text,
-    misfire_policy text,
-    spec_json text NOT NULL,
-    mutation_id bytea NOT NULL,
-    content_digest bytea NOT NULL,
-    CONSTRAINT expression_length_in_range CHECK (((length(expression) >= 1) AND (length(expression) <= 1024))),
-    CONSTRAINT misfire_policy_is_known CHECK ((misfire_policy = ANY (ARRAY['skip'::text, 'fire_once'::text]))),
-    CONSTRAINT timezone_length_in_range CHECK (((length(timezone) >= 1) AND (length(timezone) <= 64))),
-    CONSTRAINT trigger_digest_is_sha256 CHECK ((length(content_digest) = 32)),
-    CONSTRAINT trigger_fields_match_kind CHECK ((num_nonnulls(expression, timezone, misfire_policy) =
-CASE kind
-    WHEN 'cron'::text THEN 3
-    ELSE 0
-END)),
-    CONSTRAINT trigger_kind_is_known CHECK ((kind = ANY (ARRAY['cron'::text, 'boot'::text]))),
-    CONSTRAINT trigger_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
-    CONSTRAINT trigger_no_in_range CHECK (((trigger_no >= 1) AND (trigger_no <= 65))),
-    CONSTRAINT trigger_spec_is_plain_text CHECK ((strpos(spec_json, chr(92)) = 0)),
-    CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
-);
-
-COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
-
-COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
 
 CREATE TABLE ql3.triggers (
     task_key bigint NOT NULL,
@@ -2618,6 +3693,18 @@ CREATE TABLE ql3.env_receipts (
 
 COMMENT ON TABLE ql3.env_receipts IS 'The revision that a step appended to each item.';
 
+CREATE VIEW ql3.environment_history AS
+ SELECT environments.project_id,
+    environments."position",
+    environments.secret_ref,
+    audit_events.operation,
+    audit_events.subject_id,
+    audit_events.occurred_at_ms,
+    audit_events.event_id,
+    audit_events.target
+   FROM (ql3.environments
+     JOIN ql3.audit_events USING (audit_key, project_id));
+
 ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.execution_revisions_execution_key_seq
     START WITH 1
@@ -2641,18 +3728,71 @@ UNION ALL
    FROM (ql3.tasks
      JOIN ql3.triggers USING (task_key));
 
+CREATE VIEW ql3.known_scopes AS
+ SELECT "*VALUES*".column1 AS scope
+   FROM (VALUES ('configs'::text), ('crons'::text), ('dashboard'::text), ('dependencies'::text), ('envs'::text), ('logs'::text), ('scripts'::text), ('subscriptions'::text), ('system'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.known_scopes IS 'What an app or a run can be let at, by the panel''s names.';
+
+CREATE VIEW ql3.last_task_numbers AS
+ SELECT project.project_id,
+    GREATEST((0)::bigint, ( SELECT max(task_numbers.number) AS max
+           FROM ql3.task_numbers
+          WHERE (task_numbers.project_id = project.project_id)), ( SELECT max(legacy_adoptions.last_legacy_id) AS max
+           FROM ql3.legacy_adoptions
+          WHERE ((legacy_adoptions.project_id = project.project_id) AND (legacy_adoptions.last_legacy_id < '9007199254740992'::bigint)))) AS last_number
+   FROM ql3.projects project;
+
+COMMENT ON VIEW ql3.last_task_numbers IS 'A row that was left in the panel keeps its id free, for a later batch. The panel''s ids end at 2^53, as JavaScript''s integers do.';
+
 CREATE VIEW ql3.lease AS
  SELECT (clock.now_ms + 30000) AS lease_until_ms
    FROM ql3.clock;
 
 COMMENT ON VIEW ql3.lease IS 'A node renews it every few seconds. When it ends, the node is taken for dead.';
 
+CREATE VIEW ql3.live_run_counts WITH (security_barrier='true') AS
+ SELECT tasks.project_id,
+    runs.task_key,
+    runs.state,
+    count(*) AS count
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.finished_at_ms IS NULL) AND (tasks.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))))
+  GROUP BY tasks.project_id, runs.task_key, runs.state;
+
+CREATE TABLE ql3.schedulers (
+    node text NOT NULL,
+    node_login text NOT NULL,
+    serving_since_ms bigint NOT NULL,
+    joined_at_ms bigint NOT NULL,
+    seen_at_ms bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.schedulers IS 'Each `serve` that has joined, and has not left.';
+
+COMMENT ON COLUMN ql3.schedulers.serving_since_ms IS 'Since when some scheduler has been there without a break. What fell due before was downtime.';
+
+CREATE VIEW ql3.living_schedulers AS
+ SELECT schedulers.node,
+    schedulers.serving_since_ms,
+    schedulers.joined_at_ms,
+    schedulers.seen_at_ms
+   FROM ql3.schedulers
+  WHERE (schedulers.seen_at_ms >= (( SELECT clock.now_ms
+           FROM ql3.clock) - 15000));
+
+COMMENT ON VIEW ql3.living_schedulers IS 'Each one calls join_schedulers every five seconds.';
+
 CREATE VIEW ql3.open_batch AS
  SELECT batches.audit_key,
     batches.mutation_id,
     batches.operation,
     batches.project_id,
-    batches.target
+    batches.target,
+    batches.batch_kind,
+    batches.task_change
    FROM ql3.batches
   WHERE ((batches.audit_key = ( SELECT current_authority.audit_key
            FROM ql3.current_authority)) AND (NOT batches.sealed));
@@ -2709,54 +3849,101 @@ CREATE VIEW ql3.open_plan AS
   WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
            FROM ql3.env_plan_freezes))));
 
-CREATE TABLE ql3.runs (
-    run_id bigint NOT NULL,
-    task_key bigint NOT NULL,
-    task_revision integer NOT NULL,
-    cause text NOT NULL,
-    trigger_no integer,
-    trigger_revision integer,
-    audit_key bigint,
-    scheduled_at_ms bigint NOT NULL,
-    admitted_at_ms bigint NOT NULL,
-    state text NOT NULL,
-    reason text,
-    node text,
-    node_login text,
-    lease_until_ms bigint,
-    stop_requested boolean DEFAULT false NOT NULL,
-    secret_ref text,
-    started_at_ms bigint,
-    finished_at_ms bigint,
-    exit_code integer,
-    CONSTRAINT exit_code_matches_state CHECK (
-CASE
-    WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
-    WHEN (state = 'failed'::text) THEN COALESCE((exit_code <> 0), (reason IS NOT NULL))
-    ELSE ((exit_code IS NULL) OR ((started_at_ms IS NOT NULL) AND (finished_at_ms IS NOT NULL)))
-END),
-    CONSTRAINT run_fields_match_cause CHECK (
-CASE cause
-    WHEN 'manual'::text THEN ((trigger_no IS NULL) AND (audit_key IS NOT NULL) AND (node IS NOT NULL))
-    ELSE ((cause = ANY (ARRAY['schedule'::text, 'boot'::text])) AND (trigger_no IS NOT NULL) AND (trigger_revision IS NOT NULL) AND (audit_key IS NULL))
-END),
-    CONSTRAINT run_fields_match_state CHECK ((((finished_at_ms IS NULL) = (state = ANY (ARRAY['queued'::text, 'running'::text]))) AND ((lease_until_ms IS NOT NULL) = ((finished_at_ms IS NULL) AND (node IS NOT NULL))) AND
-CASE
-    WHEN (state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text])) THEN ((started_at_ms IS NOT NULL) AND (node IS NOT NULL))
-    WHEN (state = ANY (ARRAY['queued'::text, 'missed'::text, 'skipped'::text])) THEN (started_at_ms IS NULL)
-    ELSE true
-END)),
-    CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
-    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text])))
-);
+CREATE VIEW ql3.runnable_tasks AS
+ SELECT head.task_key,
+    head.project_id,
+    head.revision,
+    task.execution_key
+   FROM (ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key, revision))
+  WHERE (task.enabled AND (head.project_id = ANY (ARRAY( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text)))) AND (NOT ((head.project_id = ANY (ARRAY( SELECT legacy_adoptions.project_id
+           FROM (ql3.legacy_adoptions
+             JOIN ql3.current_environments USING (project_id))
+          WHERE (legacy_adoptions.awaits_envs AND (NOT current_environments.is_migrated))))) AND (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)))));
 
-COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
+CREATE VIEW ql3.schedules AS
+ SELECT head.task_key,
+    head.trigger_no,
+    head.revision,
+    head.fence,
+    head.cursor_ms,
+    head.due_at_ms,
+    pinning.task_revision,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    (pinning.enabled AND (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE ((runnable_tasks.task_key = head.task_key) AND (runnable_tasks.revision = pinning.task_revision))
+         OFFSET 0))) AS armed
+   FROM (ql3.triggers head
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
 
-COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request, for a run by hand.';
+COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
 
-COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
+CREATE VIEW ql3.project_problems AS
+ SELECT tasks.project_id,
+    'triggers_late'::text AS problem,
+    count(*) AS count,
+    min(schedules.due_at_ms) AS since_ms
+   FROM (ql3.schedules
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((schedules.due_at_ms < (( SELECT clock.now_ms
+           FROM ql3.clock) - 60000)) AND schedules.armed)
+  GROUP BY tasks.project_id
+UNION ALL
+ SELECT tasks.project_id,
+    'runs_waiting'::text AS problem,
+    count(*) AS count,
+    min(runs.admitted_at_ms) AS since_ms
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (runs.admitted_at_ms < (( SELECT clock.now_ms
+           FROM ql3.clock) - (5 * 60000))))
+  GROUP BY tasks.project_id
+UNION ALL
+ SELECT tasks.project_id,
+    'runs_abandoned'::text AS problem,
+    count(*) AS count,
+    min(runs.lease_until_ms) AS since_ms
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < ( SELECT clock.now_ms
+           FROM ql3.clock)))
+  GROUP BY tasks.project_id
+UNION ALL
+ SELECT tasks.project_id,
+    'tasks_held'::text AS problem,
+    count(*) AS count,
+    NULL::bigint AS since_ms
+   FROM (ql3.held_tasks
+     JOIN ql3.tasks USING (task_key))
+  GROUP BY tasks.project_id;
 
-COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+COMMENT ON VIEW ql3.project_problems IS 'What keeps work from being done. Empty when all is well.';
+
+CREATE VIEW ql3.project_timezones AS
+ SELECT setting.project_id,
+    COALESCE(setting.value, ( SELECT first.timezone
+           FROM ql3.task_numbers task,
+            LATERAL ( SELECT trigger_revisions.timezone
+                   FROM ql3.trigger_revisions
+                  WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.revision = 1) AND (trigger_revisions.timezone IS NOT NULL))
+                  ORDER BY trigger_revisions.trigger_no
+                 LIMIT 1) first
+          WHERE (task.project_id = setting.project_id)
+          ORDER BY task.number
+         LIMIT 1), 'Asia/Shanghai'::text) AS timezone
+   FROM ql3.current_settings setting
+  WHERE (setting.name = 'timezone'::text);
+
+COMMENT ON VIEW ql3.project_timezones IS 'The setting, else the zone that its first schedule began with, else the panel''s default.';
 
 CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
  SELECT run.run_id,
@@ -2784,23 +3971,6 @@ CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
      JOIN ql3.tasks task USING (task_key))
   WHERE (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
-
-CREATE VIEW ql3.runnable_tasks AS
- SELECT head.task_key,
-    head.project_id,
-    head.revision,
-    task.execution_key
-   FROM (ql3.tasks head
-     JOIN ql3.task_revisions task USING (task_key, revision))
-  WHERE (task.enabled AND (head.project_id = ANY (ARRAY( SELECT projects.project_id
-           FROM ql3.projects
-          WHERE (projects.status = 'active'::text)))) AND (NOT ((head.project_id = ANY (ARRAY( SELECT legacy_adoptions.project_id
-           FROM (ql3.legacy_adoptions
-             JOIN ql3.current_environments USING (project_id))
-          WHERE (legacy_adoptions.awaits_envs AND (NOT current_environments.is_migrated))))) AND (EXISTS ( SELECT
-           FROM ql3.held_tasks
-          WHERE (held_tasks.task_key = head.task_key)
-         OFFSET 0)))));
 
 CREATE VIEW ql3.run_queue AS
  SELECT run.run_id,
@@ -2878,27 +4048,6 @@ CREATE VIEW ql3.scheduler_pulse AS
 
 COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
 
-CREATE VIEW ql3.schedules AS
- SELECT head.task_key,
-    head.trigger_no,
-    head.revision,
-    head.fence,
-    head.cursor_ms,
-    head.due_at_ms,
-    pinning.task_revision,
-    pinning.kind,
-    pinning.expression,
-    pinning.timezone,
-    pinning.misfire_policy,
-    (pinning.enabled AND (EXISTS ( SELECT
-           FROM ql3.runnable_tasks
-          WHERE ((runnable_tasks.task_key = head.task_key) AND (runnable_tasks.revision = pinning.task_revision))
-         OFFSET 0))) AS armed
-   FROM (ql3.triggers head
-     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
-
-COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
-
 CREATE SEQUENCE ql3.secret_versions
     AS integer
     START WITH 1
@@ -2906,6 +4055,16 @@ CREATE SEQUENCE ql3.secret_versions
     NO MINVALUE
     NO MAXVALUE
     CACHE 1;
+
+CREATE VIEW ql3.setting_history AS
+ SELECT setting_revisions.project_id,
+    setting_revisions.name,
+    setting_revisions.revision,
+    setting_revisions.value,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.setting_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id));
 
 CREATE VIEW ql3.true_receipts AS
  SELECT receipt.audit_key,
@@ -3021,7 +4180,22 @@ UNION ALL
           GROUP BY trigger_revisions.task_key, trigger_revisions.trigger_no) line
      LEFT JOIN ql3.tasks task USING (task_key))
      LEFT JOIN ql3.triggers head USING (task_key, trigger_no))
-  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest));
+  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest))
+UNION ALL
+ SELECT 'change_set_counts_differ'::text AS fault,
+    (event.event_id)::text AS item
+   FROM ((ql3.change_sets seal
+     JOIN ql3.audit_events event USING (audit_key))
+     JOIN ql3.change_set_contents held USING (audit_key))
+  WHERE ((seal.task_count <> held.task_count) OR (seal.trigger_count <> held.trigger_count) OR (seal.subscription_count <> held.subscription_count) OR (seal.setting_count <> held.setting_count))
+UNION ALL
+ SELECT 'task_has_no_number'::text AS fault,
+    task.task_id AS item
+   FROM ql3.task_revisions task
+  WHERE ((task.revision = 1) AND (NOT (task.audit_key IN ( SELECT open_batch.audit_key
+           FROM ql3.open_batch))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.task_numbers
+          WHERE (task_numbers.task_key = task.task_key)))));
 
 COMMENT ON VIEW ql3.store_faults IS 'Recomputes every digest and count. A row means that someone went round a guard.';
 
@@ -3033,6 +4207,12 @@ CREATE VIEW ql3.store_identity AS
 
 COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
 
+CREATE TABLE ql3.task_edits (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    revision integer NOT NULL
+);
+
 CREATE VIEW ql3.task_key_ranges AS
  SELECT tasks.project_id,
     min(tasks.task_key) AS first_task_key,
@@ -3041,6 +4221,54 @@ CREATE VIEW ql3.task_key_ranges AS
   GROUP BY tasks.project_id;
 
 COMMENT ON VIEW ql3.task_key_ranges IS 'What a caller cuts into ranges, to work on a Project in bounded chunks.';
+
+CREATE VIEW ql3.task_overview AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    task.spec_json,
+    task.recipe_json,
+    task.mutation_id,
+    task.content_digest,
+    task.batch_id,
+    task.operation,
+    task.created_by,
+    task.created_at_ms,
+    task.is_current,
+    task.held,
+    task.subscription_id,
+    task.number,
+    task.archived,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = task.task_key)) AS handle,
+    (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = task.task_key)
+         OFFSET 0)) AS runnable,
+    ( SELECT COALESCE((json_agg(ARRAY[trigger_revisions.expression, trigger_revisions.timezone] ORDER BY triggers.trigger_no))::text, '[]'::text) AS "coalesce"
+           FROM (ql3.triggers
+             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
+          WHERE ((triggers.task_key = task.task_key) AND trigger_revisions.enabled)) AS schedules_json,
+    ( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.state <> 'skipped'::text))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) AS last_state,
+    ((( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text])))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) <> 'succeeded'::text) IS TRUE) AS failing
+   FROM ql3.current_tasks task;
+
+COMMENT ON VIEW ql3.task_overview IS 'A task with its schedules, as [expression, zone], and its last run that was not skipped.';
+
+COMMENT ON COLUMN ql3.task_overview.failing IS 'Of its runs that came to an end of their own, the last did not succeed.';
 
 CREATE VIEW ql3.task_provenance AS
  SELECT task.task_key,
@@ -3066,6 +4294,40 @@ ALTER TABLE ql3.task_revisions ALTER COLUMN task_key ADD GENERATED BY DEFAULT AS
     CACHE 1
 );
 
+CREATE VIEW ql3.task_transitions AS
+ SELECT task.task_key,
+    task.execution_key,
+    task.audit_key,
+    task.revision,
+    task.recipe_key,
+    task.enabled,
+    task.project_id,
+    task.task_id,
+    task.name,
+    task.labels_json,
+    task.mutation_id,
+    task.content_digest,
+    task.archived,
+    asked.change,
+        CASE asked.change
+            WHEN 'enable'::text THEN true
+            WHEN 'restore'::text THEN COALESCE(( SELECT task_states.enabled
+               FROM ql3.task_states
+              WHERE ((task_states.task_key = task.task_key) AND (task_states.revision <= task.revision) AND (NOT task_states.archived))
+              ORDER BY task_states.revision DESC
+             LIMIT 1), false)
+            ELSE false
+        END AS next_enabled,
+        CASE
+            WHEN (asked.change = 'archive'::text) THEN ql3.labels_as_text(((task.labels_json)::jsonb || '{"cronledger/archived": "true"}'::jsonb))
+            WHEN ((asked.change = 'restore'::text) AND task.archived) THEN ql3.labels_as_text(((task.labels_json)::jsonb - 'cronledger/archived'::text))
+            ELSE task.labels_json
+        END AS next_labels_json
+   FROM (ql3.task_states task
+     CROSS JOIN ( VALUES ('enable'::text), ('disable'::text), ('archive'::text), ('restore'::text)) asked(change));
+
+COMMENT ON VIEW ql3.task_transitions IS 'What each change of state makes of each revision. It leaves the rest as it is.';
+
 CREATE VIEW ql3.trigger_provenance AS
  SELECT origin.task_key,
     first.trigger_no,
@@ -3086,6 +4348,50 @@ CREATE VIEW ql3.trigger_provenance AS
 
 COMMENT ON VIEW ql3.trigger_provenance IS 'A trigger''s number says which schedule of its row it was.';
 
+CREATE VIEW ql3.triggers_to_repin AS
+ SELECT task.task_key,
+    pinning.trigger_no,
+    (pinning.revision + 1) AS revision,
+    task.revision AS task_revision,
+    pinning.enabled,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    pinning.spec_json,
+    task.project_id,
+    task.task_id
+   FROM ql3.task_revisions task,
+    LATERAL ( SELECT triggers.task_key,
+            triggers.trigger_no,
+            triggers.revision,
+            triggers.fence,
+            triggers.cursor_ms,
+            triggers.due_at_ms,
+            trigger_revisions.task_revision,
+            trigger_revisions.enabled,
+            trigger_revisions.kind,
+            trigger_revisions.expression,
+            trigger_revisions.timezone,
+            trigger_revisions.misfire_policy,
+            trigger_revisions.spec_json,
+            trigger_revisions.mutation_id,
+            trigger_revisions.content_digest
+           FROM (ql3.triggers
+             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
+          WHERE (triggers.task_key = task.task_key)
+         OFFSET 0) pinning
+  WHERE ((task.audit_key = ( SELECT open_batch.audit_key
+           FROM ql3.open_batch)) AND (pinning.task_revision < task.revision));
+
+COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
+
+ALTER TABLE ONLY ql3.app_revisions
+    ADD CONSTRAINT app_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.app_revisions
+    ADD CONSTRAINT app_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
+
 ALTER TABLE ONLY ql3.audit_events
     ADD CONSTRAINT audit_event_id_is_unique UNIQUE (event_id);
 
@@ -3100,6 +4406,9 @@ ALTER TABLE ONLY ql3.role_bindings
 
 ALTER TABLE ONLY ql3.role_bindings
     ADD CONSTRAINT binding_versions_are_consecutive PRIMARY KEY (project_id, subject_id, version);
+
+ALTER TABLE ONLY ql3.change_sets
+    ADD CONSTRAINT change_set_is_sealed_once PRIMARY KEY (audit_key);
 
 ALTER TABLE ONLY ql3.capabilities
     ADD CONSTRAINT contract_versions_are_consecutive PRIMARY KEY (contract_version);
@@ -3131,6 +4440,15 @@ ALTER TABLE ONLY ql3.env_plan_items
 ALTER TABLE ONLY ql3.schema_migrations
     ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
 
+ALTER TABLE ONLY ql3.operations
+    ADD CONSTRAINT operation_is_unique PRIMARY KEY (operation);
+
+ALTER TABLE ONLY ql3.password_revisions
+    ADD CONSTRAINT password_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.password_revisions
+    ADD CONSTRAINT password_revisions_are_consecutive PRIMARY KEY (subject_id, revision);
+
 ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
     ADD CONSTRAINT plan_digest_is_unique UNIQUE (plan_digest);
 
@@ -3158,6 +4476,12 @@ ALTER TABLE ONLY ql3.legacy_adoption_tasks
 ALTER TABLE ONLY ql3.runs
     ADD CONSTRAINT run_id_is_unique PRIMARY KEY (run_id);
 
+ALTER TABLE ONLY ql3.schedulers
+    ADD CONSTRAINT scheduler_is_unique PRIMARY KEY (node, node_login);
+
+ALTER TABLE ONLY ql3.setting_revisions
+    ADD CONSTRAINT setting_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
+
 ALTER TABLE ONLY ql3.env_steps
     ADD CONSTRAINT step_is_sealed_once PRIMARY KEY (audit_key);
 
@@ -3167,17 +4491,29 @@ ALTER TABLE ONLY ql3.subjects
 ALTER TABLE ONLY ql3.subscription_revisions
     ADD CONSTRAINT subscription_id_is_unique PRIMARY KEY (project_id, subscription_id, revision);
 
+ALTER TABLE ONLY ql3.subscription_tasks
+    ADD CONSTRAINT task_has_one_subscription PRIMARY KEY (task_key);
+
 ALTER TABLE ONLY ql3.tasks
     ADD CONSTRAINT task_id_is_unique UNIQUE (project_id, task_id);
 
 ALTER TABLE ONLY ql3.legacy_adoption_tasks
     ADD CONSTRAINT task_is_adopted_once PRIMARY KEY (task_key);
 
+ALTER TABLE ONLY ql3.task_numbers
+    ADD CONSTRAINT task_is_numbered_once PRIMARY KEY (task_key);
+
 ALTER TABLE ONLY ql3.tasks
     ADD CONSTRAINT task_key_is_unique PRIMARY KEY (task_key);
 
+ALTER TABLE ONLY ql3.task_numbers
+    ADD CONSTRAINT task_number_is_unique UNIQUE (project_id, number);
+
 ALTER TABLE ONLY ql3.task_revisions
     ADD CONSTRAINT task_revisions_are_consecutive PRIMARY KEY (task_key, revision);
+
+ALTER TABLE ONLY ql3.tokens
+    ADD CONSTRAINT token_is_unique PRIMARY KEY (token_digest);
 
 ALTER TABLE ONLY ql3.triggers
     ADD CONSTRAINT trigger_id_is_unique PRIMARY KEY (task_key, trigger_no);
@@ -3193,11 +4529,19 @@ CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_ke
 
 CREATE UNIQUE INDEX queued_runs_merge ON ql3.runs USING btree (task_key) WHERE ((state = 'queued'::text) AND (node IS NULL));
 
-CREATE UNIQUE INDEX run_is_authorized ON ql3.runs USING btree (audit_key) WHERE (audit_key IS NOT NULL);
+CREATE UNIQUE INDEX run_is_authorized ON ql3.runs USING btree (audit_key, task_key) WHERE (audit_key IS NOT NULL);
+
+CREATE INDEX runs_by_end ON ql3.runs USING btree (finished_at_ms) WHERE (finished_at_ms IS NOT NULL);
 
 CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
 
+CREATE INDEX setting_revisions_of_batch ON ql3.setting_revisions USING btree (audit_key);
+
 CREATE UNIQUE INDEX subject_is_authorized ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
+
+CREATE INDEX subscription_revisions_of_batch ON ql3.subscription_revisions USING btree (audit_key);
+
+CREATE INDEX task_revisions_of_batch ON ql3.task_revisions USING btree (audit_key);
 
 CREATE INDEX triggers_by_due_time ON ql3.triggers USING btree (due_at_ms) WHERE (due_at_ms IS NOT NULL);
 
@@ -3205,9 +4549,13 @@ CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.task_revisions REFERENC
 
 CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.app_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.audit_events FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.capabilities FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.change_sets FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.cluster_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('env_plans_append_only');
 
@@ -3229,15 +4577,23 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_ado
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoptions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.password_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.role_bindings FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.schema_migrations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.setting_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subjects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_edits FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_numbers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -3245,11 +4601,17 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_re
 
 CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
 
+CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.operations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('operations_come_from_migrations');
+
 CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_delete_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.app_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNCTION ql3.capabilities_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.env_plans_guard();
 
@@ -3271,6 +4633,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoption_tasks REFERENCING NEW T
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.legacy_adoptions_guard();
 
+CREATE TRIGGER guard BEFORE INSERT ON ql3.password_revisions FOR EACH ROW EXECUTE FUNCTION ql3.password_revisions_guard();
+
 CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNCTION ql3.role_bindings_guard();
@@ -3279,19 +4643,29 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
 
+CREATE TRIGGER guard AFTER INSERT ON ql3.setting_revisions FOR EACH ROW EXECUTE FUNCTION ql3.setting_revisions_guard();
+
 CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION ql3.subjects_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_guard();
 
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_tasks FOR EACH ROW EXECUTE FUNCTION ql3.subscription_tasks_guard();
+
 CREATE TRIGGER guard BEFORE INSERT ON ql3.task_edits FOR EACH ROW EXECUTE FUNCTION ql3.task_edits_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.task_numbers REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_numbers_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.tasks FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('task_head_is_newest_revision');
 
+CREATE TRIGGER guard AFTER INSERT ON ql3.tokens FOR EACH ROW EXECUTE FUNCTION ql3.tokens_guard();
+
 CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.trigger_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
+
+CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
 
@@ -3302,6 +4676,12 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EX
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
 
 CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
+
+CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.tokens FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('token_is_never_changed');
+
+CREATE TRIGGER number_tasks AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
+
+CREATE TRIGGER number_tasks AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
 
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
 
@@ -3344,6 +4724,13 @@ GRANT USAGE ON SCHEMA ql3 TO ql3_automation_manager;
 GRANT USAGE ON SCHEMA ql3 TO ql3_operator;
 GRANT USAGE ON SCHEMA ql3 TO ql3_runtime;
 GRANT USAGE ON SCHEMA ql3 TO ql3_auditor;
+GRANT USAGE ON SCHEMA ql3 TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.acting_subject() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.add_first_user() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.add_first_user() TO ql3_admin;
@@ -3377,6 +4764,9 @@ REVOKE ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) FROM P
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.app_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_automation_manager;
@@ -3393,19 +4783,36 @@ REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigin
 REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) TO ql3_automation_manager;
 
-REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) TO ql3_operator;
+REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
 
 REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_sets_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.operations TO ql3_admin;
+GRANT SELECT ON TABLE ql3.operations TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.operations TO ql3_operator;
+GRANT SELECT ON TABLE ql3.operations TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.operations TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.operations TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.changes_project(operation text) FROM PUBLIC;
 
@@ -3416,6 +4823,8 @@ REVOKE ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint,
 GRANT ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.check_scopes(scopes text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
 
@@ -3445,9 +4854,15 @@ REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.forget_dead_tokens() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
@@ -3455,17 +4870,44 @@ GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key 
 REVOKE ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automation_manager;
 
-REVOKE ALL ON FUNCTION ql3.join_schedulers() FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.join_schedulers() TO ql3_runtime;
+REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
+GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
+GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.clock TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.join_schedulers(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.join_schedulers(node text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.labels_as_text(labels jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.leave_schedulers(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.leave_schedulers(node text) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.link_task(task_id text, script text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PUBLIC;
 
@@ -3475,12 +4917,21 @@ REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
 
+REVOKE ALL ON FUNCTION ql3.number_tasks(batch_key bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.number_tasks_at_seal() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.parse_task_spec(spec_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.password_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.policy_verdict(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.present_token(token text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.present_token(token text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.project_of_secret_ref(ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_manager;
@@ -3498,6 +4949,21 @@ GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_s
 REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.put_setting(name text, value text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
 
@@ -3507,6 +4973,7 @@ REVOKE ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.refuse(rule text, facts json) FROM PUBLIC;
 
@@ -3530,6 +4997,9 @@ GRANT ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation 
 
 REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.revoke_token(token text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.revoke_token(token text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.runs_delete_guard() FROM PUBLIC;
@@ -3547,32 +5017,60 @@ REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.seal_change_set(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.secret_digest(secret text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) TO ql3_admin;
+
 REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.setting_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subscription_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_tasks_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.task_edits_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.task_numbers_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_revisions_fit_their_change_set() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.tokens_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) TO ql3_automation_manager;
@@ -3591,12 +5089,7 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_operator;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
-
-GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
-GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
-GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
-GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
 
 GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
 
@@ -3612,22 +5105,37 @@ GRANT SELECT ON TABLE ql3.projects TO ql3_operator;
 GRANT SELECT ON TABLE ql3.current_environments TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_auditor;
+
 GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.subscription_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subscription_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subscription_history TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.current_tasks TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_tasks TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.triggers TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.trigger_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.trigger_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.current_triggers TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_triggers TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.env_custodies TO ql3_automation_manager;
 
@@ -3637,17 +5145,37 @@ GRANT SELECT ON TABLE ql3.env_plans TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.env_receipts TO ql3_automation_manager;
 
+GRANT SELECT ON TABLE ql3.environment_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.environment_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_operator;
+GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_admin;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_operator;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_auditor;
+
 GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.scheduler_pulse TO ql3_runtime;
 
-GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.setting_history TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
 
@@ -3656,6 +5184,9 @@ GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.task_overview TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_overview TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
 

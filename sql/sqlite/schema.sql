@@ -266,33 +266,6 @@ values
     ('owner',    'project.read'), ('owner',    'task.write'),
     ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
 
-CREATE VIEW project_operations (operation, permission, allowed_when_archived) as
-values
-    ('task.read',       'project.read',   true),
-    ('role.read',       'project.read',   true),
-    ('task.add',        'task.write',     false),
-    ('task.edit',       'task.write',     false),
-    ('task.enable',     'task.write',     false),
-    ('task.disable',    'task.write',     false),
-    ('task.archive',    'task.write',     false),
-    ('task.run',        'task.write',     false),
-    ('run.stop',        'task.write',     true),
-    ('run.prune',       'task.write',     true),
-    ('task.adopt',      'project.manage', false),
-    ('project.archive', 'project.manage', false),
-    ('project.restore', 'project.manage', true),
-    ('env.list',        'project.read',   true),
-    ('env.read',        'secret.manage',  true),
-    ('env.rotate',      'secret.manage',  true),
-    ('env.edit',        'secret.manage',  false),
-    ('env.keep',        'secret.manage',  false),
-    ('env.plan',        'secret.manage',  false),
-    ('env.apply',       'secret.manage',  false),
-    ('env.rollback',    'secret.manage',  false),
-    ('env.complete',    'secret.manage',  false),
-    ('role.grant',      'role.manage',    true),
-    ('role.revoke',     'role.manage',    true);
-
 CREATE VIEW current_bindings as
 select project_id, subject_id, version, state, role, audit_key
 from role_bindings as binding
@@ -300,60 +273,6 @@ where version = (
     select max(version) from role_bindings
     where project_id = binding.project_id and subject_id = binding.subject_id
 );
-
-CREATE VIEW policy_decisions as
--- One row for each question that has an answer. With no row (the Project, the subject or the
--- operation is unknown) authorization is unavailable.
-with judged as (
-    select
-        project.project_id, subject.subject_id, asked.operation,
-        project.version as project_version, binding.version as binding_version,
-        case
-            when subject.kind = 'agent' and asked.permission <> 'project.read'
-                then 'agent_needs_approval'
-            when binding.state is null then 'role_missing'
-            when binding.state = 'revoked' then 'role_revoked'
-            when project.status = 'archived' and not asked.allowed_when_archived
-                then 'project_archived'
-            when (binding.role, asked.permission) not in (select * from role_permissions)
-                then 'role_lacks_permission'
-            else 'permitted'
-        end as reason
-    from projects as project
-    cross join subjects as subject
-    cross join project_operations as asked
-    left join current_bindings as binding
-        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
-    union all
-    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
-    select
-        null, subject.subject_id, asked.operation, null, null,
-        case
-            when subject.kind = 'agent' then 'agent_needs_approval'
-            when not exists (select 1 from projects) then 'permitted'
-            when subject.subject_id
-                in (select subject_id from current_bindings where role = 'owner')
-                then 'permitted'
-            else 'owner_required'
-        end
-    from subjects as subject
-    cross join (select 'project.create' as operation union all select 'user.add') as asked
-)
-select
-    project_id, subject_id, operation,
-    case reason
-        when 'permitted' then 'allowed'
-        when 'agent_needs_approval' then 'approval_required'
-        else 'denied'
-    end as outcome,
-    reason, project_version, binding_version
-from judged;
-
-CREATE VIEW current_authority as
--- A revocation or an archiving is itself a newer event, so it ends any authority before it.
-select audit_key, event_id, operation, project_id, subject_id, target
-from audit_events
-where audit_key = (select max(audit_key) from audit_events) and outcome = 'allowed';
 
 CREATE VIEW record_decision (event_id, operation, project_id, subject_id, target) as
 select null, null, null, null, null where false;
@@ -664,6 +583,41 @@ begin
     select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
 end;
 
+CREATE INDEX task_revisions_of_batch on task_revisions (audit_key);
+
+CREATE TRIGGER task_revisions_fit_their_change_set after insert on task_revisions
+when exists (select 1 from open_batch where batch_kind = 'change_set')
+begin
+    select case
+        when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')
+        -- Or a batch that was never checked could be brought into force by the next.
+        when not (select sealed from batches where audit_key = before.audit_key)
+            then raise(abort, 'change_follows_a_sealed_revision')
+        when new.revision = 1 and new.task_id glob 'legacy-cron:*'
+            then raise(abort, 'legacy_ids_are_reserved')
+        when new.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
+            then raise(abort, 'edit_keeps_the_environment')
+        when before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+            then raise(abort, 'archived_task_is_final')
+        when not case task_change
+            when 'add' then new.revision = 1 and not task.archived
+            when 'edit' then new.revision > 1 and not task.archived
+            when 'reconcile' then not (task.archived and new.enabled)
+            else exists (
+                select 1 from task_transitions
+                where task_key = new.task_key and revision = new.revision - 1
+                  and change = task_change and (name, execution_key, next_enabled, next_labels_json)
+                      = (new.name, new.execution_key, new.enabled, new.labels_json)
+            )
+        end then raise(abort, 'change_fits_its_operation')
+    end
+    from open_batch
+    cross join current_environments as newest using (project_id)
+    cross join task_states as task on task.task_key = new.task_key and task.revision = new.revision
+    left join task_states as before
+        on before.task_key = new.task_key and before.revision = new.revision - 1;
+end;
+
 CREATE TABLE tasks (
     task_key   integer not null,
     project_id text    not null,
@@ -854,25 +808,26 @@ CREATE TABLE secret_envelopes (
     )
 ) strict;
 
+CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
 CREATE TRIGGER secret_envelopes_guard before insert on secret_envelopes
 begin
     select raise(abort, 'secret_versions_are_consecutive')
     where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
     select raise(abort, 'secret_ref_is_unique')
     where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
+    -- A plan brings its secret, and its steps bring none.
     select raise(abort, 'secret_is_authorized')
     where not exists (
-        select 1 from current_authority
+        select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and operation in ('env.plan', 'env.keep', 'env.edit', 'env.rotate')
+          and (operation = 'env.plan' or revises = 'environment' and batch_kind is null)
     );
 end;
-
-CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
-begin select raise(abort, 'secret_envelopes_append_only'); end;
-
-CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
-begin select raise(abort, 'secret_envelopes_append_only'); end;
 
 CREATE TABLE environments (
     project_id text    not null,
@@ -886,18 +841,30 @@ CREATE TABLE environments (
     constraint environment_keeps_its_origin foreign key (recipe_key) references context_recipes
 ) strict, without rowid;
 
+CREATE TRIGGER environments_no_update before update on environments
+begin select raise(abort, 'environments_append_only'); end;
+
+CREATE TRIGGER environments_no_delete before delete on environments
+begin select raise(abort, 'environments_append_only'); end;
+
+CREATE TRIGGER environment_follows_its_step before insert on environments
+begin
+    select raise(abort, 'environment_is_authorized') from open_batch;
+end;
+
 CREATE TRIGGER environments_guard before insert on environments
 begin
     select raise(abort, 'environment_is_appended_in_order')
     from current_environments where project_id = new.project_id and position <> new.position - 1;
     -- One event allows one entry.
     select raise(abort, 'environment_is_authorized')
-    where (new.project_id, new.position - 1, new.audit_key) in (
-        select project_id, position, audit_key from environments where project_id = new.project_id
+    where exists (
+        select 1 from environments
+        where project_id = new.project_id and position = new.position - 1
+          and audit_key = new.audit_key
     ) or not exists (
-        select 1 from current_authority
-        where audit_key = new.audit_key and project_id = new.project_id
-          and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
     );
     select raise(abort, 'environment_is_the_projects_secret')
     from current_authority
@@ -919,17 +886,6 @@ begin
         when operation = 'env.rollback' then 1
         else before.recipe_key
     end;
-end;
-
-CREATE TRIGGER environments_no_update before update on environments
-begin select raise(abort, 'environments_append_only'); end;
-
-CREATE TRIGGER environments_no_delete before delete on environments
-begin select raise(abort, 'environments_append_only'); end;
-
-CREATE TRIGGER environment_follows_its_step before insert on environments
-begin
-    select raise(abort, 'environment_is_authorized') from open_batch;
 end;
 
 CREATE VIEW current_environments as
@@ -1028,6 +984,11 @@ begin select raise(abort, 'legacy_adoptions_append_only'); end;
 CREATE TRIGGER legacy_adoptions_no_delete before delete on legacy_adoptions
 begin select raise(abort, 'legacy_adoptions_append_only'); end;
 
+CREATE TRIGGER legacy_adoptions_number_tasks after insert on legacy_adoptions
+begin
+    insert into number_tasks values (new.audit_key, new.project_id);
+end;
+
 CREATE TABLE legacy_adoption_tasks (
     task_key          integer not null,
     audit_key         integer not null,
@@ -1065,58 +1026,6 @@ begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 CREATE TRIGGER legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
-
-CREATE TABLE subscription_revisions (
-    -- Where scripts came from, without anything that may hold a credential. Nothing is pulled.
-    project_id        text    not null,
-    subscription_id   integer not null,  -- the panel's
-    revision          integer not null,
-    legacy_created_at text,
-    name              text,
-    alias             text,
-    kind              text,
-    url               text,
-    branch            text,
-    whitelist         text,
-    blacklist         text,
-    dependences       text,
-    extensions        text,
-    schedule          text,
-    enabled           integer not null,
-    spec_json         text    not null,
-    audit_key         integer not null,
-    constraint subscription_id_is_unique primary key (project_id, subscription_id, revision),
-    constraint adoption_only_creates check (revision = 1),
-    constraint subscription_url_has_no_credential check (
-        -- No query, and no @ before the first slash of the path.
-        url not glob '*[?#]*'
-        and instr(replace(url, '://', '') || '/', '/') < instr(replace(url, '://', '') || '/@', '@')
-    ),
-    constraint subscription_json_is_canonical check (
-        spec_json = json_object(
-            'alias', alias, 'blacklist', blacklist, 'branch', branch, 'dependences', dependences,
-            'enabled', json(iif(enabled, 'true', 'false')), 'extensions', extensions, 'kind', kind,
-            'name', name, 'schedule', schedule, 'url', url, 'whitelist', whitelist
-        )
-    )
-) strict, without rowid;
-
-CREATE TRIGGER subscription_revisions_guard before insert on subscription_revisions
-begin
-    select raise(abort, 'subscription_id_is_unique')
-    from subscription_revisions
-    where project_id = new.project_id and subscription_id = new.subscription_id
-      and revision = new.revision;
-    select raise(abort, 'write_is_in_open_batch')
-    where (new.audit_key, new.project_id, 'task.adopt')
-        not in (select audit_key, project_id, operation from open_batch);
-end;
-
-CREATE TRIGGER subscription_revisions_no_update before update on subscription_revisions
-begin select raise(abort, 'subscription_revisions_append_only'); end;
-
-CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
-begin select raise(abort, 'subscription_revisions_append_only'); end;
 
 CREATE TABLE local_legacy_env_migration_plans (
     plan_id                      text    not null,
@@ -1209,21 +1118,21 @@ CREATE TABLE env_plan_items (
     constraint item_is_frozen_once primary key (plan_key, task_key, trigger_no)
 ) strict, without rowid;
 
+CREATE TRIGGER env_plan_items_no_update before update on env_plan_items
+begin select raise(abort, 'env_plan_items_append_only'); end;
+
+CREATE TRIGGER env_plan_items_no_delete before delete on env_plan_items
+begin select raise(abort, 'env_plan_items_append_only'); end;
+
 CREATE TRIGGER env_plan_items_guard before insert on env_plan_items
 begin
     select raise(abort, 'item_is_frozen_once')
     from env_plan_items
     where plan_key = new.plan_key and task_key = new.task_key and trigger_no = new.trigger_no;
     select raise(abort, 'freeze_is_of_new_plan')
-    where new.plan_key <> (select max(audit_key) from audit_events)
+    where new.plan_key <> (select audit_key from newest_write)
        or exists (select 1 from env_plan_freezes where plan_key = new.plan_key);
 end;
-
-CREATE TRIGGER env_plan_items_no_update before update on env_plan_items
-begin select raise(abort, 'env_plan_items_append_only'); end;
-
-CREATE TRIGGER env_plan_items_no_delete before delete on env_plan_items
-begin select raise(abort, 'env_plan_items_append_only'); end;
 
 CREATE TABLE env_plan_freezes (
     -- Written after the plan's items. It counts them, and ends them.
@@ -1398,6 +1307,18 @@ begin select raise(abort, 'env_steps_append_only'); end;
 CREATE TRIGGER env_steps_no_delete before delete on env_steps
 begin select raise(abort, 'env_steps_append_only'); end;
 
+CREATE TRIGGER env_steps_follow_sealed_revisions before insert on env_steps
+begin
+    select raise(abort, 'change_follows_a_sealed_revision')
+    from batches as batch
+    cross join task_revisions as task using (audit_key)
+    where batch_kind = 'change_set' and not sealed and exists (
+        select 1 from task_revisions
+        where task_key = task.task_key and revision = task.revision + 1
+          and audit_key = new.audit_key
+    );
+end;
+
 CREATE VIEW env_plans as
 select
     plan.*, frozen.plan_key, frozen.base_position,
@@ -1482,69 +1403,24 @@ CREATE TABLE task_edits (
     constraint edit_seals_one_revision foreign key (task_key, revision) references task_revisions
 ) strict;
 
-CREATE TRIGGER task_edits_guard before insert on task_edits
-begin
-    select raise(abort, 'edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
-    select raise(abort, 'edit_seals_one_revision')
-    where (select task_count from batch_contents where audit_key = new.audit_key) is not 1
-       or not exists (
-           select 1
-           from open_batch as batch
-           join task_revisions as task using (audit_key)
-           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
-             and task_id = batch.target and operation glob 'task.*' and operation <> 'task.adopt'
-             and (operation = 'task.add') = (revision = 1)
-       );
-    select case
-        when task.revision = 1 and task.task_id glob 'legacy-cron:*'
-            then raise(abort, 'legacy_ids_are_reserved')
-        when before.labels_json ->> '$."cronledger/archived"' = 'true'
-            then raise(abort, 'archived_task_is_final')
-        when task.labels_json ->> '$."cronledger/archived"' = 'true' and task.enabled
-            then raise(abort, 'archived_task_is_final')
-        when task.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
-            then raise(abort, 'edit_keeps_the_environment')
-    end
-    from task_revisions as task
-    join current_environments as newest using (project_id)
-    left join task_revisions as before
-        on before.task_key = task.task_key and before.revision = task.revision - 1
-    where task.task_key = new.task_key and task.revision = new.revision;
-    select raise(abort, 'edit_repins_every_trigger')
-    from triggers join trigger_revisions using (task_key, trigger_no, revision)
-    where task_key = new.task_key and task_revision <> new.revision;
-end;
-
 CREATE TRIGGER task_edits_no_update before update on task_edits
 begin select raise(abort, 'task_edits_append_only'); end;
 
 CREATE TRIGGER task_edits_no_delete before delete on task_edits
 begin select raise(abort, 'task_edits_append_only'); end;
 
-CREATE VIEW batches as
-select
-    audit_key, event_id as mutation_id, operation, project_id, target,
-    case
-        when operation = 'task.adopt'
-            then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
-        when operation like 'env.%'
-            then exists (select 1 from env_steps where audit_key = event.audit_key)
-        else exists (select 1 from task_edits where audit_key = event.audit_key)
-    end as sealed
-from audit_events as event
--- OR, not IN, for which SQLite would build an index each time that a guard asks.
-where outcome = 'allowed' and (
-    operation = 'task.adopt'
-    or operation = 'env.apply' or operation = 'env.rollback' or operation = 'env.complete'
-    or operation = 'task.add' or operation = 'task.edit' or operation = 'task.archive'
-    or operation = 'task.enable' or operation = 'task.disable'
-);
-
-CREATE VIEW open_batch as
--- The one batch that takes rows, if any. As in current_authority, a newer event ends it.
-select audit_key, mutation_id, operation, project_id, target
-from batches
-where audit_key = (select max(audit_key) from audit_events) and not sealed;
+CREATE TRIGGER task_edits_guard before insert on task_edits
+begin
+    select raise(abort, 'edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
+    select raise(abort, 'edit_seals_one_revision')
+    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
+       or not exists (
+           select 1 from open_batch join task_revisions using (audit_key)
+           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
+             and task_id = target and batch_kind = 'change_set'
+       );
+    insert into seal_change_set select mutation_id from open_batch;
+end;
 
 CREATE VIEW batch_contents as
 -- What each batch really holds. Its seal and store_faults compare the counts with it.
@@ -1684,14 +1560,14 @@ begin
             where project_id = (select project_id from current_authority)
             order by position desc limit 1
         ), 1),
-        new.mutation_id, new.content_digest, (select max(audit_key) from audit_events)
+        new.mutation_id, new.content_digest, (select audit_key from newest_write)
     );
     insert into legacy_adoption_tasks (
         task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest, disposition,
         subscription_id
     )
     values (
-        (select max(task_key) from tasks), (select max(audit_key) from audit_events),
+        (select max(task_key) from tasks), (select audit_key from newest_write),
         new.row_ordinal, new.legacy_id, new.legacy_created_at, new.source_digest, new.disposition,
         new.subscription_id
     );
@@ -1710,8 +1586,7 @@ begin
     values (
         (
             select task_key from legacy_adoption_tasks
-            where audit_key = (select max(audit_key) from audit_events)
-              and row_ordinal = new.row_ordinal
+            where audit_key = (select audit_key from newest_write) and row_ordinal = new.row_ordinal
         ),
         new.trigger_no, 1, 1, true,
         new.spec_json ->> '$.kind', new.spec_json ->> '$.expression',
@@ -1726,15 +1601,8 @@ select null, null, null where false;
 
 CREATE TRIGGER adopt_subscription_body instead of insert on adopt_subscription
 begin
-    insert into subscription_revisions
-    select
-        project_id, new.subscription_id, 1, new.legacy_created_at,
-        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
-        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
-        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key
-    from (select new.spec_json as spec), open_batch;
-    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
-    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+    insert into put_subscription
+    values (new.subscription_id, 0, new.legacy_created_at, new.spec_json);
 end;
 
 CREATE VIEW seal_adoption (
@@ -1994,34 +1862,10 @@ select null, null, null, null, null, null, null where false;
 
 CREATE TRIGGER revise_task_body instead of insert on revise_task
 begin
-    select raise(abort, 'task_id_is_unique')
-    from task_to_revise where new.after_revision = 0 and revision is not null;
-    insert into execution_revisions (
-        kind, command, args_json, mode, account_variable, account_list, timeout_ms,
-        before_hook, after_hook, work_dir, log_name, overlap, spec_json
-    )
-    select
-        spec ->> 'kind', spec ->> 'command', spec -> 'args', spec ->> 'mode',
-        spec ->> 'accountVariable', spec ->> 'accountList', spec ->> 'timeoutMs',
-        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
-        spec ->> 'overlap', spec
-    from (select new.spec_json as spec)
-    where spec is not (
-        select spec_json from task_to_revise join execution_revisions using (execution_key)
+    insert into put_task values (
+        (select target from open_batch), new.after_revision, new.name, new.enabled,
+        new.labels_json, new.spec_json, new.mutation_id, new.content_digest
     );
-    insert into task_revisions
-    select
-        task_key, new.after_revision + 1, project_id, task_id,
-        new.name, new.labels_json, new.enabled,
-        (
-            select max(execution_key) from execution_revisions
-            where execution_key
-                in (task.execution_key, (select max(execution_key) from execution_revisions))
-              and spec_json = new.spec_json
-        ),
-        recipe_key, new.mutation_id, new.content_digest, audit_key
-    from task_to_revise as task;
-    select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
 CREATE VIEW revise_trigger (trigger_no, enabled, spec_json, mutation_id, content_digest) as
@@ -2029,27 +1873,22 @@ select null, null, null, null, null where false;
 
 CREATE TRIGGER revise_trigger_body instead of insert on revise_trigger
 begin
-    insert into trigger_revisions
-    select
-        task_key, new.trigger_no,
-        1 + coalesce((
-            select revision from triggers
-            where task_key = task.task_key and trigger_no = new.trigger_no
-        ), 0),
-        revision, new.enabled, new.spec_json ->> 'kind', new.spec_json ->> 'expression',
-        new.spec_json ->> 'timezone', new.spec_json ->> 'misfirePolicy', new.spec_json,
+    insert into put_trigger values (
+        (select target from open_batch), new.trigger_no, new.enabled, new.spec_json,
         new.mutation_id, new.content_digest
-    from task_to_revise as task;
-    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+    );
 end;
 
 CREATE VIEW seal_task_edit (event_id) as
 select null where false;
 
 CREATE TRIGGER seal_task_edit_body instead of insert on seal_task_edit
+-- After a refusal there is nothing to seal.
+when not exists (select 1 from audit_events where event_id = new.event_id and outcome <> 'allowed')
 begin
     insert into task_edits
     select audit_key, task_key, revision from task_to_revise where batch_id = new.event_id;
+    select raise(abort, 'change_set_seals_open_batch') where changes() = 0;
 end;
 
 CREATE VIEW held_tasks as
@@ -2078,13 +1917,6 @@ join execution_revisions as execution using (execution_key)
 join context_recipes as recipe using (recipe_key)
 join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = task.audit_key);
-
-CREATE VIEW current_tasks as
-select
-    task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,
-    (select subscription_id from legacy_adoption_tasks where task_key = task.task_key)
-        as subscription_id
-from tasks join task_history as task using (task_key, project_id, task_id, revision);
 
 CREATE VIEW trigger_history as
 select
@@ -2117,17 +1949,6 @@ CREATE VIEW task_key_ranges as
 -- What a caller cuts into ranges, to work on a Project in bounded chunks.
 select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
 from tasks group by project_id;
-
-CREATE VIEW current_subscriptions as
-select
-    subscription.*,
-    (
-        select count(*) from legacy_adoption_tasks join legacy_adoptions using (audit_key)
-        where project_id = subscription.project_id
-          and subscription_id = subscription.subscription_id
-    ) as task_count
-from subscription_revisions as subscription
-where (select sealed from batches where audit_key = subscription.audit_key);
 
 CREATE VIEW adoption_ledger as
 select
@@ -2168,149 +1989,6 @@ select
         as source_field
 from task_provenance as origin
 join trigger_history as first on first.task_key = origin.task_key and first.task_revision = 1;
-
-CREATE TABLE runs (
-    run_id           integer constraint run_id_is_unique primary key autoincrement,  -- never reused
-    task_key         integer not null,
-    task_revision    integer not null,  -- the head when admitted, and then when started
-    cause            text    not null,
-    trigger_no       integer,
-    trigger_revision integer,
-    audit_key        integer,           -- of the request, for a run by hand
-    scheduled_at_ms  integer not null,
-    admitted_at_ms   integer not null,
-    state            text    not null,
-    reason           text,
-    node             text,              -- the process that has it
-    lease_until_ms   integer,
-    stop_requested   integer not null default false,
-    secret_ref       text,              -- the environment that it got
-    started_at_ms    integer,
-    finished_at_ms   integer,
-    exit_code        integer,
-    constraint run_state_is_known check (state in (
-        'queued', 'running',
-        'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
-        'missed', 'skipped'  -- occurrences that were settled without a start
-    )),
-    constraint run_fields_match_cause check (
-        case cause
-            when 'manual' then trigger_no is null and audit_key is not null and node is not null
-            else cause in ('schedule', 'boot') and trigger_no is not null
-                and trigger_revision is not null and audit_key is null
-        end
-    ),
-    constraint run_fields_match_state check (
-        (finished_at_ms is null) = (state in ('queued', 'running'))
-        and (lease_until_ms is not null) = (finished_at_ms is null and node is not null)
-        and case
-            when state in ('running', 'succeeded', 'failed', 'timed_out')
-                then started_at_ms is not null and node is not null
-            when state in ('queued', 'missed', 'skipped') then started_at_ms is null
-            else true
-        end
-    ),
-    constraint exit_code_matches_state check (
-        case
-            when state = 'succeeded' then coalesce(exit_code = 0, false)
-            when state = 'failed' then coalesce(exit_code <> 0, reason is not null)
-            else exit_code is null or (started_at_ms is not null and finished_at_ms is not null)
-        end
-    ),
-    -- A code, so that no command or value can be kept here.
-    constraint run_reason_is_a_code
-        check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
-    constraint key_is_positive check (run_id >= 1)
-) strict;
-
-CREATE UNIQUE INDEX occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
-where cause = 'schedule';
-
-CREATE INDEX runs_of_task on runs (task_key);
-
-CREATE INDEX live_runs on runs (task_key, state) where finished_at_ms is null;
-
-CREATE TRIGGER runs_guard before insert on runs
-begin
-    select raise(abort, 'run_id_is_unique') from runs where run_id = new.run_id;
-    select raise(abort, 'occurrence_is_admitted_once')
-    from runs
-    where cause = 'schedule' and new.cause = 'schedule' and task_key = new.task_key
-      and trigger_no = new.trigger_no and scheduled_at_ms = new.scheduled_at_ms;
-    select raise(abort, 'time_is_the_databases')
-    from clock
-    where new.admitted_at_ms <> now_ms or new.finished_at_ms <> now_ms
-       or new.scheduled_at_ms > now_ms;
-    select raise(abort, 'run_follows_its_states')
-    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped'
-       or new.cause <> 'manual' and new.node is not null;
-    select raise(abort, 'run_is_due')
-    where new.cause <> 'manual' and not exists (
-        select 1 from schedules
-        where task_key = new.task_key and trigger_no = new.trigger_no and armed
-          and revision = new.trigger_revision and task_revision = new.task_revision
-          and iif(new.cause = 'boot', kind = 'boot', due_at_ms = new.scheduled_at_ms)
-    );
-    select raise(abort, 'run_is_authorized')
-    where new.cause = 'manual' and (
-        exists (select 1 from runs where task_key = new.task_key and audit_key = new.audit_key)
-        or not exists (
-            select 1 from current_authority join tasks using (project_id)
-            where audit_key = new.audit_key and operation = 'task.run' and task_id = target
-              and task_key = new.task_key and revision = new.task_revision
-        )
-    );
-    select raise(abort, 'queued_runs_merge')
-    from runs
-    where new.state = 'queued' and new.node is null
-      and task_key = new.task_key and state = 'queued' and finished_at_ms is null and node is null;
-end;
-
-CREATE TRIGGER runs_update_guard before update on runs
-begin
-    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
-    select raise(abort, 'run_keeps_its_facts')
-    where (
-        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
-        new.scheduled_at_ms, new.admitted_at_ms
-    ) is not (
-        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
-        old.scheduled_at_ms, old.admitted_at_ms
-    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
-      or (old.state <> 'queued' or new.state <> 'running')
-        and (new.task_revision, new.secret_ref, new.started_at_ms)
-            is not (old.task_revision, old.secret_ref, old.started_at_ms);
-    select raise(abort, 'run_follows_its_states')
-    where new.state <> old.state and iif(
-        old.state = 'queued',
-        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
-        new.state in ('queued', 'missed', 'skipped')
-    );
-    select raise(abort, 'time_is_the_databases') from clock
-    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
-    select raise(abort, 'run_may_start')
-    where old.state = 'queued' and new.state = 'running' and not exists (
-        select 1
-        from runnable_tasks as task
-        join execution_revisions as execution using (execution_key)
-        join current_environments as newest using (project_id)
-        where task_key = new.task_key and revision = new.task_revision
-          and newest.secret_ref is new.secret_ref
-          and (overlap = 'allow' or not exists (
-              select 1 from runs
-              where task_key = new.task_key and state = 'running' and finished_at_ms is null
-          ))
-    );
-end;
-
-CREATE TRIGGER runs_delete_guard before delete on runs
-begin
-    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
-    select raise(abort, 'only_settled_runs_are_pruned')
-    where old.finished_at_ms is null or old.cause = 'schedule' and old.scheduled_at_ms > (
-        select cursor_ms from triggers where task_key = old.task_key and trigger_no = old.trigger_no
-    );
-end;
 
 CREATE VIEW runnable_tasks as
 select head.task_key, head.project_id, head.revision, task.execution_key
@@ -2538,12 +2216,12 @@ select null, null where false;
 
 CREATE TRIGGER expire_runs_body instead of insert on expire_runs
 begin
+    -- By their end, so that it costs what it deletes, and not what it keeps.
     delete from runs
-    where finished_at_ms <= (select now_ms - new.age_ms from clock)
-      and (
-          new.project_id is null
-          or task_key in (select task_key from tasks where project_id = new.project_id)
-      );
+    where finished_at_ms <= (select now_ms - new.age_ms from clock) and (
+        new.project_id is null
+        or new.project_id = (select project_id from tasks where task_key = runs.task_key)
+    );
 end;
 
 CREATE VIEW prune_runs (event_id, subject_id, project_id, age_ms) as
@@ -2555,6 +2233,1204 @@ begin
     values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
     insert into expire_runs select project_id, new.age_ms from current_authority;
 end;
+
+CREATE TABLE operations (
+    operation             text    not null,
+    permission            text    not null,  -- that a user's role must have
+    scope                 text,              -- that an app or a run must have; null if neither may
+    allowed_when_archived integer not null,
+    is_read               integer not null,
+    batch_kind            text,              -- of the batch that it opens
+    task_change           text,              -- what its change set may do to a task
+    revises               text,              -- what else it may append to
+    constraint operation_is_unique primary key (operation),
+    constraint batch_kind_is_known check (batch_kind in ('adoption', 'env_step', 'change_set')),
+    constraint task_change_is_known check (
+        task_change in ('add', 'edit', 'enable', 'disable', 'archive', 'restore', 'reconcile')
+    ),
+    constraint task_change_needs_a_change_set
+        check (task_change is null or batch_kind is 'change_set'),
+    constraint read_writes_nothing check (not is_read or coalesce(batch_kind, revises) is null)
+) strict, without rowid;
+
+CREATE TRIGGER operations_guard before insert on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+CREATE TRIGGER operations_no_update before update on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+CREATE TRIGGER operations_no_delete before delete on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+CREATE VIEW project_operations as
+select operation, permission, allowed_when_archived, scope
+from operations where permission <> 'store.manage';
+
+CREATE VIEW newest_write as
+-- The newest event that asked for more than a read, whether or not it was allowed.
+select audit_key
+from audit_events left join operations using (operation)
+where is_read is not true
+order by audit_key desc limit 1;
+
+CREATE VIEW current_authority as
+-- A revocation or an archiving is itself a newer write, so it ends any authority before it.
+select audit_key, event_id, operation, project_id, subject_id, target
+from audit_events
+where audit_key = (select audit_key from newest_write) and outcome = 'allowed';
+
+CREATE TABLE subscription_revisions (
+    -- Where scripts come from, without anything that may hold a credential.
+    project_id        text    not null,
+    subscription_id   integer not null,  -- the panel's, if it was adopted
+    revision          integer not null,
+    legacy_created_at text,
+    name              text,
+    alias             text,
+    kind              text,
+    url               text,
+    branch            text,
+    whitelist         text,
+    blacklist         text,
+    dependences       text,
+    extensions        text,
+    schedule          text,
+    enabled           integer not null,
+    spec_json         text    not null,
+    audit_key         integer not null,
+    removed           integer not null default false,  -- until a later revision brings it back
+    constraint subscription_id_is_unique primary key (project_id, subscription_id, revision),
+    constraint subscription_url_has_no_credential check (
+        -- No query, and no @ before the first slash of the path.
+        url not glob '*[?#]*'
+        and instr(replace(url, '://', '') || '/', '/') < instr(replace(url, '://', '') || '/@', '@')
+    ),
+    constraint subscription_json_is_canonical check (
+        spec_json = json_object(
+            'alias', alias, 'blacklist', blacklist, 'branch', branch, 'dependences', dependences,
+            'enabled', json(iif(enabled, 'true', 'false')), 'extensions', extensions, 'kind', kind,
+            'name', name, 'schedule', schedule, 'url', url, 'whitelist', whitelist
+        )
+    )
+) strict, without rowid;
+
+CREATE INDEX subscription_revisions_of_batch on subscription_revisions (audit_key);
+
+CREATE TRIGGER subscription_revisions_guard before insert on subscription_revisions
+begin
+    select raise(abort, 'subscription_id_is_unique')
+    from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision;
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and (
+            operation = 'task.adopt'
+            or revises = 'subscription' and target = cast(new.subscription_id as text)
+        )
+    );
+    select raise(abort, 'adoption_only_creates')
+    from open_batch where operation = 'task.adopt' and new.revision <> 1;
+    select raise(abort, 'subscription_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    where (new.revision = 1) <> (operation in ('task.adopt', 'subscription.add'))
+       or new.removed <> (operation = 'subscription.remove');
+end;
+
+CREATE TRIGGER subscription_revisions_no_update before update on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
+
+CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
+
+CREATE TABLE subscription_tasks (
+    -- The script of a subscription that a task stands for.
+    task_key        integer not null,
+    subscription_id integer not null,
+    script          text    not null,
+    audit_key       integer not null,
+    constraint task_has_one_subscription primary key (task_key),
+    constraint key_is_positive check (task_key >= 1),
+    constraint script_length_in_range check (length(cast(script as blob)) between 1 and 4096)
+) strict;
+
+CREATE TRIGGER subscription_tasks_guard before insert on subscription_tasks
+begin
+    select raise(abort, 'task_has_one_subscription')
+    from task_subscriptions
+    where task_key = new.task_key
+      and (script is not null or subscription_id <> new.subscription_id);
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation) join tasks using (project_id)
+        where audit_key = new.audit_key and task_key = new.task_key
+          and revises = 'subscription' and target = cast(new.subscription_id as text)
+    );
+end;
+
+CREATE TRIGGER subscription_tasks_no_update before update on subscription_tasks
+begin select raise(abort, 'subscription_tasks_append_only'); end;
+
+CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
+begin select raise(abort, 'subscription_tasks_append_only'); end;
+
+CREATE VIEW task_subscriptions as
+-- Each task's subscription, or null. An adopted task has the one that the panel gave it.
+select
+    task.task_key, task.project_id,
+    coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
+from tasks as task
+left join subscription_tasks as link using (task_key)
+left join legacy_adoption_tasks as origin using (task_key);
+
+CREATE VIEW put_subscription (subscription_id, after_revision, legacy_created_at, spec_json) as
+-- In the open batch. after_revision is the one that the caller read, or 0 for a new subscription.
+select null, null, null, null where false;
+
+CREATE TRIGGER put_subscription_body instead of insert on put_subscription
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, new.subscription_id, new.after_revision + 1, new.legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove'
+    from (select new.spec_json as spec), open_batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW link_task (task_id, script) as
+-- Makes a task stand for a script of the open change set's subscription.
+select null, null where false;
+
+CREATE TRIGGER link_task_body instead of insert on link_task
+begin
+    insert into subscription_tasks
+    select task_key, cast(target as integer), new.script, audit_key
+    from open_batch join tasks using (project_id) where task_id = new.task_id;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW known_scopes (scope) as
+-- What an app or a run can be let at, by the panel's names.
+values
+    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
+    ('logs'), ('scripts'), ('subscriptions'), ('system');
+
+CREATE VIEW known_settings (name, kind, default_value, meaning) as
+-- A duration is in milliseconds, and scopes are joined by commas.
+values
+    ('timezone',      'timezone', null,          'The zone of new schedules and of shown times.'),
+    ('time-limit',    'duration', null,          'For a task that has no -m of its own.'),
+    ('script-scopes', 'scopes',   'envs,system', 'What the token of a run may do.');
+
+CREATE VIEW check_scopes (scopes) as
+select null where false;
+
+CREATE TRIGGER check_scopes_body instead of insert on check_scopes
+begin
+    -- Each known one is counted once, so a repeated or an unknown word leaves text over.
+    select raise(abort, 'scopes_are_known')
+    where new.scopes <> '' and length(cast(new.scopes as blob)) + 1 <> (
+        select total(length(scope) + 1) from known_scopes
+        where instr(',' || new.scopes || ',', ',' || scope || ',')
+    );
+end;
+
+CREATE TABLE setting_revisions (
+    project_id text    not null,
+    name       text    not null,
+    revision   integer not null,
+    value      text,              -- null goes back to the default
+    audit_key  integer not null,
+    constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint setting_length_in_range check (length(cast(value as blob)) <= 1024)
+) strict, without rowid;
+
+CREATE INDEX setting_revisions_of_batch on setting_revisions (audit_key);
+
+CREATE TRIGGER setting_revisions_guard before insert on setting_revisions
+begin
+    select raise(abort, 'setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from setting_revisions
+        where project_id = new.project_id and name = new.name
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(abort, 'setting_fits_its_kind')
+    from known_settings
+    where name = new.name and (length(cast(new.value as blob)) <> length(new.value) or not case kind
+        when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
+        when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) <= 15
+        else true
+    end);
+    insert into check_scopes
+    select new.value from known_settings where name = new.name and kind = 'scopes';
+end;
+
+CREATE TRIGGER setting_revisions_no_update before update on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+
+CREATE TRIGGER setting_revisions_no_delete before delete on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+
+CREATE VIEW current_settings as
+-- One row for each Project and setting, at revision 0 while it has never been set.
+select
+    project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
+    own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning
+from projects as project
+cross join known_settings as known
+left join setting_revisions as own
+    on own.project_id = project.project_id and own.name = known.name and own.revision = (
+        select max(revision) from setting_revisions as line
+        where project_id = project.project_id and name = known.name
+          and (select sealed from batches where audit_key = line.audit_key)
+    );
+
+CREATE VIEW put_setting (name, value) as
+-- In the open change set. A null value unsets, and what is so already is not written again.
+select null, null where false;
+
+CREATE TRIGGER put_setting_body instead of insert on put_setting
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(ignore)
+    from open_batch join current_settings using (project_id)
+    where name = new.name and iif(is_set, value, null) is new.value;
+    insert into setting_revisions
+    select
+        project_id, new.name,
+        (
+            select count(*) + 1 from setting_revisions
+            where project_id = batch.project_id and name = new.name
+        ),
+        new.value, audit_key
+    from open_batch as batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE TABLE change_sets (
+    audit_key          integer not null,
+    task_count         integer not null,
+    trigger_count      integer not null,
+    subscription_count integer not null,
+    setting_count      integer not null,
+    constraint change_set_is_sealed_once primary key (audit_key),
+    constraint change_set_tasks_within_limit check (task_count <= 100000)
+) strict;
+
+CREATE TRIGGER change_sets_guard before insert on change_sets
+begin
+    select raise(abort, 'change_set_is_sealed_once')
+    from change_sets where audit_key = new.audit_key;
+    select raise(abort, 'change_set_seals_open_batch')
+    where new.audit_key not in (select audit_key from open_batch where batch_kind = 'change_set');
+    select raise(abort, 'change_set_tasks_within_limit') where new.task_count > 100000;
+    select raise(abort, 'change_set_counts_its_batch')
+    from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    select raise(abort, 'edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    cross join task_revisions as task using (audit_key)
+    cross join trigger_revisions as pinning
+        on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+    where task_change not in ('add', 'edit', 'reconcile') and not exists (
+        select 1 from trigger_revisions
+        where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+          and revision = pinning.revision - 1
+          and spec_json = pinning.spec_json and enabled = pinning.enabled
+    );
+
+    select raise(abort, 'subscription_changes_its_own_tasks')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (
+        not exists (
+            select 1 from subscription_revisions
+            where project_id = batch.project_id and cast(subscription_id as text) = batch.target
+        ) or exists (
+            select 1 from task_revisions cross join task_subscriptions using (task_key)
+            where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
+        )
+    );
+end;
+
+CREATE TRIGGER change_sets_no_update before update on change_sets
+begin select raise(abort, 'change_sets_append_only'); end;
+
+CREATE TRIGGER change_sets_no_delete before delete on change_sets
+begin select raise(abort, 'change_sets_append_only'); end;
+
+CREATE TRIGGER change_sets_number_tasks after insert on change_sets
+begin
+    insert into number_tasks
+    select audit_key, project_id from audit_events where audit_key = new.audit_key;
+end;
+
+CREATE VIEW batches as
+select
+    audit_key, event_id as mutation_id, operation, project_id, target,
+    case batch_kind
+        when 'adoption'
+            then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+        when 'env_step' then exists (select 1 from env_steps where audit_key = event.audit_key)
+        else exists (select 1 from change_sets where audit_key = event.audit_key)
+    end as sealed,
+    batch_kind, task_change
+from audit_events as event
+cross join operations using (operation)
+where outcome = 'allowed' and batch_kind is not null;
+
+CREATE VIEW open_batch as
+-- The one batch that takes rows, if any. As in current_authority, a newer write ends it.
+select audit_key, mutation_id, operation, project_id, target, batch_kind, task_change
+from batches
+where audit_key = (select audit_key from newest_write) and not sealed;
+
+CREATE VIEW task_states as
+-- An archived task is a disabled one with the label cronledger/archived, which its digest covers.
+select *, labels_json ->> '$."cronledger/archived"' is 'true' as archived from task_revisions;
+
+CREATE VIEW task_transitions as
+-- What each change of state makes of each revision. It leaves the rest as it is.
+select
+    task.*, asked.change,
+    case asked.change
+        when 'enable' then true
+        when 'restore' then coalesce((
+            select enabled from task_states
+            where task_key = task.task_key and revision <= task.revision and not archived
+            order by revision desc limit 1
+        ), false)
+        else false
+    end as next_enabled,
+    case
+        when asked.change = 'archive' then (
+            select json_group_object(key, value) from (
+                select key, value
+                from json_each(json_set(task.labels_json, '$."cronledger/archived"', 'true'))
+                order by key
+            )
+        )
+        when asked.change = 'restore' and task.archived
+            then json_remove(task.labels_json, '$."cronledger/archived"')
+        else task.labels_json
+    end as next_labels_json
+from task_states as task
+cross join (
+    select task_change as change from operations
+    where operation in ('task.enable', 'task.disable', 'task.archive', 'task.restore')
+) as asked;
+
+CREATE VIEW change_set_contents as
+-- What each change set really holds. Its seal and store_faults compare the counts with it.
+select
+    audit_key, task_count, trigger_count, subscription_count,
+    (select count(*) from setting_revisions where audit_key = held.audit_key) as setting_count
+from batch_contents as held;
+
+CREATE VIEW begin_change_set (event_id, subject_id, project_id, operation, target) as
+-- The target is the id of the one task or subscription, or says how several were chosen.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER begin_change_set_body instead of insert on begin_change_set
+begin
+    select raise(abort, 'operation_opens_a_change_set')
+    where not exists (
+        select 1 from operations where operation = new.operation and batch_kind = 'change_set'
+    );
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+CREATE VIEW put_task (
+    task_id, after_revision, name, enabled, labels_json, spec_json, mutation_id, content_digest
+) as
+-- after_revision is the one that the caller read, or 0 for a new task. A new task has the next
+-- key, and its Project's recipe.
+select null, null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER put_task_body instead of insert on put_task
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'task_id_is_unique')
+    from open_batch join tasks using (project_id)
+    where task_id = new.task_id and new.after_revision = 0;
+
+    insert into execution_revisions (
+        kind, command, args_json, mode, account_variable, account_list, timeout_ms,
+        before_hook, after_hook, work_dir, log_name, overlap, spec_json
+    )
+    select
+        spec ->> 'kind', spec ->> 'command', spec -> 'args', spec ->> 'mode',
+        spec ->> 'accountVariable', spec ->> 'accountList', spec ->> 'timeoutMs',
+        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
+        spec ->> 'overlap', spec
+    from (select new.spec_json as spec)
+    where spec is not (
+        select spec_json
+        from open_batch
+        cross join tasks as head using (project_id)
+        cross join task_revisions using (task_key, revision)
+        cross join execution_revisions using (execution_key)
+        where head.task_id = new.task_id
+    );
+
+    insert into task_revisions
+    select
+        coalesce(head.task_key, (select coalesce(max(task_key), 0) + 1 from tasks)),
+        new.after_revision + 1, batch.project_id, new.task_id,
+        new.name, new.labels_json, new.enabled,
+        (
+            -- The one that it had, or else the one just written.
+            select min(execution_key) from execution_revisions
+            where execution_key
+                in (before.execution_key, (select max(execution_key) from execution_revisions))
+              and spec_json = new.spec_json
+        ),
+        coalesce(before.recipe_key, newest.recipe_key),
+        new.mutation_id, new.content_digest, batch.audit_key
+    from open_batch as batch
+    join current_environments as newest using (project_id)
+    left join tasks as head on head.project_id = batch.project_id and head.task_id = new.task_id
+    left join task_revisions as before using (task_key, revision);
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW put_trigger (task_id, trigger_no, enabled, spec_json, mutation_id, content_digest) as
+select null, null, null, null, null, null where false;
+
+CREATE TRIGGER put_trigger_body instead of insert on put_trigger
+begin
+    insert into trigger_revisions
+    select
+        task_key, new.trigger_no,
+        1 + coalesce((
+            select revision from triggers
+            where task_key = task.task_key and trigger_no = new.trigger_no
+        ), 0),
+        revision, new.enabled, new.spec_json ->> 'kind', new.spec_json ->> 'expression',
+        new.spec_json ->> 'timezone', new.spec_json ->> 'misfirePolicy', new.spec_json,
+        new.mutation_id, new.content_digest
+    from open_batch join tasks as task using (project_id) where task_id = new.task_id;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW tasks_to_change as
+-- For each change of state, the next revision of each task that it would make a difference to.
+select
+    task.change, task.task_key, task.revision + 1 as revision, task.project_id, task.task_id,
+    task.name, task.next_labels_json as labels_json, task.next_enabled as enabled,
+    task.execution_key, task.recipe_key, execution.spec_json, recipe.recipe_json
+from tasks as head
+cross join task_transitions as task using (task_key, revision)
+cross join execution_revisions as execution using (execution_key)
+cross join context_recipes as recipe using (recipe_key)
+where (task.next_enabled, task.next_labels_json) <> (task.enabled, task.labels_json);
+
+CREATE VIEW triggers_to_repin as
+-- The next revision of each trigger whose task the open batch has revised.
+select
+    head.task_key, head.trigger_no, head.revision + 1 as revision, task.revision as task_revision,
+    pinning.enabled, pinning.kind, pinning.expression, pinning.timezone, pinning.misfire_policy,
+    pinning.spec_json, task.project_id, task.task_id
+from task_revisions as task
+cross join triggers as head using (task_key)
+cross join trigger_revisions as pinning
+    on pinning.task_key = head.task_key and pinning.trigger_no = head.trigger_no
+   and pinning.revision = head.revision
+where task.audit_key = (select audit_key from open_batch) and pinning.task_revision < task.revision;
+
+CREATE VIEW seal_change_set (event_id) as
+select null where false;
+
+CREATE TRIGGER seal_change_set_body instead of insert on seal_change_set
+begin
+    insert into change_sets
+    select * from change_set_contents
+    where audit_key = (select audit_key from open_batch where mutation_id = new.event_id);
+    select raise(abort, 'change_set_seals_open_batch') where changes() = 0;
+end;
+
+CREATE TABLE task_numbers (
+    task_key   integer not null,
+    project_id text    not null,
+    number     integer not null,
+    constraint task_is_numbered_once primary key (task_key),
+    constraint task_number_is_unique unique (project_id, number),
+    constraint task_number_is_positive check (number >= 1)
+) strict;
+
+CREATE TRIGGER task_numbers_guard before insert on task_numbers
+begin
+    select raise(abort, 'task_is_numbered_once') from task_numbers where task_key = new.task_key;
+    select raise(abort, 'task_number_is_unique')
+    from task_numbers where project_id = new.project_id and number = new.number;
+    select raise(abort, 'numbered_task_exists')
+    where not exists (
+        select 1 from tasks where task_key = new.task_key and project_id = new.project_id
+    );
+end;
+
+CREATE TRIGGER task_numbers_no_update before update on task_numbers
+begin select raise(abort, 'task_numbers_append_only'); end;
+
+CREATE TRIGGER task_numbers_no_delete before delete on task_numbers
+begin select raise(abort, 'task_numbers_append_only'); end;
+
+CREATE VIEW last_task_numbers as
+-- A row that was left in the panel keeps its id free, for a later batch. The panel's ids end at
+-- 2^53, as JavaScript's integers do.
+select project_id, max(
+    coalesce((select max(number) from task_numbers where project_id = project.project_id), 0),
+    coalesce((
+        select max(last_legacy_id) from legacy_adoptions
+        where project_id = project.project_id and last_legacy_id < 9007199254740992
+    ), 0)
+) as last_number
+from projects as project;
+
+CREATE VIEW number_tasks (audit_key, project_id) as
+-- For the seals. An adopted task keeps the panel's id wherever that is free.
+select null, null where false;
+
+CREATE TRIGGER number_tasks_body instead of insert on number_tasks
+begin
+    insert into task_numbers
+    select task_key, new.project_id, legacy_id
+    from legacy_adoption_tasks
+    where audit_key = new.audit_key and legacy_id < 9007199254740992 and not exists (
+        select 1 from task_numbers where project_id = new.project_id and number = legacy_id
+    );
+    insert into task_numbers
+    select
+        task_key, new.project_id,
+        (select last_number from last_task_numbers where project_id = new.project_id)
+            + row_number() over (order by task_key)
+    from task_revisions as task
+    where audit_key = new.audit_key and revision = 1
+      and not exists (select 1 from task_numbers where task_key = task.task_key);
+end;
+
+CREATE TABLE runs (
+    run_id           integer constraint run_id_is_unique primary key autoincrement,  -- never reused
+    task_key         integer not null,
+    task_revision    integer not null,  -- the head when admitted, and then when started
+    cause            text    not null,
+    trigger_no       integer,
+    trigger_revision integer,
+    audit_key        integer,           -- of the request, for a run that was asked for
+    scheduled_at_ms  integer not null,
+    admitted_at_ms   integer not null,
+    state            text    not null,
+    reason           text,
+    node             text,              -- the process that has it
+    lease_until_ms   integer,
+    stop_requested   integer not null default false,
+    secret_ref       text,              -- the environment that it got
+    started_at_ms    integer,
+    finished_at_ms   integer,
+    exit_code        integer,
+    constraint run_state_is_known check (state in (
+        'queued', 'running',
+        'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
+        'missed', 'skipped'  -- occurrences that were settled without a start
+    )),
+    constraint run_fields_match_cause check (
+        case cause
+            when 'manual' then trigger_no is null and audit_key is not null
+            else cause in ('schedule', 'boot') and trigger_no is not null
+                and trigger_revision is not null and audit_key is null
+        end
+    ),
+    constraint run_fields_match_state check (
+        (finished_at_ms is null) = (state in ('queued', 'running'))
+        and (lease_until_ms is not null) = (finished_at_ms is null and node is not null)
+        and case
+            when state in ('running', 'succeeded', 'failed', 'timed_out')
+                then started_at_ms is not null and node is not null
+            when state in ('queued', 'missed', 'skipped') then started_at_ms is null
+            else true
+        end
+    ),
+    constraint exit_code_matches_state check (
+        case
+            when state = 'succeeded' then coalesce(exit_code = 0, false)
+            when state = 'failed' then coalesce(exit_code <> 0, reason is not null)
+            else exit_code is null or (started_at_ms is not null and finished_at_ms is not null)
+        end
+    ),
+    -- A code, so that no command or value can be kept here.
+    constraint run_reason_is_a_code
+        check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
+    constraint key_is_positive check (run_id >= 1)
+) strict;
+
+CREATE UNIQUE INDEX occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
+where cause = 'schedule';
+
+CREATE INDEX runs_of_task on runs (task_key);
+
+CREATE INDEX live_runs on runs (task_key, state) where finished_at_ms is null;
+
+CREATE INDEX runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+
+CREATE TRIGGER runs_guard before insert on runs
+begin
+    select raise(abort, 'run_id_is_unique') from runs where run_id = new.run_id;
+    select raise(abort, 'occurrence_is_admitted_once')
+    from runs
+    where cause = 'schedule' and new.cause = 'schedule' and task_key = new.task_key
+      and trigger_no = new.trigger_no and scheduled_at_ms = new.scheduled_at_ms;
+    select raise(abort, 'time_is_the_databases')
+    from clock
+    where new.admitted_at_ms <> now_ms or new.finished_at_ms <> now_ms
+       or new.scheduled_at_ms > now_ms;
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped'
+       or new.cause <> 'manual' and new.node is not null;
+    select raise(abort, 'run_is_due')
+    where new.cause <> 'manual' and not exists (
+        select 1 from schedules
+        where task_key = new.task_key and trigger_no = new.trigger_no and armed
+          and revision = new.trigger_revision and task_revision = new.task_revision
+          and iif(new.cause = 'boot', kind = 'boot', due_at_ms = new.scheduled_at_ms)
+    );
+    select raise(abort, 'run_is_authorized')
+    where new.cause = 'manual' and (
+        exists (select 1 from runs where task_key = new.task_key and audit_key = new.audit_key)
+        or not exists (
+            select 1 from current_authority join tasks using (project_id)
+            where audit_key = new.audit_key and task_key = new.task_key
+              and revision = new.task_revision and iif(
+                  new.node is null,
+                  operation = 'task.start', operation = 'task.run' and task_id = target
+              )
+        )
+    );
+    select raise(abort, 'queued_runs_merge')
+    from runs
+    where new.state = 'queued' and new.node is null
+      and task_key = new.task_key and state = 'queued' and finished_at_ms is null and node is null;
+end;
+
+CREATE TRIGGER runs_update_guard before update on runs
+begin
+    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
+    select raise(abort, 'run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms
+    ) is not (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms
+    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
+      or (old.state <> 'queued' or new.state <> 'running')
+        and (new.task_revision, new.secret_ref, new.started_at_ms)
+            is not (old.task_revision, old.secret_ref, old.started_at_ms);
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> old.state and iif(
+        old.state = 'queued',
+        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
+        new.state in ('queued', 'missed', 'skipped')
+    );
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
+    select raise(abort, 'run_may_start')
+    where old.state = 'queued' and new.state = 'running' and not exists (
+        select 1
+        from runnable_tasks as task
+        join execution_revisions as execution using (execution_key)
+        join current_environments as newest using (project_id)
+        where task_key = new.task_key and revision = new.task_revision
+          and newest.secret_ref is new.secret_ref
+          and (overlap = 'allow' or not exists (
+              select 1 from runs
+              where task_key = new.task_key and state = 'running' and finished_at_ms is null
+          ))
+    );
+end;
+
+CREATE TRIGGER runs_delete_guard before delete on runs
+begin
+    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
+    select raise(abort, 'only_settled_runs_are_pruned')
+    where old.finished_at_ms is null or old.cause = 'schedule' and old.scheduled_at_ms > (
+        select cursor_ms from triggers where task_key = old.task_key and trigger_no = old.trigger_no
+    );
+end;
+
+CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- Queues a run of each task, unless one is waiting already.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER start_tasks_body instead of insert on start_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority cross join clock cross join tasks as task
+    where task_key in (select value from json_each(new.task_keys_json))
+      and +task.project_id = new.project_id and not exists (
+          select 1 from runs
+          where task_key = task.task_key and state = 'queued' and finished_at_ms is null
+            and node is null
+      );
+end;
+
+CREATE VIEW stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- Does to each live run of these tasks what stop_run does to one.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER stop_tasks_body instead of insert on stop_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    where finished_at_ms is null and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
+
+CREATE TABLE app_revisions (
+    project_id    text    not null,
+    name          text    not null,
+    revision      integer not null,
+    client_id     text    not null,
+    secret_digest blob,              -- null once it is removed
+    scopes        text    not null,  -- joined by commas
+    audit_key     integer not null,
+    constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint app_name_is_printable check (
+        length(cast(name as blob)) between 1 and 128 and instr(cast(name as blob), x'00') = 0
+        and name not glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
+    ),
+    constraint client_id_is_well_formed check (
+        client_id not glob '*[^A-Za-z0-9_-]*' and length(client_id) between 1 and 128
+        and length(cast(client_id as blob)) = length(client_id)
+    ),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+) strict, without rowid;
+
+CREATE TRIGGER app_revisions_guard before insert on app_revisions
+begin
+    select raise(abort, 'app_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
+    );
+    -- One event allows one revision.
+    select raise(abort, 'app_is_authorized')
+    where exists (select 1 from app_revisions where audit_key = new.audit_key) or not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and revises = 'app' and target = new.name
+    );
+    select case
+        when operation = 'app.add' and app.name is not null then raise(abort, 'app_name_is_unique')
+        when operation <> 'app.add' and app.name is null then raise(abort, 'app_exists')
+        when (operation = 'app.remove') <> (new.secret_digest is null)
+            then raise(abort, 'change_fits_its_operation')
+    end
+    from current_authority
+    left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
+    select raise(abort, 'client_id_is_unique')
+    from current_apps
+    where client_id = new.client_id and (project_id, name) <> (new.project_id, new.name);
+    insert into check_scopes values (new.scopes);
+end;
+
+CREATE TRIGGER app_revisions_no_update before update on app_revisions
+begin select raise(abort, 'app_revisions_append_only'); end;
+
+CREATE TRIGGER app_revisions_no_delete before delete on app_revisions
+begin select raise(abort, 'app_revisions_append_only'); end;
+
+CREATE VIEW current_apps as
+select 'app/' || project_id || '/' || name as subject_id, app.*
+from app_revisions as app
+where secret_digest is not null and revision = (
+    select max(revision) from app_revisions where project_id = app.project_id and name = app.name
+);
+
+CREATE TABLE password_revisions (
+    -- The caller stretches a password, and the result is the user's secret.
+    subject_id    text    not null,
+    revision      integer not null,
+    stretching    text    not null,  -- the function, its costs and the salt
+    secret_digest blob    not null,
+    audit_key     integer not null,
+    constraint password_revisions_are_consecutive primary key (subject_id, revision),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+) strict, without rowid;
+
+CREATE TRIGGER password_revisions_guard before insert on password_revisions
+begin
+    select raise(abort, 'password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    select raise(abort, 'password_is_authorized')
+    where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+    );
+    select raise(abort, 'password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+end;
+
+CREATE TRIGGER password_revisions_no_update before update on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+
+CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+
+CREATE VIEW running_subjects as
+select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node
+from runs indexed by live_runs cross join tasks using (task_key)
+where state = 'running' and finished_at_ms is null
+  and lease_until_ms >= (select now_ms from clock);
+
+CREATE VIEW token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+-- Who may have a token now, and the revision of the secret that it stands on.
+select 'app', client_id, subject_id, project_id, revision, secret_digest, 30 * 86400000
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
+
+CREATE TABLE tokens (
+    -- Deleting one revokes it.
+    token_digest  blob    not null,
+    subject_id    text    not null,
+    revision      integer not null,  -- of the holder's secret: a new secret ends the token
+    issued_at_ms  integer not null,
+    expires_at_ms integer,           -- null for a run's, which ends with the run
+    constraint token_is_unique primary key (token_digest),
+    constraint credential_digest_is_sha256 check (length(token_digest) = 32)
+) strict, without rowid;
+
+CREATE TRIGGER tokens_guard before insert on tokens
+begin
+    select raise(abort, 'token_is_unique') from tokens where token_digest = new.token_digest;
+    select raise(abort, 'time_is_the_databases') from clock where new.issued_at_ms <> now_ms;
+    select raise(abort, 'token_fits_its_holder')
+    where not exists (
+        select 1 from token_holders
+        where subject_id = new.subject_id and revision = new.revision
+          and coalesce(new.expires_at_ms <= new.issued_at_ms + lifetime_ms, lifetime_ms is null)
+    );
+end;
+
+CREATE TRIGGER tokens_no_update before update on tokens
+begin select raise(abort, 'token_is_never_changed'); end;
+
+CREATE VIEW live_tokens as
+select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
+from tokens as token
+join token_holders as holder using (subject_id, revision)
+where token.expires_at_ms is null or token.expires_at_ms > (select now_ms from clock);
+
+CREATE VIEW scoped_subjects as
+-- They have scopes in place of a role, and belong to one Project.
+select subject_id, project_id, scopes, revision from current_apps
+union all
+select subject_id, project_id, value, revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+
+CREATE VIEW policy_decisions as
+-- One row for each question that has an answer. With no row (the Project, the subject or the
+-- operation is unknown) authorization is unavailable.
+with judged as (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (select * from role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when not exists (select 1 from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission = 'store.manage'
+)
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from judged;
+
+CREATE VIEW put_app (
+    event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes
+) as
+-- The operation is app.add, app.reset or app.remove. A null client id or scopes stay as they are.
+select null, null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER put_app_body instead of insert on put_app
+begin
+    select raise(abort, 'app_is_authorized')
+    where new.operation not in (select operation from operations where revises = 'app');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.name);
+    insert into app_revisions
+    select
+        new.project_id, new.name,
+        (
+            select count(*) + 1 from app_revisions
+            where project_id = new.project_id and name = new.name
+        ),
+        coalesce(new.client_id, app.client_id, ''), new.secret_digest,
+        coalesce(new.scopes, app.scopes, ''), authority.audit_key
+    from current_authority as authority
+    left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW set_password (event_id, subject_id, user_id, stretching, secret_digest) as
+select null, null, null, null, null where false;
+
+CREATE TRIGGER set_password_body instead of insert on set_password
+begin
+    insert into record_decision
+    values (new.event_id, 'user.password', null, new.subject_id, new.user_id);
+    insert into password_revisions
+    select
+        new.user_id,
+        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
+        new.stretching, new.secret_digest, audit_key
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW forget_dead_tokens (unused) as
+select null where false;
+
+CREATE TRIGGER forget_dead_tokens_body instead of insert on forget_dead_tokens
+begin
+    delete from tokens where token_digest not in (select token_digest from live_tokens);
+end;
+
+CREATE VIEW issue_token (kind, login, secret_digest, token_digest) as
+-- For an app's client id or a user's name. With a wrong secret there is no token, and no error.
+select null, null, null, null where false;
+
+CREATE TRIGGER issue_token_body instead of insert on issue_token
+begin
+    insert into forget_dead_tokens values (null);
+    insert into tokens
+    select new.token_digest, subject_id, revision, now_ms, now_ms + lifetime_ms
+    from token_holders, clock
+    where kind = new.kind and login = new.login and secret_digest = new.secret_digest;
+end;
+
+CREATE VIEW issue_run_token (run_id, node, token_digest) as
+-- For the node that has the run.
+select null, null, null where false;
+
+CREATE TRIGGER issue_run_token_body instead of insert on issue_run_token
+begin
+    insert into forget_dead_tokens values (null);
+    insert into tokens
+    select new.token_digest, subject_id, 1, now_ms, null
+    from running_subjects, clock where run_id = new.run_id and node = new.node;
+    select raise(abort, 'token_fits_its_holder') where changes() = 0;
+end;
+
+CREATE VIEW current_tasks as
+select
+    task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,
+    (select subscription_id from task_subscriptions where task_key = task.task_key)
+        as subscription_id,
+    (select number from task_numbers where task_key = task.task_key) as number,
+    (select archived from task_states where task_key = task.task_key and revision = task.revision)
+        as archived
+from tasks join task_history as task using (task_key, project_id, task_id, revision);
+
+CREATE VIEW task_handles as
+-- The shortest way to name each task. A bare number first means the panel's row of that id, so a
+-- task whose own number is another's id in the panel goes by its id.
+select
+    task_key,
+    case
+        when task_id = 'legacy-cron:' || number then cast(number as text)
+        when task_id glob 'legacy-cron:*' or exists (
+            select 1 from tasks
+            where project_id = task.project_id and task_id = 'legacy-cron:' || number
+        ) then task_id
+        else cast(number as text)
+    end as handle
+from tasks as task join task_numbers using (task_key, project_id);
+
+CREATE VIEW task_overview as
+-- A task with its schedules, as [expression, zone], and its last run that was not skipped.
+select
+    task.*, (select handle from task_handles where task_key = task.task_key) as handle,
+    exists (select 1 from runnable_tasks where task_key = task.task_key) as runnable,
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = task.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    (
+        select state from runs where task_key = task.task_key and state <> 'skipped'
+        order by run_id desc limit 1
+    ) as last_state,
+    -- Of its runs that came to an end of their own, the last did not succeed.
+    (
+        select state from runs
+        where task_key = task.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
+        order by run_id desc limit 1
+    ) <> 'succeeded' is true as failing
+from current_tasks as task;
+
+CREATE VIEW run_overview as
+select run.*, task.project_id, task.task_id, head.name as task_name, handle as task_handle
+from runs as run
+cross join tasks as task using (task_key)
+cross join task_revisions as head on head.task_key = task.task_key and head.revision = task.revision
+cross join task_handles using (task_key);
+
+CREATE VIEW live_run_counts as
+select project_id, task_key, state, count(*) as count
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null
+group by project_id, task_key, state;
+
+CREATE VIEW subscription_history as
+select subscription.*, event.subject_id as created_by, event.occurred_at_ms as created_at_ms
+from subscription_revisions as subscription
+join audit_events as event using (audit_key)
+where (select sealed from batches where audit_key = subscription.audit_key);
+
+CREATE VIEW current_subscriptions as
+select
+    project_id, subscription_id, revision, legacy_created_at, name, alias, kind, url, branch,
+    whitelist, blacklist, dependences, extensions, schedule, enabled, spec_json, audit_key,
+    (
+        select count(*) from task_subscriptions join task_numbers using (task_key, project_id)
+        where project_id = subscription.project_id
+          and subscription_id = subscription.subscription_id
+    ) as task_count
+from subscription_history as subscription
+where not removed and revision = (
+    select max(revision) from subscription_history
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
+
+CREATE VIEW environment_history as
+select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
+from environments join audit_events using (audit_key, project_id);
+
+CREATE VIEW setting_history as
+select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
+from setting_revisions as setting join audit_events using (audit_key, project_id)
+where (select sealed from batches where audit_key = setting.audit_key);
+
+CREATE VIEW project_timezones as
+-- The setting, else the zone that its first schedule began with, else that of the panel's image.
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers cross join trigger_revisions using (task_key)
+    where project_id = setting.project_id and revision = 1 and timezone is not null
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';
+
+CREATE VIEW project_problems (project_id, problem, count, since_ms) as
+-- What keeps work from being done. Empty when all is well.
+select project_id, 'triggers_late', count(*), min(due_at_ms)
+from schedules cross join tasks using (task_key)
+where due_at_ms < (select now_ms - 60000 from clock) and armed
+group by project_id
+union all
+select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and state = 'queued'
+  and admitted_at_ms < (select now_ms - 5 * 60000 from clock)
+group by project_id
+union all
+select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and lease_until_ms < (select now_ms from clock)
+group by project_id
+union all
+select project_id, 'tasks_held', count(*), null
+from held_tasks join tasks using (task_key) group by project_id
+union all
+select project_id, 'batch_not_sealed', count(*), null from batches where not sealed
+group by project_id;
 
 CREATE VIEW store_faults (fault, item) as
 -- Empty in a sound store. All but the first need a guard to have been dropped.
@@ -2607,4 +3483,14 @@ where head.revision is not line.newest or line.revisions <> line.newest
 union all
 select 'audit_event_missing', 'before ' || event_id
 from audit_events
-where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events);
+where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events)
+union all
+select 'change_set_counts_differ', event.event_id
+from change_sets as seal
+join audit_events as event using (audit_key)
+where (task_count, trigger_count, subscription_count, setting_count) is not (
+    select task_count, trigger_count, subscription_count, setting_count
+    from change_set_contents where audit_key = seal.audit_key
+)
+union all
+select 'task_has_no_number', task_id from current_tasks where number is null;

@@ -27,6 +27,7 @@ class Role(StrEnum):
     OPERATOR = "ql3_operator"
     RUNTIME = "ql3_runtime"
     AUDITOR = "ql3_auditor"
+    GATEWAY = "ql3_gateway"
 
 
 class Store(ABC):

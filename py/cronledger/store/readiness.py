@@ -7,7 +7,17 @@ from cronledger.model.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.lock import Migration, locked_stream
 
-_ON_BOTH = ("legacy_task_adoption", "legacy_env_application", "task_edit", "run_admission")
+_ON_BOTH = (
+    "legacy_task_adoption",
+    "legacy_env_application",
+    "task_edit",
+    "run_admission",
+    "project_settings",
+    "change_sets",
+    "task_numbers",
+    "run_requests",
+    "tokens",
+)
 # The n-th entry is what contract version n added.
 CONTRACT = {
     engine: [(capability, 1) for capability in (plans, *_ON_BOTH)]

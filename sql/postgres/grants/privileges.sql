@@ -5,37 +5,47 @@
 -- on plans is the only write granted on a table.
 
 revoke all on schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
+cascade;
 revoke all on all tables in schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
+cascade;
 revoke all on all sequences in schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
+cascade;
 revoke all on all routines in schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
+cascade;
 
 -- Every command checks readiness.
 grant usage on schema ql3
-to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor;
-grant select on ql3.schema_migrations, ql3.capabilities, ql3.clock
-to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor;
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway;
+grant select on ql3.schema_migrations, ql3.capabilities, ql3.operations, ql3.clock
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway;
 
 -- The roles that people work under ask the policy.
 grant select on ql3.subjects, ql3.projects
 to ql3_admin, ql3_automation_manager, ql3_operator;
-grant execute on function ql3.allowed_fence, ql3.record_refusal
-to ql3_admin, ql3_automation_manager, ql3_operator;
+grant execute on function ql3.allowed_fence, ql3.record_refusal, ql3.acting_subject
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_gateway;
 
 grant select on ql3.current_bindings
 to ql3_admin;
 grant execute on function
-    ql3.add_first_user, ql3.add_subject, ql3.create_project, ql3.set_project_status, ql3.bind_role
+    ql3.add_first_user, ql3.add_subject, ql3.create_project, ql3.set_project_status, ql3.bind_role,
+    ql3.put_app, ql3.set_password
 to ql3_admin;
 
-grant select on ql3.current_subscriptions
-to ql3_automation_manager, ql3_operator;
+grant select on ql3.current_subscriptions, ql3.subscription_history
+to ql3_automation_manager, ql3_operator, ql3_gateway;
+
+-- No setting is a secret.
+grant select on ql3.current_settings, ql3.project_timezones
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor;
 
 -- References to secrets, which are of no use without the keyring and the files.
-grant select on ql3.current_environments, ql3.environments, ql3.store_identity
+grant select on
+    ql3.current_environments, ql3.environments, ql3.environment_history, ql3.store_identity
 to ql3_automation_manager, ql3_operator;
 grant execute on function ql3.next_secret_version, ql3.append_environment
 to ql3_automation_manager, ql3_operator;
@@ -61,20 +71,36 @@ grant execute on function
     ql3.json_text, ql3.secret_ref, ql3.project_of_secret_ref, ql3.env_plan_digest
 to ql3_automation_manager;
 
+-- Daily work. Each of these asks the policy, so a gateway gets nothing of them without a token.
 grant select on
-    ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history, ql3.run_history
+    ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history,
+    ql3.task_overview, ql3.run_history, ql3.live_run_counts
+to ql3_operator, ql3_gateway;
+grant execute on function
+    ql3.find_tasks, ql3.list_runs,
+    ql3.begin_change_set, ql3.put_task, ql3.change_task_states, ql3.put_subscription,
+    ql3.link_task, ql3.put_setting, ql3.seal_change_set,
+    ql3.start_tasks, ql3.stop_tasks, ql3.stop_run
+to ql3_operator, ql3_gateway;
+
+grant select on ql3.setting_history, ql3.project_problems, ql3.living_schedulers
 to ql3_operator;
 grant execute on function
-    ql3.begin_environment_change, ql3.revise_task, ql3.request_run, ql3.stop_run, ql3.prune_runs
+    ql3.begin_environment_change, ql3.revise_task, ql3.request_run, ql3.prune_runs
 to ql3_operator;
 
+grant execute on function ql3.issue_token, ql3.present_token, ql3.revoke_token
+to ql3_gateway;
+
 -- A node is a scheduler, or an operator who runs a task by hand.
-grant execute on function ql3.start_runs, ql3.runs_of_node, ql3.renew_leases, ql3.finish_run
+grant execute on function
+    ql3.start_runs, ql3.runs_of_node, ql3.renew_leases, ql3.finish_run, ql3.issue_run_token
 to ql3_operator, ql3_runtime;
 
 grant select on ql3.scheduler_pulse, ql3.schedules, ql3.triggers, ql3.store_identity
 to ql3_runtime;
-grant execute on function ql3.join_schedulers, ql3.admit_runs, ql3.admit_boot_runs, ql3.expire_runs
+grant execute on function
+    ql3.join_schedulers, ql3.leave_schedulers, ql3.admit_runs, ql3.admit_boot_runs, ql3.expire_runs
 to ql3_runtime;
 
 grant select on ql3.audit_events, ql3.adoption_ledger

@@ -13,7 +13,8 @@ begin
         'ql3_automation_manager',  -- adoption, the Env stages and verification
         'ql3_operator',            -- daily work on tasks, Envs and runs
         'ql3_runtime',             -- the scheduler and runner
-        'ql3_auditor'              -- the ledger and the audit trail
+        'ql3_auditor',             -- the ledger and the audit trail
+        'ql3_gateway'              -- daily work for whoever presents a token, and nobody else
     ] loop
         begin
             if to_regrole(wanted) is null then

@@ -95,7 +95,7 @@ routine as (
 our_role as (
     select * from pg_roles where rolname in (
         'ql3_owner', 'ql3_admin', 'ql3_automation_manager', 'ql3_operator', 'ql3_runtime',
-        'ql3_auditor'
+        'ql3_auditor', 'ql3_gateway'
     )
 ),
 privilege (object, owner, acl) as (

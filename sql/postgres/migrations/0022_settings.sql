@@ -1,0 +1,90 @@
+-- A Project's settings. Each has a line of revisions, written in change sets. None is a secret.
+
+set local search_path = ql3, pg_temp;
+
+create view known_scopes (scope) as
+values
+    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
+    ('logs'), ('scripts'), ('subscriptions'), ('system');
+comment on view known_scopes is 'What an app or a run can be let at, by the panel''s names.';
+
+create view known_settings (name, kind, default_value, meaning) as
+values
+    ('timezone',      'timezone', null,          'The zone of new schedules and of shown times.'),
+    ('time-limit',    'duration', null,          'For a task that has no -m of its own.'),
+    ('script-scopes', 'scopes',   'envs,system', 'What the token of a run may do.');
+comment on view known_settings is 'A duration is in milliseconds, and scopes are joined by commas.';
+
+create function check_scopes(scopes text) returns void
+language sql set search_path = ql3, pg_temp as $$
+    select refuse('scopes_are_known')
+    from string_to_array(scopes, ',') as listed
+    where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
+$$;
+
+create table setting_revisions (
+    project_id text    collate "C" not null,
+    name       text    collate "C" not null,
+    revision   integer not null,
+    value      text,
+    audit_key  bigint  not null,
+    constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint setting_length_in_range check (octet_length(value) <= 1024)
+);
+comment on column setting_revisions.value is 'Null goes back to the default.';
+
+create index setting_revisions_of_batch on setting_revisions (audit_key);
+
+create function setting_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    its_kind text := (select kind from known_settings where name = new.name);
+begin
+    perform refuse('setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from setting_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    perform refuse('setting_is_known') where its_kind is null;
+    perform refuse('setting_fits_its_kind')
+    where new.value collate "C" !~ case its_kind
+        when 'timezone' then '^[A-Za-z0-9/_+-]+$'
+        when 'duration' then '^[1-9][0-9]{0,14}$'
+    end;
+    perform check_scopes(new.value) where its_kind = 'scopes';
+    return null;
+end $$;
+
+create trigger guard after insert on setting_revisions
+for each row execute function setting_revisions_guard();
+create trigger append_only before update or delete or truncate on setting_revisions
+execute function refuse_change();
+
+create view current_settings as
+select
+    project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
+    own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning
+from projects as project
+cross join known_settings as known
+left join lateral (
+    select * from setting_revisions
+    where project_id = project.project_id and name = known.name order by revision desc limit 1
+) as own on true;
+comment on view current_settings is
+    'One row for each Project and setting, at revision 0 while it has never been set.';
+
+create function put_setting(name text, value text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    insert into setting_revisions
+    select project_id, $1, revision + 1, $2, audit_key
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
+$$;
+comment on function put_setting is
+    'In the open change set. A null value unsets, and what is so already is not written again.';

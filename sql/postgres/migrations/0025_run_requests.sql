@@ -1,0 +1,141 @@
+-- A run may be asked for with no node, and any scheduler takes it. One event may start or stop
+-- many tasks.
+
+set local search_path = ql3, pg_temp;
+
+alter table runs
+    drop constraint run_fields_match_cause,
+    add constraint run_fields_match_cause check (
+        case cause
+            when 'manual' then trigger_no is null and audit_key is not null
+            else cause in ('schedule', 'boot') and trigger_no is not null
+                and trigger_revision is not null and audit_key is null
+        end
+    );
+comment on column runs.audit_key is 'Of the request, for a run that was asked for.';
+
+drop index run_is_authorized;
+create unique index run_is_authorized on runs (audit_key, task_key) where audit_key is not null;
+create index runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+
+create or replace function runs_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('time_is_the_databases') from added, clock
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    perform refuse('run_follows_its_states') from added
+    where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
+    perform refuse('run_is_due') from added
+    where cause <> 'manual' and not exists (
+        select from schedules
+        where task_key = added.task_key and trigger_no = added.trigger_no and armed
+          and revision = added.trigger_revision and task_revision = added.task_revision
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
+        offset 0
+    );
+    perform refuse('run_is_authorized') from added
+    where cause = 'manual' and not exists (
+        select from current_authority join tasks using (project_id)
+        where audit_key = added.audit_key and task_key = added.task_key
+          and revision = added.task_revision and case
+              when added.node is null then operation = 'task.start'
+              else operation = 'task.run' and task_id = target
+          end
+        offset 0
+    );
+    return null;
+end $$;
+
+create function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.start', project_id, target);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null do nothing;
+    select * from audit_events where event_id = start_tasks.event_id;
+$$;
+comment on function start_tasks is 'Queues a run of each task, unless one is waiting already.';
+
+create function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.stop', project_id, target);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where finished_at_ms is null and runs.task_key = tasks.task_key
+      and tasks.task_key = any (task_keys);
+    select * from audit_events where event_id = stop_tasks.event_id;
+$$;
+comment on function stop_tasks is 'Does to each live run of these tasks what stop_run does to one.';
+
+create or replace function expire_runs(project_id text, age_ms bigint) returns void
+language plpgsql security definer set search_path = ql3, pg_temp
+set plan_cache_mode = force_custom_plan as $$
+declare
+    -- Known before the planning, so that it costs what it deletes, and not what it keeps.
+    ended_by_ms bigint := (table clock) - age_ms;
+begin
+    delete from runs
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms <= ended_by_ms
+          and ($1 is null or task_key in (select task_key from tasks where tasks.project_id = $1))
+        for update skip locked
+    );
+end $$;
+
+-- SQLite has no such table: its schedulers share a home, and write nothing while they are idle.
+create table schedulers (
+    node             text   not null,
+    node_login       text   not null,
+    serving_since_ms bigint not null,
+    joined_at_ms     bigint not null,
+    seen_at_ms       bigint not null,
+    constraint scheduler_is_unique primary key (node, node_login)
+);
+comment on table schedulers is 'Each `serve` that has joined, and has not left.';
+comment on column schedulers.serving_since_ms is
+    'Since when some scheduler has been there without a break. What fell due before was downtime.';
+
+create view living_schedulers as
+select node, serving_since_ms, joined_at_ms, seen_at_ms
+from schedulers where seen_at_ms >= (table clock) - 15000;
+comment on view living_schedulers is 'Each one calls join_schedulers every five seconds.';
+
+drop function join_schedulers;
+create function join_schedulers(node text default null) returns bigint
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    since  bigint := least(
+        now_ms / 1000 * 1000, (select min(serving_since_ms) from living_schedulers)
+    );
+begin
+    delete from schedulers where ctid = any (array(
+        select ctid from schedulers where seen_at_ms < now_ms - 86400000 for update skip locked
+    ));
+    insert into schedulers
+    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms)
+    on conflict (node, node_login) do update set serving_since_ms = since, seen_at_ms = now_ms;
+    return since;
+end $$;
+comment on function join_schedulers is
+    'Says that the node is there, and returns since when some scheduler has been.';
+
+create function leave_schedulers(node text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    delete from schedulers where node = $1 and node_login = session_user;
+$$;

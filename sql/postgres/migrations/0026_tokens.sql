@@ -1,0 +1,398 @@
+-- Subjects that prove themselves with a token: an app, a run, and a user who gave a password.
+--
+-- Only digests are kept. A transaction that has called present_token acts as the token's holder,
+-- and ql3_gateway can act in no other way. An app is the subject app/PROJECT/NAME, and a run is
+-- run/ID/TASK. No user's name has a slash.
+
+set local search_path = ql3, pg_temp;
+
+create table app_revisions (
+    project_id    text    collate "C" not null,
+    name          text    collate "C" not null,
+    revision      integer not null,
+    client_id     text    collate "C" not null,
+    secret_digest bytea,
+    scopes        text    not null,
+    audit_key     bigint  not null,
+    constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    -- One event allows one revision.
+    constraint app_is_authorized unique (audit_key),
+    constraint app_name_is_printable
+        check (name ~ '^[^\x01-\x1f\x7f-\x9f]+$' and octet_length(name) <= 128),
+    constraint client_id_is_well_formed check (client_id ~ '^[A-Za-z0-9_-]{1,128}$'),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+);
+comment on column app_revisions.secret_digest is 'Null once it is removed.';
+comment on column app_revisions.scopes is 'Joined by commas.';
+
+create view current_apps as
+select 'app/' || project_id || '/' || name as subject_id, app.*
+from (
+    select distinct on (project_id, name) * from app_revisions
+    order by project_id, name, revision desc
+) as app
+where secret_digest is not null;
+
+create function app_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and revises = 'app' and target = new.name
+    );
+    is_there boolean := (new.project_id, new.name) in (select project_id, name from current_apps);
+begin
+    perform refuse('app_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('app_is_authorized') where allowed is null;
+    perform refuse('app_name_is_unique') where allowed = 'app.add' and is_there;
+    perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
+    perform refuse('change_fits_its_operation')
+    where (allowed = 'app.remove') <> (new.secret_digest is null);
+    -- A client id is unique in the whole store, which no Project's lock covers.
+    perform pg_advisory_xact_lock(x'716c3361'::integer);
+    perform refuse('client_id_is_unique') from current_apps
+    where client_id = new.client_id and (project_id, name) <> (new.project_id, new.name);
+    perform check_scopes(new.scopes);
+    return new;
+end $$;
+
+create trigger guard before insert on app_revisions
+for each row execute function app_revisions_guard();
+create trigger append_only before update or delete or truncate on app_revisions
+execute function refuse_change();
+
+create table password_revisions (
+    subject_id    text    collate "C" not null,
+    revision      integer not null,
+    stretching    text    not null,
+    secret_digest bytea   not null,
+    audit_key     bigint  not null,
+    constraint password_revisions_are_consecutive primary key (subject_id, revision),
+    constraint password_is_authorized unique (audit_key),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+);
+comment on table password_revisions is
+    'The caller stretches a password, and the result is the user''s secret.';
+comment on column password_revisions.stretching is 'The function, its costs and the salt.';
+
+create function password_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    perform refuse('password_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+    );
+    perform refuse('password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    return new;
+end $$;
+
+create trigger guard before insert on password_revisions
+for each row execute function password_revisions_guard();
+create trigger append_only before update or delete or truncate on password_revisions
+execute function refuse_change();
+
+create view running_subjects as
+select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, node_login
+from runs join tasks using (task_key)
+where state = 'running' and finished_at_ms is null and lease_until_ms >= (table clock);
+
+create view token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+select 'app', client_id, subject_id, project_id, revision, secret_digest, 30 * 86400000::bigint
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000::bigint
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
+comment on view token_holders is
+    'Who may have a token now, and the revision of the secret that it stands on.';
+
+create table tokens (
+    token_digest  bytea   not null,
+    subject_id    text    collate "C" not null,
+    revision      integer not null,
+    issued_at_ms  bigint  not null,
+    expires_at_ms bigint,
+    constraint token_is_unique primary key (token_digest),
+    constraint credential_digest_is_sha256 check (length(token_digest) = 32)
+);
+comment on table tokens is 'Deleting one revokes it.';
+comment on column tokens.revision is 'Of the holder''s secret: a new secret ends the token.';
+comment on column tokens.expires_at_ms is 'Null for a run''s, which ends with the run.';
+
+create function tokens_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('time_is_the_databases') from clock where new.issued_at_ms <> now_ms;
+    perform refuse('token_fits_its_holder')
+    where not exists (
+        select from token_holders
+        where subject_id = new.subject_id and revision = new.revision
+          and coalesce(new.expires_at_ms <= new.issued_at_ms + lifetime_ms, lifetime_ms is null)
+    );
+    return null;
+end $$;
+
+create trigger guard after insert on tokens
+for each row execute function tokens_guard();
+create trigger never_changed before update on tokens
+execute function refuse_change('token_is_never_changed');
+
+create view live_tokens as
+select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
+from tokens as token
+join token_holders as holder using (subject_id, revision)
+where token.expires_at_ms is null or token.expires_at_ms > (table clock);
+
+create function secret_digest(secret text) returns bytea
+stable parallel safe
+return sha256(convert_to(secret, 'UTF8'));
+
+create function acting_subject() returns text
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+declare
+    -- The token itself, since a login can put what it likes in a setting.
+    token text := nullif(current_setting('ql3.token', true), '');
+begin
+    if token is not null then
+        return (select subject_id from live_tokens where token_digest = secret_digest(token));
+    end if;
+    if current_setting('role') = 'ql3_gateway'
+        or pg_has_role(session_user, 'ql3_gateway', 'member') and not exists (
+            select from unnest(array['ql3_admin', 'ql3_automation_manager', 'ql3_operator']) as job
+            where pg_has_role(session_user, job, 'member')
+        )
+    then
+        return null;
+    end if;
+    return session_user;
+end $$;
+comment on function acting_subject is
+    'The holder of the token that this transaction presented, or else the login. Null for a dead '
+    'token, and for a gateway with none.';
+
+-- The policy, now for these subjects too.
+
+create view scoped_subjects as
+select subject_id, project_id, scopes, revision from current_apps
+union all
+select subject_id, project_id, value, revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+comment on view scoped_subjects is 'They have scopes in place of a role, in one Project.';
+
+create or replace view policy_decisions as
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (table role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when (asked.scope = any (string_to_array(subject.scopes, ','))) is not true
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when not exists (select from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission = 'store.manage'
+) as judged;
+
+create or replace function policy_verdict(project_id text, operation text)
+returns table (outcome text, reason text, project_version integer, binding_version integer)
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    subject text := acting_subject();
+begin
+    perform refuse('token_is_alive') where subject is null;
+    return query
+    select
+        coalesce(decision.outcome, 'authorization_unavailable'),
+        coalesce(decision.reason, 'policy_unavailable'),
+        decision.project_version, decision.binding_version
+    from (select) as always
+    left join policy_decisions as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2
+       and decision.subject_id = subject;
+end $$;
+comment on function policy_verdict is 'What the policy says to the acting subject. Always one row.';
+
+create or replace function audit_events_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('time_is_the_databases') from clock
+    where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
+    perform refuse('audit_subject_is_the_login') where new.subject_id <> acting_subject();
+    if new.outcome = 'allowed' and changes_project(new.operation) then
+        update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
+    end if;
+    perform refuse('audit_states_the_policy_decision')
+    from policy_verdict(new.project_id, new.operation) as due
+    where (new.outcome, new.reason, new.project_version, new.binding_version)
+        is distinct from (due.outcome, due.reason, due.project_version, due.binding_version);
+    return new;
+end $$;
+
+create or replace function record_decision(
+    event_id uuid, operation text, project_id text, target text
+) returns audit_events
+language sql set search_path = ql3, pg_temp as $$
+    select lock_project(project_id, operation);
+    insert into audit_events (
+        event_id, operation, project_id, subject_id, target,
+        outcome, reason, project_version, binding_version, occurred_at_ms
+    )
+    select event_id, operation, project_id, acting_subject(), target, verdict.*, clock.now_ms
+    from policy_verdict(project_id, operation) as verdict, clock
+    returning *;
+$$;
+
+create or replace view readable_projects as
+select project_id from projects
+where pg_has_role(session_user, 'ql3_owner', 'member')  -- who can read the tables anyway
+   or project_id in (
+       select project_id from policy_decisions
+       where subject_id = (select acting_subject()) and operation = 'task.read'
+         and outcome = 'allowed'
+   );
+
+-- Routines.
+
+create function put_app(
+    event_id uuid, project_id text, operation text,
+    name text, client_id text, secret_digest bytea, scopes text
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('app_is_authorized')
+    where $3 not in (select operation from operations where revises = 'app');
+    select record_decision(event_id, operation, project_id, name);
+    insert into app_revisions
+    select
+        $2, $4, (select count(*) + 1 from app_revisions where project_id = $2 and name = $4),
+        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key
+    from current_authority as authority
+    left join current_apps as app on app.project_id = $2 and app.name = $4;
+    select * from audit_events where event_id = put_app.event_id;
+$$;
+comment on function put_app is
+    'For app.add, app.reset and app.remove. A null client id or scopes stay as they are.';
+
+create function set_password(event_id uuid, user_id text, stretching text, secret_digest bytea)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'user.password', null, user_id);
+    insert into password_revisions
+    select
+        user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
+        stretching, secret_digest, audit_key
+    from current_authority;
+    select * from audit_events where event_id = set_password.event_id;
+$$;
+
+create function forget_dead_tokens() returns void
+language sql set search_path = ql3, pg_temp as $$
+    delete from tokens where token_digest in (
+        select token_digest from tokens
+        where token_digest not in (select token_digest from live_tokens) for update skip locked
+    );
+$$;
+
+create function issue_token(kind text, login text, secret text, token_digest bytea)
+returns setof live_tokens
+language sql security definer set search_path = ql3, pg_temp as $$
+    select forget_dead_tokens();
+    with issued as (
+        insert into tokens
+        select $4, subject_id, revision, now_ms, now_ms + lifetime_ms
+        from token_holders as holder, clock
+        where holder.kind = $1 and holder.login = $2 and secret_digest = secret_digest($3)
+        returning *
+    )
+    select token_digest, kind, subject_id, project_id, expires_at_ms
+    from issued join token_holders using (subject_id, revision);
+$$;
+comment on function issue_token is
+    'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from '
+    'a dump is of no use. With a wrong one there is no row.';
+
+create function issue_run_token(run_id bigint, node text, token_digest bytea) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform forget_dead_tokens();
+    insert into tokens
+    select $3, subject_id, 1, now_ms, null
+    from running_subjects as run, clock
+    where run.run_id = $1 and run.node = $2 and node_login = session_user;
+    perform refuse('token_fits_its_holder') where not found;
+end $$;
+comment on function issue_run_token is 'For the node that has the run.';
+
+create function present_token(token text) returns live_tokens
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+declare
+    presented live_tokens;
+begin
+    select * into presented from live_tokens where token_digest = secret_digest(token);
+    perform refuse('token_is_alive') where not found;
+    perform set_config('ql3.token', token, true);
+    return presented;
+end $$;
+comment on function present_token is 'The rest of this transaction acts as the token''s holder.';
+
+create function revoke_token(token text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    delete from tokens where token_digest = secret_digest(token);
+$$;

@@ -1,0 +1,287 @@
+-- Views for daily work. Those that show tasks or runs show only the Projects that the acting
+-- subject may read.
+
+set local search_path = ql3, pg_temp;
+
+create or replace view current_tasks as
+select
+    task.*, task_key in (table held_tasks) as held,
+    (select subscription_id from task_subscriptions where task_key = task.task_key)
+        as subscription_id,
+    (select number from task_numbers where task_key = task.task_key),
+    (select archived from task_states where task_key = task.task_key and revision = task.revision)
+from task_history as task where is_current;
+
+create view task_handles as
+select
+    task_key,
+    case
+        when task_id = 'legacy-cron:' || number then number::text
+        when task_id like 'legacy-cron:%' or exists (
+            select from tasks
+            where project_id = task.project_id and task_id = 'legacy-cron:' || number offset 0
+        ) then task_id
+        else number::text
+    end as handle
+from tasks as task join task_numbers using (task_key, project_id);
+comment on view task_handles is
+    'The shortest way to name each task. A bare number first means the panel''s row of that id, so '
+    'a task whose own number is another''s id in the panel goes by its id.';
+
+create view task_overview as
+select
+    task.*, (select handle from task_handles where task_key = task.task_key),
+    exists (select from runnable_tasks where task_key = task.task_key offset 0) as runnable,
+    (
+        select coalesce(json_agg(array[expression, timezone] order by trigger_no)::text, '[]')
+        from triggers join trigger_revisions using (task_key, trigger_no, revision)
+        where task_key = task.task_key and enabled
+    ) as schedules_json,
+    (
+        select state from runs where task_key = task.task_key and state <> 'skipped'
+        order by task_key desc, run_id desc limit 1
+    ) as last_state,
+    (
+        select state from runs
+        where task_key = task.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
+        order by task_key desc, run_id desc limit 1
+    ) <> 'succeeded' is true as failing
+from current_tasks as task;
+comment on view task_overview is
+    'A task with its schedules, as [expression, zone], and its last run that was not skipped.';
+comment on column task_overview.failing is
+    'Of its runs that came to an end of their own, the last did not succeed.';
+
+create function find_tasks(project_id text, names text[])
+returns table (asked text, task_key bigint, handle text, archived boolean)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    with by_id as materialized (
+        select asked, coalesce(
+            (
+                select task_key from tasks
+                where project_id = $1 and task_id = 'legacy-cron:' || asked
+            ),
+            (select task_key from tasks where project_id = $1 and task_id = asked),
+            (
+                select task_key from task_numbers
+                where project_id = $1
+                  and number = case when asked ~ '^[1-9][0-9]{0,17}$' then asked::bigint end
+            )
+        ) as task_key
+        from unnest(names) as asked where $1 in (table readable_projects)
+    ),
+    found as (
+        select asked, task_key from by_id where task_key is not null
+        union all
+        select asked, head.task_key
+        from by_id
+        join task_revisions as task on task.name = asked
+        join tasks as head on head.task_key = task.task_key and head.revision = task.revision
+        where by_id.task_key is null and head.project_id = $1
+    )
+    select
+        asked, task_key, (select handle from task_handles where task_key = found.task_key),
+        (
+            select archived from task_states where task_key = found.task_key
+            order by revision desc limit 1
+        )
+    from found order by task_key;
+$$;
+comment on function find_tasks is
+    'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
+
+create view run_overview as
+select
+    run.*, task.project_id, task.task_id,
+    (
+        select name from task_revisions where task_key = task.task_key and revision = task.revision
+    ) as task_name,
+    (select handle from task_handles where task_key = task.task_key) as task_handle
+from runs as run join tasks as task using (task_key);
+
+create function list_runs(
+    project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint,
+    most bigint
+) returns setof run_overview
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_custom_plan as $$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
+          and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+        order by run_id desc limit most;
+    end if;
+end $$;
+comment on function list_runs is
+    'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
+    'sort all the runs for each page.';
+
+create view live_run_counts with (security_barrier) as
+select project_id, task_key, state, count(*)
+from runs join tasks using (task_key)
+where finished_at_ms is null and project_id = any (array(table readable_projects))
+group by project_id, task_key, state;
+
+create view subscription_history with (security_barrier) as
+select subscription.*, event.subject_id as created_by, event.occurred_at_ms as created_at_ms
+from subscription_revisions as subscription
+join audit_events as event using (audit_key)
+where subscription.project_id = any (array(table readable_projects));
+
+create or replace view current_subscriptions with (security_barrier) as
+select
+    project_id, subscription_id, revision, legacy_created_at, name, alias, kind, url, branch,
+    whitelist, blacklist, dependences, extensions, schedule, enabled, spec_json, audit_key,
+    (
+        select count(*) from task_subscriptions
+        where project_id = subscription.project_id
+          and subscription_id = subscription.subscription_id
+    ) as task_count
+from subscription_history as subscription
+where not removed and revision = (
+    select max(revision) from subscription_revisions
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
+
+create view environment_history as
+select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
+from environments join audit_events using (audit_key, project_id);
+
+create view setting_history as
+select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
+from setting_revisions join audit_events using (audit_key, project_id);
+
+create view project_timezones as
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers as task, lateral (
+        select timezone from trigger_revisions
+        where task_key = task.task_key and revision = 1 and timezone is not null
+        order by trigger_no limit 1
+    ) as first
+    where project_id = setting.project_id
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';
+comment on view project_timezones is
+    'The setting, else the zone that its first schedule began with, else the panel''s default.';
+
+-- No batch_not_sealed, as on SQLite: such a batch cannot commit.
+create view project_problems (project_id, problem, count, since_ms) as
+select project_id, 'triggers_late', count(*), min(due_at_ms)
+from schedules join tasks using (task_key)
+where due_at_ms < (table clock) - 60000 and armed
+group by project_id
+union all
+select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+from runs join tasks using (task_key)
+where finished_at_ms is null and state = 'queued' and admitted_at_ms < (table clock) - 5 * 60000
+group by project_id
+union all
+select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+from runs join tasks using (task_key)
+where finished_at_ms is null and lease_until_ms < (table clock)
+group by project_id
+union all
+select project_id, 'tasks_held', count(*), null
+from held_tasks join tasks using (task_key) group by project_id;
+comment on view project_problems is 'What keeps work from being done. Empty when all is well.';
+
+create or replace view store_faults (fault, item) as
+select 'batch_not_sealed', mutation_id::text from batches where not sealed
+union all
+select found.fault, ledger.mutation_id::text
+from legacy_adoptions as ledger,
+adoption_contents(ledger.audit_key, ledger.mutation_id::text) as held,
+lateral (values
+    (
+        'ledger_counts_differ',
+        (held.task_count, held.provenance_count, held.trigger_count)
+            <> (ledger.task_count, ledger.task_count, ledger.trigger_count)
+        or ledger.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = ledger.audit_key)
+    ),
+    ('mutation_id_differs', not (held.task_ids_are_derived and held.trigger_ids_are_derived)),
+    (
+        'publication_digest_differs',
+        ledger.publication_digest <> publication_digest(ledger, held.task_set, held.trigger_set)
+    )
+) as found (fault, applies)
+where found.applies
+union all
+select 'content_digest_differs', task.task_id
+from task_revisions as task
+left join execution_revisions as execution using (execution_key)
+left join context_recipes as recipe using (recipe_key)
+where task.content_digest <> task_digest(
+    task.project_id, task.task_id, task.name, task.enabled, task.labels_json,
+    execution.spec_json, recipe.recipe_json
+)
+union all
+select 'content_digest_differs', concat(task.task_id, ':cron:', pinning.trigger_no)
+from trigger_revisions as pinning
+left join task_revisions as task
+    on task.task_key = pinning.task_key and task.revision = pinning.task_revision
+where pinning.content_digest <> trigger_digest(
+    task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision,
+    pinning.enabled, pinning.spec_json
+)
+union all
+select 'plan_digest_differs', plan_id
+from cluster_legacy_env_migration_plans where plan_digest <> env_plan_digest(plan_json)
+union all
+select 'receipts_differ', event.event_id::text
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
+union all
+select 'revision_outside_batch', task.task_id
+from task_revisions as task
+where not exists (
+    select from batches where audit_key = task.audit_key and project_id = task.project_id
+)
+union all
+select 'execution_without_task', execution.execution_key::text
+from execution_revisions as execution
+where not exists (select from task_revisions where execution_key = execution.execution_key)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key, project_id, task_id
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is distinct from line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', concat(task.task_id, ':cron:', line.trigger_no)
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+where head.revision is distinct from line.newest or line.revisions <> line.newest
+union all
+select 'change_set_counts_differ', event.event_id::text
+from change_sets as seal
+join audit_events as event using (audit_key)
+join change_set_contents as held using (audit_key)
+where (seal.task_count, seal.trigger_count, seal.subscription_count, seal.setting_count)
+    <> (held.task_count, held.trigger_count, held.subscription_count, held.setting_count)
+union all
+select 'task_has_no_number', task.task_id
+from task_revisions as task
+where revision = 1 and audit_key not in (select audit_key from open_batch)
+  and not exists (select from task_numbers where task_key = task.task_key);

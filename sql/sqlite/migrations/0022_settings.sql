@@ -1,0 +1,107 @@
+-- A Project's settings. Each has a line of revisions, written in change sets. None is a secret.
+
+create view known_scopes (scope) as
+-- What an app or a run can be let at, by the panel's names.
+values
+    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
+    ('logs'), ('scripts'), ('subscriptions'), ('system');
+
+create view known_settings (name, kind, default_value, meaning) as
+-- A duration is in milliseconds, and scopes are joined by commas.
+values
+    ('timezone',      'timezone', null,          'The zone of new schedules and of shown times.'),
+    ('time-limit',    'duration', null,          'For a task that has no -m of its own.'),
+    ('script-scopes', 'scopes',   'envs,system', 'What the token of a run may do.');
+
+create view check_scopes (scopes) as
+select null where false;
+
+create trigger check_scopes_body instead of insert on check_scopes
+begin
+    -- Each known one is counted once, so a repeated or an unknown word leaves text over.
+    select raise(abort, 'scopes_are_known')
+    where new.scopes <> '' and length(cast(new.scopes as blob)) + 1 <> (
+        select total(length(scope) + 1) from known_scopes
+        where instr(',' || new.scopes || ',', ',' || scope || ',')
+    );
+end;
+
+create table setting_revisions (
+    project_id text    not null,
+    name       text    not null,
+    revision   integer not null,
+    value      text,              -- null goes back to the default
+    audit_key  integer not null,
+    constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint setting_length_in_range check (length(cast(value as blob)) <= 1024)
+) strict, without rowid;
+
+create index setting_revisions_of_batch on setting_revisions (audit_key);
+
+create trigger setting_revisions_guard before insert on setting_revisions
+begin
+    select raise(abort, 'setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from setting_revisions
+        where project_id = new.project_id and name = new.name
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(abort, 'setting_fits_its_kind')
+    from known_settings
+    where name = new.name and (length(cast(new.value as blob)) <> length(new.value) or not case kind
+        when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
+        when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) <= 15
+        else true
+    end);
+    insert into check_scopes
+    select new.value from known_settings where name = new.name and kind = 'scopes';
+end;
+
+create trigger setting_revisions_no_update before update on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+
+create trigger setting_revisions_no_delete before delete on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+
+create view current_settings as
+-- One row for each Project and setting, at revision 0 while it has never been set.
+select
+    project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
+    own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning
+from projects as project
+cross join known_settings as known
+left join setting_revisions as own
+    on own.project_id = project.project_id and own.name = known.name and own.revision = (
+        select max(revision) from setting_revisions as line
+        where project_id = project.project_id and name = known.name
+          and (select sealed from batches where audit_key = line.audit_key)
+    );
+
+create view put_setting (name, value) as
+-- In the open change set. A null value unsets, and what is so already is not written again.
+select null, null where false;
+
+create trigger put_setting_body instead of insert on put_setting
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(ignore)
+    from open_batch join current_settings using (project_id)
+    where name = new.name and iif(is_set, value, null) is new.value;
+    insert into setting_revisions
+    select
+        project_id, new.name,
+        (
+            select count(*) + 1 from setting_revisions
+            where project_id = batch.project_id and name = new.name
+        ),
+        new.value, audit_key
+    from open_batch as batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;

@@ -1,0 +1,207 @@
+-- A run may be asked for with no node, and any scheduler takes it. One event may start or stop
+-- many tasks.
+
+-- The table is made anew, as subscription_revisions was, to loosen run_fields_match_cause.
+pragma legacy_alter_table = on;
+alter table runs rename to former_runs;
+pragma legacy_alter_table = off;
+
+create table runs (
+    run_id           integer constraint run_id_is_unique primary key autoincrement,  -- never reused
+    task_key         integer not null,
+    task_revision    integer not null,  -- the head when admitted, and then when started
+    cause            text    not null,
+    trigger_no       integer,
+    trigger_revision integer,
+    audit_key        integer,           -- of the request, for a run that was asked for
+    scheduled_at_ms  integer not null,
+    admitted_at_ms   integer not null,
+    state            text    not null,
+    reason           text,
+    node             text,              -- the process that has it
+    lease_until_ms   integer,
+    stop_requested   integer not null default false,
+    secret_ref       text,              -- the environment that it got
+    started_at_ms    integer,
+    finished_at_ms   integer,
+    exit_code        integer,
+    constraint run_state_is_known check (state in (
+        'queued', 'running',
+        'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
+        'missed', 'skipped'  -- occurrences that were settled without a start
+    )),
+    constraint run_fields_match_cause check (
+        case cause
+            when 'manual' then trigger_no is null and audit_key is not null
+            else cause in ('schedule', 'boot') and trigger_no is not null
+                and trigger_revision is not null and audit_key is null
+        end
+    ),
+    constraint run_fields_match_state check (
+        (finished_at_ms is null) = (state in ('queued', 'running'))
+        and (lease_until_ms is not null) = (finished_at_ms is null and node is not null)
+        and case
+            when state in ('running', 'succeeded', 'failed', 'timed_out')
+                then started_at_ms is not null and node is not null
+            when state in ('queued', 'missed', 'skipped') then started_at_ms is null
+            else true
+        end
+    ),
+    constraint exit_code_matches_state check (
+        case
+            when state = 'succeeded' then coalesce(exit_code = 0, false)
+            when state = 'failed' then coalesce(exit_code <> 0, reason is not null)
+            else exit_code is null or (started_at_ms is not null and finished_at_ms is not null)
+        end
+    ),
+    -- A code, so that no command or value can be kept here.
+    constraint run_reason_is_a_code
+        check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
+    constraint key_is_positive check (run_id >= 1)
+) strict;
+
+-- The counter too, since the newest runs may have been pruned.
+insert into sqlite_sequence select 'runs', seq from sqlite_sequence where name = 'former_runs';
+insert into runs select * from former_runs;
+drop table former_runs;
+
+create unique index occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
+where cause = 'schedule';
+create index runs_of_task on runs (task_key);
+create index live_runs on runs (task_key, state) where finished_at_ms is null;
+create index runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+
+create trigger runs_guard before insert on runs
+begin
+    select raise(abort, 'run_id_is_unique') from runs where run_id = new.run_id;
+    select raise(abort, 'occurrence_is_admitted_once')
+    from runs
+    where cause = 'schedule' and new.cause = 'schedule' and task_key = new.task_key
+      and trigger_no = new.trigger_no and scheduled_at_ms = new.scheduled_at_ms;
+    select raise(abort, 'time_is_the_databases')
+    from clock
+    where new.admitted_at_ms <> now_ms or new.finished_at_ms <> now_ms
+       or new.scheduled_at_ms > now_ms;
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped'
+       or new.cause <> 'manual' and new.node is not null;
+    select raise(abort, 'run_is_due')
+    where new.cause <> 'manual' and not exists (
+        select 1 from schedules
+        where task_key = new.task_key and trigger_no = new.trigger_no and armed
+          and revision = new.trigger_revision and task_revision = new.task_revision
+          and iif(new.cause = 'boot', kind = 'boot', due_at_ms = new.scheduled_at_ms)
+    );
+    select raise(abort, 'run_is_authorized')
+    where new.cause = 'manual' and (
+        exists (select 1 from runs where task_key = new.task_key and audit_key = new.audit_key)
+        or not exists (
+            select 1 from current_authority join tasks using (project_id)
+            where audit_key = new.audit_key and task_key = new.task_key
+              and revision = new.task_revision and iif(
+                  new.node is null,
+                  operation = 'task.start', operation = 'task.run' and task_id = target
+              )
+        )
+    );
+    select raise(abort, 'queued_runs_merge')
+    from runs
+    where new.state = 'queued' and new.node is null
+      and task_key = new.task_key and state = 'queued' and finished_at_ms is null and node is null;
+end;
+
+create trigger runs_update_guard before update on runs
+begin
+    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
+    select raise(abort, 'run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms
+    ) is not (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms
+    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
+      or (old.state <> 'queued' or new.state <> 'running')
+        and (new.task_revision, new.secret_ref, new.started_at_ms)
+            is not (old.task_revision, old.secret_ref, old.started_at_ms);
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> old.state and iif(
+        old.state = 'queued',
+        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
+        new.state in ('queued', 'missed', 'skipped')
+    );
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
+    select raise(abort, 'run_may_start')
+    where old.state = 'queued' and new.state = 'running' and not exists (
+        select 1
+        from runnable_tasks as task
+        join execution_revisions as execution using (execution_key)
+        join current_environments as newest using (project_id)
+        where task_key = new.task_key and revision = new.task_revision
+          and newest.secret_ref is new.secret_ref
+          and (overlap = 'allow' or not exists (
+              select 1 from runs
+              where task_key = new.task_key and state = 'running' and finished_at_ms is null
+          ))
+    );
+end;
+
+create trigger runs_delete_guard before delete on runs
+begin
+    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
+    select raise(abort, 'only_settled_runs_are_pruned')
+    where old.finished_at_ms is null or old.cause = 'schedule' and old.scheduled_at_ms > (
+        select cursor_ms from triggers where task_key = old.task_key and trigger_no = old.trigger_no
+    );
+end;
+
+create view start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- Queues a run of each task, unless one is waiting already.
+select null, null, null, null, null where false;
+
+create trigger start_tasks_body instead of insert on start_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority cross join clock cross join tasks as task
+    where task_key in (select value from json_each(new.task_keys_json))
+      and +task.project_id = new.project_id and not exists (
+          select 1 from runs
+          where task_key = task.task_key and state = 'queued' and finished_at_ms is null
+            and node is null
+      );
+end;
+
+create view stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- Does to each live run of these tasks what stop_run does to one.
+select null, null, null, null, null where false;
+
+create trigger stop_tasks_body instead of insert on stop_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    where finished_at_ms is null and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
+
+drop trigger expire_runs_body;
+create trigger expire_runs_body instead of insert on expire_runs
+begin
+    -- By their end, so that it costs what it deletes, and not what it keeps.
+    delete from runs
+    where finished_at_ms <= (select now_ms - new.age_ms from clock) and (
+        new.project_id is null
+        or new.project_id = (select project_id from tasks where task_key = runs.task_key)
+    );
+end;

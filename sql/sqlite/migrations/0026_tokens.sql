@@ -1,0 +1,296 @@
+-- Subjects that prove themselves with a token: an app, a run, and a user who gave a password.
+--
+-- Only digests are kept. SQLite cannot hash, so the caller brings the SHA-256 of each secret.
+-- An app is the subject app/PROJECT/NAME, and a run is run/ID/TASK. No user's name has a slash.
+
+create table app_revisions (
+    project_id    text    not null,
+    name          text    not null,
+    revision      integer not null,
+    client_id     text    not null,
+    secret_digest blob,              -- null once it is removed
+    scopes        text    not null,  -- joined by commas
+    audit_key     integer not null,
+    constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint app_name_is_printable check (
+        length(cast(name as blob)) between 1 and 128 and instr(cast(name as blob), x'00') = 0
+        and name not glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
+    ),
+    constraint client_id_is_well_formed check (
+        client_id not glob '*[^A-Za-z0-9_-]*' and length(client_id) between 1 and 128
+        and length(cast(client_id as blob)) = length(client_id)
+    ),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+) strict, without rowid;
+
+create view current_apps as
+select 'app/' || project_id || '/' || name as subject_id, app.*
+from app_revisions as app
+where secret_digest is not null and revision = (
+    select max(revision) from app_revisions where project_id = app.project_id and name = app.name
+);
+
+create trigger app_revisions_guard before insert on app_revisions
+begin
+    select raise(abort, 'app_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
+    );
+    -- One event allows one revision.
+    select raise(abort, 'app_is_authorized')
+    where exists (select 1 from app_revisions where audit_key = new.audit_key) or not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and revises = 'app' and target = new.name
+    );
+    select case
+        when operation = 'app.add' and app.name is not null then raise(abort, 'app_name_is_unique')
+        when operation <> 'app.add' and app.name is null then raise(abort, 'app_exists')
+        when (operation = 'app.remove') <> (new.secret_digest is null)
+            then raise(abort, 'change_fits_its_operation')
+    end
+    from current_authority
+    left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
+    select raise(abort, 'client_id_is_unique')
+    from current_apps
+    where client_id = new.client_id and (project_id, name) <> (new.project_id, new.name);
+    insert into check_scopes values (new.scopes);
+end;
+
+create trigger app_revisions_no_update before update on app_revisions
+begin select raise(abort, 'app_revisions_append_only'); end;
+
+create trigger app_revisions_no_delete before delete on app_revisions
+begin select raise(abort, 'app_revisions_append_only'); end;
+
+create table password_revisions (
+    -- The caller stretches a password, and the result is the user's secret.
+    subject_id    text    not null,
+    revision      integer not null,
+    stretching    text    not null,  -- the function, its costs and the salt
+    secret_digest blob    not null,
+    audit_key     integer not null,
+    constraint password_revisions_are_consecutive primary key (subject_id, revision),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+) strict, without rowid;
+
+create trigger password_revisions_guard before insert on password_revisions
+begin
+    select raise(abort, 'password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    select raise(abort, 'password_is_authorized')
+    where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+    );
+    select raise(abort, 'password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+end;
+
+create trigger password_revisions_no_update before update on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+
+create trigger password_revisions_no_delete before delete on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+
+create view running_subjects as
+select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node
+from runs indexed by live_runs cross join tasks using (task_key)
+where state = 'running' and finished_at_ms is null
+  and lease_until_ms >= (select now_ms from clock);
+
+create view token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+-- Who may have a token now, and the revision of the secret that it stands on.
+select 'app', client_id, subject_id, project_id, revision, secret_digest, 30 * 86400000
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
+
+create table tokens (
+    -- Deleting one revokes it.
+    token_digest  blob    not null,
+    subject_id    text    not null,
+    revision      integer not null,  -- of the holder's secret: a new secret ends the token
+    issued_at_ms  integer not null,
+    expires_at_ms integer,           -- null for a run's, which ends with the run
+    constraint token_is_unique primary key (token_digest),
+    constraint credential_digest_is_sha256 check (length(token_digest) = 32)
+) strict, without rowid;
+
+create trigger tokens_guard before insert on tokens
+begin
+    select raise(abort, 'token_is_unique') from tokens where token_digest = new.token_digest;
+    select raise(abort, 'time_is_the_databases') from clock where new.issued_at_ms <> now_ms;
+    select raise(abort, 'token_fits_its_holder')
+    where not exists (
+        select 1 from token_holders
+        where subject_id = new.subject_id and revision = new.revision
+          and coalesce(new.expires_at_ms <= new.issued_at_ms + lifetime_ms, lifetime_ms is null)
+    );
+end;
+
+create trigger tokens_no_update before update on tokens
+begin select raise(abort, 'token_is_never_changed'); end;
+
+create view live_tokens as
+select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
+from tokens as token
+join token_holders as holder using (subject_id, revision)
+where token.expires_at_ms is null or token.expires_at_ms > (select now_ms from clock);
+
+-- The policy, now for these subjects too.
+
+create view scoped_subjects as
+-- They have scopes in place of a role, and belong to one Project.
+select subject_id, project_id, scopes, revision from current_apps
+union all
+select subject_id, project_id, value, revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+
+drop view policy_decisions;
+create view policy_decisions as
+-- One row for each question that has an answer. With no row (the Project, the subject or the
+-- operation is unknown) authorization is unavailable.
+with judged as (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (select * from role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when not exists (select 1 from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission = 'store.manage'
+)
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from judged;
+
+-- Routines.
+
+create view put_app (
+    event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes
+) as
+-- The operation is app.add, app.reset or app.remove. A null client id or scopes stay as they are.
+select null, null, null, null, null, null, null, null where false;
+
+create trigger put_app_body instead of insert on put_app
+begin
+    select raise(abort, 'app_is_authorized')
+    where new.operation not in (select operation from operations where revises = 'app');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.name);
+    insert into app_revisions
+    select
+        new.project_id, new.name,
+        (
+            select count(*) + 1 from app_revisions
+            where project_id = new.project_id and name = new.name
+        ),
+        coalesce(new.client_id, app.client_id, ''), new.secret_digest,
+        coalesce(new.scopes, app.scopes, ''), authority.audit_key
+    from current_authority as authority
+    left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+create view set_password (event_id, subject_id, user_id, stretching, secret_digest) as
+select null, null, null, null, null where false;
+
+create trigger set_password_body instead of insert on set_password
+begin
+    insert into record_decision
+    values (new.event_id, 'user.password', null, new.subject_id, new.user_id);
+    insert into password_revisions
+    select
+        new.user_id,
+        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
+        new.stretching, new.secret_digest, audit_key
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+create view forget_dead_tokens (unused) as
+select null where false;
+
+create trigger forget_dead_tokens_body instead of insert on forget_dead_tokens
+begin
+    delete from tokens where token_digest not in (select token_digest from live_tokens);
+end;
+
+create view issue_token (kind, login, secret_digest, token_digest) as
+-- For an app's client id or a user's name. With a wrong secret there is no token, and no error.
+select null, null, null, null where false;
+
+create trigger issue_token_body instead of insert on issue_token
+begin
+    insert into forget_dead_tokens values (null);
+    insert into tokens
+    select new.token_digest, subject_id, revision, now_ms, now_ms + lifetime_ms
+    from token_holders, clock
+    where kind = new.kind and login = new.login and secret_digest = new.secret_digest;
+end;
+
+create view issue_run_token (run_id, node, token_digest) as
+-- For the node that has the run.
+select null, null, null where false;
+
+create trigger issue_run_token_body instead of insert on issue_run_token
+begin
+    insert into forget_dead_tokens values (null);
+    insert into tokens
+    select new.token_digest, subject_id, 1, now_ms, null
+    from running_subjects, clock where run_id = new.run_id and node = new.node;
+    select raise(abort, 'token_fits_its_holder') where changes() = 0;
+end;

@@ -1,0 +1,9 @@
+-- What the store can now do.
+
+insert into capabilities (contract_version, capability, capability_version, earned_by)
+values
+    (6, 'project_settings', 1, 22),
+    (7, 'change_sets', 1, 23),
+    (8, 'task_numbers', 1, 24),
+    (9, 'run_requests', 1, 25),
+    (10, 'tokens', 1, 26);
