@@ -2,8 +2,10 @@
 
 import click
 
-from cronledger.cli.output import Columns, print_list, time_column
+from cronledger.cli.output import Columns, Record, print_list, time_column
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.operations import records
+from cronledger.operations.settings import zone_of
 from cronledger.store.base import Role
 
 
@@ -11,21 +13,24 @@ from cronledger.store.base import Role
 @json_option
 @pass_settings
 def ledger(settings: Settings) -> None:
-    """List the published batches.
+    """List the published batches, each with the start of its id.
 
     Those of every Project, unless --project names one.
     """
-    columns: Columns = {
-        "TIME": time_column("created_at_ms"),
-        "BATCH": "mutation_id",
-        **{
-            key.upper(): key
-            for key in ("project", "reviewer", "rows", "tasks", "triggers", "skipped")
-        },
-    }
+    shown = ("project", "reviewer", "rows", "tasks", "skipped")
     with settings.store(Role.AUDITOR) as store:
-        batches = store.rows("ledger", project_id=settings.project)
-        print_list(batches, columns, as_json=settings.as_json)
+        zone = zone_of(store, settings.project_id)
+        columns: Columns = {
+            "TIME": time_column("created_at_ms", zone, seconds=False),
+            "BATCH": lambda batch: batch["mutation_id"][:8],
+            **{key.upper(): key for key in shown},
+        }
+        batches, shorten = records.ledger(store, settings.project), ("PROJECT", "REVIEWER")
+        print_list(batches, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
+
+
+def _detail(event: Record) -> object:
+    return event["target"] if event["outcome"] == "allowed" else event["reason"]
 
 
 @click.command(cls=Command)
@@ -36,11 +41,16 @@ def audit(settings: Settings) -> None:
 
     For every Project, unless --project names one.
     """
-    shown = ("subject", "operation", "project", "outcome", "reason", "target")
-    columns: Columns = {
-        "TIME": time_column("occurred_at_ms"),
-        **{key.upper(): key for key in shown},
-    }
     with settings.store(Role.AUDITOR) as store:
-        events = list(store.rows("audit_trail", project_id=settings.project))
-        print_list(events, columns, as_json=settings.as_json)
+        zone = zone_of(store, settings.project_id)
+        columns: Columns = {
+            "TIME": time_column("occurred_at_ms", zone, seconds=False),
+            "BY": "subject",
+            "OPERATION": "operation",
+            "PROJECT": "project",
+            "OUTCOME": "outcome",
+            "DETAIL": _detail,
+        }
+        events = records.audit_trail(store, settings.project)
+        shorten = ("BY", "PROJECT", "OUTCOME", "DETAIL")
+        print_list(events, columns, as_json=settings.as_json, shorten=shorten, zone=zone)

@@ -1,5 +1,7 @@
 """cronledger keys"""
 
+from datetime import UTC
+
 import click
 
 from cronledger.cli.options import yes_option
@@ -44,7 +46,7 @@ def list_keys(settings: Settings) -> None:
         "KEY": "id",
         "KEYRING": "keyring",
         "IN USE": "active",
-        "CREATED": time_column("created_at_ms"),
+        "CREATED": time_column("created_at_ms", UTC),
     }
     print_list(records, columns, as_json=settings.as_json)
 

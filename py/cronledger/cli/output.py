@@ -1,22 +1,23 @@
-"""Results as JSON or as aligned text. Users' text never reaches the terminal as control codes."""
+"""Results as JSON or as text. Users' text never reaches the terminal as control codes."""
 
 import codecs
 import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
-from itertools import chain, islice
+from datetime import UTC, datetime, tzinfo
+from itertools import chain
 from typing import Any, TextIO
+from zoneinfo import ZoneInfo
 
+from cronledger.cli.table import print_table as print_table
+from cronledger.model.instants import local_time
 from cronledger.model.refusal import Refusal
 from cronledger.model.text import UNPRINTABLE, printable
 
 Record = Mapping[str, Any]
 # Each heading, with the key to show or a function of the record.
 Columns = Mapping[str, str | Callable[[Record], object]]
-
-_ROWS_MEASURED = 2000  # so that a long list streams
 
 
 def say(line: str = "", file: TextIO | None = None) -> None:
@@ -51,7 +52,15 @@ def print_result(record: Record, *lines: str, as_json: bool) -> None:
             say(line)
 
 
-def print_list(records: Iterable[Record], columns: Columns, *, as_json: bool) -> None:
+def print_list(
+    records: Iterable[Record],
+    columns: Columns,
+    *,
+    as_json: bool,
+    shorten: Sequence[str] = (),
+    zone: ZoneInfo | None = None,
+) -> None:
+    """The columns named in `shorten` give way, so that the table fits. `zone` is its times'."""
     if as_json:
         for record in records:
             print_json(record)
@@ -60,52 +69,25 @@ def print_list(records: Iterable[Record], columns: Columns, *, as_json: bool) ->
         [record[shown] if isinstance(shown, str) else shown(record) for shown in columns.values()]
         for record in records
     )
+    elastic = [place for place, heading in enumerate(columns) if heading in shorten]
     # The first row is fetched before the heading is printed, so a refusal stands alone.
-    print_table(chain([list(columns)], rows))
-
-
-def print_table(rows: Iterable[Sequence[object]], file: TextIO | None = None) -> None:
-    """Columns line up by their width on a terminal, where a Chinese character takes two cells."""
-    cells = ([_cell(value) for value in row] for row in rows)
-    measured = list(islice(cells, _ROWS_MEASURED))
-    widths = [max(map(_width, column)) for column in zip(*measured, strict=True)]
-    for row in chain(measured, cells):
-        padded = (
-            text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True)
-        )
-        print("  ".join(padded).rstrip(), file=file)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, list):
-        value = ", ".join(value)
-    return "" if value is None else printable(str(value))
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
+    print_table(chain([list(columns)], rows), elastic=elastic)
+    if zone and sys.stdout.isatty():
+        say(f"Times are in {zone.key}.")
 
 
 def utc_text(instant: datetime) -> str:
     return instant.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def time_column(key: str) -> Callable[[Record], str]:
-    return lambda record: utc_text(datetime.fromtimestamp(record[key] / 1000, UTC))
+def time_column(key: str, zone: tzinfo, *, seconds: bool = True) -> Callable[[Record], str]:
+    return lambda record: local_time(record[key], zone, seconds=seconds)
 
 
 def counted(count: int, noun: str) -> str:
-    return (
-        f"{count:,} {noun}"
-        if count == 1
-        else f"{count:,} {noun}{'es' * noun.endswith('ch') or 's'}"
-    )
+    if count != 1:
+        noun += "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}"
 
 
 def print_refusal(refusal: Refusal, *, as_json: bool) -> None:

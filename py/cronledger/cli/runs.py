@@ -1,6 +1,8 @@
 """cronledger runs"""
 
-from itertools import islice
+import sys
+from collections.abc import Iterable
+from zoneinfo import ZoneInfo
 
 import click
 
@@ -11,16 +13,18 @@ from cronledger.cli.output import (
     log_printer,
     print_list,
     print_result,
+    say,
     time_column,
 )
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.model.duration import parse_duration_ms
-from cronledger.model.refusal import Refusal
+from cronledger.model.instants import past_instant_ms
 from cronledger.operations import runs as operations
-from cronledger.runtime.logs import log_path
+from cronledger.operations.run_logs import newest_run_id, read_log
+from cronledger.operations.settings import project_zone
 from cronledger.store.base import Role
 
-RUN_ID = click.IntRange(1, 2**63 - 1)
+RUN_ID = click.IntRange(1, operations.LAST_RUN_ID)
 
 
 @click.group(cls=Group)
@@ -28,51 +32,78 @@ def runs() -> None:
     """List, read, stop and prune a Project's runs."""
 
 
-def _seconds(run: Record) -> str | None:
-    ended = run["started_at_ms"] and run["finished_at_ms"]
-    return f"{(run['finished_at_ms'] - run['started_at_ms']) / 1000:.1f}" if ended else None
+def _took(run: Record) -> str | None:
+    if not (run["started_at_ms"] and run["finished_at_ms"]):
+        return None
+    seconds = (run["finished_at_ms"] - run["started_at_ms"]) / 1000
+    return f"{seconds:.1f}s" if seconds < 100 else f"{seconds / 60:.0f}m"
+
+
+def _detail(run: Record) -> str | None:
+    return run["reason"] or (f"exit {run['exit_code']}" if run["exit_code"] else None)
+
+
+def print_runs(found: Iterable[Record], zone: ZoneInfo, *, as_json: bool) -> None:
+    columns: Columns = {
+        "RUN": "id",
+        "TASK": lambda run: f"{run['task_handle']} {run['task_name']}",
+        "SCHEDULED": time_column("scheduled_at_ms", zone),
+        "STATE": "state",
+        "TOOK": _took,
+        "DETAIL": _detail,
+    }
+    print_list(found, columns, as_json=as_json, shorten=("TASK", "DETAIL"), zone=zone)
 
 
 @runs.command("list")
 @click.option("--task", "task_id", type=NAME, metavar="TASK", help="Only this task's.")
+@click.option(
+    "--state",
+    "states",
+    type=click.Choice(operations.STATES),
+    multiple=True,
+    metavar="STATE",
+    help=f"Repeat it for more: {', '.join(operations.STATES)}.",
+)
+@click.option("--since", type=NAME, metavar="WHEN", help="Such as 2h, 7d or '2026-01-17 08:00'.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Default: 30; all with --json.")
 @json_option
 @pass_settings
-def list_runs(settings: Settings, task_id: str | None, limit: int | None) -> None:
+def list_runs(
+    settings: Settings,
+    task_id: str | None,
+    states: tuple[str, ...],
+    since: str | None,
+    limit: int | None,
+) -> None:
     """List the runs, the newest first."""
-    columns: Columns = {
-        "RUN": "id",
-        "TASK": "task",
-        "SCHEDULED": time_column("scheduled_at_ms"),
-        "STATE": "state",
-        "EXIT": "exit_code",
-        "SECONDS": _seconds,
-        "REASON": "reason",
-    }
     with settings.actor(Role.OPERATOR) as actor:
-        # Read before any is printed: on SQLite a reader that waits for a pager holds up `serve`.
-        found = list(
-            islice(
-                operations.list_runs(actor, task_id), limit or (None if settings.as_json else 30)
-            )
+        zone = project_zone(actor)
+        found = operations.list_runs(
+            actor,
+            task_id,
+            states=states,
+            since_ms=past_instant_ms(since, zone, actor.store.now_ms()) if since else None,
+            limit=limit or (None if settings.as_json else 30),
         )
-    print_list(found, columns, as_json=settings.as_json)
+        print_runs(found, zone, as_json=settings.as_json)
 
 
 @runs.command()
-@click.argument("run_id", metavar="RUN", type=RUN_ID)
+@click.argument("run_id", metavar="[RUN]", type=RUN_ID, required=False)
+@click.option("--task", "task_id", type=NAME, metavar="TASK", help="This task's newest run.")
+@click.option("-f", "--follow", is_flag=True, help="Wait for it to start, and read until it ends.")
 @pass_settings
-def log(settings: Settings, run_id: int) -> None:
+def log(settings: Settings, run_id: int | None, task_id: str | None, follow: bool) -> None:
     """Print a run's log, which is on the machine that ran it."""
+    if bool(run_id) == bool(task_id):
+        raise click.UsageError("Give either RUN or --task.")
     with settings.actor(Role.OPERATOR) as actor:
-        run = operations.find_run(actor, run_id)
-    path, show = log_path(settings.home_folder, run), log_printer()
-    if not path.exists():
-        raise Refusal(
-            "log_missing", run_id=run_id, state=run["state"], node=run["node"] or "no node"
-        )
-    with path.open("rb") as file:
-        while data := file.read(65536):
+        run_id = run_id or newest_run_id(actor, str(task_id), or_queued=follow)
+        if follow and operations.find_run(actor, run_id)["state"] == "queued":
+            say(f"Run {run_id} is waiting for a `serve` to start it.", sys.stderr)
+        show = log_printer()
+        for data in read_log(actor, settings.home_folder, run_id, follow=follow):
             show(data)
 
 

@@ -19,7 +19,7 @@ from cronledger.store.readiness import require_migrated
 @click.command(cls=Command)
 @click.option(
     "--concurrency",
-    type=click.IntRange(1),
+    type=click.IntRange(1, 10_000),
     metavar="N",
     help="How many runs at once. Default: the number of CPUs, and at least 4.",
 )

@@ -1,13 +1,11 @@
 """cronledger subscription"""
 
-import json
-
 import click
 
 from cronledger.cli.output import Columns, print_list
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
+from cronledger.operations import subscriptions
 from cronledger.store.base import Role
-from cronledger.store.policy import authorize
 
 
 @click.group(cls=Group)
@@ -23,9 +21,5 @@ def list_subscriptions(settings: Settings) -> None:
     shown = ("id", "name", "tasks", "enabled", "schedule", "url")
     columns: Columns = {key.upper(): key for key in shown}
     with settings.actor(Role.OPERATOR) as actor:
-        authorize(actor, "task.read")
-        records = (
-            {"id": row["id"], **json.loads(row["spec_json"]), "tasks": row["task_count"]}
-            for row in actor.store.rows("subscriptions", project_id=actor.project_id)
-        )
-        print_list(records, columns, as_json=settings.as_json)
+        found = subscriptions.list_subscriptions(actor)
+        print_list(found, columns, as_json=settings.as_json, shorten=("NAME", "SCHEDULE", "URL"))

@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterator
-from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli import task_edit
+from cronledger.cli import task_bulk, task_edit
 from cronledger.cli.output import (
     Columns,
     Record,
@@ -19,51 +19,52 @@ from cronledger.cli.output import (
 )
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
 from cronledger.cli.site import run_as_option, site_of
+from cronledger.model.instants import local_time
 from cronledger.model.refusal import Refusal
-from cronledger.model.timezones import timezone_named
 from cronledger.operations import runs, tasks
+from cronledger.operations.selection import Selection
+from cronledger.operations.settings import project_zone
 from cronledger.runtime.by_hand import run_requested
 from cronledger.runtime.job import TIMED_OUT_STATUS
 from cronledger.runtime.node import living_node
 from cronledger.store.base import Role
 
 
-@click.group(cls=Group, commands=task_edit.COMMANDS)
+@click.group(cls=Group, commands=[*task_edit.COMMANDS, *task_bulk.COMMANDS])
 def task() -> None:
     """List, change and run a Project's tasks.
 
-    TASK is an id such as legacy-cron:12, or just 12.
+    TASK is a task's number, its id or its name.
     """
 
 
-def _next_run(record: Record) -> str | None:
-    if not record["next_at_ms"]:
-        return None
-    instant = datetime.fromtimestamp(
-        record["next_at_ms"] / 1000, timezone_named(record["timezone"])
-    )
-    return instant.isoformat(timespec="seconds")
+def _next_run(task: Record, zone: ZoneInfo) -> str | None:
+    if task["next_at_ms"]:
+        return local_time(task["next_at_ms"], zone, seconds=False)
+    if task["archived"] or task["held"]:
+        return "archived" if task["archived"] else "held"
+    return None if task["enabled"] else "disabled"
 
 
 @task.command("list")
 @click.option("--all", "with_archived", is_flag=True, help="The archived ones too.")
+@task_bulk.selection_options
 @json_option
 @pass_settings
-def list_tasks(settings: Settings, with_archived: bool) -> None:
-    """List the tasks, without their commands. The next run is in the task's own time zone."""
-    columns: Columns = {
-        "ID": "id",
-        "NAME": "name",
-        "ENABLED": lambda record: "held" if record["held"] else record["enabled"],
-        "REVISION": "revision",
-        "NEXT": _next_run,
-        "LAST": "last_state",
-        "SCHEDULES": lambda record: " | ".join(record["schedules"]) or "by hand",
-    }
+def list_tasks(settings: Settings, selection: Selection, with_archived: bool) -> None:
+    """List the tasks, without their commands."""
     with settings.actor(Role.OPERATOR) as actor:
-        # Read before any is printed: on SQLite a reader that waits for a pager holds up `serve`.
-        listed = [each for each in tasks.list_tasks(actor) if with_archived or not each["archived"]]
-    print_list(listed, columns, as_json=settings.as_json)
+        zone = project_zone(actor)
+        columns: Columns = {
+            "ID": "handle",
+            "NAME": "name",
+            "SCHEDULES": lambda task: " | ".join(task["schedules"]) or "by hand",
+            "NEXT": lambda task: _next_run(task, zone),
+            "LAST": "last_state",
+        }
+        listed = tasks.list_tasks(actor, selection, archived=None if with_archived else False)
+        shorten = ("NAME", "SCHEDULES")
+        print_list(listed, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
 
 
 @task.command()
@@ -72,15 +73,17 @@ def list_tasks(settings: Settings, with_archived: bool) -> None:
 @pass_settings
 def history(settings: Settings, task_id: str) -> None:
     """List a task's revisions, and what each one changed."""
-    columns: Columns = {
-        "REVISION": "revision",
-        "TIME": time_column("created_at_ms"),
-        "BY": "created_by",
-        "OPERATION": "operation",
-        "CHANGED": "changed",
-    }
     with settings.actor(Role.OPERATOR) as actor:
-        print_list(list(tasks.task_history(actor, task_id)), columns, as_json=settings.as_json)
+        zone = project_zone(actor)
+        columns: Columns = {
+            "REVISION": "revision",
+            "TIME": time_column("created_at_ms", zone),
+            "BY": "created_by",
+            "OPERATION": "operation",
+            "CHANGED": "changed",
+        }
+        revisions, shorten = tasks.task_history(actor, task_id), ("BY", "CHANGED")
+        print_list(revisions, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
 
 
 @task.command()
@@ -99,7 +102,7 @@ def run(settings: Settings, task_id: str, run_as: str | None) -> None:
     detail = f" ({ended['reason']})" if ended["reason"] else ""
     say(f"run {ended['run_id']}: {ended['state']}{detail}", sys.stderr)
     status = TIMED_OUT_STATUS if ended["state"] == "timed_out" else ended["exit_code"]
-    sys.exit(status or int(ended["state"] != "succeeded"))
+    sys.exit(0 if ended["state"] == "succeeded" else status or 1)
 
 
 @task.command()
@@ -109,18 +112,19 @@ def run(settings: Settings, task_id: str, run_as: str | None) -> None:
 def show(settings: Settings, task_id: str) -> None:
     """Show a task, with its command."""
     with settings.actor(Role.OPERATOR) as actor:
-        record = tasks.show_task(actor, task_id)
+        record, zone = tasks.show_task(actor, task_id), project_zone(actor)
     if settings.as_json:
         print_json(record)
     else:
-        print_table(_fields(record))
+        print_table(_fields(record, zone))
 
 
-def _fields(record: Record) -> Iterator[tuple[str, object]]:
-    spec, created_at = record["spec"], time_column("created_at_ms")(record)
+def _fields(record: Record, zone: ZoneInfo) -> Iterator[tuple[str, object]]:
+    spec, created_at = record["spec"], local_time(record["created_at_ms"], zone)
     labels = [f"{key}={value}" if value else key for key, value in record["labels"].items()]
     fields = {
         "id": record["id"],
+        "number": str(record["number"]),
         "name": record["name"],
         "enabled": "yes" if record["enabled"] else "no",
         "held": "until the panel's Envs are migrated" if record["held"] else None,
@@ -133,6 +137,7 @@ def _fields(record: Record) -> Iterator[tuple[str, object]]:
         "log": spec["logName"],
         "overlap": spec["overlap"],
         "triggers": "\n".join(map(_trigger_line, record["triggers"])) or "none: it runs by hand",
+        "zone": record["timezone"],
         "revision": f"{record['revision']}, by {record['created_by']} at {created_at}",
         "digest": record["content_digest"],
     }

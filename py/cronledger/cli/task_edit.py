@@ -1,4 +1,4 @@
-"""cronledger task: the commands that change a task"""
+"""cronledger task: adding and editing"""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ from cronledger.store.policy import Actor
 task_argument = click.argument("task_id", metavar="TASK", type=NAME)
 
 _TEXT_OPTIONS = {
-    "--timezone": ("timezone", "ZONE", "Of its schedules. Default: that of the Project's tasks."),
+    "--timezone": ("timezone", "ZONE", "Of its schedules. Default: the Project's."),
     "--before": ("before_hook", "LINES", "Shell lines to run first. Empty for none."),
     "--after": ("after_hook", "LINES", "Shell lines to run afterwards. Empty for none."),
     "--work-dir": ("work_dir", "DIR", "Where it starts. Empty for the script's folder."),
@@ -50,8 +50,9 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
             type=TEXT,
             multiple=True,
             metavar="KEY[=VALUE]",
-            help="Repeat it for more. They replace all others.",
+            help="Repeat it for more. They replace its other labels; '' leaves none.",
         ),
+        click.option("--pin/--unpin", "pinned", default=None, help="As in the panel."),
         *(
             click.option(flag, name, type=TEXT, metavar=metavar, help=text)
             for flag, (name, metavar, text) in _TEXT_OPTIONS.items()
@@ -62,19 +63,13 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool) -> None:
-    record = {"status": "created" if changed else "existing", **tasks.show_task(actor, task_id)}
-    state = "archived" if record["archived"] else "enabled" if record["enabled"] else "disabled"
-    firing = [each for each in record["triggers"] if each["enabled"] and record["enabled"]]
-    zones = {each["timezone"] for each in firing if each["timezone"]}
-    line = f"{record['status']}: {record['id']} is {state}, at revision {record['revision']}."
-    print_result(record, line, *(f"Its time zone is {z}." for z in zones), as_json=settings.as_json)
-
-
-def _edit(settings: Settings, task_id: str, changes: Changes, operation: str) -> None:
-    with settings.actor(Role.OPERATOR) as actor:
-        changed = task_edits.edit_task(actor, task_id, changes, operation)
-        _print_task(settings, actor, task_id, changed=changed)
+def print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool) -> None:
+    task, status = tasks.show_task(actor, task_id), "created" if changed else "existing"
+    state = "archived" if task["archived"] else "enabled" if task["enabled"] else "disabled"
+    lines = [f"{status}: {task['id']} is {state}, at revision {task['revision']}."]
+    if task["enabled"] and task["timezone"]:
+        lines.append(f"Its time zone is {task['timezone']}.")
+    print_result({"status": status, **task}, *lines, as_json=settings.as_json)
 
 
 @click.command(cls=Command)
@@ -91,7 +86,7 @@ def add(settings: Settings, /, task_id: str | None, **changes: Any) -> None:
     if task_id and task_id.isdigit():
         raise click.BadParameter("a bare number stands for a row of the panel", param_hint="--id")
     with settings.actor(Role.OPERATOR) as actor:
-        _print_task(
+        print_task(
             settings, actor, task_edits.add_task(actor, task_id, Changes(**changes)), changed=True
         )
 
@@ -105,34 +100,11 @@ def add(settings: Settings, /, task_id: str | None, **changes: Any) -> None:
 @pass_settings
 def edit(settings: Settings, /, task_id: str, **changes: Any) -> None:
     """Change what the options name, as a new revision. --schedule replaces all its schedules."""
-    _edit(settings, task_id, Changes(**changes), "task.edit")
+    with settings.actor(Role.OPERATOR) as actor:
+        # By its id from here on, since the edit may take its name away.
+        task_id = tasks.show_task(actor, task_id)["id"]
+        changed = task_edits.edit_task(actor, task_id, Changes(**changes))
+        print_task(settings, actor, task_id, changed=changed)
 
 
-@click.command(cls=Command)
-@task_argument
-@json_option
-@pass_settings
-def enable(settings: Settings, task_id: str) -> None:
-    """Let a task run again."""
-    _edit(settings, task_id, Changes(enabled=True), "task.enable")
-
-
-@click.command(cls=Command)
-@task_argument
-@json_option
-@pass_settings
-def disable(settings: Settings, task_id: str) -> None:
-    """Keep a task from starting. A run that is under way goes on."""
-    _edit(settings, task_id, Changes(enabled=False), "task.disable")
-
-
-@click.command(cls=Command)
-@task_argument
-@json_option
-@pass_settings
-def archive(settings: Settings, task_id: str) -> None:
-    """Disable a task for good, and take it off the list. Its history is kept."""
-    _edit(settings, task_id, Changes(), "task.archive")
-
-
-COMMANDS = [add, edit, enable, disable, archive]
+COMMANDS = [add, edit]

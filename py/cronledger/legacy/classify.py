@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from cronledger.legacy.panel import Crontab
 from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.cron import CronError, parse_cron
+from cronledger.model.labels import PINNED_LABEL
 from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
 from cronledger.model.task_line import TaskLineError, parse_command
 from cronledger.model.text import JS_SPACE
@@ -32,7 +33,6 @@ CLASS_OF_REASON = {
     "task_hooks": NEEDS_SHELL,
 }
 
-PINNED_LABEL = "qinglong.io/legacy-pinned"
 NOT_CRON = ("@once", "@boot")
 MAX_TEXT_BYTES = 64 * 1024
 MAX_EXTRA_SCHEDULES = 64

@@ -78,7 +78,7 @@ SOURCE = {
     ),
     "timezone_unknown": (
         "{name!r} is not a time zone.",
-        "Give an IANA name with --timezone, such as Asia/Shanghai.",
+        "Give an IANA name, such as Asia/Shanghai. For a panel, use --timezone.",
     ),
 }
 
@@ -186,6 +186,11 @@ ACCESS = {
         "Denied: the role of {subject_id} in Project {project_id} does not permit {operation}.",
         _ASK_AN_OWNER,
     ),
+    "scope_missing": (
+        "Denied: {subject_id} has no scope that permits {operation}.",
+        "A run has the scopes of the setting script-scopes, and an app those that it was given.",
+    ),
+    "token_is_alive": ("The token is unknown, revoked or expired.", "Ask for a new one."),
     "project_archived": (
         "Denied: Project {project_id} is archived.",
         "`cronledger project restore {project_id}` makes it active again.",
@@ -380,7 +385,40 @@ TASKS = {
         "Someone else changed the task at the same time.",
         "Look at it, and run the command again.",
     ),
-    "archived_task_is_final": ("The task is archived.", "Add a new one in its place."),
+    "archived_task_is_final": ("The task is archived.", "`task restore` brings it back."),
+    "task_name_is_ambiguous": (
+        "{count} tasks are called {name}.",
+        "Name each one that you mean by its number: {handles}.",
+    ),
+    "no_task_chosen": (
+        "No task was named.",
+        "Give ids or names, or --subscription, --label, --search or --failed.",
+    ),
+    "no_task_matches": (
+        "No task of Project {project_id} fits all that you gave.",
+        "Nothing was changed. Try the same options with `cronledger task list --all`.",
+    ),
+    "label_is_reserved": (
+        "The label {label} is cronledger's own.",
+        "Choose another. To archive a task, use `task archive`.",
+    ),
+    "change_set_tasks_within_limit": (
+        "One change is limited to 100,000 tasks.",
+        "Nothing was changed. Choose fewer at a time.",
+    ),
+    "subscription_unknown": (
+        "Project {project_id} has no subscription {name}.",
+        "`cronledger subscription list` shows the ids.",
+    ),
+    "subscription_name_is_ambiguous": (
+        "Several subscriptions are called {name}.",
+        "Name the one that you mean by its id: {ids}.",
+    ),
+    "task_has_no_run": ("No run of {task_id} is kept.", "`task start` or `task run` makes one."),
+    "instant_invalid": (
+        "{text!r} is neither a duration nor a time.",
+        "Write it as 90m, 2d, 2026-01-17 or '2026-01-17 08:00'.",
+    ),
     "task_not_runnable": (
         "{task_id} is disabled or archived, or is held until the panel's Envs are migrated.",
         "`task enable` enables a disabled task, and `cronledger adopt` releases a held one.",
@@ -399,6 +437,20 @@ TASKS = {
         "A log is kept where the run started, which was on {node}, unless it goes to /dev/null.",
     ),
     "run_as_invalid": ("Tasks cannot be run as {user}: {cause}.", "Check --run-as."),
+}
+
+SETTINGS = {
+    "setting_is_known": ("There is no such setting.", "`cronledger setting list` shows them."),
+    "setting_invalid": ("That cannot be the {name}: it is {cause}.", "Nothing was changed."),
+    "setting_fits_its_kind": (
+        "The setting cannot have that value.",
+        "A duration must be above 0. `setting unset` goes back to the default.",
+    ),
+    "scopes_are_known": (
+        "One of the scopes is not known.",
+        "Choose among configs, crons, dashboard, dependencies, envs, logs, scripts, subscriptions"
+        " and system.",
+    ),
 }
 
 POSTGRES = {
@@ -445,6 +497,7 @@ GROUPS = {
     "Files and keys": FILES,
     "Envs and secrets": ENVS,
     "Tasks and runs": TASKS,
+    "Settings": SETTINGS,
     "The store": STORE,
     "PostgreSQL": POSTGRES,
 }

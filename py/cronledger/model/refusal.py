@@ -1,5 +1,6 @@
 """The one exception that reaches a user."""
 
+from cronledger.model.categories import Category, category_of
 from cronledger.model.messages import MESSAGES, UNLISTED_RULE
 
 
@@ -12,6 +13,10 @@ class Refusal(Exception):
     def __init__(self, code: str, **details: object) -> None:
         self.code = code
         self.details = details
+
+    @property
+    def category(self) -> Category:
+        return category_of(self.code)
 
     @property
     def sentence(self) -> str:

@@ -31,6 +31,10 @@ class TaskSpec(NamedTuple):
     work_dir: str | None = None
     log_name: str | None = None
 
+    @property
+    def has_hooks(self) -> bool:
+        return bool(self.before_hook or self.after_hook)
+
     def to_json(self) -> str:
         # Spelt out, since the general encoder takes three times as long. The store checks it.
         kind, command, args, mode, variable, accounts, timeout_ms = self.invocation

@@ -3,20 +3,31 @@
 import json
 import re
 import secrets
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
-from cronledger.legacy.panel import DEFAULT_TIMEZONE
 from cronledger.model.canonical import canonical_json
 from cronledger.model.cron import CronError, parse_cron
+from cronledger.model.labels import (
+    MISFIRE_LABEL,
+    PINNED_LABEL,
+    TIMEZONE_LABEL,
+    Labels,
+    relabelled,
+    visible,
+)
 from cronledger.model.refusal import Refusal
-from cronledger.model.specs import TaskSpec, TriggerSpec
+from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
 from cronledger.model.task_line import TaskLineError, format_task_line, parse_command
 from cronledger.model.timezones import timezone_named
-from cronledger.operations.tasks import ARCHIVED_LABEL, find_task
-from cronledger.store.policy import Actor, authorize, perform
+from cronledger.operations.change_sets import change_set
+from cronledger.operations.selection import Selection
+from cronledger.operations.settings import project_zone
+from cronledger.operations.task_states import change_states
+from cronledger.operations.tasks import find_task
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize
 
-_TEXT_FIELDS = ("before_hook", "after_hook", "work_dir", "log_name")
+_Triggers = list[tuple[bool, TriggerSpec]]  # each with whether it is on
 
 
 @dataclass(frozen=True)
@@ -35,15 +46,16 @@ class Changes:
     log_name: str | None = None
     labels: tuple[str, ...] = ()
     enabled: bool | None = None
+    pinned: bool | None = None
 
 
 @dataclass(frozen=True)
 class _Definition:
     name: str = ""
     enabled: bool = True
-    labels: dict[str, str] = field(default_factory=dict)
-    spec: TaskSpec | None = None
-    triggers: list[tuple[bool, TriggerSpec]] = field(default_factory=list)
+    labels: Labels = field(default_factory=dict)
+    spec: TaskSpec = TaskSpec(Invocation("direct", ""), "skip")  # noqa: RUF009
+    triggers: _Triggers = field(default_factory=list)
 
 
 def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
@@ -55,41 +67,41 @@ def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
 
 def edit_task(actor: Actor, task_id: str, changes: Changes, operation: str = "task.edit") -> bool:
     """Whether anything was different."""
+    if operation == "task.archive":
+        return bool(change_states(actor, "archive", Selection((task_id,)))["changed"])
     authorize(actor, operation)
     task, triggers = find_task(actor, task_id)
-    columns = ("kind", "expression", "timezone", "misfire_policy")
     before = _Definition(
         task["name"],
         bool(task["enabled"]),
         json.loads(task["labels_json"]),
         TaskSpec.from_json(task["spec_json"]),
-        [
-            (bool(each["enabled"]), TriggerSpec(*map(each.__getitem__, columns)))
-            for each in triggers
-        ],
+        [(bool(trigger["enabled"]), _spec_of(trigger)) for trigger in triggers],
     )
     after = _changed(actor, before, changes)
-    if operation == "task.archive":
-        after = replace(after, enabled=False, labels=after.labels | {ARCHIVED_LABEL: "true"})
     if after != before:
         _revise(actor, operation, task["task_id"], task["revision"], after)
     return after != before
 
 
-def _revise(actor: Actor, operation: str, task_id: str, revision: int, task: _Definition) -> None:
-    assert task.spec
-    perform(
-        actor,
-        "revise_task",
-        operation=operation,
-        task_id=task_id,
-        after_revision=revision,
-        name=task.name,
-        enabled=task.enabled,
-        labels_json=canonical_json(task.labels),
-        spec_json=task.spec.to_json(),
-        triggers_json=canonical_json([(on, spec.to_json()) for on, spec in task.triggers]),
+def _spec_of(trigger: Row) -> TriggerSpec:
+    return TriggerSpec(
+        trigger["kind"], trigger["expression"], trigger["timezone"], trigger["misfire_policy"]
     )
+
+
+def _revise(actor: Actor, operation: str, task_id: str, revision: int, task: _Definition) -> None:
+    with change_set(actor, operation, task_id):
+        actor.store.call(
+            "put_task",
+            task_id=task_id,
+            after_revision=revision,
+            name=task.name,
+            enabled=task.enabled,
+            labels_json=canonical_json(task.labels),
+            spec_json=task.spec.to_json(),
+            triggers_json=canonical_json([(on, spec.to_json()) for on, spec in task.triggers]),
+        )
 
 
 def _id_for(name: str) -> str:
@@ -98,59 +110,81 @@ def _id_for(name: str) -> str:
 
 
 def _changed(actor: Actor, before: _Definition, changes: Changes) -> _Definition:
-    pairs = (label.partition("=") for label in changes.labels if label)
+    labels = relabelled(before.labels, changes.labels) if changes.labels else dict(before.labels)
+    if changes.pinned:
+        labels[PINNED_LABEL] = "true"
+    elif changes.pinned is False:
+        labels.pop(PINNED_LABEL, None)
+
+    zone = timezone_named(changes.timezone).key if changes.timezone else None
+    triggers = [
+        (on, _with(spec, zone, changes.misfire_policy) if on else spec)
+        for on, spec in (_rescheduled(actor, before, changes.schedules) or before.triggers)
+    ]
+    if any(on and spec.kind == "cron" for on, spec in triggers):
+        labels = visible(labels)
+    else:
+        for label, value in ((TIMEZONE_LABEL, zone), (MISFIRE_LABEL, changes.misfire_policy)):
+            if value:
+                labels[label] = value
+
     return _Definition(
         before.name if changes.name is None else changes.name,
         before.enabled if changes.enabled is None else changes.enabled,
-        {key: value for key, _, value in pairs} if changes.labels else before.labels,
+        labels,
         _spec(before.spec, changes),
-        _triggers(actor, before.triggers, changes),
+        triggers,
     )
 
 
-def _spec(before: TaskSpec | None, changes: Changes) -> TaskSpec:
-    texts: dict[str, Any] = {
-        name: getattr(before, name, None)
-        if (text := getattr(changes, name)) is None
-        else text or None
-        for name in _TEXT_FIELDS
-    }
-    line = (
-        format_task_line(before.invocation)
-        if before and changes.command is None
-        else changes.command
+def _spec(before: TaskSpec, changes: Changes) -> TaskSpec:
+    spec = TaskSpec(
+        before.invocation,
+        changes.overlap or before.overlap,
+        _text(before.before_hook, changes.before_hook),
+        _text(before.after_hook, changes.after_hook),
+        _text(before.work_dir, changes.work_dir),
+        _text(before.log_name, changes.log_name),
     )
+    line = changes.command
+    if line is None:
+        # Hooks need a shell, so their coming or going is the one other reason to read the line.
+        if before.invocation.command and spec.has_hooks == before.has_hooks:
+            return spec
+        line = format_task_line(before.invocation)
     try:
-        invocation = parse_command(
-            line or "", has_hooks=bool(texts["before_hook"] or texts["after_hook"])
-        )
+        return spec._replace(invocation=parse_command(line, has_hooks=spec.has_hooks))
     except TaskLineError as error:
         raise Refusal("command_invalid", cause=error) from None
-    return TaskSpec(invocation, changes.overlap or (before.overlap if before else "skip"), **texts)
 
 
-def _triggers(
-    actor: Actor, before: list[tuple[bool, TriggerSpec]], changes: Changes
-) -> list[tuple[bool, TriggerSpec]]:
+def _text(before: str | None, given: str | None) -> str | None:
+    return before if given is None else given or None
+
+
+def _with(trigger: TriggerSpec, zone: str | None, misfire_policy: str | None) -> TriggerSpec:
+    if trigger.kind != "cron":
+        return trigger
+    return trigger._replace(
+        timezone=zone or trigger.timezone, misfire_policy=misfire_policy or trigger.misfire_policy
+    )
+
+
+def _rescheduled(actor: Actor, before: _Definition, schedules: tuple[str, ...]) -> _Triggers:
     """A trigger keeps its number, so one that is no longer wanted is turned off."""
-    if not (changes.schedules or changes.timezone or changes.misfire_policy):
-        return before
-    usual = next((spec for _, spec in before if spec.kind == "cron"), None)
-    if usual is None:
-        known = actor.store.call("project_timezone", project_id=actor.project_id)
-        usual = TriggerSpec("cron", None, known.get("timezone", DEFAULT_TIMEZONE), "skip")
-    zone = timezone_named(changes.timezone).key if changes.timezone else usual.timezone
-    policy = changes.misfire_policy or usual.misfire_policy
-
+    if not schedules:
+        return []
+    crons = [spec for on, spec in before.triggers if on and spec.kind == "cron"]
+    crons += [spec for _, spec in before.triggers if spec.kind == "cron"]
+    usual = crons[0] if crons else TriggerSpec("cron", None, project_zone(actor).key, "skip")
+    usual = _with(usual, before.labels.get(TIMEZONE_LABEL), before.labels.get(MISFIRE_LABEL))
     wanted = []
-    for text in changes.schedules or [spec.expression or "@boot" for on, spec in before if on]:
+    for text in schedules:
         try:
             if text == "@boot":
                 wanted.append((True, TriggerSpec("boot")))
             elif text != "@once":
-                wanted.append(
-                    (True, TriggerSpec("cron", parse_cron(text).expression, zone, policy))
-                )
+                wanted.append((True, usual._replace(expression=parse_cron(text).expression)))
         except CronError as error:
             raise Refusal("schedule_invalid", cause=error) from None
-    return wanted + [(False, spec) for _, spec in before[len(wanted) :]]
+    return wanted + [(False, spec) for _, spec in before.triggers[len(wanted) :]]

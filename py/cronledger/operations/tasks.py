@@ -3,16 +3,75 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any, TypedDict
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.labels import ARCHIVED_LABEL as ARCHIVED_LABEL
+from cronledger.model.labels import TIMEZONE_LABEL, Labels, visible
 from cronledger.model.revisions import legacy_task_id
 from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import format_task_line
+from cronledger.operations.selection import Selection, keys_of, matching
 from cronledger.runtime.scheduler import next_instant_ms
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 
-ARCHIVED_LABEL = "cronledger/archived"
+_EVERY_TASK = Selection()
+
+
+class TaskHeading(TypedDict):
+    id: str
+    number: int
+    name: str
+    enabled: bool
+    archived: bool
+    held: bool
+    revision: int
+    subscription: int | None
+    labels: Labels
+    content_digest: str
+    timezone: str | None
+
+
+class ListedTask(TaskHeading):
+    handle: str  # the shortest way to name it
+    schedules: list[str]
+    next_at_ms: int | None
+    last_state: str | None
+    failing: bool
+
+
+class Trigger(TypedDict):
+    id: str
+    enabled: bool
+    kind: str
+    expression: str | None
+    timezone: str | None
+    misfire_policy: str | None
+    revision: int
+    task_revision: int
+    mutation_id: str
+    content_digest: str
+
+
+class Task(TaskHeading):
+    project: str
+    command: str
+    spec: dict[str, Any]
+    triggers: list[Trigger]
+    mutation_id: str
+    batch_id: str
+    created_by: str
+    created_at_ms: int
+
+
+class TaskRevision(TypedDict):
+    revision: int
+    operation: str
+    name: str
+    created_by: str
+    created_at_ms: int
+    content_digest: str
+    changed: list[str]
 
 
 def full_task_id(task_id: str) -> str:
@@ -20,34 +79,36 @@ def full_task_id(task_id: str) -> str:
     return legacy_task_id(task_id) if task_id.isascii() and task_id.isdigit() else task_id
 
 
-def list_tasks(actor: Actor) -> Iterator[Row]:
+def list_tasks(
+    actor: Actor, selection: Selection = _EVERY_TASK, *, archived: bool | None = None
+) -> Iterator[ListedTask]:
     """Without their commands."""
     authorize(actor, "task.read")
     now = actor.store.now_ms() // 1000
-    for task in actor.store.rows("task_list", project_id=actor.project_id):
+    for task in matching(actor, selection, archived=archived):
         schedules = json.loads(task["schedules_json"])
-        may_fire = task["enabled"] and not task["held"]
-        coming = (next_instant_ms(text, zone, now) for text, zone in schedules if text and may_fire)
+        firing = [(text, zone) for text, zone in schedules if text and task["runnable"]]
+        coming = (next_instant_ms(text, zone, now) for text, zone in firing)
         yield {
-            **_heading(task),
+            **_heading(task, [zone for _, zone in schedules]),
+            "handle": task["handle"],
             "schedules": [text or "@boot" for text, _ in schedules],
-            "timezone": next((zone for _, zone in schedules if zone), None),
             "next_at_ms": min(filter(None, coming), default=None),
             "last_state": task["last_state"],
+            "failing": bool(task["failing"]),
         }
 
 
 def find_task(actor: Actor, task_id: str) -> tuple[Row, list[Row]]:
-    """Its head, and its triggers'."""
-    store, task_id = actor.store, full_task_id(task_id)
+    """Its head, and its triggers'. It may be named by its id, its number or its name."""
+    store = actor.store
     with store.snapshot():
-        task = store.call("task", project_id=actor.project_id, task_id=task_id)
-        if not task:
-            raise Refusal("task_unknown", project_id=actor.project_id, task_id=task_id)
-        return task, list(store.rows("task_triggers", task_key=task["task_key"]))
+        (key,) = keys_of(actor, [task_id])
+        task = store.call("task", project_id=actor.project_id, task_key=key)
+        return task, list(store.rows("task_triggers", task_key=key))
 
 
-def task_history(actor: Actor, task_id: str) -> Iterator[Row]:
+def task_history(actor: Actor, task_id: str) -> Iterator[TaskRevision]:
     """Who made each revision, and the names of what it changed. No command is shown."""
     authorize(actor, "task.read")
     task, _ = find_task(actor, task_id)
@@ -56,48 +117,71 @@ def task_history(actor: Actor, task_id: str) -> Iterator[Row]:
         triggers[trigger["task_revision"]].append((trigger["enabled"], trigger["spec_json"]))
     before: Row = {}
     for revision in actor.store.rows("task_history", **task):
-        parts = {key: revision[key] for key in ("name", "enabled")} | json.loads(
-            revision["spec_json"]
-        )
-        parts |= {"labels": revision["labels_json"], "environment": revision["recipe_json"]}
-        parts["triggers"] = triggers[revision["revision"]]
-        shown = ("revision", "operation", "name", "created_by", "created_at_ms", "content_digest")
-        changed = [key for key in before if before[key] != parts[key]]
-        yield {key: revision[key] for key in shown} | {"changed": changed}
+        labels = json.loads(revision["labels_json"])
+        kept_for_triggers = labels.items() - visible(labels).items()
+        parts = {
+            "name": revision["name"],
+            "enabled": revision["enabled"],
+            **json.loads(revision["spec_json"]),
+            "labels": visible(labels),
+            "environment": revision["recipe_json"],
+            "triggers": (triggers[revision["revision"]], kept_for_triggers),
+        }
+        yield {
+            "revision": revision["revision"],
+            "operation": revision["operation"],
+            "name": revision["name"],
+            "created_by": revision["created_by"],
+            "created_at_ms": revision["created_at_ms"],
+            "content_digest": revision["content_digest"],
+            "changed": [key for key in before if before[key] != parts[key]],
+        }
         before = parts
 
 
-def show_task(actor: Actor, task_id: str) -> Row:
+def show_task(actor: Actor, task_id: str) -> Task:
     authorize(actor, "task.read")
     task, triggers = find_task(actor, task_id)
     return {
-        **_heading(task),
+        **_heading(task, [each["timezone"] for each in triggers if each["enabled"]]),
         "project": task["project_id"],
         "command": format_task_line(TaskSpec.from_json(task["spec_json"]).invocation),
         "spec": json.loads(task["spec_json"]),
         "triggers": list(map(_trigger, triggers)),
-        **{key: task[key] for key in ("mutation_id", "batch_id", "created_by", "created_at_ms")},
+        "mutation_id": task["mutation_id"],
+        "batch_id": task["batch_id"],
+        "created_by": task["created_by"],
+        "created_at_ms": task["created_at_ms"],
     }
 
 
-def _heading(task: Row) -> Row:
+def _heading(task: Row, zones: list[str | None]) -> TaskHeading:
+    labels = json.loads(task["labels_json"])
     return {
         "id": task["task_id"],
+        "number": task["number"],
         "name": task["name"],
         "enabled": bool(task["enabled"]),
-        "archived": json.loads(task["labels_json"]).get(ARCHIVED_LABEL) == "true",
+        "archived": bool(task["archived"]),
         "held": bool(task["held"]),
         "revision": task["revision"],
         "subscription": task["subscription_id"],
-        "labels": json.loads(task["labels_json"]),
+        "labels": visible(labels),
         "content_digest": task["content_digest"],
+        "timezone": next(filter(None, zones), labels.get(TIMEZONE_LABEL)),
     }
 
 
-def _trigger(trigger: Row) -> Row:
-    shown = ("kind", "expression", "timezone", "misfire_policy", "revision", "task_revision")
+def _trigger(trigger: Row) -> Trigger:
     return {
         "id": trigger["trigger_id"],
         "enabled": bool(trigger["enabled"]),
-        **{key: trigger[key] for key in (*shown, "mutation_id", "content_digest")},
+        "kind": trigger["kind"],
+        "expression": trigger["expression"],
+        "timezone": trigger["timezone"],
+        "misfire_policy": trigger["misfire_policy"],
+        "revision": trigger["revision"],
+        "task_revision": trigger["task_revision"],
+        "mutation_id": trigger["mutation_id"],
+        "content_digest": trigger["content_digest"],
     }

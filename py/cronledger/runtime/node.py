@@ -8,10 +8,12 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.store.base import Store
+from cronledger.store.sqlite import SqliteStore
 
 
 @contextmanager
@@ -29,15 +31,44 @@ def living_node(home: Home) -> Iterator[str]:
             path.unlink(missing_ok=True)
 
 
+def mark_as_serving(home: Home, node: str, store: Store) -> None:
+    """A home may have several stores, and `task run` is a node too."""
+    (home.path / "nodes" / node).write_bytes(_mark_of(store))
+
+
+def serving_nodes(home: Home, store: Store) -> Iterator[tuple[str, int]]:
+    """Each living `serve` of this home and store, and since when."""
+    for path in sorted((home.path / "nodes").glob("[!.]*")):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if file.read() == _mark_of(store) and _is_locked(file):
+                yield path.name, path.stat().st_mtime_ns // 1_000_000
+
+
+def _mark_of(store: Store) -> bytes:
+    path = store.path if isinstance(store, SqliteStore) else None
+    return os.fsencode(path.resolve() if path else store.engine)
+
+
+def _is_locked(file: IO[bytes]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
 def bury_dead_nodes(home: Home, store: Store) -> None:
     """Their runs are lost now, rather than when their leases end."""
     for path in (home.path / "nodes").glob(f"{socket.gethostname()}:*"):
-        with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if _is_locked(file):
+                continue
             lost = {"node": path.name, "state": "lost", "reason": "node_died", "exit_code": None}
             with store.transaction():
                 for run in list(store.rows("runs_of_node", node=path.name)):
                     store.call("finish_run", run_id=run["run_id"], **lost)
+                if store.is_server:
+                    store.call("leave_schedulers", node=path.name)
             path.unlink()
 
 

@@ -104,7 +104,7 @@ class Runner:
             log = open_log(path)
             scripts = self._site.scripts_of(run["project_id"])
             commands = commands_of_task(spec, scripts, self._environment(store, run))
-            job = Job(commands, log, spec.invocation.timeout_ms, **self._options(log))
+            job = Job(commands, log, _time_limit_ms(store, run, spec), **self._options(log))
             self.running[run["run_id"]] = _Running(run, job, log, spec.invocation.kind == "shell")
             return
         except Refusal as refusal:
@@ -135,3 +135,10 @@ class Runner:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log}
         as_user = popen_options(self._site.run_as) if self._site.run_as else {}
         return {"start_new_session": True, **streams, **as_user}
+
+
+def _time_limit_ms(store: Store, run: Row, spec: TaskSpec) -> int | None:
+    if spec.invocation.timeout_ms or spec.invocation.command.startswith("task -m"):
+        return spec.invocation.timeout_ms
+    settings = {row["name"]: row["value"] for row in store.rows("settings", **run)}
+    return int(settings["time-limit"] or 0) or None

@@ -1,5 +1,6 @@
 """Works out each trigger's next instant. The store decides what is admitted."""
 
+import time
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from cronledger.store.base import Row, Store
 _CLAIMS_IN_A_TRANSACTION = 2000
 # When we are late, each occurrence of so long ago is still settled. Older ones are not replayed.
 _CATCH_UP_MS = 60_000
+_HEARTBEAT_SECONDS = 5
 
 
 @lru_cache(maxsize=4096)
@@ -28,9 +30,10 @@ def next_instant_ms(expression: str, timezone: str, after_seconds: int) -> int |
 
 
 class Scheduler:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._since_ms: int = store.call("join_schedulers")["since_ms"]
+    def __init__(self, store: Store, node: str | None = None) -> None:
+        self._store, self._node = store, node
+        self._since_ms: int = store.call("join_schedulers", node=node)["since_ms"]
+        self._seen_at = time.monotonic()
         self._edits_seen: object = object()
 
     def was_asleep(self, now_ms: int) -> None:
@@ -40,6 +43,9 @@ class Scheduler:
     def tick(self, pulse: Row) -> bool:
         """Whether any trigger was settled."""
         now_ms, settled = pulse["now_ms"], 0
+        if time.monotonic() - self._seen_at >= _HEARTBEAT_SECONDS:
+            self._store.call("join_schedulers", node=self._node)
+            self._seen_at = time.monotonic()
         if pulse["due_at_ms"] is not None and pulse["due_at_ms"] <= now_ms:
             due = self._store.rows("due_schedules", now_ms=now_ms, most=_CLAIMS_IN_A_TRANSACTION)
             settled = self._claim(list(due), now_ms)

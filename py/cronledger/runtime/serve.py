@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cronledger.model.refusal import Refusal
 from cronledger.runtime.job import Ending
 from cronledger.runtime.logs import old_logs
-from cronledger.runtime.node import Signals, bury_dead_nodes, living_node
+from cronledger.runtime.node import Signals, bury_dead_nodes, living_node, mark_as_serving
 from cronledger.runtime.runner import Runner, Site
 from cronledger.runtime.scheduler import Scheduler
 from cronledger.store.base import Row, Store
@@ -77,7 +77,7 @@ class Server:
         return pause
 
     def _tick(self, runner: Runner) -> float:
-        store, scheduler = self._session or self._open_session()
+        store, scheduler = self._session or self._open_session(runner.node)
         pulse = store.call("pulse")
         if pulse["schema_changes"] != self._schema_seen:
             require_ready(store)
@@ -108,14 +108,16 @@ class Server:
             self._start_runs_at = now + _REJOIN_SECONDS
         return now >= self._start_runs_at
 
-    def _open_session(self) -> tuple[Store, Scheduler]:
+    def _open_session(self, node: str) -> tuple[Store, Scheduler]:
         store = self._connect()
         store.call("limit_waits")
-        self._session, self._schema_seen = (store, Scheduler(store)), None
+        # First, or a node that has just died would make its own absence look like no downtime.
+        bury_dead_nodes(self._site.home, store)
+        mark_as_serving(self._site.home, node, store)
+        self._session, self._schema_seen = (store, Scheduler(store, node)), None
         return self._session
 
     def _boot(self, store: Store, node: str) -> None:
-        bury_dead_nodes(self._site.home, store)
         with store.transaction():
             # A run whose lease has ended is not "still running".
             store.call("start_runs", node=node, most=0, shared=False)
@@ -140,3 +142,5 @@ class Server:
         if self._session:
             with self._session[0] as store, suppress(Refusal):  # else their leases will end
                 runner.report(store)
+                if store.is_server:
+                    store.call("leave_schedulers", node=runner.node)

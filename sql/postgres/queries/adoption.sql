@@ -25,8 +25,9 @@ select timezone from trigger_provenance
 where project_id = :project_id and timezone is not null limit 1;
 
 -- name: subscriptions
-select subscription_id as id, legacy_created_at, spec_json, task_count
-from current_subscriptions where project_id = :project_id order by 1;
+-- As they were adopted, whatever has become of them.
+select subscription_id as id, legacy_created_at, spec_json
+from subscription_history where project_id = :project_id and revision = 1 order by 1;
 
 -- name: begin_adoption
 select begin_adoption(

@@ -19,14 +19,27 @@ from (
 order by task_key, trigger_no limit :most;
 
 -- name: runs
--- The newest first.
+-- A page, the newest first. Null is no filter.
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref
-from run_history
-where project_id = :project_id and task_id = coalesce(:task_id, task_id)
-order by run_id desc;
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+from list_runs(
+    :project_id, null,
+    (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
+    :since_ms, :before_id, :most
+);
+
+-- name: runs_of_task
+select
+    run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision,
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+from list_runs(
+    :project_id, :task_key,
+    (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
+    :since_ms, :before_id, :most
+);
 
 -- name: run
 select * from run_history where run_id = :run_id and project_id = :project_id;
@@ -39,7 +52,13 @@ select * from run_history where audit_key = :audit_key and task_key = :task_key;
 set lock_timeout = '2s';
 
 -- name: join_schedulers
-select join_schedulers() as since_ms;
+select join_schedulers(:node) as since_ms;
+
+-- name: leave_schedulers
+select leave_schedulers(:node);
+
+-- name: living_schedulers
+select node, joined_at_ms from living_schedulers order by joined_at_ms;
 
 -- name: pulse
 select * from scheduler_pulse;
@@ -73,3 +92,34 @@ select expire_runs(null, :age_ms);
 
 -- name: prune_runs
 select * from prune_runs(:event_id, :project_id, :age_ms);
+
+-- name: run_counts
+select
+    coalesce(sum(count) filter (where state = 'queued'), 0)::bigint as queued,
+    coalesce(sum(count) filter (where state = 'running'), 0)::bigint as running
+from live_run_counts where project_id = :project_id;
+
+-- name: project_problems
+select problem, count, since_ms from project_problems where project_id = :project_id;
+
+-- name: start_tasks
+select * from start_tasks(
+    :event_id, :project_id, :target,
+    array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb))
+);
+
+-- name: stop_tasks
+select * from stop_tasks(
+    :event_id, :project_id, :target,
+    array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb))
+);
+
+-- name: live_runs_of_tasks
+select run_id, task_key, state, node, audit_key from run_history
+where finished_at_ms is null and task_key = any (
+    array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb))
+)
+order by run_id;
+
+-- name: runs_ended_by
+select count(*) from run_history where finished_at_ms <= :ended_by_ms and project_id = :project_id;

@@ -1,26 +1,33 @@
--- Reading and editing tasks.
+-- Finding and reading tasks.
 
 -- name: task_list
+-- Null is no filter. A label is KEY or KEY=VALUE, and a task must have them all.
 select
-    task_id, name, enabled, held, subscription_id, revision, labels_json, content_digest,
-    coalesce(schedules_json, '[]') as schedules_json, last_state
-from current_tasks
-left join (
-    select
-        task_key,
-        json_agg(array[expression, timezone] order by trigger_no)::text as schedules_json
-    from current_triggers where project_id = :project_id and enabled group by task_key
-) as listed using (task_key)
-left join (
-    select distinct on (task_key) task_key, state as last_state
-    from run_history where project_id = :project_id and state <> 'skipped'
-    order by task_key, run_id desc
-) as newest using (task_key)
+    task_key, task_id, number, handle, name, enabled, archived, held, runnable, subscription_id,
+    revision, labels_json, content_digest, schedules_json, last_state, failing
+from task_overview as task
 where project_id = :project_id
+  and (:task_keys_json::text is null or task_key = any (array(
+      select value::bigint from jsonb_array_elements(:task_keys_json::jsonb)
+  )))
+  and (:archived::boolean is null or archived = :archived)
+  and (:subscription_id::bigint is null or subscription_id = :subscription_id)
+  and (not :failed or failing)
+  and (
+      :search::text is null or strpos(lower(name collate "C"), lower(:search collate "C")) > 0
+      or strpos(lower(spec_json::jsonb ->> 'command' collate "C"), lower(:search collate "C")) > 0
+  )
+  and not exists (
+      select from jsonb_array_elements_text(:labels_json::jsonb) as wanted
+      where not exists (
+          select from jsonb_each_text(task.labels_json::jsonb) as label
+          where wanted.value in (label.key, label.key || '=' || label.value)
+      )
+  )
 order by task_key;
 
 -- name: task
-select * from current_tasks where project_id = :project_id and task_id = :task_id;
+select * from current_tasks where project_id = :project_id and task_key = :task_key;
 
 -- name: task_triggers
 select * from current_triggers where task_key = :task_key order by trigger_no;
@@ -31,12 +38,23 @@ select * from task_history where project_id = :project_id and task_id = :task_id
 -- name: trigger_history
 select * from trigger_history where task_key = :task_key order by trigger_no, revision;
 
--- name: project_timezone
-select timezone from current_triggers
-where project_id = :project_id and timezone is not null limit 1;
+-- name: task_counts
+select
+    count(*) as total, count(*) filter (where enabled) as enabled,
+    count(*) filter (where enabled and failing) as failing,
+    count(*) filter (where runnable and schedules_json <> '[]') as scheduled
+from task_overview where project_id = :project_id and not archived;
 
--- name: revise_task
-select * from revise_task(
-    :event_id, :project_id, :operation, :task_id, :after_revision,
-    :name, :enabled, :labels_json, :spec_json, :triggers_json
-);
+-- name: subscription_list
+select subscription_id as id, spec_json, task_count
+from current_subscriptions where project_id = :project_id order by 1;
+
+-- name: subscriptions_named
+-- An id goes before a name.
+select subscription_id as id, cast(subscription_id as text) = :name as is_by_id
+from current_subscriptions
+where project_id = :project_id and :name in (cast(subscription_id as text), name, alias)
+order by is_by_id desc, id;
+
+-- name: tasks_named
+select * from find_tasks(:project_id, array(select jsonb_array_elements_text(:names_json::jsonb)));

@@ -12,14 +12,28 @@ where (task_key, trigger_no) > (:task_key, :trigger_no)
 order by task_key, trigger_no limit :most;
 
 -- name: runs
--- The newest first.
+-- A page, the newest first. Null is no filter.
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref
-from run_history
-where project_id = :project_id and task_id = coalesce(:task_id, task_id)
-order by run_id desc;
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+from run_overview
+where project_id = :project_id and run_id < :before_id
+  and (:states_json is null or state in (select value from json_each(:states_json)))
+  and (:since_ms is null or scheduled_at_ms >= :since_ms)
+order by run_id desc limit :most;
+
+-- name: runs_of_task
+-- Apart, so that it is planned on the task's index.
+select
+    run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision,
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+from run_overview
+where project_id = :project_id and task_key = :task_key and run_id < :before_id
+  and (:states_json is null or state in (select value from json_each(:states_json)))
+  and (:since_ms is null or scheduled_at_ms >= :since_ms)
+order by run_id desc limit :most;
 
 -- name: run
 select * from run_history where run_id = :run_id and project_id = :project_id;
@@ -32,6 +46,7 @@ select * from run_history where audit_key = :audit_key and task_key = :task_key;
 pragma busy_timeout = 2000;
 
 -- name: join_schedulers
+-- Here the schedulers are known by their files in the home, so that an idle one writes nothing.
 select now_ms / 1000 * 1000 as since_ms from clock;
 
 -- name: pulse
@@ -85,3 +100,29 @@ insert into expire_runs values (null, :age_ms);
 -- name: prune_runs
 insert into prune_runs values (:event_id, :subject_id, :project_id, :age_ms);
 select * from audit_events where event_id = :event_id;
+
+-- name: run_counts
+select
+    coalesce(sum(count) filter (where state = 'queued'), 0) as queued,
+    coalesce(sum(count) filter (where state = 'running'), 0) as running
+from live_run_counts where project_id = :project_id;
+
+-- name: project_problems
+select problem, count, since_ms from project_problems where project_id = :project_id;
+
+-- name: start_tasks
+insert into start_tasks values (:event_id, :subject_id, :project_id, :target, :task_keys_json);
+select * from audit_events where event_id = :event_id;
+
+-- name: stop_tasks
+insert into stop_tasks values (:event_id, :subject_id, :project_id, :target, :task_keys_json);
+select * from audit_events where event_id = :event_id;
+
+-- name: live_runs_of_tasks
+select run_id, task_key, state, node, audit_key from runs indexed by live_runs
+where finished_at_ms is null and task_key in (select value from json_each(:task_keys_json))
+order by run_id;
+
+-- name: runs_ended_by
+select count(*) as count from runs cross join tasks using (task_key)
+where finished_at_ms <= :ended_by_ms and project_id = :project_id;

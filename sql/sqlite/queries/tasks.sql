@@ -1,25 +1,31 @@
--- Reading and editing tasks.
+-- Finding and reading tasks.
 
 -- name: task_list
+-- Null is no filter. A label is KEY or KEY=VALUE, and a task must have them all.
 select
-    task_id, name, enabled, held, subscription_id, revision, labels_json, content_digest,
-    (
-        select json_group_array(json_array(expression, timezone))
-        from (
-            select expression, timezone from current_triggers
-            where task_key = task.task_key and enabled order by trigger_no
-        )
-    ) as schedules_json,
-    (
-        select state from runs where task_key = task.task_key and state <> 'skipped'
-        order by run_id desc limit 1
-    ) as last_state
-from current_tasks as task
+    task_key, task_id, number, handle, name, enabled, archived, held, runnable, subscription_id,
+    revision, labels_json, content_digest, schedules_json, last_state, failing
+from task_overview as task
 where project_id = :project_id
+  and (:task_keys_json is null or task_key in (select value from json_each(:task_keys_json)))
+  and (:archived is null or archived = :archived)
+  and (:subscription_id is null or subscription_id = :subscription_id)
+  and (not :failed or failing)
+  and (
+      :search is null or instr(lower(name), lower(:search))
+      or instr(lower(spec_json ->> 'command'), lower(:search))
+  )
+  and not exists (
+      select 1 from json_each(:labels_json) as wanted
+      where not exists (
+          select 1 from json_each(task.labels_json) as label
+          where wanted.value in (label.key, label.key || '=' || label.value)
+      )
+  )
 order by task_key;
 
 -- name: task
-select * from current_tasks where project_id = :project_id and task_id = :task_id;
+select * from current_tasks where project_id = :project_id and task_key = :task_key;
 
 -- name: task_triggers
 select * from current_triggers where task_key = :task_key order by trigger_no;
@@ -30,23 +36,48 @@ select * from task_history where project_id = :project_id and task_id = :task_id
 -- name: trigger_history
 select * from trigger_history where task_key = :task_key order by trigger_no, revision;
 
--- name: project_timezone
-select timezone from current_triggers
-where project_id = :project_id and timezone is not null limit 1;
+-- name: task_counts
+select
+    count(*) as total, count(*) filter (where enabled) as enabled,
+    count(*) filter (where enabled and failing) as failing,
+    count(*) filter (where runnable and schedules_json <> '[]') as scheduled
+from task_overview where project_id = :project_id and not archived;
 
--- name: revise_task
--- After a refusal there is no open batch, so the later statements find nothing to do.
-insert into record_decision values (:event_id, :operation, :project_id, :subject_id, :task_id);
-insert into revise_task
-select
-    :after_revision, :name, :enabled, :labels_json, :spec_json,
-    revision_mutation_id(batch_id, task_key, 0),
-    task_digest(project_id, task_id, :name, :enabled, :labels_json, :spec_json, recipe_json)
-from task_to_revise;
-insert into revise_trigger
-select
-    key + 1, value ->> 0, value ->> 1, revision_mutation_id(batch_id, task_key, key + 1),
-    trigger_digest(project_id, task_id, key + 1, revision, value ->> 0, value ->> 1)
-from task_to_revise, json_each(:triggers_json);
-insert into seal_task_edit values (:event_id);
-select * from audit_events where event_id = :event_id;
+-- name: subscription_list
+select subscription_id as id, spec_json, task_count
+from current_subscriptions where project_id = :project_id order by 1;
+
+-- name: subscriptions_named
+-- An id goes before a name.
+select subscription_id as id, cast(subscription_id as text) = :name as is_by_id
+from current_subscriptions
+where project_id = :project_id and :name in (cast(subscription_id as text), name, alias)
+order by is_by_id desc, id;
+
+-- name: tasks_named
+-- Each name is a row of the panel, an id or a number, and failing those the name of any tasks.
+with by_id as materialized (
+    select value as asked, coalesce(
+        (
+            select task_key from tasks
+            where project_id = :project_id and task_id = 'legacy-cron:' || value
+        ),
+        (select task_key from tasks where project_id = :project_id and task_id = value),
+        (
+            select task_key from task_numbers
+            where project_id = :project_id and number = cast(value as integer)
+              and cast(number as text) = value
+        )
+    ) as task_key
+    from json_each(:names_json)
+),
+found as (
+    select asked, task_key from by_id where task_key is not null
+    union all
+    select name, task_key
+    from tasks as head cross join task_revisions using (task_key, revision)
+    where head.project_id = :project_id and exists (select 1 from by_id where task_key is null)
+      and name in (select asked from by_id where task_key is null)
+)
+select asked, task_key, handle, archived
+from found cross join task_overview using (task_key) order by task_key;

@@ -1,0 +1,116 @@
+"""cronledger task: the commands that act on many tasks at once"""
+
+from collections.abc import Callable
+from functools import wraps
+
+import click
+
+from cronledger.cli.output import counted, print_result
+from cronledger.cli.settings import NAME, Command, Settings, json_option, pass_settings
+from cronledger.cli.site import warn
+from cronledger.cli.task_edit import print_task
+from cronledger.operations import runs
+from cronledger.operations.selection import Selection
+from cronledger.operations.status import living_nodes
+from cronledger.operations.task_states import change_states
+from cronledger.store.base import Role
+
+_Command = Callable[..., None]
+_RUNS_NAMED = 20
+
+
+def selection_options(command: _Command) -> _Command:
+    """The command gets them as one argument, `selection`."""
+
+    @click.argument("names", metavar="[TASK]...", nargs=-1, type=NAME)
+    @click.option("--subscription", type=NAME, metavar="ID", help="Those of this subscription.")
+    @click.option(
+        "--label",
+        "labels",
+        type=NAME,
+        multiple=True,
+        metavar="KEY[=VALUE]",
+        help="Those with this label. Repeat it for those with all.",
+    )
+    @click.option(
+        "--search", type=NAME, metavar="TEXT", help="Those with this in their name or command."
+    )
+    @click.option("--failed", is_flag=True, help="Those whose last run failed.")
+    @wraps(command)
+    def gathered(
+        names: tuple[str, ...],
+        subscription: str | None,
+        labels: tuple[str, ...],
+        search: str | None,
+        failed: bool,
+        **others: object,
+    ) -> None:
+        command(selection=Selection(names, subscription, labels, search, failed), **others)
+
+    return gathered
+
+
+def _state_command(change: str, help_text: str) -> click.Command:
+    @click.command(change, cls=Command, help=help_text)
+    @selection_options
+    @json_option
+    @pass_settings
+    def command(settings: Settings, selection: Selection) -> None:
+        with settings.actor(Role.OPERATOR) as actor:
+            result = change_states(actor, change, selection)
+            changed, unchanged = result["changed"], result["unchanged"]
+            if selection.is_one_task:
+                print_task(settings, actor, (changed or unchanged)[0], changed=bool(changed))
+                return
+        status = "created" if changed else "existing"
+        line = f"{status}: {change}d {counted(len(changed), 'task')}."
+        if unchanged:
+            line += f" {len(unchanged):,} needed no change."
+        print_result({"status": status, **result}, line, as_json=settings.as_json)
+
+    return command
+
+
+def _run_lines(live: list[runs.LiveRun], verb: str) -> list[str]:
+    if len(live) > _RUNS_NAMED:
+        return [f"{verb} {counted(len(live), 'run')}."]
+    return [f"{verb} run {run['id']} of {run['task_name']}." for run in live]
+
+
+@click.command(cls=Command)
+@selection_options
+@json_option
+@pass_settings
+def start(settings: Settings, selection: Selection) -> None:
+    """Queue a run of each task, for `serve` to start."""
+    with settings.actor(Role.OPERATOR) as actor:
+        started = runs.start_tasks(actor, selection)
+        is_served = bool(living_nodes(actor, settings.home_folder))
+    lines = _run_lines(started["runs"], "Queued")
+    if started["left_out"]:
+        lines.append(f"Left out {counted(len(started['left_out']), 'task')}: disabled or held.")
+    print_result(started, *lines, as_json=settings.as_json)
+    if not is_served:
+        warn("no `serve` is running, so nothing starts until one does.")
+
+
+@click.command(cls=Command)
+@selection_options
+@json_option
+@pass_settings
+def stop(settings: Settings, selection: Selection) -> None:
+    """Cancel the tasks' queued runs, and have the running ones stopped."""
+    with settings.actor(Role.OPERATOR) as actor:
+        live = runs.stop_tasks(actor, selection)
+    lines = _run_lines(live, "Stopping") or ["No run was queued or running."]
+    print_result({"runs": live}, *lines, as_json=settings.as_json)
+
+
+COMMANDS = [
+    _state_command("enable", "Let tasks run again."),
+    _state_command("disable", "Keep tasks from starting. A run that is under way goes on."),
+    _state_command("archive", "Disable tasks and take them off the list, until `restore`."),
+    _state_command("restore", "Bring archived tasks back, enabled if they were before."),
+    start,
+    stop,
+]

@@ -1,0 +1,50 @@
+"""What kind of refusal each code is, for a caller that answers with a status."""
+
+from enum import StrEnum
+
+
+class Category(StrEnum):
+    NOT_FOUND = "not_found"
+    CONFLICT = "conflict"
+    FORBIDDEN = "forbidden"
+    INVALID = "invalid"
+    UNAVAILABLE = "unavailable"
+
+
+_CODES = {
+    Category.NOT_FOUND: """
+        app_exists binding_subject_exists env_row_unknown env_unknown env_version_unknown
+        file_missing key_unknown log_missing no_task_matches plan_unknown run_unknown
+        setting_is_known subject_is_a_login subscription_unknown task_has_no_run task_unknown
+    """,
+    Category.CONFLICT: """
+        archived_task_is_final binding_fence_changed completion_is_final decision_conflict
+        decision_swapped env_inactive env_source_changed environment_is_appended_in_order
+        envs_are_migrated_once file_exists finished_run_is_final key_is_active key_is_needed
+        mutation_conflict plan_environment_is_unmoved plan_heads_are_unmoved plan_is_applied_first
+        project_fence_changed project_keeps_an_owner project_version_changes_status
+        revocation_ends_a_role rollback_is_final sheet_of_other_source source_changed
+        source_differs source_swapped subscriptions_changed task_not_runnable task_still_running
+    """,
+    Category.FORBIDDEN: """
+        agent_needs_approval credential_rejected database_role_missing owner_required
+        policy_unavailable privilege_missing project_archived publisher_is_the_reviewer
+        role_lacks_permission role_missing role_revoked scope_missing token_is_alive
+        user_is_the_login
+    """,
+    Category.UNAVAILABLE: """
+        disk_full io_failed not_initialised postgres_driver_missing secret_file_missing
+        secret_key_unknown secret_not_authentic source_busy verify_failed
+    """,
+}
+_LISTED = {code: category for category, codes in _CODES.items() for code in codes.split()}
+
+
+def category_of(code: str) -> Category:
+    if code in _LISTED:
+        return _LISTED[code]
+    if code.startswith(("store_", "migration_", "upgrade_")):
+        return Category.UNAVAILABLE
+    if code.endswith(("_is_unique", "_are_consecutive")):
+        return Category.CONFLICT
+    return Category.INVALID

@@ -1,0 +1,48 @@
+"""The audit trail and the ledger of batches. With no Project named, those of all."""
+
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from cronledger.store.base import Store
+
+
+class AuditEvent(TypedDict):
+    event_id: str
+    operation: str
+    project: str | None
+    subject: str
+    target: str | None
+    outcome: str
+    reason: str
+    project_version: int | None
+    binding_version: int | None
+    occurred_at_ms: int
+
+
+class Batch(TypedDict):
+    mutation_id: str
+    decision_id: str
+    project: str
+    profile: str
+    reviewer: str
+    rows: int
+    tasks: int
+    triggers: int
+    skipped: int
+    subscriptions: int
+    plan_digest: str
+    inventory_digest: str
+    decision_set_digest: str
+    receipt_digest: str
+    authorization_file_digest: str
+    publication_digest: str
+    last_legacy_id: int | None
+    created_at_ms: int
+
+
+def audit_trail(store: Store, project_id: str | None) -> Iterator[AuditEvent]:
+    return cast(Iterator[AuditEvent], store.rows("audit_trail", project_id=project_id))
+
+
+def ledger(store: Store, project_id: str | None) -> Iterator[Batch]:
+    return cast(Iterator[Batch], store.rows("ledger", project_id=project_id))

@@ -1,0 +1,54 @@
+"""Reading a run's log, which is on the machine that ran it."""
+
+import time
+from collections.abc import Iterator
+
+from cronledger.keys.home import Home
+from cronledger.model.refusal import Refusal
+from cronledger.operations.runs import STATES, find_run, list_runs
+from cronledger.runtime.logs import log_path
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor
+
+_POLL_SECONDS = 0.2
+_OPENING_MS = 5000  # a node opens the log just after the store has given it the run
+
+
+def newest_run_id(actor: Actor, task_id: str, *, or_queued: bool) -> int:
+    """Of the runs that started, or are about to."""
+    states = [state for state in STATES if state not in ("skipped", "missed")]
+    for run in list_runs(actor, task_id, states=states):
+        if run["started_at_ms"] or (or_queued and run["state"] == "queued"):
+            return run["id"]
+    raise Refusal("task_has_no_run", task_id=task_id)
+
+
+def read_log(actor: Actor, home: Home, run_id: int, *, follow: bool = False) -> Iterator[bytes]:
+    """To follow is to wait for the run to start, and then to read on until it has ended."""
+    run = find_run(actor, run_id)
+    path = log_path(home, run)
+    while follow and not path.exists() and _may_yet_open_a_log(actor, run):
+        time.sleep(_POLL_SECONDS)
+        run = find_run(actor, run_id)
+    if not path.exists():
+        node = run["node"] or "no node"
+        raise Refusal("log_missing", run_id=run_id, state=run["state"], node=node)
+    with path.open("rb") as file:
+        while True:
+            # Asked before reading, so that what it wrote last is not missed.
+            goes_on = follow and _is_alive(actor, find_run(actor, run_id))
+            while data := file.read(65536):
+                yield data
+            if not goes_on:
+                return
+            time.sleep(_POLL_SECONDS)
+
+
+def _may_yet_open_a_log(actor: Actor, run: Row) -> bool:
+    if run["state"] == "running":
+        return bool(actor.store.now_ms() - run["started_at_ms"] < _OPENING_MS)
+    return bool(run["state"] == "queued")
+
+
+def _is_alive(actor: Actor, run: Row) -> bool:
+    return bool(run["state"] == "running" and run["lease_until_ms"] >= actor.store.now_ms())

@@ -1,0 +1,116 @@
+"""How a Project is doing: its nodes, its queue, what failed, what comes next, and what is wrong."""
+
+import heapq
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from cronledger.keys.home import Home
+from cronledger.model.instants import local_time
+from cronledger.model.problems import PROBLEMS
+from cronledger.model.refusal import Refusal
+from cronledger.operations.runs import Run, list_runs
+from cronledger.operations.selection import Selection
+from cronledger.operations.settings import project_zone
+from cronledger.operations.tasks import ListedTask, list_tasks
+from cronledger.runtime.node import serving_nodes
+from cronledger.runtime.runner import Site
+from cronledger.store.policy import Actor, authorize
+from cronledger.store.readiness import require_ready
+
+_RUNS_SHOWN = 5
+_RECENT_MS = 86_400_000
+_FAILURES = ("failed", "timed_out", "lost")
+
+
+class Node(TypedDict):
+    node: str
+    joined_at_ms: int
+
+
+class TaskCounts(TypedDict):
+    total: int
+    enabled: int
+    scheduled: int
+    failing: int
+
+
+class Queue(TypedDict):
+    queued: int
+    running: int
+
+
+class Problem(TypedDict):
+    problem: str
+    message: str
+    advice: str
+
+
+class Status(TypedDict):
+    status: str  # ok, or problems
+    project: str
+    timezone: str
+    nodes: list[Node]
+    tasks: TaskCounts
+    queue: Queue
+    recent_failures: list[Run]
+    next_runs: list[ListedTask]
+    problems: list[Problem]
+
+
+def living_nodes(actor: Actor, home: Home) -> list[Node]:
+    if actor.store.is_server:
+        return cast(list[Node], list(actor.store.rows("living_schedulers")))
+    found = serving_nodes(home, actor.store)
+    return [{"node": node, "joined_at_ms": joined_at_ms} for node, joined_at_ms in found]
+
+
+def project_status(actor: Actor, site: Site) -> Status:
+    """A task that fails is listed, and is no problem of the scheduler's."""
+    authorize(actor, "task.read")
+    store, project = actor.store, {"project_id": actor.project_id}
+    nodes = living_nodes(actor, site.home)
+    tasks = cast(TaskCounts, store.call("task_counts", **project))
+    queue = cast(Queue, store.call("run_counts", **project))
+    problems = [*_problems_of_work(actor), *_problems_of_site(actor, site)]
+    if not nodes and (tasks["scheduled"] or queue["queued"]):
+        problems.insert(0, _problem("no_scheduler"))
+    since_ms = store.now_ms() - _RECENT_MS
+    failures = list(list_runs(actor, None, states=_FAILURES, since_ms=since_ms, limit=_RUNS_SHOWN))
+    coming = (task for task in list_tasks(actor, Selection(), archived=False) if task["next_at_ms"])
+    return {
+        "status": "problems" if problems else "ok",
+        "project": actor.project_id,
+        "timezone": project_zone(actor).key,
+        "nodes": nodes,
+        "tasks": tasks,
+        "queue": queue,
+        "recent_failures": failures,
+        "next_runs": heapq.nsmallest(_RUNS_SHOWN, coming, key=lambda task: task["next_at_ms"] or 0),
+        "problems": problems,
+    }
+
+
+def _problems_of_work(actor: Actor) -> Iterator[Problem]:
+    zone = project_zone(actor)
+    for found in actor.store.rows("project_problems", project_id=actor.project_id):
+        since = local_time(found["since_ms"], zone) if found["since_ms"] else None
+        yield _problem(found["problem"], count=found["count"], since=since)
+
+
+def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
+    try:
+        require_ready(actor.store)
+        # On a server the nodes have the keys, and whoever asks here need not.
+        if not actor.store.is_server:
+            newest = actor.store.call("environment", project_id=actor.project_id)
+            site.vault_of(actor.store).open(newest["secret_ref"])
+    except Refusal as refusal:
+        yield {"problem": refusal.code, "message": refusal.sentence, "advice": refusal.advice}
+    folder = site.scripts_of(actor.project_id)
+    if folder and not folder.is_dir():
+        yield _problem("scripts_folder_missing", folder=folder)
+
+
+def _problem(code: str, **details: object) -> Problem:
+    sentence, advice = PROBLEMS[code]
+    return {"problem": code, "message": sentence.format_map(details), "advice": advice}

@@ -1,0 +1,12 @@
+-- A Project's settings.
+
+-- name: settings
+select name, kind, value, is_set, revision, meaning
+from current_settings where project_id = :project_id order by name;
+
+-- name: setting_history
+select name, value, revision, created_by, created_at_ms
+from setting_history where project_id = :project_id order by created_at_ms, name, revision;
+
+-- name: project_timezone
+select timezone from project_timezones where project_id = :project_id;
