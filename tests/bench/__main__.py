@@ -10,11 +10,16 @@ import tempfile
 from pathlib import Path
 
 import cronledger
-from tests.bench import adoption, serving
+from tests.bench import adoption, daily, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
-PARTS = {"adoption": adoption.bars, "typical": adoption.typical_panel_bars, "serving": serving.bars}
+PARTS = {
+    "adoption": adoption.bars,
+    "typical": adoption.typical_panel_bars,
+    "serving": serving.bars,
+    "daily": daily.bars,
+}
 
 
 def main():

@@ -23,9 +23,9 @@ class Cost(NamedTuple):
     growth: int = 0
 
 
-def measure(*command):
+def measure(*command, statuses=(0,)):
     ran = subprocess.run(list(map(str, _GAUGE + command)), capture_output=True, check=False)
-    if ran.returncode:
+    if ran.returncode not in statuses or b"Traceback" in ran.stderr:
         sys.exit(f"{command} failed:\n{ran.stderr.decode()}")
     seconds, peak_kib, written = ran.stdout.split()
     writing = sum(map(float, re.findall(rb"(?m)^writing (\S+)$", ran.stderr)))

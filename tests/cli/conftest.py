@@ -28,3 +28,18 @@ def cli(fresh, migrated_file):
 def panel(tmp_path):
     """Six rows: three typed, one for a shell, one `ql` command and one broken schedule."""
     return example_panel(tmp_path / "database.sqlite")
+
+
+@pytest.fixture
+def serve(cli):
+    started = []
+
+    def start(*options, **more):
+        started.append(process := cli.spawn("serve", "--scripts", cli.folder, *options, **more))
+        next(line for line in process.stderr if line.startswith("Serving"))
+        return process
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.communicate()

@@ -9,49 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.serving import EVERY_SECOND, add, runs, stop, until
 from tests.faults.stages import IS_FULL_LENGTH
-
-EVERY_SECOND = ("--schedule", "* * * * * *")
-
-
-@pytest.fixture
-def serve(cli):
-    started = []
-
-    def start(*options, **more):
-        started.append(process := cli.spawn("serve", "--scripts", cli.folder, *options, **more))
-        next(line for line in process.stderr if line.startswith("Serving"))
-        return process
-
-    yield start
-    for process in started:
-        process.terminate()
-        process.communicate()
-
-
-def stop(process):
-    process.terminate()
-    process.communicate()
-    assert process.returncode == 0
-
-
-def runs(cli, task=None):
-    return cli.records("runs", "list", *(("--task", task) if task else ()))[::-1]
-
-
-def until(cli, condition, task=None):
-    """Waits until the states of the runs, oldest first, meet the condition."""
-    deadline = time.monotonic() + 40
-    while True:
-        found = runs(cli, task)
-        if condition([run["state"] for run in found]):
-            return found
-        assert time.monotonic() < deadline, found
-        time.sleep(0.1)
-
-
-def add(cli, name, command, *options):
-    cli.ok("task", "add", name, "--command", command, *options)
 
 
 def test_it_sees_edits_and_a_bad_task_stops_no_other(cli, serve):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.panels import make_panel
+
 
 def test_each_edit_is_a_revision_under_the_policy(cli, panel):
     cli.ok("adopt", panel, "--yes")
@@ -46,3 +48,54 @@ def test_what_cannot_be_added(cli, options, code):
     cli.ok("task", "add", "Taken", "--command", "true")
     assert "CANARY" not in cli.refused(code, "task", "add", "x", "--command", "true", *options)
     assert len(cli.records("task", "list")) == 1
+
+
+def test_labels_never_touch_the_pin_or_the_state(cli, tmp_path):
+    pinned = {"qinglong.io/legacy-pinned": "true"}
+    cli.ok("adopt", make_panel(tmp_path / "panel", [{"isPinned": 1, "labels": '["a"]'}]), "--yes")
+    assert cli.result("task", "edit", 1, "--label", "b")["labels"] == {"b": "", **pinned}
+    assert cli.result("task", "edit", 1, "--label", "")["labels"] == pinned
+    for command in (("edit", 1), ("add", "x", "--command", "true")):
+        cli.refused("label_is_reserved", "task", *command, "--label", "cronledger/archived=true")
+    assert cli.result("task", "edit", 1, "--unpin")["labels"] == {}
+    assert cli.result("task", "edit", 1, "--pin")["labels"] == pinned
+
+
+@pytest.mark.parametrize("first", [(), ("--schedule", "@boot"), ("--schedule", "@once")])
+def test_a_zone_and_a_misfire_policy_wait_for_a_schedule(cli, first):
+    wanted = ("--timezone", "Europe/Paris", "--misfire", "fire_once")
+    added = cli.result("task", "add", "x", "--command", "true", *wanted, *first)
+    assert (added["timezone"], added["labels"]) == ("Europe/Paris", {})
+    cli.ok("task", "edit", "x", "--label", "a")
+    (trigger,) = cli.result("task", "edit", "x", "--schedule", "0 8 * * *")["triggers"]
+    assert (trigger["timezone"], trigger["misfire_policy"]) == ("Europe/Paris", "fire_once")
+
+    cli.ok("task", "edit", "x", "--schedule", "@once", "--timezone", "Asia/Tokyo")
+    (trigger,) = cli.result("task", "edit", "x", "--schedule", "0 9 * * *")["triggers"]
+    assert (trigger["timezone"], trigger["misfire_policy"]) == ("Asia/Tokyo", "fire_once")
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "changed"),
+    [
+        ("--name", "other", ["name"]),
+        ("--command", "task y.py", ["args", "command", "mode", "timeoutMs"]),
+        ("--overlap", "skip", ["overlap"]),
+        ("--work-dir", "", ["workDir"]),
+        ("--log-name", "", ["logName"]),
+        ("--label", "c", ["labels"]),
+        ("--schedule", "1 1 * * *", ["triggers"]),
+        ("--timezone", "UTC", ["triggers"]),
+        ("--misfire", "skip", ["triggers"]),
+    ],
+)
+def test_an_edit_changes_only_what_it_names(cli, option, value, changed):
+    options = """--overlap allow --work-dir w --log-name l --label a=b --pin --schedule @daily
+        --timezone Europe/Paris --misfire fire_once"""
+    cli.ok("task", "add", "x", "--command", "task -m 5m x.py now -- a", *options.split())
+    before = cli.result("task", "disable", "x")["triggers"][0]
+    after = cli.result("task", "edit", "x", option, value)["triggers"][0]
+    assert cli.records("task", "history", "x")[-1]["changed"] == changed
+    kept = {"--schedule": "expression", "--timezone": "timezone", "--misfire": "misfire_policy"}
+    kept.pop(option, None)
+    assert [after[key] for key in kept.values()] == [before[key] for key in kept.values()]

@@ -92,7 +92,12 @@ def counted(count: int, noun: str) -> str:
 
 def print_refusal(refusal: Refusal, *, as_json: bool) -> None:
     if as_json:
-        record = {"error": refusal.code, "message": refusal.sentence, "advice": refusal.advice}
+        record = {
+            "error": refusal.code,
+            "category": refusal.category,
+            "message": refusal.sentence,
+            "advice": refusal.advice,
+        }
         print_json(record, sys.stderr)
     else:
         say(f"error: {refusal.code}: {refusal.sentence}", sys.stderr)

@@ -12,7 +12,9 @@ select
         batch.mutation_id,
         coalesce(head.task_key, (select coalesce(max(task_key), 0) + 1 from tasks)), 0
     ),
-    task_digest(batch.project_id, :task_id, :name, :enabled, :labels_json, :spec_json, recipe_json)
+    task_digest(
+        batch.project_id, :task_id, :name, :enabled, :labels_json, :spec_json, recipe.recipe_json
+    )
 from open_batch as batch
 join current_environments as newest using (project_id)
 left join tasks as head on head.project_id = batch.project_id and head.task_id = :task_id

@@ -1,0 +1,65 @@
+"""What the daily commands cost on a store with a long history."""
+
+from statistics import median
+
+from tests.bench.measure import measure
+from tests.bench.serving import adopted
+
+TASKS, RUNS = 1000, 500_000
+LISTS = ("task list", "runs list", f"runs list --limit {RUNS}", "audit", "ledger", "status")
+# Over the last 25 days. No guard would let a past be written, so they are off meanwhile.
+_HISTORY = f"""
+    with recursive counted (n) as (select 1 union all select n + 1 from counted where n < {RUNS})
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision, scheduled_at_ms,
+        admitted_at_ms, state, node, started_at_ms, finished_at_ms, exit_code
+    )
+    select n % {TASKS} + 1, 1, 'schedule', 1, 1, at, at, 'succeeded', 'node:1:a', at, at + 900, 0
+    from (select n, now_ms - ({RUNS} - n + 1) * cast(4320 as bigint) as at from counted, clock) t
+"""
+
+
+def add_history(targets, name):
+    with targets.reader(name) as db:
+        if targets.engine == "SQLite":
+            (guard,) = db.execute("select sql from sqlite_schema where name = 'runs_guard'")
+            db.executescript(f"begin; drop trigger runs_guard; {_HISTORY}; {guard[0]}; commit")
+        else:
+            db.execute(f"set session_replication_role = replica; {_HISTORY}")
+            db.execute("vacuum analyze")
+
+
+def seconds_to_disable(store, *selection):
+    seconds = measure(*store, "task", "disable", *selection).seconds
+    measure(*store, "task", "enable", *selection)
+    return seconds
+
+
+def bars(new_round, rounds, scratch):
+    with new_round() as targets:
+        empty, store = (adopted(targets, name, TASKS, "@yearly") for name in ("empty", "full"))
+        add_history(targets, "full")
+        print(f"\n{targets.engine}, {TASKS:,} tasks and {RUNS:,} runs")
+        peaks = []
+        for command in (*LISTS, *(f"{each} --json" for each in LISTS if "--limit" not in each)):
+            # `status` exits with 1, since nothing serves.
+            cost = measure(
+                *store, *command.split(), statuses=(0, 1) if "status" in command else (0,)
+            )
+            print(f"  {command:26} {cost.seconds:6.2f} s {cost.peak_mib:5.1f} MiB")
+            peaks.append(cost.peak_mib)
+        times = [
+            (
+                measure(*empty, "runs", "prune").seconds,
+                measure(*store, "runs", "prune").seconds,
+                seconds_to_disable(store, "1"),
+                seconds_to_disable(store, "--search", "job"),
+            )
+            for _ in range(2 * rounds + 1)
+        ]
+    prune_empty, prune_full, one, many = map(median, zip(*times, strict=True))
+    print(f"  runs prune: {prune_full:.2f} s, and {prune_empty:.2f} s with no runs")
+    print(f"  task disable: {many:.2f} s for {TASKS:,}, and {one:.2f} s for one")
+    yield "MiB of a list", max(peaks), 50
+    yield "prune with nothing to delete / with no runs", prune_full / prune_empty, 2
+    yield f"disabling {TASKS:,} tasks / one", many / one, 3

@@ -1,0 +1,30 @@
+"""Watching a `serve`."""
+
+import time
+
+EVERY_SECOND = ("--schedule", "* * * * * *")
+
+
+def stop(process):
+    process.terminate()
+    process.communicate()
+    assert process.returncode == 0
+
+
+def runs(cli, task=None):
+    return cli.records("runs", "list", *(("--task", task) if task else ()))[::-1]
+
+
+def until(cli, condition, task=None):
+    """Waits until the states of the runs, oldest first, meet the condition."""
+    deadline = time.monotonic() + 40
+    while True:
+        found = runs(cli, task)
+        if condition([run["state"] for run in found]):
+            return found
+        assert time.monotonic() < deadline, found
+        time.sleep(0.1)
+
+
+def add(cli, name, command, *options):
+    cli.ok("task", "add", name, "--command", command, *options)
