@@ -6,19 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import psycopg
-from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import Format, TransactionStatus
+from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
 from cronledger.model.refusal import Refusal
 from cronledger.model.resources import SQL
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
-from cronledger.store.postgres_arrays import encode_array
 
 CATALOG_FILE = SQL / "postgres" / "catalog.txt"
 _OLDEST_SERVER = 15_00_00
@@ -41,19 +39,6 @@ _CODE_OF_STATE = {
 }
 
 
-class _Encoded(NamedTuple):
-    """A value in the server's binary form, whose type the statement names."""
-
-    data: bytes
-
-
-class _EncodedDumper(Dumper):
-    format = Format.BINARY
-
-    def dump(self, obj: _Encoded) -> bytes:
-        return obj.data
-
-
 class PostgresStore(Store):
     engine = "postgres"
     profiles = ("cluster",)
@@ -72,7 +57,6 @@ class PostgresStore(Store):
             if self.connection.info.server_version < _OLDEST_SERVER:
                 raise Refusal("store_failed", cause="PostgreSQL is older than 15")
             self.connection.adapters.register_loader("uuid", TextLoader)
-            self.connection.adapters.register_dumper(_Encoded, _EncodedDumper)
             self.call("configure_connection")
             self._take(role)
         except Refusal:
@@ -114,8 +98,7 @@ class PostgresStore(Store):
     def feed(self, query: str, rows: Chunk) -> None:
         if rows:
             (statement,) = self.queries[query]
-            columns = zip(re.findall(r"\?::(\w+)", statement), zip(*rows, strict=True), strict=True)
-            arrays = [_Encoded(encode_array(*column)) for column in columns]
+            arrays = [list(column) for column in zip(*rows, strict=True)]
             with self.refusing():
                 self.connection.execute(_for_psycopg(statement), arrays)
 
@@ -164,7 +147,9 @@ def _for_psycopg(statement: str) -> str:
     """The queries mark their parameters as SQLite's do."""
 
     def replace(found: re.Match[str]) -> str:
-        return f"%({found[1]})s" if found[1] else "%b" if found[0] == "?" else found[0]
+        if found[0] == "?":
+            return "%b"
+        return f"%({found[1]})s" if found[1] else found[0]
 
     return _PLACEHOLDER.sub(replace, statement.replace("%", "%%"))
 

@@ -17,7 +17,7 @@ from cronledger.store.sqlite_hashing import add_hashing
 SCHEMA_FILE = SQL / "sqlite" / "schema.sql"
 _OLDEST_SQLITE = (3, 40)
 _LOCK_WAIT_SECONDS = 30
-_ROWS_IN_A_STATEMENT = 256
+_GROUP_SIZES = (250, 50, 10, 3, 1)  # few, since each is a statement to prepare and keep
 _RULE = re.compile(r"(?:CHECK constraint failed: )?(\w+)")
 
 # Without these, the driver makes and discards two exceptions for each such value that it binds.
@@ -67,24 +67,24 @@ class SqliteStore(Store):
                 yield dict(zip(columns, row, strict=True))
 
     def feed(self, query: str, rows: Chunk) -> None:
-        # One statement for many rows sets up each trigger once, and needs no interpreter while it
-        # runs. Its size is a power of two, so that few statements are ever prepared.
-        one_row = self.queries[query][0].removesuffix(";")
-        one_more = ", " + one_row[one_row.rindex("(") :]
-        done, most = 0, _ROWS_IN_A_STATEMENT
-        while done < len(rows):
-            count = min(most, 1 << (len(rows) - done).bit_length() - 1)
-            values = list(chain.from_iterable(rows[done : done + count]))
-            with self.refusing():
-                try:
-                    self.connection.execute(one_row + one_more * (count - 1), values)
-                    done += count
-                except sqlite3.IntegrityError as error:
-                    if count == 1:
-                        raise Refusal(
-                            _refusal_for(error).code, position=done, cause=error
-                        ) from None
-                    most = count // 2  # the statement was undone: close in on the row
+        """Many rows to a statement: one each makes a large publish take 70% longer.
+
+        A group that breaks a rule is undone, and smaller groups then close in on the row.
+        """
+        (statement,) = self.queries[query]
+        done = 0
+        with self.refusing():
+            for size in _GROUP_SIZES:
+                while done + size <= len(rows):
+                    values = list(chain.from_iterable(rows[done : done + size]))
+                    try:
+                        self.connection.execute(_for_rows(statement, size), values)
+                    except sqlite3.IntegrityError as error:
+                        if size > 1:
+                            break
+                        code = _refusal_for(error).code
+                        raise Refusal(code, position=done, cause=error) from None
+                    done += size
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
@@ -109,6 +109,12 @@ class SqliteStore(Store):
     @property
     def in_transaction(self) -> bool:
         return self.connection.in_transaction
+
+
+def _for_rows(statement: str, count: int) -> str:
+    """The same INSERT, with its row of placeholders so many times."""
+    target, keyword, row = statement.removesuffix(";").rpartition("values")
+    return target + keyword + ",".join([row] * count)
 
 
 @cache
