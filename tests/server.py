@@ -1,9 +1,10 @@
-"""A private PostgreSQL server, on a Unix socket, for root or anyone else.
+"""A private PostgreSQL server, on a Unix socket, that pytest-postgresql starts for root or anyone else.
 
 `python -m tests.server` installs PostgreSQL if it is missing and that can be done unasked.
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import psycopg
+from pytest_postgresql.executors import PostgreSQLExecutor
 from pytest_postgresql.janitor import DatabaseJanitor
 
 SUPERUSER = "postgres"
@@ -46,24 +48,48 @@ def program(name):
     return folder / name
 
 
+class SocketExecutor(PostgreSQLExecutor):
+    """The plugin would watch a TCP port. Ours has none, since it trusts whoever connects."""
+
+    def pre_start_check(self):
+        return False
+
+    def after_start_check(self):
+        return self.process.poll() == 0  # pg_ctl has waited for the server
+
+
+class StandbyExecutor(SocketExecutor):
+    def init_directory(self):
+        """pg_basebackup has filled it."""
+
+
 class Server:
     def __init__(self, standby_of=None, **settings):
         self.primary = standby_of
         self.folder = Path(tempfile.mkdtemp(prefix="cronledger-pg-"))
         self.data, self.log = self.folder / "data", self.folder / "log"
-        self.settings = {"listen_addresses": "", "unix_socket_directories": self.folder} | settings
-        self.account = {}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+        if os.geteuid() == 0:
             shutil.chown(self.folder, "nobody")
-            self.account = {"user": "nobody", "group": 65534, "extra_groups": []}
+        settings = {"listen_addresses": "", "fsync": "on"} | settings  # the plugin turns fsync off
+        self.executor = (StandbyExecutor if standby_of else SocketExecutor)(
+            executable=str(self.runnable("pg_ctl")),
+            host=str(self.folder),
+            port=5432,
+            datadir=str(self.data),
+            unixsocketdir=str(self.folder),
+            logfile=str(self.log),
+            startparams="--wait --silent",
+            dbname="postgres",
+            user=SUPERUSER,
+            sleep=0.02,
+            postgres_options=" ".join(f"-c {name}='{value}'" for name, value in settings.items()),
+        )
 
     def __enter__(self):
-        options = ("--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
         if self.primary:
             following = ("--dbname", self.primary.url("postgres"), "--write-recovery-conf")
-            self.run("pg_basebackup", "--pgdata", self.data, "--checkpoint=fast", *following)
-        else:
-            self.run("initdb", "--pgdata", self.data, "--username", SUPERUSER, *options)
+            copying = ("--pgdata", self.data, "--checkpoint=fast", *following)
+            subprocess.run([self.runnable("pg_basebackup"), *copying], check=True)
         self.start()
         return self
 
@@ -71,19 +97,25 @@ class Server:
         self.stop()
         shutil.rmtree(self.folder)
 
-    def run(self, name, *arguments, check=True):
-        env = {key: value for key, value in os.environ.items() if not key.startswith("PG")}
-        command = [program(name), *arguments]
-        options = {"cwd": self.folder, "env": env, "stdout": subprocess.DEVNULL, **self.account}
-        subprocess.run(command, check=check, **options)
+    def runnable(self, name):
+        """PostgreSQL refuses to run as root, so root gets a script that becomes nobody."""
+        if os.geteuid() != 0:
+            return program(name)
+        as_nobody = ("setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups")
+        command = shlex.join([*as_nobody, str(program(name))])
+        script = self.folder / name
+        script.write_text(f'#!/bin/sh\ncd / && exec {command} "$@"\n')
+        script.chmod(0o700)
+        return script
 
     def start(self):
-        options = " ".join(f"-c {name}='{value}'" for name, value in self.settings.items())
-        self.run("pg_ctl", "start", "--pgdata", self.data, "--log", self.log, "-o", options)
+        self.executor.start()
 
     def stop(self):
-        """At once, as a crash would."""
-        self.run("pg_ctl", "stop", "--pgdata", self.data, "--mode", "immediate", check=False)
+        """At once, as a crash would. The plugin's own stop is orderly."""
+        stopping = ("stop", "--pgdata", self.data, "--mode", "immediate")
+        subprocess.run([self.executor.executable, *stopping], check=False, capture_output=True)
+        self.executor.kill()
 
     def url(self, database, login=SUPERUSER):
         return f"postgresql://{login}@/{database}?host={quote(str(self.folder))}&port=5432"

@@ -51,7 +51,7 @@ def test_from_an_empty_cluster_with_no_superuser(tmp_path, panel):
 
 def test_a_database_in_another_encoding(server, cli):
     name = f"latin_{uuid4().hex}"
-    server.sql(f"create database {name} encoding 'LATIN1' template template0")
+    server.sql(f"create database {name} encoding 'LATIN1' locale 'C' template template0")
     cli.refused("database_is_utf8", "db", "migrate", "--db", server.url(name))
 
 
