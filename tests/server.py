@@ -1,4 +1,4 @@
-"""A private PostgreSQL server, on a Unix socket, that pytest-postgresql starts for root or anyone else.
+"""A private PostgreSQL server, on a Unix socket, started by pytest-postgresql, even for root.
 
 `python -m tests.server` installs PostgreSQL if it is missing and that can be done unasked.
 """
@@ -46,6 +46,11 @@ def program(name):
     if not folder:
         raise RuntimeError(HOW)
     return folder / name
+
+
+def psql(url, script):
+    command = [program("psql"), "--no-psqlrc", "--quiet", url]
+    return subprocess.run(command, input=script, text=True, capture_output=True, check=False)
 
 
 class SocketExecutor(PostgreSQLExecutor):

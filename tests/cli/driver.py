@@ -14,6 +14,8 @@ from click.testing import CliRunner
 from cronledger.cli.main import cronledger
 
 ADOPTED = ("tasks", "triggers", "legacy_adoptions")
+# A prefix for spawn(), under which a read-only file is read-only for root too.
+BOUND_BY_MODES = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
 
 
 class Driver:
@@ -80,10 +82,15 @@ class Driver:
 
     @contextmanager
     def locked(self):
-        """Nobody else can read or write the runs."""
+        """Nobody else can write the runs."""
         with closing(sqlite3.connect(self.location, isolation_level=None)) as db:
             db.execute("begin exclusive")
             yield
+
+    def yoyo(self, *arguments):
+        """yoyo's own command, in a process of its own."""
+        command = [sys.executable, "-m", "yoyo", *map(str, arguments), "--no-config-file"]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
 
     def adopted(self):
         """The counts of tasks, triggers and ledger rows."""

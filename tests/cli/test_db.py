@@ -57,22 +57,73 @@ def test_the_lock_pins_the_stream(cli, panel, migrations, tamper, code, name):
         assert name in cli.refused(code, *command)
 
 
+def drop_the_last_released(folder):
+    for path in sorted(folder.iterdir())[lock.releases()[-1] - 1 :]:
+        path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("tamper", "name"),
+    [
+        (append_comment, "0004_tasks"),
+        (swap, "0004_tasks"),
+        (lambda folder: (folder / "0003_between.sql").touch(), "0004_tasks"),
+        (drop_the_last_released, f"{lock.releases()[-1]:04}_"),
+    ],
+)
+def test_a_released_migration_is_never_pinned_again(fresh, migrations, tamper, name):
+    tamper(migrations)
+    assert f"sqlite migration {name}" in fresh.refused("migration_is_released", "db", "lock")
+    assert lock.LOCK_FILE.read_bytes() == LOCK_FILE.read_bytes()
+
+
+def add_migration(folder, text="-- nothing yet\n"):
+    (path := folder / f"{LAST.position + 1:04}_next.sql").write_text(text)
+    lock.write_lock()
+    return path
+
+
+def test_the_lock_only_grows_and_a_release_freezes_it(fresh, migrations, monkeypatch):
+    monkeypatch.setattr("cronledger.cli.db.SCHEMA_FILE", fresh.folder / "schema.sql")
+    added = add_migration(migrations)
+    before, after = (set(file.read_text().splitlines()) for file in (LOCK_FILE, lock.LOCK_FILE))
+    assert (before - after, len(after - before)) == (set(), 1)
+    added.write_text("-- edited\n")
+    fresh.ok("db", "lock", "--release")
+    added.write_text("-- edited again\n")
+    assert added.stem in fresh.refused("migration_is_released", "db", "lock")
+
+
 def test_the_store_remembers_what_a_new_lock_forgets(cli, migrations):
-    append_comment(migrations)
-    lock.write_lock()
-    assert "0004_tasks" in cli.refused("store_history_differs", "db", "status")
+    add_migration(migrations)
+    cli.ok("db", "migrate")
+    edited = add_migration(migrations, "-- edited\n")
+    assert edited.stem in cli.refused("store_history_differs", "db", "status")
 
 
-def test_an_older_store_is_migrated_forward(fresh, migrations):
-    held_back = (migrations / LAST.path.name).rename(fresh.folder / "held back")
+def test_a_store_between_releases_waits_to_be_migrated(cli, migrations):
+    add_migration(migrations)
+    cli.ok("db", "migrate")
+    (added := migrations / f"{LAST.position + 2:04}_later.sql").touch()
     lock.write_lock()
-    fresh.run("db", "migrate")
-    assert len(fresh.sql("select * from schema_migrations")) == LAST.position - 1
-    held_back.rename(migrations / LAST.path.name)
-    lock.write_lock()
-    assert LAST.name in fresh.refused("store_needs_migration", "db", "status")
-    assert fresh.result("db", "migrate") == {"applied": [LAST.name]}
-    assert fresh.result("db", "status")["status"] == "ready"
+    for command in (("db", "status"), ("task", "list")):
+        assert added.stem in cli.refused("store_needs_migration", *command)
+    assert cli.result("db", "migrate") == {"applied": [added.stem]}
+    assert cli.result("db", "status")["status"] == "ready"
+
+
+def test_a_script_is_split_where_sqlite_would_split_it(cli, migrations):
+    text = "-- one; two\ncreate table t (a); insert into t values ('x;\ny'); -- it's; over\n"
+    add_migration(migrations, text + "insert into t values ('no semicolon')")
+    cli.ok("db", "migrate")
+    assert cli.sql("select a from t") == [("x;\ny",), ("no semicolon",)]
+
+
+def test_a_migration_that_fails_leaves_the_store_and_no_copy(cli, migrations):
+    add_migration(migrations, "create table t (a); insert into t values ('unfinished);")
+    cli.refused("store_failed", "db", "migrate")
+    assert cli.sql("select name from sqlite_schema where name = 't'") == []
+    assert [path.name for path in cli.home.glob("*store*")] == ["store.sqlite"]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +155,30 @@ def test_readiness_is_checked_before_a_write(cli, panel, statement, named):
     cli.sql(statement)
     for command in (("db", "status"), ("publish", decision, panel), ("user", "add", "ann")):
         assert named in cli.refused("store_schema_differs", *command)
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        *("postgresql:/x", "postgres:x", "POSTGRESQL://", " postgresql://", "sqlite:///x"),
+        *("sqlite:x", ":memory:", "file:x?mode=ro", "~no-such-user/x", "Server=x;Database=y"),
+        *("db.example:5432", "dba@db.example:5432/cron", "first.last:secret@db.example"),
+    ],
+)
+def test_what_is_not_meant_as_a_path_makes_no_file(fresh, monkeypatch, location):
+    monkeypatch.chdir(fresh.folder)
+    fresh.refused("db_url_invalid", "db", "migrate", "--db", location)
+    assert list(fresh.folder.iterdir()) == []
+
+
+def test_paths_that_look_odd(fresh, monkeypatch, migrated_file):
+    monkeypatch.chdir(fresh.folder)
+    fresh.env["HOME"] = str(fresh.folder)
+    for location, name in (("~/in home", "in home"), ("./a=b", "a=b"), ("c:d", "c:d")):
+        shutil.copy(migrated_file, name)
+        assert fresh.result("db", "status", "--db", location)["engine"] == "sqlite"
+    fresh.ok("db", "migrate", "--home", "host=x")
+    assert Path("host=x/store.sqlite").exists()
 
 
 def test_a_dba_may_add_to_the_store(cli):

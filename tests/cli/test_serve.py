@@ -3,7 +3,9 @@
 import random
 import shutil
 import signal
+import sqlite3
 import time
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
@@ -150,10 +152,26 @@ def test_when_idle_it_writes_nothing(cli, serve):
     serve()
     while cli.sql("select due_at_ms from triggers") == [(None,)]:
         time.sleep(0.05)
-    before = (cli.home / "store.sqlite").stat().st_mtime_ns
+    files = [cli.home / "store.sqlite", cli.home / "store.sqlite-wal"]
+    before = [file.stat().st_mtime_ns for file in files]
     stop(serve())
     time.sleep(1)
-    assert (cli.home / "store.sqlite").stat().st_mtime_ns == before
+    assert [file.stat().st_mtime_ns for file in files] == before
+
+
+@pytest.mark.only("sqlite")
+def test_a_long_reader_costs_no_occurrence(cli, serve):
+    add(cli, "tick", "true", *EVERY_SECOND, "--overlap", "allow")
+    process = serve()
+    with closing(sqlite3.connect(cli.location, isolation_level=None)) as reader:
+        reader.execute("begin")
+        (seen,) = reader.execute("select count(*) from runs").fetchone()
+        found = until(cli, lambda states: states.count("succeeded") > seen + 3)
+        assert reader.execute("select count(*) from runs").fetchone() == (seen,)
+    instants = [run["scheduled_at_ms"] for run in found]
+    assert {later - earlier for earlier, later in pairwise(instants)} == {1000}
+    process.terminate()
+    assert "store_busy" not in process.stderr.read()
 
 
 @pytest.mark.only("postgres")

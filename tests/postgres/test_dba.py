@@ -10,14 +10,9 @@ from cronledger.store.postgres import CATALOG_FILE
 from tests.cli.driver import Driver, PostgresDriver
 from tests.conftest import JOB_ROLES
 from tests.postgres.generate import SCHEMA_FILE, catalog_text, dumped_by, schema_text
-from tests.server import HASTY, Server, program
+from tests.server import HASTY, Server, program, psql
 
 ALL = ("--yes", "--accept-shell")
-
-
-def psql(url, script):
-    command = [program("psql"), "--no-psqlrc", "--quiet", url]
-    return subprocess.run(command, input=script, text=True, capture_output=True, check=False)
 
 
 def test_the_generated_files_are_current(server, database):
@@ -187,6 +182,21 @@ def test_both_engines_give_the_same_digests(cli, panel):
     assert (digests(cli), len(set(on_sqlite))) == (on_sqlite, 9)
 
 
+def test_a_keyword_string_means_postgresql(server, cli, monkeypatch):
+    monkeypatch.chdir(cli.folder)
+    settings = [f"host={server.folder}", "port=5432", f"dbname={cli.database}", "user=first"]
+    (services := cli.folder / "services").write_text("\n".join(["[cron]", *settings, ""]))
+    cli.env["PGSERVICEFILE"] = str(services)
+    before = set(cli.folder.iterdir())
+    for given in ("service=cron", " ".join(settings), " connect_timeout = 5 service = 'cron'"):
+        assert cli.result("init", "--db", given)["user"] == "first"
+    assert set(cli.folder.iterdir()) == before
+
+    (cli.folder / "service=cron").touch()  # as the release made it
+    cli.refused("db_is_ambiguous", "init", "--db", "service=cron")
+    assert cli.result("init", "--db", "./service=cron")["user"] == "owner"
+
+
 def test_libpqs_variables_are_honoured(server, cli):
     cli.env |= {"PGHOST": str(server.folder), "PGUSER": "first", "PGDATABASE": cli.database}
     assert cli.result("init", "--db", "postgresql://")["user"] == "first"
@@ -201,7 +211,17 @@ def test_libpqs_variables_are_honoured(server, cli):
         "postgresql://first:x@CANARY@/none?host={socket}",
         "postgresql://first:CANARY/x@/none?host={socket}",
         "postgresql+psycopg://first:CANARY@/none?host={socket}",
-        "host={socket} password=CANARY",
+        "host={socket} user=first dbname=none password=CANARY",
+        "host={socket} user=first dbname=none password = 'a CANARY'",
+        "host={socket} user=first password=a CANARY",
+        "host={socket} user=first password='CANARY",
+        "host={socket} user=first dbname= password=CANARY",
+        "host={socket} user=first dbname=none;Password=CANARY",
+        "host={socket} user=first dbname=postgresql://first:CANARY@/none",
+        "postgresql://first@/none?host={socket};password%3DCANARY",
+        "POSTGRESQL://first:CANARY@/none?host={socket}",
+        "postgresql:/first:CANARY@/none?host={socket}",
+        "first:CANARY@{socket}/none",
     ],
 )
 def test_a_password_is_never_printed(server, cli, url):

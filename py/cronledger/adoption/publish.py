@@ -47,6 +47,7 @@ def publish(
         decision.check(panel)
         mutation_id = mutation_id or derived_id("batch-mutation", terms.decision_id)
         facts = {"mutation_id": mutation_id, **decision.ledger_facts()}
+        store.prepare_for_bulk_load()
         replayed = store.retrying(lambda: _attempt(actor, panel, decision, facts, started_at_ms))
 
     counts = (decision.receipt[f"{kind}Count"] for kind in ("row", "task", "trigger", "skipped"))

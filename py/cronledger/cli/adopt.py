@@ -160,7 +160,9 @@ def _workplace(settings: Settings, dry_run: bool) -> Iterator[tuple[Actor, Home]
             home = Home(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             location = location if exists(location) else str(home.default_store)
         home.create()
-        store = stack.enter_context(connect(location, Role.MANAGER, create=True))
+        store = stack.enter_context(
+            connect(location, Role.MANAGER, create=True, upgrade=not dry_run)
+        )
         if dry_run:
             stack.enter_context(store.transaction(keep=False, begin="begin_batch"))
         actor, _ = initialise(store, home, settings.user, settings.project_id)

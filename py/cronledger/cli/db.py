@@ -8,9 +8,10 @@ from cronledger.store import migrate as migrating
 from cronledger.store.base import Role
 from cronledger.store.connect import connect, engine_of
 from cronledger.store.lock import engines, locked_stream, write_lock
-from cronledger.store.readiness import CONTRACT, require_ready
+from cronledger.store.readiness import require_ready
 from cronledger.store.schema_file import sqlite_schema
 from cronledger.store.sqlite import SCHEMA_FILE
+from cronledger.store.status import status_of
 
 
 @click.group(cls=Group)
@@ -25,10 +26,11 @@ def migrate(settings: Settings) -> None:
     """Apply the pending migrations, all or none.
 
     On PostgreSQL it also makes the roles and the schema if need be, and resets the grants.
+    On SQLite it first keeps a copy beside the store.
     """
     if not settings.db:
         settings.home_folder.create()
-    with connect(settings.location, create=True) as store:
+    with connect(settings.location, create=True, upgrade=False) as store:
         applied = migrating.migrate(store)
         require_ready(store)
     lines = [f"applied {name}" for name in applied]
@@ -43,23 +45,14 @@ def status(settings: Settings) -> None:
 
     Exits with 1, and names the cause, unless the store is ready. Writes nothing.
     """
-    with connect(settings.location, Role.AUDITOR) as store, store.snapshot():
-        require_ready(store)
-        warnings = [row["warning"] for row in store.rows("warnings")]
-    contract, stream = CONTRACT[store.engine], locked_stream(store.engine)
-    record = {
-        "status": "ready",
-        "engine": store.engine,
-        "migrations": [migration.name for migration in stream],
-        "contract_version": len(contract),
-        "capabilities": dict(contract),
-        "warnings": warnings,
-    }
+    with connect(settings.location, Role.AUDITOR, upgrade=False) as store:
+        found = status_of(store)
+    migrations = counted(len(found.migrations), "migration")
     print_result(
-        record,
-        f"ready: {store.engine}, {counted(len(stream), 'migration')}, contract {len(contract)}",
-        *(f"  {capability}: {version}" for capability, version in contract),
-        *(f"warning: {warning}" for warning in warnings),
+        {"status": "ready", **found._asdict()},
+        f"ready: {found.engine}, {migrations}, contract {found.contract_version}",
+        *(f"  {capability}: {version}" for capability, version in found.capabilities.items()),
+        *(f"warning: {warning}" for warning in found.warnings),
         as_json=settings.as_json,
     )
 
@@ -86,15 +79,19 @@ def sql(settings: Settings, engine: str | None, after: int) -> None:
 
 @db.command()
 @click.option("--check", is_flag=True, help="Only compare the files with checksums.lock.")
+@click.option("--release", is_flag=True, help="Also mark them all as released, for good.")
 @json_option
 @pass_settings
-def lock(settings: Settings, check: bool) -> None:
+def lock(settings: Settings, check: bool, release: bool) -> None:
     """Pin the migrations as they are now, in checksums.lock.
 
-    For those who write migrations. Also regenerates sql/sqlite/schema.sql.
+    For those who write migrations. A released one is never pinned again. Also regenerates
+    sql/sqlite/schema.sql.
     """
+    if check and release:
+        raise click.UsageError("--check writes nothing, so it cannot go with --release")
     if not check:
-        write_lock()
+        write_lock(release=release)
         SCHEMA_FILE.write_text(sqlite_schema(), "utf-8")
     counts = {engine: len(locked_stream(engine)) for engine in engines()}
     lines = [f"{engine}: {counted(count, 'migration')} locked" for engine, count in counts.items()]

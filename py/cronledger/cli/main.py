@@ -1,6 +1,5 @@
 """The entry point: finds the command, and turns a refusal into its message and exit status."""
 
-import errno
 import gc
 import io
 import sys
@@ -10,7 +9,8 @@ import click
 
 from cronledger.cli.output import print_refusal
 from cronledger.cli.settings import Group, Settings
-from cronledger.model.refusal import Refusal
+from cronledger.model.notices import listening, print_notice
+from cronledger.model.refusal import Refusal, refusal_for_os_error
 
 # Each command's module, imported only when it is called.
 COMMANDS = {
@@ -50,21 +50,28 @@ class _Root(Group):
         return command
 
     def invoke(self, ctx: click.Context) -> None:
+        settings = ctx.ensure_object(Settings)
+        held: list[str] = []
+
+        def hear(notice: str) -> None:
+            if settings.as_json:  # a refusal may follow, and must be all that is on stderr
+                held.append(notice)
+            else:
+                print_notice(notice)
+
         try:
-            super().invoke(ctx)
+            with listening(hear):
+                super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
         except (Refusal, OSError) as error:
-            refusal = error if isinstance(error, Refusal) else _refusal_for(error)
-            print_refusal(refusal, as_json=ctx.ensure_object(Settings).as_json)
+            refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+            print_refusal(refusal, as_json=settings.as_json, notices=held)
+            held.clear()
             ctx.exit(1)
-
-
-def _refusal_for(error: OSError) -> Refusal:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Refusal("disk_full")
-    cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return Refusal("io_failed", cause=cause)
+        finally:
+            for notice in held:
+                print_notice(notice)
 
 
 @click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})

@@ -90,7 +90,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}"
 
 
-def print_refusal(refusal: Refusal, *, as_json: bool) -> None:
+def print_refusal(refusal: Refusal, *, as_json: bool, notices: Sequence[str] = ()) -> None:
     if as_json:
         record = {
             "error": refusal.code,
@@ -98,7 +98,7 @@ def print_refusal(refusal: Refusal, *, as_json: bool) -> None:
             "message": refusal.sentence,
             "advice": refusal.advice,
         }
-        print_json(record, sys.stderr)
+        print_json({**record, "notices": notices} if notices else record, sys.stderr)
     else:
         say(f"error: {refusal.code}: {refusal.sentence}", sys.stderr)
         say(refusal.advice, sys.stderr)

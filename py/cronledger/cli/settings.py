@@ -23,7 +23,7 @@ DEFAULT_PROJECT = "default"
 
 _GLOBAL_OPTIONS = {
     "home": ("DIR", "The private folder for keys and the default store."),
-    "db": ("STORE", "A SQLite file or a postgresql:// URL. Default: store.sqlite in the home."),
+    "db": ("STORE", "A SQLite file, or a libpq URL or string. Default: store.sqlite in the home."),
     "project": ("NAME", f"The Project. Default: {DEFAULT_PROJECT}."),
     "scripts": ("DIR", "The tasks' scripts. Default: the folder that `adopt` found or was given."),
     "secrets": ("DIR", "For PostgreSQL, the folder of encrypted Envs. Default: one in the home."),
@@ -49,7 +49,7 @@ class Settings:
 
     @property
     def location(self) -> str:
-        return self.db or str(self.home_folder.default_store)
+        return self.db or str(self.home_folder.default_store.absolute())
 
     @property
     def project_id(self) -> str:

@@ -273,7 +273,28 @@ STORE = {
         "The store is from a newer release: it has {what}.",
         "Upgrade cronledger.",
     ),
-    "store_needs_migration": ("The store lacks migration {name}.", "Run `cronledger db migrate`."),
+    "store_needs_migration": (
+        "The store lacks {what}.",
+        "Run `cronledger db migrate`. PostgreSQL is never migrated unasked: see docs/upgrading.md.",
+    ),
+    "store_read_only": (
+        "The store or its folder is read-only, so it cannot be changed or upgraded.",
+        "Make both writable, or work on a copy.",
+    ),
+    "store_half_made": (
+        "The store has tables but no history, as yoyo's stock backends leave it. No command has"
+        " written to it.",
+        "Delete the SQLite file, or run `drop schema ql3 cascade` in psql. Then run `cronledger db"
+        " migrate`, or give yoyo a cronledger+sqlite:// or cronledger+postgresql:// URL.",
+    ),
+    "upgrade_name_taken": (
+        "The upgrade needs a name that was given to something added to the store: {what}.",
+        "Nothing was changed. Rename it with sqlite3, and run this again.",
+    ),
+    "upgrade_loses_object": (
+        "The {what}, which was added to the store, would not survive the upgrade: {cause}.",
+        "Nothing was changed. Drop it with sqlite3, run this again, and then make it anew.",
+    ),
     "store_history_differs": (
         "The store's migration {name} is not the one that this release has.",
         "Use the release that made the store.",
@@ -294,6 +315,26 @@ STORE = {
     "migration_missing": ("Migration {name} is in checksums.lock, but has no file.", _REINSTALL),
     "migration_added": ("Migration {name} is not in checksums.lock.", _REINSTALL),
     "migration_reordered": ("Migration {name} is not where checksums.lock has it.", _REINSTALL),
+    "migration_is_released": (
+        "The {engine} migration {name} is released, and has been edited, moved or removed.",
+        "Stores hold its checksum. Put it back, and make the change in a new migration.",
+    ),
+    "yoyo_not_allowed": (
+        "A store has one history, which only goes forward, so {what} is refused.",
+        "Use `yoyo apply` and `yoyo list`. To go back, restore a backup.",
+    ),
+    "yoyo_applies_all": (
+        "The pending migrations are applied together and in order, or not at all: {names}.",
+        "Run `yoyo apply` without choosing among them.",
+    ),
+    "yoyo_source_differs": (
+        "yoyo was not given this release's migrations for this engine. {cause}",
+        "Give it the folder {folder}.",
+    ),
+    "yoyo_url_invalid": (
+        "The URL does not name a SQLite file.",
+        "Write cronledger+sqlite:///RELATIVE/PATH, or four slashes for an absolute one.",
+    ),
 }
 
 _WAY_OUT = (
@@ -459,8 +500,13 @@ POSTGRES = {
         "Install cronledger with its `postgres` extra.",
     ),
     "db_url_invalid": (
-        "--db is neither a path nor a URL that libpq can read.",
-        "Write postgresql://USER@HOST:PORT/DATABASE. Put a password in PGPASSWORD or ~/.pgpass.",
+        "--db is neither a plain path, nor a URL or keyword string that libpq can read.",
+        "Write postgresql://USER@HOST:PORT/DATABASE, 'host=HOST dbname=DATABASE', or ./FILE."
+        " Put a password in PGPASSWORD or ~/.pgpass.",
+    ),
+    "db_is_ambiguous": (
+        "--db is a libpq keyword string, and also the name of a file in this folder.",
+        "For the SQLite file, put ./ before it. For PostgreSQL, move the file away.",
     ),
     "store_unreachable": (
         "No connection to the database: {cause}.",

@@ -1,5 +1,7 @@
 """The one exception that reaches a user."""
 
+import errno
+
 from cronledger.model.categories import Category, category_of
 from cronledger.model.messages import MESSAGES, UNLISTED_RULE
 
@@ -29,3 +31,10 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.sentence} {self.advice}"
+
+
+def refusal_for_os_error(error: OSError) -> Refusal:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Refusal("disk_full")
+    cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return Refusal("io_failed", cause=cause)

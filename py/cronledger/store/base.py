@@ -42,11 +42,15 @@ class Store(ABC):
     def __init__(self) -> None:
         self.queries = engine_queries(self.engine)
         self._depth = 0
+        self.is_rehearsing = False  # inside a transaction that will not be kept
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.connection.close()
 
     @abstractmethod
@@ -62,7 +66,8 @@ class Store(ABC):
         """Turn the driver's errors into refusals."""
 
     @abstractmethod
-    def catalog(self) -> Catalog: ...
+    def catalog(self, ours: Catalog) -> Catalog:
+        """What the store has of these objects, and whatever it may not have beside them."""
 
     @abstractmethod
     def expected_catalog(self) -> Catalog: ...
@@ -78,6 +83,12 @@ class Store(ABC):
     def run_script(self, script: str) -> None:
         with self.refusing():
             self.connection.execute(script)
+
+    def prepare_for_daily_work(self) -> None:  # noqa: B027
+        """Let readers and a writer pass each other, where that is not the engine's only way."""
+
+    def prepare_for_bulk_load(self) -> None:  # noqa: B027
+        """Until it is closed, this connection may write a lot. Not inside a transaction."""
 
     def acting_as(self, role: Role) -> AbstractContextManager[None]:
         return nullcontext()
@@ -104,8 +115,12 @@ class Store(ABC):
     def transaction(self, *, keep: bool = True, begin: str = "begin") -> Iterator[None]:
         """All or nothing; with `keep` false, nothing. Writers use readiness.writing()."""
         nested = self._depth > 0
+        if keep and begin not in ("begin_snapshot", "begin_setup"):
+            self.prepare_for_daily_work()
         self.call("savepoint" if nested else begin)
         self._depth += 1
+        was_rehearsing = self.is_rehearsing
+        self.is_rehearsing = was_rehearsing or not keep
         committed = False
         try:
             yield
@@ -114,6 +129,7 @@ class Store(ABC):
                 committed = True
         finally:
             self._depth -= 1
+            self.is_rehearsing = was_rehearsing
             # After a full disk or a lost connection the engine has already rolled back.
             if not committed and self.in_transaction:
                 self.call("roll_back_to_savepoint" if nested else "roll_back")

@@ -10,7 +10,7 @@ from cronledger.model.resources import LOCK_FILE, SQL
 
 _HEADER = """\
 # Written by `cronledger db lock`. Each checksum covers its migration's name and bytes, and all
-# the migrations before it in its stream.
+# the migrations before it in its stream. A `released` line gives the last migration of a release.
 """
 
 
@@ -21,9 +21,14 @@ class Migration(NamedTuple):
     path: Path
 
 
-def stream_on_disk(engine: str) -> list[Migration]:
+def migrations_folder(engine: str) -> Path:
+    return SQL / engine / "migrations"
+
+
+def stream_on_disk(engine: str, folder: Path | None = None) -> list[Migration]:
     stream, previous = [], ""
-    for position, path in enumerate(sorted((SQL / engine / "migrations").glob("[!.]*.sql")), 1):
+    paths = sorted((folder or migrations_folder(engine)).glob("[!.]*.sql"))
+    for position, path in enumerate(paths, 1):
         covered = domain("migration") + f"{previous}\n{path.stem}\n".encode() + path.read_bytes()
         previous = hashlib.sha256(covered).hexdigest()
         stream.append(Migration(position, path.stem, previous, path))
@@ -34,20 +39,32 @@ def engines() -> list[str]:
     return sorted(folder.parent.name for folder in SQL.glob("*/migrations"))
 
 
-def write_lock() -> None:
-    lines = [
-        f"{engine} {migration.name} {migration.checksum}\n"
-        for engine in engines()
-        for migration in stream_on_disk(engine)
-    ]
-    LOCK_FILE.write_text(_HEADER + "".join(lines), "utf-8")
+def releases() -> list[int]:
+    """How many migrations each release has."""
+    return [int(number) for (number,) in _lines_of("released")]
 
 
-def locked_stream(engine: str) -> list[Migration]:
+def write_lock(*, release: bool = False) -> None:
+    """Pin the files, of which only the unreleased may have changed. `release` freezes them all."""
+    released, lines = set(releases()), []
+    frozen = max(released, default=0)
+    streams = {engine: stream_on_disk(engine) for engine in engines()}
+    for engine, stream in streams.items():
+        found = [[migration.name, migration.checksum] for migration in stream]
+        for index, pinned in enumerate(_lines_of(engine)[:frozen]):
+            if index >= len(found) or found[index] != pinned:
+                raise Refusal("migration_is_released", engine=engine, name=pinned[0])
+        lines += [f"{engine} {name} {checksum}\n" for name, checksum in found]
+    if release:
+        released.add(max(map(len, streams.values())))
+    marks = [f"released {number:04}\n" for number in sorted(released)]
+    LOCK_FILE.write_text("".join([_HEADER, *marks, *lines]), "utf-8")
+
+
+def locked_stream(engine: str, folder: Path | None = None) -> list[Migration]:
     """The engine's migrations, once they are known to be the locked ones."""
-    entries = map(str.split, LOCK_FILE.read_text("utf-8").splitlines())
-    locked = {entry[1]: entry[2] for entry in entries if len(entry) == 3 and entry[0] == engine}
-    stream = stream_on_disk(engine)
+    locked = {fields[0]: fields[1] for fields in _lines_of(engine) if len(fields) == 2}
+    stream = stream_on_disk(engine, folder)
     found = [migration.name for migration in stream]
 
     added = [name for name in found if name not in locked]
@@ -63,6 +80,12 @@ def locked_stream(engine: str) -> list[Migration]:
         if migration.checksum != checksum:
             raise Refusal("migration_edited", name=name)
     return stream
+
+
+def _lines_of(first_word: str) -> list[list[str]]:
+    """The other fields of each line of the lock that begins with this word."""
+    lines = map(str.split, LOCK_FILE.read_text("utf-8").splitlines())
+    return [fields[1:] for fields in lines if fields and fields[0] == first_word]
 
 
 def _purpose(name: str) -> str:

@@ -1,59 +1,45 @@
 """Bring a store up to this release's stream, or print the SQL that does."""
 
-import re
 from collections.abc import Iterator
 
-from cronledger.model.resources import SQL, engine_queries
+from cronledger.model.resources import engine_queries
 from cronledger.store.base import Store
-from cronledger.store.lock import Migration, locked_stream
+from cronledger.store.lock import Migration, locked_stream, releases
 from cronledger.store.readiness import pending_migrations
+from cronledger.store.steps import history_row, scripts_after, scripts_before
 
 _SHELL_STOPS_AT_AN_ERROR = {"sqlite": ".bail on", "postgres": r"\set ON_ERROR_STOP on"}
 
 
-def _grants(name: str) -> str:
-    return (SQL / "postgres" / "grants" / f"{name}.sql").read_text("utf-8")
-
-
-def _around_migrations(engine: str) -> tuple[list[str], list[str]]:
-    """The scripts that run before them, and those that run after."""
-    if engine == "sqlite":
-        return [], []
-    become_owner = engine_queries(engine)["become_owner"]
-    return [_grants("roles"), _grants("database"), *become_owner], [_grants("privileges")]
-
-
 def migrate(store: Store) -> list[str]:
-    """Apply what is pending, with its history, in one transaction. Returns the names.
+    """Apply what is pending, with its history, in one transaction. Returns the names."""
+    if not store.is_server and not pending_migrations(store):  # a server has grants to reset
+        return []
+    from cronledger.store.yoyo_backend import StoreBackend  # slow to import, and seldom needed
 
-    The transaction's lock dies with the process, so a kill leaves nothing to clean up, and a
-    second migrator waits and then finds nothing to do.
-    """
-    before, after = _around_migrations(store.engine)
-    with store.transaction(begin="begin_setup"):
-        for script in before:
-            store.run_script(script)
-        pending = pending_migrations(store)
-        for migration in pending:
-            from cronledger.store.yoyo_backend import apply
+    return StoreBackend(store).apply_pending()
 
-            apply(store, migration)
-        for script in after:
-            store.run_script(script)
-    return [migration.name for migration in pending]
+
+def upgrades_itself(store: Store) -> bool:
+    """Whether it is a SQLite store as an earlier release left it."""
+    if store.is_server:
+        return False
+    pending = pending_migrations(store)
+    return bool(pending) and pending[0].position - 1 in releases()
 
 
 def migration_script(engine: str, applied: int = 0) -> Iterator[str]:
     """The same transaction, for psql or sqlite3, on a store that has so many migrations."""
-    queries, (before, after) = engine_queries(engine), _around_migrations(engine)
-    stream = locked_stream(engine)
-    yield from [_SHELL_STOPS_AT_AN_ERROR[engine], *queries["begin_script"], *before]
+    queries, stream = engine_queries(engine), locked_stream(engine)
+    yield from [_SHELL_STOPS_AT_AN_ERROR[engine], *queries["begin_script"], *scripts_before(engine)]
     for migration in stream[applied:]:
         yield f"-- ======== {migration.name}\n\n{migration.path.read_text('utf-8')}"
         yield _filled_in(queries["record_migration"][0], migration)
-    yield from [*after, *queries["commit"]]
+    yield from [*scripts_after(engine), *queries["commit"]]
 
 
 def _filled_in(statement: str, migration: Migration) -> str:
     # A number, a file's name and a hex digest: Python's literals are also SQL's.
-    return re.sub(r":(\w+)", lambda found: repr(getattr(migration, found[1])), statement)
+    for name, value in history_row(migration).items():
+        statement = statement.replace(f":{name}", repr(value))
+    return statement

@@ -17,6 +17,7 @@ from psycopg.types.string import TextLoader
 from cronledger.model.refusal import Refusal
 from cronledger.model.resources import SQL
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
+from cronledger.store.location import may_hold_a_password
 
 CATALOG_FILE = SQL / "postgres" / "catalog.txt"
 _OLDEST_SERVER = 15_00_00
@@ -26,6 +27,7 @@ _NOTICE_A_DEAD_NETWORK = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "30000",
 }
+_NEVER_QUOTED = ("password", "sslpassword", "oauth_issuer", "oauth_client_secret")
 _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
@@ -76,7 +78,7 @@ class PostgresStore(Store):
     def _take(self, role: Role | None) -> None:
         known = self.call("role", role=role)
         if role and not known:
-            raise Refusal("store_needs_migration", name="0001_history")
+            raise Refusal("store_needs_migration", what=f"the role {role}, which a migration makes")
         try:
             self.call("take_role", role=role or "none")
         except Refusal as refusal:
@@ -109,9 +111,8 @@ class PostgresStore(Store):
         except psycopg.Error as error:
             raise _refusal_for(error) from None
 
-    def catalog(self) -> Catalog:
+    def catalog(self, ours: Catalog) -> Catalog:
         """A DBA may add indexes. Anything else goes in another schema."""
-        ours = self.expected_catalog()
         found = {row["name"]: row["definition"] for row in self.rows("catalog")}
         return {
             name: found[name] for name in found if name in ours or not name.startswith("index ")
@@ -135,6 +136,9 @@ def _connection_settings(url: str) -> dict[str, Any]:
         raise Refusal("db_url_invalid") from None
     where = f"{given.get('host')} {given.get('dbname')}"
     if re.search(r"(?<![ ,])@", where) or not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
+        raise Refusal("db_url_invalid")
+    # As when a setting before it was left empty, or was ended with a semicolon.
+    if any(may_hold_a_password(str(given[name])) for name in given if name not in _NEVER_QUOTED):
         raise Refusal("db_url_invalid")
     defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
     if "PGCONNECT_TIMEOUT" not in os.environ:

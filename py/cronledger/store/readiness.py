@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cronledger.model.refusal import Refusal
-from cronledger.store.base import Store
+from cronledger.store.base import Catalog, Store
 from cronledger.store.lock import Migration, locked_stream
 
 _ON_BOTH = (
@@ -35,6 +35,8 @@ def pending_migrations(store: Store) -> list[Migration]:
     if kind == "foreign":
         raise Refusal("not_a_store")
     applied = list(store.rows("applied_migrations")) if kind == "store" else []
+    if kind != "empty" and not applied:
+        raise Refusal("store_half_made")
     for ours, theirs in zip(stream, applied, strict=False):
         if (ours.name, ours.checksum) != (theirs["name"], theirs["checksum"]):
             raise Refusal("store_history_differs", name=theirs["name"])
@@ -46,11 +48,13 @@ def pending_migrations(store: Store) -> list[Migration]:
 def require_migrated(store: Store) -> None:
     """Enough for a read: the views mean what we think."""
     if pending := pending_migrations(store):
-        raise Refusal("store_needs_migration", name=pending[0].name)
+        raise Refusal("store_needs_migration", what=f"migration {pending[0].name}")
 
 
-def schema_changes(store: Store) -> list[str]:
-    expected, found = store.expected_catalog(), store.catalog()
+def schema_changes(store: Store, expected: Catalog | None = None) -> list[str]:
+    """From today's schema, unless another is expected."""
+    expected = expected or store.expected_catalog()
+    found = store.catalog(expected)
     changes = [f"{name} is missing" for name in expected if name not in found]
     changes += [f"{name} is not ours" for name in found if name not in expected]
     return changes + [
@@ -60,10 +64,14 @@ def schema_changes(store: Store) -> list[str]:
     ]
 
 
+def require_schema(store: Store, expected: Catalog | None = None) -> None:
+    if changes := schema_changes(store, expected):
+        raise Refusal("store_schema_differs", changes="; ".join(changes))
+
+
 def require_ready(store: Store) -> None:
     require_migrated(store)
-    if changes := schema_changes(store):
-        raise Refusal("store_schema_differs", changes="; ".join(changes))
+    require_schema(store)
     ours = CONTRACT[store.engine]
     theirs = [(row["capability"], row["capability_version"]) for row in store.rows("capabilities")]
     if len(theirs) > len(ours):

@@ -1,10 +1,12 @@
 """The store in one SQLite file."""
 
+import mmap
 import os
 import re
 import sqlite3
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -19,6 +21,16 @@ _OLDEST_SQLITE = (3, 40)
 _LOCK_WAIT_SECONDS = 30
 _GROUP_SIZES = (250, 50, 10, 3, 1)  # few, since each is a statement to prepare and keep
 _RULE = re.compile(r"(?:CHECK constraint failed: )?(\w+)")
+# An extended result code is its primary one, plus a multiple of 256.
+_CODE_OF_ERROR = {
+    sqlite3.SQLITE_BUSY: "store_busy",
+    sqlite3.SQLITE_FULL: "disk_full",
+    sqlite3.SQLITE_IOERR_SHMSIZE: "disk_full",
+    sqlite3.SQLITE_READONLY: "store_read_only",
+    sqlite3.SQLITE_READONLY_DBMOVED: "store_failed",
+    sqlite3.SQLITE_NOTADB: "not_a_store",
+    sqlite3.SQLITE_CORRUPT: "store_damaged",
+}
 
 # Without these, the driver makes and discards two exceptions for each such value that it binds.
 sqlite3.register_adapter(bytes, bytes)
@@ -35,6 +47,8 @@ class SqliteStore(Store):
     def __init__(self, path: Path | None, *, create: bool = False) -> None:
         """With no path, a store in memory."""
         super().__init__()
+        self.path = path
+        self._is_loading = False
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise Refusal("store_failed", cause=f"SQLite {sqlite3.sqlite_version} is before 3.40")
         if path and not path.exists():
@@ -42,10 +56,9 @@ class SqliteStore(Store):
                 raise Refusal("not_initialised", what=f"The store {path}")
             # It holds commands, and SQLite would let every account read it.
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-        uri = f"{path.absolute().as_uri()}?mode=rw" if path else "file::memory:"
         try:
             self.connection = sqlite3.connect(
-                uri,
+                _uri_of(path) if path else "file::memory:",
                 uri=True,
                 isolation_level=None,
                 check_same_thread=False,
@@ -57,6 +70,29 @@ class SqliteStore(Store):
         self.connection.text_factory = partial(bytes.decode, errors="replace")
         add_hashing(self.connection)
         self.call("configure_connection")
+
+    def close(self) -> None:
+        if self._is_loading:
+            self._is_loading = False
+            self.prepare_for_daily_work()
+        super().close()
+
+    def prepare_for_daily_work(self) -> None:
+        """Change to WAL. Until that succeeds, each write tries again, and `db status` warns."""
+        if not self.path or self._is_loading or self.in_transaction:
+            return
+        with suppress(Refusal):
+            if self.call("journal")["journal_mode"] != "wal":
+                is_ours = self.call("store_kind")["kind"] == "store"
+                if is_ours and _can_share_memory(self.path.resolve().parent):
+                    self.call("use_wal")
+
+    def prepare_for_bulk_load(self) -> None:
+        """WAL would write a first load twice. SQLite stays in it if the store is shared."""
+        if not self.in_transaction and not self.call("holds_tasks"):
+            with suppress(Refusal):
+                self.call("use_rollback_journal")
+                self._is_loading = True
 
     def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:
         with self.refusing():
@@ -86,6 +122,17 @@ class SqliteStore(Store):
                         raise Refusal(code, position=done, cause=error) from None
                     done += size
 
+    def run_script(self, script: str) -> None:
+        """A statement at a time, since executescript() would commit the open transaction."""
+        statement = ""
+        with self.refusing():
+            for piece in script.split(";"):
+                statement += f"{piece};"
+                if sqlite3.complete_statement(statement):
+                    self.connection.execute(statement).fetchall()
+                    statement = ""
+            self.connection.execute(statement)  # a last comment, or an error
+
     @contextmanager
     def refusing(self) -> Iterator[None]:
         try:
@@ -93,11 +140,11 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise _refusal_for(error) from None
 
-    def catalog(self) -> Catalog:
+    def catalog(self, ours: Catalog) -> Catalog:
         """A DBA may add tables, views and indexes. A trigger on what is ours could undo a write."""
-        ours, owned = self.expected_catalog(), {}
+        owned = {}
         for found in self.rows("catalog"):
-            name, parent = f"{found['kind']} {found['name']}", found["parent"].lower()
+            name, parent = catalog_key(found), found["parent"].lower()
             is_on_ours = f"table {parent}" in ours or f"view {parent}" in ours
             if name in ours or (found["kind"] == "trigger" and is_on_ours):
                 owned[name] = found["definition"]
@@ -109,6 +156,34 @@ class SqliteStore(Store):
     @property
     def in_transaction(self) -> bool:
         return self.connection.in_transaction
+
+
+def catalog_key(found: Row) -> str:
+    return f"{found['kind']} {found['name']}"
+
+
+def is_writable(path: Path) -> bool:
+    """The folder counts too, since the journal goes there."""
+    return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+
+
+def _uri_of(path: Path) -> str:
+    """Reading WAL takes files beside the store, which a read-only one cannot have."""
+    real = path.resolve()
+    if is_writable(real) or any(Path(f"{real}{end}").exists() for end in ("-wal", "-journal")):
+        return f"{real.as_uri()}?mode=rw"
+    return f"{real.as_uri()}?mode=ro&immutable=1"
+
+
+def _can_share_memory(folder: Path) -> bool:
+    """WAL needs it, and a router's JFFS2 lacks it. SQLite would find out after the change."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.truncate(1)
+            mmap.mmap(file.fileno(), 1).close()
+    except OSError:
+        return False
+    return True
 
 
 def _for_rows(statement: str, count: int) -> str:
@@ -131,10 +206,6 @@ def _refusal_for(error: sqlite3.Error) -> Refusal:
     """SQLite's messages name rules and columns, never values, so they may be passed on."""
     if isinstance(error, sqlite3.IntegrityError) and (rule := _RULE.fullmatch(str(error))):
         return Refusal(rule[1])
-    code = {
-        sqlite3.SQLITE_BUSY: "store_busy",
-        sqlite3.SQLITE_FULL: "disk_full",
-        sqlite3.SQLITE_NOTADB: "not_a_store",
-        sqlite3.SQLITE_CORRUPT: "store_damaged",
-    }.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-    return Refusal(code or "store_failed", cause=error)
+    extended = getattr(error, "sqlite_errorcode", 0)
+    code = _CODE_OF_ERROR.get(extended) or _CODE_OF_ERROR.get(extended % 256, "store_failed")
+    return Refusal(code, cause=error)

@@ -61,7 +61,9 @@ release nested;
 select now_ms from ql3.clock;
 
 -- name: store_kind
+-- yoyo's stock backend leaves an empty history, which our roles were never given the right to read.
 select case
+    when bool_or(relname = 'schema_migrations' and pg_relation_size(oid) = 0) then 'half_made'
     when bool_or(relname = 'schema_migrations') and bool_or(relname = 'capabilities') then 'store'
     when count(*) > 0 then 'foreign'
     else 'empty'

@@ -1,12 +1,29 @@
 -- The connection, the migration history and the catalog.
 
 -- name: configure_connection
--- A rollback journal writes a bulk load once, where WAL writes it twice; EXTRA also syncs the
--- journal's removal, which is the commit. Statement journals stay in memory, or they would be
--- written many times the size of the store. The guards hold what the foreign keys declare.
+-- Each commit is synced; EXTRA also syncs a rollback journal's removal, which is its commit.
+-- Statement journals stay in memory, or they would be written many times the size of the store.
+-- A WAL that a large write or a long reader has stretched is cut back to 4 MiB.
+-- The guards hold what the foreign keys declare.
 pragma synchronous = extra;
 pragma temp_store = memory;
+pragma journal_size_limit = 4194304;
 pragma foreign_keys = off;
+
+-- name: journal
+pragma journal_mode;
+
+-- name: use_wal
+pragma journal_mode = wal;
+
+-- name: use_rollback_journal
+pragma journal_mode = delete;
+
+-- name: leave_no_journal
+pragma journal_mode = off;
+
+-- name: holds_tasks
+select true as holds from tasks limit 1;
 
 -- name: begin
 begin immediate;
@@ -46,9 +63,12 @@ release nested;
 select now_ms from clock;
 
 -- name: store_kind
+-- yoyo's stock backend makes tables of its own, even for `yoyo list`.
 select case
     when application_id = 0x63726c64 then 'store'
-    when exists (select 1 from sqlite_schema) then 'foreign'
+    when exists (
+        select 1 from sqlite_schema where tbl_name not glob '_yoyo_*' and tbl_name <> 'yoyo_lock'
+    ) then 'foreign'
     else 'empty'
 end as kind
 from pragma_application_id;
@@ -64,10 +84,15 @@ select :position, :name, :checksum, now_ms from clock;
 select contract_version, capability, capability_version from capabilities order by 1;
 
 -- name: warnings
-select null as warning where false;
+select 'The store is not using WAL, so a long reader can delay serve. The next write turns it on,'
+    || ' unless the store is read-only or its file system cannot share memory.' as warning
+from pragma_journal_mode
+where journal_mode <> 'wal';
 
 -- name: catalog
-select type as kind, name, tbl_name as parent, sql as definition
+select
+    type as kind, name, tbl_name as parent, sql as definition,
+    printf('drop %s "%w"', type, name) as removal
 from sqlite_schema
 where sql is not null and name not glob 'sqlite_*'
 order by rowid;

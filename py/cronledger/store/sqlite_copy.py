@@ -1,0 +1,59 @@
+"""The copy of a SQLite store that is kept beside it before an upgrade."""
+
+import filecmp
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from cronledger.store.sqlite import SqliteStore
+
+
+class Copy:
+    def __init__(self, store_path: Path, label: str) -> None:
+        self._source = store_path.resolve()
+        self.path = Path(f"{self._source}.{label}")
+        # Always the same name, so that what a kill leaves is cleared by the next attempt.
+        self._draft = self._source.with_name(f".draft-{self._source.name}")
+
+    @contextmanager
+    def taken(self) -> Iterator[None]:
+        """For whoever holds the store's write lock, has written nothing yet, and commits next.
+
+        The copy gets its name only if the block succeeds. Otherwise the store needs none.
+        """
+        try:
+            self._write_draft()
+            yield
+            self._name_draft()
+        finally:
+            self._draft.unlink(missing_ok=True)
+
+    def _write_draft(self) -> None:
+        self._draft.unlink(missing_ok=True)
+        # Through SQLite, since closing the store's file in any other way would drop our lock.
+        with SqliteStore(self._source) as source, SqliteStore(self._draft, create=True) as draft:
+            draft.call("leave_no_journal")
+            with source.refusing():
+                source.connection.backup(draft.connection)
+        _sync(self._draft)
+
+    def _name_draft(self) -> None:
+        """A different file of that name may be the only copy of something: take the next name."""
+        first, numbers = self.path, count(2)
+        while os.path.lexists(self.path) and not self._is_same_as_draft(self.path):
+            self.path = Path(f"{first}.{next(numbers)}")
+        self._draft.replace(self.path)
+        _sync(self.path.parent)
+
+    def _is_same_as_draft(self, path: Path) -> bool:
+        return path.is_file() and filecmp.cmp(path, self._draft, shallow=False)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

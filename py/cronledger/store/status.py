@@ -1,0 +1,36 @@
+"""What `db status` says of a store that is fit for use."""
+
+from typing import NamedTuple
+
+from cronledger.store.base import Store
+from cronledger.store.migrate import upgrades_itself
+from cronledger.store.readiness import pending_migrations, require_ready
+from cronledger.store.sqlite import SqliteStore
+from cronledger.store.sqlite_upgrade import Upgrade
+
+
+class Status(NamedTuple):
+    engine: str
+    migrations: list[str]
+    contract_version: int
+    capabilities: dict[str, int]
+    warnings: list[str]
+
+
+def status_of(store: Store) -> Status:
+    """Refuses a store that is not, and writes nothing."""
+    with store.snapshot():
+        if isinstance(store, SqliteStore) and upgrades_itself(store):
+            pending = pending_migrations(store)
+            Upgrade(store, pending)  # for its checks
+            warnings = [
+                f"The store is from an earlier release. It will upgrade to {pending[-1].name}"
+                " on first use, after keeping a copy beside it."
+            ]
+        else:
+            require_ready(store)
+            warnings = [row["warning"] for row in store.rows("warnings")]
+        migrations = [row["name"] for row in store.rows("applied_migrations")]
+        contract = list(store.rows("capabilities"))
+    capabilities = {row["capability"]: row["capability_version"] for row in contract}
+    return Status(store.engine, migrations, len(contract), capabilities, warnings)
