@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
+from tests.cli.driver import Driver
 from tests.faults.stages import STAGES
+from tests.upgrade.fixtures import COPY, contents, restore
 
 
 def with_room(folder, kib):
@@ -47,3 +49,20 @@ def test_under_the_server(mount, journey, stage):
     server.sql(f"create tablespace {stage} location '{folder}'")
     server.sql(f"alter database journey set tablespace {stage}")
     assert try_with_little_room(journey, stage, folder)
+
+
+def test_under_a_store_that_upgrades_itself(mount, tmp_path):
+    folder = mount(tmp_path / "small", "-t", "tmpfs", "-o", "size=24m", "none")
+    outcomes = set()
+    for kib in (*range(0, 1536, 128), 8192):
+        cli = restore(Driver(folder / "attempt"))
+        before, filler = contents(cli.location), with_room(folder, kib)
+        result = cli.run("task", "list")
+        filler.unlink()
+        assert result.exit_code == 0 or "error: disk_full: The disk is full" in result.stderr
+        outcomes.add(result.exit_code)
+        assert cli.result("verify")["status"] == "ok"
+        assert [path.name for path in cli.home.glob("*store.sqlite.*")] == [COPY]
+        assert contents(cli.home / COPY) == before
+        shutil.rmtree(cli.folder)
+    assert outcomes == {0, 1}

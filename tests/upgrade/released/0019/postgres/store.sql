@@ -1,0 +1,4294 @@
+-- PostgreSQL database dump
+
+-- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
+-- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
+
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+
+CREATE SCHEMA ql3;
+
+ALTER SCHEMA ql3 OWNER TO ql3_owner;
+
+COMMENT ON SCHEMA ql3 IS 'cronledger: revisioned, audited tasks. Write through its routines.';
+
+CREATE TYPE ql3.settled_claim AS (
+	task_key bigint,
+	trigger_no integer,
+	revision integer,
+	task_revision integer,
+	due_at_ms bigint,
+	armed boolean,
+	missed boolean,
+	next_ms bigint
+);
+
+ALTER TYPE ql3.settled_claim OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.add_first_user() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    insert into subjects (subject_id, kind) values (session_user, 'user');
+$$;
+
+ALTER FUNCTION ql3.add_first_user() OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.add_first_user() IS 'Makes the login the first user of a new store.';
+
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+CREATE TABLE ql3.audit_events (
+    audit_key bigint NOT NULL,
+    event_id uuid NOT NULL,
+    operation text NOT NULL,
+    project_id text COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    target text,
+    outcome text NOT NULL,
+    reason text NOT NULL,
+    project_version integer,
+    binding_version integer,
+    occurred_at_ms bigint NOT NULL,
+    transaction_id xid8 DEFAULT pg_current_xact_id() NOT NULL,
+    CONSTRAINT audit_names_are_short CHECK ((GREATEST(length(operation), length(subject_id), length(project_id), length(target)) <= 255))
+);
+
+ALTER TABLE ql3.audit_events OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.audit_events IS 'What the policy decided. No foreign keys: a refusal may name what does not exist.';
+
+COMMENT ON COLUMN ql3.audit_events.project_id IS 'Null for an operation on the whole store.';
+
+COMMENT ON COLUMN ql3.audit_events.target IS 'The id of what the operation is about.';
+
+COMMENT ON COLUMN ql3.audit_events.project_version IS 'With binding_version, the fence.';
+
+CREATE FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'user.add', null, new_subject_id);
+    insert into subjects (subject_id, kind, audit_key)
+    select new_subject_id, kind, audit_key from current_authority;
+    select refuse('subject_is_a_login') from current_authority
+    where not exists (select from pg_roles where rolname = new_subject_id and rolcanlogin);
+    select * from audit_events where event_id = add_subject.event_id;
+$$;
+
+ALTER FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'Makes a login known to the policy, as a user or an agent.';
+
+CREATE FUNCTION ql3.admit_boot_runs() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select from tasks where task_key in (select task_key from schedules where kind = 'boot')
+    order by task_key for no key update;
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state
+    )
+    select distinct on (task_key)
+        task_key, task_revision, 'boot', trigger_no, revision, now_ms, now_ms, 'queued'
+    from schedules, clock
+    where kind = 'boot' and armed
+      and task_key not in (select task_key from runs where finished_at_ms is null);
+$$;
+
+ALTER FUNCTION ql3.admit_boot_runs() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_custom_plan'
+    AS $$
+declare
+    now_ms  bigint := (table clock);
+    locked  bigint[] := lock_tasks(array(
+        select (claim -> 0)::bigint from jsonb_array_elements(claims_json) as claim
+    ));
+    claims  settled_claim[];
+    settled bigint;
+begin
+    claims := array(
+        select row(
+            task_key, trigger_no, revision, task_revision, due_at_ms, armed,
+            due_at_ms < serving_since_ms and misfire_policy = 'skip', (claim ->> 3)::bigint
+        )::settled_claim
+        from jsonb_array_elements(claims_json) as claim, lateral (
+            select * from schedules
+            where task_key = (claim -> 0)::bigint and trigger_no = (claim -> 1)::integer offset 0
+        ) as schedule
+        where task_key = any (locked) and fence = (claim -> 2)::bigint
+          and coalesce(due_at_ms, 0) <= now_ms
+    );
+
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms
+    )
+    select
+        task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
+        case when missed then 'missed' when merged then 'skipped' else 'queued' end,
+        case when missed then 'downtime' when merged then 'merged' end,
+        case when missed or merged then now_ms end
+    from (
+        select
+            *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
+                select from runs
+                where task_key = due.task_key and state = 'queued' and node is null offset 0
+            ) as merged
+        from unnest(claims) as due where armed and due_at_ms is not null
+    ) as due
+    on conflict (task_key, trigger_no, scheduled_at_ms) where cause = 'schedule' do nothing;
+
+    -- A trigger with no due time gets its first here. One that is not armed is left with none.
+    update triggers as head
+    set fence = fence + 1, due_at_ms = case when claim.armed then claim.next_ms end,
+        cursor_ms = coalesce(head.due_at_ms, greatest(cursor_ms, least(now_ms, claim.next_ms - 1)))
+    from unnest(claims) as claim
+    where head.task_key = claim.task_key and head.trigger_no = claim.trigger_no;
+    get diagnostics settled = row_count;
+    return settled;
+end $$;
+
+ALTER FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) IS 'A claim is [task key, trigger number, the fence as read, the next occurrence]. One whose fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
+
+CREATE FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, given.id, 1, given.created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, given.spec_json, audit_key
+    from open_batch, unnest($1, $2, $3) as given (id, created_at, spec_json),
+    lateral (select given.spec_json::jsonb as spec) as parsed;
+$_$;
+
+ALTER FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch record;
+    rule  text;
+begin
+    select audit_key, project_id, recipe_key into batch
+    from open_batch join current_environments using (project_id) where operation = 'task.adopt';
+    perform refuse('write_is_in_open_batch') where not found;
+    with candidate as materialized (
+        select
+            nextval('task_revisions_task_key_seq') as task_key,
+            nextval('execution_revisions_execution_key_seq') as execution_key, *
+        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) as given (
+            row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
+            name, enabled, labels_json, spec_json, mutation_id, content_digest
+        )
+    ),
+    executions as (
+        insert into execution_revisions
+        select
+            candidate.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, candidate.spec_json
+        from candidate, parse_task_spec(candidate.spec_json)
+    ),
+    origins as (
+        insert into legacy_adoption_tasks (
+            task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition, subscription_id
+        )
+        select
+            task_key, batch.audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition, subscription_id
+        from candidate
+    )
+    insert into task_revisions (
+        task_key, revision, project_id, task_id, name, labels_json, enabled,
+        execution_key, recipe_key, mutation_id, content_digest, audit_key
+    )
+    select
+        task_key, 1, batch.project_id, 'legacy-cron:' || legacy_id, name, labels_json, enabled,
+        execution_key, batch.recipe_key, mutation_id, content_digest, batch.audit_key
+    from candidate;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so its command, to the caller and in the server's log.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(
+        coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'),
+        (
+            select json_build_object('at_row', id) from unnest($2) as id
+            join tasks on project_id = batch.project_id and task_id = 'legacy-cron:' || id
+            where rule = 'task_id_is_unique' order by id limit 1
+        )
+    );
+end $_$;
+
+ALTER FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of tasks, with their provenance, in the open batch.';
+
+CREATE FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch_key bigint := (select audit_key from open_batch where operation = 'task.adopt');
+begin
+    perform refuse('write_is_in_open_batch') where batch_key is null;
+    insert into trigger_revisions (
+        task_key, trigger_no, revision, task_revision, enabled,
+        kind, expression, timezone, misfire_policy, spec_json, mutation_id, content_digest
+    )
+    select
+        origin.task_key, trigger_no, 1, 1, true,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        spec_json, mutation_id, content_digest
+    from (
+        select *, spec_json::jsonb as spec
+        from unnest($1, $2, $3, $4, $5)
+            as given (row_ordinal, trigger_no, spec_json, mutation_id, content_digest)
+        offset 0
+    ) as candidate
+    left join legacy_adoption_tasks as origin
+        on origin.audit_key = batch_key and origin.row_ordinal = candidate.row_ordinal
+       and origin.row_ordinal between $1[1] and $1[cardinality($1)];
+end $_$;
+
+ALTER FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
+
+CREATE FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) RETURNS record
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+    with origin as not materialized (
+        select * from legacy_adoption_tasks where audit_key = batch_key
+    )
+    select *
+    from (
+        select
+            count(task.task_key), count(origin.task_key),
+            count(*) filter (
+                where task.task_id = 'legacy-cron:' || origin.legacy_id and origin.disposition
+                    = case kind when 'shell' then 'adopt_shell_compatibility' else 'adopt' end
+            ),
+            coalesce(max(row_ordinal), 0),
+            bool_and(mutation_id = revision_mutation_id(batch_id, row_ordinal, 0)) is not false,
+            sha256(coalesce(string_agg(content_digest, '' order by row_ordinal), ''))
+        from (
+            select * from task_revisions join execution_revisions using (execution_key)
+            where audit_key = batch_key
+        ) as task
+        full join origin using (task_key)
+    ) as tasks, (
+        select
+            count(*),
+            bool_and(mutation_id = revision_mutation_id(batch_id, row_ordinal, trigger_no))
+                is not false,
+            sha256(coalesce(string_agg(content_digest, '' order by row_ordinal, trigger_no), ''))
+        from origin join trigger_revisions using (task_key)
+        where task_revision = 1
+    ) as triggers;
+$$;
+
+ALTER FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) IS 'What a batch really holds. The seal and store_faults compare the ledger with it.';
+
+CREATE FUNCTION ql3.adoption_only_creates() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('adoption_only_creates') from open_batch
+    where operation = 'task.adopt' and exists (select from added where revision > 1);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.adoption_only_creates() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.allowed_fence(project_id text, operation text) RETURNS TABLE(project_version integer, binding_version integer)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select project_version, binding_version
+    from policy_verdict(project_id, operation) where outcome = 'allowed';
+$$;
+
+ALTER FUNCTION ql3.allowed_fence(project_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'The versions under which the login is allowed, or no row.';
+
+CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('environment_is_authorized') where not exists (select from current_authority);
+    insert into context_recipes (secret_ref, recipe_json)
+    select $2, '{"secretRef":' || json_text($2) || '}'
+    from current_authority where operation = 'env.keep';
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, after_position + 1, $2,
+        case operation
+            when 'env.keep' then (select recipe_key from context_recipes where secret_ref = $2)
+            else recipe_key
+        end,
+        audit_key
+    from current_authority left join current_environments using (project_id);
+$_$;
+
+ALTER FUNCTION ql3.append_environment(after_position integer, secret_ref text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) IS 'Compares and appends: the line must still end where the caller read it.';
+
+CREATE FUNCTION ql3.args_are_canonical(args_json text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return args_json = array_to_json(
+        array_remove(array(select json_array_elements_text(args_json::json)), null)
+    )::text;
+exception when data_exception then
+    return false;
+end $$;
+
+ALTER FUNCTION ql3.args_are_canonical(args_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.as_uuid_v4(hashed bytea) RETURNS bytea
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+    AS $$
+begin
+    return set_byte(
+        set_byte(substr(hashed, 1, 16), 6, get_byte(hashed, 6) & 15 | 64),
+        8, get_byte(hashed, 8) & 63 | 128
+    );
+end $$;
+
+ALTER FUNCTION ql3.as_uuid_v4(hashed bytea) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.audit_events_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from clock
+    where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
+    perform refuse('audit_subject_is_the_login') where new.subject_id <> session_user;
+    if new.outcome = 'allowed' and changes_project(new.operation) then
+        update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
+    end if;
+    perform refuse('audit_states_the_policy_decision')
+    from policy_verdict(new.project_id, new.operation) as due
+    where (new.outcome, new.reason, new.project_version, new.binding_version)
+        is distinct from (due.outcome, due.reason, due.project_version, due.binding_version);
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.audit_events_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    AS $$
+    select
+        (select count(*) from task_revisions where audit_key = batch_key),
+        count(*)
+    from task_revisions as task
+    join trigger_revisions as pinning
+        on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+    where task.audit_key = batch_key;
+$$;
+
+ALTER FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+begin
+    perform require_serializable();
+    perform lock_project(project_id, 'task.adopt');
+    perform refuse('project_fence_changed')
+    where not exists (
+        select from projects as project
+        where project.project_id = project_id and project.version = project_version
+    );
+    perform refuse('binding_fence_changed')
+    where not exists (
+        select from allowed_fence(project_id, 'task.adopt') as fence
+        where fence.binding_version = binding_version
+    );
+
+    -- An exact replay ends here, expired or not, and writes nothing.
+    if exists (
+        select from legacy_adoptions as l
+        where (
+            l.mutation_id, l.decision_id, l.project_id, l.profile, l.plan_digest,
+            l.inventory_digest, l.decision_set_digest, l.receipt_digest,
+            l.authorization_file_digest, l.row_count, l.task_count, l.trigger_count, l.skipped_count
+        ) = (
+            mutation_id, decision_id, project_id, profile, plan_digest,
+            inventory_digest, decision_set_digest, receipt_digest,
+            authorization_file_digest, row_count, task_count, trigger_count, skipped_count
+        )
+    ) then
+        return true;
+    end if;
+    perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
+    perform refuse('decision_conflict')
+    from legacy_adoptions as l where l.decision_id = decision_id;
+
+    perform check_decision(reviewer_id, issued_at_ms, expires_at_ms, started_at_ms);
+    perform check_batch_size(row_count, trigger_count);
+
+    perform record_decision(mutation_id, 'task.adopt', project_id, decision_id::text);
+    return false;
+end $$;
+
+ALTER FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
+
+CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'env.keep', project_id, decision_id::text);
+$$;
+
+ALTER FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) IS 'For Envs that need no plan: none is active, or no task.';
+
+CREATE FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) RETURNS SETOF ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $_$
+#variable_conflict use_column
+declare
+    verdict audit_events;
+    step    record;
+begin
+    perform require_serializable();
+    perform refuse('plan_is_frozen') where $4 not in ('env.apply', 'env.rollback', 'env.complete');
+    perform lock_project($2, $4);
+    -- A replay ends here, whatever has happened since.
+    if exists (
+        select from env_plans join env_steps using (plan_key)
+        where project_id = $2 and plan_id = $3 and operation = $4
+    ) then
+        return;
+    end if;
+
+    verdict := record_decision($1, $4, $2, $3);
+    return next verdict;
+    if verdict.outcome = 'allowed' then
+        select * into step from open_env_step;
+        perform refuse('plan_is_frozen') where not found;
+        perform check_env_step(step.plan_key, step.operation);
+        if step.operation = 'env.apply' then
+            perform refuse('plan_heads_are_unmoved')
+            from env_plan_items as item
+            where plan_key = step.plan_key and not exists (
+                select from item_heads as head
+                where (head.task_key, head.trigger_no, head.revision)
+                    = (item.task_key, item.trigger_no, item.revision)
+            );
+            insert into context_recipes (secret_ref, recipe_json)
+            values (step.secret_ref, '{"secretRef":' || json_text(step.secret_ref) || '}');
+        end if;
+    end if;
+end $_$;
+
+ALTER FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) IS 'Opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
+
+CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('environment_is_authorized')
+    where operation not in ('env.read', 'env.edit', 'env.rotate');
+    select record_decision(event_id, operation, project_id, null);
+$$;
+
+ALTER FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) IS 'Audits an edit, a rotation or a reading of values. The first two lock the Project.';
+
+CREATE FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(
+        event_id, case when role is null then 'role.revoke' else 'role.grant' end,
+        project_id, bound_subject_id
+    );
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select
+        project_id, bound_subject_id,
+        (
+            select count(*) + 1 from role_bindings
+            where project_id = authority.project_id and subject_id = bound_subject_id
+        ),
+        case when role is null then 'revoked' else 'active' end, role, audit_key
+    from current_authority as authority;
+    select * from audit_events where event_id = bind_role.event_id;
+$$;
+
+ALTER FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) IS 'Gives a subject a role in place of any other. Null revokes.';
+
+CREATE FUNCTION ql3.capabilities_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('contract_versions_are_consecutive')
+    where new.contract_version <> (select count(*) + 1 from capabilities);
+    perform refuse('capability_is_earned')
+    where new.earned_by <= (select max(earned_by) from capabilities);
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.capabilities_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (operation <> ALL (ARRAY['task.read'::text, 'role.read'::text, 'env.list'::text, 'env.read'::text, 'env.plan'::text]));
+
+ALTER FUNCTION ql3.changes_project(operation text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('batch_rows_within_limit') where row_count > 100000;
+    select refuse('batch_triggers_within_limit') where trigger_count > 500000;
+$$;
+
+ALTER FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) IS 'The ledger''s caps, to be asked before the work is done.';
+
+CREATE FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
+    select refuse('decision_lifetime_in_range')
+    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
+    select refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
+    select refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+$$;
+
+ALTER FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Whether a signed decision may create anything. Its life is judged as of when the work began.';
+
+CREATE FUNCTION ql3.check_env_step(plan_key bigint, operation text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse(broken)
+    from env_plans as plan
+    join current_environments as newest using (project_id),
+    lateral (values (case
+        when operation = 'env.apply' and state <> 'planned' then 'plan_takes_a_step_once'
+        when operation = 'env.apply' then
+            case when newest.position <> plan.base_position then 'plan_environment_is_unmoved' end
+        when state = 'planned' then 'plan_is_applied_first'
+        when state = 'completed' then 'completion_is_final'
+        when state = 'rolled_back' then 'rollback_is_final'
+    end)) as judged (broken)
+    where plan.plan_key = $1 and broken is not null;
+$_$;
+
+ALTER FUNCTION ql3.check_env_step(plan_key bigint, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) IS 'Whether a plan may take this step now. Asked before the work, and again at its seal.';
+
+CREATE FUNCTION ql3.context_recipes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('recipe_is_authorized')
+    where not exists (select from current_authority where operation in ('env.apply', 'env.keep'));
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.context_recipes_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'project.create', null, project_id);
+    insert into projects (project_id, status, version, audit_key)
+    select target, 'active', 1, audit_key from current_authority;
+    select * from audit_events where event_id = create_project.event_id;
+$$;
+
+ALTER FUNCTION ql3.create_project(event_id uuid, project_id text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.create_project(event_id uuid, project_id text) IS 'The login becomes the Project''s owner.';
+
+CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN sha256(convert_to(((('cronledger/'::text || domain) || '@v1
+'::text) || lines), 'UTF8'::name));
+
+ALTER FUNCTION ql3.digest(domain text, lines text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.digest(domain text, lines text) IS 'SHA-256 of a domain and lines of text, as on SQLite.';
+
+CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN encode(ql3.digest('env-plan'::text, concat_ws('
+'::text, (plan ->> 'schema'::text), (plan ->> 'planId'::text), (plan ->> 'mutationId'::text), (plan ->> 'projectId'::text), (plan ->> 'plannedAtMs'::text), (plan #>> '{source,reconciliationBundleDigest}'::text[]), (plan #>> '{source,decisionDigest}'::text[]), (plan #>> '{source,candidateSetDigest}'::text[]), (plan #>> '{source,sourceRowCount}'::text[]), (plan #>> '{source,activeRowCount}'::text[]), (plan #>> '{source,disabledRowCount}'::text[]), (plan #>> '{source,effectiveBindingCount}'::text[]), (plan #>> '{target,secretRef}'::text[]), (plan #>> '{target,taskRevisionSetDigest}'::text[]), (plan #>> '{target,triggerRevisionSetDigest}'::text[]), (plan #>> '{target,taskCount}'::text[]), (plan #>> '{target,triggerCount}'::text[]), (plan #>> '{target,totalEffectiveBytes}'::text[]))), 'hex'::text);
+
+ALTER FUNCTION ql3.env_plan_digest(plan jsonb) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_plan_freezes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+declare
+    plan record;
+begin
+    perform refuse('plan_is_frozen_once') from env_plan_freezes where plan_key = new.plan_key;
+    select * into plan from open_plan where plan_key = new.plan_key and plan_id = new.plan_id;
+    perform refuse('freeze_is_of_new_plan') where not found;
+    perform refuse(case
+        when is_migrated then 'envs_are_migrated_once' else 'plan_environment_is_unmoved'
+    end)
+    from current_environments
+    where project_id = plan.project_id and (is_migrated or position <> new.base_position);
+
+    perform refuse('plan_freezes_every_head')
+    from (select * from item_heads where project_id = plan.project_id) as head
+    full join (select * from env_plan_items where plan_key = new.plan_key) as item
+        using (task_key, trigger_no, revision)
+    where head.project_id is null or item.plan_key is null;
+    perform refuse('plan_freezes_every_head') from planned_revisions(plan.project_id) as due
+    where (due.task_count, due.task_set_digest, due.trigger_count, due.trigger_set_digest) <> (
+        plan.task_count, plan.task_revision_set_digest,
+        plan.trigger_count, plan.trigger_revision_set_digest
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.env_plan_freezes_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_plan_items_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('freeze_is_of_new_plan') from added
+    where plan_key is distinct from (select plan_key from open_plan);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_plan_items_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_plans_guard() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if new.plan_digest <> env_plan_digest(new.plan_json) then
+        raise check_violation using
+            message = 'ql3_cluster_legacy_env_plan_digest_check',
+            constraint = 'ql3_cluster_legacy_env_plan_digest_check';
+    end if;
+    perform refuse('time_is_the_databases') from clock where new.planned_at_ms <> now_ms;
+    perform require_serializable();
+    -- A plain read. A plan that commits beside an archiving comes before it in the serial order.
+    perform refuse('plan_project_is_active')
+    from projects where project_id = new.project_id and status <> 'active';
+    perform refuse('plan_is_authorized')
+    from record_decision(gen_random_uuid(), 'env.plan', new.project_id, new.plan_id)
+    where outcome <> 'allowed';
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_plans_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_receipts_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from (select audit_key from open_env_step);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_receipts_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_steps_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+declare
+    step  record;
+    items bigint := new.task_count + new.trigger_count;
+begin
+    perform refuse('step_is_sealed_once') from env_steps where audit_key = new.audit_key;
+    select * into step from open_env_step
+    where (audit_key, plan_key, operation) = (new.audit_key, new.plan_key, new.operation);
+    perform refuse('step_seals_open_batch') where not found;
+    perform check_env_step(new.plan_key, new.operation);
+    perform refuse('time_is_the_databases') from clock where new.created_at_ms <> now_ms;
+
+    perform refuse('step_counts_its_batch') from batch_contents(new.audit_key) as held
+    where (held.task_count, held.trigger_count) <> (new.task_count, new.trigger_count);
+    perform refuse('each_revision_has_a_true_receipt')
+    where items <> (select count(*) from env_receipts where audit_key = new.audit_key)
+       or items <> (
+           select count(*) from true_receipts
+           where audit_key = new.audit_key
+             and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+       );
+    perform refuse('step_covers_its_items')
+    where case new.operation
+        when 'env.apply' then
+            (new.task_count, new.trigger_count) <> (step.task_count, step.trigger_count)
+            or items <> (
+                select count(*)
+                from env_plan_items as item
+                join env_receipts as receipt using (task_key, trigger_no)
+                where plan_key = new.plan_key and audit_key = new.audit_key
+                  and receipt.revision = item.revision + 1
+            )
+        when 'env.rollback' then
+            exists (
+                select from tasks join task_revisions using (task_key, revision, project_id)
+                where project_id = step.project_id and recipe_key <> 1
+            ) or new.trigger_count <> (
+                select count(*) from env_receipts as task join triggers using (task_key)
+                where task.audit_key = new.audit_key and task.trigger_no = 0
+            )
+        else new.task_count > 0
+    end;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.env_steps_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_steps_move_environment() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, newest.position + 1,
+        case new.operation when 'env.apply' then plan.secret_ref else (
+            select secret_ref from environments
+            where project_id = plan.project_id and position = plan.base_position
+        ) end,
+        case new.operation when 'env.apply' then (
+            select recipe_key from context_recipes where secret_ref = plan.secret_ref
+        ) else 1 end,
+        new.audit_key
+    from env_plans as plan join current_environments as newest using (project_id)
+    where plan_key = new.plan_key;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_steps_move_environment() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.environments_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    before  current_environments;
+    allowed text := (
+        select operation from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.keep', 'env.edit', 'env.rotate', 'env.apply', 'env.rollback')
+    );
+begin
+    select * into before from current_environments where project_id = new.project_id;
+    perform refuse('environment_is_appended_in_order') where before.position <> new.position - 1;
+    -- A step's entry is written by its seal.
+    perform refuse('environment_is_authorized')
+    where allowed is null or exists (select from open_batch);
+    perform refuse('environment_is_the_projects_secret')
+    where (new.secret_ref is not null or allowed <> 'env.rollback')
+      and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('only_a_rollback_goes_back') from environments
+    where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
+    perform refuse('envs_are_migrated_once')
+    where allowed in ('env.keep', 'env.apply') and before.is_migrated;
+    perform refuse('environment_keeps_its_origin')
+    where new.recipe_key is distinct from case
+        when allowed in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when allowed = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.environments_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.expire_runs(project_id text, age_ms bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    delete from runs
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms <= (table clock) - age_ms
+          and ($1 is null or task_key in (select task_key from tasks where project_id = $1))
+        for update skip locked
+    );
+$_$;
+
+ALTER FUNCTION ql3.expire_runs(project_id text, age_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) IS 'Deletes the runs that ended longer ago than this, in one Project or, with null, in all.';
+
+CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update runs
+    set state = $3, reason = $4, exit_code = $5,
+        finished_at_ms = (table clock), lease_until_ms = null
+    where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
+$_$;
+
+ALTER FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'Does nothing unless the run is still this node''s.';
+
+CREATE FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    plan record;
+begin
+    select * into plan from open_plan;
+    insert into env_plan_items
+    with task as materialized (
+        select * from tasks where task_key between first_task_key and last_task_key
+    )
+    select plan.plan_key, task_key, 0, revision from task where project_id = plan.project_id
+    union all
+    select plan.plan_key, task_key, trigger_no, head.revision
+    from task join triggers as head using (task_key)
+    where project_id = plan.project_id and head.task_key between first_task_key and last_task_key
+    order by 2, 3;
+end $$;
+
+ALTER FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('freeze_is_of_new_plan') where not exists (select from open_plan);
+    insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
+$$;
+
+ALTER FUNCTION ql3.freeze_env_plan(base_position integer) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.join_schedulers() RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    schedulers constant integer := x'716c3373'::integer;
+    since      bigint := least((select now_ms / 1000 from clock), (
+        select min(objid::bigint) from pg_locks
+        where locktype = 'advisory' and classid = schedulers and objsubid = 2
+          and database = (select oid from pg_database where datname = current_database())
+    ));
+begin
+    perform pg_advisory_lock_shared(schedulers, since::bit(32)::integer);
+    return since * 1000;
+end $$;
+
+ALTER FUNCTION ql3.join_schedulers() OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.join_schedulers() IS 'Since when some scheduler has been connected. Each holds that time as a lock, which ends with its session.';
+
+CREATE FUNCTION ql3.json_text(value text) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN COALESCE((to_json(value))::text, 'null'::text);
+
+ALTER FUNCTION ql3.json_text(value text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.labels_are_canonical(labels_json text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return labels_json is not distinct from (
+        select '{' || string_agg(
+            json_text(key) || ':' || json_text(value), ',' order by key collate "C"
+        ) || '}'
+        from jsonb_each_text(labels_json::jsonb) where key <> '' and value is not null
+    );
+exception when data_exception then
+    return false;
+end $$;
+
+ALTER FUNCTION ql3.labels_are_canonical(labels_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.legacy_adoption_tasks_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key
+        is distinct from (select audit_key from open_batch where operation = 'task.adopt');
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.legacy_adoption_tasks_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.legacy_adoptions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    held record;
+begin
+    perform refuse('ledger_seals_open_batch')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'task.adopt'
+          and event_id = new.mutation_id and project_id = new.project_id
+          and target = new.decision_id::text
+    );
+    perform refuse('time_is_the_databases') from clock where new.created_at_ms <> now_ms;
+    held := adoption_contents(new.audit_key, new.mutation_id::text);
+    perform refuse('ledger_counts_its_batch')
+    where (held.task_count, held.provenance_count, held.trigger_count)
+            <> (new.task_count, new.task_count, new.trigger_count)
+       or held.last_row_ordinal > new.row_count
+       or new.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = new.audit_key);
+    perform refuse('provenance_matches_task')
+    where held.matching_count <> held.task_count or exists (
+        select from task_revisions
+        where audit_key = new.audit_key and recipe_key
+            <> (select recipe_key from current_environments where project_id = new.project_id)
+    );
+    perform refuse('mutation_ids_are_derived')
+    where not (held.task_ids_are_derived and held.trigger_ids_are_derived);
+    perform refuse('publication_digest_matches_batch')
+    where new.publication_digest <> publication_digest(new, held.task_set, held.trigger_set);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.legacy_adoptions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.lock_project(project_id text, operation text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    -- Someone who may not write cannot hold up those who may.
+    select from projects
+    where projects.project_id = $1 and changes_project($2)
+      and (select outcome from policy_verdict($1, $2)) = 'allowed'
+    for no key update;
+$_$;
+
+ALTER FUNCTION ql3.lock_project(project_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+
+CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    AS $$
+    -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
+    select array(
+        select task_key from tasks
+        where task_key = any (task_keys)
+          and project_id = any (array(select project_id from projects for share skip locked))
+        for no key update skip locked
+    );
+$$;
+
+ALTER FUNCTION ql3.lock_tasks(task_keys bigint[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'Those that nobody else is working on.';
+
+CREATE FUNCTION ql3.next_secret_version() RETURNS integer
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select nextval('secret_versions');
+$$;
+
+ALTER FUNCTION ql3.next_secret_version() OWNER TO ql3_owner;
+
+CREATE TABLE ql3.execution_revisions (
+    execution_key bigint NOT NULL,
+    timeout_ms bigint,
+    kind text NOT NULL,
+    command text NOT NULL,
+    args_json text NOT NULL,
+    mode text NOT NULL,
+    account_variable text,
+    account_list text,
+    before_hook text,
+    after_hook text,
+    work_dir text,
+    log_name text,
+    overlap text NOT NULL,
+    spec_json text NOT NULL,
+    CONSTRAINT accounts_match_mode CHECK (
+CASE mode
+    WHEN 'desi'::text THEN ((account_variable IS NOT NULL) AND (account_list IS NOT NULL))
+    WHEN 'conc'::text THEN (account_variable IS NOT NULL)
+    ELSE ((account_variable IS NULL) AND (account_list IS NULL))
+END),
+    CONSTRAINT args_json_is_canonical CHECK (((args_json = '[]'::text) OR ql3.args_are_canonical(args_json))),
+    CONSTRAINT command_length_in_range CHECK (((octet_length(command) >= 1) AND (octet_length(command) <= 65541))),
+    CONSTRAINT execution_kind_is_known CHECK ((kind = ANY (ARRAY['direct'::text, 'shell'::text]))),
+    CONSTRAINT hook_length_in_range CHECK ((((octet_length(before_hook) >= 1) AND (octet_length(before_hook) <= 65536)) AND ((octet_length(after_hook) >= 1) AND (octet_length(after_hook) <= 65536)))),
+    CONSTRAINT hooks_need_a_shell CHECK (((kind = 'shell'::text) OR ((before_hook IS NULL) AND (after_hook IS NULL)))),
+    CONSTRAINT mode_is_known CHECK ((mode = ANY (ARRAY['plain'::text, 'now'::text, 'desi'::text, 'conc'::text]))),
+    CONSTRAINT overlap_is_known CHECK ((overlap = ANY (ARRAY['allow'::text, 'replace'::text, 'skip'::text]))),
+    CONSTRAINT shell_line_stands_alone CHECK (((kind = 'direct'::text) OR ((args_json = '[]'::text) AND (mode = 'plain'::text) AND (timeout_ms IS NULL)))),
+    CONSTRAINT task_spec_json_is_canonical CHECK ((spec_json = concat('{"accountList":', ql3.json_text(account_list), ',"accountVariable":', ql3.json_text(account_variable), ',"afterHook":', ql3.json_text(after_hook), ',"args":', args_json, ',"beforeHook":', ql3.json_text(before_hook), ',"command":', ql3.json_text(command), ',"kind":"', kind, '","logName":', ql3.json_text(log_name), ',"mode":"', mode, '","overlap":"', overlap, '","timeoutMs":', COALESCE((timeout_ms)::text, 'null'::text), ',"workDir":', ql3.json_text(work_dir), '}'))),
+    CONSTRAINT timeout_is_positive CHECK ((timeout_ms > 0))
+);
+
+ALTER TABLE ql3.execution_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.execution_revisions IS 'What is started. Task revisions that leave it unchanged share the row.';
+
+COMMENT ON COLUMN ql3.execution_revisions.command IS 'direct: the script or program. shell: the whole line.';
+
+COMMENT ON COLUMN ql3.execution_revisions.account_variable IS 'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
+
+COMMENT ON COLUMN ql3.execution_revisions.spec_json IS 'The text that the content digest covers.';
+
+CREATE FUNCTION ql3.parse_task_spec(spec_json text) RETURNS SETOF ql3.execution_revisions
+    LANGUAGE sql STABLE
+    AS $$
+    select
+        null::bigint, (spec ->> 'timeoutMs')::bigint, spec ->> 'kind', spec ->> 'command',
+        case spec -> 'args' when '[]' then '[]' else spec_json::json ->> 'args' end,
+        spec ->> 'mode', spec ->> 'accountVariable', spec ->> 'accountList',
+        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
+        spec ->> 'overlap', spec_json
+    from (select spec_json::jsonb as spec offset 0) as parsed;
+$$;
+
+ALTER FUNCTION ql3.parse_task_spec(spec_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) RETURNS record
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $_$
+    select *
+    from (
+        select
+            count(*),
+            encode(digest('task-set', encode(sha256(
+                coalesce(string_agg(content_digest, '' order by task_key), '')
+            ), 'hex')), 'hex')
+        from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = $1
+    ) as tasks, (
+        select
+            count(*),
+            encode(digest('trigger-set', encode(sha256(
+                coalesce(string_agg(content_digest, '' order by task_key, trigger_no), '')
+            ), 'hex')), 'hex')
+        from triggers join trigger_revisions using (task_key, trigger_no, revision)
+        join tasks as task using (task_key)
+        where task.project_id = $1
+    ) as triggers;
+$_$;
+
+ALTER FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) IS 'The counts and digests that a plan made now must state.';
+
+CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABLE(outcome text, reason text, project_version integer, binding_version integer)
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select
+        coalesce(decision.outcome, 'authorization_unavailable'),
+        coalesce(decision.reason, 'policy_unavailable'),
+        decision.project_version, decision.binding_version
+    from (select) as always
+    left join policy_decisions as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2
+       and decision.subject_id = session_user;
+$_$;
+
+ALTER FUNCTION ql3.policy_verdict(project_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'What the policy says to the login. Always one row.';
+
+CREATE FUNCTION ql3.project_of_secret_ref(ref text) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    encoded text := translate(substr(ref, length('qlsecret:v1:') + 1), '-_', '+/');
+    target  record;
+begin
+    select * into target
+    from json_to_record(
+        convert_from(decode(encoded || repeat('=', -length(encoded) & 3), 'base64'), 'UTF8')::json
+    ) as ("projectId" text, name text, version integer);
+    if ref = secret_ref(target."projectId", target.name, target.version)
+        and target.name ~ '^[a-z0-9][a-z0-9._-]{0,62}$' and target.version >= 1 then
+        return target."projectId";
+    end if;
+    return null;
+exception when data_exception then
+    return null;
+end $_$;
+
+ALTER FUNCTION ql3.project_of_secret_ref(ref text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.project_of_secret_ref(ref text) IS 'Null unless the SecretRef is canonical, and pinned to a version.';
+
+CREATE FUNCTION ql3.projects_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('project_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'project.create'
+          and target = new.project_id and new.status = 'active'
+    );
+    perform refuse('project_versions_are_consecutive') where new.version <> 1;
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select new.project_id, subject_id, 1, 'active', 'owner', audit_key from current_authority;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.projects_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.projects_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('project_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key
+          and project_id = old.project_id and project_id = new.project_id
+          and operation
+              = case new.status when 'active' then 'project.restore' else 'project.archive' end
+    );
+    perform refuse('project_version_changes_status') where new.status = old.status;
+    perform refuse('project_versions_are_consecutive') where new.version <> old.version + 1;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.projects_update_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'run.prune', project_id, null);
+    select expire_runs(project_id, age_ms) from current_authority;
+    select * from audit_events where event_id = prune_runs.event_id;
+$$;
+
+ALTER FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) OWNER TO ql3_owner;
+
+CREATE TABLE ql3.legacy_adoptions (
+    audit_key bigint NOT NULL,
+    mutation_id uuid NOT NULL,
+    decision_id uuid NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    profile text NOT NULL,
+    plan_digest bytea NOT NULL,
+    inventory_digest bytea NOT NULL,
+    decision_set_digest bytea NOT NULL,
+    receipt_digest bytea NOT NULL,
+    authorization_file_digest bytea NOT NULL,
+    publication_digest bytea NOT NULL,
+    row_count integer NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    skipped_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    last_legacy_id bigint NOT NULL,
+    awaits_envs boolean NOT NULL,
+    created_at_ms bigint NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
+    CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
+    CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
+    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32))),
+    CONSTRAINT profile_fits_engine CHECK ((profile = 'cluster'::text))
+);
+
+ALTER TABLE ql3.legacy_adoptions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
+
+CREATE FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('publication'::text, concat_ws('
+'::text, (ledger).mutation_id, (ledger).decision_id, (ledger).project_id, (ledger).profile, encode((ledger).plan_digest, 'hex'::text), encode((ledger).inventory_digest, 'hex'::text), encode((ledger).decision_set_digest, 'hex'::text), encode((ledger).receipt_digest, 'hex'::text), encode((ledger).authorization_file_digest, 'hex'::text), (ledger).row_count, (ledger).task_count, (ledger).trigger_count, (ledger).skipped_count, encode(task_set, 'hex'::text), encode(trigger_set, 'hex'::text)));
+
+ALTER FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    source jsonb := intent -> 'source';
+    target jsonb := intent -> 'target';
+    plan   jsonb := intent || jsonb_build_object('plannedAtMs', (select now_ms from clock));
+begin
+    perform require_serializable();
+    select 'existing', stored.plan_json into status, plan_json
+    from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
+    if found then
+        perform refuse('mutation_conflict')
+        where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
+        return;
+    end if;
+
+    select reason into status
+    from record_refusal(gen_random_uuid(), 'env.plan', intent ->> 'projectId');
+    if found then
+        return;
+    end if;
+
+    status := 'created';
+    plan_json := plan || jsonb_build_object('planDigest', env_plan_digest(plan));
+    insert into cluster_legacy_env_migration_plans values (
+        plan ->> 'planId', plan ->> 'mutationId', plan ->> 'projectId', plan_json ->> 'planDigest',
+        source ->> 'reconciliationBundleDigest', source ->> 'decisionDigest',
+        source ->> 'candidateSetDigest', (source -> 'sourceRowCount')::integer,
+        (source -> 'activeRowCount')::integer, (source -> 'disabledRowCount')::integer,
+        (source -> 'effectiveBindingCount')::integer,
+        target ->> 'secretRef', target ->> 'taskRevisionSetDigest',
+        target ->> 'triggerRevisionSetDigest', (target -> 'taskCount')::integer,
+        (target -> 'triggerCount')::integer, (target -> 'totalEffectiveBytes')::integer,
+        (plan -> 'plannedAtMs')::bigint, plan_json
+    )
+    -- A row that this snapshot cannot see is then a serialization failure, and a retry replays.
+    on conflict do nothing;
+    perform refuse('plan_id_is_unique') where not found;
+end $$;
+
+ALTER FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
+
+CREATE FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $_$
+declare
+    step record;
+begin
+    select *, mutation_id::text as batch_id into step from open_env_step;
+    perform refuse('write_is_in_open_batch') where not found;
+
+    with head as materialized (
+        select *
+        from tasks join task_revisions using (task_key, revision, project_id, task_id)
+        where tasks.task_key between $1 and $2 and task_revisions.task_key between $1 and $2
+    ),
+    appended as (
+        insert into task_revisions (
+            task_key, revision, project_id, task_id, name, labels_json, enabled,
+            execution_key, recipe_key, mutation_id, content_digest, audit_key
+        )
+        select
+            task_key, revision + 1, project_id, task_id, name, labels_json, enabled,
+            execution_key, step.recipe_key, revision_mutation_id(step.batch_id, task_key, 0),
+            task_digest(
+                project_id, task_id, name, enabled, labels_json,
+                (
+                    select spec_json from execution_revisions
+                    where execution_key = head.execution_key
+                ),
+                step.recipe_json
+            ),
+            step.audit_key
+        from head
+        where project_id = step.project_id and recipe_key <> step.recipe_key
+          and (step.operation = 'env.rollback' or step.operation = 'env.apply' and task_key in (
+              select task_key from env_plan_items
+              where plan_key = step.plan_key and task_key between $1 and $2 and trigger_no = 0
+          ))
+        returning task_key, revision
+    )
+    insert into env_receipts select step.audit_key, task_key, 0, revision from appended;
+
+    with appended as (
+        insert into trigger_revisions
+        select
+            task_key, trigger_no, pinning.revision + 1, task.revision, pinning.enabled,
+            kind, expression, timezone, misfire_policy, spec_json,
+            revision_mutation_id(step.batch_id, task_key, trigger_no),
+            trigger_digest(
+                project_id, task_id, trigger_no, task.revision, pinning.enabled, spec_json
+            )
+        from triggers as head
+        join trigger_revisions as pinning using (task_key, trigger_no, revision)
+        join task_revisions as task using (task_key)
+        where head.task_key between $1 and $2 and pinning.task_key between $1 and $2
+          and task.task_key between $1 and $2
+          and task.audit_key = step.audit_key and pinning.task_revision < task.revision
+        returning task_key, trigger_no, revision
+    )
+    insert into env_receipts select step.audit_key, task_key, trigger_no, revision from appended;
+end $_$;
+
+ALTER FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) IS 'Appends a revision and a receipt for each item of the open step in a range of tasks.';
+
+CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select lock_project(project_id, operation);
+    insert into audit_events (
+        event_id, operation, project_id, subject_id, target,
+        outcome, reason, project_version, binding_version, occurred_at_ms
+    )
+    select event_id, operation, project_id, session_user, target, verdict.*, clock.now_ms
+    from policy_verdict(project_id, operation) as verdict, clock
+    returning *;
+$$;
+
+ALTER FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) IS 'Asks the policy, and audits its answer. For other routines.';
+
+CREATE FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) RETURNS SETOF ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, operation, project_id, null)
+    where not exists (select from allowed_fence(project_id, operation));
+$$;
+
+ALTER FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) IS 'For a caller that only asked: if allowed, there is no event.';
+
+CREATE FUNCTION ql3.refuse(rule text, facts json DEFAULT NULL::json) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if facts is null then
+        raise integrity_constraint_violation using message = rule, constraint = rule;
+    end if;
+    raise integrity_constraint_violation using message = rule, constraint = rule, hint = facts;
+end $$;
+
+ALTER FUNCTION ql3.refuse(rule text, facts json) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.refuse(rule text, facts json) IS 'Fails the statement with the name of a rule, and any ids as the hint.';
+
+CREATE FUNCTION ql3.refuse_change() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse(coalesce(tg_argv[0], tg_table_name || '_append_only'));
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.refuse_change() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update runs set lease_until_ms = (table lease)
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and node = $1 and node_login = session_user
+        for update skip locked
+    );
+$_$;
+
+ALTER FUNCTION ql3.renew_leases(node text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'task.run', project_id, task_id);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
+        node, node_login, lease_until_ms
+    )
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued',
+        node, session_user, lease_until_ms
+    from current_authority join tasks using (project_id), clock, lease
+    where task_id = target;
+    select * from audit_events where event_id = request_run.event_id;
+$$;
+
+ALTER FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) IS 'Queues a run that only this node will start.';
+
+CREATE FUNCTION ql3.require_open_batch() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.require_open_batch() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.require_sealed() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('batch_is_sealed_at_commit')
+    from batches where audit_key = new.audit_key and not sealed;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.require_sealed() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.require_serializable() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('transaction_is_serializable')
+    where current_setting('transaction_isolation') <> 'serializable';
+$$;
+
+ALTER FUNCTION ql3.require_serializable() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+declare
+    verdict audit_events;
+    task    task_revisions;
+    rule    text;
+begin
+    perform refuse('edit_seals_one_revision')
+    where operation not in ('task.add', 'task.edit', 'task.enable', 'task.disable', 'task.archive');
+    verdict := record_decision(event_id, operation, project_id, task_id);
+    if verdict.outcome <> 'allowed' then
+        return verdict;
+    end if;
+
+    select before.* into task
+    from tasks as head join task_revisions as before using (task_key, revision)
+    where head.project_id = project_id and head.task_id = task_id;
+    perform refuse('task_id_is_unique') where found and after_revision = 0;
+    task.task_key := coalesce(task.task_key, nextval('task_revisions_task_key_seq'));
+    task.recipe_key := coalesce(task.recipe_key, (
+        select recipe_key from current_environments as newest where newest.project_id = project_id
+    ));
+    if not exists (
+        select from execution_revisions as e
+        where e.execution_key = task.execution_key and e.spec_json = spec_json
+    ) then
+        task.execution_key := nextval('execution_revisions_execution_key_seq');
+        insert into execution_revisions
+        select
+            task.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, spec_json
+        from parse_task_spec(spec_json);
+    end if;
+
+    insert into task_revisions
+    select
+        task.task_key, task.execution_key, verdict.audit_key, after_revision + 1, task.recipe_key,
+        enabled, project_id, task_id, name, labels_json,
+        revision_mutation_id(event_id::text, task.task_key, 0),
+        task_digest(project_id, task_id, name, enabled, labels_json, spec_json, recipe_json)
+    from context_recipes where recipe_key = task.recipe_key;
+
+    insert into trigger_revisions
+    select
+        task.task_key, given.no, coalesce(head.revision, 0) + 1, after_revision + 1, given.is_on,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        given.text, revision_mutation_id(event_id::text, task.task_key, given.no),
+        trigger_digest(project_id, task_id, given.no, after_revision + 1, given.is_on, given.text)
+    from (
+        select
+            no::integer, (pair -> 0)::boolean as is_on,
+            pair ->> 1 as text, (pair ->> 1)::jsonb as spec
+        from jsonb_array_elements(triggers_json) with ordinality as listed (pair, no)
+    ) as given
+    left join triggers as head on head.task_key = task.task_key and head.trigger_no = given.no;
+
+    insert into task_edits values (verdict.audit_key, task.task_key, after_revision + 1);
+    return verdict;
+exception when integrity_constraint_violation or data_exception then
+    -- As in adopt_tasks, the error would print the command.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'));
+end $$;
+
+ALTER FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each of its triggers, in order.';
+
+CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.as_uuid_v4(ql3.digest('revision-mutation'::text, concat_ws('
+'::text, batch_id, ordinal, item_no)));
+
+ALTER FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'Item 0 is the task, and n its n-th trigger.';
+
+CREATE FUNCTION ql3.role_bindings_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    before role_bindings;
+begin
+    select * into before from role_bindings
+    where project_id = new.project_id and subject_id = new.subject_id and version = new.version - 1;
+    perform refuse('binding_versions_are_consecutive') where new.version <> 1 and before is null;
+    perform refuse('binding_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key
+          and (operation, coalesce(project_id, subject_id), target) in (
+              (
+                  case when new.role is null then 'role.revoke' else 'role.grant' end,
+                  new.project_id, new.subject_id
+              ),
+              (
+                  'project.create', new.subject_id,
+                  (select project_id from projects where audit_key = new.audit_key)
+              )
+          )
+          and new.project_id = coalesce(project_id, target)
+    );
+    perform refuse('revocation_ends_a_role') where new.role is null and before.role is null;
+    perform refuse('project_keeps_an_owner')
+    where not exists (
+        select from current_bindings join subjects using (subject_id)
+        where project_id = new.project_id and role = 'owner' and kind = 'user'
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.role_bindings_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_delete_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
+    perform refuse('only_settled_runs_are_pruned') from removed
+    where finished_at_ms is null or cause = 'schedule' and scheduled_at_ms > (
+        select cursor_ms from triggers
+        where task_key = removed.task_key and trigger_no = removed.trigger_no
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.runs_delete_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from added, clock
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    perform refuse('run_follows_its_states') from added
+    where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
+    perform refuse('run_is_due') from added
+    where cause <> 'manual' and not exists (
+        select from schedules
+        where task_key = added.task_key and trigger_no = added.trigger_no and armed
+          and revision = added.trigger_revision and task_revision = added.task_revision
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
+        offset 0
+    );
+    perform refuse('run_is_authorized') from added
+    where cause = 'manual' and not exists (
+        select from current_authority join tasks using (project_id)
+        where audit_key = added.audit_key and operation = 'task.run' and task_id = target
+          and task_key = added.task_key and revision = added.task_revision
+        offset 0
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.runs_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
+    from runs as run
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
+    join execution_revisions using (execution_key)
+    where finished_at_ms is null and run.node = $1 and node_login = session_user;
+$_$;
+
+ALTER FUNCTION ql3.runs_of_node(node text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    starts boolean := old.state = 'queued' and new.state = 'running';
+begin
+    perform refuse('finished_run_is_final') where old.finished_at_ms is not null;
+    perform refuse('run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms, new.node, new.node_login
+    ) is distinct from (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms,
+        coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
+    ) or new.stop_requested < old.stop_requested
+      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms)
+          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms);
+    perform refuse('run_follows_its_states')
+    where new.state <> old.state and case old.state
+        when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')
+        else new.state in ('queued', 'missed', 'skipped')
+    end;
+    perform refuse('time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (starts and new.started_at_ms <> now_ms);
+    if starts then
+        perform from tasks where task_key = new.task_key for no key update;
+        perform refuse('run_may_start')
+        where not exists (
+            select
+            from runnable_tasks as task
+            join execution_revisions as execution using (execution_key)
+            join current_environments as newest using (project_id)
+            where task_key = new.task_key and revision = new.task_revision
+              and newest.secret_ref is not distinct from new.secret_ref
+              and (overlap = 'allow' or not exists (
+                  select from runs
+                  where task_key = new.task_key and state = 'running' and finished_at_ms is null
+              ))
+        );
+    end if;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.runs_update_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.schema_migrations_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('migrations_are_consecutive')
+    where new.position <> (select count(*) + 1 from schema_migrations);
+    perform refuse('time_is_the_databases') from clock where new.applied_at_ms <> now_ms;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.schema_migrations_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('ledger_seals_open_batch') where not exists (select from open_batch);
+    insert into legacy_adoptions values (
+        (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
+        plan_digest, inventory_digest, decision_set_digest, receipt_digest,
+        authorization_file_digest, publication_digest,
+        row_count, task_count, trigger_count, skipped_count,
+        subscription_count, last_legacy_id, awaits_envs, (select now_ms from clock)
+    );
+$$;
+
+ALTER FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
+
+CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('step_seals_open_batch')
+    where not exists (select from open_env_step where mutation_id = event_id);
+    insert into env_steps
+    select step.audit_key, plan_key, operation, receipts.task_count, receipts.trigger_count, now_ms
+    from open_env_step as step, clock, lateral (
+        select
+            count(*) filter (where trigger_no = 0) as task_count,
+            count(*) filter (where trigger_no > 0) as trigger_count
+        from env_receipts where audit_key = step.audit_key
+    ) as receipts;
+$$;
+
+ALTER FUNCTION ql3.seal_env_step(event_id uuid) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ('qlsecret:v1:'::text || translate(encode(convert_to((((((('{"projectId":'::text || ql3.json_text(project_id)) || ',"name":'::text) || ql3.json_text(name)) || ',"version":'::text) || (version)::text) || '}'::text), 'UTF8'::name), 'base64'::text), '+/=
+'::text, '-_'::text));
+
+ALTER FUNCTION ql3.secret_ref(project_id text, name text, version integer) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(
+        event_id, case status when 'active' then 'project.restore' else 'project.archive' end,
+        project_id, project_id
+    );
+    update projects
+    set status = set_project_status.status, version = version + 1, audit_key = authority.audit_key
+    from current_authority as authority
+    where projects.project_id = authority.project_id;
+    select * from audit_events where event_id = set_project_status.event_id;
+$$;
+
+ALTER FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
+
+CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    locked bigint[];
+begin
+    perform refuse('run_is_authorized')
+    where shared and not pg_has_role(session_user, 'ql3_runtime', 'member')
+      and not pg_has_role(session_user, 'ql3_owner', 'member');
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1
+        for update skip locked
+    );
+
+    locked := lock_tasks(array(
+        (select task_key from run_queue where verdict <> 'start')
+        union
+        (
+            select task_key from run_queue
+            where verdict = 'start' and coalesce(node = $1, shared)
+            order by run_id limit greatest(most, 0) * 4  -- some will be locked by other nodes
+        )
+    ));
+    update runs
+    set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
+        reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
+        finished_at_ms = now_ms, lease_until_ms = null
+    from run_queue as queued
+    where runs.run_id = queued.run_id and runs.state = 'queued'
+      and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
+    update runs set stop_requested = true
+    where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
+        select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
+    );
+
+    update runs
+    set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
+        task_revision = chosen.revision, lease_until_ms = (table lease),
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        )
+    from (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where task_key = any (locked) and verdict = 'start'
+          and coalesce(node = $1 and node_login = session_user, shared)
+        group by task_key, project_id, revision order by 1 limit greatest(most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id and runs.state = 'queued';
+end $_$;
+
+ALTER FUNCTION ql3.start_runs(node text, most integer, shared boolean) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) IS 'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s.';
+
+CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'run.stop', project_id, run_id::text);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where run_id = $3 and runs.task_key = tasks.task_key;
+    select * from audit_events where event_id = stop_run.event_id;
+$_$;
+
+ALTER FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) IS 'A queued run is cancelled. A running one is flagged, for its node to act on.';
+
+CREATE FUNCTION ql3.subjects_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('subject_is_authorized')
+    where (new.audit_key is not null or exists (select from subjects))
+      and not exists (
+          select from current_authority
+          where audit_key = new.audit_key and operation = 'user.add' and target = new.subject_id
+      );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.subjects_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch')
+    where (new.audit_key, new.project_id, 'task.adopt')
+        not in (select audit_key, project_id, operation from open_batch);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.subscription_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('task'::text, concat_ws('
+'::text, project_id, task_id, name, (enabled)::text, labels_json, spec_json, recipe_json));
+
+ALTER FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_edits_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    task   task_revisions;
+    before task_revisions;
+begin
+    perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
+    select * into task from task_revisions
+    where task_key = new.task_key and revision = new.revision;
+    select * into before from task_revisions
+    where task_key = new.task_key and revision = new.revision - 1;
+    perform refuse('edit_seals_one_revision')
+    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
+       or not exists (
+           select from open_batch
+           where audit_key = new.audit_key and audit_key = task.audit_key and target = task.task_id
+             and operation like 'task.%' and operation <> 'task.adopt'
+             and (operation = 'task.add') = (task.revision = 1)
+       );
+    perform refuse('legacy_ids_are_reserved')
+    where task.revision = 1 and task.task_id like 'legacy-cron:%';
+    perform refuse('archived_task_is_final')
+    where before.labels_json::jsonb ->> 'cronledger/archived' = 'true'
+       or task.labels_json::jsonb ->> 'cronledger/archived' = 'true' and task.enabled;
+    perform refuse('edit_keeps_the_environment') from current_environments
+    where project_id = task.project_id
+      and task.recipe_key <> coalesce(before.recipe_key, recipe_key);
+    perform refuse('edit_repins_every_trigger')
+    from triggers join trigger_revisions using (task_key, trigger_no, revision)
+    where task_key = new.task_key and task_revision <> new.revision;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.task_edits_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    batch record;
+    span  record;
+begin
+    select * into batch from open_batch;
+    select
+        min(task_key) as first_task, max(task_key) as last_task,
+        min(execution_key) as first_execution, max(execution_key) as last_execution,
+        count(*) filter (where revision <> 1) as later_revisions
+    into span from added;
+
+    perform refuse(case
+        when (added.audit_key, added.project_id)
+            is distinct from (batch.audit_key, batch.project_id)
+            then 'write_is_in_open_batch'
+        when execution.spec_json is null then 'task_execution_exists'
+        when recipe.recipe_json is null then 'task_recipe_exists'
+        else 'task_digest_matches_content'
+    end)
+    from added
+    left join execution_revisions as execution
+        on execution.execution_key = added.execution_key
+       and execution.execution_key between span.first_execution and span.last_execution
+    left join context_recipes as recipe using (recipe_key)
+    where (
+        added.audit_key = batch.audit_key and added.project_id = batch.project_id
+        and added.content_digest = task_digest(
+            added.project_id, added.task_id, added.name, added.enabled, added.labels_json,
+            execution.spec_json, recipe.recipe_json
+        )
+        and execution.spec_json is not null and recipe.recipe_json is not null
+    ) is not true;
+
+    insert into tasks (task_key, revision, project_id, task_id)
+    select task_key, revision, project_id, task_id from added where revision = 1;
+    if span.later_revisions > 0 then
+        perform refuse(case
+            when head.revision = added.revision - 1 then 'task_identity_is_fixed'
+            else 'task_revisions_are_consecutive'
+        end)
+        from added
+        left join tasks as head
+            on head.task_key = added.task_key
+           and head.task_key between span.first_task and span.last_task
+        where added.revision <> 1 and (head.revision + 1, head.project_id, head.task_id)
+            is distinct from (added.revision, added.project_id, added.task_id);
+        update tasks as head set revision = added.revision
+        from added
+        where added.revision <> 1 and head.task_key = added.task_key
+          and head.task_key between span.first_task and span.last_task;
+    end if;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.task_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('trigger'::text, concat(project_id, '
+', task_id, ':cron:', trigger_no, '
+', task_revision, '
+', (enabled)::text, '
+', spec_json));
+
+ALTER FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.trigger_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    batch_key bigint := (select audit_key from open_batch);
+    span      record;
+    moved     bigint;
+begin
+    select
+        min(task_key) as first_task, max(task_key) as last_task,
+        count(*) filter (where revision <> 1) as later_revisions
+    into span from added;
+
+    perform refuse(case
+        when task.task_key is null then 'trigger_pins_task_head_of_open_batch'
+        else 'trigger_digest_matches_content'
+    end)
+    from added
+    left join (
+        select
+            task_key, max(revision) as revision,
+            min(project_id) as project_id, min(task_id) as task_id
+        from task_revisions
+        where task_key between span.first_task and span.last_task and audit_key = batch_key
+        group by task_key
+    ) as task on task.task_key = added.task_key and task.revision = added.task_revision
+    where task.task_key is null or added.content_digest <> trigger_digest(
+        task.project_id, task.task_id, added.trigger_no, added.task_revision,
+        added.enabled, added.spec_json
+    );
+
+    insert into triggers (task_key, trigger_no, revision, fence)
+    select task_key, trigger_no, 1, 1 from added where revision = 1;
+    if span.later_revisions > 0 then
+        -- An occurrence that is due stays so, unless the schedule itself has changed.
+        update triggers as head
+        set revision = added.revision, fence = fence + 1,
+            due_at_ms = case when due_at_ms is not null then (
+                select due_at_ms from trigger_revisions
+                where task_key = head.task_key and trigger_no = head.trigger_no
+                  and revision = head.revision and spec_json = added.spec_json
+            ) end
+        from added
+        where (head.task_key, head.trigger_no) = (added.task_key, added.trigger_no)
+          and head.revision = added.revision - 1
+          and head.task_key between span.first_task and span.last_task;
+        get diagnostics moved = row_count;
+        perform refuse('trigger_revisions_are_consecutive') where moved <> span.later_revisions;
+    end if;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.trigger_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.triggers_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse(case
+        when (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no)
+            then 'trigger_identity_is_fixed'
+        when new.revision <> old.revision then 'trigger_head_is_newest_revision'
+        when new.fence <> old.fence + 1 then 'schedule_fence_advances'
+        else 'schedule_cursor_never_goes_back'
+    end);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.triggers_update_guard() OWNER TO ql3_owner;
+
+CREATE VIEW ql3.adoption_ledger AS
+ SELECT ledger.audit_key,
+    ledger.mutation_id,
+    ledger.decision_id,
+    ledger.project_id,
+    ledger.profile,
+    event.event_id AS audit_event_id,
+    event.subject_id AS reviewer_id,
+    encode(ledger.plan_digest, 'hex'::text) AS plan_digest,
+    encode(ledger.inventory_digest, 'hex'::text) AS inventory_digest,
+    encode(ledger.decision_set_digest, 'hex'::text) AS decision_set_digest,
+    encode(ledger.receipt_digest, 'hex'::text) AS receipt_digest,
+    encode(ledger.authorization_file_digest, 'hex'::text) AS authorization_file_digest,
+    encode(ledger.publication_digest, 'hex'::text) AS publication_digest,
+    ledger.row_count,
+    ledger.task_count,
+    ledger.trigger_count,
+    ledger.skipped_count,
+    ledger.subscription_count,
+    ledger.last_legacy_id,
+    ledger.created_at_ms
+   FROM (ql3.legacy_adoptions ledger
+     JOIN ql3.audit_events event USING (audit_key));
+
+ALTER TABLE ql3.adoption_ledger OWNER TO ql3_owner;
+
+ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.audit_events_audit_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.env_steps (
+    audit_key bigint NOT NULL,
+    plan_key bigint NOT NULL,
+    operation text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    created_at_ms bigint NOT NULL
+);
+
+ALTER TABLE ql3.env_steps OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_steps IS 'Seals an application, a rollback or a completion, and is the authority on replay.';
+
+CREATE TABLE ql3.task_edits (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    revision integer NOT NULL
+);
+
+ALTER TABLE ql3.task_edits OWNER TO ql3_owner;
+
+CREATE VIEW ql3.batches AS
+ SELECT event.audit_key,
+    event.event_id AS mutation_id,
+    event.operation,
+    event.project_id,
+    event.target,
+        CASE
+            WHEN (event.operation = 'task.adopt'::text) THEN (EXISTS ( SELECT
+               FROM ql3.legacy_adoptions
+              WHERE (legacy_adoptions.audit_key = event.audit_key)))
+            WHEN (event.operation ~~ 'env.%'::text) THEN (EXISTS ( SELECT
+               FROM ql3.env_steps
+              WHERE (env_steps.audit_key = event.audit_key)))
+            ELSE (EXISTS ( SELECT
+               FROM ql3.task_edits
+              WHERE (task_edits.audit_key = event.audit_key)))
+        END AS sealed
+   FROM ql3.audit_events event
+  WHERE ((event.outcome = 'allowed'::text) AND (event.operation = ANY (ARRAY['task.adopt'::text, 'env.apply'::text, 'env.rollback'::text, 'env.complete'::text, 'task.add'::text, 'task.edit'::text, 'task.enable'::text, 'task.disable'::text, 'task.archive'::text])));
+
+ALTER TABLE ql3.batches OWNER TO ql3_owner;
+
+CREATE TABLE ql3.capabilities (
+    contract_version integer NOT NULL,
+    capability text NOT NULL,
+    capability_version integer NOT NULL,
+    earned_by integer NOT NULL,
+    CONSTRAINT capability_version_is_positive CHECK ((capability_version >= 1))
+);
+
+ALTER TABLE ql3.capabilities OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.capabilities IS 'Each row advances the contract by one version.';
+
+COMMENT ON COLUMN ql3.capabilities.earned_by IS 'The migration that completed the capability.';
+
+CREATE VIEW ql3.clock AS
+ SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
+
+ALTER TABLE ql3.clock OWNER TO ql3_owner;
+
+CREATE TABLE ql3.cluster_legacy_env_migration_plans (
+    plan_id text NOT NULL,
+    mutation_id text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    plan_digest text NOT NULL,
+    reconciliation_bundle_digest text NOT NULL,
+    decision_digest text NOT NULL,
+    candidate_set_digest text NOT NULL,
+    source_row_count integer NOT NULL,
+    active_row_count integer NOT NULL,
+    disabled_row_count integer NOT NULL,
+    effective_binding_count integer NOT NULL,
+    secret_ref text NOT NULL,
+    task_revision_set_digest text NOT NULL,
+    trigger_revision_set_digest text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    total_effective_bytes integer NOT NULL,
+    planned_at_ms bigint NOT NULL,
+    plan_json jsonb NOT NULL,
+    CONSTRAINT ql3_cluster_legacy_env_plan_digest_check CHECK (((plan_digest ~ '^[0-9a-f]{64}$'::text) AND (reconciliation_bundle_digest ~ '^[0-9a-f]{64}$'::text) AND (decision_digest ~ '^[0-9a-f]{64}$'::text) AND (candidate_set_digest ~ '^[0-9a-f]{64}$'::text) AND (task_revision_set_digest ~ '^[0-9a-f]{64}$'::text) AND (trigger_revision_set_digest ~ '^[0-9a-f]{64}$'::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_identity_check CHECK (((plan_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$'::text) AND (mutation_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$'::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_json_check CHECK (((octet_length((plan_json)::text) <= 8192) AND ((plan_json)::text = (jsonb_build_object('schema', 'qinglong/cluster-legacy-env-migration-plan@v1', 'planId', plan_id, 'mutationId', mutation_id, 'projectId', project_id, 'plannedAtMs', planned_at_ms, 'planDigest', plan_digest, 'source', jsonb_build_object('reconciliationBundleDigest', reconciliation_bundle_digest, 'decisionDigest', decision_digest, 'candidateSetDigest', candidate_set_digest, 'sourceRowCount', source_row_count, 'activeRowCount', active_row_count, 'disabledRowCount', disabled_row_count, 'effectiveBindingCount', effective_binding_count), 'target', jsonb_build_object('secretRef', secret_ref, 'taskRevisionSetDigest', task_revision_set_digest, 'triggerRevisionSetDigest', trigger_revision_set_digest, 'taskCount', task_count, 'triggerCount', trigger_count, 'totalEffectiveBytes', total_effective_bytes)))::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_source_check CHECK (((source_row_count <= 100000) AND (disabled_row_count >= 0) AND (source_row_count = ((active_row_count)::bigint + disabled_row_count)) AND ((effective_binding_count >= 1) AND (effective_binding_count <= active_row_count)))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_target_check CHECK (((NOT (ql3.project_of_secret_ref(secret_ref) IS DISTINCT FROM project_id)) AND ((task_count >= 1) AND (task_count <= 100000)) AND ((trigger_count >= 0) AND (trigger_count <= 500000)) AND ((total_effective_bytes >= 1) AND (total_effective_bytes <= 65536)))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_time_check CHECK ((planned_at_ms >= 0))
+);
+
+ALTER TABLE ql3.cluster_legacy_env_migration_plans OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.cluster_legacy_env_migration_plans IS 'Plans to migrate Envs: digests, counts and one SecretRef. Inserting one audits it.';
+
+CREATE TABLE ql3.context_recipes (
+    recipe_key integer NOT NULL,
+    secret_ref text,
+    recipe_json text NOT NULL,
+    CONSTRAINT recipe_json_is_canonical CHECK ((recipe_json = (('{"secretRef":'::text || ql3.json_text(secret_ref)) || '}'::text)))
+);
+
+ALTER TABLE ql3.context_recipes OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from. The first is none.';
+
+ALTER TABLE ql3.context_recipes ALTER COLUMN recipe_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.context_recipes_recipe_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.current_authority AS
+ SELECT newest.audit_key,
+    newest.event_id,
+    newest.operation,
+    newest.project_id,
+    newest.subject_id,
+    newest.target
+   FROM ( SELECT audit_events.audit_key,
+            audit_events.event_id,
+            audit_events.operation,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.target,
+            audit_events.outcome,
+            audit_events.reason,
+            audit_events.project_version,
+            audit_events.binding_version,
+            audit_events.occurred_at_ms,
+            audit_events.transaction_id
+           FROM ql3.audit_events
+          WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
+                   FROM ql3.clock)))
+          ORDER BY audit_events.audit_key DESC
+         LIMIT 1) newest
+  WHERE (newest.outcome = 'allowed'::text);
+
+ALTER TABLE ql3.current_authority OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest event, if it was allowed.';
+
+CREATE TABLE ql3.role_bindings (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    version integer NOT NULL,
+    state text NOT NULL,
+    role text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT binding_role_is_known CHECK ((role = ANY (ARRAY['viewer'::text, 'operator'::text, 'admin'::text, 'owner'::text]))),
+    CONSTRAINT binding_state_matches_role CHECK ((state =
+CASE
+    WHEN (role IS NULL) THEN 'revoked'::text
+    ELSE 'active'::text
+END))
+);
+
+ALTER TABLE ql3.role_bindings OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
+
+CREATE VIEW ql3.current_bindings AS
+ SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
+    role_bindings.subject_id,
+    role_bindings.version,
+    role_bindings.state,
+    role_bindings.role,
+    role_bindings.audit_key
+   FROM ql3.role_bindings
+  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
+
+ALTER TABLE ql3.current_bindings OWNER TO ql3_owner;
+
+CREATE TABLE ql3.environments (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    secret_ref text,
+    recipe_key integer NOT NULL,
+    audit_key bigint NOT NULL
+);
+
+ALTER TABLE ql3.environments OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
+
+COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
+
+CREATE TABLE ql3.projects (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    status text NOT NULL,
+    version integer NOT NULL,
+    audit_key bigint NOT NULL,
+    newest_audit_key bigint,
+    CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
+    CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
+);
+
+ALTER TABLE ql3.projects OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
+
+COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+
+CREATE VIEW ql3.current_environments AS
+ SELECT project.project_id,
+    COALESCE(newest."position", 0) AS "position",
+    newest.secret_ref,
+    recipe.recipe_key,
+    recipe.recipe_json,
+    (recipe.secret_ref IS NOT NULL) AS is_migrated
+   FROM ((ql3.projects project
+     LEFT JOIN LATERAL ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments
+          WHERE (environments.project_id = project.project_id)
+          ORDER BY environments."position" DESC
+         LIMIT 1) newest ON (true))
+     JOIN ql3.context_recipes recipe ON ((recipe.recipe_key = COALESCE(newest.recipe_key, 1))));
+
+ALTER TABLE ql3.current_environments OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
+
+CREATE TABLE ql3.legacy_adoption_tasks (
+    task_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    legacy_id bigint NOT NULL,
+    subscription_id bigint,
+    row_ordinal integer NOT NULL,
+    legacy_created_at text,
+    source_digest bytea NOT NULL,
+    disposition text NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK (((row_ordinal >= 1) AND (row_ordinal <= 100000))),
+    CONSTRAINT legacy_id_is_positive CHECK ((legacy_id >= 1)),
+    CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
+);
+
+ALTER TABLE ql3.legacy_adoption_tasks OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: the panel may have lost it.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
+
+CREATE VIEW ql3.project_operations AS
+ SELECT "*VALUES*".column1 AS operation,
+    "*VALUES*".column2 AS permission,
+    "*VALUES*".column3 AS allowed_when_archived
+   FROM (VALUES ('task.read'::text,'project.read'::text,true), ('role.read'::text,'project.read'::text,true), ('task.add'::text,'task.write'::text,false), ('task.edit'::text,'task.write'::text,false), ('task.enable'::text,'task.write'::text,false), ('task.disable'::text,'task.write'::text,false), ('task.archive'::text,'task.write'::text,false), ('task.run'::text,'task.write'::text,false), ('run.stop'::text,'task.write'::text,true), ('run.prune'::text,'task.write'::text,true), ('task.adopt'::text,'project.manage'::text,false), ('project.archive'::text,'project.manage'::text,false), ('project.restore'::text,'project.manage'::text,true), ('env.list'::text,'project.read'::text,true), ('env.read'::text,'secret.manage'::text,true), ('env.rotate'::text,'secret.manage'::text,true), ('env.edit'::text,'secret.manage'::text,false), ('env.keep'::text,'secret.manage'::text,false), ('env.plan'::text,'secret.manage'::text,false), ('env.apply'::text,'secret.manage'::text,false), ('env.rollback'::text,'secret.manage'::text,false), ('env.complete'::text,'secret.manage'::text,false), ('role.grant'::text,'role.manage'::text,true), ('role.revoke'::text,'role.manage'::text,true)) "*VALUES*";
+
+ALTER TABLE ql3.project_operations OWNER TO ql3_owner;
+
+CREATE VIEW ql3.role_permissions AS
+ SELECT "*VALUES*".column1 AS role,
+    "*VALUES*".column2 AS permission
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+ALTER TABLE ql3.role_permissions OWNER TO ql3_owner;
+
+CREATE TABLE ql3.subjects (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    audit_key bigint,
+    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
+    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
+    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
+);
+
+ALTER TABLE ql3.subjects OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
+
+COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
+
+CREATE VIEW ql3.policy_decisions AS
+ SELECT judged.project_id,
+    judged.subject_id,
+    judged.operation,
+        CASE judged.reason
+            WHEN 'permitted'::text THEN 'allowed'::text
+            WHEN 'agent_needs_approval'::text THEN 'approval_required'::text
+            ELSE 'denied'::text
+        END AS outcome,
+    judged.reason,
+    judged.project_version,
+    judged.binding_version
+   FROM ( SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version AS project_version,
+            binding.version AS binding_version,
+                CASE
+                    WHEN ((subject.kind = 'agent'::text) AND (asked.permission <> 'project.read'::text)) THEN 'agent_needs_approval'::text
+                    WHEN (binding.state IS NULL) THEN 'role_missing'::text
+                    WHEN (binding.state = 'revoked'::text) THEN 'role_revoked'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    WHEN (NOT ((binding.role, asked.permission) IN ( SELECT role_permissions.role,
+                        role_permissions.permission
+                       FROM ql3.role_permissions))) THEN 'role_lacks_permission'::text
+                    ELSE 'permitted'::text
+                END AS reason
+           FROM (((ql3.projects project
+             CROSS JOIN ql3.subjects subject)
+             CROSS JOIN ql3.project_operations asked)
+             LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
+        UNION ALL
+         SELECT NULL::text,
+            subject.subject_id,
+            asked.operation,
+            NULL::integer,
+            NULL::integer,
+                CASE
+                    WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
+                    WHEN (NOT (EXISTS ( SELECT
+                       FROM ql3.projects))) THEN 'permitted'::text
+                    WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
+                       FROM ql3.current_bindings
+                      WHERE (current_bindings.role = 'owner'::text))) THEN 'permitted'::text
+                    ELSE 'owner_required'::text
+                END AS "case"
+           FROM (ql3.subjects subject
+             CROSS JOIN ( VALUES ('project.create'::text), ('user.add'::text)) asked(operation))) judged;
+
+ALTER TABLE ql3.policy_decisions OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
+
+CREATE VIEW ql3.readable_projects AS
+ SELECT projects.project_id
+   FROM ql3.projects
+  WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) OR (projects.project_id IN ( SELECT policy_decisions.project_id
+           FROM ql3.policy_decisions
+          WHERE ((policy_decisions.subject_id = SESSION_USER) AND (policy_decisions.operation = 'task.read'::text) AND (policy_decisions.outcome = 'allowed'::text)))));
+
+ALTER TABLE ql3.readable_projects OWNER TO ql3_owner;
+
+CREATE TABLE ql3.subscription_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    revision integer NOT NULL,
+    legacy_created_at text,
+    name text,
+    alias text,
+    kind text,
+    url text,
+    branch text,
+    whitelist text,
+    blacklist text,
+    dependences text,
+    extensions text,
+    schedule text,
+    enabled boolean NOT NULL,
+    spec_json text NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT adoption_only_creates CHECK ((revision = 1)),
+    CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
+    CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
+);
+
+ALTER TABLE ql3.subscription_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts came from, without anything that may hold a credential. Nothing is pulled.';
+
+CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
+ SELECT subscription.project_id,
+    subscription.subscription_id,
+    subscription.revision,
+    subscription.legacy_created_at,
+    subscription.name,
+    subscription.alias,
+    subscription.kind,
+    subscription.url,
+    subscription.branch,
+    subscription.whitelist,
+    subscription.blacklist,
+    subscription.dependences,
+    subscription.extensions,
+    subscription.schedule,
+    subscription.enabled,
+    subscription.spec_json,
+    subscription.audit_key,
+    ( SELECT count(*) AS count
+           FROM (ql3.legacy_adoption_tasks
+             JOIN ql3.legacy_adoptions USING (audit_key))
+          WHERE ((legacy_adoptions.project_id = subscription.project_id) AND (legacy_adoption_tasks.subscription_id = subscription.subscription_id))) AS task_count
+   FROM ql3.subscription_revisions subscription
+  WHERE (subscription.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.current_subscriptions OWNER TO ql3_owner;
+
+CREATE VIEW ql3.held_tasks AS
+ SELECT origin.task_key
+   FROM ((ql3.legacy_adoptions ledger
+     JOIN ql3.current_environments USING (project_id))
+     JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
+  WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
+
+ALTER TABLE ql3.held_tasks OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+
+CREATE TABLE ql3.task_revisions (
+    task_key bigint NOT NULL,
+    execution_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    revision integer NOT NULL,
+    recipe_key integer NOT NULL,
+    enabled boolean NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    labels_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT labels_json_is_canonical CHECK (((labels_json = '{}'::text) OR ql3.labels_are_canonical(labels_json))),
+    CONSTRAINT labels_length_in_range CHECK ((octet_length(labels_json) <= 65536)),
+    CONSTRAINT task_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT task_id_is_well_formed CHECK (((task_id !~ '[^a-z0-9:._-]'::text) AND ((length(task_id) >= 1) AND (length(task_id) <= 128)))),
+    CONSTRAINT task_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT task_name_is_printable CHECK (((name COLLATE "C") !~ '[\x01-\x1f\x7f-\x9f]'::text)),
+    CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
+);
+
+ALTER TABLE ql3.task_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
+
+COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
+
+CREATE TABLE ql3.tasks (
+    task_key bigint NOT NULL,
+    revision integer NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (fillfactor='50');
+
+ALTER TABLE ql3.tasks OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
+
+CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    ( SELECT execution_revisions.spec_json
+           FROM ql3.execution_revisions
+          WHERE (execution_revisions.execution_key = task.execution_key)) AS spec_json,
+    recipe.recipe_json,
+    (encode(task.mutation_id, 'hex'::text))::uuid AS mutation_id,
+    encode(task.content_digest, 'hex'::text) AS content_digest,
+    event.event_id AS batch_id,
+    event.operation,
+    event.subject_id AS created_by,
+    event.occurred_at_ms AS created_at_ms,
+    (task.revision = head.revision) AS is_current
+   FROM (((ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key))
+     JOIN ql3.context_recipes recipe USING (recipe_key))
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE ((task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))) AND ( SELECT batches.sealed
+           FROM ql3.batches
+          WHERE (batches.audit_key = task.audit_key)));
+
+ALTER TABLE ql3.task_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_tasks AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    task.spec_json,
+    task.recipe_json,
+    task.mutation_id,
+    task.content_digest,
+    task.batch_id,
+    task.operation,
+    task.created_by,
+    task.created_at_ms,
+    task.is_current,
+    (task.task_key IN ( SELECT held_tasks.task_key
+           FROM ql3.held_tasks)) AS held,
+    ( SELECT legacy_adoption_tasks.subscription_id
+           FROM ql3.legacy_adoption_tasks
+          WHERE (legacy_adoption_tasks.task_key = task.task_key)) AS subscription_id
+   FROM ql3.task_history task
+  WHERE task.is_current;
+
+ALTER TABLE ql3.current_tasks OWNER TO ql3_owner;
+
+CREATE TABLE ql3.trigger_revisions (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    task_revision integer NOT NULL,
+    enabled boolean NOT NULL,
+    kind text NOT NULL,
+    expression text,
+    timezone text,
+    misfire_policy text,
+    spec_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT expression_length_in_range CHECK (((length(expression) >= 1) AND (length(expression) <= 1024))),
+    CONSTRAINT misfire_policy_is_known CHECK ((misfire_policy = ANY (ARRAY['skip'::text, 'fire_once'::text]))),
+    CONSTRAINT timezone_length_in_range CHECK (((length(timezone) >= 1) AND (length(timezone) <= 64))),
+    CONSTRAINT trigger_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT trigger_fields_match_kind CHECK ((num_nonnulls(expression, timezone, misfire_policy) =
+CASE kind
+    WHEN 'cron'::text THEN 3
+    ELSE 0
+END)),
+    CONSTRAINT trigger_kind_is_known CHECK ((kind = ANY (ARRAY['cron'::text, 'boot'::text]))),
+    CONSTRAINT trigger_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT trigger_no_in_range CHECK (((trigger_no >= 1) AND (trigger_no <= 65))),
+    CONSTRAINT trigger_spec_is_plain_text CHECK ((strpos(spec_json, chr(92)) = 0)),
+    CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
+);
+
+ALTER TABLE ql3.trigger_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
+
+COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
+
+CREATE TABLE ql3.triggers (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    fence bigint NOT NULL,
+    cursor_ms bigint,
+    due_at_ms bigint,
+    CONSTRAINT schedule_is_due_after_cursor CHECK (((due_at_ms IS NULL) OR ((due_at_ms > cursor_ms) IS TRUE)))
+)
+WITH (fillfactor='50');
+
+ALTER TABLE ql3.triggers OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.triggers IS 'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
+
+COMMENT ON COLUMN ql3.triggers.fence IS 'Advances with each change, which voids what was read before.';
+
+COMMENT ON COLUMN ql3.triggers.cursor_ms IS 'Occurrences up to this instant are settled.';
+
+COMMENT ON COLUMN ql3.triggers.due_at_ms IS 'The next occurrence. Null until a scheduler has worked it out.';
+
+CREATE VIEW ql3.trigger_history WITH (security_barrier='true') AS
+ SELECT task.task_key,
+    pinning.trigger_no,
+    task.project_id,
+    task.task_id,
+    ((task.task_id || ':cron:'::text) || pinning.trigger_no) AS trigger_id,
+    pinning.revision,
+    pinning.task_revision,
+    pinning.enabled,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    pinning.spec_json,
+    (encode(pinning.mutation_id, 'hex'::text))::uuid AS mutation_id,
+    encode(pinning.content_digest, 'hex'::text) AS content_digest,
+    (pinning.revision = head.revision) AS is_current
+   FROM ((ql3.trigger_revisions pinning
+     JOIN ql3.triggers head USING (task_key, trigger_no))
+     JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
+  WHERE ((task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))) AND ( SELECT batches.sealed
+           FROM ql3.batches
+          WHERE (batches.audit_key = task.audit_key)));
+
+ALTER TABLE ql3.trigger_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_triggers AS
+ SELECT trigger_history.task_key,
+    trigger_history.trigger_no,
+    trigger_history.project_id,
+    trigger_history.task_id,
+    trigger_history.trigger_id,
+    trigger_history.revision,
+    trigger_history.task_revision,
+    trigger_history.enabled,
+    trigger_history.kind,
+    trigger_history.expression,
+    trigger_history.timezone,
+    trigger_history.misfire_policy,
+    trigger_history.spec_json,
+    trigger_history.mutation_id,
+    trigger_history.content_digest,
+    trigger_history.is_current
+   FROM ql3.trigger_history
+  WHERE trigger_history.is_current;
+
+ALTER TABLE ql3.current_triggers OWNER TO ql3_owner;
+
+CREATE VIEW ql3.env_custodies AS
+ SELECT environments.project_id,
+    audit_events.target AS decision_id,
+    environments.secret_ref
+   FROM (ql3.environments
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (audit_events.operation = 'env.keep'::text);
+
+ALTER TABLE ql3.env_custodies OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.env_custodies IS 'Envs that were taken in with no plan, since none was active or there was no task.';
+
+CREATE TABLE ql3.env_plan_freezes (
+    plan_key bigint NOT NULL,
+    plan_id text NOT NULL,
+    base_position integer NOT NULL
+);
+
+ALTER TABLE ql3.env_plan_freezes OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_plan_freezes IS 'Written after a plan''s items. It counts them, and ends them.';
+
+COMMENT ON COLUMN ql3.env_plan_freezes.base_position IS 'Of the environment that the plan''s secret builds on.';
+
+CREATE TABLE ql3.env_plan_items (
+    plan_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL
+);
+
+ALTER TABLE ql3.env_plan_items OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_plan_items IS 'The head revision of each item when the plan was made.';
+
+COMMENT ON COLUMN ql3.env_plan_items.plan_key IS 'The audit_key of the plan''s event.';
+
+CREATE VIEW ql3.env_plan_limits AS
+ SELECT "*VALUES*".column1 AS total_effective_bytes
+   FROM (VALUES (65536)) "*VALUES*";
+
+ALTER TABLE ql3.env_plan_limits OWNER TO ql3_owner;
+
+CREATE VIEW ql3.env_plans AS
+ SELECT plan.plan_id,
+    plan.mutation_id,
+    plan.project_id,
+    plan.plan_digest,
+    plan.reconciliation_bundle_digest,
+    plan.decision_digest,
+    plan.candidate_set_digest,
+    plan.source_row_count,
+    plan.active_row_count,
+    plan.disabled_row_count,
+    plan.effective_binding_count,
+    plan.secret_ref,
+    plan.task_revision_set_digest,
+    plan.trigger_revision_set_digest,
+    plan.task_count,
+    plan.trigger_count,
+    plan.total_effective_bytes,
+    plan.planned_at_ms,
+    plan.plan_json,
+    frozen.plan_key,
+    frozen.base_position,
+    COALESCE(( SELECT
+                CASE env_steps.operation
+                    WHEN 'env.apply'::text THEN 'applied'::text
+                    WHEN 'env.rollback'::text THEN 'rolled_back'::text
+                    ELSE 'completed'::text
+                END AS "case"
+           FROM ql3.env_steps
+          WHERE (env_steps.plan_key = frozen.plan_key)
+          ORDER BY env_steps.audit_key DESC
+         LIMIT 1), 'planned'::text) AS state
+   FROM (ql3.cluster_legacy_env_migration_plans plan
+     JOIN ql3.env_plan_freezes frozen USING (plan_id));
+
+ALTER TABLE ql3.env_plans OWNER TO ql3_owner;
+
+CREATE TABLE ql3.env_receipts (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL
+);
+
+ALTER TABLE ql3.env_receipts OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_receipts IS 'The revision that a step appended to each item.';
+
+ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.execution_revisions_execution_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.item_heads AS
+ SELECT tasks.project_id,
+    tasks.task_key,
+    0 AS trigger_no,
+    tasks.revision
+   FROM ql3.tasks
+UNION ALL
+ SELECT tasks.project_id,
+    tasks.task_key,
+    triggers.trigger_no,
+    triggers.revision
+   FROM (ql3.tasks
+     JOIN ql3.triggers USING (task_key));
+
+ALTER TABLE ql3.item_heads OWNER TO ql3_owner;
+
+CREATE VIEW ql3.lease AS
+ SELECT (clock.now_ms + 30000) AS lease_until_ms
+   FROM ql3.clock;
+
+ALTER TABLE ql3.lease OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.lease IS 'A node renews it every few seconds. When it ends, the node is taken for dead.';
+
+CREATE VIEW ql3.open_batch AS
+ SELECT batches.audit_key,
+    batches.mutation_id,
+    batches.operation,
+    batches.project_id,
+    batches.target
+   FROM ql3.batches
+  WHERE ((batches.audit_key = ( SELECT current_authority.audit_key
+           FROM ql3.current_authority)) AND (NOT batches.sealed));
+
+ALTER TABLE ql3.open_batch OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.open_batch IS 'The one batch that takes this transaction''s rows, if any.';
+
+CREATE VIEW ql3.open_env_step AS
+ SELECT event.audit_key,
+    event.event_id AS mutation_id,
+    event.operation,
+    event.project_id,
+    plan.plan_key,
+    plan.secret_ref,
+    plan.base_position,
+    plan.task_count,
+    plan.trigger_count,
+    recipe.recipe_key,
+    recipe.recipe_json
+   FROM ((ql3.current_authority event
+     JOIN ql3.env_plans plan ON (((plan.plan_id = event.target) AND (plan.project_id = event.project_id))))
+     LEFT JOIN ql3.context_recipes recipe ON ((NOT (recipe.secret_ref IS DISTINCT FROM
+        CASE event.operation
+            WHEN 'env.apply'::text THEN plan.secret_ref
+            ELSE NULL::text
+        END))))
+  WHERE ((event.operation = ANY (ARRAY['env.apply'::text, 'env.rollback'::text, 'env.complete'::text])) AND (NOT (event.audit_key IN ( SELECT env_steps.audit_key
+           FROM ql3.env_steps))));
+
+ALTER TABLE ql3.open_env_step OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.open_env_step IS 'The open batch, if it is a step of a frozen plan, and the recipe that it gives each task.';
+
+CREATE VIEW ql3.open_plan AS
+ SELECT current_authority.audit_key AS plan_key,
+    plan.plan_id,
+    plan.mutation_id,
+    plan.project_id,
+    plan.plan_digest,
+    plan.reconciliation_bundle_digest,
+    plan.decision_digest,
+    plan.candidate_set_digest,
+    plan.source_row_count,
+    plan.active_row_count,
+    plan.disabled_row_count,
+    plan.effective_binding_count,
+    plan.secret_ref,
+    plan.task_revision_set_digest,
+    plan.trigger_revision_set_digest,
+    plan.task_count,
+    plan.trigger_count,
+    plan.total_effective_bytes,
+    plan.planned_at_ms,
+    plan.plan_json
+   FROM (ql3.current_authority
+     JOIN ql3.cluster_legacy_env_migration_plans plan ON ((plan.plan_id = current_authority.target)))
+  WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
+           FROM ql3.env_plan_freezes))));
+
+ALTER TABLE ql3.open_plan OWNER TO ql3_owner;
+
+CREATE TABLE ql3.runs (
+    run_id bigint NOT NULL,
+    task_key bigint NOT NULL,
+    task_revision integer NOT NULL,
+    cause text NOT NULL,
+    trigger_no integer,
+    trigger_revision integer,
+    audit_key bigint,
+    scheduled_at_ms bigint NOT NULL,
+    admitted_at_ms bigint NOT NULL,
+    state text NOT NULL,
+    reason text,
+    node text,
+    node_login text,
+    lease_until_ms bigint,
+    stop_requested boolean DEFAULT false NOT NULL,
+    secret_ref text,
+    started_at_ms bigint,
+    finished_at_ms bigint,
+    exit_code integer,
+    CONSTRAINT exit_code_matches_state CHECK (
+CASE
+    WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
+    WHEN (state = 'failed'::text) THEN COALESCE((exit_code <> 0), (reason IS NOT NULL))
+    ELSE ((exit_code IS NULL) OR ((started_at_ms IS NOT NULL) AND (finished_at_ms IS NOT NULL)))
+END),
+    CONSTRAINT run_fields_match_cause CHECK (
+CASE cause
+    WHEN 'manual'::text THEN ((trigger_no IS NULL) AND (audit_key IS NOT NULL) AND (node IS NOT NULL))
+    ELSE ((cause = ANY (ARRAY['schedule'::text, 'boot'::text])) AND (trigger_no IS NOT NULL) AND (trigger_revision IS NOT NULL) AND (audit_key IS NULL))
+END),
+    CONSTRAINT run_fields_match_state CHECK ((((finished_at_ms IS NULL) = (state = ANY (ARRAY['queued'::text, 'running'::text]))) AND ((lease_until_ms IS NOT NULL) = ((finished_at_ms IS NULL) AND (node IS NOT NULL))) AND
+CASE
+    WHEN (state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text])) THEN ((started_at_ms IS NOT NULL) AND (node IS NOT NULL))
+    WHEN (state = ANY (ARRAY['queued'::text, 'missed'::text, 'skipped'::text])) THEN (started_at_ms IS NULL)
+    ELSE true
+END)),
+    CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
+    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text])))
+);
+
+ALTER TABLE ql3.runs OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
+
+COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request, for a run by hand.';
+
+COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
+
+COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+
+CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
+ SELECT run.run_id,
+    run.task_key,
+    run.task_revision,
+    run.cause,
+    run.trigger_no,
+    run.trigger_revision,
+    run.audit_key,
+    run.scheduled_at_ms,
+    run.admitted_at_ms,
+    run.state,
+    run.reason,
+    run.node,
+    run.node_login,
+    run.lease_until_ms,
+    run.stop_requested,
+    run.secret_ref,
+    run.started_at_ms,
+    run.finished_at_ms,
+    run.exit_code,
+    task.project_id,
+    task.task_id
+   FROM (ql3.runs run
+     JOIN ql3.tasks task USING (task_key))
+  WHERE (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.run_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.runnable_tasks AS
+ SELECT head.task_key,
+    head.project_id,
+    head.revision,
+    task.execution_key
+   FROM (ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key, revision))
+  WHERE (task.enabled AND (head.project_id = ANY (ARRAY( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text)))) AND (NOT ((head.project_id = ANY (ARRAY( SELECT legacy_adoptions.project_id
+           FROM (ql3.legacy_adoptions
+             JOIN ql3.current_environments USING (project_id))
+          WHERE (legacy_adoptions.awaits_envs AND (NOT current_environments.is_migrated))))) AND (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)))));
+
+ALTER TABLE ql3.runnable_tasks OWNER TO ql3_owner;
+
+CREATE VIEW ql3.run_queue AS
+ SELECT run.run_id,
+    run.task_key,
+    run.node,
+    run.node_login,
+    task.project_id,
+    task.revision,
+        CASE
+            WHEN (task.task_key IS NULL) THEN 'cancel'::text
+            WHEN (NOT (EXISTS ( SELECT
+               FROM ql3.runs
+              WHERE ((runs.task_key = run.task_key) AND (runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))))) THEN 'start'::text
+            ELSE ( SELECT
+                    CASE execution_revisions.overlap
+                        WHEN 'allow'::text THEN 'start'::text
+                        ELSE execution_revisions.overlap
+                    END AS overlap
+               FROM ql3.execution_revisions
+              WHERE (execution_revisions.execution_key = task.execution_key))
+        END AS verdict
+   FROM (ql3.runs run
+     LEFT JOIN LATERAL ( SELECT runnable_tasks.task_key,
+            runnable_tasks.project_id,
+            runnable_tasks.revision,
+            runnable_tasks.execution_key
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = run.task_key)
+         OFFSET 0) task ON (true))
+  WHERE ((run.state = 'queued'::text) AND (run.finished_at_ms IS NULL) AND ((run.run_id IN ( SELECT runs.run_id
+           FROM ql3.runs
+          WHERE ((runs.state = 'queued'::text) AND (runs.finished_at_ms IS NULL))
+          ORDER BY (runs.run_id + 0)
+         LIMIT 256)) OR (run.node IS NOT NULL) OR (run.task_key IN ( SELECT runs.task_key
+           FROM ql3.runs
+          WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))))));
+
+ALTER TABLE ql3.run_queue OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.run_queue IS 'What is to be done with each queued run that cannot wait: the oldest, a node''s own, and those of a task that is running. The rest of a long queue is not judged at every start.';
+
+ALTER TABLE ql3.runs ALTER COLUMN run_id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.runs_run_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.schema_migrations (
+    "position" integer NOT NULL,
+    name text NOT NULL,
+    checksum text NOT NULL,
+    applied_at_ms bigint NOT NULL,
+    CONSTRAINT migration_checksum_is_sha256 CHECK ((checksum ~ '^[0-9a-f]{64}$'::text)),
+    CONSTRAINT migration_name_has_position CHECK ((name ~ (to_char("position", '"^"FM0000'::text) || '_.'::text)))
+);
+
+ALTER TABLE ql3.schema_migrations OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.schema_migrations IS 'Written in the transaction of the DDL that it records.';
+
+COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
+
+CREATE VIEW ql3.scheduler_pulse AS
+ SELECT clock.now_ms,
+    ( SELECT sum(projects.newest_audit_key) AS sum
+           FROM ql3.projects) AS edits,
+    (( SELECT max(schema_migrations."position") AS max
+           FROM ql3.schema_migrations) + (clock.now_ms / 300000)) AS schema_changes,
+    ( SELECT min(triggers.due_at_ms) AS min
+           FROM ql3.triggers
+          WHERE (triggers.due_at_ms IS NOT NULL)) AS due_at_ms,
+    (EXISTS ( SELECT
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND ((runs.state = 'queued'::text) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue
+   FROM ql3.clock;
+
+ALTER TABLE ql3.scheduler_pulse OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
+
+CREATE VIEW ql3.schedules AS
+ SELECT head.task_key,
+    head.trigger_no,
+    head.revision,
+    head.fence,
+    head.cursor_ms,
+    head.due_at_ms,
+    pinning.task_revision,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    (pinning.enabled AND (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE ((runnable_tasks.task_key = head.task_key) AND (runnable_tasks.revision = pinning.task_revision))
+         OFFSET 0))) AS armed
+   FROM (ql3.triggers head
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
+
+ALTER TABLE ql3.schedules OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
+
+CREATE SEQUENCE ql3.secret_versions
+    AS integer
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+ALTER TABLE ql3.secret_versions OWNER TO ql3_owner;
+
+CREATE VIEW ql3.true_receipts AS
+ SELECT receipt.audit_key,
+    receipt.task_key,
+    receipt.trigger_no,
+    receipt.revision,
+    task.recipe_key
+   FROM ((ql3.env_receipts receipt
+     JOIN ql3.task_revisions task USING (task_key, revision, audit_key))
+     JOIN ql3.task_revisions before ON (((before.task_key = task.task_key) AND (before.revision = (task.revision - 1)))))
+  WHERE ((receipt.trigger_no = 0) AND ((task.name = before.name) AND (task.labels_json = before.labels_json) AND (task.enabled = before.enabled) AND (task.execution_key = before.execution_key)))
+UNION ALL
+ SELECT receipt.audit_key,
+    receipt.task_key,
+    receipt.trigger_no,
+    receipt.revision,
+    NULL::integer AS recipe_key
+   FROM (((ql3.env_receipts receipt
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision))
+     JOIN ql3.trigger_revisions before ON (((before.task_key = pinning.task_key) AND (before.trigger_no = pinning.trigger_no) AND (before.revision = (pinning.revision - 1)))))
+     JOIN ql3.env_receipts pinned ON (((pinned.audit_key = receipt.audit_key) AND (pinned.task_key = receipt.task_key) AND (pinned.trigger_no = 0) AND (pinned.revision = pinning.task_revision))))
+  WHERE ((pinning.spec_json = before.spec_json) AND (pinning.enabled = before.enabled));
+
+ALTER TABLE ql3.true_receipts OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.true_receipts IS 'Receipts for a revision of their own batch, which differs from the one before only in its recipe, or in the task revision that it pins.';
+
+CREATE VIEW ql3.store_faults AS
+ SELECT 'batch_not_sealed'::text AS fault,
+    (batches.mutation_id)::text AS item
+   FROM ql3.batches
+  WHERE (NOT batches.sealed)
+UNION ALL
+ SELECT found.fault,
+    (ledger.mutation_id)::text AS item
+   FROM ql3.legacy_adoptions ledger,
+    LATERAL ql3.adoption_contents(ledger.audit_key, (ledger.mutation_id)::text) held(task_count, provenance_count, matching_count, last_row_ordinal, task_ids_are_derived, task_set, trigger_count, trigger_ids_are_derived, trigger_set),
+    LATERAL ( VALUES ('ledger_counts_differ'::text,(((held.task_count <> ledger.task_count) OR (held.provenance_count <> ledger.task_count) OR (held.trigger_count <> ledger.trigger_count)) OR (ledger.subscription_count <> ( SELECT count(*) AS count
+                   FROM ql3.subscription_revisions
+                  WHERE (subscription_revisions.audit_key = ledger.audit_key))))), ('mutation_id_differs'::text,(NOT (held.task_ids_are_derived AND held.trigger_ids_are_derived))), ('publication_digest_differs'::text,(ledger.publication_digest <> ql3.publication_digest(ledger.*, held.task_set, held.trigger_set)))) found(fault, applies)
+  WHERE found.applies
+UNION ALL
+ SELECT 'content_digest_differs'::text AS fault,
+    task.task_id AS item
+   FROM ((ql3.task_revisions task
+     LEFT JOIN ql3.execution_revisions execution USING (execution_key))
+     LEFT JOIN ql3.context_recipes recipe USING (recipe_key))
+  WHERE (task.content_digest <> ql3.task_digest(task.project_id, task.task_id, task.name, task.enabled, task.labels_json, execution.spec_json, recipe.recipe_json))
+UNION ALL
+ SELECT 'content_digest_differs'::text AS fault,
+    concat(task.task_id, ':cron:', pinning.trigger_no) AS item
+   FROM (ql3.trigger_revisions pinning
+     LEFT JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
+  WHERE (pinning.content_digest <> ql3.trigger_digest(task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision, pinning.enabled, pinning.spec_json))
+UNION ALL
+ SELECT 'plan_digest_differs'::text AS fault,
+    cluster_legacy_env_migration_plans.plan_id AS item
+   FROM ql3.cluster_legacy_env_migration_plans
+  WHERE (cluster_legacy_env_migration_plans.plan_digest <> ql3.env_plan_digest(cluster_legacy_env_migration_plans.plan_json))
+UNION ALL
+ SELECT 'receipts_differ'::text AS fault,
+    (event.event_id)::text AS item
+   FROM (ql3.env_steps step
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE ((step.task_count + step.trigger_count) <> ( SELECT count(*) AS count
+           FROM ql3.true_receipts
+          WHERE (true_receipts.audit_key = step.audit_key)))
+UNION ALL
+ SELECT 'frozen_items_differ'::text AS fault,
+    plan.plan_id AS item
+   FROM ql3.env_plans plan
+  WHERE ((plan.task_count + plan.trigger_count) <> ( SELECT count(*) AS count
+           FROM ql3.env_plan_items
+          WHERE (env_plan_items.plan_key = plan.plan_key)))
+UNION ALL
+ SELECT 'environment_has_a_gap'::text AS fault,
+    environments.project_id AS item
+   FROM ql3.environments
+  GROUP BY environments.project_id
+ HAVING (count(*) <> max(environments."position"))
+UNION ALL
+ SELECT 'revision_outside_batch'::text AS fault,
+    task.task_id AS item
+   FROM ql3.task_revisions task
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.batches
+          WHERE ((batches.audit_key = task.audit_key) AND (batches.project_id = task.project_id)))))
+UNION ALL
+ SELECT 'execution_without_task'::text AS fault,
+    (execution.execution_key)::text AS item
+   FROM ql3.execution_revisions execution
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.task_revisions
+          WHERE (task_revisions.execution_key = execution.execution_key))))
+UNION ALL
+ SELECT 'task_head_differs'::text AS fault,
+    line.task_id AS item
+   FROM (( SELECT task_revisions.task_key,
+            task_revisions.project_id,
+            task_revisions.task_id,
+            max(task_revisions.revision) AS newest,
+            count(*) AS revisions
+           FROM ql3.task_revisions
+          GROUP BY task_revisions.task_key, task_revisions.project_id, task_revisions.task_id) line
+     LEFT JOIN ql3.tasks head USING (task_key, project_id, task_id))
+  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest))
+UNION ALL
+ SELECT 'trigger_head_differs'::text AS fault,
+    concat(task.task_id, ':cron:', line.trigger_no) AS item
+   FROM ((( SELECT trigger_revisions.task_key,
+            trigger_revisions.trigger_no,
+            max(trigger_revisions.revision) AS newest,
+            count(*) AS revisions
+           FROM ql3.trigger_revisions
+          GROUP BY trigger_revisions.task_key, trigger_revisions.trigger_no) line
+     LEFT JOIN ql3.tasks task USING (task_key))
+     LEFT JOIN ql3.triggers head USING (task_key, trigger_no))
+  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest));
+
+ALTER TABLE ql3.store_faults OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.store_faults IS 'Recomputes every digest and count. A row means that someone went round a guard.';
+
+CREATE VIEW ql3.store_identity AS
+ SELECT audit_events.event_id AS store_id
+   FROM ql3.audit_events
+  ORDER BY audit_events.audit_key
+ LIMIT 1;
+
+ALTER TABLE ql3.store_identity OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
+
+CREATE VIEW ql3.task_key_ranges AS
+ SELECT tasks.project_id,
+    min(tasks.task_key) AS first_task_key,
+    max(tasks.task_key) AS last_task_key
+   FROM ql3.tasks
+  GROUP BY tasks.project_id;
+
+ALTER TABLE ql3.task_key_ranges OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_key_ranges IS 'What a caller cuts into ranges, to work on a Project in bounded chunks.';
+
+CREATE VIEW ql3.task_provenance AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    ledger.mutation_id AS batch_id,
+    origin.row_ordinal,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    encode(origin.source_digest, 'hex'::text) AS source_digest,
+    origin.disposition,
+    origin.subscription_id
+   FROM ((ql3.tasks task
+     JOIN ql3.legacy_adoption_tasks origin USING (task_key))
+     JOIN ql3.legacy_adoptions ledger USING (audit_key));
+
+ALTER TABLE ql3.task_provenance OWNER TO ql3_owner;
+
+ALTER TABLE ql3.task_revisions ALTER COLUMN task_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.task_revisions_task_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.trigger_provenance AS
+ SELECT origin.task_key,
+    first.trigger_no,
+    origin.project_id,
+    ((origin.task_id || ':cron:'::text) || first.trigger_no) AS trigger_id,
+    origin.batch_id,
+    origin.row_ordinal,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    origin.source_digest,
+    first.timezone,
+        CASE first.trigger_no
+            WHEN 1 THEN 'schedule'::text
+            ELSE (('extra_schedules['::text || (first.trigger_no - 2)) || ']'::text)
+        END AS source_field
+   FROM (ql3.task_provenance origin
+     JOIN ql3.trigger_revisions first ON (((first.task_key = origin.task_key) AND (first.task_revision = 1))));
+
+ALTER TABLE ql3.trigger_provenance OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.trigger_provenance IS 'A trigger''s number says which schedule of its row it was.';
+
+-- Data for Name: audit_events; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.audit_events (audit_key, event_id, operation, project_id, subject_id, target, outcome, reason, project_version, binding_version, occurred_at_ms, transaction_id) FROM stdin;
+1	0e3d72eb-c911-49f1-94a5-d43e9e351cb8	project.create	\N	first	default	allowed	permitted	\N	\N	1798307703797	735
+2	adf40a4b-bd1a-4045-b214-2fff58924d2f	task.adopt	default	first	38205270-ab52-433a-a51d-3da3cb7554ea	allowed	permitted	1	1	1798307705343	736
+3	1bc4e378-fdf1-4126-ba25-5449f8318425	env.plan	default	first	add8c216-dc85-4b41-8a3b-7d91af66bcbd	allowed	permitted	1	1	1798307705830	738
+4	5e307b58-c2a9-42a1-ab28-f04d5589ce85	env.apply	default	first	add8c216-dc85-4b41-8a3b-7d91af66bcbd	allowed	permitted	1	1	1798307706248	739
+5	8438e785-beb1-4c93-9b45-e91d96a4f2c9	task.edit	default	first	legacy-cron:1	allowed	permitted	1	1	1798307706656	740
+6	55022400-3da2-489f-91b0-58f1d7c38165	task.disable	default	first	legacy-cron:4	allowed	permitted	1	1	1798307707031	742
+7	d8bb6ce4-5c6c-4614-adc6-ea967f996db1	user.add	\N	first	ann	allowed	permitted	\N	\N	1798307707362	744
+8	24ef1cde-d82e-4277-9db3-034fae327688	role.grant	default	first	ann	allowed	permitted	1	1	1798307707689	745
+9	2cb217a7-287b-4817-8da9-c73fcc181c94	project.create	\N	first	second	allowed	permitted	\N	\N	1798307708284	746
+10	9f4487fa-e060-4b09-a74b-13cdead2e164	task.adopt	second	first	4e3d04d2-c5a6-4b1e-8fdb-0897465b4354	allowed	permitted	1	1	1798307708424	747
+11	453ca94a-db87-4d6a-a421-0703fdc5a7cc	env.plan	second	first	07b678db-a27b-4228-8cb3-f79142890f63	allowed	permitted	1	1	1798307708549	749
+12	973bda59-63ab-42d6-9c0e-def8bcdcc95b	env.apply	second	first	07b678db-a27b-4228-8cb3-f79142890f63	allowed	permitted	1	1	1798307708674	750
+13	714d1bd7-20fc-4ebc-bf52-0bbbacfe61ce	env.complete	second	first	07b678db-a27b-4228-8cb3-f79142890f63	allowed	permitted	1	1	1798307709270	751
+14	2bcefd9f-ee7e-412a-a03b-8f3368ccf080	env.edit	second	first	\N	allowed	permitted	1	1	1798307709726	752
+15	98cef127-887f-417f-b608-9adbfadc7893	env.rotate	default	first	\N	allowed	permitted	1	1	1798307710103	753
+16	243941da-a9d1-4195-ac26-87657cb370ca	env.rotate	second	first	\N	allowed	permitted	1	1	1798307710239	754
+17	50553efa-16ae-45df-828f-0cef967c79e8	task.archive	second	first	legacy-cron:7	allowed	permitted	1	1	1798307710748	755
+18	d89bf89e-61b8-45b7-a6df-abcd1dfe5601	task.add	default	first	boot	allowed	permitted	1	1	1798307711303	757
+19	5b7b7d0e-8b50-4cc1-b4a5-a000ce71acd2	task.add	default	first	fails	allowed	permitted	1	1	1798307712261	763
+20	baeeef34-9366-4d37-acac-ff33bab53360	task.run	default	first	fails	allowed	permitted	1	1	1798307712727	765
+21	1101c7f0-07ef-40cd-8549-fc15c97d8af2	task.add	second	first	works	allowed	permitted	1	1	1798307713380	768
+22	4e064fcc-527b-431d-9c67-01f0c36c9b4f	task.run	second	first	works	allowed	permitted	1	1	1798307713933	770
+23	7b1ca56f-74d4-495b-9fa3-a1dec28f4988	task.run	second	first	works	allowed	permitted	1	1	1798307714584	773
+24	d7ea7db2-e9b3-44f7-9b7f-16527e7a974b	run.prune	second	first	\N	allowed	permitted	1	1	1798307715168	776
+25	90f99017-b09b-43ba-86e1-ce442efc11db	project.create	\N	first	third	allowed	permitted	\N	\N	1798307715678	777
+\.
+
+-- Data for Name: capabilities; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.capabilities (contract_version, capability, capability_version, earned_by) FROM stdin;
+1	cluster_legacy_env_migration_plan	1	8
+2	legacy_task_adoption	1	12
+3	legacy_env_application	1	13
+4	task_edit	1	14
+5	run_admission	1	17
+\.
+
+-- Data for Name: cluster_legacy_env_migration_plans; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.cluster_legacy_env_migration_plans (plan_id, mutation_id, project_id, plan_digest, reconciliation_bundle_digest, decision_digest, candidate_set_digest, source_row_count, active_row_count, disabled_row_count, effective_binding_count, secret_ref, task_revision_set_digest, trigger_revision_set_digest, task_count, trigger_count, total_effective_bytes, planned_at_ms, plan_json) FROM stdin;
+add8c216-dc85-4b41-8a3b-7d91af66bcbd	dc859dbc-0561-4fed-a7d5-b57028eff0d1	default	be6c72485885cb6be365e859ead2dd40dc5d0d39ba33a7b529be5f93f3f90dc1	4929131b66e44dbf19206807868d700bff2b3968a2a44eeb90a3a79b847468ba	79051bb117cd83e5f156e8b0525cb034701b5a613e496f309ead7b3804a318df	9812cab92e2e4082151e5f277f6e0a66ab344ac2da60140a3fa14abe21729463	3	2	1	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MX0	2b1405b8db7927e453852383bf3b4dae5592f5efde4843ae5929ee2288c28053	297ae2663827c1c8d2fcb55f00b823b169ac8ef982479e367043348ad6b95c38	3	4	19	1798307705830	{"planId": "add8c216-dc85-4b41-8a3b-7d91af66bcbd", "schema": "qinglong/cluster-legacy-env-migration-plan@v1", "source": {"activeRowCount": 2, "decisionDigest": "79051bb117cd83e5f156e8b0525cb034701b5a613e496f309ead7b3804a318df", "sourceRowCount": 3, "disabledRowCount": 1, "candidateSetDigest": "9812cab92e2e4082151e5f277f6e0a66ab344ac2da60140a3fa14abe21729463", "effectiveBindingCount": 1, "reconciliationBundleDigest": "4929131b66e44dbf19206807868d700bff2b3968a2a44eeb90a3a79b847468ba"}, "target": {"secretRef": "qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MX0", "taskCount": 3, "triggerCount": 4, "totalEffectiveBytes": 19, "taskRevisionSetDigest": "2b1405b8db7927e453852383bf3b4dae5592f5efde4843ae5929ee2288c28053", "triggerRevisionSetDigest": "297ae2663827c1c8d2fcb55f00b823b169ac8ef982479e367043348ad6b95c38"}, "projectId": "default", "mutationId": "dc859dbc-0561-4fed-a7d5-b57028eff0d1", "planDigest": "be6c72485885cb6be365e859ead2dd40dc5d0d39ba33a7b529be5f93f3f90dc1", "plannedAtMs": 1798307705830}
+07b678db-a27b-4228-8cb3-f79142890f63	e88b8471-814b-464f-92bc-a6a3e38f2ec2	second	8d94181f848ab64139769d8a26622c5827ab520a5ee120bf03b988e8633c057e	40bbde821e23e1c0b4b531550091ee130a6626862a9190630910c314c3e15dd4	2d972bd04afea21320316a18eae7c1e61a70da8a0484f2611a02a4fd049e330f	6522fd20d4e84ba6943bc00b48a2d8c66cbba0884b2774868d5688fa93626c53	3	2	1	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoyfQ	4c57fb65d8bb8940917c06d04510741dd5a6f2ec912d24cf2b193a5ffdd1184b	00c72fc4fc8108c5d68e9e2c4a5cddfa65640e5aaa1001637baefe708416aa8e	3	4	19	1798307708549	{"planId": "07b678db-a27b-4228-8cb3-f79142890f63", "schema": "qinglong/cluster-legacy-env-migration-plan@v1", "source": {"activeRowCount": 2, "decisionDigest": "2d972bd04afea21320316a18eae7c1e61a70da8a0484f2611a02a4fd049e330f", "sourceRowCount": 3, "disabledRowCount": 1, "candidateSetDigest": "6522fd20d4e84ba6943bc00b48a2d8c66cbba0884b2774868d5688fa93626c53", "effectiveBindingCount": 1, "reconciliationBundleDigest": "40bbde821e23e1c0b4b531550091ee130a6626862a9190630910c314c3e15dd4"}, "target": {"secretRef": "qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoyfQ", "taskCount": 3, "triggerCount": 4, "totalEffectiveBytes": 19, "taskRevisionSetDigest": "4c57fb65d8bb8940917c06d04510741dd5a6f2ec912d24cf2b193a5ffdd1184b", "triggerRevisionSetDigest": "00c72fc4fc8108c5d68e9e2c4a5cddfa65640e5aaa1001637baefe708416aa8e"}, "projectId": "second", "mutationId": "e88b8471-814b-464f-92bc-a6a3e38f2ec2", "planDigest": "8d94181f848ab64139769d8a26622c5827ab520a5ee120bf03b988e8633c057e", "plannedAtMs": 1798307708549}
+\.
+
+-- Data for Name: context_recipes; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.context_recipes (recipe_key, secret_ref, recipe_json) FROM stdin;
+1	\N	{"secretRef":null}
+2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MX0	{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MX0"}
+3	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoyfQ	{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoyfQ"}
+\.
+
+-- Data for Name: env_plan_freezes; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_plan_freezes (plan_key, plan_id, base_position) FROM stdin;
+3	add8c216-dc85-4b41-8a3b-7d91af66bcbd	0
+11	07b678db-a27b-4228-8cb3-f79142890f63	0
+\.
+
+-- Data for Name: env_plan_items; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_plan_items (plan_key, task_key, trigger_no, revision) FROM stdin;
+3	1	0	1
+3	1	1	1
+3	1	2	1
+3	2	0	1
+3	2	1	1
+3	3	0	1
+3	3	1	1
+11	4	0	1
+11	4	1	1
+11	4	2	1
+11	5	0	1
+11	5	1	1
+11	6	0	1
+11	6	1	1
+\.
+
+-- Data for Name: env_receipts; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_receipts (audit_key, task_key, trigger_no, revision) FROM stdin;
+4	1	0	2
+4	2	0	2
+4	3	0	2
+4	1	2	2
+4	1	1	2
+4	2	1	2
+4	3	1	2
+12	4	0	2
+12	5	0	2
+12	6	0	2
+12	4	2	2
+12	4	1	2
+12	5	1	2
+12	6	1	2
+\.
+
+-- Data for Name: env_steps; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_steps (audit_key, plan_key, operation, task_count, trigger_count, created_at_ms) FROM stdin;
+4	3	env.apply	3	4	1798307706248
+12	11	env.apply	3	4	1798307708674
+13	11	env.complete	0	0	1798307709270
+\.
+
+-- Data for Name: environments; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.environments (project_id, "position", secret_ref, recipe_key, audit_key) FROM stdin;
+default	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MX0	2	4
+second	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoyfQ	3	12
+second	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjozfQ	3	14
+default	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6NH0	2	15
+second	3	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjo1fQ	3	16
+\.
+
+-- Data for Name: execution_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.execution_revisions (execution_key, timeout_ms, kind, command, args_json, mode, account_variable, account_list, before_hook, after_hook, work_dir, log_name, overlap, spec_json) FROM stdin;
+1	\N	direct	job_1.js	[]	plain	\N	\N	\N	\N	\N	\N	replace	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_1.js","kind":"direct","logName":null,"mode":"plain","overlap":"replace","timeoutMs":null,"workDir":null}
+2	\N	direct	job_2.js	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_2.js","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+3	\N	shell	task a.js | cat	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"task a.js | cat","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+4	\N	direct	job_1.js	[]	plain	\N	\N	\N	\N	\N	\N	replace	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_1.js","kind":"direct","logName":null,"mode":"plain","overlap":"replace","timeoutMs":null,"workDir":null}
+5	\N	direct	job_2.js	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_2.js","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+6	\N	shell	task a.js | cat	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"task a.js | cat","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+7	\N	direct	true	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"true","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+8	\N	direct	false	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"false","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+9	\N	direct	true	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"true","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+\.
+
+-- Data for Name: legacy_adoption_tasks; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.legacy_adoption_tasks (task_key, audit_key, legacy_id, subscription_id, row_ordinal, legacy_created_at, source_digest, disposition) FROM stdin;
+1	2	1	\N	1	2026-03-01 08:00:00.000 +00:00	\\x13ca03b2909144ea222f6ec27ec04448c2d60b58855642fc312d679602d750e8	adopt
+2	2	4	1	2	2026-03-01 08:00:00.000 +00:00	\\x6f4980ccfe26007a9a50cce8d95a7507ac24ca524cf0ebba265fb96d4eb54957	adopt
+3	2	7	1	3	2026-03-01 08:00:00.000 +00:00	\\x60df5e9c003e911f2bdfb38c47515f541068c2e78f9c658b13ab9344cfed2d94	adopt_shell_compatibility
+4	10	1	\N	1	2026-03-01 08:00:00.000 +00:00	\\x13ca03b2909144ea222f6ec27ec04448c2d60b58855642fc312d679602d750e8	adopt
+5	10	4	1	2	2026-03-01 08:00:00.000 +00:00	\\x6f4980ccfe26007a9a50cce8d95a7507ac24ca524cf0ebba265fb96d4eb54957	adopt
+6	10	7	1	3	2026-03-01 08:00:00.000 +00:00	\\x60df5e9c003e911f2bdfb38c47515f541068c2e78f9c658b13ab9344cfed2d94	adopt_shell_compatibility
+\.
+
+-- Data for Name: legacy_adoptions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.legacy_adoptions (audit_key, mutation_id, decision_id, project_id, profile, plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest, publication_digest, row_count, task_count, trigger_count, skipped_count, subscription_count, last_legacy_id, awaits_envs, created_at_ms) FROM stdin;
+2	adf40a4b-bd1a-4045-b214-2fff58924d2f	38205270-ab52-433a-a51d-3da3cb7554ea	default	cluster	\\xd92a7eee2037f96e4647295b58ae01bdeaf6203b257c02ee41ac3554a16a99f5	\\xb6498404639c7917e9df82010a8ddbf07bb9486abddb7fc1c4097f40f7df7f62	\\x613a322ee0c36126cb39e7492f7f76ba5adade75ec729455e0b3e2c2658eeeaf	\\xffe8427a1e4d513176a425f621ba4d00acbeae48ec0659ea33a9eabfdfc41104	\\x9f7c8d08b16ab8fc6eb2e6dac6649ffa8b53e48aef5f4e613290f61580b809bb	\\xe9c7fc9bf9cef547f65cd5081256d11dda4b8aaa4ff79c1f8705fcfb2cb97d6c	4	3	4	1	1	9	t	1798307705343
+10	9f4487fa-e060-4b09-a74b-13cdead2e164	4e3d04d2-c5a6-4b1e-8fdb-0897465b4354	second	cluster	\\xd92a7eee2037f96e4647295b58ae01bdeaf6203b257c02ee41ac3554a16a99f5	\\xb6498404639c7917e9df82010a8ddbf07bb9486abddb7fc1c4097f40f7df7f62	\\x613a322ee0c36126cb39e7492f7f76ba5adade75ec729455e0b3e2c2658eeeaf	\\x0dfb779a68faf2a1234b285e7b9201c8dff4e70d04348bb0988d26e4b9df2f90	\\x792884df5a4d26b633f8f85fc2d1e324e61ebabce3175afd15c5a4b5bfc59ae5	\\x759b7cd3d136d78570d4a1dc71376e87b7bf83fa0d05d8270e110e00de4fa9d9	4	3	4	1	1	9	t	1798307708424
+\.
+
+-- Data for Name: projects; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.projects (project_id, status, version, audit_key, newest_audit_key) FROM stdin;
+default	active	1	1	20
+second	active	1	9	24
+third	active	1	25	\N
+\.
+
+-- Data for Name: role_bindings; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.role_bindings (project_id, subject_id, version, state, role, audit_key) FROM stdin;
+default	first	1	active	owner	1
+default	ann	1	active	operator	8
+second	first	1	active	owner	9
+third	first	1	active	owner	25
+\.
+
+-- Data for Name: runs; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.runs (run_id, task_key, task_revision, cause, trigger_no, trigger_revision, audit_key, scheduled_at_ms, admitted_at_ms, state, reason, node, node_login, lease_until_ms, stop_requested, secret_ref, started_at_ms, finished_at_ms, exit_code) FROM stdin;
+1	7	1	boot	1	1	\N	1798307711722	1798307711722	succeeded	\N	node.example:1916:bb08aa	first	\N	f	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6NH0	1798307711754	1798307711794	0
+2	8	1	manual	\N	\N	20	1798307712727	1798307712727	failed	\N	node.example:1934:483b57	first	\N	f	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6NH0	1798307712828	1798307712898	1
+\.
+
+-- Data for Name: schema_migrations; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.schema_migrations ("position", name, checksum, applied_at_ms) FROM stdin;
+1	0001_history	55744930041ae186e8325cd5b85f2b7eb01b7677e011e560af639dcb341a578a	1798307702638
+2	0002_access	950e565d5c553b0b6bcadf729e400bc7a4a3f66fbd25f76df496b034cf0f0ed9	1798307702638
+3	0003_access_routines	7a6415735996664f02a1f822aa7e1e0920d75f84c5f704c82c448b8c556e7b53	1798307702638
+4	0004_tasks	7249838107a56694455aa894a1c667e952bc71e0aa8b27b84da68046ba306c97	1798307702638
+5	0005_triggers	08979845076f443f6c53f9b77fccb1a815c1e024878e6d4aeeb870faee1ce445	1798307702638
+6	0006_environments	a2500f655da8f795e69aa2dbb841df2104045d2f5fdd346c85865f4dfcf51698	1798307702638
+7	0007_adoption_ledger	7b41d708962da40a9792896602548d5431def4ea8a08be01dddf38a2e6d4f093	1798307702638
+8	0008_env_plans	b047f53add972f004e53b94b7dc163701e5462bb5d36afa98d231c40573abbce	1798307702638
+9	0009_env_steps	3d4cea404f6b4e37b9572baded664615a0d00516c81c62969b6f22c0d1a9490d	1798307702638
+10	0010_task_edits	923f55bffed2a02440441d2866ac2607c20122da3f877eaac8280ec128d07df5	1798307702638
+11	0011_batches	06ed93c3d9684acf42aaa7b8770f4451d51c9bca5eb04d467204c797583aa3f5	1798307702638
+12	0012_adoption_routines	cc9c57fc0a33112716c72ad0713c06a036c7ffd8959f943436bdf594fffa0799	1798307702638
+13	0013_env_routines	7ece2d14a988dcf05437873ac0510059d5aa8373e197483d1faa2beeaf0ef850	1798307702638
+14	0014_task_routines	22bc6ebd34823b0cd219e79afec30ca21794a0a3f1548697ed0dd164b7b81a55	1798307702638
+15	0015_read_views	15679ee27315130fac2b56e25ee77fbe52eac905571fde45d14866cf43db75f0	1798307702638
+16	0016_runs	1e830df5a02dab09652f85fb4117835c91cb8783c1fa649da0de60a1809f315b	1798307702638
+17	0017_run_routines	253c8f0417b683918cf510626f4ce855ff7ff5b6ae5ea2ac367539fae7507052	1798307702638
+18	0018_store_faults	d50e4ab30f13139a972e8eb5703d325ab1b7aae6270ddb07688203d230a1f213	1798307702638
+19	0019_contract	bef8cede347882273b995229ade04355b7b3061cb69dc99460f15d03f3a70e71	1798307702638
+\.
+
+-- Data for Name: subjects; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.subjects (subject_id, kind, audit_key) FROM stdin;
+first	user	\N
+ann	user	7
+\.
+
+-- Data for Name: subscription_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.subscription_revisions (project_id, subscription_id, revision, legacy_created_at, name, alias, kind, url, branch, whitelist, blacklist, dependences, extensions, schedule, enabled, spec_json, audit_key) FROM stdin;
+default	1	1	2026-03-01 08:00:00.000 +00:00	scripts	\N	\N	https://git.example/a.git	\N	\N	\N	\N	\N	0 4 * * *	t	{"alias":null,"blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":null,"kind":null,"name":"scripts","schedule":"0 4 * * *","url":"https://git.example/a.git","whitelist":null}	2
+second	1	1	2026-03-01 08:00:00.000 +00:00	scripts	\N	\N	https://git.example/a.git	\N	\N	\N	\N	\N	0 4 * * *	t	{"alias":null,"blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":null,"kind":null,"name":"scripts","schedule":"0 4 * * *","url":"https://git.example/a.git","whitelist":null}	10
+\.
+
+-- Data for Name: task_edits; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.task_edits (audit_key, task_key, revision) FROM stdin;
+5	1	3
+6	2	3
+17	6	3
+18	7	1
+19	8	1
+21	9	1
+\.
+
+-- Data for Name: task_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.task_revisions (task_key, execution_key, audit_key, revision, recipe_key, enabled, project_id, task_id, name, labels_json, mutation_id, content_digest) FROM stdin;
+1	1	2	1	1	t	default	legacy-cron:1	每日签到	{"daily":""}	\\xad29c25d70964fc6bbae961d06e7ee49	\\x8e646467945ad703fd3dfeb140e8778e8265502a179e4a823a5debd421be9e80
+2	2	2	1	1	t	default	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\x67d72ab6ce084fdaabaa75ca148a8336	\\x088ffbcccd3a3b1cf6babf6ccc95edae804459794a88a56a1b736f1ff443cadb
+3	3	2	1	1	f	default	legacy-cron:7	job 3	{}	\\xfd222ac0cab345518a01dd60dc2ae356	\\xb3353d9a2885417bbb73dc43ddf8a9125b1fe840437bff0fe66ed68321dd9d23
+1	1	4	2	2	t	default	legacy-cron:1	每日签到	{"daily":""}	\\x07b0ddf8d4f740368f569426221ad561	\\xb935136f3facafaf2c6f264c2b6c11375a2b99fa4c597a808303c5e2a91b7961
+2	2	4	2	2	t	default	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\xedc4ba91f2e9444da31e969605692c9d	\\x8dcb2d15f32dea776a74e273a93bfb278c9812f634da4392ffbb06daa578f92e
+3	3	4	2	2	f	default	legacy-cron:7	job 3	{}	\\xd13bc2e8e8274a4c879479396e78a692	\\x0226adbffcf821496cd04c40b26fcd14a3bf61d9dde48725fda709d50e968e6a
+1	1	5	3	2	t	default	legacy-cron:1	renamed	{"kind":"edited"}	\\xd813e310252b4802880271125d287f28	\\x298842ba17abf53c01722b5cdff8503897ff3863d6a9de0904313605bbef3d29
+2	2	6	3	2	f	default	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\x13a84827871c457289a74ce6b6bf7c1d	\\xcd03bd507dafa26d4207bec99d51c531da2bbf06ef2a0556a094a2d30e1a59eb
+4	4	10	1	1	t	second	legacy-cron:1	每日签到	{"daily":""}	\\x2e9f56e4f6854946b75feea0cb10bbeb	\\x14ee9855a2a44c886598d609c91e2aa0257305b0b25785a64332e0748cd45f7e
+5	5	10	1	1	t	second	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\x40cfecd291304e89a7896193916da9d5	\\x9d66480f299fa7989f3bf3f2a7e9862af455625ee359b9e0abd85145e1d1d1b1
+6	6	10	1	1	f	second	legacy-cron:7	job 3	{}	\\x7a1c64da87054a4ba7221b591a0eb18a	\\x2bde9fbda0a9f0eb30290759e8d6edab5634f4f549d31ac27b8bfb5553422a7e
+4	4	12	2	3	t	second	legacy-cron:1	每日签到	{"daily":""}	\\x2b4f78b0e87d4a08924da56d1248fd4b	\\x69634da578e1bf3cc30c9366e3f8f680d5a6a2d5d8b8cc1db1a16e2f814007a8
+5	5	12	2	3	t	second	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\xbff4c25a845a487d8e1b5f1397623cb5	\\x771fbe1fec5b454d4c889cdc82e94600e3fdbbb753d673f401b836ec7c0b2c88
+6	6	12	2	3	f	second	legacy-cron:7	job 3	{}	\\x3c1074607d334a0fb893ec27543171de	\\x709f944c5c51ce808e74496ceea08b734b75ec60d59846348a500629b5e64fd7
+6	6	17	3	3	f	second	legacy-cron:7	job 3	{"cronledger/archived":"true"}	\\x58aad65bfe544ef6ac582f5609e28cd6	\\x7d1c47ce4b57f01222b373303cc5198527cc4b875631168c9d36edb1904fc08d
+7	7	18	1	2	t	default	boot	boot	{}	\\x48ff44615b45478c97890091240fb432	\\xad7760b862705c25086422c8d1d1bf94f08f82c4181292c0c5db0b2c58134cad
+8	8	19	1	2	t	default	fails	fails	{}	\\x67de723e51e648d491a885e70431a755	\\xc212b542a521552b65862833592730f8e73b2e230e52a034b6d18e3127d67818
+9	9	21	1	3	t	second	works	works	{}	\\xf944ae65617e47c0b5023cf2aa6641d6	\\xd6de927e8ee1d25ab15d0a5a508c8e07567ae245fa247305b94aa548f4f54401
+\.
+
+-- Data for Name: tasks; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.tasks (task_key, revision, project_id, task_id) FROM stdin;
+3	2	default	legacy-cron:7
+1	3	default	legacy-cron:1
+2	3	default	legacy-cron:4
+4	2	second	legacy-cron:1
+5	2	second	legacy-cron:4
+6	3	second	legacy-cron:7
+7	1	default	boot
+8	1	default	fails
+9	1	second	works
+\.
+
+-- Data for Name: trigger_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.trigger_revisions (task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone, misfire_policy, spec_json, mutation_id, content_digest) FROM stdin;
+1	2	1	1	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x0d4c0bb0c66f41269713e2cb7e539272	\\x53db9e94bfb798d2b20361dd40415c29f117d496f6e66029a29da5345aa11856
+1	1	1	1	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xb0d61c3e40464b2fa97f1e46c029d65b	\\xe7cdbb8818ccb464f10d933376d354db7b2b3a687f6b591bbf1803d3741fd5db
+2	1	1	1	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x58bd4fbab34a438d84a9cfb406d4e32e	\\xb9a24acc1a6bbb4392d30abd0f27a3319fc8435c030b1ee41a81227bc08e3235
+3	1	1	1	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xbfa2481ae57e439096da0bf939477096	\\xd3126a209681420c6385c5d77a2d2522a02146d1626460c8e1f25b2324406e3b
+1	2	2	2	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x3338536a7a214a34871ff27f9b364319	\\x0efa81fb8ceadda021e46dac21000d519ff4cf1b1dc35811c9942914c2fd233b
+1	1	2	2	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x0f68679d5e7e4d2eb2d241d10a5bbbe6	\\x734720e0a384517f34ec09f74848283e88a858512aa49968c1dc77079ad61d7a
+2	1	2	2	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x3a5a028413dc4128af887a3bf6cc256e	\\x0cca3a55f8523017cfb0f966d63f95c4eb86ceca3167c8b7c228f1f7842d50f1
+3	1	2	2	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x5537eae4eca349cc939fcc9d8b449d3d	\\x953e5202848d66341848b64c166abb526ac8471e7302d8c6af12299147adeadb
+1	1	3	3	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x11b624318c3e493686b56d79e842830f	\\x56375b974f56058bd607aad17b97312193f69da2b88c26e1563d1903fd41655d
+1	2	3	3	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x9abde1b483b1446d92e86a96989e6a7d	\\x8492a30ffc413ff1f3de5403e25a19a8301eca5885d4408214aafbf546adfe8a
+2	1	3	3	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xc3736f5dacdb4f038e5743de27f514e3	\\x23d458e7d4275c6fd594711a2b115371e292a72e292533edd8a378845668950a
+4	2	1	1	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x491de1c0ff394200bcef19a69deaccc0	\\xd1e28b018d21b4be8f26944e1bf3318d238d8aae0183a3d9630e1bf8df189346
+4	1	1	1	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x8a0e0969cd7a44d5b2242dea9942d8df	\\xf3c4c870633b60a887b70e3572f94148a3d2b2696c1ecf7d3666b87ca4856c02
+5	1	1	1	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x01ecb803bfab417e87c8067b38ce1cd7	\\x61cc6dd6e2943f8f779581580962100753250450a1906db1751dca7af6ce35ae
+6	1	1	1	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xf5e3855b416048ffae42424d802053bf	\\x74d8c0ef1a6c6aee5c938be6684dc15cc90643b85d82ebda19c33098b75eb40c
+4	2	2	2	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x28a76b38f21b42fd95bc891c9e95729d	\\x673b504d40e3e5812b9089e4e3f4fbce815bb5c82031f607ce46a57c73c4ebf9
+4	1	2	2	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xbfdc7545b1bd4dbd993119ef906f47df	\\x55eff4c4414679871eb38dbde727cbeafdbd8ead9b76a8576182f614e34b28e3
+5	1	2	2	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xb77c15177b174f569102d2de2d49eaf7	\\xc5d065275e267e67e56653f05316b78c710abc000621ae9c526cdf215d12a246
+6	1	2	2	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x16922ab003e74594beda4469b9271459	\\xb1d613906e413bcfed3bb12f5e76cd71e3f47563c75d6df0e1fe564d70cbd2ef
+6	1	3	3	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xcdfd1773327c4b5d9918270cf562431a	\\x1228a43d13831cde4f62b2f3b0b06fe98206be8427ff4fa88416ed76235bb8d8
+7	1	1	1	t	boot	\N	\N	\N	{"expression":null,"kind":"boot","misfirePolicy":null,"timezone":null}	\\x7a6fcae5939e417aac08d81a1a43d487	\\x0f9b202e92d2858394dbc487fd50e683c33a64fe5151aaea1b7efdaeecbb5296
+\.
+
+-- Data for Name: triggers; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.triggers (task_key, trigger_no, revision, fence, cursor_ms, due_at_ms) FROM stdin;
+3	1	2	2	\N	\N
+2	1	3	3	\N	\N
+6	1	3	3	\N	\N
+7	1	1	1	\N	\N
+1	1	3	4	1798307711746	1798329600000
+1	2	3	4	1798307711746	1798372800000
+4	1	2	3	1798307711746	1798329600000
+4	2	2	3	1798307711746	1798372800000
+5	1	2	3	1798307711746	1798329600000
+\.
+
+SELECT pg_catalog.setval('ql3.audit_events_audit_key_seq', 25, true);
+
+SELECT pg_catalog.setval('ql3.context_recipes_recipe_key_seq', 3, true);
+
+SELECT pg_catalog.setval('ql3.execution_revisions_execution_key_seq', 9, true);
+
+SELECT pg_catalog.setval('ql3.runs_run_id_seq', 4, true);
+
+SELECT pg_catalog.setval('ql3.secret_versions', 5, true);
+
+SELECT pg_catalog.setval('ql3.task_revisions_task_key_seq', 9, true);
+
+ALTER TABLE ONLY ql3.audit_events
+    ADD CONSTRAINT audit_event_id_is_unique UNIQUE (event_id);
+
+ALTER TABLE ONLY ql3.audit_events
+    ADD CONSTRAINT audit_key_is_unique PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT batch_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_versions_are_consecutive PRIMARY KEY (project_id, subject_id, version);
+
+ALTER TABLE ONLY ql3.capabilities
+    ADD CONSTRAINT contract_versions_are_consecutive PRIMARY KEY (contract_version);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
+
+ALTER TABLE ONLY ql3.task_edits
+    ADD CONSTRAINT edit_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_is_appended_in_order PRIMARY KEY (project_id, "position");
+
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.context_recipes
+    ADD CONSTRAINT equal_recipes_are_one_row UNIQUE (recipe_json);
+
+ALTER TABLE ONLY ql3.execution_revisions
+    ADD CONSTRAINT execution_key_is_unique PRIMARY KEY (execution_key);
+
+ALTER TABLE ONLY ql3.env_receipts
+    ADD CONSTRAINT item_has_one_receipt PRIMARY KEY (audit_key, task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.env_plan_items
+    ADD CONSTRAINT item_is_frozen_once PRIMARY KEY (plan_key, task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.schema_migrations
+    ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_digest_is_unique UNIQUE (plan_digest);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_id_is_unique PRIMARY KEY (plan_id);
+
+ALTER TABLE ONLY ql3.env_plan_freezes
+    ADD CONSTRAINT plan_is_frozen_once PRIMARY KEY (plan_key);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_mutation_id_is_unique UNIQUE (mutation_id);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT plan_takes_a_step_once UNIQUE (plan_key, operation);
+
+ALTER TABLE ONLY ql3.projects
+    ADD CONSTRAINT project_id_is_unique PRIMARY KEY (project_id);
+
+ALTER TABLE ONLY ql3.context_recipes
+    ADD CONSTRAINT recipe_key_is_unique PRIMARY KEY (recipe_key);
+
+ALTER TABLE ONLY ql3.legacy_adoption_tasks
+    ADD CONSTRAINT row_is_adopted_once UNIQUE (audit_key, row_ordinal);
+
+ALTER TABLE ONLY ql3.runs
+    ADD CONSTRAINT run_id_is_unique PRIMARY KEY (run_id);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT step_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.subjects
+    ADD CONSTRAINT subject_id_is_unique PRIMARY KEY (subject_id);
+
+ALTER TABLE ONLY ql3.subscription_revisions
+    ADD CONSTRAINT subscription_id_is_unique PRIMARY KEY (project_id, subscription_id, revision);
+
+ALTER TABLE ONLY ql3.tasks
+    ADD CONSTRAINT task_id_is_unique UNIQUE (project_id, task_id);
+
+ALTER TABLE ONLY ql3.legacy_adoption_tasks
+    ADD CONSTRAINT task_is_adopted_once PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.tasks
+    ADD CONSTRAINT task_key_is_unique PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.task_revisions
+    ADD CONSTRAINT task_revisions_are_consecutive PRIMARY KEY (task_key, revision);
+
+ALTER TABLE ONLY ql3.triggers
+    ADD CONSTRAINT trigger_id_is_unique PRIMARY KEY (task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.trigger_revisions
+    ADD CONSTRAINT trigger_revisions_are_consecutive PRIMARY KEY (task_key, trigger_no, revision);
+
+CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
+
+CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
+
+CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
+
+CREATE UNIQUE INDEX queued_runs_merge ON ql3.runs USING btree (task_key) WHERE ((state = 'queued'::text) AND (node IS NULL));
+
+CREATE UNIQUE INDEX run_is_authorized ON ql3.runs USING btree (audit_key) WHERE (audit_key IS NOT NULL);
+
+CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
+
+CREATE UNIQUE INDEX subject_is_authorized ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
+
+CREATE INDEX triggers_by_due_time ON ql3.triggers USING btree (due_at_ms) WHERE (due_at_ms IS NOT NULL);
+
+CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
+
+CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.audit_events FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.capabilities FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.cluster_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('env_plans_append_only');
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.context_recipes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_plan_freezes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_plan_items FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_receipts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_steps FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.environments FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoption_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoptions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.role_bindings FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.schema_migrations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subjects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_edits FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
+
+CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_delete_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNCTION ql3.capabilities_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.env_plans_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.context_recipes FOR EACH ROW EXECUTE FUNCTION ql3.context_recipes_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.env_plan_freezes FOR EACH ROW EXECUTE FUNCTION ql3.env_plan_freezes_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.env_plan_items REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_plan_items_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.env_receipts REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_receipts_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.env_steps FOR EACH ROW EXECUTE FUNCTION ql3.env_steps_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.environments FOR EACH ROW EXECUTE FUNCTION ql3.environments_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.require_open_batch();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoption_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.legacy_adoption_tasks_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.legacy_adoptions_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNCTION ql3.role_bindings_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION ql3.subjects_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.task_edits FOR EACH ROW EXECUTE FUNCTION ql3.task_edits_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.tasks FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('task_head_is_newest_revision');
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.trigger_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
+
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_settled_runs_are_pruned');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
+
+CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
+
+CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
+
+CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.runs FOR EACH ROW EXECUTE FUNCTION ql3.runs_update_guard();
+
+CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((new.task_key <> old.task_key) OR (new.trigger_no <> old.trigger_no) OR ((new.revision <> old.revision) AND (pg_trigger_depth() = 0)) OR (new.fence <> (old.fence + 1)) OR ((old.cursor_ms IS NOT NULL) AND ((new.cursor_ms >= old.cursor_ms) IS NOT TRUE)))) EXECUTE FUNCTION ql3.triggers_update_guard();
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_subject_exists FOREIGN KEY (subject_id) REFERENCES ql3.subjects(subject_id);
+
+ALTER TABLE ONLY ql3.capabilities
+    ADD CONSTRAINT capability_is_earned FOREIGN KEY (earned_by) REFERENCES ql3.schema_migrations("position");
+
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_keeps_its_origin FOREIGN KEY (recipe_key) REFERENCES ql3.context_recipes(recipe_key);
+
+ALTER TABLE ONLY ql3.env_plan_freezes
+    ADD CONSTRAINT freeze_is_of_new_plan FOREIGN KEY (plan_id) REFERENCES ql3.cluster_legacy_env_migration_plans(plan_id);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT ledger_seals_open_batch FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT plan_is_frozen FOREIGN KEY (plan_key) REFERENCES ql3.env_plan_freezes(plan_key);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id) ON UPDATE RESTRICT ON DELETE RESTRICT;
+
+ALTER TABLE ONLY ql3.projects
+    ADD CONSTRAINT project_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.subjects
+    ADD CONSTRAINT subject_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+GRANT USAGE ON SCHEMA ql3 TO ql3_admin;
+GRANT USAGE ON SCHEMA ql3 TO ql3_automation_manager;
+GRANT USAGE ON SCHEMA ql3 TO ql3_operator;
+GRANT USAGE ON SCHEMA ql3 TO ql3_runtime;
+GRANT USAGE ON SCHEMA ql3 TO ql3_auditor;
+
+REVOKE ALL ON FUNCTION ql3.add_first_user() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.add_first_user() TO ql3_admin;
+
+GRANT SELECT ON TABLE ql3.audit_events TO ql3_auditor;
+
+REVOKE ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.admit_boot_runs() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.admit_boot_runs() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adoption_only_creates() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.args_are_canonical(args_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.as_uuid_v4(hashed bytea) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.audit_events_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.changes_project(operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_freezes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_items_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_plans_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_receipts_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_steps_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_steps_move_environment() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.join_schedulers() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.join_schedulers() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.lock_tasks(task_keys bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.parse_task_spec(spec_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.policy_verdict(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.project_of_secret_ref(ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.projects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.refuse(rule text, facts json) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.renew_leases(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.require_open_batch() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_sealed() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_serializable() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_delete_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_of_node(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.runs_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.task_edits_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
+
+GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.env_steps TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_admin;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_operator;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
+GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
+GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
+
+GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
+
+GRANT SELECT ON TABLE ql3.environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.environments TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.projects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.projects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.projects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_tasks TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.triggers TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.trigger_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_triggers TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.env_custodies TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_plan_limits TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_plans TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_receipts TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.scheduler_pulse TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.trigger_provenance TO ql3_automation_manager;
+
+-- PostgreSQL database dump complete
+
