@@ -114,10 +114,12 @@ def test_a_write_that_fails_leaves_the_old_store(old, room):
 
 
 @pytest.mark.parametrize(("name", "mode"), [("store.sqlite", 0o400), (".", 0o500)])
-def test_a_read_only_store_is_refused_and_left(old, name, mode):
+def test_a_read_only_store_is_read_and_left(old, name, mode):
     before = beside_the_store(old)
     (old.home / name).chmod(mode)
-    said = old.spawn("task", "list", prefix=BOUND_BY_MODES).communicate()[1]
+    assert old.spawn("verify", prefix=BOUND_BY_MODES).communicate()[0].startswith("ok: ")
+    adding = ("task", "add", "new", "--command", "true")
+    said = old.spawn(*adding, prefix=BOUND_BY_MODES).communicate()[1]
     assert "error: store_read_only: " in said
     assert old.spawn("db", "status", prefix=BOUND_BY_MODES).wait() == 0
     assert beside_the_store(old) == before

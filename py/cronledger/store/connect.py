@@ -4,7 +4,7 @@ from cronledger.model.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.location import engine_of, exists, path_of
 from cronledger.store.migrate import migrate, upgrades_itself
-from cronledger.store.sqlite import SqliteStore
+from cronledger.store.sqlite import SqliteStore, is_writable
 
 __all__ = ["connect", "engine_of", "exists"]
 
@@ -21,11 +21,23 @@ def connect(
     store = SqliteStore(path_of(location), create=create)
     try:
         if upgrade and upgrades_itself(store):
+            if not is_writable(path_of(location)):
+                return _upgraded_in_memory(store)
             migrate(store)
     except BaseException:
         store.close()
         raise
     return store
+
+
+def _upgraded_in_memory(read_only: SqliteStore) -> SqliteStore:
+    """So that a backup from an earlier release can still be read where it lies."""
+    copy = SqliteStore(None)
+    with read_only, read_only.refusing():
+        read_only.connection.backup(copy.connection)
+    migrate(copy)
+    copy.call("refuse_writes")
+    return copy
 
 
 def _connect_to_server(location: str, role: Role | None) -> Store:

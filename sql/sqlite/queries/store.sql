@@ -96,3 +96,6 @@ select
 from sqlite_schema
 where sql is not null and name not glob 'sqlite_*'
 order by rowid;
+
+-- name: refuse_writes
+pragma query_only = on;
