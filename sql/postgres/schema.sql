@@ -349,7 +349,8 @@ begin
     where new.revision <> (
         select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
     );
-    perform refuse('app_is_authorized') where allowed is null;
+    perform refuse('app_is_authorized')
+    where allowed is null or exists (select from app_revisions where audit_key = new.audit_key);
     perform refuse('app_name_is_unique') where allowed = 'app.add' and is_there;
     perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
     perform refuse('change_fits_its_operation')
@@ -642,6 +643,13 @@ begin
         ) or exists (
             select from task_revisions join task_subscriptions using (task_key)
             where audit_key = new.audit_key and subscription_id::text is distinct from batch.target
+        );
+        -- A removal leaves its subscription removed, and nothing else does.
+        perform refuse('change_fits_its_operation')
+        where (batch.operation = 'subscription.remove') <> (
+            select removed from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+            order by revision desc limit 1
         );
     end if;
     return new;
@@ -967,9 +975,10 @@ declare
 begin
     select * into before from current_environments where project_id = new.project_id;
     perform refuse('environment_is_appended_in_order') where before.position <> new.position - 1;
-    -- A step's entry is written by its seal.
+    -- One event allows one entry, and a step's is written by its seal.
     perform refuse('environment_is_authorized')
-    where allowed is null or exists (select from open_batch);
+    where allowed is null or exists (select from open_batch)
+       or exists (select from environments where audit_key = new.audit_key);
     perform refuse('environment_is_the_projects_secret')
     where (new.secret_ref is not null or allowed <> 'env.rollback')
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
@@ -1063,9 +1072,12 @@ CREATE FUNCTION ql3.forget_dead_tokens() RETURNS void
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
+    -- Not that of a run whose lease has lapsed, since its node may yet renew it.
     delete from tokens where token_digest in (
         select token_digest from tokens
-        where token_digest not in (select token_digest from live_tokens) for update skip locked
+        where token_digest not in (select token_digest from live_tokens)
+          and subject_id not in (select subject_id from run_subjects)
+        for update skip locked
     );
 $$;
 
@@ -1228,16 +1240,26 @@ WITH (fillfactor='50');
 
 COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
 
-CREATE VIEW ql3.running_subjects AS
+CREATE VIEW ql3.run_subjects AS
  SELECT ((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) AS subject_id,
     tasks.project_id,
     runs.run_id,
     runs.node,
-    runs.node_login
+    runs.node_login,
+    runs.lease_until_ms
    FROM (ql3.runs
      JOIN ql3.tasks USING (task_key))
-  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL) AND (runs.lease_until_ms >= ( SELECT clock.now_ms
-           FROM ql3.clock)));
+  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL));
+
+CREATE VIEW ql3.running_subjects AS
+ SELECT run_subjects.subject_id,
+    run_subjects.project_id,
+    run_subjects.run_id,
+    run_subjects.node,
+    run_subjects.node_login
+   FROM ql3.run_subjects
+  WHERE (run_subjects.lease_until_ms >= ( SELECT clock.now_ms
+           FROM ql3.clock));
 
 CREATE VIEW ql3.token_holders AS
  SELECT 'app'::text AS kind,
@@ -1443,14 +1465,14 @@ CREATE VIEW ql3.task_handles AS
             WHEN (task.task_id = ('legacy-cron:'::text || task_numbers.number)) THEN (task_numbers.number)::text
             WHEN ((task.task_id ~~ 'legacy-cron:%'::text) OR (EXISTS ( SELECT
                FROM ql3.tasks
-              WHERE ((tasks.project_id = task.project_id) AND (tasks.task_id = ('legacy-cron:'::text || task_numbers.number)))
+              WHERE ((tasks.project_id = task.project_id) AND (tasks.task_id = ANY (ARRAY[('legacy-cron:'::text || task_numbers.number), (task_numbers.number)::text])))
              OFFSET 0))) THEN task.task_id
             ELSE (task_numbers.number)::text
         END AS handle
    FROM (ql3.tasks task
      JOIN ql3.task_numbers USING (task_key, project_id));
 
-COMMENT ON VIEW ql3.task_handles IS 'The shortest way to name each task. A bare number first means the panel''s row of that id, so a task whose own number is another''s id in the panel goes by its id.';
+COMMENT ON VIEW ql3.task_handles IS 'The shortest way to name each task. A bare number first means the panel''s row of that id, so a task whose own number is another''s id, there or here, goes by its id.';
 
 CREATE TABLE ql3.task_revisions (
     task_key bigint NOT NULL,
@@ -1665,6 +1687,16 @@ begin
     );
     perform refuse('password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    perform refuse('password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
     return new;
 end $$;
 
@@ -2192,6 +2224,8 @@ begin
     );
     verdict := begin_change_set(event_id, project_id, operation, task_id);
     if verdict.outcome = 'allowed' then
+        perform refuse('edit_seals_one_revision')
+        where (operation = 'task.add') <> (after_revision = 0);
         perform put_task(
             task_id, after_revision, name, enabled, labels_json, spec_json, triggers_json
         );
@@ -2553,6 +2587,9 @@ CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, tas
     SET jit TO 'off'
     AS $$
     select record_decision(event_id, 'task.start', project_id, target);
+    -- Or a scheduler that queues the same task's boot run would fail.
+    select from current_authority join tasks using (project_id)
+    where task_key = any (task_keys) order by task_key for no key update of tasks;
     insert into runs (
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
     )
@@ -2686,6 +2723,8 @@ CREATE FUNCTION ql3.task_numbers_guard() RETURNS trigger
     SET jit TO 'off'
     AS $$
 begin
+    -- A seal numbers all its tasks, so this leaves none for anyone else to number.
+    perform refuse('numbered_task_exists') from open_batch;
     perform refuse('numbered_task_exists') from added
     where project_id
         is distinct from (select project_id from tasks where task_key = added.task_key);
@@ -2721,13 +2760,13 @@ begin
         when task.revision = 1 and task.task_id like 'legacy-cron:%' then 'legacy_ids_are_reserved'
         when task.recipe_key <> coalesce(before.recipe_key, batch.recipe_key)
             then 'edit_keeps_the_environment'
-        when before.archived
+        when task.archived and task.enabled or before.archived
             and (task.archived or batch.task_change not in ('restore', 'reconcile'))
             then 'archived_task_is_final'
         when not case batch.task_change
             when 'add' then task.revision = 1 and not task.archived
             when 'edit' then task.revision > 1 and not task.archived
-            when 'reconcile' then not (task.archived and task.enabled)
+            when 'reconcile' then true
             else exists (
                 select from task_transitions
                 where task_key = task.task_key and revision = task.revision - 1
@@ -3387,7 +3426,7 @@ COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an a
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
    FROM ql3.projects
-  WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) OR (projects.project_id IN ( SELECT policy_decisions.project_id
+  WHERE ((pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (( SELECT ql3.acting_subject() AS acting_subject) = SESSION_USER)) OR (projects.project_id IN ( SELECT policy_decisions.project_id
            FROM ql3.policy_decisions
           WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'task.read'::text) AND (policy_decisions.outcome = 'allowed'::text)))));
 
@@ -3887,44 +3926,50 @@ CREATE VIEW ql3.schedules AS
 
 COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
 
-CREATE VIEW ql3.project_problems AS
- SELECT tasks.project_id,
-    'triggers_late'::text AS problem,
-    count(*) AS count,
-    min(schedules.due_at_ms) AS since_ms
-   FROM (ql3.schedules
-     JOIN ql3.tasks USING (task_key))
-  WHERE ((schedules.due_at_ms < (( SELECT clock.now_ms
-           FROM ql3.clock) - 60000)) AND schedules.armed)
-  GROUP BY tasks.project_id
-UNION ALL
- SELECT tasks.project_id,
-    'runs_waiting'::text AS problem,
-    count(*) AS count,
-    min(runs.admitted_at_ms) AS since_ms
-   FROM (ql3.runs
-     JOIN ql3.tasks USING (task_key))
-  WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (runs.admitted_at_ms < (( SELECT clock.now_ms
-           FROM ql3.clock) - (5 * 60000))))
-  GROUP BY tasks.project_id
-UNION ALL
- SELECT tasks.project_id,
-    'runs_abandoned'::text AS problem,
-    count(*) AS count,
-    min(runs.lease_until_ms) AS since_ms
-   FROM (ql3.runs
-     JOIN ql3.tasks USING (task_key))
-  WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < ( SELECT clock.now_ms
-           FROM ql3.clock)))
-  GROUP BY tasks.project_id
-UNION ALL
- SELECT tasks.project_id,
-    'tasks_held'::text AS problem,
-    count(*) AS count,
-    NULL::bigint AS since_ms
-   FROM (ql3.held_tasks
-     JOIN ql3.tasks USING (task_key))
-  GROUP BY tasks.project_id;
+CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
+ SELECT found.project_id,
+    found.problem,
+    found.count,
+    found.since_ms
+   FROM ( SELECT tasks.project_id,
+            'triggers_late'::text AS "?column?",
+            count(*) AS count,
+            min(schedules.due_at_ms) AS min
+           FROM (ql3.schedules
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((schedules.due_at_ms < (( SELECT clock.now_ms
+                   FROM ql3.clock) - 60000)) AND schedules.armed)
+          GROUP BY tasks.project_id
+        UNION ALL
+         SELECT tasks.project_id,
+            'runs_waiting'::text,
+            count(*) AS count,
+            min(runs.admitted_at_ms) AS min
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (runs.admitted_at_ms < (( SELECT clock.now_ms
+                   FROM ql3.clock) - (5 * 60000))))
+          GROUP BY tasks.project_id
+        UNION ALL
+         SELECT tasks.project_id,
+            'runs_abandoned'::text,
+            count(*) AS count,
+            min(runs.lease_until_ms) AS min
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < ( SELECT clock.now_ms
+                   FROM ql3.clock)))
+          GROUP BY tasks.project_id
+        UNION ALL
+         SELECT tasks.project_id,
+            'tasks_held'::text,
+            count(*) AS count,
+            NULL::bigint
+           FROM (ql3.held_tasks
+             JOIN ql3.tasks USING (task_key))
+          GROUP BY tasks.project_id) found(project_id, problem, count, since_ms)
+  WHERE (found.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.project_problems IS 'What keeps work from being done. Empty when all is well.';
 
@@ -4056,7 +4101,7 @@ CREATE SEQUENCE ql3.secret_versions
     NO MAXVALUE
     CACHE 1;
 
-CREATE VIEW ql3.setting_history AS
+CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
  SELECT setting_revisions.project_id,
     setting_revisions.name,
     setting_revisions.revision,
@@ -4064,7 +4109,9 @@ CREATE VIEW ql3.setting_history AS
     audit_events.subject_id AS created_by,
     audit_events.occurred_at_ms AS created_at_ms
    FROM (ql3.setting_revisions
-     JOIN ql3.audit_events USING (audit_key, project_id));
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (setting_revisions.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
 
 CREATE VIEW ql3.true_receipts AS
  SELECT receipt.audit_key,

@@ -597,12 +597,13 @@ begin
             then raise(abort, 'legacy_ids_are_reserved')
         when new.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
             then raise(abort, 'edit_keeps_the_environment')
-        when before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+        when task.archived and new.enabled
+            or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
             then raise(abort, 'archived_task_is_final')
         when not case task_change
             when 'add' then new.revision = 1 and not task.archived
             when 'edit' then new.revision > 1 and not task.archived
-            when 'reconcile' then not (task.archived and new.enabled)
+            when 'reconcile' then true
             else exists (
                 select 1 from task_transitions
                 where task_key = new.task_key and revision = new.revision - 1
@@ -1312,7 +1313,7 @@ begin
     select raise(abort, 'change_follows_a_sealed_revision')
     from batches as batch
     cross join task_revisions as task using (audit_key)
-    where batch_kind = 'change_set' and not sealed and exists (
+    where not sealed and batch.audit_key <> new.audit_key and exists (
         select 1 from task_revisions
         where task_key = task.task_key and revision = task.revision + 1
           and audit_key = new.audit_key
@@ -1862,6 +1863,10 @@ select null, null, null, null, null, null, null where false;
 
 CREATE TRIGGER revise_task_body instead of insert on revise_task
 begin
+    select raise(abort, 'edit_seals_one_revision')
+    from open_batch
+    where (operation = 'task.add') <> (new.after_revision = 0)
+       or exists (select 1 from task_revisions where audit_key = open_batch.audit_key);
     insert into put_task values (
         (select target from open_batch), new.after_revision, new.name, new.enabled,
         new.labels_json, new.spec_json, new.mutation_id, new.content_digest
@@ -2363,9 +2368,10 @@ CREATE TABLE subscription_tasks (
 CREATE TRIGGER subscription_tasks_guard before insert on subscription_tasks
 begin
     select raise(abort, 'task_has_one_subscription')
-    from task_subscriptions
-    where task_key = new.task_key
-      and (script is not null or subscription_id <> new.subscription_id);
+    where exists (select 1 from subscription_tasks where task_key = new.task_key) or exists (
+        select 1 from legacy_adoption_tasks
+        where task_key = new.task_key and subscription_id <> new.subscription_id
+    );
     select raise(abort, 'write_is_in_open_batch')
     where not exists (
         select 1 from open_batch join operations using (operation) join tasks using (project_id)
@@ -2386,8 +2392,12 @@ select
     task.task_key, task.project_id,
     coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
 from tasks as task
-left join subscription_tasks as link using (task_key)
-left join legacy_adoption_tasks as origin using (task_key);
+-- Unlike PostgreSQL, SQLite can commit a link whose batch was given up.
+left join subscription_tasks as link on link.task_key = task.task_key and (
+    (select sealed from batches where audit_key = link.audit_key)
+    or link.audit_key = (select audit_key from newest_write)
+)
+left join legacy_adoption_tasks as origin on origin.task_key = task.task_key;
 
 CREATE VIEW put_subscription (subscription_id, after_revision, legacy_created_at, spec_json) as
 -- In the open batch. after_revision is the one that the caller read, or 0 for a new subscription.
@@ -2412,6 +2422,10 @@ select null, null where false;
 
 CREATE TRIGGER link_task_body instead of insert on link_task
 begin
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join tasks using (project_id) where task_id = new.task_id
+    );
     insert into subscription_tasks
     select task_key, cast(target as integer), new.script, audit_key
     from open_batch join tasks using (project_id) where task_id = new.task_id;
@@ -2509,9 +2523,17 @@ CREATE TRIGGER put_setting_body instead of insert on put_setting
 begin
     select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
     select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    -- Not by current_settings, which does not show what this batch has written.
     select raise(ignore)
-    from open_batch join current_settings using (project_id)
-    where name = new.name and iif(is_set, value, null) is new.value;
+    from open_batch as batch
+    where new.value is (
+        select value from setting_revisions as line
+        where project_id = batch.project_id and name = new.name and (
+            audit_key = batch.audit_key
+            or (select sealed from batches where audit_key = line.audit_key)
+        )
+        order by revision desc limit 1
+    );
     insert into setting_revisions
     select
         project_id, new.name,
@@ -2571,6 +2593,14 @@ begin
             select 1 from task_revisions cross join task_subscriptions using (task_key)
             where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
         )
+    );
+    -- A removal leaves its subscription removed, and nothing else does.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (operation = 'subscription.remove') <> (
+        select removed from subscription_revisions
+        where project_id = batch.project_id and subscription_id = cast(batch.target as integer)
+        order by revision desc limit 1
     );
 end;
 
@@ -2671,7 +2701,8 @@ select null, null, null, null, null, null, null, null where false;
 
 CREATE TRIGGER put_task_body instead of insert on put_task
 begin
-    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (select 1 from open_batch where batch_kind = 'change_set');
     select raise(abort, 'task_id_is_unique')
     from open_batch join tasks using (project_id)
     where task_id = new.task_id and new.after_revision = 0;
@@ -2785,9 +2816,12 @@ begin
     select raise(abort, 'task_is_numbered_once') from task_numbers where task_key = new.task_key;
     select raise(abort, 'task_number_is_unique')
     from task_numbers where project_id = new.project_id and number = new.number;
+    -- A seal numbers all its tasks, so this leaves none for anyone else to number.
     select raise(abort, 'numbered_task_exists')
     where not exists (
-        select 1 from tasks where task_key = new.task_key and project_id = new.project_id
+        select 1 from task_revisions as task
+        where task_key = new.task_key and revision = 1 and project_id = new.project_id
+          and (select sealed from batches where audit_key = task.audit_key)
     );
 end;
 
@@ -3101,6 +3135,16 @@ begin
     );
     select raise(abort, 'password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    select raise(abort, 'password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select 1 from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select 1 from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
 end;
 
 CREATE TRIGGER password_revisions_no_update before update on password_revisions
@@ -3109,11 +3153,14 @@ begin select raise(abort, 'password_revisions_append_only'); end;
 CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
 begin select raise(abort, 'password_revisions_append_only'); end;
 
-CREATE VIEW running_subjects as
-select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node
+CREATE VIEW run_subjects as
+select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms
 from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null
-  and lease_until_ms >= (select now_ms from clock);
+where state = 'running' and finished_at_ms is null;
+
+CREATE VIEW running_subjects as
+select subject_id, project_id, run_id, node
+from run_subjects where lease_until_ms >= (select now_ms from clock);
 
 CREATE VIEW token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
@@ -3276,7 +3323,10 @@ select null where false;
 
 CREATE TRIGGER forget_dead_tokens_body instead of insert on forget_dead_tokens
 begin
-    delete from tokens where token_digest not in (select token_digest from live_tokens);
+    -- Not that of a run whose lease has lapsed, since its node may yet renew it.
+    delete from tokens
+    where token_digest not in (select token_digest from live_tokens)
+      and subject_id not in (select subject_id from run_subjects);
 end;
 
 CREATE VIEW issue_token (kind, login, secret_digest, token_digest) as
@@ -3317,14 +3367,15 @@ from tasks join task_history as task using (task_key, project_id, task_id, revis
 
 CREATE VIEW task_handles as
 -- The shortest way to name each task. A bare number first means the panel's row of that id, so a
--- task whose own number is another's id in the panel goes by its id.
+-- task whose own number is another's id, there or here, goes by its id.
 select
     task_key,
     case
         when task_id = 'legacy-cron:' || number then cast(number as text)
         when task_id glob 'legacy-cron:*' or exists (
             select 1 from tasks
-            where project_id = task.project_id and task_id = 'legacy-cron:' || number
+            where project_id = task.project_id
+              and task_id in ('legacy-cron:' || number, cast(number as text))
         ) then task_id
         else cast(number as text)
     end as handle

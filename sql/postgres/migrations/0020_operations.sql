@@ -124,9 +124,10 @@ declare
 begin
     select * into before from current_environments where project_id = new.project_id;
     perform refuse('environment_is_appended_in_order') where before.position <> new.position - 1;
-    -- A step's entry is written by its seal.
+    -- One event allows one entry, and a step's is written by its seal.
     perform refuse('environment_is_authorized')
-    where allowed is null or exists (select from open_batch);
+    where allowed is null or exists (select from open_batch)
+       or exists (select from environments where audit_key = new.audit_key);
     perform refuse('environment_is_the_projects_secret')
     where (new.secret_ref is not null or allowed <> 'env.rollback')
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;

@@ -117,13 +117,13 @@ begin
         when task.revision = 1 and task.task_id like 'legacy-cron:%' then 'legacy_ids_are_reserved'
         when task.recipe_key <> coalesce(before.recipe_key, batch.recipe_key)
             then 'edit_keeps_the_environment'
-        when before.archived
+        when task.archived and task.enabled or before.archived
             and (task.archived or batch.task_change not in ('restore', 'reconcile'))
             then 'archived_task_is_final'
         when not case batch.task_change
             when 'add' then task.revision = 1 and not task.archived
             when 'edit' then task.revision > 1 and not task.archived
-            when 'reconcile' then not (task.archived and task.enabled)
+            when 'reconcile' then true
             else exists (
                 select from task_transitions
                 where task_key = task.task_key and revision = task.revision - 1
@@ -214,6 +214,13 @@ begin
         ) or exists (
             select from task_revisions join task_subscriptions using (task_key)
             where audit_key = new.audit_key and subscription_id::text is distinct from batch.target
+        );
+        -- A removal leaves its subscription removed, and nothing else does.
+        perform refuse('change_fits_its_operation')
+        where (batch.operation = 'subscription.remove') <> (
+            select removed from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+            order by revision desc limit 1
         );
     end if;
     return new;
@@ -385,6 +392,8 @@ begin
     );
     verdict := begin_change_set(event_id, project_id, operation, task_id);
     if verdict.outcome = 'allowed' then
+        perform refuse('edit_seals_one_revision')
+        where (operation = 'task.add') <> (after_revision = 0);
         perform put_task(
             task_id, after_revision, name, enabled, labels_json, spec_json, triggers_json
         );

@@ -15,6 +15,8 @@ create table task_numbers (
 create function task_numbers_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
 begin
+    -- A seal numbers all its tasks, so this leaves none for anyone else to number.
+    perform refuse('numbered_task_exists') from open_batch;
     perform refuse('numbered_task_exists') from added
     where project_id
         is distinct from (select project_id from tasks where task_key = added.task_key);

@@ -47,7 +47,8 @@ begin
     where new.revision <> (
         select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
     );
-    perform refuse('app_is_authorized') where allowed is null;
+    perform refuse('app_is_authorized')
+    where allowed is null or exists (select from app_revisions where audit_key = new.audit_key);
     perform refuse('app_name_is_unique') where allowed = 'app.add' and is_there;
     perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
     perform refuse('change_fits_its_operation')
@@ -92,6 +93,16 @@ begin
     );
     perform refuse('password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    perform refuse('password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
     return new;
 end $$;
 
@@ -100,10 +111,16 @@ for each row execute function password_revisions_guard();
 create trigger append_only before update or delete or truncate on password_revisions
 execute function refuse_change();
 
-create view running_subjects as
-select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, node_login
+create view run_subjects as
+select
+    'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, node_login,
+    lease_until_ms
 from runs join tasks using (task_key)
-where state = 'running' and finished_at_ms is null and lease_until_ms >= (table clock);
+where state = 'running' and finished_at_ms is null;
+
+create view running_subjects as
+select subject_id, project_id, run_id, node, node_login
+from run_subjects where lease_until_ms >= (table clock);
 
 create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
@@ -302,7 +319,8 @@ $$;
 
 create or replace view readable_projects as
 select project_id from projects
-where pg_has_role(session_user, 'ql3_owner', 'member')  -- who can read the tables anyway
+-- The schema's owner can read the tables anyway, but does not lend that to a gateway or a token.
+where pg_has_role(session_user, 'ql3_owner', 'member') and (select acting_subject()) = session_user
    or project_id in (
        select project_id from policy_decisions
        where subject_id = (select acting_subject()) and operation = 'task.read'
@@ -344,9 +362,12 @@ $$;
 
 create function forget_dead_tokens() returns void
 language sql set search_path = ql3, pg_temp as $$
+    -- Not that of a run whose lease has lapsed, since its node may yet renew it.
     delete from tokens where token_digest in (
         select token_digest from tokens
-        where token_digest not in (select token_digest from live_tokens) for update skip locked
+        where token_digest not in (select token_digest from live_tokens)
+          and subject_id not in (select subject_id from run_subjects)
+        for update skip locked
     );
 $$;
 

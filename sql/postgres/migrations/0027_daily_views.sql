@@ -19,14 +19,16 @@ select
         when task_id = 'legacy-cron:' || number then number::text
         when task_id like 'legacy-cron:%' or exists (
             select from tasks
-            where project_id = task.project_id and task_id = 'legacy-cron:' || number offset 0
+            where project_id = task.project_id
+              and task_id in ('legacy-cron:' || number, number::text)
+            offset 0
         ) then task_id
         else number::text
     end as handle
 from tasks as task join task_numbers using (task_key, project_id);
 comment on view task_handles is
     'The shortest way to name each task. A bare number first means the panel''s row of that id, so '
-    'a task whose own number is another''s id in the panel goes by its id.';
+    'a task whose own number is another''s id, there or here, goes by its id.';
 
 create view task_overview as
 select
@@ -150,9 +152,10 @@ create view environment_history as
 select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
 from environments join audit_events using (audit_key, project_id);
 
-create view setting_history as
+create view setting_history with (security_barrier) as
 select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
-from setting_revisions join audit_events using (audit_key, project_id);
+from setting_revisions join audit_events using (audit_key, project_id)
+where project_id = any (array(table readable_projects));
 
 create view project_timezones as
 select project_id, coalesce(value, (
@@ -170,24 +173,28 @@ comment on view project_timezones is
     'The setting, else the zone that its first schedule began with, else the panel''s default.';
 
 -- No batch_not_sealed, as on SQLite: such a batch cannot commit.
-create view project_problems (project_id, problem, count, since_ms) as
-select project_id, 'triggers_late', count(*), min(due_at_ms)
-from schedules join tasks using (task_key)
-where due_at_ms < (table clock) - 60000 and armed
-group by project_id
-union all
-select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
-from runs join tasks using (task_key)
-where finished_at_ms is null and state = 'queued' and admitted_at_ms < (table clock) - 5 * 60000
-group by project_id
-union all
-select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
-from runs join tasks using (task_key)
-where finished_at_ms is null and lease_until_ms < (table clock)
-group by project_id
-union all
-select project_id, 'tasks_held', count(*), null
-from held_tasks join tasks using (task_key) group by project_id;
+create view project_problems with (security_barrier) as
+select * from (
+    select project_id, 'triggers_late', count(*), min(due_at_ms)
+    from schedules join tasks using (task_key)
+    where due_at_ms < (table clock) - 60000 and armed
+    group by project_id
+    union all
+    select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and state = 'queued'
+      and admitted_at_ms < (table clock) - 5 * 60000
+    group by project_id
+    union all
+    select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and lease_until_ms < (table clock)
+    group by project_id
+    union all
+    select project_id, 'tasks_held', count(*), null
+    from held_tasks join tasks using (task_key) group by project_id
+) as found (project_id, problem, count, since_ms)
+where project_id = any (array(table readable_projects));
 comment on view project_problems is 'What keeps work from being done. Empty when all is well.';
 
 create or replace view store_faults (fault, item) as

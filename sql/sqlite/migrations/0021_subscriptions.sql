@@ -99,15 +99,20 @@ select
     task.task_key, task.project_id,
     coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
 from tasks as task
-left join subscription_tasks as link using (task_key)
-left join legacy_adoption_tasks as origin using (task_key);
+-- Unlike PostgreSQL, SQLite can commit a link whose batch was given up.
+left join subscription_tasks as link on link.task_key = task.task_key and (
+    (select sealed from batches where audit_key = link.audit_key)
+    or link.audit_key = (select audit_key from newest_write)
+)
+left join legacy_adoption_tasks as origin on origin.task_key = task.task_key;
 
 create trigger subscription_tasks_guard before insert on subscription_tasks
 begin
     select raise(abort, 'task_has_one_subscription')
-    from task_subscriptions
-    where task_key = new.task_key
-      and (script is not null or subscription_id <> new.subscription_id);
+    where exists (select 1 from subscription_tasks where task_key = new.task_key) or exists (
+        select 1 from legacy_adoption_tasks
+        where task_key = new.task_key and subscription_id <> new.subscription_id
+    );
     select raise(abort, 'write_is_in_open_batch')
     where not exists (
         select 1 from open_batch join operations using (operation) join tasks using (project_id)
@@ -152,6 +157,10 @@ select null, null where false;
 
 create trigger link_task_body instead of insert on link_task
 begin
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join tasks using (project_id) where task_id = new.task_id
+    );
     insert into subscription_tasks
     select task_key, cast(target as integer), new.script, audit_key
     from open_batch join tasks using (project_id) where task_id = new.task_id;

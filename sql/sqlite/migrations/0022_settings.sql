@@ -91,9 +91,17 @@ create trigger put_setting_body instead of insert on put_setting
 begin
     select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
     select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    -- Not by current_settings, which does not show what this batch has written.
     select raise(ignore)
-    from open_batch join current_settings using (project_id)
-    where name = new.name and iif(is_set, value, null) is new.value;
+    from open_batch as batch
+    where new.value is (
+        select value from setting_revisions as line
+        where project_id = batch.project_id and name = new.name and (
+            audit_key = batch.audit_key
+            or (select sealed from batches where audit_key = line.audit_key)
+        )
+        order by revision desc limit 1
+    );
     insert into setting_revisions
     select
         project_id, new.name,

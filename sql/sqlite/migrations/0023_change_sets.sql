@@ -104,12 +104,13 @@ begin
             then raise(abort, 'legacy_ids_are_reserved')
         when new.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
             then raise(abort, 'edit_keeps_the_environment')
-        when before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+        when task.archived and new.enabled
+            or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
             then raise(abort, 'archived_task_is_final')
         when not case task_change
             when 'add' then new.revision = 1 and not task.archived
             when 'edit' then new.revision > 1 and not task.archived
-            when 'reconcile' then not (task.archived and new.enabled)
+            when 'reconcile' then true
             else exists (
                 select 1 from task_transitions
                 where task_key = new.task_key and revision = new.revision - 1
@@ -130,7 +131,7 @@ begin
     select raise(abort, 'change_follows_a_sealed_revision')
     from batches as batch
     cross join task_revisions as task using (audit_key)
-    where batch_kind = 'change_set' and not sealed and exists (
+    where not sealed and batch.audit_key <> new.audit_key and exists (
         select 1 from task_revisions
         where task_key = task.task_key and revision = task.revision + 1
           and audit_key = new.audit_key
@@ -182,6 +183,14 @@ begin
             where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
         )
     );
+    -- A removal leaves its subscription removed, and nothing else does.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (operation = 'subscription.remove') <> (
+        select removed from subscription_revisions
+        where project_id = batch.project_id and subscription_id = cast(batch.target as integer)
+        order by revision desc limit 1
+    );
 end;
 
 create trigger change_sets_no_update before update on change_sets
@@ -215,7 +224,8 @@ select null, null, null, null, null, null, null, null where false;
 
 create trigger put_task_body instead of insert on put_task
 begin
-    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (select 1 from open_batch where batch_kind = 'change_set');
     select raise(abort, 'task_id_is_unique')
     from open_batch join tasks using (project_id)
     where task_id = new.task_id and new.after_revision = 0;
@@ -321,6 +331,10 @@ end;
 drop trigger revise_task_body;
 create trigger revise_task_body instead of insert on revise_task
 begin
+    select raise(abort, 'edit_seals_one_revision')
+    from open_batch
+    where (operation = 'task.add') <> (new.after_revision = 0)
+       or exists (select 1 from task_revisions where audit_key = open_batch.audit_key);
     insert into put_task values (
         (select target from open_batch), new.after_revision, new.name, new.enabled,
         new.labels_json, new.spec_json, new.mutation_id, new.content_digest

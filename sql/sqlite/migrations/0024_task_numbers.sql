@@ -15,9 +15,12 @@ begin
     select raise(abort, 'task_is_numbered_once') from task_numbers where task_key = new.task_key;
     select raise(abort, 'task_number_is_unique')
     from task_numbers where project_id = new.project_id and number = new.number;
+    -- A seal numbers all its tasks, so this leaves none for anyone else to number.
     select raise(abort, 'numbered_task_exists')
     where not exists (
-        select 1 from tasks where task_key = new.task_key and project_id = new.project_id
+        select 1 from task_revisions as task
+        where task_key = new.task_key and revision = 1 and project_id = new.project_id
+          and (select sealed from batches where audit_key = task.audit_key)
     );
 end;
 

@@ -86,6 +86,16 @@ begin
     );
     select raise(abort, 'password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    select raise(abort, 'password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select 1 from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select 1 from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
 end;
 
 create trigger password_revisions_no_update before update on password_revisions
@@ -94,11 +104,14 @@ begin select raise(abort, 'password_revisions_append_only'); end;
 create trigger password_revisions_no_delete before delete on password_revisions
 begin select raise(abort, 'password_revisions_append_only'); end;
 
-create view running_subjects as
-select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node
+create view run_subjects as
+select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms
 from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null
-  and lease_until_ms >= (select now_ms from clock);
+where state = 'running' and finished_at_ms is null;
+
+create view running_subjects as
+select subject_id, project_id, run_id, node
+from run_subjects where lease_until_ms >= (select now_ms from clock);
 
 create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
@@ -266,7 +279,10 @@ select null where false;
 
 create trigger forget_dead_tokens_body instead of insert on forget_dead_tokens
 begin
-    delete from tokens where token_digest not in (select token_digest from live_tokens);
+    -- Not that of a run whose lease has lapsed, since its node may yet renew it.
+    delete from tokens
+    where token_digest not in (select token_digest from live_tokens)
+      and subject_id not in (select subject_id from run_subjects);
 end;
 
 create view issue_token (kind, login, secret_digest, token_digest) as

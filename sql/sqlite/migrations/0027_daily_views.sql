@@ -13,14 +13,15 @@ from tasks join task_history as task using (task_key, project_id, task_id, revis
 
 create view task_handles as
 -- The shortest way to name each task. A bare number first means the panel's row of that id, so a
--- task whose own number is another's id in the panel goes by its id.
+-- task whose own number is another's id, there or here, goes by its id.
 select
     task_key,
     case
         when task_id = 'legacy-cron:' || number then cast(number as text)
         when task_id glob 'legacy-cron:*' or exists (
             select 1 from tasks
-            where project_id = task.project_id and task_id = 'legacy-cron:' || number
+            where project_id = task.project_id
+              and task_id in ('legacy-cron:' || number, cast(number as text))
         ) then task_id
         else cast(number as text)
     end as handle
