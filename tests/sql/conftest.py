@@ -5,9 +5,11 @@ import shutil
 import pytest
 
 from tests.sql.batches import Batch
+from tests.sql.changes import FIRST, Change, put_setting
 from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan
 from tests.sql.runs import Edit, admit, fall_due
+from tests.sql.tokens import issue, put_app, set_password
 
 
 @pytest.fixture
@@ -68,3 +70,11 @@ def filled(db, sealed):
     Edit(db).apply()
     fall_due(db)
     admit(db)
+    with Change(db, "subscription.pull", "1") as change:
+        change.link(FIRST)
+    put_setting(db, "timezone", "UTC")
+    put_app(db)
+    set_password(db)
+    issue(db)
+    if db.engine == "postgres":
+        db.call("join_schedulers", node="a")

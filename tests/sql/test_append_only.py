@@ -4,7 +4,7 @@ import pytest
 
 from tests.sql.batches import Batch
 
-# Each table: the rule that refuses an UPDATE, a DELETE, and a second copy of a row.
+# Each table: the rule that refuses an UPDATE, a DELETE, and a second copy of a row. None allows it.
 RULES = {
     table: (f"{table}_append_only", f"{table}_append_only", duplicate)
     for table, duplicate in {
@@ -26,12 +26,20 @@ RULES = {
         "env_plan_freezes": "plan_is_frozen_once",
         "env_receipts": "item_has_one_receipt",
         "env_steps": "step_is_sealed_once",
+        "change_sets": "change_set_is_sealed_once",
+        "task_numbers": "task_is_numbered_once",
+        "subscription_tasks": "task_has_one_subscription",
+        "setting_revisions": "setting_revisions_are_consecutive",
+        "app_revisions": "app_revisions_are_consecutive",
+        "password_revisions": "password_revisions_are_consecutive",
     }.items()
 } | {
     "projects": ("project_is_authorized", "projects_are_kept", "project_id_is_unique"),
     "tasks": ("task_head_is_newest_revision", "tasks_are_kept", "task_key_is_unique"),
     "runs": (None, "only_settled_runs_are_pruned", "run_id_is_unique"),
     "triggers": ("schedule_fence_advances", "triggers_are_kept", "trigger_id_is_unique"),
+    "operations": ("operations_come_from_migrations",) * 3,
+    "tokens": ("token_is_never_changed", None, "token_is_unique"),
 }
 
 
@@ -42,6 +50,7 @@ ON_SQLITE = {
 }
 ON_POSTGRES = {
     "cluster_legacy_env_migration_plans": PLAN_RULES,
+    "schedulers": (None, None, "scheduler_is_unique"),
     # Its guards refuse these copies before the key does.
     "audit_events": (*RULES["audit_events"][:2], "time_is_the_databases"),
     "subjects": (*RULES["subjects"][:2], "subject_is_authorized"),
@@ -69,8 +78,9 @@ def test_update(db, rules):
 
 def test_delete(db, rules):
     for table, (_, rule, _) in rules.items():
-        with db.refuses(rule):
-            db.run(f"delete from {table}")
+        if rule:
+            with db.refuses(rule):
+                db.run(f"delete from {table}")
 
 
 @pytest.mark.only("postgres")
@@ -78,8 +88,9 @@ def test_truncate(db, rules):
     db.run("commit")
     db.begin()
     for table, (_, rule, _) in rules.items():
-        with db.refuses(rule):
-            db.run(f"truncate {table} cascade")
+        if rule:
+            with db.refuses(rule):
+                db.run(f"truncate {table} cascade")
 
 
 def test_a_second_copy(db, rules):

@@ -10,15 +10,21 @@ from tests.sql.plans import PLANS, plan_row
 
 pytestmark = pytest.mark.only("postgres")
 
-EVERY_JOB = "schema_migrations capabilities clock"
-ASKING = f"{EVERY_JOB} subjects projects allowed_fence record_refusal"
-KEEPING = """current_subscriptions
+EVERY_JOB = "schema_migrations capabilities operations clock"
+SETTINGS = "current_settings project_timezones"
+POLICY = "allowed_fence record_refusal acting_subject"
+ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} subjects projects"
+KEEPING = """current_subscriptions subscription_history environment_history
     current_environments environments store_identity next_secret_version append_environment"""
-NODE = "start_runs runs_of_node renew_leases finish_run"
+NODE = "start_runs runs_of_node renew_leases finish_run issue_run_token"
+DAILY = """current_tasks task_history current_triggers trigger_history task_overview
+    run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
+    begin_change_set put_task change_task_states put_subscription link_task put_setting
+    seal_change_set"""
 # What a role may select from, or call.
 GRANTED = {
     "nobody": "",
-    "ql3_admin": f"""{ASKING} current_bindings
+    "ql3_admin": f"""{ASKING} current_bindings put_app set_password
         add_first_user add_subject create_project set_project_status bind_role""",
     "ql3_automation_manager": f"""{ASKING} {KEEPING}
         env_plans env_plan_limits env_steps env_receipts env_custodies task_key_ranges
@@ -28,12 +34,13 @@ GRANTED = {
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
-    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} begin_environment_change
-        revise_task request_run stop_run prune_runs run_history
-        current_tasks task_history current_triggers trigger_history""",
+    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} begin_environment_change
+        revise_task request_run prune_runs setting_history project_problems living_schedulers""",
+    "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
+        issue_token present_token revoke_token""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
-        join_schedulers admit_runs admit_boot_runs expire_runs""",
-    "ql3_auditor": f"{EVERY_JOB} audit_events adoption_ledger",
+        {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs""",
+    "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger",
 }
 
 
