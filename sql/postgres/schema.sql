@@ -1598,7 +1598,7 @@ begin
     insert into task_numbers
     select task_key, legacy_id, project
     from legacy_adoption_tasks where audit_key = batch_key and legacy_id < 9007199254740992
-    on conflict (project_id, number) do nothing;
+    on conflict do nothing;
 
     last := (select last_number from last_task_numbers where project_id = project);
     insert into task_numbers

@@ -126,12 +126,13 @@ begin
         on before.task_key = new.task_key and before.revision = new.revision - 1;
 end;
 
-create trigger env_steps_follow_sealed_revisions before insert on env_steps
+-- After, so that the step's own guard speaks first.
+create trigger env_steps_follow_sealed_revisions after insert on env_steps
 begin
     select raise(abort, 'change_follows_a_sealed_revision')
     from batches as batch
     cross join task_revisions as task using (audit_key)
-    where not sealed and batch.audit_key <> new.audit_key and exists (
+    where not sealed and exists (
         select 1 from task_revisions
         where task_key = task.task_key and revision = task.revision + 1
           and audit_key = new.audit_key
