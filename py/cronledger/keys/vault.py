@@ -11,7 +11,7 @@ import secrets
 from pathlib import Path
 from typing import NamedTuple
 
-from cronledger.keys.cipher import decrypt, decrypt_apart, encrypt
+from cronledger.keys.cipher import decrypt, encrypt
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Key, Keyring
 from cronledger.keys.private_files import make_private_folder, write_document
@@ -41,7 +41,7 @@ class Vault:
     def keyring(self) -> Keyring:
         return Keyring(self.home, "secret")
 
-    def open(self, secret_ref: str | None, *, apart: bool = False) -> Bundle:
+    def open(self, secret_ref: str | None) -> Bundle:
         """Read afresh each time. No reference is an empty bundle."""
         if secret_ref is None:
             return Bundle()
@@ -50,8 +50,7 @@ class Vault:
         key = self.keyring.find(envelope.key_id)
         if key is None:
             raise Refusal("secret_key_unknown", version=ref.version)
-        opening = decrypt_apart if apart else decrypt
-        plain = opening(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
+        plain = decrypt(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
         if not plain:
             raise Refusal("secret_not_authentic", version=ref.version)
         return Bundle.from_bytes(plain)

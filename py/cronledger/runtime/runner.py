@@ -125,7 +125,7 @@ class Runner:
         self._on_end(run, ending)
 
     def _environment(self, store: Store, run: Row) -> Environment:
-        values = variables(self._site.vault_of(store).open(run["secret_ref"], apart=True).rows)
+        values = variables(self._site.vault_of(store).open(run["secret_ref"]).rows)
         if account := self._site.run_as:
             own = {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
             values = own | values
