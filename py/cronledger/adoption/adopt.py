@@ -35,9 +35,15 @@ class Proposal:
     def carry_out(self, home: Home, *, profile: str | None, keep_decision: bool) -> Publication:
         actor, summary = self.actor, self.summary
         if not (summary.tasks or summary.subscriptions):
-            counts = (summary.adopted_before, summary.triggers_adopted_before)
-            where = (actor.project_id, summary.timezone)
-            return Publication("existing", *where, summary.rows, *counts, summary.rows - counts[0])
+            return Publication(
+                status="existing",
+                project=actor.project_id,
+                timezone=summary.timezone,
+                rows=summary.rows,
+                tasks=summary.adopted_before,
+                triggers=summary.triggers_adopted_before,
+                skipped=summary.rows - summary.adopted_before,
+            )
 
         keyring, terms = Keyring(home, "decision"), new_terms(actor, profile)
         self.decided_rows.seek(0)

@@ -10,7 +10,7 @@ from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import open_panel
 from cronledger.legacy.source import Source
-from cronledger.model.environment import EnvRow, check_variables
+from cronledger.model.environment import MAX_EFFECTIVE_BYTES, EnvRow, check_variables
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
 from cronledger.review.env_decision import skipping, source_facts, write_env_decision
@@ -19,7 +19,6 @@ from cronledger.store.policy import Actor
 
 # A plan that one of these has overtaken is replaced by a new one.
 _STALE = ("plan_heads_are_unmoved", "plan_environment_is_unmoved", "secret_key_unknown")
-_COUNTS = ("source_row_count", "active_row_count", "disabled_row_count", "effective_binding_count")
 
 
 def is_migrated(actor: Actor) -> bool:
@@ -33,7 +32,8 @@ def check_envs(
     if unknown := set(skipped) - {row.name for row in rows}:
         raise Refusal("env_unknown", name=min(unknown))
     decided = skipping(rows, skipped)
-    check_variables(decided, *([most_bytes(store, has_tasks=has_tasks)] if store else []))
+    limit = most_bytes(store, has_tasks=has_tasks) if store else MAX_EFFECTIVE_BYTES
+    check_variables(decided, limit)
     return decided
 
 
@@ -87,8 +87,15 @@ def _resume(
         digests = (facts["reconciliationBundleDigest"], facts["candidateSetDigest"])
         if digests == (plan["reconciliation_bundle_digest"], plan["candidate_set_digest"]):
             take_step(actor, vault, plan, APPLY, progress)
-            counts = (plan[name] for name in _COUNTS)
-            return Planned("created", actor.project_id, plan["plan_id"], *counts)
+            return Planned(
+                status="created",
+                project=actor.project_id,
+                plan_id=plan["plan_id"],
+                rows=plan["source_row_count"],
+                active=plan["active_row_count"],
+                preserved=plan["disabled_row_count"],
+                variables=plan["effective_binding_count"],
+            )
     except Refusal as refusal:
         if refusal.code not in _STALE:
             raise

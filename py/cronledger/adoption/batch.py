@@ -38,8 +38,13 @@ def write_batch(
 ) -> None:
     environment = store.call("environment", project_id=facts["project_id"])
     batch_id, project_id = str(facts["mutation_id"]), environment["project_id"]
-    reading = (decision.timezone, panel.maps_subscriptions)
-    target = _Target(batch_id, project_id, environment["recipe_json"], *reading)
+    target = _Target(
+        batch_id=batch_id,
+        project_id=project_id,
+        recipe_json=environment["recipe_json"],
+        timezone=decision.timezone,
+        maps_subscriptions=panel.maps_subscriptions,
+    )
     task_set, trigger_set = hashlib.sha256(), hashlib.sha256()
     with Feeder() as feeder:
         chunks = _chunks(target, decision.beside(panel.rows_to_publish()), store.chunk_bytes)
@@ -62,8 +67,11 @@ def write_batch(
 def _new_subscriptions(store: Store, project_id: str, panel: Panel) -> Chunk:
     stored = store.rows("subscriptions", project_id=project_id)
     known = {(row["id"], row["legacy_created_at"]) for row in stored}
-    listed = ((each.id, each.birth, each.spec_json) for each in panel.mapped_subscriptions())
-    return [row for row in listed if row[:2] not in known]
+    return [
+        (each.id, each.birth, each.spec_json)
+        for each in panel.mapped_subscriptions()
+        if (each.id, each.birth) not in known
+    ]
 
 
 def _chunks(
@@ -84,7 +92,7 @@ def _chunks(
             raise Refusal("decision_forbidden", row=row.id)
 
         task_id, spec_json = legacy_task_id(row.id), candidate.spec.to_json()
-        content = (name, candidate.enabled, candidate.labels_json, spec_json)
+        enabled, labels_json = candidate.enabled, candidate.labels_json
         tasks.append(
             (
                 ordinal,
@@ -93,12 +101,17 @@ def _chunks(
                 bytes.fromhex(decided.source_digest),
                 decided.disposition,
                 row.sub_id or None,
-                *content,
+                name,
+                enabled,
+                labels_json,
+                spec_json,
                 revision_mutation_id(batch_id, ordinal, 0),
-                task_digest(project_id, task_id, *content, recipe_json),
+                task_digest(
+                    project_id, task_id, name, enabled, labels_json, spec_json, recipe_json
+                ),
             )
         )
-        size += len(spec_json) + len(candidate.labels_json)
+        size += len(spec_json) + len(labels_json)
         for number, spec_json in enumerate(map(_trigger_json, schedules), 1):
             mutation_id = revision_mutation_id(batch_id, ordinal, number)
             digest = trigger_digest(project_id, task_id, number, 1, True, spec_json)

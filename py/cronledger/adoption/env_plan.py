@@ -87,8 +87,15 @@ def plan_envs(
 
 
 def _planned(status: str, actor: Actor, plan_id: str | None, decision: EnvDecision) -> Planned:
-    names = ("sourceRowCount", "activeRowCount", "disabledRowCount", "effectiveBindingCount")
-    return Planned(status, actor.project_id, plan_id, *map(decision.receipt.__getitem__, names))
+    return Planned(
+        status=status,
+        project=actor.project_id,
+        plan_id=plan_id,
+        rows=decision.receipt["sourceRowCount"],
+        active=decision.receipt["activeRowCount"],
+        preserved=decision.receipt["disabledRowCount"],
+        variables=decision.receipt["effectiveBindingCount"],
+    )
 
 
 class _Work(NamedTuple):

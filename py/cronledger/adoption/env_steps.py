@@ -37,7 +37,7 @@ def find_plan(actor: Actor, plan_id: str | None, operation: str) -> Row:
     if plan_id:
         plans = [plan for plan in plans if plan["plan_id"] == plan_id]
     elif operation != APPLY:
-        plans.sort(key=lambda plan: plan["state"] == "planned")
+        plans = [plan for plan in plans if plan["state"] != "planned"] or plans
     if not plans:
         raise Refusal("plan_unknown", project_id=actor.project_id)
     return plans[0]
@@ -64,4 +64,5 @@ def take_step(
     verdict = store.retrying(attempt)
     require_allowed(verdict)
     sealed = store.call("env_step", plan_key=plan["plan_key"], operation=operation)
-    return Step("created" if verdict else "existing", plan["plan_id"], *sealed.values())
+    status = "created" if verdict else "existing"
+    return Step(status, plan["plan_id"], sealed["task_count"], sealed["trigger_count"])

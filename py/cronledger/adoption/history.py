@@ -1,7 +1,5 @@
 """What earlier batches took from a panel."""
 
-from itertools import chain
-
 from cronledger.legacy.panel import Crontab, Panel
 from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.canonical import canonical_json
@@ -18,7 +16,8 @@ class StoredHistory(History):
         # The same id, born at another time, is another row. With no row in common, so is the panel.
         self._is_same_panel = bool(ledger) and any(
             origin["legacy_created_at"] == row.birth()
-            for row, origin in chain.from_iterable(map(self._origins, panel.chunks("Comparing")))
+            for chunk in panel.chunks("Comparing")
+            for row, origin in self._origins(chunk)
         )
         self._subscriptions = {
             row["id"]: row for row in store.rows("subscriptions", project_id=project_id)
@@ -33,8 +32,10 @@ class StoredHistory(History):
         ]
 
     def of_rows(self, rows: list[Crontab]) -> dict[int, Earlier]:
+        if not self._is_same_panel:
+            return {}
         found = {}
-        for row, origin in self._origins(rows) if self._is_same_panel else ():
+        for row, origin in self._origins(rows):
             if origin["legacy_created_at"] != row.birth():
                 found[row.id] = Earlier(ID_REUSED, 0)
             else:

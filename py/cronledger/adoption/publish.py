@@ -50,10 +50,16 @@ def publish(
         store.prepare_for_bulk_load()
         replayed = store.retrying(lambda: _attempt(actor, panel, decision, facts, started_at_ms))
 
-    counts = (decision.receipt[f"{kind}Count"] for kind in ("row", "task", "trigger", "skipped"))
-    status = "existing" if replayed else "created"
-    return Publication._make(
-        (status, terms.project_id, decision.timezone, *counts, mutation_id, terms.decision_id)
+    return Publication(
+        status="existing" if replayed else "created",
+        project=terms.project_id,
+        timezone=decision.timezone,
+        rows=decision.receipt["rowCount"],
+        tasks=decision.receipt["taskCount"],
+        triggers=decision.receipt["triggerCount"],
+        skipped=decision.receipt["skippedCount"],
+        mutation_id=mutation_id,
+        decision_id=terms.decision_id,
     )
 
 

@@ -29,8 +29,14 @@ def new_terms(
     if profile and profile not in profiles:
         raise Refusal("profile_fits_engine")
     now_ms = actor.store.now_ms()
-    where = (actor.project_id, profile or profiles[0])
-    terms = Terms(str(uuid4()), *where, actor.subject_id, now_ms, now_ms + lifetime_ms)
+    terms = Terms(
+        decision_id=str(uuid4()),
+        project_id=actor.project_id,
+        profile=profile or profiles[0],
+        reviewer_id=actor.subject_id,
+        issued_at_ms=now_ms,
+        expires_at_ms=now_ms + lifetime_ms,
+    )
     check_terms(actor, terms, now_ms)
     return terms
 

@@ -24,7 +24,8 @@ def print_summary(summary: Summary, project_id: str, file: TextIO | None = None)
         say(f"  {line}", file)
 
     totals = [("adopt", summary.tasks - summary.shell_tasks)]
-    totals += [("adopt, to run under a shell", summary.shell_tasks)] * bool(summary.shell_tasks)
+    if summary.shell_tasks:
+        totals.append(("adopt, to run under a shell", summary.shell_tasks))
     totals += [(f"skip: {code}", count) for code, count in summary.skipped.counts.items()]
     totals.append(("rows in the panel", summary.rows))
     width = len(f"{summary.rows:,}")
@@ -81,7 +82,7 @@ def summary_record(summary: Summary) -> dict[str, object]:
         "subscriptions": summary.subscriptions,
         "changed": [example.legacy_id for example in summary.skipped.examples[CHANGED]],
         "vanished": summary.vanished,
-        "scripts": summary.choices.scripts and str(summary.choices.scripts),
+        "scripts": str(summary.choices.scripts) if summary.choices.scripts else None,
         "scripts_missing": summary.scripts_missing,
         "left_behind": summary.left_behind,
     }

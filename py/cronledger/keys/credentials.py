@@ -36,20 +36,21 @@ class NewCredential:
     """
 
     def __init__(self, store: Store, home: Home, user: str) -> None:
-        self.digest, self._unsaved = None, None
-        if not store.is_server:
-            path = home.credential_file(user)
-            if os.path.lexists(path):
-                secret = _read_secret(home, user)
-            else:
-                secret = secrets.token_hex(32)
-                self._unsaved = path, secret
-            self.digest = digest("credential", user, secret)
+        self.digest: bytes | None = None
+        self._home, self._user = home, user
+        self._new_secret: str | None = None
+        if store.is_server:
+            return
+        if os.path.lexists(home.credential_file(user)):
+            secret = _read_secret(home, user)
+        else:
+            secret = self._new_secret = secrets.token_hex(32)
+        self.digest = digest("credential", user, secret)
 
     def save(self) -> None:
-        if self._unsaved:
-            path, secret = self._unsaved
-            write_document(path, _SCHEMA, {"secret": secret})
+        if self._new_secret:
+            path = self._home.credential_file(self._user)
+            write_document(path, _SCHEMA, {"secret": self._new_secret})
 
 
 def _read_secret(home: Home, user: str) -> str:

@@ -57,7 +57,10 @@ def create_private(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(descriptor)
-        (os.replace if replace else os.link)(draft, path)
+        if replace:
+            os.replace(draft, path)
+        else:
+            os.link(draft, path)  # fails if the name is taken
     except FileExistsError:
         raise Refusal("file_exists", path=path) from None
     finally:

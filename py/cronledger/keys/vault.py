@@ -24,6 +24,7 @@ from cronledger.store.base import Store
 SECRET_NAME = "environment"
 _SCHEMA = "cronledger/secret-envelope@v1"
 _NONCE_BYTES = 12
+ENVELOPE_FILES = "[0-9a-f]" * 64  # each is named by a SHA-256
 
 
 class Envelope(NamedTuple):
@@ -86,8 +87,11 @@ class Vault:
                 return Envelope(**self.store.call("envelope", secret_ref=str(ref)))
             # It may be a link on a mounted volume that anyone can read: the key is what is private.
             document = json.loads(self._file(ref).read_bytes())
-            sealed = (base64.b64decode(document[name]) for name in ("nonce", "ciphertext"))
-            return Envelope(str(document["keyId"]), *sealed)
+            return Envelope(
+                key_id=str(document["keyId"]),
+                nonce=base64.b64decode(document["nonce"]),
+                ciphertext=base64.b64decode(document["ciphertext"]),
+            )
         except FileNotFoundError:
             raise Refusal(
                 "secret_file_missing", version=ref.version, folder=self._folder()
@@ -99,7 +103,7 @@ class Vault:
         return self.envelope(_parsed(secret_ref)).key_id
 
     def _holds_secrets(self) -> bool:
-        has_files = self.store.is_server and any(self._folder().glob("[0-9a-f]" * 64))
+        has_files = self.store.is_server and any(self._folder().glob(ENVELOPE_FILES))
         return has_files or bool(self.store.call("holds_secrets"))
 
     def _folder(self) -> Path:

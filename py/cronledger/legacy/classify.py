@@ -171,7 +171,9 @@ def _spec(row: Crontab, overlap: str, reasons: Reasons) -> TaskSpec | None:
     if before or after:
         reasons["task_hooks"] = ""
     invocation = _invocation(row.command, bool(before or after), reasons)
-    return invocation and TaskSpec(invocation, overlap, before, after, work_dir, log_name)
+    if invocation is None:
+        return None
+    return TaskSpec(invocation, overlap, before, after, work_dir, log_name)
 
 
 def _invocation(command: Any, has_hooks: bool, reasons: Reasons) -> Invocation | None:
@@ -208,7 +210,9 @@ def _json_list(value: Any) -> list[Any] | None:
         parsed = json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return None
-    return [] if parsed is None else parsed if isinstance(parsed, list) else None
+    if parsed is None:
+        return []
+    return parsed if isinstance(parsed, list) else None
 
 
 def _labels_json(labels: Any, pinned: bool) -> str | None:
@@ -225,8 +229,10 @@ def _labels_json(labels: Any, pinned: bool) -> str | None:
 def extra_schedules(column: Any) -> list[Any] | None:
     """A row's extra expressions, or None if the column is not a list of schedules."""
     listed = _json_list(column)
+    if listed is None:
+        return None
     try:
-        return listed and [extra["schedule"] for extra in listed]
+        return [extra["schedule"] for extra in listed]
     except (TypeError, KeyError):
         return None
 

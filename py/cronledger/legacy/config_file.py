@@ -38,9 +38,8 @@ def read_config(path: Path) -> list[Line]:
         raise Refusal("config_not_text", path=path)
     lines = list(_lines(text))
     last = {line.name: line.number for line in lines}
-    replaced = {"value": None, "left_because": "a later line sets it again"}
     return [
-        Line(**{**line._asdict(), **replaced})
+        line._replace(value=None, left_because="a later line sets it again")
         if line.value and last[line.name] > line.number
         else line
         for line in lines
@@ -49,7 +48,7 @@ def read_config(path: Path) -> list[Line]:
 
 def _lines(text: str) -> Iterator[Line]:
     number, depth = 1, 0
-    end_of_document: object = None
+    end_of_document: str | None = None
     for whole in _STATEMENT.findall(text):
         start, number, statement = number, number + whole.count("\n"), whole.strip()
         if end_of_document:
@@ -63,17 +62,17 @@ def _lines(text: str) -> Iterator[Line]:
                     yield Line(start + more, None, left_because=f"part of line {start}")
             bare = _QUOTED_OR_COMMENT.sub("", statement)
             depth += len(_OPENS.findall(bare)) - len(_CLOSES.findall(bare))
-            end_of_document = (
-                "<<" in bare and (found := _HERE_DOCUMENT.search(statement)) and found[1]
-            )
+            if "<<" in bare and (found := _HERE_DOCUMENT.search(statement)):
+                end_of_document = found[1]
 
 
 def _line(number: int, statement: str, is_nested: bool) -> Line:
     assignment = _ASSIGNMENT.match(statement)
     if not assignment:
-        return Line(number, (unset := _UNSET.match(statement)) and unset[1], None, "not an export")
+        unset = _UNSET.match(statement)
+        return Line(number, unset[1] if unset else None, left_because="not an export")
     literal = _LITERAL.fullmatch(statement, assignment.end())
-    value = literal and re.sub(_LITERAL_PART, _unquote, literal[1], flags=re.DOTALL)
+    value = re.sub(_LITERAL_PART, _unquote, literal[1], flags=re.DOTALL) if literal else None
     faults = {
         "not exported": not assignment[1],
         "inside a condition, loop or function": is_nested,

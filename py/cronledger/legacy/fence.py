@@ -83,8 +83,9 @@ class Fence:
 
     def _identify(self, status: os.stat_result) -> tuple[int, ...]:
         # A checkpoint by the panel may write to a fenced WAL database, and changes no row.
-        content = () if self._uses_wal else (status.st_size, status.st_mtime_ns)
-        return status.st_dev, status.st_ino, *content
+        if self._uses_wal:
+            return status.st_dev, status.st_ino
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
     @contextmanager
     def refusing(self) -> Iterator[None]:

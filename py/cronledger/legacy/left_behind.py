@@ -25,7 +25,7 @@ def left_behind(panel: Panel) -> dict[str, str]:
         names = [_without_credentials(name) for of_kind, name in dependences if of_kind == kind]
         if names:
             # A name is the panel's text: it must be no option, and no second command.
-            words = ["--"] * any(name.startswith("-") for name in names) + names
+            words = ["--", *names] if any(name.startswith("-") for name in names) else names
             lines[key] = f"Dependences. Run: {installer} {shlex.join(words)}"
     if panel.optional("Auths", "notification_setting"):
         lines["notification"] = "The panel's notification setting. cronledger sends no notices."

@@ -86,8 +86,8 @@ class Panel:
             raise Refusal("source_not_a_panel", path=fence.path, cause=cause)
 
     def check_pages(self) -> None:
-        for (damage,) in self._query("damage"):
-            raise Refusal("source_corrupt", cause=damage.splitlines()[-1])
+        if damage := self._query("damage").fetchone():
+            raise Refusal("source_corrupt", cause=damage[0].splitlines()[-1])
 
     def last_id(self) -> int:
         return int(self._query("last_id").fetchone()[0])

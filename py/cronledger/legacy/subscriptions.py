@@ -46,10 +46,10 @@ def read_subscription(row: dict[str, Any]) -> Subscription:
             len(t or "") > MAX_FIELD_LENGTH for t in fields.values()
         ),
     }
-    spec = {key: text and text[:MAX_FIELD_LENGTH] for key, text in fields.items()}
+    spec = {key: text[:MAX_FIELD_LENGTH] if text else None for key, text in fields.items()}
     return Subscription(
         row["id"],
-        row["created_at"] and printable(row["created_at"]),
+        None if row["created_at"] is None else printable(row["created_at"]),
         spec["name"] or spec["alias"] or f"Subscription {row['id']}",
         canonical_json({**spec, "enabled": bool(row["enabled"])}),
         [what for what, applies in dropped.items() if applies],

@@ -82,10 +82,11 @@ def parse_cron(text: str) -> Cron:
     fields = re.findall(r"[^ \t\r\n\f\v\xa0\u3000]+", _MACROS.get(text, text))
     if len(fields) not in (5, 6):
         raise CronError("it does not have five or six fields")
-    second, minute, hour, day, month, weekday = ["0", *fields][-6:]
+    second = fields[0] if len(fields) == 6 else "0"
+    minute, hour, day, month, weekday = fields[-5:]
     seconds, hours = _expand(_SECOND, second), _expand(_HOUR, hour)
     dates = _dates(day, month, weekday)
-    expanded = " ".join((*map(_list, (seconds, _expand(_MINUTE, minute), hours)), dates))
+    expanded = f"{_list(seconds)} {_list(_expand(_MINUTE, minute))} {_list(hours)} {dates}"
     expression = text if text in _MACROS else " ".join(fields)
     return Cron(expression, expanded, len(set(hours)) == 24, len(set(seconds)) == 60)
 
@@ -115,7 +116,10 @@ def _expand(field: _Field, text: str) -> list[int]:
         if not found:
             raise CronError(f"its {field.label} cannot be read")
         first, step = int(found[1]), int(found[3] or 1)
-        last = int(found[2]) if found[2] else field.high if found[3] else first
+        if found[2]:
+            last = int(found[2])
+        else:
+            last = field.high if found[3] else first  # N/M runs to the field's end
         if not field.low <= first <= last <= field.high or step < 1:
             raise CronError(f"its {field.label} is out of range")
         span = list(range(first, last + 1, step))

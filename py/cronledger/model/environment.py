@@ -6,7 +6,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cronledger.model.canonical import is_storable
 from cronledger.model.refusal import Refusal
@@ -71,7 +71,7 @@ def check_variables(rows: Iterable[EnvRow], most_bytes: int = MAX_EFFECTIVE_BYTE
         if sizes[name] > MAX_VARIABLE_BYTES:
             raise Refusal("env_variable_too_large", name=name, size=sizes[name])
     if (total := sum(sizes.values())) > most_bytes:
-        name = max(sizes, key=sizes.__getitem__)
+        name = max(sizes, key=lambda name: sizes[name])
         raise Refusal(
             "env_total_too_large", total=total, most=most_bytes, name=name, size=sizes[name]
         )
@@ -108,8 +108,15 @@ class Bundle:
         document = json.loads(data)
         if document["schema"] != _SCHEMA:
             raise Refusal("store_is_newer", what=f"a secret in the format {document['schema']}")
-        rows = [EnvRow._make([*row, origin and tuple(origin)]) for *row, origin in document["rows"]]
-        return cls(rows, document["lastId"], document["salt"])
+        return cls(
+            [_stored_row(row) for row in document["rows"]], document["lastId"], document["salt"]
+        )
+
+
+def _stored_row(fields: list[Any]) -> EnvRow:
+    row_id, name, value, remark, enabled, labels, skipped, origin = fields
+    origin = tuple(origin) if origin else None  # JSON has only lists
+    return EnvRow(row_id, name, value, remark, enabled, labels, skipped, origin)
 
 
 def child_environment(project_variables: Mapping[str, str]) -> dict[bytes, bytes]:

@@ -44,4 +44,6 @@ def script_of(spec: TaskSpec) -> str | None:
 
 def needs_scripts_folder(spec: TaskSpec) -> bool:
     script = script_of(spec)
-    return bool(script and not place_of(script, Path(), spec.work_dir).script.is_absolute())
+    if script is None:
+        return False
+    return not place_of(script, Path(), spec.work_dir).script.is_absolute()

@@ -95,7 +95,8 @@ def parse_task_arguments(words: list[str]) -> Invocation:
         return Invocation("direct", command, tuple(own), timeout_ms=timeout_ms)
     if mode in ("plain", "now"):
         return Invocation("direct", command, passed_on, mode, timeout_ms=timeout_ms)
-    return Invocation("direct", command, passed_on, mode, *_accounts(mode, own[1:]), timeout_ms)
+    variable, accounts = _accounts(mode, own[1:])
+    return Invocation("direct", command, passed_on, mode, variable, accounts, timeout_ms)
 
 
 def _take_options(words: list[str]) -> tuple[int | None, list[str]]:

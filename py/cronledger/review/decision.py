@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from itertools import filterfalse, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,7 +35,8 @@ class Receipt:
         self._inventory.add(decided.source_digest)
         self._decision_set.update(line)
         self.rows += 1
-        self.tasks += decided.disposition != SKIP
+        if decided.disposition != SKIP:
+            self.tasks += 1
         self.triggers += decided.trigger_count
         return line
 
@@ -77,17 +78,14 @@ class Decision(SignedFile):
         """Refuse unless the panel is the reviewed one, and each disposition fits its class."""
         panel.maps_subscriptions = self.header["mapSubscriptions"]
         if panel.inventory_digest() != self.receipt["inventoryDigest"]:
-            edited = (
-                row_id
-                for (row_id, source_digest), decided in self.beside(panel.digests())
-                if source_digest != decided.source_digest
-            )
-            for row_id in edited:
-                raise self._changed(row_id, "was edited")
+            for (row_id, source_digest), decided in self.beside(panel.digests()):
+                if source_digest != decided.source_digest:
+                    raise self._changed(row_id, "was edited")
             raise Refusal("subscriptions_changed")
-        for line in filterfalse(_PERMITTED_LINE.match, self.body()):
-            self.confirm()
-            raise Refusal("decision_forbidden", row=DecidedRow.from_line(line).legacy_id)
+        for line in self.body():
+            if not _PERMITTED_LINE.match(line):
+                self.confirm()
+                raise Refusal("decision_forbidden", row=DecidedRow.from_line(line).legacy_id)
 
     def beside(self, rows: Iterable[_Row]) -> Iterator[tuple[_Row, DecidedRow]]:
         """Rows that begin with their id, and their decisions, in lockstep."""
@@ -113,7 +111,9 @@ class Decision(SignedFile):
             "plan_digest": bytes.fromhex(receipt["planDigest"]),
             "inventory_digest": bytes.fromhex(receipt["inventoryDigest"]),
             "decision_set_digest": bytes.fromhex(receipt["decisionSetDigest"]),
-            "receipt_digest": digest("receipt", *map(canonical_json, (self.header, receipt))),
+            "receipt_digest": digest(
+                "receipt", canonical_json(self.header), canonical_json(receipt)
+            ),
             "authorization_file_digest": self.digest,
             "row_count": receipt["rowCount"],
             "task_count": receipt["taskCount"],

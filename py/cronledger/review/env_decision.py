@@ -5,7 +5,6 @@ A variable that is skipped is still kept, encrypted and disabled, so no row is l
 
 import hashlib
 import hmac
-from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -65,8 +64,10 @@ def write_env_sheet(path: Path, project_id: str, rows: list[EnvRow]) -> None:
         file.write(_HEADER.format(format=_FORMAT, project=project_id).encode())
         for row_id, (name, own) in sorted(_by_oldest_id(rows).items()):
             fault = fault_of(own)
-            remarks = ", ".join(filter(None, (f"{len(own)} rows" * (len(own) > 1), fault)))
-            comment = f"{name} ({remarks})" if remarks else name
+            remarks = [f"{len(own)} rows"] if len(own) > 1 else []
+            if fault:
+                remarks.append(fault)
+            comment = f"{name} ({', '.join(remarks)})" if remarks else name
             file.write(f"{SKIP if fault else ADOPT:<5} {row_id:<4} # {comment}\n".encode())
 
 
@@ -92,14 +93,14 @@ def source_digest(rows: list[EnvRow], salt: str) -> str:
 def source_facts(rows: list[EnvRow], skipped: Collection[str], salt: str) -> dict[str, object]:
     """What a plan says of its source, but for the decision's digest."""
     decided = skipping(rows, skipped)
-    active = Counter(row.is_active for row in decided)
+    active = sum(row.is_active for row in decided)
     effective = variables(decided)
     return {
         "reconciliationBundleDigest": source_digest(rows, salt),
         "candidateSetDigest": digest("env-candidates", salt, canonical_json(effective)).hex(),
         "sourceRowCount": len(rows),
-        "activeRowCount": active[True],
-        "disabledRowCount": active[False],
+        "activeRowCount": active,
+        "disabledRowCount": len(rows) - active,
         "effectiveBindingCount": len(effective),
     }
 

@@ -52,7 +52,11 @@ def write_sheet(
     }
     with create_private(path) as file:
         file.write(_HEADER.format(format=_FORMAT, **pinned).encode())
-        return review(panel, choices, history, lambda *row: file.write(_line(*row).encode()))
+
+        def write_line(finding: Finding, decided: DecidedRow) -> None:
+            file.write(_line(finding, decided).encode())
+
+        return review(panel, choices, history, write_line)
 
 
 def _line(finding: Finding, decided: DecidedRow) -> str:
@@ -123,6 +127,11 @@ def _forbidden(finding: Finding, disposition: str) -> Refusal:
 def read_sheet(path: Path) -> Sheet:
     fields = ("project", "timezone", "inventory", "subscriptions")
     header, dispositions, fingerprints = read_lines(path, _FORMAT, fields, DISPOSITIONS)
-    timezone = timezone_named(header["timezone"]).key
-    pinned = (header["project"], timezone, header["inventory"], header["subscriptions"] == "mapped")
-    return Sheet(*pinned, dispositions, fingerprints)
+    return Sheet(
+        project_id=header["project"],
+        timezone=timezone_named(header["timezone"]).key,
+        inventory_digest=header["inventory"],
+        maps_subscriptions=header["subscriptions"] == "mapped",
+        dispositions=dispositions,
+        fingerprints=fingerprints,
+    )

@@ -1,6 +1,7 @@
 """The form that all sheets share: `# field: value` lines, then a word and an id for each row."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +37,7 @@ def _parse(
             row_id = int(decision[2])
             if row_id in sheet.dispositions:
                 raise Refusal("sheet_decision_repeated", line=number, row=row_id)
-            sheet.dispositions[row_id] = words[words.index(decision[1])]  # one copy of each word
+            sheet.dispositions[row_id] = sys.intern(decision[1])  # one copy of each word
             if decision[3]:
                 sheet.fingerprints[row_id] = decision[3]
         elif line and not line.startswith("#"):

@@ -18,7 +18,14 @@ from cronledger.model.refusal import Refusal
 _MAX_BYTES = 32 * 1024 * 1024  # twice what the largest batch needs
 _SIGNATURE_START = b'{"hmacSha256":'
 _SIGNATURE = re.compile(rb'\{"hmacSha256":"([0-9a-f]{64})"\}\n')
-_HEADER_KEYS = ("decisionId", "projectId", "profile", "reviewer", "issuedAtMs", "expiresAtMs")
+_KEY_OF_TERM = {
+    "decision_id": "decisionId",
+    "project_id": "projectId",
+    "profile": "profile",
+    "reviewer_id": "reviewer",
+    "issued_at_ms": "issuedAtMs",
+    "expires_at_ms": "expiresAtMs",
+}
 
 
 class Terms(NamedTuple):
@@ -50,7 +57,7 @@ def write_signed(
     receipt: Callable[[], Mapping[str, object]],
 ) -> None:
     """The purpose is the MAC's domain. The receipt is asked for after the body's last line."""
-    header = {**dict(zip(_HEADER_KEYS, terms, strict=True)), **header}
+    header = {_KEY_OF_TERM[field]: value for field, value in terms._asdict().items()} | dict(header)
     mac = hmac.new(key.secret, domain(purpose), "sha256")
     with create_private(path) as file:
         first = json_line({**header, "keyId": key.key_id, "schema": _schema(purpose)})
@@ -108,12 +115,12 @@ class SignedFile:
         else:
             raise Refusal("decision_truncated")
         signature = _SIGNATURE.fullmatch(line)
-        authentic = signature and hmac.compare_digest(signature[1], mac.hexdigest().encode())
-        if not authentic or self._file.read(1):
+        claimed = signature[1] if signature else b""
+        if not hmac.compare_digest(claimed, mac.hexdigest().encode()) or self._file.read(1):
             raise Refusal("decision_signature_invalid")
         self.receipt = _document(receipt)
         self.digest, self.key = whole.digest(), key
-        self.terms = Terms(*(self.header[name] for name in _HEADER_KEYS))
+        self.terms = Terms(**{field: self.header[key] for field, key in _KEY_OF_TERM.items()})
 
     def project_for(self, chosen: str | None) -> str:
         """The decision's Project, unless the caller chose another."""
@@ -145,8 +152,14 @@ class SignedFile:
 
 
 def _identify(status: os.stat_result) -> tuple[int, ...]:
-    who = (status.st_dev, status.st_ino, status.st_mode, status.st_uid)
-    return *who, status.st_size, status.st_mtime_ns
+    return (
+        status.st_dev,
+        status.st_ino,
+        status.st_mode,
+        status.st_uid,
+        status.st_size,
+        status.st_mtime_ns,
+    )
 
 
 def _document(line: bytes) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from cronledger.legacy.classify import CLASS_OF_REASON, NEEDS_SHELL
 from cronledger.legacy.left_behind import left_behind
 from cronledger.legacy.panel import Panel
 from cronledger.model.scripts import place_of, script_of
+from cronledger.model.specs import TaskSpec
 from cronledger.review.dispositions import (
     ADOPT_SHELL,
     ALREADY_ADOPTED,
@@ -75,19 +76,21 @@ class Summary:
     def add(self, finding: Finding, decided: DecidedRow) -> None:
         self.rows += 1
         if decided.disposition == SKIP:
-            self.skipped.add(finding, *finding.obstacle())
-            self.triggers_adopted_before += finding.earlier.triggers if finding.earlier else 0
+            code, detail = finding.obstacle()
+            self.skipped.add(finding, code, detail)
+            if finding.earlier:
+                self.triggers_adopted_before += finding.earlier.triggers
         else:
             self.tasks += 1
-            self.shell_tasks += decided.disposition == ADOPT_SHELL
+            if decided.disposition == ADOPT_SHELL:
+                self.shell_tasks += 1
             self.triggers += decided.trigger_count
             for notice in finding.notices:
                 self.notices.add(finding, notice)
-        candidate, scripts = finding.assessment.candidate, self.choices.scripts
-        is_ours = decided.disposition != SKIP or finding.earlier
-        if is_ours and candidate and (script := script_of(candidate.spec)):
-            place = scripts and place_of(script, scripts, candidate.spec.work_dir)
-            self.scripts_missing += not (place and os.path.isfile(place.script))
+        candidate = finding.assessment.candidate
+        is_ours = decided.disposition != SKIP or finding.earlier is not None
+        if is_ours and candidate and _lacks_its_script(candidate.spec, self.choices.scripts):
+            self.scripts_missing += 1
 
     @property
     def adopted_before(self) -> int:
@@ -102,6 +105,13 @@ class Summary:
     @property
     def awaiting_mapping(self) -> int:
         return self.skipped.counts["subscription_binding_requires_mapping"]
+
+
+def _lacks_its_script(spec: TaskSpec, scripts: Path | None) -> bool:
+    script = script_of(spec)
+    if script is None:
+        return False
+    return scripts is None or not os.path.isfile(place_of(script, scripts, spec.work_dir).script)
 
 
 def review(
@@ -120,7 +130,9 @@ def review(
         note(finding, decided)
     for subscription in panel.mapped_subscriptions():
         earlier = history.of_subscription(subscription)
-        summary.subscriptions += earlier is None
-        summary.changed_subscriptions += [subscription.name] * (earlier == CHANGED)
+        if earlier is None:
+            summary.subscriptions += 1
+        elif earlier == CHANGED:
+            summary.changed_subscriptions.append(subscription.name)
     summary.vanished, summary.left_behind = history.vanished(), left_behind(panel)
     return summary
