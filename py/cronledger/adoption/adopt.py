@@ -1,17 +1,17 @@
-"""The whole job: review in one pass, then sign and publish what was shown."""
+"""Adopting tasks with no sheet: review in one pass, then sign and publish what was shown."""
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from cronledger.adoption.history import StoredHistory
-from cronledger.adoption.publish import Publication, publish
+from cronledger.adoption.publish import Publication, publish_from
 from cronledger.adoption.signing import check_batch_size, new_terms, signed_in_home
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.panel import open_panel
+from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source
 from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.progress import Progress, unwatched
@@ -33,6 +33,12 @@ class Proposal:
     progress: Progress
 
     def carry_out(self, home: Home, *, profile: str | None, keep_decision: bool) -> Publication:
+        with open_panel(self.source, self.progress) as panel:
+            return self.publish(panel, home, profile=profile, keep_decision=keep_decision)
+
+    def publish(
+        self, panel: Panel, home: Home, *, profile: str | None, keep_decision: bool
+    ) -> Publication:
         actor, summary = self.actor, self.summary
         if not (summary.tasks or summary.subscriptions):
             return Publication(
@@ -50,8 +56,13 @@ class Proposal:
         with signed_in_home(home, terms, keep=keep_decision) as path:
             rows = map(DecidedRow.from_line, self.decided_rows)
             write_decision(path, keyring, terms, summary.timezone, rows, self.subscriptions)
-            return publish(
-                actor.store, actor.subject_id, keyring, path, self.source, progress=self.progress
+            return publish_from(
+                panel,
+                actor.store,
+                actor.subject_id,
+                keyring,
+                path,
+                started_at_ms=terms.issued_at_ms,
             )
 
 
@@ -59,14 +70,24 @@ class Proposal:
 def propose(
     actor: Actor, home: Home, source: Source, choices: Choices, progress: Progress = unwatched
 ) -> Iterator[Proposal]:
-    authorize(actor, "task.adopt")
-    with tempfile.TemporaryFile(dir=home.path) as decided_rows:
+    """For a caller that holds no fence, and goes on with `carry_out`."""
+    with ExitStack() as stack:
         with open_panel(source, progress) as panel:
-            check_batch_size(actor.store, panel.row_count)
-            history = StoredHistory(actor.store, actor.project_id, panel)
-            summary = review(
-                panel, choices, history, lambda _, decided: decided_rows.write(decided.to_line())
-            )
-            subscriptions = panel.subscriptions() if choices.map_subscriptions else None
+            proposal = stack.enter_context(propose_from(panel, actor, home, choices))
+        yield proposal
+
+
+@contextmanager
+def propose_from(panel: Panel, actor: Actor, home: Home, choices: Choices) -> Iterator[Proposal]:
+    """The panel is read on entry, and may be let go while the proposal lives."""
+    authorize(actor, "task.adopt")
+    check_batch_size(actor.store, panel.row_count)
+    history = StoredHistory(actor.store, actor.project_id, panel)
+    with tempfile.TemporaryFile(dir=home.path) as decided_rows:
+        summary = review(
+            panel, choices, history, lambda _, decided: decided_rows.write(decided.to_line())
+        )
         check_batch_size(actor.store, summary.rows, summary.triggers)
-        yield Proposal(actor, source, summary, subscriptions, decided_rows, progress)
+        subscriptions = panel.subscriptions() if choices.map_subscriptions else None
+        source = panel.fence.source
+        yield Proposal(actor, source, summary, subscriptions, decided_rows, panel.progress)

@@ -2,23 +2,44 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
-from cronledger.adoption.env_plan import Planned, merged, most_bytes, plan_envs
+from cronledger.adoption.env_plan import Planned, merged, most_bytes, plan_from
+from cronledger.adoption.env_plan import has_tasks as project_has_tasks
 from cronledger.adoption.env_steps import APPLY, find_plan, take_step
+from cronledger.adoption.env_sync import sync
 from cronledger.adoption.signing import new_terms, signed_in_home
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
-from cronledger.legacy.panel import open_panel
+from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source
 from cronledger.model.environment import MAX_EFFECTIVE_BYTES, EnvRow, check_variables
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
+from cronledger.operations.envs import newest
 from cronledger.review.env_decision import skipping, source_facts, write_env_decision
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
 
 # A plan that one of these has overtaken is replaced by a new one.
 _STALE = ("plan_heads_are_unmoved", "plan_environment_is_unmoved", "secret_key_unknown")
+
+
+class EnvOffer(NamedTuple):
+    rows: list[EnvRow]  # still to migrate
+    skipped: set[str]
+    differing: list[str]  # once they are migrated, the names that are not as in the panel
+
+
+def offer_envs(
+    actor: Actor, vault: Vault, rows: list[EnvRow], skipped: Collection[str], *, new_tasks: int
+) -> EnvOffer:
+    if is_migrated(actor):
+        bundle = newest(actor, vault, with_values=False)
+        return EnvOffer(rows=[], skipped=set(), differing=list(sync(bundle, rows, skipped)))
+    will_have_tasks = new_tasks > 0 or project_has_tasks(actor)
+    due, names = envs_to_migrate(actor, vault, rows, skipped, has_tasks=will_have_tasks)
+    return EnvOffer(rows=due, skipped=names, differing=[])
 
 
 def is_migrated(actor: Actor) -> bool:
@@ -44,12 +65,13 @@ def envs_to_migrate(
     names = set(skipped)
     plan = actor.store.call("env_plans", project_id=actor.project_id)
     if plan.get("state") == "planned":
-        with suppress(Refusal):
-            names |= {str(row.name) for row in vault.open(plan["secret_ref"]).rows if row.skipped}
-    names &= {row.name for row in rows} | set(skipped)
+        with suppress(Refusal):  # a plan that cannot be read is replaced
+            in_panel = {row.name for row in rows}
+            planned = vault.open(plan["secret_ref"]).rows
+            names |= {str(row.name) for row in planned if row.skipped and row.name in in_panel}
     decided = check_envs(rows, names, actor.store, has_tasks=has_tasks)
-    newest = actor.store.call("environment", project_id=actor.project_id)
-    merged(vault.open(newest["secret_ref"]), decided, salt="").check()
+    current = actor.store.call("environment", project_id=actor.project_id)
+    merged(vault.open(current["secret_ref"]), decided, salt="").check()
     return decided, names
 
 
@@ -62,14 +84,20 @@ def adopt_envs(
     profile: str | None = None,
     progress: Progress = unwatched,
 ) -> Planned:
-    with open_panel(source) as panel:
-        rows = panel.envs()
+    with open_panel(source, progress) as panel:
+        return migrate_envs(panel, actor, vault, skipped, profile=profile)
+
+
+def migrate_envs(
+    panel: Panel, actor: Actor, vault: Vault, skipped: Collection[str], *, profile: str | None
+) -> Planned:
+    rows, progress = panel.envs(), panel.progress
     if resumed := _resume(actor, vault, rows, skipped, progress):
         return resumed
     terms = new_terms(actor, profile)
     with signed_in_home(vault.home, terms) as path:
         write_env_decision(path, Keyring(vault.home, "decision"), terms, rows, skipped)
-        planned = plan_envs(actor, vault, path, source, progress=progress)
+        planned = plan_from(panel, actor, vault, path, started_at_ms=terms.issued_at_ms)
     if planned.plan_id:
         take_step(actor, vault, find_plan(actor, planned.plan_id, APPLY), APPLY, progress)
     return planned

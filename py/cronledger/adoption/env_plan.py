@@ -8,7 +8,7 @@ from cronledger.adoption.plan_ledger import SCHEMA_OF_ENGINE, Plan, publish_plan
 from cronledger.adoption.signing import check_terms
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
-from cronledger.legacy.panel import open_panel
+from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source
 from cronledger.model.environment import MAX_EFFECTIVE_BYTES, Bundle, EnvRow, check_variables
 from cronledger.model.progress import Progress, unwatched
@@ -61,23 +61,35 @@ def plan_envs(
     progress: Progress = unwatched,
 ) -> Planned:
     started_at_ms = actor.store.now_ms()
-    with (
-        open_panel(source) as panel,
-        EnvDecision(decision_path, Keyring(vault.home, "decision")) as decision,
-    ):
+    with open_panel(source, progress) as panel:
+        return plan_from(
+            panel, actor, vault, decision_path, started_at_ms=started_at_ms, project_id=project_id
+        )
+
+
+def plan_from(
+    panel: Panel,
+    actor: Actor,
+    vault: Vault,
+    decision_path: Path,
+    *,
+    started_at_ms: int,
+    project_id: str | None = None,
+) -> Planned:
+    with EnvDecision(decision_path, Keyring(vault.home, "decision")) as decision:
         actor = actor._replace(project_id=decision.project_for(project_id))
-        status, plan_id = "existing", derived_id("env-plan", decision.terms.decision_id)
+        plan_id = derived_id("env-plan", decision.terms.decision_id)
         if actor.store.call("env_custody", **decision.terms._asdict()):
-            return _planned(status, actor, None, decision)
+            return _planned("existing", actor, None, decision)
         plans = actor.store.rows("env_plans", project_id=actor.project_id)
         if plan_id in [plan["plan_id"] for plan in plans]:
-            return _planned(status, actor, plan_id, decision)
+            return _planned("existing", actor, plan_id, decision)
 
         rows = decision.decided(panel.envs())
         needs_plan = any(row.is_active for row in rows) and has_tasks(actor)
         authorize(actor, "env.plan" if needs_plan else "env.keep")
         check_terms(actor, decision.terms, started_at_ms)
-        work = _Work(actor, vault, decision, rows, progress)
+        work = _Work(actor, vault, decision, rows, panel.progress)
         panel.fence.confirm()
         decision.confirm()
         if needs_plan:

@@ -40,8 +40,33 @@ def publish(
 ) -> Publication:
     """The numbers are the eight steps of docs/architecture.md."""
     started_at_ms = store.now_ms()
-    # 1. Fence the source.  2. Authenticate the decision, and check it against the source.
-    with open_panel(source, progress) as panel, Decision(decision_path, keyring) as decision:
+    # 1. Fence the source.
+    with open_panel(source, progress) as panel:
+        return publish_from(
+            panel,
+            store,
+            subject_id,
+            keyring,
+            decision_path,
+            started_at_ms=started_at_ms,
+            project_id=project_id,
+            mutation_id=mutation_id,
+        )
+
+
+def publish_from(
+    panel: Panel,
+    store: Store,
+    subject_id: str,
+    keyring: Keyring,
+    decision_path: Path,
+    *,
+    started_at_ms: int,
+    project_id: str | None = None,
+    mutation_id: str | None = None,
+) -> Publication:
+    # 2. Authenticate the decision, and check it against the source.
+    with Decision(decision_path, keyring) as decision:
         terms = decision.terms
         actor = Actor(store, subject_id, decision.project_for(project_id))
         decision.check(panel)

@@ -54,7 +54,8 @@ def signed_in_home(home: Home, terms: Terms, *, keep: bool = True) -> Iterator[P
     try:
         yield path
     except Refusal as refusal:
-        keep = keep and refusal.code == "store_unreachable"  # which may have been committed
+        if refusal.code != "store_unreachable":  # which may have been committed
+            keep = False
         raise
     finally:
         if not keep:

@@ -6,8 +6,7 @@ from cronledger.cli.output import Columns, print_list, print_result
 from cronledger.cli.settings import NAME, Command, Group, Settings, json_option, pass_settings
 from cronledger.operations import access
 from cronledger.store.base import Role
-from cronledger.store.connect import connect
-from cronledger.store.policy import Actor, authorize
+from cronledger.store.policy import Actor
 
 
 @click.command(cls=Command)
@@ -19,16 +18,15 @@ def init(settings: Settings) -> None:
     What exists is left as it is. With --scripts, the home remembers that folder.
     """
     home = settings.home_folder
-    home.create()
-    with connect(settings.location, Role.ADMIN, create=True) as store:
-        actor, is_new = access.initialise(store, home, settings.user, settings.project_id)
-    if settings.scripts and (scripts := settings.scripts_folder(actor.project_id)):
-        home.remember_scripts(actor.project_id, scripts)
+    scripts = settings.scripts_folder(settings.project_id) if settings.scripts else None
+    subject_id, is_new = access.set_up(
+        settings.location, home, settings.user, settings.project_id, scripts
+    )
     record = {
         "status": "created" if is_new else "existing",
         "home": str(home.path),
-        "project": actor.project_id,
-        "user": actor.subject_id,
+        "project": settings.project_id,
+        "user": subject_id,
     }
     line = "{status}: Project {project}. You are {user}; the home is {home}.".format_map(record)
     print_result(record, line, as_json=settings.as_json)
@@ -46,7 +44,7 @@ def list_projects(settings: Settings) -> None:
     """List the Projects."""
     columns: Columns = {"PROJECT": "id", "STATUS": "status", "VERSION": "version"}
     with settings.store(Role.ADMIN) as store:
-        print_list(store.rows("projects"), columns, as_json=settings.as_json)
+        print_list(access.list_projects(store), columns, as_json=settings.as_json)
 
 
 @project.command()
@@ -83,7 +81,7 @@ def restore(settings: Settings, name: str) -> None:
 
 
 def _print_project(settings: Settings, actor: Actor) -> None:
-    record = actor.store.call("project", project_id=actor.project_id)
+    record = access.show_project(actor)
     line = "Project {id} is {status}, at version {version}.".format_map(record)
     print_result(record, line, as_json=settings.as_json)
 
@@ -99,9 +97,8 @@ def user() -> None:
 def list_users(settings: Settings) -> None:
     """List the users and agents."""
     with settings.store(Role.ADMIN) as store:
-        print_list(
-            store.rows("subjects"), {"USER": "name", "KIND": "kind"}, as_json=settings.as_json
-        )
+        columns: Columns = {"USER": "name", "KIND": "kind"}
+        print_list(access.list_subjects(store), columns, as_json=settings.as_json)
 
 
 @user.command()
@@ -137,9 +134,7 @@ def list_roles(settings: Settings) -> None:
     """List each user's newest binding."""
     columns: Columns = {"USER": "user", "ROLE": "role", "STATE": "state", "VERSION": "version"}
     with settings.actor(Role.ADMIN) as actor:
-        authorize(actor, "role.read")
-        bindings = actor.store.rows("bindings", project_id=actor.project_id)
-        print_list(bindings, columns, as_json=settings.as_json)
+        print_list(access.list_bindings(actor), columns, as_json=settings.as_json)
 
 
 @role.command()

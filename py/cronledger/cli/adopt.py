@@ -1,43 +1,23 @@
 """cronledger adopt"""
 
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from cronledger.adoption.adopt import Proposal, propose
-from cronledger.adoption.adopt_envs import adopt_envs, check_envs, envs_to_migrate, is_migrated
-from cronledger.adoption.env_plan import Planned, has_tasks
-from cronledger.adoption.publish import Publication
-from cronledger.cli.options import (
-    profile_option,
-    review_options,
-    skip_env_option,
-    source_argument,
-    yes_option,
-)
-from cronledger.cli.output import counted, print_result, say
+from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
+from cronledger.adoption.workplace import Destination
+from cronledger.cli.options import profile_option, skip_env_option, source_argument, yes_option
+from cronledger.cli.output import Record, counted, print_result, say
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.prompt import agrees, require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.cli.sources import locate
+from cronledger.cli.sources import review_options
 from cronledger.cli.summary import envs_line, print_summary, publication_line, summary_record
-from cronledger.keys.home import Home
-from cronledger.keys.vault import Vault
-from cronledger.legacy.panel import open_panel
-from cronledger.legacy.source import Source
-from cronledger.model.environment import EnvRow
-from cronledger.operations import env_sync, envs
-from cronledger.operations.access import initialise
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.review.summary import Choices, Summary
-from cronledger.store.base import Role
-from cronledger.store.connect import connect, exists
-from cronledger.store.policy import Actor
 
 
 @click.command(cls=Command)
@@ -64,106 +44,82 @@ def adopt(
     The home, the store and the Project are set up if need be. Running it again finishes what was
     interrupted, and adopts what is new.
     """
-    found = locate(source)
-    with open_panel(found) as panel:  # what is wrong is refused before anything is made
-        panel.timezone(choices.timezone)
-        if not exists(settings.location):
-            check_envs(panel.envs(), skipped_envs, None)
-    scripts = settings.scripts_folder(settings.project_id) or found.scripts_folder
-    must_ask, screen = not (yes or dry_run), sys.stderr if settings.as_json else None
-
-    with _workplace(settings, dry_run) as (actor, home), ExitStack() as stack:
-        progress, vault = stack.enter_context(showing_progress()), settings.vault(actor.store)
-
-        def review(chosen: Choices) -> Proposal:
-            proposal = stack.enter_context(propose(actor, home, found, chosen, progress))
-            if must_ask or not settings.as_json:
-                print_summary(proposal.summary, actor.project_id, screen)
-            return proposal
-
-        proposal = review(replace(choices, scripts=scripts))
-        proposal = _offer_more(proposal, review) if must_ask else proposal
-        summary = proposal.summary
-        due, skipped, differing = _envs_status(actor, vault, found, skipped_envs, summary.tasks)
-        if due and (must_ask or not settings.as_json):
-            say(envs_line(due), screen)
-        coming = {"task": summary.tasks, "subscription": summary.subscriptions, "Env row": len(due)}
-        if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
-            require_agreement(f"Adopt {listed}?", yes=not must_ask)
-
-        result = proposal.carry_out(home, profile=profile, keep_decision=not dry_run)
-        planned = None
-        if scripts and not dry_run:
-            home.remember_scripts(actor.project_id, scripts)
-        if due and not dry_run:
-            planned = adopt_envs(actor, vault, found, skipped, profile=profile, progress=progress)
-    _report(settings, summary, result, planned, differing, dry_run)
+    choices = replace(choices, scripts=settings.scripts_folder(settings.project_id))
+    request = Request(source, choices, skipped_envs, profile, dry_run)
+    destination = Destination(
+        home=settings.home_folder,
+        location=settings.location,
+        project_id=settings.project_id,
+        user=settings.user,
+        secrets_folder=settings.secrets_folder,
+    )
+    owner = _AtTheTerminal(settings, must_ask=not (yes or dry_run))
+    with showing_progress() as progress:
+        outcome = adopt_panel(request, destination, owner, progress)
+    print_result(_record(outcome, dry_run), *_lines(outcome, dry_run), as_json=settings.as_json)
 
 
-def _offer_more(proposal: Proposal, review: Callable[[Choices], Proposal]) -> Proposal:
-    waiting = proposal.summary.awaiting_mapping
-    if waiting and agrees(f"Also adopt the {counted(waiting, 'row')} from subscriptions?"):
-        proposal = review(replace(proposal.summary.choices, map_subscriptions=True))
-    waiting = proposal.summary.awaiting_shell
-    if waiting and agrees(f"Also adopt the {counted(waiting, 'row')} that will run under a shell?"):
-        proposal = review(replace(proposal.summary.choices, accept_shell=True))
-    return proposal
+class _AtTheTerminal:
+    """Shows each review, and asks each question once."""
 
+    def __init__(self, settings: Settings, *, must_ask: bool) -> None:
+        self._project_id, self._must_ask = settings.project_id, must_ask
+        self._shows = must_ask or not settings.as_json
+        self._screen = sys.stderr if settings.as_json else None
+        self._asked: set[str] = set()
 
-def _envs_status(
-    actor: Actor, vault: Vault, source: Source, skipped: tuple[str, ...], new_tasks: int
-) -> tuple[list[EnvRow], set[str], list[str]]:
-    """The rows still to migrate and the names to skip, checked before any task is written; or else
-    the names that differ."""
-    with open_panel(source) as panel:
-        rows = panel.envs()
-    if is_migrated(actor):
-        bundle = envs.newest(actor, vault, with_values=False)
-        return [], set(), list(env_sync.sync(bundle, rows, skipped))
-    will_have_tasks = bool(new_tasks) or has_tasks(actor)
-    return *envs_to_migrate(actor, vault, rows, skipped, has_tasks=will_have_tasks), []
+    def consider(self, summary: Summary) -> Choices:
+        if self._shows:
+            print_summary(summary, self._project_id, self._screen)
+        if self._also_wants(summary.awaiting_mapping, "from subscriptions"):
+            return replace(summary.choices, map_subscriptions=True)
+        if self._also_wants(summary.awaiting_shell, "that will run under a shell"):
+            return replace(summary.choices, accept_shell=True)
+        return summary.choices
 
-
-def _report(
-    settings: Settings,
-    summary: Summary,
-    result: Publication,
-    planned: Planned | None,
-    differing: list[str],
-    dry_run: bool,
-) -> None:
-    record = {**summary_record(summary), **result._asdict(), "dry_run": dry_run}
-    record |= {"envs": planned and planned._asdict(), "envs_differing": differing}
-    if result.status == "existing":  # there they count as tasks
-        reasons = summary.skipped.counts.items()
-        record["skipped_by_reason"] = {
-            k: n for k, n in reasons if k not in (ALREADY_ADOPTED, CHANGED)
+    def approve(self, offer: Offer) -> None:
+        summary, env_rows = offer.tasks.summary, offer.envs.rows
+        if env_rows and self._shows:
+            say(envs_line(env_rows), self._screen)
+        coming = {
+            "task": summary.tasks,
+            "subscription": summary.subscriptions,
+            "Env row": len(env_rows),
         }
+        if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
+            require_agreement(f"Adopt {listed}?", yes=not self._must_ask)
 
-    lines = ["Dry run, rolled back. A real one would say:  " * dry_run + publication_line(result)]
-    if planned:
-        lines.append(f"created: {counted(planned.rows, 'Env row')}, encrypted.")
-    if planned and planned.plan_id:
-        lines.append("`cronledger env complete` makes that final; `env rollback` undoes it.")
-    if differing:
-        lines.append(f"{counted(len(differing), 'variable')} not as in the panel: see `env sync`.")
-    lines.append("Stop the panel before `cronledger serve`: with both schedulers, tasks run twice.")
-    print_result(record, *lines, as_json=settings.as_json)
+    def _also_wants(self, rows: int, which: str) -> bool:
+        if not (self._must_ask and rows) or which in self._asked:
+            return False
+        self._asked.add(which)
+        return agrees(f"Also adopt the {counted(rows, 'row')} {which}?")
 
 
-@contextmanager
-def _workplace(settings: Settings, dry_run: bool) -> Iterator[tuple[Actor, Home]]:
-    """An initialised store and home. A dry run leaves neither changed, and makes neither."""
-    with ExitStack() as stack:
-        home, location = settings.home_folder, settings.location
-        if dry_run and not (exists(location) and home.path.exists()):
-            home = Home(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            location = location if exists(location) else str(home.default_store)
-        home.create()
-        store = stack.enter_context(
-            connect(location, Role.MANAGER, create=True, upgrade=not dry_run)
-        )
-        if dry_run:
-            stack.enter_context(store.transaction(keep=False, begin="begin_batch"))
-        actor, _ = initialise(store, home, settings.user, settings.project_id)
-        yield actor, home
+def _record(outcome: Outcome, dry_run: bool) -> Record:
+    record = {
+        **summary_record(outcome.summary),
+        **outcome.tasks._asdict(),
+        "dry_run": dry_run,
+        "envs": outcome.envs._asdict() if outcome.envs else None,
+        "envs_differing": outcome.envs_differing,
+    }
+    if outcome.tasks.status == "existing":  # there they count as tasks
+        record["skipped_by_reason"] = {
+            reason: count
+            for reason, count in outcome.summary.skipped.counts.items()
+            if reason not in (ALREADY_ADOPTED, CHANGED)
+        }
+    return record
+
+
+def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
+    published = publication_line(outcome.tasks)
+    yield f"Dry run, rolled back. A real one would say:  {published}" if dry_run else published
+    if outcome.envs:
+        yield f"created: {counted(outcome.envs.rows, 'Env row')}, encrypted."
+        if outcome.envs.plan_id:
+            yield "`cronledger env complete` makes that final; `env rollback` undoes it."
+    if differing := len(outcome.envs_differing):
+        yield f"{counted(differing, 'variable')} not as in the panel: see `env sync`."
+    yield "Stop the panel before `cronledger serve`: with both schedulers, tasks run twice."

@@ -5,15 +5,17 @@ from pathlib import Path
 import click
 
 from cronledger.adoption import env_steps
-from cronledger.adoption.env_plan import has_tasks, most_bytes, plan_envs
+from cronledger.adoption.env_plan import plan_envs
+from cronledger.adoption.inspection import inspect_envs
 from cronledger.adoption.signing import new_terms
+from cronledger.adoption.stages import sign_envs
 from cronledger.cli.options import FILE, output_option, signing_options, source_argument
 from cronledger.cli.output import Columns, counted, print_list, print_result
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.cli.sources import envs_of, locate
+from cronledger.cli.sources import locate
 from cronledger.cli.summary import envs_line, expiry_line
-from cronledger.operations.envs import describe
+from cronledger.legacy.panel import read_envs
 from cronledger.review import env_decision
 from cronledger.store.base import Role
 
@@ -26,15 +28,10 @@ plan_argument = click.argument("plan_id", metavar="[PLAN]", required=False)
 @pass_settings
 def inspect(settings: Settings, source: Path) -> None:
     """List a panel's Env rows, without their values. Needs no home and no store."""
-    rows = envs_of(source)
-    faults = {name: env_decision.fault_of(own) for name, own in env_decision.by_name(rows).items()}
-    records = [
-        {**record, "fault": faults[record["name"]] if record["place"] else None}
-        for record in describe(rows)
-    ]
+    rows = read_envs(source)
     shown = ("id", "name", "place", "state", "remark", "fault")
     columns: Columns = {key.upper(): key for key in shown}
-    print_list(records, columns, as_json=settings.as_json)
+    print_list(inspect_envs(rows), columns, as_json=settings.as_json)
     if not settings.as_json:
         print(f"\n{envs_line(rows)}")
 
@@ -46,7 +43,7 @@ def inspect(settings: Settings, source: Path) -> None:
 @pass_settings
 def review(settings: Settings, source: Path, output: Path) -> None:
     """Write a sheet with a line for each variable."""
-    rows = envs_of(source)
+    rows = read_envs(source)
     env_decision.write_env_sheet(output, settings.project_id, rows)
     lines = (envs_line(rows), f"Wrote {output}. Edit it, then sign it.")
     print_result({"sheet": str(output), "rows": len(rows)}, *lines, as_json=settings.as_json)
@@ -65,12 +62,11 @@ def sign(
     profile: str | None,
 ) -> None:
     """Check a sheet against the panel, and sign it with the values as they are now."""
-    rows = envs_of(source)
+    rows = read_envs(source)
     project_id, skipped = env_decision.read_env_sheet(sheet_path, rows)
     with settings.signer(project_id) as (actor, keyring):
         terms = new_terms(actor, profile, lifetime_ms)
-        limit = most_bytes(actor.store, has_tasks=has_tasks(actor))
-        env_decision.write_env_decision(output, keyring, terms, rows, skipped, limit)
+        sign_envs(actor, keyring, terms, rows, skipped, output)
     record = {"decision_id": terms.decision_id, "project": project_id, "skipped": sorted(skipped)}
     print_result(
         {**record, "expires_at_ms": terms.expires_at_ms},

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
+from cronledger.adoption import env_sync
 from cronledger.cli.options import FILE, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import counted, print_result, print_table
 from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.cli.sources import envs_of
 from cronledger.legacy.config_file import read_config
-from cronledger.operations import env_sync, envs
+from cronledger.legacy.panel import read_envs
+from cronledger.operations import envs
 from cronledger.store.base import Role
 
 
@@ -29,7 +30,7 @@ def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, .
     They replace your own edits of those variables. Rows that the panel has lost are disabled.
     Variables that it never had stay as they are.
     """
-    edit = partial(env_sync.sync, panel_rows=envs_of(source), skipped=skipped_envs)
+    edit = partial(env_sync.sync, panel_rows=read_envs(source), skipped=skipped_envs)
     with settings.actor(Role.OPERATOR) as actor:
         vault, version = settings.vault(actor.store), None
         trial = envs.newest(actor, vault, with_values=False, operation="env.edit")

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import wraps
 from pathlib import Path
 
 import click
 
 from cronledger.model.duration import parse_duration_ms
-from cronledger.review.summary import Choices
 
 _Command = Callable[..., None]
 
@@ -36,21 +34,6 @@ profile_option = click.option(
     type=click.Choice(["edge", "standalone", "cluster"]),
     help="A label for the ledger: standalone (the default) or edge; on PostgreSQL, cluster.",
 )
-
-
-def review_options(command: _Command) -> _Command:
-    """The command gets them as one argument, `choices`."""
-
-    @click.option("--accept-shell", is_flag=True, help="Also take the rows that need a shell.")
-    @map_subscriptions_option
-    @timezone_option
-    @wraps(command)
-    def gathered(
-        timezone: str, accept_shell: bool, map_subscriptions: bool, **others: object
-    ) -> None:
-        command(choices=Choices(timezone, accept_shell, map_subscriptions), **others)
-
-    return gathered
 
 
 def output_option(metavar: str) -> Callable[[_Command], _Command]:

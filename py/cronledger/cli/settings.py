@@ -55,6 +55,10 @@ class Settings:
     def project_id(self) -> str:
         return self.project or DEFAULT_PROJECT
 
+    @property
+    def secrets_folder(self) -> Path | None:
+        return Path(self.secrets).expanduser() if self.secrets else None
+
     @contextmanager
     def store(self, role: Role) -> Iterator[Store]:
         with connect(self.location, role) as store:
@@ -84,8 +88,7 @@ class Settings:
         return self.home_folder.scripts_folder(project_id)
 
     def vault(self, store: Store) -> Vault:
-        folder = Path(self.secrets).expanduser() if self.secrets else None
-        return Vault(store, self.home_folder, folder)
+        return Vault(store, self.home_folder, self.secrets_folder)
 
 
 class _Text(click.ParamType[str]):

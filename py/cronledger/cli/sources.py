@@ -1,22 +1,32 @@
-"""From a SOURCE argument to a panel that can be read."""
+"""A SOURCE argument, and the options that say how to review it."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 
 import click
 
-from cronledger.legacy.panel import open_panel
-from cronledger.legacy.source import Source, located
-from cronledger.model.environment import EnvRow
+from cronledger.cli.options import map_subscriptions_option, timezone_option
+from cronledger.legacy.panel import checked_source
+from cronledger.legacy.source import Source
+from cronledger.review.summary import Choices
 
 
 def locate(path: Path) -> Source:
     """Checked before anything else is done. An archive stays unpacked until the command ends."""
-    source = click.get_current_context().with_resource(located(path))
-    with open_panel(source) as panel:
-        panel.check_pages()
-    return source
+    return click.get_current_context().with_resource(checked_source(path))
 
 
-def envs_of(path: Path) -> list[EnvRow]:
-    with open_panel(locate(path)) as panel:
-        return panel.envs()
+def review_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets them as one argument, `choices`."""
+
+    @click.option("--accept-shell", is_flag=True, help="Also take the rows that need a shell.")
+    @map_subscriptions_option
+    @timezone_option
+    @wraps(command)
+    def gathered(
+        timezone: str, accept_shell: bool, map_subscriptions: bool, **others: object
+    ) -> None:
+        command(choices=Choices(timezone, accept_shell, map_subscriptions), **others)
+
+    return gathered

@@ -1,6 +1,5 @@
 """cronledger review, sign and publish: adoption one step at a time."""
 
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from uuid import UUID
@@ -8,27 +7,23 @@ from uuid import UUID
 import click
 
 from cronledger.adoption import publish as publishing
-from cronledger.adoption.history import StoredHistory
-from cronledger.adoption.signing import check_batch_size, new_terms, sign_sheet
+from cronledger.adoption.signing import new_terms
+from cronledger.adoption.stages import review_tasks, sign_tasks
 from cronledger.cli.options import (
     FILE,
     output_option,
-    review_options,
     signing_options,
     source_argument,
 )
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.cli.sources import locate
+from cronledger.cli.sources import locate, review_options
 from cronledger.cli.summary import expiry_line, print_summary, publication_line, summary_record
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.panel import open_panel
-from cronledger.review.dispositions import History
-from cronledger.review.sheet import read_sheet, write_sheet
+from cronledger.review.sheet import read_sheet
 from cronledger.review.summary import Choices
 from cronledger.store.base import Role
-from cronledger.store.connect import exists
 
 
 @click.command(cls=Command)
@@ -44,17 +39,8 @@ def review(settings: Settings, source: Path, output: Path, choices: Choices) -> 
     """
     project_id, found = settings.project_id, locate(source)
     choices = replace(choices, scripts=settings.scripts_folder(project_id) or found.scripts_folder)
-    with (
-        showing_progress() as progress,
-        open_panel(found, progress) as panel,
-        ExitStack() as stack,
-    ):
-        history = History()
-        if exists(settings.location):
-            store = stack.enter_context(settings.store(Role.MANAGER))
-            check_batch_size(store, panel.row_count)
-            history = StoredHistory(store, project_id, panel)
-        summary = write_sheet(output, panel, project_id, choices, history)
+    with showing_progress() as progress:
+        summary = review_tasks(found, settings.location, project_id, choices, output, progress)
     if not settings.as_json:
         print_summary(summary, project_id)
     record = {"sheet": str(output), "project": project_id, **summary_record(summary)}
@@ -77,8 +63,7 @@ def sign(
     sheet = read_sheet(sheet_path)
     with settings.signer(sheet.project_id) as (actor, keyring), showing_progress() as progress:
         terms = new_terms(actor, profile, lifetime_ms)
-        with open_panel(locate(source), progress) as panel:
-            receipt = sign_sheet(actor.store, keyring, terms, sheet, panel, output)
+        receipt = sign_tasks(actor.store, keyring, terms, sheet, locate(source), output, progress)
     record = {
         "decision_id": terms.decision_id,
         "project": terms.project_id,

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import click
 
+from cronledger.adoption.compare import Comparison, compare_source
 from cronledger.cli.options import FILE
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.cli.sources import locate
-from cronledger.legacy.panel import open_panel
 from cronledger.model.refusal import Refusal
 from cronledger.operations import verify as verifying
-from cronledger.operations.compare import Comparison, compare
 from cronledger.store.base import Role
 
 
@@ -35,22 +34,24 @@ def verify(settings: Settings, source: Path | None) -> None:
         result = verifying.verify(store, settings.vault(store))
     compared = Comparison()
     if found and not result.fault_count:
-        with (
-            settings.actor(Role.MANAGER) as actor,
-            showing_progress() as progress,
-            open_panel(found, progress) as panel,
-        ):
-            compared = compare(actor, settings.vault(actor.store), panel)
+        with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
+            compared = compare_source(actor, settings.vault(actor.store), found, progress)
 
-    status = "faulty" if result.fault_count else "different" if compared.differences else "ok"
-    counts = (result.batches, result.tasks, result.triggers, result.secrets)
-    checked = zip(counts, ("batch", "task", "trigger", "secret"), strict=True)
+    status = "different" if compared.differences else "ok"
+    if result.fault_count:
+        status = "faulty"
+    checked = [
+        counted(result.batches, "batch"),
+        counted(result.tasks, "task"),
+        counted(result.triggers, "trigger"),
+        counted(result.secrets, "secret"),
+    ]
     panel_record = {"counts": compared.counts, "rows": [row._asdict() for row in compared.rows]}
     print_result(
         {"status": status, **asdict(result), "source": panel_record if found else None},
         *("{fault}: {item}".format_map(fault) for fault in result.faults),
         *_lines(compared),
-        f"{status}: checked {', '.join(counted(*each) for each in checked)}.",
+        f"{status}: checked {', '.join(checked)}.",
         as_json=settings.as_json,
     )
     if result.fault_count:

@@ -22,6 +22,7 @@ class Fence:
     """
 
     def __init__(self, source: Source) -> None:
+        self.source = source
         self.path, self._unpacked = source
         self._connections = ExitStack()
 

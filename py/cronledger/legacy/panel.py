@@ -5,19 +5,19 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from cronledger.legacy.fence import QUERIES, Fence
-from cronledger.legacy.source import Source
+from cronledger.legacy.source import Source, located
 from cronledger.legacy.subscriptions import Subscription, read_subscription
 from cronledger.model.canonical import domain
 from cronledger.model.environment import EnvRow, check_row_totals
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
-from cronledger.model.timezones import timezone_named
+from cronledger.model.timezones import DEFAULT_TIMEZONE, timezone_named
 
-DEFAULT_TIMEZONE = "Asia/Shanghai"
 _CHUNK_ROWS = 250
 _ROW_DOMAIN = domain("source-row")
 
@@ -74,7 +74,7 @@ class Panel:
     def __init__(self, fence: Fence, progress: Progress) -> None:
         self.fence = fence
         self.maps_subscriptions = False
-        self._progress = progress
+        self.progress = progress
         if self._query("is_store").fetchone():
             raise Refusal("source_is_a_store", path=fence.path)
         if not {"id", "command", "schedule"} <= self._columns("Crontabs"):
@@ -156,7 +156,7 @@ class Panel:
             while chunk := cursor.fetchmany(_CHUNK_ROWS):
                 yield chunk
                 done += len(chunk)
-                self._progress(stage, done, self.row_count)
+                self.progress(stage, done, self.row_count)
 
     def _columns(self, table: str) -> set[str]:
         return {name for (name,) in self._query("table_columns", table=table)}
@@ -170,3 +170,18 @@ class Panel:
 def open_panel(source: Source, progress: Progress = unwatched) -> Iterator[Panel]:
     with Fence(source) as fence:
         yield Panel(fence, progress)
+
+
+@contextmanager
+def checked_source(path: Path) -> Iterator[Source]:
+    """A panel whose pages are sound. An archive stays unpacked until the block ends."""
+    with located(path) as source:
+        with open_panel(source) as panel:
+            panel.check_pages()
+        yield source
+
+
+def read_envs(path: Path) -> list[EnvRow]:
+    with located(path) as source, open_panel(source) as panel:
+        panel.check_pages()
+        return panel.envs()

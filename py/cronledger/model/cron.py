@@ -118,8 +118,10 @@ def _expand(field: _Field, text: str) -> list[int]:
         first, step = int(found[1]), int(found[3] or 1)
         if found[2]:
             last = int(found[2])
+        elif found[3]:
+            last = field.high  # N/M runs to the field's end
         else:
-            last = field.high if found[3] else first  # N/M runs to the field's end
+            last = first
         if not field.low <= first <= last <= field.high or step < 1:
             raise CronError(f"its {field.label} is out of range")
         span = list(range(first, last + 1, step))

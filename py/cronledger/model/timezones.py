@@ -4,6 +4,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from cronledger.model.refusal import Refusal
 
+DEFAULT_TIMEZONE = "Asia/Shanghai"  # that of the panel's image
+
 # Files in the zone folder that mean something else on each machine.
 _NOT_ZONES = ("localtime", "posixrules")
 

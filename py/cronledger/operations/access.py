@@ -1,14 +1,49 @@
 """Setting up a store, and its users, Projects and roles."""
 
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypedDict, cast
+
 from cronledger.keys.credentials import NewCredential, authenticate
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
 from cronledger.store.base import Role, Store
+from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
-from cronledger.store.policy import Actor, perform, require_allowed, verdict_of
+from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
 from cronledger.store.readiness import require_migrated, writing
 
 FIRST_USER = "owner"
+
+
+class ProjectRow(TypedDict):
+    id: str
+    status: str
+    version: int
+
+
+class SubjectRow(TypedDict):
+    name: str
+    kind: str
+
+
+class BindingRow(TypedDict):
+    user: str
+    role: str | None
+    state: str
+    version: int
+
+
+def set_up(
+    location: str, home: Home, user: str | None, project_id: str, scripts: Path | None
+) -> tuple[str, bool]:
+    """`initialise`, making the home and a SQLite file too. Who acted, and is the Project new?"""
+    home.create()
+    with connect(location, Role.ADMIN, create=True) as store:
+        actor, is_new = initialise(store, home, user, project_id)
+    if scripts:
+        home.remember_scripts(project_id, scripts)
+    return actor.subject_id, is_new
 
 
 def initialise(store: Store, home: Home, user: str | None, project_id: str) -> tuple[Actor, bool]:
@@ -62,3 +97,21 @@ def set_project_status(actor: Actor, status: str) -> None:
 def bind_role(actor: Actor, user: str, role: str | None) -> None:
     """No role revokes."""
     perform(actor, "bind_role", bound_subject_id=user, role=role)
+
+
+def show_project(actor: Actor) -> ProjectRow:
+    return cast(ProjectRow, actor.store.call("project", project_id=actor.project_id))
+
+
+def list_projects(store: Store) -> Iterator[ProjectRow]:
+    return cast(Iterator[ProjectRow], store.rows("projects"))
+
+
+def list_subjects(store: Store) -> Iterator[SubjectRow]:
+    return cast(Iterator[SubjectRow], store.rows("subjects"))
+
+
+def list_bindings(actor: Actor) -> Iterator[BindingRow]:
+    """Each user's newest."""
+    authorize(actor, "role.read")
+    return cast(Iterator[BindingRow], actor.store.rows("bindings", project_id=actor.project_id))

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypedDict, TypeVar
 
 from cronledger.keys.vault import Vault
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.refusal import Refusal
 from cronledger.model.task_line import is_shell_identifier
-from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
@@ -47,18 +46,25 @@ def newest(actor: Actor, vault: Vault, *, with_values: bool, operation: str = "e
     return vault.open(actor.store.call("environment", project_id=actor.project_id)["secret_ref"])
 
 
-def describe(rows: Iterable[EnvRow]) -> Iterator[Row]:
-    """Never a value. A place is the row's number among the active ones of its name."""
+class DescribedRow(TypedDict):
+    id: int
+    name: str | None
+    place: int | None  # its number among the active rows of its name
+    state: str  # active, disabled or unusable
+    remark: str
+
+
+def describe(rows: Iterable[EnvRow]) -> Iterator[DescribedRow]:
+    """Never a value."""
     places: Counter[str | None] = Counter()
     for row in rows:
-        places[row.name] += row.is_active
-        yield {
-            "id": row.id,
-            "name": row.name,
-            "place": places[row.name] if row.is_active else None,
-            "state": "active" if row.is_active else "unusable" if row.enabled else "disabled",
-            "remark": row.remark or "",
-        }
+        if row.is_active:
+            places[row.name] += 1
+            place, state = places[row.name], "active"
+        else:
+            place, state = None, "unusable" if row.enabled else "disabled"
+        remark = row.remark or ""
+        yield DescribedRow(id=row.id, name=row.name, place=place, state=state, remark=remark)
 
 
 def change(

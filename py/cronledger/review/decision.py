@@ -17,7 +17,9 @@ from cronledger.review.signed_file import SignedFile, Terms, write_signed
 
 _Row = TypeVar("_Row", bound=tuple[Any, ...])
 _PURPOSE = "task-decision"
-_PERMITTED_PAIRS = [rf"\w+ {SKIP}", *map(" ".join, ADOPTION_OF_CLASS.items())]
+_PERMITTED_PAIRS = [rf"\w+ {SKIP}"] + [
+    f"{row_class} {adoption}" for row_class, adoption in ADOPTION_OF_CLASS.items()
+]
 _PERMITTED_LINE = re.compile(rf"-?\d+ (?:{'|'.join(_PERMITTED_PAIRS)}) ".encode())
 
 

@@ -1,0 +1,113 @@
+"""`adopt`, from start to end: check the panel, look at it, ask the owner, and write.
+
+The panel is let go in between, so that its writers wait neither for a new store nor for an answer.
+To adopt something more, find it in `_look`, keep it in `Offer`, and write it in `_write`.
+"""
+
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from cronledger.adoption.adopt import Proposal, propose_from
+from cronledger.adoption.adopt_envs import EnvOffer, check_envs, migrate_envs, offer_envs
+from cronledger.adoption.env_plan import Planned
+from cronledger.adoption.publish import Publication
+from cronledger.adoption.workplace import Destination, Workplace, set_up
+from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.source import Source, located
+from cronledger.model.progress import Progress, unwatched
+from cronledger.review.summary import Choices, Summary
+from cronledger.store.connect import exists
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Path
+    choices: Choices
+    skipped_envs: Collection[str] = ()
+    profile: str | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the owner is asked to agree to."""
+
+    tasks: Proposal
+    envs: EnvOffer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: Summary
+    tasks: Publication
+    envs: Planned | None  # none unless they were migrated this time
+    envs_differing: list[str]
+
+
+class Owner(Protocol):
+    """Whoever answers the questions."""
+
+    def consider(self, summary: Summary) -> Choices:
+        """Other choices than the summary's ask for a new review."""
+
+    def approve(self, offer: Offer) -> None:
+        """Raises a refusal to stop with nothing adopted."""
+
+
+def adopt_panel(
+    request: Request, destination: Destination, owner: Owner, progress: Progress = unwatched
+) -> Outcome:
+    with ExitStack() as until_done:
+        source = until_done.enter_context(located(request.source))
+        _check(source, request, destination)
+        place = until_done.enter_context(set_up(destination, dry_run=request.dry_run))
+        scripts = request.choices.scripts or source.scripts_folder
+        request = replace(request, choices=replace(request.choices, scripts=scripts))
+
+        while True:
+            with open_panel(source, progress) as panel:
+                offer = _look(panel, place, request, until_done)
+            choices = owner.consider(offer.tasks.summary)
+            if choices == request.choices:
+                break
+            request = replace(request, choices=choices)
+        owner.approve(offer)
+
+        with open_panel(source, progress) as panel:
+            return _write(panel, place, request, offer)
+
+
+def _check(source: Source, request: Request, destination: Destination) -> None:
+    """What is wrong with the panel is refused before a home or a store is made."""
+    with open_panel(source) as panel:
+        panel.check_pages()
+        panel.timezone(request.choices.timezone)
+        if not exists(destination.location):
+            check_envs(panel.envs(), request.skipped_envs, None)
+
+
+def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStack) -> Offer:
+    """Writes nothing, and refuses now whatever would stop `_write` halfway."""
+    tasks = until_done.enter_context(propose_from(panel, place.actor, place.home, request.choices))
+    envs = offer_envs(
+        place.actor, place.vault, panel.envs(), request.skipped_envs, new_tasks=tasks.summary.tasks
+    )
+    return Offer(tasks, envs)
+
+
+def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
+    """Each step is whole or absent, and finds by itself what an earlier attempt has done."""
+    actor, profile = place.actor, request.profile
+    published = offer.tasks.publish(
+        panel, place.home, profile=profile, keep_decision=not request.dry_run
+    )
+    planned = None
+    if not request.dry_run:  # these write files, which no rollback would take back
+        if request.choices.scripts:
+            place.home.remember_scripts(actor.project_id, request.choices.scripts)
+        if offer.envs.rows:
+            planned = migrate_envs(panel, actor, place.vault, offer.envs.skipped, profile=profile)
+    return Outcome(offer.tasks.summary, published, planned, offer.envs.differing)
