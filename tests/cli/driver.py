@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import shutil
 import sqlite3
 import subprocess
@@ -16,6 +17,24 @@ from cronledger.cli.main import cronledger
 ADOPTED = ("tasks", "triggers", "legacy_adoptions")
 # A prefix for spawn(), under which a read-only file is read-only for root too.
 BOUND_BY_MODES = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
+
+
+class Conversation:
+    def __init__(self, process, keys):
+        self.process, self.keys = process, keys
+
+    def until(self, ending):
+        """What it says on standard error, up to these words."""
+        said = ""
+        while not said.endswith(ending):
+            more = self.process.stderr.read(1)
+            assert more, said
+            said += more
+        return said
+
+    def type(self, text):
+        self.keys.write(text.encode())
+        self.keys.flush()
 
 
 class Driver:
@@ -65,6 +84,15 @@ class Driver:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": env} | options
         command = [*prefix, sys.executable, "-m", "cronledger", *map(str, arguments)]
         return subprocess.Popen(command, text=True, **options)
+
+    @contextmanager
+    def at_a_terminal(self, *arguments):
+        """The command with a terminal for its input. It has ended when the block has."""
+        keyboard, terminal = pty.openpty()
+        with self.spawn(*arguments, stdin=terminal) as process, open(keyboard, "wb") as keys:
+            os.close(terminal)
+            yield Conversation(process, keys)
+            process.communicate()
 
     def variables(self, *options):
         """What `env exec` adds to the environment that it is started in."""

@@ -1,6 +1,6 @@
 """Applying a plan, and then rolling it back or completing it. Each is one transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -44,8 +44,15 @@ def find_plan(actor: Actor, plan_id: str | None, operation: str) -> Row:
 
 
 def take_step(
-    actor: Actor, vault: Vault, plan: Row, operation: str, progress: Progress = unwatched
+    actor: Actor,
+    vault: Vault,
+    plan: Row,
+    operation: str,
+    progress: Progress = unwatched,
+    *,
+    once_allowed: Callable[[], None] | None = None,
 ) -> Step:
+    """`once_allowed` is called under the Project's lock, before anything is changed."""
     store, step = actor.store, {"plan_id": plan["plan_id"], "operation": operation}
 
     def attempt() -> Row:
@@ -53,6 +60,8 @@ def take_step(
         with writing(store, begin="begin_batch"):
             verdict = store.call("begin_env_step", project_id=actor.project_id, **asked, **step)
             if verdict.get("outcome") == "allowed":
+                if once_allowed:
+                    once_allowed()
                 if operation in _STAGES:
                     for keys in task_key_ranges(actor, _STAGES[operation], progress):
                         store.call("rebind_items", **keys)

@@ -6,18 +6,23 @@ from functools import partial
 
 import click
 
-from cronledger.cli import env_migration, env_sync
-from cronledger.cli.output import Columns, counted, print_json, print_list, print_result, say
-from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli import env_history, env_migration, env_sync
+from cronledger.cli.env_losses import confirm_losses, may_ask, say_what_went
+from cronledger.cli.hidden_input import read_hidden
+from cronledger.cli.options import yes_option
+from cronledger.cli.output import Columns, print_json, print_list, print_result, say
+from cronledger.cli.settings import NAME, TEXT, Group, Settings, json_option, pass_settings
 from cronledger.model.environment import Bundle, EnvRow, child_environment, variables
 from cronledger.model.refusal import Refusal
 from cronledger.operations import envs
-from cronledger.operations.envs import Address
+from cronledger.operations.envs import Address, Ask, Revision
 from cronledger.runtime.job import become
 from cronledger.store.base import Role
 
+_Edited = Revision[list[EnvRow]]
 
-@click.group(cls=Group, commands=env_migration.COMMANDS + env_sync.COMMANDS)
+
+@click.group(cls=Group, commands=env_migration.COMMANDS + env_sync.COMMANDS + env_history.COMMANDS)
 def env() -> None:
     """Migrate, list and change a Project's variables."""
 
@@ -38,22 +43,45 @@ def _newest(settings: Settings, *, with_values: bool) -> Bundle:
         return envs.newest(actor, settings.vault(actor.store), with_values=with_values)
 
 
-def _change(settings: Settings, verb: str, edit: Callable[[Bundle], list[EnvRow]]) -> list[EnvRow]:
+def _revise(
+    settings: Settings, edit: Callable[[Bundle], list[EnvRow]], ask: Ask[list[EnvRow]] | None = None
+) -> _Edited:
     with settings.actor(Role.OPERATOR) as actor:
-        rows, version = envs.change(actor, settings.vault(actor.store), edit)
-    changed = rows[:1] if verb == "Set" else rows
-    ids = ", ".join(str(row.id) for row in changed)
+        return envs.revise(actor, settings.vault(actor.store), edit, ask=ask)
+
+
+def _revise_with_care(
+    settings: Settings,
+    edit: Callable[[Bundle], list[EnvRow]],
+    report: Callable[[_Edited], None],
+    *,
+    is_drastic: Callable[[_Edited], bool],
+    yes: bool,
+) -> None:
+    """A drastic edit is asked about on a terminal, and says afterwards how to undo it."""
+
+    def ask(trial: _Edited) -> None:
+        if is_drastic(trial):
+            confirm_losses(trial.lost)
+
+    done = _revise(settings, edit, ask if may_ask(yes=yes) else None)
+    report(done)
+    if is_drastic(done):
+        say_what_went(done.lost, done.previous_version)
+
+
+def _report(settings: Settings, verb: str, done: _Edited) -> None:
+    rows = done.result[:1] if verb == "Set" else done.result  # the others were only disabled
+    ids = ", ".join(str(row.id) for row in rows)
     name = rows[0].name or "a nameless variable"
-    line = f"{verb} {name}, row {ids}. The next run gets version {version}."
-    if verb == "Set" and not rows[0].is_active:
+    if not done.version:
+        line = "It is so already. Nothing was changed."
+    elif verb == "Set" and not rows[0].is_active:
         line = f"Set {name}, row {ids}, which is not active: no task gets it."
-    record = {"status": "created" if version else "existing", "version": version}
-    print_result(
-        {**record, "name": rows[0].name, "rows": [row.id for row in changed]},
-        line if version else "It is so already. Nothing was changed.",
-        as_json=settings.as_json,
-    )
-    return rows
+    else:
+        line = f"{verb} {name}, row {ids}. The next run gets version {done.version}."
+    record = {**done.shown(), "name": rows[0].name, "rows": [row.id for row in rows]}
+    print_result(record, line, as_json=settings.as_json)
 
 
 @env.command("list")
@@ -90,41 +118,60 @@ def get(settings: Settings, name: str | None, row: int | None) -> None:
 @env.command("set", context_settings={"allow_extra_args": True})
 @click.option("--add", is_flag=True, help="Add an account, after those that NAME has.")
 @click.option("--remark", metavar="TEXT", help="A note, which `env list` shows.")
+@yes_option
 @_addressed
 def set_env(
-    settings: Settings, name: str | None, row: int | None, add: bool, remark: str | None
+    settings: Settings, name: str | None, row: int | None, add: bool, remark: str | None, yes: bool
 ) -> None:
     """Set a value, from standard input or a prompt.
 
     With --row, that account is replaced in its place. Without --row or --add, the value becomes the
-    whole variable, and its other accounts are disabled.
+    whole variable, and its other accounts are disabled: on a terminal you are asked first.
     """
     address = _address(name, row)
     if add and row is not None:
         raise click.UsageError("--add makes a new row, so it does not go with --row.")
     if click.get_current_context().args or not sys.stdin:
         raise click.UsageError("Give the value on standard input: arguments are seen by everyone.")
-    if sys.stdin.isatty():
-        value = click.prompt("Value", hide_input=True, default="", show_default=False, err=True)
-    else:
-        text = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
-        if not text:  # as after a pipe that failed
-            raise click.UsageError(
-                "Standard input is empty. For an empty value, send an empty line."
-            )
-        value = text.removesuffix("\n").removesuffix("\r")
-    edit = partial(envs.set_value, address=address, value=value, remark=remark, add=add)
-    if others := _change(settings, "Set", edit)[1:]:
-        say(f"Disabled its {counted(len(others), 'other account')}: see `env list`.", sys.stderr)
+    value = read_hidden("Value") if sys.stdin.isatty() else _piped_value()
+    _revise_with_care(
+        settings,
+        partial(envs.set_value, address=address, value=value, remark=remark, add=add),
+        partial(_report, settings, "Set"),
+        # Enter alone at the prompt is more often a slip than a wish for an empty value.
+        is_drastic=lambda edited: len(edited.result) > 1 or not value,
+        yes=yes,
+    )
+
+
+def _piped_value() -> str:
+    text = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+    if not text:  # as after a pipe that failed
+        raise click.UsageError("Standard input is empty. For an empty value, send an empty line.")
+    return text.removesuffix("\n").removesuffix("\r")
+
+
+@env.command("edit")
+@click.option("--remark", type=TEXT, required=True, metavar="TEXT", help="Empty for none.")
+@yes_option
+@_addressed
+def edit_env(settings: Settings, name: str | None, row: int | None, remark: str, yes: bool) -> None:
+    """Change the remark of a variable, or of one account, and leave its value."""
+    _revise_with_care(
+        settings,
+        partial(envs.set_remark, address=_address(name, row), remark=remark),
+        partial(_report, settings, "Edited"),
+        is_drastic=lambda edited: len(edited.result) > 1,
+        yes=yes,
+    )
 
 
 @env.command()
 @_addressed
 def enable(settings: Settings, name: str | None, row: int | None) -> None:
     """Give a variable, or one account, to tasks again."""
-    _change(
-        settings, "Enabled", partial(envs.set_enabled, address=_address(name, row), enabled=True)
-    )
+    edit = partial(envs.set_enabled, address=_address(name, row), enabled=True)
+    _report(settings, "Enabled", _revise(settings, edit))
 
 
 @env.command()
@@ -132,17 +179,24 @@ def enable(settings: Settings, name: str | None, row: int | None) -> None:
 def disable(settings: Settings, name: str | None, row: int | None) -> None:
     """Keep a variable, or one account, from tasks. Later accounts move up a place."""
     edit = partial(envs.set_enabled, address=_address(name, row), enabled=False)
-    _change(settings, "Disabled", edit)
+    _report(settings, "Disabled", _revise(settings, edit))
 
 
 @env.command()
+@yes_option
 @_addressed
-def remove(settings: Settings, name: str | None, row: int | None) -> None:
+def remove(settings: Settings, name: str | None, row: int | None, yes: bool) -> None:
     """Remove a variable, or one account.
 
-    Older versions hold it until their key is retired.
+    Older versions hold it until their key is retired: see `env restore`.
     """
-    _change(settings, "Removed", partial(envs.remove, address=_address(name, row)))
+    _revise_with_care(
+        settings,
+        partial(envs.remove, address=_address(name, row)),
+        partial(_report, settings, "Removed"),
+        is_drastic=lambda _: True,
+        yes=yes,
+    )
 
 
 @env.command("exec", context_settings={"allow_interspersed_args": False})

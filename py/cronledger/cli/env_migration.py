@@ -1,17 +1,23 @@
 """cronledger env: migrating a panel's Envs one stage at a time"""
 
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from cronledger.adoption import env_steps
 from cronledger.adoption.env_plan import plan_envs
+from cronledger.adoption.env_rollback import Undoing, roll_back
+from cronledger.adoption.env_steps import Step
 from cronledger.adoption.inspection import inspect_envs
 from cronledger.adoption.signing import new_terms
 from cronledger.adoption.stages import sign_envs
-from cronledger.cli.options import FILE, output_option, signing_options, source_argument
-from cronledger.cli.output import Columns, counted, print_list, print_result
+from cronledger.cli.env_losses import may_ask, say_what_went, say_what_will_go
+from cronledger.cli.options import FILE, output_option, signing_options, source_argument, yes_option
+from cronledger.cli.output import Columns, counted, print_list, print_result, say
 from cronledger.cli.progress import showing_progress
+from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.cli.sources import locate
 from cronledger.cli.summary import envs_line, expiry_line
@@ -104,11 +110,16 @@ def _step(settings: Settings, plan_id: str | None, operation: str, *lines: str) 
     with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
         found = env_steps.find_plan(actor, plan_id, operation)
         step = env_steps.take_step(actor, settings.vault(actor.store), found, operation, progress)
+    if operation == env_steps.APPLY and found["state"] == "rolled_back":
+        lines += ("It has since been rolled back. Run `cronledger adopt` for a new plan.",)
+    _print_step(settings, step, lines)
+
+
+def _print_step(settings: Settings, step: Step, lines: Iterable[str], **more: object) -> None:
     items = f"{counted(step.tasks, 'task')} and {counted(step.triggers, 'trigger')}"
     said = [line.format(items=items, **step._asdict()) for line in lines]
-    if operation == env_steps.APPLY and found["state"] == "rolled_back":
-        said.append("It has since been rolled back. Run `cronledger adopt` for a new plan.")
-    print_result({**step._asdict(), "message": " ".join(said)}, *said, as_json=settings.as_json)
+    record = {**step._asdict(), "message": " ".join(said), **more}
+    print_result(record, *said, as_json=settings.as_json)
 
 
 @click.command(cls=Command)
@@ -122,9 +133,10 @@ def apply(settings: Settings, plan_id: str | None) -> None:
 
 @click.command(cls=Command)
 @plan_argument
+@yes_option
 @json_option
 @pass_settings
-def rollback(settings: Settings, plan_id: str | None) -> None:
+def rollback(settings: Settings, plan_id: str | None, yes: bool) -> None:
     """Unbind the tasks, and go back to the environment from before the plan.
 
     Nothing is deleted, but changes made since the plan was applied are no longer in effect.
@@ -132,7 +144,25 @@ def rollback(settings: Settings, plan_id: str | None) -> None:
     unbound = "{status}: the rollback of plan {plan_id} unbound {items}."
     earlier = "The variables are those from before the plan: later changes are not in effect."
     held = "Tasks from the panel do not start until its Envs are migrated again."
-    _step(settings, plan_id, env_steps.ROLL_BACK, unbound, held, earlier)
+    ask = _confirm_rollback if may_ask(yes=yes) else None
+    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
+        found = env_steps.find_plan(actor, plan_id, env_steps.ROLL_BACK)
+        step, undone = roll_back(actor, settings.vault(actor.store), found, ask, progress)
+    version, lost = undone or Undoing(version=None, lost=[])
+    shown = None if lost is None else [change.shown() for change in lost]
+    _print_step(settings, step, [unbound, held, earlier], previous_version=version, lost=shown)
+    if lost is None:
+        say(f"Version {version} cannot be read, so what went cannot be listed.", sys.stderr)
+    else:
+        say_what_went(lost, version)
+
+
+def _confirm_rollback(undoing: Undoing) -> None:
+    if undoing.lost is None:
+        say(f"Version {undoing.version} will go, and cannot be read to list it.", sys.stderr)
+    else:
+        say_what_will_go(undoing.lost)
+    require_agreement("Roll back, and hold the panel's tasks?", yes=False)
 
 
 @click.command(cls=Command)

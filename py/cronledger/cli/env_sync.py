@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from cronledger.adoption import env_sync
+from cronledger.cli.env_losses import say_what_went, say_what_will_go
 from cronledger.cli.options import FILE, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import counted, print_result, print_table
 from cronledger.cli.prompt import require_agreement
@@ -15,6 +16,7 @@ from cronledger.cli.settings import Command, Settings, json_option, pass_setting
 from cronledger.legacy.config_file import read_config
 from cronledger.legacy.panel import read_envs
 from cronledger.operations import envs
+from cronledger.operations.envs import Revision
 from cronledger.store.base import Role
 
 
@@ -31,29 +33,34 @@ def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, .
     Variables that it never had stay as they are.
     """
     edit = partial(env_sync.sync, panel_rows=read_envs(source), skipped=skipped_envs)
+    screen = sys.stderr if settings.as_json else None
+
+    def ask(trial: Revision[dict[str, str]]) -> None:
+        if trial.result:
+            print_table(trial.result.items(), screen)
+            say_what_will_go(trial.lost)
+            variables = counted(len(trial.result), "variable")
+            require_agreement(f"Take the panel's rows for {variables}?", yes=False)
+
     with settings.actor(Role.OPERATOR) as actor:
-        vault, version = settings.vault(actor.store), None
-        trial = envs.newest(actor, vault, with_values=False, operation="env.edit")
-        if changes := edit(trial):
-            trial.check()
-            print_table(changes.items(), sys.stderr if settings.as_json else None)
-            require_agreement(
-                f"Take the panel's rows for {counted(len(changes), 'variable')}?", yes=yes
-            )
-            changes, version = envs.change(actor, vault, edit)
-    record = {"status": "created" if version else "existing", "version": version}
-    line = f"The next run gets version {version}." if version else "No variable differs."
-    print_result({**record, "changes": changes}, line, as_json=settings.as_json)
+        done = envs.revise(actor, settings.vault(actor.store), edit, ask=None if yes else ask)
+    if yes:
+        print_table(done.result.items(), screen)
+    line = f"The next run gets version {done.version}." if done.version else "No variable differs."
+    print_result({**done.shown(), "changes": done.result}, line, as_json=settings.as_json)
+    say_what_went(done.lost, done.previous_version)
 
 
 @click.command("import", cls=Command)
 @click.argument("file", type=FILE)
+@click.option("-y", "--yes", is_flag=True, expose_value=False, help="Not needed: it only adds.")
 @json_option
 @pass_settings
 def import_file(settings: Settings, file: Path) -> None:
     """Add the variables that a config.sh exports, without running it.
 
-    Only literal, non-empty `export NAME=value` lines are taken. An Env of the same name wins.
+    Only literal, non-empty `export NAME=value` lines are taken. An Env of the same name wins, so
+    nothing is ever replaced.
     """
     edit = partial(env_sync.import_lines, lines=read_config(file))
     with settings.actor(Role.OPERATOR) as actor:
@@ -67,7 +74,9 @@ def import_file(settings: Settings, file: Path) -> None:
         "status": "created" if version else "existing",
         "version": version,
         "imported": imported,
-        "left": [{"line": n, "name": name, "reason": reason} for n, name, _, reason in left],
+        "left": [
+            {"line": each.number, "name": each.name, "reason": each.left_because} for each in left
+        ],
     }
     print_result(
         record,

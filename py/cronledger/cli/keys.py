@@ -1,6 +1,9 @@
 """cronledger keys"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC
+from functools import partial
 
 import click
 
@@ -8,11 +11,10 @@ from cronledger.cli.options import yes_option
 from cronledger.cli.output import Columns, print_list, print_result, time_column
 from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
-from cronledger.keys.keyring import Keyring
-from cronledger.operations import secret_keys
+from cronledger.keys.vault import Vault
+from cronledger.operations import keyrings
 from cronledger.store.base import Role
-
-PURPOSES = ("decision", "secret")
+from cronledger.store.policy import Actor
 
 
 @click.group(cls=Group)
@@ -20,10 +22,10 @@ def keys() -> None:
     """List, rotate and retire the keys that sign decisions and encrypt Envs."""
 
 
-def _purposes(settings: Settings) -> list[str]:
-    """There is no secret keyring until the first secret."""
-    has_secrets = settings.home_folder.keyring_file("secret").exists()
-    return list(PURPOSES if has_secrets else PURPOSES[:1])
+@contextmanager
+def _opened(settings: Settings) -> Iterator[tuple[Actor, Vault]]:
+    with settings.actor(Role.OPERATOR) as actor:
+        yield actor, settings.vault(actor.store)
 
 
 @keys.command("list")
@@ -31,28 +33,22 @@ def _purposes(settings: Settings) -> list[str]:
 @pass_settings
 def list_keys(settings: Settings) -> None:
     """List the keys' ids, never the keys."""
-    records = [
-        {
-            "id": key.key_id,
-            "keyring": purpose,
-            "active": key is held[-1],
-            "created_at_ms": key.created_at_ms,
-        }
-        for purpose in _purposes(settings)
-        for held in [Keyring(settings.home_folder, purpose).keys()]
-        for key in held
-    ]
     columns: Columns = {
         "KEY": "id",
         "KEYRING": "keyring",
         "IN USE": "active",
         "CREATED": time_column("created_at_ms", UTC),
     }
-    print_list(records, columns, as_json=settings.as_json)
+    print_list(keyrings.list_keys(settings.home_folder), columns, as_json=settings.as_json)
 
 
 @keys.command()
-@click.option("--keyring", "only", type=click.Choice(PURPOSES), help="Default: both.")
+@click.option(
+    "--keyring",
+    "only",
+    type=click.Choice([keyrings.DECISION, keyrings.SECRET]),
+    help="Default: both.",
+)
 @json_option
 @pass_settings
 def rotate(settings: Settings, only: str | None) -> None:
@@ -61,43 +57,42 @@ def rotate(settings: Settings, only: str | None) -> None:
     Older decisions still verify. Each environment that you may manage gets a new version, encrypted
     under the new key.
     """
-    new_keys: dict[str, str] = {}
-    projects: list[str] = []
-    if only != "decision":
-        with settings.actor(Role.OPERATOR) as actor:
-            if only or "secret" in _purposes(settings) or actor.store.call("holds_secrets"):
-                key, projects = secret_keys.rotate(actor, settings.vault(actor.store))
-                new_keys["secret"] = key.key_id
-    if only != "secret":
-        new_keys["decision"] = Keyring(settings.home_folder, "decision").rotate().key_id
+    done = keyrings.rotate(settings.home_folder, partial(_opened, settings), only)
     print_result(
-        {"keys": new_keys, "projects": projects},
-        *(f"The {purpose} key is now {key_id}." for purpose, key_id in new_keys.items()),
-        *(f"Project {project_id} is encrypted under it." for project_id in projects),
+        done,
+        *(f"The {purpose} key is now {key_id}." for purpose, key_id in done["keys"].items()),
+        *(f"Project {project_id} is encrypted under it." for project_id in done["projects"]),
         as_json=settings.as_json,
     )
 
 
 @keys.command()
 @click.argument("key_id", type=NAME)
+@click.option(
+    "--forget-store",
+    "gone_stores",
+    type=NAME,
+    multiple=True,
+    metavar="NAME",
+    help="A store of this home that is gone, as the refusal names it. May be repeated.",
+)
 @yes_option
 @json_option
 @pass_settings
-def retire(settings: Settings, key_id: str, yes: bool) -> None:
+def retire(settings: Settings, key_id: str, gone_stores: tuple[str, ...], yes: bool) -> None:
     """Destroy an old key.
 
     What it signed can no longer be published, and what it encrypted can no longer be read. A key
-    that the newest version of an environment needs is never retired.
+    that the newest version of an environment needs is never retired. Where several stores share
+    the home, run this on each: the last one destroys the key.
     """
-    home = settings.home_folder
-    is_secret = "secret" in _purposes(settings) and Keyring(home, "secret").find(key_id)
-    if is_secret:
-        with settings.actor(Role.OPERATOR) as actor:
-            secret_keys.require_unneeded(actor, settings.vault(actor.store), key_id)
+
+    def ask() -> None:
         warning = f"The older versions that key {key_id} encrypted will be unreadable for good."
         click.echo(warning, err=True)
         require_agreement("Retire it?", yes=yes)
-    purpose = "secret" if is_secret else "decision"
-    Keyring(home, purpose).retire(key_id)
+
+    open_store = partial(_opened, settings)
+    purpose = keyrings.retire(settings.home_folder, open_store, key_id, ask, gone_stores)
     record = {"id": key_id, "keyring": purpose}
     print_result(record, f"Key {key_id} is retired.", as_json=settings.as_json)

@@ -7,8 +7,12 @@ import click
 from cronledger.model.refusal import Refusal
 
 
+def is_at_a_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def agrees(question: str) -> bool:
-    if not sys.stdin.isatty():
+    if not is_at_a_terminal():
         raise Refusal("confirmation_required")
     sys.stdout.flush()
     return click.confirm(question, err=True)

@@ -8,11 +8,14 @@ import base64
 import hashlib
 import json
 import secrets
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.keys.cipher import decrypt, encrypt
 from cronledger.keys.home import Home
+from cronledger.keys.key_users import KeyUsers
 from cronledger.keys.keyring import Key, Keyring
 from cronledger.keys.private_files import make_private_folder, write_document
 from cronledger.model.canonical import canonical_json
@@ -42,11 +45,19 @@ class Vault:
     def keyring(self) -> Keyring:
         return Keyring(self.home, "secret")
 
+    @cached_property
+    def store_name(self) -> str:
+        """What the home knows this store by. A file in the home keeps its name if that moves."""
+        if self.store.is_server:
+            return server_store_name(self.store.call("store_identity")["store_id"])
+        path, home = Path(self.store.call("store_file")["file"]).resolve(), self.home.path.resolve()
+        return str(path.relative_to(home) if path.is_relative_to(home) else path)
+
     def open(self, secret_ref: str | None) -> Bundle:
         """Read afresh each time. No reference is an empty bundle."""
         if secret_ref is None:
             return Bundle()
-        ref = _parsed(secret_ref)
+        ref = parsed_ref(secret_ref)
         envelope = self.envelope(ref)
         key = self.keyring.find(envelope.key_id)
         if key is None:
@@ -54,6 +65,10 @@ class Vault:
         plain = decrypt(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
         if not plain:
             raise Refusal("secret_not_authentic", version=ref.version)
+        # An older release left no word of the keys that it used. Failing to make up for that
+        # must stop no task: `keep` and `keys retire` report what is wrong with the list.
+        with suppress(OSError, Refusal):
+            KeyUsers(self.home).note(key.key_id, [self.store_name], in_use=True)
         return Bundle.from_bytes(plain)
 
     def next_ref(self, project_id: str) -> SecretRef:
@@ -71,6 +86,7 @@ class Vault:
             self.home.create()
             self.keyring.create_if_missing()
         key, nonce = self.keyring.active(), secrets.token_bytes(_NONCE_BYTES)
+        KeyUsers(self.home).note(key.key_id, [self.store_name], in_use=True)
         ciphertext = encrypt(key.secret, nonce, bundle.to_bytes(), _bound_to(ref, key))
         if self.store.is_server:
             sealed = {"nonce": nonce, "ciphertext": ciphertext}
@@ -100,7 +116,7 @@ class Vault:
             raise Refusal("secret_not_authentic", version=ref.version) from None
 
     def key_id_of(self, secret_ref: str) -> str:
-        return self.envelope(_parsed(secret_ref)).key_id
+        return self.envelope(parsed_ref(secret_ref)).key_id
 
     def _holds_secrets(self) -> bool:
         has_files = self.store.is_server and any(self._folder().glob(ENVELOPE_FILES))
@@ -116,7 +132,12 @@ class Vault:
         return self._folder() / hashlib.sha256(str(ref).encode()).hexdigest()
 
 
-def _parsed(secret_ref: str) -> SecretRef:
+def server_store_name(store_id: object) -> str:
+    """Never its URL, which may hold a password."""
+    return f"postgresql:{store_id}"
+
+
+def parsed_ref(secret_ref: str) -> SecretRef:
     try:
         return SecretRef.parse(secret_ref)
     except ValueError as error:

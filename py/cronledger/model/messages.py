@@ -363,6 +363,18 @@ ENVS = {
     "env_source_changed": ("The panel's Envs changed after they were signed.", _SIGN_AGAIN),
     "env_unknown": ("There is no variable {name}.", "`env list` and `env inspect` show the names."),
     "env_row_unknown": ("That variable has no row {row}.", "`cronledger env list` shows the ids."),
+    "env_version_unknown": (
+        "The Envs of Project {project_id} have no version {version}.",
+        "`cronledger env history` shows the versions.",
+    ),
+    "envs_changed_meanwhile": (
+        "The Envs changed while you were asked, and more would go than you agreed to.",
+        "Nothing was changed. Run the command again.",
+    ),
+    "value_has_several_lines": (
+        "More than one line was pasted at the prompt.",
+        "Nothing was changed. Send a value of several lines on standard input, with `< FILE`.",
+    ),
     "env_inactive": ("{name} has no active row.", "Enable one, or read it with --row."),
     "env_name_invalid": (
         "No task could get a variable of that name.",
@@ -400,6 +412,15 @@ ENVS = {
     "key_is_needed": (
         "The newest Envs of Project {project_id} are encrypted with key {key_id}.",
         "An admin of that Project must run `cronledger keys rotate` first.",
+    ),
+    "key_is_shared": (
+        "This store is done with key {key_id}, but it is kept for others of this home: {stores}.",
+        "Run `keys rotate` and `keys retire` on each, with --db. If one is gone, add"
+        " --forget-store NAME.",
+    ),
+    "key_user_unknown": (
+        "The home knows no store {store} that uses key {key_id}.",
+        "Without --forget-store, `keys retire` names those that do.",
     ),
     "program_not_started": ("The command could not be started: {cause}.", "Check its name."),
 }

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypedDict, TypeVar
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, TypedDict, TypeVar
 
-from cronledger.keys.vault import Vault
+from cronledger.keys.vault import Vault, parsed_ref
+from cronledger.model.env_changes import ChangedRow, RowChange, losses, row_changes
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.refusal import Refusal
 from cronledger.model.task_line import is_shell_identifier
@@ -16,6 +18,35 @@ _Result = TypeVar("_Result")
 
 class _Unchanged(Exception):
     """Rolls back a change that has turned out to be none."""
+
+
+class RevisionRow(TypedDict):
+    status: str  # created, or existing
+    version: int | None
+    previous_version: int | None
+    lost: list[ChangedRow]
+
+
+@dataclass(frozen=True)
+class Revision(Generic[_Result]):
+    """What an edit did, or would do."""
+
+    result: _Result
+    lost: list[RowChange]
+    previous_version: int | None
+    version: int | None = None  # none while nothing is written
+
+    def shown(self) -> RevisionRow:
+        return RevisionRow(
+            status="created" if self.version else "existing",
+            version=self.version,
+            previous_version=self.previous_version,
+            lost=[change.shown() for change in self.lost],
+        )
+
+
+# Is shown a trial of an edit, and raises a refusal to stop it.
+Ask = Callable[[Revision[_Result]], None]
 
 
 class Address(NamedTuple):
@@ -40,7 +71,7 @@ class Address(NamedTuple):
 def newest(actor: Actor, vault: Vault, *, with_values: bool, operation: str = "env.list") -> Bundle:
     """A reading of the values is audited."""
     if with_values:
-        perform(actor, "begin_environment_change", operation="env.read")
+        perform(actor, "begin_environment_change", operation="env.read", target=None)
     else:
         authorize(actor, operation)
     return vault.open(actor.store.call("environment", project_id=actor.project_id)["secret_ref"])
@@ -70,28 +101,69 @@ def describe(rows: Iterable[EnvRow]) -> Iterator[DescribedRow]:
 def change(
     actor: Actor, vault: Vault, edit: Callable[[Bundle], _Result], operation: str = "env.edit"
 ) -> tuple[_Result, int | None]:
-    """Edit the newest version under the Project's lock. Also returns the new version, if any."""
-    store = actor.store
+    """`revise`, for a caller that wants only the edit's result and the new version, if any."""
+    done = revise(actor, vault, edit, operation)
+    return done.result, done.version
+
+
+def revise(
+    actor: Actor,
+    vault: Vault,
+    edit: Callable[[Bundle], _Result],
+    operation: str = "env.edit",
+    *,
+    target: str | None = None,
+    ask: Ask[_Result] | None = None,
+) -> Revision[_Result]:
+    """Edit the newest version under the Project's lock.
+
+    With `ask`, the edit is first tried with no lock held, and may then lose no more than it did.
+    """
+    store, trial = actor.store, None
+    if ask:
+        authorize(actor, operation)
+        base = store.call("environment", project_id=actor.project_id)
+        trial, _ = _try(vault, base["secret_ref"], edit, operation)
+        ask(trial)
     try:
         with writing(store):
-            verdict = verdict_of(actor, "begin_environment_change", operation=operation)
+            verdict = verdict_of(
+                actor, "begin_environment_change", operation=operation, target=target
+            )
             if verdict["outcome"] == "allowed":
                 base = store.call("environment", project_id=actor.project_id)
-                bundle = vault.open(base["secret_ref"])
-                before = list(bundle.rows)
-                result = edit(bundle)
-                if bundle.rows == before and operation == "env.edit":
+                done, bundle = _try(vault, base["secret_ref"], edit, operation)
+                if trial and not set(done.lost) <= set(trial.lost):
+                    raise Refusal("envs_changed_meanwhile")
+                if bundle is None:
                     raise _Unchanged
-                bundle.check()
                 ref = vault.next_ref(actor.project_id)
                 vault.keep(ref, bundle)
                 store.call(
                     "append_environment", after_position=base["position"], secret_ref=str(ref)
                 )
     except _Unchanged:
-        return result, None
+        return done
     require_allowed(verdict)
-    return result, ref.version
+    return replace(done, version=ref.version)
+
+
+def _try(
+    vault: Vault, secret_ref: str | None, edit: Callable[[Bundle], _Result], operation: str
+) -> tuple[Revision[_Result], Bundle | None]:
+    """With the bundle to keep, if there is a reason to keep one."""
+    bundle = vault.open(secret_ref)
+    before = list(bundle.rows)
+    result = edit(bundle)
+    revision = Revision(result, losses(row_changes(before, bundle.rows)), version_of(secret_ref))
+    if bundle.rows == before and operation != "env.rotate":
+        return revision, None
+    bundle.check()
+    return revision, bundle
+
+
+def version_of(secret_ref: str | None) -> int | None:
+    return parsed_ref(secret_ref).version if secret_ref else None
 
 
 def _replace(bundle: Bundle, rows: Iterable[EnvRow]) -> list[EnvRow]:
@@ -109,13 +181,24 @@ def set_value(
         raise Refusal("env_name_invalid")
     if address.row_id is not None:
         rows = address.find(bundle)
+    elif add:
+        rows = []
     else:
-        rows = [row for row in bundle.rows if row.name == address.name and row.enabled and not add]
+        rows = [row for row in bundle.rows if row.name == address.name and row.enabled]
     if not rows:
         return [bundle.add(EnvRow(0, address.name, value, remark, enabled=True))]
     first, *others = rows
     first = first._replace(value=value, remark=first.remark if remark is None else remark)
-    return _replace(bundle, [first, *(row._replace(enabled=False) for row in others)])
+    disabled = [row._replace(enabled=False) for row in others]
+    return _replace(bundle, [first, *disabled])
+
+
+def set_remark(bundle: Bundle, address: Address, remark: str) -> list[EnvRow]:
+    rows = address.find(bundle)
+    return _replace(
+        bundle,
+        (row if (row.remark or "") == remark else row._replace(remark=remark) for row in rows),
+    )
 
 
 def set_enabled(bundle: Bundle, address: Address, *, enabled: bool) -> list[EnvRow]:

@@ -6,6 +6,25 @@ select * from current_environments where project_id = :project_id;
 -- name: environments
 select * from current_environments where secret_ref is not null order by project_id;
 
+-- name: environment_history
+-- The newest first, each with the version that it followed.
+select
+    entry.secret_ref, earlier.secret_ref as earlier_secret_ref, entry.operation, entry.subject_id,
+    entry.occurred_at_ms, cast(entry.event_id as text) as event_id,
+    case when entry.operation = 'env.restore' then entry.target end as restored_version,
+    (select timezone from project_timezones where project_id = :project_id) as timezone
+from environment_history as entry
+left join environments as earlier
+    on earlier.project_id = entry.project_id and earlier.position = entry.position - 1
+where entry.project_id = :project_id
+order by entry.position desc limit :most;
+
+-- name: environment_at
+select secret_ref from environments where project_id = :project_id and position = :position;
+
+-- name: environment_version
+select 1 from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
+
 -- name: holds_secrets
 select 1 from environments limit 1;
 
@@ -16,7 +35,7 @@ select store_id from store_identity;
 select next_secret_version() as version;
 
 -- name: begin_environment_change
-select * from begin_environment_change(:event_id, :project_id, :operation);
+select * from begin_environment_change(:event_id, :project_id, :operation, :target);
 
 -- name: append_environment
 select append_environment(:after_position, :secret_ref);

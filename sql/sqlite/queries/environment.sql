@@ -6,8 +6,36 @@ select * from current_environments where project_id = :project_id;
 -- name: environments
 select * from current_environments where secret_ref is not null order by project_id;
 
+-- name: environment_history
+-- The newest first, each with the version that it followed.
+select
+    entry.secret_ref, earlier.secret_ref as earlier_secret_ref, entry.operation, entry.subject_id,
+    entry.occurred_at_ms, cast(entry.event_id as text) as event_id,
+    case when entry.operation = 'env.restore' then entry.target end as restored_version,
+    (select timezone from project_timezones where project_id = :project_id) as timezone
+from environment_history as entry
+left join environments as earlier
+    on earlier.project_id = entry.project_id and earlier.position = entry.position - 1
+where entry.project_id = :project_id
+order by entry.position desc limit :most;
+
+-- name: environment_at
+select secret_ref from environments where project_id = :project_id and position = :position;
+
+-- name: environment_version
+select 1 from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
+
 -- name: holds_secrets
 select 1 from secret_envelopes limit 1;
+
+-- name: store_file
+select file from pragma_database_list where name = 'main';
+
+-- name: keeps_envelopes
+select 1 from sqlite_schema where name = 'secret_envelopes';
+
+-- name: holds_key
+select 1 from secret_envelopes where key_id = :key_id limit 1;
 
 -- name: next_secret_version
 select coalesce(max(version), 0) + 1 as version from secret_envelopes;
@@ -19,7 +47,7 @@ select key_id, nonce, ciphertext from secret_envelopes where secret_ref = :secre
 insert into keep_envelope values (:version, :secret_ref, :key_id, :nonce, :ciphertext);
 
 -- name: begin_environment_change
-insert into begin_environment_change values (:event_id, :subject_id, :project_id, :operation, null);
+insert into begin_environment_change values (:event_id, :subject_id, :project_id, :operation, :target);
 select * from audit_events where event_id = :event_id;
 
 -- name: append_environment

@@ -1,0 +1,72 @@
+"""How one version of the Envs differs from another, row by row."""
+
+from collections import Counter
+from typing import NamedTuple, TypedDict
+
+from cronledger.model.environment import EnvRow
+
+_Key = tuple[int, str | None]
+
+
+class ChangedRow(TypedDict):
+    """What may be shown of a change: never a value."""
+
+    id: int
+    name: str | None
+    what: list[str]
+
+
+class RowChange(NamedTuple):
+    row: EnvRow  # as it was, unless it is new
+    what: tuple[str, ...]  # added, removed, value, remark, disabled, enabled, moved, details
+
+    @property
+    def is_loss(self) -> bool:
+        if "remark" in self.what and self.row.remark:
+            return True
+        return not {"removed", "value", "disabled"}.isdisjoint(self.what)
+
+    def shown(self) -> ChangedRow:
+        return ChangedRow(id=self.row.id, name=self.row.name, what=list(self.what))
+
+
+def row_changes(before: list[EnvRow], after: list[EnvRow]) -> list[RowChange]:
+    # With the name, since after a rollback an id may come to stand for another variable.
+    old = {(row.id, row.name): row for row in before}
+    new = {(row.id, row.name): row for row in after}
+    old_places = _places([key for key in old if key in new])
+    new_places = _places([key for key in new if key in old])
+    changes = []
+    for key, row in old.items():
+        if key not in new:
+            changes.append(RowChange(row, ("removed",)))
+        elif what := _differences(row, new[key], has_moved=old_places[key] != new_places[key]):
+            changes.append(RowChange(row, what))
+    return changes + [RowChange(row, ("added",)) for key, row in new.items() if key not in old]
+
+
+def losses(changes: list[RowChange]) -> list[RowChange]:
+    return [change for change in changes if change.is_loss]
+
+
+def _places(keys: list[_Key]) -> dict[_Key, int]:
+    counts: Counter[str | None] = Counter()
+    places = {}
+    for row_id, name in keys:
+        counts[name] += 1
+        places[row_id, name] = counts[name]
+    return places
+
+
+def _differences(old: EnvRow, new: EnvRow, *, has_moved: bool) -> tuple[str, ...]:
+    found = {
+        "value": old.value != new.value,
+        "remark": (old.remark or "") != (new.remark or ""),
+        "disabled": old.enabled and not new.enabled,
+        "enabled": new.enabled and not old.enabled,
+        "moved": has_moved,
+    }
+    what = tuple(word for word, differs in found.items() if differs)
+    if not what and old != new:
+        return ("details",)  # its labels, or where it came from
+    return what

@@ -1,0 +1,75 @@
+"""The versions of a Project's Envs: who changed which rows, and bringing one back."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TypedDict
+
+from cronledger.keys.vault import SECRET_NAME, Vault
+from cronledger.model.env_changes import ChangedRow, row_changes
+from cronledger.model.environment import Bundle, EnvRow
+from cronledger.model.refusal import Refusal
+from cronledger.model.secret_ref import SecretRef
+from cronledger.operations.envs import Ask, Revision, revise, version_of
+from cronledger.store.policy import Actor, authorize
+
+MOST_ENTRIES = 2**63 - 1
+
+
+class HistoryRow(TypedDict):
+    version: int | None  # none after a rollback to no Envs at all
+    operation: str
+    subject: str
+    occurred_at_ms: int
+    timezone: str  # the Project's
+    event_id: str
+    restored_version: int | None
+    changes: list[ChangedRow] | None  # none if this version, or the one before, cannot be read
+    unreadable: str | None  # and then the code that says why
+
+
+def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[HistoryRow]:
+    """The newest first. The store knows no names, so they come from comparing the versions."""
+    authorize(actor, "env.list")
+    entries = list(actor.store.rows("environment_history", project_id=actor.project_id, most=limit))
+
+    @lru_cache(maxsize=2)  # each version is compared with the one on either side
+    def rows_of(secret_ref: str | None) -> list[EnvRow]:
+        return vault.open(secret_ref).rows
+
+    for entry in entries:
+        changes, unreadable = None, None
+        try:
+            after, before = rows_of(entry["secret_ref"]), rows_of(entry["earlier_secret_ref"])
+            changes = [change.shown() for change in row_changes(before, after)]
+        except Refusal as refusal:
+            if not refusal.code.startswith("secret_"):
+                raise
+            unreadable = refusal.code
+        restored = entry["restored_version"] or ""
+        yield HistoryRow(
+            version=version_of(entry["secret_ref"]),
+            operation=entry["operation"],
+            subject=entry["subject_id"],
+            occurred_at_ms=entry["occurred_at_ms"],
+            timezone=entry["timezone"],
+            event_id=entry["event_id"],
+            restored_version=int(restored) if restored.isdecimal() else None,
+            changes=changes,
+            unreadable=unreadable,
+        )
+
+
+def restore(
+    actor: Actor, vault: Vault, version: int, ask: Ask[None] | None = None
+) -> Revision[None]:
+    """Append a new version with the rows of an old one."""
+    secret_ref = str(SecretRef(actor.project_id, SECRET_NAME, version))
+
+    def take_old_rows(bundle: Bundle) -> None:
+        asked = {"project_id": actor.project_id, "secret_ref": secret_ref}
+        if not actor.store.call("environment_version", **asked):
+            raise Refusal("env_version_unknown", version=version, project_id=actor.project_id)
+        old = vault.open(secret_ref)
+        bundle.rows, bundle.last_id = old.rows, max(old.last_id, bundle.last_id)
+
+    return revise(actor, vault, take_old_rows, "env.restore", target=str(version), ask=ask)
