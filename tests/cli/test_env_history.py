@@ -85,6 +85,8 @@ def test_a_remark_changes_alone(cli):
     cli.ok("env", "edit", "--row", 2, "--remark", "手机")
     assert [row["remark"] for row in cli.records("env", "list")] == ["user a", "手机", "user c"]
     assert newest(cli)["changes"] == [{"id": 2, "name": "COOKIE", "what": ["remark"]}]
+    cli.ok("env", "edit", "--row", 2, "--remark", "手机" * 50)
+    assert max(map(cell_len, cli.ok("env", "list").splitlines())) <= 80
 
 
 @pytest.fixture(params=["set", "edit", "remove", "rollback", "restore", "sync"])
@@ -113,7 +115,7 @@ def test_a_script_is_told_what_went_and_how_to_get_it_back(cli, drastic):
     before = cli.records("env", "list")
     agreed = ["--yes"] if "sync" in drastic else []  # which a script has always needed there
     result = cli.run(*drastic, *agreed, input="secret-z")
-    assert (result.exit_code, "COOKIE row 3" in result.stderr) == (0, True)
+    assert (result.exit_code, "COOKIE  row 3" in result.stderr) == (0, True)
     assert "secret-" not in result.output
     cli.ok(*re.search(r"cronledger (env restore \d+)", result.stderr)[1].split())
     assert (cookie(cli), cli.records("env", "list")) == ("a&b&mine", before)
@@ -121,7 +123,7 @@ def test_a_script_is_told_what_went_and_how_to_get_it_back(cli, drastic):
 
 def test_a_terminal_is_asked_first(cli, drastic):
     with cli.at_a_terminal(*drastic) as terminal:
-        assert "COOKIE row 3" in question(terminal, drastic)
+        assert "COOKIE  row 3" in question(terminal, drastic)
         terminal.type("n\n")
         terminal.until("declined")
     assert newest(cli)["version"] == 2

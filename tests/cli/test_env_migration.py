@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from cronledger.adoption import adopt_envs
-from cronledger.cli import adopt as adopt_command
+from cronledger.adoption import adopt_envs, sequence
 from tests.panels import add_envs, edit, make_panel
 from tests.server import program
 
@@ -107,7 +106,7 @@ def test_an_operator_cannot_plan(cli, source):
 
 
 @pytest.mark.parametrize(
-    ("module", "stage"), [(adopt_command, "adopt_envs"), (adopt_envs, "take_step")]
+    ("module", "stage"), [(sequence, "migrate_envs"), (adopt_envs, "take_step")]
 )
 def test_interrupted_between_stages_the_same_command_finishes(
     cli, source, monkeypatch, module, stage

@@ -95,7 +95,7 @@ def list_envs(settings: Settings) -> None:
     records = list(envs.describe(_newest(settings, with_values=False).rows))
     records.sort(key=lambda record: record["name"] or "")
     columns: Columns = {key.upper(): key for key in ("id", "name", "place", "state", "remark")}
-    print_list(records, columns, as_json=settings.as_json)
+    print_list(records, columns, as_json=settings.as_json, shorten=("REMARK",))
 
 
 @env.command()

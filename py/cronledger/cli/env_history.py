@@ -1,29 +1,29 @@
 """cronledger env history and restore"""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.env_losses import change_lines, clipped, confirm_losses, may_ask, say_what_went
+from cronledger.cli.env_losses import change_cells, confirm_losses, may_ask, say_what_went
 from cronledger.cli.options import yes_option
-from cronledger.cli.output import print_json, print_result, print_table
+from cronledger.cli.output import Columns, Record, print_json, print_list, print_result
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.model.timezones import timezone_named
+from cronledger.model.instants import local_time
 from cronledger.operations import env_history
 from cronledger.operations.env_history import MOST_ENTRIES, HistoryRow
 from cronledger.operations.envs import Revision
+from cronledger.operations.settings import project_zone
 from cronledger.store.base import Role
 
 _ENTRIES_SHOWN, _CHANGES_SHOWN = 30, 5
-# With the version and the time, these make 80 columns.
-_SUBJECT_CELLS, _CHANGE_CELLS = 10, 41
+_COLUMNS = ("version", "time", "by", "variable", "change")
 _POSITIVE = click.IntRange(1, MOST_ENTRIES)
 _ACTIONS = {
     "env.keep": "taken from the panel",
     "env.apply": "taken from the panel",
-    "env.rollback": "rolled back to this version",
-    "env.rotate": "encrypted under a new key",
+    "env.rollback": "rolled back to it",
+    "env.rotate": "under a new key",
 }
 
 
@@ -42,32 +42,32 @@ def history(settings: Settings, limit: int | None) -> None:
         if settings.as_json:
             for entry in entries:
                 print_json(entry)
-        else:
-            print_table(_table(entries))
+            return
+        zone = project_zone(actor)
+        columns: Columns = {key.upper(): key for key in _COLUMNS}
+        shorten = ("BY", "VARIABLE", "CHANGE")
+        print_list(_lines(entries, zone), columns, as_json=False, shorten=shorten, zone=zone)
 
 
-def _table(entries: Iterable[HistoryRow]) -> Iterator[list[object]]:
-    yield ["VERSION", "TIME", "BY", "CHANGES"]
+def _lines(entries: Iterable[HistoryRow], zone: ZoneInfo) -> Iterator[Record]:
+    """A line for each thing that happened. A version's first line says when, and who."""
     for entry in entries:
-        time = datetime.fromtimestamp(
-            entry["occurred_at_ms"] / 1000, timezone_named(entry["timezone"])
-        )
-        subject = clipped(entry["subject"], _SUBJECT_CELLS)
-        first, *others = list(_what_happened(entry)) or ["no row changed"]
-        yield [entry["version"] or "none", f"{time:%Y-%m-%d %H:%M}", subject, first]
-        for line in others:
-            yield ["", "", "", line]
+        time = local_time(entry["occurred_at_ms"], zone, seconds=False)
+        heading = {"version": entry["version"] or "none", "time": time, "by": entry["subject"]}
+        for variable, change in list(_what_happened(entry)) or [("", "no row changed")]:
+            yield {**heading, "variable": variable, "change": change}
+            heading = dict.fromkeys(heading, "")
 
 
-def _what_happened(entry: HistoryRow) -> Iterator[str]:
+def _what_happened(entry: HistoryRow) -> Iterator[tuple[str, str]]:
     if entry["restored_version"]:
-        yield f"restored version {entry['restored_version']}"
+        yield "", f"restored version {entry['restored_version']}"
     elif entry["operation"] in _ACTIONS:
-        yield _ACTIONS[entry["operation"]]
+        yield "", _ACTIONS[entry["operation"]]
     if entry["changes"] is None:
-        yield f"cannot compare: {entry['unreadable']}"
+        yield "", str(entry["unreadable"])
     else:
-        yield from change_lines(entry["changes"], most=_CHANGES_SHOWN, width=_CHANGE_CELLS)
+        yield from change_cells(entry["changes"], most=_CHANGES_SHOWN)
 
 
 @click.command(cls=Command)

@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 
-from cronledger.cli.output import counted, say
+from cronledger.cli.output import counted, print_table, say
 from cronledger.cli.prompt import is_at_a_terminal, require_agreement
 from cronledger.model.env_changes import ChangedRow, RowChange
-from cronledger.model.text import printable
 
 _ROWS_NAMED = 20
 _WORDS = {"value": "other value", "remark": "other remark", "details": "other details"}
@@ -36,22 +35,14 @@ def say_what_went(lost: Sequence[RowChange], version: int | None) -> None:
 
 def _list(heading: str, lost: Sequence[RowChange]) -> None:
     say(heading, sys.stderr)
-    for line in change_lines([change.shown() for change in lost], most=_ROWS_NAMED, width=78):
-        say(f"  {line}", sys.stderr)
+    cells = change_cells([change.shown() for change in lost], most=_ROWS_NAMED)
+    print_table((["", name, what] for name, what in cells), sys.stderr, elastic=[1])
 
 
-def change_lines(changes: Sequence[ChangedRow], *, most: int, width: int) -> Iterator[str]:
+def change_cells(changes: Sequence[ChangedRow], *, most: int) -> Iterator[tuple[str, str]]:
+    """A variable, and what became of one of its rows."""
     for change in changes[:most]:
         what = ", ".join(_WORDS.get(word, word) for word in change["what"])
-        ending = f" row {change['id']}: {what}"
-        name = clipped(change["name"] or "(no name)", max(width - len(ending), 12))
-        yield clipped(name + ending, width)
+        yield change["name"] or "(no name)", f"row {change['id']}: {what}"
     if len(changes) > most:
-        yield f"and {counted(len(changes) - most, 'more row')}"
-
-
-def clipped(text: str, width: int) -> str:
-    from rich.cells import cell_len, set_cell_size  # slow to load, and seldom needed
-
-    text = printable(text)
-    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+        yield "", f"and {counted(len(changes) - most, 'more row')}"

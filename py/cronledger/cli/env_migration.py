@@ -37,7 +37,7 @@ def inspect(settings: Settings, source: Path) -> None:
     rows = read_envs(source)
     shown = ("id", "name", "place", "state", "remark", "fault")
     columns: Columns = {key.upper(): key for key in shown}
-    print_list(inspect_envs(rows), columns, as_json=settings.as_json)
+    print_list(inspect_envs(rows), columns, as_json=settings.as_json, shorten=("REMARK",))
     if not settings.as_json:
         print(f"\n{envs_line(rows)}")
 

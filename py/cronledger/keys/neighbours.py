@@ -8,7 +8,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.private_files import DRAFT_PREFIX
 from cronledger.keys.vault import ENVELOPE_FILES, server_store_name
 from cronledger.model.refusal import Refusal
-from cronledger.store.connect import connect
+from cronledger.store.sqlite import SqliteStore
 
 
 def stores_holding(home: Home, key_id: str) -> Iterator[str]:
@@ -23,7 +23,7 @@ def stores_holding(home: Home, key_id: str) -> Iterator[str]:
 
 def _file_holds(path: Path, key_id: str) -> bool:
     try:
-        with connect(str(path)) as store:
+        with SqliteStore(path) as store:  # as it is: looking must not upgrade it
             return bool(store.call("keeps_envelopes") and store.call("holds_key", key_id=key_id))
     except Refusal as refusal:
         if refusal.code != "not_a_store":

@@ -20,7 +20,6 @@ class HistoryRow(TypedDict):
     operation: str
     subject: str
     occurred_at_ms: int
-    timezone: str  # the Project's
     event_id: str
     restored_version: int | None
     changes: list[ChangedRow] | None  # none if this version, or the one before, cannot be read
@@ -51,7 +50,6 @@ def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[H
             operation=entry["operation"],
             subject=entry["subject_id"],
             occurred_at_ms=entry["occurred_at_ms"],
-            timezone=entry["timezone"],
             event_id=entry["event_id"],
             restored_version=int(restored) if restored.isdecimal() else None,
             changes=changes,

@@ -11,8 +11,7 @@ select * from current_environments where secret_ref is not null order by project
 select
     entry.secret_ref, earlier.secret_ref as earlier_secret_ref, entry.operation, entry.subject_id,
     entry.occurred_at_ms, cast(entry.event_id as text) as event_id,
-    case when entry.operation = 'env.restore' then entry.target end as restored_version,
-    (select timezone from project_timezones where project_id = :project_id) as timezone
+    case when entry.operation = 'env.restore' then entry.target end as restored_version
 from environment_history as entry
 left join environments as earlier
     on earlier.project_id = entry.project_id and earlier.position = entry.position - 1
