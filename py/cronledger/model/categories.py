@@ -30,6 +30,7 @@ _CODES = {
     """,
     Category.FORBIDDEN: """
         agent_needs_approval credential_rejected database_role_missing owner_required
+        password_is_set_by_its_users_owner
         policy_unavailable privilege_missing project_archived publisher_is_the_reviewer
         role_lacks_permission role_missing role_revoked scope_missing token_is_alive
         user_is_the_login
