@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 
@@ -38,6 +39,16 @@ COMMANDS = {
 }
 
 
+def _flush_output() -> None:
+    """Left until exit, a failure would be a message of Python's own, and status 120."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:  # or Python would try again
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        raise
+
+
 class _Root(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -61,7 +72,10 @@ class _Root(Group):
 
         try:
             with listening(hear):
-                super().invoke(ctx)
+                try:
+                    super().invoke(ctx)
+                finally:
+                    _flush_output()
         except BrokenPipeError:
             raise  # click ends quietly
         except (Refusal, OSError) as error:
@@ -84,6 +98,9 @@ def cronledger() -> None:
 
 
 def main() -> None:
+    # A stream that the caller closed is None, and print() takes None to mean standard output.
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # We make few cycles, so looking for them often, and again at exit, only slows a short command.
