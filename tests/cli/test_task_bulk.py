@@ -82,7 +82,8 @@ def test_one_task_that_cannot_change_stops_them_all(adopted):
     before = (states(adopted), adopted.records("audit"))
     adopted.refused("archived_task_is_final", "task", "enable", 2, 7)
     adopted.refused("task_unknown", "task", "enable", 2, 99)
-    adopted.refused("no_task_chosen", "task", "disable")
+    for command in ("enable", "disable", "archive", "restore", "start", "stop"):
+        assert adopted.run("task", command).exit_code == 2
     adopted.refused("no_task_matches", "task", "disable", "--label", "none")
     assert adopted.run("task", "disable", "--search", "").exit_code == 2
     assert (states(adopted), adopted.records("audit")) == before

@@ -50,12 +50,18 @@ def selection_options(command: _Command) -> _Command:
     return gathered
 
 
+def _require_a_choice(selection: Selection) -> None:
+    if selection == Selection():
+        raise click.UsageError("Give a TASK, or --subscription, --label, --search or --failed.")
+
+
 def _state_command(change: str, help_text: str) -> click.Command:
     @click.command(change, cls=Command, help=help_text)
     @selection_options
     @json_option
     @pass_settings
     def command(settings: Settings, selection: Selection) -> None:
+        _require_a_choice(selection)
         with settings.actor(Role.OPERATOR) as actor:
             result = change_states(actor, change, selection)
             changed, unchanged = result["changed"], result["unchanged"]
@@ -83,6 +89,7 @@ def _run_lines(live: list[runs.LiveRun], verb: str) -> list[str]:
 @pass_settings
 def start(settings: Settings, selection: Selection) -> None:
     """Queue a run of each task, for `serve` to start."""
+    _require_a_choice(selection)
     with settings.actor(Role.OPERATOR) as actor:
         started = runs.start_tasks(actor, selection)
         is_served = bool(living_nodes(actor, settings.home_folder))
@@ -100,6 +107,7 @@ def start(settings: Settings, selection: Selection) -> None:
 @pass_settings
 def stop(settings: Settings, selection: Selection) -> None:
     """Cancel the tasks' queued runs, and have the running ones stopped."""
+    _require_a_choice(selection)
     with settings.actor(Role.OPERATOR) as actor:
         live = runs.stop_tasks(actor, selection)
     lines = _run_lines(live, "Stopping") or ["No run was queued or running."]
