@@ -59,3 +59,7 @@ def test_a_store_that_is_gone_can_be_forgotten(cli, migrated_file):
     cli.refused("key_user_unknown", "keys", "retire", old, "--yes", "--forget-store", "typo")
     cli.ok("keys", "retire", old, "--yes", "--forget-store", path)
     assert old not in secret_keys(cli)
+
+
+def test_the_list_of_keys_names_its_zone(cli):
+    assert "CREATED (UTC)" in cli.ok("keys", "list")

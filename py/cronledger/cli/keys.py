@@ -37,7 +37,7 @@ def list_keys(settings: Settings) -> None:
         "KEY": "id",
         "KEYRING": "keyring",
         "IN USE": "active",
-        "CREATED": time_column("created_at_ms", UTC),
+        "CREATED (UTC)": time_column("created_at_ms", UTC),  # a key has no Project, so no zone
     }
     print_list(keyrings.list_keys(settings.home_folder), columns, as_json=settings.as_json)
 
