@@ -57,6 +57,7 @@ def test_labels_never_touch_the_pin_or_the_state(cli, tmp_path):
     assert cli.result("task", "edit", 1, "--label", "")["labels"] == pinned
     for command in (("edit", 1), ("add", "x", "--command", "true")):
         cli.refused("label_is_reserved", "task", *command, "--label", "cronledger/archived=true")
+        cli.refused("label_has_no_key", "task", *command, "--label", "=x")
     assert cli.result("task", "edit", 1, "--unpin")["labels"] == {}
     assert cli.result("task", "edit", 1, "--pin")["labels"] == pinned
 

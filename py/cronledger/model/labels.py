@@ -19,6 +19,8 @@ def relabelled(before: Labels, given: Iterable[str]) -> Labels:
     labels = {key: value for key, value in before.items() if key.startswith((_OURS, _PANELS))}
     for label in filter(None, given):
         key, _, value = label.partition("=")
+        if not key:
+            raise Refusal("label_has_no_key")
         if key.startswith(_OURS):
             raise Refusal("label_is_reserved", label=key)
         labels[key] = value

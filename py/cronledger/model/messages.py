@@ -460,6 +460,7 @@ TASKS = {
         "No task of Project {project_id} fits all that you gave.",
         "Nothing was changed. Try the same options with `cronledger task list --all`.",
     ),
+    "label_has_no_key": ("A label has nothing before its `=`.", "Write it as KEY or KEY=VALUE."),
     "label_is_reserved": (
         "The label {label} is cronledger's own.",
         "Choose another. To archive a task, use `task archive`.",
