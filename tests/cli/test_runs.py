@@ -67,3 +67,15 @@ def test_stopping_a_task_ends_its_running_run(cli, serve):
     until(cli, lambda states: states == ["running"])
     cli.ok("task", "stop", "x")
     until(cli, lambda states: states == ["cancelled"])
+
+
+def test_pruning_by_a_bare_number_is_asked_about_at_a_terminal(cli):
+    add(cli, "x", "true")
+    run_here(cli, "x")
+    with cli.at_a_terminal("runs", "prune", "--older-than", "0.001") as terminal:
+        terminal.until("0.001 seconds ago?")
+        terminal.type("n\n")
+        terminal.until("declined")
+    assert ids(cli) == [1]
+    assert cli.result("runs", "prune", "--older-than", "3600")["runs"] == 0
+    assert cli.run("runs", "prune", "--older-than", "soon").exit_code == 2

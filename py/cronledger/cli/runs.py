@@ -16,6 +16,7 @@ from cronledger.cli.output import (
     say,
     time_column,
 )
+from cronledger.cli.prompt import is_at_a_terminal, require_agreement
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.model.duration import parse_duration_ms
 from cronledger.model.instants import past_instant_ms
@@ -122,16 +123,22 @@ def stop(settings: Settings, run_id: int) -> None:
 @runs.command()
 @click.option(
     "--older-than",
-    "age_ms",
-    type=parse_duration_ms,
+    "age",
     default="30d",
     metavar="DURATION",
-    help="Since the run ended. Default: 30d.",
+    help="Since the run ended. A bare number is seconds. Default: 30d.",
 )
 @json_option
 @pass_settings
-def prune(settings: Settings, age_ms: int) -> None:
+def prune(settings: Settings, age: str) -> None:
     """Delete finished runs, and their logs on this machine."""
+    try:
+        age_ms = parse_duration_ms(age)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="'--older-than'") from None
+    # Whoever types 30 may well mean days, and nothing brings a run back.
+    if age_ms and not age[-1].isalpha() and is_at_a_terminal():
+        require_agreement(f"Delete every run that ended over {age} seconds ago?", yes=False)
     with settings.actor(Role.OPERATOR) as actor:
         deleted, logs = operations.prune(actor, settings.home_folder, age_ms)
     line = f"Deleted {counted(deleted, 'run')} and {counted(logs, 'log')}."
