@@ -194,3 +194,15 @@ def test_numbers_out_of_range_are_refused(cli, panel):
             assert (result.exit_code > 0, "error: " in result.stderr.lower()) == (True, True)
     cli.refused("env_version_unknown", "env", "restore", 2**63 - 1)
     assert len(cli.records("env", "history", "--limit", 2**63 - 1)) == 1
+
+
+def test_the_way_back_from_a_rollback_releases_the_tasks_and_keeps_the_edits(cli, panel):
+    cli.ok("adopt", panel, "--yes")
+    cli.ok("env", "set", "LATER", input="kept")
+    version = newest(cli)["version"]
+    said = cli.run("env", "rollback").stderr
+    assert f"env restore {version}\nRun `cronledger adopt` before that" in said
+    cli.ok("adopt", panel, "--yes")
+    cli.ok("env", "restore", version)
+    assert cli.result("env", "get", "LATER")["value"] == "kept"
+    assert not any(task["held"] for task in cli.records("task", "list"))

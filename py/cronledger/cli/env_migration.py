@@ -155,6 +155,11 @@ def rollback(settings: Settings, plan_id: str | None, yes: bool) -> None:
         say(f"Version {version} cannot be read, so what went cannot be listed.", sys.stderr)
     else:
         say_what_went(lost, version)
+        if lost:
+            say(
+                "Run `cronledger adopt` before that: a restore does not release the tasks.",
+                sys.stderr,
+            )
 
 
 def _confirm_rollback(undoing: Undoing) -> None:
