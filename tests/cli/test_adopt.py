@@ -95,8 +95,11 @@ def test_the_summary_adds_up_and_says_why(cli, panel):
 def test_columns_line_up_with_chinese_names(cli, panel):
     cli.ok("adopt", panel, *ALL)
     heading, *lines = cli.ok("task", "list").splitlines()
-    starts = {cell_len(line[: max(line.find("  yes "), line.find("  no "))]) for line in lines}
-    assert starts == {heading.index("  ENABLED")}
+    names = [task["name"] for task in cli.records("task", "list")]
+    assert not all(map(str.isascii, names))
+    rests = [line.partition(name)[2].lstrip() for line, name in zip(lines, names, strict=True)]
+    starts = {cell_len(line) - len(rest) for line, rest in zip(lines, rests, strict=True)}
+    assert starts == {heading.index("SCHEDULES")}
 
 
 def test_users_text_stays_text(cli, tmp_path):

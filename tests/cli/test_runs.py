@@ -79,3 +79,16 @@ def test_pruning_by_a_bare_number_is_asked_about_at_a_terminal(cli):
     assert ids(cli) == [1]
     assert cli.result("runs", "prune", "--older-than", "3600")["runs"] == 0
     assert cli.run("runs", "prune", "--older-than", "soon").exit_code == 2
+
+
+def test_following_ends_with_a_word_when_the_node_is_gone(cli, serve):
+    add(
+        cli, "x", "sh -c 'echo one; while kill -0 $PPID; do sleep 0.1; done'", "--schedule", "@boot"
+    )
+    process = serve()
+    until(cli, lambda states: states == ["running"])
+    follower = cli.spawn("runs", "log", 1, "--follow")
+    follower.stdout.readline()
+    process.kill()
+    cli.sql("update runs set lease_until_ms = 1")
+    assert "run_abandoned" in follower.communicate()[1]

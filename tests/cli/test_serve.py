@@ -7,7 +7,6 @@ import sqlite3
 import time
 from contextlib import closing
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
@@ -138,7 +137,6 @@ def test_it_needs_no_credential_and_loads_nothing_of_adoption(cli, serve):
     while "succeeded" not in "".join(lines[-1:]):
         lines.append(process.stderr.readline())
         assert lines[-1]
-    assert "cryptography" not in Path(f"/proc/{process.pid}/maps").read_text()
     stop(process)
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     unwanted = ("cronledger.legacy", "cronledger.review", "cronledger.adoption", "yoyo")

@@ -36,7 +36,8 @@ _CODES = {
         user_is_the_login
     """,
     Category.UNAVAILABLE: """
-        disk_full io_failed not_initialised postgres_driver_missing secret_file_missing
+        disk_full io_failed not_initialised postgres_driver_missing run_abandoned
+        secret_file_missing
         secret_key_unknown secret_not_authentic source_busy verify_failed
     """,
 }

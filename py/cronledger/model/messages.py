@@ -477,6 +477,10 @@ TASKS = {
         "Several subscriptions are called {name}.",
         "Name the one that you mean by its id: {ids}.",
     ),
+    "run_abandoned": (
+        "Run {run_id} has not ended, but its node {node} no longer answers.",
+        "The next `serve` marks it as lost.",
+    ),
     "task_has_no_run": ("No run of {task_id} is kept.", "`task start` or `task run` makes one."),
     "instant_invalid": (
         "{text!r} is neither a duration nor a time.",

@@ -36,11 +36,13 @@ def read_log(actor: Actor, home: Home, run_id: int, *, follow: bool = False) -> 
     with path.open("rb") as file:
         while True:
             # Asked before reading, so that what it wrote last is not missed.
-            goes_on = follow and _is_alive(actor, find_run(actor, run_id))
+            run = find_run(actor, run_id)
             while data := file.read(65536):
                 yield data
-            if not goes_on:
+            if not follow or run["state"] != "running":
                 return
+            if run["lease_until_ms"] < actor.store.now_ms():
+                raise Refusal("run_abandoned", run_id=run_id, node=run["node"])
             time.sleep(_POLL_SECONDS)
 
 
@@ -48,7 +50,3 @@ def _may_yet_open_a_log(actor: Actor, run: Row) -> bool:
     if run["state"] == "running":
         return bool(actor.store.now_ms() - run["started_at_ms"] < _OPENING_MS)
     return bool(run["state"] == "queued")
-
-
-def _is_alive(actor: Actor, run: Row) -> bool:
-    return bool(run["state"] == "running" and run["lease_until_ms"] >= actor.store.now_ms())
