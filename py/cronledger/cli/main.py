@@ -26,6 +26,7 @@ COMMANDS = {
     "runs": "runs",
     "env": "env",
     "subscription": "subscription",
+    "hook": "hook",
     "setting": "setting",
     "ledger": "history",
     "audit": "history",

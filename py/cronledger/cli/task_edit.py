@@ -7,6 +7,7 @@ import click
 
 from cronledger.cli.output import print_result
 from cronledger.cli.settings import NAME, TEXT, Command, Settings, json_option, pass_settings
+from cronledger.cli.site import warn
 from cronledger.operations import task_edits, tasks
 from cronledger.operations.task_edits import Changes
 from cronledger.store.base import Role
@@ -72,6 +73,13 @@ def print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool)
     print_result({"status": status, **task}, *lines, as_json=settings.as_json)
 
 
+def _warn_of_a_missing_script(settings: Settings, actor: Actor, task_id: str) -> None:
+    scripts = settings.scripts_folder(actor.project_id)
+    if tasks.script_is_missing(actor, task_id, scripts):
+        where = f"not in {scripts}" if scripts else "in no known folder: name one with --scripts"
+        warn(f"its script is {where}.")
+
+
 @click.command(cls=Command)
 @click.argument("name", type=NAME)
 @click.option(
@@ -86,9 +94,9 @@ def add(settings: Settings, /, task_id: str | None, **changes: Any) -> None:
     if task_id and task_id.isdigit():
         raise click.BadParameter("a bare number stands for a row of the panel", param_hint="--id")
     with settings.actor(Role.OPERATOR) as actor:
-        print_task(
-            settings, actor, task_edits.add_task(actor, task_id, Changes(**changes)), changed=True
-        )
+        task_id = task_edits.add_task(actor, task_id, Changes(**changes))
+        print_task(settings, actor, task_id, changed=True)
+        _warn_of_a_missing_script(settings, actor, task_id)
 
 
 @click.command(cls=Command)
@@ -105,6 +113,8 @@ def edit(settings: Settings, /, task_id: str, **changes: Any) -> None:
         task_id = tasks.show_task(actor, task_id)["id"]
         changed = task_edits.edit_task(actor, task_id, Changes(**changes))
         print_task(settings, actor, task_id, changed=changed)
+        if changes["command"] or changes["work_dir"] is not None:
+            _warn_of_a_missing_script(settings, actor, task_id)
 
 
 COMMANDS = [add, edit]

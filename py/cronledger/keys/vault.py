@@ -1,4 +1,4 @@
-"""Custody of a Project's Envs: each version is one AES-256-GCM envelope.
+"""Custody of a Project's Envs and hooks: each version is one AES-256-GCM envelope.
 
 SQLite keeps the envelopes in a table. For PostgreSQL they are files, and the database has only
 their SecretRefs.
@@ -54,9 +54,11 @@ class Vault:
         return str(path.relative_to(home) if path.is_relative_to(home) else path)
 
     def open(self, secret_ref: str | None) -> Bundle:
-        """Read afresh each time. No reference is an empty bundle."""
-        if secret_ref is None:
-            return Bundle()
+        """The Envs. No reference is an empty bundle."""
+        return Bundle() if secret_ref is None else Bundle.from_bytes(self.read(secret_ref))
+
+    def read(self, secret_ref: str) -> bytes:
+        """Afresh each time."""
         ref = parsed_ref(secret_ref)
         envelope = self.envelope(ref)
         key = self.keyring.find(envelope.key_id)
@@ -69,25 +71,26 @@ class Vault:
         # must stop no task: `keep` and `keys retire` report what is wrong with the list.
         with suppress(OSError, Refusal):
             KeyUsers(self.home).note(key.key_id, [self.store_name], in_use=True)
-        return Bundle.from_bytes(plain)
+        return plain
 
-    def next_ref(self, project_id: str) -> SecretRef:
+    def next_ref(self, project_id: str, name: str = SECRET_NAME) -> SecretRef:
         while True:
-            ref = SecretRef(
-                project_id, SECRET_NAME, self.store.call("next_secret_version")["version"]
-            )
+            ref = SecretRef(project_id, name, self.store.call("next_secret_version")["version"])
             # A database restored from a dump may be behind its folder.
             if not (self.store.is_server and self._file(ref).exists()):
                 return ref
 
     def keep(self, ref: SecretRef, bundle: Bundle) -> None:
+        self.write(ref, bundle.to_bytes())
+
+    def write(self, ref: SecretRef, plain: bytes) -> None:
         """Within the transaction that will refer to it. A file is on the disk when this returns."""
         if not self._holds_secrets():  # else a new keyring would hide the loss of the old one
             self.home.create()
             self.keyring.create_if_missing()
         key, nonce = self.keyring.active(), secrets.token_bytes(_NONCE_BYTES)
         KeyUsers(self.home).note(key.key_id, [self.store_name], in_use=True)
-        ciphertext = encrypt(key.secret, nonce, bundle.to_bytes(), _bound_to(ref, key))
+        ciphertext = encrypt(key.secret, nonce, plain, _bound_to(ref, key))
         if self.store.is_server:
             sealed = {"nonce": nonce, "ciphertext": ciphertext}
             encoded = {name: base64.b64encode(data).decode() for name, data in sealed.items()}

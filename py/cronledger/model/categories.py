@@ -14,6 +14,7 @@ class Category(StrEnum):
 _CODES = {
     Category.NOT_FOUND: """
         app_exists binding_subject_exists env_row_unknown env_unknown env_version_unknown
+        hook_files_missing hook_revision_unknown hook_unknown secret_name_is_known
         file_missing key_unknown key_user_unknown log_missing no_task_matches plan_unknown
         run_unknown setting_is_known subject_is_a_login subscription_unknown task_has_no_run
         task_unknown

@@ -398,19 +398,19 @@ ENVS = {
     ),
     "rollback_is_final": ("The plan was rolled back.", "Run `cronledger adopt` for a new one."),
     "secret_not_authentic": (
-        "Version {version} of the Envs was changed, or swapped for another, or the key is wrong.",
+        "Secret version {version} was changed, or swapped for another, or the key is wrong.",
         _RESTORE_SECRETS,
     ),
     "secret_key_unknown": (
-        "Version {version} of the Envs was encrypted with a key that this home does not hold.",
+        "Secret version {version} was encrypted with a key that this home does not hold.",
         _RESTORE_SECRETS,
     ),
     "secret_file_missing": (
-        "Version {version} of the Envs has no file in {folder}.",
+        "Secret version {version} has no file in {folder}.",
         "Check --secrets, or restore the folder.",
     ),
     "key_is_needed": (
-        "The newest Envs of Project {project_id} are encrypted with key {key_id}.",
+        "The newest Envs or hooks of Project {project_id} are encrypted with key {key_id}.",
         "An admin of that Project must run `cronledger keys rotate` first.",
     ),
     "key_is_shared": (
@@ -506,12 +506,36 @@ TASKS = {
     "run_as_invalid": ("Tasks cannot be run as {user}: {cause}.", "Check --run-as."),
 }
 
+HOOKS = {
+    "secret_name_is_known": (
+        "There is no hook of that name.",
+        "Choose among config.sh, task_before.sh, task_before.js, task_before.py, task_after.sh and"
+        " extra.sh.",
+    ),
+    "hook_unknown": ("Project {project_id} has no {name}.", "`cronledger hook list` shows them."),
+    "hook_revision_unknown": (
+        "{name} has no text at revision {revision}.",
+        "`cronledger hook history` shows the revisions.",
+    ),
+    "hook_too_large": ("{name} is over the limit of 1 MiB.", _SHORTEN),
+    "hook_not_text": ("{name} is not UTF-8 text.", "Save it as UTF-8. Nothing was written."),
+    "hook_is_empty": ("The text for {name} is empty.", "To take it out, use `hook remove`."),
+    "hook_downloads_and_runs": (
+        "{name} runs whatever it downloads, as intruders' hooks do.",
+        "Nothing was written. Read it, and if it is yours, add --accept-downloads.",
+    ),
+    "hook_files_missing": (
+        "{folder} has no config.sh and no hook to import.",
+        "Name the panel's data folder with --from.",
+    ),
+}
+
 SETTINGS = {
     "setting_is_known": ("There is no such setting.", "`cronledger setting list` shows them."),
-    "setting_invalid": ("That cannot be the {name}: it is {cause}.", "Nothing was changed."),
+    "setting_invalid": ("That cannot be the {name}: {cause}.", "Nothing was changed."),
     "setting_fits_its_kind": (
         "The setting cannot have that value.",
-        "A duration must be above 0. `setting unset` goes back to the default.",
+        "`setting list` says what each one takes. `setting unset` goes back to the default.",
     ),
     "scopes_are_known": (
         "One of the scopes is not known.",
@@ -569,6 +593,7 @@ GROUPS = {
     "Files and keys": FILES,
     "Envs and secrets": ENVS,
     "Tasks and runs": TASKS,
+    "Hooks": HOOKS,
     "Settings": SETTINGS,
     "The store": STORE,
     "PostgreSQL": POSTGRES,

@@ -25,6 +25,10 @@ PROBLEMS = {
         "{count} batch(es) were committed without a seal.",
         "`cronledger verify` names them.",
     ),
+    "hook_file_changed": (
+        "config/{name} has changed on disk since it was approved. The approved copy still runs.",
+        "Read it. `cronledger hook import {name}` takes it; if it is not yours, remove the file.",
+    ),
     "scripts_folder_missing": (
         "The scripts folder {folder} is not there.",
         "Put it back, or name another with --scripts.",

@@ -1,5 +1,7 @@
 """Where a task's script is, and where it starts, as the panel's `task` has it."""
 
+import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +9,10 @@ from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import SCRIPT_SUFFIXES
 
 _PANEL_FOLDERS = ("/ql/data/scripts", "/ql/scripts")
+# Before 2.12 the panel had these folders in /ql itself.
+_PANEL_DATA = re.compile(
+    r"(?<![\w./~-])/ql(?:/data|(?=/(?:scripts|config|log|repo|raw|db|deps)(?![\w.-])))(?![\w.-])"
+)
 
 
 class Place(NamedTuple):
@@ -14,18 +20,32 @@ class Place(NamedTuple):
     script: Path
 
 
+def data_folder_of(scripts: Path) -> Path | None:
+    """The panel's data folder, if that is where the scripts are."""
+    data = scripts.parent
+    if scripts.name != "scripts" or data == data.parent:
+        return None
+    has_its_folders = any(os.path.isdir(data / name) for name in ("db", "config", "deps"))
+    return data if data.name == "data" or has_its_folders else None
+
+
+def with_data_folder(text: str, data: str) -> str:
+    """The text with /ql/data replaced."""
+    return _PANEL_DATA.sub(lambda _: data, text) if "/ql" in text else text
+
+
 def _under(scripts: Path, path: str) -> Path:
     """The panel's own scripts folder is ours now."""
     for folder in _PANEL_FOLDERS:
         if path == folder or path.startswith(f"{folder}/"):
             return scripts / path.removeprefix(folder).lstrip("/")
-    return scripts / path
+    return scripts / with_data_folder(path, str(scripts.parent))
 
 
 def work_folder(scripts: Path, work_dir: str | None) -> Path | None:
     """None unless there is such a folder: the panel then falls back, too."""
     folder = _under(scripts, work_dir) if work_dir else None
-    return folder if folder and folder.is_dir() else None
+    return folder if folder and os.path.isdir(folder) else None
 
 
 def place_of(script: str, scripts: Path, work_dir: str | None) -> Place:
@@ -38,12 +58,21 @@ def place_of(script: str, scripts: Path, work_dir: str | None) -> Place:
 def script_of(spec: TaskSpec) -> str | None:
     """The script that a task starts with, if it plainly names one."""
     invocation = spec.invocation
-    words = invocation.command.split()[1:2] if invocation.kind == "shell" else [invocation.command]
-    return words[0] if words and words[0].endswith(SCRIPT_SUFFIXES) else None
+    word = invocation.command
+    if invocation.kind == "shell":
+        first, *others = word.split(maxsplit=2) or [""]
+        word = others[0] if first == "task" and others else ""
+    return word if word.endswith(SCRIPT_SUFFIXES) else None
+
+
+def lacks_its_script(spec: TaskSpec, scripts: Path | None) -> bool:
+    script = script_of(spec)
+    if script is None:
+        return False
+    found = place_of(script, scripts or Path(), spec.work_dir).script
+    return not (found.is_absolute() and os.path.isfile(found))
 
 
 def needs_scripts_folder(spec: TaskSpec) -> bool:
     script = script_of(spec)
-    if script is None:
-        return False
-    return not place_of(script, Path(), spec.work_dir).script.is_absolute()
+    return bool(script and not place_of(script, Path(), spec.work_dir).script.is_absolute())

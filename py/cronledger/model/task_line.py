@@ -1,6 +1,6 @@
 """The grammar of QingLong's `task` command.
 
-task [-l] [-m DURATION] SCRIPT [now | desi VAR LIST | conc VAR [LIST]] [-- ARG...]
+task [-l] [-m DURATION] SCRIPT [now | desi VAR [LIST] | conc VAR [LIST]] [-- ARG...]
 task [-l] [-m DURATION] SCRIPT-OR-PROGRAM ARG...
 """
 
@@ -13,6 +13,12 @@ from cronledger.model.specs import Invocation
 from cronledger.model.text import JS_SPACE
 
 SCRIPT_SUFFIXES = (".js", ".mjs", ".py", ".pyc", ".ts", ".sh")
+# What only a shell can do. Behind the panel's `task` they have no lasting effect.
+SHELL_BUILTINS = """
+    . : alias builtin cd command declare eval exec exit export hash let popd pushd read readonly set
+    shopt source trap type typeset ulimit umask unset wait
+""".split()
+_SHELL_KEYWORDS = "! (( [[ { case for function if select time until while".split()
 
 _SHELL_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
@@ -43,7 +49,30 @@ def is_shell_identifier(name: str) -> bool:
 def as_task_line(command: str) -> str:
     """The panel puts `task` in front of anything else."""
     line = command.strip(JS_SPACE)
-    return line if line[:5] in ("task", "task ", "task\t") else f"task {line}"
+    return line if is_task_line(line) else f"task {line}"
+
+
+def is_task_line(line: str) -> bool:
+    return line[:5] in ("task", "task ", "task\t")
+
+
+def begins_with_shell_word(line: str) -> bool:
+    """Whether its first word means nothing, or nothing lasting, with `task` in front."""
+    first = re.split(r"[\s;&|]", line, maxsplit=1)[0]
+    is_assignment = _ASSIGNMENT.match(first) is not None
+    return is_assignment or first in SHELL_BUILTINS or first in _SHELL_KEYWORDS
+
+
+def parse_typed_command(command: str, *, has_hooks: bool = False) -> Invocation:
+    """`task` is put in front only of a script, or of one plain command. A shell gets the rest."""
+    line = command.strip(JS_SPACE)
+    words = re.split(r"[\s;&|<>]+", line)
+    if is_task_line(line) or (words[0].endswith(SCRIPT_SUFFIXES) and "=" not in words[0]):
+        return parse_command(line, has_hooks=has_hooks)
+    # `task` would drop what follows `--`.
+    if begins_with_shell_word(line) or "--" in words or parse_command(line).kind == "shell":
+        return Invocation("shell", line)
+    return parse_command(line, has_hooks=has_hooks)
 
 
 def parse_command(command: str, *, has_hooks: bool = False) -> Invocation:
@@ -112,7 +141,9 @@ def _accounts(mode: str, words: list[str]) -> tuple[str, str | None]:
     if not words or not is_shell_identifier(words[0]):
         raise TaskLineError(f"{mode} names no variable")
     ranges = " ".join(words[1:]).split()
-    if not all(map(_ACCOUNT_RANGE.fullmatch, ranges)) or (mode == "desi" and not ranges):
+    if mode == "desi" and not ranges:
+        ranges = ["1-max"]
+    if not all(map(_ACCOUNT_RANGE.fullmatch, ranges)):
         raise TaskLineError(f"{mode} has no list of accounts such as 1 3-5")
     return words[0], " ".join(ranges) or None
 

@@ -30,6 +30,7 @@ class Run(TypedDict):
     exit_code: int | None
     scheduled_at_ms: int
     admitted_at_ms: int
+    delayed_until_ms: int | None
     started_at_ms: int | None
     finished_at_ms: int | None
     node: str | None

@@ -1,4 +1,4 @@
-"""Rotating and retiring the keys that encrypt Envs."""
+"""Rotating and retiring the keys that encrypt Envs and hooks."""
 
 from collections.abc import Collection
 
@@ -8,6 +8,7 @@ from cronledger.keys.neighbours import stores_holding
 from cronledger.keys.vault import Vault
 from cronledger.model.refusal import Refusal
 from cronledger.operations.envs import change
+from cronledger.operations.kept_secrets import encrypt_anew, newest_secrets
 from cronledger.store.policy import Actor, authorize
 
 
@@ -15,14 +16,18 @@ def rotate(actor: Actor, vault: Vault) -> tuple[Key, list[str]]:
     """Add a key, and append a version under it in each Project that the actor may manage."""
     authorize(actor, "env.rotate")
     store, question = actor.store, {"subject_id": actor.subject_id, "operation": "env.rotate"}
+    with_envs = {line["project_id"] for line in store.rows("environments")}
     projects = [
-        line["project_id"]
-        for line in list(store.rows("environments"))
-        if store.call("allowed_fence", project_id=line["project_id"], **question)
+        project_id
+        for project_id in sorted({line["project_id"] for line in newest_secrets(store)})
+        if store.call("allowed_fence", project_id=project_id, **question)
     ]
     key = vault.keyring.rotate()
     for project_id in projects:
-        change(actor._replace(project_id=project_id), vault, lambda _: None, "env.rotate")
+        there = actor._replace(project_id=project_id)
+        if project_id in with_envs:
+            change(there, vault, lambda _: None, "env.rotate")
+        encrypt_anew(there, vault)
     return key, projects
 
 
@@ -33,7 +38,7 @@ def require_unneeded(
     authorize(actor, "env.rotate")
     if vault.keyring.active().key_id == key_id:
         raise Refusal("key_is_active", key_id=key_id)
-    for line in list(actor.store.rows("environments")):
+    for line in newest_secrets(actor.store):
         if vault.key_id_of(line["secret_ref"]) == key_id:
             raise Refusal("key_is_needed", key_id=key_id, project_id=line["project_id"])
 

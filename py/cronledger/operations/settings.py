@@ -1,9 +1,11 @@
 """A Project's settings. The store knows which there are, and what each may hold."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import TypedDict
 from zoneinfo import ZoneInfo
 
+from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.duration import format_duration, parse_duration_ms
 from cronledger.model.refusal import Refusal
 from cronledger.model.timezones import timezone_named
@@ -75,15 +77,27 @@ def setting_history(actor: Actor) -> Iterator[SettingRevision]:
 def set_setting(actor: Actor, name: str, text: str | None) -> tuple[Setting, bool]:
     """None goes back to the default. Also says whether that made a difference."""
     authorize(actor, "setting.set")
+    before = list_settings(actor)
+    set_settings(actor, {name: text})
+    after = _setting(actor, name)
+    return after, after not in before
+
+
+def set_settings(actor: Actor, texts: Mapping[str, str | None]) -> None:
+    """As one change set."""
+    values = {name: checked_value(actor, name, text) for name, text in texts.items()}
+    target = next(iter(values)) if len(values) == 1 else f"{len(values)} settings"
+    with change_set(actor, "setting.set", target):
+        for name, value in values.items():
+            actor.store.call("put_setting", name=name, value=value)
+
+
+def checked_value(actor: Actor, name: str, text: str | None) -> str | None:
+    """As the store keeps it."""
     kinds = _kinds(actor)
     if name not in kinds:
         raise Refusal("setting_is_known")
-    value = None if text is None else _stored(name, kinds[name], text.strip())
-    before = _setting(actor, name)
-    with change_set(actor, "setting.set", name):
-        actor.store.call("put_setting", name=name, value=value)
-    after = _setting(actor, name)
-    return after, after != before
+    return None if text is None else _stored(name, kinds[name], text.strip())
 
 
 def _setting(actor: Actor, name: str) -> Setting:
@@ -100,11 +114,22 @@ def _shown(kind: str, value: str | None) -> str | None:
 
 
 def _stored(name: str, kind: str, text: str) -> str:
-    if kind == "timezone":
-        return timezone_named(text).key
-    if kind == "scopes":
-        return ",".join(sorted(set(text.replace(",", " ").split())))
+    words = sorted(set(text.replace(",", " ").split()))
     try:
-        return str(parse_duration_ms(text))
-    except ValueError as error:
+        match kind:
+            case "timezone":
+                return timezone_named(text).key
+            case "duration":
+                return str(parse_duration_ms(text))
+            case "schedule":
+                return parse_cron(text).expression
+            case "switch":
+                return text.lower()
+            case "minutes":
+                if not all(re.fullmatch("[0-5]?[0-9]", word) for word in words):
+                    raise ValueError("not a list of minutes from 0 to 59")
+                return ",".join(map(str, sorted(set(map(int, words)))))
+            case _:
+                return ",".join(word.removeprefix(".") for word in words)
+    except (ValueError, CronError) as error:
         raise Refusal("setting_invalid", name=name, cause=error) from None

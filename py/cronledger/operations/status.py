@@ -8,6 +8,7 @@ from cronledger.keys.home import Home
 from cronledger.model.instants import local_time
 from cronledger.model.problems import PROBLEMS
 from cronledger.model.refusal import Refusal
+from cronledger.operations.hooks import config_folder_of, list_hooks
 from cronledger.operations.runs import Run, list_runs
 from cronledger.operations.selection import Selection
 from cronledger.operations.settings import project_zone
@@ -98,15 +99,19 @@ def _problems_of_work(actor: Actor) -> Iterator[Problem]:
 
 
 def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
+    vault, folder = site.vault_of(actor.store), site.scripts_of(actor.project_id)
     try:
         require_ready(actor.store)
         # On a server the nodes have the keys, and whoever asks here need not.
         if not actor.store.is_server:
             newest = actor.store.call("environment", project_id=actor.project_id)
-            site.vault_of(actor.store).open(newest["secret_ref"])
+            vault.open(newest["secret_ref"])
+        if not actor.store.is_server or site.home.path.joinpath("keyrings/secret.json").exists():
+            for hook in list_hooks(actor, vault, config_folder_of(folder)):
+                if hook["file"] == "changed":
+                    yield _problem("hook_file_changed", name=hook["name"])
     except Refusal as refusal:
         yield {"problem": refusal.code, "message": refusal.sentence, "advice": refusal.advice}
-    folder = site.scripts_of(actor.project_id)
     if folder and not folder.is_dir():
         yield _problem("scripts_folder_missing", folder=folder)
 

@@ -17,7 +17,7 @@ from cronledger.model.labels import (
 )
 from cronledger.model.refusal import Refusal
 from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
-from cronledger.model.task_line import TaskLineError, format_task_line, parse_command
+from cronledger.model.task_line import TaskLineError, format_task_line, parse_typed_command
 from cronledger.model.timezones import timezone_named
 from cronledger.operations.change_sets import change_set
 from cronledger.operations.selection import Selection
@@ -153,7 +153,7 @@ def _spec(before: TaskSpec, changes: Changes) -> TaskSpec:
             return spec
         line = format_task_line(before.invocation)
     try:
-        return spec._replace(invocation=parse_command(line, has_hooks=spec.has_hooks))
+        return spec._replace(invocation=parse_typed_command(line, has_hooks=spec.has_hooks))
     except TaskLineError as error:
         raise Refusal("command_invalid", cause=error) from None
 

@@ -3,11 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypedDict
 
 from cronledger.model.labels import ARCHIVED_LABEL as ARCHIVED_LABEL
 from cronledger.model.labels import TIMEZONE_LABEL, Labels, visible
 from cronledger.model.revisions import legacy_task_id
+from cronledger.model.scripts import lacks_its_script
 from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import format_task_line
 from cronledger.operations.selection import Selection, keys_of, matching
@@ -153,6 +155,11 @@ def show_task(actor: Actor, task_id: str) -> Task:
         "created_by": task["created_by"],
         "created_at_ms": task["created_at_ms"],
     }
+
+
+def script_is_missing(actor: Actor, task_id: str, scripts: Path | None) -> bool:
+    task, _ = find_task(actor, task_id)
+    return lacks_its_script(TaskSpec.from_json(task["spec_json"]), scripts)
 
 
 def _heading(task: Row, zones: list[str | None]) -> TaskHeading:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from cronledger.keys.vault import Vault
 from cronledger.model.refusal import Refusal
+from cronledger.operations.kept_secrets import newest_secrets
 from cronledger.store.base import Store
 from cronledger.store.readiness import require_migrated, schema_changes
 
@@ -46,9 +47,9 @@ def verify(store: Store, vault: Vault) -> Verification:
 
 
 def _open_secrets(vault: Vault, result: Verification) -> None:
-    for line in list(vault.store.rows("environments")):
+    for line in newest_secrets(vault.store):
         try:
-            vault.open(line["secret_ref"])
+            vault.read(line["secret_ref"])
             result.secrets += 1
         except Refusal as refusal:
             result.report(refusal.code, f"Project {line['project_id']}: {refusal.sentence}")

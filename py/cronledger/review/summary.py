@@ -1,6 +1,5 @@
 """The totals of a review. Every row is counted once."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,8 +9,7 @@ from typing import NamedTuple
 from cronledger.legacy.classify import CLASS_OF_REASON, NEEDS_SHELL
 from cronledger.legacy.left_behind import left_behind
 from cronledger.legacy.panel import Panel
-from cronledger.model.scripts import place_of, script_of
-from cronledger.model.specs import TaskSpec
+from cronledger.model.scripts import lacks_its_script
 from cronledger.review.dispositions import (
     ADOPT_SHELL,
     ALREADY_ADOPTED,
@@ -89,7 +87,7 @@ class Summary:
                 self.notices.add(finding, notice)
         candidate = finding.assessment.candidate
         is_ours = decided.disposition != SKIP or finding.earlier is not None
-        if is_ours and candidate and _lacks_its_script(candidate.spec, self.choices.scripts):
+        if is_ours and candidate and lacks_its_script(candidate.spec, self.choices.scripts):
             self.scripts_missing += 1
 
     @property
@@ -105,13 +103,6 @@ class Summary:
     @property
     def awaiting_mapping(self) -> int:
         return self.skipped.counts["subscription_binding_requires_mapping"]
-
-
-def _lacks_its_script(spec: TaskSpec, scripts: Path | None) -> bool:
-    script = script_of(spec)
-    if script is None:
-        return False
-    return scripts is None or not os.path.isfile(place_of(script, scripts, spec.work_dir).script)
 
 
 def review(

@@ -3,13 +3,11 @@
 import os
 import pwd
 import subprocess
+import sys
 from typing import Any
 
 from cronledger.keys.home import Home
-from cronledger.model.environment import child_environment
 from cronledger.model.refusal import Refusal
-from cronledger.model.specs import Invocation, TaskSpec
-from cronledger.runtime.commands import commands_of_task
 
 
 def account_to_run_as(user: str, home: Home) -> pwd.struct_passwd:
@@ -31,7 +29,6 @@ def popen_options(account: pwd.struct_passwd) -> dict[str, Any]:
 
 def can_call_task(account: pwd.struct_passwd) -> bool:
     """The `task` of a shell line is our own Python, which may be in a folder closed to others."""
-    spec = TaskSpec(Invocation("shell", "task true"), "allow")
-    ((words, folder, environment),) = commands_of_task(spec, None, child_environment({}))
-    options = {"cwd": folder, "env": environment, **popen_options(account)}
+    words = ["sh", "-c", 'test -r "$1" && "$0" -I -c pass', sys.executable, __file__]
+    options = {"cwd": "/", **popen_options(account)}
     return not subprocess.run(words, capture_output=True, check=False, **options).returncode

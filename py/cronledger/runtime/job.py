@@ -1,20 +1,29 @@
-"""The processes of one run: started together, and stopped as whole process groups."""
+"""The processes of one run, which are stopped as a whole process group."""
 
 import errno
+import fcntl
 import os
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from typing import IO, Any, NamedTuple, NoReturn
 
-from cronledger.runtime.commands import CannotStart, Command, Environment
+from cronledger.model.hooks import as_bytes
+from cronledger.runtime.commands import CannotStart
 from cronledger.runtime.copier import Copiers
+from cronledger.runtime.launch import AFTER_MARK, Launch
+
+Environment = dict[bytes, bytes]
 
 GRACE_SECONDS = 10.0
 TIMED_OUT_STATUS = 124  # as timeout(1) has it
+_HOOKS_AFTER_TIMEOUT_SECONDS = 60
+_ABOVE_SCRIPTS_OWN = 300  # scripts take descriptors such as 9 and 200 for their locks
 
 
 class Ending(NamedTuple):
@@ -24,38 +33,36 @@ class Ending(NamedTuple):
 
 
 class Job:
-    def __init__(
-        self, commands: list[Command], output: IO[bytes], timeout_ms: int | None, **options: Any
-    ) -> None:
-        """The options are Popen's. They must put each process at the head of a group."""
-        self._output, self._copiers = output, Copiers()
-        self._processes: list[subprocess.Popen[bytes]] = []
-        # Accounts that run side by side are logged one after the other.
-        self._parts: list[IO[bytes]] = []
-        self._deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else None
+    def __init__(self, launch: Launch, log: IO[bytes] | None, **options: Any) -> None:
+        """The options are Popen's. They must put the process at the head of a group."""
+        self._launch, self._log, self._options = launch, log, options
+        self._copiers = Copiers()
+        self._after_mark: int | None = None
         self._stopped_as: Ending | None = None
-        try:
-            for command in commands:
-                if len(commands) > 1:
-                    self._parts.append(tempfile.TemporaryFile())  # noqa: SIM115
-                self._start(command, options)
-        except OSError as error:
-            self._signal(signal.SIGKILL)
-            self._collect()
-            raise cannot_start(error, commands[0]) from None
+        self._timed_out_as: Ending | None = None  # while the hooks after it run
+        self._start(launch)
 
-    def _start(self, command: Command, options: dict[str, Any]) -> None:
-        words = [word.encode(errors="surrogateescape") for word in command.words]
-        settings = {"cwd": command.folder, "env": command.environment, **options}
-        with ExitStack() as pipes:
-            if file := self._parts[-1] if self._parts else options.get("stdout"):
-                pipe = pipes.enter_context(self._copiers.pipe_into(file, options.get("user")))
-                settings |= {"stdout": pipe, "stderr": pipe}
-            self._processes.append(subprocess.Popen(words, **settings))
+    def _start(self, launch: Launch) -> None:
+        limit = launch.time_limit_ms
+        self._deadline = time.monotonic() + limit / 1000 if limit else None
+        try:
+            with ExitStack() as stack:
+                files = stack.enter_context(files_in_memory(launch))
+                options = self._options | {"cwd": launch.folder, "pass_fds": [*files.values()]}
+                if self._log:
+                    pipe = self._copiers.pipe_into(self._log, options.get("user"))
+                    options["stdout"] = options["stderr"] = stack.enter_context(pipe)
+                environment = environment_of(launch, files)
+                self._process = subprocess.Popen(words_of(launch), env=environment, **options)
+                if limit and AFTER_MARK in files and not self._timed_out_as:
+                    self._after_mark = os.dup(files[AFTER_MARK])
+        except OSError as error:
+            self._copiers.drain()
+            raise cannot_start(error, launch) from None
 
     @property
     def seconds_left(self) -> float | None:
-        return self._deadline and max(0.0, self._deadline - time.monotonic())
+        return None if self._deadline is None else max(0.0, self._deadline - time.monotonic())
 
     def stop(self, ending: Ending, grace: float = GRACE_SECONDS) -> None:
         if not self._stopped_as:
@@ -63,51 +70,90 @@ class Job:
             self._signal(signal.SIGTERM)
 
     def poll(self) -> Ending | None:
-        running = None in [process.poll() for process in self._processes]
-        # After a stop, what they started has the same grace.
-        if running or (self._stopped_as and self._deadline and self._signal(0)):
+        code = self._process.poll()
+        # After a stop, what it started has the same grace.
+        if code is None or (self._stopped_as and self._deadline and self._signal(0)):
             if self.seconds_left == 0 and self._stopped_as:
                 self._signal(signal.SIGKILL)
                 self._deadline = None
             elif self.seconds_left == 0:
                 self.stop(Ending("timed_out"))
             return None
-        # The first that failed. Death by a signal is counted as a shell counts it.
-        code = next(filter(None, self._collect()), 0)
+        self._copiers.drain()
         ending = self._stopped_as or Ending("failed" if code else "succeeded")
-        return ending._replace(exit_code=code if code >= 0 else 128 - code)
+        # Death by a signal is counted as a shell counts it.
+        ending = ending._replace(exit_code=code if code >= 0 else 128 - code)
+        if self._owes_hooks_after() and ending.state == "timed_out":
+            with suppress(CannotStart):
+                self._start_hooks_after(ending)
+                return None
+        return self._timed_out_as or ending
+
+    def _owes_hooks_after(self) -> bool:
+        mark, self._after_mark = self._after_mark, None
+        if mark is None:
+            return False
+        with open(mark, "rb") as file:
+            return os.fstat(file.fileno()).st_size == 0
+
+    def _start_hooks_after(self, ending: Ending) -> None:
+        """The shell that would have run them was stopped with the script."""
+        self._timed_out_as, self._stopped_as = ending, None
+        variables = self._launch.variables | {"TASK_TIMED_OUT": "yes"}
+        limit = _HOOKS_AFTER_TIMEOUT_SECONDS * 1000
+        self._start(replace(self._launch, variables=variables, time_limit_ms=limit))
 
     def _signal(self, number: int) -> bool:
-        """Whether any group still has a process."""
-        reached = False
-        for process in self._processes:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, number)
-                reached = True
-        return reached
-
-    def _collect(self) -> list[int]:
-        codes = [process.wait() for process in self._processes]
-        self._copiers.drain()
-        while self._parts:
-            # A full disk must not lose the result.
-            with self._parts.pop(0) as part, suppress(OSError):
-                part.seek(0)
-                shutil.copyfileobj(part, self._output)
-        return codes
+        """Whether the group still has a process."""
+        try:
+            os.killpg(self._process.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
 
 
-def cannot_start(error: OSError, command: Command) -> CannotStart:
+@contextmanager
+def files_in_memory(launch: Launch) -> Iterator[dict[str, int]]:
+    """They have no name, and end with the last process that has them open."""
+    files: dict[str, int] = {}
+    try:
+        for name, text in launch.files.items():
+            with open(os.memfd_create(name), "wb") as file:
+                file.write(as_bytes(text))
+                files[name] = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _ABOVE_SCRIPTS_OWN)
+        yield files
+    finally:
+        for descriptor in files.values():
+            os.close(descriptor)
+
+
+def environment_of(launch: Launch, files: dict[str, int]) -> Environment:
+    paths = {name: f"/proc/self/fd/{descriptor}" for name, descriptor in files.items()}
+    return {as_bytes(name): as_bytes(value) for name, value in (launch.variables | paths).items()}
+
+
+def words_of(launch: Launch) -> list[bytes]:
+    program, *others = launch.words
+    return [as_bytes(word) for word in (_bash() if program == "bash" else program, *others)]
+
+
+@cache
+def _bash() -> str:
+    """From our own PATH, since an Env may replace the task's."""
+    return shutil.which("bash") or "bash"
+
+
+def cannot_start(error: OSError, launch: Launch) -> CannotStart:
+    program = launch.words[0]
     if error.errno == errno.E2BIG:
         return CannotStart("environment_too_large", "the environment is too large to start with")
     if error.errno == errno.ENOENT:
-        return CannotStart(
-            "program_missing", f"{command.words[0]} is not installed, or not on PATH"
-        )
-    return CannotStart("start_failed", f"{command.words[0]} could not be started: {error.strerror}")
+        advice = ": run `cronledger deps install`" if program.startswith("ts-node") else ""
+        return CannotStart("program_missing", f"{program} is not installed, or not on PATH{advice}")
+    return CannotStart("start_failed", f"{program} could not be started: {error.strerror}")
 
 
-def become(words: list[str], environment: Environment) -> NoReturn:
+def become(words: list[str] | list[bytes], environment: Environment) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execvpe(words[0], words, environment)

@@ -6,18 +6,23 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from cronledger.keys.home import Home
 from cronledger.keys.vault import Vault
-from cronledger.model.environment import child_environment, variables
 from cronledger.model.refusal import Refusal
+from cronledger.model.scripts import needs_scripts_folder
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.account import popen_options
-from cronledger.runtime.commands import CannotStart, Environment, commands_of_task
+from cronledger.runtime.commands import CannotStart
 from cronledger.runtime.job import TIMED_OUT_STATUS, Ending, Job
+from cronledger.runtime.kit import Source, kit_of
+from cronledger.runtime.launch import Kit, launch_of
 from cronledger.runtime.logs import log_path, open_log
+from cronledger.runtime.surroundings import Surroundings
 from cronledger.store.base import Row, Store
 
 _RENEW_SECONDS = 5
@@ -46,6 +51,7 @@ class Runner:
         # Kept until the store has taken them, which may be after a reconnection.
         self._unreported: dict[int, Ending] = {}
         self._renewed_at = time.monotonic()
+        self._surroundings = Surroundings(site.home, site.run_as)
 
     @property
     def is_busy(self) -> bool:
@@ -86,25 +92,33 @@ class Runner:
                 each.job.stop(Ending("lost", "lease_ended"))
             elif ours[run_id]["stop_requested"]:
                 each.job.stop(Ending("cancelled", "stopped"))
+        kit_for = cache(partial(self.kit, store))  # runs that start together share one reading
         for run_id, run in ours.items():
             if run["state"] == "running" and run_id not in self.running:
-                self._start(store, run)
+                self._start(run, kit_for)
         if ours and time.monotonic() - self._renewed_at >= _RENEW_SECONDS:
             with store.transaction():
                 store.call("renew_leases", node=self.node)
             self._renewed_at = time.monotonic()
         return list(ours.values())
 
-    def _start(self, store: Store, run: Row) -> None:
+    def _start(self, run: Row, kit_for: Callable[[str, str | None], Kit]) -> None:
         spec, log = TaskSpec.from_json(run["spec_json"]), None
         try:
             path = (
                 Path(os.devnull) if spec.log_name == os.devnull else log_path(self._site.home, run)
             )
             log = open_log(path)
-            scripts = self._site.scripts_of(run["project_id"])
-            commands = commands_of_task(spec, scripts, self._environment(store, run))
-            job = Job(commands, log, _time_limit_ms(store, run, spec), **self._options(log))
+            if needs_scripts_folder(spec) and not self._site.scripts_of(run["project_id"]):
+                sentence = "no scripts folder is known: name it with --scripts"
+                raise CannotStart("scripts_folder_missing", sentence)
+            kit = kit_for(run["project_id"], run["secret_ref"])
+            kit = replace(
+                kit,
+                variables=kit.variables | {"ID": str(run["number"])},
+                is_adopted=run["task_id"].startswith("legacy-cron:"),
+            )
+            job = self.start_job(spec, kit, log)
             self.running[run["run_id"]] = _Running(run, job, log, spec.invocation.kind == "shell")
             return
         except Refusal as refusal:
@@ -124,21 +138,14 @@ class Runner:
         self._unreported[run["run_id"]] = ending
         self._on_end(run, ending)
 
-    def _environment(self, store: Store, run: Row) -> Environment:
-        values = variables(self._site.vault_of(store).open(run["secret_ref"]).rows)
-        if account := self._site.run_as:
-            own = {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
-            values = own | values
-        return child_environment(values)
+    def kit(self, store: Store, project_id: str, secret_ref: str | None) -> Kit:
+        site, account = self._site, {}
+        if user := site.run_as:
+            account = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+        vault, scripts = site.vault_of(store), site.scripts_of(project_id)
+        return kit_of(Source(project_id, vault, self._surroundings, scripts, account), secret_ref)
 
-    def _options(self, log: IO[bytes]) -> dict[str, Any]:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": log}
+    def start_job(self, spec: TaskSpec, kit: Kit, log: IO[bytes]) -> Job:
         as_user = popen_options(self._site.run_as) if self._site.run_as else {}
-        return {"start_new_session": True, **streams, **as_user}
-
-
-def _time_limit_ms(store: Store, run: Row, spec: TaskSpec) -> int | None:
-    if spec.invocation.timeout_ms or spec.invocation.command.startswith("task -m"):
-        return spec.invocation.timeout_ms
-    settings = {row["name"]: row["value"] for row in store.rows("settings", **run)}
-    return int(settings["time-limit"] or 0) or None
+        launch = launch_of(spec, kit)
+        return Job(launch, log, start_new_session=True, stdin=subprocess.DEVNULL, **as_user)

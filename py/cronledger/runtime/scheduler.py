@@ -1,6 +1,7 @@
 """Works out each trigger's next instant. The store decides what is admitted."""
 
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -27,6 +28,14 @@ def next_instant_ms(expression: str, timezone: str, after_seconds: int) -> int |
         )
     except (CronError, Refusal):
         return None
+
+
+@lru_cache(maxsize=64)
+def _minute_of_hour(instant_ms: int | None, timezone: str) -> int | None:
+    if instant_ms is not None:
+        with suppress(Refusal):
+            return datetime.fromtimestamp(instant_ms // 1000, timezone_named(timezone)).minute
+    return None
 
 
 class Scheduler:
@@ -64,7 +73,14 @@ class Scheduler:
 
     def _claim(self, schedules: list[Row], now_ms: int) -> int:
         claims = [
-            (each["task_key"], each["trigger_no"], each["fence"], self._next_ms(each, now_ms))
+            (
+                each["task_key"],
+                each["trigger_no"],
+                each["fence"],
+                self._next_ms(each, now_ms),
+                each["due_at_ms"],
+                _minute_of_hour(each["due_at_ms"], each["timezone"]),
+            )
             for each in schedules
         ]
         with self._store.transaction():

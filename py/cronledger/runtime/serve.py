@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cronledger.model.refusal import Refusal
+from cronledger.runtime.extra import Extras
 from cronledger.runtime.job import Ending
 from cronledger.runtime.logs import old_logs
 from cronledger.runtime.node import Signals, bury_dead_nodes, living_node, mark_as_serving
@@ -34,6 +35,7 @@ class Server:
     ) -> None:
         self._connect, self._site, self._limits, self._say = connect, site, limits, say
         self._session: tuple[Store, Scheduler] | None = None
+        self._extras = Extras(site.home, say)
         self._schema_seen: object = None
         self._has_booted, self._trouble = False, ""
         self._ticked_at, self._expire_at = time.time(), 0.0
@@ -48,6 +50,7 @@ class Server:
             try:
                 while not signals.stopping:
                     runner.watch()
+                    self._extras.watch()
                     signals.sleep(min(self._try_tick(runner), runner.seconds_to_deadline))
             finally:
                 self._shut_down(runner, signals)
@@ -85,7 +88,7 @@ class Server:
         if time.time() - self._ticked_at > _ASLEEP_SECONDS:
             scheduler.was_asleep(pulse["now_ms"])
         if not self._has_booted:
-            self._boot(store, runner.node)
+            self._boot(store, runner)
 
         runner.report(store)
         settled = scheduler.tick(pulse)
@@ -117,13 +120,16 @@ class Server:
         self._session, self._schema_seen = (store, Scheduler(store, node)), None
         return self._session
 
-    def _boot(self, store: Store, node: str) -> None:
+    def _boot(self, store: Store, runner: Runner) -> None:
+        node = runner.node
         with store.transaction():
             # A run whose lease has ended is not "still running".
             store.call("start_runs", node=node, most=0, shared=False)
             store.call("admit_boot_runs", node=node)
         self._has_booted = True
         self._say(f"Serving as {node}.")
+        if self._limits.concurrency:
+            self._extras.start(store, runner)
 
     def _expire(self, store: Store, runner: Runner) -> None:
         with store.transaction():
@@ -136,8 +142,10 @@ class Server:
 
     def _shut_down(self, runner: Runner, signals: Signals) -> None:
         runner.stop_all("shutdown")
-        while runner.running:
+        self._extras.stop_all()
+        while runner.running or self._extras.running:
             signals.sleep(0.05)
+            self._extras.watch()
             runner.watch()
         if self._session:
             with self._session[0] as store, suppress(Refusal):  # else their leases will end

@@ -1,14 +1,18 @@
-"""The `task` command of a shell line. It starts what a typed task would."""
+"""The `task` command of a shell line or a script. It starts what a task of its own would."""
 
+import json
 import os
 import signal
 import sys
 import time
+from contextlib import suppress
+from glob import glob
 from pathlib import Path
 from typing import NoReturn
 
+from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import TaskLineError, parse_task_arguments
-from cronledger.runtime.commands import CannotStart, Command, commands_of_line
+from cronledger.runtime.commands import CannotStart
 from cronledger.runtime.job import (
     GRACE_SECONDS,
     TIMED_OUT_STATUS,
@@ -16,17 +20,21 @@ from cronledger.runtime.job import (
     Job,
     become,
     cannot_start,
+    environment_of,
+    files_in_memory,
+    words_of,
 )
+from cronledger.runtime.launch import FIRST_COMMAND, KIT_FILE, Kit, Launch, launch_of
 
 
 def main() -> NoReturn:
     try:
-        invocation = parse_task_arguments(sys.argv[1:])
-        where = (Path(os.environ["TASK_SCRIPTS"]), os.environ["TASK_WORK_DIR"])
-        commands = commands_of_line(invocation, *where, dict(os.environb))
-        if len(commands) == 1 and not invocation.timeout_ms:
-            _become(commands[0])
-        sys.exit(_watch(Job(commands, sys.stdout.buffer, invocation.timeout_ms, process_group=0)))
+        kit = _kit_of_this_run()
+        own = kit.first_command if FIRST_COMMAND in os.environ else {}
+        launch = launch_of(TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own), kit)
+        if not launch.time_limit_ms:
+            _become(launch)
+        sys.exit(_watch(Job(launch, None, process_group=0)))
     except TaskLineError as error:
         print(f"task: {error}", file=sys.stderr)
         sys.exit(2)
@@ -35,12 +43,24 @@ def main() -> NoReturn:
         sys.exit(127)
 
 
-def _become(command: Command) -> NoReturn:
+def _kit_of_this_run() -> Kit:
+    """Python and Node close their children's descriptors. The run's first process has it."""
+    for path in (os.environ.get(KIT_FILE, ""), *glob(f"/proc/{os.getsid(0)}/fd/*")):
+        with suppress(OSError):
+            if os.readlink(path).startswith(f"/memfd:{KIT_FILE}"):
+                return Kit(**json.loads(Path(path).read_bytes()) | {"variables": dict(os.environ)})
+    raise CannotStart("start_failed", "it works only within a run, and this one has ended")
+
+
+def _become(launch: Launch) -> NoReturn:
     try:
-        os.chdir(command.folder)
-        become(command.words, command.environment)
+        with files_in_memory(launch) as files:
+            for descriptor in files.values():
+                os.set_inheritable(descriptor, True)
+            os.chdir(launch.folder)
+            become(words_of(launch), environment_of(launch, files))
     except OSError as error:
-        raise cannot_start(error, command) from None
+        raise cannot_start(error, launch) from None
 
 
 def _watch(job: Job) -> int:
@@ -48,5 +68,5 @@ def _watch(job: Job) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: job.stop(Ending("cancelled"), GRACE_SECONDS / 2))
     while not (ending := job.poll()):
-        time.sleep(0.05)
+        time.sleep(0.02)
     return TIMED_OUT_STATUS if ending.state == "timed_out" else ending.exit_code or 0

@@ -45,9 +45,11 @@ to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor;
 
 -- References to secrets, which are of no use without the keyring and the files.
 grant select on
-    ql3.current_environments, ql3.environments, ql3.environment_history, ql3.store_identity
+    ql3.current_environments, ql3.environments, ql3.environment_history, ql3.store_identity,
+    ql3.current_secrets, ql3.secret_history
 to ql3_automation_manager, ql3_operator;
-grant execute on function ql3.next_secret_version, ql3.append_environment
+grant execute on function
+    ql3.next_secret_version, ql3.append_environment, ql3.begin_secret_change, ql3.put_secret
 to ql3_automation_manager, ql3_operator;
 
 grant select on
@@ -97,10 +99,13 @@ grant execute on function
     ql3.start_runs, ql3.runs_of_node, ql3.renew_leases, ql3.finish_run, ql3.issue_run_token
 to ql3_operator, ql3_runtime;
 
-grant select on ql3.scheduler_pulse, ql3.schedules, ql3.triggers, ql3.store_identity
+grant select on
+    ql3.scheduler_pulse, ql3.schedules, ql3.triggers, ql3.store_identity, ql3.current_secrets,
+    ql3.projects_with_extra
 to ql3_runtime;
 grant execute on function
-    ql3.join_schedulers, ql3.leave_schedulers, ql3.admit_runs, ql3.admit_boot_runs, ql3.expire_runs
+    ql3.join_schedulers, ql3.leave_schedulers, ql3.admit_runs, ql3.admit_boot_runs,
+    ql3.delay_runs, ql3.expire_runs
 to ql3_runtime;
 
 grant select on ql3.audit_events, ql3.adoption_ledger

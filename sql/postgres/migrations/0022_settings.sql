@@ -10,10 +10,17 @@ comment on view known_scopes is 'What an app or a run can be let at, by the pane
 
 create view known_settings (name, kind, default_value, meaning) as
 values
-    ('timezone',      'timezone', null,          'The zone of new schedules and of shown times.'),
-    ('time-limit',    'duration', null,          'For a task that has no -m of its own.'),
-    ('script-scopes', 'scopes',   'envs,system', 'What the token of a run may do.');
-comment on view known_settings is 'A duration is in milliseconds, and scopes are joined by commas.';
+    ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
+    ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
+    ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
+    ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
+    ('default-schedule', 'schedule', null, 'For a pulled script that names none.'),
+    ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
+    ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
+    ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
+comment on view known_settings is 'A duration is in milliseconds, and lists are joined by commas.';
 
 create function check_scopes(scopes text) returns void
 language sql set search_path = ql3, pg_temp as $$
@@ -54,6 +61,10 @@ begin
     where new.value collate "C" !~ case its_kind
         when 'timezone' then '^[A-Za-z0-9/_+-]+$'
         when 'duration' then '^[1-9][0-9]{0,14}$'
+        when 'words' then '^[A-Za-z0-9,]+$'
+        when 'minutes' then '^[0-9,]+$'
+        when 'schedule' then '^[ -~]+$'
+        when 'switch' then '^(true|false)$'
     end;
     perform check_scopes(new.value) where its_kind = 'scopes';
     return null;

@@ -4,6 +4,9 @@
 set local search_path = ql3, pg_temp;
 
 alter table runs
+    add column delayed_until_ms bigint,
+    add constraint run_waits_out_its_delay
+        check (delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms),
     drop constraint run_fields_match_cause,
     add constraint run_fields_match_cause check (
         case cause
@@ -12,6 +15,7 @@ alter table runs
                 and trigger_revision is not null and audit_key is null
         end
     );
+comment on column runs.delayed_until_ms is 'It stays queued until then.';
 comment on column runs.audit_key is 'Of the request, for a run that was asked for.';
 
 drop index run_is_authorized;
@@ -62,10 +66,11 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     from current_authority join tasks using (project_id), clock
     where task_key = any (task_keys)
     order by task_key
-    on conflict (task_key) where state = 'queued' and node is null do nothing;
+    on conflict (task_key) where state = 'queued' and node is null
+    do update set delayed_until_ms = null where runs.delayed_until_ms is not null;
     select * from audit_events where event_id = start_tasks.event_id;
 $$;
-comment on function start_tasks is 'Queues a run of each task, unless one is waiting already.';
+comment on function start_tasks is 'Queues a run of each task, or ends the delay of the one that is waiting.';
 
 create function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
 returns audit_events

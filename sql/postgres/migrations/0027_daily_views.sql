@@ -183,7 +183,7 @@ select * from (
     select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
     from runs join tasks using (task_key)
     where finished_at_ms is null and state = 'queued'
-      and admitted_at_ms < (table clock) - 5 * 60000
+      and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 5 * 60000
     group by project_id
     union all
     select project_id, 'runs_abandoned', count(*), min(lease_until_ms)

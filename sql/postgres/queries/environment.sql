@@ -25,7 +25,7 @@ select secret_ref from environments where project_id = :project_id and position 
 select 1 from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
 
 -- name: holds_secrets
-select 1 from environments limit 1;
+select 1 from environments union all select 1 from secret_history limit 1;
 
 -- name: store_identity
 select store_id from store_identity;
@@ -38,3 +38,23 @@ select * from begin_environment_change(:event_id, :project_id, :operation, :targ
 
 -- name: append_environment
 select append_environment(:after_position, :secret_ref);
+
+-- name: kept_secrets
+select name, revision, secret_ref, created_by, created_at_ms from current_secrets
+where project_id = :project_id and kind = :kind order by name;
+
+-- name: all_kept_secrets
+select project_id, kind, name, secret_ref from current_secrets order by project_id, kind, name;
+
+-- name: secret_history
+select name, revision, secret_ref, operation, created_by, created_at_ms from secret_history
+where project_id = :project_id and kind = :kind order by created_at_ms, name, revision;
+
+-- name: begin_secret_change
+select * from begin_secret_change(:event_id, :project_id, :operation, :target);
+
+-- name: put_secret
+select put_secret(:kind, :name, :secret_ref);
+
+-- name: projects_with_extra
+select * from projects_with_extra;

@@ -23,7 +23,7 @@ order by task_key, trigger_no limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
 from list_runs(
     :project_id, null,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
@@ -34,7 +34,7 @@ from list_runs(
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
 from list_runs(
     :project_id, :task_key,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
@@ -64,7 +64,7 @@ select node, joined_at_ms from living_schedulers order by joined_at_ms;
 select * from scheduler_pulse;
 
 -- name: admit_runs
-select admit_runs(:claims_json, :since_ms) as settled;
+select settled, delay_runs(:claims_json) from admit_runs(:claims_json, :since_ms) as settled;
 
 -- name: admit_boot_runs
 select admit_boot_runs();

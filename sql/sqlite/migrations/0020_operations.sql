@@ -26,6 +26,7 @@ values
     ('role.read',       'project.read',   null,    true,  true),
     ('env.list',        'project.read',   'envs',  true,  true),
     ('env.read',        'secret.manage',  'envs',  true,  true),
+    ('hook.read',       'secret.manage',  null,    true,  true),
     ('task.run',        'task.write',     null,    false, false),
     ('task.start',      'task.write',     'crons', false, false),
     ('task.stop',       'task.write',     'crons', true,  false),
@@ -54,6 +55,8 @@ values
     ('env.rollback', 'secret.manage',  null,   false, false, 'env_step',   'environment'),
     ('env.complete', 'secret.manage',  null,   false, false, 'env_step',   null),
     ('setting.set',  'project.manage', null,   false, false, 'change_set', 'setting'),
+    ('hook.set',     'secret.manage',  null,   false, false, null,         'hook'),
+    ('hook.remove',  'secret.manage',  null,   true,  false, null,         'hook'),
     ('app.add',      'secret.manage',  null,   false, false, null,         'app'),
     ('app.reset',    'secret.manage',  null,   true,  false, null,         'app'),
     ('app.remove',   'secret.manage',  null,   true,  false, null,         'app');
@@ -199,7 +202,7 @@ begin
     where not exists (
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and (operation = 'env.plan' or revises = 'environment' and batch_kind is null)
+          and (operation = 'env.plan' or revises in ('environment', 'hook') and batch_kind is null)
     );
 end;
 

@@ -7,11 +7,18 @@ values
     ('logs'), ('scripts'), ('subscriptions'), ('system');
 
 create view known_settings (name, kind, default_value, meaning) as
--- A duration is in milliseconds, and scopes are joined by commas.
+-- A duration is in milliseconds, and lists are joined by commas.
 values
-    ('timezone',      'timezone', null,          'The zone of new schedules and of shown times.'),
-    ('time-limit',    'duration', null,          'For a task that has no -m of its own.'),
-    ('script-scopes', 'scopes',   'envs,system', 'What the token of a run may do.');
+    ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
+    ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
+    ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
+    ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
+    ('default-schedule', 'schedule', null, 'For a pulled script that names none.'),
+    ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
+    ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
+    ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
 
 create view check_scopes (scopes) as
 select null where false;
@@ -57,6 +64,10 @@ begin
         when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
         when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
             and length(new.value) <= 15
+        when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
+        when 'minutes' then new.value not glob '*[^0-9,]*' and new.value <> ''
+        when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''
+        when 'switch' then new.value in ('true', 'false')
         else true
     end);
     insert into check_scopes

@@ -25,6 +25,7 @@ create table runs (
     started_at_ms    integer,
     finished_at_ms   integer,
     exit_code        integer,
+    delayed_until_ms integer,           -- it stays queued until then
     constraint run_state_is_known check (state in (
         'queued', 'running',
         'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
@@ -57,12 +58,14 @@ create table runs (
     -- A code, so that no command or value can be kept here.
     constraint run_reason_is_a_code
         check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
+    constraint run_waits_out_its_delay
+        check (delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms),
     constraint key_is_positive check (run_id >= 1)
 ) strict;
 
 -- The counter too, since the newest runs may have been pruned.
 insert into sqlite_sequence select 'runs', seq from sqlite_sequence where name = 'former_runs';
-insert into runs select * from former_runs;
+insert into runs select *, null from former_runs;
 drop table former_runs;
 
 create unique index occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
@@ -157,7 +160,7 @@ begin
 end;
 
 create view start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
--- Queues a run of each task, unless one is waiting already.
+-- Queues a run of each task, or ends the delay of the one that is waiting.
 select null, null, null, null, null where false;
 
 create trigger start_tasks_body instead of insert on start_tasks
@@ -175,6 +178,11 @@ begin
           where task_key = task.task_key and state = 'queued' and finished_at_ms is null
             and node is null
       );
+    update runs set delayed_until_ms = null
+    where finished_at_ms is null and state = 'queued' and delayed_until_ms is not null
+      and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
 end;
 
 create view stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as

@@ -116,7 +116,7 @@ union all
 select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
-  and admitted_at_ms < (select now_ms - 5 * 60000 from clock)
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 5 * 60000 from clock)
 group by project_id
 union all
 select project_id, 'runs_abandoned', count(*), min(lease_until_ms)

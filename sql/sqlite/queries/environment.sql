@@ -51,3 +51,24 @@ select * from audit_events where event_id = :event_id;
 
 -- name: append_environment
 insert into append_environment values (:after_position, :secret_ref);
+
+-- name: kept_secrets
+select name, revision, secret_ref, created_by, created_at_ms from current_secrets
+where project_id = :project_id and kind = :kind order by name;
+
+-- name: all_kept_secrets
+select project_id, kind, name, secret_ref from current_secrets order by project_id, kind, name;
+
+-- name: secret_history
+select name, revision, secret_ref, operation, created_by, created_at_ms from secret_history
+where project_id = :project_id and kind = :kind order by created_at_ms, name, revision;
+
+-- name: begin_secret_change
+insert into begin_secret_change values (:event_id, :subject_id, :project_id, :operation, :target);
+select * from audit_events where event_id = :event_id;
+
+-- name: put_secret
+insert into put_secret values (:kind, :name, :secret_ref);
+
+-- name: projects_with_extra
+select * from projects_with_extra;

@@ -16,7 +16,7 @@ order by task_key, trigger_no limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
 from run_overview
 where project_id = :project_id and run_id < :before_id
   and (:states_json is null or state in (select value from json_each(:states_json)))
@@ -28,7 +28,7 @@ order by run_id desc limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
 from run_overview
 where project_id = :project_id and task_key = :task_key and run_id < :before_id
   and (:states_json is null or state in (select value from json_each(:states_json)))
@@ -57,13 +57,16 @@ select
     (select min(due_at_ms) from triggers where due_at_ms is not null) as due_at_ms,
     exists (
         select 1 from runs indexed by live_runs
-        where finished_at_ms is null and (state = 'queued' or lease_until_ms < now_ms)
+        where finished_at_ms is null and (
+            state = 'queued' and coalesce(delayed_until_ms, 0) <= now_ms or lease_until_ms < now_ms
+        )
     ) as has_queue
 from clock;
 
 -- name: admit_runs
 -- Unlike on PostgreSQL, no claim is ever passed over because another node has locked it.
 insert into admit_runs values (:claims_json, :since_ms);
+insert into delay_runs values (:claims_json);
 select json_array_length(:claims_json) as settled;
 
 -- name: admit_boot_runs
@@ -77,7 +80,9 @@ select * from audit_events where event_id = :event_id;
 insert into start_runs values (:node, :most, :shared);
 
 -- name: runs_of_node
-select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
+select
+    run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
+    (select number from task_numbers where task_key = run.task_key) as number
 from runs as run indexed by live_runs
 cross join task_revisions as task
     on task.task_key = run.task_key and task.revision = run.task_revision

@@ -1,0 +1,70 @@
+// Loaded by every Node that a task starts. Each variable is for the first one alone.
+"use strict";
+
+const fs = require("fs");
+
+function take(name) {
+  const value = process.env[name];
+  delete process.env[name];
+  return value;
+}
+
+function receiveLongVariables(path) {
+  for (const entry of fs.readFileSync(path, "utf8").split("\0").slice(0, -1)) {
+    const name = entry.slice(0, entry.indexOf("="));
+    process.env[name] ??= entry.slice(name.length + 1);
+  }
+}
+
+// As if from its place in the config folder, so that it finds the modules beside it.
+function runHook(path) {
+  const Module = require("module");
+  const place = process.env.file_task_before_js;
+  const hook = new Module(place, module);
+  hook.filename = place;
+  hook.paths = Module._nodeModulePaths(require("path").dirname(place));
+  try {
+    hook._compile(fs.readFileSync(path, "utf8"), place);
+  } catch (error) {
+    console.error("task: task_before.js failed:", error);
+  }
+}
+
+function chooseAccounts([mode, name, ...ranges]) {
+  const accounts = process.env[name] ? process.env[name].split("&") : [];
+  const numbers = ranges.flatMap((range) => {
+    const [first, last] = range.replaceAll("max", accounts.length).split("-").map(Number);
+    const within = accounts
+      .map((_, index) => index + 1)
+      .filter((number) => number >= Math.min(first, last) && number <= Math.max(first, last));
+    return first <= last ? within : within.reverse();
+  });
+  if (numbers.length === 0) {
+    console.error(`task: ${name} has no such account`);
+    process.exit(mode === "conc" ? 0 : 1); // a hook may leave out one of several
+  }
+  process.env[name] = [...new Set(numbers)].map((number) => accounts[number - 1]).join("&");
+}
+
+const [longVariables, hook, accounts, isScript] = [
+  "TASK_LONG_VARIABLES",
+  "TASK_LANGUAGE_HOOK",
+  "TASK_ACCOUNTS",
+  "TASK_IS_SCRIPT",
+].map(take);
+
+// `import` does not look in NODE_PATH.
+if (process.env.TASK_NODE_LIBRARIES && require("worker_threads").isMainThread) {
+  const resolver = require("url").pathToFileURL(`${__dirname}/resolve.mjs`);
+  require("module").register?.(resolver);
+}
+if (longVariables) receiveLongVariables(longVariables);
+if (hook) runHook(hook);
+if (accounts) chooseAccounts(accounts.split(" "));
+if (isScript) {
+  // Scripts were written for a panel that goes on after one. Here the run also counts as failed.
+  process.on("unhandledRejection", (reason) => {
+    console.error("Unhandled rejection:", reason);
+    if (process.listenerCount("unhandledRejection") === 1) process.exitCode ||= 1;
+  });
+}

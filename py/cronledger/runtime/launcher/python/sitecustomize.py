@@ -1,0 +1,73 @@
+"""Loaded by every Python that a task starts. Each variable is for the first one alone.
+
+That may be any Python 3, without cronledger, and it should start quickly: import little.
+"""
+
+import os
+import sys
+
+_LONGEST_VARIABLE = 131071
+
+
+def _set(name: bytes, value: bytes) -> None:
+    os.environb[name] = value
+    if len(name) + len(value) >= _LONGEST_VARIABLE:
+        os.unsetenv(name)  # os.environ keeps it, and child processes can still be started
+
+
+def _receive_long_variables(path: str) -> None:
+    with open(path, "rb") as file:
+        for entry in file.read().split(b"\0")[:-1]:
+            name, _, value = entry.partition(b"=")
+            if name not in os.environb:
+                _set(name, value)
+
+
+def _leave(status: int) -> None:
+    """SystemExit would be a fatal error this early."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _run_hook(path: str) -> None:
+    hook = sys.modules["task_before"] = type(sys)("task_before")
+    hook.__file__ = os.environ["file_task_before_py"]  # noqa: SIM112
+    try:
+        with open(path, "rb") as file:
+            exec(compile(file.read(), "<task_before.py>", "exec"), vars(hook))
+    except SystemExit as asked:
+        if isinstance(asked.code, str):
+            print(asked.code, file=sys.stderr)
+        _leave(asked.code if isinstance(asked.code, int) else int(asked.code is not None))
+    except Exception as error:
+        print("task: task_before.py failed:", file=sys.stderr)
+        sys.excepthook(type(error), error, error.__traceback__)
+
+
+def _choose_accounts(mode: str, name: str, *ranges: str) -> None:
+    value = os.environb.get(name.encode())
+    accounts = value.split(b"&") if value else []
+    numbers = []
+    for text in ranges:
+        first, last = map(int, text.replace("max", str(len(accounts))).split("-"))
+        within = range(max(min(first, last), 1), min(max(first, last), len(accounts)) + 1)
+        numbers += list(within if first <= last else reversed(within))
+    if not numbers:
+        print(f"task: {name} has no such account", file=sys.stderr)
+        _leave(0 if mode == "conc" else 1)  # a hook may leave out one of several
+    _set(name.encode(), b"&".join(accounts[number - 1] for number in dict.fromkeys(numbers)))
+
+
+def _prepare() -> None:
+    names = ("TASK_LONG_VARIABLES", "TASK_LANGUAGE_HOOK", "TASK_ACCOUNTS", "TASK_IS_SCRIPT")
+    long_variables, hook, accounts, _ = [os.environ.pop(name, None) for name in names]
+    if long_variables:
+        _receive_long_variables(long_variables)
+    if hook:
+        _run_hook(hook)
+    if accounts:
+        _choose_accounts(*accounts.split())
+
+
+_prepare()

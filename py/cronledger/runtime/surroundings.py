@@ -1,0 +1,132 @@
+"""What stands in for the panel's /ql: the folders that scripts and hooks know by variables.
+
+Each one is there when a task starts, since `rm -rf $dir_tmp/*` must never mean the root.
+"""
+
+import os
+import pwd
+import re
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from cronledger.keys.home import Home
+from cronledger.keys.private_files import make_private_folder
+from cronledger.model.scripts import data_folder_of
+
+_IN_DATA = {
+    "dir_config": "config",
+    "dir_log": "log",
+    "dir_repo": "repo",
+    "dir_raw": "raw",
+    "dir_db": "db",
+    "dir_dep": "deps",
+}
+# The panel's own affairs. Here they last as long as the node.
+_IN_ROOT = {
+    "dir_tmp": ".tmp",
+    "dir_shell": "shell",
+    "dir_preload": "preload",
+    "dir_sample": "sample",
+    "dir_static": "static",
+    "dir_list_tmp": "lists",
+    "dir_update_log": "update",
+}
+_FILES = {
+    "file_config_user": ("dir_config", "config.sh"),
+    "file_auth_user": ("dir_config", "auth.json"),
+    "file_auth_token": ("dir_config", "token.json"),
+    "file_sharecode": ("dir_config", "sharecode.sh"),
+    "file_extra_shell": ("dir_config", "extra.sh"),
+    "file_task_before": ("dir_config", "task_before.sh"),
+    "file_task_before_js": ("dir_config", "task_before.js"),
+    "file_task_before_py": ("dir_config", "task_before.py"),
+    "file_task_after": ("dir_config", "task_after.sh"),
+    "file_notify_js": ("dir_scripts", "sendNotify.js"),
+    "file_notify_py": ("dir_scripts", "notify.py"),
+    "file_preload_js": ("dir_preload", "sitecustomize.js"),
+    "file_config_sample": ("dir_sample", "config.sample.sh"),
+    "file_auth_sample": ("dir_sample", "auth.sample.json"),
+    "file_task_sample": ("dir_sample", "task.sample.sh"),
+    "file_extra_sample": ("dir_sample", "extra.sample.sh"),
+    "file_notify_js_sample": ("dir_sample", "notify.js"),
+    "file_notify_py_sample": ("dir_sample", "notify.py"),
+}
+# Scripts leave these variables unquoted, and /ql/data is replaced inside shell lines.
+_NEEDS_NO_QUOTING = re.compile(r"[\w./@+-]+")
+
+
+class Surroundings:
+    """For one node. The folders that hold others are ours, so a task's user cannot swap a link."""
+
+    def __init__(self, home: Home, run_as: pwd.struct_passwd | None) -> None:
+        self._home, self._run_as = home, run_as
+        self._temporary: tempfile.TemporaryDirectory[str] | None = None
+
+    def variables(self, project_id: str, scripts: Path | None) -> dict[str, str]:
+        root = self._temporary_folder() / project_id
+        _make_passable(root)
+        data = self._data_folder(project_id, scripts, root)
+        if data != root / "data":
+            _link(root / "data", data)
+        if not _NEEDS_NO_QUOTING.fullmatch(str(data)):
+            data = root / "data"
+
+        folders = {"QL_DIR": root, "dir_root": root, "dir_data": data}
+        folders["dir_scripts"] = data / "scripts"
+        for name, folder in _IN_ROOT.items():
+            folders[name] = self._made_for_tasks(root / folder)
+        for name, folder in _IN_DATA.items():
+            try:
+                folders[name] = self._made_for_tasks(data / folder)
+            except OSError:  # a data folder that is mounted read-only
+                folders[name] = self._made_for_tasks(root / folder)
+        files = {name: f"{folders[folder]}/{file}" for name, (folder, file) in _FILES.items()}
+        return {name: str(folder) for name, folder in folders.items()} | files
+
+    def _temporary_folder(self) -> Path:
+        """Made anew if the system has cleaned it away."""
+        with suppress(FileNotFoundError):
+            if self._temporary and os.lstat(self._temporary.name).st_uid == os.geteuid():
+                return Path(self._temporary.name)
+        usual = tempfile.gettempdir()
+        parent = usual if _NEEDS_NO_QUOTING.fullmatch(usual) else "/tmp"
+        self._temporary = tempfile.TemporaryDirectory(
+            prefix="cronledger-", dir=parent, ignore_cleanup_errors=True
+        )
+        os.chmod(self._temporary.name, 0o711 if self._run_as else 0o700)
+        return Path(self._temporary.name)
+
+    def _data_folder(self, project_id: str, scripts: Path | None, root: Path) -> Path:
+        """The panel's, or else one of our own around the scripts."""
+        if scripts and (data := data_folder_of(scripts)):
+            return data
+        if self._run_as:  # who cannot enter the home
+            data = root / "data"
+        else:
+            make_private_folder(self._home.path / "data")
+            data = self._home.path.absolute() / "data" / project_id
+        _make_passable(data)
+        # The link is this node's choice, and what tasks keep meanwhile is never replaced by it.
+        _link(data / "scripts", scripts or self._made_for_tasks(data / "own-scripts"))
+        return data
+
+    def _made_for_tasks(self, folder: Path) -> Path:
+        if not os.path.isdir(folder):
+            folder.mkdir(0o700)
+            if self._run_as:
+                os.lchown(folder, self._run_as.pw_uid, self._run_as.pw_gid)
+        return folder
+
+
+def _make_passable(folder: Path) -> None:
+    if not os.path.isdir(folder):
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+
+
+def _link(link: Path, target: Path) -> None:
+    if not (link.is_symlink() and link.readlink() == target):
+        draft = link.with_name(f".{link.name}-{os.getpid()}")
+        draft.symlink_to(target)
+        draft.replace(link)
