@@ -2616,6 +2616,14 @@ begin
     select audit_key, project_id from audit_events where audit_key = new.audit_key;
 end;
 
+CREATE TRIGGER change_sets_note_followed_rows after insert on change_sets
+when (select operation from audit_events where audit_key = new.audit_key) = 'task.follow'
+begin
+    select raise(abort, 'follow_notes_every_row')
+    from task_revisions left join followed_rows as noted using (task_key, revision)
+    where audit_key = new.audit_key and noted.is_gone is null;
+end;
+
 CREATE VIEW batches as
 select
     audit_key, event_id as mutation_id, operation, project_id, target,
@@ -3545,3 +3553,82 @@ where (task_count, trigger_count, subscription_count, setting_count) is not (
 )
 union all
 select 'task_has_no_number', task_id from current_tasks where number is null;
+
+CREATE TABLE followed_rows (
+    task_key           integer not null,
+    revision           integer not null,
+    source_digest      blob,              -- null if the row is gone, or was taken only in part
+    field_digests_json text    not null,  -- of each field by its name, so it holds no command
+    is_gone            integer not null,
+    constraint row_is_followed_once primary key (task_key, revision),
+    constraint followed_digest_is_sha256 check (length(source_digest) = 32),
+    constraint field_digests_are_an_object
+        check (json_valid(field_digests_json) and field_digests_json glob '{*')
+) strict, without rowid;
+
+CREATE TRIGGER followed_rows_guard before insert on followed_rows
+begin
+    select raise(abort, 'row_is_followed_once')
+    from followed_rows where task_key = new.task_key and revision = new.revision;
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from task_revisions cross join open_batch using (audit_key)
+        where task_key = new.task_key and revision = new.revision and operation = 'task.follow'
+    );
+    select raise(abort, 'followed_task_was_adopted')
+    where not exists (select 1 from legacy_adoption_tasks where task_key = new.task_key);
+    select raise(abort, 'only_a_lost_row_archives')
+    from task_states
+    where task_key = new.task_key and revision = new.revision and archived <> new.is_gone;
+end;
+
+CREATE TRIGGER followed_rows_no_update before update on followed_rows
+begin select raise(abort, 'followed_rows_append_only'); end;
+
+CREATE TRIGGER followed_rows_no_delete before delete on followed_rows
+begin select raise(abort, 'followed_rows_append_only'); end;
+
+CREATE VIEW follow_row (task_id, source_digest, field_digests_json, is_gone) as
+select null, null, null, null where false;
+
+CREATE TRIGGER follow_row_body instead of insert on follow_row
+begin
+    insert into followed_rows
+    select task_key, revision, new.source_digest, new.field_digests_json, new.is_gone
+    from open_batch join tasks using (project_id) where task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch') where changes() = 0;
+end;
+
+CREATE VIEW known_rows as
+-- Each adopted row as it was last followed. Until then, its fields are its task's first revision.
+select
+    origin.task_key, origin.project_id, origin.task_id, origin.legacy_id, origin.legacy_created_at,
+    iif(
+        noted.task_key is null, origin.source_digest, nullif(lower(hex(noted.source_digest)), '')
+    ) as source_digest,
+    noted.field_digests_json, coalesce(noted.is_gone, false) as is_gone,
+    (
+        select archived from tasks cross join task_states using (task_key, revision)
+        where task_key = origin.task_key
+    ) as archived
+from task_provenance as origin
+left join followed_rows as noted on noted.task_key = origin.task_key and noted.revision = (
+    select max(revision)
+    from followed_rows cross join task_revisions as task using (task_key, revision)
+    where task_key = origin.task_key
+      and (select sealed from batches where audit_key = task.audit_key)
+);
+
+CREATE VIEW adopted_definitions as
+-- The revisions of adopted tasks. triggers_json is as put_task's query takes it.
+select
+    task_key, revision, name, enabled, labels_json, spec_json,
+    (
+        select json_group_array(json_array(json(iif(enabled, 'true', 'false')), spec_json))
+        from (
+            select enabled, spec_json from trigger_revisions
+            where task_key = task.task_key and task_revision = task.revision order by trigger_no
+        )
+    ) as triggers_json
+from task_history as task
+where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key);

@@ -25,6 +25,7 @@ def test_an_account_keeps_its_id_remark_and_place(cli):
         "id": 2,
         "name": "COOKIE",
         "place": 2,
+        "last_place": 2,
         "state": "active",
         "remark": "user b",
     }

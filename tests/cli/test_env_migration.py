@@ -148,7 +148,7 @@ def test_nothing_to_bind_needs_no_plan_and_loses_nothing(cli, tmp_path, tasks, e
     [
         ("CANARY\0b", "env_value_invalid"),
         (b"CANARY\xff", "env_value_invalid"),
-        ("x" * (131_072 - len("ODD=")), "env_variable_too_large"),
+        ("x" * 1024 * 1024, "env_total_too_large"),
     ],
     ids=["nul", "bytes", "long"],
 )

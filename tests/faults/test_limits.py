@@ -51,7 +51,6 @@ REFUSED = {
     "env rows": (counting("Envs", "name", "'A'", 100_001), "env_rows_within_limit"),
     "env bytes": (with_envs(("A", "x" * 4 * KIB**2, OFF)), "env_rows_within_limit"),
     "effective bytes": (variables_of(KIB**2 + 1), "env_total_too_large"),
-    "one variable": (with_envs(("A", "x" * (131_072 - len("A=")))), "env_variable_too_large"),
     "archive": (oversized_archive, "archive_too_large"),
 }
 

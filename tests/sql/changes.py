@@ -91,6 +91,10 @@ class Change:
         row = {"subscription_id": subscription_id, "after_revision": after_revision}
         self.db.call("put_subscription", **row, legacy_created_at=None, spec_json=canonical(spec))
 
+    def follow(self, task_id=FIRST, **changes):
+        noted = {"source_digest": bytes(32), "field_digests_json": "{}", "is_gone": False}
+        self.db.call("follow_row", task_id=task_id, **noted | changes)
+
     def link(self, task_id, script="job.js"):
         self.db.call("link_task", task_id=task_id, script=script)
 

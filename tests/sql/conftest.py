@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.sql.batches import Batch
-from tests.sql.changes import FIRST, Change, put_setting
+from tests.sql.changes import FIRST, SECOND, Change, put_setting
 from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan
 from tests.sql.runs import Edit, admit, fall_due
@@ -67,6 +67,9 @@ def sealed(batch):
 def filled(db, sealed):
     """A row in every table."""
     Plan(db).freeze().take("env.apply")
+    with Change(db, "task.follow") as change:
+        change.put_task(SECOND)
+        change.follow(SECOND)
     Edit(db).apply()
     fall_due(db)
     admit(db)

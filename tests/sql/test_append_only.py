@@ -27,6 +27,7 @@ RULES = {
         "env_receipts": "item_has_one_receipt",
         "env_steps": "step_is_sealed_once",
         "change_sets": "change_set_is_sealed_once",
+        "followed_rows": "row_is_followed_once",
         "task_numbers": "task_is_numbered_once",
         "subscription_tasks": "task_has_one_subscription",
         "setting_revisions": "setting_revisions_are_consecutive",

@@ -32,6 +32,7 @@ GRANTED = {
         adopt_subscriptions begin_env_step rebind_items seal_env_step
         adoption_ledger task_provenance trigger_provenance store_faults {PLANS}
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
+        known_rows adopted_definitions begin_change_set put_task follow_row seal_change_set
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} begin_environment_change

@@ -10,6 +10,7 @@ from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from tests.cli.driver import PostgresDriver
 from tests.conftest import JOB_ROLES
+from tests.panels import edit
 from tests.server import HASTY, Server, psql
 from tests.upgrade.fixtures import (
     FIXTURES,
@@ -70,6 +71,21 @@ def test_daily_work_goes_on(upgraded):
     cli.ok("task", "add", "new", "--command", "true", "--schedule", "@daily")
     assert cli.result("env", "complete")["status"] == "created"
     assert cli.result("verify")["status"] == "ok"
+
+
+def test_the_panels_later_edits_are_taken(upgraded):
+    cli = upgraded
+    (name,) = [task["name"] for task in cli.records("task", "list") if task["number"] == 1]
+    edit(cli.folder / "panel", "update Crontabs set command = 'task new.js' where id = 1")
+    edit(cli.folder / "panel", "delete from Crontabs where id = 7")
+    cli.ok("adopt", "panel", "--yes", "--take-edits")
+    task = cli.result("task", "show", 1)
+    assert (task["name"], task["command"]) == (name, "task new.js")
+    verified = json.loads(cli.run("verify", "--source", "panel", "--json").stdout)
+    assert (verified["faults"], set(verified["source"]["counts"]["task"])) == (
+        [],
+        {"equal", "skipped"},
+    )
 
 
 def test_its_published_decisions_replay(upgraded):

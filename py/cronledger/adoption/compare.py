@@ -5,13 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cronledger.adoption.drift import ARCHIVED_HERE
 from cronledger.adoption.history import StoredHistory
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.progress import Progress, unwatched
-from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED, SKIP, Finding, findings
+from cronledger.review.dispositions import (
+    ALREADY_ADOPTED,
+    CHANGED,
+    ID_REUSED,
+    SKIP,
+    Finding,
+    findings,
+)
 from cronledger.store.policy import Actor, authorize
 
 EQUAL, SKIPPED = "equal", "skipped"
@@ -30,6 +38,10 @@ class Account(NamedTuple):
 class Comparison:
     counts: dict[str, Counter[str]] = field(default_factory=dict)
     rows: list[Account] = field(default_factory=list)  # all but the equal ones
+    task_fields: dict[int, tuple[str, ...]] = field(default_factory=dict)  # that differ, by id
+
+    def fields_of(self, account: Account) -> tuple[str, ...]:
+        return self.task_fields.get(account.id, ()) if account.kind == "task" else ()
 
     @property
     def differences(self) -> int:
@@ -41,7 +53,7 @@ def compare(actor: Actor, vault: Vault, panel: Panel) -> Comparison:
     environment = actor.store.call("environment", project_id=actor.project_id)
     bundle, result = vault.open(environment["secret_ref"]), Comparison()
     history = StoredHistory(actor.store, actor.project_id, panel)
-    for accounts in (_tasks(panel, history), _envs(panel.envs(), bundle)):
+    for accounts in (_tasks(panel, history, result.task_fields), _envs(panel.envs(), bundle)):
         for account in accounts:
             result.counts.setdefault(account.kind, Counter())[account.state] += 1
             if account.state != EQUAL:
@@ -58,7 +70,11 @@ def compare_source(
 
 def _state_of_task(finding: Finding, history: StoredHistory) -> tuple[str, str | None]:
     """With the reason, if there is one."""
-    if finding.earlier and finding.earlier.code == CHANGED and finding.row.is_disabled:
+    if finding.earlier and finding.earlier.is_archived:
+        return SKIPPED, ARCHIVED_HERE
+    if finding.earlier and finding.earlier.code == ID_REUSED and history.is_settled(finding.row.id):
+        return SKIPPED, ID_REUSED
+    if finding.earlier and "enabled" in finding.earlier.fields and finding.row.is_disabled:
         return "changed", "disabled_in_panel"
     if finding.earlier:
         return _STATE_OF_EARLIER.get(finding.earlier.code, "new"), None
@@ -69,10 +85,14 @@ def _state_of_task(finding: Finding, history: StoredHistory) -> tuple[str, str |
     return SKIPPED, "left_out_in_review"
 
 
-def _tasks(panel: Panel, history: StoredHistory) -> Iterator[Account]:
+def _tasks(
+    panel: Panel, history: StoredHistory, fields: dict[int, tuple[str, ...]]
+) -> Iterator[Account]:
     panel.maps_subscriptions = history.has_subscriptions
     for finding in findings(panel, history.timezone or panel.timezone().key, history):
         state, why = _state_of_task(finding, history)
+        if finding.earlier and finding.earlier.fields:
+            fields[finding.row.id] = finding.earlier.fields
         yield Account("task", finding.row.id, finding.assessment.name, state, why)
     for legacy_id in history.vanished():
         yield Account("task", legacy_id, None, "vanished")

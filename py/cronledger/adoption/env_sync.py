@@ -8,6 +8,7 @@ from cronledger.model.environment import Bundle, EnvRow
 from cronledger.review.env_decision import by_name, skipping
 
 NAMELESS = "(no name)"
+NAME_IS_TAKEN = "an Env of that name wins"
 
 
 def sync(bundle: Bundle, panel_rows: list[EnvRow], skipped: Iterable[str] = ()) -> dict[str, str]:
@@ -68,7 +69,7 @@ def import_lines(bundle: Bundle, lines: list[Line]) -> list[Line]:
     existing, judged = by_name(bundle.rows), []
     for line in lines:
         if line.value and line.name in existing:
-            line = line._replace(left_because="an Env of that name wins")
+            line = line._replace(left_because=NAME_IS_TAKEN)
         elif line.value:
             bundle.add(EnvRow(0, line.name, line.value, "imported", enabled=True))
         judged.append(line._replace(value=None))

@@ -1,5 +1,8 @@
 """What earlier batches took from a panel."""
 
+from collections.abc import Iterator
+
+from cronledger.adoption.drift import ARCHIVED_HERE, Drift, drift_of_lost_row, drift_of_row
 from cronledger.legacy.panel import Crontab, Panel
 from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.canonical import canonical_json
@@ -26,10 +29,17 @@ class StoredHistory(History):
 
     def _origins(self, rows: list[Crontab]) -> list[tuple[Crontab, Row]]:
         by_id = {row.id: row for row in rows}
-        asked = {"project_id": self._project_id, "legacy_ids": canonical_json(list(by_id))}
-        return [
-            (by_id[each["legacy_id"]], each) for each in self._store.rows("adopted_rows", **asked)
-        ]
+        return [(by_id[each["legacy_id"]], each) for each in self._known(list(by_id))]
+
+    def _known(self, legacy_ids: list[int]) -> list[Row]:
+        asked = {"project_id": self._project_id, "legacy_ids": canonical_json(legacy_ids)}
+        return list(self._store.rows("adopted_rows", **asked))
+
+    def _drift(self, row: Crontab, origin: Row) -> Drift | None:
+        self._seen.add(row.id)
+        if origin["source_digest"] == row.digest():
+            return None
+        return drift_of_row(self._store, origin, row)
 
     def of_rows(self, rows: list[Crontab]) -> dict[int, Earlier]:
         if not self._is_same_panel:
@@ -38,17 +48,41 @@ class StoredHistory(History):
         for row, origin in self._origins(rows):
             if origin["legacy_created_at"] != row.birth():
                 found[row.id] = Earlier(ID_REUSED, 0)
+            elif (drift := self._drift(row, origin)) and drift.fields:
+                is_archived = drift.obstacle == ARCHIVED_HERE
+                found[row.id] = Earlier(
+                    CHANGED, origin["trigger_count"], tuple(drift.fields), is_archived
+                )
             else:
-                code = ALREADY_ADOPTED if origin["source_digest"] == row.digest() else CHANGED
-                found[row.id] = Earlier(code, origin["trigger_count"])
-                self._seen.add(row.id)
+                found[row.id] = Earlier(ALREADY_ADOPTED, origin["trigger_count"])
         return found
+
+    def drifts(self, panel: Panel) -> Iterator[Drift]:
+        """The rows that the panel has edited, and then those that it has lost.
+
+        A panel with no row in common has lost none: it is another panel.
+        """
+        if not self._is_same_panel:
+            return
+        for chunk in panel.chunks("Looking for edits"):
+            for row, origin in self._origins(chunk):
+                if origin["legacy_created_at"] == row.birth():
+                    drift = self._drift(row, origin)
+                    if drift and drift.edits and drift.obstacle != ARCHIVED_HERE:
+                        yield drift
+        for legacy_id in self.vanished():
+            (origin,) = self._known([legacy_id])
+            yield drift_of_lost_row(self._store, origin)
 
     def vanished(self) -> list[int]:
         if not self.last_reviewed_id:
             return []
         adopted = self._store.rows("adopted_ids", project_id=self._project_id)
         return [row["legacy_id"] for row in adopted if row["legacy_id"] not in self._seen]
+
+    def is_settled(self, legacy_id: int) -> bool:
+        """Whether nothing is left to do about the loss of this adopted row."""
+        return all(row["is_gone"] or row["archived"] for row in self._known([legacy_id]))
 
     def of_subscription(self, subscription: Subscription) -> str | None:
         stored = self._subscriptions.get(subscription.id)

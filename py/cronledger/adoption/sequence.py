@@ -13,6 +13,7 @@ from typing import Protocol
 from cronledger.adoption.adopt import Proposal, propose_from
 from cronledger.adoption.adopt_envs import EnvOffer, check_envs, migrate_envs, offer_envs
 from cronledger.adoption.env_plan import Planned
+from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.publish import Publication
 from cronledger.adoption.workplace import Destination, Workplace, set_up
 from cronledger.legacy.panel import Panel, open_panel
@@ -29,6 +30,7 @@ class Request:
     skipped_envs: Collection[str] = ()
     profile: str | None = None
     dry_run: bool = False
+    take_edits: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Offer:
 
     tasks: Proposal
     envs: EnvOffer
+    edits: Edits
+    edits_consent: Consent
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Outcome:
     tasks: Publication
     envs: Planned | None  # none unless they were migrated this time
     envs_differing: list[str]
+    edits: Edits
+    followed: Followed
 
 
 class Owner(Protocol):
@@ -52,6 +58,9 @@ class Owner(Protocol):
 
     def consider(self, summary: Summary) -> Choices:
         """Other choices than the summary's ask for a new review."""
+
+    def consider_edits(self, edits: Edits, given: Consent) -> Consent:
+        """Which of the panel's edits to take. `given` is what the request says."""
 
     def approve(self, offer: Offer) -> None:
         """Raises a refusal to stop with nothing adopted."""
@@ -74,6 +83,7 @@ def adopt_panel(
             if choices == request.choices:
                 break
             request = replace(request, choices=choices)
+        offer = replace(offer, edits_consent=owner.consider_edits(offer.edits, offer.edits_consent))
         owner.approve(offer)
 
         with open_panel(source, progress) as panel:
@@ -95,12 +105,15 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
     envs = offer_envs(
         place.actor, place.vault, panel.envs(), request.skipped_envs, new_tasks=tasks.summary.tasks
     )
-    return Offer(tasks, envs)
+    consent = Consent(edits=request.take_edits, shell=request.choices.accept_shell)
+    return Offer(tasks, envs, review_edits(panel, place.actor), consent)
 
 
 def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
     """Each step is whole or absent, and finds by itself what an earlier attempt has done."""
     actor, profile = place.actor, request.profile
+    timezone = offer.tasks.summary.timezone
+    followed = take_edits(panel, actor, offer.edits, offer.edits_consent, timezone)
     published = offer.tasks.publish(
         panel, place.home, profile=profile, keep_decision=not request.dry_run
     )
@@ -110,4 +123,6 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
             place.home.remember_scripts(actor.project_id, request.choices.scripts)
         if offer.envs.rows:
             planned = migrate_envs(panel, actor, place.vault, offer.envs.skipped, profile=profile)
-    return Outcome(offer.tasks.summary, published, planned, offer.envs.differing)
+    return Outcome(
+        offer.tasks.summary, published, planned, offer.envs.differing, offer.edits, followed
+    )

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import click
 
+from cronledger.adoption.follow import Consent, Edits
 from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
 from cronledger.adoption.workplace import Destination
+from cronledger.cli.adopt_edits import ask_about_edits, edits_lines, edits_record, print_edits
 from cronledger.cli.options import profile_option, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import Record, counted, print_result, say
 from cronledger.cli.progress import showing_progress
-from cronledger.cli.prompt import agrees, require_agreement
+from cronledger.cli.prompt import agrees, is_at_a_terminal, require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.cli.sources import review_options
 from cronledger.cli.summary import envs_line, print_summary, publication_line, summary_record
@@ -24,6 +26,7 @@ from cronledger.review.summary import Choices, Summary
 @source_argument
 @yes_option
 @review_options
+@click.option("--take-edits", is_flag=True, help="Also take the panel's later edits and deletions.")
 @skip_env_option
 @click.option("--dry-run", is_flag=True, help="Publish the tasks, check the Envs, and roll back.")
 @profile_option
@@ -34,6 +37,7 @@ def adopt(
     source: Path,
     yes: bool,
     choices: Choices,
+    take_edits: bool,
     skipped_envs: tuple[str, ...],
     dry_run: bool,
     profile: str | None,
@@ -42,10 +46,10 @@ def adopt(
 
     SOURCE is the panel's database.sqlite, its data folder or a data.tgz backup, and is only read.
     The home, the store and the Project are set up if need be. Running it again finishes what was
-    interrupted, and adopts what is new.
+    interrupted, adopts what is new, and offers what the panel has edited or deleted since.
     """
     choices = replace(choices, scripts=settings.scripts_folder(settings.project_id))
-    request = Request(source, choices, skipped_envs, profile, dry_run)
+    request = Request(source, choices, skipped_envs, profile, dry_run, take_edits)
     destination = Destination(
         home=settings.home_folder,
         location=settings.location,
@@ -77,6 +81,11 @@ class _AtTheTerminal:
             return replace(summary.choices, accept_shell=True)
         return summary.choices
 
+    def consider_edits(self, edits: Edits, given: Consent) -> Consent:
+        if self._shows:
+            print_edits(edits, given, self._screen)
+        return ask_about_edits(edits, given) if self._must_ask and is_at_a_terminal() else given
+
     def approve(self, offer: Offer) -> None:
         summary, env_rows = offer.tasks.summary, offer.envs.rows
         if env_rows and self._shows:
@@ -85,6 +94,7 @@ class _AtTheTerminal:
             "task": summary.tasks,
             "subscription": summary.subscriptions,
             "Env row": len(env_rows),
+            "change": offer.edits.to_take(offer.edits_consent),
         }
         if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
             require_agreement(f"Adopt {listed}?", yes=not self._must_ask)
@@ -103,6 +113,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
         "dry_run": dry_run,
         "envs": outcome.envs._asdict() if outcome.envs else None,
         "envs_differing": outcome.envs_differing,
+        "edits": edits_record(outcome.edits, outcome.followed),
     }
     if outcome.tasks.status == "existing":  # there they count as tasks
         record["skipped_by_reason"] = {
@@ -116,6 +127,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
 def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
     published = publication_line(outcome.tasks)
     yield f"Dry run, rolled back. A real one would say:  {published}" if dry_run else published
+    yield from edits_lines(outcome.followed, dry_run=dry_run)
     if outcome.envs:
         yield f"created: {counted(outcome.envs.rows, 'Env row')}, encrypted."
         if outcome.envs.plan_id:

@@ -10,9 +10,18 @@ from cronledger.cli import env_history, env_migration, env_sync
 from cronledger.cli.env_losses import confirm_losses, may_ask, say_what_went
 from cronledger.cli.hidden_input import read_hidden
 from cronledger.cli.options import yes_option
-from cronledger.cli.output import Columns, print_json, print_list, print_result, say
+from cronledger.cli.output import Columns, Record, print_json, print_list, print_result, say
 from cronledger.cli.settings import NAME, TEXT, Group, Settings, json_option, pass_settings
-from cronledger.model.environment import Bundle, EnvRow, child_environment, variables
+from cronledger.model.accounts import split_warnings
+from cronledger.model.environment import (
+    MAX_VARIABLE_BYTES,
+    Bundle,
+    EnvRow,
+    child_environment,
+    is_too_long_for_exec,
+    variables,
+)
+from cronledger.model.notices import give_notice, print_notice
 from cronledger.model.refusal import Refusal
 from cronledger.operations import envs
 from cronledger.operations.envs import Address, Ask, Revision
@@ -90,12 +99,26 @@ def _report(settings: Settings, verb: str, done: _Edited) -> None:
 def list_envs(settings: Settings) -> None:
     """List the rows, without their values.
 
-    A row's place is its number in `desi` and `conc`. An unusable row's name is no identifier.
+    A row's place is its number in `desi` and `conc`, and it has one more for each & in its value.
+    An unusable row's name is no identifier.
     """
-    records = list(envs.describe(_newest(settings, with_values=False).rows))
-    records.sort(key=lambda record: record["name"] or "")
-    columns: Columns = {key.upper(): key for key in ("id", "name", "place", "state", "remark")}
+    rows = _newest(settings, with_values=False).rows
+    records = sorted(envs.describe(rows), key=lambda record: record["name"] or "")
+    columns: Columns = {
+        "ID": "id",
+        "NAME": "name",
+        "PLACE": _places,
+        "STATE": "state",
+        "REMARK": "remark",
+    }
     print_list(records, columns, as_json=settings.as_json, shorten=("REMARK",))
+    for warning in split_warnings(rows).values():
+        give_notice(warning)
+
+
+def _places(record: Record) -> object:
+    first, last = record["place"], record["last_place"]
+    return first if first == last else f"{first}-{last}"
 
 
 @env.command()
@@ -205,7 +228,15 @@ def remove(settings: Settings, name: str | None, row: int | None, yes: bool) -> 
 @pass_settings
 def exec_command(settings: Settings, program: str, arguments: tuple[str, ...]) -> None:
     """Run a command with the variables, and exit as it does. This is audited."""
-    environment = child_environment(variables(_newest(settings, with_values=True).rows))
+    project_variables = variables(_newest(settings, with_values=True).rows)
+    environment = child_environment(project_variables)
+    for name, value in project_variables.items():
+        if is_too_long_for_exec(name, value):
+            del environment[name.encode()]
+            print_notice(
+                f"Warning: {name} is not passed on, since Linux starts nothing with a variable over"
+                f" {MAX_VARIABLE_BYTES:,} bytes. `env get {name}` prints it."
+            )
     try:
         become([program, *arguments], environment)
     except OSError as error:

@@ -2,18 +2,20 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import click
 
 from cronledger.adoption import env_sync
+from cronledger.adoption.env_import import read_env_file
 from cronledger.cli.env_losses import say_what_went, say_what_will_go
 from cronledger.cli.options import FILE, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import counted, print_result, print_table
 from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.legacy.config_file import read_config
+from cronledger.legacy.config_file import Line
 from cronledger.legacy.panel import read_envs
 from cronledger.operations import envs
 from cronledger.operations.envs import Revision
@@ -57,33 +59,46 @@ def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, .
 @json_option
 @pass_settings
 def import_file(settings: Settings, file: Path) -> None:
-    """Add the variables that a config.sh exports, without running it.
+    """Add the variables of a config.sh, or of the JSON that the panel's Envs page exports.
 
-    Only literal, non-empty `export NAME=value` lines are taken. An Env of the same name wins, so
-    nothing is ever replaced.
+    A config.sh is not run: only its literal, non-empty `export NAME=value` lines are taken. An Env
+    of the same name wins, so nothing is ever replaced.
     """
-    edit = partial(env_sync.import_lines, lines=read_config(file))
+    found = read_env_file(file)
     with settings.actor(Role.OPERATOR) as actor:
-        lines, version = envs.change(actor, settings.vault(actor.store), edit)
-    imported = [str(line.name) for line in lines if not line.left_because]
+        lines, version = envs.change(actor, settings.vault(actor.store), found.add_to)
     left = [line for line in lines if line.left_because]
-    by_reason = defaultdict(list)
-    for line in left:
-        by_reason[line.left_because].append(f"{line.number} {line.name or ''}".strip())
+    imported = list(dict.fromkeys(str(line.name) for line in lines if not line.left_because))
+    rows = len(lines) - len(left)
+    what = counted(len(imported), "variable")
+    if rows > len(imported):
+        what += f", in {rows:,} rows"
     record = {
         "status": "created" if version else "existing",
         "version": version,
         "imported": imported,
+        "rows": rows,
         "left": [
             {"line": each.number, "name": each.name, "reason": each.left_because} for each in left
         ],
     }
     print_result(
         record,
-        *(f"Left, as {reason}: line {', '.join(named)}" for reason, named in by_reason.items()),
-        f"Imported {counted(len(imported), 'variable')}. {' '.join(imported)}".strip(),
+        *_left_lines(left, found.unit),
+        f"Imported {what}. {' '.join(imported)}".strip(),
         as_json=settings.as_json,
     )
+
+
+def _left_lines(left: list[Line], unit: str) -> Iterator[str]:
+    """The panel's own config.sh has dozens of empty exports, so those are only counted."""
+    by_reason = defaultdict(list)
+    for line in left:
+        by_reason[line.left_because].append(f"{line.number} {line.name or ''}".strip())
+    if empty := by_reason.pop("empty", None):
+        yield f"Left, as empty: {counted(len(empty), 'name')}."
+    for reason, named in by_reason.items():
+        yield f"Left, as {reason}: {unit} {', '.join(named)}"
 
 
 COMMANDS = [sync, import_file]

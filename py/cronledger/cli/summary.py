@@ -6,6 +6,7 @@ from typing import TextIO
 from cronledger.adoption.publish import Publication
 from cronledger.cli.output import counted, print_table, say, utc_text
 from cronledger.legacy.explanations import EXPLANATIONS
+from cronledger.model.accounts import split_warnings
 from cronledger.model.environment import EnvRow
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.review.signed_file import Terms
@@ -47,14 +48,16 @@ def print_summary(summary: Summary, project_id: str, file: TextIO | None = None)
 
 def _print_changes(summary: Summary, file: TextIO | None) -> None:
     lines = [f"The subscription {name} has changed." for name in summary.changed_subscriptions]
-    if summary.vanished:
-        ids = ", ".join(map(str, summary.vanished[:EXAMPLES_KEPT]))
-        lines.append(f"The panel has lost {counted(len(summary.vanished), 'adopted row')}: {ids}.")
     if summary.earlier_timezone not in (None, summary.timezone):
         lines.append(f"Tasks adopted earlier have the time zone {summary.earlier_timezone}.")
     if lines:
+        lines.append("The store keeps these as they are.")
+    if summary.vanished:
+        ids = ", ".join(map(str, summary.vanished[:EXAMPLES_KEPT]))
+        lines.append(f"The panel has lost {counted(len(summary.vanished), 'adopted row')}: {ids}.")
+    if lines:
         say(file=file)
-        for line in [*lines, "The store keeps these as they are."]:
+        for line in lines:
             say(line, file)
 
 
@@ -102,11 +105,12 @@ def publication_line(result: Publication) -> str:
 
 def envs_line(rows: list[EnvRow]) -> str:
     active = [row.name for row in rows if row.is_active]
-    return (
+    counts = (
         f"Envs: {counted(len(rows), 'row')}; {len(active):,} active, in"
         f" {counted(len(set(active)), 'variable')};"
         f" {len(rows) - len(active):,} kept but not in use."
     )
+    return " ".join([counts, *split_warnings(rows).values()])
 
 
 def expiry_line(verb: str, terms: Terms) -> str:

@@ -27,7 +27,7 @@ def verify(settings: Settings, source: Path | None) -> None:
     """Recompute every digest and count, and open the newest secrets.
 
     With --source, each task and Env row of the panel is equal, skipped, changed, new or vanished.
-    Exits with 1 on a fault or a difference.
+    A changed task is shown with the fields that differ. Exits with 1 on a fault or a difference.
     """
     found = locate(source) if source else None
     with settings.store(Role.MANAGER) as store:
@@ -46,7 +46,8 @@ def verify(settings: Settings, source: Path | None) -> None:
         counted(result.triggers, "trigger"),
         counted(result.secrets, "secret"),
     ]
-    panel_record = {"counts": compared.counts, "rows": [row._asdict() for row in compared.rows]}
+    rows = [{**row._asdict(), "fields": compared.fields_of(row)} for row in compared.rows]
+    panel_record = {"counts": compared.counts, "rows": rows}
     print_result(
         {"status": status, **asdict(result), "source": panel_record if found else None},
         *("{fault}: {item}".format_map(fault) for fault in result.faults),
@@ -61,7 +62,10 @@ def verify(settings: Settings, source: Path | None) -> None:
 
 
 def _lines(compared: Comparison) -> Iterator[str]:
-    for kind, row_id, name, state, why in compared.rows:
-        yield f"{state}: {kind} {row_id} {name or ''}".rstrip() + (f" ({why})" if why else "")
+    for row in compared.rows:
+        line = f"{row.state}: {row.kind} {row.id} {row.name or ''}".rstrip()
+        if fields := compared.fields_of(row):
+            line += f": {', '.join(fields)}"
+        yield f"{line} ({row.why})" if row.why else line
     for kind, counts in compared.counts.items():
         yield f"{kind} rows: " + ", ".join(f"{count:,} {state}" for state, count in counts.items())

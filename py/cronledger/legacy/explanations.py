@@ -13,7 +13,7 @@ EXPLANATIONS = {
     "shell_syntax": "its command needs a shell",
     "task_hooks": "its before and after hooks need a shell",
     "already_adopted": "an earlier batch adopted it",
-    "changed_since_adoption": "it has changed in the panel, and the store keeps what it adopted",
+    "changed_since_adoption": "an earlier batch adopted it, and the panel has changed it since",
     "id_reused": "its id belongs to an adopted row that the panel has lost; add it with `task add`,"
     " or put a second panel into a second Project",
     "subscription_gone": "the subscription that it came from has been deleted",

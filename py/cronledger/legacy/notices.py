@@ -6,28 +6,19 @@ from functools import lru_cache
 from cronledger.legacy.classify import NOT_CRON, Assessment, extra_schedules, panel_scheduler
 from cronledger.legacy.panel import Crontab
 from cronledger.model.cron import parse_cron
-
-DOWNLOADS_AND_RUNS = "downloads_and_runs"
+from cronledger.model.downloads import DOWNLOADS_AND_RUNS as DOWNLOADS_AND_RUNS
+from cronledger.model.downloads import downloads_and_runs
+from cronledger.model.task_line import as_task_line
 
 _PANEL_PATH = re.compile(r"(?<![\w./-])/ql(?:/|(?![\w.-]))")
-_DOWNLOADER = r"\b(?:curl|wget|fetch)\b"
-_INTERPRETER = r"(?:(?:ba|da|z|k|a)?sh|python[0-9.]*|node|perl|ruby|php)\b"
-_DOWNLOAD = re.compile(_DOWNLOADER)
-_PIPE_TO_INTERPRETER = re.compile(
-    rf"(?<!\|)\|&?\s*+(?:(?:\S*/)?(?:sudo|env|busybox)\s+(?:-\S+\s+|\w+=\S*\s+)*+)?"
-    rf"(?:[\w/.-]*/)?{_INTERPRETER}(?![.-])"
-)
-_SUBSTITUTED_DOWNLOAD = re.compile(
-    rf"""(?:\b(?:{_INTERPRETER}|eval|source)|(?<!\S)\.)\s++(?:-\w+\s++|<\s++)*+["']?"""
-    rf"(?:[$<]\(|`)\s*+(?:[\w/.-]*/)?{_DOWNLOADER}"
-)
 
 
 def notices(row: Crontab, assessment: Assessment) -> list[str]:
     found = []
-    fields = (row.command, row.task_before, row.task_after, row.work_dir, row.log_name)
+    command = as_task_line(row.command) if isinstance(row.command, str) else None
+    fields = (row.task_before, command, row.task_after, row.work_dir, row.log_name)
     text = "\n".join([field for field in fields if isinstance(field, str)])
-    if ("curl" in text or "wget" in text or "fetch" in text) and _downloads_and_runs(text):
+    if downloads_and_runs(text):
         found.append(DOWNLOADS_AND_RUNS)
     if "/ql" in text and _PANEL_PATH.search(text):
         found.append("uses_panel_path")
@@ -41,13 +32,6 @@ def notices(row: Crontab, assessment: Assessment) -> list[str]:
         if row.schedule.strip() in NOT_CRON and extra_schedules(row.extra_schedules):
             found.append("extra_schedules_off")
     return found
-
-
-def _downloads_and_runs(text: str) -> bool:
-    download = _DOWNLOAD.search(text)
-    return download is not None and bool(
-        _PIPE_TO_INTERPRETER.search(text, download.end()) or _SUBSTITUTED_DOWNLOAD.search(text)
-    )
 
 
 @lru_cache(maxsize=4096)

@@ -21,7 +21,8 @@ _CODES = {
     """,
     Category.CONFLICT: """
         archived_task_is_final binding_fence_changed completion_is_final decision_conflict
-        decision_swapped env_inactive env_source_changed environment_is_appended_in_order
+        decision_swapped edits_changed_meanwhile
+        env_inactive env_source_changed environment_is_appended_in_order
         envs_are_migrated_once envs_changed_meanwhile file_exists finished_run_is_final
         key_is_active key_is_needed key_is_shared
         mutation_conflict plan_environment_is_unmoved plan_heads_are_unmoved plan_is_applied_first

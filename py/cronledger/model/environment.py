@@ -47,6 +47,10 @@ def size_of(*texts: str | None) -> int:
     return sum(len(text.encode(errors="surrogateescape")) for text in texts if text)
 
 
+def is_too_long_for_exec(name: str, value: str) -> bool:
+    return size_of(name, "=", value) > MAX_VARIABLE_BYTES
+
+
 def variables(rows: Iterable[EnvRow]) -> dict[str, str]:
     """The active rows of each name, joined and trimmed as the panel does for bash."""
     parts = defaultdict(list)
@@ -62,20 +66,34 @@ def check_row_totals(count: int, size: int) -> None:
 
 
 def check_variables(rows: Iterable[EnvRow], most_bytes: int = MAX_EFFECTIVE_BYTES) -> int:
-    """Refuse, by name, what no task could be started with. Returns the bytes in all."""
+    """Refuse, by name, what no task could be given. Returns the bytes in all."""
     sizes = {}
     for name, value in variables(rows).items():
         if not is_storable(value):
             raise Refusal("env_value_invalid", name=name)
         sizes[name] = size_of(name, "=", value)
-        if sizes[name] > MAX_VARIABLE_BYTES:
-            raise Refusal("env_variable_too_large", name=name, size=sizes[name])
     if (total := sum(sizes.values())) > most_bytes:
-        name = max(sizes, key=lambda name: sizes[name])
+        names = _largest(sizes, total - most_bytes)
         raise Refusal(
-            "env_total_too_large", total=total, most=most_bytes, name=name, size=sizes[name]
+            "env_total_too_large",
+            total=total,
+            most=most_bytes,
+            name=names[0],
+            size=sizes[names[0]],
+            skips=" ".join(f"--skip-env {name}" for name in names),
+            enables=", ".join(f"`env enable {name}`" for name in names),
         )
     return total
+
+
+def _largest(sizes: Mapping[str, int], excess: int) -> list[str]:
+    """The fewest names that make up the excess."""
+    names = []
+    for name in sorted(sizes, key=lambda name: sizes[name], reverse=True):
+        if excess > 0:
+            names.append(name)
+            excess -= sizes[name]
+    return names
 
 
 @dataclass

@@ -52,8 +52,13 @@ SOURCE = {
     "subscriptions_changed": ("The panel's subscriptions changed since the review.", _REVIEW_AGAIN),
     "source_differs": (
         "{count} row(s) of the panel are not as in the store.",
-        "`adopt` brings new rows, and `env sync` the Envs. A task that changed or vanished stays"
-        " listed here, even once you have followed it with `task edit` or `task archive`.",
+        "`adopt --take-edits` brings new rows and the panel's edits and deletions, and says why if"
+        " it leaves one: settle that with `task edit` or `task archive`."
+        " `env sync` brings the Envs.",
+    ),
+    "edits_changed_meanwhile": (
+        "A task changed, in the panel or here, after its edits were shown.",
+        "Nothing was adopted or changed. Run `cronledger adopt` again.",
     ),
     "source_corrupt": (
         "The panel's database is damaged: {cause}.",
@@ -346,20 +351,23 @@ _RESTORE_SECRETS = "Restore the keyring and the secrets from the same backup as 
 
 ENVS = {
     "env_value_invalid": ("The value of {name} has a NUL, or is not UTF-8.", _WAY_OUT),
-    "env_variable_too_large": (
-        "{name} takes {size:,} bytes, and Linux starts nothing with a variable over 131,071.",
-        _WAY_OUT,
-    ),
     "env_total_too_large": (
         "The variables take {total:,} bytes, over the limit of {most:,}."
         " The largest is {name}, with {size:,}.",
-        _WAY_OUT,
+        "Nothing was written. Shorten or disable some, or add `{skips}` to `adopt`. If the limit is"
+        " a PostgreSQL plan's 65,536, then bring the rest with {enables} and `env sync SOURCE`,"
+        " which disables again the rows that the panel has disabled.",
     ),
     "env_rows_within_limit": (
         "There are {count:,} Env rows of {size:,} bytes, and the limits are 100,000 and 4 MiB.",
         "Nothing was written. Delete rows that you do not need: disabled ones count too.",
     ),
     "config_not_text": ("{path} is not a UTF-8 text file.", "Name the unpacked config/config.sh."),
+    "env_file_unknown": (
+        "{path} has no variables to import: {cause}.",
+        "Name the panel's config/config.sh, or the JSON file that its Envs page exports. In a file"
+        " of NAME=value lines, put `export ` before each.",
+    ),
     "env_source_changed": ("The panel's Envs changed after they were signed.", _SIGN_AGAIN),
     "env_unknown": ("There is no variable {name}.", "`env list` and `env inspect` show the names."),
     "env_row_unknown": ("That variable has no row {row}.", "`cronledger env list` shows the ids."),

@@ -1,13 +1,15 @@
 """Daily work on a Project's environment. A change is one new version, and no task revision."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 from cronledger.keys.vault import Vault, parsed_ref
+from cronledger.model.accounts import accounts_in, split_warnings
 from cronledger.model.env_changes import ChangedRow, RowChange, losses, row_changes
 from cronledger.model.environment import Bundle, EnvRow
+from cronledger.model.notices import give_notice
 from cronledger.model.refusal import Refusal
 from cronledger.model.task_line import is_shell_identifier
 from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
@@ -35,6 +37,7 @@ class Revision(Generic[_Result]):
     lost: list[RowChange]
     previous_version: int | None
     version: int | None = None  # none while nothing is written
+    warnings: Sequence[str] = ()  # about the variables that it changes
 
     def shown(self) -> RevisionRow:
         return RevisionRow(
@@ -80,7 +83,8 @@ def newest(actor: Actor, vault: Vault, *, with_values: bool, operation: str = "e
 class DescribedRow(TypedDict):
     id: int
     name: str | None
-    place: int | None  # its number among the active rows of its name
+    place: int | None  # its number in `desi` and `conc`
+    last_place: int | None  # a later one if its value has an &
     state: str  # active, disabled or unusable
     remark: str
 
@@ -89,13 +93,20 @@ def describe(rows: Iterable[EnvRow]) -> Iterator[DescribedRow]:
     """Never a value."""
     places: Counter[str | None] = Counter()
     for row in rows:
+        place = last_place = None
+        state = "unusable" if row.enabled else "disabled"
         if row.is_active:
-            places[row.name] += 1
-            place, state = places[row.name], "active"
-        else:
-            place, state = None, "unusable" if row.enabled else "disabled"
-        remark = row.remark or ""
-        yield DescribedRow(id=row.id, name=row.name, place=place, state=state, remark=remark)
+            place, state = places[row.name] + 1, "active"
+            places[row.name] += accounts_in(row)
+            last_place = places[row.name]
+        yield DescribedRow(
+            id=row.id,
+            name=row.name,
+            place=place,
+            last_place=last_place,
+            state=state,
+            remark=row.remark or "",
+        )
 
 
 def change(
@@ -145,6 +156,8 @@ def revise(
     except _Unchanged:
         return done
     require_allowed(verdict)
+    for warning in done.warnings:
+        give_notice(warning)
     return replace(done, version=ref.version)
 
 
@@ -159,7 +172,9 @@ def _try(
     if bundle.rows == before and operation != "env.rotate":
         return revision, None
     bundle.check()
-    return revision, bundle
+    changed = {row.name for row in set(bundle.rows) - set(before)}
+    warnings = split_warnings(row for row in bundle.rows if row.name in changed)
+    return replace(revision, warnings=list(warnings.values())), bundle
 
 
 def version_of(secret_ref: str | None) -> int | None:

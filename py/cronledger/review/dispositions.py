@@ -23,6 +23,8 @@ class Earlier(NamedTuple):
 
     code: str
     triggers: int
+    fields: tuple[str, ...] = ()  # that the panel has changed, and the store lacks
+    is_archived: bool = False  # by the owner, so that no edit is taken
 
 
 class History:
@@ -82,7 +84,11 @@ class Finding(NamedTuple):
     def obstacle(self) -> tuple[str, str]:
         """The code and the detail that weigh most against adopting a row that has any."""
         if self.earlier:
-            return self.earlier.code, ""
+            fields = ", ".join(self.earlier.fields)
+            return (
+                self.earlier.code,
+                f"{fields} (archived here)" if self.earlier.is_archived else fields,
+            )
         if self.adoption and DOWNLOADS_AND_RUNS in self.notices:
             return DOWNLOADS_AND_RUNS, ""
         return next(iter(self.assessment.reasons.items()))

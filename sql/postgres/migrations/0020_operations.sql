@@ -69,6 +69,9 @@ values
     ('app.reset',    'secret.manage',  null,   true,  false, null,         'app'),
     ('app.remove',   'secret.manage',  null,   true,  false, null,         'app');
 
+insert into operations
+values ('task.follow', 'project.manage', null, false, false, 'change_set', 'reconcile', null);
+
 with changing (operation, scope, task_change, revises) as (
     values
         ('task.add',            'crons',         'add',       null),

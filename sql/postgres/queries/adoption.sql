@@ -9,16 +9,29 @@ select check_decision(:reviewer_id, :issued_at_ms, :expires_at_ms, :started_at_m
 -- name: adopted_rows
 -- :legacy_ids is a JSON array.
 select
-    origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    origin.task_key, origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    origin.field_digests_json, origin.is_gone, origin.archived,
     (select count(*) from trigger_provenance where task_key = origin.task_key) as trigger_count
 from json_array_elements_text(:legacy_ids) as asked,
 lateral (
-    select * from task_provenance
+    select * from known_rows
     where project_id = :project_id and task_id = 'legacy-cron:' || asked.value offset 0
 ) as origin;
 
 -- name: adopted_ids
-select legacy_id from task_provenance where project_id = :project_id order by 1;
+-- But for those whose loss is settled: it was followed, or the task is archived.
+select legacy_id from known_rows
+where project_id = :project_id and not is_gone and not archived order by 1;
+
+-- name: first_and_last_definition
+select * from adopted_definitions
+where task_key = :task_key and revision in (
+    1, (select max(revision) from adopted_definitions where task_key = :task_key)
+)
+order by revision;
+
+-- name: follow_row
+select follow_row(:task_id, :source_digest, :field_digests_json, :is_gone);
 
 -- name: adopted_timezone
 select timezone from trigger_provenance

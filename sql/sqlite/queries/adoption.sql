@@ -10,17 +10,30 @@ values (:subject_id, :reviewer_id, :issued_at_ms, :expires_at_ms, :started_at_ms
 -- name: adopted_rows
 -- :legacy_ids is a JSON array.
 select
-    origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    origin.task_key, origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    origin.field_digests_json, origin.is_gone, origin.archived,
     (
         select count(*) from trigger_revisions
         where task_key = origin.task_key and task_revision = 1
     ) as trigger_count
 from json_each(:legacy_ids) as asked
-cross join task_provenance as origin
+cross join known_rows as origin
 where origin.project_id = :project_id and origin.task_id = 'legacy-cron:' || asked.value;
 
 -- name: adopted_ids
-select legacy_id from task_provenance where project_id = :project_id order by 1;
+-- But for those whose loss is settled: it was followed, or the task is archived.
+select legacy_id from known_rows
+where project_id = :project_id and not is_gone and not archived order by 1;
+
+-- name: first_and_last_definition
+select * from adopted_definitions
+where task_key = :task_key and revision in (
+    1, (select max(revision) from adopted_definitions where task_key = :task_key)
+)
+order by revision;
+
+-- name: follow_row
+insert into follow_row values (:task_id, :source_digest, :field_digests_json, :is_gone);
 
 -- name: adopted_timezone
 select timezone from trigger_provenance
