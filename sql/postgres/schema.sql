@@ -566,6 +566,26 @@ $$;
 
 COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change to the environment, which locks the Project, or a reading of its values.';
 
+CREATE FUNCTION ql3.begin_library_install(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'library.install', project_id, null);
+$$;
+
+COMMENT ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) IS 'Audits an installation, which runs other people''s code but changes nothing in the store.';
+
+CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('secret_revision_is_authorized')
+    where operation not like 'hook.%' and operation <> 'env.rotate';
+    select record_decision(event_id, operation, project_id, target);
+$$;
+
+COMMENT ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change or a reading. Then put_secret, for each secret that changes.';
+
 CREATE FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -820,6 +840,41 @@ CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.a
 $$;
 
 COMMENT ON FUNCTION ql3.create_project(event_id uuid, project_id text) IS 'The login becomes the Project''s owner.';
+
+CREATE FUNCTION ql3.delay_runs(claims_json jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+begin
+    if not exists (select from random_delays) then
+        return;
+    end if;
+    update runs
+    set delayed_until_ms = least(
+        admitted_at_ms + 1 + floor(random() * drawn.longest_ms), drawn.next_ms - 1000
+    )
+    from (
+        select run_id, longest_ms, (claim ->> 3)::bigint as next_ms
+        from jsonb_array_elements(claims_json) as claim, lateral (
+            select run_id, project_id, substring(script from '\.(m?js|pyc?|ts|sh)$') as extension
+            from runs as run
+            join task_revisions as task
+                on task.task_key = run.task_key and task.revision = run.task_revision
+            join delayable_executions using (execution_key)
+            where cause = 'schedule' and run.task_key = (claim ->> 0)::bigint
+              and trigger_no = (claim ->> 1)::integer and scheduled_at_ms = (claim ->> 4)::bigint
+              and admitted_at_ms = (table clock)
+            offset 0
+        ) as admitted
+        join random_delays using (project_id)
+        where coalesce(extension = any (extensions), extension is not null)
+          and (claim ->> 5 = any (ignored_minutes)) is not true
+    ) as drawn
+    where runs.run_id = drawn.run_id and state = 'queued' and delayed_until_ms is null;
+end $_$;
+
+COMMENT ON FUNCTION ql3.delay_runs(claims_json jsonb) IS 'Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger''s next occurrence.';
 
 CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1247,6 +1302,7 @@ CREATE TABLE ql3.runs (
     started_at_ms bigint,
     finished_at_ms bigint,
     exit_code integer,
+    delayed_until_ms bigint,
     CONSTRAINT exit_code_matches_state CHECK (
 CASE
     WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
@@ -1265,7 +1321,8 @@ CASE
     ELSE true
 END)),
     CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
-    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text])))
+    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text]))),
+    CONSTRAINT run_waits_out_its_delay CHECK (((delayed_until_ms IS NULL) OR ((cause = 'schedule'::text) AND (started_at_ms >= delayed_until_ms))))
 );
 
 COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
@@ -1275,6 +1332,8 @@ COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request, for a run that was aske
 COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
 
 COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+
+COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'It stays queued until then.';
 
 CREATE TABLE ql3.tasks (
     task_key bigint NOT NULL,
@@ -1482,6 +1541,32 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.library_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- No CHECK, whose error would quote the row. A query may be a token, and git@ is no secret.
+    perform refuse('library_name_has_no_credentials')
+    where replace(new.name, '://git@', '://') ~ '://([^/]*@|.*[?])';
+    perform refuse('library_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from library_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    perform refuse('library_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'library'
+    );
+    perform refuse('change_fits_its_operation')
+    from current_authority where new.is_listed <> (operation = 'library.add');
+    -- Adding and removing take turns, so the odd revisions are those that list it.
+    perform refuse('library_is_unique') where new.is_listed and new.revision % 2 = 0;
+    perform refuse('library_is_listed') where not new.is_listed and new.revision % 2 = 1;
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.link_task(task_id text, script text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1566,6 +1651,7 @@ CREATE VIEW ql3.run_overview AS
     run.started_at_ms,
     run.finished_at_ms,
     run.exit_code,
+    run.delayed_until_ms,
     task.project_id,
     task.task_id,
     ( SELECT task_revisions.name
@@ -1983,6 +2069,54 @@ $_$;
 
 COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) IS 'For app.add, app.reset and app.remove. A null client id or scopes stay as they are.';
 
+CREATE FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('library_is_authorized')
+    where not exists (select from operations where operation = $3 and revises = 'library');
+    select record_decision(event_id, operation, project_id, null);
+    insert into library_revisions
+    select
+        $2, asked.kind, asked.name,
+        (
+            select count(*) + 1 from library_revisions
+            where project_id = $2 and kind = asked.kind and name = asked.name
+        ),
+        $3 = 'library.add', audit_key
+    from current_authority, (
+        select distinct value ->> 0 as kind, value ->> 1 as name
+        from jsonb_array_elements(libraries_json::jsonb)
+    ) as asked
+    -- Not by current_libraries, which shows nothing to an app that may not read tasks.
+    where $3 = 'library.remove' or (
+        select is_listed from library_revisions
+        where project_id = $2 and kind = asked.kind and name = asked.name
+        order by revision desc limit 1
+    ) is not true;
+    select * from audit_events where event_id = put_libraries.event_id;
+$_$;
+
+COMMENT ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) IS 'For library.add and library.remove, of [[kind, name], ...]. A listed one is not added again.';
+
+CREATE FUNCTION ql3.put_secret(kind text, name text, secret_ref text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('secret_revision_is_authorized') where not exists (select from current_authority);
+    insert into secret_revisions
+    select
+        project_id, $1, $2,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = $1 and name = $2
+        ),
+        $3, audit_key
+    from current_authority as authority;
+$_$;
+
+COMMENT ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) IS 'A null reference removes it.';
+
 CREATE FUNCTION ql3.put_setting(name text, value text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2380,11 +2514,13 @@ begin
     return null;
 end $$;
 
-CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text)
+CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
-    select run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json
+    select
+        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
+        (select number from task_numbers where task_key = run.task_key)
     from runs as run
     join task_revisions as task
         on task.task_key = run.task_key and task.revision = run.task_revision
@@ -2512,6 +2648,34 @@ CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETU
     RETURN ('qlsecret:v1:'::text || translate(encode(convert_to((((((('{"projectId":'::text || ql3.json_text(project_id)) || ',"name":'::text) || ql3.json_text(name)) || ',"version":'::text) || (version)::text) || '}'::text), 'UTF8'::name), 'base64'::text), '+/=
 '::text, '-_'::text));
 
+CREATE FUNCTION ql3.secret_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    perform refuse('secret_revision_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    perform refuse('secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        project_of_secret_ref(new.secret_ref) is distinct from new.project_id
+        or new.secret_ref in (select secret_ref from environments)
+    );
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2563,6 +2727,10 @@ begin
     where new.value collate "C" !~ case its_kind
         when 'timezone' then '^[A-Za-z0-9/_+-]+$'
         when 'duration' then '^[1-9][0-9]{0,14}$'
+        when 'words' then '^[A-Za-z0-9,]+$'
+        when 'minutes' then '^[0-9,]+$'
+        when 'schedule' then '^[ -~]+$'
+        when 'switch' then '^(true|false)$'
     end;
     perform check_scopes(new.value) where its_kind = 'scopes';
     return null;
@@ -2643,11 +2811,12 @@ CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, tas
     from current_authority join tasks using (project_id), clock
     where task_key = any (task_keys)
     order by task_key
-    on conflict (task_key) where state = 'queued' and node is null do nothing;
+    on conflict (task_key) where state = 'queued' and node is null
+    do update set delayed_until_ms = null where runs.delayed_until_ms is not null;
     select * from audit_events where event_id = start_tasks.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Queues a run of each task, unless one is waiting already.';
+COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Queues a run of each task, or ends the delay of the one that is waiting.';
 
 CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3059,9 +3228,9 @@ CREATE VIEW ql3.known_settings AS
     "*VALUES*".column2 AS kind,
     "*VALUES*".column3 AS default_value,
     "*VALUES*".column4 AS meaning
-   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'The zone of new schedules and of shown times.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task that has no -m of its own.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
+   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
 
-COMMENT ON VIEW ql3.known_settings IS 'A duration is in milliseconds, and scopes are joined by commas.';
+COMMENT ON VIEW ql3.known_settings IS 'A duration is in milliseconds, and lists are joined by commas.';
 
 CREATE TABLE ql3.projects (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -3521,6 +3690,92 @@ CREATE VIEW ql3.current_environments AS
 
 COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
 
+CREATE TABLE ql3.library_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    is_listed boolean NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT library_kind_is_known CHECK ((kind = ANY (ARRAY['node'::text, 'python'::text, 'system'::text]))),
+    CONSTRAINT library_name_is_no_option CHECK ((name !~ '^-'::text)),
+    CONSTRAINT library_name_is_one_word CHECK ((name !~ '[^!-~]'::text)),
+    CONSTRAINT library_name_length_in_range CHECK (((octet_length(name) >= 1) AND (octet_length(name) <= 512)))
+);
+
+COMMENT ON COLUMN ql3.library_revisions.name IS 'As its installer takes it, perhaps with a version.';
+
+CREATE VIEW ql3.library_history WITH (security_barrier='true') AS
+ SELECT library_revisions.project_id,
+    library_revisions.kind,
+    library_revisions.name,
+    library_revisions.revision,
+    library_revisions.is_listed,
+    audit_events.event_id,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.library_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (library_revisions.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+CREATE VIEW ql3.current_libraries AS
+ SELECT library.project_id,
+    library.kind,
+    library.name,
+    library.revision,
+    library.created_by,
+    library.created_at_ms
+   FROM ( SELECT DISTINCT ON (library_history.project_id, library_history.kind, library_history.name) library_history.project_id,
+            library_history.kind,
+            library_history.name,
+            library_history.revision,
+            library_history.is_listed,
+            library_history.event_id,
+            library_history.created_by,
+            library_history.created_at_ms
+           FROM ql3.library_history
+          ORDER BY library_history.project_id, library_history.kind, library_history.name, library_history.revision DESC) library
+  WHERE library.is_listed;
+
+CREATE TABLE ql3.secret_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    secret_ref text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT secret_name_is_known CHECK (((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text]))))
+);
+
+COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
+
+CREATE VIEW ql3.secret_history AS
+ SELECT secret_revisions.project_id,
+    secret_revisions.kind,
+    secret_revisions.name,
+    secret_revisions.revision,
+    secret_revisions.secret_ref,
+    audit_events.operation,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.secret_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id));
+
+CREATE VIEW ql3.current_secrets AS
+ SELECT secret.project_id,
+    secret.kind,
+    secret.name,
+    secret.revision,
+    secret.secret_ref,
+    secret.operation,
+    secret.created_by,
+    secret.created_at_ms
+   FROM ql3.secret_history secret
+  WHERE ((secret.secret_ref IS NOT NULL) AND (secret.revision = ( SELECT max(secret_revisions.revision) AS max
+           FROM ql3.secret_revisions
+          WHERE ((secret_revisions.project_id = secret.project_id) AND (secret_revisions.kind = secret.kind) AND (secret_revisions.name = secret.name)))));
+
 CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
  SELECT subscription.project_id,
     subscription.subscription_id,
@@ -3715,6 +3970,17 @@ CREATE VIEW ql3.current_triggers AS
     trigger_history.is_current
    FROM ql3.trigger_history
   WHERE trigger_history.is_current;
+
+CREATE VIEW ql3.delayable_executions AS
+ SELECT execution_revisions.execution_key,
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.command
+            ELSE "substring"(execution_revisions.command, '^task +([^ ]+) *(?:$|[|&;<>#]|[0-9]>|-- )'::text)
+        END AS script
+   FROM ql3.execution_revisions
+  WHERE ((execution_revisions.mode = 'plain'::text) AND (execution_revisions.args_json = '[]'::text));
+
+COMMENT ON VIEW ql3.delayable_executions IS 'Those that begin with a script and no word after it, such as `now`. For others it is null.';
 
 CREATE VIEW ql3.env_custodies AS
  SELECT environments.project_id,
@@ -4071,7 +4337,7 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
             min(runs.admitted_at_ms) AS min
            FROM (ql3.runs
              JOIN ql3.tasks USING (task_key))
-          WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (runs.admitted_at_ms < (( SELECT clock.now_ms
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, runs.admitted_at_ms) < (( SELECT clock.now_ms
                    FROM ql3.clock) - (5 * 60000))))
           GROUP BY tasks.project_id
         UNION ALL
@@ -4113,6 +4379,28 @@ CREATE VIEW ql3.project_timezones AS
   WHERE (setting.name = 'timezone'::text);
 
 COMMENT ON VIEW ql3.project_timezones IS 'The setting, else the zone that its first schedule began with, else the panel''s default.';
+
+CREATE VIEW ql3.projects_with_extra AS
+ SELECT current_secrets.project_id,
+    envs.secret_ref
+   FROM (ql3.current_secrets
+     JOIN ql3.current_environments envs USING (project_id))
+  WHERE ((current_secrets.kind = 'hook'::text) AND (current_secrets.name = 'extra.sh'::text) AND (current_secrets.project_id IN ( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text))));
+
+COMMENT ON VIEW ql3.projects_with_extra IS 'Those whose extra.sh a node runs at its start, with the Envs for it.';
+
+CREATE VIEW ql3.random_delays AS
+ SELECT current_settings.project_id,
+    (max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)))::bigint AS longest_ms,
+    string_to_array(max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay-extensions'::text)), ','::text) AS extensions,
+    string_to_array(max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay-ignored-minutes'::text)), ','::text) AS ignored_minutes
+   FROM ql3.current_settings
+  GROUP BY current_settings.project_id
+ HAVING (count(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)) > 0);
+
+COMMENT ON VIEW ql3.random_delays IS 'One row for each Project that has one.';
 
 CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
  SELECT run.run_id,
@@ -4169,9 +4457,11 @@ CREATE VIEW ql3.run_queue AS
            FROM ql3.runnable_tasks
           WHERE (runnable_tasks.task_key = run.task_key)
          OFFSET 0) task ON (true))
-  WHERE ((run.state = 'queued'::text) AND (run.finished_at_ms IS NULL) AND ((run.run_id IN ( SELECT runs.run_id
+  WHERE ((run.state = 'queued'::text) AND (run.finished_at_ms IS NULL) AND (COALESCE(run.delayed_until_ms, (0)::bigint) <= ( SELECT clock.now_ms
+           FROM ql3.clock)) AND ((run.run_id IN ( SELECT runs.run_id
            FROM ql3.runs
-          WHERE ((runs.state = 'queued'::text) AND (runs.finished_at_ms IS NULL))
+          WHERE ((runs.state = 'queued'::text) AND (runs.finished_at_ms IS NULL) AND (COALESCE(runs.delayed_until_ms, (0)::bigint) <= ( SELECT clock.now_ms
+                   FROM ql3.clock)))
           ORDER BY (runs.run_id + 0)
          LIMIT 256)) OR (run.node IS NOT NULL) OR (run.task_key IN ( SELECT runs.task_key
            FROM ql3.runs
@@ -4212,7 +4502,7 @@ CREATE VIEW ql3.scheduler_pulse AS
           WHERE (triggers.due_at_ms IS NOT NULL)) AS due_at_ms,
     (EXISTS ( SELECT
            FROM ql3.runs
-          WHERE ((runs.finished_at_ms IS NULL) AND ((runs.state = 'queued'::text) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue
+          WHERE ((runs.finished_at_ms IS NULL) AND (((runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, (0)::bigint) <= clock.now_ms)) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue
    FROM ql3.clock;
 
 COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
@@ -4593,6 +4883,9 @@ ALTER TABLE ONLY ql3.env_receipts
 ALTER TABLE ONLY ql3.env_plan_items
     ADD CONSTRAINT item_is_frozen_once PRIMARY KEY (plan_key, task_key, trigger_no);
 
+ALTER TABLE ONLY ql3.library_revisions
+    ADD CONSTRAINT library_revisions_are_consecutive PRIMARY KEY (project_id, kind, name, revision);
+
 ALTER TABLE ONLY ql3.schema_migrations
     ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
 
@@ -4637,6 +4930,12 @@ ALTER TABLE ONLY ql3.runs
 
 ALTER TABLE ONLY ql3.schedulers
     ADD CONSTRAINT scheduler_is_unique PRIMARY KEY (node, node_login);
+
+ALTER TABLE ONLY ql3.secret_revisions
+    ADD CONSTRAINT secret_revision_has_its_own_secret UNIQUE (secret_ref);
+
+ALTER TABLE ONLY ql3.secret_revisions
+    ADD CONSTRAINT secret_revisions_are_consecutive PRIMARY KEY (project_id, kind, name, revision);
 
 ALTER TABLE ONLY ql3.setting_revisions
     ADD CONSTRAINT setting_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
@@ -4738,11 +5037,15 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_ado
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoptions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.library_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.password_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.role_bindings FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.schema_migrations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.secret_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.setting_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -4796,6 +5099,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoption_tasks REFERENCING NEW T
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.legacy_adoptions_guard();
 
+CREATE TRIGGER guard BEFORE INSERT ON ql3.library_revisions FOR EACH ROW EXECUTE FUNCTION ql3.library_revisions_guard();
+
 CREATE TRIGGER guard BEFORE INSERT ON ql3.password_revisions FOR EACH ROW EXECUTE FUNCTION ql3.password_revisions_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_guard();
@@ -4805,6 +5110,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNC
 CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.secret_revisions FOR EACH ROW EXECUTE FUNCTION ql3.secret_revisions_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.setting_revisions FOR EACH ROW EXECUTE FUNCTION ql3.setting_revisions_guard();
 
@@ -4962,6 +5269,13 @@ GRANT ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id
 REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
 
+REVOKE ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
 
@@ -4998,6 +5312,9 @@ REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_manager;
@@ -5074,6 +5391,8 @@ REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.library_revisions_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.link_task(task_id text, script text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_gateway;
@@ -5124,6 +5443,14 @@ GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT pl
 
 REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.put_setting(name text, value text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_operator;
@@ -5203,6 +5530,8 @@ REVOKE ALL ON FUNCTION ql3.secret_digest(secret text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.secret_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) TO ql3_admin;
@@ -5295,6 +5624,19 @@ GRANT SELECT ON TABLE ql3.environments TO ql3_operator;
 GRANT SELECT ON TABLE ql3.current_environments TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.library_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.library_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_libraries TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_libraries TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.secret_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.secret_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.subscription_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subscription_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.subscription_history TO ql3_gateway;
@@ -5343,6 +5685,8 @@ GRANT SELECT ON TABLE ql3.project_timezones TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_operator;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.projects_with_extra TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;

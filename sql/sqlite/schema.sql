@@ -826,7 +826,7 @@ begin
     where not exists (
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and (operation = 'env.plan' or revises = 'environment' and batch_kind is null)
+          and (operation = 'env.plan' or revises in ('environment', 'hook') and batch_kind is null)
     );
 end;
 
@@ -2016,36 +2016,6 @@ select
 from triggers as head
 cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
 
-CREATE VIEW run_queue as
--- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
--- a task that is running. The rest of a long queue is not judged at every start.
-select
-    run.run_id, run.task_key, run.node, task.project_id, task.revision,
-    case
-        when task.task_key is null then 'cancel'
-        when not exists (
-            select 1 from runs
-            where task_key = run.task_key and state = 'running' and finished_at_ms is null
-        ) then 'start'
-        else (
-            select iif(overlap = 'allow', 'start', overlap) from execution_revisions
-            where execution_key = task.execution_key
-        )
-    end as verdict
-from runs as run indexed by live_runs
-left join tasks as head using (task_key)
-left join task_revisions as task
-    on task.task_key = head.task_key and task.revision = head.revision
-   and exists (select 1 from runnable_tasks where task_key = head.task_key)
-where run.state = 'queued' and run.finished_at_ms is null and (
-    run.run_id in (
-        select run_id from runs indexed by live_runs
-        where state = 'queued' and finished_at_ms is null order by run_id limit 256
-    ) or run.node is not null or run.task_key in (
-        select task_key from runs where state = 'running' and finished_at_ms is null
-    )
-);
-
 CREATE VIEW run_history as
 select run.*, task.project_id, task.task_id
 from runs as run cross join tasks as task using (task_key);
@@ -2439,11 +2409,18 @@ values
     ('logs'), ('scripts'), ('subscriptions'), ('system');
 
 CREATE VIEW known_settings (name, kind, default_value, meaning) as
--- A duration is in milliseconds, and scopes are joined by commas.
+-- A duration is in milliseconds, and lists are joined by commas.
 values
-    ('timezone',      'timezone', null,          'The zone of new schedules and of shown times.'),
-    ('time-limit',    'duration', null,          'For a task that has no -m of its own.'),
-    ('script-scopes', 'scopes',   'envs,system', 'What the token of a run may do.');
+    ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
+    ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
+    ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
+    ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
+    ('default-schedule', 'schedule', null, 'For a pulled script that names none.'),
+    ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
+    ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
+    ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
 
 CREATE VIEW check_scopes (scopes) as
 select null where false;
@@ -2489,6 +2466,10 @@ begin
         when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
         when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
             and length(new.value) <= 15
+        when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
+        when 'minutes' then new.value not glob '*[^0-9,]*' and new.value <> ''
+        when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''
+        when 'switch' then new.value in ('true', 'false')
         else true
     end);
     insert into check_scopes
@@ -2892,6 +2873,7 @@ CREATE TABLE runs (
     started_at_ms    integer,
     finished_at_ms   integer,
     exit_code        integer,
+    delayed_until_ms integer,           -- it stays queued until then
     constraint run_state_is_known check (state in (
         'queued', 'running',
         'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
@@ -2924,6 +2906,9 @@ CREATE TABLE runs (
     -- A code, so that no command or value can be kept here.
     constraint run_reason_is_a_code
         check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
+    constraint run_waits_out_its_delay check (
+        delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms
+    ),
     constraint key_is_positive check (run_id >= 1)
 ) strict;
 
@@ -3022,7 +3007,7 @@ begin
 end;
 
 CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
--- Queues a run of each task, unless one is waiting already.
+-- Queues a run of each task, or ends the delay of the one that is waiting.
 select null, null, null, null, null where false;
 
 CREATE TRIGGER start_tasks_body instead of insert on start_tasks
@@ -3040,6 +3025,11 @@ begin
           where task_key = task.task_key and state = 'queued' and finished_at_ms is null
             and node is null
       );
+    update runs set delayed_until_ms = null
+    where finished_at_ms is null and state = 'queued' and delayed_until_ms is not null
+      and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
 end;
 
 CREATE VIEW stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
@@ -3477,7 +3467,7 @@ union all
 select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
-  and admitted_at_ms < (select now_ms - 5 * 60000 from clock)
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 5 * 60000 from clock)
 group by project_id
 union all
 select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
@@ -3553,6 +3543,300 @@ where (task_count, trigger_count, subscription_count, setting_count) is not (
 )
 union all
 select 'task_has_no_number', task_id from current_tasks where number is null;
+
+CREATE TABLE library_revisions (
+    project_id text    not null,
+    kind       text    not null,
+    name       text    not null,  -- as its installer takes it, perhaps with a version
+    revision   integer not null,
+    is_listed  integer not null,
+    audit_key  integer not null,
+    constraint library_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint library_kind_is_known check (kind in ('node', 'python', 'system')),
+    constraint library_name_is_one_word
+        check (name not glob '*[^!-~]*' and length(cast(name as blob)) = length(name)),
+    constraint library_name_is_no_option check (name not glob '-*'),
+    constraint library_name_length_in_range check (length(cast(name as blob)) between 1 and 512)
+) strict, without rowid;
+
+CREATE TRIGGER library_revisions_guard before insert on library_revisions
+begin
+    -- A query may be a token, and git@ is no secret. Each part but the first begins with a host.
+    select raise(abort, 'library_name_has_no_credentials')
+    from json_each(
+        '[' || replace(json_quote(replace(new.name, '://git@', '://')), '://', '","') || ']'
+    ) as part
+    where part.key > 0 and (
+        instr(part.value, '?') or instr(part.value, '@') between 1 and instr(part.value || '/', '/')
+    );
+    select raise(abort, 'library_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from library_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    select raise(abort, 'library_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'library'
+    );
+    select raise(abort, 'change_fits_its_operation')
+    from current_authority where new.is_listed <> (operation = 'library.add');
+    -- Adding and removing take turns, so the odd revisions are those that list it.
+    select raise(abort, 'library_is_unique') where new.is_listed and new.revision % 2 = 0;
+    select raise(abort, 'library_is_listed') where not new.is_listed and new.revision % 2 = 1;
+end;
+
+CREATE TRIGGER library_revisions_no_update before update on library_revisions
+begin select raise(abort, 'library_revisions_append_only'); end;
+
+CREATE TRIGGER library_revisions_no_delete before delete on library_revisions
+begin select raise(abort, 'library_revisions_append_only'); end;
+
+CREATE VIEW library_history as
+select
+    project_id, kind, name, revision, is_listed, event_id,
+    subject_id as created_by, occurred_at_ms as created_at_ms
+from library_revisions join audit_events using (audit_key, project_id);
+
+CREATE VIEW current_libraries as
+select project_id, kind, name, revision, created_by, created_at_ms
+from library_history as library
+where is_listed and revision = (
+    select max(revision) from library_revisions
+    where project_id = library.project_id and kind = library.kind and name = library.name
+);
+
+CREATE VIEW put_libraries (event_id, subject_id, project_id, operation, libraries_json) as
+-- For library.add and library.remove, of [[kind, name], ...]. One that is listed is not added again.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER put_libraries_body instead of insert on put_libraries
+begin
+    select raise(abort, 'library_is_authorized')
+    where not exists (
+        select 1 from operations where operation = new.operation and revises = 'library'
+    );
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, null);
+    insert into library_revisions
+    select
+        new.project_id, asked.kind, asked.name,
+        (
+            select count(*) + 1 from library_revisions
+            where project_id = new.project_id and kind = asked.kind and name = asked.name
+        ),
+        new.operation = 'library.add', audit_key
+    from current_authority cross join (
+        select distinct value ->> 0 as kind, value ->> 1 as name from json_each(new.libraries_json)
+    ) as asked
+    where new.operation = 'library.remove' or not exists (
+        select 1 from current_libraries
+        where project_id = new.project_id and kind = asked.kind and name = asked.name
+    );
+end;
+
+CREATE VIEW begin_library_install (event_id, subject_id, project_id) as
+-- Audits an installation, which runs other people's code but changes nothing in the store.
+select null, null, null where false;
+
+CREATE TRIGGER begin_library_install_body instead of insert on begin_library_install
+begin
+    insert into record_decision
+    values (new.event_id, 'library.install', new.project_id, new.subject_id, null);
+end;
+
+CREATE TABLE secret_revisions (
+    project_id text    not null,
+    kind       text    not null,
+    name       text    not null,
+    revision   integer not null,
+    secret_ref text,              -- null once it is removed
+    audit_key  integer not null,
+    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint secret_name_is_known check (
+        kind = 'hook' and name in (
+            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
+            'extra.sh'
+        )
+    )
+) strict, without rowid;
+
+CREATE TRIGGER secret_revisions_guard before insert on secret_revisions
+begin
+    select raise(abort, 'secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        not exists (
+            select 1 from secret_envelopes
+            where secret_ref = new.secret_ref and audit_key = new.audit_key
+        ) or new.secret_ref in (select secret_ref from secret_revisions)
+    );
+end;
+
+CREATE TRIGGER secret_revisions_no_update before update on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+CREATE TRIGGER secret_revisions_no_delete before delete on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+CREATE VIEW secret_history as
+select
+    project_id, kind, name, revision, secret_ref, operation,
+    subject_id as created_by, occurred_at_ms as created_at_ms
+from secret_revisions join audit_events using (audit_key, project_id);
+
+CREATE VIEW current_secrets as
+select * from secret_history as secret
+where secret_ref is not null and revision = (
+    select max(revision) from secret_revisions
+    where project_id = secret.project_id and kind = secret.kind and name = secret.name
+);
+
+CREATE VIEW projects_with_extra as
+-- Those whose extra.sh a node runs at its start, with the Envs for it.
+select project_id, envs.secret_ref
+from current_secrets join current_environments as envs using (project_id)
+where kind = 'hook' and name = 'extra.sh'
+  and project_id in (select project_id from projects where status = 'active');
+
+CREATE VIEW begin_secret_change (event_id, subject_id, project_id, operation, target) as
+-- Audits a change or a reading. Then keep_envelope and put_secret, for each secret that changes.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER begin_secret_change_body instead of insert on begin_secret_change
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where new.operation not glob 'hook.*' and new.operation <> 'env.rotate';
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+CREATE VIEW put_secret (kind, name, secret_ref) as
+-- A null reference removes it.
+select null, null, null where false;
+
+CREATE TRIGGER put_secret_body instead of insert on put_secret
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (select 1 from current_authority);
+    insert into secret_revisions
+    select
+        project_id, new.kind, new.name,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = new.kind and name = new.name
+        ),
+        new.secret_ref, audit_key
+    from current_authority as authority;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+CREATE VIEW delayable_executions as
+-- Those that begin with a script and no word after it, such as `now`.
+select execution_key, script
+from (
+    select execution_key, mode, args_json, script, ltrim(substr(line, length(script) + 1)) as rest
+    from (
+        select *, iif(kind = 'direct', line, substr(line, 1, instr(line || ' ', ' ') - 1)) as script
+        from (
+            select *, iif(kind = 'direct', command, ltrim(substr(command, 6))) as line
+            from execution_revisions where kind = 'direct' or command glob 'task *'
+        )
+    )
+)
+where mode = 'plain' and args_json = '[]'
+  and (rest = '' or rest glob '[|&;<>#]*' or rest glob '[0-9]>*' or rest glob '-- *');
+
+CREATE VIEW random_delays as
+-- One row for each Project that has one. A list has a comma at each end, or is null.
+select
+    project_id, cast(max(iif(name = 'random-delay', value, null)) as integer) as longest_ms,
+    ',' || max(iif(name = 'random-delay-extensions', value, null)) || ',' as extensions,
+    ',' || max(iif(name = 'random-delay-ignored-minutes', value, null)) || ',' as ignored_minutes
+from current_settings group by project_id having longest_ms is not null;
+
+CREATE VIEW delay_runs (claims_json) as
+-- Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of
+-- the hour. A delay ends before the trigger's next occurrence.
+select null where false;
+
+CREATE TRIGGER delay_runs_body instead of insert on delay_runs
+when exists (select 1 from random_delays)
+begin
+    update runs
+    set delayed_until_ms = min(
+        admitted_at_ms + 1 + abs(random() % drawn.longest_ms),
+        coalesce(drawn.next_ms - 1000, 1 << 62)
+    )
+    from (
+        select run.run_id, delay.longest_ms, claim.value ->> 3 as next_ms
+        from random_delays as delay
+        cross join json_each(new.claims_json) as claim
+        cross join runs as run
+            on run.cause = 'schedule' and run.task_key = claim.value ->> 0
+           and run.trigger_no = claim.value ->> 1 and run.scheduled_at_ms = claim.value ->> 4
+        cross join task_revisions as task
+            on task.task_key = run.task_key and task.revision = run.task_revision
+        cross join delayable_executions using (execution_key)
+        where task.project_id = delay.project_id
+          and run.state = 'queued' and run.delayed_until_ms is null
+          and not instr(coalesce(ignored_minutes, ''), ',' || (claim.value ->> 5) || ',')
+          and exists (
+              select 1 from json_each('["js", "mjs", "py", "pyc", "ts", "sh"]') as known
+              where script glob '*.' || known.value
+                and coalesce(instr(extensions, ',' || known.value || ','), true)
+          )
+        limit -1 offset 0
+    ) as drawn
+    where runs.run_id = drawn.run_id;
+end;
+
+CREATE VIEW run_queue as
+-- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
+-- a task that is running. The rest of a long queue is not judged at every start.
+select
+    run.run_id, run.task_key, run.node, task.project_id, task.revision,
+    case
+        when task.task_key is null then 'cancel'
+        when not exists (
+            select 1 from runs
+            where task_key = run.task_key and state = 'running' and finished_at_ms is null
+        ) then 'start'
+        else (
+            select iif(overlap = 'allow', 'start', overlap) from execution_revisions
+            where execution_key = task.execution_key
+        )
+    end as verdict
+from runs as run indexed by live_runs
+left join tasks as head using (task_key)
+left join task_revisions as task
+    on task.task_key = head.task_key and task.revision = head.revision
+   and exists (select 1 from runnable_tasks where task_key = head.task_key)
+where run.state = 'queued' and run.finished_at_ms is null
+  and coalesce(run.delayed_until_ms, 0) <= (select now_ms from clock) and (
+    run.run_id in (
+        select run_id from runs indexed by live_runs
+        where state = 'queued' and finished_at_ms is null
+          and coalesce(delayed_until_ms, 0) <= (select now_ms from clock)
+        order by run_id limit 256
+    ) or run.node is not null or run.task_key in (
+        select task_key from runs where state = 'running' and finished_at_ms is null
+    )
+);
 
 CREATE TABLE followed_rows (
     task_key           integer not null,

@@ -8,6 +8,7 @@ from tests.sql.batches import Batch
 from tests.sql.changes import FIRST, SECOND, Change, put_setting
 from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan
+from tests.sql.libraries import put_libraries
 from tests.sql.runs import Edit, admit, fall_due
 from tests.sql.tokens import issue, put_app, set_password
 
@@ -76,6 +77,7 @@ def filled(db, sealed):
     with Change(db, "subscription.pull", "1") as change:
         change.link(FIRST)
     put_setting(db, "timezone", "UTC")
+    put_libraries(db, "axios")
     put_app(db)
     set_password(db)
     issue(db)

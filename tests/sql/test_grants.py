@@ -16,6 +16,7 @@ POLICY = "allowed_fence record_refusal acting_subject"
 ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} subjects projects"
 KEEPING = """current_subscriptions subscription_history environment_history
     current_environments environments store_identity next_secret_version append_environment"""
+LIBRARIES = "current_libraries library_history put_libraries"
 NODE = "start_runs runs_of_node renew_leases finish_run issue_run_token"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
@@ -26,7 +27,7 @@ GRANTED = {
     "nobody": "",
     "ql3_admin": f"""{ASKING} current_bindings put_app set_password
         add_first_user add_subject create_project set_project_status bind_role""",
-    "ql3_automation_manager": f"""{ASKING} {KEEPING}
+    "ql3_automation_manager": f"""{ASKING} {KEEPING} {LIBRARIES}
         env_plans env_plan_limits env_steps env_receipts env_custodies task_key_ranges
         check_decision begin_env_custody planned_revisions freeze_env_items freeze_env_plan
         adopt_subscriptions begin_env_step rebind_items seal_env_step
@@ -36,6 +37,7 @@ GRANTED = {
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} begin_environment_change
+        {LIBRARIES} begin_library_install
         revise_task request_run prune_runs setting_history project_problems living_schedulers""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         issue_token present_token revoke_token""",

@@ -13,10 +13,10 @@ from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source
-from cronledger.model.environment import MAX_EFFECTIVE_BYTES, EnvRow, check_variables
+from cronledger.model.environment import MAX_EFFECTIVE_BYTES, EnvRow, check_variables, variables
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
-from cronledger.operations.envs import newest
+from cronledger.operations.envs import newest, version_of
 from cronledger.review.env_decision import skipping, source_facts, write_env_decision
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
@@ -25,10 +25,18 @@ from cronledger.store.policy import Actor
 _STALE = ("plan_heads_are_unmoved", "plan_environment_is_unmoved", "secret_key_unknown")
 
 
+class Displaced(NamedTuple):
+    """The Project's own variables that the panel's take the place of."""
+
+    names: list[str]
+    version: int | None  # which still has them
+
+
 class EnvOffer(NamedTuple):
     rows: list[EnvRow]  # still to migrate
     skipped: set[str]
     differing: list[str]  # once they are migrated, the names that are not as in the panel
+    displaced: Displaced | None = None
 
 
 def offer_envs(
@@ -39,7 +47,15 @@ def offer_envs(
         return EnvOffer(rows=[], skipped=set(), differing=list(sync(bundle, rows, skipped)))
     will_have_tasks = new_tasks > 0 or project_has_tasks(actor)
     due, names = envs_to_migrate(actor, vault, rows, skipped, has_tasks=will_have_tasks)
-    return EnvOffer(rows=due, skipped=names, differing=[])
+    return EnvOffer(due, names, differing=[], displaced=_displaced(actor, vault, due))
+
+
+def _displaced(actor: Actor, vault: Vault, rows: list[EnvRow]) -> Displaced | None:
+    secret_ref = actor.store.call("environment", project_id=actor.project_id)["secret_ref"]
+    before = vault.open(secret_ref)
+    now, then = variables(before.rows), variables(merged(before, rows, salt="").rows)
+    names = [name for name in now if now[name] != then.get(name)]
+    return Displaced(names, version_of(secret_ref)) if names else None
 
 
 def is_migrated(actor: Actor) -> bool:

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Protocol
 
 from cronledger.adoption.adopt import Proposal, propose_from
-from cronledger.adoption.adopt_envs import EnvOffer, check_envs, migrate_envs, offer_envs
+from cronledger.adoption.adopt_envs import Displaced, EnvOffer, check_envs, migrate_envs, offer_envs
+from cronledger.adoption.belongings import Belongings, Brought, bring, find_belongings
 from cronledger.adoption.env_plan import Planned
 from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.publish import Publication
 from cronledger.adoption.workplace import Destination, Workplace, set_up
+from cronledger.legacy.left_behind import hooks_left_behind
 from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source, located
 from cronledger.model.progress import Progress, unwatched
@@ -31,6 +33,7 @@ class Request:
     profile: str | None = None
     dry_run: bool = False
     take_edits: bool = False
+    take_hooks: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Offer:
     envs: EnvOffer
     edits: Edits
     edits_consent: Consent
+    belongings: Belongings
+    take_hooks: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Outcome:
     envs_differing: list[str]
     edits: Edits
     followed: Followed
+    brought: Brought
+    envs_displaced: Displaced | None
 
 
 class Owner(Protocol):
@@ -61,6 +68,9 @@ class Owner(Protocol):
 
     def consider_edits(self, edits: Edits, given: Consent) -> Consent:
         """Which of the panel's edits to take. `given` is what the request says."""
+
+    def consider_belongings(self, belongings: Belongings, *, take_hooks: bool) -> bool:
+        """Whether to take the hooks."""
 
     def approve(self, offer: Offer) -> None:
         """Raises a refusal to stop with nothing adopted."""
@@ -83,7 +93,11 @@ def adopt_panel(
             if choices == request.choices:
                 break
             request = replace(request, choices=choices)
-        offer = replace(offer, edits_consent=owner.consider_edits(offer.edits, offer.edits_consent))
+        offer = replace(
+            offer,
+            edits_consent=owner.consider_edits(offer.edits, offer.edits_consent),
+            take_hooks=owner.consider_belongings(offer.belongings, take_hooks=offer.take_hooks),
+        )
         owner.approve(offer)
 
         with open_panel(source, progress) as panel:
@@ -106,7 +120,9 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
         place.actor, place.vault, panel.envs(), request.skipped_envs, new_tasks=tasks.summary.tasks
     )
     consent = Consent(edits=request.take_edits, shell=request.choices.accept_shell)
-    return Offer(tasks, envs, review_edits(panel, place.actor), consent)
+    edits = review_edits(panel, place.actor)
+    belongings = find_belongings(panel, place.actor, place.vault, tasks.summary)
+    return Offer(tasks, envs, edits, consent, belongings, request.take_hooks)
 
 
 def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
@@ -123,6 +139,17 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
             place.home.remember_scripts(actor.project_id, request.choices.scripts)
         if offer.envs.rows:
             planned = migrate_envs(panel, actor, place.vault, offer.envs.skipped, profile=profile)
+    summary, with_hooks = offer.tasks.summary, offer.take_hooks and not request.dry_run
+    brought = bring(actor, place.vault, offer.belongings, summary, with_hooks=with_hooks)
+    if not offer.take_hooks and (left := offer.belongings.hooks_with_code):
+        summary.left_behind |= hooks_left_behind(list(left))
     return Outcome(
-        offer.tasks.summary, published, planned, offer.envs.differing, offer.edits, followed
+        summary=summary,
+        tasks=published,
+        envs=planned,
+        envs_differing=offer.envs.differing,
+        envs_displaced=offer.envs.displaced if planned else None,
+        edits=offer.edits,
+        followed=followed,
+        brought=brought,
     )

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import click
 
+from cronledger.adoption.belongings import Belongings
 from cronledger.adoption.follow import Consent, Edits
 from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
 from cronledger.adoption.workplace import Destination
+from cronledger.cli.adopt_belongings import brought_lines, print_belongings
 from cronledger.cli.adopt_edits import ask_about_edits, edits_lines, edits_record, print_edits
 from cronledger.cli.options import profile_option, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import Record, counted, print_result, say
@@ -25,6 +27,12 @@ from cronledger.review.summary import Choices, Summary
 @click.command(cls=Command)
 @source_argument
 @yes_option
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="--accept-shell, --map-subscriptions, --take-edits, and also config.sh and the hooks.",
+)
 @review_options
 @click.option("--take-edits", is_flag=True, help="Also take the panel's later edits and deletions.")
 @skip_env_option
@@ -36,6 +44,7 @@ def adopt(
     settings: Settings,
     source: Path,
     yes: bool,
+    everything: bool,
     choices: Choices,
     take_edits: bool,
     skipped_envs: tuple[str, ...],
@@ -49,7 +58,9 @@ def adopt(
     interrupted, adopts what is new, and offers what the panel has edited or deleted since.
     """
     choices = replace(choices, scripts=settings.scripts_folder(settings.project_id))
-    request = Request(source, choices, skipped_envs, profile, dry_run, take_edits)
+    if everything:
+        choices, take_edits = replace(choices, accept_shell=True, map_subscriptions=True), True
+    request = Request(source, choices, skipped_envs, profile, dry_run, take_edits, everything)
     destination = Destination(
         home=settings.home_folder,
         location=settings.location,
@@ -86,15 +97,32 @@ class _AtTheTerminal:
             print_edits(edits, given, self._screen)
         return ask_about_edits(edits, given) if self._must_ask and is_at_a_terminal() else given
 
+    def consider_belongings(self, belongings: Belongings, *, take_hooks: bool) -> bool:
+        if self._shows:
+            print_belongings(belongings, self._screen)
+        if take_hooks or not belongings.hooks_with_code:
+            return take_hooks
+        if self._must_ask and is_at_a_terminal():
+            return agrees("Also run these with every task? Say yes only if they are your own.")
+        if self._shows:
+            say("They stay behind, and will not run, without --all.", self._screen)
+        return False
+
     def approve(self, offer: Offer) -> None:
         summary, env_rows = offer.tasks.summary, offer.envs.rows
         if env_rows and self._shows:
             say(envs_line(env_rows), self._screen)
+        if offer.envs.displaced and self._shows:
+            names = ", ".join(offer.envs.displaced.names)
+            say(f"The panel's values replace those that were set here of: {names}.", self._screen)
         coming = {
             "task": summary.tasks,
             "subscription": summary.subscriptions,
             "Env row": len(env_rows),
             "change": offer.edits.to_take(offer.edits_consent),
+            "setting": len(offer.belongings.settings),
+            "library": len(offer.belongings.libraries),
+            "hook": len(offer.belongings.hooks_with_code) if offer.take_hooks else 0,
         }
         if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
             require_agreement(f"Adopt {listed}?", yes=not self._must_ask)
@@ -114,6 +142,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
         "envs": outcome.envs._asdict() if outcome.envs else None,
         "envs_differing": outcome.envs_differing,
         "edits": edits_record(outcome.edits, outcome.followed),
+        **outcome.brought,
     }
     if outcome.tasks.status == "existing":  # there they count as tasks
         record["skipped_by_reason"] = {
@@ -132,6 +161,10 @@ def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
         yield f"created: {counted(outcome.envs.rows, 'Env row')}, encrypted."
         if outcome.envs.plan_id:
             yield "`cronledger env complete` makes that final; `env rollback` undoes it."
+    if outcome.envs_displaced:
+        yield f"`env restore {outcome.envs_displaced.version}` brings back the values set here."
+    if not dry_run:
+        yield from brought_lines(outcome.brought)
     if differing := len(outcome.envs_differing):
         yield f"{counted(differing, 'variable')} not as in the panel: see `env sync`."
     yield "Stop the panel before `cronledger serve`: with both schedulers, tasks run twice."

@@ -28,6 +28,7 @@ COMMANDS = {
     "subscription": "subscription",
     "hook": "hook",
     "setting": "setting",
+    "deps": "deps",
     "ledger": "history",
     "audit": "history",
     "verify": "verify",

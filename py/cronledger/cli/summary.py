@@ -19,8 +19,9 @@ def print_summary(summary: Summary, project_id: str, file: TextIO | None = None)
     _print_tally("Adopted, but note", summary.notices, file)
 
     _print_changes(summary, file)
-    say(file=file)
-    say("Stays behind:", file)
+    if summary.left_behind:
+        say(file=file)
+        say("Stays behind:", file)
     for line in summary.left_behind.values():
         say(f"  {line}", file)
 

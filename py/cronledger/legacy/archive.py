@@ -1,4 +1,4 @@
-"""The database inside a panel's backup."""
+"""The database and the hooks inside a panel's backup."""
 
 import os
 import re
@@ -11,18 +11,21 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
+from cronledger.legacy.config_folder import CONFIG_FILES, ConfigFiles
+from cronledger.model.hooks import MAX_HOOK_BYTES
 from cronledger.model.refusal import Refusal
 
 MAX_DATABASE_BYTES = 2 * 1024**3
 _IN_DB_FOLDER = re.compile(r"(?:\./)?(?:(?:ql/)?data/)?db/([^/]+)")
+_IN_CONFIG_FOLDER = re.compile(r"(?:\./)?(?:(?:ql/)?data/)?config/([^/]+)")
 _WAL_FLAGS_AT = 18
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 
 
 @contextmanager
-def unpacked_database(path: Path, *, is_gzipped: bool) -> Iterator[sqlite3.Connection]:
-    """The copy holds cookies in the clear. It loses its name before it gets a byte, so that not
-    even a kill can leave it behind."""
+def unpacked(path: Path, *, is_gzipped: bool) -> Iterator[tuple[sqlite3.Connection, ConfigFiles]]:
+    """The database's copy holds cookies in the clear. It loses its name before it gets a byte, so
+    that not even a kill can leave it behind."""
     descriptor, name = tempfile.mkstemp(prefix="cronledger-")
     with open(descriptor, "wb") as copy:
         try:
@@ -31,18 +34,19 @@ def unpacked_database(path: Path, *, is_gzipped: bool) -> Iterator[sqlite3.Conne
         finally:
             Path(name).unlink()
         with closing(connection):
-            _unpack(path, copy, is_gzipped)
+            config = _unpack(path, copy, is_gzipped)
             copy.flush()
             if os.pread(descriptor, 2, _WAL_FLAGS_AT) == b"\2\2":
                 os.pwrite(descriptor, b"\1\1", _WAL_FLAGS_AT)  # a file with no name has no WAL
-            yield connection
+            yield connection, config
 
 
-def _unpack(path: Path, copy: IO[bytes], is_gzipped: bool) -> None:
+def _unpack(path: Path, copy: IO[bytes], is_gzipped: bool) -> ConfigFiles:
     import gzip
     import tarfile
 
     seen = set()
+    config: ConfigFiles = {}
     try:
         with (
             gzip.open(path) if is_gzipped else path.open("rb") as stream,
@@ -62,6 +66,10 @@ def _unpack(path: Path, copy: IO[bytes], is_gzipped: bool) -> None:
                 elif content and _holds_changes(name, content.read(len(_JOURNAL_MAGIC))):
                     raise Refusal("archive_has_journal", path=path)
                 seen.add(name)
+                found = _IN_CONFIG_FOLDER.fullmatch(member.name)
+                if found and found[1] in CONFIG_FILES and member.isreg():
+                    content = archive.extractfile(member)
+                    config[found[1]] = content.read(MAX_HOOK_BYTES + 1) if content else b""
             while stream.read(1024 * 1024):
                 pass  # gzip's checksum is at the very end
     except EOFError:
@@ -71,6 +79,7 @@ def _unpack(path: Path, copy: IO[bytes], is_gzipped: bool) -> None:
     if "database.sqlite" not in seen:
         code = "source_is_nedb" if "crontab.db" in seen else "archive_has_no_database"
         raise Refusal(code, path=path)
+    return config
 
 
 def _holds_changes(name: str, start: bytes) -> bool:

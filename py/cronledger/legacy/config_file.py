@@ -29,6 +29,7 @@ class Line(NamedTuple):
     name: str | None
     value: str | None = None
     left_because: str | None = None
+    literal: str | None = None  # what it surely sets, also if that is empty or not exported
 
 
 def read_config(path: Path) -> list[Line]:
@@ -44,6 +45,11 @@ def read_config(path: Path) -> list[Line]:
         else line
         for line in lines
     ]
+
+
+def assignments(text: str) -> dict[str, str | None]:
+    """Each name that is set, with its last value, or None if only a shell could tell."""
+    return {line.name: line.literal for line in _lines(text) if line.name}
 
 
 def _lines(text: str) -> Iterator[Line]:
@@ -81,7 +87,8 @@ def _line(number: int, statement: str, is_nested: bool) -> Line:
         "not UTF-8": not is_storable(value or ""),
     }
     fault = next((fault for fault, applies in faults.items() if applies), None)
-    return Line(number, assignment[2], None if fault else value, fault)
+    is_sure = not (is_nested or faults["not one literal value"])
+    return Line(number, assignment[2], None if fault else value, fault, value if is_sure else None)
 
 
 def _unquote(found: re.Match[str]) -> str:

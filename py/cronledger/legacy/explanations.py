@@ -18,7 +18,9 @@ EXPLANATIONS = {
     " or put a second panel into a second Project",
     "subscription_gone": "the subscription that it came from has been deleted",
     "downloads_and_runs": "it runs whatever it downloads, as intruders' tasks do",
-    "uses_panel_path": "it names a path under /ql, which exists only in the panel's container",
+    "uses_panel_path": "it names a path of the panel's own, under /ql but outside its data",
+    "task_in_front": "as in the panel, `task` goes in front, so its first cd, export, X=1 or loop"
+    " has no effect, or fails. `task edit --command` would make it a shell's line",
     "fires_every_second": "its seconds field matches every second, which may be a slip",
     "crond_reads_differently": "the panel's crond may have fired it at other times than we will",
     "extra_schedules_off": "its extra schedules never fired beside @once or @boot, and stay off",

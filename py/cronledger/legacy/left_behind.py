@@ -1,32 +1,21 @@
 """What a panel has beside its tasks and Envs, and what its owner can do about each."""
 
-import os
 import shlex
+from pathlib import Path
 
+from cronledger.legacy.config_folder import ENV_FILE, ConfigFolder
+from cronledger.legacy.libraries import panel_libraries
 from cronledger.legacy.panel import Panel
-from cronledger.legacy.subscriptions import without_credentials
+from cronledger.model.hooks import CONFIG, code_lines
 
-# By the panel's number for each kind of dependency.
-_INSTALLERS = {0: ("npm", "npm install"), 1: ("pip", "pip install"), 2: ("system", "apk add")}
-
-
-def _without_credentials(name: str) -> str:
-    """A fragment pins a version, and git@ is no secret."""
-    url, mark, fragment = name.rpartition("#") if "#" in name.rpartition("@")[2] else (name, "", "")
-    is_plain = "://" not in name or "://git@" in name
-    return name if is_plain else without_credentials(url) + mark + fragment
+# What `adopt` brings, and a sheet does not.
+BROUGHT_BY_ADOPT = ("npm", "pip", "settings")
+_KEY_OF_KIND = {"node": "npm", "python": "pip"}
 
 
-def left_behind(panel: Panel) -> dict[str, str]:
-    """A line for each thing, by a key for programs."""
-    lines = {}
-    dependences = panel.optional("Dependences", "dependences")
-    for kind, (key, installer) in _INSTALLERS.items():
-        names = [_without_credentials(name) for of_kind, name in dependences if of_kind == kind]
-        if names:
-            # A name is the panel's text: it must be no option, and no second command.
-            words = ["--", *names] if any(name.startswith("-") for name in names) else names
-            lines[key] = f"Dependences. Run: {installer} {shlex.join(words)}"
+def left_behind(panel: Panel, scripts: Path | None = None) -> dict[str, str]:
+    """A line for each thing that this panel has, by a key for programs."""
+    lines = _of_libraries(panel)
     if panel.optional("Auths", "notification_setting"):
         lines["notification"] = "The panel's notification setting. cronledger sends no notices."
     if apps := panel.optional("Apps", "apps"):
@@ -42,8 +31,48 @@ def left_behind(panel: Panel) -> dict[str, str]:
             if each.left_behind:
                 what = ", ".join(each.left_behind)
                 lines[f"subscription:{each.id}"] = f"Of the subscription {each.name}: {what}."
-    config = panel.fence.path.parent.parent / "config" / "config.sh"
-    named = shlex.quote(str(config)) if os.path.isfile(config) else "FILE"
-    lines["config"] = f"config/config.sh. For its notification keys: cronledger env import {named}"
-    lines["hooks"] = "Any global hooks, config/task_before.* and task_after.sh. They will not run."
+    config = panel.fence.source.config_folder(scripts)
+    if config is None:
+        lines["config"] = "Its config folder, which this source lacks. The data folder has it."
+        return lines
+    return lines | _of_config(config, panel)
+
+
+def _of_libraries(panel: Panel) -> dict[str, str]:
+    libraries, left_out = panel_libraries(panel)
+    lines = {}
+    for kind, key in _KEY_OF_KIND.items():
+        if names := [library.name for library in libraries if library.kind == kind]:
+            lines[key] = f"Dependences. Run: cronledger deps add {kind} {shlex.join(names)}"
+    if names := [library.name for library in libraries if library.kind == "system"]:
+        lines["system"] = (
+            f"System packages, for you to install. On Alpine: apk add {shlex.join(names)}"
+        )
+    return lines | {f"dependence:{number}": line for number, line in enumerate(left_out, 1)}
+
+
+def _of_config(config: ConfigFolder, panel: Panel) -> dict[str, str]:
+    lines = {f"file:{name}": sentence for name, sentence in config.unreadable.items()}
+    settings, unclear = config.settings()
+    if settings:
+        lines["settings"] = f"Settings in config.sh, which `adopt` brings: {', '.join(settings)}."
+    for variable in unclear:
+        lines[f"setting:{variable}"] = f"{variable} in config.sh is no plain value: see `setting`."
+    lines |= hooks_left_behind([name for name, text in config.hooks().items() if code_lines(text)])
+    if names := config.env_file_names():
+        names -= {row.name for row in panel.envs() if row.is_active}
+    if names:
+        file = shlex.quote(str(config.path / ENV_FILE)) if config.path else "FILE"
+        lines["env_file"] = (
+            f"Only in config/env.sh: {', '.join(sorted(names))}. Run: cronledger env import {file}"
+        )
+    return lines
+
+
+def hooks_left_behind(names: list[str]) -> dict[str, str]:
+    lines = {}
+    if CONFIG in names:
+        lines["config"] = "config.sh, with what it exports. `adopt --all` brings it."
+    if others := [name for name in names if name != CONFIG]:
+        lines["hooks"] = f"The hooks {', '.join(others)}. `adopt --all` brings them."
     return lines

@@ -8,7 +8,8 @@ from cronledger.legacy.panel import Crontab
 from cronledger.model.cron import parse_cron
 from cronledger.model.downloads import DOWNLOADS_AND_RUNS as DOWNLOADS_AND_RUNS
 from cronledger.model.downloads import downloads_and_runs
-from cronledger.model.task_line import as_task_line
+from cronledger.model.scripts import with_data_folder
+from cronledger.model.task_line import as_task_line, begins_with_shell_word
 
 _PANEL_PATH = re.compile(r"(?<![\w./-])/ql(?:/|(?![\w.-]))")
 
@@ -20,8 +21,10 @@ def notices(row: Crontab, assessment: Assessment) -> list[str]:
     text = "\n".join([field for field in fields if isinstance(field, str)])
     if downloads_and_runs(text):
         found.append(DOWNLOADS_AND_RUNS)
-    if "/ql" in text and _PANEL_PATH.search(text):
+    if "/ql" in text and _PANEL_PATH.search(with_data_folder(text, "data")):
         found.append("uses_panel_path")
+    if command and assessment.candidate and begins_with_shell_word(command[5:].lstrip()):
+        found.append("task_in_front")
     if "schedule_invalid" not in assessment.reasons:
         triggers = assessment.triggers
         if any(t.expression and parse_cron(t.expression).every_second for t in triggers):

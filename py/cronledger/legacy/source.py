@@ -6,8 +6,10 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from cronledger.legacy.archive import unpacked_database
+from cronledger.legacy.archive import unpacked
+from cronledger.legacy.config_folder import ConfigFiles, ConfigFolder
 from cronledger.model.refusal import Refusal
+from cronledger.model.scripts import data_folder_of
 
 # From the data folder, the folder above it, or the one below.
 _DATABASE_PLACES = ("db", "data/db", ".")
@@ -17,6 +19,7 @@ _TAR_MAGIC_AT = 257
 class Source(NamedTuple):
     path: Path  # of the database, or of the archive
     unpacked: Connection | None = None  # an archive's database
+    archived_config: ConfigFiles | None = None
 
     @property
     def scripts_folder(self) -> Path | None:
@@ -24,18 +27,28 @@ class Source(NamedTuple):
         scripts = folder.parent / "scripts"
         return scripts if not self.unpacked and folder.name == "db" and scripts.is_dir() else None
 
+    def config_folder(self, scripts: Path | None) -> ConfigFolder | None:
+        """The source's own, or else the one beside the scripts. None if neither can be found."""
+        if self.archived_config:
+            return ConfigFolder.of_archive(self.archived_config)
+        folder = self.path.absolute().parent
+        if not self.unpacked and folder.name == "db":
+            return ConfigFolder.at(folder.parent / "config")
+        data = data_folder_of(scripts) if scripts else None
+        return ConfigFolder.at(data / "config") if data else None
+
 
 @contextmanager
 def located(path: Path) -> Iterator[Source]:
-    """Nothing in it is run, and of an archive only the database is read."""
+    """Nothing in it is run, and of an archive only the database and the hooks are read."""
     try:
         path = _database_in(path) if path.is_dir() else path
         head = _head(path)
     except OSError as error:
         raise Refusal("source_unreadable", path=path, cause=error.strerror) from None
     if head.startswith(b"\x1f\x8b") or head.startswith(b"ustar", _TAR_MAGIC_AT):
-        with unpacked_database(path, is_gzipped=head.startswith(b"\x1f\x8b")) as connection:
-            yield Source(path, connection)
+        with unpacked(path, is_gzipped=head.startswith(b"\x1f\x8b")) as (connection, config):
+            yield Source(path, connection, config)
         return
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if not head:

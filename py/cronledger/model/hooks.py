@@ -16,8 +16,8 @@ _SCHEMA = "cronledger/hook@v1"
 
 class Hook(NamedTuple):
     text: str
-    # Of the file in the panel's config folder at the time, which need not have been this text.
-    file_digest: str | None
+    # Of the file in the panel's config folder at the time, or with no file there, of this text.
+    file_digest: str
 
     def to_bytes(self) -> bytes:
         document = {"schema": _SCHEMA, "text": self.text, "fileDigest": self.file_digest}

@@ -552,6 +552,22 @@ SETTINGS = {
     ),
 }
 
+LIBRARIES = {
+    "library_invalid": (
+        "The {kind} entry `{entry}` is left out: {cause}.",
+        "Give `deps add` names alone. Credentials belong in npm's, pip's or git's configuration.",
+    ),
+    "library_unknown": (
+        "Not on the list: {names}.",
+        "Nothing was removed. Give each kind and name as `cronledger deps list` shows it.",
+    ),
+    "libraries_busy": ("Another `deps install` is at work in {path}.", "Wait until it ends."),
+    "libraries_unreachable": (
+        "Libraries cannot be installed in {path}: {cause}.",
+        "Name a scripts folder with --scripts, which the user of --run-as can read.",
+    ),
+}
+
 POSTGRES = {
     "postgres_driver_missing": (
         "PostgreSQL needs the psycopg package, which cannot be imported.",
@@ -603,6 +619,7 @@ GROUPS = {
     "Tasks and runs": TASKS,
     "Hooks": HOOKS,
     "Settings": SETTINGS,
+    "Libraries": LIBRARIES,
     "The store": STORE,
     "PostgreSQL": POSTGRES,
 }

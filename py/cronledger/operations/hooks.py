@@ -128,7 +128,7 @@ def set_hooks(
     stored = {name: hook for name, (_, hook) in stored_hooks(actor, vault).items()}
     changed = {}
     for name, text in texts.items():
-        hook = Hook(text, _on_disk(config_folder, name)[0])
+        hook = Hook(text, _on_disk(config_folder, name)[0] or text_digest(text))
         if hook != stored.get(name):
             if not accept_downloads and downloads_and_runs(text):
                 raise Refusal("hook_downloads_and_runs", name=name)

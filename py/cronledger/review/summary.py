@@ -125,5 +125,5 @@ def review(
             summary.subscriptions += 1
         elif earlier == CHANGED:
             summary.changed_subscriptions.append(subscription.name)
-    summary.vanished, summary.left_behind = history.vanished(), left_behind(panel)
+    summary.vanished, summary.left_behind = history.vanished(), left_behind(panel, choices.scripts)
     return summary

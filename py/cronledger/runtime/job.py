@@ -48,7 +48,7 @@ class Job:
         try:
             with ExitStack() as stack:
                 files = stack.enter_context(files_in_memory(launch))
-                options = self._options | {"cwd": launch.folder, "pass_fds": [*files.values()]}
+                options = dict(self._options, cwd=launch.folder, pass_fds=list(files.values()))
                 if self._log:
                     pipe = self._copiers.pipe_into(self._log, options.get("user"))
                     options["stdout"] = options["stderr"] = stack.enter_context(pipe)

@@ -64,7 +64,7 @@ def kit_of(source: Source, secret_ref: str | None) -> Kit:
 def _search_paths(places: dict[str, str], libraries: Path, given: dict[str, str]) -> dict[str, str]:
     """Ours are added to what the node or an Env has set."""
     modules, packages = libraries / "node" / "node_modules", libraries / "python"
-    paths = {
+    paths: dict[str, list[Path | str | None]] = {
         "PATH": [
             LAUNCHER.with_name("bin"),
             modules / ".bin",

@@ -17,6 +17,9 @@ _ON_BOTH = (
     "task_numbers",
     "run_requests",
     "tokens",
+    "libraries",
+    "hooks",
+    "random_delay",
 )
 # The n-th entry is what contract version n added.
 CONTRACT = {

@@ -39,6 +39,13 @@ to ql3_admin;
 grant select on ql3.current_subscriptions, ql3.subscription_history
 to ql3_automation_manager, ql3_operator, ql3_gateway;
 
+grant select on ql3.current_libraries, ql3.library_history
+to ql3_automation_manager, ql3_operator;
+grant execute on function ql3.put_libraries
+to ql3_automation_manager, ql3_operator;
+grant execute on function ql3.begin_library_install
+to ql3_operator;
+
 -- No setting is a secret.
 grant select on ql3.current_settings, ql3.project_timezones
 to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor;

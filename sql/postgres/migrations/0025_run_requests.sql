@@ -5,8 +5,9 @@ set local search_path = ql3, pg_temp;
 
 alter table runs
     add column delayed_until_ms bigint,
-    add constraint run_waits_out_its_delay
-        check (delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms),
+    add constraint run_waits_out_its_delay check (
+        delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms
+    ),
     drop constraint run_fields_match_cause,
     add constraint run_fields_match_cause check (
         case cause
@@ -70,7 +71,8 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     do update set delayed_until_ms = null where runs.delayed_until_ms is not null;
     select * from audit_events where event_id = start_tasks.event_id;
 $$;
-comment on function start_tasks is 'Queues a run of each task, or ends the delay of the one that is waiting.';
+comment on function start_tasks is
+    'Queues a run of each task, or ends the delay of the one that is waiting.';
 
 create function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
 returns audit_events

@@ -1,4 +1,4 @@
--- Secrets beside the Envs, each with a line of revisions of its own: config.sh and the global hooks.
+-- Secrets beside the Envs, each with its own line of revisions: config.sh and the global hooks.
 -- As with the Envs, the database holds only references.
 
 set local search_path = ql3, pg_temp;

@@ -64,6 +64,12 @@ values
 insert into operations
 values ('task.follow', 'project.manage', null, false, false, 'change_set', 'reconcile', null);
 
+insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
+values
+    ('library.add',     'task.write', 'dependencies', false, false, 'library'),
+    ('library.remove',  'task.write', 'dependencies', false, false, 'library'),
+    ('library.install', 'task.write', null,           false, false, null);
+
 with changing (operation, scope, task_change, revises) as (
     values
         ('task.add',            'crons',         'add',       null),

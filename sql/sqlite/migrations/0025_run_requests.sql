@@ -58,8 +58,9 @@ create table runs (
     -- A code, so that no command or value can be kept here.
     constraint run_reason_is_a_code
         check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
-    constraint run_waits_out_its_delay
-        check (delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms),
+    constraint run_waits_out_its_delay check (
+        delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms
+    ),
     constraint key_is_positive check (run_id >= 1)
 ) strict;
 

@@ -1,4 +1,4 @@
--- Secrets beside the Envs, each with a line of revisions of its own: config.sh and the global hooks.
+-- Secrets beside the Envs, each with its own line of revisions: config.sh and the global hooks.
 
 create table secret_revisions (
     project_id text    not null,

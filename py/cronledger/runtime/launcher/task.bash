@@ -94,8 +94,10 @@ _task_become_interpreter() {
         export TASK_LONG_VARIABLES=/proc/self/fd/$values
     fi
     # Without its preload a script would get every account.
-    [[ $NODE_OPTIONS == *"$_task_node_preload"* ]] || NODE_OPTIONS="$_task_node_preload $NODE_OPTIONS"
-    [[ $PYTHONPATH == "$_task_python_path"* ]] || PYTHONPATH=$_task_python_path${PYTHONPATH:+:$PYTHONPATH}
+    [[ $NODE_OPTIONS == *"$_task_node_preload"* ]] ||
+        NODE_OPTIONS="$_task_node_preload $NODE_OPTIONS"
+    [[ $PYTHONPATH == "$_task_python_path"* ]] ||
+        PYTHONPATH=$_task_python_path${PYTHONPATH:+:$PYTHONPATH}
     export NODE_OPTIONS PYTHONPATH
     cd "$_task_folder" && exec "${_task_words[@]}"
 }

@@ -6,4 +6,7 @@ values
     (7, 'change_sets', 1, 23),
     (8, 'task_numbers', 1, 24),
     (9, 'run_requests', 1, 25),
-    (10, 'tokens', 1, 26);
+    (10, 'tokens', 1, 26),
+    (11, 'libraries', 1, 28),
+    (12, 'hooks', 1, 29),
+    (13, 'random_delay', 1, 30);

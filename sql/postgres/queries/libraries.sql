@@ -1,0 +1,18 @@
+-- The libraries that a Project's scripts need.
+
+-- name: libraries
+select kind, name, created_by, created_at_ms
+from current_libraries where project_id = :project_id order by kind, name;
+
+-- name: libraries_ever_listed
+select kind, name from library_history where project_id = :project_id and revision = 1;
+
+-- name: libraries_of_event
+select kind, name from library_history
+where project_id = :project_id and event_id = :event_id order by kind, name;
+
+-- name: put_libraries
+select * from put_libraries(:event_id, :project_id, :operation, :libraries_json);
+
+-- name: begin_library_install
+select * from begin_library_install(:event_id, :project_id);

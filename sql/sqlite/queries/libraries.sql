@@ -1,0 +1,20 @@
+-- The libraries that a Project's scripts need.
+
+-- name: libraries
+select kind, name, created_by, created_at_ms
+from current_libraries where project_id = :project_id order by kind, name;
+
+-- name: libraries_ever_listed
+select kind, name from library_history where project_id = :project_id and revision = 1;
+
+-- name: libraries_of_event
+select kind, name from library_history
+where project_id = :project_id and event_id = :event_id order by kind, name;
+
+-- name: put_libraries
+insert into put_libraries values (:event_id, :subject_id, :project_id, :operation, :libraries_json);
+select * from audit_events where event_id = :event_id;
+
+-- name: begin_library_install
+insert into begin_library_install values (:event_id, :subject_id, :project_id);
+select * from audit_events where event_id = :event_id;
