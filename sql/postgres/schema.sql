@@ -5453,6 +5453,7 @@ GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO q
 GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.put_setting(name text, value text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_gateway;
 

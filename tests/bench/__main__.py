@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import cronledger
-from tests.bench import adoption, daily, serving
+from tests.bench import adoption, daily, launching, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
@@ -19,6 +19,7 @@ PARTS = {
     "typical": adoption.typical_panel_bars,
     "serving": serving.bars,
     "daily": daily.bars,
+    "launching": launching.bars,
 }
 
 

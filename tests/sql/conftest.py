@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.sql import hooks
 from tests.sql.batches import Batch
 from tests.sql.changes import FIRST, SECOND, Change, put_setting
 from tests.sql.database import Postgres, Sqlite
@@ -78,6 +79,8 @@ def filled(db, sealed):
         change.link(FIRST)
     put_setting(db, "timezone", "UTC")
     put_libraries(db, "axios")
+    hooks.begin(db)
+    hooks.put_hook(db, 99)
     put_app(db)
     set_password(db)
     issue(db)

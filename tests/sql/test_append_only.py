@@ -32,6 +32,7 @@ RULES = {
         "subscription_tasks": "task_has_one_subscription",
         "setting_revisions": "setting_revisions_are_consecutive",
         "library_revisions": "library_revisions_are_consecutive",
+        "secret_revisions": "secret_revisions_are_consecutive",
         "app_revisions": "app_revisions_are_consecutive",
         "password_revisions": "password_revisions_are_consecutive",
     }.items()

@@ -15,7 +15,8 @@ SETTINGS = "current_settings project_timezones"
 POLICY = "allowed_fence record_refusal acting_subject"
 ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} subjects projects"
 KEEPING = """current_subscriptions subscription_history environment_history
-    current_environments environments store_identity next_secret_version append_environment"""
+    current_environments environments store_identity next_secret_version append_environment
+    current_secrets secret_history begin_secret_change put_secret"""
 LIBRARIES = "current_libraries library_history put_libraries"
 NODE = "start_runs runs_of_node renew_leases finish_run issue_run_token"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
@@ -33,7 +34,8 @@ GRANTED = {
         adopt_subscriptions begin_env_step rebind_items seal_env_step
         adoption_ledger task_provenance trigger_provenance store_faults {PLANS}
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
-        known_rows adopted_definitions begin_change_set put_task follow_row seal_change_set
+        known_rows adopted_definitions begin_change_set put_task follow_row put_setting
+        seal_change_set
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} begin_environment_change
@@ -42,7 +44,8 @@ GRANTED = {
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         issue_token present_token revoke_token""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
-        {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs""",
+        {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
+        delay_runs current_secrets projects_with_extra""",
     "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger",
 }
 

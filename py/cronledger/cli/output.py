@@ -86,7 +86,7 @@ def time_column(key: str, zone: tzinfo, *, seconds: bool = True) -> Callable[[Re
 
 def counted(count: int, noun: str) -> str:
     if count != 1:
-        noun += "es" if noun.endswith("ch") else "s"
+        noun = {"batch": "batches", "library": "libraries"}.get(noun, f"{noun}s")
     return f"{count:,} {noun}"
 
 

@@ -23,7 +23,7 @@ class Fence:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.path, self._unpacked = source
+        self.path, self._unpacked = source.path, source.unpacked
         self._connections = ExitStack()
 
     def __enter__(self) -> "Fence":

@@ -15,16 +15,16 @@ _CODES = {
     Category.NOT_FOUND: """
         app_exists binding_subject_exists env_row_unknown env_unknown env_version_unknown
         file_missing hook_files_missing hook_revision_unknown hook_unknown key_unknown
-        key_user_unknown library_is_listed log_missing no_task_matches plan_unknown run_unknown
-        secret_name_is_known setting_is_known subject_is_a_login subscription_unknown
+        key_user_unknown library_is_listed library_unknown log_missing no_task_matches plan_unknown
+        run_unknown secret_name_is_known setting_is_known subject_is_a_login subscription_unknown
         task_has_no_run task_unknown
     """,
     Category.CONFLICT: """
         archived_task_is_final binding_fence_changed completion_is_final decision_conflict
         decision_swapped edits_changed_meanwhile env_inactive env_source_changed
         environment_is_appended_in_order envs_are_migrated_once envs_changed_meanwhile file_exists
-        finished_run_is_final key_is_active key_is_needed key_is_shared mutation_conflict
-        plan_environment_is_unmoved plan_heads_are_unmoved plan_is_applied_first
+        finished_run_is_final key_is_active key_is_needed key_is_shared libraries_busy
+        mutation_conflict plan_environment_is_unmoved plan_heads_are_unmoved plan_is_applied_first
         project_fence_changed project_keeps_an_owner project_version_changes_status
         revocation_ends_a_role rollback_is_final sheet_of_other_source source_changed source_differs
         source_swapped subscriptions_changed task_not_runnable task_still_running

@@ -48,7 +48,8 @@ class Job:
         try:
             with ExitStack() as stack:
                 files = stack.enter_context(files_in_memory(launch))
-                options = dict(self._options, cwd=launch.folder, pass_fds=list(files.values()))
+                options: dict[str, Any] = {"cwd": launch.folder, "pass_fds": [*files.values()]}
+                options |= self._options
                 if self._log:
                     pipe = self._copiers.pipe_into(self._log, options.get("user"))
                     options["stdout"] = options["stderr"] = stack.enter_context(pipe)

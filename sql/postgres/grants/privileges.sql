@@ -77,7 +77,8 @@ to ql3_automation_manager;
 -- Following the panel's edits is a change set, which builds on the adopted tasks as they are now.
 grant select on ql3.known_rows, ql3.adopted_definitions
 to ql3_automation_manager;
-grant execute on function ql3.begin_change_set, ql3.put_task, ql3.follow_row, ql3.seal_change_set
+grant execute on function
+    ql3.begin_change_set, ql3.put_task, ql3.follow_row, ql3.put_setting, ql3.seal_change_set
 to ql3_automation_manager;
 -- These write nothing. store_faults and the plan's CHECKs call them as the caller.
 grant execute on function
