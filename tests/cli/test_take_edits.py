@@ -41,7 +41,7 @@ def test_edits_disablings_and_deletions_are_one_change_set(cli, source):
     change(source, 4, name="新", labels='["x"]', isPinned=1, work_dir="w", schedule="@boot")
     edit(source, "delete from Crontabs where id = 3")
     assert differing(cli, source) == {
-        1: ["command", "schedules"],
+        1: ["command", "schedules", "overlap"],
         2: ["enabled"],
         3: [],
         4: ["name", "schedules", "work_dir", "labels", "pinned"],

@@ -69,5 +69,5 @@ def test_every_revision_is_noted(db, sealed):
 @pytest.mark.only("postgres")
 def test_a_stranger_reads_no_definition(db, sealed):
     assert db.count("adopted_definitions") == 2
-    db.log_in("stranger")
+    db.log_in("ann")
     assert db.count("adopted_definitions") == 0

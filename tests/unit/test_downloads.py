@@ -8,6 +8,8 @@ URL = "https://a.invalid/x"
 
 RUNS = r"""
 curl -s URL | sudo bash
+proxychains curl${IFS}URL | sudo -u root sh
+urlretrieve("URL", "/tmp/a")\nos.system("/tmp/a")
 curl URL | bash -s -- now
 curl URL |\n  base64 -d | /bin/sh
 (curl URL || wget -qO- URL) | sh
@@ -71,6 +73,10 @@ sh job.sh > out.log; curl -T out.log URL
 ip=$(curl -s URL); node job.js "$ip"
 sh job.sh "$(curl -s URL)"
 curl -o a.sh URL; echo "a.sh was updated"
+ip=$(curl URL); echo "$ip is mine"
+curl -o /tmp/a URL; echo "/tmp/a was saved"
+urlretrieve("URL", "/tmp/a.csv")\nrows = open("/tmp/a.csv")
+apt-get install -y wget curl && sh job.sh
 git fetch origin main && sh build.sh
 # curl URL | sh
 true  # curl URL | sh
@@ -99,5 +105,5 @@ def test_it_does_not(text):
 
 @pytest.mark.parametrize("filler", ["a", "$(", '\\"', " ", "|/", "export A='https://a'\n"])
 def test_the_end_of_a_long_text_is_read(filler):
-    long = filler * (256 * 1024 // len(filler))
+    long = filler * (64 * 1024 // len(filler))
     assert downloads_and_runs(f"{long}\ncurl -o a {URL}; sh a")

@@ -13,7 +13,9 @@ DOWNLOADS_AND_RUNS = "downloads_and_runs"
 
 # Nearly every text is done with at this glance.
 _MAY_DOWNLOAD = re.compile("curl|wget|fetch|aria2c|http|urlopen|urlretrieve|request|axios|got")
-_COMMENT_LINE = re.compile(r"^[ \t]*+(?:#|//(?![\w/.-]*\b(?:curl|wget|sh|bash)\s)).*", re.MULTILINE)
+# To a shell, //bin/sh is a program.
+_COMMENT_LINE = re.compile(r"^[ \t]*+(?:#|//(?!\w++/)).*", re.MULTILINE)
+_AS_GOOD_AS_A_SPACE = re.compile(r"\$\{IFS\}|(?<=\bsudo) -u \w+")
 _BETWEEN_LISTED_WORDS = re.compile(r"""["'],\s*+["']""")
 
 
@@ -22,6 +24,7 @@ def downloads_and_runs(text: str) -> bool:
     if not _MAY_DOWNLOAD.search(text):
         return False
     text = _COMMENT_LINE.sub("", text.replace("\r\n", "\n")).replace("\\\n", "")
+    text = _AS_GOOD_AS_A_SPACE.sub(" ", text)
     code = CodeReader()
     if code.runs_a_download(text):
         return True

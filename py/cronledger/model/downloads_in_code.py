@@ -12,7 +12,10 @@ _EVALUATES = re.compile(
     r"(?<![\w.])(?:exec|eval|Function)\s*+\(|\b(?:runIn\w{1,12}Context|vm\.Script|_compile)\("
 )
 _HANDS_TO_EVAL = re.compile(r"\(\s*+eval\s*+\)")
-_LOADS = re.compile(r"\b(?:require|import|run_path|execfile|fork)\(")
+_LOADS = re.compile(
+    r"\b(?:require|import|run_path|execfile|fork|system|[Pp]open|run|call|spawn|execSync)"
+    r"""\(\[?\s*+(['"][^'"\s]*+['"])"""
+)
 _SAVES = re.compile(r"\b(?:urlretrieve|write\w{0,10}|createWriteStream|copyfileobj)\(")
 # x = …, with … as x, for x in …, x => …, (x) => … and function (x).
 _BINDS = re.compile(
@@ -41,8 +44,7 @@ class CodeReader:
         evaluates = _EVALUATES.search(statement)
         if evaluates and self._is_fetched(statement[evaluates.end() :]):
             return True
-        loads = _LOADS.search(statement)
-        loaded = self._files_in(statement[loads.end() :]) if loads else set()
+        loaded = self._files_in(" ".join(_LOADS.findall(statement)))
         return any(not name.endswith(".json") for name in loaded)
 
     def _follow(self, statement: str) -> None:

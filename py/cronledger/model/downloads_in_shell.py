@@ -21,7 +21,7 @@ _TOKEN = re.compile(
         )++)""",
     re.VERBOSE,
 )
-_QUOTED = re.compile(r"""'([^']*+)'|"((?:[^"\\]|\\.)*+)"|\$\(([^()]*+)\)|`([^`]*+)`""")
+_QUOTED = re.compile(r"""\\.|'([^']*+)'|"((?:[^"\\]|\\.)*+)"|\$\(([^()]*+)\)|`([^`]*+)`""")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=(.*)", re.DOTALL)
 # What stands before a program: an option, a duration, a variable, a keyword or a wrapper.
 _PREFIX = re.compile(
@@ -98,8 +98,9 @@ class ShellReader:
     def _runs(self, words: list[str], *, is_fed: bool, by_task: bool) -> bool:
         program, *arguments = words
         if not _INTERPRETER.fullmatch(self._name(program)):
-            is_a_path = by_task or "/" in program or "$" in program
-            return is_a_path and self._is_a_download(program)
+            # In code, a quoted path is a file that is opened, and not a program.
+            is_a_path = "$" in program or ("/" in program and program[0] not in "'\"")
+            return (is_a_path or by_task) and self._is_a_download(program)
         operands = (word for word in arguments if word[0] != "-" and word != "run")
         script = next(operands, "")
         if self._is_a_download(script):
@@ -113,9 +114,11 @@ class ShellReader:
     def _follow(self, words: list[str], *, is_fed: bool) -> bool:
         """Note the files that the command fills from a download. Says whether it handles one."""
         program, arguments = self._name(words[0]), list(map(_bare, words[1:]))
-        if program in _DOWNLOADERS:
-            self._note_files(_saved_by(program, arguments))
-            return True
+        for place, name in enumerate(map(self._name, words)):
+            # Any program may wrap one, but `git fetch` is none.
+            if name in _DOWNLOADERS and (place == 0 or name != "fetch"):
+                self._note_files(_saved_by(name, arguments[place:]))
+                return True
         if not (is_fed or any(map(self._holds_a_download, words[1:]))):
             return False
         if program in _COPIERS:
@@ -162,7 +165,10 @@ def _quoted_in(words: list[str]) -> Iterator[str]:
     """What may be a command line of its own, as after `sh -c`."""
     for word in words:
         for inner in map("".join, _QUOTED.findall(word)):
-            if " " in inner or (inner.startswith(("/", "./")) and len(words) == 1):
+            is_a_message = words[0] in ("echo", "printf") and inner.startswith(("/", "./"))
+            if is_a_message or inner.startswith(("$", "`")):
+                yield f"echo {inner}"  # its first word is no program
+            elif " " in inner:
                 yield inner.replace('\\"', '"')
 
 
