@@ -3486,7 +3486,8 @@ CREATE VIEW ql3.adopted_definitions WITH (security_barrier='true') AS
     task.spec_json,
     (( SELECT COALESCE(json_agg(json_build_array(trigger_revisions.enabled, trigger_revisions.spec_json) ORDER BY trigger_revisions.trigger_no), '[]'::json) AS "coalesce"
            FROM ql3.trigger_revisions
-          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision))))::text AS triggers_json
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision))))::text AS triggers_json,
+    task.is_current
    FROM ql3.task_history task
   WHERE (EXISTS ( SELECT
            FROM ql3.legacy_adoption_tasks

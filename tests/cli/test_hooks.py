@@ -10,6 +10,7 @@ import pytest
 from tests.cli.data_folder import adopt_all, make_data, printed, run
 from tests.cli.serving import EVERY_SECOND, add, runs, until
 from tests.panels import add_rows
+from tests.server import program
 
 HOOKS = {
     "config/config.sh": "export A=CANARY_config\nplain=1\n",
@@ -62,7 +63,7 @@ def test_no_secret_is_in_a_dump_an_argument_or_a_file(cli):
     holding = [path for path in files if b"CANARY_config" in path.read_bytes()]
     assert (holding, list(scratch.iterdir())) == ([data / "config/config.sh"], [])
     if cli.engine == "postgres":
-        dump = subprocess.check_output([cli.server.bin / "pg_dump", cli.server.url(cli.database)])
+        dump = subprocess.check_output([program("pg_dump"), cli.server.url(cli.database)])
         assert (b"task_before.sh" in dump, b"CANARY_config" in dump) == (True, False)
 
 
@@ -176,7 +177,7 @@ def test_a_delayed_run_leaves_its_slot_to_others(cli, serve):
     (cli.folder / "a.sh").write_text("")
     add(cli, "waits", "a.sh", "--schedule", "@yearly", "--misfire", "fire_once")
     add(cli, "other", "a.sh now", *EVERY_SECOND)
-    cli.sql("update triggers set due_at_ms = (select now_ms + 500 from clock), fence = fence + 1")
+    cli.sql("update triggers set cursor_ms = 1, due_at_ms = 2, fence = fence + 1")
     serve("--concurrency", 1)
     until(cli, lambda states: states.count("succeeded") > 1, "other")
     assert [(run["state"], bool(run["delayed_until_ms"])) for run in runs(cli, "waits")] == [

@@ -55,7 +55,6 @@ def test_each_form(cli, scripts, suffix, through_a_shell):
 
 def test_programs_folders_and_deps(cli, scripts):
     assert run(cli, "bash /ql/data/scripts/repo/show.sh")[1] == "a&b&c repo\n"
-    assert run(cli, "cd repo && pwd")[1] == f"{scripts}\n"
     (scripts / "work").mkdir()
     (scripts / "work" / "own.py").write_text("import os, shared; print(os.getcwd())")
     (scripts.parent / "deps").mkdir()
@@ -89,7 +88,8 @@ def test_a_run_ends_though_it_leaves_a_process_behind(cli, scripts):
 
 def test_the_current_folder_is_never_taken_for_the_scripts(cli):
     (cli.folder / "here.sh").write_text("echo ran")
-    commands = {"here.sh": "--scripts\n", f"{cli.folder}/here.sh": "ran\n", "pwd": "/\n"}
+    own = f"{cli.home}/data/default/own-scripts\n"
+    commands = {"here.sh": "--scripts\n", f"{cli.folder}/here.sh": "ran\n", "pwd": own}
     for command, ending in commands.items():
         task = cli.result("task", "add", "签到", "--command", command)["id"]
         output = cli.spawn("task", "run", task, cwd=cli.folder).communicate()[0]

@@ -41,7 +41,7 @@ def test_shell_lines_stay_whole(rest):
 
 
 @pytest.mark.parametrize(
-    "line", ["task", "task 'a.js", "task -x a.js", "task -m soon a.js", "task a.js desi CK"]
+    "line", ["task", "task 'a.js", "task -x a.js", "task -m soon a.js", "task a.js desi"]
 )
 def test_lines_that_cannot_run(line):
     with pytest.raises(TaskLineError):

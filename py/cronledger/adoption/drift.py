@@ -9,7 +9,7 @@ from cronledger.legacy.panel import Crontab
 from cronledger.model.downloads import DOWNLOADS_AND_RUNS, downloads_and_runs
 from cronledger.model.task_line import format_task_line
 from cronledger.model.timezones import DEFAULT_TIMEZONE
-from cronledger.store.base import Row, Store
+from cronledger.store.base import Row
 
 ARCHIVED_HERE = "archived_here"
 
@@ -56,9 +56,9 @@ class Drift(NamedTuple):
         return self.task.definition._replace(**self.edits)
 
 
-def drift_of_row(store: Store, origin: Row, row: Crontab) -> Drift:
-    """`origin` is the row of known_rows."""
-    task, known = _stored(store, origin)
+def drift_of_row(origin: Row, ends: list[Row], row: Crontab) -> Drift:
+    """`origin` is the row of known_rows, and `ends` its task's first and last revisions."""
+    task, known = _stored(origin, ends)
     # No zone is compared, and a subscription's task that is here has been mapped.
     assessment = classify(row, DEFAULT_TIMEZONE, map_subscriptions=True)
     faults = [code for code in assessment.reasons if CLASS_OF_REASON[code] != NEEDS_SHELL]
@@ -80,13 +80,12 @@ def drift_of_row(store: Store, origin: Row, row: Crontab) -> Drift:
     return drift._replace(obstacle=faults[0] if faults else _doubt(drift, assessment))
 
 
-def drift_of_lost_row(store: Store, origin: Row) -> Drift:
-    task, known = _stored(store, origin)
+def drift_of_lost_row(origin: Row, ends: list[Row]) -> Drift:
+    task, known = _stored(origin, ends)
     return Drift(origin["legacy_id"], task, known, None, {"enabled": False, "archived": True})
 
 
-def _stored(store: Store, origin: Row) -> tuple[StoredTask, FieldDigests]:
-    ends = list(store.rows("first_and_last_definition", task_key=origin["task_key"]))
+def _stored(origin: Row, ends: list[Row]) -> tuple[StoredTask, FieldDigests]:
     task = StoredTask.from_row(ends[-1])
     if origin["field_digests_json"]:
         return task, json.loads(origin["field_digests_json"])

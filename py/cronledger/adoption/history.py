@@ -1,5 +1,6 @@
 """What earlier batches took from a panel."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from cronledger.adoption.drift import ARCHIVED_HERE, Drift, drift_of_lost_row, drift_of_row
@@ -8,6 +9,8 @@ from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.canonical import canonical_json
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED, ID_REUSED, Earlier, History
 from cronledger.store.base import Row, Store
+
+_CHUNK_ROWS = 250
 
 
 class StoredHistory(History):
@@ -35,26 +38,37 @@ class StoredHistory(History):
         asked = {"project_id": self._project_id, "legacy_ids": canonical_json(legacy_ids)}
         return list(self._store.rows("adopted_rows", **asked))
 
-    def _drift(self, row: Crontab, origin: Row) -> Drift | None:
-        self._seen.add(row.id)
-        if origin["source_digest"] == row.digest():
-            return None
-        return drift_of_row(self._store, origin, row)
+    def _ends(self, origins: list[Row]) -> dict[int, list[Row]]:
+        """The first and last revisions of each row's task, by the task's key."""
+        ends = defaultdict(list)
+        if origins:
+            keys_json = canonical_json([origin["task_key"] for origin in origins])
+            for each in self._store.rows("first_and_last_definitions", task_keys_json=keys_json):
+                ends[each["task_key"]].append(each)
+        return ends
+
+    def _edited(self, origins: list[tuple[Crontab, Row]]) -> dict[int, Drift]:
+        """Of the rows that are still the adopted ones, those that are not as they were taken."""
+        same = [(row, each) for row, each in origins if each["legacy_created_at"] == row.birth()]
+        self._seen.update(row.id for row, _ in same)
+        moved = [(row, each) for row, each in same if each["source_digest"] != row.digest()]
+        ends = self._ends([each for _, each in moved])
+        return {row.id: drift_of_row(each, ends[each["task_key"]], row) for row, each in moved}
 
     def of_rows(self, rows: list[Crontab]) -> dict[int, Earlier]:
         if not self._is_same_panel:
             return {}
-        found = {}
-        for row, origin in self._origins(rows):
+        found, origins = {}, self._origins(rows)
+        edited = self._edited(origins)
+        for row, origin in origins:
+            triggers, drift = origin["trigger_count"], edited.get(row.id)
             if origin["legacy_created_at"] != row.birth():
                 found[row.id] = Earlier(ID_REUSED, 0)
-            elif (drift := self._drift(row, origin)) and drift.fields:
+            elif drift and drift.fields:
                 is_archived = drift.obstacle == ARCHIVED_HERE
-                found[row.id] = Earlier(
-                    CHANGED, origin["trigger_count"], tuple(drift.fields), is_archived
-                )
+                found[row.id] = Earlier(CHANGED, triggers, tuple(drift.fields), is_archived)
             else:
-                found[row.id] = Earlier(ALREADY_ADOPTED, origin["trigger_count"])
+                found[row.id] = Earlier(ALREADY_ADOPTED, triggers)
         return found
 
     def drifts(self, panel: Panel) -> Iterator[Drift]:
@@ -65,14 +79,15 @@ class StoredHistory(History):
         if not self._is_same_panel:
             return
         for chunk in panel.chunks("Looking for edits"):
-            for row, origin in self._origins(chunk):
-                if origin["legacy_created_at"] == row.birth():
-                    drift = self._drift(row, origin)
-                    if drift and drift.edits and drift.obstacle != ARCHIVED_HERE:
-                        yield drift
-        for legacy_id in self.vanished():
-            (origin,) = self._known([legacy_id])
-            yield drift_of_lost_row(self._store, origin)
+            for _, drift in sorted(self._edited(self._origins(chunk)).items()):
+                if drift.edits and drift.obstacle != ARCHIVED_HERE:
+                    yield drift
+        lost = self.vanished()
+        for start in range(0, len(lost), _CHUNK_ROWS):
+            origins = self._known(lost[start : start + _CHUNK_ROWS])
+            ends = self._ends(origins)
+            for origin in sorted(origins, key=lambda each: each["legacy_id"]):
+                yield drift_of_lost_row(origin, ends[origin["task_key"]])
 
     def vanished(self) -> list[int]:
         if not self.last_reviewed_id:

@@ -95,7 +95,8 @@ select
     (
         select coalesce(json_agg(json_build_array(enabled, spec_json) order by trigger_no), '[]')
         from trigger_revisions where task_key = task.task_key and task_revision = task.revision
-    )::text as triggers_json
+    )::text as triggers_json,
+    is_current
 from task_history as task
 where exists (select from legacy_adoption_tasks where task_key = task.task_key);
 comment on view adopted_definitions is

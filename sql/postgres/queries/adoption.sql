@@ -23,11 +23,13 @@ lateral (
 select legacy_id from known_rows
 where project_id = :project_id and not is_gone and not archived order by 1;
 
--- name: first_and_last_definition
-select * from adopted_definitions
-where task_key = :task_key and revision in (
-    1, (select max(revision) from adopted_definitions where task_key = :task_key)
-)
+-- name: first_and_last_definitions
+select task.*
+from json_array_elements_text(:task_keys_json) as asked,
+lateral (
+    select * from adopted_definitions
+    where task_key = asked.value::bigint and (revision = 1 or is_current) offset 0
+) as task
 order by revision;
 
 -- name: follow_row

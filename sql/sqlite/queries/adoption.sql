@@ -25,10 +25,12 @@ where origin.project_id = :project_id and origin.task_id = 'legacy-cron:' || ask
 select legacy_id from known_rows
 where project_id = :project_id and not is_gone and not archived order by 1;
 
--- name: first_and_last_definition
-select * from adopted_definitions
-where task_key = :task_key and revision in (
-    1, (select max(revision) from adopted_definitions where task_key = :task_key)
+-- name: first_and_last_definitions
+select task.*
+from json_each(:task_keys_json) as asked
+cross join adopted_definitions as task on task.task_key = asked.value
+where revision = 1 or revision = (
+    select max(revision) from task_history where task_key = asked.value
 )
 order by revision;
 
