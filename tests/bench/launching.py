@@ -55,8 +55,9 @@ def bare_seconds(targets, script):
 
 
 def bars(new_round, rounds, scratch):
-    # Not a version manager's shim, which would take longer than all that is measured here.
-    os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    # A version manager's shim, or extra certificates, would slow the bare scripts and flatter us.
+    os.environ["PATH"] = f"{sys.base_prefix}/bin:{os.environ['PATH']}"
+    os.environ.pop("NODE_EXTRA_CA_CERTS", None)
     for script in ("a.py", "a.js"):
         times = []
         for _ in range(rounds):
