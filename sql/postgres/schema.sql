@@ -413,7 +413,7 @@ CREATE FUNCTION ql3.audit_events_guard() RETURNS trigger
 begin
     perform refuse('time_is_the_databases') from clock
     where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
-    perform refuse('audit_subject_is_the_login') where new.subject_id <> acting_subject();
+    perform refuse('audit_subject_is_the_login') where new.subject_id <> subject_for(new.operation);
     if new.outcome = 'allowed' and changes_project(new.operation) then
         update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
     end if;
@@ -1867,7 +1867,7 @@ CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABL
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
 declare
-    subject text := acting_subject();
+    subject text := subject_for(operation);
 begin
     perform refuse('token_is_alive') where subject is null;
     return query
@@ -2295,7 +2295,7 @@ CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id te
         event_id, operation, project_id, subject_id, target,
         outcome, reason, project_version, binding_version, occurred_at_ms
     )
-    select event_id, operation, project_id, acting_subject(), target, verdict.*, clock.now_ms
+    select event_id, operation, project_id, subject_for(operation), target, verdict.*, now_ms
     from policy_verdict(project_id, operation) as verdict, clock
     returning *;
 $$;
@@ -2854,6 +2854,21 @@ $$;
 
 COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Does to each live run of these tasks what stop_run does to one.';
 
+CREATE FUNCTION ql3.subject_for(operation text) RETURNS text
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select case
+        when $1 in (select operation from operations where permission = 'store.upkeep') and (
+            pg_has_role(session_user, 'ql3_runtime', 'member')
+            or pg_has_role(session_user, 'ql3_owner', 'member')
+        ) then 'cronledger/serve'
+        else acting_subject()
+    end;
+$_$;
+
+COMMENT ON FUNCTION ql3.subject_for(operation text) IS 'A node''s login need be no user, so its upkeep has a subject.';
+
 CREATE FUNCTION ql3.subjects_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3307,7 +3322,7 @@ CREATE VIEW ql3.project_operations AS
     operations.allowed_when_archived,
     operations.scope
    FROM ql3.operations
-  WHERE (operations.permission <> 'store.manage'::text);
+  WHERE (operations.permission !~~ 'store.%'::text);
 
 CREATE VIEW ql3.role_permissions AS
  SELECT "*VALUES*".column1 AS role,
@@ -3405,7 +3420,19 @@ CREATE VIEW ql3.policy_decisions AS
                     ELSE 'owner_required'::text
                 END AS "case"
            FROM (ql3.subjects subject
-             JOIN ql3.operations asked ON ((asked.permission = 'store.manage'::text)))) judged;
+             JOIN ql3.operations asked ON ((asked.permission = 'store.manage'::text)))
+        UNION ALL
+         SELECT place.project_id,
+            'cronledger/serve'::text,
+            operations.operation,
+            NULL::integer,
+            NULL::integer,
+            'permitted'::text
+           FROM (( SELECT projects.project_id
+                   FROM ql3.projects
+                UNION ALL
+                 SELECT NULL::text) place
+             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))) judged;
 
 COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
@@ -5558,6 +5585,8 @@ GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint
 REVOKE ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.subject_for(operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
 

@@ -2239,7 +2239,7 @@ begin select raise(abort, 'operations_come_from_migrations'); end;
 
 CREATE VIEW project_operations as
 select operation, permission, allowed_when_archived, scope
-from operations where permission <> 'store.manage';
+from operations where permission not like 'store.%';
 
 CREATE VIEW newest_write as
 -- The newest event that asked for more than a read, whether or not it was allowed.
@@ -3263,6 +3263,10 @@ with judged as (
         end
     from subjects as subject
     join operations as asked on asked.permission = 'store.manage'
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
 )
 select
     project_id, subject_id, operation,

@@ -78,6 +78,12 @@ values
     ('library.remove',  'task.write', 'dependencies', false, false, 'library'),
     ('library.install', 'task.write', null,           false, false, null);
 
+-- Nor has any role this one. `serve` does these by itself, as the subject cronledger/serve.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values
+    ('clock.correct', 'store.upkeep', true, false),
+    ('env.expire',    'store.upkeep', true, false);
+
 with changing (operation, scope, task_change, revises) as (
     values
         ('task.add',            'crons',         'add',       null),
@@ -101,7 +107,7 @@ execute function refuse_change('operations_come_from_migrations');
 
 create or replace view project_operations as
 select operation, permission, allowed_when_archived, scope
-from operations where permission <> 'store.manage';
+from operations where permission not like 'store.%';
 
 -- A plan changes nothing either, so it only reads its Project.
 create or replace function changes_project(operation text) returns boolean

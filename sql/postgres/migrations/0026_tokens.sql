@@ -266,13 +266,29 @@ from (
         end
     from subjects as subject
     join operations as asked on asked.permission = 'store.manage'
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
 ) as judged;
+
+create function subject_for(operation text) returns text
+language sql stable set search_path = ql3, pg_temp as $$
+    select case
+        when $1 in (select operation from operations where permission = 'store.upkeep') and (
+            pg_has_role(session_user, 'ql3_runtime', 'member')
+            or pg_has_role(session_user, 'ql3_owner', 'member')
+        ) then 'cronledger/serve'
+        else acting_subject()
+    end;
+$$;
+comment on function subject_for is 'A node''s login need be no user, so its upkeep has a subject.';
 
 create or replace function policy_verdict(project_id text, operation text)
 returns table (outcome text, reason text, project_version integer, binding_version integer)
 language plpgsql stable set search_path = ql3, pg_temp as $$
 declare
-    subject text := acting_subject();
+    subject text := subject_for(operation);
 begin
     perform refuse('token_is_alive') where subject is null;
     return query
@@ -292,7 +308,7 @@ language plpgsql set search_path = ql3, pg_temp as $$
 begin
     perform refuse('time_is_the_databases') from clock
     where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
-    perform refuse('audit_subject_is_the_login') where new.subject_id <> acting_subject();
+    perform refuse('audit_subject_is_the_login') where new.subject_id <> subject_for(new.operation);
     if new.outcome = 'allowed' and changes_project(new.operation) then
         update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
     end if;
@@ -312,7 +328,7 @@ language sql set search_path = ql3, pg_temp as $$
         event_id, operation, project_id, subject_id, target,
         outcome, reason, project_version, binding_version, occurred_at_ms
     )
-    select event_id, operation, project_id, acting_subject(), target, verdict.*, clock.now_ms
+    select event_id, operation, project_id, subject_for(operation), target, verdict.*, now_ms
     from policy_verdict(project_id, operation) as verdict, clock
     returning *;
 $$;

@@ -219,6 +219,10 @@ with judged as (
         end
     from subjects as subject
     join operations as asked on asked.permission = 'store.manage'
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
 )
 select
     project_id, subject_id, operation,

@@ -1,0 +1,2 @@
+-- Retention.
+set local search_path = ql3, pg_temp;

@@ -1,0 +1,1 @@
+-- A scheduler that outlasts a wrong clock and a silent node.
