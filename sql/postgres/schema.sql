@@ -13,7 +13,8 @@ CREATE TYPE ql3.settled_claim AS (
 	due_at_ms bigint,
 	armed boolean,
 	missed boolean,
-	next_ms bigint
+	next_ms bigint,
+	passed_over integer
 );
 
 CREATE FUNCTION ql3.acting_subject() RETURNS text
@@ -102,7 +103,10 @@ CREATE FUNCTION ql3.admit_boot_runs() RETURNS void
         task_key, task_revision, 'boot', trigger_no, revision, now_ms, now_ms, 'queued'
     from schedules, clock
     where kind = 'boot' and armed
-      and task_key not in (select task_key from runs where finished_at_ms is null);
+      and task_key not in (
+          select task_key from runs
+          where finished_at_ms is null and coalesce(lease_until_ms >= now_ms, true)
+      );
 $$;
 
 CREATE FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) RETURNS bigint
@@ -119,10 +123,12 @@ declare
     claims  settled_claim[];
     settled bigint;
 begin
+    -- A claim may go on with the occurrence, its minute of the hour, and how many are passed over.
     claims := array(
         select row(
             task_key, trigger_no, revision, task_revision, due_at_ms, armed,
-            due_at_ms < serving_since_ms and misfire_policy = 'skip', (claim ->> 3)::bigint
+            due_at_ms < serving_since_ms and misfire_policy = 'skip', (claim ->> 3)::bigint,
+            nullif((claim ->> 6)::integer, 0)
         )::settled_claim
         from jsonb_array_elements(claims_json) as claim, lateral (
             select * from schedules
@@ -134,13 +140,13 @@ begin
 
     insert into runs (
         task_key, task_revision, cause, trigger_no, trigger_revision,
-        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms, passed_over
     )
     select
         task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
         case when missed then 'missed' when merged then 'skipped' else 'queued' end,
         case when missed then 'downtime' when merged then 'merged' end,
-        case when missed or merged then now_ms end
+        case when missed or merged then now_ms end, passed_over
     from (
         select
             *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
@@ -158,6 +164,8 @@ begin
     from unnest(claims) as claim
     where head.task_key = claim.task_key and head.trigger_no = claim.trigger_no;
     get diagnostics settled = row_count;
+    update clock_mark set latest_ms = now_ms
+    where exists (select from clock_mark where latest_ms < now_ms - 1000 for update skip locked);
     return settled;
 end $$;
 
@@ -819,6 +827,17 @@ CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
     where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
 $$;
 
+CREATE FUNCTION ql3.clock_mark_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from clock where new.latest_ms <> now_ms;
+    perform refuse('clock_mark_is_kept')
+    where new.latest_ms < old.latest_ms and not exists (table clock_correction);
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.context_recipes_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -828,6 +847,38 @@ begin
     where not exists (select from current_authority where operation in ('env.apply', 'env.keep'));
     return null;
 end $$;
+
+CREATE FUNCTION ql3.correct_clock(event_id uuid) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    now_ms bigint := (table clock);
+begin
+    -- A transaction that began long ago has an old clock, though the server's is right.
+    perform from clock_mark
+    where latest_ms > extract(epoch from clock_timestamp()) * 1000 + 5000 for update;
+    if not found then
+        return;
+    end if;
+    perform record_decision(event_id, 'clock.correct', null, 'back by ' || behind_ms / 1000 || ' s')
+    from clock_fault;
+    update runs set state = 'cancelled', finished_at_ms = now_ms
+    where finished_at_ms is null and state = 'queued' and cause = 'schedule'
+      and scheduled_at_ms > now_ms;
+    delete from runs
+    where cause = 'schedule' and started_at_ms is null and scheduled_at_ms > now_ms;
+    update runs set lease_until_ms = (table lease) where lease_until_ms > (table lease);
+    update runs set delayed_until_ms = null
+    where finished_at_ms is null and delayed_until_ms is not null;
+    update triggers set fence = fence + 1, cursor_ms = least(cursor_ms, now_ms), due_at_ms = null
+    where due_at_ms > now_ms or cursor_ms > now_ms;
+    update schedulers set seen_at_ms = now_ms, serving_since_ms = least(serving_since_ms, now_ms)
+    where seen_at_ms > now_ms;
+    update clock_mark set latest_ms = now_ms, corrections = corrections + 1;
+end $$;
+
+COMMENT ON FUNCTION ql3.correct_clock(event_id uuid) IS 'Brings the schedules back to the present, if the clock has gone back. An occurrence that ran ahead of its time keeps its row, which is what keeps it from being admitted again.';
 
 CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -882,6 +933,287 @@ CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
 '::text) || lines), 'UTF8'::name));
 
 COMMENT ON FUNCTION ql3.digest(domain text, lines text) IS 'SHA-256 of a domain and lines of text, as on SQLite.';
+
+CREATE FUNCTION ql3.json_text(value text) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN COALESCE((to_json(value))::text, 'null'::text);
+
+CREATE FUNCTION ql3.labels_are_canonical(labels_json text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return labels_json is not distinct from (
+        select '{' || string_agg(
+            json_text(key) || ':' || json_text(value), ',' order by key collate "C"
+        ) || '}'
+        from jsonb_each_text(labels_json::jsonb) where key <> '' and value is not null
+    );
+exception when data_exception then
+    return false;
+end $$;
+
+CREATE TABLE ql3.context_recipes (
+    recipe_key integer NOT NULL,
+    secret_ref text,
+    recipe_json text NOT NULL,
+    CONSTRAINT recipe_json_is_canonical CHECK ((recipe_json = (('{"secretRef":'::text || ql3.json_text(secret_ref)) || '}'::text)))
+);
+
+COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from. The first is none.';
+
+CREATE TABLE ql3.environments (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    secret_ref text,
+    recipe_key integer NOT NULL,
+    audit_key bigint NOT NULL
+);
+
+COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
+
+COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
+
+CREATE TABLE ql3.projects (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    status text NOT NULL,
+    version integer NOT NULL,
+    audit_key bigint NOT NULL,
+    newest_audit_key bigint,
+    CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
+    CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
+);
+
+COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
+
+COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+
+CREATE VIEW ql3.current_environments AS
+ SELECT project.project_id,
+    COALESCE(newest."position", 0) AS "position",
+    newest.secret_ref,
+    recipe.recipe_key,
+    recipe.recipe_json,
+    (recipe.secret_ref IS NOT NULL) AS is_migrated
+   FROM ((ql3.projects project
+     LEFT JOIN LATERAL ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments
+          WHERE (environments.project_id = project.project_id)
+          ORDER BY environments."position" DESC
+         LIMIT 1) newest ON (true))
+     JOIN ql3.context_recipes recipe ON ((recipe.recipe_key = COALESCE(newest.recipe_key, 1))));
+
+COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
+
+CREATE TABLE ql3.legacy_adoption_tasks (
+    task_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    legacy_id bigint NOT NULL,
+    subscription_id bigint,
+    row_ordinal integer NOT NULL,
+    legacy_created_at text,
+    source_digest bytea NOT NULL,
+    disposition text NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK (((row_ordinal >= 1) AND (row_ordinal <= 100000))),
+    CONSTRAINT legacy_id_is_positive CHECK ((legacy_id >= 1)),
+    CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
+);
+
+COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: the panel may have lost it.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
+
+CREATE TABLE ql3.legacy_adoptions (
+    audit_key bigint NOT NULL,
+    mutation_id uuid NOT NULL,
+    decision_id uuid NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    profile text NOT NULL,
+    plan_digest bytea NOT NULL,
+    inventory_digest bytea NOT NULL,
+    decision_set_digest bytea NOT NULL,
+    receipt_digest bytea NOT NULL,
+    authorization_file_digest bytea NOT NULL,
+    publication_digest bytea NOT NULL,
+    row_count integer NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    skipped_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    last_legacy_id bigint NOT NULL,
+    awaits_envs boolean NOT NULL,
+    created_at_ms bigint NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
+    CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
+    CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
+    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32))),
+    CONSTRAINT profile_fits_engine CHECK ((profile = 'cluster'::text))
+);
+
+COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
+
+CREATE VIEW ql3.held_tasks AS
+ SELECT origin.task_key
+   FROM ((ql3.legacy_adoptions ledger
+     JOIN ql3.current_environments USING (project_id))
+     JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
+  WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
+
+COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+
+CREATE TABLE ql3.task_revisions (
+    task_key bigint NOT NULL,
+    execution_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    revision integer NOT NULL,
+    recipe_key integer NOT NULL,
+    enabled boolean NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    labels_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT labels_json_is_canonical CHECK (((labels_json = '{}'::text) OR ql3.labels_are_canonical(labels_json))),
+    CONSTRAINT labels_length_in_range CHECK ((octet_length(labels_json) <= 65536)),
+    CONSTRAINT task_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT task_id_is_well_formed CHECK (((task_id !~ '[^a-z0-9:._-]'::text) AND ((length(task_id) >= 1) AND (length(task_id) <= 128)))),
+    CONSTRAINT task_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT task_name_is_printable CHECK (((name COLLATE "C") !~ '[\x01-\x1f\x7f-\x9f]'::text)),
+    CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
+);
+
+COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
+
+COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
+
+CREATE TABLE ql3.tasks (
+    task_key bigint NOT NULL,
+    revision integer NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (fillfactor='50');
+
+COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
+
+CREATE VIEW ql3.runnable_tasks AS
+ SELECT head.task_key,
+    head.project_id,
+    head.revision,
+    task.execution_key
+   FROM (ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key, revision))
+  WHERE (task.enabled AND (head.project_id = ANY (ARRAY( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text)))) AND (NOT ((head.project_id = ANY (ARRAY( SELECT legacy_adoptions.project_id
+           FROM (ql3.legacy_adoptions
+             JOIN ql3.current_environments USING (project_id))
+          WHERE (legacy_adoptions.awaits_envs AND (NOT current_environments.is_migrated))))) AND (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)))));
+
+CREATE TABLE ql3.trigger_revisions (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    task_revision integer NOT NULL,
+    enabled boolean NOT NULL,
+    kind text NOT NULL,
+    expression text,
+    timezone text,
+    misfire_policy text,
+    spec_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT expression_length_in_range CHECK (((length(expression) >= 1) AND (length(expression) <= 1024))),
+    CONSTRAINT misfire_policy_is_known CHECK ((misfire_policy = ANY (ARRAY['skip'::text, 'fire_once'::text]))),
+    CONSTRAINT timezone_length_in_range CHECK (((length(timezone) >= 1) AND (length(timezone) <= 64))),
+    CONSTRAINT trigger_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT trigger_fields_match_kind CHECK ((num_nonnulls(expression, timezone, misfire_policy) =
+CASE kind
+    WHEN 'cron'::text THEN 3
+    ELSE 0
+END)),
+    CONSTRAINT trigger_kind_is_known CHECK ((kind = ANY (ARRAY['cron'::text, 'boot'::text]))),
+    CONSTRAINT trigger_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT trigger_no_in_range CHECK (((trigger_no >= 1) AND (trigger_no <= 65))),
+    CONSTRAINT trigger_spec_is_plain_text CHECK ((strpos(spec_json, chr(92)) = 0)),
+    CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
+);
+
+COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
+
+COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
+
+CREATE TABLE ql3.triggers (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    fence bigint NOT NULL,
+    cursor_ms bigint,
+    due_at_ms bigint,
+    CONSTRAINT schedule_is_due_after_cursor CHECK (((due_at_ms IS NULL) OR ((due_at_ms > cursor_ms) IS TRUE)))
+)
+WITH (fillfactor='50');
+
+COMMENT ON TABLE ql3.triggers IS 'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
+
+COMMENT ON COLUMN ql3.triggers.fence IS 'Advances with each change, which voids what was read before.';
+
+COMMENT ON COLUMN ql3.triggers.cursor_ms IS 'Occurrences up to this instant are settled.';
+
+COMMENT ON COLUMN ql3.triggers.due_at_ms IS 'The next occurrence. Null until a scheduler has worked it out.';
+
+CREATE VIEW ql3.schedules AS
+ SELECT head.task_key,
+    head.trigger_no,
+    head.revision,
+    head.fence,
+    head.cursor_ms,
+    head.due_at_ms,
+    pinning.task_revision,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    (pinning.enabled AND (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE ((runnable_tasks.task_key = head.task_key) AND (runnable_tasks.revision = pinning.task_revision))
+         OFFSET 0))) AS armed
+   FROM (ql3.triggers head
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
+
+COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
+
+CREATE FUNCTION ql3.due_schedules(outside_projects text[], most integer) RETURNS SETOF ql3.schedules
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select * from schedules
+    where due_at_ms <= (table clock)
+      and (select project_id from tasks where task_key = schedules.task_key) <> all ($1)
+    order by due_at_ms limit most;
+$_$;
+
+COMMENT ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) IS 'So that a locked Project''s backlog holds up no other.';
 
 CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1303,6 +1635,8 @@ CREATE TABLE ql3.runs (
     finished_at_ms bigint,
     exit_code integer,
     delayed_until_ms bigint,
+    passed_over integer,
+    may_live_until_ms bigint,
     CONSTRAINT exit_code_matches_state CHECK (
 CASE
     WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
@@ -1335,15 +1669,9 @@ COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
 
 COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'It stays queued until then.';
 
-CREATE TABLE ql3.tasks (
-    task_key bigint NOT NULL,
-    revision integer NOT NULL,
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    task_id text NOT NULL COLLATE pg_catalog."C"
-)
-WITH (fillfactor='50');
+COMMENT ON COLUMN ql3.runs.passed_over IS 'How many occurrences after it got no row.';
 
-COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
+COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'Of a lost run: by then its node has stopped it.';
 
 CREATE VIEW ql3.run_subjects AS
  SELECT ((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) AS subject_id,
@@ -1443,7 +1771,7 @@ $_$;
 
 COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) IS 'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. With a wrong one there is no row.';
 
-CREATE FUNCTION ql3.join_schedulers(node text DEFAULT NULL::text) RETURNS bigint
+CREATE FUNCTION ql3.join_schedulers(node text DEFAULT NULL::text, troubles text DEFAULT ''::text) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
@@ -1458,31 +1786,13 @@ begin
         select ctid from schedulers where seen_at_ms < now_ms - 86400000 for update skip locked
     ));
     insert into schedulers
-    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms)
-    on conflict (node, node_login) do update set serving_since_ms = since, seen_at_ms = now_ms;
+    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms, $2)
+    on conflict (node, node_login)
+    do update set serving_since_ms = since, seen_at_ms = now_ms, troubles = $2;
     return since;
 end $_$;
 
-COMMENT ON FUNCTION ql3.join_schedulers(node text) IS 'Says that the node is there, and returns since when some scheduler has been.';
-
-CREATE FUNCTION ql3.json_text(value text) RETURNS text
-    LANGUAGE sql STABLE PARALLEL SAFE
-    RETURN COALESCE((to_json(value))::text, 'null'::text);
-
-CREATE FUNCTION ql3.labels_are_canonical(labels_json text) RETURNS boolean
-    LANGUAGE plpgsql STABLE
-    SET search_path TO 'ql3', 'pg_temp'
-    AS $$
-begin
-    return labels_json is not distinct from (
-        select '{' || string_agg(
-            json_text(key) || ':' || json_text(value), ',' order by key collate "C"
-        ) || '}'
-        from jsonb_each_text(labels_json::jsonb) where key <> '' and value is not null
-    );
-exception when data_exception then
-    return false;
-end $$;
+COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'Says that the node is there, and returns since when some scheduler has been.';
 
 CREATE FUNCTION ql3.labels_as_text(labels jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1605,32 +1915,6 @@ CREATE VIEW ql3.task_handles AS
 
 COMMENT ON VIEW ql3.task_handles IS 'The shortest way to name each task. A bare number first means the panel''s row of that id, so a task whose own number is another''s id, there or here, goes by its id.';
 
-CREATE TABLE ql3.task_revisions (
-    task_key bigint NOT NULL,
-    execution_key bigint NOT NULL,
-    audit_key bigint NOT NULL,
-    revision integer NOT NULL,
-    recipe_key integer NOT NULL,
-    enabled boolean NOT NULL,
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    task_id text NOT NULL COLLATE pg_catalog."C",
-    name text NOT NULL,
-    labels_json text NOT NULL,
-    mutation_id bytea NOT NULL,
-    content_digest bytea NOT NULL,
-    CONSTRAINT labels_json_is_canonical CHECK (((labels_json = '{}'::text) OR ql3.labels_are_canonical(labels_json))),
-    CONSTRAINT labels_length_in_range CHECK ((octet_length(labels_json) <= 65536)),
-    CONSTRAINT task_digest_is_sha256 CHECK ((length(content_digest) = 32)),
-    CONSTRAINT task_id_is_well_formed CHECK (((task_id !~ '[^a-z0-9:._-]'::text) AND ((length(task_id) >= 1) AND (length(task_id) <= 128)))),
-    CONSTRAINT task_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
-    CONSTRAINT task_name_is_printable CHECK (((name COLLATE "C") !~ '[\x01-\x1f\x7f-\x9f]'::text)),
-    CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
-);
-
-COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
-
-COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
-
 CREATE VIEW ql3.run_overview AS
  SELECT run.run_id,
     run.task_key,
@@ -1652,6 +1936,8 @@ CREATE VIEW ql3.run_overview AS
     run.finished_at_ms,
     run.exit_code,
     run.delayed_until_ms,
+    run.passed_over,
+    run.may_live_until_ms,
     task.project_id,
     task.task_id,
     ( SELECT task_revisions.name
@@ -1710,6 +1996,14 @@ CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
 $$;
 
 COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'Those that nobody else is working on.';
+
+CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select project_id from projects
+    where project_id <> all (array(select project_id from projects for share skip locked));
+$$;
 
 CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     LANGUAGE sql SECURITY DEFINER
@@ -1964,43 +2258,6 @@ CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RE
     select expire_runs(project_id, age_ms) from current_authority;
     select * from audit_events where event_id = prune_runs.event_id;
 $$;
-
-CREATE TABLE ql3.legacy_adoptions (
-    audit_key bigint NOT NULL,
-    mutation_id uuid NOT NULL,
-    decision_id uuid NOT NULL,
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    profile text NOT NULL,
-    plan_digest bytea NOT NULL,
-    inventory_digest bytea NOT NULL,
-    decision_set_digest bytea NOT NULL,
-    receipt_digest bytea NOT NULL,
-    authorization_file_digest bytea NOT NULL,
-    publication_digest bytea NOT NULL,
-    row_count integer NOT NULL,
-    task_count integer NOT NULL,
-    trigger_count integer NOT NULL,
-    skipped_count integer NOT NULL,
-    subscription_count integer NOT NULL,
-    last_legacy_id bigint NOT NULL,
-    awaits_envs boolean NOT NULL,
-    created_at_ms bigint NOT NULL,
-    CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
-    CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
-    CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
-    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32))),
-    CONSTRAINT profile_fits_engine CHECK ((profile = 'cluster'::text))
-);
-
-COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
 
 CREATE FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -2565,8 +2822,7 @@ begin
             where task_key = new.task_key and revision = new.task_revision
               and newest.secret_ref is not distinct from new.secret_ref
               and (overlap = 'allow' or not exists (
-                  select from runs
-                  where task_key = new.task_key and state = 'running' and finished_at_ms is null
+                  select from runs_alive where task_key = new.task_key
               ))
         );
     end if;
@@ -2727,6 +2983,7 @@ begin
     where new.value collate "C" !~ case its_kind
         when 'timezone' then '^[A-Za-z0-9/_+-]+$'
         when 'duration' then '^[1-9][0-9]{0,14}$'
+        when 'size' then '^[1-9][0-9]{3,14}$'
         when 'words' then '^[A-Za-z0-9,]+$'
         when 'minutes' then '^[0-9,]+$'
         when 'schedule' then '^[ -~]+$'
@@ -2749,11 +3006,16 @@ begin
     perform refuse('run_is_authorized')
     where shared and not pg_has_role(session_user, 'ql3_runtime', 'member')
       and not pg_has_role(session_user, 'ql3_owner', 'member');
+    -- After an outage every lease has ended, and the schedulers get 15 seconds to come back.
     update runs
-    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null,
+        may_live_until_ms = case when state = 'running' then lease_until_ms + 30000 end
     where run_id in (
         select run_id from runs
-        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1
+        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1 and (
+            node not in (select node from schedulers)
+            or exists (select from living_schedulers where serving_since_ms <= now_ms - 15000)
+        )
         for update skip locked
     );
 
@@ -3158,13 +3420,16 @@ CREATE FUNCTION ql3.triggers_update_guard() RETURNS trigger
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
 begin
-    perform refuse(case
+    perform refuse(broken)
+    from (values (case
         when (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no)
             then 'trigger_identity_is_fixed'
         when new.revision <> old.revision then 'trigger_head_is_newest_revision'
         when new.fence <> old.fence + 1 then 'schedule_fence_advances'
-        else 'schedule_cursor_never_goes_back'
-    end);
+        when new.cursor_ms is distinct from (table clock) or not exists (table clock_correction)
+            then 'schedule_cursor_never_goes_back'
+    end)) as judged (broken)
+    where broken is not null;
     return null;
 end $$;
 
@@ -3202,15 +3467,6 @@ CREATE VIEW ql3.batches AS
      JOIN ql3.operations USING (operation))
   WHERE ((event.outcome = 'allowed'::text) AND (operations.batch_kind IS NOT NULL));
 
-CREATE TABLE ql3.context_recipes (
-    recipe_key integer NOT NULL,
-    secret_ref text,
-    recipe_json text NOT NULL,
-    CONSTRAINT recipe_json_is_canonical CHECK ((recipe_json = (('{"secretRef":'::text || ql3.json_text(secret_ref)) || '}'::text)))
-);
-
-COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from. The first is none.';
-
 CREATE TABLE ql3.role_bindings (
     project_id text NOT NULL COLLATE pg_catalog."C",
     subject_id text NOT NULL COLLATE pg_catalog."C",
@@ -3243,23 +3499,9 @@ CREATE VIEW ql3.known_settings AS
     "*VALUES*".column2 AS kind,
     "*VALUES*".column3 AS default_value,
     "*VALUES*".column4 AS meaning
-   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
+   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
 
-COMMENT ON VIEW ql3.known_settings IS 'A duration is in milliseconds, and lists are joined by commas.';
-
-CREATE TABLE ql3.projects (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    status text NOT NULL,
-    version integer NOT NULL,
-    audit_key bigint NOT NULL,
-    newest_audit_key bigint,
-    CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
-    CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
-);
-
-COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
-
-COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+COMMENT ON VIEW ql3.known_settings IS 'A duration is in ms, a size in bytes; commas join a list.';
 
 CREATE TABLE ql3.setting_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -3293,28 +3535,6 @@ CREATE VIEW ql3.current_settings AS
          LIMIT 1) own ON (true));
 
 COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
-
-CREATE TABLE ql3.legacy_adoption_tasks (
-    task_key bigint NOT NULL,
-    audit_key bigint NOT NULL,
-    legacy_id bigint NOT NULL,
-    subscription_id bigint,
-    row_ordinal integer NOT NULL,
-    legacy_created_at text,
-    source_digest bytea NOT NULL,
-    disposition text NOT NULL,
-    CONSTRAINT batch_rows_within_limit CHECK (((row_ordinal >= 1) AND (row_ordinal <= 100000))),
-    CONSTRAINT legacy_id_is_positive CHECK ((legacy_id >= 1)),
-    CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
-);
-
-COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
-
-COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: the panel may have lost it.';
-
-COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
-
-COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
 
 CREATE VIEW ql3.project_operations AS
  SELECT operations.operation,
@@ -3471,39 +3691,6 @@ CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
            FROM ql3.batches
           WHERE (batches.audit_key = task.audit_key)));
 
-CREATE TABLE ql3.trigger_revisions (
-    task_key bigint NOT NULL,
-    trigger_no integer NOT NULL,
-    revision integer NOT NULL,
-    task_revision integer NOT NULL,
-    enabled boolean NOT NULL,
-    kind text NOT NULL,
-    expression text,
-    timezone text,
-    misfire_policy text,
-    spec_json text NOT NULL,
-    mutation_id bytea NOT NULL,
-    content_digest bytea NOT NULL,
-    CONSTRAINT expression_length_in_range CHECK (((length(expression) >= 1) AND (length(expression) <= 1024))),
-    CONSTRAINT misfire_policy_is_known CHECK ((misfire_policy = ANY (ARRAY['skip'::text, 'fire_once'::text]))),
-    CONSTRAINT timezone_length_in_range CHECK (((length(timezone) >= 1) AND (length(timezone) <= 64))),
-    CONSTRAINT trigger_digest_is_sha256 CHECK ((length(content_digest) = 32)),
-    CONSTRAINT trigger_fields_match_kind CHECK ((num_nonnulls(expression, timezone, misfire_policy) =
-CASE kind
-    WHEN 'cron'::text THEN 3
-    ELSE 0
-END)),
-    CONSTRAINT trigger_kind_is_known CHECK ((kind = ANY (ARRAY['cron'::text, 'boot'::text]))),
-    CONSTRAINT trigger_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
-    CONSTRAINT trigger_no_in_range CHECK (((trigger_no >= 1) AND (trigger_no <= 65))),
-    CONSTRAINT trigger_spec_is_plain_text CHECK ((strpos(spec_json, chr(92)) = 0)),
-    CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
-);
-
-COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
-
-COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
-
 CREATE VIEW ql3.adopted_definitions WITH (security_barrier='true') AS
  SELECT task.task_key,
     task.revision,
@@ -3616,6 +3803,64 @@ CREATE VIEW ql3.change_set_contents AS
 
 COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. Its seal and store_faults compare the counts with it.';
 
+CREATE TABLE ql3.clock_mark (
+    latest_ms bigint NOT NULL,
+    corrections integer NOT NULL
+);
+
+ALTER TABLE ONLY ql3.clock_mark REPLICA IDENTITY FULL;
+
+COMMENT ON TABLE ql3.clock_mark IS 'One row: the latest time that a schedule was settled or planned.';
+
+COMMENT ON COLUMN ql3.clock_mark.corrections IS 'So that every node sees one, and plans again.';
+
+CREATE VIEW ql3.clock_fault AS
+ SELECT clock_mark.latest_ms,
+    (clock_mark.latest_ms - clock.now_ms) AS behind_ms
+   FROM ql3.clock_mark,
+    ql3.clock
+  WHERE (clock_mark.latest_ms > (clock.now_ms + 5000));
+
+COMMENT ON VIEW ql3.clock_fault IS 'A row while the clock is behind a time that it has already shown.';
+
+CREATE VIEW ql3.current_authority AS
+ SELECT newest.audit_key,
+    newest.event_id,
+    newest.operation,
+    newest.project_id,
+    newest.subject_id,
+    newest.target
+   FROM ( SELECT audit_events.audit_key,
+            audit_events.event_id,
+            audit_events.operation,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.target,
+            audit_events.outcome,
+            audit_events.reason,
+            audit_events.project_version,
+            audit_events.binding_version,
+            audit_events.occurred_at_ms,
+            audit_events.transaction_id
+           FROM ql3.audit_events
+          WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
+                   FROM ql3.clock)) AND (NOT (audit_events.operation IN ( SELECT operations.operation
+                   FROM ql3.operations
+                  WHERE operations.is_read))))
+          ORDER BY audit_events.audit_key DESC
+         LIMIT 1) newest
+  WHERE (newest.outcome = 'allowed'::text);
+
+COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest write, if it was allowed. An audited read does not end it.';
+
+CREATE VIEW ql3.clock_correction AS
+ SELECT current_authority.audit_key
+   FROM ql3.current_authority,
+    ql3.clock_fault
+  WHERE (current_authority.operation = 'clock.correct'::text);
+
+COMMENT ON VIEW ql3.clock_correction IS 'A row while one is being made.';
+
 CREATE TABLE ql3.cluster_legacy_env_migration_plans (
     plan_id text NOT NULL,
     mutation_id text NOT NULL,
@@ -3654,69 +3899,6 @@ ALTER TABLE ql3.context_recipes ALTER COLUMN recipe_key ADD GENERATED BY DEFAULT
     NO MAXVALUE
     CACHE 1
 );
-
-CREATE VIEW ql3.current_authority AS
- SELECT newest.audit_key,
-    newest.event_id,
-    newest.operation,
-    newest.project_id,
-    newest.subject_id,
-    newest.target
-   FROM ( SELECT audit_events.audit_key,
-            audit_events.event_id,
-            audit_events.operation,
-            audit_events.project_id,
-            audit_events.subject_id,
-            audit_events.target,
-            audit_events.outcome,
-            audit_events.reason,
-            audit_events.project_version,
-            audit_events.binding_version,
-            audit_events.occurred_at_ms,
-            audit_events.transaction_id
-           FROM ql3.audit_events
-          WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
-                   FROM ql3.clock)) AND (NOT (audit_events.operation IN ( SELECT operations.operation
-                   FROM ql3.operations
-                  WHERE operations.is_read))))
-          ORDER BY audit_events.audit_key DESC
-         LIMIT 1) newest
-  WHERE (newest.outcome = 'allowed'::text);
-
-COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest write, if it was allowed. An audited read does not end it.';
-
-CREATE TABLE ql3.environments (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    "position" integer NOT NULL,
-    secret_ref text,
-    recipe_key integer NOT NULL,
-    audit_key bigint NOT NULL
-);
-
-COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
-
-COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
-
-CREATE VIEW ql3.current_environments AS
- SELECT project.project_id,
-    COALESCE(newest."position", 0) AS "position",
-    newest.secret_ref,
-    recipe.recipe_key,
-    recipe.recipe_json,
-    (recipe.secret_ref IS NOT NULL) AS is_migrated
-   FROM ((ql3.projects project
-     LEFT JOIN LATERAL ( SELECT environments.project_id,
-            environments."position",
-            environments.secret_ref,
-            environments.recipe_key,
-            environments.audit_key
-           FROM ql3.environments
-          WHERE (environments.project_id = project.project_id)
-          ORDER BY environments."position" DESC
-         LIMIT 1) newest ON (true))
-     JOIN ql3.context_recipes recipe ON ((recipe.recipe_key = COALESCE(newest.recipe_key, 1))));
-
-COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
 
 CREATE TABLE ql3.library_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -3877,15 +4059,6 @@ CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
            FROM ql3.subscription_revisions
           WHERE ((subscription_revisions.project_id = subscription.project_id) AND (subscription_revisions.subscription_id = subscription.subscription_id)))));
 
-CREATE VIEW ql3.held_tasks AS
- SELECT origin.task_key
-   FROM ((ql3.legacy_adoptions ledger
-     JOIN ql3.current_environments USING (project_id))
-     JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
-  WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
-
-COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
-
 CREATE VIEW ql3.task_states AS
  SELECT task_revisions.task_key,
     task_revisions.execution_key,
@@ -3934,25 +4107,6 @@ CREATE VIEW ql3.current_tasks AS
           WHERE ((task_states.task_key = task.task_key) AND (task_states.revision = task.revision))) AS archived
    FROM ql3.task_history task
   WHERE task.is_current;
-
-CREATE TABLE ql3.triggers (
-    task_key bigint NOT NULL,
-    trigger_no integer NOT NULL,
-    revision integer NOT NULL,
-    fence bigint NOT NULL,
-    cursor_ms bigint,
-    due_at_ms bigint,
-    CONSTRAINT schedule_is_due_after_cursor CHECK (((due_at_ms IS NULL) OR ((due_at_ms > cursor_ms) IS TRUE)))
-)
-WITH (fillfactor='50');
-
-COMMENT ON TABLE ql3.triggers IS 'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
-
-COMMENT ON COLUMN ql3.triggers.fence IS 'Advances with each change, which voids what was read before.';
-
-COMMENT ON COLUMN ql3.triggers.cursor_ms IS 'Occurrences up to this instant are settled.';
-
-COMMENT ON COLUMN ql3.triggers.due_at_ms IS 'The next occurrence. Null until a scheduler has worked it out.';
 
 CREATE VIEW ql3.trigger_history WITH (security_barrier='true') AS
  SELECT task.task_key,
@@ -4224,18 +4378,22 @@ CREATE TABLE ql3.schedulers (
     node_login text NOT NULL,
     serving_since_ms bigint NOT NULL,
     joined_at_ms bigint NOT NULL,
-    seen_at_ms bigint NOT NULL
+    seen_at_ms bigint NOT NULL,
+    troubles text NOT NULL
 );
 
 COMMENT ON TABLE ql3.schedulers IS 'Each `serve` that has joined, and has not left.';
 
 COMMENT ON COLUMN ql3.schedulers.serving_since_ms IS 'Since when some scheduler has been there without a break. What fell due before was downtime.';
 
+COMMENT ON COLUMN ql3.schedulers.troubles IS 'What the node has found wrong, as a list of codes.';
+
 CREATE VIEW ql3.living_schedulers AS
  SELECT schedulers.node,
     schedulers.serving_since_ms,
     schedulers.joined_at_ms,
-    schedulers.seen_at_ms
+    schedulers.seen_at_ms,
+    schedulers.troubles
    FROM ql3.schedulers
   WHERE (schedulers.seen_at_ms >= (( SELECT clock.now_ms
            FROM ql3.clock) - 15000));
@@ -4306,44 +4464,6 @@ CREATE VIEW ql3.open_plan AS
   WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
            FROM ql3.env_plan_freezes))));
 
-CREATE VIEW ql3.runnable_tasks AS
- SELECT head.task_key,
-    head.project_id,
-    head.revision,
-    task.execution_key
-   FROM (ql3.tasks head
-     JOIN ql3.task_revisions task USING (task_key, revision))
-  WHERE (task.enabled AND (head.project_id = ANY (ARRAY( SELECT projects.project_id
-           FROM ql3.projects
-          WHERE (projects.status = 'active'::text)))) AND (NOT ((head.project_id = ANY (ARRAY( SELECT legacy_adoptions.project_id
-           FROM (ql3.legacy_adoptions
-             JOIN ql3.current_environments USING (project_id))
-          WHERE (legacy_adoptions.awaits_envs AND (NOT current_environments.is_migrated))))) AND (EXISTS ( SELECT
-           FROM ql3.held_tasks
-          WHERE (held_tasks.task_key = head.task_key)
-         OFFSET 0)))));
-
-CREATE VIEW ql3.schedules AS
- SELECT head.task_key,
-    head.trigger_no,
-    head.revision,
-    head.fence,
-    head.cursor_ms,
-    head.due_at_ms,
-    pinning.task_revision,
-    pinning.kind,
-    pinning.expression,
-    pinning.timezone,
-    pinning.misfire_policy,
-    (pinning.enabled AND (EXISTS ( SELECT
-           FROM ql3.runnable_tasks
-          WHERE ((runnable_tasks.task_key = head.task_key) AND (runnable_tasks.revision = pinning.task_revision))
-         OFFSET 0))) AS armed
-   FROM (ql3.triggers head
-     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
-
-COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
-
 CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
  SELECT found.project_id,
     found.problem,
@@ -4356,7 +4476,7 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
            FROM (ql3.schedules
              JOIN ql3.tasks USING (task_key))
           WHERE ((schedules.due_at_ms < (( SELECT clock.now_ms
-                   FROM ql3.clock) - 60000)) AND schedules.armed)
+                   FROM ql3.clock) - 10000)) AND schedules.armed)
           GROUP BY tasks.project_id
         UNION ALL
          SELECT tasks.project_id,
@@ -4366,7 +4486,7 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
            FROM (ql3.runs
              JOIN ql3.tasks USING (task_key))
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, runs.admitted_at_ms) < (( SELECT clock.now_ms
-                   FROM ql3.clock) - (5 * 60000))))
+                   FROM ql3.clock) - 30000)))
           GROUP BY tasks.project_id
         UNION ALL
          SELECT tasks.project_id,
@@ -4457,6 +4577,21 @@ CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
   WHERE (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
+CREATE VIEW ql3.runs_alive AS
+ SELECT runs.task_key,
+    (runs.lease_until_ms < clock.now_ms) AS is_in_doubt
+   FROM ql3.runs,
+    ql3.clock
+  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))
+UNION ALL
+ SELECT runs.task_key,
+    true AS is_in_doubt
+   FROM ql3.runs,
+    ql3.clock
+  WHERE ((runs.may_live_until_ms >= clock.now_ms) AND (runs.may_live_until_ms <= (clock.now_ms + 30000)));
+
+COMMENT ON VIEW ql3.runs_alive IS 'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
+
 CREATE VIEW ql3.run_queue AS
  SELECT run.run_id,
     run.task_key,
@@ -4466,12 +4601,14 @@ CREATE VIEW ql3.run_queue AS
     task.revision,
         CASE
             WHEN (task.task_key IS NULL) THEN 'cancel'::text
-            WHEN (NOT (EXISTS ( SELECT
-               FROM ql3.runs
-              WHERE ((runs.task_key = run.task_key) AND (runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))))) THEN 'start'::text
+            WHEN (NOT (run.task_key IN ( SELECT runs_alive.task_key
+               FROM ql3.runs_alive))) THEN 'start'::text
             ELSE ( SELECT
-                    CASE execution_revisions.overlap
-                        WHEN 'allow'::text THEN 'start'::text
+                    CASE
+                        WHEN (execution_revisions.overlap = 'allow'::text) THEN 'start'::text
+                        WHEN (run.task_key IN ( SELECT runs_alive.task_key
+                           FROM ql3.runs_alive
+                          WHERE runs_alive.is_in_doubt)) THEN 'wait'::text
                         ELSE execution_revisions.overlap
                     END AS overlap
                FROM ql3.execution_revisions
@@ -4521,8 +4658,8 @@ COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
 
 CREATE VIEW ql3.scheduler_pulse AS
  SELECT clock.now_ms,
-    ( SELECT sum(projects.newest_audit_key) AS sum
-           FROM ql3.projects) AS edits,
+    (( SELECT sum(projects.newest_audit_key) AS sum
+           FROM ql3.projects) + (clock_mark.corrections)::numeric) AS edits,
     (( SELECT max(schema_migrations."position") AS max
            FROM ql3.schema_migrations) + (clock.now_ms / 300000)) AS schema_changes,
     ( SELECT min(triggers.due_at_ms) AS min
@@ -4530,8 +4667,15 @@ CREATE VIEW ql3.scheduler_pulse AS
           WHERE (triggers.due_at_ms IS NOT NULL)) AS due_at_ms,
     (EXISTS ( SELECT
            FROM ql3.runs
-          WHERE ((runs.finished_at_ms IS NULL) AND (((runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, (0)::bigint) <= clock.now_ms)) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue
-   FROM ql3.clock;
+          WHERE ((runs.finished_at_ms IS NULL) AND (((runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, (0)::bigint) <= clock.now_ms)) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue,
+    ( SELECT min(COALESCE(runs.delayed_until_ms, runs.admitted_at_ms)) AS min
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text))) AS waiting_since_ms,
+    (EXISTS ( SELECT clock_fault.latest_ms,
+            clock_fault.behind_ms
+           FROM ql3.clock_fault)) AS clock_went_back
+   FROM ql3.clock,
+    ql3.clock_mark;
 
 COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
 
@@ -5011,6 +5155,8 @@ CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transa
 
 CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
 
+CREATE INDEX lost_runs ON ql3.runs USING btree (may_live_until_ms) WHERE (may_live_until_ms IS NOT NULL);
+
 CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
 
 CREATE UNIQUE INDEX queued_runs_merge ON ql3.runs USING btree (task_key) WHERE ((state = 'queued'::text) AND (node IS NULL));
@@ -5105,6 +5251,8 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNC
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_guard();
 
+CREATE TRIGGER guard BEFORE UPDATE ON ql3.clock_mark FOR EACH ROW EXECUTE FUNCTION ql3.clock_mark_guard();
+
 CREATE TRIGGER guard AFTER INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.env_plans_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.context_recipes FOR EACH ROW EXECUTE FUNCTION ql3.context_recipes_guard();
@@ -5164,6 +5312,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE
 CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
 
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
+
+CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
 
@@ -5336,7 +5486,12 @@ REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM 
 
 REVOKE ALL ON FUNCTION ql3.check_scopes(scopes text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.clock_mark_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.correct_clock(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.correct_clock(event_id uuid) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
@@ -5346,6 +5501,28 @@ GRANT ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
+
+GRANT SELECT ON TABLE ql3.environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.environments TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.projects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.projects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.projects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.triggers TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
@@ -5402,13 +5579,8 @@ GRANT SELECT ON TABLE ql3.clock TO ql3_gateway;
 REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) TO ql3_gateway;
 
-REVOKE ALL ON FUNCTION ql3.join_schedulers(node text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.join_schedulers(node text) TO ql3_runtime;
-
-REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
-
-REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.labels_as_text(labels jsonb) FROM PUBLIC;
 
@@ -5432,6 +5604,9 @@ GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states tex
 REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.lock_tasks(task_keys bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
@@ -5618,10 +5793,6 @@ GRANT SELECT ON TABLE ql3.env_steps TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
 
-GRANT SELECT ON TABLE ql3.projects TO ql3_admin;
-GRANT SELECT ON TABLE ql3.projects TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.projects TO ql3_operator;
-
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_operator;
@@ -5647,13 +5818,9 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.clock_fault TO ql3_operator;
+
 GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
-
-GRANT SELECT ON TABLE ql3.environments TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.environments TO ql3_operator;
-
-GRANT SELECT ON TABLE ql3.current_environments TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.library_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.library_history TO ql3_operator;
@@ -5678,8 +5845,6 @@ GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.current_tasks TO ql3_operator;
 GRANT SELECT ON TABLE ql3.current_tasks TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.triggers TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.trigger_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.trigger_history TO ql3_gateway;
@@ -5706,8 +5871,6 @@ GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_operator;
 GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
-
-GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
 

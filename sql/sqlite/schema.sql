@@ -772,6 +772,11 @@ begin
     );
 end;
 
+CREATE TRIGGER triggers_no_delete before delete on triggers
+begin select raise(abort, 'triggers_are_kept'); end;
+
+CREATE INDEX triggers_by_due_time on triggers (due_at_ms) where due_at_ms is not null;
+
 CREATE TRIGGER triggers_update_guard before update on triggers
 begin
     select raise(abort, 'trigger_identity_is_fixed')
@@ -783,13 +788,10 @@ begin
     );
     select raise(abort, 'schedule_fence_advances') where new.fence <> old.fence + 1;
     select raise(abort, 'schedule_cursor_never_goes_back')
-    where old.cursor_ms is not null and (new.cursor_ms >= old.cursor_ms) is not true;
+    where old.cursor_ms is not null and (new.cursor_ms >= old.cursor_ms) is not true
+      and (new.cursor_ms is not (select now_ms from clock)
+           or not exists (select 1 from clock_correction));
 end;
-
-CREATE TRIGGER triggers_no_delete before delete on triggers
-begin select raise(abort, 'triggers_are_kept'); end;
-
-CREATE INDEX triggers_by_due_time on triggers (due_at_ms) where due_at_ms is not null;
 
 CREATE TABLE secret_envelopes (
     -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
@@ -2031,15 +2033,16 @@ select null, null where false;
 
 CREATE TRIGGER admit_runs_body instead of insert on admit_runs
 begin
+    -- A claim may go on with the occurrence, its minute of the hour, and how many are passed over.
     insert into runs (
         task_key, task_revision, cause, trigger_no, trigger_revision,
-        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms, passed_over
     )
     select
         task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
         case when missed then 'missed' when merged then 'skipped' else 'queued' end,
         case when missed then 'downtime' when merged then 'merged' end,
-        iif(missed or merged, now_ms, null)
+        iif(missed or merged, now_ms, null), passed_over
     from (
         select
             *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
@@ -2050,7 +2053,8 @@ begin
         from (
             select
                 task_key, trigger_no, revision, task_revision, due_at_ms, now_ms,
-                due_at_ms < new.serving_since_ms and misfire_policy = 'skip' as missed
+                due_at_ms < new.serving_since_ms and misfire_policy = 'skip' as missed,
+                nullif(claim.value ->> 6, 0) as passed_over
             from clock cross join json_each(new.claims_json) as claim cross join schedules
             where task_key = claim.value ->> 0 and trigger_no = claim.value ->> 1
               and fence = claim.value ->> 2 and due_at_ms <= now_ms and armed
@@ -2075,6 +2079,7 @@ begin
         limit -1 offset 0  -- or the planner may read every claim again for each trigger
     ) as claim
     where triggers.task_key = claim.task_key and triggers.trigger_no = claim.trigger_no;
+    update clock_mark set latest_ms = now_ms from clock where latest_ms < now_ms - 1000;
 end;
 
 CREATE VIEW admit_boot_runs (node) as
@@ -2089,7 +2094,10 @@ begin
     select task_key, task_revision, 'boot', min(trigger_no), revision, now_ms, now_ms, 'queued'
     from schedules, clock
     where kind = 'boot' and armed
-      and task_key not in (select task_key from runs where finished_at_ms is null)
+      and task_key not in (
+          select task_key from runs
+          where finished_at_ms is null and coalesce(lease_until_ms >= now_ms, true)
+      )
     group by task_key;
 end;
 
@@ -2118,8 +2126,11 @@ select null, null, null where false;
 
 CREATE TRIGGER start_runs_body instead of insert on start_runs
 begin
+    -- A node that was only kept out of the store finds this at once, and has time to stop the run.
     update runs
-    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null,
+        may_live_until_ms
+            = iif(state = 'running', max(lease_until_ms + 30000, now_ms + 15000), null)
     from clock
     where finished_at_ms is null and lease_until_ms < now_ms and node <> new.node;
 
@@ -2409,10 +2420,11 @@ values
     ('logs'), ('scripts'), ('subscriptions'), ('system');
 
 CREATE VIEW known_settings (name, kind, default_value, meaning) as
--- A duration is in milliseconds, and lists are joined by commas.
+-- A duration is in ms, a size in bytes; commas join a list.
 values
     ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
     ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('log-limit', 'size', '10485760', 'For a run''s log, whose start and end are kept.'),
     ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
     ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
     ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
@@ -2466,6 +2478,8 @@ begin
         when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
         when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
             and length(new.value) <= 15
+        when 'size' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) between 4 and 15
         when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
         when 'minutes' then new.value not glob '*[^0-9,]*' and new.value <> ''
         when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''
@@ -2874,6 +2888,8 @@ CREATE TABLE runs (
     finished_at_ms   integer,
     exit_code        integer,
     delayed_until_ms integer,           -- it stays queued until then
+    passed_over      integer,           -- how many occurrences after it got no row
+    may_live_until_ms integer,          -- of a lost run: by then its node has stopped it
     constraint run_state_is_known check (state in (
         'queued', 'running',
         'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
@@ -2920,6 +2936,8 @@ CREATE INDEX runs_of_task on runs (task_key);
 CREATE INDEX live_runs on runs (task_key, state) where finished_at_ms is null;
 
 CREATE INDEX runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+
+CREATE INDEX lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
 
 CREATE TRIGGER runs_guard before insert on runs
 begin
@@ -2991,8 +3009,7 @@ begin
         where task_key = new.task_key and revision = new.task_revision
           and newest.secret_ref is new.secret_ref
           and (overlap = 'allow' or not exists (
-              select 1 from runs
-              where task_key = new.task_key and state = 'running' and finished_at_ms is null
+              select 1 from runs_alive where task_key = new.task_key
           ))
     );
 end;
@@ -3005,6 +3022,13 @@ begin
         select cursor_ms from triggers where task_key = old.task_key and trigger_no = old.trigger_no
     );
 end;
+
+CREATE VIEW runs_alive as
+-- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000;
 
 CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
 -- Queues a run of each task, or ends the delay of the one that is waiting.
@@ -3465,13 +3489,13 @@ CREATE VIEW project_problems (project_id, problem, count, since_ms) as
 -- What keeps work from being done. Empty when all is well.
 select project_id, 'triggers_late', count(*), min(due_at_ms)
 from schedules cross join tasks using (task_key)
-where due_at_ms < (select now_ms - 60000 from clock) and armed
+where due_at_ms < (select now_ms - 10000 from clock) and armed
 group by project_id
 union all
 select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
-  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 5 * 60000 from clock)
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock)
 group by project_id
 union all
 select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
@@ -3816,13 +3840,14 @@ select
     run.run_id, run.task_key, run.node, task.project_id, task.revision,
     case
         when task.task_key is null then 'cancel'
-        when not exists (
-            select 1 from runs
-            where task_key = run.task_key and state = 'running' and finished_at_ms is null
-        ) then 'start'
+        when run.task_key not in (select task_key from runs_alive) then 'start'
         else (
-            select iif(overlap = 'allow', 'start', overlap) from execution_revisions
-            where execution_key = task.execution_key
+            select case
+                when overlap = 'allow' then 'start'
+                when run.task_key in (select task_key from runs_alive where is_in_doubt) then 'wait'
+                else overlap
+            end
+            from execution_revisions where execution_key = task.execution_key
         )
     end as verdict
 from runs as run indexed by live_runs
@@ -3920,3 +3945,57 @@ select
     ) as triggers_json
 from task_history as task
 where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key);
+
+CREATE TABLE clock_mark (
+    -- One row: the latest time at which a schedule was settled or planned.
+    latest_ms integer not null
+) strict;
+
+CREATE TRIGGER clock_mark_guard before update on clock_mark
+begin
+    select raise(abort, 'time_is_the_databases') from clock where new.latest_ms <> now_ms;
+    select raise(abort, 'clock_mark_is_kept')
+    where new.latest_ms < old.latest_ms and not exists (select 1 from clock_correction);
+end;
+
+CREATE TRIGGER clock_mark_no_insert before insert on clock_mark
+begin select raise(abort, 'clock_mark_is_kept'); end;
+
+CREATE TRIGGER clock_mark_no_delete before delete on clock_mark
+begin select raise(abort, 'clock_mark_is_kept'); end;
+
+CREATE VIEW clock_fault as
+-- A row while the clock is behind a time that it has already shown.
+select latest_ms, latest_ms - now_ms as behind_ms from clock_mark, clock
+where latest_ms > now_ms + 5000;
+
+CREATE VIEW clock_correction as
+-- A row while one is being made.
+select audit_key from current_authority, clock_fault where operation = 'clock.correct';
+
+CREATE VIEW correct_clock (event_id) as
+-- Brings the schedules back to the present, if the clock has gone back. An occurrence that ran
+-- ahead of its time keeps its row, which is what keeps it from being admitted again.
+select null where false;
+
+CREATE TRIGGER correct_clock_body instead of insert on correct_clock
+when exists (select 1 from clock_fault)
+begin
+    insert into record_decision
+    select
+        new.event_id, 'clock.correct', null, 'cronledger/serve',
+        'back by ' || (behind_ms / 1000) || ' s'
+    from clock_fault;
+    update runs set state = 'cancelled', finished_at_ms = now_ms from clock
+    where finished_at_ms is null and state = 'queued' and cause = 'schedule'
+      and scheduled_at_ms > now_ms;
+    delete from runs
+    where cause = 'schedule' and started_at_ms is null
+      and scheduled_at_ms > (select now_ms from clock);
+    update runs
+    set lease_until_ms = min(runs.lease_until_ms, lease.lease_until_ms), delayed_until_ms = null
+    from lease where finished_at_ms is null;
+    update triggers set fence = fence + 1, cursor_ms = min(cursor_ms, now_ms), due_at_ms = null
+    from clock where due_at_ms > now_ms or cursor_ms > now_ms;
+    update clock_mark set latest_ms = now_ms from clock;
+end;

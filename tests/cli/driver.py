@@ -154,8 +154,12 @@ class PostgresDriver(Driver):
             cursor = db.execute(statement)
             return cursor.fetchall() if cursor.description else []
 
-    @contextmanager
     def locked(self):
+        return self.holding("lock table ql3.runs")
+
+    @contextmanager
+    def holding(self, statement):
+        """An idle transaction with the locks that the statement takes."""
         with psycopg.connect(self.server.url(self.database)) as db:
-            db.execute("lock table ql3.runs")
+            db.execute(statement)
             yield

@@ -1,5 +1,6 @@
 """Watching a `serve`."""
 
+import json
 import time
 
 EVERY_SECOND = ("--schedule", "* * * * * *")
@@ -28,3 +29,23 @@ def until(cli, condition, task=None):
 
 def add(cli, name, command, *options):
     cli.ok("task", "add", name, "--command", command, *options)
+
+
+def wait_for(find, seconds=40):
+    """What it first returns that is true."""
+    deadline = time.monotonic() + seconds
+    while not (found := find()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def status(cli):
+    result = cli.run("status", "--json")
+    found = json.loads(result.stdout)
+    assert result.exit_code == (1 if found["problems"] else 0)
+    return found
+
+
+def problems(cli):
+    return [each["problem"] for each in status(cli)["problems"]]

@@ -90,5 +90,6 @@ def test_following_ends_with_a_word_when_the_node_is_gone(cli, serve):
     follower = cli.spawn("runs", "log", 1, "--follow")
     follower.stdout.readline()
     process.kill()
+    process.wait()
     cli.sql("update runs set lease_until_ms = 1")
     assert "run_abandoned" in follower.communicate()[1]

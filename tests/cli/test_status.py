@@ -1,21 +1,8 @@
 """`status`, and the Project's settings."""
 
-import json
-
 import pytest
 
-from tests.cli.serving import add, stop, until
-
-
-def status(cli):
-    result = cli.run("status", "--json")
-    found = json.loads(result.stdout)
-    assert result.exit_code == (1 if found["problems"] else 0)
-    return found
-
-
-def problems(cli):
-    return [each["problem"] for each in status(cli)["problems"]]
+from tests.cli.serving import add, problems, status, stop, until
 
 
 def test_it_tells_whether_anything_serves(cli, serve):

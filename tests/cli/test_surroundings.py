@@ -23,7 +23,7 @@ for name, path in os.environ.items():
 @pytest.mark.parametrize("name", ["data", "my data; x", None])
 def test_every_variable_leads_to_a_real_place(cli, name):
     (cli.folder / "places.py").write_text(PLACES)
-    rows = ['task true; rm -rf $dir_tmp $QL_DIR/*; echo "$ID"', f"{cli.folder}/places.py"]
+    rows = ['task true; rm -rf ${dir_tmp:?} ${QL_DIR:?}/*; echo "$ID"', f"{cli.folder}/places.py"]
     data = make_data(cli, {}, rows, name=name or "elsewhere")
     source = data if name else (data / "db" / "database.sqlite").rename(cli.folder / "bare.sqlite")
     cli.ok("adopt", source, "--yes", "--all")

@@ -42,6 +42,7 @@ RULES = {
     "runs": (None, "only_settled_runs_are_pruned", "run_id_is_unique"),
     "triggers": ("schedule_fence_advances", "triggers_are_kept", "trigger_id_is_unique"),
     "operations": ("operations_come_from_migrations",) * 3,
+    "clock_mark": ("time_is_the_databases", "clock_mark_is_kept", "clock_mark_is_kept"),
     "tokens": ("token_is_never_changed", None, "token_is_unique"),
 }
 

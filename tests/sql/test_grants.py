@@ -40,11 +40,13 @@ GRANTED = {
         json_text secret_ref project_of_secret_ref env_plan_digest""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} begin_environment_change
         {LIBRARIES} begin_library_install
-        revise_task request_run prune_runs setting_history project_problems living_schedulers""",
+        revise_task request_run prune_runs setting_history project_problems living_schedulers
+        clock_fault""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         issue_token present_token revoke_token""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
+        correct_clock locked_projects due_schedules
         delay_runs current_secrets projects_with_extra""",
     "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger",
 }

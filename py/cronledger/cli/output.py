@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,17 +25,25 @@ def say(line: str = "", file: TextIO | None = None) -> None:
     print(printable(line), file=file)
 
 
-def log_printer() -> Callable[[bytes], None]:
+def write_unbuffered(stream: TextIO, data: bytes) -> None:
+    """For a thread that may be left waiting: one that held a buffer's lock would hang our exit."""
+    while data:
+        data = data[os.write(stream.fileno(), data) :]
+
+
+def log_printer(*, from_a_thread: bool = False) -> Callable[[bytes], None]:
     """A task's output goes to a pipe as it is, and to a terminal without its control codes."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def show(data: bytes) -> None:
         if sys.stdout.isatty():
             parts = re.split(r"([\n\t])", decoder.decode(data))
-            sys.stdout.write("".join(part if part in "\n\t" else printable(part) for part in parts))
+            data = "".join(part if part in "\n\t" else printable(part) for part in parts).encode()
+        if from_a_thread:
+            write_unbuffered(sys.stdout, data)
         else:
             sys.stdout.buffer.write(data)
-        sys.stdout.flush()
+            sys.stdout.flush()
 
     return show
 

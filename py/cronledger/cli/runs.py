@@ -41,6 +41,8 @@ def _took(run: Record) -> str | None:
 
 
 def _detail(run: Record) -> str | None:
+    if run["passed_over"]:
+        return f"{run['passed_over']:,} passed over"
     if run["state"] == "queued" and run["delayed_until_ms"]:
         return f"delay {(run['delayed_until_ms'] - run['admitted_at_ms']) / 1000:.0f}s"
     return run["reason"] or (f"exit {run['exit_code']}" if run["exit_code"] else None)

@@ -1,16 +1,15 @@
 """cronledger serve"""
 
-import os
 import sys
-from functools import partial
 
 import click
 
-from cronledger.cli.output import say
+from cronledger.cli.output import write_unbuffered
 from cronledger.cli.settings import Command, Settings, pass_settings
 from cronledger.cli.site import run_as_option, site_of, warn_of_missing_files
 from cronledger.model.duration import parse_duration_ms
-from cronledger.runtime.serve import Limits, Server
+from cronledger.model.text import printable
+from cronledger.runtime.serve import Limits, Server, default_concurrency
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.readiness import require_migrated
@@ -21,7 +20,7 @@ from cronledger.store.readiness import require_migrated
     "--concurrency",
     type=click.IntRange(1, 10_000),
     metavar="N",
-    help="How many runs at once. Default: the number of CPUs, and at least 4.",
+    help="How many runs at once. Default: 64, or with little memory one for each 48 MiB.",
 )
 @click.option(
     "--keep",
@@ -47,8 +46,12 @@ def serve(
         require_migrated(store)
         return store
 
-    most = 0 if admit_only else concurrency or max(os.cpu_count() or 0, 4)
+    most = 0 if admit_only else concurrency or default_concurrency()
     site = site_of(settings, run_as)
     if not admit_only:
         warn_of_missing_files(settings)
-    Server(open_store, site, Limits(most, keep_ms), partial(say, file=sys.stderr)).serve()
+    Server(open_store, site, Limits(most, keep_ms), _say).serve()
+
+
+def _say(line: str) -> None:
+    write_unbuffered(sys.stderr, f"{printable(line)}\n".encode())

@@ -95,7 +95,7 @@ def run(settings: Settings, task_id: str, run_as: str | None) -> None:
     site = site_of(settings, run_as)
     with settings.actor(Role.OPERATOR) as actor, living_node(site.home) as node:
         requested = runs.request_run(actor, task_id, node)
-        run_requested(actor.store, site, requested, log_printer())
+        run_requested(actor.store, site, requested, log_printer(from_a_thread=True))
         ended = runs.find_run(actor, requested["run_id"])
     if ended["reason"] in ("task_not_runnable", "task_still_running"):
         raise Refusal(ended["reason"], task_id=ended["task_id"])

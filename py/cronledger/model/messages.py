@@ -586,6 +586,10 @@ POSTGRES = {
         "No connection to the database: {cause}.",
         "Run the same command again once it is back. What was committed is not done twice.",
     ),
+    "store_is_a_standby": (
+        "The server takes no writes: it is a standby, or read-only.",
+        "Name the primary, or every host with target_session_attrs=read-write.",
+    ),
     "store_contended": (
         "The transaction kept losing to others: {cause}.",
         "Nothing was written. Run the command again.",

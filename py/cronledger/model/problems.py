@@ -10,7 +10,7 @@ PROBLEMS = {
         "See that `serve` is running, and read its log.",
     ),
     "runs_waiting": (
-        "{count} run(s) have waited for over five minutes, the first since {since}.",
+        "{count} run(s) have waited for over 30 seconds, the first since {since}.",
         "Stop what hangs, or raise `serve --concurrency`.",
     ),
     "runs_abandoned": (
@@ -25,6 +25,10 @@ PROBLEMS = {
         "{count} batch(es) were committed without a seal.",
         "`cronledger verify` names them.",
     ),
+    "clock_went_back": (
+        "The clock is {seconds:,} s behind a time at which tasks were scheduled.",
+        "If it is now right, `serve` brings the schedules back by itself. If not, set it.",
+    ),
     "hook_file_changed": (
         "config/{name} has changed on disk since it was approved. The approved copy still runs.",
         "Read it. `cronledger hook import {name}` takes it; if it is not yours, remove the file.",
@@ -34,3 +38,31 @@ PROBLEMS = {
         "Put it back, or name another with --scripts.",
     ),
 }
+
+# What only a `serve` can know of itself.
+_TROUBLES = {
+    "store_not_answering": (
+        "The store, or a disk, has not answered for over 5 seconds. Time limits still hold.",
+        "Look at the database's server and the network.",
+    ),
+    "project_locked": (
+        "A transaction holds the row of Project {detail}, so its tasks cannot start.",
+        "Find it in pg_stat_activity, and end it.",
+    ),
+    "queue_stalled": (
+        "A run has waited in the queue for over 30 seconds.",
+        "Stop what hangs, or raise `serve --concurrency`.",
+    ),
+    "disk_nearly_full": (
+        "The home's disk is nearly full, so logs are cut short.",
+        "Free some space, as with `runs prune` and `env prune`.",
+    ),
+}
+_OTHER_TROUBLE = ("It cannot use the store, and keeps trying.", "Its log has the cause.")
+
+
+def trouble_texts(trouble: str) -> tuple[str, str]:
+    """The sentence and the advice for CODE or CODE:DETAIL."""
+    code, _, detail = trouble.partition(":")
+    sentence, advice = _TROUBLES.get(code, _OTHER_TROUBLE)
+    return sentence.format(detail=detail), advice

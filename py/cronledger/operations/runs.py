@@ -31,6 +31,7 @@ class Run(TypedDict):
     scheduled_at_ms: int
     admitted_at_ms: int
     delayed_until_ms: int | None
+    passed_over: int | None  # how many occurrences after it got no row
     started_at_ms: int | None
     finished_at_ms: int | None
     node: str | None

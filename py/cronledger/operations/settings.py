@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.duration import format_duration, parse_duration_ms
 from cronledger.model.refusal import Refusal
+from cronledger.model.size import format_size, parse_size
 from cronledger.model.timezones import timezone_named
 from cronledger.operations.change_sets import change_set
 from cronledger.store.base import Store
@@ -110,7 +111,8 @@ def _kinds(actor: Actor) -> dict[str, str]:
 
 
 def _shown(kind: str, value: str | None) -> str | None:
-    return format_duration(int(value)) if value and kind == "duration" else value
+    formats = {"duration": format_duration, "size": format_size}
+    return formats[kind](int(value)) if value and kind in formats else value
 
 
 def _stored(name: str, kind: str, text: str) -> str:
@@ -121,6 +123,8 @@ def _stored(name: str, kind: str, text: str) -> str:
                 return timezone_named(text).key
             case "duration":
                 return str(parse_duration_ms(text))
+            case "size":
+                return str(parse_size(text))
             case "schedule":
                 return parse_cron(text).expression
             case "switch":

@@ -6,14 +6,14 @@ from typing import TypedDict, cast
 
 from cronledger.keys.home import Home
 from cronledger.model.instants import local_time
-from cronledger.model.problems import PROBLEMS
+from cronledger.model.problems import PROBLEMS, trouble_texts
 from cronledger.model.refusal import Refusal
 from cronledger.operations.hooks import config_folder_of, list_hooks
 from cronledger.operations.runs import Run, list_runs
 from cronledger.operations.selection import Selection
 from cronledger.operations.settings import project_zone
 from cronledger.operations.tasks import ListedTask, list_tasks
-from cronledger.runtime.node import serving_nodes
+from cronledger.runtime.node_files import node_files
 from cronledger.runtime.runner import Site
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import require_ready
@@ -26,6 +26,7 @@ _FAILURES = ("failed", "timed_out", "lost")
 class Node(TypedDict):
     node: str
     joined_at_ms: int
+    troubles: list[str]
 
 
 class TaskCounts(TypedDict):
@@ -59,10 +60,21 @@ class Status(TypedDict):
 
 
 def living_nodes(actor: Actor, home: Home) -> list[Node]:
-    if actor.store.is_server:
-        return cast(list[Node], list(actor.store.rows("living_schedulers")))
-    found = serving_nodes(home, actor.store)
-    return [{"node": node, "joined_at_ms": joined_at_ms} for node, joined_at_ms in found]
+    """A node of this home is heard even while it cannot reach the store."""
+    nodes: dict[str, Node] = {}
+    for row in actor.store.rows("living_schedulers") if actor.store.is_server else ():
+        nodes[row["node"]] = cast(Node, row | {"troubles": row["troubles"].split()})
+    for file in node_files(home, actor.store):
+        name = file.path.name
+        # One that is in good health, and is not in the server's list, serves another database.
+        is_ours = name in nodes or file.troubles or not actor.store.is_server
+        if file.is_alive and file.joined_at_ms and is_ours:
+            nodes[name] = {
+                "node": name,
+                "joined_at_ms": file.joined_at_ms,
+                "troubles": file.troubles,
+            }
+    return list(nodes.values())
 
 
 def project_status(actor: Actor, site: Site) -> Status:
@@ -72,7 +84,11 @@ def project_status(actor: Actor, site: Site) -> Status:
     nodes = living_nodes(actor, site.home)
     tasks = cast(TaskCounts, store.call("task_counts", **project))
     queue = cast(Queue, store.call("run_counts", **project))
-    problems = [*_problems_of_work(actor), *_problems_of_site(actor, site)]
+    problems = [
+        *_problems_of_nodes(nodes),
+        *_problems_of_work(actor),
+        *_problems_of_site(actor, site),
+    ]
     if not nodes and (tasks["scheduled"] or queue["queued"]):
         problems.insert(0, _problem("no_scheduler"))
     since_ms = store.now_ms() - _RECENT_MS
@@ -91,7 +107,17 @@ def project_status(actor: Actor, site: Site) -> Status:
     }
 
 
+def _problems_of_nodes(nodes: list[Node]) -> Iterator[Problem]:
+    for node in nodes:
+        for trouble in node["troubles"]:
+            code, (sentence, advice) = trouble.partition(":")[0], trouble_texts(trouble)
+            if code != "queue_stalled":  # runs_waiting says the same, of this Project
+                yield {"problem": code, "message": f"{node['node']}: {sentence}", "advice": advice}
+
+
 def _problems_of_work(actor: Actor) -> Iterator[Problem]:
+    if fault := actor.store.call("clock_fault"):
+        yield _problem("clock_went_back", seconds=fault["behind_ms"] // 1000)
     zone = project_zone(actor)
     for found in actor.store.rows("project_problems", project_id=actor.project_id):
         since = local_time(found["since_ms"], zone) if found["since_ms"] else None

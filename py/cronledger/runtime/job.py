@@ -6,16 +6,16 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
-from typing import IO, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from cronledger.model.hooks import as_bytes
 from cronledger.runtime.commands import CannotStart
-from cronledger.runtime.copier import Copiers
 from cronledger.runtime.launch import AFTER_MARK, Launch
 
 Environment = dict[bytes, bytes]
@@ -33,61 +33,70 @@ class Ending(NamedTuple):
 
 
 class Job:
-    def __init__(self, launch: Launch, log: IO[bytes] | None, **options: Any) -> None:
+    """Making one may wait for a disk. Nothing else here waits."""
+
+    def __init__(self, launch: Launch, **options: Any) -> None:
         """The options are Popen's. They must put the process at the head of a group."""
-        self._launch, self._log, self._options = launch, log, options
-        self._copiers = Copiers()
+        self._launch, self._options = launch, options
         self._after_mark: int | None = None
         self._stopped_as: Ending | None = None
         self._timed_out_as: Ending | None = None  # while the hooks after it run
+        self._starter: threading.Thread | None = None  # of those hooks
         self._start(launch)
 
     def _start(self, launch: Launch) -> None:
         limit = launch.time_limit_ms
-        self._deadline = time.monotonic() + limit / 1000 if limit else None
         try:
-            with ExitStack() as stack:
-                files = stack.enter_context(files_in_memory(launch))
-                options: dict[str, Any] = {"cwd": launch.folder, "pass_fds": [*files.values()]}
-                options |= self._options
-                if self._log:
-                    pipe = self._copiers.pipe_into(self._log, options.get("user"))
-                    options["stdout"] = options["stderr"] = stack.enter_context(pipe)
-                environment = environment_of(launch, files)
-                self._process = subprocess.Popen(words_of(launch), env=environment, **options)
+            with files_in_memory(launch) as files:
+                self._process = subprocess.Popen(
+                    words_of(launch),
+                    cwd=launch.folder,
+                    env=environment_of(launch, files),
+                    pass_fds=list(files.values()),
+                    **self._options,
+                )
                 if limit and AFTER_MARK in files and not self._timed_out_as:
                     self._after_mark = os.dup(files[AFTER_MARK])
         except OSError as error:
-            self._copiers.drain()
             raise cannot_start(error, launch) from None
+        self._deadline = time.monotonic() + limit / 1000 if limit else None
 
     @property
-    def seconds_left(self) -> float | None:
-        return None if self._deadline is None else max(0.0, self._deadline - time.monotonic())
+    def group(self) -> int:
+        return self._process.pid
+
+    @property
+    def seconds_to_next_look(self) -> float:
+        if self._stopped_as or self._starter:  # no signal says when a whole group has gone
+            return 0.05
+        return 3600 if self._deadline is None else self._deadline - time.monotonic()
 
     def stop(self, ending: Ending, grace: float = GRACE_SECONDS) -> None:
-        if not self._stopped_as:
+        if not (self._stopped_as or self._starter):
             self._stopped_as, self._deadline = ending, time.monotonic() + grace
             self._signal(signal.SIGTERM)
 
     def poll(self) -> Ending | None:
-        code = self._process.poll()
+        if self._starter and self._starter.is_alive():
+            return None
+        self._starter, code = None, self._process.poll()
         # After a stop, what it started has the same grace.
         if code is None or (self._stopped_as and self._deadline and self._signal(0)):
-            if self.seconds_left == 0 and self._stopped_as:
-                self._signal(signal.SIGKILL)
-                self._deadline = None
-            elif self.seconds_left == 0:
-                self.stop(Ending("timed_out"))
+            if self._deadline is not None and time.monotonic() >= self._deadline:
+                if self._stopped_as:
+                    self._signal(signal.SIGKILL)
+                    self._deadline = None
+                else:
+                    self.stop(Ending("timed_out"))
             return None
-        self._copiers.drain()
         ending = self._stopped_as or Ending("failed" if code else "succeeded")
         # Death by a signal is counted as a shell counts it.
         ending = ending._replace(exit_code=code if code >= 0 else 128 - code)
         if self._owes_hooks_after() and ending.state == "timed_out":
-            with suppress(CannotStart):
-                self._start_hooks_after(ending)
-                return None
+            self._timed_out_as, self._stopped_as = ending, None
+            self._starter = threading.Thread(target=self._start_hooks_after, daemon=True)
+            self._starter.start()
+            return None
         return self._timed_out_as or ending
 
     def _owes_hooks_after(self) -> bool:
@@ -97,17 +106,17 @@ class Job:
         with open(mark, "rb") as file:
             return os.fstat(file.fileno()).st_size == 0
 
-    def _start_hooks_after(self, ending: Ending) -> None:
+    def _start_hooks_after(self) -> None:
         """The shell that would have run them was stopped with the script."""
-        self._timed_out_as, self._stopped_as = ending, None
         variables = self._launch.variables | {"TASK_TIMED_OUT": "yes"}
         limit = _HOOKS_AFTER_TIMEOUT_SECONDS * 1000
-        self._start(replace(self._launch, variables=variables, time_limit_ms=limit))
+        with suppress(CannotStart):
+            self._start(replace(self._launch, variables=variables, time_limit_ms=limit))
 
     def _signal(self, number: int) -> bool:
         """Whether the group still has a process."""
         try:
-            os.killpg(self._process.pid, number)
+            os.killpg(self.group, number)
         except (ProcessLookupError, PermissionError):
             return False
         return True

@@ -58,6 +58,7 @@ def kit_of(source: Source, secret_ref: str | None) -> Kit:
         scripts=places["dir_scripts"],
         data=places["dir_data"],
         time_limit_ms=int(settings["time-limit"] or 0) or None,
+        log_limit_bytes=int(settings["log-limit"]),
     )
 
 

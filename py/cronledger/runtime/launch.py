@@ -52,6 +52,7 @@ class Kit:
     scripts: str
     data: str
     time_limit_ms: int | None = None
+    log_limit_bytes: int = 0
     is_adopted: bool = False
     # The task's own hooks and work folder, which the panel gives to a line's first command.
     first_command: dict[str, str | None] = field(default_factory=dict, repr=False)

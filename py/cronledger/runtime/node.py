@@ -1,94 +1,68 @@
-"""A node's name, and how a machine finds the nodes that have died on it."""
+"""A node's threads. The main one supervises; another talks to the store and starts processes."""
 
-import fcntl
-import os
-import secrets
-import select
-import signal
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import IO
+import threading
+from collections.abc import Callable
 
-from cronledger.keys.home import Home
-from cronledger.keys.private_files import make_private_folder
-from cronledger.store.base import Store
-from cronledger.store.sqlite import SqliteStore
+from cronledger.runtime.bell import Bell, Signals, uptime
+from cronledger.runtime.job import Ending
+from cronledger.runtime.log_writer import LogWriter
+from cronledger.runtime.node_files import living_node as living_node
+from cronledger.runtime.supervisor import Supervisor
+
+_LAST_REPORT_SECONDS = 5
 
 
-@contextmanager
-def living_node(home: Home) -> Iterator[str]:
-    """A new name, whose file in the home is locked for as long as this process lives."""
-    node = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
-    make_private_folder(home.path / "nodes")
-    draft, path = home.path / "nodes" / f".{node}", home.path / "nodes" / node
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        draft.rename(path)
-        try:
-            yield node
-        finally:
-            path.unlink(missing_ok=True)
+class Node:
+    def __init__(self, name: str, stop_reason: str) -> None:
+        self.name, self._stop_as = name, Ending("cancelled", stop_reason)
+        self._bell, self.work_bell = Bell(), Bell()
+        self._signals = Signals(self._bell)
+        self.supervisor = Supervisor(self._bell)
+        self.logs = LogWriter(on_written=self.work_bell.ring)
+        self.is_over = False  # the worker must end, whatever it has not yet reported
+        self._failure: BaseException | None = None
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._signals.stopping
 
-def mark_as_serving(home: Home, node: str, store: Store) -> None:
-    """A home may have several stores, and `task run` is a node too."""
-    (home.path / "nodes" / node).write_bytes(_mark_of(store))
+    def fail(self, failure: BaseException) -> None:
+        """Stop every run, and then raise this."""
+        self._failure = self._failure or failure
+        self._signals.stopping = True
+        self._bell.ring()
 
+    def run(self, work: Callable[[], None], look_in: Callable[[], None] = lambda: None) -> bool:
+        """Until the work and every process have ended. Returns false if the work had to be left.
 
-def serving_nodes(home: Home, store: Store) -> Iterator[tuple[str, int]]:
-    """Each living `serve` of this home and store, and since when."""
-    for path in sorted((home.path / "nodes").glob("[!.]*")):
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            if file.read() == _mark_of(store) and _is_locked(file):
-                yield path.name, path.stat().st_mtime_ns // 1_000_000
+        `look_in` is called at least once a second, and must not wait.
+        """
+        is_working, leave_at = True, None
 
+        def worker() -> None:
+            nonlocal is_working
+            try:
+                work()
+            except BaseException as error:
+                self.fail(error)
+            is_working = False
+            self._bell.ring()
 
-def _mark_of(store: Store) -> bytes:
-    path = store.path if isinstance(store, SqliteStore) else None
-    return os.fsencode(path.resolve() if path else store.engine)
-
-
-def _is_locked(file: IO[bytes]) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    return False
-
-
-def bury_dead_nodes(home: Home, store: Store) -> None:
-    """Their runs are lost now, rather than when their leases end."""
-    for path in (home.path / "nodes").glob(f"{socket.gethostname()}:*"):
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            if _is_locked(file):
-                continue
-            lost = {"node": path.name, "state": "lost", "reason": "node_died", "exit_code": None}
-            with store.transaction():
-                for run in list(store.rows("runs_of_node", node=path.name)):
-                    store.call("finish_run", run_id=run["run_id"], **lost)
-                if store.is_server:
-                    store.call("leave_schedulers", node=path.name)
-            path.unlink()
-
-
-class Signals:
-    """A sleep that ends when a child does, or when we are told to stop."""
-
-    def __init__(self) -> None:
-        self.stopping = False
-        self._woken, waker = os.pipe()
-        os.set_blocking(waker, False)
-        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            # One that is ignored, as by nohup, stays so.
-            if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._stop)
-
-    def _stop(self, *_: object) -> None:
-        self.stopping = True
-
-    def sleep(self, seconds: float) -> None:
-        if select.select([self._woken], [], [], max(seconds, 0))[0]:
-            os.read(self._woken, 4096)
+        threading.Thread(target=worker, daemon=True).start()
+        while is_working or self.supervisor.is_busy:
+            pause = self.supervisor.watch(self._stop_as if self.is_stopping else None)
+            look_in()
+            if self.is_stopping and not self.supervisor.is_busy:
+                leave_at = leave_at or uptime() + _LAST_REPORT_SECONDS
+                if not is_working or uptime() >= leave_at:
+                    break
+                self.work_bell.ring()
+            self._bell.wait(pause)
+        self.is_over = True
+        self.logs.close()
+        leave_at = uptime() + 1
+        while not self.logs.is_closed and uptime() < leave_at:
+            self._bell.wait(0.005)
+        if self._failure:
+            raise self._failure
+        return not is_working

@@ -1,13 +1,13 @@
-"""A node: starts the runs that the store gives it, and reports how they end."""
+"""Starts the runs that the store gives a node, and reports how they end. On the worker thread."""
 
+import errno
 import os
 import pwd
 import subprocess
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -17,15 +17,24 @@ from cronledger.model.refusal import Refusal
 from cronledger.model.scripts import needs_scripts_folder
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.account import popen_options
+from cronledger.runtime.bell import uptime
 from cronledger.runtime.commands import CannotStart
 from cronledger.runtime.job import TIMED_OUT_STATUS, Ending, Job
 from cronledger.runtime.kit import Source, kit_of
 from cronledger.runtime.launch import Kit, launch_of
+from cronledger.runtime.log_writer import Log
 from cronledger.runtime.logs import log_path, open_log
+from cronledger.runtime.node import Node
+from cronledger.runtime.orphans import RUN_VARIABLE, run_mark
+from cronledger.runtime.supervisor import Watched
 from cronledger.runtime.surroundings import Surroundings
 from cronledger.store.base import Row, Store
 
-_RENEW_SECONDS = 5
+_RENEW_SECONDS = 3
+_FRESH_LEASE_SECONDS = 20
+_LOG_PATIENCE_SECONDS = 2
+_KIT_SECONDS = 1
+_ENDINGS_REMEMBERED = 2000
 
 
 class Site(NamedTuple):
@@ -37,90 +46,100 @@ class Site(NamedTuple):
     run_as: pwd.struct_passwd | None = None
 
 
-class _Running(NamedTuple):
+@dataclass
+class _Held:
+    """A run, from its start until the store has taken its ending."""
+
     run: Row
-    job: Job
-    log: IO[bytes]
-    is_shell: bool
+    watched: Watched | None = None
+    log: Log | None = None
+    ending: Ending | None = None  # the supervisor sets it
+    ended_at: float = 0
+    is_ours: bool = True  # false once the store no longer gives it to this node
+
+    @property
+    def is_ready_to_report(self) -> bool:
+        """Whoever sees that it has ended finds its whole log, unless the disk hangs."""
+        has_log = not self.log or self.log.is_written
+        return bool(self.ending) and (has_log or uptime() > self.ended_at + _LOG_PATIENCE_SECONDS)
 
 
 class Runner:
-    def __init__(self, site: Site, node: str, on_end: Callable[[Row, Ending], None]) -> None:
-        self._site, self.node, self._on_end = site, node, on_end
-        self.running: dict[int, _Running] = {}
-        # Kept until the store has taken them, which may be after a reconnection.
-        self._unreported: dict[int, Ending] = {}
-        self._renewed_at = time.monotonic()
+    def __init__(self, site: Site, node: Node, on_end: Callable[[Row, Ending], None]) -> None:
+        self._site, self._node, self._on_end = site, node, on_end
         self._surroundings = Surroundings(site.home, site.run_as)
+        # By id and admission, since a store that is restored may use an id again.
+        self._held: dict[tuple[int, int], _Held] = {}
+        # Such a store, or a standby that lagged, may also show a finished run as still running.
+        self._reported: dict[tuple[int, int], Ending | None] = {}
+        self._renewed_at = 0.0
+        self._kits: dict[tuple[str, str | None], Kit] = {}
+        self._kits_read_at = 0.0
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.running or self._unreported)
+        return bool(self._held)
 
-    @property
-    def seconds_to_deadline(self) -> float:
-        left = (each.job.seconds_left for each in self.running.values())
-        return min((seconds for seconds in left if seconds is not None), default=float("inf"))
+    def renew_soon(self) -> None:
+        self._renewed_at = 0
 
-    def watch(self) -> None:
-        """Needs no store, so timeouts hold between two attempts to reach it."""
-        for run_id, (run, job, log, is_shell) in list(self.running.items()):
-            if ending := job.poll():
-                if is_shell and ending == Ending("failed", None, TIMED_OUT_STATUS):
-                    ending = ending._replace(state="timed_out")
-                log.close()
-                del self.running[run_id]
-                self._ended(run, ending)
+    def forget_kits(self) -> None:
+        self._kits.clear()
 
-    def stop_all(self, reason: str) -> None:
-        for each in self.running.values():
-            each.job.stop(Ending("cancelled", reason))
-
-    def report(self, store: Store) -> None:
-        if self._unreported:
-            with store.transaction():
-                for run_id, ending in self._unreported.items():
-                    store.call("finish_run", run_id=run_id, node=self.node, **ending._asdict())
-            self._unreported.clear()
+    def exchange(self, store: Store, *, most: int | None = None, shared: bool = True) -> None:
+        """In one transaction: report, renew, and if `most` is given, take runs up to so many."""
+        ended = {key: held for key, held in self._held.items() if held.is_ready_to_report}
+        running, now, node = len(self._held) - len(ended), uptime(), self._node.name
+        renewing = (running > 0 or most is not None) and now - self._renewed_at >= _RENEW_SECONDS
+        if not (ended or renewing or most is not None):
+            return
+        with store.transaction():
+            for held in ended.values():
+                if held.is_ours and held.ending:
+                    run_id = held.run["run_id"]
+                    store.call("finish_run", run_id=run_id, node=node, **held.ending._asdict())
+            if renewing:
+                store.call("renew_leases", node=node)
+            if most is not None:
+                store.call("start_runs", node=node, most=most - running, shared=shared)
+        for key in ended:
+            self._reported[key] = self._held.pop(key).ending
+        while len(self._reported) > _ENDINGS_REMEMBERED:
+            del self._reported[next(iter(self._reported))]
+        if renewing:
+            self._renewed_at = now
+            self._node.supervisor.leases_renewed_at = now if store.is_server else None
 
     def follow(self, store: Store) -> list[Row]:
         """Do what the store says of this node's runs, and return them."""
-        self.report(store)
-        ours = {run["run_id"]: run for run in store.rows("runs_of_node", node=self.node)}
-        for run_id, each in self.running.items():
-            if run_id not in ours:
-                each.job.stop(Ending("lost", "lease_ended"))
-            elif ours[run_id]["stop_requested"]:
-                each.job.stop(Ending("cancelled", "stopped"))
-        kit_for = cache(partial(self.kit, store))  # runs that start together share one reading
-        for run_id, run in ours.items():
-            if run["state"] == "running" and run_id not in self.running:
-                self._start(run, kit_for)
-        if ours and time.monotonic() - self._renewed_at >= _RENEW_SECONDS:
-            with store.transaction():
-                store.call("renew_leases", node=self.node)
-            self._renewed_at = time.monotonic()
+        found = store.rows("runs_of_node", node=self._node.name)
+        ours = {(run["run_id"], run["admitted_at_ms"]): run for run in found}
+        for key, held in self._held.items():
+            if key not in ours:
+                held.is_ours = False
+                if held.watched:
+                    self._node.supervisor.stop(held.watched, Ending("lost", "lease_ended"))
+            elif ours[key]["stop_requested"] and held.watched:
+                self._node.supervisor.stop(held.watched, Ending("cancelled", "stopped"))
+        for key, run in ours.items():
+            if key in self._reported and key not in self._held:
+                self._held[key] = _Held(run, ending=self._reported[key])
+            elif run["state"] == "running" and key not in self._held:
+                if uptime() - self._renewed_at > _FRESH_LEASE_SECONDS:
+                    self.exchange(store, most=0, shared=False)  # the answer may be stale by now
+                    break
+                self._held[key] = self._start(store, run)
         return list(ours.values())
 
-    def _start(self, run: Row, kit_for: Callable[[str, str | None], Kit]) -> None:
-        spec, log = TaskSpec.from_json(run["spec_json"]), None
+    def _start(self, store: Store, run: Row) -> _Held:
+        held, spec, file = _Held(run), TaskSpec.from_json(run["spec_json"]), None
         try:
-            path = (
-                Path(os.devnull) if spec.log_name == os.devnull else log_path(self._site.home, run)
-            )
-            log = open_log(path)
-            if needs_scripts_folder(spec) and not self._site.scripts_of(run["project_id"]):
-                sentence = "no scripts folder is known: name it with --scripts"
-                raise CannotStart("scripts_folder_missing", sentence)
-            kit = kit_for(run["project_id"], run["secret_ref"])
-            kit = replace(
-                kit,
-                variables=kit.variables | {"ID": str(run["number"])},
-                is_adopted=run["task_id"].startswith("legacy-cron:"),
-            )
-            job = self.start_job(spec, kit, log)
-            self.running[run["run_id"]] = _Running(run, job, log, spec.invocation.kind == "shell")
-            return
+            file = self._open_log(spec, run)
+            kit = self._kit_of_run(store, run, spec)
+            on_end = partial(self._ended, held, spec)
+            held.watched, held.log = self.launch(spec, kit, file, on_end)
+            self._node.supervisor.add(held.watched)
+            return held
         except Refusal as refusal:
             if refusal.code.startswith("store_"):
                 raise  # the run is still ours, and is tried again
@@ -129,23 +148,69 @@ class Runner:
             reason, sentence = error.reason, error.sentence
         except (OSError, ValueError) as error:  # one bad task never stops the others
             reason, sentence = "start_failed", getattr(error, "strerror", "its spec cannot be run")
-        if log:
-            with log, suppress(OSError):
-                log.write(f"cronledger: {sentence}\n".encode(errors="replace"))
-        self._ended(run, Ending("failed", reason))
+        if file:
+            with file, suppress(OSError):
+                file.write(f"cronledger: {sentence}\n".encode(errors="replace"))
+        self._ended(held, spec, Ending("failed", reason))
+        return held
 
-    def _ended(self, run: Row, ending: Ending) -> None:
-        self._unreported[run["run_id"]] = ending
-        self._on_end(run, ending)
+    def _open_log(self, spec: TaskSpec, run: Row) -> IO[bytes]:
+        if spec.log_name != os.devnull:
+            try:
+                return open_log(log_path(self._site.home, run))
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # it may be what frees space
+                    raise
+        return open(os.devnull, "ab", buffering=0)
+
+    def _kit_of_run(self, store: Store, run: Row, spec: TaskSpec) -> Kit:
+        if needs_scripts_folder(spec) and not self._site.scripts_of(run["project_id"]):
+            sentence = "no scripts folder is known: name it with --scripts"
+            raise CannotStart("scripts_folder_missing", sentence)
+        kit = self.kit(store, run["project_id"], run["secret_ref"])
+        own = {"ID": str(run["number"]), RUN_VARIABLE: run_mark(self._node.name, run["run_id"])}
+        is_adopted = run["task_id"].startswith("legacy-cron:")
+        return replace(kit, variables=kit.variables | own, is_adopted=is_adopted)
+
+    def _ended(self, held: _Held, spec: TaskSpec, ending: Ending) -> None:
+        if spec.invocation.kind == "shell" and ending == Ending("failed", None, TIMED_OUT_STATUS):
+            ending = ending._replace(state="timed_out")
+        held.ended_at, held.ending = uptime(), ending
+        self._on_end(held.run, ending)
+        self._node.work_bell.ring()
 
     def kit(self, store: Store, project_id: str, secret_ref: str | None) -> Kit:
-        site, account = self._site, {}
-        if user := site.run_as:
-            account = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
-        vault, scripts = site.vault_of(store), site.scripts_of(project_id)
-        return kit_of(Source(project_id, vault, self._surroundings, scripts, account), secret_ref)
+        """Runs that start within a second of each other share one reading."""
+        if uptime() - self._kits_read_at > _KIT_SECONDS:
+            self._kits, self._kits_read_at = {}, uptime()
+        if (project_id, secret_ref) not in self._kits:
+            site, account = self._site, {}
+            if user := site.run_as:
+                account = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+            vault, scripts = site.vault_of(store), site.scripts_of(project_id)
+            source = Source(project_id, vault, self._surroundings, scripts, account)
+            self._kits[project_id, secret_ref] = kit_of(source, secret_ref)
+        return self._kits[project_id, secret_ref]
 
-    def start_job(self, spec: TaskSpec, kit: Kit, log: IO[bytes]) -> Job:
-        as_user = popen_options(self._site.run_as) if self._site.run_as else {}
-        launch = launch_of(spec, kit)
-        return Job(launch, log, start_new_session=True, stdin=subprocess.DEVNULL, **as_user)
+    def launch(
+        self, spec: TaskSpec, kit: Kit, file: IO[bytes], on_end: Callable[[Ending], None]
+    ) -> tuple[Watched, Log]:
+        """The caller hands it to the supervisor. The file is the log's, unless this fails."""
+        launch, user = launch_of(spec, kit), self._site.run_as
+        self._node.supervisor.prepare()
+        log = Log(file, kit.log_limit_bytes, user.pw_uid if user else None)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log.writing, "stderr": log.writing}
+        try:
+            as_user = popen_options(user) if user else {}
+            job = Job(launch, start_new_session=True, **streams, **as_user)
+        except BaseException:
+            os.close(log.reading)
+            os.close(log.writing)
+            raise
+        self._node.logs.add(log)
+
+        def ended(ending: Ending) -> None:
+            self._node.logs.finish(log)
+            on_end(ending)
+
+        return Watched(job, spec.overlap != "allow", ended), log

@@ -1,20 +1,24 @@
 """Works out each trigger's next instant. The store decides what is admitted."""
 
-import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import islice, takewhile
 
 from cronledger.model.canonical import canonical_json
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.refusal import Refusal
 from cronledger.model.timezones import timezone_named
+from cronledger.runtime.bell import uptime
 from cronledger.store.base import Row, Store
 
 _CLAIMS_IN_A_TRANSACTION = 2000
 # When we are late, each occurrence of so long ago is still settled. Older ones are not replayed.
 _CATCH_UP_MS = 60_000
-_HEARTBEAT_SECONDS = 5
+_DAY_MS = 86_400_000
+# Counting takes time, so after a gap of over a day only so many are counted.
+_MOST_COUNTED_OF_A_LONG_GAP = 100
 
 
 @lru_cache(maxsize=4096)
@@ -38,58 +42,109 @@ def _minute_of_hour(instant_ms: int | None, timezone: str) -> int | None:
     return None
 
 
+@lru_cache(maxsize=4096)
+def _count_between(expression: str, timezone: str, due_ms: int, next_ms: int) -> int:
+    due, following = (datetime.fromtimestamp(ms // 1000, UTC) for ms in (due_ms, next_ms))
+    instants = parse_cron(expression).after(due, timezone_named(timezone))
+    most = _MOST_COUNTED_OF_A_LONG_GAP if next_ms - due_ms > _DAY_MS else None
+    return sum(1 for _ in islice(takewhile(lambda instant: instant < following, instants), most))
+
+
 class Scheduler:
-    def __init__(self, store: Store, node: str | None = None) -> None:
-        self._store, self._node = store, node
-        self._since_ms: int = store.call("join_schedulers", node=node)["since_ms"]
-        self._seen_at = time.monotonic()
-        self._edits_seen: object = object()
+    def __init__(self, node: str, say: Callable[[str], None]) -> None:
+        self._node, self._say = node, say
+        self._since_ms: int | None = None  # what fell due before this fell in downtime
+        self._edits_seen: object = None
+        self._planned_up_to: Row | None = None  # while new triggers are being planned
+        self._has_reached_all = True
+        self._locked_since: dict[str, float] = {}  # by Project
 
-    def was_asleep(self, now_ms: int) -> None:
-        """The machine was suspended, or its clock was set: that is downtime too."""
-        self._since_ms = now_ms // 1000 * 1000
+    def join(self, store: Store, troubles: list[str]) -> None:
+        """After an absence. A server knows whether another node has served meanwhile."""
+        since_ms = self.say_we_are_here(store, troubles)
+        if store.is_server or self._since_ms is None:
+            self._since_ms = since_ms
 
-    def tick(self, pulse: Row) -> bool:
-        """Whether any trigger was settled."""
+    def say_we_are_here(self, store: Store, troubles: list[str]) -> int:
+        answer = store.call("join_schedulers", node=self._node, troubles=" ".join(troubles))
+        return int(answer["since_ms"])
+
+    def note_downtime(self) -> None:
+        self._since_ms = None
+
+    def plan_again(self) -> None:
+        self._edits_seen = self._planned_up_to = None
+
+    def projects_locked_for(self, seconds: float) -> list[str]:
+        return [name for name, since in self._locked_since.items() if uptime() - since >= seconds]
+
+    def tick(self, store: Store, pulse: Row) -> bool:
+        """A transaction of each kind at most. Returns whether more may be waiting."""
         now_ms, settled = pulse["now_ms"], 0
-        if time.monotonic() - self._seen_at >= _HEARTBEAT_SECONDS:
-            self._store.call("join_schedulers", node=self._node)
-            self._seen_at = time.monotonic()
+        this_second = now_ms // 1000 * 1000
+        self._since_ms = min(self._since_ms or this_second, this_second)
         if pulse["due_at_ms"] is not None and pulse["due_at_ms"] <= now_ms:
-            due = self._store.rows("due_schedules", now_ms=now_ms, most=_CLAIMS_IN_A_TRANSACTION)
-            settled = self._claim(list(due), now_ms)
-        if pulse["edits"] != self._edits_seen and self._plan_new_triggers(now_ms):
-            self._edits_seen, settled = pulse["edits"], 1
+            settled = self._settle_due(store, now_ms)
+        else:
+            self._locked_since = {}
+        if self._planned_up_to is None and pulse["edits"] != self._edits_seen:
+            self._edits_seen, self._has_reached_all = pulse["edits"], True
+            self._planned_up_to = {"task_key": 0, "trigger_no": 0}
+        if self._planned_up_to is not None:
+            settled += self._plan_new_triggers(store, self._planned_up_to, now_ms)
         return settled > 0
 
-    def _plan_new_triggers(self, now_ms: int) -> bool:
-        """Whether all were reached: on PostgreSQL some may be locked."""
-        after, all_reached = {"task_key": 0, "trigger_no": 0}, True
+    def _settle_due(self, store: Store, now_ms: int) -> int:
         most = _CLAIMS_IN_A_TRANSACTION
-        while found := list(self._store.rows("unplanned_schedules", most=most, **after)):
-            all_reached &= self._claim(found, now_ms) == len(found)
-            after = {key: found[-1][key] for key in after}
-        return all_reached
+        if locked := list(self._locked_since):
+            due = list(store.rows("due_schedules_outside", project_ids=locked, most=most))
+        else:
+            due = list(store.rows("due_schedules", now_ms=now_ms, most=most))
+        settled = self._claim(store, due, now_ms) if due else 0
+        if store.is_server and (locked or settled < len(due)):
+            names = [row["project_id"] for row in store.rows("locked_projects")]
+            self._locked_since = {name: self._locked_since.get(name, uptime()) for name in names}
+        return settled
 
-    def _claim(self, schedules: list[Row], now_ms: int) -> int:
-        claims = [
-            (
-                each["task_key"],
-                each["trigger_no"],
-                each["fence"],
-                self._next_ms(each, now_ms),
-                each["due_at_ms"],
-                _minute_of_hour(each["due_at_ms"], each["timezone"]),
-            )
-            for each in schedules
-        ]
-        with self._store.transaction():
+    def _plan_new_triggers(self, store: Store, after: Row, now_ms: int) -> int:
+        found = list(store.rows("unplanned_schedules", most=_CLAIMS_IN_A_TRANSACTION, **after))
+        if not found:
+            self._planned_up_to = None
+            if not self._has_reached_all:  # on PostgreSQL some may have been locked
+                self._edits_seen = None
+            return 0
+        settled = self._claim(store, found, now_ms)
+        self._has_reached_all &= settled == len(found)
+        self._planned_up_to = {key: found[-1][key] for key in after}
+        return settled
+
+    def _claim(self, store: Store, schedules: list[Row], now_ms: int) -> int:
+        claims = [self._claim_of(schedule, now_ms) for schedule in schedules]
+        with store.transaction():
             asked = {"claims_json": canonical_json(claims), "since_ms": self._since_ms}
-            return int(self._store.call("admit_runs", **asked)["settled"])
+            settled = int(store.call("admit_runs", **asked)["settled"])
+        if settled and (passed_over := sum(claim[-1] or 0 for claim in claims)):
+            self._say(f"passed_over: {passed_over:,} occurrence(s) were too old to be started.")
+        return settled
 
-    def _next_ms(self, schedule: Row, now_ms: int) -> int | None:
-        if schedule["due_at_ms"] is None:
+    def _claim_of(self, schedule: Row, now_ms: int) -> tuple[int | None, ...]:
+        expression, zone, due_ms = (
+            schedule["expression"],
+            schedule["timezone"],
+            schedule["due_at_ms"],
+        )
+        if due_ms is None:
             after_ms = max(schedule["cursor_ms"] or 0, now_ms)
         else:
-            after_ms = max(schedule["due_at_ms"], self._since_ms - 1, now_ms - _CATCH_UP_MS)
-        return next_instant_ms(schedule["expression"], schedule["timezone"], after_ms // 1000)
+            after_ms = max(due_ms, (self._since_ms or 0) - 1, now_ms - _CATCH_UP_MS)
+        next_ms = next_instant_ms(expression, zone, after_ms // 1000)
+        is_late = due_ms is not None and next_ms is not None and after_ms > due_ms
+        return (
+            schedule["task_key"],
+            schedule["trigger_no"],
+            schedule["fence"],
+            next_ms,
+            due_ms,
+            _minute_of_hour(due_ms, zone),
+            _count_between(expression, zone, due_ms, next_ms) if is_late else 0,
+        )

@@ -2,9 +2,7 @@
 
 import json
 import os
-import signal
 import sys
-import time
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -12,7 +10,9 @@ from typing import NoReturn
 
 from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import TaskLineError, parse_task_arguments
+from cronledger.runtime.bell import Bell, Signals
 from cronledger.runtime.commands import CannotStart
+from cronledger.runtime.guardian import Guardian
 from cronledger.runtime.job import (
     GRACE_SECONDS,
     TIMED_OUT_STATUS,
@@ -34,7 +34,7 @@ def main() -> NoReturn:
         launch = launch_of(TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own), kit)
         if not launch.time_limit_ms:
             _become(launch)
-        sys.exit(_watch(Job(launch, None, process_group=0)))
+        sys.exit(_watch(launch))
     except TaskLineError as error:
         print(f"task: {error}", file=sys.stderr)
         sys.exit(2)
@@ -63,10 +63,14 @@ def _become(launch: Launch) -> NoReturn:
         raise cannot_start(error, launch) from None
 
 
-def _watch(job: Job) -> int:
-    # Its processes have left the run's group, so a stop is passed on. Their grace ends before ours.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: job.stop(Ending("cancelled"), GRACE_SECONDS / 2))
+def _watch(launch: Launch) -> int:
+    # Its processes leave the run's group, so a stop is passed on, and so is our death.
+    bell, guardian = Bell(), Guardian()
+    signals, job = Signals(bell), Job(launch, process_group=0)
     while not (ending := job.poll()):
-        time.sleep(0.02)
+        guardian.tell([job.group])
+        if signals.stopping:
+            job.stop(Ending("cancelled"), GRACE_SECONDS / 2)  # it ends before ours
+        bell.wait(job.seconds_to_next_look)
+    guardian.tell([])
     return TIMED_OUT_STATUS if ending.state == "timed_out" else ending.exit_code or 0

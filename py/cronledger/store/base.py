@@ -90,6 +90,9 @@ class Store(ABC):
     def prepare_for_bulk_load(self) -> None:  # noqa: B027
         """Until it is closed, this connection may write a lot. Not inside a transaction."""
 
+    def break_off(self) -> None:  # noqa: B027
+        """From another thread: make a call fail that waits for a server which does not answer."""
+
     def acting_as(self, role: Role) -> AbstractContextManager[None]:
         return nullcontext()
 

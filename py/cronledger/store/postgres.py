@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -33,6 +34,7 @@ _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
 _FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
 _CODE_OF_STATE = {
+    "25006": "store_is_a_standby",
     "40001": "store_contended",
     "40P01": "store_contended",
     "55P03": "store_contended",
@@ -53,7 +55,7 @@ class PostgresStore(Store):
         self._role: Role | None = None
         with self.refusing():
             self.connection = psycopg.connect(
-                autocommit=True, row_factory=dict_row, **_connection_settings(url)
+                autocommit=True, row_factory=dict_row, **_connection_settings(url, role)
             )
         try:
             if self.connection.info.server_version < _OLDEST_SERVER:
@@ -97,6 +99,11 @@ class PostgresStore(Store):
             else:
                 cursor.execute(last, parameters)
 
+    def break_off(self) -> None:
+        with suppress(OSError, psycopg.Error):
+            with socket.socket(fileno=os.dup(self.connection.fileno())) as line:
+                line.shutdown(socket.SHUT_RDWR)
+
     def feed(self, query: str, rows: Chunk) -> None:
         if rows:
             (statement,) = self.queries[query]
@@ -128,7 +135,7 @@ class PostgresStore(Store):
         return status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
 
-def _connection_settings(url: str) -> dict[str, Any]:
+def _connection_settings(url: str, role: Role | None) -> dict[str, Any]:
     """libpq's errors quote what they cannot use, which in a misspelt URL may be the password."""
     try:
         given = conninfo_to_dict(url)
@@ -143,6 +150,8 @@ def _connection_settings(url: str) -> dict[str, Any]:
     defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
     if "PGCONNECT_TIMEOUT" not in os.environ:
         defaults["connect_timeout"] = "10"
+    if role == Role.RUNTIME:  # of several hosts, never a standby
+        defaults["target_session_attrs"] = "read-write"
     return {**defaults, **given, "client_encoding": "utf8"}
 
 

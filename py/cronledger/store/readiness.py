@@ -20,6 +20,7 @@ _ON_BOTH = (
     "libraries",
     "hooks",
     "random_delay",
+    "clock_correction",
 )
 # The n-th entry is what contract version n added.
 CONTRACT = {

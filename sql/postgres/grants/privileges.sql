@@ -98,7 +98,7 @@ grant execute on function
     ql3.start_tasks, ql3.stop_tasks, ql3.stop_run
 to ql3_operator, ql3_gateway;
 
-grant select on ql3.setting_history, ql3.project_problems, ql3.living_schedulers
+grant select on ql3.setting_history, ql3.project_problems, ql3.living_schedulers, ql3.clock_fault
 to ql3_operator;
 grant execute on function
     ql3.begin_environment_change, ql3.revise_task, ql3.request_run, ql3.prune_runs
@@ -118,7 +118,7 @@ grant select on
 to ql3_runtime;
 grant execute on function
     ql3.join_schedulers, ql3.leave_schedulers, ql3.admit_runs, ql3.admit_boot_runs,
-    ql3.delay_runs, ql3.expire_runs
+    ql3.delay_runs, ql3.correct_clock, ql3.locked_projects, ql3.due_schedules, ql3.expire_runs
 to ql3_runtime;
 
 grant select on ql3.audit_events, ql3.adoption_ledger

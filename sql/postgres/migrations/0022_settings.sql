@@ -12,6 +12,7 @@ create view known_settings (name, kind, default_value, meaning) as
 values
     ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
     ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('log-limit', 'size', '10485760', 'For a run''s log, whose start and end are kept.'),
     ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
     ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
     ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
@@ -20,7 +21,7 @@ values
     ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
     ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
     ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
-comment on view known_settings is 'A duration is in milliseconds, and lists are joined by commas.';
+comment on view known_settings is 'A duration is in ms, a size in bytes; commas join a list.';
 
 create function check_scopes(scopes text) returns void
 language sql set search_path = ql3, pg_temp as $$
@@ -61,6 +62,7 @@ begin
     where new.value collate "C" !~ case its_kind
         when 'timezone' then '^[A-Za-z0-9/_+-]+$'
         when 'duration' then '^[1-9][0-9]{0,14}$'
+        when 'size' then '^[1-9][0-9]{3,14}$'
         when 'words' then '^[A-Za-z0-9,]+$'
         when 'minutes' then '^[0-9,]+$'
         when 'schedule' then '^[ -~]+$'

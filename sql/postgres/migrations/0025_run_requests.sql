@@ -5,6 +5,8 @@ set local search_path = ql3, pg_temp;
 
 alter table runs
     add column delayed_until_ms bigint,
+    add column passed_over integer,
+    add column may_live_until_ms bigint,
     add constraint run_waits_out_its_delay check (
         delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms
     ),
@@ -17,11 +19,22 @@ alter table runs
         end
     );
 comment on column runs.delayed_until_ms is 'It stays queued until then.';
+comment on column runs.passed_over is 'How many occurrences after it got no row.';
+comment on column runs.may_live_until_ms is 'Of a lost run: by then its node has stopped it.';
 comment on column runs.audit_key is 'Of the request, for a run that was asked for.';
 
 drop index run_is_authorized;
 create unique index run_is_authorized on runs (audit_key, task_key) where audit_key is not null;
 create index runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+create index lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
+
+create view runs_alive as
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000;
+comment on view runs_alive is
+    'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
 
 create or replace function runs_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -113,19 +126,21 @@ create table schedulers (
     serving_since_ms bigint not null,
     joined_at_ms     bigint not null,
     seen_at_ms       bigint not null,
+    troubles         text   not null,
     constraint scheduler_is_unique primary key (node, node_login)
 );
 comment on table schedulers is 'Each `serve` that has joined, and has not left.';
+comment on column schedulers.troubles is 'What the node has found wrong, as a list of codes.';
 comment on column schedulers.serving_since_ms is
     'Since when some scheduler has been there without a break. What fell due before was downtime.';
 
 create view living_schedulers as
-select node, serving_since_ms, joined_at_ms, seen_at_ms
+select node, serving_since_ms, joined_at_ms, seen_at_ms, troubles
 from schedulers where seen_at_ms >= (table clock) - 15000;
 comment on view living_schedulers is 'Each one calls join_schedulers every five seconds.';
 
 drop function join_schedulers;
-create function join_schedulers(node text default null) returns bigint
+create function join_schedulers(node text default null, troubles text default '') returns bigint
 language plpgsql security definer set search_path = ql3, pg_temp as $$
 #variable_conflict use_column
 declare
@@ -138,8 +153,9 @@ begin
         select ctid from schedulers where seen_at_ms < now_ms - 86400000 for update skip locked
     ));
     insert into schedulers
-    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms)
-    on conflict (node, node_login) do update set serving_since_ms = since, seen_at_ms = now_ms;
+    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms, $2)
+    on conflict (node, node_login)
+    do update set serving_since_ms = since, seen_at_ms = now_ms, troubles = $2;
     return since;
 end $$;
 comment on function join_schedulers is

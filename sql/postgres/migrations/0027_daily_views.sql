@@ -177,13 +177,13 @@ create view project_problems with (security_barrier) as
 select * from (
     select project_id, 'triggers_late', count(*), min(due_at_ms)
     from schedules join tasks using (task_key)
-    where due_at_ms < (table clock) - 60000 and armed
+    where due_at_ms < (table clock) - 10000 and armed
     group by project_id
     union all
     select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
     from runs join tasks using (task_key)
     where finished_at_ms is null and state = 'queued'
-      and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 5 * 60000
+      and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 30000
     group by project_id
     union all
     select project_id, 'runs_abandoned', count(*), min(lease_until_ms)

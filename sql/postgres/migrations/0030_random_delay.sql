@@ -59,12 +59,13 @@ select
     run.run_id, run.task_key, run.node, run.node_login, task.project_id, task.revision,
     case
         when task.task_key is null then 'cancel'
-        when not exists (
-            select from runs
-            where task_key = run.task_key and state = 'running' and finished_at_ms is null
-        ) then 'start'
+        when run.task_key not in (select task_key from runs_alive) then 'start'
         else (
-            select case overlap when 'allow' then 'start' else overlap end
+            select case
+                when overlap = 'allow' then 'start'
+                when run.task_key in (select task_key from runs_alive where is_in_doubt) then 'wait'
+                else overlap
+            end
             from execution_revisions where execution_key = task.execution_key
         )
     end as verdict
@@ -82,21 +83,6 @@ where run.state = 'queued' and run.finished_at_ms is null
         select task_key from runs where state = 'running' and finished_at_ms is null
     )
 );
-
-create or replace view scheduler_pulse as
-select
-    now_ms,
-    (select sum(newest_audit_key) from projects) as edits,
-    -- No counter shows a change to the schema, so readiness is also checked every five minutes.
-    (select max(position) from schema_migrations) + now_ms / 300000 as schema_changes,
-    (select min(due_at_ms) from triggers where due_at_ms is not null) as due_at_ms,
-    exists (
-        select from runs
-        where finished_at_ms is null and (
-            state = 'queued' and coalesce(delayed_until_ms, 0) <= now_ms or lease_until_ms < now_ms
-        )
-    ) as has_queue
-from clock;
 
 -- With the task's number, which a script finds in $ID.
 drop function runs_of_node;

@@ -9,4 +9,5 @@ values
     (10, 'tokens', 1, 26),
     (11, 'libraries', 1, 28),
     (12, 'hooks', 1, 29),
-    (13, 'random_delay', 1, 30);
+    (13, 'random_delay', 1, 30),
+    (14, 'clock_correction', 1, 32);

@@ -23,7 +23,7 @@ order by task_key, trigger_no limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
 from list_runs(
     :project_id, null,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
@@ -34,7 +34,7 @@ from list_runs(
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
 from list_runs(
     :project_id, :task_key,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
@@ -48,17 +48,17 @@ select * from run_history where run_id = :run_id and project_id = :project_id;
 select * from run_history where audit_key = :audit_key and task_key = :task_key;
 
 -- name: limit_waits
--- A node that waits cannot stop its tasks. It gives up, looks after them, and tries again.
+-- A node gives up soon, says why, and tries again.
 set lock_timeout = '2s';
 
 -- name: join_schedulers
-select join_schedulers(:node) as since_ms;
+select join_schedulers(:node, :troubles) as since_ms;
 
 -- name: leave_schedulers
 select leave_schedulers(:node);
 
 -- name: living_schedulers
-select node, joined_at_ms from living_schedulers order by joined_at_ms;
+select node, joined_at_ms, troubles from living_schedulers order by joined_at_ms;
 
 -- name: pulse
 select * from scheduler_pulse;
@@ -123,3 +123,16 @@ order by run_id;
 
 -- name: runs_ended_by
 select count(*) from run_history where finished_at_ms <= :ended_by_ms and project_id = :project_id;
+
+-- name: clock_fault
+select behind_ms from clock_fault;
+
+-- name: correct_clock
+select correct_clock(:event_id);
+
+-- name: locked_projects
+select project_id from locked_projects() as project_id;
+
+-- name: due_schedules_outside
+select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
+from due_schedules(:project_ids, :most);

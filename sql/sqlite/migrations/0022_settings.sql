@@ -7,10 +7,11 @@ values
     ('logs'), ('scripts'), ('subscriptions'), ('system');
 
 create view known_settings (name, kind, default_value, meaning) as
--- A duration is in milliseconds, and lists are joined by commas.
+-- A duration is in ms, a size in bytes; commas join a list.
 values
     ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
     ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('log-limit', 'size', '10485760', 'For a run''s log, whose start and end are kept.'),
     ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
     ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
     ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
@@ -64,6 +65,8 @@ begin
         when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
         when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
             and length(new.value) <= 15
+        when 'size' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) between 4 and 15
         when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
         when 'minutes' then new.value not glob '*[^0-9,]*' and new.value <> ''
         when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''

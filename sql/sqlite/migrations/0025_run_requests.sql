@@ -26,6 +26,8 @@ create table runs (
     finished_at_ms   integer,
     exit_code        integer,
     delayed_until_ms integer,           -- it stays queued until then
+    passed_over      integer,           -- how many occurrences after it got no row
+    may_live_until_ms integer,          -- of a lost run: by then its node has stopped it
     constraint run_state_is_known check (state in (
         'queued', 'running',
         'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
@@ -66,7 +68,7 @@ create table runs (
 
 -- The counter too, since the newest runs may have been pruned.
 insert into sqlite_sequence select 'runs', seq from sqlite_sequence where name = 'former_runs';
-insert into runs select *, null from former_runs;
+insert into runs select *, null, null, null from former_runs;
 drop table former_runs;
 
 create unique index occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
@@ -74,6 +76,14 @@ where cause = 'schedule';
 create index runs_of_task on runs (task_key);
 create index live_runs on runs (task_key, state) where finished_at_ms is null;
 create index runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+create index lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
+
+create view runs_alive as
+-- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000;
 
 create trigger runs_guard before insert on runs
 begin
@@ -145,8 +155,7 @@ begin
         where task_key = new.task_key and revision = new.task_revision
           and newest.secret_ref is new.secret_ref
           and (overlap = 'allow' or not exists (
-              select 1 from runs
-              where task_key = new.task_key and state = 'running' and finished_at_ms is null
+              select 1 from runs_alive where task_key = new.task_key
           ))
     );
 end;

@@ -110,13 +110,13 @@ create view project_problems (project_id, problem, count, since_ms) as
 -- What keeps work from being done. Empty when all is well.
 select project_id, 'triggers_late', count(*), min(due_at_ms)
 from schedules cross join tasks using (task_key)
-where due_at_ms < (select now_ms - 60000 from clock) and armed
+where due_at_ms < (select now_ms - 10000 from clock) and armed
 group by project_id
 union all
 select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
-  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 5 * 60000 from clock)
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock)
 group by project_id
 union all
 select project_id, 'runs_abandoned', count(*), min(lease_until_ms)

@@ -68,13 +68,14 @@ select
     run.run_id, run.task_key, run.node, task.project_id, task.revision,
     case
         when task.task_key is null then 'cancel'
-        when not exists (
-            select 1 from runs
-            where task_key = run.task_key and state = 'running' and finished_at_ms is null
-        ) then 'start'
+        when run.task_key not in (select task_key from runs_alive) then 'start'
         else (
-            select iif(overlap = 'allow', 'start', overlap) from execution_revisions
-            where execution_key = task.execution_key
+            select case
+                when overlap = 'allow' then 'start'
+                when run.task_key in (select task_key from runs_alive where is_in_doubt) then 'wait'
+                else overlap
+            end
+            from execution_revisions where execution_key = task.execution_key
         )
     end as verdict
 from runs as run indexed by live_runs

@@ -57,7 +57,8 @@ select name, revision, secret_ref, created_by, created_at_ms from current_secret
 where project_id = :project_id and kind = :kind order by name;
 
 -- name: all_kept_secrets
-select project_id, kind, name, secret_ref from current_secrets order by project_id, kind, name;
+select project_id, kind, name, secret_ref
+from current_secrets order by project_id, kind, name;
 
 -- name: secret_history
 select name, revision, secret_ref, operation, created_by, created_at_ms from secret_history

@@ -16,7 +16,7 @@ order by task_key, trigger_no limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
 from run_overview
 where project_id = :project_id and run_id < :before_id
   and (:states_json is null or state in (select value from json_each(:states_json)))
@@ -28,7 +28,7 @@ order by run_id desc limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
 from run_overview
 where project_id = :project_id and task_key = :task_key and run_id < :before_id
   and (:states_json is null or state in (select value from json_each(:states_json)))
@@ -42,7 +42,7 @@ select * from run_history where run_id = :run_id and project_id = :project_id;
 select * from run_history where audit_key = :audit_key and task_key = :task_key;
 
 -- name: limit_waits
--- A node that waits cannot stop its tasks. It gives up, looks after them, and tries again.
+-- A node gives up soon, says why, and tries again.
 pragma busy_timeout = 2000;
 
 -- name: join_schedulers
@@ -60,7 +60,12 @@ select
         where finished_at_ms is null and (
             state = 'queued' and coalesce(delayed_until_ms, 0) <= now_ms or lease_until_ms < now_ms
         )
-    ) as has_queue
+    ) as has_queue,
+    (
+        select min(coalesce(delayed_until_ms, admitted_at_ms)) from runs indexed by live_runs
+        where finished_at_ms is null and state = 'queued'
+    ) as waiting_since_ms,
+    exists (select 1 from clock_fault) as clock_went_back
 from clock;
 
 -- name: admit_runs
@@ -131,3 +136,14 @@ order by run_id;
 -- name: runs_ended_by
 select count(*) as count from runs cross join tasks using (task_key)
 where finished_at_ms <= :ended_by_ms and project_id = :project_id;
+
+-- name: clock_fault
+select behind_ms from clock_fault;
+
+-- name: correct_clock
+insert into correct_clock values (:event_id);
+
+-- name: empty_the_wal
+-- It waits for no reader.
+pragma busy_timeout = 0;
+pragma wal_checkpoint(truncate);
