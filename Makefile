@@ -20,9 +20,10 @@ lint: .venv/tools
 	$(BIN)/mypy --strict py
 	$(BIN)/lint-imports
 
-# Needs root, to mount file systems.
+# Needs root, to mount file systems and to make network namespaces.
 faults: .venv/tools
 	$(BIN)/python -m tests.server
+	$(BIN)/python -m tests.faults.tools
 	FAULTS=full $(BIN)/pytest --numprocesses auto --quiet -rP tests/faults tests/cli/test_serve.py
 	$(BIN)/python -m tests.faults.mutate
 

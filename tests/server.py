@@ -69,8 +69,9 @@ class StandbyExecutor(SocketExecutor):
 
 
 class Server:
-    def __init__(self, standby_of=None, **settings):
-        self.primary = standby_of
+    def __init__(self, standby_of=None, inside=(), prefix=(), **settings):
+        """Its programs start through `inside`, as root, and then through `prefix`, as nobody."""
+        self.primary, self.inside, self.prefix = standby_of, inside, prefix
         self.folder = Path(tempfile.mkdtemp(prefix="cronledger-pg-"))
         self.data, self.log = self.folder / "data", self.folder / "log"
         if os.geteuid() == 0:
@@ -104,10 +105,11 @@ class Server:
 
     def runnable(self, name):
         """PostgreSQL refuses to run as root, so root gets a script that becomes nobody."""
-        if os.geteuid() != 0:
+        if os.geteuid() != 0 and not self.prefix:
             return program(name)
         as_nobody = ("setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups")
-        command = shlex.join([*as_nobody, str(program(name))])
+        account = as_nobody if os.geteuid() == 0 else ()
+        command = shlex.join([*self.inside, *account, *self.prefix, str(program(name))])
         script = self.folder / name
         script.write_text(f'#!/bin/sh\ncd / && exec {command} "$@"\n')
         script.chmod(0o700)

@@ -9,7 +9,18 @@ import pytest
 from tests.cli.driver import Driver, PostgresDriver
 from tests.faults.stages import IS_FULL_LENGTH, Journey
 
-collect_ignore = [] if IS_FULL_LENGTH else ["test_power_cut.py", "test_full_disk.py"]
+LONG_OR_AS_ROOT = """
+    test_clock_steps.py test_full_disk.py test_partition.py test_pauses.py test_power_cut.py
+    test_soak.py test_standby.py
+""".split()
+collect_ignore = [] if IS_FULL_LENGTH else LONG_OR_AS_ROOT
+
+
+@pytest.fixture
+def stack():
+    """What the test has started ends with it, last first."""
+    with ExitStack() as started:
+        yield started
 
 
 @pytest.fixture
