@@ -2012,6 +2012,14 @@ CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     select nextval('secret_versions');
 $$;
 
+CREATE FUNCTION ql3.note_clock_step() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
+$$;
+
 CREATE FUNCTION ql3.number_tasks(batch_key bigint) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3805,7 +3813,8 @@ COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. I
 
 CREATE TABLE ql3.clock_mark (
     latest_ms bigint NOT NULL,
-    corrections integer NOT NULL
+    corrections integer NOT NULL,
+    stepped_at_ms bigint
 );
 
 ALTER TABLE ONLY ql3.clock_mark REPLICA IDENTITY FULL;
@@ -3813,6 +3822,8 @@ ALTER TABLE ONLY ql3.clock_mark REPLICA IDENTITY FULL;
 COMMENT ON TABLE ql3.clock_mark IS 'One row: the latest time that a schedule was settled or planned.';
 
 COMMENT ON COLUMN ql3.clock_mark.corrections IS 'So that every node sees one, and plans again.';
+
+COMMENT ON COLUMN ql3.clock_mark.stepped_at_ms IS 'When a node last saw the clock jump, either way.';
 
 CREATE VIEW ql3.clock_fault AS
  SELECT clock_mark.latest_ms,
@@ -4588,7 +4599,16 @@ UNION ALL
     true AS is_in_doubt
    FROM ql3.runs,
     ql3.clock
-  WHERE ((runs.may_live_until_ms >= clock.now_ms) AND (runs.may_live_until_ms <= (clock.now_ms + 30000)));
+  WHERE ((runs.may_live_until_ms >= clock.now_ms) AND (runs.may_live_until_ms <= (clock.now_ms + 30000)))
+UNION ALL
+ SELECT lost.task_key,
+    true AS is_in_doubt
+   FROM ql3.clock,
+    ql3.clock_mark,
+    ql3.runs lost
+  WHERE (((clock.now_ms >= clock_mark.stepped_at_ms) AND (clock.now_ms <= (clock_mark.stepped_at_ms + 60000))) AND (lost.may_live_until_ms IS NOT NULL) AND (NOT (EXISTS ( SELECT
+           FROM ql3.runs
+          WHERE ((runs.task_key = lost.task_key) AND (runs.run_id > lost.run_id) AND (runs.started_at_ms IS NOT NULL))))));
 
 COMMENT ON VIEW ql3.runs_alive IS 'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
 
@@ -4673,7 +4693,10 @@ CREATE VIEW ql3.scheduler_pulse AS
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text))) AS waiting_since_ms,
     (EXISTS ( SELECT clock_fault.latest_ms,
             clock_fault.behind_ms
-           FROM ql3.clock_fault)) AS clock_went_back
+           FROM ql3.clock_fault)) AS clock_went_back,
+    (EXISTS ( SELECT
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < (clock.now_ms + 5000))))) AS has_ending_lease
    FROM ql3.clock,
     ql3.clock_mark;
 
@@ -5611,6 +5634,9 @@ GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
 REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.note_clock_step() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_clock_step() TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.number_tasks(batch_key bigint) FROM PUBLIC;
 

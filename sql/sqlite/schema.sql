@@ -3023,13 +3023,6 @@ begin
     );
 end;
 
-CREATE VIEW runs_alive as
--- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
-select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
-where state = 'running' and finished_at_ms is null
-union all
-select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000;
-
 CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
 -- Queues a run of each task, or ends the delay of the one that is waiting.
 select null, null, null, null, null where false;
@@ -3948,7 +3941,8 @@ where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key
 
 CREATE TABLE clock_mark (
     -- One row: the latest time at which a schedule was settled or planned.
-    latest_ms integer not null
+    latest_ms     integer not null,
+    stepped_at_ms integer  -- when a node last saw the clock jump, either way
 ) strict;
 
 CREATE TRIGGER clock_mark_guard before update on clock_mark
@@ -3999,3 +3993,28 @@ begin
     from clock where due_at_ms > now_ms or cursor_ms > now_ms;
     update clock_mark set latest_ms = now_ms from clock;
 end;
+
+CREATE VIEW note_clock_step (node) as
+-- A node says that it has seen the clock jump.
+select null where false;
+
+CREATE TRIGGER note_clock_step_body instead of insert on note_clock_step
+begin
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
+end;
+
+CREATE VIEW runs_alive as
+-- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+select task_key, true from clock cross join clock_mark cross join runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
+  and not exists (
+      select 1 from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );

@@ -135,10 +135,7 @@ class Cluster:
     def problems(self):
         """What `status` names, from a process that has the store's clock."""
         process = self.cli.spawn("status", "--json", prefix=self._prefix, stderr=subprocess.STDOUT)
-        said = process.communicate()[0]
-        if said.startswith("error: "):
-            found = [said.split(": ")[1]]
-        else:
-            found = [each["problem"] for each in json.loads(said)["problems"]]
+        said = json.loads(process.communicate()[0])
+        found = [said["error"]] if "error" in said else [p["problem"] for p in said["problems"]]
         assert process.returncode == (1 if found else 0), said
         return found

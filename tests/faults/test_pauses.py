@@ -118,10 +118,12 @@ def test_a_node_that_stands_still_inside_a_transaction_loses_its_locks(tmp_path,
     silent = cluster.serve()
     first = cluster.start_of("only")
     waiting = (
-        "select from pg_stat_activity where wait_event_type = 'Lock' and xact_start < query_start"
+        "select 1 from pg_stat_activity where wait_event_type = 'Lock' and xact_start < query_start"
     )
     with cluster.cli.holding("lock table ql3.runs in exclusive mode"):
         wait_for(lambda: cluster.cli.sql(waiting))
         silent.pause()
-    wait_for(lambda: cluster.cli.sql("select from pg_stat_activity where state ~ 'in transaction'"))
+    wait_for(
+        lambda: cluster.cli.sql("select 1 from pg_stat_activity where state ~ 'in transaction'")
+    )
     take_over_from(cluster, silent, cluster.serve("--concurrency", 1), first)

@@ -69,12 +69,12 @@ class Soak:
     def run(self):
         ends_at = time.monotonic() + SECONDS
         while time.monotonic() < ends_at:
-            for fault in self.random.sample([self.kill, self.pause, self.step], 3):
+            for fault in self.random.sample([self.kill, self.pause] * 3 + [self.step], 7):
                 self.watch(self.random.uniform(4, 12))
                 fault()
                 self.faults[fault.__name__] += 1
         self.resume_at = dict.fromkeys(self.resume_at, 0)
-        self.watch(25)  # each task falls due once more
+        self.watch(65)  # after a step, a task whose run was lost waits for a minute
 
     def account_for(self, name, began, ended):
         """Returns how many occurrences were checked, and the gaps that no count explains."""
@@ -93,7 +93,7 @@ class Soak:
         return checked, unexplained
 
 
-@pytest.mark.timeout(SECONDS + 240)
+@pytest.mark.timeout(SECONDS + 300)
 def test_soak(engine, tmp_path, stack):
     clock = Clock(stack)
     cluster = Cluster(engine, tmp_path, stack, clock)

@@ -96,3 +96,20 @@ def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
     without_guards(db, f"update runs set may_live_until_ms = {NOW} - 1 where state = 'lost'")
     start(db, "b")
     assert states(db)[2:] == ["running", "running"]
+
+
+def test_after_a_step_a_lost_run_may_be_alive_whatever_the_clock_says(db, sealed):
+    fall_due(db)
+    admit(db)
+    start(db, "a")
+    db.run(f"update runs set lease_until_ms = {NOW} - {DAY_MS}")
+    start(db, "b")
+    without_guards(db, f"update runs set may_live_until_ms = {NOW} - 1")
+    db.call("note_clock_step", **({"node": "b"} if db.engine == "sqlite" else {}))
+    fall_due(db, 2000)
+    admit(db)
+    start(db, "b")
+    assert states(db) == ["lost", "lost", "queued", "queued"]
+    without_guards(db, f"update clock_mark set stepped_at_ms = {NOW} - 61000")
+    start(db, "b")
+    assert states(db)[2:] == ["running", "running"]

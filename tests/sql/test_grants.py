@@ -46,7 +46,7 @@ GRANTED = {
         issue_token present_token revoke_token""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
-        correct_clock locked_projects due_schedules
+        correct_clock note_clock_step locked_projects due_schedules
         delay_runs current_secrets projects_with_extra""",
     "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger",
 }

@@ -66,6 +66,7 @@ class Dispatcher:
         self._schema_seen: object = None
         self._edits_seen: object = None
         self._has_booted, self._is_recovering = False, False
+        self._has_seen_a_step, self._has_given_way = False, False
         self._start_runs_at = self._next_round_at = 0.0
 
     def work(self) -> None:
@@ -98,7 +99,7 @@ class Dispatcher:
                 self._troubles.note("store", refusal.code, f"{refusal.sentence} Trying again.")
             if refusal.code not in _NO_FAULT_OF_THE_CONNECTION:
                 self._session.close()
-            self._is_recovering = True
+            self._is_recovering, self._has_given_way = True, False
             return _RETRY_SECONDS
         self._troubles.note("store", None)
         self._is_recovering = False
@@ -123,6 +124,7 @@ class Dispatcher:
         if not self._has_booted:
             self._boot(store)
 
+        self._spare_other_nodes(store, pulse)
         may_start = self._limits.concurrency and uptime() >= self._start_runs_at
         starting = bool(may_start and pulse["has_queue"])
         runner.exchange(store, most=self._limits.concurrency if starting else None)
@@ -164,6 +166,7 @@ class Dispatcher:
         if before:
             elapsed = self._answer.at - before.at
             step = (pulse["now_ms"] - before.now_ms) / 1000 - elapsed
+            self._has_seen_a_step |= abs(step) > _STEP_SECONDS
             # An answer that was long on its way shows an old time.
             if abs(step) > _STEP_SECONDS and elapsed < _STEP_SECONDS:
                 self._say(
@@ -181,6 +184,19 @@ class Dispatcher:
             self._scheduler.plan_again()
             self._say("clock_corrected: The clock has gone back. The schedules now follow it.")
             pulse |= store.call("pulse")
+
+    def _spare_other_nodes(self, store: Store, pulse: Row) -> None:
+        """Before we start runs, since that takes every ended lease for a dead node's."""
+        if self._has_seen_a_step:
+            with store.transaction():
+                store.call("note_clock_step", node=self._node.name)
+            self._has_seen_a_step = False
+        if pulse["has_ending_lease"] and not self._has_given_way:
+            # Its node may be waiting for a lock. Once we can write, so can it.
+            with store.transaction():
+                store.call("renew_leases", node=self._node.name)
+            self._start_runs_at = uptime() + _REJOIN_SECONDS
+        self._has_given_way = bool(pulse["has_ending_lease"])
 
     def _require_ready(self, store: Store, pulse: Row) -> None:
         if pulse["schema_changes"] != self._schema_seen:

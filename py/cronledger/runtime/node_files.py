@@ -46,7 +46,9 @@ def name_of(store: Store) -> str:
     return str(path.resolve()) if path else store.engine
 
 
-def describe(store: str, joined_at_ms: int | None = None, troubles: Iterable[str] = ()) -> str:
+def describe(
+    store: str | None, joined_at_ms: int | None = None, troubles: Iterable[str] = ()
+) -> str:
     return json.dumps({"store": store, "joinedAtMs": joined_at_ms, "troubles": list(troubles)})
 
 

@@ -1,10 +1,11 @@
 """Works out each trigger's next instant. The store decides what is admitted."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import islice
 
 from cronledger.model.canonical import canonical_json
 from cronledger.model.cron import CronError, parse_cron
@@ -16,9 +17,8 @@ from cronledger.store.base import Row, Store
 _CLAIMS_IN_A_TRANSACTION = 2000
 # When we are late, each occurrence of so long ago is still settled. Older ones are not replayed.
 _CATCH_UP_MS = 60_000
-_DAY_MS = 86_400_000
-# Counting takes time, so after a gap of over a day only so many are counted.
-_MOST_COUNTED_OF_A_LONG_GAP = 100
+# Counting takes time, so of a long gap only so many hours that have an occurrence are counted.
+_MOST_HOURS_COUNTED = 100
 
 
 @lru_cache(maxsize=4096)
@@ -44,10 +44,19 @@ def _minute_of_hour(instant_ms: int | None, timezone: str) -> int | None:
 
 @lru_cache(maxsize=4096)
 def _count_between(expression: str, timezone: str, due_ms: int, next_ms: int) -> int:
-    due, following = (datetime.fromtimestamp(ms // 1000, UTC) for ms in (due_ms, next_ms))
-    instants = parse_cron(expression).after(due, timezone_named(timezone))
-    most = _MOST_COUNTED_OF_A_LONG_GAP if next_ms - due_ms > _DAY_MS else None
-    return sum(1 for _ in islice(takewhile(lambda instant: instant < following, instants), most))
+    """By the hour, since finding each second of a long gap would hold up the schedules."""
+    cron = parse_cron(expression)
+    seconds, minutes, rest = cron.expanded.split(" ", 2)
+    within = [int(m) * 60 + int(s) for m in minutes.split(",") for s in seconds.split(",")]
+    due, following, count = due_ms // 1000, next_ms // 1000, 0
+    hours = cron._replace(expanded=f"0 0 {rest}").after(
+        datetime.fromtimestamp(due - 3600, UTC), timezone_named(timezone)
+    )
+    for hour in islice(hours, _MOST_HOURS_COUNTED):
+        if (start := int(hour.timestamp())) >= following:
+            break
+        count += bisect_left(within, following - start) - bisect_right(within, due - start)
+    return count
 
 
 class Scheduler:

@@ -46,5 +46,4 @@ class Troubles:
         self._file.finish(1)
 
     def _publish(self) -> None:
-        if self._store_name:
-            self._file.send(describe(self._store_name, self._joined_at_ms, self.codes))
+        self._file.send(describe(self._store_name, self._joined_at_ms, self.codes))

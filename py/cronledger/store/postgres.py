@@ -33,6 +33,7 @@ _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
 _FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
+_STANDBY_AT_LOGIN = "session is read-only"  # as libpq says, when it looks for a primary
 _CODE_OF_STATE = {
     "25006": "store_is_a_standby",
     "40001": "store_contended",
@@ -178,6 +179,8 @@ def _refusal_for(error: psycopg.Error) -> Refusal:
         cause = type(error).__name__
     if not state and _FULL_AT_LOGIN.search(cause):
         return Refusal("disk_full")
+    if not state and _STANDBY_AT_LOGIN in str(error):
+        return Refusal("store_is_a_standby")
     lost = isinstance(error, psycopg.OperationalError) and state[:3] in ("", "080", "57P")
     code = "store_unreachable" if lost else _CODE_OF_STATE.get(state, "store_failed")
     return Refusal(code, cause=cause)

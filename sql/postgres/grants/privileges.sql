@@ -118,7 +118,8 @@ grant select on
 to ql3_runtime;
 grant execute on function
     ql3.join_schedulers, ql3.leave_schedulers, ql3.admit_runs, ql3.admit_boot_runs,
-    ql3.delay_runs, ql3.correct_clock, ql3.locked_projects, ql3.due_schedules, ql3.expire_runs
+    ql3.delay_runs, ql3.correct_clock, ql3.locked_projects, ql3.due_schedules, ql3.expire_runs,
+    ql3.note_clock_step
 to ql3_runtime;
 
 grant select on ql3.audit_events, ql3.adoption_ledger

@@ -3,11 +3,13 @@
 set local search_path = ql3, pg_temp;
 
 create table clock_mark (
-    latest_ms   bigint  not null,
-    corrections integer not null
+    latest_ms     bigint  not null,
+    corrections   integer not null,
+    stepped_at_ms bigint
 );
 comment on table clock_mark is 'One row: the latest time that a schedule was settled or planned.';
 comment on column clock_mark.corrections is 'So that every node sees one, and plans again.';
+comment on column clock_mark.stepped_at_ms is 'When a node last saw the clock jump, either way.';
 
 insert into clock_mark
 select greatest(
@@ -86,6 +88,26 @@ comment on function correct_clock is
     'Brings the schedules back to the present, if the clock has gone back. An occurrence that ran '
     'ahead of its time keeps its row, which is what keeps it from being admitted again.';
 
+create function note_clock_step() returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
+$$;
+
+create or replace view runs_alive as
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+select task_key, true from clock, clock_mark, runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms is not null
+  and not exists (
+      select from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
+
 -- SQLite has one writer at a time, so there no single Project can be locked.
 
 create function locked_projects() returns setof text
@@ -120,7 +142,10 @@ select
         select min(coalesce(delayed_until_ms, admitted_at_ms)) from runs
         where finished_at_ms is null and state = 'queued'
     ) as waiting_since_ms,
-    exists (table clock_fault) as clock_went_back
+    exists (table clock_fault) as clock_went_back,
+    exists (
+        select from runs where finished_at_ms is null and lease_until_ms < now_ms + 5000
+    ) as has_ending_lease
 from clock, clock_mark;
 
 alter type settled_claim add attribute passed_over integer;

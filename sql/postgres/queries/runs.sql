@@ -50,6 +50,8 @@ select * from run_history where audit_key = :audit_key and task_key = :task_key;
 -- name: limit_waits
 -- A node gives up soon, says why, and tries again.
 set lock_timeout = '2s';
+-- One that is paused or cut off inside a transaction would keep its locks for hours.
+set idle_in_transaction_session_timeout = '10s';
 
 -- name: join_schedulers
 select join_schedulers(:node, :troubles) as since_ms;
@@ -129,6 +131,9 @@ select behind_ms from clock_fault;
 
 -- name: correct_clock
 select correct_clock(:event_id);
+
+-- name: note_clock_step
+select note_clock_step();
 
 -- name: locked_projects
 select project_id from locked_projects() as project_id;

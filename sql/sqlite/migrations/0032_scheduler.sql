@@ -2,10 +2,11 @@
 
 create table clock_mark (
     -- One row: the latest time at which a schedule was settled or planned.
-    latest_ms integer not null
+    latest_ms     integer not null,
+    stepped_at_ms integer  -- when a node last saw the clock jump, either way
 ) strict;
 
-insert into clock_mark
+insert into clock_mark (latest_ms)
 select max(
     now_ms, coalesce((select max(cursor_ms) from triggers), 0),
     coalesce((select max(admitted_at_ms) from runs), 0)
@@ -77,6 +78,32 @@ begin
     from clock where due_at_ms > now_ms or cursor_ms > now_ms;
     update clock_mark set latest_ms = now_ms from clock;
 end;
+
+create view note_clock_step (node) as
+-- A node says that it has seen the clock jump.
+select null where false;
+
+create trigger note_clock_step_body instead of insert on note_clock_step
+begin
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
+end;
+
+drop view runs_alive;
+create view runs_alive as
+-- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+select task_key, true from clock cross join clock_mark cross join runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
+  and not exists (
+      select 1 from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
 
 drop trigger admit_runs_body;
 create trigger admit_runs_body instead of insert on admit_runs

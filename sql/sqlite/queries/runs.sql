@@ -65,7 +65,11 @@ select
         select min(coalesce(delayed_until_ms, admitted_at_ms)) from runs indexed by live_runs
         where finished_at_ms is null and state = 'queued'
     ) as waiting_since_ms,
-    exists (select 1 from clock_fault) as clock_went_back
+    exists (select 1 from clock_fault) as clock_went_back,
+    exists (
+        select 1 from runs indexed by live_runs
+        where finished_at_ms is null and lease_until_ms < now_ms + 5000
+    ) as has_ending_lease
 from clock;
 
 -- name: admit_runs
@@ -142,6 +146,9 @@ select behind_ms from clock_fault;
 
 -- name: correct_clock
 insert into correct_clock values (:event_id);
+
+-- name: note_clock_step
+insert into note_clock_step values (:node);
 
 -- name: empty_the_wal
 -- It waits for no reader.
