@@ -115,6 +115,6 @@ def test_the_summary_says_what_stays_behind(fresh, panel):
     add_rows(panel, "Dependences", *({"type": kind, "name": name} for kind, name in names))
     add_rows(panel, "Auths", {"type": "notification", "info": '{"type":"bark","key":"CANARY"}'})
     said = fresh.ok("adopt", panel, "--yes")
-    expected = ["pip install requests 'x; reboot'", "npm install -- @scope/axios --global"]
-    expected += ["notification setting", "config.sh", "global hooks", "both schedulers"]
+    expected = ["requests, @scope/axios.", "shell operators", "deps install"]
+    expected += ["notification setting", "config folder", "both schedulers"]
     assert ([text for text in expected if text not in said], "CANARY" in said) == ([], False)

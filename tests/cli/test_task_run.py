@@ -57,7 +57,7 @@ def test_programs_folders_and_deps(cli, scripts):
     assert run(cli, "bash /ql/data/scripts/repo/show.sh")[1] == "a&b&c repo\n"
     (scripts / "work").mkdir()
     (scripts / "work" / "own.py").write_text("import os, shared; print(os.getcwd())")
-    (scripts.parent / "deps").mkdir()
+    (scripts.parent / "deps").mkdir(exist_ok=True)
     (scripts.parent / "deps" / "shared.py").touch()
     assert run(cli, "any/own.py", "--work-dir", "work")[1] == f"{scripts / 'work'}\n"
 

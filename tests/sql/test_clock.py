@@ -4,6 +4,7 @@ from uuid import uuid4
 
 import pytest
 
+from tests.sql.env_steps import edit_environment
 from tests.sql.runs import admit, fall_due, finish, start, states
 
 NOW = "(select now_ms from clock)"
@@ -32,6 +33,7 @@ def without_guards(db, *statements):
 @pytest.fixture
 def was_ahead(db, sealed):
     """Two occurrences of tomorrow are settled. The first ran, and the second is queued."""
+    edit_environment(db, "env.keep")
     fall_due(db)
     admit(db)
     start(db, most=1)
@@ -80,6 +82,7 @@ def test_the_mark_cannot_be_put_ahead_to_allow_a_correction(db):
 
 
 def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
+    edit_environment(db, "env.keep")
     fall_due(db)
     admit(db)
     start(db, "a")

@@ -4,6 +4,7 @@ Each is brought once. What the owner has since set or removed here stays as it i
 """
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypedDict
 
 from cronledger.keys.vault import Vault
@@ -27,6 +28,7 @@ class Belongings:
     settings: dict[str, str] = field(default_factory=dict)
     libraries: list[Library] = field(default_factory=list)
     hooks: dict[str, str] = field(default_factory=dict, repr=False)  # they come only on consent
+    folder: Path | None = None  # that the hooks are in
     changed_hooks: list[str] = field(default_factory=list)  # of those, in place of a stored one
 
     @property
@@ -50,6 +52,7 @@ def find_belongings(panel: Panel, actor: Actor, vault: Vault, summary: Summary) 
     if config is None:
         return found
 
+    found.folder = config.path
     never_set = {each["name"] for each in list_settings(actor) if each["revision"] == 0}
     settings, _ = config.settings()
     found.settings = {name: text for name, text in settings.items() if name in never_set}

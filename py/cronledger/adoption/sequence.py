@@ -142,7 +142,7 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
     summary, with_hooks = offer.tasks.summary, offer.take_hooks and not request.dry_run
     brought = bring(actor, place.vault, offer.belongings, summary, with_hooks=with_hooks)
     if not offer.take_hooks and (left := offer.belongings.hooks_with_code):
-        summary.left_behind |= hooks_left_behind(list(left))
+        summary.left_behind |= hooks_left_behind(list(left), offer.belongings.folder)
     return Outcome(
         summary=summary,
         tasks=published,

@@ -6,7 +6,7 @@ import click
 
 from cronledger.cli.output import write_unbuffered
 from cronledger.cli.settings import Command, Settings, pass_settings
-from cronledger.cli.site import run_as_option, site_of, warn_of_missing_files
+from cronledger.cli.site import missing_files, run_as_option, site_of
 from cronledger.model.duration import parse_duration_ms
 from cronledger.model.text import printable
 from cronledger.runtime.serve import Limits, Server, default_concurrency
@@ -48,9 +48,8 @@ def serve(
 
     most = 0 if admit_only else concurrency or default_concurrency()
     site = site_of(settings, run_as)
-    if not admit_only:
-        warn_of_missing_files(settings)
-    Server(open_store, site, Limits(most, keep_ms), _say).serve()
+    warnings = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
+    Server(open_store, site, Limits(most, keep_ms), _say).serve(warnings)
 
 
 def _say(line: str) -> None:

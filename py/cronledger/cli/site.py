@@ -1,6 +1,7 @@
 """What `serve` and `task run` give the runner."""
 
 import sys
+from collections.abc import Iterator
 
 import click
 
@@ -29,14 +30,14 @@ def site_of(settings: Settings, run_as: str | None) -> Site:
     return Site(home, settings.vault, settings.scripts_folder, account)
 
 
-def warn_of_missing_files(settings: Settings) -> None:
+def missing_files(settings: Settings) -> Iterator[str]:
     """A node that lacks these takes its share of the runs, and fails them."""
     home = settings.home_folder
     if not (settings.scripts or home.scripts_folders()):
-        warn("no scripts folder is known, so tasks with a script fail. Name it with --scripts.")
+        yield "no scripts folder is known, so tasks with a script fail. Name it with --scripts."
     keyring = home.keyring_file("secret")
     if engine_of(settings.location) == "postgres" and not keyring.exists():
-        warn(f"there is no {keyring}. If the store has Envs, tasks fail until you copy it here.")
+        yield f"there is no {keyring}. If the store has Envs, tasks fail until you copy it here."
 
 
 def warn(sentence: str) -> None:

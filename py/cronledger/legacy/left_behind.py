@@ -58,21 +58,28 @@ def _of_config(config: ConfigFolder, panel: Panel) -> dict[str, str]:
         lines["settings"] = f"Settings in config.sh, which `adopt` brings: {', '.join(settings)}."
     for variable in unclear:
         lines[f"setting:{variable}"] = f"{variable} in config.sh is no plain value: see `setting`."
-    lines |= hooks_left_behind([name for name, text in config.hooks().items() if code_lines(text)])
+    lines |= hooks_left_behind(
+        [name for name, text in config.hooks().items() if code_lines(text)], config.path
+    )
     if names := config.env_file_names():
         names -= {row.name for row in panel.envs() if row.is_active}
     if names:
-        file = shlex.quote(str(config.path / ENV_FILE)) if config.path else "FILE"
-        lines["env_file"] = (
-            f"Only in config/env.sh: {', '.join(sorted(names))}. Run: cronledger env import {file}"
-        )
+        advice = _import_line(config.path, ENV_FILE)
+        lines["env_file"] = f"Only in config/env.sh: {', '.join(sorted(names))}. Run: {advice}"
     return lines
 
 
-def hooks_left_behind(names: list[str]) -> dict[str, str]:
+def hooks_left_behind(names: list[str], folder: Path | None) -> dict[str, str]:
     lines = {}
     if CONFIG in names:
-        lines["config"] = "config.sh, with what it exports. `adopt --all` brings it."
+        lines["config"] = (
+            "config.sh, which `adopt --all` brings. For its plain exports alone:"
+            f" {_import_line(folder, CONFIG)}"
+        )
     if others := [name for name in names if name != CONFIG]:
         lines["hooks"] = f"The hooks {', '.join(others)}. `adopt --all` brings them."
     return lines
+
+
+def _import_line(folder: Path | None, name: str) -> str:
+    return f"cronledger env import {shlex.quote(str(folder / name)) if folder else 'FILE'}"

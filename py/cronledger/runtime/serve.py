@@ -1,7 +1,7 @@
 """`serve`: a supervisor, a worker that may get stuck on the store, and a word when it does."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,11 +36,13 @@ class Server:
         """`say` is called on a thread of its own. If it waits or fails, only lines are lost."""
         self._session, self._site, self._limits, self._say = Session(connect), site, limits, say
 
-    def serve(self) -> None:
+    def serve(self, first_lines: Iterable[str] = ()) -> None:
         """Until SIGTERM. Then the running tasks are stopped, and recorded."""
         home = self._site.home
         home.create()
         voice = Messenger(self._say, most_waiting=1000)
+        for line in first_lines:
+            voice.send(line)
         with living_node(home) as name:
             node, troubles = Node(name, stop_reason="shutdown"), Troubles(home, name, voice.send)
             worker = Dispatcher(self._session, self._site, self._limits, node, troubles, voice.send)

@@ -100,9 +100,11 @@ class PostgresStore(Store):
                 cursor.execute(last, parameters)
 
     def break_off(self) -> None:
-        with suppress(OSError, psycopg.Error):
-            with socket.socket(fileno=os.dup(self.connection.fileno())) as line:
-                line.shutdown(socket.SHUT_RDWR)
+        with (
+            suppress(OSError, psycopg.Error),
+            socket.socket(fileno=os.dup(self.connection.fileno())) as line,
+        ):
+            line.shutdown(socket.SHUT_RDWR)
 
     def feed(self, query: str, rows: Chunk) -> None:
         if rows:
