@@ -583,6 +583,15 @@ $$;
 
 COMMENT ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) IS 'Audits an installation, which runs other people''s code but changes nothing in the store.';
 
+CREATE FUNCTION ql3.begin_pruning(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'run.prune', project_id, null);
+$$;
+
+COMMENT ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) IS 'prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.';
+
 CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -926,6 +935,64 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.delay_runs(claims_json jsonb) IS 'Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger''s next occurrence.';
+
+CREATE FUNCTION ql3.delete_settled_runs(run_ids bigint[]) RETURNS bigint
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    with deleted as (
+        delete from runs
+        where run_id = any (array(
+            select run_id from ended_runs where run_id = any (run_ids) and is_settled
+            for update skip locked
+        ))
+        returning run_id
+    )
+    select count(*) from deleted;
+$$;
+
+CREATE FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
+    select record_decision(event_id, operation, project_id, target);
+    insert into destroyed_secrets
+    select secret_ref, project_id, audit_key
+    from current_authority join prunable_secrets using (project_id)
+    where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)));
+    select * from audit_events where event_id = destroy_secrets.event_id;
+$$;
+
+COMMENT ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) IS 'For env.prune and env.expire. It passes over those that may no longer go.';
+
+CREATE FUNCTION ql3.destroyed_secrets_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    allowed   text := (
+        select operation from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    candidate prunable_secrets;
+begin
+    perform refuse('secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    perform refuse('destruction_is_authorized') where allowed is null;
+    select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
+    perform refuse('needed_secret_is_kept')
+    where candidate.project_id is distinct from new.project_id;
+    -- Whatever the clock says.
+    perform refuse('expiry_keeps_the_newest_versions')
+    where allowed = 'env.expire' and candidate.is_among_newest;
+    return new;
+end $$;
 
 CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1399,6 +1466,20 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) RETURNS bigint
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select delete_settled_runs(array(
+        select run_id from ended_runs
+        where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint))
+          and not is_among_newest
+    ));
+$$;
+
+COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
+
 CREATE FUNCTION ql3.expire_runs(project_id text, age_ms bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1408,13 +1489,10 @@ declare
     -- Known before the planning, so that it costs what it deletes, and not what it keeps.
     ended_by_ms bigint := (table clock) - age_ms;
 begin
-    delete from runs
-    where run_id in (
-        select run_id from runs
-        where finished_at_ms <= ended_by_ms
-          and ($1 is null or task_key in (select task_key from tasks where tasks.project_id = $1))
-        for update skip locked
-    );
+    perform delete_settled_runs(array(
+        select run_id from ended_runs as run
+        where finished_at_ms <= ended_by_ms and ($1 is null or run.project_id = $1)
+    ));
 end $_$;
 
 COMMENT ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) IS 'Deletes the runs that ended longer ago than this, in one Project or, with null, in all.';
@@ -1794,6 +1872,16 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'Says that the node is there, and returns since when some scheduler has been.';
 
+CREATE FUNCTION ql3.known_runs(run_ids_json jsonb) RETURNS TABLE(run_id bigint)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select run_id from runs
+    where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint));
+$$;
+
+COMMENT ON FUNCTION ql3.known_runs(run_ids_json jsonb) IS 'Those that are still there, whose logs a node must keep.';
+
 CREATE FUNCTION ql3.labels_as_text(labels jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN (('{'::text || COALESCE((SELECT string_agg(((ql3.json_text(jsonb_each_text.key) || ':'::text) || ql3.json_text(jsonb_each_text.value)), ','::text ORDER BY (jsonb_each_text.key COLLATE "C")) AS string_agg FROM jsonb_each_text(labels_as_text.labels) jsonb_each_text(key, value)), ''::text)) || '}'::text);
@@ -2045,6 +2133,30 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) RETURNS TABLE(run_id bigint, finished_at_ms bigint, may_go boolean)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    AS $_$
+    select run_id, finished_at_ms, is_settled and ($1 is not null or not is_among_newest)
+    from ended_runs
+    where run_id = any (array(
+        select run_id from ended_runs
+        where finished_at_ms between after_ms and ended_by_ms
+          and (finished_at_ms > after_ms or run_id > after_run_id)
+          and case
+              when $1 is null then (select subject_for('env.expire') = 'cronledger/serve')
+              else project_id = $1 and (select $1 in (table readable_projects))
+          end
+        order by finished_at_ms, run_id limit most
+    ))
+    order by finished_at_ms, run_id;
+$_$;
+
+COMMENT ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) IS 'A page of a Project''s, to prune; or with null, for a scheduler, of every Project''s.';
+
 CREATE TABLE ql3.execution_revisions (
     execution_key bigint NOT NULL,
     timeout_ms bigint,
@@ -2249,6 +2361,31 @@ begin
     perform refuse('project_versions_are_consecutive') where new.version <> old.version + 1;
     return new;
 end $$;
+
+CREATE FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+declare
+    event audit_events;
+begin
+    select * into event from audit_events as asked
+    where asked.event_id = $1 and subject_id = acting_subject()
+      and operation = 'run.prune' and outcome = 'allowed';
+    perform refuse('pruning_is_authorized')
+    where not exists (
+        select from policy_verdict(event.project_id, 'run.prune') where outcome = 'allowed'
+    );
+    return delete_settled_runs(array(
+        select run_id from ended_runs
+        where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint))
+          -- The sum keeps the planner from runs_by_end, which would read every old run.
+          and project_id = event.project_id and finished_at_ms + 0 <= event.occurred_at_ms
+    ));
+end $_$;
+
+COMMENT ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) IS 'Those of the event''s Project that had ended by its time, while the policy still allows it.';
 
 CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -4164,6 +4301,34 @@ CREATE VIEW ql3.delayable_executions AS
 
 COMMENT ON VIEW ql3.delayable_executions IS 'Those that begin with a script and no word after it, such as `now`. For others it is null.';
 
+CREATE TABLE ql3.destroyed_secrets (
+    secret_ref text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    audit_key bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.destroyed_secrets IS 'Each one''s file is removed after the commit. The version keeps its place in environments.';
+
+CREATE VIEW ql3.ended_runs AS
+ SELECT run.run_id,
+    run.finished_at_ms,
+    ( SELECT tasks.project_id
+           FROM ql3.tasks
+          WHERE (tasks.task_key = run.task_key)) AS project_id,
+    ((run.cause <> 'schedule'::text) OR COALESCE((run.scheduled_at_ms <= ( SELECT triggers.cursor_ms
+           FROM ql3.triggers
+          WHERE ((triggers.task_key = run.task_key) AND (triggers.trigger_no = run.trigger_no)))), true)) AS is_settled,
+    (( SELECT runs.run_id
+           FROM ql3.runs
+          WHERE ((runs.task_key = ANY (ARRAY[run.task_key])) AND (runs.run_id > run.run_id))
+          ORDER BY runs.task_key, runs.run_id
+         OFFSET 19
+         LIMIT 1) IS NULL) AS is_among_newest
+   FROM ql3.runs run
+  WHERE (run.finished_at_ms IS NOT NULL);
+
+COMMENT ON VIEW ql3.ended_runs IS 'A run is not settled while its trigger''s cursor is behind it, as after a clock was put back.';
+
 CREATE VIEW ql3.env_custodies AS
  SELECT environments.project_id,
     audit_events.target AS decision_id,
@@ -4538,6 +4703,35 @@ CREATE VIEW ql3.projects_with_extra AS
           WHERE (projects.status = 'active'::text))));
 
 COMMENT ON VIEW ql3.projects_with_extra IS 'Those whose extra.sh a node runs at its start, with the Envs for it.';
+
+CREATE VIEW ql3.prunable_secrets AS
+ SELECT entry.project_id,
+    entry."position",
+    entry.secret_ref,
+    successor.replaced_at_ms,
+    ((entry."position" + 20) > ( SELECT max(environments."position") AS max
+           FROM ql3.environments
+          WHERE (environments.project_id = entry.project_id))) AS is_among_newest
+   FROM ql3.environments entry,
+    LATERAL ( SELECT ( SELECT audit_events.occurred_at_ms
+                   FROM ql3.audit_events
+                  WHERE (audit_events.audit_key = later.audit_key)) AS replaced_at_ms
+           FROM ql3.environments later
+          WHERE ((later.project_id = entry.project_id) AND (later."position" = (entry."position" + 1)))
+         OFFSET 0) successor
+  WHERE ((NOT (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref)
+         OFFSET 0))) AND (entry."position" = ( SELECT max((environments."position" + 0)) AS max
+           FROM ql3.environments
+          WHERE (environments.secret_ref = entry.secret_ref))) AND (entry.secret_ref <> ALL (ARRAY( SELECT base.secret_ref
+           FROM (ql3.env_plans plan
+             JOIN ql3.environments base ON (((base.project_id = plan.project_id) AND (base."position" = plan.base_position))))
+          WHERE ((plan.state = 'applied'::text) AND (base.secret_ref IS NOT NULL))))) AND (entry.secret_ref <> ALL (ARRAY( SELECT runs.secret_ref
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.secret_ref IS NOT NULL))))));
+
+COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.';
 
 CREATE VIEW ql3.random_delays AS
  SELECT current_settings.project_id,
@@ -5103,6 +5297,9 @@ ALTER TABLE ONLY ql3.runs
 ALTER TABLE ONLY ql3.schedulers
     ADD CONSTRAINT scheduler_is_unique PRIMARY KEY (node, node_login);
 
+ALTER TABLE ONLY ql3.destroyed_secrets
+    ADD CONSTRAINT secret_is_destroyed_once PRIMARY KEY (secret_ref);
+
 ALTER TABLE ONLY ql3.secret_revisions
     ADD CONSTRAINT secret_revision_has_its_own_secret UNIQUE (secret_ref);
 
@@ -5153,6 +5350,8 @@ ALTER TABLE ONLY ql3.trigger_revisions
 
 CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
 
+CREATE INDEX environments_by_secret ON ql3.environments USING btree (secret_ref);
+
 CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
 
 CREATE INDEX lost_runs ON ql3.runs USING btree (may_live_until_ms) WHERE (may_live_until_ms IS NOT NULL);
@@ -5192,6 +5391,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.change_set
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.cluster_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('env_plans_append_only');
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.context_recipes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.destroyed_secrets FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_plan_freezes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -5256,6 +5457,8 @@ CREATE TRIGGER guard BEFORE UPDATE ON ql3.clock_mark FOR EACH ROW EXECUTE FUNCTI
 CREATE TRIGGER guard AFTER INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.env_plans_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.context_recipes FOR EACH ROW EXECUTE FUNCTION ql3.context_recipes_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.destroyed_secrets FOR EACH ROW EXECUTE FUNCTION ql3.destroyed_secrets_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.env_plan_freezes FOR EACH ROW EXECUTE FUNCTION ql3.env_plan_freezes_guard();
 
@@ -5450,6 +5653,9 @@ GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id tex
 REVOKE ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_operator;
 
+REVOKE ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
@@ -5499,6 +5705,14 @@ GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_
 REVOKE ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.delete_settled_runs(run_ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.destroyed_secrets_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_manager;
 
@@ -5541,6 +5755,9 @@ REVOKE ALL ON FUNCTION ql3.env_steps_move_environment() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_runtime;
 
@@ -5582,6 +5799,10 @@ GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_
 REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.labels_as_text(labels jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.leave_schedulers(node text) FROM PUBLIC;
@@ -5616,6 +5837,10 @@ REVOKE ALL ON FUNCTION ql3.number_tasks(batch_key bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.number_tasks_at_seal() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.parse_task_spec(spec_json text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.password_revisions_guard() FROM PUBLIC;
@@ -5634,6 +5859,9 @@ GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_mana
 REVOKE ALL ON FUNCTION ql3.projects_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) TO ql3_operator;
@@ -5852,6 +6080,9 @@ GRANT SELECT ON TABLE ql3.trigger_history TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.current_triggers TO ql3_operator;
 GRANT SELECT ON TABLE ql3.current_triggers TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.destroyed_secrets TO ql3_operator;
+GRANT SELECT ON TABLE ql3.destroyed_secrets TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.env_custodies TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.env_plan_limits TO ql3_automation_manager;
@@ -5881,6 +6112,9 @@ GRANT SELECT ON TABLE ql3.project_timezones TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.projects_with_extra TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_operator;
+GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;

@@ -4,8 +4,9 @@ from uuid import uuid4
 
 import pytest
 
+from tests.sql.batches import execution
 from tests.sql.env_steps import edit_environment
-from tests.sql.runs import admit, fall_due, finish, start, states
+from tests.sql.runs import Edit, admit, fall_due, finish, start, states
 
 NOW = "(select now_ms from clock)"
 DAY_MS = 86_400_000
@@ -83,6 +84,9 @@ def test_the_mark_cannot_be_put_ahead_to_allow_a_correction(db):
 
 def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
     edit_environment(db, "env.keep")
+    edit = Edit(db)
+    db.insert("execution_revisions", {"execution_key": 900} | execution(overlap="skip"))
+    edit.apply(execution_key=900)
     fall_due(db)
     admit(db)
     start(db, "a")
@@ -90,7 +94,7 @@ def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
     fall_due(db, 2000)
     admit(db)
     start(db, "b")
-    assert states(db) == ["lost", "lost", "queued", "queued"]
+    assert sorted(states(db)) == ["lost", "lost", "queued", "running"]  # the other may overlap
     with db.refuses("run_may_start"):
         db.run(
             "update runs set state = 'running', node = 'b', lease_until_ms = 1,"

@@ -6,7 +6,7 @@ from functools import partial
 
 import click
 
-from cronledger.cli import env_history, env_migration, env_sync
+from cronledger.cli import env_history, env_migration, env_prune, env_sync
 from cronledger.cli.env_losses import confirm_losses, may_ask, say_what_went
 from cronledger.cli.hidden_input import read_hidden
 from cronledger.cli.options import yes_option
@@ -31,7 +31,10 @@ from cronledger.store.base import Role
 _Edited = Revision[list[EnvRow]]
 
 
-@click.group(cls=Group, commands=env_migration.COMMANDS + env_sync.COMMANDS + env_history.COMMANDS)
+@click.group(
+    cls=Group,
+    commands=env_migration.COMMANDS + env_sync.COMMANDS + env_history.COMMANDS + env_prune.COMMANDS,
+)
 def env() -> None:
     """Migrate, list and change a Project's variables."""
 

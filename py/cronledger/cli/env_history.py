@@ -64,7 +64,9 @@ def _what_happened(entry: HistoryRow) -> Iterator[tuple[str, str]]:
         yield "", f"restored version {entry['restored_version']}"
     elif entry["operation"] in _ACTIONS:
         yield "", _ACTIONS[entry["operation"]]
-    if entry["changes"] is None:
+    if entry["unreadable"] == "secret_pruned":
+        yield "", "pruned" if entry["pruned"] else "the one before was pruned"
+    elif entry["changes"] is None:
         yield "", str(entry["unreadable"])
     else:
         yield from change_cells(entry["changes"], most=_CHANGES_SHOWN)

@@ -42,6 +42,13 @@ def output_option(metavar: str) -> Callable[[_Command], _Command]:
     )
 
 
+def age_in_ms(text: str) -> int:
+    try:
+        return parse_duration_ms(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="'--older-than'") from None
+
+
 def _lifetime_ms(text: str) -> int:
     if text[-1:].isdigit():
         raise ValueError("give a unit, as in 90s or 20m")

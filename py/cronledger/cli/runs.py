@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
+from cronledger.cli.options import age_in_ms
 from cronledger.cli.output import (
     Columns,
     Record,
@@ -18,11 +19,11 @@ from cronledger.cli.output import (
 )
 from cronledger.cli.prompt import is_at_a_terminal, require_agreement
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
-from cronledger.model.duration import parse_duration_ms
 from cronledger.model.instants import past_instant_ms
 from cronledger.operations import runs as operations
 from cronledger.operations.run_logs import newest_run_id, read_log
 from cronledger.operations.settings import project_zone
+from cronledger.runtime.reserve import with_room
 from cronledger.store.base import Role
 
 RUN_ID = click.IntRange(1, operations.LAST_RUN_ID)
@@ -82,7 +83,7 @@ def list_runs(
     limit: int | None,
 ) -> None:
     """List the runs, the newest first."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
         zone = project_zone(actor)
         found = operations.list_runs(
             actor,
@@ -118,8 +119,8 @@ def log(settings: Settings, run_id: int | None, task_id: str | None, follow: boo
 @pass_settings
 def stop(settings: Settings, run_id: int) -> None:
     """Cancel a queued run, or have its node stop a running one."""
-    with settings.actor(Role.OPERATOR) as actor:
-        state = operations.stop_run(actor, run_id)["state"]
+    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        state = with_room(settings.home_folder, lambda: operations.stop_run(actor, run_id))["state"]
     line = f"Run {run_id} is {'being stopped' if state == 'running' else state}."
     print_result({"id": run_id, "state": state}, line, as_json=settings.as_json)
 
@@ -136,14 +137,11 @@ def stop(settings: Settings, run_id: int) -> None:
 @pass_settings
 def prune(settings: Settings, age: str) -> None:
     """Delete finished runs, and their logs on this machine."""
-    try:
-        age_ms = parse_duration_ms(age)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="'--older-than'") from None
+    age_ms = age_in_ms(age)
     # Whoever types 30 may well mean days, and nothing brings a run back.
     if age_ms and not age[-1].isalpha() and is_at_a_terminal():
         require_agreement(f"Delete every run that ended over {age} seconds ago?", yes=False)
-    with settings.actor(Role.OPERATOR) as actor:
+    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
         deleted, logs = operations.prune(actor, settings.home_folder, age_ms)
     line = f"Deleted {counted(deleted, 'run')} and {counted(logs, 'log')}."
     print_result({"runs": deleted, "logs": logs}, line, as_json=settings.as_json)

@@ -15,7 +15,7 @@ from cronledger.keys.vault import Vault
 from cronledger.model.canonical import is_storable
 from cronledger.model.refusal import Refusal
 from cronledger.store.base import Role, Store
-from cronledger.store.connect import connect
+from cronledger.store.connect import connect, connect_on_a_full_disk
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_migrated
 
@@ -60,14 +60,17 @@ class Settings:
         return Path(self.secrets).expanduser() if self.secrets else None
 
     @contextmanager
-    def store(self, role: Role) -> Iterator[Store]:
-        with connect(self.location, role) as store:
+    def store(self, role: Role, *, on_a_full_disk: bool = False) -> Iterator[Store]:
+        opener = connect_on_a_full_disk if on_a_full_disk else connect
+        with opener(self.location, role) as store:
             require_migrated(store)
             yield store
 
     @contextmanager
-    def actor(self, role: Role, project_id: str | None = None) -> Iterator[Actor]:
-        with self.store(role) as store:
+    def actor(
+        self, role: Role, project_id: str | None = None, *, on_a_full_disk: bool = False
+    ) -> Iterator[Actor]:
+        with self.store(role, on_a_full_disk=on_a_full_disk) as store:
             subject_id = authenticate(store, self.home_folder, self.user)
             yield Actor(store, subject_id, project_id or self.project_id)
 

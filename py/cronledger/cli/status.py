@@ -23,7 +23,7 @@ def status(settings: Settings) -> None:
 
     The exit status is 1 if something is. A task that failed is listed, and does not count.
     """
-    with settings.actor(Role.OPERATOR) as actor:
+    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
         site = Site(settings.home_folder, settings.vault, settings.scripts_folder)
         found = project_status(actor, site)
     if settings.as_json:

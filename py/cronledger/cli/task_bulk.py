@@ -1,7 +1,7 @@
 """cronledger task: the commands that act on many tasks at once"""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 
 import click
 
@@ -13,6 +13,7 @@ from cronledger.operations import runs
 from cronledger.operations.selection import Selection
 from cronledger.operations.status import living_nodes
 from cronledger.operations.task_states import change_states
+from cronledger.runtime.reserve import with_room
 from cronledger.store.base import Role
 
 _Command = Callable[..., None]
@@ -56,14 +57,17 @@ def _require_a_choice(selection: Selection) -> None:
 
 
 def _state_command(change: str, help_text: str) -> click.Command:
+    stops_a_writer = change == "disable"
+
     @click.command(change, cls=Command, help=help_text)
     @selection_options
     @json_option
     @pass_settings
     def command(settings: Settings, selection: Selection) -> None:
         _require_a_choice(selection)
-        with settings.actor(Role.OPERATOR) as actor:
-            result = change_states(actor, change, selection)
+        with settings.actor(Role.OPERATOR, on_a_full_disk=stops_a_writer) as actor:
+            attempt = partial(change_states, actor, change, selection)
+            result = with_room(settings.home_folder, attempt) if stops_a_writer else attempt()
             changed, unchanged = result["changed"], result["unchanged"]
             if selection.is_one_task:
                 print_task(settings, actor, (changed or unchanged)[0], changed=bool(changed))
@@ -108,8 +112,8 @@ def start(settings: Settings, selection: Selection) -> None:
 def stop(settings: Settings, selection: Selection) -> None:
     """Cancel the tasks' queued runs, and have the running ones stopped."""
     _require_a_choice(selection)
-    with settings.actor(Role.OPERATOR) as actor:
-        live = runs.stop_tasks(actor, selection)
+    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        live = with_room(settings.home_folder, lambda: runs.stop_tasks(actor, selection))
     lines = _run_lines(live, "Stopping") or ["No run was queued or running."]
     print_result({"runs": live}, *lines, as_json=settings.as_json)
 

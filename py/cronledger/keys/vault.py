@@ -121,6 +121,19 @@ class Vault:
     def key_id_of(self, secret_ref: str) -> str:
         return self.envelope(parsed_ref(secret_ref)).key_id
 
+    def require_folder(self, ref: SecretRef) -> None:
+        """Whoever destroys this version must be where its file is."""
+        if self.store.is_server and not self._folder().is_dir():
+            raise Refusal("secret_file_missing", version=ref.version, folder=self._folder())
+
+    def destroyed_files(self) -> list[Path]:
+        """Those that are still there, though the store has destroyed their versions."""
+        if not self.store.is_server or not self.store.call("store_identity"):
+            return []
+        names = canonical_json([path.name for path in self._folder().glob(ENVELOPE_FILES)])
+        found = self.store.rows("files_of_destroyed_secrets", names_json=names)
+        return [self._folder() / each["name"] for each in list(found)]
+
     def _holds_secrets(self) -> bool:
         has_files = self.store.is_server and any(self._folder().glob(ENVELOPE_FILES))
         return has_files or bool(self.store.call("holds_secrets"))

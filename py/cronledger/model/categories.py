@@ -16,8 +16,8 @@ _CODES = {
         app_exists binding_subject_exists env_row_unknown env_unknown env_version_unknown
         file_missing hook_files_missing hook_revision_unknown hook_unknown key_unknown
         key_user_unknown library_is_listed library_unknown log_missing no_task_matches plan_unknown
-        run_unknown secret_name_is_known setting_is_known subject_is_a_login subscription_unknown
-        task_has_no_run task_unknown
+        run_unknown secret_name_is_known secret_pruned setting_is_known subject_is_a_login
+        subscription_unknown task_has_no_run task_unknown
     """,
     Category.CONFLICT: """
         archived_task_is_final binding_fence_changed completion_is_final decision_conflict
@@ -33,7 +33,7 @@ _CODES = {
         agent_needs_approval credential_rejected database_role_missing owner_required
         password_is_set_by_its_users_owner policy_unavailable privilege_missing project_archived
         publisher_is_the_reviewer role_lacks_permission role_missing role_revoked scope_missing
-        token_is_alive user_is_the_login
+        pruning_is_authorized token_is_alive user_is_the_login
     """,
     Category.UNAVAILABLE: """
         disk_full io_failed libraries_unreachable not_initialised postgres_driver_missing

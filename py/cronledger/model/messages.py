@@ -409,6 +409,14 @@ ENVS = {
         "Secret version {version} was changed, or swapped for another, or the key is wrong.",
         _RESTORE_SECRETS,
     ),
+    "secret_pruned": (
+        "Version {version} was pruned, and nothing in the store can bring it back.",
+        "`cronledger env history` shows the versions that are left.",
+    ),
+    "pruning_is_authorized": (
+        "The permission to prune was taken away while runs were being deleted.",
+        "Those that are deleted stay so. Ask an owner of the Project about the rest.",
+    ),
     "secret_key_unknown": (
         "Secret version {version} was encrypted with a key that this home does not hold.",
         _RESTORE_SECRETS,

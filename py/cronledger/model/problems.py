@@ -33,6 +33,10 @@ PROBLEMS = {
         "config/{name} has changed on disk since it was approved. The approved copy still runs.",
         "Read it. `cronledger hook import {name}` takes it; if it is not yours, remove the file.",
     ),
+    "disk_nearly_full": (
+        "The disk that holds {folder} has only {free_mib:.1f} MiB free.",
+        "Stop what fills it, and free space: `runs prune` and `env prune` work on a full disk.",
+    ),
     "scripts_folder_missing": (
         "The scripts folder {folder} is not there.",
         "Put it back, or name another with --scripts.",

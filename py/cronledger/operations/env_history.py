@@ -24,6 +24,7 @@ class HistoryRow(TypedDict):
     restored_version: int | None
     changes: list[ChangedRow] | None  # none if this version, or the one before, cannot be read
     unreadable: str | None  # and then the code that says why
+    pruned: bool
 
 
 def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[HistoryRow]:
@@ -38,6 +39,8 @@ def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[H
     for entry in entries:
         changes, unreadable = None, None
         try:
+            if entry["is_pruned"] or entry["earlier_is_pruned"]:
+                raise Refusal("secret_pruned")
             after, before = rows_of(entry["secret_ref"]), rows_of(entry["earlier_secret_ref"])
             changes = [change.shown() for change in row_changes(before, after)]
         except Refusal as refusal:
@@ -54,6 +57,7 @@ def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[H
             restored_version=int(restored) if restored.isdecimal() else None,
             changes=changes,
             unreadable=unreadable,
+            pruned=bool(entry["is_pruned"]),
         )
 
 
@@ -65,8 +69,11 @@ def restore(
 
     def take_old_rows(bundle: Bundle) -> None:
         asked = {"project_id": actor.project_id, "secret_ref": secret_ref}
-        if not actor.store.call("environment_version", **asked):
+        found = actor.store.call("environment_version", **asked)
+        if not found:
             raise Refusal("env_version_unknown", version=version, project_id=actor.project_id)
+        if found["is_pruned"]:
+            raise Refusal("secret_pruned", version=version)
         old = vault.open(secret_ref)
         bundle.rows, bundle.last_id = old.rows, max(old.last_id, bundle.last_id)
 

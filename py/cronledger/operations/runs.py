@@ -7,9 +7,9 @@ from cronledger.keys.home import Home
 from cronledger.model.canonical import canonical_json
 from cronledger.model.refusal import Refusal
 from cronledger.model.secret_ref import SecretRef
+from cronledger.operations.pruning import RunPruning
 from cronledger.operations.selection import Selection, audit_target, chosen, keys_json, keys_of
 from cronledger.operations.tasks import find_task
-from cronledger.runtime.logs import old_logs
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
 from cronledger.store.readiness import writing
@@ -154,19 +154,4 @@ def stop_run(actor: Actor, run_id: int) -> Row:
 
 def prune(actor: Actor, home: Home, age_ms: int) -> tuple[int, int]:
     """How many runs were deleted, and how many of this machine's logs."""
-    store, project = actor.store, {"project_id": actor.project_id}
-    with writing(store):
-        # A minute to spare, since SQLite's clock goes on during the transaction.
-        counted = {"ended_by_ms": store.now_ms() - age_ms + 60_000, **project}
-        before = store.call("runs_ended_by", **counted)["count"]
-        verdict = verdict_of(actor, "prune_runs", age_ms=age_ms)
-        deleted = max(before - store.call("runs_ended_by", **counted)["count"], 0)
-    require_allowed(verdict)
-    logs = 0
-    # On a server, another machine may have deleted the runs whose logs are here.
-    if deleted or store.is_server:
-        for run_id, path in old_logs(home, actor.project_id, age_ms):
-            if not store.call("run", run_id=run_id, **project):
-                path.unlink(missing_ok=True)
-                logs += 1
-    return deleted, logs
+    return RunPruning(actor, home, age_ms).carry_out()

@@ -1,6 +1,8 @@
 """How a Project is doing: its nodes, its queue, what failed, what comes next, and what is wrong."""
 
 import heapq
+import os
+import shutil
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
@@ -14,9 +16,11 @@ from cronledger.operations.selection import Selection
 from cronledger.operations.settings import project_zone
 from cronledger.operations.tasks import ListedTask, list_tasks
 from cronledger.runtime.node_files import node_files
+from cronledger.runtime.reserve import is_nearly_full
 from cronledger.runtime.runner import Site
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import require_ready
+from cronledger.store.sqlite import SqliteStore
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
@@ -85,10 +89,11 @@ def project_status(actor: Actor, site: Site) -> Status:
     tasks = cast(TaskCounts, store.call("task_counts", **project))
     queue = cast(Queue, store.call("run_counts", **project))
     problems = [
-        *_problems_of_nodes(nodes),
+        *_problems_of_nodes(nodes, is_server=store.is_server),
         *_problems_of_work(actor),
         *_problems_of_site(actor, site),
     ]
+    problems += _problems_of_disks(actor, site.home)
     if not nodes and (tasks["scheduled"] or queue["queued"]):
         problems.insert(0, _problem("no_scheduler"))
     since_ms = store.now_ms() - _RECENT_MS
@@ -107,11 +112,12 @@ def project_status(actor: Actor, site: Site) -> Status:
     }
 
 
-def _problems_of_nodes(nodes: list[Node]) -> Iterator[Problem]:
+def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Problem]:
     for node in nodes:
         for trouble in node["troubles"]:
             code, (sentence, advice) = trouble.partition(":")[0], trouble_texts(trouble)
-            if code != "queue_stalled":  # runs_waiting says the same, of this Project
+            # runs_waiting says the same, of this Project; and we can see our own disk.
+            if code != "queue_stalled" and (code != "disk_nearly_full" or is_server):
                 yield {"problem": code, "message": f"{node['node']}: {sentence}", "advice": advice}
 
 
@@ -140,6 +146,17 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
         yield {"problem": refusal.code, "message": refusal.sentence, "advice": refusal.advice}
     if folder and not folder.is_dir():
         yield _problem("scripts_folder_missing", folder=folder)
+
+
+def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:
+    """The home's, and that of a SQLite store which is elsewhere. A read-only one cannot fill."""
+    folders = [home.path]
+    if isinstance(actor.store, SqliteStore) and actor.store.path:
+        folders.insert(0, actor.store.path.resolve().parent)
+    by_disk = {folder.stat().st_dev: folder for folder in folders if os.access(folder, os.W_OK)}
+    for folder in filter(is_nearly_full, by_disk.values()):
+        free_mib = shutil.disk_usage(folder).free / 2**20
+        yield _problem("disk_nearly_full", folder=folder, free_mib=free_mib)
 
 
 def _problem(code: str, **details: object) -> Problem:

@@ -93,6 +93,16 @@ class Store(ABC):
     def break_off(self) -> None:  # noqa: B027
         """From another thread: make a call fail that waits for a server which does not answer."""
 
+    def make_room(self) -> None:  # noqa: B027
+        """Before one of many writes, so that they need no more of the disk than one does."""
+
+    def become_shrinkable(self) -> None:  # noqa: B027
+        """Once for a store, and it may take long: let `release_space` work on it."""
+
+    def release_space(self, most_pages: int) -> bool:
+        """Give freed pages back to the disk, unless the engine sees to it. Whether more wait."""
+        return False
+
     def acting_as(self, role: Role) -> AbstractContextManager[None]:
         return nullcontext()
 

@@ -6,7 +6,7 @@ from cronledger.store.location import engine_of, exists, path_of
 from cronledger.store.migrate import migrate, upgrades_itself
 from cronledger.store.sqlite import SqliteStore, is_writable
 
-__all__ = ["connect", "engine_of", "exists"]
+__all__ = ["connect", "connect_on_a_full_disk", "engine_of", "exists"]
 
 
 def connect(
@@ -28,6 +28,20 @@ def connect(
         store.close()
         raise
     return store
+
+
+def connect_on_a_full_disk(location: str, role: Role) -> Store:
+    """For a short command. With no room for SQLite's -shm file, others wait until it has ended."""
+    try:
+        return connect(location, role)
+    except Refusal as refusal:
+        if refusal.code != "disk_full" or engine_of(location) != "sqlite":
+            raise
+        store = SqliteStore(path_of(location), alone=True)
+        if upgrades_itself(store):  # which takes room
+            store.close()
+            raise
+        return store
 
 
 def _upgraded_in_memory(read_only: SqliteStore) -> SqliteStore:

@@ -44,8 +44,8 @@ class SqliteStore(Store):
     chunk_bytes, chunk_tasks = 256 * 1024, 250
     connection: sqlite3.Connection
 
-    def __init__(self, path: Path | None, *, create: bool = False) -> None:
-        """With no path, a store in memory."""
+    def __init__(self, path: Path | None, *, create: bool = False, alone: bool = False) -> None:
+        """With no path, a store in memory. To be `alone` in it takes no room on the disk."""
         super().__init__()
         self.path = path
         self._is_loading = False
@@ -69,7 +69,13 @@ class SqliteStore(Store):
         # Raw SQL can store bytes that are not UTF-8. They must not make a whole list unreadable.
         self.connection.text_factory = partial(bytes.decode, errors="replace")
         add_hashing(self.connection)
-        self.call("configure_connection")
+        try:
+            if alone:
+                self.call("keep_others_out")
+            self.call("configure_connection")
+        except Refusal:
+            self.connection.close()
+            raise
 
     def close(self) -> None:
         if self._is_loading:
@@ -93,6 +99,36 @@ class SqliteStore(Store):
             with suppress(Refusal):
                 self.call("use_rollback_journal")
                 self._is_loading = True
+
+    def make_room(self) -> None:
+        try:
+            self.call("checkpoint")
+        except Refusal as refusal:
+            if refusal.code != "disk_full":  # the next write may still fit in the WAL
+                raise
+
+    def become_shrinkable(self) -> None:
+        if not self.path or self.in_transaction or self.call("free_space")["is_shrinkable"]:
+            return
+        if self.call("store_kind")["kind"] == "empty":
+            self.call("start_shrinkable")
+            return
+        try:
+            self.call("rewrite_as_shrinkable")
+        finally:
+            self.call("configure_connection")
+        self.call("checkpoint")
+
+    def release_space(self, most_pages: int) -> bool:
+        free = self.call("free_space")
+        if not (free["is_shrinkable"] and free["pages"]):
+            return False
+        self.make_room()
+        with self.transaction():
+            for _ in range(min(free["pages"], most_pages)):
+                self.call("release_a_page")
+        self.make_room()  # only this cuts the file
+        return bool(free["pages"] > most_pages)
 
     def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:
         with self.refusing():

@@ -6,7 +6,7 @@ history, checksums.lock covers the bytes, and the transaction is the lock.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -36,6 +36,8 @@ class StoreBackend(DatabaseBackend):  # type: ignore[misc]
         So a kill leaves nothing to clean up, and a second migrator waits and finds nothing to do.
         """
         store = self.store
+        if not store.is_server and store.call("store_kind")["kind"] == "empty":
+            store.become_shrinkable()
         with store.transaction(begin="begin_setup"):
             for script in scripts_before(store.engine):
                 store.run_script(script)
@@ -49,6 +51,8 @@ class StoreBackend(DatabaseBackend):  # type: ignore[misc]
                 store.run_script(script)
         if upgrade:
             upgrade.announce()
+            with suppress(Refusal):  # the next prune tries again, and says what is wrong
+                store.become_shrinkable()
         store.prepare_for_daily_work()
         return [migration.name for migration in pending]
 

@@ -121,5 +121,15 @@ grant execute on function
     ql3.delay_runs, ql3.correct_clock, ql3.locked_projects, ql3.due_schedules, ql3.expire_runs
 to ql3_runtime;
 
+-- Pruning, on request or as a scheduler's retention.
+grant select on ql3.prunable_secrets, ql3.destroyed_secrets
+to ql3_operator, ql3_runtime;
+grant execute on function ql3.destroy_secrets, ql3.old_runs, ql3.known_runs
+to ql3_operator, ql3_runtime;
+grant execute on function ql3.begin_pruning, ql3.prune_listed_runs
+to ql3_operator;
+grant execute on function ql3.expire_listed_runs
+to ql3_runtime;
+
 grant select on ql3.audit_events, ql3.adoption_ledger
 to ql3_auditor;

@@ -41,6 +41,7 @@ values
     ('run.stop',        'task.write',     'crons', true,  false),
     ('run.prune',       'task.write',     null,    true,  false),
     ('env.plan',        'secret.manage',  null,    false, false),
+    ('env.prune',       'secret.manage',  null,    true,  false),
     ('project.archive', 'project.manage', null,    false, false),
     ('project.restore', 'project.manage', null,    true,  false),
     ('role.grant',      'role.manage',    null,    true,  false),

@@ -90,9 +90,6 @@ select * from stop_run(:event_id, :project_id, :run_id);
 -- name: expire_runs
 select expire_runs(null, :age_ms);
 
--- name: prune_runs
-select * from prune_runs(:event_id, :project_id, :age_ms);
-
 -- name: run_counts
 select
     coalesce(sum(count) filter (where state = 'queued'), 0)::bigint as queued,
@@ -120,9 +117,6 @@ where finished_at_ms is null and task_key = any (
     array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb))
 )
 order by run_id;
-
--- name: runs_ended_by
-select count(*) from run_history where finished_at_ms <= :ended_by_ms and project_id = :project_id;
 
 -- name: clock_fault
 select behind_ms from clock_fault;

@@ -11,7 +11,11 @@ select * from current_environments where secret_ref is not null order by project
 select
     entry.secret_ref, earlier.secret_ref as earlier_secret_ref, entry.operation, entry.subject_id,
     entry.occurred_at_ms, cast(entry.event_id as text) as event_id,
-    case when entry.operation = 'env.restore' then entry.target end as restored_version
+    case when entry.operation = 'env.restore' then entry.target end as restored_version,
+    exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref) as is_pruned,
+    exists (
+        select 1 from destroyed_secrets where secret_ref = earlier.secret_ref
+    ) as earlier_is_pruned
 from environment_history as entry
 left join environments as earlier
     on earlier.project_id = entry.project_id and earlier.position = entry.position - 1
@@ -22,7 +26,8 @@ order by entry.position desc limit :most;
 select secret_ref from environments where project_id = :project_id and position = :position;
 
 -- name: environment_version
-select 1 from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
+select exists (select 1 from destroyed_secrets where secret_ref = :secret_ref) as is_pruned
+from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
 
 -- name: holds_secrets
 select 1 from secret_envelopes limit 1;

@@ -107,10 +107,6 @@ select * from audit_events where event_id = :event_id;
 -- name: expire_runs
 insert into expire_runs values (null, :age_ms);
 
--- name: prune_runs
-insert into prune_runs values (:event_id, :subject_id, :project_id, :age_ms);
-select * from audit_events where event_id = :event_id;
-
 -- name: run_counts
 select
     coalesce(sum(count) filter (where state = 'queued'), 0) as queued,
@@ -132,10 +128,6 @@ select * from audit_events where event_id = :event_id;
 select run_id, task_key, state, node, audit_key from runs indexed by live_runs
 where finished_at_ms is null and task_key in (select value from json_each(:task_keys_json))
 order by run_id;
-
--- name: runs_ended_by
-select count(*) as count from runs cross join tasks using (task_key)
-where finished_at_ms <= :ended_by_ms and project_id = :project_id;
 
 -- name: clock_fault
 select behind_ms from clock_fault;

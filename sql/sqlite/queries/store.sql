@@ -4,11 +4,38 @@
 -- Each commit is synced; EXTRA also syncs a rollback journal's removal, which is its commit.
 -- Statement journals stay in memory, or they would be written many times the size of the store.
 -- A WAL that a large write or a long reader has stretched is cut back to 4 MiB.
+-- A freed page is not zeroed, which would need as much room as it frees: it leaves the file.
 -- The guards hold what the foreign keys declare.
 pragma synchronous = extra;
 pragma temp_store = memory;
 pragma journal_size_limit = 4194304;
+pragma secure_delete = fast;
 pragma foreign_keys = off;
+
+-- name: keep_others_out
+-- Before the first read, this does without the -shm file.
+pragma locking_mode = exclusive;
+
+-- name: free_space
+select auto_vacuum = 2 as is_shrinkable, freelist_count as pages
+from pragma_auto_vacuum, pragma_freelist_count;
+
+-- name: start_shrinkable
+-- It takes effect before the first table, or with a VACUUM.
+pragma auto_vacuum = incremental;
+
+-- name: rewrite_as_shrinkable
+-- VACUUM builds a copy of the store, which must not be in memory.
+pragma auto_vacuum = incremental;
+pragma temp_store = file;
+vacuum;
+
+-- name: release_a_page
+pragma incremental_vacuum(1);
+
+-- name: checkpoint
+-- It waits for nobody. Once all of the WAL is in the store, the next write starts it anew.
+pragma wal_checkpoint(passive);
 
 -- name: journal
 pragma journal_mode;
@@ -41,6 +68,7 @@ begin immediate;
 begin immediate;
 
 -- name: begin_script
+pragma auto_vacuum = incremental;
 begin immediate;
 
 -- name: commit
