@@ -9,7 +9,8 @@ import pytest
 from tests.cli.driver import Driver, PostgresDriver
 from tests.faults.stages import IS_FULL_LENGTH, Journey
 
-collect_ignore = [] if IS_FULL_LENGTH else ["test_power_cut.py", "test_full_disk.py"]
+NEED_ROOT = ["test_power_cut.py", "test_full_disk.py", "test_freeing_space.py"]
+collect_ignore = [] if IS_FULL_LENGTH else NEED_ROOT
 
 
 @pytest.fixture

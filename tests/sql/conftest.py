@@ -8,7 +8,7 @@ from tests.sql import hooks
 from tests.sql.batches import Batch
 from tests.sql.changes import FIRST, SECOND, Change, put_setting
 from tests.sql.database import Postgres, Sqlite
-from tests.sql.env_steps import Plan
+from tests.sql.env_steps import Plan, decide, edit_environment
 from tests.sql.libraries import put_libraries
 from tests.sql.runs import Edit, admit, fall_due
 from tests.sql.tokens import issue, put_app, set_password
@@ -81,6 +81,12 @@ def filled(db, sealed):
     put_libraries(db, "axios")
     hooks.begin(db)
     hooks.put_hook(db, 99)
+    edit_environment(db)
+    decide(db, "env.prune")
+    db.run(
+        "insert into destroyed_secrets select secret_ref, project_id, audit_key"
+        " from prunable_secrets join current_authority using (project_id)"
+    )
     put_app(db)
     set_password(db)
     issue(db)

@@ -33,6 +33,7 @@ RULES = {
         "setting_revisions": "setting_revisions_are_consecutive",
         "library_revisions": "library_revisions_are_consecutive",
         "secret_revisions": "secret_revisions_are_consecutive",
+        "destroyed_secrets": "secret_is_destroyed_once",
         "app_revisions": "app_revisions_are_consecutive",
         "password_revisions": "password_revisions_are_consecutive",
     }.items()

@@ -1,0 +1,39 @@
+"""A long past, which no guard would let be written."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+DAY_MS = 86_400_000
+
+
+def add_old_runs(cli, count, task_key=1, days_ago=40):
+    """Scheduled runs, all of which ended in the same millisecond."""
+    history = f"""
+        with recursive counted (n) as (select 1 union all select n + 1 from counted where n < {count})
+        insert into runs (
+            task_key, task_revision, cause, trigger_no, trigger_revision, scheduled_at_ms,
+            admitted_at_ms, state, finished_at_ms
+        )
+        select {task_key}, 1, 'schedule', 1, 1, n, n, 'missed', now_ms - {days_ago * DAY_MS}
+        from counted, clock
+    """
+    if cli.engine == "postgres":
+        cli.sql(f"set session_replication_role = replica; {history}")
+        return
+    with closing(sqlite3.connect(cli.location)) as db:
+        ((guard,),) = db.execute("select sql from sqlite_schema where name = 'runs_guard'")
+        db.executescript(f"begin; drop trigger runs_guard; {history}; {guard}; commit")
+
+
+def add_old_log(cli, run_id, size=1):
+    path = cli.home / "logs" / "default" / f"{run_id}-{run_id}.log"
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.write_bytes(bytes(size))
+    os.utime(path, (0, 0))
+    return path
+
+
+def add_versions(cli, count, size=1):
+    for number in range(count):
+        cli.ok("env", "set", "COOKIE", input=f"{number}:" + "x" * size)
