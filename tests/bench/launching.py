@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import time
+import venv
 from datetime import UTC, datetime
 from statistics import median
 
@@ -55,8 +55,9 @@ def bare_seconds(targets, script):
 
 
 def bars(new_round, rounds, scratch):
-    # A version manager's shim, or extra certificates, would slow the bare scripts and flatter us.
-    os.environ["PATH"] = f"{sys.base_prefix}/bin:{os.environ['PATH']}"
+    # Installed packages, or extra certificates, would slow the bare scripts and flatter us.
+    venv.create(scratch / "python", symlinks=True, clear=True)
+    os.environ["PATH"] = f"{scratch}/python/bin:{os.environ['PATH']}"
     os.environ.pop("NODE_EXTRA_CA_CERTS", None)
     for script in ("a.py", "a.js"):
         times = []
