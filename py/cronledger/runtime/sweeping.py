@@ -16,7 +16,7 @@ from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
-RUNS_IN_A_STEP, SECRETS_IN_A_STEP, PAGES_IN_A_STEP = 4000, 200, 1024
+RUNS_IN_A_STEP, SECRETS_IN_A_STEP, PAGES_IN_A_STEP = 2000, 200, 1024
 FILES_IN_A_STEP = 500
 _LOG_NAME = re.compile(r"([0-9]{1,18})-.*\.log")
 
