@@ -2057,15 +2057,21 @@ end $_$;
 COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
 
 CREATE FUNCTION ql3.lock_project(project_id text, operation text) RETURNS void
-    LANGUAGE sql
+    LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
+declare
+    idle_limit interval := current_setting('idle_in_transaction_session_timeout');
+begin
     -- Someone who may not write cannot hold up those who may.
-    select from projects
+    perform from projects
     where projects.project_id = $1 and changes_project($2)
       and (select outcome from policy_verdict($1, $2)) = 'allowed'
     for no key update;
-$_$;
+    if found and idle_limit not between '1ms' and '1min' then
+        set local idle_in_transaction_session_timeout = '1min';
+    end if;
+end $_$;
 
 COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
 

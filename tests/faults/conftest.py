@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,14 @@ from tests.faults.stages import IS_FULL_LENGTH, Journey
 
 NEED_ROOT = ["test_power_cut.py", "test_full_disk.py", "test_freeing_space.py"]
 collect_ignore = [] if IS_FULL_LENGTH else NEED_ROOT
+
+
+def pytest_collection_modifyitems(items):
+    """A fault test repeats a whole journey many times. Its own mark wins."""
+    for item in items:
+        is_long = IS_FULL_LENGTH or item.path.is_relative_to(Path(__file__).parent)
+        if is_long and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(3600 if IS_FULL_LENGTH else 900))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A DBA's work: setting up, granting, checking, backing up."""
 
+import json
 import subprocess
 import sys
 from uuid import uuid4
@@ -60,14 +61,10 @@ def test_two_migrators_do_no_harm(server, cli):
 @pytest.mark.parametrize(
     ("statement", "named"),
     [
-        ("grant select on tasks to public", "grant SELECT on tasks to PUBLIC is not ours"),
+        ("grant insert on tasks to public", "grant INSERT on tasks to PUBLIC is not ours"),
         ("grant update (name) on task_revisions to ann", "UPDATE on task_revisions.name to ann"),
         ("grant execute on function record_decision to ql3_runtime", "on record_decision to"),
         ("grant create on schema ql3 to ql3_admin", "CREATE on schema ql3"),
-        (
-            "grant select on clock to ql3_admin with grant option",
-            "on clock to ql3_admin is altered",
-        ),
         ("revoke select on audit_events from ql3_auditor", "to ql3_auditor is missing"),
         ("alter table task_revisions disable trigger guard", "guard on task_revisions is disabled"),
         ("alter table tasks enable replica trigger kept", "kept on tasks is disabled"),
@@ -101,6 +98,24 @@ def test_status_names_what_was_changed(cli, panel, statement, named):
     cli.sql(statement.format(cli.database))
     assert named in cli.refused("store_schema_differs", "db", "status")
     assert named in cli.refused("store_schema_differs", "user", "add", "ann")
+
+
+@pytest.mark.parametrize(
+    ("statement", "named"),
+    [
+        ("grant select on run_history to ann", "grant SELECT on run_history to ann is not ours"),
+        ("grant select (name) on task_revisions to ann", "SELECT on task_revisions.name to ann"),
+        ("grant select on all tables in schema ql3 to public", "to PUBLIC is not ours"),
+        ("grant usage on schema ql3 to ann", "grant USAGE on schema ql3 to ann is not ours"),
+        ("grant select on clock to ql3_admin with grant option", "clock to ql3_admin is altered"),
+    ],
+)
+def test_a_wider_grant_to_read_is_reported_and_stops_no_work(cli, statement, named):
+    cli.sql(statement)
+    assert named in cli.refused("store_schema_differs", "db", "status")
+    (problem,) = json.loads(cli.run("status", "--json").stdout)["problems"]
+    assert (problem["problem"], named in problem["message"]) == ("read_grant_is_wider", True)
+    cli.ok("user", "add", "ann")
 
 
 def test_migrate_takes_back_a_widened_grant(cli):

@@ -6,12 +6,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.history import StoredHistory
 from cronledger.adoption.publish import Publication, publish_from
 from cronledger.adoption.signing import check_batch_size, new_terms, signed_in_home
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.panel import Panel
 from cronledger.legacy.source import Source
 from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.progress import Progress, unwatched
@@ -33,7 +34,7 @@ class Proposal:
     progress: Progress
 
     def carry_out(self, home: Home, *, profile: str | None, keep_decision: bool) -> Publication:
-        with open_panel(self.source, self.progress) as panel:
+        with fenced_for_batch(self.actor.store, self.source, self.progress) as panel:
             return self.publish(panel, home, profile=profile, keep_decision=keep_decision)
 
     def publish(
@@ -72,7 +73,7 @@ def propose(
 ) -> Iterator[Proposal]:
     """For a caller that holds no fence, and goes on with `carry_out`."""
     with ExitStack() as stack:
-        with open_panel(source, progress) as panel:
+        with fenced(actor.store, source, progress) as panel:
             proposal = stack.enter_context(propose_from(panel, actor, home, choices))
         yield proposal
 

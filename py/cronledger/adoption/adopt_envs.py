@@ -8,10 +8,11 @@ from cronledger.adoption.env_plan import Planned, merged, most_bytes, plan_from
 from cronledger.adoption.env_plan import has_tasks as project_has_tasks
 from cronledger.adoption.env_steps import APPLY, find_plan, take_step
 from cronledger.adoption.env_sync import sync
+from cronledger.adoption.fencing import fenced_for_batch
 from cronledger.adoption.signing import new_terms, signed_in_home
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
-from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.panel import Panel
 from cronledger.legacy.source import Source
 from cronledger.model.environment import MAX_EFFECTIVE_BYTES, EnvRow, check_variables, variables
 from cronledger.model.progress import Progress, unwatched
@@ -100,7 +101,7 @@ def adopt_envs(
     profile: str | None = None,
     progress: Progress = unwatched,
 ) -> Planned:
-    with open_panel(source, progress) as panel:
+    with fenced_for_batch(actor.store, source, progress) as panel:
         return migrate_envs(panel, actor, vault, skipped, profile=profile)
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cronledger.adoption.drift import ARCHIVED_HERE
+from cronledger.adoption.fencing import fenced
 from cronledger.adoption.history import StoredHistory
 from cronledger.keys.vault import Vault
-from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.panel import Panel
 from cronledger.legacy.source import Source
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.progress import Progress, unwatched
@@ -64,7 +65,7 @@ def compare(actor: Actor, vault: Vault, panel: Panel) -> Comparison:
 def compare_source(
     actor: Actor, vault: Vault, source: Source, progress: Progress = unwatched
 ) -> Comparison:
-    with open_panel(source, progress) as panel:
+    with fenced(actor.store, source, progress) as panel:
         return compare(actor, vault, panel)
 
 

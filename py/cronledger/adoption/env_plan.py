@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.adoption.env_steps import task_key_ranges
+from cronledger.adoption.fencing import fenced
 from cronledger.adoption.plan_ledger import SCHEMA_OF_ENGINE, Plan, publish_plan
 from cronledger.adoption.signing import check_terms
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
-from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.panel import Panel
 from cronledger.legacy.source import Source
 from cronledger.model.environment import MAX_EFFECTIVE_BYTES, Bundle, EnvRow, check_variables
 from cronledger.model.progress import Progress, unwatched
@@ -61,7 +62,7 @@ def plan_envs(
     progress: Progress = unwatched,
 ) -> Planned:
     started_at_ms = actor.store.now_ms()
-    with open_panel(source, progress) as panel:
+    with fenced(actor.store, source, progress) as panel:
         return plan_from(
             panel, actor, vault, decision_path, started_at_ms=started_at_ms, project_id=project_id
         )

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.adoption.batch import write_batch
+from cronledger.adoption.fencing import fenced_for_batch
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.panel import Panel
 from cronledger.legacy.source import Source
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.revisions import derived_id
@@ -41,7 +42,7 @@ def publish(
     """The numbers are the eight steps of docs/architecture.md."""
     started_at_ms = store.now_ms()
     # 1. Fence the source.
-    with open_panel(source, progress) as panel:
+    with fenced_for_batch(store, source, progress) as panel:
         return publish_from(
             panel,
             store,

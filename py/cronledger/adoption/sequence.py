@@ -14,6 +14,7 @@ from cronledger.adoption.adopt import Proposal, propose_from
 from cronledger.adoption.adopt_envs import Displaced, EnvOffer, check_envs, migrate_envs, offer_envs
 from cronledger.adoption.belongings import Belongings, Brought, bring, find_belongings
 from cronledger.adoption.env_plan import Planned
+from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.publish import Publication
 from cronledger.adoption.workplace import Destination, Workplace, set_up
@@ -87,7 +88,7 @@ def adopt_panel(
         request = replace(request, choices=replace(request.choices, scripts=scripts))
 
         while True:
-            with open_panel(source, progress) as panel:
+            with fenced(place.actor.store, source, progress) as panel:
                 offer = _look(panel, place, request, until_done)
             choices = owner.consider(offer.tasks.summary)
             if choices == request.choices:
@@ -100,7 +101,7 @@ def adopt_panel(
         )
         owner.approve(offer)
 
-        with open_panel(source, progress) as panel:
+        with fenced_for_batch(place.actor.store, source, progress) as panel:
             return _write(panel, place, request, offer)
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cronledger.adoption.env_plan import has_tasks, most_bytes
+from cronledger.adoption.fencing import fenced
 from cronledger.adoption.history import StoredHistory
 from cronledger.adoption.signing import check_batch_size, sign_sheet
 from cronledger.keys.keyring import Keyring
@@ -31,11 +32,12 @@ def review_tasks(
     progress: Progress = unwatched,
 ) -> Summary:
     """Write a sheet. With no store yet, no row has been adopted before."""
-    with open_panel(source, progress) as panel:
-        if not exists(location):
+    if not exists(location):
+        with open_panel(source, progress) as panel:
             return write_sheet(output, panel, project_id, choices, History())
-        with connect(location, Role.MANAGER) as store:
-            require_migrated(store)
+    with connect(location, Role.MANAGER) as store:
+        require_migrated(store)
+        with fenced(store, source, progress) as panel:
             check_batch_size(store, panel.row_count)
             history = StoredHistory(store, project_id, panel)
             return write_sheet(output, panel, project_id, choices, history)
@@ -50,7 +52,7 @@ def sign_tasks(
     output: Path,
     progress: Progress = unwatched,
 ) -> Receipt:
-    with open_panel(source, progress) as panel:
+    with fenced(store, source, progress) as panel:
         return sign_sheet(store, keyring, terms, sheet, panel, output)
 
 

@@ -37,6 +37,10 @@ PROBLEMS = {
         "The disk that holds {folder} has only {free_mib:.1f} MiB free.",
         "Stop what fills it, and free space: `runs prune` and `env prune` work on a full disk.",
     ),
+    "read_grant_is_wider": (
+        "{count} grant(s) to read were added, which stops no work: {first}.",
+        "`db status` names all. Revoke them; a monitor can be a member of ql3_auditor instead.",
+    ),
     "scripts_folder_missing": (
         "The scripts folder {folder} is not there.",
         "Put it back, or name another with --scripts.",

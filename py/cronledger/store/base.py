@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import StrEnum
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -106,6 +106,20 @@ class Store(ABC):
     def acting_as(self, role: Role) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def taking_turn(self) -> AbstractContextManager[None]:
+        """Wait now for other batches, so that those of this block need not."""
+        return nullcontext()
+
+    @contextmanager
+    def waiting_briefly(self) -> Iterator[None]:
+        """For a caller who keeps others waiting in turn."""
+        self.call("wait_briefly")
+        try:
+            yield
+        finally:
+            with suppress(Refusal):  # a lost connection must not hide how the block ended
+                self.call("wait_as_usual")
+
     def retrying(self, attempt: Callable[[], _Result]) -> _Result:
         """Start a transaction again, three times at most, if it lost to another."""
         for pause in () if self._depth else _RETRY_PAUSES_SECONDS:
@@ -120,6 +134,16 @@ class Store(ABC):
     def now_ms(self) -> int:
         return int(self.call("now")["now_ms"])
 
+    def _begin(self, query: str) -> None:
+        """One that waits for a lock may fail with its transaction open."""
+        was_open = self.in_transaction
+        try:
+            self.call(query)
+        except Refusal:
+            if self.in_transaction and not was_open:
+                self.call("roll_back")
+            raise
+
     def snapshot(self) -> AbstractContextManager[None]:
         """Several reads that see one state."""
         return self.transaction(begin="begin_snapshot")
@@ -130,7 +154,10 @@ class Store(ABC):
         nested = self._depth > 0
         if keep and begin not in ("begin_snapshot", "begin_setup"):
             self.prepare_for_daily_work()
-        self.call("savepoint" if nested else begin)
+        if nested:
+            self.call("savepoint")
+        else:
+            self._begin(begin)
         self._depth += 1
         was_rehearsing = self.is_rehearsing
         self.is_rehearsing = was_rehearsing or not keep

@@ -33,6 +33,7 @@ _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
 _FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
+_LOCK_TIMED_OUT = "another session held a lock for too long"
 _CODE_OF_STATE = {
     "25006": "store_is_a_standby",
     "40001": "store_contended",
@@ -76,6 +77,37 @@ class PostgresStore(Store):
         finally:
             if self.connection.info.transaction_status in _USABLE:
                 self._take(before)
+
+    @contextmanager
+    def taking_turn(self) -> Iterator[None]:
+        if self.in_transaction:  # a rehearsal, which has its turn
+            yield
+            return
+        with self._naming_lock_holders():
+            self._begin("take_turn")
+        try:
+            yield
+        finally:
+            with suppress(Refusal):  # a lost connection has ended it
+                self.call("end_turn")
+
+    @contextmanager
+    def transaction(self, *, keep: bool = True, begin: str = "begin") -> Iterator[None]:
+        with self._naming_lock_holders(), super().transaction(keep=keep, begin=begin):
+            yield
+
+    @contextmanager
+    def _naming_lock_holders(self) -> Iterator[None]:
+        """They can be asked for only once the transaction that waited has been rolled back."""
+        try:
+            yield
+        except Refusal as refusal:
+            is_usable = self.connection.info.transaction_status in _USABLE
+            if refusal.details.get("cause") == _LOCK_TIMED_OUT and is_usable:
+                pids = " or ".join(str(row["pid"]) for row in self.rows("lock_holders"))
+                if pids:
+                    refusal.details["cause"] = f"{_LOCK_TIMED_OUT} (backend pid {pids})"
+            raise
 
     def _take(self, role: Role | None) -> None:
         known = self.call("role", role=role)
@@ -178,6 +210,8 @@ def _refusal_for(error: psycopg.Error) -> Refusal:
     cause = diagnosis.message_primary or str(error).partition("\n")[0]
     if isinstance(error, psycopg.DataError):
         cause = type(error).__name__
+    if state == "55P03":
+        cause = _LOCK_TIMED_OUT
     if not state and _FULL_AT_LOGIN.search(cause):
         return Refusal("disk_full")
     lost = isinstance(error, psycopg.OperationalError) and state[:3] in ("", "080", "57P")

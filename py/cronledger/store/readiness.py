@@ -7,6 +7,7 @@ from cronledger.model.refusal import Refusal
 from cronledger.store.base import Catalog, Store
 from cronledger.store.lock import Migration, locked_stream
 
+_READ_GRANTS = ("grant SELECT on ", "grant USAGE on schema ql3 to ")
 _ON_BOTH = (
     "legacy_task_adoption",
     "legacy_env_application",
@@ -73,9 +74,15 @@ def require_schema(store: Store, expected: Catalog | None = None) -> None:
         raise Refusal("store_schema_differs", changes="; ".join(changes))
 
 
+def only_lets_read(change: str) -> bool:
+    """A wider grant to read, as for monitoring, can break no rule."""
+    return change.startswith(_READ_GRANTS) and not change.endswith(" is missing")
+
+
 def require_ready(store: Store) -> None:
     require_migrated(store)
-    require_schema(store)
+    if changes := [change for change in schema_changes(store) if not only_lets_read(change)]:
+        raise Refusal("store_schema_differs", changes="; ".join(changes))
     ours = CONTRACT[store.engine]
     theirs = [(row["capability"], row["capability_version"]) for row in store.rows("capabilities")]
     if len(theirs) > len(ours):

@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 from cronledger.store.base import Store
 from cronledger.store.migrate import upgrades_itself
-from cronledger.store.readiness import pending_migrations, require_ready
+from cronledger.store.readiness import (
+    pending_migrations,
+    require_migrated,
+    require_ready,
+    require_schema,
+)
 from cronledger.store.sqlite import SqliteStore
 from cronledger.store.sqlite_upgrade import Upgrade
 
@@ -28,6 +33,8 @@ def status_of(store: Store) -> Status:
                 " on first use, after keeping a copy beside it."
             ]
         else:
+            require_migrated(store)
+            require_schema(store)  # to the letter, unlike readiness
             require_ready(store)
             warnings = [row["warning"] for row in store.rows("warnings")]
         migrations = [row["name"] for row in store.rows("applied_migrations")]

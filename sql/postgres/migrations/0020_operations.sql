@@ -179,3 +179,19 @@ language sql security definer set search_path = ql3, pg_temp as $$
 $$;
 comment on function begin_environment_change is
     'Audits a change to the environment, which locks the Project, or a reading of its values.';
+
+-- A client that stalls with a Project's row would hold up all of that Project's work.
+create or replace function lock_project(project_id text, operation text) returns void
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    idle_limit interval := current_setting('idle_in_transaction_session_timeout');
+begin
+    -- Someone who may not write cannot hold up those who may.
+    perform from projects
+    where projects.project_id = $1 and changes_project($2)
+      and (select outcome from policy_verdict($1, $2)) = 'allowed'
+    for no key update;
+    if found and idle_limit not between '1ms' and '1min' then
+        set local idle_in_transaction_session_timeout = '1min';
+    end if;
+end $$;

@@ -3,6 +3,39 @@
 -- name: configure_connection
 -- JIT would compile for longer than any of our queries runs.
 select set_config('search_path', 'ql3, pg_temp', false), set_config('jit', 'off', false);
+set lock_timeout = '5s';
+
+-- name: wait_briefly
+-- A batch makes four attempts.
+set lock_timeout = '1s';
+
+-- name: wait_as_usual
+set lock_timeout = '5s';
+
+-- name: take_turn
+-- The lock is the session's, and outlives this transaction, which only bounds the wait.
+begin;
+set local lock_timeout = '5min';
+select pg_advisory_lock(x'716c3362'::integer);
+commit;
+
+-- name: end_turn
+select pg_advisory_unlock(x'716c3362'::integer);
+
+-- name: lock_holders
+-- A row's lock is not listed, but whoever holds a Project's also has a lock on the table.
+select distinct pid from pg_locks left join pg_class on pg_class.oid = relation
+where database = (select oid from pg_database where datname = current_database())
+  and pid <> pg_backend_pid() and pid not in (select pid from pg_locks where not granted)
+  and case locktype
+      when 'advisory' then mode = 'ExclusiveLock' and classid = 0
+          and objid::bigint >> 8 = x'716c33'::integer
+      when 'relation' then relnamespace = to_regnamespace('ql3') and (
+          relname = 'projects' and mode <> 'AccessShareLock'
+          or mode in ('ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
+      )
+  end
+order by pid;
 
 -- name: role
 select session_user as login from pg_roles where rolname = :role;
@@ -17,7 +50,10 @@ begin isolation level read committed;
 -- name: begin_batch
 -- Two large SERIALIZABLE transactions would only make each other start again, so they queue. The
 -- session's lock is taken before the snapshot, and then handed to the transaction.
+begin;
+set local lock_timeout = '5min';
 select pg_advisory_lock(x'716c3362'::integer);
+commit;
 begin isolation level serializable;
 select pg_advisory_xact_lock(x'716c3362'::integer), pg_advisory_unlock(x'716c3362'::integer);
 
@@ -32,7 +68,9 @@ begin isolation level repeatable read read only;
 
 -- name: begin_setup
 begin isolation level read committed;
+set local lock_timeout = '1min';
 select pg_advisory_xact_lock(x'716c336d'::integer);
+set local lock_timeout = '5s';
 
 -- name: begin_script
 set client_encoding = 'UTF8';

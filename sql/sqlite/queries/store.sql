@@ -37,6 +37,12 @@ pragma incremental_vacuum(1);
 -- It waits for nobody. Once all of the WAL is in the store, the next write starts it anew.
 pragma wal_checkpoint(passive);
 
+-- name: wait_briefly
+pragma busy_timeout = 3000;
+
+-- name: wait_as_usual
+pragma busy_timeout = 30000;
+
 -- name: journal
 pragma journal_mode;
 

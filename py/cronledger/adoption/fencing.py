@@ -1,0 +1,22 @@
+"""Holding a panel still while using the store, whose waits would be the panel's too."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cronledger.legacy.panel import Panel, open_panel
+from cronledger.legacy.source import Source
+from cronledger.model.progress import Progress
+from cronledger.store.base import Store
+
+
+@contextmanager
+def fenced(store: Store, source: Source, progress: Progress) -> Iterator[Panel]:
+    with store.waiting_briefly(), open_panel(source, progress) as panel:
+        yield panel
+
+
+@contextmanager
+def fenced_for_batch(store: Store, source: Source, progress: Progress) -> Iterator[Panel]:
+    """The queue behind other batches comes first, while the panel is still free."""
+    with store.taking_turn(), fenced(store, source, progress) as panel:
+        yield panel
