@@ -46,6 +46,7 @@ def test_hooks_come_on_consent_and_the_approved_copy_runs(cli):
     assert printed(cli) == WITH_HOOKS
     problems = json.loads(cli.run("status", "--json").stdout)["problems"]
     assert [each["problem"] for each in problems].count("hook_file_changed") == 2
+    assert any("`cronledger hook import config.sh`" in each["advice"] for each in problems)
     cli.refused("confirmation_required", "hook", "import", "config.sh")
     cli.ok("hook", "import", "config.sh", "--yes")
     assert printed(cli)[1] == "changed+py"
@@ -193,3 +194,18 @@ def test_extra_sh_runs_at_each_start_if_the_panel_ran_it(cli, serve):
     adopt_all(cli, files, envs=[("A", "env")])
     said = next(line for line in serve().stderr if "extra.sh" in line)
     assert Path(said.split()[-1].removesuffix(".")).read_text() == "env true\n"
+
+
+@pytest.mark.parametrize("words", ["now", "desi CK 2", "conc CK 2"])
+def test_a_program_that_a_shell_hook_calls_is_not_taken_for_the_script(cli, words):
+    helper = """node -e 'console.log("helper", process.env.CK)'"""
+    files = {
+        "config/config.sh": """export MADE=$(python3 -c 'print("made")')""",
+        "config/task_before.sh": helper,
+        "config/task_before.py": "print('hook')",
+        "config/task_after.sh": helper,
+        "scripts/x.py": "import os; print(os.environ['MADE'], os.environ['CK'])",
+    }
+    adopt_all(cli, files, [f"task x.py {words}"], [("CK", "a"), ("CK", "b")])
+    script = "made a&b" if words == "now" else "made b"
+    assert printed(cli) == ["helper a&b", "hook", script, "helper a&b"]

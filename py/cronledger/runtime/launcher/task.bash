@@ -3,6 +3,9 @@
 #
 # config.sh and the hooks share this shell, so every name of ours begins with _task_.
 
+# These are for the script, and not for a Node or Python that a hook calls.
+export -n TASK_ACCOUNTS TASK_IS_SCRIPT TASK_LANGUAGE_HOOK
+
 _task_forget_exit_on_term() {
     trap 'trap - EXIT; exit 143' TERM
 }
@@ -98,13 +101,13 @@ _task_become_interpreter() {
         NODE_OPTIONS="$_task_node_preload $NODE_OPTIONS"
     [[ $PYTHONPATH == "$_task_python_path"* ]] ||
         PYTHONPATH=$_task_python_path${PYTHONPATH:+:$PYTHONPATH}
-    export NODE_OPTIONS PYTHONPATH
+    export NODE_OPTIONS PYTHONPATH TASK_ACCOUNTS TASK_IS_SCRIPT TASK_LANGUAGE_HOOK
     cd "$_task_folder" && exec "${_task_words[@]}"
 }
 
 # The hooks before a Node or Python script cannot stop it: it starts however they end.
 _task_run_interpreted() {
-    [[ $1 ]] && export TASK_ACCOUNTS="conc $_task_variable $1-$1"
+    [[ $1 ]] && TASK_ACCOUNTS="conc $_task_variable $1-$1"
     (
         _task_forget_exit_on_term
         trap _task_become_interpreter EXIT
