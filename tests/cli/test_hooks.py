@@ -209,3 +209,16 @@ def test_a_program_that_a_shell_hook_calls_is_not_taken_for_the_script(cli, word
     adopt_all(cli, files, [f"task x.py {words}"], [("CK", "a"), ("CK", "b")])
     script = "made a&b" if words == "now" else "made b"
     assert printed(cli) == ["helper a&b", "hook", script, "helper a&b"]
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("row", ["task x.sh", "task x.sh conc FEW", "task x.py"])
+def test_programs_still_start_after_a_hook_has_exported_a_long_env_again(cli, row):
+    files = {
+        "config/task_before.sh": 'export LONG="$LONG&z"',
+        "scripts/x.sh": "env echo ${#LONG}",
+        "scripts/x.py": "import os; print(len(os.environ['LONG']))",
+    }
+    rows = [{"command": row, "task_before": "env echo own; export LONG"}]
+    adopt_all(cli, files, rows, [("FEW", "a"), *[("LONG", "x" * 47_000)] * 3])
+    assert printed(cli) == ["own", "141004"]

@@ -49,6 +49,13 @@ _task_export_if_it_fits() {
     if ((${#1} + ${#value} < 131071)); then export "$1"; else export -n "$1"; fi
 }
 
+# A hook that filters accounts exports them again, however long they are.
+_task_withhold_long_variables() {
+    local -
+    set +u
+    for _task_name in "${_task_long_names[@]}"; do _task_export_if_it_fits "$_task_name"; done
+}
+
 # Calls $1 with each chosen number, all at once, and prints their output in turn.
 _task_side_by_side() {
     local number file part job failure status=0 stopped=
@@ -112,6 +119,7 @@ _task_run_interpreted() {
         _task_forget_exit_on_term
         trap _task_become_interpreter EXIT
         . "${TASK_GLOBAL_BEFORE:-/dev/null}" "${_task_given[@]}"
+        _task_withhold_long_variables
         . "${TASK_OWN_BEFORE:-/dev/null}" "${_task_given[@]}"
         _task_become_interpreter
     )
@@ -154,7 +162,9 @@ fi
 
 if [[ $_task_form != interpreted ]]; then
     . "${TASK_GLOBAL_BEFORE:-/dev/null}" "${_task_given[@]}"
+    _task_withhold_long_variables
     . "${TASK_OWN_BEFORE:-/dev/null}" "${_task_given[@]}"
+    _task_withhold_long_variables
     set +eu
     cd "$_task_folder" || exit
 fi
