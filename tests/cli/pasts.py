@@ -10,7 +10,9 @@ DAY_MS = 86_400_000
 def add_old_runs(cli, count, task_key=1, days_ago=40):
     """Scheduled runs, all of which ended in the same millisecond."""
     history = f"""
-        with recursive counted (n) as (select 1 union all select n + 1 from counted where n < {count})
+        with recursive counted (n) as (
+            select 1 union all select n + 1 from counted where n < {count}
+        )
         insert into runs (
             task_key, task_revision, cause, trigger_no, trigger_revision, scheduled_at_ms,
             admitted_at_ms, state, finished_at_ms

@@ -35,7 +35,8 @@ def store(cli):
     location = cli.location
     if cli.engine == "postgres":
         cli.sql(
-            "do $$ begin create role keeper login in role ql3_runtime; exception when duplicate_object then end $$"
+            "do $$ begin create role keeper login in role ql3_runtime;"
+            " exception when duplicate_object then end $$"
         )
         location = cli.server.url(cli.database, "keeper")
     with connect(location, Role.RUNTIME) as opened:
@@ -53,7 +54,8 @@ def finish_round(retention, store):
 
 def events(cli, operation):
     return cli.sql(
-        f"select subject_id, target from audit_events where operation = '{operation}' order by audit_key"
+        f"select subject_id, target from audit_events where operation = '{operation}'"
+        " order by audit_key"
     )
 
 
