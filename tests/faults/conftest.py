@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -10,8 +11,8 @@ from tests.cli.driver import Driver, PostgresDriver
 from tests.faults.stages import IS_FULL_LENGTH, Journey
 
 LONG_OR_AS_ROOT = """
-    test_clock_steps.py test_full_disk.py test_partition.py test_pauses.py test_power_cut.py
-    test_soak.py test_standby.py
+    test_clock_steps.py test_freeing_space.py test_full_disk.py test_partition.py test_pauses.py
+    test_power_cut.py test_soak.py test_standby.py
 """.split()
 collect_ignore = [] if IS_FULL_LENGTH else LONG_OR_AS_ROOT
 
@@ -21,6 +22,14 @@ def stack():
     """What the test has started ends with it, last first."""
     with ExitStack() as started:
         yield started
+
+
+def pytest_collection_modifyitems(items):
+    """A fault test repeats a whole journey many times. Its own mark wins."""
+    for item in items:
+        is_long = IS_FULL_LENGTH or item.path.is_relative_to(Path(__file__).parent)
+        if is_long and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(3600 if IS_FULL_LENGTH else 900))
 
 
 @pytest.fixture

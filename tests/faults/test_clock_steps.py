@@ -25,13 +25,14 @@ def test_a_step_and_its_correction(engine, step, tmp_path, stack):
     healthy = cluster.start_of("healthy")
     cluster.add_probe("done", 0, *daily_at(time.time() + 5), "--misfire", "fire_once")
     cluster.start_of("done")
-    true_time = int(time.time()) + 25
+    true_time = int(time.time()) + 30
     cluster.add_probe("daily", 0, *daily_at(true_time))
     time.sleep(2)
     before = cluster.runs()
 
     clock.set(step)
-    time.sleep(4)
+    nodes.append(cluster.serve())  # a new node begins with a round of retention
+    time.sleep(3)
     during = cluster.runs()
     clock.set(0)
     back_at_ms = time.time() * 1000
@@ -55,11 +56,13 @@ def test_a_step_and_its_correction(engine, step, tmp_path, stack):
     for node in nodes:
         node.end()
     after = {run.id: run for run in cluster.runs()}
-    known = {run.id: run for run in before + during} | after
+    seen_then = {run.id: run for run in before + during}
+    known = seen_then | after
     assert [cluster.ran_twice(name, known) for name in ("tick", "done")] == [[], []]
     for name in ("tick", "done"):
-        newest = [run.id for run in before if run.task == name and run.started_at_ms][-3:]
-        assert set(newest) <= set(after)
+        # Of the newest 20, the correction deletes those that never started.
+        newest = [run for run in seen_then.values() if run.task == name][-10:]
+        assert {run.id for run in newest if run.started_at_ms} <= set(after)
     assert cluster.overlaps() == []
 
 

@@ -4,7 +4,9 @@ from uuid import uuid4
 
 import pytest
 
-from tests.sql.runs import admit, fall_due, finish, start, states
+from tests.sql.batches import execution
+from tests.sql.env_steps import edit_environment
+from tests.sql.runs import Edit, admit, fall_due, finish, start, states
 
 NOW = "(select now_ms from clock)"
 DAY_MS = 86_400_000
@@ -32,6 +34,7 @@ def without_guards(db, *statements):
 @pytest.fixture
 def was_ahead(db, sealed):
     """Two occurrences of tomorrow are settled. The first ran, and the second is queued."""
+    edit_environment(db, "env.keep")
     fall_due(db)
     admit(db)
     start(db, most=1)
@@ -79,7 +82,16 @@ def test_the_mark_cannot_be_put_ahead_to_allow_a_correction(db):
         db.run(f"update clock_mark set latest_ms = {NOW} + 60000")
 
 
+def forbid_overlap(db):
+    """Of one of the two tasks."""
+    edit_environment(db, "env.keep")
+    edit = Edit(db)
+    db.insert("execution_revisions", {"execution_key": 900} | execution(overlap="skip"))
+    edit.apply(execution_key=900)
+
+
 def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
+    forbid_overlap(db)
     fall_due(db)
     admit(db)
     start(db, "a")
@@ -87,7 +99,7 @@ def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
     fall_due(db, 2000)
     admit(db)
     start(db, "b")
-    assert states(db) == ["lost", "lost", "queued", "queued"]
+    assert sorted(states(db)) == ["lost", "lost", "queued", "running"]  # the other may overlap
     with db.refuses("run_may_start"):
         db.run(
             "update runs set state = 'running', node = 'b', lease_until_ms = 1,"
@@ -99,6 +111,7 @@ def test_a_task_waits_while_its_lost_run_may_be_alive(db, sealed):
 
 
 def test_after_a_step_a_lost_run_may_be_alive_whatever_the_clock_says(db, sealed):
+    forbid_overlap(db)
     fall_due(db)
     admit(db)
     start(db, "a")
@@ -109,7 +122,7 @@ def test_after_a_step_a_lost_run_may_be_alive_whatever_the_clock_says(db, sealed
     fall_due(db, 2000)
     admit(db)
     start(db, "b")
-    assert states(db) == ["lost", "lost", "queued", "queued"]
+    assert sorted(states(db)) == ["lost", "lost", "queued", "running"]
     without_guards(db, f"update clock_mark set stepped_at_ms = {NOW} - 61000")
     start(db, "b")
     assert states(db)[2:] == ["running", "running"]

@@ -1,6 +1,8 @@
 """How a Project is doing: its nodes, its queue, what failed, what comes next, and what is wrong."""
 
 import heapq
+import os
+import shutil
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
@@ -14,9 +16,11 @@ from cronledger.operations.selection import Selection
 from cronledger.operations.settings import project_zone
 from cronledger.operations.tasks import ListedTask, list_tasks
 from cronledger.runtime.node_files import node_files
+from cronledger.runtime.reserve import is_nearly_full
 from cronledger.runtime.runner import Site
 from cronledger.store.policy import Actor, authorize
-from cronledger.store.readiness import require_ready
+from cronledger.store.readiness import only_lets_read, require_ready, schema_changes
+from cronledger.store.sqlite import SqliteStore
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
@@ -85,10 +89,11 @@ def project_status(actor: Actor, site: Site) -> Status:
     tasks = cast(TaskCounts, store.call("task_counts", **project))
     queue = cast(Queue, store.call("run_counts", **project))
     problems = [
-        *_problems_of_nodes(nodes),
+        *_problems_of_nodes(nodes, is_server=store.is_server),
         *_problems_of_work(actor),
         *_problems_of_site(actor, site),
     ]
+    problems += _problems_of_disks(actor, site.home)
     if not nodes and (tasks["scheduled"] or queue["queued"]):
         problems.insert(0, _problem("no_scheduler"))
     since_ms = store.now_ms() - _RECENT_MS
@@ -107,11 +112,12 @@ def project_status(actor: Actor, site: Site) -> Status:
     }
 
 
-def _problems_of_nodes(nodes: list[Node]) -> Iterator[Problem]:
+def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Problem]:
     for node in nodes:
         for trouble in node["troubles"]:
             code, (sentence, advice) = trouble.partition(":")[0], trouble_texts(trouble)
-            if code != "queue_stalled":  # runs_waiting says the same, of this Project
+            # runs_waiting says the same, of this Project; and we can see our own disk.
+            if code != "queue_stalled" and (code != "disk_nearly_full" or is_server):
                 yield {"problem": code, "message": f"{node['node']}: {sentence}", "advice": advice}
 
 
@@ -128,6 +134,8 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
     vault, folder = site.vault_of(actor.store), site.scripts_of(actor.project_id)
     try:
         require_ready(actor.store)
+        if grants := list(filter(only_lets_read, schema_changes(actor.store))):
+            yield _problem("read_grant_is_wider", first=grants[0], count=len(grants))
         # On a server the nodes have the keys, and whoever asks here need not.
         if not actor.store.is_server:
             newest = actor.store.call("environment", project_id=actor.project_id)
@@ -142,6 +150,17 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
         yield _problem("scripts_folder_missing", folder=folder)
 
 
+def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:
+    """The home's, and that of a SQLite store which is elsewhere. A read-only one cannot fill."""
+    folders = [home.path]
+    if isinstance(actor.store, SqliteStore) and actor.store.path:
+        folders.insert(0, actor.store.path.resolve().parent)
+    by_disk = {folder.stat().st_dev: folder for folder in folders if os.access(folder, os.W_OK)}
+    for folder in filter(is_nearly_full, by_disk.values()):
+        free_mib = shutil.disk_usage(folder).free / 2**20
+        yield _problem("disk_nearly_full", folder=folder, free_mib=free_mib)
+
+
 def _problem(code: str, **details: object) -> Problem:
-    sentence, advice = PROBLEMS[code]
-    return {"problem": code, "message": sentence.format_map(details), "advice": advice}
+    sentence, advice = (text.format_map(details) for text in PROBLEMS[code])
+    return {"problem": code, "message": sentence, "advice": advice}

@@ -34,6 +34,7 @@ _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
 _FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
 _STANDBY_AT_LOGIN = "session is read-only"  # as libpq says, when it looks for a primary
+_LOCK_TIMED_OUT = "another session held a lock for too long"
 _CODE_OF_STATE = {
     "25006": "store_is_a_standby",
     "40001": "store_contended",
@@ -78,6 +79,37 @@ class PostgresStore(Store):
             if self.connection.info.transaction_status in _USABLE:
                 self._take(before)
 
+    @contextmanager
+    def taking_turn(self) -> Iterator[None]:
+        if self.in_transaction:  # a rehearsal, which has its turn
+            yield
+            return
+        with self._naming_lock_holders():
+            self._begin("take_turn")
+        try:
+            yield
+        finally:
+            with suppress(Refusal):  # a lost connection has ended it
+                self.call("end_turn")
+
+    @contextmanager
+    def transaction(self, *, keep: bool = True, begin: str = "begin") -> Iterator[None]:
+        with self._naming_lock_holders(), super().transaction(keep=keep, begin=begin):
+            yield
+
+    @contextmanager
+    def _naming_lock_holders(self) -> Iterator[None]:
+        """They can be asked for only once the transaction that waited has been rolled back."""
+        try:
+            yield
+        except Refusal as refusal:
+            is_usable = self.connection.info.transaction_status in _USABLE
+            if refusal.details.get("cause") == _LOCK_TIMED_OUT and is_usable:
+                pids = " or ".join(str(row["pid"]) for row in self.rows("lock_holders"))
+                if pids:
+                    refusal.details["cause"] = f"{_LOCK_TIMED_OUT} (backend pid {pids})"
+            raise
+
     def _take(self, role: Role | None) -> None:
         known = self.call("role", role=role)
         if role and not known:
@@ -101,9 +133,11 @@ class PostgresStore(Store):
                 cursor.execute(last, parameters)
 
     def break_off(self) -> None:
-        with suppress(OSError, psycopg.Error):
-            with socket.socket(fileno=os.dup(self.connection.fileno())) as line:
-                line.shutdown(socket.SHUT_RDWR)
+        with (
+            suppress(OSError, psycopg.Error),
+            socket.socket(fileno=os.dup(self.connection.fileno())) as line,
+        ):
+            line.shutdown(socket.SHUT_RDWR)
 
     def feed(self, query: str, rows: Chunk) -> None:
         if rows:
@@ -177,6 +211,8 @@ def _refusal_for(error: psycopg.Error) -> Refusal:
     cause = diagnosis.message_primary or str(error).partition("\n")[0]
     if isinstance(error, psycopg.DataError):
         cause = type(error).__name__
+    if state == "55P03":
+        cause = _LOCK_TIMED_OUT
     if not state and _FULL_AT_LOGIN.search(cause):
         return Refusal("disk_full")
     if not state and _STANDBY_AT_LOGIN in str(error):

@@ -122,5 +122,15 @@ grant execute on function
     ql3.note_clock_step
 to ql3_runtime;
 
+-- Pruning, on request or as a scheduler's retention.
+grant select on ql3.prunable_secrets, ql3.destroyed_secrets
+to ql3_operator, ql3_runtime;
+grant execute on function ql3.destroy_secrets, ql3.old_runs, ql3.known_runs
+to ql3_operator, ql3_runtime;
+grant execute on function ql3.begin_pruning, ql3.prune_listed_runs
+to ql3_operator;
+grant execute on function ql3.expire_listed_runs
+to ql3_runtime;
+
 grant select on ql3.audit_events, ql3.adoption_ledger
 to ql3_auditor;

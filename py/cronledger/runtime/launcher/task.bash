@@ -3,6 +3,9 @@
 #
 # config.sh and the hooks share this shell, so every name of ours begins with _task_.
 
+# These are for the script, and not for a Node or Python that a hook calls.
+export -n TASK_ACCOUNTS TASK_IS_SCRIPT TASK_LANGUAGE_HOOK
+
 _task_forget_exit_on_term() {
     trap 'trap - EXIT; exit 143' TERM
 }
@@ -44,6 +47,13 @@ _task_use_accounts() {
 _task_export_if_it_fits() {
     local LC_ALL=C value=${!1}
     if ((${#1} + ${#value} < 131071)); then export "$1"; else export -n "$1"; fi
+}
+
+# A hook that filters accounts exports them again, however long they are.
+_task_withhold_long_variables() {
+    local -
+    set +u
+    for _task_name in "${_task_long_names[@]}"; do _task_export_if_it_fits "$_task_name"; done
 }
 
 # Calls $1 with each chosen number, all at once, and prints their output in turn.
@@ -98,17 +108,18 @@ _task_become_interpreter() {
         NODE_OPTIONS="$_task_node_preload $NODE_OPTIONS"
     [[ $PYTHONPATH == "$_task_python_path"* ]] ||
         PYTHONPATH=$_task_python_path${PYTHONPATH:+:$PYTHONPATH}
-    export NODE_OPTIONS PYTHONPATH
+    export NODE_OPTIONS PYTHONPATH TASK_ACCOUNTS TASK_IS_SCRIPT TASK_LANGUAGE_HOOK
     cd "$_task_folder" && exec "${_task_words[@]}"
 }
 
 # The hooks before a Node or Python script cannot stop it: it starts however they end.
 _task_run_interpreted() {
-    [[ $1 ]] && export TASK_ACCOUNTS="conc $_task_variable $1-$1"
+    [[ $1 ]] && TASK_ACCOUNTS="conc $_task_variable $1-$1"
     (
         _task_forget_exit_on_term
         trap _task_become_interpreter EXIT
         . "${TASK_GLOBAL_BEFORE:-/dev/null}" "${_task_given[@]}"
+        _task_withhold_long_variables
         . "${TASK_OWN_BEFORE:-/dev/null}" "${_task_given[@]}"
         _task_become_interpreter
     )
@@ -151,7 +162,9 @@ fi
 
 if [[ $_task_form != interpreted ]]; then
     . "${TASK_GLOBAL_BEFORE:-/dev/null}" "${_task_given[@]}"
+    _task_withhold_long_variables
     . "${TASK_OWN_BEFORE:-/dev/null}" "${_task_given[@]}"
+    _task_withhold_long_variables
     set +eu
     cd "$_task_folder" || exit
 fi
