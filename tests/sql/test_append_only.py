@@ -56,6 +56,8 @@ ON_SQLITE = {
 ON_POSTGRES = {
     "cluster_legacy_env_migration_plans": PLAN_RULES,
     "schedulers": (None, None, "scheduler_is_unique"),
+    # A transaction has one time, so the mark may already be now. test_clock.py has its updates.
+    "clock_mark": (None, *RULES["clock_mark"][1:]),
     # Its guards refuse these copies before the key does.
     "audit_events": (*RULES["audit_events"][:2], "time_is_the_databases"),
     "subjects": (*RULES["subjects"][:2], "subject_is_authorized"),
