@@ -102,8 +102,9 @@ class Runner:
                 store.call("renew_leases", node=node)
             if most is not None:
                 store.call("start_runs", node=node, most=most - running, shared=shared)
-        for key in ended:
+        for key, held in ended.items():
             self._reported[key] = self._held.pop(key).ending
+            held.watched = None  # it refers back, and a cycle would keep the run's Envs in memory
         while len(self._reported) > _ENDINGS_REMEMBERED:
             del self._reported[next(iter(self._reported))]
         if renewing:
