@@ -8,6 +8,7 @@ from hypothesis import settings
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
 from tests.server import HASTY, Server
+from tests.webhook import listening
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -49,6 +50,13 @@ def migrated_file(tmp_path_factory):
     with connect(str(path), create=True) as store:
         migrate(store)
     return path
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with listening() as hook:
+        yield hook
 
 
 @pytest.fixture(scope="session")

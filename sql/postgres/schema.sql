@@ -505,6 +505,23 @@ $_$;
 
 COMMENT ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) IS 'The target is the id of the one task or subscription, or says how several were chosen.';
 
+CREATE FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'channel.test', project_id, channel);
+    select refuse('notification_has_a_channel') from current_authority
+    where ($2, $3) not in (select project_id, channel from channels);
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
+    )
+    select project_id, $3, 'test', subject_id, audit_key, now_ms, now_ms + lease_ms, 1, $4
+    from current_authority, clock, outbox_limits;
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) IS 'Queues a test that the caller has already claimed.';
+
 CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -597,7 +614,8 @@ CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operatio
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
     select refuse('secret_revision_is_authorized')
-    where operation not like 'hook.%' and operation <> 'env.rotate';
+    where operation not like 'hook.%'
+      and operation not in ('env.rotate', 'channel.set', 'channel.remove');
     select record_decision(event_id, operation, project_id, target);
 $$;
 
@@ -835,6 +853,31 @@ CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
     from string_to_array(scopes, ',') as listed
     where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
 $$;
+
+CREATE FUNCTION ql3.claim_notifications(claim text, most integer) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+begin
+    -- One node claims at a time, and none waits for another.
+    if not pg_try_advisory_xact_lock(x'716c336e'::integer) then
+        return;
+    end if;
+    delete from notifications where notification_id in (
+        select notification_id from notifications
+        where due_at_ms <= (table clock) and state <> 'queued' limit 500
+    );
+    perform finish_notification(notification_id, claim, 'lease_ended') from notifications
+    where claim is not null and due_at_ms <= (table clock);
+    update notifications set claim = $1, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
+    from clock, outbox_limits
+    where state = 'queued'
+      and notification_id in (table next_notifications order by 1 limit greatest(most, 0));
+end $_$;
+
+COMMENT ON FUNCTION ql3.claim_notifications(claim text, most integer) IS 'Also deletes what has expired, and counts an ended lease as an attempt that failed.';
 
 CREATE FUNCTION ql3.clock_mark_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1282,6 +1325,19 @@ $_$;
 
 COMMENT ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) IS 'So that a locked Project''s backlog holds up no other.';
 
+CREATE FUNCTION ql3.end_channel() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
+    return null;
+end $$;
+
 CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN encode(ql3.digest('env-plan'::text, concat_ws('
@@ -1536,6 +1592,25 @@ CREATE FUNCTION ql3.find_tasks(project_id text, names text[]) RETURNS TABLE(aske
 $_$;
 
 COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[]) IS 'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
+
+CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update notifications
+    set claim = null, error = $3, tried_at_ms = now_ms,
+        due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
+    from clock, outbox_limits
+    where notification_id = $1 and claim = $2
+      and $3 is not null and attempts < most_attempts and kind <> 'test';
+    update notifications
+    set state = case when $3 is null then 'sent' else 'given_up' end, claim = null, error = $3,
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+    from clock, outbox_limits
+    where notification_id = $1 and claim = $2;
+$_$;
+
+COMMENT ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) IS 'With no error it was sent. Does nothing unless the claim still holds.';
 
 CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2100,6 +2175,180 @@ CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     select nextval('secret_versions');
 $$;
 
+CREATE FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    delete from alerts where topic = 'queue_stalled' and project_id not in (table stalled_projects);
+    delete from alerts
+    where topic = 'disk_nearly_full' and subject = machine and not disk_is_nearly_full;
+    with raised as (
+        insert into alerts
+        select 'queue_stalled', project_id, '' from channels
+        where project_id in (table stalled_projects)
+        union
+        select 'disk_nearly_full', project_id, machine from channels where disk_is_nearly_full
+        order by 1, 2
+        on conflict do nothing
+        returning *
+    )
+    select count(queue_notice(project_id, topic, nullif(subject, ''))::text) from raised;
+$$;
+
+COMMENT ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) IS 'Tells of a stalled queue and of a nearly full disk, once while each lasts.';
+
+CREATE FUNCTION ql3.notifications_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('notification_has_a_channel')
+    -- Not that it is still there: a run must end even if the channel was removed this moment.
+    where not exists (
+        select from secret_revisions
+        where project_id = new.project_id and kind = 'channel' and name = new.channel
+    );
+    perform refuse('message_is_authorized')
+    where (new.kind = 'message' or coalesce(new.title, new.content) is not null) and not exists (
+        select from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation = 'notify.send'
+    );
+    return new;
+end $$;
+
+CREATE TABLE ql3.secret_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    secret_ref text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT channel_name_is_well_formed CHECK (((kind <> 'channel'::text) OR (name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text))),
+    CONSTRAINT secret_name_is_known CHECK (((kind = 'channel'::text) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
+);
+
+COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
+
+CREATE VIEW ql3.secret_history AS
+ SELECT secret_revisions.project_id,
+    secret_revisions.kind,
+    secret_revisions.name,
+    secret_revisions.revision,
+    secret_revisions.secret_ref,
+    audit_events.operation,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.secret_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id));
+
+CREATE VIEW ql3.current_secrets AS
+ SELECT secret.project_id,
+    secret.kind,
+    secret.name,
+    secret.revision,
+    secret.secret_ref,
+    secret.operation,
+    secret.created_by,
+    secret.created_at_ms
+   FROM ql3.secret_history secret
+  WHERE ((secret.secret_ref IS NOT NULL) AND (secret.revision = ( SELECT max(secret_revisions.revision) AS max
+           FROM ql3.secret_revisions
+          WHERE ((secret_revisions.project_id = secret.project_id) AND (secret_revisions.kind = secret.kind) AND (secret_revisions.name = secret.name)))));
+
+CREATE VIEW ql3.channels AS
+ SELECT current_secrets.project_id,
+    current_secrets.name AS channel,
+    current_secrets.secret_ref
+   FROM ql3.current_secrets
+  WHERE (current_secrets.kind = 'channel'::text);
+
+CREATE TABLE ql3.notifications (
+    notification_id bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    channel text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    task_key bigint,
+    run_id bigint,
+    detail text,
+    audit_key bigint,
+    title text,
+    content text,
+    queued_at_ms bigint NOT NULL,
+    state text DEFAULT 'queued'::text NOT NULL,
+    due_at_ms bigint NOT NULL,
+    attempts integer DEFAULT 0 NOT NULL,
+    claim text,
+    tried_at_ms bigint,
+    error text,
+    CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
+    CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text])))
+);
+
+COMMENT ON COLUMN ql3.notifications.detail IS 'How the run ended, whose login, or who sent it.';
+
+COMMENT ON COLUMN ql3.notifications.audit_key IS 'Of the request, for a message or a test.';
+
+COMMENT ON COLUMN ql3.notifications.title IS 'A message''s, while it is queued.';
+
+COMMENT ON COLUMN ql3.notifications.due_at_ms IS 'Of its next attempt, its lease''s end, or its expiry.';
+
+COMMENT ON COLUMN ql3.notifications.claim IS 'The random word of whoever is sending it.';
+
+COMMENT ON COLUMN ql3.notifications.error IS 'Of the last attempt.';
+
+CREATE VIEW ql3.notification_facts AS
+ SELECT notification.notification_id,
+    notification.project_id,
+    notification.channel,
+    notification.kind,
+    notification.task_key,
+    notification.run_id,
+    notification.detail,
+    notification.audit_key,
+    notification.title,
+    notification.content,
+    notification.queued_at_ms,
+    notification.state,
+    notification.due_at_ms,
+    notification.attempts,
+    notification.claim,
+    notification.tried_at_ms,
+    notification.error,
+    task.name AS task_name,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = notification.task_key)) AS task
+   FROM ((ql3.notifications notification
+     LEFT JOIN ql3.tasks head ON ((head.task_key = notification.task_key)))
+     LEFT JOIN ql3.task_revisions task ON (((task.task_key = head.task_key) AND (task.revision = head.revision))));
+
+CREATE VIEW ql3.notifications_being_sent AS
+ SELECT notification.notification_id,
+    notification.claim,
+    notification.project_id,
+    notification.channel,
+    notification.kind,
+    notification.task,
+    notification.task_name,
+    notification.run_id,
+    notification.detail,
+    notification.title,
+    notification.content,
+    ( SELECT channels.secret_ref
+           FROM ql3.channels
+          WHERE ((channels.project_id = notification.project_id) AND (channels.channel = notification.channel))) AS secret_ref
+   FROM ql3.notification_facts notification
+  WHERE (notification.claim IS NOT NULL);
+
+CREATE FUNCTION ql3.notifications_of_claim(claim text) RETURNS SETOF ql3.notifications_being_sent
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select * from notifications_being_sent where claim = $1;
+$_$;
+
 CREATE FUNCTION ql3.number_tasks(batch_key bigint) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -2612,6 +2861,17 @@ end $$;
 
 COMMENT ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each of its triggers, in order.';
 
+CREATE FUNCTION ql3.queue_notice(project_id text, kind text, detail text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    select project_id, channel, $2, left($3, 255), now_ms, now_ms
+    from channels, clock where $1 is null or project_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text) IS 'For other routines. A null Project is every Project.';
+
 CREATE FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2922,6 +3182,38 @@ CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state t
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
 $_$;
 
+CREATE FUNCTION ql3.runs_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    -- Of two runs that end at once, only one changes the alert.
+    if new.state = 'succeeded' then
+        delete from alerts using tasks
+        where task_key = new.task_key and topic = 'task'
+          and alerts.project_id = tasks.project_id and subject = task_id;
+    else
+        insert into alerts
+        select 'task', project_id, task_id from task_channels where task_key = new.task_key
+        on conflict do nothing;
+    end if;
+    if found then
+        insert into notifications (
+            project_id, channel, kind, task_key, run_id, detail, queued_at_ms, due_at_ms
+        )
+        select
+            project_id, channel, 'task_' || replace(new.state, 'succeeded', 'recovered'), task_key,
+            new.run_id,
+            case when new.state <> 'succeeded'
+                then coalesce(new.reason, 'exit code ' || new.exit_code)
+            end,
+            now_ms, now_ms
+        from task_channels, clock where task_key = new.task_key;
+    end if;
+    return null;
+end $$;
+
 CREATE FUNCTION ql3.runs_update_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3068,6 +3360,30 @@ begin
     );
     return new;
 end $$;
+
+CREATE FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) RETURNS TABLE(outcome text, reason text, subject_id text, channels bigint)
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'notify.send', project_id, null);
+    -- Not a CHECK, whose error would quote the text.
+    select refuse('message_length_in_range') from current_authority
+    where (octet_length($3) <= 1024 and octet_length($4) <= 65536 and $3 || $4 <> '') is not true;
+    select refuse('outbox_has_room') from current_authority join notifications using (project_id)
+    where state = 'queued' group by channel having count(*) >= 1000;
+    with queued as (
+        insert into notifications (
+            project_id, channel, kind, detail, audit_key, title, content, queued_at_ms, due_at_ms
+        )
+        select project_id, channel, 'message', subject_id, audit_key, $3, $4, now_ms, now_ms
+        from current_authority join channels using (project_id), clock
+        returning 1
+    )
+    select outcome, reason, subject_id, (select count(*) from queued)
+    from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) IS 'Queues a text of the caller''s own for each channel.';
 
 CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3870,6 +4186,18 @@ CREATE VIEW ql3.adoption_ledger AS
    FROM (ql3.legacy_adoptions ledger
      JOIN ql3.audit_events event USING (audit_key));
 
+CREATE TABLE ql3.alerts (
+    topic text NOT NULL COLLATE pg_catalog."C",
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subject text NOT NULL COLLATE pg_catalog."C"
+);
+
+COMMENT ON TABLE ql3.alerts IS 'What has been told and is not yet over. It outlives the runs, which may be pruned.';
+
+COMMENT ON COLUMN ql3.alerts.topic IS 'task, queue_stalled or disk_nearly_full.';
+
+COMMENT ON COLUMN ql3.alerts.subject IS 'The task''s id, or the machine of the disk.';
+
 ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.audit_events_audit_key_seq
     START WITH 1
@@ -3939,6 +4267,34 @@ CREATE VIEW ql3.change_set_contents AS
    FROM ql3.audit_events event;
 
 COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. Its seal and store_faults compare the counts with it.';
+
+CREATE VIEW ql3.channel_overview WITH (security_barrier='true') AS
+ SELECT channels.project_id,
+    channels.channel AS name,
+    given.created_by,
+    given.created_at_ms,
+    ( SELECT count(*) AS count
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = channels.project_id) AND (notifications.channel = channels.channel) AND (notifications.state = 'queued'::text))) AS queued,
+    newest.tried_at_ms,
+    newest.error
+   FROM ((ql3.channels
+     CROSS JOIN LATERAL ( SELECT secret_history.created_by,
+            secret_history.created_at_ms
+           FROM ql3.secret_history
+          WHERE ((secret_history.project_id = channels.project_id) AND (secret_history.kind = 'channel'::text) AND (secret_history.name = channels.channel) AND (secret_history.operation = 'channel.set'::text))
+          ORDER BY secret_history.revision DESC
+         LIMIT 1) given)
+     LEFT JOIN LATERAL ( SELECT notifications.tried_at_ms,
+            notifications.error
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = channels.project_id) AND (notifications.channel = channels.channel) AND (notifications.tried_at_ms >= given.created_at_ms))
+          ORDER BY notifications.tried_at_ms DESC, notifications.notification_id DESC
+         LIMIT 1) newest ON (true))
+  WHERE (channels.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+COMMENT ON VIEW ql3.channel_overview IS 'Each channel, with how the last attempt went since it was given its address.';
 
 CREATE TABLE ql3.clock_mark (
     latest_ms bigint NOT NULL,
@@ -4084,44 +4440,6 @@ CREATE VIEW ql3.current_libraries AS
            FROM ql3.library_history
           ORDER BY library_history.project_id, library_history.kind, library_history.name, library_history.revision DESC) library
   WHERE library.is_listed;
-
-CREATE TABLE ql3.secret_revisions (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    kind text NOT NULL COLLATE pg_catalog."C",
-    name text NOT NULL COLLATE pg_catalog."C",
-    revision integer NOT NULL,
-    secret_ref text,
-    audit_key bigint NOT NULL,
-    CONSTRAINT secret_name_is_known CHECK (((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text]))))
-);
-
-COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
-
-CREATE VIEW ql3.secret_history AS
- SELECT secret_revisions.project_id,
-    secret_revisions.kind,
-    secret_revisions.name,
-    secret_revisions.revision,
-    secret_revisions.secret_ref,
-    audit_events.operation,
-    audit_events.subject_id AS created_by,
-    audit_events.occurred_at_ms AS created_at_ms
-   FROM (ql3.secret_revisions
-     JOIN ql3.audit_events USING (audit_key, project_id));
-
-CREATE VIEW ql3.current_secrets AS
- SELECT secret.project_id,
-    secret.kind,
-    secret.name,
-    secret.revision,
-    secret.secret_ref,
-    secret.operation,
-    secret.created_by,
-    secret.created_at_ms
-   FROM ql3.secret_history secret
-  WHERE ((secret.secret_ref IS NOT NULL) AND (secret.revision = ( SELECT max(secret_revisions.revision) AS max
-           FROM ql3.secret_revisions
-          WHERE ((secret_revisions.project_id = secret.project_id) AND (secret_revisions.kind = secret.kind) AND (secret_revisions.name = secret.name)))));
 
 CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
  SELECT subscription.project_id,
@@ -4565,6 +4883,56 @@ CREATE VIEW ql3.living_schedulers AS
 
 COMMENT ON VIEW ql3.living_schedulers IS 'Each one calls join_schedulers every five seconds.';
 
+CREATE VIEW ql3.next_notifications AS
+ SELECT min(due.notification_id) AS notification_id
+   FROM ql3.notifications due
+  WHERE ((due.state = 'queued'::text) AND (due.due_at_ms <= ( SELECT clock.now_ms
+           FROM ql3.clock)) AND (NOT (EXISTS ( SELECT
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = due.project_id) AND (notifications.channel = due.channel) AND (notifications.claim IS NOT NULL))))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = due.project_id) AND (notifications.channel = due.channel) AND (notifications.state = 'queued'::text) AND (notifications.task_key = due.task_key) AND (notifications.notification_id < due.notification_id))))))
+  GROUP BY due.project_id, due.channel;
+
+COMMENT ON VIEW ql3.next_notifications IS 'One for each channel that nobody is sending to. The news of a task keeps its order.';
+
+CREATE VIEW ql3.notification_log WITH (security_barrier='true') AS
+ SELECT notification_facts.notification_id,
+    notification_facts.project_id,
+    notification_facts.channel,
+    notification_facts.kind,
+    notification_facts.task,
+    notification_facts.task_name,
+    notification_facts.run_id,
+    notification_facts.detail,
+    notification_facts.queued_at_ms,
+    notification_facts.state,
+    notification_facts.attempts,
+    notification_facts.tried_at_ms,
+    notification_facts.error
+   FROM ql3.notification_facts
+  WHERE (notification_facts.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+COMMENT ON VIEW ql3.notification_log IS 'Never a message''s text.';
+
+CREATE VIEW ql3.notification_pulse AS
+ SELECT COALESCE((( SELECT min(notifications.due_at_ms) AS min
+           FROM ql3.notifications) <= ( SELECT clock.now_ms
+           FROM ql3.clock)), false) AS has_due_notifications,
+    (EXISTS ( SELECT
+           FROM ql3.alerts
+          WHERE (alerts.topic = ANY (ARRAY['queue_stalled'::text, 'disk_nearly_full'::text])))) AS has_conditions;
+
+ALTER TABLE ql3.notifications ALTER COLUMN notification_id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.notifications_notification_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
 CREATE VIEW ql3.open_batch AS
  SELECT batches.audit_key,
     batches.mutation_id,
@@ -4628,6 +4996,13 @@ CREATE VIEW ql3.open_plan AS
      JOIN ql3.cluster_legacy_env_migration_plans plan ON ((plan.plan_id = current_authority.target)))
   WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
            FROM ql3.env_plan_freezes))));
+
+CREATE VIEW ql3.outbox_limits AS
+ SELECT "*VALUES*".column1 AS lease_ms,
+    "*VALUES*".column2 AS most_attempts,
+    "*VALUES*".column3 AS first_pause_ms,
+    "*VALUES*".column4 AS kept_ms
+   FROM (VALUES (60000,7,(15000)::bigint,(30 * (86400000)::bigint))) "*VALUES*";
 
 CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
  SELECT found.project_id,
@@ -4893,6 +5268,13 @@ CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
   WHERE (setting_revisions.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
+CREATE VIEW ql3.stalled_projects AS
+ SELECT DISTINCT tasks.project_id
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, runs.admitted_at_ms) < (( SELECT clock.now_ms
+           FROM ql3.clock) - 30000)));
+
 CREATE VIEW ql3.true_receipts AS
  SELECT receipt.audit_key,
     receipt.task_key,
@@ -5033,6 +5415,18 @@ CREATE VIEW ql3.store_identity AS
  LIMIT 1;
 
 COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
+
+CREATE VIEW ql3.task_channels AS
+ SELECT tasks.task_key,
+    tasks.project_id,
+    tasks.task_id,
+    channels.channel
+   FROM ((ql3.tasks
+     JOIN ql3.channels USING (project_id))
+     JOIN ql3.task_revisions USING (task_key, revision, project_id, task_id))
+  WHERE (task_revisions.labels_json !~ '[{,]"cronledger/no-notify":'::text);
+
+COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
 
 CREATE TABLE ql3.task_edits (
     audit_key bigint NOT NULL,
@@ -5198,6 +5592,9 @@ CREATE VIEW ql3.triggers_to_repin AS
 
 COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
 
+ALTER TABLE ONLY ql3.alerts
+    ADD CONSTRAINT alert_is_raised_once PRIMARY KEY (topic, project_id, subject);
+
 ALTER TABLE ONLY ql3.app_revisions
     ADD CONSTRAINT app_is_authorized UNIQUE (audit_key);
 
@@ -5254,6 +5651,9 @@ ALTER TABLE ONLY ql3.library_revisions
 
 ALTER TABLE ONLY ql3.schema_migrations
     ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
+
+ALTER TABLE ONLY ql3.notifications
+    ADD CONSTRAINT notification_id_is_unique PRIMARY KEY (notification_id);
 
 ALTER TABLE ONLY ql3.operations
     ADD CONSTRAINT operation_is_unique PRIMARY KEY (operation);
@@ -5350,13 +5750,21 @@ ALTER TABLE ONLY ql3.trigger_revisions
 
 CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
 
+CREATE INDEX claimed_notifications ON ql3.notifications USING btree (project_id, channel) WHERE (claim IS NOT NULL);
+
 CREATE INDEX environments_by_secret ON ql3.environments USING btree (secret_ref);
 
 CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
 
 CREATE INDEX lost_runs ON ql3.runs USING btree (may_live_until_ms) WHERE (may_live_until_ms IS NOT NULL);
 
+CREATE INDEX notifications_by_due_time ON ql3.notifications USING btree (due_at_ms);
+
+CREATE INDEX notifications_of_channel ON ql3.notifications USING btree (project_id, channel, tried_at_ms);
+
 CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
+
+CREATE INDEX queued_notifications ON ql3.notifications USING btree (project_id, channel, task_key) WHERE (state = 'queued'::text);
 
 CREATE UNIQUE INDEX queued_runs_merge ON ql3.runs USING btree (task_key) WHERE ((state = 'queued'::text) AND (node IS NULL));
 
@@ -5444,6 +5852,8 @@ CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.opera
 
 CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_delete_guard();
 
+CREATE TRIGGER end_channel AFTER INSERT ON ql3.secret_revisions FOR EACH ROW WHEN (((new.kind = 'channel'::text) AND (new.secret_ref IS NULL))) EXECUTE FUNCTION ql3.end_channel();
+
 CREATE TRIGGER guard BEFORE INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.app_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
@@ -5479,6 +5889,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoption_tasks REFERENCING NEW T
 CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.legacy_adoptions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.library_revisions FOR EACH ROW EXECUTE FUNCTION ql3.library_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.notifications FOR EACH ROW EXECUTE FUNCTION ql3.notifications_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.password_revisions FOR EACH ROW EXECUTE FUNCTION ql3.password_revisions_guard();
 
@@ -5535,6 +5947,10 @@ CREATE TRIGGER notes_followed_rows AFTER INSERT ON ql3.change_sets FOR EACH ROW 
 CREATE TRIGGER number_tasks AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
 
 CREATE TRIGGER number_tasks AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
+
+CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text]))) EXECUTE FUNCTION ql3.runs_tell();
+
+CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((old.state <> 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('settled_notification_is_final');
 
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
 
@@ -5641,6 +6057,9 @@ GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, opera
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) TO ql3_automation_manager;
 
@@ -5692,6 +6111,9 @@ REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM 
 
 REVOKE ALL ON FUNCTION ql3.check_scopes(scopes text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.clock_mark_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
@@ -5738,6 +6160,8 @@ GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
 REVOKE ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.end_channel() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
 
@@ -5764,6 +6188,10 @@ GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_run
 REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_operator;
@@ -5833,6 +6261,22 @@ REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
 
+REVOKE ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.notifications_guard() FROM PUBLIC;
+
+GRANT SELECT ON TABLE ql3.secret_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.secret_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.notifications_of_claim(claim text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.notifications_of_claim(claim text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.notifications_of_claim(claim text) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.number_tasks(batch_key bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.number_tasks_at_seal() FROM PUBLIC;
@@ -5897,6 +6341,8 @@ GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name te
 GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
 
@@ -5943,6 +6389,8 @@ REVOKE ALL ON FUNCTION ql3.runs_of_node(node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.runs_tell() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.runs_update_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
@@ -5964,6 +6412,10 @@ REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version intege
 GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.secret_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) TO ql3_admin;
@@ -6046,6 +6498,8 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.channel_overview TO ql3_operator;
+
 GRANT SELECT ON TABLE ql3.clock_fault TO ql3_operator;
 
 GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
@@ -6055,13 +6509,6 @@ GRANT SELECT ON TABLE ql3.library_history TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.current_libraries TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.current_libraries TO ql3_operator;
-
-GRANT SELECT ON TABLE ql3.secret_history TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.secret_history TO ql3_operator;
-
-GRANT SELECT ON TABLE ql3.current_secrets TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.current_secrets TO ql3_operator;
-GRANT SELECT ON TABLE ql3.current_secrets TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.subscription_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subscription_history TO ql3_operator;
@@ -6102,6 +6549,10 @@ GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_operator;
 GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
 

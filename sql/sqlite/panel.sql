@@ -119,7 +119,9 @@ order by id;
 select distinct type, cast(name as text) from Dependences where name <> '' and status is not 4;
 
 -- name: notification_setting
-select 1 from Auths where type = 'notification' and json_valid(info) and info ->> '$.type' <> '';
+select cast(info as blob) from Auths
+where type = 'notification' and json_valid(info) and info ->> '$.type' <> ''
+order by id limit 1;
 
 -- name: apps
 -- The panel makes one for itself.

@@ -81,6 +81,8 @@ def filled(db, sealed):
     put_libraries(db, "axios")
     hooks.begin(db)
     hooks.put_hook(db, 99)
+    hooks.put_channel(db, 98)
+    db.call("note_conditions", machine="a", disk_is_nearly_full=True)
     edit_environment(db)
     decide(db, "env.prune")
     db.run(

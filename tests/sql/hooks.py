@@ -1,4 +1,4 @@
-"""Hooks, by raw SQL on either engine."""
+"""Hooks and channels, by raw SQL on either engine."""
 
 from tests.sql.env_steps import keep
 from tests.sql.plans import secret_ref
@@ -10,3 +10,8 @@ def begin(db, operation="hook.set", subject="admin"):
 
 def put_hook(db, version, name="config.sh"):
     db.call("put_secret", kind="hook", name=name, secret_ref=keep(db, secret_ref(version)))
+
+
+def put_channel(db, version, name="phone"):
+    begin(db, "channel.set")
+    db.call("put_secret", kind="channel", name=name, secret_ref=keep(db, secret_ref(version)))

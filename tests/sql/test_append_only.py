@@ -44,6 +44,8 @@ RULES = {
     "triggers": ("schedule_fence_advances", "triggers_are_kept", "trigger_id_is_unique"),
     "operations": ("operations_come_from_migrations",) * 3,
     "clock_mark": ("time_is_the_databases", "clock_mark_is_kept", "clock_mark_is_kept"),
+    "notifications": (None, None, "notification_id_is_unique"),
+    "alerts": (None, None, "alert_is_raised_once"),
     "tokens": ("token_is_never_changed", None, "token_is_unique"),
 }
 

@@ -58,6 +58,7 @@ def test_with_no_token_nothing_is_read_or_changed(db, become_gateway):
                 f"start_tasks({EVENT}, 'p', '', '{{1}}')",
                 f"stop_tasks({EVENT}, 'p', '', '{{1}}')",
                 f"stop_run({EVENT}, 'p', 1)",
+                f"send_message({EVENT}, 'p', 'title', 'content')",
             ],
             "write_is_in_open_batch": [
                 "put_task('new', 0, 'job', true, '{}', '{}', '[]')",

@@ -20,6 +20,7 @@ KEEPING = """current_subscriptions subscription_history environment_history
 LIBRARIES = "current_libraries library_history put_libraries"
 NODE = "start_runs runs_of_node renew_leases finish_run issue_run_token"
 PRUNING = "prunable_secrets destroyed_secrets destroy_secrets old_runs known_runs"
+SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
     begin_change_set put_task change_task_states put_subscription link_task put_setting
@@ -42,13 +43,15 @@ GRANTED = {
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} begin_environment_change
         {LIBRARIES} begin_library_install
         revise_task request_run prune_runs setting_history project_problems living_schedulers
-        clock_fault {PRUNING} begin_pruning prune_listed_runs""",
+        clock_fault {PRUNING} begin_pruning prune_listed_runs
+        {SENDING} channel_overview notification_log begin_channel_test send_message""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
-        issue_token present_token revoke_token""",
+        issue_token present_token revoke_token send_message""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
         correct_clock locked_projects due_schedules
-        delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs""",
+        delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
+        {SENDING} notification_pulse note_conditions claim_notifications""",
     "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger",
 }
 

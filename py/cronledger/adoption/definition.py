@@ -8,6 +8,7 @@ from cronledger.model.canonical import canonical_json, digest
 from cronledger.model.labels import (
     ARCHIVED_LABEL,
     MISFIRE_LABEL,
+    NO_NOTIFY_LABEL,
     PINNED_LABEL,
     TIMEZONE_LABEL,
     Labels,
@@ -79,6 +80,8 @@ class StoredTask(NamedTuple):
     def revised(self, wanted: Definition, timezone: str) -> Row:
         """The arguments of put_task. The zone is for a task that has never had one."""
         labels = dict(wanted.labels)
+        if NO_NOTIFY_LABEL in self.labels:
+            labels[NO_NOTIFY_LABEL] = self.labels[NO_NOTIFY_LABEL]
         if not any(wanted.schedules):
             labels |= self.labels.items() - visible(self.labels).items()
         if wanted.pinned:
@@ -119,6 +122,7 @@ def _definition(
     name: str, enabled: bool, labels: Labels, spec: TaskSpec, triggers: list[TriggerSpec]
 ) -> Definition:
     plain = visible(labels)
+    plain.pop(NO_NOTIFY_LABEL, None)  # the panel has no such thing to differ in
     archived = plain.pop(ARCHIVED_LABEL, None) == "true"
     pinned = plain.pop(PINNED_LABEL, None) == "true"
     return Definition(

@@ -13,10 +13,12 @@ from typing import Protocol
 from cronledger.adoption.adopt import Proposal, propose_from
 from cronledger.adoption.adopt_envs import Displaced, EnvOffer, check_envs, migrate_envs, offer_envs
 from cronledger.adoption.belongings import Belongings, Brought, bring, find_belongings
+from cronledger.adoption.channel import bring_channel, find_channel
 from cronledger.adoption.env_plan import Planned
 from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.publish import Publication
 from cronledger.adoption.workplace import Destination, Workplace, set_up
+from cronledger.legacy.channel import PanelChannel
 from cronledger.legacy.left_behind import hooks_left_behind
 from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source, located
@@ -34,6 +36,7 @@ class Request:
     dry_run: bool = False
     take_edits: bool = False
     take_hooks: bool = False
+    take_channel: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Offer:
     edits_consent: Consent
     belongings: Belongings
     take_hooks: bool
+    channel: PanelChannel | None = None
+    take_channel: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Outcome:
     followed: Followed
     brought: Brought
     envs_displaced: Displaced | None
+    channel: str | None = None  # its name here, if it was brought this time
 
 
 class Owner(Protocol):
@@ -71,6 +77,9 @@ class Owner(Protocol):
 
     def consider_belongings(self, belongings: Belongings, *, take_hooks: bool) -> bool:
         """Whether to take the hooks."""
+
+    def consider_channel(self, channel: PanelChannel | None, *, take: bool) -> bool:
+        """Whether to send notifications where the panel sends its own."""
 
     def approve(self, offer: Offer) -> None:
         """Raises a refusal to stop with nothing adopted."""
@@ -97,6 +106,7 @@ def adopt_panel(
             offer,
             edits_consent=owner.consider_edits(offer.edits, offer.edits_consent),
             take_hooks=owner.consider_belongings(offer.belongings, take_hooks=offer.take_hooks),
+            take_channel=owner.consider_channel(offer.channel, take=request.take_channel),
         )
         owner.approve(offer)
 
@@ -122,7 +132,8 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
     consent = Consent(edits=request.take_edits, shell=request.choices.accept_shell)
     edits = review_edits(panel, place.actor)
     belongings = find_belongings(panel, place.actor, place.vault, tasks.summary)
-    return Offer(tasks, envs, edits, consent, belongings, request.take_hooks)
+    channel = find_channel(panel, place.actor, tasks.summary)
+    return Offer(tasks, envs, edits, consent, belongings, request.take_hooks, channel)
 
 
 def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
@@ -143,6 +154,11 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
     brought = bring(actor, place.vault, offer.belongings, summary, with_hooks=with_hooks)
     if not offer.take_hooks and (left := offer.belongings.hooks_with_code):
         summary.left_behind |= hooks_left_behind(list(left), offer.belongings.folder)
+    channel = None
+    if offer.channel and not offer.take_channel:
+        summary.left_behind["notification"] = offer.channel.left_behind
+    elif offer.channel and not request.dry_run:
+        channel = bring_channel(actor, place.vault, offer.channel)
     return Outcome(
         summary=summary,
         tasks=published,
@@ -152,4 +168,5 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
         edits=offer.edits,
         followed=followed,
         brought=brought,
+        channel=channel,
     )

@@ -12,6 +12,7 @@ from cronledger.adoption.follow import Consent, Edits
 from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
 from cronledger.adoption.workplace import Destination
 from cronledger.cli.adopt_belongings import brought_lines, print_belongings
+from cronledger.cli.adopt_channel import wants_channel
 from cronledger.cli.adopt_edits import ask_about_edits, edits_lines, edits_record, print_edits
 from cronledger.cli.options import profile_option, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import Record, counted, print_result, say
@@ -20,6 +21,7 @@ from cronledger.cli.prompt import agrees, is_at_a_terminal, require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.cli.sources import review_options
 from cronledger.cli.summary import envs_line, print_summary, publication_line, summary_record
+from cronledger.legacy.channel import PanelChannel
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.review.summary import Choices, Summary
 
@@ -31,7 +33,8 @@ from cronledger.review.summary import Choices, Summary
     "--all",
     "everything",
     is_flag=True,
-    help="--accept-shell, --map-subscriptions, --take-edits, and also config.sh and the hooks.",
+    help="--accept-shell, --map-subscriptions, --take-edits, and also config.sh, the hooks and"
+    " the notification channel.",
 )
 @review_options
 @click.option("--take-edits", is_flag=True, help="Also take the panel's later edits and deletions.")
@@ -61,6 +64,7 @@ def adopt(
     if everything:
         choices, take_edits = replace(choices, accept_shell=True, map_subscriptions=True), True
     request = Request(source, choices, skipped_envs, profile, dry_run, take_edits, everything)
+    request = replace(request, take_channel=everything)
     destination = Destination(
         home=settings.home_folder,
         location=settings.location,
@@ -108,6 +112,11 @@ class _AtTheTerminal:
             say("They stay behind, and will not run, without --all.", self._screen)
         return False
 
+    def consider_channel(self, channel: PanelChannel | None, *, take: bool) -> bool:
+        return wants_channel(
+            channel, self._screen, take=take, shows=self._shows, ask=self._must_ask
+        )
+
     def approve(self, offer: Offer) -> None:
         summary, env_rows = offer.tasks.summary, offer.envs.rows
         if env_rows and self._shows:
@@ -123,6 +132,7 @@ class _AtTheTerminal:
             "setting": len(offer.belongings.settings),
             "library": len(offer.belongings.libraries),
             "hook": len(offer.belongings.hooks_with_code) if offer.take_hooks else 0,
+            "channel": int(offer.take_channel),
         }
         if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
             require_agreement(f"Adopt {listed}?", yes=not self._must_ask)
@@ -143,6 +153,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
         "envs_differing": outcome.envs_differing,
         "edits": edits_record(outcome.edits, outcome.followed),
         **outcome.brought,
+        "channel": outcome.channel,
     }
     if outcome.tasks.status == "existing":  # there they count as tasks
         record["skipped_by_reason"] = {
@@ -165,6 +176,8 @@ def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
         yield f"`env restore {outcome.envs_displaced.version}` brings back the values set here."
     if not dry_run:
         yield from brought_lines(outcome.brought)
+    if outcome.channel:
+        yield f"created: the channel {outcome.channel}. Try it with `cronledger notify test`."
     if differing := len(outcome.envs_differing):
         yield f"{counted(differing, 'variable')} not as in the panel: see `env sync`."
     yield "Stop the panel before `cronledger serve`: with both schedulers, tasks run twice."

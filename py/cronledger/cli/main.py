@@ -27,6 +27,7 @@ COMMANDS = {
     "env": "env",
     "subscription": "subscription",
     "hook": "hook",
+    "notify": "notify",
     "setting": "setting",
     "deps": "deps",
     "ledger": "history",

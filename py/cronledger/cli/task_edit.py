@@ -54,6 +54,11 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Repeat it for more. They replace its other labels; '' leaves none.",
         ),
         click.option("--pin/--unpin", "pinned", default=None, help="As in the panel."),
+        click.option(
+            "--notify/--no-notify",
+            default=None,
+            help="Whether its failures are told. Default: yes.",
+        ),
         *(
             click.option(flag, name, type=TEXT, metavar=metavar, help=text)
             for flag, (name, metavar, text) in _TEXT_OPTIONS.items()

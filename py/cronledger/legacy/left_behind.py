@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from cronledger.legacy.channel import panel_channel
 from cronledger.legacy.config_folder import ENV_FILE, ConfigFolder
 from cronledger.legacy.libraries import panel_libraries
 from cronledger.legacy.panel import Panel
@@ -16,8 +17,8 @@ _KEY_OF_KIND = {"node": "npm", "python": "pip"}
 def left_behind(panel: Panel, scripts: Path | None = None) -> dict[str, str]:
     """A line for each thing that this panel has, by a key for programs."""
     lines = _of_libraries(panel)
-    if panel.optional("Auths", "notification_setting"):
-        lines["notification"] = "The panel's notification setting. cronledger sends no notices."
+    if channel := panel_channel(panel):
+        lines["notification"] = channel.left_behind
     if apps := panel.optional("Apps", "apps"):
         lines["apps"] = f"API apps ({len(apps)}). There is no panel API for them to call."
     subscriptions = panel.subscriptions()

@@ -18,6 +18,7 @@ _CODES = {
         key_user_unknown library_is_listed library_unknown log_missing no_task_matches plan_unknown
         run_unknown secret_name_is_known secret_pruned setting_is_known subject_is_a_login
         subscription_unknown task_has_no_run task_unknown
+        channel_unknown
     """,
     Category.CONFLICT: """
         archived_task_is_final binding_fence_changed completion_is_final decision_conflict
@@ -38,7 +39,7 @@ _CODES = {
     Category.UNAVAILABLE: """
         disk_full io_failed libraries_unreachable not_initialised postgres_driver_missing
         run_abandoned secret_file_missing secret_key_unknown secret_not_authentic source_busy
-        verify_failed
+        verify_failed channel_failed outbox_has_room
     """,
 }
 _LISTED = {code: category for category, codes in _CODES.items() for code in codes.split()}

@@ -7,6 +7,7 @@ from cronledger.model.refusal import Refusal
 Labels = dict[str, str]
 
 ARCHIVED_LABEL = "cronledger/archived"
+NO_NOTIFY_LABEL = "cronledger/no-notify"  # the view task_channels reads it
 PINNED_LABEL = "qinglong.io/legacy-pinned"
 # Triggers hold these two. While a task has no schedule, labels keep them for the one to come.
 TIMEZONE_LABEL, MISFIRE_LABEL = "cronledger/timezone", "cronledger/misfire"

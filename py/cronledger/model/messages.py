@@ -426,7 +426,7 @@ ENVS = {
         "Check --secrets, or restore the folder.",
     ),
     "key_is_needed": (
-        "The newest Envs or hooks of Project {project_id} are encrypted with key {key_id}.",
+        "The newest Envs, hooks or channels of Project {project_id} are encrypted with key {key_id}.",
         "An admin of that Project must run `cronledger keys rotate` first.",
     ),
     "key_is_shared": (
@@ -520,6 +520,34 @@ TASKS = {
         "A log is kept where the run started, which was on {node}, unless it goes to /dev/null.",
     ),
     "run_as_invalid": ("Tasks cannot be run as {user}: {cause}.", "Check --run-as."),
+}
+
+NOTIFICATIONS = {
+    "channel_name_is_well_formed": ("That is no name for a channel.", _NAME_RULE),
+    "channel_name_is_unique": (
+        "Project {project_id} already has a channel {name}.",
+        "Choose another name, or add --replace.",
+    ),
+    "channel_unknown": (
+        "Project {project_id} has no channel {name}.",
+        "`cronledger notify list` shows them.",
+    ),
+    "channel_invalid": (
+        "That is no address of a channel: {cause}.",
+        "Nothing was written. docs/notifications.md has examples.",
+    ),
+    "channel_failed": (
+        "Nothing reached the channel {name}: {cause}.",
+        "Check the service, or give another address with `cronledger notify add --replace`.",
+    ),
+    "message_length_in_range": (
+        "A message needs some text: at most 1 KiB of title, and 64 KiB of content.",
+        "Nothing was queued.",
+    ),
+    "outbox_has_room": (
+        "A channel already has 1,000 notifications waiting.",
+        "Nothing was queued. See that `serve` is running, and read `cronledger notify list`.",
+    ),
 }
 
 HOOKS = {
@@ -630,6 +658,7 @@ GROUPS = {
     "Envs and secrets": ENVS,
     "Tasks and runs": TASKS,
     "Hooks": HOOKS,
+    "Notifications": NOTIFICATIONS,
     "Settings": SETTINGS,
     "Libraries": LIBRARIES,
     "The store": STORE,

@@ -37,6 +37,10 @@ PROBLEMS = {
         "The disk that holds {folder} has only {free_mib:.1f} MiB free.",
         "Stop what fills it, and free space: `runs prune` and `env prune` work on a full disk.",
     ),
+    "channel_failing": (
+        "The last notification did not reach the channel {name}: {cause}.",
+        "Mend it, and then run `cronledger notify test`.",
+    ),
     "scripts_folder_missing": (
         "The scripts folder {folder} is not there.",
         "Put it back, or name another with --scripts.",
@@ -52,6 +56,10 @@ _TROUBLES = {
     "project_locked": (
         "A transaction holds the row of Project {detail}, so its tasks cannot start.",
         "Find it in pg_stat_activity, and end it.",
+    ),
+    "outbox_stuck": (
+        "It cannot write to the outbox ({detail}), so notifications wait.",
+        "It keeps trying. See to the store.",
     ),
     "queue_stalled": (
         "A run has waited in the queue for over 30 seconds.",

@@ -10,6 +10,7 @@ from cronledger.keys.home import Home
 from cronledger.model.instants import local_time
 from cronledger.model.problems import PROBLEMS, trouble_texts
 from cronledger.model.refusal import Refusal
+from cronledger.notify.failures import cause_of
 from cronledger.operations.hooks import config_folder_of, list_hooks
 from cronledger.operations.runs import Run, list_runs
 from cronledger.operations.selection import Selection
@@ -128,6 +129,11 @@ def _problems_of_work(actor: Actor) -> Iterator[Problem]:
     for found in actor.store.rows("project_problems", project_id=actor.project_id):
         since = local_time(found["since_ms"], zone) if found["since_ms"] else None
         yield _problem(found["problem"], count=found["count"], since=since)
+    for channel in actor.store.rows("channels", project_id=actor.project_id):
+        if channel["error"]:
+            yield _problem(
+                "channel_failing", name=channel["name"], cause=cause_of(channel["error"])
+            )
 
 
 def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:

@@ -9,6 +9,7 @@ from cronledger.model.canonical import canonical_json
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.labels import (
     MISFIRE_LABEL,
+    NO_NOTIFY_LABEL,
     PINNED_LABEL,
     TIMEZONE_LABEL,
     Labels,
@@ -47,6 +48,7 @@ class Changes:
     labels: tuple[str, ...] = ()
     enabled: bool | None = None
     pinned: bool | None = None
+    notify: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,10 @@ def _changed(actor: Actor, before: _Definition, changes: Changes) -> _Definition
         labels[PINNED_LABEL] = "true"
     elif changes.pinned is False:
         labels.pop(PINNED_LABEL, None)
+    if changes.notify:
+        labels.pop(NO_NOTIFY_LABEL, None)
+    elif changes.notify is False:
+        labels[NO_NOTIFY_LABEL] = "true"
 
     zone = timezone_named(changes.timezone).key if changes.timezone else None
     triggers = [

@@ -12,6 +12,7 @@ from cronledger.runtime.extra import start_extra
 from cronledger.runtime.job import Ending
 from cronledger.runtime.node import Node
 from cronledger.runtime.node_files import name_of
+from cronledger.runtime.notifier import Notifier
 from cronledger.runtime.orphans import bury_dead_nodes
 from cronledger.runtime.reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.retention import Retention
@@ -61,6 +62,7 @@ class Dispatcher:
         self._runner = Runner(site, node, self._tell_of)
         self._scheduler = Scheduler(node.name, say)
         self._retention = Retention(site, limits.keep_ms)
+        self._notifier = Notifier(site, troubles, node.work_bell, say)
         self.turned_at = uptime()  # the supervisor can tell from this that we are stuck
         self._answer: _Answer | None = None
         self._schema_seen: object = None
@@ -75,6 +77,7 @@ class Dispatcher:
             self.turned_at = uptime()
             node.work_bell.wait(pause)
         store = self._session.store
+        self._notifier.finish(store)
         if store and store.is_server:
             with suppress(Refusal):  # else it is taken for gone a little later
                 store.call("leave_schedulers", node=node.name)
@@ -132,6 +135,7 @@ class Dispatcher:
         if uptime() >= self._next_round_at:
             self._make_round(store)
         self._note_delays(pulse)
+        was_busy |= self._notifier.step(store, pulse)
         has_expired = self._retention.step(store)
         self._session.end_tick(
             has_written=has_edits or was_busy or starting or has_settled or has_expired

@@ -21,6 +21,7 @@ _ON_BOTH = (
     "hooks",
     "random_delay",
     "clock_correction",
+    "notifications",
 )
 # The n-th entry is what contract version n added.
 CONTRACT = {

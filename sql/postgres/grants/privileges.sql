@@ -133,3 +133,17 @@ to ql3_runtime;
 
 grant select on ql3.audit_events, ql3.adoption_ledger
 to ql3_auditor;
+
+-- Notifications. Only whoever made a claim knows its word.
+grant select on ql3.channel_overview, ql3.notification_log
+to ql3_operator;
+grant execute on function ql3.begin_channel_test
+to ql3_operator;
+grant execute on function ql3.send_message
+to ql3_operator, ql3_gateway;
+grant execute on function ql3.notifications_of_claim, ql3.finish_notification
+to ql3_operator, ql3_runtime;
+grant select on ql3.notification_pulse
+to ql3_runtime;
+grant execute on function ql3.note_conditions, ql3.claim_notifications
+to ql3_runtime;

@@ -79,6 +79,13 @@ values
     ('library.remove',  'task.write', 'dependencies', false, false, 'library'),
     ('library.install', 'task.write', null,           false, false, null);
 
+insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
+values
+    ('channel.set',    'secret.manage', null,     false, false, 'channel'),
+    ('channel.remove', 'secret.manage', null,     true,  false, 'channel'),
+    ('channel.test',   'secret.manage', null,     false, false, null),
+    ('notify.send',    'task.write',    'system', false, false, null);
+
 -- Nor has any role this one. `serve` does these by itself, as the subject cronledger/serve.
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values

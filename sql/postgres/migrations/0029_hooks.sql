@@ -1,4 +1,5 @@
--- Secrets beside the Envs, each with its own line of revisions: config.sh and the global hooks.
+-- Secrets beside the Envs, each with its own line of revisions: config.sh, the global hooks and
+-- the channels of notifications.
 -- As with the Envs, the database holds only references.
 
 set local search_path = ql3, pg_temp;
@@ -13,10 +14,13 @@ create table secret_revisions (
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_revision_has_its_own_secret unique (secret_ref),
     constraint secret_name_is_known check (
-        kind = 'hook' and name in (
+        kind = 'channel' or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
+    ),
+    constraint channel_name_is_well_formed check (
+        kind <> 'channel' or name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'
     )
 );
 comment on column secret_revisions.secret_ref is 'Null once it is removed.';
@@ -77,7 +81,8 @@ create function begin_secret_change(event_id uuid, project_id text, operation te
 returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('secret_revision_is_authorized')
-    where operation not like 'hook.%' and operation <> 'env.rotate';
+    where operation not like 'hook.%'
+      and operation not in ('env.rotate', 'channel.set', 'channel.remove');
     select record_decision(event_id, operation, project_id, target);
 $$;
 comment on function begin_secret_change is

@@ -61,7 +61,7 @@ select leave_schedulers(:node);
 select node, joined_at_ms, troubles from living_schedulers order by joined_at_ms;
 
 -- name: pulse
-select * from scheduler_pulse;
+select * from scheduler_pulse, notification_pulse;
 
 -- name: admit_runs
 select settled, delay_runs(:claims_json) from admit_runs(:claims_json, :since_ms) as settled;

@@ -71,6 +71,13 @@ values
     ('library.remove',  'task.write', 'dependencies', false, false, 'library'),
     ('library.install', 'task.write', null,           false, false, null);
 
+insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
+values
+    ('channel.set',    'secret.manage', null,     false, false, 'channel'),
+    ('channel.remove', 'secret.manage', null,     true,  false, 'channel'),
+    ('channel.test',   'secret.manage', null,     false, false, null),
+    ('notify.send',    'task.write',    'system', false, false, null);
+
 -- Nor has any role this one. `serve` does these by itself, as the subject cronledger/serve.
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values
@@ -218,7 +225,8 @@ begin
     where not exists (
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and (operation = 'env.plan' or revises in ('environment', 'hook') and batch_kind is null)
+          and (operation = 'env.plan'
+               or revises in ('environment', 'hook', 'channel') and batch_kind is null)
     );
 end;
 

@@ -1,4 +1,5 @@
--- Secrets beside the Envs, each with its own line of revisions: config.sh and the global hooks.
+-- Secrets beside the Envs, each with its own line of revisions: config.sh, the global hooks and
+-- the channels of notifications.
 
 create table secret_revisions (
     project_id text    not null,
@@ -9,10 +10,14 @@ create table secret_revisions (
     audit_key  integer not null,
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_name_is_known check (
-        kind = 'hook' and name in (
+        kind = 'channel' or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
+    ),
+    constraint channel_name_is_well_formed check (
+        kind <> 'channel' or name glob '[a-z0-9]*' and name not glob '*[^a-z0-9._-]*'
+        and length(cast(name as blob)) = length(name) and length(name) <= 63
     )
 ) strict, without rowid;
 
@@ -75,7 +80,8 @@ select null, null, null, null, null where false;
 create trigger begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
-    where new.operation not glob 'hook.*' and new.operation <> 'env.rotate';
+    where new.operation not glob 'hook.*'
+      and new.operation not in ('env.rotate', 'channel.set', 'channel.remove');
     insert into record_decision
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
 end;

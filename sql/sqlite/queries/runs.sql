@@ -65,8 +65,8 @@ select
         select min(coalesce(delayed_until_ms, admitted_at_ms)) from runs indexed by live_runs
         where finished_at_ms is null and state = 'queued'
     ) as waiting_since_ms,
-    exists (select 1 from clock_fault) as clock_went_back
-from clock;
+    exists (select 1 from clock_fault) as clock_went_back, notification_pulse.*
+from clock, notification_pulse;
 
 -- name: admit_runs
 -- Unlike on PostgreSQL, no claim is ever passed over because another node has locked it.

@@ -1,0 +1,1 @@
+"""Delivers one message to one channel. It knows nothing of the store."""

@@ -1,0 +1,119 @@
+"""A Project's channels, and what is sent to them. An address is a secret, and is never shown."""
+
+import re
+from collections.abc import Iterator
+from typing import TypedDict, cast
+from uuid import uuid4
+
+from cronledger.keys.vault import Vault
+from cronledger.model.refusal import Refusal
+from cronledger.notify.delivery import check, deliver
+from cronledger.notify.failures import cause_of
+from cronledger.notify.wording import message_for
+from cronledger.operations.kept_secrets import put_secrets
+from cronledger.store.policy import Actor, authorize, perform
+
+KIND = "channel"
+MAX_ADDRESS_BYTES = 64 * 1024
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # which no store can hold
+
+
+class Channel(TypedDict):
+    name: str
+    created_by: str
+    created_at_ms: int
+    queued: int
+    tried_at_ms: int | None
+    error: str | None  # of the last attempt
+
+
+class Notification(TypedDict):
+    id: int
+    channel: str
+    kind: str
+    task: str | None
+    task_name: str | None
+    run_id: int | None
+    detail: str | None
+    queued_at_ms: int
+    state: str  # queued, sent or given_up
+    attempts: int
+    tried_at_ms: int | None
+    error: str | None
+
+
+def send_message(actor: Actor, title: str, content: str) -> int:
+    """Queues it for `serve` to send. Returns for how many channels."""
+    title, content = _NOT_TEXT.sub("\ufffd", title), _NOT_TEXT.sub("\ufffd", content)
+    return int(perform(actor, "send_message", title=title, content=content)["channels"])
+
+
+def list_channels(actor: Actor) -> Iterator[Channel]:
+    authorize(actor, "task.read")
+    for row in actor.store.rows("channels", project_id=actor.project_id):
+        yield cast(Channel, row)
+
+
+def notification_log(actor: Actor, limit: int) -> Iterator[Notification]:
+    """The newest first."""
+    authorize(actor, "task.read")
+    for row in actor.store.rows("notification_log", project_id=actor.project_id, most=limit):
+        yield cast(Notification, row)
+
+
+def add_channel(
+    actor: Actor, vault: Vault, name: str, address: str, *, replace: bool = False
+) -> None:
+    """The address is an Apprise URL, or a webhook as JSON. Nothing is sent."""
+    authorize(actor, "channel.set")
+    if not replace and name in _secret_refs(actor):
+        raise Refusal("channel_name_is_unique", project_id=actor.project_id, name=name)
+    address = address.strip()
+    if not address or _NOT_TEXT.search(address) or len(address.encode()) > MAX_ADDRESS_BYTES:
+        raise Refusal("channel_invalid", cause="it is empty, over 64 KiB, or not UTF-8 text")
+    if error := check(address):
+        raise Refusal("channel_invalid", cause=cause_of(error))
+    put_secrets(actor, vault, "channel.set", KIND, {name: address.encode()})
+
+
+def remove_channel(actor: Actor, vault: Vault, name: str) -> None:
+    """What was still waiting for it is given up."""
+    authorize(actor, "channel.remove")
+    _secret_ref(actor, name)
+    put_secrets(actor, vault, "channel.remove", KIND, {name: None})
+
+
+def try_channels(actor: Actor, vault: Vault, name: str | None) -> list[str]:
+    """Sends a test to one, or to all, and waits. Returns their names, unless any failed."""
+    authorize(actor, "channel.test")
+    refs = {name: _secret_ref(actor, name)} if name else _secret_refs(actor)
+    if not refs:
+        raise Refusal("channel_unknown", project_id=actor.project_id, name="to test")
+    errors = {each: _try(actor, each, vault.read(ref).decode()) for each, ref in refs.items()}
+    if failed := {each: cause_of(error) for each, error in errors.items() if error}:
+        raise Refusal("channel_failed", name=", ".join(failed), cause="; ".join(failed.values()))
+    return list(refs)
+
+
+def _try(actor: Actor, name: str, address: str) -> str | None:
+    store, claim = actor.store, str(uuid4())
+    perform(actor, "begin_channel_test", channel=name, claim=claim)
+    if not (test := store.call("notifications_of_claim", claim=claim)):
+        return "channel_removed"
+    error = deliver(address, message_for(test))
+    with store.transaction():
+        store.call(
+            "finish_notification", notification_id=test["notification_id"], claim=claim, error=error
+        )
+    return error
+
+
+def _secret_refs(actor: Actor) -> dict[str, str]:
+    rows = actor.store.rows("kept_secrets", project_id=actor.project_id, kind=KIND)
+    return {row["name"]: row["secret_ref"] for row in rows}
+
+
+def _secret_ref(actor: Actor, name: str) -> str:
+    if secret_ref := _secret_refs(actor).get(name):
+        return secret_ref
+    raise Refusal("channel_unknown", project_id=actor.project_id, name=name)

@@ -1,0 +1,30 @@
+-- Channels, and the outbox.
+
+-- name: send_message
+select *, :project_id::text as project_id, 'notify.send' as operation
+from send_message(:event_id, :project_id, :title, :content);
+
+-- name: begin_channel_test
+select * from begin_channel_test(:event_id, :project_id, :channel, :claim);
+
+-- name: note_conditions
+select note_conditions(:machine, :disk_is_nearly_full);
+
+-- name: claim_notifications
+select claim_notifications(:claim, :most);
+
+-- name: notifications_of_claim
+select * from notifications_of_claim(:claim);
+
+-- name: finish_notification
+select finish_notification(:notification_id, :claim, :error);
+
+-- name: notification_log
+select
+    notification_id as id, channel, kind, task, task_name, run_id, detail, queued_at_ms, state,
+    attempts, tried_at_ms, error
+from notification_log where project_id = :project_id order by notification_id desc limit :most;
+
+-- name: channels
+select name, created_by, created_at_ms, queued, tried_at_ms, error from channel_overview
+where project_id = :project_id order by name;

@@ -1,0 +1,37 @@
+-- Channels, and the outbox.
+
+-- name: send_message
+insert into send_message values (:event_id, :subject_id, :project_id, :title, :content);
+select *, (
+    select count(*) from channels where project_id = :project_id
+) as channels
+from audit_events where event_id = :event_id;
+
+-- name: begin_channel_test
+insert into begin_channel_test values (:event_id, :subject_id, :project_id, :channel, :claim);
+select * from audit_events where event_id = :event_id;
+
+-- name: note_conditions
+insert into note_conditions values (:machine, :disk_is_nearly_full);
+
+-- name: claim_notifications
+insert into claim_notifications values (:claim, :most);
+
+-- name: notifications_of_claim
+select * from notifications_being_sent where claim = :claim;
+
+-- name: finish_notification
+-- A long text has pages of its own, which `fast` would leave as they are.
+pragma secure_delete = on;
+insert into finish_notification values (:notification_id, :claim, :error);
+pragma secure_delete = fast;
+
+-- name: notification_log
+select
+    notification_id as id, channel, kind, task, task_name, run_id, detail, queued_at_ms, state,
+    attempts, tried_at_ms, error
+from notification_log where project_id = :project_id order by notification_id desc limit :most;
+
+-- name: channels
+select name, created_by, created_at_ms, queued, tried_at_ms, error from channel_overview
+where project_id = :project_id order by name;

@@ -1,0 +1,235 @@
+"""Webhooks are sent to loopback. The URLs of other services are only parsed."""
+
+import json
+from email import message_from_bytes
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from cronledger.legacy.channel import channel_of
+from cronledger.notify.delivery import Message, deliver
+from cronledger.notify.failures import Undelivered
+from cronledger.notify.webhook import Webhook
+
+AWKWARD = Message('签到 "$content" &a=b#\\1', "one\ncontent: $title%20+")
+KEY, ODD = "aB3" * 11, "p@s:s/w+r d&#?"
+# Each type: the panel's fields, and what Apprise must make of the URL.
+TYPES = [
+    (
+        {
+            "type": "gotify",
+            "gotifyUrl": "https://g.test:81/a/",
+            "gotifyToken": "A.b-C",
+            "gotifyPriority": 8,
+        },
+        {
+            "host": "g.test",
+            "port": 81,
+            "secure": True,
+            "fullpath": "/a/",
+            "token": "A.b-C",
+            "priority": 8,
+        },
+    ),
+    (
+        {
+            "type": "ntfy",
+            "ntfyTopic": "Top",
+            "ntfyToken": "tk_A",
+            "ntfyPriority": "4",
+            "ntfyActions": "view, Open, https://a.test",
+        },
+        {"host": "ntfy.sh", "secure": True, "topics": ["Top"], "token": "tk_A", "priority": "high"},
+    ),
+    (
+        {
+            "type": "ntfy",
+            "ntfyUrl": "http://n.test",
+            "ntfyTopic": "t",
+            "ntfyUsername": "u",
+            "ntfyPassword": ODD,
+        },
+        {"host": "n.test", "secure": False, "request_auth": ("u", ODD)},
+    ),
+    (
+        {
+            "type": "goCqHttpBot",
+            "goCqHttpBotUrl": "http://q.test:57/send_group_msg",
+            "goCqHttpBotToken": ODD,
+            "goCqHttpBotQq": "group_id=12",
+        },
+        {"host": "q.test", "port": 57, "token": ODD, "groups": ["12"], "users": []},
+    ),
+    ({"type": "serverChan", "serverChanKey": "SCT1aB"}, {"token": "SCT1aB"}),
+    (
+        {
+            "type": "pushDeer",
+            "pushDeerKey": "PDU1a",
+            "pushDeerUrl": "http://d.test:88/message/push",
+        },
+        {"host": "d.test", "port": 88, "push_key": "PDU1a"},
+    ),
+    (
+        {
+            "type": "bark",
+            "barkPush": "aB",
+            "barkGroup": "青龙 a",
+            "barkLevel": "passive",
+            "barkUrl": "https://a.test/?b=c&d",
+            "barkArchive": "1",
+        },
+        {
+            "host": "api.day.app",
+            "targets": ["aB"],
+            "group": "青龙 a",
+            "level": "passive",
+            "click": "https://a.test/?b=c&d",
+            "archive": True,
+        },
+    ),
+    ({"type": "bark", "barkPush": "http://b.test/aB/"}, {"host": "b.test", "targets": ["aB"]}),
+    (
+        {
+            "type": "chat",
+            "synologyChatUrl": "https://s.test:51/webapi/entry.cgi?version=2&token=%22aB%22",
+        },
+        {"host": "s.test", "port": 51, "secure": True, "token": "aB"},
+    ),
+    (
+        {"type": "telegramBot", "telegramBotToken": "123:aB_c-d", "telegramBotUserId": -100},
+        {"bot_token": "123:aB_c-d", "targets": [(-100, None)]},
+    ),
+    (
+        {"type": "dingtalkBot", "dingtalkBotToken": KEY, "dingtalkBotSecret": "SECa1"},
+        {"token": KEY, "secret": "SECa1"},
+    ),
+    ({"type": "weWorkBot", "weWorkBotKey": "aB-1"}, {"key": "aB-1"}),
+    (
+        {"type": "weWorkApp", "weWorkAppKey": "wwA,sE-c_r,Ann|bob,1002"},
+        {"corpid": "wwA", "corpsecret": "sE-c_r", "agentid": "1002", "users": ["Ann", "bob"]},
+    ),
+    ({"type": "weWorkApp", "weWorkAppKey": "wwA,s,@all,1002"}, {"users": ["@all"]}),
+    (
+        {
+            "type": "pushPlus",
+            "pushPlusToken": KEY,
+            "pushPlusUser": "g1",
+            "pushplusChannel": "mail",
+            "pushplusCallbackUrl": "https://a.test/b",
+        },
+        {"token": KEY, "topics": ["g1"], "channel": "mail", "callback_url": "https://a.test/b"},
+    ),
+    (
+        {
+            "type": "email",
+            "emailService": "QQ",
+            "emailUser": "a@qq.com",
+            "emailPass": ODD,
+            "emailTo": "b@x.test;c+d@x.test",
+        },
+        {
+            "smtp_host": "smtp.qq.com",
+            "port": 465,
+            "secure_mode": "ssl",
+            "user": "a@qq.com",
+            "password": ODD,
+            "targets": [(False, "b@x.test"), (False, "c+d@x.test")],
+        },
+    ),
+    ({"type": "pushMe", "pushMeKey": "aB1"}, {"token": "aB1"}),
+    ({"type": "lark", "larkKey": "aB-1"}, {"service_name": "Feishu", "token": "aB-1"}),
+    (
+        {"type": "lark", "larkKey": "https://open.larksuite.com/open-apis/bot/v2/hook/aB-1"},
+        {"service_name": "Lark", "token": "aB-1"},
+    ),
+    (
+        {
+            "type": "wxPusherBot",
+            "wxPusherBotAppToken": "AT_aB",
+            "wxPusherBotTopicIds": "1;2",
+            "wxPusherBotUids": "UID_a",
+        },
+        {"token": "AT_aB", "_topics": [1, 2], "_users": ["UID_a"]},
+    ),
+]
+
+
+@pytest.mark.parametrize(("setting", "expected"), TYPES, ids=[each["type"] for each, _ in TYPES])
+def test_apprise_finds_the_panels_fields(setting, expected):
+    from apprise import Apprise
+
+    service = Apprise.instantiate(channel_of(setting).address, suppress_exceptions=False)
+    assert {name: getattr(service, name, vars(service).keys()) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ({"type": "iGot", "iGotPushKey": "CANARY"}, "(iGot): Apprise has no such service"),
+        ({"type": "CANARY"}, "(unknown)"),
+        ({"type": "bark", "barkPush": "https://b.test/CANARY/key"}, "barkPush has a path"),
+        ({"type": "gotify", "gotifyUrl": "http://[CANARY"}, "gotifyUrl is no URL"),
+        ({"type": "email", "emailService": "CANARY"}, "emailService"),
+    ],
+)
+def test_what_cannot_come_is_named_and_not_quoted(setting, named):
+    line = channel_of(setting).left_behind
+    assert (named in line, "CANARY" in line) == (True, False)
+
+
+def sent(webhook, **changes):
+    Webhook(webhook.address(**changes)).send(AWKWARD)
+    return webhook.requests[-1]
+
+
+def test_a_webhooks_text_stays_text(webhook):
+    title, content = AWKWARD
+    as_form = {"title": [title], "content": [content]}
+    _, headers, body = sent(
+        webhook, webhookBody='n: 1\ntext: {"a": ["$title\\n$content"]}', webhookHeaders="X-A: b:c"
+    )
+    assert json.loads(body) == {"n": 1, "text": {"a": [f"{title}\n{content}"]}}
+    assert (headers["X-A"], headers["Content-Type"]) == ("b:c", "application/json")
+
+    _, _, body = sent(webhook, webhookContentType="application/x-www-form-urlencoded")
+    assert parse_qs(body.decode()) == as_form
+    _, _, body = sent(webhook, webhookContentType="text/plain", webhookBody="$title|$content")
+    assert body.decode() == f"{title}|{content}"
+
+    _, headers, body = sent(webhook, webhookContentType="multipart/form-data")
+    form = message_from_bytes(f"Content-Type: {headers['Content-Type']}\r\n\r\n".encode() + body)
+    assert [part.get_payload(decode=True).decode() for part in form.get_payload()] == [*AWKWARD]
+
+    url = f"http://ann:p%40ss@{webhook.host}/青龙?title=$title&content=$content"
+    path, headers, body = sent(webhook, webhookMethod="GET", webhookUrl=url)
+    assert (parse_qs(urlsplit(path).query), body) == (as_form, b"")
+    assert headers["Authorization"] == "Basic YW5uOnBAc3M="
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"webhookUrl": "hook"}, "webhook_url_invalid"),
+        ({"webhookBody": "a: b"}, "webhook_has_no_text"),
+        ({"webhookBody": ["$title"]}, "webhook_not_json"),
+        ({"webhookHeaders": "no colon"}, "webhook_header_invalid"),
+        ({"webhookMethod": "SHOUT"}, "webhook_method_unknown"),
+        ({"webhookContentType": "text/xml"}, "webhook_type_unknown"),
+    ],
+)
+def test_a_broken_webhook_is_refused(webhook, changes, code):
+    with pytest.raises(Undelivered, match=code):
+        Webhook(webhook.address(**changes))
+
+
+def test_a_redirect_and_a_silence_are_failures(webhook):
+    webhook.status = 302
+    assert deliver(webhook.address(), AWKWARD) == "http_302"
+    webhook.may_answer.clear()
+    assert deliver(webhook.address(), AWKWARD, seconds=1) == "timed_out"
+
+
+def test_apprise_sends_and_its_failure_is_a_code(webhook):
+    webhook.status = 403
+    assert deliver(f"json://{webhook.host}/CANARY", AWKWARD) == "http_403"
+    assert [(each["title"], each["message"]) for each in webhook.messages()] == [AWKWARD]

@@ -1,0 +1,58 @@
+"""A webhook on loopback."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        hook = self.server
+        hook.requests.append((self.path, self.headers, self.rfile.read(self._length())))
+        hook.may_answer.wait()
+        self.send_response(hook.status)
+        self.send_header("Location", "/elsewhere")
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_POST()
+
+    def _length(self):
+        return int(self.headers.get("Content-Length", 0))
+
+    def log_message(self, *_):
+        pass
+
+
+class Hook(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.requests, self.status, self.may_answer = [], 200, threading.Event()
+        self.may_answer.set()
+        self.host = f"127.0.0.1:{self.server_port}"
+
+    def handle_error(self, *_):
+        """A sender that gave up has closed its end."""
+
+    def address(self, **changes):
+        fields = {"webhookUrl": f"http://{self.host}/CANARY"}
+        return json.dumps(fields | {"webhookBody": "title: $title\ncontent: $content"} | changes)
+
+    def messages(self):
+        return [json.loads(body) for _, _, body in self.requests]
+
+    def titles(self):
+        return [message["title"] for message in self.messages()]
+
+
+@contextmanager
+def listening():
+    with Hook() as hook:
+        threading.Thread(target=hook.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield hook
+        finally:
+            hook.may_answer.set()
+            hook.shutdown()
