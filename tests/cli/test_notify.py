@@ -30,7 +30,8 @@ def test_a_failure_is_told_once_and_so_is_the_recovery(cli, serve, webhook, chan
     add(cli, "quiet", "false", "--no-notify")
     cli.ok("task", "edit", "quiet", "--label", "other")
     cli.ok("keys", "rotate")
-    nodes = [serve() for _ in range(2 if cli.engine == "postgres" else 1)]
+    for _ in range(2 if cli.engine == "postgres" else 1):
+        serve()
     for count, task in enumerate(("job", "quiet", "job", "job"), 1):
         if count == 4:
             (cli.folder / "CANARY").touch()
@@ -159,10 +160,11 @@ def test_a_lived_in_panels_failing_task_reaches_its_webhook(cli, corpus, webhook
         )
         db.execute("update Crontabs set isDisabled = 1 where id <> 13")
     cli.ok("adopt", data, "--all", "--yes")
-    assert [cli.run("task", "run", "13").exit_code for _ in range(2)] == [2, 2]
+    assert [cli.run("task", "run", "13").exit_code for _ in range(2)] == [1, 1]
     process = cli.spawn("serve")
     try:
         wait_for(lambda: log(cli, "state") == [("sent",)])
     finally:
         stop(process)
+    assert "exit code 2" in webhook.messages()[0]["content"]
     assert (webhook.titles(), webhook.requests[0][1]["X-Demo"]) == (["Task failed: Fails"], "1")

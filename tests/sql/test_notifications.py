@@ -6,20 +6,26 @@ import pytest
 
 from tests.sql.changes import Change, add_other_project, ask_tasks
 from tests.sql.database import NOW
+from tests.sql.env_steps import edit_environment
 from tests.sql.hooks import begin, put_channel
-from tests.sql.runs import request, start
+from tests.sql.runs import request, start, states
 from tests.sql.tokens import issue, presenting, put_app
 
 ROW = {"project_id": "p", "channel": "phone", "kind": "test", "queued_at_ms": NOW, "due_at_ms": 0}
 
 
 @pytest.fixture
-def phone(db, sealed):
-    put_channel(db, 1)
+def runnable(db, sealed):
+    edit_environment(db, "env.keep")
+
+
+@pytest.fixture
+def phone(db, runnable):
+    put_channel(db, 11)
 
 
 def end_a_run(db, state):
-    request(db)
+    request(db, "owner")
     start(db, "mine")
     ending = {"state": state, "reason": None, "exit_code": 0 if state == "succeeded" else 2}
     db.call("finish_run", run_id=db.value("select max(run_id) from runs"), node="mine", **ending)
@@ -63,13 +69,13 @@ def test_a_failure_and_the_recovery_are_told_once_though_runs_are_pruned(db, pho
     assert column(db, "run_id") == [3, 7, 9]
 
 
-def test_each_channel_gets_a_row_and_with_none_nothing_is_kept(db, sealed):
+def test_each_channel_gets_a_row_and_with_none_nothing_is_kept(db, runnable):
     end_a_run(db, "failed")
     assert send(db) == ("allowed", "permitted")
     db.call("note_conditions", machine="a", disk_is_nearly_full=True)
     assert (db.count("notifications"), db.count("alerts")) == (0, 0)
-    put_channel(db, 1)
-    put_channel(db, 2, "mail")
+    put_channel(db, 11)
+    put_channel(db, 12, "mail")
     end_a_run(db, "failed")
     assert sorted(column(db, "channel")) == ["mail", "phone"]
 
@@ -79,7 +85,7 @@ def test_a_task_opts_out(db, phone):
         change.put_task(labels_json='{"cronledger/no-notify":"true"}')
     end_a_run(db, "failed")
     end_a_run(db, "succeeded")
-    assert db.count("notifications") == 0
+    assert (states(db), db.count("notifications")) == (["failed", "succeeded"], 0)
 
 
 def test_a_full_disk_is_told_once_while_it_lasts_on_each_machine(db, phone):
@@ -178,6 +184,17 @@ def test_a_message_needs_the_scope_and_its_own_project(db, phone):
     assert column(db, "detail") == ["app/p/tool"]
 
 
+@pytest.mark.only("postgres")
+def test_the_gateway_sends_as_the_tokens_holder(db, phone):
+    put_app(db, scopes="system")
+    issue(db)
+    db.run("reset session authorization")
+    db.run("set local role ql3_gateway")
+    db.run("select present_token('token')")
+    sent = db.run("select * from send_message(?, 'p', 'title', '')", str(uuid4()))
+    assert sent == [("allowed", "permitted", "app/p/tool", 1)]
+
+
 def test_a_message_is_bounded(db, phone):
     for changes in ({"title": "é" * 513}, {"content": "x" * 65537}, {"title": "", "content": ""}):
         with db.refuses("message_length_in_range"):
@@ -209,6 +226,6 @@ def test_the_rules_of_a_row(db, phone):
     with db.refuses("settled_notification_is_final"):
         db.run("update notifications set state = 'queued'")
     with db.refuses("channel_name_is_well_formed"):
-        put_channel(db, 2, "My phone")
+        put_channel(db, 12, "My phone")
     with db.refuses("secret_revision_is_authorized"):
         db.call("put_secret", kind="channel", name="phone", secret_ref=None)

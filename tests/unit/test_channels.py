@@ -1,6 +1,8 @@
 """Webhooks are sent to loopback. The URLs of other services are only parsed."""
 
 import json
+import subprocess
+import sys
 from email import message_from_bytes
 from urllib.parse import parse_qs, urlsplit
 
@@ -137,10 +139,10 @@ TYPES = [
         },
     ),
     ({"type": "pushMe", "pushMeKey": "aB1"}, {"token": "aB1"}),
-    ({"type": "lark", "larkKey": "aB-1"}, {"service_name": "Feishu", "token": "aB-1"}),
+    ({"type": "lark", "larkKey": "aB-1"}, {"secure_protocol": "feishu", "token": "aB-1"}),
     (
         {"type": "lark", "larkKey": "https://open.larksuite.com/open-apis/bot/v2/hook/aB-1"},
-        {"service_name": "Lark", "token": "aB-1"},
+        {"secure_protocol": "lark", "token": "aB-1"},
     ),
     (
         {
@@ -159,7 +161,7 @@ def test_apprise_finds_the_panels_fields(setting, expected):
     from apprise import Apprise
 
     service = Apprise.instantiate(channel_of(setting).address, suppress_exceptions=False)
-    assert {name: getattr(service, name, vars(service).keys()) for name in expected} == expected
+    assert {name: getattr(service, name) for name in expected} == expected
 
 
 @pytest.mark.parametrize(
@@ -233,3 +235,10 @@ def test_apprise_sends_and_its_failure_is_a_code(webhook):
     webhook.status = 403
     assert deliver(f"json://{webhook.host}/CANARY", AWKWARD) == "http_403"
     assert [(each["title"], each["message"]) for each in webhook.messages()] == [AWKWARD]
+
+
+def test_serve_does_not_import_what_sends():
+    code = "import sys, cronledger.cli.serve; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "cronledger.runtime.notifier" in loaded
+    assert not loaded & {"apprise", "urllib.request"}

@@ -426,7 +426,7 @@ ENVS = {
         "Check --secrets, or restore the folder.",
     ),
     "key_is_needed": (
-        "The newest Envs, hooks or channels of Project {project_id} are encrypted with key {key_id}.",
+        "Envs, hooks or channels of Project {project_id} are still encrypted with key {key_id}.",
         "An admin of that Project must run `cronledger keys rotate` first.",
     ),
     "key_is_shared": (

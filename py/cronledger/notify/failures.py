@@ -1,4 +1,4 @@
-"""Why a delivery failed. Only codes are passed on, since a library's words may quote the address."""
+"""Why a delivery failed. Only codes are passed on: a library's words may quote the address."""
 
 _CAUSES = {
     "url_not_accepted": "Apprise does not accept the URL",

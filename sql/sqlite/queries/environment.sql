@@ -74,7 +74,10 @@ insert into begin_secret_change values (:event_id, :subject_id, :project_id, :op
 select * from audit_events where event_id = :event_id;
 
 -- name: put_secret
+-- Removing a channel erases the messages that wait for it.
+pragma secure_delete = on;
 insert into put_secret values (:kind, :name, :secret_ref);
+pragma secure_delete = fast;
 
 -- name: projects_with_extra
 select * from projects_with_extra;

@@ -15,13 +15,15 @@ select * from audit_events where event_id = :event_id;
 insert into note_conditions values (:machine, :disk_is_nearly_full);
 
 -- name: claim_notifications
+-- A long text has pages of its own. An update moves it, and `fast` would leave the old ones.
+pragma secure_delete = on;
 insert into claim_notifications values (:claim, :most);
+pragma secure_delete = fast;
 
 -- name: notifications_of_claim
 select * from notifications_being_sent where claim = :claim;
 
 -- name: finish_notification
--- A long text has pages of its own, which `fast` would leave as they are.
 pragma secure_delete = on;
 insert into finish_notification values (:notification_id, :claim, :error);
 pragma secure_delete = fast;
