@@ -41,6 +41,10 @@ PROBLEMS = {
         "The last notification did not reach the channel {name}: {cause}.",
         "Mend it, and then run `cronledger notify test`.",
     ),
+    "read_grant_is_wider": (
+        "{count} grant(s) to read were added, which stops no work: {first}.",
+        "`db status` names all. Revoke them; a monitor can be a member of ql3_auditor instead.",
+    ),
     "scripts_folder_missing": (
         "The scripts folder {folder} is not there.",
         "Put it back, or name another with --scripts.",
