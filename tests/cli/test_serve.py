@@ -151,6 +151,8 @@ def test_when_idle_it_writes_nothing(cli, serve):
     while cli.sql("select due_at_ms from triggers") == [(None,)]:
         time.sleep(0.05)
     files = [cli.home / "store.sqlite", cli.home / "store.sqlite-wal"]
+    while files[1].stat().st_size:  # the WAL is emptied at the first idle tick
+        time.sleep(0.05)
     before = [file.stat().st_mtime_ns for file in files]
     stop(serve())
     time.sleep(1)
