@@ -168,3 +168,9 @@ def test_a_lived_in_panels_failing_task_reaches_its_webhook(cli, corpus, webhook
         stop(process)
     assert "exit code 2" in webhook.messages()[0]["content"]
     assert (webhook.titles(), webhook.requests[0][1]["X-Demo"]) == (["Task failed: Fails"], "1")
+
+
+def test_serve_ends_an_alert_that_is_over(cli, serve):
+    cli.sql("insert into alerts values ('queue_stalled', 'default', '')")
+    serve()
+    wait_for(lambda: cli.sql("select * from alerts") == [])
