@@ -37,6 +37,10 @@ PROBLEMS = {
         "The disk that holds {folder} has only {free_mib:.1f} MiB free.",
         "Stop what fills it, and free space: `runs prune` and `env prune` work on a full disk.",
     ),
+    "channel_failing": (
+        "The last notification did not reach the channel {name}: {cause}.",
+        "Mend it, and then run `cronledger notify test`.",
+    ),
     "read_grant_is_wider": (
         "{count} grant(s) to read were added, which stops no work: {first}.",
         "`db status` names all. Revoke them; a monitor can be a member of ql3_auditor instead.",
@@ -56,6 +60,10 @@ _TROUBLES = {
     "project_locked": (
         "A transaction holds the row of Project {detail}, so its tasks cannot start.",
         "Find it in pg_stat_activity, and end it.",
+    ),
+    "outbox_stuck": (
+        "It cannot write to the outbox ({detail}), so notifications wait.",
+        "It keeps trying. See to the store.",
     ),
     "queue_stalled": (
         "A run has waited in the queue for over 30 seconds.",

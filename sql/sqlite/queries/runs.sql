@@ -69,8 +69,9 @@ select
     exists (
         select 1 from runs indexed by live_runs
         where finished_at_ms is null and lease_until_ms < now_ms + 5000
-    ) as has_ending_lease
-from clock;
+    ) as has_ending_lease,
+    notification_pulse.*
+from clock, notification_pulse;
 
 -- name: admit_runs
 -- Unlike on PostgreSQL, no claim is ever passed over because another node has locked it.
