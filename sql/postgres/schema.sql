@@ -1722,14 +1722,18 @@ CREATE TABLE ql3.app_revisions (
     secret_digest bytea,
     scopes text NOT NULL,
     audit_key bigint NOT NULL,
+    token_days integer DEFAULT 30 NOT NULL,
     CONSTRAINT app_name_is_printable CHECK (((name ~ '^[^\x01-\x1f\x7f-\x9f]+$'::text) AND (octet_length(name) <= 128))),
     CONSTRAINT client_id_is_well_formed CHECK ((client_id ~ '^[A-Za-z0-9_-]{1,128}$'::text)),
-    CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32))
+    CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32)),
+    CONSTRAINT token_lifetime_in_range CHECK (((token_days >= 1) AND (token_days <= 3650)))
 );
 
 COMMENT ON COLUMN ql3.app_revisions.secret_digest IS 'Null once it is removed.';
 
 COMMENT ON COLUMN ql3.app_revisions.scopes IS 'Joined by commas.';
+
+COMMENT ON COLUMN ql3.app_revisions.token_days IS 'How long each of its tokens lives.';
 
 CREATE VIEW ql3.clock AS
  SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
@@ -1742,14 +1746,16 @@ CREATE VIEW ql3.current_apps AS
     app.client_id,
     app.secret_digest,
     app.scopes,
-    app.audit_key
+    app.audit_key,
+    app.token_days
    FROM ( SELECT DISTINCT ON (app_revisions.project_id, app_revisions.name) app_revisions.project_id,
             app_revisions.name,
             app_revisions.revision,
             app_revisions.client_id,
             app_revisions.secret_digest,
             app_revisions.scopes,
-            app_revisions.audit_key
+            app_revisions.audit_key,
+            app_revisions.token_days
            FROM ql3.app_revisions
           ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
   WHERE (app.secret_digest IS NOT NULL);
@@ -1854,7 +1860,7 @@ CREATE VIEW ql3.token_holders AS
     current_apps.project_id,
     current_apps.revision,
     current_apps.secret_digest,
-    (30 * (86400000)::bigint) AS lifetime_ms
+    (current_apps.token_days * (86400000)::bigint) AS lifetime_ms
    FROM ql3.current_apps
 UNION ALL
  SELECT 'user'::text AS kind,
@@ -1906,23 +1912,33 @@ CREATE VIEW ql3.live_tokens AS
   WHERE ((token.expires_at_ms IS NULL) OR (token.expires_at_ms > ( SELECT clock.now_ms
            FROM ql3.clock)));
 
-CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) RETURNS SETOF ql3.live_tokens
+CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text DEFAULT ''::text, expires_by_ms bigint DEFAULT NULL::bigint) RETURNS SETOF ql3.live_tokens
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
+    -- One attempt at a time, or many at once would all pass the limit.
+    select pg_advisory_xact_lock(x'716c336c'::integer, hashtext(login));
+    select refuse('login_is_not_locked') from locked_logins
+    where kind = $1 and login = $2 and address = $5;
     select forget_dead_tokens();
-    with issued as (
-        insert into tokens
-        select $4, subject_id, revision, now_ms, now_ms + lifetime_ms
-        from token_holders as holder, clock
-        where holder.kind = $1 and holder.login = $2 and secret_digest = secret_digest($3)
-        returning *
-    )
-    select token_digest, kind, subject_id, project_id, expires_at_ms
-    from issued join token_holders using (subject_id, revision);
+    delete from login_failures where ctid = any (array(
+        select ctid from login_failures where failed_at_ms < (table clock) - 600000
+        for update skip locked
+    ));
+    insert into login_failures
+    select kind, login, $5, now_ms from token_holders, clock
+    where kind = $1 and login = $2 and secret_digest is distinct from secret_digest($3);
+    insert into tokens
+    select $4, subject_id, revision, now_ms, least(now_ms + lifetime_ms, expires_by_ms)
+    from token_holders as holder, clock
+    where kind = $1 and login = $2 and secret_digest = secret_digest($3) and not exists (
+        select from tokens where token_digest = $4 and subject_id = holder.subject_id
+    );
+    select token.* from live_tokens as token join token_holders as holder using (kind, subject_id)
+    where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
 $_$;
 
-COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) IS 'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. With a wrong one there is no row.';
+COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) IS 'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To ask again for a token that is alive writes nothing.';
 
 CREATE FUNCTION ql3.join_schedulers(node text DEFAULT NULL::text, troubles text DEFAULT ''::text) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2166,6 +2182,18 @@ $$;
 
 COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'Those that nobody else is working on.';
 
+CREATE FUNCTION ql3.locked_logins_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- No attempt is counted while it is locked. A user belongs to no Project, so all are told.
+    perform queue_notice(project_id, 'login_locked', subject_id || ' from ' || address)
+    from locked_logins join token_holders using (kind, login)
+    where kind = new.kind and login = new.login and address = new.address;
+    return null;
+end $$;
+
 CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2173,6 +2201,19 @@ CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
     select project_id from projects
     where project_id <> all (array(select project_id from projects for share skip locked));
 $$;
+
+CREATE FUNCTION ql3.next_edited_version() RETURNS integer
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('environment_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation) where revises is not null
+    );
+    select next_secret_version();
+$$;
+
+COMMENT ON FUNCTION ql3.next_edited_version() IS 'next_secret_version for a gateway, which must not use the numbers up without a token.';
 
 CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     LANGUAGE sql SECURITY DEFINER
@@ -2210,6 +2251,26 @@ CREATE FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) R
 $$;
 
 COMMENT ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) IS 'Tells of a stalled queue and of a nearly full disk, once while each lasts.';
+
+CREATE FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) RETURNS SETOF ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('token_is_alive')
+    where not exists (select from live_tokens where token_digest = presented_digest());
+    select from tokens where token_digest = presented_digest() for no key update;
+    select record_decision(event_id, 'env.read', project_id, 'position ' || $3)
+    where (presented_digest(), $2, $3)
+        not in (select token_digest, project_id, position from token_reads);
+    insert into token_reads
+    select presented_digest(), $2, $3, audit_key
+    from audit_events where event_id = $1 and outcome = 'allowed'
+    on conflict (token_digest, project_id)
+    do update set position = excluded.position, audit_key = excluded.audit_key;
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) IS 'Audits the presented token''s first reading of a version of the Envs.';
 
 CREATE FUNCTION ql3.notifications_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -2567,6 +2628,14 @@ end $$;
 
 COMMENT ON FUNCTION ql3.present_token(token text) IS 'The rest of this transaction acts as the token''s holder.';
 
+CREATE FUNCTION ql3.secret_digest(secret text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN sha256(convert_to(secret, 'UTF8'::name));
+
+CREATE FUNCTION ql3.presented_digest() RETURNS bytea
+    LANGUAGE sql STABLE
+    RETURN ql3.secret_digest(current_setting('ql3.token'::text, true));
+
 CREATE FUNCTION ql3.project_of_secret_ref(ref text) RETURNS text
     LANGUAGE plpgsql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -2708,7 +2777,7 @@ end $$;
 
 COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
 
-CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) RETURNS ql3.audit_events
+CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer DEFAULT NULL::integer) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
@@ -2718,13 +2787,14 @@ CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name
     insert into app_revisions
     select
         $2, $4, (select count(*) + 1 from app_revisions where project_id = $2 and name = $4),
-        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key
+        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key,
+        coalesce($8, app.token_days, 30)
     from current_authority as authority
     left join current_apps as app on app.project_id = $2 and app.name = $4;
     select * from audit_events where event_id = put_app.event_id;
 $_$;
 
-COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) IS 'For app.add, app.reset and app.remove. A null client id or scopes stay as they are.';
+COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) IS 'For app.add, app.reset and app.remove. What is null stays as it is, but the secret.';
 
 CREATE FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -2969,6 +3039,17 @@ CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id te
 $$;
 
 COMMENT ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) IS 'Asks the policy, and audits its answer. For other routines.';
+
+CREATE FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('change_fits_its_operation')
+    where $3 not in (select operation from operations where revises = 'file');
+    select record_decision(event_id, operation, project_id, path);
+$_$;
+
+COMMENT ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) IS 'The caller changes the file, if that is allowed, and then commits.';
 
 CREATE FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) RETURNS SETOF ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3259,10 +3340,10 @@ begin
         perform refuse('run_may_start')
         where not exists (
             select
-            from runnable_tasks as task
+            from startable_runs as task
             join execution_revisions as execution using (execution_key)
             join current_environments as newest using (project_id)
-            where task_key = new.task_key and revision = new.task_revision
+            where run_id = new.run_id and revision = new.task_revision
               and newest.secret_ref is not distinct from new.secret_ref
               and (overlap = 'allow' or not exists (
                   select from runs_alive where task_key = new.task_key
@@ -3337,10 +3418,6 @@ CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
         from env_receipts where audit_key = step.audit_key
     ) as receipts;
 $$;
-
-CREATE FUNCTION ql3.secret_digest(secret text) RETURNS bytea
-    LANGUAGE sql STABLE PARALLEL SAFE
-    RETURN sha256(convert_to(secret, 'UTF8'::name));
 
 CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -3802,6 +3879,21 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.token_reads_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('token_read_is_audited')
+    where not exists (
+        select from audit_events join tokens using (subject_id)
+        where audit_key = new.audit_key and token_digest = new.token_digest
+          and project_id = new.project_id and operation = 'env.read' and outcome = 'allowed'
+          and target = 'position ' || new.position
+    );
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.tokens_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4211,6 +4303,34 @@ COMMENT ON TABLE ql3.alerts IS 'What has been told and is not yet over. It outli
 COMMENT ON COLUMN ql3.alerts.topic IS 'task, queue_stalled or disk_nearly_full.';
 
 COMMENT ON COLUMN ql3.alerts.subject IS 'The task''s id, or the machine of the disk.';
+
+CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
+ SELECT app.project_id,
+    app.name,
+    app.client_id,
+    app.scopes,
+    app.token_days,
+    (app.secret_digest IS NULL) AS is_removed,
+    event.subject_id AS revised_by,
+    event.occurred_at_ms AS revised_at_ms,
+    ( SELECT max(tokens.issued_at_ms) AS max
+           FROM ql3.tokens
+          WHERE ((tokens.subject_id = ((('app/'::text || app.project_id) || '/'::text) || app.name)) AND (tokens.revision = app.revision))) AS token_issued_at_ms
+   FROM (( SELECT DISTINCT ON (app_revisions.project_id, app_revisions.name) app_revisions.project_id,
+            app_revisions.name,
+            app_revisions.revision,
+            app_revisions.client_id,
+            app_revisions.secret_digest,
+            app_revisions.scopes,
+            app_revisions.audit_key,
+            app_revisions.token_days
+           FROM ql3.app_revisions
+          ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE (app.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+COMMENT ON VIEW ql3.app_overview IS 'Every app that a Project has had, with no digest.';
 
 ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.audit_events_audit_key_seq
@@ -4900,6 +5020,28 @@ CREATE VIEW ql3.living_schedulers AS
 
 COMMENT ON VIEW ql3.living_schedulers IS 'Each one calls join_schedulers every five seconds.';
 
+CREATE TABLE ql3.login_failures (
+    kind text NOT NULL,
+    login text NOT NULL COLLATE pg_catalog."C",
+    address text NOT NULL COLLATE pg_catalog."C",
+    failed_at_ms bigint NOT NULL,
+    CONSTRAINT address_length_in_range CHECK ((octet_length(address) <= 64))
+);
+
+COMMENT ON TABLE ql3.login_failures IS 'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
+
+CREATE VIEW ql3.locked_logins AS
+ SELECT login_failures.kind,
+    login_failures.login,
+    login_failures.address
+   FROM ql3.login_failures,
+    ql3.clock
+  WHERE ((login_failures.failed_at_ms >= (clock.now_ms - 600000)) AND (login_failures.failed_at_ms <= (clock.now_ms + 60000)))
+  GROUP BY login_failures.kind, login_failures.login, login_failures.address
+ HAVING (count(*) >= 10);
+
+COMMENT ON VIEW ql3.locked_logins IS 'One address cannot lock a login for the others.';
+
 CREATE VIEW ql3.next_notifications AS
  SELECT min(due.notification_id) AS notification_id
    FROM ql3.notifications due
@@ -5096,6 +5238,14 @@ CREATE VIEW ql3.projects_with_extra AS
 
 COMMENT ON VIEW ql3.projects_with_extra IS 'Those whose extra.sh a node runs at its start, with the Envs for it.';
 
+CREATE VIEW ql3.projects_with_readable_logs AS
+ SELECT readable_projects.project_id
+   FROM ql3.readable_projects
+UNION
+ SELECT policy_decisions.project_id
+   FROM ql3.policy_decisions
+  WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'log.read'::text) AND (policy_decisions.outcome = 'allowed'::text));
+
 CREATE VIEW ql3.prunable_secrets AS
  SELECT entry.project_id,
     entry."position",
@@ -5163,6 +5313,23 @@ CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
   WHERE (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
+CREATE VIEW ql3.run_logs WITH (security_barrier='true') AS
+ SELECT runs.run_id,
+    runs.task_key,
+    tasks.project_id,
+    runs.state,
+    runs.exit_code,
+    runs.node,
+    runs.admitted_at_ms,
+    runs.started_at_ms,
+    runs.finished_at_ms
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.started_at_ms IS NOT NULL) AND (tasks.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
+           FROM ql3.projects_with_readable_logs))));
+
+COMMENT ON VIEW ql3.run_logs IS 'The runs that started, each of which has a log on its node.';
+
 CREATE VIEW ql3.runs_alive AS
  SELECT runs.task_key,
     (runs.lease_until_ms < clock.now_ms) AS is_in_doubt
@@ -5187,6 +5354,27 @@ UNION ALL
 
 COMMENT ON VIEW ql3.runs_alive IS 'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
 
+CREATE VIEW ql3.startable_runs AS
+ SELECT run.run_id,
+    head.task_key,
+    head.project_id,
+    head.revision,
+    task.execution_key
+   FROM ((ql3.runs run
+     JOIN ql3.tasks head USING (task_key))
+     JOIN ql3.task_states task ON (((task.task_key = head.task_key) AND (task.revision = head.revision))))
+  WHERE ((EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = head.task_key)
+         OFFSET 0)) OR ((run.cause = 'manual'::text) AND (run.node IS NULL) AND (run.task_revision = head.revision) AND (NOT task.archived) AND (( SELECT projects.status
+           FROM ql3.projects
+          WHERE (projects.project_id = head.project_id)) = 'active'::text) AND (NOT (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)))));
+
+COMMENT ON VIEW ql3.startable_runs IS 'A task must be enabled, unless it was asked for as it is now, disabled.';
+
 CREATE VIEW ql3.run_queue AS
  SELECT run.run_id,
     run.task_key,
@@ -5210,12 +5398,13 @@ CREATE VIEW ql3.run_queue AS
               WHERE (execution_revisions.execution_key = task.execution_key))
         END AS verdict
    FROM (ql3.runs run
-     LEFT JOIN LATERAL ( SELECT runnable_tasks.task_key,
-            runnable_tasks.project_id,
-            runnable_tasks.revision,
-            runnable_tasks.execution_key
-           FROM ql3.runnable_tasks
-          WHERE (runnable_tasks.task_key = run.task_key)
+     LEFT JOIN LATERAL ( SELECT startable_runs.run_id,
+            startable_runs.task_key,
+            startable_runs.project_id,
+            startable_runs.revision,
+            startable_runs.execution_key
+           FROM ql3.startable_runs
+          WHERE (startable_runs.run_id = run.run_id)
          OFFSET 0) task ON (true))
   WHERE ((run.state = 'queued'::text) AND (run.finished_at_ms IS NULL) AND (COALESCE(run.delayed_until_ms, (0)::bigint) <= ( SELECT clock.now_ms
            FROM ql3.clock)) AND ((run.run_id IN ( SELECT runs.run_id
@@ -5445,33 +5634,6 @@ CREATE VIEW ql3.store_identity AS
 
 COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
 
-CREATE VIEW ql3.task_channels AS
- SELECT tasks.task_key,
-    tasks.project_id,
-    tasks.task_id,
-    channels.channel
-   FROM ((ql3.tasks
-     JOIN ql3.channels USING (project_id))
-     JOIN ql3.task_revisions USING (task_key, revision, project_id, task_id))
-  WHERE (task_revisions.labels_json !~ '[{,]"cronledger/no-notify":'::text);
-
-COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
-
-CREATE TABLE ql3.task_edits (
-    audit_key bigint NOT NULL,
-    task_key bigint NOT NULL,
-    revision integer NOT NULL
-);
-
-CREATE VIEW ql3.task_key_ranges AS
- SELECT tasks.project_id,
-    min(tasks.task_key) AS first_task_key,
-    max(tasks.task_key) AS last_task_key
-   FROM ql3.tasks
-  GROUP BY tasks.project_id;
-
-COMMENT ON VIEW ql3.task_key_ranges IS 'What a caller cuts into ranges, to work on a Project in bounded chunks.';
-
 CREATE VIEW ql3.task_overview AS
  SELECT task.task_key,
     task.project_id,
@@ -5520,6 +5682,117 @@ COMMENT ON VIEW ql3.task_overview IS 'A task with its schedules, as [expression,
 
 COMMENT ON COLUMN ql3.task_overview.failing IS 'Of its runs that came to an end of their own, the last did not succeed.';
 
+CREATE VIEW ql3.task_activity AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    task.number,
+    task.revision,
+    task.name,
+    task.enabled,
+    task.labels_json,
+    task.spec_json,
+    task.subscription_id,
+    task.schedules_json,
+    ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
+    ( SELECT
+                CASE execution_revisions.kind
+                    WHEN 'shell'::text THEN execution_revisions.command
+                    ELSE concat_ws(' '::text, 'task', execution_revisions.command, NULLIF(execution_revisions.mode, 'plain'::text), execution_revisions.account_variable, execution_revisions.account_list, ( SELECT string_agg(word.value, ' '::text) AS string_agg
+                       FROM jsonb_array_elements_text((execution_revisions.args_json)::jsonb) word(value)))
+                END AS concat_ws
+           FROM (ql3.task_revisions
+             JOIN ql3.execution_revisions USING (execution_key))
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = task.revision))) AS words,
+    COALESCE(( SELECT max(runs.state) AS max
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.finished_at_ms IS NULL))), 'idle'::text) AS activity,
+    ( SELECT audit_events.occurred_at_ms
+           FROM (ql3.task_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = 1))) AS added_at_ms,
+    task.created_at_ms AS revised_at_ms,
+    last.run_id,
+    last.started_at_ms,
+    last.finished_at_ms
+   FROM (ql3.task_overview task
+     LEFT JOIN LATERAL ( SELECT runs.run_id,
+            runs.task_key,
+            runs.task_revision,
+            runs.cause,
+            runs.trigger_no,
+            runs.trigger_revision,
+            runs.audit_key,
+            runs.scheduled_at_ms,
+            runs.admitted_at_ms,
+            runs.state,
+            runs.reason,
+            runs.node,
+            runs.node_login,
+            runs.lease_until_ms,
+            runs.stop_requested,
+            runs.secret_ref,
+            runs.started_at_ms,
+            runs.finished_at_ms,
+            runs.exit_code,
+            runs.delayed_until_ms,
+            runs.passed_over,
+            runs.may_live_until_ms
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.started_at_ms IS NOT NULL))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) last ON (true))
+  WHERE (NOT task.archived);
+
+COMMENT ON VIEW ql3.task_activity IS 'The tasks that are not archived, each with what it is doing, and its last run that started.';
+
+COMMENT ON COLUMN ql3.task_activity.words IS 'For searching: its line, with no quoting.';
+
+CREATE VIEW ql3.task_channels AS
+ SELECT tasks.task_key,
+    tasks.project_id,
+    tasks.task_id,
+    channels.channel
+   FROM ((ql3.tasks
+     JOIN ql3.channels USING (project_id))
+     JOIN ql3.task_revisions USING (task_key, revision, project_id, task_id))
+  WHERE (task_revisions.labels_json !~ '[{,]"cronledger/no-notify":'::text);
+
+COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
+
+CREATE TABLE ql3.task_edits (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    revision integer NOT NULL
+);
+
+CREATE VIEW ql3.task_key_ranges AS
+ SELECT tasks.project_id,
+    min(tasks.task_key) AS first_task_key,
+    max(tasks.task_key) AS last_task_key
+   FROM ql3.tasks
+  GROUP BY tasks.project_id;
+
+COMMENT ON VIEW ql3.task_key_ranges IS 'What a caller cuts into ranges, to work on a Project in bounded chunks.';
+
+CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    task_numbers.number,
+    execution_revisions.log_name,
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.command
+            ELSE "substring"(execution_revisions.command, '^(?:task +(?:-m +\S+ +)?)?[^\s=]+'::text)
+        END AS program
+   FROM (((ql3.tasks head
+     JOIN ql3.task_numbers USING (task_key, project_id))
+     JOIN ql3.task_revisions USING (task_key, revision))
+     JOIN ql3.execution_revisions USING (execution_key))
+  WHERE (head.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
+           FROM ql3.projects_with_readable_logs)));
+
+COMMENT ON VIEW ql3.task_logs IS 'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+
 ALTER TABLE ql3.task_revisions ALTER COLUMN task_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.task_revisions_task_key_seq
     START WITH 1
@@ -5562,6 +5835,56 @@ CREATE VIEW ql3.task_transitions AS
      CROSS JOIN ( VALUES ('enable'::text), ('disable'::text), ('archive'::text), ('restore'::text)) asked(change));
 
 COMMENT ON VIEW ql3.task_transitions IS 'What each change of state makes of each revision. It leaves the rest as it is.';
+
+CREATE TABLE ql3.token_reads (
+    token_digest bytea NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    audit_key bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.token_reads IS 'The newest version of the Envs that a token has been audited for reading.';
+
+CREATE VIEW ql3.token_projects WITH (security_barrier='true') AS
+ SELECT allowed.project_id,
+    project_timezones.timezone,
+    ( SELECT store_identity.store_id
+           FROM ql3.store_identity) AS store_id,
+        CASE
+            WHEN allowed.may_list_envs THEN current_environments."position"
+            ELSE NULL::integer
+        END AS "position",
+        CASE
+            WHEN allowed.may_list_envs THEN current_environments.secret_ref
+            ELSE NULL::text
+        END AS secret_ref,
+    ((ql3.presented_digest(), allowed.project_id, current_environments."position") IN ( SELECT token_reads.token_digest,
+            token_reads.project_id,
+            token_reads."position"
+           FROM ql3.token_reads)) AS has_read_envs,
+    ((EXISTS ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments)) OR (EXISTS ( SELECT secret_history.project_id,
+            secret_history.kind,
+            secret_history.name,
+            secret_history.revision,
+            secret_history.secret_ref,
+            secret_history.operation,
+            secret_history.created_by,
+            secret_history.created_at_ms
+           FROM ql3.secret_history))) AS store_holds_secrets
+   FROM ((( SELECT policy_decisions.project_id,
+            bool_or((policy_decisions.operation = 'env.list'::text)) AS may_list_envs
+           FROM ql3.policy_decisions
+          WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.outcome = 'allowed'::text))
+          GROUP BY policy_decisions.project_id) allowed
+     JOIN ql3.current_environments USING (project_id))
+     JOIN ql3.project_timezones USING (project_id));
+
+COMMENT ON VIEW ql3.token_projects IS 'What a gateway needs to know of the Projects in which its token may do anything.';
 
 CREATE VIEW ql3.trigger_provenance AS
  SELECT origin.task_key,
@@ -5771,6 +6094,9 @@ ALTER TABLE ONLY ql3.task_revisions
 ALTER TABLE ONLY ql3.tokens
     ADD CONSTRAINT token_is_unique PRIMARY KEY (token_digest);
 
+ALTER TABLE ONLY ql3.token_reads
+    ADD CONSTRAINT token_read_is_unique PRIMARY KEY (token_digest, project_id);
+
 ALTER TABLE ONLY ql3.triggers
     ADD CONSTRAINT trigger_id_is_unique PRIMARY KEY (task_key, trigger_no);
 
@@ -5782,6 +6108,8 @@ CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transa
 CREATE INDEX claimed_notifications ON ql3.notifications USING btree (project_id, channel) WHERE (claim IS NOT NULL);
 
 CREATE INDEX environments_by_secret ON ql3.environments USING btree (secret_ref);
+
+CREATE INDEX failures_of_login ON ql3.login_failures USING btree (kind, login, address);
 
 CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
 
@@ -5949,6 +6277,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS
 
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.tasks FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('task_head_is_newest_revision');
 
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.token_reads FOR EACH ROW EXECUTE FUNCTION ql3.token_reads_guard();
+
 CREATE TRIGGER guard AFTER INSERT ON ql3.tokens FOR EACH ROW EXECUTE FUNCTION ql3.tokens_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.trigger_revisions_guard();
@@ -5976,6 +6306,8 @@ CREATE TRIGGER notes_followed_rows AFTER INSERT ON ql3.change_sets FOR EACH ROW 
 CREATE TRIGGER number_tasks AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
 
 CREATE TRIGGER number_tasks AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
+
+CREATE TRIGGER tell AFTER INSERT ON ql3.login_failures FOR EACH ROW EXECUTE FUNCTION ql3.locked_logins_tell();
 
 CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text]))) EXECUTE FUNCTION ql3.runs_tell();
 
@@ -6016,6 +6348,9 @@ ALTER TABLE ONLY ql3.projects
 
 ALTER TABLE ONLY ql3.subjects
     ADD CONSTRAINT subject_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.token_reads
+    ADD CONSTRAINT token_read_is_audited FOREIGN KEY (token_digest) REFERENCES ql3.tokens(token_digest) ON DELETE CASCADE;
 
 GRANT USAGE ON SCHEMA ql3 TO ql3_admin;
 GRANT USAGE ON SCHEMA ql3 TO ql3_automation_manager;
@@ -6069,6 +6404,7 @@ REVOKE ALL ON FUNCTION ql3.app_revisions_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.args_are_canonical(args_json text) FROM PUBLIC;
 
@@ -6097,6 +6433,7 @@ GRANT ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id
 
 REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_operator;
@@ -6250,8 +6587,10 @@ GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.clock TO ql3_gateway;
 
-REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea) TO ql3_gateway;
+REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
@@ -6283,8 +6622,13 @@ REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PU
 
 REVOKE ALL ON FUNCTION ql3.lock_tasks(task_keys bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.locked_logins_tell() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.next_edited_version() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.next_edited_version() TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
@@ -6295,6 +6639,9 @@ GRANT ALL ON FUNCTION ql3.note_clock_step() TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.notifications_guard() FROM PUBLIC;
 
@@ -6329,6 +6676,12 @@ REVOKE ALL ON FUNCTION ql3.policy_verdict(project_id text, operation text) FROM 
 REVOKE ALL ON FUNCTION ql3.present_token(token text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.present_token(token text) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.secret_digest(secret text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.secret_digest(secret text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.presented_digest() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.presented_digest() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.project_of_secret_ref(ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_manager;
 
@@ -6348,8 +6701,9 @@ GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_s
 REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
 
-REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text) TO ql3_admin;
+REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_automation_manager;
@@ -6379,6 +6733,10 @@ REVOKE ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key big
 GRANT ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
 
 REVOKE ALL ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_admin;
@@ -6438,8 +6796,6 @@ GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_gateway;
 REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
 
-REVOKE ALL ON FUNCTION ql3.secret_digest(secret text) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
 
@@ -6492,6 +6848,8 @@ REVOKE ALL ON FUNCTION ql3.task_revisions_fit_their_change_set() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.token_reads_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.tokens_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) FROM PUBLIC;
@@ -6522,6 +6880,9 @@ GRANT SELECT ON TABLE ql3.adopted_definitions TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_admin;
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_admin;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_automation_manager;
@@ -6602,6 +6963,9 @@ GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.run_logs TO ql3_operator;
+GRANT SELECT ON TABLE ql3.run_logs TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
@@ -6619,9 +6983,17 @@ GRANT SELECT ON TABLE ql3.store_identity TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_runtime;
 
-GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
-
 GRANT SELECT ON TABLE ql3.task_overview TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_overview TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_activity TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_activity TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.task_logs TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_logs TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.token_projects TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.trigger_provenance TO ql3_automation_manager;

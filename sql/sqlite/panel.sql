@@ -125,4 +125,7 @@ order by id limit 1;
 
 -- name: apps
 -- The panel makes one for itself.
-select 1 from Apps where name is not 'system';
+select
+    id, cast(name as text), cast(scopes as text), cast(client_id as text),
+    cast(client_secret as text), cast(tokens as text)
+from Apps where name is not 'system' order by id;

@@ -3013,10 +3013,10 @@ begin
     select raise(abort, 'run_may_start')
     where old.state = 'queued' and new.state = 'running' and not exists (
         select 1
-        from runnable_tasks as task
+        from startable_runs as task
         join execution_revisions as execution using (execution_key)
         join current_environments as newest using (project_id)
-        where task_key = new.task_key and revision = new.task_revision
+        where run_id = new.run_id and revision = new.task_revision
           and newest.secret_ref is new.secret_ref
           and (overlap = 'allow' or not exists (
               select 1 from runs_alive where task_key = new.task_key
@@ -3070,6 +3070,20 @@ begin
           = (select project_id, task_id from tasks where task_key = new.task_key);
 end;
 
+CREATE VIEW startable_runs as
+-- A task must be enabled, unless it was asked for as it is now, disabled.
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+cross join tasks as head using (task_key)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
+    run.cause = 'manual' and run.node is null and run.task_revision = head.revision
+    and not task.archived
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and (select sealed from batches where audit_key = task.audit_key)
+    and not exists (select 1 from held_tasks where task_key = head.task_key)
+);
+
 CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
 -- Queues a run of each task, or ends the delay of the one that is waiting.
 select null, null, null, null, null where false;
@@ -3122,7 +3136,9 @@ CREATE TABLE app_revisions (
     secret_digest blob,              -- null once it is removed
     scopes        text    not null,  -- joined by commas
     audit_key     integer not null,
+    token_days    integer not null default 30,  -- how long each of its tokens lives
     constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint token_lifetime_in_range check (token_days between 1 and 3650),
     constraint app_name_is_printable check (
         length(cast(name as blob)) between 1 and 128 and instr(cast(name as blob), x'00') = 0
         and name not glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
@@ -3228,7 +3244,7 @@ CREATE VIEW token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
 ) as
 -- Who may have a token now, and the revision of the secret that it stands on.
-select 'app', client_id, subject_id, project_id, revision, secret_digest, 30 * 86400000
+select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
 from current_apps
 union all
 select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
@@ -3264,11 +3280,63 @@ end;
 CREATE TRIGGER tokens_no_update before update on tokens
 begin select raise(abort, 'token_is_never_changed'); end;
 
+CREATE TRIGGER tokens_take_their_reads after delete on tokens
+begin delete from token_reads where token_digest = old.token_digest; end;
+
 CREATE VIEW live_tokens as
 select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
 from tokens as token
 join token_holders as holder using (subject_id, revision)
 where token.expires_at_ms is null or token.expires_at_ms > (select now_ms from clock);
+
+CREATE TABLE token_reads (
+    -- The newest version of the Envs that a token has been audited for reading.
+    token_digest blob    not null,
+    project_id   text    not null,
+    position     integer not null,
+    audit_key    integer not null,
+    constraint token_read_is_unique primary key (token_digest, project_id)
+) strict, without rowid;
+
+CREATE TRIGGER token_reads_guard before insert on token_reads
+begin
+    select raise(abort, 'token_read_is_audited')
+    where not exists (
+        select 1 from audit_events join tokens using (subject_id)
+        where audit_key = new.audit_key and token_digest = new.token_digest
+          and project_id = new.project_id and operation = 'env.read' and outcome = 'allowed'
+          and target = 'position ' || new.position
+    );
+end;
+
+CREATE TRIGGER token_reads_no_update before update on token_reads
+begin select raise(abort, 'token_read_is_audited'); end;
+
+CREATE TABLE login_failures (
+    -- Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.
+    kind         text    not null,
+    login        text    not null,
+    address      text    not null,
+    failed_at_ms integer not null,
+    constraint address_length_in_range check (length(cast(address as blob)) <= 64)
+) strict;
+
+CREATE INDEX failures_of_login on login_failures (kind, login, address);
+
+CREATE TRIGGER locked_logins_tell after insert on login_failures
+begin
+    -- No attempt is counted while it is locked. A user belongs to no Project, so all are told.
+    insert into queue_notice
+    select project_id, 'login_locked', subject_id || ' from ' || address
+    from locked_logins join token_holders using (kind, login)
+    where kind = new.kind and login = new.login and address = new.address;
+end;
+
+CREATE VIEW locked_logins as
+-- One address cannot lock a login for the others.
+select kind, login, address
+from login_failures, clock where failed_at_ms between now_ms - 600000 and now_ms
+group by kind, login, address having count(*) >= 10;
 
 CREATE VIEW scoped_subjects as
 -- They have scopes in place of a role, and belong to one Project.
@@ -3343,10 +3411,10 @@ select
 from judged;
 
 CREATE VIEW put_app (
-    event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes
+    event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes, token_days
 ) as
--- The operation is app.add, app.reset or app.remove. A null client id or scopes stay as they are.
-select null, null, null, null, null, null, null, null where false;
+-- The operation is app.add, app.reset or app.remove. What is null stays as it is, but the secret.
+select null, null, null, null, null, null, null, null, null where false;
 
 CREATE TRIGGER put_app_body instead of insert on put_app
 begin
@@ -3362,7 +3430,8 @@ begin
             where project_id = new.project_id and name = new.name
         ),
         coalesce(new.client_id, app.client_id, ''), new.secret_digest,
-        coalesce(new.scopes, app.scopes, ''), authority.audit_key
+        coalesce(new.scopes, app.scopes, ''), authority.audit_key,
+        coalesce(new.token_days, app.token_days, 30)
     from current_authority as authority
     left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
@@ -3395,17 +3464,31 @@ begin
       and subject_id not in (select subject_id from run_subjects);
 end;
 
-CREATE VIEW issue_token (kind, login, secret_digest, token_digest) as
--- For an app's client id or a user's name. With a wrong secret there is no token, and no error.
-select null, null, null, null where false;
+CREATE VIEW issue_token (kind, login, secret_digest, token_digest, address, expires_by_ms) as
+-- For an app's client id or a user's name. A wrong secret gives no token and no error, so that the
+-- failure is kept. To ask again for a token that is alive writes nothing.
+select null, null, null, null, null, null where false;
 
 CREATE TRIGGER issue_token_body instead of insert on issue_token
 begin
+    select raise(abort, 'login_is_not_locked') from locked_logins
+    where kind = new.kind and login = new.login and address = coalesce(new.address, '');
     insert into forget_dead_tokens values (null);
-    insert into tokens
-    select new.token_digest, subject_id, revision, now_ms, now_ms + lifetime_ms
+    delete from login_failures where failed_at_ms < (select now_ms - 600000 from clock);
+    insert into login_failures
+    select kind, login, coalesce(new.address, ''), now_ms
     from token_holders, clock
-    where kind = new.kind and login = new.login and secret_digest = new.secret_digest;
+    where kind = new.kind and login = new.login and secret_digest is not new.secret_digest;
+    insert into tokens
+    select
+        new.token_digest, subject_id, revision, now_ms,
+        min(now_ms + lifetime_ms, coalesce(new.expires_by_ms, now_ms + lifetime_ms))
+    from token_holders as holder, clock
+    where kind = new.kind and login = new.login and secret_digest = new.secret_digest
+      and not exists (
+          select 1 from tokens
+          where token_digest = new.token_digest and subject_id = holder.subject_id
+      );
 end;
 
 CREATE VIEW issue_run_token (run_id, node, token_digest) as
@@ -3420,6 +3503,53 @@ begin
     from running_subjects, clock where run_id = new.run_id and node = new.node;
     select raise(abort, 'token_fits_its_holder') where changes() = 0;
 end;
+
+CREATE VIEW note_token_read (event_id, token_digest, project_id, at_position) as
+-- Audits a token's first reading of a version of the Envs.
+select null, null, null, null where false;
+
+CREATE TRIGGER note_token_read_body instead of insert on note_token_read
+begin
+    select raise(abort, 'token_is_alive')
+    where not exists (select 1 from live_tokens where token_digest = new.token_digest);
+    insert into record_decision
+    select new.event_id, 'env.read', new.project_id, subject_id, 'position ' || new.at_position
+    from tokens as token
+    where token_digest = new.token_digest and not exists (
+        select 1 from token_reads
+        where token_digest = token.token_digest and project_id = new.project_id
+          and position = new.at_position
+    );
+    insert or replace into token_reads
+    select new.token_digest, project_id, new.at_position, audit_key
+    from audit_events where event_id = new.event_id and outcome = 'allowed';
+end;
+
+CREATE VIEW record_file_change (event_id, subject_id, project_id, operation, path) as
+-- The caller changes the file, if that is allowed, and then commits.
+select null, null, null, null, null where false;
+
+CREATE TRIGGER record_file_change_body instead of insert on record_file_change
+begin
+    select raise(abort, 'change_fits_its_operation')
+    where new.operation not in (select operation from operations where revises = 'file');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.path);
+end;
+
+CREATE VIEW app_overview as
+-- Every app that a Project has had, with no digest.
+select
+    app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
+    event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    (
+        select max(issued_at_ms) from tokens
+        where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision
+    ) as token_issued_at_ms
+from app_revisions as app join audit_events as event using (audit_key)
+where revision = (
+    select max(revision) from app_revisions where project_id = app.project_id and name = app.name
+);
 
 CREATE VIEW current_tasks as
 select
@@ -3471,6 +3601,67 @@ select
         order by run_id desc limit 1
     ) <> 'succeeded' is true as failing
 from current_tasks as task;
+
+CREATE VIEW task_activity as
+-- The tasks that are not archived, each with what it is doing, and its last run that started.
+-- Bots list them every minute, so it reads the tables, and not task_overview.
+select
+    head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled,
+    labels_json, spec_json,
+    (select subscription_id from task_subscriptions where task_key = head.task_key)
+        as subscription_id,
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = head.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    -- For searching: its line, with no quoting.
+    iif(
+        kind = 'shell', command,
+        'task ' || command || iif(mode = 'plain', '', ' ' || mode)
+        || coalesce(' ' || account_variable, '') || coalesce(' ' || account_list, '')
+        || coalesce(' ' || (select group_concat(value, ' ') from json_each(args_json)), '')
+    ) as words,
+    coalesce((
+        select max(state) from runs indexed by live_runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1
+    ) as added_at_ms,
+    event.occurred_at_ms as revised_at_ms, last.run_id, last.started_at_ms, last.finished_at_ms
+from task_numbers as numbered
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+cross join audit_events as event on event.audit_key = task.audit_key
+left join runs as last on last.run_id = (
+    select run_id from runs where task_key = head.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+-- A first revision has a number only once it is sealed.
+where not archived
+  and (head.revision = 1 or (select sealed from batches where audit_key = task.audit_key));
+
+CREATE VIEW task_logs as
+-- What the name of a task's logs is made from.
+select head.task_key, head.project_id, number, log_name, command as program
+from tasks as head
+cross join task_numbers using (task_key, project_id)
+cross join task_revisions using (task_key, revision)
+cross join execution_revisions using (execution_key);
+
+CREATE VIEW run_logs as
+-- The runs that started, each of which has a log on its node.
+select
+    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+    finished_at_ms
+from runs cross join tasks using (task_key) where started_at_ms is not null;
 
 CREATE VIEW run_overview as
 select run.*, task.project_id, task.task_id, head.name as task_name, handle as task_handle
@@ -3909,7 +4100,7 @@ from runs as run indexed by live_runs
 left join tasks as head using (task_key)
 left join task_revisions as task
     on task.task_key = head.task_key and task.revision = head.revision
-   and exists (select 1 from runnable_tasks where task_key = head.task_key)
+   and exists (select 1 from startable_runs where run_id = run.run_id)
 where run.state = 'queued' and run.finished_at_ms is null
   and coalesce(run.delayed_until_ms, 0) <= (select now_ms from clock) and (
     run.run_id in (

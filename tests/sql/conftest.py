@@ -11,7 +11,7 @@ from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan, decide, edit_environment
 from tests.sql.libraries import put_libraries
 from tests.sql.runs import Edit, admit, fall_due
-from tests.sql.tokens import issue, put_app, set_password
+from tests.sql.tokens import issue, note_read, put_app, set_password
 
 
 @pytest.fixture
@@ -89,8 +89,10 @@ def filled(db, sealed):
         "insert into destroyed_secrets select secret_ref, project_id, audit_key"
         " from prunable_secrets join current_authority using (project_id)"
     )
-    put_app(db)
+    put_app(db, scopes="crons,envs")
     set_password(db)
     issue(db)
+    issue(db, secret="wrong")
+    note_read(db)
     if db.engine == "postgres":
         db.call("join_schedulers", node="a")

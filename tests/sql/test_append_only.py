@@ -46,6 +46,8 @@ RULES = {
     "clock_mark": ("time_is_the_databases", "clock_mark_is_kept", "clock_mark_is_kept"),
     "notifications": (None, None, "notification_id_is_unique"),
     "alerts": (None, None, "alert_is_raised_once"),
+    "token_reads": (None, None, None),  # test_tokens.py has the rules of these two
+    "login_failures": (None, None, None),
     "tokens": ("token_is_never_changed", None, "token_is_unique"),
 }
 
@@ -57,6 +59,7 @@ ON_SQLITE = {
 }
 ON_POSTGRES = {
     "cluster_legacy_env_migration_plans": PLAN_RULES,
+    "token_reads": (None, None, "token_read_is_unique"),
     "schedulers": (None, None, "scheduler_is_unique"),
     # A transaction has one time, so the mark may already be now. test_clock.py has its updates.
     "clock_mark": (None, *RULES["clock_mark"][1:]),
@@ -105,7 +108,7 @@ def test_truncate(db, rules):
 def test_a_second_copy(db, rules):
     replacing = ("insert or replace", "insert or ignore") if db.engine == "sqlite" else ()
     for table, (_, _, rule) in rules.items():
-        for verb in ("insert", *replacing):
+        for verb in ("insert", *replacing) if rule else ():
             with db.refuses(rule):
                 db.run(f"{verb} into {table} select * from {table}")
 

@@ -5,12 +5,15 @@ from uuid import uuid4
 import pytest
 
 from tests.sql.changes import add_other_project, ask_tasks, keys
+from tests.sql.env_steps import edit_environment
+from tests.sql.runs import start
 from tests.sql.tokens import hashed, issue, put_app, set_password, token_row
 
 pytestmark = pytest.mark.only("postgres")
 
 VIEWS = """current_tasks task_history current_triggers trigger_history task_overview run_history
-    live_run_counts current_subscriptions subscription_history"""
+    live_run_counts current_subscriptions subscription_history task_activity task_logs run_logs
+    token_projects"""
 READS = [
     *VIEWS.split(),
     "find_tasks('p', '{1}')",
@@ -27,6 +30,8 @@ def become_gateway(db, sealed, request):
     """
     add_other_project(db)
     ask_tasks(db, "start_tasks")
+    edit_environment(db, "env.keep")
+    start(db)
     put_app(db)
     set_password(db)
     db.run("reset session authorization")
@@ -59,7 +64,11 @@ def test_with_no_token_nothing_is_read_or_changed(db, become_gateway):
                 f"stop_tasks({EVENT}, 'p', '', '{{1}}')",
                 f"stop_run({EVENT}, 'p', 1)",
                 f"send_message({EVENT}, 'p', 'title', 'content')",
+                f"begin_environment_change({EVENT}, 'p', 'env.edit')",
+                f"note_token_read({EVENT}, 'p', 0)",
+                f"record_file_change({EVENT}, 'p', 'script.write', 'a.js')",
             ],
+            "environment_is_authorized": ["next_edited_version()", "append_environment(0, 'ref')"],
             "write_is_in_open_batch": [
                 "put_task('new', 0, 'job', true, '{}', '{}', '[]')",
                 "change_task_states('disable', '{1}')",

@@ -24,13 +24,14 @@ SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
     begin_change_set put_task change_task_states put_subscription link_task put_setting
-    seal_change_set"""
+    seal_change_set task_activity task_logs run_logs begin_environment_change record_file_change"""
+APPS = "app_overview put_app issue_token"
 # What a role may select from, or call.
 GRANTED = {
     "nobody": "",
-    "ql3_admin": f"""{ASKING} current_bindings put_app set_password
+    "ql3_admin": f"""{ASKING} {APPS} current_bindings set_password
         add_first_user add_subject create_project set_project_status bind_role""",
-    "ql3_automation_manager": f"""{ASKING} {KEEPING} {LIBRARIES}
+    "ql3_automation_manager": f"""{ASKING} {KEEPING} {LIBRARIES} {APPS}
         env_plans env_plan_limits env_steps env_receipts env_custodies task_key_ranges
         check_decision begin_env_custody planned_revisions freeze_env_items freeze_env_plan
         adopt_subscriptions begin_env_step rebind_items seal_env_step
@@ -40,13 +41,14 @@ GRANTED = {
         seal_change_set
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
-    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} begin_environment_change
+    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
         {LIBRARIES} begin_library_install
         revise_task request_run prune_runs setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
         {SENDING} channel_overview notification_log begin_channel_test send_message""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
-        issue_token present_token revoke_token send_message""",
+        issue_token present_token revoke_token send_message token_projects note_token_read
+        presented_digest secret_digest next_edited_version append_environment""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
         correct_clock note_clock_step locked_projects due_schedules

@@ -101,3 +101,17 @@ def test_a_request_locks_its_tasks_as_all_who_queue_do(db):
     with psycopg.connect(db.location) as other:
         free = other.execute("select task_id from ql3.tasks for no key update skip locked")
         assert free.fetchall() == [(SECOND,)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "state"),
+    [("disable", None, "running"), (None, "disable", "cancelled"), ("archive", None, "cancelled")],
+)
+def test_a_disabled_task_starts_only_if_it_was_asked_for_as_such(db, sealed, before, after, state):
+    if before:
+        set_states(db, before, "legacy-cron:1")
+    ask_tasks(db, "start_tasks", "legacy-cron:1")
+    if after:
+        set_states(db, after, "legacy-cron:1")
+    start(db)
+    assert states(db) == [state]

@@ -5,7 +5,16 @@ import pytest
 from tests.sql.changes import Change, add_other_project, add_task, ask_tasks, put_setting
 from tests.sql.env_steps import decide
 from tests.sql.runs import finish, start
-from tests.sql.tokens import hashed, holders, issue, presenting, put_app, set_password, token_row
+from tests.sql.tokens import (
+    hashed,
+    holders,
+    issue,
+    note_read,
+    presenting,
+    put_app,
+    set_password,
+    token_row,
+)
 
 DAY_MS = 86_400_000
 
@@ -32,6 +41,7 @@ def reason(db, operation, project_id="p"):
         ("app.reset", {"secret_digest": b"secret"}, "credential_digest_is_sha256"),
         ("app.reset", {"secret_digest": None}, "change_fits_its_operation"),
         ("app.remove", {"secret_digest": bytes(32)}, "change_fits_its_operation"),
+        ("app.reset", {"token_days": 3651}, "token_lifetime_in_range"),
         ("task.read", {}, "app_is_authorized"),
     ],
 )
@@ -204,3 +214,61 @@ def test_a_runs_token_sleeps_while_its_lease_has_lapsed(db, running):
     finish(db, 1)
     issue(db)
     assert db.count("tokens") == 0
+
+
+def test_ten_failures_lock_a_login_for_their_address_and_for_ten_minutes(db):
+    put_app(db)
+    issue(db, login="nobody", secret="wrong")
+    for _ in range(10):
+        issue(db, secret="wrong", address="a")
+    assert db.count("login_failures") == 10
+    with db.refuses("login_is_not_locked"):
+        issue(db, address="a")
+    with db.refuses("address_length_in_range"):
+        issue(db, secret="wrong", address="a" * 65)
+    issue(db, address="b", token="elsewhere")
+    db.run("update login_failures set failed_at_ms = failed_at_ms - 600001")
+    issue(db, address="a")
+    assert (db.count("live_tokens"), db.count("login_failures")) == (2, 0)
+
+
+def test_a_token_is_issued_once_and_ends_when_it_was_told_to_at_the_latest(db):
+    put_app(db)
+    issue(db, expires_by_ms=2**60)
+    issue(db)
+    issue(db, token="ended", expires_by_ms=1)
+    lifetime = "select expires_at_ms - issued_at_ms from tokens where expires_at_ms > 1"
+    assert (db.run(lifetime), db.count("live_tokens")) == ([(30 * DAY_MS,)], 1)
+
+
+def test_a_tokens_first_reading_of_each_version_is_audited(db):
+    put_app(db, scopes="envs")
+    issue(db)
+    for position in (1, 1, 2, 2):
+        note_read(db, position)
+    reads = "select target from audit_events where operation = 'env.read' order by audit_key"
+    assert db.run(reads) == [("position 1",), ("position 2",)]
+    for forgery in (
+        "update token_reads set position = 3",
+        "insert into token_reads select token_digest, 'q', position, audit_key from token_reads",
+    ):
+        with db.refuses("token_read_is_audited"):
+            db.run(forgery)
+    db.run("delete from tokens")
+    assert db.count("token_reads") == 0
+
+
+def test_a_reading_that_is_denied_is_audited_each_time(db):
+    put_app(db, scopes="crons")
+    issue(db)
+    note_read(db)
+    note_read(db)
+    denied = db.value("select count(*) from audit_events where reason = 'scope_missing'")
+    assert (denied, db.count("token_reads")) == (2, 0)
+
+
+def test_a_file_change_is_judged_and_opens_nothing_else(db):
+    change = {"project_id": "p", "path": "a.js"}
+    assert db.ask("record_file_change", "viewer", operation="script.write", **change)[0] == "denied"
+    with db.refuses("change_fits_its_operation"):
+        db.ask("record_file_change", "owner", operation="env.edit", **change)

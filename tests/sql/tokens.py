@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from hashlib import sha256
+from uuid import uuid4
 
 from tests.sql.database import NOW
 
@@ -26,9 +27,9 @@ def set_password(db, user_id="operator", subject="owner", secret="secret", **cha
     return db.ask("set_password", subject, **password | changes)
 
 
-def issue(db, kind="app", login="client", secret="secret", token="token"):
+def issue(db, kind="app", login="client", secret="secret", token="token", **more):
     proof = {"secret": secret} if db.engine == "postgres" else {"secret_digest": hashed(secret)}
-    db.call("issue_token", kind=kind, login=login, token_digest=hashed(token), **proof)
+    db.call("issue_token", kind=kind, login=login, token_digest=hashed(token), **proof, **more)
 
 
 def holders(db):
@@ -50,3 +51,11 @@ def presenting(db, token="token"):
         db.call("present_token", token=token)
         yield "owner"
         db.run("set local ql3.token = ''")
+
+
+def note_read(db, position=0, token="token"):
+    with presenting(db, token):
+        held = {"token_digest": hashed(token)} if db.engine == "sqlite" else {}
+        db.call(
+            "note_token_read", event_id=str(uuid4()), project_id="p", at_position=position, **held
+        )

@@ -33,8 +33,14 @@ grant select on ql3.current_bindings
 to ql3_admin;
 grant execute on function
     ql3.add_first_user, ql3.add_subject, ql3.create_project, ql3.set_project_status, ql3.bind_role,
-    ql3.put_app, ql3.set_password
+    ql3.set_password
 to ql3_admin;
+
+-- Adoption brings the panel's apps. No token can be had without its holder's secret.
+grant select on ql3.app_overview
+to ql3_admin, ql3_automation_manager;
+grant execute on function ql3.put_app, ql3.issue_token
+to ql3_admin, ql3_automation_manager;
 
 grant select on ql3.current_subscriptions, ql3.subscription_history
 to ql3_automation_manager, ql3_operator, ql3_gateway;
@@ -89,22 +95,28 @@ to ql3_automation_manager;
 -- Daily work. Each of these asks the policy, so a gateway gets nothing of them without a token.
 grant select on
     ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history,
-    ql3.task_overview, ql3.run_history, ql3.live_run_counts
+    ql3.task_overview, ql3.task_activity, ql3.run_history, ql3.live_run_counts,
+    ql3.task_logs, ql3.run_logs
 to ql3_operator, ql3_gateway;
 grant execute on function
     ql3.find_tasks, ql3.list_runs,
     ql3.begin_change_set, ql3.put_task, ql3.change_task_states, ql3.put_subscription,
     ql3.link_task, ql3.put_setting, ql3.seal_change_set,
-    ql3.start_tasks, ql3.stop_tasks, ql3.stop_run
+    ql3.start_tasks, ql3.stop_tasks, ql3.stop_run, ql3.begin_environment_change,
+    ql3.record_file_change
 to ql3_operator, ql3_gateway;
 
 grant select on ql3.setting_history, ql3.project_problems, ql3.living_schedulers, ql3.clock_fault
 to ql3_operator;
 grant execute on function
-    ql3.begin_environment_change, ql3.revise_task, ql3.request_run, ql3.prune_runs
+    ql3.revise_task, ql3.request_run, ql3.prune_runs
 to ql3_operator;
 
-grant execute on function ql3.issue_token, ql3.present_token, ql3.revoke_token
+grant select on ql3.token_projects
+to ql3_gateway;
+grant execute on function
+    ql3.issue_token, ql3.present_token, ql3.revoke_token, ql3.note_token_read,
+    ql3.presented_digest, ql3.secret_digest, ql3.next_edited_version, ql3.append_environment
 to ql3_gateway;
 
 -- A node is a scheduler, or an operator who runs a task by hand.

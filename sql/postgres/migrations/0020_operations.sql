@@ -70,6 +70,17 @@ values
     ('app.reset',    'secret.manage',  null,   true,  false, null,         'app'),
     ('app.remove',   'secret.manage',  null,   true,  false, null,         'app');
 
+-- Files are not in the store. It decides who may touch them, and keeps the record of it.
+insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
+values
+    ('system.read',  'project.read',  'system',  true,  true,  null),
+    ('log.read',     'task.write',    'logs',    true,  true,  null),
+    ('log.delete',   'task.write',    'logs',    true,  false, 'file'),
+    ('script.read',  'task.write',    'scripts', true,  true,  null),
+    ('script.write', 'task.write',    'scripts', false, false, 'file'),
+    ('config.read',  'secret.manage', 'configs', true,  true,  null),
+    ('config.write', 'secret.manage', 'configs', false, false, 'file');
+
 insert into operations
 values ('task.follow', 'project.manage', null, false, false, 'change_set', 'reconcile', null);
 

@@ -36,6 +36,20 @@ select task_key, true from runs, clock where may_live_until_ms between now_ms an
 comment on view runs_alive is
     'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
 
+create view startable_runs as
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+join tasks as head using (task_key)
+join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select from runnable_tasks where task_key = head.task_key offset 0) or (
+    run.cause = 'manual' and run.node is null and run.task_revision = head.revision
+    and not task.archived
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and not exists (select from held_tasks where task_key = head.task_key offset 0)
+);
+comment on view startable_runs is
+    'A task must be enabled, unless it was asked for as it is now, disabled.';
+
 create or replace function runs_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
 begin

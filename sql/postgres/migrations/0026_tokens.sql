@@ -14,7 +14,9 @@ create table app_revisions (
     secret_digest bytea,
     scopes        text    not null,
     audit_key     bigint  not null,
+    token_days    integer not null default 30,
     constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint token_lifetime_in_range check (token_days >= 1 and token_days <= 3650),
     -- One event allows one revision.
     constraint app_is_authorized unique (audit_key),
     constraint app_name_is_printable
@@ -24,6 +26,7 @@ create table app_revisions (
 );
 comment on column app_revisions.secret_digest is 'Null once it is removed.';
 comment on column app_revisions.scopes is 'Joined by commas.';
+comment on column app_revisions.token_days is 'How long each of its tokens lives.';
 
 create view current_apps as
 select 'app/' || project_id || '/' || name as subject_id, app.*
@@ -125,7 +128,8 @@ from run_subjects where lease_until_ms >= (table clock);
 create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
 ) as
-select 'app', client_id, subject_id, project_id, revision, secret_digest, 30 * 86400000::bigint
+select
+    'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000::bigint
 from current_apps
 union all
 select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000::bigint
@@ -173,6 +177,51 @@ select token.token_digest, holder.kind, subject_id, holder.project_id, token.exp
 from tokens as token
 join token_holders as holder using (subject_id, revision)
 where token.expires_at_ms is null or token.expires_at_ms > (table clock);
+
+create table token_reads (
+    token_digest bytea   not null,
+    project_id   text    collate "C" not null,
+    position     integer not null,
+    audit_key    bigint  not null,
+    constraint token_read_is_unique primary key (token_digest, project_id),
+    constraint token_read_is_audited foreign key (token_digest) references tokens on delete cascade
+);
+comment on table token_reads is
+    'The newest version of the Envs that a token has been audited for reading.';
+
+create function token_reads_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('token_read_is_audited')
+    where not exists (
+        select from audit_events join tokens using (subject_id)
+        where audit_key = new.audit_key and token_digest = new.token_digest
+          and project_id = new.project_id and operation = 'env.read' and outcome = 'allowed'
+          and target = 'position ' || new.position
+    );
+    return new;
+end $$;
+
+create trigger guard before insert or update on token_reads
+for each row execute function token_reads_guard();
+
+create table login_failures (
+    kind         text   not null,
+    login        text   collate "C" not null,
+    address      text   collate "C" not null,
+    failed_at_ms bigint not null,
+    constraint address_length_in_range check (octet_length(address) <= 64)
+);
+comment on table login_failures is
+    'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
+
+create index failures_of_login on login_failures (kind, login, address);
+
+create view locked_logins as
+select kind, login, address
+from login_failures, clock where failed_at_ms >= now_ms - 600000 and failed_at_ms <= now_ms + 60000
+group by kind, login, address having count(*) >= 10;
+comment on view locked_logins is 'One address cannot lock a login for the others.';
 
 create function secret_digest(secret text) returns bytea
 stable parallel safe
@@ -347,7 +396,7 @@ where pg_has_role(session_user, 'ql3_owner', 'member') and (select acting_subjec
 
 create function put_app(
     event_id uuid, project_id text, operation text,
-    name text, client_id text, secret_digest bytea, scopes text
+    name text, client_id text, secret_digest bytea, scopes text, token_days integer default null
 ) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('app_is_authorized')
@@ -356,13 +405,14 @@ language sql security definer set search_path = ql3, pg_temp as $$
     insert into app_revisions
     select
         $2, $4, (select count(*) + 1 from app_revisions where project_id = $2 and name = $4),
-        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key
+        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key,
+        coalesce($8, app.token_days, 30)
     from current_authority as authority
     left join current_apps as app on app.project_id = $2 and app.name = $4;
     select * from audit_events where event_id = put_app.event_id;
 $$;
 comment on function put_app is
-    'For app.add, app.reset and app.remove. A null client id or scopes stay as they are.';
+    'For app.add, app.reset and app.remove. What is null stays as it is, but the secret.';
 
 create function set_password(event_id uuid, user_id text, stretching text, secret_digest bytea)
 returns audit_events
@@ -387,23 +437,36 @@ language sql set search_path = ql3, pg_temp as $$
     );
 $$;
 
-create function issue_token(kind text, login text, secret text, token_digest bytea)
-returns setof live_tokens
+create function issue_token(
+    kind text, login text, secret text, token_digest bytea,
+    address text default '', expires_by_ms bigint default null
+) returns setof live_tokens
 language sql security definer set search_path = ql3, pg_temp as $$
+    -- One attempt at a time, or many at once would all pass the limit.
+    select pg_advisory_xact_lock(x'716c336c'::integer, hashtext(login));
+    select refuse('login_is_not_locked') from locked_logins
+    where kind = $1 and login = $2 and address = $5;
     select forget_dead_tokens();
-    with issued as (
-        insert into tokens
-        select $4, subject_id, revision, now_ms, now_ms + lifetime_ms
-        from token_holders as holder, clock
-        where holder.kind = $1 and holder.login = $2 and secret_digest = secret_digest($3)
-        returning *
-    )
-    select token_digest, kind, subject_id, project_id, expires_at_ms
-    from issued join token_holders using (subject_id, revision);
+    delete from login_failures where ctid = any (array(
+        select ctid from login_failures where failed_at_ms < (table clock) - 600000
+        for update skip locked
+    ));
+    insert into login_failures
+    select kind, login, $5, now_ms from token_holders, clock
+    where kind = $1 and login = $2 and secret_digest is distinct from secret_digest($3);
+    insert into tokens
+    select $4, subject_id, revision, now_ms, least(now_ms + lifetime_ms, expires_by_ms)
+    from token_holders as holder, clock
+    where kind = $1 and login = $2 and secret_digest = secret_digest($3) and not exists (
+        select from tokens where token_digest = $4 and subject_id = holder.subject_id
+    );
+    select token.* from live_tokens as token join token_holders as holder using (kind, subject_id)
+    where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
 $$;
 comment on function issue_token is
     'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from '
-    'a dump is of no use. With a wrong one there is no row.';
+    'a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To '
+    'ask again for a token that is alive writes nothing.';
 
 create function issue_run_token(run_id bigint, node text, token_digest bytea) returns void
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -433,3 +496,52 @@ create function revoke_token(token text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     delete from tokens where token_digest = secret_digest(token);
 $$;
+
+create function presented_digest() returns bytea
+stable
+return secret_digest(current_setting('ql3.token', true));
+
+create function note_token_read(event_id uuid, project_id text, at_position integer)
+returns setof audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('token_is_alive')
+    where not exists (select from live_tokens where token_digest = presented_digest());
+    select from tokens where token_digest = presented_digest() for no key update;
+    select record_decision(event_id, 'env.read', project_id, 'position ' || $3)
+    where (presented_digest(), $2, $3)
+        not in (select token_digest, project_id, position from token_reads);
+    insert into token_reads
+    select presented_digest(), $2, $3, audit_key
+    from audit_events where event_id = $1 and outcome = 'allowed'
+    on conflict (token_digest, project_id)
+    do update set position = excluded.position, audit_key = excluded.audit_key;
+    select * from audit_events where event_id = $1;
+$$;
+comment on function note_token_read is
+    'Audits the presented token''s first reading of a version of the Envs.';
+
+create function record_file_change(event_id uuid, project_id text, operation text, path text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('change_fits_its_operation')
+    where $3 not in (select operation from operations where revises = 'file');
+    select record_decision(event_id, operation, project_id, path);
+$$;
+comment on function record_file_change is
+    'The caller changes the file, if that is allowed, and then commits.';
+
+create view app_overview with (security_barrier) as
+select
+    app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
+    event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    (
+        select max(issued_at_ms) from tokens
+        where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision
+    ) as token_issued_at_ms
+from (
+    select distinct on (project_id, name) * from app_revisions
+    order by project_id, name, revision desc
+) as app
+join audit_events as event using (audit_key)
+where app.project_id = any (array(table readable_projects));
+comment on view app_overview is 'Every app that a Project has had, with no digest.';

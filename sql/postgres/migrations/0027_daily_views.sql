@@ -54,6 +54,67 @@ comment on view task_overview is
 comment on column task_overview.failing is
     'Of its runs that came to an end of their own, the last did not succeed.';
 
+create view task_activity as
+select
+    task.task_key, task.project_id, task.task_id, task.number, task.revision, task.name,
+    task.enabled, task.labels_json, task.spec_json, task.subscription_id, task.schedules_json,
+    task.labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
+    (
+        select case kind when 'shell' then command else concat_ws(
+            ' ', 'task', command, nullif(mode, 'plain'), account_variable, account_list,
+            (select string_agg(word, ' ') from jsonb_array_elements_text(args_json::jsonb) as word)
+        ) end
+        from task_revisions join execution_revisions using (execution_key)
+        where task_key = task.task_key and revision = task.revision
+    ) as words,
+    coalesce((
+        select max(state) from runs  -- running sorts after queued
+        where task_key = task.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = task.task_key and revision = 1
+    ) as added_at_ms,
+    task.created_at_ms as revised_at_ms, last.run_id, last.started_at_ms, last.finished_at_ms
+from task_overview as task
+left join lateral (
+    select * from runs where task_key = task.task_key and started_at_ms is not null
+    order by task_key desc, run_id desc limit 1
+) as last on true
+where not task.archived;
+comment on view task_activity is
+    'The tasks that are not archived, each with what it is doing, and its last run that started.';
+comment on column task_activity.words is 'For searching: its line, with no quoting.';
+
+create view projects_with_readable_logs as
+table readable_projects
+union
+select project_id from policy_decisions
+where subject_id = (select acting_subject()) and operation = 'log.read' and outcome = 'allowed';
+
+create view task_logs with (security_barrier) as
+select
+    head.task_key, head.project_id, number, log_name,
+    case kind
+        when 'direct' then command
+        else substring(command from '^(?:task +(?:-m +\S+ +)?)?[^\s=]+')
+    end as program
+from tasks as head
+join task_numbers using (task_key, project_id)
+join task_revisions using (task_key, revision)
+join execution_revisions using (execution_key)
+where head.project_id = any (array(table projects_with_readable_logs));
+comment on view task_logs is
+    'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+
+create view run_logs with (security_barrier) as
+select
+    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+    finished_at_ms
+from runs join tasks using (task_key)
+where started_at_ms is not null and project_id = any (array(table projects_with_readable_logs));
+comment on view run_logs is 'The runs that started, each of which has a log on its node.';
+
 create function find_tasks(project_id text, names text[])
 returns table (asked text, task_key bigint, handle text, archived boolean)
 language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$

@@ -102,3 +102,33 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from current_authority as authority;
 $$;
 comment on function put_secret is 'A null reference removes it.';
+
+create view token_projects with (security_barrier) as
+select
+    project_id, timezone, (table store_identity) as store_id,
+    case when may_list_envs then position end as position,
+    case when may_list_envs then secret_ref end as secret_ref,
+    (presented_digest(), project_id, position)
+        in (select token_digest, project_id, position from token_reads) as has_read_envs,
+    exists (table environments) or exists (table secret_history) as store_holds_secrets
+from (
+    select project_id, bool_or(operation = 'env.list') as may_list_envs
+    from policy_decisions
+    where subject_id = (select acting_subject()) and outcome = 'allowed'
+    group by project_id
+) as allowed
+join current_environments using (project_id)
+join project_timezones using (project_id);
+comment on view token_projects is
+    'What a gateway needs to know of the Projects in which its token may do anything.';
+
+create function next_edited_version() returns integer
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('environment_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation) where revises is not null
+    );
+    select next_secret_version();
+$$;
+comment on function next_edited_version is
+    'next_secret_version for a gateway, which must not use the numbers up without a token.';

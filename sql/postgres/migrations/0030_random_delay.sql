@@ -71,7 +71,7 @@ select
     end as verdict
 from runs as run
 left join lateral (
-    select * from runnable_tasks where task_key = run.task_key offset 0
+    select * from startable_runs where run_id = run.run_id offset 0
 ) as task on true
 where run.state = 'queued' and run.finished_at_ms is null
   and coalesce(run.delayed_until_ms, 0) <= (table clock) and (

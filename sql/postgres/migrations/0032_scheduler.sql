@@ -313,10 +313,10 @@ begin
         perform refuse('run_may_start')
         where not exists (
             select
-            from runnable_tasks as task
+            from startable_runs as task
             join execution_revisions as execution using (execution_key)
             join current_environments as newest using (project_id)
-            where task_key = new.task_key and revision = new.task_revision
+            where run_id = new.run_id and revision = new.task_revision
               and newest.secret_ref is not distinct from new.secret_ref
               and (overlap = 'allow' or not exists (
                   select from runs_alive where task_key = new.task_key

@@ -339,3 +339,16 @@ left join lateral (
 where channels.project_id = any (array(table readable_projects));
 comment on view channel_overview is
     'Each channel, with how the last attempt went since it was given its address.';
+
+create function locked_logins_tell() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    -- No attempt is counted while it is locked. A user belongs to no Project, so all are told.
+    perform queue_notice(project_id, 'login_locked', subject_id || ' from ' || address)
+    from locked_logins join token_holders using (kind, login)
+    where kind = new.kind and login = new.login and address = new.address;
+    return null;
+end $$;
+
+create trigger tell after insert on login_failures
+for each row execute function locked_logins_tell();

@@ -58,3 +58,60 @@ order by is_by_id desc, id;
 
 -- name: tasks_named
 select * from find_tasks(:project_id, array(select jsonb_array_elements_text(:names_json::jsonb)));
+
+-- name: task_page
+-- A page in the panel's order, after any that was asked for. Null is no filter. The search is a LIKE
+-- pattern, for all three texts or for the one that is named.
+with chosen as not materialized (
+    select *, case activity when 'running' then 0 when 'idle' then 1 else 3 end as status
+    from task_activity
+    where project_id = :project_id
+      and (:numbers_json::jsonb is null or :numbers_json::jsonb @> to_jsonb(number))
+      and (:name::text is null or name = :name)
+      and (
+          :search::text is null
+          or coalesce(:search_in, 'name') = 'name' and name collate "C" ilike :search escape ''
+          or coalesce(:search_in, 'command') = 'command'
+              and words collate "C" ilike :search escape ''
+          or coalesce(:search_in, 'schedule') = 'schedule'
+              and coalesce(schedules_json::jsonb #>> '{0,0}', '') like :search escape ''
+      )
+),
+wanted as not materialized (
+    select * from chosen
+    where (:statuses_json::jsonb is null
+          or :statuses_json::jsonb @> to_jsonb(case when enabled then status else 2 end))
+      and (:subscriptions_json::jsonb is null
+          or :subscriptions_json::jsonb @> to_jsonb(subscription_id))
+)
+select
+    task_key, task_id, number, name, enabled, pinned, status, labels_json, spec_json,
+    subscription_id, schedules_json, added_at_ms, revised_at_ms, run_id, started_at_ms,
+    finished_at_ms, case when :is_counted then (select count(*) from wanted) end as total
+from wanted
+order by
+    :direction * case :sort::text
+        when 'id' then number
+        when 'status' then case when enabled then status else 2 end
+        when 'createdAt' then added_at_ms
+        when 'updatedAt' then revised_at_ms
+        when 'last_execution_time' then coalesce(started_at_ms, 0)
+        when 'last_running_time' then coalesce(finished_at_ms - started_at_ms, 0)
+    end,
+    case :direction when 1 then
+        case :sort::text when 'name' then name when 'command' then words
+            when 'schedule' then schedules_json end
+    end collate "C",
+    case :direction when -1 then
+        case :sort::text when 'name' then name when 'command' then words
+            when 'schedule' then schedules_json end
+    end collate "C" desc,
+    pinned desc, enabled desc, status, added_at_ms desc, number desc
+limit :most offset :skipped;
+
+-- name: task_logs
+select task_key, number, log_name, program from task_logs where project_id = :project_id;
+
+-- name: run_logs
+select * from run_logs where project_id = :project_id and task_key = :task_key
+order by run_id desc limit :most;

@@ -85,6 +85,20 @@ where state = 'running' and finished_at_ms is null
 union all
 select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000;
 
+create view startable_runs as
+-- A task must be enabled, unless it was asked for as it is now, disabled.
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+cross join tasks as head using (task_key)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
+    run.cause = 'manual' and run.node is null and run.task_revision = head.revision
+    and not task.archived
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and (select sealed from batches where audit_key = task.audit_key)
+    and not exists (select 1 from held_tasks where task_key = head.task_key)
+);
+
 create trigger runs_guard before insert on runs
 begin
     select raise(abort, 'run_id_is_unique') from runs where run_id = new.run_id;
@@ -149,10 +163,10 @@ begin
     select raise(abort, 'run_may_start')
     where old.state = 'queued' and new.state = 'running' and not exists (
         select 1
-        from runnable_tasks as task
+        from startable_runs as task
         join execution_revisions as execution using (execution_key)
         join current_environments as newest using (project_id)
-        where task_key = new.task_key and revision = new.task_revision
+        where run_id = new.run_id and revision = new.task_revision
           and newest.secret_ref is new.secret_ref
           and (overlap = 'allow' or not exists (
               select 1 from runs_alive where task_key = new.task_key

@@ -11,7 +11,9 @@ create table app_revisions (
     secret_digest blob,              -- null once it is removed
     scopes        text    not null,  -- joined by commas
     audit_key     integer not null,
+    token_days    integer not null default 30,  -- how long each of its tokens lives
     constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint token_lifetime_in_range check (token_days between 1 and 3650),
     constraint app_name_is_printable check (
         length(cast(name as blob)) between 1 and 128 and instr(cast(name as blob), x'00') = 0
         and name not glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
@@ -117,7 +119,7 @@ create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
 ) as
 -- Who may have a token now, and the revision of the secret that it stands on.
-select 'app', client_id, subject_id, project_id, revision, secret_digest, 30 * 86400000
+select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
 from current_apps
 union all
 select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
@@ -158,6 +160,49 @@ select token.token_digest, holder.kind, subject_id, holder.project_id, token.exp
 from tokens as token
 join token_holders as holder using (subject_id, revision)
 where token.expires_at_ms is null or token.expires_at_ms > (select now_ms from clock);
+
+create table token_reads (
+    -- The newest version of the Envs that a token has been audited for reading.
+    token_digest blob    not null,
+    project_id   text    not null,
+    position     integer not null,
+    audit_key    integer not null,
+    constraint token_read_is_unique primary key (token_digest, project_id)
+) strict, without rowid;
+
+create trigger token_reads_guard before insert on token_reads
+begin
+    select raise(abort, 'token_read_is_audited')
+    where not exists (
+        select 1 from audit_events join tokens using (subject_id)
+        where audit_key = new.audit_key and token_digest = new.token_digest
+          and project_id = new.project_id and operation = 'env.read' and outcome = 'allowed'
+          and target = 'position ' || new.position
+    );
+end;
+
+create trigger token_reads_no_update before update on token_reads
+begin select raise(abort, 'token_read_is_audited'); end;
+
+create trigger tokens_take_their_reads after delete on tokens
+begin delete from token_reads where token_digest = old.token_digest; end;
+
+create table login_failures (
+    -- Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.
+    kind         text    not null,
+    login        text    not null,
+    address      text    not null,
+    failed_at_ms integer not null,
+    constraint address_length_in_range check (length(cast(address as blob)) <= 64)
+) strict;
+
+create index failures_of_login on login_failures (kind, login, address);
+
+create view locked_logins as
+-- One address cannot lock a login for the others.
+select kind, login, address
+from login_failures, clock where failed_at_ms between now_ms - 600000 and now_ms
+group by kind, login, address having count(*) >= 10;
 
 -- The policy, now for these subjects too.
 
@@ -237,10 +282,10 @@ from judged;
 -- Routines.
 
 create view put_app (
-    event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes
+    event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes, token_days
 ) as
--- The operation is app.add, app.reset or app.remove. A null client id or scopes stay as they are.
-select null, null, null, null, null, null, null, null where false;
+-- The operation is app.add, app.reset or app.remove. What is null stays as it is, but the secret.
+select null, null, null, null, null, null, null, null, null where false;
 
 create trigger put_app_body instead of insert on put_app
 begin
@@ -256,7 +301,8 @@ begin
             where project_id = new.project_id and name = new.name
         ),
         coalesce(new.client_id, app.client_id, ''), new.secret_digest,
-        coalesce(new.scopes, app.scopes, ''), authority.audit_key
+        coalesce(new.scopes, app.scopes, ''), authority.audit_key,
+        coalesce(new.token_days, app.token_days, 30)
     from current_authority as authority
     left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
@@ -289,17 +335,31 @@ begin
       and subject_id not in (select subject_id from run_subjects);
 end;
 
-create view issue_token (kind, login, secret_digest, token_digest) as
--- For an app's client id or a user's name. With a wrong secret there is no token, and no error.
-select null, null, null, null where false;
+create view issue_token (kind, login, secret_digest, token_digest, address, expires_by_ms) as
+-- For an app's client id or a user's name. A wrong secret gives no token and no error, so that the
+-- failure is kept. To ask again for a token that is alive writes nothing.
+select null, null, null, null, null, null where false;
 
 create trigger issue_token_body instead of insert on issue_token
 begin
+    select raise(abort, 'login_is_not_locked') from locked_logins
+    where kind = new.kind and login = new.login and address = coalesce(new.address, '');
     insert into forget_dead_tokens values (null);
-    insert into tokens
-    select new.token_digest, subject_id, revision, now_ms, now_ms + lifetime_ms
+    delete from login_failures where failed_at_ms < (select now_ms - 600000 from clock);
+    insert into login_failures
+    select kind, login, coalesce(new.address, ''), now_ms
     from token_holders, clock
-    where kind = new.kind and login = new.login and secret_digest = new.secret_digest;
+    where kind = new.kind and login = new.login and secret_digest is not new.secret_digest;
+    insert into tokens
+    select
+        new.token_digest, subject_id, revision, now_ms,
+        min(now_ms + lifetime_ms, coalesce(new.expires_by_ms, now_ms + lifetime_ms))
+    from token_holders as holder, clock
+    where kind = new.kind and login = new.login and secret_digest = new.secret_digest
+      and not exists (
+          select 1 from tokens
+          where token_digest = new.token_digest and subject_id = holder.subject_id
+      );
 end;
 
 create view issue_run_token (run_id, node, token_digest) as
@@ -314,3 +374,50 @@ begin
     from running_subjects, clock where run_id = new.run_id and node = new.node;
     select raise(abort, 'token_fits_its_holder') where changes() = 0;
 end;
+
+create view note_token_read (event_id, token_digest, project_id, at_position) as
+-- Audits a token's first reading of a version of the Envs.
+select null, null, null, null where false;
+
+create trigger note_token_read_body instead of insert on note_token_read
+begin
+    select raise(abort, 'token_is_alive')
+    where not exists (select 1 from live_tokens where token_digest = new.token_digest);
+    insert into record_decision
+    select new.event_id, 'env.read', new.project_id, subject_id, 'position ' || new.at_position
+    from tokens as token
+    where token_digest = new.token_digest and not exists (
+        select 1 from token_reads
+        where token_digest = token.token_digest and project_id = new.project_id
+          and position = new.at_position
+    );
+    insert or replace into token_reads
+    select new.token_digest, project_id, new.at_position, audit_key
+    from audit_events where event_id = new.event_id and outcome = 'allowed';
+end;
+
+create view record_file_change (event_id, subject_id, project_id, operation, path) as
+-- The caller changes the file, if that is allowed, and then commits.
+select null, null, null, null, null where false;
+
+create trigger record_file_change_body instead of insert on record_file_change
+begin
+    select raise(abort, 'change_fits_its_operation')
+    where new.operation not in (select operation from operations where revises = 'file');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.path);
+end;
+
+create view app_overview as
+-- Every app that a Project has had, with no digest.
+select
+    app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
+    event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    (
+        select max(issued_at_ms) from tokens
+        where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision
+    ) as token_issued_at_ms
+from app_revisions as app join audit_events as event using (audit_key)
+where revision = (
+    select max(revision) from app_revisions where project_id = app.project_id and name = app.name
+);

@@ -52,6 +52,67 @@ select
     ) <> 'succeeded' is true as failing
 from current_tasks as task;
 
+create view task_activity as
+-- The tasks that are not archived, each with what it is doing, and its last run that started.
+-- Bots list them every minute, so it reads the tables, and not task_overview.
+select
+    head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled,
+    labels_json, spec_json,
+    (select subscription_id from task_subscriptions where task_key = head.task_key)
+        as subscription_id,
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = head.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    -- For searching: its line, with no quoting.
+    iif(
+        kind = 'shell', command,
+        'task ' || command || iif(mode = 'plain', '', ' ' || mode)
+        || coalesce(' ' || account_variable, '') || coalesce(' ' || account_list, '')
+        || coalesce(' ' || (select group_concat(value, ' ') from json_each(args_json)), '')
+    ) as words,
+    coalesce((
+        select max(state) from runs indexed by live_runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1
+    ) as added_at_ms,
+    event.occurred_at_ms as revised_at_ms, last.run_id, last.started_at_ms, last.finished_at_ms
+from task_numbers as numbered
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+cross join audit_events as event on event.audit_key = task.audit_key
+left join runs as last on last.run_id = (
+    select run_id from runs where task_key = head.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+-- A first revision has a number only once it is sealed.
+where not archived
+  and (head.revision = 1 or (select sealed from batches where audit_key = task.audit_key));
+
+create view task_logs as
+-- What the name of a task's logs is made from.
+select head.task_key, head.project_id, number, log_name, command as program
+from tasks as head
+cross join task_numbers using (task_key, project_id)
+cross join task_revisions using (task_key, revision)
+cross join execution_revisions using (execution_key);
+
+create view run_logs as
+-- The runs that started, each of which has a log on its node.
+select
+    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+    finished_at_ms
+from runs cross join tasks using (task_key) where started_at_ms is not null;
+
 create view run_overview as
 select run.*, task.project_id, task.task_id, head.name as task_name, handle as task_handle
 from runs as run

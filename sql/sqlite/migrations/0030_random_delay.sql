@@ -82,7 +82,7 @@ from runs as run indexed by live_runs
 left join tasks as head using (task_key)
 left join task_revisions as task
     on task.task_key = head.task_key and task.revision = head.revision
-   and exists (select 1 from runnable_tasks where task_key = head.task_key)
+   and exists (select 1 from startable_runs where run_id = run.run_id)
 where run.state = 'queued' and run.finished_at_ms is null
   and coalesce(run.delayed_until_ms, 0) <= (select now_ms from clock) and (
     run.run_id in (

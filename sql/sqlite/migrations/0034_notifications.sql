@@ -331,3 +331,12 @@ left join notifications as newest on newest.notification_id = (
       and tried_at_ms >= given.created_at_ms
     order by tried_at_ms desc, notification_id desc limit 1
 );
+
+create trigger locked_logins_tell after insert on login_failures
+begin
+    -- No attempt is counted while it is locked. A user belongs to no Project, so all are told.
+    insert into queue_notice
+    select project_id, 'login_locked', subject_id || ' from ' || address
+    from locked_logins join token_holders using (kind, login)
+    where kind = new.kind and login = new.login and address = new.address;
+end;

@@ -133,3 +133,9 @@ order by rowid;
 
 -- name: refuse_writes
 pragma query_only = on;
+
+-- name: readiness_stamp
+select
+    schema_version, (select count(*) from schema_migrations) as migrations,
+    (select count(*) from capabilities) as capabilities
+from pragma_schema_version;

@@ -81,3 +81,62 @@ found as (
 )
 select asked, task_key, handle, archived
 from found cross join task_overview using (task_key) order by task_key;
+
+-- name: task_page
+-- A page in the panel's order, after any that was asked for. Null is no filter. The search is a LIKE
+-- pattern, for all three texts or for the one that is named.
+with chosen as not materialized (
+    select *, case activity when 'running' then 0 when 'idle' then 1 else 3 end as status
+    from task_activity
+    where project_id = :project_id
+      and (:numbers_json is null or task_key in (
+          select task_key from task_numbers
+          where project_id = :project_id and number in (select value from json_each(:numbers_json))
+      ))
+      and (:name is null or name = :name)
+      and (
+          :search is null
+          or coalesce(:search_in, 'name') = 'name' and name like :search
+          or coalesce(:search_in, 'command') = 'command' and words like :search
+          or coalesce(:search_in, 'schedule') = 'schedule'
+              and coalesce(schedules_json ->> '$[0][0]', '') like :search
+      )
+),
+wanted as not materialized (
+    select * from chosen
+    where (:statuses_json is null
+          or iif(enabled, status, 2) in (select value from json_each(:statuses_json)))
+      and (:subscriptions_json is null
+          or subscription_id in (select value from json_each(:subscriptions_json)))
+)
+select
+    task_key, task_id, number, name, enabled, pinned, status, labels_json, spec_json,
+    subscription_id, schedules_json, added_at_ms, revised_at_ms, run_id, started_at_ms,
+    finished_at_ms, case when :is_counted then (select count(*) from wanted) end as total
+from wanted
+order by
+    :direction * case :sort
+        when 'id' then number
+        when 'status' then case when enabled then status else 2 end
+        when 'createdAt' then added_at_ms
+        when 'updatedAt' then revised_at_ms
+        when 'last_execution_time' then coalesce(started_at_ms, 0)
+        when 'last_running_time' then coalesce(finished_at_ms - started_at_ms, 0)
+    end,
+    case :direction when 1 then
+        case :sort when 'name' then name when 'command' then words
+            when 'schedule' then schedules_json end
+    end,
+    case :direction when -1 then
+        case :sort when 'name' then name when 'command' then words
+            when 'schedule' then schedules_json end
+    end desc,
+    pinned desc, enabled desc, status, added_at_ms desc, number desc
+limit :most offset :skipped;
+
+-- name: task_logs
+select task_key, number, log_name, program from task_logs where project_id = :project_id;
+
+-- name: run_logs
+select * from run_logs where project_id = :project_id and task_key = :task_key
+order by run_id desc limit :most;
