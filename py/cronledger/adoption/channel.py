@@ -1,10 +1,11 @@
 """The panel's notification channel. It is brought once, and stays as the owner then leaves it."""
 
 from cronledger.keys.vault import Vault
-from cronledger.legacy.channel import PanelChannel, panel_channel
+from cronledger.legacy.channel import panel_channel
 from cronledger.legacy.panel import Panel
 from cronledger.notify.delivery import check
 from cronledger.notify.failures import cause_of
+from cronledger.notify.panel_setting import PanelChannel
 from cronledger.operations.kept_secrets import put_secrets
 from cronledger.operations.notifications import KIND
 from cronledger.review.summary import Summary

@@ -4,7 +4,7 @@ The panel is let go in between, so that its writers wait neither for a new store
 To adopt something more, find it in `_look`, keep it in `Offer`, and write it in `_write`.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Protocol
 
 from cronledger.adoption.adopt import Proposal, propose_from
 from cronledger.adoption.adopt_envs import Displaced, EnvOffer, check_envs, migrate_envs, offer_envs
+from cronledger.adoption.apps import bring_apps, find_apps, let_scripts_at_tasks
 from cronledger.adoption.belongings import Belongings, Brought, bring, find_belongings
 from cronledger.adoption.channel import bring_channel, find_channel
 from cronledger.adoption.env_plan import Planned
@@ -19,11 +20,12 @@ from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.publish import Publication
 from cronledger.adoption.workplace import Destination, Workplace, set_up
-from cronledger.legacy.channel import PanelChannel
-from cronledger.legacy.left_behind import hooks_left_behind
+from cronledger.legacy.apps import PanelApp
+from cronledger.legacy.left_behind import apps_left_behind, hooks_left_behind
 from cronledger.legacy.panel import Panel, open_panel
 from cronledger.legacy.source import Source, located
 from cronledger.model.progress import Progress, unwatched
+from cronledger.notify.panel_setting import PanelChannel
 from cronledger.review.summary import Choices, Summary
 from cronledger.store.connect import exists
 
@@ -38,6 +40,7 @@ class Request:
     take_edits: bool = False
     take_hooks: bool = False
     take_channel: bool = False
+    take_api: bool = False  # the apps, and the scripts' access to tasks
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Offer:
     take_hooks: bool
     channel: PanelChannel | None = None
     take_channel: bool = False
+    apps: Sequence[PanelApp] = ()
+    take_apps: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class Outcome:
     brought: Brought
     envs_displaced: Displaced | None
     channel: str | None = None  # its name here, if it was brought this time
+    apps: Sequence[str] = ()
 
 
 class Owner(Protocol):
@@ -81,6 +87,9 @@ class Owner(Protocol):
 
     def consider_channel(self, channel: PanelChannel | None, *, take: bool) -> bool:
         """Whether to send notifications where the panel sends its own."""
+
+    def consider_apps(self, apps: Sequence[PanelApp], *, take: bool) -> bool:
+        """Whether the panel's clients may go on calling."""
 
     def approve(self, offer: Offer) -> None:
         """Raises a refusal to stop with nothing adopted."""
@@ -108,6 +117,7 @@ def adopt_panel(
             edits_consent=owner.consider_edits(offer.edits, offer.edits_consent),
             take_hooks=owner.consider_belongings(offer.belongings, take_hooks=offer.take_hooks),
             take_channel=owner.consider_channel(offer.channel, take=request.take_channel),
+            take_apps=owner.consider_apps(offer.apps, take=request.take_api),
         )
         owner.approve(offer)
 
@@ -134,7 +144,8 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
     edits = review_edits(panel, place.actor)
     belongings = find_belongings(panel, place.actor, place.vault, tasks.summary)
     channel = find_channel(panel, place.actor, tasks.summary)
-    return Offer(tasks, envs, edits, consent, belongings, request.take_hooks, channel)
+    apps = find_apps(panel, place.actor, tasks.summary)
+    return Offer(tasks, envs, edits, consent, belongings, request.take_hooks, channel, apps=apps)
 
 
 def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
@@ -160,6 +171,11 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
         summary.left_behind["notification"] = offer.channel.left_behind
     elif offer.channel and not request.dry_run:
         channel = bring_channel(actor, place.vault, offer.channel)
+    apps = bring_apps(actor, offer.apps, summary) if offer.take_apps else []
+    if not offer.take_apps:
+        summary.left_behind |= apps_left_behind(len(offer.apps))
+    if request.take_api:
+        brought["settings"] |= let_scripts_at_tasks(actor)
     return Outcome(
         summary=summary,
         tasks=published,
@@ -170,4 +186,5 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
         followed=followed,
         brought=brought,
         channel=channel,
+        apps=apps,
     )

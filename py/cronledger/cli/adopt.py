@@ -1,7 +1,7 @@
 """cronledger adopt"""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,13 +15,14 @@ from cronledger.cli.adopt_belongings import brought_lines, print_belongings
 from cronledger.cli.adopt_channel import wants_channel
 from cronledger.cli.adopt_edits import ask_about_edits, edits_lines, edits_record, print_edits
 from cronledger.cli.options import profile_option, skip_env_option, source_argument, yes_option
-from cronledger.cli.output import Record, counted, print_result, say
+from cronledger.cli.output import Record, counted, print_result, print_table, say
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.prompt import agrees, is_at_a_terminal, require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.cli.sources import review_options
 from cronledger.cli.summary import envs_line, print_summary, publication_line, summary_record
-from cronledger.legacy.channel import PanelChannel
+from cronledger.legacy.apps import PanelApp
+from cronledger.notify.panel_setting import PanelChannel
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.review.summary import Choices, Summary
 
@@ -33,8 +34,8 @@ from cronledger.review.summary import Choices, Summary
     "--all",
     "everything",
     is_flag=True,
-    help="--accept-shell, --map-subscriptions, --take-edits, and also config.sh, the hooks and"
-    " the notification channel.",
+    help="--accept-shell, --map-subscriptions, --take-edits, and also config.sh, the hooks,"
+    " the API apps and the notification channel.",
 )
 @review_options
 @click.option("--take-edits", is_flag=True, help="Also take the panel's later edits and deletions.")
@@ -64,7 +65,7 @@ def adopt(
     if everything:
         choices, take_edits = replace(choices, accept_shell=True, map_subscriptions=True), True
     request = Request(source, choices, skipped_envs, profile, dry_run, take_edits, everything)
-    request = replace(request, take_channel=everything)
+    request = replace(request, take_channel=everything, take_api=everything)
     destination = Destination(
         home=settings.home_folder,
         location=settings.location,
@@ -117,6 +118,18 @@ class _AtTheTerminal:
             channel, self._screen, take=take, shows=self._shows, ask=self._must_ask
         )
 
+    def consider_apps(self, apps: Sequence[PanelApp], *, take: bool) -> bool:
+        if apps and self._shows:
+            say("API apps:", self._screen)
+            print_table((("", app.name, app.scopes) for app in apps), self._screen)
+        if take or not apps:
+            return take
+        if self._must_ask and is_at_a_terminal():
+            return agrees("Also let these call the API? Say yes only if you know them.")
+        if self._shows:
+            say("They stay behind without --all.", self._screen)
+        return False
+
     def approve(self, offer: Offer) -> None:
         summary, env_rows = offer.tasks.summary, offer.envs.rows
         if env_rows and self._shows:
@@ -132,6 +145,7 @@ class _AtTheTerminal:
             "setting": len(offer.belongings.settings),
             "library": len(offer.belongings.libraries),
             "hook": len(offer.belongings.hooks_with_code) if offer.take_hooks else 0,
+            "app": len(offer.apps) if offer.take_apps else 0,
             "channel": int(offer.take_channel),
         }
         if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
@@ -154,6 +168,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
         "edits": edits_record(outcome.edits, outcome.followed),
         **outcome.brought,
         "channel": outcome.channel,
+        "apps": outcome.apps,
     }
     if outcome.tasks.status == "existing":  # there they count as tasks
         record["skipped_by_reason"] = {
@@ -176,6 +191,8 @@ def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
         yield f"`env restore {outcome.envs_displaced.version}` brings back the values set here."
     if not dry_run:
         yield from brought_lines(outcome.brought)
+    if outcome.apps and not dry_run:
+        yield f"created: {counted(len(outcome.apps), 'app')}. `serve --listen` serves the API."
     if outcome.channel:
         yield f"created: the channel {outcome.channel}. Try it with `cronledger notify test`."
     if differing := len(outcome.envs_differing):

@@ -4,7 +4,7 @@ from typing import TextIO
 
 from cronledger.cli.output import say
 from cronledger.cli.prompt import agrees, is_at_a_terminal
-from cronledger.legacy.channel import PanelChannel
+from cronledger.notify.panel_setting import PanelChannel
 
 
 def wants_channel(

@@ -30,6 +30,7 @@ COMMANDS = {
     "notify": "notify",
     "setting": "setting",
     "deps": "deps",
+    "app": "app",
     "ledger": "history",
     "audit": "history",
     "verify": "verify",

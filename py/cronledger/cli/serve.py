@@ -1,18 +1,14 @@
 """cronledger serve"""
 
-import sys
-
 import click
 
-from cronledger.cli.output import write_unbuffered
+from cronledger.cli.listening import gateway_of, listen, opened, say_unbuffered
 from cronledger.cli.settings import Command, Settings, pass_settings
 from cronledger.cli.site import missing_files, run_as_option, site_of
 from cronledger.model.duration import parse_duration_ms
-from cronledger.model.text import printable
 from cronledger.runtime.serve import Limits, Server, default_concurrency
-from cronledger.store.base import Role, Store
-from cronledger.store.connect import connect
-from cronledger.store.readiness import require_migrated
+from cronledger.store.base import Role
+from cronledger.web.address import Address
 
 
 @click.command(cls=Command)
@@ -32,25 +28,37 @@ from cronledger.store.readiness import require_migrated
 )
 @run_as_option
 @click.option("--admit-only", is_flag=True, help="Queue what is due, and start nothing.")
+@click.option(
+    "--listen",
+    "addresses",
+    type=Address.parse,
+    multiple=True,
+    metavar="HOST:PORT",
+    help="Serve the panel's API there, as at 127.0.0.1:5700. May be repeated.",
+)
 @pass_settings
 def serve(
-    settings: Settings, concurrency: int | None, keep_ms: int, run_as: str | None, admit_only: bool
+    settings: Settings,
+    concurrency: int | None,
+    keep_ms: int,
+    run_as: str | None,
+    admit_only: bool,
+    addresses: tuple[Address, ...],
 ) -> None:
     """Schedule and run the tasks of every Project, until SIGTERM.
 
     It sees edits by itself. On PostgreSQL, any number of them share the work.
     """
-
-    def open_store() -> Store:
-        store = connect(settings.location, Role.RUNTIME)
-        require_migrated(store)
-        return store
-
     most = 0 if admit_only else concurrency or default_concurrency()
-    site = site_of(settings, run_as)
-    warnings = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
-    Server(open_store, site, Limits(most, keep_ms), _say).serve(warnings)
-
-
-def _say(line: str) -> None:
-    write_unbuffered(sys.stderr, f"{printable(line)}\n".encode())
+    gateway = gateway_of(settings, site_of(settings, run_as), Role.RUNTIME)
+    lines = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
+    if addresses:
+        lines += listen(gateway, addresses)
+    server = Server(
+        lambda: opened(settings, Role.RUNTIME),
+        gateway.site,
+        Limits(most, keep_ms),
+        say_unbuffered,
+        on_file_change=gateway.pool.close_idle,
+    )
+    server.serve(lines)

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from cronledger.cli import task_bulk, task_edit
+from cronledger.cli.listening import gateway_of
 from cronledger.cli.output import (
     Columns,
     Record,
@@ -92,7 +93,7 @@ def history(settings: Settings, task_id: str) -> None:
 @pass_settings
 def run(settings: Settings, task_id: str, run_as: str | None) -> None:
     """Run a task here and now, show its log, and exit as it does."""
-    site = site_of(settings, run_as)
+    site = gateway_of(settings, site_of(settings, run_as), Role.OPERATOR).site
     with settings.actor(Role.OPERATOR) as actor, living_node(site.home) as node:
         requested = runs.request_run(actor, task_id, node)
         run_requested(actor.store, site, requested, log_printer(from_a_thread=True))

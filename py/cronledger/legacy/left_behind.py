@@ -19,8 +19,7 @@ def left_behind(panel: Panel, scripts: Path | None = None) -> dict[str, str]:
     lines = _of_libraries(panel)
     if channel := panel_channel(panel):
         lines["notification"] = channel.left_behind
-    if apps := panel.optional("Apps", "apps"):
-        lines["apps"] = f"API apps ({len(apps)}). There is no panel API for them to call."
+    lines |= apps_left_behind(len(panel.optional("Apps", "apps")))
     subscriptions = panel.subscriptions()
     if subscriptions and not panel.maps_subscriptions:
         lines["subscriptions"] = (
@@ -68,6 +67,10 @@ def _of_config(config: ConfigFolder, panel: Panel) -> dict[str, str]:
         advice = _import_line(config.path, ENV_FILE)
         lines["env_file"] = f"Only in config/env.sh: {', '.join(sorted(names))}. Run: {advice}"
     return lines
+
+
+def apps_left_behind(count: int) -> dict[str, str]:
+    return {"apps": f"API apps ({count}), which `adopt --all` brings."} if count else {}
 
 
 def hooks_left_behind(names: list[str], folder: Path | None) -> dict[str, str]:

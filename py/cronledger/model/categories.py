@@ -13,6 +13,7 @@ class Category(StrEnum):
 
 _CODES = {
     Category.NOT_FOUND: """
+        env_id_unknown path_unknown route_unknown
         app_exists binding_subject_exists env_row_unknown env_unknown env_version_unknown
         file_missing hook_files_missing hook_revision_unknown hook_unknown key_unknown
         key_user_unknown library_is_listed library_unknown log_missing no_task_matches plan_unknown
@@ -34,12 +35,14 @@ _CODES = {
         agent_needs_approval credential_rejected database_role_missing owner_required
         password_is_set_by_its_users_owner policy_unavailable privilege_missing project_archived
         publisher_is_the_reviewer role_lacks_permission role_missing role_revoked scope_missing
-        pruning_is_authorized token_is_alive user_is_the_login
+        pruning_is_authorized token_is_alive token_missing secret_rejected login_is_not_locked
+        file_withheld user_is_the_login
     """,
     Category.UNAVAILABLE: """
         disk_full io_failed libraries_unreachable not_initialised postgres_driver_missing
         run_abandoned secret_file_missing secret_key_unknown secret_not_authentic source_busy
-        verify_failed channel_failed outbox_has_room
+        verify_failed
+        listen_failed request_failed scripts_folder_unknown channel_failed outbox_has_room
     """,
 }
 _LISTED = {code: category for category, codes in _CODES.items() for code in codes.split()}

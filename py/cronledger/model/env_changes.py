@@ -1,6 +1,7 @@
 """How one version of the Envs differs from another, row by row."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple, TypedDict
 
 from cronledger.model.environment import EnvRow
@@ -30,7 +31,9 @@ class RowChange(NamedTuple):
         return ChangedRow(id=self.row.id, name=self.row.name, what=list(self.what))
 
 
-def row_changes(before: list[EnvRow], after: list[EnvRow]) -> list[RowChange]:
+def row_changes(
+    before: list[EnvRow], after: list[EnvRow], repinned: Collection[int] = ()
+) -> list[RowChange]:
     # With the name, since after a rollback an id may come to stand for another variable.
     old = {(row.id, row.name): row for row in before}
     new = {(row.id, row.name): row for row in after}
@@ -40,8 +43,10 @@ def row_changes(before: list[EnvRow], after: list[EnvRow]) -> list[RowChange]:
     for key, row in old.items():
         if key not in new:
             changes.append(RowChange(row, ("removed",)))
-        elif what := _differences(row, new[key], has_moved=old_places[key] != new_places[key]):
-            changes.append(RowChange(row, what))
+            continue
+        has_moved = old_places[key] != new_places[key] or row.id in repinned
+        if has_moved or row != new[key]:
+            changes.append(RowChange(row, _differences(row, new[key], has_moved=has_moved)))
     return changes + [RowChange(row, ("added",)) for key, row in new.items() if key not in old]
 
 
@@ -67,6 +72,4 @@ def _differences(old: EnvRow, new: EnvRow, *, has_moved: bool) -> tuple[str, ...
         "moved": has_moved,
     }
     what = tuple(word for word, differs in found.items() if differs)
-    if not what and old != new:
-        return ("details",)  # its labels, or where it came from
-    return what
+    return what or ("details",)  # its labels, or where it came from

@@ -43,6 +43,18 @@ class EnvRow(NamedTuple):
         return f"EnvRow({self.id})"
 
 
+class RowDetails(NamedTuple):
+    """What only the API shows of a row."""
+
+    position: int | None = None
+    is_pinned: bool = False
+    created_at_ms: int | None = None
+    changed_at_ms: int | None = None
+
+
+NO_DETAILS = RowDetails()
+
+
 def size_of(*texts: str | None) -> int:
     return sum(len(text.encode(errors="surrogateescape")) for text in texts if text)
 
@@ -104,6 +116,22 @@ class Bundle:
     last_id: int = 0  # an id is never used twice
     # For the digests over names and values, which could otherwise be guessed.
     salt: str = field(default_factory=lambda: secrets.token_hex(32), repr=False)
+    details: dict[int, RowDetails] = field(default_factory=dict)  # by id
+
+    @property
+    def pinned_ids(self) -> set[int]:
+        return {row_id for row_id, details in self.details.items() if details.is_pinned}
+
+    def note_changes(self, before: Iterable[EnvRow], now_ms: int) -> None:
+        old, kept, self.details = {row.id: row for row in before}, self.details, {}
+        for row in self.rows:
+            details = kept.get(row.id, NO_DETAILS)
+            if row.id not in old and not (row.origin or details.created_at_ms):
+                details = details._replace(created_at_ms=now_ms)
+            if row != old.get(row.id):
+                details = details._replace(changed_at_ms=now_ms)
+            if details != NO_DETAILS:
+                self.details[row.id] = details
 
     def add(self, row: EnvRow) -> EnvRow:
         """The row keeps its id if that has never been used."""
@@ -119,6 +147,8 @@ class Bundle:
 
     def to_bytes(self) -> bytes:
         document = {"schema": _SCHEMA, "salt": self.salt, "lastId": self.last_id, "rows": self.rows}
+        if self.details:
+            document["details"] = self.details
         return json.dumps(document, separators=(",", ":")).encode()
 
     @classmethod
@@ -126,9 +156,9 @@ class Bundle:
         document = json.loads(data)
         if document["schema"] != _SCHEMA:
             raise Refusal("store_is_newer", what=f"a secret in the format {document['schema']}")
-        return cls(
-            [_stored_row(row) for row in document["rows"]], document["lastId"], document["salt"]
-        )
+        rows = [_stored_row(row) for row in document["rows"]]
+        details = {int(key): RowDetails(*each) for key, each in document.get("details", {}).items()}
+        return cls(rows, document["lastId"], document["salt"], details)
 
 
 def _stored_row(fields: list[Any]) -> EnvRow:

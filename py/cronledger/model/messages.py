@@ -649,6 +649,78 @@ POSTGRES = {
     ),
 }
 
+API = {
+    "app_exists": ("The Project has no app of that name.", "`cronledger app list` shows them."),
+    "app_name_is_unique": (
+        "The Project has an app of that name already.",
+        "`cronledger app reset NAME` gives it a new secret, or other scopes.",
+    ),
+    "app_name_is_printable": (
+        "An app's name has 1 to 128 bytes, and no control character.",
+        "Choose another.",
+    ),
+    "token_files_are_taken": (
+        "auth.json and token.json hold a token of the app {name}.",
+        "Remove that app first, or give it other scopes with `cronledger app reset`.",
+    ),
+    "listen_failed": (
+        "Cannot listen on {address}: {cause}.",
+        "If the panel still has that port, stop it. Otherwise choose another address.",
+    ),
+    "secret_rejected": (
+        "The client id or the secret is wrong.",
+        "`cronledger app list` shows the ids, and `app reset` gives a new secret.",
+    ),
+    "login_is_not_locked": (
+        "Ten attempts from this address have failed in ten minutes.",
+        "Correct the secret, and wait ten minutes.",
+    ),
+    "token_missing": (
+        "The request has no token.",
+        "Get one from /open/auth/token, and send it as `Authorization: Bearer TOKEN`.",
+    ),
+    "route_unknown": (
+        "There is no such route, or not for this method.",
+        "docs/api.md lists the routes. Paths are in lower case.",
+    ),
+    "route_not_offered": (
+        "cronledger leaves this route of the panel out.",
+        "To run something, make a task of it. For upkeep, see `cronledger --help`.",
+    ),
+    "request_unreadable": ("The request is not well formed.", "Send JSON, with its length."),
+    "request_failed": (
+        "cronledger has a fault.",
+        "The log of `serve` says where. Please report it.",
+    ),
+    "json_invalid": ("The body is not JSON: {cause}.", "Correct it, and send it again."),
+    "body_too_large": ("The body is over 8 MiB.", "Send less at a time."),
+    "nothing_to_add": ("The list is empty.", "Send at least one row."),
+    "env_id_unknown": ("No Env has the id {row}.", "List the Envs to see their ids."),
+    "env_row_is_unique": ("Another row has that name and value.", "Change that row instead."),
+    "task_row_is_unique": (
+        "Another task has that name, command and schedule.",
+        "Change that task instead.",
+    ),
+    "no_channel": ("The Project has no channel.", "Add one with `cronledger notify add NAME`."),
+    "message_not_sent": ("It was not sent: {cause}.", "Check the fields of notificationInfo."),
+    "scripts_folder_unknown": (
+        "No scripts folder is known.",
+        "Start `cronledger serve` with --scripts DIR.",
+    ),
+    "path_invalid": (
+        "The path is empty or too long, or leads out of its folder.",
+        "Give a path within the folder, with no `..`.",
+    ),
+    "path_unknown": ("There is no such file or folder.", "List the folder to see what it has."),
+    "path_is_a_link": (
+        "A step of the path is a link, or is not the file or folder that it should be.",
+        "Links are never followed. Name the file itself.",
+    ),
+    "path_is_a_folder": ("That is a folder.", "Name a file in it."),
+    "file_withheld": ("That may hold a credential.", "Read or change it on the machine itself."),
+    "file_too_large": ("The file is over 8 MiB.", "Read it on the machine itself."),
+}
+
 GROUPS = {
     "The panel": SOURCE,
     "The review": SHEET,
@@ -661,6 +733,7 @@ GROUPS = {
     "Notifications": NOTIFICATIONS,
     "Settings": SETTINGS,
     "Libraries": LIBRARIES,
+    "Apps and the API": API,
     "The store": STORE,
     "PostgreSQL": POSTGRES,
 }

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from cronledger.keys.vault import SECRET_NAME, Vault
 from cronledger.model.env_changes import ChangedRow, row_changes
-from cronledger.model.environment import Bundle, EnvRow
+from cronledger.model.environment import Bundle
 from cronledger.model.refusal import Refusal
 from cronledger.model.secret_ref import SecretRef
 from cronledger.operations.envs import Ask, Revision, revise, version_of
@@ -33,16 +33,17 @@ def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[H
     entries = list(actor.store.rows("environment_history", project_id=actor.project_id, most=limit))
 
     @lru_cache(maxsize=2)  # each version is compared with the one on either side
-    def rows_of(secret_ref: str | None) -> list[EnvRow]:
-        return vault.open(secret_ref).rows
+    def opened(secret_ref: str | None) -> Bundle:
+        return vault.open(secret_ref)
 
     for entry in entries:
         changes, unreadable = None, None
         try:
             if entry["is_pruned"] or entry["earlier_is_pruned"]:
                 raise Refusal("secret_pruned")
-            after, before = rows_of(entry["secret_ref"]), rows_of(entry["earlier_secret_ref"])
-            changes = [change.shown() for change in row_changes(before, after)]
+            after, before = opened(entry["secret_ref"]), opened(entry["earlier_secret_ref"])
+            repinned = before.pinned_ids ^ after.pinned_ids
+            changes = [change.shown() for change in row_changes(before.rows, after.rows, repinned)]
         except Refusal as refusal:
             if not refusal.code.startswith("secret_"):
                 raise
@@ -76,5 +77,6 @@ def restore(
             raise Refusal("secret_pruned", version=version)
         old = vault.open(secret_ref)
         bundle.rows, bundle.last_id = old.rows, max(old.last_id, bundle.last_id)
+        bundle.details = old.details
 
     return revise(actor, vault, take_old_rows, "env.restore", target=str(version), ask=ask)

@@ -166,12 +166,13 @@ def _try(
 ) -> tuple[Revision[_Result], Bundle | None]:
     """With the bundle to keep, if there is a reason to keep one."""
     bundle = vault.open(secret_ref)
-    before = list(bundle.rows)
+    before, pinned = list(bundle.rows), bundle.pinned_ids
     result = edit(bundle)
     revision = Revision(result, losses(row_changes(before, bundle.rows)), version_of(secret_ref))
-    if bundle.rows == before and operation != "env.rotate":
+    if (bundle.rows, bundle.pinned_ids) == (before, pinned) and operation != "env.rotate":
         return revision, None
     bundle.check()
+    bundle.note_changes(before, vault.store.now_ms())
     changed = {row.name for row in set(bundle.rows) - set(before)}
     warnings = split_warnings(row for row in bundle.rows if row.name in changed)
     return replace(revision, warnings=list(warnings.values())), bundle

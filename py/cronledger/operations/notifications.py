@@ -7,14 +7,16 @@ from uuid import uuid4
 
 from cronledger.keys.vault import Vault
 from cronledger.model.refusal import Refusal
-from cronledger.notify.delivery import check, deliver
+from cronledger.notify.delivery import Message, check, deliver
 from cronledger.notify.failures import cause_of
+from cronledger.notify.panel_setting import channel_of
 from cronledger.notify.wording import message_for
 from cronledger.operations.kept_secrets import put_secrets
 from cronledger.store.policy import Actor, authorize, perform
 
 KIND = "channel"
 MAX_ADDRESS_BYTES = 64 * 1024
+_WAITED_SECONDS = 20  # a script waits 30 for its answer
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # which no store can hold
 
 
@@ -46,6 +48,16 @@ def send_message(actor: Actor, title: str, content: str) -> int:
     """Queues it for `serve` to send. Returns for how many channels."""
     title, content = _NOT_TEXT.sub("\ufffd", title), _NOT_TEXT.sub("\ufffd", content)
     return int(perform(actor, "send_message", title=title, content=content)["channels"])
+
+
+def send_with_setting(actor: Actor, setting: dict[str, object], title: str, content: str) -> None:
+    """To a channel that the caller brings. It is kept nowhere, so this waits for the end."""
+    authorize(actor, "notify.send")
+    channel = channel_of(setting)
+    if channel.obstacle:
+        raise Refusal("message_not_sent", cause=channel.obstacle)
+    if error := deliver(channel.address, Message(title, content), _WAITED_SECONDS):
+        raise Refusal("message_not_sent", cause=cause_of(error))
 
 
 def list_channels(actor: Actor) -> Iterator[Channel]:

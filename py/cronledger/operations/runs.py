@@ -105,12 +105,16 @@ def request_run(actor: Actor, task_id: str, node: str) -> Row:
     )
 
 
-def start_tasks(actor: Actor, selection: Selection) -> Started:
+def start_tasks(actor: Actor, selection: Selection, *, also_disabled: bool = False) -> Started:
     """Queue a run of each, for any `serve`. A task that was named must be able to run."""
     authorize(actor, "task.start")
     matched = chosen(actor, selection)
-    tasks = [task for task in matched if task["runnable"]]
-    left_out = [task["task_id"] for task in matched if not task["runnable"]]
+    tasks, left_out = [], []
+    for task in matched:
+        if task["runnable"] or (also_disabled and not (task["archived"] or task["held"])):
+            tasks.append(task)
+        else:
+            left_out.append(task["task_id"])
     if left_out and (selection.names or not tasks):
         raise Refusal("task_not_runnable", task_id=left_out[0])
     with writing(actor.store):

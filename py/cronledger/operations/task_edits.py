@@ -3,22 +3,30 @@
 import json
 import re
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cronledger.model.canonical import canonical_json
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.labels import (
+    BARE_COMMAND_LABEL,
+    KEPT_FOR_TRIGGERS,
     MISFIRE_LABEL,
     NO_NOTIFY_LABEL,
     PINNED_LABEL,
     TIMEZONE_LABEL,
     Labels,
     relabelled,
-    visible,
+    with_listed_labels,
 )
 from cronledger.model.refusal import Refusal
 from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
-from cronledger.model.task_line import TaskLineError, format_task_line, parse_typed_command
+from cronledger.model.task_line import (
+    TaskLineError,
+    format_task_line,
+    is_task_line,
+    parse_typed_command,
+)
 from cronledger.model.timezones import timezone_named
 from cronledger.operations.change_sets import change_set
 from cronledger.operations.selection import Selection
@@ -49,6 +57,8 @@ class Changes:
     enabled: bool | None = None
     pinned: bool | None = None
     notify: bool | None = None
+    listed_labels: tuple[str, ...] | None = None  # whole words, whose order is kept
+    keeps_bare_command: bool = False  # to be shown with no `task` in front, if it came so
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,9 @@ class _Definition:
 
 def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
     authorize(actor, "task.add")
-    task_id = task_id or _id_for(changes.name or "")
-    _revise(actor, "task.add", task_id, 0, _changed(actor, _Definition(), changes))
+    task_id, task = task_id or _id_for(changes.name or ""), _changed(actor, _Definition(), changes)
+    with change_set(actor, "task.add", task_id):
+        _put(actor, task_id, 0, task)
     return task_id
 
 
@@ -71,19 +82,30 @@ def edit_task(actor: Actor, task_id: str, changes: Changes, operation: str = "ta
     """Whether anything was different."""
     if operation == "task.archive":
         return bool(change_states(actor, "archive", Selection((task_id,)))["changed"])
+    return bool(edit_tasks(actor, {task_id: changes}, operation))
+
+
+def edit_tasks(actor: Actor, edits: Mapping[str, Changes], operation: str = "task.edit") -> int:
+    """As one change set. Returns how many were different."""
     authorize(actor, operation)
-    task, triggers = find_task(actor, task_id)
-    before = _Definition(
-        task["name"],
-        bool(task["enabled"]),
-        json.loads(task["labels_json"]),
-        TaskSpec.from_json(task["spec_json"]),
-        [(bool(trigger["enabled"]), _spec_of(trigger)) for trigger in triggers],
-    )
-    after = _changed(actor, before, changes)
-    if after != before:
-        _revise(actor, operation, task["task_id"], task["revision"], after)
-    return after != before
+    revised = []
+    for task_id, changes in edits.items():
+        task, triggers = find_task(actor, task_id)
+        before = _Definition(
+            task["name"],
+            bool(task["enabled"]),
+            json.loads(task["labels_json"]),
+            TaskSpec.from_json(task["spec_json"]),
+            [(bool(trigger["enabled"]), _spec_of(trigger)) for trigger in triggers],
+        )
+        if (after := _changed(actor, before, changes)) != before:
+            revised.append((task["task_id"], task["revision"], after))
+    if revised:
+        target = revised[0][0] if len(revised) == 1 else f"{len(revised)} tasks"
+        with change_set(actor, operation, target):
+            for task_id, revision, after in revised:
+                _put(actor, task_id, revision, after)
+    return len(revised)
 
 
 def _spec_of(trigger: Row) -> TriggerSpec:
@@ -92,18 +114,17 @@ def _spec_of(trigger: Row) -> TriggerSpec:
     )
 
 
-def _revise(actor: Actor, operation: str, task_id: str, revision: int, task: _Definition) -> None:
-    with change_set(actor, operation, task_id):
-        actor.store.call(
-            "put_task",
-            task_id=task_id,
-            after_revision=revision,
-            name=task.name,
-            enabled=task.enabled,
-            labels_json=canonical_json(task.labels),
-            spec_json=task.spec.to_json(),
-            triggers_json=canonical_json([(on, spec.to_json()) for on, spec in task.triggers]),
-        )
+def _put(actor: Actor, task_id: str, after_revision: int, task: _Definition) -> None:
+    actor.store.call(
+        "put_task",
+        task_id=task_id,
+        after_revision=after_revision,
+        name=task.name,
+        enabled=task.enabled,
+        labels_json=canonical_json(task.labels),
+        spec_json=task.spec.to_json(),
+        triggers_json=canonical_json([(on, spec.to_json()) for on, spec in task.triggers]),
+    )
 
 
 def _id_for(name: str) -> str:
@@ -113,6 +134,12 @@ def _id_for(name: str) -> str:
 
 def _changed(actor: Actor, before: _Definition, changes: Changes) -> _Definition:
     labels = relabelled(before.labels, changes.labels) if changes.labels else dict(before.labels)
+    if changes.listed_labels is not None:
+        labels = with_listed_labels(labels, changes.listed_labels)
+    if changes.command is not None:
+        labels.pop(BARE_COMMAND_LABEL, None)
+        if changes.keeps_bare_command and not is_task_line(changes.command.strip()):
+            labels[BARE_COMMAND_LABEL] = "true"
     if changes.pinned:
         labels[PINNED_LABEL] = "true"
     elif changes.pinned is False:
@@ -128,7 +155,7 @@ def _changed(actor: Actor, before: _Definition, changes: Changes) -> _Definition
         for on, spec in (_rescheduled(actor, before, changes.schedules) or before.triggers)
     ]
     if any(on and spec.kind == "cron" for on, spec in triggers):
-        labels = visible(labels)
+        labels = {key: labels[key] for key in labels if key not in KEPT_FOR_TRIGGERS}
     else:
         for label, value in ((TIMEZONE_LABEL, zone), (MISFIRE_LABEL, changes.misfire_policy)):
             if value:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from cronledger.model.labels import ARCHIVED_LABEL as ARCHIVED_LABEL
-from cronledger.model.labels import TIMEZONE_LABEL, Labels, visible
+from cronledger.model.labels import KEPT_FOR_TRIGGERS, TIMEZONE_LABEL, Labels, visible
 from cronledger.model.revisions import legacy_task_id
 from cronledger.model.scripts import lacks_its_script
 from cronledger.model.specs import TaskSpec
@@ -120,7 +120,7 @@ def task_history(actor: Actor, task_id: str) -> Iterator[TaskRevision]:
     before: Row = {}
     for revision in actor.store.rows("task_history", **task):
         labels = json.loads(revision["labels_json"])
-        kept_for_triggers = labels.items() - visible(labels).items()
+        kept_for_triggers = [labels.get(key) for key in KEPT_FOR_TRIGGERS]
         parts = {
             "name": revision["name"],
             "enabled": revision["enabled"],

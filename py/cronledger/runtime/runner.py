@@ -26,6 +26,7 @@ from cronledger.runtime.log_writer import Log
 from cronledger.runtime.logs import log_path, open_log
 from cronledger.runtime.node import Node
 from cronledger.runtime.orphans import RUN_VARIABLE, run_mark
+from cronledger.runtime.script_socket import Answerer, ScriptSocket
 from cronledger.runtime.supervisor import Watched
 from cronledger.runtime.surroundings import Surroundings
 from cronledger.store.base import Row, Store
@@ -44,6 +45,7 @@ class Site(NamedTuple):
     vault_of: Callable[[Store], Vault]
     scripts_of: Callable[[str], Path | None]  # by Project
     run_as: pwd.struct_passwd | None = None
+    answer_scripts: Answerer | None = None  # without it, they have no QLAPI
 
 
 @dataclass
@@ -68,6 +70,8 @@ class Runner:
     def __init__(self, site: Site, node: Node, on_end: Callable[[Row, Ending], None]) -> None:
         self._site, self._node, self._on_end = site, node, on_end
         self._surroundings = Surroundings(site.home, site.run_as)
+        answer = site.answer_scripts
+        self._script_socket = ScriptSocket(answer, site.run_as) if answer else None
         # By id and admission, since a store that is restored may use an id again.
         self._held: dict[tuple[int, int], _Held] = {}
         # Such a store, or a standby that lagged, may also show a finished run as still running.
@@ -103,6 +107,8 @@ class Runner:
             if most is not None:
                 store.call("start_runs", node=node, most=most - running, shared=shared)
         for key, held in ended.items():
+            if self._script_socket:
+                self._script_socket.forget(run_id=key[0])
             self._reported[key] = self._held.pop(key).ending
             held.watched = None  # it refers back, and a cycle would keep the run's Envs in memory
         while len(self._reported) > _ENDINGS_REMEMBERED:
@@ -170,6 +176,8 @@ class Runner:
             raise CannotStart("scripts_folder_missing", sentence)
         kit = self.kit(store, run["project_id"], run["secret_ref"])
         own = {"ID": str(run["number"]), RUN_VARIABLE: run_mark(self._node.name, run["run_id"])}
+        if self._script_socket:
+            own |= self._script_socket.admit(run["run_id"], self._node.name)
         is_adopted = run["task_id"].startswith("legacy-cron:")
         return replace(kit, variables=kit.variables | own, is_adopted=is_adopted)
 

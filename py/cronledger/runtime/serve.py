@@ -31,10 +31,16 @@ def default_concurrency() -> int:
 
 class Server:
     def __init__(
-        self, connect: Callable[[], Store], site: Site, limits: Limits, say: Callable[[str], None]
+        self,
+        connect: Callable[[], Store],
+        site: Site,
+        limits: Limits,
+        say: Callable[[str], None],
+        on_file_change: Callable[[], None] = lambda: None,
     ) -> None:
         """`say` is called on a thread of its own. If it waits or fails, only lines are lost."""
-        self._session, self._site, self._limits, self._say = Session(connect), site, limits, say
+        self._session = Session(connect, on_file_change)
+        self._site, self._limits, self._say = site, limits, say
 
     def serve(self, first_lines: Iterable[str] = ()) -> None:
         """Until SIGTERM. Then the running tasks are stopped, and recorded."""

@@ -12,8 +12,9 @@ _Stamp = tuple[int, int]  # a file's inode, and when it last changed
 
 
 class Session:
-    def __init__(self, connect: Callable[[], Store]) -> None:
-        self._connect = connect
+    def __init__(self, connect: Callable[[], Store], on_change: Callable[[], None]) -> None:
+        """`on_change` must close this process's other connections to the file."""
+        self._connect, self._on_change = connect, on_change
         self.store: Store | None = None
         self._stamp: _Stamp | None = None
         self._has_written = False
@@ -33,6 +34,7 @@ class Session:
         """Let go of a SQLite file that somebody has changed. Returns whether it is another file."""
         if not (self.store and self._stamp) or (stamp := _stamp_of(self.store)) == self._stamp:
             return False
+        self._on_change()
         is_replaced = stamp is None or stamp[0] != self._stamp[0]
         if is_replaced and self._has_written:  # or those pages would be taken for the new file's
             self._empty_the_wal(self.store)

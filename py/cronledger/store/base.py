@@ -42,6 +42,7 @@ class Store(ABC):
     def __init__(self) -> None:
         self.queries = engine_queries(self.engine)
         self._depth = 0
+        self.ready_at: Row | None = None  # the state in which it was last found ready
         self.is_rehearsing = False  # inside a transaction that will not be kept
 
     def __enter__(self) -> Self:
@@ -75,6 +76,11 @@ class Store(ABC):
     @property
     @abstractmethod
     def in_transaction(self) -> bool: ...
+
+    @property
+    def can_commit(self) -> bool:
+        """Whether the open transaction has survived every error so far."""
+        return self.in_transaction
 
     def call(self, query: str, /, **parameters: object) -> Row:
         """Run a query to its end. Its first row, or an empty one."""

@@ -16,7 +16,7 @@ from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
 from cronledger.model.refusal import Refusal
-from cronledger.model.resources import SQL
+from cronledger.model.resources import SQL, named_queries
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
 from cronledger.store.location import may_hold_a_password
 
@@ -55,6 +55,8 @@ class PostgresStore(Store):
     def __init__(self, url: str, role: Role | None) -> None:
         super().__init__()
         self._role: Role | None = None
+        if role == Role.GATEWAY:
+            self.queries = self.queries | named_queries(SQL / "postgres" / "gateway.sql")
         with self.refusing():
             self.connection = psycopg.connect(
                 autocommit=True, row_factory=dict_row, **_connection_settings(url, role)
@@ -169,6 +171,10 @@ class PostgresStore(Store):
         status = self.connection.info.transaction_status
         return status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
+    @property
+    def can_commit(self) -> bool:
+        return self.connection.info.transaction_status == TransactionStatus.INTRANS
+
 
 def _connection_settings(url: str, role: Role | None) -> dict[str, Any]:
     """libpq's errors quote what they cannot use, which in a misspelt URL may be the password."""
@@ -185,7 +191,7 @@ def _connection_settings(url: str, role: Role | None) -> dict[str, Any]:
     defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
     if "PGCONNECT_TIMEOUT" not in os.environ:
         defaults["connect_timeout"] = "10"
-    if role == Role.RUNTIME:  # of several hosts, never a standby
+    if role in (Role.RUNTIME, Role.GATEWAY):  # of several hosts, never a standby
         defaults["target_session_attrs"] = "read-write"
     return {**defaults, **given, "client_encoding": "utf8"}
 

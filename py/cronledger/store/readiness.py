@@ -1,7 +1,7 @@
 """Whether a store is the one that this release was written for."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cronledger.model.refusal import Refusal
 from cronledger.store.base import Catalog, Store
@@ -81,6 +81,16 @@ def only_lets_read(change: str) -> bool:
 
 
 def require_ready(store: Store) -> None:
+    """SQLite counts the changes to its schema, so a connection need not check the same twice."""
+    with suppress(Refusal):  # as when a table has gone, which the check explains
+        if store.ready_at and store.ready_at == store.call("readiness_stamp"):
+            return
+    _check_readiness(store)
+    if store.in_transaction and not (store.is_server or store.is_rehearsing):
+        store.ready_at = store.call("readiness_stamp")
+
+
+def _check_readiness(store: Store) -> None:
     require_migrated(store)
     if changes := [change for change in schema_changes(store) if not only_lets_read(change)]:
         raise Refusal("store_schema_differs", changes="; ".join(changes))

@@ -53,6 +53,18 @@ const [longVariables, hook, accounts, isScript] = [
   "TASK_IS_SCRIPT",
 ].map(take);
 
+function offerQlapi(socketPath, token) {
+  let api;
+  Object.defineProperty(globalThis, "QLAPI", {
+    configurable: true,
+    get: () => (api ??= require("./qlapi.js")(socketPath, token)),
+    set: (own) => (api = own),
+  });
+}
+
+if (process.env.TASK_API_SOCKET) {
+  offerQlapi(process.env.TASK_API_SOCKET, process.env.TASK_API_TOKEN);
+}
 // `import` does not look in NODE_PATH.
 if (process.env.TASK_NODE_LIBRARIES && require("worker_threads").isMainThread) {
   const resolver = require("url").pathToFileURL(`${__dirname}/resolve.mjs`);

@@ -3,6 +3,7 @@
 That may be any Python 3, without cronledger, and it should start quickly: import little.
 """
 
+import builtins
 import os
 import sys
 
@@ -59,7 +60,18 @@ def _choose_accounts(mode: str, name: str, *ranges: str) -> None:
     _set(name.encode(), b"&".join(accounts[number - 1] for number in dict.fromkeys(numbers)))
 
 
+class _Qlapi:
+    def __init__(self, socket_path: str, token: str) -> None:
+        self._address = socket_path, token
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(__import__("task_qlapi").Client(*self._address), name)
+
+
 def _prepare() -> None:
+    if "TASK_API_SOCKET" in os.environ:
+        qlapi = _Qlapi(os.environ["TASK_API_SOCKET"], os.environ.get("TASK_API_TOKEN", ""))
+        vars(builtins)["QLAPI"] = qlapi
     names = ("TASK_LONG_VARIABLES", "TASK_LANGUAGE_HOOK", "TASK_ACCOUNTS", "TASK_IS_SCRIPT")
     long_variables, hook, accounts, _ = [os.environ.pop(name, None) for name in names]
     if long_variables:

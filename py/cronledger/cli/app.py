@@ -1,0 +1,114 @@
+"""cronledger app"""
+
+import click
+
+from cronledger.cli.output import Columns, print_list, print_result
+from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
+from cronledger.model.instants import local_time
+from cronledger.operations import apps
+from cronledger.operations.files import config_folder
+from cronledger.operations.settings import project_zone
+from cronledger.operations.token_files import TOKEN_DAYS, TokenFiles
+from cronledger.store.base import Role
+from cronledger.store.policy import Actor
+
+_name_argument = click.argument("name", type=NAME)
+_SCOPE_HELP = "envs, crons, subscriptions, logs, scripts, configs or system. May be repeated."
+
+
+@click.group(cls=Group)
+def app() -> None:
+    """Let programs call the API, each with an id, a secret and its scopes."""
+
+
+@app.command()
+@_name_argument
+@click.option("--scope", "scopes", type=NAME, multiple=True, required=True, help=_SCOPE_HELP)
+@click.option(
+    "--token-files",
+    is_flag=True,
+    help="Put a token in config/auth.json and token.json, for old scripts. Any script can read it.",
+)
+@json_option
+@pass_settings
+def add(settings: Settings, name: str, scopes: tuple[str, ...], token_files: bool) -> None:
+    """Add an app, and show its secret, once."""
+    with settings.actor(Role.ADMIN) as actor:
+        files = _token_files(settings, actor) if token_files else None
+        if files:
+            files.check(name)
+        days = TOKEN_DAYS if token_files else None
+        credentials = apps.add_app(actor, name, _split(scopes), token_days=days)
+        _show(settings, name, credentials, files)
+
+
+@app.command("list")
+@json_option
+@pass_settings
+def list_apps(settings: Settings) -> None:
+    """List the apps, and when each last got a token."""
+    with settings.actor(Role.ADMIN) as actor:
+        zone = project_zone(actor)
+        columns: Columns = {
+            "NAME": "name",
+            "CLIENT ID": "client_id",
+            "SCOPES": "scopes",
+            "LAST TOKEN": lambda found: (
+                local_time(at, zone, seconds=False) if (at := found["token_issued_at_ms"]) else None
+            ),
+        }
+        found = apps.list_apps(actor)
+        print_list(found, columns, as_json=settings.as_json, shorten=("NAME", "SCOPES"), zone=zone)
+
+
+@app.command()
+@_name_argument
+@click.option("--scope", "scopes", type=NAME, multiple=True, help="In place of those that it has.")
+@json_option
+@pass_settings
+def reset(settings: Settings, name: str, scopes: tuple[str, ...]) -> None:
+    """Give an app a new secret, which ends its tokens."""
+    with settings.actor(Role.ADMIN) as actor:
+        files = _token_files(settings, actor)
+        if files.app == name:
+            files.check(name)
+        credentials = apps.reset_app(actor, name, _split(scopes) or None)
+        _show(settings, name, credentials, files if files.app == name else None)
+
+
+@app.command()
+@_name_argument
+@json_option
+@pass_settings
+def remove(settings: Settings, name: str) -> None:
+    """Remove an app. Its tokens end at once."""
+    with settings.actor(Role.ADMIN) as actor:
+        apps.remove_app(actor, name)
+        lines = [f"removed: {name}."]
+        if (files := _token_files(settings, actor)).app == name:
+            files.restore()
+            lines.append("auth.json and token.json are as they were before.")
+    print_result({"status": "removed", "name": name}, *lines, as_json=settings.as_json)
+
+
+def _split(scopes: tuple[str, ...]) -> list[str]:
+    return ",".join(scopes).replace(",", " ").split()
+
+
+def _token_files(settings: Settings, actor: Actor) -> TokenFiles:
+    home, scripts = settings.home_folder, settings.scripts_folder(actor.project_id)
+    return TokenFiles(actor, home, config_folder(home, actor.project_id, scripts))
+
+
+def _show(
+    settings: Settings, name: str, credentials: apps.Credentials, files: TokenFiles | None
+) -> None:
+    written = list(map(str, files.write(name, credentials))) if files else []
+    print_result(
+        {"status": "created", "name": name, **credentials._asdict(), "token_files": written},
+        f"client_id: {credentials.client_id}",
+        f"client_secret: {credentials.client_secret}",
+        "The secret is not shown again. `cronledger serve --listen HOST:PORT` serves the API.",
+        *(f"A token of it is in {path}." for path in written),
+        as_json=settings.as_json,
+    )

@@ -1,0 +1,74 @@
+"""Starting the HTTP side of a node. Flask is imported only when something needs it."""
+
+import socket
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cronledger.cli.output import write_unbuffered
+from cronledger.cli.settings import Settings
+from cronledger.model.refusal import Refusal
+from cronledger.model.text import printable
+from cronledger.runtime.bell import Messenger
+from cronledger.runtime.runner import Site
+from cronledger.runtime.script_socket import Unregistered
+from cronledger.store.base import Role, Store
+from cronledger.store.connect import connect
+from cronledger.store.pool import Pool
+from cronledger.store.readiness import require_migrated
+from cronledger.web.address import Address
+from cronledger.web.gateway import Gateway
+
+
+def say_unbuffered(line: str) -> None:
+    write_unbuffered(sys.stderr, f"{printable(line)}\n".encode())
+
+
+def opened(settings: Settings, role: Role) -> Store:
+    store = connect(settings.location, role)
+    try:
+        require_migrated(store)
+    except Refusal:
+        store.close()
+        raise
+    return store
+
+
+def gateway_of(settings: Settings, site: Site, node_role: Role) -> Gateway:
+    """Its site answers the scripts that it starts."""
+
+    def answer_scripts(listener: socket.socket, unregistered: dict[str, Unregistered]) -> None:
+        from cronledger.web.app import scripts_app
+        from cronledger.web.server import serve_forever
+
+        serve_forever(scripts_app(replace(gateway, unregistered=unregistered)), [listener])
+
+    pool = Pool(lambda: opened(settings, Role.GATEWAY))
+    say = Messenger(say_unbuffered, most_waiting=100).send
+    gateway = Gateway(pool, site._replace(answer_scripts=answer_scripts), say, node_role)
+    return gateway
+
+
+def listen(gateway: Gateway, addresses: Sequence[Address]) -> list[str]:
+    """Returns what to say of it."""
+    from cronledger.web.app import listener_app
+    from cronledger.web.server import serve_forever
+
+    _require_the_role(gateway)
+    sockets = [each for address in dict.fromkeys(addresses) for each in address.listen()]
+    lines = [f"Listening on http://{Address(*each.getsockname()[:2])}" for each in sockets]
+    arguments = listener_app(gateway), sockets
+    threading.Thread(target=serve_forever, args=arguments, daemon=True).start()
+    return lines
+
+
+def _require_the_role(gateway: Gateway) -> None:
+    """Any other trouble may pass, and the scheduler reports it."""
+    try:
+        with gateway.pool.lend():
+            pass
+    except Refusal as refusal:
+        if refusal.code == "database_role_missing":
+            raise
+    gateway.pool.close_idle()

@@ -1,0 +1,94 @@
+"""An app's token in config/auth.json and config/token.json, where old scripts look for one.
+
+The panel keeps its own login in those files, so only the token's keys are set, and what they held
+before is kept in the home until the app is removed.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cronledger.keys.home import Home
+from cronledger.keys.private_files import read_document, write_document
+from cronledger.model.refusal import Refusal
+from cronledger.operations.apps import Credentials
+from cronledger.operations.folder import Folder
+from cronledger.operations.tokens import app_token, digest_of
+from cronledger.store.policy import Actor
+
+TOKEN_DAYS = 3650  # nothing renews the files
+_SCHEMA = "cronledger/token-files@v1"
+_KEYS = {"auth.json": ("token",), "token.json": ("value", "expiration")}
+
+_Document = dict[str, Any]
+
+
+class TokenFiles:
+    def __init__(self, actor: Actor, home: Home, config: Path) -> None:
+        self._actor, self._folder = actor, Folder(config)
+        self._note = home.path / "token-files" / f"{actor.project_id}.json"
+
+    @property
+    def app(self) -> str | None:
+        """Whose token they hold."""
+        return self._noted().get("app")
+
+    def check(self, name: str) -> None:
+        """Before the app is made."""
+        if self.app not in (None, name):
+            raise Refusal("token_files_are_taken", name=self.app)
+        for file in _KEYS:
+            self._read(file)
+
+    def write(self, name: str, credentials: Credentials) -> list[Path]:
+        token = app_token(self._actor.store, *credentials)
+        ours = {"token": token.text, "value": token.text, "expiration": token.expires_at_ms // 1000}
+        found = {file: self._read(file) for file in _KEYS}
+        before = self._noted().get("before") or {
+            file: None if document is None else _only(document, _KEYS[file])
+            for file, document in found.items()
+        }
+        noted = {"app": name, "before": before, "digest": _mark(token.text)}
+        write_document(self._note, _SCHEMA, noted, replace=True)
+        for file, keys in _KEYS.items():
+            self._write(file, (found[file] or {}) | _only(ours, keys))
+        return [self._folder.path / file for file in _KEYS]
+
+    def restore(self) -> None:
+        noted = self._noted()
+        for file, before in noted["before"].items():
+            document = self._read(file) or {}
+            if _mark(str(document.get(_KEYS[file][0]))) != noted["digest"]:
+                continue  # the panel has run since, and written its own
+            rest = {key: value for key, value in document.items() if key not in _KEYS[file]}
+            if before is None and not rest:
+                self._folder.remove([file])
+            else:
+                self._write(file, rest | (before or {}))
+        self._note.unlink()
+
+    def _noted(self) -> _Document:
+        if not self._note.exists():
+            return {}
+        with read_document(self._note, _SCHEMA, "note of the token files") as document:
+            return document
+
+    def _read(self, file: str) -> _Document | None:
+        data = self._folder.read([file])
+        if data is None:
+            return None
+        try:
+            return dict(json.loads(data or b"{}"))
+        except (ValueError, TypeError):
+            raise Refusal("file_damaged", what="file", path=self._folder.path / file) from None
+
+    def _write(self, file: str, document: _Document) -> None:
+        self._folder.write([file], json.dumps(document, ensure_ascii=False).encode(), mode=0o600)
+
+
+def _only(document: _Document, keys: tuple[str, ...]) -> _Document:
+    return {key: document[key] for key in keys if key in document}
+
+
+def _mark(token: str) -> str:
+    return digest_of(token).hex()

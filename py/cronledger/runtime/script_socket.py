@@ -1,0 +1,71 @@
+"""The private socket through which a node's scripts call QLAPI, each with its run's token.
+
+Most runs never call. So nothing that answers is loaded until one does, and the store learns of a
+token only when it is first shown.
+"""
+
+import os
+import pwd
+import secrets
+import select
+import socket
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+SOCKET_VARIABLE, TOKEN_VARIABLE = "TASK_API_SOCKET", "TASK_API_TOKEN"
+_LONGEST_FOLDER = 60  # a socket's path has at most 107 bytes
+
+
+class Unregistered(NamedTuple):
+    run_id: int
+    node: str
+
+
+# Answers on the socket for ever, and takes each token out of the dictionary as it registers it.
+Answerer = Callable[[socket.socket, dict[str, Unregistered]], None]
+
+
+class ScriptSocket:
+    def __init__(self, answer: Answerer, run_as: pwd.struct_passwd | None) -> None:
+        self._answer, self._run_as = answer, run_as
+        self._unregistered: dict[str, Unregistered] = {}
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._path = ""
+
+    def admit(self, run_id: int, node: str) -> dict[str, str]:
+        """The variables for a run."""
+        if not os.path.exists(self._path):  # the system may have cleaned it away
+            self._listen()
+        token = secrets.token_urlsafe(24)
+        self._unregistered[token] = Unregistered(run_id, node)
+        return {SOCKET_VARIABLE: self._path, TOKEN_VARIABLE: token}
+
+    def forget(self, run_id: int) -> None:
+        for token, run in list(self._unregistered.items()):
+            if run.run_id == run_id:
+                self._unregistered.pop(token, None)
+
+    def _listen(self) -> None:
+        usual = tempfile.gettempdir()
+        parent = usual if len(os.fsencode(usual)) <= _LONGEST_FOLDER else "/tmp"
+        self._folder = tempfile.TemporaryDirectory(
+            prefix="cronledger-", dir=parent, ignore_cleanup_errors=True
+        )
+        path, listener = f"{self._folder.name}/api", socket.socket(socket.AF_UNIX)
+        listener.bind(path)
+        os.chmod(path, 0o600)
+        if self._run_as:
+            os.chown(path, self._run_as.pw_uid, self._run_as.pw_gid)
+            os.chmod(self._folder.name, 0o711)
+        listener.listen(128)
+        self._path = path
+        threading.Thread(target=self._await_a_call, args=(listener,), daemon=True).start()
+
+    def _await_a_call(self, listener: socket.socket) -> None:
+        with listener:  # if answering fails, callers are refused and do not hang
+            calls = select.poll()
+            calls.register(listener, select.POLLIN)
+            calls.poll()
+            self._answer(listener, self._unregistered)

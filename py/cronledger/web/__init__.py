@@ -1,0 +1,1 @@
+"""HTTP: parse, call an operation, and render."""

@@ -1,0 +1,45 @@
+"""From HOST:PORT to sockets that listen."""
+
+import errno
+import os
+import socket
+from typing import NamedTuple, Self
+
+from cronledger.model.refusal import Refusal
+
+_NOT_ON_THIS_MACHINE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """With no host, it is for this machine alone."""
+        host, _, port = text.rpartition(":")
+        if not (port.isascii() and port.isdigit() and int(port) <= 65535):
+            raise ValueError("not HOST:PORT, such as 127.0.0.1:5700")
+        return cls(host.strip("[]") or "127.0.0.1", int(port))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def listen(self) -> list[socket.socket]:
+        """On each address of the host, since Node may take localhost for ::1."""
+        sockets, failure = [], None
+        try:
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            raise Refusal("listen_failed", address=self, cause="no such host") from None
+        for family, where in dict.fromkeys((each[0], each[4]) for each in found):
+            try:
+                sockets.append(socket.create_server(where, family=family, backlog=128))
+            except OSError as error:
+                failure = error
+                if error.errno not in _NOT_ON_THIS_MACHINE:
+                    sockets.clear()
+                    break
+        if not sockets and failure:
+            raise Refusal("listen_failed", address=self, cause=os.strerror(failure.errno or 0))
+        return sockets

@@ -1,0 +1,125 @@
+"""/envs"""
+
+from typing import Any
+
+from flask import request
+
+from cronledger.model.env_list import ListedEnv, labels_of
+from cronledger.model.refusal import Refusal
+from cronledger.model.task_line import is_shell_identifier
+from cronledger.operations.env_rows import Fields
+from cronledger.web.api import shapes
+from cronledger.web.api.envelope import iso_time, javascript_time
+from cronledger.web.api.labels import LABELS, RELABELLING, relabelling
+from cronledger.web.api.routes import Answer, Caller, Routes
+from cronledger.web.api.shapes import IDS, MAYBE_TEXT, body, fields, id_in_path, number, text
+
+routes = Routes("env.list")
+
+
+def _variable_name(value: Any, where: shapes.Where) -> str:
+    if not is_shell_identifier(name := text(value, where)):
+        pattern = "/^[a-zA-Z_][0-9a-zA-Z_]*$/"
+        complaint = f'with value "{name[:100]}" fails to match the required pattern: {pattern}'
+        raise shapes.Misshapen(where, complaint)
+    return name
+
+
+_MORE = {"remarks": MAYBE_TEXT, "labels": LABELS}
+_NEW = {"value": text, "name": _variable_name}
+
+
+@routes.on("GET", "/envs")
+def search(caller: Caller) -> Answer:
+    asked = shapes.query(optional={"searchValue": shapes.any_text})
+    return {"data": [_shown(caller, env) for env in caller.envs.search(asked.get("searchValue"))]}
+
+
+@routes.on("GET", "/envs/<word>")
+def get(caller: Caller, word: str) -> Answer:
+    return {"data": _shown(caller, caller.envs.find(id_in_path(word)))}
+
+
+@routes.on("POST", "/envs")
+def create(caller: Caller) -> Answer:
+    return _add(caller, body(shapes.list_of(fields(_NEW, _MORE))))
+
+
+@routes.on("POST", "/envs/upload")
+def upload(caller: Caller) -> Answer:
+    if "env" not in request.files:
+        raise shapes.Misshapen(("env",), "is required")
+    exported = shapes.parsed_json(request.files["env"].read())
+    return _add(caller, shapes.list_of(fields(_NEW, _MORE, is_open=True))(exported, ()))
+
+
+@routes.on("PUT", "/envs")
+def update(caller: Caller) -> Answer:
+    sent = body(fields({"value": text, "name": text, "id": number}, _MORE))
+    return {"data": _shown(caller, caller.envs.update(sent["id"], _fields(sent)))}
+
+
+@routes.on("DELETE", "/envs")
+def delete(caller: Caller) -> Answer:
+    caller.envs.remove(body(IDS))
+    return {}
+
+
+@routes.on("PUT", "/envs/<any(enable, disable):action>")
+def switch(caller: Caller, action: str) -> Answer:
+    caller.envs.update_many(body(IDS), Fields(enabled=action == "enable"))
+    return {}
+
+
+@routes.on("PUT", "/envs/<any(pin, unpin):action>")
+def pin(caller: Caller, action: str) -> Answer:
+    caller.envs.pin(body(IDS), is_pinned=action == "pin")
+    return {}
+
+
+@routes.on("PUT", "/envs/<word>/move")
+def move(caller: Caller, word: str) -> Answer:
+    row_id, sent = id_in_path(word), body(fields({"toIndex": number}, {"fromIndex": number}))
+    return {"data": _shown(caller, caller.envs.move(row_id, sent["toIndex"]))}
+
+
+@routes.on("PUT", "/envs/name")
+def rename(caller: Caller) -> Answer:
+    sent = body(fields({"ids": IDS, "name": text}))
+    caller.envs.update_many(sent["ids"], Fields(name=sent["name"]))
+    return {}
+
+
+@routes.on("POST", "/envs/labels")
+@routes.on("DELETE", "/envs/labels")
+def relabel(caller: Caller) -> Answer:
+    sent = body(RELABELLING)
+    changed = caller.envs.relabel(sent["ids"], relabelling(sent["labels"]))
+    return {"data": [_shown(caller, env) for env in changed]}
+
+
+def _add(caller: Caller, rows: list[dict[str, Any]]) -> Answer:
+    if not rows:
+        raise Refusal("nothing_to_add")
+    return {"data": [_shown(caller, env) for env in caller.envs.add(map(_fields, rows))]}
+
+
+def _fields(sent: dict[str, Any]) -> Fields:
+    remark = sent["remarks"] or "" if "remarks" in sent else None
+    return Fields(sent["name"], sent["value"], remark, sent.get("labels"))
+
+
+def _shown(caller: Caller, env: ListedEnv) -> dict[str, Any]:
+    return {
+        "id": env.row.id,
+        "value": env.row.value,
+        "timestamp": javascript_time(env.changed_at_ms, caller.zone),
+        "status": 0 if env.row.enabled else 1,
+        "position": env.position,
+        "name": env.row.name,
+        "remarks": env.row.remark,
+        "isPinned": int(env.is_pinned),
+        "labels": labels_of(env.row),
+        "createdAt": iso_time(env.created_at_ms),
+        "updatedAt": iso_time(env.changed_at_ms),
+    }

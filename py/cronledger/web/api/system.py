@@ -1,0 +1,90 @@
+"""/auth and /system, and a clear answer for what the panel has and we leave out."""
+
+from flask import request
+
+from cronledger.model.refusal import Refusal
+from cronledger.operations.notifications import send_message
+from cronledger.operations.tokens import app_token
+from cronledger.store.policy import authorize
+from cronledger.web.api import shapes
+from cronledger.web.api.envelope import iso_time
+from cronledger.web.api.routes import Answer, Caller, Routes, bearer_token
+from cronledger.web.api.shapes import any_text, body, fields, text
+from cronledger.web.gateway import Gateway
+
+routes = Routes("system.read")
+
+# Clients choose their calls by the version, so it is that of the panel whose protocol this is.
+_PROTOCOL = {
+    "isInitialized": True,
+    "version": "2.21.0",
+    "publishTime": 1781794800,
+    "branch": "master",
+    "changeLog": "This is cronledger, which speaks the protocol of QingLong 2.21.",
+    "changeLogLink": "https://github.com/whyour/qinglong/releases",
+}
+_LEFT_OUT = {
+    "system.read": (
+        "PUT /system/<any('command-run', 'command-stop', 'update-check', update, reload):rest>",
+        "PUT /system/<any(config, data, auth):group>/<path:rest>",
+        "GET /system/log",
+        "DELETE /system/log",
+    ),
+    "task.read": (
+        "PUT /crons/status",
+        "GET /crons/import",
+        "POST /crons/views",
+        "PUT /crons/views",
+        "DELETE /crons/views",
+        "PUT /crons/views/<rest>",
+        "POST /crons/<word>/instances/<rest>/stop",
+    ),
+    "script.read": ("PUT /scripts/<any(run, stop):rest>",),
+    "config.read": ("GET /configs/samples",),
+}
+
+
+def token(gateway: Gateway) -> Answer:
+    sent = shapes.query({"client_id": text, "client_secret": text})
+    with gateway.pool.lend(to_write=True) as store:
+        address = (request.remote_addr or "")[:64]
+        issued = app_token(store, sent["client_id"], sent["client_secret"], address)
+    expiration = issued.expires_at_ms // 1000
+    return {"data": {"token": issued.text, "token_type": "Bearer", "expiration": expiration}}
+
+
+def about(gateway: Gateway) -> Answer:
+    """It needs no token, but one that is sent is judged."""
+    if (sent := bearer_token()) and sent.isprintable():
+        with gateway.acting_on(sent, to_write=False) as actor:
+            authorize(actor, "system.read")
+    return {"data": _PROTOCOL}
+
+
+routes.for_anyone("/auth/token", token)
+routes.for_anyone("/system", about)
+
+
+@routes.on("GET", "/system/config")
+def settings(caller: Caller) -> Answer:
+    times = dict.fromkeys(("createdAt", "updatedAt"), iso_time(0))
+    info = {"timezone": caller.zone.key}
+    return {"data": {"id": 1, "ip": None, "type": "systemConfig", "info": info, **times}}
+
+
+@routes.on("PUT", "/system/notify")
+def notify(caller: Caller) -> Answer:
+    sent = body(fields({"title": any_text, "content": any_text}))
+    if not send_message(caller.actor, sent["title"], sent["content"]):
+        raise Refusal("no_channel")
+    return {"message": "It is on its way."}
+
+
+def left_out(_: Caller, **__: str) -> Answer:
+    raise Refusal("route_not_offered")
+
+
+for operation, lines in _LEFT_OUT.items():
+    for line in lines:
+        method, path = line.split(" ", 1)
+        routes.on(method, path, operation, writes=False)(left_out)
