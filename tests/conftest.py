@@ -32,6 +32,7 @@ def server():
             migrate(store)
         for login in ("ann", "bot", "first"):
             started.sql(f"create role {login} login in role {JOB_ROLES}")
+        started.sql("grant ql3_gateway to first")
         for login in ("owner", "viewer", "operator", "admin", "agent", "stranger"):
             started.sql(f'create role "{login}" login in role ql3_owner')
         yield started

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import cronledger
-from tests.bench import adoption, daily, launching, serving
+from tests.bench import adoption, api, daily, launching, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
@@ -20,6 +20,7 @@ PARTS = {
     "serving": serving.bars,
     "daily": daily.bars,
     "launching": launching.bars,
+    "api": api.bars,
 }
 
 

@@ -15,6 +15,7 @@ from tests.panels import make_panel
 
 DUE = 10_000
 IDLE_SECONDS = 10
+UNPLANNED = "select count(*) from triggers where due_at_ms is null"  # @boot always is
 
 
 def adopted(targets, name, tasks, schedule):
@@ -63,7 +64,10 @@ def idle_cost(targets, tasks):
     measure(*store, "task", "add", "boot", "--command", "true", "--schedule", "@boot")
     with serving(store) as process:
         assert b"succeeded" in process.stderr.readline()
-        time.sleep(1)
+        with targets.reader(name) as db:  # it is not idle until every schedule is planned
+            while db.execute(UNPLANNED).fetchone()[0] > 1:
+                time.sleep(0.5)
+        time.sleep(3)
         pids = [process.pid, *targets.backends(name)]
 
         def counters():

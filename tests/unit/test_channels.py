@@ -8,9 +8,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from cronledger.legacy.channel import channel_of
 from cronledger.notify.delivery import Message, deliver
 from cronledger.notify.failures import Undelivered
+from cronledger.notify.panel_setting import channel_of
 from cronledger.notify.webhook import Webhook
 
 AWKWARD = Message('签到 "$content" &a=b#\\1', "one\ncontent: $title%20+")
