@@ -41,6 +41,10 @@ end $$;
 
 COMMENT ON FUNCTION ql3.acting_subject() IS 'The holder of the token that this transaction presented, or else the login. Null for a dead token, and for a gateway with none.';
 
+CREATE FUNCTION ql3.acts_as_a_node() RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN (pg_has_role(SESSION_USER, 'ql3_runtime'::name, 'member'::text) AND (current_setting('role'::text) <> 'ql3_gateway'::text) AND (COALESCE(current_setting('ql3.token'::text, true), ''::text) = ''::text));
+
 CREATE FUNCTION ql3.add_first_user() RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -73,6 +77,249 @@ COMMENT ON COLUMN ql3.audit_events.project_id IS 'Null for an operation on the w
 COMMENT ON COLUMN ql3.audit_events.target IS 'The id of what the operation is about.';
 
 COMMENT ON COLUMN ql3.audit_events.project_version IS 'With binding_version, the fence.';
+
+CREATE TABLE ql3.change_sets (
+    audit_key bigint NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    setting_count integer NOT NULL,
+    CONSTRAINT change_set_tasks_within_limit CHECK ((task_count <= 100000))
+);
+
+COMMENT ON TABLE ql3.change_sets IS 'Seals the batch that a daily write opened, and counts it.';
+
+CREATE TABLE ql3.env_steps (
+    audit_key bigint NOT NULL,
+    plan_key bigint NOT NULL,
+    operation text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    created_at_ms bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.env_steps IS 'Seals an application, a rollback or a completion, and is the authority on replay.';
+
+CREATE TABLE ql3.legacy_adoptions (
+    audit_key bigint NOT NULL,
+    mutation_id uuid NOT NULL,
+    decision_id uuid NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    profile text NOT NULL,
+    plan_digest bytea NOT NULL,
+    inventory_digest bytea NOT NULL,
+    decision_set_digest bytea NOT NULL,
+    receipt_digest bytea NOT NULL,
+    authorization_file_digest bytea NOT NULL,
+    publication_digest bytea NOT NULL,
+    row_count integer NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    skipped_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    last_legacy_id bigint NOT NULL,
+    awaits_envs boolean NOT NULL,
+    created_at_ms bigint NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
+    CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
+    CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
+    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32))),
+    CONSTRAINT profile_fits_engine CHECK ((profile = 'cluster'::text))
+);
+
+COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
+
+CREATE TABLE ql3.operations (
+    operation text NOT NULL,
+    permission text NOT NULL,
+    scope text,
+    allowed_when_archived boolean NOT NULL,
+    is_read boolean NOT NULL,
+    batch_kind text,
+    task_change text,
+    revises text,
+    CONSTRAINT batch_kind_is_known CHECK ((batch_kind = ANY (ARRAY['adoption'::text, 'env_step'::text, 'change_set'::text]))),
+    CONSTRAINT read_writes_nothing CHECK (((NOT is_read) OR (COALESCE(batch_kind, revises) IS NULL))),
+    CONSTRAINT task_change_is_known CHECK ((task_change = ANY (ARRAY['add'::text, 'edit'::text, 'enable'::text, 'disable'::text, 'archive'::text, 'restore'::text, 'reconcile'::text]))),
+    CONSTRAINT task_change_needs_a_change_set CHECK (((task_change IS NULL) OR (NOT (batch_kind IS DISTINCT FROM 'change_set'::text))))
+);
+
+COMMENT ON TABLE ql3.operations IS 'All that can be asked for. Only migrations fill it.';
+
+COMMENT ON COLUMN ql3.operations.permission IS 'That a user''s role must have.';
+
+COMMENT ON COLUMN ql3.operations.scope IS 'That an app or a run must have. Null if neither may.';
+
+COMMENT ON COLUMN ql3.operations.batch_kind IS 'Of the batch that it opens.';
+
+COMMENT ON COLUMN ql3.operations.task_change IS 'What its change set may do to a task.';
+
+COMMENT ON COLUMN ql3.operations.revises IS 'What else it may append to.';
+
+CREATE VIEW ql3.batches AS
+ SELECT event.audit_key,
+    event.event_id AS mutation_id,
+    event.operation,
+    event.project_id,
+    event.target,
+        CASE operations.batch_kind
+            WHEN 'adoption'::text THEN (EXISTS ( SELECT
+               FROM ql3.legacy_adoptions
+              WHERE (legacy_adoptions.audit_key = event.audit_key)))
+            WHEN 'env_step'::text THEN (EXISTS ( SELECT
+               FROM ql3.env_steps
+              WHERE (env_steps.audit_key = event.audit_key)))
+            ELSE (EXISTS ( SELECT
+               FROM ql3.change_sets
+              WHERE (change_sets.audit_key = event.audit_key)))
+        END AS sealed,
+    operations.batch_kind,
+    operations.task_change
+   FROM (ql3.audit_events event
+     JOIN ql3.operations USING (operation))
+  WHERE ((event.outcome = 'allowed'::text) AND (operations.batch_kind IS NOT NULL));
+
+CREATE VIEW ql3.clock AS
+ SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
+
+CREATE VIEW ql3.current_authority AS
+ SELECT newest.audit_key,
+    newest.event_id,
+    newest.operation,
+    newest.project_id,
+    newest.subject_id,
+    newest.target
+   FROM ( SELECT audit_events.audit_key,
+            audit_events.event_id,
+            audit_events.operation,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.target,
+            audit_events.outcome,
+            audit_events.reason,
+            audit_events.project_version,
+            audit_events.binding_version,
+            audit_events.occurred_at_ms,
+            audit_events.transaction_id
+           FROM ql3.audit_events
+          WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
+                   FROM ql3.clock)) AND (NOT (audit_events.operation IN ( SELECT operations.operation
+                   FROM ql3.operations
+                  WHERE operations.is_read))))
+          ORDER BY audit_events.audit_key DESC
+         LIMIT 1) newest
+  WHERE (newest.outcome = 'allowed'::text);
+
+COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest write, if it was allowed. An audited read does not end it.';
+
+CREATE VIEW ql3.open_batch AS
+ SELECT batches.audit_key,
+    batches.mutation_id,
+    batches.operation,
+    batches.project_id,
+    batches.target,
+    batches.batch_kind,
+    batches.task_change
+   FROM ql3.batches
+  WHERE ((batches.audit_key = ( SELECT current_authority.audit_key
+           FROM ql3.current_authority)) AND (NOT batches.sealed));
+
+COMMENT ON VIEW ql3.open_batch IS 'The one batch that takes this transaction''s rows, if any.';
+
+CREATE TABLE ql3.pulls (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    pull_no integer NOT NULL,
+    commit_id text NOT NULL,
+    folder text NOT NULL COLLATE pg_catalog."C",
+    content_digest bytea NOT NULL,
+    script_count integer NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT commit_id_is_sha1 CHECK ((commit_id ~ '^[0-9a-f]{40}$'::text)),
+    CONSTRAINT pull_scripts_within_limit CHECK (((script_count >= 0) AND (script_count <= 20000)))
+);
+
+COMMENT ON COLUMN ql3.pulls.folder IS 'Among the scripts. Empty for a single file.';
+
+COMMENT ON COLUMN ql3.pulls.content_digest IS 'Of the commit, the files, the scripts and the switches.';
+
+CREATE VIEW ql3.open_pull AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull.commit_id,
+    pull.folder,
+    pull.content_digest,
+    pull.script_count,
+    pull.audit_key,
+    open_batch.mutation_id
+   FROM (ql3.open_batch
+     JOIN ql3.pulls pull USING (audit_key));
+
+CREATE FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    newest current_environments;
+    zone   text := (select timezone from project_timezones where project_id = pull.project_id);
+begin
+    select * into newest from current_environments where project_id = pull.project_id;
+    with wanted as materialized (
+        select
+            nextval('execution_revisions_execution_key_seq') as execution_key, task_id, script,
+            concat(
+                '{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],',
+                '"beforeHook":null,"command":', json_text(script), ',"kind":"direct",',
+                '"logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}'
+            ) as spec_json
+        from pull_changes where audit_key = pull.audit_key and change = 'add' order by script
+    ),
+    executions as (
+        insert into execution_revisions (
+            execution_key, kind, command, args_json, mode, overlap, spec_json
+        )
+        select execution_key, 'direct', script, '[]', 'plain', 'skip', spec_json from wanted
+    )
+    insert into task_revisions
+    select
+        task_key, execution_key, pull.audit_key, 1, newest.recipe_key, true, pull.project_id,
+        task_id, name, '{}', revision_mutation_id(pull.mutation_id::text, task_key, 0),
+        task_digest(pull.project_id, task_id, name, true, '{}', spec_json, newest.recipe_json)
+    from (select nextval('task_revisions_task_key_seq') as task_key, * from wanted) as keyed,
+    lateral (
+        select name from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = keyed.script
+        offset 0
+    ) as listed;
+
+    insert into trigger_revisions
+    select
+        task_key, 1, 1, 1, true, 'cron', schedule, zone, 'skip', spec_json,
+        revision_mutation_id(pull.mutation_id::text, task_key, 1),
+        trigger_digest(pull.project_id, task_id, 1, 1, true, spec_json)
+    from pull_changes as due, lateral (
+        select task_key, schedule, concat(
+            '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
+            '"timezone":', json_text(zone), '}'
+        ) as spec_json
+        from subscription_scripts join tasks using (project_id, task_id)
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = due.script and task_id = due.task_id
+        offset 0
+    ) as listed
+    where audit_key = pull.audit_key and change = 'add';
+end $$;
 
 CREATE FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -609,13 +856,55 @@ $$;
 
 COMMENT ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) IS 'prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.';
 
+CREATE FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint DEFAULT NULL::bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+begin
+    if not (acts_as_a_node() or pg_has_role(session_user, 'ql3_owner', 'member')) then
+        perform refuse('pull_is_authorized')
+        where not exists (select from allowed_fence($1, 'subscription.pull'));
+    end if;
+    perform pg_advisory_xact_lock(x'716c3370'::integer, hashtext($1 || $2));
+    if exists (
+        select from pull_attempts
+        where project_id = $1 and subscription_id = $2 and started_at_ms is not null
+          and attempt_id > after_attempt_id
+    ) then
+        return;
+    end if;
+    -- A minute's grace: this transaction may have begun before the one that holds the attempt.
+    update pull_attempts set state = 'failed', error = 'pull_was_cut_off', finished_at_ms = now_ms
+    where project_id = $1 and subscription_id = $2 and state = 'running'
+      and (now_ms < started_at_ms - 60000 or now_ms > lease_until_ms);
+    insert into pull_attempts (
+        project_id, subscription_id, state, node, started_at_ms, lease_until_ms
+    )
+    select $1, $2, 'running', $3, now_ms, now_ms + 60000 + (
+        select value::bigint from current_settings
+        where project_id = $1 and name = 'pull-time-limit'
+    );
+    -- This one answers any request, and the newest fifty are kept.
+    delete from pull_attempts
+    where project_id = $1 and subscription_id = $2 and (state = 'queued' or attempt_id not in (
+        select attempt_id from pull_attempts where project_id = $1 and subscription_id = $2
+        order by attempt_id desc limit 50
+    ));
+end $_$;
+
+COMMENT ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) IS 'With after_attempt_id, it does nothing if another node has begun one since.';
+
 CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
     select refuse('secret_revision_is_authorized')
     where operation not like 'hook.%'
-      and operation not in ('env.rotate', 'channel.set', 'channel.remove');
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);
 $$;
 
@@ -652,6 +941,55 @@ begin
     where new.contract_version <> (select count(*) + 1 from capabilities);
     perform refuse('capability_is_earned')
     where new.earned_by <= (select max(earned_by) from capabilities);
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.change_sets_carry_out_their_pull() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    pull pulls;
+begin
+    select * into pull from pulls where audit_key = new.audit_key;
+    if not found then
+        perform refuse('pull_is_carried_out') from open_batch
+        where operation = 'subscription.refresh';
+        return new;
+    end if;
+    perform refuse('pull_is_carried_out')
+    where new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task, lateral (
+            select * from pull_changes
+            where audit_key = task.audit_key and task_id = task.task_id offset 0
+        ) as planned
+        where task.audit_key = new.audit_key and case change
+            when 'add' then revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            else exists (
+                select from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = planned.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end
+    );
+    -- What is worth telling.
+    perform queue_notice(pull.project_id, 'pull_changed_tasks', format(
+        '%s: %s added, %s retired: %s', pull.subscription_id,
+        count(*) filter (where change <> 'archive'), count(*) filter (where change = 'archive'),
+        array_to_string(
+            (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
+        )
+    ))
+    from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    having count(*) > 0;
     return new;
 end $$;
 
@@ -770,33 +1108,6 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) IS 'The change is enable, disable, archive or restore. Returns the keys of the tasks that it made a difference to.';
-
-CREATE TABLE ql3.operations (
-    operation text NOT NULL,
-    permission text NOT NULL,
-    scope text,
-    allowed_when_archived boolean NOT NULL,
-    is_read boolean NOT NULL,
-    batch_kind text,
-    task_change text,
-    revises text,
-    CONSTRAINT batch_kind_is_known CHECK ((batch_kind = ANY (ARRAY['adoption'::text, 'env_step'::text, 'change_set'::text]))),
-    CONSTRAINT read_writes_nothing CHECK (((NOT is_read) OR (COALESCE(batch_kind, revises) IS NULL))),
-    CONSTRAINT task_change_is_known CHECK ((task_change = ANY (ARRAY['add'::text, 'edit'::text, 'enable'::text, 'disable'::text, 'archive'::text, 'restore'::text, 'reconcile'::text]))),
-    CONSTRAINT task_change_needs_a_change_set CHECK (((task_change IS NULL) OR (NOT (batch_kind IS DISTINCT FROM 'change_set'::text))))
-);
-
-COMMENT ON TABLE ql3.operations IS 'All that can be asked for. Only migrations fill it.';
-
-COMMENT ON COLUMN ql3.operations.permission IS 'That a user''s role must have.';
-
-COMMENT ON COLUMN ql3.operations.scope IS 'That an app or a run must have. Null if neither may.';
-
-COMMENT ON COLUMN ql3.operations.batch_kind IS 'Of the batch that it opens.';
-
-COMMENT ON COLUMN ql3.operations.task_change IS 'What its change set may do to a task.';
-
-COMMENT ON COLUMN ql3.operations.revises IS 'What else it may append to.';
 
 CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
     LANGUAGE sql STABLE
@@ -1140,43 +1451,6 @@ COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: 
 COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
 
 COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
-
-CREATE TABLE ql3.legacy_adoptions (
-    audit_key bigint NOT NULL,
-    mutation_id uuid NOT NULL,
-    decision_id uuid NOT NULL,
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    profile text NOT NULL,
-    plan_digest bytea NOT NULL,
-    inventory_digest bytea NOT NULL,
-    decision_set_digest bytea NOT NULL,
-    receipt_digest bytea NOT NULL,
-    authorization_file_digest bytea NOT NULL,
-    publication_digest bytea NOT NULL,
-    row_count integer NOT NULL,
-    task_count integer NOT NULL,
-    trigger_count integer NOT NULL,
-    skipped_count integer NOT NULL,
-    subscription_count integer NOT NULL,
-    last_legacy_id bigint NOT NULL,
-    awaits_envs boolean NOT NULL,
-    created_at_ms bigint NOT NULL,
-    CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
-    CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
-    CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
-    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32))),
-    CONSTRAINT profile_fits_engine CHECK ((profile = 'cluster'::text))
-);
-
-COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
-
-COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
 
 CREATE VIEW ql3.held_tasks AS
  SELECT origin.task_key
@@ -1612,6 +1886,21 @@ $_$;
 
 COMMENT ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) IS 'With no error it was sent. Does nothing unless the claim still holds.';
 
+CREATE FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update pull_attempts as attempt
+    set state = $2, commit_id = $3, error = $4, finished_at_ms = (table clock), pull_no = (
+        select max(pull_no) from pulls
+        where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+          and $2 in ('pulled', 'unchanged', 'waiting')
+    )
+    where node = $1 and state = 'running';
+$_$;
+
+COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'A node has one attempt. Whoever finds the node dead may end it too.';
+
 CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1735,9 +2024,6 @@ COMMENT ON COLUMN ql3.app_revisions.scopes IS 'Joined by commas.';
 
 COMMENT ON COLUMN ql3.app_revisions.token_days IS 'How long each of its tokens lives.';
 
-CREATE VIEW ql3.clock AS
- SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
-
 CREATE VIEW ql3.current_apps AS
  SELECT ((('app/'::text || app.project_id) || '/'::text) || app.name) AS subject_id,
     app.project_id,
@@ -1796,6 +2082,7 @@ CREATE TABLE ql3.runs (
     delayed_until_ms bigint,
     passed_over integer,
     may_live_until_ms bigint,
+    commit_id text,
     CONSTRAINT exit_code_matches_state CHECK (
 CASE
     WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
@@ -1831,6 +2118,8 @@ COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'It stays queued until then.';
 COMMENT ON COLUMN ql3.runs.passed_over IS 'How many occurrences after it got no row.';
 
 COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'Of a lost run: by then its node has stopped it.';
+
+COMMENT ON COLUMN ql3.runs.commit_id IS 'Of its subscription, when it started.';
 
 CREATE VIEW ql3.run_subjects AS
  SELECT ((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) AS subject_id,
@@ -2117,6 +2406,7 @@ CREATE VIEW ql3.run_overview AS
     run.delayed_until_ms,
     run.passed_over,
     run.may_live_until_ms,
+    run.commit_id,
     task.project_id,
     task.task_id,
     ( SELECT task_revisions.name
@@ -2300,7 +2590,7 @@ CREATE TABLE ql3.secret_revisions (
     secret_ref text,
     audit_key bigint NOT NULL,
     CONSTRAINT channel_name_is_well_formed CHECK (((kind <> 'channel'::text) OR (name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text))),
-    CONSTRAINT secret_name_is_known CHECK (((kind = 'channel'::text) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
+    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text])) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
 );
 
 COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
@@ -2358,7 +2648,7 @@ CREATE TABLE ql3.notifications (
     error text,
     CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
     CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
-    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text])))
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text])))
 );
 
 COMMENT ON COLUMN ql3.notifications.detail IS 'How the run ended, whose login, or who sent it.';
@@ -2676,6 +2966,19 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.projects_to_pull() RETURNS text[]
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select case when acts_as_a_node() then array(select project_id from projects) else array(
+        table readable_projects
+        union
+        select project_id from policy_decisions
+        where subject_id = (select acting_subject()) and operation = 'subscription.read'
+          and outcome = 'allowed'
+    ) end;
+$$;
+
 CREATE FUNCTION ql3.projects_update_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -2777,6 +3080,100 @@ end $$;
 
 COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
 
+CREATE FUNCTION ql3.pull_attempts_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if tg_op = 'INSERT' then
+        perform refuse('attempt_has_a_subscription')
+        where not exists (
+            select from subscription_heads join projects using (project_id)
+            where project_id = new.project_id and subscription_id = new.subscription_id
+              and status = 'active'
+        );
+    else
+        perform refuse('finished_attempt_is_final')
+        where old.finished_at_ms is not null or new.state in ('queued', 'running')
+          and (new.project_id, new.subscription_id, new.state)
+              <> (old.project_id, old.subscription_id, old.state);
+    end if;
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.pull_attempts_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform queue_notice(
+        new.project_id, 'pull_' || new.state,
+        new.subscription_id || ': ' || coalesce(new.error, left(new.commit_id, 12))
+    )
+    where not exists (
+        select from last_attempts
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and state = new.state and commit_id is not distinct from new.commit_id
+    );
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.pull_changes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key not in (select audit_key from open_pull);
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.pulled_files_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where (project_id, subscription_id) not in (select project_id, subscription_id from open_pull);
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.pulls_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('pulls_are_consecutive')
+    where exists (select from pulls where audit_key = new.audit_key) or new.pull_no <> (
+        select count(*) + 1 from pulls
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from open_batch
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('subscription.pull', 'subscription.refresh')
+          and target = new.subscription_id::text
+    );
+    perform refuse(broken)
+    from subscription_heads left join last_pulls as last using (project_id, subscription_id),
+    lateral (values (case
+        when new.content_digest = last.content_digest then 'pull_brings_news'
+        when is_held and new.commit_id <> pinned_commit or needs_review
+            and new.commit_id not in (coalesce(pinned_commit, ''), coalesce(last.commit_id, ''))
+            then 'commit_is_approved'
+        -- Before the first pull, the adopted tasks tell how many there were.
+        when new.script_count = 0 and coalesce(last.script_count, (
+            select count(*) from task_scripts
+            where project_id = new.project_id and subscription_id = new.subscription_id
+              and not archived
+        )) > 1 then 'pull_finds_scripts'
+    end)) as judged (broken)
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and broken is not null;
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer DEFAULT NULL::integer) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2858,7 +3255,7 @@ $_$;
 
 COMMENT ON FUNCTION ql3.put_setting(name text, value text) IS 'In the open change set. A null value unsets, and what is so already is not written again.';
 
-CREATE FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) RETURNS void
+CREATE FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
@@ -2871,8 +3268,11 @@ begin
         spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
         spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
         spec ->> 'schedule', (spec ->> 'enabled')::boolean, spec_json, audit_key,
-        operation = 'subscription.remove'
-    from open_batch, (select spec_json::jsonb as spec) as parsed;
+        operation = 'subscription.remove',
+        (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
+        (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
+        (options ->> 'is_held')::boolean is true, options ->> 'pinned_commit'
+    from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
     perform refuse('write_is_in_open_batch') where not found;
 exception when integrity_constraint_violation or data_exception then
     -- The error would print the row, and so a URL that was refused for its password.
@@ -2880,7 +3280,7 @@ exception when integrity_constraint_violation or data_exception then
     perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
 end $$;
 
-COMMENT ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) IS 'In the open batch. after_revision is the one that the caller read, or 0 for a new one.';
+COMMENT ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) IS 'In the open batch. after_revision is the one that the caller read, or 0 for a new one.';
 
 CREATE FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3024,6 +3424,62 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) IS 'Appends a revision and a receipt for each item of the open step in a range of tasks.';
 
+CREATE FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    pull open_pull;
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        $2, $3, $4, jsonb_array_length(scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = $1 and state = 'running' and lease_until_ms >= now_ms;
+    perform refuse('pull_holds_its_lease') where not found;
+    select * into pull from open_pull;
+
+    insert into subscription_scripts
+    select
+        pull.project_id, pull.subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
+        pull.pull_no
+    from jsonb_array_elements(scripts_json)
+    on conflict (project_id, subscription_id, script) do update
+    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
+    from jsonb_array_elements(files_json)
+    on conflict do nothing;
+    perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
+    where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
+
+    insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
+    perform add_pulled_tasks(pull);
+    insert into subscription_tasks
+    select task_key, pull.subscription_id, script, pull.audit_key
+    from pull_changes as due, lateral (
+        select task_key from tasks join task_subscriptions using (task_key, project_id)
+        where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
+        offset 0
+    ) as task
+    where audit_key = pull.audit_key;
+    perform change_task_states(change, array_agg(task_key))
+    from pull_changes join tasks using (task_id)
+    where audit_key = pull.audit_key and project_id = pull.project_id
+      and change in ('archive', 'restore')
+    group by change;
+end $_$;
+
+COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].';
+
 CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3093,6 +3549,29 @@ CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
         for update skip locked
     );
 $_$;
+
+CREATE FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('change_fits_its_operation')
+    where operation not in ('subscription.start', 'subscription.stop');
+    select record_decision(event_id, operation, project_id, target);
+    insert into pull_attempts (project_id, subscription_id, state)
+    select project_id, subscription_id, 'queued'
+    from current_authority join subscription_heads using (project_id)
+    where operation = 'subscription.start' and subscription_id = any (subscription_ids)
+    on conflict do nothing;
+    update pull_attempts
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        finished_at_ms = case state when 'queued' then (table clock) end
+    where finished_at_ms is null and subscription_id = any (subscription_ids)
+      and project_id
+          = (select project_id from current_authority where operation = 'subscription.stop');
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) IS 'subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.';
 
 CREATE FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3263,6 +3742,18 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.runs_note_their_commit() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    new.commit_id := (
+        select commit_id from task_subscriptions join pulls using (project_id, subscription_id)
+        where task_key = new.task_key order by pull_no desc limit 1
+    );
+    return new;
+end $$;
+
 CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3379,17 +3870,6 @@ CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id
 $$;
 
 COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
-
-CREATE TABLE ql3.change_sets (
-    audit_key bigint NOT NULL,
-    task_count integer NOT NULL,
-    trigger_count integer NOT NULL,
-    subscription_count integer NOT NULL,
-    setting_count integer NOT NULL,
-    CONSTRAINT change_set_tasks_within_limit CHECK ((task_count <= 100000))
-);
-
-COMMENT ON TABLE ql3.change_sets IS 'Seals the batch that a daily write opened, and counts it.';
 
 CREATE FUNCTION ql3.seal_change_set(event_id uuid) RETURNS ql3.change_sets
     LANGUAGE sql SECURITY DEFINER
@@ -3689,6 +4169,33 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.subscription_revisions_fit() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    allowed text := (select operation from open_batch);
+    before  subscription_revisions;
+begin
+    select * into before from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision - 1;
+    perform refuse('subscription_alias_is_unique') from subscription_heads
+    where allowed <> 'task.adopt' and project_id = new.project_id
+      and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
+      and new.alias is distinct from before.alias;
+    -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
+    perform refuse('change_fits_its_operation')
+    where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
+        new.alias like 'ql:%' is not true or coalesce(before.alias, new.alias) <> new.alias
+        or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is distinct from (
+            before.is_pulled is true, before.needs_review is true, before.is_held is true,
+            before.pinned_commit
+        )
+    );
+    return null;
+end $$;
+
 CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3711,6 +4218,7 @@ begin
     );
     perform refuse('change_fits_its_operation')
     where (new.revision = 1) <> (allowed in ('task.adopt', 'subscription.add'))
+          and allowed <> 'subscription.keep'
        or new.removed <> (allowed = 'subscription.remove');
     return null;
 end $$;
@@ -3720,14 +4228,17 @@ CREATE FUNCTION ql3.subscription_tasks_guard() RETURNS trigger
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
 begin
-    perform refuse('task_has_one_subscription') from legacy_adoption_tasks
-    where task_key = new.task_key and subscription_id <> new.subscription_id;
-    perform refuse('write_is_in_open_batch')
-    where not exists (
-        select from open_batch join operations using (operation) join tasks using (project_id)
-        where audit_key = new.audit_key and task_key = new.task_key
-          and revises = 'subscription' and target = new.subscription_id::text
-    );
+    perform refuse('task_has_one_subscription') from added
+    where subscription_id
+        <> (select subscription_id from legacy_adoption_tasks where task_key = added.task_key);
+    perform refuse('write_is_in_open_batch') from added
+    where (
+        audit_key, subscription_id::text,
+        (select project_id from tasks where task_key = added.task_key)
+    ) in (
+        select audit_key, target, project_id from open_batch join operations using (operation)
+        where revises = 'subscription'
+    ) is not true;
     return null;
 end $$;
 
@@ -3992,40 +4503,6 @@ begin
     return null;
 end $$;
 
-CREATE TABLE ql3.env_steps (
-    audit_key bigint NOT NULL,
-    plan_key bigint NOT NULL,
-    operation text NOT NULL,
-    task_count integer NOT NULL,
-    trigger_count integer NOT NULL,
-    created_at_ms bigint NOT NULL
-);
-
-COMMENT ON TABLE ql3.env_steps IS 'Seals an application, a rollback or a completion, and is the authority on replay.';
-
-CREATE VIEW ql3.batches AS
- SELECT event.audit_key,
-    event.event_id AS mutation_id,
-    event.operation,
-    event.project_id,
-    event.target,
-        CASE operations.batch_kind
-            WHEN 'adoption'::text THEN (EXISTS ( SELECT
-               FROM ql3.legacy_adoptions
-              WHERE (legacy_adoptions.audit_key = event.audit_key)))
-            WHEN 'env_step'::text THEN (EXISTS ( SELECT
-               FROM ql3.env_steps
-              WHERE (env_steps.audit_key = event.audit_key)))
-            ELSE (EXISTS ( SELECT
-               FROM ql3.change_sets
-              WHERE (change_sets.audit_key = event.audit_key)))
-        END AS sealed,
-    operations.batch_kind,
-    operations.task_change
-   FROM (ql3.audit_events event
-     JOIN ql3.operations USING (operation))
-  WHERE ((event.outcome = 'allowed'::text) AND (operations.batch_kind IS NOT NULL));
-
 CREATE TABLE ql3.role_bindings (
     project_id text NOT NULL COLLATE pg_catalog."C",
     subject_id text NOT NULL COLLATE pg_catalog."C",
@@ -4058,7 +4535,7 @@ CREATE VIEW ql3.known_settings AS
     "*VALUES*".column2 AS kind,
     "*VALUES*".column3 AS default_value,
     "*VALUES*".column4 AS meaning
-   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
+   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('pull-time-limit'::text,'duration'::text,'600000'::text,'For a pull, with its hooks.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
 
 COMMENT ON VIEW ql3.known_settings IS 'A duration is in ms, a size in bytes; commas join a list.';
 
@@ -4117,7 +4594,15 @@ CREATE VIEW ql3.scoped_subjects AS
 UNION ALL
  SELECT running_subjects.subject_id,
     running_subjects.project_id,
-    current_settings.value AS scopes,
+    (current_settings.value ||
+        CASE
+            WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
+               FROM ((ql3.runs
+                 JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
+                 JOIN ql3.execution_revisions USING (execution_key))
+              WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
+            ELSE ''::text
+        END) AS scopes,
     current_settings.revision
    FROM (ql3.running_subjects
      JOIN ql3.current_settings USING (project_id))
@@ -4304,6 +4789,21 @@ COMMENT ON COLUMN ql3.alerts.topic IS 'task, queue_stalled or disk_nearly_full.'
 
 COMMENT ON COLUMN ql3.alerts.subject IS 'The task''s id, or the machine of the disk.';
 
+CREATE VIEW ql3.any_secret AS
+ SELECT true AS is_kept
+  WHERE ((EXISTS ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments)) OR (EXISTS ( SELECT secret_revisions.project_id,
+            secret_revisions.kind,
+            secret_revisions.name,
+            secret_revisions.revision,
+            secret_revisions.secret_ref,
+            secret_revisions.audit_key
+           FROM ql3.secret_revisions)));
+
 CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
  SELECT app.project_id,
     app.name,
@@ -4331,6 +4831,48 @@ CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.app_overview IS 'Every app that a Project has had, with no digest.';
+
+CREATE TABLE ql3.pull_attempts (
+    attempt_id bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    state text NOT NULL,
+    node text,
+    lease_until_ms bigint,
+    stop_requested boolean DEFAULT false NOT NULL,
+    started_at_ms bigint,
+    finished_at_ms bigint,
+    commit_id text,
+    pull_no integer,
+    error text,
+    CONSTRAINT attempt_error_is_a_code CHECK ((error ~ '^[a-z_]{0,60}$'::text)),
+    CONSTRAINT attempt_fields_match_state CHECK (
+CASE
+    WHEN (state = 'queued'::text) THEN (num_nonnulls(node, started_at_ms, finished_at_ms) = 0)
+    WHEN (state = 'running'::text) THEN ((finished_at_ms IS NULL) AND (lease_until_ms IS NOT NULL))
+    ELSE ((state = ANY (ARRAY['pulled'::text, 'unchanged'::text, 'waiting'::text, 'failed'::text, 'cancelled'::text])) AND (finished_at_ms IS NOT NULL) AND ((error IS NOT NULL) = (state = 'failed'::text)))
+END)
+);
+
+COMMENT ON COLUMN ql3.pull_attempts.commit_id IS 'The one that it installed, or that waits.';
+
+COMMENT ON COLUMN ql3.pull_attempts.pull_no IS 'Whose files were in place when it ended.';
+
+CREATE VIEW ql3.attempt_history WITH (security_barrier='true') AS
+ SELECT pull_attempts.attempt_id,
+    pull_attempts.project_id,
+    pull_attempts.subscription_id,
+    pull_attempts.state,
+    pull_attempts.node,
+    pull_attempts.lease_until_ms,
+    pull_attempts.stop_requested,
+    pull_attempts.started_at_ms,
+    pull_attempts.finished_at_ms,
+    pull_attempts.commit_id,
+    pull_attempts.pull_no,
+    pull_attempts.error
+   FROM ql3.pull_attempts
+  WHERE (pull_attempts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.audit_events_audit_key_seq
@@ -4372,6 +4914,13 @@ CREATE TABLE ql3.subscription_revisions (
     spec_json text NOT NULL,
     audit_key bigint NOT NULL,
     removed boolean DEFAULT false NOT NULL,
+    adds_tasks boolean,
+    archives_tasks boolean,
+    is_pulled boolean DEFAULT false NOT NULL,
+    needs_review boolean DEFAULT false NOT NULL,
+    is_held boolean DEFAULT false NOT NULL,
+    pinned_commit text,
+    CONSTRAINT held_subscription_names_a_commit CHECK (((pinned_commit IS NOT NULL) OR (NOT is_held))),
     CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
     CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
 );
@@ -4379,6 +4928,14 @@ CREATE TABLE ql3.subscription_revisions (
 COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts come from, without anything that may hold a credential.';
 
 COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'Until a later revision brings it back.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.adds_tasks IS 'Null leaves it to the setting.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.archives_tasks IS 'Null leaves it to the setting.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.is_pulled IS 'The owner''s consent to its schedule.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.pinned_commit IS 'That was approved, or that it is held at.';
 
 CREATE VIEW ql3.change_set_contents AS
  SELECT event.audit_key,
@@ -4401,6 +4958,213 @@ CREATE VIEW ql3.change_set_contents AS
    FROM ql3.audit_events event;
 
 COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. Its seal and store_faults compare the counts with it.';
+
+CREATE VIEW ql3.subscription_heads AS
+ SELECT subscription.project_id,
+    subscription.subscription_id,
+    subscription.revision,
+    subscription.legacy_created_at,
+    subscription.name,
+    subscription.alias,
+    subscription.kind,
+    subscription.url,
+    subscription.branch,
+    subscription.whitelist,
+    subscription.blacklist,
+    subscription.dependences,
+    subscription.extensions,
+    subscription.schedule,
+    subscription.enabled,
+    subscription.spec_json,
+    subscription.audit_key,
+    subscription.removed,
+    subscription.adds_tasks,
+    subscription.archives_tasks,
+    subscription.is_pulled,
+    subscription.needs_review,
+    subscription.is_held,
+    subscription.pinned_commit,
+    event.occurred_at_ms AS created_at_ms
+   FROM (( SELECT DISTINCT ON (subscription_revisions.project_id, subscription_revisions.subscription_id) subscription_revisions.project_id,
+            subscription_revisions.subscription_id,
+            subscription_revisions.revision,
+            subscription_revisions.legacy_created_at,
+            subscription_revisions.name,
+            subscription_revisions.alias,
+            subscription_revisions.kind,
+            subscription_revisions.url,
+            subscription_revisions.branch,
+            subscription_revisions.whitelist,
+            subscription_revisions.blacklist,
+            subscription_revisions.dependences,
+            subscription_revisions.extensions,
+            subscription_revisions.schedule,
+            subscription_revisions.enabled,
+            subscription_revisions.spec_json,
+            subscription_revisions.audit_key,
+            subscription_revisions.removed,
+            subscription_revisions.adds_tasks,
+            subscription_revisions.archives_tasks,
+            subscription_revisions.is_pulled,
+            subscription_revisions.needs_review,
+            subscription_revisions.is_held,
+            subscription_revisions.pinned_commit
+           FROM ql3.subscription_revisions
+          ORDER BY subscription_revisions.project_id, subscription_revisions.subscription_id, subscription_revisions.revision DESC) subscription
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE (NOT subscription.removed);
+
+CREATE TABLE ql3.subscription_scripts (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    schedule text,
+    last_pull_no integer NOT NULL
+);
+
+COMMENT ON TABLE ql3.subscription_scripts IS 'Every script that a pull has found, as its header was last read.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'For its task, should it need one.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'Null if it cannot be read.';
+
+CREATE TABLE ql3.subscription_tasks (
+    task_key bigint NOT NULL,
+    subscription_id bigint NOT NULL,
+    script text NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT script_length_in_range CHECK (((octet_length(script) >= 1) AND (octet_length(script) <= 4096)))
+);
+
+COMMENT ON TABLE ql3.subscription_tasks IS 'The script of a subscription that a task stands for.';
+
+CREATE VIEW ql3.task_states AS
+ SELECT task_revisions.task_key,
+    task_revisions.execution_key,
+    task_revisions.audit_key,
+    task_revisions.revision,
+    task_revisions.recipe_key,
+    task_revisions.enabled,
+    task_revisions.project_id,
+    task_revisions.task_id,
+    task_revisions.name,
+    task_revisions.labels_json,
+    task_revisions.mutation_id,
+    task_revisions.content_digest,
+    ((task_revisions.labels_json)::jsonb @> '{"cronledger/archived": "true"}'::jsonb) AS archived
+   FROM ql3.task_revisions;
+
+COMMENT ON VIEW ql3.task_states IS 'An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
+
+CREATE VIEW ql3.task_subscriptions AS
+ SELECT task.task_key,
+    task.project_id,
+    COALESCE(link.subscription_id, origin.subscription_id) AS subscription_id,
+    link.script
+   FROM ((ql3.tasks task
+     LEFT JOIN ql3.subscription_tasks link USING (task_key))
+     LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
+
+COMMENT ON VIEW ql3.task_subscriptions IS 'Each task''s subscription, or null. An adopted task has the one that the panel gave it.';
+
+CREATE VIEW ql3.task_scripts AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    link.subscription_id,
+    (link.script COLLATE "C") AS linked_script,
+    task.archived,
+    (task.archived AND (event.operation ~~ 'subscription.%'::text)) AS is_retired,
+    (regexp_replace(
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.command
+            ELSE COALESCE("substring"(execution_revisions.command, '^task (?:-m \S+ )?([^ ]+)'::text), ''::text)
+        END, '^/ql/data/scripts/'::text, ''::text) COLLATE "C") AS script
+   FROM ((((ql3.tasks head
+     JOIN ql3.task_states task USING (task_key, revision))
+     JOIN ql3.execution_revisions USING (execution_key))
+     JOIN ql3.audit_events event ON ((event.audit_key = task.audit_key)))
+     JOIN ql3.task_subscriptions link ON ((link.task_key = head.task_key)));
+
+COMMENT ON VIEW ql3.task_scripts IS 'The script that each task starts with, and whether it was a subscription that archived it.';
+
+CREATE VIEW ql3.changes_due AS
+ WITH pull AS MATERIALIZED (
+         SELECT open_pull.project_id,
+            open_pull.subscription_id,
+            open_pull.pull_no,
+            open_pull.folder,
+            COALESCE(head.adds_tasks, ( SELECT (current_settings.value = 'true'::text)
+                   FROM ql3.current_settings
+                  WHERE ((current_settings.project_id = head.project_id) AND (current_settings.name = 'pull-adds-tasks'::text)))) AS adds,
+            COALESCE(head.archives_tasks, ( SELECT (current_settings.value = 'true'::text)
+                   FROM ql3.current_settings
+                  WHERE ((current_settings.project_id = head.project_id) AND (current_settings.name = 'pull-archives-tasks'::text)))) AS archives
+           FROM (ql3.open_pull
+             JOIN ql3.subscription_heads head USING (project_id, subscription_id))
+        ), task AS MATERIALIZED (
+         SELECT task.task_key,
+            task.project_id,
+            task.task_id,
+            task.subscription_id,
+            task.linked_script,
+            task.archived,
+            task.is_retired,
+            task.script,
+            ((task.subscription_id = pull.subscription_id) IS TRUE) AS is_ours,
+            ((listed.last_pull_no = pull.pull_no) IS TRUE) AS is_present,
+            ((listed.last_pull_no = (pull.pull_no - 1)) IS TRUE) AS has_just_gone,
+            starts_with(task.script, (pull.folder || '/'::text)) AS is_in_folder
+           FROM ((pull
+             JOIN ql3.task_scripts task USING (project_id))
+             LEFT JOIN LATERAL ( SELECT subscription_scripts.last_pull_no
+                   FROM ql3.subscription_scripts
+                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.script = task.script))
+                 OFFSET 0) listed ON (true))
+        )
+ SELECT 'add'::text AS change,
+    subscription_scripts.script,
+    subscription_scripts.task_id
+   FROM (pull
+     JOIN ql3.subscription_scripts USING (project_id, subscription_id))
+  WHERE (pull.adds AND (subscription_scripts.last_pull_no = pull.pull_no) AND (subscription_scripts.schedule IS NOT NULL) AND (NOT (subscription_scripts.script IN ( SELECT task.script
+           FROM task
+          WHERE (task.is_ours OR (NOT task.is_retired))))) AND (NOT (subscription_scripts.script IN ( SELECT task.linked_script
+           FROM task
+          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))))
+UNION ALL
+ SELECT 'archive'::text AS change,
+    task.script,
+    task.task_id
+   FROM pull,
+    task
+  WHERE (pull.archives AND (NOT task.archived) AND (NOT task.is_present) AND
+        CASE
+            WHEN task.is_ours THEN COALESCE((task.script = task.linked_script), (task.is_in_folder OR task.has_just_gone))
+            ELSE ((task.subscription_id IS NULL) AND task.has_just_gone)
+        END)
+UNION ALL
+ SELECT 'restore'::text AS change,
+    task.script,
+    task.task_id
+   FROM pull,
+    task
+  WHERE (pull.adds AND task.is_ours AND task.is_retired AND task.is_present)
+UNION ALL
+ SELECT 'recognise'::text AS change,
+    task.script,
+    min(task.task_id) AS task_id
+   FROM task
+  WHERE (task.is_present AND (task.subscription_id IS NULL) AND (NOT task.archived) AND (NOT (task.script IN ( SELECT task_1.script
+           FROM task task_1
+          WHERE task_1.is_ours))))
+  GROUP BY task.script;
+
+COMMENT ON VIEW ql3.changes_due IS 'What the open pull is to do. A task that is there keeps its name, schedule and all else.';
 
 CREATE VIEW ql3.channel_overview WITH (security_barrier='true') AS
  SELECT channels.project_id,
@@ -4452,36 +5216,6 @@ CREATE VIEW ql3.clock_fault AS
   WHERE (clock_mark.latest_ms > (clock.now_ms + 5000));
 
 COMMENT ON VIEW ql3.clock_fault IS 'A row while the clock is behind a time that it has already shown.';
-
-CREATE VIEW ql3.current_authority AS
- SELECT newest.audit_key,
-    newest.event_id,
-    newest.operation,
-    newest.project_id,
-    newest.subject_id,
-    newest.target
-   FROM ( SELECT audit_events.audit_key,
-            audit_events.event_id,
-            audit_events.operation,
-            audit_events.project_id,
-            audit_events.subject_id,
-            audit_events.target,
-            audit_events.outcome,
-            audit_events.reason,
-            audit_events.project_version,
-            audit_events.binding_version,
-            audit_events.occurred_at_ms,
-            audit_events.transaction_id
-           FROM ql3.audit_events
-          WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
-                   FROM ql3.clock)) AND (NOT (audit_events.operation IN ( SELECT operations.operation
-                   FROM ql3.operations
-                  WHERE operations.is_read))))
-          ORDER BY audit_events.audit_key DESC
-         LIMIT 1) newest
-  WHERE (newest.outcome = 'allowed'::text);
-
-COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest write, if it was allowed. An audited read does not end it.';
 
 CREATE VIEW ql3.clock_correction AS
  SELECT current_authority.audit_key
@@ -4597,33 +5331,18 @@ CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
     subscription.spec_json,
     subscription.audit_key,
     subscription.removed,
+    subscription.adds_tasks,
+    subscription.archives_tasks,
+    subscription.is_pulled,
+    subscription.needs_review,
+    subscription.is_held,
+    subscription.pinned_commit,
     event.subject_id AS created_by,
     event.occurred_at_ms AS created_at_ms
    FROM (ql3.subscription_revisions subscription
      JOIN ql3.audit_events event USING (audit_key))
   WHERE (subscription.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
-
-CREATE TABLE ql3.subscription_tasks (
-    task_key bigint NOT NULL,
-    subscription_id bigint NOT NULL,
-    script text NOT NULL,
-    audit_key bigint NOT NULL,
-    CONSTRAINT script_length_in_range CHECK (((octet_length(script) >= 1) AND (octet_length(script) <= 4096)))
-);
-
-COMMENT ON TABLE ql3.subscription_tasks IS 'The script of a subscription that a task stands for.';
-
-CREATE VIEW ql3.task_subscriptions AS
- SELECT task.task_key,
-    task.project_id,
-    COALESCE(link.subscription_id, origin.subscription_id) AS subscription_id,
-    link.script
-   FROM ((ql3.tasks task
-     LEFT JOIN ql3.subscription_tasks link USING (task_key))
-     LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
-
-COMMENT ON VIEW ql3.task_subscriptions IS 'Each task''s subscription, or null. An adopted task has the one that the panel gave it.';
 
 CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
  SELECT subscription.project_id,
@@ -4650,24 +5369,6 @@ CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
   WHERE ((NOT subscription.removed) AND (subscription.revision = ( SELECT max(subscription_revisions.revision) AS max
            FROM ql3.subscription_revisions
           WHERE ((subscription_revisions.project_id = subscription.project_id) AND (subscription_revisions.subscription_id = subscription.subscription_id)))));
-
-CREATE VIEW ql3.task_states AS
- SELECT task_revisions.task_key,
-    task_revisions.execution_key,
-    task_revisions.audit_key,
-    task_revisions.revision,
-    task_revisions.recipe_key,
-    task_revisions.enabled,
-    task_revisions.project_id,
-    task_revisions.task_id,
-    task_revisions.name,
-    task_revisions.labels_json,
-    task_revisions.mutation_id,
-    task_revisions.content_digest,
-    ((task_revisions.labels_json)::jsonb @> '{"cronledger/archived": "true"}'::jsonb) AS archived
-   FROM ql3.task_revisions;
-
-COMMENT ON VIEW ql3.task_states IS 'An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
 
 CREATE VIEW ql3.current_tasks AS
  SELECT task.task_key,
@@ -4965,6 +5666,37 @@ CREATE VIEW ql3.known_scopes AS
 
 COMMENT ON VIEW ql3.known_scopes IS 'What an app or a run can be let at, by the panel''s names.';
 
+CREATE VIEW ql3.last_attempts AS
+ SELECT DISTINCT ON (pull_attempts.project_id, pull_attempts.subscription_id) pull_attempts.attempt_id,
+    pull_attempts.project_id,
+    pull_attempts.subscription_id,
+    pull_attempts.state,
+    pull_attempts.node,
+    pull_attempts.lease_until_ms,
+    pull_attempts.stop_requested,
+    pull_attempts.started_at_ms,
+    pull_attempts.finished_at_ms,
+    pull_attempts.commit_id,
+    pull_attempts.pull_no,
+    pull_attempts.error
+   FROM ql3.pull_attempts
+  WHERE ((pull_attempts.finished_at_ms IS NOT NULL) AND (pull_attempts.state <> 'cancelled'::text))
+  ORDER BY pull_attempts.project_id, pull_attempts.subscription_id, pull_attempts.attempt_id DESC;
+
+COMMENT ON VIEW ql3.last_attempts IS 'Of each subscription, the newest that came to an end of its own.';
+
+CREATE VIEW ql3.last_pulls AS
+ SELECT DISTINCT ON (pulls.project_id, pulls.subscription_id) pulls.project_id,
+    pulls.subscription_id,
+    pulls.pull_no,
+    pulls.commit_id,
+    pulls.folder,
+    pulls.content_digest,
+    pulls.script_count,
+    pulls.audit_key
+   FROM ql3.pulls
+  ORDER BY pulls.project_id, pulls.subscription_id, pulls.pull_no DESC;
+
 CREATE VIEW ql3.last_task_numbers AS
  SELECT project.project_id,
     GREATEST((0)::bigint, ( SELECT max(task_numbers.number) AS max
@@ -5055,6 +5787,21 @@ CREATE VIEW ql3.next_notifications AS
 
 COMMENT ON VIEW ql3.next_notifications IS 'One for each channel that nobody is sending to. The news of a task keeps its order.';
 
+CREATE VIEW ql3.next_subscription_ids WITH (security_barrier='true') AS
+ SELECT project.project_id,
+    (1 + GREATEST(( SELECT max(subscription_revisions.subscription_id) AS max
+           FROM ql3.subscription_revisions
+          WHERE (subscription_revisions.project_id = project.project_id)), (
+        CASE
+            WHEN (project.project_id IN ( SELECT legacy_adoptions.project_id
+               FROM ql3.legacy_adoptions)) THEN 1000
+            ELSE 0
+        END)::bigint)) AS subscription_id
+   FROM ql3.projects project
+  WHERE (project.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+COMMENT ON VIEW ql3.next_subscription_ids IS 'Well past those of an adopted panel, which may go on adding its own until the cutover.';
+
 CREATE VIEW ql3.notification_log WITH (security_barrier='true') AS
  SELECT notification_facts.notification_id,
     notification_facts.project_id,
@@ -5091,20 +5838,6 @@ ALTER TABLE ql3.notifications ALTER COLUMN notification_id ADD GENERATED BY DEFA
     NO MAXVALUE
     CACHE 1
 );
-
-CREATE VIEW ql3.open_batch AS
- SELECT batches.audit_key,
-    batches.mutation_id,
-    batches.operation,
-    batches.project_id,
-    batches.target,
-    batches.batch_kind,
-    batches.task_change
-   FROM ql3.batches
-  WHERE ((batches.audit_key = ( SELECT current_authority.audit_key
-           FROM ql3.current_authority)) AND (NOT batches.sealed));
-
-COMMENT ON VIEW ql3.open_batch IS 'The one batch that takes this transaction''s rows, if any.';
 
 CREATE VIEW ql3.open_env_step AS
  SELECT event.audit_key,
@@ -5274,6 +6007,125 @@ CREATE VIEW ql3.prunable_secrets AS
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.secret_ref IS NOT NULL))))));
 
 COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.';
+
+ALTER TABLE ql3.pull_attempts ALTER COLUMN attempt_id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.pull_attempts_attempt_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.pull_changes (
+    audit_key bigint NOT NULL,
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    change text NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C"
+);
+
+CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
+ SELECT pulls.project_id,
+    pulls.subscription_id,
+    pulls.pull_no,
+    pull_changes.task_id,
+    pull_changes.change,
+    pull_changes.script
+   FROM (ql3.pulls
+     JOIN ql3.pull_changes USING (audit_key))
+  WHERE (pulls.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull.commit_id,
+    pull.folder,
+    pull.content_digest,
+    pull.script_count,
+    pull.audit_key,
+    event.subject_id AS pulled_by,
+    event.occurred_at_ms AS pulled_at_ms,
+    counted.added,
+    counted.retired,
+    counted.restored
+   FROM (ql3.pulls pull
+     JOIN ql3.audit_events event USING (audit_key)),
+    LATERAL ( SELECT count(*) FILTER (WHERE (pull_changes.change = 'add'::text)) AS added,
+            count(*) FILTER (WHERE (pull_changes.change = 'archive'::text)) AS retired,
+            count(*) FILTER (WHERE (pull_changes.change = 'restore'::text)) AS restored
+           FROM ql3.pull_changes
+          WHERE (pull_changes.audit_key = pull.audit_key)) counted
+  WHERE (pull.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
+ SELECT head.project_id,
+    head.subscription_id,
+        CASE
+            WHEN (head.is_pulled AND head.enabled) THEN head.schedule
+            ELSE NULL::text
+        END AS schedule,
+    ( SELECT project_timezones.timezone
+           FROM ql3.project_timezones
+          WHERE (project_timezones.project_id = head.project_id)) AS timezone,
+    COALESCE(newest.attempt_id, (0)::bigint) AS attempt_id,
+    COALESCE(newest.started_at_ms, head.created_at_ms) AS since_ms,
+        CASE newest.state
+            WHEN 'running'::text THEN newest.lease_until_ms
+            ELSE NULL::bigint
+        END AS lease_until_ms,
+    ((EXISTS ( SELECT
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.state = 'queued'::text)))) OR (head.is_pulled AND head.enabled AND (NOT (newest.error IS DISTINCT FROM 'pull_was_cut_off'::text)) AND (( SELECT pull_attempts.error
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.attempt_id < newest.attempt_id))
+          ORDER BY pull_attempts.attempt_id DESC
+         LIMIT 1) IS DISTINCT FROM 'pull_was_cut_off'::text))) AS is_wanted,
+    ( SELECT current_environments.secret_ref
+           FROM ql3.current_environments
+          WHERE (current_environments.project_id = head.project_id)) AS envs_ref
+   FROM (ql3.subscription_heads head
+     LEFT JOIN LATERAL ( SELECT pull_attempts.attempt_id,
+            pull_attempts.project_id,
+            pull_attempts.subscription_id,
+            pull_attempts.state,
+            pull_attempts.node,
+            pull_attempts.lease_until_ms,
+            pull_attempts.stop_requested,
+            pull_attempts.started_at_ms,
+            pull_attempts.finished_at_ms,
+            pull_attempts.commit_id,
+            pull_attempts.pull_no,
+            pull_attempts.error
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.started_at_ms IS NOT NULL))
+          ORDER BY pull_attempts.attempt_id DESC
+         LIMIT 1) newest ON (true))
+  WHERE ((head.project_id IN ( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text))) AND (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
+
+COMMENT ON VIEW ql3.pull_schedules IS 'What a node needs to tell when each is due. An attempt that was cut off is made again, once.';
+
+CREATE TABLE ql3.pulled_files (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    path text NOT NULL COLLATE pg_catalog."C",
+    digest text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT path_stays_among_the_scripts CHECK ((path !~ '^[/-]|(^|/)\.\.(/|$)'::text))
+);
+
+COMMENT ON TABLE ql3.pulled_files IS 'Every content that a pull has put at a path. Any other that is found there is the owner''s.';
+
+COMMENT ON COLUMN ql3.pulled_files.digest IS 'git''s, of the blob.';
+
+CREATE VIEW ql3.pulled_file_history WITH (security_barrier='true') AS
+ SELECT pulled_files.project_id,
+    pulled_files.subscription_id,
+    pulled_files.path,
+    pulled_files.digest
+   FROM ql3.pulled_files
+  WHERE (pulled_files.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 CREATE VIEW ql3.random_delays AS
  SELECT current_settings.project_id,
@@ -5466,6 +6318,28 @@ CREATE VIEW ql3.scheduler_pulse AS
 
 COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
 
+CREATE VIEW ql3.script_history WITH (security_barrier='true') AS
+ SELECT subscription_scripts.project_id,
+    subscription_scripts.subscription_id,
+    subscription_scripts.script,
+    subscription_scripts.task_id,
+    subscription_scripts.name,
+    subscription_scripts.schedule,
+    subscription_scripts.last_pull_no
+   FROM ql3.subscription_scripts
+  WHERE (subscription_scripts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+CREATE VIEW ql3.scripts_to_remove AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.script
+   FROM ql3.pull_change_history pull
+  WHERE ((pull.change = 'archive'::text) AND (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))));
+
+COMMENT ON VIEW ql3.scripts_to_remove IS 'Those whose tasks were retired since the files were last known to be in place.';
+
 CREATE SEQUENCE ql3.secret_versions
     AS integer
     START WITH 1
@@ -5634,6 +6508,61 @@ CREATE VIEW ql3.store_identity AS
 
 COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
 
+CREATE VIEW ql3.subscription_members WITH (security_barrier='true') AS
+ SELECT task_scripts.project_id,
+    task_scripts.subscription_id,
+    task_scripts.task_key,
+    task_scripts.archived
+   FROM ql3.task_scripts
+  WHERE ((task_scripts.subscription_id IS NOT NULL) AND (task_scripts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
+
+CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
+ SELECT head.project_id,
+    head.subscription_id,
+    head.revision,
+    head.legacy_created_at,
+    head.name,
+    head.alias,
+    head.spec_json,
+    head.adds_tasks,
+    head.archives_tasks,
+    head.is_pulled,
+    head.needs_review,
+    head.is_held,
+    head.pinned_commit,
+    pull.pull_no,
+    pull.commit_id,
+    pull.content_digest,
+    ( SELECT audit_events.occurred_at_ms
+           FROM ql3.audit_events
+          WHERE (audit_events.audit_key = pull.audit_key)) AS pulled_at_ms,
+    last.state AS last_state,
+    last.error AS last_error,
+    ( SELECT
+                CASE
+                    WHEN ((pull_attempts.state = 'waiting'::text) AND (pull_attempts.commit_id IS DISTINCT FROM pull.commit_id)) THEN pull_attempts.commit_id
+                    ELSE NULL::text
+                END AS "case"
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.commit_id IS NOT NULL))
+          ORDER BY pull_attempts.attempt_id DESC
+         LIMIT 1) AS waiting_commit,
+    COALESCE(( SELECT max(pull_attempts.state) AS max
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.finished_at_ms IS NULL))), 'idle'::text) AS activity,
+    ( SELECT current_secrets.secret_ref
+           FROM ql3.current_secrets
+          WHERE ((current_secrets.project_id = head.project_id) AND (current_secrets.kind = 'source'::text) AND (current_secrets.name = (head.subscription_id)::text))) AS secret_ref,
+    ( SELECT audit_events.occurred_at_ms
+           FROM (ql3.subscription_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((subscription_revisions.project_id = head.project_id) AND (subscription_revisions.subscription_id = head.subscription_id) AND (subscription_revisions.revision = 1))) AS added_at_ms,
+    head.created_at_ms AS revised_at_ms
+   FROM ((ql3.subscription_heads head
+     LEFT JOIN ql3.last_pulls pull USING (project_id, subscription_id))
+     LEFT JOIN ql3.last_attempts last USING (project_id, subscription_id))
+  WHERE (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
 CREATE VIEW ql3.task_overview AS
  SELECT task.task_key,
     task.project_id,
@@ -5737,7 +6666,8 @@ CREATE VIEW ql3.task_activity AS
             runs.exit_code,
             runs.delayed_until_ms,
             runs.passed_over,
-            runs.may_live_until_ms
+            runs.may_live_until_ms,
+            runs.commit_id
            FROM ql3.runs
           WHERE ((runs.task_key = task.task_key) AND (runs.started_at_ms IS NOT NULL))
           ORDER BY runs.task_key DESC, runs.run_id DESC
@@ -5953,6 +6883,9 @@ ALTER TABLE ONLY ql3.app_revisions
 ALTER TABLE ONLY ql3.app_revisions
     ADD CONSTRAINT app_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
 
+ALTER TABLE ONLY ql3.pull_attempts
+    ADD CONSTRAINT attempt_id_is_unique PRIMARY KEY (attempt_id);
+
 ALTER TABLE ONLY ql3.audit_events
     ADD CONSTRAINT audit_event_id_is_unique UNIQUE (event_id);
 
@@ -5991,6 +6924,9 @@ ALTER TABLE ONLY ql3.context_recipes
 
 ALTER TABLE ONLY ql3.execution_revisions
     ADD CONSTRAINT execution_key_is_unique PRIMARY KEY (execution_key);
+
+ALTER TABLE ONLY ql3.pulled_files
+    ADD CONSTRAINT file_is_listed_once PRIMARY KEY (project_id, subscription_id, path, digest);
 
 ALTER TABLE ONLY ql3.env_receipts
     ADD CONSTRAINT item_has_one_receipt PRIMARY KEY (audit_key, task_key, trigger_no);
@@ -6034,6 +6970,12 @@ ALTER TABLE ONLY ql3.env_steps
 ALTER TABLE ONLY ql3.projects
     ADD CONSTRAINT project_id_is_unique PRIMARY KEY (project_id);
 
+ALTER TABLE ONLY ql3.pull_changes
+    ADD CONSTRAINT pull_changes_a_task_once PRIMARY KEY (audit_key, task_id);
+
+ALTER TABLE ONLY ql3.pulls
+    ADD CONSTRAINT pulls_are_consecutive PRIMARY KEY (project_id, subscription_id, pull_no);
+
 ALTER TABLE ONLY ql3.context_recipes
     ADD CONSTRAINT recipe_key_is_unique PRIMARY KEY (recipe_key);
 
@@ -6048,6 +6990,9 @@ ALTER TABLE ONLY ql3.runs
 
 ALTER TABLE ONLY ql3.schedulers
     ADD CONSTRAINT scheduler_is_unique PRIMARY KEY (node, node_login);
+
+ALTER TABLE ONLY ql3.subscription_scripts
+    ADD CONSTRAINT script_is_listed_once PRIMARY KEY (project_id, subscription_id, script);
 
 ALTER TABLE ONLY ql3.destroyed_secrets
     ADD CONSTRAINT secret_is_destroyed_once PRIMARY KEY (secret_ref);
@@ -6103,6 +7048,8 @@ ALTER TABLE ONLY ql3.triggers
 ALTER TABLE ONLY ql3.trigger_revisions
     ADD CONSTRAINT trigger_revisions_are_consecutive PRIMARY KEY (task_key, trigger_no, revision);
 
+CREATE INDEX attempts_of_subscription ON ql3.pull_attempts USING btree (project_id, subscription_id, attempt_id);
+
 CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
 
 CREATE INDEX claimed_notifications ON ql3.notifications USING btree (project_id, channel) WHERE (claim IS NOT NULL);
@@ -6120,6 +7067,10 @@ CREATE INDEX notifications_by_due_time ON ql3.notifications USING btree (due_at_
 CREATE INDEX notifications_of_channel ON ql3.notifications USING btree (project_id, channel, tried_at_ms);
 
 CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
+
+CREATE UNIQUE INDEX pull_runs_alone ON ql3.pull_attempts USING btree (project_id, subscription_id, state) WHERE (finished_at_ms IS NULL);
+
+CREATE INDEX pulls_of_batch ON ql3.pulls USING btree (audit_key);
 
 CREATE INDEX queued_notifications ON ql3.notifications USING btree (project_id, channel, task_key) WHERE (state = 'queued'::text);
 
@@ -6180,6 +7131,12 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_ado
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.library_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.password_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pull_changes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pulled_files FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pulls FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.role_bindings FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -6253,6 +7210,14 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.password_revisions FOR EACH ROW EXECUT
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_guard();
 
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.pull_attempts FOR EACH ROW EXECUTE FUNCTION ql3.pull_attempts_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.pull_changes REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pull_changes_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.pulled_files REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pulled_files_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.pulls FOR EACH ROW EXECUTE FUNCTION ql3.pulls_guard();
+
 CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNCTION ql3.role_bindings_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_guard();
@@ -6267,7 +7232,7 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_guard();
 
-CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_tasks FOR EACH ROW EXECUTE FUNCTION ql3.subscription_tasks_guard();
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_tasks_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.task_edits FOR EACH ROW EXECUTE FUNCTION ql3.task_edits_guard();
 
@@ -6285,6 +7250,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
 
+CREATE TRIGGER in_change_set AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_fit();
+
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
 
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
@@ -6301,13 +7268,19 @@ CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN 
 
 CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.tokens FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('token_is_never_changed');
 
+CREATE TRIGGER note_commit BEFORE UPDATE OF state ON ql3.runs FOR EACH ROW WHEN (((old.state = 'queued'::text) AND (new.state = 'running'::text))) EXECUTE FUNCTION ql3.runs_note_their_commit();
+
 CREATE TRIGGER notes_followed_rows AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_note_followed_rows();
 
 CREATE TRIGGER number_tasks AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
 
 CREATE TRIGGER number_tasks AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
 
+CREATE TRIGGER of_a_pull BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_carry_out_their_pull();
+
 CREATE TRIGGER tell AFTER INSERT ON ql3.login_failures FOR EACH ROW EXECUTE FUNCTION ql3.locked_logins_tell();
+
+CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.pull_attempts FOR EACH ROW WHEN ((new.state = ANY (ARRAY['failed'::text, 'waiting'::text]))) EXECUTE FUNCTION ql3.pull_attempts_tell();
 
 CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text]))) EXECUTE FUNCTION ql3.runs_tell();
 
@@ -6365,10 +7338,30 @@ GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.acts_as_a_node() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.add_first_user() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.add_first_user() TO ql3_admin;
 
 GRANT SELECT ON TABLE ql3.audit_events TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.env_steps TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.operations TO ql3_admin;
+GRANT SELECT ON TABLE ql3.operations TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.operations TO ql3_operator;
+GRANT SELECT ON TABLE ql3.operations TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.operations TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.operations TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
+GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
+GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.clock TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) TO ql3_admin;
@@ -6421,6 +7414,7 @@ REVOKE ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, oper
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_operator;
@@ -6441,14 +7435,22 @@ GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) 
 REVOKE ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) TO ql3_operator;
 
+REVOKE ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
 
 REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_sets_carry_out_their_pull() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_guard() FROM PUBLIC;
 
@@ -6457,13 +7459,6 @@ REVOKE ALL ON FUNCTION ql3.change_sets_note_followed_rows() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.operations TO ql3_admin;
-GRANT SELECT ON TABLE ql3.operations TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.operations TO ql3_operator;
-GRANT SELECT ON TABLE ql3.operations TO ql3_runtime;
-GRANT SELECT ON TABLE ql3.operations TO ql3_auditor;
-GRANT SELECT ON TABLE ql3.operations TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.changes_project(operation text) FROM PUBLIC;
 
@@ -6559,6 +7554,10 @@ REVOKE ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim tex
 GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_runtime;
@@ -6579,13 +7578,6 @@ GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automati
 REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_runtime;
-
-GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
-GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
-GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
-GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
-GRANT SELECT ON TABLE ql3.clock TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_admin;
@@ -6633,6 +7625,7 @@ GRANT ALL ON FUNCTION ql3.next_edited_version() TO ql3_gateway;
 REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.note_clock_step() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.note_clock_step() TO ql3_runtime;
@@ -6687,6 +7680,12 @@ GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_mana
 
 REVOKE ALL ON FUNCTION ql3.projects_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.projects_to_pull() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) FROM PUBLIC;
@@ -6701,6 +7700,16 @@ GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_s
 REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.pull_attempts_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pull_attempts_tell() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pull_changes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pulled_files_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pulls_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_automation_manager;
@@ -6712,15 +7721,19 @@ GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operatio
 REVOKE ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.put_setting(name text, value text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_gateway;
 
-REVOKE ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) TO ql3_operator;
-GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text) TO ql3_gateway;
+REVOKE ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_automation_manager;
@@ -6731,6 +7744,10 @@ REVOKE ALL ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text)
 
 REVOKE ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) FROM PUBLIC;
 
@@ -6751,6 +7768,10 @@ REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.renew_leases(node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) TO ql3_operator;
@@ -6775,6 +7796,8 @@ REVOKE ALL ON FUNCTION ql3.runs_delete_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.runs_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.runs_note_their_commit() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.runs_of_node(node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_runtime;
@@ -6792,6 +7815,7 @@ REVOKE ALL ON FUNCTION ql3.seal_change_set(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
@@ -6833,6 +7857,8 @@ REVOKE ALL ON FUNCTION ql3.subject_for(operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.subscription_revisions_fit() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.subscription_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subscription_tasks_guard() FROM PUBLIC;
@@ -6859,8 +7885,6 @@ REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
 
-GRANT SELECT ON TABLE ql3.env_steps TO ql3_automation_manager;
-
 GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
 
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
@@ -6881,8 +7905,17 @@ GRANT SELECT ON TABLE ql3.adopted_definitions TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_auditor;
 
+GRANT SELECT ON TABLE ql3.any_secret TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.any_secret TO ql3_operator;
+GRANT SELECT ON TABLE ql3.any_secret TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_admin;
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_admin;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_automation_manager;
@@ -6943,6 +7976,11 @@ GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_operator;
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
@@ -6960,6 +7998,24 @@ GRANT SELECT ON TABLE ql3.projects_with_extra TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_operator;
 GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;
 
@@ -6975,6 +8031,14 @@ GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.scheduler_pulse TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.script_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.script_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.script_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.script_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_operator;
+GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.setting_history TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
@@ -6982,6 +8046,16 @@ GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.task_overview TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_overview TO ql3_gateway;

@@ -2,15 +2,31 @@
 
 import click
 
-from cronledger.cli.output import Columns, print_list
+from cronledger.cli import subscription_edit, subscription_pull
+from cronledger.cli.output import Columns, Record, print_json, print_list, print_table, say, time_column
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
-from cronledger.operations import subscriptions
+from cronledger.cli.subscription_edit import subscription_argument
+from cronledger.operations import pull_records, subscriptions
+from cronledger.operations.settings import project_zone
 from cronledger.store.base import Role
 
 
-@click.group(cls=Group)
+@click.group(cls=Group, commands=[*subscription_edit.COMMANDS, *subscription_pull.COMMANDS])
 def subscription() -> None:
-    """Look at the subscriptions that tasks came from. They are never pulled."""
+    """Keep scripts and their tasks up to date with a repository, or with a single file.
+
+    SUBSCRIPTION is an id, a name or an alias.
+    """
+
+
+def _state(found: Record) -> str:
+    if found["activity"] != "idle":
+        return str(found["activity"])
+    if found["last_error"]:
+        return "failed"
+    if found["held"] or found["waiting_commit"]:
+        return "held" if found["held"] else "waiting"
+    return "on" if found["pulling"] else "off"
 
 
 @subscription.command("list")
@@ -18,8 +34,67 @@ def subscription() -> None:
 @pass_settings
 def list_subscriptions(settings: Settings) -> None:
     """List the subscriptions, with the number of tasks of each."""
-    shown = ("id", "name", "tasks", "enabled", "schedule", "url")
-    columns: Columns = {key.upper(): key for key in shown}
+    columns: Columns = {
+        "ID": "id",
+        "NAME": "name",
+        "TASKS": "tasks",
+        "PULLING": _state,
+        "SCHEDULE": "schedule",
+        "URL": "url",
+    }
     with settings.actor(Role.OPERATOR) as actor:
         found = subscriptions.list_subscriptions(actor)
         print_list(found, columns, as_json=settings.as_json, shorten=("NAME", "SCHEDULE", "URL"))
+
+
+@subscription.command()
+@subscription_argument
+@json_option
+@pass_settings
+def show(settings: Settings, name: str) -> None:
+    """Show a subscription, and the scripts whose schedules cannot be read. Never a credential."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head = subscriptions.find_subscription(actor, name)
+        found = dict(subscriptions.show_subscription(actor, head["subscription_id"]))
+        found["unscheduled"] = unscheduled = subscriptions.unscheduled_scripts(actor, head)
+        zone = project_zone(actor)
+    if settings.as_json:
+        print_json(found)
+        return
+    pulled_at = time_column("pulled_at_ms", zone)(found) if found["pulled_at_ms"] else None
+    shown = {key: found[key] for key in found if key not in ("pulled_at_ms", "unscheduled")}
+    print_table([key, value] for key, value in (shown | {"pulled": pulled_at}).items())
+    for script in unscheduled:
+        say(f"No task for {script}, whose schedule cannot be read.")
+
+
+@subscription.command()
+@subscription_argument
+@json_option
+@pass_settings
+def history(settings: Settings, name: str) -> None:
+    """List the pulls that changed something, the newest first."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head, zone = subscriptions.find_subscription(actor, name), project_zone(actor)
+        columns: Columns = {
+            "TIME": time_column("pulled_at_ms", zone, seconds=False),
+            "COMMIT": lambda pull: pull["commit"][:12],
+            "SCRIPTS": "scripts",
+            "ADDED": lambda pull: pull["added"] + pull["restored"],
+            "RETIRED": "retired",
+            "BY": "pulled_by",
+        }
+        pulls = subscriptions.pull_history(actor, head)
+        print_list(pulls, columns, as_json=settings.as_json, shorten=("BY",), zone=zone)
+
+
+@subscription.command()
+@subscription_argument
+@pass_settings
+def log(settings: Settings, name: str) -> None:
+    """Print the log of the last attempt to pull it."""
+    with settings.actor(Role.OPERATOR) as actor:
+        attempts = pull_records.started_attempts(actor, subscriptions.find_subscription(actor, name))
+    text = pull_records.log_of(settings.home_folder, attempts[0]) if attempts else "Never pulled."
+    for line in text.splitlines():
+        say(line)

@@ -23,6 +23,7 @@ _ON_BOTH = (
     "random_delay",
     "clock_correction",
     "notifications",
+    "pulls",
 )
 # The n-th entry is what contract version n added.
 CONTRACT = {

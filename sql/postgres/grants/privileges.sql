@@ -134,6 +134,26 @@ grant execute on function
     ql3.note_clock_step
 to ql3_runtime;
 
+-- Subscriptions. The views show a node every Project, and others those that they may read.
+grant select on
+    ql3.subscription_overview, ql3.subscription_members, ql3.next_subscription_ids,
+    ql3.attempt_history, ql3.pull_history, ql3.pull_change_history, ql3.script_history,
+    ql3.pulled_file_history
+to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
+grant execute on function
+    ql3.projects_to_pull, ql3.begin_change_set, ql3.put_subscription, ql3.seal_change_set,
+    ql3.begin_secret_change, ql3.put_secret
+to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
+grant execute on function ql3.request_pulls
+to ql3_operator, ql3_gateway;
+grant select on ql3.pull_schedules, ql3.scripts_to_remove
+to ql3_operator, ql3_runtime;
+grant execute on function
+    ql3.begin_pull, ql3.reconcile_pull, ql3.finish_pull, ql3.next_secret_version
+to ql3_operator, ql3_runtime;
+grant select on ql3.any_secret
+to ql3_automation_manager, ql3_operator, ql3_runtime;
+
 -- Pruning, on request or as a scheduler's retention.
 grant select on ql3.prunable_secrets, ql3.destroyed_secrets
 to ql3_operator, ql3_runtime;

@@ -97,11 +97,29 @@ values
     ('channel.test',   'secret.manage', null,     false, false, null),
     ('notify.send',    'task.write',    'system', false, false, null);
 
+-- A subscription's source is its credentials, its proxy and its hooks. No app can be given the scope
+-- `ql`: see scoped_subjects.
+insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
+values
+    ('subscription.read',  'project.read',  'subscriptions', true,  true,  null),
+    ('subscription.start', 'task.write',    'subscriptions', false, false, null),
+    ('subscription.stop',  'task.write',    'subscriptions', true,  false, null),
+    ('source.set',         'secret.manage', 'subscriptions', false, false, 'source'),
+    ('ql.call',            'task.write',    'ql',            false, false, 'file');
+
 -- Nor has any role this one. `serve` does these by itself, as the subject cronledger/serve.
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values
     ('clock.correct', 'store.upkeep', true, false),
     ('env.expire',    'store.upkeep', true, false);
+
+insert into operations (
+    operation, permission, allowed_when_archived, is_read, batch_kind, task_change, revises
+)
+values
+    ('subscription.refresh', 'store.upkeep', true, false, 'change_set', 'reconcile', 'subscription'),
+    ('subscription.keep',    'store.upkeep', true, false, 'change_set', null,        'subscription'),
+    ('source.keep',          'store.upkeep', true, false, null,         null,        'source');
 
 with changing (operation, scope, task_change, revises) as (
     values

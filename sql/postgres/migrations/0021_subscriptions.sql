@@ -7,10 +7,22 @@ set local search_path = ql3, pg_temp;
 
 alter table subscription_revisions
     drop constraint adoption_only_creates,
-    add column removed boolean not null default false;
+    add column removed boolean not null default false,
+    add column adds_tasks boolean,
+    add column archives_tasks boolean,
+    add column is_pulled boolean not null default false,
+    add column needs_review boolean not null default false,
+    add column is_held boolean not null default false,
+    add column pinned_commit text,
+    add constraint held_subscription_names_a_commit
+        check (pinned_commit is not null or not is_held);
 comment on table subscription_revisions is
     'Where scripts come from, without anything that may hold a credential.';
 comment on column subscription_revisions.removed is 'Until a later revision brings it back.';
+comment on column subscription_revisions.adds_tasks is 'Null leaves it to the setting.';
+comment on column subscription_revisions.archives_tasks is 'Null leaves it to the setting.';
+comment on column subscription_revisions.is_pulled is 'The owner''s consent to its schedule.';
+comment on column subscription_revisions.pinned_commit is 'That was approved, or that it is held at.';
 
 create index subscription_revisions_of_batch on subscription_revisions (audit_key);
 
@@ -34,6 +46,7 @@ begin
     );
     perform refuse('change_fits_its_operation')
     where (new.revision = 1) <> (allowed in ('task.adopt', 'subscription.add'))
+          and allowed <> 'subscription.keep'
        or new.removed <> (allowed = 'subscription.remove');
     return null;
 end $$;
@@ -61,24 +74,28 @@ comment on view task_subscriptions is
 create function subscription_tasks_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
-    perform refuse('task_has_one_subscription') from legacy_adoption_tasks
-    where task_key = new.task_key and subscription_id <> new.subscription_id;
-    perform refuse('write_is_in_open_batch')
-    where not exists (
-        select from open_batch join operations using (operation) join tasks using (project_id)
-        where audit_key = new.audit_key and task_key = new.task_key
-          and revises = 'subscription' and target = new.subscription_id::text
-    );
+    perform refuse('task_has_one_subscription') from added
+    where subscription_id
+        <> (select subscription_id from legacy_adoption_tasks where task_key = added.task_key);
+    perform refuse('write_is_in_open_batch') from added
+    where (
+        audit_key, subscription_id::text,
+        (select project_id from tasks where task_key = added.task_key)
+    ) in (
+        select audit_key, target, project_id from open_batch join operations using (operation)
+        where revises = 'subscription'
+    ) is not true;
     return null;
 end $$;
 
-create trigger guard after insert on subscription_tasks
-for each row execute function subscription_tasks_guard();
+create trigger guard after insert on subscription_tasks referencing new table as added
+execute function subscription_tasks_guard();
 create trigger append_only before update or delete or truncate on subscription_tasks
 execute function refuse_change();
 
 create function put_subscription(
-    subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text
+    subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text,
+    options_json jsonb default null
 ) returns void
 language plpgsql security definer set search_path = ql3, pg_temp as $$
 declare
@@ -90,8 +107,11 @@ begin
         spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
         spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
         spec ->> 'schedule', (spec ->> 'enabled')::boolean, spec_json, audit_key,
-        operation = 'subscription.remove'
-    from open_batch, (select spec_json::jsonb as spec) as parsed;
+        operation = 'subscription.remove',
+        (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
+        (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
+        (options ->> 'is_held')::boolean is true, options ->> 'pinned_commit'
+    from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
     perform refuse('write_is_in_open_batch') where not found;
 exception when integrity_constraint_violation or data_exception then
     -- The error would print the row, and so a URL that was refused for its password.

@@ -20,6 +20,7 @@ values
     ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
     ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
     ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('pull-time-limit', 'duration', '600000', 'For a pull, with its hooks.'),
     ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
 comment on view known_settings is 'A duration is in ms, a size in bytes; commas join a list.';
 

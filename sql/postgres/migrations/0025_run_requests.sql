@@ -7,6 +7,7 @@ alter table runs
     add column delayed_until_ms bigint,
     add column passed_over integer,
     add column may_live_until_ms bigint,
+    add column commit_id text,
     add constraint run_waits_out_its_delay check (
         delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms
     ),
@@ -21,6 +22,7 @@ alter table runs
 comment on column runs.delayed_until_ms is 'It stays queued until then.';
 comment on column runs.passed_over is 'How many occurrences after it got no row.';
 comment on column runs.may_live_until_ms is 'Of a lost run: by then its node has stopped it.';
+comment on column runs.commit_id is 'Of its subscription, when it started.';
 comment on column runs.audit_key is 'Of the request, for a run that was asked for.';
 
 drop index run_is_authorized;

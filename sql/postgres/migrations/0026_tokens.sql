@@ -255,7 +255,17 @@ comment on function acting_subject is
 create view scoped_subjects as
 select subject_id, project_id, scopes, revision from current_apps
 union all
-select subject_id, project_id, value, revision
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    value || case when value ~ 'crons|subscriptions' or (
+        select command ~ '^(task )?ql( |$)'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ) then ',ql' else '' end,
+    revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 comment on view scoped_subjects is 'They have scopes in place of a role, in one Project.';
 

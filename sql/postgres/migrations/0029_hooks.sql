@@ -1,5 +1,5 @@
--- Secrets beside the Envs, each with its own line of revisions: config.sh, the global hooks and
--- the channels of notifications.
+-- Secrets beside the Envs, each with its own line of revisions: config.sh, the global hooks, the
+-- channels of notifications, and the subscriptions' sources.
 -- As with the Envs, the database holds only references.
 
 set local search_path = ql3, pg_temp;
@@ -14,7 +14,7 @@ create table secret_revisions (
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_revision_has_its_own_secret unique (secret_ref),
     constraint secret_name_is_known check (
-        kind = 'channel' or kind = 'hook' and name in (
+        kind in ('channel', 'source') or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
@@ -82,7 +82,8 @@ returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('secret_revision_is_authorized')
     where operation not like 'hook.%'
-      and operation not in ('env.rotate', 'channel.set', 'channel.remove');
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);
 $$;
 comment on function begin_secret_change is

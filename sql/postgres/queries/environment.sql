@@ -30,7 +30,7 @@ select exists (select 1 from destroyed_secrets where secret_ref = :secret_ref) a
 from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
 
 -- name: holds_secrets
-select 1 from environments union all select 1 from secret_history limit 1;
+select is_kept from any_secret;
 
 -- name: store_identity
 select store_id from store_identity;

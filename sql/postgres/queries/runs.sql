@@ -23,7 +23,8 @@ order by task_key, trigger_no limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over,
+    commit_id as "commit"
 from list_runs(
     :project_id, null,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
@@ -34,7 +35,8 @@ from list_runs(
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over,
+    commit_id as "commit"
 from list_runs(
     :project_id, :task_key,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),

@@ -29,6 +29,13 @@ create table subscription_revisions (
     spec_json         text    not null,
     audit_key         integer not null,
     removed           integer not null default false,  -- until a later revision brings it back
+    adds_tasks        integer,                         -- null leaves these two to the settings
+    archives_tasks    integer,
+    is_pulled         integer not null default false,  -- the owner's consent to its schedule
+    needs_review      integer not null default false,
+    is_held           integer not null default false,
+    pinned_commit     text,                            -- that was approved, or that it is held at
+    constraint held_subscription_names_a_commit check (pinned_commit is not null or not is_held),
     constraint subscription_id_is_unique primary key (project_id, subscription_id, revision),
     constraint subscription_url_has_no_credential check (
         -- No query, and no @ before the first slash of the path.
@@ -44,7 +51,8 @@ create table subscription_revisions (
     )
 ) strict, without rowid;
 
-insert into subscription_revisions select *, false from former_subscription_revisions;
+insert into subscription_revisions
+select *, false, null, null, false, false, false, null from former_subscription_revisions;
 drop table former_subscription_revisions;
 
 create index subscription_revisions_of_batch on subscription_revisions (audit_key);
@@ -73,6 +81,7 @@ begin
     select raise(abort, 'change_fits_its_operation')
     from open_batch
     where (new.revision = 1) <> (operation in ('task.adopt', 'subscription.add'))
+          and operation <> 'subscription.keep'
        or new.removed <> (operation = 'subscription.remove');
 end;
 
@@ -127,9 +136,11 @@ begin select raise(abort, 'subscription_tasks_append_only'); end;
 create trigger subscription_tasks_no_delete before delete on subscription_tasks
 begin select raise(abort, 'subscription_tasks_append_only'); end;
 
-create view put_subscription (subscription_id, after_revision, legacy_created_at, spec_json) as
+create view put_subscription (
+    subscription_id, after_revision, legacy_created_at, spec_json, options_json
+) as
 -- In the open batch. after_revision is the one that the caller read, or 0 for a new subscription.
-select null, null, null, null where false;
+select null, null, null, null, null where false;
 
 create trigger put_subscription_body instead of insert on put_subscription
 begin
@@ -139,8 +150,11 @@ begin
         project_id, new.subscription_id, new.after_revision + 1, new.legacy_created_at,
         spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
         spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
-        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove'
-    from (select new.spec_json as spec), open_batch;
+        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove',
+        options ->> 'adds_tasks', options ->> 'archives_tasks', options ->> 'is_pulled' is true,
+        options ->> 'needs_review' is true, options ->> 'is_held' is true,
+        options ->> 'pinned_commit'
+    from (select new.spec_json as spec, new.options_json as options), open_batch;
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
@@ -148,7 +162,7 @@ drop trigger adopt_subscription_body;
 create trigger adopt_subscription_body instead of insert on adopt_subscription
 begin
     insert into put_subscription
-    values (new.subscription_id, 0, new.legacy_created_at, new.spec_json);
+    values (new.subscription_id, 0, new.legacy_created_at, new.spec_json, null);
 end;
 
 create view link_task (task_id, script) as

@@ -28,6 +28,7 @@ create table runs (
     delayed_until_ms integer,           -- it stays queued until then
     passed_over      integer,           -- how many occurrences after it got no row
     may_live_until_ms integer,          -- of a lost run: by then its node has stopped it
+    commit_id        text,              -- of its subscription, when it started
     constraint run_state_is_known check (state in (
         'queued', 'running',
         'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
@@ -68,7 +69,7 @@ create table runs (
 
 -- The counter too, since the newest runs may have been pruned.
 insert into sqlite_sequence select 'runs', seq from sqlite_sequence where name = 'former_runs';
-insert into runs select *, null, null, null from former_runs;
+insert into runs select *, null, null, null, null from former_runs;
 drop table former_runs;
 
 create unique index occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)

@@ -210,7 +210,17 @@ create view scoped_subjects as
 -- They have scopes in place of a role, and belong to one Project.
 select subject_id, project_id, scopes, revision from current_apps
 union all
-select subject_id, project_id, value, revision
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    value || iif(instr(value, 'crons') or instr(value, 'subscriptions') or (
+        select command || ' ' glob 'ql *' or command glob 'task ql *'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ), ',ql', ''),
+    revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 
 drop view policy_decisions;

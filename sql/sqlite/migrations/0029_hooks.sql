@@ -1,5 +1,5 @@
--- Secrets beside the Envs, each with its own line of revisions: config.sh, the global hooks and
--- the channels of notifications.
+-- Secrets beside the Envs, each with its own line of revisions: config.sh, the global hooks, the
+-- channels of notifications, and the subscriptions' sources.
 
 create table secret_revisions (
     project_id text    not null,
@@ -10,7 +10,7 @@ create table secret_revisions (
     audit_key  integer not null,
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_name_is_known check (
-        kind = 'channel' or kind = 'hook' and name in (
+        kind in ('channel', 'source') or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
@@ -81,7 +81,8 @@ create trigger begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
     where new.operation not glob 'hook.*'
-      and new.operation not in ('env.rotate', 'channel.set', 'channel.remove');
+      and new.operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     insert into record_decision
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
 end;

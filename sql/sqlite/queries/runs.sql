@@ -16,7 +16,8 @@ order by task_key, trigger_no limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over,
+    commit_id as "commit"
 from run_overview
 where project_id = :project_id and run_id < :before_id
   and (:states_json is null or state in (select value from json_each(:states_json)))
@@ -28,7 +29,8 @@ order by run_id desc limit :most;
 select
     run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
     started_at_ms, finished_at_ms, node, stop_requested, task_revision,
-    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over,
+    commit_id as "commit"
 from run_overview
 where project_id = :project_id and task_key = :task_key and run_id < :before_id
   and (:states_json is null or state in (select value from json_each(:states_json)))

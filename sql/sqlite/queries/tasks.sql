@@ -43,10 +43,6 @@ select
     count(*) filter (where runnable and schedules_json <> '[]') as scheduled
 from task_overview where project_id = :project_id and not archived;
 
--- name: subscription_list
-select subscription_id as id, spec_json, task_count
-from current_subscriptions where project_id = :project_id order by 1;
-
 -- name: subscriptions_named
 -- An id goes before a name.
 select subscription_id as id, cast(subscription_id as text) = :name as is_by_id

@@ -1,6 +1,6 @@
 -- What the store can now do.
 
-insert into capabilities (contract_version, capability, capability_version, earned_by)
+insert into ql3.capabilities (contract_version, capability, capability_version, earned_by)
 values
     (6, 'project_settings', 1, 22),
     (7, 'change_sets', 1, 23),
@@ -11,4 +11,5 @@ values
     (12, 'hooks', 1, 29),
     (13, 'random_delay', 1, 30),
     (14, 'clock_correction', 1, 32),
-    (15, 'notifications', 1, 34);
+    (15, 'notifications', 1, 34),
+    (16, 'pulls', 1, 35);

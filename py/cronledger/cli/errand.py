@@ -1,0 +1,81 @@
+"""What a node has a process of its own do: a pull that is due, or a task's `ql`.
+
+It is told on standard input, since the store's URL and the errand may hold a password.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import IO, Any
+
+from cronledger.cli.output import say
+from cronledger.cli.settings import Settings
+from cronledger.cli.site import site_of
+from cronledger.model.ql_line import pull_fields, subcommand_of
+from cronledger.model.refusal import Refusal, refusal_for_os_error
+from cronledger.runtime.runner import Site
+from cronledger.store.base import Role
+from cronledger.store.policy import Actor
+
+
+def start_errand(
+    settings: Settings, site: Site, role: Role, errand: Mapping[str, Any], output: IO[bytes] | int
+) -> subprocess.Popen[bytes]:
+    told = {
+        "settings": asdict(settings),
+        "role": role,
+        "run_as": site.run_as.pw_name if site.run_as else None,
+        "errand": errand,
+    }
+    with open(os.memfd_create("errand"), "w+") as orders:
+        json.dump(told, orders)
+        orders.seek(0)
+        words = [sys.executable, "-P", "-u", "-m", __spec__.name]
+        return subprocess.Popen(
+            words, stdin=orders, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
+        )
+
+
+def main() -> None:
+    told = json.load(sys.stdin)
+    errand, role = told["errand"], Role(told["role"])
+    settings = replace(Settings(**told["settings"]), project=errand["project"])
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("cut off"))
+    try:
+        site = site_of(settings, told["run_as"], warns=False)
+        if role == Role.RUNTIME:
+            with settings.store(role) as store:
+                _carry_out(Actor(store, "cronledger/serve", settings.project_id), site, errand)
+        else:
+            with settings.actor(role) as actor:
+                _carry_out(actor, site, errand)
+    except (Refusal, OSError) as error:
+        refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+        say(f"error: {refusal}")
+        sys.exit(1)
+
+
+def _carry_out(actor: Actor, site: Site, errand: Mapping[str, Any]) -> None:
+    # Only here, so that the node which starts us need not hold them.
+    from cronledger.operations.old_logs import remove_old_logs
+    from cronledger.operations.pulling import pull
+    from cronledger.operations.subscription_edits import keep_ql_line
+
+    if "words" not in errand:
+        outcome = pull(actor, site, errand["subscription"], after_attempt_id=errand["after_attempt"])
+        say(outcome["status"] if outcome else "")
+    elif fields := pull_fields(errand["words"]):
+        pull(actor, site, keep_ql_line(actor, site.vault_of(actor.store), fields), say)
+    else:
+        _, arguments = subcommand_of(errand["words"])
+        if not (arguments and arguments[0].isascii() and arguments[0][:9].isdigit()):
+            raise Refusal("days_missing")
+        say(f"removed: {remove_old_logs(actor, site, int(arguments[0][:9]))} log(s).")
+
+
+if __name__ == "__main__":
+    main()

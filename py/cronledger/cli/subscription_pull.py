@@ -1,0 +1,120 @@
+"""cronledger subscription: pulling, reviewing and going back"""
+
+import signal
+import sys
+
+import click
+
+from cronledger.cli.output import log_printer, print_json, say
+from cronledger.cli.settings import NAME, Command, Settings, json_option, pass_settings
+from cronledger.cli.site import run_as_option, site_of
+from cronledger.cli.subscription_edit import subscription_argument
+from cronledger.model.refusal import Refusal
+from cronledger.operations import pull_records, pulling
+from cronledger.operations.subscription_edits import pin
+from cronledger.operations.subscriptions import commit_named, earlier_commit, find_subscription
+from cronledger.runtime.runner import Site
+from cronledger.store.base import Role, Row
+from cronledger.store.policy import Actor
+
+_CHANGE_OF_LETTER = {"A": "added", "D": "removed"}
+
+
+def _pull(settings: Settings, actor: Actor, site: Site, head: Row) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    show = (lambda _: None) if settings.as_json else say
+    outcome = pulling.pull(actor, site, head["subscription_id"], show)
+    if outcome and settings.as_json:
+        print_json(outcome)
+
+
+@click.command(cls=Command)
+@subscription_argument
+@run_as_option
+@json_option
+@pass_settings
+def pull(settings: Settings, name: str, run_as: str | None) -> None:
+    """Pull it here and now."""
+    with settings.actor(Role.OPERATOR) as actor:
+        _pull(settings, actor, site_of(settings, run_as), find_subscription(actor, name))
+
+
+@click.command(cls=Command)
+@subscription_argument
+@click.argument("commit", type=NAME, required=False)
+@run_as_option
+@json_option
+@pass_settings
+def approve(settings: Settings, name: str, commit: str | None, run_as: str | None) -> None:
+    """Take the commit that waits. Name the one that you read, in case a newer one has come."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head, site = find_subscription(actor, name), site_of(settings, run_as)
+        waiting = head["waiting_commit"]
+        if not waiting or (commit and commit_named(actor, head, commit) != waiting):
+            raise Refusal("no_such_commit_waits", subscription=head["subscription_id"])
+        pin(actor, settings.vault(actor.store), head, waiting, is_held=False)
+        _pull(settings, actor, site, head)
+
+
+@click.command(cls=Command)
+@subscription_argument
+@click.argument("commit", type=NAME, required=False)
+@run_as_option
+@json_option
+@pass_settings
+def rollback(settings: Settings, name: str, commit: str | None, run_as: str | None) -> None:
+    """Go back to the commit before, or to one of its history, and hold it there."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head, site = find_subscription(actor, name), site_of(settings, run_as)
+        wanted = commit_named(actor, head, commit) if commit else earlier_commit(actor, head)
+        if wanted is None:
+            raise Refusal("no_earlier_commit", subscription=head["subscription_id"])
+        pull_records.repository_with(actor, site, head, wanted)
+        pin(actor, settings.vault(actor.store), head, wanted, is_held=True)
+        _pull(settings, actor, site, head)
+
+
+@click.command(cls=Command)
+@subscription_argument
+@run_as_option
+@json_option
+@pass_settings
+def release(settings: Settings, name: str, run_as: str | None) -> None:
+    """End the hold of a rollback, and pull."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head = find_subscription(actor, name)
+        pin(actor, settings.vault(actor.store), head, None, is_held=False)
+        _pull(settings, actor, site_of(settings, run_as), head)
+
+
+@click.command(cls=Command)
+@subscription_argument
+@click.argument("commits", metavar="[OLD [NEW]]", type=NAME, nargs=-1)
+@click.option("--stat", is_flag=True, help="Only which files differ.")
+@json_option
+@pass_settings
+def diff(settings: Settings, name: str, commits: tuple[str, ...], stat: bool) -> None:
+    """Show what the waiting commit would change, or else what the last one changed."""
+    if len(commits) > 2:
+        raise click.UsageError("Name two commits at most.")
+    with settings.actor(Role.OPERATOR) as actor:
+        head, site = find_subscription(actor, name), site_of(settings, None)
+        old, new = pull_records.commits_to_compare(actor, head)
+        if named := [commit_named(actor, head, commit) for commit in commits]:
+            old, new = (*named, new)[:2]
+        options = ["--name-status", "-z"] if settings.as_json else ["--stat"] if stat else ["--text"]
+        with pull_records.differences(actor, site, head, old, new, *options) as output:
+            if settings.as_json:
+                words = output.read().decode(errors="replace").split("\0")
+                files = [
+                    {"path": path, "change": _CHANGE_OF_LETTER.get(letter, "changed")}
+                    for letter, path in zip(words[::2], words[1::2], strict=False)
+                ]
+                print_json({"old": old, "new": new, "files": files})
+                return
+            show = log_printer()
+            while data := output.read(65536):
+                show(data)
+
+
+COMMANDS = [pull, diff, approve, rollback, release]

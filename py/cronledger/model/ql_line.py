@@ -1,0 +1,42 @@
+"""The grammar of the panel's `ql` command, as far as it works here.
+
+ql repo URL [WHITELIST BLACKLIST DEPENDENCES BRANCH EXTENSIONS PROXY ADD DELETE]
+ql raw URL [PROXY ADD DELETE]
+ql rmlog DAYS
+ql extra
+"""
+
+from collections.abc import Sequence
+
+from cronledger.model.urls import without_credentials
+
+SUBCOMMANDS = ("repo", "raw", "rmlog", "extra")
+_FIELDS = {
+    "repo": "url whitelist blacklist dependences branch extensions proxy add delete".split(),
+    "raw": "url proxy add delete".split(),
+}
+
+
+def subcommand_of(words: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """With its arguments. -l only echoes the log."""
+    words = words[1:] if words[:1] in (["-l"], ("-l",)) else words
+    return (words[0], words[1:]) if words else ("", ())
+
+
+def pull_fields(words: Sequence[str]) -> dict[str, str] | None:
+    """Of `repo` and `raw`. One that is left out is empty."""
+    subcommand, given = subcommand_of(words)
+    if subcommand not in _FIELDS:
+        return None
+    names = _FIELDS[subcommand]
+    return dict.fromkeys(names, "") | dict(zip(names, given, strict=False)) | {"ql": subcommand}
+
+
+def public_words(words: Sequence[str]) -> list[str]:
+    """Without the credentials of the URL and of the proxy."""
+    subcommand, given = subcommand_of(words)
+    names, public = _FIELDS.get(subcommand, []), list(words)
+    for place, name in enumerate(names[: len(given)], len(words) - len(given)):
+        if name in ("url", "proxy"):
+            public[place] = without_credentials(public[place])
+    return public

@@ -1,0 +1,126 @@
+"""What a commit comes to: the files to have, the scripts among them, and their headers."""
+
+import hashlib
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cronledger.model.canonical import digest
+from cronledger.model.refusal import Refusal
+from cronledger.model.scripts import data_folder_of
+from cronledger.operations.folder import Folder, Parts
+from cronledger.operations.pulled_files import Installation, Wanted
+from cronledger.operations.subscription_edits import place_of
+from cronledger.operations.subscriptions import FILE_KIND
+from cronledger.store.base import Row
+from cronledger.subscriptions.choosing import Choice, Filters, choose
+from cronledger.subscriptions.headers import Header, read_header
+from cronledger.subscriptions.programs import MAX_FILES, Programs
+from cronledger.subscriptions.repository import Repository, blob_id
+
+_NOTIFIERS = ("sendNotify.js", "notify.py")
+
+Settings = Mapping[str, str | None]
+
+
+@dataclass
+class Plan:
+    commit: str
+    folder: str  # empty for a single file
+    files: dict[str, Wanted] = field(default_factory=dict)  # by their paths among the scripts
+    scripts: list[str] = field(default_factory=list)
+    local: dict[str, tuple[Folder, Parts]] = field(default_factory=dict)  # not from the commit
+    headers: dict[str, Header] = field(default_factory=dict)
+
+    def content_digest(self, head: Row, settings: Settings) -> bytes:
+        """Of all that could make a difference to a file or a task."""
+        switches = [
+            settings[name] == "true" if head[column] is None else bool(head[column])
+            for column, name in (
+                ("adds_tasks", "pull-adds-tasks"),
+                ("archives_tasks", "pull-archives-tasks"),
+            )
+        ]
+        return digest("pull", json.dumps([self.commit, switches, self.scripts, self.files]))
+
+    def read(self, repository: Repository, installation: Installation, *, is_news: bool) -> None:
+        """Drafts each file that is not in place, and reads the headers if the store needs them."""
+        scripts, paths_of = set(self.scripts if is_news else ()), defaultdict(list)
+        for path, file in self.files.items():
+            if path in self.local and path in installation.stale:
+                folder, parts = self.local[path]
+                installation.draft(path, folder.read(parts) or b"")
+            elif path in scripts or path in installation.stale:
+                paths_of[file.digest].append(path)
+        for blob, data in repository.contents(paths_of):
+            for path in paths_of[blob]:
+                if path in installation.stale:
+                    installation.draft(path, data)
+                if path in scripts and self.folder:
+                    self.headers[path] = read_header(data, path.rpartition("/")[2])
+                elif path in scripts:
+                    name = path.removeprefix("raw_")
+                    self.headers[path] = read_header(data, name, reads_name_label=False)
+
+    def listed_scripts(self, subscription_id: int, settings: Settings) -> Iterator[list[str | None]]:
+        """As the store takes them. Those that name no schedule share one, as in the panel."""
+        usual = settings["default-schedule"] or f"{random.randrange(59)} {random.randrange(23)} * * *"
+        for path, header in self.headers.items():
+            task_id = f"s{subscription_id}-{hashlib.sha256(path.encode()).hexdigest()[:12]}"
+            yield [path, task_id, header.name, None if header.fault else header.schedule or usual]
+
+
+def plan_of(
+    commit: str,
+    spec: Row,
+    settings: Settings,
+    repository: Repository,
+    scripts: Folder,
+    programs: Programs,
+) -> Plan:
+    if spec["kind"] == FILE_KIND:
+        (entry,), path = repository.entries(commit), f"raw_{place_of(spec)}"
+        return Plan(commit, "", {path: Wanted(entry.blob)}, [path])
+    plan, filters = Plan(commit, place_of(spec)), Filters(*map(spec.get, Filters._fields))
+    extensions = spec["extensions"] or settings["pull-extensions"] or ""
+    _lay_out(plan, choose(repository, commit, filters, extensions, programs), scripts)
+    return plan
+
+
+def _lay_out(plan: Plan, choice: Choice, scripts: Folder) -> None:
+    """In the panel's order, in which each overwrites those before it."""
+
+    def take_local(folder: Folder, parts: Parts) -> None:
+        path = "/".join([plan.folder, *parts])
+        plan.files[path] = Wanted(blob_id(folder.read(parts) or b""))
+        plan.local[path] = folder, parts
+
+    for entry in scripts.entries([]):
+        if entry.name in _NOTIFIERS and not entry.is_folder:
+            take_local(scripts, [entry.name])
+    for group in (choice.dependences, choice.scripts):
+        if group is choice.scripts and (deps := _deps_beside(scripts.path)):
+            for parts in _files_in(deps, []):
+                take_local(deps, parts)
+                if len(plan.local) > MAX_FILES:
+                    raise Refusal("repository_too_large")
+        for file in group:
+            plan.files[f"{plan.folder}/{file.path}"] = Wanted(file.blob, file.is_program)
+            plan.local.pop(f"{plan.folder}/{file.path}", None)
+    plan.scripts = [f"{plan.folder}/{file.path}" for file in choice.scripts]
+
+
+def _deps_beside(scripts: Path) -> Folder | None:
+    data = data_folder_of(scripts)
+    return Folder(data / "deps") if data else None
+
+
+def _files_in(folder: Folder, parts: Parts) -> Iterator[Parts]:
+    for entry in folder.entries(parts):
+        if entry.is_folder:
+            yield from _files_in(folder, [*parts, entry.name])
+        else:
+            yield [*parts, entry.name]

@@ -1,0 +1,78 @@
+"""What pulls have left: the differences between their commits, their logs, and their files."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from cronledger.keys.home import Home
+from cronledger.keys.private_files import make_private_folder
+from cronledger.model.refusal import Refusal
+from cronledger.operations.files import scripts_folder_of
+from cronledger.operations.pulled_files import Installation
+from cronledger.operations.pulling import pull_log_path, repository_path, require_commit
+from cronledger.operations.subscription_edits import remove_subscription
+from cronledger.operations.subscriptions import FILE_KIND, earlier_commit, key_of, source_of
+from cronledger.runtime.runner import Site
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize
+from cronledger.subscriptions.programs import Programs
+from cronledger.subscriptions.repository import EMPTY_TREE, Repository
+
+_DIFF_SECONDS = 600
+
+
+def commits_to_compare(actor: Actor, head: Row) -> tuple[str | None, str]:
+    """What waits, against what runs; or else what runs, against what ran before."""
+    if head["waiting_commit"]:
+        return head["commit_id"], head["waiting_commit"]
+    if not head["commit_id"]:
+        raise Refusal("commit_unknown", subscription=head["subscription_id"])
+    return earlier_commit(actor, head), head["commit_id"]
+
+
+def repository_with(actor: Actor, site: Site, head: Row, *commits: str | None) -> Repository:
+    authorize(actor, "script.read")
+    make_private_folder(path := repository_path(site.home, head))
+    repository = Repository(path, Programs(_DIFF_SECONDS, path))
+    repository.create()
+    for commit in filter(None, commits):
+        if not repository.has(commit):
+            source = source_of(head, site.vault_of(actor.store))
+            is_file = json.loads(head["spec_json"])["kind"] == FILE_KIND
+            require_commit(repository, source, commit, is_file=is_file)
+    return repository
+
+
+@contextmanager
+def differences(
+    actor: Actor, site: Site, head: Row, old: str | None, new: str, *options: str
+) -> Iterator[IO[bytes]]:
+    repository = repository_with(actor, site, head, old, new)
+    with repository.diff(old or EMPTY_TREE, new, *options) as output:
+        yield output
+
+
+def started_attempts(actor: Actor, head: Row) -> list[Row]:
+    """The newest first."""
+    return [each for each in actor.store.rows("pull_attempts", **key_of(head)) if each["started_at_ms"]]
+
+
+def log_of(home: Home, attempt: Row) -> str:
+    try:
+        return pull_log_path(home, attempt).read_bytes().decode(errors="replace")
+    except FileNotFoundError:
+        return f"No log of it is here. Its node is {attempt['node']}.\n"
+
+
+def remove_with_its_work(actor: Actor, site: Site, head: Row) -> tuple[int, list[str]]:
+    """Archives its tasks, and removes what it pulled. Returns the count, and what was kept aside."""
+    paths = {row["path"] for row in actor.store.rows("files_pulled_by_it_alone", **key_of(head))}
+    scripts = scripts_folder_of(actor, site) if paths else None
+    archived = remove_subscription(actor, head, with_tasks=True)
+    if not scripts:
+        return archived, []
+    aside = site.home.path / "kept" / "removed-{subscription_id}-{added_at_ms}".format_map(head)
+    installation = Installation(actor, scripts, head["subscription_id"], aside)
+    installation.remove(paths)
+    return archived, [str(aside / path) for path in installation.kept_aside]

@@ -1,0 +1,76 @@
+"""A task's `ql`. It may take minutes, so the task asks for it, and then for news of it."""
+
+import codecs
+import os
+import secrets
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from typing import IO
+
+from cronledger.model.ql_line import subcommand_of
+from cronledger.model.refusal import Refusal
+from cronledger.operations.files import file_change
+from cronledger.web.api.routes import Answer, Routes, bearer_token
+from cronledger.web.api.shapes import any_text, body, fields, list_of, text
+from cronledger.web.gateway import Gateway
+
+routes = Routes()
+
+_FOR_THE_NODE = ("repo", "raw", "rmlog")
+_MOST_AT_ONCE = 16
+
+
+@dataclass
+class _Errand:
+    process: subprocess.Popen[bytes]
+    output: IO[bytes]
+    shown: int = 0
+    decoder: codecs.IncrementalDecoder = field(
+        default_factory=lambda: codecs.getincrementaldecoder("utf-8")("replace")
+    )
+
+
+_errands: dict[str, _Errand] = {}  # each by a name that only its caller knows
+
+
+def start(gateway: Gateway) -> Answer:
+    words = body(fields({"words": list_of(any_text)}))["words"]
+    subcommand, _ = subcommand_of(words)
+    if subcommand not in _FOR_THE_NODE or not gateway.site.start_errand:
+        raise Refusal("route_not_offered")
+    project_id = _project_of_the_caller(gateway, subcommand)
+    if sum(each.process.poll() is None for each in list(_errands.values())) >= _MOST_AT_ONCE:
+        raise Refusal("too_many_pulls")
+    output, name = tempfile.TemporaryFile(), secrets.token_hex(16)  # noqa: SIM115
+    process = gateway.site.start_errand({"project": project_id, "words": words}, output)
+    _errands[name] = _Errand(process, output)
+    for forsaken in list(_errands)[: -4 * _MOST_AT_ONCE]:
+        _errands.pop(forsaken).output.close()
+    return {"errand": name}
+
+
+def _project_of_the_caller(gateway: Gateway, subcommand: str) -> str:
+    token = bearer_token()
+    if not token or not token.isprintable():
+        raise Refusal("token_missing")
+    if project_id := gateway.passes.of_extra.get(token):  # the owner approved it, and it is no run
+        return project_id
+    with gateway.acting_on(token, to_write=True) as actor, file_change(actor, "ql.call", [subcommand]):
+        return actor.project_id
+
+
+def news(_: Gateway) -> Answer:
+    name = body(fields({"errand": text}))["errand"]
+    if not (errand := _errands.get(name)):
+        raise Refusal("token_is_alive")
+    status = errand.process.poll()
+    data = os.pread(errand.output.fileno(), 2**20, errand.shown)
+    errand.shown += len(data)
+    if is_over := status is not None and not data:
+        _errands.pop(name).output.close()
+    return {"output": errand.decoder.decode(data), "status": status if is_over else None}
+
+
+routes.for_anyone("/qlapi/ql", start, "POST")
+routes.for_anyone("/qlapi/qlNews", news, "POST")

@@ -1,0 +1,81 @@
+-- Subscriptions and their pulls.
+
+-- name: subscription_overview
+select * from subscription_overview where project_id = :project_id order by subscription_id;
+
+-- name: subscription_task_counts
+select subscription_id, count(*) as tasks from subscription_members
+where project_id = :project_id and not archived group by subscription_id;
+
+-- name: subscription_task_keys
+select task_key from subscription_members where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: next_subscription_id
+select subscription_id from next_subscription_ids where project_id = :project_id;
+
+-- name: pull_schedules
+select * from pull_schedules;
+
+-- name: pull_schedule
+select * from pull_schedules where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: pull_attempts
+select * from attempt_history where project_id = :project_id and subscription_id = :subscription_id
+order by attempt_id desc;
+
+-- name: pull_history
+select * from pull_history where project_id = :project_id and subscription_id = :subscription_id
+order by pull_no desc;
+
+-- name: pull_changes
+select change, script, task_id from pull_change_history
+where project_id = :project_id and subscription_id = :subscription_id and pull_no = :pull_no
+order by change, script;
+
+-- name: unscheduled_scripts
+select script from script_history
+where project_id = :project_id and subscription_id = :subscription_id and last_pull_no = :pull_no
+  and schedule is null
+order by script;
+
+-- name: files_that_were_pulled
+-- Of these [path, digest] pairs. By any subscription, since two may share a folder.
+select distinct path from pulled_file_history
+where project_id = :project_id and (path, digest) in (
+    select value ->> 0, value ->> 1 from jsonb_array_elements(:files_json::jsonb)
+);
+
+-- name: files_pulled_by_it_alone
+select path, digest from pulled_file_history
+where project_id = :project_id and subscription_id = :subscription_id and path not in (
+    select path
+    from pulled_file_history join subscription_overview using (project_id, subscription_id)
+    where project_id = :project_id and subscription_id <> :subscription_id
+);
+
+-- name: scripts_to_remove
+select distinct script from scripts_to_remove
+where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: put_subscription
+select put_subscription(
+    :subscription_id, :after_revision, :legacy_created_at, :spec_json, :options_json
+);
+
+-- name: request_pulls
+select * from request_pulls(
+    :event_id, :project_id, :operation, :target,
+    array(select value::bigint from jsonb_array_elements(:ids_json::jsonb))
+);
+
+-- name: begin_pull
+select begin_pull(:project_id, :subscription_id, :node, :after_attempt_id);
+select * from attempt_history where node = :node and state = 'running';
+
+-- name: finish_pull
+select finish_pull(:node, :state, :commit_id, :error);
+
+-- name: reconcile_pull
+select reconcile_pull(
+    :attempt_id, :commit_id, :folder, :content_digest, :scripts_json, :files_json
+);

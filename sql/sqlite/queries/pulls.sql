@@ -1,0 +1,124 @@
+-- Subscriptions and their pulls.
+
+-- name: subscription_overview
+select * from subscription_overview where project_id = :project_id order by subscription_id;
+
+-- name: subscription_task_counts
+select subscription_id, count(*) as tasks from subscription_members
+where project_id = :project_id and not archived group by subscription_id;
+
+-- name: subscription_task_keys
+select task_key from subscription_members where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: next_subscription_id
+select subscription_id from next_subscription_ids where project_id = :project_id;
+
+-- name: pull_schedules
+select * from pull_schedules;
+
+-- name: pull_schedule
+select * from pull_schedules where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: pull_attempts
+select * from attempt_history where project_id = :project_id and subscription_id = :subscription_id
+order by attempt_id desc;
+
+-- name: pull_history
+select * from pull_history where project_id = :project_id and subscription_id = :subscription_id
+order by pull_no desc;
+
+-- name: pull_changes
+select change, script, task_id from pull_change_history
+where project_id = :project_id and subscription_id = :subscription_id and pull_no = :pull_no
+order by change, script;
+
+-- name: unscheduled_scripts
+select script from script_history
+where project_id = :project_id and subscription_id = :subscription_id and last_pull_no = :pull_no
+  and schedule is null
+order by script;
+
+-- name: files_that_were_pulled
+-- Of these [path, digest] pairs. By any subscription, since two may share a folder.
+select distinct path from pulled_file_history
+where project_id = :project_id and (path, digest) in (
+    select value ->> 0, value ->> 1 from json_each(:files_json)
+);
+
+-- name: files_pulled_by_it_alone
+select path, digest from pulled_file_history
+where project_id = :project_id and subscription_id = :subscription_id and path not in (
+    select path
+    from pulled_file_history join subscription_overview using (project_id, subscription_id)
+    where project_id = :project_id and subscription_id <> :subscription_id
+);
+
+-- name: scripts_to_remove
+select distinct script from scripts_to_remove
+where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: put_subscription
+insert into put_subscription
+values (:subscription_id, :after_revision, :legacy_created_at, :spec_json, :options_json);
+
+-- name: request_pulls
+insert into request_pulls
+values (:event_id, :subject_id, :project_id, :operation, :target, :ids_json);
+select * from audit_events where event_id = :event_id;
+
+-- name: begin_pull
+insert into begin_pull values (:project_id, :subscription_id, :node, :after_attempt_id);
+select * from attempt_history where node = :node and state = 'running';
+
+-- name: finish_pull
+insert into finish_pull values (:node, :state, :commit_id, :error);
+
+-- name: reconcile_pull
+-- The store decides. Here the ids and digests are added, since it cannot hash.
+insert into plan_pull
+values (:attempt_id, :commit_id, :folder, :content_digest, :scripts_json, :files_json);
+insert into put_task
+select
+    task_id, 0, name, true, '{}', spec_json,
+    revision_mutation_id(
+        (select mutation_id from open_batch),
+        (select coalesce(max(task_key), 0) from tasks) + row_number() over (order by script), 0
+    ),
+    task_digest(
+        project_id, task_id, name, true, '{}', spec_json,
+        (select recipe_json from current_environments where project_id = :project_id)
+    )
+from tasks_to_add order by script;
+insert into put_trigger
+select
+    task_id, 1, true, trigger_json,
+    revision_mutation_id((select mutation_id from open_batch), task_key, 1),
+    trigger_digest(project_id, task_id, 1, 1, true, trigger_json)
+from tasks_to_add cross join tasks using (project_id, task_id);
+insert into link_task select task_id, script from tasks_to_add;
+insert into task_revisions (
+    task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
+    mutation_id, content_digest, audit_key
+)
+select
+    task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
+    revision_mutation_id((select mutation_id from open_batch), task_key, 0),
+    task_digest(project_id, task_id, name, enabled, labels_json, spec_json, recipe_json),
+    (select audit_key from open_batch)
+from tasks_to_change
+where (task_key, change) in (
+    select task_key, change
+    from open_pull cross join pull_changes using (audit_key)
+    cross join tasks using (project_id, task_id)
+    where change in ('archive', 'restore')
+);
+insert into trigger_revisions (
+    task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+    misfire_policy, spec_json, mutation_id, content_digest
+)
+select
+    task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+    misfire_policy, spec_json,
+    revision_mutation_id((select mutation_id from open_batch), task_key, trigger_no),
+    trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+from triggers_to_repin;
