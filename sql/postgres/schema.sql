@@ -2208,7 +2208,7 @@ CREATE FUNCTION ql3.next_edited_version() RETURNS integer
     AS $$
     select refuse('environment_is_authorized')
     where not exists (
-        select from current_authority join operations using (operation) where revises is not null
+        select from current_authority join operations using (operation) where revises <> 'file'
     );
     select next_secret_version();
 $$;

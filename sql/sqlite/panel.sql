@@ -77,6 +77,10 @@ select
 from Envs natural left join (select null as isPinned, null as labels)
 order by coalesce(isPinned, 0) desc, position desc nulls last, createdAt, id;
 
+-- name: env_details
+select id, cast(position as integer), isPinned is 1, cast(updatedAt as text)
+from Envs natural left join (select null as isPinned, null as updatedAt);
+
 -- name: has_active_envs
 select exists (
     select 1 from Envs

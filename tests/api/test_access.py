@@ -12,6 +12,7 @@ from cronledger.web.api import qlapi
 from cronledger.web.app import API_ROUTES, scripts_app
 from tests.api.clients import EVERY_SCOPE, InProcess
 from tests.cli.data_folder import make_data
+from tests.cli.driver import BOUND_BY_MODES
 from tests.panels import add_rows, edit
 
 ROUTES = [route for group in API_ROUTES for route in group.all]
@@ -181,6 +182,27 @@ def test_token_files_keep_the_panels_login_and_are_put_back(cli, api, data):
     assert api.with_token(first).call("GET", "/api/envs").status == 401
     cli.ok("app", "remove", "old")
     assert (json.loads(auth.read_text()), token.exists()) == (panels, False)
+
+
+@pytest.mark.only("sqlite")
+def test_token_files_that_cannot_be_written_leave_nothing_stuck(cli, data):
+    adding = ("app", "add", "old", "--scope", "envs", "--token-files")
+
+    def fails_while_read_only(*command):
+        (data / "config").chmod(0o555)
+        said = cli.spawn(*command, prefix=BOUND_BY_MODES).communicate()[1]
+        (data / "config").chmod(0o755)
+        return f"Permission denied: {data}/config" in said
+
+    assert fails_while_read_only(*adding)
+    (data / "config/auth.json").write_text("[]")
+    cli.refused("file_damaged", *adding)
+    (data / "config/auth.json").write_text("\n")
+    cli.ok(*adding)
+    assert fails_while_read_only("app", "remove", "old")
+    assert cli.records("app", "list") == []
+    cli.ok("app", "remove", "old")
+    assert {file.name: file.read_text() for file in data.glob("config/*")} == {"auth.json": "{}"}
 
 
 @pytest.mark.parametrize("options", [(), ("--all",)])

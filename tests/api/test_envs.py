@@ -7,6 +7,8 @@ import pytest
 
 from cronledger.model import env_list
 from cronledger.model.environment import Bundle, EnvRow
+from tests.cli.data_folder import make_data
+from tests.panels import SAVED_AT, add_envs, edit
 
 
 def values(api):
@@ -71,6 +73,26 @@ def test_clients_that_edit_different_rows_at_once_all_succeed(cli, listening):
         list(pool.map(edit, ids))
     assert (values(listening), listening.ok("GET", "crons")["total"]) == (["new"] * 8, 8)
     cli.ok("verify")
+
+
+def test_the_panels_pins_positions_and_times_are_adopted_and_synced(cli, api):
+    data = make_data(cli, {}, ["true"], name="panel")
+    times = {"createdAt": SAVED_AT, "updatedAt": "2026-03-02 08:00:00.123 +00:00"}
+    rows = [("A", "a", times | {"position": 70.5}), ("A", "b", {"position": 5, "isPinned": 1})]
+    panel = data / "db/database.sqlite"
+    edit(panel, "alter table Envs add column updatedAt")
+    add_envs(panel, rows)
+
+    def shown(*keys):
+        return [tuple(env[key] for key in keys) for env in api.ok("GET", "envs")]
+
+    cli.ok("adopt", data, "--yes")
+    assert shown("id", "isPinned", "position") == [(2, 1, 5), (1, 0, 70)]
+    created_and_changed = ("2026-03-01T08:00:00.000Z", "2026-03-02T08:00:00.123Z")
+    assert shown("createdAt", "updatedAt")[1] == created_and_changed
+    edit(panel, "update Envs set isPinned = 0")
+    cli.ok("env", "sync", data, "--yes")
+    assert shown("id", "isPinned", "position") == [(1, 0, 70), (2, 0, 5)]
 
 
 def test_a_form_and_an_upload_are_taken(api):

@@ -87,6 +87,31 @@ def test_each_method(cli, data, language):
     assert cli.records("env", "history")[0]["subject"] == f"run/1/a-{language}"
 
 
+PROXIED = {
+    "a.js": """const http = require("http");
+        http.request = http.Agent.prototype.createConnection = () => { throw new Error("proxy") };
+        QLAPI.createEnv({envs: [{name: "A", value: 7}]}).then((r) => console.log(r.data[0].value))
+        """,
+    "a.mjs": "console.log((await QLAPI.getEnvs({searchValue: 7})).data[0].value)",
+    "a.py": "import socket; socket.socket = None; print(QLAPI.getEnvs()['data'][0]['value'])",
+}
+
+
+@pytest.mark.only("sqlite")
+def test_a_scripts_proxy_and_its_own_modules_are_passed_by(cli, data):
+    for name in ("email.py", "http.py"):
+        (data / "scripts" / name).write_text("raise SystemExit('a script of the owner')")
+    for name, text in PROXIED.items():
+        assert printed(cli, task(cli, data, name, text)) == ["7"]
+
+
+def test_task_run_says_that_a_message_waits_for_serve(cli, data, webhook):
+    cli.ok("notify", "add", "hook", input=webhook.address())
+    task(cli, data, "a.js", "QLAPI.systemNotify({title: 1, content: 'cut 😀'.slice(0, 5)})")
+    assert "notifications wait" in cli.spawn("task", "run", "a.js").communicate()[1]
+    assert cli.sql("select title, content from notifications") == [("1", "cut \ufffd")]
+
+
 def test_tasks_are_out_of_reach_by_default(cli, data):
     status, lines = run(cli, task(cli, data, "a.py", "QLAPI.deleteCrons({'ids': [1]})"))
     assert (status, "scope_missing" in lines[-1]) == (1, True)

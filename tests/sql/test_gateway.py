@@ -100,6 +100,19 @@ def test_a_token_opens_its_own_project_until_it_is_revoked(db, become_gateway):
         db.run(stopping, uuid4(), "p", [theirs])
 
 
+def test_a_token_for_files_reads_no_task_and_uses_up_no_version(db, become_gateway):
+    db.log_in("admin")
+    put_app(db, "app.reset", scopes="scripts")
+    become_gateway()
+    db.run("select issue_token('app', 'client', 'secret', ?)", hashed("token"))
+    db.run("select present_token('token')")
+    assert [read for read in READS if db.count(read)] == ["token_projects"]
+    assert db.run("select secret_ref from token_projects") == [(None,)]
+    db.run(f"select record_file_change({EVENT}, 'p', 'script.write', 'a.js')")
+    with db.refuses("environment_is_authorized"):
+        db.run("select next_edited_version()")
+
+
 def test_a_token_is_presented_for_one_transaction_and_only_while_it_lives(db):
     put_app(db)
     issue(db)

@@ -11,7 +11,13 @@ from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import Panel
 from cronledger.legacy.source import Source
-from cronledger.model.environment import MAX_EFFECTIVE_BYTES, Bundle, EnvRow, check_variables
+from cronledger.model.environment import (
+    MAX_EFFECTIVE_BYTES,
+    Bundle,
+    EnvRow,
+    RowDetails,
+    check_variables,
+)
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
 from cronledger.model.revisions import derived_id
@@ -49,7 +55,9 @@ def merged(before: Bundle, panel_rows: list[EnvRow], salt: str) -> Bundle:
     taken, origins = by_name(shifted), {row.origin for row in shifted}
     own = (row for row in before.rows if row.origin not in origins)
     rows = [row._replace(enabled=False) if row.name in taken else row for row in own] + shifted
-    return Bundle(rows, max((row.id for row in rows), default=before.last_id), salt)
+    last_id = max((row.id for row in rows), default=before.last_id)
+    details = {row.id: before.details[row.id] for row in rows if row.id in before.details}
+    return Bundle(rows, last_id, salt, details)
 
 
 def plan_envs(
@@ -90,7 +98,7 @@ def plan_from(
         needs_plan = any(row.is_active for row in rows) and has_tasks(actor)
         authorize(actor, "env.plan" if needs_plan else "env.keep")
         check_terms(actor, decision.terms, started_at_ms)
-        work = _Work(actor, vault, decision, rows, panel.progress)
+        work = _Work(actor, vault, decision, rows, panel.env_details(), panel.progress)
         panel.fence.confirm()
         decision.confirm()
         if needs_plan:
@@ -116,6 +124,7 @@ class _Work(NamedTuple):
     vault: Vault
     decision: EnvDecision
     rows: list[EnvRow]
+    details: dict[int, RowDetails]
     progress: Progress
 
     def keep(self) -> None:
@@ -167,6 +176,7 @@ class _Work(NamedTuple):
         if base["is_migrated"]:  # the store would refuse too, but after a file was written
             raise Refusal("envs_are_migrated_once")
         bundle = merged(self.vault.open(base["secret_ref"]), self.rows, self.decision.salt)
+        bundle.take_details(self.details)
         bundle.check()
         self.vault.keep(ref, bundle)
         return base

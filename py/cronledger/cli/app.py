@@ -5,12 +5,13 @@ import click
 from cronledger.cli.output import Columns, print_list, print_result
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.model.instants import local_time
+from cronledger.model.refusal import Refusal
 from cronledger.operations import apps
 from cronledger.operations.files import config_folder
 from cronledger.operations.settings import project_zone
 from cronledger.operations.token_files import TOKEN_DAYS, TokenFiles
 from cronledger.store.base import Role
-from cronledger.store.policy import Actor
+from cronledger.store.policy import Actor, authorize
 
 _name_argument = click.argument("name", type=NAME)
 _SCOPE_HELP = "envs, crons, subscriptions, logs, scripts, configs or system. May be repeated."
@@ -36,6 +37,7 @@ def add(settings: Settings, name: str, scopes: tuple[str, ...], token_files: boo
     with settings.actor(Role.ADMIN) as actor:
         files = _token_files(settings, actor) if token_files else None
         if files:
+            authorize(actor, "app.add")
             files.check(name)
         days = TOKEN_DAYS if token_files else None
         credentials = apps.add_app(actor, name, _split(scopes), token_days=days)
@@ -71,6 +73,7 @@ def reset(settings: Settings, name: str, scopes: tuple[str, ...]) -> None:
     with settings.actor(Role.ADMIN) as actor:
         files = _token_files(settings, actor)
         if files.app == name:
+            authorize(actor, "app.reset")
             files.check(name)
         credentials = apps.reset_app(actor, name, _split(scopes) or None)
         _show(settings, name, credentials, files if files.app == name else None)
@@ -83,7 +86,12 @@ def reset(settings: Settings, name: str, scopes: tuple[str, ...]) -> None:
 def remove(settings: Settings, name: str) -> None:
     """Remove an app. Its tokens end at once."""
     with settings.actor(Role.ADMIN) as actor:
-        apps.remove_app(actor, name)
+        try:
+            apps.remove_app(actor, name)
+        except Refusal as refusal:
+            # An earlier attempt may have ended the tokens, and then failed at the files.
+            if refusal.code != "app_exists" or _token_files(settings, actor).app != name:
+                raise
         lines = [f"removed: {name}."]
         if (files := _token_files(settings, actor)).app == name:
             files.restore()

@@ -3,7 +3,6 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import click
@@ -16,7 +15,8 @@ from cronledger.cli.output import counted, print_result, print_table
 from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.legacy.config_file import Line
-from cronledger.legacy.panel import read_envs
+from cronledger.legacy.panel import read_envs_in_detail
+from cronledger.model.environment import Bundle
 from cronledger.operations import envs
 from cronledger.operations.envs import Revision
 from cronledger.store.base import Role
@@ -34,8 +34,13 @@ def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, .
     They replace your own edits of those variables. Rows that the panel has lost are disabled.
     Variables that it never had stay as they are.
     """
-    edit = partial(env_sync.sync, panel_rows=read_envs(source), skipped=skipped_envs)
+    rows, details = read_envs_in_detail(source)
     screen = sys.stderr if settings.as_json else None
+
+    def edit(bundle: Bundle) -> dict[str, str]:
+        if changes := env_sync.sync(bundle, rows, skipped_envs):
+            bundle.take_details(details)
+        return changes
 
     def ask(trial: Revision[dict[str, str]]) -> None:
         if trial.result:

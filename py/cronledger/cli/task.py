@@ -19,12 +19,13 @@ from cronledger.cli.output import (
     time_column,
 )
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
-from cronledger.cli.site import run_as_option, site_of
+from cronledger.cli.site import run_as_option, site_of, warn
 from cronledger.model.instants import local_time
 from cronledger.model.refusal import Refusal
 from cronledger.operations import runs, tasks
 from cronledger.operations.selection import Selection
 from cronledger.operations.settings import project_zone
+from cronledger.operations.status import notifications_wait
 from cronledger.runtime.by_hand import run_requested
 from cronledger.runtime.job import TIMED_OUT_STATUS
 from cronledger.runtime.node import living_node
@@ -98,6 +99,8 @@ def run(settings: Settings, task_id: str, run_as: str | None) -> None:
         requested = runs.request_run(actor, task_id, node)
         run_requested(actor.store, site, requested, log_printer(from_a_thread=True))
         ended = runs.find_run(actor, requested["run_id"])
+        if notifications_wait(actor, site.home):
+            warn("no `serve` is running, so notifications wait until one does.")
     if ended["reason"] in ("task_not_runnable", "task_still_running"):
         raise Refusal(ended["reason"], task_id=ended["task_id"])
     detail = f" ({ended['reason']})" if ended["reason"] else ""

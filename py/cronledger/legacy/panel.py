@@ -13,7 +13,8 @@ from cronledger.legacy.fence import QUERIES, Fence
 from cronledger.legacy.source import Source, located
 from cronledger.legacy.subscriptions import Subscription, read_subscription
 from cronledger.model.canonical import domain
-from cronledger.model.environment import EnvRow, check_row_totals
+from cronledger.model.env_list import panel_instant_ms
+from cronledger.model.environment import EnvRow, RowDetails, check_row_totals
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.refusal import Refusal
 from cronledger.model.timezones import DEFAULT_TIMEZONE, timezone_named
@@ -125,6 +126,13 @@ class Panel:
                 for row_id, name, value, remark, on, labels, created_at in self._query("envs")
             ]
 
+    def env_details(self) -> dict[int, RowDetails]:
+        """By the panel's ids. No digest covers them, since no task sees them."""
+        return {
+            row_id: RowDetails(position, bool(pinned), changed_at_ms=panel_instant_ms(at) or None)
+            for row_id, position, pinned, at in self.optional("Envs", "env_details")
+        }
+
     def has_active_envs(self) -> bool:
         return self.optional("Envs", "has_active_envs") == [(1,)]
 
@@ -182,6 +190,10 @@ def checked_source(path: Path) -> Iterator[Source]:
 
 
 def read_envs(path: Path) -> list[EnvRow]:
+    return read_envs_in_detail(path)[0]
+
+
+def read_envs_in_detail(path: Path) -> tuple[list[EnvRow], dict[int, RowDetails]]:
     with located(path) as source, open_panel(source) as panel:
         panel.check_pages()
-        return panel.envs()
+        return panel.envs(), panel.env_details()

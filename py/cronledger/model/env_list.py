@@ -47,7 +47,7 @@ def listed(bundle: Bundle) -> list[ListedEnv]:
         position = kept.position
         if position is None or (ceiling is not None and position >= ceiling):
             position = (_TOP if ceiling is None else ceiling) - _STEP
-        created = kept.created_at_ms or _instant_ms(row.origin[1] if row.origin else None)
+        created = kept.created_at_ms or panel_instant_ms(row.origin[1] if row.origin else None)
         found.append(ListedEnv(row, position, is_pinned, created, kept.changed_at_ms or created))
     return found
 
@@ -141,8 +141,10 @@ def _require_unique(bundle: Bundle, ids: Collection[int]) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _instant_ms(text: str | None) -> int:
+def panel_instant_ms(text: str | None) -> int:
+    """0 if it is none. The panel writes a space before the offset, which Python does not take."""
     try:
-        return max(0, int(datetime.fromisoformat(text or "").timestamp() * 1000))
+        instant = datetime.fromisoformat((text or "").replace(" +", "+"))
     except ValueError:
         return 0
+    return round(instant.timestamp() * 1000) if 1970 < instant.year < 9999 else 0

@@ -133,6 +133,12 @@ class Bundle:
             if details != NO_DETAILS:
                 self.details[row.id] = details
 
+    def take_details(self, in_panel: Mapping[int, RowDetails]) -> None:
+        """For the rows that came from the panel, by their ids there."""
+        for row in self.rows:
+            if row.origin and row.origin[0] in in_panel:
+                self.details[row.id] = in_panel[row.origin[0]]
+
     def add(self, row: EnvRow) -> EnvRow:
         """The row keeps its id if that has never been used."""
         added = row._replace(id=max(row.id, self.last_id + 1))

@@ -191,7 +191,8 @@ class Folder:
         except OSError as error:
             if error.errno in _CODE_OF_ERROR:
                 raise Refusal(_CODE_OF_ERROR[error.errno]) from None
-            raise
+            # Its own file name may be a draft's, which tells the owner nothing.
+            raise OSError(error.errno, error.strerror, str(self.path)) from None
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

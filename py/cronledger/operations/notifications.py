@@ -46,7 +46,7 @@ class Notification(TypedDict):
 
 def send_message(actor: Actor, title: str, content: str) -> int:
     """Queues it for `serve` to send. Returns for how many channels."""
-    title, content = _NOT_TEXT.sub("\ufffd", title), _NOT_TEXT.sub("\ufffd", content)
+    title, content = _as_text(title), _as_text(content)
     return int(perform(actor, "send_message", title=title, content=content)["channels"])
 
 
@@ -56,8 +56,13 @@ def send_with_setting(actor: Actor, setting: dict[str, object], title: str, cont
     channel = channel_of(setting)
     if channel.obstacle:
         raise Refusal("message_not_sent", cause=channel.obstacle)
-    if error := deliver(channel.address, Message(title, content), _WAITED_SECONDS):
+    message = Message(_as_text(title), _as_text(content))
+    if error := deliver(channel.address, message, _WAITED_SECONDS):
         raise Refusal("message_not_sent", cause=cause_of(error))
+
+
+def _as_text(words: str) -> str:
+    return _NOT_TEXT.sub("\ufffd", words)
 
 
 def list_channels(actor: Actor) -> Iterator[Channel]:

@@ -64,6 +64,12 @@ class Status(TypedDict):
     problems: list[Problem]
 
 
+def notifications_wait(actor: Actor, home: Home) -> bool:
+    """Whether some are queued with no node to send them."""
+    channels = list(actor.store.rows("channels", project_id=actor.project_id))
+    return any(channel["queued"] for channel in channels) and not living_nodes(actor, home)
+
+
 def living_nodes(actor: Actor, home: Home) -> list[Node]:
     """A node of this home is heard even while it cannot reach the store."""
     nodes: dict[str, Node] = {}

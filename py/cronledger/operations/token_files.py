@@ -5,6 +5,7 @@ before is kept in the home until the app is removed.
 """
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from cronledger.keys.home import Home
 from cronledger.keys.private_files import read_document, write_document
 from cronledger.model.refusal import Refusal
 from cronledger.operations.apps import Credentials
-from cronledger.operations.folder import Folder
+from cronledger.operations.folder import DRAFT_PREFIX, Folder
 from cronledger.operations.tokens import app_token, digest_of
 from cronledger.store.policy import Actor
 
 TOKEN_DAYS = 3650  # nothing renews the files
 _SCHEMA = "cronledger/token-files@v1"
+_TRIAL = f"{DRAFT_PREFIX}token"
 _KEYS = {"auth.json": ("token",), "token.json": ("value", "expiration")}
 
 _Document = dict[str, Any]
@@ -34,11 +36,13 @@ class TokenFiles:
         return self._noted().get("app")
 
     def check(self, name: str) -> None:
-        """Before the app is made."""
+        """Before the app is made or reset, since its secret is shown only if this works."""
         if self.app not in (None, name):
             raise Refusal("token_files_are_taken", name=self.app)
         for file in _KEYS:
             self._read(file)
+        self._write(_TRIAL, {})
+        self._folder.remove([_TRIAL])
 
     def write(self, name: str, credentials: Credentials) -> list[Path]:
         token = app_token(self._actor.store, *credentials)
@@ -77,13 +81,14 @@ class TokenFiles:
         data = self._folder.read([file])
         if data is None:
             return None
-        try:
-            return dict(json.loads(data or b"{}"))
-        except (ValueError, TypeError):
-            raise Refusal("file_damaged", what="file", path=self._folder.path / file) from None
+        with suppress(ValueError, RecursionError):
+            if isinstance(document := json.loads(data if data.strip() else b"{}"), dict):
+                return document
+        raise Refusal("file_damaged", what="file", path=self._folder.path / file)
 
     def _write(self, file: str, document: _Document) -> None:
-        self._folder.write([file], json.dumps(document, ensure_ascii=False).encode(), mode=0o600)
+        data = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
+        self._folder.write([file], data, mode=0o600)
 
 
 def _only(document: _Document, keys: tuple[str, ...]) -> _Document:

@@ -126,7 +126,7 @@ create function next_edited_version() returns integer
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('environment_is_authorized')
     where not exists (
-        select from current_authority join operations using (operation) where revises is not null
+        select from current_authority join operations using (operation) where revises <> 'file'
     );
     select next_secret_version();
 $$;

@@ -2,7 +2,7 @@
 "use strict";
 
 const fs = require("fs");
-const http = require("http");
+const net = require("net");
 
 const METHODS = `
   getEnvs getEnvById createEnv updateEnv deleteEnvs enableEnvs disableEnvs moveEnv updateEnvNames
@@ -17,24 +17,37 @@ function failure(details) {
   return Object.assign(new Error(`2 UNKNOWN: ${details}`), { code: 2, details });
 }
 
-function call(socketPath, token, method, argument) {
+// Not through `http`: scripts send all of that to their proxies, and the token would go along.
+function exchange(socketPath, request) {
   return new Promise((resolve, reject) => {
-    const body = JSON.stringify(argument ?? {});
-    const headers = { Authorization: `Bearer ${token}`, "Content-Length": Buffer.byteLength(body) };
-    const options = { socketPath, path: `/qlapi/${method}`, method: "POST", headers, agent: false };
-    const request = http.request({ ...options, timeout: PATIENCE_MS }, async (response) => {
-      try {
-        const answer = await require("stream/consumers").json(response);
-        if (response.statusCode === 200) resolve(answer);
-        else reject(failure(answer.message));
-      } catch (error) {
-        reject(failure(error.message));
-      }
-    });
-    request.on("timeout", () => request.destroy(new Error("cronledger did not answer")));
-    request.on("error", (error) => reject(failure(error.message)));
-    request.end(body);
+    const socket = new net.Socket();
+    const chunks = [];
+    socket.setTimeout(PATIENCE_MS, () => socket.destroy(new Error("cronledger did not answer")));
+    socket.on("data", (chunk) => chunks.push(chunk));
+    socket.on("end", () => resolve(Buffer.concat(chunks).toString()));
+    socket.on("error", reject);
+    socket.connect(socketPath, () => socket.write(request));
   });
+}
+
+async function call(socketPath, token, method, argument) {
+  const body = JSON.stringify(argument ?? {});
+  const request = [
+    `POST /qlapi/${method} HTTP/1.0`, // whose answer ends with the connection
+    `Authorization: Bearer ${token}`,
+    `Content-Length: ${Buffer.byteLength(body)}`,
+    "",
+    body,
+  ];
+  try {
+    const [head, text] = (await exchange(socketPath, request.join("\r\n"))).split("\r\n\r\n");
+    if (!text) throw new Error("cronledger did not answer");
+    const answer = JSON.parse(text);
+    if (head.split(" ")[1] !== "200") throw new Error(answer.message);
+    return answer;
+  } catch (error) {
+    throw failure(error.message);
+  }
 }
 
 module.exports = (socketPath, token) => {

@@ -11,13 +11,15 @@ from cronledger.operations.notifications import send_message, send_with_setting
 from cronledger.web.api import cron_rows, shapes
 from cronledger.web.api.crons import with_log_path
 from cronledger.web.api.routes import Answer, Caller, Routes
-from cronledger.web.api.shapes import MAYBE_TEXT, Shape, any_text, fields, list_of, number, text
+from cronledger.web.api.shapes import Shape, any_text, fields, list_of, number, text
 
 routes = Routes()
 
 _Sent = dict[str, Any]
 _Method = Callable[[Caller, _Sent], Answer]
 _IDS = {"ids": list_of(number)}
+_TEXT = shapes.or_number(any_text)  # scripts keep counts and times in Envs
+_MAYBE_TEXT = shapes.or_null(_TEXT)
 _NO_DATA: Mapping[str, Any] = {"code": 400, "data": None}
 
 
@@ -47,7 +49,7 @@ def _method(
     return add
 
 
-@_method("getEnvs", "env.list", optional={"searchValue": any_text})
+@_method("getEnvs", "env.list", optional={"searchValue": _TEXT})
 def get_envs(caller: Caller, sent: _Sent) -> Answer:
     return {"data": list(map(_env, caller.envs.search(sent.get("searchValue"))))}
 
@@ -57,7 +59,7 @@ def get_env(caller: Caller, sent: _Sent) -> Answer:
     return {"data": _env(caller.envs.find(sent["id"]))}
 
 
-_NEW_ENV = fields({"name": text, "value": any_text}, {"remarks": MAYBE_TEXT}, is_open=True)
+_NEW_ENV = fields({"name": text, "value": _TEXT}, {"remarks": _MAYBE_TEXT}, is_open=True)
 
 
 @_method("createEnv", "env.list", optional={"envs": list_of(_NEW_ENV)})
@@ -70,7 +72,7 @@ def create_envs(caller: Caller, sent: _Sent) -> Answer:
 
 _ENV_EDIT = {
     "id": shapes.or_null(number),
-    **dict.fromkeys(("name", "value", "remarks"), MAYBE_TEXT),
+    **dict.fromkeys(("name", "value", "remarks"), _MAYBE_TEXT),
 }
 
 
@@ -112,7 +114,8 @@ def rename_envs(caller: Caller, sent: _Sent) -> Answer:
     return {}
 
 
-_MESSAGE = {"title": any_text, "content": any_text, "notificationInfo": shapes.anything}
+_WORDS = shapes.or_number(shapes.string)
+_MESSAGE = {"title": _WORDS, "content": _WORDS, "notificationInfo": shapes.anything}
 
 
 @_method("systemNotify", "notify.send", optional=_MESSAGE)

@@ -32,11 +32,21 @@ def text(value: Any, where: Where) -> str:
 
 
 def any_text(value: Any, where: Where) -> str:
+    if not is_storable(string(value, where)):
+        raise Misshapen(where, "must be text, with no NUL")
+    return str(value)
+
+
+def string(value: Any, where: Where) -> str:
+    """Even with half an emoji, as when a script has cut a message short."""
     if not isinstance(value, str):
         raise Misshapen(where, "must be a string")
-    if not is_storable(value):
-        raise Misshapen(where, "must be text, with no NUL")
     return value
+
+
+def or_number(shape: Shape) -> Shape:
+    """A number is taken for its text."""
+    return lambda value, where: shape(str(value) if type(value) in (int, float) else value, where)
 
 
 def number(value: Any, where: Where) -> int:

@@ -9,7 +9,7 @@ from cronledger.store.policy import authorize
 from cronledger.web.api import shapes
 from cronledger.web.api.envelope import iso_time
 from cronledger.web.api.routes import Answer, Caller, Routes, bearer_token
-from cronledger.web.api.shapes import any_text, body, fields, text
+from cronledger.web.api.shapes import body, fields, string, text
 from cronledger.web.gateway import Gateway
 
 routes = Routes("system.read")
@@ -74,7 +74,7 @@ def settings(caller: Caller) -> Answer:
 
 @routes.on("PUT", "/system/notify")
 def notify(caller: Caller) -> Answer:
-    sent = body(fields({"title": any_text, "content": any_text}))
+    sent = body(fields({"title": string, "content": string}))
     if not send_message(caller.actor, sent["title"], sent["content"]):
         raise Refusal("no_channel")
     return {"message": "It is on its way."}

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import http.client
+import _socket
 import json
 import os
 import runpy
-import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -29,24 +28,43 @@ class Client:
 
     def notify(self, title: str, content: str, **settings: object) -> None:
         """The panel's own notifier, which reads its channels from variables. Without it, ours."""
-        notifier = os.environ["file_notify_py"]  # noqa: SIM112
+        notifier = os.environ.get("file_notify_py", "")  # noqa: SIM112
         if os.path.isfile(notifier):
             runpy.run_path(notifier)["send"](title, content, **settings)
         else:
             self._call("systemNotify", {"title": title, "content": content})
 
     def _call(self, method: str, argument: object) -> Any:
-        connection = http.client.HTTPConnection("localhost")
+        body = json.dumps(argument)  # in ASCII, so its length is in bytes
+        request = [
+            f"POST /qlapi/{method} HTTP/1.0",  # whose answer ends with the connection
+            f"Authorization: Bearer {self._token}",
+            f"Content-Length: {len(body)}",
+            "",
+            body,
+        ]
         try:
-            connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.settimeout(_PATIENCE_SECONDS)
-            connection.sock.connect(self._socket_path)
-            headers = {"Authorization": f"Bearer {self._token}"}
-            connection.request("POST", f"/qlapi/{method}", json.dumps(argument), headers)
-            response = connection.getresponse()
-            answer = json.load(response)
+            head, _, text = self._exchange("\r\n".join(request).encode()).partition(b"\r\n\r\n")
+        except OSError as error:
+            raise _failure(str(error)) from None
+        if not text:
+            raise _failure("cronledger did not answer")
+        answer = json.loads(text)
+        if head.split()[1] != b"200":
+            raise _failure(answer["message"])
+        return answer
+
+    def _exchange(self, request: bytes) -> bytes:
+        """Scripts swap socket.socket for a proxy's, and one named email.py breaks http.client."""
+        connection = _socket.socket(_socket.AF_UNIX)
+        try:
+            connection.settimeout(_PATIENCE_SECONDS)
+            connection.connect(self._socket_path)
+            connection.sendall(request)
+            return b"".join(iter(lambda: connection.recv(65536), b""))
         finally:
             connection.close()
-        if response.status != 200:
-            raise Exception(f"2 UNKNOWN: {answer['message']}")  # as the panel's reads
-        return answer
+
+
+def _failure(details: str) -> Exception:
+    return Exception(f"2 UNKNOWN: {details}")  # as the panel's reads
