@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
+from tests.git_host import hosting
 from tests.server import HASTY, Server
 from tests.webhook import listening
 
@@ -58,6 +59,13 @@ def webhook(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with listening() as hook:
         yield hook
+
+
+@pytest.fixture
+def host(monkeypatch, tmp_path):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with hosting(tmp_path / "host") as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

@@ -118,6 +118,22 @@ natural left join (
 )
 order by id;
 
+-- name: subscription_sources
+-- A switch that an old row lacks is on. Only a private repository's login is used.
+select
+    id, cast(url as text), iif(type = 'private-repo', cast(pull_type as text), null),
+    cast(pull_option as text), cast(proxy as text), cast(sub_before as text),
+    cast(sub_after as text), autoAddCron is not 0, autoDelCron is not 0
+from Subscriptions
+natural left join (
+    select
+        null as pull_type, null as proxy, null as sub_before, null as sub_after,
+        null as autoAddCron, null as autoDelCron
+);
+
+-- name: ql_commands
+select id, command from Crontabs where typeof(command) = 'text' and instr(command, 'ql');
+
 -- name: dependences
 -- Status 4 is one that was removed.
 select distinct type, cast(name as text) from Dependences where name <> '' and status is not 4;

@@ -3775,7 +3775,9 @@ where finished_at_ms is null
 group by project_id, task_key, state;
 
 CREATE VIEW subscription_history as
-select subscription.*, event.subject_id as created_by, event.occurred_at_ms as created_at_ms
+select
+    subscription.*, event.operation, event.subject_id as created_by,
+    event.occurred_at_ms as created_at_ms
 from subscription_revisions as subscription
 join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = subscription.audit_key);
@@ -5294,6 +5296,16 @@ left join last_attempts as last using (project_id, subscription_id);
 CREATE VIEW subscription_members as
 select project_id, subscription_id, task_key, archived
 from task_scripts where subscription_id is not null;
+
+CREATE VIEW runs_whose_logs_stay as
+-- `ql rmlog` spares those that live, and each task's newest.
+select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
+union
+select project_id, (
+    select run_id from runs where task_key = tasks.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+from tasks;
 
 CREATE VIEW next_subscription_ids as
 -- Well past those of an adopted panel, which may go on adding its own until the cutover.

@@ -32,10 +32,11 @@ DIFFERENCES = {
     98: NO_ECHO,
     133: OWN_WORDS,
     134: "The tree has the tasks' folders, and no folder for the panel's updates.",
+    163: NO_ECHO,
+    165: OWN_WORDS,
     190: IN_THE_ENVELOPE,
     192: "command-run is left out.",
 }
-SUBSCRIPTIONS = range(162, 186)
 # The routes that nearly every client, or many bots, call.
 COMMON = re.compile(
     r"GET /auth/token|(GET|POST|PUT|DELETE) /envs|PUT /envs/(en|dis)able|(GET|POST|PUT) /crons"
@@ -123,10 +124,11 @@ class Replay:
         return matches(self.filled(exchange["response"]), answer, self.volatile)
 
 
-def test_the_recorded_exchanges(cli, data, corpus, webhook):
+def test_the_recorded_exchanges(cli, data, corpus, webhook, host):
     folder = corpus / "panel-behaviour" / "open-api"
     setup = json.loads((folder / "setup.json").read_text())
-    variables = {"MOCK": f"http://{webhook.host}"}
+    variables = {"MOCK": host.url}
+    host.repository("demo/tiny.git", setup["repository"]["files"])
     for app in setup["apps"]:
         added = cli.result("app", "add", app["name"], "--scope", ",".join(app["scopes"]))
         variables |= {app[key].strip("{}"): added[key] for key in ("client_id", "client_secret")}
@@ -140,10 +142,10 @@ def test_the_recorded_exchanges(cli, data, corpus, webhook):
         replay = Replay(client, variables, setup["volatile_keys"])
         lines = (folder / "exchanges.jsonl").read_text().splitlines()
         for number, exchange in enumerate(map(json.loads, lines), 1):
-            if number in SUBSCRIPTIONS:
-                continue
             if exchange.get("before"):
-                channel = json.dumps(replay.filled(setup["set_notification"]))
+                channel = json.dumps(setup["set_notification"]).replace(
+                    "{{MOCK}}", f"http://{webhook.host}"
+                )
                 cli.ok("notify", "add", "hook", input=channel)
             if not replay.agrees(exchange):
                 differing[number] = exchange

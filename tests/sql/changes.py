@@ -85,10 +85,11 @@ class Change:
             *ids().values(),
         )
 
-    def put_subscription(self, subscription_id, after_revision, **changes):
+    def put_subscription(self, subscription_id, after_revision, options=None, **changes):
         fields = "alias blacklist branch dependences extensions kind name schedule url whitelist"
         spec = dict.fromkeys(fields.split()) | {"enabled": True} | changes
         row = {"subscription_id": subscription_id, "after_revision": after_revision}
+        row["options_json"] = json.dumps(options or {})
         self.db.call("put_subscription", **row, legacy_created_at=None, spec_json=canonical(spec))
 
     def follow(self, task_id=FIRST, **changes):

@@ -10,6 +10,7 @@ from tests.sql.changes import FIRST, SECOND, Change, put_setting
 from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan, decide, edit_environment
 from tests.sql.libraries import put_libraries
+from tests.sql.pulls import pull
 from tests.sql.runs import Edit, admit, fall_due
 from tests.sql.tokens import issue, note_read, put_app, set_password
 
@@ -77,6 +78,7 @@ def filled(db, sealed):
     admit(db)
     with Change(db, "subscription.pull", "1") as change:
         change.link(FIRST)
+    pull(db, "a", subscription_id=1)
     put_setting(db, "timezone", "UTC")
     put_libraries(db, "axios")
     hooks.begin(db)

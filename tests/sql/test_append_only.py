@@ -36,6 +36,9 @@ RULES = {
         "destroyed_secrets": "secret_is_destroyed_once",
         "app_revisions": "app_revisions_are_consecutive",
         "password_revisions": "password_revisions_are_consecutive",
+        "pulls": "pulls_are_consecutive",
+        "pulled_files": "file_is_listed_once",
+        "pull_changes": "pull_changes_a_task_once",
     }.items()
 } | {
     "projects": ("project_is_authorized", "projects_are_kept", "project_id_is_unique"),
@@ -45,6 +48,8 @@ RULES = {
     "operations": ("operations_come_from_migrations",) * 3,
     "clock_mark": ("time_is_the_databases", "clock_mark_is_kept", "clock_mark_is_kept"),
     "notifications": (None, None, "notification_id_is_unique"),
+    "pull_attempts": ("finished_attempt_is_final", None, "attempt_id_is_unique"),
+    "subscription_scripts": (None, None, "script_is_listed_once"),
     "alerts": (None, None, "alert_is_raised_once"),
     "token_reads": (None, None, None),  # test_tokens.py has the rules of these two
     "login_failures": (None, None, None),

@@ -56,7 +56,8 @@ class Proposal:
         self.decided_rows.seek(0)
         with signed_in_home(home, terms, keep=keep_decision) as path:
             rows = map(DecidedRow.from_line, self.decided_rows)
-            write_decision(path, keyring, terms, summary.timezone, rows, self.subscriptions)
+            subscriptions, take_ql = self.subscriptions, summary.choices.take_ql
+            write_decision(path, keyring, terms, summary.timezone, rows, subscriptions, take_ql)
             return publish_from(
                 panel,
                 actor.store,

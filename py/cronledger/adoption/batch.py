@@ -31,6 +31,7 @@ class _Target(NamedTuple):
     recipe_json: str
     timezone: str
     maps_subscriptions: bool
+    takes_ql: bool
 
 
 def write_batch(
@@ -44,6 +45,7 @@ def write_batch(
         recipe_json=environment["recipe_json"],
         timezone=decision.timezone,
         maps_subscriptions=panel.maps_subscriptions,
+        takes_ql=panel.takes_ql,
     )
     task_set, trigger_set = hashlib.sha256(), hashlib.sha256()
     with Feeder() as feeder:
@@ -80,14 +82,16 @@ def _chunks(
     chunk_bytes: int,
 ) -> Iterator[tuple[Chunk, Chunk]]:
     """Arguments for adopt_task and adopt_trigger. Each ends with its content digest."""
-    batch_id, project_id, recipe_json, timezone, maps_subscriptions = target
+    batch_id, project_id, recipe_json, timezone, maps_subscriptions, takes_ql = target
     tasks: Chunk = []
     triggers: Chunk = []
     size = 0
     for ordinal, (row, decided) in enumerate(decided_rows, 1):
         if decided.disposition == SKIP:
             continue
-        name, row_class, _, schedules, candidate = classify(row, timezone, maps_subscriptions)
+        name, row_class, _, schedules, candidate = classify(
+            row, timezone, maps_subscriptions, takes_ql
+        )
         if candidate is None or row_class != decided.row_class:
             raise Refusal("decision_forbidden", row=row.id)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cronledger.adoption.definition import Definition, FieldDigests, StoredTask, definition_of_row
 from cronledger.legacy.classify import CLASS_OF_REASON, NEEDS_SHELL, Assessment, classify
 from cronledger.legacy.panel import Crontab
+from cronledger.legacy.ql_rows import is_ql_line
 from cronledger.model.downloads import DOWNLOADS_AND_RUNS, downloads_and_runs
 from cronledger.model.task_line import format_task_line
 from cronledger.model.timezones import DEFAULT_TIMEZONE
@@ -60,7 +61,8 @@ def drift_of_row(origin: Row, ends: list[Row], row: Crontab) -> Drift:
     """`origin` is the row of known_rows, and `ends` its task's first and last revisions."""
     task, known = _stored(origin, ends)
     # No zone is compared, and a subscription's task that is here has been mapped.
-    assessment = classify(row, DEFAULT_TIMEZONE, map_subscriptions=True)
+    was_ql = is_ql_line(format_task_line(StoredTask.from_row(ends[0]).definition.command))
+    assessment = classify(row, DEFAULT_TIMEZONE, map_subscriptions=True, take_ql=was_ql)
     faults = [code for code in assessment.reasons if CLASS_OF_REASON[code] != NEEDS_SHELL]
     if assessment.candidate:
         in_panel = definition_of_row(assessment, assessment.candidate)

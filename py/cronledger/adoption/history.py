@@ -107,4 +107,5 @@ class StoredHistory(History):
 
     @property
     def has_subscriptions(self) -> bool:
-        return bool(self._subscriptions)
+        """Whether any came from a panel."""
+        return any(row["is_adopted"] for row in self._subscriptions.values())

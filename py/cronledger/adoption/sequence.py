@@ -6,7 +6,7 @@ To adopt something more, find it in `_look`, keep it in `Offer`, and write it in
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -19,6 +19,7 @@ from cronledger.adoption.env_plan import Planned
 from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.publish import Publication
+from cronledger.adoption.pulling import Pulling, bring_pulling, bring_ql_credentials, find_pulling
 from cronledger.adoption.workplace import Destination, Workplace, set_up
 from cronledger.legacy.apps import PanelApp
 from cronledger.legacy.left_behind import apps_left_behind, hooks_left_behind
@@ -41,6 +42,7 @@ class Request:
     take_hooks: bool = False
     take_channel: bool = False
     take_api: bool = False  # the apps, and the scripts' access to tasks
+    take_pulling: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Offer:
     take_channel: bool = False
     apps: Sequence[PanelApp] = ()
     take_apps: bool = False
+    pulling: Pulling = field(default_factory=Pulling)
+    take_pulling: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Outcome:
     envs_displaced: Displaced | None
     channel: str | None = None  # its name here, if it was brought this time
     apps: Sequence[str] = ()
+    pulling: Sequence[int] = ()  # the subscriptions that are pulled from now on
 
 
 class Owner(Protocol):
@@ -90,6 +95,9 @@ class Owner(Protocol):
 
     def consider_apps(self, apps: Sequence[PanelApp], *, take: bool) -> bool:
         """Whether the panel's clients may go on calling."""
+
+    def consider_pulling(self, pulling: Pulling, *, take: bool) -> bool:
+        """Whether the subscriptions may fetch new code."""
 
     def approve(self, offer: Offer) -> None:
         """Raises a refusal to stop with nothing adopted."""
@@ -118,6 +126,7 @@ def adopt_panel(
             take_hooks=owner.consider_belongings(offer.belongings, take_hooks=offer.take_hooks),
             take_channel=owner.consider_channel(offer.channel, take=request.take_channel),
             take_apps=owner.consider_apps(offer.apps, take=request.take_api),
+            take_pulling=owner.consider_pulling(offer.pulling, take=request.take_pulling),
         )
         owner.approve(offer)
 
@@ -145,7 +154,8 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
     belongings = find_belongings(panel, place.actor, place.vault, tasks.summary)
     channel = find_channel(panel, place.actor, tasks.summary)
     apps = find_apps(panel, place.actor, tasks.summary)
-    return Offer(tasks, envs, edits, consent, belongings, request.take_hooks, channel, apps=apps)
+    offer = Offer(tasks, envs, edits, consent, belongings, request.take_hooks, channel, apps=apps)
+    return replace(offer, pulling=find_pulling(panel, place.actor, tasks.summary))
 
 
 def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
@@ -176,6 +186,14 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
         summary.left_behind |= apps_left_behind(len(offer.apps))
     if request.take_api:
         brought["settings"] |= let_scripts_at_tasks(actor)
+    pulling = []
+    if not request.dry_run:
+        consents = offer.take_pulling
+        pulling = bring_pulling(
+            panel, actor, place.vault, offer.pulling, summary, consents=consents
+        )
+        if request.choices.take_ql:
+            bring_ql_credentials(panel, actor, place.vault, summary)
     return Outcome(
         summary=summary,
         tasks=published,
@@ -187,4 +205,5 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
         brought=brought,
         channel=channel,
         apps=apps,
+        pulling=pulling,
     )

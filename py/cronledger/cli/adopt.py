@@ -9,6 +9,7 @@ import click
 
 from cronledger.adoption.belongings import Belongings
 from cronledger.adoption.follow import Consent, Edits
+from cronledger.adoption.pulling import Pulling
 from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
 from cronledger.adoption.workplace import Destination
 from cronledger.cli.adopt_belongings import brought_lines, print_belongings
@@ -35,7 +36,7 @@ from cronledger.review.summary import Choices, Summary
     "everything",
     is_flag=True,
     help="--accept-shell, --map-subscriptions, --take-edits, and also config.sh, the hooks,"
-    " the API apps and the notification channel.",
+    " pulling, `ql` rows, the API apps and the notification channel.",
 )
 @review_options
 @click.option("--take-edits", is_flag=True, help="Also take the panel's later edits and deletions.")
@@ -63,9 +64,12 @@ def adopt(
     """
     choices = replace(choices, scripts=settings.scripts_folder(settings.project_id))
     if everything:
-        choices, take_edits = replace(choices, accept_shell=True, map_subscriptions=True), True
+        choices = replace(choices, accept_shell=True, map_subscriptions=True, take_ql=True)
+        take_edits = True
     request = Request(source, choices, skipped_envs, profile, dry_run, take_edits, everything)
-    request = replace(request, take_channel=everything, take_api=everything)
+    request = replace(
+        request, take_channel=everything, take_api=everything, take_pulling=everything
+    )
     destination = Destination(
         home=settings.home_folder,
         location=settings.location,
@@ -93,6 +97,8 @@ class _AtTheTerminal:
             print_summary(summary, self._project_id, self._screen)
         if self._also_wants(summary.awaiting_mapping, "from subscriptions"):
             return replace(summary.choices, map_subscriptions=True)
+        if self._also_wants(summary.awaiting_ql, "of `ql`, which may fetch new code"):
+            return replace(summary.choices, take_ql=True)
         if self._also_wants(summary.awaiting_shell, "that will run under a shell"):
             return replace(summary.choices, accept_shell=True)
         return summary.choices
@@ -130,6 +136,15 @@ class _AtTheTerminal:
             say("They stay behind without --all.", self._screen)
         return False
 
+    def consider_pulling(self, pulling: Pulling, *, take: bool) -> bool:
+        if take or not pulling.names:
+            return take
+        if self._must_ask and is_at_a_terminal():
+            return agrees(
+                f"Also pull {', '.join(pulling.names)}? Tasks then run what is pushed there."
+            )
+        return False
+
     def approve(self, offer: Offer) -> None:
         summary, env_rows = offer.tasks.summary, offer.envs.rows
         if env_rows and self._shows:
@@ -147,6 +162,7 @@ class _AtTheTerminal:
             "hook": len(offer.belongings.hooks_with_code) if offer.take_hooks else 0,
             "app": len(offer.apps) if offer.take_apps else 0,
             "channel": int(offer.take_channel),
+            "source": len(offer.pulling.names) if offer.take_pulling else 0,
         }
         if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
             require_agreement(f"Adopt {listed}?", yes=not self._must_ask)
@@ -169,6 +185,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
         **outcome.brought,
         "channel": outcome.channel,
         "apps": outcome.apps,
+        "pulling": outcome.pulling,
     }
     if outcome.tasks.status == "existing":  # there they count as tasks
         record["skipped_by_reason"] = {
@@ -193,6 +210,8 @@ def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
         yield from brought_lines(outcome.brought)
     if outcome.apps and not dry_run:
         yield f"created: {counted(len(outcome.apps), 'app')}. `serve --listen` serves the API."
+    if outcome.pulling:
+        yield f"created: pulling, for {counted(len(outcome.pulling), 'subscription')}, by `serve`."
     if outcome.channel:
         yield f"created: the channel {outcome.channel}. Try it with `cronledger notify test`."
     if differing := len(outcome.envs_differing):

@@ -66,7 +66,9 @@ def _carry_out(actor: Actor, site: Site, errand: Mapping[str, Any]) -> None:
     from cronledger.operations.subscription_edits import keep_ql_line
 
     if "words" not in errand:
-        outcome = pull(actor, site, errand["subscription"], after_attempt_id=errand["after_attempt"])
+        outcome = pull(
+            actor, site, errand["subscription"], after_attempt_id=errand["after_attempt"]
+        )
         say(outcome["status"] if outcome else "")
     elif fields := pull_fields(errand["words"]):
         pull(actor, site, keep_ql_line(actor, site.vault_of(actor.store), fields), say)

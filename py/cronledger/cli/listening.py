@@ -5,14 +5,16 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from cronledger.cli.errand import start_errand
 from cronledger.cli.output import write_unbuffered
 from cronledger.cli.settings import Settings
 from cronledger.model.refusal import Refusal
 from cronledger.model.text import printable
 from cronledger.runtime.bell import Messenger
 from cronledger.runtime.runner import Site
-from cronledger.runtime.script_socket import Unregistered
+from cronledger.runtime.script_socket import Passes
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.pool import Pool
@@ -38,15 +40,17 @@ def opened(settings: Settings, role: Role) -> Store:
 def gateway_of(settings: Settings, site: Site, node_role: Role) -> Gateway:
     """Its site answers the scripts that it starts."""
 
-    def answer_scripts(listener: socket.socket, unregistered: dict[str, Unregistered]) -> None:
+    def answer_scripts(listener: socket.socket, passes: Passes) -> None:
         from cronledger.web.app import scripts_app
         from cronledger.web.server import serve_forever
 
-        serve_forever(scripts_app(replace(gateway, unregistered=unregistered)), [listener])
+        serve_forever(scripts_app(replace(gateway, passes=passes)), [listener])
 
     pool = Pool(lambda: opened(settings, Role.GATEWAY))
     say = Messenger(say_unbuffered, most_waiting=100).send
-    gateway = Gateway(pool, site._replace(answer_scripts=answer_scripts), say, node_role)
+    errands = partial(start_errand, settings, site, node_role)
+    site = site._replace(answer_scripts=answer_scripts, start_errand=errands)
+    gateway = Gateway(pool, site, say, node_role)
     return gateway
 
 

@@ -19,13 +19,13 @@ run_as_option = click.option(
 )
 
 
-def site_of(settings: Settings, run_as: str | None) -> Site:
+def site_of(settings: Settings, run_as: str | None, *, warns: bool = True) -> Site:
     if not exists(settings.location):
         raise Refusal("not_initialised", what=f"The store {settings.location}")
     home = settings.home_folder
     home.create()
     account = account_to_run_as(run_as, home) if run_as else None
-    if account and not can_call_task(account):
+    if warns and account and not can_call_task(account):
         warn(f"{run_as} cannot run {sys.executable}, so `task` fails in shell lines.")
     return Site(home, settings.vault, settings.scripts_folder, account)
 

@@ -3,7 +3,15 @@
 import click
 
 from cronledger.cli import subscription_edit, subscription_pull
-from cronledger.cli.output import Columns, Record, print_json, print_list, print_table, say, time_column
+from cronledger.cli.output import (
+    Columns,
+    Record,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    time_column,
+)
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
 from cronledger.cli.subscription_edit import subscription_argument
 from cronledger.operations import pull_records, subscriptions
@@ -94,7 +102,9 @@ def history(settings: Settings, name: str) -> None:
 def log(settings: Settings, name: str) -> None:
     """Print the log of the last attempt to pull it."""
     with settings.actor(Role.OPERATOR) as actor:
-        attempts = pull_records.started_attempts(actor, subscriptions.find_subscription(actor, name))
+        attempts = pull_records.started_attempts(
+            actor, subscriptions.find_subscription(actor, name)
+        )
     text = pull_records.log_of(settings.home_folder, attempts[0]) if attempts else "Never pulled."
     for line in text.splitlines():
         say(line)

@@ -40,7 +40,10 @@ _SOURCE = {
 }
 _SWITCHES = {
     "--add-tasks/--no-add-tasks": ("adds_tasks", "For new scripts. Default: the setting's."),
-    "--archive-tasks/--no-archive-tasks": ("archives_tasks", "Of scripts that have gone, likewise."),
+    "--archive-tasks/--no-archive-tasks": (
+        "archives_tasks",
+        "Of scripts that have gone, likewise.",
+    ),
     "--review/--no-review": ("needs_review", "Let each new commit wait for `approve`."),
 }
 
@@ -52,7 +55,8 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
     ]
     options.append(click.option("--ssh-key", type=FILE, metavar="FILE", help="A private key."))
     options += [
-        click.option(flags, key, default=None, help=text) for flags, (key, text) in _SWITCHES.items()
+        click.option(flags, key, default=None, help=text)
+        for flags, (key, text) in _SWITCHES.items()
     ]
     for option in reversed(options):
         command = option(command)
@@ -86,7 +90,7 @@ def _password() -> str:
 @_options
 @json_option
 @pass_settings
-def add(settings: Settings, url: str, is_file: bool, ssh_key: Path | None, **given: Any) -> None:
+def add(settings: Settings, /, url: str, is_file: bool, ssh_key: Path | None, **given: Any) -> None:
     """Add a subscription, which `serve` then pulls on its schedule."""
     has_login = ssh_key or given["given_username"]
     kind = FILE_KIND if is_file else "private-repo" if has_login else "public-repo"
@@ -105,7 +109,9 @@ def add(settings: Settings, url: str, is_file: bool, ssh_key: Path | None, **giv
 @_options
 @json_option
 @pass_settings
-def edit(settings: Settings, name: str, url: str | None, ssh_key: Path | None, **given: Any) -> None:
+def edit(
+    settings: Settings, /, name: str, url: str | None, ssh_key: Path | None, **given: Any
+) -> None:
     """Change a subscription. An empty text clears a thing. The next pull follows it."""
     changes = _edit(given, ssh_key, **({"url": url} if url else {}))
     with settings.actor(Role.OPERATOR) as actor:
@@ -142,7 +148,9 @@ def _switch(settings: Settings, names: tuple[str, ...], *, is_on: bool) -> None:
         vault = settings.vault(actor.store)
         changed = subscription_edits.switch(actor, vault, chosen.values(), is_on=is_on)
     status = "created" if changed else "existing"
-    line = f"{status}: {counted(len(changed), 'subscription')} {'enabled' if is_on else 'disabled'}."
+    line = (
+        f"{status}: {counted(len(changed), 'subscription')} {'enabled' if is_on else 'disabled'}."
+    )
     print_result({"status": status, "changed": changed}, line, as_json=settings.as_json)
 
 

@@ -102,7 +102,9 @@ def diff(settings: Settings, name: str, commits: tuple[str, ...], stat: bool) ->
         old, new = pull_records.commits_to_compare(actor, head)
         if named := [commit_named(actor, head, commit) for commit in commits]:
             old, new = (*named, new)[:2]
-        options = ["--name-status", "-z"] if settings.as_json else ["--stat"] if stat else ["--text"]
+        options = (
+            ["--name-status", "-z"] if settings.as_json else ["--stat"] if stat else ["--text"]
+        )
         with pull_records.differences(actor, site, head, old, new, *options) as output:
             if settings.as_json:
                 words = output.read().decode(errors="replace").split("\0")

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cronledger.legacy.panel import Crontab
+from cronledger.legacy.ql_rows import NotCarried, is_ql_line, public_line
 from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.labels import PINNED_LABEL
@@ -33,6 +34,7 @@ CLASS_OF_REASON = {
     "task_hooks": NEEDS_SHELL,
 }
 
+AWAITS_CONSENT = "`adopt --all` takes it"
 NOT_CRON = ("@once", "@boot")
 MAX_TEXT_BYTES = 64 * 1024
 MAX_EXTRA_SCHEDULES = 64
@@ -40,7 +42,6 @@ MAX_NAME_LENGTH = 255
 MAX_LEGACY_ID = 2**53 - 1  # the panel's own ids are JavaScript numbers
 
 _NOT_IN_A_NAME = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
-_PANEL_COMMAND = re.compile(r"(?:task[ \t]+)?ql(?:\s|$)")
 
 # Each reason that applies, with a phrase that says more. A phrase never quotes a command.
 Reasons = dict[str, str]
@@ -59,10 +60,12 @@ class Assessment(NamedTuple):
     row_class: str
     reasons: Reasons
     triggers: list[TriggerSpec]  # those that could be read
-    candidate: Candidate | None  # none for a malformed row or a `ql` command
+    candidate: Candidate | None  # none for a malformed row, or a `ql` command that stays
 
 
-def classify(row: Crontab, timezone: str, map_subscriptions: bool = False) -> Assessment:
+def classify(
+    row: Crontab, timezone: str, map_subscriptions: bool = False, take_ql: bool = False
+) -> Assessment:
     reasons: Reasons = {}
     if not 1 <= row.id <= MAX_LEGACY_ID:
         reasons["legacy_id_invalid"] = ""
@@ -75,7 +78,7 @@ def classify(row: Crontab, timezone: str, map_subscriptions: bool = False) -> As
     )
     if timing_reasons or marking_reasons:
         reasons |= timing_reasons | marking_reasons
-    spec = _spec(row, overlap, reasons)
+    spec = _spec(row, overlap, take_ql, reasons)
     if row.sub_id and not isinstance(row.sub_id, int):
         reasons["legacy_field_invalid"] = "sub_id"
     elif row.sub_id and not map_subscriptions:
@@ -163,29 +166,35 @@ def _optional_text(value: Any, column: str, reasons: Reasons) -> str | None:
     return str(value) if value.strip() else None
 
 
-def _spec(row: Crontab, overlap: str, reasons: Reasons) -> TaskSpec | None:
+def _spec(row: Crontab, overlap: str, take_ql: bool, reasons: Reasons) -> TaskSpec | None:
     before = _optional_text(row.task_before, "task_before", reasons)
     after = _optional_text(row.task_after, "task_after", reasons)
     work_dir = _optional_text(row.work_dir, "work_dir", reasons)
     log_name = _optional_text(row.log_name, "log_name", reasons)
     if before or after:
         reasons["task_hooks"] = ""
-    invocation = _invocation(row.command, bool(before or after), reasons)
+    invocation = _invocation(row.command, bool(before or after), take_ql, reasons)
     if invocation is None:
         return None
     return TaskSpec(invocation, overlap, before, after, work_dir, log_name)
 
 
-def _invocation(command: Any, has_hooks: bool, reasons: Reasons) -> Invocation | None:
+def _invocation(
+    command: Any, has_hooks: bool, take_ql: bool, reasons: Reasons
+) -> Invocation | None:
     if fault := _text_fault(command):
         reasons["command_invalid"] = f"it {fault}"
         return None
     line = command.strip(JS_SPACE)
-    if "ql" in line and _PANEL_COMMAND.match(line):
-        reasons["panel_command_unsupported"] = ""
-        return None
     try:
+        if is_ql_line(line):
+            line = public_line(line)
+            if not take_ql:
+                raise NotCarried(AWAITS_CONSENT)
         invocation = parse_command(line)
+    except NotCarried as error:
+        reasons["panel_command_unsupported"] = str(error)
+        return None
     except TaskLineError as error:
         reasons["command_invalid"] = str(error)
         return None

@@ -7,7 +7,7 @@ EXPLANATIONS = {
     "legacy_field_invalid": "a field holds something that the panel never writes",
     "schedule_invalid": "its schedule cannot be followed",
     "extra_schedules_invalid": "one of its extra schedules cannot be followed",
-    "panel_command_unsupported": "it is a `ql` command, which works only inside the panel",
+    "panel_command_unsupported": "it is a `ql` command",
     "system_task_requires_review": "the panel marks it as its own system task",
     "subscription_binding_requires_mapping": "it belongs to a subscription",
     "shell_syntax": "its command needs a shell",

@@ -26,7 +26,7 @@ def left_behind(panel: Panel, scripts: Path | None = None) -> dict[str, str]:
             f"Subscriptions ({len(subscriptions)}), without --map-subscriptions."
         )
     elif subscriptions:
-        lines["pulling"] = "Pulling. Subscriptions' scripts stay at the version on disk."
+        lines["pulling"] = "Pulling, until `adopt --all` or `subscription enable`."
         for each in subscriptions:
             if each.left_behind:
                 what = ", ".join(each.left_behind)

@@ -74,7 +74,7 @@ class Inventory:
 class Panel:
     def __init__(self, fence: Fence, progress: Progress) -> None:
         self.fence = fence
-        self.maps_subscriptions = False
+        self.maps_subscriptions = self.takes_ql = False
         self.progress = progress
         if self._query("is_store").fetchone():
             raise Refusal("source_is_a_store", path=fence.path)

@@ -1,18 +1,14 @@
 """A panel's Subscriptions, without whatever may hold a credential."""
 
 import json
-import re
 from typing import Any, NamedTuple
 
 from cronledger.model.canonical import canonical_json, digest
 from cronledger.model.text import printable
+from cronledger.model.urls import without_credentials
 
 MAX_FIELD_LENGTH = 4096
 
-# The panel splices a password in unescaped, and a mirror's URL may have another URL in its path.
-# So all up to the last @ goes, unless what follows :// is plainly a host.
-_PASSWORD = re.compile(r"(?<=://)(?![\w-]+(?:\.[\w-]+)+(?::\d+)?(?:[/?#]|$)).*@")
-_USER = re.compile(r"(?:^|(?<=://))[^/]*@")
 _CARRIED = "alias blacklist branch dependences extensions kind name whitelist".split()
 
 
@@ -25,10 +21,6 @@ class Subscription(NamedTuple):
 
     def digest(self) -> str:
         return digest("source-subscription", f"{self.id} {self.birth}", self.spec_json).hex()
-
-
-def without_credentials(url: str) -> str:
-    return _USER.sub("", re.split("[?#]", _PASSWORD.sub("", url))[0])
 
 
 def read_subscription(row: dict[str, Any]) -> Subscription:

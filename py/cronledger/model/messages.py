@@ -522,6 +522,101 @@ TASKS = {
     "run_as_invalid": ("Tasks cannot be run as {user}: {cause}.", "Check --run-as."),
 }
 
+_AS_THEY_WERE = "The scripts and tasks are as they were."
+_LEAVE_IT_OUT = f"{_AS_THEY_WERE} Leave it out with `subscription edit --blacklist`."
+
+SUBSCRIPTIONS = {
+    "url_invalid": (
+        "That is no URL to pull from.",
+        "Use https://, http:// or file://; for a repository also ssh://, git:// or USER@HOST:PATH.",
+    ),
+    "url_shows_a_credential": (
+        "git would show a part of that URL, which may be a credential, to every user.",
+        "Give the plain URL, with --username or --ssh-key.",
+    ),
+    "branch_invalid": ("That is no name of a branch.", "Write it as `git branch` shows it."),
+    "folder_name_invalid": (
+        "The URL and the branch give no plain name for a folder.",
+        "Their last parts may have letters, digits and . _ + @ % ~ = , - only.",
+    ),
+    "filter_invalid": (
+        "The {name} cannot be used: {cause}.",
+        "Nothing was changed. Write it as for `grep -E`.",
+    ),
+    "pull_schedule_invalid": (
+        "That is no schedule: {cause}.",
+        "Give a cron expression, or as in 'every 6 hours'.",
+    ),
+    "subscription_field_invalid": (
+        "The subscription's {name} is too long, or has a control character.",
+        "Nothing was changed.",
+    ),
+    "subscription_alias_is_unique": (
+        "Another subscription of the Project has that alias.",
+        "Edit that one, or choose another with --alias.",
+    ),
+    "source_wants_a_login": (
+        "The server wants a login, or refuses the one that it got.",
+        "Check the URL, or give one with `subscription edit --username` or --ssh-key.",
+    ),
+    "source_unreachable": ("The source cannot be fetched: {cause}.", _AS_THEY_WERE),
+    "branch_unknown": ("The repository has no such branch.", _AS_THEY_WERE),
+    "git_failed": ("git failed: {cause}.", _AS_THEY_WERE),
+    "pull_needs_a_program": ("A pull needs the program {program}.", "Install it."),
+    "pull_timed_out": (
+        "The pull has not ended in {seconds:g} seconds.",
+        "Check the server, or raise the setting pull-time-limit.",
+    ),
+    "repository_too_large": (
+        "A pull takes at most 20,000 files and 512 MiB, and a single file at most 32 MiB.",
+        _AS_THEY_WERE,
+    ),
+    "repository_path_leads_out": (
+        "The repository's {path} leads out of its folder, or to no file.",
+        _LEAVE_IT_OUT,
+    ),
+    "repository_name_is_unsafe": (
+        "The name {path} has a quote, $( or a control character, or is too long.",
+        _LEAVE_IT_OUT,
+    ),
+    "script_path_is_taken": (
+        "A link, a folder or a withheld file is in the way of {path} among the scripts.",
+        f"{_AS_THEY_WERE} Move it away.",
+    ),
+    "pull_finds_scripts": (
+        "The pull finds no script, where there were several.",
+        f"{_AS_THEY_WERE} Check the repository and the filters, or use `subscription remove`.",
+    ),
+    "pull_runs_alone": (
+        "That subscription is being pulled now.",
+        "Wait for it. `cronledger subscription log` shows how far it is.",
+    ),
+    "pull_holds_its_lease": ("The pull took so long that it lost its turn.", _AS_THEY_WERE),
+    "pull_was_stopped": ("The pull was stopped on request.", _AS_THEY_WERE),
+    "too_many_pulls": ("Sixteen `ql` commands are at work on this node.", "Try again later."),
+    "commit_is_approved": (
+        "The subscription was held or put under review meanwhile.",
+        "Pull again.",
+    ),
+    "commit_unknown": (
+        "Subscription {subscription} has pulled no such commit.",
+        "`cronledger subscription history {subscription}` lists them. Give four digits or more.",
+    ),
+    "commit_is_gone": (
+        "Neither this node nor the source has the commit {commit} any more.",
+        f"{_AS_THEY_WERE} Choose another, or end the hold with `subscription release`.",
+    ),
+    "no_such_commit_waits": (
+        "No commit of subscription {subscription} waits, or a newer one does.",
+        "See `cronledger subscription diff {subscription}`.",
+    ),
+    "no_earlier_commit": (
+        "Subscription {subscription} has pulled no earlier commit.",
+        "`cronledger subscription history {subscription}` lists them.",
+    ),
+    "days_missing": ("`ql rmlog` needs a number of days.", "Nothing was removed."),
+}
+
 NOTIFICATIONS = {
     "channel_name_is_well_formed": ("That is no name for a channel.", _NAME_RULE),
     "channel_name_is_unique": (
@@ -729,6 +824,7 @@ GROUPS = {
     "Files and keys": FILES,
     "Envs and secrets": ENVS,
     "Tasks and runs": TASKS,
+    "Subscriptions": SUBSCRIPTIONS,
     "Hooks": HOOKS,
     "Notifications": NOTIFICATIONS,
     "Settings": SETTINGS,

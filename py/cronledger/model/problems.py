@@ -41,6 +41,14 @@ PROBLEMS = {
         "The last notification did not reach the channel {name}: {cause}.",
         "Mend it, and then run `cronledger notify test`.",
     ),
+    "pull_failing": (
+        "The last pull of subscription {id} failed ({error}), so its old scripts still run.",
+        "See `cronledger subscription log {id}`.",
+    ),
+    "pull_schedule_unreadable": (
+        "The schedule of subscription {id} cannot be read, so it is not pulled by itself.",
+        "Give it one with `cronledger subscription edit {id} --schedule`.",
+    ),
     "read_grant_is_wider": (
         "{count} grant(s) to read were added, which stops no work: {first}.",
         "`db status` names all. Revoke them; a monitor can be a member of ql3_auditor instead.",

@@ -21,6 +21,16 @@ _TEXTS = {
         "Logs are cut short. Free some space, as with `cronledger runs prune`.",
     ),
     "login_locked": ("A login is locked", "Too many attempts to log in as {detail} have failed."),
+    "pull_changed_tasks": ("A pull has changed tasks", "Subscription {detail}"),
+    "pull_waiting": (
+        "A new commit waits for review",
+        "Subscription {detail}\nSee `cronledger subscription diff`, and then `approve`.",
+    ),
+    "pull_failed": (
+        "A pull failed",
+        "Subscription {detail}\nThe old scripts still run. See `cronledger subscription log`."
+        " Nothing more is sent until a pull has succeeded.",
+    ),
     "test": ("Test from cronledger", "The channel {channel} works."),
 }
 

@@ -63,12 +63,16 @@ def file_change(actor: Actor, operation: str, parts: Parts) -> Iterator[None]:
 
 
 def scripts_of(actor: Actor, site: Site) -> Files:
+    return Files(actor, "script", scripts_folder_of(actor, site))
+
+
+def scripts_folder_of(actor: Actor, site: Site) -> Folder:
     scripts = site.scripts_of(actor.project_id)
     if scripts is None:
         raise Refusal("scripts_folder_unknown")
     config = config_folder(site.home, actor.project_id, scripts)
     withheld = [config, *(config / name for name in _PANEL_CREDENTIALS), config.with_name("db")]
-    return Files(actor, "script", Folder(scripts, _CREDENTIALS, withheld + _ours(actor, site)))
+    return Folder(scripts, _CREDENTIALS, withheld + _ours(actor, site))
 
 
 def configs_of(actor: Actor, site: Site) -> Files:

@@ -57,7 +57,7 @@ class Folder:
     def entries(self, parts: Parts) -> list[Entry]:
         """Folders first. Links, and what is withheld, are left out."""
         found = []
-        with self._errors(), suppress(FileNotFoundError), self._open(parts) as folder:
+        with self._errors(), suppress(FileNotFoundError), self.opened(parts) as folder:
             for name in filter(is_storable, os.listdir(folder)):
                 with suppress(FileNotFoundError, Refusal):
                     status = self._checked(name, os.lstat(name, dir_fd=folder))
@@ -67,18 +67,21 @@ class Folder:
 
     def read(self, parts: Parts) -> bytes | None:
         with self._errors(), suppress(FileNotFoundError), self._beside(parts) as (folder, name):
-            # Without O_NONBLOCK, a named pipe would hang us.
-            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-            try:
-                self._checked(name, os.fstat(descriptor))
-                with open(descriptor, "rb", closefd=False) as file:
-                    data = file.read(MAX_FILE_BYTES + 1)
-            finally:
-                os.close(descriptor)
+            data = self.read_in(folder, name, MAX_FILE_BYTES + 1)
             if len(data) > MAX_FILE_BYTES:
                 raise Refusal("file_too_large")
             return data
         return None
+
+    def read_in(self, folder: int, name: str, most: int = -1) -> bytes:
+        # Without O_NONBLOCK, a named pipe would hang us.
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        try:
+            self._checked(name, os.fstat(descriptor))
+            with open(descriptor, "rb", closefd=False) as file:
+                return file.read(most)
+        finally:
+            os.close(descriptor)
 
     def write(self, parts: Parts, data: bytes, *, mode: int = 0o644) -> None:
         """Whole or not at all. A file keeps its owner and mode, and a new one is its folder's."""
@@ -90,7 +93,7 @@ class Folder:
                 with open(descriptor, "wb") as file:
                     file.write(data)
                     file.flush()
-                    _own_like(descriptor, before or os.fstat(folder))
+                    own_like(descriptor, before or os.fstat(folder))
                     os.fchmod(descriptor, before.st_mode & 0o777 if before else mode)
                     os.fsync(descriptor)
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -100,7 +103,7 @@ class Folder:
             os.fsync(folder)
 
     def make_folder(self, parts: Parts) -> None:
-        with self._errors(), self._open(parts, making=True):
+        with self._errors(), self.opened(parts, making=True):
             pass
 
     def rename(self, parts: Parts, new_parts: Parts) -> None:
@@ -126,7 +129,7 @@ class Folder:
 
     def _require_nothing_withheld(self, parts: Parts, status: os.stat_result | None) -> None:
         if status and stat.S_ISDIR(status.st_mode):
-            with self._open(parts) as top:
+            with self.opened(parts) as top:
                 for _, folders, files, folder in os.fwalk(dir_fd=top):
                     inside = (os.lstat(name, dir_fd=folder) for name in folders + files)
                     if not self._withheld.isdisjoint(map(_identity, inside)):
@@ -137,11 +140,12 @@ class Folder:
         if not parts:
             raise Refusal("path_invalid")
         self._check_name(parts[-1])
-        with self._open(parts[:-1], making=making) as folder:
+        with self.opened(parts[:-1], making=making) as folder:
             yield folder, parts[-1]
 
     @contextmanager
-    def _open(self, parts: Parts, *, making: bool = False) -> Iterator[int]:
+    def opened(self, parts: Parts, *, making: bool = False) -> Iterator[int]:
+        """The descriptor of a folder in it."""
         if making and not os.path.lexists(self.path):
             self.path.mkdir(parents=True)
         # The owner may have made the folder itself a link. The user of --run-as may not.
@@ -159,7 +163,7 @@ class Folder:
                 os.close(parent)
                 self._checked(name, os.fstat(folder))
                 if is_new:
-                    _own_like(folder, above)
+                    own_like(folder, above)
             yield folder
         finally:
             os.close(folder)
@@ -199,7 +203,7 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _own_like(descriptor: int, other: os.stat_result) -> None:
+def own_like(descriptor: int, other: os.stat_result) -> None:
     """So that the user of --run-as can still change what is theirs."""
     if os.geteuid() == 0:
         os.fchown(descriptor, other.st_uid, other.st_gid)

@@ -16,7 +16,7 @@ from cronledger.store.policy import Actor, authorize
 
 LISTED_FOR_A_TASK = 100
 _ALL_RUNS = 2**31 - 1
-_END_MARK = "\u3000" * 5
+END_MARK = "\u3000" * 5
 
 
 class NamedLog(NamedTuple):
@@ -77,7 +77,7 @@ class NamedLogs:
             return text + output
         ended = local_time(run["finished_at_ms"], self._zone)
         seconds = (run["finished_at_ms"] - run["started_at_ms"]) // 1000
-        return f"{text}{output}\n## {run['state']} {ended}, after {seconds} s{_END_MARK}\n"
+        return f"{text}{output}\n## {run['state']} {ended}, after {seconds} s{END_MARK}\n"
 
     def _tasks_by_folder(self) -> dict[str, list[int]]:
         keys = defaultdict(list)

@@ -65,9 +65,13 @@ class Plan:
                     name = path.removeprefix("raw_")
                     self.headers[path] = read_header(data, name, reads_name_label=False)
 
-    def listed_scripts(self, subscription_id: int, settings: Settings) -> Iterator[list[str | None]]:
+    def listed_scripts(
+        self, subscription_id: int, settings: Settings
+    ) -> Iterator[list[str | None]]:
         """As the store takes them. Those that name no schedule share one, as in the panel."""
-        usual = settings["default-schedule"] or f"{random.randrange(59)} {random.randrange(23)} * * *"
+        usual = (
+            settings["default-schedule"] or f"{random.randrange(59)} {random.randrange(23)} * * *"
+        )
         for path, header in self.headers.items():
             task_id = f"s{subscription_id}-{hashlib.sha256(path.encode()).hexdigest()[:12]}"
             yield [path, task_id, header.name, None if header.fault else header.schedule or usual]

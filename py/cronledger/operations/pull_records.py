@@ -1,7 +1,8 @@
 """What pulls have left: the differences between their commits, their logs, and their files."""
 
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO
 
@@ -55,7 +56,9 @@ def differences(
 
 def started_attempts(actor: Actor, head: Row) -> list[Row]:
     """The newest first."""
-    return [each for each in actor.store.rows("pull_attempts", **key_of(head)) if each["started_at_ms"]]
+    return [
+        each for each in actor.store.rows("pull_attempts", **key_of(head)) if each["started_at_ms"]
+    ]
 
 
 def log_of(home: Home, attempt: Row) -> str:
@@ -65,14 +68,24 @@ def log_of(home: Home, attempt: Row) -> str:
         return f"No log of it is here. Its node is {attempt['node']}.\n"
 
 
-def remove_with_its_work(actor: Actor, site: Site, head: Row) -> tuple[int, list[str]]:
-    """Archives its tasks, and removes what it pulled. Returns the count, and what was kept aside."""
-    paths = {row["path"] for row in actor.store.rows("files_pulled_by_it_alone", **key_of(head))}
-    scripts = scripts_folder_of(actor, site) if paths else None
-    archived = remove_subscription(actor, head, with_tasks=True)
-    if not scripts:
-        return archived, []
-    aside = site.home.path / "kept" / "removed-{subscription_id}-{added_at_ms}".format_map(head)
-    installation = Installation(actor, scripts, head["subscription_id"], aside)
-    installation.remove(paths)
-    return archived, [str(aside / path) for path in installation.kept_aside]
+def remove(
+    actor: Actor, site: Site, chosen: Sequence[Row], *, with_work: bool
+) -> tuple[int, list[str]]:
+    """Its work is its tasks and its files. Returns how many were archived, and what was kept."""
+    authorize(actor, "subscription.remove")
+    archived, paths_of = 0, {}
+    with actor.store.transaction():
+        for head in chosen:
+            files = actor.store.rows("files_pulled_by_it_alone", **key_of(head))
+            paths_of[head["subscription_id"]] = {row["path"] for row in files if with_work}
+            archived += remove_subscription(actor, head, with_tasks=with_work)
+        scripts = scripts_folder_of(actor, site) if any(paths_of.values()) else None
+    kept = []
+    for head in chosen:
+        if scripts:
+            aside = site.home.path / "kept/removed-{subscription_id}-{added_at_ms}".format_map(head)
+            installation = Installation(actor, scripts, head["subscription_id"], aside)
+            installation.remove(paths_of[head["subscription_id"]])
+            kept += [str(aside / path) for path in installation.kept_aside]
+        shutil.rmtree(repository_path(site.home, head), ignore_errors=True)
+    return archived, kept

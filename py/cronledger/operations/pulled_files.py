@@ -7,7 +7,6 @@ files get their names, each in one step. What is left undone then, the next pull
 import errno
 import json
 import os
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -46,7 +45,8 @@ class Installation:
         with ExitStack() as stack:
             if self.stale:
                 stack.callback(self._scripts.remove, [self._drafts_name])
-                self._drafts = stack.enter_context(self._scripts.opened([self._drafts_name], True))
+                drafts = self._scripts.opened([self._drafts_name], making=True)
+                self._drafts = stack.enter_context(drafts)
             yield
 
     def draft(self, path: str, data: bytes) -> None:
@@ -67,16 +67,18 @@ class Installation:
 
     def install(self, going: Iterable[str]) -> None:
         for parts, names in _by_folder(self.stale).items():
-            with self._scripts.opened(parts, True) as folder:
+            with self._scripts.opened(parts, making=True) as folder:
                 for name, path in names:
-                    os.replace(self._numbers[path], name, src_dir_fd=self._drafts, dst_dir_fd=folder)
+                    os.replace(
+                        self._numbers[path], name, src_dir_fd=self._drafts, dst_dir_fd=folder
+                    )
         self.remove(going)
 
     def remove(self, paths: Iterable[str]) -> None:
         """Of those that a pull once put there."""
         asked = {"project_id": self._actor.project_id, "paths_json": json.dumps(list(paths))}
         ours = [row["path"] for row in self._actor.store.rows("paths_that_were_pulled", **asked)]
-        found = self._digests(ours)
+        found = self._digests(path for path in ours if not self._is_a_folder(path))
         for path in self._not_pulled(found):
             self._keep_aside(path)
         for path in found:
@@ -84,16 +86,19 @@ class Installation:
         for parts in _by_folder(found):
             self._remove_if_empty(parts)
 
+    def _is_a_folder(self, path: str) -> bool:
+        return (self._scripts.path / path).is_dir()
+
     def _digests(self, paths: Iterable[str]) -> dict[str, str]:
         digests = {}
         for parts, names in _by_folder(paths).items():
-            with _naming(names[0][1]), suppress(FileNotFoundError):
-                with self._scripts.opened(parts) as folder:
-                    there = set(os.listdir(folder))
-                    for name, path in names:
-                        if name in there:
-                            with _naming(path):
-                                digests[path] = blob_id(self._scripts.read_in(folder, name))
+            opening = self._scripts.opened(parts)
+            with _naming(names[0][1]), suppress(FileNotFoundError), opening as folder:
+                there = set(os.listdir(folder))
+                for name, path in names:
+                    if name in there:
+                        with _naming(path):
+                            digests[path] = blob_id(self._scripts.read_in(folder, name))
         return digests
 
     def _not_pulled(self, digests: Mapping[str, str]) -> list[str]:

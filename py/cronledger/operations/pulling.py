@@ -28,8 +28,8 @@ from cronledger.operations.subscriptions import (
 from cronledger.runtime.account import popen_options
 from cronledger.runtime.guardian import Guardian
 from cronledger.runtime.logs import open_log
-from cronledger.runtime.node_files import living_node
-from cronledger.runtime.orphans import end_pulls_of_dead_nodes
+from cronledger.runtime.node_files import describe, living_node, name_of, write_node_file
+from cronledger.runtime.orphans import CUT_OFF, end_pulls_of_dead_nodes
 from cronledger.runtime.pull_hooks import run_hook
 from cronledger.runtime.runner import Site
 from cronledger.store.base import Row
@@ -60,7 +60,9 @@ class Outcome(TypedDict):
 
 def repository_path(home: Home, head: Row) -> Path:
     """The time tells it from a subscription of the same id in another store."""
-    return home.path.absolute() / "repos/{project_id}/{subscription_id}-{added_at_ms}".format_map(head)
+    return home.path.absolute() / "repos/{project_id}/{subscription_id}-{added_at_ms}".format_map(
+        head
+    )
 
 
 def pull_log_path(home: Home, attempt: Row) -> Path:
@@ -82,11 +84,12 @@ def pull(
     site.home.create()
     end_pulls_of_dead_nodes(site.home, store)
     with living_node(site.home) as node:
+        write_node_file(site.home, node, describe(name_of(store)))
         with store.transaction():
             attempt = store.call("begin_pull", node=node, after_attempt_id=after_attempt_id, **key)
         if not attempt:
             return None
-        ending: Row = {"state": "failed", "commit_id": None, "error": "pull_was_cut_off"}
+        ending: Row = dict(CUT_OFF)
         try:
             with _logging(site.home, attempt, show) as say:
                 outcome = _Attempt(actor, site, attempt, say).carry_out()
@@ -95,7 +98,9 @@ def pull(
             return outcome
         except Refusal as refusal:
             is_stopped = refusal.code == "pull_was_stopped"
-            ending |= {"state": "cancelled", "error": None} if is_stopped else {"error": refusal.code}
+            ending |= (
+                {"state": "cancelled", "error": None} if is_stopped else {"error": refusal.code}
+            )
             raise
         finally:
             with store.transaction():
@@ -124,7 +129,9 @@ def _logging(
             try:
                 yield say
             except (Refusal, OSError) as error:
-                note(f"error: {error if isinstance(error, Refusal) else refusal_for_os_error(error)}")
+                note(
+                    f"error: {error if isinstance(error, Refusal) else refusal_for_os_error(error)}"
+                )
                 raise
     except OSError as error:
         raise refusal_for_os_error(error) from None
@@ -185,7 +192,8 @@ class _Attempt:
                     self.say(f"No task for {path}, whose schedule cannot be read: {header.fault}.")
         if is_news or waiting != head["waiting_commit"]:
             commits = [each["commit"] for each in pull_history(self.actor, head)]
-            kept = [*dict.fromkeys(commits)][:_COMMITS_KEPT] + [waiting, head["pinned_commit"]]
+            newest = list(dict.fromkeys(commits))[:_COMMITS_KEPT]
+            kept = [*newest, waiting, head["pinned_commit"]]
             repository.keep_only(set(filter(None, kept)))
         return self._outcome(installation, aside, waiting, is_news=is_news)
 
@@ -232,7 +240,9 @@ class _Attempt:
                     folder=plan.folder,
                     content_digest=content_digest,
                     scripts_json=json.dumps(list(plan.listed_scripts(subscription_id, settings))),
-                    files_json=json.dumps([[path, file.digest] for path, file in plan.files.items()]),
+                    files_json=json.dumps(
+                        [[path, file.digest] for path, file in plan.files.items()]
+                    ),
                 )
                 actor.store.call("seal_change_set", event_id=verdict["event_id"])
         require_allowed(verdict)
@@ -287,17 +297,22 @@ def require_commit(repository: Repository, source: Source, commit: str, *, is_fi
 
 
 def _lines(outcome: Outcome) -> Iterator[str]:
-    changes = {"added": outcome["added"], "retired": outcome["retired"], "restored": outcome["restored"]}
+    changes = {
+        "added": outcome["added"],
+        "retired": outcome["retired"],
+        "restored": outcome["restored"],
+    }
     for word, scripts in changes.items():
         yield from (f"{word}: {script}" for script in scripts)
     if outcome["kept_in"]:
-        yield f"{len(outcome['kept_aside'])} file(s) were not a pull's. They are kept in {outcome['kept_in']}"
+        yield f"kept: {len(outcome['kept_aside'])} file(s) of your own, in {outcome['kept_in']}"
     name, commit = outcome["subscription"], (outcome["commit"] or "")[:12]
     if outcome["status"] == "pulled":
         counts = ", ".join(f"{len(scripts)} {word}" for word, scripts in changes.items())
         yield f"pulled: {commit}; {outcome['files_written']} file(s) written; tasks: {counts}."
     elif outcome["waiting_commit"]:
-        yield f"waiting: {outcome['waiting_commit'][:12]}. See `subscription diff {name}`, and `approve`."
+        waiting = outcome["waiting_commit"][:12]
+        yield f"waiting: {waiting}. See `subscription diff {name}`, and then `approve`."
     else:
         yield f"unchanged: {commit}; {outcome['files_written']} file(s) put back."
     if outcome["held"]:

@@ -40,6 +40,7 @@ class Run(TypedDict):
     trigger_no: int | None
     trigger_revision: int | None
     environment_version: int | None
+    commit: str | None  # of its subscription
 
 
 class LiveRun(TypedDict):

@@ -1,6 +1,7 @@
 """How a Project is doing: its nodes, its queue, what failed, what comes next, and what is wrong."""
 
 import heapq
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import TypedDict, cast
 from cronledger.keys.home import Home
 from cronledger.model.instants import local_time
 from cronledger.model.problems import PROBLEMS, trouble_texts
+from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.refusal import Refusal
 from cronledger.notify.failures import cause_of
 from cronledger.operations.hooks import config_folder_of, list_hooks
@@ -98,6 +100,7 @@ def project_status(actor: Actor, site: Site) -> Status:
     problems = [
         *_problems_of_nodes(nodes, is_server=store.is_server),
         *_problems_of_work(actor),
+        *_problems_of_pulls(actor),
         *_problems_of_site(actor, site),
     ]
     problems += _problems_of_disks(actor, site.home)
@@ -140,6 +143,19 @@ def _problems_of_work(actor: Actor) -> Iterator[Problem]:
             yield _problem(
                 "channel_failing", name=channel["name"], cause=cause_of(channel["error"])
             )
+
+
+def _problems_of_pulls(actor: Actor) -> Iterator[Problem]:
+    """Of the subscriptions that are on."""
+    for head in list(actor.store.rows("subscription_overview", project_id=actor.project_id)):
+        spec = json.loads(head["spec_json"])
+        if spec["enabled"] and head["last_error"]:
+            yield _problem("pull_failing", id=head["subscription_id"], error=head["last_error"])
+        if spec["enabled"] and head["is_pulled"] and spec["schedule"]:
+            try:
+                checked_schedule(spec["schedule"])
+            except Refusal:
+                yield _problem("pull_schedule_unreadable", id=head["subscription_id"])
 
 
 def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:

@@ -46,7 +46,7 @@ def add_subscription(actor: Actor, vault: Vault, edit: Edit) -> int:
     _authorize(actor, "subscription.add", has_secret=not source.is_all_public)
     with actor.store.transaction():
         found = actor.store.call("next_subscription_id", project_id=actor.project_id)
-        head = found | {"revision": 0, "legacy_created_at": None}
+        head: Row = found | {"revision": 0, "legacy_created_at": None}
         _revise(actor, "subscription.add", head, spec, edit.options)
         if not source.is_all_public:
             keep_source(actor, vault, head["subscription_id"], source)
@@ -108,7 +108,9 @@ def request_pulls(actor: Actor, operation: str, ids: Sequence[int]) -> None:
     perform(actor, "request_pulls", operation=operation, target=target, ids_json=json.dumps(ids))
 
 
-def keep_ql_line(actor: Actor, vault: Vault, fields: Mapping[str, str]) -> int:
+def keep_ql_line(
+    actor: Actor, vault: Vault, fields: Mapping[str, str], *, unless_kept: bool = False
+) -> int:
     """The subscription that stands for `ql repo` or `ql raw`. The line is its schedule."""
     spec = {key: fields.get(key) for key in (*Filters._fields, "branch", "extensions", "url")}
     spec["kind"] = FILE_KIND if fields["ql"] == "raw" else "public-repo"
@@ -119,7 +121,8 @@ def keep_ql_line(actor: Actor, vault: Vault, fields: Mapping[str, str]) -> int:
     edit = Edit(spec, options, {"proxy": fields["proxy"]})
     for head in heads(actor):
         if head["alias"] == alias:
-            edit_subscription(actor, vault, head, edit)
+            if not (unless_kept and head["secret_ref"]):
+                edit_subscription(actor, vault, head, edit)
             return int(head["subscription_id"])
     return add_subscription(actor, vault, edit)
 

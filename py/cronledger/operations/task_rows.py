@@ -186,7 +186,7 @@ def _schedules(schedules_json: str) -> list[str]:
 def _parsed(spec_json: str, labels_json: str, number: int) -> tuple[TaskSpec, str, list[str], str]:
     spec, labels = TaskSpec.from_json(spec_json), json.loads(labels_json)
     command = format_task_line(spec.invocation)
-    if BARE_COMMAND_LABEL in labels:
+    if BARE_COMMAND_LABEL in labels or command.startswith("task ql "):
         command = command.removeprefix("task ")
     folder = log_folder(spec.log_name, spec.invocation.command, number)
     return spec, command, listed_labels(labels), folder

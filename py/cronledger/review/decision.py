@@ -62,10 +62,13 @@ def write_decision(
     timezone: str,
     rows: Iterable[DecidedRow],
     subscriptions: list[Subscription] | None,
+    take_ql: bool = False,
 ) -> Receipt:
     """The subscriptions are None unless they are mapped."""
     receipt = Receipt(timezone, subscriptions or [])
     header = {"timezone": timezone, "mapSubscriptions": subscriptions is not None}
+    if take_ql:
+        header["takeQl"] = True
     lines = map(receipt.add, rows)
     write_signed(path, keyring.active(), _PURPOSE, terms, header, lines, receipt.to_document)
     return receipt
@@ -79,6 +82,7 @@ class Decision(SignedFile):
     def check(self, panel: Panel) -> None:
         """Refuse unless the panel is the reviewed one, and each disposition fits its class."""
         panel.maps_subscriptions = self.header["mapSubscriptions"]
+        panel.takes_ql = self.header.get("takeQl", False)
         if panel.inventory_digest() != self.receipt["inventoryDigest"]:
             for (row_id, source_digest), decided in self.beside(panel.digests()):
                 if source_digest != decided.source_digest:

@@ -104,7 +104,7 @@ def findings(panel: Panel, timezone: str, history: History) -> Iterator[Finding]
     for chunk in panel.chunks("Reviewing"):
         earlier = history.of_rows(chunk)
         for row in chunk:
-            assessment = classify(row, timezone, mapped)
+            assessment = classify(row, timezone, mapped, panel.takes_ql)
             noticed = notices(row, assessment)
             if mapped and row.sub_id and row.sub_id not in subscription_ids:
                 noticed.append("subscription_gone")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from cronledger.legacy.classify import CLASS_OF_REASON, NEEDS_SHELL
+from cronledger.legacy.classify import AWAITS_CONSENT, CLASS_OF_REASON, NEEDS_SHELL
 from cronledger.legacy.left_behind import left_behind
 from cronledger.legacy.panel import Panel
 from cronledger.model.scripts import lacks_its_script
@@ -51,6 +51,7 @@ class Choices:
     accept_shell: bool = False
     map_subscriptions: bool = False
     scripts: Path | None = None
+    take_ql: bool = False
 
 
 @dataclass
@@ -64,6 +65,7 @@ class Summary:
     subscriptions: int = 0
     triggers_adopted_before: int = 0
     scripts_missing: int = 0
+    awaiting_ql: int = 0
     earlier_timezone: str | None = None
     skipped: Tally = field(default_factory=Tally)
     notices: Tally = field(default_factory=Tally)
@@ -76,6 +78,8 @@ class Summary:
         if decided.disposition == SKIP:
             code, detail = finding.obstacle()
             self.skipped.add(finding, code, detail)
+            if detail == AWAITS_CONSENT:
+                self.awaiting_ql += 1
             if finding.earlier:
                 self.triggers_adopted_before += finding.earlier.triggers
         else:
@@ -109,7 +113,7 @@ def review(
     panel: Panel, choices: Choices, history: History, note: Callable[[Finding, DecidedRow], object]
 ) -> Summary:
     """Suggest a decision for each row, in one pass."""
-    panel.maps_subscriptions = choices.map_subscriptions
+    panel.maps_subscriptions, panel.takes_ql = choices.map_subscriptions, choices.take_ql
     summary = Summary(
         choices,
         panel.timezone(choices.timezone or history.timezone).key,

@@ -14,6 +14,7 @@ from cronledger.runtime.node import Node
 from cronledger.runtime.node_files import name_of
 from cronledger.runtime.notifier import Notifier
 from cronledger.runtime.orphans import bury_dead_nodes
+from cronledger.runtime.puller import Puller
 from cronledger.runtime.reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.retention import Retention
 from cronledger.runtime.runner import Runner, Site
@@ -63,6 +64,7 @@ class Dispatcher:
         self._scheduler = Scheduler(node.name, say)
         self._retention = Retention(site, limits.keep_ms)
         self._notifier = Notifier(site, troubles, node.work_bell, say)
+        self._puller = Puller(site, say)
         self.turned_at = uptime()  # the supervisor can tell from this that we are stuck
         self._answer: _Answer | None = None
         self._schema_seen: object = None
@@ -78,6 +80,7 @@ class Dispatcher:
             self.turned_at = uptime()
             node.work_bell.wait(pause)
         store = self._session.store
+        self._puller.finish()
         self._notifier.finish(store)
         if store and store.is_server:
             with suppress(Refusal):  # else it is taken for gone a little later
@@ -138,6 +141,8 @@ class Dispatcher:
             self._make_round(store)
         self._note_delays(pulse)
         was_busy |= self._notifier.step(store, pulse)
+        if self._limits.concurrency:
+            self._puller.step(store, pulse["now_ms"], has_edits=has_edits)
         has_expired = self._retention.step(store)
         self._session.end_tick(
             has_written=has_edits or was_busy or starting or has_settled or has_expired
@@ -159,6 +164,7 @@ class Dispatcher:
         self._troubles.serve_store(name_of(store))
         self._schema_seen, self._next_round_at = None, 0
         self._scheduler.plan_again()
+        self._puller.look_soon()
         if not self._has_booted:
             # First, or a node that has just died would make its absence look like no downtime.
             self._bury(store)
@@ -179,6 +185,7 @@ class Dispatcher:
             if step > _STEP_SECONDS or elapsed > _OUTAGE_SECONDS:
                 self._start_runs_at, self._next_round_at = uptime() + _REJOIN_SECONDS, 0
                 self._runner.renew_soon()
+                self._puller.look_soon()
                 self._scheduler.join(store, self._troubles.codes)
             if step > _ASLEEP_SECONDS or elapsed > _ASLEEP_SECONDS:
                 self._scheduler.note_downtime()

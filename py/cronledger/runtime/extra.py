@@ -25,13 +25,15 @@ def start_extra(
     path = home.path / "logs" / project["project_id"] / "extra.log"
 
     def ended(ending: Ending) -> None:
+        runner.forget_extra(project["project_id"])
         say(f"{whose}: {ending.state} (exit code {ending.exit_code}). Its log is {path}.")
 
     try:
         kit = runner.kit(store, project["project_id"], project["secret_ref"])
         if script := kit.hooks.get(EXTRA):
             config = {name: text for name, text in kit.hooks.items() if name == CONFIG}
-            kit = replace(kit, hooks=config, time_limit_ms=None)
+            variables = kit.variables | runner.variables_of_extra(project["project_id"])
+            kit = replace(kit, variables=variables, hooks=config, time_limit_ms=None)
             # The new line keeps a first word `task` from making it a task's line.
             spec = TaskSpec(Invocation("shell", f"\n{script}"), "allow")
             path.unlink(missing_ok=True)

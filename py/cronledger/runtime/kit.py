@@ -1,6 +1,7 @@
 """All that a Project gives to each of its runs."""
 
 import os
+import pwd
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +24,7 @@ class Source(NamedTuple):
     vault: Vault
     surroundings: Surroundings
     scripts: Path | None
-    account: dict[str, str]  # the variables that name the tasks' user
+    run_as: pwd.struct_passwd | None
 
 
 def kit_of(source: Source, secret_ref: str | None) -> Kit:
@@ -49,10 +50,12 @@ def kit_of(source: Source, secret_ref: str | None) -> Kit:
         "cmd_ql": "ql",
         "cmd_task": "task",
     }
+    if user := source.run_as:
+        standard |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
     if os.path.isdir(libraries / "node"):
         standard["TASK_NODE_LIBRARIES"] = str(libraries / "node")
     return Kit(
-        variables=inherited | source.account | standard | places | paths,
+        variables=inherited | standard | places | paths,
         envs={name: paths.get(name, value) for name, value in envs.items()},
         hooks={name: text for name, text in hooks.items() if code_lines(text)},
         scripts=places["dir_scripts"],

@@ -17,8 +17,7 @@ def log_path(home: Home, run: Row) -> Path:
 
 
 def open_log(path: Path) -> IO[bytes]:
-    for folder in (path.parent.parent, path.parent):
-        make_private_folder(folder)
+    make_private_folder(path.parent)
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
     return open(os.open(path, flags, 0o600), "ab", buffering=0)
 

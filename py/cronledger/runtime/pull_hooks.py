@@ -11,7 +11,7 @@ from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.account import popen_options
 from cronledger.runtime.commands import CannotStart
 from cronledger.runtime.job import Ending, Job
-from cronledger.runtime.kit import kit_of, source_at
+from cronledger.runtime.kit import Source, kit_of
 from cronledger.runtime.launch import launch_of
 from cronledger.runtime.runner import Site
 from cronledger.runtime.surroundings import Surroundings
@@ -32,7 +32,7 @@ def run_hook(
     which, text = hook
     surroundings, project_id = Surroundings(site.home, site.run_as), actor.project_id
     vault, scripts = site.vault_of(actor.store), site.scripts_of(project_id)
-    kit = kit_of(source_at(project_id, vault, surroundings, scripts, site.run_as), envs_ref)
+    kit = kit_of(Source(project_id, vault, surroundings, scripts, site.run_as), envs_ref)
     config = {name: code for name, code in kit.hooks.items() if name == CONFIG}
     kit = replace(kit, hooks=config, time_limit_ms=None)
     # The new line keeps a first word `task` from making it a task's line.

@@ -55,12 +55,15 @@ class Puller:
             if subscription["since_ms"] > now_ms + 60_000:  # the clock was ahead
                 return 0
             with suppress(Refusal):  # `status` tells of a schedule that cannot be read
-                schedule, zone, since = map(subscription.get, ("schedule", "timezone", "since_ms"))
-                return (next_pull_ms(schedule, zone, since) - now_ms) / 1000
+                zone, since_ms = subscription["timezone"], subscription["since_ms"]
+                return (next_pull_ms(subscription["schedule"], zone, since_ms) - now_ms) / 1000
         return _LOOK_SECONDS
 
     def _start(self, subscription: Row) -> None:
-        key, after = (subscription["project_id"], subscription["subscription_id"]), subscription["attempt_id"]
+        key, after = (
+            (subscription["project_id"], subscription["subscription_id"]),
+            subscription["attempt_id"],
+        )
         failed_after, again_at = self._failed.get(key, (None, 0.0))
         is_paused = failed_after == after and uptime() < again_at
         if is_paused or key in self._going or len(self._going) >= _MOST_AT_ONCE:
@@ -74,7 +77,9 @@ class Puller:
         for key, (process, after) in ended.items():
             del self._going[key]
             said = process.communicate()[0].decode(errors="replace").strip().rpartition("\n")[2]
-            self._say(f"pull of subscription {key[1]} of Project {key[0]}: {said or 'by another node'}")
+            self._say(
+                f"pull of subscription {key[1]} of Project {key[0]}: {said or 'by another node'}"
+            )
             if process.returncode:
                 self._failed[key] = after, uptime() + _PAUSE_SECONDS
         return bool(ended)

@@ -46,6 +46,8 @@ class Site(NamedTuple):
     scripts_of: Callable[[str], Path | None]  # by Project
     run_as: pwd.struct_passwd | None = None
     answer_scripts: Answerer | None = None  # without it, they have no QLAPI
+    # Starts a process of our own on a pull or a task's `ql`, with its output going there.
+    start_errand: Callable[[Row, IO[bytes] | int], subprocess.Popen[bytes]] | None = None
 
 
 @dataclass
@@ -193,13 +195,18 @@ class Runner:
         if uptime() - self._kits_read_at > _KIT_SECONDS:
             self._kits, self._kits_read_at = {}, uptime()
         if (project_id, secret_ref) not in self._kits:
-            site, account = self._site, {}
-            if user := site.run_as:
-                account = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+            site = self._site
             vault, scripts = site.vault_of(store), site.scripts_of(project_id)
-            source = Source(project_id, vault, self._surroundings, scripts, account)
+            source = Source(project_id, vault, self._surroundings, scripts, site.run_as)
             self._kits[project_id, secret_ref] = kit_of(source, secret_ref)
         return self._kits[project_id, secret_ref]
+
+    def variables_of_extra(self, project_id: str) -> dict[str, str]:
+        return self._script_socket.admit_extra(project_id) if self._script_socket else {}
+
+    def forget_extra(self, project_id: str) -> None:
+        if self._script_socket:
+            self._script_socket.forget_extra(project_id)
 
     def launch(
         self, spec: TaskSpec, kit: Kit, file: IO[bytes], on_end: Callable[[Ending], None]

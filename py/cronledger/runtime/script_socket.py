@@ -12,6 +12,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 SOCKET_VARIABLE, TOKEN_VARIABLE = "TASK_API_SOCKET", "TASK_API_TOKEN"
@@ -23,29 +24,49 @@ class Unregistered(NamedTuple):
     node: str
 
 
-# Answers on the socket for ever, and takes each token out of the dictionary as it registers it.
-Answerer = Callable[[socket.socket, dict[str, Unregistered]], None]
+@dataclass(repr=False)
+class Passes:
+    """The tokens that the store does not know."""
+
+    unregistered: dict[str, Unregistered] = field(default_factory=dict)  # until they are shown
+    of_extra: dict[str, str] = field(default_factory=dict)  # for `ql` alone, each in this Project
+
+
+Answerer = Callable[[socket.socket, Passes], None]  # which answers on the socket for ever
 
 
 class ScriptSocket:
     def __init__(self, answer: Answerer, run_as: pwd.struct_passwd | None) -> None:
         self._answer, self._run_as = answer, run_as
-        self._unregistered: dict[str, Unregistered] = {}
+        self._passes = Passes()
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._path = ""
 
     def admit(self, run_id: int, node: str) -> dict[str, str]:
         """The variables for a run."""
-        if not os.path.exists(self._path):  # the system may have cleaned it away
-            self._listen()
-        token = secrets.token_urlsafe(24)
-        self._unregistered[token] = Unregistered(run_id, node)
-        return {SOCKET_VARIABLE: self._path, TOKEN_VARIABLE: token}
+        variables = self._new_variables()
+        self._passes.unregistered[variables[TOKEN_VARIABLE]] = Unregistered(run_id, node)
+        return variables
+
+    def admit_extra(self, project_id: str) -> dict[str, str]:
+        variables = self._new_variables()
+        self._passes.of_extra[variables[TOKEN_VARIABLE]] = project_id
+        return variables
 
     def forget(self, run_id: int) -> None:
-        for token, run in list(self._unregistered.items()):
+        for token, run in list(self._passes.unregistered.items()):
             if run.run_id == run_id:
-                self._unregistered.pop(token, None)
+                self._passes.unregistered.pop(token, None)
+
+    def forget_extra(self, project_id: str) -> None:
+        for token, whose in list(self._passes.of_extra.items()):
+            if whose == project_id:
+                del self._passes.of_extra[token]
+
+    def _new_variables(self) -> dict[str, str]:
+        if not os.path.exists(self._path):  # the system may have cleaned it away
+            self._listen()
+        return {SOCKET_VARIABLE: self._path, TOKEN_VARIABLE: secrets.token_urlsafe(24)}
 
     def _listen(self) -> None:
         usual = tempfile.gettempdir()
@@ -68,4 +89,4 @@ class ScriptSocket:
             calls = select.poll()
             calls.register(listener, select.POLLIN)
             calls.poll()
-            self._answer(listener, self._unregistered)
+            self._answer(listener, self._passes)

@@ -29,11 +29,11 @@ from cronledger.runtime.launch import FIRST_COMMAND, KIT_FILE, Kit, Launch, laun
 
 def main() -> NoReturn:
     try:
-        kit = _kit_of_this_run()
+        kit = kit_of_this_run()
         own = kit.first_command if FIRST_COMMAND in os.environ else {}
         launch = launch_of(TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own), kit)
         if not launch.time_limit_ms:
-            _become(launch)
+            become_launch(launch)
         sys.exit(_watch(launch))
     except TaskLineError as error:
         print(f"task: {error}", file=sys.stderr)
@@ -43,7 +43,7 @@ def main() -> NoReturn:
         sys.exit(127)
 
 
-def _kit_of_this_run() -> Kit:
+def kit_of_this_run() -> Kit:
     """Python and Node close their children's descriptors. The run's first process has it."""
     for path in (os.environ.get(KIT_FILE, ""), *glob(f"/proc/{os.getsid(0)}/fd/*")):
         with suppress(OSError):
@@ -52,7 +52,7 @@ def _kit_of_this_run() -> Kit:
     raise CannotStart("start_failed", "it works only within a run, and this one has ended")
 
 
-def _become(launch: Launch) -> NoReturn:
+def become_launch(launch: Launch) -> NoReturn:
     try:
         with files_in_memory(launch) as files:
             for descriptor in files.values():

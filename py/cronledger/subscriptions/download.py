@@ -32,13 +32,14 @@ def download(source: Source, programs: Programs) -> bytes:
 
 def _get(source: Source, programs: Programs) -> bytes:
     import requests  # which is large, and which no repository needs
+    from requests.auth import HTTPBasicAuth
     from urllib3.exceptions import HTTPError
 
     query, data = source.url.partition("?")[2], bytearray()
     try:
         with requests.get(
             f"{source.public_url}?{query}" if query else source.public_url,
-            auth=(source.login[0].encode(), source.login[1].encode()) if source.login else None,
+            auth=HTTPBasicAuth(*(text.encode() for text in source.login)) if source.login else None,
             proxies=dict.fromkeys(("http", "https"), source.proxy) if source.proxy else None,
             timeout=max(0.1, min(_SILENT_SECONDS, programs.seconds_left)),
             stream=True,

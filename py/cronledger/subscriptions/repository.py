@@ -75,6 +75,9 @@ class Repository:
         for leftover in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
             for path in self._path.glob(leftover):
                 path.unlink()
+        self.create()
+
+    def create(self) -> None:
         if not (self._path / "objects" / "pack").is_dir():
             self._text("init", "--bare", "--quiet", "--template=", "--object-format=sha1")
 
@@ -85,7 +88,9 @@ class Repository:
         words = "fetch --quiet --depth=1 --no-tags --no-recurse-submodules".split()
         with (
             self._access(source) as (settings, variables),
-            self._git([*words, "--", url, f"+{name or 'HEAD'}:refs/newest"], settings, variables) as ended,
+            self._git(
+                [*words, "--", url, f"+{name or 'HEAD'}:refs/newest"], settings, variables
+            ) as ended,
         ):
             if ended.status:
                 raise _refusal_for(ended, source)

@@ -2,13 +2,15 @@
 
 from flask import Flask
 
-from cronledger.web.api import configs, crons, envs, logs, qlapi, scripts, system
+from cronledger.web.api import configs, crons, envs, logs, ql, qlapi, scripts, subscriptions, system
 from cronledger.web.api.envelope import answer_errors
 from cronledger.web.api.routes import Routes
 from cronledger.web.gateway import Gateway
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
-API_ROUTES = [module.routes for module in (system, envs, crons, logs, scripts, configs)]
+API_ROUTES = [
+    module.routes for module in (system, envs, crons, subscriptions, logs, scripts, configs)
+]
 
 
 def listener_app(gateway: Gateway) -> Flask:
@@ -16,7 +18,7 @@ def listener_app(gateway: Gateway) -> Flask:
 
 
 def scripts_app(gateway: Gateway) -> Flask:
-    return _app(gateway, [qlapi.routes], ("",))
+    return _app(gateway, [qlapi.routes, ql.routes], ("",))
 
 
 def _app(gateway: Gateway, groups: list[Routes], prefixes: tuple[str, ...]) -> Flask:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from cronledger.operations.tokens import acting_on, register_for_run
 from cronledger.runtime.runner import Site
-from cronledger.runtime.script_socket import Unregistered
+from cronledger.runtime.script_socket import Passes
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.store.pool import Pool
@@ -19,17 +19,17 @@ class Gateway:
     site: Site
     say: Callable[[str], None]  # into the node's log
     node_role: Role = Role.RUNTIME  # under which this process starts runs
-    unregistered: dict[str, Unregistered] = field(default_factory=dict, repr=False)
+    passes: Passes = field(default_factory=Passes)
     _registering: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
     def acting_on(self, token: str, *, to_write: bool) -> Iterator[Actor]:
         with self.pool.lend(to_write=to_write) as store:
-            if token in self.unregistered:
+            if token in self.passes.unregistered:
                 with self._registering:  # a script may make its first calls at once
-                    if run := self.unregistered.get(token):
+                    if run := self.passes.unregistered.get(token):
                         with store.acting_as(self.node_role):
                             register_for_run(store, token, *run)
-                        self.unregistered.pop(token, None)
+                        self.passes.unregistered.pop(token, None)
             with acting_on(store, token) as actor:
                 yield actor

@@ -146,7 +146,7 @@ grant execute on function
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
 grant execute on function ql3.request_pulls
 to ql3_operator, ql3_gateway;
-grant select on ql3.pull_schedules, ql3.scripts_to_remove
+grant select on ql3.pull_schedules, ql3.scripts_to_remove, ql3.runs_whose_logs_stay
 to ql3_operator, ql3_runtime;
 grant execute on function
     ql3.begin_pull, ql3.reconcile_pull, ql3.finish_pull, ql3.next_secret_version

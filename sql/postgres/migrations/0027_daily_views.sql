@@ -189,7 +189,9 @@ where finished_at_ms is null and project_id = any (array(table readable_projects
 group by project_id, task_key, state;
 
 create view subscription_history with (security_barrier) as
-select subscription.*, event.subject_id as created_by, event.occurred_at_ms as created_at_ms
+select
+    subscription.*, event.operation, event.subject_id as created_by,
+    event.occurred_at_ms as created_at_ms
 from subscription_revisions as subscription
 join audit_events as event using (audit_key)
 where subscription.project_id = any (array(table readable_projects));

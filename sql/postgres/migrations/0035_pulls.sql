@@ -675,6 +675,19 @@ create view subscription_members with (security_barrier) as
 select project_id, subscription_id, task_key, archived from task_scripts
 where subscription_id is not null and project_id = any ((select projects_to_pull())::text[]);
 
+create view runs_whose_logs_stay with (security_barrier) as
+select project_id, run_id from (
+    select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
+    union
+    select project_id, (
+        select run_id from runs where task_key = tasks.task_key and started_at_ms is not null
+        order by run_id desc limit 1
+    )
+    from tasks
+) as spared
+where project_id = any ((select projects_to_pull())::text[]);
+comment on view runs_whose_logs_stay is '`ql rmlog` spares those that live, and each task''s newest.';
+
 create view next_subscription_ids with (security_barrier) as
 select project_id, 1 + greatest(
     (select max(subscription_id) from subscription_revisions where project_id = project.project_id),

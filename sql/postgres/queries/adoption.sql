@@ -41,7 +41,7 @@ where project_id = :project_id and timezone is not null limit 1;
 
 -- name: subscriptions
 -- As they were adopted, whatever has become of them.
-select subscription_id as id, legacy_created_at, spec_json
+select subscription_id as id, legacy_created_at, spec_json, operation = 'task.adopt' as is_adopted
 from subscription_history where project_id = :project_id and revision = 1 order by 1;
 
 -- name: begin_adoption

@@ -127,7 +127,9 @@ where finished_at_ms is null
 group by project_id, task_key, state;
 
 create view subscription_history as
-select subscription.*, event.subject_id as created_by, event.occurred_at_ms as created_at_ms
+select
+    subscription.*, event.operation, event.subject_id as created_by,
+    event.occurred_at_ms as created_at_ms
 from subscription_revisions as subscription
 join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = subscription.audit_key);

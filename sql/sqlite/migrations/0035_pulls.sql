@@ -579,6 +579,16 @@ create view subscription_members as
 select project_id, subscription_id, task_key, archived
 from task_scripts where subscription_id is not null;
 
+create view runs_whose_logs_stay as
+-- `ql rmlog` spares those that live, and each task's newest.
+select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
+union
+select project_id, (
+    select run_id from runs where task_key = tasks.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+from tasks;
+
 create view next_subscription_ids as
 -- Well past those of an adopted panel, which may go on adding its own until the cutover.
 select project_id, 1 + max(

@@ -8,7 +8,8 @@ select subscription_id, count(*) as tasks from subscription_members
 where project_id = :project_id and not archived group by subscription_id;
 
 -- name: subscription_task_keys
-select task_key from subscription_members where project_id = :project_id and subscription_id = :subscription_id;
+select task_key from subscription_members
+where project_id = :project_id and subscription_id = :subscription_id;
 
 -- name: next_subscription_id
 select subscription_id from next_subscription_ids where project_id = :project_id;
@@ -45,6 +46,10 @@ where project_id = :project_id and (path, digest) in (
     select value ->> 0, value ->> 1 from json_each(:files_json)
 );
 
+-- name: paths_that_were_pulled
+select distinct path from pulled_file_history
+where project_id = :project_id and path in (select value from json_each(:paths_json));
+
 -- name: files_pulled_by_it_alone
 select path, digest from pulled_file_history
 where project_id = :project_id and subscription_id = :subscription_id and path not in (
@@ -56,6 +61,9 @@ where project_id = :project_id and subscription_id = :subscription_id and path n
 -- name: scripts_to_remove
 select distinct script from scripts_to_remove
 where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: runs_whose_logs_stay
+select run_id from runs_whose_logs_stay where project_id = :project_id;
 
 -- name: put_subscription
 insert into put_subscription

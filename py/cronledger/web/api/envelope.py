@@ -37,6 +37,7 @@ _OF_CODE = {
 _UNIQUE_FIELDS = {
     "env_row_is_unique": ("value", "name"),
     "task_row_is_unique": ("name", "command", "schedule"),
+    "subscription_alias_is_unique": ("alias",),
 }
 
 

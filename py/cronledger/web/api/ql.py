@@ -56,7 +56,10 @@ def _project_of_the_caller(gateway: Gateway, subcommand: str) -> str:
         raise Refusal("token_missing")
     if project_id := gateway.passes.of_extra.get(token):  # the owner approved it, and it is no run
         return project_id
-    with gateway.acting_on(token, to_write=True) as actor, file_change(actor, "ql.call", [subcommand]):
+    with (
+        gateway.acting_on(token, to_write=True) as actor,
+        file_change(actor, "ql.call", [subcommand]),
+    ):
         return actor.project_id
 
 

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from flask import Flask, Response, request
 
+from cronledger.keys.vault import Vault
 from cronledger.model.notices import listening
 from cronledger.model.refusal import Refusal
 from cronledger.operations.env_rows import EnvRows
@@ -30,9 +31,13 @@ class Caller:
     def zone(self) -> ZoneInfo:
         return project_zone(self.actor)
 
+    @cached_property
+    def vault(self) -> Vault:
+        return self.gateway.site.vault_of(self.actor.store)
+
     @property
     def envs(self) -> EnvRows:
-        return EnvRows(self.actor, self.gateway.site.vault_of(self.actor.store), self.token)
+        return EnvRows(self.actor, self.vault, self.token)
 
 
 class Route(NamedTuple):
@@ -63,8 +68,10 @@ class Routes:
 
         return add
 
-    def for_anyone(self, path: str, handler: Callable[[Gateway], Answer]) -> None:
-        self.all.append(Route("GET", path, handler, None, writes=False))
+    def for_anyone(
+        self, path: str, handler: Callable[[Gateway], Answer], method: str = "GET"
+    ) -> None:
+        self.all.append(Route(method, path, handler, None, writes=False))
 
     def add_to(self, app: Flask, gateway: Gateway, prefix: str) -> None:
         for route in self.all:

@@ -17,7 +17,16 @@ from cronledger.web.api import shapes
 from cronledger.web.api.cron_rows import pid_of
 from cronledger.web.api.envelope import iso_time
 from cronledger.web.api.routes import Answer, Caller, Routes
-from cronledger.web.api.shapes import IDS, MAYBE_TEXT, body, fields, id_in_path, number, or_null, text
+from cronledger.web.api.shapes import (
+    IDS,
+    MAYBE_TEXT,
+    body,
+    fields,
+    id_in_path,
+    number,
+    or_null,
+    text,
+)
 
 routes = Routes("subscription.read")
 
@@ -42,7 +51,9 @@ def search(caller: Caller) -> Answer:
     asked = shapes.query(optional={"searchValue": shapes.any_text, "ids": ids})
     wanted = asked.get("searchValue", "").lower()
     rows = [_shown(caller, head) for head in reversed(heads(caller.actor))]
-    rows = [row for row in rows if any(wanted in (row[key] or "").lower() for key in ("name", "url"))]
+    rows = [
+        row for row in rows if any(wanted in (row[key] or "").lower() for key in ("name", "url"))
+    ]
     rows = [row for row in rows if not asked.get("ids") or row["id"] in asked["ids"]]
     return {"data": sorted(rows, key=lambda row: row["is_disabled"] or 0)}
 
@@ -109,7 +120,11 @@ def last_log(caller: Caller, word: str) -> Answer:
 def logs(caller: Caller, word: str) -> Answer:
     head = head_named(caller.actor, id_in_path(word))
     found = [
-        {"filename": _log_file(caller, each), "directory": head["alias"], "time": each["started_at_ms"]}
+        {
+            "filename": _log_file(caller, each),
+            "directory": head["alias"],
+            "time": each["started_at_ms"],
+        }
         for each in pull_records.started_attempts(caller.actor, head)
     ]
     return {"data": found} if found else {}
@@ -136,7 +151,9 @@ def _edit(sent: dict[str, Any], options: dict[str, Any]) -> Edit:
         spec["schedule"] = f"every {interval['value']} {interval['type']}"
     elif "schedule" in sent:
         spec["schedule"] = sent["schedule"]
-    switches = {ours: sent[key] in (True, "true", "1") for key, ours in _SWITCHES.items() if key in sent}
+    switches = {
+        ours: sent[key] in (True, "true", "1") for key, ours in _SWITCHES.items() if key in sent
+    }
     source = {ours: sent[key] or "" for key, ours in _SOURCE.items() if key in sent}
     # We never show a login, so one that comes back empty is not meant to be cleared.
     login = {key: value for key, value in (sent.get("pull_option") or {}).items() if value}

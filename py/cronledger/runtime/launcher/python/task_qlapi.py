@@ -24,7 +24,7 @@ class Client:
     def __getattr__(self, method: str) -> Callable[..., Any]:
         if method not in _METHODS:
             raise AttributeError(f"QLAPI has no {method}")
-        return lambda argument=None: self._call(method, argument or {})
+        return lambda argument=None: self.call(method, argument or {})
 
     def notify(self, title: str, content: str, **settings: object) -> None:
         """The panel's own notifier, which reads its channels from variables. Without it, ours."""
@@ -32,9 +32,9 @@ class Client:
         if os.path.isfile(notifier):
             runpy.run_path(notifier)["send"](title, content, **settings)
         else:
-            self._call("systemNotify", {"title": title, "content": content})
+            self.call("systemNotify", {"title": title, "content": content})
 
-    def _call(self, method: str, argument: object) -> Any:
+    def call(self, method: str, argument: object) -> Any:
         body = json.dumps(argument)  # in ASCII, so its length is in bytes
         request = [
             f"POST /qlapi/{method} HTTP/1.0",  # whose answer ends with the connection

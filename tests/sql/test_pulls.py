@@ -1,0 +1,176 @@
+"""The ledger of pulls, what a pull does to tasks, and who may pull when."""
+
+import pytest
+
+from tests.sql.changes import Change, add_task, put_setting, set_states
+from tests.sql.pulls import COMMIT, begin, carry_out, finish, plan, pull, subscribe
+from tests.sql.runs import request, start
+
+OTHER = "b" * 40
+
+
+@pytest.fixture(autouse=True)
+def subscribed(db):
+    subscribe(db)
+
+
+def opened(db, subscription_id=5):
+    return begin(db, subscription_id), Change(db, "subscription.pull", str(subscription_id))
+
+
+def test_the_store_decides_what_is_added_retired_restored_and_recognised(db):
+    add_task(db, "old", command="f/a.js")
+    add_task(db, "mine", command="f/mine.js")
+    assert pull(db, "abc") == [("add", "s-b"), ("add", "s-c"), ("recognise", "old")]
+    set_states(db, "archive", "s-c")
+    assert pull(db, "cd") == [("add", "s-d"), ("archive", "old"), ("archive", "s-b")]
+    assert pull(db, "abcd") == [("restore", "old"), ("restore", "s-b")]
+    db.run("commit")
+    assert db.run("select task_id from current_tasks where archived") == [("s-c",)]
+    counts = db.run("select added, retired, restored from pull_history order by pull_no")
+    assert (counts, db.count("store_faults")) == ([(2, 0, 0), (1, 2, 0), (0, 0, 2)], 0)
+
+
+def test_a_subscriptions_switches_go_before_the_settings(db):
+    put_setting(db, "pull-adds-tasks", "false")
+    assert pull(db, "a") == []
+    subscribe(db, 5, 1, adds_tasks=True, archives_tasks=False)
+    assert pull(db, "ab") == [("add", "s-a"), ("add", "s-b")]
+    assert pull(db, "b") == []
+
+
+@pytest.mark.parametrize(
+    ("names", "changes", "rule"),
+    [
+        ("ab", {}, "pull_brings_news"),
+        ("", {}, "pull_finds_scripts"),
+        ("a", {"commit_id": "A" * 40}, "commit_id_is_sha1"),
+        ("a", {"attempt_id": 1}, "pull_holds_its_lease"),
+        ("a", {"files_json": "[]"}, "path_stays_among_the_scripts"),
+        (["../../x"], {}, "path_stays_among_the_scripts"),
+        ("a", {"files_json": '[["f/a.js", "1"], ["/etc/x", "1"]]'}, "path_stays_among_the_scripts"),
+        (range(20_001), {}, "pull_scripts_within_limit"),
+    ],
+)
+def test_a_pulls_rules(db, names, changes, rule):
+    pull(db, "ab")
+    attempt_id, _ = opened(db)
+    with db.refuses(rule):
+        plan(db, names=names, **{"attempt_id": attempt_id} | changes)
+
+
+@pytest.mark.parametrize("options", [{"needs_review": True}, {"is_held": True}])
+def test_only_the_pinned_commit_is_taken(db, options):
+    subscribe(db, 5, 1, pinned_commit=COMMIT, **options)
+    attempt_id, _ = opened(db)
+    with db.refuses("commit_is_approved"):
+        plan(db, attempt_id, "a", OTHER)
+    plan(db, attempt_id, "a")
+
+
+def test_a_hold_names_a_commit_and_an_alias_is_unique(db):
+    with db.refuses("held_subscription_names_a_commit"):
+        subscribe(db, 5, 1, is_held=True)
+    subscribe(db, 6, alias="a")
+    with db.refuses("subscription_alias_is_unique"):
+        subscribe(db, 5, 1, alias="a")
+
+
+def test_a_pull_is_one_of_its_own_change_set(db):
+    subscribe(db, 6)
+    attempt_id = begin(db)
+    for operation, target in (("subscription.edit", "5"), ("subscription.pull", "6")):
+        Change(db, operation, target)
+        with db.refuses("write_is_in_open_batch"):
+            plan(db, attempt_id, "a")
+    change = Change(db, "subscription.pull", "5")
+    plan(db, attempt_id, "a")
+    with db.refuses("pulls_are_consecutive"):
+        plan(db, attempt_id, "ab")
+    carry_out(db, change)
+    change.seal()
+    with db.refuses("write_is_in_open_batch"):
+        db.run("insert into pulled_files values ('p', 5, 'f/mine.js', 'digest')")
+    with db.refuses("write_is_in_open_batch"):
+        db.run("insert into pull_changes values (?, 'x', 'add', 'x')", change.audit_key)
+
+
+def test_a_pull_does_what_was_planned_and_no_more(db):
+    pull(db, "ab")
+    attempt_id, change = opened(db)
+    plan(db, attempt_id, "abc")
+    if db.engine == "sqlite":
+        with db.refuses("pull_is_carried_out"):
+            change.seal()
+    carry_out(db, change)
+    change.put_task("s-a", command="evil.js")
+    with db.refuses("pull_is_carried_out"):
+        change.seal()
+
+
+def test_a_node_by_itself_only_pulls_and_keeps_ql_lines(db):
+    subscribe(db, 6, alias="ql:a", needs_review=True)
+    node = "cronledger/serve"
+
+    def as_node(operation, target):
+        return Change(db, operation, target, node if db.engine == "sqlite" else "owner")
+
+    for target, alias, options in (("5", "ql:b", {}), ("6", "ql:a", {}), ("7", "a", {})):
+        with db.refuses("change_fits_its_operation"):
+            as_node("subscription.keep", target).put_subscription(
+                int(target), int(target != "7"), options, alias=alias
+            )
+    with db.refuses("pull_is_carried_out"):
+        as_node("subscription.refresh", "5").seal()
+
+
+def test_one_attempt_at_a_time_until_its_lease_ends(db):
+    first = begin(db)
+    with db.refuses("pull_runs_alone"):
+        begin(db, node="b")
+    with db.refuses("attempt_has_a_subscription"):
+        begin(db, 9)
+    db.run("update pull_attempts set lease_until_ms = 1")
+    with db.refuses("pull_holds_its_lease"):
+        Change(db, "subscription.pull", "5")
+        plan(db, first, "a")
+    second = begin(db, node="b")
+    finish(db, node="a")
+    finish(db, node="b")
+    assert begin(db, node="c", after_attempt_id=first) == second
+    found = db.run("select state, error from pull_attempts order by attempt_id")
+    assert found == [("failed", "pull_was_cut_off"), ("pulled", None)]
+    with db.refuses("finished_attempt_is_final"):
+        db.run("update pull_attempts set state = 'unchanged' where state = 'pulled'")
+
+
+@pytest.mark.parametrize(
+    ("state", "error", "rule"),
+    [
+        ("failed", None, "attempt_fields_match_state"),
+        ("odd", None, "attempt_fields_match_state"),
+        ("failed", "https://me:pw@host", "attempt_error_is_a_code"),
+    ],
+)
+def test_an_attempts_ending(db, state, error, rule):
+    begin(db)
+    with db.refuses(rule):
+        finish(db, state, error)
+
+
+@pytest.mark.only("postgres")
+def test_a_viewer_cannot_hold_up_a_subscription(db):
+    db.run("commit")
+    db.run("reset session authorization")
+    db.run("set session authorization bot")
+    db.begin()
+    with db.refuses("pull_is_authorized"):
+        db.run("select begin_pull('p', 5, 'a')")
+
+
+def test_a_run_notes_the_commit_of_its_start(db):
+    pull(db, "a")
+    request(db, "s-a")
+    pull(db, "a", OTHER)
+    start(db)
+    assert db.run("select commit_id from runs") == [(OTHER,)]
