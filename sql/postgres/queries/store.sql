@@ -229,8 +229,9 @@ object (name, enabled, exact, printed) as (
 select
     name,
     case when enabled then left(encode(sha256(convert_to(
-        concat(exact, regexp_replace(
-            lower(printed), '::\w+(\[\])?|\mas [\w"?]+|[\w*"]+\.|[\s()"]', '', 'g'
+        concat(exact, translate(  -- in the pattern, these would double the time of the query
+            regexp_replace(lower(printed), '::\w+(\[\])?|\mas [\w"?]+|[\w*"]+\.', '', 'g'),
+            E' \t\r\n()"', ''
         )),
         'UTF8'
     )), 'hex'), 16) else 'disabled' end as definition
