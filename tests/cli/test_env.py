@@ -1,6 +1,5 @@
 """Daily work on variables, and their custody."""
 
-import os
 import sqlite3
 
 import pytest
@@ -124,9 +123,10 @@ def test_a_wrong_key(cli):
 
 @pytest.mark.parametrize("how", ["tampered", "swapped"])
 def test_a_spoilt_envelope(cli, how):
+    before = set(cli.home.glob("secrets/*/*"))
     cli.ok("env", "set", "A", input="a")
     if cli.engine == "postgres":
-        older, newest = sorted(cli.home.glob("secrets/*/*"), key=os.path.getsize)
+        (older,), (newest,) = before, set(cli.home.glob("secrets/*/*")) - before
         flipped = newest.read_text().replace('"ciphertext": "', '"ciphertext": "AAAA')
         newest.write_text(older.read_text() if how == "swapped" else flipped)
     else:

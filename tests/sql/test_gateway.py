@@ -68,7 +68,7 @@ def test_with_no_token_nothing_is_read_or_changed(db, become_gateway):
                 f"note_token_read({EVENT}, 'p', 0)",
                 f"record_file_change({EVENT}, 'p', 'script.write', 'a.js')",
             ],
-            "environment_is_authorized": ["next_edited_version()", "append_environment(0, 'ref')"],
+            "environment_is_authorized": ["next_edited_version()", "append_environment(1, 'ref')"],
             "write_is_in_open_batch": [
                 "put_task('new', 0, 'job', true, '{}', '{}', '[]')",
                 "change_task_states('disable', '{1}')",
