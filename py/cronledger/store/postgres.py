@@ -7,7 +7,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -51,6 +51,7 @@ class PostgresStore(Store):
     is_server = True
     chunk_bytes, chunk_tasks = 512 * 1024, 2500
     connection: psycopg.Connection[Row]
+    _last_seen: ClassVar[tuple[Row, Catalog]] = ({}, {})  # a stamp, and the catalog at it
 
     def __init__(self, url: str, role: Role | None) -> None:
         super().__init__()
@@ -157,10 +158,19 @@ class PostgresStore(Store):
 
     def catalog(self, ours: Catalog) -> Catalog:
         """A DBA may add indexes. Anything else goes in another schema."""
-        found = {row["name"]: row["definition"] for row in self.rows("catalog")}
+        found = self._fingerprints()
         return {
             name: found[name] for name in found if name in ours or not name.startswith("index ")
         }
+
+    def _fingerprints(self) -> Catalog:
+        """They take longer than most writes do, so a process asks again only after a change."""
+        stamp, (seen_at, found) = self.call("catalog_stamp"), PostgresStore._last_seen
+        if stamp != seen_at:
+            found = {row["name"]: row["definition"] for row in self.rows("catalog")}
+            # Were the schema changed meanwhile, this stamp would be a past one, and match no more.
+            PostgresStore._last_seen = (stamp, found)
+        return found
 
     def expected_catalog(self) -> Catalog:
         lines = CATALOG_FILE.read_text("utf-8").splitlines()

@@ -123,7 +123,46 @@ select contract_version, capability, capability_version from ql3.capabilities or
 select 'Every login may connect to this database. Run grants/database.sql.' as warning
 where has_database_privilege('public', current_database(), 'connect');
 
+-- name: catalog_stamp
+-- Changes whenever the answer of `catalog` may have, in a tenth of the time. A change to a row of a
+-- system catalog writes a new version of it, and (xmin, ctid) names a version within one server.
+with relation as (
+    select oid, xmin, ctid from pg_class where relnamespace = 'ql3'::regnamespace
+),
+version (xmin, ctid) as (
+    select xmin, ctid from relation
+    union all
+    select xmin, ctid from pg_attribute where attrelid = any(array(select oid from relation))
+    union all
+    select xmin, ctid from pg_index where indexrelid in (select oid from relation)
+    union all
+    select xmin, ctid from pg_constraint where connamespace = 'ql3'::regnamespace
+    union all
+    select xmin, ctid from pg_trigger where tgrelid in (select oid from relation)
+    union all
+    select xmin, ctid from pg_rewrite where ev_class in (select oid from relation)
+    union all
+    select xmin, ctid from pg_proc where pronamespace = 'ql3'::regnamespace
+    union all
+    select xmin, ctid from pg_type where typnamespace = 'ql3'::regnamespace
+    union all
+    select xmin, ctid from pg_depend where deptype = 'n' and refobjid >= 16384  -- not built in
+    union all
+    select xmin, ctid from pg_namespace where nspname = 'ql3'
+    union all
+    select xmin, ctid from pg_auth_members
+)
+select
+    (select sha256(string_agg(xidsend(xmin) || tidsend(ctid), '')) from version) as versions,
+    -- Only a superuser may see the versions of roles.
+    (select sha256(textsend(string_agg(role::text, ''))) from pg_roles as role) as roles,
+    concat(datdba, datacl) as database_grants,
+    current_setting('session_replication_role') as firing_of_triggers,
+    extract(epoch from pg_postmaster_start_time()) as server
+from pg_database where datname = current_database();
+
 -- name: catalog
+-- What this reads, `catalog_stamp` must cover.
 -- Each object and grant in the schema, with a fingerprint of its definition. How the server prints
 -- an expression varies with its version, and across a dump, so that text is reduced to its words.
 with relation as (
