@@ -26,7 +26,7 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def server():
     """With a `migrated` template, logins for commands, and logins that may try any raw write."""
-    with Server(**HASTY, log_statement="all") as started:
+    with Server(**HASTY, log_statement="all", autovacuum="off", jit="off") as started:
         started.sql("create database migrated")
         with connect(started.url("migrated")) as store:
             migrate(store)

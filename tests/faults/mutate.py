@@ -61,6 +61,8 @@ class Mutator:
 
     def outcomes(self, item):
         item._initrequest()
+        if self.rule and "empty" not in item.fixturenames:  # a store of its own, to take it out of
+            item.fixturenames.append("empty")
         # Naming another test as the next keeps the session's server up.
         following = next(other for other in item.session.items if other.module is not item.module)
         return [report.outcome for report in runtestprotocol(item, False, following)]

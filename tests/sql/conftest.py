@@ -1,6 +1,7 @@
 """Raw SQL against a real store. Of cronledger's Python, only the migrator is used."""
 
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.sql.changes import FIRST, SECOND, Change, put_setting
 from tests.sql.database import Postgres, Sqlite
 from tests.sql.env_steps import Plan, decide, edit_environment
 from tests.sql.libraries import put_libraries
+from tests.sql.reuse import Reused
 from tests.sql.runs import Edit, admit, fall_due
 from tests.sql.tokens import issue, note_read, put_app, set_password
 
@@ -26,12 +28,7 @@ def empty(engine, request, tmp_path):
     database.connection.close()
 
 
-@pytest.fixture
-def db(empty):
-    """Project `p`, with a user named for each role, a `stranger`, and an agent that is admin.
-
-    A transaction is open.
-    """
+def add_users(empty):
     empty.begin()
     empty.add_first_user("owner")
     empty.ask("create_project", "owner", project_id="p")
@@ -45,8 +42,27 @@ def db(empty):
         empty.add_subject("owner", name, kind)
         empty.ask("bind_role", "owner", project_id="p", bound_subject_id=name, role=role)
     empty.run("commit")
-    empty.begin()
-    return empty
+
+
+@pytest.fixture(scope="session")
+def reused(server):
+    with Reused(server, add_users) as database:
+        yield database
+
+
+@pytest.fixture
+def db(engine, request):
+    """Project `p`, with a user named for each role, a `stranger`, and an agent that is admin.
+
+    A transaction is open. A test that also asks for `empty` or `database` gets that very store.
+    """
+    with ExitStack() as stack:
+        if engine == "sqlite" or {"empty", "database"} & set(request.fixturenames):
+            add_users(store := request.getfixturevalue("empty"))
+        else:
+            store = stack.enter_context(request.getfixturevalue("reused").lent())
+        store.begin()
+        yield store
 
 
 @pytest.fixture
