@@ -25,7 +25,8 @@ def start_extra(
     path = home.path / "logs" / project["project_id"] / "extra.log"
 
     def ended(ending: Ending) -> None:
-        say(f"{whose}: {ending.state} (exit code {ending.exit_code}). Its log is {path}.")
+        line = f"{whose}: {ending.state} (exit code {ending.exit_code}). Its log is {path}."
+        node.logs.afterwards(lambda: say(line))
 
     try:
         kit = runner.kit(store, project["project_id"], project["secret_ref"])

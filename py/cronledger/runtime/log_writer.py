@@ -111,6 +111,10 @@ class LogWriter:
         os.close(log.writing)
         self._ask(lambda: self._finish(log))
 
+    def afterwards(self, act: Callable[[], None]) -> None:
+        """Once the logs that were finished so far are written. It must not wait."""
+        self._ask(act)
+
     def close(self) -> None:
         self._ask(self._close)
 
