@@ -1,6 +1,8 @@
 # Each target sets up what it needs, in .venv.
 
 PYTHON ?= python3
+# More than there are cores, since many tests wait for a clock or a process.
+WORKERS ?= $(shell expr $$(nproc) + 2)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
@@ -12,7 +14,7 @@ demo: .venv/product
 
 test: .venv/tools
 	$(BIN)/python -m tests.server
-	$(BIN)/pytest --numprocesses auto --quiet
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --quiet
 
 lint: .venv/tools
 	$(BIN)/ruff check .
