@@ -26,7 +26,8 @@ def start_extra(
 
     def ended(ending: Ending) -> None:
         runner.forget_extra(project["project_id"])
-        say(f"{whose}: {ending.state} (exit code {ending.exit_code}). Its log is {path}.")
+        line = f"{whose}: {ending.state} (exit code {ending.exit_code}). Its log is {path}."
+        node.logs.afterwards(lambda: say(line))
 
     try:
         kit = runner.kit(store, project["project_id"], project["secret_ref"])
