@@ -4187,7 +4187,8 @@ begin
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
-        new.alias like 'ql:%' is not true or coalesce(before.alias, new.alias) <> new.alias
+        new.alias like 'ql:%' is not true
+        or new.revision > 1 and before.alias is distinct from new.alias
         or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is distinct from (
             before.is_pulled is true, before.needs_review is true, before.is_held is true,
             before.pinned_commit
@@ -4220,6 +4221,17 @@ begin
     where (new.revision = 1) <> (allowed in ('task.adopt', 'subscription.add'))
           and allowed <> 'subscription.keep'
        or new.removed <> (allowed = 'subscription.remove');
+    return null;
+end $$;
+
+CREATE FUNCTION ql3.subscription_scripts_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from written
+    where (project_id, subscription_id, last_pull_no)
+        not in (select project_id, subscription_id, pull_no from open_pull);
     return null;
 end $$;
 
@@ -7253,6 +7265,8 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_guard();
 
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_scripts REFERENCING NEW TABLE AS written FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_scripts_guard();
+
 CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_tasks_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.task_edits FOR EACH ROW EXECUTE FUNCTION ql3.task_edits_guard();
@@ -7280,6 +7294,8 @@ CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EA
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
 
 CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_settled_runs_are_pruned');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.subscription_scripts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
 
@@ -7310,6 +7326,8 @@ CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
 
 CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.runs FOR EACH ROW EXECUTE FUNCTION ql3.runs_update_guard();
+
+CREATE TRIGGER update_guard AFTER UPDATE ON ql3.subscription_scripts REFERENCING NEW TABLE AS written FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_scripts_guard();
 
 CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((new.task_key <> old.task_key) OR (new.trigger_no <> old.trigger_no) OR ((new.revision <> old.revision) AND (pg_trigger_depth() = 0)) OR (new.fence <> (old.fence + 1)) OR ((old.cursor_ms IS NOT NULL) AND ((new.cursor_ms >= old.cursor_ms) IS NOT TRUE)))) EXECUTE FUNCTION ql3.triggers_update_guard();
 
@@ -7881,6 +7899,8 @@ REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.subscription_revisions_fit() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subscription_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_scripts_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subscription_tasks_guard() FROM PUBLIC;
 

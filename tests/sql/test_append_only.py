@@ -49,7 +49,11 @@ RULES = {
     "clock_mark": ("time_is_the_databases", "clock_mark_is_kept", "clock_mark_is_kept"),
     "notifications": (None, None, "notification_id_is_unique"),
     "pull_attempts": ("finished_attempt_is_final", None, "attempt_id_is_unique"),
-    "subscription_scripts": (None, None, "script_is_listed_once"),
+    "subscription_scripts": (
+        "write_is_in_open_batch",
+        "scripts_are_kept",
+        "write_is_in_open_batch",
+    ),
     "alerts": (None, None, "alert_is_raised_once"),
     "token_reads": (None, None, None),  # test_tokens.py has the rules of these two
     "login_failures": (None, None, None),
@@ -65,6 +69,7 @@ ON_SQLITE = {
 ON_POSTGRES = {
     "cluster_legacy_env_migration_plans": PLAN_RULES,
     "token_reads": (None, None, "token_read_is_unique"),
+    "subscription_scripts": (*RULES["subscription_scripts"][:2], "script_is_listed_once"),
     "schedulers": (None, None, "scheduler_is_unique"),
     # A transaction has one time, so the mark may already be now. test_clock.py has its updates.
     "clock_mark": (None, *RULES["clock_mark"][1:]),

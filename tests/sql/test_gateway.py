@@ -6,6 +6,7 @@ import pytest
 
 from tests.sql.changes import add_other_project, ask_tasks, keys
 from tests.sql.env_steps import edit_environment
+from tests.sql.pulls import pull
 from tests.sql.runs import start
 from tests.sql.tokens import hashed, issue, put_app, set_password, token_row
 
@@ -14,6 +15,8 @@ pytestmark = pytest.mark.only("postgres")
 VIEWS = """current_tasks task_history current_triggers trigger_history task_overview run_history
     live_run_counts current_subscriptions subscription_history task_activity task_logs run_logs
     token_projects"""
+OF_PULLS = """subscription_overview subscription_members next_subscription_ids attempt_history
+    pull_history pull_change_history script_history pulled_file_history"""
 READS = [
     *VIEWS.split(),
     "find_tasks('p', '{1}')",
@@ -65,6 +68,10 @@ def test_with_no_token_nothing_is_read_or_changed(db, become_gateway):
                 f"stop_run({EVENT}, 'p', 1)",
                 f"send_message({EVENT}, 'p', 'title', 'content')",
                 f"begin_environment_change({EVENT}, 'p', 'env.edit')",
+                f"request_pulls({EVENT}, 'p', 'subscription.start', '', '{{1}}')",
+                f"begin_secret_change({EVENT}, 'p', 'source.set', '1')",
+                f"begin_secret_change({EVENT}, 'p', 'source.keep', '1')",
+                f"begin_change_set({EVENT}, 'p', 'subscription.keep', '1')",
                 f"note_token_read({EVENT}, 'p', 0)",
                 f"record_file_change({EVENT}, 'p', 'script.write', 'a.js')",
             ],
@@ -81,6 +88,24 @@ def test_with_no_token_nothing_is_read_or_changed(db, become_gateway):
             for call in calls:
                 with db.refuses(rule):
                     db.run(f"select * from {call}")
+
+
+def test_pulls_are_shown_to_a_token_with_their_scope_alone(db, become_gateway):
+    pull(db, "a", subscription_id=1)
+    for scopes, shown in (("envs", []), ("subscriptions", OF_PULLS.split())):
+        db.run("savepoint scoped")
+        db.log_in("admin")
+        put_app(db, "app.reset", scopes=scopes)
+        become_gateway()
+        assert [view for view in OF_PULLS.split() if db.count(view)] == []
+        db.run("select issue_token('app', 'client', 'secret', ?)", hashed("token"))
+        db.run("select present_token('token')")
+        assert [view for view in OF_PULLS.split() if db.count(view)] == shown
+        refreshing = (
+            f"select outcome from begin_change_set({EVENT}, 'p', 'subscription.refresh', '1')"
+        )
+        assert db.value(refreshing) != "allowed"
+        db.run("rollback to scoped")
 
 
 def test_a_token_opens_its_own_project_until_it_is_revoked(db, become_gateway):

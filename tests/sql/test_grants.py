@@ -25,6 +25,11 @@ DAILY = """current_tasks task_history current_triggers trigger_history task_over
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
     begin_change_set put_task change_task_states put_subscription link_task put_setting
     seal_change_set task_activity task_logs run_logs begin_environment_change record_file_change"""
+SUBSCRIBING = """subscription_overview subscription_members next_subscription_ids attempt_history
+    pull_history pull_change_history script_history pulled_file_history projects_to_pull
+    begin_change_set put_subscription seal_change_set begin_secret_change put_secret"""
+PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove runs_whose_logs_stay any_secret
+    begin_pull reconcile_pull finish_pull next_secret_version"""
 APPS = "app_overview put_app issue_token"
 # What a role may select from, or call.
 GRANTED = {
@@ -32,6 +37,7 @@ GRANTED = {
     "ql3_admin": f"""{ASKING} {APPS} current_bindings set_password
         add_first_user add_subject create_project set_project_status bind_role""",
     "ql3_automation_manager": f"""{ASKING} {KEEPING} {LIBRARIES} {APPS}
+        {SUBSCRIBING} any_secret
         env_plans env_plan_limits env_steps env_receipts env_custodies task_key_ranges
         check_decision begin_env_custody planned_revisions freeze_env_items freeze_env_plan
         adopt_subscriptions begin_env_step rebind_items seal_env_step
@@ -42,18 +48,19 @@ GRANTED = {
         digest task_digest trigger_digest publication_digest adoption_contents
         json_text secret_ref project_of_secret_ref env_plan_digest""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
-        {LIBRARIES} begin_library_install
+        {LIBRARIES} begin_library_install {PULLING} request_pulls
         revise_task request_run prune_runs setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
         {SENDING} channel_overview notification_log begin_channel_test send_message""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         issue_token present_token revoke_token send_message token_projects note_token_read
-        presented_digest secret_digest next_edited_version append_environment""",
+        presented_digest secret_digest next_edited_version append_environment
+        {SUBSCRIBING} request_pulls""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
         correct_clock note_clock_step locked_projects due_schedules
         delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
-        {SENDING} notification_pulse note_conditions claim_notifications""",
+        {PULLING} {SENDING} notification_pulse note_conditions claim_notifications""",
     "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger",
 }
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.sql.changes import Change, add_task, put_setting, set_states
+from tests.sql.changes import Change, add_task, ask_tasks, put_setting, set_states
 from tests.sql.pulls import COMMIT, begin, carry_out, finish, plan, pull, subscribe
-from tests.sql.runs import request, start
+from tests.sql.runs import start
 
 OTHER = "b" * 40
 
@@ -160,17 +160,18 @@ def test_an_attempts_ending(db, state, error, rule):
 
 @pytest.mark.only("postgres")
 def test_a_viewer_cannot_hold_up_a_subscription(db):
-    db.run("commit")
     db.run("reset session authorization")
-    db.run("set session authorization bot")
-    db.begin()
+    db.run("create role onlooker login in role ql3_operator")  # never committed
+    db.add_subject("owner", "onlooker")
+    db.ask("bind_role", "owner", project_id="p", bound_subject_id="onlooker", role="viewer")
+    db.log_in("onlooker")
     with db.refuses("pull_is_authorized"):
         db.run("select begin_pull('p', 5, 'a')")
 
 
 def test_a_run_notes_the_commit_of_its_start(db):
     pull(db, "a")
-    request(db, "s-a")
+    ask_tasks(db, "start_tasks", "s-a")
     pull(db, "a", OTHER)
     start(db)
     assert db.run("select commit_id from runs") == [(OTHER,)]

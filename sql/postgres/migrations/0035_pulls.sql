@@ -33,7 +33,8 @@ begin
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
-        new.alias like 'ql:%' is not true or coalesce(before.alias, new.alias) <> new.alias
+        new.alias like 'ql:%' is not true
+        or new.revision > 1 and before.alias is distinct from new.alias
         or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is distinct from (
             before.is_pulled is true, before.needs_review is true, before.is_held is true,
             before.pinned_commit
@@ -209,6 +210,22 @@ comment on table subscription_scripts is
 comment on column subscription_scripts.script is 'Its path among the scripts.';
 comment on column subscription_scripts.task_id is 'For its task, should it need one.';
 comment on column subscription_scripts.schedule is 'Null if it cannot be read.';
+
+create function subscription_scripts_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('write_is_in_open_batch') from written
+    where (project_id, subscription_id, last_pull_no)
+        not in (select project_id, subscription_id, pull_no from open_pull);
+    return null;
+end $$;
+
+create trigger guard after insert on subscription_scripts referencing new table as written
+execute function subscription_scripts_guard();
+create trigger update_guard after update on subscription_scripts referencing new table as written
+execute function subscription_scripts_guard();
+create trigger kept before delete or truncate on subscription_scripts
+execute function refuse_change('scripts_are_kept');
 
 create table pulled_files (
     project_id      text   collate "C" not null,

@@ -31,7 +31,7 @@ begin
         on before.project_id = new.project_id and before.subscription_id = new.subscription_id
        and before.revision = new.revision - 1
     where operation = 'subscription.refresh' or operation = 'subscription.keep' and (
-        new.alias glob 'ql:*' is not true or coalesce(before.alias, new.alias) <> new.alias
+        new.alias glob 'ql:*' is not true or new.revision > 1 and before.alias is not new.alias
         or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is not (
             before.is_pulled is true, before.needs_review is true, before.is_held is true,
             before.pinned_commit
@@ -189,6 +189,23 @@ create table subscription_scripts (
     last_pull_no    integer not null,
     constraint script_is_listed_once primary key (project_id, subscription_id, script)
 ) strict, without rowid;
+
+create trigger subscription_scripts_guard before insert on subscription_scripts
+begin
+    select raise(abort, 'write_is_in_open_batch')
+    where (new.project_id, new.subscription_id, new.last_pull_no)
+        not in (select project_id, subscription_id, pull_no from open_pull);
+end;
+
+create trigger subscription_scripts_update_guard before update on subscription_scripts
+begin
+    select raise(abort, 'write_is_in_open_batch')
+    where (new.project_id, new.subscription_id, new.last_pull_no)
+        not in (select project_id, subscription_id, pull_no from open_pull);
+end;
+
+create trigger subscription_scripts_no_delete before delete on subscription_scripts
+begin select raise(abort, 'scripts_are_kept'); end;
 
 create table pulled_files (
     -- Every content that a pull has put at a path. Any other that is found there is the owner's.
@@ -356,9 +373,11 @@ begin
     where attempt_id = new.attempt_id and state = 'running' and lease_until_ms >= now_ms;
     select raise(abort, 'pull_holds_its_lease') where changes() = 0;
 
-    insert or replace into subscription_scripts
+    insert into subscription_scripts
     select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
-    from open_pull, json_each(new.scripts_json);
+    from open_pull, json_each(new.scripts_json) where true
+    on conflict do update
+    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
     insert into pulled_files
     select project_id, subscription_id, value ->> 0, value ->> 1
     from open_pull, json_each(new.files_json)
