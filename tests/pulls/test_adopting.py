@@ -104,7 +104,7 @@ def test_ql_rows_work_and_their_credentials_are_encrypted(cli, private, host):
     cli.ok("verify", "--source", data)
 
     edit(data / "db/database.sqlite", "update Crontabs set schedule = '1 1 * * *' where id = 2")
-    assert cli.result("adopt", data, "--yes", "--take-edits")["edits"]["taken"]
+    assert cli.result("adopt", data, "--yes", "--take-edits")["edits"]["edited"] == 1
     cli.ok("verify", "--source", data)
 
 

@@ -101,10 +101,8 @@ def test_pulls_are_shown_to_a_token_with_their_scope_alone(db, become_gateway):
         db.run("select issue_token('app', 'client', 'secret', ?)", hashed("token"))
         db.run("select present_token('token')")
         assert [view for view in OF_PULLS.split() if db.count(view)] == shown
-        refreshing = (
-            f"select outcome from begin_change_set({EVENT}, 'p', 'subscription.refresh', '1')"
-        )
-        assert db.value(refreshing) != "allowed"
+        as_a_node = f"begin_change_set({EVENT}, 'p', 'subscription.refresh', '1')"
+        assert db.value(f"select outcome from {as_a_node}") != "allowed"
         db.run("rollback to scoped")
 
 

@@ -334,6 +334,9 @@ from (
 create function subject_for(operation text) returns text
 language sql stable set search_path = ql3, pg_temp as $$
     select case
+        -- A node's login also answers requests, and then it is no node.
+        when current_setting('role') = 'ql3_gateway' or current_setting('ql3.token', true) <> ''
+            then acting_subject()
         when $1 in (select operation from operations where permission = 'store.upkeep') and (
             pg_has_role(session_user, 'ql3_runtime', 'member')
             or pg_has_role(session_user, 'ql3_owner', 'member')
