@@ -44,9 +44,8 @@ def bars(new_round, rounds, scratch):
                 costs.append((clone, first.seconds, again.seconds, first.peak_mib))
         clone, first, again, peak_mib = map(median, zip(*costs, strict=True))
         print(f"\n{targets.engine}, pulling {count:,} scripts")
-        print(
-            f"  clone {clone:.2f} s, first {first:.2f} s, unchanged {again:.2f} s, {peak_mib:.0f} MiB"
-        )
+        print(f"  clone {clone:.2f} s, first {first:.2f} s, unchanged {again:.2f} s")
+        print(f"  peak of the first: {peak_mib:.0f} MiB")
         allowed = 5 * clone + 1
         yield "first pull / (5 clones + 1 s)", first / allowed, 1
         yield "unchanged pull / (5 clones + 1 s)", again / allowed, 0.5
