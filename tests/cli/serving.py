@@ -18,13 +18,14 @@ def runs(cli, task=None):
 
 def until(cli, condition, task=None):
     """Waits until the states of the runs, oldest first, meet the condition."""
-    deadline = time.monotonic() + 40
+    started = time.monotonic()
     while True:
         found = runs(cli, task)
         if condition([run["state"] for run in found]):
             return found
-        assert time.monotonic() < deadline, found
-        time.sleep(0.1)
+        waited = time.monotonic() - started
+        assert waited < 40, found
+        time.sleep(0.1 if waited < 5 else 0.5)  # each look is a whole command
 
 
 def add(cli, name, command, *options):

@@ -1,5 +1,6 @@
 """An adopted row finds the folders, the clock and the modules that the panel gave it."""
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from tests.cli.data_folder import adopt_all, make_data, printed, run
 
 pytestmark = pytest.mark.only("sqlite")
 
+SHARES = 6  # of the recorded rows: as one test they would keep a worker for minutes
 PLACES = """
 import os
 for name, path in os.environ.items():
@@ -161,15 +163,26 @@ def test_node_goes_on_after_an_unhandled_rejection_and_the_run_fails(cli):
     assert run(cli) == (1, ["Unhandled rejection: no", "went on"])
 
 
-def test_the_recorded_rows_print_what_they_printed_in_the_panel(cli, corpus):
-    tools = Path(sys.prefix) / "typescript"
-    if not (tools / "node_modules" / ".bin" / "ts-node").exists():
-        install = ["npm", "install", "--prefix", tools, "ts-node@10", "typescript@5"]
-        subprocess.run(install, check=True)
+@pytest.fixture
+def tools():
+    """ts-node, which one worker installs while the others wait."""
+    (folder := Path(sys.prefix) / "typescript").mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "node_modules" / ".bin" / "ts-node").exists():
+            install = ["npm", "install", "--prefix", folder, "ts-node@10", "typescript@5"]
+            subprocess.run(install, check=True)
+    return folder
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+def test_the_recorded_rows_print_what_they_printed_in_the_panel(corpus, tools, tmp_path, share):
     folders = (Path(sys.executable).parent, tools / "node_modules" / ".bin", os.environ["PATH"])
-    recorded = corpus / "panel-behaviour" / "runs"
+    recorded, cases = corpus / "panel-behaviour" / "runs", tmp_path / "cases.jsonl"
+    lines = (recorded / "cases.jsonl").read_bytes().splitlines()
+    cases.write_bytes(b"\n".join(lines[share::SHARES]))
     replay = subprocess.run(
-        [sys.executable, recorded / "replay.py", recorded / "cases.jsonl", "--", "--all"],
+        [sys.executable, recorded / "replay.py", cases, "--", "--all"],
         env=os.environ | {"PATH": ":".join(map(str, folders))},
         capture_output=True,
         text=True,
