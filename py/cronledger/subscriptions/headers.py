@@ -1,7 +1,8 @@
 """A script's name and schedule, from where the panel finds them, and as its author meant them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from cronledger.model.cron import CronError, parse_cron
@@ -9,10 +10,11 @@ from cronledger.model.text import UNPRINTABLE
 
 _NAME_LENGTH = 255
 _NEAR = 400  # characters. A minified script is one line, and no pattern may run along it.
-_NUMERIC = r"[0-9*?][0-9*,/-]{0,200}"
+_NUMERIC = r"(?:[0-9?]|\*(?![0-9*]))[0-9*,/-]{0,200}"
 _WORD = r"(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_FIELD = rf"(?:[0-9*?]|{_WORD}|L)(?:[0-9*/#L-]|{_WORD}|,(?=\w))*+(?![^\W_])"
-_BEFORE_FILE_NAME = re.compile(rf'(?<![\w*.])({_NUMERIC}(?: {_NUMERIC}){{4,6}})[ ,"]')
+_FIELD = rf"(?:[0-9*?]|{_WORD}|L)(?:[0-9*/L-]|{_WORD}|[,#](?=(?a:\w)))*+(?:(?<=[*?])|(?![^\W_]))"
+_BEFORE_FILE_NAME = re.compile(rf'(?a)(?<![\w.])({_NUMERIC}(?: {_NUMERIC}){{4,6}})[\s,"]')
+_LIST_GOES_ON = re.compile(r"[,，、]\s*[0-9]")
 _LEADING_FIELDS = re.compile(rf"{_FIELD}(?:\s+{_FIELD})*", re.IGNORECASE)
 _QUOTED_AFTER_CRON = re.compile(r'cron "([^"]*)"')
 _TEXT = r"""(?:'([^']*)'|"([^"]*)"|`([^`]*)`)"""
@@ -27,7 +29,7 @@ class Header(NamedTuple):
 
 
 def read_header(data: bytes, file_name: str, *, reads_name_label: bool = True) -> Header:
-    text = data.decode("utf-8-sig", errors="replace").replace("\r", "\n")
+    text = _decoded(data).replace("\r", "\n")
     name = _env_name(text) or (_labelled_name(text) if reads_name_label else None) or file_name
     name = UNPRINTABLE.sub(" ", name).strip()[:_NAME_LENGTH] or file_name[:_NAME_LENGTH]
     written = _beside_file_name(text, file_name) or _after_label(text) or _quoted(text)
@@ -37,6 +39,13 @@ def read_header(data: bytes, file_name: str, *, reads_name_label: bool = True) -
         return Header(name, parse_cron(parse_cron(written).expression.replace("?", "*")).expression)
     except CronError as error:
         return Header(name, None, str(error))
+
+
+def _decoded(data: bytes) -> str:
+    for encoding in ("utf-8-sig", "gb18030"):
+        with suppress(UnicodeError):
+            return data.decode(encoding)
+    return data.decode("utf-8-sig", errors="replace")
 
 
 def _around(text: str, word: str) -> Iterator[tuple[str, str]]:
@@ -62,9 +71,12 @@ def _beside_file_name(text: str, file_name: str) -> str | None:
 
 def _after_label(text: str) -> str | None:
     for _, line in _around(text, "cron:"):
-        written = re.sub(r"\*/\s*$", "", line.removeprefix("cron:")).strip(" \t'\"`")
+        written = re.sub(r"\*/(?![0-9]).*", "", line.removeprefix("cron:")).strip().strip("'\"` ")
         found = _LEADING_FIELDS.match(written)
-        return found[0] if found else written or None
+        if not found or _LIST_GOES_ON.match(written, found.end()):  # half a list would be a guess
+            return written or None
+        fields = found[0].split()
+        return " ".join(fields[:5] if f"{found[0]}*/" in line and fields[5:] == ["*"] else fields)
     return None
 
 
@@ -77,16 +89,19 @@ def _quoted(text: str) -> str | None:
 
 def _env_name(text: str) -> str | None:
     for _, line in _around(text, "new Env"):
+        if re.match(r"new Env\w", line):  # another class
+            continue
         if not (found := _ENV_ARGUMENT.match(line)):
             return None
         *quoted, bare = found.groups()
         if bare is None:
-            return "".join(filter(None, quoted))
+            return _unquoted(quoted)
         if not re.fullmatch(r"[A-Za-z_$][\w$.]*", variable := bare.strip(), re.ASCII):
             return variable  # as in a docstring's new Env(签到)
-        for _, assignment in _around(text, variable):
-            if value := re.match(rf"\s*=\s*{_TEXT}", assignment.removeprefix(variable)):
-                return "".join(filter(None, value.groups()))
+        for before, assignment in _around(text, variable):
+            value = re.match(rf"(?::\s*\w+)?\s*=\s*{_TEXT}", assignment.removeprefix(variable))
+            if value and not re.match(r"\w", before[-1:]):
+                return _unquoted(value.groups())
         return None
     return None
 
@@ -95,6 +110,14 @@ def _labelled_name(text: str) -> str | None:
     for before, line in _around(text, "name:"):
         if found := _NAME_LABEL.search(before[-1:] + line):
             written = re.sub(r"\*/\s*$", "", found[1]).strip()
-            quoted = re.match(_TEXT, written)
-            return "".join(filter(None, quoted.groups())) if quoted else written.rstrip(",")
+            if quoted := re.match(_TEXT, written):
+                return _unquoted(quoted.groups())
+            if not re.search(r"[({=]|const |let ", before):  # or it is code, as in f(name: str)
+                return written.rstrip(",")
     return None
+
+
+def _unquoted(groups: Iterable[str | None]) -> str:
+    """Minifiers write Chinese as escapes. Half of a pair cannot be stored, so it stays one."""
+    text = "".join(filter(None, groups))
+    return re.sub(r"(?i)\\u(?!d[89a-f])([0-9a-f]{4})", lambda found: chr(int(found[1], 16)), text)
