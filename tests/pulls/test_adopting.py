@@ -52,6 +52,7 @@ def test_pulling_starts_on_consent_and_makes_no_duplicate(cli, panel):
     assert (first["pulling"], "pulling" in first["left_behind"]) == ([], True)
     assert cli.result("subscription", "show", 1)["pulling"] is False
 
+    assert "Pulling, until" not in cli.ok("adopt", panel, "--all", "--dry-run")
     second = cli.result("adopt", panel, "--yes", "--all")
     assert (second["pulling"], second["left_behind"].keys() & {"pulling", "subscription:1"}) == (
         [1],

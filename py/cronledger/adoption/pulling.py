@@ -35,16 +35,17 @@ class Pulling:
         return [subscription.name for subscription, _ in self.subscriptions]
 
 
-def find_pulling(panel: Panel, actor: Actor, summary: Summary) -> Pulling:
-    """Also takes out of the summary what has already come."""
+def find_pulling(panel: Panel, actor: Actor, summary: Summary, *, consents: bool) -> Pulling:
+    """Also takes out of the summary what has already come, or is about to."""
     found, sources, stored = Pulling(), panel_sources(panel), _adopted(panel, actor)
     for each in panel.mapped_subscriptions():
         head = stored.get(each.id)
-        if head and head["is_pulled"] and (head["secret_ref"] or not each.left_behind):
+        has_come = head and head["is_pulled"] and (head["secret_ref"] or not each.left_behind)
+        if has_come or consents:
             summary.left_behind.pop(f"subscription:{each.id}", None)
-        else:
+        if not has_come:
             found.subscriptions.append((each, sources[each.id]))
-    if not found.subscriptions:
+    if consents or not found.subscriptions:
         summary.left_behind.pop("pulling", None)
     return found
 

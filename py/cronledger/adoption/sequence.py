@@ -155,7 +155,8 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
     channel = find_channel(panel, place.actor, tasks.summary)
     apps = find_apps(panel, place.actor, tasks.summary)
     offer = Offer(tasks, envs, edits, consent, belongings, request.take_hooks, channel, apps=apps)
-    return replace(offer, pulling=find_pulling(panel, place.actor, tasks.summary))
+    pulling = find_pulling(panel, place.actor, tasks.summary, consents=request.take_pulling)
+    return replace(offer, pulling=pulling)
 
 
 def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
