@@ -4186,7 +4186,7 @@ begin
     perform refuse('subscription_alias_is_unique') from subscription_heads
     where allowed <> 'task.adopt' and project_id = new.project_id
       and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
-      and new.alias is distinct from before.alias;
+      and (new.alias is distinct from before.alias or before.removed);
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
@@ -5094,11 +5094,17 @@ CREATE VIEW ql3.task_scripts AS
     (link.script COLLATE "C") AS linked_script,
     task.archived,
     (task.archived AND (event.operation ~~ 'subscription.%'::text)) AS is_retired,
+    execution_revisions.kind,
     (regexp_replace(
         CASE execution_revisions.kind
             WHEN 'direct'::text THEN execution_revisions.command
-            ELSE COALESCE("substring"(execution_revisions.command, '^task (?:-m \S+ )?([^ ]+)'::text), ''::text)
-        END, '^/ql/data/scripts/'::text, ''::text) COLLATE "C") AS script
+            ELSE COALESCE("substring"(execution_revisions.command, '^task\s+(?:-m \S+\s+)?["'']?([^\s"'';&|>]+)'::text), ''::text)
+        END, '^(/ql(/data)?/scripts|\.)/'::text, ''::text) COLLATE "C") AS script,
+    (regexp_replace(
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.args_json
+            ELSE ((' '::text || execution_revisions.command) || ' '::text)
+        END, '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?'::text, ' '::text, 'g'::text) COLLATE "C") AS words
    FROM ((((ql3.tasks head
      JOIN ql3.task_states task USING (task_key, revision))
      JOIN ql3.execution_revisions USING (execution_key))
@@ -5129,17 +5135,24 @@ CREATE VIEW ql3.changes_due AS
             task.linked_script,
             task.archived,
             task.is_retired,
+            task.kind,
             task.script,
+            task.words,
             ((task.subscription_id = pull.subscription_id) IS TRUE) AS is_ours,
             ((listed.last_pull_no = pull.pull_no) IS TRUE) AS is_present,
             ((listed.last_pull_no = (pull.pull_no - 1)) IS TRUE) AS has_just_gone,
-            starts_with(task.script, (pull.folder || '/'::text)) AS is_in_folder
+            (starts_with(task.script, (pull.folder || '/'::text)) AND ((task.kind = 'direct'::text) OR ((substr(task.script, (length(pull.folder) + 1)) ~~ '%.%'::text) AND (task.script !~ '[$*\\]'::text)))) AS is_in_folder
            FROM ((pull
              JOIN ql3.task_scripts task USING (project_id))
              LEFT JOIN LATERAL ( SELECT subscription_scripts.last_pull_no
                    FROM ql3.subscription_scripts
                   WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.script = task.script))
                  OFFSET 0) listed ON (true))
+        ), line AS MATERIALIZED (
+         SELECT task.words
+           FROM pull,
+            task
+          WHERE ((strpos(task.words, COALESCE(NULLIF(pull.folder, ''::text), 'raw_'::text)) > 0) AND (task.is_ours OR (NOT task.is_retired)))
         )
  SELECT 'add'::text AS change,
     subscription_scripts.script,
@@ -5150,7 +5163,9 @@ CREATE VIEW ql3.changes_due AS
            FROM task
           WHERE (task.is_ours OR (NOT task.is_retired))))) AND (NOT (subscription_scripts.script IN ( SELECT task.linked_script
            FROM task
-          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))))
+          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AND (NOT (EXISTS ( SELECT 1
+           FROM line
+          WHERE (strpos(line.words, ((' '::text || subscription_scripts.script) || ' '::text)) > 0)))))
 UNION ALL
  SELECT 'archive'::text AS change,
     task.script,
@@ -6154,6 +6169,23 @@ CREATE VIEW ql3.random_delays AS
 
 COMMENT ON VIEW ql3.random_delays IS 'One row for each Project that has one.';
 
+CREATE VIEW ql3.removed_subscriptions WITH (security_barrier='true') AS
+ SELECT gone.project_id,
+    gone.subscription_id,
+    gone.revision,
+    gone.legacy_created_at,
+    gone.alias,
+    gone.kind,
+    gone.url,
+    gone.branch,
+    (EXISTS ( SELECT 1
+           FROM ql3.current_secrets
+          WHERE ((current_secrets.project_id = gone.project_id) AND (current_secrets.kind = 'source'::text) AND (current_secrets.name = (gone.subscription_id)::text)))) AS has_secret
+   FROM ql3.subscription_revisions gone
+  WHERE (gone.removed AND (gone.revision = ( SELECT max(subscription_revisions.revision) AS max
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = gone.project_id) AND (subscription_revisions.subscription_id = gone.subscription_id)))) AND (gone.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
+
 CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
  SELECT run.run_id,
     run.task_key,
@@ -6593,6 +6625,9 @@ CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
            FROM (ql3.subscription_revisions
              JOIN ql3.audit_events USING (audit_key))
           WHERE ((subscription_revisions.project_id = head.project_id) AND (subscription_revisions.subscription_id = head.subscription_id) AND (subscription_revisions.revision = 1))) AS added_at_ms,
+    ( SELECT count(*) AS count
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = head.project_id) AND (subscription_revisions.subscription_id = head.subscription_id) AND subscription_revisions.removed)) AS removals,
     head.created_at_ms AS revised_at_ms
    FROM ((ql3.subscription_heads head
      LEFT JOIN ql3.last_pulls pull USING (project_id, subscription_id))
@@ -8059,6 +8094,11 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_operator;
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;

@@ -1,6 +1,7 @@
 """A subscription's life, by hand."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -172,3 +173,23 @@ def test_a_viewer_may_look_but_not_pull(cli, pulled, repository):
     )
     for words in (("pull", 1), ("disable", 1), ("remove", 1), ("add", repository.url)):
         cli.refused("role_lacks_permission", *cli.as_user("ann"), "subscription", *words)
+
+
+def test_one_that_is_added_again_has_its_tasks_but_not_its_secrets(cli, pulled, repository):
+    cli.ok("subscription", "edit", 1, "--after", "echo old hook")
+    cli.ok("subscription", "remove", 1, "--with-tasks", "--yes")
+    assert cli.result("subscription", "add", repository.url)["id"] == 1
+    assert "old hook" not in cli.ok("subscription", "pull", 1)
+    assert (live_tasks(cli), len(files_in(pulled))) == (list("abc"), 3)
+
+
+@pytest.mark.only("sqlite")
+def test_a_commit_can_wait_though_the_one_in_use_is_nowhere_to_be_had(
+    cli, pulled, repository, host
+):
+    cli.ok("subscription", "edit", 1, "--review")
+    for folder in (repository.path, cli.home / "repos"):
+        shutil.rmtree(folder)
+    forced = host.repository("acme/daily.git", {"a.py": script(name="a")}).first
+    assert pull(cli)["waiting_commit"] == forced
+    assert cli.result("subscription", "approve", 1)["commit"] == forced

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.sql.batches import execution
 from tests.sql.changes import Change, add_task, ask_tasks, put_setting, set_states
 from tests.sql.pulls import COMMIT, begin, carry_out, finish, plan, pull, subscribe
 from tests.sql.runs import start
@@ -175,3 +176,29 @@ def test_a_run_notes_the_commit_of_its_start(db):
     pull(db, "a", OTHER)
     start(db)
     assert db.run("select commit_id from runs") == [(OTHER,)]
+
+
+def test_a_line_that_names_a_script_gets_no_duplicate_and_is_not_retired(db):
+    lines = [
+        "task 'f/a.js' $X",
+        "task -m 5m  f/b.js; date",
+        "sleep 9;task ./f/c.js",
+        "task f/$X.js",
+    ]
+    lines += ["task\t/ql/scripts/f/d.js>/dev/null", 'task "f/with space.js" &']
+    specs = [execution(kind="shell", command=line) for line in lines]
+    specs.append(execution(command="node", args_json='["/ql/data/scripts/f/e.js"]'))
+    for number, spec in enumerate(specs):
+        add_task(db, f"old{number}", spec_json=spec["spec_json"])
+    assert pull(db, [*"abcdef", "with space"]) == [
+        ("add", "s-f"),
+        *(("recognise", f"old{number}") for number in (0, 1, 4)),
+    ]
+
+
+def test_one_that_comes_back_needs_a_free_alias(db):
+    with Change(db, "subscription.remove", "5") as change:
+        change.put_subscription(5, 1, alias="a")
+    subscribe(db, 6, alias="a")
+    with db.refuses("subscription_alias_is_unique"):
+        subscribe(db, 5, 2, alias="a")

@@ -44,7 +44,8 @@ class Plan:
                 ("archives_tasks", "pull-archives-tasks"),
             )
         ]
-        return digest("pull", json.dumps([self.commit, switches, self.scripts, self.files]))
+        facts = [self.commit, switches, head["removals"], self.scripts, self.files]
+        return digest("pull", json.dumps(facts))
 
     def read(self, repository: Repository, installation: Installation, *, is_news: bool) -> None:
         """Drafts each file that is not in place, and reads the headers if the store needs them."""

@@ -214,8 +214,13 @@ class _Attempt:
             if not head["needs_review"] or newest == commit:
                 return newest, None
             waiting = newest
-        if commit:
-            require_commit(repository, source, commit, is_file=is_file)
+        try:
+            if commit:
+                require_commit(repository, source, commit, is_file=is_file)
+        except Refusal:
+            if not waiting:
+                raise
+            commit = None  # as after a forced push. A newer one must still be able to wait.
         return commit, waiting
 
     def _require_it_open_to_tasks(self, source: Source) -> None:

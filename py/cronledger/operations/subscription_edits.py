@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,14 +44,27 @@ def add_subscription(actor: Actor, vault: Vault, edit: Edit) -> int:
     spec, source = _edited(blank, Source(), edit)
     spec["alias"] = spec["alias"] or place_of(spec)
     spec["name"] = spec["name"] or spec["alias"]
-    _authorize(actor, "subscription.add", has_secret=not source.is_all_public)
+    former = _former(actor, spec)
+    has_secret = not source.is_all_public or bool(former and former["has_secret"])
+    _authorize(actor, "subscription.add", has_secret=has_secret)
     with actor.store.transaction():
         found = actor.store.call("next_subscription_id", project_id=actor.project_id)
-        head: Row = found | {"revision": 0, "legacy_created_at": None}
-        _revise(actor, "subscription.add", head, spec, edit.options)
-        if not source.is_all_public:
+        head: Row = former or found | {"revision": 0, "legacy_created_at": None}
+        operation = "subscription.edit" if former else "subscription.add"
+        _revise(actor, operation, head, spec, edit.options)
+        if has_secret:
             keep_source(actor, vault, head["subscription_id"], source)
     return int(head["subscription_id"])
+
+
+def _former(actor: Actor, spec: Row) -> Row | None:
+    """A removed one of the same folder comes back, since the tasks there are its own for good."""
+    for gone in list(actor.store.rows("removed_subscriptions", project_id=actor.project_id)):
+        with suppress(Refusal):  # an adopted one may have had no folder
+            is_ours = actor.subject_id != NODE or gone["alias"] == spec["alias"]
+            if is_ours and place_of(gone) == place_of(spec):
+                return gone
+    return None
 
 
 def edit_subscription(actor: Actor, vault: Vault, head: Row, edit: Edit) -> bool:
@@ -95,7 +109,7 @@ def remove_subscription(actor: Actor, head: Row, *, with_tasks: bool) -> int:
     store, archived = actor.store, []
     keys = [task["task_key"] for task in store.rows("subscription_task_keys", **key_of(head))]
     with change_set(actor, "subscription.remove", str(head["subscription_id"])):
-        _put(actor, head, json.loads(head["spec_json"]), _options_of(head))
+        _put(actor, head, json.loads(head["spec_json"]), {})
         if with_tasks:
             asked = {"change": "archive", "task_keys_json": canonical_json(keys)}
             archived = list(store.rows("change_task_states", **asked))

@@ -138,7 +138,7 @@ to ql3_runtime;
 grant select on
     ql3.subscription_overview, ql3.subscription_members, ql3.next_subscription_ids,
     ql3.attempt_history, ql3.pull_history, ql3.pull_change_history, ql3.script_history,
-    ql3.pulled_file_history
+    ql3.pulled_file_history, ql3.removed_subscriptions
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
 grant execute on function
     ql3.projects_to_pull, ql3.begin_change_set, ql3.put_subscription, ql3.seal_change_set,

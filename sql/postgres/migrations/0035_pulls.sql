@@ -29,7 +29,7 @@ begin
     perform refuse('subscription_alias_is_unique') from subscription_heads
     where allowed <> 'task.adopt' and project_id = new.project_id
       and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
-      and new.alias is distinct from before.alias;
+      and (new.alias is distinct from before.alias or before.removed);
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
@@ -140,14 +140,21 @@ create view task_scripts as
 select
     head.task_key, head.project_id, head.task_id, link.subscription_id,
     link.script collate "C" as linked_script, archived,
-    archived and operation like 'subscription.%' as is_retired,
+    archived and operation like 'subscription.%' as is_retired, kind,
     regexp_replace(
         case kind
             when 'direct' then command
-            else coalesce(substring(command from '^task (?:-m \S+ )?([^ ]+)'), '')
+            else coalesce(
+                substring(command from '^task\s+(?:-m \S+\s+)?["'']?([^\s"'';&|>]+)'), ''
+            )
         end,
-        '^/ql/data/scripts/', ''
-    ) collate "C" as script
+        '^(/ql(/data)?/scripts|\.)/', ''
+    ) collate "C" as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    regexp_replace(
+        case kind when 'direct' then args_json else ' ' || command || ' ' end,
+        '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?', ' ', 'g'
+    ) collate "C" as words
 from tasks as head
 join task_states as task using (task_key, revision)
 join execution_revisions using (execution_key)
@@ -273,7 +280,11 @@ task as materialized (
         task.*, (task.subscription_id = pull.subscription_id) is true as is_ours,
         (listed.last_pull_no = pull_no) is true as is_present,
         (listed.last_pull_no = pull_no - 1) is true as has_just_gone,
-        starts_with(task.script, folder || '/') as is_in_folder
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        starts_with(task.script, folder || '/') and (
+            kind = 'direct' or substr(task.script, length(folder) + 1) like '%.%'
+                and task.script !~ '[$*\\]'
+        ) as is_in_folder
     from pull
     join task_scripts as task using (project_id)
     left join lateral (
@@ -282,6 +293,10 @@ task as materialized (
           and script = task.script
         offset 0
     ) as listed on true
+),
+line as materialized (
+    select words from pull, task
+    where strpos(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
 )
 select 'add' as change, script, task_id
 from pull join subscription_scripts using (project_id, subscription_id)
@@ -289,6 +304,7 @@ where adds and last_pull_no = pull_no and schedule is not null
   -- One that the owner archived counts as there, so that it stays so.
   and script not in (select script from task where is_ours or not is_retired)
   and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select 1 from line where strpos(words, ' ' || script || ' ') > 0)
 union all
 select 'archive', script, task_id from pull, task
 where archives and not archived and not is_present and case
@@ -682,11 +698,29 @@ select
         where subscription_revisions.project_id = head.project_id
           and subscription_id = head.subscription_id and revision = 1
     ) as added_at_ms,
+    (
+        select count(*) from subscription_revisions
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
     head.created_at_ms as revised_at_ms
 from subscription_heads as head
 left join last_pulls as pull using (project_id, subscription_id)
 left join last_attempts as last using (project_id, subscription_id)
 where head.project_id = any ((select projects_to_pull())::text[]);
+
+create view removed_subscriptions with (security_barrier) as
+select
+    project_id, subscription_id, revision, legacy_created_at, alias, kind, url, branch,
+    exists (
+        select 1 from current_secrets
+        where project_id = gone.project_id and kind = 'source'
+          and name = cast(gone.subscription_id as text)
+    ) as has_secret
+from subscription_revisions as gone
+where removed and revision = (
+    select max(revision) from subscription_revisions
+    where project_id = gone.project_id and subscription_id = gone.subscription_id
+) and project_id = any ((select projects_to_pull())::text[]);
 
 create view subscription_members with (security_barrier) as
 select project_id, subscription_id, task_key, archived from task_scripts

@@ -22,7 +22,7 @@ begin
       and alias = new.alias and not new.removed and new.alias is not (
           select alias from subscription_revisions
           where project_id = new.project_id and subscription_id = new.subscription_id
-            and revision = new.revision - 1
+            and revision = new.revision - 1 and not removed
       );
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     select raise(abort, 'change_fits_its_operation')
@@ -236,31 +236,46 @@ begin select raise(abort, 'pulled_files_append_only'); end;
 
 -- Reconciling.
 
+create view task_words as
+-- Each task's line as words between spaces, with paths from the scripts folder.
+select *, replace(replace(replace(
+    ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
+) as words
+from (
+    select
+        head.task_key, head.project_id, head.task_id, link.subscription_id,
+        link.script as linked_script, archived, kind, args_json,
+        archived and operation glob 'subscription.*' as is_retired,
+        iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
+            replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
+            '&', ' '), '|', ' '), '>', ' '
+        )) as spaced
+    from tasks as head
+    cross join task_states as task using (task_key, revision)
+    cross join execution_revisions using (execution_key)
+    cross join audit_events as event on event.audit_key = task.audit_key
+    cross join task_subscriptions as link on link.task_key = head.task_key
+);
+
 create view task_scripts as
 -- The script that each task starts with, and whether it was a subscription that archived it.
 select
-    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired,
-    iif(word glob '/ql/data/scripts/*', substr(word, 18), word) as script
+    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
+    case
+        when kind = 'direct' then substr(words, 2, length(words) - 2)
+        -- What follows `task` and its -m, in a line that is kept whole.
+        when words glob ' task *' then substr(rest, 1, instr(rest, ' ') - 1)
+        else ''
+    end as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    iif(kind = 'direct', replace(replace(replace(
+        args_json, '"/ql/data/scripts/', ' '), '"/ql/scripts/', ' '), '"', ' '
+    ), words) as words
 from (
-    select *, iif(kind = 'direct', command, substr(rest, 1, instr(rest || ' ', ' ') - 1)) as word
-    from (
-        select
-            head.task_key, head.project_id, head.task_id, link.subscription_id,
-            link.script as linked_script, archived, kind, command,
-            archived and operation glob 'subscription.*' as is_retired,
-            -- What follows `task` and its -m, in a line that is kept whole.
-            case
-                when command glob 'task -m *'
-                    then substr(command, 9 + instr(substr(command, 9), ' '))
-                when command glob 'task *' then substr(command, 6)
-                else ''
-            end as rest
-        from tasks as head
-        cross join task_states as task using (task_key, revision)
-        cross join execution_revisions using (execution_key)
-        cross join audit_events as event on event.audit_key = task.audit_key
-        cross join task_subscriptions as link on link.task_key = head.task_key
-    )
+    select *, ltrim(
+        substr(words, iif(words glob ' task -m *', 10 + instr(substr(words, 10), ' '), 7))
+    ) as rest
+    from task_words
 );
 
 create view changes_due as
@@ -283,12 +298,20 @@ task as materialized (
         task.*, task.subscription_id is pull.subscription_id as is_ours,
         listed.last_pull_no is pull_no as is_present,
         listed.last_pull_no is pull_no - 1 as has_just_gone,
-        substr(task.script, 1, length(folder) + 1) = folder || '/' as is_in_folder
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        substr(task.script, 1, length(folder) + 1) = folder || '/' and (
+            kind = 'direct' or substr(task.script, length(folder) + 1) glob '*.*'
+                and task.script not glob '*[$*\]*'
+        ) as is_in_folder
     from pull
     cross join task_scripts as task using (project_id)
     left join subscription_scripts as listed
         on listed.project_id = pull.project_id and listed.subscription_id = pull.subscription_id
        and listed.script = task.script
+),
+line as materialized (
+    select words from pull, task
+    where instr(words, iif(folder = '', 'raw_', folder)) > 0 and (is_ours or not is_retired)
 )
 select 'add' as change, script, task_id
 from pull cross join subscription_scripts using (project_id, subscription_id)
@@ -296,6 +319,7 @@ where adds and last_pull_no = pull_no and schedule is not null
   -- One that the owner archived counts as there, so that it stays so.
   and script not in (select script from task where is_ours or not is_retired)
   and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select 1 from line where instr(words, ' ' || script || ' ') > 0)
 union all
 select 'archive', script, task_id from pull, task
 where archives and not archived and not is_present and case
@@ -589,10 +613,28 @@ select
         where project_id = head.project_id and subscription_id = head.subscription_id
           and revision = 1
     ) as added_at_ms,
+    (
+        select count(*) from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
     head.created_at_ms as revised_at_ms
 from subscription_heads as head
 left join last_pulls as pull using (project_id, subscription_id)
 left join last_attempts as last using (project_id, subscription_id);
+
+create view removed_subscriptions as
+select
+    project_id, subscription_id, revision, legacy_created_at, alias, kind, url, branch,
+    exists (
+        select 1 from current_secrets
+        where project_id = gone.project_id and kind = 'source'
+          and name = cast(gone.subscription_id as text)
+    ) as has_secret
+from subscription_history as gone
+where removed and revision = (
+    select max(revision) from subscription_history
+    where project_id = gone.project_id and subscription_id = gone.subscription_id
+);
 
 create view subscription_members as
 select project_id, subscription_id, task_key, archived

@@ -11,6 +11,9 @@ where project_id = :project_id and not archived group by subscription_id;
 select task_key from subscription_members
 where project_id = :project_id and subscription_id = :subscription_id;
 
+-- name: removed_subscriptions
+select * from removed_subscriptions where project_id = :project_id order by subscription_id desc;
+
 -- name: next_subscription_id
 select subscription_id from next_subscription_ids where project_id = :project_id;
 
