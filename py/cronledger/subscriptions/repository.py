@@ -211,7 +211,10 @@ def _refusal_for(ended: Ended, source: Source, otherwise: str = "source_unreacha
     for complaint, code in _CODE_OF_COMPLAINT.items():
         if re.search(complaint, ended.errors):
             return Refusal(code)
-    cause = ended.errors.strip().partition("\n")[0] or f"git ended with {ended.status}"
+    # ssh frames its alarms in @, and a warning is no cause.
+    lines = (line.strip("@ ") for line in ended.errors.splitlines())
+    causes = (line for line in lines if line and not line.startswith(("warning:", "Warning:")))
+    cause = next(causes, f"git ended with {ended.status}")
     for secret in source.secrets:
         cause = cause.replace(secret, "…")
     return Refusal(otherwise, cause=printable(cause.removeprefix("fatal: "))[:300].rstrip("."))

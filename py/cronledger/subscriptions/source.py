@@ -64,6 +64,9 @@ class Source:
             return replace(self, url=url, username="", password="", private_key="")
         if url != without_credentials(url) and url.startswith("http"):
             return replace(self, url=url, username="", password="")
+        if not url.startswith("http") and url == without_credentials(url):
+            user = re.match(r"(?:\w+://)?([^/@]+@)", self.url)  # git@, which is never shown
+            url = re.sub(r"^(\w+://)?", lambda start: start[0] + (user[1] if user else ""), url)
         username, password = self.login or ("", "")
         return replace(self, url=url, username=username, password=password)
 
