@@ -3,6 +3,7 @@
 `python -m tests.server` installs PostgreSQL if it is missing and that can be done unasked.
 """
 
+import atexit
 import os
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import psycopg
+from mirakuru.base import cleanup_subprocesses
 from pytest_postgresql.executors import PostgreSQLExecutor
 from pytest_postgresql.janitor import DatabaseJanitor
 
@@ -31,6 +33,9 @@ The tests need PostgreSQL's server programs, 15 or later, and found none. Instal
 `apt install postgresql`, or name the folder that holds initdb in POSTGRES_BIN."""
 # For tests that do not cut the power.
 HASTY = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
+
+# It would kill any server whose random tag holds our pid's digits, another test run's too.
+atexit.unregister(cleanup_subprocesses)
 
 
 def find_binaries():

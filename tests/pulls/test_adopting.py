@@ -63,7 +63,7 @@ def test_pulling_starts_on_consent_and_makes_no_duplicate(cli, panel):
     outcome = pull(cli)
     assert (outcome["added"], outcome["kept_aside"]) == (["secret_daily/c.py"], [])
     assert live_tasks(cli) == ["c", "my a", "my b"]
-    assert cli.result("subscription", "show", 1)["tasks"] == 3
+    assert cli.result("subscription", "show", 1)["live_tasks"] == 3
     assert cli.ok("subscription", "log", 1).endswith("after\n")
     assert b"HIDDEN" not in everything_but_secrets(cli)
 

@@ -27,6 +27,7 @@ DAILY = """current_tasks task_history current_triggers trigger_history task_over
     seal_change_set task_activity task_logs run_logs begin_environment_change record_file_change"""
 SUBSCRIBING = """subscription_overview subscription_members next_subscription_ids attempt_history
     pull_history pull_change_history script_history pulled_file_history projects_to_pull
+    removed_subscriptions
     begin_change_set put_subscription seal_change_set begin_secret_change put_secret"""
 PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove runs_whose_logs_stay any_secret
     begin_pull reconcile_pull finish_pull next_secret_version"""

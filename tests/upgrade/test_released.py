@@ -45,6 +45,11 @@ def test_each_recorded_output_still_holds(upgraded):
     assert upgraded.result("db", "status")["migrations"][RELEASED:] == pending(upgraded.engine)
 
 
+def test_a_subscription_counts_its_archived_tasks_as_the_release_did(upgraded):
+    (found,) = upgraded.records("subscription", "list", "--project", "second")
+    assert (found["tasks"], found["live_tasks"]) == (2, 1)
+
+
 def test_every_task_has_a_number(upgraded):
     """The panel's id if it has one. Its last row, 9, was not adopted, and keeps its id free."""
     upgraded.ok("task", "add", "new", "--command", "true")

@@ -45,7 +45,7 @@ def list_subscriptions(settings: Settings) -> None:
     columns: Columns = {
         "ID": "id",
         "NAME": "name",
-        "TASKS": "tasks",
+        "TASKS": "live_tasks",
         "PULLING": _state,
         "SCHEDULE": "schedule",
         "URL": "url",

@@ -166,7 +166,7 @@ def remove(settings: Settings, name: str, with_tasks: bool, yes: bool) -> None:
         head = find_subscription(actor, name)
         found = show_subscription(actor, head["subscription_id"])
         if with_tasks and is_at_a_terminal():
-            tasks = counted(found["tasks"], "task")
+            tasks = counted(found["live_tasks"], "task")
             require_agreement(f"Archive {tasks}, and remove the files that it pulled?", yes=yes)
         site = site_of(settings, None)
         archived, kept = pull_records.remove(actor, site, [head], with_work=with_tasks)

@@ -27,6 +27,7 @@ class Subscription(TypedDict):
     schedule: str | None
     enabled: bool
     tasks: int
+    live_tasks: int  # those of them that are not archived
     pulling: bool  # on its schedule, which takes the owner's consent too
     adds_tasks: bool | None  # none leaves it to the setting
     archives_tasks: bool | None
@@ -54,9 +55,10 @@ class Pull(TypedDict):
 def list_subscriptions(actor: Actor) -> Iterator[Subscription]:
     authorize(actor, "subscription.read")
     counted = actor.store.rows("subscription_task_counts", project_id=actor.project_id)
-    counts = {row["subscription_id"]: row["tasks"] for row in counted}
+    counts = {row["subscription_id"]: (row["tasks"], row["live_tasks"]) for row in counted}
     for head in heads(actor):
         spec = json.loads(head["spec_json"])
+        tasks, live_tasks = counts.get(head["subscription_id"], (0, 0))
         switches = ("adds_tasks", "archives_tasks")
         as_they_are = ("pulled_at_ms", "waiting_commit", "activity", "last_state", "last_error")
         yield cast(
@@ -64,7 +66,8 @@ def list_subscriptions(actor: Actor) -> Iterator[Subscription]:
             {
                 "id": head["subscription_id"],
                 **spec,
-                "tasks": counts.get(head["subscription_id"], 0),
+                "tasks": tasks,
+                "live_tasks": live_tasks,
                 "pulling": bool(head["is_pulled"] and spec["enabled"] and spec["schedule"]),
                 **{key: None if head[key] is None else bool(head[key]) for key in switches},
                 "review": bool(head["needs_review"]),

@@ -4,8 +4,8 @@
 select * from subscription_overview where project_id = :project_id order by subscription_id;
 
 -- name: subscription_task_counts
-select subscription_id, count(*) as tasks from subscription_members
-where project_id = :project_id and not archived group by subscription_id;
+select subscription_id, count(*) as tasks, count(*) filter (where not archived) as live_tasks
+from subscription_members where project_id = :project_id group by subscription_id;
 
 -- name: subscription_task_keys
 select task_key from subscription_members
