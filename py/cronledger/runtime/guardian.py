@@ -35,7 +35,7 @@ class Guardian:
         """The exclusive groups are killed unless it is told again within so many seconds."""
         lists = (" ".join(f"-{group}" for group in each) for each in (exclusive, groups))
         with suppress(OSError):
-            os.write(self._line, f"{max(seconds, 1)}|{'|'.join(lists)}\n".encode())
+            os.write(self._line, f"watch|{max(seconds, 1)}|{'|'.join(lists)}\n".encode())
 
     def close(self) -> None:
         os.close(self._line)

@@ -1,15 +1,20 @@
 # Kills a node's process groups when the node cannot: all of them when it dies, and those that must
 # not overlap when it has been silent for so long that another node may start their tasks.
 #
-# Each line from the node is SECONDS|GROUPS THAT MUST NOT OVERLAP|ALL GROUPS. A node that is
+# Each line from the node is watch|SECONDS|GROUPS THAT MUST NOT OVERLAP|ALL GROUPS. A node that is
 # paused reaps nothing, and a death is acted on at once, so no id here can have been reused.
 
 trap '' HUP INT TERM
 seconds=86400 exclusive= all=
 while :; do
-    IFS='|' read -r -t "$seconds" next_seconds next_exclusive next_all
+    IFS='|' read -r -t "$seconds" first_word next_seconds next_exclusive next_all
     case $? in
-        0) seconds=$next_seconds exclusive=$next_exclusive all=$next_all ;;
+        0)
+            # The deadline can fall in the middle of a line, whose end is then read by itself.
+            [ "$first_word" = watch ] || continue
+            seconds=$next_seconds exclusive=$next_exclusive all=$next_all
+            [ "$exclusive" ] || seconds=86400
+            ;;
         1) break ;;
         *) [ "$exclusive" ] && kill -KILL -- $exclusive; seconds=86400 exclusive= ;;
     esac
