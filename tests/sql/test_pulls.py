@@ -69,6 +69,15 @@ def test_only_the_pinned_commit_is_taken(db, options):
     plan(db, attempt_id, "a")
 
 
+def test_an_open_pull_cannot_list_a_script_twice(db):
+    attempt_id, _ = opened(db)
+    plan(db, attempt_id, "a")
+    key = (f"subscription_scripts.{name}" for name in ("project_id", "subscription_id", "script"))
+    unnamed = f"UNIQUE constraint failed: {', '.join(key)}"
+    with db.refuses(unnamed, postgres="script_is_listed_once"):
+        db.run("insert into subscription_scripts select * from subscription_scripts")
+
+
 def test_a_hold_names_a_commit_and_an_alias_is_unique(db):
     with db.refuses("held_subscription_names_a_commit"):
         subscribe(db, 5, 1, is_held=True)

@@ -1,5 +1,7 @@
 """Apps, passwords, and the tokens that they and runs get."""
 
+from uuid import uuid4
+
 import pytest
 
 from tests.sql.changes import Change, add_other_project, add_task, ask_tasks, put_setting
@@ -254,8 +256,18 @@ def test_a_tokens_first_reading_of_each_version_is_audited(db):
     ):
         with db.refuses("token_read_is_audited"):
             db.run(forgery)
+    unnamed = "UNIQUE constraint failed: token_reads.token_digest, token_reads.project_id"
+    with db.refuses(unnamed, postgres="token_read_is_unique"):
+        db.run("insert into token_reads select * from token_reads")
     db.run("delete from tokens")
     assert db.count("token_reads") == 0
+
+
+@pytest.mark.only("sqlite")  # on PostgreSQL the token is presented first: test_gateway.py
+def test_a_reading_needs_a_living_token(db):
+    reading = {"event_id": str(uuid4()), "project_id": "p", "at_position": 0}
+    with db.refuses("token_is_alive"):
+        db.call("note_token_read", token_digest=hashed("token"), **reading)
 
 
 def test_a_reading_that_is_denied_is_audited_each_time(db):
