@@ -72,8 +72,10 @@ def test_only_the_pinned_commit_is_taken(db, options):
 def test_an_open_pull_cannot_list_a_script_twice(db):
     attempt_id, _ = opened(db)
     plan(db, attempt_id, "a")
-    key = (f"subscription_scripts.{name}" for name in ("project_id", "subscription_id", "script"))
-    unnamed = f"UNIQUE constraint failed: {', '.join(key)}"
+    unnamed = (
+        "UNIQUE constraint failed: subscription_scripts.project_id,"
+        " subscription_scripts.subscription_id, subscription_scripts.script"
+    )
     with db.refuses(unnamed, postgres="script_is_listed_once"):
         db.run("insert into subscription_scripts select * from subscription_scripts")
 

@@ -13,6 +13,7 @@ while :; do
             # The deadline can fall in the middle of a line, whose end is then read by itself.
             [ "$first_word" = watch ] || continue
             seconds=$next_seconds exclusive=$next_exclusive all=$next_all
+            # With nothing to kill, a deadline could only cost a line, and leave the list stale.
             [ "$exclusive" ] || seconds=86400
             ;;
         1) break ;;
