@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.config_file import read_config
+from cronledger.model.config_file import read_config
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.refusal import Refusal
 from cronledger.model.secret_ref import SecretRef

@@ -1,14 +1,12 @@
-"""Bringing variables in after the migration: from the panel again, or from its config.sh."""
+"""Bringing variables in after the migration, from the panel again."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cronledger.legacy.config_file import Line
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.review.env_decision import by_name, skipping
 
 NAMELESS = "(no name)"
-NAME_IS_TAKEN = "an Env of that name wins"
 
 
 def sync(bundle: Bundle, panel_rows: list[EnvRow], skipped: Iterable[str] = ()) -> dict[str, str]:
@@ -62,15 +60,3 @@ def _grouped(rows: list[EnvRow]) -> dict[str, list[EnvRow]]:
     for row in rows:
         grouped[row.name or NAMELESS].append(row)
     return dict(grouped)
-
-
-def import_lines(bundle: Bundle, lines: list[Line]) -> list[Line]:
-    """Add each line's variable, unless the Project has it. Returns the lines, without values."""
-    existing, judged = by_name(bundle.rows), []
-    for line in lines:
-        if line.value and line.name in existing:
-            line = line._replace(left_because=NAME_IS_TAKEN)
-        elif line.value:
-            bundle.add(EnvRow(0, line.name, line.value, "imported", enabled=True))
-        judged.append(line._replace(value=None))
-    return judged

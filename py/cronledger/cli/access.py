@@ -2,8 +2,11 @@
 
 import click
 
+from cronledger.cli.hidden_input import read_password
 from cronledger.cli.output import Columns, print_list, print_result
+from cronledger.cli.prompt import is_at_a_terminal
 from cronledger.cli.settings import NAME, Command, Group, Settings, json_option, pass_settings
+from cronledger.model.refusal import Refusal
 from cronledger.operations import access
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
@@ -88,7 +91,7 @@ def _print_project(settings: Settings, actor: Actor) -> None:
 
 @click.group(cls=Group)
 def user() -> None:
-    """Add and list users."""
+    """Add and list users, and set their passwords."""
 
 
 @user.command("list")
@@ -120,6 +123,26 @@ def add(settings: Settings, name: str, agent: bool) -> None:
         f"Added the {kind} {name}. Give it a role with `cronledger role grant {name} ROLE`.",
         as_json=settings.as_json,
     )
+
+
+@user.command()
+@click.argument("name", type=NAME)
+@json_option
+@pass_settings
+def password(settings: Settings, name: str) -> None:
+    """Set a user's password for the console. It is asked for, or piped.
+
+    That ends the user's sessions, and takes away a second factor.
+    """
+    from cronledger.operations.sessions import set_password  # whose library is large
+
+    with settings.actor(Role.ADMIN) as actor:
+        given = read_password("Password")
+        if is_at_a_terminal() and given != read_password("Again"):
+            raise Refusal("passwords_differ")
+        set_password(actor, name, given)
+    line = f"created: a password for {name}. `cronledger serve --listen 5700` serves the console."
+    print_result({"status": "created", "name": name}, line, as_json=settings.as_json)
 
 
 @click.group(cls=Group)

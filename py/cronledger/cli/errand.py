@@ -1,4 +1,4 @@
-"""What a node has a process of its own do: a pull that is due, or a task's `ql`.
+"""What a node has a process of its own do: a pull, a task's `ql`, or installing libraries.
 
 It is told on standard input, since the store's URL and the errand may hold a password.
 """
@@ -47,7 +47,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("cut off"))
     try:
         site = site_of(settings, told["run_as"], warns=False)
-        if role == Role.RUNTIME:
+        if "libraries" in errand:
+            _install(site, settings.project_id, errand["libraries"])
+        elif role == Role.RUNTIME:
             with settings.store(role) as store:
                 _carry_out(Actor(store, "cronledger/serve", settings.project_id), site, errand)
         else:
@@ -57,6 +59,19 @@ def main() -> None:
         refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
         say(f"error: {refusal}")
         sys.exit(1)
+
+
+def _install(site: Site, project_id: str, listed: list[list[Any]]) -> None:
+    from cronledger.model.libraries import Library
+    from cronledger.runtime.installation import install
+    from cronledger.runtime.libraries import libraries_folder
+
+    folder = libraries_folder(site.home, project_id, site.scripts_of(project_id))
+    installed, failed = install(folder, [Library(*each) for each in listed], site.run_as, say)
+    for library, lines, _ in failed:
+        for line in (f"failed: {library.name}", *lines):
+            say(line)
+    say(f"installed: {len(installed)}; failed: {len(failed)}.")
 
 
 def _carry_out(actor: Actor, site: Site, errand: Mapping[str, Any]) -> None:

@@ -11,10 +11,19 @@ import termios
 
 import click
 
+from cronledger.cli.prompt import is_at_a_terminal
 from cronledger.model.refusal import Refusal
 
 _LOCAL_MODES, _CONTROL_CHARACTERS = 3, 6  # places in what tcgetattr returns
 _PASTE_PAUSE_SECONDS = 0.05
+
+
+def read_password(prompt: str) -> str:
+    """Asked for, or piped."""
+    if is_at_a_terminal():
+        return read_hidden(prompt)
+    piped = sys.stdin.buffer.read(65536) if sys.stdin else b""
+    return piped.decode("utf-8-sig", errors="surrogateescape").rstrip("\r\n")
 
 
 def read_hidden(prompt: str) -> str:

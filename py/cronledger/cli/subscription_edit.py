@@ -1,13 +1,12 @@
 """cronledger subscription: adding, editing and removing"""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cronledger.cli.hidden_input import read_hidden
+from cronledger.cli.hidden_input import read_password
 from cronledger.cli.options import FILE, yes_option
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.prompt import is_at_a_terminal, require_agreement
@@ -70,18 +69,11 @@ def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Edit:
 
     source = chosen(_SOURCE)
     if "username" in source:
-        source["password"] = _password() if source["username"] else ""
+        source["password"] = read_password("Password") if source["username"] else ""
     if ssh_key:
         source["private_key"] = ssh_key.read_bytes().decode("utf-8-sig", errors="surrogateescape")
     options = {key: given[key] for key, _ in _SWITCHES.values() if given[key] is not None}
     return Edit(spec | chosen(_SPEC), options, source)
-
-
-def _password() -> str:
-    if is_at_a_terminal():
-        return read_hidden("Password")
-    piped = sys.stdin.buffer.read(65536) if sys.stdin else b""
-    return piped.decode("utf-8-sig", errors="surrogateescape").rstrip("\r\n")
 
 
 @click.command(cls=Command)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from cronledger.legacy.config_file import assignments
+from cronledger.model.config_file import assignments
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.duration import parse_duration_ms
 from cronledger.model.hooks import CONFIG, EXTRA, HOOK_NAMES, MAX_HOOK_BYTES, hook_text

@@ -19,6 +19,7 @@ _CODES = {
         key_user_unknown library_is_listed library_unknown log_missing no_task_matches plan_unknown
         run_unknown secret_name_is_known secret_pruned setting_is_known subject_is_a_login
         subscription_unknown task_has_no_run task_unknown
+        page_unknown task_revision_unknown
         channel_unknown branch_unknown commit_is_gone commit_unknown no_earlier_commit
     """,
     Category.CONFLICT: """
@@ -31,7 +32,7 @@ _CODES = {
         revocation_ends_a_role rollback_is_final sheet_of_other_source source_changed source_differs
         source_swapped subscriptions_changed task_not_runnable task_still_running
         commit_is_approved no_such_commit_waits pull_finds_scripts pull_holds_its_lease
-        pull_runs_alone pull_was_stopped script_path_is_taken
+        edited_meanwhile pull_runs_alone pull_was_stopped script_path_is_taken
     """,
     Category.FORBIDDEN: """
         agent_needs_approval credential_rejected database_role_missing owner_required
@@ -39,6 +40,7 @@ _CODES = {
         publisher_is_the_reviewer role_lacks_permission role_missing role_revoked scope_missing
         pruning_is_authorized token_is_alive token_missing secret_rejected login_is_not_locked
         file_withheld user_is_the_login source_wants_a_login
+        form_is_stale login_rejected password_rejected
     """,
     Category.UNAVAILABLE: """
         disk_full io_failed libraries_unreachable not_initialised postgres_driver_missing

@@ -816,6 +816,34 @@ API = {
     "file_too_large": ("The file is over 8 MiB.", "Read it on the machine itself."),
 }
 
+CONSOLE = {
+    "password_invalid": (
+        "A password needs 8 to 1,024 characters, on one line.",
+        "A few words that belong together only for you make a good one.",
+    ),
+    "passwords_differ": ("The two passwords differ.", "Type them again."),
+    "password_is_a_users": ("There is no user of that name.", "`cronledger user list` shows them."),
+    "login_rejected": (
+        "The name, the password or the code is wrong.",
+        "A code works once. `cronledger user password NAME` sets a new password.",
+    ),
+    "password_rejected": ("That is not your password.", "Nothing was changed."),
+    "code_rejected": ("That is not the present code.", "Check the clock of your phone."),
+    "form_is_stale": (
+        "This form is from another session, or from another site.",
+        "Nothing was changed. Send it again from here.",
+    ),
+    "edited_meanwhile": (
+        "Somebody has changed this since you opened it.",
+        "Nothing was saved. Look at what it is now; if you then save again, yours replaces it.",
+    ),
+    "value_missing": ("There is no value.", "Type or paste one."),
+    "field_missing": ("This is needed.", "Fill it in."),
+    "task_revision_unknown": ("The task has no revision {revision}.", "Its page lists them."),
+    "file_is_not_text": ("That file is not UTF-8 text.", "Download it instead."),
+    "page_unknown": ("There is no such page.", "It may have been removed."),
+}
+
 GROUPS = {
     "The panel": SOURCE,
     "The review": SHEET,
@@ -830,6 +858,7 @@ GROUPS = {
     "Settings": SETTINGS,
     "Libraries": LIBRARIES,
     "Apps and the API": API,
+    "The console": CONSOLE,
     "The store": STORE,
     "PostgreSQL": POSTGRES,
 }

@@ -2,6 +2,8 @@
 
 import json
 import pwd
+import subprocess
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +12,12 @@ from typing import TypedDict
 from cronledger.model.libraries import Kind, Library
 from cronledger.model.refusal import Refusal
 from cronledger.runtime.installation import install
+from cronledger.runtime.logs import open_log
+from cronledger.runtime.runner import Site
 from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
 from cronledger.store.readiness import writing
+
+_installers: dict[str, subprocess.Popen[bytes]] = {}  # by Project
 
 
 class ListedLibrary(TypedDict):
@@ -94,6 +100,27 @@ def install_libraries(
         ],
         "system": [name for kind, name in listed if kind == "system"],
     }
+
+
+def start_installing(actor: Actor, site: Site) -> None:
+    """In a process of its own, since it takes minutes. `installation_log` has what it says."""
+    perform(actor, "begin_library_install")
+    errand = {"project": actor.project_id, "libraries": _read(actor, "libraries")}
+    if site.start_errand and not is_installing(actor):
+        (path := installation_log(site, actor.project_id)).unlink(missing_ok=True)
+        with open_log(path) as log:
+            _installers[actor.project_id] = process = site.start_errand(errand, log)
+        threading.Thread(target=process.wait, daemon=True).start()
+
+
+def is_installing(actor: Actor) -> bool:
+    """By a process that this one started."""
+    process = _installers.get(actor.project_id)
+    return process is not None and process.returncode is None
+
+
+def installation_log(site: Site, project_id: str) -> Path:
+    return site.home.path / "logs" / project_id / "libraries.log"
 
 
 def _put(actor: Actor, operation: str, libraries: Iterable[Library]) -> list[Library]:

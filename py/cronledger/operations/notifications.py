@@ -112,6 +112,13 @@ def try_channels(actor: Actor, vault: Vault, name: str | None) -> list[str]:
     return list(refs)
 
 
+def queue_test(actor: Actor, name: str) -> None:
+    """For `serve` to send."""
+    authorize(actor, "channel.test")
+    _secret_ref(actor, name)
+    perform(actor, "begin_channel_test", channel=name, claim=None)
+
+
 def _try(actor: Actor, name: str, address: str) -> str | None:
     store, claim = actor.store, str(uuid4())
     perform(actor, "begin_channel_test", channel=name, claim=claim)

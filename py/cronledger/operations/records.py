@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
-from cronledger.store.base import Store
+from cronledger.store.base import Row, Store
+from cronledger.store.policy import Actor, authorize
 
 
 class AuditEvent(TypedDict):
@@ -42,6 +43,13 @@ class Batch(TypedDict):
 
 def audit_trail(store: Store, project_id: str | None) -> Iterator[AuditEvent]:
     return cast(Iterator[AuditEvent], store.rows("audit_trail", project_id=project_id))
+
+
+def audit_page(actor: Actor, before: int, most: int) -> list[Row]:
+    """The newest first, from before this audit_key."""
+    authorize(actor, "role.read")
+    who = {"project_id": actor.project_id, "subject_id": actor.subject_id}
+    return list(actor.store.rows("audit_page", before=before, most=most, **who))
 
 
 def ledger(store: Store, project_id: str | None) -> Iterator[Batch]:

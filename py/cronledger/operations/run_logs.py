@@ -1,17 +1,29 @@
 """Reading a run's log, which is on the machine that ran it."""
 
+import codecs
 import time
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 from cronledger.keys.home import Home
 from cronledger.model.refusal import Refusal
 from cronledger.operations.runs import STATES, find_run, list_runs
 from cronledger.runtime.logs import log_path
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor
+from cronledger.store.policy import Actor, authorize
 
 _POLL_SECONDS = 0.2
 _OPENING_MS = 5000  # a node opens the log just after the store has given it the run
+PIECE_BYTES = 64 * 1024
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
+
+
+class Piece(NamedTuple):
+    text: str
+    start: int
+    end: int
+    size: int  # of the whole log, so far
 
 
 def newest_run_id(actor: Actor, task_id: str, *, or_queued: bool) -> int:
@@ -44,6 +56,28 @@ def read_log(actor: Actor, home: Home, run_id: int, *, follow: bool = False) -> 
             if run["lease_until_ms"] < actor.store.now_ms():
                 raise Refusal("run_abandoned", run_id=run_id, node=run["node"])
             time.sleep(_POLL_SECONDS)
+
+
+def log_file(actor: Actor, home: Home, run: Row) -> Path | None:
+    """None if this machine has none of it."""
+    authorize(actor, "log.read")
+    path = log_path(home, run)
+    return path if path.is_file() else None
+
+
+def piece_of(path: Path, start: int | None) -> Piece:
+    """With no start, its end. No character is cut in two."""
+    size = path.stat().st_size
+    start = max(0, size - PIECE_BYTES) if start is None else min(start, size)
+    with path.open("rb") as file:
+        file.seek(start)
+        data = file.read(PIECE_BYTES + 3)
+    skipped = len(data[:3]) - len(data[:3].lstrip(_CONTINUATIONS)) if start else 0
+    beyond = data[PIECE_BYTES:]
+    data = data[skipped : len(data) - len(beyond.lstrip(_CONTINUATIONS))]
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text = decoder.decode(data)
+    return Piece(text, start, start + skipped + len(data) - len(decoder.getstate()[0]), size)
 
 
 def _may_yet_open_a_log(actor: Actor, run: Row) -> bool:

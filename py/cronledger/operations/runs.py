@@ -15,6 +15,7 @@ from cronledger.store.policy import Actor, authorize, perform, require_allowed, 
 from cronledger.store.readiness import writing
 
 STATES = "queued running succeeded failed timed_out cancelled lost skipped missed".split()
+LIVE_STATES, FAILED_STATES = ("queued", "running"), ("failed", "timed_out", "lost")
 LAST_RUN_ID = 2**63 - 1
 _PAGE_ROWS = 2000
 
@@ -62,6 +63,7 @@ def list_runs(
     states: Sequence[str] = (),
     since_ms: int | None = None,
     limit: int | None = None,
+    before_id: int = LAST_RUN_ID,
 ) -> Iterator[Run]:
     """The newest first. They are read a page at a time, so a slow reader holds nothing open."""
     authorize(actor, "task.read")
@@ -71,14 +73,23 @@ def list_runs(
         "states_json": canonical_json(states) if states else None,
         "since_ms": since_ms,
     }
-    query = "runs_of_task" if task_id else "runs"
-    before_id, left = LAST_RUN_ID, limit or LAST_RUN_ID
+    query = "runs_of_task" if task_id else _query_for(actor, set(states))
+    left = limit or LAST_RUN_ID
     while most := min(left, _PAGE_ROWS):
         page = list(actor.store.rows(query, before_id=before_id, most=most, **asked))
         yield from map(_run, page)
         if len(page) < most:
             return
         before_id, left = page[-1]["id"], left - most
+
+
+def _query_for(actor: Actor, states: set[str]) -> str:
+    """PostgreSQL finds the right index by itself."""
+    if actor.store.is_server or not states:
+        return "runs"
+    if states <= set(LIVE_STATES):
+        return "unfinished_runs"
+    return "runs" if states & {*LIVE_STATES, "succeeded"} else "unsuccessful_runs"
 
 
 def _run(row: Row) -> Run:

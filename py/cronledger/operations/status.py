@@ -14,7 +14,7 @@ from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.refusal import Refusal
 from cronledger.notify.failures import cause_of
 from cronledger.operations.hooks import config_folder_of, list_hooks
-from cronledger.operations.runs import Run, list_runs
+from cronledger.operations.runs import FAILED_STATES, Run, list_runs
 from cronledger.operations.selection import Selection
 from cronledger.operations.settings import project_zone
 from cronledger.operations.tasks import ListedTask, list_tasks
@@ -27,7 +27,6 @@ from cronledger.store.sqlite import SqliteStore
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
-_FAILURES = ("failed", "timed_out", "lost")
 
 
 class Node(TypedDict):
@@ -52,6 +51,7 @@ class Problem(TypedDict):
     problem: str
     message: str
     advice: str
+    details: dict[str, object]  # that the two were filled with
 
 
 class Status(TypedDict):
@@ -97,17 +97,11 @@ def project_status(actor: Actor, site: Site) -> Status:
     nodes = living_nodes(actor, site.home)
     tasks = cast(TaskCounts, store.call("task_counts", **project))
     queue = cast(Queue, store.call("run_counts", **project))
-    problems = [
-        *_problems_of_nodes(nodes, is_server=store.is_server),
-        *_problems_of_work(actor),
-        *_problems_of_pulls(actor),
-        *_problems_of_site(actor, site),
-    ]
-    problems += _problems_of_disks(actor, site.home)
+    problems = problems_of(actor, site, nodes)
     if not nodes and (tasks["scheduled"] or queue["queued"]):
         problems.insert(0, _problem("no_scheduler"))
     since_ms = store.now_ms() - _RECENT_MS
-    failures = list(list_runs(actor, None, states=_FAILURES, since_ms=since_ms, limit=_RUNS_SHOWN))
+    failures = list(list_runs(actor, None, states=FAILED_STATES, since_ms=since_ms, limit=_RUNS_SHOWN))
     coming = (task for task in list_tasks(actor, Selection(), archived=False) if task["next_at_ms"])
     return {
         "status": "problems" if problems else "ok",
@@ -122,13 +116,26 @@ def project_status(actor: Actor, site: Site) -> Status:
     }
 
 
+def problems_of(actor: Actor, site: Site, nodes: list[Node]) -> list[Problem]:
+    """All but the want of a node."""
+    return [
+        *_problems_of_nodes(nodes, is_server=actor.store.is_server),
+        *_problems_of_work(actor),
+        *_problems_of_pulls(actor),
+        *_problems_of_site(actor, site),
+        *_problems_of_disks(actor, site.home),
+    ]
+
+
 def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Problem]:
     for node in nodes:
         for trouble in node["troubles"]:
             code, (sentence, advice) = trouble.partition(":")[0], trouble_texts(trouble)
             # runs_waiting says the same, of this Project; and we can see our own disk.
             if code != "queue_stalled" and (code != "disk_nearly_full" or is_server):
-                yield {"problem": code, "message": f"{node['node']}: {sentence}", "advice": advice}
+                details: dict[str, object] = {"node": node["node"], "detail": trouble.partition(":")[2]}
+                message = f"{node['node']}: {sentence}"
+                yield Problem(problem=code, message=message, advice=advice, details=details)
 
 
 def _problems_of_work(actor: Actor) -> Iterator[Problem]:
@@ -173,7 +180,8 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
                 if hook["file"] == "changed":
                     yield _problem("hook_file_changed", name=hook["name"])
     except Refusal as refusal:
-        yield {"problem": refusal.code, "message": refusal.sentence, "advice": refusal.advice}
+        code, details = refusal.code, _plain(refusal.details)
+        yield Problem(problem=code, message=refusal.sentence, advice=refusal.advice, details=details)
     if folder and not folder.is_dir():
         yield _problem("scripts_folder_missing", folder=folder)
 
@@ -191,4 +199,9 @@ def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:
 
 def _problem(code: str, **details: object) -> Problem:
     sentence, advice = (text.format_map(details) for text in PROBLEMS[code])
-    return {"problem": code, "message": sentence, "advice": advice}
+    return Problem(problem=code, message=sentence, advice=advice, details=_plain(details))
+
+
+def _plain(details: dict[str, object]) -> dict[str, object]:
+    """As JSON can hold them."""
+    return {key: each if isinstance(each, int | float) else str(each) for key, each in details.items()}

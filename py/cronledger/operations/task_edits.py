@@ -59,10 +59,11 @@ class Changes:
     notify: bool | None = None
     listed_labels: tuple[str, ...] | None = None  # whole words, whose order is kept
     keeps_bare_command: bool = False  # to be shown with no `task` in front, if it came so
+    after_revision: int | None = None  # the one that was looked at. A newer one is a conflict.
 
 
 @dataclass(frozen=True)
-class _Definition:
+class Definition:
     name: str = ""
     enabled: bool = True
     labels: Labels = field(default_factory=dict)
@@ -72,9 +73,9 @@ class _Definition:
 
 def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
     authorize(actor, "task.add")
-    task_id, task = task_id or _id_for(changes.name or ""), _changed(actor, _Definition(), changes)
+    task_id, task = task_id or _id_for(changes.name or ""), _changed(actor, Definition(), changes)
     with change_set(actor, "task.add", task_id):
-        _put(actor, task_id, 0, task)
+        put_task(actor, task_id, 0, task)
     return task_id
 
 
@@ -91,21 +92,25 @@ def edit_tasks(actor: Actor, edits: Mapping[str, Changes], operation: str = "tas
     revised = []
     for task_id, changes in edits.items():
         task, triggers = find_task(actor, task_id)
-        before = _Definition(
-            task["name"],
-            bool(task["enabled"]),
-            json.loads(task["labels_json"]),
-            TaskSpec.from_json(task["spec_json"]),
-            [(bool(trigger["enabled"]), _spec_of(trigger)) for trigger in triggers],
-        )
+        before = definition_of(task, triggers)
         if (after := _changed(actor, before, changes)) != before:
-            revised.append((task["task_id"], task["revision"], after))
+            revised.append((task["task_id"], changes.after_revision or task["revision"], after))
     if revised:
         target = revised[0][0] if len(revised) == 1 else f"{len(revised)} tasks"
         with change_set(actor, operation, target):
             for task_id, revision, after in revised:
-                _put(actor, task_id, revision, after)
+                put_task(actor, task_id, revision, after)
     return len(revised)
+
+
+def definition_of(task: Row, triggers: list[Row]) -> Definition:
+    return Definition(
+        task["name"],
+        bool(task["enabled"]),
+        json.loads(task["labels_json"]),
+        TaskSpec.from_json(task["spec_json"]),
+        [(bool(trigger["enabled"]), _spec_of(trigger)) for trigger in triggers],
+    )
 
 
 def _spec_of(trigger: Row) -> TriggerSpec:
@@ -114,7 +119,7 @@ def _spec_of(trigger: Row) -> TriggerSpec:
     )
 
 
-def _put(actor: Actor, task_id: str, after_revision: int, task: _Definition) -> None:
+def put_task(actor: Actor, task_id: str, after_revision: int, task: Definition) -> None:
     actor.store.call(
         "put_task",
         task_id=task_id,
@@ -132,7 +137,7 @@ def _id_for(name: str) -> str:
     return slug if name.isascii() and slug[:1].isalpha() else f"task-{secrets.token_hex(3)}"
 
 
-def _changed(actor: Actor, before: _Definition, changes: Changes) -> _Definition:
+def _changed(actor: Actor, before: Definition, changes: Changes) -> Definition:
     labels = relabelled(before.labels, changes.labels) if changes.labels else dict(before.labels)
     if changes.listed_labels is not None:
         labels = with_listed_labels(labels, changes.listed_labels)
@@ -161,7 +166,7 @@ def _changed(actor: Actor, before: _Definition, changes: Changes) -> _Definition
             if value:
                 labels[label] = value
 
-    return _Definition(
+    return Definition(
         before.name if changes.name is None else changes.name,
         before.enabled if changes.enabled is None else changes.enabled,
         labels,
@@ -203,7 +208,7 @@ def _with(trigger: TriggerSpec, zone: str | None, misfire_policy: str | None) ->
     )
 
 
-def _rescheduled(actor: Actor, before: _Definition, schedules: tuple[str, ...]) -> _Triggers:
+def _rescheduled(actor: Actor, before: Definition, schedules: tuple[str, ...]) -> _Triggers:
     """A trigger keeps its number, so one that is no longer wanted is turned off."""
     if not schedules:
         return []

@@ -61,12 +61,19 @@ def register_for_run(store: Store, token: str, run_id: int, node: str) -> None:
 
 @contextmanager
 def acting_on(store: Store, token: str) -> Iterator[Actor]:
-    """The token's holder. On PostgreSQL the block is one transaction, which has presented it."""
+    """The token's holder."""
+    with one_request(store):
+        holder = _holder_of(store, token)
+        yield Actor(store, holder["subject_id"], holder["project_id"])
+
+
+@contextmanager
+def one_request(store: Store) -> Iterator[None]:
+    """On PostgreSQL it is one transaction, since a token is presented for no longer."""
     refused = None
     with store.transaction() if store.is_server else nullcontext():
-        holder = _holder_of(store, token)
         try:
-            yield Actor(store, holder["subject_id"], holder["project_id"])
+            yield
         except Refusal as refusal:
             # What an operation began it has rolled back, and a denial's audit row must stay.
             if not store.can_commit:

@@ -24,6 +24,7 @@ _ON_BOTH = (
     "clock_correction",
     "notifications",
     "pulls",
+    "console",
 )
 # The n-th entry is what contract version n added.
 CONTRACT = {

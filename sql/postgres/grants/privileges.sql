@@ -119,6 +119,19 @@ grant execute on function
     ql3.presented_digest, ql3.secret_digest, ql3.next_edited_version, ql3.append_environment
 to ql3_gateway;
 
+-- The console. Logging in needs the first two; all else shows or does nothing without a token.
+grant execute on function
+    ql3.password_stretching, ql3.has_passwords, ql3.open_session, ql3.end_session, ql3.set_password,
+    ql3.audit_page, ql3.count_runs, ql3.put_app, ql3.put_libraries, ql3.begin_library_install,
+    ql3.begin_channel_test
+to ql3_gateway;
+grant select on
+    ql3.own_password, ql3.live_sessions, ql3.own_permissions, ql3.own_settings, ql3.own_secrets,
+    ql3.own_environments, ql3.own_batches, ql3.own_schedulers, ql3.own_clock_fault, ql3.task_board,
+    ql3.project_problems, ql3.setting_history, ql3.current_libraries, ql3.library_history,
+    ql3.channel_overview, ql3.notification_log, ql3.app_overview
+to ql3_gateway;
+
 -- A node is a scheduler, or an operator who runs a task by hand.
 grant execute on function
     ql3.start_runs, ql3.runs_of_node, ql3.renew_leases, ql3.finish_run, ql3.issue_run_token

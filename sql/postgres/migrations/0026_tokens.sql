@@ -75,6 +75,7 @@ create table password_revisions (
     stretching    text    not null,
     secret_digest bytea   not null,
     audit_key     bigint  not null,
+    second_factor bytea,
     constraint password_revisions_are_consecutive primary key (subject_id, revision),
     constraint password_is_authorized unique (audit_key),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
@@ -82,6 +83,8 @@ create table password_revisions (
 comment on table password_revisions is
     'The caller stretches a password, and the result is the user''s secret.';
 comment on column password_revisions.stretching is 'The function, its costs and the salt.';
+comment on column password_revisions.second_factor is
+    'A TOTP key, encrypted under the stretched password.';
 
 create function password_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -92,7 +95,9 @@ begin
     perform refuse('password_is_authorized')
     where not exists (
         select from current_authority
-        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+        )
     );
     perform refuse('password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
@@ -317,6 +322,7 @@ from (
         null, subject.subject_id, asked.operation, null, null,
         case
             when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
             when not exists (select from projects) then 'permitted'
             when subject.subject_id
                 in (select subject_id from current_bindings where role = 'owner')
@@ -324,7 +330,7 @@ from (
             else 'owner_required'
         end
     from subjects as subject
-    join operations as asked on asked.permission = 'store.manage'
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
     union all
     select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
     from (select project_id from projects union all select null) as place
@@ -427,14 +433,19 @@ $$;
 comment on function put_app is
     'For app.add, app.reset and app.remove. What is null stays as it is, but the secret.';
 
-create function set_password(event_id uuid, user_id text, stretching text, secret_digest bytea)
-returns audit_events
+create function set_password(
+    event_id uuid, user_id text, stretching text, secret_digest bytea,
+    second_factor bytea default null
+) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
-    select record_decision(event_id, 'user.password', null, user_id);
+    select record_decision(
+        event_id, case user_id when acting_subject() then 'user.own_password' else 'user.password' end,
+        null, user_id
+    );
     insert into password_revisions
     select
         user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
-        stretching, secret_digest, audit_key
+        stretching, secret_digest, audit_key, second_factor
     from current_authority;
     select * from audit_events where event_id = set_password.event_id;
 $$;

@@ -175,6 +175,8 @@ begin
         select * from run_overview
         where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          -- It follows from the states, and lets the index live_runs answer.
+          and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;
     end if;
 end $$;

@@ -200,7 +200,10 @@ language sql security definer set search_path = ql3, pg_temp as $$
     insert into notifications (
         project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
     )
-    select project_id, $3, 'test', subject_id, audit_key, now_ms, now_ms + lease_ms, 1, $4
+    select
+        project_id, $3, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        now_ms + num_nonnulls($4) * lease_ms, num_nonnulls($4), $4
     from current_authority, clock, outbox_limits;
     select * from audit_events where event_id = $1;
 $$;

@@ -41,7 +41,9 @@ values
     -- No role has this permission. These belong to no Project, and are for the owner of any.
     ('project.create',  'store.manage',   null,    true,  false),
     ('user.add',        'store.manage',   null,    true,  false),
-    ('user.password',   'store.manage',   null,    true,  false);
+    ('user.password',   'store.manage',   null,    true,  false),
+    -- And this one is for any user.
+    ('user.own_password', 'store.own', null,    true,  false);
 
 insert into operations (
     operation, permission, scope, allowed_when_archived, is_read, batch_kind, revises

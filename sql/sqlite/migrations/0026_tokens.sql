@@ -72,6 +72,7 @@ create table password_revisions (
     stretching    text    not null,  -- the function, its costs and the salt
     secret_digest blob    not null,
     audit_key     integer not null,
+    second_factor blob,              -- a TOTP key, encrypted under the stretched password
     constraint password_revisions_are_consecutive primary key (subject_id, revision),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
 ) strict, without rowid;
@@ -84,7 +85,9 @@ begin
     select raise(abort, 'password_is_authorized')
     where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
         select 1 from current_authority
-        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+        )
     );
     select raise(abort, 'password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
@@ -266,6 +269,7 @@ with judged as (
         null, subject.subject_id, asked.operation, null, null,
         case
             when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
             when not exists (select 1 from projects) then 'permitted'
             when subject.subject_id
                 in (select subject_id from current_bindings where role = 'owner')
@@ -273,7 +277,7 @@ with judged as (
             else 'owner_required'
         end
     from subjects as subject
-    join operations as asked on asked.permission = 'store.manage'
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
     union all
     select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
     from (select project_id from projects union all select null) as place
@@ -318,18 +322,23 @@ begin
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
-create view set_password (event_id, subject_id, user_id, stretching, secret_digest) as
-select null, null, null, null, null where false;
+create view set_password (
+    event_id, subject_id, user_id, stretching, secret_digest, second_factor
+) as
+select null, null, null, null, null, null where false;
 
 create trigger set_password_body instead of insert on set_password
 begin
     insert into record_decision
-    values (new.event_id, 'user.password', null, new.subject_id, new.user_id);
+    values (
+        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
+        null, new.subject_id, new.user_id
+    );
     insert into password_revisions
     select
         new.user_id,
         (select count(*) + 1 from password_revisions where subject_id = new.user_id),
-        new.stretching, new.secret_digest, audit_key
+        new.stretching, new.secret_digest, audit_key, new.second_factor
     from current_authority;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;

@@ -204,8 +204,9 @@ begin
         project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
     )
     select
-        project_id, new.channel, 'test', subject_id, audit_key, now_ms, now_ms + lease_ms, 1,
-        new.claim
+        project_id, new.channel, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        now_ms + iif(new.claim is null, 0, lease_ms), new.claim is not null, new.claim
     from current_authority, clock, outbox_limits;
 end;
 

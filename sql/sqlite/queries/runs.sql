@@ -24,6 +24,35 @@ where project_id = :project_id and run_id < :before_id
   and (:since_ms is null or scheduled_at_ms >= :since_ms)
 order by run_id desc limit :most;
 
+-- name: unsuccessful_runs
+-- Apart, since SQLite uses a partial index only where a query repeats its condition.
+select
+    run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision,
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over,
+    commit_id as "commit"
+from run_overview
+where project_id = :project_id and run_id < :before_id
+  and state not in ('queued', 'running', 'succeeded')
+  and state in (select value from json_each(:states_json))
+  and (:since_ms is null or scheduled_at_ms >= :since_ms)
+order by run_id desc limit :most;
+
+-- name: unfinished_runs
+select
+    run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision,
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over,
+    commit_id as "commit"
+from run_overview
+where project_id = :project_id and run_id in (
+      select run_id from runs indexed by live_runs
+      where finished_at_ms is null and run_id < :before_id
+        and state in (select value from json_each(:states_json))
+  )
+  and (:since_ms is null or scheduled_at_ms >= :since_ms)
+order by run_id desc limit :most;
+
 -- name: runs_of_task
 -- Apart, so that it is planned on the task's index.
 select

@@ -22,9 +22,8 @@ class Entry(NamedTuple):
     left_because: str | None = None
 
 
-def read_export(path: Path) -> list[Entry] | None:
-    """None if the file is not JSON."""
-    text = path.read_text("utf-8-sig", errors="surrogateescape")
+def export_entries(text: str, path: Path | str) -> list[Entry] | None:
+    """None if the text is not JSON."""
     if not _BEGINS_AS_JSON.match(text):
         return None
     try:

@@ -1,0 +1,55 @@
+"""Edits of Env rows by somebody who has looked at them first, and has not seen their values."""
+
+import hashlib
+import hmac
+from collections.abc import Iterable
+
+from cronledger.model import env_list
+from cronledger.model.environment import Bundle, EnvRow
+from cronledger.model.refusal import Refusal
+from cronledger.model.task_line import is_shell_identifier
+from cronledger.operations.envs import Address
+
+
+def fingerprint(bundle: Bundle, row: EnvRow) -> str:
+    """Keyed, so that no value can be guessed from it."""
+    texts = ascii((row.name, row.value, row.remark or "")).encode()
+    return hmac.new(bundle.salt.encode(), texts, hashlib.sha256).hexdigest()[:20]
+
+
+def add_accounts(bundle: Bundle, name: str, values: Iterable[str], remark: str) -> None:
+    _require_a_name(name)
+    rows = [EnvRow(0, name, value, remark or None, enabled=True) for value in values]
+    if not rows:
+        raise Refusal("value_missing")
+    env_list.append(bundle, rows)
+
+
+def edit_account(
+    bundle: Bundle, row_id: int, seen: str, name: str, value: str | None, remark: str
+) -> None:
+    """`seen` is the fingerprint that it had. No value leaves that as it is."""
+    _require_a_name(name)
+    (row,) = Address(None, row_id).find(bundle)
+    edited = row._replace(name=name, value=row.value if value is None else value)
+    if remark != (row.remark or ""):
+        edited = edited._replace(remark=remark)
+    if edited != row and seen != fingerprint(bundle, row):
+        raise Refusal("edited_meanwhile")
+    env_list.edit(bundle, {row_id}, lambda _: edited)
+
+
+def put_before(bundle: Bundle, row_id: int, other_id: int) -> None:
+    """To ask for it twice is the same as once."""
+    ids = [row.id for row in bundle.rows]
+    for each in (row_id, other_id):
+        Address(None, each).find(bundle)
+    if ids.index(row_id) > ids.index(other_id):
+        env_list.pin(bundle, {row_id}, is_pinned=other_id in bundle.pinned_ids)
+        ids = [row.id for row in bundle.rows if row.id != row_id]
+        env_list.move(bundle, row_id, ids.index(other_id))
+
+
+def _require_a_name(name: str) -> None:
+    if not is_shell_identifier(name):
+        raise Refusal("env_name_invalid")
