@@ -679,6 +679,16 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) RETURNS SETOF ql3.audit_events
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select * from audit_events
+    where $1 = any (array(table own_projects)) and audit_key < $2
+      and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
+    order by audit_key desc limit most;
+$_$;
+
 CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
     LANGUAGE sql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -762,7 +772,10 @@ CREATE FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel t
     insert into notifications (
         project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
     )
-    select project_id, $3, 'test', subject_id, audit_key, now_ms, now_ms + lease_ms, 1, $4
+    select
+        project_id, $3, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        now_ms + num_nonnulls($4) * lease_ms, num_nonnulls($4), $4
     from current_authority, clock, outbox_limits;
     select * from audit_events where event_id = $1;
 $_$;
@@ -1243,6 +1256,20 @@ end $$;
 
 COMMENT ON FUNCTION ql3.correct_clock(event_id uuid) IS 'Brings the schedules back to the present, if the clock has gone back. An occurrence that ran ahead of its time keeps its row, which is what keeps it from being admitted again.';
 
+CREATE FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) RETURNS TABLE(succeeded bigint, failed bigint)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+    select
+        count(*) filter (where state = 'succeeded'),
+        count(*) filter (where state in ('failed', 'timed_out', 'lost'))
+    from runs
+    where finished_at_ms >= from_ms and finished_at_ms < until_ms and task_key in (
+        select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
+    );
+$_$;
+
 CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1611,6 +1638,13 @@ begin
     where project_id = new.project_id and channel = new.name and state = 'queued';
     return null;
 end $$;
+
+CREATE FUNCTION ql3.end_session(token_digest bytea) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    delete from tokens where token_digest = $1 and subject_id = acting_subject();
+$_$;
 
 CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -1988,6 +2022,13 @@ CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
     insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
 $$;
 
+CREATE FUNCTION ql3.has_passwords() RETURNS boolean
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select exists (select from password_revisions);
+$$;
+
 CREATE FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2052,12 +2093,15 @@ CREATE TABLE ql3.password_revisions (
     stretching text NOT NULL,
     secret_digest bytea NOT NULL,
     audit_key bigint NOT NULL,
+    second_factor bytea,
     CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32))
 );
 
 COMMENT ON TABLE ql3.password_revisions IS 'The caller stretches a password, and the result is the user''s secret.';
 
 COMMENT ON COLUMN ql3.password_revisions.stretching IS 'The function, its costs and the salt.';
+
+COMMENT ON COLUMN ql3.password_revisions.second_factor IS 'A TOTP key, encrypted under the stretched password.';
 
 CREATE TABLE ql3.runs (
     run_id bigint NOT NULL,
@@ -2431,6 +2475,8 @@ begin
         select * from run_overview
         where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          -- It follows from the states, and lets the index live_runs answer.
+          and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;
     end if;
 end $_$;
@@ -2771,6 +2817,19 @@ $_$;
 
 COMMENT ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) IS 'A page of a Project''s, to prune; or with null, for a scheduler, of every Project''s.';
 
+CREATE FUNCTION ql3.open_session(address text, browser text, code_step bigint DEFAULT NULL::bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    insert into sessions values (presented_digest(), address, browser);
+    select refuse('second_factor_is_shown') from own_password, clock
+    where second_factor is not null and abs(code_step - now_ms / 30000) <= 1 is not true;
+    insert into used_codes select acting_subject(), code_step where code_step is not null
+    on conflict (subject_id) do update set step = excluded.step;
+$$;
+
+COMMENT ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) IS 'The caller has checked the one-time code, and names the half-minute that it was for.';
+
 CREATE TABLE ql3.execution_revisions (
     execution_key bigint NOT NULL,
     timeout_ms bigint,
@@ -2835,7 +2894,9 @@ begin
     perform refuse('password_is_authorized')
     where not exists (
         select from current_authority
-        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+        )
     );
     perform refuse('password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
@@ -2851,6 +2912,15 @@ begin
     );
     return new;
 end $$;
+
+CREATE FUNCTION ql3.password_stretching(login text) RETURNS text
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select stretching from current_passwords where subject_id = login;
+$$;
+
+COMMENT ON FUNCTION ql3.password_stretching(login text) IS 'What it takes to turn a password into the secret.';
 
 CREATE FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) RETURNS record
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -3653,6 +3723,15 @@ CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no 
 
 COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'Item 0 is the task, and n its n-th trigger.';
 
+CREATE FUNCTION ql3.revocations_end_sessions() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    delete from tokens where subject_id = new.subject_id;
+    return null;
+end $$;
+
 CREATE FUNCTION ql3.revoke_token(token text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3956,15 +4035,30 @@ $_$;
 
 COMMENT ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) IS 'Queues a text of the caller''s own for each channel.';
 
-CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) RETURNS ql3.audit_events
+CREATE FUNCTION ql3.sessions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('session_is_a_users')
+    where not exists (
+        select from live_tokens where token_digest = new.token_digest and kind = 'user'
+    );
+    return new;
+end $$;
+
+CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea DEFAULT NULL::bytea) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-    select record_decision(event_id, 'user.password', null, user_id);
+    select record_decision(
+        event_id, case user_id when acting_subject() then 'user.own_password' else 'user.password' end,
+        null, user_id
+    );
     insert into password_revisions
     select
         user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
-        stretching, secret_digest, audit_key
+        stretching, secret_digest, audit_key, second_factor
     from current_authority;
     select * from audit_events where event_id = set_password.event_id;
 $$;
@@ -4518,6 +4612,17 @@ begin
     return null;
 end $$;
 
+CREATE FUNCTION ql3.used_codes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- One from a clock that was far ahead must not lock the user out.
+    perform refuse('code_is_used_once') from clock
+    where old.subject_id <> new.subject_id or old.step between new.step and now_ms / 30000 + 1;
+    return new;
+end $$;
+
 CREATE TABLE ql3.role_bindings (
     project_id text NOT NULL COLLATE pg_catalog."C",
     subject_id text NOT NULL COLLATE pg_catalog."C",
@@ -4691,6 +4796,7 @@ CREATE VIEW ql3.policy_decisions AS
             NULL::integer,
                 CASE
                     WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
+                    WHEN (asked.permission = 'store.own'::text) THEN 'permitted'::text
                     WHEN (NOT (EXISTS ( SELECT
                        FROM ql3.projects))) THEN 'permitted'::text
                     WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
@@ -4699,7 +4805,7 @@ CREATE VIEW ql3.policy_decisions AS
                     ELSE 'owner_required'::text
                 END AS "case"
            FROM (ql3.subjects subject
-             JOIN ql3.operations asked ON ((asked.permission = 'store.manage'::text)))
+             JOIN ql3.operations asked ON ((asked.permission = ANY (ARRAY['store.manage'::text, 'store.own'::text]))))
         UNION ALL
          SELECT place.project_id,
             'cronledger/serve'::text,
@@ -5342,6 +5448,13 @@ CREATE VIEW ql3.current_libraries AS
           ORDER BY library_history.project_id, library_history.kind, library_history.name, library_history.revision DESC) library
   WHERE library.is_listed;
 
+CREATE VIEW ql3.current_passwords AS
+ SELECT DISTINCT ON (password_revisions.subject_id) password_revisions.subject_id,
+    password_revisions.stretching,
+    password_revisions.second_factor
+   FROM ql3.password_revisions
+  ORDER BY password_revisions.subject_id, password_revisions.revision DESC;
+
 CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
  SELECT subscription.project_id,
     subscription.subscription_id,
@@ -5756,6 +5869,29 @@ CREATE VIEW ql3.live_run_counts WITH (security_barrier='true') AS
            FROM ql3.readable_projects))))
   GROUP BY tasks.project_id, runs.task_key, runs.state;
 
+CREATE TABLE ql3.sessions (
+    token_digest bytea NOT NULL,
+    address text NOT NULL,
+    browser text NOT NULL,
+    CONSTRAINT session_texts_are_short CHECK (((octet_length(address) <= 64) AND (octet_length(browser) <= 200)))
+);
+
+COMMENT ON TABLE ql3.sessions IS 'Where a user''s token went, so that the user can tell them apart.';
+
+CREATE VIEW ql3.live_sessions WITH (security_barrier='true') AS
+ SELECT token.subject_id,
+    token.token_digest,
+    sessions.address,
+    sessions.browser,
+    tokens.issued_at_ms,
+    token.expires_at_ms
+   FROM ((ql3.live_tokens token
+     JOIN ql3.sessions USING (token_digest))
+     JOIN ql3.tokens USING (token_digest, subject_id))
+  WHERE (token.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
+
+COMMENT ON VIEW ql3.live_sessions IS 'The acting user''s own.';
+
 CREATE TABLE ql3.schedulers (
     node text NOT NULL,
     node_login text NOT NULL,
@@ -5926,6 +6062,109 @@ CREATE VIEW ql3.outbox_limits AS
     "*VALUES*".column3 AS first_pause_ms,
     "*VALUES*".column4 AS kept_ms
    FROM (VALUES (60000,7,(15000)::bigint,(30 * (86400000)::bigint))) "*VALUES*";
+
+CREATE VIEW ql3.own_permissions WITH (security_barrier='true') AS
+ SELECT policy_decisions.project_id,
+    policy_decisions.operation
+   FROM ql3.policy_decisions
+  WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.outcome = 'allowed'::text) AND (policy_decisions.project_id IS NOT NULL));
+
+CREATE VIEW ql3.own_projects AS
+ SELECT own_permissions.project_id
+   FROM ql3.own_permissions
+  WHERE (own_permissions.operation = 'role.read'::text);
+
+COMMENT ON VIEW ql3.own_projects IS 'No app or run has any.';
+
+CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
+ SELECT adoption_ledger.audit_key,
+    adoption_ledger.mutation_id,
+    adoption_ledger.decision_id,
+    adoption_ledger.project_id,
+    adoption_ledger.profile,
+    adoption_ledger.audit_event_id,
+    adoption_ledger.reviewer_id,
+    adoption_ledger.plan_digest,
+    adoption_ledger.inventory_digest,
+    adoption_ledger.decision_set_digest,
+    adoption_ledger.receipt_digest,
+    adoption_ledger.authorization_file_digest,
+    adoption_ledger.publication_digest,
+    adoption_ledger.row_count,
+    adoption_ledger.task_count,
+    adoption_ledger.trigger_count,
+    adoption_ledger.skipped_count,
+    adoption_ledger.subscription_count,
+    adoption_ledger.last_legacy_id,
+    adoption_ledger.created_at_ms
+   FROM ql3.adoption_ledger
+  WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+CREATE VIEW ql3.own_clock_fault WITH (security_barrier='true') AS
+ SELECT clock_fault.latest_ms,
+    clock_fault.behind_ms
+   FROM ql3.clock_fault
+  WHERE (EXISTS ( SELECT own_projects.project_id
+           FROM ql3.own_projects));
+
+CREATE VIEW ql3.own_environments WITH (security_barrier='true') AS
+ SELECT entry.project_id,
+    entry."position",
+    entry.secret_ref,
+    entry.operation,
+    entry.subject_id,
+    entry.occurred_at_ms,
+    entry.event_id,
+    entry.target,
+    (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref))) AS is_pruned
+   FROM ql3.environment_history entry
+  WHERE (entry.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+CREATE VIEW ql3.own_password WITH (security_barrier='true') AS
+ SELECT current_passwords.subject_id,
+    current_passwords.stretching,
+    current_passwords.second_factor
+   FROM ql3.current_passwords
+  WHERE (current_passwords.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
+
+CREATE VIEW ql3.own_schedulers WITH (security_barrier='true') AS
+ SELECT living_schedulers.node,
+    living_schedulers.serving_since_ms,
+    living_schedulers.joined_at_ms,
+    living_schedulers.seen_at_ms,
+    living_schedulers.troubles
+   FROM ql3.living_schedulers
+  WHERE (EXISTS ( SELECT own_projects.project_id
+           FROM ql3.own_projects));
+
+CREATE VIEW ql3.own_secrets WITH (security_barrier='true') AS
+ SELECT secret_history.project_id,
+    secret_history.kind,
+    secret_history.name,
+    secret_history.revision,
+    secret_history.secret_ref,
+    secret_history.operation,
+    secret_history.created_by,
+    secret_history.created_at_ms
+   FROM ql3.secret_history
+  WHERE (secret_history.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+CREATE VIEW ql3.own_settings WITH (security_barrier='true') AS
+ SELECT current_settings.project_id,
+    current_settings.name,
+    current_settings.kind,
+    current_settings.value,
+    current_settings.is_set,
+    current_settings.revision,
+    current_settings.meaning
+   FROM ql3.current_settings
+  WHERE (current_settings.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
 
 CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
  SELECT found.project_id,
@@ -6749,6 +6988,61 @@ COMMENT ON VIEW ql3.task_activity IS 'The tasks that are not archived, each with
 
 COMMENT ON COLUMN ql3.task_activity.words IS 'For searching: its line, with no quoting.';
 
+CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    task_numbers.number,
+    task.name,
+    task.enabled,
+    task.archived,
+    task.labels_json,
+    execution_revisions.spec_json,
+    execution_revisions.command,
+    ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
+    (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = head.task_key)
+         OFFSET 0)) AS runnable,
+    ( SELECT task_subscriptions.subscription_id
+           FROM ql3.task_subscriptions
+          WHERE (task_subscriptions.task_key = head.task_key)) AS subscription_id,
+    ( SELECT COALESCE((json_agg(ARRAY[trigger_revisions.expression, trigger_revisions.timezone] ORDER BY triggers.trigger_no))::text, '[]'::text) AS "coalesce"
+           FROM (ql3.triggers
+             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
+          WHERE ((triggers.task_key = head.task_key) AND trigger_revisions.enabled)) AS schedules_json,
+    ( SELECT min(triggers.due_at_ms) AS min
+           FROM ql3.triggers
+          WHERE ((triggers.task_key = head.task_key) AND task.enabled)) AS due_at_ms,
+    ( SELECT max(runs.state) AS max
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.finished_at_ms IS NULL))) AS activity,
+    ((( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text])))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) <> 'succeeded'::text) IS TRUE) AS failing,
+    ( SELECT runs.started_at_ms
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.started_at_ms IS NOT NULL))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) AS started_at_ms,
+    ( SELECT COALESCE((json_agg(json_build_array(recent.run_id, recent.state)))::text, '[]'::text) AS "coalesce"
+           FROM ( SELECT runs.run_id,
+                    runs.state
+                   FROM ql3.runs
+                  WHERE ((runs.task_key = head.task_key) AND (runs.state <> 'skipped'::text))
+                  ORDER BY runs.task_key DESC, runs.run_id DESC
+                 LIMIT 10) recent) AS recent_runs_json
+   FROM (((ql3.tasks head
+     JOIN ql3.task_numbers USING (task_key, project_id))
+     JOIN ql3.task_states task USING (task_key, revision))
+     JOIN ql3.execution_revisions USING (execution_key))
+  WHERE (head.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+COMMENT ON VIEW ql3.task_board IS 'Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.';
+
 CREATE VIEW ql3.task_channels AS
  SELECT tasks.task_key,
     tasks.project_id,
@@ -6945,6 +7239,13 @@ CREATE VIEW ql3.triggers_to_repin AS
 
 COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
 
+CREATE TABLE ql3.used_codes (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    step bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.used_codes IS 'The half-minute of each user''s last one-time code.';
+
 ALTER TABLE ONLY ql3.alerts
     ADD CONSTRAINT alert_is_raised_once PRIMARY KEY (topic, project_id, subject);
 
@@ -6974,6 +7275,9 @@ ALTER TABLE ONLY ql3.role_bindings
 
 ALTER TABLE ONLY ql3.change_sets
     ADD CONSTRAINT change_set_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.used_codes
+    ADD CONSTRAINT code_is_used_once PRIMARY KEY (subject_id);
 
 ALTER TABLE ONLY ql3.capabilities
     ADD CONSTRAINT contract_versions_are_consecutive PRIMARY KEY (contract_version);
@@ -7074,6 +7378,9 @@ ALTER TABLE ONLY ql3.secret_revisions
 ALTER TABLE ONLY ql3.secret_revisions
     ADD CONSTRAINT secret_revisions_are_consecutive PRIMARY KEY (project_id, kind, name, revision);
 
+ALTER TABLE ONLY ql3.sessions
+    ADD CONSTRAINT session_is_opened_once PRIMARY KEY (token_digest);
+
 ALTER TABLE ONLY ql3.setting_revisions
     ADD CONSTRAINT setting_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
 
@@ -7163,6 +7470,8 @@ CREATE INDEX task_revisions_of_batch ON ql3.task_revisions USING btree (audit_ke
 
 CREATE INDEX triggers_by_due_time ON ql3.triggers USING btree (due_at_ms) WHERE (due_at_ms IS NOT NULL);
 
+CREATE INDEX unsuccessful_runs ON ql3.runs USING btree (run_id) WHERE (state <> ALL (ARRAY['queued'::text, 'running'::text, 'succeeded'::text]));
+
 CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
 
 CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
@@ -7239,6 +7548,8 @@ CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS re
 
 CREATE TRIGGER end_channel AFTER INSERT ON ql3.secret_revisions FOR EACH ROW WHEN (((new.kind = 'channel'::text) AND (new.secret_ref IS NULL))) EXECUTE FUNCTION ql3.end_channel();
 
+CREATE TRIGGER end_sessions AFTER INSERT ON ql3.role_bindings FOR EACH ROW WHEN ((new.state = 'revoked'::text)) EXECUTE FUNCTION ql3.revocations_end_sessions();
+
 CREATE TRIGGER guard BEFORE INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.app_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
@@ -7297,6 +7608,8 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.secret_revisions FOR EACH ROW EXECUTE FUNCTION ql3.secret_revisions_guard();
 
+CREATE TRIGGER guard BEFORE INSERT ON ql3.sessions FOR EACH ROW EXECUTE FUNCTION ql3.sessions_guard();
+
 CREATE TRIGGER guard AFTER INSERT ON ql3.setting_revisions FOR EACH ROW EXECUTE FUNCTION ql3.setting_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION ql3.subjects_guard();
@@ -7323,6 +7636,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
 
+CREATE TRIGGER guard BEFORE UPDATE ON ql3.used_codes FOR EACH ROW EXECUTE FUNCTION ql3.used_codes_guard();
+
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_fit();
 
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
@@ -7338,6 +7653,8 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.subscription_scripts FOR EA
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.used_codes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('code_is_used_once');
 
 CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
 
@@ -7395,6 +7712,9 @@ ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
 
 ALTER TABLE ONLY ql3.projects
     ADD CONSTRAINT project_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.sessions
+    ADD CONSTRAINT session_is_a_users FOREIGN KEY (token_digest) REFERENCES ql3.tokens(token_digest) ON DELETE CASCADE;
 
 ALTER TABLE ONLY ql3.subjects
     ADD CONSTRAINT subject_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
@@ -7482,6 +7802,9 @@ REVOKE ALL ON FUNCTION ql3.as_uuid_v4(hashed bytea) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.audit_events_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
@@ -7494,6 +7817,7 @@ GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, opera
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_gateway;
 GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) FROM PUBLIC;
@@ -7508,6 +7832,7 @@ GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id tex
 
 REVOKE ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) TO ql3_operator;
@@ -7559,6 +7884,9 @@ REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.correct_clock(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.correct_clock(event_id uuid) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
 
@@ -7599,6 +7927,9 @@ REVOKE ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) 
 GRANT ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.end_channel() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.end_session(token_digest bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.end_session(token_digest bytea) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
@@ -7651,6 +7982,9 @@ GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key 
 
 REVOKE ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.has_passwords() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.has_passwords() TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_operator;
@@ -7734,9 +8068,15 @@ REVOKE ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_m
 GRANT ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.parse_task_spec(spec_json text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.password_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.password_stretching(login text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.password_stretching(login text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) TO ql3_automation_manager;
@@ -7790,10 +8130,12 @@ REVOKE ALL ON FUNCTION ql3.pulls_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_automation_manager;
@@ -7864,6 +8206,8 @@ GRANT ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation 
 
 REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.revocations_end_sessions() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.revoke_token(token text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.revoke_token(token text) TO ql3_gateway;
 
@@ -7906,8 +8250,11 @@ REVOKE ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title te
 GRANT ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) TO ql3_gateway;
 
-REVOKE ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea) TO ql3_admin;
+REVOKE ALL ON FUNCTION ql3.sessions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
@@ -7964,6 +8311,8 @@ REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
+
 GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
 
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
@@ -7990,6 +8339,7 @@ GRANT SELECT ON TABLE ql3.any_secret TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_admin;
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_operator;
@@ -8003,6 +8353,7 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.channel_overview TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.clock_fault TO ql3_operator;
@@ -8011,9 +8362,11 @@ GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_autom
 
 GRANT SELECT ON TABLE ql3.library_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.library_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.library_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.current_libraries TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.current_libraries TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_libraries TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.subscription_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subscription_history TO ql3_operator;
@@ -8053,6 +8406,8 @@ GRANT SELECT ON TABLE ql3.known_rows TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_operator;
 GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.live_sessions TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_automation_manager;
@@ -8060,11 +8415,29 @@ GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_operator;
 GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.notification_log TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.own_permissions TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_clock_fault TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_environments TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_password TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_schedulers TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_secrets TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_settings TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
+GRANT SELECT ON TABLE ql3.project_problems TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_admin;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_automation_manager;
@@ -8127,6 +8500,7 @@ GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_operator;
 GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.setting_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.setting_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
 
@@ -8149,6 +8523,8 @@ GRANT SELECT ON TABLE ql3.task_overview TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.task_activity TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_activity TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_board TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
 

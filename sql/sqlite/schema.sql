@@ -257,6 +257,9 @@ begin select raise(abort, 'role_bindings_append_only'); end;
 CREATE TRIGGER role_bindings_no_delete before delete on role_bindings
 begin select raise(abort, 'role_bindings_append_only'); end;
 
+CREATE TRIGGER revocations_end_sessions after insert on role_bindings when new.state = 'revoked'
+begin delete from tokens where subject_id = new.subject_id; end;
+
 CREATE VIEW role_permissions (role, permission) as
 values
     ('viewer',   'project.read'),
@@ -3158,6 +3161,9 @@ begin
     where run_id = new.run_id;
 end;
 
+CREATE INDEX unsuccessful_runs on runs (run_id)
+where state not in ('queued', 'running', 'succeeded');
+
 CREATE VIEW startable_runs as
 -- A task must be enabled, unless it was asked for as it is now, disabled.
 select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
@@ -3285,6 +3291,7 @@ CREATE TABLE password_revisions (
     stretching    text    not null,  -- the function, its costs and the salt
     secret_digest blob    not null,
     audit_key     integer not null,
+    second_factor blob,              -- a TOTP key, encrypted under the stretched password
     constraint password_revisions_are_consecutive primary key (subject_id, revision),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
 ) strict, without rowid;
@@ -3297,7 +3304,9 @@ begin
     select raise(abort, 'password_is_authorized')
     where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
         select 1 from current_authority
-        where audit_key = new.audit_key and operation = 'user.password' and target = new.subject_id
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+        )
     );
     select raise(abort, 'password_is_a_users')
     where new.subject_id not in (select subject_id from subjects where kind = 'user');
@@ -3370,6 +3379,9 @@ begin select raise(abort, 'token_is_never_changed'); end;
 
 CREATE TRIGGER tokens_take_their_reads after delete on tokens
 begin delete from token_reads where token_digest = old.token_digest; end;
+
+CREATE TRIGGER tokens_take_their_sessions after delete on tokens
+begin delete from sessions where token_digest = old.token_digest; end;
 
 CREATE VIEW live_tokens as
 select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
@@ -3485,6 +3497,7 @@ with judged as (
         null, subject.subject_id, asked.operation, null, null,
         case
             when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
             when not exists (select 1 from projects) then 'permitted'
             when subject.subject_id
                 in (select subject_id from current_bindings where role = 'owner')
@@ -3492,7 +3505,7 @@ with judged as (
             else 'owner_required'
         end
     from subjects as subject
-    join operations as asked on asked.permission = 'store.manage'
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
     union all
     select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
     from (select project_id from projects union all select null) as place
@@ -3535,18 +3548,23 @@ begin
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
-CREATE VIEW set_password (event_id, subject_id, user_id, stretching, secret_digest) as
-select null, null, null, null, null where false;
+CREATE VIEW set_password (
+    event_id, subject_id, user_id, stretching, secret_digest, second_factor
+) as
+select null, null, null, null, null, null where false;
 
 CREATE TRIGGER set_password_body instead of insert on set_password
 begin
     insert into record_decision
-    values (new.event_id, 'user.password', null, new.subject_id, new.user_id);
+    values (
+        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
+        null, new.subject_id, new.user_id
+    );
     insert into password_revisions
     select
         new.user_id,
         (select count(*) + 1 from password_revisions where subject_id = new.user_id),
-        new.stretching, new.secret_digest, audit_key
+        new.stretching, new.secret_digest, audit_key, new.second_factor
     from current_authority;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
@@ -4695,8 +4713,9 @@ begin
         project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
     )
     select
-        project_id, new.channel, 'test', subject_id, audit_key, now_ms, now_ms + lease_ms, 1,
-        new.claim
+        project_id, new.channel, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        now_ms + iif(new.claim is null, 0, lease_ms), new.claim is not null, new.claim
     from current_authority, clock, outbox_limits;
 end;
 
@@ -5406,3 +5425,114 @@ left join pull_attempts as newest on newest.attempt_id = (
       and started_at_ms is not null
 )
 where head.project_id in (select project_id from projects where status = 'active');
+
+CREATE VIEW current_passwords as
+select subject_id, stretching, second_factor from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id);
+
+CREATE TABLE used_codes (
+    -- The half-minute of each user's last one-time code.
+    subject_id text    not null,
+    step       integer not null,
+    constraint code_is_used_once primary key (subject_id)
+) strict, without rowid;
+
+CREATE TRIGGER used_codes_guard before insert on used_codes
+begin
+    select raise(abort, 'code_is_used_once')
+    from used_codes, clock
+    -- One from a clock that was far ahead must not lock the user out.
+    where subject_id = new.subject_id and step between new.step and now_ms / 30000 + 1;
+end;
+
+CREATE TRIGGER used_codes_no_update before update on used_codes
+begin select raise(abort, 'code_is_used_once'); end;
+
+CREATE TRIGGER used_codes_no_delete before delete on used_codes
+begin select raise(abort, 'code_is_used_once'); end;
+
+CREATE TABLE sessions (
+    -- Where a user's token went, so that the user can tell them apart.
+    token_digest blob not null,
+    address      text not null,
+    browser      text not null,
+    constraint session_is_opened_once primary key (token_digest),
+    constraint session_texts_are_short
+        check (length(cast(address as blob)) <= 64 and length(cast(browser as blob)) <= 200)
+) strict, without rowid;
+
+CREATE TRIGGER sessions_guard before insert on sessions
+begin
+    select raise(abort, 'session_is_opened_once')
+    from sessions where token_digest = new.token_digest;
+    select raise(abort, 'session_is_a_users')
+    where not exists (
+        select 1 from live_tokens where token_digest = new.token_digest and kind = 'user'
+    );
+end;
+
+CREATE VIEW open_session (token_digest, address, browser, code_step) as
+-- The caller has checked the one-time code, and names the half-minute that it was for.
+select null, null, null, null where false;
+
+CREATE TRIGGER open_session_body instead of insert on open_session
+begin
+    insert into sessions values (new.token_digest, new.address, new.browser);
+    select raise(abort, 'second_factor_is_shown')
+    from tokens join current_passwords using (subject_id), clock
+    where token_digest = new.token_digest and second_factor is not null
+      and abs(new.code_step - now_ms / 30000) <= 1 is not true;
+    insert or replace into used_codes
+    select subject_id, new.code_step from tokens
+    where token_digest = new.token_digest and new.code_step is not null;
+end;
+
+CREATE VIEW live_sessions as
+select subject_id, token_digest, address, browser, issued_at_ms, token.expires_at_ms
+from live_tokens as token
+join sessions using (token_digest)
+join tokens using (token_digest, subject_id);
+
+CREATE VIEW task_board as
+-- Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.
+select
+    head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
+    spec_json, command, labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    exists (select 1 from runnable_tasks where task_key = head.task_key) as runnable,
+    (select subscription_id from task_subscriptions where task_key = head.task_key)
+        as subscription_id,
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = head.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    iif(enabled, (select min(due_at_ms) from triggers where task_key = head.task_key), null)
+        as due_at_ms,
+    (
+        select max(state) from runs indexed by live_runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ) as activity,
+    (
+        select state from runs
+        where task_key = head.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
+        order by run_id desc limit 1
+    ) <> 'succeeded' is true as failing,
+    (
+        select started_at_ms from runs where task_key = head.task_key and started_at_ms is not null
+        order by run_id desc limit 1
+    ) as started_at_ms,
+    (
+        select json_group_array(json_array(run_id, state)) from (
+            select run_id, state from runs where task_key = head.task_key and state <> 'skipped'
+            order by run_id desc limit 10
+        )
+    ) as recent_runs_json
+from task_numbers as numbered
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+where head.revision = 1 or (select sealed from batches where audit_key = task.audit_key);

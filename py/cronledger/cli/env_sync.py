@@ -8,16 +8,16 @@ from pathlib import Path
 import click
 
 from cronledger.adoption import env_sync
-from cronledger.operations.env_import import read_env_file
 from cronledger.cli.env_losses import say_what_went, say_what_will_go
 from cronledger.cli.options import FILE, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import counted, print_result, print_table
 from cronledger.cli.prompt import require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
-from cronledger.model.config_file import Line
 from cronledger.legacy.panel import read_envs_in_detail
+from cronledger.model.config_file import Line
 from cronledger.model.environment import Bundle
 from cronledger.operations import envs
+from cronledger.operations.env_import import read_env_file
 from cronledger.operations.envs import Revision
 from cronledger.store.base import Role
 

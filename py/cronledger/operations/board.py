@@ -55,7 +55,9 @@ class Day(NamedTuple):
 _past_days: dict[tuple[str, str, int, int], Row] = {}
 
 
-def page_of_cards(actor: Actor, wanted: Filter, most: int, skipped: int = 0) -> tuple[list[Card], int]:
+def page_of_cards(
+    actor: Actor, wanted: Filter, most: int, skipped: int = 0
+) -> tuple[list[Card], int]:
     """With how many there are on all pages."""
     authorize(actor, "task.read")
     asked = {"project_id": actor.project_id, "most": most, "skipped": skipped, **vars(wanted)}
@@ -134,5 +136,7 @@ def _card(row: Row, now: int) -> Card:
         schedules=[text or "@boot" for text, _ in schedules],
         next_at_ms=min(filter(None, coming), default=None),
         started_at_ms=row["started_at_ms"],
-        recent_runs=sorted((run_id, state) for run_id, state in json.loads(row["recent_runs_json"])),
+        recent_runs=sorted(
+            (run_id, state) for run_id, state in json.loads(row["recent_runs_json"])
+        ),
     )

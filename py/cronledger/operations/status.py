@@ -101,7 +101,9 @@ def project_status(actor: Actor, site: Site) -> Status:
     if not nodes and (tasks["scheduled"] or queue["queued"]):
         problems.insert(0, _problem("no_scheduler"))
     since_ms = store.now_ms() - _RECENT_MS
-    failures = list(list_runs(actor, None, states=FAILED_STATES, since_ms=since_ms, limit=_RUNS_SHOWN))
+    failures = list(
+        list_runs(actor, None, states=FAILED_STATES, since_ms=since_ms, limit=_RUNS_SHOWN)
+    )
     coming = (task for task in list_tasks(actor, Selection(), archived=False) if task["next_at_ms"])
     return {
         "status": "problems" if problems else "ok",
@@ -133,7 +135,10 @@ def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Proble
             code, (sentence, advice) = trouble.partition(":")[0], trouble_texts(trouble)
             # runs_waiting says the same, of this Project; and we can see our own disk.
             if code != "queue_stalled" and (code != "disk_nearly_full" or is_server):
-                details: dict[str, object] = {"node": node["node"], "detail": trouble.partition(":")[2]}
+                details: dict[str, object] = {
+                    "node": node["node"],
+                    "detail": trouble.partition(":")[2],
+                }
                 message = f"{node['node']}: {sentence}"
                 yield Problem(problem=code, message=message, advice=advice, details=details)
 
@@ -181,7 +186,9 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
                     yield _problem("hook_file_changed", name=hook["name"])
     except Refusal as refusal:
         code, details = refusal.code, _plain(refusal.details)
-        yield Problem(problem=code, message=refusal.sentence, advice=refusal.advice, details=details)
+        yield Problem(
+            problem=code, message=refusal.sentence, advice=refusal.advice, details=details
+        )
     if folder and not folder.is_dir():
         yield _problem("scripts_folder_missing", folder=folder)
 
@@ -204,4 +211,6 @@ def _problem(code: str, **details: object) -> Problem:
 
 def _plain(details: dict[str, object]) -> dict[str, object]:
     """As JSON can hold them."""
-    return {key: each if isinstance(each, int | float) else str(each) for key, each in details.items()}
+    return {
+        key: each if isinstance(each, int | float) else str(each) for key, each in details.items()
+    }

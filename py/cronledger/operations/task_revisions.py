@@ -59,7 +59,9 @@ def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -
     old, now = known[revision], known[max(known)]
     labels = {key: value for key, value in old.labels.items() if key != ARCHIVED_LABEL}
     later_triggers = [(False, spec) for _, spec in now.triggers[len(old.triggers) :]]
-    wanted = replace(old, enabled=now.enabled, labels=labels, triggers=old.triggers + later_triggers)
+    wanted = replace(
+        old, enabled=now.enabled, labels=labels, triggers=old.triggers + later_triggers
+    )
     if wanted != now:
         with change_set(actor, "task.edit", task_id):
             put_task(actor, task_id, after_revision, wanted)
