@@ -1,15 +1,15 @@
 """cronledger app"""
 
+from pathlib import Path
+
 import click
 
 from cronledger.cli.output import Columns, print_list, print_result
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.model.instants import local_time
-from cronledger.model.refusal import Refusal
 from cronledger.operations import apps
-from cronledger.operations.files import config_folder
 from cronledger.operations.settings import project_zone
-from cronledger.operations.token_files import TOKEN_DAYS, TokenFiles
+from cronledger.operations.token_files import TOKEN_DAYS, TokenFiles, remove_with_files, reset_with_files, token_files_of
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor, authorize
 
@@ -41,7 +41,7 @@ def add(settings: Settings, name: str, scopes: tuple[str, ...], token_files: boo
             files.check(name)
         days = TOKEN_DAYS if token_files else None
         credentials = apps.add_app(actor, name, _split(scopes), token_days=days)
-        _show(settings, name, credentials, files)
+        _show(settings, name, credentials, files.write(name, credentials) if files else [])
 
 
 @app.command("list")
@@ -72,11 +72,7 @@ def reset(settings: Settings, name: str, scopes: tuple[str, ...]) -> None:
     """Give an app a new secret, which ends its tokens."""
     with settings.actor(Role.ADMIN) as actor:
         files = _token_files(settings, actor)
-        if files.app == name:
-            authorize(actor, "app.reset")
-            files.check(name)
-        credentials = apps.reset_app(actor, name, _split(scopes) or None)
-        _show(settings, name, credentials, files if files.app == name else None)
+        _show(settings, name, *reset_with_files(actor, files, name, _split(scopes) or None))
 
 
 @app.command()
@@ -86,15 +82,8 @@ def reset(settings: Settings, name: str, scopes: tuple[str, ...]) -> None:
 def remove(settings: Settings, name: str) -> None:
     """Remove an app. Its tokens end at once."""
     with settings.actor(Role.ADMIN) as actor:
-        try:
-            apps.remove_app(actor, name)
-        except Refusal as refusal:
-            # An earlier attempt may have ended the tokens, and then failed at the files.
-            if refusal.code != "app_exists" or _token_files(settings, actor).app != name:
-                raise
         lines = [f"removed: {name}."]
-        if (files := _token_files(settings, actor)).app == name:
-            files.restore()
+        if remove_with_files(actor, _token_files(settings, actor), name):
             lines.append("auth.json and token.json are as they were before.")
     print_result({"status": "removed", "name": name}, *lines, as_json=settings.as_json)
 
@@ -104,14 +93,11 @@ def _split(scopes: tuple[str, ...]) -> list[str]:
 
 
 def _token_files(settings: Settings, actor: Actor) -> TokenFiles:
-    home, scripts = settings.home_folder, settings.scripts_folder(actor.project_id)
-    return TokenFiles(actor, home, config_folder(home, actor.project_id, scripts))
+    return token_files_of(actor, settings.home_folder, settings.scripts_folder(actor.project_id))
 
 
-def _show(
-    settings: Settings, name: str, credentials: apps.Credentials, files: TokenFiles | None
-) -> None:
-    written = list(map(str, files.write(name, credentials))) if files else []
+def _show(settings: Settings, name: str, credentials: apps.Credentials, files: list[Path]) -> None:
+    written = list(map(str, files))
     print_result(
         {"status": "created", "name": name, **credentials._asdict(), "token_files": written},
         f"client_id: {credentials.client_id}",

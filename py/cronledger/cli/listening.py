@@ -12,6 +12,7 @@ from cronledger.cli.output import write_unbuffered
 from cronledger.cli.settings import Settings
 from cronledger.model.refusal import Refusal
 from cronledger.model.text import printable
+from cronledger.operations.tokens import has_passwords
 from cronledger.runtime.bell import Messenger
 from cronledger.runtime.runner import Site
 from cronledger.runtime.script_socket import Passes
@@ -19,8 +20,12 @@ from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.pool import Pool
 from cronledger.store.readiness import require_migrated
-from cronledger.web.address import Address
+from cronledger.web.address import Address, Network
 from cronledger.web.gateway import Gateway
+
+_NO_PASSWORD = (
+    "warning: nobody can log in to the console yet. `cronledger user password NAME` sets a password."
+)
 
 
 def say_unbuffered(line: str) -> None:
@@ -54,25 +59,27 @@ def gateway_of(settings: Settings, site: Site, node_role: Role) -> Gateway:
     return gateway
 
 
-def listen(gateway: Gateway, addresses: Sequence[Address]) -> list[str]:
+def listen(gateway: Gateway, addresses: Sequence[Address], proxies: Sequence[Network] = ()) -> list[str]:
     """Returns what to say of it."""
     from cronledger.web.app import listener_app
     from cronledger.web.server import serve_forever
 
-    _require_the_role(gateway)
+    warnings = _warnings(gateway)
     sockets = [each for address in dict.fromkeys(addresses) for each in address.listen()]
     lines = [f"Listening on http://{Address(*each.getsockname()[:2])}" for each in sockets]
-    arguments = listener_app(gateway), sockets
+    arguments = listener_app(gateway, proxies), sockets
     threading.Thread(target=serve_forever, args=arguments, daemon=True).start()
-    return lines
+    return warnings + lines
 
 
-def _require_the_role(gateway: Gateway) -> None:
-    """Any other trouble may pass, and the scheduler reports it."""
+def _warnings(gateway: Gateway) -> list[str]:
+    """A missing role is refused. Any other trouble may pass, and the scheduler reports it."""
     try:
-        with gateway.pool.lend():
-            pass
+        with gateway.pool.lend() as store:
+            return [] if has_passwords(store) else [_NO_PASSWORD]
     except Refusal as refusal:
         if refusal.code == "database_role_missing":
             raise
-    gateway.pool.close_idle()
+        return []
+    finally:
+        gateway.pool.close_idle()

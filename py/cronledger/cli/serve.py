@@ -8,7 +8,7 @@ from cronledger.cli.site import missing_files, run_as_option, site_of
 from cronledger.model.duration import parse_duration_ms
 from cronledger.runtime.serve import Limits, Server, default_concurrency
 from cronledger.store.base import Role
-from cronledger.web.address import Address
+from cronledger.web.address import Address, Network, parse_network
 
 
 @click.command(cls=Command)
@@ -34,7 +34,15 @@ from cronledger.web.address import Address
     type=Address.parse,
     multiple=True,
     metavar="HOST:PORT",
-    help="Serve the panel's API there, as at 127.0.0.1:5700. May be repeated.",
+    help="Serve the console and the panel's API there, as at 127.0.0.1:5700. May be repeated.",
+)
+@click.option(
+    "--trusted-proxy",
+    "proxies",
+    type=parse_network,
+    multiple=True,
+    metavar="ADDRESS",
+    help="Believe the X-Forwarded headers of this address or network. May be repeated.",
 )
 @pass_settings
 def serve(
@@ -44,6 +52,7 @@ def serve(
     run_as: str | None,
     admit_only: bool,
     addresses: tuple[Address, ...],
+    proxies: tuple[Network, ...],
 ) -> None:
     """Schedule and run the tasks of every Project, until SIGTERM.
 
@@ -53,7 +62,7 @@ def serve(
     gateway = gateway_of(settings, site_of(settings, run_as), Role.RUNTIME)
     lines = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
     if addresses:
-        lines += listen(gateway, addresses)
+        lines += listen(gateway, addresses, proxies)
     server = Server(
         lambda: opened(settings, Role.RUNTIME),
         gateway.site,

@@ -14,13 +14,12 @@ from cronledger.cli.settings import NAME, TEXT, Command, Settings, json_option, 
 from cronledger.cli.site import site_of
 from cronledger.operations import pull_records, subscription_edits
 from cronledger.operations.subscription_edits import Edit
-from cronledger.operations.subscriptions import FILE_KIND, find_subscription, show_subscription
+from cronledger.operations.subscriptions import find_subscription, show_subscription
 from cronledger.store.base import Role
 
 subscription_argument = click.argument("name", metavar="SUBSCRIPTION", type=NAME)
 _several = click.argument("names", metavar="SUBSCRIPTION...", type=NAME, nargs=-1, required=True)
 
-_DAILY = "every 1 days"
 _SPEC = {
     "--name": ("NAME", "Default: its alias."),
     "--alias": ("NAME", "Its own in the Project. Default: its folder."),
@@ -84,12 +83,10 @@ def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Edit:
 @pass_settings
 def add(settings: Settings, /, url: str, is_file: bool, ssh_key: Path | None, **given: Any) -> None:
     """Add a subscription, which `serve` then pulls on its schedule."""
-    has_login = ssh_key or given["given_username"]
-    kind = FILE_KIND if is_file else "private-repo" if has_login else "public-repo"
-    edit = _edit(given, ssh_key, url=url, kind=kind, schedule=_DAILY)
-    edit = Edit(edit.spec, {**edit.options, "is_pulled": True}, edit.source)
+    edit = _edit(given, ssh_key, url=url)
     with settings.actor(Role.OPERATOR) as actor:
-        added = subscription_edits.add_subscription(actor, settings.vault(actor.store), edit)
+        vault = settings.vault(actor.store)
+        added = subscription_edits.subscribe(actor, vault, edit, is_file=is_file)
         record = {"status": "created", **show_subscription(actor, added)}
     line = f"created: subscription {added}. To pull it now: cronledger subscription pull {added}"
     print_result(record, line, as_json=settings.as_json)

@@ -9,10 +9,8 @@ from cronledger.cli.output import log_printer, print_json, say
 from cronledger.cli.settings import NAME, Command, Settings, json_option, pass_settings
 from cronledger.cli.site import run_as_option, site_of
 from cronledger.cli.subscription_edit import subscription_argument
-from cronledger.model.refusal import Refusal
-from cronledger.operations import pull_records, pulling
-from cronledger.operations.subscription_edits import pin
-from cronledger.operations.subscriptions import commit_named, earlier_commit, find_subscription
+from cronledger.operations import pull_records, pull_review, pulling
+from cronledger.operations.subscriptions import commit_named, find_subscription
 from cronledger.runtime.runner import Site
 from cronledger.store.base import Role, Row
 from cronledger.store.policy import Actor
@@ -49,10 +47,7 @@ def approve(settings: Settings, name: str, commit: str | None, run_as: str | Non
     """Take the commit that waits. Name the one that you read, in case a newer one has come."""
     with settings.actor(Role.OPERATOR) as actor:
         head, site = find_subscription(actor, name), site_of(settings, run_as)
-        waiting = head["waiting_commit"]
-        if not waiting or (commit and commit_named(actor, head, commit) != waiting):
-            raise Refusal("no_such_commit_waits", subscription=head["subscription_id"])
-        pin(actor, settings.vault(actor.store), head, waiting, is_held=False)
+        pull_review.approve(actor, site, head, commit)
         _pull(settings, actor, site, head)
 
 
@@ -66,11 +61,7 @@ def rollback(settings: Settings, name: str, commit: str | None, run_as: str | No
     """Go back to the commit before, or to one of its history, and hold it there."""
     with settings.actor(Role.OPERATOR) as actor:
         head, site = find_subscription(actor, name), site_of(settings, run_as)
-        wanted = commit_named(actor, head, commit) if commit else earlier_commit(actor, head)
-        if wanted is None:
-            raise Refusal("no_earlier_commit", subscription=head["subscription_id"])
-        pull_records.repository_with(actor, site, head, wanted)
-        pin(actor, settings.vault(actor.store), head, wanted, is_held=True)
+        pull_review.roll_back(actor, site, head, commit)
         _pull(settings, actor, site, head)
 
 
@@ -82,9 +73,9 @@ def rollback(settings: Settings, name: str, commit: str | None, run_as: str | No
 def release(settings: Settings, name: str, run_as: str | None) -> None:
     """End the hold of a rollback, and pull."""
     with settings.actor(Role.OPERATOR) as actor:
-        head = find_subscription(actor, name)
-        pin(actor, settings.vault(actor.store), head, None, is_held=False)
-        _pull(settings, actor, site_of(settings, run_as), head)
+        head, site = find_subscription(actor, name), site_of(settings, run_as)
+        pull_review.release(actor, site, head)
+        _pull(settings, actor, site, head)
 
 
 @click.command(cls=Command)

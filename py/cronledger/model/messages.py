@@ -837,11 +837,20 @@ CONSOLE = {
         "Somebody has changed this since you opened it.",
         "Nothing was saved. Look at what it is now; if you then save again, yours replaces it.",
     ),
+    "envs_edited_meanwhile": (
+        "The variables have been changed since, and going back would lose that too.",
+        "Nothing was changed. Their history shows what came after.",
+    ),
     "value_missing": ("There is no value.", "Type or paste one."),
     "field_missing": ("This is needed.", "Fill it in."),
     "task_revision_unknown": ("The task has no revision {revision}.", "Its page lists them."),
     "file_is_not_text": ("That file is not UTF-8 text.", "Download it instead."),
     "page_unknown": ("There is no such page.", "It may have been removed."),
+    "file_too_large_to_edit": ("That file is over 1 MiB.", "Download it, and upload it again."),
+    "ql_line_unknown": (
+        "That is no `ql repo` or `ql raw` line with a URL.",
+        "Paste the whole line, with its quotes.",
+    ),
 }
 
 GROUPS = {

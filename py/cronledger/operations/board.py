@@ -1,15 +1,15 @@
 """Tasks as a list shows them: a page at a time, each with its recent results."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple, TypedDict
 
 from cronledger.model.labels import listed_labels
-from cronledger.model.refusal import Refusal
 from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import format_task_line
+from cronledger.operations.selection import keys_of
 from cronledger.runtime.scheduler import next_instant_ms
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
@@ -17,6 +17,7 @@ from cronledger.store.policy import Actor, authorize
 STATES = ("failing", "active", "disabled", "archived")
 SORTS = ("name", "next", "last", "newest")
 _DAYS_REMEMBERED = 64
+_EVERY_TASK = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Filter:
 
 
 class Card(TypedDict):
-    id: str
+    handle: str
     number: int
     name: str
     command: str
@@ -59,19 +60,19 @@ def page_of_cards(
     actor: Actor, wanted: Filter, most: int, skipped: int = 0
 ) -> tuple[list[Card], int]:
     """With how many there are on all pages."""
-    authorize(actor, "task.read")
-    asked = {"project_id": actor.project_id, "most": most, "skipped": skipped, **vars(wanted)}
-    page = list(actor.store.rows("board_page", **asked))
+    page = _page(actor, wanted, most, skipped)
     return _cards(actor, [row["task_key"] for row in page]), page[0]["total"] if page else 0
 
 
-def card_numbered(actor: Actor, number: int) -> Card:
+def card_of(actor: Actor, task: str) -> Card:
     authorize(actor, "task.read")
-    return _cards(actor, [row["task_key"] for row in _numbered(actor, [number])])[0]
+    return _cards(actor, keys_of(actor, [task]))[0]
 
 
-def ids_of(actor: Actor, numbers: Sequence[int]) -> tuple[str, ...]:
-    return tuple(row["task_id"] for row in _numbered(actor, numbers))
+def handles_matching(actor: Actor, wanted: Filter) -> tuple[str, ...]:
+    """On all pages."""
+    keys = [row["task_key"] for row in _page(actor, wanted, _EVERY_TASK, 0)]
+    return tuple(row["handle"] for row in _rows_of_cards(actor, keys))
 
 
 def count_tasks(actor: Actor) -> Row:
@@ -100,19 +101,19 @@ def _midnight_ms(day: date, zone: tzinfo) -> int:
     return int(datetime.combine(day, time(), zone).timestamp()) * 1000
 
 
-def _numbered(actor: Actor, numbers: Sequence[int]) -> list[Row]:
-    asked = {"project_id": actor.project_id, "numbers_json": json.dumps(list(numbers))}
-    found = list(actor.store.rows("board_keys", **asked))
-    if numbers and not found:
-        raise Refusal("task_unknown", project_id=actor.project_id, task_id=numbers[0])
-    return found
+def _page(actor: Actor, wanted: Filter, most: int, skipped: int) -> list[Row]:
+    authorize(actor, "task.read")
+    asked = {"project_id": actor.project_id, "most": most, "skipped": skipped, **vars(wanted)}
+    return list(actor.store.rows("board_page", **asked))
+
+
+def _rows_of_cards(actor: Actor, keys: list[int]) -> Iterable[Row]:
+    asked = {"project_id": actor.project_id, "task_keys_json": json.dumps(keys)}
+    return actor.store.rows("board_cards", **asked) if keys else ()
 
 
 def _cards(actor: Actor, keys: list[int]) -> list[Card]:
-    if not keys:
-        return []
-    asked = {"project_id": actor.project_id, "task_keys_json": json.dumps(keys)}
-    rows = {row["task_key"]: row for row in actor.store.rows("board_cards", **asked)}
+    rows = {row["task_key"]: row for row in _rows_of_cards(actor, keys)}
     now = actor.store.now_ms() // 1000
     return [_card(rows[key], now) for key in keys]
 
@@ -122,7 +123,7 @@ def _card(row: Row, now: int) -> Card:
     firing = [(text, zone) for text, zone in schedules if text and row["runnable"]]
     coming = (next_instant_ms(text, zone, now) for text, zone in firing)
     return Card(
-        id=row["task_id"],
+        handle=row["handle"],
         number=row["number"],
         name=row["name"],
         command=format_task_line(TaskSpec.from_json(row["spec_json"]).invocation),

@@ -63,9 +63,14 @@ def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[H
 
 
 def restore(
-    actor: Actor, vault: Vault, version: int, ask: Ask[None] | None = None
+    actor: Actor,
+    vault: Vault,
+    version: int,
+    ask: Ask[None] | None = None,
+    *,
+    after_version: int | None = None,
 ) -> Revision[None]:
-    """Append a new version with the rows of an old one."""
+    """Append a new version with the rows of an old one. One after `after_version` is a conflict."""
     secret_ref = str(SecretRef(actor.project_id, SECRET_NAME, version))
 
     def take_old_rows(bundle: Bundle) -> None:
@@ -75,6 +80,9 @@ def restore(
             raise Refusal("env_version_unknown", version=version, project_id=actor.project_id)
         if found["is_pruned"]:
             raise Refusal("secret_pruned", version=version)
+        newest = actor.store.call("environment", project_id=actor.project_id)["secret_ref"]
+        if after_version not in (None, version_of(newest)):
+            raise Refusal("envs_edited_meanwhile")
         old = vault.open(secret_ref)
         bundle.rows, bundle.last_id = old.rows, max(old.last_id, bundle.last_id)
         bundle.details = old.details

@@ -37,6 +37,14 @@ class Files:
         with file_change(self._actor, f"{self._kind}.write", parts):
             self._folder.write(parts, data)
 
+    def replace(self, parts: Parts, seen: bytes | None, data: bytes) -> None:
+        """Only if it is still as it was seen. None is a file that was not there."""
+        with file_change(self._actor, f"{self._kind}.write", parts):
+            if self._folder.read(parts) != seen:
+                code = "file_exists" if seen is None else "edited_meanwhile"
+                raise Refusal(code, path="/".join(parts))
+            self._folder.write(parts, data)
+
     def make_folder(self, parts: Parts) -> None:
         with file_change(self._actor, f"{self._kind}.write", parts):
             self._folder.make_folder(parts)

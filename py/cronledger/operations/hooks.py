@@ -10,7 +10,7 @@ from cronledger.model.downloads import downloads_and_runs
 from cronledger.model.hooks import EXTRA, HOOK_NAMES, Hook, code_lines, read_hook_file, text_digest
 from cronledger.model.refusal import Refusal
 from cronledger.model.scripts import data_folder_of
-from cronledger.operations.kept_secrets import put_secrets
+from cronledger.operations.kept_secrets import put_secrets, revisions_of
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform
 
@@ -91,6 +91,10 @@ def _on_disk(folder: Path | None, name: str) -> tuple[str | None, bool]:
     return (None, False) if text is None else (text_digest(text), code_lines(text) > 0)
 
 
+def hook_revisions(actor: Actor) -> dict[str, int]:
+    return revisions_of(actor, _KIND)
+
+
 def hook_history(actor: Actor) -> Iterator[HookRevision]:
     authorize(actor, "task.read")
     for row in actor.store.rows("secret_history", project_id=actor.project_id, kind=_KIND):
@@ -122,6 +126,7 @@ def set_hooks(
     config_folder: Path | None,
     *,
     accept_downloads: bool = False,
+    seen: Mapping[str, int] | None = None,
 ) -> list[str]:
     """All or none. Returns the names that got a new revision."""
     authorize(actor, "hook.set")
@@ -134,15 +139,14 @@ def set_hooks(
                 raise Refusal("hook_downloads_and_runs", name=name)
             changed[name] = hook.to_bytes()
     if changed:
-        put_secrets(actor, vault, "hook.set", _KIND, changed)
+        put_secrets(actor, vault, "hook.set", _KIND, changed, seen)
     return list(changed)
 
 
 def remove_hook(actor: Actor, vault: Vault, name: str) -> int:
     """Returns the revision that it had, which can still be shown."""
     authorize(actor, "hook.remove")
-    rows = actor.store.rows("kept_secrets", project_id=actor.project_id, kind=_KIND)
-    revisions: dict[str, int] = {row["name"]: row["revision"] for row in rows}
+    revisions = hook_revisions(actor)
     if name not in revisions:
         raise Refusal("hook_unknown", project_id=actor.project_id, name=name)
     put_secrets(actor, vault, "hook.remove", _KIND, {name: None})

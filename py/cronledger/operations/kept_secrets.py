@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from cronledger.keys.vault import Vault
+from cronledger.model.refusal import Refusal
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, require_allowed, verdict_of
 from cronledger.store.readiness import writing
@@ -14,16 +15,29 @@ def newest_secrets(store: Store) -> list[Row]:
 
 
 def put_secrets(
-    actor: Actor, vault: Vault, operation: str, kind: str, contents: Mapping[str, bytes | None]
+    actor: Actor,
+    vault: Vault,
+    operation: str,
+    kind: str,
+    contents: Mapping[str, bytes | None],
+    seen: Mapping[str, int] | None = None,
 ) -> None:
-    """All of them under one audit event. None removes."""
+    """All of them under one audit event. None removes. `seen` is from `revisions_of`."""
     with writing(actor.store):
         target = ", ".join(contents)
         verdict = verdict_of(actor, "begin_secret_change", operation=operation, target=target)
         if verdict["outcome"] == "allowed":
+            if seen is not None and seen != revisions_of(actor, kind):
+                raise Refusal("edited_meanwhile")
             for name, content in contents.items():
                 _put(actor, vault, kind, name, content)
     require_allowed(verdict)
+
+
+def revisions_of(actor: Actor, kind: str) -> dict[str, int]:
+    """The newest of each that is not removed, by name."""
+    rows = actor.store.rows("kept_secrets", project_id=actor.project_id, kind=kind)
+    return {row["name"]: row["revision"] for row in rows}
 
 
 def encrypt_anew(actor: Actor, vault: Vault) -> None:

@@ -52,5 +52,10 @@ def audit_page(actor: Actor, before: int, most: int) -> list[Row]:
     return list(actor.store.rows("audit_page", before=before, most=most, **who))
 
 
+def project_ledger(actor: Actor) -> list[Batch]:
+    authorize(actor, "role.read")
+    return list(ledger(actor.store, actor.project_id))
+
+
 def ledger(store: Store, project_id: str | None) -> Iterator[Batch]:
     return cast(Iterator[Batch], store.rows("ledger", project_id=project_id))

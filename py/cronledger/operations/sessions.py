@@ -42,10 +42,6 @@ class _NotOpened(Exception):
     """Takes back the token that the password alone has got."""
 
 
-def has_passwords(store: Store) -> bool:
-    return bool(store.call("has_passwords")["has_any"])
-
-
 def set_password(actor: Actor, user: str, password: str) -> None:
     """It ends the user's sessions, and takes away a second factor."""
     passwords.check_password(password)

@@ -84,11 +84,15 @@ def set_setting(actor: Actor, name: str, text: str | None) -> tuple[Setting, boo
     return after, after not in before
 
 
-def set_settings(actor: Actor, texts: Mapping[str, str | None]) -> None:
-    """As one change set."""
+def set_settings(
+    actor: Actor, texts: Mapping[str, str | None], seen: list[Setting] | None = None
+) -> None:
+    """As one change set. If the settings are no longer as they were seen, it is a conflict."""
     values = {name: checked_value(actor, name, text) for name, text in texts.items()}
     target = next(iter(values)) if len(values) == 1 else f"{len(values)} settings"
     with change_set(actor, "setting.set", target):
+        if seen and seen != list_settings(actor):
+            raise Refusal("edited_meanwhile")
         for name, value in values.items():
             actor.store.call("put_setting", name=name, value=value)
 

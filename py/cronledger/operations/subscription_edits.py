@@ -21,6 +21,7 @@ from cronledger.subscriptions.programs import Programs
 from cronledger.subscriptions.source import Source, check_branch, check_url, file_name_of, folder_of
 
 NODE = "cronledger/serve"
+DAILY = "every 1 days"
 _TEXTS = "alias blacklist branch dependences extensions kind name schedule url whitelist".split()
 _SWITCHES = "adds_tasks archives_tasks is_pulled needs_review is_held".split()
 _LONGEST_TEXT, _LONGEST_SECRET = 4096, 64 * 1024
@@ -37,6 +38,14 @@ class Edit:
 
     def __repr__(self) -> str:
         return "Edit(…)"
+
+
+def subscribe(actor: Actor, vault: Vault, edit: Edit, *, is_file: bool) -> int:
+    """As an owner adds one: it is pulled on its schedule, which is daily unless one is given."""
+    has_login = edit.source.get("username") or edit.source.get("private_key")
+    kind = FILE_KIND if is_file else "private-repo" if has_login else "public-repo"
+    spec, options = {"kind": kind, "schedule": DAILY, **edit.spec}, {**edit.options, "is_pulled": True}
+    return add_subscription(actor, vault, Edit(spec, options, edit.source))
 
 
 def add_subscription(actor: Actor, vault: Vault, edit: Edit) -> int:

@@ -63,6 +63,7 @@ def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -
         old, enabled=now.enabled, labels=labels, triggers=old.triggers + later_triggers
     )
     if wanted != now:
+        task_id = find_task(actor, task_id)[0]["task_id"]
         with change_set(actor, "task.edit", task_id):
             put_task(actor, task_id, after_revision, wanted)
 

@@ -5,6 +5,7 @@ before is kept in the home until the app is removed.
 """
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ from typing import Any
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import read_document, write_document
 from cronledger.model.refusal import Refusal
-from cronledger.operations.apps import Credentials
+from cronledger.operations.apps import Credentials, remove_app, reset_app
+from cronledger.operations.files import config_folder
 from cronledger.operations.folder import DRAFT_PREFIX, Folder
 from cronledger.operations.tokens import app_token, digest_of
-from cronledger.store.policy import Actor
+from cronledger.store.policy import Actor, authorize
 
 TOKEN_DAYS = 3650  # nothing renews the files
 _SCHEMA = "cronledger/token-files@v1"
@@ -89,6 +91,36 @@ class TokenFiles:
     def _write(self, file: str, document: _Document) -> None:
         data = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
         self._folder.write([file], data, mode=0o600)
+
+
+def token_files_of(actor: Actor, home: Home, scripts: Path | None) -> TokenFiles:
+    return TokenFiles(actor, home, config_folder(home, actor.project_id, scripts))
+
+
+def reset_with_files(
+    actor: Actor, files: TokenFiles, name: str, scopes: Iterable[str] | None = None
+) -> tuple[Credentials, list[Path]]:
+    """If the files hold a token of this app, they get a new one."""
+    if files.app != name:
+        return reset_app(actor, name, scopes), []
+    authorize(actor, "app.reset")
+    files.check(name)
+    credentials = reset_app(actor, name, scopes)
+    return credentials, files.write(name, credentials)
+
+
+def remove_with_files(actor: Actor, files: TokenFiles, name: str) -> bool:
+    """Whether the files held a token of it, and are now as they were before."""
+    try:
+        remove_app(actor, name)
+    except Refusal as refusal:
+        # An earlier attempt may have ended the tokens, and then failed at the files.
+        if refusal.code != "app_exists" or files.app != name:
+            raise
+    if files.app != name:
+        return False
+    files.restore()
+    return True
 
 
 def _only(document: _Document, keys: tuple[str, ...]) -> _Document:

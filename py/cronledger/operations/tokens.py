@@ -23,6 +23,10 @@ def digest_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
+def has_passwords(store: Store) -> bool:
+    return bool(store.call("has_passwords")["has_any"])
+
+
 def app_token(store: Store, client_id: str, secret: str, address: str = "") -> Token:
     """The same one all day, so that a bot which logs in every minute does not fill the store."""
     day = store.now_ms() // _DAY_MS

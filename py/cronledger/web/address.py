@@ -3,11 +3,21 @@
 import errno
 import os
 import socket
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import NamedTuple, Self
 
 from cronledger.model.refusal import Refusal
 
 _NOT_ON_THIS_MACHINE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+
+Network = IPv4Network | IPv6Network
+
+
+def parse_network(text: str) -> Network:
+    try:
+        return ip_network(text, strict=False)
+    except ValueError:
+        raise ValueError("not an address or a network, such as 127.0.0.1 or 172.16.0.0/12") from None
 
 
 class Address(NamedTuple):

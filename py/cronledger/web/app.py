@@ -1,20 +1,41 @@
 """The two applications: the listener's, and that of the scripts' socket."""
 
+from collections.abc import Iterable, Sequence
+from functools import cache
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
 from flask import Flask
 
+from cronledger.web.address import Network
 from cronledger.web.api import configs, crons, envs, logs, ql, qlapi, scripts, subscriptions, system
 from cronledger.web.api.envelope import answer_errors
 from cronledger.web.api.routes import Routes
-from cronledger.web.gateway import Gateway
+from cronledger.web.gateway import MAX_BODY_BYTES, Gateway
+from cronledger.web.proxies import behind
 
-MAX_BODY_BYTES = 8 * 1024 * 1024
+_API_PREFIXES = ("/open", "/api")
 API_ROUTES = [
     module.routes for module in (system, envs, crons, subscriptions, logs, scripts, configs)
 ]
 
 
-def listener_app(gateway: Gateway) -> Flask:
-    return _app(gateway, API_ROUTES, ("/open", "/api"))
+def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
+    """The API, and at every other path the console, which is loaded at its first request."""
+    app = _app(gateway, API_ROUTES, _API_PREFIXES)
+    api = app.wsgi_app
+
+    @cache
+    def console() -> WSGIApplication:
+        from cronledger.web.console.app import console_app
+
+        return console_app(gateway).wsgi_app
+
+    def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        first_part = "/" + environ["PATH_INFO"].lstrip("/").partition("/")[0].lower()
+        return (api if first_part in _API_PREFIXES else console())(environ, start_response)
+
+    app.wsgi_app = behind(proxies, dispatch)  # type: ignore[method-assign,assignment]
+    return app
 
 
 def scripts_app(gateway: Gateway) -> Flask:

@@ -12,6 +12,8 @@ from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.store.pool import Pool
 
+MAX_BODY_BYTES = 8 * 1024 * 1024
+
 
 @dataclass(frozen=True)
 class Gateway:

@@ -11,7 +11,7 @@ from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer, create_server
 from waitress.task import ErrorTask
 
-from cronledger.web.app import MAX_BODY_BYTES
+from cronledger.web.gateway import MAX_BODY_BYTES
 
 _THREADS = 3
 _MOST_CONNECTIONS = 250
@@ -51,6 +51,7 @@ def serve_forever(app: Flask, sockets: Sequence[socket.socket]) -> None:
         # A client that is cut off while it sends never reads why. So a handler refuses most.
         max_request_body_size=8 * MAX_BODY_BYTES,
         max_request_header_size=64 * 1024,
+        clear_untrusted_proxy_headers=False,  # proxies.py alone reads them
         asyncore_use_poll=True,
         ident="cronledger",
     )

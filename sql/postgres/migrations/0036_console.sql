@@ -162,6 +162,7 @@ select
     head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
     spec_json, command,
     labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
+    (select handle from task_handles where task_key = head.task_key) as handle,
     exists (select from runnable_tasks where task_key = head.task_key offset 0) as runnable,
     (select subscription_id from task_subscriptions where task_key = head.task_key),
     (

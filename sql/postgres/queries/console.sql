@@ -69,13 +69,8 @@ limit :most offset :skipped;
 
 -- name: board_cards
 select
-    task_key, task_id, number, name, enabled, archived, pinned, runnable, labels_json, spec_json,
+    task_key, handle, number, name, enabled, archived, pinned, runnable, labels_json, spec_json,
     subscription_id, schedules_json, activity, failing, started_at_ms, recent_runs_json
 from task_board
 where project_id = :project_id
   and task_key = any (array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb)));
-
--- name: board_keys
-select task_key, task_id from task_board
-where project_id = :project_id
-  and number = any (array(select value::bigint from jsonb_array_elements(:numbers_json::jsonb)));

@@ -80,12 +80,8 @@ limit :most offset :skipped;
 
 -- name: board_cards
 select
-    task_key, task_id, number, name, enabled, archived, pinned, runnable, labels_json, spec_json,
+    task_key, handle, number, name, enabled, archived, pinned, runnable, labels_json, spec_json,
     subscription_id, schedules_json, activity, failing, started_at_ms, recent_runs_json
 from task_board
 where project_id = :project_id
   and task_key in (select value from json_each(:task_keys_json));
-
--- name: board_keys
-select task_key, task_id from task_board
-where project_id = :project_id and number in (select value from json_each(:numbers_json));
