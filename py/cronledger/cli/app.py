@@ -9,7 +9,13 @@ from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_set
 from cronledger.model.instants import local_time
 from cronledger.operations import apps
 from cronledger.operations.settings import project_zone
-from cronledger.operations.token_files import TOKEN_DAYS, TokenFiles, remove_with_files, reset_with_files, token_files_of
+from cronledger.operations.token_files import (
+    TOKEN_DAYS,
+    TokenFiles,
+    remove_with_files,
+    reset_with_files,
+    token_files_of,
+)
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor, authorize
 

@@ -23,9 +23,7 @@ from cronledger.store.readiness import require_migrated
 from cronledger.web.address import Address, Network
 from cronledger.web.gateway import Gateway
 
-_NO_PASSWORD = (
-    "warning: nobody can log in to the console yet. `cronledger user password NAME` sets a password."
-)
+_NO_PASSWORD = "warning: nobody can log in to the console yet. `cronledger user password NAME` sets a password."
 
 
 def say_unbuffered(line: str) -> None:
@@ -59,7 +57,9 @@ def gateway_of(settings: Settings, site: Site, node_role: Role) -> Gateway:
     return gateway
 
 
-def listen(gateway: Gateway, addresses: Sequence[Address], proxies: Sequence[Network] = ()) -> list[str]:
+def listen(
+    gateway: Gateway, addresses: Sequence[Address], proxies: Sequence[Network] = ()
+) -> list[str]:
     """Returns what to say of it."""
     from cronledger.web.app import listener_app
     from cronledger.web.server import serve_forever

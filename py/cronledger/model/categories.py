@@ -32,7 +32,7 @@ _CODES = {
         revocation_ends_a_role rollback_is_final sheet_of_other_source source_changed source_differs
         source_swapped subscriptions_changed task_not_runnable task_still_running
         commit_is_approved no_such_commit_waits pull_finds_scripts pull_holds_its_lease
-        edited_meanwhile envs_edited_meanwhile
+        app_was_reset edited_meanwhile envs_edited_meanwhile
         pull_runs_alone pull_was_stopped script_path_is_taken
     """,
     Category.FORBIDDEN: """

@@ -841,6 +841,10 @@ CONSOLE = {
         "The variables have been changed since, and going back would lose that too.",
         "Nothing was changed. Their history shows what came after.",
     ),
+    "app_was_reset": (
+        "The app has got a new secret since that page was opened.",
+        "Nothing was changed. If you have not kept that secret, reset it again.",
+    ),
     "value_missing": ("There is no value.", "Type or paste one."),
     "field_missing": ("This is needed.", "Fill it in."),
     "task_revision_unknown": ("The task has no revision {revision}.", "Its page lists them."),

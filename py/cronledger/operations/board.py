@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 from cronledger.model.labels import listed_labels
 from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import format_task_line
-from cronledger.operations.selection import keys_of
+from cronledger.operations.selection import Selection, keys_of, matching
 from cronledger.runtime.scheduler import next_instant_ms
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
@@ -52,6 +52,10 @@ class Day(NamedTuple):
     succeeded: int
     failed: int
 
+    @property
+    def total(self) -> int:
+        return self.succeeded + self.failed
+
 
 _past_days: dict[tuple[str, str, int, int], Row] = {}
 
@@ -67,6 +71,17 @@ def page_of_cards(
 def card_of(actor: Actor, task: str) -> Card:
     authorize(actor, "task.read")
     return _cards(actor, keys_of(actor, [task]))[0]
+
+
+def card_keyed(actor: Actor, task_key: int) -> Card:
+    authorize(actor, "task.read")
+    return _cards(actor, [task_key])[0]
+
+
+def handles_of(actor: Actor, selection: Selection, task_ids: Iterable[str]) -> list[str]:
+    """Of those of the selected tasks that have these ids."""
+    wanted, tasks = set(task_ids), matching(actor, selection, archived=None)
+    return [task["handle"] for task in tasks if task["task_id"] in wanted]
 
 
 def handles_matching(actor: Actor, wanted: Filter) -> tuple[str, ...]:

@@ -1,14 +1,47 @@
-"""Edits of Env rows by somebody who has looked at them first, and has not seen their values."""
+"""Env rows one at a time, for somebody who looks at them first, and need not see their values."""
 
 import hashlib
 import hmac
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from cronledger.keys.vault import Vault
 from cronledger.model import env_list
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.refusal import Refusal
 from cronledger.model.task_line import is_shell_identifier
-from cronledger.operations.envs import Address
+from cronledger.operations.envs import Address, DescribedRow, describe, newest
+from cronledger.store.policy import Actor, perform
+
+
+class Account(NamedTuple):
+    row: DescribedRow
+    above_id: int | None  # its neighbours of the same name
+    below_id: int | None
+
+
+def accounts_by_name(bundle: Bundle, search: str = "") -> list[Account]:
+    """Names in the order of their first rows. The search is in names and remarks."""
+    groups = defaultdict(list)
+    for row in describe(bundle.rows):
+        groups[row["name"]].append(row)
+    accounts = []
+    for rows in groups.values():
+        ids = [None, *(row["id"] for row in rows), None]
+        accounts += [Account(row, ids[place], ids[place + 2]) for place, row in enumerate(rows)]
+    return [
+        each
+        for each in accounts
+        if search.lower() in f"{each.row['name'] or ''}\n{each.row['remark']}".lower()
+    ]
+
+
+def read_account(actor: Actor, vault: Vault, row_id: int) -> EnvRow:
+    """The audit event names the row."""
+    perform(actor, "begin_environment_change", operation="env.read", target=f"row {row_id}")
+    (row,) = Address(None, row_id).find(newest(actor, vault, with_values=False))
+    return row
 
 
 def fingerprint(bundle: Bundle, row: EnvRow) -> str:

@@ -27,7 +27,9 @@ class HistoryRow(TypedDict):
     pruned: bool
 
 
-def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[HistoryRow]:
+def history(
+    actor: Actor, vault: Vault, limit: int = MOST_ENTRIES, skipped: int = 0
+) -> Iterator[HistoryRow]:
     """The newest first. The store knows no names, so they come from comparing the versions."""
     authorize(actor, "env.list")
     entries = list(actor.store.rows("environment_history", project_id=actor.project_id, most=limit))
@@ -36,7 +38,7 @@ def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[H
     def opened(secret_ref: str | None) -> Bundle:
         return vault.open(secret_ref)
 
-    for entry in entries:
+    for entry in entries[skipped:]:
         changes, unreadable = None, None
         try:
             if entry["is_pruned"] or entry["earlier_is_pruned"]:
@@ -62,6 +64,10 @@ def history(actor: Actor, vault: Vault, limit: int = MOST_ENTRIES) -> Iterator[H
         )
 
 
+def newest_version(actor: Actor) -> int | None:
+    return version_of(actor.store.call("environment", project_id=actor.project_id)["secret_ref"])
+
+
 def restore(
     actor: Actor,
     vault: Vault,
@@ -80,8 +86,7 @@ def restore(
             raise Refusal("env_version_unknown", version=version, project_id=actor.project_id)
         if found["is_pruned"]:
             raise Refusal("secret_pruned", version=version)
-        newest = actor.store.call("environment", project_id=actor.project_id)["secret_ref"]
-        if after_version not in (None, version_of(newest)):
+        if after_version is not None and after_version != newest_version(actor):
             raise Refusal("envs_edited_meanwhile")
         old = vault.open(secret_ref)
         bundle.rows, bundle.last_id = old.rows, max(old.last_id, bundle.last_id)

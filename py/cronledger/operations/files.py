@@ -1,13 +1,13 @@
 """A Project's scripts and config files, under the policy. Each change is audited."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from cronledger.keys.home import Home
 from cronledger.model.refusal import Refusal
 from cronledger.model.scripts import data_folder_of
-from cronledger.operations.folder import Entry, Folder, Parts
+from cronledger.operations.folder import Entry, Folder, Parts, parts_of
 from cronledger.runtime.runner import Site
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
 from cronledger.store.readiness import writing
@@ -44,6 +44,15 @@ class Files:
                 code = "file_exists" if seen is None else "edited_meanwhile"
                 raise Refusal(code, path="/".join(parts))
             self._folder.write(parts, data)
+
+    def write_all(self, folder: Parts, contents: Mapping[str, bytes], *, replacing: bool) -> None:
+        """By name. Every name is judged before any file is written."""
+        files = [(parts_of(*folder, name), data) for name, data in contents.items()]
+        for parts, _ in files:
+            if self.read(parts) is not None and not replacing:
+                raise Refusal("file_exists", path="/".join(parts))
+        for parts, data in files:
+            self.write(parts, data)
 
     def make_folder(self, parts: Parts) -> None:
         with file_change(self._actor, f"{self._kind}.write", parts):

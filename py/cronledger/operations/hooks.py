@@ -119,6 +119,12 @@ def show_hook(actor: Actor, vault: Vault, name: str, revision: int | None = None
     raise Refusal("hook_unknown", project_id=actor.project_id, name=name)
 
 
+def show_hook_file(actor: Actor, config_folder: Path | None, name: str) -> str:
+    """What is on disk, which does not run. The reading is audited."""
+    perform(actor, "begin_secret_change", operation="hook.read", target=name)
+    return files_to_import(config_folder, [name])[name]
+
+
 def set_hooks(
     actor: Actor,
     vault: Vault,

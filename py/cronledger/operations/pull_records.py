@@ -1,6 +1,7 @@
 """What pulls have left: the differences between their commits, their logs, and their files."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from cronledger.subscriptions.programs import Programs
 from cronledger.subscriptions.repository import EMPTY_TREE, Repository
 
 _DIFF_SECONDS = 600
+_PIECE_BYTES, _PIECE_LINES = 40_000, 1200
 
 
 def commits_to_compare(actor: Actor, head: Row) -> tuple[str | None, str]:
@@ -52,6 +54,21 @@ def differences(
     repository = repository_with(actor, site, head, old, new)
     with repository.diff(old or EMPTY_TREE, new, *options) as output:
         yield output
+
+
+def piece_of_differences(
+    actor: Actor, site: Site, head: Row, old: str | None, new: str, start: int
+) -> tuple[list[str], int | None]:
+    """Some lines from that byte on, and where the next piece begins, if there is one."""
+    with differences(actor, site, head, old, new, "--text") as output:
+        output.seek(min(start, output.seek(0, os.SEEK_END)))
+        data = b"".join(output.read(_PIECE_BYTES).splitlines(keepends=True)[:_PIECE_LINES])
+        output.seek(min(start + len(data), output.tell()))
+        if not data.endswith(b"\n"):
+            data += output.readline(_PIECE_BYTES)
+        end = output.tell()
+        lines = data.decode(errors="replace").removesuffix("\n").split("\n") if data else []
+        return lines, end if output.read(1) else None
 
 
 def started_attempts(actor: Actor, head: Row) -> list[Row]:

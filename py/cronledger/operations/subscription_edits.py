@@ -44,7 +44,10 @@ def subscribe(actor: Actor, vault: Vault, edit: Edit, *, is_file: bool) -> int:
     """As an owner adds one: it is pulled on its schedule, which is daily unless one is given."""
     has_login = edit.source.get("username") or edit.source.get("private_key")
     kind = FILE_KIND if is_file else "private-repo" if has_login else "public-repo"
-    spec, options = {"kind": kind, "schedule": DAILY, **edit.spec}, {**edit.options, "is_pulled": True}
+    spec, options = (
+        {"kind": kind, "schedule": DAILY, **edit.spec},
+        {**edit.options, "is_pulled": True},
+    )
     return add_subscription(actor, vault, Edit(spec, options, edit.source))
 
 

@@ -132,6 +132,11 @@ def put_task(actor: Actor, task_id: str, after_revision: int, task: Definition) 
     )
 
 
+def new_task_id() -> str:
+    """For a task whose name need not be its own."""
+    return f"task-{secrets.token_hex(5)}"
+
+
 def _id_for(name: str) -> str:
     slug = "-".join(re.findall("[a-z0-9]+", name.lower()))[:64]
     return slug if name.isascii() and slug[:1].isalpha() else f"task-{secrets.token_hex(3)}"

@@ -50,8 +50,8 @@ def differences(before: Revision, after: Revision) -> dict[str, tuple[str, str]]
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> None:
-    """As a new revision. Whether the task is enabled stays as it is."""
+def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> bool:
+    """As a new revision, if it differs. Whether the task is enabled stays as it is."""
     authorize(actor, "task.edit")
     known = {each.revision: each.definition for each in revisions_of(actor, task_id)}
     if revision not in known:
@@ -66,6 +66,7 @@ def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -
         task_id = find_task(actor, task_id)[0]["task_id"]
         with change_set(actor, "task.edit", task_id):
             put_task(actor, task_id, after_revision, wanted)
+    return wanted != now
 
 
 def _fields(task: Definition) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Tasks by their numbers, as the rows that the panel's clients list and send."""
 
 import json
-import secrets
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,7 +14,7 @@ from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import format_task_line
 from cronledger.operations.runs import start_tasks, stop_tasks
 from cronledger.operations.selection import Selection
-from cronledger.operations.task_edits import Changes, add_task, edit_tasks
+from cronledger.operations.task_edits import Changes, add_task, edit_tasks, new_task_id
 from cronledger.operations.task_states import change_states
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
@@ -79,7 +78,7 @@ def task_numbered(actor: Actor, number: int) -> TaskRow:
 def add_row(actor: Actor, changes: Changes) -> TaskRow:
     authorize(actor, "task.add")
     with actor.store.transaction():
-        task_id = add_task(actor, f"task-{secrets.token_hex(5)}", changes)
+        task_id = add_task(actor, new_task_id(), changes)
         return _the_only_such(actor, task_id, changes.name or "")
 
 

@@ -17,7 +17,9 @@ def parse_network(text: str) -> Network:
     try:
         return ip_network(text, strict=False)
     except ValueError:
-        raise ValueError("not an address or a network, such as 127.0.0.1 or 172.16.0.0/12") from None
+        raise ValueError(
+            "not an address or a network, such as 127.0.0.1 or 172.16.0.0/12"
+        ) from None
 
 
 class Address(NamedTuple):

@@ -1,19 +1,17 @@
 """Answers in the panel's envelope, with the statuses that its clients know."""
 
 import json
-import traceback
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, request
-from werkzeug.exceptions import HTTPException
 
 from cronledger.model.categories import Category
-from cronledger.model.refusal import Refusal, refusal_for_os_error
+from cronledger.model.refusal import Refusal
 from cronledger.web.api.shapes import Misshapen
+from cronledger.web.failures import refusal_for
 
 # Each is HTTP's status, and the envelope's code.
 _OF_CATEGORY = {
@@ -32,6 +30,7 @@ _OF_CODE = {
     "route_unknown": (404, 404),
     "body_too_large": (413, 413),
     "login_is_not_locked": (429, 429),
+    "request_failed": (500, 500),
     "route_not_offered": (501, 501),
 }
 _UNIQUE_FIELDS = {
@@ -63,24 +62,9 @@ def javascript_time(instant_ms: int, zone: tzinfo) -> str:
 def answer_errors(app: Flask, say: Callable[[str], None]) -> None:
     @app.errorhandler(Exception)
     def answer(error: Exception) -> Response:
-        match error:
-            case Misshapen():
-                return _misshapen(error)
-            case Refusal():
-                return _refused(error)
-            case HTTPException(code=404 | 405):
-                return _refused(Refusal("route_unknown"))
-            case HTTPException(code=413):
-                return _refused(Refusal("body_too_large"))
-            case HTTPException():
-                return _refused(Refusal("request_unreadable"))
-            case OSError():
-                return _refused(refusal_for_os_error(error))
-        # Its text, like the query, may hold a secret.
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-        say(f"request_failed: {request.endpoint}: {where}")
-        return json_response({"code": 500, "message": str(Refusal("request_failed"))}, 500)
+        if isinstance(error, Misshapen):
+            return _misshapen(error)
+        return _refused(refusal_for(error, say))
 
 
 def _refused(refusal: Refusal) -> Response:

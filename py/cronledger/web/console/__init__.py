@@ -1,0 +1,1 @@
+"""The console: pages rendered from `operations`. Every request comes through door.py."""

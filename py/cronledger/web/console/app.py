@@ -1,0 +1,76 @@
+"""The console's application: its pages, its templates' helpers, and the headers of every answer."""
+
+from flask import Flask, Response
+from jinja2 import StrictUndefined
+from werkzeug.routing import IntegerConverter
+
+from cronledger.web.console import cookies, display, language, words
+from cronledger.web.console.areas import (  # noqa: F401  # which list their pages
+    account,
+    apps,
+    assets,
+    channels,
+    hooks,
+    libraries,
+    overview,
+    pulls,
+    records,
+    runs,
+    scripts,
+    settings,
+    subscriptions,
+    task_form,
+    tasks,
+    variable_history,
+    variables,
+)
+from cronledger.web.console.door import Door
+from cronledger.web.console.errors import answer_errors
+from cronledger.web.console.pages import PAGES
+from cronledger.web.console.visit import can, here, url, way_back
+from cronledger.web.gateway import MAX_BODY_BYTES, Gateway
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
+    " img-src 'self'; connect-src 'self'; manifest-src 'self'; form-action 'self';"
+    " base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+_IN_TEMPLATES = (
+    *(language._, language._n, language.language, language.phrase),
+    *(language.say_problem, language.say_refusal, cookies.form_token, cookies.take_notice),
+    *(can, here, url, way_back, assets.asset),
+)
+
+
+class _Number(IntegerConverter):
+    """One that either engine can hold."""
+
+    regex = "[0-9]{1,18}"
+
+
+def console_app(gateway: Gateway) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, MAX_FORM_MEMORY_SIZE=MAX_BODY_BYTES)
+    app.url_map.strict_slashes = app.url_map.merge_slashes = False
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
+    app.jinja_env.globals |= {helper.__name__: helper for helper in _IN_TEMPLATES}
+    app.jinja_env.globals |= {"show": display, "words": words}
+    app.url_map.converters["number"] = _Number
+    answer = Door(gateway).answer
+    for page in PAGES.values():
+        app.add_url_rule(
+            page.path, page.name, answer, methods=[page.method], provide_automatic_options=False
+        )
+    answer_errors(app, gateway.say)
+    app.after_request(_finished)
+    return app
+
+
+def _finished(response: Response) -> Response:
+    cookies.write_pending(response)
+    response.headers.update(_HEADERS)
+    if not response.cache_control.immutable:
+        response.headers["Cache-Control"] = "no-store"
+    return response

@@ -1,0 +1,1 @@
+"""One file for each part of the console. A handler parses, calls, and renders or redirects."""

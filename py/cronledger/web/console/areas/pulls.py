@@ -1,0 +1,93 @@
+"""A subscription's page: its pulls, their differences, and choosing which commit runs."""
+
+from flask import Response, request
+
+from cronledger.model.refusal import Refusal
+from cronledger.operations import pull_records, pull_review, subscriptions
+from cronledger.operations.subscription_edits import request_pulls
+from cronledger.operations.subscriptions import find_subscription
+from cronledger.store.base import Row
+from cronledger.web.console import pages
+from cronledger.web.console.forms import number
+from cronledger.web.console.language import _
+from cronledger.web.console.visit import Visit, done, render, url
+
+_PULLS_SHOWN, _LOG_CHARACTERS = 20, 20_000
+
+
+@pages.show("/subscriptions/<number:subscription_id>", "subscription.read")
+def one(visit: Visit, subscription_id: int) -> Response:
+    actor, head = visit.actor, find_subscription(visit.actor, subscription_id)
+    attempts = pull_records.started_attempts(actor, head)
+    has_log = attempts and visit.may("log.read")
+    return render(
+        "subscription",
+        subscription=subscriptions.show_subscription(actor, head["subscription_id"]),
+        pulls=list(subscriptions.pull_history(actor, head))[:_PULLS_SHOWN],
+        unscheduled=subscriptions.unscheduled_scripts(actor, head),
+        attempt=attempts[0] if attempts else None,
+        log=pull_records.log_of(visit.site.home, attempts[0])[-_LOG_CHARACTERS:]
+        if has_log
+        else None,
+    )
+
+
+@pages.show("/subscriptions/<number:subscription_id>/differences", "script.read")
+def differences(visit: Visit, subscription_id: int) -> Response:
+    """Both commits are in the URL, so a newer one cannot slip in between two pages."""
+    actor, head = visit.actor, find_subscription(visit.actor, subscription_id)
+    new = subscriptions.commit_named(actor, head, request.args.get("new", ""))
+    old = (
+        subscriptions.commit_named(actor, head, request.args["old"])
+        if "old" in request.args
+        else None
+    )
+    start = number("start") or 0
+    lines, end = pull_records.piece_of_differences(actor, visit.site, head, old, new, start)
+    return render("differences", head=head, old=old, new=new, lines=lines, start=start, end=end)
+
+
+def _pulled(visit: Visit, head: Row, text: str) -> Response:
+    request_pulls(visit.actor, "subscription.start", [head["subscription_id"]])
+    return done(text, url("pulls.one", subscription_id=head["subscription_id"]))
+
+
+def _commit() -> str:
+    if not (commit := request.values.get("commit")):
+        raise Refusal("request_unreadable")
+    return commit
+
+
+@pages.act("/subscriptions/<number:subscription_id>/pull", "subscription.start")
+def pull(visit: Visit, subscription_id: int) -> Response:
+    return _pulled(
+        visit, find_subscription(visit.actor, subscription_id), _("The pull is on its way.")
+    )
+
+
+@pages.act("/subscriptions/<number:subscription_id>/stop", "subscription.stop")
+def stop(visit: Visit, subscription_id: int) -> Response:
+    head = find_subscription(visit.actor, subscription_id)
+    request_pulls(visit.actor, "subscription.stop", [head["subscription_id"]])
+    return done(_("The pull is being stopped."))
+
+
+@pages.act("/subscriptions/<number:subscription_id>/approve", "subscription.edit")
+def approve(visit: Visit, subscription_id: int) -> Response:
+    head = find_subscription(visit.actor, subscription_id)
+    pull_review.approve(visit.actor, visit.site, head, _commit())
+    return _pulled(visit, head, _("Approved. It is being put in place."))
+
+
+@pages.act("/subscriptions/<number:subscription_id>/roll-back", "subscription.edit")
+def roll_back(visit: Visit, subscription_id: int) -> Response:
+    head = find_subscription(visit.actor, subscription_id)
+    pull_review.roll_back(visit.actor, visit.site, head, _commit())
+    return _pulled(visit, head, _("Going back. It stays there until you release it."))
+
+
+@pages.act("/subscriptions/<number:subscription_id>/release", "subscription.edit")
+def release(visit: Visit, subscription_id: int) -> Response:
+    head = find_subscription(visit.actor, subscription_id)
+    pull_review.release(visit.actor, visit.site, head)
+    return _pulled(visit, head, _("Released. The pull is on its way."))
