@@ -6,14 +6,19 @@ WORKERS ?= $(shell expr $$(nproc) + 2)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo test lint faults bench generated clean
+.PHONY: demo console test lint faults bench generated clean
 
 demo: .venv/product
 	@rm -rf .demo
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/example/demo.sh .demo
+	@echo 'To open the console on this panel, with two weeks of runs to look at: make console'
+
+console: .venv/product
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/example/console.sh .demo
 
 test: .venv/tools
 	$(BIN)/python -m tests.server
+	$(BIN)/python -m tests.console.browser
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --quiet
 
 lint: .venv/tools

@@ -7000,6 +7000,9 @@ CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
     execution_revisions.spec_json,
     execution_revisions.command,
     ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = head.task_key)) AS handle,
     (EXISTS ( SELECT
            FROM ql3.runnable_tasks
           WHERE (runnable_tasks.task_key = head.task_key)

@@ -5499,6 +5499,7 @@ CREATE VIEW task_board as
 select
     head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
     spec_json, command, labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    (select handle from task_handles where task_key = head.task_key) as handle,
     exists (select 1 from runnable_tasks where task_key = head.task_key) as runnable,
     (select subscription_id from task_subscriptions where task_key = head.task_key)
         as subscription_id,

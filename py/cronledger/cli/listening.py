@@ -23,7 +23,7 @@ from cronledger.store.readiness import require_migrated
 from cronledger.web.address import Address, Network
 from cronledger.web.gateway import Gateway
 
-_NO_PASSWORD = "warning: nobody can log in to the console yet. `cronledger user password NAME` sets a password."
+_NO_PASSWORD = "warning: the console has no password yet. `cronledger user password NAME` sets one."
 
 
 def say_unbuffered(line: str) -> None:
