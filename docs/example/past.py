@@ -39,7 +39,7 @@ def occurrences(db: sqlite3.Connection) -> list[tuple[int, list[int]]]:
 def main(home: Path) -> None:
     db, chance = sqlite3.connect(home / "store.sqlite", isolation_level=None), random.Random(7)
     ((guard,),) = db.execute("select sql from sqlite_schema where name = 'runs_guard'")
-    db.executescript("begin; drop trigger runs_guard")
+    db.executescript("begin; drop trigger runs_guard; delete from runs where finished_at_ms > 0")
     for at_ms, keys in occurrences(db):
         has_failed, ended_ms = chance.random() < 0.04, at_ms + chance.randint(900, 6000)
         run_id = db.execute(RUN, (*keys, at_ms, ended_ms, has_failed)).lastrowid

@@ -6998,8 +6998,10 @@ CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
     task.archived,
     task.labels_json,
     execution_revisions.spec_json,
-    execution_revisions.command,
     ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
+    ( SELECT task_activity.words
+           FROM ql3.task_activity
+          WHERE (task_activity.task_key = head.task_key)) AS words,
     ( SELECT task_handles.handle
            FROM ql3.task_handles
           WHERE (task_handles.task_key = head.task_key)) AS handle,

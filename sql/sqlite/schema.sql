@@ -5498,7 +5498,8 @@ CREATE VIEW task_board as
 -- Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.
 select
     head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
-    spec_json, command, labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    spec_json, labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    (select words from task_activity where task_key = head.task_key) as words,
     (select handle from task_handles where task_key = head.task_key) as handle,
     exists (select 1 from runnable_tasks where task_key = head.task_key) as runnable,
     (select subscription_id from task_subscriptions where task_key = head.task_key)

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import cronledger
-from tests.bench import adoption, api, daily, launching, pulling, serving
+from tests.bench import adoption, api, console, daily, launching, pulling, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
@@ -21,6 +21,7 @@ PARTS = {
     "daily": daily.bars,
     "launching": launching.bars,
     "api": api.bars,
+    "console": console.bars,
     "pulling": pulling.bars,
 }
 

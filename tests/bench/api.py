@@ -61,6 +61,12 @@ def timed(work):
     return median(seconds(work) for _ in range(REQUESTS)) * 1000
 
 
+def bare_python_ms(scratch):
+    """Installed packages would slow it, and flatter us."""
+    venv.create(scratch / "python", symlinks=True, clear=True)
+    return timed(lambda: not subprocess.call([scratch / "python/bin/python", "-c", "pass"]))
+
+
 def resident_mib(pid):
     """With all that it has started."""
     own = int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
@@ -83,9 +89,6 @@ def crowd(client):
 
 
 def bars(new_round, rounds, scratch):
-    # Installed packages would slow a bare Python, and flatter us.
-    venv.create(scratch / "python", symlinks=True, clear=True)
-    python = scratch / "python/bin/python"
     with new_round() as targets:
         rows = [{"command": f"task repo/job{n}.js", "schedule": "@yearly"} for n in range(TASKS)]
         envs = [("COOKIE", COOKIE.format(number), {}) for number in range(ENVS)]
@@ -99,7 +102,7 @@ def bars(new_round, rounds, scratch):
         (app,) = result("app", "add", "bench", "--scope", "envs,crons")
         with listening(store) as (pid, port):
             client = Client(port, app)
-            ms = {"python": timed(lambda: not subprocess.call([python, "-c", "pass"]))}
+            ms = {"python": bare_python_ms(scratch)}
             ms |= {request: timed(partial(client.succeeds, request)) for request in BARS}
             time.sleep(2)
             idle_mib = resident_mib(pid)

@@ -8,24 +8,28 @@ from tests.bench.serving import adopted
 TASKS, RUNS = 1000, 500_000
 LISTS = ("task list", "runs list", f"runs list --limit {RUNS}", "audit", "ledger", "status")
 # Over the last 25 days. No guard would let a past be written, so they are off meanwhile.
-_HISTORY = f"""
-    with recursive counted (n) as (select 1 union all select n + 1 from counted where n < {RUNS})
+_HISTORY = """
+    with recursive counted (n) as (select 1 union all select n + 1 from counted where n < {runs})
     insert into runs (
         task_key, task_revision, cause, trigger_no, trigger_revision, scheduled_at_ms,
         admitted_at_ms, state, node, started_at_ms, finished_at_ms, exit_code
     )
-    select n % {TASKS} + 1, 1, 'schedule', 1, 1, at, at, 'succeeded', 'node:1:a', at, at + 900, 0
-    from (select n, now_ms - ({RUNS} - n + 1) * cast(4320 as bigint) as at from counted, clock) t
+    select
+        n % {tasks} + 1, 1, 'schedule', 1, 1, at, at,
+        case n % 31 when 0 then 'failed' else 'succeeded' end, 'node:1:a', at, at + 900,
+        case n % 31 when 0 then 1 else 0 end
+    from (select n, now_ms - ({runs} - n + 1) * cast(4320 as bigint) as at from counted, clock) t
 """
 
 
-def add_history(targets, name):
+def add_history(targets, name, tasks=TASKS):
+    history = _HISTORY.format(runs=RUNS, tasks=tasks)
     with targets.reader(name) as db:
         if targets.engine == "SQLite":
             (guard,) = db.execute("select sql from sqlite_schema where name = 'runs_guard'")
-            db.executescript(f"begin; drop trigger runs_guard; {_HISTORY}; {guard[0]}; commit")
+            db.executescript(f"begin; drop trigger runs_guard; {history}; {guard[0]}; commit")
         else:
-            db.execute(f"set session_replication_role = replica; {_HISTORY}")
+            db.execute(f"set session_replication_role = replica; {history}")
             db.execute("vacuum analyze")
 
 

@@ -14,7 +14,7 @@ from tests.sql.libraries import put_libraries
 from tests.sql.pulls import pull
 from tests.sql.reuse import Reused
 from tests.sql.runs import Edit, admit, fall_due
-from tests.sql.tokens import issue, note_read, put_app, set_password
+from tests.sql.tokens import issue, log_in, note_read, present_step, put_app, set_password
 
 
 @pytest.fixture
@@ -112,5 +112,6 @@ def filled(db, sealed):
     issue(db)
     issue(db, secret="wrong")
     note_read(db)
+    log_in(db, code_step=present_step(db))
     if db.engine == "postgres":
         db.call("join_schedulers", node="a")

@@ -56,7 +56,12 @@ GRANTED = {
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         issue_token present_token revoke_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment
-        {SUBSCRIBING} request_pulls""",
+        {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
+        set_password audit_page count_runs put_app put_libraries begin_library_install
+        begin_channel_test own_password live_sessions own_permissions own_settings own_secrets
+        own_environments own_batches own_schedulers own_clock_fault task_board project_problems
+        setting_history current_libraries library_history channel_overview notification_log
+        app_overview""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
         correct_clock note_clock_step locked_projects due_schedules

@@ -62,7 +62,7 @@ def test_an_apps_rules(db, operation, changes, rule):
     ],
 )
 def test_each_secret_needs_an_allowed_event_of_its_own(db, table, write, rule):
-    assert write(db, subject="operator")[0] == "denied"
+    assert write(db, subject="viewer")[0] == "denied"
     assert db.count(table) == 0
     write(db)
     columns = ", ".join(db.columns(table)).replace("revision", "revision + 1")
@@ -157,8 +157,8 @@ def test_a_users_token_has_the_role_of_the_moment_and_ends_with_the_password(db)
     issue(db, "user", "operator")
     assert reason(db, "task.start") == "permitted"
     assert reason(db, "env.read") == "role_lacks_permission"
-    db.ask("bind_role", "owner", project_id="p", bound_subject_id="operator", role=None)
-    assert reason(db, "task.start") == "role_revoked"
+    db.ask("bind_role", "owner", project_id="p", bound_subject_id="operator", role="viewer")
+    assert reason(db, "task.start") == "role_lacks_permission"
     set_password(db, secret="next")
     issue(db, "user", "operator", token="by the old password")
     assert holders(db) == []

@@ -59,3 +59,15 @@ def note_read(db, position=0, token="token"):
         db.call(
             "note_token_read", event_id=str(uuid4()), project_id="p", at_position=position, **held
         )
+
+
+def present_step(db):
+    """The half-minute that a one-time code is now for."""
+    return db.value("select now_ms / 30000 from clock")
+
+
+def log_in(db, user="operator", token="session", address="::1", browser="", code_step=None):
+    issue(db, "user", user, token=token)
+    with presenting(db, token):
+        held = {"token_digest": hashed(token)} if db.engine == "sqlite" else {}
+        db.call("open_session", address=address, browser=browser, code_step=code_step, **held)

@@ -36,5 +36,7 @@ class Refusal(Exception):
 def refusal_for_os_error(error: OSError) -> Refusal:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Refusal("disk_full")
-    cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    cause = error.strerror or type(error).__name__
+    if error.filename:
+        cause += f": {error.filename}"
     return Refusal("io_failed", cause=cause)

@@ -160,8 +160,9 @@ $$;
 create view task_board with (security_barrier) as
 select
     head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
-    spec_json, command,
+    spec_json,
     labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
+    (select words from task_activity where task_key = head.task_key) as words,
     (select handle from task_handles where task_key = head.task_key) as handle,
     exists (select from runnable_tasks where task_key = head.task_key offset 0) as runnable,
     (select subscription_id from task_subscriptions where task_key = head.task_key),

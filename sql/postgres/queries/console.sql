@@ -58,7 +58,7 @@ where project_id = :project_id
   ))
   and (
       :search::text is null or strpos(lower(name collate "C"), lower(:search collate "C")) > 0
-      or strpos(lower(command collate "C"), lower(:search collate "C")) > 0
+      or strpos(lower(words collate "C"), lower(:search collate "C")) > 0
       or cast(number as text) = :search
   )
 order by

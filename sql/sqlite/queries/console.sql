@@ -69,7 +69,7 @@ where project_id = :project_id
       select 1 from json_each(labels_json) where :label in (key, key || '=' || value)
   ))
   and (
-      :search is null or instr(lower(name), lower(:search)) or instr(lower(command), lower(:search))
+      :search is null or instr(lower(name), lower(:search)) or instr(lower(words), lower(:search))
       or cast(number as text) = :search
   )
 order by

@@ -38,7 +38,7 @@ def when(instant_ms: int | None, zone: tzinfo | None = None, *, seconds: bool = 
         case 1:
             day = _("Tomorrow")
         case _:
-            day = instant.date().isoformat()
+            day = instant.date().isoformat().removeprefix(f"{today.year}-")
     clock = instant.time().isoformat("seconds" if seconds else "minutes")
     return Markup(f'<time datetime="{instant.isoformat()}">{day} {clock}</time>')
 
@@ -62,8 +62,10 @@ def size(count: int) -> str:
 
 def pull_schedule(text: str | None) -> str:
     match interval_of(text):
+        case (1, "days"):
+            return _("Every day")
         case (count, "days"):
-            return _n("Every day", "Every {count} days", count)
+            return _("Every {count} days", count=count)
         case (count, "hours"):
             return _n("Every hour", "Every {count} hours", count)
         case (count, "minutes"):

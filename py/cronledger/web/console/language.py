@@ -66,8 +66,8 @@ def _phrases() -> list[tuple[re.Pattern[str], str]]:
 
 def say_refusal(refusal: Refusal) -> Said:
     code = SAME_AS.get(refusal.code, refusal.code)
-    if language() == "zh":
-        texts = catalog("refusals")["refusals"][code if code in MESSAGES else "unlisted"]
+    key = code if code in MESSAGES else "unlisted"
+    if language() == "zh" and (texts := catalog("refusals")["refusals"].get(key)):
         said = _filled(texts, refusal.details)
     else:
         shown = Refusal(code, **refusal.details)

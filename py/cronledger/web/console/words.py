@@ -229,5 +229,6 @@ ADVICE = {
     "channel_name_is_unique": "Choose another name, or remove that channel first.",
     "request_unreadable": "Go back, reload the page, and try again.",
     "login_is_not_locked": "Wait ten minutes, and try again.",
+    "timezone_unknown": "Give a name such as Asia/Shanghai.",
     "task_unknown": "Look for it in the list of tasks.",
 }

@@ -1,0 +1,100 @@
+"""What each page of the console costs, beside the start of a bare Python."""
+
+import re
+import subprocess
+from statistics import median
+
+import requests
+
+from cronledger.web.console.app import PAGES
+from tests.bench.api import COOKIE, ENVS, TASKS, bare_python_ms, listening, resident_mib, seconds
+from tests.bench.daily import RUNS, add_history
+from tests.bench.measure import measure
+from tests.git_host import Repository, script
+from tests.panels import make_panel
+
+REQUESTS, SCRIPTS, PASSWORD = 25, 300, "a password"
+LOG_BYTES = 10 * 2**20
+FILTERED = (
+    *(
+        f"/tasks?{query}"
+        for query in "search=job5 state=failing sort=next sort=last page=9".split()
+    ),
+    *(f"/runs?{query}" for query in "state=failed state=active state=unfinished task=5".split()),
+    "/scripts?path=owner_repo",
+)
+
+
+def filled(targets):
+    """With a subscription, 30 versions of the Envs, and one log of 10 MiB. Also its commit."""
+    rows = [
+        {"command": f"task repo/job{n}.js", "schedule": f"{n % 60} {n % 24} {n % 28 + 1} 2 *"}
+        for n in range(TASKS)
+    ]
+    envs = [("COOKIE", COOKIE.format(number), {}) for number in range(ENVS)]
+    (scripts := targets.folder / "scripts").mkdir()
+    store = (*targets.store("console"), "--scripts", scripts)
+    measure(*store, "adopt", make_panel(targets.folder / "console.panel", rows, envs), "--yes")
+    add_history(targets, "console", TASKS)
+
+    def run(*words, given=""):
+        return subprocess.check_output([*map(str, store), *words], input=given, text=True)
+
+    repository = Repository(targets.folder / "owner/repo.git", "")
+    commit = repository.commit({f"job{n}.py": script() * 40 for n in range(SCRIPTS)})
+    run("subscription", "add", f"file://{repository.path}", "--no-add-tasks")
+    run("subscription", "pull", "1001")
+    for number in range(30):
+        run("env", "set", "OTHER", given=str(number))
+    run("task", "edit", "1", "--command", f"yes 'a line of a long log' | head -c {LOG_BYTES}")
+    run("task", "run", "1")
+    user = "owner" if targets.engine == "SQLite" else "postgres"
+    run("user", "password", user, given=PASSWORD)
+    return store, user, commit
+
+
+def paths(commit):
+    """Of every page. A download is none."""
+    parts = {"project": "default", "task": 1, "run_id": RUNS + 1, "row_id": 1}
+    parts |= {"subscription_id": 1001, "name": "config.sh"}
+    queries = {"pulls.differences": f"?new={commit}"}
+    queries |= dict.fromkeys(("scripts.one", "scripts.edit"), "?path=owner_repo/job1.py")
+    for page in PAGES.values():
+        if page.method == "GET" and not page.name.endswith(("download", "static_file", "home")):
+            path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts[part[1]]), page.path)
+            yield path + queries.get(page.name, "")
+    yield from (f"/p/default{path}" for path in FILTERED)
+
+
+def bars(new_round, rounds, scratch):
+    with new_round() as targets:
+        store, user, commit = filled(targets)
+        with listening(store) as (pid, port), requests.Session() as browser:
+            browser.trust_env = False
+
+            def get(path):
+                answer = browser.get(f"http://127.0.0.1:{port}{path}", allow_redirects=False)
+                assert answer.status_code == 200, path
+                return answer
+
+            login = get("/login").text
+            fields = {"csrf": re.search('name="csrf" value="(.*?)"', login)[1], "user": user}
+            browser.post(
+                f"http://127.0.0.1:{port}/login",
+                fields | {"password": PASSWORD},
+                allow_redirects=False,
+            )
+            asset_bytes = sum(
+                len(get(path).content) for path in set(re.findall('"(/static/.*?)"', login))
+            )
+            python_ms, found = bare_python_ms(scratch), {}
+            for path in paths(commit):
+                times = [seconds(lambda path=path: get(path)) * 1000 for _ in range(REQUESTS)]
+                found[path] = median(times), times[0], (len(get(path).content) + asset_bytes) / 1000
+            mib = resident_mib(pid)
+    print(f"\n{targets.engine}, the console with {TASKS} tasks and {RUNS:,} runs")
+    print(f"  python -c pass: {python_ms:.1f} ms; serve holds {mib:.0f} MiB after every page")
+    for path, (ms, first_ms, kb) in found.items():
+        print(f"  {path[:48]:48} {ms:6.1f} ms, the first time {first_ms:6.1f}; {kb:4.0f} KB")
+    yield "the slowest page / python -c pass", max(ms for ms, _, _ in found.values()) / python_ms, 3
+    yield "KB of the largest first load", max(kb for _, _, kb in found.values()), 150
