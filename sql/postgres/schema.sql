@@ -588,6 +588,24 @@ $$;
 
 COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'The versions under which the login is allowed, or no row.';
 
+CREATE FUNCTION ql3.allowed_operations(only_this text DEFAULT NULL::text) RETURNS TABLE(project_id text, operation text)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 5
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    subject text := acting_subject();
+begin
+    if only_this is null then
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.project_id is not null;
+    else
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.operation = only_this;
+    end if;
+end $$;
+
+COMMENT ON FUNCTION ql3.allowed_operations(only_this text) IS 'What the acting subject may do in each Project. Views ask this and not policy_decisions, which takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
+
 CREATE FUNCTION ql3.app_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3043,9 +3061,7 @@ CREATE FUNCTION ql3.projects_to_pull() RETURNS text[]
     select case when acts_as_a_node() then array(select project_id from projects) else array(
         table readable_projects
         union
-        select project_id from policy_decisions
-        where subject_id = (select acting_subject()) and operation = 'subscription.read'
-          and outcome = 'allowed'
+        select project_id from allowed_operations('subscription.read')
     ) end;
 $$;
 
@@ -3978,6 +3994,12 @@ CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
     ) as receipts;
 $$;
 
+CREATE FUNCTION ql3.searched_words(execution ql3.execution_revisions) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN CASE (execution).kind WHEN 'shell'::text THEN (execution).command ELSE concat_ws(' '::text, 'task', (execution).command, NULLIF((execution).mode, 'plain'::text), (execution).account_variable, (execution).account_list, CASE WHEN ((execution).args_json <> '[]'::text) THEN (SELECT string_agg(word.value, ' '::text) AS string_agg FROM jsonb_array_elements_text(((searched_words.execution).args_json)::jsonb) word(value)) ELSE NULL::text END) END;
+
+COMMENT ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) IS 'A task''s line without its quotes, to be searched.';
+
 CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ('qlsecret:v1:'::text || translate(encode(convert_to((((((('{"projectId":'::text || ql3.json_text(project_id)) || ',"name":'::text) || ql3.json_text(name)) || ',"version":'::text) || (version)::text) || '}'::text), 'UTF8'::name), 'base64'::text), '+/=
@@ -4623,210 +4645,11 @@ begin
     return new;
 end $$;
 
-CREATE TABLE ql3.role_bindings (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    subject_id text NOT NULL COLLATE pg_catalog."C",
-    version integer NOT NULL,
-    state text NOT NULL,
-    role text,
-    audit_key bigint NOT NULL,
-    CONSTRAINT binding_role_is_known CHECK ((role = ANY (ARRAY['viewer'::text, 'operator'::text, 'admin'::text, 'owner'::text]))),
-    CONSTRAINT binding_state_matches_role CHECK ((state =
-CASE
-    WHEN (role IS NULL) THEN 'revoked'::text
-    ELSE 'active'::text
-END))
-);
-
-COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
-
-CREATE VIEW ql3.current_bindings AS
- SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
-    role_bindings.subject_id,
-    role_bindings.version,
-    role_bindings.state,
-    role_bindings.role,
-    role_bindings.audit_key
-   FROM ql3.role_bindings
-  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
-
-CREATE VIEW ql3.known_settings AS
- SELECT "*VALUES*".column1 AS name,
-    "*VALUES*".column2 AS kind,
-    "*VALUES*".column3 AS default_value,
-    "*VALUES*".column4 AS meaning
-   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('pull-time-limit'::text,'duration'::text,'600000'::text,'For a pull, with its hooks.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
-
-COMMENT ON VIEW ql3.known_settings IS 'A duration is in ms, a size in bytes; commas join a list.';
-
-CREATE TABLE ql3.setting_revisions (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    name text NOT NULL COLLATE pg_catalog."C",
-    revision integer NOT NULL,
-    value text,
-    audit_key bigint NOT NULL,
-    CONSTRAINT setting_length_in_range CHECK ((octet_length(value) <= 1024))
-);
-
-COMMENT ON COLUMN ql3.setting_revisions.value IS 'Null goes back to the default.';
-
-CREATE VIEW ql3.current_settings AS
- SELECT project.project_id,
-    known.name,
-    known.kind,
-    COALESCE(own.value, known.default_value) AS value,
-    (own.value IS NOT NULL) AS is_set,
-    COALESCE(own.revision, 0) AS revision,
-    known.meaning
-   FROM ((ql3.projects project
-     CROSS JOIN ql3.known_settings known)
-     LEFT JOIN LATERAL ( SELECT setting_revisions.project_id,
-            setting_revisions.name,
-            setting_revisions.revision,
-            setting_revisions.value,
-            setting_revisions.audit_key
-           FROM ql3.setting_revisions
-          WHERE ((setting_revisions.project_id = project.project_id) AND (setting_revisions.name = known.name))
-          ORDER BY setting_revisions.revision DESC
-         LIMIT 1) own ON (true));
-
-COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
-
-CREATE VIEW ql3.project_operations AS
- SELECT operations.operation,
-    operations.permission,
-    operations.allowed_when_archived,
-    operations.scope
-   FROM ql3.operations
-  WHERE (operations.permission !~~ 'store.%'::text);
-
-CREATE VIEW ql3.role_permissions AS
- SELECT "*VALUES*".column1 AS role,
-    "*VALUES*".column2 AS permission
-   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
-
-CREATE VIEW ql3.scoped_subjects AS
- SELECT current_apps.subject_id,
-    current_apps.project_id,
-    current_apps.scopes,
-    current_apps.revision
-   FROM ql3.current_apps
-UNION ALL
- SELECT running_subjects.subject_id,
-    running_subjects.project_id,
-    (current_settings.value ||
-        CASE
-            WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
-               FROM ((ql3.runs
-                 JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
-                 JOIN ql3.execution_revisions USING (execution_key))
-              WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
-            ELSE ''::text
-        END) AS scopes,
-    current_settings.revision
-   FROM (ql3.running_subjects
-     JOIN ql3.current_settings USING (project_id))
-  WHERE (current_settings.name = 'script-scopes'::text);
-
-COMMENT ON VIEW ql3.scoped_subjects IS 'They have scopes in place of a role, in one Project.';
-
-CREATE TABLE ql3.subjects (
-    subject_id text NOT NULL COLLATE pg_catalog."C",
-    kind text NOT NULL,
-    audit_key bigint,
-    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
-    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
-    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
-);
-
-COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
-
-COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
-
-CREATE VIEW ql3.policy_decisions AS
- SELECT judged.project_id,
-    judged.subject_id,
-    judged.operation,
-        CASE judged.reason
-            WHEN 'permitted'::text THEN 'allowed'::text
-            WHEN 'agent_needs_approval'::text THEN 'approval_required'::text
-            ELSE 'denied'::text
-        END AS outcome,
-    judged.reason,
-    judged.project_version,
-    judged.binding_version
-   FROM ( SELECT project.project_id,
-            subject.subject_id,
-            asked.operation,
-            project.version AS project_version,
-            binding.version AS binding_version,
-                CASE
-                    WHEN ((subject.kind = 'agent'::text) AND (asked.permission <> 'project.read'::text)) THEN 'agent_needs_approval'::text
-                    WHEN (binding.state IS NULL) THEN 'role_missing'::text
-                    WHEN (binding.state = 'revoked'::text) THEN 'role_revoked'::text
-                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
-                    WHEN (NOT ((binding.role, asked.permission) IN ( SELECT role_permissions.role,
-                        role_permissions.permission
-                       FROM ql3.role_permissions))) THEN 'role_lacks_permission'::text
-                    ELSE 'permitted'::text
-                END AS reason
-           FROM (((ql3.projects project
-             CROSS JOIN ql3.subjects subject)
-             CROSS JOIN ql3.project_operations asked)
-             LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
-        UNION ALL
-         SELECT project.project_id,
-            subject.subject_id,
-            asked.operation,
-            project.version,
-            subject.revision,
-                CASE
-                    WHEN ((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) THEN 'scope_missing'::text
-                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
-                    ELSE 'permitted'::text
-                END AS "case"
-           FROM ((ql3.scoped_subjects subject
-             JOIN ql3.projects project USING (project_id))
-             CROSS JOIN ql3.project_operations asked)
-        UNION ALL
-         SELECT NULL::text,
-            subject.subject_id,
-            asked.operation,
-            NULL::integer,
-            NULL::integer,
-                CASE
-                    WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
-                    WHEN (asked.permission = 'store.own'::text) THEN 'permitted'::text
-                    WHEN (NOT (EXISTS ( SELECT
-                       FROM ql3.projects))) THEN 'permitted'::text
-                    WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
-                       FROM ql3.current_bindings
-                      WHERE (current_bindings.role = 'owner'::text))) THEN 'permitted'::text
-                    ELSE 'owner_required'::text
-                END AS "case"
-           FROM (ql3.subjects subject
-             JOIN ql3.operations asked ON ((asked.permission = ANY (ARRAY['store.manage'::text, 'store.own'::text]))))
-        UNION ALL
-         SELECT place.project_id,
-            'cronledger/serve'::text,
-            operations.operation,
-            NULL::integer,
-            NULL::integer,
-            'permitted'::text
-           FROM (( SELECT projects.project_id
-                   FROM ql3.projects
-                UNION ALL
-                 SELECT NULL::text) place
-             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))) judged;
-
-COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
-
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
    FROM ql3.projects
-  WHERE ((pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (( SELECT ql3.acting_subject() AS acting_subject) = SESSION_USER)) OR (projects.project_id IN ( SELECT policy_decisions.project_id
-           FROM ql3.policy_decisions
-          WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'task.read'::text) AND (policy_decisions.outcome = 'allowed'::text)))));
+  WHERE ((pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (( SELECT ql3.acting_subject() AS acting_subject) = SESSION_USER)) OR (projects.project_id IN ( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('task.read'::text) allowed_operations(project_id, operation))));
 
 CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
  SELECT head.task_key,
@@ -5016,6 +4839,17 @@ COMMENT ON TABLE ql3.capabilities IS 'Each row advances the contract by one vers
 
 COMMENT ON COLUMN ql3.capabilities.earned_by IS 'The migration that completed the capability.';
 
+CREATE TABLE ql3.setting_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    value text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT setting_length_in_range CHECK ((octet_length(value) <= 1024))
+);
+
+COMMENT ON COLUMN ql3.setting_revisions.value IS 'Null goes back to the default.';
+
 CREATE TABLE ql3.subscription_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
     subscription_id bigint NOT NULL,
@@ -5079,6 +4913,37 @@ CREATE VIEW ql3.change_set_contents AS
    FROM ql3.audit_events event;
 
 COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. Its seal and store_faults compare the counts with it.';
+
+CREATE VIEW ql3.known_settings AS
+ SELECT "*VALUES*".column1 AS name,
+    "*VALUES*".column2 AS kind,
+    "*VALUES*".column3 AS default_value,
+    "*VALUES*".column4 AS meaning
+   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('pull-time-limit'::text,'duration'::text,'600000'::text,'For a pull, with its hooks.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.known_settings IS 'A duration is in ms, a size in bytes; commas join a list.';
+
+CREATE VIEW ql3.current_settings AS
+ SELECT project.project_id,
+    known.name,
+    known.kind,
+    COALESCE(own.value, known.default_value) AS value,
+    (own.value IS NOT NULL) AS is_set,
+    COALESCE(own.revision, 0) AS revision,
+    known.meaning
+   FROM ((ql3.projects project
+     CROSS JOIN ql3.known_settings known)
+     LEFT JOIN LATERAL ( SELECT setting_revisions.project_id,
+            setting_revisions.name,
+            setting_revisions.revision,
+            setting_revisions.value,
+            setting_revisions.audit_key
+           FROM ql3.setting_revisions
+          WHERE ((setting_revisions.project_id = project.project_id) AND (setting_revisions.name = known.name))
+          ORDER BY setting_revisions.revision DESC
+         LIMIT 1) own ON (true));
+
+COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
 
 CREATE VIEW ql3.subscription_heads AS
  SELECT subscription.project_id,
@@ -5399,6 +5264,33 @@ ALTER TABLE ql3.context_recipes ALTER COLUMN recipe_key ADD GENERATED BY DEFAULT
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE TABLE ql3.role_bindings (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    version integer NOT NULL,
+    state text NOT NULL,
+    role text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT binding_role_is_known CHECK ((role = ANY (ARRAY['viewer'::text, 'operator'::text, 'admin'::text, 'owner'::text]))),
+    CONSTRAINT binding_state_matches_role CHECK ((state =
+CASE
+    WHEN (role IS NULL) THEN 'revoked'::text
+    ELSE 'active'::text
+END))
+);
+
+COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
+
+CREATE VIEW ql3.current_bindings AS
+ SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
+    role_bindings.subject_id,
+    role_bindings.version,
+    role_bindings.state,
+    role_bindings.role,
+    role_bindings.audit_key
+   FROM ql3.role_bindings
+  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
 
 CREATE TABLE ql3.library_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -6063,16 +5955,9 @@ CREATE VIEW ql3.outbox_limits AS
     "*VALUES*".column4 AS kept_ms
    FROM (VALUES (60000,7,(15000)::bigint,(30 * (86400000)::bigint))) "*VALUES*";
 
-CREATE VIEW ql3.own_permissions WITH (security_barrier='true') AS
- SELECT policy_decisions.project_id,
-    policy_decisions.operation
-   FROM ql3.policy_decisions
-  WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.outcome = 'allowed'::text) AND (policy_decisions.project_id IS NOT NULL));
-
 CREATE VIEW ql3.own_projects AS
- SELECT own_permissions.project_id
-   FROM ql3.own_permissions
-  WHERE (own_permissions.operation = 'role.read'::text);
+ SELECT allowed_operations.project_id
+   FROM ql3.allowed_operations('role.read'::text) allowed_operations(project_id, operation);
 
 COMMENT ON VIEW ql3.own_projects IS 'No app or run has any.';
 
@@ -6165,6 +6050,135 @@ CREATE VIEW ql3.own_settings WITH (security_barrier='true') AS
    FROM ql3.current_settings
   WHERE (current_settings.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
+
+CREATE VIEW ql3.project_operations AS
+ SELECT operations.operation,
+    operations.permission,
+    operations.allowed_when_archived,
+    operations.scope
+   FROM ql3.operations
+  WHERE (operations.permission !~~ 'store.%'::text);
+
+CREATE VIEW ql3.role_permissions AS
+ SELECT "*VALUES*".column1 AS role,
+    "*VALUES*".column2 AS permission
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+CREATE VIEW ql3.scoped_subjects AS
+ SELECT current_apps.subject_id,
+    current_apps.project_id,
+    current_apps.scopes,
+    current_apps.revision
+   FROM ql3.current_apps
+UNION ALL
+ SELECT running_subjects.subject_id,
+    running_subjects.project_id,
+    (current_settings.value ||
+        CASE
+            WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
+               FROM ((ql3.runs
+                 JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
+                 JOIN ql3.execution_revisions USING (execution_key))
+              WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
+            ELSE ''::text
+        END) AS scopes,
+    current_settings.revision
+   FROM (ql3.running_subjects
+     JOIN ql3.current_settings USING (project_id))
+  WHERE (current_settings.name = 'script-scopes'::text);
+
+COMMENT ON VIEW ql3.scoped_subjects IS 'They have scopes in place of a role, in one Project.';
+
+CREATE TABLE ql3.subjects (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    audit_key bigint,
+    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
+    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
+    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
+);
+
+COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
+
+COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
+
+CREATE VIEW ql3.policy_decisions AS
+ SELECT judged.project_id,
+    judged.subject_id,
+    judged.operation,
+        CASE judged.reason
+            WHEN 'permitted'::text THEN 'allowed'::text
+            WHEN 'agent_needs_approval'::text THEN 'approval_required'::text
+            ELSE 'denied'::text
+        END AS outcome,
+    judged.reason,
+    judged.project_version,
+    judged.binding_version
+   FROM ( SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version AS project_version,
+            binding.version AS binding_version,
+                CASE
+                    WHEN ((subject.kind = 'agent'::text) AND (asked.permission <> 'project.read'::text)) THEN 'agent_needs_approval'::text
+                    WHEN (binding.state IS NULL) THEN 'role_missing'::text
+                    WHEN (binding.state = 'revoked'::text) THEN 'role_revoked'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    WHEN (NOT ((binding.role, asked.permission) IN ( SELECT role_permissions.role,
+                        role_permissions.permission
+                       FROM ql3.role_permissions))) THEN 'role_lacks_permission'::text
+                    ELSE 'permitted'::text
+                END AS reason
+           FROM (((ql3.projects project
+             CROSS JOIN ql3.subjects subject)
+             CROSS JOIN ql3.project_operations asked)
+             LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
+        UNION ALL
+         SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version,
+            subject.revision,
+                CASE
+                    WHEN ((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) THEN 'scope_missing'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    ELSE 'permitted'::text
+                END AS "case"
+           FROM ((ql3.scoped_subjects subject
+             JOIN ql3.projects project USING (project_id))
+             CROSS JOIN ql3.project_operations asked)
+        UNION ALL
+         SELECT NULL::text,
+            subject.subject_id,
+            asked.operation,
+            NULL::integer,
+            NULL::integer,
+                CASE
+                    WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
+                    WHEN (asked.permission = 'store.own'::text) THEN 'permitted'::text
+                    WHEN (NOT (EXISTS ( SELECT
+                       FROM ql3.projects))) THEN 'permitted'::text
+                    WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
+                       FROM ql3.current_bindings
+                      WHERE (current_bindings.role = 'owner'::text))) THEN 'permitted'::text
+                    ELSE 'owner_required'::text
+                END AS "case"
+           FROM (ql3.subjects subject
+             JOIN ql3.operations asked ON ((asked.permission = ANY (ARRAY['store.manage'::text, 'store.own'::text]))))
+        UNION ALL
+         SELECT place.project_id,
+            'cronledger/serve'::text,
+            operations.operation,
+            NULL::integer,
+            NULL::integer,
+            'permitted'::text
+           FROM (( SELECT projects.project_id
+                   FROM ql3.projects
+                UNION ALL
+                 SELECT NULL::text) place
+             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))) judged;
+
+COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
 CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
  SELECT found.project_id,
@@ -6934,14 +6948,9 @@ CREATE VIEW ql3.task_activity AS
     task.subscription_id,
     task.schedules_json,
     ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
-    ( SELECT
-                CASE execution_revisions.kind
-                    WHEN 'shell'::text THEN execution_revisions.command
-                    ELSE concat_ws(' '::text, 'task', execution_revisions.command, NULLIF(execution_revisions.mode, 'plain'::text), execution_revisions.account_variable, execution_revisions.account_list, ( SELECT string_agg(word.value, ' '::text) AS string_agg
-                       FROM jsonb_array_elements_text((execution_revisions.args_json)::jsonb) word(value)))
-                END AS concat_ws
+    ( SELECT ql3.searched_words(execution.*) AS searched_words
            FROM (ql3.task_revisions
-             JOIN ql3.execution_revisions USING (execution_key))
+             JOIN ql3.execution_revisions execution USING (execution_key))
           WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = task.revision))) AS words,
     COALESCE(( SELECT max(runs.state) AS max
            FROM ql3.runs
@@ -6997,11 +7006,9 @@ CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
     task.enabled,
     task.archived,
     task.labels_json,
-    execution_revisions.spec_json,
+    execution.spec_json,
     ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
-    ( SELECT task_activity.words
-           FROM ql3.task_activity
-          WHERE (task_activity.task_key = head.task_key)) AS words,
+    ql3.searched_words(execution.*) AS words,
     ( SELECT task_handles.handle
            FROM ql3.task_handles
           WHERE (task_handles.task_key = head.task_key)) AS handle,
@@ -7042,7 +7049,7 @@ CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
    FROM (((ql3.tasks head
      JOIN ql3.task_numbers USING (task_key, project_id))
      JOIN ql3.task_states task USING (task_key, revision))
-     JOIN ql3.execution_revisions USING (execution_key))
+     JOIN ql3.execution_revisions execution USING (execution_key))
   WHERE (head.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
 
@@ -7176,11 +7183,10 @@ CREATE VIEW ql3.token_projects WITH (security_barrier='true') AS
             secret_history.created_by,
             secret_history.created_at_ms
            FROM ql3.secret_history))) AS store_holds_secrets
-   FROM ((( SELECT policy_decisions.project_id,
-            bool_or((policy_decisions.operation = 'env.list'::text)) AS may_list_envs
-           FROM ql3.policy_decisions
-          WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.outcome = 'allowed'::text))
-          GROUP BY policy_decisions.project_id) allowed
+   FROM ((( SELECT allowed_operations.project_id,
+            bool_or((allowed_operations.operation = 'env.list'::text)) AS may_list_envs
+           FROM ql3.allowed_operations() allowed_operations(project_id, operation)
+          GROUP BY allowed_operations.project_id) allowed
      JOIN ql3.current_environments USING (project_id))
      JOIN ql3.project_timezones USING (project_id));
 
@@ -7794,6 +7800,12 @@ GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.allowed_operations(only_this text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.app_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) FROM PUBLIC;
@@ -8246,6 +8258,10 @@ GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_runtime;
 REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
 
@@ -8318,18 +8334,6 @@ REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
 
-GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
-
-GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
-GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.current_settings TO ql3_operator;
-GRANT SELECT ON TABLE ql3.current_settings TO ql3_runtime;
-GRANT SELECT ON TABLE ql3.current_settings TO ql3_auditor;
-
-GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
-GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
-
 GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_history TO ql3_gateway;
 
@@ -8358,12 +8362,20 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_auditor;
+
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.clock_fault TO ql3_operator;
 
 GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
 
 GRANT SELECT ON TABLE ql3.library_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.library_history TO ql3_operator;
@@ -8425,8 +8437,6 @@ GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
 
-GRANT SELECT ON TABLE ql3.own_permissions TO ql3_gateway;
-
 GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.own_clock_fault TO ql3_gateway;
@@ -8440,6 +8450,10 @@ GRANT SELECT ON TABLE ql3.own_schedulers TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.own_secrets TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.own_settings TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_gateway;

@@ -37,7 +37,7 @@ class Page(HTMLParser):
             if found.get("type") == "checkbox":
                 self._into |= {name: "on"} if "checked" in found else {}
             elif found.get("type") != "file":
-                self._into.setdefault(name, []).append(found.get("value") or "")
+                self._into[name] = [*self._into.get(name, ()), found.get("value") or ""]
         elif tag in ("textarea", "select"):
             self._open = tag, name
         elif tag == "option" and ("selected" in found or self._open[1] not in self.fields):

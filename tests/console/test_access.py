@@ -107,7 +107,7 @@ def test_every_route_as_nobody_and_as_each_role(cli, app, visitor, paths):
             if answer.status != 303 and answer.headers["Content-Type"].startswith("text/html"):
                 assert (answer.tags.count("script"), answer.tags.count("img")) in ((1, 1), (0, 0))
                 for method, urls in (("GET", answer.links), ("POST", answer.buttons)):
-                    for url in (url for url in urls if url.startswith("/")):
+                    for url in (url for url in urls if url[0] == "/" and "lang=" not in url):
                         name, _ = adapter.match(url.partition("?")[0], method)
                         assert may(PAGES[name, method]), (role, page, url)
 

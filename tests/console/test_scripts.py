@@ -7,7 +7,7 @@ import pytest
 from tests.console.client import P
 from tests.git_host import script
 
-S, ONE = f"{P}/scripts", f"{P}/subscriptions/1001"
+S, ONE = f"{P}/scripts", f"{P}/subscriptions/1"
 
 
 def upload(browser, *files, **fields):
@@ -57,8 +57,8 @@ def test_nothing_leads_out_of_the_folder_and_no_bytes_are_lost(cli, owner, data)
 def test_a_pasted_line_is_reviewed_approved_and_rolled_back(cli, owner, host, data):
     def pulled():
         """As `serve` would, since the console has queued it."""
-        assert cli.result("subscription", "show", 1001)["activity"] == "queued"
-        cli.ok("subscription", "pull", 1001)
+        assert cli.result("subscription", "show", 1)["activity"] == "queued"
+        cli.ok("subscription", "pull", 1)
         return owner.get(ONE)
 
     def review(page):
@@ -69,7 +69,7 @@ def test_a_pasted_line_is_reviewed_approved_and_rolled_back(cli, owner, host, da
     path = data / "scripts/owner_repo_main/jd_a.py"
     line = f'ql repo {repository.url} “jd_|jx_” "" "" "main"\r\n'
     owner.save(f"{P}/subscriptions/new", url=line, name="日常", needs_review="on")
-    found = cli.result("subscription", "show", 1001)
+    found = cli.result("subscription", "show", 1)
     assert [found[key] for key in ("name", "whitelist", "branch", "pulling")] == [
         "日常",
         "jd_|jx_",
@@ -109,7 +109,7 @@ def test_long_differences_come_whole_over_several_pages(cli, owner, host):
         "owner/repo.git", {"a.py": "\n".join(lines) + "\n" + "x" * 100_000 + "\n"}
     )
     cli.ok("subscription", "add", repository.url, "--review")
-    cli.ok("subscription", "pull", 1001)
+    cli.ok("subscription", "pull", 1)
     pages = [owner.get(f"{ONE}/differences?new={repository.first}")]
     while later := [link for link in pages[-1].links if "start=" in link and "lang=" not in link]:
         pages.append(owner.get(later[0]))

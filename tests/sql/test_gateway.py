@@ -150,17 +150,17 @@ def test_a_token_is_presented_for_one_transaction_and_only_while_it_lives(db):
 
 def test_the_consoles_views_show_a_users_own_projects_and_nothing_to_an_app(db, become_gateway):
     reads = [
-        *"task_board own_permissions own_settings own_environments own_batches own_password".split(),
+        *"task_board allowed_operations() own_settings own_environments own_batches own_password".split(),
         "audit_page('p', 1000, 9)",
     ]
     become_gateway()
     assert [read for read in reads if db.count(read)] == []
     db.run("select issue_token('app', 'client', 'secret', ?)", hashed("token"))
     db.run("select present_token('token')")
-    assert [read for read in reads if db.count(read)] == ["own_permissions"]
+    assert [read for read in reads if db.count(read)] == ["allowed_operations()"]
     db.run("select issue_token('user', 'operator', 'secret', ?)", hashed("session"))
     db.run("select present_token('session')")
     assert all(db.count(read) for read in reads)
-    for view in ("task_board", "own_permissions", "own_settings"):
+    for view in ("task_board", "allowed_operations()", "own_settings"):
         assert db.run(f"select distinct project_id from {view}") == [("p",)]
     assert db.count("audit_page('q', 1000, 9)") == 0

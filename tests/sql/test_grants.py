@@ -12,7 +12,7 @@ pytestmark = pytest.mark.only("postgres")
 
 EVERY_JOB = "schema_migrations capabilities operations clock"
 SETTINGS = "current_settings project_timezones"
-POLICY = "allowed_fence record_refusal acting_subject"
+POLICY = "allowed_fence record_refusal acting_subject allowed_operations"
 ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} subjects projects"
 KEEPING = """current_subscriptions subscription_history environment_history
     current_environments environments store_identity next_secret_version append_environment
@@ -24,7 +24,8 @@ SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
     begin_change_set put_task change_task_states put_subscription link_task put_setting
-    seal_change_set task_activity task_logs run_logs begin_environment_change record_file_change"""
+    seal_change_set searched_words
+    task_activity task_logs run_logs begin_environment_change record_file_change"""
 SUBSCRIBING = """subscription_overview subscription_members next_subscription_ids attempt_history
     pull_history pull_change_history script_history pulled_file_history projects_to_pull
     removed_subscriptions
@@ -58,7 +59,7 @@ GRANTED = {
         presented_digest secret_digest next_edited_version append_environment
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
         set_password audit_page count_runs put_app put_libraries begin_library_install
-        begin_channel_test own_password live_sessions own_permissions own_settings own_secrets
+        begin_channel_test own_password live_sessions own_settings own_secrets
         own_environments own_batches own_schedulers own_clock_fault task_board project_problems
         setting_history current_libraries library_history channel_overview notification_log
         app_overview""",

@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import IO
 
 from cronledger.keys.home import Home
@@ -60,7 +62,7 @@ def piece_of_differences(
     actor: Actor, site: Site, head: Row, old: str | None, new: str, start: int
 ) -> tuple[list[str], int | None]:
     """Some lines from that byte on, and where the next piece begins, if there is one."""
-    with differences(actor, site, head, old, new, "--text") as output:
+    with _kept_differences(actor, site, head, old, new).open("rb") as output:
         output.seek(min(start, output.seek(0, os.SEEK_END)))
         data = b"".join(output.read(_PIECE_BYTES).splitlines(keepends=True)[:_PIECE_LINES])
         output.seek(min(start + len(data), output.tell()))
@@ -69,6 +71,25 @@ def piece_of_differences(
         end = output.tell()
         lines = data.decode(errors="replace").removesuffix("\n").split("\n") if data else []
         return lines, end if output.read(1) else None
+
+
+def _kept_differences(actor: Actor, site: Site, head: Row, old: str | None, new: str) -> Path:
+    """The last that were read stay in a file, or git would work out all of them for each piece."""
+    authorize(actor, "script.read")
+    path = repository_path(site.home, head) / f"{old or EMPTY_TREE}-{new}.diff"
+    if not path.exists():
+        with (
+            differences(actor, site, head, old, new, "--text") as output,
+            NamedTemporaryFile(dir=path.parent) as draft,
+        ):
+            shutil.copyfileobj(output, draft)
+            draft.flush()
+            for earlier in set(path.parent.glob("*.diff")) - {path}:
+                earlier.unlink(missing_ok=True)
+            with suppress(FileExistsError):
+                os.fsync(draft.fileno())
+                os.link(draft.name, path)
+    return path
 
 
 def started_attempts(actor: Actor, head: Row) -> list[Row]:

@@ -22,7 +22,7 @@ from cronledger.runtime.node_files import node_files
 from cronledger.runtime.reserve import is_nearly_full
 from cronledger.runtime.runner import Site
 from cronledger.store.policy import Actor, authorize
-from cronledger.store.readiness import only_lets_read, require_ready, schema_changes
+from cronledger.store.readiness import require_ready_but_for_grants
 from cronledger.store.sqlite import SqliteStore
 
 _RUNS_SHOWN = 5
@@ -173,8 +173,7 @@ def _problems_of_pulls(actor: Actor) -> Iterator[Problem]:
 def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
     vault, folder = site.vault_of(actor.store), site.scripts_of(actor.project_id)
     try:
-        require_ready(actor.store)
-        if grants := list(filter(only_lets_read, schema_changes(actor.store))):
+        if grants := require_ready_but_for_grants(actor.store):
             yield _problem("read_grant_is_wider", first=grants[0], count=len(grants))
         # On a server the nodes have the keys, and whoever asks here need not.
         if not actor.store.is_server:

@@ -77,12 +77,15 @@ def one_request(store: Store) -> Iterator[None]:
     refused = None
     with store.transaction() if store.is_server else nullcontext():
         try:
+            store.allowed = {}
             yield
         except Refusal as refusal:
             # What an operation began it has rolled back, and a denial's audit row must stay.
             if not store.can_commit:
                 raise
             refused = refusal
+        finally:
+            store.allowed = None
     if refused:
         raise refused
 

@@ -44,6 +44,8 @@ class Store(ABC):
         self._depth = 0
         self.ready_at: Row | None = None  # the state in which it was last found ready
         self.is_rehearsing = False  # inside a transaction that will not be kept
+        # While one request lasts: what the policy has allowed it. A write asks again, in SQL.
+        self.allowed: dict[tuple[str, str, str], Row] | None = None
 
     def __enter__(self) -> Self:
         return self

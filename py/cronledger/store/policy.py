@@ -19,9 +19,14 @@ class Actor(NamedTuple):
 def authorize(actor: Actor, operation: str) -> Row:
     """The fence under which the operation is allowed. Only a refusal is audited."""
     question = {"project_id": actor.project_id, "operation": operation}
+    allowed, key = actor.store.allowed, (actor.subject_id, actor.project_id, operation)
+    if allowed and key in allowed:
+        return allowed[key]
     # A grant between the two calls leaves nothing to refuse: ask again.
     while not (fence := actor.store.call("allowed_fence", subject_id=actor.subject_id, **question)):
         perform(actor, "record_refusal", operation=operation)
+    if allowed is not None:
+        allowed[key] = fence
     return fence
 
 

@@ -131,7 +131,9 @@ class PostgresStore(Store):
             for statement in first:
                 cursor.execute(statement, parameters)
             if last.startswith(("select", "with")):
-                yield from cursor.stream(last, parameters)
+                # Requests ask for little, over and over, and only `execute` keeps a query's plan.
+                run = cursor.execute if self._role == Role.GATEWAY else cursor.stream
+                yield from run(last, parameters)
             else:
                 cursor.execute(last, parameters)
 

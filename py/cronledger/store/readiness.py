@@ -92,9 +92,19 @@ def require_ready(store: Store) -> None:
         store.ready_at = store.call("readiness_stamp")
 
 
-def _check_readiness(store: Store) -> None:
+def require_ready_but_for_grants(store: Store) -> list[str]:
+    """Returns the grants to read that were added."""
+    if store.is_server:
+        return _check_readiness(store)
+    with store.snapshot():
+        require_ready(store)
+    return []
+
+
+def _check_readiness(store: Store) -> list[str]:
     require_migrated(store)
-    if changes := [change for change in schema_changes(store) if not only_lets_read(change)]:
+    every_change = schema_changes(store)
+    if changes := [change for change in every_change if not only_lets_read(change)]:
         raise Refusal("store_schema_differs", changes="; ".join(changes))
     ours = CONTRACT[store.engine]
     theirs = [(row["capability"], row["capability_version"]) for row in store.rows("capabilities")]
@@ -103,6 +113,7 @@ def _check_readiness(store: Store) -> None:
     for capability, version in ours:
         if (capability, version) not in theirs:
             raise Refusal("store_contract_differs", capability=f"{capability}: {version}")
+    return every_change
 
 
 @contextmanager

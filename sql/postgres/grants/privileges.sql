@@ -26,7 +26,8 @@ to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql
 -- The roles that people work under ask the policy.
 grant select on ql3.subjects, ql3.projects
 to ql3_admin, ql3_automation_manager, ql3_operator;
-grant execute on function ql3.allowed_fence, ql3.record_refusal, ql3.acting_subject
+grant execute on function
+    ql3.allowed_fence, ql3.record_refusal, ql3.acting_subject, ql3.allowed_operations
 to ql3_admin, ql3_automation_manager, ql3_operator, ql3_gateway;
 
 grant select on ql3.current_bindings
@@ -99,7 +100,7 @@ grant select on
     ql3.task_logs, ql3.run_logs
 to ql3_operator, ql3_gateway;
 grant execute on function
-    ql3.find_tasks, ql3.list_runs,
+    ql3.find_tasks, ql3.list_runs, ql3.searched_words,
     ql3.begin_change_set, ql3.put_task, ql3.change_task_states, ql3.put_subscription,
     ql3.link_task, ql3.put_setting, ql3.seal_change_set,
     ql3.start_tasks, ql3.stop_tasks, ql3.stop_run, ql3.begin_environment_change,
@@ -126,7 +127,7 @@ grant execute on function
     ql3.begin_channel_test
 to ql3_gateway;
 grant select on
-    ql3.own_password, ql3.live_sessions, ql3.own_permissions, ql3.own_settings, ql3.own_secrets,
+    ql3.own_password, ql3.live_sessions, ql3.own_settings, ql3.own_secrets,
     ql3.own_environments, ql3.own_batches, ql3.own_schedulers, ql3.own_clock_fault, ql3.task_board,
     ql3.project_problems, ql3.setting_history, ql3.current_libraries, ql3.library_history,
     ql3.channel_overview, ql3.notification_log, ql3.app_overview

@@ -401,15 +401,29 @@ language sql set search_path = ql3, pg_temp as $$
     returning *;
 $$;
 
+create function allowed_operations(only_this text default null)
+returns table (project_id text, operation text)
+language plpgsql stable security definer rows 5 set search_path = ql3, pg_temp as $$
+declare
+    subject text := acting_subject();
+begin
+    if only_this is null then
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.project_id is not null;
+    else
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.operation = only_this;
+    end if;
+end $$;
+comment on function allowed_operations is
+    'What the acting subject may do in each Project. Views ask this and not policy_decisions, which '
+    'takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
+
 create or replace view readable_projects as
 select project_id from projects
 -- The schema's owner can read the tables anyway, but does not lend that to a gateway or a token.
 where pg_has_role(session_user, 'ql3_owner', 'member') and (select acting_subject()) = session_user
-   or project_id in (
-       select project_id from policy_decisions
-       where subject_id = (select acting_subject()) and operation = 'task.read'
-         and outcome = 'allowed'
-   );
+   or project_id in (select project_id from allowed_operations('task.read'));
 
 -- Routines.
 

@@ -54,17 +54,25 @@ comment on view task_overview is
 comment on column task_overview.failing is
     'Of its runs that came to an end of their own, the last did not succeed.';
 
+create function searched_words(execution execution_revisions) returns text
+stable parallel safe
+return case execution.kind when 'shell' then execution.command else concat_ws(
+    ' ', 'task', execution.command, nullif(execution.mode, 'plain'), execution.account_variable,
+    execution.account_list,
+    case when execution.args_json <> '[]' then
+        (select string_agg(word, ' ') from jsonb_array_elements_text(execution.args_json::jsonb) word)
+    end
+) end;
+comment on function searched_words is 'A task''s line without its quotes, to be searched.';
+
 create view task_activity as
 select
     task.task_key, task.project_id, task.task_id, task.number, task.revision, task.name,
     task.enabled, task.labels_json, task.spec_json, task.subscription_id, task.schedules_json,
     task.labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
     (
-        select case kind when 'shell' then command else concat_ws(
-            ' ', 'task', command, nullif(mode, 'plain'), account_variable, account_list,
-            (select string_agg(word, ' ') from jsonb_array_elements_text(args_json::jsonb) as word)
-        ) end
-        from task_revisions join execution_revisions using (execution_key)
+        select searched_words(execution)
+        from task_revisions join execution_revisions as execution using (execution_key)
         where task_key = task.task_key and revision = task.revision
     ) as words,
     coalesce((

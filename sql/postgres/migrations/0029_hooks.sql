@@ -114,9 +114,7 @@ select
     exists (table environments) or exists (table secret_history) as store_holds_secrets
 from (
     select project_id, bool_or(operation = 'env.list') as may_list_envs
-    from policy_decisions
-    where subject_id = (select acting_subject()) and outcome = 'allowed'
-    group by project_id
+    from allowed_operations() group by project_id
 ) as allowed
 join current_environments using (project_id)
 join project_timezones using (project_id);

@@ -627,9 +627,7 @@ language sql stable security definer set search_path = ql3, pg_temp as $$
     select case when acts_as_a_node() then array(select project_id from projects) else array(
         table readable_projects
         union
-        select project_id from policy_decisions
-        where subject_id = (select acting_subject()) and operation = 'subscription.read'
-          and outcome = 'allowed'
+        select project_id from allowed_operations('subscription.read')
     ) end;
 $$;
 

@@ -105,12 +105,8 @@ $$;
 
 -- Pages. The views of other roles show every Project; these show those of the acting user.
 
-create view own_permissions with (security_barrier) as
-select project_id, operation from policy_decisions
-where subject_id = (select acting_subject()) and outcome = 'allowed' and project_id is not null;
-
 create view own_projects as
-select project_id from own_permissions where operation = 'role.read';
+select project_id from allowed_operations('role.read');
 comment on view own_projects is 'No app or run has any.';
 
 create view own_settings with (security_barrier) as
@@ -162,7 +158,7 @@ select
     head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
     spec_json,
     labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
-    (select words from task_activity where task_key = head.task_key) as words,
+    searched_words(execution) as words,
     (select handle from task_handles where task_key = head.task_key) as handle,
     exists (select from runnable_tasks where task_key = head.task_key offset 0) as runnable,
     (select subscription_id from task_subscriptions where task_key = head.task_key),
@@ -194,7 +190,7 @@ select
 from tasks as head
 join task_numbers using (task_key, project_id)
 join task_states as task using (task_key, revision)
-join execution_revisions using (execution_key)
+join execution_revisions as execution using (execution_key)
 where head.project_id = any (array(table own_projects));
 comment on view task_board is
     'Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.';

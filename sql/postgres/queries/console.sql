@@ -26,7 +26,7 @@ select * from live_sessions order by issued_at_ms desc;
 select end_session(:token_digest);
 
 -- name: own_permissions
-select project_id, operation from own_permissions order by project_id;
+select project_id, operation from allowed_operations() order by project_id;
 
 -- name: audit_page
 select * from audit_page(:project_id, :before, :most);

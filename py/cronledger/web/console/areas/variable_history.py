@@ -12,7 +12,7 @@ from cronledger.web.console.forms import Form, number, page_number
 from cronledger.web.console.language import _
 from cronledger.web.console.visit import Visit, done, render, url
 
-_PAGE = 20
+_PAGE = 10
 
 
 def undo_of(revision: envs.Revision[Any]) -> Undo | None:

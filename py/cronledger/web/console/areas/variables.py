@@ -15,7 +15,7 @@ from cronledger.web.console.forms import Form, lines_of, number, page_number
 from cronledger.web.console.language import _
 from cronledger.web.console.visit import Visit, done, render, url
 
-_PAGE = 60
+_PAGE = 40
 _FIELDS = {
     "env_name": "name",
     "value_": "value",
