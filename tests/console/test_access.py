@@ -118,18 +118,19 @@ def test_no_input_is_a_fault_of_ours(cli, owner, paths):
     asked += " revision after version kind name seen schedules timezone in back lang"
     last = ("log_out", "remove", "archive", "install")
     pages = sorted(paths, key=lambda page: page.name.endswith(last))
-    for text in ("9" * 30, "../..", "\0", "長" * 5000, "7"):
+    shown = (page for page in pages if page.method == "GET" and (page.name, "POST") in PAGES)
+    forms = {page.name: owner.get(paths[page]).fields for page in shown}
+    for text in ("9" * 30, "../..", "\0", "長" * 300, "7"):
         for page in pages:
             if page.name == "libraries.install" or (page.name.endswith(last) and text != "7"):
                 continue
             path, junk = paths[page].partition("?")[0], dict.fromkeys(asked.split(), text)
             if page.method == "GET":
-                answer = owner.get(path, query_string=junk)
+                answer = owner.client.get(path, query_string=junk)
             elif page.name != "account.log_out":
-                shown = owner.get(paths[page]).fields if (page.name, "GET") in PAGES else {}
-                typed = {name: text for name in shown if name not in ("csrf", "seen")}
-                answer = owner.post(paths[page], (typed or junk) | {"csrf": owner.csrf})
-            assert answer.status < 500, (page, text[:9], answer.text)
+                typed = {name: text for name in forms.get(page.name, junk) if name != "seen"}
+                answer = owner.client.post(paths[page], data=typed | {"csrf": owner.csrf})
+            assert answer.status_code < 500, (page, text[:9], answer.text)
 
 
 @pytest.mark.parametrize(

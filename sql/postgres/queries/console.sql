@@ -29,7 +29,11 @@ select end_session(:token_digest);
 select project_id, operation from allowed_operations() order by project_id;
 
 -- name: audit_page
-select * from audit_page(:project_id, :before, :most);
+select event.*, task.name as task_name
+from audit_page(:project_id, :before, :most) as event
+left join current_tasks as task
+    on task.project_id = :project_id and task_id = target and starts_with(operation, 'task.')
+order by event.audit_key desc;
 
 -- name: count_runs
 select * from count_runs(:project_id, :from_ms, :until_ms);

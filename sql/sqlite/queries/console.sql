@@ -33,7 +33,11 @@ order by project_id;
 
 -- name: audit_page
 -- The newest first. Of the events that belong to no Project, one sees one's own.
-select * from audit_events
+select event.*, (
+    select name from tasks cross join task_revisions using (task_key, revision)
+    where tasks.project_id = event.project_id and tasks.task_id = target and operation glob 'task.*'
+) as task_name
+from audit_events as event
 where audit_key < :before
   and (project_id = :project_id or project_id is null and subject_id = :subject_id)
 order by audit_key desc limit :most;
