@@ -23,7 +23,9 @@ RUN = """
         task_key, task_revision, trigger_no, trigger_revision, cause, node,
         scheduled_at_ms, admitted_at_ms, started_at_ms, finished_at_ms, state, exit_code
     )
-    values (?1, ?2, ?3, ?4, 'schedule', 'example', ?5, ?5, ?5, ?6, iif(?7, 'failed', 'succeeded'), ?7)
+    values (
+        ?1, ?2, ?3, ?4, 'schedule', 'example', ?5, ?5, ?5, ?6, iif(?7, 'failed', 'succeeded'), ?7
+    )
 """
 
 

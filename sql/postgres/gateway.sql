@@ -6,6 +6,9 @@ select position, secret_ref from token_projects where project_id = :project_id;
 -- name: project_timezone
 select timezone from token_projects where project_id = :project_id;
 
+-- name: project
+select project_id as id, status, version from token_projects where project_id = :project_id;
+
 -- name: store_identity
 select store_id from token_projects limit 1;
 

@@ -7182,13 +7182,16 @@ CREATE VIEW ql3.token_projects WITH (security_barrier='true') AS
             secret_history.operation,
             secret_history.created_by,
             secret_history.created_at_ms
-           FROM ql3.secret_history))) AS store_holds_secrets
-   FROM ((( SELECT allowed_operations.project_id,
+           FROM ql3.secret_history))) AS store_holds_secrets,
+    projects.status,
+    projects.version
+   FROM (((( SELECT allowed_operations.project_id,
             bool_or((allowed_operations.operation = 'env.list'::text)) AS may_list_envs
            FROM ql3.allowed_operations() allowed_operations(project_id, operation)
           GROUP BY allowed_operations.project_id) allowed
      JOIN ql3.current_environments USING (project_id))
-     JOIN ql3.project_timezones USING (project_id));
+     JOIN ql3.project_timezones USING (project_id))
+     JOIN ql3.projects USING (project_id));
 
 COMMENT ON VIEW ql3.token_projects IS 'What a gateway needs to know of the Projects in which its token may do anything.';
 

@@ -79,7 +79,8 @@ class Visitor:
         return page
 
     def post(self, path, fields=None, **more):
-        return Page(self.client.post(path, data={"csrf": self.csrf, **(fields or {})}, **more))
+        page = Page(self.client.post(path, data={"csrf": self.csrf, **(fields or {})}, **more))
+        return self.post(page.location, fields) if page.status == 307 else page
 
     def send(self, path, shown=None, /, **typed):
         """Fills in the form of that page. None unticks a box."""

@@ -167,3 +167,25 @@ def test_the_api_takes_no_session_and_the_console_no_apps_token(cli, app, owner)
     token = owner.client.get("/open/auth/token", query_string=asked).json["data"]["token"]
     owner.client.set_cookie("cronledger-session", token)
     assert owner.get(f"{P}/tasks").location.startswith("/login")
+
+
+def test_no_form_with_a_stale_token_writes_though_it_is_shown_again(cli, data, owner, paths):
+    def state():
+        events = [each for each in cli.records("audit") if each["operation"] != "hook.read"]
+        return events, sorted(data.rglob("*"))
+
+    before = state()
+    for page, path in paths.items():
+        if page.method == "POST" and (page.name, "GET") in PAGES:
+            shown = owner.get(path).fields
+            typed = {name: "a" for name in shown if name not in ("seen", "kind", "key")}
+            assert owner.post(path, shown | typed).status == 403, page
+    assert state() == before
+
+
+def test_an_archived_project_says_so_and_offers_no_change(cli, owner):
+    add(cli, "job", "true")
+    cli.ok("project", "archive", "default")
+    page = owner.get(f"{P}/task/1")
+    assert ("This Project is archived" in page.text, page.buttons) == (True, [])
+    assert "All is well" not in owner.get(P).text

@@ -46,6 +46,11 @@ class Owner:
     def field(self, english):
         return self.page.get_by_label(self.say(english), exact=True)
 
+    def log_in(self, user):
+        self.field("User").fill(user)
+        self.field("Password").fill(PASSWORD)
+        self.click("Log in")
+
     def sees(self, text, within="main"):
         expect(self.page.locator(within)).to_contain_text(text)
 
@@ -69,12 +74,11 @@ def me(cli, data, engine):
         page.on("pageerror", errors.append)
         owner = Owner(page, language)
         page.goto("/")
-        owner.field("User").fill(cli.first_user)
-        owner.field("Password").fill(PASSWORD)
-        owner.click("Log in")
+        owner.log_in(cli.first_user)
         owner.sees(owner.say("There are no tasks yet."))
         yield owner
-        assert errors == []
+        # The browser logs each refusal, and a form that has outlived its session is one.
+        assert [error for error in errors if "status of 403" not in str(error)] == []
         assert "request_failed" not in server.stop()
 
 
@@ -118,6 +122,13 @@ def test_from_a_script_to_its_log(cli, data, me):
     me.check()
     me.click("Undo")
     expect(page.locator(".is-resting")).to_have_count(0)
+    page.goto(f"{P}/task/2")
+    place = page.get_by_role("button", name=me.say("Disable")).bounding_box()
+    with page.expect_navigation():
+        page.mouse.click(place["x"] + 9, place["y"] + 9)
+    page.mouse.click(place["x"] + 9, place["y"] + 9)  # the rest of a slow double click
+    me.check()
+    assert not cli.result("task", "show", "2")["enabled"]
     for area in ("Runs", "Overview", "Audit trail"):
         me.open(area)
         me.check()
@@ -168,6 +179,10 @@ def test_cookies_subscriptions_and_channels(cli, data, host, webhook, me):
     me.click("New channel")
     me.field("Name").fill("phone")
     me.field("Address").fill(webhook.address())
+    cli.ok("user", "password", cli.first_user, input=PASSWORD)  # which ends the session
+    me.click("Add")
+    me.log_in(cli.first_user)
+    expect(me.field("Name")).to_have_value("phone")
     me.click("Add")
     me.click("Send a test")
     me.sees(me.say("Sent"))

@@ -180,3 +180,24 @@ def test_behind_a_proxy_every_url_has_its_prefix(cli, app):
 def test_forwarded_headers_count_only_from_a_named_proxy(cli, data, proxy, prefix):
     with Listening(cli, *(("--trusted-proxy", proxy) if proxy else ())) as server:
         assert f'href="{prefix}/static/' in server.send("GET", "/login", None, FORWARDED).text
+
+
+@pytest.mark.parametrize("is_logged_in_anew", [False, True])
+def test_a_form_that_outlives_its_session_is_shown_again_and_not_carried_out(
+    cli, owner, is_logged_in_anew
+):
+    path, typed = f"{P}/tasks/new", {"name": "签到", "command": "true"}
+    fields = owner.get(path).fields | typed
+    cli.ok("user", "password", cli.first_user, input=PASSWORD)
+    if is_logged_in_anew:
+        owner.log_in(cli.first_user)
+    page = owner.post(path, fields)
+    if not is_logged_in_anew:
+        assert "Your session has ended" in page.text
+        action, fields = page.undo  # the one form with an action of its own
+        proof = {"user": cli.first_user, "password": PASSWORD}
+        page = owner.post(action, fields | proof)
+    assert ({name: page.value(name) for name in typed}, PASSWORD in page.html) == (typed, False)
+    assert (page.status, cli.records("task", "list")) == (403, [])
+    owner.save(path, page)
+    assert cli.result("task", "list")["name"] == "签到"

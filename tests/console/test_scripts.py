@@ -37,6 +37,7 @@ def test_a_script_is_uploaded_edited_and_made_a_task(cli, owner, data):
     assert task["triggers"][0]["expression"] == "1 2 3 4 *"
     assert "fine" in cli.spawn("task", "run", "签到").communicate()[0]
     owner.press(page.button("remove"))
+    assert "my last words" in owner.send(edit, opened, text="my last words").text
     assert not path.exists()
 
 

@@ -150,7 +150,8 @@ def test_a_token_is_presented_for_one_transaction_and_only_while_it_lives(db):
 
 def test_the_consoles_views_show_a_users_own_projects_and_nothing_to_an_app(db, become_gateway):
     reads = [
-        *"task_board allowed_operations() own_settings own_environments own_batches own_password".split(),
+        *"task_board own_settings own_environments own_batches own_password".split(),
+        "allowed_operations()",
         "audit_page('p', 1000, 9)",
     ]
     become_gateway()

@@ -831,7 +831,7 @@ CONSOLE = {
     "code_rejected": ("That is not the present code.", "Check the clock of your phone."),
     "form_is_stale": (
         "This form is from another session, or from another site.",
-        "Nothing was changed. Send it again from here.",
+        "Nothing was changed. Check it, and send it again.",
     ),
     "edited_meanwhile": (
         "Somebody has changed this since you opened it.",

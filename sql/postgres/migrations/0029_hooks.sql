@@ -111,13 +111,15 @@ select
     case when may_list_envs then secret_ref end as secret_ref,
     (presented_digest(), project_id, position)
         in (select token_digest, project_id, position from token_reads) as has_read_envs,
-    exists (table environments) or exists (table secret_history) as store_holds_secrets
+    exists (table environments) or exists (table secret_history) as store_holds_secrets,
+    status, version
 from (
     select project_id, bool_or(operation = 'env.list') as may_list_envs
     from allowed_operations() group by project_id
 ) as allowed
 join current_environments using (project_id)
-join project_timezones using (project_id);
+join project_timezones using (project_id)
+join projects using (project_id);
 comment on view token_projects is
     'What a gateway needs to know of the Projects in which its token may do anything.';
 

@@ -32,7 +32,7 @@ select project_id, operation from allowed_operations() order by project_id;
 select event.*, task.name as task_name
 from audit_page(:project_id, :before, :most) as event
 left join current_tasks as task
-    on task.project_id = :project_id and task_id = target and starts_with(operation, 'task.')
+    on task.project_id = :project_id and task_id = target and starts_with(event.operation, 'task.')
 order by event.audit_key desc;
 
 -- name: count_runs

@@ -66,10 +66,17 @@ def form_token() -> str:
     return Signer(session_token(), "form").sign(secrets.token_hex(8)).decode()
 
 
-def require_our_form() -> None:
-    is_from_here = request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
+def is_from_here() -> bool:
+    return request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
+
+
+def is_our_form() -> bool:
     is_signed = Signer(session_token(), "form").validate(request.form.get("csrf", ""))
-    if not (is_from_here and session_token() and is_signed):
+    return bool(is_from_here() and session_token() and is_signed)
+
+
+def require_our_form() -> None:
+    if not is_our_form():
         raise Refusal("form_is_stale")
 
 

@@ -8,10 +8,11 @@ from flask import Response, g, request
 
 from cronledger.model.notices import listening
 from cronledger.model.refusal import Refusal
+from cronledger.operations.access import show_project
 from cronledger.operations.sessions import in_session
 from cronledger.operations.settings import project_zone
 from cronledger.store.policy import authorize
-from cronledger.web.console import cookies
+from cronledger.web.console import cookies, interrupted
 from cronledger.web.console.pages import PAGES, Needs, Page
 from cronledger.web.console.repeats import Repeats
 from cronledger.web.console.visit import Visit
@@ -33,6 +34,8 @@ class Door:
                 return page.handler(visit, **parts)
         with self._repeats.turn(cookies.session_token()) as turn:
             with self._admitted(page, project) as visit:
+                if not cookies.is_our_form() and interrupted.can_be_shown_again():
+                    return page.handler(visit, **parts)  # whose form then counts as not sent
                 cookies.require_our_form()
                 response = turn.first_answer() or page.handler(visit, **parts)
             turn.remember(response)  # only now, since it is committed
@@ -53,6 +56,8 @@ class Door:
                     raise Refusal("page_unknown")
                 visit.project_id = project
                 visit.zone = project_zone(visit.actor)
+                if not visit.may("task.start"):  # else it is active
+                    visit.is_archived = show_project(visit.actor)["status"] == "archived"
                 authorize(visit.actor, page.needs)
             yield visit
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from flask import Response, g, request
 
 from cronledger.model.refusal import Refusal
+from cronledger.web.console import cookies, interrupted
 from cronledger.web.console.errors import status_of
 from cronledger.web.console.visit import render
 
@@ -23,17 +24,21 @@ class Form:
     def __init__(self, saved: Mapping[str, str]) -> None:
         """`saved` has each field as the store has it now. A ticked box is "on"."""
         self.saved = {name: _as_a_browser_sends(text) for name, text in saved.items()}
-        self.is_sent = request.method == "POST"
+        is_posted = request.method == "POST"
+        self.is_sent = is_posted and cookies.is_our_form()
+        typed = interrupted.typed_fields() if is_posted and not self.is_sent else request.form
         self.errors: dict[str, Refusal] = {}  # by field, and under "" that of the whole form
         self.theirs: dict[str, str] = {}  # after a conflict: what somebody else has put there
-        self.seen = request.form.get("seen", " ".join(map(_digest, self.saved.values())))
+        self.seen = typed.get("seen", " ".join(map(_digest, self.saved.values())))
         self._seen_of = dict(zip(self.saved, self.seen.split(), strict=False))
-        sent = {name: _LINE_END.sub("\n", request.form.get(name, "")) for name in self.saved}
+        sent = {name: _as_a_browser_sends(typed.get(name, "")) for name in self.saved}
         self.changed = {
             name: text
             for name, text in sent.items()
-            if self.is_sent and _digest(text) != self._seen_of.get(name)
+            if is_posted and _digest(text) != self._seen_of.get(name)
         }
+        if is_posted and not self.is_sent:
+            self.errors[""] = Refusal("form_is_stale")
 
     def __getitem__(self, name: str) -> str:
         return self.changed.get(name, self.saved[name])

@@ -72,7 +72,7 @@ def say_refusal(refusal: Refusal) -> Said:
     else:
         shown = Refusal(code, **refusal.details)
         said = Said(shown.sentence, shown.advice)
-    return said._replace(advice=_(ADVICE[code])) if code in ADVICE else said
+    return said._replace(advice=_(ADVICE[refusal.code])) if refusal.code in ADVICE else said
 
 
 def say_problem(problem: Problem) -> Said:

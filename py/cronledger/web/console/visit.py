@@ -28,6 +28,7 @@ class Visit:
     now_ms: int
     project_id: str = ""  # of the path. The account's pages have none.
     zone: ZoneInfo = ZoneInfo("UTC")  # noqa: RUF009
+    is_archived: bool = False
 
     @property
     def actor(self) -> Actor:
@@ -79,6 +80,8 @@ def here(**changes: object) -> str:
 def way_back() -> str:
     """Never to another site."""
     asked = request.values.get("back", "")
+    if not asked and "visit" in g and g.visit.project_id:
+        return url("overview.glance")
     is_ours = _OUR_PATH.fullmatch(asked) and asked.startswith(quote(request.script_root) + "/")
     return asked if is_ours else url_for("overview.home")
 
@@ -94,8 +97,8 @@ def render(template: str, status: int = 200, /, **context: object) -> Response:
     return Response(html.encode(errors="replace"), status, content_type="text/html; charset=utf-8")
 
 
-def go_to(location: str) -> Response:
-    return Response(status=303, headers={"Location": location})
+def go_to(location: str, *, with_the_form: bool = False) -> Response:
+    return Response(status=307 if with_the_form else 303, headers={"Location": location})
 
 
 def done(text: str, location: str | None = None, undo: Undo | None = None) -> Response:

@@ -215,6 +215,16 @@ VERBS = {
     "write": "write",
 }
 
+# By the code with which a pull failed.
+PULL_ADVICE = {
+    "source_unreachable": "It could not be reached. Check the URL, the network and the proxy.",
+    "source_wants_a_login": "Its source wants a login. Edit it, and give one.",
+    "branch_unknown": "Its source has no such branch.",
+    "pull_timed_out": "It took too long. A proxy may help.",
+    "pull_finds_scripts": "No script was found. Check the whitelist and the extensions.",
+    "": "Nothing was changed. Its log says more.",
+}
+
 # To a visitor, these are one refusal.
 SAME_AS = {
     "task_revisions_are_consecutive": "edited_meanwhile",
@@ -230,5 +240,16 @@ ADVICE = {
     "request_unreadable": "Go back, reload the page, and try again.",
     "login_is_not_locked": "Wait ten minutes, and try again.",
     "timezone_unknown": "Give a name such as Asia/Shanghai.",
+    "scripts_folder_unknown": "On the machine, run `cronledger init --scripts FOLDER`.",
+    "subscription_alias_is_unique": "You subscribe to it already.",
+    "setting_fits_its_kind": "Follow the example. Scopes are such as envs, crons or system.",
+    "library_invalid": "Give only names, with versions if you wish.",
+    "archived_task_is_final": "Restore it first, on its page.",
+    "env_file_unknown": "Give UTF-8 text: a config.sh, or the panel's exported JSON.",
+    "body_too_large": "Send fewer or smaller files.",
+    "task_revisions_are_consecutive": "Nothing was changed. Look at its revisions first.",
+    "env_row_unknown": "It may have been removed.",
+    "run_unknown": "It may have been removed.",
+    "subscription_unknown": "It may have been removed.",
     "task_unknown": "Look for it in the list of tasks.",
 }

@@ -11,7 +11,7 @@ from cronledger.model.refusal import Refusal
 from cronledger.operations import sessions
 from cronledger.operations.settings import zone_of
 from cronledger.operations.tokens import has_passwords
-from cronledger.web.console import cookies, pages
+from cronledger.web.console import cookies, interrupted, pages
 from cronledger.web.console.forms import Form
 from cronledger.web.console.language import _
 from cronledger.web.console.pages import Needs
@@ -42,15 +42,20 @@ def _one_at_a_time() -> Iterator[None]:
 @pages.form("/login", Needs.NOTHING)
 def log_in(gateway: Gateway) -> Response:
     form = Form({"user": "", "password": "", "code": ""})
+    kept = request.form.get("kept")
+    if "interrupted" in request.args:  # what was posted is another form
+        kept = interrupted.packed_fields() if cookies.is_from_here() else None
+        form.is_sent, form.errors = False, {}
     with gateway.pool.lend() as store:
         if form.is_sent:
             with form.showing_refusals(), _one_at_a_time():
-                cookies.require_our_form()
                 given = form.required("user"), form["password"], form["code"]
                 g.new_token = sessions.log_in(store, *given, origin())
-                return go_to(way_back())
+                return go_to(way_back(), with_the_form=bool(kept))
         has_ended = "ended" in request.args
-        return form.render("login", has_passwords=has_passwords(store), has_ended=has_ended)
+        return form.render(
+            "login", has_passwords=has_passwords(store), has_ended=has_ended, kept=kept
+        )
 
 
 @pages.act("/logout", Needs.SESSION)

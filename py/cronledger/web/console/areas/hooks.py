@@ -48,9 +48,9 @@ def edit(visit: Visit, name: str) -> Response:
             return done(
                 _("Saved.") if changed else _("Nothing was different."), url("hooks.listing")
             )
-    elif revision := number("revision"):
+    elif request.method == "GET" and (revision := number("revision")):
         form.changed["text"] = hooks.show_hook(actor, vault, name, revision)
-    elif "from_file" in request.args:
+    elif request.method == "GET" and "from_file" in request.args:
         form.changed["text"] = hooks.show_hook_file(actor, _folder(visit), name)
     history = [each for each in hooks.hook_history(actor) if each["name"] == name][::-1]
     return form.render(

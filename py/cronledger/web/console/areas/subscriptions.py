@@ -8,6 +8,7 @@ from flask import Response, request
 from cronledger.model.ql_line import pull_fields
 from cronledger.model.refusal import Refusal
 from cronledger.operations import pull_records, subscription_edits
+from cronledger.operations.files import scripts_folder_of
 from cronledger.operations.subscription_edits import DAILY, Edit
 from cronledger.operations.subscriptions import (
     find_subscription,
@@ -64,6 +65,7 @@ def _fields_of_ql_line(line: str) -> dict[str, str]:
 def add(visit: Visit) -> Response:
     names = (*_SPEC, *_SWITCHES, *_SOURCE, "needs_review", "is_file")
     form = Form(dict.fromkeys(names, "") | {"schedule": DAILY})
+    scripts_folder_of(visit.actor, visit.site)  # or no pull could work
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             texts = form.saved | form.changed

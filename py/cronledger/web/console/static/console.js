@@ -9,9 +9,10 @@ const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
 // Null if there is no answer, which the page then says.
 async function ask(url, options = {}) {
   const response = await fetch(url, { headers: { "X-Refresh": "1" }, ...options }).catch(() => null);
-  if (response?.redirected) location.reload(); // the session has ended
-  const isAnswered = Boolean(response?.ok) && !response.redirected;
-  document.getElementById("offline").hidden = isAnswered;
+  const hasSessionEnded = Boolean(response?.redirected);
+  if (hasSessionEnded && !document.querySelector(".form")) location.reload();
+  const isAnswered = Boolean(response?.ok) && !hasSessionEnded;
+  document.getElementById("offline").hidden = isAnswered || hasSessionEnded;
   return isAnswered ? response.text().catch(() => null) : null;
 }
 
@@ -77,8 +78,9 @@ function previewSchedule(field) {
 }
 
 async function reveal(button) {
-  const place = document.getElementById(button.dataset.reveals);
-  const isField = place instanceof HTMLTextAreaElement;
+  const field = document.getElementById(button.dataset.fills);
+  const isField = field?.value === ""; // what has been typed stays
+  const place = isField ? field : document.getElementById(button.dataset.reveals);
   if (!isField && !place.hidden) return conceal(place);
   const body = new FormData(document.getElementById("act"));
   const html = await ask(button.getAttribute("formaction"), { method: "POST", body });
@@ -99,12 +101,33 @@ function countChosen() {
   const everything = bulk.elements.everything;
   if (everything && count < all("[name=task][form=bulk]").length) everything.checked = false;
   if (everything) everything.parentElement.hidden = count < all("[name=task][form=bulk]").length;
-  bulk.querySelector("output").value = everything?.checked ? everything.value : count;
+  for (const output of all("output", bulk)) output.value = everything?.checked ? everything.value : count;
   bulk.classList.toggle("is-idle", count === 0);
 }
 
+// The second half of a double click must not press the button that the first has put there.
+async function settle() {
+  document.body.classList.add("is-settling");
+  await pause(500);
+  document.body.classList.remove("is-settling");
+}
+
+// After a button, its page comes back where it was.
+function restorePlace() {
+  const [path, top] = JSON.parse(sessionStorage.getItem("place") ?? "[]");
+  sessionStorage.removeItem("place");
+  if (path === location.href) scrollTo(0, top);
+}
+
+document.addEventListener("submit", ({ target }) => {
+  if (!target.matches(".form, .filters")) {
+    sessionStorage.setItem("place", JSON.stringify([location.href, scrollY]));
+  }
+});
+
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
+  if (event.target.closest(".confirm > summary")) settle();
   if (button?.matches("[data-closes]")) button.closest("details").open = false;
   if (button?.matches("[data-dismisses]")) button.parentElement.remove();
   if (button?.matches("[data-reveals]")) {
@@ -128,6 +151,8 @@ document.addEventListener("change", ({ target }) => {
 
 addEventListener("pageshow", countChosen);
 addEventListener("pagehide", () => all("[id^=value-]").forEach(conceal));
+if (document.querySelector(".notice")) settle();
+restorePlace();
 showEnds(document);
 all("[data-follows]").forEach(follow);
 all("[data-previews]").forEach(previewSchedule);
