@@ -6,7 +6,7 @@ WORKERS ?= $(shell expr $$(nproc) + 2)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo console test lint faults bench generated clean
+.PHONY: demo console test lint faults deploy-check bench generated clean
 
 demo: .venv/product
 	@rm -rf .demo
@@ -33,6 +33,12 @@ faults: .venv/tools
 	$(BIN)/python -m tests.faults.tools
 	FAULTS=full $(BIN)/pytest --numprocesses auto --quiet -rP tests/faults tests/cli/test_serve.py
 	$(BIN)/python -m tests.faults.mutate
+
+# Needs root, and micromamba or conda.
+deploy-check: .venv/tools
+	$(BIN)/python -m tests.server
+	$(BIN)/python -m tests.deploy.tools
+	$(BIN)/pytest --numprocesses auto --quiet tests/deploy/check_*.py
 
 bench: .venv/tools
 	$(PIP) install --editable '.[bench]'

@@ -60,3 +60,12 @@ select
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
     publication_digest, subscription_count as subscriptions, last_legacy_id, created_at_ms
 from own_batches where project_id = :project_id order by audit_key;
+
+-- name: custody
+select place from own_custody;
+
+-- name: project_health
+select * from own_health where project_id = :project_id;
+
+-- name: fault_count
+select count_store_faults() as count;

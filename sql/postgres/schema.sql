@@ -123,8 +123,7 @@ CREATE TABLE ql3.legacy_adoptions (
     CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
     CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
     CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
-    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32))),
-    CONSTRAINT profile_fits_engine CHECK ((profile = 'cluster'::text))
+    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32)))
 );
 
 COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
@@ -636,6 +635,50 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    source jsonb := intent -> 'source';
+    target jsonb := intent -> 'target';
+    plan   jsonb := intent || jsonb_build_object('plannedAtMs', (select now_ms from clock));
+begin
+    perform require_serializable();
+    select 'existing', stored.plan_json into status, plan_json
+    from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
+    if found then
+        perform refuse('mutation_conflict')
+        where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
+        return;
+    end if;
+
+    select reason into status
+    from record_refusal(gen_random_uuid(), 'env.plan', intent ->> 'projectId');
+    if found then
+        return;
+    end if;
+
+    status := 'created';
+    plan_json := plan || jsonb_build_object('planDigest', env_plan_digest(plan));
+    insert into cluster_legacy_env_migration_plans values (
+        plan ->> 'planId', plan ->> 'mutationId', plan ->> 'projectId', plan_json ->> 'planDigest',
+        source ->> 'reconciliationBundleDigest', source ->> 'decisionDigest',
+        source ->> 'candidateSetDigest', (source -> 'sourceRowCount')::integer,
+        (source -> 'activeRowCount')::integer, (source -> 'disabledRowCount')::integer,
+        (source -> 'effectiveBindingCount')::integer,
+        target ->> 'secretRef', target ->> 'taskRevisionSetDigest',
+        target ->> 'triggerRevisionSetDigest', (target -> 'taskCount')::integer,
+        (target -> 'triggerCount')::integer, (target -> 'totalEffectiveBytes')::integer,
+        (plan -> 'plannedAtMs')::bigint, plan_json
+    )
+    -- A row that this snapshot cannot see is then a serialization failure, and a retry replays.
+    on conflict do nothing;
+    perform refuse('plan_id_is_unique') where not found;
+end $$;
+
+COMMENT ON FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The body of publish_env_plan.';
+
 CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -799,6 +842,20 @@ CREATE FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel t
 $_$;
 
 COMMENT ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) IS 'Queues a test that the caller has already claimed.';
+
+CREATE FUNCTION ql3.begin_copy() RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    lock table subjects, audit_events;
+    perform refuse('copy_is_into_an_empty_store')
+    where exists (table subjects) or exists (table audit_events);
+    perform switch_guards('disable');
+    delete from context_recipes;
+end $$;
+
+COMMENT ON FUNCTION ql3.begin_copy() IS 'No guard lets a past be written, so they are off until finish_copy. CHECKs and keys stay on.';
 
 CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1287,6 +1344,13 @@ CREATE FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint)
         select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
     );
 $_$;
+
+CREATE FUNCTION ql3.count_store_faults() RETURNS bigint
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select count(*) from store_faults where exists (select from allowed_operations('metrics.read'));
+$$;
 
 CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1919,6 +1983,32 @@ $_$;
 
 COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[]) IS 'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
 
+CREATE FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    found_fault record;
+begin
+    update clock_mark set latest_ms = $1;
+    update secret_custody set place = $4;
+    perform switch_guards('enable');
+    -- Pruning may have left no row with the last id that was given.
+    perform setval(pg_get_serial_sequence(key, case key
+        when 'runs' then 'run_id' when 'notifications' then 'notification_id' else 'attempt_id'
+    end), value::bigint)
+    from jsonb_each_text(last_ids) where value::bigint > 0;
+    perform reseed_sequences(), refresh_statistics();
+    select * into found_fault from store_faults limit 1;
+    perform refuse('copy_is_sound', to_json(found_fault)) where found;
+    perform refuse('copy_is_sound', json_build_object('fault', reason, 'item', target))
+    from unnest(renamings) as renaming,
+        record_decision(gen_random_uuid(), 'store.copy', null, renaming)
+    where outcome <> 'allowed';
+end $_$;
+
+COMMENT ON FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) IS 'Recomputes every digest and count, and audits which login each user has become.';
+
 CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2046,6 +2136,20 @@ CREATE FUNCTION ql3.has_passwords() RETURNS boolean
     AS $$
     select exists (select from password_revisions);
 $$;
+
+CREATE FUNCTION ql3.hold_custody(place text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('custody_is_authorized') where not exists (select from current_authority);
+    update secret_custody set place = $1, audit_key = (select audit_key from current_authority)
+    where place is distinct from $1;
+    select from secret_custody for share;
+    select refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
+    from secret_custody where place is distinct from $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.hold_custody(place text) IS 'Before a secret is written to that place. No move can begin until this transaction ends.';
 
 CREATE FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2328,6 +2432,31 @@ CREATE FUNCTION ql3.labels_as_text(labels jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN (('{'::text || COALESCE((SELECT string_agg(((ql3.json_text(jsonb_each_text.key) || ':'::text) || ql3.json_text(jsonb_each_text.value)), ','::text ORDER BY (jsonb_each_text.key COLLATE "C")) AS string_agg FROM jsonb_each_text(labels_as_text.labels) jsonb_each_text(key, value)), ''::text)) || '}'::text);
 
+CREATE FUNCTION ql3.lagging_sequences(with_secrets boolean DEFAULT true) RETURNS TABLE(sequence_name text, needed bigint)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return query
+    select name, used from (values
+        ('audit_events_audit_key_seq', (select max(audit_key) from audit_events)),
+        ('context_recipes_recipe_key_seq', (select nullif(max(recipe_key), 1) from context_recipes)),
+        ('execution_revisions_execution_key_seq', (select max(execution_key) from execution_revisions)),
+        ('task_revisions_task_key_seq', (select max(task_key) from task_revisions)),
+        ('runs_run_id_seq', (select max(run_id) from runs)),
+        ('notifications_notification_id_seq', (select max(notification_id) from notifications)),
+        ('pull_attempts_attempt_id_seq', (select max(attempt_id) from pull_attempts)),
+        ('secret_versions', case when with_secrets then (
+            select max(version_of_secret_ref(secret_ref)) from (
+                select secret_ref from living_secrets union all select secret_ref from destroyed_secrets
+            ) as every_secret
+        ) end)
+    ) as found (name, used)
+    where used > coalesce(pg_sequence_last_value(name::regclass), 0);
+end $$;
+
+COMMENT ON FUNCTION ql3.lagging_sequences(with_secrets boolean) IS 'Those that would give a key which is in use. The secrets'' takes a scan, and the rest a lookup.';
+
 CREATE FUNCTION ql3.leave_schedulers(node text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2406,6 +2535,14 @@ begin
     perform refuse('library_is_listed') where not new.is_listed and new.revision % 2 = 1;
     return new;
 end $$;
+
+CREATE FUNCTION ql3.limit_plan_waits() RETURNS void
+    LANGUAGE sql
+    AS $$
+    set local statement_timeout = '30s';  -- from the next statement on
+    set local lock_timeout = '2s';
+    set local idle_in_transaction_session_timeout = '30s';
+$$;
 
 CREATE FUNCTION ql3.link_task(task_id text, script text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2555,6 +2692,29 @@ CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
     select project_id from projects
     where project_id <> all (array(select project_id from projects for share skip locked));
 $$;
+
+CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'secret.move', null, coalesce(place, 'a folder'));
+    update secret_custody set place = $2, audit_key = authority.audit_key
+    from current_authority as authority;
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'The caller copies every one of living_secrets, and then commits.';
+
+CREATE FUNCTION ql3.new_plans_guard() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform limit_plan_waits();
+    perform refuse('plan_id_is_unique') from local_legacy_env_migration_plans
+    where plan_id = new.plan_id;
+    return new;
+end $$;
 
 CREATE FUNCTION ql3.next_edited_version() RETURNS integer
     LANGUAGE sql SECURITY DEFINER
@@ -3126,42 +3286,9 @@ CREATE FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_jso
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
-declare
-    source jsonb := intent -> 'source';
-    target jsonb := intent -> 'target';
-    plan   jsonb := intent || jsonb_build_object('plannedAtMs', (select now_ms from clock));
 begin
-    perform require_serializable();
-    select 'existing', stored.plan_json into status, plan_json
-    from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
-    if found then
-        perform refuse('mutation_conflict')
-        where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
-        return;
-    end if;
-
-    select reason into status
-    from record_refusal(gen_random_uuid(), 'env.plan', intent ->> 'projectId');
-    if found then
-        return;
-    end if;
-
-    status := 'created';
-    plan_json := plan || jsonb_build_object('planDigest', env_plan_digest(plan));
-    insert into cluster_legacy_env_migration_plans values (
-        plan ->> 'planId', plan ->> 'mutationId', plan ->> 'projectId', plan_json ->> 'planDigest',
-        source ->> 'reconciliationBundleDigest', source ->> 'decisionDigest',
-        source ->> 'candidateSetDigest', (source -> 'sourceRowCount')::integer,
-        (source -> 'activeRowCount')::integer, (source -> 'disabledRowCount')::integer,
-        (source -> 'effectiveBindingCount')::integer,
-        target ->> 'secretRef', target ->> 'taskRevisionSetDigest',
-        target ->> 'triggerRevisionSetDigest', (target -> 'taskCount')::integer,
-        (target -> 'triggerCount')::integer, (target -> 'totalEffectiveBytes')::integer,
-        (plan -> 'plannedAtMs')::bigint, plan_json
-    )
-    -- A row that this snapshot cannot see is then a serialization failure, and a retry replays.
-    on conflict do nothing;
-    perform refuse('plan_id_is_unique') where not found;
+    perform limit_plan_waits();
+    select * into status, plan_json from append_env_plan(intent);
 end $$;
 
 COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
@@ -3603,6 +3730,45 @@ $$;
 
 COMMENT ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) IS 'For a caller that only asked: if allowed, there is no event.';
 
+CREATE FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'role.recover', project_id, login);
+    select refuse('subject_is_a_login') from current_authority
+    where not exists (select from pg_roles where rolname = login and rolcanlogin)
+       or login in (select subject_id from subjects where kind = 'agent');
+    insert into subjects (subject_id, kind, audit_key)
+    select login, 'user', audit_key from current_authority
+    where login not in (select subject_id from subjects);
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select
+        $2, login, (select count(*) + 1 from role_bindings where project_id = $2 and subject_id = login),
+        'active', 'owner', audit_key
+    from current_authority;
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) IS 'Makes a login an owner. Only ql3_owner may call it.';
+
+CREATE FUNCTION ql3.refresh_statistics() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    grown regclass;
+begin
+    for grown in
+        select oid from pg_class
+        where relnamespace = 'ql3'::regnamespace and relkind = 'r'
+          and pg_relation_size(oid) / current_setting('block_size')::integer > 2 * relpages + 4
+    loop
+        execute format('analyze (skip_locked) %s', grown);
+    end loop;
+end $$;
+
+COMMENT ON FUNCTION ql3.refresh_statistics() IS 'Of the tables that have doubled since they were analyzed. Autovacuum comes a minute too late.';
+
 CREATE FUNCTION ql3.refuse(rule text, facts json DEFAULT NULL::json) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -3705,6 +3871,13 @@ CREATE FUNCTION ql3.require_serializable() RETURNS void
     where current_setting('transaction_isolation') <> 'serializable';
 $$;
 
+CREATE FUNCTION ql3.reseed_sequences() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select setval(sequence_name::regclass, needed) from lagging_sequences();
+$$;
+
 CREATE FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS ql3.audit_events
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3768,18 +3941,15 @@ begin
     perform refuse('binding_is_authorized')
     where not exists (
         select from current_authority
-        where audit_key = new.audit_key
-          and (operation, coalesce(project_id, subject_id), target) in (
-              (
-                  case when new.role is null then 'role.revoke' else 'role.grant' end,
-                  new.project_id, new.subject_id
-              ),
-              (
-                  'project.create', new.subject_id,
-                  (select project_id from projects where audit_key = new.audit_key)
-              )
-          )
-          and new.project_id = coalesce(project_id, target)
+        where audit_key = new.audit_key and case operation
+            when 'project.create' then (subject_id, target) = (new.subject_id, new.project_id)
+                and target = (select project_id from projects where audit_key = new.audit_key)
+            else (project_id, target) = (new.project_id, new.subject_id) and case operation
+                when 'role.grant' then new.role is not null
+                when 'role.revoke' then new.role is null
+                when 'role.recover' then new.role = 'owner'
+            end
+        end
     );
     perform refuse('revocation_ends_a_role') where new.role is null and before.role is null;
     perform refuse('project_keeps_an_owner')
@@ -3999,6 +4169,26 @@ CREATE FUNCTION ql3.searched_words(execution ql3.execution_revisions) RETURNS te
     RETURN CASE (execution).kind WHEN 'shell'::text THEN (execution).command ELSE concat_ws(' '::text, 'task', (execution).command, NULLIF((execution).mode, 'plain'::text), (execution).account_variable, (execution).account_list, CASE WHEN ((execution).args_json <> '[]'::text) THEN (SELECT string_agg(word.value, ' '::text) AS string_agg FROM jsonb_array_elements_text(((searched_words.execution).args_json)::jsonb) word(value)) ELSE NULL::text END) END;
 
 COMMENT ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) IS 'A task''s line without its quotes, to be searched.';
+
+CREATE FUNCTION ql3.secret_custody_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('custody_is_authorized')
+    where new.audit_key is distinct from (select audit_key from current_authority)
+       or new.audit_key is null;
+    -- Short of a move, only the first secret chooses.
+    perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(old.place, 'a folder')))
+    from current_authority where operation <> 'secret.move' and exists (table living_secrets);
+    perform refuse('secrets_are_moved_by_their_owner')
+    from current_authority as mover where operation = 'secret.move' and exists (
+        select project_id from living_secrets
+        except
+        select project_id from current_bindings where subject_id = mover.subject_id and role = 'owner'
+    );
+    return new;
+end $$;
 
 CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -4283,7 +4473,8 @@ begin
     where (new.audit_key is not null or exists (select from subjects))
       and not exists (
           select from current_authority
-          where audit_key = new.audit_key and operation = 'user.add' and target = new.subject_id
+          where audit_key = new.audit_key and target = new.subject_id
+            and operation in ('user.add', 'role.recover')
       );
     return new;
 end $$;
@@ -4371,6 +4562,19 @@ begin
         where revises = 'subscription'
     ) is not true;
     return null;
+end $$;
+
+CREATE FUNCTION ql3.switch_guards(verb text) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    guarded regclass;
+begin
+    for guarded in select oid from pg_class where relnamespace = 'ql3'::regnamespace and relkind = 'r'
+    loop
+        execute format('alter table %s %s trigger user', guarded, verb);
+    end loop;
 end $$;
 
 CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) RETURNS bytea
@@ -4644,6 +4848,10 @@ begin
     where old.subject_id <> new.subject_id or old.step between new.step and now_ms / 30000 + 1;
     return new;
 end $$;
+
+CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN (((convert_from(decode(rpad(translate(substr(secret_ref, 13), '-_'::text, '+/'::text), (((length(secret_ref) - 9) / 4) * 4), '='::text), 'base64'::text), 'UTF8'::name))::jsonb ->> 'version'::text))::bigint;
 
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
@@ -5556,6 +5764,71 @@ CREATE VIEW ql3.env_plan_limits AS
  SELECT "*VALUES*".column1 AS total_effective_bytes
    FROM (VALUES (65536)) "*VALUES*";
 
+CREATE TABLE ql3.local_legacy_env_migration_plans (
+    plan_id text NOT NULL,
+    mutation_id text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    plan_digest text NOT NULL,
+    reconciliation_bundle_digest text NOT NULL,
+    decision_digest text NOT NULL,
+    candidate_set_digest text NOT NULL,
+    source_row_count integer NOT NULL,
+    active_row_count integer NOT NULL,
+    disabled_row_count integer NOT NULL,
+    effective_binding_count integer NOT NULL,
+    secret_ref text NOT NULL,
+    task_revision_set_digest text NOT NULL,
+    trigger_revision_set_digest text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    total_effective_bytes integer NOT NULL,
+    planned_at_ms bigint NOT NULL,
+    plan_json jsonb NOT NULL
+);
+
+CREATE VIEW ql3.every_plan AS
+ SELECT cluster_legacy_env_migration_plans.plan_id,
+    cluster_legacy_env_migration_plans.mutation_id,
+    cluster_legacy_env_migration_plans.project_id,
+    cluster_legacy_env_migration_plans.plan_digest,
+    cluster_legacy_env_migration_plans.reconciliation_bundle_digest,
+    cluster_legacy_env_migration_plans.decision_digest,
+    cluster_legacy_env_migration_plans.candidate_set_digest,
+    cluster_legacy_env_migration_plans.source_row_count,
+    cluster_legacy_env_migration_plans.active_row_count,
+    cluster_legacy_env_migration_plans.disabled_row_count,
+    cluster_legacy_env_migration_plans.effective_binding_count,
+    cluster_legacy_env_migration_plans.secret_ref,
+    cluster_legacy_env_migration_plans.task_revision_set_digest,
+    cluster_legacy_env_migration_plans.trigger_revision_set_digest,
+    cluster_legacy_env_migration_plans.task_count,
+    cluster_legacy_env_migration_plans.trigger_count,
+    cluster_legacy_env_migration_plans.total_effective_bytes,
+    cluster_legacy_env_migration_plans.planned_at_ms,
+    cluster_legacy_env_migration_plans.plan_json
+   FROM ql3.cluster_legacy_env_migration_plans
+UNION ALL
+ SELECT local_legacy_env_migration_plans.plan_id,
+    local_legacy_env_migration_plans.mutation_id,
+    local_legacy_env_migration_plans.project_id,
+    local_legacy_env_migration_plans.plan_digest,
+    local_legacy_env_migration_plans.reconciliation_bundle_digest,
+    local_legacy_env_migration_plans.decision_digest,
+    local_legacy_env_migration_plans.candidate_set_digest,
+    local_legacy_env_migration_plans.source_row_count,
+    local_legacy_env_migration_plans.active_row_count,
+    local_legacy_env_migration_plans.disabled_row_count,
+    local_legacy_env_migration_plans.effective_binding_count,
+    local_legacy_env_migration_plans.secret_ref,
+    local_legacy_env_migration_plans.task_revision_set_digest,
+    local_legacy_env_migration_plans.trigger_revision_set_digest,
+    local_legacy_env_migration_plans.task_count,
+    local_legacy_env_migration_plans.trigger_count,
+    local_legacy_env_migration_plans.total_effective_bytes,
+    local_legacy_env_migration_plans.planned_at_ms,
+    local_legacy_env_migration_plans.plan_json
+   FROM ql3.local_legacy_env_migration_plans;
+
 CREATE VIEW ql3.env_plans AS
  SELECT plan.plan_id,
     plan.mutation_id,
@@ -5588,7 +5861,7 @@ CREATE VIEW ql3.env_plans AS
           WHERE (env_steps.plan_key = frozen.plan_key)
           ORDER BY env_steps.audit_key DESC
          LIMIT 1), 'planned'::text) AS state
-   FROM (ql3.cluster_legacy_env_migration_plans plan
+   FROM (ql3.every_plan plan
      JOIN ql3.env_plan_freezes frozen USING (plan_id));
 
 CREATE TABLE ql3.env_receipts (
@@ -5698,7 +5971,7 @@ COMMENT ON VIEW ql3.known_rows IS 'Each adopted row as it was last followed. Unt
 
 CREATE VIEW ql3.known_scopes AS
  SELECT "*VALUES*".column1 AS scope
-   FROM (VALUES ('configs'::text), ('crons'::text), ('dashboard'::text), ('dependencies'::text), ('envs'::text), ('logs'::text), ('scripts'::text), ('subscriptions'::text), ('system'::text)) "*VALUES*";
+   FROM (VALUES ('configs'::text), ('crons'::text), ('dashboard'::text), ('dependencies'::text), ('envs'::text), ('logs'::text), ('metrics'::text), ('scripts'::text), ('subscriptions'::text), ('system'::text)) "*VALUES*";
 
 COMMENT ON VIEW ql3.known_scopes IS 'What an app or a run can be let at, by the panel''s names.';
 
@@ -5810,6 +6083,26 @@ CREATE VIEW ql3.living_schedulers AS
            FROM ql3.clock) - 15000));
 
 COMMENT ON VIEW ql3.living_schedulers IS 'Each one calls join_schedulers every five seconds.';
+
+CREATE VIEW ql3.living_secrets AS
+(
+         SELECT environments.project_id,
+            environments.secret_ref
+           FROM ql3.environments
+          WHERE (environments.secret_ref IS NOT NULL)
+        UNION
+         SELECT secret_revisions.project_id,
+            secret_revisions.secret_ref
+           FROM ql3.secret_revisions
+          WHERE (secret_revisions.secret_ref IS NOT NULL)
+        UNION
+         SELECT env_plans.project_id,
+            env_plans.secret_ref
+           FROM ql3.env_plans
+) EXCEPT
+ SELECT destroyed_secrets.project_id,
+    destroyed_secrets.secret_ref
+   FROM ql3.destroyed_secrets;
 
 CREATE TABLE ql3.login_failures (
     kind text NOT NULL,
@@ -5993,6 +6286,24 @@ CREATE VIEW ql3.own_clock_fault WITH (security_barrier='true') AS
   WHERE (EXISTS ( SELECT own_projects.project_id
            FROM ql3.own_projects));
 
+CREATE TABLE ql3.secret_custody (
+    place text,
+    audit_key bigint,
+    CONSTRAINT custody_is_a_vault_path CHECK ((place ~ '^vault://[A-Za-z0-9_./-]{3,240}$'::text))
+);
+
+ALTER TABLE ONLY ql3.secret_custody REPLICA IDENTITY FULL;
+
+COMMENT ON TABLE ql3.secret_custody IS 'One row. Whoever writes a secret shares its lock.';
+
+COMMENT ON COLUMN ql3.secret_custody.place IS 'Null for a folder, which each machine may mount elsewhere.';
+
+CREATE VIEW ql3.own_custody WITH (security_barrier='true') AS
+ SELECT secret_custody.place
+   FROM ql3.secret_custody
+  WHERE (EXISTS ( SELECT
+           FROM ql3.allowed_operations() allowed_operations(project_id, operation)));
+
 CREATE VIEW ql3.own_environments WITH (security_barrier='true') AS
  SELECT entry.project_id,
     entry."position",
@@ -6009,6 +6320,73 @@ CREATE VIEW ql3.own_environments WITH (security_barrier='true') AS
   WHERE (entry.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
 
+CREATE VIEW ql3.project_health AS
+ SELECT project.project_id,
+    project.status,
+    ( SELECT count(*) AS count
+           FROM (ql3.tasks head
+             JOIN ql3.task_revisions USING (task_key, revision))
+          WHERE ((head.project_id = project.project_id) AND task_revisions.enabled)) AS enabled_tasks,
+    live.queued_runs,
+    live.running_runs,
+    live.abandoned_runs,
+    live.queue_age_ms,
+    late.late_triggers,
+    ended.runs_in_last_hour,
+    ended.failures_in_last_hour,
+    outbox.queued_notifications,
+    outbox.outbox_age_ms,
+    outbox.given_up_notifications
+   FROM ql3.projects project,
+    ql3.clock,
+    LATERAL ( SELECT count(*) FILTER (WHERE (runs.state = 'queued'::text)) AS queued_runs,
+            count(*) FILTER (WHERE (runs.state = 'running'::text)) AS running_runs,
+            count(*) FILTER (WHERE (runs.lease_until_ms < clock.now_ms)) AS abandoned_runs,
+            GREATEST((0)::bigint, (clock.now_ms - min(COALESCE(runs.delayed_until_ms, runs.admitted_at_ms)) FILTER (WHERE (runs.state = 'queued'::text)))) AS queue_age_ms
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms IS NULL) AND (tasks.project_id = project.project_id))) live,
+    LATERAL ( SELECT count(*) AS late_triggers
+           FROM (ql3.schedules
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((schedules.due_at_ms < (clock.now_ms - 10000)) AND schedules.armed AND (tasks.project_id = project.project_id))) late,
+    LATERAL ( SELECT count(*) FILTER (WHERE (runs.started_at_ms IS NOT NULL)) AS runs_in_last_hour,
+            count(*) FILTER (WHERE (runs.state = ANY (ARRAY['failed'::text, 'timed_out'::text, 'lost'::text]))) AS failures_in_last_hour
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms > (clock.now_ms - 3600000)) AND (tasks.project_id = project.project_id))) ended,
+    LATERAL ( SELECT count(*) FILTER (WHERE (notifications.state = 'queued'::text)) AS queued_notifications,
+            GREATEST((0)::bigint, (clock.now_ms - min(notifications.queued_at_ms) FILTER (WHERE (notifications.state = 'queued'::text)))) AS outbox_age_ms,
+            count(*) FILTER (WHERE (notifications.state = 'given_up'::text)) AS given_up_notifications
+           FROM ql3.notifications
+          WHERE (notifications.project_id = project.project_id)) outbox;
+
+COMMENT ON VIEW ql3.project_health IS 'One row for each Project.';
+
+COMMENT ON COLUMN ql3.project_health.queue_age_ms IS 'Of the oldest run that waits, after any random delay.';
+
+COMMENT ON COLUMN ql3.project_health.late_triggers IS 'Over ten seconds overdue, and not taken up.';
+
+COMMENT ON COLUMN ql3.project_health.given_up_notifications IS 'Of the last 30 days.';
+
+CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
+ SELECT project_health.project_id,
+    project_health.status,
+    project_health.enabled_tasks,
+    project_health.queued_runs,
+    project_health.running_runs,
+    project_health.abandoned_runs,
+    project_health.queue_age_ms,
+    project_health.late_triggers,
+    project_health.runs_in_last_hour,
+    project_health.failures_in_last_hour,
+    project_health.queued_notifications,
+    project_health.outbox_age_ms,
+    project_health.given_up_notifications
+   FROM ql3.project_health
+  WHERE (project_health.project_id IN ( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation)));
+
 CREATE VIEW ql3.own_password WITH (security_barrier='true') AS
  SELECT current_passwords.subject_id,
     current_passwords.stretching,
@@ -6023,8 +6401,9 @@ CREATE VIEW ql3.own_schedulers WITH (security_barrier='true') AS
     living_schedulers.seen_at_ms,
     living_schedulers.troubles
    FROM ql3.living_schedulers
-  WHERE (EXISTS ( SELECT own_projects.project_id
-           FROM ql3.own_projects));
+  WHERE ((EXISTS ( SELECT own_projects.project_id
+           FROM ql3.own_projects)) OR (EXISTS ( SELECT
+           FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation))));
 
 CREATE VIEW ql3.own_secrets WITH (security_barrier='true') AS
  SELECT secret_history.project_id,
@@ -6050,6 +6429,30 @@ CREATE VIEW ql3.own_settings WITH (security_barrier='true') AS
    FROM ql3.current_settings
   WHERE (current_settings.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
+
+CREATE TABLE ql3.subjects (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    audit_key bigint,
+    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
+    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
+    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
+);
+
+COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
+
+COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
+
+CREATE VIEW ql3.ownerless_projects AS
+ SELECT projects.project_id
+   FROM ql3.projects
+  WHERE (NOT (projects.project_id IN ( SELECT current_bindings.project_id
+           FROM ((ql3.current_bindings
+             JOIN ql3.subjects USING (subject_id))
+             JOIN pg_roles ON ((pg_roles.rolname = current_bindings.subject_id)))
+          WHERE ((current_bindings.role = 'owner'::text) AND (subjects.kind = 'user'::text) AND pg_roles.rolcanlogin))));
+
+COMMENT ON VIEW ql3.ownerless_projects IS 'No owner is a login of this cluster, as after a restore.';
 
 CREATE VIEW ql3.project_operations AS
  SELECT operations.operation,
@@ -6088,19 +6491,6 @@ UNION ALL
   WHERE (current_settings.name = 'script-scopes'::text);
 
 COMMENT ON VIEW ql3.scoped_subjects IS 'They have scopes in place of a role, in one Project.';
-
-CREATE TABLE ql3.subjects (
-    subject_id text NOT NULL COLLATE pg_catalog."C",
-    kind text NOT NULL,
-    audit_key bigint,
-    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
-    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
-    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
-);
-
-COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
-
-COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
 
 CREATE VIEW ql3.policy_decisions AS
  SELECT judged.project_id,
@@ -6176,7 +6566,20 @@ CREATE VIEW ql3.policy_decisions AS
                    FROM ql3.projects
                 UNION ALL
                  SELECT NULL::text) place
-             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))) judged;
+             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))
+        UNION ALL
+         SELECT place.project_id,
+            SESSION_USER AS "session_user",
+            operations.operation,
+            NULL::integer,
+            NULL::integer,
+            'permitted'::text
+           FROM (( SELECT projects.project_id
+                   FROM ql3.projects
+                UNION ALL
+                 SELECT NULL::text) place
+             JOIN ql3.operations ON ((operations.permission = 'store.recover'::text)))
+          WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (COALESCE(current_setting('ql3.token'::text, true), ''::text) = ''::text))) judged;
 
 COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
@@ -6421,6 +6824,22 @@ CREATE VIEW ql3.random_delays AS
  HAVING (count(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)) > 0);
 
 COMMENT ON VIEW ql3.random_delays IS 'One row for each Project that has one.';
+
+CREATE VIEW ql3.recent_failures AS
+ SELECT task_numbers.project_id,
+    task_numbers.number AS task_number,
+    runs.run_id,
+    runs.state,
+    runs.reason,
+    runs.exit_code,
+    runs.node,
+    runs.finished_at_ms
+   FROM (ql3.runs
+     JOIN ql3.task_numbers USING (task_key))
+  WHERE ((runs.state = ANY (ARRAY['failed'::text, 'timed_out'::text, 'lost'::text])) AND (runs.finished_at_ms > (( SELECT clock.now_ms
+           FROM ql3.clock) - 86400000)));
+
+COMMENT ON VIEW ql3.recent_failures IS 'Of the last 24 hours.';
 
 CREATE VIEW ql3.removed_subscriptions WITH (security_barrier='true') AS
  SELECT gone.project_id,
@@ -6718,6 +7137,10 @@ CREATE VIEW ql3.store_faults AS
    FROM ql3.batches
   WHERE (NOT batches.sealed)
 UNION ALL
+ SELECT 'sequence_is_behind'::text AS fault,
+    lagging_sequences.sequence_name AS item
+   FROM ql3.lagging_sequences() lagging_sequences(sequence_name, needed)
+UNION ALL
  SELECT found.fault,
     (ledger.mutation_id)::text AS item
    FROM ql3.legacy_adoptions ledger,
@@ -6741,9 +7164,9 @@ UNION ALL
   WHERE (pinning.content_digest <> ql3.trigger_digest(task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision, pinning.enabled, pinning.spec_json))
 UNION ALL
  SELECT 'plan_digest_differs'::text AS fault,
-    cluster_legacy_env_migration_plans.plan_id AS item
-   FROM ql3.cluster_legacy_env_migration_plans
-  WHERE (cluster_legacy_env_migration_plans.plan_digest <> ql3.env_plan_digest(cluster_legacy_env_migration_plans.plan_json))
+    every_plan.plan_id AS item
+   FROM ql3.every_plan
+  WHERE (every_plan.plan_digest <> ql3.env_plan_digest(every_plan.plan_json))
 UNION ALL
  SELECT 'receipts_differ'::text AS fault,
     (event.event_id)::text AS item
@@ -7326,6 +7749,9 @@ ALTER TABLE ONLY ql3.env_plan_items
 ALTER TABLE ONLY ql3.library_revisions
     ADD CONSTRAINT library_revisions_are_consecutive PRIMARY KEY (project_id, kind, name, revision);
 
+ALTER TABLE ONLY ql3.local_legacy_env_migration_plans
+    ADD CONSTRAINT local_plans_are_only_copied PRIMARY KEY (plan_id);
+
 ALTER TABLE ONLY ql3.schema_migrations
     ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
 
@@ -7556,6 +7982,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_re
 
 CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
 
+CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.local_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('local_plans_are_only_copied');
+
 CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.operations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('operations_come_from_migrations');
 
 CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_delete_guard();
@@ -7563,6 +7991,8 @@ CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS re
 CREATE TRIGGER end_channel AFTER INSERT ON ql3.secret_revisions FOR EACH ROW WHEN (((new.kind = 'channel'::text) AND (new.secret_ref IS NULL))) EXECUTE FUNCTION ql3.end_channel();
 
 CREATE TRIGGER end_sessions AFTER INSERT ON ql3.role_bindings FOR EACH ROW WHEN ((new.state = 'revoked'::text)) EXECUTE FUNCTION ql3.revocations_end_sessions();
+
+CREATE TRIGGER fits_engine BEFORE INSERT ON ql3.legacy_adoptions FOR EACH ROW WHEN ((new.profile <> 'cluster'::text)) EXECUTE FUNCTION ql3.refuse_change('profile_fits_engine');
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.app_revisions_guard();
 
@@ -7620,6 +8050,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
 
+CREATE TRIGGER guard BEFORE UPDATE ON ql3.secret_custody FOR EACH ROW EXECUTE FUNCTION ql3.secret_custody_guard();
+
 CREATE TRIGGER guard BEFORE INSERT ON ql3.secret_revisions FOR EACH ROW EXECUTE FUNCTION ql3.secret_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.sessions FOR EACH ROW EXECUTE FUNCTION ql3.sessions_guard();
@@ -7662,6 +8094,8 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT
 
 CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_settled_runs_are_pruned');
 
+CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.secret_custody FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('custody_is_authorized');
+
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.subscription_scripts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
@@ -7673,6 +8107,8 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.used_codes FOR EACH STATEME
 CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
 
 CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.tokens FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('token_is_never_changed');
+
+CREATE TRIGGER new_guard BEFORE INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.new_plans_guard();
 
 CREATE TRIGGER note_commit BEFORE UPDATE OF state ON ql3.runs FOR EACH ROW WHEN (((old.state = 'queued'::text) AND (new.state = 'running'::text))) EXECUTE FUNCTION ql3.runs_note_their_commit();
 
@@ -7712,9 +8148,6 @@ ALTER TABLE ONLY ql3.capabilities
 ALTER TABLE ONLY ql3.environments
     ADD CONSTRAINT environment_keeps_its_origin FOREIGN KEY (recipe_key) REFERENCES ql3.context_recipes(recipe_key);
 
-ALTER TABLE ONLY ql3.env_plan_freezes
-    ADD CONSTRAINT freeze_is_of_new_plan FOREIGN KEY (plan_id) REFERENCES ql3.cluster_legacy_env_migration_plans(plan_id);
-
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT ledger_seals_open_batch FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
 
@@ -7742,6 +8175,7 @@ GRANT USAGE ON SCHEMA ql3 TO ql3_operator;
 GRANT USAGE ON SCHEMA ql3 TO ql3_runtime;
 GRANT USAGE ON SCHEMA ql3 TO ql3_auditor;
 GRANT USAGE ON SCHEMA ql3 TO ql3_gateway;
+GRANT USAGE ON SCHEMA ql3 TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.acting_subject() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_admin;
@@ -7764,6 +8198,7 @@ GRANT SELECT ON TABLE ql3.operations TO ql3_operator;
 GRANT SELECT ON TABLE ql3.operations TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.operations TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.operations TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.operations TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
 GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
@@ -7771,6 +8206,7 @@ GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
 GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.clock TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.clock TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) FROM PUBLIC;
 
@@ -7794,6 +8230,7 @@ GRANT ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integ
 
 REVOKE ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.adoption_only_creates() FROM PUBLIC;
 
@@ -7810,6 +8247,8 @@ GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.app_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_automation_manager;
@@ -7839,6 +8278,8 @@ GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, opera
 REVOKE ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_gateway;
 GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.begin_copy() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) TO ql3_automation_manager;
@@ -7907,6 +8348,9 @@ GRANT ALL ON FUNCTION ql3.correct_clock(event_id uuid) TO ql3_runtime;
 REVOKE ALL ON FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.count_store_faults() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.count_store_faults() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
 
@@ -7923,9 +8367,11 @@ REVOKE ALL ON FUNCTION ql3.destroyed_secrets_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
 
@@ -7953,6 +8399,7 @@ GRANT ALL ON FUNCTION ql3.end_session(token_digest bytea) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.env_plan_freezes_guard() FROM PUBLIC;
 
@@ -7977,6 +8424,8 @@ GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_run
 REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_operator;
@@ -8006,6 +8455,12 @@ GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automati
 REVOKE ALL ON FUNCTION ql3.has_passwords() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.has_passwords() TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.hold_custody(place text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_runtime;
@@ -8024,6 +8479,15 @@ GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.labels_as_text(labels jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_auditor;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_monitor;
+
 REVOKE ALL ON FUNCTION ql3.leave_schedulers(node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.leave_schedulers(node text) TO ql3_runtime;
 
@@ -8032,6 +8496,8 @@ REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.library_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.limit_plan_waits() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.link_task(task_id text, script text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_operator;
@@ -8049,6 +8515,11 @@ REVOKE ALL ON FUNCTION ql3.locked_logins_tell() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.new_plans_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.next_edited_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_edited_version() TO ql3_gateway;
@@ -8114,6 +8585,7 @@ GRANT ALL ON FUNCTION ql3.presented_digest() TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.project_of_secret_ref(ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.projects_guard() FROM PUBLIC;
 
@@ -8133,6 +8605,7 @@ GRANT ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigi
 
 REVOKE ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
@@ -8200,6 +8673,11 @@ GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.refresh_statistics() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.refresh_statistics() TO ql3_automation_manager;
+
 REVOKE ALL ON FUNCTION ql3.refuse(rule text, facts json) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
@@ -8220,6 +8698,8 @@ REVOKE ALL ON FUNCTION ql3.require_open_batch() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.require_sealed() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.require_serializable() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.reseed_sequences() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
@@ -8265,8 +8745,11 @@ REVOKE ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) FRO
 GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.secret_custody_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.secret_revisions_guard() FROM PUBLIC;
 
@@ -8313,8 +8796,11 @@ REVOKE ALL ON FUNCTION ql3.subscription_scripts_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subscription_tasks_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.switch_guards(verb text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.task_edits_guard() FROM PUBLIC;
 
@@ -8330,12 +8816,15 @@ REVOKE ALL ON FUNCTION ql3.tokens_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) TO ql3_monitor;
 
 REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.version_of_secret_ref(secret_ref text) FROM PUBLIC;
 
 GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_history TO ql3_gateway;
@@ -8364,6 +8853,7 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_operator;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;
@@ -8375,6 +8865,7 @@ GRANT SELECT ON TABLE ql3.channel_overview TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.clock_fault TO ql3_operator;
+GRANT SELECT ON TABLE ql3.clock_fault TO ql3_monitor;
 
 GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
 
@@ -8429,6 +8920,9 @@ GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.live_sessions TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
+GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.living_secrets TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_operator;
@@ -8444,7 +8938,17 @@ GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.own_clock_fault TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.secret_custody TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.secret_custody TO ql3_operator;
+GRANT SELECT ON TABLE ql3.secret_custody TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.own_custody TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.own_environments TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.project_health TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.own_health TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.own_password TO ql3_gateway;
 
@@ -8457,6 +8961,9 @@ GRANT SELECT ON TABLE ql3.own_settings TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_gateway;
@@ -8490,6 +8997,8 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.recent_failures TO ql3_monitor;
+
 GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_operator;
 GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_runtime;
@@ -8510,6 +9019,7 @@ GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.scheduler_pulse TO ql3_runtime;
 
@@ -8525,6 +9035,7 @@ GRANT SELECT ON TABLE ql3.setting_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.setting_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.store_faults TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;

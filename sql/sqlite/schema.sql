@@ -2468,7 +2468,7 @@ CREATE VIEW known_scopes (scope) as
 -- What an app or a run can be let at, by the panel's names.
 values
     ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
-    ('logs'), ('scripts'), ('subscriptions'), ('system');
+    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
 
 CREATE VIEW known_settings (name, kind, default_value, meaning) as
 -- A duration is in ms, a size in bytes; commas join a list.
@@ -5538,3 +5538,59 @@ cross join tasks as head using (task_key, project_id)
 cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
 cross join execution_revisions using (execution_key)
 where head.revision = 1 or (select sealed from batches where audit_key = task.audit_key);
+
+CREATE VIEW project_health as
+-- One row for each Project. The queue's age is of its oldest run, after any random delay.
+with live as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued_runs,
+        count(*) filter (where state = 'running') as running_runs,
+        count(*) filter (where lease_until_ms < now_ms) as abandoned_runs,
+        min(coalesce(delayed_until_ms, admitted_at_ms)) filter (where state = 'queued') as since_ms
+    from clock, runs indexed by live_runs cross join tasks using (task_key)
+    where finished_at_ms is null group by project_id
+),
+ended as (
+    select
+        project_id, count(*) filter (where started_at_ms is not null) as runs,
+        count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failures
+    from runs indexed by runs_by_end cross join tasks using (task_key)
+    where finished_at_ms > (select now_ms - 3600000 from clock) group by project_id
+),
+outbox as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued,
+        min(queued_at_ms) filter (where state = 'queued') as since_ms,
+        count(*) filter (where state = 'given_up') as given_up
+    from notifications group by project_id
+)
+select
+    project_id, status,
+    (
+        select count(*) from tasks as head cross join task_revisions using (task_key, revision)
+        where head.project_id = project.project_id and enabled
+    ) as enabled_tasks,
+    coalesce(queued_runs, 0) as queued_runs, coalesce(running_runs, 0) as running_runs,
+    coalesce(abandoned_runs, 0) as abandoned_runs,
+    coalesce(max(0, now_ms - live.since_ms), 0) as queue_age_ms,
+    (
+        select count(*) from schedules cross join tasks using (task_key)
+        where due_at_ms < now_ms - 10000 and armed and project_id = project.project_id
+    ) as late_triggers,
+    coalesce(ended.runs, 0) as runs_in_last_hour,
+    coalesce(ended.failures, 0) as failures_in_last_hour,
+    coalesce(outbox.queued, 0) as queued_notifications,
+    coalesce(max(0, now_ms - outbox.since_ms), 0) as outbox_age_ms,
+    coalesce(outbox.given_up, 0) as given_up_notifications
+from projects as project
+cross join clock
+left join live using (project_id)
+left join ended using (project_id)
+left join outbox using (project_id);
+
+CREATE VIEW recent_failures as
+-- Of the last 24 hours.
+select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
+from runs indexed by runs_by_end cross join task_numbers using (task_key)
+where state in ('failed', 'timed_out', 'lost')
+  and finished_at_ms > (select now_ms - 86400000 from clock);

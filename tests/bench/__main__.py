@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import cronledger
-from tests.bench import adoption, api, console, daily, launching, pulling, serving
+from tests.bench import adoption, api, console, copying, daily, launching, pulling, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
@@ -22,6 +22,7 @@ PARTS = {
     "launching": launching.bars,
     "api": api.bars,
     "console": console.bars,
+    "copying": copying.bars,
     "pulling": pulling.bars,
 }
 

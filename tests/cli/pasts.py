@@ -20,12 +20,18 @@ def add_old_runs(cli, count, task_key=1, days_ago=40):
         select {task_key}, 1, 'schedule', 1, 1, n, n, 'missed', now_ms - {days_ago * DAY_MS}
         from counted, clock
     """
+    round_the_guards(cli, "runs", history)
+
+
+def round_the_guards(cli, table, statement):
     if cli.engine == "postgres":
-        cli.sql(f"set session_replication_role = replica; {history}")
+        cli.sql(f"set session_replication_role = replica; {statement}")
         return
     with closing(sqlite3.connect(cli.location)) as db:
-        ((guard,),) = db.execute("select sql from sqlite_schema where name = 'runs_guard'")
-        db.executescript(f"begin; drop trigger runs_guard; {history}; {guard}; commit")
+        found = "select name, sql from sqlite_schema where type = 'trigger' and tbl_name = ?"
+        guards = dict(db.execute(found, [table]))
+        off = "".join(f"drop trigger {name};" for name in guards)
+        db.executescript(f"begin; {off} {statement}; {';'.join(guards.values())}; commit")
 
 
 def add_old_log(cli, run_id, size=1):

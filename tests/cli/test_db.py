@@ -250,3 +250,32 @@ def test_verify_finds_what_was_done_behind_the_guards(cli, panel, statement, fau
         )
     result = cli.run("verify")
     assert (result.exit_code, f"{fault}: " in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("lost", ["", "keyrings"])
+def test_verify_fails_on_a_store_whose_keys_are_lost(cli, lost):
+    cli.ok("env", "set", "A", input="1")
+    if cli.engine == "sqlite":
+        cli.env["CRONLEDGER_DB"] = shutil.copy(cli.location, cli.folder / "restored.sqlite")
+    (cli.home / lost).rename(cli.folder / "aside")
+    cli.refused("verify_failed", "verify")
+    assert "no secret" in cli.ok("verify", "--no-secrets")
+
+
+@pytest.mark.parametrize("place", ["vault://secret", "vault:/a/b", "Vault://a/b", "vault://a/../b"])
+def test_a_misspelt_vault_path_never_becomes_a_folder(cli, place, monkeypatch):
+    monkeypatch.chdir(cli.folder)
+    cli.refused("secrets_place_invalid", "env", "set", "A", "--secrets", place, input="1")
+
+
+def test_vault_is_never_passed_over(cli):
+    cli.env |= {"VAULT_ADDR": "http://vault.invalid", "VAULT_TOKEN": "HIDDEN"}
+    setting = ("env", "set", "A", "--secrets", "vault://secret/cron")
+    on_sqlite = cli.engine == "sqlite"
+    cli.refused(
+        "vault_needs_postgres" if on_sqlite else "vault_address_invalid", *setting, input="1"
+    )
+    cli.ok(*setting[:3], input="1")
+    cli.refused(
+        "vault_needs_postgres" if on_sqlite else "secrets_are_elsewhere", *setting, input="2"
+    )

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import tarfile
 import time
 from uuid import UUID, uuid4
 
@@ -98,6 +99,28 @@ def test_an_expired_decision_replays_but_never_creates(cli, panel):
 
     assert publish_while(cli, brief, panel, outlast_it).status == "created"
     assert cli.result("publish", brief, panel)["status"] == "existing"
+
+
+def test_expiry_is_judged_with_the_file_before_the_policy_is_asked(cli, panel):
+    stale = cli.decision(panel, "--expires-in", "0.001s")
+    cli.ok("user", "add", "ann")
+    events = cli.records("audit")
+    cli.refused("decision_expired", "publish", stale, panel, *cli.as_user("ann"))
+    assert cli.records("audit") == events
+
+
+def test_a_backup_swapped_mid_publish(cli, panel, decision):
+    with tarfile.open(backup := cli.folder / "data.tgz", "w:gz") as tar:
+        tar.add(panel, "data/db/database.sqlite")
+    twin = shutil.copy2(backup, cli.folder / "twin")
+
+    def swap(stage):
+        if stage == "Publishing":
+            twin.replace(backup)
+
+    with pytest.raises(Refusal, match="source_swapped"):
+        publish_while(cli, decision, backup, swap)
+    assert cli.adopted() == NOTHING
 
 
 def test_a_decision_lives_half_an_hour_at_most(cli, panel):

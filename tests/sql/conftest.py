@@ -115,3 +115,8 @@ def filled(db, sealed):
     log_in(db, code_step=present_step(db))
     if db.engine == "postgres":
         db.call("join_schedulers", node="a")
+        db.run("alter table local_legacy_env_migration_plans disable trigger closed")
+        db.run(
+            "insert into local_legacy_env_migration_plans table cluster_legacy_env_migration_plans"
+        )
+        db.run("alter table local_legacy_env_migration_plans enable trigger closed")

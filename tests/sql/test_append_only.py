@@ -69,6 +69,8 @@ ON_SQLITE = {
     "secret_envelopes": (*["secret_envelopes_append_only"] * 2, "secret_versions_are_consecutive"),
 }
 ON_POSTGRES = {
+    "secret_custody": ("custody_is_authorized",) * 3,
+    "local_legacy_env_migration_plans": ("local_plans_are_only_copied",) * 3,
     "cluster_legacy_env_migration_plans": PLAN_RULES,
     "token_reads": (None, None, "token_read_is_unique"),
     "subscription_scripts": (*RULES["subscription_scripts"][:2], "script_is_listed_once"),

@@ -10,7 +10,7 @@ from tests.sql.plans import PLANS, plan_row
 
 pytestmark = pytest.mark.only("postgres")
 
-EVERY_JOB = "schema_migrations capabilities operations clock"
+EVERY_JOB = "schema_migrations capabilities operations clock lagging_sequences"
 SETTINGS = "current_settings project_timezones"
 POLICY = "allowed_fence record_refusal acting_subject allowed_operations"
 ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} subjects projects"
@@ -32,6 +32,9 @@ SUBSCRIBING = """subscription_overview subscription_members next_subscription_id
     begin_change_set put_subscription seal_change_set begin_secret_change put_secret"""
 PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove runs_whose_logs_stay any_secret
     begin_pull reconcile_pull finish_pull next_secret_version"""
+DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
+    json_text secret_ref project_of_secret_ref env_plan_digest"""
+CUSTODY = "secret_custody hold_custody"
 APPS = "app_overview put_app issue_token"
 # What a role may select from, or call.
 GRANTED = {
@@ -47,13 +50,13 @@ GRANTED = {
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
         known_rows adopted_definitions begin_change_set put_task follow_row put_setting
         seal_change_set
-        digest task_digest trigger_digest publication_digest adoption_contents
-        json_text secret_ref project_of_secret_ref env_plan_digest""",
+        {DIGESTS} {CUSTODY} refresh_statistics""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
         {LIBRARIES} begin_library_install {PULLING} request_pulls
         revise_task request_run prune_runs setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
-        {SENDING} channel_overview notification_log begin_channel_test send_message""",
+        {SENDING} channel_overview notification_log begin_channel_test send_message
+        {CUSTODY} living_secrets move_secrets""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         issue_token present_token revoke_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment
@@ -62,13 +65,15 @@ GRANTED = {
         begin_channel_test own_password live_sessions own_settings own_secrets
         own_environments own_batches own_schedulers own_clock_fault task_board project_problems
         setting_history current_libraries library_history channel_overview notification_log
-        app_overview""",
+        app_overview hold_custody own_custody own_health count_store_faults""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
         correct_clock note_clock_step locked_projects due_schedules
         delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
-        {PULLING} {SENDING} notification_pulse note_conditions claim_notifications""",
-    "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger",
+        {PULLING} {SENDING} notification_pulse note_conditions claim_notifications {CUSTODY}""",
+    "ql3_auditor": f"{EVERY_JOB} {SETTINGS} audit_events adoption_ledger ownerless_projects",
+    "ql3_monitor": f"""{EVERY_JOB} {DIGESTS} store_faults living_schedulers clock_fault
+        project_health recent_failures ownerless_projects""",
 }
 
 

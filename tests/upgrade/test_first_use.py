@@ -188,3 +188,11 @@ def test_an_index_that_cannot_be_put_back_is_named(old):
     assert set(beside_the_store(old)) == {"store.sqlite"}
     old.sql("drop index by_mine")
     assert old.result("verify")["status"] == "ok"
+
+
+@pytest.mark.only("sqlite")
+def test_a_released_store_is_copied_to_postgresql_as_it_lies(old, server, database):
+    before, url = contents(old.location), server.url(database)
+    assert old.result("db", "copy", url)["secrets"]
+    assert contents(old.location) == before
+    assert old.result("verify", "--db", url) == old.result("verify")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cronledger.adoption.env_steps import task_key_ranges
 from cronledger.adoption.fencing import fenced
 from cronledger.adoption.plan_ledger import SCHEMA_OF_ENGINE, Plan, publish_plan
-from cronledger.adoption.signing import check_terms
+from cronledger.adoption.signing import check_lifetime, check_terms
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import Panel
@@ -94,6 +94,7 @@ def plan_from(
         if plan_id in [plan["plan_id"] for plan in plans]:
             return _planned("existing", actor, plan_id, decision)
 
+        check_lifetime(actor, decision.terms, started_at_ms)
         rows = decision.decided(panel.envs())
         needs_plan = any(row.is_active for row in rows) and has_tasks(actor)
         authorize(actor, "env.plan" if needs_plan else "env.keep")

@@ -72,6 +72,7 @@ def take_step(
 
     verdict = store.retrying(attempt)
     require_allowed(verdict)
+    store.refresh_statistics()
     sealed = store.call("env_step", plan_key=plan["plan_key"], operation=operation)
     status = "created" if verdict else "existing"
     return Step(status, plan["plan_id"], sealed["task_count"], sealed["trigger_count"])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cronledger.adoption.batch import write_batch
 from cronledger.adoption.fencing import fenced_for_batch
+from cronledger.adoption.signing import check_lifetime
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import Panel
 from cronledger.legacy.source import Source
@@ -71,10 +72,13 @@ def publish_from(
         terms = decision.terms
         actor = Actor(store, subject_id, decision.project_for(project_id))
         decision.check(panel)
+        if not store.call("is_published", decision_id=terms.decision_id):  # a replay may be late
+            check_lifetime(actor, terms, started_at_ms)
         mutation_id = mutation_id or derived_id("batch-mutation", terms.decision_id)
         facts = {"mutation_id": mutation_id, **decision.ledger_facts()}
         store.prepare_for_bulk_load()
         replayed = store.retrying(lambda: _attempt(actor, panel, decision, facts, started_at_ms))
+    store.refresh_statistics()
 
     return Publication(
         status="existing" if replayed else "created",

@@ -41,6 +41,11 @@ def new_terms(
     return terms
 
 
+def check_lifetime(actor: Actor, terms: Terms, started_at_ms: int) -> None:
+    """With the file's other checks, before the policy is asked about whoever brings it."""
+    check_terms(actor, terms._replace(reviewer_id=actor.subject_id), started_at_ms)
+
+
 def check_terms(actor: Actor, terms: Terms, started_at_ms: int) -> None:
     asked = {"subject_id": actor.subject_id, "started_at_ms": started_at_ms}
     actor.store.call("check_decision", **asked, **terms._asdict())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cronledger.keys.home import Home
 from cronledger.keys.vault import Vault
+from cronledger.model.vault_path import SecretsPlace
 from cronledger.operations.access import initialise
 from cronledger.store.base import Role
 from cronledger.store.connect import connect, exists
@@ -21,7 +22,7 @@ class Destination(NamedTuple):
     location: str
     project_id: str
     user: str | None = None
-    secrets_folder: Path | None = None
+    secrets_folder: SecretsPlace | None = None
 
 
 class Workplace(NamedTuple):
@@ -45,4 +46,6 @@ def set_up(destination: Destination, *, dry_run: bool) -> Iterator[Workplace]:
         if dry_run:
             stack.enter_context(store.transaction(keep=False, begin="begin_batch"))
         actor, _ = initialise(store, home, destination.user, destination.project_id)
-        yield Workplace(actor, home, Vault(store, destination.home, destination.secrets_folder))
+        vault = Vault(store, destination.home, destination.secrets_folder)
+        vault.require_within_reach()  # now, and not when the tasks are already there
+        yield Workplace(actor, home, vault)

@@ -179,6 +179,22 @@ def revoke(settings: Settings, name: str) -> None:
     _bind(settings, name, None)
 
 
+@role.command()
+@click.argument("login", type=NAME)
+@json_option
+@pass_settings
+def recover(settings: Settings, login: str) -> None:
+    """As a member of ql3_owner, make a login an owner of the Project.
+
+    It is the way back in when no owner's login is left, as after a restore. It is audited.
+    """
+    with settings.store(Role.OWNER) as store:
+        access.recover_ownership(store, settings.project_id, login)
+    record = {"status": "created", "user": login, "role": "owner", "project": settings.project_id}
+    line = f"created: {login} is an owner of Project {settings.project_id}."
+    print_result(record, line, as_json=settings.as_json)
+
+
 def _bind(settings: Settings, name: str, granted: str | None) -> None:
     with settings.actor(Role.ADMIN) as actor:
         access.bind_role(actor, name, granted)

@@ -20,7 +20,9 @@ from cronledger.store.base import Role
 from cronledger.store.policy import Actor, authorize
 
 _name_argument = click.argument("name", type=NAME)
-_SCOPE_HELP = "envs, crons, subscriptions, logs, scripts, configs or system. May be repeated."
+_SCOPE_HELP = (
+    "envs, crons, subscriptions, logs, scripts, configs, system or metrics. May be repeated."
+)
 
 
 @click.group(cls=Group)

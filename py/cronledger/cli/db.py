@@ -2,21 +2,26 @@
 
 import click
 
+from cronledger.cli.db_copy import copy
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
 from cronledger.store import migrate as migrating
 from cronledger.store.base import Role
-from cronledger.store.connect import connect, engine_of
+from cronledger.store.connect import connect, connect_as_any, engine_of
 from cronledger.store.lock import engines, locked_stream, write_lock
 from cronledger.store.readiness import require_ready
 from cronledger.store.schema_file import sqlite_schema
 from cronledger.store.sqlite import SCHEMA_FILE
 from cronledger.store.status import status_of
+from cronledger.store.steps import grant_script
 
 
 @click.group(cls=Group)
 def db() -> None:
     """Migrate the store, and check its schema."""
+
+
+db.add_command(copy)
 
 
 @db.command()
@@ -25,7 +30,8 @@ def db() -> None:
 def migrate(settings: Settings) -> None:
     """Apply the pending migrations, all or none.
 
-    On PostgreSQL it also makes the roles and the schema if need be, and resets the grants.
+    On PostgreSQL it also makes the roles and the schema if need be, and resets the grants and any
+    sequence that lags.
     On SQLite it first keeps a copy beside the store.
     """
     if not settings.db:
@@ -45,7 +51,8 @@ def status(settings: Settings) -> None:
 
     Exits with 1, and names the cause, unless the store is ready. Writes nothing.
     """
-    with connect(settings.location, Role.AUDITOR, upgrade=False) as store:
+    roles = Role.AUDITOR, Role.MONITOR, Role.OWNER
+    with connect_as_any(settings.location, *roles, upgrade=False) as store:
         found = status_of(store)
     migrations = counted(len(found.migrations), "migration")
     print_result(
@@ -68,12 +75,20 @@ def status(settings: Settings) -> None:
     metavar="N",
     help="For a store that already has the first N migrations.",
 )
+@click.option(
+    "--part",
+    type=click.Choice(["roles", "database", "privileges"]),
+    help="Only that one of PostgreSQL's grant scripts, as a restore needs.",
+)
 @pass_settings
-def sql(settings: Settings, engine: str | None, after: int) -> None:
+def sql(settings: Settings, engine: str | None, after: int, part: str | None) -> None:
     """Print what `db migrate` does, as a script for psql or sqlite3.
 
     It connects to nothing. The script is one transaction.
     """
+    if part:
+        print(grant_script(part), end="")
+        return
     print(*migrating.migration_script(engine or engine_of(settings.location), after), sep="\n\n")
 
 

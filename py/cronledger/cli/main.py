@@ -39,6 +39,7 @@ COMMANDS = {
     "user": "access",
     "role": "access",
     "keys": "keys",
+    "secrets": "secrets",
     "db": "db",
 }
 

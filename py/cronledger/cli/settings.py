@@ -14,6 +14,7 @@ from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
 from cronledger.model.canonical import is_storable
 from cronledger.model.refusal import Refusal
+from cronledger.model.vault_path import SecretsPlace, secrets_place
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect, connect_on_a_full_disk
 from cronledger.store.policy import Actor
@@ -26,7 +27,10 @@ _GLOBAL_OPTIONS = {
     "db": ("STORE", "A SQLite file, or a libpq URL or string. Default: store.sqlite in the home."),
     "project": ("NAME", f"The Project. Default: {DEFAULT_PROJECT}."),
     "scripts": ("DIR", "The tasks' scripts. Default: the folder that `adopt` found or was given."),
-    "secrets": ("DIR", "For PostgreSQL, the folder of encrypted Envs. Default: one in the home."),
+    "secrets": (
+        "PLACE",
+        "For PostgreSQL, a folder or vault://MOUNT/PATH. Default: where they are, or in the home.",
+    ),
     "user": ("NAME", "On SQLite, whose credential to use. Default: the first user's."),
 }
 
@@ -56,8 +60,8 @@ class Settings:
         return self.project or DEFAULT_PROJECT
 
     @property
-    def secrets_folder(self) -> Path | None:
-        return Path(self.secrets).expanduser() if self.secrets else None
+    def secrets_folder(self) -> SecretsPlace | None:
+        return secrets_place(self.secrets) if self.secrets else None
 
     @contextmanager
     def store(self, role: Role, *, on_a_full_disk: bool = False) -> Iterator[Store]:

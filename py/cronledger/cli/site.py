@@ -1,5 +1,6 @@
 """What `serve` and `task run` give the runner."""
 
+import os
 import sys
 from collections.abc import Iterator
 
@@ -36,7 +37,8 @@ def missing_files(settings: Settings) -> Iterator[str]:
     if not (settings.scripts or home.scripts_folders()):
         yield "no scripts folder is known, so tasks with a script fail. Name it with --scripts."
     keyring = home.keyring_file("secret")
-    if engine_of(settings.location) == "postgres" and not keyring.exists():
+    needs_keyring = engine_of(settings.location) == "postgres" and "VAULT_ADDR" not in os.environ
+    if needs_keyring and not keyring.exists():
         yield f"there is no {keyring}. If the store has Envs, tasks fail until you copy it here."
 
 

@@ -15,23 +15,25 @@ from cronledger.cli.sources import locate
 from cronledger.model.refusal import Refusal
 from cronledger.operations import verify as verifying
 from cronledger.store.base import Role
+from cronledger.store.connect import connect_as_any
 
 
 @click.command(cls=Command)
 @click.option(
     "--source", type=FILE, metavar="SOURCE", help="Also compare the Project with a panel."
 )
+@click.option("--no-secrets", is_flag=True, help="For whoever has the database, and no key.")
 @json_option
 @pass_settings
-def verify(settings: Settings, source: Path | None) -> None:
+def verify(settings: Settings, source: Path | None, no_secrets: bool) -> None:
     """Recompute every digest and count, and open the newest secrets.
 
     With --source, each task and Env row of the panel is equal, skipped, changed, new or vanished.
     A changed task is shown with the fields that differ. Exits with 1 on a fault or a difference.
     """
     found = locate(source) if source else None
-    with settings.store(Role.MANAGER) as store:
-        result = verifying.verify(store, settings.vault(store))
+    with connect_as_any(settings.location, Role.MANAGER, Role.OWNER) as store:
+        result = verifying.verify(store, None if no_secrets else settings.vault(store))
     compared = Comparison()
     if found and not result.fault_count:
         with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
@@ -44,7 +46,7 @@ def verify(settings: Settings, source: Path | None) -> None:
         counted(result.batches, "batch"),
         counted(result.tasks, "task"),
         counted(result.triggers, "trigger"),
-        counted(result.secrets, "secret"),
+        "no secret" if no_secrets else counted(result.secrets, "secret"),
     ]
     rows = [{**row._asdict(), "fields": compared.fields_of(row)} for row in compared.rows]
     panel_record = {"counts": compared.counts, "rows": rows}

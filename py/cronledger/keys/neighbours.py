@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from cronledger.keys.envelopes import ENVELOPE_FILES, server_store_name
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import DRAFT_PREFIX
-from cronledger.keys.vault import ENVELOPE_FILES, server_store_name
 from cronledger.model.refusal import Refusal
 from cronledger.store.sqlite import SqliteStore
 

@@ -28,7 +28,8 @@ class Fence:
 
     def __enter__(self) -> "Fence":
         if self._unpacked:  # our own copy, which nobody else can reach
-            self.connection = _prepared(self._unpacked)
+            self.connection, self._uses_wal = _prepared(self._unpacked), False
+            self._identity = self._identify(self.source.archive_status or self.path.stat())
             with self.refusing():
                 self._run("define_views")
             return self
@@ -73,8 +74,6 @@ class Fence:
 
     def confirm(self) -> None:
         """Refuse unless the path still leads to the file that was fenced, unchanged."""
-        if self._unpacked:
-            return
         try:
             unchanged = self._identify(self.path.stat()) == self._identity
         except OSError:

@@ -1,5 +1,6 @@
 """What an owner may bring: the panel's database, its data folder, or a backup of that."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ class Source(NamedTuple):
     path: Path  # of the database, or of the archive
     unpacked: Connection | None = None  # an archive's database
     archived_config: ConfigFiles | None = None
+    archive_status: os.stat_result | None = None  # from before it was unpacked
 
     @property
     def scripts_folder(self) -> Path | None:
@@ -43,12 +45,12 @@ def located(path: Path) -> Iterator[Source]:
     """Nothing in it is run, and of an archive only the database and the hooks are read."""
     try:
         path = _database_in(path) if path.is_dir() else path
-        head = _head(path)
+        head, status = _head(path), path.stat()
     except OSError as error:
         raise Refusal("source_unreadable", path=path, cause=error.strerror) from None
     if head.startswith(b"\x1f\x8b") or head.startswith(b"ustar", _TAR_MAGIC_AT):
         with unpacked(path, is_gzipped=head.startswith(b"\x1f\x8b")) as (connection, config):
-            yield Source(path, connection, config)
+            yield Source(path, connection, config, status)
         return
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if not head:

@@ -33,6 +33,7 @@ _CODES = {
         source_swapped subscriptions_changed task_not_runnable task_still_running
         commit_is_approved no_such_commit_waits pull_finds_scripts pull_holds_its_lease
         app_was_reset edited_meanwhile envs_edited_meanwhile
+        copy_is_into_an_empty_store secrets_are_elsewhere
         pull_runs_alone pull_was_stopped script_path_is_taken
     """,
     Category.FORBIDDEN: """
@@ -41,7 +42,7 @@ _CODES = {
         publisher_is_the_reviewer role_lacks_permission role_missing role_revoked scope_missing
         pruning_is_authorized token_is_alive token_missing secret_rejected login_is_not_locked
         file_withheld user_is_the_login source_wants_a_login
-        form_is_stale login_rejected password_rejected
+        secrets_are_moved_by_their_owner form_is_stale login_rejected password_rejected
     """,
     Category.UNAVAILABLE: """
         disk_full io_failed libraries_unreachable not_initialised postgres_driver_missing
@@ -57,7 +58,7 @@ _LISTED = {code: category for category, codes in _CODES.items() for code in code
 def category_of(code: str) -> Category:
     if code in _LISTED:
         return _LISTED[code]
-    if code.startswith(("store_", "migration_", "upgrade_")):
+    if code.startswith(("store_", "migration_", "upgrade_", "vault_")):
         return Category.UNAVAILABLE
     if code.endswith(("_is_unique", "_are_consecutive")):
         return Category.CONFLICT

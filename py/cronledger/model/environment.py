@@ -173,9 +173,11 @@ def _stored_row(fields: list[Any]) -> EnvRow:
     return EnvRow(row_id, name, value, remark, enabled, labels, skipped, origin)
 
 
-def child_environment(project_variables: Mapping[str, str]) -> dict[bytes, bytes]:
+def child_environment(
+    project_variables: Mapping[str, str], *, without_vaults: bool = False
+) -> dict[bytes, bytes]:
     """Our own environment, less our settings and libpq's, under the Project's variables."""
-    withheld = tuple(map(str.encode, _WITHHELD))
+    withheld = tuple(map(str.encode, (*_WITHHELD, "VAULT_") if without_vaults else _WITHHELD))
     inherited = {
         name: value for name, value in os.environb.items() if not name.startswith(withheld)
     }

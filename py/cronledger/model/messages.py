@@ -699,7 +699,71 @@ LIBRARIES = {
     ),
 }
 
+CUSTODY = {
+    "secrets_place_invalid": (
+        "That is neither a folder nor vault://MOUNT/PATH.",
+        "Vault's address goes in VAULT_ADDR.",
+    ),
+    "secrets_are_elsewhere": (
+        "This store keeps its secrets in {place}.",
+        "Correct --secrets. `cronledger secrets move` takes them elsewhere.",
+    ),
+    "secrets_are_in_a_folder": (
+        "The secrets are in a folder already.",
+        "Move the files yourself, and name their folder with --secrets.",
+    ),
+    "secrets_are_moved_by_their_owner": (
+        "Some Project that has secrets is not yours.",
+        "Whoever moves them must own each such Project.",
+    ),
+    "vault_needs_postgres": (
+        "A SQLite store keeps its secrets in itself.",
+        "Leave --secrets out, or move up with `cronledger db copy`.",
+    ),
+    "vault_client_missing": (
+        "Vault needs the hvac package, which cannot be imported.",
+        "Install cronledger with its `vault` extra.",
+    ),
+    "vault_address_invalid": (
+        "VAULT_ADDR is not set to an https URL.",
+        "Plain http is taken only for an agent on this machine.",
+    ),
+    "vault_unreachable": ("Vault is out of reach: {cause}.", "Check VAULT_ADDR and VAULT_CACERT."),
+    "vault_sealed": ("Vault is sealed.", "Unseal it. No task starts without its secrets."),
+    "vault_token_rejected": (
+        "Vault's token is of no use: {cause}.",
+        "Renew VAULT_TOKEN or ~/.vault-token, and check its policy.",
+    ),
+    "vault_refused": ("Vault refused: {cause}.", "The mount must be a KV engine of version 2."),
+    "vault_lacks_secret": (
+        "Secret version {version} is not in {place}.",
+        "Check VAULT_ADDR, or restore Vault. The mount must be KV version 2.",
+    ),
+    "vault_has_the_key": ("Vault encrypts this store's secrets.", "Use `vault operator rotate`."),
+}
+
 POSTGRES = {
+    "store_is_pooled": (
+        "The connection goes through a pooler in transaction or statement mode.",
+        "Connect directly, or through a pool in session mode.",
+    ),
+    "store_sequences_lag": (
+        "These sequences are behind their tables, as after logical replication: {names}.",
+        "Run `cronledger db migrate`, which sets them.",
+    ),
+    "recovery_needs_postgres": (
+        "Only a PostgreSQL store has a schema's owner.",
+        "On SQLite, restore the owner's credential from a backup.",
+    ),
+    "copy_is_into_an_empty_store": (
+        "The PostgreSQL store is in use already.",
+        "Copy into one that has had `db migrate`, and no `init`.",
+    ),
+    "copy_is_hindered": ("The store cannot be copied: {obstacles}.", "Nothing was written."),
+    "copy_is_sound": (
+        "The copy has a fault ({fault}: {item}), and was rolled back.",
+        "`cronledger verify` on the SQLite store says more.",
+    ),
     "postgres_driver_missing": (
         "PostgreSQL needs the psycopg package, which cannot be imported.",
         "Install cronledger with its `postgres` extra.",
@@ -874,6 +938,7 @@ GROUPS = {
     "The console": CONSOLE,
     "The store": STORE,
     "PostgreSQL": POSTGRES,
+    "Vault, and where the secrets are": CUSTODY,
 }
 
 MESSAGES = {code: message for group in GROUPS.values() for code, message in group.items()}

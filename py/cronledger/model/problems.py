@@ -69,6 +69,10 @@ _TROUBLES = {
         "A transaction holds the row of Project {detail}, so its tasks cannot start.",
         "Find it in pg_stat_activity, and end it.",
     ),
+    "secrets_out_of_reach": (
+        "It cannot get at the secrets ({detail}), so tasks that need them fail.",
+        "See to Vault, its token and --secrets. The node keeps trying.",
+    ),
     "outbox_stuck": (
         "It cannot write to the outbox ({detail}), so notifications wait.",
         "It keeps trying. See to the store.",

@@ -1,6 +1,7 @@
 """The public name of one version of a secret."""
 
 import base64
+import hashlib
 import json
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ class SecretRef(NamedTuple):
         fields = {"projectId": self.project_id, "name": self.name, "version": self.version}
         text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
         return _PREFIX + base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+    @property
+    def file_name(self) -> str:
+        """In a folder, or in Vault."""
+        return hashlib.sha256(str(self).encode()).hexdigest()
 
     @classmethod
     def parse(cls, text: str) -> "SecretRef":

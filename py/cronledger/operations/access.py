@@ -7,6 +7,7 @@ from typing import TypedDict, cast
 from cronledger.keys.credentials import NewCredential, authenticate
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
+from cronledger.model.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
@@ -97,6 +98,14 @@ def set_project_status(actor: Actor, status: str) -> None:
 def bind_role(actor: Actor, user: str, role: str | None) -> None:
     """No role revokes."""
     perform(actor, "bind_role", bound_subject_id=user, role=role)
+
+
+def recover_ownership(store: Store, project_id: str, login: str) -> None:
+    """For the schema's owner, who need be no user."""
+    if not store.is_server:
+        raise Refusal("recovery_needs_postgres")
+    actor = Actor(store, store.call("login")["subject_id"], project_id)
+    perform(actor, "recover_ownership", login=login)
 
 
 def show_project(actor: Actor) -> ProjectRow:

@@ -7,6 +7,7 @@ from typing import TypedDict
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.vault import Vault
+from cronledger.model.refusal import Refusal
 from cronledger.operations import secret_keys
 from cronledger.store.policy import Actor
 
@@ -45,7 +46,10 @@ def rotate(home: Home, open_store: OpenStore, only: str | None = None) -> Rotati
     if only != DECISION:
         with open_store() as (actor, vault):
             # Secrets with no keyring are refused, and not passed over.
-            if only or _has_secret_keyring(home) or actor.store.call("holds_secrets"):
+            if vault.is_external:
+                if only:
+                    raise Refusal("vault_has_the_key")
+            elif only or _has_secret_keyring(home) or actor.store.call("holds_secrets"):
                 key, done["projects"] = secret_keys.rotate(actor, vault)
                 done["keys"][SECRET] = key.key_id
     if only != SECRET:

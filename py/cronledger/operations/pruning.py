@@ -83,14 +83,14 @@ def prune_envs(
     asked = {"project_id": actor.project_id, "replaced_by_ms": store.now_ms() - age_ms}
     refs = [found["secret_ref"] for found in store.rows("secrets_to_prune", **asked)]
     if refs:
-        vault.require_folder(parsed_ref(refs[0]))
+        vault.custody.require_within_reach(parsed_ref(refs[0]))
         if ask:
             ask([parsed_ref(ref).version for ref in refs])
     secrets = OldSecrets("env.prune", refs)
     while not secrets.is_done:
         versions += with_room(vault.home, partial(secrets.step, actor))
         time.sleep(_PAUSE_SECONDS)
-    remove_files(vault.destroyed_files())
+    list(vault.remove_destroyed())
     _release_space(store, vault.home, has_deleted=bool(versions))
     return versions
 

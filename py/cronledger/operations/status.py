@@ -179,7 +179,11 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
         if not actor.store.is_server:
             newest = actor.store.call("environment", project_id=actor.project_id)
             vault.open(newest["secret_ref"])
-        if not actor.store.is_server or site.home.path.joinpath("keyrings/secret.json").exists():
+        has_keys = site.home.path.joinpath("keyrings/secret.json").exists()
+        if not actor.store.is_server or (
+            "VAULT_ADDR" in os.environ if vault.is_external else has_keys
+        ):
+            vault.require_within_reach()
             for hook in list_hooks(actor, vault, config_folder_of(folder)):
                 if hook["file"] == "changed":
                     yield _problem("hook_file_changed", name=hook["name"])

@@ -26,7 +26,8 @@ class Verification:
             self.faults.append({"fault": fault, "item": item})
 
 
-def verify(store: Store, vault: Vault) -> Verification:
+def verify(store: Store, vault: Vault | None) -> Verification:
+    """With no vault, no secret is opened."""
     result = Verification()
     with store.snapshot():
         require_migrated(store)
@@ -41,7 +42,7 @@ def verify(store: Store, vault: Vault) -> Verification:
             result.batches += 1
             result.tasks += ledger["task_count"]
             result.triggers += ledger["trigger_count"]
-        if vault.home.path.exists():  # a DBA may have the database alone
+        if vault:
             _open_secrets(vault, result)
     return result
 

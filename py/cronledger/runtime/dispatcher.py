@@ -25,6 +25,7 @@ from cronledger.store.base import Row, Store
 from cronledger.store.readiness import require_ready
 
 _TICK_SECONDS, _RETRY_SECONDS, _ROUND_SECONDS = 0.25, 1, 5
+_VAULT_SECONDS = 14
 _STEP_SECONDS, _ASLEEP_SECONDS = 5, 120
 # After so long without the store, or a step of its clock, other nodes' leases may look ended.
 _OUTAGE_SECONDS, _REJOIN_SECONDS = 15, 3
@@ -71,7 +72,7 @@ class Dispatcher:
         self._edits_seen: object = None
         self._has_booted, self._is_recovering = False, False
         self._has_seen_a_step, self._has_given_way = False, False
-        self._start_runs_at = self._next_round_at = 0.0
+        self._start_runs_at = self._next_round_at = self._look_at_vault_at = 0.0
 
     def work(self) -> None:
         node = self._node
@@ -228,9 +229,22 @@ class Dispatcher:
         home = self._site.home
         keep_reserve(home)
         self._troubles.note("disk", "disk_nearly_full" if is_nearly_full(home.path) else None)
+        self._look_at_vault(store)
         self._bury(store)
         self._scheduler.say_we_are_here(store, self._troubles.codes)
         self._next_round_at = uptime() + _ROUND_SECONDS
+
+    def _look_at_vault(self, store: Store) -> None:
+        """So that a seal or an expired token is told before a run fails of it."""
+        if store.is_server and uptime() >= self._look_at_vault_at:
+            try:
+                self._site.vault_of(store).require_within_reach()
+                self._troubles.note("secrets", None)
+            except Refusal as refusal:
+                if refusal.code.startswith("store_"):
+                    raise
+                self._troubles.note("secrets", f"secrets_out_of_reach:{refusal.code}")
+            self._look_at_vault_at = uptime() + _VAULT_SECONDS
 
     def _bury(self, store: Store) -> None:
         for run_id in bury_dead_nodes(self._site.home, store):

@@ -68,7 +68,7 @@ class Installer(ABC):
             done = subprocess.run(
                 [*self.program, *arguments],
                 cwd=folder,
-                env=child_environment(self._variables),
+                env=child_environment(self._variables, without_vaults=True),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

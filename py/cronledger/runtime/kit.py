@@ -37,9 +37,8 @@ def kit_of(source: Source, secret_ref: str | None) -> Kit:
     envs = variables(source.vault.open(secret_ref).rows)
     places = source.surroundings.variables(source.project_id, source.scripts)
     libraries = libraries_folder(source.vault.home, source.project_id, source.scripts)
-    inherited = {
-        os.fsdecode(name): os.fsdecode(value) for name, value in child_environment({}).items()
-    }
+    ours = child_environment({}, without_vaults=source.vault.is_external)
+    inherited = {os.fsdecode(name): os.fsdecode(value) for name, value in ours.items()}
     paths = _search_paths(places, libraries, inherited | envs)
     standard = {
         "PYTHONUNBUFFERED": "1",

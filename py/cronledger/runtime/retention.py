@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from cronledger.model.refusal import Refusal, refusal_for_os_error
 from cronledger.runtime.runner import Site
 from cronledger.runtime.sweeping import (
-    FILES_IN_A_STEP,
     PAGES_IN_A_STEP,
     OldRuns,
     OldSecrets,
@@ -76,10 +75,8 @@ class Retention:
             while not secrets.is_done:
                 yield
                 secrets.step(Actor(self._store, _SUBJECT, project_id))
-        for count, path in enumerate(self._site.vault_of(self._store).destroyed_files()):
-            if count % FILES_IN_A_STEP == 0:
-                yield
-            path.unlink(missing_ok=True)
+        for _ in self._site.vault_of(self._store).remove_destroyed():
+            yield
 
     def _space(self) -> Iterator[None]:
         stride = Stride(PAGES_IN_A_STEP)

@@ -28,6 +28,8 @@ class Role(StrEnum):
     RUNTIME = "ql3_runtime"
     AUDITOR = "ql3_auditor"
     GATEWAY = "ql3_gateway"
+    MONITOR = "ql3_monitor"
+    OWNER = "ql3_owner"
 
 
 class Store(ABC):
@@ -97,6 +99,9 @@ class Store(ABC):
 
     def prepare_for_bulk_load(self) -> None:  # noqa: B027
         """Until it is closed, this connection may write a lot. Not inside a transaction."""
+
+    def refresh_statistics(self) -> None:  # noqa: B027
+        """After a load, so that the next query is not planned for empty tables."""
 
     def break_off(self) -> None:  # noqa: B027
         """From another thread: make a call fail that waits for a server which does not answer."""

@@ -1,12 +1,25 @@
 """From the --db setting to a store."""
 
+from typing import TYPE_CHECKING
+
 from cronledger.model.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.location import engine_of, exists, path_of
 from cronledger.store.migrate import migrate, upgrades_itself
 from cronledger.store.sqlite import SqliteStore, is_writable
 
-__all__ = ["connect", "connect_on_a_full_disk", "engine_of", "exists"]
+if TYPE_CHECKING:
+    from cronledger.store.postgres import PostgresStore
+
+__all__ = [
+    "connect",
+    "connect_as_any",
+    "connect_on_a_full_disk",
+    "connect_to_server",
+    "connect_unchanged",
+    "engine_of",
+    "exists",
+]
 
 
 def connect(
@@ -17,7 +30,7 @@ def connect(
     A SQLite store of an earlier release is upgraded, unless `upgrade` is false.
     """
     if engine_of(location) == "postgres":
-        return _connect_to_server(location, role)
+        return connect_to_server(location, role)
     store = SqliteStore(path_of(location), create=create)
     try:
         if upgrade and upgrades_itself(store):
@@ -28,6 +41,25 @@ def connect(
         store.close()
         raise
     return store
+
+
+def connect_as_any(location: str, *roles: Role, upgrade: bool = True) -> Store:
+    """With the first of the roles that the login has. A refusal names the first."""
+    refusals: list[Refusal] = []
+    for role in roles:
+        try:
+            return connect(location, role, upgrade=upgrade)
+        except Refusal as refusal:
+            if refusal.code != "database_role_missing" and not refusals:
+                raise
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def connect_unchanged(location: str) -> SqliteStore:
+    """A store of an earlier release is upgraded in memory."""
+    store = SqliteStore(path_of(location))
+    return _upgraded_in_memory(store) if upgrades_itself(store) else store
 
 
 def connect_on_a_full_disk(location: str, role: Role) -> Store:
@@ -54,7 +86,7 @@ def _upgraded_in_memory(read_only: SqliteStore) -> SqliteStore:
     return copy
 
 
-def _connect_to_server(location: str, role: Role | None) -> Store:
+def connect_to_server(location: str, role: Role | None) -> "PostgresStore":
     try:
         from cronledger.store.postgres import PostgresStore
     except ImportError:

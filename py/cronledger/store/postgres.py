@@ -4,14 +4,15 @@ import json
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.pq import PGconn, TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
@@ -19,6 +20,7 @@ from cronledger.model.refusal import Refusal
 from cronledger.model.resources import SQL, named_queries
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
 from cronledger.store.location import may_hold_a_password
+from cronledger.store.pooling import require_own_session
 
 CATALOG_FILE = SQL / "postgres" / "catalog.txt"
 _OLDEST_SERVER = 15_00_00
@@ -59,10 +61,12 @@ class PostgresStore(Store):
         if role == Role.GATEWAY:
             self.queries = self.queries | named_queries(SQL / "postgres" / "gateway.sql")
         with self.refusing():
-            self.connection = psycopg.connect(
-                autocommit=True, row_factory=dict_row, **_connection_settings(url, role)
-            )
+            settings = _connection_settings(url, role)
+            connect = partial(psycopg.connect, autocommit=True, row_factory=dict_row, **settings)
+            self.connection = connect()
         try:
+            with self.refusing():
+                require_own_session(self.connection, connect, self.queries["backend"][0])
             if self.connection.info.server_version < _OLDEST_SERVER:
                 raise Refusal("store_failed", cause="PostgreSQL is older than 15")
             self.connection.adapters.register_loader("uuid", TextLoader)
@@ -137,6 +141,20 @@ class PostgresStore(Store):
             else:
                 cursor.execute(last, parameters)
 
+    def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
+        """Returns how many there were."""
+        names = sql.Identifier(table), sql.SQL(", ").join(map(sql.Identifier, columns))
+        statement = sql.SQL(self.queries["load_table"][0]).format(*names)
+        with self.refusing(), self.connection.cursor() as cursor:
+            with cursor.copy(statement) as stream:
+                for row in rows:
+                    stream.write_row(row)
+            return cursor.rowcount
+
+    def refresh_statistics(self) -> None:
+        if not self.in_transaction:
+            self.call("refresh_statistics")
+
     def break_off(self) -> None:
         with (
             suppress(OSError, psycopg.Error),
@@ -201,11 +219,25 @@ def _connection_settings(url: str, role: Role | None) -> dict[str, Any]:
     if any(may_hold_a_password(str(given[name])) for name in given if name not in _NEVER_QUOTED):
         raise Refusal("db_url_invalid")
     defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
-    if "PGCONNECT_TIMEOUT" not in os.environ:
-        defaults["connect_timeout"] = "10"
+    defaults["connect_timeout"] = "10"
     if role in (Role.RUNTIME, Role.GATEWAY):  # of several hosts, never a standby
         defaults["target_session_attrs"] = "read-write"
+    chosen = _chosen_anywhere(url)
+    defaults = {name: chosen.get(name, value) for name, value in defaults.items()}
     return {**defaults, **given, "client_encoding": "utf8"}
+
+
+def _chosen_anywhere(url: str) -> dict[str, str]:
+    """In the URL, a service file or the environment. libpq reads all three when it begins to
+    connect, and an sslmode that it does not know makes it stop there."""
+    attempt = PGconn.connect_start(make_conninfo(url, sslmode="none").encode())
+    options = attempt.info
+    attempt.finish()
+    return {
+        option.keyword.decode(): option.val.decode(errors="replace")
+        for option in options
+        if option.val and option.val != option.compiled
+    }
 
 
 @cache

@@ -25,6 +25,7 @@ _ON_BOTH = (
     "notifications",
     "pulls",
     "console",
+    "monitoring",
 )
 # The n-th entry is what contract version n added.
 CONTRACT = {
@@ -113,12 +114,20 @@ def _check_readiness(store: Store) -> list[str]:
     for capability, version in ours:
         if (capability, version) not in theirs:
             raise Refusal("store_contract_differs", capability=f"{capability}: {version}")
+    require_sequences(store, with_secrets=False)
     return every_change
 
 
+def require_sequences(store: Store, *, with_secrets: bool) -> None:
+    """Keys have gaps, so a write from a sequence that lags might not even fail."""
+    lagging = store.rows("lagging_sequences", with_secrets=with_secrets) if store.is_server else ()
+    if names := [row["sequence_name"] for row in lagging]:
+        raise Refusal("store_sequences_lag", names=", ".join(names))
+
+
 @contextmanager
-def writing(store: Store, *, begin: str = "begin") -> Iterator[None]:
+def writing(store: Store, *, begin: str = "begin", keep: bool = True) -> Iterator[None]:
     """A write transaction, with readiness checked inside it."""
-    with store.transaction(begin=begin):
+    with store.transaction(begin=begin, keep=keep):
         require_ready(store)
         yield

@@ -5,11 +5,12 @@ import os
 import re
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from cronledger.model.refusal import Refusal
 from cronledger.model.resources import SQL
@@ -137,6 +138,18 @@ class SqliteStore(Store):
             columns = [column[0] for column in cursor.description or ()]
             for row in cursor:
                 yield dict(zip(columns, row, strict=True))
+
+    def whole_table(self, table: str, columns: Sequence[str]) -> Iterator[Sequence[Any]]:
+        """Text that is not UTF-8 is refused, where `rows` would mend it."""
+        names = ", ".join(f'"{column}"' for column in columns), f'"{table}"'
+        lenient, self.connection.text_factory = self.connection.text_factory, bytes.decode
+        try:
+            with self.refusing():
+                yield from self.connection.execute(self.queries["whole_table"][0].format(*names))
+        except UnicodeError:
+            raise Refusal("store_failed", cause="its text is not UTF-8") from None
+        finally:
+            self.connection.text_factory = lenient
 
     def feed(self, query: str, rows: Chunk) -> None:
         """Many rows to a statement: one each makes a large publish take 70% longer.

@@ -9,6 +9,7 @@ from cronledger.store.readiness import (
     require_migrated,
     require_ready,
     require_schema,
+    require_sequences,
 )
 from cronledger.store.sqlite import SqliteStore
 from cronledger.store.sqlite_upgrade import Upgrade
@@ -35,6 +36,7 @@ def status_of(store: Store) -> Status:
         else:
             require_migrated(store)
             require_schema(store)  # to the letter, unlike readiness
+            require_sequences(store, with_secrets=True)
             require_ready(store)
             warnings = [row["warning"] for row in store.rows("warnings")]
         migrations = [row["name"] for row in store.rows("applied_migrations")]

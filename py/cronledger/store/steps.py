@@ -8,11 +8,19 @@ from cronledger.store.lock import Migration
 def scripts_before(engine: str) -> list[str]:
     if engine == "sqlite":
         return []
-    return [_grants("roles"), _grants("database"), *engine_queries(engine)["become_owner"]]
+    return [
+        grant_script("roles"),
+        grant_script("database"),
+        *engine_queries(engine)["become_owner"],
+    ]
 
 
 def scripts_after(engine: str) -> list[str]:
-    return [] if engine == "sqlite" else [_grants("privileges")]
+    return (
+        []
+        if engine == "sqlite"
+        else [grant_script("privileges"), *engine_queries(engine)["after_migrating"]]
+    )
 
 
 def run_migration(store: Store, migration: Migration) -> None:
@@ -24,5 +32,5 @@ def history_row(migration: Migration) -> dict[str, object]:
     return {"position": migration.position, "name": migration.name, "checksum": migration.checksum}
 
 
-def _grants(name: str) -> str:
+def grant_script(name: str) -> str:
     return (SQL / "postgres" / "grants" / f"{name}.sql").read_text("utf-8")

@@ -102,4 +102,4 @@ class Programs:
 def _is_withheld(name: str) -> bool:
     """Ours, and those that would point git at the caller's own repository."""
     elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-    return name.startswith(("CRONLEDGER_", "PG")) or name in elsewhere
+    return name.startswith(("CRONLEDGER_", "PG", "VAULT_")) or name in elsewhere

@@ -6,6 +6,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask
 
+from cronledger.web import monitoring
 from cronledger.web.address import Network
 from cronledger.web.api import configs, crons, envs, logs, ql, qlapi, scripts, subscriptions, system
 from cronledger.web.api.envelope import answer_errors
@@ -22,6 +23,7 @@ API_ROUTES = [
 def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
     """The API, and at every other path the console, which is loaded at its first request."""
     app = _app(gateway, API_ROUTES, _API_PREFIXES)
+    monitoring.Monitor(gateway).add_to(app)
     api = app.wsgi_app
 
     @cache
@@ -32,7 +34,9 @@ def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
 
     def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         first_part = "/" + environ["PATH_INFO"].lstrip("/").partition("/")[0].lower()
-        return (api if first_part in _API_PREFIXES else console())(environ, start_response)
+        return (api if first_part in (*_API_PREFIXES, *monitoring.PATHS) else console())(
+            environ, start_response
+        )
 
     app.wsgi_app = behind(proxies, dispatch)  # type: ignore[method-assign,assignment]
     return app

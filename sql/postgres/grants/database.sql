@@ -5,7 +5,7 @@ do $$
 begin
     execute format(
         'revoke all on database %I from public, ql3_admin, ql3_automation_manager, ql3_operator, '
-        'ql3_runtime, ql3_auditor, ql3_gateway', current_database()
+        'ql3_runtime, ql3_auditor, ql3_gateway, ql3_monitor', current_database()
     );
     if to_regnamespace('ql3') is null then
         create schema ql3 authorization ql3_owner;

@@ -5,23 +5,28 @@
 -- on plans is the only write granted on a table.
 
 revoke all on schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
-cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway,
+    ql3_monitor cascade;
 revoke all on all tables in schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
-cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway,
+    ql3_monitor cascade;
 revoke all on all sequences in schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
-cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway,
+    ql3_monitor cascade;
 revoke all on all routines in schema ql3
-from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway
-cascade;
+from public, ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway,
+    ql3_monitor cascade;
 
 -- Every command checks readiness.
 grant usage on schema ql3
-to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway;
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway,
+    ql3_monitor;
 grant select on ql3.schema_migrations, ql3.capabilities, ql3.operations, ql3.clock
-to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway;
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway,
+    ql3_monitor;
+grant execute on function ql3.lagging_sequences
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor, ql3_gateway,
+    ql3_monitor;
 
 -- The roles that people work under ask the policy.
 grant select on ql3.subjects, ql3.projects
@@ -91,7 +96,7 @@ to ql3_automation_manager;
 grant execute on function
     ql3.digest, ql3.task_digest, ql3.trigger_digest, ql3.publication_digest, ql3.adoption_contents,
     ql3.json_text, ql3.secret_ref, ql3.project_of_secret_ref, ql3.env_plan_digest
-to ql3_automation_manager;
+to ql3_automation_manager, ql3_monitor;
 
 -- Daily work. Each of these asks the policy, so a gateway gets nothing of them without a token.
 grant select on
@@ -194,3 +199,27 @@ grant select on ql3.notification_pulse
 to ql3_runtime;
 grant execute on function ql3.note_conditions, ql3.claim_notifications
 to ql3_runtime;
+
+-- Where the secrets are.
+grant select on ql3.secret_custody
+to ql3_automation_manager, ql3_operator, ql3_runtime;
+grant execute on function ql3.hold_custody
+to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
+grant select on ql3.living_secrets
+to ql3_operator;
+grant execute on function ql3.move_secrets
+to ql3_operator;
+
+grant execute on function ql3.refresh_statistics
+to ql3_automation_manager;
+
+-- Monitoring, by login and by token.
+grant select on
+    ql3.store_faults, ql3.living_schedulers, ql3.clock_fault, ql3.project_health, ql3.recent_failures
+to ql3_monitor;
+grant select on ql3.ownerless_projects
+to ql3_auditor, ql3_monitor;
+grant select on ql3.own_health, ql3.own_custody
+to ql3_gateway;
+grant execute on function ql3.count_store_faults
+to ql3_gateway;

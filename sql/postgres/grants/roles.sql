@@ -14,6 +14,7 @@ begin
         'ql3_operator',            -- daily work on tasks, Envs and runs
         'ql3_runtime',             -- the scheduler and runner
         'ql3_auditor',             -- the ledger and the audit trail
+        'ql3_monitor',             -- health and faults, and no command
         'ql3_gateway'              -- daily work for whoever presents a token, and nobody else
     ] loop
         begin

@@ -32,6 +32,7 @@ insert into operations (operation, permission, scope, allowed_when_archived, is_
 values
     ('task.read',       'project.read',   'crons', true,  true),
     ('role.read',       'project.read',   null,    true,  true),
+    ('metrics.read',    'project.read',   'metrics', true, true),
     ('env.list',        'project.read',   'envs',  true,  true),
     ('env.read',        'secret.manage',  'envs',  true,  true),
     ('hook.read',       'secret.manage',  null,    true,  true),
@@ -51,7 +52,11 @@ values
     ('user.add',        'store.manage',   null,    true,  false),
     ('user.password',   'store.manage',   null,    true,  false),
     -- And this one is for any user.
-    ('user.own_password', 'store.own', null,    true,  false);
+    ('user.own_password', 'store.own', null,    true,  false),
+    -- These are PostgreSQL's, and the last two are for the schema's owner.
+    ('secret.move',     'store.manage',   null,    true,  false),
+    ('role.recover',    'store.recover',  null,    true,  false),
+    ('store.copy',      'store.recover',  null,    true,  false);
 
 insert into operations (
     operation, permission, scope, allowed_when_archived, is_read, batch_kind, revises

@@ -5,7 +5,7 @@ set local search_path = ql3, pg_temp;
 create view known_scopes (scope) as
 values
     ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
-    ('logs'), ('scripts'), ('subscriptions'), ('system');
+    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
 comment on view known_scopes is 'What an app or a run can be let at, by the panel''s names.';
 
 create view known_settings (name, kind, default_value, meaning) as

@@ -335,6 +335,13 @@ from (
     select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
     from (select project_id from projects union all select null) as place
     join operations on permission = 'store.upkeep'
+    union all
+    -- The schema's owner needs to be no subject, and lends this to no token.
+    select place.project_id, session_user, operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.recover'
+    where pg_has_role(session_user, 'ql3_owner', 'member')
+      and coalesce(current_setting('ql3.token', true), '') = ''
 ) as judged;
 
 create function subject_for(operation text) returns text

@@ -124,7 +124,8 @@ create view own_batches with (security_barrier) as
 select * from adoption_ledger where project_id = any (array(table own_projects));
 
 create view own_schedulers with (security_barrier) as
-select * from living_schedulers where exists (table own_projects);
+select * from living_schedulers
+where exists (table own_projects) or exists (select from allowed_operations('metrics.read'));
 
 create view own_clock_fault with (security_barrier) as
 select * from clock_fault where exists (table own_projects);

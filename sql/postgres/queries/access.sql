@@ -48,3 +48,6 @@ select
 from audit_events
 where :project_id::text is null or project_id is null or project_id = :project_id
 order by audit_key;
+
+-- name: recover_ownership
+select * from recover_ownership(:event_id, :project_id, :login);

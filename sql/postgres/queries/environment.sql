@@ -63,3 +63,15 @@ select put_secret(:kind, :name, :secret_ref);
 
 -- name: projects_with_extra
 select * from projects_with_extra;
+
+-- name: custody
+select place from secret_custody;
+
+-- name: hold_custody
+select hold_custody(:place);
+
+-- name: move_secrets
+select * from move_secrets(:event_id, :place);
+
+-- name: living_secrets
+select secret_ref from living_secrets;

@@ -1,5 +1,8 @@
 -- The connection, the migration history and the catalog.
 
+-- name: backend
+select pg_backend_pid() as pid;
+
 -- name: configure_connection
 -- JIT would compile for longer than any of our queries runs.
 select set_config('search_path', 'ql3, pg_temp', false), set_config('jit', 'off', false);
@@ -121,7 +124,22 @@ select contract_version, capability, capability_version from ql3.capabilities or
 -- name: warnings
 -- Not a fault, since a dump does not hold it.
 select 'Every login may connect to this database. Run grants/database.sql.' as warning
-where has_database_privilege('public', current_database(), 'connect');
+where has_database_privilege('public', current_database(), 'connect')
+union all
+select format(
+    'No owner of Project %s is a login here. As ql3_owner, run `cronledger role recover LOGIN`.',
+    project_id
+)
+from ownerless_projects;
+
+-- name: lagging_sequences
+select sequence_name from ql3.lagging_sequences(:with_secrets);
+
+-- name: after_migrating
+select ql3.reseed_sequences(), ql3.refresh_statistics();
+
+-- name: refresh_statistics
+select refresh_statistics();
 
 -- name: catalog_stamp
 -- Changes whenever the answer of `catalog` may have, in a tenth of the time. A change to a row of a
@@ -174,7 +192,7 @@ routine as (
 our_role as (
     select * from pg_roles where rolname in (
         'ql3_owner', 'ql3_admin', 'ql3_automation_manager', 'ql3_operator', 'ql3_runtime',
-        'ql3_auditor', 'ql3_gateway'
+        'ql3_auditor', 'ql3_gateway', 'ql3_monitor'
     )
 ),
 privilege (object, owner, acl) as (

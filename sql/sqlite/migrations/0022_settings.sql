@@ -4,7 +4,7 @@ create view known_scopes (scope) as
 -- What an app or a run can be let at, by the panel's names.
 values
     ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
-    ('logs'), ('scripts'), ('subscriptions'), ('system');
+    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
 
 create view known_settings (name, kind, default_value, meaning) as
 -- A duration is in ms, a size in bytes; commas join a list.

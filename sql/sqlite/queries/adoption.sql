@@ -82,3 +82,6 @@ select
 from adoption_ledger
 where :project_id is null or project_id = :project_id
 order by audit_key;
+
+-- name: is_published
+select 1 from adoption_ledger where decision_id = :decision_id;

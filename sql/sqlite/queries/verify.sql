@@ -69,3 +69,6 @@ where plan_digest
 
 -- name: sealed_adoptions
 select * from adoption_ledger order by audit_key;
+
+-- name: project_health
+select * from project_health where project_id = :project_id;

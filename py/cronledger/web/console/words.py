@@ -134,6 +134,7 @@ SCOPES = {
     "scripts": "Scripts",
     "configs": "Config files",
     "system": "System and notifications",
+    "metrics": "Metrics",
 }
 
 NOTIFICATIONS = {
@@ -173,6 +174,9 @@ SUBJECTS = {
     "source": "Subscription login",
     "ql": "ql command",
     "clock": "Clock",
+    "metrics": "Metrics",
+    "secret": "Secrets",
+    "store": "Store",
 }
 VERBS = {
     "add": "add",
@@ -181,6 +185,7 @@ VERBS = {
     "archive": "archive",
     "call": "call",
     "complete": "complete",
+    "copy": "copy",
     "correct": "correct",
     "create": "create",
     "delete": "delete",
@@ -193,12 +198,14 @@ VERBS = {
     "install": "install",
     "keep": "keep",
     "list": "list",
+    "move": "move",
     "own_password": "change own login",
     "password": "set password",
     "plan": "plan",
     "prune": "prune",
     "pull": "pull",
     "read": "read",
+    "recover": "recover",
     "refresh": "pull",
     "remove": "remove",
     "reset": "reset",

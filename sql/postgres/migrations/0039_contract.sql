@@ -1,6 +1,6 @@
 -- What the store can now do.
 
-insert into capabilities (contract_version, capability, capability_version, earned_by)
+insert into ql3.capabilities (contract_version, capability, capability_version, earned_by)
 values
     (6, 'project_settings', 1, 22),
     (7, 'change_sets', 1, 23),
@@ -13,4 +13,5 @@ values
     (14, 'clock_correction', 1, 32),
     (15, 'notifications', 1, 34),
     (16, 'pulls', 1, 35),
-    (17, 'console', 1, 36);
+    (17, 'console', 1, 36),
+    (18, 'monitoring', 1, 37);

@@ -1,0 +1,137 @@
+"""Secrets under the home's keyring: each version is one AES-256-GCM envelope.
+
+SQLite keeps the envelopes in a table. For PostgreSQL they are files.
+"""
+
+import base64
+import json
+import secrets
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from cronledger.keys.cipher import decrypt, encrypt
+from cronledger.keys.home import Home
+from cronledger.keys.key_users import KeyUsers
+from cronledger.keys.keyring import Key, Keyring
+from cronledger.keys.private_files import make_private_folder, write_document
+from cronledger.model.canonical import canonical_json
+from cronledger.model.refusal import Refusal
+from cronledger.model.secret_ref import SecretRef
+from cronledger.store.base import Store
+
+ENVELOPE_FILES = "[0-9a-f]" * 64  # each is named by a SHA-256
+_SCHEMA = "cronledger/secret-envelope@v1"
+_NONCE_BYTES = 12
+
+
+class Envelope(NamedTuple):
+    key_id: str
+    nonce: bytes
+    ciphertext: bytes
+
+
+class Envelopes:
+    place = None  # the store is not told which folder, since each machine may mount it elsewhere
+
+    def __init__(self, store: Store, home: Home, folder: Path | None = None) -> None:
+        self._store, self._home, self._chosen_folder = store, home, folder
+
+    @property
+    def keyring(self) -> Keyring:
+        return Keyring(self._home, "secret")
+
+    @cached_property
+    def store_name(self) -> str:
+        """What the home knows this store by. A file in the home keeps its name if that moves."""
+        if self._store.is_server:
+            return server_store_name(self._store.call("store_identity")["store_id"])
+        path = Path(self._store.call("store_file")["file"]).resolve()
+        home = self._home.path.resolve()
+        return str(path.relative_to(home) if path.is_relative_to(home) else path)
+
+    @cached_property
+    def folder(self) -> Path:
+        if self._chosen_folder:
+            return self._chosen_folder
+        return self._home.path / "secrets" / str(self._store.call("store_identity")["store_id"])
+
+    def read(self, ref: SecretRef) -> bytes:
+        envelope = self.envelope(ref)
+        key = self.keyring.find(envelope.key_id)
+        if key is None:
+            raise Refusal("secret_key_unknown", version=ref.version)
+        plain = decrypt(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
+        if not plain:
+            raise Refusal("secret_not_authentic", version=ref.version)
+        # An older release left no word of the keys that it used. Failing to make up for that
+        # must stop no task: `keep` and `keys retire` report what is wrong with the list.
+        with suppress(OSError, Refusal):
+            KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
+        return plain
+
+    def write(self, ref: SecretRef, plain: bytes) -> None:
+        if not self._holds_secrets():  # else a new keyring would hide the loss of the old one
+            self.create_keyring()
+        key, nonce = self.keyring.active(), secrets.token_bytes(_NONCE_BYTES)
+        KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
+        ciphertext = encrypt(key.secret, nonce, plain, _bound_to(ref, key))
+        if self._store.is_server:
+            sealed = {"nonce": nonce, "ciphertext": ciphertext}
+            encoded = {name: base64.b64encode(data).decode() for name, data in sealed.items()}
+            make_private_folder(self.folder.parent)
+            write_document(self.folder / ref.file_name, _SCHEMA, {"keyId": key.key_id, **encoded})
+        else:
+            envelope = Envelope(key.key_id, nonce, ciphertext)._asdict()
+            self._store.call("keep_envelope", version=ref.version, secret_ref=str(ref), **envelope)
+
+    def create_keyring(self) -> None:
+        self._home.create()
+        self.keyring.create_if_missing()
+
+    def has(self, ref: SecretRef) -> bool:
+        return self._store.is_server and (self.folder / ref.file_name).exists()
+
+    def names(self) -> list[str]:
+        """Of the files."""
+        files = self.folder.glob(ENVELOPE_FILES) if self._store.is_server else ()
+        return [path.name for path in files]
+
+    def remove(self, name: str) -> None:
+        (self.folder / name).unlink(missing_ok=True)
+
+    def require_within_reach(self, ref: SecretRef) -> None:
+        if self._store.is_server and not self.folder.is_dir():
+            raise Refusal("secret_file_missing", version=ref.version, folder=self.folder)
+
+    def envelope(self, ref: SecretRef) -> Envelope:
+        try:
+            if not self._store.is_server:
+                return Envelope(**self._store.call("envelope", secret_ref=str(ref)))
+            # It may be a link on a mounted volume that anyone can read: the key is what is private.
+            document = json.loads((self.folder / ref.file_name).read_bytes())
+            return Envelope(
+                key_id=str(document["keyId"]),
+                nonce=base64.b64decode(document["nonce"]),
+                ciphertext=base64.b64decode(document["ciphertext"]),
+            )
+        except FileNotFoundError:
+            raise Refusal("secret_file_missing", version=ref.version, folder=self.folder) from None
+        except (ValueError, TypeError, LookupError):
+            raise Refusal("secret_not_authentic", version=ref.version) from None
+
+    def _holds_secrets(self) -> bool:
+        has_files = self._store.is_server and any(self.folder.glob(ENVELOPE_FILES))
+        return has_files or bool(self._store.call("holds_secrets"))
+
+
+def server_store_name(store_id: object) -> str:
+    """Never its URL, which may hold a password."""
+    return f"postgresql:{store_id}"
+
+
+def _bound_to(ref: SecretRef, key: Key) -> bytes:
+    """The associated data, so that no envelope opens in another's place."""
+    facts = {"projectId": ref.project_id, "name": ref.name, "version": ref.version}
+    return canonical_json({**facts, "keyId": key.key_id, "schema": _SCHEMA}).encode()

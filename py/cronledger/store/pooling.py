@@ -1,0 +1,45 @@
+"""Noticing a pooler that gives one session to many clients, before anything is left in it.
+
+A command's role, its settings and some locks belong to the session, and would reach others.
+"""
+
+import select
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import psycopg
+
+from cronledger.model.refusal import Refusal
+
+_ROUNDS, _PATIENCE_SECONDS = 3, 2
+
+
+def require_own_session(
+    connection: psycopg.Connection[Any], connect: Callable[[], psycopg.Connection[Any]], query: str
+) -> None:
+    """`query` gives the backend's process id. In session mode no two clients ever see the same."""
+    ours = _backend(connection, query)
+    if ours == connection.info.backend_pid:  # which a pooler makes up
+        return
+    with closing(connect()) as other:
+        for _ in range(_ROUNDS):
+            theirs = _backend(other, query, _PATIENCE_SECONDS)
+            if theirs == ours or _backend(connection, query) != ours:
+                raise Refusal("store_is_pooled")
+            if theirs is None:  # the pool is used up, and has not lent ours
+                return
+
+
+def _backend(
+    connection: psycopg.Connection[Any], query: str, seconds: float | None = None
+) -> int | None:
+    """None if there is no answer in time."""
+    line = connection.pgconn
+    line.send_query(query.encode())
+    if not select.select([line.socket], [], [], seconds)[0]:
+        return None
+    answer, *_ = iter(line.get_result, None)
+    if answer.status != psycopg.pq.ExecStatus.TUPLES_OK:
+        raise psycopg.OperationalError(answer.error_message.decode(errors="replace"))
+    return int(answer.get_value(0, 0) or 0)

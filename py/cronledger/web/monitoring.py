@@ -1,0 +1,123 @@
+"""/health for a probe, and /metrics for Prometheus."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from flask import Flask, Response, request
+
+from cronledger.model.refusal import Refusal
+from cronledger.operations.health import Health, count_faults, project_health
+from cronledger.operations.tokens import app_token
+from cronledger.web.api.routes import bearer_token
+from cronledger.web.gateway import Gateway
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+PATHS = ("/health", "/metrics")
+# By the column of project_health.
+_GAUGES = {
+    "enabled_tasks": "Tasks that are enabled.",
+    "queued_runs": "Runs that wait.",
+    "running_runs": "Runs that have started.",
+    "abandoned_runs": "Runs whose node has not renewed its lease.",
+    "queue_age_ms": "How long the oldest run has waited, after any random delay.",
+    "late_triggers": "Schedules that are over ten seconds overdue.",
+    "runs_in_last_hour": "Runs that ended in the last hour.",
+    "failures_in_last_hour": "Those of them that failed, timed out or were lost.",
+    "queued_notifications": "Notifications that wait to be sent.",
+    "outbox_age_ms": "How long the oldest of them has waited.",
+    "given_up_notifications": "Notifications that were given up in the last 30 days.",
+}
+_RECOUNT_SECONDS, _PATIENCE_SECONDS = 3600, 2
+
+
+class Monitor:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._faults: int | None = None
+        self._recount_at, self._lock = 0.0, threading.Lock()
+
+    def add_to(self, app: Flask) -> None:
+        app.add_url_rule("/health", "health", self.health)
+        app.add_url_rule("/metrics", "metrics", self.metrics)
+
+    def health(self) -> Response:
+        """Whether the store answers. It is for anyone, so it says no more."""
+        with suppress(Refusal), self._gateway.pool.lend() as store:
+            store.now_ms()
+            return Response("ok\n", mimetype="text/plain")
+        return Response("unavailable\n", 503, mimetype="text/plain")
+
+    def metrics(self) -> Response:
+        from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+        from prometheus_client.registry import Collector
+
+        token = self._token()
+        with self._gateway.acting_on(token, to_write=False) as actor:
+            health = project_health(actor, self._gateway.site.home)
+        families = list(_families(health, self._fault_count(token)))
+
+        class Found(Collector):
+            def collect(self) -> list["Metric"]:
+                return families
+
+        registry = CollectorRegistry()
+        registry.register(Found())
+        return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+    def _token(self) -> str:
+        """A token expires, so Prometheus may give the app's id and secret instead."""
+        given = request.authorization
+        if given and given.type == "basic" and f"{given.username}{given.password}".isprintable():
+            with self._gateway.pool.lend(to_write=True) as store:
+                address = (request.remote_addr or "")[:64]
+                try:
+                    return app_token(
+                        store, given.username or "", given.password or "", address
+                    ).text
+                except Refusal as refusal:
+                    # The panel's protocol answers this one with 200, which a scraper would believe.
+                    if refusal.code != "secret_rejected":
+                        raise
+        if not (token := bearer_token()) or not token.isprintable():
+            raise Refusal("token_missing")
+        return token
+
+    def _fault_count(self, token: str) -> int | None:
+        """Once an hour, in a thread of its own: a large store takes longer than a scrape may."""
+        with self._lock:
+            if time.monotonic() >= self._recount_at:
+                self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+                counting = threading.Thread(target=self._count, args=(token,), daemon=True)
+                counting.start()
+                counting.join(_PATIENCE_SECONDS)
+        return self._faults
+
+    def _count(self, token: str) -> None:
+        try:
+            with self._gateway.acting_on(token, to_write=False) as actor:
+                self._faults = count_faults(actor)
+        except Refusal as refusal:
+            self._faults, self._recount_at = None, 0
+            self._gateway.say(f"{refusal.code}: The store's faults could not be counted.")
+
+
+def _families(health: Health, faults: int | None) -> Iterator["Metric"]:
+    from prometheus_client.core import GaugeMetricFamily as Gauge
+
+    for column, meaning in _GAUGES.items():
+        name, value = column, health.figures[column]
+        if column.endswith("_ms"):
+            name, value = f"{column.removesuffix('_ms')}_seconds", value / 1000
+        gauge = Gauge(f"cronledger_{name}", meaning, labels=["project"])
+        gauge.add_metric([health.figures["project_id"]], value)
+        yield gauge
+    troubled = sum(1 for node in health.nodes if node["troubles"])
+    yield Gauge("cronledger_living_nodes", "Schedulers that are there.", len(health.nodes))
+    yield Gauge("cronledger_troubled_nodes", "Those of them that report a trouble.", troubled)
+    if faults is not None:
+        yield Gauge("cronledger_store_faults", "What `verify` would find, counted hourly.", faults)

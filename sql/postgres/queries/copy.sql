@@ -1,0 +1,27 @@
+-- Taking in a SQLite store, as the schema's owner. {} is a name that the driver quotes.
+
+-- name: logins
+select rolname as login from pg_roles where rolcanlogin;
+
+-- name: begin_copy
+select begin_copy();
+
+-- name: tables_to_fill
+-- Those that others refer to come first. The rest of the tables are the server's own.
+select relname as table_name, array_agg(attname::text order by attnum) as column_names
+from pg_class join pg_attribute on attrelid = pg_class.oid
+where relnamespace = 'ql3'::regnamespace and relkind = 'r' and attnum > 0 and not attisdropped
+  and relname not in (
+      'schema_migrations', 'capabilities', 'operations', 'clock_mark', 'schedulers',
+      'secret_custody', 'cluster_legacy_env_migration_plans'
+  )
+group by relname
+order by array_position(
+    '{audit_events,subjects,projects,context_recipes,env_plan_freezes,tokens}', relname::text
+), relname;
+
+-- name: load_table
+copy {} ({}) from stdin;
+
+-- name: finish_copy
+select finish_copy(:latest_ms, :last_ids_json, :renamings, :place);

@@ -1,0 +1,1 @@
+-- Only PostgreSQL has anything here: logins, sequences, statistics and secrets outside the store.

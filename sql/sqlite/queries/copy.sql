@@ -1,0 +1,30 @@
+-- Reading a whole store for `db copy`. {} is a quoted name, of a table or a column of ours.
+
+-- name: table_names
+select name from sqlite_schema where type = 'table' and name not glob 'sqlite_*';
+
+-- name: column_names
+select name from pragma_table_info(:table_name);
+
+-- name: whole_table
+select {} from {};
+
+-- name: copied_state
+-- If any of this has moved, the store was used meanwhile.
+select
+    (select max(audit_key) from audit_events) as audit_key,
+    (select latest_ms from clock_mark) as latest_ms,
+    (
+        select json_group_object(name, seq) from sqlite_sequence
+        where name in ('runs', 'notifications', 'pull_attempts')
+    ) as last_ids_json;
+
+-- name: users_to_map
+-- The first user first.
+select subject_id, exists (
+    select 1 from current_bindings where subject_id = subjects.subject_id and role is not null
+) as has_a_role
+from subjects order by audit_key;
+
+-- name: unsealed_batches
+select mutation_id from batches where not sealed;

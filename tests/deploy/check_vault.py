@@ -1,0 +1,151 @@
+"""Secrets in a real Vault, over TLS, under the guide's policy."""
+
+import json
+import signal
+import time
+from contextlib import ExitStack, contextmanager
+
+from tests.cli.driver import Driver, PostgresDriver
+from tests.cli.serving import runs, status, until, wait_for
+from tests.deploy.tools import free_port
+
+PLACE = "vault://secret/cronledger"
+
+
+@contextmanager
+def node(cli, name, data):
+    """With a home of its own: no keyring, no folder and no --secrets."""
+    with cli.spawn("serve", "--home", cli.folder / name, "--scripts", data / "scripts") as process:
+        try:
+            next(line for line in process.stderr if line.startswith("Serving"))
+            yield process
+        finally:
+            process.send_signal(signal.SIGCONT)
+            process.terminate()
+
+
+def run_once(cli):
+    count = len(runs(cli))
+    cli.ok("task", "start", "1")
+    ended = ("succeeded", "failed")
+    return until(cli, lambda states: len(states) > count and states[-1] in ended)[-1]
+
+
+def test_adoption_two_nodes_rotation_and_a_seal(cli, vault, data):
+    def seen():
+        return (data / "seen").read_text().split()
+
+    def troubles():
+        return [each["troubles"] for each in status(cli)["nodes"]]
+
+    cli.env |= vault.variables()
+    cli.ok("adopt", data, "--yes", "--secrets", PLACE)
+    assert (
+        len(vault.keys()),
+        list(cli.home.glob("secret*")),
+        list(cli.home.glob("*/secret*")),
+    ) == (1, [], [])
+    with ExitStack() as stack:
+        nodes = [stack.enter_context(node(cli, name, data)) for name in ("a", "b")]
+        for paused in nodes:
+            wait_for(
+                lambda: (
+                    not cli.sql(
+                        "select 1 from pg_stat_activity where state = 'idle in transaction'"
+                    )
+                )
+            )
+            paused.send_signal(signal.SIGSTOP)
+            assert run_once(cli)["state"] == "succeeded"
+            paused.send_signal(signal.SIGCONT)
+        assert (len({run["node"] for run in runs(cli)}), seen()) == (2, ["first"] * 2)
+
+        cli.ok("env", "set", "COOKIE", input="second")
+        vault.root.sys.rotate_encryption_key()
+        assert list(cli.result("keys", "rotate")["keys"]) == ["decision"]
+        assert (run_once(cli)["state"], seen()[-1]) == ("succeeded", "second")
+
+        vault.root.sys.seal()
+        assert (run_once(cli)["reason"], len(seen())) == ("vault_sealed", 3)
+        cli.refused("vault_sealed", "env", "set", "COOKIE", input="lost")
+        cli.refused("verify_failed", "verify")
+        wait_for(lambda: troubles() == [["secrets_out_of_reach:vault_sealed"]] * 2)
+        vault.root.sys.submit_unseal_key(vault.unseal_key)
+        assert (run_once(cli)["state"], seen()[-1]) == ("succeeded", "second")
+        wait_for(lambda: troubles() == [[], []])
+    cli.ok("env", "complete", "--yes")
+    cli.ok("env", "prune", "--older-than", "0s", "--yes")
+    assert (len(vault.keys()), cli.result("verify")["secrets"]) == (1, 1)
+
+
+def test_each_failure_is_named_and_nothing_falls_back(cli, vault, data):
+    good = vault.variables()
+    cli.env |= good | {
+        "CRONLEDGER_SECRETS": PLACE,
+        "HOME": str(cli.folder),
+        "VAULT_SKIP_VERIFY": "true",
+    }
+    expired = vault.variables("1s")["VAULT_TOKEN"]
+    time.sleep(2)
+    for code, words, change in (
+        ("vault_token_rejected", "expired", {"VAULT_TOKEN": expired}),
+        ("vault_token_rejected", "no token", {"VAULT_TOKEN": None}),
+        ("vault_token_rejected", "one word", {"VAULT_TOKEN": "HIDDEN\nx"}),
+        ("vault_unreachable", "certificate", {"VAULT_CACERT": None}),
+        ("vault_unreachable", "reached", {"VAULT_ADDR": f"https://127.0.0.1:{free_port()}"}),
+        ("vault_address_invalid", "https", {"VAULT_ADDR": None}),
+    ):
+        cli.env |= good | change
+        said = cli.spawn("adopt", data, "--yes").communicate()[1]
+        assert (f"error: {code}" in said, words in said, "HIDDEN" in said) == (True, True, False), (
+            said
+        )
+    assert (cli.adopted(), list(cli.home.glob("secrets"))) == ([0, 0, 0], [])
+
+    cli.env |= good
+    cli.ok("adopt", data, "--yes")
+    cli.refused("secrets_are_elsewhere", "env", "get", "COOKIE", "--secrets", cli.folder)
+    (key,) = vault.keys()
+    vault.root.secrets.kv.v2.create_or_update_secret(key, {"content": "forged"})
+    assert cli.ok("env", "get", "COOKIE").strip() == "first"
+    vault.process.send_signal(signal.SIGSTOP)
+    assert "in time" in cli.spawn("env", "get", "COOKIE").communicate()[1]
+    vault.process.send_signal(signal.SIGCONT)
+    vault.root.secrets.kv.v2.delete_metadata_and_all_versions(key)
+    cli.refused("vault_lacks_secret", "env", "get", "COOKIE")
+
+
+def test_a_move_there_and_back(cli, vault, data):
+    def files():
+        return len(list(cli.home.glob("secrets/*/*")))
+
+    cli.env |= vault.variables()
+    cli.ok("adopt", data, "--yes")
+    cli.ok("env", "set", "COOKIE", input="second")
+    cli.ok("hook", "set", "config.sh", input="export A=1")
+    history = cli.records("env", "history")
+    vault.root.sys.seal()
+    cli.refused("vault_sealed", "secrets", "move", PLACE)
+    assert (files(), cli.records("env", "history")) == (3, history)
+    vault.root.sys.submit_unseal_key(vault.unseal_key)
+
+    assert cli.result("secrets", "move", PLACE)["moved"] == 3
+    assert cli.result("secrets", "move", PLACE)["status"] == "existing"
+    assert (files(), len(vault.keys()), cli.records("env", "history")) == (0, 3, history)
+    cli.move_home(cli.folder / "another machine")
+    assert cli.result("secrets", "move", "home")["moved"] == 3
+    assert (files(), vault.keys(), cli.records("env", "history")) == (3, [], history)
+    moves = [each["target"] for each in cli.records("audit") if each["operation"] == "secret.move"]
+    assert moves == [PLACE, "a folder"]
+
+
+def test_a_copy_goes_straight_into_vault(server, database, vault, data, tmp_path):
+    old, new = Driver(tmp_path), PostgresDriver(tmp_path, server, database, "postgres")
+    old.ok("adopt", data, "--yes")
+    for cli in (old, new):
+        cli.env |= vault.variables()
+    assert (
+        json.loads(old.ok("db", "copy", new.location, "--secrets", PLACE, "--json"))["secrets"] == 1
+    )
+    new.move_home(tmp_path / "another machine")
+    assert new.ok("env", "get", "COOKIE").strip() == "first"

@@ -1,0 +1,69 @@
+"""The programs that `make deploy-check` needs. `python -m tests.deploy.tools` installs them."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+PREFIX = f"/var/tmp/cronledger-deploy-{os.getuid()}"
+FROM_CONDA = {
+    "vault": "vault",
+    "etcd": "etcd",
+    "kube-apiserver": "kubernetes-server",
+    "kubectl": "kubernetes-client",
+    "prometheus": "prometheus",
+}
+FROM_APT = {"pgbouncer": "pgbouncer", "tini": "tini"}
+HOW = "These programs are missing, and could not be installed with micromamba, conda or apt: {}."
+AS_NOBODY = (
+    ("setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups") if os.geteuid() == 0 else ()
+)
+
+
+def tool(name):
+    return shutil.which(name, path=f"{PREFIX}/bin:{os.environ['PATH']}:/usr/sbin")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        return holder.getsockname()[1]
+
+
+@contextmanager
+def running(command, log, port, **options):
+    """Until the block ends. It has begun to listen on loopback when the block begins."""
+    with log.open("w") as output:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
+    try:
+        deadline = time.monotonic() + 60
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            assert process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def missing(packages):
+    return [package for name, package in packages.items() if not tool(name)]
+
+
+if __name__ == "__main__":
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if conda and missing(FROM_CONDA):
+        create = ("create", "-y", "-q", "-p", PREFIX, "-c", "conda-forge")
+        subprocess.run([conda, *create, *FROM_CONDA.values()], check=False)
+    if missing(FROM_APT) and os.geteuid() == 0 and shutil.which("apt-get"):
+        quietly = {"env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, "check": False}
+        subprocess.run(["apt-get", "update", "-qq"], **quietly)
+        subprocess.run(["apt-get", "install", "-qq", *missing(FROM_APT)], **quietly)
+    lacking = missing(FROM_CONDA | FROM_APT)
+    sys.exit(HOW.format(", ".join(lacking)) if lacking else None)
