@@ -5786,49 +5786,6 @@ CREATE TABLE ql3.local_legacy_env_migration_plans (
     plan_json jsonb NOT NULL
 );
 
-CREATE VIEW ql3.every_plan AS
- SELECT cluster_legacy_env_migration_plans.plan_id,
-    cluster_legacy_env_migration_plans.mutation_id,
-    cluster_legacy_env_migration_plans.project_id,
-    cluster_legacy_env_migration_plans.plan_digest,
-    cluster_legacy_env_migration_plans.reconciliation_bundle_digest,
-    cluster_legacy_env_migration_plans.decision_digest,
-    cluster_legacy_env_migration_plans.candidate_set_digest,
-    cluster_legacy_env_migration_plans.source_row_count,
-    cluster_legacy_env_migration_plans.active_row_count,
-    cluster_legacy_env_migration_plans.disabled_row_count,
-    cluster_legacy_env_migration_plans.effective_binding_count,
-    cluster_legacy_env_migration_plans.secret_ref,
-    cluster_legacy_env_migration_plans.task_revision_set_digest,
-    cluster_legacy_env_migration_plans.trigger_revision_set_digest,
-    cluster_legacy_env_migration_plans.task_count,
-    cluster_legacy_env_migration_plans.trigger_count,
-    cluster_legacy_env_migration_plans.total_effective_bytes,
-    cluster_legacy_env_migration_plans.planned_at_ms,
-    cluster_legacy_env_migration_plans.plan_json
-   FROM ql3.cluster_legacy_env_migration_plans
-UNION ALL
- SELECT local_legacy_env_migration_plans.plan_id,
-    local_legacy_env_migration_plans.mutation_id,
-    local_legacy_env_migration_plans.project_id,
-    local_legacy_env_migration_plans.plan_digest,
-    local_legacy_env_migration_plans.reconciliation_bundle_digest,
-    local_legacy_env_migration_plans.decision_digest,
-    local_legacy_env_migration_plans.candidate_set_digest,
-    local_legacy_env_migration_plans.source_row_count,
-    local_legacy_env_migration_plans.active_row_count,
-    local_legacy_env_migration_plans.disabled_row_count,
-    local_legacy_env_migration_plans.effective_binding_count,
-    local_legacy_env_migration_plans.secret_ref,
-    local_legacy_env_migration_plans.task_revision_set_digest,
-    local_legacy_env_migration_plans.trigger_revision_set_digest,
-    local_legacy_env_migration_plans.task_count,
-    local_legacy_env_migration_plans.trigger_count,
-    local_legacy_env_migration_plans.total_effective_bytes,
-    local_legacy_env_migration_plans.planned_at_ms,
-    local_legacy_env_migration_plans.plan_json
-   FROM ql3.local_legacy_env_migration_plans;
-
 CREATE VIEW ql3.env_plans AS
  SELECT plan.plan_id,
     plan.mutation_id,
@@ -5861,7 +5818,47 @@ CREATE VIEW ql3.env_plans AS
           WHERE (env_steps.plan_key = frozen.plan_key)
           ORDER BY env_steps.audit_key DESC
          LIMIT 1), 'planned'::text) AS state
-   FROM (ql3.every_plan plan
+   FROM (( SELECT cluster_legacy_env_migration_plans.plan_id,
+            cluster_legacy_env_migration_plans.mutation_id,
+            cluster_legacy_env_migration_plans.project_id,
+            cluster_legacy_env_migration_plans.plan_digest,
+            cluster_legacy_env_migration_plans.reconciliation_bundle_digest,
+            cluster_legacy_env_migration_plans.decision_digest,
+            cluster_legacy_env_migration_plans.candidate_set_digest,
+            cluster_legacy_env_migration_plans.source_row_count,
+            cluster_legacy_env_migration_plans.active_row_count,
+            cluster_legacy_env_migration_plans.disabled_row_count,
+            cluster_legacy_env_migration_plans.effective_binding_count,
+            cluster_legacy_env_migration_plans.secret_ref,
+            cluster_legacy_env_migration_plans.task_revision_set_digest,
+            cluster_legacy_env_migration_plans.trigger_revision_set_digest,
+            cluster_legacy_env_migration_plans.task_count,
+            cluster_legacy_env_migration_plans.trigger_count,
+            cluster_legacy_env_migration_plans.total_effective_bytes,
+            cluster_legacy_env_migration_plans.planned_at_ms,
+            cluster_legacy_env_migration_plans.plan_json
+           FROM ql3.cluster_legacy_env_migration_plans
+        UNION ALL
+         SELECT local_legacy_env_migration_plans.plan_id,
+            local_legacy_env_migration_plans.mutation_id,
+            local_legacy_env_migration_plans.project_id,
+            local_legacy_env_migration_plans.plan_digest,
+            local_legacy_env_migration_plans.reconciliation_bundle_digest,
+            local_legacy_env_migration_plans.decision_digest,
+            local_legacy_env_migration_plans.candidate_set_digest,
+            local_legacy_env_migration_plans.source_row_count,
+            local_legacy_env_migration_plans.active_row_count,
+            local_legacy_env_migration_plans.disabled_row_count,
+            local_legacy_env_migration_plans.effective_binding_count,
+            local_legacy_env_migration_plans.secret_ref,
+            local_legacy_env_migration_plans.task_revision_set_digest,
+            local_legacy_env_migration_plans.trigger_revision_set_digest,
+            local_legacy_env_migration_plans.task_count,
+            local_legacy_env_migration_plans.trigger_count,
+            local_legacy_env_migration_plans.total_effective_bytes,
+            local_legacy_env_migration_plans.planned_at_ms,
+            local_legacy_env_migration_plans.plan_json
+           FROM ql3.local_legacy_env_migration_plans) plan
      JOIN ql3.env_plan_freezes frozen USING (plan_id));
 
 CREATE TABLE ql3.env_receipts (
@@ -7164,9 +7161,14 @@ UNION ALL
   WHERE (pinning.content_digest <> ql3.trigger_digest(task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision, pinning.enabled, pinning.spec_json))
 UNION ALL
  SELECT 'plan_digest_differs'::text AS fault,
-    every_plan.plan_id AS item
-   FROM ql3.every_plan
-  WHERE (every_plan.plan_digest <> ql3.env_plan_digest(every_plan.plan_json))
+    cluster_legacy_env_migration_plans.plan_id AS item
+   FROM ql3.cluster_legacy_env_migration_plans
+  WHERE (cluster_legacy_env_migration_plans.plan_digest <> ql3.env_plan_digest(cluster_legacy_env_migration_plans.plan_json))
+UNION ALL
+ SELECT 'plan_digest_differs'::text AS fault,
+    local_legacy_env_migration_plans.plan_id AS item
+   FROM ql3.local_legacy_env_migration_plans
+  WHERE (local_legacy_env_migration_plans.plan_digest <> encode(ql3.digest('local-env-plan'::text, format('{"mutationId":%s,"planId":%s,"projectId":%s,"schema":"cronledger/local-legacy-env-migration-plan@v1","source":{"activeRowCount":%s,"candidateSetDigest":"%s","decisionDigest":"%s","disabledRowCount":%s,"effectiveBindingCount":%s,"reconciliationBundleDigest":"%s","sourceRowCount":%s},"target":{"secretRef":%s,"taskCount":%s,"taskRevisionSetDigest":"%s","totalEffectiveBytes":%s,"triggerCount":%s,"triggerRevisionSetDigest":"%s"}}'::text, ql3.json_text(local_legacy_env_migration_plans.mutation_id), ql3.json_text(local_legacy_env_migration_plans.plan_id), ql3.json_text(local_legacy_env_migration_plans.project_id), local_legacy_env_migration_plans.active_row_count, local_legacy_env_migration_plans.candidate_set_digest, local_legacy_env_migration_plans.decision_digest, local_legacy_env_migration_plans.disabled_row_count, local_legacy_env_migration_plans.effective_binding_count, local_legacy_env_migration_plans.reconciliation_bundle_digest, local_legacy_env_migration_plans.source_row_count, ql3.json_text(local_legacy_env_migration_plans.secret_ref), local_legacy_env_migration_plans.task_count, local_legacy_env_migration_plans.task_revision_set_digest, local_legacy_env_migration_plans.total_effective_bytes, local_legacy_env_migration_plans.trigger_count, local_legacy_env_migration_plans.trigger_revision_set_digest)), 'hex'::text))
 UNION ALL
  SELECT 'receipts_differ'::text AS fault,
     (event.event_id)::text AS item

@@ -256,7 +256,7 @@ def test_verify_finds_what_was_done_behind_the_guards(cli, panel, statement, fau
 def test_verify_fails_on_a_store_whose_keys_are_lost(cli, lost):
     cli.ok("env", "set", "A", input="1")
     if cli.engine == "sqlite":
-        cli.env["CRONLEDGER_DB"] = shutil.copy(cli.location, cli.folder / "restored.sqlite")
+        cli.env["CRONLEDGER_DB"] = str(shutil.copy(cli.location, cli.folder / "restored.sqlite"))
     (cli.home / lost).rename(cli.folder / "aside")
     cli.refused("verify_failed", "verify")
     assert "no secret" in cli.ok("verify", "--no-secrets")

@@ -12,7 +12,7 @@ import pytest
 from cronledger.adoption.publish import publish
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.source import Source
+from cronledger.legacy.source import located
 from cronledger.model.refusal import Refusal
 from cronledger.store.connect import connect
 from tests.panels import edit
@@ -171,13 +171,13 @@ def test_run_state_does_not_void_a_review(cli, panel, decision):
 def publish_while(cli, decision, panel, meddle):
     """Calls `meddle` as the panel is checked, and again inside the write transaction."""
     keyring = Keyring(Home(cli.home), "decision")
-    with connect(cli.location) as store:
+    with connect(cli.location) as store, located(panel) as source:
         return publish(
             store,
             cli.first_user,
             keyring,
             decision,
-            Source(panel),
+            source,
             progress=lambda stage, *_: meddle(stage),
         )
 

@@ -100,7 +100,8 @@ def test_everything_crosses_and_work_goes_on(old, new, host, webhook):
     assert new.result("verify") == old.result("verify")
     assert new.result("db", "status")["warnings"][1:] == []
 
-    assert new.result("task", "run", "job")["id"] == 3
+    new.ok("task", "run", "job")
+    assert [run["id"] for run in new.records("runs", "list")] == [3, 1]
     new.ok("task", "disable", "1", *new.as_user("ann"))
     new.ok("env", "restore", "1", "--yes")
     assert new.ok("env", "get", "COOKIE").strip() == "HIDDEN 1"

@@ -37,8 +37,8 @@ def test_whatever_libpq_is_told_outranks_our_defaults(tmp_path, monkeypatch):
 
 
 def test_a_load_leaves_statistics(cli):
-    cli.ok("adopt", make_panel(cli.folder / "large.panel", [{}] * 1500), "--yes")
+    cli.ok("adopt", make_panel(cli.folder / "large.panel", [{}] * 3000), "--yes")
     tables = "('tasks', 'task_revisions', 'triggers', 'trigger_revisions', 'task_numbers')"
-    assert cli.sql(f"select distinct reltuples from pg_class where relname in {tables}") == [
-        (1500,)
-    ]
+    assert cli.sql(
+        f"select distinct reltuples from pg_class where relkind = 'r' and relname in {tables}"
+    ) == [(3000,)]

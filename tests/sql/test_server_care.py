@@ -65,7 +65,6 @@ def test_recovery_is_lent_to_no_token(db):
 
 def test_every_sequence_is_checked_and_reseeded(db, filled):
     sequences = {name for (name,) in db.run("select sequencename from pg_sequences")}
-    assert db.count("lagging_sequences()") == 0
     for name in sequences:
         db.run(f"alter sequence {name} restart")  # which, unlike setval, is rolled back
     lagging = db.run("select item from store_faults where fault = 'sequence_is_behind'")

@@ -86,8 +86,12 @@ class KeyValues:
         address = _address()
         if time.monotonic() < KeyValues._silent_until:
             raise Refusal("vault_unreachable", cause="it did not answer in time")
-        namespace = os.environ.get("VAULT_NAMESPACE")
-        client = hvac.Client(address, timeout=_TIMEOUT_SECONDS, namespace=namespace)
+        client = hvac.Client(
+            address,
+            verify=os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH") or True,
+            timeout=_TIMEOUT_SECONDS,
+            namespace=os.environ.get("VAULT_NAMESPACE"),
+        )
         if not client.token:
             raise Refusal("vault_token_rejected", cause="there is no token")
         try:

@@ -12,9 +12,6 @@ on local_legacy_env_migration_plans execute function refuse_change('local_plans_
 
 alter table env_plan_freezes drop constraint freeze_is_of_new_plan;  -- its guard holds the rule
 
-create view every_plan as
-table cluster_legacy_env_migration_plans union all table local_legacy_env_migration_plans;
-
 create or replace view env_plans as
 select
     plan.*, frozen.plan_key, frozen.base_position,
@@ -26,7 +23,9 @@ select
         end
         from env_steps where plan_key = frozen.plan_key order by audit_key desc limit 1
     ), 'planned') as state
-from every_plan as plan
+from (
+    table cluster_legacy_env_migration_plans union all table local_legacy_env_migration_plans
+) as plan
 join env_plan_freezes as frozen using (plan_id);
 
 create view living_secrets as
@@ -110,7 +109,23 @@ where pinning.content_digest <> trigger_digest(
 )
 union all
 select 'plan_digest_differs', plan_id
-from every_plan where plan_digest <> env_plan_digest(plan_json)
+from cluster_legacy_env_migration_plans where plan_digest <> env_plan_digest(plan_json)
+union all
+select 'plan_digest_differs', plan_id
+from local_legacy_env_migration_plans
+where plan_digest <> encode(digest('local-env-plan', format(
+    '{"mutationId":%s,"planId":%s,"projectId":%s,'
+    '"schema":"cronledger/local-legacy-env-migration-plan@v1",'
+    '"source":{"activeRowCount":%s,"candidateSetDigest":"%s","decisionDigest":"%s",'
+    '"disabledRowCount":%s,"effectiveBindingCount":%s,"reconciliationBundleDigest":"%s",'
+    '"sourceRowCount":%s},"target":{"secretRef":%s,"taskCount":%s,"taskRevisionSetDigest":"%s",'
+    '"totalEffectiveBytes":%s,"triggerCount":%s,"triggerRevisionSetDigest":"%s"}}',
+    json_text(mutation_id), json_text(plan_id), json_text(project_id),
+    active_row_count, candidate_set_digest, decision_digest,
+    disabled_row_count, effective_binding_count, reconciliation_bundle_digest,
+    source_row_count, json_text(secret_ref), task_count, task_revision_set_digest,
+    total_effective_bytes, trigger_count, trigger_revision_set_digest
+)), 'hex')
 union all
 select 'receipts_differ', event.event_id::text
 from env_steps as step
