@@ -73,7 +73,7 @@ def test_adoption_two_nodes_rotation_and_a_seal(cli, vault, data):
         vault.root.sys.submit_unseal_key(vault.unseal_key)
         assert (run_once(cli)["state"], seen()[-1]) == ("succeeded", "second")
         wait_for(lambda: troubles() == [[], []])
-    cli.ok("env", "complete", "--yes")
+    cli.ok("env", "complete")
     cli.ok("env", "prune", "--older-than", "0s", "--yes")
     assert (len(vault.keys()), cli.result("verify")["secrets"]) == (1, 1)
 

@@ -105,7 +105,7 @@ def test_everything_crosses_and_work_goes_on(old, new, host, webhook):
     new.ok("task", "disable", "1", *new.as_user("ann"))
     new.ok("env", "restore", "1", "--yes")
     assert new.ok("env", "get", "COOKIE").strip() == "HIDDEN 1"
-    new.ok("env", "complete", "--yes")
+    new.ok("env", "complete")
     assert new.result("subscription", "pull", "1001")["status"] == "unchanged"
     assert new.result("adopt", old.folder / "database.sqlite", *ALL)["status"] == "existing"
     with InProcess(new) as client:
