@@ -7448,9 +7448,11 @@ CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
            FROM (ql3.triggers
              JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
           WHERE ((triggers.task_key = head.task_key) AND trigger_revisions.enabled)) AS schedules_json,
-    ( SELECT min(triggers.due_at_ms) AS min
-           FROM ql3.triggers
-          WHERE ((triggers.task_key = head.task_key) AND task.enabled)) AS due_at_ms,
+    ( SELECT min(own.due_at_ms) AS min
+           FROM ( SELECT triggers.due_at_ms
+                   FROM ql3.triggers
+                  WHERE ((triggers.task_key = head.task_key) AND task.enabled)
+                 OFFSET 0) own) AS due_at_ms,
     ( SELECT max(runs.state) AS max
            FROM ql3.runs
           WHERE ((runs.task_key = head.task_key) AND (runs.finished_at_ms IS NULL))) AS activity,

@@ -146,9 +146,8 @@ def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Proble
 def _problems_of_work(actor: Actor) -> Iterator[Problem]:
     if fault := actor.store.call("clock_fault"):
         yield _problem("clock_went_back", seconds=fault["behind_ms"] // 1000)
-    zone = project_zone(actor)
     for found in actor.store.rows("project_problems", project_id=actor.project_id):
-        since = local_time(found["since_ms"], zone) if found["since_ms"] else None
+        since = local_time(found["since_ms"], project_zone(actor)) if found["since_ms"] else None
         yield _problem(found["problem"], count=found["count"], since=since)
     for channel in actor.store.rows("channels", project_id=actor.project_id):
         if channel["error"]:

@@ -168,7 +168,11 @@ select
         from triggers join trigger_revisions using (task_key, trigger_no, revision)
         where task_key = head.task_key and enabled
     ) as schedules_json,
-    (select min(due_at_ms) from triggers where task_key = head.task_key and enabled) as due_at_ms,
+    (
+        -- With the offset, or min() would walk every task's triggers in the order of their times.
+        select min(due_at_ms)
+        from (select due_at_ms from triggers where task_key = head.task_key and enabled offset 0) own
+    ) as due_at_ms,
     (
         select max(state) from runs  -- running sorts after queued
         where task_key = head.task_key and finished_at_ms is null
