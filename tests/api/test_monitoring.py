@@ -74,7 +74,6 @@ def test_health_says_only_whether_the_store_answers(cli, listening):
         Path(cli.location).rename(cli.folder / "aside")
     else:
         cli.server.sql(f"alter database {cli.database} allow_connections false")
-        cli.server.sql(
-            f"select pg_terminate_backend(pid) from pg_stat_activity where datname = '{cli.database}'"
-        )
+        ours = f"from pg_stat_activity where datname = '{cli.database}'"
+        cli.server.sql(f"select pg_terminate_backend(pid) {ours}")
     assert nobody.call("GET", "/health") == (503, "unavailable\n")

@@ -1,4 +1,4 @@
-"""The commands of docs/postgres.md and the queries of monitoring.md, as written, with no superuser."""
+"""The commands of postgres.md and the queries of monitoring.md, as written, with no superuser."""
 
 import json
 import os
