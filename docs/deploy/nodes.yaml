@@ -28,6 +28,7 @@ spec:
             - { name: CRONLEDGER_DB, value: "postgresql://node@db.example/cron" }
             - { name: CRONLEDGER_SCRIPTS, value: /ql/data/scripts }
             - { name: CRONLEDGER_HOME, value: /tmp/home }
+            - { name: CRONLEDGER_RUN_AS, value: "" } # the pod is not root
             - { name: VAULT_ADDR, value: "https://vault.example:8200" }
             - { name: VAULT_CACERT, value: /etc/vault/ca.crt }
           envFrom:

@@ -812,6 +812,13 @@ end $$;
 
 COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
 
+CREATE FUNCTION ql3.begin_backup(event_id uuid) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'store.backup', null, null);
+$$;
+
 CREATE FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -925,6 +932,13 @@ CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, ope
 $$;
 
 COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change to the environment, which locks the Project, or a reading of its values.';
+
+CREATE FUNCTION ql3.begin_export(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'project.export', project_id, null);
+$$;
 
 CREATE FUNCTION ql3.begin_library_install(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -4176,8 +4190,13 @@ CREATE FUNCTION ql3.secret_custody_guard() RETURNS trigger
     AS $$
 begin
     perform refuse('custody_is_authorized')
-    where new.audit_key is distinct from (select audit_key from current_authority)
-       or new.audit_key is null;
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and (
+            operation in ('secret.move', 'env.plan')
+            or revises in ('environment', 'hook', 'channel', 'source')
+        )
+    );
     -- Short of a move, only the first secret chooses.
     perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(old.place, 'a folder')))
     from current_authority where operation <> 'secret.move' and exists (table living_secrets);
@@ -6109,6 +6128,8 @@ CREATE TABLE ql3.login_failures (
     CONSTRAINT address_length_in_range CHECK ((octet_length(address) <= 64))
 );
 
+ALTER TABLE ONLY ql3.login_failures REPLICA IDENTITY FULL;
+
 COMMENT ON TABLE ql3.login_failures IS 'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
 
 CREATE VIEW ql3.locked_logins AS
@@ -6286,7 +6307,7 @@ CREATE VIEW ql3.own_clock_fault WITH (security_barrier='true') AS
 CREATE TABLE ql3.secret_custody (
     place text,
     audit_key bigint,
-    CONSTRAINT custody_is_a_vault_path CHECK ((place ~ '^vault://[A-Za-z0-9_./-]{3,240}$'::text))
+    CONSTRAINT custody_is_a_vault_path CHECK (((place ~ '^vault:/(/[A-Za-z0-9_][A-Za-z0-9_.-]*){2,}$'::text) AND (length(place) <= 240)))
 );
 
 ALTER TABLE ONLY ql3.secret_custody REPLICA IDENTITY FULL;
@@ -7247,7 +7268,11 @@ UNION ALL
 COMMENT ON VIEW ql3.store_faults IS 'Recomputes every digest and count. A row means that someone went round a guard.';
 
 CREATE VIEW ql3.store_identity AS
- SELECT audit_events.event_id AS store_id
+ SELECT COALESCE(( SELECT audit_events_1.event_id
+           FROM ql3.audit_events audit_events_1
+          WHERE ((audit_events_1.operation = 'store.copy'::text) AND (audit_events_1.outcome = 'allowed'::text))
+          ORDER BY audit_events_1.audit_key
+         LIMIT 1), audit_events.event_id) AS store_id
    FROM ql3.audit_events
   ORDER BY audit_events.audit_key
  LIMIT 1;
@@ -7570,6 +7595,30 @@ CREATE VIEW ql3.task_transitions AS
 
 COMMENT ON VIEW ql3.task_transitions IS 'What each change of state makes of each revision. It leaves the rest as it is.';
 
+CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
+ SELECT task.project_id,
+    task.number,
+    task.name,
+    task.enabled,
+    task.archived,
+    task.labels_json,
+    task.spec_json,
+    task.subscription_id,
+    (( SELECT COALESCE(json_agg(trigger_revisions.spec_json ORDER BY trigger_revisions.trigger_no), '[]'::json) AS "coalesce"
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision) AND trigger_revisions.enabled)))::text AS triggers_json,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    ( SELECT audit_events.occurred_at_ms
+           FROM (ql3.task_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = 1))) AS added_at_ms,
+    task.created_at_ms AS revised_at_ms
+   FROM (ql3.task_overview task
+     LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
+
+COMMENT ON VIEW ql3.tasks_to_export IS 'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+
 CREATE TABLE ql3.token_reads (
     token_digest bytea NOT NULL,
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -7875,6 +7924,8 @@ CREATE INDEX attempts_of_subscription ON ql3.pull_attempts USING btree (project_
 CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
 
 CREATE INDEX claimed_notifications ON ql3.notifications USING btree (project_id, channel) WHERE (claim IS NOT NULL);
+
+CREATE INDEX copy_events ON ql3.audit_events USING btree (audit_key) WHERE ((operation = 'store.copy'::text) AND (outcome = 'allowed'::text));
 
 CREATE INDEX environments_by_secret ON ql3.environments USING btree (secret_ref);
 
@@ -8273,6 +8324,9 @@ REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigin
 REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.begin_backup(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_backup(event_id uuid) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
@@ -8294,6 +8348,9 @@ GRANT ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id
 REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.begin_export(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_export(event_id uuid, project_id text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_operator;
@@ -8845,6 +8902,7 @@ GRANT SELECT ON TABLE ql3.any_secret TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_admin;
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_operator;
@@ -9067,6 +9125,8 @@ GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.task_logs TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_logs TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.token_projects TO ql3_gateway;
 

@@ -108,6 +108,9 @@ class Driver:
         with closing(sqlite3.connect(self.location, isolation_level=None)) as db:
             return db.execute(statement).fetchall()
 
+    def sql_as_user(self, statement):
+        return self.sql(statement)
+
     @contextmanager
     def locked(self):
         """Nobody else can write the runs."""
@@ -153,6 +156,12 @@ class PostgresDriver(Driver):
         with psycopg.connect(self.server.url(self.database), options="-c search_path=ql3") as db:
             cursor = db.execute(statement)
             return cursor.fetchall() if cursor.description else []
+
+    def sql_as_user(self, statement):
+        """For the views that show only the login's own Projects."""
+        with psycopg.connect(self.location, options="-c search_path=ql3") as db:
+            db.execute("set role ql3_operator")
+            return db.execute(statement).fetchall()
 
     def locked(self):
         return self.holding("lock table ql3.runs")

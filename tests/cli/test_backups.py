@@ -6,10 +6,12 @@ import shlex
 import shutil
 import tarfile
 import tempfile
+from pathlib import Path
 
 import pytest
 
 from cronledger.legacy.source import located
+from tests.cli.data_folder import make_data, printed
 from tests.panels import add_rows, edit
 
 pytestmark = pytest.mark.only("sqlite")
@@ -118,3 +120,82 @@ def test_the_summary_says_what_stays_behind(fresh, panel):
     expected = ["requests, @scope/axios.", "shell operators", "deps install"]
     expected += ["notification setting", "config folder", "both schedulers"]
     assert ([text for text in expected if text not in said], "CANARY" in said) == ([], False)
+
+
+def member(name, kind, target=""):
+    info = tarfile.TarInfo(name)
+    info.type, info.linkname = kind, target
+    return info
+
+
+@pytest.fixture
+def backup_with(fresh):
+    def make(*odd_members):
+        data = make_data(
+            fresh, {"scripts/签到/a.sh": "echo ran"}, ["task 签到/a.sh", "task gone.js"]
+        )
+        with tarfile.open(fresh.folder / "data.tgz", "w:gz") as tar:
+            tar.add(data, "data")
+            for odd in odd_members:
+                tar.addfile(odd)
+        shutil.rmtree(data)
+        return fresh.folder / "data.tgz"
+
+    return make
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_backups_scripts_are_unpacked_once_and_run(fresh, backup_with, named):
+    source, options = backup_with(), ("--scripts", fresh.folder / "mine") if named else ()
+    trial = fresh.result("adopt", source, "--dry-run", *options)
+    assert (trial["scripts_missing"], Path(trial["scripts"]).exists()) == (1, False)
+    done = fresh.result("adopt", source, "--yes", *options)
+    assert (done["scripts_unpacked"], done["scripts_missing"], printed(fresh)) == (1, 1, ["ran"])
+    Path(done["scripts"], "签到/a.sh").write_text("echo edited")
+    assert (fresh.result("adopt", source, "-y")["scripts_unpacked"], printed(fresh)) == (
+        0,
+        ["edited"],
+    )
+
+
+@pytest.mark.only("sqlite")
+def test_at_a_terminal_unpacking_can_be_declined(fresh, backup_with):
+    with fresh.at_a_terminal("adopt", backup_with()) as conversation:
+        for answer, question in (("n", "Unpack them"), ("y", "Adopt 2 tasks")):
+            assert question in conversation.until("[y/N]:")
+            conversation.type(f"{answer}\n")
+    assert (conversation.process.returncode, list(fresh.folder.rglob("a.sh"))) == (0, [])
+
+
+@pytest.mark.only("sqlite")
+def test_no_link_of_a_backup_leads_out(fresh, backup_with):
+    source = backup_with(
+        member("data/scripts/in", tarfile.SYMTYPE, "签到/a.sh"),
+        member("data/scripts/hard", tarfile.LNKTYPE, "data/scripts/签到/a.sh"),
+        member("data/scripts/here", tarfile.SYMTYPE, "."),
+        member("data/scripts/up", tarfile.SYMTYPE, "here/.."),
+        member("data/scripts/out", tarfile.SYMTYPE, str(fresh.folder)),
+        member("data/scripts/db", tarfile.LNKTYPE, "data/db/database.sqlite"),
+        member("data/scripts/pipe", tarfile.FIFOTYPE),
+    )
+    result = fresh.run("adopt", source, "--yes", "--scripts", fresh.folder / "mine")
+    assert {path.name for path in (fresh.folder / "mine").iterdir()} == {
+        "签到",
+        "in",
+        "hard",
+        "here",
+    }
+    assert (result.exit_code, result.stderr.count("is not unpacked")) == (0, 4)
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("names", [["../../escaped"], ["/escaped"], ["out", "out/escaped"]])
+def test_a_backup_that_writes_outside_its_scripts_is_refused_whole(fresh, backup_with, names):
+    *links, file = (f"data/scripts/{name}" for name in names)
+    odd = [member(link, tarfile.SYMTYPE, str(fresh.folder)) for link in links]
+    source = backup_with(*odd, member(file, tarfile.REGTYPE))
+    fresh.refused("archive_damaged", "adopt", source, "--yes", "--scripts", fresh.folder / "mine")
+    assert ({path.name for path in fresh.folder.iterdir()}, fresh.adopted()) == (
+        {"home", "data.tgz"},
+        [0, 0, 0],
+    )

@@ -279,3 +279,11 @@ def test_vault_is_never_passed_over(cli):
     cli.refused(
         "vault_needs_postgres" if on_sqlite else "secrets_are_elsewhere", *setting, input="2"
     )
+
+
+def test_a_query_may_be_asked_while_anothers_rows_are_read(cli):
+    for name in ("a", "b"):
+        cli.ok("project", "create", name)
+    with connect(cli.location, Role.OPERATOR) as store:
+        pairs = [(a["id"], b["id"]) for a in store.rows("projects") for b in store.rows("projects")]
+    assert pairs == [(a, b) for a in ("a", "b", "default") for b in ("a", "b", "default")]

@@ -143,9 +143,35 @@ def test_a_copy_goes_straight_into_vault(server, database, vault, data, tmp_path
     old, new = Driver(tmp_path), PostgresDriver(tmp_path, server, database, "postgres")
     old.ok("adopt", data, "--yes")
     for cli in (old, new):
+        cli.env |= vault.variables() | {"VAULT_TOKEN": "wrong"}
+    old.refused("vault_token_rejected", "db", "copy", new.location, "--secrets", PLACE, "--dry-run")
+    for cli in (old, new):
         cli.env |= vault.variables()
     assert (
         json.loads(old.ok("db", "copy", new.location, "--secrets", PLACE, "--json"))["secrets"] == 1
     )
     new.move_home(tmp_path / "another machine")
     assert new.ok("env", "get", "COOKIE").strip() == "first"
+
+
+def test_a_move_that_cannot_be_whole_says_so(cli, vault, data):
+    cli.env |= vault.connection | {"VAULT_TOKEN": "root"}
+    cli.ok("adopt", data, "--yes")
+    cli.ok("env", "complete")
+    old_key = cli.records("keys", "list")[-1]["id"]
+    cli.ok("keys", "rotate")
+    cli.ok("keys", "retire", old_key, "--yes")
+    vault.root.sys.enable_secrets_engine("kv", "old", options={"version": "1"})
+    for mount in ("old", "cubbyhole"):
+        cli.refused("vault_is_not_kv2", "secrets", "move", f"vault://{mount}/x")
+        assert vault.root.list(f"{mount}/data/x") is None
+    assert cli.result("secrets", "move", PLACE)["unreadable"] == [1]
+    assert {row["unreadable"] for row in cli.records("env", "history")} == {"vault_lacks_secret"}
+
+    cli.env["VAULT_TOKEN"] = "hvs.中"
+    cli.refused("vault_token_rejected", "env", "list")
+    policy = 'path "secret/*" { capabilities = ["read", "list"] }'
+    vault.root.sys.create_or_update_policy("cronledger", policy)
+    cli.env |= vault.variables()
+    cli.refused("old_secrets_remain", "secrets", "move", "home")
+    assert cli.ok("env", "get", "COOKIE").strip() == "first"

@@ -16,7 +16,8 @@ FROM_CONDA = {
     "kubectl": "kubernetes-client",
     "prometheus": "prometheus",
 }
-FROM_APT = {"pgbouncer": "pgbouncer", "tini": "tini"}
+FROM_APT = {name: name for name in "pgbouncer tini buildah mmdebstrap docker-compose".split()}
+FROM_APT["ip"] = "iproute2"
 HOW = "These programs are missing, and could not be installed with micromamba, conda or apt: {}."
 AS_NOBODY = (
     ("setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups") if os.geteuid() == 0 else ()
@@ -64,6 +65,7 @@ if __name__ == "__main__":
     if missing(FROM_APT) and os.geteuid() == 0 and shutil.which("apt-get"):
         quietly = {"env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"}, "check": False}
         subprocess.run(["apt-get", "update", "-qq"], **quietly)
-        subprocess.run(["apt-get", "install", "-qq", *missing(FROM_APT)], **quietly)
+        install = ("install", "-qq", "--no-install-recommends")  # which would bring a Docker engine
+        subprocess.run(["apt-get", *install, *missing(FROM_APT)], **quietly)
     lacking = missing(FROM_CONDA | FROM_APT)
     sys.exit(HOW.format(", ".join(lacking)) if lacking else None)

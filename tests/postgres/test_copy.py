@@ -115,6 +115,23 @@ def test_everything_crosses_and_work_goes_on(old, new, host, webhook):
     old.refused("copy_is_into_an_empty_store", "db", "copy", new.location)
 
 
+def test_a_rehearsal_shares_no_secret_with_the_real_copy(old, new, server):
+    name = f"{new.database[-40:]}_trial"
+    server.sql(f"create database {name} template {new.database}")
+    server.sql(f"grant connect on database {name} to {new.first_user}")
+    rehearsal = PostgresDriver(old.folder, server, name, new.first_user)
+    old.ok("db", "copy", rehearsal.location)
+    rehearsal.ok("env", "set", "COOKIE", input="rehearsed")
+    old.ok("env", "set", "COOKIE", input="real")
+    old.ok("db", "copy", new.location)
+    rehearsal.ok("env", "set", "COOKIE", input="again")
+    rehearsal.ok("env", "prune", "--older-than", "0s", "--yes")
+    assert new.ok("env", "get", "COOKIE").strip() == "real"
+    new.refused("secrets_place_invalid", "secrets", "move", "secret/cronledger")
+    elsewhere = new.folder / "elsewhere"
+    new.refused("secret_file_missing", "secrets", "move", elsewhere, "--secrets", elsewhere)
+
+
 def test_a_copied_plan_is_rolled_back_and_a_queued_run_starts(old, new):
     add(old, "job", "true")
     old.ok("task", "start", "job")

@@ -56,7 +56,8 @@ GRANTED = {
         revise_task request_run prune_runs setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
         {SENDING} channel_overview notification_log begin_channel_test send_message
-        {CUSTODY} living_secrets move_secrets""",
+        {CUSTODY} living_secrets move_secrets
+        begin_export begin_backup tasks_to_export app_overview""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         issue_token present_token revoke_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment

@@ -18,9 +18,13 @@ def test_only_the_first_secret_or_a_move_chooses_the_place(db):
         db.call("hold_custody", place=None)
     with db.refuses("custody_is_authorized"):
         db.run("update secret_custody set place = ?", VAULT)
+    decide(db, "run.prune")
+    with db.refuses("custody_is_authorized"):
+        db.call("hold_custody", place=VAULT)
     decide(db, "env.edit")
-    with db.refuses("custody_is_a_vault_path"):
-        db.call("hold_custody", place="https://user:password@host")
+    for wrong in ("https://user:password@host", "vault://...", "vault://mount", "vault://a//b"):
+        with db.refuses("custody_is_a_vault_path"):
+            db.call("hold_custody", place=wrong)
     db.call("hold_custody", place=VAULT)
     edit_environment(db)
     for other in (None, f"{VAULT}/other"):
@@ -28,6 +32,15 @@ def test_only_the_first_secret_or_a_move_chooses_the_place(db):
             db.call("hold_custody", place=other)
     assert (db.ask("move_secrets", "admin", place=None)[0], place(db)) == ("denied", VAULT)
     assert (db.ask("move_secrets", "owner", place=None)[0], place(db)) == ("allowed", None)
+
+
+def test_every_table_can_be_published(db):
+    """Without a key or a replica identity, a published table takes no update and no delete."""
+    keyless = """
+        select relname from pg_class
+        where relnamespace = 'ql3'::regnamespace and relkind = 'r' and relreplident = 'd'
+          and not exists (select from pg_index where indrelid = pg_class.oid and indisprimary)"""
+    assert db.run(keyless) == []
 
 
 def test_the_owner_of_one_project_cannot_move_anothers_secrets(db):

@@ -20,6 +20,7 @@ from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.publish import Publication
 from cronledger.adoption.pulling import Pulling, bring_pulling, bring_ql_credentials, find_pulling
+from cronledger.adoption.scripts import ScriptsOffer, find_scripts, unpack_scripts
 from cronledger.adoption.workplace import Destination, Workplace, set_up
 from cronledger.legacy.apps import PanelApp
 from cronledger.legacy.left_behind import apps_left_behind, hooks_left_behind
@@ -76,10 +77,14 @@ class Outcome:
     channel: str | None = None  # its name here, if it was brought this time
     apps: Sequence[str] = ()
     pulling: Sequence[int] = ()  # the subscriptions that are pulled from now on
+    scripts_unpacked: int = 0
 
 
 class Owner(Protocol):
     """Whoever answers the questions."""
+
+    def consider_scripts(self, scripts: ScriptsOffer) -> bool:
+        """Whether to unpack a backup's scripts."""
 
     def consider(self, summary: Summary) -> Choices:
         """Other choices than the summary's ask for a new review."""
@@ -110,8 +115,7 @@ def adopt_panel(
         source = until_done.enter_context(located(request.source))
         _check(source, request, destination)
         place = until_done.enter_context(set_up(destination, dry_run=request.dry_run))
-        scripts = request.choices.scripts or source.scripts_folder
-        request = replace(request, choices=replace(request.choices, scripts=scripts))
+        request = replace(request, choices=_with_scripts(request, source, destination, owner))
 
         while True:
             with fenced(place.actor.store, source, progress) as panel:
@@ -130,8 +134,21 @@ def adopt_panel(
         )
         owner.approve(offer)
 
+        unpacked, choices = 0, request.choices
+        if choices.scripts and choices.coming_scripts and not request.dry_run:
+            unpacked = unpack_scripts(source, choices.scripts)
         with fenced_for_batch(place.actor.store, source, progress) as panel:
-            return _write(panel, place, request, offer)
+            return replace(_write(panel, place, request, offer), scripts_unpacked=unpacked)
+
+
+def _with_scripts(
+    request: Request, source: Source, destination: Destination, owner: Owner
+) -> Choices:
+    choices = request.choices
+    folder, offer = find_scripts(source, choices.scripts, destination.home, destination.project_id)
+    if offer and owner.consider_scripts(offer):
+        return replace(choices, scripts=offer.folder, coming_scripts=offer.names)
+    return replace(choices, scripts=folder)
 
 
 def _check(source: Source, request: Request, destination: Destination) -> None:

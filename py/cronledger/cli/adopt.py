@@ -10,6 +10,7 @@ import click
 from cronledger.adoption.belongings import Belongings
 from cronledger.adoption.follow import Consent, Edits
 from cronledger.adoption.pulling import Pulling
+from cronledger.adoption.scripts import ScriptsOffer
 from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
 from cronledger.adoption.workplace import Destination
 from cronledger.cli.adopt_belongings import brought_lines, print_belongings
@@ -23,6 +24,7 @@ from cronledger.cli.settings import Command, Settings, json_option, pass_setting
 from cronledger.cli.sources import review_options
 from cronledger.cli.summary import envs_line, print_summary, publication_line, summary_record
 from cronledger.legacy.apps import PanelApp
+from cronledger.model.text import printable
 from cronledger.notify.panel_setting import PanelChannel
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.review.summary import Choices, Summary
@@ -59,7 +61,8 @@ def adopt(
     """Move a panel's tasks and Envs into the store.
 
     SOURCE is the panel's database.sqlite, its data folder or a data.tgz backup, and is only read.
-    The home, the store and the Project are set up if need be. Running it again finishes what was
+    The home, the store and the Project are set up if need be, and a backup's scripts are unpacked
+    into the empty folder that --scripts names, or into the home. Running it again finishes what was
     interrupted, adopts what is new, and offers what the panel has edited or deleted since.
     """
     choices = replace(choices, scripts=settings.scripts_folder(settings.project_id))
@@ -91,6 +94,12 @@ class _AtTheTerminal:
         self._shows = must_ask or not settings.as_json
         self._screen = sys.stderr if settings.as_json else None
         self._asked: set[str] = set()
+
+    def consider_scripts(self, scripts: ScriptsOffer) -> bool:
+        if not (self._must_ask and is_at_a_terminal()):
+            return True
+        count = counted(len(scripts.names), "script file")
+        return agrees(printable(f"The backup has {count}. Unpack them into {scripts.folder}?"))
 
     def consider(self, summary: Summary) -> Choices:
         if self._shows:
@@ -186,6 +195,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
         "channel": outcome.channel,
         "apps": outcome.apps,
         "pulling": outcome.pulling,
+        "scripts_unpacked": outcome.scripts_unpacked,
     }
     if outcome.tasks.status == "existing":  # there they count as tasks
         record["skipped_by_reason"] = {
@@ -199,6 +209,8 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
 def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
     published = publication_line(outcome.tasks)
     yield f"Dry run, rolled back. A real one would say:  {published}" if dry_run else published
+    if files := outcome.scripts_unpacked:
+        yield f"created: {counted(files, 'script file')}, in {outcome.summary.choices.scripts}."
     yield from edits_lines(outcome.followed, dry_run=dry_run)
     if outcome.envs:
         yield f"created: {counted(outcome.envs.rows, 'Env row')}, encrypted."

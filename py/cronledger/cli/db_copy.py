@@ -1,5 +1,7 @@
 """cronledger db copy"""
 
+from pathlib import Path
+
 import click
 
 from cronledger.cli.output import counted, print_result
@@ -47,7 +49,10 @@ def copy(settings: Settings, url: str, logins: dict[str, str], dry_run: bool) ->
         authenticate(source, settings.home_folder, settings.user)
         vault, place = Vault(source, settings.home_folder), settings.secrets_folder
         done = copy_store(source, vault, target, logins, place, dry_run=dry_run)
-    print_result({**done, "dry_run": dry_run}, *_lines(done, dry_run), as_json=settings.as_json)
+    lines = _lines(done, dry_run)
+    if isinstance(place, Path) and not dry_run:
+        lines.append("Give every command and node that folder as --secrets or CRONLEDGER_SECRETS.")
+    print_result({**done, "dry_run": dry_run}, *lines, as_json=settings.as_json)
 
 
 def _lines(done: Copy, dry_run: bool) -> list[str]:

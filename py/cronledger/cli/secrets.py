@@ -1,9 +1,12 @@
 """cronledger secrets"""
 
+from pathlib import Path
+
 import click
 
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
+from cronledger.model.refusal import Refusal
 from cronledger.model.vault_path import secrets_place
 from cronledger.operations.secret_moves import move_secrets
 from cronledger.store.base import Role
@@ -21,10 +24,12 @@ def secrets() -> None:
 def move(settings: Settings, place: str) -> None:
     """Move every version between a folder and Vault, and delete it where it was.
 
-    PLACE is vault://MOUNT/PATH, a folder, or `home` for the home's own. You must own each Project
-    that has secrets.
+    PLACE is vault://MOUNT/PATH, a folder's full path, or `home` for the home's own. You must own
+    each Project that has secrets.
     """
     target = None if place == "home" else secrets_place(place)
+    if isinstance(target, Path) and not target.is_absolute():  # more likely vault:// was left out
+        raise Refusal("secrets_place_invalid")
     with settings.actor(Role.OPERATOR) as actor:
         done = move_secrets(actor, settings.vault(actor.store), target)
     lines = [f"{done['status']}: {counted(done['moved'], 'version')} moved to {place}."]
@@ -32,4 +37,6 @@ def move(settings: Settings, place: str) -> None:
         lines.append(f"{counted(len(done['unreadable']), 'old version')} could no longer be read.")
     if done["status"] == "created":
         lines.append("Restart each node that was given the old place with --secrets.")
+    if isinstance(target, Path):
+        lines.append("Give every command and node that folder as --secrets or CRONLEDGER_SECRETS.")
     print_result(done, *lines, as_json=settings.as_json)

@@ -16,6 +16,8 @@ from cronledger.store.connect import engine_of, exists
 run_as_option = click.option(
     "--run-as",
     metavar="USER",
+    envvar="CRONLEDGER_RUN_AS",
+    show_envvar=True,
     help="Start tasks as this user, who cannot read the home. Needs root.",
 )
 
@@ -28,6 +30,10 @@ def site_of(settings: Settings, run_as: str | None, *, warns: bool = True) -> Si
     account = account_to_run_as(run_as, home) if run_as else None
     if warns and account and not can_call_task(account):
         warn(f"{run_as} cannot run {sys.executable}, so `task` fails in shell lines.")
+    folders = (settings.scripts_folder(project_id) for project_id in home.scripts_folders())
+    inside = {each for each in folders if each and each.is_relative_to(home.path.absolute())}
+    for folder in inside if warns and account else ():
+        warn(f"{run_as} cannot read {folder}. Move it out of the home, and name it with --scripts.")
     return Site(home, settings.vault, settings.scripts_folder, account)
 
 

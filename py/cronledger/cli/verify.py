@@ -12,6 +12,7 @@ from cronledger.cli.output import counted, print_result
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.cli.sources import locate
+from cronledger.model.notices import give_notice
 from cronledger.model.refusal import Refusal
 from cronledger.operations import verify as verifying
 from cronledger.store.base import Role
@@ -34,6 +35,9 @@ def verify(settings: Settings, source: Path | None, no_secrets: bool) -> None:
     found = locate(source) if source else None
     with connect_as_any(settings.location, Role.MANAGER, Role.OWNER) as store:
         result = verifying.verify(store, None if no_secrets else settings.vault(store))
+    for project_id in settings.home_folder.scripts_folders():
+        if (folder := settings.scripts_folder(project_id)) and not folder.is_dir():
+            give_notice(f"warning: the scripts of Project {project_id} are not in {folder}.")
     compared = Comparison()
     if found and not result.fault_count:
         with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:

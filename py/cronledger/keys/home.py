@@ -39,14 +39,27 @@ class Home:
         folder = self.scripts_folders().get(project_id)
         return Path(folder) if folder else None
 
+    def own_scripts_folder(self, project_id: str) -> Path:
+        """For scripts that come out of a backup. It lies as in a panel's data folder."""
+        return self.path.absolute() / "files" / project_id / "data" / "scripts"
+
+    def as_remembered(self, folder: Path) -> Path:
+        """A folder inside the home moves with it."""
+        home = self.path.absolute()
+        return folder.relative_to(home) if folder.is_relative_to(home) else folder
+
     def remember_scripts(self, project_id: str, folder: Path) -> None:
         with self.locked():
-            known = self.scripts_folders()
-            if known.get(project_id) != str(folder):
-                document = {"folders": known | {project_id: str(folder)}}
+            known, name = self._remembered(), str(self.as_remembered(folder))
+            if known.get(project_id) != name:
+                document = {"folders": known | {project_id: name}}
                 write_document(self.path / "scripts.json", _SCRIPTS_SCHEMA, document, replace=True)
 
     def scripts_folders(self) -> dict[str, str]:
+        home = self.path.absolute()
+        return {project_id: str(home / name) for project_id, name in self._remembered().items()}
+
+    def _remembered(self) -> dict[str, str]:
         if not (self.path / "scripts.json").exists():
             return {}
         with read_document(

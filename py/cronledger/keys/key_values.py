@@ -49,11 +49,14 @@ class KeyValues:
         document = {"schema": _SCHEMA, "secretRef": str(ref), "content": content}
         try:
             with self._engine() as engine:
-                engine.create_or_update_secret(self._key(ref.file_name), document, 0, self._mount)
+                key = self._key(ref.file_name)
+                answer = engine.create_or_update_secret(key, document, 0, self._mount)
         except _NotThere:
             raise Refusal("vault_refused", cause=f"it has no engine at {self._mount}") from None
-        if self.read(ref) != plain:  # KV v1 would have taken it, with no check-and-set
-            raise Refusal("secret_not_authentic", version=ref.version)
+        if not isinstance(answer, dict):  # another engine takes it, and answers with no version
+            with suppress(Refusal, _NotThere), self._engine() as engine:
+                engine.delete_latest_version_of_secret(key, self._mount)
+            raise Refusal("vault_is_not_kv2", mount=self._mount)
 
     def has(self, ref: SecretRef) -> bool:
         with suppress(_NotThere), self._engine() as engine:
@@ -108,8 +111,9 @@ class KeyValues:
         except requests.Timeout:
             KeyValues._silent_until = time.monotonic() + 2 * _TIMEOUT_SECONDS
             raise Refusal("vault_unreachable", cause="it did not answer in time") from None
-        except requests.exceptions.InvalidHeader:  # whose text would quote the token
-            raise Refusal("vault_token_rejected", cause="it is not one word") from None
+        except (requests.exceptions.InvalidHeader, UnicodeEncodeError):  # they quote the token
+            cause = "it, or the namespace, is not one word of ASCII"
+            raise Refusal("vault_token_rejected", cause=cause) from None
         except (requests.RequestException, OSError):
             raise Refusal("vault_unreachable", cause="its server could not be reached") from None
         finally:

@@ -6,7 +6,7 @@ from cronledger.legacy.panel import Panel
 from cronledger.model.libraries import Kind, Library, read_entry
 from cronledger.model.refusal import Refusal
 
-_KIND_OF_TYPE: dict[object, Kind] = {0: "node", 1: "python", 2: "system"}
+KIND_OF_TYPE: dict[object, Kind] = {0: "node", 1: "python", 2: "system"}
 
 
 class PanelLibraries(NamedTuple):
@@ -18,11 +18,11 @@ def panel_libraries(panel: Panel) -> PanelLibraries:
     libraries: list[Library] = []
     left_out = []
     for panel_type, text in panel.optional("Dependences", "dependences"):
-        if panel_type not in _KIND_OF_TYPE:
+        if panel_type not in KIND_OF_TYPE:
             left_out.append("An entry is left out: it is not for Node, Python or the system.")
             continue
         try:
-            libraries += read_entry(_KIND_OF_TYPE[panel_type], text).libraries
+            libraries += read_entry(KIND_OF_TYPE[panel_type], text).libraries
         except Refusal as refusal:
             left_out.append(refusal.sentence)
     return PanelLibraries(list(dict.fromkeys(libraries)), left_out)

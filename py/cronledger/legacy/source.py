@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from cronledger.legacy.archive import unpacked
+from cronledger.legacy.archive import GZIP_MAGIC, unpacked
 from cronledger.legacy.config_folder import ConfigFiles, ConfigFolder
 from cronledger.model.refusal import Refusal
 from cronledger.model.scripts import data_folder_of
@@ -22,6 +22,7 @@ class Source(NamedTuple):
     unpacked: Connection | None = None  # an archive's database
     archived_config: ConfigFiles | None = None
     archive_status: os.stat_result | None = None  # from before it was unpacked
+    archived_scripts: frozenset[str] = frozenset()
 
     @property
     def scripts_folder(self) -> Path | None:
@@ -48,13 +49,15 @@ def located(path: Path) -> Iterator[Source]:
         head, status = _head(path), path.stat()
     except OSError as error:
         raise Refusal("source_unreadable", path=path, cause=error.strerror) from None
-    if head.startswith(b"\x1f\x8b") or head.startswith(b"ustar", _TAR_MAGIC_AT):
-        with unpacked(path, is_gzipped=head.startswith(b"\x1f\x8b")) as (connection, config):
-            yield Source(path, connection, config, status)
+    if head.startswith(GZIP_MAGIC) or head.startswith(b"ustar", _TAR_MAGIC_AT):
+        with unpacked(path) as (connection, contents):
+            yield Source(path, connection, contents.config, status, contents.scripts)
         return
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if not head:
         raise Refusal("source_empty", path=path)
+    if head.startswith(b"cronledger/backup@"):
+        raise Refusal("source_is_our_backup", path=path)
     if start.startswith(b"<"):
         raise Refusal("source_is_a_web_page", path=path)
     if start.startswith(b'{"') and path.suffix == ".db":

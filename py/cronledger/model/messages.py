@@ -27,6 +27,10 @@ SOURCE = {
         "Log in to the panel, and export the backup again.",
     ),
     "source_is_a_store": ("{path} is a cronledger store, not a panel.", _NAME_A_SOURCE),
+    "source_is_our_backup": (
+        "{path} is a backup of cronledger, not of a panel.",
+        "Use `cronledger restore`.",
+    ),
     "source_is_nedb": (
         "{path} is from a QingLong before 2.11, which kept its data in NeDB files.",
         "Opening them once with QingLong 2.11 to 2.18 converts them.",
@@ -313,8 +317,9 @@ STORE = {
         "Put back what schema.sql and grants/ show, then run `cronledger verify`.",
     ),
     "verify_failed": (
-        "The store does not hold what its ledger says: {count} fault(s).",
-        "Restore it from a backup.",
+        "The store does not hold what its ledger says, or lacks a secret: {count} fault(s).",
+        "`db migrate` mends a sequence. For a secret, check the keys, --secrets and Vault. For"
+        " anything else, restore a backup.",
     ),
     "migration_edited": ("Migration {name} differs from checksums.lock.", _REINSTALL),
     "migration_missing": ("Migration {name} is in checksums.lock, but has no file.", _REINSTALL),
@@ -702,7 +707,7 @@ LIBRARIES = {
 CUSTODY = {
     "secrets_place_invalid": (
         "That is neither a folder nor vault://MOUNT/PATH.",
-        "Vault's address goes in VAULT_ADDR.",
+        "Vault's address goes in VAULT_ADDR. Secrets move only to a folder's full path.",
     ),
     "secrets_are_elsewhere": (
         "This store keeps its secrets in {place}.",
@@ -735,6 +740,14 @@ CUSTODY = {
         "Renew VAULT_TOKEN or ~/.vault-token, and check its policy.",
     ),
     "vault_refused": ("Vault refused: {cause}.", "The mount must be a KV engine of version 2."),
+    "vault_is_not_kv2": (
+        "The engine at {mount} is not KV version 2.",
+        "Only that has check-and-set. Make one with `vault secrets enable -version=2 kv`.",
+    ),
+    "old_secrets_remain": (
+        "The secrets have moved, but their old copies in {place} were not deleted: {cause}",
+        "The store no longer uses them. Delete them yourself.",
+    ),
     "vault_lacks_secret": (
         "Secret version {version} is not in {place}.",
         "Check VAULT_ADDR, or restore Vault. The mount must be KV version 2.",
@@ -921,12 +934,50 @@ CONSOLE = {
     ),
 }
 
+BACKUPS = {
+    "passphrase_invalid": (
+        "A passphrase is one line of 8 to 1,024 characters.",
+        "Type it at a terminal, or pipe it in.",
+    ),
+    "passphrases_differ": ("The two passphrases differ.", "Try again."),
+    "passphrase_rejected": ("That is not the passphrase of {path}.", "Nothing was changed."),
+    "backup_unknown": (
+        "{path} is not a backup that `cronledger backup` wrote.",
+        "Nothing was changed. For a panel's data.tgz, use `cronledger adopt`.",
+    ),
+    "backup_damaged": (
+        "The backup {path} is cut short, or has been altered.",
+        "Nothing was changed. Copy it again, or use another.",
+    ),
+    "backup_lacks_scripts": (
+        "The scripts of Project {project_id} are not in {folder}.",
+        "Name their folder with --scripts.",
+    ),
+    "backup_meets_pulls": (
+        "Subscriptions are being pulled, so the tasks and the scripts might not match.",
+        "Nothing was written. Try again when `subscription list` shows none running.",
+    ),
+    "export_failed": (
+        "The panel's database could not be built: {cause}.",
+        "Nothing was written. Without --onto, the export starts from nothing.",
+    ),
+    "home_not_empty": (
+        "{path} is not an empty folder, and a restore replaces nothing.",
+        "Name another home with --home, or stop `serve` and move this one aside.",
+    ),
+    "folder_not_empty": (
+        "{path} is not an empty folder, and nothing in it is replaced.",
+        "Nothing was changed. Name another with --scripts, or use what is there with --no-scripts.",
+    ),
+}
+
 GROUPS = {
     "The panel": SOURCE,
     "The review": SHEET,
     "The decision and the batch": DECISION,
     "Users, roles and Projects": ACCESS,
     "Files and keys": FILES,
+    "Backups and exports": BACKUPS,
     "Envs and secrets": ENVS,
     "Tasks and runs": TASKS,
     "Subscriptions": SUBSCRIPTIONS,

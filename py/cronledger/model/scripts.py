@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,11 +66,14 @@ def script_of(spec: TaskSpec) -> str | None:
     return word if word.endswith(SCRIPT_SUFFIXES) else None
 
 
-def lacks_its_script(spec: TaskSpec, scripts: Path | None) -> bool:
+def lacks_its_script(spec: TaskSpec, scripts: Path | None, coming: Collection[str] = ()) -> bool:
+    """Those that are coming go by their names below the folder."""
     script = script_of(spec)
     if script is None:
         return False
     found = place_of(script, scripts or Path(), spec.work_dir).script
+    if coming and os.path.relpath(found, scripts) in coming:
+        return False
     return not (found.is_absolute() and os.path.isfile(found))
 
 

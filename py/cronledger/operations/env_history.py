@@ -47,7 +47,7 @@ def history(
             repinned = before.pinned_ids ^ after.pinned_ids
             changes = [change.shown() for change in row_changes(before.rows, after.rows, repinned)]
         except Refusal as refusal:
-            if not refusal.code.startswith("secret_"):
+            if not refusal.code.startswith(("secret_", "vault_lacks_secret")):
                 raise
             unreadable = refusal.code
         restored = entry["restored_version"] or ""

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.vault import Custody, Vault, custody_at, parsed_ref
-from cronledger.model.refusal import Refusal
+from cronledger.model.refusal import Refusal, refusal_for_os_error
 from cronledger.model.vault_path import SecretsPlace
 from cronledger.operations.kept_secrets import newest_secrets
 from cronledger.store.policy import Actor, require_allowed, verdict_of
@@ -31,6 +31,8 @@ def move_secrets(actor: Actor, vault: Vault, place: SecretsPlace | None) -> Move
     if store.call("custody")["place"] == target.place:
         if isinstance(source, Envelopes) and source.names() and not target.names():
             raise Refusal("secrets_are_in_a_folder")
+        for line in newest_secrets(store):  # "existing" must not be said of an empty folder
+            target.read(parsed_ref(line["secret_ref"]))
         return Move(status="existing", place=target.place, moved=0, unreadable=[])
     with writing(store):
         verdict = verdict_of(actor, "move_secrets", place=target.place)
@@ -38,10 +40,15 @@ def move_secrets(actor: Actor, vault: Vault, place: SecretsPlace | None) -> Move
             refs = [row["secret_ref"] for row in store.rows("living_secrets")]
             unreadable = copy_secrets(vault, target, refs)
     require_allowed(verdict)
-    for ref in map(parsed_ref, refs):
-        if ref.version not in unreadable:  # whoever finds the key again may still want it
-            source.remove(ref.file_name)
-    list(vault.remove_destroyed())
+    try:
+        for ref in map(parsed_ref, refs):
+            if ref.version not in unreadable:  # whoever finds the key again may still want it
+                source.remove(ref.file_name)
+        list(vault.remove_destroyed())
+    except (Refusal, OSError) as error:
+        cause = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+        old = source.folder if isinstance(source, Envelopes) else source.place
+        raise Refusal("old_secrets_remain", place=old, cause=cause.sentence) from None
     moved = len(refs) - len(unreadable)
     return Move(status="created", place=target.place, moved=moved, unreadable=unreadable)
 

@@ -1,11 +1,12 @@
 """`db copy`: all of a SQLite store into an empty PostgreSQL one, in one transaction."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from cronledger.keys.vault import Vault, custody_at
 from cronledger.model.refusal import Refusal
-from cronledger.model.vault_path import SecretsPlace
+from cronledger.model.vault_path import SecretsPlace, VaultPath
 from cronledger.operations.secret_moves import copy_secrets
 from cronledger.runtime.node_files import node_files
 from cronledger.store.readiness import require_ready, writing
@@ -47,8 +48,10 @@ def copy_store(
             _require_no_obstacle(source, vault, target, logins, chosen_logins)
             rows = dict(_copy_tables(source, target, logins))
             renamings = [f"{user} as {login}" for user, login in logins.items()]
+            vault_path = str(place) if isinstance(place, VaultPath) else None
+            target.call("finish_copy", renamings=renamings, place=vault_path, **state)
+            Vault(target, vault.home, place).require_within_reach()
             custody = custody_at(target, vault.home, place)
-            target.call("finish_copy", renamings=renamings, place=custody.place, **state)
             refs = [row["secret_ref"] for row in target.rows("living_secrets")]
             unreadable = copy_secrets(vault, None if dry_run else custody, refs)
             tables = {row["name"] for row in source.rows("table_names")}
@@ -104,16 +107,10 @@ def _copy_tables(
         name = table["table_name"]
         theirs = {row["name"] for row in source.rows("column_names", table_name=name)}
         columns = [column for column in table["column_names"] if column in theirs]
-        rows = source.whole_table(name, columns)
         try:
-            yield (
-                name,
-                target.load(
-                    name,
-                    columns,
-                    _renamed(rows, columns, logins) if name in _NAMING_USERS else rows,
-                ),
-            )
+            with closing(source.whole_table(name, columns)) as rows:
+                renamed = _renamed(rows, columns, logins) if name in _NAMING_USERS else rows
+                count = target.load(name, columns, renamed)
         except Refusal as refusal:
             if refusal.category == "unavailable" and refusal.code != "store_failed":
                 raise
@@ -121,6 +118,7 @@ def _copy_tables(
             raise Refusal(
                 "copy_is_hindered", obstacles=f"a row of {name} is refused ({cause})"
             ) from None
+        yield name, count
 
 
 def _renamed(

@@ -22,6 +22,7 @@ from cronledger.subscriptions.source import Source, check_branch, check_url, fil
 
 NODE = "cronledger/serve"
 DAILY = "every 1 days"
+QL_ALIAS = "ql:"  # begins the alias of a subscription that stands for a `ql` line
 _TEXTS = "alias blacklist branch dependences extensions kind name schedule url whitelist".split()
 _SWITCHES = "adds_tasks archives_tasks is_pulled needs_review is_held".split()
 _LONGEST_TEXT, _LONGEST_SECRET = 4096, 64 * 1024
@@ -141,7 +142,7 @@ def keep_ql_line(
     spec = {key: fields.get(key) for key in (*Filters._fields, "branch", "extensions", "url")}
     spec["kind"] = FILE_KIND if fields["ql"] == "raw" else "public-repo"
     check_url(fields["url"], is_file=fields["ql"] == "raw")
-    spec["alias"] = alias = f"ql:{place_of(spec)}"
+    spec["alias"] = alias = QL_ALIAS + place_of(spec)
     switches = {"adds_tasks": fields["add"], "archives_tasks": fields["delete"]}
     options = {key: text == "true" if text else None for key, text in switches.items()}
     edit = Edit(spec, options, {"proxy": fields["proxy"]})

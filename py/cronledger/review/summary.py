@@ -51,6 +51,7 @@ class Choices:
     accept_shell: bool = False
     map_subscriptions: bool = False
     scripts: Path | None = None
+    coming_scripts: frozenset[str] = frozenset()  # those that will be unpacked there
     take_ql: bool = False
 
 
@@ -91,7 +92,8 @@ class Summary:
                 self.notices.add(finding, notice)
         candidate = finding.assessment.candidate
         is_ours = decided.disposition != SKIP or finding.earlier is not None
-        if is_ours and candidate and lacks_its_script(candidate.spec, self.choices.scripts):
+        scripts, coming = self.choices.scripts, self.choices.coming_scripts
+        if is_ours and candidate and lacks_its_script(candidate.spec, scripts, coming):
             self.scripts_missing += 1
 
     @property

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -58,6 +59,8 @@ class PostgresStore(Store):
     def __init__(self, url: str, role: Role | None) -> None:
         super().__init__()
         self._role: Role | None = None
+        self._stream: Iterator[Row] = iter(())
+        self._unread = deque[Row]()
         if role == Role.GATEWAY:
             self.queries = self.queries | named_queries(SQL / "postgres" / "gateway.sql")
         with self.refusing():
@@ -130,6 +133,19 @@ class PostgresStore(Store):
         self._role = role
 
     def rows(self, query: str, /, **parameters: object) -> Iterator[Row]:
+        """The connection carries one answer at a time, so an unfinished one is read ahead."""
+        self._unread.extend(self._stream)
+        stream = self._stream = self._answer(query, parameters)
+        unread = self._unread = deque[Row]()
+        try:
+            for row in stream:
+                yield row
+                while unread:
+                    yield unread.popleft()
+        finally:
+            stream.close()
+
+    def _answer(self, query: str, parameters: dict[str, object]) -> Generator[Row]:
         *first, last = map(_for_psycopg, self.queries[query])
         with self.refusing(), self.connection.cursor() as cursor:
             for statement in first:

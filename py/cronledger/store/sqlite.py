@@ -5,7 +5,7 @@ import os
 import re
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import chain
@@ -139,7 +139,7 @@ class SqliteStore(Store):
             for row in cursor:
                 yield dict(zip(columns, row, strict=True))
 
-    def whole_table(self, table: str, columns: Sequence[str]) -> Iterator[Sequence[Any]]:
+    def whole_table(self, table: str, columns: Sequence[str]) -> Generator[Sequence[Any]]:
         """Text that is not UTF-8 is refused, where `rows` would mend it."""
         names = ", ".join(f'"{column}"' for column in columns), f'"{table}"'
         lenient, self.connection.text_factory = self.connection.text_factory, bytes.decode

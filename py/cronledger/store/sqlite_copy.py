@@ -1,4 +1,4 @@
-"""The copy of a SQLite store that is kept beside it before an upgrade."""
+"""Copies of a SQLite store: the one that is kept beside it before an upgrade, and a backup's."""
 
 import filecmp
 import os
@@ -31,12 +31,7 @@ class Copy:
             self._draft.unlink(missing_ok=True)
 
     def _write_draft(self) -> None:
-        self._draft.unlink(missing_ok=True)
-        # Through SQLite, since closing the store's file in any other way would drop our lock.
-        with SqliteStore(self._source) as source, SqliteStore(self._draft, create=True) as draft:
-            draft.call("leave_no_journal")
-            with source.refusing():
-                source.connection.backup(draft.connection)
+        _copy(self._source, self._draft)
         _sync(self._draft)
 
     def _name_draft(self) -> None:
@@ -49,6 +44,26 @@ class Copy:
 
     def _is_same_as_draft(self, path: Path) -> bool:
         return path.is_file() and filecmp.cmp(path, self._draft, shallow=False)
+
+
+@contextmanager
+def snapshot_of(store_path: Path, folder: Path) -> Iterator[Path]:
+    """One state of the store, until the block ends. One caller at a time may use the folder."""
+    draft = folder / ".draft-snapshot"  # what a kill leaves is cleared by the next
+    try:
+        _copy(store_path, draft)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _copy(store_path: Path, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    # Through SQLite, since closing the store's file in any other way would drop our lock.
+    with SqliteStore(store_path) as source, SqliteStore(path, create=True) as copy:
+        copy.call("leave_no_journal")
+        with source.refusing():
+            source.connection.backup(copy.connection)
 
 
 def _sync(path: Path) -> None:

@@ -210,6 +210,12 @@ to ql3_operator;
 grant execute on function ql3.move_secrets
 to ql3_operator;
 
+-- Exports and backups.
+grant select on ql3.tasks_to_export, ql3.app_overview
+to ql3_operator;
+grant execute on function ql3.begin_export, ql3.begin_backup
+to ql3_operator;
+
 grant execute on function ql3.refresh_statistics
 to ql3_automation_manager;
 

@@ -217,6 +217,7 @@ create table login_failures (
     failed_at_ms bigint not null,
     constraint address_length_in_range check (octet_length(address) <= 64)
 );
+alter table login_failures replica identity full;  -- for logical replication, as it has no key
 comment on table login_failures is
     'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
 

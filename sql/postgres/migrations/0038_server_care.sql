@@ -7,7 +7,9 @@ set local search_path = ql3, pg_temp;
 create table secret_custody (
     place     text,
     audit_key bigint,
-    constraint custody_is_a_vault_path check (place ~ '^vault://[A-Za-z0-9_./-]{3,240}$')
+    constraint custody_is_a_vault_path check (
+        place ~ '^vault:/(/[A-Za-z0-9_][A-Za-z0-9_.-]*){2,}$' and length(place) <= 240
+    )
 );
 comment on table secret_custody is 'One row. Whoever writes a secret shares its lock.';
 comment on column secret_custody.place is 'Null for a folder, which each machine may mount elsewhere.';
@@ -19,8 +21,13 @@ create function secret_custody_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 begin
     perform refuse('custody_is_authorized')
-    where new.audit_key is distinct from (select audit_key from current_authority)
-       or new.audit_key is null;
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and (
+            operation in ('secret.move', 'env.plan')
+            or revises in ('environment', 'hook', 'channel', 'source')
+        )
+    );
     -- Short of a move, only the first secret chooses.
     perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(old.place, 'a folder')))
     from current_authority where operation <> 'secret.move' and exists (table living_secrets);
@@ -187,6 +194,17 @@ for each row execute function new_plans_guard();
 alter table legacy_adoptions drop constraint profile_fits_engine;
 create trigger fits_engine before insert on legacy_adoptions
 for each row when (new.profile <> 'cluster') execute function refuse_change('profile_fits_engine');
+
+create index copy_events on audit_events (audit_key)
+where operation = 'store.copy' and outcome = 'allowed';
+
+-- Each copy is a store of its own, so that a rehearsal shares no secret with the real one.
+create or replace view store_identity as
+select coalesce((
+    select event_id from audit_events where operation = 'store.copy' and outcome = 'allowed'
+    order by audit_key limit 1
+), event_id) as store_id
+from audit_events order by audit_key limit 1;
 
 create function begin_copy() returns void
 language plpgsql set search_path = ql3, pg_temp as $$

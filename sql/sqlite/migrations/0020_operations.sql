@@ -28,6 +28,7 @@ values
     ('env.list',        'project.read',   'envs',  true,  true),
     ('env.read',        'secret.manage',  'envs',  true,  true),
     ('hook.read',       'secret.manage',  null,    true,  true),
+    ('project.export',  'secret.manage',  null,    true,  true),
     ('task.run',        'task.write',     null,    false, false),
     ('task.start',      'task.write',     'crons', false, false),
     ('task.stop',       'task.write',     'crons', true,  false),
@@ -41,6 +42,7 @@ values
     ('role.revoke',     'role.manage',    null,    true,  false),
     -- No role has this permission. These belong to no Project, and are for the owner of any.
     ('project.create',  'store.manage',   null,    true,  false),
+    ('store.backup',    'store.manage',   null,    true,  true),
     ('user.add',        'store.manage',   null,    true,  false),
     ('user.password',   'store.manage',   null,    true,  false),
     -- And this one is for any user.

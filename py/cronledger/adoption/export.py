@@ -1,0 +1,167 @@
+"""The way back: a Project's tasks, Envs and subscriptions as a QingLong 2.21 database."""
+
+import json
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cronledger.adoption.export_rows import env_row, subscription_row, task_losses, task_row
+from cronledger.keys.private_files import create_private
+from cronledger.keys.vault import Vault
+from cronledger.legacy.libraries import KIND_OF_TYPE
+from cronledger.legacy.new_panel import NewPanel, dated, image_of, new_panel
+from cronledger.legacy.panel import checked_source, open_panel
+from cronledger.model import env_list
+from cronledger.model.refusal import Refusal
+from cronledger.model.urls import without_credentials
+from cronledger.operations.settings import list_settings, project_zone
+from cronledger.operations.subscription_edits import QL_ALIAS
+from cronledger.operations.subscriptions import heads, source_of
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize, perform
+
+_SWITCHES = {"adds_tasks": "pull-adds-tasks", "archives_tasks": "pull-archives-tasks"}
+
+# What the file cannot say, or says otherwise. Each is followed by the numbers or names concerned.
+NOTES = {
+    "archived": "Archived tasks are left out",
+    "shell_line": "The panel puts `task` in front of these shell lines. Check the tasks",
+    "overlap": "The panel stops a run that is still going, which was not the rule of the tasks",
+    "timezone": "The panel has one time zone, which is not that of the tasks",
+    "misfire": "The panel makes up for no missed time, as was the rule of the tasks",
+    "boot_beside_schedule": "A row with a schedule cannot also be @boot, as were the tasks",
+    "crond_reads_differently": "The panel's crond may misread the schedules of the tasks",
+    "no_notify": "The panel has no switch for notifications, which were off for the tasks",
+    "task_not_adoptable": "`adopt` could not take back the tasks",
+    "subscription_off": "With no schedule, or under review or a hold, these subscriptions are off",
+    "subscription_login": "No login is stored for the private subscriptions",
+    "twins": "Two rows are alike, so the panel will not refuse a third in",
+    "settings": "Set these in the panel's config.sh",
+    "hooks": "These are files in the panel's config folder. `hook show` prints today's",
+    "channels": "Set up in the panel the notification channels",
+    "apps": "Apps that were added or reset here are not carried. Check",
+    "old_tasks": "The old panel's tasks that were never adopted are kept",
+    "old_subscriptions": "The old panel's subscriptions that were never adopted are kept",
+    "old_envs": "The Project has no Envs, so the old panel's rows are kept",
+    "dropped_envs": "The Project lacks these Env rows of the old panel, and they are left out",
+}
+
+
+@dataclass
+class Exported:
+    timezone: str
+    tasks: int = 0
+    envs: int = 0
+    subscriptions: int = 0
+    notes: dict[str, list[int | str]] = field(default_factory=lambda: defaultdict(list))
+
+    def note(self, code: str, items: list[int] | list[str]) -> None:
+        if items:
+            self.notes[code] += items
+
+
+def export_project(actor: Actor, vault: Vault, path: Path, onto: Path | None = None) -> Exported:
+    """The file is private, and is there whole or not at all. The old panel is only read."""
+    authorize(actor, "project.export")
+    if os.path.lexists(path):
+        raise Refusal("file_exists", path=path)
+    old = None
+    if onto:
+        with checked_source(onto) as source, open_panel(source) as old_panel:
+            old = image_of(old_panel)
+    with new_panel(old) as panel, create_private(path) as file:
+        perform(actor, "begin_export")
+        with actor.store.snapshot():
+            done = _Export(actor, vault, panel).write()
+        file.write(panel.to_bytes())
+    return done
+
+
+class _Export:
+    def __init__(self, actor: Actor, vault: Vault, panel: NewPanel) -> None:
+        self._actor, self._vault, self._panel = actor, vault, panel
+        self._done = Exported(project_zone(actor).key)
+        self._settings = {each["name"]: each for each in list_settings(actor)}
+        self._ql_subscriptions: set[int] = set()  # the panel has only their `ql` lines
+        self._hidden_words: dict[str, str] = {}
+
+    def write(self) -> Exported:
+        for head in heads(self._actor):
+            self._write_subscription(head)
+        self._write_tasks()
+        self._write_envs()
+        self._keep_what_was_never_adopted()
+        self._write_belongings()
+        self._done.note("twins", list(self._panel.tables_with_twins()))
+        return self._done
+
+    def _rows(self, query: str, **parameters: object) -> list[Row]:
+        return list(self._actor.store.rows(query, project_id=self._actor.project_id, **parameters))
+
+    def _write_subscription(self, head: Row) -> None:
+        source, number = source_of(head, self._vault), head["subscription_id"]
+        if (head["alias"] or "").startswith(QL_ALIAS):
+            self._ql_subscriptions.add(number)
+            for word in filter(None, (source.url, source.proxy)):
+                self._hidden_words[without_credentials(word)] = word
+            return
+        defaults = {key: self._settings[name]["value"] == "true" for key, name in _SWITCHES.items()}
+        row = subscription_row(head, source, defaults)
+        self._panel.run("add_subscription", row)
+        self._done.subscriptions += 1
+        has_old_source = not head["secret_ref"] and self._panel.run("keep_old_source", row)
+        if row["kind"] == "private-repo" and not (head["secret_ref"] or has_old_source):
+            self._done.note("subscription_login", [number])
+        if row["is_disabled"] and json.loads(head["spec_json"])["enabled"]:
+            self._done.note("subscription_off", [number])
+
+    def _write_tasks(self) -> None:
+        for task in self._actor.store.rows("tasks_to_export", project_id=self._actor.project_id):
+            if task["legacy_id"]:
+                origin = {"id": task["legacy_id"], "created_at": task["legacy_created_at"]}
+                self._panel.run("forget_task", origin)
+            if task["archived"]:
+                self._done.note("archived", [task["number"]])
+                continue
+            row = task_row(task, self._hidden_words)
+            if row["sub_id"] in self._ql_subscriptions:
+                row["sub_id"] = None
+            self._panel.run("add_task", row)
+            self._done.tasks += 1
+            for loss in task_losses(task, row, self._done.timezone):
+                self._done.note(loss, [task["number"]])
+
+    def _write_envs(self) -> None:
+        secret_ref = self._rows("environment")[0]["secret_ref"]
+        if secret_ref is None:
+            self._done.note("old_envs", self._panel.run("keep_old_envs"))
+            return
+        for env in env_list.listed(self._vault.open(secret_ref)):
+            self._panel.run("add_env", env_row(env))
+            self._done.envs += 1
+        self._done.note("dropped_envs", self._panel.run("dropped_envs"))
+
+    def _keep_what_was_never_adopted(self) -> None:
+        for origin in self._rows("subscription_origins"):
+            self._panel.run("forget_subscription", origin)
+        self._done.note("old_subscriptions", self._panel.run("keep_old_subscriptions"))
+        self._done.note("old_tasks", self._panel.run("keep_old_tasks"))
+
+    def _write_belongings(self) -> None:
+        now_ms = self._actor.store.now_ms()
+        now = dated(now_ms, now_ms)
+        self._panel.run("set_timezone", now | {"timezone": self._done.timezone})
+        type_of_kind = {kind: panel_type for panel_type, kind in KIND_OF_TYPE.items()}
+        for library in self._rows("libraries"):
+            self._panel.run(
+                "add_library", {**library, **now, "type": type_of_kind[library["kind"]]}
+            )
+        carried = ("timezone", *_SWITCHES.values())
+        changed = [name for name, each in self._settings.items() if each["is_set"]]
+        self._done.note("settings", [name for name in changed if name not in carried])
+        for code, kind in (("hooks", "hook"), ("channels", "channel")):
+            self._done.note(code, [row["name"] for row in self._rows("kept_secrets", kind=kind)])
+        self._done.note(
+            "apps", [row["name"] for row in self._rows("apps") if not row["is_removed"]]
+        )

@@ -1,0 +1,98 @@
+"""cronledger backup, restore"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from cronledger.cli.hidden_input import read_password
+from cronledger.cli.options import FILE
+from cronledger.cli.output import counted, print_result
+from cronledger.cli.prompt import is_at_a_terminal
+from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.keys.passwords import LONGEST, SHORTEST
+from cronledger.model.refusal import Refusal
+from cronledger.operations import restore as restoring
+from cronledger.operations.backup import Backup, back_up
+from cronledger.store.base import Role
+from cronledger.store.connect import engine_of
+
+
+def _new_passphrase() -> str:
+    passphrase = read_password("A passphrase for the backup")
+    if not SHORTEST <= len(passphrase) <= LONGEST or not passphrase.isprintable():
+        raise Refusal("passphrase_invalid")
+    if is_at_a_terminal() and read_password("Once more") != passphrase:
+        raise Refusal("passphrases_differ")
+    return passphrase
+
+
+@click.command(cls=Command)
+@click.argument("file", type=FILE)
+@json_option
+@pass_settings
+def backup(settings: Settings, file: Path) -> None:
+    """Write the store, its keys and secrets, and the scripts into one new, encrypted file.
+
+    The passphrase is asked for, or piped. `serve` may be running. On PostgreSQL the file holds all
+    but the database: take its dump first.
+    """
+    with settings.actor(Role.OPERATOR) as actor:
+        vault = settings.vault(actor.store)
+        done = back_up(actor, vault, settings.scripts_folder, file, _new_passphrase)
+    record = {"status": "created", "file": str(file), "has_store": done["engine"] == "sqlite"}
+    print_result({**record, **done}, *_backup_lines(done, file), as_json=settings.as_json)
+
+
+def _backup_lines(done: Backup, file: Path) -> Iterator[str]:
+    held = "the store, its keys and secrets"
+    if done["engine"] == "postgres":
+        held = "the keys" if done["vault"] else "the keys and secrets"
+    yield f"created: {file}, with {held}, and {counted(done['script_files'], 'script file')}."
+    if done["engine"] == "postgres":
+        yield "The database is not in it. Keep it with a pg_dump that was taken just before."
+    if done["vault"]:
+        yield f"The secrets are not in it: they are in {done['vault']}."
+    yield "Logs and installed libraries are left out. Without the passphrase nobody can open it."
+
+
+@click.command(cls=Command)
+@click.argument("file", type=FILE)
+@click.option("--no-scripts", is_flag=True, help="Use the scripts that are still there.")
+@json_option
+@pass_settings
+def restore(settings: Settings, file: Path, no_scripts: bool) -> None:
+    """Make a new home from a backup, whole or not at all.
+
+    The passphrase is asked for, or piped. The scripts go to the empty folder that --scripts names,
+    or else into the home.
+    """
+    home, secrets = settings.home_folder, settings.secrets_folder
+    is_elsewhere = Path(settings.location).absolute() != home.default_store.absolute()
+    if engine_of(settings.location) == "sqlite" and is_elsewhere:
+        raise click.UsageError("The store is restored into the home: leave out --db.")
+    places = restoring.Places(
+        home=home,
+        project_id=settings.project_id,
+        scripts=settings.scripts_folder(settings.project_id) if settings.scripts else None,
+        secrets=secrets if isinstance(secrets, Path) else None,
+        leaves_scripts=no_scripts,
+    )
+    done = restoring.restore(file, places, lambda: read_password("The backup's passphrase"))
+    record = {"status": "created", "home": str(home.path), "has_store": done["engine"] == "sqlite"}
+    print_result({**record, **done}, *_restore_lines(done, settings), as_json=settings.as_json)
+
+
+def _restore_lines(done: restoring.Restored, settings: Settings) -> Iterator[str]:
+    yield f"created: the home {settings.home_folder.path}."
+    for project_id, folder in done["scripts"].items():
+        yield f"The scripts of Project {project_id} are in {folder}."
+    if done["engine"] == "postgres":
+        yield "The database was not in the backup. Restore its dump, and name it with --db."
+    elif engine_of(settings.location) == "postgres":
+        yield "The backup was of a SQLite store, which is now in the home. --db does not name it."
+    if done["vault"]:
+        yield f"The secrets are still in {done['vault']}."
+    if done["has_libraries"]:
+        yield "Run `cronledger deps install`: the libraries were not in the backup."
+    yield "Stop the old `serve` before you start one here: with both, tasks run twice."

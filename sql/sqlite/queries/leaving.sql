@@ -1,0 +1,25 @@
+-- Exports and backups.
+
+-- name: begin_export
+insert into begin_export values (:event_id, :subject_id, :project_id);
+select * from audit_events where event_id = :event_id;
+
+-- name: begin_backup
+insert into begin_backup values (:event_id, :subject_id);
+select * from audit_events where event_id = :event_id;
+
+-- name: tasks_to_export
+select * from tasks_to_export where project_id = :project_id order by number;
+
+-- name: subscription_origins
+-- Those that have been removed too.
+select distinct subscription_id as id, legacy_created_at as created_at
+from subscription_history where project_id = :project_id and legacy_created_at is not null;
+
+-- name: pull_mark
+select
+    (select count(*) from pull_history) as pulls,
+    (
+        select count(*) from attempt_history, clock
+        where state = 'running' and lease_until_ms > now_ms
+    ) as running;
