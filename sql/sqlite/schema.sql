@@ -3164,6 +3164,40 @@ end;
 CREATE INDEX unsuccessful_runs on runs (run_id)
 where state not in ('queued', 'running', 'succeeded');
 
+CREATE TABLE clock_mark (
+    -- One row: the latest time at which a schedule was settled or planned.
+    latest_ms     integer not null,
+    stepped_at_ms integer  -- when a node last saw the clock jump, either way
+) strict;
+
+CREATE TRIGGER clock_mark_guard before update on clock_mark
+begin
+    select raise(abort, 'time_is_the_databases') from clock where new.latest_ms <> now_ms;
+    select raise(abort, 'clock_mark_is_kept')
+    where new.latest_ms < old.latest_ms and not exists (select 1 from clock_correction);
+end;
+
+CREATE TRIGGER clock_mark_no_insert before insert on clock_mark
+begin select raise(abort, 'clock_mark_is_kept'); end;
+
+CREATE TRIGGER clock_mark_no_delete before delete on clock_mark
+begin select raise(abort, 'clock_mark_is_kept'); end;
+
+CREATE VIEW runs_alive as
+-- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+select task_key, true from clock cross join clock_mark cross join runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
+  and not exists (
+      select 1 from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
+
 CREATE VIEW startable_runs as
 -- A task must be enabled, unless it was asked for as it is now, disabled.
 select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
@@ -4138,6 +4172,85 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+CREATE TABLE followed_rows (
+    task_key           integer not null,
+    revision           integer not null,
+    source_digest      blob,              -- null if the row is gone, or was taken only in part
+    field_digests_json text    not null,  -- of each field by its name, so it holds no command
+    is_gone            integer not null,
+    constraint row_is_followed_once primary key (task_key, revision),
+    constraint followed_digest_is_sha256 check (length(source_digest) = 32),
+    constraint field_digests_are_an_object
+        check (json_valid(field_digests_json) and field_digests_json glob '{*')
+) strict, without rowid;
+
+CREATE TRIGGER followed_rows_guard before insert on followed_rows
+begin
+    select raise(abort, 'row_is_followed_once')
+    from followed_rows where task_key = new.task_key and revision = new.revision;
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from task_revisions cross join open_batch using (audit_key)
+        where task_key = new.task_key and revision = new.revision and operation = 'task.follow'
+    );
+    select raise(abort, 'followed_task_was_adopted')
+    where not exists (select 1 from legacy_adoption_tasks where task_key = new.task_key);
+    select raise(abort, 'only_a_lost_row_archives')
+    from task_states
+    where task_key = new.task_key and revision = new.revision and archived <> new.is_gone;
+end;
+
+CREATE TRIGGER followed_rows_no_update before update on followed_rows
+begin select raise(abort, 'followed_rows_append_only'); end;
+
+CREATE TRIGGER followed_rows_no_delete before delete on followed_rows
+begin select raise(abort, 'followed_rows_append_only'); end;
+
+CREATE VIEW follow_row (task_id, source_digest, field_digests_json, is_gone) as
+select null, null, null, null where false;
+
+CREATE TRIGGER follow_row_body instead of insert on follow_row
+begin
+    insert into followed_rows
+    select task_key, revision, new.source_digest, new.field_digests_json, new.is_gone
+    from open_batch join tasks using (project_id) where task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch') where changes() = 0;
+end;
+
+CREATE VIEW known_rows as
+-- Each adopted row as it was last followed. Until then, its fields are its task's first revision.
+select
+    origin.task_key, origin.project_id, origin.task_id, origin.legacy_id, origin.legacy_created_at,
+    iif(
+        noted.task_key is null, origin.source_digest, nullif(lower(hex(noted.source_digest)), '')
+    ) as source_digest,
+    noted.field_digests_json, coalesce(noted.is_gone, false) as is_gone,
+    (
+        select archived from tasks cross join task_states using (task_key, revision)
+        where task_key = origin.task_key
+    ) as archived
+from task_provenance as origin
+left join followed_rows as noted on noted.task_key = origin.task_key and noted.revision = (
+    select max(revision)
+    from followed_rows cross join task_revisions as task using (task_key, revision)
+    where task_key = origin.task_key
+      and (select sealed from batches where audit_key = task.audit_key)
+);
+
+CREATE VIEW adopted_definitions as
+-- The revisions of adopted tasks. triggers_json is as put_task's query takes it.
+select
+    task_key, revision, name, enabled, labels_json, spec_json,
+    (
+        select json_group_array(json_array(json(iif(enabled, 'true', 'false')), spec_json))
+        from (
+            select enabled, spec_json from trigger_revisions
+            where task_key = task.task_key and task_revision = task.revision order by trigger_no
+        )
+    ) as triggers_json
+from task_history as task
+where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key);
+
 CREATE VIEW delayable_executions as
 -- Those that begin with a script and no word after it, such as `now`.
 select execution_key, script
@@ -4232,104 +4345,6 @@ where run.state = 'queued' and run.finished_at_ms is null
     )
 );
 
-CREATE TABLE followed_rows (
-    task_key           integer not null,
-    revision           integer not null,
-    source_digest      blob,              -- null if the row is gone, or was taken only in part
-    field_digests_json text    not null,  -- of each field by its name, so it holds no command
-    is_gone            integer not null,
-    constraint row_is_followed_once primary key (task_key, revision),
-    constraint followed_digest_is_sha256 check (length(source_digest) = 32),
-    constraint field_digests_are_an_object
-        check (json_valid(field_digests_json) and field_digests_json glob '{*')
-) strict, without rowid;
-
-CREATE TRIGGER followed_rows_guard before insert on followed_rows
-begin
-    select raise(abort, 'row_is_followed_once')
-    from followed_rows where task_key = new.task_key and revision = new.revision;
-    select raise(abort, 'write_is_in_open_batch')
-    where not exists (
-        select 1 from task_revisions cross join open_batch using (audit_key)
-        where task_key = new.task_key and revision = new.revision and operation = 'task.follow'
-    );
-    select raise(abort, 'followed_task_was_adopted')
-    where not exists (select 1 from legacy_adoption_tasks where task_key = new.task_key);
-    select raise(abort, 'only_a_lost_row_archives')
-    from task_states
-    where task_key = new.task_key and revision = new.revision and archived <> new.is_gone;
-end;
-
-CREATE TRIGGER followed_rows_no_update before update on followed_rows
-begin select raise(abort, 'followed_rows_append_only'); end;
-
-CREATE TRIGGER followed_rows_no_delete before delete on followed_rows
-begin select raise(abort, 'followed_rows_append_only'); end;
-
-CREATE VIEW follow_row (task_id, source_digest, field_digests_json, is_gone) as
-select null, null, null, null where false;
-
-CREATE TRIGGER follow_row_body instead of insert on follow_row
-begin
-    insert into followed_rows
-    select task_key, revision, new.source_digest, new.field_digests_json, new.is_gone
-    from open_batch join tasks using (project_id) where task_id = new.task_id;
-    select raise(abort, 'write_is_in_open_batch') where changes() = 0;
-end;
-
-CREATE VIEW known_rows as
--- Each adopted row as it was last followed. Until then, its fields are its task's first revision.
-select
-    origin.task_key, origin.project_id, origin.task_id, origin.legacy_id, origin.legacy_created_at,
-    iif(
-        noted.task_key is null, origin.source_digest, nullif(lower(hex(noted.source_digest)), '')
-    ) as source_digest,
-    noted.field_digests_json, coalesce(noted.is_gone, false) as is_gone,
-    (
-        select archived from tasks cross join task_states using (task_key, revision)
-        where task_key = origin.task_key
-    ) as archived
-from task_provenance as origin
-left join followed_rows as noted on noted.task_key = origin.task_key and noted.revision = (
-    select max(revision)
-    from followed_rows cross join task_revisions as task using (task_key, revision)
-    where task_key = origin.task_key
-      and (select sealed from batches where audit_key = task.audit_key)
-);
-
-CREATE VIEW adopted_definitions as
--- The revisions of adopted tasks. triggers_json is as put_task's query takes it.
-select
-    task_key, revision, name, enabled, labels_json, spec_json,
-    (
-        select json_group_array(json_array(json(iif(enabled, 'true', 'false')), spec_json))
-        from (
-            select enabled, spec_json from trigger_revisions
-            where task_key = task.task_key and task_revision = task.revision order by trigger_no
-        )
-    ) as triggers_json
-from task_history as task
-where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key);
-
-CREATE TABLE clock_mark (
-    -- One row: the latest time at which a schedule was settled or planned.
-    latest_ms     integer not null,
-    stepped_at_ms integer  -- when a node last saw the clock jump, either way
-) strict;
-
-CREATE TRIGGER clock_mark_guard before update on clock_mark
-begin
-    select raise(abort, 'time_is_the_databases') from clock where new.latest_ms <> now_ms;
-    select raise(abort, 'clock_mark_is_kept')
-    where new.latest_ms < old.latest_ms and not exists (select 1 from clock_correction);
-end;
-
-CREATE TRIGGER clock_mark_no_insert before insert on clock_mark
-begin select raise(abort, 'clock_mark_is_kept'); end;
-
-CREATE TRIGGER clock_mark_no_delete before delete on clock_mark
-begin select raise(abort, 'clock_mark_is_kept'); end;
-
 CREATE VIEW clock_fault as
 -- A row while the clock is behind a time that it has already shown.
 select latest_ms, latest_ms - now_ms as behind_ms from clock_mark, clock
@@ -4375,21 +4390,6 @@ begin
     update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
     from clock where latest_ms <= now_ms;
 end;
-
-CREATE VIEW runs_alive as
--- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
-select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
-where state = 'running' and finished_at_ms is null
-union all
-select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
-union all
--- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
-select task_key, true from clock cross join clock_mark cross join runs as lost
-where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
-  and not exists (
-      select 1 from runs
-      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
-  );
 
 CREATE TABLE destroyed_secrets (
     -- A row here takes the envelope away. The version keeps its place in `environments`.

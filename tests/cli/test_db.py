@@ -11,6 +11,8 @@ import pytest
 
 from cronledger.model.resources import LOCK_FILE, SQL
 from cronledger.store import lock
+from cronledger.store.base import Role
+from cronledger.store.connect import connect
 from cronledger.store.schema_file import sqlite_schema
 
 pytestmark = pytest.mark.only("sqlite")

@@ -13,19 +13,12 @@ _ON_BOTH = (
     "legacy_env_application",
     "task_edit",
     "run_admission",
-    "project_settings",
     "change_sets",
-    "task_numbers",
-    "run_requests",
-    "tokens",
-    "libraries",
-    "hooks",
-    "random_delay",
-    "clock_correction",
-    "notifications",
+    "requests",
+    "belongings",
+    "scheduler",
     "pulls",
-    "console",
-    "monitoring",
+    "administration",
 )
 # The n-th entry is what contract version n added.
 CONTRACT = {

@@ -1,3 +1,249 @@
+-- Daily writes: subscriptions and settings that can be revised, the change sets that revise them
+-- and the tasks, and the tasks' numbers.
+
+set local search_path = ql3, pg_temp;
+
+-- -------------------------------------------------------------------------------------------------
+-- Subscriptions that can be revised, and the tasks that belong to each.
+--
+-- An adoption writes a first revision. Any other is in a change set whose target is the
+-- subscription's id, and which may also revise its tasks.
+
+alter table subscription_revisions
+    drop constraint adoption_only_creates,
+    add column removed boolean not null default false,
+    add column adds_tasks boolean,
+    add column archives_tasks boolean,
+    add column is_pulled boolean not null default false,
+    add column needs_review boolean not null default false,
+    add column is_held boolean not null default false,
+    add column pinned_commit text,
+    add constraint held_subscription_names_a_commit
+        check (pinned_commit is not null or not is_held);
+comment on table subscription_revisions is
+    'Where scripts come from, without anything that may hold a credential.';
+comment on column subscription_revisions.removed is 'Until a later revision brings it back.';
+comment on column subscription_revisions.adds_tasks is 'Null leaves it to the setting.';
+comment on column subscription_revisions.archives_tasks is 'Null leaves it to the setting.';
+comment on column subscription_revisions.is_pulled is 'The owner''s consent to its schedule.';
+comment on column subscription_revisions.pinned_commit is 'That was approved, or that it is held at.';
+
+create index subscription_revisions_of_batch on subscription_revisions (audit_key);
+
+create or replace function subscription_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    allowed text := (
+        select operation from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and (
+            operation = 'task.adopt'
+            or revises = 'subscription' and target = new.subscription_id::text
+        )
+    );
+begin
+    perform refuse('write_is_in_open_batch') where allowed is null;
+    perform refuse('adoption_only_creates') where allowed = 'task.adopt' and new.revision <> 1;
+    perform refuse('subscription_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    perform refuse('change_fits_its_operation')
+    where (new.revision = 1) <> (allowed in ('task.adopt', 'subscription.add'))
+          and allowed <> 'subscription.keep'
+       or new.removed <> (allowed = 'subscription.remove');
+    return null;
+end $$;
+
+create table subscription_tasks (
+    task_key        bigint not null,
+    subscription_id bigint not null,
+    script          text   not null,
+    audit_key       bigint not null,
+    constraint task_has_one_subscription primary key (task_key),
+    constraint script_length_in_range check (octet_length(script) between 1 and 4096)
+);
+comment on table subscription_tasks is 'The script of a subscription that a task stands for.';
+
+create view task_subscriptions as
+select
+    task.task_key, task.project_id,
+    coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
+from tasks as task
+left join subscription_tasks as link using (task_key)
+left join legacy_adoption_tasks as origin using (task_key);
+comment on view task_subscriptions is
+    'Each task''s subscription, or null. An adopted task has the one that the panel gave it.';
+
+create function subscription_tasks_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('task_has_one_subscription') from added
+    where subscription_id
+        <> (select subscription_id from legacy_adoption_tasks where task_key = added.task_key);
+    perform refuse('write_is_in_open_batch') from added
+    where (
+        audit_key, subscription_id::text,
+        (select project_id from tasks where task_key = added.task_key)
+    ) in (
+        select audit_key, target, project_id from open_batch join operations using (operation)
+        where revises = 'subscription'
+    ) is not true;
+    return null;
+end $$;
+
+create trigger guard after insert on subscription_tasks referencing new table as added
+execute function subscription_tasks_guard();
+create trigger append_only before update or delete or truncate on subscription_tasks
+execute function refuse_change();
+
+create function put_subscription(
+    subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text,
+    options_json jsonb default null
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+declare
+    rule text;
+begin
+    insert into subscription_revisions
+    select
+        project_id, subscription_id, after_revision + 1, legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, spec_json, audit_key,
+        operation = 'subscription.remove',
+        (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
+        (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
+        (options ->> 'is_held')::boolean is true, options ->> 'pinned_commit'
+    from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
+    perform refuse('write_is_in_open_batch') where not found;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so a URL that was refused for its password.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
+end $$;
+comment on function put_subscription is
+    'In the open batch. after_revision is the one that the caller read, or 0 for a new one.';
+
+create function link_task(task_id text, script text) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    insert into subscription_tasks
+    select task.task_key, batch.target::bigint, script, batch.audit_key
+    from open_batch as batch
+    join operations using (operation)
+    join tasks as task using (project_id)
+    where task.task_id = link_task.task_id and revises = 'subscription';
+    perform refuse('write_is_in_open_batch') where not found;
+end $$;
+comment on function link_task is
+    'Makes a task stand for a script of the open change set''s subscription.';
+
+-- -------------------------------------------------------------------------------------------------
+-- A Project's settings. Each has a line of revisions, written in change sets. None is a secret.
+
+create view known_scopes (scope) as
+values
+    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
+    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
+comment on view known_scopes is 'What an app or a run can be let at, by the panel''s names.';
+
+create view known_settings (name, kind, default_value, meaning) as
+values
+    ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
+    ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('log-limit', 'size', '10485760', 'For a run''s log, whose start and end are kept.'),
+    ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
+    ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
+    ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
+    ('default-schedule', 'schedule', null, 'For a pulled script that names none.'),
+    ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
+    ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
+    ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('pull-time-limit', 'duration', '600000', 'For a pull, with its hooks.'),
+    ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
+comment on view known_settings is 'A duration is in ms, a size in bytes; commas join a list.';
+
+create function check_scopes(scopes text) returns void
+language sql set search_path = ql3, pg_temp as $$
+    select refuse('scopes_are_known')
+    from string_to_array(scopes, ',') as listed
+    where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
+$$;
+
+create table setting_revisions (
+    project_id text    collate "C" not null,
+    name       text    collate "C" not null,
+    revision   integer not null,
+    value      text,
+    audit_key  bigint  not null,
+    constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint setting_length_in_range check (octet_length(value) <= 1024)
+);
+comment on column setting_revisions.value is 'Null goes back to the default.';
+
+create index setting_revisions_of_batch on setting_revisions (audit_key);
+
+create function setting_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    its_kind text := (select kind from known_settings where name = new.name);
+begin
+    perform refuse('setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from setting_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    perform refuse('setting_is_known') where its_kind is null;
+    perform refuse('setting_fits_its_kind')
+    where new.value collate "C" !~ case its_kind
+        when 'timezone' then '^[A-Za-z0-9/_+-]+$'
+        when 'duration' then '^[1-9][0-9]{0,14}$'
+        when 'size' then '^[1-9][0-9]{3,14}$'
+        when 'words' then '^[A-Za-z0-9,]+$'
+        when 'minutes' then '^[0-9,]+$'
+        when 'schedule' then '^[ -~]+$'
+        when 'switch' then '^(true|false)$'
+    end;
+    perform check_scopes(new.value) where its_kind = 'scopes';
+    return null;
+end $$;
+
+create trigger guard after insert on setting_revisions
+for each row execute function setting_revisions_guard();
+create trigger append_only before update or delete or truncate on setting_revisions
+execute function refuse_change();
+
+create view current_settings as
+select
+    project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
+    own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning
+from projects as project
+cross join known_settings as known
+left join lateral (
+    select * from setting_revisions
+    where project_id = project.project_id and name = known.name order by revision desc limit 1
+) as own on true;
+comment on view current_settings is
+    'One row for each Project and setting, at revision 0 while it has never been set.';
+
+create function put_setting(name text, value text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    insert into setting_revisions
+    select project_id, $1, revision + 1, $2, audit_key
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
+$$;
+comment on function put_setting is
+    'In the open change set. A null value unsets, and what is so already is not written again.';
+
+-- -------------------------------------------------------------------------------------------------
 -- Change sets: the one path of daily writes. One audit event, any number of revisions, and a seal
 -- that counts them. In one transaction, call:
 --
@@ -6,8 +252,6 @@
 --   change_task_states      to enable, disable, archive or restore
 --   put_subscription, link_task, put_setting
 --   seal_change_set         once
-
-set local search_path = ql3, pg_temp;
 
 create table change_sets (
     audit_key          bigint  not null,
@@ -404,3 +648,85 @@ begin
     return verdict;
 end $$;
 comment on function revise_task is 'A whole change set of one task, with put_task''s arguments.';
+
+-- -------------------------------------------------------------------------------------------------
+-- Every task has a number: stable, and never used again in its Project. A batch's seal hands them
+-- out, since only then is it known which of the panel's ids the batch itself needs.
+
+create table task_numbers (
+    task_key   bigint not null,
+    number     bigint not null,
+    project_id text   collate "C" not null,
+    constraint task_is_numbered_once primary key (task_key),
+    constraint task_number_is_unique unique (project_id, number),
+    constraint task_number_is_positive check (number >= 1)
+);
+
+create function task_numbers_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    -- A seal numbers all its tasks, so this leaves none for anyone else to number.
+    perform refuse('numbered_task_exists') from open_batch;
+    perform refuse('numbered_task_exists') from added
+    where project_id
+        is distinct from (select project_id from tasks where task_key = added.task_key);
+    return null;
+end $$;
+
+create trigger guard after insert on task_numbers referencing new table as added
+execute function task_numbers_guard();
+create trigger append_only before update or delete or truncate on task_numbers
+execute function refuse_change();
+
+create view last_task_numbers as
+select project_id, greatest(
+    0, (select max(number) from task_numbers where project_id = project.project_id),
+    (
+        select max(last_legacy_id) from legacy_adoptions
+        where project_id = project.project_id and last_legacy_id < 9007199254740992
+    )
+) as last_number
+from projects as project;
+comment on view last_task_numbers is
+    'A row that was left in the panel keeps its id free, for a later batch. The panel''s ids end '
+    'at 2^53, as JavaScript''s integers do.';
+
+create function number_tasks(batch_key bigint) returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    project text := (select project_id from audit_events where audit_key = batch_key);
+    last    bigint;
+begin
+    insert into task_numbers
+    select task_key, legacy_id, project
+    from legacy_adoption_tasks where audit_key = batch_key and legacy_id < 9007199254740992
+    on conflict do nothing;
+
+    last := (select last_number from last_task_numbers where project_id = project);
+    insert into task_numbers
+    select task_key, last + row_number() over (order by task_key), project
+    from task_revisions as task
+    where audit_key = batch_key and revision = 1
+      and not exists (select from task_numbers where task_key = task.task_key offset 0);
+end $$;
+comment on function number_tasks is
+    'For the seals. An adopted task keeps the panel''s id wherever that is free.';
+
+-- The tasks that there are: first the adopted ones, then the others.
+do $$
+begin
+    perform number_tasks(audit_key) from (table legacy_adoptions order by audit_key) as sealed;
+    perform number_tasks(audit_key) from (table task_edits order by audit_key) as sealed;
+end $$;
+
+create function number_tasks_at_seal() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform number_tasks(new.audit_key);
+    return null;
+end $$;
+
+create trigger number_tasks after insert on legacy_adoptions
+for each row execute function number_tasks_at_seal();
+create trigger number_tasks after insert on change_sets
+for each row execute function number_tasks_at_seal();

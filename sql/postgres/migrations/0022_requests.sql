@@ -1,10 +1,205 @@
+-- What others ask of a store: runs that wait for any node, the tokens of apps, runs and users, and
+-- the views that they read.
+
+set local search_path = ql3, pg_temp;
+
+-- -------------------------------------------------------------------------------------------------
+-- A run may be asked for with no node, and any scheduler takes it. One event may start or stop
+-- many tasks.
+
+alter table runs
+    add column delayed_until_ms bigint,
+    add column passed_over integer,
+    add column may_live_until_ms bigint,
+    add column commit_id text,
+    add constraint run_waits_out_its_delay check (
+        delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms
+    ),
+    drop constraint run_fields_match_cause,
+    add constraint run_fields_match_cause check (
+        case cause
+            when 'manual' then trigger_no is null and audit_key is not null
+            else cause in ('schedule', 'boot') and trigger_no is not null
+                and trigger_revision is not null and audit_key is null
+        end
+    );
+comment on column runs.delayed_until_ms is 'It stays queued until then.';
+comment on column runs.passed_over is 'How many occurrences after it got no row.';
+comment on column runs.may_live_until_ms is 'Of a lost run: by then its node has stopped it.';
+comment on column runs.commit_id is 'Of its subscription, when it started.';
+comment on column runs.audit_key is 'Of the request, for a run that was asked for.';
+
+drop index run_is_authorized;
+create unique index run_is_authorized on runs (audit_key, task_key) where audit_key is not null;
+create index runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+create index lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
+
+create table clock_mark (
+    latest_ms     bigint  not null,
+    corrections   integer not null,
+    stepped_at_ms bigint
+);
+comment on table clock_mark is 'One row: the latest time that a schedule was settled or planned.';
+comment on column clock_mark.corrections is 'So that every node sees one, and plans again.';
+comment on column clock_mark.stepped_at_ms is 'When a node last saw the clock jump, either way.';
+
+insert into clock_mark
+select greatest(
+    (select now_ms from clock), (select max(cursor_ms) from triggers),
+    (select max(admitted_at_ms) from runs)
+), 0;
+alter table clock_mark replica identity full;
+
+create view runs_alive as
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+select task_key, true from clock, clock_mark, runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms is not null
+  and not exists (
+      select from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
+comment on view runs_alive is
+    'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
+
+create view startable_runs as
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+join tasks as head using (task_key)
+join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select from runnable_tasks where task_key = head.task_key offset 0) or (
+    run.cause = 'manual' and run.node is null and run.task_revision = head.revision
+    and not task.archived
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and not exists (select from held_tasks where task_key = head.task_key offset 0)
+);
+comment on view startable_runs is
+    'A task must be enabled, unless it was asked for as it is now, disabled.';
+
+create or replace function runs_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('time_is_the_databases') from added, clock
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    perform refuse('run_follows_its_states') from added
+    where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
+    perform refuse('run_is_due') from added
+    where cause <> 'manual' and not exists (
+        select from schedules
+        where task_key = added.task_key and trigger_no = added.trigger_no and armed
+          and revision = added.trigger_revision and task_revision = added.task_revision
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
+        offset 0
+    );
+    perform refuse('run_is_authorized') from added
+    where cause = 'manual' and not exists (
+        select from current_authority join tasks using (project_id)
+        where audit_key = added.audit_key and task_key = added.task_key
+          and revision = added.task_revision and case
+              when added.node is null then operation = 'task.start'
+              else operation = 'task.run' and task_id = target
+          end
+        offset 0
+    );
+    return null;
+end $$;
+
+create function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.start', project_id, target);
+    -- Or a scheduler that queues the same task's boot run would fail.
+    select from current_authority join tasks using (project_id)
+    where task_key = any (task_keys) order by task_key for no key update of tasks;
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null
+    do update set delayed_until_ms = null where runs.delayed_until_ms is not null;
+    select * from audit_events where event_id = start_tasks.event_id;
+$$;
+comment on function start_tasks is
+    'Queues a run of each task, or ends the delay of the one that is waiting.';
+
+create function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.stop', project_id, target);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where finished_at_ms is null and runs.task_key = tasks.task_key
+      and tasks.task_key = any (task_keys);
+    select * from audit_events where event_id = stop_tasks.event_id;
+$$;
+comment on function stop_tasks is 'Does to each live run of these tasks what stop_run does to one.';
+
+-- SQLite has no such table: its schedulers share a home, and write nothing while they are idle.
+create table schedulers (
+    node             text   not null,
+    node_login       text   not null,
+    serving_since_ms bigint not null,
+    joined_at_ms     bigint not null,
+    seen_at_ms       bigint not null,
+    troubles         text   not null,
+    constraint scheduler_is_unique primary key (node, node_login)
+);
+comment on table schedulers is 'Each `serve` that has joined, and has not left.';
+comment on column schedulers.troubles is 'What the node has found wrong, as a list of codes.';
+comment on column schedulers.serving_since_ms is
+    'Since when some scheduler has been there without a break. What fell due before was downtime.';
+
+create view living_schedulers as
+select node, serving_since_ms, joined_at_ms, seen_at_ms, troubles
+from schedulers where seen_at_ms >= (table clock) - 15000;
+comment on view living_schedulers is 'Each one calls join_schedulers every five seconds.';
+
+drop function join_schedulers;
+create function join_schedulers(node text default null, troubles text default '') returns bigint
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    since  bigint := least(
+        now_ms / 1000 * 1000, (select min(serving_since_ms) from living_schedulers)
+    );
+begin
+    delete from schedulers where ctid = any (array(
+        select ctid from schedulers where seen_at_ms < now_ms - 86400000 for update skip locked
+    ));
+    insert into schedulers
+    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms, $2)
+    on conflict (node, node_login)
+    do update set serving_since_ms = since, seen_at_ms = now_ms, troubles = $2;
+    return since;
+end $$;
+comment on function join_schedulers is
+    'Says that the node is there, and returns since when some scheduler has been.';
+
+create function leave_schedulers(node text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    delete from schedulers where node = $1 and node_login = session_user;
+$$;
+
+-- -------------------------------------------------------------------------------------------------
 -- Subjects that prove themselves with a token: an app, a run, and a user who gave a password.
 --
 -- Only digests are kept. A transaction that has called present_token acts as the token's holder,
 -- and ql3_gateway can act in no other way. An app is the subject app/PROJECT/NAME, and a run is
 -- run/ID/TASK. No user's name has a slash.
-
-set local search_path = ql3, pg_temp;
 
 create table app_revisions (
     project_id    text    collate "C" not null,
@@ -591,3 +786,274 @@ from (
 join audit_events as event using (audit_key)
 where app.project_id = any (array(table readable_projects));
 comment on view app_overview is 'Every app that a Project has had, with no digest.';
+
+-- -------------------------------------------------------------------------------------------------
+-- Views for daily work. Those that show tasks or runs show only the Projects that the acting
+-- subject may read.
+
+create or replace view current_tasks as
+select
+    task.*, task_key in (table held_tasks) as held,
+    (select subscription_id from task_subscriptions where task_key = task.task_key)
+        as subscription_id,
+    (select number from task_numbers where task_key = task.task_key),
+    (select archived from task_states where task_key = task.task_key and revision = task.revision)
+from task_history as task where is_current;
+
+create view task_handles as
+select
+    task_key,
+    case
+        when task_id = 'legacy-cron:' || number then number::text
+        when task_id like 'legacy-cron:%' or exists (
+            select from tasks
+            where project_id = task.project_id
+              and task_id in ('legacy-cron:' || number, number::text)
+            offset 0
+        ) then task_id
+        else number::text
+    end as handle
+from tasks as task join task_numbers using (task_key, project_id);
+comment on view task_handles is
+    'The shortest way to name each task. A bare number first means the panel''s row of that id, so '
+    'a task whose own number is another''s id, there or here, goes by its id.';
+
+create view task_overview as
+select
+    task.*, (select handle from task_handles where task_key = task.task_key),
+    exists (select from runnable_tasks where task_key = task.task_key offset 0) as runnable,
+    (
+        select coalesce(json_agg(array[expression, timezone] order by trigger_no)::text, '[]')
+        from triggers join trigger_revisions using (task_key, trigger_no, revision)
+        where task_key = task.task_key and enabled
+    ) as schedules_json,
+    (
+        select state from runs where task_key = task.task_key and state <> 'skipped'
+        order by task_key desc, run_id desc limit 1
+    ) as last_state,
+    (
+        select state from runs
+        where task_key = task.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
+        order by task_key desc, run_id desc limit 1
+    ) <> 'succeeded' is true as failing
+from current_tasks as task;
+comment on view task_overview is
+    'A task with its schedules, as [expression, zone], and its last run that was not skipped.';
+comment on column task_overview.failing is
+    'Of its runs that came to an end of their own, the last did not succeed.';
+
+create function searched_words(execution execution_revisions) returns text
+stable parallel safe
+return case execution.kind when 'shell' then execution.command else concat_ws(
+    ' ', 'task', execution.command, nullif(execution.mode, 'plain'), execution.account_variable,
+    execution.account_list,
+    case when execution.args_json <> '[]' then
+        (select string_agg(word, ' ') from jsonb_array_elements_text(execution.args_json::jsonb) word)
+    end
+) end;
+comment on function searched_words is 'A task''s line without its quotes, to be searched.';
+
+create view task_activity as
+select
+    task.task_key, task.project_id, task.task_id, task.number, task.revision, task.name,
+    task.enabled, task.labels_json, task.spec_json, task.subscription_id, task.schedules_json,
+    task.labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
+    (
+        select searched_words(execution)
+        from task_revisions join execution_revisions as execution using (execution_key)
+        where task_key = task.task_key and revision = task.revision
+    ) as words,
+    coalesce((
+        select max(state) from runs  -- running sorts after queued
+        where task_key = task.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = task.task_key and revision = 1
+    ) as added_at_ms,
+    task.created_at_ms as revised_at_ms, last.run_id, last.started_at_ms, last.finished_at_ms
+from task_overview as task
+left join lateral (
+    select * from runs where task_key = task.task_key and started_at_ms is not null
+    order by task_key desc, run_id desc limit 1
+) as last on true
+where not task.archived;
+comment on view task_activity is
+    'The tasks that are not archived, each with what it is doing, and its last run that started.';
+comment on column task_activity.words is 'For searching: its line, with no quoting.';
+
+create view projects_with_readable_logs as
+table readable_projects
+union
+select project_id from policy_decisions
+where subject_id = (select acting_subject()) and operation = 'log.read' and outcome = 'allowed';
+
+create view task_logs with (security_barrier) as
+select
+    head.task_key, head.project_id, number, log_name,
+    case kind
+        when 'direct' then command
+        else substring(command from '^(?:task +(?:-m +\S+ +)?)?[^\s=]+')
+    end as program
+from tasks as head
+join task_numbers using (task_key, project_id)
+join task_revisions using (task_key, revision)
+join execution_revisions using (execution_key)
+where head.project_id = any (array(table projects_with_readable_logs));
+comment on view task_logs is
+    'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+
+create view run_logs with (security_barrier) as
+select
+    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+    finished_at_ms
+from runs join tasks using (task_key)
+where started_at_ms is not null and project_id = any (array(table projects_with_readable_logs));
+comment on view run_logs is 'The runs that started, each of which has a log on its node.';
+
+create function find_tasks(project_id text, names text[])
+returns table (asked text, task_key bigint, handle text, archived boolean)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    with by_id as materialized (
+        select asked, coalesce(
+            (
+                select task_key from tasks
+                where project_id = $1 and task_id = 'legacy-cron:' || asked
+            ),
+            (select task_key from tasks where project_id = $1 and task_id = asked),
+            (
+                select task_key from task_numbers
+                where project_id = $1
+                  and number = case when asked ~ '^[1-9][0-9]{0,17}$' then asked::bigint end
+            )
+        ) as task_key
+        from unnest(names) as asked where $1 in (table readable_projects)
+    ),
+    found as (
+        select asked, task_key from by_id where task_key is not null
+        union all
+        select asked, head.task_key
+        from by_id
+        join task_revisions as task on task.name = asked
+        join tasks as head on head.task_key = task.task_key and head.revision = task.revision
+        where by_id.task_key is null and head.project_id = $1
+    )
+    select
+        asked, task_key, (select handle from task_handles where task_key = found.task_key),
+        (
+            select archived from task_states where task_key = found.task_key
+            order by revision desc limit 1
+        )
+    from found order by task_key;
+$$;
+comment on function find_tasks is
+    'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
+
+create view run_overview as
+select
+    run.*, task.project_id, task.task_id,
+    (
+        select name from task_revisions where task_key = task.task_key and revision = task.revision
+    ) as task_name,
+    (select handle from task_handles where task_key = task.task_key) as task_handle
+from runs as run join tasks as task using (task_key);
+
+create function list_runs(
+    project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint,
+    most bigint
+) returns setof run_overview
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_custom_plan as $$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
+          and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          -- It follows from the states, and lets the index live_runs answer.
+          and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
+        order by run_id desc limit most;
+    end if;
+end $$;
+comment on function list_runs is
+    'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
+    'sort all the runs for each page.';
+
+create view live_run_counts with (security_barrier) as
+select project_id, task_key, state, count(*)
+from runs join tasks using (task_key)
+where finished_at_ms is null and project_id = any (array(table readable_projects))
+group by project_id, task_key, state;
+
+create view subscription_history with (security_barrier) as
+select
+    subscription.*, event.operation, event.subject_id as created_by,
+    event.occurred_at_ms as created_at_ms
+from subscription_revisions as subscription
+join audit_events as event using (audit_key)
+where subscription.project_id = any (array(table readable_projects));
+
+create or replace view current_subscriptions with (security_barrier) as
+select
+    project_id, subscription_id, revision, legacy_created_at, name, alias, kind, url, branch,
+    whitelist, blacklist, dependences, extensions, schedule, enabled, spec_json, audit_key,
+    (
+        select count(*) from task_subscriptions
+        where project_id = subscription.project_id
+          and subscription_id = subscription.subscription_id
+    ) as task_count
+from subscription_history as subscription
+where not removed and revision = (
+    select max(revision) from subscription_revisions
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
+
+create view environment_history as
+select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
+from environments join audit_events using (audit_key, project_id);
+
+create view setting_history with (security_barrier) as
+select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
+from setting_revisions join audit_events using (audit_key, project_id)
+where project_id = any (array(table readable_projects));
+
+create view project_timezones as
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers as task, lateral (
+        select timezone from trigger_revisions
+        where task_key = task.task_key and revision = 1 and timezone is not null
+        order by trigger_no limit 1
+    ) as first
+    where project_id = setting.project_id
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';
+comment on view project_timezones is
+    'The setting, else the zone that its first schedule began with, else the panel''s default.';
+
+-- No batch_not_sealed, as on SQLite: such a batch cannot commit.
+create view project_problems with (security_barrier) as
+select * from (
+    select project_id, 'triggers_late', count(*), min(due_at_ms)
+    from schedules join tasks using (task_key)
+    where due_at_ms < (table clock) - 10000 and armed
+    group by project_id
+    union all
+    select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and state = 'queued'
+      and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 30000
+    group by project_id
+    union all
+    select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and lease_until_ms < (table clock)
+    group by project_id
+    union all
+    select project_id, 'tasks_held', count(*), null
+    from held_tasks join tasks using (task_key) group by project_id
+) as found (project_id, problem, count, since_ms)
+where project_id = any (array(table readable_projects));
+comment on view project_problems is 'What keeps work from being done. Empty when all is well.';

@@ -1,3 +1,6 @@
+-- Looking after a store: the console, monitoring, the care of a server, exports and backups.
+
+-- -------------------------------------------------------------------------------------------------
 -- The console: its users' sessions, and the views that its pages read.
 --
 -- A session is a user's token. Whoever logs in shows the password to issue_token, and then calls
@@ -126,3 +129,110 @@ cross join tasks as head using (task_key, project_id)
 cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
 cross join execution_revisions using (execution_key)
 where head.revision = 1 or (select sealed from batches where audit_key = task.audit_key);
+
+-- -------------------------------------------------------------------------------------------------
+-- What a monitor reads. None of it holds a command, a task's name or a secret.
+
+create view project_health as
+-- One row for each Project. The queue's age is of its oldest run, after any random delay.
+with live as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued_runs,
+        count(*) filter (where state = 'running') as running_runs,
+        count(*) filter (where lease_until_ms < now_ms) as abandoned_runs,
+        min(coalesce(delayed_until_ms, admitted_at_ms)) filter (where state = 'queued') as since_ms
+    from clock, runs indexed by live_runs cross join tasks using (task_key)
+    where finished_at_ms is null group by project_id
+),
+ended as (
+    select
+        project_id, count(*) filter (where started_at_ms is not null) as runs,
+        count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failures
+    from runs indexed by runs_by_end cross join tasks using (task_key)
+    where finished_at_ms > (select now_ms - 3600000 from clock) group by project_id
+),
+outbox as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued,
+        min(queued_at_ms) filter (where state = 'queued') as since_ms,
+        count(*) filter (where state = 'given_up') as given_up
+    from notifications group by project_id
+)
+select
+    project_id, status,
+    (
+        select count(*) from tasks as head cross join task_revisions using (task_key, revision)
+        where head.project_id = project.project_id and enabled
+    ) as enabled_tasks,
+    coalesce(queued_runs, 0) as queued_runs, coalesce(running_runs, 0) as running_runs,
+    coalesce(abandoned_runs, 0) as abandoned_runs,
+    coalesce(max(0, now_ms - live.since_ms), 0) as queue_age_ms,
+    (
+        select count(*) from schedules cross join tasks using (task_key)
+        where due_at_ms < now_ms - 10000 and armed and project_id = project.project_id
+    ) as late_triggers,
+    coalesce(ended.runs, 0) as runs_in_last_hour,
+    coalesce(ended.failures, 0) as failures_in_last_hour,
+    coalesce(outbox.queued, 0) as queued_notifications,
+    coalesce(max(0, now_ms - outbox.since_ms), 0) as outbox_age_ms,
+    coalesce(outbox.given_up, 0) as given_up_notifications
+from projects as project
+cross join clock
+left join live using (project_id)
+left join ended using (project_id)
+left join outbox using (project_id);
+
+create view recent_failures as
+-- Of the last 24 hours.
+select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
+from runs indexed by runs_by_end cross join task_numbers using (task_key)
+where state in ('failed', 'timed_out', 'lost')
+  and finished_at_ms > (select now_ms - 86400000 from clock);
+
+-- -------------------------------------------------------------------------------------------------
+-- Leaving: a Project's export for the panel, and a backup of the whole store. Both carry secrets
+-- out, so each is audited before anything is read.
+
+create view begin_export (event_id, subject_id, project_id) as
+select null, null, null where false;
+
+create trigger begin_export_body instead of insert on begin_export
+begin
+    insert into record_decision
+    values (new.event_id, 'project.export', new.project_id, new.subject_id, null);
+end;
+
+create view begin_backup (event_id, subject_id) as
+select null, null where false;
+
+create trigger begin_backup_body instead of insert on begin_backup
+begin
+    insert into record_decision values (new.event_id, 'store.backup', null, new.subject_id, null);
+end;
+
+create view tasks_to_export as
+-- Every task, archived or not, with its triggers' specs and the panel's row that it came from.
+select
+    task.project_id, number, name, enabled, archived, labels_json, spec_json,
+    (select subscription_id from task_subscriptions where task_key = task.task_key)
+        as subscription_id,
+    (
+        select json_group_array(spec_json || '')
+        from (
+            select spec_json
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = task.task_key and enabled order by trigger_no
+        )
+    ) as triggers_json,
+    origin.legacy_id, origin.legacy_created_at,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = task.task_key and revision = 1
+    ) as added_at_ms,
+    (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms
+from task_numbers
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+left join legacy_adoption_tasks as origin on origin.task_key = task.task_key
+where (select sealed from batches where audit_key = task.audit_key);

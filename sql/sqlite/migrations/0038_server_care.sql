@@ -1,1 +1,0 @@
--- Only PostgreSQL has anything here: logins, sequences, statistics and secrets outside the store.
