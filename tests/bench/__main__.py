@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 
 import cronledger
-from tests.bench import adoption, api, console, copying, daily, launching, pulling, serving
+from tests.bench import adoption, api, console, copying, daily, launching, pulling, release, serving
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
 PARTS = {
     "adoption": adoption.bars,
-    "typical": adoption.typical_panel_bars,
+    "release": release.bars,
     "serving": serving.bars,
     "daily": daily.bars,
     "launching": launching.bars,

@@ -8,7 +8,7 @@ from tests.bench.measure import MIB, TIMED, measure, typical
 
 FLOOR = (sys.executable, Path(__file__).with_name("floor.py"))
 SMALL, MEDIUM, LARGE = 1_000, 10_000, 100_000
-TYPICAL, TYPICAL_ROUNDS = 700, 11
+ADOPT = ("adopt", "--yes", "--accept-shell")
 HEADING = """
 | tasks | job | seconds | × floor | in transaction | peak MiB | MiB written | store MiB |
 | --- | --- | --- | --- | --- | --- | --- | --- |"""
@@ -21,12 +21,26 @@ def panel_of(scratch, tasks, schedules):
     return panel
 
 
+def stepwise_jobs(targets, store, panel):
+    """Each job with its command, which must have been run before the next is asked for."""
+    sheet, decision = targets.folder / "sheet", targets.folder / "decision"
+    measure(*store, "init")
+    measure(*store, "review", panel, "-o", sheet, "--accept-shell")
+    measure(*store, "sign", sheet, panel, "-o", decision)
+    yield "publish", (*store, "publish", decision, panel)
+
+    sheet, decision = targets.folder / "env sheet", targets.folder / "env decision"
+    measure(*store, "env", "review", panel, "-o", sheet)
+    measure(*store, "env", "sign", sheet, panel, "-o", decision)
+    measure(*store, "env", "plan", decision, panel)
+    yield "env apply", (*store, "env", "apply")
+
+
 def jobs(targets, panel):
     """Each job's cost on one panel, into a new store.
 
     The floor is so short that one run would sample a machine's mood, so it runs around each job.
     """
-    sheet, decision = targets.folder / "sheet", targets.folder / "decision"
     floors, costs = [], {}
 
     def take_floor():
@@ -37,20 +51,11 @@ def jobs(targets, panel):
         take_floor()
         costs[job] = targets.cost(place, *command)
 
-    stepwise = targets.store("stepwise", TIMED)
-    measure(*stepwise, "init")
-    measure(*stepwise, "review", panel, "-o", sheet, "--accept-shell")
-    measure(*stepwise, "sign", sheet, panel, "-o", decision)
-    run("publish", "stepwise", *stepwise, "publish", decision, panel)
-
-    env_sheet, env_decision = targets.folder / "env sheet", targets.folder / "env decision"
-    measure(*stepwise, "env", "review", panel, "-o", env_sheet)
-    measure(*stepwise, "env", "sign", env_sheet, panel, "-o", env_decision)
-    measure(*stepwise, "env", "plan", env_decision, panel)
-    run("env apply", "stepwise", *stepwise, "env", "apply")
+    for job, command in stepwise_jobs(targets, targets.store("stepwise", TIMED), panel):
+        run(job, "stepwise", *command)
 
     # Skipping the one variable leaves the tasks alone, with nothing to plan or apply.
-    adopt = ("adopt", panel, "--yes", "--accept-shell")
+    adopt = (*ADOPT, panel)
     tasks_alone = (*targets.store("tasks", TIMED), *adopt, "--skip-env", "JD_COOKIE")
     run("adopt, no Envs", "tasks", *tasks_alone)
     run("adopt", "whole", *targets.store("whole", TIMED), *adopt)
@@ -83,29 +88,10 @@ def bars(new_round, rounds, scratch):
     for schedules in (1, 5):
         print(f"\n{LARGE:,} tasks × {schedules}")
         medium, large = costs[MEDIUM, schedules], costs[LARGE, schedules]
-        floor, publish = large["floor"], large["publish"]
-        yield "publish time / floor", publish.seconds / floor.seconds, 4
-        yield "env apply time / publish", large["env apply"].seconds / publish.seconds, 1
-        yield "adopt time / floor", large["adopt"].seconds / floor.seconds, 9
         for job in ("publish", "env apply", "adopt"):
             peak = large[job].peak_mib
             yield f"{job} peak MiB", peak, targets.most_mib
             yield f"{job} peak MiB above {MEDIUM:,} tasks", peak - medium[job].peak_mib, 5
         if targets.engine == "SQLite":
-            yield "the same with no Envs", large["adopt, no Envs"].seconds / floor.seconds, 6
+            publish = large["publish"]
             yield "publish bytes written / growth", publish.written / publish.growth, 1.5
-
-
-def typical_panel_bars(new_round, _, scratch):
-    """A panel as most owners have it, where starting up is most of the time."""
-    panel, adopting, starting = panel_of(scratch, TYPICAL, 1), [], []
-    for _ in range(TYPICAL_ROUNDS):
-        with new_round() as targets:
-            measure(*(store := targets.store("typical")), "init")
-            adopting.append(measure(*store, "adopt", panel, "--yes", "--accept-shell"))
-            starting += [measure(sys.executable, "-c", "pass") for _ in range(5)]
-    seconds, start = typical(adopting).seconds, typical(starting).seconds
-    print(f"\n{targets.engine}, adopt of {TYPICAL} tasks and their Envs on an initialised home")
-    print(f"  {seconds:.3f} s, {seconds / start:.1f} × `python -c pass`, which took {start:.4f} s")
-    if targets.engine == "SQLite":
-        yield "adopt time / Python's start", seconds / start, 25

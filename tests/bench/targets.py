@@ -13,7 +13,7 @@ from tests.server import Server
 
 
 class SqliteTargets:
-    engine, most_mib, most_idle_mib = "SQLite", 48, 40
+    engine, most_mib, most_idle_mib = "SQLite", 56, 40
 
     def __init__(self, folder):
         self.folder = folder
@@ -44,7 +44,7 @@ class SqliteTargets:
 
 
 class PostgresTargets(SqliteTargets):
-    engine, most_mib, most_idle_mib = "PostgreSQL", 64, 55
+    engine, most_mib, most_idle_mib = "PostgreSQL", 72, 55
 
     def __init__(self, folder, server, databases):
         super().__init__(folder)

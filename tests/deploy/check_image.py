@@ -63,6 +63,8 @@ class Container:
         self.config = json.loads(buildah("inspect", "--type=image", "cronledger"))["Docker"][
             "config"
         ]
+        # buildah would mount a volume of its own over ours.
+        buildah("config", "--volume=/var/lib/cronledger-", self.name)
         self.volumes = [f"--volume={data}:/ql/data", f"--volume={home}:/var/lib/cronledger"]
 
     def words(self, *command):
