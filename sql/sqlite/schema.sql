@@ -583,13 +583,18 @@ begin select raise(abort, 'task_revisions_append_only'); end;
 CREATE TRIGGER adoption_only_creates_tasks before insert on task_revisions
 when new.revision > 1
 begin
-    select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
+    select raise(abort, 'adoption_only_creates')
+    from audit_events where audit_key = new.audit_key and operation = 'task.adopt';
 end;
 
 CREATE INDEX task_revisions_of_batch on task_revisions (audit_key);
 
 CREATE TRIGGER task_revisions_fit_their_change_set after insert on task_revisions
-when exists (select 1 from open_batch where batch_kind = 'change_set')
+-- The row's batch is the open one by now, and a bulk load need not look for that again.
+when exists (
+    select 1 from audit_events cross join operations using (operation)
+    where audit_key = new.audit_key and batch_kind = 'change_set'
+)
 begin
     select case
         when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')

@@ -29,6 +29,8 @@ SCRIPTS = {
         ls /var/lib/cronledger 2>&1 | grep -o 'Permission denied'; task a.js | cat""",
     "scripts/orphan.sh": "(sleep 1 & echo $! > orphan.pid)",
     "scripts/long.sh": "touch started; sleep 600",
+    "scripts/d.js": "console.log(require('ms')('1s'))",
+    "scripts/e.py": "import six; print(six.PY3)",
 }
 ROWS = [{"command": f"task {Path(name).name}", "schedule": "@once"} for name in SCRIPTS]
 
@@ -53,7 +55,8 @@ def make_base():
     for path in filter(os.path.exists, LENT):
         buildah("copy", container, path, path)
     buildah("run", container, "/usr/sbin/update-ca-certificates")
-    buildah("config", "--env", "PIP_CERT=/etc/ssl/certs/ca-certificates.crt", container)
+    for name in ("PIP_CERT", "NODE_EXTRA_CA_CERTS"):
+        buildah("config", f"--env={name}=/etc/ssl/certs/ca-certificates.crt", container)
     buildah("commit", "--rm", container, "base")
 
 
@@ -109,13 +112,18 @@ def test_one_command_adopts_and_one_serves(image, tmp_path):
     data = make_data(Driver(tmp_path), SCRIPTS, ROWS, [("COOKIE", "first")])
     (home := tmp_path / "home").mkdir()
     container = Container(data, home)
-    assert "created: 5 tasks" in container.cronledger("adopt", "/ql/data", "--yes")
+    assert "created: 7 tasks" in container.cronledger("adopt", "/ql/data", "--yes")
     printed = [container.cronledger("task", "run", task).splitlines() for task in (1, 2, 3)]
     assert printed == [
         ["node first"],
         ["python first"],
         ["tasks", "git", "kept", "Permission denied", "node first"],
     ]
+
+    for words in ("deps add node ms", "deps add python six", "deps install"):
+        container.cronledger(*words.split())
+    assert [container.cronledger("task", "run", task) for task in (6, 7)] == ["1000", "True"]
+    container.cronledger("user", "password", "owner", input="a long password")
 
     with (tmp_path / "log").open("w") as log, container.start(log) as serving:
         tini = wait_for(lambda: descendant_named("tini", serving.pid))

@@ -249,6 +249,16 @@ begin
        or exists (select 1 from env_plan_freezes where plan_key = new.plan_key);
 end;
 
+-- It runs for each task of an Env step, so it asks the row's own event. The guard finds the batch.
+
+drop trigger adoption_only_creates_tasks;
+create trigger adoption_only_creates_tasks before insert on task_revisions
+when new.revision > 1
+begin
+    select raise(abort, 'adoption_only_creates')
+    from audit_events where audit_key = new.audit_key and operation = 'task.adopt';
+end;
+
 -- These listed the operations that may append to an environment.
 
 drop trigger secret_envelopes_guard;

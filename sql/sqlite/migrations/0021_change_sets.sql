@@ -413,7 +413,11 @@ cross join (
 -- Guards.
 
 create trigger task_revisions_fit_their_change_set after insert on task_revisions
-when exists (select 1 from open_batch where batch_kind = 'change_set')
+-- The row's batch is the open one by now, and a bulk load need not look for that again.
+when exists (
+    select 1 from audit_events cross join operations using (operation)
+    where audit_key = new.audit_key and batch_kind = 'change_set'
+)
 begin
     select case
         when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')
