@@ -27,6 +27,7 @@ SAID = ["HIDDEN hook real own"]
 def data(cli):
     rows = [{"command": "task 签到/a.sh", "schedule": "@once"}]
     data = adopt_all(cli, FILES, rows, [("COOKIE", "HIDDEN")])
+    cli.ok("deps", "add", "node", "ms")
     (data / "scripts/linked").symlink_to("real")
     return data
 
@@ -54,6 +55,7 @@ def test_tasks_run_on_another_machine_under_another_path(cli, data, saved, place
     on_another_machine(cli, data)
     options = ("--scripts", cli.folder / place) if place else ()
     said = cli.ok("restore", saved, *options, input=f"\ufeff{PASSPHRASE}\r\n")
+    assert "deps install" in said
     assert ("Restore its dump" in said) == (cli.engine == "postgres")
     assert (cli.records("task", "list"), cli.result("verify")["secrets"]) == (tasks, 2)
     assert printed(cli) == SAID

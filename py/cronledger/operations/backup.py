@@ -89,7 +89,7 @@ def _pack(
         made_at_ms=store.now_ms(),
         store_id=str(store.call("store_identity")["store_id"]) if store.is_server else None,
         vault=custody.place,
-        has_libraries=(home.path / "libraries").is_dir(),
+        has_libraries=bool(store.call("any_library")),
         scripts=folders,
     )
     # Opening a SQLite store's files, as among the scripts, would drop our lock on them.

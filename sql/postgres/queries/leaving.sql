@@ -14,6 +14,9 @@ select * from tasks_to_export where project_id = :project_id order by number;
 select distinct subscription_id as id, legacy_created_at as created_at
 from subscription_history where project_id = :project_id and legacy_created_at is not null;
 
+-- name: any_library
+select name from current_libraries limit 1;
+
 -- name: pull_mark
 select
     (select count(*) from pull_history) as pulls,
