@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 
 from cronledger.model.scripts import data_folder_of
 from cronledger.runtime.runner import Site
@@ -22,8 +23,9 @@ def remove_old_logs(actor: Actor, site: Site, days: int) -> int:
     if data and (data / "log").is_dir():
         for _, _, names, folder in os.fwalk(data / "log"):  # which follows no link
             for name in names:
-                age = time.time() - os.lstat(name, dir_fd=folder).st_mtime
-                if name.endswith(".log") and age > days * _DAY_SECONDS:
-                    os.unlink(name, dir_fd=folder)
-                    removed += 1
+                with suppress(FileNotFoundError):  # a running script may have removed it
+                    age = time.time() - os.lstat(name, dir_fd=folder).st_mtime
+                    if name.endswith(".log") and age > days * _DAY_SECONDS:
+                        os.unlink(name, dir_fd=folder)
+                        removed += 1
     return removed
