@@ -65,8 +65,8 @@ class Envelopes:
         plain = decrypt(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
         if not plain:
             raise Refusal("secret_not_authentic", version=ref.version)
-        # An older release left no word of the keys that it used. Failing to make up for that
-        # must stop no task: `keep` and `keys retire` report what is wrong with the list.
+        # A store that an older release wrote may be missing from the list of the key's users.
+        # A damaged list must stop no task, so it is left to `write` and `keys retire` to report.
         with suppress(OSError, Refusal):
             KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
         return plain

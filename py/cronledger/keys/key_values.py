@@ -126,9 +126,9 @@ def _address() -> str:
     with suppress(ValueError):
         parts = urlsplit(address)
         host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
-        if host and (
-            parts.scheme == "https" or (parts.scheme == "http" and ip_address(host).is_loopback)
-        ):
+        if parts.scheme == "https" and host:
+            return address
+        if parts.scheme == "http" and ip_address(host).is_loopback:
             return address
     raise Refusal("vault_address_invalid")
 

@@ -72,7 +72,8 @@ def provisioning_uri(second_factor: bytes, user: str) -> str:
 
 def step_of_code(second_factor: bytes, code: str, now_ms: int) -> int | None:
     """The half-minute that the code is for, if that is this one or a neighbour."""
-    now, typed = now_ms // 1000 // _STEP_SECONDS, "".join(code.split()).encode(errors="replace")
+    now = now_ms // 1000 // _STEP_SECONDS
+    typed = "".join(code.split()).encode(errors="replace")
     for step in (now, now - 1, now + 1):
         if hmac.compare_digest(_totp(second_factor).generate(step * _STEP_SECONDS), typed):
             return step

@@ -59,9 +59,11 @@ def _lines(text: str) -> Iterator[Line]:
     number, depth = 1, 0
     end_of_document: str | None = None
     for whole in _STATEMENT.findall(text):
-        start, number, statement = number, number + whole.count("\n"), whole.strip()
+        start, statement = number, whole.strip()
+        number += whole.count("\n")
         if end_of_document:
-            end_of_document = None if statement == end_of_document else end_of_document
+            if statement == end_of_document:
+                end_of_document = None
             yield Line(start, None, left_because="inside a here-document")
         elif statement and not statement.startswith("#"):
             line = _line(start, statement, depth > 0)

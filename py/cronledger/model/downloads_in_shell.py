@@ -154,9 +154,9 @@ class ShellReader:
 
     def _holds_a_download(self, word: str) -> bool:
         if not _SUBSTITUTION.search(word):
-            return self._name(
-                word.removeprefix("if=")
-            ) in self.files or not self._variables.isdisjoint(re.findall(r"\$\w+", _bare(word)))
+            if self._name(word.removeprefix("if=")) in self.files:
+                return True
+            return not self._variables.isdisjoint(re.findall(r"\$\w+", _bare(word)))
         names = set(map(self._name, re.findall(r"\$?[\w.-]+", _bare(word))))
         return any(names & known for known in (_DOWNLOADERS, self.files, self._variables))
 
@@ -184,9 +184,10 @@ def _saved_by(downloader: str, arguments: list[str]) -> list[str]:
     letters = "".join(word for word in arguments if re.fullmatch("-[A-Za-z]+", word))
     named = _named_outputs(arguments)
     if downloader == "curl":
-        keeps_the_name = "O" in letters or not {"--remote-name", "--remote-name-all"}.isdisjoint(
-            arguments
-        )
+        has_long_option = "--remote-name" in arguments or "--remote-name-all" in arguments
+        keeps_the_name = "O" in letters or has_long_option
     else:
         keeps_the_name = not named or ("o" in letters and "O" not in letters)
-    return named + [word for word in arguments if keeps_the_name and word[:1] != "-"]
+    if not keeps_the_name:
+        return named
+    return named + [word for word in arguments if not word.startswith("-")]

@@ -19,7 +19,7 @@ MAX_EFFECTIVE_BYTES = 1024 * 1024
 MAX_VARIABLE_BYTES = 131_071  # Linux starts nothing with a longer NAME=value
 
 _SCHEMA = "cronledger/env-bundle@v1"
-_WITHHELD = ("CRONLEDGER_", "PG")
+_WITHHELD = (b"CRONLEDGER_", b"PG")
 
 
 class EnvRow(NamedTuple):
@@ -123,7 +123,9 @@ class Bundle:
         return {row_id for row_id, details in self.details.items() if details.is_pinned}
 
     def note_changes(self, before: Iterable[EnvRow], now_ms: int) -> None:
-        old, kept, self.details = {row.id: row for row in before}, self.details, {}
+        old = {row.id: row for row in before}
+        kept = self.details
+        self.details = {}
         for row in self.rows:
             details = kept.get(row.id, NO_DETAILS)
             if row.id not in old and not (row.origin or details.created_at_ms):
@@ -177,7 +179,7 @@ def child_environment(
     project_variables: Mapping[str, str], *, without_vaults: bool = False
 ) -> dict[bytes, bytes]:
     """Our own environment, less our settings and libpq's, under the Project's variables."""
-    withheld = tuple(map(str.encode, (*_WITHHELD, "VAULT_") if without_vaults else _WITHHELD))
+    withheld = (*_WITHHELD, b"VAULT_") if without_vaults else _WITHHELD
     inherited = {
         name: value for name, value in os.environb.items() if not name.startswith(withheld)
     }

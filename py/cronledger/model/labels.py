@@ -48,12 +48,16 @@ def listed_labels(labels: Labels) -> list[str]:
 
 
 def with_listed_labels(before: Labels, given: Iterable[str]) -> Labels:
-    own, words = _own_by_word(before), [word for word in dict.fromkeys(given) if word.strip()]
+    own = _own_by_word(before)
+    words = [word for word in dict.fromkeys(given) if word.strip()]
     labels = {key: before[key] for key in before if key not in (*own.values(), ORDER_LABEL)}
     for word in words:
         if word.startswith((_OURS, _PANELS)):
             raise Refusal("label_is_reserved", label=word)
-        labels |= {own[word]: before[own[word]]} if word in own else {word: ""}
+        if word in own:
+            labels[own[word]] = before[own[word]]
+        else:
+            labels[word] = ""
     if words != sorted(words):
         labels[ORDER_LABEL] = json.dumps(words, ensure_ascii=False)
     return labels

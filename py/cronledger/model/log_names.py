@@ -13,7 +13,9 @@ def log_folder(log_name: str | None, command: str, number: int) -> str:
         return log_name
     found = _PROGRAM.match(command)
     *folders, file = (found[1] if found else "").split("/")
-    name = "_".join([*filter(None, folders[-1:]), file.rpartition(".")[0] or file])
+    name = file.rpartition(".")[0] or file
+    if folders and folders[-1]:
+        name = f"{folders[-1]}_{name}"
     return name if _PLAIN.fullmatch(name) else f"task_{number}"
 
 

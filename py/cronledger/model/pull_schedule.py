@@ -19,7 +19,8 @@ def interval_of(schedule: str | None) -> tuple[int, str] | None:
 def checked_schedule(text: str) -> str:
     try:
         if interval := interval_of(text.strip()):
-            return "every {} {}".format(*interval)
+            count, unit = interval
+            return f"every {count} {unit}"
         return parse_cron(text.strip()).expression
     except CronError as error:
         raise Refusal("pull_schedule_invalid", cause=error) from None
@@ -27,7 +28,8 @@ def checked_schedule(text: str) -> str:
 
 def next_pull_ms(schedule: str, timezone: str, since_ms: int) -> int:
     if interval := interval_of(schedule):
-        return since_ms + interval[0] * SECONDS_IN[interval[1]] * 1000
+        count, unit = interval
+        return since_ms + count * SECONDS_IN[unit] * 1000
     since = datetime.fromtimestamp(since_ms // 1000, UTC)
     instants = parse_cron(checked_schedule(schedule)).after(since, timezone_named(timezone))
     return int(next(instants).timestamp()) * 1000

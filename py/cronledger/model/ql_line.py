@@ -19,7 +19,8 @@ _FIELDS = {
 
 def subcommand_of(words: Sequence[str]) -> tuple[str, Sequence[str]]:
     """With its arguments. -l only echoes the log."""
-    words = words[1:] if words[:1] in (["-l"], ("-l",)) else words
+    if words and words[0] == "-l":
+        words = words[1:]
     return (words[0], words[1:]) if words else ("", ())
 
 

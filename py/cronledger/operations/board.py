@@ -10,7 +10,7 @@ from cronledger.model.labels import listed_labels
 from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import format_task_line
 from cronledger.operations.selection import Selection, keys_of, matching
-from cronledger.runtime.scheduler import next_instant_ms
+from cronledger.operations.tasks import next_due_ms
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 
@@ -101,7 +101,7 @@ def runs_by_day(actor: Actor, store_name: str, zone: tzinfo, days: int) -> Itera
     authorize(actor, "task.read")
     today = datetime.fromtimestamp(actor.store.now_ms() / 1000, zone).date()
     for day in (today - timedelta(back) for back in reversed(range(days))):
-        from_ms, until_ms = (_midnight_ms(day + timedelta(more), zone) for more in (0, 1))
+        from_ms, until_ms = _midnight_ms(day, zone), _midnight_ms(day + timedelta(days=1), zone)
         key = (store_name, actor.project_id, from_ms, until_ms)
         asked = {"project_id": actor.project_id, "from_ms": from_ms, "until_ms": until_ms}
         counted = _past_days.get(key) or actor.store.call("count_runs", **asked)
@@ -135,8 +135,6 @@ def _cards(actor: Actor, keys: list[int]) -> list[Card]:
 
 def _card(row: Row, now: int) -> Card:
     schedules = json.loads(row["schedules_json"])
-    firing = [(text, zone) for text, zone in schedules if text and row["runnable"]]
-    coming = (next_instant_ms(text, zone, now) for text, zone in firing)
     return Card(
         handle=row["handle"],
         number=row["number"],
@@ -150,7 +148,7 @@ def _card(row: Row, now: int) -> Card:
         labels=listed_labels(json.loads(row["labels_json"])),
         subscription=row["subscription_id"],
         schedules=[text or "@boot" for text, _ in schedules],
-        next_at_ms=min(filter(None, coming), default=None),
+        next_at_ms=next_due_ms(schedules, now) if row["runnable"] else None,
         started_at_ms=row["started_at_ms"],
         recent_runs=sorted(
             (run_id, state) for run_id, state in json.loads(row["recent_runs_json"])

@@ -88,7 +88,9 @@ def _on_disk(folder: Path | None, name: str) -> tuple[str | None, bool]:
         text = hook_files(folder, [name]).get(name) if folder else None
     except (Refusal, OSError):
         return "unreadable", True
-    return (None, False) if text is None else (text_digest(text), code_lines(text) > 0)
+    if text is None:
+        return None, False
+    return text_digest(text), code_lines(text) > 0
 
 
 def hook_revisions(actor: Actor) -> dict[str, int]:
@@ -139,7 +141,8 @@ def set_hooks(
     stored = {name: hook for name, (_, hook) in stored_hooks(actor, vault).items()}
     changed = {}
     for name, text in texts.items():
-        hook = Hook(text, _on_disk(config_folder, name)[0] or text_digest(text))
+        file_digest, _ = _on_disk(config_folder, name)
+        hook = Hook(text, file_digest or text_digest(text))
         if hook != stored.get(name):
             if not accept_downloads and downloads_and_runs(text):
                 raise Refusal("hook_downloads_and_runs", name=name)

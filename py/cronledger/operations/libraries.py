@@ -107,7 +107,8 @@ def start_installing(actor: Actor, site: Site) -> None:
     perform(actor, "begin_library_install")
     errand = {"project": actor.project_id, "libraries": _read(actor, "libraries")}
     if site.start_errand and not is_installing(actor):
-        (path := installation_log(site, actor.project_id)).unlink(missing_ok=True)
+        path = installation_log(site, actor.project_id)
+        path.unlink(missing_ok=True)
         with open_log(path) as log:
             _installers[actor.project_id] = process = site.start_errand(errand, log)
         threading.Thread(target=process.wait, daemon=True).start()

@@ -37,19 +37,21 @@ class Plan:
 
     def content_digest(self, head: Row, settings: Settings) -> bytes:
         """Of all that could make a difference to a file or a task."""
+
+        def is_on(column: str, setting: str) -> bool:
+            return settings[setting] == "true" if head[column] is None else bool(head[column])
+
         switches = [
-            settings[name] == "true" if head[column] is None else bool(head[column])
-            for column, name in (
-                ("adds_tasks", "pull-adds-tasks"),
-                ("archives_tasks", "pull-archives-tasks"),
-            )
+            is_on("adds_tasks", "pull-adds-tasks"),
+            is_on("archives_tasks", "pull-archives-tasks"),
         ]
         facts = [self.commit, switches, head["removals"], self.scripts, self.files]
         return digest("pull", json.dumps(facts))
 
     def read(self, repository: Repository, installation: Installation, *, is_news: bool) -> None:
         """Drafts each file that is not in place, and reads the headers if the store needs them."""
-        scripts, paths_of = set(self.scripts if is_news else ()), defaultdict(list)
+        scripts = set(self.scripts) if is_news else set()
+        paths_of = defaultdict(list)
         for path, file in self.files.items():
             if path in self.local and path in installation.stale:
                 folder, parts = self.local[path]
@@ -87,9 +89,11 @@ def plan_of(
     programs: Programs,
 ) -> Plan:
     if spec["kind"] == FILE_KIND:
-        (entry,), path = repository.entries(commit), f"raw_{place_of(spec)}"
+        (entry,) = repository.entries(commit)
+        path = f"raw_{place_of(spec)}"
         return Plan(commit, "", {path: Wanted(entry.blob)}, [path])
-    plan, filters = Plan(commit, place_of(spec)), Filters(*map(spec.get, Filters._fields))
+    plan = Plan(commit, place_of(spec))
+    filters = Filters(**{name: spec.get(name) for name in Filters._fields})
     extensions = spec["extensions"] or settings["pull-extensions"] or ""
     _lay_out(plan, choose(repository, commit, filters, extensions, programs), scripts)
     return plan
@@ -103,18 +107,23 @@ def _lay_out(plan: Plan, choice: Choice, scripts: Folder) -> None:
         plan.files[path] = Wanted(blob_id(folder.read(parts) or b""))
         plan.local[path] = folder, parts
 
+    def take_from_commit(path_in_commit: str, wanted: Wanted) -> None:
+        path = f"{plan.folder}/{path_in_commit}"
+        plan.files[path] = wanted
+        plan.local.pop(path, None)
+
     for entry in scripts.entries([]):
         if entry.name in _NOTIFIERS and not entry.is_folder:
             take_local(scripts, [entry.name])
-    for group in (choice.dependences, choice.scripts):
-        if group is choice.scripts and (deps := _deps_beside(scripts.path)):
-            for parts in _files_in(deps, []):
-                take_local(deps, parts)
-                if len(plan.local) > MAX_FILES:
-                    raise Refusal("repository_too_large")
-        for file in group:
-            plan.files[f"{plan.folder}/{file.path}"] = Wanted(file.blob, file.is_program)
-            plan.local.pop(f"{plan.folder}/{file.path}", None)
+    for file in choice.dependences:
+        take_from_commit(file.path, Wanted(file.blob, file.is_program))
+    if deps := _deps_beside(scripts.path):
+        for parts in _files_in(deps, []):
+            take_local(deps, parts)
+            if len(plan.local) > MAX_FILES:
+                raise Refusal("repository_too_large")
+    for file in choice.scripts:
+        take_from_commit(file.path, Wanted(file.blob, file.is_program))
     plan.scripts = [f"{plan.folder}/{file.path}" for file in choice.scripts]
 
 

@@ -38,7 +38,8 @@ def commits_to_compare(actor: Actor, head: Row) -> tuple[str | None, str]:
 
 def repository_with(actor: Actor, site: Site, head: Row, *commits: str | None) -> Repository:
     authorize(actor, "script.read")
-    make_private_folder(path := repository_path(site.home, head))
+    path = repository_path(site.home, head)
+    make_private_folder(path)
     repository = Repository(path, Programs(_DIFF_SECONDS, path))
     repository.create()
     for commit in filter(None, commits):
@@ -63,14 +64,16 @@ def piece_of_differences(
 ) -> tuple[list[str], int | None]:
     """Some lines from that byte on, and where the next piece begins, if there is one."""
     with _kept_differences(actor, site, head, old, new).open("rb") as output:
-        output.seek(min(start, output.seek(0, os.SEEK_END)))
+        size = os.fstat(output.fileno()).st_size
+        start = min(start, size)
+        output.seek(start)
         data = b"".join(output.read(_PIECE_BYTES).splitlines(keepends=True)[:_PIECE_LINES])
-        output.seek(min(start + len(data), output.tell()))
-        if not data.endswith(b"\n"):
+        output.seek(start + len(data))
+        if not data.endswith(b"\n"):  # the rest of the last line
             data += output.readline(_PIECE_BYTES)
         end = output.tell()
         lines = data.decode(errors="replace").removesuffix("\n").split("\n") if data else []
-        return lines, end if output.read(1) else None
+        return lines, end if end < size else None
 
 
 def _kept_differences(actor: Actor, site: Site, head: Row, old: str | None, new: str) -> Path:
@@ -86,8 +89,8 @@ def _kept_differences(actor: Actor, site: Site, head: Row, old: str | None, new:
             draft.flush()
             for earlier in set(path.parent.glob("*.diff")) - {path}:
                 earlier.unlink(missing_ok=True)
-            with suppress(FileExistsError):
-                os.fsync(draft.fileno())
+            os.fsync(draft.fileno())
+            with suppress(FileExistsError):  # another request was quicker
                 os.link(draft.name, path)
     return path
 

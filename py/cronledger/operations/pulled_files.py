@@ -30,7 +30,9 @@ class Installation:
     def __init__(self, actor: Actor, scripts: Folder, subscription_id: int, aside: Path) -> None:
         self._actor, self._scripts, self._aside = actor, scripts, aside
         self._drafts_name = f"{DRAFT_PREFIX}pull-{actor.project_id}-{subscription_id}"
-        self._drafts = -1
+        self._drafts = -1  # the descriptor of their folder, while it is open
+        self._numbers: dict[str, str] = {}  # the name of each stale file's draft
+        self._owners: list[str] = []  # the stale files that the owner wrote or changed
         self.stale: dict[str, Wanted] = {}  # what is not yet as it should be
         self.kept_aside: list[str] = []
 
@@ -50,7 +52,8 @@ class Installation:
             yield
 
     def draft(self, path: str, data: bytes) -> None:
-        flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if self.stale[path][1] else 0o644
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        mode = 0o755 if self.stale[path].is_program else 0o644
         with open(os.open(self._numbers[path], flags, mode, dir_fd=self._drafts), "wb") as file:
             own_like(file.fileno(), os.fstat(self._drafts))
             file.write(data)

@@ -60,9 +60,8 @@ class Outcome(TypedDict):
 
 def repository_path(home: Home, head: Row) -> Path:
     """The time tells it from a subscription of the same id in another store."""
-    return home.path.absolute() / "repos/{project_id}/{subscription_id}-{added_at_ms}".format_map(
-        head
-    )
+    name = "repos/{project_id}/{subscription_id}-{added_at_ms}"
+    return home.path.absolute() / name.format_map(head)
 
 
 def pull_log_path(home: Home, attempt: Row) -> Path:
@@ -97,10 +96,10 @@ def pull(
             ending = {"state": outcome["status"], "commit_id": commit, "error": None}
             return outcome
         except Refusal as refusal:
-            is_stopped = refusal.code == "pull_was_stopped"
-            ending |= (
-                {"state": "cancelled", "error": None} if is_stopped else {"error": refusal.code}
-            )
+            if refusal.code == "pull_was_stopped":
+                ending |= {"state": "cancelled", "error": None}
+            else:
+                ending["error"] = refusal.code
             raise
         finally:
             with store.transaction():
@@ -129,9 +128,8 @@ def _logging(
             try:
                 yield say
             except (Refusal, OSError) as error:
-                note(
-                    f"error: {error if isinstance(error, Refusal) else refusal_for_os_error(error)}"
-                )
+                refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+                note(f"error: {refusal}")
                 raise
     except OSError as error:
         raise refusal_for_os_error(error) from None
@@ -262,8 +260,9 @@ class _Attempt:
         def scripts(change: str) -> list[str]:
             return [row["script"] for row in changes if row["change"] == change]
 
+        status = "pulled" if is_news else "unchanged"
         outcome = Outcome(
-            status="waiting" if waiting else "pulled" if is_news else "unchanged",
+            status="waiting" if waiting else status,
             subscription=head["subscription_id"],
             commit=head["commit_id"],
             waiting_commit=waiting,

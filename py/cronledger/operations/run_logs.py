@@ -72,12 +72,21 @@ def piece_of(path: Path, start: int | None) -> Piece:
     with path.open("rb") as file:
         file.seek(start)
         data = file.read(PIECE_BYTES + 3)
-    skipped = len(data[:3]) - len(data[:3].lstrip(_CONTINUATIONS)) if start else 0
-    beyond = data[PIECE_BYTES:]
-    data = data[skipped : len(data) - len(beyond.lstrip(_CONTINUATIONS))]
+    # A character that the start cuts is the last piece's, and one that the end cuts is this one's.
+    first = _next_character(data, 0) if start else 0
+    last = _next_character(data, PIECE_BYTES)
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = decoder.decode(data)
-    return Piece(text, start, start + skipped + len(data) - len(decoder.getstate()[0]), size)
+    text = decoder.decode(data[first:last])
+    half_written, _ = decoder.getstate()
+    return Piece(text, start, start + last - len(half_written), size)
+
+
+def _next_character(data: bytes, place: int) -> int:
+    """Where one begins, from this place on. In UTF-8 that is at most three bytes further."""
+    limit = min(place + 3, len(data))
+    while place < limit and data[place] in _CONTINUATIONS:
+        place += 1
+    return min(place, len(data))
 
 
 def _may_yet_open_a_log(actor: Actor, run: Row) -> bool:

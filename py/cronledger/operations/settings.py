@@ -11,7 +11,7 @@ from cronledger.model.refusal import Refusal
 from cronledger.model.size import format_size, parse_size
 from cronledger.model.timezones import timezone_named
 from cronledger.operations.change_sets import change_set
-from cronledger.store.base import Store
+from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize
 
 
@@ -49,11 +49,16 @@ def project_zone(actor: Actor) -> ZoneInfo:
 def list_settings(actor: Actor) -> list[Setting]:
     authorize(actor, "task.read")
     zone = project_zone(actor).key
+
+    def value_of(row: Row) -> str | None:
+        if row["kind"] == "timezone" and not row["value"]:
+            return zone
+        return _shown(row["kind"], row["value"])
+
     return [
         {
             "name": row["name"],
-            "value": _shown(row["kind"], row["value"])
-            or (zone if row["kind"] == "timezone" else row["value"]),
+            "value": value_of(row),
             "is_set": bool(row["is_set"]),
             "revision": row["revision"],
             "meaning": row["meaning"],

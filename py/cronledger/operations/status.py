@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TypedDict, cast
 
 from cronledger.keys.home import Home
+from cronledger.keys.vault import Vault
 from cronledger.model.instants import local_time
 from cronledger.model.problems import PROBLEMS, trouble_texts
 from cronledger.model.pull_schedule import checked_schedule
@@ -75,8 +76,9 @@ def notifications_wait(actor: Actor, home: Home) -> bool:
 def living_nodes(actor: Actor, home: Home) -> list[Node]:
     """A node of this home is heard even while it cannot reach the store."""
     nodes: dict[str, Node] = {}
-    for row in actor.store.rows("living_schedulers") if actor.store.is_server else ():
-        nodes[row["node"]] = cast(Node, row | {"troubles": row["troubles"].split()})
+    if actor.store.is_server:
+        for row in actor.store.rows("living_schedulers"):
+            nodes[row["node"]] = cast(Node, row | {"troubles": row["troubles"].split()})
     for file in node_files(home, actor.store):
         name = file.path.name
         # One that is in good health, and is not in the server's list, serves another database.
@@ -132,15 +134,18 @@ def problems_of(actor: Actor, site: Site, nodes: list[Node]) -> list[Problem]:
 def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Problem]:
     for node in nodes:
         for trouble in node["troubles"]:
-            code, (sentence, advice) = trouble.partition(":")[0], trouble_texts(trouble)
-            # runs_waiting says the same, of this Project; and we can see our own disk.
-            if code != "queue_stalled" and (code != "disk_nearly_full" or is_server):
-                details: dict[str, object] = {
-                    "node": node["node"],
-                    "detail": trouble.partition(":")[2],
-                }
-                message = f"{node['node']}: {sentence}"
-                yield Problem(problem=code, message=message, advice=advice, details=details)
+            code, _, detail = trouble.partition(":")
+            if code == "queue_stalled":  # runs_waiting says the same, of this Project
+                continue
+            if code == "disk_nearly_full" and not is_server:  # we look at our own disk
+                continue
+            sentence, advice = trouble_texts(trouble)
+            yield Problem(
+                problem=code,
+                message=f"{node['node']}: {sentence}",
+                advice=advice,
+                details={"node": node["node"], "detail": detail},
+            )
 
 
 def _problems_of_work(actor: Actor) -> Iterator[Problem]:
@@ -178,10 +183,7 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
         if not actor.store.is_server:
             newest = actor.store.call("environment", project_id=actor.project_id)
             vault.open(newest["secret_ref"])
-        has_keys = site.home.path.joinpath("keyrings/secret.json").exists()
-        if not actor.store.is_server or (
-            "VAULT_ADDR" in os.environ if vault.is_external else has_keys
-        ):
+        if not actor.store.is_server or _is_set_up_for_secrets(vault):
             vault.require_within_reach()
             for hook in list_hooks(actor, vault, config_folder_of(folder)):
                 if hook["file"] == "changed":
@@ -193,6 +195,13 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
         )
     if folder and not folder.is_dir():
         yield _problem("scripts_folder_missing", folder=folder)
+
+
+def _is_set_up_for_secrets(vault: Vault) -> bool:
+    if vault.is_external:
+        return "VAULT_ADDR" in os.environ
+    # Not by Home.keyring_file, which refuses a home that is missing or not private.
+    return (vault.home.path / "keyrings/secret.json").exists()
 
 
 def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:

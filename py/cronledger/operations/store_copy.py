@@ -73,7 +73,8 @@ def _logins(
     """The first user becomes the login that copies. Any other keeps its name unless told."""
     users = [row["subject_id"] for row in source.rows("users_to_map")]
     logins = {user: chosen.get(user, user) for user in users}
-    return logins | {users[0]: chosen.get(users[0], target.call("login")["subject_id"])}
+    logins[users[0]] = chosen.get(users[0], target.call("login")["subject_id"])
+    return logins
 
 
 def _require_no_obstacle(
@@ -89,7 +90,8 @@ def _require_no_obstacle(
         name, login = user["subject_id"], logins[user["subject_id"]]
         if user["has_a_role"] and login not in known:
             obstacles.append(f"the user {name} needs a login {login}, or --login {name}=LOGIN")
-        if [each for each in logins if logins[each] == login][1:2] == [name]:
+        sharing = [each for each in logins if logins[each] == login]
+        if sharing.index(name) == 1:  # said once for a login, at its second user
             obstacles.append(f"two users would be the login {login}: give one --login {name}=LOGIN")
     obstacles += [
         f"batch {row['mutation_id']} is not sealed" for row in source.rows("unsealed_batches")

@@ -13,7 +13,7 @@ from cronledger.model.refusal import Refusal
 from cronledger.model.text import UNPRINTABLE
 from cronledger.operations.change_sets import change_set
 from cronledger.operations.kept_secrets import put_secrets
-from cronledger.operations.subscriptions import FILE_KIND, heads, key_of, source_of
+from cronledger.operations.subscriptions import FILE_KIND, heads, key_of, source_of, switch_of
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform
 from cronledger.subscriptions.choosing import Filters, check_filters
@@ -43,12 +43,14 @@ class Edit:
 
 def subscribe(actor: Actor, vault: Vault, edit: Edit, *, is_file: bool) -> int:
     """As an owner adds one: it is pulled on its schedule, which is daily unless one is given."""
-    has_login = edit.source.get("username") or edit.source.get("private_key")
-    kind = FILE_KIND if is_file else "private-repo" if has_login else "public-repo"
-    spec, options = (
-        {"kind": kind, "schedule": DAILY, **edit.spec},
-        {**edit.options, "is_pulled": True},
-    )
+    if is_file:
+        kind = FILE_KIND
+    elif edit.source.get("username") or edit.source.get("private_key"):
+        kind = "private-repo"
+    else:
+        kind = "public-repo"
+    spec = {"kind": kind, "schedule": DAILY, **edit.spec}
+    options = {**edit.options, "is_pulled": True}
     return add_subscription(actor, vault, Edit(spec, options, edit.source))
 
 
@@ -198,7 +200,7 @@ def _edited(before: Row, source: Source, edit: Edit) -> tuple[Row, Source]:
 
 
 def _options_of(head: Row) -> Row:
-    switches = {key: None if head[key] is None else bool(head[key]) for key in _SWITCHES}
+    switches = {key: switch_of(head, key) for key in _SWITCHES}
     return switches | {"pinned_commit": head["pinned_commit"]}
 
 

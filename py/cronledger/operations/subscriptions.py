@@ -59,8 +59,6 @@ def list_subscriptions(actor: Actor) -> Iterator[Subscription]:
     for head in heads(actor):
         spec = json.loads(head["spec_json"])
         tasks, live_tasks = counts.get(head["subscription_id"], (0, 0))
-        switches = ("adds_tasks", "archives_tasks")
-        as_they_are = ("pulled_at_ms", "waiting_commit", "activity", "last_state", "last_error")
         yield cast(
             Subscription,
             {
@@ -69,11 +67,16 @@ def list_subscriptions(actor: Actor) -> Iterator[Subscription]:
                 "tasks": tasks,
                 "live_tasks": live_tasks,
                 "pulling": bool(head["is_pulled"] and spec["enabled"] and spec["schedule"]),
-                **{key: None if head[key] is None else bool(head[key]) for key in switches},
+                "adds_tasks": switch_of(head, "adds_tasks"),
+                "archives_tasks": switch_of(head, "archives_tasks"),
                 "review": bool(head["needs_review"]),
                 "held": bool(head["is_held"]),
                 "commit": head["commit_id"],
-                **{key: head[key] for key in as_they_are},
+                "pulled_at_ms": head["pulled_at_ms"],
+                "waiting_commit": head["waiting_commit"],
+                "activity": head["activity"],
+                "last_state": head["last_state"],
+                "last_error": head["last_error"],
             },
         )
 
@@ -106,6 +109,11 @@ def find_subscription(actor: Actor, name: str | int) -> Row:
 
 def key_of(head: Row) -> Row:
     return {"project_id": head["project_id"], "subscription_id": head["subscription_id"]}
+
+
+def switch_of(head: Row, column: str) -> bool | None:
+    """None leaves it to the Project's setting."""
+    return None if head[column] is None else bool(head[column])
 
 
 def source_of(head: Row, vault: Vault) -> Source:
@@ -145,7 +153,7 @@ def commit_named(actor: Actor, head: Row, prefix: str) -> str:
 
 
 def earlier_commit(actor: Actor, head: Row) -> str | None:
-    """The one before today's first came, so that a second rollback goes further back."""
+    """What ran before the present commit was first pulled, so each rollback goes further back."""
     commits = [pull["commit"] for pull in pull_history(actor, head)][::-1]
     place = commits.index(head["commit_id"]) if commits else 0
     return commits[place - 1] if place else None

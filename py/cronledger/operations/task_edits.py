@@ -73,7 +73,8 @@ class Definition:
 
 def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
     authorize(actor, "task.add")
-    task_id, task = task_id or _id_for(changes.name or ""), _changed(actor, Definition(), changes)
+    task_id = task_id or _id_for(changes.name or "")
+    task = _changed(actor, Definition(), changes)
     with change_set(actor, "task.add", task_id):
         put_task(actor, task_id, 0, task)
     return task_id
@@ -202,7 +203,9 @@ def _spec(before: TaskSpec, changes: Changes) -> TaskSpec:
 
 
 def _text(before: str | None, given: str | None) -> str | None:
-    return before if given is None else given or None
+    if given is None:
+        return before
+    return given or None
 
 
 def _with(trigger: TriggerSpec, zone: str | None, misfire_policy: str | None) -> TriggerSpec:

@@ -40,8 +40,16 @@ def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
     found = []
     for row in actor.store.rows("task_history", **task):
         definition = definition_of(row, pinning[row["revision"]])
-        who = row["operation"], row["created_by"], row["created_at_ms"]
-        found.append(Revision(row["revision"], *who, _fields(definition), definition))
+        found.append(
+            Revision(
+                revision=row["revision"],
+                operation=row["operation"],
+                created_by=row["created_by"],
+                created_at_ms=row["created_at_ms"],
+                fields=_fields(definition),
+                definition=definition,
+            )
+        )
     return found
 
 
@@ -73,7 +81,7 @@ def _fields(task: Definition) -> dict[str, str]:
     spec, labels = task.spec, task.labels
     triggers = [trigger for is_on, trigger in task.triggers if is_on]
     cron = next((trigger for trigger in triggers if trigger.kind == "cron"), None)
-    state = "archived" if ARCHIVED_LABEL in labels else "enabled" if task.enabled else "disabled"
+    state = "enabled" if task.enabled else "disabled"
     return {
         "name": task.name,
         "command": format_task_line(spec.invocation),
@@ -88,5 +96,5 @@ def _fields(task: Definition) -> dict[str, str]:
         "labels": "\n".join(listed_labels(labels)),
         "pinned": "on" if PINNED_LABEL in labels else "",
         "notify": "" if NO_NOTIFY_LABEL in labels else "on",
-        "state": state,
+        "state": "archived" if ARCHIVED_LABEL in labels else state,
     }

@@ -62,10 +62,12 @@ def page_of_tasks(actor: Actor, query: Query) -> tuple[list[TaskRow], int]:
     """With how many there are on all pages."""
     authorize(actor, "task.read")
     rows = _rows(actor, query)
+    tasks = list(map(_task_row, rows))
     if query.most == _ALL_ROWS:
-        return list(map(_task_row, rows)), len(rows)
-    counted = rows or (_rows(actor, replace(query, most=1, skipped=0)) if query.skipped else [])
-    return list(map(_task_row, rows)), counted[0]["total"] if counted else 0
+        return tasks, len(tasks)
+    if not rows and query.skipped:  # each row carries the total, and a page past the end has none
+        rows = _rows(actor, replace(query, most=1, skipped=0))
+    return tasks, rows[0]["total"] if rows else 0
 
 
 def task_numbered(actor: Actor, number: int) -> TaskRow:

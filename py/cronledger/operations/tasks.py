@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -77,7 +77,7 @@ class TaskRevision(TypedDict):
 
 
 def full_task_id(task_id: str) -> str:
-    """A bare number is a row's id in the panel."""
+    """A bare number is a row's id in the panel. Only kept because it is a released name."""
     return legacy_task_id(task_id) if task_id.isascii() and task_id.isdigit() else task_id
 
 
@@ -89,16 +89,20 @@ def list_tasks(
     now = actor.store.now_ms() // 1000
     for task in matching(actor, selection, archived=archived):
         schedules = json.loads(task["schedules_json"])
-        firing = [(text, zone) for text, zone in schedules if text and task["runnable"]]
-        coming = (next_instant_ms(text, zone, now) for text, zone in firing)
         yield {
             **_heading(task, [zone for _, zone in schedules]),
             "handle": task["handle"],
             "schedules": [text or "@boot" for text, _ in schedules],
-            "next_at_ms": min(filter(None, coming), default=None),
+            "next_at_ms": next_due_ms(schedules, now) if task["runnable"] else None,
             "last_state": task["last_state"],
             "failing": bool(task["failing"]),
         }
+
+
+def next_due_ms(schedules: Iterable[tuple[str | None, str]], now: int) -> int | None:
+    """The earliest of a task's schedules, each an expression and a zone. `now` is in seconds."""
+    coming = (next_instant_ms(text, zone, now) for text, zone in schedules if text)
+    return min(filter(None, coming), default=None)
 
 
 def find_task(actor: Actor, task_id: str) -> tuple[Row, list[Row]]:

@@ -88,7 +88,8 @@ class Store(ABC):
 
     def call(self, query: str, /, **parameters: object) -> Row:
         """Run a query to its end. Its first row, or an empty one."""
-        return next(iter(list(self.rows(query, **parameters))), {})
+        rows = list(self.rows(query, **parameters))
+        return rows[0] if rows else {}
 
     def run_script(self, script: str) -> None:
         with self.refusing():
@@ -135,7 +136,9 @@ class Store(ABC):
 
     def retrying(self, attempt: Callable[[], _Result]) -> _Result:
         """Start a transaction again, three times at most, if it lost to another."""
-        for pause in () if self._depth else _RETRY_PAUSES_SECONDS:
+        if self._depth:  # only the outermost can start again
+            return attempt()
+        for pause in _RETRY_PAUSES_SECONDS:
             try:
                 return attempt()
             except Refusal as refusal:

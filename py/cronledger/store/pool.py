@@ -46,13 +46,14 @@ class Pool:
         if found:
             store, inode = found
             with suppress(Refusal):
-                if _inode_of(store) == inode and store.now_ms():
+                if _inode_of(store) == inode:
+                    store.now_ms()  # refused if the connection is lost
                     return found
             # The server has restarted, or the file was replaced. That goes for the others too.
             store.close()
             self.close_idle()
         store = self._connect()
-        store.call("wait_briefly" if not store.is_server else "wait_as_usual")
+        store.call("wait_as_usual" if store.is_server else "wait_briefly")
         return store, _inode_of(store)
 
     @contextmanager

@@ -159,8 +159,8 @@ class PostgresStore(Store):
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
         """Returns how many there were."""
-        names = sql.Identifier(table), sql.SQL(", ").join(map(sql.Identifier, columns))
-        statement = sql.SQL(self.queries["load_table"][0]).format(*names)
+        names = sql.SQL(", ").join(map(sql.Identifier, columns))
+        statement = sql.SQL(self.queries["load_table"][0]).format(sql.Identifier(table), names)
         with self.refusing(), self.connection.cursor() as cursor:
             with cursor.copy(statement) as stream:
                 for row in rows:
@@ -201,7 +201,8 @@ class PostgresStore(Store):
 
     def _fingerprints(self) -> Catalog:
         """They take longer than most writes do, so a process asks again only after a change."""
-        stamp, (seen_at, found) = self.call("catalog_stamp"), PostgresStore._last_seen
+        stamp = self.call("catalog_stamp")
+        seen_at, found = PostgresStore._last_seen
         if stamp != seen_at:
             found = {row["name"]: row["definition"] for row in self.rows("catalog")}
             # Were the schema changed meanwhile, this stamp would be a past one, and match no more.

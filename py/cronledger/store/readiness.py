@@ -113,7 +113,9 @@ def _check_readiness(store: Store) -> list[str]:
 
 def require_sequences(store: Store, *, with_secrets: bool) -> None:
     """Keys have gaps, so a write from a sequence that lags might not even fail."""
-    lagging = store.rows("lagging_sequences", with_secrets=with_secrets) if store.is_server else ()
+    if not store.is_server:
+        return
+    lagging = store.rows("lagging_sequences", with_secrets=with_secrets)
     if names := [row["sequence_name"] for row in lagging]:
         raise Refusal("store_sequences_lag", names=", ".join(names))
 

@@ -141,11 +141,13 @@ class SqliteStore(Store):
 
     def whole_table(self, table: str, columns: Sequence[str]) -> Generator[Sequence[Any]]:
         """Text that is not UTF-8 is refused, where `rows` would mend it."""
-        names = ", ".join(f'"{column}"' for column in columns), f'"{table}"'
-        lenient, self.connection.text_factory = self.connection.text_factory, bytes.decode
+        names = ", ".join(f'"{column}"' for column in columns)
+        statement = self.queries["whole_table"][0].format(names, f'"{table}"')
+        lenient = self.connection.text_factory
+        self.connection.text_factory = bytes.decode
         try:
             with self.refusing():
-                yield from self.connection.execute(self.queries["whole_table"][0].format(*names))
+                yield from self.connection.execute(statement)
         except UnicodeError:
             raise Refusal("store_failed", cause="its text is not UTF-8") from None
         finally:

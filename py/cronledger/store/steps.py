@@ -16,11 +16,9 @@ def scripts_before(engine: str) -> list[str]:
 
 
 def scripts_after(engine: str) -> list[str]:
-    return (
-        []
-        if engine == "sqlite"
-        else [grant_script("privileges"), *engine_queries(engine)["after_migrating"]]
-    )
+    if engine == "sqlite":
+        return []
+    return [grant_script("privileges"), *engine_queries(engine)["after_migrating"]]
 
 
 def run_migration(store: Store, migration: Migration) -> None:
