@@ -16,16 +16,16 @@ class Message(NamedTuple):
 
 def deliver(address: str, message: Message, seconds: int = TIME_LIMIT_SECONDS) -> str | None:
     """Waits for the end. Returns the failure's code, if it failed."""
-    return _ask_sender({"address": address, "message": message, "seconds": seconds}, seconds)
+    return _ask_sender(address, message, seconds)
 
 
 def check(address: str) -> str | None:
     """The code of what is wrong with an address. Nothing is sent."""
-    seconds = TIME_LIMIT_SECONDS
-    return _ask_sender({"address": address, "message": None, "seconds": seconds}, seconds)
+    return _ask_sender(address, None, TIME_LIMIT_SECONDS)
 
 
-def _ask_sender(request: dict[str, object], seconds: int) -> str | None:
+def _ask_sender(address: str, message: Message | None, seconds: int) -> str | None:
+    request = {"address": address, "message": message, "seconds": seconds}
     try:
         ended = subprocess.run(
             [sys.executable, "-P", "-m", "cronledger.notify.sender"],
@@ -41,4 +41,6 @@ def _ask_sender(request: dict[str, object], seconds: int) -> str | None:
         return "sender_failed"
     if ended.returncode == -signal.SIGALRM:
         return "timed_out"
-    return "sender_failed" if ended.returncode else ended.stdout.decode() or None
+    if ended.returncode:
+        return "sender_failed"
+    return ended.stdout.decode() or None

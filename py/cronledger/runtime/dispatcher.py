@@ -98,9 +98,8 @@ class Dispatcher:
             pause = self._tick()
         except (Refusal, OSError) as error:
             refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
-            if refusal.code == "store_is_newer" or not (
-                self._has_booted or refusal.code in _MAY_PASS
-            ):
+            is_set_up_wrongly = not self._has_booted and refusal.code not in _MAY_PASS
+            if refusal.code == "store_is_newer" or is_set_up_wrongly:
                 self._node.fail(refusal)
             else:
                 self._troubles.note("store", refusal.code, f"{refusal.sentence} Trying again.")
@@ -116,7 +115,8 @@ class Dispatcher:
         runner, store = self._runner, self._store()
         pulse = store.call("pulse")
         self._follow_the_clock(store, pulse)
-        has_edits, self._edits_seen = pulse["edits"] != self._edits_seen, pulse["edits"]
+        has_edits = pulse["edits"] != self._edits_seen
+        self._edits_seen = pulse["edits"]
         if has_edits or not runner.is_busy:
             runner.forget_kits()
         was_busy = runner.is_busy
@@ -132,7 +132,7 @@ class Dispatcher:
             self._boot(store)
 
         self._spare_other_nodes(store, pulse)
-        may_start = self._limits.concurrency and uptime() >= self._start_runs_at
+        may_start = self._limits.concurrency > 0 and uptime() >= self._start_runs_at
         starting = bool(may_start and pulse["has_queue"])
         runner.exchange(store, most=self._limits.concurrency if starting else None)
         if starting or runner.is_busy:
@@ -252,7 +252,7 @@ class Dispatcher:
 
     def _note_delays(self, pulse: Row) -> None:
         waited_ms = pulse["now_ms"] - (pulse["waiting_since_ms"] or pulse["now_ms"])
-        is_stalled = self._limits.concurrency and waited_ms > _LONG_WAIT_MS
+        is_stalled = self._limits.concurrency > 0 and waited_ms > _LONG_WAIT_MS
         self._troubles.note("queue", "queue_stalled" if is_stalled else None)
         locked = self._scheduler.projects_locked_for(_LONG_LOCK_SECONDS)
         self._troubles.note("lock", f"project_locked:{','.join(locked)}" if locked else None)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cronledger.keys.home import Home
-from cronledger.model.hooks import CONFIG, EXTRA
+from cronledger.model.hooks import EXTRA
 from cronledger.model.refusal import Refusal
-from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.commands import CannotStart
 from cronledger.runtime.job import Ending
+from cronledger.runtime.launch import spec_of_shell_text
 from cronledger.runtime.logs import open_log
 from cronledger.runtime.node import Node
 from cronledger.runtime.runner import Runner
@@ -32,13 +32,10 @@ def start_extra(
     try:
         kit = runner.kit(store, project["project_id"], project["secret_ref"])
         if script := kit.hooks.get(EXTRA):
-            config = {name: text for name, text in kit.hooks.items() if name == CONFIG}
             variables = kit.variables | runner.variables_of_extra(project["project_id"])
-            kit = replace(kit, variables=variables, hooks=config, time_limit_ms=None)
-            # The new line keeps a first word `task` from making it a task's line.
-            spec = TaskSpec(Invocation("shell", f"\n{script}"), "allow")
+            kit = replace(kit.with_config_only(), variables=variables)
             path.unlink(missing_ok=True)
-            watched, _ = runner.launch(spec, kit, open_log(path), ended)
+            watched, _ = runner.launch(spec_of_shell_text(script), kit, open_log(path), ended)
             node.supervisor.add(watched)
     except (Refusal, CannotStart) as error:
         say(f"{whose} did not start: {error.sentence}")

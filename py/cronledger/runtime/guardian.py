@@ -33,9 +33,14 @@ class Guardian:
         self, groups: Iterable[int], exclusive: Iterable[int] = (), seconds: int = 86400
     ) -> None:
         """The exclusive groups are killed unless it is told again within so many seconds."""
-        lists = (" ".join(f"-{group}" for group in each) for each in (exclusive, groups))
+        line = f"watch|{max(seconds, 1)}|{_for_kill(exclusive)}|{_for_kill(groups)}\n"
         with suppress(OSError):
-            os.write(self._line, f"watch|{max(seconds, 1)}|{'|'.join(lists)}\n".encode())
+            os.write(self._line, line.encode())
 
     def close(self) -> None:
         os.close(self._line)
+
+
+def _for_kill(groups: Iterable[int]) -> str:
+    """kill(1) takes a negative number for a process group."""
+    return " ".join(f"-{group}" for group in groups)

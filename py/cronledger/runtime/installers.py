@@ -82,7 +82,8 @@ class Installer(ABC):
             # A mirror in the user's own configuration may have a password.
             said = re.sub(r"://[^/\s]*@", "://", done.stdout.decode(errors="replace"))
             lines = [line for line in said.splitlines() if line.strip()]
-            raise InstallFailed(*lines[-_LAST_LINES:] or [f"It ended with {done.returncode}."])
+            last_lines = lines[-_LAST_LINES:] or [f"It ended with {done.returncode}."]
+            raise InstallFailed(*last_lines)
 
 
 class Npm(Installer):

@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from cronledger.model.environment import is_too_long_for_exec
 from cronledger.model.hooks import CONFIG
@@ -57,6 +58,11 @@ class Kit:
     # The task's own hooks and work folder, which the panel gives to a line's first command.
     first_command: dict[str, str | None] = field(default_factory=dict, repr=False)
 
+    def with_config_only(self) -> Self:
+        """With config.sh, but no other hook and no time limit."""
+        config = {name: text for name, text in self.hooks.items() if name == CONFIG}
+        return replace(self, hooks=config, time_limit_ms=None)
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -65,6 +71,12 @@ class Launch:
     variables: dict[str, str] = field(repr=False)
     files: dict[str, str] = field(repr=False)  # each one's path goes into the variable of its name
     time_limit_ms: int | None = None
+
+
+def spec_of_shell_text(text: str, work_dir: str | None = None) -> TaskSpec:
+    """For extra.sh and a subscription's hooks, which belong to no task."""
+    # The new line keeps a first word `task` from making it a task's line.
+    return TaskSpec(Invocation("shell", f"\n{text}"), "allow", work_dir=work_dir)
 
 
 def launch_of(spec: TaskSpec, kit: Kit) -> Launch:
@@ -112,14 +124,13 @@ def _line_of_the_panel(spec: TaskSpec, kit: Kit) -> Launch:
     """A plain shell, in which each `task` does all that a task of its own would."""
     line = with_data_folder(spec.invocation.command, kit.data)
     folder = base_folder(Path(kit.scripts), _work_dir(spec, kit))
-    # Behind `task`, a cd is lost. The rest of the line, which may delete, must not take the scripts
-    # for the folder that it meant. In the panel it was in none of the data's.
+    # `task cd X; rm ./*` never enters X, since that cd is a child's. So that the rest of the line
+    # cannot delete the scripts instead, it starts in a scratch folder.
     if (cd := _FUTILE_CD.match(line)) and (not cd[1] or work_folder(folder, cd[1]) != folder):
         folder = Path(kit.variables["dir_tmp"])
     own = {name: getattr(spec, name) for name in ("before_hook", "after_hook", "work_dir")}
-    files = _files(kit, replace(kit, first_command=own)) | {
-        "TASK_LINE": f"{FIRST_COMMAND}=1 {line}"
-    }
+    files = _files(kit, replace(kit, first_command=own))
+    files["TASK_LINE"] = f"{FIRST_COMMAND}=1 {line}"
     return Launch(["bash", "--norc", "-c", '. "$TASK_LINE"'], folder, _variables(kit), files)
 
 
@@ -132,8 +143,7 @@ def _typed_line(spec: TaskSpec, kit: Kit) -> Launch:
         hooks={name: text for name, text in kit.hooks.items() if name != CONFIG},
     )
     if _CALLS_TASK.search(line):  # each brings the global hooks and the time limit
-        config = {name: text for name, text in kit.hooks.items() if name == CONFIG}
-        kit = replace(kit, hooks=config, time_limit_ms=None)
+        kit = kit.with_config_only()
     command = Command("line", [], base_folder(Path(kit.scripts), _work_dir(spec, kit)))
     launch = Launch([], command.folder, _variables(kit), _files(kit, inner), kit.time_limit_ms)
     plan = {"given": line.split()[:1], "line": line}
@@ -158,10 +168,7 @@ def _through_launcher(
         "node_preload": NODE_PRELOAD,
         "python_path": str(LAUNCHER / "python"),
     }
-    lines = [
-        f"_task_{name}={shlex.quote(value) if isinstance(value, str) else f'({shlex.join(value)})'}"
-        for name, value in values.items()
-    ]
+    lines = [f"_task_{name}={_bash_value(value)}" for name, value in values.items()]
     lines.append(f". {shlex.quote(str(LAUNCHER / 'task.bash'))}")
     files = launch.files | hooks | {"TASK_PLAN": "\n".join(lines), "TASK_START_MARK": ""}
     if has_hooks_after:
@@ -170,6 +177,11 @@ def _through_launcher(
     zero = command.words[0] if command.form == "sourced" and not kit.is_adopted else "task"
     words = ["bash", "--norc", "-c", '. "$TASK_PLAN"', zero]
     return replace(launch, words=words, files=files)
+
+
+def _bash_value(value: Sequence[str]) -> str:
+    """A text is quoted, and a list becomes an array."""
+    return shlex.quote(value) if isinstance(value, str) else f"({shlex.join(value)})"
 
 
 def _work_dir(spec: TaskSpec, kit: Kit) -> str | None:

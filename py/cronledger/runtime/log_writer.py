@@ -22,7 +22,7 @@ _MOST_LINGERING = 100
 
 
 class Log:
-    """Its start is written as it comes. Past the limit its end waits in memory for the run's."""
+    """Output is written as it comes. Past the limit, its last part is held until the run ends."""
 
     def __init__(self, file: IO[bytes], most_bytes: int, user_id: int | None) -> None:
         self.reading, self.writing = os.pipe()
@@ -137,6 +137,7 @@ class LogWriter:
 
     def _finish(self, log: Log) -> None:
         if not log.is_written:
+            # The first read empties the pipe. The second tells whether it still has a writer.
             if log.copy() and log.copy():
                 log.write_end()
             else:

@@ -81,7 +81,8 @@ class Notifier:
             claimed = list(store.rows("notifications_of_claim", claim=claim))
         self._claim_at = uptime() + _CLAIM_SECONDS  # what is due may be waiting for its turn
         for notification in claimed:
-            self._attempts.append(attempt := _Attempt(notification))
+            attempt = _Attempt(notification)
+            self._attempts.append(attempt)
             try:
                 self._start(store, attempt)
             except (Refusal, OSError) as error:
@@ -118,7 +119,8 @@ class Notifier:
         return bool(ended)
 
     def _say_what_changed(self, attempt: _Attempt) -> None:
-        key = project_id, name = attempt.notification["project_id"], attempt.notification["channel"]
+        project_id, name = attempt.notification["project_id"], attempt.notification["channel"]
+        key = project_id, name
         channel = f"The channel {name} of Project {project_id}"
         if attempt.error and key not in self._failing:
             self._failing.add(key)

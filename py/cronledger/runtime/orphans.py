@@ -56,7 +56,9 @@ def _dead_nodes(home: Home, store: Store) -> Iterator[NodeFile]:
 
 def _kill_processes(marks: Collection[bytes]) -> None:
     """The node's guardian has done so, unless it was killed too."""
-    for folder in Path("/proc").glob("[0-9]*") if marks else ():
+    if not marks:
+        return
+    for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             # The descriptor stays with this process, even if its id goes to another.
             process = os.open(folder, os.O_DIRECTORY)

@@ -4,15 +4,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
-from cronledger.model.hooks import CONFIG
-from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.account import popen_options
 from cronledger.runtime.commands import CannotStart
 from cronledger.runtime.job import Ending, Job
 from cronledger.runtime.kit import Source, kit_of
-from cronledger.runtime.launch import launch_of
+from cronledger.runtime.launch import launch_of, spec_of_shell_text
 from cronledger.runtime.runner import Site
 from cronledger.runtime.surroundings import Surroundings
 from cronledger.store.policy import Actor
@@ -33,10 +30,8 @@ def run_hook(
     surroundings, project_id = Surroundings(site.home, site.run_as), actor.project_id
     vault, scripts = site.vault_of(actor.store), site.scripts_of(project_id)
     kit = kit_of(Source(project_id, vault, surroundings, scripts, site.run_as), envs_ref)
-    config = {name: code for name, code in kit.hooks.items() if name == CONFIG}
-    kit = replace(kit, hooks=config, time_limit_ms=None)
-    # The new line keeps a first word `task` from making it a task's line.
-    spec = TaskSpec(Invocation("shell", f"\n{text}"), "allow", work_dir=kit.variables["QL_DIR"])
+    kit = kit.with_config_only()
+    spec = spec_of_shell_text(text, work_dir=kit.variables["QL_DIR"])
     with tempfile.TemporaryFile(dir=programs.scratch) as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         as_user = popen_options(site.run_as) if site.run_as else {}

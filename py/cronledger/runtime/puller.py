@@ -13,14 +13,14 @@ from cronledger.store.base import Row, Store
 _MOST_AT_ONCE = 2
 _LOOK_SECONDS, _PAUSE_SECONDS = 30, 60
 
-_Key = tuple[str, int]
+_Key = tuple[str, int]  # the ids of a Project and of its subscription
 
 
 class Puller:
     def __init__(self, site: Site, say: Callable[[str], None]) -> None:
         self._start_errand, self._say = site.start_errand, say
         self._going: dict[_Key, tuple[subprocess.Popen[bytes], int]] = {}
-        # The attempt after which a process of ours began none, and when to try that again.
+        # Where a process of ours failed: the attempt that it was to follow, and when to try again.
         self._failed: dict[_Key, tuple[int, float]] = {}
         self._look_at = 0.0
 
@@ -60,10 +60,8 @@ class Puller:
         return _LOOK_SECONDS
 
     def _start(self, subscription: Row) -> None:
-        key, after = (
-            (subscription["project_id"], subscription["subscription_id"]),
-            subscription["attempt_id"],
-        )
+        key = subscription["project_id"], subscription["subscription_id"]
+        after = subscription["attempt_id"]
         failed_after, again_at = self._failed.get(key, (None, 0.0))
         is_paused = failed_after == after and uptime() < again_at
         if is_paused or key in self._going or len(self._going) >= _MOST_AT_ONCE:

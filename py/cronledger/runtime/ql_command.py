@@ -8,9 +8,8 @@ from typing import NoReturn
 
 from cronledger.model.hooks import CONFIG, EXTRA
 from cronledger.model.ql_line import SUBCOMMANDS, subcommand_of
-from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.commands import CannotStart
-from cronledger.runtime.launch import launch_of
+from cronledger.runtime.launch import launch_of, spec_of_shell_text
 from cronledger.runtime.launcher.python.task_qlapi import Client
 from cronledger.runtime.script_socket import SOCKET_VARIABLE, TOKEN_VARIABLE
 from cronledger.runtime.task_command import become_launch, kit_of_this_run
@@ -38,7 +37,7 @@ def _run_extra() -> NoReturn:
         print("ql: the Project has no extra.sh. `cronledger hook import extra.sh` takes it.")
         sys.exit(0)
     config = {name: text for name, text in kit.hooks.items() if name == CONFIG}
-    spec = TaskSpec(Invocation("shell", f"\n{kit.hooks[EXTRA]}"), "allow")
+    spec = spec_of_shell_text(kit.hooks[EXTRA])
     variables = kit.variables | {_INSIDE_EXTRA: "yes"}
     become_launch(launch_of(spec, replace(kit, hooks=config, variables=variables)))
 
@@ -52,6 +51,7 @@ def _ask_the_node(words: list[str]) -> int:
             print(news["output"], end="", flush=True)
             if news["status"] is not None:
                 return int(news["status"])
-            time.sleep(pause := min(pause * 1.2, 1))
+            pause = min(pause * 1.2, 1)
+            time.sleep(pause)
     except Exception as error:  # as QLAPI throws
         sys.exit(f"ql: {str(error).removeprefix('2 UNKNOWN: ')}")

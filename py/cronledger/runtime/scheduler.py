@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 from cronledger.model.canonical import canonical_json
 from cronledger.model.cron import CronError, parse_cron
@@ -21,15 +22,25 @@ _CATCH_UP_MS = 60_000
 _MOST_HOURS_COUNTED = 100
 
 
+class _Claim(NamedTuple):
+    """`admit_runs` reads it as a JSON array, in this order."""
+
+    task_key: int
+    trigger_no: int
+    fence: int
+    next_ms: int | None
+    due_ms: int | None
+    minute_of_hour: int | None
+    passed_over: int
+
+
 @lru_cache(maxsize=4096)
 def next_instant_ms(expression: str, timezone: str, after_seconds: int) -> int | None:
     """None for what raw SQL stored and we cannot read: that trigger never fires."""
     try:
         after = datetime.fromtimestamp(after_seconds, UTC)
-        return (
-            int(next(parse_cron(expression).after(after, timezone_named(timezone))).timestamp())
-            * 1000
-        )
+        instants = parse_cron(expression).after(after, timezone_named(timezone))
+        return int(next(instants).timestamp()) * 1000
     except (CronError, Refusal):
         return None
 
@@ -132,23 +143,20 @@ class Scheduler:
         with store.transaction():
             asked = {"claims_json": canonical_json(claims), "since_ms": self._since_ms}
             settled = int(store.call("admit_runs", **asked)["settled"])
-        if settled and (passed_over := sum(claim[-1] or 0 for claim in claims)):
+        if settled and (passed_over := sum(claim.passed_over for claim in claims)):
             self._say(f"passed_over: {passed_over:,} occurrence(s) were too old to be started.")
         return settled
 
-    def _claim_of(self, schedule: Row, now_ms: int) -> tuple[int | None, ...]:
-        expression, zone, due_ms = (
-            schedule["expression"],
-            schedule["timezone"],
-            schedule["due_at_ms"],
-        )
+    def _claim_of(self, schedule: Row, now_ms: int) -> _Claim:
+        expression, zone = schedule["expression"], schedule["timezone"]
+        due_ms = schedule["due_at_ms"]
         if due_ms is None:
             after_ms = max(schedule["cursor_ms"] or 0, now_ms)
         else:
             after_ms = max(due_ms, (self._since_ms or 0) - 1, now_ms - _CATCH_UP_MS)
         next_ms = next_instant_ms(expression, zone, after_ms // 1000)
         is_late = due_ms is not None and next_ms is not None and after_ms > due_ms
-        return (
+        return _Claim(
             schedule["task_key"],
             schedule["trigger_no"],
             schedule["fence"],

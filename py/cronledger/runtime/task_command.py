@@ -48,7 +48,9 @@ def kit_of_this_run() -> Kit:
     for path in (os.environ.get(KIT_FILE, ""), *glob(f"/proc/{os.getsid(0)}/fd/*")):
         with suppress(OSError):
             if os.readlink(path).startswith(f"/memfd:{KIT_FILE}"):
-                return Kit(**json.loads(Path(path).read_bytes()) | {"variables": dict(os.environ)})
+                fields = json.loads(Path(path).read_bytes())
+                fields["variables"] = dict(os.environ)
+                return Kit(**fields)
     raise CannotStart("start_failed", "it works only within a run, and this one has ended")
 
 

@@ -48,7 +48,10 @@ def choose(
     for entry in (*scripts, *dependences):
         _check_path(entry.path)
     files = _behind_links(repository, entries, [*scripts, *dependences])
-    return Choice(*([files.get(each, each) for each in some] for some in (scripts, dependences)))
+    return Choice(
+        scripts=[files.get(entry, entry) for entry in scripts],
+        dependences=[files.get(entry, entry) for entry in dependences],
+    )
 
 
 def _matching(

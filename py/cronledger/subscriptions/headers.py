@@ -76,14 +76,15 @@ def _after_label(text: str) -> str | None:
         if not found or _LIST_GOES_ON.match(written, found.end()):  # half a list would be a guess
             return written or None
         fields = found[0].split()
-        return " ".join(fields[:5] if f"{found[0]}*/" in line and fields[5:] == ["*"] else fields)
+        ends_in_a_comments_star = f"{found[0]}*/" in line and fields[5:] == ["*"]
+        return " ".join(fields[:5] if ends_in_a_comments_star else fields)
     return None
 
 
 def _quoted(text: str) -> str | None:
     for _, line in _around(text, "cron "):
         found = _QUOTED_AFTER_CRON.match(line)
-        return found[1] or None if found else None
+        return found[1] if found and found[1] else None
     return None
 
 

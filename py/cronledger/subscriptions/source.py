@@ -114,7 +114,9 @@ def folder_of(url: str, branch: str | None) -> str:
     if not owner:  # as in host:repository.git
         owner, _, repository = repository.rpartition(":")
     owner = re.split("[:.]", owner)[-1]
-    words = [owner, repository.rpartition(".")[0] or repository, *filter(None, [branch])]
+    words = [owner, repository.rpartition(".")[0] or repository]
+    if branch:
+        words.append(branch)
     return _fit("_".join(words))
 
 

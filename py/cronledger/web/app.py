@@ -34,9 +34,9 @@ def listener_app(gateway: Gateway, proxies: Sequence[Network] = ()) -> Flask:
 
     def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         first_part = "/" + environ["PATH_INFO"].lstrip("/").partition("/")[0].lower()
-        return (api if first_part in (*_API_PREFIXES, *monitoring.PATHS) else console())(
-            environ, start_response
-        )
+        if first_part in (*_API_PREFIXES, *monitoring.PATHS):
+            return api(environ, start_response)
+        return console()(environ, start_response)
 
     app.wsgi_app = behind(proxies, dispatch)  # type: ignore[method-assign,assignment]
     return app

@@ -11,7 +11,7 @@ from flask import Flask, Response, request
 from cronledger.model.refusal import Refusal
 from cronledger.operations.health import Health, count_faults, project_health
 from cronledger.operations.tokens import app_token
-from cronledger.web.api.routes import bearer_token
+from cronledger.web.api.routes import required_token
 from cronledger.web.gateway import Gateway
 
 if TYPE_CHECKING:
@@ -75,17 +75,14 @@ class Monitor:
         if given and given.type == "basic" and f"{given.username}{given.password}".isprintable():
             with self._gateway.pool.lend(to_write=True) as store:
                 address = (request.remote_addr or "")[:64]
+                client_id, secret = given.username or "", given.password or ""
                 try:
-                    return app_token(
-                        store, given.username or "", given.password or "", address
-                    ).text
+                    return app_token(store, client_id, secret, address).text
                 except Refusal as refusal:
                     # The panel's protocol answers this one with 200, which a scraper would believe.
                     if refusal.code != "secret_rejected":
                         raise
-        if not (token := bearer_token()) or not token.isprintable():
-            raise Refusal("token_missing")
-        return token
+        return required_token()
 
     def _fault_count(self, token: str) -> int | None:
         """Once an hour, in a thread of its own: a large store takes longer than a scrape may."""

@@ -9,7 +9,16 @@ from cronledger.operations.task_rows import Query, TaskRow
 from cronledger.web.api.envelope import iso_time, javascript_time
 from cronledger.web.api.labels import LABELS
 from cronledger.web.api.routes import Caller
-from cronledger.web.api.shapes import MAYBE_TEXT, Misshapen, fields, list_of, number, or_null, text
+from cronledger.web.api.shapes import (
+    MAYBE_TEXT,
+    Misshapen,
+    cleared_if_null,
+    fields,
+    list_of,
+    number,
+    or_null,
+    text,
+)
 
 NO_NAME = "(no name)"  # a task here must have one
 _ABOVE_EVERY_PID = 2**22
@@ -30,10 +39,6 @@ OPTIONAL = {
 
 def changes_of(sent: dict[str, Any], before: TaskRow | None = None) -> Changes:
     """What is left out stays as it is."""
-
-    def cleared_if_null(key: str) -> str | None:
-        return sent[key] or "" if key in sent else None
-
     if sent.get("sub_id") not in (None, 0, before.subscription_id if before else None):
         raise Misshapen(("sub_id",), "cannot be set: a pull gives a subscription its tasks")
     known = before.schedules if before else []
@@ -46,18 +51,22 @@ def changes_of(sent: dict[str, Any], before: TaskRow | None = None) -> Changes:
             _check_schedule(schedule, "extra_schedules" if place else "schedule")
 
     overlap, several = None, sent.get("allow_multiple_instances")
-    if several is not None and bool(several) != bool(before and before.spec.overlap == "allow"):
+    allowed_several = before is not None and before.spec.overlap == "allow"
+    if several is not None and bool(several) != allowed_several:
         overlap = "allow" if several else "skip"
-    is_its_usual_log = before and sent.get("log_name") == before.log_folder
+    name = None
+    if before is None or "name" in sent:
+        name = (sent.get("name") or "").strip() or NO_NAME
+    is_its_usual_log = before is not None and sent.get("log_name") == before.log_folder
     return Changes(
-        name=None if before and "name" not in sent else (sent.get("name") or "").strip() or NO_NAME,
+        name=name,
         command=sent.get("command"),
         schedules=tuple(schedules),
         overlap=overlap,
-        before_hook=cleared_if_null("task_before"),
-        after_hook=cleared_if_null("task_after"),
-        work_dir=cleared_if_null("work_dir"),
-        log_name=None if is_its_usual_log else cleared_if_null("log_name"),
+        before_hook=cleared_if_null(sent, "task_before"),
+        after_hook=cleared_if_null(sent, "task_after"),
+        work_dir=cleared_if_null(sent, "work_dir"),
+        log_name=None if is_its_usual_log else cleared_if_null(sent, "log_name"),
         listed_labels=tuple(sent["labels"] or ()) if "labels" in sent else None,
         keeps_bare_command=True,
     )

@@ -25,6 +25,7 @@ _LISTING = {
     "queryString": as_json(fields({}, {"filters": shapes.anything}, is_open=True)),
 }
 _LARGEST_PAGE = 10**9
+_QUEUED = 3  # the panel's status of a task
 _INSTANCE_STATUS = {"running": 0, "succeeded": 1, "cancelled": 2}  # and 3 for a failure
 
 
@@ -116,7 +117,7 @@ def relabel(caller: Caller) -> Answer:
 @routes.on("GET", "/crons/<word>/log")
 def last_log(caller: Caller, word: str) -> Answer:
     task = task_rows.task_numbered(caller.actor, id_in_path(word))
-    if task.status == 3:  # or a client that has just started it would take the last run's end
+    if task.status == _QUEUED:  # or a client that has just started it would get the last run's log
         return {"data": "It is queued.", "logStatus": "running"}
     logs = NamedLogs(caller.actor, caller.gateway.site.home, "task.read")
     for log in logs.of_task(task.task_key, task.log_folder, most=1):

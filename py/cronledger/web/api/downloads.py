@@ -9,4 +9,6 @@ from cronledger.model.text import printable
 
 def download(name: str, data: bytes) -> Response:
     name = printable(name.rpartition("/")[2]) or "download"
-    return send_file(BytesIO(data), "application/octet-stream", True, name)
+    return send_file(
+        BytesIO(data), "application/octet-stream", as_attachment=True, download_name=name
+    )

@@ -105,7 +105,7 @@ def _add(caller: Caller, rows: list[dict[str, Any]]) -> Answer:
 
 
 def _fields(sent: dict[str, Any]) -> Fields:
-    remark = sent["remarks"] or "" if "remarks" in sent else None
+    remark = shapes.cleared_if_null(sent, "remarks")
     return Fields(sent["name"], sent["value"], remark, sent.get("labels"))
 
 

@@ -11,7 +11,7 @@ from typing import IO
 from cronledger.model.ql_line import subcommand_of
 from cronledger.model.refusal import Refusal
 from cronledger.operations.files import file_change
-from cronledger.web.api.routes import Answer, Routes, bearer_token
+from cronledger.web.api.routes import Answer, Routes, required_token
 from cronledger.web.api.shapes import any_text, body, fields, list_of, text
 from cronledger.web.gateway import Gateway
 
@@ -51,9 +51,7 @@ def start(gateway: Gateway) -> Answer:
 
 
 def _project_of_the_caller(gateway: Gateway, subcommand: str) -> str:
-    token = bearer_token()
-    if not token or not token.isprintable():
-        raise Refusal("token_missing")
+    token = required_token()
     if project_id := gateway.passes.of_extra.get(token):  # the owner approved it, and it is no run
         return project_id
     with (

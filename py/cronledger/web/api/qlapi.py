@@ -136,8 +136,9 @@ def get_crons(caller: Caller, sent: _Sent) -> Answer:
 
 @_method("getCronById", "task.read", {"id": number}, if_missing=_NO_DATA)
 def get_cron(caller: Caller, sent: _Sent) -> Answer:
-    for task in task_rows.page_of_tasks(caller.actor, task_rows.Query(numbers=[sent["id"]]))[0]:
-        return {"data": _cron(cron_rows.shown(caller, task))}
+    tasks, _ = task_rows.page_of_tasks(caller.actor, task_rows.Query(numbers=[sent["id"]]))
+    if tasks:
+        return {"data": _cron(cron_rows.shown(caller, tasks[0]))}
     return {"code": 404, "data": None, "message": "There is no such task."}
 
 

@@ -90,15 +90,20 @@ def bearer_token() -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
+def required_token() -> str:
+    token = bearer_token()
+    if not token or not token.isprintable():
+        raise Refusal("token_missing")
+    return token
+
+
 def _answer(gateway: Gateway, route: Route, /, **parts: str) -> Response:
     with ExitStack() as stack:
         stack.enter_context(listening(lambda _: None))  # advice that is for a terminal
         if route.operation is None:
             answer = route.handler(gateway)
         else:
-            token = bearer_token()
-            if not token or not token.isprintable():
-                raise Refusal("token_missing")
+            token = required_token()
             actor = stack.enter_context(gateway.acting_on(token, to_write=route.writes))
             authorize(actor, route.operation)
             answer = route.handler(Caller(actor, token, gateway), **parts)

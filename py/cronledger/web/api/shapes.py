@@ -95,9 +95,10 @@ def fields(
                 checked[key] = shape(value[key], (*where, key))
             elif key in required:
                 raise Misshapen((*where, key), "is required")
-        for key in () if is_open else value:
-            if key not in checked:
-                raise Misshapen((*where, key[:100]), "is not allowed")
+        if not is_open:
+            for key in value:
+                if key not in checked:
+                    raise Misshapen((*where, key[:100]), "is not allowed")
         return checked
 
     return check
@@ -118,6 +119,13 @@ def as_json(shape: Shape) -> Shape:
 
 IDS = list_of(number, may_be_empty=False)
 MAYBE_TEXT = or_null(any_text)
+
+
+def cleared_if_null(sent: Mapping[str, Any], key: str) -> str | None:
+    """For an edit, where None leaves a text as it is, and the empty text clears it."""
+    if key not in sent:
+        return None
+    return sent[key] or ""
 
 
 def body(shape: Shape) -> Any:

@@ -50,11 +50,12 @@ def search(caller: Caller) -> Answer:
     ids = shapes.as_json(shapes.list_of(number))
     asked = shapes.query(optional={"searchValue": shapes.any_text, "ids": ids})
     wanted = asked.get("searchValue", "").lower()
-    rows = [_shown(caller, head) for head in reversed(heads(caller.actor))]
-    rows = [
-        row for row in rows if any(wanted in (row[key] or "").lower() for key in ("name", "url"))
-    ]
-    rows = [row for row in rows if not asked.get("ids") or row["id"] in asked["ids"]]
+    rows = []
+    for head in reversed(heads(caller.actor)):
+        row = _shown(caller, head)
+        is_found = any(wanted in (row[key] or "").lower() for key in ("name", "url"))
+        if is_found and (not asked.get("ids") or row["id"] in asked["ids"]):
+            rows.append(row)
     return {"data": sorted(rows, key=lambda row: row["is_disabled"] or 0)}
 
 
@@ -164,7 +165,11 @@ def _shown(caller: Caller, head: Row) -> dict[str, Any]:
     spec, source = json.loads(head["spec_json"]), source_of(head, caller.vault)
     interval = interval_of(spec["schedule"])
     attempts = pull_records.started_attempts(caller.actor, head)
-    pull_type = "ssh-key" if source.private_key else "user-pwd" if source.login else None
+    pull_type = None
+    if source.private_key:
+        pull_type = "ssh-key"
+    elif source.login:
+        pull_type = "user-pwd"
     is_on = spec["enabled"] and (head["is_pulled"] or not spec["schedule"])
     return {
         "id": head["subscription_id"],

@@ -38,9 +38,19 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
 }
 _IN_TEMPLATES = (
-    *(language._, language._n, language.language, language.phrase),
-    *(language.say_problem, language.say_refusal, cookies.form_token, cookies.take_notice),
-    *(can, here, url, way_back, assets.asset),
+    language._,
+    language._n,
+    language.language,
+    language.phrase,
+    language.say_problem,
+    language.say_refusal,
+    cookies.form_token,
+    cookies.take_notice,
+    assets.asset,
+    can,
+    here,
+    url,
+    way_back,
 )
 
 

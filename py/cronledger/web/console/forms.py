@@ -66,14 +66,17 @@ class Form:
             yield
         except Refusal as refusal:
             store = g.visit.user.store if "visit" in g else None
-            is_broken = store and store.in_transaction and not store.can_commit
+            is_broken = store is not None and store.in_transaction and not store.can_commit
             if is_broken or refusal.code == "token_is_alive":
                 raise
-            given = (
-                field for start, field in (fields or {}).items() if refusal.code.startswith(start)
-            )
-            named = refusal.details.get("field") or refusal.details.get("name")
-            self.errors[next(given, str(named) if named in self.saved else "")] = refusal
+            self.errors[self._field_of(refusal, fields or {})] = refusal
+
+    def _field_of(self, refusal: Refusal, fields: Mapping[str, str]) -> str:
+        for start, field in fields.items():
+            if refusal.code.startswith(start):
+                return field
+        named = refusal.details.get("field") or refusal.details.get("name")
+        return str(named) if named in self.saved else ""
 
     def render(self, template: str, /, **context: object) -> Response:
         status = max(map(status_of, self.errors.values()), default=200)

@@ -83,11 +83,9 @@ def say_problem(problem: Problem) -> Said:
     if "node" in details:
         said = _filled(problems.get(f"node_{code}", problems["node_other"]), details)
         return said._replace(sentence=f"{details['node']}：{said.sentence}")
-    return (
-        _filled(problems[code], details)
-        if code in problems
-        else say_refusal(Refusal(code, **details))
-    )
+    if code in problems:
+        return _filled(problems[code], details)
+    return say_refusal(Refusal(code, **details))
 
 
 def _filled(texts: list[str], details: dict[str, object]) -> Said:

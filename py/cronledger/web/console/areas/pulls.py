@@ -19,16 +19,16 @@ _PULLS_SHOWN, _LOG_CHARACTERS = 20, 20_000
 def one(visit: Visit, subscription_id: int) -> Response:
     actor, head = visit.actor, find_subscription(visit.actor, subscription_id)
     attempts = pull_records.started_attempts(actor, head)
-    has_log = attempts and visit.may("log.read")
+    log = None
+    if attempts and visit.may("log.read"):
+        log = pull_records.log_of(visit.site.home, attempts[0])[-_LOG_CHARACTERS:]
     return render(
         "subscription",
         subscription=subscriptions.show_subscription(actor, head["subscription_id"]),
         pulls=list(subscriptions.pull_history(actor, head))[:_PULLS_SHOWN],
         unscheduled=subscriptions.unscheduled_scripts(actor, head),
         attempt=attempts[0] if attempts else None,
-        log=pull_records.log_of(visit.site.home, attempts[0])[-_LOG_CHARACTERS:]
-        if has_log
-        else None,
+        log=log,
     )
 
 
@@ -37,11 +37,9 @@ def differences(visit: Visit, subscription_id: int) -> Response:
     """Both commits are in the URL, so a newer one cannot slip in between two pages."""
     actor, head = visit.actor, find_subscription(visit.actor, subscription_id)
     new = subscriptions.commit_named(actor, head, request.args.get("new", ""))
-    old = (
-        subscriptions.commit_named(actor, head, request.args["old"])
-        if "old" in request.args
-        else None
-    )
+    old = None
+    if "old" in request.args:
+        old = subscriptions.commit_named(actor, head, request.args["old"])
     start = number("start") or 0
     lines, end = pull_records.piece_of_differences(actor, visit.site, head, old, new, start)
     return render("differences", head=head, old=old, new=new, lines=lines, start=start, end=end)
@@ -60,9 +58,8 @@ def _commit() -> str:
 
 @pages.act("/subscriptions/<number:subscription_id>/pull", "subscription.start")
 def pull(visit: Visit, subscription_id: int) -> Response:
-    return _pulled(
-        visit, find_subscription(visit.actor, subscription_id), _("The pull is on its way.")
-    )
+    head = find_subscription(visit.actor, subscription_id)
+    return _pulled(visit, head, _("The pull is on its way."))
 
 
 @pages.act("/subscriptions/<number:subscription_id>/stop", "subscription.stop")

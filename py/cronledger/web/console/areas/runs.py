@@ -69,7 +69,13 @@ def download(visit: Visit, run_id: int) -> Response:
     run = runs.find_run(visit.actor, run_id)
     if not (path := log_file(visit.actor, visit.site.home, run)):
         raise Refusal("log_missing", run_id=run_id, state=run["state"], node=run["node"] or "-")
-    return send_file(path.absolute(), "text/plain", True, f"run-{run_id}.log", conditional=False)
+    return send_file(
+        path.absolute(),
+        "text/plain",
+        as_attachment=True,
+        download_name=f"run-{run_id}.log",
+        conditional=False,
+    )
 
 
 @pages.act("/runs/<number:run_id>/stop", "run.stop")

@@ -52,7 +52,8 @@ def listing(visit: Visit) -> Response:
 @pages.show("/scripts/file", "script.read")
 def one(visit: Visit) -> Response:
     files, parts = _asked(visit)
-    text = _text_of(data := _content(files, parts))
+    data = _content(files, parts)
+    text = _text_of(data)
     return render(
         "script",
         parts=parts,
@@ -74,7 +75,8 @@ def download(visit: Visit) -> Response:
 @pages.form("/scripts/edit", "script.write")
 def edit(visit: Visit) -> Response:
     files, parts = _asked(visit)
-    if (text := _text_of(data := _content(files, parts))) is None:
+    data = _content(files, parts)
+    if (text := _text_of(data)) is None:
         raise Refusal("file_is_not_text")
     form = Form({"text": text})
     if form.is_sent:
@@ -116,13 +118,9 @@ def upload(visit: Visit) -> Response:
                 raise Refusal("field_missing", field="files")
             files.write_all(folder, sent, replacing=bool(form["replaces"]))
             text = _n("{count} file uploaded.", "{count} files uploaded.", len(sent))
-            is_one = len(sent) == 1
-            return done(
-                text,
-                _page_of("one", parts_of(*folder, *sent))
-                if is_one
-                else _page_of("listing", folder),
-            )
+            if len(sent) == 1:
+                return done(text, _page_of("one", parts_of(*folder, *sent)))
+            return done(text, _page_of("listing", folder))
     return form.render("script_upload", parts=folder)
 
 

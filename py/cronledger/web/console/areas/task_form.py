@@ -63,9 +63,8 @@ def add(visit: Visit) -> Response:
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             changes = _changes(form, {name: form[name] for name in fields})
-            task = board.card_of(visit.actor, add_task(visit.actor, new_task_id(), changes))[
-                "handle"
-            ]
+            task_id = add_task(visit.actor, new_task_id(), changes)
+            task = board.card_of(visit.actor, task_id)["handle"]
             return done(_("The task is added."), url("tasks.one", task=task))
     return form.render(
         "task_form", task=None, **_preview(visit, form["schedules"], form["timezone"])

@@ -101,7 +101,8 @@ def _change(visit: Visit, change: str, opposite: str) -> tuple[int, Undo | None]
         raise Refusal("no_task_chosen")
     changed = change_states(visit.actor, change, selection)["changed"]
     handles = board.handles_of(visit.actor, selection, changed)
-    return len(changed), Undo(url(f"tasks.{opposite}"), {"task": handles}) if changed else None
+    undo = Undo(url(f"tasks.{opposite}"), {"task": handles}) if changed else None
+    return len(changed), undo
 
 
 @pages.act("/tasks/enable", "task.enable")

@@ -53,11 +53,8 @@ def add(visit: Visit) -> Response:
     form = Form({"name": request.args.get("name", ""), "value": "", "remark": "", "splits": ""})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
-            name, text, remark = (
-                form.required("name"),
-                form.required("value"),
-                form["remark"].strip(),
-            )
+            name, text = form.required("name"), form.required("value")
+            remark = form["remark"].strip()
             values = lines_of(text) if form["splits"] else (text,)
             return _revise(
                 visit,
@@ -78,11 +75,8 @@ def edit(visit: Visit, row_id: int) -> Response:
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             name, value = form.required("name"), form["value"].strip() or None
-            if (name, value or row.value, form["remark"]) != (
-                row.name,
-                row.value,
-                row.remark or "",
-            ):
+            typed = name, value or row.value, form["remark"]
+            if typed != (row.name, row.value, row.remark or ""):
                 form.require_no_edit_between()
             return _revise(
                 visit,
