@@ -52,7 +52,8 @@ def bring_apps(actor: Actor, apps: Iterable[PanelApp], summary: Summary) -> list
 def let_scripts_at_tasks(actor: Actor) -> dict[str, str]:
     """Unless the owner has chosen. Returns the settings that it made."""
     (scopes,) = (each for each in list_settings(actor) if each["name"] == "script-scopes")
-    settings = {} if scopes["revision"] else {"script-scopes": _PANELS_SCRIPT_SCOPES}
-    if settings:
-        set_settings(actor, settings)
+    if scopes["revision"]:
+        return {}
+    settings = {"script-scopes": _PANELS_SCRIPT_SCOPES}
+    set_settings(actor, settings)
     return settings

@@ -116,11 +116,11 @@ def _chunks(
             )
         )
         size += len(spec_json) + len(labels_json)
-        for number, spec_json in enumerate(map(_trigger_json, schedules), 1):
+        for number, trigger_json in enumerate(map(_trigger_json, schedules), 1):
             mutation_id = revision_mutation_id(batch_id, ordinal, number)
-            digest = trigger_digest(project_id, task_id, number, 1, True, spec_json)
-            triggers.append((ordinal, number, spec_json, mutation_id, digest))
-            size += len(spec_json)
+            digest = trigger_digest(project_id, task_id, number, 1, True, trigger_json)
+            triggers.append((ordinal, number, trigger_json, mutation_id, digest))
+            size += len(trigger_json)
 
         if size >= chunk_bytes:
             yield tasks, triggers
@@ -133,6 +133,6 @@ def _feed(store: Store, tasks: Chunk, triggers: Chunk) -> None:
         store.feed("adopt_tasks", tasks)
     except Refusal as refusal:
         if isinstance(position := refusal.details.get("position"), int):
-            refusal.details["at_row"] = tasks[position][1]
+            refusal.details["at_row"] = tasks[position][1]  # the row's id in the panel
         raise
     store.feed("adopt_triggers", triggers)

@@ -53,7 +53,7 @@ def find_belongings(panel: Panel, actor: Actor, vault: Vault, summary: Summary) 
         return found
 
     found.folder = config.path
-    never_set = {each["name"] for each in list_settings(actor) if each["revision"] == 0}
+    never_set = _never_set(actor)
     settings, _ = config.settings()
     found.settings = {name: text for name, text in settings.items() if name in never_set}
 
@@ -61,8 +61,9 @@ def find_belongings(panel: Panel, actor: Actor, vault: Vault, summary: Summary) 
         summary.left_behind.pop(key, None)
     stored = stored_hooks(actor, vault)
     removed = {each["name"] for each in hook_history(actor)} - stored.keys()
+    approved = {name: hook.file_digest for name, (_, hook) in stored.items()}
     for name, text in config.hooks().items():
-        if name in removed or (name in stored and stored[name][1].file_digest == text_digest(text)):
+        if name in removed or approved.get(name) == text_digest(text):
             continue
         if downloads_and_runs(text):
             summary.left_behind[f"hook:{name}"] = (
@@ -76,16 +77,22 @@ def find_belongings(panel: Panel, actor: Actor, vault: Vault, summary: Summary) 
     return found
 
 
+def _never_set(actor: Actor) -> set[str]:
+    return {each["name"] for each in list_settings(actor) if each["revision"] == 0}
+
+
 def bring(
     actor: Actor, vault: Vault, found: Belongings, summary: Summary, *, with_hooks: bool
 ) -> Brought:
     """The hooks are the very texts that were looked at."""
     settings = dict(found.settings)
     # A Project's zone is that of its first schedule, and this panel may have none.
-    if summary.earlier_timezone is None and project_zone(actor).key != summary.timezone:
-        is_set = {each["name"]: each["revision"] > 0 for each in list_settings(actor)}
-        if not is_set["timezone"]:
-            settings["timezone"] = summary.timezone
+    if (
+        summary.earlier_timezone is None
+        and project_zone(actor).key != summary.timezone
+        and "timezone" in _never_set(actor)
+    ):
+        settings["timezone"] = summary.timezone
     if settings:
         set_settings(actor, settings)
     libraries = add_libraries(actor, found.libraries) if found.libraries else []

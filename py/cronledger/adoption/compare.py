@@ -71,14 +71,14 @@ def compare_source(
 
 def _state_of_task(finding: Finding, history: StoredHistory) -> tuple[str, str | None]:
     """With the reason, if there is one."""
-    if finding.earlier and finding.earlier.is_archived:
-        return SKIPPED, ARCHIVED_HERE
-    if finding.earlier and finding.earlier.code == ID_REUSED and history.is_settled(finding.row.id):
-        return SKIPPED, ID_REUSED
-    if finding.earlier and "enabled" in finding.earlier.fields and finding.row.is_disabled:
-        return "changed", "disabled_in_panel"
-    if finding.earlier:
-        return _STATE_OF_EARLIER.get(finding.earlier.code, "new"), None
+    if earlier := finding.earlier:
+        if earlier.is_archived:
+            return SKIPPED, ARCHIVED_HERE
+        if earlier.code == ID_REUSED and history.is_settled(finding.row.id):
+            return SKIPPED, ID_REUSED
+        if "enabled" in earlier.fields and finding.row.is_disabled:
+            return "changed", "disabled_in_panel"
+        return _STATE_OF_EARLIER.get(earlier.code, "new"), None
     if finding.adoption and finding.row.id > history.last_reviewed_id:
         return "new", None
     if finding.suggestion(accept_shell=False) == SKIP:

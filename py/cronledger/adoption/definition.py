@@ -82,8 +82,9 @@ class StoredTask(NamedTuple):
         labels = dict(wanted.labels)
         if NO_NOTIFY_LABEL in self.labels:
             labels[NO_NOTIFY_LABEL] = self.labels[NO_NOTIFY_LABEL]
-        if not any(wanted.schedules):
-            labels |= self.labels.items() - visible(self.labels).items()
+        if not any(wanted.schedules):  # with no cron trigger, hidden labels keep zone and misfire
+            shown = visible(self.labels)
+            labels |= {key: value for key, value in self.labels.items() if key not in shown}
         if wanted.pinned:
             labels[PINNED_LABEL] = "true"
         if wanted.archived:

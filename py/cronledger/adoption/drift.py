@@ -14,6 +14,7 @@ from cronledger.store.base import Row
 
 ARCHIVED_HERE = "archived_here"
 
+_UNREADABLE = object()  # an edit's value, which equals nothing that the store can hold
 _CODE_FIELDS = {"command", "before_hook", "after_hook"}
 _FIELD_OF_REASON = {
     "command_invalid": "command",
@@ -74,7 +75,8 @@ def drift_of_row(origin: Row, ends: list[Row], row: Crontab) -> Drift:
             if "enabled" in _changed(disabled, known):
                 edits["enabled"] = False
     for code in faults:  # the detail of an invalid field begins with its column
-        edits[_FIELD_OF_REASON.get(code) or assessment.reasons[code].partition(" ")[0]] = object()
+        field = _FIELD_OF_REASON.get(code) or assessment.reasons[code].partition(" ")[0]
+        edits[field] = _UNREADABLE
 
     drift = Drift(row.id, task, known, row.digest(), edits)
     if task.definition.archived and not origin["is_gone"]:

@@ -48,12 +48,16 @@ class Edits:
 
     def add(self, drift: Drift) -> None:
         self.rows += 1
-        self.ready += _to_take(drift, shell=False) is not None
-        self.ready_with_shell += _to_take(drift, shell=True) is not None
-        self.awaiting_shell += drift.needs_shell
+        if _to_take(drift, shell=False):
+            self.ready += 1
+        if _to_take(drift, shell=True):
+            self.ready_with_shell += 1
+        if drift.needs_shell:
+            self.awaiting_shell += 1
         self.digest = _chained(self.digest, drift)
         edit = _described(drift)
-        self.changed_here_too += bool(edit.replaces)
+        if edit.replaces:
+            self.changed_here_too += 1
         # A loss of the owner's work is named, however many plain edits come before it.
         if self.rows <= EXAMPLES_KEPT or (edit.replaces and self.changed_here_too <= EXAMPLES_KEPT):
             self.examples.append(edit)
@@ -89,7 +93,7 @@ def take_edits(
         for drift in _drifts(panel, actor):
             digest = _chained(digest, drift)
             taken = _to_take(drift, shell=consent.shell)
-            if taken is not drift:
+            if taken is not drift:  # not at all, or only its disabling
                 left += 1
             if taken:
                 _write(actor, taken, timezone)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from cronledger.keys.vault import Vault
 from cronledger.legacy.panel import Panel
 from cronledger.legacy.pulling import PanelSource, panel_sources
-from cronledger.legacy.ql_rows import NotCarried, is_ql_line, names_a_variable, ql_calls
+from cronledger.legacy.ql_rows import NotCarried, has_credential, is_ql_line, ql_calls
 from cronledger.legacy.subscriptions import Subscription
 from cronledger.model.canonical import canonical_json
 from cronledger.model.categories import Category
 from cronledger.model.downloads import downloads_and_runs
-from cronledger.model.ql_line import public_words, pull_fields
+from cronledger.model.ql_line import pull_fields
 from cronledger.model.refusal import Refusal
 from cronledger.model.text import JS_SPACE
 from cronledger.model.urls import without_credentials
@@ -39,8 +39,7 @@ def find_pulling(panel: Panel, actor: Actor, summary: Summary, *, consents: bool
     """Also takes out of the summary what has already come, or is about to."""
     found, sources, stored = Pulling(), panel_sources(panel), _adopted(panel, actor)
     for each in panel.mapped_subscriptions():
-        head = stored.get(each.id)
-        has_come = head and head["is_pulled"] and (head["secret_ref"] or not each.left_behind)
+        has_come = _has_come(each, stored.get(each.id))
         if has_come or consents:
             summary.left_behind.pop(f"subscription:{each.id}", None)
         if not has_come:
@@ -50,11 +49,18 @@ def find_pulling(panel: Panel, actor: Actor, summary: Summary, *, consents: bool
     return found
 
 
+def _has_come(subscription: Subscription, head: Row | None) -> bool:
+    if head is None or not head["is_pulled"]:
+        return False
+    return bool(head["secret_ref"]) or not subscription.left_behind
+
+
 def bring_pulling(
     panel: Panel, actor: Actor, vault: Vault, found: Pulling, summary: Summary, *, consents: bool
 ) -> list[int]:
     """Returns the ids that may now be pulled. A switch that is off comes without consent too."""
-    brought, stored = [], _adopted(panel, actor) if found.subscriptions else {}
+    stored = _adopted(panel, actor) if found.subscriptions else {}
+    brought = []
     for each, source in found.subscriptions:
         if not (head := stored.get(each.id)):  # the owner has removed it
             continue
@@ -90,16 +96,11 @@ def bring_pulling(
 def bring_ql_credentials(panel: Panel, actor: Actor, vault: Vault, summary: Summary) -> None:
     """Those that were taken out of the adopted rows' commands."""
     for legacy_id, line in panel.optional("Crontabs", "ql_commands"):
-        asked = {"project_id": actor.project_id, "legacy_ids": canonical_json([legacy_id])}
-        if not is_ql_line(line.strip(JS_SPACE)) or not list(
-            actor.store.rows("adopted_rows", **asked)
-        ):
+        if not (is_ql_line(line.strip(JS_SPACE)) and _is_adopted(actor, legacy_id)):
             continue
         try:
             for words in ql_calls(line):
-                pairs = zip(words, public_words(words), strict=True)
-                has_secret = any(a != b and not names_a_variable(a, line) for a, b in pairs)
-                if has_secret and (fields := pull_fields(words)):
+                if has_credential(words, line) and (fields := pull_fields(words)):
                     keep_ql_line(actor, vault, fields, unless_kept=True)
         except NotCarried:  # it has changed since, which the edits tell
             continue
@@ -109,11 +110,18 @@ def bring_ql_credentials(panel: Panel, actor: Actor, vault: Vault, summary: Summ
             )
 
 
+def _is_adopted(actor: Actor, legacy_id: int) -> bool:
+    asked = {"project_id": actor.project_id, "legacy_ids": canonical_json([legacy_id])}
+    return bool(list(actor.store.rows("adopted_rows", **asked)))
+
+
 def _adopted(panel: Panel, actor: Actor) -> dict[int, Row]:
     births = {each.id: each.birth for each in panel.subscriptions()}
+    if not births:
+        return {}
     return {
         head["subscription_id"]: head | {"url": json.loads(head["spec_json"])["url"]}
-        for head in (heads(actor) if births else ())
+        for head in heads(actor)
         if (head["subscription_id"], head["legacy_created_at"]) in births.items()
     }
 

@@ -171,16 +171,24 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
     belongings = find_belongings(panel, place.actor, place.vault, tasks.summary)
     channel = find_channel(panel, place.actor, tasks.summary)
     apps = find_apps(panel, place.actor, tasks.summary)
-    offer = Offer(tasks, envs, edits, consent, belongings, request.take_hooks, channel, apps=apps)
     pulling = find_pulling(panel, place.actor, tasks.summary, consents=request.take_pulling)
-    return replace(offer, pulling=pulling)
+    return Offer(
+        tasks=tasks,
+        envs=envs,
+        edits=edits,
+        edits_consent=consent,
+        belongings=belongings,
+        take_hooks=request.take_hooks,
+        channel=channel,
+        apps=apps,
+        pulling=pulling,
+    )
 
 
 def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
     """Each step is whole or absent, and finds by itself what an earlier attempt has done."""
-    actor, profile = place.actor, request.profile
-    timezone = offer.tasks.summary.timezone
-    followed = take_edits(panel, actor, offer.edits, offer.edits_consent, timezone)
+    actor, profile, summary = place.actor, request.profile, offer.tasks.summary
+    followed = take_edits(panel, actor, offer.edits, offer.edits_consent, summary.timezone)
     published = offer.tasks.publish(
         panel, place.home, profile=profile, keep_decision=not request.dry_run
     )
@@ -190,7 +198,7 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
             place.home.remember_scripts(actor.project_id, request.choices.scripts)
         if offer.envs.rows:
             planned = migrate_envs(panel, actor, place.vault, offer.envs.skipped, profile=profile)
-    summary, with_hooks = offer.tasks.summary, offer.take_hooks and not request.dry_run
+    with_hooks = offer.take_hooks and not request.dry_run
     brought = bring(actor, place.vault, offer.belongings, summary, with_hooks=with_hooks)
     if not offer.take_hooks and (left := offer.belongings.hooks_with_code):
         summary.left_behind |= hooks_left_behind(list(left), offer.belongings.folder)
@@ -199,16 +207,17 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
         summary.left_behind["notification"] = offer.channel.left_behind
     elif offer.channel and not request.dry_run:
         channel = bring_channel(actor, place.vault, offer.channel)
-    apps = bring_apps(actor, offer.apps, summary) if offer.take_apps else []
-    if not offer.take_apps:
+    apps = []
+    if offer.take_apps:
+        apps = bring_apps(actor, offer.apps, summary)
+    else:
         summary.left_behind |= apps_left_behind(len(offer.apps))
     if request.take_api:
         brought["settings"] |= let_scripts_at_tasks(actor)
     pulling = []
     if not request.dry_run:
-        consents = offer.take_pulling
         pulling = bring_pulling(
-            panel, actor, place.vault, offer.pulling, summary, consents=consents
+            panel, actor, place.vault, offer.pulling, summary, consents=offer.take_pulling
         )
         if request.choices.take_ql:
             bring_ql_credentials(panel, actor, place.vault, summary)

@@ -134,7 +134,8 @@ def password(settings: Settings, name: str) -> None:
 
     That ends the user's sessions, and takes away a second factor.
     """
-    from cronledger.operations.sessions import set_password  # whose library is large
+    # Imported here, so that the other commands do not load its large library.
+    from cronledger.operations.sessions import set_password
 
     with settings.actor(Role.ADMIN) as actor:
         given = read_password("Password")

@@ -14,7 +14,6 @@ from cronledger.adoption.scripts import ScriptsOffer
 from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
 from cronledger.adoption.workplace import Destination
 from cronledger.cli.adopt_belongings import brought_lines, print_belongings
-from cronledger.cli.adopt_channel import wants_channel
 from cronledger.cli.adopt_edits import ask_about_edits, edits_lines, edits_record, print_edits
 from cronledger.cli.options import profile_option, skip_env_option, source_argument, yes_option
 from cronledger.cli.output import Record, counted, print_result, print_table, say
@@ -68,10 +67,17 @@ def adopt(
     choices = replace(choices, scripts=settings.scripts_folder(settings.project_id))
     if everything:
         choices = replace(choices, accept_shell=True, map_subscriptions=True, take_ql=True)
-        take_edits = True
-    request = Request(source, choices, skipped_envs, profile, dry_run, take_edits, everything)
-    request = replace(
-        request, take_channel=everything, take_api=everything, take_pulling=everything
+    request = Request(
+        source=source,
+        choices=choices,
+        skipped_envs=skipped_envs,
+        profile=profile,
+        dry_run=dry_run,
+        take_edits=take_edits or everything,
+        take_hooks=everything,
+        take_channel=everything,
+        take_api=everything,
+        take_pulling=everything,
     )
     destination = Destination(
         home=settings.home_folder,
@@ -91,12 +97,13 @@ class _AtTheTerminal:
 
     def __init__(self, settings: Settings, *, must_ask: bool) -> None:
         self._project_id, self._must_ask = settings.project_id, must_ask
+        self._can_ask = must_ask and is_at_a_terminal()
         self._shows = must_ask or not settings.as_json
         self._screen = sys.stderr if settings.as_json else None
         self._asked: set[str] = set()
 
     def consider_scripts(self, scripts: ScriptsOffer) -> bool:
-        if not (self._must_ask and is_at_a_terminal()):
+        if not self._can_ask:
             return True
         count = counted(len(scripts.names), "script file")
         return agrees(printable(f"The backup has {count}. Unpack them into {scripts.folder}?"))
@@ -115,23 +122,28 @@ class _AtTheTerminal:
     def consider_edits(self, edits: Edits, given: Consent) -> Consent:
         if self._shows:
             print_edits(edits, given, self._screen)
-        return ask_about_edits(edits, given) if self._must_ask and is_at_a_terminal() else given
+        return ask_about_edits(edits, given) if self._can_ask else given
 
     def consider_belongings(self, belongings: Belongings, *, take_hooks: bool) -> bool:
         if self._shows:
             print_belongings(belongings, self._screen)
         if take_hooks or not belongings.hooks_with_code:
             return take_hooks
-        if self._must_ask and is_at_a_terminal():
+        if self._can_ask:
             return agrees("Also run these with every task? Say yes only if they are your own.")
         if self._shows:
             say("They stay behind, and will not run, without --all.", self._screen)
         return False
 
     def consider_channel(self, channel: PanelChannel | None, *, take: bool) -> bool:
-        return wants_channel(
-            channel, self._screen, take=take, shows=self._shows, ask=self._must_ask
-        )
+        if channel is None:
+            return False
+        if not take and self._can_ask:
+            return agrees(f"Also tell of failures through the panel's {channel.kind} channel?")
+        if self._shows:
+            taken = f"Failures will be told through the panel's {channel.kind} channel."
+            say(taken if take else channel.left_behind, self._screen)
+        return take
 
     def consider_apps(self, apps: Sequence[PanelApp], *, take: bool) -> bool:
         if apps and self._shows:
@@ -139,7 +151,7 @@ class _AtTheTerminal:
             print_table((("", app.name, app.scopes) for app in apps), self._screen)
         if take or not apps:
             return take
-        if self._must_ask and is_at_a_terminal():
+        if self._can_ask:
             return agrees("Also let these call the API? Say yes only if you know them.")
         if self._shows:
             say("They stay behind without --all.", self._screen)
@@ -148,7 +160,7 @@ class _AtTheTerminal:
     def consider_pulling(self, pulling: Pulling, *, take: bool) -> bool:
         if take or not pulling.names:
             return take
-        if self._must_ask and is_at_a_terminal():
+        if self._can_ask:
             return agrees(
                 f"Also pull {', '.join(pulling.names)}? Tasks then run what is pushed there."
             )
@@ -197,7 +209,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
         "pulling": outcome.pulling,
         "scripts_unpacked": outcome.scripts_unpacked,
     }
-    if outcome.tasks.status == "existing":  # there they count as tasks
+    if outcome.tasks.status == "existing":  # rows adopted earlier then count as tasks, not skips
         record["skipped_by_reason"] = {
             reason: count
             for reason, count in outcome.summary.skipped.counts.items()

@@ -80,7 +80,8 @@ def reset(settings: Settings, name: str, scopes: tuple[str, ...]) -> None:
     """Give an app a new secret, which ends its tokens."""
     with settings.actor(Role.ADMIN) as actor:
         files = _token_files(settings, actor)
-        _show(settings, name, *reset_with_files(actor, files, name, _split(scopes) or None))
+        credentials, written = reset_with_files(actor, files, name, _split(scopes) or None)
+        _show(settings, name, credentials, written)
 
 
 @app.command()
@@ -97,7 +98,7 @@ def remove(settings: Settings, name: str) -> None:
 
 
 def _split(scopes: tuple[str, ...]) -> list[str]:
-    return ",".join(scopes).replace(",", " ").split()
+    return " ".join(scopes).replace(",", " ").split()
 
 
 def _token_files(settings: Settings, actor: Actor) -> TokenFiles:

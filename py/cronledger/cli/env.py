@@ -129,7 +129,7 @@ def _places(record: Record) -> object:
 def get(settings: Settings, name: str | None, row: int | None) -> None:
     """Print a variable as a task gets it, or one row's value. This is audited."""
     rows = _address(name, row).find(_newest(settings, with_values=True))
-    value = variables(rows).get(str(name)) if row is None else rows[0].value or ""
+    value = variables(rows).get(str(name)) if row is None else (rows[0].value or "")
     if value is None:
         raise Refusal("env_inactive", name=name)
     if settings.as_json:

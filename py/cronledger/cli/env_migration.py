@@ -153,13 +153,9 @@ def rollback(settings: Settings, plan_id: str | None, yes: bool) -> None:
     _print_step(settings, step, [unbound, held, earlier], previous_version=version, lost=shown)
     if lost is None:
         say(f"Version {version} cannot be read, so what went cannot be listed.", sys.stderr)
-    else:
+    elif lost:
         say_what_went(lost, version)
-        if lost:
-            say(
-                "Run `cronledger adopt` before that: a restore does not release the tasks.",
-                sys.stderr,
-            )
+        say("Run `cronledger adopt` before that: a restore does not release the tasks.", sys.stderr)
 
 
 def _confirm_rollback(undoing: Undoing) -> None:

@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import IO, Any
 
@@ -89,9 +89,16 @@ def _carry_out(actor: Actor, site: Site, errand: Mapping[str, Any]) -> None:
         pull(actor, site, keep_ql_line(actor, site.vault_of(actor.store), fields), say)
     else:
         _, arguments = subcommand_of(errand["words"])
-        if not (arguments and arguments[0].isascii() and arguments[0][:9].isdigit()):
-            raise Refusal("days_missing")
-        say(f"removed: {remove_old_logs(actor, site, int(arguments[0][:9]))} log(s).")
+        say(f"removed: {remove_old_logs(actor, site, _days(arguments))} log(s).")
+
+
+def _days(arguments: Sequence[str]) -> int:
+    """Of `ql rmlog DAYS`."""
+    word = arguments[0] if arguments else ""
+    digits = word[:9]  # more days than that change nothing
+    if not (word.isascii() and digits.isdigit()):
+        raise Refusal("days_missing")
+    return int(digits)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from cronledger.cli.options import FILE, yes_option
 from cronledger.cli.output import (
     Columns,
     counted,
@@ -83,7 +84,7 @@ def show(settings: Settings, name: str, revision: int | None) -> None:
 
 @hook.command("set")
 @_name_argument
-@click.argument("file", type=click.Path(path_type=Path, readable=False), required=False)
+@click.argument("file", type=FILE, required=False)
 @_downloads_option
 @json_option
 @pass_settings
@@ -105,11 +106,11 @@ def set_hook(settings: Settings, name: str, file: Path | None, accept_downloads:
 @click.option(
     "--from",
     "folder",
-    type=click.Path(path_type=Path, readable=False),
+    type=FILE,
     metavar="DIR",
     help="The panel's data or config folder. Default: the one beside the scripts.",
 )
-@click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
+@yes_option
 @_downloads_option
 @json_option
 @pass_settings

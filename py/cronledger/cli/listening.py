@@ -60,15 +60,15 @@ def gateway_of(settings: Settings, site: Site, node_role: Role) -> Gateway:
 def listen(
     gateway: Gateway, addresses: Sequence[Address], proxies: Sequence[Network] = ()
 ) -> list[str]:
-    """Returns what to say of it."""
+    """Serve in a thread of its own. Returns the lines for `serve` to print."""
     from cronledger.web.app import listener_app
     from cronledger.web.server import serve_forever
 
     warnings = _warnings(gateway)
     sockets = [each for address in dict.fromkeys(addresses) for each in address.listen()]
     lines = [f"Listening on http://{Address(*each.getsockname()[:2])}" for each in sockets]
-    arguments = listener_app(gateway, proxies), sockets
-    threading.Thread(target=serve_forever, args=arguments, daemon=True).start()
+    app = listener_app(gateway, proxies)
+    threading.Thread(target=serve_forever, args=(app, sockets), daemon=True).start()
     return warnings + lines
 
 

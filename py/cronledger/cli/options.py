@@ -1,6 +1,6 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -36,6 +36,13 @@ profile_option = click.option(
 )
 
 
+def with_options(command: _Command, options: Sequence[Callable[[_Command], _Command]]) -> _Command:
+    """As if they stood above the command as decorators, in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def output_option(metavar: str) -> Callable[[_Command], _Command]:
     return click.option(
         "-o", "--output", type=FILE, required=True, metavar=metavar, help="A new file."
@@ -65,7 +72,8 @@ def signing_options(command: _Command) -> _Command:
         metavar="DURATION",
         help="How long the decision may wait. Default: 10m. At most 30m.",
     )
-    return sheet(source_argument(output_option("DECISION")(lifetime(profile_option(command)))))
+    options = [sheet, source_argument, output_option("DECISION"), lifetime, profile_option]
+    return with_options(command, options)
 
 
 def parse_instant(text: str) -> datetime:

@@ -58,7 +58,7 @@ def serve(
 
     It sees edits by itself. On PostgreSQL, any number of them share the work.
     """
-    most = 0 if admit_only else concurrency or default_concurrency()
+    most = 0 if admit_only else (concurrency or default_concurrency())
     gateway = gateway_of(settings, site_of(settings, run_as), Role.RUNTIME)
     lines = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
     if addresses:

@@ -32,8 +32,10 @@ def site_of(settings: Settings, run_as: str | None, *, warns: bool = True) -> Si
         warn(f"{run_as} cannot run {sys.executable}, so `task` fails in shell lines.")
     folders = (settings.scripts_folder(project_id) for project_id in home.scripts_folders())
     inside = {each for each in folders if each and each.is_relative_to(home.path.absolute())}
-    for folder in inside if warns and account else ():
-        warn(f"{run_as} cannot read {folder}. Move it out of the home, and name it with --scripts.")
+    if warns and account:
+        advice = "Move it out of the home, and name it with --scripts."
+        for folder in inside:
+            warn(f"{run_as} cannot read {folder}. {advice}")
     return Site(home, settings.vault, settings.scripts_folder, account)
 
 

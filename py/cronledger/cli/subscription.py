@@ -1,5 +1,7 @@
 """cronledger subscription"""
 
+from typing import Any
+
 import click
 
 from cronledger.cli import subscription_edit, subscription_pull
@@ -14,6 +16,7 @@ from cronledger.cli.output import (
 )
 from cronledger.cli.settings import Group, Settings, json_option, pass_settings
 from cronledger.cli.subscription_edit import subscription_argument
+from cronledger.model.instants import local_time
 from cronledger.operations import pull_records, subscriptions
 from cronledger.operations.settings import project_zone
 from cronledger.store.base import Role
@@ -32,8 +35,10 @@ def _state(found: Record) -> str:
         return str(found["activity"])
     if found["last_error"]:
         return "failed"
-    if found["held"] or found["waiting_commit"]:
-        return "held" if found["held"] else "waiting"
+    if found["held"]:
+        return "held"
+    if found["waiting_commit"]:
+        return "waiting"
     return "on" if found["pulling"] else "off"
 
 
@@ -63,15 +68,17 @@ def show(settings: Settings, name: str) -> None:
     """Show a subscription, and the scripts whose schedules cannot be read. Never a credential."""
     with settings.actor(Role.OPERATOR) as actor:
         head = subscriptions.find_subscription(actor, name)
-        found = dict(subscriptions.show_subscription(actor, head["subscription_id"]))
-        found["unscheduled"] = unscheduled = subscriptions.unscheduled_scripts(actor, head)
+        found: dict[str, Any] = dict(
+            subscriptions.show_subscription(actor, head["subscription_id"])
+        )
+        unscheduled = subscriptions.unscheduled_scripts(actor, head)
         zone = project_zone(actor)
     if settings.as_json:
-        print_json(found)
+        print_json({**found, "unscheduled": unscheduled})
         return
-    pulled_at = time_column("pulled_at_ms", zone)(found) if found["pulled_at_ms"] else None
-    shown = {key: found[key] for key in found if key not in ("pulled_at_ms", "unscheduled")}
-    print_table([key, value] for key, value in (shown | {"pulled": pulled_at}).items())
+    pulled_at_ms = found.pop("pulled_at_ms")
+    found["pulled"] = local_time(pulled_at_ms, zone) if pulled_at_ms else None
+    print_table(found.items())
     for script in unscheduled:
         say(f"No task for {script}, whose schedule cannot be read.")
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from cronledger.cli.hidden_input import read_password
-from cronledger.cli.options import FILE, yes_option
+from cronledger.cli.options import FILE, with_options, yes_option
 from cronledger.cli.output import counted, print_result
 from cronledger.cli.prompt import is_at_a_terminal, require_agreement
 from cronledger.cli.settings import NAME, TEXT, Command, Settings, json_option, pass_settings
@@ -56,9 +56,7 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(flags, key, default=None, help=text)
         for flags, (key, text) in _SWITCHES.items()
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return with_options(command, options)
 
 
 def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Edit:
@@ -106,7 +104,8 @@ def edit(
     with settings.actor(Role.OPERATOR) as actor:
         head, vault = find_subscription(actor, name), settings.vault(actor.store)
         is_changed = subscription_edits.edit_subscription(actor, vault, head, changes)
-        status, found = "created" if is_changed else "existing", head["subscription_id"]
+        status = "created" if is_changed else "existing"
+        found = head["subscription_id"]
         record = {"status": status, **show_subscription(actor, found)}
     line = f"created: a revision of subscription {found}." if is_changed else "existing: no change."
     print_result(record, line, as_json=settings.as_json)

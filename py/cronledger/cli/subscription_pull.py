@@ -91,11 +91,16 @@ def diff(settings: Settings, name: str, commits: tuple[str, ...], stat: bool) ->
     with settings.actor(Role.OPERATOR) as actor:
         head, site = find_subscription(actor, name), site_of(settings, None)
         old, new = pull_records.commits_to_compare(actor, head)
-        if named := [commit_named(actor, head, commit) for commit in commits]:
-            old, new = (*named, new)[:2]
-        options = (
-            ["--name-status", "-z"] if settings.as_json else ["--stat"] if stat else ["--text"]
-        )
+        if commits:
+            old = commit_named(actor, head, commits[0])
+        if len(commits) == 2:
+            new = commit_named(actor, head, commits[1])
+        if settings.as_json:
+            options = ["--name-status", "-z"]
+        elif stat:
+            options = ["--stat"]
+        else:
+            options = ["--text"]
         with pull_records.differences(actor, site, head, old, new, *options) as output:
             if settings.as_json:
                 words = output.read().decode(errors="replace").split("\0")

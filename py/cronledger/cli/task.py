@@ -43,8 +43,10 @@ def task() -> None:
 def _next_run(task: Record, zone: ZoneInfo) -> str | None:
     if task["next_at_ms"]:
         return local_time(task["next_at_ms"], zone, seconds=False)
-    if task["archived"] or task["held"]:
-        return "archived" if task["archived"] else "held"
+    if task["archived"]:
+        return "archived"
+    if task["held"]:
+        return "held"
     return None if task["enabled"] else "disabled"
 
 
@@ -105,8 +107,15 @@ def run(settings: Settings, task_id: str, run_as: str | None) -> None:
         raise Refusal(ended["reason"], task_id=ended["task_id"])
     detail = f" ({ended['reason']})" if ended["reason"] else ""
     say(f"run {ended['run_id']}: {ended['state']}{detail}", sys.stderr)
-    status = TIMED_OUT_STATUS if ended["state"] == "timed_out" else ended["exit_code"]
-    sys.exit(0 if ended["state"] == "succeeded" else status or 1)
+    sys.exit(_exit_status(ended))
+
+
+def _exit_status(run: Record) -> int:
+    if run["state"] == "succeeded":
+        return 0
+    if run["state"] == "timed_out":
+        return TIMED_OUT_STATUS
+    return run["exit_code"] or 1
 
 
 @task.command()

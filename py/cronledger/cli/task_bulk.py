@@ -57,6 +57,7 @@ def _require_a_choice(selection: Selection) -> None:
 
 
 def _state_command(change: str, help_text: str) -> click.Command:
+    # Disabling must work on a full disk, since the task may be what fills it.
     stops_a_writer = change == "disable"
 
     @click.command(change, cls=Command, help=help_text)

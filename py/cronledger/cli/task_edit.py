@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cronledger.cli.options import with_options
 from cronledger.cli.output import print_result
 from cronledger.cli.settings import NAME, TEXT, Command, Settings, json_option, pass_settings
 from cronledger.cli.site import warn
@@ -64,14 +65,15 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
             for flag, (name, metavar, text) in _TEXT_OPTIONS.items()
         ),
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return with_options(command, options)
 
 
 def print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool) -> None:
-    task, status = tasks.show_task(actor, task_id), "created" if changed else "existing"
-    state = "archived" if task["archived"] else "enabled" if task["enabled"] else "disabled"
+    task = tasks.show_task(actor, task_id)
+    status = "created" if changed else "existing"
+    state = "enabled" if task["enabled"] else "disabled"
+    if task["archived"]:
+        state = "archived"
     lines = [f"{status}: {task['id']} is {state}, at revision {task['revision']}."]
     if task["enabled"] and task["timezone"]:
         lines.append(f"Its time zone is {task['timezone']}.")

@@ -45,7 +45,8 @@ def opened(path: Path) -> Iterator[tuple["TarFile", Iterator["TarInfo"]]]:
 
     def members() -> Iterator["TarInfo"]:
         while member := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]  # years of logs, else
+            # tarfile would remember every member, and a backup may hold years of logs.
+            archive.members.clear()  # type: ignore[attr-defined]
             yield member
 
     try:

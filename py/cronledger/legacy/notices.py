@@ -6,8 +6,7 @@ from functools import lru_cache
 from cronledger.legacy.classify import NOT_CRON, Assessment, extra_schedules, panel_scheduler
 from cronledger.legacy.panel import Crontab
 from cronledger.model.cron import parse_cron
-from cronledger.model.downloads import DOWNLOADS_AND_RUNS as DOWNLOADS_AND_RUNS
-from cronledger.model.downloads import downloads_and_runs
+from cronledger.model.downloads import DOWNLOADS_AND_RUNS, downloads_and_runs
 from cronledger.model.scripts import with_data_folder
 from cronledger.model.task_line import as_task_line, begins_with_shell_word
 
@@ -23,7 +22,11 @@ def notices(row: Crontab, assessment: Assessment) -> list[str]:
         found.append(DOWNLOADS_AND_RUNS)
     if "/ql" in text and _PANEL_PATH.search(with_data_folder(text, "data")):
         found.append("uses_panel_path")
-    if command and assessment.candidate and begins_with_shell_word(command[5:].lstrip()):
+    if (
+        command
+        and assessment.candidate
+        and begins_with_shell_word(command.removeprefix("task").lstrip())
+    ):
         found.append("task_in_front")
     if "schedule_invalid" not in assessment.reasons:
         triggers = assessment.triggers

@@ -21,7 +21,9 @@ def is_ql_line(line: str) -> bool:
 def ql_calls(line: str) -> list[list[str]]:
     """The words after each `ql` of the line."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=_BETWEEN_COMMANDS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+    lexer.whitespace = " \t"  # a newline ends a command
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     try:
         groups = groupby(lexer, lambda word: bool(word) and not word.strip(_BETWEEN_COMMANDS))
         commands = [list(words) for _, words in groups]
@@ -39,11 +41,15 @@ def public_line(line: str) -> str:
         for word, public in zip(words, public_words(words), strict=True):
             if word != public and not names_a_variable(word, line):
                 line = line.replace(word, public)
-    for words in ql_calls(line):
-        for word, public in zip(words, public_words(words), strict=True):
-            if word != public and not names_a_variable(word, line):
-                raise NotCarried("its URL has a credential that cannot be taken out")
+    if any(has_credential(words, line) for words in ql_calls(line)):
+        raise NotCarried("its URL has a credential that cannot be taken out")
     return line
+
+
+def has_credential(words: list[str], line: str) -> bool:
+    """Whether this `ql` call of the line spells one out."""
+    pairs = zip(words, public_words(words), strict=True)
+    return any(word != public and not names_a_variable(word, line) for word, public in pairs)
 
 
 def names_a_variable(word: str, line: str) -> bool:

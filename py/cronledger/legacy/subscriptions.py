@@ -29,14 +29,13 @@ def read_subscription(row: dict[str, Any]) -> Subscription:
     fields = {key: row[key] for key in _CARRIED}
     fields |= {"url": without_credentials(url), "schedule": _schedule(row)}
     fields = {key: printable(text) if text else None for key, text in fields.items()}
+    longest = max(len(text or "") for text in fields.values())
     dropped = {
         "the user or query of its URL": without_credentials(url) != url,
         "its password or key": row["has_credential"],
         "its proxy": row["has_proxy"],
         "its hooks": row["has_hooks"],
-        "the end of an overlong field": any(
-            len(t or "") > MAX_FIELD_LENGTH for t in fields.values()
-        ),
+        "the end of an overlong field": longest > MAX_FIELD_LENGTH,
     }
     spec = {key: text[:MAX_FIELD_LENGTH] if text else None for key, text in fields.items()}
     return Subscription(

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cronledger.legacy.classify import LOSSLESS, NEEDS_SHELL, Assessment, classify
-from cronledger.legacy.notices import DOWNLOADS_AND_RUNS, notices
+from cronledger.legacy.notices import notices
 from cronledger.legacy.panel import Crontab, Panel
 from cronledger.legacy.subscriptions import Subscription
+from cronledger.model.downloads import DOWNLOADS_AND_RUNS
 
 ADOPT = "adopt"
 ADOPT_SHELL = "adopt_shell_compatibility"
@@ -100,7 +101,8 @@ class Finding(NamedTuple):
 
 
 def findings(panel: Panel, timezone: str, history: History) -> Iterator[Finding]:
-    mapped, subscription_ids = panel.maps_subscriptions, {each.id for each in panel.subscriptions()}
+    mapped = panel.maps_subscriptions
+    subscription_ids = {each.id for each in panel.subscriptions()}
     for chunk in panel.chunks("Reviewing"):
         earlier = history.of_rows(chunk)
         for row in chunk:

@@ -112,13 +112,16 @@ class Sheet:
 
 def _forbidden(finding: Finding, disposition: str) -> Refusal:
     assessment = finding.assessment
-    why = assessment.row_class + (
-        f" ({', '.join(assessment.reasons)})" if assessment.reasons else ""
-    )
+    if finding.earlier:
+        why = finding.earlier.code
+    elif assessment.reasons:
+        why = f"{assessment.row_class} ({', '.join(assessment.reasons)})"
+    else:
+        why = assessment.row_class
     return Refusal(
         "sheet_decision_forbidden",
         row=finding.row.id,
-        why=finding.earlier.code if finding.earlier else why,
+        why=why,
         disposition=disposition,
         allowed=" or ".join(f"`{word}`" for word in (finding.adoption, SKIP) if word),
     )

@@ -16,6 +16,7 @@ from cronledger.model.canonical import canonical_json, domain
 from cronledger.model.refusal import Refusal
 
 _MAX_BYTES = 32 * 1024 * 1024  # twice what the largest batch needs
+_MAX_TAIL_BYTES = 32 * 1024  # of the receipt and the signature
 _SIGNATURE_START = b'{"hmacSha256":'
 _SIGNATURE = re.compile(rb'\{"hmacSha256":"([0-9a-f]{64})"\}\n')
 _KEY_OF_TERM = {
@@ -104,21 +105,24 @@ class SignedFile:
         if key is None:
             raise Refusal("decision_key_unknown")
 
-        mac, whole = hmac.new(key.secret, domain(purpose) + first, "sha256"), hashlib.sha256(first)
-        self._body_lines, receipt = -1, b""
+        mac = hmac.new(key.secret, domain(purpose) + first, "sha256")
+        whole = hashlib.sha256(first)
+        lines_read, last = 0, b""
         for line in self._file:
             whole.update(line)
             if line.startswith(_SIGNATURE_START) and line.endswith(b"\n"):
                 break
             mac.update(line)
-            self._body_lines, receipt = self._body_lines + 1, line
+            lines_read += 1
+            last = line
         else:
             raise Refusal("decision_truncated")
         signature = _SIGNATURE.fullmatch(line)
         claimed = signature[1] if signature else b""
         if not hmac.compare_digest(claimed, mac.hexdigest().encode()) or self._file.read(1):
             raise Refusal("decision_signature_invalid")
-        self.receipt = _document(receipt)
+        self.receipt = _document(last)
+        self._body_lines = lines_read - 1  # all but the receipt
         self.digest, self.key = whole.digest(), key
         self.terms = Terms(**{field: self.header[key] for field, key in _KEY_OF_TERM.items()})
 
@@ -137,7 +141,7 @@ class SignedFile:
         for line in islice(self._file, self._body_lines):
             whole.update(line)
             yield line
-        whole.update(self._file.read(_MAX_BYTES // 1024))
+        whole.update(self._file.read(_MAX_TAIL_BYTES))
         if whole.digest() != self.digest:
             raise Refusal("decision_swapped")
 
