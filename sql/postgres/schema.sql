@@ -843,12 +843,13 @@ CREATE FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel t
     select
         project_id, $3, 'test', subject_id, audit_key, now_ms,
         -- With no claim, it is for a node to send.
-        now_ms + num_nonnulls($4) * lease_ms, num_nonnulls($4), $4
+        case when $4 is null then now_ms else now_ms + lease_ms end,
+        case when $4 is null then 0 else 1 end, $4
     from current_authority, clock, outbox_limits;
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) IS 'Queues a test that the caller has already claimed.';
+COMMENT ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) IS 'Queues a test, for the caller who claims it or else for a node.';
 
 CREATE FUNCTION ql3.begin_copy() RETURNS void
     LANGUAGE plpgsql
@@ -1340,6 +1341,8 @@ begin
     where due_at_ms > now_ms or cursor_ms > now_ms;
     update schedulers set seen_at_ms = now_ms, serving_since_ms = least(serving_since_ms, now_ms)
     where seen_at_ms > now_ms;
+    update notifications set due_at_ms = now_ms + case when claim is null then 0 else lease_ms end
+    from outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
     update clock_mark set latest_ms = now_ms, corrections = corrections + 1;
 end $$;
 
@@ -1912,6 +1915,8 @@ begin
     perform refuse('environment_is_the_projects_secret')
     where (new.secret_ref is not null or allowed <> 'env.rollback')
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
     perform refuse('only_a_rollback_goes_back') from environments
     where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
     perform refuse('envs_are_migrated_once')
@@ -2029,6 +2034,7 @@ CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, erro
     AS $_$
     update notifications
     set claim = null, error = $3, tried_at_ms = now_ms,
+        -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
     where notification_id = $1 and claim = $2
@@ -2388,14 +2394,14 @@ CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest
     -- One attempt at a time, or many at once would all pass the limit.
     select pg_advisory_xact_lock(x'716c336c'::integer, hashtext(login));
     select refuse('login_is_not_locked') from locked_logins
-    where kind = $1 and login = $2 and address = $5;
+    where kind = $1 and login = $2 and address = coalesce($5, '');
     select forget_dead_tokens();
     delete from login_failures where ctid = any (array(
         select ctid from login_failures where failed_at_ms < (table clock) - 600000
         for update skip locked
     ));
     insert into login_failures
-    select kind, login, $5, now_ms from token_holders, clock
+    select kind, login, coalesce($5, ''), now_ms from token_holders, clock
     where kind = $1 and login = $2 and secret_digest is distinct from secret_digest($3);
     insert into tokens
     select $4, subject_id, revision, now_ms, least(now_ms + lifetime_ms, expires_by_ms)
@@ -2775,6 +2781,7 @@ CREATE FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) R
         on conflict do nothing
         returning *
     )
+    -- The count makes it call queue_notice for every row, and not only for the first.
     select count(queue_notice(project_id, topic, nullif(subject, ''))::text) from raised;
 $$;
 
@@ -3935,13 +3942,6 @@ begin
     return null;
 end $$;
 
-CREATE FUNCTION ql3.revoke_token(token text) RETURNS void
-    LANGUAGE sql SECURITY DEFINER
-    SET search_path TO 'ql3', 'pg_temp'
-    AS $$
-    delete from tokens where token_digest = secret_digest(token);
-$$;
-
 CREATE FUNCTION ql3.role_bindings_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4334,7 +4334,7 @@ begin
         when 'duration' then '^[1-9][0-9]{0,14}$'
         when 'size' then '^[1-9][0-9]{3,14}$'
         when 'words' then '^[A-Za-z0-9,]+$'
-        when 'minutes' then '^[0-9,]+$'
+        when 'minutes' then '^[0-5]?[0-9](,[0-5]?[0-9])*$'
         when 'schedule' then '^[ -~]+$'
         when 'switch' then '^(true|false)$'
     end;
@@ -4513,6 +4513,9 @@ begin
     where allowed <> 'task.adopt' and project_id = new.project_id
       and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
       and (new.alias is distinct from before.alias or before.removed);
+    perform refuse('review_begins_with_no_approval')
+    where new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
@@ -6726,7 +6729,8 @@ CREATE TABLE ql3.pull_changes (
     audit_key bigint NOT NULL,
     task_id text NOT NULL COLLATE pg_catalog."C",
     change text NOT NULL,
-    script text NOT NULL COLLATE pg_catalog."C"
+    script text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT pull_change_is_known CHECK ((change = ANY (ARRAY['add'::text, 'archive'::text, 'restore'::text, 'recognise'::text])))
 );
 
 CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
@@ -7515,7 +7519,7 @@ CREATE VIEW ql3.task_channels AS
    FROM ((ql3.tasks
      JOIN ql3.channels USING (project_id))
      JOIN ql3.task_revisions USING (task_key, revision, project_id, task_id))
-  WHERE (task_revisions.labels_json !~ '[{,]"cronledger/no-notify":'::text);
+  WHERE (((task_revisions.labels_json)::jsonb -> 'cronledger/no-notify'::text) IS NULL);
 
 COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
 
@@ -8143,6 +8147,8 @@ CREATE TRIGGER in_change_set AFTER INSERT ON ql3.subscription_revisions FOR EACH
 
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
 
+CREATE TRIGGER keeps_its_name BEFORE UPDATE ON ql3.subscription_scripts FOR EACH ROW WHEN (((new.project_id <> old.project_id) OR (new.subscription_id <> old.subscription_id) OR (new.script <> old.script))) EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
+
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
@@ -8160,6 +8166,8 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.used_codes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('code_is_used_once');
 
 CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
+
+CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.sessions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('session_is_opened_once');
 
 CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.tokens FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('token_is_never_changed');
 
@@ -8190,6 +8198,8 @@ CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.runs FOR EACH ROW EXECUTE FUNCT
 CREATE TRIGGER update_guard AFTER UPDATE ON ql3.subscription_scripts REFERENCING NEW TABLE AS written FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_scripts_guard();
 
 CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((new.task_key <> old.task_key) OR (new.trigger_no <> old.trigger_no) OR ((new.revision <> old.revision) AND (pg_trigger_depth() = 0)) OR (new.fence <> (old.fence + 1)) OR ((old.cursor_ms IS NOT NULL) AND ((new.cursor_ms >= old.cursor_ms) IS NOT TRUE)))) EXECUTE FUNCTION ql3.triggers_update_guard();
+
+CREATE TRIGGER update_keeps_the_text BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((((new.project_id <> old.project_id) OR (new.channel <> old.channel) OR (new.kind <> old.kind)) OR ((new.state = 'queued'::text) AND ((new.title IS DISTINCT FROM old.title) OR (new.content IS DISTINCT FROM old.content))))) EXECUTE FUNCTION ql3.refuse_change('message_is_authorized');
 
 ALTER TABLE ONLY ql3.role_bindings
     ADD CONSTRAINT binding_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id);
@@ -8769,9 +8779,6 @@ REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, i
 
 REVOKE ALL ON FUNCTION ql3.revocations_end_sessions() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION ql3.revoke_token(token text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.revoke_token(token text) TO ql3_gateway;
-
 REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.runs_delete_guard() FROM PUBLIC;
@@ -9126,6 +9133,7 @@ GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.task_logs TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_logs TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.token_projects TO ql3_gateway;

@@ -149,3 +149,6 @@ select
     id, cast(name as text), cast(scopes as text), cast(client_id as text),
     cast(client_secret as text), cast(tokens as text)
 from Apps where name is not 'system' order by id;
+
+-- name: crontab_births
+select id, cast(createdAt as text) from temp.crontab_rows;

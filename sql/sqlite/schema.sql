@@ -891,6 +891,8 @@ begin
         select 1 from secret_envelopes
         where secret_ref = new.secret_ref and project_id = new.project_id
     );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
     select raise(abort, 'only_a_rollback_goes_back')
     from current_authority join environments using (project_id)
     where operation <> 'env.rollback' and secret_ref = new.secret_ref;
@@ -2371,6 +2373,10 @@ begin
           where project_id = new.project_id and subscription_id = new.subscription_id
             and revision = new.revision - 1 and not removed
       );
+    select raise(abort, 'review_begins_with_no_approval') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     select raise(abort, 'change_fits_its_operation')
     from open_batch
@@ -2538,7 +2544,8 @@ begin
         when 'size' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
             and length(new.value) between 4 and 15
         when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
-        when 'minutes' then new.value not glob '*[^0-9,]*' and new.value <> ''
+        when 'minutes' then new.value not glob '*[^0-9,]*' and instr(',' || new.value || ',', ',,') = 0
+            and new.value not glob '*[6-9][0-9]*' and new.value not glob '*[0-9][0-9][0-9]*'
         when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''
         when 'switch' then new.value in ('true', 'false')
         else true
@@ -3160,7 +3167,8 @@ CREATE TRIGGER runs_note_their_commit after update of state on runs
 when new.state = 'running' and old.state = 'queued' and exists (select 1 from pulls)
 begin
     update runs set commit_id = (
-        select commit_id from task_subscriptions join pulls using (project_id, subscription_id)
+        select commit_id
+        from task_subscriptions join pull_history using (project_id, subscription_id)
         where task_key = new.task_key order by pull_no desc limit 1
     )
     where run_id = new.run_id;
@@ -3196,6 +3204,7 @@ union all
 select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
 union all
 -- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+-- With > 0, and not IS NOT NULL, the planner takes the index lost_runs.
 select task_key, true from clock cross join clock_mark cross join runs as lost
 where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
   and not exists (
@@ -4104,6 +4113,7 @@ begin
             select 1 from secret_envelopes
             where secret_ref = new.secret_ref and audit_key = new.audit_key
         ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
     );
 end;
 
@@ -4291,7 +4301,7 @@ begin
     update runs
     set delayed_until_ms = min(
         admitted_at_ms + 1 + abs(random() % drawn.longest_ms),
-        coalesce(drawn.next_ms - 1000, 1 << 62)
+        coalesce(drawn.next_ms - 1000, admitted_at_ms + drawn.longest_ms)
     )
     from (
         select run.run_id, delay.longest_ms, claim.value ->> 3 as next_ms
@@ -4383,6 +4393,8 @@ begin
     from lease where finished_at_ms is null;
     update triggers set fence = fence + 1, cursor_ms = min(cursor_ms, now_ms), due_at_ms = null
     from clock where due_at_ms > now_ms or cursor_ms > now_ms;
+    update notifications set due_at_ms = now_ms + iif(claim is null, 0, lease_ms)
+    from clock, outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
     update clock_mark set latest_ms = now_ms from clock;
 end;
 
@@ -4619,7 +4631,12 @@ begin
 end;
 
 CREATE TRIGGER notifications_update_guard before update on notifications
-begin select raise(abort, 'settled_notification_is_final') where old.state <> 'queued'; end;
+begin
+    select raise(abort, 'settled_notification_is_final') where old.state <> 'queued';
+    select raise(abort, 'message_is_authorized')
+    where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
+       or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
+end;
 
 CREATE TABLE alerts (
     -- What has been told and is not yet over. It outlives the runs, which may be pruned.
@@ -4707,7 +4724,7 @@ begin
 end;
 
 CREATE VIEW begin_channel_test (event_id, subject_id, project_id, channel, claim) as
--- Queues a test that the caller has already claimed.
+-- Queues a test, for the caller who claims it or else for a node.
 select null, null, null, null, null where false;
 
 CREATE TRIGGER begin_channel_test_body instead of insert on begin_channel_test
@@ -4774,6 +4791,7 @@ CREATE TRIGGER finish_notification_body instead of insert on finish_notification
 begin
     update notifications
     set claim = null, error = new.error, tried_at_ms = now_ms,
+        -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
     where notification_id = new.notification_id and claim = new.claim
@@ -5010,6 +5028,9 @@ end;
 
 CREATE TRIGGER subscription_scripts_update_guard before update on subscription_scripts
 begin
+    select raise(abort, 'scripts_are_kept')
+    where (new.project_id, new.subscription_id, new.script)
+        <> (old.project_id, old.subscription_id, old.script);
     select raise(abort, 'write_is_in_open_batch')
     where (new.project_id, new.subscription_id, new.last_pull_no)
         not in (select project_id, subscription_id, pull_no from open_pull);
@@ -5150,7 +5171,8 @@ CREATE TABLE pull_changes (
     task_id   text    not null,
     change    text    not null,
     script    text    not null,
-    constraint pull_changes_a_task_once primary key (audit_key, task_id)
+    constraint pull_changes_a_task_once primary key (audit_key, task_id),
+    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
 ) strict, without rowid;
 
 CREATE TRIGGER pull_changes_guard before insert on pull_changes
@@ -5318,14 +5340,15 @@ CREATE VIEW scripts_to_remove as
 -- Those whose tasks were retired since the files were last known to be in place.
 select project_id, subscription_id, script
 from pulls as pull cross join pull_changes using (audit_key)
-where change = 'archive' and pull_no > (
+where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
     select coalesce(max(pull_no), 0) from pull_attempts
     where project_id = pull.project_id and subscription_id = pull.subscription_id
 );
 
 CREATE VIEW pull_change_history as
 select project_id, subscription_id, pull_no, task_id, change, script
-from pulls cross join pull_changes using (audit_key);
+from pulls cross join pull_changes using (audit_key)
+where audit_key in (select audit_key from change_sets);
 
 CREATE VIEW subscription_overview as
 select
@@ -5477,6 +5500,9 @@ begin
     );
 end;
 
+CREATE TRIGGER sessions_no_update before update on sessions
+begin select raise(abort, 'session_is_opened_once'); end;
+
 CREATE VIEW open_session (token_digest, address, browser, code_step) as
 -- The caller has checked the one-time code, and names the half-minute that it was for.
 select null, null, null, null where false;
@@ -5504,7 +5530,13 @@ CREATE VIEW task_board as
 select
     head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
     spec_json, labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
-    (select words from task_activity where task_key = head.task_key) as words,
+    -- As in task_activity, which has no archived tasks.
+    iif(
+        kind = 'shell', command,
+        'task ' || command || iif(mode = 'plain', '', ' ' || mode)
+        || coalesce(' ' || account_variable, '') || coalesce(' ' || account_list, '')
+        || coalesce(' ' || (select group_concat(value, ' ') from json_each(args_json)), '')
+    ) as words,
     (select handle from task_handles where task_key = head.task_key) as handle,
     exists (select 1 from runnable_tasks where task_key = head.task_key) as runnable,
     (select subscription_id from task_subscriptions where task_key = head.task_key)
@@ -5624,7 +5656,7 @@ select
     (select subscription_id from task_subscriptions where task_key = task.task_key)
         as subscription_id,
     (
-        select json_group_array(spec_json || '')
+        select json_group_array(spec_json || '')  -- as texts, and not as nested JSON
         from (
             select spec_json
             from triggers cross join trigger_revisions using (task_key, trigger_no, revision)

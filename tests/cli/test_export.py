@@ -100,7 +100,8 @@ def test_adopting_an_export_gives_the_same_tasks_and_envs(cli):
         add(cli, "new", "task 'a b.py' now", "--schedule", "3 4 * * *", *option)
         cli.ok("env", "set", "A", "--add", *option, input="新 'value'")
         done = there_and_back(cli, project, folder)
-        assert set(done["notes"]) <= {"archived", "twins", "crond_reads_differently", "settings"}
+        harmless = {"archived", "twins", "crond_reads_differently", "overlap_unchecked", "settings"}
+        assert set(done["notes"]) <= harmless
         assert done["tasks"] == len(tasks)
         assert state(cli, f"{project}-back") == state(cli, project)
 
@@ -162,6 +163,7 @@ def test_what_the_panel_cannot_express_is_named(cli):
     assert cli.result("export", cli.folder / "out.sqlite")["notes"] == {
         "shell_line": [number["line"]],
         "overlap": [number["seconds"]],
+        "overlap_unchecked": [1, 2, 4, 5, 7],
         "timezone": [number["abroad"]],
         "misfire": [number["catches up"]],
         "archived": [number["gone"]],
@@ -210,3 +212,20 @@ def test_a_ql_line_gets_its_login_back_and_odd_bytes_survive(cli):
     assert (done["subscriptions"], "shell_line" in done["notes"]) == (0, False)
     assert rows(cli.folder / "new.sqlite", "select command from Crontabs") == [(line,)]
     assert rows(cli.folder / "new.sqlite", "select value from Envs") == [("A\udcff",)]
+
+
+@pytest.mark.parametrize("born_here", ["task", "subscription"])
+def test_no_row_is_doubled_by_a_second_export_or_by_coming_back(cli, panel, born_here):
+    cli.ok("adopt", panel, "-y", "--all")
+    if born_here == "task":
+        add(cli, "mine", "task a.js")
+    else:
+        cli.ok("subscription", "add", "https://h.invalid/a/b.git")
+    first, second = cli.folder / "first.sqlite", cli.folder / "second.sqlite"
+    cli.ok("export", first, "--onto", panel)
+    cli.ok("export", second, "--onto", first)
+    counts = "select (select count(*) from Crontabs), (select count(*) from Subscriptions)"
+    assert rows(second, counts) == rows(first, counts)
+    cli.refused("source_is_our_export", "adopt", second, "-y", "--all")
+    cli.refused("source_is_our_export", "review", second, "-o", cli.folder / "sheet")
+    cli.ok("adopt", second, "-y", "--all", "--project", "again")

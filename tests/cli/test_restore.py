@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from cronledger.operations.packing import Packing
-from tests.cli.data_folder import adopt_all, printed
+from tests.cli.data_folder import adopt_all, make_data, printed
 from tests.cli.serving import add, until
 from tests.git_host import script
 
@@ -28,7 +28,7 @@ def data(cli):
     rows = [{"command": "task 签到/a.sh", "schedule": "@once"}]
     data = adopt_all(cli, FILES, rows, [("COOKIE", "HIDDEN")])
     cli.ok("deps", "add", "node", "ms")
-    (data / "scripts/linked").symlink_to("real")
+    (data / "scripts/linked").symlink_to(data / "scripts/real")
     return data
 
 
@@ -169,3 +169,23 @@ def test_a_pull_in_the_middle_starts_it_again(cli, data, host, monkeypatch):
     cli.ok("restore", cli.folder / "saved", input=PASSPHRASE)
     assert "two" in [task["name"] for task in cli.records("task", "list")]
     assert len(list(cli.home.rglob("two.py"))) == 1
+
+
+def test_each_project_keeps_its_scripts_and_what_is_left_out_is_named(cli, data):
+    other = make_data(cli, {"scripts/.draft-notes": "mine"}, ["true"], name="other")
+    cli.ok("adopt", other, "--yes", "--project", "two")
+    cli.ok("project", "create", "bare")
+    (data / "scripts/out").symlink_to(other)
+    result = cli.run("backup", cli.folder / "first", input=PASSPHRASE)
+    assert f"The link {data}/scripts/out leads out" in result.stdout
+    assert "no scripts of Project bare" in result.stderr
+    cli.ok("backup", cli.folder / "saved", "--scripts", data / "scripts", input=PASSPHRASE)
+
+    new = cli.folder / "new"
+    restore = ("restore", cli.folder / "saved", "--home", new / "home")
+    cli.refused("home_among_scripts", *restore, "--scripts", new, input=PASSPHRASE)
+    scripts = ("--scripts", new / "../new/scripts")
+    cli.refused("backup_lacks_project", *restore, *scripts, "--project", "typo", input=PASSPHRASE)
+    cli.ok(*restore, *scripts, "--project", "two", input=PASSPHRASE)
+    assert (new / "scripts/.draft-notes").read_text() == "mine"
+    assert printed(cli, 1, "--home", new / "home") == SAID

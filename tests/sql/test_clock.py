@@ -6,6 +6,7 @@ import pytest
 
 from tests.sql.batches import execution
 from tests.sql.env_steps import edit_environment
+from tests.sql.hooks import put_channel
 from tests.sql.runs import Edit, admit, fall_due, finish, start, states
 
 NOW = "(select now_ms from clock)"
@@ -126,3 +127,11 @@ def test_after_a_step_a_lost_run_may_be_alive_whatever_the_clock_says(db, sealed
     without_guards(db, f"update clock_mark set stepped_at_ms = {NOW} - 61000")
     start(db, "b")
     assert states(db)[2:] == ["running", "running"]
+
+
+def test_a_correction_brings_the_outbox_back_too(db, was_ahead):
+    put_channel(db, 11)
+    db.ask("send_message", "operator", project_id="p", title="a", content="b")
+    db.run(f"update notifications set due_at_ms = {was_ahead}")
+    correct(db)
+    assert db.run(f"select due_at_ms <= {NOW} from notifications") == [(True,)]

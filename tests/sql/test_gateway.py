@@ -117,7 +117,7 @@ def test_a_token_opens_its_own_project_until_it_is_revoked(db, become_gateway):
     stopping = "select subject_id, outcome from stop_tasks(?, ?, '', ?)"
     assert db.run(stopping, uuid4(), "p", [theirs]) == [("app/p/tool", "allowed")]
     assert db.run(stopping, uuid4(), "q", [theirs]) == [("app/p/tool", "authorization_unavailable")]
-    db.run("select revoke_token('token')")
+    db.run("select end_session(?)", hashed("token"))
     assert [read for read in READS if db.count(read)] == []
     with db.refuses("token_is_alive"):
         db.run(stopping, uuid4(), "p", [theirs])

@@ -50,7 +50,7 @@ GRANTED = {
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
         known_rows adopted_definitions begin_change_set put_task follow_row put_setting
         seal_change_set
-        {DIGESTS} {CUSTODY} refresh_statistics""",
+        {DIGESTS} {CUSTODY} refresh_statistics tasks_to_export""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
         {LIBRARIES} begin_library_install {PULLING} request_pulls
         revise_task request_run prune_runs setting_history project_problems living_schedulers
@@ -59,7 +59,7 @@ GRANTED = {
         {CUSTODY} living_secrets move_secrets
         begin_export begin_backup tasks_to_export app_overview""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
-        issue_token present_token revoke_token send_message token_projects note_token_read
+        issue_token present_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
         set_password audit_page count_runs put_app put_libraries begin_library_install

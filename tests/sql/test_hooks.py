@@ -54,3 +54,16 @@ def test_a_hook_has_a_known_name_and_a_secret_of_its_own(db):
     row |= {"audit_key": db.value("select audit_key from current_authority")}
     with db.refuses("secret_revisions_are_consecutive"):
         db.insert("secret_revisions", row | {"secret_ref": keep(db, secret_ref(2))})
+
+
+def test_no_secret_is_both_a_hook_and_the_envs(db):
+    """Or pruning old Envs would destroy the hook."""
+    begin(db)
+    put_hook(db, 1)
+    decide(db, "env.edit")
+    with db.refuses("secret_revision_has_its_own_secret"):
+        db.call("append_environment", after_position=0, secret_ref=secret_ref(1))
+    begin(db, "env.rotate")
+    db.call("append_environment", after_position=0, secret_ref=keep(db, secret_ref(2)))
+    with db.refuses("secret_revision_has_its_own_secret"):
+        db.call("put_secret", kind="hook", name="config.sh", secret_ref=secret_ref(2))

@@ -229,3 +229,10 @@ def test_the_rules_of_a_row(db, phone):
         put_channel(db, 12, "My phone")
     with db.refuses("secret_revision_is_authorized"):
         db.call("put_secret", kind="channel", name="phone", secret_ref=None)
+
+
+@pytest.mark.parametrize("change", ["title = 'other'", "kind = 'test'", "channel = 'other'"])
+def test_a_queued_message_is_not_rewritten(db, phone, change):
+    send(db)
+    with db.refuses("message_is_authorized"):
+        db.run(f"update notifications set {change}")

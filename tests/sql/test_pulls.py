@@ -213,3 +213,34 @@ def test_one_that_comes_back_needs_a_free_alias(db):
     subscribe(db, 6, alias="a")
     with db.refuses("subscription_alias_is_unique"):
         subscribe(db, 5, 2, alias="a")
+
+
+def test_an_open_pull_enables_no_task_and_renames_no_script(db):
+    attempt_id, _ = opened(db)
+    plan(db, attempt_id=attempt_id, names="a")
+    with db.refuses("pull_change_is_known"):
+        db.run("insert into pull_changes select audit_key, 't', 'enable', 'f/a.js' from open_batch")
+    with db.refuses("scripts_are_kept"):
+        db.run("update subscription_scripts set script = '../z'")
+
+
+@pytest.mark.only("sqlite")
+def test_a_pull_that_is_not_sealed_shows_nowhere(db):
+    pull(db, "ab")
+    before = db.count("pull_change_history")
+    attempt_id, _ = opened(db)
+    plan(db, attempt_id=attempt_id, names="a")
+    assert (db.count("pull_change_history"), db.count("scripts_to_remove")) == (before, 0)
+
+
+def test_the_board_has_the_words_of_an_archived_task(db):
+    add_task(db, "old", command="f/a.js")
+    set_states(db, "archive", "old")
+    assert db.run("select words from task_board") == [("task f/a.js",)]
+
+
+def test_an_old_approval_does_not_count_when_review_begins(db):
+    subscribe(db, 5, 1, pinned_commit=COMMIT)
+    with db.refuses("review_begins_with_no_approval"):
+        subscribe(db, 5, 2, needs_review=True, pinned_commit=COMMIT)
+    subscribe(db, 5, 2, needs_review=True)

@@ -20,6 +20,8 @@ def test_a_session_is_one_live_token_of_a_user(db):
     log_in(db)
     with db.refuses("session_is_opened_once"):
         db.insert("sessions", session_row())
+    with db.refuses("session_is_opened_once"):
+        db.run("update sessions set token_digest = ?", hashed("token"))
 
 
 @pytest.mark.parametrize("texts", [{"address": "1" * 65}, {"browser": "浏" * 67}])

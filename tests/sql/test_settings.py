@@ -41,7 +41,7 @@ def test_a_value_fits_its_setting(db):
         ("setting_fits_its_kind", "timezone", ["", "Europe/Paris\n", "a b", "北京"]),
         ("setting_fits_its_kind", "time-limit", ["", "0", "01", "-1", "1.5", "1s", "1" * 16]),
         ("setting_fits_its_kind", "pull-extensions", ["", "js py", "*"]),
-        ("setting_fits_its_kind", "random-delay-ignored-minutes", ["a", "-1"]),
+        ("setting_fits_its_kind", "random-delay-ignored-minutes", ["a", "-1", "60", "1,100", "1,"]),
         ("setting_fits_its_kind", "default-schedule", ["* * * * *\n"]),
         ("setting_fits_its_kind", "pull-adds-tasks", ["yes", "true\n"]),
         ("scopes_are_known", "script-scopes", ["all", "envs,", ",", "envs,envs", "envs, logs"]),

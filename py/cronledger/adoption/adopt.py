@@ -9,6 +9,7 @@ from typing import BinaryIO
 from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.history import StoredHistory
 from cronledger.adoption.publish import Publication, publish_from
+from cronledger.adoption.returning import require_no_row_of_ours
 from cronledger.adoption.signing import check_batch_size, new_terms, signed_in_home
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
@@ -84,6 +85,7 @@ def propose_from(panel: Panel, actor: Actor, home: Home, choices: Choices) -> It
     """The panel is read on entry, and may be let go while the proposal lives."""
     authorize(actor, "task.adopt")
     check_batch_size(actor.store, panel.row_count)
+    require_no_row_of_ours(panel, actor.store, actor.project_id)
     history = StoredHistory(actor.store, actor.project_id, panel)
     with tempfile.TemporaryFile(dir=home.path) as decided_rows:
         summary = review(

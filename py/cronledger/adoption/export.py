@@ -10,7 +10,7 @@ from cronledger.adoption.export_rows import env_row, subscription_row, task_loss
 from cronledger.keys.private_files import create_private
 from cronledger.keys.vault import Vault
 from cronledger.legacy.libraries import KIND_OF_TYPE
-from cronledger.legacy.new_panel import NewPanel, dated, image_of, new_panel
+from cronledger.legacy.new_panel import NewPanel, dated, image_of, new_panel, panel_time
 from cronledger.legacy.panel import checked_source, open_panel
 from cronledger.model import env_list
 from cronledger.model.refusal import Refusal
@@ -28,6 +28,7 @@ NOTES = {
     "archived": "Archived tasks are left out",
     "shell_line": "The panel puts `task` in front of these shell lines. Check the tasks",
     "overlap": "The panel stops a run that is still going, which was not the rule of the tasks",
+    "overlap_unchecked": "The panel's crond lets runs overlap, which was not the rule of the tasks",
     "timezone": "The panel has one time zone, which is not that of the tasks",
     "misfire": "The panel makes up for no missed time, as was the rule of the tasks",
     "boot_beside_schedule": "A row with a schedule cannot also be @boot, as were the tasks",
@@ -118,6 +119,9 @@ class _Export:
 
     def _write_tasks(self) -> None:
         for task in self._actor.store.rows("tasks_to_export", project_id=self._actor.project_id):
+            # As it was adopted, and as an earlier export had it.
+            birth = task["legacy_created_at"] or panel_time(task["added_at_ms"])
+            self._panel.run("forget_task", {"id": task["number"], "created_at": birth})
             if task["legacy_id"]:
                 origin = {"id": task["legacy_id"], "created_at": task["legacy_created_at"]}
                 self._panel.run("forget_task", origin)
@@ -144,7 +148,8 @@ class _Export:
 
     def _keep_what_was_never_adopted(self) -> None:
         for origin in self._rows("subscription_origins"):
-            self._panel.run("forget_subscription", origin)
+            birth = origin["legacy_created_at"] or panel_time(origin["added_at_ms"])
+            self._panel.run("forget_subscription", {"id": origin["id"], "created_at": birth})
         self._done.note("old_subscriptions", self._panel.run("keep_old_subscriptions"))
         self._done.note("old_tasks", self._panel.run("keep_old_tasks"))
 

@@ -89,6 +89,8 @@ def task_losses(task: Row, row: PanelRow, timezone: str) -> Iterator[str]:
     if any(each["misfirePolicy"] != "skip" for each in crons):
         yield "misfire"
     is_cronds = panel_scheduler(row["schedule"], len(crons) > 1) == "crond"
+    if is_cronds and spec.overlap == "skip" and not task["legacy_id"]:  # or it was so before
+        yield "overlap_unchecked"
     if is_cronds and crond_reads_differently(row["schedule"]):
         yield "crond_reads_differently"
     if NO_NOTIFY_LABEL in json.loads(task["labels_json"]):

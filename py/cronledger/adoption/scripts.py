@@ -1,5 +1,6 @@
 """The scripts in a panel's backup, which have no folder yet."""
 
+import os
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ def find_scripts(
     folder = chosen or home.own_scripts_folder(project_id)
     if is_vacant(folder):
         return chosen, ScriptsOffer(folder, source.archived_scripts)
+    if not any(os.path.lexists(folder / name) for name in source.archived_scripts):
+        give_notice(f"warning: the backup's scripts are not unpacked, as {folder} is not empty.")
     return folder, None
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from cronledger.adoption.env_plan import has_tasks, most_bytes
 from cronledger.adoption.fencing import fenced
 from cronledger.adoption.history import StoredHistory
+from cronledger.adoption.returning import require_no_row_of_ours
 from cronledger.adoption.signing import check_batch_size, sign_sheet
 from cronledger.keys.keyring import Keyring
 from cronledger.legacy.panel import open_panel
@@ -39,6 +40,7 @@ def review_tasks(
         require_migrated(store)
         with fenced(store, source, progress) as panel:
             check_batch_size(store, panel.row_count)
+            require_no_row_of_ours(panel, store, project_id)
             history = StoredHistory(store, project_id, panel)
             return write_sheet(output, panel, project_id, choices, history)
 

@@ -78,20 +78,17 @@ def new_panel(old: bytearray | None) -> Iterator[NewPanel]:
 
 def dated(created_at_ms: int, updated_at_ms: int, birth: str | None = None) -> dict[str, str]:
     """An adopted row keeps its birth, by which the store would know it again."""
-    created, updated = (_instant(each) for each in (created_at_ms, updated_at_ms))
+    created = datetime.fromtimestamp(created_at_ms // 1000, UTC)
     return {
         "timestamp": f"{created:%a %b %d %Y %H:%M:%S} GMT+0000 (Coordinated Universal Time)",
-        "created_at": birth or _panel_time(created),
-        "updated_at": _panel_time(updated),
+        "created_at": birth or panel_time(created_at_ms),
+        "updated_at": panel_time(updated_at_ms),
     }
 
 
-def _instant(instant_ms: int) -> datetime:
-    return datetime.fromtimestamp(instant_ms / 1000, UTC)
-
-
-def _panel_time(instant: datetime) -> str:
-    return instant.isoformat(" ", "milliseconds").replace("+", " +")
+def panel_time(instant_ms: int) -> str:
+    instant = datetime.fromtimestamp(instant_ms // 1000, UTC)
+    return f"{instant:%Y-%m-%d %H:%M:%S}.{instant_ms % 1000:03} +00:00"
 
 
 def _bindable(value: Any) -> Any:

@@ -31,6 +31,10 @@ SOURCE = {
         "{path} is a backup of cronledger, not of a panel.",
         "Use `cronledger restore`.",
     ),
+    "source_is_our_export": (
+        "This panel has rows that Project {project_id} exported, and they would arrive twice.",
+        "Adopt it into a new Project with --project NAME, and archive this one.",
+    ),
     "source_is_nedb": (
         "{path} is from a QingLong before 2.11, which kept its data in NeDB files.",
         "Opening them once with QingLong 2.11 to 2.18 converts them.",
@@ -951,7 +955,15 @@ BACKUPS = {
     ),
     "backup_lacks_scripts": (
         "The scripts of Project {project_id} are not in {folder}.",
-        "Name their folder with --scripts.",
+        "Name their folder with --project {project_id} --scripts DIR.",
+    ),
+    "backup_lacks_project": (
+        "The backup has no scripts of Project {project_id}, but those of: {known}.",
+        "Nothing was changed. Say with --project whose scripts go to --scripts.",
+    ),
+    "home_among_scripts": (
+        "The home, with its keys, would be in the scripts folder {path}.",
+        "Nothing was changed. Give each a folder of its own.",
     ),
     "backup_meets_pulls": (
         "Subscriptions are being pulled, so the tasks and the scripts might not match.",

@@ -49,6 +49,7 @@ class Manifest(TypedDict):
 
 class Backup(Manifest):
     script_files: int
+    outward_links: list[str]  # what they lead to is not in it
 
 
 class _PulledMeanwhile(Exception):
@@ -58,30 +59,43 @@ class _PulledMeanwhile(Exception):
 def back_up(
     actor: Actor, vault: Vault, scripts_of: ScriptsOf, path: Path, passphrase: Callable[[], str]
 ) -> Backup:
-    if os.path.lexists(path):
-        raise Refusal("file_exists", path=path)
+    _require_unused(path)
     chosen = passphrase()
     perform(actor, "begin_backup")
     _tell_of_lost_secrets(vault)
     folders = _scripts_folders(actor, scripts_of)
     for _ in range(_ATTEMPTS):
         try:
-            with _between_pulls(actor) as require_no_pull, create_private(path) as file:
+            # Only a rename works on every file system, a USB stick's too.
+            with (
+                _between_pulls(actor) as require_no_pull,
+                create_private(path, replace=True) as file,
+            ):
                 with (
                     sealing(file, chosen) as sealed,
                     gzip.GzipFile("", "wb", compresslevel=6, fileobj=sealed) as zipped,
                     tarfile.open(fileobj=zipped, mode="w|") as archive,
                 ):
-                    done = _pack(archive, actor, vault, folders)
+                    done = _pack(archive, actor, vault, folders, os.fstat(file.fileno()))
                 require_no_pull()
+                _require_unused(path)
             return done
         except _PulledMeanwhile:
             continue
     raise Refusal("backup_meets_pulls")
 
 
+def _require_unused(path: Path) -> None:
+    if os.path.lexists(path):
+        raise Refusal("file_exists", path=path)
+
+
 def _pack(
-    archive: tarfile.TarFile, actor: Actor, vault: Vault, folders: list[ScriptsFolder]
+    archive: tarfile.TarFile,
+    actor: Actor,
+    vault: Vault,
+    folders: list[ScriptsFolder],
+    itself: os.stat_result,
 ) -> Backup:
     store, home, custody = actor.store, vault.home, vault.custody
     manifest = Manifest(
@@ -95,7 +109,8 @@ def _pack(
     # Opening a SQLite store's files, as among the scripts, would drop our lock on them.
     in_use = store.path if isinstance(store, SqliteStore) else None
     ours = [Path(f"{in_use}{end}") for end in ("", "-wal", "-shm")] if in_use else []
-    packing = Packing(archive, home.path, [home.path, *ours])
+    left_out = [path.stat() for path in (home.path, *ours) if path.exists()]
+    packing = Packing(archive, home.path, [itself, *left_out])
     packing.add_bytes(MANIFEST, json.dumps(manifest).encode())
     with home.locked():  # so that no key is retired between the secrets and their keyring
         if in_use:
@@ -109,7 +124,8 @@ def _pack(
     script_files = sum(
         _pack_scripts(packing, home, number, folder) for number, folder in enumerate(folders)
     )
-    return Backup(**manifest, script_files=script_files)
+    links = list(map(str, packing.outward_links))
+    return Backup(**manifest, script_files=script_files, outward_links=links)
 
 
 def _pack_scripts(packing: Packing, home: Home, number: int, folder: ScriptsFolder) -> int:
@@ -124,10 +140,16 @@ def _pack_scripts(packing: Packing, home: Home, number: int, folder: ScriptsFold
 def _scripts_folders(actor: Actor, scripts_of: ScriptsOf) -> list[ScriptsFolder]:
     projects_of: dict[Path, list[str]] = {}
     for project in list(actor.store.rows("projects")):
-        if folder := scripts_of(project["id"]):
-            if not folder.is_dir():
-                raise Refusal("backup_lacks_scripts", project_id=project["id"], folder=folder)
+        folder, is_active = scripts_of(project["id"]), project["status"] == "active"
+        if folder and folder.is_dir():
             projects_of.setdefault(folder, []).append(project["id"])
+        elif folder and is_active:
+            raise Refusal("backup_lacks_scripts", project_id=project["id"], folder=folder)
+        else:
+            give_notice(
+                f"warning: the backup has no scripts of Project {project['id']}."
+                " If it has any, name their folder with --scripts."
+            )
     return [ScriptsFolder(path=str(path), projects=ids) for path, ids in projects_of.items()]
 
 

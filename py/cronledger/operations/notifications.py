@@ -11,7 +11,7 @@ from cronledger.notify.delivery import Message, check, deliver
 from cronledger.notify.failures import cause_of
 from cronledger.notify.panel_setting import channel_of
 from cronledger.notify.wording import message_for
-from cronledger.operations.kept_secrets import put_secrets
+from cronledger.operations.kept_secrets import put_secrets, revisions_of
 from cronledger.store.policy import Actor, authorize, perform
 
 KIND = "channel"
@@ -83,14 +83,15 @@ def add_channel(
 ) -> None:
     """The address is an Apprise URL, or a webhook as JSON. Nothing is sent."""
     authorize(actor, "channel.set")
-    if not replace and name in _secret_refs(actor):
+    seen = None if replace else revisions_of(actor, KIND)
+    if seen and name in seen:
         raise Refusal("channel_name_is_unique", project_id=actor.project_id, name=name)
     address = address.strip()
     if not address or _NOT_TEXT.search(address) or len(address.encode()) > MAX_ADDRESS_BYTES:
         raise Refusal("channel_invalid", cause="it is empty, over 64 KiB, or not UTF-8 text")
     if error := check(address):
         raise Refusal("channel_invalid", cause=cause_of(error))
-    put_secrets(actor, vault, "channel.set", KIND, {name: address.encode()})
+    put_secrets(actor, vault, "channel.set", KIND, {name: address.encode()}, seen)
 
 
 def remove_channel(actor: Actor, vault: Vault, name: str) -> None:

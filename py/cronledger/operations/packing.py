@@ -5,21 +5,23 @@ import shutil
 import stat
 import tarfile
 import tempfile
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
-
-from cronledger.keys.private_files import DRAFT_PREFIX
 
 _IN_MEMORY_BYTES = 4 * 1024 * 1024
 
 
 class Packing:
-    def __init__(self, archive: tarfile.TarFile, private: Path, left_out: Collection[Path]) -> None:
+    def __init__(
+        self, archive: tarfile.TarFile, private: Path, left_out: Iterable[os.stat_result]
+    ) -> None:
         """A large file passes through the private folder."""
         self._archive, self._private = archive, private
-        self._left_out = {_identity(path.stat()) for path in left_out if path.exists()}
+        self._left_out = set(map(_identity, left_out))
+        self._top = Path()
+        self.outward_links: list[Path] = []
 
     def add_bytes(self, name: str, data: bytes) -> None:
         member = tarfile.TarInfo(name)
@@ -35,7 +37,8 @@ class Packing:
 
     def add_folder(self, name: str, path: Path) -> int:
         """Returns how many files it has. No link inside it is followed."""
-        return self._add_opened(name, path, os.open(path, os.O_RDONLY | os.O_DIRECTORY))
+        self._top = path.resolve()
+        return self._add_opened(name, self._top, os.open(path, os.O_RDONLY | os.O_DIRECTORY))
 
     def _add_opened(self, name: str, path: Path, folder: int) -> int:
         files = 0
@@ -50,12 +53,13 @@ class Packing:
 
     def _add_child(self, name: str, path: Path, folder: int) -> int:
         self._archive.members.clear()  # type: ignore[attr-defined]  # it would keep them all
-        status = os.lstat(path.name, dir_fd=folder)
-        if path.name.startswith(DRAFT_PREFIX) or _identity(status) in self._left_out:
+        with _naming(path):
+            status = os.lstat(path.name, dir_fd=folder)
+        if _identity(status) in self._left_out:
             return 0
         if stat.S_ISLNK(status.st_mode):
             member = _member(name, status, tarfile.SYMTYPE)
-            member.linkname = os.readlink(path.name, dir_fd=folder)
+            member.linkname = self._portable(path, os.readlink(path.name, dir_fd=folder))
             self._archive.addfile(member)
         elif stat.S_ISDIR(status.st_mode):
             return self._add_opened(name, path, _open(path, folder))
@@ -63,6 +67,14 @@ class Packing:
             self._add_changing_file(_member(name, status, tarfile.REGTYPE), _open(path, folder))
             return 1
         return 0  # a socket or a pipe holds nothing
+
+    def _portable(self, link: Path, target: str) -> str:
+        """A link to a place inside the folder will lead there under any other path too."""
+        real = Path(os.path.realpath(link.parent / target))
+        if not real.is_relative_to(self._top):
+            self.outward_links.append(link)
+            return target
+        return os.path.relpath(real, link.parent) if os.path.isabs(target) else target
 
     def _add_changing_file(self, member: tarfile.TarInfo, descriptor: int) -> None:
         """tar needs the size first."""
@@ -77,8 +89,14 @@ class Packing:
 
 
 def _open(path: Path, folder: int) -> int:
-    try:
+    with _naming(path):
         return os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
 

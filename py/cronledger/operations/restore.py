@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import tarfile
 import zlib
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from cronledger.operations.unpacking import Unpacking, is_vacant
 
 
 class Places(NamedTuple):
+    """Each path is absolute, with no `..`."""
+
     home: Home
     project_id: str
     scripts: Path | None = None  # for that Project, or for the only folder that there is
@@ -31,19 +34,29 @@ class Restored(TypedDict):
     vault: str | None
     has_libraries: bool
     scripts: dict[str, str]  # by Project
+    former_scripts: list[str]  # the folders that are now elsewhere
 
 
 def restore(path: Path, places: Places, passphrase: Callable[[], str]) -> Restored:
     with path.open("rb") as file:
         header = read_header(file, path)
-        if not is_vacant(places.home.path):
-            raise Refusal("home_not_empty", path=places.home.path)
+        _check(places)
         sealed = Unsealing(file, path, header, passphrase())
         try:
             with gzip.GzipFile(fileobj=sealed) as stream:
                 return _unpack(stream, places)
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
             raise Refusal("backup_damaged", path=path) from None
+
+
+def _check(places: Places) -> None:
+    home = places.home.path
+    if not is_vacant(home):
+        raise Refusal("home_not_empty", path=home)
+    if home.exists() and home.stat().st_uid != os.geteuid():
+        raise Refusal("file_not_owned", what="home", path=home)
+    if places.scripts and home.is_relative_to(places.scripts):
+        raise Refusal("home_among_scripts", path=places.scripts)
 
 
 def _unpack(stream: gzip.GzipFile, places: Places) -> Restored:
@@ -63,6 +76,11 @@ def _unpack(stream: gzip.GzipFile, places: Places) -> Restored:
         vault=manifest["vault"],
         has_libraries=manifest["has_libraries"],
         scripts={project_id: str(folder) for project_id, folder in scripts.items()},
+        former_scripts=[
+            each["path"]
+            for each in manifest["scripts"]
+            if Path(each["path"]) not in scripts.values()
+        ],
     )
 
 
@@ -77,6 +95,8 @@ def _read_manifest(archive: tarfile.TarFile) -> Manifest:
 
 def _scripts_folders(manifest: Manifest, places: Places) -> dict[str, Path]:
     chosen: dict[str, Path] = {}
+    if places.scripts and not manifest["scripts"]:
+        return {places.project_id: places.scripts}
     for folder in manifest["scripts"]:
         is_meant = places.project_id in folder["projects"] or len(manifest["scripts"]) == 1
         if places.scripts and is_meant:
@@ -88,17 +108,19 @@ def _scripts_folders(manifest: Manifest, places: Places) -> dict[str, Path]:
         if places.leaves_scripts and not path.is_dir():
             raise Refusal("backup_lacks_scripts", project_id=folder["projects"][0], folder=path)
         chosen |= dict.fromkeys(folder["projects"], path)
+    if places.scripts and places.scripts not in chosen.values():
+        raise Refusal("backup_lacks_project", project_id=places.project_id, known=", ".join(chosen))
     return chosen
 
 
 def _folder_of_each_part(
     manifest: Manifest, places: Places, scripts: dict[str, Path]
 ) -> dict[str, Path]:
-    home = places.home.path.absolute()
+    home = places.home.path
     parts = {"home": home, "secrets": places.secrets or home / f"secrets/{manifest['store_id']}"}
     for number, folder in enumerate([] if places.leaves_scripts else manifest["scripts"]):
         project_id = folder["projects"][0]
-        data = config_folder(Home(home), project_id, scripts[project_id]).parent
+        data = config_folder(places.home, project_id, scripts[project_id]).parent
         parts |= {f"{name}-{number}": data / name for name in BESIDE_SCRIPTS}
         parts[f"scripts-{number}"] = scripts[project_id]
     return parts
@@ -109,7 +131,7 @@ class _Folders:
 
     def __init__(self, home: Home, parts: dict[str, Path], drafts: ExitStack) -> None:
         self._parts, self._drafts = parts, drafts
-        self._home = drafts.enter_context(Unpacking(home.path.absolute()))
+        self._home = drafts.enter_context(Unpacking(home.path))
         self._outside: dict[Path, Unpacking] = {}
 
     def add(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:

@@ -121,7 +121,7 @@ to ql3_operator;
 grant select on ql3.token_projects
 to ql3_gateway;
 grant execute on function
-    ql3.issue_token, ql3.present_token, ql3.revoke_token, ql3.note_token_read,
+    ql3.issue_token, ql3.present_token, ql3.note_token_read,
     ql3.presented_digest, ql3.secret_digest, ql3.next_edited_version, ql3.append_environment
 to ql3_gateway;
 
@@ -211,7 +211,9 @@ grant execute on function ql3.move_secrets
 to ql3_operator;
 
 -- Exports and backups.
-grant select on ql3.tasks_to_export, ql3.app_overview
+grant select on ql3.tasks_to_export
+to ql3_automation_manager, ql3_operator;
+grant select on ql3.app_overview
 to ql3_operator;
 grant execute on function ql3.begin_export, ql3.begin_backup
 to ql3_operator;

@@ -116,7 +116,7 @@ values
     ('source.set',         'secret.manage', 'subscriptions', false, false, 'source'),
     ('ql.call',            'task.write',    'ql',            false, false, 'file');
 
--- Nor has any role this one. `serve` does these by itself, as the subject cronledger/serve.
+-- No role has store.upkeep. `serve` does these by itself, as the subject cronledger/serve.
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values
     ('clock.correct', 'store.upkeep', true, false),
@@ -175,7 +175,7 @@ where outcome = 'allowed';
 comment on view current_authority is
     'This transaction''s newest write, if it was allowed. An audited read does not end it.';
 
--- These listed the operations that may append to an environment.
+-- These ask `operations` what may append to an environment.
 
 create or replace function environments_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -195,6 +195,8 @@ begin
     perform refuse('environment_is_the_projects_secret')
     where (new.secret_ref is not null or allowed <> 'env.rollback')
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
     perform refuse('only_a_rollback_goes_back') from environments
     where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
     perform refuse('envs_are_migrated_once')

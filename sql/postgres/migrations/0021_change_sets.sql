@@ -205,7 +205,7 @@ begin
         when 'duration' then '^[1-9][0-9]{0,14}$'
         when 'size' then '^[1-9][0-9]{3,14}$'
         when 'words' then '^[A-Za-z0-9,]+$'
-        when 'minutes' then '^[0-9,]+$'
+        when 'minutes' then '^[0-5]?[0-9](,[0-5]?[0-9])*$'
         when 'schedule' then '^[ -~]+$'
         when 'switch' then '^(true|false)$'
     end;

@@ -418,6 +418,7 @@ comment on table login_failures is
 
 create index failures_of_login on login_failures (kind, login, address);
 
+-- A minute's grace, unlike on SQLite: this transaction may have begun before a failure's.
 create view locked_logins as
 select kind, login, address
 from login_failures, clock where failed_at_ms >= now_ms - 600000 and failed_at_ms <= now_ms + 60000
@@ -686,14 +687,14 @@ language sql security definer set search_path = ql3, pg_temp as $$
     -- One attempt at a time, or many at once would all pass the limit.
     select pg_advisory_xact_lock(x'716c336c'::integer, hashtext(login));
     select refuse('login_is_not_locked') from locked_logins
-    where kind = $1 and login = $2 and address = $5;
+    where kind = $1 and login = $2 and address = coalesce($5, '');
     select forget_dead_tokens();
     delete from login_failures where ctid = any (array(
         select ctid from login_failures where failed_at_ms < (table clock) - 600000
         for update skip locked
     ));
     insert into login_failures
-    select kind, login, $5, now_ms from token_holders, clock
+    select kind, login, coalesce($5, ''), now_ms from token_holders, clock
     where kind = $1 and login = $2 and secret_digest is distinct from secret_digest($3);
     insert into tokens
     select $4, subject_id, revision, now_ms, least(now_ms + lifetime_ms, expires_by_ms)
@@ -732,11 +733,6 @@ begin
     return presented;
 end $$;
 comment on function present_token is 'The rest of this transaction acts as the token''s holder.';
-
-create function revoke_token(token text) returns void
-language sql security definer set search_path = ql3, pg_temp as $$
-    delete from tokens where token_digest = secret_digest(token);
-$$;
 
 create function presented_digest() returns bytea
 stable
@@ -1033,7 +1029,7 @@ from current_settings as setting where name = 'timezone';
 comment on view project_timezones is
     'The setting, else the zone that its first schedule began with, else the panel''s default.';
 
--- No batch_not_sealed, as on SQLite: such a batch cannot commit.
+-- Unlike SQLite's, it has no batch_not_sealed: here such a batch cannot commit.
 create view project_problems with (security_barrier) as
 select * from (
     select project_id, 'triggers_late', count(*), min(due_at_ms)

@@ -172,6 +172,8 @@ begin
     where due_at_ms > now_ms or cursor_ms > now_ms;
     update schedulers set seen_at_ms = now_ms, serving_since_ms = least(serving_since_ms, now_ms)
     where seen_at_ms > now_ms;
+    update notifications set due_at_ms = now_ms + case when claim is null then 0 else lease_ms end
+    from outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
     update clock_mark set latest_ms = now_ms, corrections = corrections + 1;
 end $$;
 comment on function correct_clock is
@@ -686,6 +688,11 @@ for each row execute function notifications_guard();
 create trigger update_guard before update on notifications
 for each row when (old.state <> 'queued')
 execute function refuse_change('settled_notification_is_final');
+create trigger update_keeps_the_text before update on notifications
+for each row when (
+    (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
+    or new.state = 'queued' and (new.title, new.content) is distinct from (old.title, old.content)
+) execute function refuse_change('message_is_authorized');
 
 create table alerts (
     topic      text collate "C" not null,
@@ -705,8 +712,7 @@ select task_key, project_id, task_id, channel
 from tasks
 join channels using (project_id)
 join task_revisions using (task_key, revision, project_id, task_id)
--- As text, which is canonical: jsonb refuses a label that holds a NUL.
-where labels_json !~ '[{,]"cronledger/no-notify":';
+where labels_json::jsonb -> 'cronledger/no-notify' is null;
 comment on view task_channels is 'Where the news of each task goes.';
 
 create function runs_tell() returns trigger
@@ -770,6 +776,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
         on conflict do nothing
         returning *
     )
+    -- The count makes it call queue_notice for every row, and not only for the first.
     select count(queue_notice(project_id, topic, nullif(subject, ''))::text) from raised;
 $$;
 comment on function note_conditions is
@@ -809,11 +816,12 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select
         project_id, $3, 'test', subject_id, audit_key, now_ms,
         -- With no claim, it is for a node to send.
-        now_ms + num_nonnulls($4) * lease_ms, num_nonnulls($4), $4
+        case when $4 is null then now_ms else now_ms + lease_ms end,
+        case when $4 is null then 0 else 1 end, $4
     from current_authority, clock, outbox_limits;
     select * from audit_events where event_id = $1;
 $$;
-comment on function begin_channel_test is 'Queues a test that the caller has already claimed.';
+comment on function begin_channel_test is 'Queues a test, for the caller who claims it or else for a node.';
 
 -- Sending.
 
@@ -867,6 +875,7 @@ create function finish_notification(notification_id bigint, claim text, error te
 language sql security definer set search_path = ql3, pg_temp as $$
     update notifications
     set claim = null, error = $3, tried_at_ms = now_ms,
+        -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
     where notification_id = $1 and claim = $2

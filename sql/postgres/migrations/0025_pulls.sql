@@ -30,6 +30,9 @@ begin
     where allowed <> 'task.adopt' and project_id = new.project_id
       and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
       and (new.alias is distinct from before.alias or before.removed);
+    perform refuse('review_begins_with_no_approval')
+    where new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
@@ -231,6 +234,11 @@ create trigger guard after insert on subscription_scripts referencing new table 
 execute function subscription_scripts_guard();
 create trigger update_guard after update on subscription_scripts referencing new table as written
 execute function subscription_scripts_guard();
+create trigger keeps_its_name before update on subscription_scripts
+for each row when (
+    (new.project_id, new.subscription_id, new.script)
+        <> (old.project_id, old.subscription_id, old.script)
+) execute function refuse_change('scripts_are_kept');
 create trigger kept before delete or truncate on subscription_scripts
 execute function refuse_change('scripts_are_kept');
 
@@ -328,7 +336,8 @@ create table pull_changes (
     task_id   text   collate "C" not null,
     change    text   not null,
     script    text   collate "C" not null,
-    constraint pull_changes_a_task_once primary key (audit_key, task_id)
+    constraint pull_changes_a_task_once primary key (audit_key, task_id),
+    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
 );
 
 create function pull_changes_guard() returns trigger

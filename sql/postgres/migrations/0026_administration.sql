@@ -56,6 +56,8 @@ end $$;
 
 create trigger guard before insert on sessions
 for each row execute function sessions_guard();
+create trigger never_changed before update on sessions
+execute function refuse_change('session_is_opened_once');
 
 create function revocations_end_sessions() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$

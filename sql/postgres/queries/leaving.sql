@@ -11,8 +11,12 @@ select * from tasks_to_export where project_id = :project_id order by number;
 
 -- name: subscription_origins
 -- Those that have been removed too.
-select distinct subscription_id as id, legacy_created_at as created_at
-from subscription_history where project_id = :project_id and legacy_created_at is not null;
+select subscription_id as id, legacy_created_at, created_at_ms as added_at_ms
+from subscription_history where project_id = :project_id and revision = 1;
+
+-- name: tasks_born_here
+select number as id, added_at_ms from tasks_to_export
+where project_id = :project_id and legacy_id is null;
 
 -- name: any_library
 select name from current_libraries limit 1;

@@ -91,9 +91,6 @@ select finish_run(:run_id, :node, :state, :reason, :exit_code);
 -- name: stop_run
 select * from stop_run(:event_id, :project_id, :run_id);
 
--- name: expire_runs
-select expire_runs(null, :age_ms);
-
 -- name: run_counts
 select
     coalesce(sum(count) filter (where state = 'queued'), 0)::bigint as queued,

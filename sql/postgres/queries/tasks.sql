@@ -70,7 +70,7 @@ with chosen as not materialized (
           or coalesce(:search_in, 'command') = 'command'
               and words collate "C" ilike :search escape ''
           or coalesce(:search_in, 'schedule') = 'schedule'
-              and coalesce(schedules_json::jsonb #>> '{0,0}', '') like :search escape ''
+              and coalesce(schedules_json::jsonb #>> '{0,0}', '') ilike :search escape ''
       )
 ),
 wanted as not materialized (

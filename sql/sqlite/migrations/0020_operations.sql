@@ -108,7 +108,7 @@ values
     ('source.set',         'secret.manage', 'subscriptions', false, false, 'source'),
     ('ql.call',            'task.write',    'ql',            false, false, 'file');
 
--- Nor has any role this one. `serve` does these by itself, as the subject cronledger/serve.
+-- No role has store.upkeep. `serve` does these by itself, as the subject cronledger/serve.
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values
     ('clock.correct', 'store.upkeep', true, false),
@@ -170,7 +170,7 @@ select audit_key, event_id, operation, project_id, subject_id, target
 from audit_events
 where audit_key = (select audit_key from newest_write) and outcome = 'allowed';
 
--- These took the newest event of any kind for their own.
+-- These write under the newest event that is not a read.
 
 drop trigger adopt_task_body;
 create trigger adopt_task_body instead of insert on adopt_task
@@ -259,7 +259,7 @@ begin
     from audit_events where audit_key = new.audit_key and operation = 'task.adopt';
 end;
 
--- These listed the operations that may append to an environment.
+-- These ask `operations` what may append to an environment.
 
 drop trigger secret_envelopes_guard;
 create trigger secret_envelopes_guard before insert on secret_envelopes
@@ -299,6 +299,8 @@ begin
         select 1 from secret_envelopes
         where secret_ref = new.secret_ref and project_id = new.project_id
     );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
     select raise(abort, 'only_a_rollback_goes_back')
     from current_authority join environments using (project_id)
     where operation <> 'env.rollback' and secret_ref = new.secret_ref;

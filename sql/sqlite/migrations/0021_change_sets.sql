@@ -257,7 +257,8 @@ begin
         when 'size' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
             and length(new.value) between 4 and 15
         when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
-        when 'minutes' then new.value not glob '*[^0-9,]*' and new.value <> ''
+        when 'minutes' then new.value not glob '*[^0-9,]*' and instr(',' || new.value || ',', ',,') = 0
+            and new.value not glob '*[6-9][0-9]*' and new.value not glob '*[0-9][0-9][0-9]*'
         when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''
         when 'switch' then new.value in ('true', 'false')
         else true

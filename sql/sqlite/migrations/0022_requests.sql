@@ -104,6 +104,7 @@ union all
 select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
 union all
 -- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+-- With > 0, and not IS NOT NULL, the planner takes the index lost_runs.
 select task_key, true from clock cross join clock_mark cross join runs as lost
 where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
   and not exists (

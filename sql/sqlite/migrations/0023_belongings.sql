@@ -171,6 +171,7 @@ begin
             select 1 from secret_envelopes
             where secret_ref = new.secret_ref and audit_key = new.audit_key
         ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
     );
 end;
 

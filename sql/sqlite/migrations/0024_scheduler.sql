@@ -38,7 +38,7 @@ begin
     update runs
     set delayed_until_ms = min(
         admitted_at_ms + 1 + abs(random() % drawn.longest_ms),
-        coalesce(drawn.next_ms - 1000, 1 << 62)
+        coalesce(drawn.next_ms - 1000, admitted_at_ms + drawn.longest_ms)
     )
     from (
         select run.run_id, delay.longest_ms, claim.value ->> 3 as next_ms
@@ -164,6 +164,8 @@ begin
     from lease where finished_at_ms is null;
     update triggers set fence = fence + 1, cursor_ms = min(cursor_ms, now_ms), due_at_ms = null
     from clock where due_at_ms > now_ms or cursor_ms > now_ms;
+    update notifications set due_at_ms = now_ms + iif(claim is null, 0, lease_ms)
+    from clock, outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
     update clock_mark set latest_ms = now_ms from clock;
 end;
 
@@ -538,7 +540,12 @@ begin
 end;
 
 create trigger notifications_update_guard before update on notifications
-begin select raise(abort, 'settled_notification_is_final') where old.state <> 'queued'; end;
+begin
+    select raise(abort, 'settled_notification_is_final') where old.state <> 'queued';
+    select raise(abort, 'message_is_authorized')
+    where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
+       or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
+end;
 
 create table alerts (
     -- What has been told and is not yet over. It outlives the runs, which may be pruned.
@@ -665,7 +672,7 @@ begin
 end;
 
 create view begin_channel_test (event_id, subject_id, project_id, channel, claim) as
--- Queues a test that the caller has already claimed.
+-- Queues a test, for the caller who claims it or else for a node.
 select null, null, null, null, null where false;
 
 create trigger begin_channel_test_body instead of insert on begin_channel_test
@@ -734,6 +741,7 @@ create trigger finish_notification_body instead of insert on finish_notification
 begin
     update notifications
     set claim = null, error = new.error, tried_at_ms = now_ms,
+        -- Each pause is four times the one before.
         due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
     from clock, outbox_limits
     where notification_id = new.notification_id and claim = new.claim

@@ -24,6 +24,10 @@ begin
           where project_id = new.project_id and subscription_id = new.subscription_id
             and revision = new.revision - 1 and not removed
       );
+    select raise(abort, 'review_begins_with_no_approval') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     select raise(abort, 'change_fits_its_operation')
     from open_batch
@@ -199,6 +203,9 @@ end;
 
 create trigger subscription_scripts_update_guard before update on subscription_scripts
 begin
+    select raise(abort, 'scripts_are_kept')
+    where (new.project_id, new.subscription_id, new.script)
+        <> (old.project_id, old.subscription_id, old.script);
     select raise(abort, 'write_is_in_open_batch')
     where (new.project_id, new.subscription_id, new.last_pull_no)
         not in (select project_id, subscription_id, pull_no from open_pull);
@@ -341,7 +348,8 @@ create table pull_changes (
     task_id   text    not null,
     change    text    not null,
     script    text    not null,
-    constraint pull_changes_a_task_once primary key (audit_key, task_id)
+    constraint pull_changes_a_task_once primary key (audit_key, task_id),
+    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
 ) strict, without rowid;
 
 create trigger pull_changes_guard before insert on pull_changes
@@ -446,7 +454,8 @@ create trigger runs_note_their_commit after update of state on runs
 when new.state = 'running' and old.state = 'queued' and exists (select 1 from pulls)
 begin
     update runs set commit_id = (
-        select commit_id from task_subscriptions join pulls using (project_id, subscription_id)
+        select commit_id
+        from task_subscriptions join pull_history using (project_id, subscription_id)
         where task_key = new.task_key order by pull_no desc limit 1
     )
     where run_id = new.run_id;
@@ -576,14 +585,15 @@ create view scripts_to_remove as
 -- Those whose tasks were retired since the files were last known to be in place.
 select project_id, subscription_id, script
 from pulls as pull cross join pull_changes using (audit_key)
-where change = 'archive' and pull_no > (
+where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
     select coalesce(max(pull_no), 0) from pull_attempts
     where project_id = pull.project_id and subscription_id = pull.subscription_id
 );
 
 create view pull_change_history as
 select project_id, subscription_id, pull_no, task_id, change, script
-from pulls cross join pull_changes using (audit_key);
+from pulls cross join pull_changes using (audit_key)
+where audit_key in (select audit_key from change_sets);
 
 create view subscription_overview as
 select

@@ -1,4 +1,4 @@
--- Looking after a store: the console, monitoring, the care of a server, exports and backups.
+-- Looking after a store: the console, monitoring, exports and backups.
 
 -- -------------------------------------------------------------------------------------------------
 -- The console: its users' sessions, and the views that its pages read.
@@ -52,6 +52,9 @@ begin
     );
 end;
 
+create trigger sessions_no_update before update on sessions
+begin select raise(abort, 'session_is_opened_once'); end;
+
 create trigger tokens_take_their_sessions after delete on tokens
 begin delete from sessions where token_digest = old.token_digest; end;
 
@@ -90,7 +93,13 @@ create view task_board as
 select
     head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
     spec_json, labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
-    (select words from task_activity where task_key = head.task_key) as words,
+    -- As in task_activity, which has no archived tasks.
+    iif(
+        kind = 'shell', command,
+        'task ' || command || iif(mode = 'plain', '', ' ' || mode)
+        || coalesce(' ' || account_variable, '') || coalesce(' ' || account_list, '')
+        || coalesce(' ' || (select group_concat(value, ' ') from json_each(args_json)), '')
+    ) as words,
     (select handle from task_handles where task_key = head.task_key) as handle,
     exists (select 1 from runnable_tasks where task_key = head.task_key) as runnable,
     (select subscription_id from task_subscriptions where task_key = head.task_key)
@@ -217,7 +226,7 @@ select
     (select subscription_id from task_subscriptions where task_key = task.task_key)
         as subscription_id,
     (
-        select json_group_array(spec_json || '')
+        select json_group_array(spec_json || '')  -- as texts, and not as nested JSON
         from (
             select spec_json
             from triggers cross join trigger_revisions using (task_key, trigger_no, revision)

@@ -140,9 +140,6 @@ insert into finish_run values (:run_id, :node, :state, :reason, :exit_code);
 insert into stop_run values (:event_id, :subject_id, :project_id, :run_id);
 select * from audit_events where event_id = :event_id;
 
--- name: expire_runs
-insert into expire_runs values (null, :age_ms);
-
 -- name: run_counts
 select
     coalesce(sum(count) filter (where state = 'queued'), 0) as queued,

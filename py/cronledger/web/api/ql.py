@@ -46,8 +46,13 @@ def start(gateway: Gateway) -> Answer:
     process = gateway.site.start_errand({"project": project_id, "words": words}, output)
     _errands[name] = _Errand(process, output)
     for forsaken in list(_errands)[: -4 * _MOST_AT_ONCE]:
-        _errands.pop(forsaken).output.close()
+        _forget(forsaken)
     return {"errand": name}
+
+
+def _forget(name: str) -> None:
+    if errand := _errands.pop(name, None):  # another request may have come first
+        errand.output.close()
 
 
 def _project_of_the_caller(gateway: Gateway, subcommand: str) -> str:
@@ -69,7 +74,7 @@ def news(_: Gateway) -> Answer:
     data = os.pread(errand.output.fileno(), 2**20, errand.shown)
     errand.shown += len(data)
     if is_over := status is not None and not data:
-        _errands.pop(name).output.close()
+        _forget(name)
     return {"output": errand.decoder.decode(data), "status": status if is_over else None}
 
 
