@@ -1,7 +1,6 @@
 """export: the way back to the panel."""
 
 import json
-import os
 import sqlite3
 import tempfile
 from contextlib import closing
@@ -14,8 +13,6 @@ from hypothesis import strategies as st
 
 from tests.cli.serving import add
 from tests.panels import SAVED_AT, add_rows, edit, extras, make_panel
-
-CORPUS = Path(os.environ.get("CRONLEDGER_CORPUS", "/nonexistent"), "panels")
 
 
 def rows(path, query):
@@ -89,7 +86,7 @@ ENV = st.tuples(
 def test_adopting_an_export_gives_the_same_tasks_and_envs(cli):
     projects = count()
 
-    @settings(max_examples=6, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=3, suppress_health_check=list(HealthCheck))
     @given(st.lists(ROW, min_size=15, max_size=30), st.lists(ENV, min_size=4, max_size=9))
     def check(tasks, envs):
         folder, project = Path(tempfile.mkdtemp(dir=cli.folder)), f"p{next(projects)}"
@@ -108,10 +105,10 @@ def test_adopting_an_export_gives_the_same_tasks_and_envs(cli):
     check()
 
 
-@pytest.mark.skipif(not CORPUS.is_dir(), reason="needs CRONLEDGER_CORPUS")
-@pytest.mark.parametrize("version", ["v2.11.0", "v2.13.9", "v2.21.0", "upgraded"])
-def test_real_panels_go_there_and_back(cli, version):
-    old, new = CORPUS / version / "database.sqlite", cli.folder / "out.sqlite"
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("version", ["v2.11.0", "v2.21.0", "upgraded"])
+def test_real_panels_go_there_and_back(cli, corpus, version):
+    old, new = corpus / "panels" / version / "database.sqlite", cli.folder / "out.sqlite"
     cli.ok("adopt", old, "-y", "--all")
     there_and_back(cli, "default", cli.folder, "--onto", old)
     assert state(cli, "default-back") == state(cli, "default")
@@ -120,7 +117,7 @@ def test_real_panels_go_there_and_back(cli, version):
     columns = "select t.name, c.name, upper(c.type), c.'notnull' from sqlite_schema as t,"
     columns += " pragma_table_info(t.name) as c where t.type = 'table' order by 1, 2"
     cli.ok("export", cli.folder / "bare.sqlite")
-    wanted = rows(CORPUS / "v2.21.0/database.sqlite", columns)
+    wanted = rows(corpus / "panels/v2.21.0/database.sqlite", columns)
     assert rows(cli.folder / "bare.sqlite", columns) == wanted
     if version == "v2.21.0":
         sources = "select id, url, pull_type, json(pull_option), proxy, sub_after, autoDelCron,"

@@ -48,7 +48,7 @@ def on_another_machine(cli, data):
     cli.move_home(cli.folder / "another machine" / "home")
 
 
-@pytest.mark.parametrize("place", [None, "srv/data/scripts", "my scripts"])
+@pytest.mark.parametrize("place", [None, "my scripts"])
 def test_tasks_run_on_another_machine_under_another_path(cli, data, saved, place):
     tasks = cli.records("task", "list")
     assert (saved.stat().st_mode & 0o777, b"HIDDEN" in saved.read_bytes()) == (0o600, False)

@@ -16,6 +16,7 @@ from cronledger.model.refusal import Refusal
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor
+from tests.cli.serving import wait_for
 from tests.sql.batches import Batch
 from tests.sql.database import Postgres
 from tests.sql.plans import PLANS, intent, secret_ref
@@ -192,3 +193,13 @@ def test_the_hook_shares_the_transaction_and_its_three_retries(cli, wanted, stat
         plan_as_first(cli, wanted, fail)
     assert seen == [["serializable", "30s", "2s"]] * attempts
     assert cli.sql(f"select count(*) from {PLANS}") == [(0,)]
+
+
+def test_subscriptions_that_are_added_at_once_each_get_an_id(cli):
+    waiting = "select count(*) from pg_stat_activity"
+    waiting += " where datname = current_database() and wait_event_type = 'Lock'"
+    with cli.holding("select from ql3.projects for update"):
+        adding = [cli.spawn("subscription", "add", f"https://h.invalid/a/{n}.git") for n in "bc"]
+        wait_for(lambda: cli.sql(waiting) == [(2,)] or any(each.poll() for each in adding))
+    assert [each.communicate()[1] for each in adding] == ["", ""]
+    assert [each["id"] for each in cli.records("subscription", "list")] == [1, 2]

@@ -62,7 +62,8 @@ def test_a_pulls_rules(db, names, changes, rule):
 
 @pytest.mark.parametrize("options", [{"needs_review": True}, {"is_held": True}])
 def test_only_the_pinned_commit_is_taken(db, options):
-    subscribe(db, 5, 1, pinned_commit=COMMIT, **options)
+    subscribe(db, 5, 1, needs_review="needs_review" in options)
+    subscribe(db, 5, 2, pinned_commit=COMMIT, **options)
     attempt_id, _ = opened(db)
     with db.refuses("commit_is_approved"):
         plan(db, attempt_id, "a", OTHER)

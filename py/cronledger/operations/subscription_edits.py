@@ -22,6 +22,7 @@ from cronledger.subscriptions.source import Source, check_branch, check_url, fil
 
 NODE = "cronledger/serve"
 DAILY = "every 1 days"
+_MOST_RIVALS = 20
 QL_ALIAS = "ql:"  # begins the alias of a subscription that stands for a `ql` line
 _TEXTS = "alias blacklist branch dependences extensions kind name schedule url whitelist".split()
 _SWITCHES = "adds_tasks archives_tasks is_pulled needs_review is_held".split()
@@ -55,6 +56,17 @@ def subscribe(actor: Actor, vault: Vault, edit: Edit, *, is_file: bool) -> int:
 
 
 def add_subscription(actor: Actor, vault: Vault, edit: Edit) -> int:
+    """Its id is its audit event's target, so it is chosen before the Project is locked."""
+    for _ in range(_MOST_RIVALS):
+        try:
+            return _add(actor, vault, edit)
+        except Refusal as refusal:
+            if refusal.code != "subscription_id_is_unique":  # another has just taken it
+                raise
+    return _add(actor, vault, edit)
+
+
+def _add(actor: Actor, vault: Vault, edit: Edit) -> int:
     blank = dict.fromkeys(_TEXTS) | {"enabled": True}
     spec, source = _edited(blank, Source(), edit)
     spec["alias"] = spec["alias"] or place_of(spec)
