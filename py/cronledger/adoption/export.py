@@ -1,19 +1,17 @@
 """The way back: a Project's tasks, Envs and subscriptions as a QingLong 2.21 database."""
 
 import json
-import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cronledger.adoption.export_rows import env_row, subscription_row, task_losses, task_row
-from cronledger.keys.private_files import create_private
+from cronledger.keys.private_files import create_private, require_unused
 from cronledger.keys.vault import Vault
 from cronledger.legacy.libraries import KIND_OF_TYPE
 from cronledger.legacy.new_panel import NewPanel, dated, image_of, new_panel, panel_time
 from cronledger.legacy.panel import checked_source, open_panel
 from cronledger.model import env_list
-from cronledger.model.refusal import Refusal
 from cronledger.model.urls import without_credentials
 from cronledger.operations.settings import list_settings, project_zone
 from cronledger.operations.subscription_edits import QL_ALIAS
@@ -65,8 +63,7 @@ class Exported:
 def export_project(actor: Actor, vault: Vault, path: Path, onto: Path | None = None) -> Exported:
     """The file is private, and is there whole or not at all. The old panel is only read."""
     authorize(actor, "project.export")
-    if os.path.lexists(path):
-        raise Refusal("file_exists", path=path)
+    require_unused(path)
     old = None
     if onto:
         with checked_source(onto) as source, open_panel(source) as old_panel:

@@ -42,8 +42,9 @@ def unpack_scripts(source: Source, folder: Path) -> int:
                     unpacking.add(archive, member, PurePosixPath(name))
                     continue
                 original = script_named(member.linkname) if member.islnk() else None
-                if not (original and unpacking.add_copy(*map(PurePosixPath, (original, name)))):
-                    left_out.append(name)
+                if original and unpacking.add_copy(PurePosixPath(original), PurePosixPath(name)):
+                    continue
+                left_out.append(name)
             unpacking.make_links()
         left_out += unpacking.remove_outward_links()
         unpacking.keep()

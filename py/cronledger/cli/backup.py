@@ -12,7 +12,7 @@ from cronledger.cli.output import counted, print_result
 from cronledger.cli.prompt import is_at_a_terminal
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
 from cronledger.keys.home import Home
-from cronledger.keys.passwords import LONGEST, SHORTEST
+from cronledger.keys.passwords import is_acceptable
 from cronledger.model.refusal import Refusal
 from cronledger.operations import restore as restoring
 from cronledger.operations.backup import Backup, back_up
@@ -24,7 +24,7 @@ _MOST_NAMED = 10
 
 def _new_passphrase() -> str:
     passphrase = read_password("A passphrase for the backup")
-    if not SHORTEST <= len(passphrase) <= LONGEST or not passphrase.isprintable():
+    if not is_acceptable(passphrase):
         raise Refusal("passphrase_invalid")
     if is_at_a_terminal() and read_password("Once more") != passphrase:
         raise Refusal("passphrases_differ")

@@ -34,8 +34,12 @@ class Stretched(NamedTuple):
         return decrypt(self.key, sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], _PURPOSE)
 
 
+def is_acceptable(password: str) -> bool:
+    return SHORTEST <= len(password) <= LONGEST and password.isprintable()
+
+
 def check_password(password: str) -> None:
-    if not SHORTEST <= len(password) <= LONGEST or not password.isprintable():
+    if not is_acceptable(password):
         raise Refusal("password_invalid")
 
 

@@ -45,6 +45,11 @@ def open_private(path: Path, what: str) -> BinaryIO:
     return os.fdopen(descriptor, "rb")
 
 
+def require_unused(path: Path) -> None:
+    if os.path.lexists(path):
+        raise Refusal("file_exists", path=path)
+
+
 @contextmanager
 def create_private(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
     """Write a 0600 file, which gets its name only when it is whole and on the disk."""

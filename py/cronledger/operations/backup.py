@@ -12,7 +12,7 @@ from typing import TypedDict
 
 from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.home import Home
-from cronledger.keys.private_files import create_private
+from cronledger.keys.private_files import create_private, require_unused
 from cronledger.keys.sealed_file import sealing
 from cronledger.keys.vault import Vault
 from cronledger.model.notices import give_notice
@@ -59,7 +59,7 @@ class _PulledMeanwhile(Exception):
 def back_up(
     actor: Actor, vault: Vault, scripts_of: ScriptsOf, path: Path, passphrase: Callable[[], str]
 ) -> Backup:
-    _require_unused(path)
+    require_unused(path)
     chosen = passphrase()
     perform(actor, "begin_backup")
     _tell_of_lost_secrets(vault)
@@ -78,16 +78,11 @@ def back_up(
                 ):
                     done = _pack(archive, actor, vault, folders, os.fstat(file.fileno()))
                 require_no_pull()
-                _require_unused(path)
+                require_unused(path)
             return done
         except _PulledMeanwhile:
             continue
     raise Refusal("backup_meets_pulls")
-
-
-def _require_unused(path: Path) -> None:
-    if os.path.lexists(path):
-        raise Refusal("file_exists", path=path)
 
 
 def _pack(

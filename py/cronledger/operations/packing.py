@@ -31,8 +31,9 @@ class Packing:
     def add_file(self, name: str, path: Path) -> None:
         """One that nobody else is writing."""
         with path.open("rb") as file:
-            member = _member(name, os.fstat(file.fileno()), tarfile.REGTYPE)
-            member.size = path.stat().st_size
+            status = os.fstat(file.fileno())
+            member = _member(name, status, tarfile.REGTYPE)
+            member.size = status.st_size
             self._archive.addfile(member, file)
 
     def add_folder(self, name: str, path: Path) -> int:
