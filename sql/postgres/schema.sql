@@ -627,6 +627,8 @@ begin
     perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
     perform refuse('change_fits_its_operation')
     where (allowed = 'app.remove') <> (new.secret_digest is null);
+    perform refuse('app_keeps_its_client_id') from current_apps
+    where project_id = new.project_id and name = new.name and client_id <> new.client_id;
     -- A client id is unique in the whole store, which no Project's lock covers.
     perform pg_advisory_xact_lock(x'716c3361'::integer);
     perform refuse('client_id_is_unique') from current_apps
@@ -1085,7 +1087,7 @@ begin
     );
     -- What is worth telling.
     perform queue_notice(pull.project_id, 'pull_changed_tasks', format(
-        '%s: %s added, %s retired: %s', pull.subscription_id,
+        '%s: %s added, %s retired: %s', subscription_caption(pull.project_id, pull.subscription_id),
         count(*) filter (where change <> 'archive'), count(*) filter (where change = 'archive'),
         array_to_string(
             (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
@@ -1137,8 +1139,10 @@ begin
             select from subscription_revisions
             where project_id = batch.project_id and subscription_id::text = batch.target
         ) or exists (
-            select from task_revisions join task_subscriptions using (task_key)
-            where audit_key = new.audit_key and subscription_id::text is distinct from batch.target
+            select from task_revisions as task
+            where audit_key = new.audit_key and batch.target is distinct from (
+                select subscription_id::text from task_subscriptions where task_key = task.task_key
+            )
         );
         -- A removal leaves its subscription removed, and nothing else does.
         perform refuse('change_fits_its_operation')
@@ -1171,6 +1175,7 @@ CREATE FUNCTION ql3.change_task_states(change text, task_keys bigint[]) RETURNS 
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
+    SET enable_seqscan TO 'off'
     AS $_$
 #variable_conflict use_column
 declare
@@ -2963,15 +2968,26 @@ CREATE FUNCTION ql3.number_tasks(batch_key bigint) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
+    SET enable_seqscan TO 'off'
     AS $$
 declare
     project text := (select project_id from audit_events where audit_key = batch_key);
+    highest bigint := (select max(number) from task_numbers where project_id = project);
+    kept    bigint;
     last    bigint;
 begin
     insert into task_numbers
     select task_key, legacy_id, project
-    from legacy_adoption_tasks where audit_key = batch_key and legacy_id < 9007199254740992
-    on conflict do nothing;
+    from legacy_adoption_tasks
+    where audit_key = batch_key and legacy_id < 9007199254740992 and (
+        legacy_id > coalesce(highest, 0) or not exists (
+            select from task_numbers where project_id = project and number = legacy_id offset 0
+        )
+    );
+    get diagnostics kept = row_count;
+    if kept = (select task_count from legacy_adoptions where audit_key = batch_key) then
+        return;
+    end if;
 
     last := (select last_number from last_task_numbers where project_id = project);
     insert into task_numbers
@@ -3342,7 +3358,8 @@ CREATE FUNCTION ql3.pull_attempts_tell() RETURNS trigger
 begin
     perform queue_notice(
         new.project_id, 'pull_' || new.state,
-        new.subscription_id || ': ' || coalesce(new.error, left(new.commit_id, 12))
+        subscription_caption(new.project_id, new.subscription_id)
+            || ': ' || coalesce(new.error, left(new.commit_id, 12))
     )
     where not exists (
         select from last_attempts
@@ -3355,10 +3372,25 @@ end $$;
 CREATE FUNCTION ql3.pull_changes_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
     AS $$
+declare
+    pull open_pull;
 begin
+    select * into pull from open_pull;
     perform refuse('write_is_in_open_batch') from added
-    where audit_key not in (select audit_key from open_pull);
+    where audit_key is distinct from pull.audit_key;
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    perform refuse('pull_change_fits_its_script') from added
+    where (change = 'archive') = exists (
+        select from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = added.script and last_pull_no = pull.pull_no
+        offset 0
+    ) or change <> 'add' and script is distinct from (
+        select script from task_scripts where project_id = pull.project_id and task_id = added.task_id
+    );
     return null;
 end $$;
 
@@ -3775,6 +3807,7 @@ COMMENT ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login 
 CREATE FUNCTION ql3.refresh_statistics() RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
+    SET default_statistics_target TO '10'
     AS $$
 declare
     grown regclass;
@@ -4154,6 +4187,7 @@ CREATE FUNCTION ql3.seal_change_set(event_id uuid) RETURNS ql3.change_sets
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
+    SET enable_seqscan TO 'off'
     AS $$
     select refuse('change_set_seals_open_batch')
     where not exists (select from open_batch where mutation_id = event_id);
@@ -4350,6 +4384,8 @@ CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean) RETURNS 
 #variable_conflict use_column
 declare
     now_ms bigint := (table clock);
+    barred bigint[];  -- the tasks that have a run which cannot simply start
+    ready  bigint[];
     locked bigint[];
 begin
     perform refuse('run_is_authorized')
@@ -4368,26 +4404,28 @@ begin
         for update skip locked
     );
 
-    locked := lock_tasks(array(
-        (select task_key from run_queue where verdict <> 'start')
-        union
-        (
-            select task_key from run_queue
-            where verdict = 'start' and coalesce(node = $1, shared)
-            order by run_id limit greatest(most, 0) * 4  -- some will be locked by other nodes
-        )
-    ));
-    update runs
-    set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
-        reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
-        finished_at_ms = now_ms, lease_until_ms = null
-    from run_queue as queued
-    where runs.run_id = queued.run_id and runs.state = 'queued'
-      and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
-    update runs set stop_requested = true
-    where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
-        select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
-    );
+    select
+        array_agg(task_key) filter (where verdict <> 'start'),
+        array_agg(task_key order by run_id)
+            filter (where verdict = 'start' and coalesce(node = $1, shared))
+    into barred, ready from run_queue;
+    -- More than are wanted, since some will be locked by other nodes.
+    locked := lock_tasks(array(select distinct unnest(barred || ready[:greatest(most, 0) * 4])));
+
+    -- Each look at the queue judges all of it again, and these two are seldom needed.
+    if barred is not null then
+        update runs
+        set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
+            reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
+            finished_at_ms = now_ms, lease_until_ms = null
+        from run_queue as queued
+        where runs.run_id = queued.run_id and runs.state = 'queued'
+          and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
+        update runs set stop_requested = true
+        where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
+            select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
+        );
+    end if;
 
     update runs
     set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
@@ -4498,6 +4536,17 @@ begin
     return new;
 end $$;
 
+CREATE FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) RETURNS text
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select subscription_id || coalesce(' (' || left(name, 60) || ')', '')
+    from subscription_revisions
+    where project_id = $1 and subscription_id = $2 order by revision desc limit 1;
+$_$;
+
+COMMENT ON FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) IS 'As a notification names it.';
+
 CREATE FUNCTION ql3.subscription_revisions_fit() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4516,6 +4565,20 @@ begin
     perform refuse('review_begins_with_no_approval')
     where new.needs_review and not before.needs_review
       and not new.is_held and new.pinned_commit is not null;
+    perform refuse('approved_commit_was_waiting')
+    where new.revision > 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is distinct from before.pinned_commit
+      and new.pinned_commit is distinct from (
+          select case when state = 'waiting' then commit_id end from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    perform refuse('subscription_field_length_in_range')
+    from jsonb_each_text(new.spec_json::jsonb) as field
+    where allowed <> 'task.adopt' and length(field.value) > 4096
+      and field.value is distinct from before.spec_json::jsonb ->> field.key;
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
@@ -4985,6 +5048,7 @@ CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
     app.scopes,
     app.token_days,
     (app.secret_digest IS NULL) AS is_removed,
+    app.revision,
     event.subject_id AS revised_by,
     event.occurred_at_ms AS revised_at_ms,
     ( SELECT max(tokens.issued_at_ms) AS max
@@ -7965,7 +8029,7 @@ CREATE UNIQUE INDEX subject_is_authorized ON ql3.subjects USING btree ((true)) W
 
 CREATE INDEX subscription_revisions_of_batch ON ql3.subscription_revisions USING btree (audit_key);
 
-CREATE INDEX task_revisions_of_batch ON ql3.task_revisions USING btree (audit_key);
+CREATE INDEX task_revisions_of_batch ON ql3.task_revisions USING btree (audit_key, task_key);
 
 CREATE INDEX triggers_by_due_time ON ql3.triggers USING btree (due_at_ms) WHERE (due_at_ms IS NOT NULL);
 
@@ -8855,6 +8919,8 @@ GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text
 REVOKE ALL ON FUNCTION ql3.subject_for(operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.subscription_revisions_fit() FROM PUBLIC;
 

@@ -110,6 +110,16 @@ begin select raise(abort, 'audit_events_append_only'); end;
 CREATE TRIGGER audit_events_no_delete before delete on audit_events
 begin select raise(abort, 'audit_events_append_only'); end;
 
+CREATE TRIGGER audit_events_move_newest_write after insert on audit_events
+when not exists (select 1 from operations where operation = new.operation and is_read)
+begin
+    update newest_write
+    set (
+        audit_key, event_id, operation, project_id, subject_id, target, outcome, batch_kind,
+        task_change
+    ) = (select * from newest_write_in_audit);
+end;
+
 CREATE TABLE subjects (
     subject_id        text    not null,
     kind              text    not null,
@@ -583,18 +593,14 @@ begin select raise(abort, 'task_revisions_append_only'); end;
 CREATE TRIGGER adoption_only_creates_tasks before insert on task_revisions
 when new.revision > 1
 begin
-    select raise(abort, 'adoption_only_creates')
-    from audit_events where audit_key = new.audit_key and operation = 'task.adopt';
+    select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
 end;
 
 CREATE INDEX task_revisions_of_batch on task_revisions (audit_key);
 
 CREATE TRIGGER task_revisions_fit_their_change_set after insert on task_revisions
--- The row's batch is the open one by now, and a bulk load need not look for that again.
-when exists (
-    select 1 from audit_events cross join operations using (operation)
-    where audit_key = new.audit_key and batch_kind = 'change_set'
-)
+-- The row's batch is the open one by now.
+when (select batch_kind from newest_write) = 'change_set'
 begin
     select case
         when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')
@@ -2272,18 +2278,47 @@ CREATE VIEW project_operations as
 select operation, permission, allowed_when_archived, scope
 from operations where permission not like 'store.%';
 
-CREATE VIEW newest_write as
+CREATE VIEW newest_write_in_audit as
 -- The newest event that asked for more than a read, whether or not it was allowed.
-select audit_key
+select
+    audit_key, event_id, operation, project_id, subject_id, target, outcome, batch_kind, task_change
 from audit_events left join operations using (operation)
 where is_read is not true
 order by audit_key desc limit 1;
 
+CREATE TABLE newest_write (
+    -- One row: that view's, or nulls before the first event. Guards here run for each row, where
+    -- PostgreSQL's run for each statement, and asking the view made a large publish 15% slower.
+    audit_key   integer,
+    event_id    text,
+    operation   text,
+    project_id  text,
+    subject_id  text,
+    target      text,
+    outcome     text,
+    batch_kind  text,
+    task_change text
+) strict;
+
+CREATE TRIGGER newest_write_update_guard before update on newest_write
+begin
+    select raise(abort, 'newest_write_follows_the_audit')
+    where (
+        new.audit_key, new.event_id, new.operation, new.project_id, new.subject_id, new.target,
+        new.outcome, new.batch_kind, new.task_change
+    ) is not (select * from newest_write_in_audit);
+end;
+
+CREATE TRIGGER newest_write_guard before insert on newest_write
+begin select raise(abort, 'newest_write_follows_the_audit'); end;
+
+CREATE TRIGGER newest_write_no_delete before delete on newest_write
+begin select raise(abort, 'newest_write_follows_the_audit'); end;
+
 CREATE VIEW current_authority as
 -- A revocation or an archiving is itself a newer write, so it ends any authority before it.
 select audit_key, event_id, operation, project_id, subject_id, target
-from audit_events
-where audit_key = (select audit_key from newest_write) and outcome = 'allowed';
+from newest_write where outcome = 'allowed';
 
 CREATE TABLE subscription_revisions (
     -- Where scripts come from, without anything that may hold a credential.
@@ -2377,6 +2412,23 @@ begin
     where before.project_id = new.project_id and before.subscription_id = new.subscription_id
       and before.revision = new.revision - 1 and new.needs_review and not before.needs_review
       and not new.is_held and new.pinned_commit is not null;
+    select raise(abort, 'approved_commit_was_waiting') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is not before.pinned_commit
+      and new.pinned_commit is not (
+          select iif(state = 'waiting', commit_id, null) from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    select raise(abort, 'subscription_field_length_in_range') from json_each(new.spec_json) as field
+    where length(field.value) > 4096 and field.value is not (
+        select spec_json ->> field.key from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     select raise(abort, 'change_fits_its_operation')
     from open_batch
@@ -2712,13 +2764,14 @@ begin
     insert into queue_notice
     select
         project_id, 'pull_changed_tasks',
-        printf('%d: %d added, %d retired: ', subscription_id, added + restored, retired) || (
+        printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
             select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
                 select * from pull_changes
                 where audit_key = new.audit_key and change <> 'recognise' limit 10
             )
         )
-    from pull_history where audit_key = new.audit_key and added + restored + retired > 0;
+    from pull_history join subscription_captions using (project_id, subscription_id)
+    where audit_key = new.audit_key and added + restored + retired > 0;
 end;
 
 CREATE VIEW batches as
@@ -2737,9 +2790,14 @@ where outcome = 'allowed' and batch_kind is not null;
 
 CREATE VIEW open_batch as
 -- The one batch that takes rows, if any. As in current_authority, a newer write ends it.
-select audit_key, mutation_id, operation, project_id, target, batch_kind, task_change
-from batches
-where audit_key = (select audit_key from newest_write) and not sealed;
+select audit_key, event_id as mutation_id, operation, project_id, target, batch_kind, task_change
+from newest_write as event
+where outcome = 'allowed' and not case batch_kind
+    when 'adoption' then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+    when 'env_step' then exists (select 1 from env_steps where audit_key = event.audit_key)
+    when 'change_set' then exists (select 1 from change_sets where audit_key = event.audit_key)
+    else true
+end;
 
 CREATE VIEW task_states as
 -- An archived task is a disabled one with the label cronledger/archived, which its digest covers.
@@ -2925,8 +2983,10 @@ begin
     select raise(abort, 'numbered_task_exists')
     where not exists (
         select 1 from task_revisions as task
-        where task_key = new.task_key and revision = 1 and project_id = new.project_id
-          and (select sealed from batches where audit_key = task.audit_key)
+        where task_key = new.task_key and revision = 1 and project_id = new.project_id and (
+            exists (select 1 from legacy_adoptions where audit_key = task.audit_key)
+            or exists (select 1 from change_sets where audit_key = task.audit_key)
+        )
     );
 end;
 
@@ -3310,6 +3370,7 @@ begin
         when operation <> 'app.add' and app.name is null then raise(abort, 'app_exists')
         when (operation = 'app.remove') <> (new.secret_digest is null)
             then raise(abort, 'change_fits_its_operation')
+        when new.client_id <> app.client_id then raise(abort, 'app_keeps_its_client_id')
     end
     from current_authority
     left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
@@ -3705,7 +3766,7 @@ CREATE VIEW app_overview as
 -- Every app that a Project has had, with no digest.
 select
     app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
-    event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    revision, event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
     (
         select max(issued_at_ms) from tokens
         where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision
@@ -4917,10 +4978,12 @@ when new.state in ('failed', 'waiting') and not exists (
       and state = new.state and commit_id is new.commit_id
 )
 begin
-    insert into queue_notice values (
-        new.project_id, 'pull_' || new.state,
-        new.subscription_id || ': ' || coalesce(new.error, substr(new.commit_id, 1, 12))
-    );
+    insert into queue_notice
+    select
+        project_id, 'pull_' || new.state,
+        caption || ': ' || coalesce(new.error, substr(new.commit_id, 1, 12))
+    from subscription_captions
+    where project_id = new.project_id and subscription_id = new.subscription_id;
 end;
 
 CREATE VIEW last_attempts as
@@ -5181,6 +5244,15 @@ begin
     from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
     select raise(abort, 'write_is_in_open_batch')
     where new.audit_key not in (select audit_key from open_pull);
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
+    where (new.change = 'archive') = exists (
+        select 1 from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = new.script and last_pull_no = pull.pull_no
+    ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+        select script from task_scripts where project_id = pull.project_id and task_id = new.task_id
+    );
 end;
 
 CREATE TRIGGER pull_changes_no_update before update on pull_changes
@@ -5248,6 +5320,17 @@ begin
     cross join tasks using (project_id, task_id)
     where (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
 end;
+
+CREATE VIEW subscription_captions as
+-- As a notification names each.
+select
+    project_id, subscription_id,
+    subscription_id || coalesce(' (' || substr(name, 1, 60) || ')', '') as caption
+from subscription_revisions as subscription
+where revision = (
+    select max(revision) from subscription_revisions
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
 
 CREATE VIEW request_pulls (event_id, subject_id, project_id, operation, target, ids_json) as
 -- subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.

@@ -65,6 +65,7 @@ RULES = {
 
 PLAN_RULES = ("env_plans_append_only", "env_plans_append_only", "plan_id_is_unique")
 ON_SQLITE = {
+    "newest_write": (None, *["newest_write_follows_the_audit"] * 2),  # and test_operations.py
     "local_legacy_env_migration_plans": PLAN_RULES,
     "secret_envelopes": (*["secret_envelopes_append_only"] * 2, "secret_versions_are_consecutive"),
 }

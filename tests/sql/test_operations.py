@@ -88,3 +88,27 @@ def test_a_read_does_not_revive_a_refused_write(db):
     assert db.count("current_authority") == 0
     with db.refuses("environment_is_authorized"):
         db.call("append_environment", after_position=0, secret_ref=new_secret(db))
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        "outcome = 'allowed'",
+        "audit_key = audit_key - 1",
+        "operation = 'task.adopt'",
+        "project_id = 'other'",
+        "batch_kind = null",
+        "task_change = 'reconcile'",
+        "target = 'other'",
+        "subject_id = 'admin'",
+        "event_id = null",
+    ],
+)
+def test_the_newest_write_cannot_be_forged(db, forgery):
+    decide(db, "task.edit", "viewer")
+    for verb in ("update", "update or ignore", "update or replace"):
+        with db.refuses("newest_write_follows_the_audit"):
+            db.run(f"{verb} newest_write set {forgery}")
+    assert db.run("select * from newest_write") == db.run("select * from newest_write_in_audit")
+    assert db.count("current_authority") == 0

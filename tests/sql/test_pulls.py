@@ -63,6 +63,8 @@ def test_a_pulls_rules(db, names, changes, rule):
 @pytest.mark.parametrize("options", [{"needs_review": True}, {"is_held": True}])
 def test_only_the_pinned_commit_is_taken(db, options):
     subscribe(db, 5, 1, needs_review="needs_review" in options)
+    begin(db)
+    finish(db, "waiting")
     subscribe(db, 5, 2, pinned_commit=COMMIT, **options)
     attempt_id, _ = opened(db)
     with db.refuses("commit_is_approved"):
@@ -245,3 +247,39 @@ def test_an_old_approval_does_not_count_when_review_begins(db):
     with db.refuses("review_begins_with_no_approval"):
         subscribe(db, 5, 2, needs_review=True, pinned_commit=COMMIT)
     subscribe(db, 5, 2, needs_review=True)
+
+
+def test_only_the_commit_that_waits_is_approved(db):
+    subscribe(db, 5, 1, needs_review=True)
+    with db.refuses("approved_commit_was_waiting"):
+        subscribe(db, 5, 2, needs_review=True, pinned_commit=COMMIT)
+    for commit in (COMMIT, OTHER):
+        begin(db)
+        finish(db, "waiting", commit_id=commit)
+    with db.refuses("approved_commit_was_waiting"):
+        subscribe(db, 5, 2, needs_review=True, pinned_commit=COMMIT)
+    subscribe(db, 5, 2, needs_review=True, pinned_commit=OTHER)
+
+
+def test_a_field_has_a_limit(db):
+    subscribe(db, 5, 1, alias="中" * 4096)
+    with db.refuses("subscription_field_length_in_range"):
+        subscribe(db, 5, 2, alias="中" * 4097)
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        ("s-a", "archive", "f/a.js"),
+        ("s-a", "archive", "f/gone.js"),
+        ("s-x", "add", "f/gone.js"),
+        ("mine", "recognise", "f/a.js"),
+    ],
+)
+def test_a_change_that_the_scripts_do_not_call_for(db, forged):
+    add_task(db, "mine", command="g/mine.js")
+    pull(db, "a")
+    attempt_id, change = opened(db)
+    plan(db, attempt_id, "ab")
+    with db.refuses("pull_change_fits_its_script"):
+        db.run("insert into pull_changes values (?, ?, ?, ?)", change.audit_key, *forged)

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 _NAMING_USERS = "audit_events password_revisions role_bindings subjects tokens used_codes".split()
 _ABOUT_A_USER = ("user.", "role.grant", "role.revoke")
-_STAYING = ("capabilities", "clock_mark", "operations", "schema_migrations", "secret_envelopes")
+_STAYING = (
+    "capabilities clock_mark newest_write operations schema_migrations secret_envelopes".split()
+)
 
 
 class Copy(TypedDict):

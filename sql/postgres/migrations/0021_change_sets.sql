@@ -274,7 +274,8 @@ select
     0, 0
 from task_edits as edit;
 
-create index task_revisions_of_batch on task_revisions (audit_key);
+-- With the task's key, or the guard of each chunk would read the whole batch's entries.
+create index task_revisions_of_batch on task_revisions (audit_key, task_key);
 
 create or replace view batches as
 select
@@ -456,8 +457,10 @@ begin
             select from subscription_revisions
             where project_id = batch.project_id and subscription_id::text = batch.target
         ) or exists (
-            select from task_revisions join task_subscriptions using (task_key)
-            where audit_key = new.audit_key and subscription_id::text is distinct from batch.target
+            select from task_revisions as task
+            where audit_key = new.audit_key and batch.target is distinct from (
+                select subscription_id::text from task_subscriptions where task_key = task.task_key
+            )
         );
         -- A removal leaves its subscription removed, and nothing else does.
         perform refuse('change_fits_its_operation')
@@ -553,7 +556,8 @@ comment on function put_task is
     '[enabled, spec as text] for each of its triggers, in order.';
 
 create function change_task_states(change text, task_keys bigint[]) returns setof bigint
-language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off
+set enable_seqscan = off as $$
 #variable_conflict use_column
 declare
     batch record;
@@ -596,7 +600,9 @@ comment on function change_task_states is
     'a difference to.';
 
 create function seal_change_set(event_id uuid) returns change_sets
-language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+language sql security definer set search_path = ql3, pg_temp set jit = off
+-- By the statistics a batch is a large part of its table, as only an adoption is.
+set enable_seqscan = off as $$
     select refuse('change_set_seals_open_batch')
     where not exists (select from open_batch where mutation_id = event_id);
     insert into change_sets
@@ -692,15 +698,27 @@ comment on view last_task_numbers is
     'at 2^53, as JavaScript''s integers do.';
 
 create function number_tasks(batch_key bigint) returns void
-language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+language plpgsql set search_path = ql3, pg_temp set jit = off
+-- The table may be empty when this is planned, and large a moment later.
+set enable_seqscan = off as $$
 declare
     project text := (select project_id from audit_events where audit_key = batch_key);
+    highest bigint := (select max(number) from task_numbers where project_id = project);
+    kept    bigint;
     last    bigint;
 begin
     insert into task_numbers
     select task_key, legacy_id, project
-    from legacy_adoption_tasks where audit_key = batch_key and legacy_id < 9007199254740992
-    on conflict do nothing;
+    from legacy_adoption_tasks
+    where audit_key = batch_key and legacy_id < 9007199254740992 and (
+        legacy_id > coalesce(highest, 0) or not exists (
+            select from task_numbers where project_id = project and number = legacy_id offset 0
+        )
+    );
+    get diagnostics kept = row_count;
+    if kept = (select task_count from legacy_adoptions where audit_key = batch_key) then
+        return;
+    end if;
 
     last := (select last_number from last_task_numbers where project_id = project);
     insert into task_numbers

@@ -251,6 +251,8 @@ begin
     perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
     perform refuse('change_fits_its_operation')
     where (allowed = 'app.remove') <> (new.secret_digest is null);
+    perform refuse('app_keeps_its_client_id') from current_apps
+    where project_id = new.project_id and name = new.name and client_id <> new.client_id;
     -- A client id is unique in the whole store, which no Project's lock covers.
     perform pg_advisory_xact_lock(x'716c3361'::integer);
     perform refuse('client_id_is_unique') from current_apps
@@ -770,7 +772,7 @@ comment on function record_file_change is
 create view app_overview with (security_barrier) as
 select
     app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
-    event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    revision, event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
     (
         select max(issued_at_ms) from tokens
         where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision

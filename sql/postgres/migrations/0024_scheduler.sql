@@ -308,6 +308,8 @@ language plpgsql security definer set search_path = ql3, pg_temp set jit = off a
 #variable_conflict use_column
 declare
     now_ms bigint := (table clock);
+    barred bigint[];  -- the tasks that have a run which cannot simply start
+    ready  bigint[];
     locked bigint[];
 begin
     perform refuse('run_is_authorized')
@@ -326,26 +328,28 @@ begin
         for update skip locked
     );
 
-    locked := lock_tasks(array(
-        (select task_key from run_queue where verdict <> 'start')
-        union
-        (
-            select task_key from run_queue
-            where verdict = 'start' and coalesce(node = $1, shared)
-            order by run_id limit greatest(most, 0) * 4  -- some will be locked by other nodes
-        )
-    ));
-    update runs
-    set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
-        reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
-        finished_at_ms = now_ms, lease_until_ms = null
-    from run_queue as queued
-    where runs.run_id = queued.run_id and runs.state = 'queued'
-      and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
-    update runs set stop_requested = true
-    where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
-        select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
-    );
+    select
+        array_agg(task_key) filter (where verdict <> 'start'),
+        array_agg(task_key order by run_id)
+            filter (where verdict = 'start' and coalesce(node = $1, shared))
+    into barred, ready from run_queue;
+    -- More than are wanted, since some will be locked by other nodes.
+    locked := lock_tasks(array(select distinct unnest(barred || ready[:greatest(most, 0) * 4])));
+
+    -- Each look at the queue judges all of it again, and these two are seldom needed.
+    if barred is not null then
+        update runs
+        set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
+            reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
+            finished_at_ms = now_ms, lease_until_ms = null
+        from run_queue as queued
+        where runs.run_id = queued.run_id and runs.state = 'queued'
+          and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
+        update runs set stop_requested = true
+        where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
+            select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
+        );
+    end if;
 
     update runs
     set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,

@@ -17,6 +17,14 @@ from (
 join audit_events as event using (audit_key)
 where not removed;
 
+create function subscription_caption(project_id text, subscription_id bigint) returns text
+language sql stable set search_path = ql3, pg_temp as $$
+    select subscription_id || coalesce(' (' || left(name, 60) || ')', '')
+    from subscription_revisions
+    where project_id = $1 and subscription_id = $2 order by revision desc limit 1;
+$$;
+comment on function subscription_caption is 'As a notification names it.';
+
 create function subscription_revisions_fit() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
 declare
@@ -33,6 +41,20 @@ begin
     perform refuse('review_begins_with_no_approval')
     where new.needs_review and not before.needs_review
       and not new.is_held and new.pinned_commit is not null;
+    perform refuse('approved_commit_was_waiting')
+    where new.revision > 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is distinct from before.pinned_commit
+      and new.pinned_commit is distinct from (
+          select case when state = 'waiting' then commit_id end from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    perform refuse('subscription_field_length_in_range')
+    from jsonb_each_text(new.spec_json::jsonb) as field
+    where allowed <> 'task.adopt' and length(field.value) > 4096
+      and field.value is distinct from before.spec_json::jsonb ->> field.key;
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     perform refuse('change_fits_its_operation')
     where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
@@ -341,10 +363,23 @@ create table pull_changes (
 );
 
 create function pull_changes_guard() returns trigger
-language plpgsql set search_path = ql3, pg_temp as $$
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    pull open_pull;
 begin
+    select * into pull from open_pull;
     perform refuse('write_is_in_open_batch') from added
-    where audit_key not in (select audit_key from open_pull);
+    where audit_key is distinct from pull.audit_key;
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    perform refuse('pull_change_fits_its_script') from added
+    where (change = 'archive') = exists (
+        select from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = added.script and last_pull_no = pull.pull_no
+        offset 0
+    ) or change <> 'add' and script is distinct from (
+        select script from task_scripts where project_id = pull.project_id and task_id = added.task_id
+    );
     return null;
 end $$;
 
@@ -498,7 +533,7 @@ begin
     );
     -- What is worth telling.
     perform queue_notice(pull.project_id, 'pull_changed_tasks', format(
-        '%s: %s added, %s retired: %s', pull.subscription_id,
+        '%s: %s added, %s retired: %s', subscription_caption(pull.project_id, pull.subscription_id),
         count(*) filter (where change <> 'archive'), count(*) filter (where change = 'archive'),
         array_to_string(
             (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
@@ -531,7 +566,8 @@ language plpgsql set search_path = ql3, pg_temp as $$
 begin
     perform queue_notice(
         new.project_id, 'pull_' || new.state,
-        new.subscription_id || ': ' || coalesce(new.error, left(new.commit_id, 12))
+        subscription_caption(new.project_id, new.subscription_id)
+            || ': ' || coalesce(new.error, left(new.commit_id, 12))
     )
     where not exists (
         select from last_attempts

@@ -596,7 +596,9 @@ language sql set search_path = ql3, pg_temp as $$
 $$;
 
 create function refresh_statistics() returns void
-language plpgsql security definer set search_path = ql3, pg_temp as $$
+-- A tenth of the usual sample: the plans turn on sizes and keys, and a command waits for this.
+language plpgsql security definer set search_path = ql3, pg_temp
+set default_statistics_target = 10 as $$
 declare
     grown regclass;
 begin

@@ -1,7 +1,9 @@
 -- Apps and tokens.
 
 -- name: apps
-select name, client_id, scopes, token_days, is_removed, revised_by, revised_at_ms, token_issued_at_ms
+select
+    name, client_id, scopes, token_days, is_removed, revision, revised_by, revised_at_ms,
+    token_issued_at_ms
 from app_overview where project_id = :project_id order by name;
 
 -- name: put_app

@@ -156,19 +156,60 @@ from operations where permission not like 'store.%';
 
 -- Authority. An audited read neither gives it nor ends it.
 
-create view newest_write as
+create view newest_write_in_audit as
 -- The newest event that asked for more than a read, whether or not it was allowed.
-select audit_key
+select
+    audit_key, event_id, operation, project_id, subject_id, target, outcome, batch_kind, task_change
 from audit_events left join operations using (operation)
 where is_read is not true
 order by audit_key desc limit 1;
+
+create table newest_write (
+    -- One row: that view's, or nulls before the first event. Guards here run for each row, where
+    -- PostgreSQL's run for each statement, and asking the view made a large publish 15% slower.
+    audit_key   integer,
+    event_id    text,
+    operation   text,
+    project_id  text,
+    subject_id  text,
+    target      text,
+    outcome     text,
+    batch_kind  text,
+    task_change text
+) strict;
+
+insert into newest_write select newest.* from (select 1) left join newest_write_in_audit as newest;
+
+create trigger audit_events_move_newest_write after insert on audit_events
+when not exists (select 1 from operations where operation = new.operation and is_read)
+begin
+    update newest_write
+    set (
+        audit_key, event_id, operation, project_id, subject_id, target, outcome, batch_kind,
+        task_change
+    ) = (select * from newest_write_in_audit);
+end;
+
+create trigger newest_write_update_guard before update on newest_write
+begin
+    select raise(abort, 'newest_write_follows_the_audit')
+    where (
+        new.audit_key, new.event_id, new.operation, new.project_id, new.subject_id, new.target,
+        new.outcome, new.batch_kind, new.task_change
+    ) is not (select * from newest_write_in_audit);
+end;
+
+create trigger newest_write_guard before insert on newest_write
+begin select raise(abort, 'newest_write_follows_the_audit'); end;
+
+create trigger newest_write_no_delete before delete on newest_write
+begin select raise(abort, 'newest_write_follows_the_audit'); end;
 
 drop view current_authority;
 create view current_authority as
 -- A revocation or an archiving is itself a newer write, so it ends any authority before it.
 select audit_key, event_id, operation, project_id, subject_id, target
-from audit_events
-where audit_key = (select audit_key from newest_write) and outcome = 'allowed';
+from newest_write where outcome = 'allowed';
 
 -- These write under the newest event that is not a read.
 
@@ -247,16 +288,6 @@ begin
     select raise(abort, 'freeze_is_of_new_plan')
     where new.plan_key <> (select audit_key from newest_write)
        or exists (select 1 from env_plan_freezes where plan_key = new.plan_key);
-end;
-
--- It runs for each task of an Env step, so it asks the row's own event. The guard finds the batch.
-
-drop trigger adoption_only_creates_tasks;
-create trigger adoption_only_creates_tasks before insert on task_revisions
-when new.revision > 1
-begin
-    select raise(abort, 'adoption_only_creates')
-    from audit_events where audit_key = new.audit_key and operation = 'task.adopt';
 end;
 
 -- These ask `operations` what may append to an environment.

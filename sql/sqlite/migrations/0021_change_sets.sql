@@ -370,9 +370,14 @@ where outcome = 'allowed' and batch_kind is not null;
 drop view open_batch;
 create view open_batch as
 -- The one batch that takes rows, if any. As in current_authority, a newer write ends it.
-select audit_key, mutation_id, operation, project_id, target, batch_kind, task_change
-from batches
-where audit_key = (select audit_key from newest_write) and not sealed;
+select audit_key, event_id as mutation_id, operation, project_id, target, batch_kind, task_change
+from newest_write as event
+where outcome = 'allowed' and not case batch_kind
+    when 'adoption' then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+    when 'env_step' then exists (select 1 from env_steps where audit_key = event.audit_key)
+    when 'change_set' then exists (select 1 from change_sets where audit_key = event.audit_key)
+    else true
+end;
 
 -- What the states of a task mean.
 
@@ -414,11 +419,8 @@ cross join (
 -- Guards.
 
 create trigger task_revisions_fit_their_change_set after insert on task_revisions
--- The row's batch is the open one by now, and a bulk load need not look for that again.
-when exists (
-    select 1 from audit_events cross join operations using (operation)
-    where audit_key = new.audit_key and batch_kind = 'change_set'
-)
+-- The row's batch is the open one by now.
+when (select batch_kind from newest_write) = 'change_set'
 begin
     select case
         when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')
@@ -722,8 +724,10 @@ begin
     select raise(abort, 'numbered_task_exists')
     where not exists (
         select 1 from task_revisions as task
-        where task_key = new.task_key and revision = 1 and project_id = new.project_id
-          and (select sealed from batches where audit_key = task.audit_key)
+        where task_key = new.task_key and revision = 1 and project_id = new.project_id and (
+            exists (select 1 from legacy_adoptions where audit_key = task.audit_key)
+            or exists (select 1 from change_sets where audit_key = task.audit_key)
+        )
     );
 end;
 

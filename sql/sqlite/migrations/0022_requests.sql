@@ -307,6 +307,7 @@ begin
         when operation <> 'app.add' and app.name is null then raise(abort, 'app_exists')
         when (operation = 'app.remove') <> (new.secret_digest is null)
             then raise(abort, 'change_fits_its_operation')
+        when new.client_id <> app.client_id then raise(abort, 'app_keeps_its_client_id')
     end
     from current_authority
     left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
@@ -688,7 +689,7 @@ create view app_overview as
 -- Every app that a Project has had, with no digest.
 select
     app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
-    event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    revision, event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
     (
         select max(issued_at_ms) from tokens
         where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision

@@ -28,6 +28,23 @@ begin
     where before.project_id = new.project_id and before.subscription_id = new.subscription_id
       and before.revision = new.revision - 1 and new.needs_review and not before.needs_review
       and not new.is_held and new.pinned_commit is not null;
+    select raise(abort, 'approved_commit_was_waiting') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is not before.pinned_commit
+      and new.pinned_commit is not (
+          select iif(state = 'waiting', commit_id, null) from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    select raise(abort, 'subscription_field_length_in_range') from json_each(new.spec_json) as field
+    where length(field.value) > 4096 and field.value is not (
+        select spec_json ->> field.key from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
     -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
     select raise(abort, 'change_fits_its_operation')
     from open_batch
@@ -358,6 +375,15 @@ begin
     from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
     select raise(abort, 'write_is_in_open_batch')
     where new.audit_key not in (select audit_key from open_pull);
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
+    where (new.change = 'archive') = exists (
+        select 1 from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = new.script and last_pull_no = pull.pull_no
+    ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+        select script from task_scripts where project_id = pull.project_id and task_id = new.task_id
+    );
 end;
 
 create trigger pull_changes_no_update before update on pull_changes
@@ -463,18 +489,30 @@ end;
 
 -- What is worth telling.
 
+create view subscription_captions as
+-- As a notification names each.
+select
+    project_id, subscription_id,
+    subscription_id || coalesce(' (' || substr(name, 1, 60) || ')', '') as caption
+from subscription_revisions as subscription
+where revision = (
+    select max(revision) from subscription_revisions
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
+
 create trigger pulls_tell after insert on change_sets
 begin
     insert into queue_notice
     select
         project_id, 'pull_changed_tasks',
-        printf('%d: %d added, %d retired: ', subscription_id, added + restored, retired) || (
+        printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
             select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
                 select * from pull_changes
                 where audit_key = new.audit_key and change <> 'recognise' limit 10
             )
         )
-    from pull_history where audit_key = new.audit_key and added + restored + retired > 0;
+    from pull_history join subscription_captions using (project_id, subscription_id)
+    where audit_key = new.audit_key and added + restored + retired > 0;
 end;
 
 create trigger pull_attempts_tell before update of state on pull_attempts
@@ -484,10 +522,12 @@ when new.state in ('failed', 'waiting') and not exists (
       and state = new.state and commit_id is new.commit_id
 )
 begin
-    insert into queue_notice values (
-        new.project_id, 'pull_' || new.state,
-        new.subscription_id || ': ' || coalesce(new.error, substr(new.commit_id, 1, 12))
-    );
+    insert into queue_notice
+    select
+        project_id, 'pull_' || new.state,
+        caption || ': ' || coalesce(new.error, substr(new.commit_id, 1, 12))
+    from subscription_captions
+    where project_id = new.project_id and subscription_id = new.subscription_id;
 end;
 
 -- Routines.
