@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -135,6 +136,22 @@ def test_a_failure_costs_neither_the_rest_nor_what_worked_before(cli, shop):
     assert shop.output("python3", "-c", "import space.later") == ""
     assert shop.output("python3", "-c", "import space.dropped") is None
     assert shop.required("dropped") is None
+
+
+@needs_npm
+def test_a_registry_out_of_reach_is_told_at_once_and_tried_once(cli, shop):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        cli.env |= {"npm_config_registry": url, "npm_config_fetch_retries": "0"}
+        cli.env |= {"PIP_NO_INDEX": "0", "PIP_INDEX_URL": url, "PIP_EXTRA_INDEX_URL": url}
+        cli.env |= {"PIP_RETRIES": "1"}
+        cli.ok("deps", "add", "python", "a", "b")
+        result = cli.run("deps", "install")
+    said = result.stderr.splitlines()
+    assert [line.split()[0] for line in said] == ["Installing", "That"] * 2
+    assert "ECONNREFUSED" in said[1]
+    assert "failed for python: requests a b" in result.stdout
 
 
 def test_missing_installers_are_named(cli, shop):

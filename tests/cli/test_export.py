@@ -165,7 +165,7 @@ def test_what_the_panel_cannot_express_is_named(cli):
         "misfire": [number["catches up"]],
         "archived": [number["gone"]],
         "twins": ["Crontabs"],
-        "settings": ["time-limit"],
+        "settings": ['CommandTimeoutTime="3600"'],
         "hooks": ["config.sh"],
     }
     (line,) = rows(cli.folder / "out.sqlite", "select command from Crontabs where name = 'line'")
@@ -226,3 +226,32 @@ def test_no_row_is_doubled_by_a_second_export_or_by_coming_back(cli, panel, born
     cli.refused("source_is_our_export", "adopt", second, "-y", "--all")
     cli.refused("source_is_our_export", "review", second, "-o", cli.folder / "sheet")
     cli.ok("adopt", second, "-y", "--all", "--project", "again")
+
+
+def test_only_what_the_old_panel_lacks_is_left_to_the_owner(cli, webhook):
+    data = cli.folder / "data"
+    for folder in ("db", "config"):
+        (data / folder).mkdir(parents=True)
+    (data / "config/config.sh").write_text('CommandTimeoutTime="1h"\nRepoFileExtensions="js py"\n')
+    (data / "config/task_before.sh").write_text("export A=1\n")
+    old = make_panel(data / "db/database.sqlite", [{}])
+    columns = "id integer primary key, name, scopes, client_id, client_secret, tokens"
+    edit(old, f"create table Apps ({columns})")
+    add_rows(old, "Apps", {"name": "bot", "client_id": "id", "client_secret": "s", "scopes": "[]"})
+    channel = {"type": "gotify", "gotifyUrl": "http://h.invalid", "gotifyToken": "Abc"}
+    add_rows(old, "Auths", {"type": "notification", "info": json.dumps(channel)})
+    assert cli.result("adopt", data, "-y", "--all")["channel"] == "panel"
+    assert cli.result("export", cli.folder / "same", "--onto", data)["notes"] == {}
+
+    cli.ok("setting", "set", "time-limit", "2h")
+    cli.ok("setting", "set", "log-limit", "1MiB")
+    (data / "config/task_before.sh").write_text("export A=2\n")
+    cli.ok("notify", "add", "phone", input=webhook.address())
+    cli.ok("app", "reset", "bot")
+    assert cli.result("export", cli.folder / "changed", "--onto", data)["notes"] == {
+        "settings": ['CommandTimeoutTime="7200"'],
+        "settings_unknown": ["log-limit"],
+        "hooks": ["task_before.sh"],
+        "channels": ["phone"],
+        "apps": ["bot"],
+    }

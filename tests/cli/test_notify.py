@@ -118,7 +118,8 @@ def test_adding_and_removing(cli, webhook, channel):
         assert (result.exit_code, "CANARY" in result.output) == (2, False)
     cli.ok("notify", "add", "hook", "--replace", input=address)
     assert cli.result("notify", "list")["name"] == "hook"
-    cli.result("notify", "remove", "hook")
+    assert cli.ok("notify", "list").splitlines()[1].startswith("hook")  # though never tried
+    assert cli.result("notify", "remove", "hook")["status"] == "removed"
     for command in (("remove", "hook"), ("test", "hook"), ("test",)):
         cli.refused("channel_unknown", "notify", *command)
 

@@ -6,7 +6,9 @@ import pytest
 
 from cronledger.subscriptions import download
 from cronledger.subscriptions import repository as fetching
+from tests.cli.driver import BOUND_BY_MODES
 from tests.git_host import Link, script
+from tests.panels import make_panel
 from tests.pulls.looking import files_in, live_tasks, pull, written
 
 pytestmark = pytest.mark.only("sqlite")
@@ -128,3 +130,20 @@ def test_a_bad_request(api, scripts):
     row = {"type": "public-repo", "url": "ext::sh -c id", "alias": "a"}
     assert api.call("POST", "subscriptions", row).refusal == "url_invalid"
     assert api.ok("GET", "subscriptions") == []
+
+
+def test_a_scripts_folder_that_cannot_be_written_is_named(cli, pulled, repository, scripts):
+    def errors(*arguments):
+        return cli.spawn(*arguments, prefix=BOUND_BY_MODES).communicate()[1]
+
+    repository.commit({"new.py": script()})
+    for folder in (pulled, scripts):
+        folder.chmod(0o555)
+        refusal = f"This user cannot write in the scripts folder {folder}."
+        assert refusal in errors("subscription", "pull", 1)
+        folder.chmod(0o755)
+    for folder in (scripts, scripts.parent):
+        folder.chmod(0o555)
+    assert "scripts_folder_not_writable" in errors("deps", "install")
+    panel = make_panel(cli.folder / "panel.sqlite", [{}])
+    assert f"warning: you cannot write in {scripts}" in errors("adopt", panel, "--yes")

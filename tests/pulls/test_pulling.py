@@ -111,7 +111,7 @@ def test_a_failure_is_told_once_and_shows_until_a_pull_succeeds(cli, pulled, rep
     for _ in range(2):
         cli.refused("source_unreachable", "subscription", "pull", 1)
     assert cli.sql("select kind, detail from notifications") == [
-        ("pull_failed", "1: source_unreachable")
+        ("pull_failed", "1 (acme_daily): source_unreachable")
     ]
     assert "pull_failing" in cli.run("status", "--json").stdout
     assert "error: source_unreachable" in cli.ok("subscription", "log", 1)

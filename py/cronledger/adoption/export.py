@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cronledger.adoption.export_belongings import OldBelongings, belongings_to_carry
 from cronledger.adoption.export_rows import env_row, subscription_row, task_losses, task_row
 from cronledger.keys.private_files import create_private, require_unused
 from cronledger.keys.vault import Vault
@@ -25,21 +26,22 @@ _SWITCHES = {"adds_tasks": "pull-adds-tasks", "archives_tasks": "pull-archives-t
 NOTES = {
     "archived": "Archived tasks are left out",
     "shell_line": "The panel puts `task` in front of these shell lines. Check the tasks",
-    "overlap": "The panel stops a run that is still going, which was not the rule of the tasks",
-    "overlap_unchecked": "The panel's crond lets runs overlap, which was not the rule of the tasks",
-    "timezone": "The panel has one time zone, which is not that of the tasks",
-    "misfire": "The panel makes up for no missed time, as was the rule of the tasks",
-    "boot_beside_schedule": "A row with a schedule cannot also be @boot, as were the tasks",
+    "overlap": "In the panel a new run will stop one that is still going, for the tasks",
+    "overlap_unchecked": "In the panel a run may start beside an unfinished one, for the tasks",
+    "timezone": "The panel has one time zone, so it will keep other times for the tasks",
+    "misfire": "The panel will not make up for a run that was missed, for the tasks",
+    "boot_beside_schedule": "The panel will keep the schedule, and drop @boot, for the tasks",
     "crond_reads_differently": "The panel's crond may misread the schedules of the tasks",
-    "no_notify": "The panel has no switch for notifications, which were off for the tasks",
+    "no_notify": "The panel cannot keep notifications off for the tasks",
     "task_not_adoptable": "`adopt` could not take back the tasks",
     "subscription_off": "With no schedule, or under review or a hold, these subscriptions are off",
     "subscription_login": "No login is stored for the private subscriptions",
     "twins": "Two rows are alike, so the panel will not refuse a third in",
     "settings": "Set these in the panel's config.sh",
-    "hooks": "These are files in the panel's config folder. `hook show` prints today's",
+    "settings_unknown": "The panel has nothing like the settings",
+    "hooks": "Copy what `cronledger hook show NAME` prints into the panel's config folder, for",
     "channels": "Set up in the panel the notification channels",
-    "apps": "Apps that were added or reset here are not carried. Check",
+    "apps": "Add, reset or remove in the panel, as you did here, the apps",
     "old_tasks": "The old panel's tasks that were never adopted are kept",
     "old_subscriptions": "The old panel's subscriptions that were never adopted are kept",
     "old_envs": "The Project has no Envs, so the old panel's rows are kept",
@@ -64,14 +66,16 @@ def export_project(actor: Actor, vault: Vault, path: Path, onto: Path | None = N
     """The file is private, and is there whole or not at all. The old panel is only read."""
     authorize(actor, "project.export")
     require_unused(path)
-    old = None
+    old, old_belongings = None, OldBelongings()
     if onto:
         with checked_source(onto) as source, open_panel(source) as old_panel:
-            old = image_of(old_panel)
+            old, old_belongings = image_of(old_panel), OldBelongings.of(old_panel)
     with new_panel(old) as panel, create_private(path) as file:
         perform(actor, "begin_export")
         with actor.store.snapshot():
             done = _Export(actor, vault, panel).write()
+            for code, names in belongings_to_carry(actor, vault, old_belongings).items():
+                done.note(code, names)
         file.write(panel.to_bytes())
     return done
 
@@ -90,7 +94,7 @@ class _Export:
         self._write_tasks()
         self._write_envs()
         self._keep_what_was_never_adopted()
-        self._write_belongings()
+        self._write_zone_and_libraries()
         self._done.note("twins", list(self._panel.tables_with_twins()))
         return self._done
 
@@ -150,7 +154,7 @@ class _Export:
         self._done.note("old_subscriptions", self._panel.run("keep_old_subscriptions"))
         self._done.note("old_tasks", self._panel.run("keep_old_tasks"))
 
-    def _write_belongings(self) -> None:
+    def _write_zone_and_libraries(self) -> None:
         now_ms = self._actor.store.now_ms()
         now = dated(now_ms, now_ms)
         self._panel.run("set_timezone", now | {"timezone": self._done.timezone})
@@ -159,11 +163,3 @@ class _Export:
             self._panel.run(
                 "add_library", {**library, **now, "type": type_of_kind[library["kind"]]}
             )
-        carried = ("timezone", *_SWITCHES.values())
-        changed = [name for name, each in self._settings.items() if each["is_set"]]
-        self._done.note("settings", [name for name in changed if name not in carried])
-        for code, kind in (("hooks", "hook"), ("channels", "channel")):
-            self._done.note(code, [row["name"] for row in self._rows("kept_secrets", kind=kind)])
-        self._done.note(
-            "apps", [row["name"] for row in self._rows("apps") if not row["is_removed"]]
-        )

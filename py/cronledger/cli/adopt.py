@@ -20,9 +20,11 @@ from cronledger.cli.output import Record, counted, print_result, print_table, sa
 from cronledger.cli.progress import showing_progress
 from cronledger.cli.prompt import agrees, is_at_a_terminal, require_agreement
 from cronledger.cli.settings import Command, Settings, json_option, pass_settings
+from cronledger.cli.site import warn
 from cronledger.cli.sources import review_options
 from cronledger.cli.summary import envs_line, print_summary, publication_line, summary_record
 from cronledger.legacy.apps import PanelApp
+from cronledger.model.scripts import is_writable
 from cronledger.model.text import printable
 from cronledger.notify.panel_setting import PanelChannel
 from cronledger.review.dispositions import ALREADY_ADOPTED, CHANGED
@@ -90,6 +92,15 @@ def adopt(
     with showing_progress() as progress:
         outcome = adopt_panel(request, destination, owner, progress)
     print_result(_record(outcome, dry_run), *_lines(outcome, dry_run), as_json=settings.as_json)
+    _warn_of_the_scripts_folder(outcome, destination.home.path)
+
+
+def _warn_of_the_scripts_folder(outcome: Outcome, home: Path) -> None:
+    folder = outcome.summary.choices.scripts
+    if folder and outcome.scripts_unpacked and folder.is_relative_to(home.absolute()):
+        warn("the scripts are in the home, where no task of `serve --run-as` can read them.")
+    if folder and folder.is_dir() and not is_writable(folder):
+        warn(f"you cannot write in {folder}, so pulls and `deps install` will be refused.")
 
 
 class _AtTheTerminal:
@@ -183,7 +194,7 @@ class _AtTheTerminal:
             "hook": len(offer.belongings.hooks_with_code) if offer.take_hooks else 0,
             "app": len(offer.apps) if offer.take_apps else 0,
             "channel": int(offer.take_channel),
-            "source": len(offer.pulling.names) if offer.take_pulling else 0,
+            "subscription to pull": len(offer.pulling.names) if offer.take_pulling else 0,
         }
         if listed := ", ".join(counted(count, noun) for noun, count in coming.items() if count):
             require_agreement(f"Adopt {listed}?", yes=not self._must_ask)
@@ -239,5 +250,6 @@ def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
     if outcome.channel:
         yield f"created: the channel {outcome.channel}. Try it with `cronledger notify test`."
     if differing := len(outcome.envs_differing):
-        yield f"{counted(differing, 'variable')} not as in the panel: see `env sync`."
+        yield f"{counted(differing, 'variable')} not as in the panel."
+        yield "If the panel's values are the newer, `env sync` takes them."
     yield "Stop the panel before `cronledger serve`: with both schedulers, tasks run twice."

@@ -25,6 +25,8 @@ def print_belongings(found: Belongings, file: TextIO | None) -> None:
 def brought_lines(brought: Brought) -> Iterator[str]:
     if brought["settings"]:
         yield f"created: {counted(len(brought['settings']), 'setting')}."
+    if "script-scopes" in brought["settings"]:
+        yield "One is script-scopes: as in the panel, a script's QLAPI may now change tasks too."
     if brought["hooks"]:
         yield f"created: {', '.join(brought['hooks'])}, encrypted. That copy is what runs."
     if libraries := len(brought["libraries"]):

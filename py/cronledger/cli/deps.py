@@ -10,6 +10,7 @@ from cronledger.cli.output import Columns, print_list, print_result, say
 from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
 from cronledger.model.libraries import KINDS, Kind, read_entry
 from cronledger.operations import libraries as operations
+from cronledger.operations.installing import Installed, install_libraries
 from cronledger.runtime.account import account_to_run_as
 from cronledger.runtime.libraries import libraries_folder
 from cronledger.store.base import Role
@@ -93,13 +94,13 @@ def install(settings: Settings, run_as: str | None) -> None:
         home.create()
         account = account_to_run_as(run_as, home) if run_as else None
         folder = libraries_folder(home, actor.project_id, settings.scripts_folder(actor.project_id))
-        result = operations.install_libraries(actor, folder, account, report)
+        result = install_libraries(actor, folder, account, report)
     print_result(result, *_lines(result), as_json=settings.as_json)
     if result["failed"]:
         sys.exit(1)
 
 
-def _lines(result: operations.Installed) -> Iterator[str]:
+def _lines(result: Installed) -> Iterator[str]:
     for kind, libraries in groupby(result["installed"], key=lambda each: each["kind"]):
         yield f"installed for {kind}: {' '.join(each['name'] for each in libraries)}"
     # A missing installer fails all of its libraries with the same words.

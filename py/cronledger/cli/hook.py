@@ -150,7 +150,7 @@ def remove(settings: Settings, name: str) -> None:
     with settings.actor(Role.OPERATOR) as actor:
         revision = hooks.remove_hook(actor, settings.vault(actor.store), name)
     line = f"Removed {name}. `hook show {name} --revision {revision}` still prints it."
-    record = {"status": "created", "name": name, "previous_revision": revision}
+    record = {"status": "removed", "name": name, "previous_revision": revision}
     print_result(record, line, as_json=settings.as_json)
 
 

@@ -85,7 +85,7 @@ def remove(settings: Settings, name: str) -> None:
     """Remove a channel, and give up what is waiting for it."""
     with settings.actor(Role.OPERATOR) as actor:
         notifications.remove_channel(actor, settings.vault(actor.store), name)
-    print_result({"status": "created", "name": name}, f"Removed {name}.", as_json=settings.as_json)
+    print_result({"status": "removed", "name": name}, f"Removed {name}.", as_json=settings.as_json)
 
 
 @notify.command()

@@ -89,13 +89,23 @@ def utc_text(instant: datetime) -> str:
     return instant.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def time_column(key: str, zone: tzinfo, *, seconds: bool = True) -> Callable[[Record], str]:
-    return lambda record: local_time(record[key], zone, seconds=seconds)
+def time_column(key: str, zone: tzinfo, *, seconds: bool = True) -> Callable[[Record], str | None]:
+    """Empty for what has not happened yet."""
+    return lambda record: (
+        None if record[key] is None else local_time(record[key], zone, seconds=seconds)
+    )
+
+
+_PLURALS = {
+    "batch": "batches",
+    "library": "libraries",
+    "subscription to pull": "subscriptions to pull",
+}
 
 
 def counted(count: int, noun: str) -> str:
     if count != 1:
-        noun = {"batch": "batches", "library": "libraries"}.get(noun, f"{noun}s")
+        noun = _PLURALS.get(noun, f"{noun}s")
     return f"{count:,} {noun}"
 
 

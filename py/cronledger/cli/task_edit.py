@@ -74,7 +74,7 @@ def print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool)
     state = "enabled" if task["enabled"] else "disabled"
     if task["archived"]:
         state = "archived"
-    lines = [f"{status}: {task['id']} is {state}, at revision {task['revision']}."]
+    lines = [f"{status}: {task['name']} ({task['id']}) is {state}, at revision {task['revision']}."]
     if task["enabled"] and task["timezone"]:
         lines.append(f"Its time zone is {task['timezone']}.")
     print_result({"status": status, **task}, *lines, as_json=settings.as_json)

@@ -1,5 +1,6 @@
 """The panel's config folder: its hooks, and the settings in config.sh. Nothing is ever run."""
 
+import math
 import os
 import re
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ ConfigFiles = dict[str, bytes]
 ENV_FILE = "env.sh"  # older panels wrote their Envs here, and some owners did too
 CONFIG_FILES = (*HOOK_NAMES, ENV_FILE)
 
-_SETTING_OF_VARIABLE = {
+SETTING_OF_VARIABLE = {
     "CommandTimeoutTime": "time-limit",
     "RandomDelay": "random-delay",
     "RandomDelayFileExtensions": "random-delay-extensions",
@@ -72,7 +73,7 @@ class ConfigFolder:
         """The Project's settings, as `setting set` takes them; and the variables that give none."""
         variables = _DELAY_DEFAULTS | self._variables()
         settings, unclear = {}, []
-        for variable, name in _SETTING_OF_VARIABLE.items():
+        for variable, name in SETTING_OF_VARIABLE.items():
             try:
                 if variable in variables and (text := _setting(name, variables[variable])):
                     settings[name] = text
@@ -88,6 +89,16 @@ class ConfigFolder:
 
     def _variables(self) -> dict[str, str | None]:
         return assignments(self.texts.get(CONFIG, ""))
+
+
+def config_line(name: str, stored: str) -> str | None:
+    """How config.sh says a setting, from its value as the store keeps it. None if it cannot."""
+    variables = [variable for variable, ours in SETTING_OF_VARIABLE.items() if ours == name]
+    if name in ("time-limit", "random-delay"):
+        stored = str(math.ceil(int(stored) / 1000))
+    elif name != "default-schedule":
+        stored = stored.replace(",", " ")
+    return f'{variables[0]}="{stored}"' if variables else None
 
 
 def _setting(name: str, value: str | None) -> str | None:

@@ -47,7 +47,7 @@ _CODES = {
     Category.UNAVAILABLE: """
         disk_full io_failed libraries_unreachable not_initialised postgres_driver_missing
         run_abandoned secret_file_missing secret_key_unknown secret_not_authentic source_busy
-        verify_failed
+        scripts_folder_not_writable verify_failed
         listen_failed request_failed scripts_folder_unknown channel_failed outbox_has_room
         git_failed pull_needs_a_program pull_timed_out source_unreachable too_many_pulls
     """,

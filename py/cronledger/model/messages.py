@@ -62,7 +62,7 @@ SOURCE = {
         "{count} row(s) of the panel are not as in the store.",
         "`adopt --take-edits` brings new rows and the panel's edits and deletions, and says why if"
         " it leaves one: settle that with `task edit` or `task archive`."
-        " `env sync` brings the Envs.",
+        " `env sync` puts the panel's Envs in place of those here, even of newer ones.",
     ),
     "edits_changed_meanwhile": (
         "A task changed, in the panel or here, after its edits were shown.",
@@ -201,7 +201,8 @@ ACCESS = {
     ),
     "scope_missing": (
         "Denied: {subject_id} has no scope that permits {operation}.",
-        "A run has the scopes of the setting script-scopes, and an app those that it was given.",
+        "An app has the scopes that it was given. To let scripts at tasks as well as Envs:"
+        " `cronledger setting set script-scopes crons,envs,system`.",
     ),
     "token_is_alive": ("The token is unknown, revoked or expired.", "Ask for a new one."),
     "project_archived": (
@@ -702,6 +703,11 @@ LIBRARIES = {
         "Nothing was removed. Give each kind and name as `cronledger deps list` shows it.",
     ),
     "libraries_busy": ("Another `deps install` is at work in {path}.", "Wait until it ends."),
+    "scripts_folder_not_writable": (
+        "This user cannot write in the scripts folder {path}.",
+        "Give the folder to the user who runs cronledger. Or copy the panel's data folder, and run"
+        " `adopt` on the copy.",
+    ),
     "libraries_unreachable": (
         "Libraries cannot be installed in {path}: {cause}.",
         "Name a scripts folder with --scripts, which the user of --run-as can read.",

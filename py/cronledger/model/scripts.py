@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from cronledger.model.refusal import Refusal
 from cronledger.model.specs import TaskSpec
 from cronledger.model.task_line import SCRIPT_SUFFIXES
 
@@ -71,10 +72,22 @@ def lacks_its_script(spec: TaskSpec, scripts: Path | None, coming: Collection[st
     script = script_of(spec)
     if script is None:
         return False
+    if not (spec.work_dir or coming or script.startswith("/") or "/ql" in script):
+        # As nearly every task is, and a review asks about each: making a Path takes far longer.
+        return not (scripts and scripts.is_absolute() and os.path.isfile(f"{scripts}/{script}"))
     found = place_of(script, scripts or Path(), spec.work_dir).script
     if coming and os.path.relpath(found, scripts) in coming:
         return False
     return not (found.is_absolute() and os.path.isfile(found))
+
+
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK | os.X_OK, effective_ids=True)
+
+
+def require_writable(folder: Path) -> None:
+    if not is_writable(folder):
+        raise Refusal("scripts_folder_not_writable", path=folder)
 
 
 def needs_scripts_folder(spec: TaskSpec) -> bool:

@@ -1,5 +1,6 @@
 """What each kind of notification says."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,11 +25,12 @@ _TEXTS = {
     "pull_changed_tasks": ("A pull has changed tasks", "Subscription {detail}"),
     "pull_waiting": (
         "A new commit waits for review",
-        "Subscription {detail}\nSee `cronledger subscription diff`, and then `approve`.",
+        "Subscription {detail}\nSee `cronledger subscription diff {number}`, and then `approve`.",
     ),
     "pull_failed": (
         "A pull failed",
-        "Subscription {detail}\nThe old scripts still run. See `cronledger subscription log`."
+        "Subscription {detail}\nThe old scripts still run."
+        " See `cronledger subscription log {number}`."
         " Nothing more is sent until a pull has succeeded.",
     ),
     "test": ("Test from cronledger", "The channel {channel} works."),
@@ -39,7 +41,9 @@ def message_for(facts: Mapping[str, Any]) -> Message:
     """From a row of the outbox."""
     if facts["kind"] == "message":
         return Message(facts["title"], facts["content"])
-    title, content = (text.format_map(facts) for text in _TEXTS[facts["kind"]])
+    # What is told of a pull begins with its subscription's number.
+    number = re.split("[ :]", facts["detail"] or "")[0]
+    title, content = (text.format(**facts, number=number) for text in _TEXTS[facts["kind"]])
     if facts["kind"] == "disk_nearly_full" and facts["detail"]:
         title += f" on {facts['detail']}"
     return Message(title, f"{content}\nProject: {facts['project_id']}")

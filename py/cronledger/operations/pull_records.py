@@ -13,8 +13,8 @@ from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.refusal import Refusal
 from cronledger.operations.files import scripts_folder_of
+from cronledger.operations.pull_places import pull_log_path, repository_path
 from cronledger.operations.pulled_files import Installation
-from cronledger.operations.pulling import pull_log_path, repository_path, require_commit
 from cronledger.operations.subscription_edits import remove_subscription
 from cronledger.operations.subscriptions import FILE_KIND, earlier_commit, key_of, source_of
 from cronledger.runtime.runner import Site
@@ -46,7 +46,7 @@ def repository_with(actor: Actor, site: Site, head: Row, *commits: str | None) -
         if not repository.has(commit):
             source = source_of(head, site.vault_of(actor.store))
             is_file = json.loads(head["spec_json"])["kind"] == FILE_KIND
-            require_commit(repository, source, commit, is_file=is_file)
+            repository.require(source, commit, is_file=is_file)
     return repository
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.refusal import Refusal
+from cronledger.model.scripts import require_writable
 from cronledger.operations.folder import DRAFT_PREFIX, Folder, own_like
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.programs import Programs
@@ -43,6 +44,9 @@ class Installation:
         self.stale = {path: file for path, file in wanted.items() if found.get(path) != file.digest}
         self._owners = self._not_pulled({path: found[path] for path in self.stale if path in found})
         self._numbers = {path: str(number) for number, path in enumerate(self.stale)}
+        for parts in {(), *_by_folder(self.stale)} if self.stale else ():
+            if (folder := self._scripts.path.joinpath(*parts)).is_dir():
+                require_writable(folder)
         self._scripts.remove([self._drafts_name])
         with ExitStack() as stack:
             if self.stale:

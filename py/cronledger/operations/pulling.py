@@ -14,6 +14,7 @@ from cronledger.model.instants import local_time
 from cronledger.model.refusal import Refusal, refusal_for_os_error
 from cronledger.model.timezones import timezone_named
 from cronledger.operations.files import scripts_folder_of
+from cronledger.operations.pull_places import pull_log_path, repository_path
 from cronledger.operations.pull_plan import Plan, Settings, plan_of
 from cronledger.operations.pulled_files import Installation
 from cronledger.operations.subscription_edits import NODE, place_of
@@ -56,17 +57,6 @@ class Outcome(TypedDict):
     files_written: int
     kept_aside: list[str]
     kept_in: str | None
-
-
-def repository_path(home: Home, head: Row) -> Path:
-    """The time tells it from a subscription of the same id in another store."""
-    name = "repos/{project_id}/{subscription_id}-{added_at_ms}"
-    return home.path.absolute() / name.format_map(head)
-
-
-def pull_log_path(home: Home, attempt: Row) -> Path:
-    name = "logs/{project_id}/pulls/{subscription_id}/{attempt_id}-{started_at_ms}.log"
-    return home.path / name.format_map(attempt)
 
 
 def pull(
@@ -214,7 +204,7 @@ class _Attempt:
             waiting = newest
         try:
             if commit:
-                require_commit(repository, source, commit, is_file=is_file)
+                repository.require(source, commit, is_file=is_file)
         except Refusal:
             if not waiting:
                 raise
@@ -289,15 +279,6 @@ class _Attempt:
         for each in list(self.actor.store.rows("pull_attempts", **key_of(self.attempt))):
             if each["attempt_id"] == self.attempt["attempt_id"] and each["stop_requested"]:
                 raise Refusal("pull_was_stopped")
-
-
-def require_commit(repository: Repository, source: Source, commit: str, *, is_file: bool) -> None:
-    """Another node may have been the one to pull it."""
-    if not is_file and not repository.has(commit):
-        with suppress(Refusal):
-            repository.fetch(source, commit)
-    if not repository.has(commit):
-        raise Refusal("commit_is_gone", commit=commit[:12])
 
 
 def _lines(outcome: Outcome) -> Iterator[str]:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from cronledger.model.libraries import Library
 from cronledger.model.refusal import Refusal
+from cronledger.model.scripts import require_writable
 from cronledger.runtime.installers import Installer, InstallFailed, Npm, Pip, with_rights_of
 
 
@@ -55,6 +56,7 @@ def _held(folder: Path, account: pwd.struct_passwd | None) -> Iterator[None]:
             raise Refusal("libraries_unreachable", path=folder, cause="it is behind a link")
         if not folder.parent.parent.is_dir():
             raise Refusal("libraries_unreachable", path=folder, cause="there is no scripts folder")
+        require_writable(next(each for each in (folder, *folder.parents) if each.exists()))
         folder.mkdir(parents=True, exist_ok=True)
         with with_rights_of(account):
             if account and not os.access(folder, os.R_OK | os.X_OK, effective_ids=True):
@@ -170,8 +172,11 @@ class _Build:
             self._installer.install(attempt, [each.name for each in self._good] + names)
         except InstallFailed as error:
             shutil.rmtree(attempt)
-            if len(libraries) == 1:
-                self._failed.append(Failure(libraries[0], error.lines))
+            self._report(f"That failed: {error.cause}")
+            # A URL has a host of its own, which may be the only one that is out of reach.
+            is_hopeless = error.is_offline and all(each.package for each in self._good + libraries)
+            if len(libraries) == 1 or is_hopeless:
+                self._failed += [Failure(each, error.lines) for each in libraries]
             else:
                 self._add(libraries[: len(libraries) // 2])
                 self._add(libraries[len(libraries) // 2 :])

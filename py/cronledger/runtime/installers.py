@@ -19,11 +19,22 @@ from cronledger.model.libraries import Kind, Library
 from cronledger.runtime.account import popen_options
 
 _LAST_LINES = 10
+# How npm, and how pip, say that they did not reach the registry.
+_OFFLINE = re.compile(
+    r"^npm \S+ code (?:ENOTFOUND|EAI_AGAIN|ECONN\w+|ETIMEDOUT|E\w+UNREACH|\w*CERT\w*)"
+    r"|after connection broken by.*\(from versions: none\)",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 class InstallFailed(Exception):
-    def __init__(self, *lines: str) -> None:
-        self.lines = list(lines)
+    def __init__(self, *lines: str, is_offline: bool = False) -> None:
+        self.lines, self.is_offline = list(lines), is_offline
+
+    @property
+    def cause(self) -> str:
+        """Both installers end on advice or a log's path, so this is their first error."""
+        return next((line for line in self.lines if "err" in line[:10].lower()), self.lines[-1])
 
 
 @contextmanager
@@ -83,7 +94,7 @@ class Installer(ABC):
             said = re.sub(r"://[^/\s]*@", "://", done.stdout.decode(errors="replace"))
             lines = [line for line in said.splitlines() if line.strip()]
             last_lines = lines[-_LAST_LINES:] or [f"It ended with {done.returncode}."]
-            raise InstallFailed(*last_lines)
+            raise InstallFailed(*last_lines, is_offline=bool(_OFFLINE.search(said)))
 
 
 class Npm(Installer):

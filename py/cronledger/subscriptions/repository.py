@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -103,6 +103,14 @@ class Repository:
         nobody = "cronledger <> 0 +0000"
         commit = f"tree {tree}\nauthor {nobody}\ncommitter {nobody}\n\n{name}\n"
         return self._text("hash-object", "-w", "-t", "commit", "--stdin", given=commit.encode())
+
+    def require(self, source: Source, commit: str, *, is_file: bool) -> None:
+        """Another node may have been the one to pull it."""
+        if not is_file and not self.has(commit):
+            with suppress(Refusal):
+                self.fetch(source, commit)
+        if not self.has(commit):
+            raise Refusal("commit_is_gone", commit=commit[:12])
 
     def has(self, commit: str) -> bool:
         with self._git(["cat-file", "-e", f"{commit}^{{tree}}"]) as ended:

@@ -36,7 +36,7 @@ def _run_hook(path: str) -> None:
     hook.__file__ = os.environ["file_task_before_py"]  # noqa: SIM112
     try:
         with open(path, "rb") as file:
-            exec(compile(file.read(), "<task_before.py>", "exec"), vars(hook))
+            exec(file.read(), vars(hook))  # compile() would first build every class of `ast`
     except SystemExit as asked:
         if isinstance(asked.code, str):
             print(asked.code, file=sys.stderr)

@@ -4,7 +4,7 @@ from flask import Response, request
 
 from cronledger.model.libraries import KINDS, Kind, Library, read_entry
 from cronledger.model.refusal import Refusal
-from cronledger.operations import libraries
+from cronledger.operations import installing, libraries
 from cronledger.operations.run_logs import piece_of
 from cronledger.web.console import pages
 from cronledger.web.console.cookies import Undo
@@ -30,11 +30,11 @@ def listing(visit: Visit) -> Response:
             added = libraries.add_libraries(visit.actor, entry.libraries)
             text = _("Added to the list. Install it when it is complete.")
             return done(text if added else _("Nothing was different."), url("libraries.listing"))
-    log = libraries.installation_log(visit.site, visit.project_id)
+    log = installing.installation_log(visit.site, visit.project_id)
     return form.render(
         "libraries",
         libraries=libraries.list_libraries(visit.actor),
-        is_installing=libraries.is_installing(visit.actor),
+        is_installing=installing.is_installing(visit.actor),
         log=piece_of(log, None).text if visit.may("log.read") and log.exists() else None,
     )
 
@@ -49,5 +49,5 @@ def remove(visit: Visit) -> Response:
 
 @pages.act("/libraries/install", "library.install")
 def install(visit: Visit) -> Response:
-    libraries.start_installing(visit.actor, visit.site)
+    installing.start_installing(visit.actor, visit.site)
     return done(_("The installation has begun."))
