@@ -105,9 +105,11 @@ def test_a_hook_that_runs_a_download_needs_a_word_of_its_own(cli):
 
 
 @on_sqlite
-def test_files_from_windows_and_from_a_backup_give_the_same(cli):
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_files_from_other_editors_and_from_a_backup_give_the_same(cli, line_end):
     files = {
-        path: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode() for path, text in HOOKS.items()
+        path: b"\xef\xbb\xbf" + text.replace("\n", line_end).encode()
+        for path, text in HOOKS.items()
     }
     data = make_data(cli, files, ["a.py"])
     with tarfile.open(cli.folder / "data.tgz", "w:gz") as archive:

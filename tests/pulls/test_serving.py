@@ -20,7 +20,7 @@ def test_an_interval_is_counted_across_a_restart(cli, repository, serve, webhook
     cli.ok("subscription", "add", repository.url, "--schedule", "every 2 seconds")
     node = serve()
     wait_for(lambda: webhook.titles() == ["A pull has changed tasks"])
-    assert "1: 3 added, 0 retired: +acme_daily/" in webhook.messages()[0]["content"]
+    assert "1 (acme_daily): 3 added, 0 retired: +acme_daily/" in webhook.messages()[0]["content"]
     wait_for(lambda: state(cli, "activity") == "idle")
     stop(node)
 

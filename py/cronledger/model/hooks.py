@@ -35,12 +35,14 @@ class Hook(NamedTuple):
 
 
 def hook_text(name: str, data: bytes) -> str:
-    """Without what a Windows editor adds, on which bash would stumble."""
+    """Without a byte order mark, and with the line ends that bash knows."""
     if len(data) > MAX_HOOK_BYTES:
         raise Refusal("hook_too_large", name=name)
     if b"\0" in data:
         raise Refusal("hook_not_text", name=name)
-    return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+    text = data.decode("utf-8-sig", "surrogateescape")
+    # Among line feeds, a carriage return on its own is the script's, as in a progress line.
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def read_hook_file(name: str, path: Path) -> str:
