@@ -6,6 +6,7 @@ from cronledger.cli.listening import gateway_of, listen, opened, say_unbuffered
 from cronledger.cli.settings import Command, Settings, pass_settings
 from cronledger.cli.site import missing_files, run_as_option, site_of
 from cronledger.model.duration import parse_duration_ms
+from cronledger.runtime.heap import share_one_heap
 from cronledger.runtime.serve import Limits, Server, default_concurrency
 from cronledger.store.base import Role
 from cronledger.web.address import Address, Network, parse_network
@@ -58,6 +59,7 @@ def serve(
 
     It sees edits by itself. On PostgreSQL, any number of them share the work.
     """
+    share_one_heap()
     most = 0 if admit_only else (concurrency or default_concurrency())
     gateway = gateway_of(settings, site_of(settings, run_as), Role.RUNTIME)
     lines = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
