@@ -7124,9 +7124,11 @@ CREATE VIEW ql3.scheduler_pulse AS
            FROM ql3.projects) + (clock_mark.corrections)::numeric) AS edits,
     (( SELECT max(schema_migrations."position") AS max
            FROM ql3.schema_migrations) + (clock.now_ms / 300000)) AS schema_changes,
-    ( SELECT min(triggers.due_at_ms) AS min
+    ( SELECT triggers.due_at_ms
            FROM ql3.triggers
-          WHERE (triggers.due_at_ms IS NOT NULL)) AS due_at_ms,
+          WHERE (triggers.due_at_ms IS NOT NULL)
+          ORDER BY triggers.due_at_ms
+         LIMIT 1) AS due_at_ms,
     (EXISTS ( SELECT
            FROM ql3.runs
           WHERE ((runs.finished_at_ms IS NULL) AND (((runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, (0)::bigint) <= clock.now_ms)) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue,

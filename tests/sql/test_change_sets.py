@@ -5,6 +5,7 @@ import pytest
 from tests.sql.batches import Batch
 from tests.sql.changes import ARCHIVED, FIRST, SECOND, Change, add_other_project, set_states
 from tests.sql.env_steps import Plan, dicts
+from tests.sql.work import work_of
 
 # Each change of state: those that lead to where it makes a difference, and what it then writes.
 STATES = {
@@ -177,23 +178,6 @@ def test_one_with_no_seal_never_comes_into_force(db, sealed, abandoned_steps):
         plan.rebind()
     with db.refuses("change_follows_a_sealed_revision"):
         Plan(db).freeze().take("env.apply")
-
-
-def work_of(db, action):
-    """Steps of SQLite's machine, or rows that PostgreSQL read from the tables that grow."""
-    if db.engine == "sqlite":
-        steps = []
-        db.connection.set_progress_handler(lambda: steps.append(1), 1)
-        action()
-        db.connection.set_progress_handler(None, 0)
-        return len(steps)
-    rows_read = (
-        "select sum(seq_tup_read + idx_tup_fetch) from pg_stat_xact_user_tables"
-        " where relname ~ '^(task|trigger|execution|legacy_adoption_tasks)'"
-    )
-    before = db.value(rows_read)
-    action()
-    return db.value(rows_read) - before
 
 
 def test_a_seal_costs_what_it_holds_and_not_what_the_store_does(db, sealed):

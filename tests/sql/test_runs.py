@@ -17,6 +17,7 @@ from tests.sql.runs import (
     start,
     states,
 )
+from tests.sql.work import work_of
 
 CLOCK = "(select now_ms from clock)"
 
@@ -140,6 +141,15 @@ def test_a_task_disabled_while_queued_does_not_start(db, due):
         db.run(f"update runs set {starting}")
     start(db)
     assert states(db) == ["cancelled", "running"]
+
+
+@pytest.mark.only("postgres")
+def test_the_pulse_reads_one_trigger_by_statistics_from_before_any_was_planned(db):
+    Batch(db, range(1, 2001)).publish()
+    db.run("analyze")
+    fall_due(db, FAR_OFF)
+    assert db.value("select due_at_ms from scheduler_pulse") == FAR_OFF
+    assert work_of(db, lambda: db.run("table scheduler_pulse")) == 1
 
 
 def test_a_long_queue_is_started_oldest_first_and_to_its_end(db):

@@ -209,7 +209,10 @@ select
     (select sum(newest_audit_key) from projects) + corrections as edits,
     -- No counter shows a change to the schema, so readiness is also checked every five minutes.
     (select max(position) from schema_migrations) + now_ms / 300000 as schema_changes,
-    (select min(due_at_ms) from triggers where due_at_ms is not null) as due_at_ms,
+    -- By the statistics of a fresh adoption the index is empty, so min() would read all of it.
+    (
+        select due_at_ms from triggers where due_at_ms is not null order by due_at_ms limit 1
+    ) as due_at_ms,
     exists (
         select from runs
         where finished_at_ms is null and (
