@@ -6,9 +6,9 @@ import json
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from cronledger.cli.listening import gateway_of
-from cronledger.cli.settings import Settings
-from cronledger.cli.site import site_of
+from cronledger.cli.common.global_options import Settings
+from cronledger.cli.common.node_context import site_of
+from cronledger.cli.runtime.listening import gateway_of
 from cronledger.store.base import Role
 from cronledger.web.app import listener_app
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cronledger.operations.tokens import register_for_run
+from cronledger.access.tokens import register_for_run
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.web.api import qlapi

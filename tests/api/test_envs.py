@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cronledger.model import env_list
+from cronledger.envs import listing
 from cronledger.model.environment import Bundle, EnvRow
 from tests.cli.data_folder import make_data
 from tests.panels import SAVED_AT, add_envs, edit
@@ -110,20 +110,20 @@ def test_a_form_and_an_upload_are_taken(api):
 @pytest.mark.parametrize("seed", range(5))
 def test_positions_always_tell_the_order(seed):
     chance, bundle = random.Random(seed), Bundle()
-    env_list.append(bundle, [EnvRow(0, "A", str(number), "", True) for number in range(6)])
+    listing.append(bundle, [EnvRow(0, "A", str(number), "", True) for number in range(6)])
     for step in range(300):
         row_id, index = chance.randint(1, 6), chance.choice([1, 1, 1, 0, 5])
         if step % 60 == 59:
-            env_list.pin(bundle, [row_id], is_pinned=chance.random() < 0.6)
+            listing.pin(bundle, [row_id], is_pinned=chance.random() < 0.6)
         else:
-            env_list.move(bundle, row_id, index)
+            listing.move(bundle, row_id, index)
             assert bundle.pinned_ids or bundle.rows[index].id == row_id
-        envs = env_list.listed(Bundle.from_bytes(bundle.to_bytes()))
+        envs = listing.listed(Bundle.from_bytes(bundle.to_bytes()))
         assert envs == sorted(envs, key=lambda env: (not env.is_pinned, -env.position))
         assert sorted(env.row.id for env in envs) == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_search_full_of_wildcards_ends():
-    envs = env_list.listed(Bundle([EnvRow(1, "A", "a" * 5000 + "[*?]", "", True)]))
-    assert env_list.matching(envs, "a%" * 200 + "b") == []
-    assert [len(env_list.matching(envs, text)) for text in ("[*?]", "a*", "A_[")] == [1, 0, 1]
+    envs = listing.listed(Bundle([EnvRow(1, "A", "a" * 5000 + "[*?]", "", True)]))
+    assert listing.matching(envs, "a%" * 200 + "b") == []
+    assert [len(listing.matching(envs, text)) for text in ("[*?]", "a*", "A_[")] == [1, 0, 1]

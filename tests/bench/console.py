@@ -57,8 +57,10 @@ def paths(commit):
     """Of every page. A download is none."""
     parts = {"project": "default", "task": 1, "run_id": RUNS + 1, "row_id": 1}
     parts |= {"subscription_id": 1001, "name": "config.sh"}
-    queries = {"pulls.differences": f"?new={commit}"}
-    queries |= dict.fromkeys(("scripts.one", "scripts.edit"), "?path=owner_repo/job1.py")
+    queries = {"subscriptions.pulls.differences": f"?new={commit}"}
+    queries |= dict.fromkeys(
+        ("scripts.files.one", "scripts.files.edit"), "?path=owner_repo/job1.py"
+    )
     for page in PAGES.values():
         if page.method == "GET" and not page.name.endswith(("download", "static_file", "home")):
             path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts[part[1]]), page.path)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cronledger.legacy.source import located
+from cronledger.panel.source import located
 from tests.cli.data_folder import make_data, printed
 from tests.panels import add_rows, edit
 

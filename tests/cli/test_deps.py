@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from cronledger.cli.settings import Settings
-from cronledger.model.libraries import Library
-from cronledger.operations.libraries import add_libraries, never_listed
+from cronledger.cli.common.global_options import Settings
+from cronledger.scripts.libraries.listing import add_libraries, never_listed
+from cronledger.scripts.libraries.names import Library
 from cronledger.store.base import Role
 from tests.cli.packages import Registry, make_wheel
 

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from cronledger.adoption import adopt_envs, sequence
+from cronledger.adoption import sequence
+from cronledger.adoption.envs import adopt
 from tests.panels import add_envs, edit, make_panel
 from tests.server import program
 
@@ -105,9 +106,7 @@ def test_an_operator_cannot_plan(cli, source):
     assert cli.records("audit")[-1]["outcome"] == "denied"
 
 
-@pytest.mark.parametrize(
-    ("module", "stage"), [(sequence, "migrate_envs"), (adopt_envs, "take_step")]
-)
+@pytest.mark.parametrize(("module", "stage"), [(sequence, "migrate_envs"), (adopt, "take_step")])
 def test_interrupted_between_stages_the_same_command_finishes(
     cli, source, monkeypatch, module, stage
 ):

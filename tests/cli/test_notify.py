@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from cronledger.model.refusal import Refusal
-from cronledger.operations.notifications import send_message
+from cronledger.model.errors.refusal import Refusal
+from cronledger.notifications.channels import send_message
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor

@@ -9,11 +9,11 @@ from uuid import UUID, uuid4
 
 import pytest
 
-from cronledger.adoption.publish import publish
+from cronledger.adoption.tasks.publish import publish
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.source import located
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
+from cronledger.panel.source import located
 from cronledger.store.connect import connect
 from tests.panels import edit
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from cronledger.operations.packing import Packing
+from cronledger.upkeep.packing import Packing
 from tests.cli.data_folder import adopt_all, make_data, printed
 from tests.cli.serving import add, until
 from tests.git_host import script

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from cronledger.keys.home import Home
-from cronledger.keys.vault import Vault
-from cronledger.model.refusal import Refusal
-from cronledger.runtime import sweeping
-from cronledger.runtime.reserve import keep_reserve
-from cronledger.runtime.retention import Retention
-from cronledger.runtime.runner import Site
+from cronledger.keys.secret_store import Vault
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runtime.node import sweeping
+from cronledger.runtime.node.disk_reserve import keep_reserve
+from cronledger.runtime.node.retention import Retention
+from cronledger.runtime.node.runner import Site
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from tests.cli.driver import Driver

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from cronledger.operations import runs as operations
+from cronledger.runs import queue as operations
 from tests.cli.serving import add, until
 
 

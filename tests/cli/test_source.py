@@ -6,8 +6,8 @@ import sqlite3
 
 import pytest
 
-from cronledger.legacy import fence
-from cronledger.legacy.source import Source
+from cronledger.panel import fence
+from cronledger.panel.source import Source
 from tests.panels import edit
 
 pytestmark = pytest.mark.only("sqlite")

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from cronledger.adoption.fencing import fenced_for_batch
-from cronledger.legacy.source import Source
 from cronledger.model.progress import unwatched
+from cronledger.panel.source import Source
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor, verdict_of

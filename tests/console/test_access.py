@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cronledger.web.console.app import console_app
-from cronledger.web.console.pages import PAGES, Needs
+from cronledger.web.console.common.pages import PAGES, Needs
 from tests.cli.serving import add
 from tests.console.client import P, Visitor
 from tests.git_host import script
@@ -15,12 +15,12 @@ ROLES = ("viewer", "operator", "admin", "owner")
 # Written out here, so that a page which asks for too little fails. Any other is for an admin.
 LEAST_ROLE = {
     "viewer": """
-        GET:overview.* GET:tasks.* GET:task_form.preview GET:runs.listing GET:runs.one
-        GET:variables.listing GET:variable_history.listing GET:subscriptions.listing GET:pulls.one
-        GET:settings.* GET:hooks.listing GET:libraries.* GET:channels.listing GET:apps.listing
-        GET:records.* .*:account.* GET:assets.*
+        GET:upkeep.* GET:tasks.read.* GET:tasks.edit.preview GET:runs.listing GET:runs.one
+        GET:envs.*.listing GET:subscriptions.edit.listing GET:subscriptions.pulls.one
+        GET:settings.* GET:scripts.hooks.listing GET:scripts.libraries.* GET:notifications.listing
+        GET:access.apps.listing GET:ledger.* .*:access.account.* GET:common.assets.*
     """,
-    "operator": ".*:(tasks|task_form|runs|subscriptions|pulls|scripts|libraries)[.].*",
+    "operator": ".*:(tasks|runs|subscriptions|scripts.files|scripts.libraries)[.].*",
 }
 
 
@@ -58,9 +58,9 @@ def paths(cli, data, host, panel):
     }
 
     def path_of(page):
-        name = "console.css" if page.name.startswith("assets") else "config.sh"
+        name = "console.css" if page.name.startswith("common.assets") else "config.sh"
         path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts.get(part[1], name)), page.path)
-        is_file = page.name in ("scripts.one", "scripts.edit", "scripts.download")
+        is_file = page.name in ("scripts.files.one", "scripts.files.edit", "scripts.files.download")
         return f"{path}?path=a.py" if is_file else f"{path}?new={repository.first}"
 
     return {page: path_of(page) for page in PAGES.values()}
@@ -70,7 +70,7 @@ def test_no_route_passes_the_door_and_two_are_open():
     app = console_app(type("Gateway", (), {"say": print}))
     assert {view.__qualname__ for view in app.view_functions.values()} == {"Door.answer"}
     are_open = {page.name for page in PAGES.values() if page.needs is Needs.NOTHING}
-    assert are_open == {"account.log_in", "assets.static_file"}
+    assert are_open == {"access.account.log_in", "common.assets.static_file"}
 
 
 def test_every_route_as_nobody_and_as_each_role(cli, app, visitor, paths):
@@ -102,7 +102,12 @@ def test_every_route_as_nobody_and_as_each_role(cli, app, visitor, paths):
             assert answer.status in ((200, 303) if may(page) else (403,)), (role, page, answer.text)
             assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
             assert answer.headers["Cache-Control"] == "no-store"
-            shows_secrets = page.name in ("runs.one", "runs.log", "runs.download", "hooks.edit")
+            shows_secrets = page.name in (
+                "runs.one",
+                "runs.log",
+                "runs.download",
+                "scripts.hooks.edit",
+            )
             assert ("HIDDEN" in answer.html) == (shows_secrets and role != "viewer" and may(page))
             if answer.status != 303 and answer.headers["Content-Type"].startswith("text/html"):
                 assert (answer.tags.count("script"), answer.tags.count("img")) in ((1, 1), (0, 0))
@@ -122,12 +127,14 @@ def test_no_input_is_a_fault_of_ours(cli, owner, paths):
     forms = {page.name: owner.get(paths[page]).fields for page in shown}
     for text in ("9" * 30, "../..", "\0", "長" * 300, "7"):
         for page in pages:
-            if page.name == "libraries.install" or (page.name.endswith(last) and text != "7"):
+            if page.name == "scripts.libraries.install" or (
+                page.name.endswith(last) and text != "7"
+            ):
                 continue
             path, junk = paths[page].partition("?")[0], dict.fromkeys(asked.split(), text)
             if page.method == "GET":
                 answer = owner.client.get(path, query_string=junk)
-            elif page.name != "account.log_out":
+            elif page.name != "access.account.log_out":
                 typed = {name: text for name in forms.get(page.name, junk) if name != "seen"}
                 answer = owner.client.post(paths[page], data=typed | {"csrf": owner.csrf})
             assert answer.status_code < 500, (page, text[:9], answer.text)

@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from cronledger.web.console.language import catalog
+from cronledger.web.console.common.language import catalog
 from tests.api.clients import Listening
 from tests.cli.serving import add
 from tests.console.browser import DESK, PHONE, launch

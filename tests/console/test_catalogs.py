@@ -4,12 +4,12 @@ from string import Formatter
 
 import pytest
 
+from cronledger.model.errors.messages import GROUPS, MESSAGES
+from cronledger.model.errors.problems import PROBLEMS
 from cronledger.model.hooks import HOOK_NAMES
-from cronledger.model.messages import GROUPS, MESSAGES
-from cronledger.model.problems import PROBLEMS
-from cronledger.operations.runs import STATES
-from cronledger.web.console import words
-from cronledger.web.console.language import catalog
+from cronledger.runs.queue import STATES
+from cronledger.web.console.common import words
+from cronledger.web.console.common.language import catalog
 from tests.console.texts import english_texts
 
 

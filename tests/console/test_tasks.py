@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cronledger.operations.run_logs import PIECE_BYTES
+from cronledger.runs.logs import PIECE_BYTES
 from tests.cli.pasts import add_old_runs
 from tests.cli.serving import add
 from tests.console.client import P
@@ -141,7 +141,7 @@ def test_search_filters_order_and_pages(cli, owner, monkeypatch):
         "sort=newest": [3, 2, 1],
     }.items():
         assert listed(owner, query) == numbers, query
-    monkeypatch.setattr("cronledger.web.console.areas.tasks._PAGE", 2)
+    monkeypatch.setattr("cronledger.web.console.tasks.read._PAGE", 2)
     assert [listed(owner, f"page={page}") for page in (1, 2, 9)] == [[2, 1], [3], [2, 1]]
 
 

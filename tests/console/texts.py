@@ -5,9 +5,9 @@ from pathlib import Path
 
 from jinja2 import Environment, nodes
 
-from cronledger.web.console import words
+from cronledger.web.console.common import words
 
-CONSOLE = Path(words.__file__).parent
+CONSOLE = Path(words.__file__).parents[1]
 
 
 def english_texts():

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from cronledger.cli.main import cronledger
-from cronledger.model.categories import category_of
-from cronledger.model.messages import GROUPS
+from cronledger.model.errors.categories import category_of
+from cronledger.model.errors.messages import GROUPS
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cronledger.model.messages import MESSAGES
+from cronledger.model.errors.messages import MESSAGES
 from tests.docs.generate import DOCS, PAGES
 from tests.rules import rules_of
 

@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 import pytest
 
 from cronledger.keys.home import Home
-from cronledger.runtime.reserve import is_nearly_full, keep_reserve
+from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.store.connect import connect
 from tests.cli.driver import Driver
 from tests.cli.pasts import add_old_log, add_old_runs, add_versions

@@ -10,15 +10,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from cronledger.adoption.review.decision import Decision
+from cronledger.adoption.review.sheet import read_sheet
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.model.config_file import read_config
+from cronledger.keys.secret_ref import SecretRef
 from cronledger.model.cron import CronError, parse_cron
-from cronledger.model.refusal import Refusal
-from cronledger.model.secret_ref import SecretRef
-from cronledger.model.task_line import TaskLineError, format_task_line, parse_command
-from cronledger.review.decision import Decision
-from cronledger.review.sheet import read_sheet
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.config_file import read_config
+from cronledger.model.shell.task_line import TaskLineError, format_task_line, parse_command
 from tests.cli.driver import Driver
 from tests.faults.stages import IS_FULL_LENGTH
 from tests.panels import example_panel

@@ -10,19 +10,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cronledger.envs.panel_export import export_entries
 from cronledger.keys import sealed_file
 from cronledger.keys.passwords import stretch
-from cronledger.legacy.ql_rows import NotCarried, public_line
+from cronledger.keys.vault_path import VaultPath, secrets_place
 from cronledger.model.cron import parse_cron
-from cronledger.model.downloads import downloads_and_runs
-from cronledger.model.env_export import export_entries
-from cronledger.model.libraries import KINDS, read_entry
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule, next_pull_ms
-from cronledger.model.refusal import Refusal
+from cronledger.model.shell.downloads import downloads_and_runs
 from cronledger.model.urls import without_credentials
-from cronledger.model.vault_path import VaultPath, secrets_place
-from cronledger.subscriptions.headers import read_header
-from cronledger.subscriptions.source import check_url, folder_of
+from cronledger.panel.ql_rows import NotCarried, public_line
+from cronledger.scripts.libraries.names import KINDS, read_entry
+from cronledger.subscriptions.fetch.headers import read_header
+from cronledger.subscriptions.fetch.source import check_url, folder_of
 from tests.faults.test_fuzz import SPLICES, fuzz, spliced, words
 
 SHELL = [*" \n'\"\\$(){}|;&<>`#=", "<<E", "E", "curl u", "sh", "eval ", "$(", "exec(", "get("]

@@ -7,12 +7,12 @@ from functools import partial
 import pytest
 from psycopg.errors import SerializationFailure
 
-from cronledger.adoption.plan_ledger import publish_plan
-from cronledger.adoption.publish import publish
+from cronledger.adoption.envs.plan_ledger import publish_plan
+from cronledger.adoption.tasks.publish import publish
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.legacy.source import Source
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
+from cronledger.panel.source import Source
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from cronledger.subscriptions import download
-from cronledger.subscriptions import repository as fetching
+from cronledger.subscriptions.fetch import download
+from cronledger.subscriptions.fetch import repository as fetching
 from tests.cli.driver import BOUND_BY_MODES
 from tests.git_host import Link, script
 from tests.panels import make_panel

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cronledger.subscriptions.headers import read_header
+from cronledger.subscriptions.fetch.headers import read_header
 
 
 @pytest.mark.parametrize(

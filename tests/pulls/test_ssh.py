@@ -4,9 +4,9 @@ import io
 
 import pytest
 
-from cronledger.subscriptions.programs import Ended
-from cronledger.subscriptions.repository import _refusal_for
-from cronledger.subscriptions.source import Source
+from cronledger.subscriptions.fetch.programs import Ended
+from cronledger.subscriptions.fetch.repository import _refusal_for
+from cronledger.subscriptions.fetch.source import Source
 
 
 @pytest.mark.parametrize("form", ["{}git.example:acme/{}.git", "ssh://{}git.example:2/acme/{}.git"])

@@ -5,8 +5,8 @@ from uuid import uuid4
 
 import pytest
 
+from cronledger.model.shell.task_line import parse_typed_command
 from cronledger.model.specs import TaskSpec
-from cronledger.model.task_line import parse_typed_command
 from tests.sql.changes import Change, put_setting
 from tests.sql.runs import FAR_OFF, admit, fall_due, start, states
 

@@ -8,10 +8,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from cronledger.notify.delivery import Message, deliver
-from cronledger.notify.failures import Undelivered
-from cronledger.notify.panel_setting import channel_of
-from cronledger.notify.webhook import Webhook
+from cronledger.notifications.send.delivery import Message, deliver
+from cronledger.notifications.send.failures import Undelivered
+from cronledger.notifications.send.panel_setting import channel_of
+from cronledger.notifications.send.webhook import Webhook
 
 AWKWARD = Message('签到 "$content" &a=b#\\1', "one\ncontent: $title%20+")
 KEY, ODD = "aB3" * 11, "p@s:s/w+r d&#?"
@@ -240,5 +240,5 @@ def test_apprise_sends_and_its_failure_is_a_code(webhook):
 def test_serve_does_not_import_what_sends():
     code = "import sys, cronledger.cli.serve; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "cronledger.runtime.notifier" in loaded
+    assert "cronledger.runtime.node.notifier" in loaded
     assert not loaded & {"apprise", "urllib.request"}

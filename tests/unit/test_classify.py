@@ -1,8 +1,8 @@
 import pytest
 
-from cronledger.legacy.panel import open_panel
-from cronledger.legacy.source import Source
-from cronledger.review.dispositions import History, findings
+from cronledger.adoption.review.dispositions import History, findings
+from cronledger.panel.reader import open_panel
+from cronledger.panel.source import Source
 from tests.panels import edit, extras, make_panel
 
 

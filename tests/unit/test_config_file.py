@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cronledger.model.config_file import read_config
+from cronledger.model.shell.config_file import read_config
 
 LITERAL = [
     "export A=plain#1*",

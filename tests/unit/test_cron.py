@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cronledger.legacy.notices import crond_reads_differently
 from cronledger.model.cron import CronError, parse_cron
+from cronledger.panel.notices import crond_reads_differently
 
 
 def fires(expression, after="2026-01-01T00:00:00Z", zone="UTC", count=3):

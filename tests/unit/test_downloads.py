@@ -2,7 +2,7 @@
 
 import pytest
 
-from cronledger.model.downloads import downloads_and_runs
+from cronledger.model.shell.downloads import downloads_and_runs
 
 URL = "https://a.invalid/x"
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from cronledger.runtime.guardian import Guardian
+from cronledger.runtime.launch.guardian import Guardian
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from cronledger.keys.home import Home
-from cronledger.legacy.libraries import panel_libraries
-from cronledger.legacy.panel import checked_source, open_panel
-from cronledger.model.libraries import read_entry
-from cronledger.model.refusal import Refusal
-from cronledger.runtime.libraries import libraries_folder
+from cronledger.model.errors.refusal import Refusal
+from cronledger.panel.libraries import panel_libraries
+from cronledger.panel.reader import checked_source, open_panel
+from cronledger.runtime.launch.libraries import libraries_folder
+from cronledger.scripts.libraries.names import read_entry
 from tests.panels import add_rows, make_panel
 
 

@@ -6,8 +6,8 @@ from itertools import takewhile
 import pytest
 
 from cronledger.model.cron import parse_cron
-from cronledger.model.timezones import timezone_named
-from cronledger.runtime.scheduler import _count_between
+from cronledger.model.units.timezones import timezone_named
+from cronledger.runtime.node.scheduler import _count_between
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu", "Europe/Berlin"])

@@ -6,8 +6,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from cronledger.model.canonical import canonical_json
+from cronledger.model.shell.task_line import TaskLineError, format_task_line, parse_task_line
 from cronledger.model.specs import Invocation, TaskSpec
-from cronledger.model.task_line import TaskLineError, format_task_line, parse_task_line
 
 
 def direct(*fields, **named):

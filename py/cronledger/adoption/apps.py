@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from cronledger.legacy.apps import PanelApp, panel_apps
-from cronledger.legacy.panel import Panel
-from cronledger.model.refusal import Refusal
-from cronledger.operations.apps import Credentials, add_app
-from cronledger.operations.settings import list_settings, set_settings
-from cronledger.operations.tokens import register
-from cronledger.review.summary import Summary
+from cronledger.access.apps import Credentials, add_app
+from cronledger.access.tokens import register
+from cronledger.adoption.review.summary import Summary
+from cronledger.model.errors.refusal import Refusal
+from cronledger.panel.apps import PanelApp, panel_apps
+from cronledger.panel.reader import Panel
+from cronledger.settings.values import list_settings, set_settings
 from cronledger.store.policy import Actor
 
 _SCOPES = "configs crons dashboard dependencies envs logs scripts subscriptions system".split()

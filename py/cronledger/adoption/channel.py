@@ -1,14 +1,14 @@
 """The panel's notification channel. It is brought once, and stays as the owner then leaves it."""
 
-from cronledger.keys.vault import Vault
-from cronledger.legacy.channel import panel_channel
-from cronledger.legacy.panel import Panel
-from cronledger.notify.delivery import check
-from cronledger.notify.failures import cause_of
-from cronledger.notify.panel_setting import PanelChannel
-from cronledger.operations.kept_secrets import put_secrets
-from cronledger.operations.notifications import KIND
-from cronledger.review.summary import Summary
+from cronledger.adoption.review.summary import Summary
+from cronledger.keys.kept_secrets import put_secrets
+from cronledger.keys.secret_store import Vault
+from cronledger.notifications.channels import KIND
+from cronledger.notifications.send.delivery import check
+from cronledger.notifications.send.failures import cause_of
+from cronledger.notifications.send.panel_setting import PanelChannel
+from cronledger.panel.channel import panel_channel
+from cronledger.panel.reader import Panel
 from cronledger.store.policy import Actor
 
 _NAME = "panel"

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cronledger.legacy.panel import Panel, open_panel
-from cronledger.legacy.source import Source
 from cronledger.model.progress import Progress
+from cronledger.panel.reader import Panel, open_panel
+from cronledger.panel.source import Source
 from cronledger.store.base import Store
 
 

@@ -5,10 +5,10 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from cronledger.keys.home import Home
-from cronledger.legacy.archive import opened, script_named
-from cronledger.legacy.source import Source
 from cronledger.model.notices import give_notice
-from cronledger.operations.unpacking import Unpacking, is_vacant
+from cronledger.panel.archive import opened, script_named
+from cronledger.panel.source import Source
+from cronledger.upkeep.unpacking import Unpacking, is_vacant
 
 
 class ScriptsOffer(NamedTuple):

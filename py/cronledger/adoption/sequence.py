@@ -10,25 +10,30 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from cronledger.adoption.adopt import Proposal, propose_from
-from cronledger.adoption.adopt_envs import Displaced, EnvOffer, check_envs, migrate_envs, offer_envs
 from cronledger.adoption.apps import bring_apps, find_apps, let_scripts_at_tasks
-from cronledger.adoption.belongings import Belongings, Brought, bring, find_belongings
 from cronledger.adoption.channel import bring_channel, find_channel
-from cronledger.adoption.env_plan import Planned
+from cronledger.adoption.destination import Destination, Workplace, set_up
+from cronledger.adoption.envs.adopt import Displaced, EnvOffer, check_envs, migrate_envs, offer_envs
+from cronledger.adoption.envs.plan import Planned
 from cronledger.adoption.fencing import fenced, fenced_for_batch
-from cronledger.adoption.follow import Consent, Edits, Followed, review_edits, take_edits
-from cronledger.adoption.publish import Publication
-from cronledger.adoption.pulling import Pulling, bring_pulling, bring_ql_credentials, find_pulling
+from cronledger.adoption.panel_config import Belongings, Brought, bring, find_belongings
+from cronledger.adoption.review.summary import Choices, Summary
 from cronledger.adoption.scripts import ScriptsOffer, find_scripts, unpack_scripts
-from cronledger.adoption.workplace import Destination, Workplace, set_up
-from cronledger.legacy.apps import PanelApp
-from cronledger.legacy.left_behind import apps_left_behind, hooks_left_behind
-from cronledger.legacy.panel import Panel, open_panel
-from cronledger.legacy.source import Source, located
+from cronledger.adoption.subscriptions import (
+    Pulling,
+    bring_pulling,
+    bring_ql_credentials,
+    find_pulling,
+)
+from cronledger.adoption.tasks.adopt import Proposal, propose_from
+from cronledger.adoption.tasks.follow import Consent, Edits, Followed, review_edits, take_edits
+from cronledger.adoption.tasks.publish import Publication
 from cronledger.model.progress import Progress, unwatched
-from cronledger.notify.panel_setting import PanelChannel
-from cronledger.review.summary import Choices, Summary
+from cronledger.notifications.send.panel_setting import PanelChannel
+from cronledger.panel.apps import PanelApp
+from cronledger.panel.left_behind import apps_left_behind, hooks_left_behind
+from cronledger.panel.reader import Panel, open_panel
+from cronledger.panel.source import Source, located
 from cronledger.store.connect import exists
 
 

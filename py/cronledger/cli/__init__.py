@@ -1,1 +1,1 @@
-"""One file for each command group: parse, call, print."""
+"""The commands, by feature. Each parses, calls and prints."""

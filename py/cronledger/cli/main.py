@@ -8,42 +8,42 @@ from importlib import import_module
 
 import click
 
-from cronledger.cli.output import print_refusal
-from cronledger.cli.settings import Group, Settings
+from cronledger.cli.common.global_options import Group, Settings
+from cronledger.cli.common.output import print_refusal
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.notices import listening, print_notice
-from cronledger.model.refusal import Refusal, refusal_for_os_error
 
 # Each command's module, imported only when it is called.
 COMMANDS = {
-    "adopt": "adopt",
-    "inspect": "inspect",
-    "review": "steps",
-    "sign": "steps",
-    "publish": "steps",
-    "serve": "serve",
-    "status": "status",
-    "task": "task",
+    "adopt": "adoption.adopt",
+    "inspect": "adoption.inspect",
+    "review": "adoption.stages",
+    "sign": "adoption.stages",
+    "publish": "adoption.stages",
+    "serve": "runtime.serve",
+    "status": "upkeep.status",
+    "task": "tasks.read",
     "runs": "runs",
-    "env": "env",
-    "subscription": "subscription",
-    "hook": "hook",
-    "notify": "notify",
-    "setting": "setting",
-    "deps": "deps",
-    "app": "app",
-    "ledger": "history",
-    "audit": "history",
-    "verify": "verify",
-    "backup": "backup",
-    "restore": "backup",
-    "export": "export",
-    "init": "access",
-    "project": "access",
-    "user": "access",
-    "role": "access",
-    "keys": "keys",
-    "secrets": "secrets",
-    "db": "db",
+    "env": "envs.rows",
+    "subscription": "subscriptions.read",
+    "hook": "scripts.hooks",
+    "notify": "notifications",
+    "setting": "settings",
+    "deps": "scripts.libraries",
+    "app": "access.apps",
+    "ledger": "ledger.records",
+    "audit": "ledger.records",
+    "verify": "ledger.verify",
+    "backup": "upkeep.backup",
+    "restore": "upkeep.backup",
+    "export": "adoption.export",
+    "init": "access.users",
+    "project": "access.users",
+    "user": "access.users",
+    "role": "access.users",
+    "keys": "upkeep.keys",
+    "secrets": "upkeep.secrets",
+    "db": "upkeep.db",
 }
 
 

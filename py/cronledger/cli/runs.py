@@ -6,8 +6,9 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.options import age_in_ms
-from cronledger.cli.output import (
+from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.options import age_in_ms
+from cronledger.cli.common.output import (
     Columns,
     Record,
     counted,
@@ -17,13 +18,12 @@ from cronledger.cli.output import (
     say,
     time_column,
 )
-from cronledger.cli.prompt import is_at_a_terminal, require_agreement
-from cronledger.cli.settings import NAME, Group, Settings, json_option, pass_settings
-from cronledger.model.instants import past_instant_ms
-from cronledger.operations import runs as operations
-from cronledger.operations.run_logs import newest_run_id, read_log
-from cronledger.operations.settings import project_zone
-from cronledger.runtime.reserve import with_room
+from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
+from cronledger.model.units.instants import past_instant_ms
+from cronledger.runs import queue as operations
+from cronledger.runs.logs import newest_run_id, read_log
+from cronledger.runtime.node.disk_reserve import with_room
+from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 
 RUN_ID = click.IntRange(1, operations.LAST_RUN_ID)

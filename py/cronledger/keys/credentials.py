@@ -6,7 +6,7 @@ import secrets
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import read_document, write_document
 from cronledger.model.canonical import digest
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 
 _SCHEMA = "cronledger/credential@v1"

@@ -16,9 +16,9 @@ from cronledger.keys.home import Home
 from cronledger.keys.key_users import KeyUsers
 from cronledger.keys.keyring import Key, Keyring
 from cronledger.keys.private_files import make_private_folder, write_document
+from cronledger.keys.secret_ref import SecretRef
 from cronledger.model.canonical import canonical_json
-from cronledger.model.refusal import Refusal
-from cronledger.model.secret_ref import SecretRef
+from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 
 ENVELOPE_FILES = "[0-9a-f]" * 64  # each is named by a SHA-256

@@ -13,7 +13,7 @@ from cronledger.keys.private_files import (
     require_private,
     write_document,
 )
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 _SCRIPTS_SCHEMA = "cronledger/scripts-folders@v1"
 

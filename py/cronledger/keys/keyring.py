@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import DRAFT_PREFIX, read_document, write_document
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 _KEY_BYTES = 32
 

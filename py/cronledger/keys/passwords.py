@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
 from cronledger.keys.cipher import decrypt, encrypt
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 SHORTEST, LONGEST = 8, 1024
 _COSTS = "scrypt 32768 8 3"  # 32 MiB, which a router can spare

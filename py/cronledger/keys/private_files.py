@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 DRAFT_PREFIX = ".draft-"
 

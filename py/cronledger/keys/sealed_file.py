@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from cronledger.keys.cipher import decrypt, encrypt
 from cronledger.keys.passwords import stretch
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer

@@ -5,13 +5,13 @@ from functools import cached_property
 
 from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.home import Home
-from cronledger.keys.key_values import KeyValues
 from cronledger.keys.keyring import Keyring
+from cronledger.keys.secret_ref import SecretRef
+from cronledger.keys.vault import KeyValues
+from cronledger.keys.vault_path import SecretsPlace, VaultPath, secrets_place
 from cronledger.model.canonical import canonical_json
 from cronledger.model.environment import Bundle
-from cronledger.model.refusal import Refusal
-from cronledger.model.secret_ref import SecretRef
-from cronledger.model.vault_path import SecretsPlace, VaultPath, secrets_place
+from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 
 SECRET_NAME = "environment"

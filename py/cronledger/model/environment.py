@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cronledger.model.canonical import is_storable
-from cronledger.model.refusal import Refusal
-from cronledger.model.task_line import is_shell_identifier
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.task_line import is_shell_identifier
 from cronledger.model.text import JS_SPACE
 
 MAX_ROWS = 100_000

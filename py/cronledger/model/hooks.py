@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 CONFIG, EXTRA = "config.sh", "extra.sh"
 HOOK_NAMES = (CONFIG, "task_before.sh", "task_before.js", "task_before.py", "task_after.sh", EXTRA)

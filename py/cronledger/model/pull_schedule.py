@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime
 
 from cronledger.model.cron import CronError, parse_cron
-from cronledger.model.refusal import Refusal
-from cronledger.model.timezones import timezone_named
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.units.timezones import timezone_named
 
 SECONDS_IN = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _INTERVAL = re.compile(r"every ([1-9][0-9]{0,6}) (day|hour|minute|second)s?")

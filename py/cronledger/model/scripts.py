@@ -6,9 +6,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.task_line import SCRIPT_SUFFIXES
 from cronledger.model.specs import TaskSpec
-from cronledger.model.task_line import SCRIPT_SUFFIXES
 
 _PANEL_FOLDERS = ("/ql/data/scripts", "/ql/scripts")
 # Before 2.12 the panel had these folders in /ql itself.

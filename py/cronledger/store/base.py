@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import engine_queries
 
 Row = dict[str, Any]

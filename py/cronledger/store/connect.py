@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.location import engine_of, exists, path_of
 from cronledger.store.migrate import migrate, upgrades_itself

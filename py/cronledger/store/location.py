@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 _URL_SCHEMES = ("postgresql://", "postgres://")  # libpq takes these in lower case only
 _SETTING = re.compile(r"\s*\w+\s*=")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.model.canonical import domain
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import LOCK_FILE, SQL
 
 _HEADER = """\

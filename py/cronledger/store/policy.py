@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from uuid import uuid4
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row, Store
 from cronledger.store.readiness import writing
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import psycopg
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 _ROUNDS, _PATIENCE_SECONDS = 3, 2
 

@@ -17,7 +17,7 @@ from psycopg.pq import PGconn, TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL, named_queries
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
 from cronledger.store.location import may_hold_a_password

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL
 from cronledger.store.base import Catalog, Chunk, Row, Store
 from cronledger.store.sqlite_hashing import add_hashing

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
-from cronledger.model.refusal import Refusal
 from cronledger.store.base import Catalog, Row
 from cronledger.store.lock import Migration, locked_stream
 from cronledger.store.readiness import require_schema

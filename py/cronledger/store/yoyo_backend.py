@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from yoyo.backends.base import DatabaseBackend
 from yoyo.migrations import MigrationList, get_migration_hash
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.lock import locked_stream, migrations_folder
 from cronledger.store.readiness import pending_migrations

@@ -8,7 +8,7 @@ from yoyo.connections import DatabaseURI
 from yoyo.migrations import default_migration_table
 from yoyo.scripts.main import InvalidArgument
 
-from cronledger.model.refusal import Refusal, refusal_for_os_error
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.store.base import Store
 from cronledger.store.connect import connect, exists
 from cronledger.store.location import path_of

@@ -1,1 +1,1 @@
-"""Fetching a repository, choosing its files and reading their headers. It knows no store."""
+"""Reading, editing and pulling subscriptions."""

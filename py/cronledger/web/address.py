@@ -6,7 +6,7 @@ import socket
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import NamedTuple, Self
 
-from cronledger.model.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal
 
 _NOT_ON_THIS_MACHINE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 

@@ -8,15 +8,17 @@ from flask import Flask
 
 from cronledger.web import monitoring
 from cronledger.web.address import Network
-from cronledger.web.api import configs, crons, envs, logs, ql, qlapi, scripts, subscriptions, system
-from cronledger.web.api.envelope import answer_errors
-from cronledger.web.api.routes import Routes
+from cronledger.web.api import envs, ql, qlapi, runs, subscriptions, system
+from cronledger.web.api.common.envelope import answer_errors
+from cronledger.web.api.common.routes import Routes
+from cronledger.web.api.scripts import configs, files
+from cronledger.web.api.tasks import crons
 from cronledger.web.gateway import MAX_BODY_BYTES, Gateway
 from cronledger.web.proxies import behind
 
 _API_PREFIXES = ("/open", "/api")
 API_ROUTES = [
-    module.routes for module in (system, envs, crons, subscriptions, logs, scripts, configs)
+    module.routes for module in (system, envs, crons, subscriptions, runs, files, configs)
 ]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from flask import request
 from werkzeug.exceptions import HTTPException
 
-from cronledger.model.refusal import Refusal, refusal_for_os_error
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 
 
 def refusal_for(error: Exception, say: Callable[[str], None]) -> Refusal:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cronledger.operations.tokens import acting_on, register_for_run
-from cronledger.runtime.runner import Site
-from cronledger.runtime.script_socket import Passes
+from cronledger.access.tokens import acting_on, register_for_run
+from cronledger.runtime.launch.script_socket import Passes
+from cronledger.runtime.node.runner import Site
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.store.pool import Pool

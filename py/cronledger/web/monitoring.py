@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from flask import Flask, Response, request
 
-from cronledger.model.refusal import Refusal
-from cronledger.operations.health import Health, count_faults, project_health
-from cronledger.operations.tokens import app_token
-from cronledger.web.api.routes import required_token
+from cronledger.access.tokens import app_token
+from cronledger.model.errors.refusal import Refusal
+from cronledger.upkeep.health import Health, count_faults, project_health
+from cronledger.web.api.common.routes import required_token
 from cronledger.web.gateway import Gateway
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import click
 from cronledger.keys.credentials import authenticate
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.keys.vault import Vault
+from cronledger.keys.secret_store import Vault
+from cronledger.keys.vault_path import SecretsPlace, secrets_place
 from cronledger.model.canonical import is_storable
-from cronledger.model.refusal import Refusal
-from cronledger.model.vault_path import SecretsPlace, secrets_place
+from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect, connect_on_a_full_disk
 from cronledger.store.policy import Actor

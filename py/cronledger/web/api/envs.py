@@ -4,15 +4,15 @@ from typing import Any
 
 from flask import request
 
-from cronledger.model.env_list import ListedEnv, labels_of
-from cronledger.model.refusal import Refusal
-from cronledger.model.task_line import is_shell_identifier
-from cronledger.operations.env_rows import Fields
-from cronledger.web.api import shapes
-from cronledger.web.api.envelope import iso_time, javascript_time
-from cronledger.web.api.labels import LABELS, RELABELLING, relabelling
-from cronledger.web.api.routes import Answer, Caller, Routes
-from cronledger.web.api.shapes import IDS, MAYBE_TEXT, body, fields, id_in_path, number, text
+from cronledger.envs.listing import ListedEnv, labels_of
+from cronledger.envs.rows import Fields
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.task_line import is_shell_identifier
+from cronledger.web.api.common import shapes
+from cronledger.web.api.common.envelope import iso_time, javascript_time
+from cronledger.web.api.common.labels import LABELS, RELABELLING, relabelling
+from cronledger.web.api.common.routes import Answer, Caller, Routes
+from cronledger.web.api.common.shapes import IDS, MAYBE_TEXT, body, fields, id_in_path, number, text
 
 routes = Routes("env.list")
 

@@ -8,11 +8,11 @@ import tempfile
 from dataclasses import dataclass, field
 from typing import IO
 
-from cronledger.model.ql_line import subcommand_of
-from cronledger.model.refusal import Refusal
-from cronledger.operations.files import file_change
-from cronledger.web.api.routes import Answer, Routes, required_token
-from cronledger.web.api.shapes import any_text, body, fields, list_of, text
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.ql_line import subcommand_of
+from cronledger.scripts.files import file_change
+from cronledger.web.api.common.routes import Answer, Routes, required_token
+from cronledger.web.api.common.shapes import any_text, body, fields, list_of, text
 from cronledger.web.gateway import Gateway
 
 routes = Routes()

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cronledger.model.env_list import ListedEnv
-from cronledger.model.refusal import Refusal
-from cronledger.operations import task_rows
-from cronledger.operations.env_rows import Fields
-from cronledger.operations.notifications import send_message, send_with_setting
-from cronledger.web.api import cron_rows, shapes
-from cronledger.web.api.crons import with_log_path
-from cronledger.web.api.routes import Answer, Caller, Routes
-from cronledger.web.api.shapes import Shape, any_text, fields, list_of, number, text
+from cronledger.envs.listing import ListedEnv
+from cronledger.envs.rows import Fields
+from cronledger.model.errors.refusal import Refusal
+from cronledger.notifications.channels import send_message, send_with_setting
+from cronledger.tasks import rows as task_rows
+from cronledger.web.api.common import shapes
+from cronledger.web.api.common.routes import Answer, Caller, Routes
+from cronledger.web.api.common.shapes import Shape, any_text, fields, list_of, number, text
+from cronledger.web.api.tasks import rows as cron_rows
+from cronledger.web.api.tasks.crons import with_log_path
 
 routes = Routes()
 

@@ -4,20 +4,20 @@ import json
 from datetime import datetime
 from typing import Any
 
-from cronledger.model.instants import local_time
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import SECONDS_IN, interval_of
-from cronledger.model.refusal import Refusal
+from cronledger.model.units.instants import local_time
 from cronledger.model.urls import without_credentials
-from cronledger.operations import pull_records, subscription_edits
-from cronledger.operations.named_logs import END_MARK
-from cronledger.operations.subscription_edits import Edit
-from cronledger.operations.subscriptions import FILE_KIND, head_named, heads, source_of
+from cronledger.runs.named_logs import END_MARK
 from cronledger.store.base import Row
-from cronledger.web.api import shapes
-from cronledger.web.api.cron_rows import pid_of
-from cronledger.web.api.envelope import iso_time
-from cronledger.web.api.routes import Answer, Caller, Routes
-from cronledger.web.api.shapes import (
+from cronledger.subscriptions import edit as subscription_edits
+from cronledger.subscriptions import pull_records
+from cronledger.subscriptions.edit import Edit
+from cronledger.subscriptions.read import FILE_KIND, head_named, heads, source_of
+from cronledger.web.api.common import shapes
+from cronledger.web.api.common.envelope import iso_time
+from cronledger.web.api.common.routes import Answer, Caller, Routes
+from cronledger.web.api.common.shapes import (
     IDS,
     MAYBE_TEXT,
     body,
@@ -27,6 +27,7 @@ from cronledger.web.api.shapes import (
     or_null,
     text,
 )
+from cronledger.web.api.tasks.rows import pid_of
 
 routes = Routes("subscription.read")
 

@@ -2,14 +2,14 @@
 
 from flask import request
 
-from cronledger.model.refusal import Refusal
-from cronledger.operations.notifications import send_message
-from cronledger.operations.tokens import app_token
+from cronledger.access.tokens import app_token
+from cronledger.model.errors.refusal import Refusal
+from cronledger.notifications.channels import send_message
 from cronledger.store.policy import authorize
-from cronledger.web.api import shapes
-from cronledger.web.api.envelope import iso_time
-from cronledger.web.api.routes import Answer, Caller, Routes, bearer_token
-from cronledger.web.api.shapes import body, fields, string, text
+from cronledger.web.api.common import shapes
+from cronledger.web.api.common.envelope import iso_time
+from cronledger.web.api.common.routes import Answer, Caller, Routes, bearer_token
+from cronledger.web.api.common.shapes import body, fields, string, text
 from cronledger.web.gateway import Gateway
 
 routes = Routes("system.read")

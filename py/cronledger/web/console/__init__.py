@@ -1,1 +1,1 @@
-"""The console: pages rendered from `operations`. Every request comes through door.py."""
+"""The pages, by feature. Every request passes common/page_guard.py."""

@@ -1,35 +1,30 @@
 """The console's application: its pages, its templates' helpers, and the headers of every answer."""
 
+from importlib import import_module
+
 from flask import Flask, Response
 from jinja2 import StrictUndefined
 from werkzeug.routing import IntegerConverter
 
-from cronledger.web.console import cookies, display, language, words
-from cronledger.web.console.areas import (  # noqa: F401  # which list their pages
-    account,
-    apps,
+from cronledger.web.console.common import (
     assets,
-    channels,
-    hooks,
-    libraries,
-    overview,
-    pulls,
-    records,
-    runs,
-    scripts,
-    settings,
-    subscriptions,
-    task_form,
-    tasks,
-    variable_history,
-    variables,
+    cookies,
+    display,
+    language,
+    words,
 )
-from cronledger.web.console.door import Door
-from cronledger.web.console.errors import answer_errors
-from cronledger.web.console.pages import PAGES
-from cronledger.web.console.visit import can, here, url, way_back
+from cronledger.web.console.common.errors import answer_errors
+from cronledger.web.console.common.page_guard import Door
+from cronledger.web.console.common.pages import PAGES
+from cronledger.web.console.common.request_context import can, here, url, way_back
 from cronledger.web.gateway import MAX_BODY_BYTES, Gateway
 
+# Importing a module lists its pages.
+_PAGE_MODULES = """
+    access.account access.apps envs.history envs.rows ledger notifications runs scripts.files
+    scripts.hooks scripts.libraries settings subscriptions.edit subscriptions.pulls tasks.edit
+    tasks.read upkeep
+""".split()
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
     " img-src 'self'; connect-src 'self'; manifest-src 'self'; form-action 'self';"
@@ -68,6 +63,8 @@ def console_app(gateway: Gateway) -> Flask:
     app.jinja_env.globals |= {helper.__name__: helper for helper in _IN_TEMPLATES}
     app.jinja_env.globals |= {"show": display, "words": words}
     app.url_map.converters["number"] = _Number
+    for module in _PAGE_MODULES:
+        import_module(f"{__package__}.{module}")
     answer = Door(gateway).answer
     for page in PAGES.values():
         app.add_url_rule(

@@ -1,0 +1,1 @@
+"""Users, roles, apps, tokens and sessions."""

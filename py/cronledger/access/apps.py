@@ -1,0 +1,94 @@
+"""Apps: programs that call the API with a client id and a secret. Only a digest is kept."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypedDict
+
+from cronledger.access.tokens import digest_of
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.policy import Actor, authorize, perform
+
+
+class App(TypedDict):
+    name: str
+    client_id: str
+    scopes: list[str]
+    token_days: int
+    revised_by: str
+    revised_at_ms: int
+    token_issued_at_ms: int | None  # of its newest
+
+
+class Credentials(NamedTuple):
+    client_id: str
+    client_secret: str
+
+    def __repr__(self) -> str:
+        return f"Credentials({self.client_id})"
+
+
+def list_apps(actor: Actor) -> Iterator[App]:
+    authorize(actor, "role.read")
+    for row in actor.store.rows("apps", project_id=actor.project_id):
+        if not row["is_removed"]:
+            yield App(
+                name=row["name"],
+                client_id=row["client_id"],
+                scopes=list(filter(None, row["scopes"].split(","))),
+                token_days=row["token_days"],
+                revised_by=row["revised_by"],
+                revised_at_ms=row["revised_at_ms"],
+                token_issued_at_ms=row["token_issued_at_ms"],
+            )
+
+
+def add_app(
+    actor: Actor,
+    name: str,
+    scopes: Iterable[str],
+    credentials: Credentials | None = None,
+    token_days: int | None = None,
+) -> Credentials:
+    credentials = credentials or Credentials(_random_word(12), _random_word(24))
+    _put(actor, "app.add", name, credentials, scopes, token_days)
+    return credentials
+
+
+def reset_app(actor: Actor, name: str, scopes: Iterable[str] | None = None) -> Credentials:
+    """A new secret, which ends its tokens."""
+    authorize(actor, "app.reset")
+    found = [app for app in list_apps(actor) if app["name"] == name]
+    if not found:
+        raise Refusal("app_exists")
+    credentials = Credentials(found[0]["client_id"], _random_word(24))
+    _put(actor, "app.reset", name, credentials, scopes)
+    return credentials
+
+
+def remove_app(actor: Actor, name: str) -> None:
+    _put(actor, "app.remove", name, None, None)
+
+
+def _put(
+    actor: Actor,
+    operation: str,
+    name: str,
+    credentials: Credentials | None,
+    scopes: Iterable[str] | None,
+    token_days: int | None = None,
+) -> None:
+    perform(
+        actor,
+        "put_app",
+        operation=operation,
+        name=name,
+        client_id=credentials.client_id if credentials else None,
+        secret_digest=digest_of(credentials.client_secret) if credentials else None,
+        scopes=None if scopes is None else ",".join(sorted(set(scopes))),
+        token_days=token_days,
+    )
+
+
+def _random_word(length: int) -> str:
+    """As long as the panel's, and never taken for an option."""
+    return "c" + secrets.token_urlsafe(length)[: length - 1]

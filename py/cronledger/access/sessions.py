@@ -1,0 +1,168 @@
+"""Users' passwords, and the sessions that they open. The store judges each attempt."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, TypedDict
+
+from cronledger.access.tokens import digest_of, one_request
+from cronledger.keys import passwords
+from cronledger.keys.passwords import Stretched, new_stretching, step_of_code, stretch
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.base import Store
+from cronledger.store.policy import Actor, perform
+
+
+class Origin(NamedTuple):
+    address: str
+    browser: str
+
+
+class User(NamedTuple):
+    store: Store
+    name: str
+    token: str
+    permissions: dict[str, set[str]]  # the allowed operations, in each Project that has any
+
+    def __repr__(self) -> str:
+        return f"User({self.name})"
+
+
+class Session(TypedDict):
+    id: str
+    address: str
+    browser: str
+    issued_at_ms: int
+    expires_at_ms: int
+    is_this_one: bool
+
+
+class _NotOpened(Exception):
+    """Takes back the token that the password alone has got."""
+
+
+def set_password(actor: Actor, user: str, password: str) -> None:
+    """It ends the user's sessions, and takes away a second factor."""
+    passwords.check_password(password)
+    _put(actor, user, password, None)
+
+
+def log_in(store: Store, user: str, password: str, code: str, origin: Origin) -> str:
+    """Returns the session's token. The refusal does not say which part was wrong."""
+    user = user if user.isprintable() and len(user) <= 255 else ""
+    # For an unknown name too, so that it takes as long.
+    stretching = store.call("password_stretching", login=user).get("stretching")
+    stretched, token = stretch(password, stretching or new_stretching()), secrets.token_urlsafe(32)
+    with store.transaction():
+        with suppress(_NotOpened), store.transaction():
+            if not _issue(store, user, stretched.secret, token, origin):
+                raise _NotOpened
+            _open(store, token, origin, _step_of(store, user, token, stretched, code))
+            return token
+        _issue(store, user, "", token, origin)  # counts a failure
+    raise Refusal("login_rejected")
+
+
+def _step_of(store: Store, user: str, token: str, stretched: Stretched, code: str) -> int | None:
+    store.call("present_token", token=token, token_digest=digest_of(token))
+    sealed = store.call("own_password", subject_id=user)["second_factor"]
+    return step_of_code(stretched.open(sealed), code, store.now_ms()) if sealed else None
+
+
+def _open(store: Store, token: str, origin: Origin, code_step: int | None) -> None:
+    try:
+        asked = {"token_digest": digest_of(token), "code_step": code_step}
+        store.call("open_session", **asked, **origin._asdict())
+    except Refusal as refusal:
+        if refusal.code in ("second_factor_is_shown", "code_is_used_once"):
+            raise _NotOpened from None
+        raise
+
+
+def _issue(store: Store, user: str, secret: str, token: str, origin: Origin) -> bool:
+    proof = {"kind": "user", "login": user, "secret": secret, "secret_digest": digest_of(secret)}
+    asked = {"token_digest": digest_of(token), "address": origin.address, "expires_by_ms": None}
+    return bool(store.call("issue_token", **proof, **asked))
+
+
+@contextmanager
+def in_session(store: Store, token: str) -> Iterator[User]:
+    with one_request(store):
+        found = store.call("present_session", token=token, token_digest=digest_of(token))
+        if not found:
+            raise Refusal("token_is_alive")
+        permissions = defaultdict(set)
+        for row in store.rows("own_permissions", subject_id=found["subject_id"]):
+            permissions[row["project_id"]].add(row["operation"])
+        yield User(store, found["subject_id"], token, dict(permissions))
+
+
+def list_sessions(user: User) -> list[Session]:
+    return [
+        Session(
+            id=bytes(row["token_digest"]).hex(),
+            address=row["address"],
+            browser=row["browser"],
+            issued_at_ms=row["issued_at_ms"],
+            expires_at_ms=row["expires_at_ms"],
+            is_this_one=row["token_digest"] == digest_of(user.token),
+        )
+        for row in user.store.rows("own_sessions", subject_id=user.name)
+    ]
+
+
+def end_sessions(user: User, *, this_one: bool) -> None:
+    """This one, or else all the others."""
+    with user.store.transaction():
+        for session in list_sessions(user):
+            if session["is_this_one"] == this_one:
+                digest = bytes.fromhex(session["id"])
+                user.store.call("end_session", subject_id=user.name, token_digest=digest)
+
+
+def has_second_factor(user: User) -> bool:
+    return bool(user.store.call("own_password", subject_id=user.name)["second_factor"])
+
+
+def change_password(user: User, origin: Origin, password: str, new_password: str) -> None:
+    """The second factor stays. Every session ends."""
+    passwords.check_password(new_password)
+    _put(_as_actor(user), user.name, new_password, _confirmed(user, origin, password))
+
+
+def set_second_factor(user: User, origin: Origin, password: str, key: str, code: str) -> None:
+    """With no key, it is taken away. Every session ends."""
+    _confirmed(user, origin, password)
+    second_factor = passwords.second_factor_of(key) if key else None
+    if second_factor and step_of_code(second_factor, code, user.store.now_ms()) is None:
+        raise Refusal("code_rejected")
+    _put(_as_actor(user), user.name, password, second_factor)
+
+
+def _confirmed(user: User, origin: Origin, password: str) -> bytes | None:
+    """As at a login, a wrong password counts. Returns the second factor."""
+    kept = user.store.call("own_password", subject_id=user.name)
+    stretched = stretch(password, kept["stretching"])
+    with user.store.transaction():
+        is_right = _issue(user.store, user.name, stretched.secret, user.token, origin)
+    if not is_right:
+        raise Refusal("password_rejected")
+    return stretched.open(kept["second_factor"]) if kept["second_factor"] else None
+
+
+def _as_actor(user: User) -> Actor:
+    return Actor(user.store, user.name, "")
+
+
+def _put(actor: Actor, user: str, password: str, second_factor: bytes | None) -> None:
+    stretching = new_stretching()
+    stretched = stretch(password, stretching)
+    perform(
+        actor,
+        "set_password",
+        user_id=user,
+        stretching=stretching,
+        secret_digest=digest_of(stretched.secret),
+        second_factor=stretched.seal(second_factor) if second_factor else None,
+    )

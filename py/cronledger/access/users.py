@@ -1,0 +1,126 @@
+"""Setting up a store, and its users, Projects and roles."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypedDict, cast
+
+from cronledger.keys.credentials import NewCredential, authenticate
+from cronledger.keys.home import Home
+from cronledger.keys.keyring import Keyring
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.base import Role, Store
+from cronledger.store.connect import connect
+from cronledger.store.migrate import migrate
+from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
+from cronledger.store.readiness import require_migrated, writing
+
+FIRST_USER = "owner"
+
+
+class ProjectRow(TypedDict):
+    id: str
+    status: str
+    version: int
+
+
+class SubjectRow(TypedDict):
+    name: str
+    kind: str
+
+
+class BindingRow(TypedDict):
+    user: str
+    role: str | None
+    state: str
+    version: int
+
+
+def set_up(
+    location: str, home: Home, user: str | None, project_id: str, scripts: Path | None
+) -> tuple[str, bool]:
+    """`initialise`, making the home and a SQLite file too. Who acted, and is the Project new?"""
+    home.create()
+    with connect(location, Role.ADMIN, create=True) as store:
+        actor, is_new = initialise(store, home, user, project_id)
+    if scripts:
+        home.remember_scripts(project_id, scripts)
+    return actor.subject_id, is_new
+
+
+def initialise(store: Store, home: Home, user: str | None, project_id: str) -> tuple[Actor, bool]:
+    """Make what is missing of the schema, the first user, the Project and the keyring.
+
+    Also says whether the Project is new.
+    """
+    if not store.is_server:
+        migrate(store)
+    require_migrated(store)
+    verdict = {}
+    if not store.call("project", project_id=project_id):
+        with store.acting_as(Role.ADMIN), writing(store, begin="begin_setup"):
+            if not store.call("first_user"):
+                first = user or FIRST_USER
+                credential = NewCredential(store, home, first)
+                store.call("add_first_user", subject_id=first, credential_digest=credential.digest)
+                credential.save()
+            if not store.call("project", project_id=project_id):  # asked again, under the lock
+                creator = Actor(store, authenticate(store, home, user), project_id)
+                verdict = verdict_of(creator, "create_project")
+    require_allowed(verdict)
+    actor = Actor(store, authenticate(store, home, user), project_id)
+    Keyring(home, "decision").create_if_missing()
+    return actor, bool(verdict)
+
+
+def add_user(actor: Actor, home: Home, name: str, kind: str) -> None:
+    with writing(actor.store):
+        credential = NewCredential(actor.store, home, name)
+        verdict = verdict_of(
+            actor,
+            "add_subject",
+            new_subject_id=name,
+            kind=kind,
+            credential_digest=credential.digest,
+        )
+        if verdict["outcome"] == "allowed":
+            credential.save()
+    require_allowed(verdict)
+
+
+def create_project(actor: Actor) -> None:
+    perform(actor, "create_project")
+
+
+def set_project_status(actor: Actor, status: str) -> None:
+    perform(actor, "set_project_status", status=status)
+
+
+def bind_role(actor: Actor, user: str, role: str | None) -> None:
+    """No role revokes."""
+    perform(actor, "bind_role", bound_subject_id=user, role=role)
+
+
+def recover_ownership(store: Store, project_id: str, login: str) -> None:
+    """For the schema's owner, who need be no user."""
+    if not store.is_server:
+        raise Refusal("recovery_needs_postgres")
+    actor = Actor(store, store.call("login")["subject_id"], project_id)
+    perform(actor, "recover_ownership", login=login)
+
+
+def show_project(actor: Actor) -> ProjectRow:
+    return cast(ProjectRow, actor.store.call("project", project_id=actor.project_id))
+
+
+def list_projects(store: Store) -> Iterator[ProjectRow]:
+    return cast(Iterator[ProjectRow], store.rows("projects"))
+
+
+def list_subjects(store: Store) -> Iterator[SubjectRow]:
+    return cast(Iterator[SubjectRow], store.rows("subjects"))
+
+
+def list_bindings(actor: Actor) -> Iterator[BindingRow]:
+    """Each user's newest."""
+    authorize(actor, "role.read")
+    return cast(Iterator[BindingRow], actor.store.rows("bindings", project_id=actor.project_id))

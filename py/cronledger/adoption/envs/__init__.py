@@ -1,0 +1,1 @@
+"""Planning, applying and rolling back the move of a panel's Envs."""

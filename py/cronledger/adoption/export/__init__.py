@@ -1,0 +1,1 @@
+"""Writing a Project back into a QingLong database."""

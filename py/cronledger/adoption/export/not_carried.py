@@ -1,0 +1,68 @@
+"""What an export cannot carry, since the panel keeps it in files or in forms of its own."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from cronledger.keys.secret_store import Vault
+from cronledger.panel.apps import panel_apps
+from cronledger.panel.channel import panel_channel
+from cronledger.panel.config_folder import ConfigFolder, config_line
+from cronledger.panel.reader import Panel
+from cronledger.scripts.hooks import stored_hooks
+from cronledger.settings.values import checked_value
+from cronledger.store.policy import Actor
+
+# The file has the first three. The last has no need to be set: a panel's scripts may do anything.
+_SETTLED = ("timezone", "pull-adds-tasks", "pull-archives-tasks", "script-scopes")
+
+
+@dataclass
+class OldBelongings:
+    """Those of the panel that the export is made onto."""
+
+    config: ConfigFolder = field(default_factory=lambda: ConfigFolder(None))
+    client_ids: set[str] = field(default_factory=set)
+    channel: bytes | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, panel: Panel) -> Self:
+        channel = panel_channel(panel)
+        return cls(
+            panel.fence.source.config_folder(None) or ConfigFolder(None),
+            {app.client_id for app in panel_apps(panel)},
+            channel.address.encode() if channel else None,
+        )
+
+
+def belongings_to_carry(actor: Actor, vault: Vault, old: OldBelongings) -> dict[str, list[str]]:
+    """What the owner has to carry over by hand, by the codes of the export's notes."""
+    store, project = actor.store, {"project_id": actor.project_id}
+    old_texts, _ = old.config.settings()
+    lines = {
+        row["name"]: config_line(row["name"], row["value"])
+        for row in list(store.rows("settings", **project))
+        if row["is_set"]
+        and row["name"] not in _SETTLED
+        and row["value"] != checked_value(actor, row["name"], old_texts.get(row["name"]))
+    }
+    old_hooks = old.config.hooks()
+    return {
+        "settings": [line for line in lines.values() if line],
+        "settings_unknown": [name for name, line in lines.items() if not line],
+        "hooks": [
+            name
+            for name, (_, hook) in stored_hooks(actor, vault).items()
+            if hook.text != old_hooks.get(name, "")
+        ],
+        "channels": [
+            row["name"]
+            for row in list(store.rows("kept_secrets", kind="channel", **project))
+            if vault.read(row["secret_ref"]) != old.channel
+        ],
+        "apps": [
+            app["name"]
+            for app in store.rows("apps", **project)
+            if (app["client_id"] in old.client_ids and app["revision"] > 1)
+            or not (app["client_id"] in old.client_ids or app["is_removed"])
+        ],
+    }

@@ -1,0 +1,102 @@
+"""What a panel has around its tasks and Envs: settings, libraries, config.sh and hooks.
+
+Each is brought once. What the owner has since set or removed here stays as it is.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypedDict
+
+from cronledger.adoption.review.summary import Summary
+from cronledger.keys.secret_store import Vault
+from cronledger.model.hooks import code_lines, text_digest
+from cronledger.model.shell.downloads import downloads_and_runs
+from cronledger.panel.left_behind import BROUGHT_BY_ADOPT
+from cronledger.panel.libraries import panel_libraries
+from cronledger.panel.reader import Panel
+from cronledger.scripts.hooks import hook_history, set_hooks, stored_hooks
+from cronledger.scripts.libraries.listing import add_libraries, never_listed
+from cronledger.scripts.libraries.names import Library
+from cronledger.settings.values import list_settings, project_zone, set_settings
+from cronledger.store.policy import Actor
+
+
+@dataclass
+class Belongings:
+    """Those that the Project lacks."""
+
+    settings: dict[str, str] = field(default_factory=dict)
+    libraries: list[Library] = field(default_factory=list)
+    hooks: dict[str, str] = field(default_factory=dict, repr=False)  # they come only on consent
+    folder: Path | None = None  # that the hooks are in
+    changed_hooks: list[str] = field(default_factory=list)  # of those, in place of a stored one
+
+    @property
+    def hooks_with_code(self) -> dict[str, int]:
+        counted = {name: code_lines(text) for name, text in self.hooks.items()}
+        return {name: n for name, n in counted.items() if n or name in self.changed_hooks}
+
+
+class Brought(TypedDict):
+    settings: dict[str, str]
+    libraries: list[str]
+    hooks: list[str]
+
+
+def find_belongings(panel: Panel, actor: Actor, vault: Vault, summary: Summary) -> Belongings:
+    """Also makes the summary say what stays behind in spite of this."""
+    found = Belongings(libraries=never_listed(actor, panel_libraries(panel).libraries))
+    for key in BROUGHT_BY_ADOPT:
+        summary.left_behind.pop(key, None)
+    config = panel.fence.source.config_folder(summary.choices.scripts)
+    if config is None:
+        return found
+
+    found.folder = config.path
+    never_set = _never_set(actor)
+    settings, _ = config.settings()
+    found.settings = {name: text for name, text in settings.items() if name in never_set}
+
+    for key in ("config", "hooks"):
+        summary.left_behind.pop(key, None)
+    stored = stored_hooks(actor, vault)
+    removed = {each["name"] for each in hook_history(actor)} - stored.keys()
+    approved = {name: hook.file_digest for name, (_, hook) in stored.items()}
+    for name, text in config.hooks().items():
+        if name in removed or approved.get(name) == text_digest(text):
+            continue
+        if downloads_and_runs(text):
+            summary.left_behind[f"hook:{name}"] = (
+                f"{name} runs whatever it downloads, as intruders' hooks do (downloads_and_runs)."
+                f" If it is yours: cronledger hook import {name} --accept-downloads"
+            )
+            continue
+        found.hooks[name] = text
+        if name in stored:
+            found.changed_hooks.append(name)
+    return found
+
+
+def _never_set(actor: Actor) -> set[str]:
+    return {each["name"] for each in list_settings(actor) if each["revision"] == 0}
+
+
+def bring(
+    actor: Actor, vault: Vault, found: Belongings, summary: Summary, *, with_hooks: bool
+) -> Brought:
+    """The hooks are the very texts that were looked at."""
+    settings = dict(found.settings)
+    # A Project's zone is that of its first schedule, and this panel may have none.
+    if (
+        summary.earlier_timezone is None
+        and project_zone(actor).key != summary.timezone
+        and "timezone" in _never_set(actor)
+    ):
+        settings["timezone"] = summary.timezone
+    if settings:
+        set_settings(actor, settings)
+    libraries = add_libraries(actor, found.libraries) if found.libraries else []
+    hooks = list(found.hooks_with_code) if with_hooks else []
+    if hooks:  # the empty ones too, so that `status` notices when one is filled
+        set_hooks(actor, vault, found.hooks, None)
+    return {"settings": settings, "libraries": [each.name for each in libraries], "hooks": hooks}

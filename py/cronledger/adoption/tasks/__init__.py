@@ -1,0 +1,1 @@
+"""Publishing a panel's tasks, and following its later edits."""

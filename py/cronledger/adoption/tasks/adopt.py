@@ -1,0 +1,97 @@
+"""Adopting tasks with no sheet: review in one pass, then sign and publish what was shown."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from cronledger.adoption.export.returning import require_no_row_of_ours
+from cronledger.adoption.fencing import fenced, fenced_for_batch
+from cronledger.adoption.review.decision import write_decision
+from cronledger.adoption.review.dispositions import DecidedRow
+from cronledger.adoption.review.signing import check_batch_size, new_terms, signed_in_home
+from cronledger.adoption.review.summary import Choices, Summary, review
+from cronledger.adoption.tasks.history import StoredHistory
+from cronledger.adoption.tasks.publish import Publication, publish_from
+from cronledger.keys.home import Home
+from cronledger.keys.keyring import Keyring
+from cronledger.model.progress import Progress, unwatched
+from cronledger.panel.reader import Panel
+from cronledger.panel.source import Source
+from cronledger.panel.subscriptions import Subscription
+from cronledger.store.policy import Actor, authorize
+
+
+@dataclass
+class Proposal:
+    """The suggestions for a panel. They wait in a file, so that no fence is held over a prompt."""
+
+    actor: Actor
+    source: Source
+    summary: Summary
+    subscriptions: list[Subscription] | None
+    decided_rows: BinaryIO
+    progress: Progress
+
+    def carry_out(self, home: Home, *, profile: str | None, keep_decision: bool) -> Publication:
+        with fenced_for_batch(self.actor.store, self.source, self.progress) as panel:
+            return self.publish(panel, home, profile=profile, keep_decision=keep_decision)
+
+    def publish(
+        self, panel: Panel, home: Home, *, profile: str | None, keep_decision: bool
+    ) -> Publication:
+        actor, summary = self.actor, self.summary
+        if not (summary.tasks or summary.subscriptions):
+            return Publication(
+                status="existing",
+                project=actor.project_id,
+                timezone=summary.timezone,
+                rows=summary.rows,
+                tasks=summary.adopted_before,
+                triggers=summary.triggers_adopted_before,
+                skipped=summary.rows - summary.adopted_before,
+            )
+
+        keyring, terms = Keyring(home, "decision"), new_terms(actor, profile)
+        self.decided_rows.seek(0)
+        with signed_in_home(home, terms, keep=keep_decision) as path:
+            rows = map(DecidedRow.from_line, self.decided_rows)
+            subscriptions, take_ql = self.subscriptions, summary.choices.take_ql
+            write_decision(path, keyring, terms, summary.timezone, rows, subscriptions, take_ql)
+            return publish_from(
+                panel,
+                actor.store,
+                actor.subject_id,
+                keyring,
+                path,
+                started_at_ms=terms.issued_at_ms,
+            )
+
+
+@contextmanager
+def propose(
+    actor: Actor, home: Home, source: Source, choices: Choices, progress: Progress = unwatched
+) -> Iterator[Proposal]:
+    """For a caller that holds no fence, and goes on with `carry_out`."""
+    with ExitStack() as stack:
+        with fenced(actor.store, source, progress) as panel:
+            proposal = stack.enter_context(propose_from(panel, actor, home, choices))
+        yield proposal
+
+
+@contextmanager
+def propose_from(panel: Panel, actor: Actor, home: Home, choices: Choices) -> Iterator[Proposal]:
+    """The panel is read on entry, and may be let go while the proposal lives."""
+    authorize(actor, "task.adopt")
+    check_batch_size(actor.store, panel.row_count)
+    require_no_row_of_ours(panel, actor.store, actor.project_id)
+    history = StoredHistory(actor.store, actor.project_id, panel)
+    with tempfile.TemporaryFile(dir=home.path) as decided_rows:
+        summary = review(
+            panel, choices, history, lambda _, decided: decided_rows.write(decided.to_line())
+        )
+        check_batch_size(actor.store, summary.rows, summary.triggers)
+        subscriptions = panel.subscriptions() if choices.map_subscriptions else None
+        source = panel.fence.source
+        yield Proposal(actor, source, summary, subscriptions, decided_rows, panel.progress)

@@ -1,0 +1,1 @@
+"""The commands that adopt a panel, and `export`."""

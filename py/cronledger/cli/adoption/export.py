@@ -1,0 +1,49 @@
+"""cronledger export"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from cronledger.adoption.export.database import NOTES, Exported, export_project
+from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.options import FILE
+from cronledger.cli.common.output import counted, print_result
+from cronledger.store.base import Role
+
+_MOST_NAMED = 20
+
+
+@click.command(cls=Command)
+@click.argument("file", type=FILE)
+@click.option(
+    "--onto",
+    type=FILE,
+    metavar="SOURCE",
+    help="Start from a copy of the old panel, so that its login and settings stay.",
+)
+@json_option
+@pass_settings
+def export(settings: Settings, file: Path, onto: Path | None) -> None:
+    """Write today's tasks, Envs and subscriptions into a new database for QingLong 2.21.
+
+    It holds cookies in plain text, so it is private and is audited. Whatever the panel cannot
+    express is named.
+    """
+    with settings.actor(Role.OPERATOR) as actor:
+        done = export_project(actor, settings.vault(actor.store), file, onto)
+    record = {"status": "created", "file": str(file), **vars(done)}
+    print_result(record, *_lines(done, file, has_login=bool(onto)), as_json=settings.as_json)
+
+
+def _lines(done: Exported, file: Path, *, has_login: bool) -> Iterator[str]:
+    for code, sentence in NOTES.items():
+        if items := done.notes.get(code):
+            more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+            yield f"{sentence}: {', '.join(map(str, items[:_MOST_NAMED]))}{more}. ({code})"
+    counts = {"task": done.tasks, "Env row": done.envs, "subscription": done.subscriptions}
+    listed = ", ".join(counted(count, noun) for noun, count in counts.items())
+    yield f"created: {file}, with {listed}, in the time zone {done.timezone}."
+    if not has_login:
+        yield "It has no login, so the panel's first visitor chooses one. --onto keeps the old one."
+    yield "It holds plain text. Stop `serve` and the panel, and make it data/db/database.sqlite."

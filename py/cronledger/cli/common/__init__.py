@@ -1,0 +1,1 @@
+"""Options, tables and prompts that the commands share."""

@@ -1,0 +1,123 @@
+"""Results as JSON or as text. Users' text never reaches the terminal as control codes."""
+
+import codecs
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
+from itertools import chain
+from typing import Any, TextIO
+from zoneinfo import ZoneInfo
+
+from cronledger.cli.common.table import print_table
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.text import UNPRINTABLE, printable
+from cronledger.model.units.instants import local_time
+
+Record = Mapping[str, Any]
+# Each heading, with the key to show or a function of the record.
+Columns = Mapping[str, str | Callable[[Record], object]]
+
+
+def say(line: str = "", file: TextIO | None = None) -> None:
+    print(printable(line), file=file)
+
+
+def write_unbuffered(stream: TextIO, data: bytes) -> None:
+    """For a thread that may be left waiting: one that held a buffer's lock would hang our exit."""
+    while data:
+        data = data[os.write(stream.fileno(), data) :]
+
+
+def log_printer(*, from_a_thread: bool = False) -> Callable[[bytes], None]:
+    """A task's output goes to a pipe as it is, and to a terminal without its control codes."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def show(data: bytes) -> None:
+        if sys.stdout.isatty():
+            parts = re.split(r"([\n\t])", decoder.decode(data))
+            data = "".join(part if part in "\n\t" else printable(part) for part in parts).encode()
+        if from_a_thread:
+            write_unbuffered(sys.stdout, data)
+        else:
+            sys.stdout.buffer.write(data)
+            sys.stdout.flush()
+
+    return show
+
+
+def print_json(record: Record, file: TextIO | None = None) -> None:
+    text = json.dumps(record, ensure_ascii=False)
+    print(UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text), file=file)
+
+
+def print_result(record: Record, *lines: str, as_json: bool) -> None:
+    if as_json:
+        print_json(record)
+    else:
+        for line in lines:
+            say(line)
+
+
+def print_list(
+    records: Iterable[Record],
+    columns: Columns,
+    *,
+    as_json: bool,
+    shorten: Sequence[str] = (),
+    zone: ZoneInfo | None = None,
+) -> None:
+    """The columns named in `shorten` give way, so that the table fits. `zone` is its times'."""
+    if as_json:
+        for record in records:
+            print_json(record)
+        return
+    rows = (
+        [record[shown] if isinstance(shown, str) else shown(record) for shown in columns.values()]
+        for record in records
+    )
+    elastic = [place for place, heading in enumerate(columns) if heading in shorten]
+    # The first row is fetched before the heading is printed, so a refusal stands alone.
+    print_table(chain([list(columns)], rows), elastic=elastic)
+    if zone and sys.stdout.isatty():
+        say(f"Times are in {zone.key}.")
+
+
+def utc_text(instant: datetime) -> str:
+    return instant.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def time_column(key: str, zone: tzinfo, *, seconds: bool = True) -> Callable[[Record], str | None]:
+    """Empty for what has not happened yet."""
+    return lambda record: (
+        None if record[key] is None else local_time(record[key], zone, seconds=seconds)
+    )
+
+
+_PLURALS = {
+    "batch": "batches",
+    "library": "libraries",
+    "subscription to pull": "subscriptions to pull",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    if count != 1:
+        noun = _PLURALS.get(noun, f"{noun}s")
+    return f"{count:,} {noun}"
+
+
+def print_refusal(refusal: Refusal, *, as_json: bool, notices: Sequence[str] = ()) -> None:
+    if as_json:
+        record = {
+            "error": refusal.code,
+            "category": refusal.category,
+            "message": refusal.sentence,
+            "advice": refusal.advice,
+        }
+        print_json({**record, "notices": notices} if notices else record, sys.stderr)
+    else:
+        say(f"error: {refusal.code}: {refusal.sentence}", sys.stderr)
+        say(refusal.advice, sys.stderr)

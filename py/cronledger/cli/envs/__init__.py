@@ -1,0 +1,1 @@
+"""cronledger env"""

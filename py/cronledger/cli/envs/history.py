@@ -1,0 +1,101 @@
+"""cronledger env history and restore"""
+
+from collections.abc import Iterable, Iterator
+from zoneinfo import ZoneInfo
+
+import click
+
+from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.options import yes_option
+from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result
+from cronledger.cli.envs.losses import change_cells, confirm_losses, may_ask, say_what_went
+from cronledger.envs import history as env_history
+from cronledger.envs.history import MOST_ENTRIES, HistoryRow
+from cronledger.envs.versions import Revision
+from cronledger.model.units.instants import local_time
+from cronledger.settings.values import project_zone
+from cronledger.store.base import Role
+
+_ENTRIES_SHOWN, _CHANGES_SHOWN = 30, 5
+_COLUMNS = ("version", "time", "by", "variable", "change")
+_POSITIVE = click.IntRange(1, MOST_ENTRIES)
+_ACTIONS = {
+    "env.keep": "taken from the panel",
+    "env.apply": "taken from the panel",
+    "env.rollback": "rolled back to it",
+    "env.rotate": "under a new key",
+}
+
+
+@click.command(cls=Command)
+@click.option("--limit", type=_POSITIVE, metavar="N", help="Default: 30; all with --json.")
+@json_option
+@pass_settings
+def history(settings: Settings, limit: int | None) -> None:
+    """List the versions, newest first: who changed which rows, and never a value.
+
+    Times are in the Project's zone.
+    """
+    default = MOST_ENTRIES if settings.as_json else _ENTRIES_SHOWN
+    with settings.actor(Role.OPERATOR) as actor:
+        entries = env_history.history(actor, settings.vault(actor.store), limit or default)
+        if settings.as_json:
+            for entry in entries:
+                print_json(entry)
+            return
+        zone = project_zone(actor)
+        columns: Columns = {key.upper(): key for key in _COLUMNS}
+        shorten = ("BY", "VARIABLE", "CHANGE")
+        print_list(_lines(entries, zone), columns, as_json=False, shorten=shorten, zone=zone)
+
+
+def _lines(entries: Iterable[HistoryRow], zone: ZoneInfo) -> Iterator[Record]:
+    """A line for each thing that happened. A version's first line says when, and who."""
+    for entry in entries:
+        time = local_time(entry["occurred_at_ms"], zone, seconds=False)
+        heading = {"version": entry["version"] or "none", "time": time, "by": entry["subject"]}
+        for variable, change in list(_what_happened(entry)) or [("", "no row changed")]:
+            yield {**heading, "variable": variable, "change": change}
+            heading = dict.fromkeys(heading, "")
+
+
+def _what_happened(entry: HistoryRow) -> Iterator[tuple[str, str]]:
+    if entry["restored_version"]:
+        yield "", f"restored version {entry['restored_version']}"
+    elif entry["operation"] in _ACTIONS:
+        yield "", _ACTIONS[entry["operation"]]
+    if entry["unreadable"] == "secret_pruned":
+        yield "", "pruned" if entry["pruned"] else "the one before was pruned"
+    elif entry["changes"] is None:
+        yield "", str(entry["unreadable"])
+    else:
+        yield from change_cells(entry["changes"], most=_CHANGES_SHOWN)
+
+
+@click.command(cls=Command)
+@click.argument("version", type=_POSITIVE)
+@yes_option
+@json_option
+@pass_settings
+def restore(settings: Settings, version: int, yes: bool) -> None:
+    """Make every row what it was in an earlier version.
+
+    That is a new version, so it can be undone in the same way.
+    """
+
+    def ask(trial: Revision[None]) -> None:
+        confirm_losses(trial.lost)
+
+    with settings.actor(Role.OPERATOR) as actor:
+        vault = settings.vault(actor.store)
+        done = env_history.restore(actor, vault, version, ask if may_ask(yes=yes) else None)
+    line = f"Restored version {version}. The next run gets it as version {done.version}."
+    print_result(
+        {**done.shown(), "restored_version": version},
+        line if done.version else "It is so already. Nothing was changed.",
+        as_json=settings.as_json,
+    )
+    say_what_went(done.lost, done.previous_version)
+
+
+COMMANDS = [history, restore]

@@ -1,0 +1,48 @@
+"""Saying what a change to the Envs takes away: before it on a terminal, and after it anywhere."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+from cronledger.cli.common.output import counted, print_table, say
+from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
+from cronledger.envs.changes import ChangedRow, RowChange
+
+_ROWS_NAMED = 20
+_WORDS = {"value": "other value", "remark": "other remark", "details": "other details"}
+
+
+def may_ask(*, yes: bool) -> bool:
+    """A script goes on, and is told afterwards."""
+    return not yes and is_at_a_terminal()
+
+
+def confirm_losses(lost: Sequence[RowChange]) -> None:
+    if lost:
+        say_what_will_go(lost)
+        require_agreement("Go ahead?", yes=False)
+
+
+def say_what_will_go(lost: Sequence[RowChange]) -> None:
+    if lost:
+        _list(f"This takes something from {counted(len(lost), 'row')}:", lost)
+
+
+def say_what_went(lost: Sequence[RowChange], version: int | None) -> None:
+    if lost:
+        _list(f"That took something from {counted(len(lost), 'row')}:", lost)
+        say(f"To get it back: cronledger env restore {version}", sys.stderr)
+
+
+def _list(heading: str, lost: Sequence[RowChange]) -> None:
+    say(heading, sys.stderr)
+    cells = change_cells([change.shown() for change in lost], most=_ROWS_NAMED)
+    print_table((["", name, what] for name, what in cells), sys.stderr, elastic=[1])
+
+
+def change_cells(changes: Sequence[ChangedRow], *, most: int) -> Iterator[tuple[str, str]]:
+    """A variable, and what became of one of its rows."""
+    for change in changes[:most]:
+        what = ", ".join(_WORDS.get(word, word) for word in change["what"])
+        yield change["name"] or "(no name)", f"row {change['id']}: {what}"
+    if len(changes) > most:
+        yield "", f"and {counted(len(changes) - most, 'more row')}"

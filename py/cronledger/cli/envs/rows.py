@@ -1,0 +1,254 @@
+"""cronledger env: daily work"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import click
+
+from cronledger.cli.adoption import envs as env_migration
+from cronledger.cli.common.global_options import (
+    NAME,
+    TEXT,
+    Group,
+    Settings,
+    json_option,
+    pass_settings,
+)
+from cronledger.cli.common.hidden_input import read_hidden
+from cronledger.cli.common.options import yes_option
+from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result, say
+from cronledger.cli.envs import history, importing, prune
+from cronledger.cli.envs.losses import confirm_losses, may_ask, say_what_went
+from cronledger.envs import versions
+from cronledger.envs.accounts import split_warnings
+from cronledger.envs.versions import Address, Ask, Revision
+from cronledger.model.environment import (
+    MAX_VARIABLE_BYTES,
+    Bundle,
+    EnvRow,
+    child_environment,
+    is_too_long_for_exec,
+    variables,
+)
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.notices import give_notice, print_notice
+from cronledger.runtime.launch.job import become
+from cronledger.store.base import Role
+
+_Edited = Revision[list[EnvRow]]
+
+
+@click.group(
+    cls=Group,
+    commands=env_migration.COMMANDS + importing.COMMANDS + history.COMMANDS + prune.COMMANDS,
+)
+def env() -> None:
+    """Migrate, list and change a Project's variables."""
+
+
+def _addressed(command: Callable[..., None]) -> Callable[..., None]:
+    row = click.option("--row", type=int, metavar="ID", help="One account, as `env list` shows it.")
+    return click.argument("name", required=False)(row(json_option(pass_settings(command))))
+
+
+def _address(name: str | None, row: int | None) -> Address:
+    if name is None and row is None:
+        raise click.UsageError("Give a NAME, or --row ID.")
+    return Address(name, row)
+
+
+def _newest(settings: Settings, *, with_values: bool) -> Bundle:
+    with settings.actor(Role.OPERATOR) as actor:
+        return versions.newest(actor, settings.vault(actor.store), with_values=with_values)
+
+
+def _revise(
+    settings: Settings, edit: Callable[[Bundle], list[EnvRow]], ask: Ask[list[EnvRow]] | None = None
+) -> _Edited:
+    with settings.actor(Role.OPERATOR) as actor:
+        return versions.revise(actor, settings.vault(actor.store), edit, ask=ask)
+
+
+def _revise_with_care(
+    settings: Settings,
+    edit: Callable[[Bundle], list[EnvRow]],
+    report: Callable[[_Edited], None],
+    *,
+    is_drastic: Callable[[_Edited], bool],
+    yes: bool,
+) -> None:
+    """A drastic edit is asked about on a terminal, and says afterwards how to undo it."""
+
+    def ask(trial: _Edited) -> None:
+        if is_drastic(trial):
+            confirm_losses(trial.lost)
+
+    done = _revise(settings, edit, ask if may_ask(yes=yes) else None)
+    report(done)
+    if is_drastic(done):
+        say_what_went(done.lost, done.previous_version)
+
+
+def _report(settings: Settings, verb: str, done: _Edited) -> None:
+    rows = done.result[:1] if verb == "Set" else done.result  # the others were only disabled
+    ids = ", ".join(str(row.id) for row in rows)
+    name = rows[0].name or "a nameless variable"
+    if not done.version:
+        line = "It is so already. Nothing was changed."
+    elif verb == "Set" and not rows[0].is_active:
+        line = f"Set {name}, row {ids}, which is not active: no task gets it."
+    else:
+        line = f"{verb} {name}, row {ids}. The next run gets version {done.version}."
+    record = {**done.shown(), "name": rows[0].name, "rows": [row.id for row in rows]}
+    print_result(record, line, as_json=settings.as_json)
+
+
+@env.command("list")
+@json_option
+@pass_settings
+def list_envs(settings: Settings) -> None:
+    """List the rows, without their values.
+
+    A row's place is its number in `desi` and `conc`, and it has one more for each & in its value.
+    An unusable row's name is no identifier.
+    """
+    rows = _newest(settings, with_values=False).rows
+    records = sorted(versions.describe(rows), key=lambda record: record["name"] or "")
+    columns: Columns = {
+        "ID": "id",
+        "NAME": "name",
+        "PLACE": _places,
+        "STATE": "state",
+        "REMARK": "remark",
+    }
+    print_list(records, columns, as_json=settings.as_json, shorten=("REMARK",))
+    for warning in split_warnings(rows).values():
+        give_notice(warning)
+
+
+def _places(record: Record) -> object:
+    first, last = record["place"], record["last_place"]
+    return first if first == last else f"{first}-{last}"
+
+
+@env.command()
+@_addressed
+def get(settings: Settings, name: str | None, row: int | None) -> None:
+    """Print a variable as a task gets it, or one row's value. This is audited."""
+    rows = _address(name, row).find(_newest(settings, with_values=True))
+    value = variables(rows).get(str(name)) if row is None else (rows[0].value or "")
+    if value is None:
+        raise Refusal("env_inactive", name=name)
+    if settings.as_json:
+        print_json({"name": rows[0].name, "value": value})
+    elif sys.stdout.isatty():
+        for line in value.split("\n"):
+            say(line)
+    else:
+        click.echo(value.encode(errors="surrogateescape"))
+
+
+@env.command("set", context_settings={"allow_extra_args": True})
+@click.option("--add", is_flag=True, help="Add an account, after those that NAME has.")
+@click.option("--remark", metavar="TEXT", help="A note, which `env list` shows.")
+@yes_option
+@_addressed
+def set_env(
+    settings: Settings, name: str | None, row: int | None, add: bool, remark: str | None, yes: bool
+) -> None:
+    """Set a value, from standard input or a prompt.
+
+    With --row, that account is replaced in its place. Without --row or --add, the value becomes the
+    whole variable, and its other accounts are disabled: on a terminal you are asked first.
+    """
+    address = _address(name, row)
+    if add and row is not None:
+        raise click.UsageError("--add makes a new row, so it does not go with --row.")
+    if click.get_current_context().args or not sys.stdin:
+        raise click.UsageError("Give the value on standard input: arguments are seen by everyone.")
+    value = read_hidden("Value") if sys.stdin.isatty() else _piped_value()
+    _revise_with_care(
+        settings,
+        partial(versions.set_value, address=address, value=value, remark=remark, add=add),
+        partial(_report, settings, "Set"),
+        # Enter alone at the prompt is more often a slip than a wish for an empty value.
+        is_drastic=lambda edited: len(edited.result) > 1 or not value,
+        yes=yes,
+    )
+
+
+def _piped_value() -> str:
+    text = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+    if not text:  # as after a pipe that failed
+        raise click.UsageError("Standard input is empty. For an empty value, send an empty line.")
+    return text.removesuffix("\n").removesuffix("\r")
+
+
+@env.command("edit")
+@click.option("--remark", type=TEXT, required=True, metavar="TEXT", help="Empty for none.")
+@yes_option
+@_addressed
+def edit_env(settings: Settings, name: str | None, row: int | None, remark: str, yes: bool) -> None:
+    """Change the remark of a variable, or of one account, and leave its value."""
+    _revise_with_care(
+        settings,
+        partial(versions.set_remark, address=_address(name, row), remark=remark),
+        partial(_report, settings, "Edited"),
+        is_drastic=lambda edited: len(edited.result) > 1,
+        yes=yes,
+    )
+
+
+@env.command()
+@_addressed
+def enable(settings: Settings, name: str | None, row: int | None) -> None:
+    """Give a variable, or one account, to tasks again."""
+    edit = partial(versions.set_enabled, address=_address(name, row), enabled=True)
+    _report(settings, "Enabled", _revise(settings, edit))
+
+
+@env.command()
+@_addressed
+def disable(settings: Settings, name: str | None, row: int | None) -> None:
+    """Keep a variable, or one account, from tasks. Later accounts move up a place."""
+    edit = partial(versions.set_enabled, address=_address(name, row), enabled=False)
+    _report(settings, "Disabled", _revise(settings, edit))
+
+
+@env.command()
+@yes_option
+@_addressed
+def remove(settings: Settings, name: str | None, row: int | None, yes: bool) -> None:
+    """Remove a variable, or one account.
+
+    Older versions hold it until their key is retired: see `env restore`.
+    """
+    _revise_with_care(
+        settings,
+        partial(versions.remove, address=_address(name, row)),
+        partial(_report, settings, "Removed"),
+        is_drastic=lambda _: True,
+        yes=yes,
+    )
+
+
+@env.command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("program", type=NAME)
+@click.argument("arguments", nargs=-1)
+@pass_settings
+def exec_command(settings: Settings, program: str, arguments: tuple[str, ...]) -> None:
+    """Run a command with the variables, and exit as it does. This is audited."""
+    project_variables = variables(_newest(settings, with_values=True).rows)
+    environment = child_environment(project_variables)
+    for name, value in project_variables.items():
+        if is_too_long_for_exec(name, value):
+            del environment[name.encode()]
+            print_notice(
+                f"Warning: {name} is not passed on, since Linux starts nothing with a variable over"
+                f" {MAX_VARIABLE_BYTES:,} bytes. `env get {name}` prints it."
+            )
+    try:
+        become([program, *arguments], environment)
+    except OSError as error:
+        raise Refusal("program_not_started", cause=error.strerror) from None

@@ -1,0 +1,1 @@
+"""cronledger ledger, audit and verify"""

@@ -1,0 +1,1 @@
+"""cronledger serve, and the processes that it starts for itself."""

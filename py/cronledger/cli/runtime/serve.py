@@ -1,0 +1,75 @@
+"""cronledger serve"""
+
+import click
+
+from cronledger.cli.common.global_options import Command, Settings, pass_settings
+from cronledger.cli.common.node_context import missing_files, run_as_option, site_of
+from cronledger.cli.runtime.listening import gateway_of, listen, opened, say_unbuffered
+from cronledger.model.units.duration import parse_duration_ms
+from cronledger.runtime.node.heap import share_one_heap
+from cronledger.runtime.node.serve import Limits, Server, default_concurrency
+from cronledger.store.base import Role
+from cronledger.web.address import Address, Network, parse_network
+
+
+@click.command(cls=Command)
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="How many runs at once. Default: 64, or with little memory one for each 48 MiB.",
+)
+@click.option(
+    "--keep",
+    "keep_ms",
+    type=parse_duration_ms,
+    default="30d",
+    metavar="DURATION",
+    help="How long to keep finished runs and their logs. Default: 30d.",
+)
+@run_as_option
+@click.option("--admit-only", is_flag=True, help="Queue what is due, and start nothing.")
+@click.option(
+    "--listen",
+    "addresses",
+    type=Address.parse,
+    multiple=True,
+    metavar="HOST:PORT",
+    help="Serve the console and the panel's API there, as at 127.0.0.1:5700. May be repeated.",
+)
+@click.option(
+    "--trusted-proxy",
+    "proxies",
+    type=parse_network,
+    multiple=True,
+    metavar="ADDRESS",
+    help="Believe the X-Forwarded headers of this address or network. May be repeated.",
+)
+@pass_settings
+def serve(
+    settings: Settings,
+    concurrency: int | None,
+    keep_ms: int,
+    run_as: str | None,
+    admit_only: bool,
+    addresses: tuple[Address, ...],
+    proxies: tuple[Network, ...],
+) -> None:
+    """Schedule and run the tasks of every Project, until SIGTERM.
+
+    It sees edits by itself. On PostgreSQL, any number of them share the work.
+    """
+    share_one_heap()
+    most = 0 if admit_only else (concurrency or default_concurrency())
+    gateway = gateway_of(settings, site_of(settings, run_as), Role.RUNTIME)
+    lines = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
+    if addresses:
+        lines += listen(gateway, addresses, proxies)
+    server = Server(
+        lambda: opened(settings, Role.RUNTIME),
+        gateway.site,
+        Limits(most, keep_ms),
+        say_unbuffered,
+        on_file_change=gateway.pool.close_idle,
+    )
+    server.serve(lines)

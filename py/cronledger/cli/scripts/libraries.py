@@ -1,0 +1,117 @@
+"""cronledger deps"""
+
+import sys
+from collections.abc import Iterator
+from itertools import groupby
+
+import click
+
+from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.output import Columns, print_list, print_result, say
+from cronledger.runtime.launch.libraries import libraries_folder
+from cronledger.runtime.launch.run_as import account_to_run_as
+from cronledger.scripts.libraries import listing as operations
+from cronledger.scripts.libraries.install import Installed, install_libraries
+from cronledger.scripts.libraries.names import KINDS, Kind, read_entry
+from cronledger.store.base import Role
+
+_kind_argument = click.argument("kind", type=click.Choice(KINDS))
+_names_argument = click.argument("names", metavar="NAME...", type=NAME, nargs=-1, required=True)
+
+
+@click.group(cls=Group)
+def deps() -> None:
+    """Keep and install the list of libraries that the scripts need."""
+
+
+@deps.command("list")
+@json_option
+@pass_settings
+def list_libraries(settings: Settings) -> None:
+    """List the Project's libraries."""
+    columns: Columns = {"KIND": "kind", "NAME": "name", "BY": "created_by"}
+    with settings.actor(Role.OPERATOR) as actor:
+        print_list(operations.list_libraries(actor), columns, as_json=settings.as_json)
+
+
+@deps.command(context_settings={"ignore_unknown_options": True})
+@_kind_argument
+@_names_argument
+@json_option
+@pass_settings
+def add(settings: Settings, kind: Kind, names: tuple[str, ...]) -> None:
+    """Put libraries on the list, as in `deps add python rsa 'requests>=2.0'`."""
+    entry = read_entry(kind, " ".join(names))
+    with settings.actor(Role.OPERATOR) as actor:
+        added = [each.name for each in operations.add_libraries(actor, entry.libraries)]
+    existing = [each.name for each in entry.libraries if each.name not in added]
+    lines = [f"existing: {' '.join(existing)}"] if existing else []
+    if added:
+        then = "Install it yourself." if kind == "system" else "Now run `cronledger deps install`."
+        lines.append(f"created: {' '.join(added)}. {then}")
+    if entry.had_options:
+        lines.append("Options were dropped. A mirror belongs in npm's or pip's own configuration.")
+    record = {
+        "status": "created" if added else "existing",
+        "kind": kind,
+        "added": added,
+        "existing": existing,
+        "options_dropped": entry.had_options,
+    }
+    print_result(record, *lines, as_json=settings.as_json)
+
+
+@deps.command()
+@_kind_argument
+@_names_argument
+@json_option
+@pass_settings
+def remove(settings: Settings, kind: Kind, names: tuple[str, ...]) -> None:
+    """Take libraries off the list. The next `deps install` deletes them."""
+    libraries = read_entry(kind, " ".join(names)).libraries
+    with settings.actor(Role.OPERATOR) as actor:
+        removed = [each.name for each in operations.remove_libraries(actor, libraries)]
+    record = {"status": "removed", "kind": kind, "removed": removed}
+    print_result(record, f"removed: {' '.join(removed)}", as_json=settings.as_json)
+
+
+@deps.command()
+@click.option("--run-as", metavar="USER", help="Run npm and pip as this user. Needs root.")
+@json_option
+@pass_settings
+def install(settings: Settings, run_as: str | None) -> None:
+    """Install the list, and what the panel's image supplied, where tasks find them.
+
+    One that fails does not stop the rest, and makes the exit status 1.
+    """
+
+    def report(line: str) -> None:
+        if not settings.as_json:
+            say(line, sys.stderr)
+
+    home = settings.home_folder
+    with settings.actor(Role.OPERATOR) as actor:
+        home.create()
+        account = account_to_run_as(run_as, home) if run_as else None
+        folder = libraries_folder(home, actor.project_id, settings.scripts_folder(actor.project_id))
+        result = install_libraries(actor, folder, account, report)
+    print_result(result, *_lines(result), as_json=settings.as_json)
+    if result["failed"]:
+        sys.exit(1)
+
+
+def _lines(result: Installed) -> Iterator[str]:
+    for kind, libraries in groupby(result["installed"], key=lambda each: each["kind"]):
+        yield f"installed for {kind}: {' '.join(each['name'] for each in libraries)}"
+    # A missing installer fails all of its libraries with the same words.
+    for (kind, lines), same in groupby(
+        result["failed"], lambda each: (each["kind"], each["lines"])
+    ):
+        failed = list(same)
+        yield f"failed for {kind}: {' '.join(each['name'] for each in failed)}"
+        yield from (f"    {line}" for line in lines)
+        if kept := [each["name"] for each in failed if each["kept"]]:
+            yield f"    What was installed before stays, for: {' '.join(kept)}"
+    if result["system"]:
+        yield f"System packages are not installed. Do that yourself: {' '.join(result['system'])}"
+    yield f"The libraries are in {result['folder']}."

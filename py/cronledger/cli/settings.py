@@ -1,0 +1,79 @@
+"""cronledger setting"""
+
+import click
+
+from cronledger.cli.common.global_options import (
+    NAME,
+    TEXT,
+    Group,
+    Settings,
+    json_option,
+    pass_settings,
+)
+from cronledger.cli.common.output import Columns, print_list, print_result, time_column
+from cronledger.settings import values as operations
+from cronledger.store.base import Role
+
+
+@click.group(cls=Group)
+def setting() -> None:
+    """Look at and change a Project's settings."""
+
+
+@setting.command("list")
+@json_option
+@pass_settings
+def list_settings(settings: Settings) -> None:
+    """List every setting, with its value or its default."""
+    columns: Columns = {"NAME": "name", "VALUE": "value", "SET": "is_set", "MEANING": "meaning"}
+    with settings.actor(Role.OPERATOR) as actor:
+        found = operations.list_settings(actor)
+    print_list(found, columns, as_json=settings.as_json, shorten=("VALUE", "MEANING"))
+
+
+@setting.command("set")
+@click.argument("name", type=NAME)
+@click.argument("value", type=TEXT)
+@json_option
+@pass_settings
+def set_setting(settings: Settings, name: str, value: str) -> None:
+    """Give a setting a value, as a new revision."""
+    _set(settings, name, value)
+
+
+@setting.command()
+@click.argument("name", type=NAME)
+@json_option
+@pass_settings
+def unset(settings: Settings, name: str) -> None:
+    """Go back to a setting's default."""
+    _set(settings, name, None)
+
+
+def _set(settings: Settings, name: str, value: str | None) -> None:
+    with settings.actor(Role.OPERATOR) as actor:
+        now, changed = operations.set_setting(actor, name, value)
+    status = "created" if changed else "existing"
+    lines = [f"{status}: {name} is {now['value'] or 'none'}."]
+    if name == "timezone" and changed:
+        lines.append("Schedules keep the zones that they have. `task edit --timezone` moves one.")
+    print_result({"status": status, **now}, *lines, as_json=settings.as_json)
+
+
+@setting.command()
+@json_option
+@pass_settings
+def history(settings: Settings) -> None:
+    """List who set what, and when."""
+    with settings.actor(Role.OPERATOR) as actor:
+        zone = operations.project_zone(actor)
+        columns: Columns = {
+            "TIME": time_column("created_at_ms", zone),
+            "BY": "created_by",
+            "NAME": "name",
+            "VALUE": lambda revision: (
+                "(default)" if revision["value"] is None else revision["value"]
+            ),
+        }
+        found = operations.setting_history(actor)
+        print_list(found, columns, as_json=settings.as_json, shorten=("BY", "VALUE"), zone=zone)

@@ -1,0 +1,175 @@
+"""cronledger subscription: adding, editing and removing"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cronledger.cli.common.global_options import (
+    NAME,
+    TEXT,
+    Command,
+    Settings,
+    json_option,
+    pass_settings,
+)
+from cronledger.cli.common.hidden_input import read_password
+from cronledger.cli.common.node_context import site_of
+from cronledger.cli.common.options import FILE, with_options, yes_option
+from cronledger.cli.common.output import counted, print_result
+from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
+from cronledger.store.base import Role
+from cronledger.subscriptions import edit as subscription_edits
+from cronledger.subscriptions import pull_records
+from cronledger.subscriptions.edit import Edit
+from cronledger.subscriptions.read import find_subscription, show_subscription
+
+subscription_argument = click.argument("name", metavar="SUBSCRIPTION", type=NAME)
+_several = click.argument("names", metavar="SUBSCRIPTION...", type=NAME, nargs=-1, required=True)
+
+_SPEC = {
+    "--name": ("NAME", "Default: its alias."),
+    "--alias": ("NAME", "Its own in the Project. Default: its folder."),
+    "--branch": ("NAME", "Or a tag. Default: the repository's own."),
+    "--whitelist": ("REGEX", "Only the paths that match are scripts."),
+    "--blacklist": ("REGEX", "Those that match are not."),
+    "--dependences": ("REGEX", "These are copied too, and get no task."),
+    "--extensions": ("WORDS", "Such as 'js py'. Default: the setting pull-extensions."),
+    "--schedule": ("WHEN", "A cron expression, or as in 'every 6 hours'. Default: daily."),
+}
+_SOURCE = {
+    "--proxy": ("URL", "For HTTP and HTTPS."),
+    "--before": ("LINES", "Shell lines to run before each pull."),
+    "--after": ("LINES", "Shell lines to run after each pull."),
+    "--username": ("NAME", "Its password or token is asked for, or piped."),
+}
+_SWITCHES = {
+    "--add-tasks/--no-add-tasks": ("adds_tasks", "For new scripts. Default: the setting's."),
+    "--archive-tasks/--no-archive-tasks": (
+        "archives_tasks",
+        "Of scripts that have gone, likewise.",
+    ),
+    "--review/--no-review": ("needs_review", "Let each new commit wait for `approve`."),
+}
+
+
+def _options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(flag, f"given_{flag[2:]}", type=TEXT, metavar=metavar, help=text)
+        for flag, (metavar, text) in (_SPEC | _SOURCE).items()
+    ]
+    options.append(click.option("--ssh-key", type=FILE, metavar="FILE", help="A private key."))
+    options += [
+        click.option(flags, key, default=None, help=text)
+        for flags, (key, text) in _SWITCHES.items()
+    ]
+    return with_options(command, options)
+
+
+def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Edit:
+    def chosen(flags: dict[str, tuple[str, str]]) -> dict[str, str]:
+        texts = {flag[2:]: given[f"given_{flag[2:]}"] for flag in flags}
+        return {key: text for key, text in texts.items() if text is not None}
+
+    source = chosen(_SOURCE)
+    if "username" in source:
+        source["password"] = read_password("Password") if source["username"] else ""
+    if ssh_key:
+        source["private_key"] = ssh_key.read_bytes().decode("utf-8-sig", errors="surrogateescape")
+    options = {key: given[key] for key, _ in _SWITCHES.values() if given[key] is not None}
+    return Edit(spec | chosen(_SPEC), options, source)
+
+
+@click.command(cls=Command)
+@click.argument("url", type=NAME)
+@click.option("--file", "is_file", is_flag=True, help="The URL is of one script.")
+@_options
+@json_option
+@pass_settings
+def add(settings: Settings, /, url: str, is_file: bool, ssh_key: Path | None, **given: Any) -> None:
+    """Add a subscription, which `serve` then pulls on its schedule."""
+    edit = _edit(given, ssh_key, url=url)
+    with settings.actor(Role.OPERATOR) as actor:
+        vault = settings.vault(actor.store)
+        added = subscription_edits.subscribe(actor, vault, edit, is_file=is_file)
+        record = {"status": "created", **show_subscription(actor, added)}
+    line = f"created: subscription {added}. To pull it now: cronledger subscription pull {added}"
+    print_result(record, line, as_json=settings.as_json)
+
+
+@click.command(cls=Command)
+@subscription_argument
+@click.option("--url", type=NAME, metavar="URL", help="Another host gets no credential of the old.")
+@_options
+@json_option
+@pass_settings
+def edit(
+    settings: Settings, /, name: str, url: str | None, ssh_key: Path | None, **given: Any
+) -> None:
+    """Change a subscription. An empty text clears a thing. The next pull follows it."""
+    changes = _edit(given, ssh_key, **({"url": url} if url else {}))
+    with settings.actor(Role.OPERATOR) as actor:
+        head, vault = find_subscription(actor, name), settings.vault(actor.store)
+        is_changed = subscription_edits.edit_subscription(actor, vault, head, changes)
+        status = "created" if is_changed else "existing"
+        found = head["subscription_id"]
+        record = {"status": status, **show_subscription(actor, found)}
+    line = f"created: a revision of subscription {found}." if is_changed else "existing: no change."
+    print_result(record, line, as_json=settings.as_json)
+
+
+@click.command(cls=Command)
+@_several
+@json_option
+@pass_settings
+def enable(settings: Settings, names: tuple[str, ...]) -> None:
+    """Let `serve` pull these on their schedules. A pull fetches code, which tasks then run."""
+    _switch(settings, names, is_on=True)
+
+
+@click.command(cls=Command)
+@_several
+@json_option
+@pass_settings
+def disable(settings: Settings, names: tuple[str, ...]) -> None:
+    """Stop pulling these on their schedules. Their tasks go on."""
+    _switch(settings, names, is_on=False)
+
+
+def _switch(settings: Settings, names: tuple[str, ...], *, is_on: bool) -> None:
+    with settings.actor(Role.OPERATOR) as actor:
+        found = (find_subscription(actor, name) for name in names)
+        chosen = {head["subscription_id"]: head for head in found}
+        vault = settings.vault(actor.store)
+        changed = subscription_edits.switch(actor, vault, chosen.values(), is_on=is_on)
+    status = "created" if changed else "existing"
+    line = (
+        f"{status}: {counted(len(changed), 'subscription')} {'enabled' if is_on else 'disabled'}."
+    )
+    print_result({"status": status, "changed": changed}, line, as_json=settings.as_json)
+
+
+@click.command(cls=Command)
+@subscription_argument
+@click.option("--with-tasks", is_flag=True, help="Also archive its tasks, and remove its files.")
+@yes_option
+@json_option
+@pass_settings
+def remove(settings: Settings, name: str, with_tasks: bool, yes: bool) -> None:
+    """Remove a subscription. Its tasks and files stay, unless you say otherwise."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head = find_subscription(actor, name)
+        found = show_subscription(actor, head["subscription_id"])
+        if with_tasks and is_at_a_terminal():
+            tasks = counted(found["live_tasks"], "task")
+            require_agreement(f"Archive {tasks}, and remove the files that it pulled?", yes=yes)
+        site = site_of(settings, None)
+        archived, kept = pull_records.remove(actor, site, [head], with_work=with_tasks)
+    lines = [f"removed: subscription {found['id']}; {counted(archived, 'task')} archived."]
+    lines += [f"It was not a pull's, and is kept: {path}" for path in kept]
+    record = {"status": "removed", "id": found["id"], "archived": archived, "kept_aside": kept}
+    print_result(record, *lines, as_json=settings.as_json)
+
+
+COMMANDS = [add, edit, enable, disable, remove]

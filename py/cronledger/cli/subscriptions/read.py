@@ -1,0 +1,114 @@
+"""cronledger subscription"""
+
+from typing import Any
+
+import click
+
+from cronledger.cli.common.global_options import Group, Settings, json_option, pass_settings
+from cronledger.cli.common.output import (
+    Columns,
+    Record,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    time_column,
+)
+from cronledger.cli.subscriptions import edit
+from cronledger.cli.subscriptions import pull as subscription_pull
+from cronledger.cli.subscriptions.edit import subscription_argument
+from cronledger.model.units.instants import local_time
+from cronledger.settings.values import project_zone
+from cronledger.store.base import Role
+from cronledger.subscriptions import pull_records, read
+
+
+@click.group(cls=Group, commands=[*edit.COMMANDS, *subscription_pull.COMMANDS])
+def subscription() -> None:
+    """Keep scripts and their tasks up to date with a repository, or with a single file.
+
+    SUBSCRIPTION is an id, a name or an alias.
+    """
+
+
+def _state(found: Record) -> str:
+    if found["activity"] != "idle":
+        return str(found["activity"])
+    if found["last_error"]:
+        return "failed"
+    if found["held"]:
+        return "held"
+    if found["waiting_commit"]:
+        return "waiting"
+    return "on" if found["pulling"] else "off"
+
+
+@subscription.command("list")
+@json_option
+@pass_settings
+def list_subscriptions(settings: Settings) -> None:
+    """List the subscriptions, with the number of tasks of each."""
+    columns: Columns = {
+        "ID": "id",
+        "NAME": "name",
+        "TASKS": "live_tasks",
+        "PULLING": _state,
+        "SCHEDULE": "schedule",
+        "URL": "url",
+    }
+    with settings.actor(Role.OPERATOR) as actor:
+        found = read.list_subscriptions(actor)
+        print_list(found, columns, as_json=settings.as_json, shorten=("NAME", "SCHEDULE", "URL"))
+
+
+@subscription.command()
+@subscription_argument
+@json_option
+@pass_settings
+def show(settings: Settings, name: str) -> None:
+    """Show a subscription, and the scripts whose schedules cannot be read. Never a credential."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head = read.find_subscription(actor, name)
+        found: dict[str, Any] = dict(read.show_subscription(actor, head["subscription_id"]))
+        unscheduled = read.unscheduled_scripts(actor, head)
+        zone = project_zone(actor)
+    if settings.as_json:
+        print_json({**found, "unscheduled": unscheduled})
+        return
+    pulled_at_ms = found.pop("pulled_at_ms")
+    found["pulled"] = local_time(pulled_at_ms, zone) if pulled_at_ms else None
+    print_table(found.items())
+    for script in unscheduled:
+        say(f"No task for {script}, whose schedule cannot be read.")
+
+
+@subscription.command()
+@subscription_argument
+@json_option
+@pass_settings
+def history(settings: Settings, name: str) -> None:
+    """List the pulls that changed something, the newest first."""
+    with settings.actor(Role.OPERATOR) as actor:
+        head, zone = read.find_subscription(actor, name), project_zone(actor)
+        columns: Columns = {
+            "TIME": time_column("pulled_at_ms", zone, seconds=False),
+            "COMMIT": lambda pull: pull["commit"][:12],
+            "SCRIPTS": "scripts",
+            "ADDED": lambda pull: pull["added"] + pull["restored"],
+            "RETIRED": "retired",
+            "BY": "pulled_by",
+        }
+        pulls = read.pull_history(actor, head)
+        print_list(pulls, columns, as_json=settings.as_json, shorten=("BY",), zone=zone)
+
+
+@subscription.command()
+@subscription_argument
+@pass_settings
+def log(settings: Settings, name: str) -> None:
+    """Print the log of the last attempt to pull it."""
+    with settings.actor(Role.OPERATOR) as actor:
+        attempts = pull_records.started_attempts(actor, read.find_subscription(actor, name))
+    text = pull_records.log_of(settings.home_folder, attempts[0]) if attempts else "Never pulled."
+    for line in text.splitlines():
+        say(line)

@@ -1,0 +1,129 @@
+"""cronledger task: the commands that act on many tasks at once"""
+
+from collections.abc import Callable
+from functools import partial, wraps
+
+import click
+
+from cronledger.cli.common.global_options import NAME, Command, Settings, json_option, pass_settings
+from cronledger.cli.common.node_context import warn
+from cronledger.cli.common.output import counted, print_result
+from cronledger.cli.tasks.edit import print_task
+from cronledger.runs import queue
+from cronledger.runtime.node.disk_reserve import with_room
+from cronledger.store.base import Role
+from cronledger.tasks.selection import Selection
+from cronledger.tasks.states import change_states
+from cronledger.upkeep.status import living_nodes
+
+_Command = Callable[..., None]
+_RUNS_NAMED = 20
+
+
+def selection_options(command: _Command) -> _Command:
+    """The command gets them as one argument, `selection`."""
+
+    @click.argument("names", metavar="[TASK]...", nargs=-1, type=NAME)
+    @click.option("--subscription", type=NAME, metavar="ID", help="Those of this subscription.")
+    @click.option(
+        "--label",
+        "labels",
+        type=NAME,
+        multiple=True,
+        metavar="KEY[=VALUE]",
+        help="Those with this label. Repeat it for those with all.",
+    )
+    @click.option(
+        "--search", type=NAME, metavar="TEXT", help="Those with this in their name or command."
+    )
+    @click.option("--failed", is_flag=True, help="Those whose last run failed.")
+    @wraps(command)
+    def gathered(
+        names: tuple[str, ...],
+        subscription: str | None,
+        labels: tuple[str, ...],
+        search: str | None,
+        failed: bool,
+        **others: object,
+    ) -> None:
+        command(selection=Selection(names, subscription, labels, search, failed), **others)
+
+    return gathered
+
+
+def _require_a_choice(selection: Selection) -> None:
+    if selection == Selection():
+        raise click.UsageError("Give a TASK, or --subscription, --label, --search or --failed.")
+
+
+def _state_command(change: str, help_text: str) -> click.Command:
+    # Disabling must work on a full disk, since the task may be what fills it.
+    stops_a_writer = change == "disable"
+
+    @click.command(change, cls=Command, help=help_text)
+    @selection_options
+    @json_option
+    @pass_settings
+    def command(settings: Settings, selection: Selection) -> None:
+        _require_a_choice(selection)
+        with settings.actor(Role.OPERATOR, on_a_full_disk=stops_a_writer) as actor:
+            attempt = partial(change_states, actor, change, selection)
+            result = with_room(settings.home_folder, attempt) if stops_a_writer else attempt()
+            changed, unchanged = result["changed"], result["unchanged"]
+            if selection.is_one_task:
+                print_task(settings, actor, (changed or unchanged)[0], changed=bool(changed))
+                return
+        status = "created" if changed else "existing"
+        line = f"{status}: {change}d {counted(len(changed), 'task')}."
+        if unchanged:
+            line += f" {len(unchanged):,} needed no change."
+        print_result({"status": status, **result}, line, as_json=settings.as_json)
+
+    return command
+
+
+def _run_lines(live: list[queue.LiveRun], verb: str) -> list[str]:
+    if len(live) > _RUNS_NAMED:
+        return [f"{verb} {counted(len(live), 'run')}."]
+    return [f"{verb} run {run['id']} of {run['task_name']}." for run in live]
+
+
+@click.command(cls=Command)
+@selection_options
+@json_option
+@pass_settings
+def start(settings: Settings, selection: Selection) -> None:
+    """Queue a run of each task, for `serve` to start."""
+    _require_a_choice(selection)
+    with settings.actor(Role.OPERATOR) as actor:
+        started = queue.start_tasks(actor, selection)
+        is_served = bool(living_nodes(actor, settings.home_folder))
+    lines = _run_lines(started["runs"], "Queued")
+    if started["left_out"]:
+        lines.append(f"Left out {counted(len(started['left_out']), 'task')}: disabled or held.")
+    print_result(started, *lines, as_json=settings.as_json)
+    if not is_served:
+        warn("no `serve` is running, so nothing starts until one does.")
+
+
+@click.command(cls=Command)
+@selection_options
+@json_option
+@pass_settings
+def stop(settings: Settings, selection: Selection) -> None:
+    """Cancel the tasks' queued runs, and have the running ones stopped."""
+    _require_a_choice(selection)
+    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        live = with_room(settings.home_folder, lambda: queue.stop_tasks(actor, selection))
+    lines = _run_lines(live, "Stopping") or ["No run was queued or running."]
+    print_result({"runs": live}, *lines, as_json=settings.as_json)
+
+
+COMMANDS = [
+    _state_command("enable", "Let tasks run again."),
+    _state_command("disable", "Keep tasks from starting. A run that is under way goes on."),
+    _state_command("archive", "Disable tasks and take them off the list, until `restore`."),
+    _state_command("restore", "Bring archived tasks back, enabled if they were before."),
+    start,
+    stop,
+]

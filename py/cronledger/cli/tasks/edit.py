@@ -1,0 +1,135 @@
+"""cronledger task: adding and editing"""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from cronledger.cli.common.global_options import (
+    NAME,
+    TEXT,
+    Command,
+    Settings,
+    json_option,
+    pass_settings,
+)
+from cronledger.cli.common.node_context import warn
+from cronledger.cli.common.options import with_options
+from cronledger.cli.common.output import print_result
+from cronledger.store.base import Role
+from cronledger.store.policy import Actor
+from cronledger.tasks import edit as task_edits
+from cronledger.tasks import read
+from cronledger.tasks.edit import Changes
+
+task_argument = click.argument("task_id", metavar="TASK", type=NAME)
+
+_TEXT_OPTIONS = {
+    "--timezone": ("timezone", "ZONE", "Of its schedules. Default: the Project's."),
+    "--before": ("before_hook", "LINES", "Shell lines to run first. Empty for none."),
+    "--after": ("after_hook", "LINES", "Shell lines to run afterwards. Empty for none."),
+    "--work-dir": ("work_dir", "DIR", "Where it starts. Empty for the script's folder."),
+    "--log-name": ("log_name", "NAME", "/dev/null keeps no log."),
+}
+
+
+def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--schedule",
+            "schedules",
+            type=TEXT,
+            multiple=True,
+            metavar="CRON",
+            help="Five or six fields, @boot, or @once for none. Repeat it for more.",
+        ),
+        click.option(
+            "--misfire",
+            "misfire_policy",
+            type=click.Choice(["skip", "fire_once"]),
+            help="For what fell due during downtime. Default: skip.",
+        ),
+        click.option(
+            "--overlap",
+            type=click.Choice(["allow", "replace", "skip"]),
+            help="For when it is still running. Default: skip.",
+        ),
+        click.option(
+            "--label",
+            "labels",
+            type=TEXT,
+            multiple=True,
+            metavar="KEY[=VALUE]",
+            help="Repeat it for more. They replace its other labels; '' leaves none.",
+        ),
+        click.option("--pin/--unpin", "pinned", default=None, help="As in the panel."),
+        click.option(
+            "--notify/--no-notify",
+            default=None,
+            help="Whether its failures are told. Default: yes.",
+        ),
+        *(
+            click.option(flag, name, type=TEXT, metavar=metavar, help=text)
+            for flag, (name, metavar, text) in _TEXT_OPTIONS.items()
+        ),
+    ]
+    return with_options(command, options)
+
+
+def print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool) -> None:
+    task = read.show_task(actor, task_id)
+    status = "created" if changed else "existing"
+    state = "enabled" if task["enabled"] else "disabled"
+    if task["archived"]:
+        state = "archived"
+    lines = [f"{status}: {task['name']} ({task['id']}) is {state}, at revision {task['revision']}."]
+    if task["enabled"] and task["timezone"]:
+        lines.append(f"Its time zone is {task['timezone']}.")
+    print_result({"status": status, **task}, *lines, as_json=settings.as_json)
+
+
+def _warn_of_a_missing_script(settings: Settings, actor: Actor, task_id: str) -> None:
+    scripts = settings.scripts_folder(actor.project_id)
+    if read.script_is_missing(actor, task_id, scripts):
+        where = f"not in {scripts}" if scripts else "in no known folder: name one with --scripts"
+        warn(f"its script is {where}.")
+
+
+@click.command(cls=Command)
+@click.argument("name", type=NAME)
+@click.option(
+    "--command", type=TEXT, required=True, metavar="LINE", help="Such as 'task x.py now'."
+)
+@click.option("--id", "task_id", type=NAME, help="Default: made from the name.")
+@_definition_options
+@json_option
+@pass_settings
+def add(settings: Settings, /, task_id: str | None, **changes: Any) -> None:
+    """Add a task. With no schedule it runs by hand."""
+    if task_id and task_id.isdigit():
+        raise click.BadParameter("a bare number stands for a row of the panel", param_hint="--id")
+    with settings.actor(Role.OPERATOR) as actor:
+        task_id = task_edits.add_task(actor, task_id, Changes(**changes))
+        print_task(settings, actor, task_id, changed=True)
+        _warn_of_a_missing_script(settings, actor, task_id)
+
+
+@click.command(cls=Command)
+@task_argument
+@click.option("--name", type=NAME, help="A new name.")
+@click.option("--command", type=TEXT, metavar="LINE", help="A new command.")
+@_definition_options
+@json_option
+@pass_settings
+def edit(settings: Settings, /, task_id: str, **changes: Any) -> None:
+    """Change what the options name, as a new revision. --schedule replaces all its schedules."""
+    with settings.actor(Role.OPERATOR) as actor:
+        # By its id from here on, since the edit may take its name away.
+        task_id = read.show_task(actor, task_id)["id"]
+        changed = task_edits.edit_task(actor, task_id, Changes(**changes))
+        print_task(settings, actor, task_id, changed=changed)
+        if changes["command"] or changes["work_dir"] is not None:
+            _warn_of_a_missing_script(settings, actor, task_id)
+
+
+COMMANDS = [add, edit]

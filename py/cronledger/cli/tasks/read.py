@@ -1,0 +1,165 @@
+"""cronledger task"""
+
+import sys
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+import click
+
+from cronledger.cli.common.global_options import Group, Settings, json_option, pass_settings
+from cronledger.cli.common.node_context import run_as_option, site_of, warn
+from cronledger.cli.common.output import (
+    Columns,
+    Record,
+    log_printer,
+    print_json,
+    print_list,
+    print_table,
+    say,
+    time_column,
+)
+from cronledger.cli.runtime.listening import gateway_of
+from cronledger.cli.tasks import bulk, edit
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.units.instants import local_time
+from cronledger.runs import queue
+from cronledger.runtime.launch.job import TIMED_OUT_STATUS
+from cronledger.runtime.node.foreground import run_requested
+from cronledger.runtime.node.threads import living_node
+from cronledger.settings.values import project_zone
+from cronledger.store.base import Role
+from cronledger.tasks import read
+from cronledger.tasks.selection import Selection
+from cronledger.upkeep.status import notifications_wait
+
+
+@click.group(cls=Group, commands=[*edit.COMMANDS, *bulk.COMMANDS])
+def task() -> None:
+    """List, change and run a Project's tasks.
+
+    TASK is a task's number, its id or its name.
+    """
+
+
+def _next_run(task: Record, zone: ZoneInfo) -> str | None:
+    if task["next_at_ms"]:
+        return local_time(task["next_at_ms"], zone, seconds=False)
+    if task["archived"]:
+        return "archived"
+    if task["held"]:
+        return "held"
+    return None if task["enabled"] else "disabled"
+
+
+@task.command("list")
+@click.option("--all", "with_archived", is_flag=True, help="The archived ones too.")
+@bulk.selection_options
+@json_option
+@pass_settings
+def list_tasks(settings: Settings, selection: Selection, with_archived: bool) -> None:
+    """List the tasks, without their commands."""
+    with settings.actor(Role.OPERATOR) as actor:
+        zone = project_zone(actor)
+        columns: Columns = {
+            "ID": "handle",
+            "NAME": "name",
+            "SCHEDULES": lambda task: " | ".join(task["schedules"]) or "by hand",
+            "NEXT": lambda task: _next_run(task, zone),
+            "LAST": "last_state",
+        }
+        listed = read.list_tasks(actor, selection, archived=None if with_archived else False)
+        shorten = ("NAME", "SCHEDULES")
+        print_list(listed, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
+
+
+@task.command()
+@edit.task_argument
+@json_option
+@pass_settings
+def history(settings: Settings, task_id: str) -> None:
+    """List a task's revisions, and what each one changed."""
+    with settings.actor(Role.OPERATOR) as actor:
+        zone = project_zone(actor)
+        columns: Columns = {
+            "REVISION": "revision",
+            "TIME": time_column("created_at_ms", zone),
+            "BY": "created_by",
+            "OPERATION": "operation",
+            "CHANGED": "changed",
+        }
+        revisions, shorten = read.task_history(actor, task_id), ("BY", "CHANGED")
+        print_list(revisions, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
+
+
+@task.command()
+@edit.task_argument
+@run_as_option
+@pass_settings
+def run(settings: Settings, task_id: str, run_as: str | None) -> None:
+    """Run a task here and now, show its log, and exit as it does."""
+    site = gateway_of(settings, site_of(settings, run_as), Role.OPERATOR).site
+    with settings.actor(Role.OPERATOR) as actor, living_node(site.home) as node:
+        requested = queue.request_run(actor, task_id, node)
+        run_requested(actor.store, site, requested, log_printer(from_a_thread=True))
+        ended = queue.find_run(actor, requested["run_id"])
+        if notifications_wait(actor, site.home):
+            warn("no `serve` is running, so notifications wait until one does.")
+    if ended["reason"] in ("task_not_runnable", "task_still_running"):
+        raise Refusal(ended["reason"], task_id=ended["task_id"])
+    detail = f" ({ended['reason']})" if ended["reason"] else ""
+    say(f"run {ended['run_id']}: {ended['state']}{detail}", sys.stderr)
+    sys.exit(_exit_status(ended))
+
+
+def _exit_status(run: Record) -> int:
+    if run["state"] == "succeeded":
+        return 0
+    if run["state"] == "timed_out":
+        return TIMED_OUT_STATUS
+    return run["exit_code"] or 1
+
+
+@task.command()
+@edit.task_argument
+@json_option
+@pass_settings
+def show(settings: Settings, task_id: str) -> None:
+    """Show a task, with its command."""
+    with settings.actor(Role.OPERATOR) as actor:
+        record, zone = read.show_task(actor, task_id), project_zone(actor)
+    if settings.as_json:
+        print_json(record)
+    else:
+        print_table(_fields(record, zone))
+
+
+def _fields(record: Record, zone: ZoneInfo) -> Iterator[tuple[str, object]]:
+    spec, created_at = record["spec"], local_time(record["created_at_ms"], zone)
+    labels = [f"{key}={value}" if value else key for key, value in record["labels"].items()]
+    fields = {
+        "id": record["id"],
+        "number": str(record["number"]),
+        "name": record["name"],
+        "enabled": "yes" if record["enabled"] else "no",
+        "held": "until the panel's Envs are migrated" if record["held"] else None,
+        "labels": ", ".join(labels),
+        "command": record["command"],
+        "before": spec["beforeHook"],
+        "after": spec["afterHook"],
+        "starts": "under a shell" if spec["kind"] == "shell" else "directly, with no shell",
+        "folder": spec["workDir"],
+        "log": spec["logName"],
+        "overlap": spec["overlap"],
+        "triggers": "\n".join(map(_trigger_line, record["triggers"])) or "none: it runs by hand",
+        "zone": record["timezone"],
+        "revision": f"{record['revision']}, by {record['created_by']} at {created_at}",
+        "digest": record["content_digest"],
+    }
+    for label, text in fields.items():
+        for number, line in enumerate(text.split("\n") if text else ()):
+            yield "" if number else label, line
+
+
+def _trigger_line(trigger: Record) -> str:
+    when = "{expression} ({timezone})".format_map(trigger) if trigger["kind"] == "cron" else "@boot"
+    return f"{trigger['id']}  {when}" + ("" if trigger["enabled"] else ", off")

@@ -1,0 +1,1 @@
+"""cronledger status, backup, restore, db, keys and secrets"""

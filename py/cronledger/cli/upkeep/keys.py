@@ -1,0 +1,98 @@
+"""cronledger keys"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC
+from functools import partial
+
+import click
+
+from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.options import yes_option
+from cronledger.cli.common.output import Columns, print_list, print_result, time_column
+from cronledger.cli.common.prompt import require_agreement
+from cronledger.keys.secret_store import Vault
+from cronledger.store.base import Role
+from cronledger.store.policy import Actor
+from cronledger.upkeep import keyrings
+
+
+@click.group(cls=Group)
+def keys() -> None:
+    """List, rotate and retire the keys that sign decisions and encrypt Envs."""
+
+
+@contextmanager
+def _opened(settings: Settings) -> Iterator[tuple[Actor, Vault]]:
+    with settings.actor(Role.OPERATOR) as actor:
+        yield actor, settings.vault(actor.store)
+
+
+@keys.command("list")
+@json_option
+@pass_settings
+def list_keys(settings: Settings) -> None:
+    """List the keys' ids, never the keys."""
+    columns: Columns = {
+        "KEY": "id",
+        "KEYRING": "keyring",
+        "IN USE": "active",
+        "CREATED (UTC)": time_column("created_at_ms", UTC),  # a key has no Project, so no zone
+    }
+    print_list(keyrings.list_keys(settings.home_folder), columns, as_json=settings.as_json)
+
+
+@keys.command()
+@click.option(
+    "--keyring",
+    "only",
+    type=click.Choice([keyrings.DECISION, keyrings.SECRET]),
+    help="Default: both.",
+)
+@json_option
+@pass_settings
+def rotate(settings: Settings, only: str | None) -> None:
+    """Use new keys from now on.
+
+    Older decisions still verify. Each environment that you may manage gets a new version, encrypted
+    under the new key.
+    """
+    done = keyrings.rotate(settings.home_folder, partial(_opened, settings), only)
+    print_result(
+        done,
+        *(f"The {purpose} key is now {key_id}." for purpose, key_id in done["keys"].items()),
+        *(f"Project {project_id} is encrypted under it." for project_id in done["projects"]),
+        as_json=settings.as_json,
+    )
+
+
+@keys.command()
+@click.argument("key_id", type=NAME)
+@click.option(
+    "--forget-store",
+    "gone_stores",
+    type=NAME,
+    multiple=True,
+    metavar="NAME",
+    help="A store of this home that is gone, as the refusal names it. May be repeated.",
+)
+@yes_option
+@json_option
+@pass_settings
+def retire(settings: Settings, key_id: str, gone_stores: tuple[str, ...], yes: bool) -> None:
+    """Destroy an old key.
+
+    What it signed can no longer be published, and what it encrypted can no longer be read. A key
+    that the newest version of an environment needs is never retired. Where several stores share
+    the home, run this on each: the last one destroys the key.
+    """
+
+    def ask() -> None:
+        warning = f"The older versions that key {key_id} encrypted will be unreadable for good."
+        click.echo(warning, err=True)
+        require_agreement("Retire it?", yes=yes)
+
+    open_store = partial(_opened, settings)
+    purpose = keyrings.retire(settings.home_folder, open_store, key_id, ask, gone_stores)
+    record = {"id": key_id, "keyring": purpose}
+    print_result(record, f"Key {key_id} is retired.", as_json=settings.as_json)

@@ -1,0 +1,56 @@
+"""cronledger status"""
+
+import sys
+import textwrap
+
+import click
+
+from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.output import Columns, counted, print_json, print_list, say, time_column
+from cronledger.cli.runs import print_runs
+from cronledger.model.units.instants import local_time
+from cronledger.model.units.timezones import timezone_named
+from cronledger.runtime.node.runner import Site
+from cronledger.store.base import Role
+from cronledger.upkeep.status import Status, project_status
+
+
+@click.command(cls=Command)
+@json_option
+@pass_settings
+def status(settings: Settings) -> None:
+    """Show the nodes, the queue, recent failures, the next runs, and anything that is wrong.
+
+    The exit status is 1 if something is. A task that failed is listed, and does not count.
+    """
+    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        site = Site(settings.home_folder, settings.vault, settings.scripts_folder)
+        found = project_status(actor, site)
+    if settings.as_json:
+        print_json(found)
+    else:
+        _print_status(found)
+    sys.exit(1 if found["problems"] else 0)
+
+
+def _print_status(found: Status) -> None:
+    zone, tasks, queue = timezone_named(found["timezone"]), found["tasks"], found["queue"]
+    verdict = counted(len(found["problems"]), "problem") if found["problems"] else "ok"
+    say(f"Project {found['project']}: {verdict}. Times are in {zone.key}.")
+    for problem in found["problems"]:
+        text = f"{problem['problem']}: {problem['message']} {problem['advice']}"
+        for line in textwrap.wrap(text, 80, initial_indent="! ", subsequent_indent="  "):
+            say(line)
+    say()
+    for node in found["nodes"]:
+        say(f"Node:  {node['node']}, since {local_time(node['joined_at_ms'], zone)}")
+    say(f"Tasks: {tasks['total']:,} ({tasks['enabled']:,} enabled, {tasks['failing']:,} failing)")
+    say(f"Runs:  {queue['running']:,} running, {queue['queued']:,} queued")
+    if found["recent_failures"]:
+        say()
+        say("The newest failures of the last day (`runs log RUN` says more):")
+        print_runs(found["recent_failures"], zone, as_json=False)
+    if found["next_runs"]:
+        say()
+        columns: Columns = {"NEXT": time_column("next_at_ms", zone), "ID": "handle", "NAME": "name"}
+        print_list(found["next_runs"], columns, as_json=False, shorten=("NAME",))

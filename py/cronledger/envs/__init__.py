@@ -1,0 +1,1 @@
+"""A Project's Env rows and their versions."""

@@ -1,0 +1,63 @@
+"""`env import`: adding the variables of a config.sh, or of the panel's exported JSON."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from cronledger.envs.panel_export import Entry, export_entries
+from cronledger.model.environment import Bundle, EnvRow
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.config_file import Line, config_lines
+
+NAME_IS_TAKEN = "an Env of that name wins"
+_NO_EXPORT = ("not an export", "not exported")
+
+
+class EnvFile(NamedTuple):
+    unit: str  # what its lines' numbers count
+    add_to: Callable[[Bundle], list[Line]]  # says what became of each, without values
+
+
+def read_env_file(path: Path) -> EnvFile:
+    return env_file_of(path.read_text("utf-8-sig", errors="surrogateescape"), path)
+
+
+def env_file_of(text: str, path: Path | str) -> EnvFile:
+    if entries := export_entries(text, path):
+        return EnvFile("entry", partial(_import_entries, entries=entries))
+    lines = config_lines(text, path)
+    if not any(line.name and line.left_because not in _NO_EXPORT for line in lines):
+        raise Refusal("env_file_unknown", path=path, cause="it has no `export NAME=value` line")
+    return EnvFile("line", partial(import_lines, lines=lines))
+
+
+def _import_entries(bundle: Bundle, entries: list[Entry]) -> list[Line]:
+    """Rows of one name become its accounts, in the file's order."""
+    active, judged = _active_names(bundle), []
+    kept = {(row.name, row.value) for row in bundle.rows}
+    for number, name, row, left_because in entries:
+        if name in active:
+            left_because = NAME_IS_TAKEN
+        elif row and not row.enabled and (name, row.value) in kept:
+            left_because = "it is here already"
+        elif row:
+            bundle.add(row)
+        judged.append(Line(number, name, left_because=left_because))
+    return judged
+
+
+def import_lines(bundle: Bundle, lines: list[Line]) -> list[Line]:
+    """Add each line's variable, unless the Project has it. Returns the lines, without values."""
+    existing, judged = _active_names(bundle), []
+    for line in lines:
+        if line.value and line.name in existing:
+            line = line._replace(left_because=NAME_IS_TAKEN)
+        elif line.value:
+            bundle.add(EnvRow(0, line.name, line.value, "imported", enabled=True))
+        judged.append(line._replace(value=None))
+    return judged
+
+
+def _active_names(bundle: Bundle) -> set[str | None]:
+    return {row.name for row in bundle.rows if row.is_active}

@@ -1,0 +1,150 @@
+"""A Project's Env rows as the panel lists them: pinned first, and then by falling position.
+
+The order of the bundle's rows is the truth, since that is how accounts are joined. A position is
+kept only so that a client sees the same one again, and is made anew where it no longer fits.
+"""
+
+import fnmatch
+import json
+import re
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import quote
+
+from cronledger.model.environment import NO_DETAILS, Bundle, EnvRow
+from cronledger.model.errors.refusal import Refusal
+
+_TOP, _STEP = 4_500_000_000_000_000, 10_000_000_000
+_LIKE_AS_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
+
+
+class ListedEnv(NamedTuple):
+    row: EnvRow
+    position: int
+    is_pinned: bool
+    created_at_ms: int
+    changed_at_ms: int
+
+
+def labels_of(row: EnvRow) -> list[str]:
+    if row.labels not in (None, "[]"):
+        with suppress(ValueError):
+            if isinstance(labels := json.loads(row.labels), list):
+                return labels
+    return []
+
+
+def listed(bundle: Bundle) -> list[ListedEnv]:
+    found: list[ListedEnv] = []
+    for row in bundle.rows:
+        kept = bundle.details.get(row.id, NO_DETAILS)
+        above = found[-1] if found else None
+        is_pinned = kept.is_pinned and (above is None or above.is_pinned)
+        ceiling = above.position if above and above.is_pinned == is_pinned else None
+        position = kept.position
+        if position is None or (ceiling is not None and position >= ceiling):
+            position = (_TOP if ceiling is None else ceiling) - _STEP
+        created = kept.created_at_ms or panel_instant_ms(row.origin[1] if row.origin else None)
+        found.append(ListedEnv(row, position, is_pinned, created, kept.changed_at_ms or created))
+    return found
+
+
+def matching(envs: Iterable[ListedEnv], search: str) -> list[ListedEnv]:
+    """As SQL's LIKE would. Cookies are percent-encoded, so that form is tried too."""
+    forms = {search, quote(search, safe=";,/?:@&=+$!*'()#")}
+    globs = (fnmatch.translate(f"*{form.translate(_LIKE_AS_GLOB)}*") for form in forms)
+    matches = re.compile("|".join(globs), re.IGNORECASE | re.ASCII).match
+    return [
+        env
+        for env in envs
+        if any(matches(text or "") for text in (env.row.name, env.row.value, env.row.remark))
+    ]
+
+
+def find(envs: Iterable[ListedEnv], row_id: int) -> ListedEnv:
+    for env in envs:
+        if env.row.id == row_id:
+            return env
+    raise Refusal("env_id_unknown", row=row_id)
+
+
+def append(bundle: Bundle, rows: Iterable[EnvRow]) -> list[int]:
+    ids = [bundle.add(row).id for row in rows]
+    _require_unique(bundle, ids)
+    _keep(bundle, listed(bundle))
+    return ids
+
+
+def edit(bundle: Bundle, ids: Collection[int], change: Callable[[EnvRow], EnvRow]) -> list[int]:
+    """Returns the ids that were found."""
+    before = {(row.id, row.name, row.value) for row in bundle.rows}
+    bundle.rows = [change(row) if row.id in ids else row for row in bundle.rows]
+    changed = [row.id for row in bundle.rows if (row.id, row.name, row.value) not in before]
+    _require_unique(bundle, changed)
+    return [row.id for row in bundle.rows if row.id in ids]
+
+
+def remove(bundle: Bundle, ids: Collection[int]) -> None:
+    envs = listed(bundle)
+    if any(env.row.id in ids for env in envs):
+        _keep(bundle, [env for env in envs if env.row.id not in ids])
+
+
+def pin(bundle: Bundle, ids: Collection[int], *, is_pinned: bool) -> None:
+    before = listed(bundle)
+    envs = [env._replace(is_pinned=is_pinned) if env.row.id in ids else env for env in before]
+    if envs != before:
+        _keep(bundle, sorted(envs, key=lambda env: (not env.is_pinned, -env.position)))
+
+
+def move(bundle: Bundle, row_id: int, index: int) -> None:
+    """To that place in the whole list, or as near as its being pinned or not allows."""
+    envs = listed(bundle)
+    moved = find(envs, row_id)
+    pinned = [env for env in envs if env.is_pinned]
+    peers = [env for env in envs if env.is_pinned == moved.is_pinned and env != moved]
+    place = max(0, min(index - (0 if moved.is_pinned else len(pinned)), len(peers)))
+    if 0 < place < len(peers):
+        position = (peers[place - 1].position + peers[place].position) // 2
+    elif peers:
+        position = peers[-1].position - _STEP if place else peers[0].position + _STEP
+    else:
+        return
+    peers.insert(place, moved._replace(position=position))
+    arranged = peers + envs[len(pinned) :] if moved.is_pinned else pinned + peers
+    if [env.row for env in arranged] != bundle.rows:
+        _keep(bundle, arranged)
+
+
+def _keep(bundle: Bundle, envs: list[ListedEnv]) -> None:
+    bundle.rows = [env.row for env in envs]
+    bundle.details = {
+        env.row.id: bundle.details.get(env.row.id, NO_DETAILS)._replace(
+            position=env.position, is_pinned=env.is_pinned
+        )
+        for env in envs
+    }
+
+
+def _require_unique(bundle: Bundle, ids: Collection[int]) -> None:
+    """Clients count on the panel's rule. PostgreSQL holds no value, so SQL cannot keep it."""
+    new = set(ids)
+    seen = {(row.name, row.value) for row in bundle.rows if row.id not in new}
+    for row in bundle.rows:
+        if row.id in new:
+            if (row.name, row.value) in seen:
+                raise Refusal("env_row_is_unique")
+            seen.add((row.name, row.value))
+
+
+@lru_cache(maxsize=1024)
+def panel_instant_ms(text: str | None) -> int:
+    """0 if it is none. The panel writes a space before the offset, which Python does not take."""
+    try:
+        instant = datetime.fromisoformat((text or "").replace(" +", "+"))
+    except ValueError:
+        return 0
+    return round(instant.timestamp() * 1000) if 1970 < instant.year < 9999 else 0

@@ -1,0 +1,62 @@
+"""The JSON file that the panel's Envs page exports."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cronledger.model.canonical import is_storable
+from cronledger.model.environment import EnvRow
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.task_line import is_shell_identifier
+
+# A shell's text may begin with `[ -f` or `{ echo`, but not so.
+_BEGINS_AS_JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*")')
+_IS_ENABLED = {None: True, "0": True, "1": False}  # by the panel's status
+
+
+class Entry(NamedTuple):
+    number: int  # in the list, from 1
+    name: str | None
+    row: EnvRow | None = None
+    left_because: str | None = None
+
+
+def export_entries(text: str, path: Path | str) -> list[Entry] | None:
+    """None if the text is not JSON."""
+    if not _BEGINS_AS_JSON.match(text):
+        return None
+    try:
+        # A value that was typed without quotes keeps its digits as they are.
+        document = json.loads(text, parse_int=str, parse_float=str)
+    except json.JSONDecodeError as error:
+        cause = f"its JSON is broken at line {error.lineno}, column {error.colno}"
+        raise Refusal("env_file_unknown", path=path, cause=cause) from None
+    except RecursionError:
+        raise Refusal("env_file_unknown", path=path, cause="its JSON is too deep") from None
+    listed = document.get("data") if isinstance(document, dict) else document  # the API's answer
+    if not isinstance(listed, list) or not any(map(_is_a_variable, listed)):
+        cause = 'its JSON lists nothing with a "name" and a "value"'
+        raise Refusal("env_file_unknown", path=path, cause=cause)
+    return [_entry(number, fields) for number, fields in enumerate(listed, 1)]
+
+
+def _is_a_variable(fields: Any) -> bool:
+    return isinstance(fields, dict) and {"name", "value"} <= fields.keys()
+
+
+def _entry(number: int, fields: Any) -> Entry:
+    if not _is_a_variable(fields):
+        return Entry(number, None, left_because="not a name and a value")
+    name, value = fields["name"], fields["value"]
+    remark, status = fields.get("remarks"), fields.get("status")
+    if not (isinstance(name, str) and is_shell_identifier(name)):
+        # It is not shown, since it may be a value in the wrong place.
+        return Entry(number, None, left_because="no task could get that name")
+    if not (isinstance(value, str) and isinstance(remark, str | None)):
+        return Entry(number, name, left_because="the value or the remark is not text")
+    if not is_storable(value + (remark or "")):
+        return Entry(number, name, left_because="not UTF-8")
+    if not (isinstance(status, str | None) and status in _IS_ENABLED):
+        return Entry(number, name, left_because="the status is not 0 or 1")
+    return Entry(number, name, EnvRow(0, name, value, remark or None, _IS_ENABLED[status]))

@@ -1,0 +1,141 @@
+"""Secrets in the KV v2 engine of a HashiCorp Vault. Each version is a key, written once."""
+
+import base64
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from ipaddress import ip_address
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from cronledger.keys.secret_ref import SecretRef
+from cronledger.keys.vault_path import VaultPath
+from cronledger.model.errors.refusal import Refusal
+
+_SCHEMA = "cronledger/vault-secret@v1"
+_TIMEOUT_SECONDS = 5
+
+
+class _NotThere(Exception):
+    pass
+
+
+class KeyValues:
+    # After a wait in vain, the runs that come next fail at once, and hold up no scheduler.
+    _silent_until: ClassVar[float] = 0
+
+    def __init__(self, path: VaultPath, store_id: str) -> None:
+        self.place, self._mount = str(path), path.mount
+        self._folder = f"{path.path}/{store_id}"  # so that two stores can share a path
+
+    def read(self, ref: SecretRef) -> bytes:
+        """Its first version, whatever has been written over it since."""
+        try:
+            with self._engine() as engine:
+                answer = engine.read_secret_version(
+                    self._key(ref.file_name), 1, self._mount, raise_on_deleted_version=True
+                )
+        except _NotThere:
+            raise Refusal("vault_lacks_secret", version=ref.version, place=self.place) from None
+        with suppress(ValueError, TypeError, LookupError):
+            kept = answer["data"]["data"]
+            if (kept["schema"], kept["secretRef"]) == (_SCHEMA, str(ref)):
+                return base64.b64decode(kept["content"], validate=True)
+        raise Refusal("secret_not_authentic", version=ref.version)
+
+    def write(self, ref: SecretRef, plain: bytes) -> None:
+        content = base64.b64encode(plain).decode()
+        document = {"schema": _SCHEMA, "secretRef": str(ref), "content": content}
+        try:
+            with self._engine() as engine:
+                key = self._key(ref.file_name)
+                answer = engine.create_or_update_secret(key, document, 0, self._mount)
+        except _NotThere:
+            raise Refusal("vault_refused", cause=f"it has no engine at {self._mount}") from None
+        if not isinstance(answer, dict):  # another engine takes it, and answers with no version
+            with suppress(Refusal, _NotThere), self._engine() as engine:
+                engine.delete_latest_version_of_secret(key, self._mount)
+            raise Refusal("vault_is_not_kv2", mount=self._mount)
+
+    def has(self, ref: SecretRef) -> bool:
+        with suppress(_NotThere), self._engine() as engine:
+            return bool(engine.read_secret_metadata(self._key(ref.file_name), self._mount))
+        return False
+
+    def names(self) -> list[str]:
+        with suppress(_NotThere), self._engine() as engine:
+            return list(engine.list_secrets(self._folder, self._mount)["data"]["keys"])
+        return []
+
+    def remove(self, name: str) -> None:
+        with suppress(_NotThere), self._engine() as engine:
+            engine.delete_metadata_and_all_versions(self._key(name), self._mount)
+
+    def require_within_reach(self, ref: SecretRef) -> None:
+        self.has(ref)
+
+    def _key(self, name: str) -> str:
+        return f"{self._folder}/{name}"
+
+    @contextmanager
+    def _engine(self) -> Iterator[Any]:
+        """A new client each time, so that a token which an agent has renewed is picked up."""
+        try:
+            import hvac
+            import requests
+        except ImportError:
+            raise Refusal("vault_client_missing") from None
+        address = _address()
+        if time.monotonic() < KeyValues._silent_until:
+            raise Refusal("vault_unreachable", cause="it did not answer in time")
+        client = hvac.Client(
+            address,
+            verify=os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH") or True,
+            timeout=_TIMEOUT_SECONDS,
+            namespace=os.environ.get("VAULT_NAMESPACE"),
+        )
+        if not client.token:
+            raise Refusal("vault_token_rejected", cause="there is no token")
+        try:
+            yield client.secrets.kv.v2
+        except hvac.exceptions.InvalidPath:
+            raise _NotThere from None
+        except (hvac.exceptions.Forbidden, hvac.exceptions.Unauthorized):
+            cause = "it has expired, or may not do this"
+            raise Refusal("vault_token_rejected", cause=cause) from None
+        except hvac.exceptions.VaultError as error:
+            raise _refusal_for(str(error)) from None
+        except requests.exceptions.SSLError:
+            raise Refusal("vault_unreachable", cause="its certificate is not trusted") from None
+        except requests.Timeout:
+            KeyValues._silent_until = time.monotonic() + 2 * _TIMEOUT_SECONDS
+            raise Refusal("vault_unreachable", cause="it did not answer in time") from None
+        except (requests.exceptions.InvalidHeader, UnicodeEncodeError):  # they quote the token
+            cause = "it, or the namespace, is not one word of ASCII"
+            raise Refusal("vault_token_rejected", cause=cause) from None
+        except (requests.RequestException, OSError):
+            raise Refusal("vault_unreachable", cause="its server could not be reached") from None
+        finally:
+            client.adapter.close()
+
+
+def _address() -> str:
+    """Plain HTTP only to an agent on this machine."""
+    address = os.environ.get("VAULT_ADDR", "")
+    with suppress(ValueError):
+        parts = urlsplit(address)
+        host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
+        if parts.scheme == "https" and host:
+            return address
+        if parts.scheme == "http" and ip_address(host).is_loopback:
+            return address
+    raise Refusal("vault_address_invalid")
+
+
+def _refusal_for(complaint: str) -> Refusal:
+    if "Vault is sealed" in complaint or "not initialized" in complaint:
+        return Refusal("vault_sealed")
+    if "check-and-set" in complaint:
+        return Refusal("vault_refused", cause="that version is there already")
+    return Refusal("vault_refused", cause=" ".join(complaint.partition(", on ")[0].split())[:200])

@@ -1,0 +1,1 @@
+"""The audit trail, the ledger of adoptions, and `verify`."""

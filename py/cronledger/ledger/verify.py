@@ -1,0 +1,56 @@
+"""Recompute every digest and count that the store holds, and open its newest secrets."""
+
+from dataclasses import dataclass, field
+
+from cronledger.keys.kept_secrets import newest_secrets
+from cronledger.keys.secret_store import Vault
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.base import Store
+from cronledger.store.readiness import require_migrated, schema_changes
+
+FAULTS_KEPT = 100
+
+
+@dataclass
+class Verification:
+    batches: int = 0
+    tasks: int = 0
+    triggers: int = 0
+    secrets: int = 0
+    fault_count: int = 0
+    faults: list[dict[str, str]] = field(default_factory=list)
+
+    def report(self, fault: str, item: str) -> None:
+        self.fault_count += 1
+        if self.fault_count <= FAULTS_KEPT:
+            self.faults.append({"fault": fault, "item": item})
+
+
+def verify(store: Store, vault: Vault | None) -> Verification:
+    """With no vault, no secret is opened."""
+    result = Verification()
+    with store.snapshot():
+        require_migrated(store)
+        changes = schema_changes(store)
+        for change in changes:
+            result.report("schema_changed", change)
+        if any(change.startswith(("table", "view")) for change in changes):
+            return result  # the queries below would not mean what they say
+        for found in store.rows("faults"):
+            result.report(found["fault"], found["item"])
+        for ledger in store.rows("sealed_adoptions"):
+            result.batches += 1
+            result.tasks += ledger["task_count"]
+            result.triggers += ledger["trigger_count"]
+        if vault:
+            _open_secrets(vault, result)
+    return result
+
+
+def _open_secrets(vault: Vault, result: Verification) -> None:
+    for line in newest_secrets(vault.store):
+        try:
+            vault.read(line["secret_ref"])
+            result.secrets += 1
+        except Refusal as refusal:
+            result.report(refusal.code, f"Project {line['project_id']}: {refusal.sentence}")

@@ -1,1 +1,0 @@
-"""Reading a QingLong 2.x panel. Knows nothing of the store."""

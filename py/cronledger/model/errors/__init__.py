@@ -1,0 +1,1 @@
+"""The exception that reaches a user, and the texts of its codes."""

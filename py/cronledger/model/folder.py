@@ -1,0 +1,209 @@
+"""A folder that nothing leads out of.
+
+Each step is taken from the descriptor of the last and follows no link, so not even a task that
+swaps a folder for a link at the right moment can steer us elsewhere.
+"""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cronledger.model.canonical import is_storable
+from cronledger.model.errors.refusal import Refusal
+
+MAX_FILE_BYTES = 8 * 1024 * 1024
+DRAFT_PREFIX = ".draft-"
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_CODE_OF_ERROR = {
+    errno.ELOOP: "path_is_a_link",
+    errno.ENOTDIR: "path_is_a_link",
+    errno.EISDIR: "path_is_a_folder",
+    errno.ENOENT: "path_unknown",
+    errno.ENAMETOOLONG: "path_invalid",
+}
+
+Parts = Sequence[str]
+
+
+class Entry(NamedTuple):
+    name: str
+    is_folder: bool
+    size: int
+    changed_at_ms: int
+
+
+def parts_of(*texts: str | None) -> list[str]:
+    """The names along a path. One that begins with a slash begins at the folder."""
+    parts = [part for text in texts for part in (text or "").split("/") if part not in ("", ".")]
+    if ".." in parts or len(parts) > 64 or not all(map(is_storable, parts)):
+        raise Refusal("path_invalid")
+    return parts
+
+
+class Folder:
+    def __init__(
+        self, path: Path, withheld_names: Collection[str] = (), withheld: Collection[Path] = ()
+    ) -> None:
+        """What has one of the names, or is one of the files or folders, is out of reach."""
+        self.path, self._withheld_names = path, withheld_names
+        self._withheld = {_identity(each.stat()) for each in withheld if each.exists()}
+
+    def entries(self, parts: Parts) -> list[Entry]:
+        """Folders first. Links, and what is withheld, are left out."""
+        found = []
+        with self._errors(), suppress(FileNotFoundError), self.opened(parts) as folder:
+            for name in filter(is_storable, os.listdir(folder)):
+                with suppress(FileNotFoundError, Refusal):
+                    status = self._checked(name, os.lstat(name, dir_fd=folder))
+                    is_folder, changed = stat.S_ISDIR(status.st_mode), status.st_mtime_ns // 10**6
+                    found.append(Entry(name, is_folder, status.st_size, changed))
+        return sorted(found, key=lambda entry: (not entry.is_folder, entry.name))
+
+    def read(self, parts: Parts) -> bytes | None:
+        with self._errors(), suppress(FileNotFoundError), self._beside(parts) as (folder, name):
+            data = self.read_in(folder, name, MAX_FILE_BYTES + 1)
+            if len(data) > MAX_FILE_BYTES:
+                raise Refusal("file_too_large")
+            return data
+        return None
+
+    def read_in(self, folder: int, name: str, most: int = -1) -> bytes:
+        # Without O_NONBLOCK, a named pipe would hang us.
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        try:
+            self._checked(name, os.fstat(descriptor))
+            with open(descriptor, "rb", closefd=False) as file:
+                return file.read(most)
+        finally:
+            os.close(descriptor)
+
+    def write(self, parts: Parts, data: bytes, *, mode: int = 0o644) -> None:
+        """Whole or not at all. A file keeps its owner and mode, and a new one is its folder's."""
+        with self._errors(), self._beside(parts, making=True) as (folder, name):
+            before = self._status(folder, name)
+            draft = DRAFT_PREFIX + secrets.token_hex(8)
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+            try:
+                with open(descriptor, "wb") as file:
+                    file.write(data)
+                    file.flush()
+                    own_like(descriptor, before or os.fstat(folder))
+                    os.fchmod(descriptor, before.st_mode & 0o777 if before else mode)
+                    os.fsync(descriptor)
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
+            os.fsync(folder)
+
+    def make_folder(self, parts: Parts) -> None:
+        with self._errors(), self.opened(parts, making=True):
+            pass
+
+    def rename(self, parts: Parts, new_parts: Parts) -> None:
+        with (
+            self._errors(),
+            self._beside(parts) as (folder, name),
+            self._beside(new_parts) as (new_folder, new_name),
+        ):
+            self._require_nothing_withheld(parts, self._status(folder, name))
+            if self._status(new_folder, new_name):
+                raise Refusal("file_exists", path="/".join(new_parts))
+            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+
+    def remove(self, parts: Parts) -> None:
+        """A folder goes with all that is in it."""
+        with self._errors(), suppress(FileNotFoundError), self._beside(parts) as (folder, name):
+            status = self._status(folder, name)
+            self._require_nothing_withheld(parts, status)
+            if status and stat.S_ISDIR(status.st_mode):
+                shutil.rmtree(name, dir_fd=folder)
+            else:
+                os.unlink(name, dir_fd=folder)
+
+    def _require_nothing_withheld(self, parts: Parts, status: os.stat_result | None) -> None:
+        if status and stat.S_ISDIR(status.st_mode):
+            with self.opened(parts) as top:
+                for _, folders, files, folder in os.fwalk(dir_fd=top):
+                    inside = (os.lstat(name, dir_fd=folder) for name in folders + files)
+                    if not self._withheld.isdisjoint(map(_identity, inside)):
+                        raise Refusal("file_withheld")
+
+    @contextmanager
+    def _beside(self, parts: Parts, *, making: bool = False) -> Iterator[tuple[int, str]]:
+        if not parts:
+            raise Refusal("path_invalid")
+        self._check_name(parts[-1])
+        with self.opened(parts[:-1], making=making) as folder:
+            yield folder, parts[-1]
+
+    @contextmanager
+    def opened(self, parts: Parts, *, making: bool = False) -> Iterator[int]:
+        """The descriptor of a folder in it."""
+        if making and not os.path.lexists(self.path):
+            self.path.mkdir(parents=True)
+        # The owner may have made the folder itself a link. The user of --run-as may not.
+        is_ours = self.path.lstat().st_uid in (0, os.geteuid())
+        folder = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY if is_ours else _FOLDER)
+        try:
+            self._checked("", os.fstat(folder))
+            for name in parts:
+                self._check_name(name)
+                is_new = making and not self._status(folder, name)
+                if is_new:
+                    os.mkdir(name, dir_fd=folder)
+                parent, folder = folder, os.open(name, _FOLDER, dir_fd=folder)
+                above = os.fstat(parent)
+                os.close(parent)
+                self._checked(name, os.fstat(folder))
+                if is_new:
+                    own_like(folder, above)
+            yield folder
+        finally:
+            os.close(folder)
+
+    def _status(self, folder: int, name: str) -> os.stat_result | None:
+        try:
+            return self._checked(name, os.lstat(name, dir_fd=folder))
+        except FileNotFoundError:
+            return None
+
+    def _checked(self, name: str, status: os.stat_result) -> os.stat_result:
+        self._check_name(name)
+        is_file = stat.S_ISREG(status.st_mode)
+        if not (is_file or stat.S_ISDIR(status.st_mode)):
+            raise Refusal("path_is_a_link")
+        is_private_elsewhere = is_file and status.st_nlink > 1 and not status.st_mode & stat.S_IROTH
+        if _identity(status) in self._withheld or is_private_elsewhere:
+            raise Refusal("file_withheld")
+        return status
+
+    def _check_name(self, name: str) -> None:
+        if name.lower() in self._withheld_names:
+            raise Refusal("file_withheld")
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in _CODE_OF_ERROR:
+                raise Refusal(_CODE_OF_ERROR[error.errno]) from None
+            # Its own file name may be a draft's, which tells the owner nothing.
+            raise OSError(error.errno, error.strerror, str(self.path)) from None
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def own_like(descriptor: int, other: os.stat_result) -> None:
+    """So that the user of --run-as can still change what is theirs."""
+    if os.geteuid() == 0:
+        os.fchown(descriptor, other.st_uid, other.st_gid)

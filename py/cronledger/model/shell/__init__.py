@@ -1,0 +1,1 @@
+"""Parsers of shell text: `task` and `ql` lines, config.sh, and downloads."""

@@ -1,0 +1,105 @@
+"""The variables that a config.sh exports, as far as they can be known without running it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from cronledger.model.canonical import is_storable
+from cronledger.model.errors.refusal import Refusal
+
+# Up to the end of a line that is not inside quotes.
+_STATEMENT = re.compile(
+    r"""(?: (?<!\S)\#[^\n]* | '[^']*' | "(?:[^"\\]|\\.)*+" | \\. | [^\n] )*+\n?""",
+    re.VERBOSE | re.DOTALL,
+)
+_LITERAL_PART = r"""[^\s|&;<>(){$`\\'"]+|\\.|'[^']*'|"(?:[^"$`\\]|\\.)*+\""""
+_ASSIGNMENT = re.compile(r"(export[ \t]+)?([A-Za-z_][A-Za-z0-9_]*)\+?=")
+_LITERAL = re.compile(rf"((?:{_LITERAL_PART})*+)[ \t]*;?[ \t]*(?:(?<=[ \t;])#.*)?", re.DOTALL)
+_HOME = re.compile(r"""^~|^[^'"]*:~""")
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|(?<!\S)#[^\n]*""", re.DOTALL)
+_UNSET = re.compile(r"unset[ \t]+(\w+)")
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*['"]?(\w+)""")
+_OPENS = re.compile(r"(?:^|[;&|])\s*(?:if|case|for|while|until)\s|(?<![$\w])\{(?=\s|$)")
+_CLOSES = re.compile(r"(?:^|;)\s*(?:fi|esac|done|\})(?=[\s;]|$)")
+
+
+class Line(NamedTuple):
+    number: int
+    name: str | None
+    value: str | None = None
+    left_because: str | None = None
+    literal: str | None = None  # what it surely sets, also if that is empty or not exported
+
+
+def read_config(path: Path) -> list[Line]:
+    """Each line that is not blank or a comment. Those with a value are in effect at the end."""
+    return config_lines(path.read_text("utf-8-sig", errors="surrogateescape"), path)
+
+
+def config_lines(text: str, path: Path | str) -> list[Line]:
+    if "\0" in text:
+        raise Refusal("config_not_text", path=path)
+    lines = list(_lines(text))
+    last = {line.name: line.number for line in lines}
+    return [
+        line._replace(value=None, left_because="a later line sets it again")
+        if line.value and last[line.name] > line.number
+        else line
+        for line in lines
+    ]
+
+
+def assignments(text: str) -> dict[str, str | None]:
+    """Each name that is set, with its last value, or None if only a shell could tell."""
+    return {line.name: line.literal for line in _lines(text) if line.name}
+
+
+def _lines(text: str) -> Iterator[Line]:
+    number, depth = 1, 0
+    end_of_document: str | None = None
+    for whole in _STATEMENT.findall(text):
+        start, statement = number, whole.strip()
+        number += whole.count("\n")
+        if end_of_document:
+            if statement == end_of_document:
+                end_of_document = None
+            yield Line(start, None, left_because="inside a here-document")
+        elif statement and not statement.startswith("#"):
+            line = _line(start, statement, depth > 0)
+            yield line
+            if line.left_because:  # a quote that was never closed takes the next lines with it
+                for more in range(1, statement.count("\n") + 1):
+                    yield Line(start + more, None, left_because=f"part of line {start}")
+            bare = _QUOTED_OR_COMMENT.sub("", statement)
+            depth += len(_OPENS.findall(bare)) - len(_CLOSES.findall(bare))
+            if "<<" in bare and (found := _HERE_DOCUMENT.search(statement)):
+                end_of_document = found[1]
+
+
+def _line(number: int, statement: str, is_nested: bool) -> Line:
+    assignment = _ASSIGNMENT.match(statement)
+    if not assignment:
+        unset = _UNSET.match(statement)
+        return Line(number, unset[1] if unset else None, left_because="not an export")
+    literal = _LITERAL.fullmatch(statement, assignment.end())
+    value = re.sub(_LITERAL_PART, _unquote, literal[1], flags=re.DOTALL) if literal else None
+    faults = {
+        "not exported": not assignment[1],
+        "inside a condition, loop or function": is_nested,
+        "not one literal value": not literal or "+=" in assignment[0] or _HOME.match(literal[1]),
+        "empty": not value,
+        "not UTF-8": not is_storable(value or ""),
+    }
+    fault = next((fault for fault, applies in faults.items() if applies), None)
+    is_sure = not (is_nested or faults["not one literal value"])
+    return Line(number, assignment[2], None if fault else value, fault, value if is_sure else None)
+
+
+def _unquote(found: re.Match[str]) -> str:
+    part = found[0]
+    if part[0] == '"':
+        return re.sub(r'\\([$`"\\])|\\\n', lambda escape: escape[1] or "", part[1:-1])
+    if part[0] == "\\":
+        return part[1].strip("\n")
+    return part[1:-1] if part[0] == "'" else part

@@ -1,0 +1,1 @@
+"""Durations, sizes, instants and time zones, as people write them."""

@@ -1,0 +1,1 @@
+"""Channels, and the outbox of messages for them."""

@@ -1,1 +1,0 @@
-"""Daily work under policy."""

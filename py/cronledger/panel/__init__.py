@@ -1,0 +1,1 @@
+"""Reads and writes a QingLong 2.x panel. It knows nothing of the store."""

@@ -1,0 +1,15 @@
+"""The panel's one notification channel."""
+
+import json
+
+from cronledger.notifications.send.panel_setting import PanelChannel, channel_of
+from cronledger.panel.reader import Panel
+
+
+def panel_channel(panel: Panel) -> PanelChannel | None:
+    for (info,) in panel.optional("Auths", "notification_setting"):
+        try:
+            return channel_of(json.loads(info))
+        except (ValueError, RecursionError):
+            return PanelChannel("unknown", obstacle="it cannot be read")
+    return None

@@ -1,0 +1,173 @@
+"""Looking at runs, asking for them, stopping and pruning, under the policy."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypedDict, cast
+
+from cronledger.keys.home import Home
+from cronledger.keys.secret_ref import SecretRef
+from cronledger.model.canonical import canonical_json
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runs.pruning import RunPruning
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
+from cronledger.store.readiness import writing
+from cronledger.tasks.read import find_task
+from cronledger.tasks.selection import Selection, audit_target, chosen, keys_json, keys_of
+
+STATES = "queued running succeeded failed timed_out cancelled lost skipped missed".split()
+LIVE_STATES, FAILED_STATES = ("queued", "running"), ("failed", "timed_out", "lost")
+LAST_RUN_ID = 2**63 - 1
+_PAGE_ROWS = 2000
+
+
+class Run(TypedDict):
+    id: int
+    task: str
+    task_name: str
+    task_handle: str
+    state: str
+    reason: str | None
+    cause: str
+    exit_code: int | None
+    scheduled_at_ms: int
+    admitted_at_ms: int
+    delayed_until_ms: int | None
+    passed_over: int | None  # how many occurrences after it got no row
+    started_at_ms: int | None
+    finished_at_ms: int | None
+    node: str | None
+    stop_requested: bool
+    task_revision: int
+    trigger_no: int | None
+    trigger_revision: int | None
+    environment_version: int | None
+    commit: str | None  # of its subscription
+
+
+class LiveRun(TypedDict):
+    id: int
+    task: str
+    task_name: str
+    state: str
+
+
+class Started(TypedDict):
+    runs: list[LiveRun]  # one for each task, which may have been waiting already
+    left_out: list[str]  # the ids of those that may not run
+
+
+def list_runs(
+    actor: Actor,
+    task_id: str | None,
+    *,
+    states: Sequence[str] = (),
+    since_ms: int | None = None,
+    limit: int | None = None,
+    before_id: int = LAST_RUN_ID,
+) -> Iterator[Run]:
+    """The newest first. They are read a page at a time, so a slow reader holds nothing open."""
+    authorize(actor, "task.read")
+    asked = {
+        "project_id": actor.project_id,
+        "task_key": keys_of(actor, [task_id])[0] if task_id else None,
+        "states_json": canonical_json(states) if states else None,
+        "since_ms": since_ms,
+    }
+    query = "runs_of_task" if task_id else _query_for(actor, set(states))
+    left = limit or LAST_RUN_ID
+    while most := min(left, _PAGE_ROWS):
+        page = list(actor.store.rows(query, before_id=before_id, most=most, **asked))
+        yield from map(_run, page)
+        if len(page) < most:
+            return
+        before_id, left = page[-1]["id"], left - most
+
+
+def _query_for(actor: Actor, states: set[str]) -> str:
+    """PostgreSQL finds the right index by itself."""
+    if actor.store.is_server or not states:
+        return "runs"
+    if states <= set(LIVE_STATES):
+        return "unfinished_runs"
+    return "runs" if states & {*LIVE_STATES, "succeeded"} else "unsuccessful_runs"
+
+
+def _run(row: Row) -> Run:
+    ref = row.pop("secret_ref")
+    row["environment_version"] = SecretRef.parse(ref).version if ref else None
+    row["stop_requested"] = bool(row["stop_requested"])
+    return cast(Run, row)
+
+
+def find_run(actor: Actor, run_id: int) -> Row:
+    authorize(actor, "task.read")
+    run = actor.store.call("run", project_id=actor.project_id, run_id=run_id)
+    if not run:
+        raise Refusal("run_unknown", project_id=actor.project_id, run_id=run_id)
+    return run
+
+
+def request_run(actor: Actor, task_id: str, node: str) -> Row:
+    """A run that only this node will start."""
+    authorize(actor, "task.run")
+    task, _ = find_task(actor, task_id)
+    verdict = perform(actor, "request_run", task_id=task["task_id"], node=node)
+    return actor.store.call(
+        "requested_run", task_key=task["task_key"], audit_key=verdict["audit_key"]
+    )
+
+
+def start_tasks(actor: Actor, selection: Selection, *, also_disabled: bool = False) -> Started:
+    """Queue a run of each, for any `serve`. A task that was named must be able to run."""
+    authorize(actor, "task.start")
+    matched = chosen(actor, selection)
+    tasks, left_out = [], []
+    for task in matched:
+        if task["runnable"] or (also_disabled and not (task["archived"] or task["held"])):
+            tasks.append(task)
+        else:
+            left_out.append(task["task_id"])
+    if left_out and (selection.names or not tasks):
+        raise Refusal("task_not_runnable", task_id=left_out[0])
+    with writing(actor.store):
+        target = audit_target(selection, tasks)
+        verdict = verdict_of(actor, "start_tasks", target=target, task_keys_json=keys_json(tasks))
+        # Each task's newest: on PostgreSQL, one that was waiting may have started meanwhile.
+        newest = {run["task"]: run for run in _live_runs(actor, tasks)}
+    require_allowed(verdict)
+    return {"runs": list(newest.values()), "left_out": left_out}
+
+
+def stop_tasks(actor: Actor, selection: Selection) -> list[LiveRun]:
+    """Cancel their queued runs, and have the running ones stopped. Returns them as they were."""
+    authorize(actor, "task.stop")
+    tasks = chosen(actor, selection, archived=None)
+    live = _live_runs(actor, tasks)
+    if live:
+        target = audit_target(selection, tasks)
+        perform(actor, "stop_tasks", target=target, task_keys_json=keys_json(tasks))
+    return live
+
+
+def _live_runs(actor: Actor, tasks: list[Row]) -> list[LiveRun]:
+    by_key = {task["task_key"]: task for task in tasks}
+    return [
+        {
+            "id": run["run_id"],
+            "task": by_key[run["task_key"]]["task_id"],
+            "task_name": by_key[run["task_key"]]["name"],
+            "state": run["state"],
+        }
+        for run in actor.store.rows("live_runs_of_tasks", task_keys_json=keys_json(tasks))
+    ]
+
+
+def stop_run(actor: Actor, run_id: int) -> Row:
+    find_run(actor, run_id)
+    perform(actor, "stop_run", run_id=run_id)
+    return find_run(actor, run_id)
+
+
+def prune(actor: Actor, home: Home, age_ms: int) -> tuple[int, int]:
+    """How many runs were deleted, and how many of this machine's logs."""
+    return RunPruning(actor, home, age_ms).carry_out()

@@ -1,0 +1,46 @@
+"""A small process that outlives its node, so that the node's runs do not."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cronledger.runtime.launch.process import LAUNCHER
+
+
+class Guardian:
+    def __init__(self) -> None:
+        heard, self._line = os.pipe()
+        os.set_blocking(self._line, False)
+        quiet = subprocess.DEVNULL
+        with open(heard, "rb") as from_node:
+            self._process = subprocess.Popen(
+                [shutil.which("bash") or "/bin/sh", LAUNCHER / "guardian.sh"],
+                cwd="/",
+                env={},
+                stdin=from_node,
+                stdout=quiet,
+                stderr=quiet,
+                start_new_session=True,
+            )
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def tell(
+        self, groups: Iterable[int], exclusive: Iterable[int] = (), seconds: int = 86400
+    ) -> None:
+        """The exclusive groups are killed unless it is told again within so many seconds."""
+        line = f"watch|{max(seconds, 1)}|{_for_kill(exclusive)}|{_for_kill(groups)}\n"
+        with suppress(OSError):
+            os.write(self._line, line.encode())
+
+    def close(self) -> None:
+        os.close(self._line)
+
+
+def _for_kill(groups: Iterable[int]) -> str:
+    """kill(1) takes a negative number for a process group."""
+    return " ".join(f"-{group}" for group in groups)

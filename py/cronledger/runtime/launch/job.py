@@ -1,0 +1,169 @@
+"""The processes of one run, which are stopped as a whole process group."""
+
+import errno
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple, NoReturn
+
+from cronledger.model.hooks import as_bytes
+from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.process import AFTER_MARK, Launch
+
+Environment = dict[bytes, bytes]
+
+GRACE_SECONDS = 10.0
+TIMED_OUT_STATUS = 124  # as timeout(1) has it
+_HOOKS_AFTER_TIMEOUT_SECONDS = 60
+_ABOVE_SCRIPTS_OWN = 300  # scripts take descriptors such as 9 and 200 for their locks
+
+
+class Ending(NamedTuple):
+    state: str
+    reason: str | None = None
+    exit_code: int | None = None
+
+
+class Job:
+    """Making one may wait for a disk. Nothing else here waits."""
+
+    def __init__(self, launch: Launch, **options: Any) -> None:
+        """The options are Popen's. They must put the process at the head of a group."""
+        self._launch, self._options = launch, options
+        self._after_mark: int | None = None
+        self._stopped_as: Ending | None = None
+        self._timed_out_as: Ending | None = None  # while the hooks after it run
+        self._starter: threading.Thread | None = None  # of those hooks
+        self._start(launch)
+
+    def _start(self, launch: Launch) -> None:
+        limit = launch.time_limit_ms
+        try:
+            with files_in_memory(launch) as files:
+                self._process = subprocess.Popen(
+                    words_of(launch),
+                    cwd=launch.folder,
+                    env=environment_of(launch, files),
+                    pass_fds=list(files.values()),
+                    **self._options,
+                )
+                if limit and AFTER_MARK in files and not self._timed_out_as:
+                    self._after_mark = os.dup(files[AFTER_MARK])
+        except OSError as error:
+            raise cannot_start(error, launch) from None
+        self._deadline = time.monotonic() + limit / 1000 if limit else None
+
+    @property
+    def group(self) -> int:
+        return self._process.pid
+
+    @property
+    def seconds_to_next_look(self) -> float:
+        if self._stopped_as or self._starter:  # no signal says when a whole group has gone
+            return 0.05
+        return 3600 if self._deadline is None else self._deadline - time.monotonic()
+
+    def stop(self, ending: Ending, grace: float = GRACE_SECONDS) -> None:
+        if not (self._stopped_as or self._starter):
+            self._stopped_as, self._deadline = ending, time.monotonic() + grace
+            self._signal(signal.SIGTERM)
+
+    def poll(self) -> Ending | None:
+        if self._starter and self._starter.is_alive():
+            return None
+        self._starter, code = None, self._process.poll()
+        # After a stop, what it started has the same grace.
+        if code is None or (self._stopped_as and self._deadline and self._signal(0)):
+            if self._deadline is not None and time.monotonic() >= self._deadline:
+                if self._stopped_as:
+                    self._signal(signal.SIGKILL)
+                    self._deadline = None
+                else:
+                    self.stop(Ending("timed_out"))
+            return None
+        ending = self._stopped_as or Ending("failed" if code else "succeeded")
+        # Death by a signal is counted as a shell counts it.
+        ending = ending._replace(exit_code=code if code >= 0 else 128 - code)
+        if self._owes_hooks_after() and ending.state == "timed_out":
+            self._timed_out_as, self._stopped_as = ending, None
+            self._starter = threading.Thread(target=self._start_hooks_after, daemon=True)
+            self._starter.start()
+            return None
+        return self._timed_out_as or ending
+
+    def _owes_hooks_after(self) -> bool:
+        mark, self._after_mark = self._after_mark, None
+        if mark is None:
+            return False
+        with open(mark, "rb") as file:
+            return os.fstat(file.fileno()).st_size == 0
+
+    def _start_hooks_after(self) -> None:
+        """The shell that would have run them was stopped with the script."""
+        variables = self._launch.variables | {"TASK_TIMED_OUT": "yes"}
+        limit = _HOOKS_AFTER_TIMEOUT_SECONDS * 1000
+        with suppress(CannotStart):
+            self._start(replace(self._launch, variables=variables, time_limit_ms=limit))
+
+    def _signal(self, number: int) -> bool:
+        """Whether the group still has a process."""
+        try:
+            os.killpg(self.group, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+
+@contextmanager
+def files_in_memory(launch: Launch) -> Iterator[dict[str, int]]:
+    """They have no name, and end with the last process that has them open."""
+    files: dict[str, int] = {}
+    try:
+        for name, text in launch.files.items():
+            with open(os.memfd_create(name), "wb") as file:
+                file.write(as_bytes(text))
+                files[name] = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _ABOVE_SCRIPTS_OWN)
+        yield files
+    finally:
+        for descriptor in files.values():
+            os.close(descriptor)
+
+
+def environment_of(launch: Launch, files: dict[str, int]) -> Environment:
+    paths = {name: f"/proc/self/fd/{descriptor}" for name, descriptor in files.items()}
+    return {as_bytes(name): as_bytes(value) for name, value in (launch.variables | paths).items()}
+
+
+def words_of(launch: Launch) -> list[bytes]:
+    program, *others = launch.words
+    return [as_bytes(word) for word in (_bash() if program == "bash" else program, *others)]
+
+
+@cache
+def _bash() -> str:
+    """From our own PATH, since an Env may replace the task's."""
+    return shutil.which("bash") or "bash"
+
+
+def cannot_start(error: OSError, launch: Launch) -> CannotStart:
+    program = launch.words[0]
+    if error.errno == errno.E2BIG:
+        return CannotStart("environment_too_large", "the environment is too large to start with")
+    if error.errno == errno.ENOENT:
+        advice = ": run `cronledger deps install`" if program.startswith("ts-node") else ""
+        return CannotStart("program_missing", f"{program} is not installed, or not on PATH{advice}")
+    return CannotStart("start_failed", f"{program} could not be started: {error.strerror}")
+
+
+def become(words: list[str] | list[bytes], environment: Environment) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(words[0], words, environment)

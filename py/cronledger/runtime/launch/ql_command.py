@@ -1,0 +1,57 @@
+"""The `ql` command of a task. Its node does the work, with rights that the task lacks."""
+
+import os
+import sys
+import time
+from dataclasses import replace
+from typing import NoReturn
+
+from cronledger.model.hooks import CONFIG, EXTRA
+from cronledger.model.shell.ql_line import SUBCOMMANDS, subcommand_of
+from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.launcher.python.task_qlapi import Client
+from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
+from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE, TOKEN_VARIABLE
+from cronledger.runtime.launch.task_command import become_launch, kit_of_this_run
+
+_INSIDE_EXTRA = "TASK_IN_EXTRA"
+
+
+def main() -> NoReturn:
+    subcommand, _ = subcommand_of(sys.argv[1:])
+    if subcommand not in SUBCOMMANDS:
+        sys.exit(f"ql: here it has only {', '.join(SUBCOMMANDS)}. The rest is the panel's upkeep.")
+    try:
+        if subcommand == "extra":
+            _run_extra()
+        sys.exit(_ask_the_node(sys.argv[1:]))
+    except CannotStart as error:
+        sys.exit(f"ql: {error.sentence}")
+
+
+def _run_extra() -> NoReturn:
+    kit = kit_of_this_run()
+    if _INSIDE_EXTRA in os.environ:
+        sys.exit("ql: extra.sh would run itself for ever.")
+    if EXTRA not in kit.hooks:
+        print("ql: the Project has no extra.sh. `cronledger hook import extra.sh` takes it.")
+        sys.exit(0)
+    config = {name: text for name, text in kit.hooks.items() if name == CONFIG}
+    spec = spec_of_shell_text(kit.hooks[EXTRA])
+    variables = kit.variables | {_INSIDE_EXTRA: "yes"}
+    become_launch(launch_of(spec, replace(kit, hooks=config, variables=variables)))
+
+
+def _ask_the_node(words: list[str]) -> int:
+    node = Client(os.environ.get(SOCKET_VARIABLE, ""), os.environ.get(TOKEN_VARIABLE, ""))
+    try:
+        errand, pause = node.call("ql", {"words": words})["errand"], 0.05
+        while True:
+            news = node.call("qlNews", {"errand": errand})
+            print(news["output"], end="", flush=True)
+            if news["status"] is not None:
+                return int(news["status"])
+            pause = min(pause * 1.2, 1)
+            time.sleep(pause)
+    except Exception as error:  # as QLAPI throws
+        sys.exit(f"ql: {str(error).removeprefix('2 UNKNOWN: ')}")

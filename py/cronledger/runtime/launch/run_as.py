@@ -1,0 +1,34 @@
+"""The user of --run-as."""
+
+import os
+import pwd
+import subprocess
+import sys
+from typing import Any
+
+from cronledger.keys.home import Home
+from cronledger.model.errors.refusal import Refusal
+
+
+def account_to_run_as(user: str, home: Home) -> pwd.struct_passwd:
+    try:
+        account = pwd.getpwnam(user)
+    except KeyError:
+        raise Refusal("run_as_invalid", user=user, cause="there is no such user") from None
+    if os.geteuid() != 0:
+        raise Refusal("run_as_invalid", user=user, cause="only root can change user")
+    if account.pw_uid in (0, home.path.stat().st_uid):
+        raise Refusal("run_as_invalid", user=user, cause="that user can read the home")
+    return account
+
+
+def popen_options(account: pwd.struct_passwd) -> dict[str, Any]:
+    groups = os.getgrouplist(account.pw_name, account.pw_gid)
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+
+
+def can_call_task(account: pwd.struct_passwd) -> bool:
+    """The `task` of a shell line is our own Python, which may be in a folder closed to others."""
+    words = ["sh", "-c", 'test -r "$1" && "$0" -I -c pass', sys.executable, __file__]
+    options = {"cwd": "/", **popen_options(account)}
+    return not subprocess.run(words, capture_output=True, check=False, **options).returncode

@@ -1,0 +1,78 @@
+"""The `task` command of a shell line or a script. It starts what a task of its own would."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from glob import glob
+from pathlib import Path
+from typing import NoReturn
+
+from cronledger.model.shell.task_line import TaskLineError, parse_task_arguments
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.guardian import Guardian
+from cronledger.runtime.launch.job import (
+    GRACE_SECONDS,
+    TIMED_OUT_STATUS,
+    Ending,
+    Job,
+    become,
+    cannot_start,
+    environment_of,
+    files_in_memory,
+    words_of,
+)
+from cronledger.runtime.launch.process import FIRST_COMMAND, KIT_FILE, Kit, Launch, launch_of
+from cronledger.runtime.wakeup import Bell, Signals
+
+
+def main() -> NoReturn:
+    try:
+        kit = kit_of_this_run()
+        own = kit.first_command if FIRST_COMMAND in os.environ else {}
+        launch = launch_of(TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own), kit)
+        if not launch.time_limit_ms:
+            become_launch(launch)
+        sys.exit(_watch(launch))
+    except TaskLineError as error:
+        print(f"task: {error}", file=sys.stderr)
+        sys.exit(2)
+    except CannotStart as error:
+        print(f"task: {error.sentence}", file=sys.stderr)
+        sys.exit(127)
+
+
+def kit_of_this_run() -> Kit:
+    """Python and Node close their children's descriptors. The run's first process has it."""
+    for path in (os.environ.get(KIT_FILE, ""), *glob(f"/proc/{os.getsid(0)}/fd/*")):
+        with suppress(OSError):
+            if os.readlink(path).startswith(f"/memfd:{KIT_FILE}"):
+                fields = json.loads(Path(path).read_bytes())
+                fields["variables"] = dict(os.environ)
+                return Kit(**fields)
+    raise CannotStart("start_failed", "it works only within a run, and this one has ended")
+
+
+def become_launch(launch: Launch) -> NoReturn:
+    try:
+        with files_in_memory(launch) as files:
+            for descriptor in files.values():
+                os.set_inheritable(descriptor, True)
+            os.chdir(launch.folder)
+            become(words_of(launch), environment_of(launch, files))
+    except OSError as error:
+        raise cannot_start(error, launch) from None
+
+
+def _watch(launch: Launch) -> int:
+    # Its processes leave the run's group, so a stop is passed on, and so is our death.
+    bell, guardian = Bell(), Guardian()
+    signals, job = Signals(bell), Job(launch, process_group=0)
+    while not (ending := job.poll()):
+        guardian.tell([job.group])
+        if signals.stopping:
+            job.stop(Ending("cancelled"), GRACE_SECONDS / 2)  # it ends before ours
+        bell.wait(job.seconds_to_next_look)
+    guardian.tell([])
+    return TIMED_OUT_STATUS if ending.state == "timed_out" else ending.exit_code or 0

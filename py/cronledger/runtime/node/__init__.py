@@ -1,0 +1,1 @@
+"""A node: it schedules runs and supervises them."""

@@ -1,0 +1,74 @@
+"""Room on the home's disk, held back for the commands that free space or stop a writer."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from cronledger.keys.home import Home
+from cronledger.model.errors.refusal import Refusal
+
+_MIB = 1024 * 1024
+_RESERVE_BYTES = 4 * _MIB
+_NEARLY_FULL_BYTES = 64 * _MIB
+# It goes in parts, so that a writer which takes what one command left over does not take all.
+_PART_BYTES = _MIB // 2
+
+_Result = TypeVar("_Result")
+
+
+def is_nearly_full(path_or_fd: Path | str | int) -> bool:
+    """False for a file system that tells no size."""
+    disk = os.statvfs(path_or_fd)
+    return disk.f_bavail * disk.f_frsize < _margin_bytes(disk)
+
+
+def keep_reserve(home: Home) -> None:
+    """Make it, or what is missing of it, unless that would leave the disk nearly full."""
+    # Whatever keeps it from being made also fails the next write, which says why.
+    with suppress(OSError):
+        disk, held = os.statvfs(home.path), _held_bytes(home)
+        missing = min(_RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 16) - held
+        if 0 < missing <= disk.f_bavail * disk.f_frsize - _margin_bytes(disk):
+            flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+            with open(os.open(_file(home), flags, 0o600), "wb") as file:
+                file.seek(held)
+                file.write(os.urandom(missing))  # zeros take no room on a disk that compresses
+
+
+def with_room(home: Home, attempt: Callable[[], _Result]) -> _Result:
+    """Give up more of the reserve for as long as the attempt, all or nothing, finds no room."""
+    while True:
+        try:
+            return attempt()
+        except Refusal as refusal:
+            if refusal.code != "disk_full" or not _give_up_a_part(home):
+                raise
+
+
+def _give_up_a_part(home: Home) -> bool:
+    """Whether there was one. It is of no use if the disk that is full is another."""
+    held = _held_bytes(home)
+    if not held or not is_nearly_full(home.path):
+        return False
+    if held > _PART_BYTES:
+        os.truncate(_file(home), held - _PART_BYTES)
+    else:
+        _file(home).unlink(missing_ok=True)
+    return True
+
+
+def _held_bytes(home: Home) -> int:
+    try:
+        return _file(home).lstat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _margin_bytes(disk: os.statvfs_result) -> int:
+    return min(_NEARLY_FULL_BYTES, disk.f_blocks * disk.f_frsize // 10)
+
+
+def _file(home: Home) -> Path:
+    return home.path / "reserve"

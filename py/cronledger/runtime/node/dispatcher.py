@@ -1,0 +1,258 @@
+"""The worker thread of `serve`: admit what is due, start what is queued, and outlast the store."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+from uuid import uuid4
+
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.runtime.launch.job import Ending
+from cronledger.runtime.node.connection import Session
+from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
+from cronledger.runtime.node.extra import start_extra
+from cronledger.runtime.node.node_files import name_of
+from cronledger.runtime.node.node_problems import Troubles
+from cronledger.runtime.node.notifier import Notifier
+from cronledger.runtime.node.orphans import bury_dead_nodes
+from cronledger.runtime.node.puller import Puller
+from cronledger.runtime.node.retention import Retention
+from cronledger.runtime.node.runner import Runner, Site
+from cronledger.runtime.node.scheduler import Scheduler
+from cronledger.runtime.node.threads import Node
+from cronledger.runtime.wakeup import uptime
+from cronledger.store.base import Row, Store
+from cronledger.store.readiness import require_ready
+
+_TICK_SECONDS, _RETRY_SECONDS, _ROUND_SECONDS = 0.25, 1, 5
+_VAULT_SECONDS = 14
+_STEP_SECONDS, _ASLEEP_SECONDS = 5, 120
+# After so long without the store, or a step of its clock, other nodes' leases may look ended.
+_OUTAGE_SECONDS, _REJOIN_SECONDS = 15, 3
+_LONG_WAIT_MS, _LONG_LOCK_SECONDS = 30_000, 5
+_NO_FAULT_OF_THE_CONNECTION = ("store_busy", "store_contended", "disk_full", "store_schema_differs")
+# At the start, any other refusal is a mistake in the set-up.
+_MAY_PASS = """
+    disk_full store_busy store_contended store_failed store_is_a_standby store_unreachable
+""".split()
+
+
+class Limits(NamedTuple):
+    concurrency: int  # 0 only admits
+    keep_ms: int
+
+
+class _Answer(NamedTuple):
+    """When the store last gave its pulse, by its clock and by ours."""
+
+    now_ms: int
+    at: float
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        session: Session,
+        site: Site,
+        limits: Limits,
+        node: Node,
+        troubles: Troubles,
+        say: Callable[[str], None],
+    ) -> None:
+        self._session, self._site, self._limits = session, site, limits
+        self._node, self._troubles, self._say = node, troubles, say
+        self._runner = Runner(site, node, self._tell_of)
+        self._scheduler = Scheduler(node.name, say)
+        self._retention = Retention(site, limits.keep_ms)
+        self._notifier = Notifier(site, troubles, node.work_bell, say)
+        self._puller = Puller(site, say)
+        self.turned_at = uptime()  # the supervisor can tell from this that we are stuck
+        self._answer: _Answer | None = None
+        self._schema_seen: object = None
+        self._edits_seen: object = None
+        self._has_booted, self._is_recovering = False, False
+        self._has_seen_a_step, self._has_given_way = False, False
+        self._start_runs_at = self._next_round_at = self._look_at_vault_at = 0.0
+
+    def work(self) -> None:
+        node = self._node
+        while not node.is_over and (self._runner.is_busy or not node.is_stopping):
+            pause = self._try_tick()
+            self.turned_at = uptime()
+            node.work_bell.wait(pause)
+        store = self._session.store
+        self._puller.finish()
+        self._notifier.finish(store)
+        if store and store.is_server:
+            with suppress(Refusal):  # else it is taken for gone a little later
+                store.call("leave_schedulers", node=node.name)
+        self._session.close()
+
+    def _tell_of(self, run: Row, ending: Ending) -> None:
+        detail = ending.reason or f"exit code {ending.exit_code}"
+        self._say(f"run {run['run_id']} of {run['task_id']}: {ending.state} ({detail})")
+
+    def _try_tick(self) -> float:
+        """Returns how long to sleep."""
+        try:
+            pause = self._tick()
+        except (Refusal, OSError) as error:
+            refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+            is_set_up_wrongly = not self._has_booted and refusal.code not in _MAY_PASS
+            if refusal.code == "store_is_newer" or is_set_up_wrongly:
+                self._node.fail(refusal)
+            else:
+                self._troubles.note("store", refusal.code, f"{refusal.sentence} Trying again.")
+            if refusal.code not in _NO_FAULT_OF_THE_CONNECTION:
+                self._session.close()
+            self._is_recovering, self._has_given_way = True, False
+            return _RETRY_SECONDS
+        self._troubles.note("store", None)
+        self._is_recovering = False
+        return pause
+
+    def _tick(self) -> float:
+        runner, store = self._runner, self._store()
+        pulse = store.call("pulse")
+        self._follow_the_clock(store, pulse)
+        has_edits = pulse["edits"] != self._edits_seen
+        self._edits_seen = pulse["edits"]
+        if has_edits or not runner.is_busy:
+            runner.forget_kits()
+        was_busy = runner.is_busy
+        # Our own runs come first: a stop needs no write, and so works on a full disk.
+        if self._is_recovering or (was_busy and has_edits):
+            runner.follow(store)
+            runner.exchange(store)
+        if self._node.is_stopping:
+            runner.exchange(store)
+            return _TICK_SECONDS
+        self._require_ready(store, pulse)
+        if not self._has_booted:
+            self._boot(store)
+
+        self._spare_other_nodes(store, pulse)
+        may_start = self._limits.concurrency > 0 and uptime() >= self._start_runs_at
+        starting = bool(may_start and pulse["has_queue"])
+        runner.exchange(store, most=self._limits.concurrency if starting else None)
+        if starting or runner.is_busy:
+            runner.follow(store)
+        has_settled = self._scheduler.tick(store, pulse)
+        if uptime() >= self._next_round_at:
+            self._make_round(store)
+        self._note_delays(pulse)
+        was_busy |= self._notifier.step(store, pulse)
+        if self._limits.concurrency:
+            self._puller.step(store, pulse["now_ms"], has_edits=has_edits)
+        has_expired = self._retention.step(store)
+        self._session.end_tick(
+            has_written=has_edits or was_busy or starting or has_settled or has_expired
+        )
+
+        if has_settled:
+            return 0
+        until_due = ((pulse["due_at_ms"] or 0) - pulse["now_ms"]) / 1000
+        return until_due if 0 < until_due < _TICK_SECONDS else _TICK_SECONDS
+
+    def _store(self) -> Store:
+        if self._session.check_file():
+            self._say("store_replaced: The store's file was replaced. Going on with the new one.")
+            self._is_recovering = True
+            self._scheduler.note_downtime()
+        if self._session.store:
+            return self._session.store
+        store = self._session.open()
+        self._troubles.serve_store(name_of(store))
+        self._schema_seen, self._next_round_at = None, 0
+        self._scheduler.plan_again()
+        self._puller.look_soon()
+        if not self._has_booted:
+            # First, or a node that has just died would make its absence look like no downtime.
+            self._bury(store)
+        self._scheduler.join(store, self._troubles.codes)
+        return store
+
+    def _follow_the_clock(self, store: Store, pulse: Row) -> None:
+        before, self._answer = self._answer, _Answer(pulse["now_ms"], time.monotonic())
+        if before:
+            elapsed = self._answer.at - before.at
+            step = (pulse["now_ms"] - before.now_ms) / 1000 - elapsed
+            self._has_seen_a_step |= abs(step) > _STEP_SECONDS
+            # An answer that was long on its way shows an old time.
+            if abs(step) > _STEP_SECONDS and elapsed < _STEP_SECONDS:
+                self._say(
+                    f"clock_stepped: The clock moved by {step:+,.0f} s, or the machine slept."
+                )
+            if step > _STEP_SECONDS or elapsed > _OUTAGE_SECONDS:
+                self._start_runs_at, self._next_round_at = uptime() + _REJOIN_SECONDS, 0
+                self._runner.renew_soon()
+                self._puller.look_soon()
+                self._scheduler.join(store, self._troubles.codes)
+            if step > _ASLEEP_SECONDS or elapsed > _ASLEEP_SECONDS:
+                self._scheduler.note_downtime()
+        if pulse["clock_went_back"]:
+            with store.transaction():
+                store.call("correct_clock", event_id=str(uuid4()))
+            self._scheduler.plan_again()
+            self._say("clock_corrected: The clock has gone back. The schedules now follow it.")
+            pulse |= store.call("pulse")
+
+    def _spare_other_nodes(self, store: Store, pulse: Row) -> None:
+        """Before we start runs, since that takes every ended lease for a dead node's."""
+        if self._has_seen_a_step:
+            with store.transaction():
+                store.call("note_clock_step", node=self._node.name)
+            self._has_seen_a_step = False
+        if pulse["has_ending_lease"] and not self._has_given_way:
+            # Its node may be waiting for a lock. Once we can write, so can it.
+            with store.transaction():
+                store.call("renew_leases", node=self._node.name)
+            self._start_runs_at = uptime() + _REJOIN_SECONDS
+        self._has_given_way = bool(pulse["has_ending_lease"])
+
+    def _require_ready(self, store: Store, pulse: Row) -> None:
+        if pulse["schema_changes"] != self._schema_seen:
+            require_ready(store)
+            self._schema_seen = pulse["schema_changes"]
+
+    def _boot(self, store: Store) -> None:
+        extras = list(store.rows("projects_with_extra")) if self._limits.concurrency else []
+        with store.transaction():
+            store.call("admit_boot_runs", node=self._node.name)
+        self._has_booted = True
+        self._say(f"Serving as {self._node.name}.")
+        for project in extras:
+            start_extra(project, store, self._site.home, self._node, self._runner, self._say)
+
+    def _make_round(self, store: Store) -> None:
+        """What need not be done at each tick."""
+        home = self._site.home
+        keep_reserve(home)
+        self._troubles.note("disk", "disk_nearly_full" if is_nearly_full(home.path) else None)
+        self._look_at_vault(store)
+        self._bury(store)
+        self._scheduler.say_we_are_here(store, self._troubles.codes)
+        self._next_round_at = uptime() + _ROUND_SECONDS
+
+    def _look_at_vault(self, store: Store) -> None:
+        """So that a seal or an expired token is told before a run fails of it."""
+        if store.is_server and uptime() >= self._look_at_vault_at:
+            try:
+                self._site.vault_of(store).require_within_reach()
+                self._troubles.note("secrets", None)
+            except Refusal as refusal:
+                if refusal.code.startswith("store_"):
+                    raise
+                self._troubles.note("secrets", f"secrets_out_of_reach:{refusal.code}")
+            self._look_at_vault_at = uptime() + _VAULT_SECONDS
+
+    def _bury(self, store: Store) -> None:
+        for run_id in bury_dead_nodes(self._site.home, store):
+            self._say(f"run {run_id}: lost (node_died)")
+
+    def _note_delays(self, pulse: Row) -> None:
+        waited_ms = pulse["now_ms"] - (pulse["waiting_since_ms"] or pulse["now_ms"])
+        is_stalled = self._limits.concurrency > 0 and waited_ms > _LONG_WAIT_MS
+        self._troubles.note("queue", "queue_stalled" if is_stalled else None)
+        locked = self._scheduler.projects_locked_for(_LONG_LOCK_SECONDS)
+        self._troubles.note("lock", f"project_locked:{','.join(locked)}" if locked else None)

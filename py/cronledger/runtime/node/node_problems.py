@@ -1,0 +1,49 @@
+"""What keeps a `serve` from its work. Each is said once, and shown to `status` while it lasts."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from cronledger.keys.home import Home
+from cronledger.model.errors.problems import trouble_texts
+from cronledger.runtime.node.node_files import describe, write_node_file
+from cronledger.runtime.wakeup import Messenger
+
+
+class Troubles:
+    """Each topic has one at most, as CODE or CODE:DETAIL. Nothing here waits."""
+
+    def __init__(self, home: Home, node: str, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._file = Messenger(partial(write_node_file, home, node), most_waiting=1)
+        self._by_topic: dict[str, str] = {}
+        self._store_name: str | None = None
+        self._joined_at_ms = time.time_ns() // 1_000_000
+
+    @property
+    def codes(self) -> list[str]:
+        return list(self._by_topic.copy().values())
+
+    def serve_store(self, name: str) -> None:
+        self._store_name = name
+        self._publish()
+
+    def note(self, topic: str, code: str | None, sentence: str | None = None) -> None:
+        """None says that the topic's trouble is over."""
+        before = self._by_topic.get(topic)
+        if code == before:
+            return
+        if code:
+            self._by_topic[topic] = code
+            self._say(f"{code.partition(':')[0]}: {sentence or ' '.join(trouble_texts(code))}")
+        else:
+            del self._by_topic[topic]
+            over = f"{str(before).partition(':')[0]} is over."
+            self._say("The store is back." if topic == "store" else over)
+        self._publish()
+
+    def finish(self) -> None:
+        self._file.finish(1)
+
+    def _publish(self) -> None:
+        self._file.send(describe(self._store_name, self._joined_at_ms, self.codes))

@@ -1,0 +1,130 @@
+"""How `serve` empties the outbox. The worker claims and records; other threads do the waiting."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from uuid import uuid4
+
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.notifications.send.delivery import deliver
+from cronledger.notifications.send.failures import cause_of
+from cronledger.notifications.wording import message_for
+from cronledger.runtime.node.node_problems import Troubles
+from cronledger.runtime.node.runner import Site
+from cronledger.runtime.wakeup import Bell, uptime
+from cronledger.store.base import Row, Store
+
+_MOST_AT_ONCE = 3  # each may take 50 MiB
+_CLAIM_SECONDS, _ROUND_SECONDS, _LAST_WAIT_SECONDS = 1, 5, 2
+
+
+@dataclass(eq=False)
+class _Attempt:
+    notification: Row
+    error: str | None = None
+    is_over: bool = False
+
+
+class Notifier:
+    def __init__(
+        self, site: Site, troubles: Troubles, bell: Bell, say: Callable[[str], None]
+    ) -> None:
+        self._site, self._troubles, self._bell, self._say = site, troubles, bell, say
+        self._attempts: list[_Attempt] = []
+        self._failing: set[tuple[str, str]] = set()  # by Project and channel
+        self._claim_at = self._note_at = self._resume_at = 0.0
+
+    def step(self, store: Store, pulse: Row) -> bool:
+        """Whether it wrote. A refusal here must not slow the scheduler, so it is not raised."""
+        if uptime() < self._resume_at:
+            return False
+        try:
+            has_recorded = self._record(store)
+            self._note_conditions(store, pulse)
+            has_claimed = self._claim(store, pulse)
+        except Refusal as refusal:
+            self._troubles.note("outbox", f"outbox_stuck:{refusal.code}")
+            self._resume_at = uptime() + _ROUND_SECONDS
+            return False
+        self._troubles.note("outbox", None)
+        return has_recorded or has_claimed
+
+    def finish(self, store: Store | None) -> None:
+        """What is not recorded now is sent again once its lease has ended."""
+        leave_at = uptime() + _LAST_WAIT_SECONDS
+        while uptime() < leave_at and not all(each.is_over for each in self._attempts):
+            self._bell.wait(0.05)
+        if store:
+            with suppress(Refusal):
+                self._record(store)
+
+    def _note_conditions(self, store: Store, pulse: Row) -> None:
+        codes = self._troubles.codes
+        is_nearly_full = "disk_nearly_full" in codes
+        has_news = is_nearly_full or "queue_stalled" in codes or pulse["has_conditions"]
+        if has_news and uptime() >= self._note_at:
+            # A SQLite store has one machine, though a new container gives it a new name.
+            machine = os.uname().nodename if store.is_server else ""
+            with store.transaction():
+                store.call("note_conditions", machine=machine, disk_is_nearly_full=is_nearly_full)
+            self._note_at = uptime() + _ROUND_SECONDS
+
+    def _claim(self, store: Store, pulse: Row) -> bool:
+        room = _MOST_AT_ONCE - len(self._attempts)
+        if not (pulse["has_due_notifications"] and room and uptime() >= self._claim_at):
+            return False
+        claim = str(uuid4())
+        with store.transaction():
+            store.call("claim_notifications", claim=claim, most=room)
+            claimed = list(store.rows("notifications_of_claim", claim=claim))
+        self._claim_at = uptime() + _CLAIM_SECONDS  # what is due may be waiting for its turn
+        for notification in claimed:
+            attempt = _Attempt(notification)
+            self._attempts.append(attempt)
+            try:
+                self._start(store, attempt)
+            except (Refusal, OSError) as error:
+                refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+                attempt.error, attempt.is_over = refusal.code, True
+        return True
+
+    def _start(self, store: Store, attempt: _Attempt) -> None:
+        notification = attempt.notification
+        if not notification["secret_ref"]:
+            attempt.error, attempt.is_over = "channel_removed", True
+            return
+        address = self._site.vault_of(store).read(notification["secret_ref"]).decode()
+
+        def send() -> None:
+            attempt.error = deliver(address, message_for(notification))
+            attempt.is_over = True
+            self._bell.ring()
+
+        try:
+            threading.Thread(target=send, daemon=True).start()
+        except RuntimeError:  # the system has no thread to spare
+            attempt.error, attempt.is_over = "sender_failed", True
+
+    def _record(self, store: Store) -> bool:
+        ended = [each for each in self._attempts if each.is_over]
+        for attempt in ended:
+            which = {key: attempt.notification[key] for key in ("notification_id", "claim")}
+            with store.transaction():
+                store.call("finish_notification", **which, error=attempt.error)
+            self._attempts.remove(attempt)
+            self._claim_at = 0
+            self._say_what_changed(attempt)
+        return bool(ended)
+
+    def _say_what_changed(self, attempt: _Attempt) -> None:
+        project_id, name = attempt.notification["project_id"], attempt.notification["channel"]
+        key = project_id, name
+        channel = f"The channel {name} of Project {project_id}"
+        if attempt.error and key not in self._failing:
+            self._failing.add(key)
+            self._say(f"channel_failing: {channel} got nothing: {cause_of(attempt.error)}.")
+        elif not attempt.error and key in self._failing:
+            self._failing.remove(key)
+            self._say(f"{channel} works again.")

@@ -1,0 +1,70 @@
+"""What a node that died on this machine has left: runs in the store, and perhaps processes."""
+
+import os
+import signal
+import socket
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from cronledger.keys.home import Home
+from cronledger.runtime.node.node_files import NodeFile, node_files
+from cronledger.store.base import Store
+
+RUN_VARIABLE = "TASK_RUN"
+CUT_OFF = {"state": "failed", "commit_id": None, "error": "pull_was_cut_off"}
+
+
+def run_mark(node: str, run_id: int) -> str:
+    """Every process of a run has this in its environment. No process id need be remembered."""
+    return f"{node}/{run_id}"
+
+
+def bury_dead_nodes(home: Home, store: Store) -> list[int]:
+    """Their runs are lost now, rather than when their leases end. Returns those runs' ids."""
+    lost: list[int] = []
+    for dead in _dead_nodes(home, store):
+        node = dead.path.name
+        run_ids = [run["run_id"] for run in store.rows("runs_of_node", node=node)]
+        _kill_processes({f"{RUN_VARIABLE}={run_mark(node, each)}".encode() for each in run_ids})
+        ending = {"state": "lost", "reason": "node_died", "exit_code": None}
+        with store.transaction():
+            for run_id in run_ids:
+                store.call("finish_run", run_id=run_id, node=node, **ending)
+            store.call("finish_pull", node=node, **CUT_OFF)
+            if store.is_server and dead.joined_at_ms:
+                store.call("leave_schedulers", node=node)
+        dead.path.unlink(missing_ok=True)
+        lost += run_ids
+    return lost
+
+
+def end_pulls_of_dead_nodes(home: Home, store: Store) -> None:
+    """So that the next pull need not wait for a lease to end."""
+    for dead in _dead_nodes(home, store):
+        with store.transaction():
+            store.call("finish_pull", node=dead.path.name, **CUT_OFF)
+
+
+def _dead_nodes(home: Home, store: Store) -> Iterator[NodeFile]:
+    for file in node_files(home, store):
+        # A server's nodes may share a home over a network, where a lock says less.
+        is_here = not store.is_server or file.path.name.startswith(f"{socket.gethostname()}:")
+        if is_here and not file.is_alive:
+            yield file
+
+
+def _kill_processes(marks: Collection[bytes]) -> None:
+    """The node's guardian has done so, unless it was killed too."""
+    if not marks:
+        return
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            # The descriptor stays with this process, even if its id goes to another.
+            process = os.open(folder, os.O_DIRECTORY)
+            try:
+                with open(os.open("environ", os.O_RDONLY, dir_fd=process), "rb") as environment:
+                    if any(entry in marks for entry in environment.read().split(b"\0")):
+                        signal.pidfd_send_signal(process, signal.SIGKILL)
+            finally:
+                os.close(process)

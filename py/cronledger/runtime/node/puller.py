@@ -1,0 +1,83 @@
+"""How `serve` pulls: it sees which are due, and gives each to a process of its own."""
+
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.pull_schedule import next_pull_ms
+from cronledger.runtime.node.runner import Site
+from cronledger.runtime.wakeup import uptime
+from cronledger.store.base import Row, Store
+
+_MOST_AT_ONCE = 2
+_LOOK_SECONDS, _PAUSE_SECONDS = 30, 60
+
+_Key = tuple[str, int]  # the ids of a Project and of its subscription
+
+
+class Puller:
+    def __init__(self, site: Site, say: Callable[[str], None]) -> None:
+        self._start_errand, self._say = site.start_errand, say
+        self._going: dict[_Key, tuple[subprocess.Popen[bytes], int]] = {}
+        # Where a process of ours failed: the attempt that it was to follow, and when to try again.
+        self._failed: dict[_Key, tuple[int, float]] = {}
+        self._look_at = 0.0
+
+    def step(self, store: Store, now_ms: int, *, has_edits: bool) -> None:
+        if self._reap() or has_edits or uptime() >= self._look_at:
+            self._look_at = uptime() + _LOOK_SECONDS
+            for subscription in list(store.rows("pull_schedules")):
+                wait = self._seconds_until_due(subscription, now_ms)
+                if wait > 0:
+                    self._look_at = min(self._look_at, uptime() + wait)
+                else:
+                    self._start(subscription)
+
+    def look_soon(self) -> None:
+        self._look_at = 0
+
+    def finish(self) -> None:
+        """One that is cut off is made again by the next node."""
+        for process, _ in self._going.values():
+            process.terminate()
+        for process, _ in self._going.values():
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2)
+
+    def _seconds_until_due(self, subscription: Row, now_ms: int) -> float:
+        if subscription["lease_until_ms"]:  # somebody is at it, or was until they died
+            is_alive = subscription["since_ms"] - 60_000 <= now_ms <= subscription["lease_until_ms"]
+            return 2 if is_alive else 0
+        if subscription["is_wanted"]:
+            return 0
+        if subscription["schedule"]:
+            if subscription["since_ms"] > now_ms + 60_000:  # the clock was ahead
+                return 0
+            with suppress(Refusal):  # `status` tells of a schedule that cannot be read
+                zone, since_ms = subscription["timezone"], subscription["since_ms"]
+                return (next_pull_ms(subscription["schedule"], zone, since_ms) - now_ms) / 1000
+        return _LOOK_SECONDS
+
+    def _start(self, subscription: Row) -> None:
+        key = subscription["project_id"], subscription["subscription_id"]
+        after = subscription["attempt_id"]
+        failed_after, again_at = self._failed.get(key, (None, 0.0))
+        is_paused = failed_after == after and uptime() < again_at
+        if is_paused or key in self._going or len(self._going) >= _MOST_AT_ONCE:
+            return
+        if self._start_errand:
+            errand = {"project": key[0], "subscription": key[1], "after_attempt": after}
+            self._going[key] = self._start_errand(errand, subprocess.PIPE), after
+
+    def _reap(self) -> bool:
+        ended = {key: each for key, each in self._going.items() if each[0].poll() is not None}
+        for key, (process, after) in ended.items():
+            del self._going[key]
+            said = process.communicate()[0].decode(errors="replace").strip().rpartition("\n")[2]
+            self._say(
+                f"pull of subscription {key[1]} of Project {key[0]}: {said or 'by another node'}"
+            )
+            if process.returncode:
+                self._failed[key] = after, uptime() + _PAUSE_SECONDS
+        return bool(ended)

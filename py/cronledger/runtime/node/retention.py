@@ -1,0 +1,84 @@
+"""What a scheduler deletes by itself: old runs, their logs, and old versions of the Envs."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.sweeping import (
+    PAGES_IN_A_STEP,
+    OldRuns,
+    OldSecrets,
+    Stride,
+    old_log_pages,
+    remove_logs_of_deleted_runs,
+)
+from cronledger.store.base import Store
+from cronledger.store.policy import Actor
+
+_ROUND_SECONDS, _RETRY_SECONDS = 3600, 300
+_SUBJECT = "cronledger/serve"
+
+
+class Retention:
+    """A round is a few chores. Each is a generator, which yields after each short piece of work."""
+
+    _store: Store  # that of the step under way: a scheduler may reconnect between two
+
+    def __init__(self, site: Site, keep_ms: int) -> None:
+        self._site, self._keep_ms = site, keep_ms
+        self._chores: deque[Iterator[None]] = deque()
+        self._due_at = time.monotonic()
+
+    def step(self, store: Store) -> bool:
+        """Do one piece, if any is due. Whether more is waiting.
+
+        A chore that is refused waits for the next round, which then comes early. The rest go on.
+        """
+        if not self._chores:
+            if time.monotonic() < self._due_at:
+                return False
+            self._due_at = time.monotonic() + _ROUND_SECONDS
+            self._chores += [self._runs(), self._logs(), self._secrets(), self._space()]
+        self._store = store
+        try:
+            next(self._chores[0])
+        except StopIteration:
+            self._chores.popleft()
+        except (Refusal, OSError) as error:
+            self._chores.popleft()
+            self._due_at = time.monotonic() + _RETRY_SECONDS
+            if isinstance(error, OSError):
+                raise refusal_for_os_error(error) from None
+            raise
+        return bool(self._chores)
+
+    def _runs(self) -> Iterator[None]:
+        runs = OldRuns(None, self._store.now_ms() - self._keep_ms)
+        while not runs.is_done:
+            runs.step(self._store, "expire_listed_runs")
+            yield
+
+    def _logs(self) -> Iterator[None]:
+        for logs in old_log_pages(self._site.home, None, self._keep_ms):
+            remove_logs_of_deleted_runs(self._store, logs)
+            yield
+
+    def _secrets(self) -> Iterator[None]:
+        refs_of_project = defaultdict(list)
+        replaced_by_ms = self._store.now_ms() - self._keep_ms
+        for found in self._store.rows("secrets_to_expire", replaced_by_ms=replaced_by_ms):
+            refs_of_project[found["project_id"]].append(found["secret_ref"])
+        for project_id, refs in refs_of_project.items():
+            secrets = OldSecrets("env.expire", refs)
+            while not secrets.is_done:
+                yield
+                secrets.step(Actor(self._store, _SUBJECT, project_id))
+        for _ in self._site.vault_of(self._store).remove_destroyed():
+            yield
+
+    def _space(self) -> Iterator[None]:
+        stride = Stride(PAGES_IN_A_STEP)
+        while stride.take(self._store.release_space):
+            yield

@@ -1,0 +1,232 @@
+"""Starts the runs that the store gives a node, and reports how they end. On the worker thread."""
+
+import errno
+import os
+import pwd
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from cronledger.keys.home import Home
+from cronledger.keys.secret_store import Vault
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.scripts import needs_scripts_folder
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.environment import Source, kit_of
+from cronledger.runtime.launch.job import TIMED_OUT_STATUS, Ending, Job
+from cronledger.runtime.launch.logs import log_path, open_log
+from cronledger.runtime.launch.panel_folders import Surroundings
+from cronledger.runtime.launch.process import Kit, launch_of
+from cronledger.runtime.launch.run_as import popen_options
+from cronledger.runtime.launch.script_socket import Answerer, ScriptSocket
+from cronledger.runtime.node.log_writer import Log
+from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
+from cronledger.runtime.node.supervisor import Watched
+from cronledger.runtime.node.threads import Node
+from cronledger.runtime.wakeup import uptime
+from cronledger.store.base import Row, Store
+
+_RENEW_SECONDS = 3
+_FRESH_LEASE_SECONDS = 20
+_LOG_PATIENCE_SECONDS = 2
+_KIT_SECONDS = 1
+_ENDINGS_REMEMBERED = 2000
+
+
+class Site(NamedTuple):
+    """What a node has at hand."""
+
+    home: Home
+    vault_of: Callable[[Store], Vault]
+    scripts_of: Callable[[str], Path | None]  # by Project
+    run_as: pwd.struct_passwd | None = None
+    answer_scripts: Answerer | None = None  # without it, they have no QLAPI
+    # Starts a process of our own on a pull or a task's `ql`, with its output going there.
+    start_errand: Callable[[Row, IO[bytes] | int], subprocess.Popen[bytes]] | None = None
+
+
+@dataclass
+class _Held:
+    """A run, from its start until the store has taken its ending."""
+
+    run: Row
+    watched: Watched | None = None
+    log: Log | None = None
+    ending: Ending | None = None  # the supervisor sets it
+    ended_at: float = 0
+    is_ours: bool = True  # false once the store no longer gives it to this node
+
+    @property
+    def is_ready_to_report(self) -> bool:
+        """Whoever sees that it has ended finds its whole log, unless the disk hangs."""
+        has_log = not self.log or self.log.is_written
+        return bool(self.ending) and (has_log or uptime() > self.ended_at + _LOG_PATIENCE_SECONDS)
+
+
+class Runner:
+    def __init__(self, site: Site, node: Node, on_end: Callable[[Row, Ending], None]) -> None:
+        self._site, self._node, self._on_end = site, node, on_end
+        self._surroundings = Surroundings(site.home, site.run_as)
+        answer = site.answer_scripts
+        self._script_socket = ScriptSocket(answer, site.run_as) if answer else None
+        # By id and admission, since a store that is restored may use an id again.
+        self._held: dict[tuple[int, int], _Held] = {}
+        # Such a store, or a standby that lagged, may also show a finished run as still running.
+        self._reported: dict[tuple[int, int], Ending | None] = {}
+        self._renewed_at = 0.0
+        self._kits: dict[tuple[str, str | None], Kit] = {}
+        self._kits_read_at = 0.0
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._held)
+
+    def renew_soon(self) -> None:
+        self._renewed_at = 0
+
+    def forget_kits(self) -> None:
+        self._kits.clear()
+
+    def exchange(self, store: Store, *, most: int | None = None, shared: bool = True) -> None:
+        """In one transaction: report, renew, and if `most` is given, take runs up to so many."""
+        ended = {key: held for key, held in self._held.items() if held.is_ready_to_report}
+        running, now, node = len(self._held) - len(ended), uptime(), self._node.name
+        renewing = (running > 0 or most is not None) and now - self._renewed_at >= _RENEW_SECONDS
+        if not (ended or renewing or most is not None):
+            return
+        with store.transaction():
+            for held in ended.values():
+                if held.is_ours and held.ending:
+                    run_id = held.run["run_id"]
+                    store.call("finish_run", run_id=run_id, node=node, **held.ending._asdict())
+            if renewing:
+                store.call("renew_leases", node=node)
+            if most is not None:
+                store.call("start_runs", node=node, most=most - running, shared=shared)
+        for key, held in ended.items():
+            if self._script_socket:
+                self._script_socket.forget(run_id=key[0])
+            self._reported[key] = self._held.pop(key).ending
+            held.watched = None  # it refers back, and a cycle would keep the run's Envs in memory
+        while len(self._reported) > _ENDINGS_REMEMBERED:
+            del self._reported[next(iter(self._reported))]
+        if renewing:
+            self._renewed_at = now
+            self._node.supervisor.leases_renewed_at = now if store.is_server else None
+
+    def follow(self, store: Store) -> list[Row]:
+        """Do what the store says of this node's runs, and return them."""
+        found = store.rows("runs_of_node", node=self._node.name)
+        ours = {(run["run_id"], run["admitted_at_ms"]): run for run in found}
+        for key, held in self._held.items():
+            if key not in ours:
+                held.is_ours = False
+                if held.watched:
+                    self._node.supervisor.stop(held.watched, Ending("lost", "lease_ended"))
+            elif ours[key]["stop_requested"] and held.watched:
+                self._node.supervisor.stop(held.watched, Ending("cancelled", "stopped"))
+        for key, run in ours.items():
+            if key in self._reported and key not in self._held:
+                self._held[key] = _Held(run, ending=self._reported[key])
+            elif run["state"] == "running" and key not in self._held:
+                if uptime() - self._renewed_at > _FRESH_LEASE_SECONDS:
+                    self.exchange(store, most=0, shared=False)  # the answer may be stale by now
+                    break
+                self._held[key] = self._start(store, run)
+        return list(ours.values())
+
+    def _start(self, store: Store, run: Row) -> _Held:
+        held, spec, file = _Held(run), TaskSpec.from_json(run["spec_json"]), None
+        try:
+            file = self._open_log(spec, run)
+            kit = self._kit_of_run(store, run, spec)
+            on_end = partial(self._ended, held, spec)
+            held.watched, held.log = self.launch(spec, kit, file, on_end)
+            self._node.supervisor.add(held.watched)
+            return held
+        except Refusal as refusal:
+            if refusal.code.startswith("store_"):
+                raise  # the run is still ours, and is tried again
+            reason, sentence = refusal.code, f"{refusal.sentence} {refusal.advice}"
+        except CannotStart as error:
+            reason, sentence = error.reason, error.sentence
+        except (OSError, ValueError) as error:  # one bad task never stops the others
+            reason, sentence = "start_failed", getattr(error, "strerror", "its spec cannot be run")
+        if file:
+            with file, suppress(OSError):
+                file.write(f"cronledger: {sentence}\n".encode(errors="replace"))
+        self._ended(held, spec, Ending("failed", reason))
+        return held
+
+    def _open_log(self, spec: TaskSpec, run: Row) -> IO[bytes]:
+        if spec.log_name != os.devnull:
+            try:
+                return open_log(log_path(self._site.home, run))
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # it may be what frees space
+                    raise
+        return open(os.devnull, "ab", buffering=0)
+
+    def _kit_of_run(self, store: Store, run: Row, spec: TaskSpec) -> Kit:
+        if needs_scripts_folder(spec) and not self._site.scripts_of(run["project_id"]):
+            sentence = "no scripts folder is known: name it with --scripts"
+            raise CannotStart("scripts_folder_missing", sentence)
+        kit = self.kit(store, run["project_id"], run["secret_ref"])
+        own = {"ID": str(run["number"]), RUN_VARIABLE: run_mark(self._node.name, run["run_id"])}
+        if self._script_socket:
+            own |= self._script_socket.admit(run["run_id"], self._node.name)
+        is_adopted = run["task_id"].startswith("legacy-cron:")
+        return replace(kit, variables=kit.variables | own, is_adopted=is_adopted)
+
+    def _ended(self, held: _Held, spec: TaskSpec, ending: Ending) -> None:
+        if spec.invocation.kind == "shell" and ending == Ending("failed", None, TIMED_OUT_STATUS):
+            ending = ending._replace(state="timed_out")
+        held.ended_at, held.ending = uptime(), ending
+        self._on_end(held.run, ending)
+        self._node.work_bell.ring()
+
+    def kit(self, store: Store, project_id: str, secret_ref: str | None) -> Kit:
+        """Runs that start within a second of each other share one reading."""
+        if uptime() - self._kits_read_at > _KIT_SECONDS:
+            self._kits, self._kits_read_at = {}, uptime()
+        if (project_id, secret_ref) not in self._kits:
+            site = self._site
+            vault, scripts = site.vault_of(store), site.scripts_of(project_id)
+            source = Source(project_id, vault, self._surroundings, scripts, site.run_as)
+            self._kits[project_id, secret_ref] = kit_of(source, secret_ref)
+        return self._kits[project_id, secret_ref]
+
+    def variables_of_extra(self, project_id: str) -> dict[str, str]:
+        return self._script_socket.admit_extra(project_id) if self._script_socket else {}
+
+    def forget_extra(self, project_id: str) -> None:
+        if self._script_socket:
+            self._script_socket.forget_extra(project_id)
+
+    def launch(
+        self, spec: TaskSpec, kit: Kit, file: IO[bytes], on_end: Callable[[Ending], None]
+    ) -> tuple[Watched, Log]:
+        """The caller hands it to the supervisor. The file is the log's, unless this fails."""
+        launch, user = launch_of(spec, kit), self._site.run_as
+        self._node.supervisor.prepare()
+        log = Log(file, kit.log_limit_bytes, user.pw_uid if user else None)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log.writing, "stderr": log.writing}
+        try:
+            as_user = popen_options(user) if user else {}
+            job = Job(launch, start_new_session=True, **streams, **as_user)
+        except BaseException:
+            os.close(log.reading)
+            os.close(log.writing)
+            raise
+        self._node.logs.add(log)
+
+        def ended(ending: Ending) -> None:
+            self._node.logs.finish(log)
+            on_end(ending)
+
+        return Watched(job, spec.overlap != "allow", ended), log

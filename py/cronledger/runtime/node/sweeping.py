@@ -1,0 +1,150 @@
+"""Deleting in short steps, as `runs prune`, `env prune` and a scheduler's retention all do."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from cronledger.keys.home import Home
+from cronledger.keys.secret_store import parsed_ref
+from cronledger.model.canonical import canonical_json
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.base import Row, Store
+from cronledger.store.policy import Actor, require_allowed, verdict_of
+from cronledger.store.readiness import writing
+
+RUNS_IN_A_STEP, SECRETS_IN_A_STEP, PAGES_IN_A_STEP = 2000, 200, 1024
+FILES_IN_A_STEP = 500
+_LOG_NAME = re.compile(r"([0-9]{1,18})-.*\.log")
+
+_Result = TypeVar("_Result")
+
+
+class Stride:
+    """How much one step takes on. A step needs room on the disk before it frees any."""
+
+    def __init__(self, most: int) -> None:
+        self._longest = self._most = most
+
+    def take(self, step: Callable[[int], _Result]) -> _Result:
+        """Call it with less and less while the disk is full."""
+        while True:
+            try:
+                return step(self._most)
+            except Refusal as refusal:
+                if refusal.code != "disk_full":
+                    raise
+                if self._most == 1:
+                    self._most = self._longest  # for a caller that makes room, and tries again
+                    raise
+                self._most = max(self._most // 4, 1)
+
+
+class OldRuns:
+    """One walk over the runs that ended by some time, which never comes back to one that stays."""
+
+    def __init__(self, project_id: str | None, ended_by_ms: int) -> None:
+        self._asked = {"project_id": project_id, "ended_by_ms": ended_by_ms}
+        self._after = {"after_ms": 0, "after_run_id": 0}
+        self._stride = Stride(RUNS_IN_A_STEP)
+        self.is_done = False
+
+    def step(self, store: Store, routine: str, **arguments: object) -> Row:
+        """Hand the next page's runs to the routine. With none that may go, nothing is written."""
+
+        def delete(most: int) -> Row:
+            page, answer = self._page(store, most), {}
+            if run_ids := [run["run_id"] for run in page if run["may_go"]]:
+                store.make_room()
+                with store.transaction():
+                    answer = store.call(routine, run_ids_json=canonical_json(run_ids), **arguments)
+            self._pass(page, most)
+            return answer
+
+        return self._stride.take(delete)
+
+    def that_may_go(self, store: Store) -> Iterator[int]:
+        """The whole walk, with nothing deleted."""
+        while not self.is_done:
+            page = self._page(store, RUNS_IN_A_STEP)
+            yield from (run["run_id"] for run in page if run["may_go"])
+            self._pass(page, RUNS_IN_A_STEP)
+
+    def _page(self, store: Store, most: int) -> list[Row]:
+        return list(store.rows("old_runs", most=most, **self._asked, **self._after))
+
+    def _pass(self, page: list[Row], most: int) -> None:
+        self.is_done = len(page) < most
+        if page:
+            last = page[-1]
+            self._after = {"after_ms": last["finished_at_ms"], "after_run_id": last["run_id"]}
+
+
+class OldSecrets:
+    """Versions of one Project's Envs, the oldest first. Each step has an audit event."""
+
+    def __init__(self, operation: str, secret_refs: list[str]) -> None:
+        self._operation, self._left = operation, secret_refs
+        self._stride = Stride(SECRETS_IN_A_STEP)
+
+    @property
+    def is_done(self) -> bool:
+        return not self._left
+
+    def step(self, actor: Actor) -> list[int]:
+        """The versions that it destroyed."""
+        store = actor.store
+
+        def destroy(most: int) -> list[int]:
+            refs = self._left[:most]
+            target = f"versions {parsed_ref(refs[0]).version} to {parsed_ref(refs[-1]).version}"
+            listed = {"secret_refs_json": canonical_json(refs)}
+            store.make_room()
+            with writing(store):
+                verdict = verdict_of(
+                    actor, "destroy_secrets", operation=self._operation, target=target, **listed
+                )
+                gone = store.rows("secrets_destroyed_by", audit_key=verdict["audit_key"], **listed)
+                versions = sorted(parsed_ref(each["secret_ref"]).version for each in gone)
+            require_allowed(verdict)
+            self._left = self._left[most:]
+            return versions
+
+        return self._stride.take(destroy)
+
+
+def old_log_pages(home: Home, project_id: str | None, age_ms: int) -> Iterator[dict[Path, int]]:
+    """The logs that nothing has written to for so long, with their runs' ids. Some are empty."""
+    written_by = time.time() - age_ms / 1000
+    for folder in home.path.glob(f"logs/{project_id or '*'}/"):
+        with os.scandir(folder) as entries:
+            while page := list(islice(entries, FILES_IN_A_STEP)):
+                yield {
+                    Path(entry): int(name[1])
+                    for entry in page
+                    if (name := _LOG_NAME.fullmatch(entry.name)) and _is_old(entry, written_by)
+                }
+
+
+def _is_old(entry: os.DirEntry[str], written_by: float) -> bool:
+    try:
+        return entry.stat().st_mtime <= written_by
+    except FileNotFoundError:  # another sweeper was first
+        return False
+
+
+def remove_logs_of_deleted_runs(store: Store, logs: dict[Path, int]) -> int:
+    if not logs:
+        return 0
+    found = store.rows("known_runs", run_ids_json=canonical_json(list(logs.values())))
+    known = {run["run_id"] for run in found}
+    return remove_files([path for path, run_id in logs.items() if run_id not in known])
+
+
+def remove_files(paths: list[Path]) -> int:
+    for path in paths:
+        path.unlink(missing_ok=True)
+    return len(paths)

@@ -1,0 +1,67 @@
+"""A node's threads. The main one supervises; another talks to the store and starts processes."""
+
+import threading
+from collections.abc import Callable
+
+from cronledger.runtime.launch.job import Ending
+from cronledger.runtime.node.log_writer import LogWriter
+from cronledger.runtime.node.supervisor import Supervisor
+from cronledger.runtime.wakeup import Bell, Signals, uptime
+
+_LAST_REPORT_SECONDS = 5
+
+
+class Node:
+    def __init__(self, name: str, stop_reason: str) -> None:
+        self.name, self._stop_as = name, Ending("cancelled", stop_reason)
+        self._bell, self.work_bell = Bell(), Bell()
+        self._signals = Signals(self._bell)
+        self.supervisor = Supervisor(self._bell)
+        self.logs = LogWriter(on_written=self.work_bell.ring)
+        self.is_over = False  # the worker must end, whatever it has not yet reported
+        self._failure: BaseException | None = None
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._signals.stopping
+
+    def fail(self, failure: BaseException) -> None:
+        """Stop every run, and then raise this."""
+        self._failure = self._failure or failure
+        self._signals.stopping = True
+        self._bell.ring()
+
+    def run(self, work: Callable[[], None], look_in: Callable[[], None] = lambda: None) -> bool:
+        """Until the work and every process have ended. Returns false if the work had to be left.
+
+        `look_in` is called at least once a second, and must not wait.
+        """
+        is_working, leave_at = True, None
+
+        def worker() -> None:
+            nonlocal is_working
+            try:
+                work()
+            except BaseException as error:
+                self.fail(error)
+            is_working = False
+            self._bell.ring()
+
+        threading.Thread(target=worker, daemon=True).start()
+        while is_working or self.supervisor.is_busy:
+            pause = self.supervisor.watch(self._stop_as if self.is_stopping else None)
+            look_in()
+            if self.is_stopping and not self.supervisor.is_busy:
+                leave_at = leave_at or uptime() + _LAST_REPORT_SECONDS
+                if not is_working or uptime() >= leave_at:
+                    break
+                self.work_bell.ring()
+            self._bell.wait(pause)
+        self.is_over = True
+        self.logs.close()
+        leave_at = uptime() + 1
+        while not self.logs.is_closed and uptime() < leave_at:
+            self._bell.wait(0.005)
+        if self._failure:
+            raise self._failure
+        return not is_working

@@ -1,0 +1,1 @@
+"""Script and config files, hooks, and libraries."""

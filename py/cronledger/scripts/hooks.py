@@ -1,0 +1,162 @@
+"""config.sh and the global hooks. What was approved is what runs, whatever is on disk."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import TypedDict
+
+from cronledger.keys.kept_secrets import put_secrets, revisions_of
+from cronledger.keys.secret_store import Vault
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.hooks import EXTRA, HOOK_NAMES, Hook, code_lines, read_hook_file, text_digest
+from cronledger.model.scripts import data_folder_of
+from cronledger.model.shell.downloads import downloads_and_runs
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize, perform
+
+_KIND = "hook"
+
+
+class ListedHook(TypedDict):
+    name: str
+    revision: int | None  # none if it is not in the store
+    lines: int | None  # of code
+    created_by: str | None
+    created_at_ms: int | None
+    file: str | None  # on disk: same, changed or not_imported; none if it is absent or empty
+
+
+class HookRevision(TypedDict):
+    name: str
+    revision: int
+    operation: str
+    created_by: str
+    created_at_ms: int
+
+
+def config_folder_of(scripts: Path | None) -> Path | None:
+    data = data_folder_of(scripts) if scripts else None
+    return data / "config" if data else None
+
+
+def hook_files(folder: Path, names: Collection[str] = HOOK_NAMES) -> dict[str, str]:
+    found = (name for name in names if os.path.isfile(folder / name))
+    return {name: read_hook_file(name, folder / name) for name in found}
+
+
+def files_to_import(folder: Path | None, names: Collection[str]) -> dict[str, str]:
+    """From a config folder, or the data folder above it. extra.sh comes only by name."""
+    if folder and os.path.isdir(folder / "config"):
+        folder /= "config"
+    if folder and names:
+        return {name: read_hook_file(name, folder / name) for name in names}
+    texts = hook_files(folder, [name for name in HOOK_NAMES if name != EXTRA]) if folder else {}
+    if not texts:
+        raise Refusal("hook_files_missing", folder=folder or "The scripts' data folder")
+    return texts
+
+
+def stored_hooks(actor: Actor, vault: Vault) -> dict[str, tuple[Row, Hook]]:
+    """For callers that show none of the text."""
+    rows = list(actor.store.rows("kept_secrets", project_id=actor.project_id, kind=_KIND))
+    return {row["name"]: (row, Hook.from_bytes(vault.read(row["secret_ref"]))) for row in rows}
+
+
+def list_hooks(actor: Actor, vault: Vault, config_folder: Path | None) -> Iterator[ListedHook]:
+    authorize(actor, "task.read")
+    stored = stored_hooks(actor, vault)
+    for name in HOOK_NAMES:
+        row, hook = stored.get(name, ({}, None))
+        digest, has_code = _on_disk(config_folder, name)
+        file = "not_imported" if has_code else None
+        if hook and digest:
+            file = "same" if digest == hook.file_digest else "changed"
+        if hook or file:
+            yield {
+                "name": name,
+                "revision": row.get("revision"),
+                "lines": code_lines(hook.text) if hook else None,
+                "created_by": row.get("created_by"),
+                "created_at_ms": row.get("created_at_ms"),
+                "file": file,
+            }
+
+
+def _on_disk(folder: Path | None, name: str) -> tuple[str | None, bool]:
+    """The file's digest, and whether it has code."""
+    try:
+        text = hook_files(folder, [name]).get(name) if folder else None
+    except (Refusal, OSError):
+        return "unreadable", True
+    if text is None:
+        return None, False
+    return text_digest(text), code_lines(text) > 0
+
+
+def hook_revisions(actor: Actor) -> dict[str, int]:
+    return revisions_of(actor, _KIND)
+
+
+def hook_history(actor: Actor) -> Iterator[HookRevision]:
+    authorize(actor, "task.read")
+    for row in actor.store.rows("secret_history", project_id=actor.project_id, kind=_KIND):
+        yield {
+            "name": row["name"],
+            "revision": row["revision"],
+            "operation": row["operation"],
+            "created_by": row["created_by"],
+            "created_at_ms": row["created_at_ms"],
+        }
+
+
+def show_hook(actor: Actor, vault: Vault, name: str, revision: int | None = None) -> str:
+    """The reading is audited."""
+    perform(actor, "begin_secret_change", operation="hook.read", target=name)
+    rows = actor.store.rows("secret_history", project_id=actor.project_id, kind=_KIND)
+    refs = {row["revision"]: row["secret_ref"] for row in rows if row["name"] == name}
+    if secret_ref := refs.get(revision or max(refs, default=0)):
+        return Hook.from_bytes(vault.read(secret_ref)).text
+    if revision:
+        raise Refusal("hook_revision_unknown", name=name, revision=revision)
+    raise Refusal("hook_unknown", project_id=actor.project_id, name=name)
+
+
+def show_hook_file(actor: Actor, config_folder: Path | None, name: str) -> str:
+    """What is on disk, which does not run. The reading is audited."""
+    perform(actor, "begin_secret_change", operation="hook.read", target=name)
+    return files_to_import(config_folder, [name])[name]
+
+
+def set_hooks(
+    actor: Actor,
+    vault: Vault,
+    texts: Mapping[str, str],
+    config_folder: Path | None,
+    *,
+    accept_downloads: bool = False,
+    seen: Mapping[str, int] | None = None,
+) -> list[str]:
+    """All or none. Returns the names that got a new revision."""
+    authorize(actor, "hook.set")
+    stored = {name: hook for name, (_, hook) in stored_hooks(actor, vault).items()}
+    changed = {}
+    for name, text in texts.items():
+        file_digest, _ = _on_disk(config_folder, name)
+        hook = Hook(text, file_digest or text_digest(text))
+        if hook != stored.get(name):
+            if not accept_downloads and downloads_and_runs(text):
+                raise Refusal("hook_downloads_and_runs", name=name)
+            changed[name] = hook.to_bytes()
+    if changed:
+        put_secrets(actor, vault, "hook.set", _KIND, changed, seen)
+    return list(changed)
+
+
+def remove_hook(actor: Actor, vault: Vault, name: str) -> int:
+    """Returns the revision that it had, which can still be shown."""
+    authorize(actor, "hook.remove")
+    revisions = hook_revisions(actor)
+    if name not in revisions:
+        raise Refusal("hook_unknown", project_id=actor.project_id, name=name)
+    put_secrets(actor, vault, "hook.remove", _KIND, {name: None})
+    return revisions[name]

@@ -1,0 +1,1 @@
+"""The list of libraries that scripts need, and installing them."""

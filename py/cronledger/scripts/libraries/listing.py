@@ -1,0 +1,80 @@
+"""The list of the libraries that a Project's scripts need."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypedDict
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.scripts.libraries.names import Kind, Library
+from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
+from cronledger.store.readiness import writing
+
+
+class ListedLibrary(TypedDict):
+    kind: Kind
+    name: str
+    created_by: str
+    created_at_ms: int
+
+
+class _NothingChanged(Exception):
+    """Rolls the event back."""
+
+
+def list_libraries(actor: Actor) -> list[ListedLibrary]:
+    authorize(actor, "task.read")
+    return [
+        {
+            "kind": row["kind"],
+            "name": row["name"],
+            "created_by": row["created_by"],
+            "created_at_ms": row["created_at_ms"],
+        }
+        for row in actor.store.rows("libraries", project_id=actor.project_id)
+    ]
+
+
+def never_listed(actor: Actor, libraries: Iterable[Library]) -> list[Library]:
+    """Those that the Project has never had, so that a removed one does not come back."""
+    authorize(actor, "task.read")
+    known = set(_read(actor, "libraries_ever_listed"))
+    return [library for library in libraries if library not in known]
+
+
+def add_libraries(actor: Actor, libraries: Iterable[Library]) -> list[Library]:
+    """Returns those that were not on the list. If there are none, no event is kept."""
+    return _put(actor, "library.add", libraries)
+
+
+def remove_libraries(actor: Actor, libraries: list[Library]) -> list[Library]:
+    """All of them, or none."""
+    try:
+        return _put(actor, "library.remove", libraries)
+    except Refusal as refusal:
+        if refusal.code != "library_is_listed":
+            raise
+    listed = listed_libraries(actor)
+    names = " ".join(each.name for each in libraries if each not in listed)
+    raise Refusal("library_unknown", names=names)
+
+
+def listed_libraries(actor: Actor) -> list[Library]:
+    """For a caller that the policy has allowed."""
+    return _read(actor, "libraries")
+
+
+def _put(actor: Actor, operation: str, libraries: Iterable[Library]) -> list[Library]:
+    asked = {"operation": operation, "libraries_json": json.dumps(list(libraries))}
+    with suppress(_NothingChanged), writing(actor.store):
+        verdict = verdict_of(actor, "put_libraries", **asked)
+        changed = _read(actor, "libraries_of_event", event_id=verdict["event_id"])
+        if verdict["outcome"] == "allowed" and not changed:
+            raise _NothingChanged
+    require_allowed(verdict)
+    return changed
+
+
+def _read(actor: Actor, query: str, **parameters: object) -> list[Library]:
+    rows = actor.store.rows(query, project_id=actor.project_id, **parameters)
+    return [Library(row["kind"], row["name"]) for row in rows]

@@ -1,0 +1,91 @@
+"""A library, and how the text that people gave the panel's installers becomes libraries."""
+
+import re
+import shlex
+from itertools import takewhile
+from typing import Literal, NamedTuple
+
+from cronledger.model.errors.refusal import Refusal
+
+Kind = Literal["node", "python", "system"]
+KINDS: tuple[Kind, ...] = ("node", "python", "system")
+
+# The options of npm and pnpm, of pip, and of apk and apt, that take the next word.
+_OPTIONS_WITH_A_VALUE: dict[Kind, str] = {
+    "node": """--registry --prefix -C --dir --tag --cache --proxy --https-proxy --loglevel --omit
+        --include --location --python --arch --cpu --os --userconfig --store-dir --global-dir""",
+    "python": """-i --index-url --extra-index-url -f --find-links --trusted-host --proxy --cert
+        -r --requirement -c --constraint -t --target --prefix --root --cache-dir --log --timeout
+        --default-timeout --retries --no-binary --only-binary --platform --python-version
+        --upgrade-strategy --progress-bar --root-user-action --use-feature --use-deprecated
+        -C --config-settings --global-option --install-option""",
+    "system": "-X --repository -t --virtual --target-release -o --option --arch",
+}
+# < and > before a version compare. Anywhere else they redirect.
+_SHELL_OPERATOR = re.compile(r"[;&|`$()\\\n]|[<>](?!=?\d)|(?:^|\s)\d*[<>]")
+_SPACED_COMPARISON = re.compile(r"[ ]*([<>=~!]=)[ ]*(?=\d)")
+_MIRROR = re.compile(r"https?://(?!.*\.(?:tgz|gz|zip|whl|git)\b)")
+_CREDENTIALS = re.compile(r"://(?!git@)[^/]*@|://[^/]*:(?!\d+/)[^/@]*/.*@|://.*[?]")
+_STORABLE = re.compile(r"[!-~]{1,512}")
+_PACKAGE = {
+    "node": re.compile(r"((?:@[\w.-]+/)?\w[\w.-]*)(?:@|$)"),
+    "python": re.compile(r"(\w[\w.-]*)(?:[\[<>=~!@]|$)"),
+}
+
+
+class Library(NamedTuple):
+    kind: Kind
+    name: str  # as its installer takes it, perhaps with a version
+
+    @property
+    def package(self) -> str | None:
+        """Its name without a version. None for a URL or a path, which do not tell."""
+        found = _PACKAGE.get(self.kind, _PACKAGE["python"]).match(self.name)
+        if not found:
+            return None
+        return re.sub(r"[-_.]+", "-", found[1]).lower() if self.kind == "python" else found[1]
+
+
+class Entry(NamedTuple):
+    libraries: list[Library]
+    had_options: bool
+
+
+def read_entry(kind: Kind, text: str) -> Entry:
+    """Several words, and never shell text. Refused whole if any part of it cannot be taken."""
+    text = _SPACED_COMPARISON.sub(r"\1", text.strip())
+
+    def refusal(cause: str) -> Refusal:
+        return Refusal("library_invalid", kind=kind, entry=_beginning(text), cause=cause)
+
+    if _SHELL_OPERATOR.search(text):
+        raise refusal("it has shell operators")
+    try:
+        words = list(takewhile(lambda word: not word.startswith("#"), shlex.split(text)))
+    except ValueError:
+        raise refusal("a quote is not closed") from None
+    names = _without_options(kind, words)
+    if not names:
+        raise refusal("it names no library")
+    if any(map(_CREDENTIALS.search, names)):
+        raise refusal("its URL has credentials or a query")
+    if not all(map(_STORABLE.fullmatch, names)):
+        raise refusal("a name must be one word of ASCII, of 512 characters at most")
+    return Entry([Library(kind, name) for name in dict.fromkeys(names)], names != words)
+
+
+def _without_options(kind: Kind, words: list[str]) -> list[str]:
+    with_a_value = _OPTIONS_WITH_A_VALUE[kind].split()
+    names = []
+    for before, word in zip(["", *words], words, strict=False):
+        is_value = before in with_a_value or (before.startswith("-") and _MIRROR.match(word))
+        if not (word.startswith("-") or is_value):
+            names.append(word)
+    return names
+
+
+def _beginning(text: str) -> str:
+    """Enough to know an entry by. The rest may be a command or a secret."""
+    public = re.sub(r"://.*@", "://", text).lstrip("'\"")
+    beginning = re.split(r"[^\w@./:+-]", public)[0][:80]
+    return beginning if beginning == text else f"{beginning}..."

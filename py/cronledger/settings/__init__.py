@@ -1,0 +1,1 @@
+"""A Project's settings."""

@@ -1,0 +1,148 @@
+"""A Project's settings. The store knows which there are, and what each may hold."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import TypedDict
+from zoneinfo import ZoneInfo
+
+from cronledger.model.cron import CronError, parse_cron
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.units.duration import format_duration, parse_duration_ms
+from cronledger.model.units.size import format_size, parse_size
+from cronledger.model.units.timezones import timezone_named
+from cronledger.store.base import Row, Store
+from cronledger.store.change_sets import change_set
+from cronledger.store.policy import Actor, authorize
+
+
+class Setting(TypedDict):
+    name: str
+    value: str | None  # as `set_setting` takes it
+    is_set: bool
+    revision: int
+    meaning: str
+
+
+class SettingRevision(TypedDict):
+    name: str
+    value: str | None
+    revision: int
+    created_by: str
+    created_at_ms: int
+
+
+def zone_of(store: Store, project_id: str) -> ZoneInfo:
+    """UTC for a Project that is not there, or a name from raw SQL that is no zone."""
+    try:
+        found = store.call("project_timezone", project_id=project_id)
+        return timezone_named(found.get("timezone", "UTC"))
+    except Refusal as refusal:
+        if refusal.code != "timezone_unknown":
+            raise
+        return ZoneInfo("UTC")
+
+
+def project_zone(actor: Actor) -> ZoneInfo:
+    return zone_of(actor.store, actor.project_id)
+
+
+def list_settings(actor: Actor) -> list[Setting]:
+    authorize(actor, "task.read")
+    zone = project_zone(actor).key
+
+    def value_of(row: Row) -> str | None:
+        if row["kind"] == "timezone" and not row["value"]:
+            return zone
+        return _shown(row["kind"], row["value"])
+
+    return [
+        {
+            "name": row["name"],
+            "value": value_of(row),
+            "is_set": bool(row["is_set"]),
+            "revision": row["revision"],
+            "meaning": row["meaning"],
+        }
+        for row in actor.store.rows("settings", project_id=actor.project_id)
+    ]
+
+
+def setting_history(actor: Actor) -> Iterator[SettingRevision]:
+    authorize(actor, "task.read")
+    kinds = _kinds(actor)
+    for row in actor.store.rows("setting_history", project_id=actor.project_id):
+        yield {
+            "name": row["name"],
+            "value": _shown(kinds[row["name"]], row["value"]),
+            "revision": row["revision"],
+            "created_by": row["created_by"],
+            "created_at_ms": row["created_at_ms"],
+        }
+
+
+def set_setting(actor: Actor, name: str, text: str | None) -> tuple[Setting, bool]:
+    """None goes back to the default. Also says whether that made a difference."""
+    authorize(actor, "setting.set")
+    before = list_settings(actor)
+    set_settings(actor, {name: text})
+    after = _setting(actor, name)
+    return after, after not in before
+
+
+def set_settings(
+    actor: Actor, texts: Mapping[str, str | None], seen: list[Setting] | None = None
+) -> None:
+    """As one change set. If the settings are no longer as they were seen, it is a conflict."""
+    values = {name: checked_value(actor, name, text) for name, text in texts.items()}
+    target = next(iter(values)) if len(values) == 1 else f"{len(values)} settings"
+    with change_set(actor, "setting.set", target):
+        if seen and seen != list_settings(actor):
+            raise Refusal("edited_meanwhile")
+        for name, value in values.items():
+            actor.store.call("put_setting", name=name, value=value)
+
+
+def checked_value(actor: Actor, name: str, text: str | None) -> str | None:
+    """As the store keeps it."""
+    kinds = _kinds(actor)
+    if name not in kinds:
+        raise Refusal("setting_is_known")
+    return None if text is None else _stored(name, kinds[name], text.strip())
+
+
+def _setting(actor: Actor, name: str) -> Setting:
+    return next(setting for setting in list_settings(actor) if setting["name"] == name)
+
+
+def _kinds(actor: Actor) -> dict[str, str]:
+    rows = actor.store.rows("settings", project_id=actor.project_id)
+    return {row["name"]: row["kind"] for row in rows}
+
+
+def _shown(kind: str, value: str | None) -> str | None:
+    formats = {"duration": format_duration, "size": format_size}
+    return formats[kind](int(value)) if value and kind in formats else value
+
+
+def _stored(name: str, kind: str, text: str) -> str:
+    words = sorted(set(text.replace(",", " ").split()))
+    try:
+        match kind:
+            case "timezone":
+                return timezone_named(text).key
+            case "duration":
+                return str(parse_duration_ms(text))
+            case "size":
+                return str(parse_size(text))
+            case "schedule":
+                return parse_cron(text).expression
+            case "switch":
+                return text.lower()
+            case "minutes":
+                if not all(re.fullmatch("[0-5]?[0-9]", word) for word in words):
+                    raise ValueError("not a list of minutes from 0 to 59")
+                return ",".join(map(str, sorted(set(map(int, words)))))
+            case _:
+                return ",".join(word.removeprefix(".") for word in words)
+    except (ValueError, CronError) as error:
+        raise Refusal("setting_invalid", name=name, cause=error) from None

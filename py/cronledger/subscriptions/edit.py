@@ -1,0 +1,247 @@
+"""Adding, changing and removing subscriptions. Each is one transaction, with its secrets."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cronledger.keys.kept_secrets import put_secrets
+from cronledger.keys.secret_store import Vault
+from cronledger.model.canonical import canonical_json, is_storable
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.pull_schedule import checked_schedule
+from cronledger.model.text import UNPRINTABLE
+from cronledger.store.base import Row
+from cronledger.store.change_sets import change_set
+from cronledger.store.policy import Actor, authorize, perform
+from cronledger.subscriptions.fetch.choosing import Filters, check_filters
+from cronledger.subscriptions.fetch.programs import Programs
+from cronledger.subscriptions.fetch.source import (
+    Source,
+    check_branch,
+    check_url,
+    file_name_of,
+    folder_of,
+)
+from cronledger.subscriptions.read import FILE_KIND, heads, key_of, source_of, switch_of
+
+NODE = "cronledger/serve"
+DAILY = "every 1 days"
+_MOST_RIVALS = 20
+QL_ALIAS = "ql:"  # begins the alias of a subscription that stands for a `ql` line
+_TEXTS = "alias blacklist branch dependences extensions kind name schedule url whitelist".split()
+_SWITCHES = "adds_tasks archives_tasks is_pulled needs_review is_held".split()
+_LONGEST_TEXT, _LONGEST_SECRET = 4096, 64 * 1024
+_CHECKING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What is left out stays as it is. An empty text, or None, clears."""
+
+    spec: Mapping[str, Any]  # by the names in spec_json. The URL may have credentials.
+    options: Mapping[str, Any]  # by the names of the columns
+    source: Mapping[str, str]  # by the names of Source's fields
+
+    def __repr__(self) -> str:
+        return "Edit(…)"
+
+
+def subscribe(actor: Actor, vault: Vault, edit: Edit, *, is_file: bool) -> int:
+    """As an owner adds one: it is pulled on its schedule, which is daily unless one is given."""
+    if is_file:
+        kind = FILE_KIND
+    elif edit.source.get("username") or edit.source.get("private_key"):
+        kind = "private-repo"
+    else:
+        kind = "public-repo"
+    spec = {"kind": kind, "schedule": DAILY, **edit.spec}
+    options = {**edit.options, "is_pulled": True}
+    return add_subscription(actor, vault, Edit(spec, options, edit.source))
+
+
+def add_subscription(actor: Actor, vault: Vault, edit: Edit) -> int:
+    """Its id is its audit event's target, so it is chosen before the Project is locked."""
+    for _ in range(_MOST_RIVALS):
+        try:
+            return _add(actor, vault, edit)
+        except Refusal as refusal:
+            if refusal.code != "subscription_id_is_unique":  # another has just taken it
+                raise
+    return _add(actor, vault, edit)
+
+
+def _add(actor: Actor, vault: Vault, edit: Edit) -> int:
+    blank = dict.fromkeys(_TEXTS) | {"enabled": True}
+    spec, source = _edited(blank, Source(), edit)
+    spec["alias"] = spec["alias"] or place_of(spec)
+    spec["name"] = spec["name"] or spec["alias"]
+    former = _former(actor, spec)
+    has_secret = not source.is_all_public or bool(former and former["has_secret"])
+    _authorize(actor, "subscription.add", has_secret=has_secret)
+    with actor.store.transaction():
+        found = actor.store.call("next_subscription_id", project_id=actor.project_id)
+        head: Row = former or found | {"revision": 0, "legacy_created_at": None}
+        operation = "subscription.edit" if former else "subscription.add"
+        _revise(actor, operation, head, spec, edit.options)
+        if has_secret:
+            keep_source(actor, vault, head["subscription_id"], source)
+    return int(head["subscription_id"])
+
+
+def _former(actor: Actor, spec: Row) -> Row | None:
+    """A removed one of the same folder comes back, since the tasks there are its own for good."""
+    for gone in list(actor.store.rows("removed_subscriptions", project_id=actor.project_id)):
+        with suppress(Refusal):  # an adopted one may have had no folder
+            is_ours = actor.subject_id != NODE or gone["alias"] == spec["alias"]
+            if is_ours and place_of(gone) == place_of(spec):
+                return gone
+    return None
+
+
+def edit_subscription(actor: Actor, vault: Vault, head: Row, edit: Edit) -> bool:
+    """Whether anything was different."""
+    _authorize(actor, "subscription.edit", has_secret=False)
+    touches_source = bool(edit.source) or "url" in edit.spec
+    spec_before, options_before = json.loads(head["spec_json"]), _options_of(head)
+    before = source_of(head, vault) if touches_source else Source(spec_before["url"] or "")
+    spec, source = _edited(spec_before, before, edit)
+    options = options_before | dict(edit.options)
+    if options["needs_review"] != options_before["needs_review"] and not options["is_held"]:
+        options["pinned_commit"] = None  # or an old approval would count again
+    is_revised = (spec, options) != (spec_before, options_before)
+    has_new_secret = source != before and bool(head["secret_ref"] or not source.is_all_public)
+    _authorize(actor, "subscription.edit", has_secret=has_new_secret)
+    with actor.store.transaction():
+        if is_revised:
+            _revise(actor, "subscription.edit", head, spec, options)
+        if has_new_secret:
+            keep_source(actor, vault, head["subscription_id"], source)
+    return is_revised or has_new_secret
+
+
+def switch(actor: Actor, vault: Vault, chosen: Iterable[Row], *, is_on: bool) -> list[int]:
+    """To turn one on is also to consent to its pulls. Returns those that were different."""
+    edit = Edit({"enabled": is_on}, {"is_pulled": True} if is_on else {}, {})
+    authorize(actor, "subscription.edit")
+    with actor.store.transaction():
+        changed = [head for head in chosen if edit_subscription(actor, vault, head, edit)]
+    return [head["subscription_id"] for head in changed]
+
+
+def pin(actor: Actor, vault: Vault, head: Row, commit: str | None, *, is_held: bool) -> None:
+    """The next pull takes this commit: once if it is approved, and always if it is held."""
+    options = {"pinned_commit": commit, "is_held": is_held}
+    edit_subscription(actor, vault, head, Edit({}, options, {}))
+
+
+def remove_subscription(actor: Actor, head: Row, *, with_tasks: bool) -> int:
+    """Returns how many tasks were archived."""
+    authorize(actor, "subscription.remove")
+    store, archived = actor.store, []
+    keys = [task["task_key"] for task in store.rows("subscription_task_keys", **key_of(head))]
+    with change_set(actor, "subscription.remove", str(head["subscription_id"])):
+        _put(actor, head, json.loads(head["spec_json"]), {})
+        if with_tasks:
+            asked = {"change": "archive", "task_keys_json": canonical_json(keys)}
+            archived = list(store.rows("change_task_states", **asked))
+    return len(archived)
+
+
+def request_pulls(actor: Actor, operation: str, ids: Sequence[int]) -> None:
+    """subscription.start queues them for `serve`, and subscription.stop stops them."""
+    target = str(ids[0]) if len(ids) == 1 else f"{len(ids)} subscriptions"
+    perform(actor, "request_pulls", operation=operation, target=target, ids_json=json.dumps(ids))
+
+
+def keep_ql_line(
+    actor: Actor, vault: Vault, fields: Mapping[str, str], *, unless_kept: bool = False
+) -> int:
+    """The subscription that stands for `ql repo` or `ql raw`. The line is its schedule."""
+    spec = {key: fields.get(key) for key in (*Filters._fields, "branch", "extensions", "url")}
+    spec["kind"] = FILE_KIND if fields["ql"] == "raw" else "public-repo"
+    check_url(fields["url"], is_file=fields["ql"] == "raw")
+    spec["alias"] = alias = QL_ALIAS + place_of(spec)
+    switches = {"adds_tasks": fields["add"], "archives_tasks": fields["delete"]}
+    options = {key: text == "true" if text else None for key, text in switches.items()}
+    edit = Edit(spec, options, {"proxy": fields["proxy"]})
+    for head in heads(actor):
+        if head["alias"] == alias:
+            if not (unless_kept and head["secret_ref"]):
+                edit_subscription(actor, vault, head, edit)
+            return int(head["subscription_id"])
+    return add_subscription(actor, vault, edit)
+
+
+def keep_source(actor: Actor, vault: Vault, subscription_id: int, source: Source) -> None:
+    operation = "source.keep" if actor.subject_id == NODE else "source.set"
+    put_secrets(actor, vault, operation, "source", {str(subscription_id): source.to_bytes()})
+
+
+def place_of(spec: Mapping[str, Any]) -> str:
+    """The folder of a repository, or the name of a single file."""
+    if spec["kind"] == FILE_KIND:
+        return file_name_of(spec["url"] or "")
+    return folder_of(spec["url"] or "", spec["branch"])
+
+
+def _edited(before: Row, source: Source, edit: Edit) -> tuple[Row, Source]:
+    """What an adopted subscription came with is judged when it is pulled, or changed."""
+    spec = before | {key: value or None for key, value in edit.spec.items() if key in _TEXTS}
+    spec["enabled"] = edit.spec.get("enabled", before["enabled"])
+    if "url" in edit.spec:
+        source = source.at(spec["url"] or "")
+        check_url(source.url, is_file=spec["kind"] == FILE_KIND)
+        spec["url"] = source.public_url
+    source = replace(source, **{key: text for key, text in edit.source.items() if key != "proxy"})
+    if "proxy" in edit.source:
+        source = source.through(edit.source["proxy"])
+    for key, text in edit.source.items():
+        is_one_line = key in ("before", "after", "private_key") or not UNPRINTABLE.search(text)
+        if not (is_one_line and is_storable(text) and len(text) <= _LONGEST_SECRET):
+            raise Refusal("subscription_field_invalid", name=key)
+
+    changed = {key for key in _TEXTS if spec[key] != before[key]}
+    for key in changed:
+        if UNPRINTABLE.search(spec[key] or "") or len(spec[key] or "") > _LONGEST_TEXT:
+            raise Refusal("subscription_field_invalid", name=key)
+    if changed & {"url", "branch", "kind"}:
+        check_url(source.url, is_file=spec["kind"] == FILE_KIND)
+        check_branch(spec["branch"])
+        place_of(spec)
+    if "schedule" in changed and spec["schedule"]:
+        spec["schedule"] = checked_schedule(spec["schedule"])
+    filters = Filters(**{key: spec[key] for key in Filters._fields if key in changed})
+    check_filters(filters, Programs(_CHECKING_SECONDS))
+    return spec, source
+
+
+def _options_of(head: Row) -> Row:
+    switches = {key: switch_of(head, key) for key in _SWITCHES}
+    return switches | {"pinned_commit": head["pinned_commit"]}
+
+
+def _authorize(actor: Actor, operation: str, *, has_secret: bool) -> None:
+    """Before the transaction, which would take a denial's audit row with it."""
+    if actor.subject_id != NODE:
+        authorize(actor, operation)
+        if has_secret:
+            authorize(actor, "source.set")
+
+
+def _revise(actor: Actor, operation: str, head: Row, spec: Row, options: Mapping[str, Any]) -> None:
+    operation = "subscription.keep" if actor.subject_id == NODE else operation
+    with change_set(actor, operation, str(head["subscription_id"])):
+        _put(actor, head, spec, options)
+
+
+def _put(actor: Actor, head: Row, spec: Row, options: Mapping[str, Any]) -> None:
+    actor.store.call(
+        "put_subscription",
+        subscription_id=head["subscription_id"],
+        after_revision=head["revision"],
+        legacy_created_at=head["legacy_created_at"],
+        spec_json=canonical_json(spec),
+        options_json=json.dumps(dict(options)),
+    )

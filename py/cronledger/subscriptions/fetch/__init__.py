@@ -1,0 +1,1 @@
+"""Fetches a repository, chooses its files and reads their headers. It knows no store."""

@@ -1,0 +1,105 @@
+"""Which of a commit's files are scripts, and which are only copied."""
+
+import posixpath
+import re
+import subprocess
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.text import UNPRINTABLE, printable
+from cronledger.subscriptions.fetch.programs import Programs
+from cronledger.subscriptions.fetch.repository import Entry, Repository
+
+_FILTER_SECONDS, _FILTER_MEMORY = 3, 256 * 1024 * 1024
+_ACTS_IN_A_SHELL = re.compile(r"""['"`\\]|\$[({]""")
+_LONGEST_NAME_BYTES = 255
+
+
+class Filters(NamedTuple):
+    whitelist: str | None = None
+    blacklist: str | None = None
+    dependences: str | None = None
+
+
+class Choice(NamedTuple):
+    scripts: list[Entry]
+    dependences: list[Entry]
+
+
+def check_filters(filters: Filters, programs: Programs) -> None:
+    for name in Filters._fields:
+        _matching(programs, filters, name, [])
+
+
+def choose(
+    repository: Repository, commit: str, filters: Filters, extensions: str, programs: Programs
+) -> Choice:
+    entries = repository.entries(commit)
+    endings = tuple(f".{word.removeprefix('.')}" for word in re.findall(r"[^\s|,]+", extensions))
+    candidates = [entry for entry in entries if entry.path.endswith(endings)]
+    scripts = candidates
+    if filters.whitelist:
+        scripts = _matching(programs, filters, "whitelist", candidates)
+    unwanted = set(_matching(programs, filters, "blacklist", scripts))
+    scripts = [entry for entry in scripts if entry not in unwanted]
+    dependences = _matching(programs, filters, "dependences", candidates)
+
+    for entry in (*scripts, *dependences):
+        _check_path(entry.path)
+    files = _behind_links(repository, entries, [*scripts, *dependences])
+    return Choice(
+        scripts=[files.get(entry, entry) for entry in scripts],
+        dependences=[files.get(entry, entry) for entry in dependences],
+    )
+
+
+def _matching(
+    programs: Programs, filters: Filters, name: str, entries: Sequence[Entry]
+) -> list[Entry]:
+    """By grep, as in the panel: Python's patterns differ, and cannot be stopped."""
+    pattern = getattr(filters, name)
+    if not pattern:
+        return []
+    lines = "".join(f"{printable(entry.path)}\n" for entry in entries).encode()
+    try:
+        with programs.run(
+            ["grep", "-a", "-E", "-n", "-e", pattern],
+            given=lines,
+            variables={"LC_ALL": "C.UTF-8"},
+            most_memory=_FILTER_MEMORY,
+            seconds=_FILTER_SECONDS,
+        ) as ended:
+            if ended.status not in (0, 1):
+                cause = ended.errors.strip().rpartition("grep: ")[2] or "it takes too much memory"
+                raise Refusal("filter_invalid", name=name, cause=printable(cause))
+            return [entries[int(line.partition(b":")[0]) - 1] for line in ended.output]
+    except subprocess.TimeoutExpired:
+        cause = f"it has not ended in {_FILTER_SECONDS} seconds"
+        raise Refusal("filter_invalid", name=name, cause=cause) from None
+
+
+def _check_path(path: str) -> None:
+    parts = path.split("/")
+    if any(part.lower() in ("", ".", "..", ".git") for part in parts):
+        raise Refusal("repository_path_leads_out", path=printable(path))
+    is_odd = UNPRINTABLE.search(path) or _ACTS_IN_A_SHELL.search(path)
+    if is_odd or len(parts) > 32 or max(len(part.encode()) for part in parts) > _LONGEST_NAME_BYTES:
+        raise Refusal("repository_name_is_unsafe", path=printable(path)[:300])
+
+
+def _behind_links(
+    repository: Repository, entries: list[Entry], chosen: list[Entry]
+) -> dict[Entry, Entry]:
+    """A link to one of the commit's own files is taken as a copy of it."""
+    links = [entry for entry in chosen if entry.is_link]
+    targets = dict(repository.contents({link.blob for link in links}))
+    files = {entry.path: entry for entry in entries if not entry.is_link} if links else {}
+    found = {}
+    for link in links:
+        target = targets[link.blob].decode(errors="surrogateescape")
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), target))
+        if path not in files:
+            raise Refusal("repository_path_leads_out", path=printable(link.path))
+        found[link] = files[path]._replace(path=link.path)
+    return found

@@ -1,0 +1,61 @@
+"""A single file, over HTTP or HTTPS."""
+
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.subscriptions.fetch.programs import Programs
+from cronledger.subscriptions.fetch.source import Source
+
+MAX_FILE_BYTES = 32 * 1024 * 1024  # it is held in memory
+_SILENT_SECONDS = 60
+
+
+def local_path(url: str) -> Path | None:
+    return Path(unquote(urlsplit(url).path)) if url.startswith("file://") else None
+
+
+def download(source: Source, programs: Programs) -> bytes:
+    if path := local_path(source.url):
+        if not path.is_file():
+            raise Refusal("source_unreachable", cause="there is no such file")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    else:
+        data = _get(source, programs)
+    if len(data) > MAX_FILE_BYTES:
+        raise Refusal("repository_too_large")
+    if not data.strip():
+        raise Refusal("source_unreachable", cause="the file is empty")
+    return data
+
+
+def _get(source: Source, programs: Programs) -> bytes:
+    import requests  # which is large, and which no repository needs
+    from requests.auth import HTTPBasicAuth
+    from urllib3.exceptions import HTTPError
+
+    query, data = source.url.partition("?")[2], bytearray()
+    try:
+        with requests.get(
+            f"{source.public_url}?{query}" if query else source.public_url,
+            auth=HTTPBasicAuth(*(text.encode() for text in source.login)) if source.login else None,
+            proxies=dict.fromkeys(("http", "https"), source.proxy) if source.proxy else None,
+            timeout=max(0.1, min(_SILENT_SECONDS, programs.seconds_left)),
+            stream=True,
+        ) as response:
+            if response.status_code in (401, 403):
+                raise Refusal("source_wants_a_login")
+            if response.status_code != 200:
+                raise Refusal("source_unreachable", cause=f"it answers {response.status_code}")
+            # As much as has come, so that a server which drips is noticed too.
+            while len(data) <= MAX_FILE_BYTES and (more := response.raw.read1(2**20, True)):
+                data += more
+                programs.check_time()
+    except requests.exceptions.SSLError:
+        raise Refusal("source_unreachable", cause="its certificate is not trusted") from None
+    except (requests.RequestException, HTTPError, ValueError) as error:
+        programs.check_time()
+        # Its text has the URL, and so the query.
+        raise Refusal("source_unreachable", cause=type(error).__name__) from None
+    return bytes(data)

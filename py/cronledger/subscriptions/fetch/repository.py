@@ -1,0 +1,228 @@
+"""A subscription's commits, in a bare repository. Nothing is ever checked out of it.
+
+So nothing that a stranger has pushed, such as a link, a submodule or an attribute, can act here.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.text import printable
+from cronledger.subscriptions.fetch.programs import MAX_BYTES, MAX_FILES, Ended, Programs
+from cronledger.subscriptions.fetch.source import Source
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+_LINK, _PROGRAM = "120000", "100755"
+_SILENT_SECONDS = 60
+_SETTINGS = {
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "fetch.unpackLimit": "1",  # one pack, whose size can be limited
+    "core.fsync": "all",
+    "core.quotePath": "false",
+    "credential.helper": "",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": str(_SILENT_SECONDS),
+}
+_VARIABLES = {
+    "GIT_ALLOW_PROTOCOL": "http:https:ssh:git:file",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "LC_ALL": "C",  # its complaints are read below
+}
+# printf is built into the shell, so the password is never an argument of any process.
+_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$PULL_USER" "$PULL_PASSWORD"; }; f"""
+_CODE_OF_COMPLAINT = {
+    "No space left": "disk_full",
+    "Authentication failed|could not read (Username|Password)|Permission denied|error: 40[13]": (
+        "source_wants_a_login"
+    ),
+    "couldn't find remote ref|not our ref|unadvertised object": "branch_unknown",
+}
+
+
+class Entry(NamedTuple):
+    path: str
+    blob: str
+    mode: str
+
+    @property
+    def is_link(self) -> bool:
+        return self.mode == _LINK
+
+    @property
+    def is_program(self) -> bool:
+        return self.mode == _PROGRAM
+
+
+def blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+class Repository:
+    def __init__(self, path: Path, programs: Programs) -> None:
+        self._path, self._programs = path, programs
+
+    def prepare(self) -> None:
+        """By the one who may pull it now, so any lock or half a pack is of one that was killed."""
+        for leftover in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
+            for path in self._path.glob(leftover):
+                path.unlink()
+        self.create()
+
+    def create(self) -> None:
+        if not (self._path / "objects" / "pack").is_dir():
+            self._text("init", "--bare", "--quiet", "--template=", "--object-format=sha1")
+
+    def fetch(self, source: Source, name: str | None) -> str:
+        """A branch, a tag or a commit; with no name, the usual branch. Returns the commit."""
+        is_http = source.url.startswith("http")
+        url = source.public_url if is_http else source.url
+        words = "fetch --quiet --depth=1 --no-tags --no-recurse-submodules".split()
+        with (
+            self._access(source) as (settings, variables),
+            self._git(
+                [*words, "--", url, f"+{name or 'HEAD'}:refs/newest"], settings, variables
+            ) as ended,
+        ):
+            if ended.status:
+                raise _refusal_for(ended, source)
+        return self._text("rev-parse", "--verify", "refs/newest^{commit}")
+
+    def commit_file(self, name: str, data: bytes) -> str:
+        """The same content is always the same commit."""
+        blob = self._text("hash-object", "-w", "--stdin", given=data)
+        tree = self._text("mktree", "-z", given=f"100644 blob {blob}\t{name}\0".encode())
+        nobody = "cronledger <> 0 +0000"
+        commit = f"tree {tree}\nauthor {nobody}\ncommitter {nobody}\n\n{name}\n"
+        return self._text("hash-object", "-w", "-t", "commit", "--stdin", given=commit.encode())
+
+    def require(self, source: Source, commit: str, *, is_file: bool) -> None:
+        """Another node may have been the one to pull it."""
+        if not is_file and not self.has(commit):
+            with suppress(Refusal):
+                self.fetch(source, commit)
+        if not self.has(commit):
+            raise Refusal("commit_is_gone", commit=commit[:12])
+
+    def has(self, commit: str) -> bool:
+        with self._git(["cat-file", "-e", f"{commit}^{{tree}}"]) as ended:
+            return not ended.status
+
+    def keep_only(self, commits: Collection[str]) -> None:
+        """Now and then, what none of them needs is thrown away."""
+        kept = set(self._text("for-each-ref", "--format=%(objectname)", "refs/kept").split())
+        lines = [f"delete refs/kept/{each}" for each in kept - set(commits)]
+        new = filter(self.has, set(commits) - kept)
+        lines += [f"update refs/kept/{each} {each}" for each in new]
+        if lines:
+            self._text("update-ref", "--stdin", given="\n".join([*lines, ""]).encode())
+        if len(list(self._path.glob("objects/pack/*.pack"))) > 30:
+            self._text("gc", "--quiet", "--prune=now")
+
+    def entries(self, commit: str) -> list[Entry]:
+        """Its files and links. Submodules are left out."""
+        words = ["ls-tree", "-r", "-z", "--long", commit]
+        with self._git(words, most_bytes=MAX_FILES * 1024) as ended:
+            records = ended.output.read().split(b"\0")[:-1]
+            if ended.wrote_too_much or len(records) > MAX_FILES:
+                raise Refusal("repository_too_large")
+            _require_success(ended)
+        entries, total = [], 0
+        for record in records:
+            facts, _, path = record.decode(errors="surrogateescape").partition("\t")
+            mode, kind, blob, size = facts.split()
+            if kind == "blob":
+                entries.append(Entry(path, blob, mode))
+                total += int(size)
+        if total > MAX_BYTES:
+            raise Refusal("repository_too_large")
+        return entries
+
+    def contents(self, blobs: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """One at a time."""
+        if not blobs:
+            return
+        given, room = "\n".join([*blobs, ""]).encode(), MAX_BYTES + MAX_FILES * 100
+        with self._git(["cat-file", "--batch", "--buffer"], given=given, most_bytes=room) as ended:
+            _require_success(ended)
+            for blob in blobs:
+                size = int(ended.output.readline().split()[2])
+                yield blob, ended.output.read(size + 1)[:-1]
+
+    @contextmanager
+    def diff(self, old: str, new: str, *options: str) -> Iterator[IO[bytes]]:
+        words = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", *options]
+        with self._git([*words, old, new]) as ended:
+            _require_success(ended)
+            yield ended.output
+
+    @contextmanager
+    def _access(self, source: Source) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
+        """git's settings and variables. Both reach it through its environment."""
+        settings, variables = {}, {}
+        if source.proxy:
+            settings["http.proxy"] = source.proxy
+        if source.login:
+            origin = "/".join(source.public_url.split("/")[:3])
+            settings[f"credential.{origin}.helper"] = _HELPER
+            variables["PULL_USER"], variables["PULL_PASSWORD"] = source.login
+        ssh = f"""ssh -o BatchMode=yes -o StrictHostKeyChecking=accept-new
+            -o ConnectTimeout={_SILENT_SECONDS} -o ServerAliveInterval=20""".split()
+        with ExitStack() as stack:
+            if source.private_key:
+                key = stack.enter_context(open(os.memfd_create("key"), "w"))
+                os.fchmod(key.fileno(), 0o600)
+                print(source.private_key.replace("\r\n", "\n").strip(), file=key, flush=True)
+                # ssh closes what it inherits, so it opens ours.
+                ssh += ["-o", "IdentitiesOnly=yes", "-i", f"/proc/{os.getpid()}/fd/{key.fileno()}"]
+            yield settings, variables | {"GIT_SSH_COMMAND": shlex.join(ssh)}
+
+    def _git(
+        self,
+        words: Sequence[str],
+        settings: Mapping[str, str] = {},
+        variables: Mapping[str, str] = {},
+        given: bytes = b"",
+        most_bytes: int = MAX_BYTES,
+    ) -> AbstractContextManager[Ended]:
+        settings = _SETTINGS | dict(settings)
+        told = {"GIT_DIR": str(self._path), "GIT_CONFIG_COUNT": str(len(settings))}
+        for place, (key, value) in enumerate(settings.items()):
+            told |= {f"GIT_CONFIG_KEY_{place}": key, f"GIT_CONFIG_VALUE_{place}": value}
+        variables = _VARIABLES | told | dict(variables)
+        return self._programs.run(
+            ["git", *words], given=given, variables=variables, most_bytes=most_bytes
+        )
+
+    def _text(self, *words: str, given: bytes = b"") -> str:
+        with self._git(words, given=given) as ended:
+            _require_success(ended)
+            return ended.output.read().decode().strip()
+
+
+def _require_success(ended: Ended) -> None:
+    if ended.status:
+        raise _refusal_for(ended, Source(), "git_failed")
+
+
+def _refusal_for(ended: Ended, source: Source, otherwise: str = "source_unreachable") -> Refusal:
+    if ended.wrote_too_much:
+        return Refusal("repository_too_large")
+    for complaint, code in _CODE_OF_COMPLAINT.items():
+        if re.search(complaint, ended.errors):
+            return Refusal(code)
+    # ssh frames its alarms in @, and a warning is no cause.
+    lines = (line.strip("@ ") for line in ended.errors.splitlines())
+    causes = (line for line in lines if line and not line.startswith(("warning:", "Warning:")))
+    cause = next(causes, f"git ended with {ended.status}")
+    for secret in source.secrets:
+        cause = cause.replace(secret, "…")
+    return Refusal(otherwise, cause=printable(cause.removeprefix("fatal: "))[:300].rstrip("."))

@@ -1,0 +1,67 @@
+"""A subscription's shell lines, run as a task's would be: as the tasks' user, with their Envs."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+
+from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.environment import Source, kit_of
+from cronledger.runtime.launch.job import Ending, Job
+from cronledger.runtime.launch.panel_folders import Surroundings
+from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
+from cronledger.runtime.launch.run_as import popen_options
+from cronledger.runtime.node.runner import Site
+from cronledger.store.policy import Actor
+from cronledger.subscriptions.fetch.programs import Programs
+
+_SHOWN_BYTES = 256 * 1024
+
+
+def run_hook(
+    actor: Actor,
+    site: Site,
+    envs_ref: str | None,
+    hook: tuple[str, str],
+    programs: Programs,
+    say: Callable[[str], None],
+) -> None:
+    which, text = hook
+    surroundings, project_id = Surroundings(site.home, site.run_as), actor.project_id
+    vault, scripts = site.vault_of(actor.store), site.scripts_of(project_id)
+    kit = kit_of(Source(project_id, vault, surroundings, scripts, site.run_as), envs_ref)
+    kit = kit.with_config_only()
+    spec = spec_of_shell_text(text, work_dir=kit.variables["QL_DIR"])
+    with tempfile.TemporaryFile(dir=programs.scratch) as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        as_user = popen_options(site.run_as) if site.run_as else {}
+        try:
+            job = Job(launch_of(spec, kit), start_new_session=True, **streams, **as_user)
+        except CannotStart as error:
+            say(f"The hook {which} the pull did not start: {error.sentence}")
+            return
+        try:
+            ending = _wait_for(job, programs)
+        finally:
+            output.seek(0)
+            for line in output.read(_SHOWN_BYTES).decode(errors="replace").splitlines():
+                say(line)
+    if ending.exit_code:
+        say(f"The hook {which} the pull ended with {ending.exit_code}.")
+
+
+def _wait_for(job: Job, programs: Programs) -> Ending:
+    programs.watch([job.group])
+    ending, check_at = None, 0.0
+    try:
+        while not (ending := job.poll()):
+            if time.monotonic() >= check_at:
+                programs.check_time()
+                check_at = time.monotonic() + 1
+            time.sleep(0.02)
+        return ending
+    finally:
+        if not ending:
+            job.stop(Ending("cancelled"), grace=0)
+            job.poll()
+        programs.watch([])

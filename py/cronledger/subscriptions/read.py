@@ -1,0 +1,159 @@
+"""Reading subscriptions and the ledger of their pulls, under the policy."""
+
+import json
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from cronledger.keys.secret_store import Vault
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize
+from cronledger.subscriptions.fetch.source import Source
+
+FILE_KIND = "file"
+
+
+class Subscription(TypedDict):
+    id: int
+    name: str | None
+    alias: str | None
+    kind: str | None
+    url: str | None
+    branch: str | None
+    whitelist: str | None
+    blacklist: str | None
+    dependences: str | None
+    extensions: str | None
+    schedule: str | None
+    enabled: bool
+    tasks: int
+    live_tasks: int  # those of them that are not archived
+    pulling: bool  # on its schedule, which takes the owner's consent too
+    adds_tasks: bool | None  # none leaves it to the setting
+    archives_tasks: bool | None
+    review: bool
+    held: bool
+    commit: str | None
+    pulled_at_ms: int | None
+    waiting_commit: str | None
+    activity: str  # idle, queued or running
+    last_state: str | None
+    last_error: str | None
+
+
+class Pull(TypedDict):
+    pull: int
+    commit: str
+    pulled_by: str
+    pulled_at_ms: int
+    scripts: int
+    added: int
+    retired: int
+    restored: int
+
+
+def list_subscriptions(actor: Actor) -> Iterator[Subscription]:
+    authorize(actor, "subscription.read")
+    counted = actor.store.rows("subscription_task_counts", project_id=actor.project_id)
+    counts = {row["subscription_id"]: (row["tasks"], row["live_tasks"]) for row in counted}
+    for head in heads(actor):
+        spec = json.loads(head["spec_json"])
+        tasks, live_tasks = counts.get(head["subscription_id"], (0, 0))
+        yield cast(
+            Subscription,
+            {
+                "id": head["subscription_id"],
+                **spec,
+                "tasks": tasks,
+                "live_tasks": live_tasks,
+                "pulling": bool(head["is_pulled"] and spec["enabled"] and spec["schedule"]),
+                "adds_tasks": switch_of(head, "adds_tasks"),
+                "archives_tasks": switch_of(head, "archives_tasks"),
+                "review": bool(head["needs_review"]),
+                "held": bool(head["is_held"]),
+                "commit": head["commit_id"],
+                "pulled_at_ms": head["pulled_at_ms"],
+                "waiting_commit": head["waiting_commit"],
+                "activity": head["activity"],
+                "last_state": head["last_state"],
+                "last_error": head["last_error"],
+            },
+        )
+
+
+def show_subscription(actor: Actor, subscription_id: int) -> Subscription:
+    return next(each for each in list_subscriptions(actor) if each["id"] == subscription_id)
+
+
+def heads(actor: Actor) -> list[Row]:
+    return list(actor.store.rows("subscription_overview", project_id=actor.project_id))
+
+
+def head_named(actor: Actor, name: str | int) -> Row:
+    """An id goes before a name or an alias."""
+    everything = heads(actor)
+    found = [head for head in everything if str(head["subscription_id"]) == str(name)]
+    found = found or [head for head in everything if name in (head["name"], head["alias"])]
+    if not found:
+        raise Refusal("subscription_unknown", project_id=actor.project_id, name=name)
+    if len(found) > 1:
+        ids = ", ".join(str(head["subscription_id"]) for head in found)
+        raise Refusal("subscription_name_is_ambiguous", name=name, ids=ids)
+    return found[0]
+
+
+def find_subscription(actor: Actor, name: str | int) -> Row:
+    authorize(actor, "subscription.read")
+    return head_named(actor, name)
+
+
+def key_of(head: Row) -> Row:
+    return {"project_id": head["project_id"], "subscription_id": head["subscription_id"]}
+
+
+def switch_of(head: Row, column: str) -> bool | None:
+    """None leaves it to the Project's setting."""
+    return None if head[column] is None else bool(head[column])
+
+
+def source_of(head: Row, vault: Vault) -> Source:
+    """If the URL has since been changed to another host, no credential goes there."""
+    kept = Source.from_bytes(vault.read(head["secret_ref"])) if head["secret_ref"] else Source()
+    return kept.at(json.loads(head["spec_json"])["url"] or "")
+
+
+def pull_history(actor: Actor, head: Row) -> Iterator[Pull]:
+    """The newest first."""
+    for row in actor.store.rows("pull_history", **key_of(head)):
+        yield Pull(
+            pull=row["pull_no"],
+            commit=row["commit_id"],
+            pulled_by=row["pulled_by"],
+            pulled_at_ms=row["pulled_at_ms"],
+            scripts=row["script_count"],
+            added=row["added"],
+            retired=row["retired"],
+            restored=row["restored"],
+        )
+
+
+def unscheduled_scripts(actor: Actor, head: Row) -> list[str]:
+    """Those whose schedule cannot be read."""
+    rows = actor.store.rows("unscheduled_scripts", pull_no=head["pull_no"] or 0, **key_of(head))
+    return [row["script"] for row in rows]
+
+
+def commit_named(actor: Actor, head: Row, prefix: str) -> str:
+    """Of those that were pulled, or that wait."""
+    known = {pull["commit"] for pull in pull_history(actor, head)} | {head["waiting_commit"]}
+    found = [commit for commit in known if commit and commit.startswith(prefix.lower())]
+    if len(found) != 1 or len(prefix) < 4:
+        raise Refusal("commit_unknown", subscription=head["subscription_id"])
+    return str(found[0])
+
+
+def earlier_commit(actor: Actor, head: Row) -> str | None:
+    """What ran before the present commit was first pulled, so each rollback goes further back."""
+    commits = [pull["commit"] for pull in pull_history(actor, head)][::-1]
+    place = commits.index(head["commit_id"]) if commits else 0
+    return commits[place - 1] if place else None

@@ -1,0 +1,1 @@
+"""Reading and editing tasks, and their history."""

@@ -1,0 +1,236 @@
+"""Adding and editing tasks. Each change is a new revision of the task and of its triggers."""
+
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cronledger.model.canonical import canonical_json
+from cronledger.model.cron import CronError, parse_cron
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.task_line import (
+    TaskLineError,
+    format_task_line,
+    is_task_line,
+    parse_typed_command,
+)
+from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
+from cronledger.model.units.timezones import timezone_named
+from cronledger.settings.values import project_zone
+from cronledger.store.base import Row
+from cronledger.store.change_sets import change_set
+from cronledger.store.policy import Actor, authorize
+from cronledger.tasks.labels import (
+    BARE_COMMAND_LABEL,
+    KEPT_FOR_TRIGGERS,
+    MISFIRE_LABEL,
+    NO_NOTIFY_LABEL,
+    PINNED_LABEL,
+    TIMEZONE_LABEL,
+    Labels,
+    relabelled,
+    with_listed_labels,
+)
+from cronledger.tasks.read import find_task
+from cronledger.tasks.selection import Selection
+from cronledger.tasks.states import change_states
+
+_Triggers = list[tuple[bool, TriggerSpec]]  # each with whether it is on
+
+
+@dataclass(frozen=True)
+class Changes:
+    """None leaves a thing as it is. An empty text clears it."""
+
+    name: str | None = None
+    command: str | None = None
+    schedules: tuple[str, ...] = ()
+    timezone: str | None = None
+    misfire_policy: str | None = None
+    overlap: str | None = None
+    before_hook: str | None = None
+    after_hook: str | None = None
+    work_dir: str | None = None
+    log_name: str | None = None
+    labels: tuple[str, ...] = ()
+    enabled: bool | None = None
+    pinned: bool | None = None
+    notify: bool | None = None
+    listed_labels: tuple[str, ...] | None = None  # whole words, whose order is kept
+    keeps_bare_command: bool = False  # to be shown with no `task` in front, if it came so
+    after_revision: int | None = None  # the one that was looked at. A newer one is a conflict.
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str = ""
+    enabled: bool = True
+    labels: Labels = field(default_factory=dict)
+    spec: TaskSpec = TaskSpec(Invocation("direct", ""), "skip")  # noqa: RUF009
+    triggers: _Triggers = field(default_factory=list)
+
+
+def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
+    authorize(actor, "task.add")
+    task_id = task_id or _id_for(changes.name or "")
+    task = _changed(actor, Definition(), changes)
+    with change_set(actor, "task.add", task_id):
+        put_task(actor, task_id, 0, task)
+    return task_id
+
+
+def edit_task(actor: Actor, task_id: str, changes: Changes, operation: str = "task.edit") -> bool:
+    """Whether anything was different."""
+    if operation == "task.archive":
+        return bool(change_states(actor, "archive", Selection((task_id,)))["changed"])
+    return bool(edit_tasks(actor, {task_id: changes}, operation))
+
+
+def edit_tasks(actor: Actor, edits: Mapping[str, Changes], operation: str = "task.edit") -> int:
+    """As one change set. Returns how many were different."""
+    authorize(actor, operation)
+    revised = []
+    for task_id, changes in edits.items():
+        task, triggers = find_task(actor, task_id)
+        before = definition_of(task, triggers)
+        if (after := _changed(actor, before, changes)) != before:
+            revised.append((task["task_id"], changes.after_revision or task["revision"], after))
+    if revised:
+        target = revised[0][0] if len(revised) == 1 else f"{len(revised)} tasks"
+        with change_set(actor, operation, target):
+            for task_id, revision, after in revised:
+                put_task(actor, task_id, revision, after)
+    return len(revised)
+
+
+def definition_of(task: Row, triggers: list[Row]) -> Definition:
+    return Definition(
+        task["name"],
+        bool(task["enabled"]),
+        json.loads(task["labels_json"]),
+        TaskSpec.from_json(task["spec_json"]),
+        [(bool(trigger["enabled"]), _spec_of(trigger)) for trigger in triggers],
+    )
+
+
+def _spec_of(trigger: Row) -> TriggerSpec:
+    return TriggerSpec(
+        trigger["kind"], trigger["expression"], trigger["timezone"], trigger["misfire_policy"]
+    )
+
+
+def put_task(actor: Actor, task_id: str, after_revision: int, task: Definition) -> None:
+    actor.store.call(
+        "put_task",
+        task_id=task_id,
+        after_revision=after_revision,
+        name=task.name,
+        enabled=task.enabled,
+        labels_json=canonical_json(task.labels),
+        spec_json=task.spec.to_json(),
+        triggers_json=canonical_json([(on, spec.to_json()) for on, spec in task.triggers]),
+    )
+
+
+def new_task_id() -> str:
+    """For a task whose name need not be its own."""
+    return f"task-{secrets.token_hex(5)}"
+
+
+def _id_for(name: str) -> str:
+    slug = "-".join(re.findall("[a-z0-9]+", name.lower()))[:64]
+    return slug if name.isascii() and slug[:1].isalpha() else f"task-{secrets.token_hex(3)}"
+
+
+def _changed(actor: Actor, before: Definition, changes: Changes) -> Definition:
+    labels = relabelled(before.labels, changes.labels) if changes.labels else dict(before.labels)
+    if changes.listed_labels is not None:
+        labels = with_listed_labels(labels, changes.listed_labels)
+    if changes.command is not None:
+        labels.pop(BARE_COMMAND_LABEL, None)
+        if changes.keeps_bare_command and not is_task_line(changes.command.strip()):
+            labels[BARE_COMMAND_LABEL] = "true"
+    if changes.pinned:
+        labels[PINNED_LABEL] = "true"
+    elif changes.pinned is False:
+        labels.pop(PINNED_LABEL, None)
+    if changes.notify:
+        labels.pop(NO_NOTIFY_LABEL, None)
+    elif changes.notify is False:
+        labels[NO_NOTIFY_LABEL] = "true"
+
+    zone = timezone_named(changes.timezone).key if changes.timezone else None
+    triggers = [
+        (on, _with(spec, zone, changes.misfire_policy) if on else spec)
+        for on, spec in (_rescheduled(actor, before, changes.schedules) or before.triggers)
+    ]
+    if any(on and spec.kind == "cron" for on, spec in triggers):
+        labels = {key: labels[key] for key in labels if key not in KEPT_FOR_TRIGGERS}
+    else:
+        for label, value in ((TIMEZONE_LABEL, zone), (MISFIRE_LABEL, changes.misfire_policy)):
+            if value:
+                labels[label] = value
+
+    return Definition(
+        before.name if changes.name is None else changes.name,
+        before.enabled if changes.enabled is None else changes.enabled,
+        labels,
+        _spec(before.spec, changes),
+        triggers,
+    )
+
+
+def _spec(before: TaskSpec, changes: Changes) -> TaskSpec:
+    spec = TaskSpec(
+        before.invocation,
+        changes.overlap or before.overlap,
+        _text(before.before_hook, changes.before_hook),
+        _text(before.after_hook, changes.after_hook),
+        _text(before.work_dir, changes.work_dir),
+        _text(before.log_name, changes.log_name),
+    )
+    line = changes.command
+    if line is None:
+        # Hooks need a shell, so their coming or going is the one other reason to read the line.
+        if before.invocation.command and spec.has_hooks == before.has_hooks:
+            return spec
+        line = format_task_line(before.invocation)
+    try:
+        return spec._replace(invocation=parse_typed_command(line, has_hooks=spec.has_hooks))
+    except TaskLineError as error:
+        raise Refusal("command_invalid", cause=error) from None
+
+
+def _text(before: str | None, given: str | None) -> str | None:
+    if given is None:
+        return before
+    return given or None
+
+
+def _with(trigger: TriggerSpec, zone: str | None, misfire_policy: str | None) -> TriggerSpec:
+    if trigger.kind != "cron":
+        return trigger
+    return trigger._replace(
+        timezone=zone or trigger.timezone, misfire_policy=misfire_policy or trigger.misfire_policy
+    )
+
+
+def _rescheduled(actor: Actor, before: Definition, schedules: tuple[str, ...]) -> _Triggers:
+    """A trigger keeps its number, so one that is no longer wanted is turned off."""
+    if not schedules:
+        return []
+    crons = [spec for on, spec in before.triggers if on and spec.kind == "cron"]
+    crons += [spec for _, spec in before.triggers if spec.kind == "cron"]
+    usual = crons[0] if crons else TriggerSpec("cron", None, project_zone(actor).key, "skip")
+    usual = _with(usual, before.labels.get(TIMEZONE_LABEL), before.labels.get(MISFIRE_LABEL))
+    wanted = []
+    for text in schedules:
+        try:
+            if text == "@boot":
+                wanted.append((True, TriggerSpec("boot")))
+            elif text != "@once":
+                wanted.append((True, usual._replace(expression=parse_cron(text).expression)))
+        except CronError as error:
+            raise Refusal("schedule_invalid", cause=error) from None
+    return wanted + [(False, spec) for _, spec in before.triggers[len(wanted) :]]

@@ -1,0 +1,100 @@
+"""A task's revisions as a person would type them, and bringing one back."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.task_line import format_task_line
+from cronledger.store.base import Row
+from cronledger.store.change_sets import change_set
+from cronledger.store.policy import Actor, authorize
+from cronledger.tasks.edit import Definition, definition_of, put_task
+from cronledger.tasks.labels import (
+    ARCHIVED_LABEL,
+    MISFIRE_LABEL,
+    NO_NOTIFY_LABEL,
+    PINNED_LABEL,
+    TIMEZONE_LABEL,
+    listed_labels,
+)
+from cronledger.tasks.read import find_task
+
+
+class Revision(NamedTuple):
+    revision: int
+    operation: str
+    created_by: str
+    created_at_ms: int
+    fields: dict[str, str]  # each as the text of a form
+    definition: Definition
+
+
+def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
+    """The oldest first."""
+    authorize(actor, "task.read")
+    task, _ = find_task(actor, task_id)
+    pinning: dict[int, list[Row]] = defaultdict(list)
+    for trigger in actor.store.rows("trigger_history", task_key=task["task_key"]):
+        pinning[trigger["task_revision"]].append(trigger)
+    found = []
+    for row in actor.store.rows("task_history", **task):
+        definition = definition_of(row, pinning[row["revision"]])
+        found.append(
+            Revision(
+                revision=row["revision"],
+                operation=row["operation"],
+                created_by=row["created_by"],
+                created_at_ms=row["created_at_ms"],
+                fields=_fields(definition),
+                definition=definition,
+            )
+        )
+    return found
+
+
+def differences(before: Revision, after: Revision) -> dict[str, tuple[str, str]]:
+    pairs = {name: (before.fields[name], text) for name, text in after.fields.items()}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> bool:
+    """As a new revision, if it differs. Whether the task is enabled stays as it is."""
+    authorize(actor, "task.edit")
+    known = {each.revision: each.definition for each in revisions_of(actor, task_id)}
+    if revision not in known:
+        raise Refusal("task_revision_unknown", revision=revision)
+    old, now = known[revision], known[max(known)]
+    labels = {key: value for key, value in old.labels.items() if key != ARCHIVED_LABEL}
+    later_triggers = [(False, spec) for _, spec in now.triggers[len(old.triggers) :]]
+    wanted = replace(
+        old, enabled=now.enabled, labels=labels, triggers=old.triggers + later_triggers
+    )
+    if wanted != now:
+        task_id = find_task(actor, task_id)[0]["task_id"]
+        with change_set(actor, "task.edit", task_id):
+            put_task(actor, task_id, after_revision, wanted)
+    return wanted != now
+
+
+def _fields(task: Definition) -> dict[str, str]:
+    spec, labels = task.spec, task.labels
+    triggers = [trigger for is_on, trigger in task.triggers if is_on]
+    cron = next((trigger for trigger in triggers if trigger.kind == "cron"), None)
+    state = "enabled" if task.enabled else "disabled"
+    return {
+        "name": task.name,
+        "command": format_task_line(spec.invocation),
+        "schedules": "\n".join(trigger.expression or "@boot" for trigger in triggers),
+        "timezone": (cron.timezone if cron else labels.get(TIMEZONE_LABEL)) or "",
+        "misfire_policy": (cron.misfire_policy if cron else labels.get(MISFIRE_LABEL)) or "skip",
+        "overlap": spec.overlap,
+        "before_hook": spec.before_hook or "",
+        "after_hook": spec.after_hook or "",
+        "work_dir": spec.work_dir or "",
+        "log_name": spec.log_name or "",
+        "labels": "\n".join(listed_labels(labels)),
+        "pinned": "on" if PINNED_LABEL in labels else "",
+        "notify": "" if NO_NOTIFY_LABEL in labels else "on",
+        "state": "archived" if ARCHIVED_LABEL in labels else state,
+    }

@@ -1,0 +1,68 @@
+"""A task's labels. Those with a prefix below have a meaning, and no plain edit drops them."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cronledger.model.errors.refusal import Refusal
+
+Labels = dict[str, str]
+
+ARCHIVED_LABEL = "cronledger/archived"
+NO_NOTIFY_LABEL = "cronledger/no-notify"  # the view task_channels reads it
+PINNED_LABEL = "qinglong.io/legacy-pinned"
+# Triggers hold these two. While a task has no schedule, labels keep them for the one to come.
+TIMEZONE_LABEL, MISFIRE_LABEL = "cronledger/timezone", "cronledger/misfire"
+# How a client of the API wrote the task, so that it gets back what it sent.
+BARE_COMMAND_LABEL, ORDER_LABEL = "cronledger/bare-command", "cronledger/label-order"
+KEPT_FOR_TRIGGERS = (TIMEZONE_LABEL, MISFIRE_LABEL)
+
+_HIDDEN = (*KEPT_FOR_TRIGGERS, BARE_COMMAND_LABEL, ORDER_LABEL)
+_OURS, _PANELS = "cronledger/", "qinglong.io/"
+
+
+def relabelled(before: Labels, given: Iterable[str]) -> Labels:
+    """Each is KEY or KEY=VALUE, and together they replace the owner's own."""
+    labels = {key: value for key, value in before.items() if key.startswith((_OURS, _PANELS))}
+    for label in filter(None, given):
+        key, _, value = label.partition("=")
+        if not key:
+            raise Refusal("label_has_no_key")
+        if key.startswith(_OURS):
+            raise Refusal("label_is_reserved", label=key)
+        labels[key] = value
+    return labels
+
+
+def visible(labels: Labels) -> Labels:
+    return {key: labels[key] for key in labels if key not in _HIDDEN}
+
+
+def listed_labels(labels: Labels) -> list[str]:
+    """The owner's own, as the panel's list of words."""
+    words = sorted(_own_by_word(labels))
+    with suppress(ValueError, TypeError):
+        order = {word: place for place, word in enumerate(json.loads(labels.get(ORDER_LABEL, "")))}
+        words.sort(key=lambda word: order.get(word, len(order)))
+    return words
+
+
+def with_listed_labels(before: Labels, given: Iterable[str]) -> Labels:
+    own = _own_by_word(before)
+    words = [word for word in dict.fromkeys(given) if word.strip()]
+    labels = {key: before[key] for key in before if key not in (*own.values(), ORDER_LABEL)}
+    for word in words:
+        if word.startswith((_OURS, _PANELS)):
+            raise Refusal("label_is_reserved", label=word)
+        if word in own:
+            labels[own[word]] = before[own[word]]
+        else:
+            labels[word] = ""
+    if words != sorted(words):
+        labels[ORDER_LABEL] = json.dumps(words, ensure_ascii=False)
+    return labels
+
+
+def _own_by_word(labels: Labels) -> dict[str, str]:
+    own = (key for key in labels if not key.startswith((_OURS, _PANELS)))
+    return {f"{key}={labels[key]}" if labels[key] else key: key for key in own}

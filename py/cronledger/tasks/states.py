@@ -1,0 +1,28 @@
+"""Enabling, disabling, archiving and restoring tasks. The store knows what each one means."""
+
+from typing import TypedDict
+
+from cronledger.store.change_sets import change_set
+from cronledger.store.policy import Actor, authorize
+from cronledger.tasks.selection import Selection, audit_target, chosen, keys_json
+
+
+class StateChange(TypedDict):
+    changed: list[str]  # ids
+    unchanged: list[str]
+
+
+def change_states(actor: Actor, change: str, selection: Selection) -> StateChange:
+    """All of them under one audit event, or none."""
+    operation = f"task.{change}"
+    authorize(actor, operation)
+    tasks = chosen(actor, selection, archived=change == "restore")
+    with change_set(actor, operation, audit_target(selection, tasks)):
+        rows = actor.store.rows(
+            "change_task_states", change=change, task_keys_json=keys_json(tasks)
+        )
+        changed = {row["task_key"] for row in rows}
+    return {
+        "changed": [task["task_id"] for task in tasks if task["task_key"] in changed],
+        "unchanged": [task["task_id"] for task in tasks if task["task_key"] not in changed],
+    }

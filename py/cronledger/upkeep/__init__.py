@@ -1,0 +1,1 @@
+"""Status, backups, restoring, copying a store, and changing keys."""

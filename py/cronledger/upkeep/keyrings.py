@@ -1,0 +1,82 @@
+"""A home's two keyrings: one signs decisions, and one encrypts Envs."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from typing import TypedDict
+
+from cronledger.keys.home import Home
+from cronledger.keys.keyring import Keyring
+from cronledger.keys.secret_store import Vault
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.policy import Actor
+from cronledger.upkeep import secret_keys
+
+DECISION, SECRET = "decision", "secret"
+
+# Called only for a secret key: a reviewer's machine has a decision keyring, and may have no store.
+OpenStore = Callable[[], AbstractContextManager[tuple[Actor, Vault]]]
+
+
+class KeyRow(TypedDict):
+    id: str
+    keyring: str
+    active: bool
+    created_at_ms: int
+
+
+class Rotation(TypedDict):
+    keys: dict[str, str]  # the new key of each keyring
+    projects: list[str]  # now encrypted under it
+
+
+def list_keys(home: Home) -> Iterator[KeyRow]:
+    for purpose in [DECISION, SECRET] if _has_secret_keyring(home) else [DECISION]:
+        keys = Keyring(home, purpose).keys()
+        for key in keys:
+            yield KeyRow(
+                id=key.key_id,
+                keyring=purpose,
+                active=key is keys[-1],
+                created_at_ms=key.created_at_ms,
+            )
+
+
+def rotate(home: Home, open_store: OpenStore, only: str | None = None) -> Rotation:
+    done = Rotation(keys={}, projects=[])
+    if only != DECISION:
+        with open_store() as (actor, vault):
+            # Secrets with no keyring are refused, and not passed over.
+            if vault.is_external:
+                if only:
+                    raise Refusal("vault_has_the_key")
+            elif only or _has_secret_keyring(home) or actor.store.call("holds_secrets"):
+                key, done["projects"] = secret_keys.rotate(actor, vault)
+                done["keys"][SECRET] = key.key_id
+    if only != SECRET:
+        done["keys"][DECISION] = Keyring(home, DECISION).rotate().key_id
+    return done
+
+
+def retire(
+    home: Home,
+    open_store: OpenStore,
+    key_id: str,
+    ask: Callable[[], None],
+    gone_stores: Collection[str] = (),
+) -> str:
+    """Says whose key it was. Before a secret key goes, `ask` may raise a refusal."""
+    if not (_has_secret_keyring(home) and Keyring(home, SECRET).find(key_id)):
+        Keyring(home, DECISION).retire(key_id)
+        return DECISION
+    with open_store() as (actor, vault):
+        secret_keys.require_unneeded(actor, vault, key_id, gone_stores)
+        ask()
+        # While the question waited, a rollback or another store may have come to need it.
+        secret_keys.require_unneeded(actor, vault, key_id)
+    Keyring(home, SECRET).retire(key_id)
+    return SECRET
+
+
+def _has_secret_keyring(home: Home) -> bool:
+    """There is none until the first secret."""
+    return home.keyring_file(SECRET).exists()

@@ -1,0 +1,75 @@
+"""Taking a store's secrets to another place. Each is read back there before the store is told."""
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from cronledger.keys.envelopes import Envelopes
+from cronledger.keys.kept_secrets import newest_secrets
+from cronledger.keys.secret_store import Custody, Vault, custody_at, parsed_ref
+from cronledger.keys.vault_path import SecretsPlace
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.store.policy import Actor, require_allowed, verdict_of
+from cronledger.store.readiness import writing
+
+# What an old version may have come to. Any other refusal may pass, and stops the work.
+_LOST_FOR_GOOD = ("secret_key_unknown", "secret_file_missing", "vault_lacks_secret")
+
+
+class Move(TypedDict):
+    status: str  # created, or existing
+    place: str | None  # none for a folder
+    moved: int
+    unreadable: list[int]  # old versions, as those of a retired key
+
+
+def move_secrets(actor: Actor, vault: Vault, place: SecretsPlace | None) -> Move:
+    """With no place, to the home's folder. Writers of secrets wait meanwhile."""
+    store = actor.store
+    if not store.is_server:
+        raise Refusal("vault_needs_postgres")
+    source, target = vault.custody, custody_at(store, vault.home, place)
+    if store.call("custody")["place"] == target.place:
+        if isinstance(source, Envelopes) and source.names() and not target.names():
+            raise Refusal("secrets_are_in_a_folder")
+        for line in newest_secrets(store):  # "existing" must not be said of an empty folder
+            target.read(parsed_ref(line["secret_ref"]))
+        return Move(status="existing", place=target.place, moved=0, unreadable=[])
+    with writing(store):
+        verdict = verdict_of(actor, "move_secrets", place=target.place)
+        if verdict["outcome"] == "allowed":
+            refs = [row["secret_ref"] for row in store.rows("living_secrets")]
+            unreadable = copy_secrets(vault, target, refs)
+    require_allowed(verdict)
+    try:
+        for ref in map(parsed_ref, refs):
+            if ref.version not in unreadable:  # whoever finds the key again may still want it
+                source.remove(ref.file_name)
+        list(vault.remove_destroyed())
+    except (Refusal, OSError) as error:
+        cause = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+        old = source.folder if isinstance(source, Envelopes) else source.place
+        raise Refusal("old_secrets_remain", place=old, cause=cause.sentence) from None
+    moved = len(refs) - len(unreadable)
+    return Move(status="created", place=target.place, moved=moved, unreadable=unreadable)
+
+
+def copy_secrets(source: Vault, target: Custody | None, secret_refs: Iterable[str]) -> list[int]:
+    """With no target they are only read. Returns the old versions that nobody can read."""
+    needed = {line["secret_ref"] for line in newest_secrets(source.store)}
+    unreadable = []
+    if needed and isinstance(target, Envelopes):
+        target.create_keyring()
+    for secret_ref in secret_refs:
+        ref = parsed_ref(secret_ref)
+        try:
+            plain = source.read(secret_ref)
+        except Refusal as refusal:
+            if secret_ref in needed or refusal.code not in _LOST_FOR_GOOD:
+                raise
+            unreadable.append(ref.version)
+            continue
+        if target and not target.has(ref):
+            target.write(ref, plain)
+        if target and target.read(ref) != plain:
+            raise Refusal("secret_not_authentic", version=ref.version)
+    return sorted(unreadable)

@@ -1,0 +1,227 @@
+"""How a Project is doing: its nodes, its queue, what failed, what comes next, and what is wrong."""
+
+import heapq
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from cronledger.keys.home import Home
+from cronledger.keys.secret_store import Vault
+from cronledger.model.errors.problems import PROBLEMS, trouble_texts
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.pull_schedule import checked_schedule
+from cronledger.model.units.instants import local_time
+from cronledger.notifications.send.failures import cause_of
+from cronledger.runs.queue import FAILED_STATES, Run, list_runs
+from cronledger.runtime.node.disk_reserve import is_nearly_full
+from cronledger.runtime.node.node_files import node_files
+from cronledger.runtime.node.runner import Site
+from cronledger.scripts.hooks import config_folder_of, list_hooks
+from cronledger.settings.values import project_zone
+from cronledger.store.policy import Actor, authorize
+from cronledger.store.readiness import require_ready_but_for_grants
+from cronledger.store.sqlite import SqliteStore
+from cronledger.tasks.read import ListedTask, list_tasks
+from cronledger.tasks.selection import Selection
+
+_RUNS_SHOWN = 5
+_RECENT_MS = 86_400_000
+
+
+class Node(TypedDict):
+    node: str
+    joined_at_ms: int
+    troubles: list[str]
+
+
+class TaskCounts(TypedDict):
+    total: int
+    enabled: int
+    scheduled: int
+    failing: int
+
+
+class Queue(TypedDict):
+    queued: int
+    running: int
+
+
+class Problem(TypedDict):
+    problem: str
+    message: str
+    advice: str
+    details: dict[str, object]  # that the two were filled with
+
+
+class Status(TypedDict):
+    status: str  # ok, or problems
+    project: str
+    timezone: str
+    nodes: list[Node]
+    tasks: TaskCounts
+    queue: Queue
+    recent_failures: list[Run]
+    next_runs: list[ListedTask]
+    problems: list[Problem]
+
+
+def notifications_wait(actor: Actor, home: Home) -> bool:
+    """Whether some are queued with no node to send them."""
+    channels = list(actor.store.rows("channels", project_id=actor.project_id))
+    return any(channel["queued"] for channel in channels) and not living_nodes(actor, home)
+
+
+def living_nodes(actor: Actor, home: Home) -> list[Node]:
+    """A node of this home is heard even while it cannot reach the store."""
+    nodes: dict[str, Node] = {}
+    if actor.store.is_server:
+        for row in actor.store.rows("living_schedulers"):
+            nodes[row["node"]] = cast(Node, row | {"troubles": row["troubles"].split()})
+    for file in node_files(home, actor.store):
+        name = file.path.name
+        # One that is in good health, and is not in the server's list, serves another database.
+        is_ours = name in nodes or file.troubles or not actor.store.is_server
+        if file.is_alive and file.joined_at_ms and is_ours:
+            nodes[name] = {
+                "node": name,
+                "joined_at_ms": file.joined_at_ms,
+                "troubles": file.troubles,
+            }
+    return list(nodes.values())
+
+
+def project_status(actor: Actor, site: Site) -> Status:
+    """A task that fails is listed, and is no problem of the scheduler's."""
+    authorize(actor, "task.read")
+    store, project = actor.store, {"project_id": actor.project_id}
+    nodes = living_nodes(actor, site.home)
+    tasks = cast(TaskCounts, store.call("task_counts", **project))
+    queue = cast(Queue, store.call("run_counts", **project))
+    problems = problems_of(actor, site, nodes)
+    if not nodes and (tasks["scheduled"] or queue["queued"]):
+        problems.insert(0, _problem("no_scheduler"))
+    since_ms = store.now_ms() - _RECENT_MS
+    failures = list(
+        list_runs(actor, None, states=FAILED_STATES, since_ms=since_ms, limit=_RUNS_SHOWN)
+    )
+    coming = (task for task in list_tasks(actor, Selection(), archived=False) if task["next_at_ms"])
+    return {
+        "status": "problems" if problems else "ok",
+        "project": actor.project_id,
+        "timezone": project_zone(actor).key,
+        "nodes": nodes,
+        "tasks": tasks,
+        "queue": queue,
+        "recent_failures": failures,
+        "next_runs": heapq.nsmallest(_RUNS_SHOWN, coming, key=lambda task: task["next_at_ms"] or 0),
+        "problems": problems,
+    }
+
+
+def problems_of(actor: Actor, site: Site, nodes: list[Node]) -> list[Problem]:
+    """All but the want of a node."""
+    return [
+        *_problems_of_nodes(nodes, is_server=actor.store.is_server),
+        *_problems_of_work(actor),
+        *_problems_of_pulls(actor),
+        *_problems_of_site(actor, site),
+        *_problems_of_disks(actor, site.home),
+    ]
+
+
+def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Problem]:
+    for node in nodes:
+        for trouble in node["troubles"]:
+            code, _, detail = trouble.partition(":")
+            if code == "queue_stalled":  # runs_waiting says the same, of this Project
+                continue
+            if code == "disk_nearly_full" and not is_server:  # we look at our own disk
+                continue
+            sentence, advice = trouble_texts(trouble)
+            yield Problem(
+                problem=code,
+                message=f"{node['node']}: {sentence}",
+                advice=advice,
+                details={"node": node["node"], "detail": detail},
+            )
+
+
+def _problems_of_work(actor: Actor) -> Iterator[Problem]:
+    if fault := actor.store.call("clock_fault"):
+        yield _problem("clock_went_back", seconds=fault["behind_ms"] // 1000)
+    for found in actor.store.rows("project_problems", project_id=actor.project_id):
+        since = local_time(found["since_ms"], project_zone(actor)) if found["since_ms"] else None
+        yield _problem(found["problem"], count=found["count"], since=since)
+    for channel in actor.store.rows("channels", project_id=actor.project_id):
+        if channel["error"]:
+            yield _problem(
+                "channel_failing", name=channel["name"], cause=cause_of(channel["error"])
+            )
+
+
+def _problems_of_pulls(actor: Actor) -> Iterator[Problem]:
+    """Of the subscriptions that are on."""
+    for head in list(actor.store.rows("subscription_overview", project_id=actor.project_id)):
+        spec = json.loads(head["spec_json"])
+        if spec["enabled"] and head["last_error"]:
+            yield _problem("pull_failing", id=head["subscription_id"], error=head["last_error"])
+        if spec["enabled"] and head["is_pulled"] and spec["schedule"]:
+            try:
+                checked_schedule(spec["schedule"])
+            except Refusal:
+                yield _problem("pull_schedule_unreadable", id=head["subscription_id"])
+
+
+def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
+    vault, folder = site.vault_of(actor.store), site.scripts_of(actor.project_id)
+    try:
+        if grants := require_ready_but_for_grants(actor.store):
+            yield _problem("read_grant_is_wider", first=grants[0], count=len(grants))
+        # On a server the nodes have the keys, and whoever asks here need not.
+        if not actor.store.is_server:
+            newest = actor.store.call("environment", project_id=actor.project_id)
+            vault.open(newest["secret_ref"])
+        if not actor.store.is_server or _is_set_up_for_secrets(vault):
+            vault.require_within_reach()
+            for hook in list_hooks(actor, vault, config_folder_of(folder)):
+                if hook["file"] == "changed":
+                    yield _problem("hook_file_changed", name=hook["name"])
+    except Refusal as refusal:
+        code, details = refusal.code, _plain(refusal.details)
+        yield Problem(
+            problem=code, message=refusal.sentence, advice=refusal.advice, details=details
+        )
+    if folder and not folder.is_dir():
+        yield _problem("scripts_folder_missing", folder=folder)
+
+
+def _is_set_up_for_secrets(vault: Vault) -> bool:
+    if vault.is_external:
+        return "VAULT_ADDR" in os.environ
+    # Not by Home.keyring_file, which refuses a home that is missing or not private.
+    return (vault.home.path / "keyrings/secret.json").exists()
+
+
+def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:
+    """The home's, and that of a SQLite store which is elsewhere. A read-only one cannot fill."""
+    folders = [home.path]
+    if isinstance(actor.store, SqliteStore) and actor.store.path:
+        folders.insert(0, actor.store.path.resolve().parent)
+    by_disk = {folder.stat().st_dev: folder for folder in folders if os.access(folder, os.W_OK)}
+    for folder in filter(is_nearly_full, by_disk.values()):
+        free_mib = shutil.disk_usage(folder).free / 2**20
+        yield _problem("disk_nearly_full", folder=folder, free_mib=free_mib)
+
+
+def _problem(code: str, **details: object) -> Problem:
+    sentence, advice = (text.format_map(details) for text in PROBLEMS[code])
+    return Problem(problem=code, message=sentence, advice=advice, details=_plain(details))
+
+
+def _plain(details: dict[str, object]) -> dict[str, object]:
+    """As JSON can hold them."""
+    return {
+        key: each if isinstance(each, int | float) else str(each) for key, each in details.items()
+    }

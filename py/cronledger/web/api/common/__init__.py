@@ -1,0 +1,1 @@
+"""The routing, the envelope and the validation that all handlers share."""

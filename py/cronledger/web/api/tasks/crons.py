@@ -1,0 +1,172 @@
+"""/crons"""
+
+from dataclasses import replace
+from typing import Any
+
+from cronledger.runs.named_logs import LISTED_FOR_A_TASK, NamedLog, NamedLogs
+from cronledger.tasks import rows as task_rows
+from cronledger.tasks.edit import Changes
+from cronledger.web.api.common import shapes
+from cronledger.web.api.common.envelope import iso_time
+from cronledger.web.api.common.labels import RELABELLING, relabelling
+from cronledger.web.api.common.routes import Answer, Caller, Routes
+from cronledger.web.api.common.shapes import (
+    IDS,
+    any_text,
+    as_json,
+    body,
+    fields,
+    id_in_path,
+    number,
+)
+from cronledger.web.api.tasks.rows import OPTIONAL, REQUIRED, changes_of, pid_of, search_for, shown
+
+routes = Routes("task.read")
+
+_NUMBERS = shapes.or_null(shapes.list_of(number))
+_LISTING = {
+    "searchValue": any_text,
+    "page": lambda value, where: number(value or 0, where),
+    "size": lambda value, where: number(value or 0, where),
+    "sorter": as_json(fields({}, {"field": any_text, "type": any_text}, is_open=True)),
+    "filters": as_json(fields({}, {"status": _NUMBERS, "sub_id": _NUMBERS}, is_open=True)),
+    "queryString": as_json(fields({}, {"filters": shapes.anything}, is_open=True)),
+}
+_LARGEST_PAGE = 10**9
+_QUEUED = 3  # the panel's status of a task
+_INSTANCE_STATUS = {"running": 0, "succeeded": 1, "cancelled": 2}  # and 3 for a failure
+
+
+@routes.on("GET", "/crons")
+def search(caller: Caller) -> Answer:
+    asked = shapes.query(optional=_LISTING)
+    sorter, filters = asked.get("sorter") or {}, asked.get("filters") or {}
+    if (asked.get("queryString") or {}).get("filters"):
+        raise shapes.Misshapen(("queryString",), "cannot filter here: use searchValue or filters")
+    query = replace(
+        search_for(asked.get("searchValue")),
+        statuses=filters.get("status") or None,
+        subscriptions=filters.get("sub_id") or None,
+        sort=sorter.get("field"),
+        is_descending=sorter.get("type", "").upper() == "DESC",
+    )
+    page, size = (min(asked.get(key, 0), _LARGEST_PAGE) for key in ("page", "size"))
+    if page > 0 and size > 0:
+        query = replace(query, most=size, skipped=(page - 1) * size)
+    tasks, total = task_rows.page_of_tasks(caller.actor, query)
+    return {"data": {"data": [shown(caller, task) for task in tasks], "total": total}}
+
+
+@routes.on("GET", "/crons/<word>")
+def get(caller: Caller, word: str) -> Answer:
+    return {"data": shown(caller, task_rows.task_numbered(caller.actor, id_in_path(word)))}
+
+
+@routes.on("GET", "/crons/detail")
+def by_log_path(caller: Caller) -> Answer:
+    found = with_log_path(caller, shapes.query({"log_path": shapes.text})["log_path"])
+    return {"data": found} if found else {}
+
+
+def with_log_path(caller: Caller, log_path: str) -> dict[str, Any] | None:
+    tasks, _ = task_rows.page_of_tasks(caller.actor, task_rows.Query())
+    rows = (shown(caller, task) for task in tasks if log_path.startswith(task.log_folder))
+    return next((row for row in rows if row["log_path"] == log_path), None)
+
+
+@routes.on("GET", "/crons/views")
+def views(_: Caller) -> Answer:
+    """The one that shows everything."""
+    unset = dict.fromkeys(("isDisabled", "filters", "sorts", "filterRelation"))
+    times = dict.fromkeys(("createdAt", "updatedAt"), iso_time(0))
+    view = {"id": 1, "name": "All tasks", "position": 2_250_000_000_000_000, "type": 1}
+    return {"data": [view | unset | times]}
+
+
+@routes.on("POST", "/crons")
+def create(caller: Caller) -> Answer:
+    sent = body(fields(REQUIRED, OPTIONAL))
+    row = shown(caller, task_rows.add_row(caller.actor, changes_of(sent))) | {"saved": False}
+    return {"data": {key: value for key, value in row.items() if value is not None or key in sent}}
+
+
+@routes.on("PUT", "/crons")
+def update(caller: Caller) -> Answer:
+    sent = body(fields(REQUIRED | {"id": number}, OPTIONAL))
+    before = task_rows.task_numbered(caller.actor, sent["id"])
+    after = task_rows.edit_row(caller.actor, before, changes_of(sent, before))
+    return {"data": shown(caller, after) | {"saved": False}}
+
+
+@routes.on("DELETE", "/crons")
+@routes.on("PUT", "/crons/<any(enable, disable, run, stop):action>")
+def act(caller: Caller, action: str = "archive") -> Answer:
+    task_rows.act_on_rows(caller.actor, "start" if action == "run" else action, body(IDS))
+    return {}
+
+
+@routes.on("PUT", "/crons/<any(pin, unpin):action>")
+def pin(caller: Caller, action: str) -> Answer:
+    task_rows.edit_rows(caller.actor, body(IDS), lambda _: Changes(pinned=action == "pin"))
+    return {}
+
+
+@routes.on("POST", "/crons/labels")
+@routes.on("DELETE", "/crons/labels")
+def relabel(caller: Caller) -> Answer:
+    sent = body(RELABELLING)
+    change = relabelling(sent["labels"])
+    task_rows.edit_rows(
+        caller.actor, sent["ids"], lambda task: Changes(listed_labels=tuple(change(task.labels)))
+    )
+    return {}
+
+
+@routes.on("GET", "/crons/<word>/log")
+def last_log(caller: Caller, word: str) -> Answer:
+    task = task_rows.task_numbered(caller.actor, id_in_path(word))
+    if task.status == _QUEUED:  # or a client that has just started it would get the last run's log
+        return {"data": "It is queued.", "logStatus": "running"}
+    logs = NamedLogs(caller.actor, caller.gateway.site.home, "task.read")
+    for log in logs.of_task(task.task_key, task.log_folder, most=1):
+        status = "completed" if log.run["finished_at_ms"] else "running"
+        return {"data": logs.text_of(log), "logStatus": status}
+    return {"data": "It has not run yet.", "logStatus": "notFound"}
+
+
+@routes.on("GET", "/crons/<word>/logs")
+def logs(caller: Caller, word: str) -> Answer:
+    return {
+        "data": [
+            {"filename": log.file, "directory": log.folder, "time": log.run["started_at_ms"]}
+            for log in _logs_of(caller, word)
+            if log.path.exists()
+        ]
+    }
+
+
+@routes.on("GET", "/crons/<word>/instances")
+def instances(caller: Caller, word: str) -> Answer:
+    return {"data": [_instance(id_in_path(word), log) for log in _logs_of(caller, word)]}
+
+
+def _logs_of(caller: Caller, word: str) -> list[NamedLog]:
+    task = task_rows.task_numbered(caller.actor, id_in_path(word))
+    named = NamedLogs(caller.actor, caller.gateway.site.home, "task.read")
+    return named.of_task(task.task_key, task.log_folder, LISTED_FOR_A_TASK)
+
+
+def _instance(number: int, log: NamedLog) -> dict[str, Any]:
+    started, finished = log.run["started_at_ms"], log.run["finished_at_ms"]
+    return {
+        "id": log.run["run_id"],
+        "cron_id": number,
+        "pid": pid_of(log.run["run_id"]),
+        "log_path": f"{log.folder}/{log.file}",
+        "started_at": started // 1000,
+        "finished_at": finished // 1000 if finished else None,
+        "status": _INSTANCE_STATUS.get(log.run["state"], 3),
+        "exit_code": log.run["exit_code"],
+        "createdAt": iso_time(started),
+        "updatedAt": iso_time(finished or started),
+    }

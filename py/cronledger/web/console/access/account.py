@@ -1,0 +1,118 @@
+"""Logging in and out, and one's own password, second factor and sessions."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from flask import Response, g, request, url_for
+
+from cronledger.access import sessions
+from cronledger.access.tokens import has_passwords
+from cronledger.keys.passwords import new_second_factor, provisioning_uri, second_factor_of
+from cronledger.model.errors.refusal import Refusal
+from cronledger.settings.values import zone_of
+from cronledger.web.console.common import cookies, interrupted, pages
+from cronledger.web.console.common.forms import Form
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.pages import Needs
+from cronledger.web.console.common.request_context import (
+    Visit,
+    done,
+    go_to,
+    origin,
+    render,
+    way_back,
+)
+from cronledger.web.gateway import Gateway
+
+_stretching = threading.Lock()
+_TURN_SECONDS = 3
+_FIELDS = {
+    "password_rejected": "password",
+    "password_invalid": "new",
+    "code_": "code",
+    "passwords_differ": "again",
+}
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Each attempt takes 32 MiB, and anyone may make one."""
+    if not _stretching.acquire(timeout=_TURN_SECONDS):
+        raise Refusal("store_busy", cause="others are logging in")
+    try:
+        yield
+    finally:
+        _stretching.release()
+
+
+@pages.form("/login", Needs.NOTHING)
+def log_in(gateway: Gateway) -> Response:
+    form = Form({"user": "", "password": "", "code": ""})
+    kept = request.form.get("kept")
+    if "interrupted" in request.args:  # what was posted is another form
+        kept = interrupted.packed_fields() if cookies.is_from_here() else None
+        form.is_sent, form.errors = False, {}
+    with gateway.pool.lend() as store:
+        if form.is_sent:
+            with form.showing_refusals(), _one_at_a_time():
+                given = form.required("user"), form["password"], form["code"]
+                g.new_token = sessions.log_in(store, *given, origin())
+                return go_to(way_back(), with_the_form=bool(kept))
+        has_ended = "ended" in request.args
+        return form.render(
+            "login", has_passwords=has_passwords(store), has_ended=has_ended, kept=kept
+        )
+
+
+@pages.act("/logout", Needs.SESSION)
+def log_out(visit: Visit) -> Response:
+    sessions.end_sessions(visit.user, this_one=True)
+    return go_to(url_for("access.account.log_in"))
+
+
+@pages.show("/account", Needs.SESSION)
+def own(visit: Visit) -> Response:
+    visit.zone = zone_of(visit.user.store, visit.shown_project)
+    return render(
+        "account",
+        sessions=sessions.list_sessions(visit.user),
+        has_second_factor=sessions.has_second_factor(visit.user),
+    )
+
+
+@pages.act("/account/other-sessions/end", Needs.SESSION)
+def end_other_sessions(visit: Visit) -> Response:
+    sessions.end_sessions(visit.user, this_one=False)
+    return done(_("The other sessions have ended."))
+
+
+@pages.form("/account/password", Needs.SESSION)
+def password(visit: Visit) -> Response:
+    form = Form({"password": "", "new": "", "again": ""})
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            if form["new"] != form["again"]:
+                raise Refusal("passwords_differ")
+            sessions.change_password(visit.user, origin(), form["password"], form["new"])
+            return go_to(url_for("access.account.log_in", ended=1))
+    return form.render("password")
+
+
+@pages.form("/account/second-factor", Needs.SESSION)
+def second_factor(visit: Visit) -> Response:
+    """Turns it on if it is off, and off if it is on."""
+    import segno
+
+    is_on = sessions.has_second_factor(visit.user)
+    key = "" if is_on else request.form.get("key") or new_second_factor()
+    form = Form({"password": "", "code": ""})
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            sessions.set_second_factor(visit.user, origin(), form["password"], key, form["code"])
+            return go_to(url_for("access.account.log_in", ended=1))
+    if is_on:
+        return form.render("second_factor", key=None)
+    uri = provisioning_uri(second_factor_of(key), visit.user.name)
+    picture = segno.make(uri).svg_inline(omitsize=True, light="#fff", svgclass="qr")
+    return form.render("second_factor", key=key, uri=uri, picture=picture)

@@ -1,0 +1,1 @@
+"""The guard, the forms and the translation that all pages share."""

@@ -1,0 +1,110 @@
+"""What the browser keeps: the session's token, the last action's notice, and the language.
+
+A form's token and a notice are signed with the session's, so no key has to be kept or shared.
+"""
+
+import re
+import secrets
+from contextlib import suppress
+from typing import NamedTuple
+
+from flask import Response, g, request
+from itsdangerous import BadData, Signer, URLSafeSerializer
+
+from cronledger.model.errors.refusal import Refusal
+
+_TOKEN = re.compile(r"[\w-]{43}", re.ASCII)
+_DAY_SECONDS = 86_400
+_SECONDS_KEPT = {"session": 7 * _DAY_SECONDS, "notice": 60, "language": 365 * _DAY_SECONDS}
+_LONGEST_NOTICE = 3500  # browsers drop a cookie of over 4 KiB
+
+
+class Undo(NamedTuple):
+    """The form that takes an action back."""
+
+    url: str
+    fields: dict[str, list[str]]
+
+
+class Notice(NamedTuple):
+    text: str
+    undo: Undo | None = None
+
+
+def read(kind: str) -> str:
+    return request.cookies.get(_name(kind), "")
+
+
+def write(response: Response, kind: str, value: str) -> None:
+    """An empty one is removed."""
+    response.set_cookie(
+        _name(kind),
+        value,
+        max_age=_SECONDS_KEPT[kind] if value else 0,
+        path=request.script_root or "/",
+        secure=request.is_secure,
+        httponly=True,
+        samesite="Lax",
+    )
+
+
+def _name(kind: str) -> str:
+    """With the port, since a browser gives a host's cookies to all of its ports."""
+    port = request.host.rpartition(":")[2]
+    return f"cronledger-{kind}-{port}" if port.isdecimal() else f"cronledger-{kind}"
+
+
+def session_token() -> str:
+    token = g.get("new_token") or read("session")
+    return token if _TOKEN.fullmatch(token) else ""
+
+
+def form_token() -> str:
+    """Before a login the cookie holds a token that is nobody's."""
+    if not session_token():
+        g.new_token = secrets.token_urlsafe(32)
+    return Signer(session_token(), "form").sign(secrets.token_hex(8)).decode()
+
+
+def is_from_here() -> bool:
+    return request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
+
+
+def is_our_form() -> bool:
+    is_signed = Signer(session_token(), "form").validate(request.form.get("csrf", ""))
+    return bool(is_from_here() and session_token() and is_signed)
+
+
+def require_our_form() -> None:
+    if not is_our_form():
+        raise Refusal("form_is_stale")
+
+
+def leave_notice(response: Response, notice: Notice) -> None:
+    signed = _notices().dumps(notice)
+    if len(signed) > _LONGEST_NOTICE:
+        signed = _notices().dumps(Notice(notice.text[:300]))
+    write(response, "notice", signed)
+
+
+def take_notice() -> Notice | None:
+    """It is shown once, and not to a page that is only refreshing itself."""
+    if read("notice") and "X-Refresh" not in request.headers:
+        g.notice_is_taken = True
+        with suppress(BadData):
+            text, undo = _notices().loads(read("notice"))
+            return Notice(text, Undo(*undo) if undo else None)
+    return None
+
+
+def write_pending(response: Response) -> None:
+    if "new_token" in g:
+        write(response, "session", g.new_token)
+    if "notice_is_taken" in g:
+        write(response, "notice", "")
+    if "chosen_language" in g:
+        write(response, "language", g.chosen_language)
+
+
+def _notices() -> URLSafeSerializer:
+    return URLSafeSerializer(session_token(), "notice")

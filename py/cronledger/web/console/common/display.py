@@ -1,0 +1,101 @@
+"""Values as a page shows them. Whatever is returned as markup has been escaped."""
+
+import re
+from datetime import datetime, tzinfo
+
+from flask import g
+from markupsafe import Markup, escape
+
+from cronledger.model.pull_schedule import interval_of
+from cronledger.model.text import printable
+from cronledger.web.console.common import words
+from cronledger.web.console.common.language import _, _n
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_HIDDEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_BROWSERS = {
+    "MicroMessenger": "WeChat",
+    "Edg": "Edge",
+    "Firefox": "Firefox",
+    "Chrome": "Chrome",
+    "Safari": "Safari",
+}
+_SYSTEMS = ("Android", "iPhone", "iPad", "Windows", "Mac", "Linux")
+
+
+def when(instant_ms: int | None, zone: tzinfo | None = None, *, seconds: bool = False) -> Markup:
+    """In the Project's zone. Nearby days go by their names."""
+    if instant_ms is None:
+        return Markup("–")
+    zone = zone or g.visit.zone
+    instant = datetime.fromtimestamp(instant_ms // 1000, zone)
+    today = datetime.fromtimestamp(g.visit.now_ms // 1000, zone).date()
+    match (instant.date() - today).days:
+        case -1:
+            day = _("Yesterday")
+        case 0:
+            day = _("Today")
+        case 1:
+            day = _("Tomorrow")
+        case _:
+            day = instant.date().isoformat().removeprefix(f"{today.year}-")
+    clock = instant.time().isoformat("seconds" if seconds else "minutes")
+    return Markup(f'<time datetime="{instant.isoformat()}">{day} {clock}</time>')
+
+
+def duration(ms: int) -> str:
+    seconds = max(ms, 0) // 1000
+    if seconds < 10:
+        return _("{seconds} s", seconds=f"{max(ms, 0) / 1000:.1f}")
+    if seconds < 60:
+        return _("{seconds} s", seconds=seconds)
+    if seconds < 3600:
+        return _("{minutes} min {seconds} s", minutes=seconds // 60, seconds=seconds % 60)
+    return _("{hours} h {minutes} min", hours=seconds // 3600, minutes=seconds // 60 % 60)
+
+
+def size(count: int) -> str:
+    if count < 1024:
+        return f"{count} B"
+    return f"{count / 1024:.1f} KiB" if count < 1024**2 else f"{count / 1024**2:.1f} MiB"
+
+
+def pull_schedule(text: str | None) -> str:
+    match interval_of(text):
+        case (1, "days"):
+            return _("Every day")
+        case (count, "days"):
+            return _("Every {count} days", count=count)
+        case (count, "hours"):
+            return _n("Every hour", "Every {count} hours", count)
+        case (count, "minutes"):
+            return _n("Every minute", "Every {count} minutes", count)
+    return text or _("No schedule")
+
+
+def prose(text: str) -> Markup:
+    """Our messages mark a command with backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+
+
+def code_text(text: str) -> str:
+    """With what would hide or reorder its characters spelt out."""
+    return _HIDDEN.sub(lambda found: printable(found[0]), text.replace("\r\n", "\n"))
+
+
+def log_text(text: str) -> str:
+    """Without a terminal's colours. Each state of a progress bar gets a line."""
+    return code_text(_TERMINAL_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def operation(code: str) -> str:
+    subject, _dot, verb = code.partition(".")
+    if subject in words.SUBJECTS and verb in words.VERBS:
+        return f"{_(words.SUBJECTS[subject])} · {_(words.VERBS[verb])}"
+    return code
+
+
+def browser(user_agent: str) -> str:
+    name = next((name for mark, name in _BROWSERS.items() if mark in user_agent), None)
+    system = next((name for name in _SYSTEMS if name in user_agent), None)
+    return " · ".join(filter(None, (name, system))) or user_agent[:40] or _("Unknown browser")

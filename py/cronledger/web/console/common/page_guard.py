@@ -1,0 +1,67 @@
+"""The one way to a handler. The store judges the session and the operation, on every request."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from flask import Response, g, request
+
+from cronledger.access.sessions import in_session
+from cronledger.access.users import show_project
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.notices import listening
+from cronledger.settings.values import project_zone
+from cronledger.store.policy import authorize
+from cronledger.web.console.common import cookies, interrupted
+from cronledger.web.console.common.pages import PAGES, Needs, Page
+from cronledger.web.console.common.repeats import Repeats
+from cronledger.web.console.common.request_context import Visit
+from cronledger.web.gateway import Gateway
+
+
+class Door:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._repeats = gateway, Repeats()
+
+    def answer(self, project: str = "", **parts: Any) -> Response:
+        page = PAGES[str(request.endpoint), "POST" if request.method == "POST" else "GET"]
+        if any("\0" in text for text in (request.path, *_sent_texts())):
+            raise Refusal("request_unreadable")
+        if page.needs is Needs.NOTHING:
+            return page.handler(self._gateway, **parts)
+        if page.method == "GET":
+            with self._admitted(page, project) as visit:
+                return page.handler(visit, **parts)
+        with self._repeats.turn(cookies.session_token()) as turn:
+            with self._admitted(page, project) as visit:
+                if not cookies.is_our_form() and interrupted.can_be_shown_again():
+                    return page.handler(visit, **parts)  # whose form then counts as not sent
+                cookies.require_our_form()
+                response = turn.first_answer() or page.handler(visit, **parts)
+            turn.remember(response)  # only now, since it is committed
+        return response
+
+    @contextmanager
+    def _admitted(self, page: Page, project: str) -> Iterator[Visit]:
+        if not (token := cookies.session_token()):
+            raise Refusal("token_is_alive")
+        with (
+            self._gateway.pool.lend(to_write=page.writes) as store,
+            in_session(store, token) as user,
+            listening(lambda _: None),  # advice that is for a terminal
+        ):
+            g.visit = visit = Visit(self._gateway, user, store.now_ms())
+            if not isinstance(page.needs, Needs):
+                if project not in user.permissions:
+                    raise Refusal("page_unknown")
+                visit.project_id = project
+                visit.zone = project_zone(visit.actor)
+                if not visit.may("task.start"):  # else it is active
+                    visit.is_archived = show_project(visit.actor)["status"] == "archived"
+                authorize(visit.actor, page.needs)
+            yield visit
+
+
+def _sent_texts() -> Iterator[str]:
+    for texts in (*request.args.listvalues(), *request.form.listvalues()):
+        yield from texts

@@ -1,0 +1,63 @@
+"""The versions of the Envs, going back to one, and importing many at once."""
+
+from typing import Any
+
+from flask import Response, request
+
+from cronledger.envs import history
+from cronledger.envs import versions as envs
+from cronledger.envs.importing import env_file_of
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.cookies import Undo
+from cronledger.web.console.common.forms import Form, number, page_number
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import Visit, done, render, url
+
+_PAGE = 10
+
+
+def undo_of(revision: envs.Revision[Any]) -> Undo | None:
+    if not (revision.version and revision.previous_version):
+        return None
+    versions = {"version": revision.previous_version, "after": revision.version}
+    return Undo(url("envs.history.restore", **versions), {})
+
+
+@pages.show("/variables/history", "env.list")
+def listing(visit: Visit) -> Response:
+    page = page_number()
+    entries = list(history.history(visit.actor, visit.vault, page * _PAGE + 1, (page - 1) * _PAGE))
+    return render(
+        "variable_history",
+        entries=entries[:_PAGE],
+        page=page,
+        has_older=len(entries) > _PAGE,
+        newest=history.newest_version(visit.actor),
+    )
+
+
+@pages.act("/variables/restore", "env.restore")
+def restore(visit: Visit) -> Response:
+    version, after = number("version") or 0, number("after") or 0
+    revision = history.restore(visit.actor, visit.vault, version, after_version=after)
+    text = _("The variables are as in version {version}.", version=version)
+    return done(text, undo=undo_of(revision))
+
+
+@pages.form("/variables/import", "env.edit")
+def import_many(visit: Visit) -> Response:
+    form = Form({"text": ""})
+    if form.is_sent:
+        with form.showing_refusals({"env_": "text", "config_": "text"}):
+            if file := request.files.get("file"):
+                text = file.read().decode("utf-8-sig", errors="surrogateescape")
+                found = env_file_of(text.replace("\r\n", "\n"), str(file.filename))
+            else:
+                found = env_file_of(
+                    form.required("text").removeprefix("\ufeff"), _("The pasted text")
+                )
+            revision = envs.revise(visit.actor, visit.vault, found.add_to)
+            return render(
+                "variable_import", 201, form=None, lines=revision.result, undo=undo_of(revision)
+            )
+    return form.render("variable_import")

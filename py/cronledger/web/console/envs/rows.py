@@ -1,0 +1,129 @@
+"""The Envs, by name. A value is shown only when it is asked for, which is audited."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+from flask import Response, request
+
+from cronledger.envs import row_edits, versions
+from cronledger.envs.versions import Address
+from cronledger.model.environment import Bundle
+from cronledger.model.errors.refusal import Refusal
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.forms import Form, lines_of, number, page_number
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.envs.history import undo_of
+
+_PAGE = 40
+_FIELDS = {
+    "env_name": "name",
+    "value_": "value",
+    "env_value": "value",
+    "env_row_is": "value",
+    "env_total": "value",
+}
+
+
+@pages.show("/variables", "env.list")
+def listing(visit: Visit) -> Response:
+    bundle = versions.newest(visit.actor, visit.vault, with_values=False)
+    accounts = row_edits.accounts_by_name(bundle, request.args.get("search", "").strip())
+    page = min(page_number(), max(len(accounts) - 1, 0) // _PAGE + 1)
+    shown = accounts[(page - 1) * _PAGE : page * _PAGE]
+    groups = [(name, list(rows)) for name, rows in groupby(shown, lambda each: each.row["name"])]
+    return render("variables", groups=groups, total=len(accounts), page=page, page_size=_PAGE)
+
+
+def _revise(
+    visit: Visit, edit: Callable[[Bundle], object], text: str, location: str | None = None
+) -> Response:
+    revision = versions.revise(visit.actor, visit.vault, edit)
+    return done(
+        text if revision.version else _("Nothing was different."), location, undo_of(revision)
+    )
+
+
+def _list_with(name: str) -> str:
+    return url("envs.rows.listing", search=name)
+
+
+@pages.form("/variables/new", "env.edit")
+def add(visit: Visit) -> Response:
+    form = Form({"name": request.args.get("name", ""), "value": "", "remark": "", "splits": ""})
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            name, text = form.required("name"), form.required("value")
+            remark = form["remark"].strip()
+            values = lines_of(text) if form["splits"] else (text,)
+            return _revise(
+                visit,
+                lambda bundle: row_edits.add_accounts(bundle, name, values, remark),
+                _("Added to {name}.", name=name),
+                _list_with(name),
+            )
+    return form.render("variable_form", row_id=None)
+
+
+@pages.form("/variables/<number:row_id>", "env.edit")
+def edit(visit: Visit, row_id: int) -> Response:
+    """An empty value stays as it is."""
+    bundle = versions.newest(visit.actor, visit.vault, with_values=False)
+    (row,) = Address(None, row_id).find(bundle)
+    mark = row_edits.fingerprint(bundle, row)
+    form = Form({"name": row.name or "", "value": "", "remark": row.remark or "", "mark": mark})
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            name, value = form.required("name"), form["value"].strip() or None
+            typed = name, value or row.value, form["remark"]
+            if typed != (row.name, row.value, row.remark or ""):
+                form.require_no_edit_between()
+            return _revise(
+                visit,
+                lambda now: row_edits.edit_account(now, row_id, mark, name, value, form["remark"]),
+                _("Saved."),
+                _list_with(name),
+            )
+    return form.render("variable_form", row_id=row_id)
+
+
+@pages.act("/variables/<number:row_id>/value", "env.read")
+def value(visit: Visit, row_id: int) -> Response:
+    row = row_edits.read_account(visit.actor, visit.vault, row_id)
+    return render("variable_value", row=row)
+
+
+@pages.act("/variables/<number:row_id>/enable", "env.edit")
+def enable(visit: Visit, row_id: int) -> Response:
+    address = Address(None, row_id)
+    return _revise(
+        visit, lambda bundle: versions.set_enabled(bundle, address, enabled=True), _("Enabled.")
+    )
+
+
+@pages.act("/variables/<number:row_id>/disable", "env.edit")
+def disable(visit: Visit, row_id: int) -> Response:
+    address = Address(None, row_id)
+    return _revise(
+        visit, lambda bundle: versions.set_enabled(bundle, address, enabled=False), _("Disabled.")
+    )
+
+
+@pages.act("/variables/<number:row_id>/remove", "env.edit")
+def remove(visit: Visit, row_id: int) -> Response:
+    address = Address(None, row_id)
+    return _revise(
+        visit,
+        lambda bundle: versions.remove(bundle, address),
+        _("Removed."),
+        url("envs.rows.listing"),
+    )
+
+
+@pages.act("/variables/<number:row_id>/move", "env.edit")
+def move(visit: Visit, row_id: int) -> Response:
+    if (other_id := number("before")) is None:
+        raise Refusal("request_unreadable")
+    return _revise(
+        visit, lambda bundle: row_edits.put_before(bundle, row_id, other_id), _("Moved.")
+    )

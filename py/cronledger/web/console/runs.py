@@ -1,0 +1,85 @@
+"""The list of runs, and a run with its log."""
+
+from flask import Response, jsonify, request, send_file
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runs import queue
+from cronledger.runs.logs import PIECE_BYTES, log_file, piece_of
+from cronledger.tasks import task_list
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.display import log_text
+from cronledger.web.console.common.forms import Form, number
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import Visit, done, render
+
+_PAGE = 50
+_MOST_BEHIND = 16 * PIECE_BYTES
+_STATES = {
+    "failed": queue.FAILED_STATES,
+    "active": queue.LIVE_STATES,
+    "succeeded": ("succeeded",),
+    "unfinished": ("cancelled", "skipped", "missed"),
+}
+
+
+@pages.show("/runs", "task.read")
+def listing(visit: Visit) -> Response:
+    form, found = Form({"task": request.args.get("task", "").strip()}), []
+    with form.showing_refusals({"task_": "task"}):
+        states = _STATES.get(request.args.get("state", ""), ())
+        before_id = number("before") or queue.LAST_RUN_ID
+        found = list(
+            queue.list_runs(
+                visit.actor, form["task"], states=states, limit=_PAGE + 1, before_id=before_id
+            )
+        )
+    return form.render("runs", runs=found[:_PAGE], has_older=len(found) > _PAGE)
+
+
+@pages.show("/runs/<number:run_id>", "task.read")
+def one(visit: Visit, run_id: int) -> Response:
+    run = queue.find_run(visit.actor, run_id)
+    path = log_file(visit.actor, visit.site.home, run) if visit.may("log.read") else None
+    # A page that refreshes itself gets its log apart.
+    piece = piece_of(path, number("start")) if path and "X-Refresh" not in request.headers else None
+    card = task_list.card_keyed(visit.actor, run["task_key"])
+    return render("run", run=run, card=card, piece=piece, piece_bytes=PIECE_BYTES)
+
+
+@pages.show("/runs/<number:run_id>/log", "log.read")
+def log(visit: Visit, run_id: int) -> Response:
+    """What has come since `start`. A reader who is far behind is taken to the end."""
+    run = queue.find_run(visit.actor, run_id)  # first, so that its last lines are not missed
+    is_live, start = run["state"] in queue.LIVE_STATES, number("start") or 0
+    if not (path := log_file(visit.actor, visit.site.home, run)):
+        return jsonify(text="", start=start, end=start, isBehind=False, isLive=is_live)
+    size = path.stat().st_size
+    piece = piece_of(path, start if 0 <= size - start <= _MOST_BEHIND else None)
+    is_behind = piece.size > piece.start + PIECE_BYTES
+    return jsonify(
+        text=log_text(piece.text),
+        start=piece.start,
+        end=piece.end,
+        isBehind=is_behind,
+        isLive=is_live,
+    )
+
+
+@pages.show("/runs/<number:run_id>/download", "log.read")
+def download(visit: Visit, run_id: int) -> Response:
+    run = queue.find_run(visit.actor, run_id)
+    if not (path := log_file(visit.actor, visit.site.home, run)):
+        raise Refusal("log_missing", run_id=run_id, state=run["state"], node=run["node"] or "-")
+    return send_file(
+        path.absolute(),
+        "text/plain",
+        as_attachment=True,
+        download_name=f"run-{run_id}.log",
+        conditional=False,
+    )
+
+
+@pages.act("/runs/<number:run_id>/stop", "run.stop")
+def stop(visit: Visit, run_id: int) -> Response:
+    queue.stop_run(visit.actor, run_id)
+    return done(_("The run is being stopped."))

@@ -1,0 +1,132 @@
+"""The scripts folder: browsing, reading, editing and uploading."""
+
+from flask import Response, request
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.folder import parts_of
+from cronledger.model.shell.task_line import SCRIPT_SUFFIXES
+from cronledger.scripts.files import Files, scripts_of
+from cronledger.web.api.common.downloads import download as as_download
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.forms import Form, page_number
+from cronledger.web.console.common.language import _, _n
+from cronledger.web.console.common.request_context import Visit, done, render, url
+
+_PAGE = 100
+_SHOWN_CHARACTERS, _EDITED_BYTES = 60_000, 1024 * 1024
+_FIELDS = {"file_exists": "name", "path_": "name", "file_withheld": "name"}
+
+
+def _asked(visit: Visit) -> tuple[Files, list[str]]:
+    return scripts_of(visit.actor, visit.site), parts_of(request.args.get("path"))
+
+
+def _content(files: Files, parts: list[str]) -> bytes:
+    if (data := files.read(parts)) is None:
+        raise Refusal("path_unknown")
+    return data
+
+
+def _text_of(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeError:
+        return None
+
+
+def _page_of(page: str, parts: list[str]) -> str:
+    return url(f"scripts.files.{page}", path="/".join(parts))
+
+
+@pages.show("/scripts", "script.read")
+def listing(visit: Visit) -> Response:
+    files, parts = _asked(visit)
+    search, page = request.args.get("search", "").strip().lower(), page_number()
+    entries = [entry for entry in files.entries(parts) if search in entry.name.lower()]
+    shown = entries[(page - 1) * _PAGE : page * _PAGE]
+    return render(
+        "scripts", parts=parts, entries=shown, total=len(entries), page=page, page_size=_PAGE
+    )
+
+
+@pages.show("/scripts/file", "script.read")
+def one(visit: Visit) -> Response:
+    files, parts = _asked(visit)
+    data = _content(files, parts)
+    text = _text_of(data)
+    return render(
+        "script",
+        parts=parts,
+        size=len(data),
+        text=None if text is None else text[:_SHOWN_CHARACTERS],
+        is_cut=len(text or "") > _SHOWN_CHARACTERS,
+        is_editable=text is not None and len(data) <= _EDITED_BYTES,
+        is_script=parts[-1].endswith(SCRIPT_SUFFIXES),
+    )
+
+
+@pages.show("/scripts/download", "script.read")
+def download(visit: Visit) -> Response:
+    files, parts = _asked(visit)
+    data = _content(files, parts)
+    return as_download(parts[-1], data)
+
+
+@pages.form("/scripts/edit", "script.write")
+def edit(visit: Visit) -> Response:
+    files, parts = _asked(visit)
+    data = _content(files, parts)
+    if (text := _text_of(data)) is None:
+        raise Refusal("file_is_not_text")
+    form = Form({"text": text})
+    if form.is_sent:
+        with form.showing_refusals():
+            form.require_no_edit_between()
+            if form["text"] == form.saved["text"]:
+                return done(_("Nothing was different."), _page_of("one", parts))
+            # A browser does not tell which line ends were typed, so the file keeps its own.
+            line_end = "\r\n" if "\r\n" in text else "\n"
+            files.replace(parts, data, form["text"].replace("\n", line_end).encode())
+            return done(_("Saved."), _page_of("one", parts))
+    elif len(data) > _EDITED_BYTES:
+        raise Refusal("file_too_large_to_edit")
+    return form.render("script_form", parts=parts, is_new=False)
+
+
+@pages.form("/scripts/new", "script.write")
+def add(visit: Visit) -> Response:
+    files, folder = _asked(visit)
+    form = Form({"name": "", "text": ""})
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            parts = parts_of(*folder, form.required("name"))
+            files.replace(parts, None, form["text"].encode())
+            return done(_("Saved."), _page_of("one", parts))
+    return form.render("script_form", parts=folder, is_new=True)
+
+
+@pages.form("/scripts/upload", "script.write")
+def upload(visit: Visit) -> Response:
+    files, folder = _asked(visit)
+    form = Form({"files": "", "replaces": ""})
+    if form.is_sent:
+        with form.showing_refusals({"file_": "files", "path_": "files"}):
+            sent = {
+                str(file.filename): file.read() for file in request.files.getlist("files") if file
+            }
+            if not sent:
+                raise Refusal("field_missing", field="files")
+            files.write_all(folder, sent, replacing=bool(form["replaces"]))
+            text = _n("{count} file uploaded.", "{count} files uploaded.", len(sent))
+            if len(sent) == 1:
+                return done(text, _page_of("one", parts_of(*folder, *sent)))
+            return done(text, _page_of("listing", folder))
+    return form.render("script_upload", parts=folder)
+
+
+@pages.act("/scripts/remove", "script.write")
+def remove(visit: Visit) -> Response:
+    files, parts = _asked(visit)
+    _content(files, parts)  # one file, and never a folder
+    files.remove(parts)
+    return done(_("Removed."), _page_of("listing", parts[:-1]))

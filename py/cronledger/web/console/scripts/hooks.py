@@ -1,0 +1,69 @@
+"""config.sh and the global hooks. They are secrets, so opening one is audited."""
+
+from pathlib import Path
+
+from flask import Response, request
+
+from cronledger.model.canonical import is_storable
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.hooks import HOOK_NAMES, hook_text
+from cronledger.scripts import hooks
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.forms import Form, number
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import Visit, done, render, url
+
+_REVISIONS_SHOWN = 10
+
+
+def _folder(visit: Visit) -> Path | None:
+    return hooks.config_folder_of(visit.site.scripts_of(visit.project_id))
+
+
+@pages.show("/hooks", "task.read")
+def listing(visit: Visit) -> Response:
+    found = hooks.list_hooks(visit.actor, visit.vault, _folder(visit))
+    return render("hooks", hooks={hook["name"]: hook for hook in found})
+
+
+@pages.show("/hooks/<name>", "hook.set", writes=True)
+@pages.act("/hooks/<name>", "hook.set")
+def edit(visit: Visit, name: str) -> Response:
+    """With `revision` or `from_file` the form begins with that text, to be read and saved."""
+    actor, vault, seen = visit.actor, visit.vault, hooks.hook_revisions(visit.actor)
+    if name not in HOOK_NAMES:
+        raise Refusal("page_unknown")
+    text = hooks.show_hook(actor, vault, name) if name in seen else ""
+    form = Form({"text": text, "accepts_downloads": ""})
+    if form.is_sent:
+        with form.showing_refusals({"hook_": "text"}):
+            form.require_no_edit_between()
+            if "text" in form.changed:
+                text = hook_text(name, form.required("text").encode() + b"\n")
+            accepts = bool(form["accepts_downloads"])
+            texts = {name: text} if text else {}
+            changed = hooks.set_hooks(
+                actor, vault, texts, _folder(visit), accept_downloads=accepts, seen=seen
+            )
+            return done(
+                _("Saved.") if changed else _("Nothing was different."),
+                url("scripts.hooks.listing"),
+            )
+    elif request.method == "GET" and (revision := number("revision")):
+        form.changed["text"] = hooks.show_hook(actor, vault, name, revision)
+    elif request.method == "GET" and "from_file" in request.args:
+        form.changed["text"] = hooks.show_hook_file(actor, _folder(visit), name)
+    history = [each for each in hooks.hook_history(actor) if each["name"] == name][::-1]
+    return form.render(
+        "hook_form",
+        name=name,
+        is_kept=name in seen,
+        is_utf8=is_storable(text),
+        history=history[:_REVISIONS_SHOWN],
+    )
+
+
+@pages.act("/hooks/<name>/remove", "hook.remove")
+def remove(visit: Visit, name: str) -> Response:
+    hooks.remove_hook(visit.actor, visit.vault, name)
+    return done(_("Removed."), url("scripts.hooks.listing"))

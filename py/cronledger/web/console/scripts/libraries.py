@@ -1,0 +1,56 @@
+"""The scripts' libraries, and installing them."""
+
+from flask import Response, request
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runs.logs import piece_of
+from cronledger.scripts.libraries import install as installing
+from cronledger.scripts.libraries import listing as libraries
+from cronledger.scripts.libraries.names import KINDS, Kind, Library, read_entry
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.cookies import Undo
+from cronledger.web.console.common.forms import Form
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import Visit, done, url
+
+
+def _kind(text: str) -> Kind:
+    for kind in KINDS:
+        if kind == text:
+            return kind
+    raise Refusal("request_unreadable")
+
+
+@pages.show("/libraries", "task.read")
+@pages.act("/libraries", "library.add")
+def listing(visit: Visit) -> Response:
+    form = Form({"kind": "node", "names": ""})
+    if form.is_sent:
+        with form.showing_refusals({"library_": "names"}):
+            entry = read_entry(_kind(form["kind"]), " ".join(form.required("names").split()))
+            added = libraries.add_libraries(visit.actor, entry.libraries)
+            text = _("Added to the list. Install it when it is complete.")
+            return done(
+                text if added else _("Nothing was different."), url("scripts.libraries.listing")
+            )
+    log = installing.installation_log(visit.site, visit.project_id)
+    return form.render(
+        "libraries",
+        libraries=libraries.list_libraries(visit.actor),
+        is_installing=installing.is_installing(visit.actor),
+        log=piece_of(log, None).text if visit.may("log.read") and log.exists() else None,
+    )
+
+
+@pages.act("/libraries/remove", "library.remove")
+def remove(visit: Visit) -> Response:
+    library = Library(_kind(request.args.get("kind", "")), request.args.get("name", ""))
+    libraries.remove_libraries(visit.actor, [library])
+    undo = Undo(url("scripts.libraries.listing"), {"kind": [library.kind], "names": [library.name]})
+    return done(_("Removed. The next installation deletes it."), undo=undo)
+
+
+@pages.act("/libraries/install", "library.install")
+def install(visit: Visit) -> Response:
+    installing.start_installing(visit.actor, visit.site)
+    return done(_("The installation has begun."))

@@ -1,0 +1,33 @@
+"""The Project's settings, and who changed them."""
+
+from flask import Response
+
+from cronledger.settings.values import list_settings, set_settings, setting_history
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.forms import Form
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import Visit, done, url
+
+_HISTORY_SHOWN = 10
+_FIELDS = {"timezone_": "timezone", "scopes_": "script-scopes"}
+
+
+@pages.show("/settings", "task.read")
+@pages.act("/settings", "setting.set")
+def general(visit: Visit) -> Response:
+    """An empty field is the default."""
+    settings = list_settings(visit.actor)
+    form = Form(
+        {each["name"]: (each["value"] or "") if each["is_set"] else "" for each in settings}
+    )
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            form.require_no_edit_between()
+            if not form.changed:
+                return done(_("Nothing was different."), url("settings.general"))
+            texts = {name: text.strip() or None for name, text in form.changed.items()}
+            set_settings(visit.actor, texts, seen=settings)
+            return done(_("Saved."), url("settings.general"))
+    history = sorted(setting_history(visit.actor), key=lambda each: -each["created_at_ms"])
+    by_name = {each["name"]: each for each in settings}
+    return form.render("settings", settings=by_name, history=history[:_HISTORY_SHOWN])

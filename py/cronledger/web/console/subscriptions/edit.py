@@ -1,0 +1,129 @@
+"""Listing, adding, editing and removing subscriptions."""
+
+import shlex
+from collections.abc import Mapping
+
+from flask import Response, request
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.shell.ql_line import pull_fields
+from cronledger.scripts.files import scripts_folder_of
+from cronledger.subscriptions import edit as subscription_edits
+from cronledger.subscriptions import pull_records
+from cronledger.subscriptions.edit import DAILY, Edit
+from cronledger.subscriptions.read import find_subscription, list_subscriptions, show_subscription
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.forms import Form
+from cronledger.web.console.common.language import _, _n
+from cronledger.web.console.common.request_context import Visit, done, render, url
+
+_SPEC = "url name branch schedule whitelist blacklist dependences extensions".split()
+_SWITCHES = ("adds_tasks", "archives_tasks")
+_SOURCE = "username password private_key proxy before after".split()  # never shown again
+_FIELDS = {
+    "url_": "url",
+    "ql_line": "url",
+    "folder_name": "url",
+    "subscription_alias": "url",
+    "branch_": "branch",
+    "pull_schedule": "schedule",
+}
+_STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")  # forums and phones curl them
+
+
+@pages.show("/subscriptions", "subscription.read")
+def listing(visit: Visit) -> Response:
+    return render("subscriptions", subscriptions=list(list_subscriptions(visit.actor)))
+
+
+def _edit(texts: Mapping[str, str]) -> Edit:
+    options: dict[str, bool | None] = {
+        name: texts[name] == "true" if texts[name] else None for name in _SWITCHES if name in texts
+    }
+    if "needs_review" in texts:
+        options["needs_review"] = bool(texts["needs_review"])
+    source = dict.fromkeys(_SOURCE, "") if texts.get("forgets") else {}
+    source |= {name: texts[name].strip() for name in _SOURCE if texts.get(name, "").strip()}
+    return Edit({name: texts[name].strip() for name in _SPEC if name in texts}, options, source)
+
+
+def _fields_of_ql_line(line: str) -> dict[str, str]:
+    try:
+        found = pull_fields(shlex.split(line.translate(_STRAIGHT_QUOTES).replace("\\\n", " "))[1:])
+    except ValueError:
+        found = None
+    if not (found and found["url"]):
+        raise Refusal("ql_line_unknown")
+    switches = {"adds_tasks": found["add"], "archives_tasks": found["delete"]}
+    return found | switches | {"is_file": "on" if found["ql"] == "raw" else ""}
+
+
+@pages.form("/subscriptions/new", "subscription.add")
+def add(visit: Visit) -> Response:
+    names = (*_SPEC, *_SWITCHES, *_SOURCE, "needs_review", "is_file")
+    form = Form(dict.fromkeys(names, "") | {"schedule": DAILY})
+    scripts_folder_of(visit.actor, visit.site)  # or no pull could work
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            texts = form.saved | form.changed
+            if form.required("url").split()[0] == "ql":
+                pasted = _fields_of_ql_line(form["url"])
+                texts |= pasted | form.changed | {"url": pasted["url"]}
+            actor, is_file = visit.actor, bool(texts["is_file"])
+            added = subscription_edits.subscribe(actor, visit.vault, _edit(texts), is_file=is_file)
+            subscription_edits.request_pulls(actor, "subscription.start", [added])
+            return done(
+                _("Added. The first pull is on its way."),
+                url("subscriptions.pulls.one", subscription_id=added),
+            )
+    return form.render("subscription_form", subscription=None)
+
+
+@pages.form("/subscriptions/<number:subscription_id>/edit", "subscription.edit")
+def edit(visit: Visit, subscription_id: int) -> Response:
+    head = find_subscription(visit.actor, subscription_id)
+    shown: Mapping[str, object] = show_subscription(visit.actor, head["subscription_id"])
+    form = Form(
+        {name: str(shown[name] or "") for name in _SPEC}
+        | {name: "" if shown[name] is None else str(shown[name]).lower() for name in _SWITCHES}
+        | {"needs_review": "on" if shown["review"] else ""}
+        | dict.fromkeys((*_SOURCE, "forgets"), "")
+    )
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            form.require_no_edit_between()
+            changes = _edit(form.changed)
+            is_changed = subscription_edits.edit_subscription(
+                visit.actor, visit.vault, head, changes
+            )
+            text = (
+                _("Saved. The next pull follows it.") if is_changed else _("Nothing was different.")
+            )
+            return done(text, url("subscriptions.pulls.one", subscription_id=subscription_id))
+    return form.render("subscription_form", subscription=shown, has_secret=bool(head["secret_ref"]))
+
+
+@pages.act("/subscriptions/<number:subscription_id>/enable", "subscription.edit")
+def enable(visit: Visit, subscription_id: int) -> Response:
+    head = find_subscription(visit.actor, subscription_id)
+    subscription_edits.switch(visit.actor, visit.vault, [head], is_on=True)
+    return done(_("It is pulled on its schedule."))
+
+
+@pages.act("/subscriptions/<number:subscription_id>/disable", "subscription.edit")
+def disable(visit: Visit, subscription_id: int) -> Response:
+    head = find_subscription(visit.actor, subscription_id)
+    subscription_edits.switch(visit.actor, visit.vault, [head], is_on=False)
+    return done(_("It is no longer pulled by itself. Its tasks go on."))
+
+
+@pages.act("/subscriptions/<number:subscription_id>/remove", "subscription.remove")
+def remove(visit: Visit, subscription_id: int) -> Response:
+    head, with_work = find_subscription(visit.actor, subscription_id), "with_work" in request.form
+    archived, kept = pull_records.remove(visit.actor, visit.site, [head], with_work=with_work)
+    text = _n(
+        "Removed, and {count} task archived.", "Removed, and {count} tasks archived.", archived
+    )
+    if kept:
+        text += " " + _("Files that you had changed are in the home's kept folder.")
+    return done(text if with_work else _("Removed."), url("subscriptions.edit.listing"))

@@ -1,0 +1,99 @@
+"""Adding and editing a task, and bringing an old revision back."""
+
+from typing import Any
+
+from flask import Response, request
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.folder import parts_of
+from cronledger.scripts.files import scripts_of
+from cronledger.tasks import history, task_list
+from cronledger.tasks.drafts import blank_fields, coming_instants, fields_for_script
+from cronledger.tasks.edit import Changes, add_task, edit_task, new_task_id
+from cronledger.web.console.common import pages
+from cronledger.web.console.common.cookies import Undo
+from cronledger.web.console.common.forms import Form, lines_of, number
+from cronledger.web.console.common.language import _
+from cronledger.web.console.common.request_context import Visit, done, render, url
+
+_FIELDS = {
+    "task_name": "name",
+    "command_": "command",
+    "schedule_": "schedules",
+    "timezone_": "timezone",
+    "label": "labels",
+}
+
+
+def _changes(form: Form, texts: dict[str, str], after_revision: int | None = None) -> Changes:
+    given: dict[str, Any] = {name: text.strip() for name, text in texts.items()}
+    for name in given.keys() & {"name", "command", "timezone"}:
+        form.required(name)
+    for name in given.keys() & {"pinned", "notify"}:
+        given[name] = bool(given[name])
+    if "schedules" in given:
+        given["schedules"] = lines_of(given["schedules"]) or ("@once",)
+    if "labels" in given:
+        given["listed_labels"] = lines_of(given.pop("labels"))
+    return Changes(**given, after_revision=after_revision)
+
+
+def _preview(visit: Visit, schedules: str, timezone: str) -> dict[str, object]:
+    try:
+        zone, instants = coming_instants(
+            lines_of(schedules), timezone.strip() or visit.zone.key, visit.now_ms
+        )
+    except Refusal as refusal:
+        return {"preview": {"refusal": refusal}}
+    return {"preview": {"refusal": None, "zone": zone, "instants": instants}}
+
+
+@pages.show("/schedule", "task.read")
+def preview(visit: Visit) -> Response:
+    asked = request.args.get("schedules", ""), request.args.get("timezone", "")
+    return render("schedule_preview", **_preview(visit, *asked))
+
+
+@pages.form("/tasks/new", "task.add")
+def add(visit: Visit) -> Response:
+    fields = blank_fields(visit.zone.key)
+    if script := request.args.get("script"):
+        fields |= fields_for_script(scripts_of(visit.actor, visit.site), parts_of(script))
+    form = Form(fields)
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            changes = _changes(form, {name: form[name] for name in fields})
+            task_id = add_task(visit.actor, new_task_id(), changes)
+            task = task_list.card_of(visit.actor, task_id)["handle"]
+            return done(_("The task is added."), url("tasks.read.one", task=task))
+    return form.render(
+        "task_form", task=None, **_preview(visit, form["schedules"], form["timezone"])
+    )
+
+
+@pages.form("/task/<task>/edit", "task.edit")
+def edit(visit: Visit, task: str) -> Response:
+    head = history.revisions_of(visit.actor, task)[-1]
+    saved = {name: head.fields[name] for name in blank_fields("")}
+    form = Form(saved | {"timezone": saved["timezone"] or visit.zone.key})
+    if form.is_sent:
+        with form.showing_refusals(_FIELDS):
+            form.require_no_edit_between()
+            if not edit_task(visit.actor, task, _changes(form, form.changed, head.revision)):
+                return done(_("Nothing was different."), url("tasks.read.one", task=task))
+            return done(_("Saved."), url("tasks.read.one", task=task), _undo(task, head.revision))
+    return form.render(
+        "task_form", task=task, **_preview(visit, form["schedules"], form["timezone"])
+    )
+
+
+@pages.act("/task/<task>/revisions/bring-back", "task.edit")
+def bring_back(visit: Visit, task: str) -> Response:
+    revision, after = number("revision") or 0, number("after") or 0
+    if not history.bring_back(visit.actor, task, revision, after):
+        return done(_("Nothing was different."))
+    return done(_("Revision {revision} is back.", revision=revision), undo=_undo(task, after))
+
+
+def _undo(task: str, revision: int) -> Undo:
+    return Undo(url("tasks.edit.bring_back", task=task, revision=revision, after=revision + 1), {})
