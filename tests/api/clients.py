@@ -6,8 +6,8 @@ import json
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from cronledger.cli.common.global_options import Settings
-from cronledger.cli.common.node_context import site_of
+from cronledger.cli.common.global_options import GlobalOptions
+from cronledger.cli.common.node_context import node_context_of
 from cronledger.cli.runtime.listening import gateway_of
 from cronledger.store.base import Role
 from cronledger.web.app import listener_app
@@ -72,10 +72,10 @@ class Client:
 class InProcess(Client):
     def __enter__(self):
         env = self.cli.env
-        settings = Settings(
+        settings = GlobalOptions(
             env["CRONLEDGER_HOME"], env.get("CRONLEDGER_DB"), scripts=env.get("CRONLEDGER_SCRIPTS")
         )
-        self.gateway = gateway_of(settings, site_of(settings, None), Role.RUNTIME)
+        self.gateway = gateway_of(settings, node_context_of(settings, None), Role.RUNTIME)
         self.app = self.make_app(self.gateway)
         return self
 

@@ -9,7 +9,8 @@ from urllib.parse import quote
 import pytest
 
 from cronledger.web.api import qlapi
-from cronledger.web.app import API_ROUTES, MAX_BODY_BYTES, scripts_app
+from cronledger.web.app import API_ROUTES, scripts_app
+from cronledger.web.gateway import MAX_BODY_BYTES
 from tests.api.clients import Listening
 from tests.api.test_access import path_of
 from tests.cli.serving import EVERY_SECOND, add, until

@@ -6,7 +6,7 @@ from statistics import median
 
 import requests
 
-from cronledger.web.console.app import PAGES
+from cronledger.web.console.common.pages import PAGES
 from tests.bench.api import COOKIE, ENVS, TASKS, bare_python_ms, listening, resident_mib, seconds
 from tests.bench.daily import RUNS, add_history
 from tests.bench.measure import measure

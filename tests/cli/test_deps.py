@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from cronledger.cli.common.global_options import Settings
+from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.scripts.libraries.listing import add_libraries, never_listed
 from cronledger.scripts.libraries.names import Library
 from cronledger.store.base import Role
@@ -42,7 +42,7 @@ def test_adoption_does_not_bring_back_what_was_removed(cli):
     cli.ok("deps", "add", "node", "gone", "kept")
     cli.ok("deps", "remove", "node", "gone")
     offered = [Library("node", "gone"), Library("node", "kept"), Library("python", "gone")]
-    with Settings(home=str(cli.home), db=cli.location).actor(Role.MANAGER) as actor:
+    with GlobalOptions(home=str(cli.home), db=cli.location).actor(Role.MANAGER) as actor:
         assert add_libraries(actor, never_listed(actor, offered)) == [("python", "gone")]
         assert add_libraries(actor, []) == []
     assert listed(cli) == [("node", "kept"), ("python", "gone")]

@@ -38,7 +38,10 @@ def git_url(folder):
 def test_an_installed_copy_adopts(package, panel, tmp_path):
     site = tmp_path / "site [1]"
     run(*PIP, "install", *OFFLINE, "--target", site, package(tmp_path / "package"))
-    elsewhere = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"], "PYTHONPATH": str(site)}}
+    elsewhere = {
+        "cwd": tmp_path,
+        "env": {"PATH": os.environ["PATH"], "PYTHONPATH": str(site)},
+    }
     assert run(sys.executable, "-c", WHERE, **elsewhere).startswith(str(site))
     adopt = (site / "bin" / "cronledger", "--home", "home", "adopt", panel, "--yes")
     assert "created: 3 tasks" in run(*adopt, **elsewhere)

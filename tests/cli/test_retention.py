@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from cronledger.keys.home import Home
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.node import sweeping
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.disk_reserve import keep_reserve
 from cronledger.runtime.node.retention import Retention
-from cronledger.runtime.node.runner import Site
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from tests.cli.driver import Driver
@@ -45,7 +45,9 @@ def store(cli):
 
 def retention_of(cli, keep_ms):
     home = Home(cli.home)
-    return Retention(Site(home, lambda store: Vault(store, home), lambda _: None), keep_ms)
+    return Retention(
+        NodeContext(home, lambda store: SecretStore(store, home), lambda _: None), keep_ms
+    )
 
 
 def finish_round(retention, store):

@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 from cronledger.panel import fence
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from tests.panels import edit
 
 pytestmark = pytest.mark.only("sqlite")
@@ -66,7 +66,7 @@ def test_a_locked_panel_is_busy(fresh, panel, monkeypatch):
 def test_a_file_that_we_may_not_write_is_fenced_by_a_read_lock(fresh, panel, monkeypatch):
     # Root may write any file, so the answer is given here.
     monkeypatch.setattr(os, "access", lambda *_: False)
-    with fence.Fence(Source(panel)), pytest.raises(sqlite3.OperationalError, match="locked"):
+    with fence.Fence(PanelLocation(panel)), pytest.raises(sqlite3.OperationalError, match="locked"):
         sqlite3.connect(panel, timeout=0, isolation_level=None).execute("delete from Crontabs")
     edit(panel, "pragma journal_mode = wal")
     fresh.refused("source_unfenceable", "inspect", panel)

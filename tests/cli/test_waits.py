@@ -7,7 +7,7 @@ import pytest
 
 from cronledger.adoption.fencing import fenced_for_batch
 from cronledger.model.progress import unwatched
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor, verdict_of
@@ -56,7 +56,7 @@ def test_the_wait_is_short_only_while_a_panel_is_held(cli, panel, other):
         return other.connection.execute("pragma busy_timeout").fetchone()[0]
 
     usual = wait_ms()
-    with fenced_for_batch(other, Source(panel), unwatched):
+    with fenced_for_batch(other, PanelLocation(panel), unwatched):
         assert wait_ms() == 3000
     assert wait_ms() == usual
 

@@ -68,7 +68,7 @@ def paths(cli, data, host, panel):
 
 def test_no_route_passes_the_door_and_two_are_open():
     app = console_app(type("Gateway", (), {"say": print}))
-    assert {view.__qualname__ for view in app.view_functions.values()} == {"Door.answer"}
+    assert {view.__qualname__ for view in app.view_functions.values()} == {"PageGuard.answer"}
     are_open = {page.name for page in PAGES.values() if page.needs is Needs.NOTHING}
     assert are_open == {"access.account.log_in", "common.assets.static_file"}
 

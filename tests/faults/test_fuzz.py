@@ -17,7 +17,7 @@ from cronledger.keys.keyring import Keyring
 from cronledger.keys.secret_ref import SecretRef
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.shell.config_file import read_config
+from cronledger.model.shell.config_file import config_lines
 from cronledger.model.shell.task_line import TaskLineError, format_task_line, parse_command
 from tests.cli.driver import Driver
 from tests.faults.stages import IS_FULL_LENGTH
@@ -156,6 +156,7 @@ def test_a_secret_ref_has_one_spelling(splices):
 
 @fuzz
 @given(text=words(*"\n '\"\\$#;{}", "export A=", "if ", "fi", "<<E", "E", "x"))
-def test_a_config_file(signed, text):
-    (path := signed[0].folder / "config.sh").write_text(text)
-    assert all(bool(line.value) != bool(line.left_because) for line in read_config(path))
+def test_a_config_file(text):
+    assert all(
+        bool(line.value) != bool(line.left_because) for line in config_lines(text, "config.sh")
+    )

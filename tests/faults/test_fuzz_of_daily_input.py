@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from cronledger.envs.panel_export import export_entries
 from cronledger.keys import sealed_file
-from cronledger.keys.passwords import stretch
+from cronledger.keys.passwords import derive_keys
 from cronledger.keys.vault_path import VaultPath, secrets_place
 from cronledger.model.cron import parse_cron
 from cronledger.model.errors.refusal import Refusal
@@ -103,7 +103,7 @@ def sealed():
     known = {}
 
     def remembered(*arguments):
-        return known.get(arguments) or known.setdefault(arguments, stretch(*arguments))
+        return known.get(arguments) or known.setdefault(arguments, derive_keys(*arguments))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sealed_file, "stretch", remembered)

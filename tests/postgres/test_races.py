@@ -12,7 +12,7 @@ from cronledger.adoption.tasks.publish import publish
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
 from cronledger.model.errors.refusal import Refusal
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from cronledger.store.base import Role
 from cronledger.store.connect import connect
 from cronledger.store.policy import Actor
@@ -58,7 +58,7 @@ def publish_as_ann(cli, panel):
         keyring = Keyring(Home(cli.home), "decision")
         with connect(cli.as_user("ann")[1], Role.MANAGER) as store:
             watch = {"progress": lambda stage, *_: during(stage)}
-            return publish(store, "ann", keyring, decision, Source(panel), **watch).status
+            return publish(store, "ann", keyring, decision, PanelLocation(panel), **watch).status
 
     return run
 
@@ -113,19 +113,23 @@ def test_a_snapshot_from_before_a_revocation_cannot_publish(cli, session, publis
 
 def test_a_retry_reads_its_stream_from_the_start(cli, session, publish_as_ann):
     """A rival reads what the batch writes, and writes what it has read, so one must start again."""
-    rival, passes = session("owner"), []
+    rival, script_tokens = session("owner"), []
 
     def cross(stage):
         if stage == "Publishing":
-            passes.append(stage)
-            if len(passes) == 1:
+            script_tokens.append(stage)
+            if len(script_tokens) == 1:
                 rival.begin()
                 rival.count("audit_events")
                 rival.ask("record_decision", "owner", operation="x", project_id=None, target=None)
                 rival.run("commit")
 
     assert publish_as_ann(cross) == "created"
-    assert (len(passes), cli.adopted(), cli.result("verify")["status"]) == (2, [4, 5, 1], "ok")
+    assert (len(script_tokens), cli.adopted(), cli.result("verify")["status"]) == (
+        2,
+        [4, 5, 1],
+        "ok",
+    )
 
 
 def test_eight_raw_publishers_of_one_batch(cli, session, pool, publish_as_ann):

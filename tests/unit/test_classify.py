@@ -2,7 +2,7 @@ import pytest
 
 from cronledger.adoption.review.dispositions import History, findings
 from cronledger.panel.reader import open_panel
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from tests.panels import edit, extras, make_panel
 
 
@@ -11,7 +11,7 @@ def find(tmp_path):
     def finding_for(row, statement="select 1"):
         path = make_panel(tmp_path / "panel", [row])
         edit(path, statement)
-        with open_panel(Source(path)) as panel:
+        with open_panel(PanelLocation(path)) as panel:
             return next(findings(panel, "Asia/Shanghai", History()))
 
     return finding_for

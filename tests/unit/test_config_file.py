@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cronledger.model.shell.config_file import read_config
+from cronledger.model.shell.config_file import config_lines
 
 LITERAL = [
     "export A=plain#1*",
@@ -19,8 +19,8 @@ LITERAL = [
 
 
 def values(tmp_path, text):
-    (tmp_path / "config.sh").write_text(text)
-    return {line.name: line.value for line in read_config(tmp_path / "config.sh") if line.value}
+    lines = config_lines(text, tmp_path / "config.sh")
+    return {line.name: line.value for line in lines if line.value}
 
 
 @pytest.mark.parametrize("text", LITERAL)

@@ -1,6 +1,6 @@
 import pytest
 
-from cronledger.panel.subscriptions import without_credentials
+from cronledger.model.urls import without_credentials
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from cronledger.access.tokens import digest_of, one_request
 from cronledger.keys import passwords
-from cronledger.keys.passwords import Stretched, new_stretching, step_of_code, stretch
+from cronledger.keys.passwords import DerivedKeys, derive_keys, new_kdf_params, step_of_code
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.policy import Actor, perform
@@ -29,7 +29,7 @@ class User(NamedTuple):
         return f"User({self.name})"
 
 
-class Session(TypedDict):
+class LoginSession(TypedDict):
     id: str
     address: str
     browser: str
@@ -52,22 +52,25 @@ def log_in(store: Store, user: str, password: str, code: str, origin: Origin) ->
     """Returns the session's token. The refusal does not say which part was wrong."""
     user = user if user.isprintable() and len(user) <= 255 else ""
     # For an unknown name too, so that it takes as long.
-    stretching = store.call("password_stretching", login=user).get("stretching")
-    stretched, token = stretch(password, stretching or new_stretching()), secrets.token_urlsafe(32)
+    kdf_params = store.call("password_stretching", login=user).get("stretching")
+    derived, token = (
+        derive_keys(password, kdf_params or new_kdf_params()),
+        secrets.token_urlsafe(32),
+    )
     with store.transaction():
         with suppress(_NotOpened), store.transaction():
-            if not _issue(store, user, stretched.secret, token, origin):
+            if not _issue(store, user, derived.secret, token, origin):
                 raise _NotOpened
-            _open(store, token, origin, _step_of(store, user, token, stretched, code))
+            _open(store, token, origin, _step_of(store, user, token, derived, code))
             return token
         _issue(store, user, "", token, origin)  # counts a failure
     raise Refusal("login_rejected")
 
 
-def _step_of(store: Store, user: str, token: str, stretched: Stretched, code: str) -> int | None:
+def _step_of(store: Store, user: str, token: str, derived: DerivedKeys, code: str) -> int | None:
     store.call("present_token", token=token, token_digest=digest_of(token))
     sealed = store.call("own_password", subject_id=user)["second_factor"]
-    return step_of_code(stretched.open(sealed), code, store.now_ms()) if sealed else None
+    return step_of_code(derived.open(sealed), code, store.now_ms()) if sealed else None
 
 
 def _open(store: Store, token: str, origin: Origin, code_step: int | None) -> None:
@@ -98,9 +101,9 @@ def in_session(store: Store, token: str) -> Iterator[User]:
         yield User(store, found["subject_id"], token, dict(permissions))
 
 
-def list_sessions(user: User) -> list[Session]:
+def list_sessions(user: User) -> list[LoginSession]:
     return [
-        Session(
+        LoginSession(
             id=bytes(row["token_digest"]).hex(),
             address=row["address"],
             browser=row["browser"],
@@ -143,12 +146,12 @@ def set_second_factor(user: User, origin: Origin, password: str, key: str, code:
 def _confirmed(user: User, origin: Origin, password: str) -> bytes | None:
     """As at a login, a wrong password counts. Returns the second factor."""
     kept = user.store.call("own_password", subject_id=user.name)
-    stretched = stretch(password, kept["stretching"])
+    derived = derive_keys(password, kept["stretching"])
     with user.store.transaction():
-        is_right = _issue(user.store, user.name, stretched.secret, user.token, origin)
+        is_right = _issue(user.store, user.name, derived.secret, user.token, origin)
     if not is_right:
         raise Refusal("password_rejected")
-    return stretched.open(kept["second_factor"]) if kept["second_factor"] else None
+    return derived.open(kept["second_factor"]) if kept["second_factor"] else None
 
 
 def _as_actor(user: User) -> Actor:
@@ -156,13 +159,13 @@ def _as_actor(user: User) -> Actor:
 
 
 def _put(actor: Actor, user: str, password: str, second_factor: bytes | None) -> None:
-    stretching = new_stretching()
-    stretched = stretch(password, stretching)
+    kdf_params = new_kdf_params()
+    derived = derive_keys(password, kdf_params)
     perform(
         actor,
         "set_password",
         user_id=user,
-        stretching=stretching,
-        secret_digest=digest_of(stretched.secret),
-        second_factor=stretched.seal(second_factor) if second_factor else None,
+        stretching=kdf_params,
+        secret_digest=digest_of(derived.secret),
+        second_factor=derived.seal(second_factor) if second_factor else None,
     )

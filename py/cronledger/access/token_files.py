@@ -16,7 +16,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.private_files import read_document, write_document
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import DRAFT_PREFIX, Folder
-from cronledger.scripts.files import config_folder
+from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.store.policy import Actor, authorize
 
 TOKEN_DAYS = 3650  # nothing renews the files

@@ -75,7 +75,7 @@ def acting_on(store: Store, token: str) -> Iterator[Actor]:
 def one_request(store: Store) -> Iterator[None]:
     """On PostgreSQL it is one transaction, since a token is presented for no longer."""
     refused = None
-    with store.transaction() if store.is_server else nullcontext():
+    with store.transaction() if store.is_postgres else nullcontext():
         try:
             store.allowed = {}
             yield

@@ -52,7 +52,7 @@ def initialise(store: Store, home: Home, user: str | None, project_id: str) -> t
 
     Also says whether the Project is new.
     """
-    if not store.is_server:
+    if not store.is_postgres:
         migrate(store)
     require_migrated(store)
     verdict = {}
@@ -102,7 +102,7 @@ def bind_role(actor: Actor, user: str, role: str | None) -> None:
 
 def recover_ownership(store: Store, project_id: str, login: str) -> None:
     """For the schema's owner, who need be no user."""
-    if not store.is_server:
+    if not store.is_postgres:
         raise Refusal("recovery_needs_postgres")
     actor = Actor(store, store.call("login")["subject_id"], project_id)
     perform(actor, "recover_ownership", login=login)

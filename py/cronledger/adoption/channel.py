@@ -2,7 +2,7 @@
 
 from cronledger.adoption.review.summary import Summary
 from cronledger.keys.kept_secrets import put_secrets
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.notifications.channels import KIND
 from cronledger.notifications.send.delivery import check
 from cronledger.notifications.send.failures import cause_of
@@ -36,7 +36,7 @@ def find_channel(panel: Panel, actor: Actor, summary: Summary) -> PanelChannel |
     return channel
 
 
-def bring_channel(actor: Actor, vault: Vault, channel: PanelChannel) -> str:
+def bring_channel(actor: Actor, secret_store: SecretStore, channel: PanelChannel) -> str:
     """Returns its name."""
-    put_secrets(actor, vault, "channel.set", KIND, {_NAME: channel.address.encode()})
+    put_secrets(actor, secret_store, "channel.set", KIND, {_NAME: channel.address.encode()})
     return _NAME

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from cronledger.access.users import initialise
 from cronledger.keys.home import Home
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.keys.vault_path import SecretsPlace
 from cronledger.store.base import Role
-from cronledger.store.connect import connect, exists
+from cronledger.store.connect import connect
+from cronledger.store.location import exists
 from cronledger.store.policy import Actor
 
 
@@ -25,14 +26,14 @@ class Destination(NamedTuple):
     secrets_folder: SecretsPlace | None = None
 
 
-class Workplace(NamedTuple):
+class OpenDestination(NamedTuple):
     actor: Actor
     home: Home
-    vault: Vault
+    secret_store: SecretStore
 
 
 @contextmanager
-def set_up(destination: Destination, *, dry_run: bool) -> Iterator[Workplace]:
+def set_up(destination: Destination, *, dry_run: bool) -> Iterator[OpenDestination]:
     """An initialised store and home. A dry run leaves neither changed, and makes neither."""
     with ExitStack() as stack:
         home, location = destination.home, destination.location
@@ -46,6 +47,6 @@ def set_up(destination: Destination, *, dry_run: bool) -> Iterator[Workplace]:
         if dry_run:
             stack.enter_context(store.transaction(keep=False, begin="begin_batch"))
         actor, _ = initialise(store, home, destination.user, destination.project_id)
-        vault = Vault(store, destination.home, destination.secrets_folder)
-        vault.require_within_reach()  # now, and not when the tasks are already there
-        yield Workplace(actor, home, vault)
+        secret_store = SecretStore(store, destination.home, destination.secrets_folder)
+        secret_store.require_within_reach()  # now, and not when the tasks are already there
+        yield OpenDestination(actor, home, secret_store)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from cronledger.adoption.review.summary import Summary
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.hooks import code_lines, text_digest
 from cronledger.model.shell.downloads import downloads_and_runs
 from cronledger.panel.left_behind import BROUGHT_BY_ADOPT
@@ -22,7 +22,7 @@ from cronledger.store.policy import Actor
 
 
 @dataclass
-class Belongings:
+class PanelConfig:
     """Those that the Project lacks."""
 
     settings: dict[str, str] = field(default_factory=dict)
@@ -43,9 +43,11 @@ class Brought(TypedDict):
     hooks: list[str]
 
 
-def find_belongings(panel: Panel, actor: Actor, vault: Vault, summary: Summary) -> Belongings:
+def find_panel_config(
+    panel: Panel, actor: Actor, secret_store: SecretStore, summary: Summary
+) -> PanelConfig:
     """Also makes the summary say what stays behind in spite of this."""
-    found = Belongings(libraries=never_listed(actor, panel_libraries(panel).libraries))
+    found = PanelConfig(libraries=never_listed(actor, panel_libraries(panel).libraries))
     for key in BROUGHT_BY_ADOPT:
         summary.left_behind.pop(key, None)
     config = panel.fence.source.config_folder(summary.choices.scripts)
@@ -59,7 +61,7 @@ def find_belongings(panel: Panel, actor: Actor, vault: Vault, summary: Summary) 
 
     for key in ("config", "hooks"):
         summary.left_behind.pop(key, None)
-    stored = stored_hooks(actor, vault)
+    stored = stored_hooks(actor, secret_store)
     removed = {each["name"] for each in hook_history(actor)} - stored.keys()
     approved = {name: hook.file_digest for name, (_, hook) in stored.items()}
     for name, text in config.hooks().items():
@@ -82,7 +84,12 @@ def _never_set(actor: Actor) -> set[str]:
 
 
 def bring(
-    actor: Actor, vault: Vault, found: Belongings, summary: Summary, *, with_hooks: bool
+    actor: Actor,
+    secret_store: SecretStore,
+    found: PanelConfig,
+    summary: Summary,
+    *,
+    with_hooks: bool,
 ) -> Brought:
     """The hooks are the very texts that were looked at."""
     settings = dict(found.settings)
@@ -98,5 +105,5 @@ def bring(
     libraries = add_libraries(actor, found.libraries) if found.libraries else []
     hooks = list(found.hooks_with_code) if with_hooks else []
     if hooks:  # the empty ones too, so that `status` notices when one is filled
-        set_hooks(actor, vault, found.hooks, None)
+        set_hooks(actor, secret_store, found.hooks, None)
     return {"settings": settings, "libraries": [each.name for each in libraries], "hooks": hooks}

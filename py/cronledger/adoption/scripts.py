@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cronledger.keys.home import Home
 from cronledger.model.notices import give_notice
 from cronledger.panel.archive import opened, script_named
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from cronledger.upkeep.unpacking import Unpacking, is_vacant
 
 
@@ -17,7 +17,7 @@ class ScriptsOffer(NamedTuple):
 
 
 def find_scripts(
-    source: Source, chosen: Path | None, home: Home, project_id: str
+    source: PanelLocation, chosen: Path | None, home: Home, project_id: str
 ) -> tuple[Path | None, ScriptsOffer | None]:
     """The folder that has the scripts, or else what can fill one. No file is ever replaced."""
     if not source.archived_scripts:
@@ -30,7 +30,7 @@ def find_scripts(
     return folder, None
 
 
-def unpack_scripts(source: Source, folder: Path) -> int:
+def unpack_scripts(source: PanelLocation, folder: Path) -> int:
     """Returns how many files there are."""
     left_out = []
     with Unpacking(folder) as unpacking:

@@ -12,11 +12,11 @@ from typing import Protocol
 
 from cronledger.adoption.apps import bring_apps, find_apps, let_scripts_at_tasks
 from cronledger.adoption.channel import bring_channel, find_channel
-from cronledger.adoption.destination import Destination, Workplace, set_up
+from cronledger.adoption.destination import Destination, OpenDestination, set_up
 from cronledger.adoption.envs.adopt import Displaced, EnvOffer, check_envs, migrate_envs, offer_envs
 from cronledger.adoption.envs.plan import Planned
 from cronledger.adoption.fencing import fenced, fenced_for_batch
-from cronledger.adoption.panel_config import Belongings, Brought, bring, find_belongings
+from cronledger.adoption.panel_config import Brought, PanelConfig, bring, find_panel_config
 from cronledger.adoption.review.summary import Choices, Summary
 from cronledger.adoption.scripts import ScriptsOffer, find_scripts, unpack_scripts
 from cronledger.adoption.subscriptions import (
@@ -25,7 +25,7 @@ from cronledger.adoption.subscriptions import (
     bring_ql_credentials,
     find_pulling,
 )
-from cronledger.adoption.tasks.adopt import Proposal, propose_from
+from cronledger.adoption.tasks.adopt import Proposal, propose
 from cronledger.adoption.tasks.follow import Consent, Edits, Followed, review_edits, take_edits
 from cronledger.adoption.tasks.publish import Publication
 from cronledger.model.progress import Progress, unwatched
@@ -33,8 +33,8 @@ from cronledger.notifications.send.panel_setting import PanelChannel
 from cronledger.panel.apps import PanelApp
 from cronledger.panel.left_behind import apps_left_behind, hooks_left_behind
 from cronledger.panel.reader import Panel, open_panel
-from cronledger.panel.source import Source, located
-from cronledger.store.connect import exists
+from cronledger.panel.source import PanelLocation, located
+from cronledger.store.location import exists
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Offer:
     envs: EnvOffer
     edits: Edits
     edits_consent: Consent
-    belongings: Belongings
+    panel_config: PanelConfig
     take_hooks: bool
     channel: PanelChannel | None = None
     take_channel: bool = False
@@ -70,7 +70,7 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AdoptionOutcome:
     summary: Summary
     tasks: Publication
     envs: Planned | None  # none unless they were migrated this time
@@ -97,7 +97,7 @@ class Owner(Protocol):
     def consider_edits(self, edits: Edits, given: Consent) -> Consent:
         """Which of the panel's edits to take. `given` is what the request says."""
 
-    def consider_belongings(self, belongings: Belongings, *, take_hooks: bool) -> bool:
+    def consider_panel_config(self, panel_config: PanelConfig, *, take_hooks: bool) -> bool:
         """Whether to take the hooks."""
 
     def consider_channel(self, channel: PanelChannel | None, *, take: bool) -> bool:
@@ -115,7 +115,7 @@ class Owner(Protocol):
 
 def adopt_panel(
     request: Request, destination: Destination, owner: Owner, progress: Progress = unwatched
-) -> Outcome:
+) -> AdoptionOutcome:
     with ExitStack() as until_done:
         source = until_done.enter_context(located(request.source))
         _check(source, request, destination)
@@ -132,7 +132,7 @@ def adopt_panel(
         offer = replace(
             offer,
             edits_consent=owner.consider_edits(offer.edits, offer.edits_consent),
-            take_hooks=owner.consider_belongings(offer.belongings, take_hooks=offer.take_hooks),
+            take_hooks=owner.consider_panel_config(offer.panel_config, take_hooks=offer.take_hooks),
             take_channel=owner.consider_channel(offer.channel, take=request.take_channel),
             take_apps=owner.consider_apps(offer.apps, take=request.take_api),
             take_pulling=owner.consider_pulling(offer.pulling, take=request.take_pulling),
@@ -147,7 +147,7 @@ def adopt_panel(
 
 
 def _with_scripts(
-    request: Request, source: Source, destination: Destination, owner: Owner
+    request: Request, source: PanelLocation, destination: Destination, owner: Owner
 ) -> Choices:
     choices = request.choices
     folder, offer = find_scripts(source, choices.scripts, destination.home, destination.project_id)
@@ -156,7 +156,7 @@ def _with_scripts(
     return replace(choices, scripts=folder)
 
 
-def _check(source: Source, request: Request, destination: Destination) -> None:
+def _check(source: PanelLocation, request: Request, destination: Destination) -> None:
     """What is wrong with the panel is refused before a home or a store is made."""
     with open_panel(source) as panel:
         panel.check_pages()
@@ -165,15 +165,19 @@ def _check(source: Source, request: Request, destination: Destination) -> None:
             check_envs(panel.envs(), request.skipped_envs, None)
 
 
-def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStack) -> Offer:
+def _look(panel: Panel, place: OpenDestination, request: Request, until_done: ExitStack) -> Offer:
     """Writes nothing, and refuses now whatever would stop `_write` halfway."""
-    tasks = until_done.enter_context(propose_from(panel, place.actor, place.home, request.choices))
+    tasks = until_done.enter_context(propose(panel, place.actor, place.home, request.choices))
     envs = offer_envs(
-        place.actor, place.vault, panel.envs(), request.skipped_envs, new_tasks=tasks.summary.tasks
+        place.actor,
+        place.secret_store,
+        panel.envs(),
+        request.skipped_envs,
+        new_tasks=tasks.summary.tasks,
     )
     consent = Consent(edits=request.take_edits, shell=request.choices.accept_shell)
     edits = review_edits(panel, place.actor)
-    belongings = find_belongings(panel, place.actor, place.vault, tasks.summary)
+    panel_config = find_panel_config(panel, place.actor, place.secret_store, tasks.summary)
     channel = find_channel(panel, place.actor, tasks.summary)
     apps = find_apps(panel, place.actor, tasks.summary)
     pulling = find_pulling(panel, place.actor, tasks.summary, consents=request.take_pulling)
@@ -182,7 +186,7 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
         envs=envs,
         edits=edits,
         edits_consent=consent,
-        belongings=belongings,
+        panel_config=panel_config,
         take_hooks=request.take_hooks,
         channel=channel,
         apps=apps,
@@ -190,7 +194,7 @@ def _look(panel: Panel, place: Workplace, request: Request, until_done: ExitStac
     )
 
 
-def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Outcome:
+def _write(panel: Panel, place: OpenDestination, request: Request, offer: Offer) -> AdoptionOutcome:
     """Each step is whole or absent, and finds by itself what an earlier attempt has done."""
     actor, profile, summary = place.actor, request.profile, offer.tasks.summary
     followed = take_edits(panel, actor, offer.edits, offer.edits_consent, summary.timezone)
@@ -202,16 +206,18 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
         if request.choices.scripts:
             place.home.remember_scripts(actor.project_id, request.choices.scripts)
         if offer.envs.rows:
-            planned = migrate_envs(panel, actor, place.vault, offer.envs.skipped, profile=profile)
+            planned = migrate_envs(
+                panel, actor, place.secret_store, offer.envs.skipped, profile=profile
+            )
     with_hooks = offer.take_hooks and not request.dry_run
-    brought = bring(actor, place.vault, offer.belongings, summary, with_hooks=with_hooks)
-    if not offer.take_hooks and (left := offer.belongings.hooks_with_code):
-        summary.left_behind |= hooks_left_behind(list(left), offer.belongings.folder)
+    brought = bring(actor, place.secret_store, offer.panel_config, summary, with_hooks=with_hooks)
+    if not offer.take_hooks and (left := offer.panel_config.hooks_with_code):
+        summary.left_behind |= hooks_left_behind(list(left), offer.panel_config.folder)
     channel = None
     if offer.channel and not offer.take_channel:
         summary.left_behind["notification"] = offer.channel.left_behind
     elif offer.channel and not request.dry_run:
-        channel = bring_channel(actor, place.vault, offer.channel)
+        channel = bring_channel(actor, place.secret_store, offer.channel)
     apps = []
     if offer.take_apps:
         apps = bring_apps(actor, offer.apps, summary)
@@ -222,11 +228,11 @@ def _write(panel: Panel, place: Workplace, request: Request, offer: Offer) -> Ou
     pulling = []
     if not request.dry_run:
         pulling = bring_pulling(
-            panel, actor, place.vault, offer.pulling, summary, consents=offer.take_pulling
+            panel, actor, place.secret_store, offer.pulling, summary, consents=offer.take_pulling
         )
         if request.choices.take_ql:
-            bring_ql_credentials(panel, actor, place.vault, summary)
-    return Outcome(
+            bring_ql_credentials(panel, actor, place.secret_store, summary)
+    return AdoptionOutcome(
         summary=summary,
         tasks=published,
         envs=planned,

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from cronledger.adoption.review.summary import Summary
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.categories import Category
 from cronledger.model.errors.refusal import Refusal
@@ -15,10 +15,10 @@ from cronledger.model.urls import without_credentials
 from cronledger.panel.pull_settings import PanelSource, panel_sources
 from cronledger.panel.ql_rows import NotCarried, has_credential, is_ql_line, ql_calls
 from cronledger.panel.reader import Panel
-from cronledger.panel.subscriptions import Subscription
+from cronledger.panel.subscriptions import PanelSubscription
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor
-from cronledger.subscriptions.edit import Edit, edit_subscription, keep_ql_line
+from cronledger.subscriptions.edit import SubscriptionEdit, edit_subscription, keep_ql_line
 from cronledger.subscriptions.read import heads
 
 _HOOKS = ("before", "after")
@@ -28,7 +28,7 @@ _HOOKS = ("before", "after")
 class Pulling:
     """The subscriptions that are not yet pulled here, or lack their secrets."""
 
-    subscriptions: list[tuple[Subscription, PanelSource]] = field(default_factory=list)
+    subscriptions: list[tuple[PanelSubscription, PanelSource]] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
@@ -49,14 +49,20 @@ def find_pulling(panel: Panel, actor: Actor, summary: Summary, *, consents: bool
     return found
 
 
-def _has_come(subscription: Subscription, head: Row | None) -> bool:
+def _has_come(subscription: PanelSubscription, head: Row | None) -> bool:
     if head is None or not head["is_pulled"]:
         return False
     return bool(head["secret_ref"]) or not subscription.left_behind
 
 
 def bring_pulling(
-    panel: Panel, actor: Actor, vault: Vault, found: Pulling, summary: Summary, *, consents: bool
+    panel: Panel,
+    actor: Actor,
+    secret_store: SecretStore,
+    found: Pulling,
+    summary: Summary,
+    *,
+    consents: bool,
 ) -> list[int]:
     """Returns the ids that may now be pulled. A switch that is off comes without consent too."""
     stored = _adopted(panel, actor) if found.subscriptions else {}
@@ -67,7 +73,7 @@ def bring_pulling(
         switches = {key: is_on for key, is_on in source.switches.items() if head[key] is None}
         if not consents:
             off = {key: False for key, is_on in switches.items() if not is_on}
-            edit_subscription(actor, vault, head, Edit({}, off, {}))
+            edit_subscription(actor, secret_store, head, SubscriptionEdit({}, off, {}))
             continue
         key = f"subscription:{each.id}"
         summary.left_behind.pop(key, None)
@@ -81,10 +87,12 @@ def bring_pulling(
         options = switches | {"is_pulled": True}
         is_as_it_came = not head["secret_ref"] and head["url"] == without_credentials(source.url)
         edit = (
-            Edit({"url": source.url}, options, secrets) if is_as_it_came else Edit({}, options, {})
+            SubscriptionEdit({"url": source.url}, options, secrets)
+            if is_as_it_came
+            else SubscriptionEdit({}, options, {})
         )
         try:
-            edit_subscription(actor, vault, head, edit)
+            edit_subscription(actor, secret_store, head, edit)
             brought.append(each.id)
         except Refusal as refusal:
             summary.left_behind[key] = f"Pulling the subscription {each.name}. {_cause(refusal)}"
@@ -93,7 +101,9 @@ def bring_pulling(
     return brought
 
 
-def bring_ql_credentials(panel: Panel, actor: Actor, vault: Vault, summary: Summary) -> None:
+def bring_ql_credentials(
+    panel: Panel, actor: Actor, secret_store: SecretStore, summary: Summary
+) -> None:
     """Those that were taken out of the adopted rows' commands."""
     for legacy_id, line in panel.optional("Crontabs", "ql_commands"):
         if not (is_ql_line(line.strip(JS_SPACE)) and _is_adopted(actor, legacy_id)):
@@ -101,7 +111,7 @@ def bring_ql_credentials(panel: Panel, actor: Actor, vault: Vault, summary: Summ
         try:
             for words in ql_calls(line):
                 if has_credential(words, line) and (fields := pull_fields(words)):
-                    keep_ql_line(actor, vault, fields, unless_kept=True)
+                    keep_ql_line(actor, secret_store, fields, unless_kept=True)
         except NotCarried:  # it has changed since, which the edits tell
             continue
         except Refusal as refusal:

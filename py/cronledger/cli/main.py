@@ -8,7 +8,7 @@ from importlib import import_module
 
 import click
 
-from cronledger.cli.common.global_options import Group, Settings
+from cronledger.cli.common.global_options import GlobalOptions, Group
 from cronledger.cli.common.output import print_refusal
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.notices import listening, print_notice
@@ -69,11 +69,11 @@ class _Root(Group):
         return command
 
     def invoke(self, ctx: click.Context) -> None:
-        settings = ctx.ensure_object(Settings)
+        options = ctx.ensure_object(GlobalOptions)
         held: list[str] = []
 
         def hear(notice: str) -> None:
-            if settings.as_json:  # a refusal may follow, and must be all that is on stderr
+            if options.as_json:  # a refusal may follow, and must be all that is on stderr
                 held.append(notice)
             else:
                 print_notice(notice)
@@ -88,7 +88,7 @@ class _Root(Group):
             raise  # click ends quietly
         except (Refusal, OSError) as error:
             refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
-            print_refusal(refusal, as_json=settings.as_json, notices=held)
+            print_refusal(refusal, as_json=options.as_json, notices=held)
             held.clear()
             ctx.exit(1)
         finally:

@@ -4,7 +4,13 @@ import sys
 
 import click
 
-from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import (
+    NAME,
+    GlobalOptions,
+    Group,
+    json_option,
+    pass_options,
+)
 from cronledger.cli.common.hidden_input import read_hidden
 from cronledger.cli.common.output import Columns, Record, print_list, print_result, time_column
 from cronledger.notifications import channels
@@ -30,8 +36,8 @@ def notify() -> None:
 @_name_argument
 @click.option("--replace", is_flag=True, help="Give a channel of this name a new address.")
 @json_option
-@pass_settings
-def add(settings: Settings, name: str, replace: bool) -> None:
+@pass_options
+def add(options: GlobalOptions, name: str, replace: bool) -> None:
     """Add a channel. Its Apprise URL is asked for, or piped; so is a webhook, as JSON."""
     if click.get_current_context().args or not sys.stdin:
         raise click.UsageError("Give the URL on standard input: arguments are seen by everyone.")
@@ -40,19 +46,19 @@ def add(settings: Settings, name: str, replace: bool) -> None:
     else:
         piped = sys.stdin.buffer.read(2 * channels.MAX_ADDRESS_BYTES)
         address = piped.decode(errors="surrogateescape")
-    with settings.actor(Role.OPERATOR) as actor:
-        vault = settings.vault(actor.store)
-        channels.add_channel(actor, vault, name, address, replace=replace)
+    with options.actor(Role.OPERATOR) as actor:
+        secret_store = options.secret_store(actor.store)
+        channels.add_channel(actor, secret_store, name, address, replace=replace)
     line = f"created: {name}. Try it with `cronledger notify test {name}`."
-    print_result({"status": "created", "name": name}, line, as_json=settings.as_json)
+    print_result({"status": "created", "name": name}, line, as_json=options.as_json)
 
 
 @notify.command("list")
 @json_option
-@pass_settings
-def list_channels(settings: Settings) -> None:
+@pass_options
+def list_channels(options: GlobalOptions) -> None:
     """List the channels, and how the last attempt at each went."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         zone = project_zone(actor)
         columns: Columns = {
             "NAME": "name",
@@ -62,30 +68,30 @@ def list_channels(settings: Settings) -> None:
             "ERROR": "error",
         }
         found = channels.list_channels(actor)
-        print_list(found, columns, as_json=settings.as_json, shorten=("BY",), zone=zone)
+        print_list(found, columns, as_json=options.as_json, shorten=("BY",), zone=zone)
 
 
 @notify.command()
 @click.argument("name", type=NAME, required=False, callback=_not_an_address)
 @json_option
-@pass_settings
-def test(settings: Settings, name: str | None) -> None:
+@pass_options
+def test(options: GlobalOptions, name: str | None) -> None:
     """Send a test to a channel, or to each, and wait for the answer. It needs no `serve`."""
-    with settings.actor(Role.OPERATOR) as actor:
-        names = channels.try_channels(actor, settings.vault(actor.store), name)
+    with options.actor(Role.OPERATOR) as actor:
+        names = channels.try_channels(actor, options.secret_store(actor.store), name)
     line = f"sent: {', '.join(names)}."
-    print_result({"status": "sent", "channels": names}, line, as_json=settings.as_json)
+    print_result({"status": "sent", "channels": names}, line, as_json=options.as_json)
 
 
 @notify.command()
 @_name_argument
 @json_option
-@pass_settings
-def remove(settings: Settings, name: str) -> None:
+@pass_options
+def remove(options: GlobalOptions, name: str) -> None:
     """Remove a channel, and give up what is waiting for it."""
-    with settings.actor(Role.OPERATOR) as actor:
-        channels.remove_channel(actor, settings.vault(actor.store), name)
-    print_result({"status": "removed", "name": name}, f"Removed {name}.", as_json=settings.as_json)
+    with options.actor(Role.OPERATOR) as actor:
+        channels.remove_channel(actor, options.secret_store(actor.store), name)
+    print_result({"status": "removed", "name": name}, f"Removed {name}.", as_json=options.as_json)
 
 
 @notify.command()
@@ -93,10 +99,10 @@ def remove(settings: Settings, name: str) -> None:
     "--limit", type=click.IntRange(1, 1_000_000), default=50, metavar="N", help="Default: 50."
 )
 @json_option
-@pass_settings
-def log(settings: Settings, limit: int) -> None:
+@pass_options
+def log(options: GlobalOptions, limit: int) -> None:
     """List the notifications of the last 30 days, the newest first. Never a script's text."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         zone = project_zone(actor)
         columns: Columns = {
             "TIME": time_column("queued_at_ms", zone, seconds=False),
@@ -107,7 +113,7 @@ def log(settings: Settings, limit: int) -> None:
             "ERROR": "error",
         }
         found = channels.notification_log(actor, limit)
-        print_list(found, columns, as_json=settings.as_json, shorten=("ABOUT",), zone=zone)
+        print_list(found, columns, as_json=options.as_json, shorten=("ABOUT",), zone=zone)
 
 
 def _about(notification: Record) -> object:

@@ -6,7 +6,13 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import (
+    NAME,
+    GlobalOptions,
+    Group,
+    json_option,
+    pass_options,
+)
 from cronledger.cli.common.options import age_in_ms
 from cronledger.cli.common.output import (
     Columns,
@@ -20,13 +26,14 @@ from cronledger.cli.common.output import (
 )
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
 from cronledger.model.units.instants import past_instant_ms
-from cronledger.runs import queue as operations
+from cronledger.runs import queue
 from cronledger.runs.logs import newest_run_id, read_log
+from cronledger.runs.pruning import RunPruning
 from cronledger.runtime.node.disk_reserve import with_room
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 
-RUN_ID = click.IntRange(1, operations.LAST_RUN_ID)
+RUN_ID = click.IntRange(1, queue.LAST_RUN_ID)
 
 
 @click.group(cls=Group)
@@ -66,63 +73,63 @@ def print_runs(found: Iterable[Record], zone: ZoneInfo, *, as_json: bool) -> Non
 @click.option(
     "--state",
     "states",
-    type=click.Choice(operations.STATES),
+    type=click.Choice(queue.STATES),
     multiple=True,
     metavar="STATE",
-    help=f"Repeat it for more: {', '.join(operations.STATES)}.",
+    help=f"Repeat it for more: {', '.join(queue.STATES)}.",
 )
 @click.option("--since", type=NAME, metavar="WHEN", help="Such as 2h, 7d or '2026-01-17 08:00'.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Default: 30; all with --json.")
 @json_option
-@pass_settings
+@pass_options
 def list_runs(
-    settings: Settings,
+    options: GlobalOptions,
     task_id: str | None,
     states: tuple[str, ...],
     since: str | None,
     limit: int | None,
 ) -> None:
     """List the runs, the newest first."""
-    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+    with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
         zone = project_zone(actor)
-        found = operations.list_runs(
+        found = queue.list_runs(
             actor,
             task_id,
             states=states,
             since_ms=past_instant_ms(since, zone, actor.store.now_ms()) if since else None,
-            limit=limit or (None if settings.as_json else 30),
+            limit=limit or (None if options.as_json else 30),
         )
-        print_runs(found, zone, as_json=settings.as_json)
+        print_runs(found, zone, as_json=options.as_json)
 
 
 @runs.command()
 @click.argument("run_id", metavar="[RUN]", type=RUN_ID, required=False)
 @click.option("--task", "task_id", type=NAME, metavar="TASK", help="This task's newest run.")
 @click.option("-f", "--follow", is_flag=True, help="Wait for it to start, and read until it ends.")
-@pass_settings
-def log(settings: Settings, run_id: int | None, task_id: str | None, follow: bool) -> None:
+@pass_options
+def log(options: GlobalOptions, run_id: int | None, task_id: str | None, follow: bool) -> None:
     """Print a run's log, which is on the machine that ran it."""
     if bool(run_id) == bool(task_id):
         raise click.UsageError("Give either RUN or --task.")
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         run_id = run_id or newest_run_id(actor, str(task_id), or_queued=follow)
-        if follow and operations.find_run(actor, run_id)["state"] == "queued":
+        if follow and queue.find_run(actor, run_id)["state"] == "queued":
             say(f"Run {run_id} is waiting for a `serve` to start it.", sys.stderr)
         show = log_printer()
-        for data in read_log(actor, settings.home_folder, run_id, follow=follow):
+        for data in read_log(actor, options.home_folder, run_id, follow=follow):
             show(data)
 
 
 @runs.command()
 @click.argument("run_id", metavar="RUN", type=RUN_ID)
 @json_option
-@pass_settings
-def stop(settings: Settings, run_id: int) -> None:
+@pass_options
+def stop(options: GlobalOptions, run_id: int) -> None:
     """Cancel a queued run, or have its node stop a running one."""
-    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
-        state = with_room(settings.home_folder, lambda: operations.stop_run(actor, run_id))["state"]
+    with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        state = with_room(options.home_folder, lambda: queue.stop_run(actor, run_id))["state"]
     line = f"Run {run_id} is {'being stopped' if state == 'running' else state}."
-    print_result({"id": run_id, "state": state}, line, as_json=settings.as_json)
+    print_result({"id": run_id, "state": state}, line, as_json=options.as_json)
 
 
 @runs.command()
@@ -134,14 +141,14 @@ def stop(settings: Settings, run_id: int) -> None:
     help="Since the run ended. A bare number is seconds. Default: 30d.",
 )
 @json_option
-@pass_settings
-def prune(settings: Settings, age: str) -> None:
+@pass_options
+def prune(options: GlobalOptions, age: str) -> None:
     """Delete finished runs, and their logs on this machine."""
     age_ms = age_in_ms(age)
     # Whoever types 30 may well mean days, and nothing brings a run back.
     if age_ms and not age[-1].isalpha() and is_at_a_terminal():
         require_agreement(f"Delete every run that ended over {age} seconds ago?", yes=False)
-    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
-        deleted, logs = operations.prune(actor, settings.home_folder, age_ms)
+    with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        deleted, logs = RunPruning(actor, options.home_folder, age_ms).run()
     line = f"Deleted {counted(deleted, 'run')} and {counted(logs, 'log')}."
-    print_result({"runs": deleted, "logs": logs}, line, as_json=settings.as_json)
+    print_result({"runs": deleted, "logs": logs}, line, as_json=options.as_json)

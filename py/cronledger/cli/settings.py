@@ -5,13 +5,13 @@ import click
 from cronledger.cli.common.global_options import (
     NAME,
     TEXT,
+    GlobalOptions,
     Group,
-    Settings,
     json_option,
-    pass_settings,
+    pass_options,
 )
 from cronledger.cli.common.output import Columns, print_list, print_result, time_column
-from cronledger.settings import values as operations
+from cronledger.settings import values
 from cronledger.store.base import Role
 
 
@@ -22,51 +22,51 @@ def setting() -> None:
 
 @setting.command("list")
 @json_option
-@pass_settings
-def list_settings(settings: Settings) -> None:
+@pass_options
+def list_settings(options: GlobalOptions) -> None:
     """List every setting, with its value or its default."""
     columns: Columns = {"NAME": "name", "VALUE": "value", "SET": "is_set", "MEANING": "meaning"}
-    with settings.actor(Role.OPERATOR) as actor:
-        found = operations.list_settings(actor)
-    print_list(found, columns, as_json=settings.as_json, shorten=("VALUE", "MEANING"))
+    with options.actor(Role.OPERATOR) as actor:
+        found = values.list_settings(actor)
+    print_list(found, columns, as_json=options.as_json, shorten=("VALUE", "MEANING"))
 
 
 @setting.command("set")
 @click.argument("name", type=NAME)
 @click.argument("value", type=TEXT)
 @json_option
-@pass_settings
-def set_setting(settings: Settings, name: str, value: str) -> None:
+@pass_options
+def set_setting(options: GlobalOptions, name: str, value: str) -> None:
     """Give a setting a value, as a new revision."""
-    _set(settings, name, value)
+    _set(options, name, value)
 
 
 @setting.command()
 @click.argument("name", type=NAME)
 @json_option
-@pass_settings
-def unset(settings: Settings, name: str) -> None:
+@pass_options
+def unset(options: GlobalOptions, name: str) -> None:
     """Go back to a setting's default."""
-    _set(settings, name, None)
+    _set(options, name, None)
 
 
-def _set(settings: Settings, name: str, value: str | None) -> None:
-    with settings.actor(Role.OPERATOR) as actor:
-        now, changed = operations.set_setting(actor, name, value)
+def _set(options: GlobalOptions, name: str, value: str | None) -> None:
+    with options.actor(Role.OPERATOR) as actor:
+        now, changed = values.set_setting(actor, name, value)
     status = "created" if changed else "existing"
     lines = [f"{status}: {name} is {now['value'] or 'none'}."]
     if name == "timezone" and changed:
         lines.append("Schedules keep the zones that they have. `task edit --timezone` moves one.")
-    print_result({"status": status, **now}, *lines, as_json=settings.as_json)
+    print_result({"status": status, **now}, *lines, as_json=options.as_json)
 
 
 @setting.command()
 @json_option
-@pass_settings
-def history(settings: Settings) -> None:
+@pass_options
+def history(options: GlobalOptions) -> None:
     """List who set what, and when."""
-    with settings.actor(Role.OPERATOR) as actor:
-        zone = operations.project_zone(actor)
+    with options.actor(Role.OPERATOR) as actor:
+        zone = values.project_zone(actor)
         columns: Columns = {
             "TIME": time_column("created_at_ms", zone),
             "BY": "created_by",
@@ -75,5 +75,5 @@ def history(settings: Settings) -> None:
                 "(default)" if revision["value"] is None else revision["value"]
             ),
         }
-        found = operations.setting_history(actor)
-        print_list(found, columns, as_json=settings.as_json, shorten=("BY", "VALUE"), zone=zone)
+        found = values.setting_history(actor)
+        print_list(found, columns, as_json=options.as_json, shorten=("BY", "VALUE"), zone=zone)

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import TypedDict
 
 from cronledger.envs.changes import ChangedRow, row_changes
-from cronledger.envs.versions import Ask, Revision, revise, version_of
+from cronledger.envs.versions import Ask, EnvChange, revise, version_of
 from cronledger.keys.secret_ref import SecretRef
-from cronledger.keys.secret_store import SECRET_NAME, Vault
+from cronledger.keys.secret_store import SECRET_NAME, SecretStore
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor, authorize
@@ -28,7 +28,7 @@ class HistoryRow(TypedDict):
 
 
 def history(
-    actor: Actor, vault: Vault, limit: int = MOST_ENTRIES, skipped: int = 0
+    actor: Actor, secret_store: SecretStore, limit: int = MOST_ENTRIES, skipped: int = 0
 ) -> Iterator[HistoryRow]:
     """The newest first. The store knows no names, so they come from comparing the versions."""
     authorize(actor, "env.list")
@@ -36,7 +36,7 @@ def history(
 
     @lru_cache(maxsize=2)  # each version is compared with the one on either side
     def opened(secret_ref: str | None) -> Bundle:
-        return vault.open(secret_ref)
+        return secret_store.open(secret_ref)
 
     for entry in entries[skipped:]:
         changes, unreadable = None, None
@@ -70,12 +70,12 @@ def newest_version(actor: Actor) -> int | None:
 
 def restore(
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     version: int,
     ask: Ask[None] | None = None,
     *,
     after_version: int | None = None,
-) -> Revision[None]:
+) -> EnvChange[None]:
     """Append a new version with the rows of an old one. One after `after_version` is a conflict."""
     secret_ref = str(SecretRef(actor.project_id, SECRET_NAME, version))
 
@@ -88,8 +88,8 @@ def restore(
             raise Refusal("secret_pruned", version=version)
         if after_version is not None and after_version != newest_version(actor):
             raise Refusal("envs_edited_meanwhile")
-        old = vault.open(secret_ref)
+        old = secret_store.open(secret_ref)
         bundle.rows, bundle.last_id = old.rows, max(old.last_id, bundle.last_id)
         bundle.details = old.details
 
-    return revise(actor, vault, take_old_rows, "env.restore", target=str(version), ask=ask)
+    return revise(actor, secret_store, take_old_rows, "env.restore", target=str(version), ask=ask)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from cronledger.envs.panel_export import Entry, export_entries
+from cronledger.envs.panel_export import ExportedEnv, export_entries
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.config_file import Line, config_lines
@@ -32,7 +32,7 @@ def env_file_of(text: str, path: Path | str) -> EnvFile:
     return EnvFile("line", partial(import_lines, lines=lines))
 
 
-def _import_entries(bundle: Bundle, entries: list[Entry]) -> list[Line]:
+def _import_entries(bundle: Bundle, entries: list[ExportedEnv]) -> list[Line]:
     """Rows of one name become its accounts, in the file's order."""
     active, judged = _active_names(bundle), []
     kept = {(row.name, row.value) for row in bundle.rows}

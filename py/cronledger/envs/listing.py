@@ -9,13 +9,12 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
 from cronledger.model.environment import NO_DETAILS, Bundle, EnvRow
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.units.instants import panel_instant_ms
 
 _TOP, _STEP = 4_500_000_000_000_000, 10_000_000_000
 _LIKE_AS_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
@@ -138,13 +137,3 @@ def _require_unique(bundle: Bundle, ids: Collection[int]) -> None:
             if (row.name, row.value) in seen:
                 raise Refusal("env_row_is_unique")
             seen.add((row.name, row.value))
-
-
-@lru_cache(maxsize=1024)
-def panel_instant_ms(text: str | None) -> int:
-    """0 if it is none. The panel writes a space before the offset, which Python does not take."""
-    try:
-        instant = datetime.fromisoformat((text or "").replace(" +", "+"))
-    except ValueError:
-        return 0
-    return round(instant.timestamp() * 1000) if 1970 < instant.year < 9999 else 0

@@ -15,14 +15,14 @@ _BEGINS_AS_JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*")')
 _IS_ENABLED = {None: True, "0": True, "1": False}  # by the panel's status
 
 
-class Entry(NamedTuple):
+class ExportedEnv(NamedTuple):
     number: int  # in the list, from 1
     name: str | None
     row: EnvRow | None = None
     left_because: str | None = None
 
 
-def export_entries(text: str, path: Path | str) -> list[Entry] | None:
+def export_entries(text: str, path: Path | str) -> list[ExportedEnv] | None:
     """None if the text is not JSON."""
     if not _BEGINS_AS_JSON.match(text):
         return None
@@ -45,18 +45,18 @@ def _is_a_variable(fields: Any) -> bool:
     return isinstance(fields, dict) and {"name", "value"} <= fields.keys()
 
 
-def _entry(number: int, fields: Any) -> Entry:
+def _entry(number: int, fields: Any) -> ExportedEnv:
     if not _is_a_variable(fields):
-        return Entry(number, None, left_because="not a name and a value")
+        return ExportedEnv(number, None, left_because="not a name and a value")
     name, value = fields["name"], fields["value"]
     remark, status = fields.get("remarks"), fields.get("status")
     if not (isinstance(name, str) and is_shell_identifier(name)):
         # It is not shown, since it may be a value in the wrong place.
-        return Entry(number, None, left_because="no task could get that name")
+        return ExportedEnv(number, None, left_because="no task could get that name")
     if not (isinstance(value, str) and isinstance(remark, str | None)):
-        return Entry(number, name, left_because="the value or the remark is not text")
+        return ExportedEnv(number, name, left_because="the value or the remark is not text")
     if not is_storable(value + (remark or "")):
-        return Entry(number, name, left_because="not UTF-8")
+        return ExportedEnv(number, name, left_because="not UTF-8")
     if not (isinstance(status, str | None) and status in _IS_ENABLED):
-        return Entry(number, name, left_because="the status is not 0 or 1")
-    return Entry(number, name, EnvRow(0, name, value, remark or None, _IS_ENABLED[status]))
+        return ExportedEnv(number, name, left_because="the status is not 0 or 1")
+    return ExportedEnv(number, name, EnvRow(0, name, value, remark or None, _IS_ENABLED[status]))

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cronledger.envs import listing
-from cronledger.envs.versions import Address, DescribedRow, describe, newest
-from cronledger.keys.secret_store import Vault
+from cronledger.envs.versions import DescribedRow, RowChoice, describe, newest
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.task_line import is_shell_identifier
@@ -37,10 +37,10 @@ def accounts_by_name(bundle: Bundle, search: str = "") -> list[Account]:
     ]
 
 
-def read_account(actor: Actor, vault: Vault, row_id: int) -> EnvRow:
+def read_account(actor: Actor, secret_store: SecretStore, row_id: int) -> EnvRow:
     """The audit event names the row."""
     perform(actor, "begin_environment_change", operation="env.read", target=f"row {row_id}")
-    (row,) = Address(None, row_id).find(newest(actor, vault, with_values=False))
+    (row,) = RowChoice(None, row_id).find(newest(actor, secret_store, with_values=False))
     return row
 
 
@@ -63,7 +63,7 @@ def edit_account(
 ) -> None:
     """`seen` is the fingerprint that it had. No value leaves that as it is."""
     _require_a_name(name)
-    (row,) = Address(None, row_id).find(bundle)
+    (row,) = RowChoice(None, row_id).find(bundle)
     edited = row._replace(name=name, value=row.value if value is None else value)
     if remark != (row.remark or ""):
         edited = edited._replace(remark=remark)
@@ -76,7 +76,7 @@ def put_before(bundle: Bundle, row_id: int, other_id: int) -> None:
     """To ask for it twice is the same as once."""
     ids = [row.id for row in bundle.rows]
     for each in (row_id, other_id):
-        Address(None, each).find(bundle)
+        RowChoice(None, each).find(bundle)
     if ids.index(row_id) > ids.index(other_id):
         listing.pin(bundle, {row_id}, is_pinned=other_id in bundle.pinned_ids)
         ids = [row.id for row in bundle.rows if row.id != row_id]

@@ -9,7 +9,7 @@ from cronledger.access.tokens import digest_of
 from cronledger.envs import listing
 from cronledger.envs.listing import ListedEnv
 from cronledger.envs.versions import revise
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor, authorize, perform
@@ -28,8 +28,8 @@ class Fields(NamedTuple):
 class EnvRows:
     """Each change is one new version, whole or not at all."""
 
-    def __init__(self, actor: Actor, vault: Vault, token: str) -> None:
-        self._actor, self._vault, self._token = actor, vault, token
+    def __init__(self, actor: Actor, secret_store: SecretStore, token: str) -> None:
+        self._actor, self._secret_store, self._token = actor, secret_store, token
 
     def search(self, text: str | None) -> list[ListedEnv]:
         envs = _listed(self._read())
@@ -84,11 +84,11 @@ class EnvRows:
         reading = {"token_digest": digest_of(self._token), "position": newest["position"]}
         if not actor.store.call("token_has_read", project_id=actor.project_id, **reading):
             perform(actor, "note_token_read", **reading)
-        return self._vault.read(newest["secret_ref"]) if newest["secret_ref"] else None
+        return self._secret_store.read(newest["secret_ref"]) if newest["secret_ref"] else None
 
     def _revise(self, edit: Callable[[Bundle], list[int] | None]) -> list[ListedEnv]:
         """The rows whose ids the edit returns, as they are afterwards."""
-        done = revise(self._actor, self._vault, lambda bundle: (bundle, edit(bundle)))
+        done = revise(self._actor, self._secret_store, lambda bundle: (bundle, edit(bundle)))
         bundle, ids = done.result
         if ids and done.version is None:  # it shows values, and has left no event of its own
             self._read()

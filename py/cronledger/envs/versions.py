@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 from cronledger.envs.accounts import accounts_in, split_warnings
 from cronledger.envs.changes import ChangedRow, RowChange, losses, row_changes
-from cronledger.keys.secret_store import Vault, parsed_ref
+from cronledger.keys.secret_store import SecretStore, parsed_ref
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
@@ -30,7 +30,7 @@ class RevisionRow(TypedDict):
 
 
 @dataclass(frozen=True)
-class Revision(Generic[_Result]):
+class EnvChange(Generic[_Result]):
     """What an edit did, or would do."""
 
     result: _Result
@@ -49,10 +49,10 @@ class Revision(Generic[_Result]):
 
 
 # Is shown a trial of an edit, and raises a refusal to stop it.
-Ask = Callable[[Revision[_Result]], None]
+Ask = Callable[[EnvChange[_Result]], None]
 
 
-class Address(NamedTuple):
+class RowChoice(NamedTuple):
     """A whole variable, or one row of it."""
 
     name: str | None
@@ -71,13 +71,17 @@ class Address(NamedTuple):
         return found
 
 
-def newest(actor: Actor, vault: Vault, *, with_values: bool, operation: str = "env.list") -> Bundle:
+def newest(
+    actor: Actor, secret_store: SecretStore, *, with_values: bool, operation: str = "env.list"
+) -> Bundle:
     """A reading of the values is audited."""
     if with_values:
         perform(actor, "begin_environment_change", operation="env.read", target=None)
     else:
         authorize(actor, operation)
-    return vault.open(actor.store.call("environment", project_id=actor.project_id)["secret_ref"])
+    return secret_store.open(
+        actor.store.call("environment", project_id=actor.project_id)["secret_ref"]
+    )
 
 
 class DescribedRow(TypedDict):
@@ -110,22 +114,25 @@ def describe(rows: Iterable[EnvRow]) -> Iterator[DescribedRow]:
 
 
 def change(
-    actor: Actor, vault: Vault, edit: Callable[[Bundle], _Result], operation: str = "env.edit"
+    actor: Actor,
+    secret_store: SecretStore,
+    edit: Callable[[Bundle], _Result],
+    operation: str = "env.edit",
 ) -> tuple[_Result, int | None]:
     """`revise`, for a caller that wants only the edit's result and the new version, if any."""
-    done = revise(actor, vault, edit, operation)
+    done = revise(actor, secret_store, edit, operation)
     return done.result, done.version
 
 
 def revise(
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     edit: Callable[[Bundle], _Result],
     operation: str = "env.edit",
     *,
     target: str | None = None,
     ask: Ask[_Result] | None = None,
-) -> Revision[_Result]:
+) -> EnvChange[_Result]:
     """Edit the newest version under the Project's lock.
 
     With `ask`, the edit is first tried with no lock held, and may then lose no more than it did.
@@ -134,7 +141,7 @@ def revise(
     if ask:
         authorize(actor, operation)
         base = store.call("environment", project_id=actor.project_id)
-        trial, _ = _try(vault, base["secret_ref"], edit, operation)
+        trial, _ = _try(secret_store, base["secret_ref"], edit, operation)
         ask(trial)
     try:
         with writing(store):
@@ -143,13 +150,13 @@ def revise(
             )
             if verdict["outcome"] == "allowed":
                 base = store.call("environment", project_id=actor.project_id)
-                done, bundle = _try(vault, base["secret_ref"], edit, operation)
+                done, bundle = _try(secret_store, base["secret_ref"], edit, operation)
                 if trial and not set(done.lost) <= set(trial.lost):
                     raise Refusal("envs_changed_meanwhile")
                 if bundle is None:
                     raise _Unchanged
-                ref = vault.next_ref(actor.project_id)
-                vault.keep(ref, bundle)
+                ref = secret_store.next_ref(actor.project_id)
+                secret_store.keep(ref, bundle)
                 store.call(
                     "append_environment", after_position=base["position"], secret_ref=str(ref)
                 )
@@ -162,17 +169,20 @@ def revise(
 
 
 def _try(
-    vault: Vault, secret_ref: str | None, edit: Callable[[Bundle], _Result], operation: str
-) -> tuple[Revision[_Result], Bundle | None]:
+    secret_store: SecretStore,
+    secret_ref: str | None,
+    edit: Callable[[Bundle], _Result],
+    operation: str,
+) -> tuple[EnvChange[_Result], Bundle | None]:
     """With the bundle to keep, if there is a reason to keep one."""
-    bundle = vault.open(secret_ref)
+    bundle = secret_store.open(secret_ref)
     before, pinned = list(bundle.rows), bundle.pinned_ids
     result = edit(bundle)
-    revision = Revision(result, losses(row_changes(before, bundle.rows)), version_of(secret_ref))
+    revision = EnvChange(result, losses(row_changes(before, bundle.rows)), version_of(secret_ref))
     if (bundle.rows, bundle.pinned_ids) == (before, pinned) and operation != "env.rotate":
         return revision, None
     bundle.check()
-    bundle.note_changes(before, vault.store.now_ms())
+    bundle.note_changes(before, secret_store.store.now_ms())
     changed = {row.name for row in set(bundle.rows) - set(before)}
     warnings = split_warnings(row for row in bundle.rows if row.name in changed)
     return replace(revision, warnings=list(warnings.values())), bundle
@@ -190,7 +200,7 @@ def _replace(bundle: Bundle, rows: Iterable[EnvRow]) -> list[EnvRow]:
 
 
 def set_value(
-    bundle: Bundle, address: Address, value: str, remark: str | None, *, add: bool
+    bundle: Bundle, address: RowChoice, value: str, remark: str | None, *, add: bool
 ) -> list[EnvRow]:
     """The row that was set, and then any accounts that were disabled in its favour."""
     if address.name is not None and not is_shell_identifier(address.name):
@@ -209,7 +219,7 @@ def set_value(
     return _replace(bundle, [first, *disabled])
 
 
-def set_remark(bundle: Bundle, address: Address, remark: str) -> list[EnvRow]:
+def set_remark(bundle: Bundle, address: RowChoice, remark: str) -> list[EnvRow]:
     rows = address.find(bundle)
     return _replace(
         bundle,
@@ -217,7 +227,7 @@ def set_remark(bundle: Bundle, address: Address, remark: str) -> list[EnvRow]:
     )
 
 
-def set_enabled(bundle: Bundle, address: Address, *, enabled: bool) -> list[EnvRow]:
+def set_enabled(bundle: Bundle, address: RowChoice, *, enabled: bool) -> list[EnvRow]:
     rows = address.find(bundle)
     if enabled and not all(is_shell_identifier(row.name or "") for row in rows):
         raise Refusal("env_name_invalid")
@@ -226,7 +236,7 @@ def set_enabled(bundle: Bundle, address: Address, *, enabled: bool) -> list[EnvR
     )
 
 
-def remove(bundle: Bundle, address: Address) -> list[EnvRow]:
+def remove(bundle: Bundle, address: RowChoice) -> list[EnvRow]:
     removed = address.find(bundle)
     ids = {row.id for row in removed}
     bundle.rows = [row for row in bundle.rows if row.id not in ids]

@@ -17,7 +17,7 @@ def authenticate(store: Store, home: Home, user: str | None) -> str:
     first = store.call("first_user").get("subject_id")
     if first is None:
         raise Refusal("not_initialised", what="The store")
-    if store.is_server:
+    if store.is_postgres:
         login: str = store.call("login")["subject_id"]
         if user not in (None, login):
             raise Refusal("user_is_the_login", login=login)
@@ -39,7 +39,7 @@ class NewCredential:
         self.digest: bytes | None = None
         self._home, self._user = home, user
         self._new_secret: str | None = None
-        if store.is_server:
+        if store.is_postgres:
             return
         if os.path.lexists(home.credential_file(user)):
             secret = _read_secret(home, user)

@@ -45,7 +45,7 @@ class Envelopes:
     @cached_property
     def store_name(self) -> str:
         """What the home knows this store by. A file in the home keeps its name if that moves."""
-        if self._store.is_server:
+        if self._store.is_postgres:
             return server_store_name(self._store.call("store_identity")["store_id"])
         path = Path(self._store.call("store_file")["file"]).resolve()
         home = self._home.path.resolve()
@@ -77,7 +77,7 @@ class Envelopes:
         key, nonce = self.keyring.active(), secrets.token_bytes(_NONCE_BYTES)
         KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
         ciphertext = encrypt(key.secret, nonce, plain, _bound_to(ref, key))
-        if self._store.is_server:
+        if self._store.is_postgres:
             sealed = {"nonce": nonce, "ciphertext": ciphertext}
             encoded = {name: base64.b64encode(data).decode() for name, data in sealed.items()}
             make_private_folder(self.folder.parent)
@@ -91,23 +91,23 @@ class Envelopes:
         self.keyring.create_if_missing()
 
     def has(self, ref: SecretRef) -> bool:
-        return self._store.is_server and (self.folder / ref.file_name).exists()
+        return self._store.is_postgres and (self.folder / ref.file_name).exists()
 
     def names(self) -> list[str]:
         """Of the files."""
-        files = self.folder.glob(ENVELOPE_FILES) if self._store.is_server else ()
+        files = self.folder.glob(ENVELOPE_FILES) if self._store.is_postgres else ()
         return [path.name for path in files]
 
     def remove(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)
 
     def require_within_reach(self, ref: SecretRef) -> None:
-        if self._store.is_server and not self.folder.is_dir():
+        if self._store.is_postgres and not self.folder.is_dir():
             raise Refusal("secret_file_missing", version=ref.version, folder=self.folder)
 
     def envelope(self, ref: SecretRef) -> Envelope:
         try:
-            if not self._store.is_server:
+            if not self._store.is_postgres:
                 return Envelope(**self._store.call("envelope", secret_ref=str(ref)))
             # It may be a link on a mounted volume that anyone can read: the key is what is private.
             document = json.loads((self.folder / ref.file_name).read_bytes())
@@ -122,7 +122,7 @@ class Envelopes:
             raise Refusal("secret_not_authentic", version=ref.version) from None
 
     def _holds_secrets(self) -> bool:
-        has_files = self._store.is_server and any(self.folder.glob(ENVELOPE_FILES))
+        has_files = self._store.is_postgres and any(self.folder.glob(ENVELOPE_FILES))
         return has_files or bool(self._store.call("holds_secrets"))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, require_allowed, verdict_of
@@ -16,7 +16,7 @@ def newest_secrets(store: Store) -> list[Row]:
 
 def put_secrets(
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     operation: str,
     kind: str,
     contents: Mapping[str, bytes | None],
@@ -30,7 +30,7 @@ def put_secrets(
             if seen is not None and seen != revisions_of(actor, kind):
                 raise Refusal("edited_meanwhile")
             for name, content in contents.items():
-                _put(actor, vault, kind, name, content)
+                _put(actor, secret_store, kind, name, content)
     require_allowed(verdict)
 
 
@@ -40,7 +40,7 @@ def revisions_of(actor: Actor, kind: str) -> dict[str, int]:
     return {row["name"]: row["revision"] for row in rows}
 
 
-def encrypt_anew(actor: Actor, vault: Vault) -> None:
+def encrypt_anew(actor: Actor, secret_store: SecretStore) -> None:
     """Under the key that is now active."""
     if not _of_project(actor):
         return
@@ -48,7 +48,13 @@ def encrypt_anew(actor: Actor, vault: Vault) -> None:
         verdict = verdict_of(actor, "begin_secret_change", operation="env.rotate", target=None)
         if verdict["outcome"] == "allowed":
             for secret in _of_project(actor):  # read again, under the Project's lock
-                _put(actor, vault, secret["kind"], secret["name"], vault.read(secret["secret_ref"]))
+                _put(
+                    actor,
+                    secret_store,
+                    secret["kind"],
+                    secret["name"],
+                    secret_store.read(secret["secret_ref"]),
+                )
     require_allowed(verdict)
 
 
@@ -57,10 +63,12 @@ def _of_project(actor: Actor) -> list[Row]:
     return [secret for secret in found if secret["project_id"] == actor.project_id]
 
 
-def _put(actor: Actor, vault: Vault, kind: str, name: str, content: bytes | None) -> None:
+def _put(
+    actor: Actor, secret_store: SecretStore, kind: str, name: str, content: bytes | None
+) -> None:
     secret_ref = None
     if content is not None:
-        ref = vault.next_ref(actor.project_id, kind)
-        vault.write(ref, content)
+        ref = secret_store.next_ref(actor.project_id, kind)
+        secret_store.write(ref, content)
         secret_ref = str(ref)
     actor.store.call("put_secret", kind=kind, name=name, secret_ref=secret_ref)

@@ -19,7 +19,7 @@ _STEP_SECONDS, _NONCE_BYTES = 30, 12
 _PURPOSE = b"cronledger/second-factor@v1"
 
 
-class Stretched(NamedTuple):
+class DerivedKeys(NamedTuple):
     secret: str  # what the store judges
     key: bytes  # for the second factor. The store never sees it.
 
@@ -43,16 +43,16 @@ def check_password(password: str) -> None:
         raise Refusal("password_invalid")
 
 
-def new_stretching() -> str:
+def new_kdf_params() -> str:
     return f"{_COSTS} {secrets.token_hex(16)}"
 
 
-def stretch(password: str, stretching: str) -> Stretched:
+def derive_keys(password: str, kdf_params: str) -> DerivedKeys:
     """Phones and terminals may compose one accented letter differently."""
-    _, n, r, p, salt = stretching.split()
+    _, n, r, p, salt = kdf_params.split()
     given = unicodedata.normalize("NFKC", password).encode(errors="replace")
     both = hashlib.scrypt(given, salt=salt.encode(), n=int(n), r=int(r), p=int(p), maxmem=2**27)
-    return Stretched(both[:32].hex(), both[32:])
+    return DerivedKeys(both[:32].hex(), both[32:])
 
 
 def new_second_factor() -> str:

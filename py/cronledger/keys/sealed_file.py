@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from cronledger.keys.cipher import decrypt, encrypt
-from cronledger.keys.passwords import stretch
+from cronledger.keys.passwords import derive_keys
 from cronledger.model.errors.refusal import Refusal
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ _MORE, _LAST = b"+", b"."  # the first byte of each chunk, so that a cut cannot 
 
 def _header_and_key(passphrase: str, salt: bytes) -> tuple[bytes, bytes]:
     """The checksum only tells a damaged header from a wrong passphrase."""
-    stretched = stretch(passphrase, f"{_COSTS} {salt.hex()}")
-    header = _MAGIC + salt + bytes.fromhex(stretched.secret)
-    return header + _checksum(header), stretched.key
+    derived = derive_keys(passphrase, f"{_COSTS} {salt.hex()}")
+    header = _MAGIC + salt + bytes.fromhex(derived.secret)
+    return header + _checksum(header), derived.key
 
 
 def _checksum(data: bytes) -> bytes:

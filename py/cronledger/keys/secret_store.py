@@ -7,7 +7,7 @@ from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.secret_ref import SecretRef
-from cronledger.keys.vault import KeyValues
+from cronledger.keys.vault import VaultSecrets
 from cronledger.keys.vault_path import SecretsPlace, VaultPath, secrets_place
 from cronledger.model.canonical import canonical_json
 from cronledger.model.environment import Bundle
@@ -15,10 +15,10 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 
 SECRET_NAME = "environment"
-Custody = Envelopes | KeyValues
+Custody = Envelopes | VaultSecrets
 
 
-class Vault:
+class SecretStore:
     def __init__(self, store: Store, home: Home, folder: SecretsPlace | None = None) -> None:
         """With no folder or path, they are where the store says, or else in the home."""
         self.store, self.home, self._chosen = store, home, folder
@@ -27,7 +27,7 @@ class Vault:
     def custody(self) -> Custody:
         """There is no fallback: a choice that differs from the store's is refused."""
         store, chosen = self.store, self._chosen
-        recorded = store.call("custody").get("place") if store.is_server else None
+        recorded = store.call("custody").get("place") if store.is_postgres else None
         if chosen is None:
             return custody_at(store, self.home, secrets_place(recorded) if recorded else None)
         custody = custody_at(store, self.home, chosen)
@@ -37,7 +37,7 @@ class Vault:
 
     @property
     def is_external(self) -> bool:
-        return isinstance(self.custody, KeyValues)
+        return isinstance(self.custody, VaultSecrets)
 
     @property
     def keyring(self) -> Keyring:
@@ -67,7 +67,7 @@ class Vault:
 
     def write(self, ref: SecretRef, plain: bytes) -> None:
         """Within the transaction that will refer to it. It is kept for good when this returns."""
-        if self.store.is_server:
+        if self.store.is_postgres:
             self.store.call("hold_custody", place=self.custody.place)
         self.custody.write(ref, plain)
 
@@ -78,13 +78,13 @@ class Vault:
 
     def key_id_of(self, secret_ref: str) -> str | None:
         """None if no key of ours encrypts it."""
-        if isinstance(self.custody, KeyValues):
+        if isinstance(self.custody, VaultSecrets):
             return None
         return self.custody.envelope(parsed_ref(secret_ref)).key_id
 
     def remove_destroyed(self) -> Iterator[str]:
         """Those that are still there, though the store has destroyed their versions."""
-        if self.store.is_server and self.store.call("store_identity"):
+        if self.store.is_postgres and self.store.call("store_identity"):
             names = canonical_json(self.custody.names())
             for found in list(self.store.rows("files_of_destroyed_secrets", names_json=names)):
                 self.custody.remove(found["name"])
@@ -94,9 +94,9 @@ class Vault:
 def custody_at(store: Store, home: Home, place: SecretsPlace | None) -> Custody:
     if not isinstance(place, VaultPath):
         return Envelopes(store, home, place)
-    if not store.is_server:
+    if not store.is_postgres:
         raise Refusal("vault_needs_postgres")
-    return KeyValues(place, str(store.call("store_identity").get("store_id")))
+    return VaultSecrets(place, str(store.call("store_identity").get("store_id")))
 
 
 def parsed_ref(secret_ref: str) -> SecretRef:

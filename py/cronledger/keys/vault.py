@@ -21,7 +21,7 @@ class _NotThere(Exception):
     pass
 
 
-class KeyValues:
+class VaultSecrets:
     # After a wait in vain, the runs that come next fail at once, and hold up no scheduler.
     _silent_until: ClassVar[float] = 0
 
@@ -87,7 +87,7 @@ class KeyValues:
         except ImportError:
             raise Refusal("vault_client_missing") from None
         address = _address()
-        if time.monotonic() < KeyValues._silent_until:
+        if time.monotonic() < VaultSecrets._silent_until:
             raise Refusal("vault_unreachable", cause="it did not answer in time")
         client = hvac.Client(
             address,
@@ -109,7 +109,7 @@ class KeyValues:
         except requests.exceptions.SSLError:
             raise Refusal("vault_unreachable", cause="its certificate is not trusted") from None
         except requests.Timeout:
-            KeyValues._silent_until = time.monotonic() + 2 * _TIMEOUT_SECONDS
+            VaultSecrets._silent_until = time.monotonic() + 2 * _TIMEOUT_SECONDS
             raise Refusal("vault_unreachable", cause="it did not answer in time") from None
         except (requests.exceptions.InvalidHeader, UnicodeEncodeError):  # they quote the token
             cause = "it, or the namespace, is not one word of ASCII"

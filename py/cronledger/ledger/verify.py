@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from cronledger.keys.kept_secrets import newest_secrets
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.readiness import require_migrated, schema_changes
@@ -26,7 +26,7 @@ class Verification:
             self.faults.append({"fault": fault, "item": item})
 
 
-def verify(store: Store, vault: Vault | None) -> Verification:
+def verify(store: Store, secret_store: SecretStore | None) -> Verification:
     """With no vault, no secret is opened."""
     result = Verification()
     with store.snapshot():
@@ -42,15 +42,15 @@ def verify(store: Store, vault: Vault | None) -> Verification:
             result.batches += 1
             result.tasks += ledger["task_count"]
             result.triggers += ledger["trigger_count"]
-        if vault:
-            _open_secrets(vault, result)
+        if secret_store:
+            _open_secrets(secret_store, result)
     return result
 
 
-def _open_secrets(vault: Vault, result: Verification) -> None:
-    for line in newest_secrets(vault.store):
+def _open_secrets(secret_store: SecretStore, result: Verification) -> None:
+    for line in newest_secrets(secret_store.store):
         try:
-            vault.read(line["secret_ref"])
+            secret_store.read(line["secret_ref"])
             result.secrets += 1
         except Refusal as refusal:
             result.report(refusal.code, f"Project {line['project_id']}: {refusal.sentence}")

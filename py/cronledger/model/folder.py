@@ -31,7 +31,7 @@ _CODE_OF_ERROR = {
 Parts = Sequence[str]
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     name: str
     is_folder: bool
     size: int
@@ -54,7 +54,7 @@ class Folder:
         self.path, self._withheld_names = path, withheld_names
         self._withheld = {_identity(each.stat()) for each in withheld if each.exists()}
 
-    def entries(self, parts: Parts) -> list[Entry]:
+    def entries(self, parts: Parts) -> list[FolderEntry]:
         """Folders first. Links, and what is withheld, are left out."""
         found = []
         with self._errors(), suppress(FileNotFoundError), self.opened(parts) as folder:
@@ -62,7 +62,7 @@ class Folder:
                 with suppress(FileNotFoundError, Refusal):
                     status = self._checked(name, os.lstat(name, dir_fd=folder))
                     is_folder, changed = stat.S_ISDIR(status.st_mode), status.st_mtime_ns // 10**6
-                    found.append(Entry(name, is_folder, status.st_size, changed))
+                    found.append(FolderEntry(name, is_folder, status.st_size, changed))
         return sorted(found, key=lambda entry: (not entry.is_folder, entry.name))
 
     def read(self, parts: Parts) -> bytes | None:

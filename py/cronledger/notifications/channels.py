@@ -6,7 +6,7 @@ from typing import TypedDict, cast
 from uuid import uuid4
 
 from cronledger.keys.kept_secrets import put_secrets, revisions_of
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.send.delivery import Message, check, deliver
 from cronledger.notifications.send.failures import cause_of
@@ -79,7 +79,7 @@ def notification_log(actor: Actor, limit: int) -> Iterator[Notification]:
 
 
 def add_channel(
-    actor: Actor, vault: Vault, name: str, address: str, *, replace: bool = False
+    actor: Actor, secret_store: SecretStore, name: str, address: str, *, replace: bool = False
 ) -> None:
     """The address is an Apprise URL, or a webhook as JSON. Nothing is sent."""
     authorize(actor, "channel.set")
@@ -91,23 +91,25 @@ def add_channel(
         raise Refusal("channel_invalid", cause="it is empty, over 64 KiB, or not UTF-8 text")
     if error := check(address):
         raise Refusal("channel_invalid", cause=cause_of(error))
-    put_secrets(actor, vault, "channel.set", KIND, {name: address.encode()}, seen)
+    put_secrets(actor, secret_store, "channel.set", KIND, {name: address.encode()}, seen)
 
 
-def remove_channel(actor: Actor, vault: Vault, name: str) -> None:
+def remove_channel(actor: Actor, secret_store: SecretStore, name: str) -> None:
     """What was still waiting for it is given up."""
     authorize(actor, "channel.remove")
     _secret_ref(actor, name)
-    put_secrets(actor, vault, "channel.remove", KIND, {name: None})
+    put_secrets(actor, secret_store, "channel.remove", KIND, {name: None})
 
 
-def try_channels(actor: Actor, vault: Vault, name: str | None) -> list[str]:
+def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> list[str]:
     """Sends a test to one, or to all, and waits. Returns their names, unless any failed."""
     authorize(actor, "channel.test")
     refs = {name: _secret_ref(actor, name)} if name else _secret_refs(actor)
     if not refs:
         raise Refusal("channel_unknown", project_id=actor.project_id, name="to test")
-    errors = {each: _try(actor, each, vault.read(ref).decode()) for each, ref in refs.items()}
+    errors = {
+        each: _try(actor, each, secret_store.read(ref).decode()) for each, ref in refs.items()
+    }
     if failed := {each: cause_of(error) for each, error in errors.items() if error}:
         raise Refusal("channel_failed", name=", ".join(failed), cause="; ".join(failed.values()))
     return list(refs)

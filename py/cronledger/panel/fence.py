@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL, named_queries
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 
 QUERIES = named_queries(SQL / "sqlite" / "panel.sql")
 LOCK_WAIT_SECONDS = 10
@@ -21,7 +21,7 @@ class Fence:
     Nothing else in this process may open the file: closing it would drop the lock.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PanelLocation) -> None:
         self.source = source
         self.path, self._unpacked = source.path, source.unpacked
         self._connections = ExitStack()

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from cronledger.envs.listing import panel_instant_ms
 from cronledger.model.canonical import domain
 from cronledger.model.environment import EnvRow, RowDetails, check_row_totals
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.progress import Progress, unwatched
+from cronledger.model.units.instants import panel_instant_ms
 from cronledger.model.units.timezones import DEFAULT_TIMEZONE, timezone_named
 from cronledger.panel.fence import QUERIES, Fence
-from cronledger.panel.source import Source, located
-from cronledger.panel.subscriptions import Subscription, read_subscription
+from cronledger.panel.source import PanelLocation, located
+from cronledger.panel.subscriptions import PanelSubscription, read_subscription
 
 _CHUNK_ROWS = 250
 _ROW_DOMAIN = domain("source-row")
@@ -65,7 +65,7 @@ class Inventory:
     def add(self, source_digest: str) -> None:
         self._hash.update(source_digest.encode())
 
-    def hexdigest(self, subscriptions: list[Subscription]) -> str:
+    def hexdigest(self, subscriptions: list[PanelSubscription]) -> str:
         whole = self._hash.copy()
         whole.update("".join(each.digest() for each in subscriptions).encode())
         return whole.hexdigest()
@@ -98,7 +98,7 @@ class Panel:
         with self.fence.refusing():
             return self._query(query).fetchall() if self._columns(table) else []
 
-    def subscriptions(self) -> list[Subscription]:
+    def subscriptions(self) -> list[PanelSubscription]:
         if not self._columns("Subscriptions"):
             return []
         with self.fence.refusing():
@@ -106,7 +106,7 @@ class Panel:
             names = [column[0] for column in cursor.description]
             return [read_subscription(dict(zip(names, row, strict=True))) for row in cursor]
 
-    def mapped_subscriptions(self) -> list[Subscription]:
+    def mapped_subscriptions(self) -> list[PanelSubscription]:
         return self.subscriptions() if self.maps_subscriptions else []
 
     def timezone(self, chosen: str | None = None) -> ZoneInfo:
@@ -175,13 +175,13 @@ class Panel:
 
 
 @contextmanager
-def open_panel(source: Source, progress: Progress = unwatched) -> Iterator[Panel]:
+def open_panel(source: PanelLocation, progress: Progress = unwatched) -> Iterator[Panel]:
     with Fence(source) as fence:
         yield Panel(fence, progress)
 
 
 @contextmanager
-def checked_source(path: Path) -> Iterator[Source]:
+def checked_source(path: Path) -> Iterator[PanelLocation]:
     """A panel whose pages are sound. An archive stays unpacked until the block ends."""
     with located(path) as source:
         with open_panel(source) as panel:

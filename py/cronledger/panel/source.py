@@ -17,7 +17,7 @@ _DATABASE_PLACES = ("db", "data/db", ".")
 _TAR_MAGIC_AT = 257
 
 
-class Source(NamedTuple):
+class PanelLocation(NamedTuple):
     path: Path  # of the database, or of the archive
     unpacked: Connection | None = None  # an archive's database
     archived_config: ConfigFiles | None = None
@@ -42,7 +42,7 @@ class Source(NamedTuple):
 
 
 @contextmanager
-def located(path: Path) -> Iterator[Source]:
+def located(path: Path) -> Iterator[PanelLocation]:
     """Nothing in it is run, and of an archive only the database and the hooks are read."""
     try:
         path = _database_in(path) if path.is_dir() else path
@@ -51,7 +51,7 @@ def located(path: Path) -> Iterator[Source]:
         raise Refusal("source_unreadable", path=path, cause=error.strerror) from None
     if head.startswith(GZIP_MAGIC) or head.startswith(b"ustar", _TAR_MAGIC_AT):
         with unpacked(path) as (connection, contents):
-            yield Source(path, connection, contents.config, status, contents.scripts)
+            yield PanelLocation(path, connection, contents.config, status, contents.scripts)
         return
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if not head:
@@ -62,7 +62,7 @@ def located(path: Path) -> Iterator[Source]:
         raise Refusal("source_is_a_web_page", path=path)
     if start.startswith(b'{"') and path.suffix == ".db":
         raise Refusal("source_is_nedb", path=path)
-    yield Source(path)
+    yield PanelLocation(path)
 
 
 def _database_in(folder: Path) -> Path:

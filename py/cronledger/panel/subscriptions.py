@@ -12,7 +12,7 @@ MAX_FIELD_LENGTH = 4096
 _CARRIED = "alias blacklist branch dependences extensions kind name whitelist".split()
 
 
-class Subscription(NamedTuple):
+class PanelSubscription(NamedTuple):
     id: int
     birth: str | None
     name: str
@@ -23,7 +23,7 @@ class Subscription(NamedTuple):
         return digest("source-subscription", f"{self.id} {self.birth}", self.spec_json).hex()
 
 
-def read_subscription(row: dict[str, Any]) -> Subscription:
+def read_subscription(row: dict[str, Any]) -> PanelSubscription:
     """From a row of the query `subscriptions`, in which all but the id and the flags is text."""
     url = row["url"] or ""
     fields = {key: row[key] for key in _CARRIED}
@@ -38,7 +38,7 @@ def read_subscription(row: dict[str, Any]) -> Subscription:
         "the end of an overlong field": longest > MAX_FIELD_LENGTH,
     }
     spec = {key: text[:MAX_FIELD_LENGTH] if text else None for key, text in fields.items()}
-    return Subscription(
+    return PanelSubscription(
         row["id"],
         None if row["created_at"] is None else printable(row["created_at"]),
         spec["name"] or spec["alias"] or f"Subscription {row['id']}",

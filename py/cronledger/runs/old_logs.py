@@ -5,20 +5,20 @@ import time
 from contextlib import suppress
 
 from cronledger.model.scripts import data_folder_of
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.sweeping import old_log_pages, remove_files
 from cronledger.store.policy import Actor
 
 _DAY_SECONDS = 86_400
 
 
-def remove_old_logs(actor: Actor, site: Site, days: int) -> int:
+def remove_old_logs(actor: Actor, node_context: NodeContext, days: int) -> int:
     """Each task's newest is spared. Also those that scripts wrote in the panel's log folder."""
     rows = actor.store.rows("runs_whose_logs_stay", project_id=actor.project_id)
     spared, removed = {row["run_id"] for row in rows}, 0
-    for logs in old_log_pages(site.home, actor.project_id, days * _DAY_SECONDS * 1000):
+    for logs in old_log_pages(node_context.home, actor.project_id, days * _DAY_SECONDS * 1000):
         removed += remove_files([path for path, run_id in logs.items() if run_id not in spared])
-    scripts = site.scripts_of(actor.project_id)
+    scripts = node_context.scripts_of(actor.project_id)
     data = data_folder_of(scripts) if scripts else None
     if data and (data / "log").is_dir():
         for _, _, names, folder in os.fwalk(data / "log"):  # which follows no link

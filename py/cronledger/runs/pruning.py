@@ -1,28 +1,22 @@
-"""Deleting old runs and old versions of the Envs on request, also on a full disk."""
+"""Deleting old runs on request, also on a full disk."""
 
 import time
 from collections.abc import Callable
 from functools import partial
 
 from cronledger.keys.home import Home
-from cronledger.keys.secret_store import Vault, parsed_ref
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.notices import give_notice
-from cronledger.runtime.node.disk_reserve import keep_reserve, with_room
+from cronledger.runtime.node.disk_reserve import with_room
 from cronledger.runtime.node.sweeping import (
-    PAGES_IN_A_STEP,
+    PAUSE_SECONDS,
     OldRuns,
-    OldSecrets,
-    Stride,
     old_log_pages,
+    release_space,
     remove_files,
     remove_logs_of_deleted_runs,
 )
-from cronledger.store.base import Row, Store
+from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform
-
-# Between two steps. SQLite has no queue of writers: one that waits must find the store free.
-_PAUSE_SECONDS = 0.02
 
 
 class RunPruning:
@@ -32,7 +26,7 @@ class RunPruning:
         self._actor, self._home, self._age_ms = actor, home, age_ms
         self._runs = self._logs = 0
 
-    def carry_out(self) -> tuple[int, int]:
+    def run(self) -> tuple[int, int]:
         """How many runs were deleted, and how many of this machine's logs."""
         actor, store = self._actor, self._actor.store
         event = self._logs_first_if_full(partial(perform, actor, "begin_pruning"))
@@ -43,12 +37,12 @@ class RunPruning:
             self._runs += self._logs_first_if_full(step).get("deleted", 0)
             if runs.is_done:
                 break
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS)
         # On a server, another machine may have deleted the runs whose logs are here.
-        if self._runs or store.is_server:
+        if self._runs or store.is_postgres:
             for logs in old_log_pages(self._home, actor.project_id, self._age_ms):
                 self._logs += remove_logs_of_deleted_runs(store, logs)
-        _release_space(store, self._home, has_deleted=self._runs > 0)
+        release_space(store, self._home, has_deleted=self._runs > 0)
         return self._runs, self._logs
 
     def _logs_first_if_full(self, attempt: Callable[[], Row]) -> Row:
@@ -69,41 +63,3 @@ class RunPruning:
             self._logs += remove_logs_of_deleted_runs(store, logs)
             self._logs += remove_files([path for path in logs if logs[path] in going])
         return self._logs > before
-
-
-def prune_envs(
-    actor: Actor, vault: Vault, age_ms: int, ask: Callable[[list[int]], None] | None = None
-) -> list[int]:
-    """Destroy the versions that were replaced so long ago, and return their numbers.
-
-    `ask` is shown them first, with no lock held, and raises a refusal to stop.
-    """
-    authorize(actor, "env.prune")
-    store, versions = actor.store, []
-    asked = {"project_id": actor.project_id, "replaced_by_ms": store.now_ms() - age_ms}
-    refs = [found["secret_ref"] for found in store.rows("secrets_to_prune", **asked)]
-    if refs:
-        vault.custody.require_within_reach(parsed_ref(refs[0]))
-        if ask:
-            ask([parsed_ref(ref).version for ref in refs])
-    secrets = OldSecrets("env.prune", refs)
-    while not secrets.is_done:
-        versions += with_room(vault.home, partial(secrets.step, actor))
-        time.sleep(_PAUSE_SECONDS)
-    list(vault.remove_destroyed())
-    _release_space(store, vault.home, has_deleted=bool(versions))
-    return versions
-
-
-def _release_space(store: Store, home: Home, *, has_deleted: bool) -> None:
-    """What was deleted stays so if this fails, and the store uses its room again."""
-    stride = Stride(PAGES_IN_A_STEP)
-    try:
-        if has_deleted:
-            store.become_shrinkable()
-        while with_room(home, partial(stride.take, store.release_space)):
-            time.sleep(_PAUSE_SECONDS)
-    except Refusal as refusal:
-        give_notice(f"The store's file could not be made smaller. {refusal.sentence}")
-    if has_deleted:
-        keep_reserve(home)

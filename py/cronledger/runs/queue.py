@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TypedDict, cast
 
-from cronledger.keys.home import Home
 from cronledger.keys.secret_ref import SecretRef
 from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.refusal import Refusal
-from cronledger.runs.pruning import RunPruning
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
 from cronledger.store.readiness import writing
@@ -85,7 +83,7 @@ def list_runs(
 
 def _query_for(actor: Actor, states: set[str]) -> str:
     """PostgreSQL finds the right index by itself."""
-    if actor.store.is_server or not states:
+    if actor.store.is_postgres or not states:
         return "runs"
     if states <= set(LIVE_STATES):
         return "unfinished_runs"
@@ -166,8 +164,3 @@ def stop_run(actor: Actor, run_id: int) -> Row:
     find_run(actor, run_id)
     perform(actor, "stop_run", run_id=run_id)
     return find_run(actor, run_id)
-
-
-def prune(actor: Actor, home: Home, age_ms: int) -> tuple[int, int]:
-    """How many runs were deleted, and how many of this machine's logs."""
-    return RunPruning(actor, home, age_ms).carry_out()

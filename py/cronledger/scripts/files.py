@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from cronledger.keys.home import Home
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.folder import Entry, Folder, Parts, parts_of
-from cronledger.model.scripts import data_folder_of
-from cronledger.runtime.node.runner import Site
+from cronledger.model.folder import Folder, FolderEntry, Parts, parts_of
+from cronledger.runtime.launch.panel_folders import config_folder
+from cronledger.runtime.node.context import NodeContext
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
@@ -25,7 +24,7 @@ class Files:
     def __init__(self, actor: Actor, kind: str, folder: Folder) -> None:
         self._actor, self._kind, self._folder = actor, kind, folder
 
-    def entries(self, parts: Parts) -> list[Entry]:
+    def entries(self, parts: Parts) -> list[FolderEntry]:
         authorize(self._actor, f"{self._kind}.read")
         return self._folder.entries(parts)
 
@@ -79,35 +78,31 @@ def file_change(actor: Actor, operation: str, parts: Parts) -> Iterator[None]:
     require_allowed(verdict)
 
 
-def scripts_of(actor: Actor, site: Site) -> Files:
-    return Files(actor, "script", scripts_folder_of(actor, site))
+def scripts_of(actor: Actor, node_context: NodeContext) -> Files:
+    return Files(actor, "script", scripts_folder_of(actor, node_context))
 
 
-def scripts_folder_of(actor: Actor, site: Site) -> Folder:
-    scripts = site.scripts_of(actor.project_id)
+def scripts_folder_of(actor: Actor, node_context: NodeContext) -> Folder:
+    scripts = node_context.scripts_of(actor.project_id)
     if scripts is None:
         raise Refusal("scripts_folder_unknown")
-    config = config_folder(site.home, actor.project_id, scripts)
+    config = config_folder(node_context.home, actor.project_id, scripts)
     withheld = [config, *(config / name for name in _PANEL_CREDENTIALS), config.with_name("db")]
-    return Folder(scripts, _CREDENTIALS, withheld + _ours(actor, site))
+    return Folder(scripts, _CREDENTIALS, withheld + _ours(actor, node_context))
 
 
-def configs_of(actor: Actor, site: Site) -> Files:
-    config = config_folder(site.home, actor.project_id, site.scripts_of(actor.project_id))
+def configs_of(actor: Actor, node_context: NodeContext) -> Files:
+    config = config_folder(
+        node_context.home, actor.project_id, node_context.scripts_of(actor.project_id)
+    )
     tokens = [config / name for name in ("auth.json", "token.json")]
     names = _CREDENTIALS | _PANEL_CREDENTIALS
-    return Files(actor, "config", Folder(config, names, tokens + _ours(actor, site)))
+    return Files(actor, "config", Folder(config, names, tokens + _ours(actor, node_context)))
 
 
-def config_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
-    """The one that tasks know as $dir_config."""
-    data = data_folder_of(scripts) if scripts else None
-    return (data or home.path / "data" / project_id) / "config"
-
-
-def _ours(actor: Actor, site: Site) -> list[Path]:
+def _ours(actor: Actor, node_context: NodeContext) -> list[Path]:
     """An owner may have put the home or the store among the scripts."""
-    if actor.store.is_server:
-        return [site.home.path]
+    if actor.store.is_postgres:
+        return [node_context.home.path]
     file = actor.store.call("store_file")["file"]
-    return [site.home.path, *(Path(file + end) for end in ("", "-wal", "-shm", "-journal"))]
+    return [node_context.home.path, *(Path(file + end) for end in ("", "-wal", "-shm", "-journal"))]

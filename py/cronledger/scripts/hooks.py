@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from cronledger.keys.kept_secrets import put_secrets, revisions_of
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import EXTRA, HOOK_NAMES, Hook, code_lines, read_hook_file, text_digest
 from cronledger.model.scripts import data_folder_of
@@ -56,15 +56,19 @@ def files_to_import(folder: Path | None, names: Collection[str]) -> dict[str, st
     return texts
 
 
-def stored_hooks(actor: Actor, vault: Vault) -> dict[str, tuple[Row, Hook]]:
+def stored_hooks(actor: Actor, secret_store: SecretStore) -> dict[str, tuple[Row, Hook]]:
     """For callers that show none of the text."""
     rows = list(actor.store.rows("kept_secrets", project_id=actor.project_id, kind=_KIND))
-    return {row["name"]: (row, Hook.from_bytes(vault.read(row["secret_ref"]))) for row in rows}
+    return {
+        row["name"]: (row, Hook.from_bytes(secret_store.read(row["secret_ref"]))) for row in rows
+    }
 
 
-def list_hooks(actor: Actor, vault: Vault, config_folder: Path | None) -> Iterator[ListedHook]:
+def list_hooks(
+    actor: Actor, secret_store: SecretStore, config_folder: Path | None
+) -> Iterator[ListedHook]:
     authorize(actor, "task.read")
-    stored = stored_hooks(actor, vault)
+    stored = stored_hooks(actor, secret_store)
     for name in HOOK_NAMES:
         row, hook = stored.get(name, ({}, None))
         digest, has_code = _on_disk(config_folder, name)
@@ -109,13 +113,15 @@ def hook_history(actor: Actor) -> Iterator[HookRevision]:
         }
 
 
-def show_hook(actor: Actor, vault: Vault, name: str, revision: int | None = None) -> str:
+def show_hook(
+    actor: Actor, secret_store: SecretStore, name: str, revision: int | None = None
+) -> str:
     """The reading is audited."""
     perform(actor, "begin_secret_change", operation="hook.read", target=name)
     rows = actor.store.rows("secret_history", project_id=actor.project_id, kind=_KIND)
     refs = {row["revision"]: row["secret_ref"] for row in rows if row["name"] == name}
     if secret_ref := refs.get(revision or max(refs, default=0)):
-        return Hook.from_bytes(vault.read(secret_ref)).text
+        return Hook.from_bytes(secret_store.read(secret_ref)).text
     if revision:
         raise Refusal("hook_revision_unknown", name=name, revision=revision)
     raise Refusal("hook_unknown", project_id=actor.project_id, name=name)
@@ -129,7 +135,7 @@ def show_hook_file(actor: Actor, config_folder: Path | None, name: str) -> str:
 
 def set_hooks(
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     texts: Mapping[str, str],
     config_folder: Path | None,
     *,
@@ -138,7 +144,7 @@ def set_hooks(
 ) -> list[str]:
     """All or none. Returns the names that got a new revision."""
     authorize(actor, "hook.set")
-    stored = {name: hook for name, (_, hook) in stored_hooks(actor, vault).items()}
+    stored = {name: hook for name, (_, hook) in stored_hooks(actor, secret_store).items()}
     changed = {}
     for name, text in texts.items():
         file_digest, _ = _on_disk(config_folder, name)
@@ -148,15 +154,15 @@ def set_hooks(
                 raise Refusal("hook_downloads_and_runs", name=name)
             changed[name] = hook.to_bytes()
     if changed:
-        put_secrets(actor, vault, "hook.set", _KIND, changed, seen)
+        put_secrets(actor, secret_store, "hook.set", _KIND, changed, seen)
     return list(changed)
 
 
-def remove_hook(actor: Actor, vault: Vault, name: str) -> int:
+def remove_hook(actor: Actor, secret_store: SecretStore, name: str) -> int:
     """Returns the revision that it had, which can still be shown."""
     authorize(actor, "hook.remove")
     revisions = hook_revisions(actor)
     if name not in revisions:
         raise Refusal("hook_unknown", project_id=actor.project_id, name=name)
-    put_secrets(actor, vault, "hook.remove", _KIND, {name: None})
+    put_secrets(actor, secret_store, "hook.remove", _KIND, {name: None})
     return revisions[name]

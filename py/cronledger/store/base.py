@@ -37,7 +37,7 @@ class Store(ABC):
     engine: ClassVar[str]
     profiles: ClassVar[tuple[str, ...]]  # the first is the default
     # A server knows its logins, computes digests, and is migrated only when its DBA asks.
-    is_server: ClassVar[bool]
+    is_postgres: ClassVar[bool]
     chunk_bytes: ClassVar[int]  # of specs, in one call of feed()
     chunk_tasks: ClassVar[int]  # in one call of a routine that takes a range of them
     connection: Any
@@ -46,7 +46,7 @@ class Store(ABC):
         self.queries = engine_queries(self.engine)
         self._depth = 0
         self.ready_at: Row | None = None  # the state in which it was last found ready
-        self.is_rehearsing = False  # inside a transaction that will not be kept
+        self.is_dry_run = False  # inside a transaction that will not be kept
         # While one request lasts: what the policy has allowed it. A write asks again, in SQL.
         self.allowed: dict[tuple[str, str, str], Row] | None = None
 
@@ -180,8 +180,8 @@ class Store(ABC):
         else:
             self._begin(begin)
         self._depth += 1
-        was_rehearsing = self.is_rehearsing
-        self.is_rehearsing = was_rehearsing or not keep
+        was_dry_run = self.is_dry_run
+        self.is_dry_run = was_dry_run or not keep
         committed = False
         try:
             yield
@@ -190,7 +190,7 @@ class Store(ABC):
                 committed = True
         finally:
             self._depth -= 1
-            self.is_rehearsing = was_rehearsing
+            self.is_dry_run = was_dry_run
             # After a full disk or a lost connection the engine has already rolled back.
             if not committed and self.in_transaction:
                 self.call("roll_back_to_savepoint" if nested else "roll_back")

@@ -4,22 +4,12 @@ from typing import TYPE_CHECKING
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role, Store
-from cronledger.store.location import engine_of, exists, path_of
+from cronledger.store.location import engine_of, path_of
 from cronledger.store.migrate import migrate, upgrades_itself
 from cronledger.store.sqlite import SqliteStore, is_writable
 
 if TYPE_CHECKING:
     from cronledger.store.postgres import PostgresStore
-
-__all__ = [
-    "connect",
-    "connect_as_any",
-    "connect_on_a_full_disk",
-    "connect_to_server",
-    "connect_unchanged",
-    "engine_of",
-    "exists",
-]
 
 
 def connect(

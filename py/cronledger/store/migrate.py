@@ -13,7 +13,7 @@ _SHELL_STOPS_AT_AN_ERROR = {"sqlite": ".bail on", "postgres": r"\set ON_ERROR_ST
 
 def migrate(store: Store) -> list[str]:
     """Apply what is pending, with its history, in one transaction. Returns the names."""
-    if not store.is_server and not pending_migrations(store):  # a server has grants to reset
+    if not store.is_postgres and not pending_migrations(store):  # a server has grants to reset
         return []
     from cronledger.store.yoyo_backend import StoreBackend  # slow to import, and seldom needed
 
@@ -22,7 +22,7 @@ def migrate(store: Store) -> list[str]:
 
 def upgrades_itself(store: Store) -> bool:
     """Whether it is a SQLite store as an earlier release left it."""
-    if store.is_server:
+    if store.is_postgres:
         return False
     pending = pending_migrations(store)
     return bool(pending) and pending[0].position - 1 in releases()

@@ -22,7 +22,7 @@ class Pool:
     def lend(self, *, to_write: bool = False) -> Iterator[Store]:
         store, inode = self._take()
         try:
-            if to_write and not store.is_server:
+            if to_write and not store.is_postgres:
                 with self._turn():
                     yield store
             else:
@@ -53,7 +53,7 @@ class Pool:
             store.close()
             self.close_idle()
         store = self._connect()
-        store.call("wait_as_usual" if store.is_server else "wait_briefly")
+        store.call("wait_as_usual" if store.is_postgres else "wait_briefly")
         return store, _inode_of(store)
 
     @contextmanager

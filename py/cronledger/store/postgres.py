@@ -52,7 +52,7 @@ _CODE_OF_STATE = {
 class PostgresStore(Store):
     engine = "postgres"
     profiles = ("cluster",)
-    is_server = True
+    is_postgres = True
     chunk_bytes, chunk_tasks = 512 * 1024, 2500
     connection: psycopg.Connection[Row]
     _last_seen: ClassVar[tuple[Row, Catalog]] = ({}, {})  # a stamp, and the catalog at it

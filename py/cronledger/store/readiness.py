@@ -82,13 +82,13 @@ def require_ready(store: Store) -> None:
         if store.ready_at and store.ready_at == store.call("readiness_stamp"):
             return
     _check_readiness(store)
-    if store.in_transaction and not (store.is_server or store.is_rehearsing):
+    if store.in_transaction and not (store.is_postgres or store.is_dry_run):
         store.ready_at = store.call("readiness_stamp")
 
 
 def require_ready_but_for_grants(store: Store) -> list[str]:
     """Returns the grants to read that were added."""
-    if store.is_server:
+    if store.is_postgres:
         return _check_readiness(store)
     with store.snapshot():
         require_ready(store)
@@ -113,7 +113,7 @@ def _check_readiness(store: Store) -> list[str]:
 
 def require_sequences(store: Store, *, with_secrets: bool) -> None:
     """Keys have gaps, so a write from a sequence that lags might not even fail."""
-    if not store.is_server:
+    if not store.is_postgres:
         return
     lagging = store.rows("lagging_sequences", with_secrets=with_secrets)
     if names := [row["sequence_name"] for row in lagging]:

@@ -41,7 +41,7 @@ sqlite3.register_adapter(bool, int)
 class SqliteStore(Store):
     engine = "sqlite"
     profiles = ("standalone", "edge")
-    is_server = False
+    is_postgres = False
     chunk_bytes, chunk_tasks = 256 * 1024, 250
     connection: sqlite3.Connection
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from cronledger.store.sqlite import SqliteStore
 
 
-class Copy:
+class StoreFileCopy:
     def __init__(self, store_path: Path, label: str) -> None:
         self._source = store_path.resolve()
         self.path = Path(f"{self._source}.{label}")

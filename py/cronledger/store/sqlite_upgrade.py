@@ -9,7 +9,7 @@ from cronledger.store.base import Catalog, Row
 from cronledger.store.lock import Migration, locked_stream
 from cronledger.store.readiness import require_schema
 from cronledger.store.sqlite import SqliteStore, catalog_key, is_writable
-from cronledger.store.sqlite_copy import Copy
+from cronledger.store.sqlite_copy import StoreFileCopy
 from cronledger.store.steps import run_migration
 
 
@@ -17,7 +17,7 @@ class Upgrade:
     def __init__(self, store: SqliteStore, pending: list[Migration]) -> None:
         """Writes nothing. Refuses a store on which the migrations would not do what they say."""
         self._store, self._pending = store, pending
-        self._copy: Copy | None = None
+        self._copy: StoreFileCopy | None = None
         ours = _catalog_before(pending[0])
         require_schema(store, ours)
         self._added = [each for each in store.rows("catalog") if catalog_key(each) not in ours]
@@ -31,8 +31,8 @@ class Upgrade:
         store = self._store
         if store.path and not is_writable(store.path):
             raise Refusal("store_read_only")
-        if store.path and not store.is_rehearsing:
-            self._copy = Copy(store.path, f"before-{self._pending[0].position:04}")
+        if store.path and not store.is_dry_run:
+            self._copy = StoreFileCopy(store.path, f"before-{self._pending[0].position:04}")
         with self._copy.taken() if self._copy else nullcontext():
             # Rebuilding a table would rewrite the views and triggers that name it, or fail on them.
             for added in reversed(self._added):

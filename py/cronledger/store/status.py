@@ -15,7 +15,7 @@ from cronledger.store.sqlite import SqliteStore
 from cronledger.store.sqlite_upgrade import Upgrade
 
 
-class Status(NamedTuple):
+class StoreStatus(NamedTuple):
     engine: str
     migrations: list[str]
     contract_version: int
@@ -23,7 +23,7 @@ class Status(NamedTuple):
     warnings: list[str]
 
 
-def status_of(store: Store) -> Status:
+def status_of(store: Store) -> StoreStatus:
     """Refuses a store that is not, and writes nothing."""
     with store.snapshot():
         if isinstance(store, SqliteStore) and upgrades_itself(store):
@@ -42,4 +42,4 @@ def status_of(store: Store) -> Status:
         migrations = [row["name"] for row in store.rows("applied_migrations")]
         contract = list(store.rows("capabilities"))
     capabilities = {row["capability"]: row["capability_version"] for row in contract}
-    return Status(store.engine, migrations, len(contract), capabilities, warnings)
+    return StoreStatus(store.engine, migrations, len(contract), capabilities, warnings)

@@ -36,7 +36,7 @@ class StoreBackend(DatabaseBackend):  # type: ignore[misc]
         So a kill leaves nothing to clean up, and a second migrator waits and finds nothing to do.
         """
         store = self.store
-        if not store.is_server and store.call("store_kind")["kind"] == "empty":
+        if not store.is_postgres and store.call("store_kind")["kind"] == "empty":
             store.become_shrinkable()
         with store.transaction(begin="begin_setup"):
             for script in scripts_before(store.engine):

@@ -10,8 +10,8 @@ from yoyo.scripts.main import InvalidArgument
 
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.store.base import Store
-from cronledger.store.connect import connect, exists
-from cronledger.store.location import path_of
+from cronledger.store.connect import connect
+from cronledger.store.location import exists, path_of
 from cronledger.store.readiness import require_ready
 from cronledger.store.sqlite import SqliteStore
 from cronledger.store.yoyo_backend import StoreBackend

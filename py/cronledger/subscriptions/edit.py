@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cronledger.keys.kept_secrets import put_secrets
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
@@ -18,7 +18,7 @@ from cronledger.store.policy import Actor, authorize, perform
 from cronledger.subscriptions.fetch.choosing import Filters, check_filters
 from cronledger.subscriptions.fetch.programs import Programs
 from cronledger.subscriptions.fetch.source import (
-    Source,
+    Remote,
     check_branch,
     check_url,
     file_name_of,
@@ -37,7 +37,7 @@ _CHECKING_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Edit:
+class SubscriptionEdit:
     """What is left out stays as it is. An empty text, or None, clears."""
 
     spec: Mapping[str, Any]  # by the names in spec_json. The URL may have credentials.
@@ -48,7 +48,9 @@ class Edit:
         return "Edit(…)"
 
 
-def subscribe(actor: Actor, vault: Vault, edit: Edit, *, is_file: bool) -> int:
+def subscribe(
+    actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit, *, is_file: bool
+) -> int:
     """As an owner adds one: it is pulled on its schedule, which is daily unless one is given."""
     if is_file:
         kind = FILE_KIND
@@ -58,23 +60,23 @@ def subscribe(actor: Actor, vault: Vault, edit: Edit, *, is_file: bool) -> int:
         kind = "public-repo"
     spec = {"kind": kind, "schedule": DAILY, **edit.spec}
     options = {**edit.options, "is_pulled": True}
-    return add_subscription(actor, vault, Edit(spec, options, edit.source))
+    return add_subscription(actor, secret_store, SubscriptionEdit(spec, options, edit.source))
 
 
-def add_subscription(actor: Actor, vault: Vault, edit: Edit) -> int:
+def add_subscription(actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit) -> int:
     """Its id is its audit event's target, so it is chosen before the Project is locked."""
     for _ in range(_MOST_RIVALS):
         try:
-            return _add(actor, vault, edit)
+            return _add(actor, secret_store, edit)
         except Refusal as refusal:
             if refusal.code != "subscription_id_is_unique":  # another has just taken it
                 raise
-    return _add(actor, vault, edit)
+    return _add(actor, secret_store, edit)
 
 
-def _add(actor: Actor, vault: Vault, edit: Edit) -> int:
+def _add(actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit) -> int:
     blank = dict.fromkeys(_TEXTS) | {"enabled": True}
-    spec, source = _edited(blank, Source(), edit)
+    spec, source = _edited(blank, Remote(), edit)
     spec["alias"] = spec["alias"] or place_of(spec)
     spec["name"] = spec["name"] or spec["alias"]
     former = _former(actor, spec)
@@ -86,7 +88,7 @@ def _add(actor: Actor, vault: Vault, edit: Edit) -> int:
         operation = "subscription.edit" if former else "subscription.add"
         _revise(actor, operation, head, spec, edit.options)
         if has_secret:
-            keep_source(actor, vault, head["subscription_id"], source)
+            keep_source(actor, secret_store, head["subscription_id"], source)
     return int(head["subscription_id"])
 
 
@@ -100,12 +102,14 @@ def _former(actor: Actor, spec: Row) -> Row | None:
     return None
 
 
-def edit_subscription(actor: Actor, vault: Vault, head: Row, edit: Edit) -> bool:
+def edit_subscription(
+    actor: Actor, secret_store: SecretStore, head: Row, edit: SubscriptionEdit
+) -> bool:
     """Whether anything was different."""
     _authorize(actor, "subscription.edit", has_secret=False)
     touches_source = bool(edit.source) or "url" in edit.spec
     spec_before, options_before = json.loads(head["spec_json"]), _options_of(head)
-    before = source_of(head, vault) if touches_source else Source(spec_before["url"] or "")
+    before = source_of(head, secret_store) if touches_source else Remote(spec_before["url"] or "")
     spec, source = _edited(spec_before, before, edit)
     options = options_before | dict(edit.options)
     if options["needs_review"] != options_before["needs_review"] and not options["is_held"]:
@@ -117,23 +121,27 @@ def edit_subscription(actor: Actor, vault: Vault, head: Row, edit: Edit) -> bool
         if is_revised:
             _revise(actor, "subscription.edit", head, spec, options)
         if has_new_secret:
-            keep_source(actor, vault, head["subscription_id"], source)
+            keep_source(actor, secret_store, head["subscription_id"], source)
     return is_revised or has_new_secret
 
 
-def switch(actor: Actor, vault: Vault, chosen: Iterable[Row], *, is_on: bool) -> list[int]:
+def switch(
+    actor: Actor, secret_store: SecretStore, chosen: Iterable[Row], *, is_on: bool
+) -> list[int]:
     """To turn one on is also to consent to its pulls. Returns those that were different."""
-    edit = Edit({"enabled": is_on}, {"is_pulled": True} if is_on else {}, {})
+    edit = SubscriptionEdit({"enabled": is_on}, {"is_pulled": True} if is_on else {}, {})
     authorize(actor, "subscription.edit")
     with actor.store.transaction():
-        changed = [head for head in chosen if edit_subscription(actor, vault, head, edit)]
+        changed = [head for head in chosen if edit_subscription(actor, secret_store, head, edit)]
     return [head["subscription_id"] for head in changed]
 
 
-def pin(actor: Actor, vault: Vault, head: Row, commit: str | None, *, is_held: bool) -> None:
+def pin(
+    actor: Actor, secret_store: SecretStore, head: Row, commit: str | None, *, is_held: bool
+) -> None:
     """The next pull takes this commit: once if it is approved, and always if it is held."""
     options = {"pinned_commit": commit, "is_held": is_held}
-    edit_subscription(actor, vault, head, Edit({}, options, {}))
+    edit_subscription(actor, secret_store, head, SubscriptionEdit({}, options, {}))
 
 
 def remove_subscription(actor: Actor, head: Row, *, with_tasks: bool) -> int:
@@ -156,7 +164,7 @@ def request_pulls(actor: Actor, operation: str, ids: Sequence[int]) -> None:
 
 
 def keep_ql_line(
-    actor: Actor, vault: Vault, fields: Mapping[str, str], *, unless_kept: bool = False
+    actor: Actor, secret_store: SecretStore, fields: Mapping[str, str], *, unless_kept: bool = False
 ) -> int:
     """The subscription that stands for `ql repo` or `ql raw`. The line is its schedule."""
     spec = {key: fields.get(key) for key in (*Filters._fields, "branch", "extensions", "url")}
@@ -165,18 +173,20 @@ def keep_ql_line(
     spec["alias"] = alias = QL_ALIAS + place_of(spec)
     switches = {"adds_tasks": fields["add"], "archives_tasks": fields["delete"]}
     options = {key: text == "true" if text else None for key, text in switches.items()}
-    edit = Edit(spec, options, {"proxy": fields["proxy"]})
+    edit = SubscriptionEdit(spec, options, {"proxy": fields["proxy"]})
     for head in heads(actor):
         if head["alias"] == alias:
             if not (unless_kept and head["secret_ref"]):
-                edit_subscription(actor, vault, head, edit)
+                edit_subscription(actor, secret_store, head, edit)
             return int(head["subscription_id"])
-    return add_subscription(actor, vault, edit)
+    return add_subscription(actor, secret_store, edit)
 
 
-def keep_source(actor: Actor, vault: Vault, subscription_id: int, source: Source) -> None:
+def keep_source(
+    actor: Actor, secret_store: SecretStore, subscription_id: int, source: Remote
+) -> None:
     operation = "source.keep" if actor.subject_id == NODE else "source.set"
-    put_secrets(actor, vault, operation, "source", {str(subscription_id): source.to_bytes()})
+    put_secrets(actor, secret_store, operation, "source", {str(subscription_id): source.to_bytes()})
 
 
 def place_of(spec: Mapping[str, Any]) -> str:
@@ -186,7 +196,7 @@ def place_of(spec: Mapping[str, Any]) -> str:
     return folder_of(spec["url"] or "", spec["branch"])
 
 
-def _edited(before: Row, source: Source, edit: Edit) -> tuple[Row, Source]:
+def _edited(before: Row, source: Remote, edit: SubscriptionEdit) -> tuple[Row, Remote]:
     """What an adopted subscription came with is judged when it is pulled, or changed."""
     spec = before | {key: value or None for key, value in edit.spec.items() if key in _TEXTS}
     spec["enabled"] = edit.spec.get("enabled", before["enabled"])

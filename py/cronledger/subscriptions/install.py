@@ -27,7 +27,7 @@ class Wanted(NamedTuple):
     is_program: bool = False
 
 
-class Installation:
+class FileInstaller:
     def __init__(self, actor: Actor, scripts: Folder, subscription_id: int, aside: Path) -> None:
         self._actor, self._scripts, self._aside = actor, scripts, aside
         self._drafts_name = f"{DRAFT_PREFIX}pull-{actor.project_id}-{subscription_id}"

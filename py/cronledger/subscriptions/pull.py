@@ -16,9 +16,9 @@ from cronledger.model.units.timezones import timezone_named
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.logs import open_log
 from cronledger.runtime.launch.run_as import popen_options
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.node_files import describe, living_node, name_of, write_node_file
 from cronledger.runtime.node.orphans import CUT_OFF, end_pulls_of_dead_nodes
-from cronledger.runtime.node.runner import Site
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
@@ -27,8 +27,8 @@ from cronledger.subscriptions.edit import NODE, place_of
 from cronledger.subscriptions.fetch.download import download, local_path
 from cronledger.subscriptions.fetch.programs import Programs
 from cronledger.subscriptions.fetch.repository import Repository
-from cronledger.subscriptions.fetch.source import Source, check_branch, check_url
-from cronledger.subscriptions.install import Installation
+from cronledger.subscriptions.fetch.source import Remote, check_branch, check_url
+from cronledger.subscriptions.install import FileInstaller
 from cronledger.subscriptions.paths import pull_log_path, repository_path
 from cronledger.subscriptions.pull_hooks import run_hook
 from cronledger.subscriptions.pull_plan import Plan, Settings, plan_of
@@ -44,7 +44,7 @@ from cronledger.subscriptions.read import (
 _COMMITS_KEPT = 20
 
 
-class Outcome(TypedDict):
+class PullOutcome(TypedDict):
     status: str  # pulled, unchanged or waiting
     subscription: int
     commit: str | None
@@ -61,27 +61,27 @@ class Outcome(TypedDict):
 
 def pull(
     actor: Actor,
-    site: Site,
+    node_context: NodeContext,
     subscription_id: int,
     show: Callable[[str], None] = lambda _: None,
     after_attempt_id: int | None = None,
-) -> Outcome | None:
+) -> PullOutcome | None:
     """None if another node has begun an attempt since that one."""
     if actor.subject_id != NODE:
         authorize(actor, "subscription.pull")
     store, key = actor.store, key_of(head_named(actor, subscription_id))
-    site.home.create()
-    end_pulls_of_dead_nodes(site.home, store)
-    with living_node(site.home) as node:
-        write_node_file(site.home, node, describe(name_of(store)))
+    node_context.home.create()
+    end_pulls_of_dead_nodes(node_context.home, store)
+    with living_node(node_context.home) as node:
+        write_node_file(node_context.home, node, describe(name_of(store)))
         with store.transaction():
             attempt = store.call("begin_pull", node=node, after_attempt_id=after_attempt_id, **key)
         if not attempt:
             return None
         ending: Row = dict(CUT_OFF)
         try:
-            with _logging(site.home, attempt, show) as say:
-                outcome = _Attempt(actor, site, attempt, say).carry_out()
+            with _logging(node_context.home, attempt, show) as say:
+                outcome = _Attempt(actor, node_context, attempt, say).run()
             commit = outcome["waiting_commit"] or outcome["commit"]
             ending = {"state": outcome["status"], "commit_id": commit, "error": None}
             return outcome
@@ -94,8 +94,11 @@ def pull(
         finally:
             with store.transaction():
                 store.call("finish_pull", node=node, **ending)
-            kept = {pull_log_path(site.home, each) for each in store.rows("pull_attempts", **key)}
-            for log in set(pull_log_path(site.home, attempt).parent.glob("*.log")) - kept:
+            kept = {
+                pull_log_path(node_context.home, each)
+                for each in store.rows("pull_attempts", **key)
+            }
+            for log in set(pull_log_path(node_context.home, attempt).parent.glob("*.log")) - kept:
                 log.unlink(missing_ok=True)
 
 
@@ -128,18 +131,18 @@ def _logging(
 @dataclass
 class _Attempt:
     actor: Actor
-    site: Site
+    node_context: NodeContext
     attempt: Row
     say: Callable[[str], None]
     head: Row = field(init=False)
 
-    def carry_out(self) -> Outcome:
+    def run(self) -> PullOutcome:
         store, key = self.actor.store, key_of(self.attempt)
         self.head = head_named(self.actor, key["subscription_id"])
         found = store.rows("settings", project_id=self.actor.project_id)
         settings = {setting["name"]: setting["value"] for setting in found}
-        source = source_of(self.head, self.site.vault_of(store))
-        path, guardian = repository_path(self.site.home, self.head), Guardian()
+        source = source_of(self.head, self.node_context.secret_store_of(store))
+        path, guardian = repository_path(self.node_context.home, self.head), Guardian()
         make_private_folder(path)
         seconds = int(settings["pull-time-limit"]) / 1000
         programs = Programs(seconds, path, guardian.tell, self._stop_if_asked)
@@ -152,16 +155,16 @@ class _Attempt:
         return outcome
 
     def _update(
-        self, repository: Repository, source: Source, settings: Settings, programs: Programs
-    ) -> Outcome:
+        self, repository: Repository, source: Remote, settings: Settings, programs: Programs
+    ) -> PullOutcome:
         head, spec = self.head, json.loads(self.head["spec_json"])
-        scripts = scripts_folder_of(self.actor, self.site)
+        scripts = scripts_folder_of(self.actor, self.node_context)
         repository.prepare()
         commit, waiting = self._commits(repository, source, spec, programs)
         zone = timezone_named(self.actor.store.call("pull_schedule", **key_of(head))["timezone"])
         began = local_time(self.attempt["started_at_ms"], zone).replace(" ", "-").replace(":", "")
-        aside = self.site.home.path / "kept" / f"{began}-{self.attempt['attempt_id']}"
-        installation = Installation(self.actor, scripts, head["subscription_id"], aside)
+        aside = self.node_context.home.path / "kept" / f"{began}-{self.attempt['attempt_id']}"
+        installation = FileInstaller(self.actor, scripts, head["subscription_id"], aside)
         is_news = False
         if commit:
             plan = plan_of(commit, spec, settings, repository, scripts, programs)
@@ -186,7 +189,7 @@ class _Attempt:
         return self._outcome(installation, aside, waiting, is_news=is_news)
 
     def _commits(
-        self, repository: Repository, source: Source, spec: Row, programs: Programs
+        self, repository: Repository, source: Remote, spec: Row, programs: Programs
     ) -> tuple[str | None, str | None]:
         """The one to install, and the one that must wait."""
         head, is_file = self.head, spec["kind"] == FILE_KIND
@@ -211,9 +214,9 @@ class _Attempt:
             commit = None  # as after a forced push. A newer one must still be able to wait.
         return commit, waiting
 
-    def _require_it_open_to_tasks(self, source: Source) -> None:
+    def _require_it_open_to_tasks(self, source: Remote) -> None:
         """Or a script could have us copy out what --run-as keeps from it."""
-        if (user := self.site.run_as) and (path := local_path(source.url)):
+        if (user := self.node_context.run_as) and (path := local_path(source.url)):
             words = ["test", "-r", str(path)]
             if subprocess.run(words, cwd="/", check=False, **popen_options(user)).returncode:
                 raise Refusal("source_unreachable", cause=f"{user.pw_name} cannot read it")
@@ -241,8 +244,8 @@ class _Attempt:
         require_allowed(verdict)
 
     def _outcome(
-        self, installation: Installation, aside: Path, waiting: str | None, *, is_news: bool
-    ) -> Outcome:
+        self, installation: FileInstaller, aside: Path, waiting: str | None, *, is_news: bool
+    ) -> PullOutcome:
         head = head_named(self.actor, self.head["subscription_id"])
         asked = key_of(head) | {"pull_no": head["pull_no"] if is_news else 0}
         changes = list(self.actor.store.rows("pull_changes", **asked))
@@ -251,7 +254,7 @@ class _Attempt:
             return [row["script"] for row in changes if row["change"] == change]
 
         status = "pulled" if is_news else "unchanged"
-        outcome = Outcome(
+        outcome = PullOutcome(
             status="waiting" if waiting else status,
             subscription=head["subscription_id"],
             commit=head["commit_id"],
@@ -273,7 +276,7 @@ class _Attempt:
         """As in the panel, the pull goes on whatever becomes of it."""
         if text.strip():
             envs_ref = self.actor.store.call("pull_schedule", **key_of(self.head))["envs_ref"]
-            run_hook(self.actor, self.site, envs_ref, (which, text), programs, self.say)
+            run_hook(self.actor, self.node_context, envs_ref, (which, text), programs, self.say)
 
     def _stop_if_asked(self) -> None:
         for each in list(self.actor.store.rows("pull_attempts", **key_of(self.attempt))):
@@ -281,7 +284,7 @@ class _Attempt:
                 raise Refusal("pull_was_stopped")
 
 
-def _lines(outcome: Outcome) -> Iterator[str]:
+def _lines(outcome: PullOutcome) -> Iterator[str]:
     changes = {
         "added": outcome["added"],
         "retired": outcome["retired"],

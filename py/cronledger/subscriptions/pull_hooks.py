@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from cronledger.runtime.launch.commands import CannotStart
-from cronledger.runtime.launch.environment import Source, kit_of
+from cronledger.runtime.launch.environment import ProjectFiles, run_environment_of
 from cronledger.runtime.launch.job import Ending, Job
-from cronledger.runtime.launch.panel_folders import Surroundings
+from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
 from cronledger.runtime.launch.run_as import popen_options
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.context import NodeContext
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.fetch.programs import Programs
 
@@ -20,23 +20,32 @@ _SHOWN_BYTES = 256 * 1024
 
 def run_hook(
     actor: Actor,
-    site: Site,
+    node_context: NodeContext,
     envs_ref: str | None,
     hook: tuple[str, str],
     programs: Programs,
     say: Callable[[str], None],
 ) -> None:
     which, text = hook
-    surroundings, project_id = Surroundings(site.home, site.run_as), actor.project_id
-    vault, scripts = site.vault_of(actor.store), site.scripts_of(project_id)
-    kit = kit_of(Source(project_id, vault, surroundings, scripts, site.run_as), envs_ref)
-    kit = kit.with_config_only()
-    spec = spec_of_shell_text(text, work_dir=kit.variables["QL_DIR"])
+    panel_folders, project_id = (
+        PanelFolders(node_context.home, node_context.run_as),
+        actor.project_id,
+    )
+    secret_store, scripts = (
+        node_context.secret_store_of(actor.store),
+        node_context.scripts_of(project_id),
+    )
+    run_env = run_environment_of(
+        ProjectFiles(project_id, secret_store, panel_folders, scripts, node_context.run_as),
+        envs_ref,
+    )
+    run_env = run_env.with_config_only()
+    spec = spec_of_shell_text(text, work_dir=run_env.variables["QL_DIR"])
     with tempfile.TemporaryFile(dir=programs.scratch) as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        as_user = popen_options(site.run_as) if site.run_as else {}
+        as_user = popen_options(node_context.run_as) if node_context.run_as else {}
         try:
-            job = Job(launch_of(spec, kit), start_new_session=True, **streams, **as_user)
+            job = Job(launch_of(spec, run_env), start_new_session=True, **streams, **as_user)
         except CannotStart as error:
             say(f"The hook {which} the pull did not start: {error.sentence}")
             return

@@ -18,7 +18,7 @@ from cronledger.subscriptions.fetch.choosing import Choice, Filters, choose
 from cronledger.subscriptions.fetch.headers import Header, read_header
 from cronledger.subscriptions.fetch.programs import MAX_FILES, Programs
 from cronledger.subscriptions.fetch.repository import Repository, blob_id
-from cronledger.subscriptions.install import Installation, Wanted
+from cronledger.subscriptions.install import FileInstaller, Wanted
 from cronledger.subscriptions.read import FILE_KIND
 
 _NOTIFIERS = ("sendNotify.js", "notify.py")
@@ -48,7 +48,7 @@ class Plan:
         facts = [self.commit, switches, head["removals"], self.scripts, self.files]
         return digest("pull", json.dumps(facts))
 
-    def read(self, repository: Repository, installation: Installation, *, is_news: bool) -> None:
+    def read(self, repository: Repository, installation: FileInstaller, *, is_news: bool) -> None:
         """Drafts each file that is not in place, and reads the headers if the store needs them."""
         scripts = set(self.scripts) if is_news else set()
         paths_of = defaultdict(list)

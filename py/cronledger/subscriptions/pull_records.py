@@ -12,14 +12,14 @@ from typing import IO
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.context import NodeContext
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 from cronledger.subscriptions.edit import remove_subscription
 from cronledger.subscriptions.fetch.programs import Programs
 from cronledger.subscriptions.fetch.repository import EMPTY_TREE, Repository
-from cronledger.subscriptions.install import Installation
+from cronledger.subscriptions.install import FileInstaller
 from cronledger.subscriptions.paths import pull_log_path, repository_path
 from cronledger.subscriptions.read import FILE_KIND, earlier_commit, key_of, source_of
 
@@ -36,15 +36,17 @@ def commits_to_compare(actor: Actor, head: Row) -> tuple[str | None, str]:
     return earlier_commit(actor, head), head["commit_id"]
 
 
-def repository_with(actor: Actor, site: Site, head: Row, *commits: str | None) -> Repository:
+def repository_with(
+    actor: Actor, node_context: NodeContext, head: Row, *commits: str | None
+) -> Repository:
     authorize(actor, "script.read")
-    path = repository_path(site.home, head)
+    path = repository_path(node_context.home, head)
     make_private_folder(path)
     repository = Repository(path, Programs(_DIFF_SECONDS, path))
     repository.create()
     for commit in filter(None, commits):
         if not repository.has(commit):
-            source = source_of(head, site.vault_of(actor.store))
+            source = source_of(head, node_context.secret_store_of(actor.store))
             is_file = json.loads(head["spec_json"])["kind"] == FILE_KIND
             repository.require(source, commit, is_file=is_file)
     return repository
@@ -52,18 +54,18 @@ def repository_with(actor: Actor, site: Site, head: Row, *commits: str | None) -
 
 @contextmanager
 def differences(
-    actor: Actor, site: Site, head: Row, old: str | None, new: str, *options: str
+    actor: Actor, node_context: NodeContext, head: Row, old: str | None, new: str, *options: str
 ) -> Iterator[IO[bytes]]:
-    repository = repository_with(actor, site, head, old, new)
+    repository = repository_with(actor, node_context, head, old, new)
     with repository.diff(old or EMPTY_TREE, new, *options) as output:
         yield output
 
 
 def piece_of_differences(
-    actor: Actor, site: Site, head: Row, old: str | None, new: str, start: int
+    actor: Actor, node_context: NodeContext, head: Row, old: str | None, new: str, start: int
 ) -> tuple[list[str], int | None]:
     """Some lines from that byte on, and where the next piece begins, if there is one."""
-    with _kept_differences(actor, site, head, old, new).open("rb") as output:
+    with _kept_differences(actor, node_context, head, old, new).open("rb") as output:
         size = os.fstat(output.fileno()).st_size
         start = min(start, size)
         output.seek(start)
@@ -76,13 +78,15 @@ def piece_of_differences(
         return lines, end if end < size else None
 
 
-def _kept_differences(actor: Actor, site: Site, head: Row, old: str | None, new: str) -> Path:
+def _kept_differences(
+    actor: Actor, node_context: NodeContext, head: Row, old: str | None, new: str
+) -> Path:
     """The last that were read stay in a file, or git would work out all of them for each piece."""
     authorize(actor, "script.read")
-    path = repository_path(site.home, head) / f"{old or EMPTY_TREE}-{new}.diff"
+    path = repository_path(node_context.home, head) / f"{old or EMPTY_TREE}-{new}.diff"
     if not path.exists():
         with (
-            differences(actor, site, head, old, new, "--text") as output,
+            differences(actor, node_context, head, old, new, "--text") as output,
             NamedTemporaryFile(dir=path.parent) as draft,
         ):
             shutil.copyfileobj(output, draft)
@@ -110,7 +114,7 @@ def log_of(home: Home, attempt: Row) -> str:
 
 
 def remove(
-    actor: Actor, site: Site, chosen: Sequence[Row], *, with_work: bool
+    actor: Actor, node_context: NodeContext, chosen: Sequence[Row], *, with_work: bool
 ) -> tuple[int, list[str]]:
     """Its work is its tasks and its files. Returns how many were archived, and what was kept."""
     authorize(actor, "subscription.remove")
@@ -120,13 +124,16 @@ def remove(
             files = actor.store.rows("files_pulled_by_it_alone", **key_of(head))
             paths_of[head["subscription_id"]] = {row["path"] for row in files if with_work}
             archived += remove_subscription(actor, head, with_tasks=with_work)
-        scripts = scripts_folder_of(actor, site) if any(paths_of.values()) else None
+        scripts = scripts_folder_of(actor, node_context) if any(paths_of.values()) else None
     kept = []
     for head in chosen:
         if scripts:
-            aside = site.home.path / "kept/removed-{subscription_id}-{added_at_ms}".format_map(head)
-            installation = Installation(actor, scripts, head["subscription_id"], aside)
+            aside = (
+                node_context.home.path
+                / "kept/removed-{subscription_id}-{added_at_ms}".format_map(head)
+            )
+            installation = FileInstaller(actor, scripts, head["subscription_id"], aside)
             installation.remove(paths_of[head["subscription_id"]])
             kept += [str(aside / path) for path in installation.kept_aside]
-        shutil.rmtree(repository_path(site.home, head), ignore_errors=True)
+        shutil.rmtree(repository_path(node_context.home, head), ignore_errors=True)
     return archived, kept

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
-from cronledger.subscriptions.fetch.source import Source
+from cronledger.subscriptions.fetch.source import Remote
 
 FILE_KIND = "file"
 
@@ -116,9 +116,11 @@ def switch_of(head: Row, column: str) -> bool | None:
     return None if head[column] is None else bool(head[column])
 
 
-def source_of(head: Row, vault: Vault) -> Source:
+def source_of(head: Row, secret_store: SecretStore) -> Remote:
     """If the URL has since been changed to another host, no credential goes there."""
-    kept = Source.from_bytes(vault.read(head["secret_ref"])) if head["secret_ref"] else Source()
+    kept = (
+        Remote.from_bytes(secret_store.read(head["secret_ref"])) if head["secret_ref"] else Remote()
+    )
     return kept.at(json.loads(head["spec_json"])["url"] or "")
 
 

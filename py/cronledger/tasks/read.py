@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypedDict
 
-from cronledger.model.revisions import legacy_task_id
 from cronledger.model.scripts import lacks_its_script
 from cronledger.model.shell.task_line import format_task_line
 from cronledger.model.specs import TaskSpec
@@ -78,11 +77,6 @@ class TaskRevision(TypedDict):
     created_at_ms: int
     content_digest: str
     changed: list[str]
-
-
-def full_task_id(task_id: str) -> str:
-    """A bare number is a row's id in the panel. Only kept because it is a released name."""
-    return legacy_task_id(task_id) if task_id.isascii() and task_id.isdigit() else task_id
 
 
 def list_tasks(

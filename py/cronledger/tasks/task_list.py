@@ -29,7 +29,7 @@ class Filter:
     sort: str | None = None  # one of SORTS. Without one, the pinned and then by number.
 
 
-class Card(TypedDict):
+class TaskSummary(TypedDict):
     handle: str
     number: int
     name: str
@@ -62,18 +62,18 @@ _past_days: dict[tuple[str, str, int, int], Row] = {}
 
 def page_of_cards(
     actor: Actor, wanted: Filter, most: int, skipped: int = 0
-) -> tuple[list[Card], int]:
+) -> tuple[list[TaskSummary], int]:
     """With how many there are on all pages."""
     page = _page(actor, wanted, most, skipped)
     return _cards(actor, [row["task_key"] for row in page]), page[0]["total"] if page else 0
 
 
-def card_of(actor: Actor, task: str) -> Card:
+def card_of(actor: Actor, task: str) -> TaskSummary:
     authorize(actor, "task.read")
     return _cards(actor, keys_of(actor, [task]))[0]
 
 
-def card_keyed(actor: Actor, task_key: int) -> Card:
+def card_keyed(actor: Actor, task_key: int) -> TaskSummary:
     authorize(actor, "task.read")
     return _cards(actor, [task_key])[0]
 
@@ -127,15 +127,15 @@ def _rows_of_cards(actor: Actor, keys: list[int]) -> Iterable[Row]:
     return actor.store.rows("board_cards", **asked) if keys else ()
 
 
-def _cards(actor: Actor, keys: list[int]) -> list[Card]:
+def _cards(actor: Actor, keys: list[int]) -> list[TaskSummary]:
     rows = {row["task_key"]: row for row in _rows_of_cards(actor, keys)}
     now = actor.store.now_ms() // 1000
     return [_card(rows[key], now) for key in keys]
 
 
-def _card(row: Row, now: int) -> Card:
+def _card(row: Row, now: int) -> TaskSummary:
     schedules = json.loads(row["schedules_json"])
-    return Card(
+    return TaskSummary(
         handle=row["handle"],
         number=row["number"],
         name=row["name"],

@@ -15,10 +15,10 @@ from cronledger.keys.home import Home
 from cronledger.keys.kept_secrets import newest_secrets
 from cronledger.keys.private_files import create_private, require_unused
 from cronledger.keys.sealed_file import sealing
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
-from cronledger.scripts.files import config_folder
+from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.store.policy import Actor, perform
 from cronledger.store.sqlite import SqliteStore
 from cronledger.store.sqlite_copy import snapshot_of
@@ -57,12 +57,16 @@ class _PulledMeanwhile(Exception):
 
 
 def back_up(
-    actor: Actor, vault: Vault, scripts_of: ScriptsOf, path: Path, passphrase: Callable[[], str]
+    actor: Actor,
+    secret_store: SecretStore,
+    scripts_of: ScriptsOf,
+    path: Path,
+    passphrase: Callable[[], str],
 ) -> Backup:
     require_unused(path)
     chosen = passphrase()
     perform(actor, "begin_backup")
-    _tell_of_lost_secrets(vault)
+    _tell_of_lost_secrets(secret_store)
     folders = _scripts_folders(actor, scripts_of)
     for _ in range(_ATTEMPTS):
         try:
@@ -76,7 +80,7 @@ def back_up(
                     gzip.GzipFile("", "wb", compresslevel=6, fileobj=sealed) as zipped,
                     tarfile.open(fileobj=zipped, mode="w|") as archive,
                 ):
-                    done = _pack(archive, actor, vault, folders, os.fstat(file.fileno()))
+                    done = _pack(archive, actor, secret_store, folders, os.fstat(file.fileno()))
                 require_no_pull()
                 require_unused(path)
             return done
@@ -88,15 +92,15 @@ def back_up(
 def _pack(
     archive: tarfile.TarFile,
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     folders: list[ScriptsFolder],
     itself: os.stat_result,
 ) -> Backup:
-    store, home, custody = actor.store, vault.home, vault.custody
+    store, home, custody = actor.store, secret_store.home, secret_store.custody
     manifest = Manifest(
         engine=store.engine,
         made_at_ms=store.now_ms(),
-        store_id=str(store.call("store_identity")["store_id"]) if store.is_server else None,
+        store_id=str(store.call("store_identity")["store_id"]) if store.is_postgres else None,
         vault=custody.place,
         has_libraries=bool(store.call("any_library")),
         scripts=folders,
@@ -148,11 +152,11 @@ def _scripts_folders(actor: Actor, scripts_of: ScriptsOf) -> list[ScriptsFolder]
     return [ScriptsFolder(path=str(path), projects=ids) for path, ids in projects_of.items()]
 
 
-def _tell_of_lost_secrets(vault: Vault) -> None:
+def _tell_of_lost_secrets(secret_store: SecretStore) -> None:
     """The rest is still worth saving."""
-    for line in () if vault.is_external else newest_secrets(vault.store):
+    for line in () if secret_store.is_external else newest_secrets(secret_store.store):
         try:
-            vault.read(line["secret_ref"])
+            secret_store.read(line["secret_ref"])
         except Refusal as refusal:
             give_notice(f"warning: the backup lacks a secret ({refusal.code}). {refusal.sentence}")
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 from cronledger.keys.home import Home
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
-from cronledger.upkeep.status import Node, living_nodes
+from cronledger.upkeep.status import NodeStatus, living_nodes
 
 
 class Health(NamedTuple):
     figures: Row  # the Project's row of the view project_health
-    nodes: list[Node]
+    nodes: list[NodeStatus]
 
 
 def project_health(actor: Actor, home: Home) -> Health:
@@ -22,6 +22,6 @@ def project_health(actor: Actor, home: Home) -> Health:
 def count_faults(actor: Actor) -> int:
     """Of the whole store. It recomputes every digest, as `verify` does."""
     authorize(actor, "metrics.read")
-    if actor.store.is_server:
+    if actor.store.is_postgres:
         return int(actor.store.call("fault_count")["count"])
     return sum(1 for _ in actor.store.rows("faults"))

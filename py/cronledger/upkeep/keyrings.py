@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor
 from cronledger.upkeep import secret_keys
@@ -14,7 +14,7 @@ from cronledger.upkeep import secret_keys
 DECISION, SECRET = "decision", "secret"
 
 # Called only for a secret key: a reviewer's machine has a decision keyring, and may have no store.
-OpenStore = Callable[[], AbstractContextManager[tuple[Actor, Vault]]]
+OpenStore = Callable[[], AbstractContextManager[tuple[Actor, SecretStore]]]
 
 
 class KeyRow(TypedDict):
@@ -44,13 +44,13 @@ def list_keys(home: Home) -> Iterator[KeyRow]:
 def rotate(home: Home, open_store: OpenStore, only: str | None = None) -> Rotation:
     done = Rotation(keys={}, projects=[])
     if only != DECISION:
-        with open_store() as (actor, vault):
+        with open_store() as (actor, secret_store):
             # Secrets with no keyring are refused, and not passed over.
-            if vault.is_external:
+            if secret_store.is_external:
                 if only:
                     raise Refusal("vault_has_the_key")
             elif only or _has_secret_keyring(home) or actor.store.call("holds_secrets"):
-                key, done["projects"] = secret_keys.rotate(actor, vault)
+                key, done["projects"] = secret_keys.rotate(actor, secret_store)
                 done["keys"][SECRET] = key.key_id
     if only != SECRET:
         done["keys"][DECISION] = Keyring(home, DECISION).rotate().key_id
@@ -68,11 +68,11 @@ def retire(
     if not (_has_secret_keyring(home) and Keyring(home, SECRET).find(key_id)):
         Keyring(home, DECISION).retire(key_id)
         return DECISION
-    with open_store() as (actor, vault):
-        secret_keys.require_unneeded(actor, vault, key_id, gone_stores)
+    with open_store() as (actor, secret_store):
+        secret_keys.require_unneeded(actor, secret_store, key_id, gone_stores)
         ask()
         # While the question waited, a rollback or another store may have come to need it.
-        secret_keys.require_unneeded(actor, vault, key_id)
+        secret_keys.require_unneeded(actor, secret_store, key_id)
     Keyring(home, SECRET).retire(key_id)
     return SECRET
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypedDict
 from cronledger.keys.home import Home
 from cronledger.keys.sealed_file import Unsealing, read_header
 from cronledger.model.errors.refusal import Refusal
-from cronledger.scripts.files import config_folder
+from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.upkeep.backup import BESIDE_SCRIPTS, MANIFEST, Manifest
 from cronledger.upkeep.unpacking import Unpacking, is_vacant
 

@@ -6,13 +6,13 @@ from cronledger.envs.versions import change
 from cronledger.keys.kept_secrets import encrypt_anew, newest_secrets
 from cronledger.keys.key_users import KeyUsers
 from cronledger.keys.keyring import Key
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.keys.stores_in_home import stores_holding
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor, authorize
 
 
-def rotate(actor: Actor, vault: Vault) -> tuple[Key, list[str]]:
+def rotate(actor: Actor, secret_store: SecretStore) -> tuple[Key, list[str]]:
     """Add a key, and append a version under it in each Project that the actor may manage."""
     authorize(actor, "env.rotate")
     store, question = actor.store, {"subject_id": actor.subject_id, "operation": "env.rotate"}
@@ -22,31 +22,31 @@ def rotate(actor: Actor, vault: Vault) -> tuple[Key, list[str]]:
         for project_id in sorted({line["project_id"] for line in newest_secrets(store)})
         if store.call("allowed_fence", project_id=project_id, **question)
     ]
-    key = vault.keyring.rotate()
+    key = secret_store.keyring.rotate()
     for project_id in projects:
         there = actor._replace(project_id=project_id)
         if project_id in with_envs:
-            change(there, vault, lambda _: None, "env.rotate")
-        encrypt_anew(there, vault)
+            change(there, secret_store, lambda _: None, "env.rotate")
+        encrypt_anew(there, secret_store)
     return key, projects
 
 
 def require_unneeded(
-    actor: Actor, vault: Vault, key_id: str, gone_stores: Collection[str] = ()
+    actor: Actor, secret_store: SecretStore, key_id: str, gone_stores: Collection[str] = ()
 ) -> None:
     """Give the key up for this store, and refuse unless the home's other stores have done so."""
     authorize(actor, "env.rotate")
-    if vault.keyring.active().key_id == key_id:
+    if secret_store.keyring.active().key_id == key_id:
         raise Refusal("key_is_active", key_id=key_id)
     for line in newest_secrets(actor.store):
-        if vault.key_id_of(line["secret_ref"]) == key_id:
+        if secret_store.key_id_of(line["secret_ref"]) == key_id:
             raise Refusal("key_is_needed", key_id=key_id, project_id=line["project_id"])
 
-    users = KeyUsers(vault.home)
-    in_use = dict.fromkeys(stores_holding(vault.home, key_id), True) | users.of(key_id)
+    users = KeyUsers(secret_store.home)
+    in_use = dict.fromkeys(stores_holding(secret_store.home, key_id), True) | users.of(key_id)
     if unknown := set(gone_stores) - in_use.keys():
         raise Refusal("key_user_unknown", key_id=key_id, store=min(unknown))
-    given_up = {vault.store_name, *gone_stores}
+    given_up = {secret_store.store_name, *gone_stores}
     users.note(key_id, given_up, in_use=False)
     if others := sorted(name for name in in_use if in_use[name] and name not in given_up):
         raise Refusal("key_is_shared", key_id=key_id, stores=", ".join(others))

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.kept_secrets import newest_secrets
-from cronledger.keys.secret_store import Custody, Vault, custody_at, parsed_ref
+from cronledger.keys.secret_store import Custody, SecretStore, custody_at, parsed_ref
 from cronledger.keys.vault_path import SecretsPlace
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.store.policy import Actor, require_allowed, verdict_of
@@ -22,12 +22,12 @@ class Move(TypedDict):
     unreadable: list[int]  # old versions, as those of a retired key
 
 
-def move_secrets(actor: Actor, vault: Vault, place: SecretsPlace | None) -> Move:
+def move_secrets(actor: Actor, secret_store: SecretStore, place: SecretsPlace | None) -> Move:
     """With no place, to the home's folder. Writers of secrets wait meanwhile."""
     store = actor.store
-    if not store.is_server:
+    if not store.is_postgres:
         raise Refusal("vault_needs_postgres")
-    source, target = vault.custody, custody_at(store, vault.home, place)
+    source, target = secret_store.custody, custody_at(store, secret_store.home, place)
     if store.call("custody")["place"] == target.place:
         if isinstance(source, Envelopes) and source.names() and not target.names():
             raise Refusal("secrets_are_in_a_folder")
@@ -38,13 +38,13 @@ def move_secrets(actor: Actor, vault: Vault, place: SecretsPlace | None) -> Move
         verdict = verdict_of(actor, "move_secrets", place=target.place)
         if verdict["outcome"] == "allowed":
             refs = [row["secret_ref"] for row in store.rows("living_secrets")]
-            unreadable = copy_secrets(vault, target, refs)
+            unreadable = copy_secrets(secret_store, target, refs)
     require_allowed(verdict)
     try:
         for ref in map(parsed_ref, refs):
             if ref.version not in unreadable:  # whoever finds the key again may still want it
                 source.remove(ref.file_name)
-        list(vault.remove_destroyed())
+        list(secret_store.remove_destroyed())
     except (Refusal, OSError) as error:
         cause = error if isinstance(error, Refusal) else refusal_for_os_error(error)
         old = source.folder if isinstance(source, Envelopes) else source.place
@@ -53,7 +53,9 @@ def move_secrets(actor: Actor, vault: Vault, place: SecretsPlace | None) -> Move
     return Move(status="created", place=target.place, moved=moved, unreadable=unreadable)
 
 
-def copy_secrets(source: Vault, target: Custody | None, secret_refs: Iterable[str]) -> list[int]:
+def copy_secrets(
+    source: SecretStore, target: Custody | None, secret_refs: Iterable[str]
+) -> list[int]:
     """With no target they are only read. Returns the old versions that nobody can read."""
     needed = {line["secret_ref"] for line in newest_secrets(source.store)}
     unreadable = []

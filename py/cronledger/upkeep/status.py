@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from typing import TypedDict, cast
 
 from cronledger.keys.home import Home
-from cronledger.keys.secret_store import Vault
-from cronledger.model.errors.problems import PROBLEMS, trouble_texts
+from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.problems import PROBLEMS, node_problem_texts
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.units.instants import local_time
 from cronledger.notifications.send.failures import cause_of
 from cronledger.runs.queue import FAILED_STATES, Run, list_runs
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full
 from cronledger.runtime.node.node_files import node_files
-from cronledger.runtime.node.runner import Site
 from cronledger.scripts.hooks import config_folder_of, list_hooks
 from cronledger.settings.values import project_zone
 from cronledger.store.policy import Actor, authorize
@@ -30,7 +30,7 @@ _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
 
 
-class Node(TypedDict):
+class NodeStatus(TypedDict):
     node: str
     joined_at_ms: int
     troubles: list[str]
@@ -55,11 +55,11 @@ class Problem(TypedDict):
     details: dict[str, object]  # that the two were filled with
 
 
-class Status(TypedDict):
+class ProjectStatus(TypedDict):
     status: str  # ok, or problems
     project: str
     timezone: str
-    nodes: list[Node]
+    nodes: list[NodeStatus]
     tasks: TaskCounts
     queue: Queue
     recent_failures: list[Run]
@@ -73,16 +73,16 @@ def notifications_wait(actor: Actor, home: Home) -> bool:
     return any(channel["queued"] for channel in channels) and not living_nodes(actor, home)
 
 
-def living_nodes(actor: Actor, home: Home) -> list[Node]:
+def living_nodes(actor: Actor, home: Home) -> list[NodeStatus]:
     """A node of this home is heard even while it cannot reach the store."""
-    nodes: dict[str, Node] = {}
-    if actor.store.is_server:
+    nodes: dict[str, NodeStatus] = {}
+    if actor.store.is_postgres:
         for row in actor.store.rows("living_schedulers"):
-            nodes[row["node"]] = cast(Node, row | {"troubles": row["troubles"].split()})
+            nodes[row["node"]] = cast(NodeStatus, row | {"troubles": row["troubles"].split()})
     for file in node_files(home, actor.store):
         name = file.path.name
         # One that is in good health, and is not in the server's list, serves another database.
-        is_ours = name in nodes or file.troubles or not actor.store.is_server
+        is_ours = name in nodes or file.troubles or not actor.store.is_postgres
         if file.is_alive and file.joined_at_ms and is_ours:
             nodes[name] = {
                 "node": name,
@@ -92,14 +92,14 @@ def living_nodes(actor: Actor, home: Home) -> list[Node]:
     return list(nodes.values())
 
 
-def project_status(actor: Actor, site: Site) -> Status:
+def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
     """A task that fails is listed, and is no problem of the scheduler's."""
     authorize(actor, "task.read")
     store, project = actor.store, {"project_id": actor.project_id}
-    nodes = living_nodes(actor, site.home)
+    nodes = living_nodes(actor, node_context.home)
     tasks = cast(TaskCounts, store.call("task_counts", **project))
     queue = cast(Queue, store.call("run_counts", **project))
-    problems = problems_of(actor, site, nodes)
+    problems = problems_of(actor, node_context, nodes)
     if not nodes and (tasks["scheduled"] or queue["queued"]):
         problems.insert(0, _problem("no_scheduler"))
     since_ms = store.now_ms() - _RECENT_MS
@@ -120,26 +120,26 @@ def project_status(actor: Actor, site: Site) -> Status:
     }
 
 
-def problems_of(actor: Actor, site: Site, nodes: list[Node]) -> list[Problem]:
+def problems_of(actor: Actor, node_context: NodeContext, nodes: list[NodeStatus]) -> list[Problem]:
     """All but the want of a node."""
     return [
-        *_problems_of_nodes(nodes, is_server=actor.store.is_server),
+        *_problems_of_nodes(nodes, is_postgres=actor.store.is_postgres),
         *_problems_of_work(actor),
         *_problems_of_pulls(actor),
-        *_problems_of_site(actor, site),
-        *_problems_of_disks(actor, site.home),
+        *_problems_of_files(actor, node_context),
+        *_problems_of_disks(actor, node_context.home),
     ]
 
 
-def _problems_of_nodes(nodes: list[Node], *, is_server: bool) -> Iterator[Problem]:
+def _problems_of_nodes(nodes: list[NodeStatus], *, is_postgres: bool) -> Iterator[Problem]:
     for node in nodes:
-        for trouble in node["troubles"]:
-            code, _, detail = trouble.partition(":")
+        for node_problem in node["troubles"]:
+            code, _, detail = node_problem.partition(":")
             if code == "queue_stalled":  # runs_waiting says the same, of this Project
                 continue
-            if code == "disk_nearly_full" and not is_server:  # we look at our own disk
+            if code == "disk_nearly_full" and not is_postgres:  # we look at our own disk
                 continue
-            sentence, advice = trouble_texts(trouble)
+            sentence, advice = node_problem_texts(node_problem)
             yield Problem(
                 problem=code,
                 message=f"{node['node']}: {sentence}",
@@ -174,18 +174,21 @@ def _problems_of_pulls(actor: Actor) -> Iterator[Problem]:
                 yield _problem("pull_schedule_unreadable", id=head["subscription_id"])
 
 
-def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
-    vault, folder = site.vault_of(actor.store), site.scripts_of(actor.project_id)
+def _problems_of_files(actor: Actor, node_context: NodeContext) -> Iterator[Problem]:
+    secret_store, folder = (
+        node_context.secret_store_of(actor.store),
+        node_context.scripts_of(actor.project_id),
+    )
     try:
         if grants := require_ready_but_for_grants(actor.store):
             yield _problem("read_grant_is_wider", first=grants[0], count=len(grants))
         # On a server the nodes have the keys, and whoever asks here need not.
-        if not actor.store.is_server:
+        if not actor.store.is_postgres:
             newest = actor.store.call("environment", project_id=actor.project_id)
-            vault.open(newest["secret_ref"])
-        if not actor.store.is_server or _is_set_up_for_secrets(vault):
-            vault.require_within_reach()
-            for hook in list_hooks(actor, vault, config_folder_of(folder)):
+            secret_store.open(newest["secret_ref"])
+        if not actor.store.is_postgres or _is_set_up_for_secrets(secret_store):
+            secret_store.require_within_reach()
+            for hook in list_hooks(actor, secret_store, config_folder_of(folder)):
                 if hook["file"] == "changed":
                     yield _problem("hook_file_changed", name=hook["name"])
     except Refusal as refusal:
@@ -197,11 +200,11 @@ def _problems_of_site(actor: Actor, site: Site) -> Iterator[Problem]:
         yield _problem("scripts_folder_missing", folder=folder)
 
 
-def _is_set_up_for_secrets(vault: Vault) -> bool:
-    if vault.is_external:
+def _is_set_up_for_secrets(secret_store: SecretStore) -> bool:
+    if secret_store.is_external:
         return "VAULT_ADDR" in os.environ
     # Not by Home.keyring_file, which refuses a home that is missing or not private.
-    return (vault.home.path / "keyrings/secret.json").exists()
+    return (secret_store.home.path / "keyrings/secret.json").exists()
 
 
 def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from cronledger.keys.secret_store import Vault, custody_at
+from cronledger.keys.secret_store import SecretStore, custody_at
 from cronledger.keys.vault_path import SecretsPlace, VaultPath
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.node.node_files import node_files
@@ -22,7 +22,7 @@ _STAYING = (
 )
 
 
-class Copy(TypedDict):
+class CopyResult(TypedDict):
     status: str
     rows: dict[str, int]  # by table
     logins: dict[str, str]  # by user
@@ -33,13 +33,13 @@ class Copy(TypedDict):
 
 def copy_store(
     source: SqliteStore,
-    vault: Vault,
+    secret_store: SecretStore,
     target: "PostgresStore",
     chosen_logins: Mapping[str, str],
     place: SecretsPlace | None,
     *,
     dry_run: bool = False,
-) -> Copy:
+) -> CopyResult:
     """The source is only read. A dry run does all but write the secrets, and is rolled back."""
     with writing(target, keep=not dry_run):
         with source.snapshot():
@@ -47,19 +47,19 @@ def copy_store(
             state = source.call("copied_state")
             target.call("begin_copy")
             logins = _logins(source, target, chosen_logins)
-            _require_no_obstacle(source, vault, target, logins, chosen_logins)
+            _require_no_obstacle(source, secret_store, target, logins, chosen_logins)
             rows = dict(_copy_tables(source, target, logins))
             renamings = [f"{user} as {login}" for user, login in logins.items()]
             vault_path = str(place) if isinstance(place, VaultPath) else None
             target.call("finish_copy", renamings=renamings, place=vault_path, **state)
-            Vault(target, vault.home, place).require_within_reach()
-            custody = custody_at(target, vault.home, place)
+            SecretStore(target, secret_store.home, place).require_within_reach()
+            custody = custody_at(target, secret_store.home, place)
             refs = [row["secret_ref"] for row in target.rows("living_secrets")]
-            unreadable = copy_secrets(vault, None if dry_run else custody, refs)
+            unreadable = copy_secrets(secret_store, None if dry_run else custody, refs)
             tables = {row["name"] for row in source.rows("table_names")}
         if source.call("copied_state") != state:
             raise Refusal("copy_is_hindered", obstacles="the store was used while it was read")
-    return Copy(
+    return CopyResult(
         status="created",
         rows=rows,
         logins=logins,
@@ -81,7 +81,7 @@ def _logins(
 
 def _require_no_obstacle(
     source: SqliteStore,
-    vault: Vault,
+    secret_store: SecretStore,
     target: "PostgresStore",
     logins: Mapping[str, str],
     chosen: Mapping[str, str],
@@ -98,7 +98,7 @@ def _require_no_obstacle(
     obstacles += [
         f"batch {row['mutation_id']} is not sealed" for row in source.rows("unsealed_batches")
     ]
-    if any(file.is_alive for file in node_files(vault.home, source)):
+    if any(file.is_alive for file in node_files(secret_store.home, source)):
         obstacles.append("`serve` or `task run` is at work on the store: stop it")
     if obstacles:
         raise Refusal("copy_is_hindered", obstacles="; ".join(obstacles))

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cronledger.access.tokens import acting_on, register_for_run
-from cronledger.runtime.launch.script_socket import Passes
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.launch.script_socket import ScriptTokens
+from cronledger.runtime.node.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.store.pool import Pool
@@ -18,20 +18,20 @@ MAX_BODY_BYTES = 8 * 1024 * 1024
 @dataclass(frozen=True)
 class Gateway:
     pool: Pool
-    site: Site
+    node_context: NodeContext
     say: Callable[[str], None]  # into the node's log
     node_role: Role = Role.RUNTIME  # under which this process starts runs
-    passes: Passes = field(default_factory=Passes)
+    script_tokens: ScriptTokens = field(default_factory=ScriptTokens)
     _registering: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
     def acting_on(self, token: str, *, to_write: bool) -> Iterator[Actor]:
         with self.pool.lend(to_write=to_write) as store:
-            if token in self.passes.unregistered:
+            if token in self.script_tokens.unregistered:
                 with self._registering:  # a script may make its first calls at once
-                    if run := self.passes.unregistered.get(token):
+                    if run := self.script_tokens.unregistered.get(token):
                         with store.acting_as(self.node_role):
                             register_for_run(store, token, *run)
-                        self.passes.unregistered.pop(token, None)
+                        self.script_tokens.unregistered.pop(token, None)
             with acting_on(store, token) as actor:
                 yield actor

@@ -58,7 +58,7 @@ class Monitor:
 
         token = self._token()
         with self._gateway.acting_on(token, to_write=False) as actor:
-            health = project_health(actor, self._gateway.site.home)
+            health = project_health(actor, self._gateway.node_context.home)
         families = list(_families(health, self._fault_count(token)))
 
         class Found(Collector):

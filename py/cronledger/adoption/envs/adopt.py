@@ -8,17 +8,15 @@ from cronledger.adoption.envs.plan import Planned, merged, most_bytes, plan_from
 from cronledger.adoption.envs.plan import has_tasks as project_has_tasks
 from cronledger.adoption.envs.steps import APPLY, find_plan, take_step
 from cronledger.adoption.envs.sync import sync
-from cronledger.adoption.fencing import fenced_for_batch
 from cronledger.adoption.review.env_decision import skipping, source_facts, write_env_decision
 from cronledger.adoption.review.signing import new_terms, signed_in_home
 from cronledger.envs.versions import newest, version_of
 from cronledger.keys.keyring import Keyring
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import MAX_EFFECTIVE_BYTES, EnvRow, check_variables, variables
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.progress import Progress, unwatched
+from cronledger.model.progress import Progress
 from cronledger.panel.reader import Panel
-from cronledger.panel.source import Source
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
 
@@ -41,19 +39,24 @@ class EnvOffer(NamedTuple):
 
 
 def offer_envs(
-    actor: Actor, vault: Vault, rows: list[EnvRow], skipped: Collection[str], *, new_tasks: int
+    actor: Actor,
+    secret_store: SecretStore,
+    rows: list[EnvRow],
+    skipped: Collection[str],
+    *,
+    new_tasks: int,
 ) -> EnvOffer:
     if is_migrated(actor):
-        bundle = newest(actor, vault, with_values=False)
+        bundle = newest(actor, secret_store, with_values=False)
         return EnvOffer(rows=[], skipped=set(), differing=list(sync(bundle, rows, skipped)))
     will_have_tasks = new_tasks > 0 or project_has_tasks(actor)
-    due, names = envs_to_migrate(actor, vault, rows, skipped, has_tasks=will_have_tasks)
-    return EnvOffer(due, names, differing=[], displaced=_displaced(actor, vault, due))
+    due, names = envs_to_migrate(actor, secret_store, rows, skipped, has_tasks=will_have_tasks)
+    return EnvOffer(due, names, differing=[], displaced=_displaced(actor, secret_store, due))
 
 
-def _displaced(actor: Actor, vault: Vault, rows: list[EnvRow]) -> Displaced | None:
+def _displaced(actor: Actor, secret_store: SecretStore, rows: list[EnvRow]) -> Displaced | None:
     secret_ref = actor.store.call("environment", project_id=actor.project_id)["secret_ref"]
-    before = vault.open(secret_ref)
+    before = secret_store.open(secret_ref)
     now, then = variables(before.rows), variables(merged(before, rows, salt="").rows)
     names = [name for name in now if now[name] != then.get(name)]
     return Displaced(names, version_of(secret_ref)) if names else None
@@ -76,7 +79,12 @@ def check_envs(
 
 
 def envs_to_migrate(
-    actor: Actor, vault: Vault, rows: list[EnvRow], skipped: Collection[str], *, has_tasks: bool
+    actor: Actor,
+    secret_store: SecretStore,
+    rows: list[EnvRow],
+    skipped: Collection[str],
+    *,
+    has_tasks: bool,
 ) -> tuple[list[EnvRow], set[str]]:
     """The same with the Project's own rows counted, and the skips of a plan that is waiting."""
     names = set(skipped)
@@ -84,54 +92,50 @@ def envs_to_migrate(
     if plan.get("state") == "planned":
         with suppress(Refusal):  # a plan that cannot be read is replaced
             in_panel = {row.name for row in rows}
-            planned = vault.open(plan["secret_ref"]).rows
+            planned = secret_store.open(plan["secret_ref"]).rows
             names |= {str(row.name) for row in planned if row.skipped and row.name in in_panel}
     decided = check_envs(rows, names, actor.store, has_tasks=has_tasks)
     current = actor.store.call("environment", project_id=actor.project_id)
-    merged(vault.open(current["secret_ref"]), decided, salt="").check()
+    merged(secret_store.open(current["secret_ref"]), decided, salt="").check()
     return decided, names
 
 
-def adopt_envs(
+def migrate_envs(
+    panel: Panel,
     actor: Actor,
-    vault: Vault,
-    source: Source,
+    secret_store: SecretStore,
     skipped: Collection[str],
     *,
-    profile: str | None = None,
-    progress: Progress = unwatched,
-) -> Planned:
-    with fenced_for_batch(actor.store, source, progress) as panel:
-        return migrate_envs(panel, actor, vault, skipped, profile=profile)
-
-
-def migrate_envs(
-    panel: Panel, actor: Actor, vault: Vault, skipped: Collection[str], *, profile: str | None
+    profile: str | None,
 ) -> Planned:
     rows, progress = panel.envs(), panel.progress
-    if resumed := _resume(actor, vault, rows, skipped, progress):
+    if resumed := _resume(actor, secret_store, rows, skipped, progress):
         return resumed
     terms = new_terms(actor, profile)
-    with signed_in_home(vault.home, terms) as path:
-        write_env_decision(path, Keyring(vault.home, "decision"), terms, rows, skipped)
-        planned = plan_from(panel, actor, vault, path, started_at_ms=terms.issued_at_ms)
+    with signed_in_home(secret_store.home, terms) as path:
+        write_env_decision(path, Keyring(secret_store.home, "decision"), terms, rows, skipped)
+        planned = plan_from(panel, actor, secret_store, path, started_at_ms=terms.issued_at_ms)
     if planned.plan_id:
-        take_step(actor, vault, find_plan(actor, planned.plan_id, APPLY), APPLY, progress)
+        take_step(actor, secret_store, find_plan(actor, planned.plan_id, APPLY), APPLY, progress)
     return planned
 
 
 def _resume(
-    actor: Actor, vault: Vault, rows: list[EnvRow], skipped: Collection[str], progress: Progress
+    actor: Actor,
+    secret_store: SecretStore,
+    rows: list[EnvRow],
+    skipped: Collection[str],
+    progress: Progress,
 ) -> Planned | None:
     """Apply the plan that is waiting, if it was made from these same rows."""
     plan: Row = actor.store.call("env_plans", project_id=actor.project_id)
     if plan.get("state") != "planned":
         return None
     try:
-        facts = source_facts(rows, skipped, vault.open(plan["secret_ref"]).salt)
+        facts = source_facts(rows, skipped, secret_store.open(plan["secret_ref"]).salt)
         digests = (facts["reconciliationBundleDigest"], facts["candidateSetDigest"])
         if digests == (plan["reconciliation_bundle_digest"], plan["candidate_set_digest"]):
-            take_step(actor, vault, plan, APPLY, progress)
+            take_step(actor, secret_store, plan, APPLY, progress)
             return Planned(
                 status="created",
                 project=actor.project_id,

@@ -10,7 +10,7 @@ from cronledger.adoption.review.env_decision import EnvDecision, by_name
 from cronledger.adoption.review.signing import check_lifetime, check_terms
 from cronledger.keys.keyring import Keyring
 from cronledger.keys.secret_ref import SecretRef
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import (
     MAX_EFFECTIVE_BYTES,
     Bundle,
@@ -22,7 +22,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.revisions import derived_id
 from cronledger.panel.reader import Panel
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
 from cronledger.store.readiness import writing
@@ -62,9 +62,9 @@ def merged(before: Bundle, panel_rows: list[EnvRow], salt: str) -> Bundle:
 
 def plan_envs(
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     decision_path: Path,
-    source: Source,
+    source: PanelLocation,
     *,
     project_id: str | None = None,
     progress: Progress = unwatched,
@@ -72,20 +72,25 @@ def plan_envs(
     started_at_ms = actor.store.now_ms()
     with fenced(actor.store, source, progress) as panel:
         return plan_from(
-            panel, actor, vault, decision_path, started_at_ms=started_at_ms, project_id=project_id
+            panel,
+            actor,
+            secret_store,
+            decision_path,
+            started_at_ms=started_at_ms,
+            project_id=project_id,
         )
 
 
 def plan_from(
     panel: Panel,
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     decision_path: Path,
     *,
     started_at_ms: int,
     project_id: str | None = None,
 ) -> Planned:
-    with EnvDecision(decision_path, Keyring(vault.home, "decision")) as decision:
+    with EnvDecision(decision_path, Keyring(secret_store.home, "decision")) as decision:
         actor = actor._replace(project_id=decision.project_for(project_id))
         plan_id = derived_id("env-plan", decision.terms.decision_id)
         if actor.store.call("env_custody", **decision.terms._asdict()):
@@ -99,7 +104,7 @@ def plan_from(
         needs_plan = any(row.is_active for row in rows) and has_tasks(actor)
         authorize(actor, "env.plan" if needs_plan else "env.keep")
         check_terms(actor, decision.terms, started_at_ms)
-        work = _Work(actor, vault, decision, rows, panel.env_details(), panel.progress)
+        work = _Work(actor, secret_store, decision, rows, panel.env_details(), panel.progress)
         panel.fence.confirm()
         decision.confirm()
         if needs_plan:
@@ -122,7 +127,7 @@ def _planned(status: str, actor: Actor, plan_id: str | None, decision: EnvDecisi
 
 class _Work(NamedTuple):
     actor: Actor
-    vault: Vault
+    secret_store: SecretStore
     decision: EnvDecision
     rows: list[EnvRow]
     details: dict[int, RowDetails]
@@ -134,7 +139,7 @@ class _Work(NamedTuple):
             decision_id = self.decision.terms.decision_id
             verdict = verdict_of(actor, "begin_env_custody", decision_id=decision_id)
             if verdict["outcome"] == "allowed":
-                ref = self.vault.next_ref(actor.project_id)
+                ref = self.secret_store.next_ref(actor.project_id)
                 base = self._keep_secret(ref)
                 store.call(
                     "append_environment", after_position=base["position"], secret_ref=str(ref)
@@ -154,7 +159,7 @@ class _Work(NamedTuple):
                 "projectId": actor.project_id,
                 "source": {**self.decision.receipt, "decisionDigest": self.decision.digest.hex()},
                 "target": {
-                    "secretRef": str(self.vault.next_ref(actor.project_id)),
+                    "secretRef": str(self.secret_store.next_ref(actor.project_id)),
                     "taskRevisionSetDigest": heads["task_set_digest"],
                     "triggerRevisionSetDigest": heads["trigger_set_digest"],
                     "taskCount": heads["task_count"],
@@ -176,8 +181,8 @@ class _Work(NamedTuple):
         base = self.actor.store.call("environment", project_id=ref.project_id)
         if base["is_migrated"]:  # the store would refuse too, but after a file was written
             raise Refusal("envs_are_migrated_once")
-        bundle = merged(self.vault.open(base["secret_ref"]), self.rows, self.decision.salt)
+        bundle = merged(self.secret_store.open(base["secret_ref"]), self.rows, self.decision.salt)
         bundle.take_details(self.details)
         bundle.check()
-        self.vault.keep(ref, bundle)
+        self.secret_store.keep(ref, bundle)
         return base

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cronledger.adoption.envs.steps import ROLL_BACK, Step, take_step
 from cronledger.envs.changes import RowChange, losses, row_changes
 from cronledger.envs.versions import version_of
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.progress import Progress, unwatched
 from cronledger.store.base import Row
@@ -20,7 +20,7 @@ class Undoing(NamedTuple):
 
 def roll_back(
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     plan: Row,
     ask: Callable[[Undoing], None] | None = None,
     progress: Progress = unwatched,
@@ -29,26 +29,26 @@ def roll_back(
     agreed, done = None, None
     if ask and plan["state"] == "applied":
         authorize(actor, ROLL_BACK)
-        agreed = _undoing(actor, vault, plan)
+        agreed = _undoing(actor, secret_store, plan)
         ask(agreed)
 
     def under_the_lock() -> None:
         nonlocal done
-        done = _undoing(actor, vault, plan)
+        done = _undoing(actor, secret_store, plan)
         if agreed and done != agreed:
             raise Refusal("envs_changed_meanwhile")
 
-    step = take_step(actor, vault, plan, ROLL_BACK, progress, once_allowed=under_the_lock)
+    step = take_step(actor, secret_store, plan, ROLL_BACK, progress, once_allowed=under_the_lock)
     return step, done
 
 
-def _undoing(actor: Actor, vault: Vault, plan: Row) -> Undoing:
+def _undoing(actor: Actor, secret_store: SecretStore, plan: Row) -> Undoing:
     store, project_id = actor.store, actor.project_id
     base = store.call("environment_at", project_id=project_id, position=plan["base_position"])
-    base_rows = vault.open(base.get("secret_ref")).rows
+    base_rows = secret_store.open(base.get("secret_ref")).rows
     newest = store.call("environment", project_id=project_id)["secret_ref"]
     try:
-        lost = losses(row_changes(vault.open(newest).rows, base_rows))
+        lost = losses(row_changes(secret_store.open(newest).rows, base_rows))
     except Refusal:  # a rollback is the way out of a version that is spoilt
         lost = None
     return Undoing(version_of(newest), lost)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from uuid import uuid4
 
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.progress import Progress, unwatched
 from cronledger.store.base import Row
@@ -45,7 +45,7 @@ def find_plan(actor: Actor, plan_id: str | None, operation: str) -> Row:
 
 def take_step(
     actor: Actor,
-    vault: Vault,
+    secret_store: SecretStore,
     plan: Row,
     operation: str,
     progress: Progress = unwatched,
@@ -67,7 +67,9 @@ def take_step(
                         store.call("rebind_items", **keys)
                 store.call("seal_env_step", **asked)
                 # No step may leave the Project with a version that cannot be read.
-                vault.open(store.call("environment", project_id=actor.project_id)["secret_ref"])
+                secret_store.open(
+                    store.call("environment", project_id=actor.project_id)["secret_ref"]
+                )
         return verdict
 
     verdict = store.retrying(attempt)

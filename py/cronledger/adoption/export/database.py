@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cronledger.adoption.export.not_carried import OldBelongings, belongings_to_carry
+from cronledger.adoption.export.not_carried import OldPanelConfig, config_to_carry
 from cronledger.adoption.export.rows import env_row, subscription_row, task_losses, task_row
 from cronledger.envs import listing
 from cronledger.keys.private_files import create_private, require_unused
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.urls import without_credentials
 from cronledger.panel.libraries import KIND_OF_TYPE
 from cronledger.panel.reader import checked_source, open_panel
@@ -62,27 +62,29 @@ class Exported:
             self.notes[code] += items
 
 
-def export_project(actor: Actor, vault: Vault, path: Path, onto: Path | None = None) -> Exported:
+def export_project(
+    actor: Actor, secret_store: SecretStore, path: Path, onto: Path | None = None
+) -> Exported:
     """The file is private, and is there whole or not at all. The old panel is only read."""
     authorize(actor, "project.export")
     require_unused(path)
-    old, old_belongings = None, OldBelongings()
+    old, old_panel_config = None, OldPanelConfig()
     if onto:
         with checked_source(onto) as source, open_panel(source) as old_panel:
-            old, old_belongings = image_of(old_panel), OldBelongings.of(old_panel)
+            old, old_panel_config = image_of(old_panel), OldPanelConfig.of(old_panel)
     with new_panel(old) as panel, create_private(path) as file:
         perform(actor, "begin_export")
         with actor.store.snapshot():
-            done = _Export(actor, vault, panel).write()
-            for code, names in belongings_to_carry(actor, vault, old_belongings).items():
+            done = _Export(actor, secret_store, panel).write()
+            for code, names in config_to_carry(actor, secret_store, old_panel_config).items():
                 done.note(code, names)
         file.write(panel.to_bytes())
     return done
 
 
 class _Export:
-    def __init__(self, actor: Actor, vault: Vault, panel: NewPanel) -> None:
-        self._actor, self._vault, self._panel = actor, vault, panel
+    def __init__(self, actor: Actor, secret_store: SecretStore, panel: NewPanel) -> None:
+        self._actor, self._secret_store, self._panel = actor, secret_store, panel
         self._done = Exported(project_zone(actor).key)
         self._settings = {each["name"]: each for each in list_settings(actor)}
         self._ql_subscriptions: set[int] = set()  # the panel has only their `ql` lines
@@ -102,7 +104,7 @@ class _Export:
         return list(self._actor.store.rows(query, project_id=self._actor.project_id, **parameters))
 
     def _write_subscription(self, head: Row) -> None:
-        source, number = source_of(head, self._vault), head["subscription_id"]
+        source, number = source_of(head, self._secret_store), head["subscription_id"]
         if (head["alias"] or "").startswith(QL_ALIAS):
             self._ql_subscriptions.add(number)
             for word in filter(None, (source.url, source.proxy)):
@@ -142,7 +144,7 @@ class _Export:
         if secret_ref is None:
             self._done.note("old_envs", self._panel.run("keep_old_envs"))
             return
-        for env in listing.listed(self._vault.open(secret_ref)):
+        for env in listing.listed(self._secret_store.open(secret_ref)):
             self._panel.run("add_env", env_row(env))
             self._done.envs += 1
         self._done.note("dropped_envs", self._panel.run("dropped_envs"))

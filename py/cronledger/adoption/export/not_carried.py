@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.panel.apps import panel_apps
 from cronledger.panel.channel import panel_channel
 from cronledger.panel.config_folder import ConfigFolder, config_line
@@ -17,7 +17,7 @@ _SETTLED = ("timezone", "pull-adds-tasks", "pull-archives-tasks", "script-scopes
 
 
 @dataclass
-class OldBelongings:
+class OldPanelConfig:
     """Those of the panel that the export is made onto."""
 
     config: ConfigFolder = field(default_factory=lambda: ConfigFolder(None))
@@ -34,7 +34,9 @@ class OldBelongings:
         )
 
 
-def belongings_to_carry(actor: Actor, vault: Vault, old: OldBelongings) -> dict[str, list[str]]:
+def config_to_carry(
+    actor: Actor, secret_store: SecretStore, old: OldPanelConfig
+) -> dict[str, list[str]]:
     """What the owner has to carry over by hand, by the codes of the export's notes."""
     store, project = actor.store, {"project_id": actor.project_id}
     old_texts, _ = old.config.settings()
@@ -51,13 +53,13 @@ def belongings_to_carry(actor: Actor, vault: Vault, old: OldBelongings) -> dict[
         "settings_unknown": [name for name, line in lines.items() if not line],
         "hooks": [
             name
-            for name, (_, hook) in stored_hooks(actor, vault).items()
+            for name, (_, hook) in stored_hooks(actor, secret_store).items()
             if hook.text != old_hooks.get(name, "")
         ],
         "channels": [
             row["name"]
             for row in list(store.rows("kept_secrets", kind="channel", **project))
-            if vault.read(row["secret_ref"]) != old.channel
+            if secret_store.read(row["secret_ref"]) != old.channel
         ],
         "apps": [
             app["name"]

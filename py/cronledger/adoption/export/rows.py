@@ -14,7 +14,7 @@ from cronledger.panel.notices import crond_reads_differently
 from cronledger.panel.reader import Crontab
 from cronledger.panel.writer import dated
 from cronledger.store.base import Row
-from cronledger.subscriptions.fetch.source import Source
+from cronledger.subscriptions.fetch.source import Remote
 from cronledger.tasks.labels import NO_NOTIFY_LABEL, PINNED_LABEL, listed_labels
 
 PanelRow = dict[str, Any]
@@ -112,7 +112,7 @@ def env_row(env: ListedEnv) -> PanelRow:
     }
 
 
-def subscription_row(head: Row, source: Source, defaults: Mapping[str, bool]) -> PanelRow:
+def subscription_row(head: Row, source: Remote, defaults: Mapping[str, bool]) -> PanelRow:
     spec = json.loads(head["spec_json"])
     interval = interval_of(spec["schedule"])
     pull_type, login = None, None

@@ -13,7 +13,7 @@ from cronledger.keys.keyring import Keyring
 from cronledger.model.canonical import canonical_json, digest, domain
 from cronledger.model.errors.refusal import Refusal
 from cronledger.panel.reader import Inventory, Panel
-from cronledger.panel.subscriptions import Subscription
+from cronledger.panel.subscriptions import PanelSubscription
 
 _Row = TypeVar("_Row", bound=tuple[Any, ...])
 _PURPOSE = "task-decision"
@@ -26,7 +26,7 @@ _PERMITTED_LINE = re.compile(rf"-?\d+ (?:{'|'.join(_PERMITTED_PAIRS)}) ".encode(
 class Receipt:
     """The counts and digests of the rows that pass through it."""
 
-    def __init__(self, timezone: str, subscriptions: list[Subscription]) -> None:
+    def __init__(self, timezone: str, subscriptions: list[PanelSubscription]) -> None:
         self._timezone, self._subscriptions = timezone, subscriptions
         self._inventory = Inventory()
         self._decision_set = hashlib.sha256(domain("decision-set"))
@@ -61,7 +61,7 @@ def write_decision(
     terms: Terms,
     timezone: str,
     rows: Iterable[DecidedRow],
-    subscriptions: list[Subscription] | None,
+    subscriptions: list[PanelSubscription] | None,
     take_ql: bool = False,
 ) -> Receipt:
     """The subscriptions are None unless they are mapped."""

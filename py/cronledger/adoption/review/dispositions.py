@@ -7,7 +7,7 @@ from cronledger.model.shell.downloads import DOWNLOADS_AND_RUNS
 from cronledger.panel.classify import LOSSLESS, NEEDS_SHELL, Assessment, classify
 from cronledger.panel.notices import notices
 from cronledger.panel.reader import Crontab, Panel
-from cronledger.panel.subscriptions import Subscription
+from cronledger.panel.subscriptions import PanelSubscription
 
 ADOPT = "adopt"
 ADOPT_SHELL = "adopt_shell_compatibility"
@@ -36,7 +36,7 @@ class History:
     def of_rows(self, rows: list[Crontab]) -> dict[int, Earlier]:
         return {}
 
-    def of_subscription(self, subscription: Subscription) -> str | None:
+    def of_subscription(self, subscription: PanelSubscription) -> str | None:
         return None
 
     def vanished(self) -> list[int]:

@@ -14,7 +14,7 @@ from cronledger.envs.versions import DescribedRow, describe
 from cronledger.model.cron import parse_cron
 from cronledger.model.environment import EnvRow
 from cronledger.panel.reader import open_panel
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 
 # Not a class statement, since `class` is a keyword.
 InspectedTask = TypedDict(
@@ -43,7 +43,12 @@ class Inspection(NamedTuple):
 
 
 def inspect_tasks(
-    source: Source, *, timezone: str | None, map_subscriptions: bool, after: datetime, count: int
+    source: PanelLocation,
+    *,
+    timezone: str | None,
+    map_subscriptions: bool,
+    after: datetime,
+    count: int,
 ) -> Inspection:
     with open_panel(source) as panel:
         zone = panel.timezone(timezone)

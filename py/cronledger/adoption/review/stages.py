@@ -17,15 +17,16 @@ from cronledger.keys.keyring import Keyring
 from cronledger.model.environment import EnvRow
 from cronledger.model.progress import Progress, unwatched
 from cronledger.panel.reader import open_panel
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from cronledger.store.base import Role, Store
-from cronledger.store.connect import connect, exists
+from cronledger.store.connect import connect
+from cronledger.store.location import exists
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_migrated
 
 
 def review_tasks(
-    source: Source,
+    source: PanelLocation,
     location: str,
     project_id: str,
     choices: Choices,
@@ -50,7 +51,7 @@ def sign_tasks(
     keyring: Keyring,
     terms: Terms,
     sheet: Sheet,
-    source: Source,
+    source: PanelLocation,
     output: Path,
     progress: Progress = unwatched,
 ) -> Receipt:

@@ -2,12 +2,11 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from cronledger.adoption.export.returning import require_no_row_of_ours
-from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.review.decision import write_decision
 from cronledger.adoption.review.dispositions import DecidedRow
 from cronledger.adoption.review.signing import check_batch_size, new_terms, signed_in_home
@@ -16,10 +15,8 @@ from cronledger.adoption.tasks.history import StoredHistory
 from cronledger.adoption.tasks.publish import Publication, publish_from
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.model.progress import Progress, unwatched
 from cronledger.panel.reader import Panel
-from cronledger.panel.source import Source
-from cronledger.panel.subscriptions import Subscription
+from cronledger.panel.subscriptions import PanelSubscription
 from cronledger.store.policy import Actor, authorize
 
 
@@ -28,15 +25,9 @@ class Proposal:
     """The suggestions for a panel. They wait in a file, so that no fence is held over a prompt."""
 
     actor: Actor
-    source: Source
     summary: Summary
-    subscriptions: list[Subscription] | None
+    subscriptions: list[PanelSubscription] | None
     decided_rows: BinaryIO
-    progress: Progress
-
-    def carry_out(self, home: Home, *, profile: str | None, keep_decision: bool) -> Publication:
-        with fenced_for_batch(self.actor.store, self.source, self.progress) as panel:
-            return self.publish(panel, home, profile=profile, keep_decision=keep_decision)
 
     def publish(
         self, panel: Panel, home: Home, *, profile: str | None, keep_decision: bool
@@ -70,18 +61,7 @@ class Proposal:
 
 
 @contextmanager
-def propose(
-    actor: Actor, home: Home, source: Source, choices: Choices, progress: Progress = unwatched
-) -> Iterator[Proposal]:
-    """For a caller that holds no fence, and goes on with `carry_out`."""
-    with ExitStack() as stack:
-        with fenced(actor.store, source, progress) as panel:
-            proposal = stack.enter_context(propose_from(panel, actor, home, choices))
-        yield proposal
-
-
-@contextmanager
-def propose_from(panel: Panel, actor: Actor, home: Home, choices: Choices) -> Iterator[Proposal]:
+def propose(panel: Panel, actor: Actor, home: Home, choices: Choices) -> Iterator[Proposal]:
     """The panel is read on entry, and may be let go while the proposal lives."""
     authorize(actor, "task.adopt")
     check_batch_size(actor.store, panel.row_count)
@@ -93,5 +73,4 @@ def propose_from(panel: Panel, actor: Actor, home: Home, choices: Choices) -> It
         )
         check_batch_size(actor.store, summary.rows, summary.triggers)
         subscriptions = panel.subscriptions() if choices.map_subscriptions else None
-        source = panel.fence.source
-        yield Proposal(actor, source, summary, subscriptions, decided_rows, panel.progress)
+        yield Proposal(actor, summary, subscriptions, decided_rows)

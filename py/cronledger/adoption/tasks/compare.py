@@ -16,18 +16,18 @@ from cronledger.adoption.review.dispositions import (
 )
 from cronledger.adoption.tasks.drift import ARCHIVED_HERE
 from cronledger.adoption.tasks.history import StoredHistory
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle, EnvRow
 from cronledger.model.progress import Progress, unwatched
 from cronledger.panel.reader import Panel
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from cronledger.store.policy import Actor, authorize
 
 EQUAL, SKIPPED = "equal", "skipped"
 _STATE_OF_EARLIER = {ALREADY_ADOPTED: EQUAL, CHANGED: "changed"}
 
 
-class Account(NamedTuple):
+class ComparedRow(NamedTuple):
     kind: str
     id: int
     name: str | None
@@ -38,10 +38,10 @@ class Account(NamedTuple):
 @dataclass
 class Comparison:
     counts: dict[str, Counter[str]] = field(default_factory=dict)
-    rows: list[Account] = field(default_factory=list)  # all but the equal ones
+    rows: list[ComparedRow] = field(default_factory=list)  # all but the equal ones
     task_fields: dict[int, tuple[str, ...]] = field(default_factory=dict)  # that differ, by id
 
-    def fields_of(self, account: Account) -> tuple[str, ...]:
+    def fields_of(self, account: ComparedRow) -> tuple[str, ...]:
         return self.task_fields.get(account.id, ()) if account.kind == "task" else ()
 
     @property
@@ -49,10 +49,10 @@ class Comparison:
         return sum(row.state != SKIPPED for row in self.rows)
 
 
-def compare(actor: Actor, vault: Vault, panel: Panel) -> Comparison:
+def compare(actor: Actor, secret_store: SecretStore, panel: Panel) -> Comparison:
     authorize(actor, "env.read")
     environment = actor.store.call("environment", project_id=actor.project_id)
-    bundle, result = vault.open(environment["secret_ref"]), Comparison()
+    bundle, result = secret_store.open(environment["secret_ref"]), Comparison()
     history = StoredHistory(actor.store, actor.project_id, panel)
     for accounts in (_tasks(panel, history, result.task_fields), _envs(panel.envs(), bundle)):
         for account in accounts:
@@ -63,10 +63,10 @@ def compare(actor: Actor, vault: Vault, panel: Panel) -> Comparison:
 
 
 def compare_source(
-    actor: Actor, vault: Vault, source: Source, progress: Progress = unwatched
+    actor: Actor, secret_store: SecretStore, source: PanelLocation, progress: Progress = unwatched
 ) -> Comparison:
     with fenced(actor.store, source, progress) as panel:
-        return compare(actor, vault, panel)
+        return compare(actor, secret_store, panel)
 
 
 def _state_of_task(finding: Finding, history: StoredHistory) -> tuple[str, str | None]:
@@ -88,37 +88,37 @@ def _state_of_task(finding: Finding, history: StoredHistory) -> tuple[str, str |
 
 def _tasks(
     panel: Panel, history: StoredHistory, fields: dict[int, tuple[str, ...]]
-) -> Iterator[Account]:
+) -> Iterator[ComparedRow]:
     panel.maps_subscriptions = history.has_subscriptions
     for finding in findings(panel, history.timezone or panel.timezone().key, history):
         state, why = _state_of_task(finding, history)
         if finding.earlier and finding.earlier.fields:
             fields[finding.row.id] = finding.earlier.fields
-        yield Account("task", finding.row.id, finding.assessment.name, state, why)
+        yield ComparedRow("task", finding.row.id, finding.assessment.name, state, why)
     for legacy_id in history.vanished():
-        yield Account("task", legacy_id, None, "vanished")
+        yield ComparedRow("task", legacy_id, None, "vanished")
     for each in panel.mapped_subscriptions():
         state = _STATE_OF_EARLIER.get(history.of_subscription(each) or "", "new")
-        yield Account("subscription", each.id, each.name, state)
+        yield ComparedRow("subscription", each.id, each.name, state)
 
 
-def _envs(panel_rows: list[EnvRow], bundle: Bundle) -> Iterator[Account]:
+def _envs(panel_rows: list[EnvRow], bundle: Bundle) -> Iterator[ComparedRow]:
     stored = {row.origin: row for row in bundle.rows if row.origin}
     place_in_panel, place_here = _places(panel_rows), _places(bundle.rows)
     for row in panel_rows:
         kept = stored.pop(row.origin, None) if row.origin else None
         has_moved = place_in_panel.get(row.origin) != place_here.get(row.origin)
         if kept is None:
-            yield Account("env", row.id, row.name, "new")
+            yield ComparedRow("env", row.id, row.name, "new")
         elif kept.skipped:
-            yield Account("env", row.id, row.name, SKIPPED, "left_out_in_review")
+            yield ComparedRow("env", row.id, row.name, SKIPPED, "left_out_in_review")
         elif has_moved or kept._replace(id=row.id) != row:
-            yield Account("env", row.id, row.name, "changed")
+            yield ComparedRow("env", row.id, row.name, "changed")
         else:
-            yield Account("env", row.id, row.name, EQUAL)
+            yield ComparedRow("env", row.id, row.name, EQUAL)
     for origin, row in stored.items():
         if row.enabled:
-            yield Account("env", origin[0], row.name, "vanished")
+            yield ComparedRow("env", origin[0], row.name, "vanished")
 
 
 def _places(rows: list[EnvRow]) -> dict[object, int]:

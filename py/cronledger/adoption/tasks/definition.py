@@ -22,7 +22,7 @@ FieldDigests = dict[str, str]
 _Triggers = list[tuple[bool, TriggerSpec]]  # each with whether it is on
 
 
-class Definition(NamedTuple):
+class PanelFields(NamedTuple):
     name: str
     command: Invocation  # as it would be without hooks
     schedules: list[str | None]  # None is @boot
@@ -54,7 +54,7 @@ class Definition(NamedTuple):
         )
 
 
-def definition_of_row(assessment: Assessment, candidate: Candidate) -> Definition:
+def definition_of_row(assessment: Assessment, candidate: Candidate) -> PanelFields:
     labels = json.loads(candidate.labels_json)
     return _definition(
         assessment.name, candidate.enabled, labels, candidate.spec, assessment.triggers
@@ -65,7 +65,7 @@ class StoredTask(NamedTuple):
     """One revision, with what the panel has no field for: zones, misfires and triggers' numbers."""
 
     revision: int
-    definition: Definition
+    definition: PanelFields
     labels: Labels
     triggers: _Triggers
 
@@ -77,7 +77,7 @@ class StoredTask(NamedTuple):
         definition = _definition(row["name"], bool(row["enabled"]), labels, spec, firing)
         return cls(row["revision"], definition, labels, triggers)
 
-    def revised(self, wanted: Definition, timezone: str) -> Row:
+    def revised(self, wanted: PanelFields, timezone: str) -> Row:
         """The arguments of put_task. The zone is for a task that has never had one."""
         labels = dict(wanted.labels)
         if NO_NOTIFY_LABEL in self.labels:
@@ -121,12 +121,12 @@ def _trigger(text: str) -> TriggerSpec:
 
 def _definition(
     name: str, enabled: bool, labels: Labels, spec: TaskSpec, triggers: list[TriggerSpec]
-) -> Definition:
+) -> PanelFields:
     plain = visible(labels)
     plain.pop(NO_NOTIFY_LABEL, None)  # the panel has no such thing to differ in
     archived = plain.pop(ARCHIVED_LABEL, None) == "true"
     pinned = plain.pop(PINNED_LABEL, None) == "true"
-    return Definition(
+    return PanelFields(
         name=name,
         command=_read_again(spec.invocation, has_hooks=False),
         schedules=[trigger.expression for trigger in triggers],

@@ -4,8 +4,8 @@ import json
 from typing import NamedTuple
 
 from cronledger.adoption.tasks.definition import (
-    Definition,
     FieldDigests,
+    PanelFields,
     StoredTask,
     definition_of_row,
 )
@@ -59,7 +59,7 @@ class Drift(NamedTuple):
     def disables(self) -> bool:
         return "enabled" in self.fields and not self.edits["enabled"]
 
-    def merged(self) -> Definition:
+    def merged(self) -> PanelFields:
         return self.task.definition._replace(**self.edits)
 
 
@@ -101,7 +101,7 @@ def _stored(origin: Row, ends: list[Row]) -> tuple[StoredTask, FieldDigests]:
     return task, StoredTask.from_row(ends[0]).definition.digests()
 
 
-def _changed(definition: Definition, known: FieldDigests) -> Row:
+def _changed(definition: PanelFields, known: FieldDigests) -> Row:
     digests = definition.digests()
     return {
         name: value for name, value in definition._asdict().items() if digests[name] != known[name]

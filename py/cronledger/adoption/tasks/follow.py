@@ -21,7 +21,7 @@ class Consent(NamedTuple):
     shell: bool  # also to edited commands and hooks that need one
 
 
-class Edit(NamedTuple):
+class PanelEdit(NamedTuple):
     """One row, by the names of its fields and never their values."""
 
     id: int
@@ -43,7 +43,7 @@ class Edits:
     ready_with_shell: int = 0
     awaiting_shell: int = 0
     changed_here_too: int = 0
-    examples: list[Edit] = field(default_factory=list)
+    examples: list[PanelEdit] = field(default_factory=list)
     digest: bytes = b""  # of every row and head, so that nothing unseen is taken
 
     def add(self, drift: Drift) -> None:
@@ -125,9 +125,9 @@ def _to_take(drift: Drift, *, shell: bool) -> Drift | None:
     return None
 
 
-def _described(drift: Drift) -> Edit:
+def _described(drift: Drift) -> PanelEdit:
     fields, own = drift.fields, drift.own_fields
-    return Edit(
+    return PanelEdit(
         id=drift.legacy_id,
         name=drift.task.definition.name,
         deleted=drift.source_digest is None,

@@ -13,7 +13,7 @@ from cronledger.adoption.review.dispositions import (
 from cronledger.adoption.tasks.drift import ARCHIVED_HERE, Drift, drift_of_lost_row, drift_of_row
 from cronledger.model.canonical import canonical_json
 from cronledger.panel.reader import Crontab, Panel
-from cronledger.panel.subscriptions import Subscription
+from cronledger.panel.subscriptions import PanelSubscription
 from cronledger.store.base import Row, Store
 
 _CHUNK_ROWS = 250
@@ -105,7 +105,7 @@ class StoredHistory(History):
         """Whether nothing is left to do about the loss of this adopted row."""
         return all(row["is_gone"] or row["archived"] for row in self._known([legacy_id]))
 
-    def of_subscription(self, subscription: Subscription) -> str | None:
+    def of_subscription(self, subscription: PanelSubscription) -> str | None:
         stored = self._subscriptions.get(subscription.id)
         if stored is None or stored["legacy_created_at"] != subscription.birth:
             return None

@@ -11,7 +11,7 @@ from cronledger.keys.keyring import Keyring
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.revisions import derived_id
 from cronledger.panel.reader import Panel
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 from cronledger.store.base import Store
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import writing
@@ -34,7 +34,7 @@ def publish(
     subject_id: str,
     keyring: Keyring,
     decision_path: Path,
-    source: Source,
+    source: PanelLocation,
     *,
     project_id: str | None = None,
     mutation_id: str | None = None,

@@ -12,7 +12,13 @@ from cronledger.access.token_files import (
     reset_with_files,
     token_files_of,
 )
-from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import (
+    NAME,
+    GlobalOptions,
+    Group,
+    json_option,
+    pass_options,
+)
 from cronledger.cli.common.output import Columns, print_list, print_result
 from cronledger.model.units.instants import local_time
 from cronledger.settings.values import project_zone
@@ -39,25 +45,25 @@ def app() -> None:
     help="Put a token in config/auth.json and token.json, for old scripts. Any script can read it.",
 )
 @json_option
-@pass_settings
-def add(settings: Settings, name: str, scopes: tuple[str, ...], token_files: bool) -> None:
+@pass_options
+def add(options: GlobalOptions, name: str, scopes: tuple[str, ...], token_files: bool) -> None:
     """Add an app, and show its secret, once."""
-    with settings.actor(Role.ADMIN) as actor:
-        files = _token_files(settings, actor) if token_files else None
+    with options.actor(Role.ADMIN) as actor:
+        files = _token_files(options, actor) if token_files else None
         if files:
             authorize(actor, "app.add")
             files.check(name)
         days = TOKEN_DAYS if token_files else None
         credentials = apps.add_app(actor, name, _split(scopes), token_days=days)
-        _show(settings, name, credentials, files.write(name, credentials) if files else [])
+        _show(options, name, credentials, files.write(name, credentials) if files else [])
 
 
 @app.command("list")
 @json_option
-@pass_settings
-def list_apps(settings: Settings) -> None:
+@pass_options
+def list_apps(options: GlobalOptions) -> None:
     """List the apps, and when each last got a token."""
-    with settings.actor(Role.ADMIN) as actor:
+    with options.actor(Role.ADMIN) as actor:
         zone = project_zone(actor)
         columns: Columns = {
             "NAME": "name",
@@ -68,44 +74,46 @@ def list_apps(settings: Settings) -> None:
             ),
         }
         found = apps.list_apps(actor)
-        print_list(found, columns, as_json=settings.as_json, shorten=("NAME", "SCOPES"), zone=zone)
+        print_list(found, columns, as_json=options.as_json, shorten=("NAME", "SCOPES"), zone=zone)
 
 
 @app.command()
 @_name_argument
 @click.option("--scope", "scopes", type=NAME, multiple=True, help="In place of those that it has.")
 @json_option
-@pass_settings
-def reset(settings: Settings, name: str, scopes: tuple[str, ...]) -> None:
+@pass_options
+def reset(options: GlobalOptions, name: str, scopes: tuple[str, ...]) -> None:
     """Give an app a new secret, which ends its tokens."""
-    with settings.actor(Role.ADMIN) as actor:
-        files = _token_files(settings, actor)
+    with options.actor(Role.ADMIN) as actor:
+        files = _token_files(options, actor)
         credentials, written = reset_with_files(actor, files, name, _split(scopes) or None)
-        _show(settings, name, credentials, written)
+        _show(options, name, credentials, written)
 
 
 @app.command()
 @_name_argument
 @json_option
-@pass_settings
-def remove(settings: Settings, name: str) -> None:
+@pass_options
+def remove(options: GlobalOptions, name: str) -> None:
     """Remove an app. Its tokens end at once."""
-    with settings.actor(Role.ADMIN) as actor:
+    with options.actor(Role.ADMIN) as actor:
         lines = [f"removed: {name}."]
-        if remove_with_files(actor, _token_files(settings, actor), name):
+        if remove_with_files(actor, _token_files(options, actor), name):
             lines.append("auth.json and token.json are as they were before.")
-    print_result({"status": "removed", "name": name}, *lines, as_json=settings.as_json)
+    print_result({"status": "removed", "name": name}, *lines, as_json=options.as_json)
 
 
 def _split(scopes: tuple[str, ...]) -> list[str]:
     return " ".join(scopes).replace(",", " ").split()
 
 
-def _token_files(settings: Settings, actor: Actor) -> TokenFiles:
-    return token_files_of(actor, settings.home_folder, settings.scripts_folder(actor.project_id))
+def _token_files(options: GlobalOptions, actor: Actor) -> TokenFiles:
+    return token_files_of(actor, options.home_folder, options.scripts_folder(actor.project_id))
 
 
-def _show(settings: Settings, name: str, credentials: apps.Credentials, files: list[Path]) -> None:
+def _show(
+    options: GlobalOptions, name: str, credentials: apps.Credentials, files: list[Path]
+) -> None:
     written = list(map(str, files))
     print_result(
         {"status": "created", "name": name, **credentials._asdict(), "token_files": written},
@@ -113,5 +121,5 @@ def _show(settings: Settings, name: str, credentials: apps.Credentials, files: l
         f"client_secret: {credentials.client_secret}",
         "The secret is not shown again. `cronledger serve --listen HOST:PORT` serves the API.",
         *(f"A token of it is in {path}." for path in written),
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )

@@ -8,15 +8,15 @@ from pathlib import Path
 import click
 
 from cronledger.adoption.destination import Destination
-from cronledger.adoption.panel_config import Belongings
+from cronledger.adoption.panel_config import PanelConfig
 from cronledger.adoption.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.adoption.review.summary import Choices, Summary
 from cronledger.adoption.scripts import ScriptsOffer
-from cronledger.adoption.sequence import Offer, Outcome, Request, adopt_panel
+from cronledger.adoption.sequence import AdoptionOutcome, Offer, Request, adopt_panel
 from cronledger.adoption.subscriptions import Pulling
 from cronledger.adoption.tasks.follow import Consent, Edits
 from cronledger.cli.adoption.edits import ask_about_edits, edits_lines, edits_record, print_edits
-from cronledger.cli.adoption.panel_config import brought_lines, print_belongings
+from cronledger.cli.adoption.panel_config import brought_lines, print_panel_config
 from cronledger.cli.adoption.sources import review_options
 from cronledger.cli.adoption.summary import (
     envs_line,
@@ -24,7 +24,7 @@ from cronledger.cli.adoption.summary import (
     publication_line,
     summary_record,
 )
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.node_context import warn
 from cronledger.cli.common.options import (
     profile_option,
@@ -32,9 +32,10 @@ from cronledger.cli.common.options import (
     source_argument,
     yes_option,
 )
-from cronledger.cli.common.output import Record, counted, print_result, print_table, say
+from cronledger.cli.common.output import Record, counted, print_result, say
 from cronledger.cli.common.progress import showing_progress
 from cronledger.cli.common.prompt import agrees, is_at_a_terminal, require_agreement
+from cronledger.cli.common.table import print_table
 from cronledger.model.scripts import is_writable
 from cronledger.model.text import printable
 from cronledger.notifications.send.panel_setting import PanelChannel
@@ -57,9 +58,9 @@ from cronledger.panel.apps import PanelApp
 @click.option("--dry-run", is_flag=True, help="Publish the tasks, check the Envs, and roll back.")
 @profile_option
 @json_option
-@pass_settings
+@pass_options
 def adopt(
-    settings: Settings,
+    options: GlobalOptions,
     source: Path,
     yes: bool,
     everything: bool,
@@ -76,7 +77,7 @@ def adopt(
     into the empty folder that --scripts names, or into the home. Running it again finishes what was
     interrupted, adopts what is new, and offers what the panel has edited or deleted since.
     """
-    choices = replace(choices, scripts=settings.scripts_folder(settings.project_id))
+    choices = replace(choices, scripts=options.scripts_folder(options.project_id))
     if everything:
         choices = replace(choices, accept_shell=True, map_subscriptions=True, take_ql=True)
     request = Request(
@@ -92,20 +93,20 @@ def adopt(
         take_pulling=everything,
     )
     destination = Destination(
-        home=settings.home_folder,
-        location=settings.location,
-        project_id=settings.project_id,
-        user=settings.user,
-        secrets_folder=settings.secrets_folder,
+        home=options.home_folder,
+        location=options.location,
+        project_id=options.project_id,
+        user=options.user,
+        secrets_folder=options.secrets_folder,
     )
-    owner = _AtTheTerminal(settings, must_ask=not (yes or dry_run))
+    owner = _AtTheTerminal(options, must_ask=not (yes or dry_run))
     with showing_progress() as progress:
         outcome = adopt_panel(request, destination, owner, progress)
-    print_result(_record(outcome, dry_run), *_lines(outcome, dry_run), as_json=settings.as_json)
+    print_result(_record(outcome, dry_run), *_lines(outcome, dry_run), as_json=options.as_json)
     _warn_of_the_scripts_folder(outcome, destination.home.path)
 
 
-def _warn_of_the_scripts_folder(outcome: Outcome, home: Path) -> None:
+def _warn_of_the_scripts_folder(outcome: AdoptionOutcome, home: Path) -> None:
     folder = outcome.summary.choices.scripts
     if folder and outcome.scripts_unpacked and folder.is_relative_to(home.absolute()):
         warn("the scripts are in the home, where no task of `serve --run-as` can read them.")
@@ -116,11 +117,11 @@ def _warn_of_the_scripts_folder(outcome: Outcome, home: Path) -> None:
 class _AtTheTerminal:
     """Shows each review, and asks each question once."""
 
-    def __init__(self, settings: Settings, *, must_ask: bool) -> None:
-        self._project_id, self._must_ask = settings.project_id, must_ask
+    def __init__(self, options: GlobalOptions, *, must_ask: bool) -> None:
+        self._project_id, self._must_ask = options.project_id, must_ask
         self._can_ask = must_ask and is_at_a_terminal()
-        self._shows = must_ask or not settings.as_json
-        self._screen = sys.stderr if settings.as_json else None
+        self._shows = must_ask or not options.as_json
+        self._screen = sys.stderr if options.as_json else None
         self._asked: set[str] = set()
 
     def consider_scripts(self, scripts: ScriptsOffer) -> bool:
@@ -145,10 +146,10 @@ class _AtTheTerminal:
             print_edits(edits, given, self._screen)
         return ask_about_edits(edits, given) if self._can_ask else given
 
-    def consider_belongings(self, belongings: Belongings, *, take_hooks: bool) -> bool:
+    def consider_panel_config(self, panel_config: PanelConfig, *, take_hooks: bool) -> bool:
         if self._shows:
-            print_belongings(belongings, self._screen)
-        if take_hooks or not belongings.hooks_with_code:
+            print_panel_config(panel_config, self._screen)
+        if take_hooks or not panel_config.hooks_with_code:
             return take_hooks
         if self._can_ask:
             return agrees("Also run these with every task? Say yes only if they are your own.")
@@ -199,9 +200,9 @@ class _AtTheTerminal:
             "subscription": summary.subscriptions,
             "Env row": len(env_rows),
             "change": offer.edits.to_take(offer.edits_consent),
-            "setting": len(offer.belongings.settings),
-            "library": len(offer.belongings.libraries),
-            "hook": len(offer.belongings.hooks_with_code) if offer.take_hooks else 0,
+            "setting": len(offer.panel_config.settings),
+            "library": len(offer.panel_config.libraries),
+            "hook": len(offer.panel_config.hooks_with_code) if offer.take_hooks else 0,
             "app": len(offer.apps) if offer.take_apps else 0,
             "channel": int(offer.take_channel),
             "subscription to pull": len(offer.pulling.names) if offer.take_pulling else 0,
@@ -216,7 +217,7 @@ class _AtTheTerminal:
         return agrees(f"Also adopt the {counted(rows, 'row')} {which}?")
 
 
-def _record(outcome: Outcome, dry_run: bool) -> Record:
+def _record(outcome: AdoptionOutcome, dry_run: bool) -> Record:
     record = {
         **summary_record(outcome.summary),
         **outcome.tasks._asdict(),
@@ -239,7 +240,7 @@ def _record(outcome: Outcome, dry_run: bool) -> Record:
     return record
 
 
-def _lines(outcome: Outcome, dry_run: bool) -> Iterator[str]:
+def _lines(outcome: AdoptionOutcome, dry_run: bool) -> Iterator[str]:
     published = publication_line(outcome.tasks)
     yield f"Dry run, rolled back. A real one would say:  {published}" if dry_run else published
     if files := outcome.scripts_unpacked:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from cronledger.adoption.tasks.follow import Consent, Edit, Edits, Followed
+from cronledger.adoption.tasks.follow import Consent, Edits, Followed, PanelEdit
 from cronledger.cli.common.output import Record, counted, say
 from cronledger.cli.common.prompt import agrees
 from cronledger.panel.explanations import EXPLANATIONS
@@ -23,7 +23,7 @@ def print_edits(edits: Edits, given: Consent, file: TextIO | None) -> None:
     say(file=file)
 
 
-def _remarks(edit: Edit, given: Consent) -> Iterator[str]:
+def _remarks(edit: PanelEdit, given: Consent) -> Iterator[str]:
     if edit.deleted:
         yield "deleted, which archives it"
     else:

@@ -16,7 +16,7 @@ from cronledger.adoption.review.signing import new_terms
 from cronledger.adoption.review.stages import sign_envs
 from cronledger.cli.adoption.sources import locate
 from cronledger.cli.adoption.summary import envs_line, expiry_line
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import (
     FILE,
     output_option,
@@ -37,14 +37,14 @@ plan_argument = click.argument("plan_id", metavar="[PLAN]", required=False)
 @click.command(cls=Command)
 @source_argument
 @json_option
-@pass_settings
-def inspect(settings: Settings, source: Path) -> None:
+@pass_options
+def inspect(options: GlobalOptions, source: Path) -> None:
     """List a panel's Env rows, without their values. Needs no home and no store."""
     rows = read_envs(source)
     shown = ("id", "name", "place", "state", "remark", "fault")
     columns: Columns = {key.upper(): key for key in shown}
-    print_list(inspect_envs(rows), columns, as_json=settings.as_json, shorten=("REMARK",))
-    if not settings.as_json:
+    print_list(inspect_envs(rows), columns, as_json=options.as_json, shorten=("REMARK",))
+    if not options.as_json:
         print(f"\n{envs_line(rows)}")
 
 
@@ -52,21 +52,21 @@ def inspect(settings: Settings, source: Path) -> None:
 @source_argument
 @output_option("SHEET")
 @json_option
-@pass_settings
-def review(settings: Settings, source: Path, output: Path) -> None:
+@pass_options
+def review(options: GlobalOptions, source: Path, output: Path) -> None:
     """Write a sheet with a line for each variable."""
     rows = read_envs(source)
-    env_decision.write_env_sheet(output, settings.project_id, rows)
+    env_decision.write_env_sheet(output, options.project_id, rows)
     lines = (envs_line(rows), f"Wrote {output}. Edit it, then sign it.")
-    print_result({"sheet": str(output), "rows": len(rows)}, *lines, as_json=settings.as_json)
+    print_result({"sheet": str(output), "rows": len(rows)}, *lines, as_json=options.as_json)
 
 
 @click.command(cls=Command)
 @signing_options
 @json_option
-@pass_settings
+@pass_options
 def sign(
-    settings: Settings,
+    options: GlobalOptions,
     sheet_path: Path,
     source: Path,
     output: Path,
@@ -76,7 +76,7 @@ def sign(
     """Check a sheet against the panel, and sign it with the values as they are now."""
     rows = read_envs(source)
     project_id, skipped = env_decision.read_env_sheet(sheet_path, rows)
-    with settings.signer(project_id) as (actor, keyring):
+    with options.signer(project_id) as (actor, keyring):
         terms = new_terms(actor, profile, lifetime_ms)
         sign_envs(actor, keyring, terms, rows, skipped, output)
     record = {"decision_id": terms.decision_id, "project": project_id, "skipped": sorted(skipped)}
@@ -85,7 +85,7 @@ def sign(
         f"Signed {output} for Project {project_id}.",
         envs_line(env_decision.skipping(rows, skipped)),
         expiry_line("Plan", terms),
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )
 
 
@@ -93,56 +93,56 @@ def sign(
 @click.argument("decision", type=FILE)
 @source_argument
 @json_option
-@pass_settings
-def plan(settings: Settings, decision: Path, source: Path) -> None:
+@pass_options
+def plan(options: GlobalOptions, decision: Path, source: Path) -> None:
     """Encrypt the Envs, and freeze the tasks that will get them.
 
     Where there is no task, or no active variable, the Envs are kept with no plan.
     """
-    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
-        vault = settings.vault(actor.store)
-        chosen = settings.project
+    with options.actor(Role.MANAGER) as actor, showing_progress() as progress:
+        secret_store = options.secret_store(actor.store)
+        chosen = options.project
         planned = plan_envs(
-            actor, vault, decision, locate(source), project_id=chosen, progress=progress
+            actor, secret_store, decision, locate(source), project_id=chosen, progress=progress
         )
     kept = f"{planned.status}: {counted(planned.rows, 'Env row')} encrypted"
     line = f"{kept}. There is nothing to apply."
     if planned.plan_id:
         line = f"{kept}, in plan {planned.plan_id}. Next: cronledger env apply"
-    print_result(planned._asdict(), line, as_json=settings.as_json)
+    print_result(planned._asdict(), line, as_json=options.as_json)
 
 
-def _step(settings: Settings, plan_id: str | None, operation: str, *lines: str) -> None:
-    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
+def _step(options: GlobalOptions, plan_id: str | None, operation: str, *lines: str) -> None:
+    with options.actor(Role.MANAGER) as actor, showing_progress() as progress:
         found = steps.find_plan(actor, plan_id, operation)
-        step = steps.take_step(actor, settings.vault(actor.store), found, operation, progress)
+        step = steps.take_step(actor, options.secret_store(actor.store), found, operation, progress)
     if operation == steps.APPLY and found["state"] == "rolled_back":
         lines += ("It has since been rolled back. Run `cronledger adopt` for a new plan.",)
-    _print_step(settings, step, lines)
+    _print_step(options, step, lines)
 
 
-def _print_step(settings: Settings, step: Step, lines: Iterable[str], **more: object) -> None:
+def _print_step(options: GlobalOptions, step: Step, lines: Iterable[str], **more: object) -> None:
     items = f"{counted(step.tasks, 'task')} and {counted(step.triggers, 'trigger')}"
     said = [line.format(items=items, **step._asdict()) for line in lines]
     record = {**step._asdict(), "message": " ".join(said), **more}
-    print_result(record, *said, as_json=settings.as_json)
+    print_result(record, *said, as_json=options.as_json)
 
 
 @click.command(cls=Command)
 @plan_argument
 @json_option
-@pass_settings
-def apply(settings: Settings, plan_id: str | None) -> None:
+@pass_options
+def apply(options: GlobalOptions, plan_id: str | None) -> None:
     """Bind the planned tasks to the Envs, all or none. Default: the newest plan."""
-    _step(settings, plan_id, steps.APPLY, "{status}: plan {plan_id} bound {items}.")
+    _step(options, plan_id, steps.APPLY, "{status}: plan {plan_id} bound {items}.")
 
 
 @click.command(cls=Command)
 @plan_argument
 @yes_option
 @json_option
-@pass_settings
-def rollback(settings: Settings, plan_id: str | None, yes: bool) -> None:
+@pass_options
+def rollback(options: GlobalOptions, plan_id: str | None, yes: bool) -> None:
     """Unbind the tasks, and go back to the environment from before the plan.
 
     Nothing is deleted, but changes made since the plan was applied are no longer in effect.
@@ -151,12 +151,12 @@ def rollback(settings: Settings, plan_id: str | None, yes: bool) -> None:
     earlier = "The variables are those from before the plan: later changes are not in effect."
     held = "Tasks from the panel do not start until its Envs are migrated again."
     ask = _confirm_rollback if may_ask(yes=yes) else None
-    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
+    with options.actor(Role.MANAGER) as actor, showing_progress() as progress:
         found = steps.find_plan(actor, plan_id, steps.ROLL_BACK)
-        step, undone = roll_back(actor, settings.vault(actor.store), found, ask, progress)
+        step, undone = roll_back(actor, options.secret_store(actor.store), found, ask, progress)
     version, lost = undone or Undoing(version=None, lost=[])
     shown = None if lost is None else [change.shown() for change in lost]
-    _print_step(settings, step, [unbound, held, earlier], previous_version=version, lost=shown)
+    _print_step(options, step, [unbound, held, earlier], previous_version=version, lost=shown)
     if lost is None:
         say(f"Version {version} cannot be read, so what went cannot be listed.", sys.stderr)
     elif lost:
@@ -175,12 +175,12 @@ def _confirm_rollback(undoing: Undoing) -> None:
 @click.command(cls=Command)
 @plan_argument
 @json_option
-@pass_settings
-def complete(settings: Settings, plan_id: str | None) -> None:
+@pass_options
+def complete(options: GlobalOptions, plan_id: str | None) -> None:
     """Make the migration final, so that it cannot be rolled back."""
     done = "{status}: plan {plan_id} is complete."
     reminder = "The old panel still holds these values in plain text, as do its backups."
-    _step(settings, plan_id, steps.COMPLETE, done, reminder, "Delete them once you can.")
+    _step(options, plan_id, steps.COMPLETE, done, reminder, "Delete them once you can.")
 
 
 COMMANDS = [inspect, review, sign, plan, apply, rollback, complete]

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cronledger.adoption.export.database import NOTES, Exported, export_project
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import FILE
 from cronledger.cli.common.output import counted, print_result
 from cronledger.store.base import Role
@@ -23,17 +23,17 @@ _MOST_NAMED = 20
     help="Start from a copy of the old panel, so that its login and settings stay.",
 )
 @json_option
-@pass_settings
-def export(settings: Settings, file: Path, onto: Path | None) -> None:
+@pass_options
+def export(options: GlobalOptions, file: Path, onto: Path | None) -> None:
     """Write today's tasks, Envs and subscriptions into a new database for QingLong 2.21.
 
     It holds cookies in plain text, so it is private and is audited. Whatever the panel cannot
     express is named.
     """
-    with settings.actor(Role.OPERATOR) as actor:
-        done = export_project(actor, settings.vault(actor.store), file, onto)
+    with options.actor(Role.OPERATOR) as actor:
+        done = export_project(actor, options.secret_store(actor.store), file, onto)
     record = {"status": "created", "file": str(file), **vars(done)}
-    print_result(record, *_lines(done, file, has_login=bool(onto)), as_json=settings.as_json)
+    print_result(record, *_lines(done, file, has_login=bool(onto)), as_json=options.as_json)
 
 
 def _lines(done: Exported, file: Path, *, has_login: bool) -> Iterator[str]:

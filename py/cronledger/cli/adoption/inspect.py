@@ -8,7 +8,7 @@ import click
 
 from cronledger.adoption.review.inspection import inspect_tasks
 from cronledger.cli.adoption.sources import locate
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import (
     map_subscriptions_option,
     parse_instant,
@@ -32,9 +32,9 @@ from cronledger.cli.common.output import Columns, Record, print_list, say
 @timezone_option
 @map_subscriptions_option
 @json_option
-@pass_settings
+@pass_options
 def inspect(
-    settings: Settings,
+    options: GlobalOptions,
     source: Path,
     count: int,
     after: datetime | None,
@@ -64,8 +64,8 @@ def inspect(
         "NEXT": lambda record: local_times(record) if record["enabled"] else "disabled",
         "REASONS AND NOTICES": _remarks,
     }
-    say(f"Time zone {zone.key}", sys.stderr if settings.as_json else None)
-    print_list(records, columns, as_json=settings.as_json)
+    say(f"Time zone {zone.key}", sys.stderr if options.as_json else None)
+    print_list(records, columns, as_json=options.as_json)
 
 
 def _remarks(record: Record) -> list[str]:

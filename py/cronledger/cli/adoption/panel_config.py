@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from cronledger.adoption.panel_config import Belongings, Brought
-from cronledger.cli.common.output import counted, print_table, say
+from cronledger.adoption.panel_config import Brought, PanelConfig
+from cronledger.cli.common.output import counted, say
+from cronledger.cli.common.table import print_table
 
 
-def print_belongings(found: Belongings, file: TextIO | None) -> None:
+def print_panel_config(found: PanelConfig, file: TextIO | None) -> None:
     if found.settings:
         say("Settings from config.sh:", file)
         print_table((("", name, text) for name, text in found.settings.items()), file)

@@ -9,10 +9,10 @@ import click
 from cronledger.adoption.review.summary import Choices
 from cronledger.cli.common.options import map_subscriptions_option, timezone_option
 from cronledger.panel.reader import checked_source
-from cronledger.panel.source import Source
+from cronledger.panel.source import PanelLocation
 
 
-def locate(path: Path) -> Source:
+def locate(path: Path) -> PanelLocation:
     """Checked before anything else is done. An archive stays unpacked until the command ends."""
     return click.get_current_context().with_resource(checked_source(path))
 

@@ -18,7 +18,7 @@ from cronledger.cli.adoption.summary import (
     publication_line,
     summary_record,
 )
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import FILE, output_option, signing_options, source_argument
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.progress import showing_progress
@@ -31,28 +31,28 @@ from cronledger.store.base import Role
 @output_option("SHEET")
 @review_options
 @json_option
-@pass_settings
-def review(settings: Settings, source: Path, output: Path, choices: Choices) -> None:
+@pass_options
+def review(options: GlobalOptions, source: Path, output: Path, choices: Choices) -> None:
     """Write a sheet with a suggestion for each row.
 
     Edit the first word of any line, then `sign` the sheet.
     """
-    project_id, found = settings.project_id, locate(source)
-    choices = replace(choices, scripts=settings.scripts_folder(project_id) or found.scripts_folder)
+    project_id, found = options.project_id, locate(source)
+    choices = replace(choices, scripts=options.scripts_folder(project_id) or found.scripts_folder)
     with showing_progress() as progress:
-        summary = review_tasks(found, settings.location, project_id, choices, output, progress)
-    if not settings.as_json:
+        summary = review_tasks(found, options.location, project_id, choices, output, progress)
+    if not options.as_json:
         print_summary(summary, project_id)
     record = {"sheet": str(output), "project": project_id, **summary_record(summary)}
-    print_result(record, f"Wrote {output}. Edit it, then sign it.", as_json=settings.as_json)
+    print_result(record, f"Wrote {output}. Edit it, then sign it.", as_json=options.as_json)
 
 
 @click.command(cls=Command)
 @signing_options
 @json_option
-@pass_settings
+@pass_options
 def sign(
-    settings: Settings,
+    options: GlobalOptions,
     sheet_path: Path,
     source: Path,
     output: Path,
@@ -61,7 +61,7 @@ def sign(
 ) -> None:
     """Check a sheet against the panel, and sign it."""
     sheet = read_sheet(sheet_path)
-    with settings.signer(sheet.project_id) as (actor, keyring), showing_progress() as progress:
+    with options.signer(sheet.project_id) as (actor, keyring), showing_progress() as progress:
         terms = new_terms(actor, profile, lifetime_ms)
         receipt = sign_tasks(actor.store, keyring, terms, sheet, locate(source), output, progress)
     record = {
@@ -80,7 +80,7 @@ def sign(
         f"Signed {output}: adopt {receipt.tasks:,} of {counted(receipt.rows, 'row')}"
         f" into Project {terms.project_id}, time zone {sheet.timezone}.",
         expiry_line("Publish", terms),
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )
 
 
@@ -89,22 +89,22 @@ def sign(
 @source_argument
 @click.option("--mutation-id", type=click.UUID, help="Default: derived from the decision's id.")
 @json_option
-@pass_settings
-def publish(settings: Settings, decision: Path, source: Path, mutation_id: UUID | None) -> None:
+@pass_options
+def publish(options: GlobalOptions, decision: Path, source: Path, mutation_id: UUID | None) -> None:
     """Carry out a signed decision, in one transaction.
 
     Running it again answers `existing` and writes nothing.
     """
-    with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
+    with options.actor(Role.MANAGER) as actor, showing_progress() as progress:
         result = publishing.publish(
             actor.store,
             actor.subject_id,
-            Keyring(settings.home_folder, "decision"),
+            Keyring(options.home_folder, "decision"),
             decision,
             locate(source),
-            project_id=settings.project,
+            project_id=options.project,
             mutation_id=str(mutation_id) if mutation_id else None,
             progress=progress,
         )
     lines = (publication_line(result), f"Batch {result.mutation_id}, time zone {result.timezone}.")
-    print_result(result._asdict(), *lines, as_json=settings.as_json)
+    print_result(result._asdict(), *lines, as_json=options.as_json)

@@ -7,7 +7,8 @@ from cronledger.adoption.review.dispositions import ALREADY_ADOPTED, CHANGED
 from cronledger.adoption.review.signed_file import Terms
 from cronledger.adoption.review.summary import EXAMPLES_KEPT, Summary, Tally
 from cronledger.adoption.tasks.publish import Publication
-from cronledger.cli.common.output import counted, print_table, say, utc_text
+from cronledger.cli.common.output import counted, say, utc_text
+from cronledger.cli.common.table import print_table
 from cronledger.envs.accounts import split_warnings
 from cronledger.model.environment import EnvRow
 from cronledger.panel.explanations import EXPLANATIONS

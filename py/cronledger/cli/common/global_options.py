@@ -11,7 +11,7 @@ import click
 from cronledger.keys.credentials import authenticate
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.keys.vault_path import SecretsPlace, secrets_place
 from cronledger.model.canonical import is_storable
 from cronledger.model.errors.refusal import Refusal
@@ -36,7 +36,7 @@ _GLOBAL_OPTIONS = {
 
 
 @dataclass
-class Settings:
+class GlobalOptions:
     """Each is None where nobody chose."""
 
     home: str | None = None
@@ -84,7 +84,7 @@ class Settings:
         if self.project not in (None, project_id):
             raise Refusal("project_mismatch", what="sheet", theirs=project_id, ours=self.project)
         with self.actor(Role.MANAGER, project_id) as actor:
-            if actor.store.is_server:  # a reviewer's own machine may never have run `init`
+            if actor.store.is_postgres:  # a reviewer's own machine may never have run `init`
                 self.home_folder.create()
                 Keyring(self.home_folder, "decision").create_if_missing()
             yield actor, Keyring(self.home_folder, "decision")
@@ -94,8 +94,8 @@ class Settings:
             return Path(self.scripts).expanduser().absolute()
         return self.home_folder.scripts_folder(project_id)
 
-    def vault(self, store: Store) -> Vault:
-        return Vault(store, self.home_folder, self.secrets_folder)
+    def secret_store(self, store: Store) -> SecretStore:
+        return SecretStore(store, self.home_folder, self.secrets_folder)
 
 
 class _Text(click.ParamType[str]):
@@ -111,12 +111,12 @@ class _Text(click.ParamType[str]):
 
 
 NAME, TEXT = _Text(may_be_empty=False), _Text(may_be_empty=True)
-pass_settings = click.make_pass_decorator(Settings, ensure=True)
+pass_options = click.make_pass_decorator(GlobalOptions, ensure=True)
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
     if value:
-        setattr(ctx.ensure_object(Settings), str(option.name), value)
+        setattr(ctx.ensure_object(GlobalOptions), str(option.name), value)
 
 
 def json_option(command: Callable[..., None]) -> Callable[..., None]:

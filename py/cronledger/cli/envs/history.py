@@ -5,13 +5,13 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result
 from cronledger.cli.envs.losses import change_cells, confirm_losses, may_ask, say_what_went
 from cronledger.envs import history as env_history
 from cronledger.envs.history import MOST_ENTRIES, HistoryRow
-from cronledger.envs.versions import Revision
+from cronledger.envs.versions import EnvChange
 from cronledger.model.units.instants import local_time
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
@@ -30,16 +30,16 @@ _ACTIONS = {
 @click.command(cls=Command)
 @click.option("--limit", type=_POSITIVE, metavar="N", help="Default: 30; all with --json.")
 @json_option
-@pass_settings
-def history(settings: Settings, limit: int | None) -> None:
+@pass_options
+def history(options: GlobalOptions, limit: int | None) -> None:
     """List the versions, newest first: who changed which rows, and never a value.
 
     Times are in the Project's zone.
     """
-    default = MOST_ENTRIES if settings.as_json else _ENTRIES_SHOWN
-    with settings.actor(Role.OPERATOR) as actor:
-        entries = env_history.history(actor, settings.vault(actor.store), limit or default)
-        if settings.as_json:
+    default = MOST_ENTRIES if options.as_json else _ENTRIES_SHOWN
+    with options.actor(Role.OPERATOR) as actor:
+        entries = env_history.history(actor, options.secret_store(actor.store), limit or default)
+        if options.as_json:
             for entry in entries:
                 print_json(entry)
             return
@@ -76,24 +76,24 @@ def _what_happened(entry: HistoryRow) -> Iterator[tuple[str, str]]:
 @click.argument("version", type=_POSITIVE)
 @yes_option
 @json_option
-@pass_settings
-def restore(settings: Settings, version: int, yes: bool) -> None:
+@pass_options
+def restore(options: GlobalOptions, version: int, yes: bool) -> None:
     """Make every row what it was in an earlier version.
 
     That is a new version, so it can be undone in the same way.
     """
 
-    def ask(trial: Revision[None]) -> None:
+    def ask(trial: EnvChange[None]) -> None:
         confirm_losses(trial.lost)
 
-    with settings.actor(Role.OPERATOR) as actor:
-        vault = settings.vault(actor.store)
-        done = env_history.restore(actor, vault, version, ask if may_ask(yes=yes) else None)
+    with options.actor(Role.OPERATOR) as actor:
+        secret_store = options.secret_store(actor.store)
+        done = env_history.restore(actor, secret_store, version, ask if may_ask(yes=yes) else None)
     line = f"Restored version {version}. The next run gets it as version {done.version}."
     print_result(
         {**done.shown(), "restored_version": version},
         line if done.version else "It is so already. Nothing was changed.",
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )
     say_what_went(done.lost, done.previous_version)
 

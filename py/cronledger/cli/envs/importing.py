@@ -8,14 +8,15 @@ from pathlib import Path
 import click
 
 from cronledger.adoption.envs import sync as env_sync
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import FILE, skip_env_option, source_argument, yes_option
-from cronledger.cli.common.output import counted, print_result, print_table
+from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.prompt import require_agreement
+from cronledger.cli.common.table import print_table
 from cronledger.cli.envs.losses import say_what_went, say_what_will_go
 from cronledger.envs import versions
 from cronledger.envs.importing import read_env_file
-from cronledger.envs.versions import Revision
+from cronledger.envs.versions import EnvChange
 from cronledger.model.environment import Bundle
 from cronledger.model.shell.config_file import Line
 from cronledger.panel.reader import read_envs_in_detail
@@ -27,34 +28,36 @@ from cronledger.store.base import Role
 @yes_option
 @skip_env_option
 @json_option
-@pass_settings
-def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, ...]) -> None:
+@pass_options
+def sync(options: GlobalOptions, source: Path, yes: bool, skipped_envs: tuple[str, ...]) -> None:
     """Show which variables differ in the panel, and take its values.
 
     They replace your own edits of those variables. Rows that the panel has lost are disabled.
     Variables that it never had stay as they are.
     """
     rows, details = read_envs_in_detail(source)
-    screen = sys.stderr if settings.as_json else None
+    screen = sys.stderr if options.as_json else None
 
     def edit(bundle: Bundle) -> dict[str, str]:
         if changes := env_sync.sync(bundle, rows, skipped_envs):
             bundle.take_details(details)
         return changes
 
-    def ask(trial: Revision[dict[str, str]]) -> None:
+    def ask(trial: EnvChange[dict[str, str]]) -> None:
         if trial.result:
             print_table(trial.result.items(), screen)
             say_what_will_go(trial.lost)
             variables = counted(len(trial.result), "variable")
             require_agreement(f"Take the panel's rows for {variables}?", yes=False)
 
-    with settings.actor(Role.OPERATOR) as actor:
-        done = versions.revise(actor, settings.vault(actor.store), edit, ask=None if yes else ask)
+    with options.actor(Role.OPERATOR) as actor:
+        done = versions.revise(
+            actor, options.secret_store(actor.store), edit, ask=None if yes else ask
+        )
     if yes:
         print_table(done.result.items(), screen)
     line = f"The next run gets version {done.version}." if done.version else "No variable differs."
-    print_result({**done.shown(), "changes": done.result}, line, as_json=settings.as_json)
+    print_result({**done.shown(), "changes": done.result}, line, as_json=options.as_json)
     say_what_went(done.lost, done.previous_version)
 
 
@@ -62,16 +65,16 @@ def sync(settings: Settings, source: Path, yes: bool, skipped_envs: tuple[str, .
 @click.argument("file", type=FILE)
 @click.option("-y", "--yes", is_flag=True, expose_value=False, help="Not needed: it only adds.")
 @json_option
-@pass_settings
-def import_file(settings: Settings, file: Path) -> None:
+@pass_options
+def import_file(options: GlobalOptions, file: Path) -> None:
     """Add the variables of a config.sh, or of the JSON that the panel's Envs page exports.
 
     A config.sh is not run: only its literal, non-empty `export NAME=value` lines are taken. An Env
     of the same name wins, so nothing is ever replaced.
     """
     found = read_env_file(file)
-    with settings.actor(Role.OPERATOR) as actor:
-        lines, version = versions.change(actor, settings.vault(actor.store), found.add_to)
+    with options.actor(Role.OPERATOR) as actor:
+        lines, version = versions.change(actor, options.secret_store(actor.store), found.add_to)
     left = [line for line in lines if line.left_because]
     imported = list(dict.fromkeys(str(line.name) for line in lines if not line.left_because))
     rows = len(lines) - len(left)
@@ -91,7 +94,7 @@ def import_file(settings: Settings, file: Path) -> None:
         record,
         *_left_lines(left, found.unit),
         f"Imported {what}. {' '.join(imported)}".strip(),
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )
 
 

@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 
-from cronledger.cli.common.output import counted, print_table, say
+from cronledger.cli.common.output import counted, say
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
+from cronledger.cli.common.table import print_table
 from cronledger.envs.changes import ChangedRow, RowChange
 
 _ROWS_NAMED = 20

@@ -2,11 +2,11 @@
 
 import click
 
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import age_in_ms, yes_option
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
-from cronledger.runs.pruning import prune_envs
+from cronledger.envs.pruning import prune_envs
 from cronledger.store.base import Role
 
 _VERSIONS_NAMED = 10
@@ -28,8 +28,8 @@ def _named(versions: list[int]) -> str:
 )
 @yes_option
 @json_option
-@pass_settings
-def prune(settings: Settings, age: str, yes: bool) -> None:
+@pass_options
+def prune(options: GlobalOptions, age: str, yes: bool) -> None:
     """Destroy old versions, for good. The history keeps who made them, and when.
 
     The newest stays, and so does any that a rollback or a running task needs.
@@ -40,10 +40,10 @@ def prune(settings: Settings, age: str, yes: bool) -> None:
             require_agreement(f"Destroy {_named(versions)}, for good?", yes=yes)
 
     age_ms = age_in_ms(age)
-    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
-        versions = prune_envs(actor, settings.vault(actor.store), age_ms, ask)
+    with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        versions = prune_envs(actor, options.secret_store(actor.store), age_ms, ask)
     line = f"Destroyed {_named(versions)}." if versions else "No version that old may go."
-    print_result({"versions": len(versions), "pruned": versions}, line, as_json=settings.as_json)
+    print_result({"versions": len(versions), "pruned": versions}, line, as_json=options.as_json)
 
 
 COMMANDS = [prune]

@@ -10,10 +10,10 @@ from cronledger.cli.adoption import envs as env_migration
 from cronledger.cli.common.global_options import (
     NAME,
     TEXT,
+    GlobalOptions,
     Group,
-    Settings,
     json_option,
-    pass_settings,
+    pass_options,
 )
 from cronledger.cli.common.hidden_input import read_hidden
 from cronledger.cli.common.options import yes_option
@@ -22,7 +22,7 @@ from cronledger.cli.envs import history, importing, prune
 from cronledger.cli.envs.losses import confirm_losses, may_ask, say_what_went
 from cronledger.envs import versions
 from cronledger.envs.accounts import split_warnings
-from cronledger.envs.versions import Address, Ask, Revision
+from cronledger.envs.versions import Ask, EnvChange, RowChoice
 from cronledger.model.environment import (
     MAX_VARIABLE_BYTES,
     Bundle,
@@ -36,7 +36,7 @@ from cronledger.model.notices import give_notice, print_notice
 from cronledger.runtime.launch.job import become
 from cronledger.store.base import Role
 
-_Edited = Revision[list[EnvRow]]
+_Edited = EnvChange[list[EnvRow]]
 
 
 @click.group(
@@ -49,29 +49,31 @@ def env() -> None:
 
 def _addressed(command: Callable[..., None]) -> Callable[..., None]:
     row = click.option("--row", type=int, metavar="ID", help="One account, as `env list` shows it.")
-    return click.argument("name", required=False)(row(json_option(pass_settings(command))))
+    return click.argument("name", required=False)(row(json_option(pass_options(command))))
 
 
-def _address(name: str | None, row: int | None) -> Address:
+def _address(name: str | None, row: int | None) -> RowChoice:
     if name is None and row is None:
         raise click.UsageError("Give a NAME, or --row ID.")
-    return Address(name, row)
+    return RowChoice(name, row)
 
 
-def _newest(settings: Settings, *, with_values: bool) -> Bundle:
-    with settings.actor(Role.OPERATOR) as actor:
-        return versions.newest(actor, settings.vault(actor.store), with_values=with_values)
+def _newest(options: GlobalOptions, *, with_values: bool) -> Bundle:
+    with options.actor(Role.OPERATOR) as actor:
+        return versions.newest(actor, options.secret_store(actor.store), with_values=with_values)
 
 
 def _revise(
-    settings: Settings, edit: Callable[[Bundle], list[EnvRow]], ask: Ask[list[EnvRow]] | None = None
+    options: GlobalOptions,
+    edit: Callable[[Bundle], list[EnvRow]],
+    ask: Ask[list[EnvRow]] | None = None,
 ) -> _Edited:
-    with settings.actor(Role.OPERATOR) as actor:
-        return versions.revise(actor, settings.vault(actor.store), edit, ask=ask)
+    with options.actor(Role.OPERATOR) as actor:
+        return versions.revise(actor, options.secret_store(actor.store), edit, ask=ask)
 
 
 def _revise_with_care(
-    settings: Settings,
+    options: GlobalOptions,
     edit: Callable[[Bundle], list[EnvRow]],
     report: Callable[[_Edited], None],
     *,
@@ -84,13 +86,13 @@ def _revise_with_care(
         if is_drastic(trial):
             confirm_losses(trial.lost)
 
-    done = _revise(settings, edit, ask if may_ask(yes=yes) else None)
+    done = _revise(options, edit, ask if may_ask(yes=yes) else None)
     report(done)
     if is_drastic(done):
         say_what_went(done.lost, done.previous_version)
 
 
-def _report(settings: Settings, verb: str, done: _Edited) -> None:
+def _report(options: GlobalOptions, verb: str, done: _Edited) -> None:
     rows = done.result[:1] if verb == "Set" else done.result  # the others were only disabled
     ids = ", ".join(str(row.id) for row in rows)
     name = rows[0].name or "a nameless variable"
@@ -101,19 +103,19 @@ def _report(settings: Settings, verb: str, done: _Edited) -> None:
     else:
         line = f"{verb} {name}, row {ids}. The next run gets version {done.version}."
     record = {**done.shown(), "name": rows[0].name, "rows": [row.id for row in rows]}
-    print_result(record, line, as_json=settings.as_json)
+    print_result(record, line, as_json=options.as_json)
 
 
 @env.command("list")
 @json_option
-@pass_settings
-def list_envs(settings: Settings) -> None:
+@pass_options
+def list_envs(options: GlobalOptions) -> None:
     """List the rows, without their values.
 
     A row's place is its number in `desi` and `conc`, and it has one more for each & in its value.
     An unusable row's name is no identifier.
     """
-    rows = _newest(settings, with_values=False).rows
+    rows = _newest(options, with_values=False).rows
     records = sorted(versions.describe(rows), key=lambda record: record["name"] or "")
     columns: Columns = {
         "ID": "id",
@@ -122,7 +124,7 @@ def list_envs(settings: Settings) -> None:
         "STATE": "state",
         "REMARK": "remark",
     }
-    print_list(records, columns, as_json=settings.as_json, shorten=("REMARK",))
+    print_list(records, columns, as_json=options.as_json, shorten=("REMARK",))
     for warning in split_warnings(rows).values():
         give_notice(warning)
 
@@ -134,13 +136,13 @@ def _places(record: Record) -> object:
 
 @env.command()
 @_addressed
-def get(settings: Settings, name: str | None, row: int | None) -> None:
+def get(options: GlobalOptions, name: str | None, row: int | None) -> None:
     """Print a variable as a task gets it, or one row's value. This is audited."""
-    rows = _address(name, row).find(_newest(settings, with_values=True))
+    rows = _address(name, row).find(_newest(options, with_values=True))
     value = variables(rows).get(str(name)) if row is None else (rows[0].value or "")
     if value is None:
         raise Refusal("env_inactive", name=name)
-    if settings.as_json:
+    if options.as_json:
         print_json({"name": rows[0].name, "value": value})
     elif sys.stdout.isatty():
         for line in value.split("\n"):
@@ -155,7 +157,12 @@ def get(settings: Settings, name: str | None, row: int | None) -> None:
 @yes_option
 @_addressed
 def set_env(
-    settings: Settings, name: str | None, row: int | None, add: bool, remark: str | None, yes: bool
+    options: GlobalOptions,
+    name: str | None,
+    row: int | None,
+    add: bool,
+    remark: str | None,
+    yes: bool,
 ) -> None:
     """Set a value, from standard input or a prompt.
 
@@ -169,9 +176,9 @@ def set_env(
         raise click.UsageError("Give the value on standard input: arguments are seen by everyone.")
     value = read_hidden("Value") if sys.stdin.isatty() else _piped_value()
     _revise_with_care(
-        settings,
+        options,
         partial(versions.set_value, address=address, value=value, remark=remark, add=add),
-        partial(_report, settings, "Set"),
+        partial(_report, options, "Set"),
         # Enter alone at the prompt is more often a slip than a wish for an empty value.
         is_drastic=lambda edited: len(edited.result) > 1 or not value,
         yes=yes,
@@ -189,12 +196,14 @@ def _piped_value() -> str:
 @click.option("--remark", type=TEXT, required=True, metavar="TEXT", help="Empty for none.")
 @yes_option
 @_addressed
-def edit_env(settings: Settings, name: str | None, row: int | None, remark: str, yes: bool) -> None:
+def edit_env(
+    options: GlobalOptions, name: str | None, row: int | None, remark: str, yes: bool
+) -> None:
     """Change the remark of a variable, or of one account, and leave its value."""
     _revise_with_care(
-        settings,
+        options,
         partial(versions.set_remark, address=_address(name, row), remark=remark),
-        partial(_report, settings, "Edited"),
+        partial(_report, options, "Edited"),
         is_drastic=lambda edited: len(edited.result) > 1,
         yes=yes,
     )
@@ -202,32 +211,32 @@ def edit_env(settings: Settings, name: str | None, row: int | None, remark: str,
 
 @env.command()
 @_addressed
-def enable(settings: Settings, name: str | None, row: int | None) -> None:
+def enable(options: GlobalOptions, name: str | None, row: int | None) -> None:
     """Give a variable, or one account, to tasks again."""
     edit = partial(versions.set_enabled, address=_address(name, row), enabled=True)
-    _report(settings, "Enabled", _revise(settings, edit))
+    _report(options, "Enabled", _revise(options, edit))
 
 
 @env.command()
 @_addressed
-def disable(settings: Settings, name: str | None, row: int | None) -> None:
+def disable(options: GlobalOptions, name: str | None, row: int | None) -> None:
     """Keep a variable, or one account, from tasks. Later accounts move up a place."""
     edit = partial(versions.set_enabled, address=_address(name, row), enabled=False)
-    _report(settings, "Disabled", _revise(settings, edit))
+    _report(options, "Disabled", _revise(options, edit))
 
 
 @env.command()
 @yes_option
 @_addressed
-def remove(settings: Settings, name: str | None, row: int | None, yes: bool) -> None:
+def remove(options: GlobalOptions, name: str | None, row: int | None, yes: bool) -> None:
     """Remove a variable, or one account.
 
     Older versions hold it until their key is retired: see `env restore`.
     """
     _revise_with_care(
-        settings,
+        options,
         partial(versions.remove, address=_address(name, row)),
-        partial(_report, settings, "Removed"),
+        partial(_report, options, "Removed"),
         is_drastic=lambda _: True,
         yes=yes,
     )
@@ -236,10 +245,10 @@ def remove(settings: Settings, name: str | None, row: int | None, yes: bool) -> 
 @env.command("exec", context_settings={"allow_interspersed_args": False})
 @click.argument("program", type=NAME)
 @click.argument("arguments", nargs=-1)
-@pass_settings
-def exec_command(settings: Settings, program: str, arguments: tuple[str, ...]) -> None:
+@pass_options
+def exec_command(options: GlobalOptions, program: str, arguments: tuple[str, ...]) -> None:
     """Run a command with the variables, and exit as it does. This is audited."""
-    project_variables = variables(_newest(settings, with_values=True).rows)
+    project_variables = variables(_newest(options, with_values=True).rows)
     environment = child_environment(project_variables)
     for name, value in project_variables.items():
         if is_too_long_for_exec(name, value):

@@ -2,7 +2,7 @@
 
 import click
 
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.output import Columns, Record, print_list, time_column
 from cronledger.ledger import records
 from cronledger.settings.values import zone_of
@@ -11,22 +11,22 @@ from cronledger.store.base import Role
 
 @click.command(cls=Command)
 @json_option
-@pass_settings
-def ledger(settings: Settings) -> None:
+@pass_options
+def ledger(options: GlobalOptions) -> None:
     """List the published batches, each with the start of its id.
 
     Those of every Project, unless --project names one.
     """
     shown = ("project", "reviewer", "rows", "tasks", "skipped")
-    with settings.store(Role.AUDITOR) as store:
-        zone = zone_of(store, settings.project_id)
+    with options.store(Role.AUDITOR) as store:
+        zone = zone_of(store, options.project_id)
         columns: Columns = {
             "TIME": time_column("created_at_ms", zone, seconds=False),
             "BATCH": lambda batch: batch["mutation_id"][:8],
             **{key.upper(): key for key in shown},
         }
-        batches, shorten = records.ledger(store, settings.project), ("PROJECT", "REVIEWER")
-        print_list(batches, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
+        batches, shorten = records.ledger(store, options.project), ("PROJECT", "REVIEWER")
+        print_list(batches, columns, as_json=options.as_json, shorten=shorten, zone=zone)
 
 
 def _detail(event: Record) -> object:
@@ -35,14 +35,14 @@ def _detail(event: Record) -> object:
 
 @click.command(cls=Command)
 @json_option
-@pass_settings
-def audit(settings: Settings) -> None:
+@pass_options
+def audit(options: GlobalOptions) -> None:
     """List who asked for what, and what the policy decided.
 
     For every Project, unless --project names one.
     """
-    with settings.store(Role.AUDITOR) as store:
-        zone = zone_of(store, settings.project_id)
+    with options.store(Role.AUDITOR) as store:
+        zone = zone_of(store, options.project_id)
         columns: Columns = {
             "TIME": time_column("occurred_at_ms", zone, seconds=False),
             "BY": "subject",
@@ -51,6 +51,6 @@ def audit(settings: Settings) -> None:
             "OUTCOME": "outcome",
             "DETAIL": _detail,
         }
-        events = records.audit_trail(store, settings.project)
+        events = records.audit_trail(store, options.project)
         shorten = ("BY", "PROJECT", "OUTCOME", "DETAIL")
-        print_list(events, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
+        print_list(events, columns, as_json=options.as_json, shorten=shorten, zone=zone)

@@ -8,7 +8,7 @@ import click
 
 from cronledger.adoption.tasks.compare import Comparison, compare_source
 from cronledger.cli.adoption.sources import locate
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.options import FILE
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.progress import showing_progress
@@ -25,23 +25,23 @@ from cronledger.store.connect import connect_as_any
 )
 @click.option("--no-secrets", is_flag=True, help="For whoever has the database, and no key.")
 @json_option
-@pass_settings
-def verify(settings: Settings, source: Path | None, no_secrets: bool) -> None:
+@pass_options
+def verify(options: GlobalOptions, source: Path | None, no_secrets: bool) -> None:
     """Recompute every digest and count, and open the newest secrets.
 
     With --source, each task and Env row of the panel is equal, skipped, changed, new or vanished.
     A changed task is shown with the fields that differ. Exits with 1 on a fault or a difference.
     """
     found = locate(source) if source else None
-    with connect_as_any(settings.location, Role.MANAGER, Role.OWNER) as store:
-        result = verifying.verify(store, None if no_secrets else settings.vault(store))
-    for project_id in settings.home_folder.scripts_folders():
-        if (folder := settings.scripts_folder(project_id)) and not folder.is_dir():
+    with connect_as_any(options.location, Role.MANAGER, Role.OWNER) as store:
+        result = verifying.verify(store, None if no_secrets else options.secret_store(store))
+    for project_id in options.home_folder.scripts_folders():
+        if (folder := options.scripts_folder(project_id)) and not folder.is_dir():
             give_notice(f"warning: the scripts of Project {project_id} are not in {folder}.")
     compared = Comparison()
     if found and not result.fault_count:
-        with settings.actor(Role.MANAGER) as actor, showing_progress() as progress:
-            compared = compare_source(actor, settings.vault(actor.store), found, progress)
+        with options.actor(Role.MANAGER) as actor, showing_progress() as progress:
+            compared = compare_source(actor, options.secret_store(actor.store), found, progress)
 
     status = "different" if compared.differences else "ok"
     if result.fault_count:
@@ -59,7 +59,7 @@ def verify(settings: Settings, source: Path | None, no_secrets: bool) -> None:
         *("{fault}: {item}".format_map(fault) for fault in result.faults),
         *_lines(compared),
         f"{status}: checked {', '.join(checked)}.",
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )
     if result.fault_count:
         raise Refusal("verify_failed", count=result.fault_count)

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 
 from cronledger.access.tokens import has_passwords
-from cronledger.cli.common.global_options import Settings
+from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.common.output import write_unbuffered
-from cronledger.cli.runtime.child_job import start_errand
+from cronledger.cli.runtime.child_job import start_child_job
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import printable
-from cronledger.runtime.launch.script_socket import Passes
-from cronledger.runtime.node.runner import Site
-from cronledger.runtime.wakeup import Messenger
+from cronledger.runtime.launch.script_socket import ScriptTokens
+from cronledger.runtime.node.background_writer import BackgroundWriter
+from cronledger.runtime.node.context import NodeContext
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.pool import Pool
@@ -30,8 +30,8 @@ def say_unbuffered(line: str) -> None:
     write_unbuffered(sys.stderr, f"{printable(line)}\n".encode())
 
 
-def opened(settings: Settings, role: Role) -> Store:
-    store = connect(settings.location, role)
+def opened(options: GlobalOptions, role: Role) -> Store:
+    store = connect(options.location, role)
     try:
         require_migrated(store)
     except Refusal:
@@ -40,20 +40,20 @@ def opened(settings: Settings, role: Role) -> Store:
     return store
 
 
-def gateway_of(settings: Settings, site: Site, node_role: Role) -> Gateway:
-    """Its site answers the scripts that it starts."""
+def gateway_of(options: GlobalOptions, node_context: NodeContext, node_role: Role) -> Gateway:
+    """The gateway, with a NodeContext through which scripts can call it."""
 
-    def answer_scripts(listener: socket.socket, passes: Passes) -> None:
+    def answer_scripts(listener: socket.socket, script_tokens: ScriptTokens) -> None:
         from cronledger.web.app import scripts_app
         from cronledger.web.server import serve_forever
 
-        serve_forever(scripts_app(replace(gateway, passes=passes)), [listener])
+        serve_forever(scripts_app(replace(gateway, script_tokens=script_tokens)), [listener])
 
-    pool = Pool(lambda: opened(settings, Role.GATEWAY))
-    say = Messenger(say_unbuffered, most_waiting=100).send
-    errands = partial(start_errand, settings, site, node_role)
-    site = site._replace(answer_scripts=answer_scripts, start_errand=errands)
-    gateway = Gateway(pool, site, say, node_role)
+    pool = Pool(lambda: opened(options, Role.GATEWAY))
+    say = BackgroundWriter(say_unbuffered, most_waiting=100).send
+    start_job = partial(start_child_job, options, node_context, node_role)
+    node_context = node_context._replace(answer_scripts=answer_scripts, start_child_job=start_job)
+    gateway = Gateway(pool, node_context, say, node_role)
     return gateway
 
 

@@ -2,12 +2,13 @@
 
 import click
 
-from cronledger.cli.common.global_options import Command, Settings, pass_settings
-from cronledger.cli.common.node_context import missing_files, run_as_option, site_of
+from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
+from cronledger.cli.common.node_context import missing_files, node_context_of, run_as_option
 from cronledger.cli.runtime.listening import gateway_of, listen, opened, say_unbuffered
 from cronledger.model.units.duration import parse_duration_ms
+from cronledger.runtime.node.dispatcher import Limits
 from cronledger.runtime.node.heap import share_one_heap
-from cronledger.runtime.node.serve import Limits, Server, default_concurrency
+from cronledger.runtime.node.serve import Server, default_concurrency
 from cronledger.store.base import Role
 from cronledger.web.address import Address, Network, parse_network
 
@@ -45,9 +46,9 @@ from cronledger.web.address import Address, Network, parse_network
     metavar="ADDRESS",
     help="Believe the X-Forwarded headers of this address or network. May be repeated.",
 )
-@pass_settings
+@pass_options
 def serve(
-    settings: Settings,
+    options: GlobalOptions,
     concurrency: int | None,
     keep_ms: int,
     run_as: str | None,
@@ -61,13 +62,13 @@ def serve(
     """
     share_one_heap()
     most = 0 if admit_only else (concurrency or default_concurrency())
-    gateway = gateway_of(settings, site_of(settings, run_as), Role.RUNTIME)
-    lines = [] if admit_only else [f"warning: {each}" for each in missing_files(settings)]
+    gateway = gateway_of(options, node_context_of(options, run_as), Role.RUNTIME)
+    lines = [] if admit_only else [f"warning: {each}" for each in missing_files(options)]
     if addresses:
         lines += listen(gateway, addresses, proxies)
     server = Server(
-        lambda: opened(settings, Role.RUNTIME),
-        gateway.site,
+        lambda: opened(options, Role.RUNTIME),
+        gateway.node_context,
         Limits(most, keep_ms),
         say_unbuffered,
         on_file_change=gateway.pool.close_idle,

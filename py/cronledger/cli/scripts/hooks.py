@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cronledger.cli.common.global_options import Group, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
 from cronledger.cli.common.options import FILE, yes_option
 from cronledger.cli.common.output import (
     Columns,
@@ -46,14 +46,14 @@ def hook() -> None:
     """
 
 
-def _config_folder(settings: Settings) -> Path | None:
-    return hooks.config_folder_of(settings.scripts_folder(settings.project_id))
+def _config_folder(options: GlobalOptions) -> Path | None:
+    return hooks.config_folder_of(options.scripts_folder(options.project_id))
 
 
 @hook.command("list")
 @json_option
-@pass_settings
-def list_hooks(settings: Settings) -> None:
+@pass_options
+def list_hooks(options: GlobalOptions) -> None:
     """List the hooks, and whether the panel's file is still as it was when each was approved."""
     columns: Columns = {
         "NAME": "name",
@@ -62,21 +62,21 @@ def list_hooks(settings: Settings) -> None:
         "BY": "created_by",
         "ON DISK": "file",
     }
-    with settings.actor(Role.OPERATOR) as actor:
-        found = hooks.list_hooks(actor, settings.vault(actor.store), _config_folder(settings))
-        print_list(found, columns, as_json=settings.as_json, shorten=("BY",))
+    with options.actor(Role.OPERATOR) as actor:
+        found = hooks.list_hooks(actor, options.secret_store(actor.store), _config_folder(options))
+        print_list(found, columns, as_json=options.as_json, shorten=("BY",))
 
 
 @hook.command()
 @_name_argument
 @click.option("--revision", type=click.IntRange(1), metavar="N", help="Default: the newest.")
 @json_option
-@pass_settings
-def show(settings: Settings, name: str, revision: int | None) -> None:
+@pass_options
+def show(options: GlobalOptions, name: str, revision: int | None) -> None:
     """Print a hook. It may hold secrets, so this is audited."""
-    with settings.actor(Role.OPERATOR) as actor:
-        text = hooks.show_hook(actor, settings.vault(actor.store), name, revision)
-    if settings.as_json:
+    with options.actor(Role.OPERATOR) as actor:
+        text = hooks.show_hook(actor, options.secret_store(actor.store), name, revision)
+    if options.as_json:
         print_json({"name": name, "text": text})
     else:
         log_printer()(as_bytes(text))
@@ -87,8 +87,8 @@ def show(settings: Settings, name: str, revision: int | None) -> None:
 @click.argument("file", type=FILE, required=False)
 @_downloads_option
 @json_option
-@pass_settings
-def set_hook(settings: Settings, name: str, file: Path | None, accept_downloads: bool) -> None:
+@pass_options
+def set_hook(options: GlobalOptions, name: str, file: Path | None, accept_downloads: bool) -> None:
     """Approve a new text for a hook, from FILE or standard input."""
     if file and str(file) != "-":
         text = read_hook_file(name, file)
@@ -98,7 +98,7 @@ def set_hook(settings: Settings, name: str, file: Path | None, accept_downloads:
         text = hook_text(name, sys.stdin.buffer.read(MAX_HOOK_BYTES + 1))
     if not text.strip():  # as when the command before the pipe failed
         raise Refusal("hook_is_empty", name=name)
-    _approve(settings, {name: text}, accept_downloads)
+    _approve(options, {name: text}, accept_downloads)
 
 
 @hook.command("import")
@@ -113,53 +113,55 @@ def set_hook(settings: Settings, name: str, file: Path | None, accept_downloads:
 @yes_option
 @_downloads_option
 @json_option
-@pass_settings
+@pass_options
 def import_hooks(
-    settings: Settings,
+    options: GlobalOptions,
     names: tuple[str, ...],
     folder: Path | None,
     yes: bool,
     accept_downloads: bool,
 ) -> None:
     """Approve the files in the panel's config folder: those named, or all but extra.sh."""
-    texts = hooks.files_to_import(folder or _config_folder(settings), names)
+    texts = hooks.files_to_import(folder or _config_folder(options), names)
     if not yes:
         for name, text in texts.items():
             say(f"{name}: {counted(code_lines(text), 'line')} of code", sys.stderr)
     require_agreement("Run these with every task?", yes=yes)
-    _approve(settings, texts, accept_downloads)
+    _approve(options, texts, accept_downloads)
 
 
-def _approve(settings: Settings, texts: dict[str, str], accept_downloads: bool) -> None:
-    with settings.actor(Role.OPERATOR) as actor:
-        vault, folder = settings.vault(actor.store), _config_folder(settings)
-        changed = hooks.set_hooks(actor, vault, texts, folder, accept_downloads=accept_downloads)
+def _approve(options: GlobalOptions, texts: dict[str, str], accept_downloads: bool) -> None:
+    with options.actor(Role.OPERATOR) as actor:
+        secret_store, folder = options.secret_store(actor.store), _config_folder(options)
+        changed = hooks.set_hooks(
+            actor, secret_store, texts, folder, accept_downloads=accept_downloads
+        )
     status = "created" if changed else "existing"
     lines = [f"{status}: {', '.join(changed or texts)}."]
     if CONFIG in changed:
         lines.append("The time limit and the random delay are not read from it: see `setting`.")
-    print_result({"status": status, "changed": changed}, *lines, as_json=settings.as_json)
+    print_result({"status": status, "changed": changed}, *lines, as_json=options.as_json)
 
 
 @hook.command()
 @_name_argument
 @json_option
-@pass_settings
-def remove(settings: Settings, name: str) -> None:
+@pass_options
+def remove(options: GlobalOptions, name: str) -> None:
     """Stop running a hook. Its revisions are kept."""
-    with settings.actor(Role.OPERATOR) as actor:
-        revision = hooks.remove_hook(actor, settings.vault(actor.store), name)
+    with options.actor(Role.OPERATOR) as actor:
+        revision = hooks.remove_hook(actor, options.secret_store(actor.store), name)
     line = f"Removed {name}. `hook show {name} --revision {revision}` still prints it."
     record = {"status": "removed", "name": name, "previous_revision": revision}
-    print_result(record, line, as_json=settings.as_json)
+    print_result(record, line, as_json=options.as_json)
 
 
 @hook.command()
 @json_option
-@pass_settings
-def history(settings: Settings) -> None:
+@pass_options
+def history(options: GlobalOptions) -> None:
     """List who changed which hook, and when."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         zone = project_zone(actor)
         columns: Columns = {
             "TIME": time_column("created_at_ms", zone),
@@ -169,4 +171,4 @@ def history(settings: Settings) -> None:
             "REVISION": "revision",
         }
         found = hooks.hook_history(actor)
-        print_list(found, columns, as_json=settings.as_json, shorten=("BY",), zone=zone)
+        print_list(found, columns, as_json=options.as_json, shorten=("BY",), zone=zone)

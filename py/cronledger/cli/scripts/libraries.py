@@ -6,11 +6,17 @@ from itertools import groupby
 
 import click
 
-from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import (
+    NAME,
+    GlobalOptions,
+    Group,
+    json_option,
+    pass_options,
+)
 from cronledger.cli.common.output import Columns, print_list, print_result, say
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.runtime.launch.run_as import account_to_run_as
-from cronledger.scripts.libraries import listing as operations
+from cronledger.scripts.libraries import listing
 from cronledger.scripts.libraries.install import Installed, install_libraries
 from cronledger.scripts.libraries.names import KINDS, Kind, read_entry
 from cronledger.store.base import Role
@@ -26,24 +32,24 @@ def deps() -> None:
 
 @deps.command("list")
 @json_option
-@pass_settings
-def list_libraries(settings: Settings) -> None:
+@pass_options
+def list_libraries(options: GlobalOptions) -> None:
     """List the Project's libraries."""
     columns: Columns = {"KIND": "kind", "NAME": "name", "BY": "created_by"}
-    with settings.actor(Role.OPERATOR) as actor:
-        print_list(operations.list_libraries(actor), columns, as_json=settings.as_json)
+    with options.actor(Role.OPERATOR) as actor:
+        print_list(listing.list_libraries(actor), columns, as_json=options.as_json)
 
 
 @deps.command(context_settings={"ignore_unknown_options": True})
 @_kind_argument
 @_names_argument
 @json_option
-@pass_settings
-def add(settings: Settings, kind: Kind, names: tuple[str, ...]) -> None:
+@pass_options
+def add(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
     """Put libraries on the list, as in `deps add python rsa 'requests>=2.0'`."""
     entry = read_entry(kind, " ".join(names))
-    with settings.actor(Role.OPERATOR) as actor:
-        added = [each.name for each in operations.add_libraries(actor, entry.libraries)]
+    with options.actor(Role.OPERATOR) as actor:
+        added = [each.name for each in listing.add_libraries(actor, entry.libraries)]
     existing = [each.name for each in entry.libraries if each.name not in added]
     lines = [f"existing: {' '.join(existing)}"] if existing else []
     if added:
@@ -58,44 +64,44 @@ def add(settings: Settings, kind: Kind, names: tuple[str, ...]) -> None:
         "existing": existing,
         "options_dropped": entry.had_options,
     }
-    print_result(record, *lines, as_json=settings.as_json)
+    print_result(record, *lines, as_json=options.as_json)
 
 
 @deps.command()
 @_kind_argument
 @_names_argument
 @json_option
-@pass_settings
-def remove(settings: Settings, kind: Kind, names: tuple[str, ...]) -> None:
+@pass_options
+def remove(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
     """Take libraries off the list. The next `deps install` deletes them."""
     libraries = read_entry(kind, " ".join(names)).libraries
-    with settings.actor(Role.OPERATOR) as actor:
-        removed = [each.name for each in operations.remove_libraries(actor, libraries)]
+    with options.actor(Role.OPERATOR) as actor:
+        removed = [each.name for each in listing.remove_libraries(actor, libraries)]
     record = {"status": "removed", "kind": kind, "removed": removed}
-    print_result(record, f"removed: {' '.join(removed)}", as_json=settings.as_json)
+    print_result(record, f"removed: {' '.join(removed)}", as_json=options.as_json)
 
 
 @deps.command()
 @click.option("--run-as", metavar="USER", help="Run npm and pip as this user. Needs root.")
 @json_option
-@pass_settings
-def install(settings: Settings, run_as: str | None) -> None:
+@pass_options
+def install(options: GlobalOptions, run_as: str | None) -> None:
     """Install the list, and what the panel's image supplied, where tasks find them.
 
     One that fails does not stop the rest, and makes the exit status 1.
     """
 
     def report(line: str) -> None:
-        if not settings.as_json:
+        if not options.as_json:
             say(line, sys.stderr)
 
-    home = settings.home_folder
-    with settings.actor(Role.OPERATOR) as actor:
+    home = options.home_folder
+    with options.actor(Role.OPERATOR) as actor:
         home.create()
         account = account_to_run_as(run_as, home) if run_as else None
-        folder = libraries_folder(home, actor.project_id, settings.scripts_folder(actor.project_id))
+        folder = libraries_folder(home, actor.project_id, options.scripts_folder(actor.project_id))
         result = install_libraries(actor, folder, account, report)
-    print_result(result, *_lines(result), as_json=settings.as_json)
+    print_result(result, *_lines(result), as_json=options.as_json)
     if result["failed"]:
         sys.exit(1)
 

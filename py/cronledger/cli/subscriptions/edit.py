@@ -10,19 +10,19 @@ from cronledger.cli.common.global_options import (
     NAME,
     TEXT,
     Command,
-    Settings,
+    GlobalOptions,
     json_option,
-    pass_settings,
+    pass_options,
 )
 from cronledger.cli.common.hidden_input import read_password
-from cronledger.cli.common.node_context import site_of
+from cronledger.cli.common.node_context import node_context_of
 from cronledger.cli.common.options import FILE, with_options, yes_option
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
 from cronledger.store.base import Role
 from cronledger.subscriptions import edit as subscription_edits
 from cronledger.subscriptions import pull_records
-from cronledger.subscriptions.edit import Edit
+from cronledger.subscriptions.edit import SubscriptionEdit
 from cronledger.subscriptions.read import find_subscription, show_subscription
 
 subscription_argument = click.argument("name", metavar="SUBSCRIPTION", type=NAME)
@@ -67,7 +67,7 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
     return with_options(command, options)
 
 
-def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Edit:
+def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> SubscriptionEdit:
     def chosen(flags: dict[str, tuple[str, str]]) -> dict[str, str]:
         texts = {flag[2:]: given[f"given_{flag[2:]}"] for flag in flags}
         return {key: text for key, text in texts.items() if text is not None}
@@ -77,8 +77,8 @@ def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Edit:
         source["password"] = read_password("Password") if source["username"] else ""
     if ssh_key:
         source["private_key"] = ssh_key.read_bytes().decode("utf-8-sig", errors="surrogateescape")
-    options = {key: given[key] for key, _ in _SWITCHES.values() if given[key] is not None}
-    return Edit(spec | chosen(_SPEC), options, source)
+    switches = {key: given[key] for key, _ in _SWITCHES.values() if given[key] is not None}
+    return SubscriptionEdit(spec | chosen(_SPEC), switches, source)
 
 
 @click.command(cls=Command)
@@ -86,16 +86,18 @@ def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Edit:
 @click.option("--file", "is_file", is_flag=True, help="The URL is of one script.")
 @_options
 @json_option
-@pass_settings
-def add(settings: Settings, /, url: str, is_file: bool, ssh_key: Path | None, **given: Any) -> None:
+@pass_options
+def add(
+    options: GlobalOptions, /, url: str, is_file: bool, ssh_key: Path | None, **given: Any
+) -> None:
     """Add a subscription, which `serve` then pulls on its schedule."""
     edit = _edit(given, ssh_key, url=url)
-    with settings.actor(Role.OPERATOR) as actor:
-        vault = settings.vault(actor.store)
-        added = subscription_edits.subscribe(actor, vault, edit, is_file=is_file)
+    with options.actor(Role.OPERATOR) as actor:
+        secret_store = options.secret_store(actor.store)
+        added = subscription_edits.subscribe(actor, secret_store, edit, is_file=is_file)
         record = {"status": "created", **show_subscription(actor, added)}
     line = f"created: subscription {added}. To pull it now: cronledger subscription pull {added}"
-    print_result(record, line, as_json=settings.as_json)
+    print_result(record, line, as_json=options.as_json)
 
 
 @click.command(cls=Command)
@@ -103,51 +105,51 @@ def add(settings: Settings, /, url: str, is_file: bool, ssh_key: Path | None, **
 @click.option("--url", type=NAME, metavar="URL", help="Another host gets no credential of the old.")
 @_options
 @json_option
-@pass_settings
+@pass_options
 def edit(
-    settings: Settings, /, name: str, url: str | None, ssh_key: Path | None, **given: Any
+    options: GlobalOptions, /, name: str, url: str | None, ssh_key: Path | None, **given: Any
 ) -> None:
     """Change a subscription. An empty text clears a thing. The next pull follows it."""
     changes = _edit(given, ssh_key, **({"url": url} if url else {}))
-    with settings.actor(Role.OPERATOR) as actor:
-        head, vault = find_subscription(actor, name), settings.vault(actor.store)
-        is_changed = subscription_edits.edit_subscription(actor, vault, head, changes)
+    with options.actor(Role.OPERATOR) as actor:
+        head, secret_store = find_subscription(actor, name), options.secret_store(actor.store)
+        is_changed = subscription_edits.edit_subscription(actor, secret_store, head, changes)
         status = "created" if is_changed else "existing"
         found = head["subscription_id"]
         record = {"status": status, **show_subscription(actor, found)}
     line = f"created: a revision of subscription {found}." if is_changed else "existing: no change."
-    print_result(record, line, as_json=settings.as_json)
+    print_result(record, line, as_json=options.as_json)
 
 
 @click.command(cls=Command)
 @_several
 @json_option
-@pass_settings
-def enable(settings: Settings, names: tuple[str, ...]) -> None:
+@pass_options
+def enable(options: GlobalOptions, names: tuple[str, ...]) -> None:
     """Let `serve` pull these on their schedules. A pull fetches code, which tasks then run."""
-    _switch(settings, names, is_on=True)
+    _switch(options, names, is_on=True)
 
 
 @click.command(cls=Command)
 @_several
 @json_option
-@pass_settings
-def disable(settings: Settings, names: tuple[str, ...]) -> None:
+@pass_options
+def disable(options: GlobalOptions, names: tuple[str, ...]) -> None:
     """Stop pulling these on their schedules. Their tasks go on."""
-    _switch(settings, names, is_on=False)
+    _switch(options, names, is_on=False)
 
 
-def _switch(settings: Settings, names: tuple[str, ...], *, is_on: bool) -> None:
-    with settings.actor(Role.OPERATOR) as actor:
+def _switch(options: GlobalOptions, names: tuple[str, ...], *, is_on: bool) -> None:
+    with options.actor(Role.OPERATOR) as actor:
         found = (find_subscription(actor, name) for name in names)
         chosen = {head["subscription_id"]: head for head in found}
-        vault = settings.vault(actor.store)
-        changed = subscription_edits.switch(actor, vault, chosen.values(), is_on=is_on)
+        secret_store = options.secret_store(actor.store)
+        changed = subscription_edits.switch(actor, secret_store, chosen.values(), is_on=is_on)
     status = "created" if changed else "existing"
     line = (
         f"{status}: {counted(len(changed), 'subscription')} {'enabled' if is_on else 'disabled'}."
     )
-    print_result({"status": status, "changed": changed}, line, as_json=settings.as_json)
+    print_result({"status": status, "changed": changed}, line, as_json=options.as_json)
 
 
 @click.command(cls=Command)
@@ -155,21 +157,21 @@ def _switch(settings: Settings, names: tuple[str, ...], *, is_on: bool) -> None:
 @click.option("--with-tasks", is_flag=True, help="Also archive its tasks, and remove its files.")
 @yes_option
 @json_option
-@pass_settings
-def remove(settings: Settings, name: str, with_tasks: bool, yes: bool) -> None:
+@pass_options
+def remove(options: GlobalOptions, name: str, with_tasks: bool, yes: bool) -> None:
     """Remove a subscription. Its tasks and files stay, unless you say otherwise."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         head = find_subscription(actor, name)
         found = show_subscription(actor, head["subscription_id"])
         if with_tasks and is_at_a_terminal():
             tasks = counted(found["live_tasks"], "task")
             require_agreement(f"Archive {tasks}, and remove the files that it pulled?", yes=yes)
-        site = site_of(settings, None)
-        archived, kept = pull_records.remove(actor, site, [head], with_work=with_tasks)
+        node_context = node_context_of(options, None)
+        archived, kept = pull_records.remove(actor, node_context, [head], with_work=with_tasks)
     lines = [f"removed: subscription {found['id']}; {counted(archived, 'task')} archived."]
     lines += [f"It was not a pull's, and is kept: {path}" for path in kept]
     record = {"status": "removed", "id": found["id"], "archived": archived, "kept_aside": kept}
-    print_result(record, *lines, as_json=settings.as_json)
+    print_result(record, *lines, as_json=options.as_json)
 
 
 COMMANDS = [add, edit, enable, disable, remove]

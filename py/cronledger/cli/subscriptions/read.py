@@ -4,16 +4,9 @@ from typing import Any
 
 import click
 
-from cronledger.cli.common.global_options import Group, Settings, json_option, pass_settings
-from cronledger.cli.common.output import (
-    Columns,
-    Record,
-    print_json,
-    print_list,
-    print_table,
-    say,
-    time_column,
-)
+from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
+from cronledger.cli.common.output import Columns, Record, print_json, print_list, say, time_column
+from cronledger.cli.common.table import print_table
 from cronledger.cli.subscriptions import edit
 from cronledger.cli.subscriptions import pull as subscription_pull
 from cronledger.cli.subscriptions.edit import subscription_argument
@@ -45,8 +38,8 @@ def _state(found: Record) -> str:
 
 @subscription.command("list")
 @json_option
-@pass_settings
-def list_subscriptions(settings: Settings) -> None:
+@pass_options
+def list_subscriptions(options: GlobalOptions) -> None:
     """List the subscriptions, with the number of tasks of each."""
     columns: Columns = {
         "ID": "id",
@@ -56,23 +49,23 @@ def list_subscriptions(settings: Settings) -> None:
         "SCHEDULE": "schedule",
         "URL": "url",
     }
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         found = read.list_subscriptions(actor)
-        print_list(found, columns, as_json=settings.as_json, shorten=("NAME", "SCHEDULE", "URL"))
+        print_list(found, columns, as_json=options.as_json, shorten=("NAME", "SCHEDULE", "URL"))
 
 
 @subscription.command()
 @subscription_argument
 @json_option
-@pass_settings
-def show(settings: Settings, name: str) -> None:
+@pass_options
+def show(options: GlobalOptions, name: str) -> None:
     """Show a subscription, and the scripts whose schedules cannot be read. Never a credential."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         head = read.find_subscription(actor, name)
         found: dict[str, Any] = dict(read.show_subscription(actor, head["subscription_id"]))
         unscheduled = read.unscheduled_scripts(actor, head)
         zone = project_zone(actor)
-    if settings.as_json:
+    if options.as_json:
         print_json({**found, "unscheduled": unscheduled})
         return
     pulled_at_ms = found.pop("pulled_at_ms")
@@ -85,10 +78,10 @@ def show(settings: Settings, name: str) -> None:
 @subscription.command()
 @subscription_argument
 @json_option
-@pass_settings
-def history(settings: Settings, name: str) -> None:
+@pass_options
+def history(options: GlobalOptions, name: str) -> None:
     """List the pulls that changed something, the newest first."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         head, zone = read.find_subscription(actor, name), project_zone(actor)
         columns: Columns = {
             "TIME": time_column("pulled_at_ms", zone, seconds=False),
@@ -99,16 +92,16 @@ def history(settings: Settings, name: str) -> None:
             "BY": "pulled_by",
         }
         pulls = read.pull_history(actor, head)
-        print_list(pulls, columns, as_json=settings.as_json, shorten=("BY",), zone=zone)
+        print_list(pulls, columns, as_json=options.as_json, shorten=("BY",), zone=zone)
 
 
 @subscription.command()
 @subscription_argument
-@pass_settings
-def log(settings: Settings, name: str) -> None:
+@pass_options
+def log(options: GlobalOptions, name: str) -> None:
     """Print the log of the last attempt to pull it."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         attempts = pull_records.started_attempts(actor, read.find_subscription(actor, name))
-    text = pull_records.log_of(settings.home_folder, attempts[0]) if attempts else "Never pulled."
+    text = pull_records.log_of(options.home_folder, attempts[0]) if attempts else "Never pulled."
     for line in text.splitlines():
         say(line)

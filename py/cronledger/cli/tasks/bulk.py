@@ -5,7 +5,13 @@ from functools import partial, wraps
 
 import click
 
-from cronledger.cli.common.global_options import NAME, Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import (
+    NAME,
+    Command,
+    GlobalOptions,
+    json_option,
+    pass_options,
+)
 from cronledger.cli.common.node_context import warn
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.tasks.edit import print_task
@@ -63,21 +69,21 @@ def _state_command(change: str, help_text: str) -> click.Command:
     @click.command(change, cls=Command, help=help_text)
     @selection_options
     @json_option
-    @pass_settings
-    def command(settings: Settings, selection: Selection) -> None:
+    @pass_options
+    def command(options: GlobalOptions, selection: Selection) -> None:
         _require_a_choice(selection)
-        with settings.actor(Role.OPERATOR, on_a_full_disk=stops_a_writer) as actor:
+        with options.actor(Role.OPERATOR, on_a_full_disk=stops_a_writer) as actor:
             attempt = partial(change_states, actor, change, selection)
-            result = with_room(settings.home_folder, attempt) if stops_a_writer else attempt()
+            result = with_room(options.home_folder, attempt) if stops_a_writer else attempt()
             changed, unchanged = result["changed"], result["unchanged"]
             if selection.is_one_task:
-                print_task(settings, actor, (changed or unchanged)[0], changed=bool(changed))
+                print_task(options, actor, (changed or unchanged)[0], changed=bool(changed))
                 return
         status = "created" if changed else "existing"
         line = f"{status}: {change}d {counted(len(changed), 'task')}."
         if unchanged:
             line += f" {len(unchanged):,} needed no change."
-        print_result({"status": status, **result}, line, as_json=settings.as_json)
+        print_result({"status": status, **result}, line, as_json=options.as_json)
 
     return command
 
@@ -91,17 +97,17 @@ def _run_lines(live: list[queue.LiveRun], verb: str) -> list[str]:
 @click.command(cls=Command)
 @selection_options
 @json_option
-@pass_settings
-def start(settings: Settings, selection: Selection) -> None:
+@pass_options
+def start(options: GlobalOptions, selection: Selection) -> None:
     """Queue a run of each task, for `serve` to start."""
     _require_a_choice(selection)
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         started = queue.start_tasks(actor, selection)
-        is_served = bool(living_nodes(actor, settings.home_folder))
+        is_served = bool(living_nodes(actor, options.home_folder))
     lines = _run_lines(started["runs"], "Queued")
     if started["left_out"]:
         lines.append(f"Left out {counted(len(started['left_out']), 'task')}: disabled or held.")
-    print_result(started, *lines, as_json=settings.as_json)
+    print_result(started, *lines, as_json=options.as_json)
     if not is_served:
         warn("no `serve` is running, so nothing starts until one does.")
 
@@ -109,14 +115,14 @@ def start(settings: Settings, selection: Selection) -> None:
 @click.command(cls=Command)
 @selection_options
 @json_option
-@pass_settings
-def stop(settings: Settings, selection: Selection) -> None:
+@pass_options
+def stop(options: GlobalOptions, selection: Selection) -> None:
     """Cancel the tasks' queued runs, and have the running ones stopped."""
     _require_a_choice(selection)
-    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
-        live = with_room(settings.home_folder, lambda: queue.stop_tasks(actor, selection))
+    with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        live = with_room(options.home_folder, lambda: queue.stop_tasks(actor, selection))
     lines = _run_lines(live, "Stopping") or ["No run was queued or running."]
-    print_result({"runs": live}, *lines, as_json=settings.as_json)
+    print_result({"runs": live}, *lines, as_json=options.as_json)
 
 
 COMMANDS = [

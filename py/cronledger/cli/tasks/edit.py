@@ -9,9 +9,9 @@ from cronledger.cli.common.global_options import (
     NAME,
     TEXT,
     Command,
-    Settings,
+    GlobalOptions,
     json_option,
-    pass_settings,
+    pass_options,
 )
 from cronledger.cli.common.node_context import warn
 from cronledger.cli.common.options import with_options
@@ -34,7 +34,7 @@ _TEXT_OPTIONS = {
 
 
 def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
+    flags = [
         click.option(
             "--schedule",
             "schedules",
@@ -73,10 +73,10 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
             for flag, (name, metavar, text) in _TEXT_OPTIONS.items()
         ),
     ]
-    return with_options(command, options)
+    return with_options(command, flags)
 
 
-def print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool) -> None:
+def print_task(options: GlobalOptions, actor: Actor, task_id: str, *, changed: bool) -> None:
     task = read.show_task(actor, task_id)
     status = "created" if changed else "existing"
     state = "enabled" if task["enabled"] else "disabled"
@@ -85,11 +85,11 @@ def print_task(settings: Settings, actor: Actor, task_id: str, *, changed: bool)
     lines = [f"{status}: {task['name']} ({task['id']}) is {state}, at revision {task['revision']}."]
     if task["enabled"] and task["timezone"]:
         lines.append(f"Its time zone is {task['timezone']}.")
-    print_result({"status": status, **task}, *lines, as_json=settings.as_json)
+    print_result({"status": status, **task}, *lines, as_json=options.as_json)
 
 
-def _warn_of_a_missing_script(settings: Settings, actor: Actor, task_id: str) -> None:
-    scripts = settings.scripts_folder(actor.project_id)
+def _warn_of_a_missing_script(options: GlobalOptions, actor: Actor, task_id: str) -> None:
+    scripts = options.scripts_folder(actor.project_id)
     if read.script_is_missing(actor, task_id, scripts):
         where = f"not in {scripts}" if scripts else "in no known folder: name one with --scripts"
         warn(f"its script is {where}.")
@@ -103,15 +103,15 @@ def _warn_of_a_missing_script(settings: Settings, actor: Actor, task_id: str) ->
 @click.option("--id", "task_id", type=NAME, help="Default: made from the name.")
 @_definition_options
 @json_option
-@pass_settings
-def add(settings: Settings, /, task_id: str | None, **changes: Any) -> None:
+@pass_options
+def add(options: GlobalOptions, /, task_id: str | None, **changes: Any) -> None:
     """Add a task. With no schedule it runs by hand."""
     if task_id and task_id.isdigit():
         raise click.BadParameter("a bare number stands for a row of the panel", param_hint="--id")
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         task_id = task_edits.add_task(actor, task_id, Changes(**changes))
-        print_task(settings, actor, task_id, changed=True)
-        _warn_of_a_missing_script(settings, actor, task_id)
+        print_task(options, actor, task_id, changed=True)
+        _warn_of_a_missing_script(options, actor, task_id)
 
 
 @click.command(cls=Command)
@@ -120,16 +120,16 @@ def add(settings: Settings, /, task_id: str | None, **changes: Any) -> None:
 @click.option("--command", type=TEXT, metavar="LINE", help="A new command.")
 @_definition_options
 @json_option
-@pass_settings
-def edit(settings: Settings, /, task_id: str, **changes: Any) -> None:
+@pass_options
+def edit(options: GlobalOptions, /, task_id: str, **changes: Any) -> None:
     """Change what the options name, as a new revision. --schedule replaces all its schedules."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         # By its id from here on, since the edit may take its name away.
         task_id = read.show_task(actor, task_id)["id"]
         changed = task_edits.edit_task(actor, task_id, Changes(**changes))
-        print_task(settings, actor, task_id, changed=changed)
+        print_task(options, actor, task_id, changed=changed)
         if changes["command"] or changes["work_dir"] is not None:
-            _warn_of_a_missing_script(settings, actor, task_id)
+            _warn_of_a_missing_script(options, actor, task_id)
 
 
 COMMANDS = [add, edit]

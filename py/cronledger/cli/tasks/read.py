@@ -6,18 +6,18 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from cronledger.cli.common.global_options import Group, Settings, json_option, pass_settings
-from cronledger.cli.common.node_context import run_as_option, site_of, warn
+from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
+from cronledger.cli.common.node_context import node_context_of, run_as_option, warn
 from cronledger.cli.common.output import (
     Columns,
     Record,
     log_printer,
     print_json,
     print_list,
-    print_table,
     say,
     time_column,
 )
+from cronledger.cli.common.table import print_table
 from cronledger.cli.runtime.listening import gateway_of
 from cronledger.cli.tasks import bulk, edit
 from cronledger.model.errors.refusal import Refusal
@@ -25,7 +25,7 @@ from cronledger.model.units.instants import local_time
 from cronledger.runs import queue
 from cronledger.runtime.launch.job import TIMED_OUT_STATUS
 from cronledger.runtime.node.foreground import run_requested
-from cronledger.runtime.node.threads import living_node
+from cronledger.runtime.node.node_files import living_node
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 from cronledger.tasks import read
@@ -55,10 +55,10 @@ def _next_run(task: Record, zone: ZoneInfo) -> str | None:
 @click.option("--all", "with_archived", is_flag=True, help="The archived ones too.")
 @bulk.selection_options
 @json_option
-@pass_settings
-def list_tasks(settings: Settings, selection: Selection, with_archived: bool) -> None:
+@pass_options
+def list_tasks(options: GlobalOptions, selection: Selection, with_archived: bool) -> None:
     """List the tasks, without their commands."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         zone = project_zone(actor)
         columns: Columns = {
             "ID": "handle",
@@ -69,16 +69,16 @@ def list_tasks(settings: Settings, selection: Selection, with_archived: bool) ->
         }
         listed = read.list_tasks(actor, selection, archived=None if with_archived else False)
         shorten = ("NAME", "SCHEDULES")
-        print_list(listed, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
+        print_list(listed, columns, as_json=options.as_json, shorten=shorten, zone=zone)
 
 
 @task.command()
 @edit.task_argument
 @json_option
-@pass_settings
-def history(settings: Settings, task_id: str) -> None:
+@pass_options
+def history(options: GlobalOptions, task_id: str) -> None:
     """List a task's revisions, and what each one changed."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         zone = project_zone(actor)
         columns: Columns = {
             "REVISION": "revision",
@@ -88,21 +88,21 @@ def history(settings: Settings, task_id: str) -> None:
             "CHANGED": "changed",
         }
         revisions, shorten = read.task_history(actor, task_id), ("BY", "CHANGED")
-        print_list(revisions, columns, as_json=settings.as_json, shorten=shorten, zone=zone)
+        print_list(revisions, columns, as_json=options.as_json, shorten=shorten, zone=zone)
 
 
 @task.command()
 @edit.task_argument
 @run_as_option
-@pass_settings
-def run(settings: Settings, task_id: str, run_as: str | None) -> None:
+@pass_options
+def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
     """Run a task here and now, show its log, and exit as it does."""
-    site = gateway_of(settings, site_of(settings, run_as), Role.OPERATOR).site
-    with settings.actor(Role.OPERATOR) as actor, living_node(site.home) as node:
+    node_context = gateway_of(options, node_context_of(options, run_as), Role.OPERATOR).node_context
+    with options.actor(Role.OPERATOR) as actor, living_node(node_context.home) as node:
         requested = queue.request_run(actor, task_id, node)
-        run_requested(actor.store, site, requested, log_printer(from_a_thread=True))
+        run_requested(actor.store, node_context, requested, log_printer(from_a_thread=True))
         ended = queue.find_run(actor, requested["run_id"])
-        if notifications_wait(actor, site.home):
+        if notifications_wait(actor, node_context.home):
             warn("no `serve` is running, so notifications wait until one does.")
     if ended["reason"] in ("task_not_runnable", "task_still_running"):
         raise Refusal(ended["reason"], task_id=ended["task_id"])
@@ -122,12 +122,12 @@ def _exit_status(run: Record) -> int:
 @task.command()
 @edit.task_argument
 @json_option
-@pass_settings
-def show(settings: Settings, task_id: str) -> None:
+@pass_options
+def show(options: GlobalOptions, task_id: str) -> None:
     """Show a task, with its command."""
-    with settings.actor(Role.OPERATOR) as actor:
+    with options.actor(Role.OPERATOR) as actor:
         record, zone = read.show_task(actor, task_id), project_zone(actor)
-    if settings.as_json:
+    if options.as_json:
         print_json(record)
     else:
         print_table(_fields(record, zone))

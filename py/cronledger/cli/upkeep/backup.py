@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.hidden_input import read_password
 from cronledger.cli.common.options import FILE
 from cronledger.cli.common.output import counted, print_result
@@ -15,7 +15,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.passwords import is_acceptable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role
-from cronledger.store.connect import engine_of
+from cronledger.store.location import engine_of
 from cronledger.upkeep import restore as restoring
 from cronledger.upkeep.backup import Backup, back_up
 
@@ -34,8 +34,8 @@ def _new_passphrase() -> str:
 @click.command(cls=Command)
 @click.argument("file", type=FILE)
 @json_option
-@pass_settings
-def backup(settings: Settings, file: Path) -> None:
+@pass_options
+def backup(options: GlobalOptions, file: Path) -> None:
     """Write the store, its keys and secrets, and the scripts into one new, encrypted file.
 
     The passphrase is asked for, or piped. `serve` may be running. On PostgreSQL the file holds all
@@ -44,16 +44,16 @@ def backup(settings: Settings, file: Path) -> None:
 
     def scripts_of(project_id: str) -> Path | None:
         """--scripts must not hide the folder of another Project."""
-        remembered = settings.home_folder.scripts_folder(project_id)
-        if remembered and project_id != settings.project_id:
+        remembered = options.home_folder.scripts_folder(project_id)
+        if remembered and project_id != options.project_id:
             return remembered
-        return settings.scripts_folder(project_id)
+        return options.scripts_folder(project_id)
 
-    with settings.actor(Role.OPERATOR) as actor:
-        vault = settings.vault(actor.store)
-        done = back_up(actor, vault, scripts_of, file, _new_passphrase)
+    with options.actor(Role.OPERATOR) as actor:
+        secret_store = options.secret_store(actor.store)
+        done = back_up(actor, secret_store, scripts_of, file, _new_passphrase)
     record = {"status": "created", "file": str(file), "has_store": done["engine"] == "sqlite"}
-    print_result({**record, **done}, *_backup_lines(done, file), as_json=settings.as_json)
+    print_result({**record, **done}, *_backup_lines(done, file), as_json=options.as_json)
 
 
 def _backup_lines(done: Backup, file: Path) -> Iterator[str]:
@@ -78,45 +78,45 @@ def _backup_lines(done: Backup, file: Path) -> Iterator[str]:
 @click.argument("file", type=FILE)
 @click.option("--no-scripts", is_flag=True, help="Use the scripts that are still there.")
 @json_option
-@pass_settings
-def restore(settings: Settings, file: Path, no_scripts: bool) -> None:
+@pass_options
+def restore(options: GlobalOptions, file: Path, no_scripts: bool) -> None:
     """Make a new home from a backup, whole or not at all.
 
     The passphrase is asked for, or piped. The scripts go to the empty folder that --scripts names,
     or else into the home.
     """
-    home, secrets = settings.home_folder, settings.secrets_folder
-    is_elsewhere = Path(settings.location).absolute() != home.default_store.absolute()
-    if engine_of(settings.location) == "sqlite" and is_elsewhere:
+    home, secrets = options.home_folder, options.secrets_folder
+    is_elsewhere = Path(options.location).absolute() != home.default_store.absolute()
+    if engine_of(options.location) == "sqlite" and is_elsewhere:
         raise click.UsageError("The store is restored into the home: leave out --db.")
     places = restoring.Places(
         home=Home(_whole(home.path)),
-        project_id=settings.project_id,
-        scripts=_whole(Path(settings.scripts)) if settings.scripts else None,
+        project_id=options.project_id,
+        scripts=_whole(Path(options.scripts)) if options.scripts else None,
         secrets=_whole(secrets) if isinstance(secrets, Path) else None,
         leaves_scripts=no_scripts,
     )
     done = restoring.restore(file, places, lambda: read_password("The backup's passphrase"))
     record = {"status": "created", "home": str(home.path), "has_store": done["engine"] == "sqlite"}
-    print_result({**record, **done}, *_restore_lines(done, settings), as_json=settings.as_json)
+    print_result({**record, **done}, *_restore_lines(done, options), as_json=options.as_json)
 
 
 def _whole(path: Path) -> Path:
     return Path(os.path.abspath(path.expanduser()))
 
 
-def _restore_lines(done: restoring.Restored, settings: Settings) -> Iterator[str]:
-    yield f"created: the home {settings.home_folder.path}."
+def _restore_lines(done: restoring.Restored, options: GlobalOptions) -> Iterator[str]:
+    yield f"created: the home {options.home_folder.path}."
     for project_id, folder in done["scripts"].items():
         yield f"The scripts of Project {project_id} are in {folder}."
-        if Path(folder).is_relative_to(_whole(settings.home_folder.path)):
+        if Path(folder).is_relative_to(_whole(options.home_folder.path)):
             yield "Under `serve --run-as` no task can read them there. --scripts names a place."
     for folder in done["former_scripts"]:
         if folder != "/ql/data/scripts":  # which always means the scripts folder
             yield f"A task that names their old path, {folder}, needs an edit."
     if done["engine"] == "postgres":
         yield "The database was not in the backup. Restore its dump, and name it with --db."
-    elif engine_of(settings.location) == "postgres":
+    elif engine_of(options.location) == "postgres":
         yield "The backup was of a SQLite store, which is now in the home. --db does not name it."
     if done["vault"]:
         yield f"The secrets are still in {done['vault']}."

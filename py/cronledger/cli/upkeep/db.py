@@ -2,12 +2,13 @@
 
 import click
 
-from cronledger.cli.common.global_options import Group, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.upkeep.db_copy import copy
 from cronledger.store import migrate as migrating
 from cronledger.store.base import Role
-from cronledger.store.connect import connect, connect_as_any, engine_of
+from cronledger.store.connect import connect, connect_as_any
+from cronledger.store.location import engine_of
 from cronledger.store.lock import engines, locked_stream, write_lock
 from cronledger.store.readiness import require_ready
 from cronledger.store.schema_file import sqlite_schema
@@ -26,33 +27,33 @@ db.add_command(copy)
 
 @db.command()
 @json_option
-@pass_settings
-def migrate(settings: Settings) -> None:
+@pass_options
+def migrate(options: GlobalOptions) -> None:
     """Apply the pending migrations, all or none.
 
     On PostgreSQL it also makes the roles and the schema if need be, and resets the grants and any
     sequence that lags.
     On SQLite it first keeps a copy beside the store.
     """
-    if not settings.db:
-        settings.home_folder.create()
-    with connect(settings.location, create=True, upgrade=False) as store:
+    if not options.db:
+        options.home_folder.create()
+    with connect(options.location, create=True, upgrade=False) as store:
         applied = migrating.migrate(store)
         require_ready(store)
     lines = [f"applied {name}" for name in applied]
-    print_result({"applied": applied}, *lines, "The store is up to date.", as_json=settings.as_json)
+    print_result({"applied": applied}, *lines, "The store is up to date.", as_json=options.as_json)
 
 
 @db.command()
 @json_option
-@pass_settings
-def status(settings: Settings) -> None:
+@pass_options
+def status(options: GlobalOptions) -> None:
     """Check the migrations, the contract, the schema and the grants.
 
     Exits with 1, and names the cause, unless the store is ready. Writes nothing.
     """
     roles = Role.AUDITOR, Role.MONITOR, Role.OWNER
-    with connect_as_any(settings.location, *roles, upgrade=False) as store:
+    with connect_as_any(options.location, *roles, upgrade=False) as store:
         found = status_of(store)
     migrations = counted(len(found.migrations), "migration")
     print_result(
@@ -60,7 +61,7 @@ def status(settings: Settings) -> None:
         f"ready: {found.engine}, {migrations}, contract {found.contract_version}",
         *(f"  {capability}: {version}" for capability, version in found.capabilities.items()),
         *(f"warning: {warning}" for warning in found.warnings),
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )
 
 
@@ -80,8 +81,8 @@ def status(settings: Settings) -> None:
     type=click.Choice(["roles", "database", "privileges"]),
     help="Only that one of PostgreSQL's grant scripts, as a restore needs.",
 )
-@pass_settings
-def sql(settings: Settings, engine: str | None, after: int, part: str | None) -> None:
+@pass_options
+def sql(options: GlobalOptions, engine: str | None, after: int, part: str | None) -> None:
     """Print what `db migrate` does, as a script for psql or sqlite3.
 
     It connects to nothing. The script is one transaction.
@@ -89,15 +90,15 @@ def sql(settings: Settings, engine: str | None, after: int, part: str | None) ->
     if part:
         print(grant_script(part), end="")
         return
-    print(*migrating.migration_script(engine or engine_of(settings.location), after), sep="\n\n")
+    print(*migrating.migration_script(engine or engine_of(options.location), after), sep="\n\n")
 
 
 @db.command()
 @click.option("--check", is_flag=True, help="Only compare the files with checksums.lock.")
 @click.option("--release", is_flag=True, help="Also mark them all as released, for good.")
 @json_option
-@pass_settings
-def lock(settings: Settings, check: bool, release: bool) -> None:
+@pass_options
+def lock(options: GlobalOptions, check: bool, release: bool) -> None:
     """Pin the migrations as they are now, in checksums.lock.
 
     For those who write migrations. A released one is never pinned again. Also regenerates
@@ -110,4 +111,4 @@ def lock(settings: Settings, check: bool, release: bool) -> None:
         SCHEMA_FILE.write_text(sqlite_schema(), "utf-8")
     counts = {engine: len(locked_stream(engine)) for engine in engines()}
     lines = [f"{engine}: {counted(count, 'migration')} locked" for engine, count in counts.items()]
-    print_result({"locked": counts}, *lines, as_json=settings.as_json)
+    print_result({"locked": counts}, *lines, as_json=options.as_json)

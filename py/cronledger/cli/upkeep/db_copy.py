@@ -4,13 +4,20 @@ from pathlib import Path
 
 import click
 
-from cronledger.cli.common.global_options import NAME, Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import (
+    NAME,
+    Command,
+    GlobalOptions,
+    json_option,
+    pass_options,
+)
 from cronledger.cli.common.output import counted, print_result
 from cronledger.keys.credentials import authenticate
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.store.base import Role
-from cronledger.store.connect import connect_to_server, connect_unchanged, engine_of
-from cronledger.upkeep.store_copy import Copy, copy_store
+from cronledger.store.connect import connect_to_server, connect_unchanged
+from cronledger.store.location import engine_of
+from cronledger.upkeep.store_copy import CopyResult, copy_store
 
 
 def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -33,29 +40,29 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
 )
 @click.option("--dry-run", is_flag=True, help="Do all but write the secrets, and roll back.")
 @json_option
-@pass_settings
-def copy(settings: Settings, url: str, logins: dict[str, str], dry_run: bool) -> None:
+@pass_options
+def copy(options: GlobalOptions, url: str, logins: dict[str, str], dry_run: bool) -> None:
     """Copy the SQLite store into an empty, migrated PostgreSQL one, whole or not at all.
 
     Your login needs ql3_owner. The secrets go to --secrets, or into the home. The source is
     only read.
     """
-    if (engine_of(settings.location), engine_of(url)) != ("sqlite", "postgres"):
+    if (engine_of(options.location), engine_of(url)) != ("sqlite", "postgres"):
         raise click.UsageError("--db must be a SQLite store, and URL a PostgreSQL one.")
     with (
-        connect_unchanged(settings.location) as source,
+        connect_unchanged(options.location) as source,
         connect_to_server(url, Role.OWNER) as target,
     ):
-        authenticate(source, settings.home_folder, settings.user)
-        vault, place = Vault(source, settings.home_folder), settings.secrets_folder
-        done = copy_store(source, vault, target, logins, place, dry_run=dry_run)
+        authenticate(source, options.home_folder, options.user)
+        secret_store, place = SecretStore(source, options.home_folder), options.secrets_folder
+        done = copy_store(source, secret_store, target, logins, place, dry_run=dry_run)
     lines = _lines(done, dry_run)
     if isinstance(place, Path) and not dry_run:
         lines.append("Give every command and node that folder as --secrets or CRONLEDGER_SECRETS.")
-    print_result({**done, "dry_run": dry_run}, *lines, as_json=settings.as_json)
+    print_result({**done, "dry_run": dry_run}, *lines, as_json=options.as_json)
 
 
-def _lines(done: Copy, dry_run: bool) -> list[str]:
+def _lines(done: CopyResult, dry_run: bool) -> list[str]:
     lines = [f"The user {user} is the login {login}." for user, login in done["logins"].items()]
     lines += [f"The table {name} is not ours, and stays behind." for name in done["left_behind"]]
     if done["unreadable"]:

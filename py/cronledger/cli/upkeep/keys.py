@@ -7,11 +7,17 @@ from functools import partial
 
 import click
 
-from cronledger.cli.common.global_options import NAME, Group, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import (
+    NAME,
+    GlobalOptions,
+    Group,
+    json_option,
+    pass_options,
+)
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, print_list, print_result, time_column
 from cronledger.cli.common.prompt import require_agreement
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.upkeep import keyrings
@@ -23,15 +29,15 @@ def keys() -> None:
 
 
 @contextmanager
-def _opened(settings: Settings) -> Iterator[tuple[Actor, Vault]]:
-    with settings.actor(Role.OPERATOR) as actor:
-        yield actor, settings.vault(actor.store)
+def _opened(options: GlobalOptions) -> Iterator[tuple[Actor, SecretStore]]:
+    with options.actor(Role.OPERATOR) as actor:
+        yield actor, options.secret_store(actor.store)
 
 
 @keys.command("list")
 @json_option
-@pass_settings
-def list_keys(settings: Settings) -> None:
+@pass_options
+def list_keys(options: GlobalOptions) -> None:
     """List the keys' ids, never the keys."""
     columns: Columns = {
         "KEY": "id",
@@ -39,7 +45,7 @@ def list_keys(settings: Settings) -> None:
         "IN USE": "active",
         "CREATED (UTC)": time_column("created_at_ms", UTC),  # a key has no Project, so no zone
     }
-    print_list(keyrings.list_keys(settings.home_folder), columns, as_json=settings.as_json)
+    print_list(keyrings.list_keys(options.home_folder), columns, as_json=options.as_json)
 
 
 @keys.command()
@@ -50,19 +56,19 @@ def list_keys(settings: Settings) -> None:
     help="Default: both.",
 )
 @json_option
-@pass_settings
-def rotate(settings: Settings, only: str | None) -> None:
+@pass_options
+def rotate(options: GlobalOptions, only: str | None) -> None:
     """Use new keys from now on.
 
     Older decisions still verify. Each environment that you may manage gets a new version, encrypted
     under the new key.
     """
-    done = keyrings.rotate(settings.home_folder, partial(_opened, settings), only)
+    done = keyrings.rotate(options.home_folder, partial(_opened, options), only)
     print_result(
         done,
         *(f"The {purpose} key is now {key_id}." for purpose, key_id in done["keys"].items()),
         *(f"Project {project_id} is encrypted under it." for project_id in done["projects"]),
-        as_json=settings.as_json,
+        as_json=options.as_json,
     )
 
 
@@ -78,8 +84,8 @@ def rotate(settings: Settings, only: str | None) -> None:
 )
 @yes_option
 @json_option
-@pass_settings
-def retire(settings: Settings, key_id: str, gone_stores: tuple[str, ...], yes: bool) -> None:
+@pass_options
+def retire(options: GlobalOptions, key_id: str, gone_stores: tuple[str, ...], yes: bool) -> None:
     """Destroy an old key.
 
     What it signed can no longer be published, and what it encrypted can no longer be read. A key
@@ -92,7 +98,7 @@ def retire(settings: Settings, key_id: str, gone_stores: tuple[str, ...], yes: b
         click.echo(warning, err=True)
         require_agreement("Retire it?", yes=yes)
 
-    open_store = partial(_opened, settings)
-    purpose = keyrings.retire(settings.home_folder, open_store, key_id, ask, gone_stores)
+    open_store = partial(_opened, options)
+    purpose = keyrings.retire(options.home_folder, open_store, key_id, ask, gone_stores)
     record = {"id": key_id, "keyring": purpose}
-    print_result(record, f"Key {key_id} is retired.", as_json=settings.as_json)
+    print_result(record, f"Key {key_id} is retired.", as_json=options.as_json)

@@ -5,35 +5,37 @@ import textwrap
 
 import click
 
-from cronledger.cli.common.global_options import Command, Settings, json_option, pass_settings
+from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.output import Columns, counted, print_json, print_list, say, time_column
 from cronledger.cli.runs import print_runs
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_named
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.context import NodeContext
 from cronledger.store.base import Role
-from cronledger.upkeep.status import Status, project_status
+from cronledger.upkeep.status import ProjectStatus, project_status
 
 
 @click.command(cls=Command)
 @json_option
-@pass_settings
-def status(settings: Settings) -> None:
+@pass_options
+def status(options: GlobalOptions) -> None:
     """Show the nodes, the queue, recent failures, the next runs, and anything that is wrong.
 
     The exit status is 1 if something is. A task that failed is listed, and does not count.
     """
-    with settings.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
-        site = Site(settings.home_folder, settings.vault, settings.scripts_folder)
-        found = project_status(actor, site)
-    if settings.as_json:
+    with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
+        node_context = NodeContext(
+            options.home_folder, options.secret_store, options.scripts_folder
+        )
+        found = project_status(actor, node_context)
+    if options.as_json:
         print_json(found)
     else:
         _print_status(found)
     sys.exit(1 if found["problems"] else 0)
 
 
-def _print_status(found: Status) -> None:
+def _print_status(found: ProjectStatus) -> None:
     zone, tasks, queue = timezone_named(found["timezone"]), found["tasks"], found["queue"]
     verdict = counted(len(found["problems"]), "problem") if found["problems"] else "ok"
     say(f"Project {found['project']}: {verdict}. Times are in {zone.key}.")

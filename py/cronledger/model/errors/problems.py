@@ -60,7 +60,7 @@ PROBLEMS = {
 }
 
 # What only a `serve` can know of itself.
-_TROUBLES = {
+_NODE_PROBLEMS = {
     "store_not_answering": (
         "The store, or a disk, has not answered for over 5 seconds. Time limits still hold.",
         "Look at the database's server and the network.",
@@ -86,11 +86,11 @@ _TROUBLES = {
         "Free some space, as with `runs prune` and `env prune`.",
     ),
 }
-_OTHER_TROUBLE = ("It cannot use the store, and keeps trying.", "Its log has the cause.")
+_OTHER_NODE_PROBLEM = ("It cannot use the store, and keeps trying.", "Its log has the cause.")
 
 
-def trouble_texts(trouble: str) -> tuple[str, str]:
+def node_problem_texts(node_problem: str) -> tuple[str, str]:
     """The sentence and the advice for CODE or CODE:DETAIL."""
-    code, _, detail = trouble.partition(":")
-    sentence, advice = _TROUBLES.get(code, _OTHER_TROUBLE)
+    code, _, detail = node_problem.partition(":")
+    sentence, advice = _NODE_PROBLEMS.get(code, _OTHER_NODE_PROBLEM)
     return sentence.format(detail=detail), advice

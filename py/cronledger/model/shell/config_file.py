@@ -32,11 +32,6 @@ class Line(NamedTuple):
     literal: str | None = None  # what it surely sets, also if that is empty or not exported
 
 
-def read_config(path: Path) -> list[Line]:
-    """Each line that is not blank or a comment. Those with a value are in effect at the end."""
-    return config_lines(path.read_text("utf-8-sig", errors="surrogateescape"), path)
-
-
 def config_lines(text: str, path: Path | str) -> list[Line]:
     if "\0" in text:
         raise Refusal("config_not_text", path=path)

@@ -1,6 +1,7 @@
 """Instants as people read and type them, in a Project's zone."""
 
 from datetime import datetime, tzinfo
+from functools import lru_cache
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.units.duration import parse_duration_ms
@@ -20,3 +21,13 @@ def past_instant_ms(text: str, zone: tzinfo, now_ms: int) -> int:
         return int(instant.replace(tzinfo=instant.tzinfo or zone).timestamp() * 1000)
     except (ValueError, OverflowError):
         raise Refusal("instant_invalid", text=text) from None
+
+
+@lru_cache(maxsize=1024)
+def panel_instant_ms(text: str | None) -> int:
+    """0 if it is none. The panel writes a space before the offset, which Python does not take."""
+    try:
+        instant = datetime.fromisoformat((text or "").replace(" +", "+"))
+    except ValueError:
+        return 0
+    return round(instant.timestamp() * 1000) if 1970 < instant.year < 9999 else 0

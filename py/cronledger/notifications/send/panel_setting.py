@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cronledger.notifications.send.panel_urls import BUILDERS, LOST_FIELDS, Fields, Unfit
+from cronledger.notifications.send.panel_urls import BUILDERS, LOST_FIELDS, ChannelFields, Unfit
 
 _NOT_IN_APPRISE = ("aibotk", "iGot", "wePlusBot", "chronocat", "wxPusherSpt", "openiLink")
 
@@ -23,7 +23,7 @@ class PanelChannel:
 
 
 def channel_of(setting: dict[str, object]) -> PanelChannel:
-    fields = Fields(setting)
+    fields = ChannelFields(setting)
     kind = fields.get("type")
     if kind in _NOT_IN_APPRISE:
         return PanelChannel(kind, obstacle="Apprise has no such service")

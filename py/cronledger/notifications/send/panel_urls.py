@@ -50,7 +50,7 @@ class _Server(NamedTuple):
     query: str
 
 
-class Fields:
+class ChannelFields:
     def __init__(self, setting: dict[str, object]) -> None:
         self._setting = setting
         self.lost: list[str] = []
@@ -95,12 +95,12 @@ def _require_root(folder: str, name: str) -> None:
         raise Unfit(f"its {name} has a path, which Apprise cannot keep")
 
 
-def _gotify(fields: Fields) -> str:
+def _gotify(fields: ChannelFields) -> str:
     at, query = fields.server("gotifyUrl"), _query(priority=fields.get("gotifyPriority"))
     return f"gotify{at.tls}://{at.host}{at.path}/{fields.quoted('gotifyToken')}{query}"
 
 
-def _ntfy(fields: Fields) -> str:
+def _ntfy(fields: ChannelFields) -> str:
     at, login, token = fields.server("ntfyUrl", "https://ntfy.sh"), "", fields.get("ntfyToken")
     _require_root(at.path, "ntfyUrl")
     if not token and fields.get("ntfyUsername") and fields.get("ntfyPassword"):
@@ -115,7 +115,7 @@ def _ntfy(fields: Fields) -> str:
     return f"ntfy{at.tls}://{login}{at.host}/{fields.quoted('ntfyTopic')}{query}"
 
 
-def _go_cq_http(fields: Fields) -> str:
+def _go_cq_http(fields: ChannelFields) -> str:
     at = fields.server("goCqHttpBotUrl")
     _require_root(re.sub(r"/send_\w*msg$", "", at.path), "goCqHttpBotUrl")
     if not (found := re.search(r"(user|group)_id=([0-9]+)", fields.need("goCqHttpBotQq"))):
@@ -124,13 +124,13 @@ def _go_cq_http(fields: Fields) -> str:
     return f"onebot{at.tls}://{at.host}/{target}{_query(token=fields.get('goCqHttpBotToken'))}"
 
 
-def _push_deer(fields: Fields) -> str:
+def _push_deer(fields: ChannelFields) -> str:
     at = fields.server("pushDeerUrl", "https://api2.pushdeer.com")
     _require_root(at.path.removesuffix("/message/push"), "pushDeerUrl")
     return f"pushdeer{at.tls}://{at.host}/{fields.quoted('pushDeerKey')}"
 
 
-def _bark(fields: Fields) -> str:
+def _bark(fields: ChannelFields) -> str:
     at = _Server("s", "api.day.app", f"/{fields.quoted('barkPush')}", "")
     if "://" in fields.need("barkPush"):
         at = fields.server("barkPush")
@@ -150,7 +150,7 @@ def _bark(fields: Fields) -> str:
     return f"bark{at.tls}://{at.host}/{key}{query}"
 
 
-def _synology(fields: Fields) -> str:
+def _synology(fields: ChannelFields) -> str:
     at = fields.server("synologyChatUrl")
     if not (tokens := parse_qs(at.query).get("token")):
         raise Unfit("its synologyChatUrl has no token")
@@ -158,17 +158,17 @@ def _synology(fields: Fields) -> str:
     return f"synology{at.tls}://{at.host}/{token}{folder}"
 
 
-def _telegram(fields: Fields) -> str:
+def _telegram(fields: ChannelFields) -> str:
     token = quote(fields.need("telegramBotToken"), safe=":")
     return f"tgram://{token}/{fields.quoted('telegramBotUserId')}"
 
 
-def _dingtalk(fields: Fields) -> str:
+def _dingtalk(fields: ChannelFields) -> str:
     query = _query(secret=fields.get("dingtalkBotSecret"))
     return f"dingtalk://{fields.quoted('dingtalkBotToken')}/{query}"
 
 
-def _we_work_app(fields: Fields) -> str:
+def _we_work_app(fields: ChannelFields) -> str:
     parts = [part.strip() for part in fields.need("weWorkAppKey").split(",")]
     if len(parts) < 4:
         raise Unfit("its weWorkAppKey has fewer than four parts")
@@ -179,7 +179,7 @@ def _we_work_app(fields: Fields) -> str:
     return f"wechat://{login}@{_path([agent])}/{_path((users or '@all').split('|'))}"
 
 
-def _push_plus(fields: Fields) -> str:
+def _push_plus(fields: ChannelFields) -> str:
     targets = fields.listed("pushPlusUser") + [f"@{to}" for to in fields.listed("pushplusTo")]
     query = _query(
         template=fields.get("pushPlusTemplate"),
@@ -190,7 +190,7 @@ def _push_plus(fields: Fields) -> str:
     return f"pushplus://{fields.quoted('pushPlusToken')}/{_path(targets)}{query}"
 
 
-def _email(fields: Fields) -> str:
+def _email(fields: ChannelFields) -> str:
     if not (server := _MAIL_SERVERS.get(fields.need("emailService").lower())):
         raise Unfit("the server of its emailService is not known here")
     (host, port), user = server, fields.need("emailUser")
@@ -199,7 +199,7 @@ def _email(fields: Fields) -> str:
     return f"mailtos://{_path([user])}:{fields.quoted('emailPass')}@{host}:{port}{query}"
 
 
-def _lark(fields: Fields) -> str:
+def _lark(fields: ChannelFields) -> str:
     if "://" not in fields.need("larkKey"):
         return f"feishu://{fields.quoted('larkKey')}"
     at = fields.server("larkKey")
@@ -208,14 +208,14 @@ def _lark(fields: Fields) -> str:
     return f"{scheme}://{at.path.rpartition('/')[2]}"
 
 
-def _wx_pusher(fields: Fields) -> str:
+def _wx_pusher(fields: ChannelFields) -> str:
     targets = fields.listed("wxPusherBotTopicIds") + fields.listed("wxPusherBotUids")
     if not targets:
         raise Unfit("it has no wxPusherBotTopicIds and no wxPusherBotUids")
     return f"wxpusher://{fields.quoted('wxPusherBotAppToken')}/{_path(targets)}"
 
 
-BUILDERS: dict[str, Callable[[Fields], str]] = {
+BUILDERS: dict[str, Callable[[ChannelFields], str]] = {
     "gotify": _gotify,
     "ntfy": _ntfy,
     "goCqHttpBot": _go_cq_http,

@@ -26,13 +26,13 @@ class CannotStart(Exception):
         self.reason, self.sentence = reason, sentence
 
 
-class Command(NamedTuple):
+class ProgramCall(NamedTuple):
     form: str  # interpreted (Node or Python), sourced (.sh), program, or a shell's line
     words: list[str]
     folder: Path
 
 
-def command_of(invocation: Invocation, scripts: Path, work_dir: str | None) -> Command:
+def command_of(invocation: Invocation, scripts: Path, work_dir: str | None) -> ProgramCall:
     name, args = invocation.command, list(invocation.args)
     if not name.endswith(SCRIPT_SUFFIXES):
         return _program(name, args, scripts, work_dir)
@@ -40,15 +40,15 @@ def command_of(invocation: Invocation, scripts: Path, work_dir: str | None) -> C
     if not os.path.isfile(script):
         raise CannotStart("script_missing", f"there is no script {script}")
     if name.endswith(".sh"):
-        return Command("sourced", [str(script), *args], folder)
+        return ProgramCall("sourced", [str(script), *args], folder)
     interpreter = _INTERPRETERS[name[name.rindex(".") :]]
-    return Command("interpreted", [interpreter, str(script), *args], folder)
+    return ProgramCall("interpreted", [interpreter, str(script), *args], folder)
 
 
-def _program(name: str, args: list[str], scripts: Path, work_dir: str | None) -> Command:
+def _program(name: str, args: list[str], scripts: Path, work_dir: str | None) -> ProgramCall:
     folder = base_folder(scripts, work_dir)
     if name in SHELL_BUILTINS:  # the panel's `task` runs these, to no lasting effect
-        return Command("program", ["bash", "-c", '"$@"', "task", name, *args], folder)
+        return ProgramCall("program", ["bash", "-c", '"$@"', "task", name, *args], folder)
     if "/" in name or not shutil.which(name):
         own = place_of(name, scripts, work_dir)
         if os.path.isfile(own.script):
@@ -64,7 +64,7 @@ def _program(name: str, args: list[str], scripts: Path, work_dir: str | None) ->
             if os.path.isfile(given.script):
                 args[place], folder = str(given.script), given.folder
             break
-    return Command("program", [name, *args], folder)
+    return ProgramCall("program", [name, *args], folder)
 
 
 def base_folder(scripts: Path, work_dir: str | None) -> Path:

@@ -6,38 +6,38 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import child_environment, variables
 from cronledger.model.hooks import Hook, code_lines
 from cronledger.runtime.launch.libraries import libraries_folder
-from cronledger.runtime.launch.panel_folders import Surroundings
-from cronledger.runtime.launch.process import LAUNCHER, NODE_PRELOAD, Kit
+from cronledger.runtime.launch.panel_folders import PanelFolders
+from cronledger.runtime.launch.process import LAUNCHER, NODE_PRELOAD, RunEnvironment
 
 # With no tsconfig.json, ts-node and TypeScript 5 disagree on these.
 _TYPESCRIPT = '{"module":"commonjs","moduleResolution":"node","esModuleInterop":true}'
 
 
-class Source(NamedTuple):
+class ProjectFiles(NamedTuple):
     """Where a node finds a Project's things."""
 
     project_id: str
-    vault: Vault
-    surroundings: Surroundings
+    secret_store: SecretStore
+    panel_folders: PanelFolders
     scripts: Path | None
     run_as: pwd.struct_passwd | None
 
 
-def kit_of(source: Source, secret_ref: str | None) -> Kit:
-    store, project = source.vault.store, {"project_id": source.project_id}
+def run_environment_of(source: ProjectFiles, secret_ref: str | None) -> RunEnvironment:
+    store, project = source.secret_store.store, {"project_id": source.project_id}
     settings = {row["name"]: row["value"] for row in store.rows("settings", **project)}
     hooks = {
-        row["name"]: Hook.from_bytes(source.vault.read(row["secret_ref"])).text
+        row["name"]: Hook.from_bytes(source.secret_store.read(row["secret_ref"])).text
         for row in list(store.rows("kept_secrets", kind="hook", **project))
     }
-    envs = variables(source.vault.open(secret_ref).rows)
-    places = source.surroundings.variables(source.project_id, source.scripts)
-    libraries = libraries_folder(source.vault.home, source.project_id, source.scripts)
-    ours = child_environment({}, without_vaults=source.vault.is_external)
+    envs = variables(source.secret_store.open(secret_ref).rows)
+    places = source.panel_folders.variables(source.project_id, source.scripts)
+    libraries = libraries_folder(source.secret_store.home, source.project_id, source.scripts)
+    ours = child_environment({}, without_vaults=source.secret_store.is_external)
     inherited = {os.fsdecode(name): os.fsdecode(value) for name, value in ours.items()}
     paths = _search_paths(places, libraries, inherited | envs)
     standard = {
@@ -53,7 +53,7 @@ def kit_of(source: Source, secret_ref: str | None) -> Kit:
         standard |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
     if os.path.isdir(libraries / "node"):
         standard["TASK_NODE_LIBRARIES"] = str(libraries / "node")
-    return Kit(
+    return RunEnvironment(
         variables=inherited | standard | places | paths,
         envs={name: paths.get(name, value) for name, value in envs.items()},
         hooks={name: text for name, text in hooks.items() if code_lines(text)},

@@ -11,10 +11,10 @@ from cronledger.runtime.launch.process import LAUNCHER
 
 class Guardian:
     def __init__(self) -> None:
-        heard, self._line = os.pipe()
+        read_fd, self._line = os.pipe()
         os.set_blocking(self._line, False)
         quiet = subprocess.DEVNULL
-        with open(heard, "rb") as from_node:
+        with open(read_fd, "rb") as from_node:
             self._process = subprocess.Popen(
                 [shutil.which("bash") or "/bin/sh", LAUNCHER / "guardian.sh"],
                 cwd="/",

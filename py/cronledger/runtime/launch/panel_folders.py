@@ -56,7 +56,7 @@ _FILES = {
 _NEEDS_NO_QUOTING = re.compile(r"[\w./@+-]+")
 
 
-class Surroundings:
+class PanelFolders:
     """For one node. The folders that hold others are ours, so a task's user cannot swap a link."""
 
     def __init__(self, home: Home, run_as: pwd.struct_passwd | None) -> None:
@@ -130,3 +130,9 @@ def _link(link: Path, target: Path) -> None:
         draft = link.with_name(f".{link.name}-{os.getpid()}")
         draft.symlink_to(target)
         draft.replace(link)
+
+
+def config_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
+    """The folder that tasks know as $dir_config."""
+    data = data_folder_of(scripts) if scripts else None
+    return (data or home.path / "data" / project_id) / "config"

@@ -12,7 +12,7 @@ from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.launcher.python.task_qlapi import Client
 from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
 from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE, TOKEN_VARIABLE
-from cronledger.runtime.launch.task_command import become_launch, kit_of_this_run
+from cronledger.runtime.launch.task_command import become_launch, environment_of_this_run
 
 _INSIDE_EXTRA = "TASK_IN_EXTRA"
 
@@ -30,24 +30,24 @@ def main() -> NoReturn:
 
 
 def _run_extra() -> NoReturn:
-    kit = kit_of_this_run()
+    run_env = environment_of_this_run()
     if _INSIDE_EXTRA in os.environ:
         sys.exit("ql: extra.sh would run itself for ever.")
-    if EXTRA not in kit.hooks:
+    if EXTRA not in run_env.hooks:
         print("ql: the Project has no extra.sh. `cronledger hook import extra.sh` takes it.")
         sys.exit(0)
-    config = {name: text for name, text in kit.hooks.items() if name == CONFIG}
-    spec = spec_of_shell_text(kit.hooks[EXTRA])
-    variables = kit.variables | {_INSIDE_EXTRA: "yes"}
-    become_launch(launch_of(spec, replace(kit, hooks=config, variables=variables)))
+    config = {name: text for name, text in run_env.hooks.items() if name == CONFIG}
+    spec = spec_of_shell_text(run_env.hooks[EXTRA])
+    variables = run_env.variables | {_INSIDE_EXTRA: "yes"}
+    become_launch(launch_of(spec, replace(run_env, hooks=config, variables=variables)))
 
 
 def _ask_the_node(words: list[str]) -> int:
     node = Client(os.environ.get(SOCKET_VARIABLE, ""), os.environ.get(TOKEN_VARIABLE, ""))
     try:
-        errand, pause = node.call("ql", {"words": words})["errand"], 0.05
+        job, pause = node.call("ql", {"words": words})["job"], 0.05
         while True:
-            news = node.call("qlNews", {"errand": errand})
+            news = node.call("qlNews", {"job": job})
             print(news["output"], end="", flush=True)
             if news["status"] is not None:
                 return int(news["status"])

@@ -25,43 +25,43 @@ class Unregistered(NamedTuple):
 
 
 @dataclass(repr=False)
-class Passes:
+class ScriptTokens:
     """The tokens that the store does not know."""
 
     unregistered: dict[str, Unregistered] = field(default_factory=dict)  # until they are shown
     of_extra: dict[str, str] = field(default_factory=dict)  # for `ql` alone, each in this Project
 
 
-Answerer = Callable[[socket.socket, Passes], None]  # which answers on the socket for ever
+Answerer = Callable[[socket.socket, ScriptTokens], None]  # which answers on the socket for ever
 
 
 class ScriptSocket:
     def __init__(self, answer: Answerer, run_as: pwd.struct_passwd | None) -> None:
         self._answer, self._run_as = answer, run_as
-        self._passes = Passes()
+        self._tokens = ScriptTokens()
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._path = ""
 
     def admit(self, run_id: int, node: str) -> dict[str, str]:
         """The variables for a run."""
         variables = self._new_variables()
-        self._passes.unregistered[variables[TOKEN_VARIABLE]] = Unregistered(run_id, node)
+        self._tokens.unregistered[variables[TOKEN_VARIABLE]] = Unregistered(run_id, node)
         return variables
 
     def admit_extra(self, project_id: str) -> dict[str, str]:
         variables = self._new_variables()
-        self._passes.of_extra[variables[TOKEN_VARIABLE]] = project_id
+        self._tokens.of_extra[variables[TOKEN_VARIABLE]] = project_id
         return variables
 
     def forget(self, run_id: int) -> None:
-        for token, run in list(self._passes.unregistered.items()):
+        for token, run in list(self._tokens.unregistered.items()):
             if run.run_id == run_id:
-                self._passes.unregistered.pop(token, None)
+                self._tokens.unregistered.pop(token, None)
 
     def forget_extra(self, project_id: str) -> None:
-        for token, whose in list(self._passes.of_extra.items()):
+        for token, whose in list(self._tokens.of_extra.items()):
             if whose == project_id:
-                del self._passes.of_extra[token]
+                del self._tokens.of_extra[token]
 
     def _new_variables(self) -> dict[str, str]:
         if not os.path.exists(self._path):  # the system may have cleaned it away
@@ -89,4 +89,4 @@ class ScriptSocket:
             calls = select.poll()
             calls.register(listener, select.POLLIN)
             calls.poll()
-            self._answer(listener, self._passes)
+            self._answer(listener, self._tokens)

@@ -23,15 +23,21 @@ from cronledger.runtime.launch.job import (
     files_in_memory,
     words_of,
 )
-from cronledger.runtime.launch.process import FIRST_COMMAND, KIT_FILE, Kit, Launch, launch_of
-from cronledger.runtime.wakeup import Bell, Signals
+from cronledger.runtime.launch.process import (
+    FIRST_COMMAND,
+    RUN_ENVIRONMENT_FILE,
+    Launch,
+    RunEnvironment,
+    launch_of,
+)
+from cronledger.runtime.wakeup import Signals, Wakeup
 
 
 def main() -> NoReturn:
     try:
-        kit = kit_of_this_run()
-        own = kit.first_command if FIRST_COMMAND in os.environ else {}
-        launch = launch_of(TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own), kit)
+        run_env = environment_of_this_run()
+        own = run_env.first_command if FIRST_COMMAND in os.environ else {}
+        launch = launch_of(TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own), run_env)
         if not launch.time_limit_ms:
             become_launch(launch)
         sys.exit(_watch(launch))
@@ -43,14 +49,14 @@ def main() -> NoReturn:
         sys.exit(127)
 
 
-def kit_of_this_run() -> Kit:
+def environment_of_this_run() -> RunEnvironment:
     """Python and Node close their children's descriptors. The run's first process has it."""
-    for path in (os.environ.get(KIT_FILE, ""), *glob(f"/proc/{os.getsid(0)}/fd/*")):
+    for path in (os.environ.get(RUN_ENVIRONMENT_FILE, ""), *glob(f"/proc/{os.getsid(0)}/fd/*")):
         with suppress(OSError):
-            if os.readlink(path).startswith(f"/memfd:{KIT_FILE}"):
+            if os.readlink(path).startswith(f"/memfd:{RUN_ENVIRONMENT_FILE}"):
                 fields = json.loads(Path(path).read_bytes())
                 fields["variables"] = dict(os.environ)
-                return Kit(**fields)
+                return RunEnvironment(**fields)
     raise CannotStart("start_failed", "it works only within a run, and this one has ended")
 
 
@@ -67,12 +73,12 @@ def become_launch(launch: Launch) -> NoReturn:
 
 def _watch(launch: Launch) -> int:
     # Its processes leave the run's group, so a stop is passed on, and so is our death.
-    bell, guardian = Bell(), Guardian()
-    signals, job = Signals(bell), Job(launch, process_group=0)
+    wakeup, guardian = Wakeup(), Guardian()
+    signals, job = Signals(wakeup), Job(launch, process_group=0)
     while not (ending := job.poll()):
         guardian.tell([job.group])
         if signals.stopping:
             job.stop(Ending("cancelled"), GRACE_SECONDS / 2)  # it ends before ours
-        bell.wait(job.seconds_to_next_look)
+        wakeup.wait(job.seconds_to_next_look)
     guardian.tell([])
     return TIMED_OUT_STATUS if ending.state == "timed_out" else ending.exit_code or 0

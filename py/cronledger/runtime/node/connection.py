@@ -11,7 +11,7 @@ from cronledger.store.sqlite import SqliteStore
 _Stamp = tuple[int, int]  # a file's inode, and when it last changed
 
 
-class Session:
+class StoreConnection:
     def __init__(self, connect: Callable[[], Store], on_change: Callable[[], None]) -> None:
         """`on_change` must close this process's other connections to the file."""
         self._connect, self._on_change = connect, on_change

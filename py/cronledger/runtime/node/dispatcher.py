@@ -8,16 +8,17 @@ from uuid import uuid4
 
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.runtime.launch.job import Ending
-from cronledger.runtime.node.connection import Session
+from cronledger.runtime.node.connection import StoreConnection
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.node.extra import start_extra
 from cronledger.runtime.node.node_files import name_of
-from cronledger.runtime.node.node_problems import Troubles
+from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.node.notifier import Notifier
 from cronledger.runtime.node.orphans import bury_dead_nodes
 from cronledger.runtime.node.puller import Puller
 from cronledger.runtime.node.retention import Retention
-from cronledger.runtime.node.runner import Runner, Site
+from cronledger.runtime.node.runner import Runner
 from cronledger.runtime.node.scheduler import Scheduler
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.wakeup import uptime
@@ -52,20 +53,20 @@ class _Answer(NamedTuple):
 class Dispatcher:
     def __init__(
         self,
-        session: Session,
-        site: Site,
+        session: StoreConnection,
+        node_context: NodeContext,
         limits: Limits,
         node: Node,
-        troubles: Troubles,
+        problems: NodeProblems,
         say: Callable[[str], None],
     ) -> None:
-        self._session, self._site, self._limits = session, site, limits
-        self._node, self._troubles, self._say = node, troubles, say
-        self._runner = Runner(site, node, self._tell_of)
+        self._session, self._node_context, self._limits = session, node_context, limits
+        self._node, self._problems, self._say = node, problems, say
+        self._runner = Runner(node_context, node, self._tell_of)
         self._scheduler = Scheduler(node.name, say)
-        self._retention = Retention(site, limits.keep_ms)
-        self._notifier = Notifier(site, troubles, node.work_bell, say)
-        self._puller = Puller(site, say)
+        self._retention = Retention(node_context, limits.keep_ms)
+        self._notifier = Notifier(node_context, problems, node.work_wakeup, say)
+        self._puller = Puller(node_context, say)
         self.turned_at = uptime()  # the supervisor can tell from this that we are stuck
         self._answer: _Answer | None = None
         self._schema_seen: object = None
@@ -79,11 +80,11 @@ class Dispatcher:
         while not node.is_over and (self._runner.is_busy or not node.is_stopping):
             pause = self._try_tick()
             self.turned_at = uptime()
-            node.work_bell.wait(pause)
+            node.work_wakeup.wait(pause)
         store = self._session.store
         self._puller.finish()
         self._notifier.finish(store)
-        if store and store.is_server:
+        if store and store.is_postgres:
             with suppress(Refusal):  # else it is taken for gone a little later
                 store.call("leave_schedulers", node=node.name)
         self._session.close()
@@ -102,12 +103,12 @@ class Dispatcher:
             if refusal.code == "store_is_newer" or is_set_up_wrongly:
                 self._node.fail(refusal)
             else:
-                self._troubles.note("store", refusal.code, f"{refusal.sentence} Trying again.")
+                self._problems.note("store", refusal.code, f"{refusal.sentence} Trying again.")
             if refusal.code not in _NO_FAULT_OF_THE_CONNECTION:
                 self._session.close()
             self._is_recovering, self._has_given_way = True, False
             return _RETRY_SECONDS
-        self._troubles.note("store", None)
+        self._problems.note("store", None)
         self._is_recovering = False
         return pause
 
@@ -118,7 +119,7 @@ class Dispatcher:
         has_edits = pulse["edits"] != self._edits_seen
         self._edits_seen = pulse["edits"]
         if has_edits or not runner.is_busy:
-            runner.forget_kits()
+            runner.forget_environments()
         was_busy = runner.is_busy
         # Our own runs come first: a stop needs no write, and so works on a full disk.
         if self._is_recovering or (was_busy and has_edits):
@@ -162,14 +163,14 @@ class Dispatcher:
         if self._session.store:
             return self._session.store
         store = self._session.open()
-        self._troubles.serve_store(name_of(store))
+        self._problems.serve_store(name_of(store))
         self._schema_seen, self._next_round_at = None, 0
         self._scheduler.plan_again()
         self._puller.look_soon()
         if not self._has_booted:
             # First, or a node that has just died would make its absence look like no downtime.
             self._bury(store)
-        self._scheduler.join(store, self._troubles.codes)
+        self._scheduler.join(store, self._problems.codes)
         return store
 
     def _follow_the_clock(self, store: Store, pulse: Row) -> None:
@@ -187,7 +188,7 @@ class Dispatcher:
                 self._start_runs_at, self._next_round_at = uptime() + _REJOIN_SECONDS, 0
                 self._runner.renew_soon()
                 self._puller.look_soon()
-                self._scheduler.join(store, self._troubles.codes)
+                self._scheduler.join(store, self._problems.codes)
             if step > _ASLEEP_SECONDS or elapsed > _ASLEEP_SECONDS:
                 self._scheduler.note_downtime()
         if pulse["clock_went_back"]:
@@ -222,37 +223,39 @@ class Dispatcher:
         self._has_booted = True
         self._say(f"Serving as {self._node.name}.")
         for project in extras:
-            start_extra(project, store, self._site.home, self._node, self._runner, self._say)
+            start_extra(
+                project, store, self._node_context.home, self._node, self._runner, self._say
+            )
 
     def _make_round(self, store: Store) -> None:
         """What need not be done at each tick."""
-        home = self._site.home
+        home = self._node_context.home
         keep_reserve(home)
-        self._troubles.note("disk", "disk_nearly_full" if is_nearly_full(home.path) else None)
+        self._problems.note("disk", "disk_nearly_full" if is_nearly_full(home.path) else None)
         self._look_at_vault(store)
         self._bury(store)
-        self._scheduler.say_we_are_here(store, self._troubles.codes)
+        self._scheduler.say_we_are_here(store, self._problems.codes)
         self._next_round_at = uptime() + _ROUND_SECONDS
 
     def _look_at_vault(self, store: Store) -> None:
         """So that a seal or an expired token is told before a run fails of it."""
-        if store.is_server and uptime() >= self._look_at_vault_at:
+        if store.is_postgres and uptime() >= self._look_at_vault_at:
             try:
-                self._site.vault_of(store).require_within_reach()
-                self._troubles.note("secrets", None)
+                self._node_context.secret_store_of(store).require_within_reach()
+                self._problems.note("secrets", None)
             except Refusal as refusal:
                 if refusal.code.startswith("store_"):
                     raise
-                self._troubles.note("secrets", f"secrets_out_of_reach:{refusal.code}")
+                self._problems.note("secrets", f"secrets_out_of_reach:{refusal.code}")
             self._look_at_vault_at = uptime() + _VAULT_SECONDS
 
     def _bury(self, store: Store) -> None:
-        for run_id in bury_dead_nodes(self._site.home, store):
+        for run_id in bury_dead_nodes(self._node_context.home, store):
             self._say(f"run {run_id}: lost (node_died)")
 
     def _note_delays(self, pulse: Row) -> None:
         waited_ms = pulse["now_ms"] - (pulse["waiting_since_ms"] or pulse["now_ms"])
         is_stalled = self._limits.concurrency > 0 and waited_ms > _LONG_WAIT_MS
-        self._troubles.note("queue", "queue_stalled" if is_stalled else None)
+        self._problems.note("queue", "queue_stalled" if is_stalled else None)
         locked = self._scheduler.projects_locked_for(_LONG_LOCK_SECONDS)
-        self._troubles.note("lock", f"project_locked:{','.join(locked)}" if locked else None)
+        self._problems.note("lock", f"project_locked:{','.join(locked)}" if locked else None)

@@ -30,12 +30,12 @@ def start_extra(
         node.logs.afterwards(lambda: say(line))
 
     try:
-        kit = runner.kit(store, project["project_id"], project["secret_ref"])
-        if script := kit.hooks.get(EXTRA):
-            variables = kit.variables | runner.variables_of_extra(project["project_id"])
-            kit = replace(kit.with_config_only(), variables=variables)
+        run_env = runner.run_env(store, project["project_id"], project["secret_ref"])
+        if script := run_env.hooks.get(EXTRA):
+            variables = run_env.variables | runner.variables_of_extra(project["project_id"])
+            run_env = replace(run_env.with_config_only(), variables=variables)
             path.unlink(missing_ok=True)
-            watched, _ = runner.launch(spec_of_shell_text(script), kit, open_log(path), ended)
+            watched, _ = runner.launch(spec_of_shell_text(script), run_env, open_log(path), ended)
             node.supervisor.add(watched)
     except (Refusal, CannotStart) as error:
         say(f"{whose} did not start: {error.sentence}")

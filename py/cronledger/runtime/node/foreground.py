@@ -7,32 +7,35 @@ from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.launch.logs import log_path
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.disk_reserve import keep_reserve
 from cronledger.runtime.node.node_files import describe, name_of, write_node_file
-from cronledger.runtime.node.runner import Runner, Site
+from cronledger.runtime.node.runner import Runner
 from cronledger.runtime.node.threads import Node
-from cronledger.runtime.wakeup import Bell, uptime
+from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Row, Store
 
 _TICK_SECONDS = 0.1
 _PASSING = ("store_busy", "store_contended", "disk_full")
 
 
-def run_requested(store: Store, site: Site, run: Row, show: Callable[[bytes], None]) -> None:
+def run_requested(
+    store: Store, node_context: NodeContext, run: Row, show: Callable[[bytes], None]
+) -> None:
     """Returns when the run has ended, or has been settled without a start.
 
     `show` is called on a thread of its own, so a pager that waits holds up nothing else.
     """
     node = Node(run["node"], stop_reason="stopped")
-    keep_reserve(site.home)
+    keep_reserve(node_context.home)
     with suppress(OSError):
-        write_node_file(site.home, node.name, describe(name_of(store)))
+        write_node_file(node_context.home, node.name, describe(name_of(store)))
     store.call("limit_waits")
-    follower = _Follower(log_path(site.home, run), show, node)
-    runner = Runner(site, node, lambda *_: None)
+    follower = _Follower(log_path(node_context.home, run), show, node)
+    runner = Runner(node_context, node, lambda *_: None)
     if not node.run(lambda: _work(store, node, runner, run)):
         store.break_off()
-        Bell().wait(2.5)  # for the worker to let go of the connection
+        Wakeup().wait(2.5)  # for the worker to let go of the connection
         raise Refusal("store_unreachable", cause="it did not take the end of the run")
     follower.finish()
 
@@ -53,23 +56,23 @@ def _work(store: Store, node: Node, runner: Runner, run: Row) -> None:
         except Refusal as refusal:
             if refusal.code not in _PASSING:
                 raise
-        node.work_bell.wait(_TICK_SECONDS)
+        node.work_wakeup.wait(_TICK_SECONDS)
 
 
 class _Follower:
     def __init__(self, path: Path, show: Callable[[bytes], None], node: Node) -> None:
         self._path, self._show, self._node = path, show, node
-        self._bell, self._done_bell = Bell(), Bell()
+        self._wakeup, self._done_wakeup = Wakeup(), Wakeup()
         self._is_done = False
         self._failure: OSError | None = None
         threading.Thread(target=self._work, daemon=True).start()
 
     def finish(self) -> None:
         """Waits for the reader, unless we were told to stop."""
-        self._bell.ring()
+        self._wakeup.wake()
         leave_at = None
         while not self._is_done and (leave_at is None or uptime() < leave_at):
-            self._done_bell.wait(_TICK_SECONDS)
+            self._done_wakeup.wait(_TICK_SECONDS)
             if self._node.is_stopping:
                 leave_at = leave_at or uptime() + 1
         if self._failure:
@@ -87,9 +90,9 @@ class _Follower:
                         shown += len(data)
                 if is_last:
                     break
-                self._bell.wait(_TICK_SECONDS)
+                self._wakeup.wait(_TICK_SECONDS)
         except OSError as error:  # as when the reader has gone
             self._failure = error
             self._node.fail(error)
         self._is_done = True
-        self._done_bell.ring()
+        self._done_wakeup.wake()

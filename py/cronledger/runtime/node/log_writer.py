@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import IO
 
 from cronledger.runtime.node.disk_reserve import is_nearly_full
-from cronledger.runtime.wakeup import Bell
+from cronledger.runtime.wakeup import Wakeup
 
 _LONGEST_END = 1024 * 1024
 _END_ON_A_FULL_DISK = 4096
@@ -95,11 +95,11 @@ class Log:
 
 class LogWriter:
     def __init__(self, on_written: Callable[[], None]) -> None:
-        self._on_written, self._bell = on_written, Bell()
+        self._on_written, self._wakeup = on_written, Wakeup()
         self._asked: deque[Callable[[], None]] = deque()
         self._logs: dict[int, Log] = {}  # by the pipe's descriptor
         self._poll = select.poll()
-        self._poll.register(self._bell.heard, select.POLLIN)
+        self._poll.register(self._wakeup.read_fd, select.POLLIN)
         self.is_closed = False
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -120,14 +120,14 @@ class LogWriter:
 
     def _ask(self, work: Callable[[], None]) -> None:
         self._asked.append(work)
-        self._bell.ring()
+        self._wakeup.wake()
 
     def _work(self) -> None:
         while not self.is_closed:
             for descriptor, _ in self._poll.poll():
                 if descriptor in self._logs and not self._logs[descriptor].copy():
                     self._end(self._logs[descriptor])
-            self._bell.wait(0)
+            self._wakeup.wait(0)
             while self._asked:
                 self._asked.popleft()()
 

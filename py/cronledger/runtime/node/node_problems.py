@@ -5,17 +5,17 @@ from collections.abc import Callable
 from functools import partial
 
 from cronledger.keys.home import Home
-from cronledger.model.errors.problems import trouble_texts
+from cronledger.model.errors.problems import node_problem_texts
+from cronledger.runtime.node.background_writer import BackgroundWriter
 from cronledger.runtime.node.node_files import describe, write_node_file
-from cronledger.runtime.wakeup import Messenger
 
 
-class Troubles:
+class NodeProblems:
     """Each topic has one at most, as CODE or CODE:DETAIL. Nothing here waits."""
 
     def __init__(self, home: Home, node: str, say: Callable[[str], None]) -> None:
         self._say = say
-        self._file = Messenger(partial(write_node_file, home, node), most_waiting=1)
+        self._file = BackgroundWriter(partial(write_node_file, home, node), most_waiting=1)
         self._by_topic: dict[str, str] = {}
         self._store_name: str | None = None
         self._joined_at_ms = time.time_ns() // 1_000_000
@@ -35,7 +35,7 @@ class Troubles:
             return
         if code:
             self._by_topic[topic] = code
-            self._say(f"{code.partition(':')[0]}: {sentence or ' '.join(trouble_texts(code))}")
+            self._say(f"{code.partition(':')[0]}: {sentence or ' '.join(node_problem_texts(code))}")
         else:
             del self._by_topic[topic]
             over = f"{str(before).partition(':')[0]} is over."

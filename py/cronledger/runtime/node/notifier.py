@@ -11,9 +11,9 @@ from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.notifications.send.delivery import deliver
 from cronledger.notifications.send.failures import cause_of
 from cronledger.notifications.wording import message_for
-from cronledger.runtime.node.node_problems import Troubles
-from cronledger.runtime.node.runner import Site
-from cronledger.runtime.wakeup import Bell, uptime
+from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.node.node_problems import NodeProblems
+from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Row, Store
 
 _MOST_AT_ONCE = 3  # each may take 50 MiB
@@ -29,9 +29,18 @@ class _Attempt:
 
 class Notifier:
     def __init__(
-        self, site: Site, troubles: Troubles, bell: Bell, say: Callable[[str], None]
+        self,
+        node_context: NodeContext,
+        problems: NodeProblems,
+        wakeup: Wakeup,
+        say: Callable[[str], None],
     ) -> None:
-        self._site, self._troubles, self._bell, self._say = site, troubles, bell, say
+        self._node_context, self._problems, self._wakeup, self._say = (
+            node_context,
+            problems,
+            wakeup,
+            say,
+        )
         self._attempts: list[_Attempt] = []
         self._failing: set[tuple[str, str]] = set()  # by Project and channel
         self._claim_at = self._note_at = self._resume_at = 0.0
@@ -45,28 +54,28 @@ class Notifier:
             self._note_conditions(store, pulse)
             has_claimed = self._claim(store, pulse)
         except Refusal as refusal:
-            self._troubles.note("outbox", f"outbox_stuck:{refusal.code}")
+            self._problems.note("outbox", f"outbox_stuck:{refusal.code}")
             self._resume_at = uptime() + _ROUND_SECONDS
             return False
-        self._troubles.note("outbox", None)
+        self._problems.note("outbox", None)
         return has_recorded or has_claimed
 
     def finish(self, store: Store | None) -> None:
         """What is not recorded now is sent again once its lease has ended."""
         leave_at = uptime() + _LAST_WAIT_SECONDS
         while uptime() < leave_at and not all(each.is_over for each in self._attempts):
-            self._bell.wait(0.05)
+            self._wakeup.wait(0.05)
         if store:
             with suppress(Refusal):
                 self._record(store)
 
     def _note_conditions(self, store: Store, pulse: Row) -> None:
-        codes = self._troubles.codes
+        codes = self._problems.codes
         is_nearly_full = "disk_nearly_full" in codes
         has_news = is_nearly_full or "queue_stalled" in codes or pulse["has_conditions"]
         if has_news and uptime() >= self._note_at:
             # A SQLite store has one machine, though a new container gives it a new name.
-            machine = os.uname().nodename if store.is_server else ""
+            machine = os.uname().nodename if store.is_postgres else ""
             with store.transaction():
                 store.call("note_conditions", machine=machine, disk_is_nearly_full=is_nearly_full)
             self._note_at = uptime() + _ROUND_SECONDS
@@ -95,12 +104,14 @@ class Notifier:
         if not notification["secret_ref"]:
             attempt.error, attempt.is_over = "channel_removed", True
             return
-        address = self._site.vault_of(store).read(notification["secret_ref"]).decode()
+        address = (
+            self._node_context.secret_store_of(store).read(notification["secret_ref"]).decode()
+        )
 
         def send() -> None:
             attempt.error = deliver(address, message_for(notification))
             attempt.is_over = True
-            self._bell.ring()
+            self._wakeup.wake()
 
         try:
             threading.Thread(target=send, daemon=True).start()

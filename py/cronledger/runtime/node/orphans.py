@@ -32,7 +32,7 @@ def bury_dead_nodes(home: Home, store: Store) -> list[int]:
             for run_id in run_ids:
                 store.call("finish_run", run_id=run_id, node=node, **ending)
             store.call("finish_pull", node=node, **CUT_OFF)
-            if store.is_server and dead.joined_at_ms:
+            if store.is_postgres and dead.joined_at_ms:
                 store.call("leave_schedulers", node=node)
         dead.path.unlink(missing_ok=True)
         lost += run_ids
@@ -49,7 +49,7 @@ def end_pulls_of_dead_nodes(home: Home, store: Store) -> None:
 def _dead_nodes(home: Home, store: Store) -> Iterator[NodeFile]:
     for file in node_files(home, store):
         # A server's nodes may share a home over a network, where a lock says less.
-        is_here = not store.is_server or file.path.name.startswith(f"{socket.gethostname()}:")
+        is_here = not store.is_postgres or file.path.name.startswith(f"{socket.gethostname()}:")
         if is_here and not file.is_alive:
             yield file
 

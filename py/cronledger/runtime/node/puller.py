@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import next_pull_ms
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
@@ -17,8 +17,8 @@ _Key = tuple[str, int]  # the ids of a Project and of its subscription
 
 
 class Puller:
-    def __init__(self, site: Site, say: Callable[[str], None]) -> None:
-        self._start_errand, self._say = site.start_errand, say
+    def __init__(self, node_context: NodeContext, say: Callable[[str], None]) -> None:
+        self._start_child_job, self._say = node_context.start_child_job, say
         self._going: dict[_Key, tuple[subprocess.Popen[bytes], int]] = {}
         # Where a process of ours failed: the attempt that it was to follow, and when to try again.
         self._failed: dict[_Key, tuple[int, float]] = {}
@@ -66,9 +66,9 @@ class Puller:
         is_paused = failed_after == after and uptime() < again_at
         if is_paused or key in self._going or len(self._going) >= _MOST_AT_ONCE:
             return
-        if self._start_errand:
-            errand = {"project": key[0], "subscription": key[1], "after_attempt": after}
-            self._going[key] = self._start_errand(errand, subprocess.PIPE), after
+        if self._start_child_job:
+            job = {"project": key[0], "subscription": key[1], "after_attempt": after}
+            self._going[key] = self._start_child_job(job, subprocess.PIPE), after
 
     def _reap(self) -> bool:
         ended = {key: each for key, each in self._going.items() if each[0].poll() is not None}

@@ -5,12 +5,12 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.sweeping import (
     PAGES_IN_A_STEP,
     OldRuns,
     OldSecrets,
-    Stride,
+    StepSize,
     old_log_pages,
     remove_logs_of_deleted_runs,
 )
@@ -26,8 +26,8 @@ class Retention:
 
     _store: Store  # that of the step under way: a scheduler may reconnect between two
 
-    def __init__(self, site: Site, keep_ms: int) -> None:
-        self._site, self._keep_ms = site, keep_ms
+    def __init__(self, node_context: NodeContext, keep_ms: int) -> None:
+        self._node_context, self._keep_ms = node_context, keep_ms
         self._chores: deque[Iterator[None]] = deque()
         self._due_at = time.monotonic()
 
@@ -61,7 +61,7 @@ class Retention:
             yield
 
     def _logs(self) -> Iterator[None]:
-        for logs in old_log_pages(self._site.home, None, self._keep_ms):
+        for logs in old_log_pages(self._node_context.home, None, self._keep_ms):
             remove_logs_of_deleted_runs(self._store, logs)
             yield
 
@@ -75,10 +75,10 @@ class Retention:
             while not secrets.is_done:
                 yield
                 secrets.step(Actor(self._store, _SUBJECT, project_id))
-        for _ in self._site.vault_of(self._store).remove_destroyed():
+        for _ in self._node_context.secret_store_of(self._store).remove_destroyed():
             yield
 
     def _space(self) -> Iterator[None]:
-        stride = Stride(PAGES_IN_A_STEP)
-        while stride.take(self._store.release_space):
+        step_size = StepSize(PAGES_IN_A_STEP)
+        while step_size.take(self._store.release_space):
             yield

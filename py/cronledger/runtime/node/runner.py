@@ -2,28 +2,25 @@
 
 import errno
 import os
-import pwd
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
-from cronledger.keys.home import Home
-from cronledger.keys.secret_store import Vault
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.scripts import needs_scripts_folder
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.launch.commands import CannotStart
-from cronledger.runtime.launch.environment import Source, kit_of
+from cronledger.runtime.launch.environment import ProjectFiles, run_environment_of
 from cronledger.runtime.launch.job import TIMED_OUT_STATUS, Ending, Job
 from cronledger.runtime.launch.logs import log_path, open_log
-from cronledger.runtime.launch.panel_folders import Surroundings
-from cronledger.runtime.launch.process import Kit, launch_of
+from cronledger.runtime.launch.panel_folders import PanelFolders
+from cronledger.runtime.launch.process import RunEnvironment, launch_of
 from cronledger.runtime.launch.run_as import popen_options
-from cronledger.runtime.launch.script_socket import Answerer, ScriptSocket
+from cronledger.runtime.launch.script_socket import ScriptSocket
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.log_writer import Log
 from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
 from cronledger.runtime.node.supervisor import Watched
@@ -34,20 +31,8 @@ from cronledger.store.base import Row, Store
 _RENEW_SECONDS = 3
 _FRESH_LEASE_SECONDS = 20
 _LOG_PATIENCE_SECONDS = 2
-_KIT_SECONDS = 1
+_ENVIRONMENT_SECONDS = 1
 _ENDINGS_REMEMBERED = 2000
-
-
-class Site(NamedTuple):
-    """What a node has at hand."""
-
-    home: Home
-    vault_of: Callable[[Store], Vault]
-    scripts_of: Callable[[str], Path | None]  # by Project
-    run_as: pwd.struct_passwd | None = None
-    answer_scripts: Answerer | None = None  # without it, they have no QLAPI
-    # Starts a process of our own on a pull or a task's `ql`, with its output going there.
-    start_errand: Callable[[Row, IO[bytes] | int], subprocess.Popen[bytes]] | None = None
 
 
 @dataclass
@@ -69,18 +54,20 @@ class _Held:
 
 
 class Runner:
-    def __init__(self, site: Site, node: Node, on_end: Callable[[Row, Ending], None]) -> None:
-        self._site, self._node, self._on_end = site, node, on_end
-        self._surroundings = Surroundings(site.home, site.run_as)
-        answer = site.answer_scripts
-        self._script_socket = ScriptSocket(answer, site.run_as) if answer else None
+    def __init__(
+        self, node_context: NodeContext, node: Node, on_end: Callable[[Row, Ending], None]
+    ) -> None:
+        self._node_context, self._node, self._on_end = node_context, node, on_end
+        self._panel_folders = PanelFolders(node_context.home, node_context.run_as)
+        answer = node_context.answer_scripts
+        self._script_socket = ScriptSocket(answer, node_context.run_as) if answer else None
         # By id and admission, since a store that is restored may use an id again.
         self._held: dict[tuple[int, int], _Held] = {}
         # Such a store, or a standby that lagged, may also show a finished run as still running.
         self._reported: dict[tuple[int, int], Ending | None] = {}
         self._renewed_at = 0.0
-        self._kits: dict[tuple[str, str | None], Kit] = {}
-        self._kits_read_at = 0.0
+        self._environments: dict[tuple[str, str | None], RunEnvironment] = {}
+        self._environments_read_at = 0.0
 
     @property
     def is_busy(self) -> bool:
@@ -89,8 +76,8 @@ class Runner:
     def renew_soon(self) -> None:
         self._renewed_at = 0
 
-    def forget_kits(self) -> None:
-        self._kits.clear()
+    def forget_environments(self) -> None:
+        self._environments.clear()
 
     def exchange(self, store: Store, *, most: int | None = None, shared: bool = True) -> None:
         """In one transaction: report, renew, and if `most` is given, take runs up to so many."""
@@ -117,7 +104,7 @@ class Runner:
             del self._reported[next(iter(self._reported))]
         if renewing:
             self._renewed_at = now
-            self._node.supervisor.leases_renewed_at = now if store.is_server else None
+            self._node.supervisor.leases_renewed_at = now if store.is_postgres else None
 
     def follow(self, store: Store) -> list[Row]:
         """Do what the store says of this node's runs, and return them."""
@@ -144,9 +131,9 @@ class Runner:
         held, spec, file = _Held(run), TaskSpec.from_json(run["spec_json"]), None
         try:
             file = self._open_log(spec, run)
-            kit = self._kit_of_run(store, run, spec)
+            run_env = self._environment_of_run(store, run, spec)
             on_end = partial(self._ended, held, spec)
-            held.watched, held.log = self.launch(spec, kit, file, on_end)
+            held.watched, held.log = self.launch(spec, run_env, file, on_end)
             self._node.supervisor.add(held.watched)
             return held
         except Refusal as refusal:
@@ -166,40 +153,45 @@ class Runner:
     def _open_log(self, spec: TaskSpec, run: Row) -> IO[bytes]:
         if spec.log_name != os.devnull:
             try:
-                return open_log(log_path(self._site.home, run))
+                return open_log(log_path(self._node_context.home, run))
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # it may be what frees space
                     raise
         return open(os.devnull, "ab", buffering=0)
 
-    def _kit_of_run(self, store: Store, run: Row, spec: TaskSpec) -> Kit:
-        if needs_scripts_folder(spec) and not self._site.scripts_of(run["project_id"]):
+    def _environment_of_run(self, store: Store, run: Row, spec: TaskSpec) -> RunEnvironment:
+        if needs_scripts_folder(spec) and not self._node_context.scripts_of(run["project_id"]):
             sentence = "no scripts folder is known: name it with --scripts"
             raise CannotStart("scripts_folder_missing", sentence)
-        kit = self.kit(store, run["project_id"], run["secret_ref"])
+        run_env = self.run_env(store, run["project_id"], run["secret_ref"])
         own = {"ID": str(run["number"]), RUN_VARIABLE: run_mark(self._node.name, run["run_id"])}
         if self._script_socket:
             own |= self._script_socket.admit(run["run_id"], self._node.name)
         is_adopted = run["task_id"].startswith("legacy-cron:")
-        return replace(kit, variables=kit.variables | own, is_adopted=is_adopted)
+        return replace(run_env, variables=run_env.variables | own, is_adopted=is_adopted)
 
     def _ended(self, held: _Held, spec: TaskSpec, ending: Ending) -> None:
         if spec.invocation.kind == "shell" and ending == Ending("failed", None, TIMED_OUT_STATUS):
             ending = ending._replace(state="timed_out")
         held.ended_at, held.ending = uptime(), ending
         self._on_end(held.run, ending)
-        self._node.work_bell.ring()
+        self._node.work_wakeup.wake()
 
-    def kit(self, store: Store, project_id: str, secret_ref: str | None) -> Kit:
+    def run_env(self, store: Store, project_id: str, secret_ref: str | None) -> RunEnvironment:
         """Runs that start within a second of each other share one reading."""
-        if uptime() - self._kits_read_at > _KIT_SECONDS:
-            self._kits, self._kits_read_at = {}, uptime()
-        if (project_id, secret_ref) not in self._kits:
-            site = self._site
-            vault, scripts = site.vault_of(store), site.scripts_of(project_id)
-            source = Source(project_id, vault, self._surroundings, scripts, site.run_as)
-            self._kits[project_id, secret_ref] = kit_of(source, secret_ref)
-        return self._kits[project_id, secret_ref]
+        if uptime() - self._environments_read_at > _ENVIRONMENT_SECONDS:
+            self._environments, self._environments_read_at = {}, uptime()
+        if (project_id, secret_ref) not in self._environments:
+            node_context = self._node_context
+            secret_store, scripts = (
+                node_context.secret_store_of(store),
+                node_context.scripts_of(project_id),
+            )
+            source = ProjectFiles(
+                project_id, secret_store, self._panel_folders, scripts, node_context.run_as
+            )
+            self._environments[project_id, secret_ref] = run_environment_of(source, secret_ref)
+        return self._environments[project_id, secret_ref]
 
     def variables_of_extra(self, project_id: str) -> dict[str, str]:
         return self._script_socket.admit_extra(project_id) if self._script_socket else {}
@@ -209,12 +201,16 @@ class Runner:
             self._script_socket.forget_extra(project_id)
 
     def launch(
-        self, spec: TaskSpec, kit: Kit, file: IO[bytes], on_end: Callable[[Ending], None]
+        self,
+        spec: TaskSpec,
+        run_env: RunEnvironment,
+        file: IO[bytes],
+        on_end: Callable[[Ending], None],
     ) -> tuple[Watched, Log]:
         """The caller hands it to the supervisor. The file is the log's, unless this fails."""
-        launch, user = launch_of(spec, kit), self._site.run_as
+        launch, user = launch_of(spec, run_env), self._node_context.run_as
         self._node.supervisor.prepare()
-        log = Log(file, kit.log_limit_bytes, user.pw_uid if user else None)
+        log = Log(file, run_env.log_limit_bytes, user.pw_uid if user else None)
         streams = {"stdin": subprocess.DEVNULL, "stdout": log.writing, "stderr": log.writing}
         try:
             as_user = popen_options(user) if user else {}

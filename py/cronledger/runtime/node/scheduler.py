@@ -82,7 +82,7 @@ class Scheduler:
     def join(self, store: Store, troubles: list[str]) -> None:
         """After an absence. A server knows whether another node has served meanwhile."""
         since_ms = self.say_we_are_here(store, troubles)
-        if store.is_server or self._since_ms is None:
+        if store.is_postgres or self._since_ms is None:
             self._since_ms = since_ms
 
     def say_we_are_here(self, store: Store, troubles: list[str]) -> int:
@@ -121,7 +121,7 @@ class Scheduler:
         else:
             due = list(store.rows("due_schedules", now_ms=now_ms, most=most))
         settled = self._claim(store, due, now_ms) if due else 0
-        if store.is_server and (locked or settled < len(due)):
+        if store.is_postgres and (locked or settled < len(due)):
             names = [row["project_id"] for row in store.rows("locked_projects")]
             self._locked_since = {name: self._locked_since.get(name, uptime()) for name in names}
         return settled

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cronledger.runtime.node.connection import Session
+from cronledger.runtime.node.background_writer import BackgroundWriter
+from cronledger.runtime.node.connection import StoreConnection
+from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.dispatcher import Dispatcher, Limits
-from cronledger.runtime.node.node_problems import Troubles
-from cronledger.runtime.node.runner import Site
-from cronledger.runtime.node.threads import Node, living_node
-from cronledger.runtime.wakeup import Messenger, uptime
+from cronledger.runtime.node.node_files import living_node
+from cronledger.runtime.node.node_problems import NodeProblems
+from cronledger.runtime.node.threads import Node
+from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Store
 
 _STUCK_SECONDS, _BREAK_OFF_SECONDS = 5, 30
@@ -32,35 +34,40 @@ class Server:
     def __init__(
         self,
         connect: Callable[[], Store],
-        site: Site,
+        node_context: NodeContext,
         limits: Limits,
         say: Callable[[str], None],
         on_file_change: Callable[[], None] = lambda: None,
     ) -> None:
         """`say` is called on a thread of its own. If it waits or fails, only lines are lost."""
-        self._session = Session(connect, on_file_change)
-        self._site, self._limits, self._say = site, limits, say
+        self._session = StoreConnection(connect, on_file_change)
+        self._node_context, self._limits, self._say = node_context, limits, say
 
     def serve(self, first_lines: Iterable[str] = ()) -> None:
         """Until SIGTERM. Then the running tasks are stopped, and recorded."""
-        home = self._site.home
+        home = self._node_context.home
         home.create()
-        voice = Messenger(self._say, most_waiting=1000)
+        log = BackgroundWriter(self._say, most_waiting=1000)
         for line in first_lines:
-            voice.send(line)
+            log.send(line)
         with living_node(home) as name:
-            node, troubles = Node(name, stop_reason="shutdown"), Troubles(home, name, voice.send)
-            worker = Dispatcher(self._session, self._site, self._limits, node, troubles, voice.send)
+            node, problems = (
+                Node(name, stop_reason="shutdown"),
+                NodeProblems(home, name, log.send),
+            )
+            worker = Dispatcher(
+                self._session, self._node_context, self._limits, node, problems, log.send
+            )
             try:
-                if not node.run(worker.work, lambda: self._look_in(worker, troubles)):
-                    voice.send("The store did not take the last endings. They will count as lost.")
+                if not node.run(worker.work, lambda: self._look_in(worker, problems)):
+                    log.send("The store did not take the last endings. They will count as lost.")
             finally:
-                troubles.finish()
-                voice.finish(1)
+                problems.finish()
+                log.finish(1)
 
-    def _look_in(self, worker: Dispatcher, troubles: Troubles) -> None:
+    def _look_in(self, worker: Dispatcher, problems: NodeProblems) -> None:
         stuck_for = uptime() - worker.turned_at
-        troubles.note("worker", "store_not_answering" if stuck_for > _STUCK_SECONDS else None)
+        problems.note("worker", "store_not_answering" if stuck_for > _STUCK_SECONDS else None)
         store = self._session.store
         if store and stuck_for > _BREAK_OFF_SECONDS:
             store.break_off()

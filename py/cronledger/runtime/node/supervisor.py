@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.job import Ending, Job
-from cronledger.runtime.wakeup import Bell, uptime
+from cronledger.runtime.wakeup import Wakeup, uptime
 
 # Since the last renewal. Another node may start the task after 60: its lease, and 30 more.
 _GIVE_UP_SECONDS, _GIVE_UP_GRACE_SECONDS, _GUARDIAN_SECONDS = 50, 5, 57
@@ -25,8 +25,8 @@ class Watched:
 
 
 class Supervisor:
-    def __init__(self, bell: Bell) -> None:
-        self._bell = bell
+    def __init__(self, wakeup: Wakeup) -> None:
+        self._wakeup = wakeup
         self._arriving: deque[Watched] = deque()
         self._watched: list[Watched] = []
         self._guardian: Guardian | None = None
@@ -46,12 +46,12 @@ class Supervisor:
 
     def add(self, watched: Watched) -> None:
         self._arriving.append(watched)
-        self._bell.ring()
+        self._wakeup.wake()
 
     def stop(self, watched: Watched, ending: Ending) -> None:
         if not watched.stop_as:
             watched.stop_as = ending
-            self._bell.ring()
+            self._wakeup.wake()
 
     def watch(self, stop_all_as: Ending | None) -> float:
         """Returns how long it may sleep, unless a child ends."""

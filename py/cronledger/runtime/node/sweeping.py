@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -12,18 +13,22 @@ from cronledger.keys.home import Home
 from cronledger.keys.secret_store import parsed_ref
 from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.notices import give_notice
+from cronledger.runtime.node.disk_reserve import keep_reserve, with_room
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
 RUNS_IN_A_STEP, SECRETS_IN_A_STEP, PAGES_IN_A_STEP = 2000, 200, 1024
 FILES_IN_A_STEP = 500
+# Between two steps. SQLite has no queue of writers: one that waits must find the store free.
+PAUSE_SECONDS = 0.02
 _LOG_NAME = re.compile(r"([0-9]{1,18})-.*\.log")
 
 _Result = TypeVar("_Result")
 
 
-class Stride:
+class StepSize:
     """How much one step takes on. A step needs room on the disk before it frees any."""
 
     def __init__(self, most: int) -> None:
@@ -49,7 +54,7 @@ class OldRuns:
     def __init__(self, project_id: str | None, ended_by_ms: int) -> None:
         self._asked = {"project_id": project_id, "ended_by_ms": ended_by_ms}
         self._after = {"after_ms": 0, "after_run_id": 0}
-        self._stride = Stride(RUNS_IN_A_STEP)
+        self._step_size = StepSize(RUNS_IN_A_STEP)
         self.is_done = False
 
     def step(self, store: Store, routine: str, **arguments: object) -> Row:
@@ -64,7 +69,7 @@ class OldRuns:
             self._pass(page, most)
             return answer
 
-        return self._stride.take(delete)
+        return self._step_size.take(delete)
 
     def that_may_go(self, store: Store) -> Iterator[int]:
         """The whole walk, with nothing deleted."""
@@ -88,7 +93,7 @@ class OldSecrets:
 
     def __init__(self, operation: str, secret_refs: list[str]) -> None:
         self._operation, self._left = operation, secret_refs
-        self._stride = Stride(SECRETS_IN_A_STEP)
+        self._step_size = StepSize(SECRETS_IN_A_STEP)
 
     @property
     def is_done(self) -> bool:
@@ -113,7 +118,7 @@ class OldSecrets:
             self._left = self._left[most:]
             return versions
 
-        return self._stride.take(destroy)
+        return self._step_size.take(destroy)
 
 
 def old_log_pages(home: Home, project_id: str | None, age_ms: int) -> Iterator[dict[Path, int]]:
@@ -148,3 +153,17 @@ def remove_files(paths: list[Path]) -> int:
     for path in paths:
         path.unlink(missing_ok=True)
     return len(paths)
+
+
+def release_space(store: Store, home: Home, *, has_deleted: bool) -> None:
+    """What was deleted stays so if this fails, and the store uses its room again."""
+    step_size = StepSize(PAGES_IN_A_STEP)
+    try:
+        if has_deleted:
+            store.become_shrinkable()
+        while with_room(home, partial(step_size.take, store.release_space)):
+            time.sleep(PAUSE_SECONDS)
+    except Refusal as refusal:
+        give_notice(f"The store's file could not be made smaller. {refusal.sentence}")
+    if has_deleted:
+        keep_reserve(home)

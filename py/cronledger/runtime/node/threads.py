@@ -6,7 +6,7 @@ from collections.abc import Callable
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.node.log_writer import LogWriter
 from cronledger.runtime.node.supervisor import Supervisor
-from cronledger.runtime.wakeup import Bell, Signals, uptime
+from cronledger.runtime.wakeup import Signals, Wakeup, uptime
 
 _LAST_REPORT_SECONDS = 5
 
@@ -14,10 +14,10 @@ _LAST_REPORT_SECONDS = 5
 class Node:
     def __init__(self, name: str, stop_reason: str) -> None:
         self.name, self._stop_as = name, Ending("cancelled", stop_reason)
-        self._bell, self.work_bell = Bell(), Bell()
-        self._signals = Signals(self._bell)
-        self.supervisor = Supervisor(self._bell)
-        self.logs = LogWriter(on_written=self.work_bell.ring)
+        self._wakeup, self.work_wakeup = Wakeup(), Wakeup()
+        self._signals = Signals(self._wakeup)
+        self.supervisor = Supervisor(self._wakeup)
+        self.logs = LogWriter(on_written=self.work_wakeup.wake)
         self.is_over = False  # the worker must end, whatever it has not yet reported
         self._failure: BaseException | None = None
 
@@ -29,7 +29,7 @@ class Node:
         """Stop every run, and then raise this."""
         self._failure = self._failure or failure
         self._signals.stopping = True
-        self._bell.ring()
+        self._wakeup.wake()
 
     def run(self, work: Callable[[], None], look_in: Callable[[], None] = lambda: None) -> bool:
         """Until the work and every process have ended. Returns false if the work had to be left.
@@ -45,7 +45,7 @@ class Node:
             except BaseException as error:
                 self.fail(error)
             is_working = False
-            self._bell.ring()
+            self._wakeup.wake()
 
         threading.Thread(target=worker, daemon=True).start()
         while is_working or self.supervisor.is_busy:
@@ -55,13 +55,13 @@ class Node:
                 leave_at = leave_at or uptime() + _LAST_REPORT_SECONDS
                 if not is_working or uptime() >= leave_at:
                     break
-                self.work_bell.ring()
-            self._bell.wait(pause)
+                self.work_wakeup.wake()
+            self._wakeup.wait(pause)
         self.is_over = True
         self.logs.close()
         leave_at = uptime() + 1
         while not self.logs.is_closed and uptime() < leave_at:
-            self._bell.wait(0.005)
+            self._wakeup.wait(0.005)
         if self._failure:
             raise self._failure
         return not is_working

@@ -31,7 +31,7 @@ class Failure(NamedTuple):
     is_kept: bool = False  # what an earlier installation brought of it is still in place
 
 
-class Installation(NamedTuple):
+class InstallResult(NamedTuple):
     installed: list[Library]
     failed: list[Failure]
 
@@ -41,9 +41,9 @@ def install(
     listed: list[Library],
     account: pwd.struct_passwd | None,
     report: Callable[[str], None],
-) -> Installation:
+) -> InstallResult:
     """`report` hears of each attempt, since one can take minutes."""
-    result = Installation([], [])
+    result = InstallResult([], [])
     with _held(folder, account):
         variables = _variables(folder, account)
         for installer in (Npm(account, variables), Pip(account, variables)):
@@ -132,7 +132,7 @@ class _Build:
         self._good: list[Library] = []
         self._failed: list[Failure] = []
 
-    def run(self, listed: list[Library]) -> Installation:
+    def run(self, listed: list[Library]) -> InstallResult:
         wanted = self._wanted(listed)
         try:
             self._installer.run(self._built, "--version")
@@ -146,7 +146,7 @@ class _Build:
             cause = "Held back, since it cannot be joined with a library that failed and is kept."
             return self._abandoned(self._good, [cause, *error.lines])
         self._switch()
-        return Installation(self._good, self._failed)
+        return InstallResult(self._good, self._failed)
 
     def _wanted(self, listed: list[Library]) -> list[Library]:
         """A version on the list outranks the image's, and either outranks a bare name."""
@@ -220,7 +220,7 @@ class _Build:
     def _recorded(self) -> list[str]:
         return self._record.read_text().split() if self._record.exists() else []
 
-    def _abandoned(self, libraries: list[Library], lines: list[str]) -> Installation:
+    def _abandoned(self, libraries: list[Library], lines: list[str]) -> InstallResult:
         recorded = self._recorded()
         failed = [Failure(each, lines, each.name in recorded) for each in libraries]
-        return Installation([], self._failed + failed)
+        return InstallResult([], self._failed + failed)

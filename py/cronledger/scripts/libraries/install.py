@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from cronledger.runtime.launch.logs import open_log
-from cronledger.runtime.node.runner import Site
+from cronledger.runtime.node.context import NodeContext
 from cronledger.scripts.libraries.folders import install
 from cronledger.scripts.libraries.listing import listed_libraries
 from cronledger.scripts.libraries.names import Kind
@@ -51,15 +51,15 @@ def install_libraries(
     }
 
 
-def start_installing(actor: Actor, site: Site) -> None:
+def start_installing(actor: Actor, node_context: NodeContext) -> None:
     """In a process of its own, since it takes minutes. `installation_log` has what it says."""
     perform(actor, "begin_library_install")
-    errand = {"project": actor.project_id, "libraries": listed_libraries(actor)}
-    if site.start_errand and not is_installing(actor):
-        path = installation_log(site, actor.project_id)
+    job = {"project": actor.project_id, "libraries": listed_libraries(actor)}
+    if node_context.start_child_job and not is_installing(actor):
+        path = installation_log(node_context, actor.project_id)
         path.unlink(missing_ok=True)
         with open_log(path) as log:
-            _installers[actor.project_id] = process = site.start_errand(errand, log)
+            _installers[actor.project_id] = process = node_context.start_child_job(job, log)
         threading.Thread(target=process.wait, daemon=True).start()
 
 
@@ -69,5 +69,5 @@ def is_installing(actor: Actor) -> bool:
     return process is not None and process.returncode is None
 
 
-def installation_log(site: Site, project_id: str) -> Path:
-    return site.home.path / "logs" / project_id / "libraries.log"
+def installation_log(node_context: NodeContext, project_id: str) -> Path:
+    return node_context.home.path / "logs" / project_id / "libraries.log"

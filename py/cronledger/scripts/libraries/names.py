@@ -46,12 +46,12 @@ class Library(NamedTuple):
         return re.sub(r"[-_.]+", "-", found[1]).lower() if self.kind == "python" else found[1]
 
 
-class Entry(NamedTuple):
+class ParsedLibraries(NamedTuple):
     libraries: list[Library]
     had_options: bool
 
 
-def read_entry(kind: Kind, text: str) -> Entry:
+def read_entry(kind: Kind, text: str) -> ParsedLibraries:
     """Several words, and never shell text. Refused whole if any part of it cannot be taken."""
     text = _SPACED_COMPARISON.sub(r"\1", text.strip())
 
@@ -71,7 +71,7 @@ def read_entry(kind: Kind, text: str) -> Entry:
         raise refusal("its URL has credentials or a query")
     if not all(map(_STORABLE.fullmatch, names)):
         raise refusal("a name must be one word of ASCII, of 512 characters at most")
-    return Entry([Library(kind, name) for name in dict.fromkeys(names)], names != words)
+    return ParsedLibraries([Library(kind, name) for name in dict.fromkeys(names)], names != words)
 
 
 def _without_options(kind: Kind, words: list[str]) -> list[str]:

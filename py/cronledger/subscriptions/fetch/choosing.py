@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import UNPRINTABLE, printable
 from cronledger.subscriptions.fetch.programs import Programs
-from cronledger.subscriptions.fetch.repository import Entry, Repository
+from cronledger.subscriptions.fetch.repository import Repository, TreeEntry
 
 _FILTER_SECONDS, _FILTER_MEMORY = 3, 256 * 1024 * 1024
 _ACTS_IN_A_SHELL = re.compile(r"""['"`\\]|\$[({]""")
@@ -23,8 +23,8 @@ class Filters(NamedTuple):
 
 
 class Choice(NamedTuple):
-    scripts: list[Entry]
-    dependences: list[Entry]
+    scripts: list[TreeEntry]
+    dependences: list[TreeEntry]
 
 
 def check_filters(filters: Filters, programs: Programs) -> None:
@@ -55,8 +55,8 @@ def choose(
 
 
 def _matching(
-    programs: Programs, filters: Filters, name: str, entries: Sequence[Entry]
-) -> list[Entry]:
+    programs: Programs, filters: Filters, name: str, entries: Sequence[TreeEntry]
+) -> list[TreeEntry]:
     """By grep, as in the panel: Python's patterns differ, and cannot be stopped."""
     pattern = getattr(filters, name)
     if not pattern:
@@ -89,8 +89,8 @@ def _check_path(path: str) -> None:
 
 
 def _behind_links(
-    repository: Repository, entries: list[Entry], chosen: list[Entry]
-) -> dict[Entry, Entry]:
+    repository: Repository, entries: list[TreeEntry], chosen: list[TreeEntry]
+) -> dict[TreeEntry, TreeEntry]:
     """A link to one of the commit's own files is taken as a copy of it."""
     links = [entry for entry in chosen if entry.is_link]
     targets = dict(repository.contents({link.blob for link in links}))

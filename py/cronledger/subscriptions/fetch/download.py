@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlsplit
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.subscriptions.fetch.programs import Programs
-from cronledger.subscriptions.fetch.source import Source
+from cronledger.subscriptions.fetch.source import Remote
 
 MAX_FILE_BYTES = 32 * 1024 * 1024  # it is held in memory
 _SILENT_SECONDS = 60
@@ -15,7 +15,7 @@ def local_path(url: str) -> Path | None:
     return Path(unquote(urlsplit(url).path)) if url.startswith("file://") else None
 
 
-def download(source: Source, programs: Programs) -> bytes:
+def download(source: Remote, programs: Programs) -> bytes:
     if path := local_path(source.url):
         if not path.is_file():
             raise Refusal("source_unreachable", cause="there is no such file")
@@ -30,7 +30,7 @@ def download(source: Source, programs: Programs) -> bytes:
     return data
 
 
-def _get(source: Source, programs: Programs) -> bytes:
+def _get(source: Remote, programs: Programs) -> bytes:
     import requests  # which is large, and which no repository needs
     from requests.auth import HTTPBasicAuth
     from urllib3.exceptions import HTTPError

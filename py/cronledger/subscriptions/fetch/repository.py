@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import printable
 from cronledger.subscriptions.fetch.programs import MAX_BYTES, MAX_FILES, Ended, Programs
-from cronledger.subscriptions.fetch.source import Source
+from cronledger.subscriptions.fetch.source import Remote
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _LINK, _PROGRAM = "120000", "100755"
@@ -48,7 +48,7 @@ _CODE_OF_COMPLAINT = {
 }
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     path: str
     blob: str
     mode: str
@@ -81,7 +81,7 @@ class Repository:
         if not (self._path / "objects" / "pack").is_dir():
             self._text("init", "--bare", "--quiet", "--template=", "--object-format=sha1")
 
-    def fetch(self, source: Source, name: str | None) -> str:
+    def fetch(self, source: Remote, name: str | None) -> str:
         """A branch, a tag or a commit; with no name, the usual branch. Returns the commit."""
         is_http = source.url.startswith("http")
         url = source.public_url if is_http else source.url
@@ -104,7 +104,7 @@ class Repository:
         commit = f"tree {tree}\nauthor {nobody}\ncommitter {nobody}\n\n{name}\n"
         return self._text("hash-object", "-w", "-t", "commit", "--stdin", given=commit.encode())
 
-    def require(self, source: Source, commit: str, *, is_file: bool) -> None:
+    def require(self, source: Remote, commit: str, *, is_file: bool) -> None:
         """Another node may have been the one to pull it."""
         if not is_file and not self.has(commit):
             with suppress(Refusal):
@@ -127,7 +127,7 @@ class Repository:
         if len(list(self._path.glob("objects/pack/*.pack"))) > 30:
             self._text("gc", "--quiet", "--prune=now")
 
-    def entries(self, commit: str) -> list[Entry]:
+    def entries(self, commit: str) -> list[TreeEntry]:
         """Its files and links. Submodules are left out."""
         words = ["ls-tree", "-r", "-z", "--long", commit]
         with self._git(words, most_bytes=MAX_FILES * 1024) as ended:
@@ -140,7 +140,7 @@ class Repository:
             facts, _, path = record.decode(errors="surrogateescape").partition("\t")
             mode, kind, blob, size = facts.split()
             if kind == "blob":
-                entries.append(Entry(path, blob, mode))
+                entries.append(TreeEntry(path, blob, mode))
                 total += int(size)
         if total > MAX_BYTES:
             raise Refusal("repository_too_large")
@@ -165,7 +165,7 @@ class Repository:
             yield ended.output
 
     @contextmanager
-    def _access(self, source: Source) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
+    def _access(self, source: Remote) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
         """git's settings and variables. Both reach it through its environment."""
         settings, variables = {}, {}
         if source.proxy:
@@ -210,10 +210,10 @@ class Repository:
 
 def _require_success(ended: Ended) -> None:
     if ended.status:
-        raise _refusal_for(ended, Source(), "git_failed")
+        raise _refusal_for(ended, Remote(), "git_failed")
 
 
-def _refusal_for(ended: Ended, source: Source, otherwise: str = "source_unreachable") -> Refusal:
+def _refusal_for(ended: Ended, source: Remote, otherwise: str = "source_unreachable") -> Refusal:
     if ended.wrote_too_much:
         return Refusal("repository_too_large")
     for complaint, code in _CODE_OF_COMPLAINT.items():

@@ -19,7 +19,7 @@ _FIT_FOR_A_NAME = re.compile(r"\w[\w.+@%~=,-]*(?:/\w[\w.+@%~=,-]*)*")
 
 
 @dataclass(frozen=True, repr=False)
-class Source:
+class Remote:
     url: str = ""  # as it was given
     username: str = ""
     password: str = ""
@@ -34,7 +34,7 @@ class Source:
 
     @property
     def is_all_public(self) -> bool:
-        return self == Source(self.public_url)
+        return self == Remote(self.public_url)
 
     @property
     def login(self) -> tuple[str, str] | None:

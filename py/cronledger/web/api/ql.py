@@ -22,7 +22,7 @@ _MOST_AT_ONCE = 16
 
 
 @dataclass
-class _Errand:
+class _ChildJob:
     process: subprocess.Popen[bytes]
     output: IO[bytes]
     shown: int = 0
@@ -31,33 +31,35 @@ class _Errand:
     )
 
 
-_errands: dict[str, _Errand] = {}  # each by a name that only its caller knows
+_jobs: dict[str, _ChildJob] = {}  # each by a name that only its caller knows
 
 
 def start(gateway: Gateway) -> Answer:
     words = body(fields({"words": list_of(any_text)}))["words"]
     subcommand, _ = subcommand_of(words)
-    if subcommand not in _FOR_THE_NODE or not gateway.site.start_errand:
+    if subcommand not in _FOR_THE_NODE or not gateway.node_context.start_child_job:
         raise Refusal("route_not_offered")
     project_id = _project_of_the_caller(gateway, subcommand)
-    if sum(each.process.poll() is None for each in list(_errands.values())) >= _MOST_AT_ONCE:
+    if sum(each.process.poll() is None for each in list(_jobs.values())) >= _MOST_AT_ONCE:
         raise Refusal("too_many_pulls")
     output, name = tempfile.TemporaryFile(), secrets.token_hex(16)  # noqa: SIM115
-    process = gateway.site.start_errand({"project": project_id, "words": words}, output)
-    _errands[name] = _Errand(process, output)
-    for forsaken in list(_errands)[: -4 * _MOST_AT_ONCE]:
+    process = gateway.node_context.start_child_job({"project": project_id, "words": words}, output)
+    _jobs[name] = _ChildJob(process, output)
+    for forsaken in list(_jobs)[: -4 * _MOST_AT_ONCE]:
         _forget(forsaken)
-    return {"errand": name}
+    return {"job": name}
 
 
 def _forget(name: str) -> None:
-    if errand := _errands.pop(name, None):  # another request may have come first
-        errand.output.close()
+    if job := _jobs.pop(name, None):  # another request may have come first
+        job.output.close()
 
 
 def _project_of_the_caller(gateway: Gateway, subcommand: str) -> str:
     token = required_token()
-    if project_id := gateway.passes.of_extra.get(token):  # the owner approved it, and it is no run
+    if project_id := gateway.script_tokens.of_extra.get(
+        token
+    ):  # the owner approved it, and it is no run
         return project_id
     with (
         gateway.acting_on(token, to_write=True) as actor,
@@ -67,15 +69,15 @@ def _project_of_the_caller(gateway: Gateway, subcommand: str) -> str:
 
 
 def news(_: Gateway) -> Answer:
-    name = body(fields({"errand": text}))["errand"]
-    if not (errand := _errands.get(name)):
+    name = body(fields({"job": text}))["job"]
+    if not (job := _jobs.get(name)):
         raise Refusal("token_is_alive")
-    status = errand.process.poll()
-    data = os.pread(errand.output.fileno(), 2**20, errand.shown)
-    errand.shown += len(data)
+    status = job.process.poll()
+    data = os.pread(job.output.fileno(), 2**20, job.shown)
+    job.shown += len(data)
     if is_over := status is not None and not data:
         _forget(name)
-    return {"output": errand.decoder.decode(data), "status": status if is_over else None}
+    return {"output": job.decoder.decode(data), "status": status if is_over else None}
 
 
 routes.for_anyone("/qlapi/ql", start, "POST")

@@ -52,7 +52,7 @@ def delete(caller: Caller) -> Answer:
 
 
 def _logs(caller: Caller) -> NamedLogs:
-    return NamedLogs(caller.actor, caller.gateway.site.home, "log.read")
+    return NamedLogs(caller.actor, caller.gateway.node_context.home, "log.read")
 
 
 def _text(caller: Caller, path: str | None, name: str) -> str:

@@ -12,7 +12,7 @@ from cronledger.runs.named_logs import END_MARK
 from cronledger.store.base import Row
 from cronledger.subscriptions import edit as subscription_edits
 from cronledger.subscriptions import pull_records
-from cronledger.subscriptions.edit import Edit
+from cronledger.subscriptions.edit import SubscriptionEdit
 from cronledger.subscriptions.read import FILE_KIND, head_named, heads, source_of
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.envelope import iso_time
@@ -69,7 +69,7 @@ def get(caller: Caller, word: str) -> Answer:
 def create(caller: Caller) -> Answer:
     sent = dict.fromkeys(_SWITCHES) | body(fields(_REQUIRED, _OPTIONAL))
     edit = _edit(sent, {"is_pulled": True})
-    added = subscription_edits.add_subscription(caller.actor, caller.vault, edit)
+    added = subscription_edits.add_subscription(caller.actor, caller.secret_store, edit)
     row = _with_command(_shown(caller, head_named(caller.actor, added)))
     return {"data": {key: value for key, value in row.items() if value is not None or key in sent}}
 
@@ -78,7 +78,7 @@ def create(caller: Caller) -> Answer:
 def update(caller: Caller) -> Answer:
     sent = body(fields(_REQUIRED | {"id": number}, _OPTIONAL))
     head = head_named(caller.actor, sent["id"])
-    subscription_edits.edit_subscription(caller.actor, caller.vault, head, _edit(sent, {}))
+    subscription_edits.edit_subscription(caller.actor, caller.secret_store, head, _edit(sent, {}))
     return {"data": _with_command(_shown(caller, head_named(caller.actor, sent["id"])))}
 
 
@@ -93,14 +93,18 @@ def request(caller: Caller, action: str) -> Answer:
 
 @routes.on("PUT", "/subscriptions/<any(enable, disable):action>")
 def switch(caller: Caller, action: str) -> Answer:
-    subscription_edits.switch(caller.actor, caller.vault, _chosen(caller), is_on=action == "enable")
+    subscription_edits.switch(
+        caller.actor, caller.secret_store, _chosen(caller), is_on=action == "enable"
+    )
     return {}
 
 
 @routes.on("DELETE", "/subscriptions")
 def delete(caller: Caller) -> Answer:
     is_forced = shapes.query(optional={"force": shapes.any_text}).get("force") == "true"
-    pull_records.remove(caller.actor, caller.gateway.site, _chosen(caller), with_work=is_forced)
+    pull_records.remove(
+        caller.actor, caller.gateway.node_context, _chosen(caller), with_work=is_forced
+    )
     return {}
 
 
@@ -110,7 +114,7 @@ def last_log(caller: Caller, word: str) -> Answer:
     attempts = pull_records.started_attempts(caller.actor, head)
     if not attempts or head["activity"] == "queued":
         return {"data": ""}
-    attempt, home = attempts[0], caller.gateway.site.home
+    attempt, home = attempts[0], caller.gateway.node_context.home
     log = f"## Started {local_time(attempt['started_at_ms'], caller.zone)}\n\n"
     log += pull_records.log_of(home, attempt)
     if ended := attempt["finished_at_ms"]:
@@ -142,7 +146,7 @@ def _chosen(caller: Caller) -> list[Row]:
     return [head for head in heads(caller.actor) if head["subscription_id"] in ids]
 
 
-def _edit(sent: dict[str, Any], options: dict[str, Any]) -> Edit:
+def _edit(sent: dict[str, Any], options: dict[str, Any]) -> SubscriptionEdit:
     if sent["type"] not in ("public-repo", "private-repo", FILE_KIND):
         raise shapes.Misshapen(("type",), "must be one of [public-repo, private-repo, file]")
     spec = {key: sent[key] for key in _AS_THEY_ARE if key in sent} | {"kind": sent["type"]}
@@ -159,11 +163,11 @@ def _edit(sent: dict[str, Any], options: dict[str, Any]) -> Edit:
     source = {ours: sent[key] or "" for key, ours in _SOURCE.items() if key in sent}
     # We never show a login, so one that comes back empty is not meant to be cleared.
     login = {key: value for key, value in (sent.get("pull_option") or {}).items() if value}
-    return Edit(spec, options | switches, source | login)
+    return SubscriptionEdit(spec, options | switches, source | login)
 
 
 def _shown(caller: Caller, head: Row) -> dict[str, Any]:
-    spec, source = json.loads(head["spec_json"]), source_of(head, caller.vault)
+    spec, source = json.loads(head["spec_json"]), source_of(head, caller.secret_store)
     interval = interval_of(spec["schedule"])
     attempts = pull_records.started_attempts(caller.actor, head)
     pull_type = None

@@ -14,7 +14,7 @@ from cronledger.web.console.common import (
     words,
 )
 from cronledger.web.console.common.errors import answer_errors
-from cronledger.web.console.common.page_guard import Door
+from cronledger.web.console.common.page_guard import PageGuard
 from cronledger.web.console.common.pages import PAGES
 from cronledger.web.console.common.request_context import can, here, url, way_back
 from cronledger.web.gateway import MAX_BODY_BYTES, Gateway
@@ -65,7 +65,7 @@ def console_app(gateway: Gateway) -> Flask:
     app.url_map.converters["number"] = _Number
     for module in _PAGE_MODULES:
         import_module(f"{__package__}.{module}")
-    answer = Door(gateway).answer
+    answer = PageGuard(gateway).answer
     for page in PAGES.values():
         app.add_url_rule(
             page.path, page.name, answer, methods=[page.method], provide_automatic_options=False

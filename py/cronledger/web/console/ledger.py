@@ -5,18 +5,18 @@ from flask import Response
 from cronledger.ledger.records import audit_page, project_ledger
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import number
-from cronledger.web.console.common.request_context import Visit, render
+from cronledger.web.console.common.request_context import RequestContext, render
 
 _PAGE = 50
 _NEWEST = 2**63 - 1
 
 
 @pages.show("/audit", "role.read")
-def audit(visit: Visit) -> Response:
-    events = audit_page(visit.actor, number("before") or _NEWEST, _PAGE + 1)
+def audit(context: RequestContext) -> Response:
+    events = audit_page(context.actor, number("before") or _NEWEST, _PAGE + 1)
     return render("audit", events=events[:_PAGE], has_older=len(events) > _PAGE)
 
 
 @pages.show("/ledger", "role.read")
-def ledger(visit: Visit) -> Response:
-    return render("ledger", batches=project_ledger(visit.actor)[::-1])
+def ledger(context: RequestContext) -> Response:
+    return render("ledger", batches=project_ledger(context.actor)[::-1])

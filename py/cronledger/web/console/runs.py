@@ -10,7 +10,7 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.display import log_text
 from cronledger.web.console.common.forms import Form, number
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, render
+from cronledger.web.console.common.request_context import RequestContext, done, render
 
 _PAGE = 50
 _MOST_BEHIND = 16 * PIECE_BYTES
@@ -23,35 +23,37 @@ _STATES = {
 
 
 @pages.show("/runs", "task.read")
-def listing(visit: Visit) -> Response:
+def listing(context: RequestContext) -> Response:
     form, found = Form({"task": request.args.get("task", "").strip()}), []
     with form.showing_refusals({"task_": "task"}):
         states = _STATES.get(request.args.get("state", ""), ())
         before_id = number("before") or queue.LAST_RUN_ID
         found = list(
             queue.list_runs(
-                visit.actor, form["task"], states=states, limit=_PAGE + 1, before_id=before_id
+                context.actor, form["task"], states=states, limit=_PAGE + 1, before_id=before_id
             )
         )
     return form.render("runs", runs=found[:_PAGE], has_older=len(found) > _PAGE)
 
 
 @pages.show("/runs/<number:run_id>", "task.read")
-def one(visit: Visit, run_id: int) -> Response:
-    run = queue.find_run(visit.actor, run_id)
-    path = log_file(visit.actor, visit.site.home, run) if visit.may("log.read") else None
+def one(context: RequestContext, run_id: int) -> Response:
+    run = queue.find_run(context.actor, run_id)
+    path = (
+        log_file(context.actor, context.node_context.home, run) if context.may("log.read") else None
+    )
     # A page that refreshes itself gets its log apart.
     piece = piece_of(path, number("start")) if path and "X-Refresh" not in request.headers else None
-    card = task_list.card_keyed(visit.actor, run["task_key"])
+    card = task_list.card_keyed(context.actor, run["task_key"])
     return render("run", run=run, card=card, piece=piece, piece_bytes=PIECE_BYTES)
 
 
 @pages.show("/runs/<number:run_id>/log", "log.read")
-def log(visit: Visit, run_id: int) -> Response:
+def log(context: RequestContext, run_id: int) -> Response:
     """What has come since `start`. A reader who is far behind is taken to the end."""
-    run = queue.find_run(visit.actor, run_id)  # first, so that its last lines are not missed
+    run = queue.find_run(context.actor, run_id)  # first, so that its last lines are not missed
     is_live, start = run["state"] in queue.LIVE_STATES, number("start") or 0
-    if not (path := log_file(visit.actor, visit.site.home, run)):
+    if not (path := log_file(context.actor, context.node_context.home, run)):
         return jsonify(text="", start=start, end=start, isBehind=False, isLive=is_live)
     size = path.stat().st_size
     piece = piece_of(path, start if 0 <= size - start <= _MOST_BEHIND else None)
@@ -66,9 +68,9 @@ def log(visit: Visit, run_id: int) -> Response:
 
 
 @pages.show("/runs/<number:run_id>/download", "log.read")
-def download(visit: Visit, run_id: int) -> Response:
-    run = queue.find_run(visit.actor, run_id)
-    if not (path := log_file(visit.actor, visit.site.home, run)):
+def download(context: RequestContext, run_id: int) -> Response:
+    run = queue.find_run(context.actor, run_id)
+    if not (path := log_file(context.actor, context.node_context.home, run)):
         raise Refusal("log_missing", run_id=run_id, state=run["state"], node=run["node"] or "-")
     return send_file(
         path.absolute(),
@@ -80,6 +82,6 @@ def download(visit: Visit, run_id: int) -> Response:
 
 
 @pages.act("/runs/<number:run_id>/stop", "run.stop")
-def stop(visit: Visit, run_id: int) -> Response:
-    queue.stop_run(visit.actor, run_id)
+def stop(context: RequestContext, run_id: int) -> Response:
+    queue.stop_run(context.actor, run_id)
     return done(_("The run is being stopped."))

@@ -6,7 +6,7 @@ from cronledger.settings.values import list_settings, set_settings, setting_hist
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, url
+from cronledger.web.console.common.request_context import RequestContext, done, url
 
 _HISTORY_SHOWN = 10
 _FIELDS = {"timezone_": "timezone", "scopes_": "script-scopes"}
@@ -14,9 +14,9 @@ _FIELDS = {"timezone_": "timezone", "scopes_": "script-scopes"}
 
 @pages.show("/settings", "task.read")
 @pages.act("/settings", "setting.set")
-def general(visit: Visit) -> Response:
+def general(context: RequestContext) -> Response:
     """An empty field is the default."""
-    settings = list_settings(visit.actor)
+    settings = list_settings(context.actor)
     form = Form(
         {each["name"]: (each["value"] or "") if each["is_set"] else "" for each in settings}
     )
@@ -26,8 +26,8 @@ def general(visit: Visit) -> Response:
             if not form.changed:
                 return done(_("Nothing was different."), url("settings.general"))
             texts = {name: text.strip() or None for name, text in form.changed.items()}
-            set_settings(visit.actor, texts, seen=settings)
+            set_settings(context.actor, texts, seen=settings)
             return done(_("Saved."), url("settings.general"))
-    history = sorted(setting_history(visit.actor), key=lambda each: -each["created_at_ms"])
+    history = sorted(setting_history(context.actor), key=lambda each: -each["created_at_ms"])
     by_name = {each["name"]: each for each in settings}
     return form.render("settings", settings=by_name, history=history[:_HISTORY_SHOWN])

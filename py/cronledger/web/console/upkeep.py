@@ -9,26 +9,26 @@ from cronledger.tasks.task_list import Filter
 from cronledger.upkeep.status import living_nodes, problems_of
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.pages import Needs
-from cronledger.web.console.common.request_context import Visit, go_to, render, url
+from cronledger.web.console.common.request_context import RequestContext, go_to, render, url
 
 _SHOWN, _DAYS = 5, 14
 
 
 @pages.show("/", Needs.SESSION)
-def home(visit: Visit) -> Response:
-    return go_to(url("upkeep.glance" if visit.shown_project else "access.account.own"))
+def home(context: RequestContext) -> Response:
+    return go_to(url("upkeep.glance" if context.shown_project else "access.account.own"))
 
 
 @pages.show("/", "task.read")
-def glance(visit: Visit) -> Response:
-    actor, site = visit.actor, visit.site
+def glance(context: RequestContext) -> Response:
+    actor, node_context = context.actor, context.node_context
     coming, _ = task_list.page_of_cards(actor, Filter(sort="next"), _SHOWN)
     return render(
         "overview",
-        problems=problems_of(actor, site, living_nodes(actor, site.home)),
+        problems=problems_of(actor, node_context, living_nodes(actor, node_context.home)),
         waiting=[head for head in heads(actor) if head["waiting_commit"]],
         counts=task_list.count_tasks(actor),
-        days=list(task_list.runs_by_day(actor, str(site.home.path), visit.zone, _DAYS)),
+        days=list(task_list.runs_by_day(actor, str(node_context.home.path), context.zone, _DAYS)),
         failed=list(list_runs(actor, None, states=FAILED_STATES, limit=_SHOWN)),
         active=list(list_runs(actor, None, states=LIVE_STATES, limit=_SHOWN)),
         coming=sorted(
@@ -39,6 +39,6 @@ def glance(visit: Visit) -> Response:
 
 
 @pages.show("/more", "task.read")
-def more(_: Visit) -> Response:
+def more(_: RequestContext) -> Response:
     """On a phone, what the bar has no room for."""
     return render("more")

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from flask import Flask, Response, request
 
 from cronledger.envs.rows import EnvRows
-from cronledger.keys.secret_store import Vault
+from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import listening
 from cronledger.settings.values import project_zone
@@ -32,12 +32,12 @@ class Caller:
         return project_zone(self.actor)
 
     @cached_property
-    def vault(self) -> Vault:
-        return self.gateway.site.vault_of(self.actor.store)
+    def secret_store(self) -> SecretStore:
+        return self.gateway.node_context.secret_store_of(self.actor.store)
 
     @property
     def envs(self) -> EnvRows:
-        return EnvRows(self.actor, self.vault, self.token)
+        return EnvRows(self.actor, self.secret_store, self.token)
 
 
 class Route(NamedTuple):

@@ -37,4 +37,4 @@ def save(caller: Caller) -> Answer:
 
 
 def _configs(caller: Caller) -> Files:
-    return configs_of(caller.actor, caller.gateway.site)
+    return configs_of(caller.actor, caller.gateway.node_context)

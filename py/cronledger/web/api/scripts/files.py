@@ -5,7 +5,7 @@ from typing import Any
 from flask import request
 
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.folder import Entry, Parts, parts_of
+from cronledger.model.folder import FolderEntry, Parts, parts_of
 from cronledger.scripts.files import Files, scripts_of
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.downloads import download
@@ -80,7 +80,7 @@ def delete(caller: Caller) -> Answer:
 
 
 def _scripts(caller: Caller) -> Files:
-    return scripts_of(caller.actor, caller.gateway.site)
+    return scripts_of(caller.actor, caller.gateway.node_context)
 
 
 def _parts(sent: dict[str, Any]) -> Parts:
@@ -90,7 +90,7 @@ def _parts(sent: dict[str, Any]) -> Parts:
 
 
 def _listing(files: Files, parts: Parts, *, is_deep: bool) -> list[dict[str, Any]]:
-    def shown(entry: Entry) -> dict[str, Any]:
+    def shown(entry: FolderEntry) -> dict[str, Any]:
         inner = [*parts, entry.name]
         node: dict[str, Any] = {
             "title": entry.name,

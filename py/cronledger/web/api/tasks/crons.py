@@ -127,7 +127,7 @@ def last_log(caller: Caller, word: str) -> Answer:
     task = task_rows.task_numbered(caller.actor, id_in_path(word))
     if task.status == _QUEUED:  # or a client that has just started it would get the last run's log
         return {"data": "It is queued.", "logStatus": "running"}
-    logs = NamedLogs(caller.actor, caller.gateway.site.home, "task.read")
+    logs = NamedLogs(caller.actor, caller.gateway.node_context.home, "task.read")
     for log in logs.of_task(task.task_key, task.log_folder, most=1):
         status = "completed" if log.run["finished_at_ms"] else "running"
         return {"data": logs.text_of(log), "logStatus": status}
@@ -152,7 +152,7 @@ def instances(caller: Caller, word: str) -> Answer:
 
 def _logs_of(caller: Caller, word: str) -> list[NamedLog]:
     task = task_rows.task_numbered(caller.actor, id_in_path(word))
-    named = NamedLogs(caller.actor, caller.gateway.site.home, "task.read")
+    named = NamedLogs(caller.actor, caller.gateway.node_context.home, "task.read")
     return named.of_task(task.task_key, task.log_folder, LISTED_FOR_A_TASK)
 
 

@@ -16,7 +16,7 @@ from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.pages import Needs
 from cronledger.web.console.common.request_context import (
-    Visit,
+    RequestContext,
     done,
     go_to,
     origin,
@@ -25,7 +25,7 @@ from cronledger.web.console.common.request_context import (
 )
 from cronledger.web.gateway import Gateway
 
-_stretching = threading.Lock()
+_kdf_slots = threading.Lock()
 _TURN_SECONDS = 3
 _FIELDS = {
     "password_rejected": "password",
@@ -38,12 +38,12 @@ _FIELDS = {
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     """Each attempt takes 32 MiB, and anyone may make one."""
-    if not _stretching.acquire(timeout=_TURN_SECONDS):
+    if not _kdf_slots.acquire(timeout=_TURN_SECONDS):
         raise Refusal("store_busy", cause="others are logging in")
     try:
         yield
     finally:
-        _stretching.release()
+        _kdf_slots.release()
 
 
 @pages.form("/login", Needs.NOTHING)
@@ -66,53 +66,53 @@ def log_in(gateway: Gateway) -> Response:
 
 
 @pages.act("/logout", Needs.SESSION)
-def log_out(visit: Visit) -> Response:
-    sessions.end_sessions(visit.user, this_one=True)
+def log_out(context: RequestContext) -> Response:
+    sessions.end_sessions(context.user, this_one=True)
     return go_to(url_for("access.account.log_in"))
 
 
 @pages.show("/account", Needs.SESSION)
-def own(visit: Visit) -> Response:
-    visit.zone = zone_of(visit.user.store, visit.shown_project)
+def own(context: RequestContext) -> Response:
+    context.zone = zone_of(context.user.store, context.shown_project)
     return render(
         "account",
-        sessions=sessions.list_sessions(visit.user),
-        has_second_factor=sessions.has_second_factor(visit.user),
+        sessions=sessions.list_sessions(context.user),
+        has_second_factor=sessions.has_second_factor(context.user),
     )
 
 
 @pages.act("/account/other-sessions/end", Needs.SESSION)
-def end_other_sessions(visit: Visit) -> Response:
-    sessions.end_sessions(visit.user, this_one=False)
+def end_other_sessions(context: RequestContext) -> Response:
+    sessions.end_sessions(context.user, this_one=False)
     return done(_("The other sessions have ended."))
 
 
 @pages.form("/account/password", Needs.SESSION)
-def password(visit: Visit) -> Response:
+def password(context: RequestContext) -> Response:
     form = Form({"password": "", "new": "", "again": ""})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             if form["new"] != form["again"]:
                 raise Refusal("passwords_differ")
-            sessions.change_password(visit.user, origin(), form["password"], form["new"])
+            sessions.change_password(context.user, origin(), form["password"], form["new"])
             return go_to(url_for("access.account.log_in", ended=1))
     return form.render("password")
 
 
 @pages.form("/account/second-factor", Needs.SESSION)
-def second_factor(visit: Visit) -> Response:
+def second_factor(context: RequestContext) -> Response:
     """Turns it on if it is off, and off if it is on."""
     import segno
 
-    is_on = sessions.has_second_factor(visit.user)
+    is_on = sessions.has_second_factor(context.user)
     key = "" if is_on else request.form.get("key") or new_second_factor()
     form = Form({"password": "", "code": ""})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
-            sessions.set_second_factor(visit.user, origin(), form["password"], key, form["code"])
+            sessions.set_second_factor(context.user, origin(), form["password"], key, form["code"])
             return go_to(url_for("access.account.log_in", ended=1))
     if is_on:
         return form.render("second_factor", key=None)
-    uri = provisioning_uri(second_factor_of(key), visit.user.name)
+    uri = provisioning_uri(second_factor_of(key), context.user.name)
     picture = segno.make(uri).svg_inline(omitsize=True, light="#fff", svgclass="qr")
     return form.render("second_factor", key=key, uri=uri, picture=picture)

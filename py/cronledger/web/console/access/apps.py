@@ -13,43 +13,47 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.web.console.common import pages, words
 from cronledger.web.console.common.forms import Form, number
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, render
+from cronledger.web.console.common.request_context import RequestContext, done, render
 
 
-def _token_files(visit: Visit) -> TokenFiles:
-    return token_files_of(visit.actor, visit.site.home, visit.site.scripts_of(visit.project_id))
+def _token_files(context: RequestContext) -> TokenFiles:
+    return token_files_of(
+        context.actor,
+        context.node_context.home,
+        context.node_context.scripts_of(context.project_id),
+    )
 
 
 @pages.show("/apps", "role.read")
-def listing(visit: Visit) -> Response:
-    return render("apps", apps=list(apps.list_apps(visit.actor)))
+def listing(context: RequestContext) -> Response:
+    return render("apps", apps=list(apps.list_apps(context.actor)))
 
 
 @pages.form("/apps/new", "app.add")
-def add(visit: Visit) -> Response:
+def add(context: RequestContext) -> Response:
     form = Form(dict.fromkeys(("name", "scopes", *words.SCOPES), ""))
     if form.is_sent:
         with form.showing_refusals({"app_name": "name", "audit_names": "name"}):
             name = form.required("name")
             if not (scopes := [scope for scope in words.SCOPES if form[scope]]):
                 raise Refusal("field_missing", field="scopes")
-            credentials = apps.add_app(visit.actor, name, scopes)
+            credentials = apps.add_app(context.actor, name, scopes)
             return render("app_secret", 201, name=name, credentials=credentials)
     return form.render("app_form")
 
 
 @pages.act("/apps/reset", "app.reset")
-def reset(visit: Visit) -> Response:
+def reset(context: RequestContext) -> Response:
     """The form names the revision, so a reload cannot end the secret that it has just shown."""
     name = request.args.get("name", "")
-    for app in apps.list_apps(visit.actor):
+    for app in apps.list_apps(context.actor):
         if app["name"] == name and app["revised_at_ms"] != number("seen"):
             raise Refusal("app_was_reset")
-    credentials, _files = reset_with_files(visit.actor, _token_files(visit), name)
+    credentials, _files = reset_with_files(context.actor, _token_files(context), name)
     return render("app_secret", 201, name=name, credentials=credentials)
 
 
 @pages.act("/apps/remove", "app.remove")
-def remove(visit: Visit) -> Response:
-    remove_with_files(visit.actor, _token_files(visit), request.args.get("name", ""))
+def remove(context: RequestContext) -> Response:
+    remove_with_files(context.actor, _token_files(context), request.args.get("name", ""))
     return done(_("Removed."))

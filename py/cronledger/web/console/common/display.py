@@ -27,9 +27,9 @@ def when(instant_ms: int | None, zone: tzinfo | None = None, *, seconds: bool = 
     """In the Project's zone. Nearby days go by their names."""
     if instant_ms is None:
         return Markup("–")
-    zone = zone or g.visit.zone
+    zone = zone or g.context.zone
     instant = datetime.fromtimestamp(instant_ms // 1000, zone)
-    today = datetime.fromtimestamp(g.visit.now_ms // 1000, zone).date()
+    today = datetime.fromtimestamp(g.context.now_ms // 1000, zone).date()
     match (instant.date() - today).days:
         case -1:
             day = _("Yesterday")

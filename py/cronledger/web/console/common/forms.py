@@ -65,7 +65,7 @@ class Form:
         try:
             yield
         except Refusal as refusal:
-            store = g.visit.user.store if "visit" in g else None
+            store = g.context.user.store if "context" in g else None
             is_broken = store is not None and store.in_transaction and not store.can_commit
             if is_broken or refusal.code == "token_is_alive":
                 raise
@@ -78,9 +78,9 @@ class Form:
         named = refusal.details.get("field") or refusal.details.get("name")
         return str(named) if named in self.saved else ""
 
-    def render(self, template: str, /, **context: object) -> Response:
+    def render(self, template: str, /, **values: object) -> Response:
         status = max(map(status_of, self.errors.values()), default=200)
-        return render(template, status, form=self, **context)
+        return render(template, status, form=self, **values)
 
 
 def lines_of(text: str) -> tuple[str, ...]:

@@ -15,11 +15,11 @@ from cronledger.store.policy import authorize
 from cronledger.web.console.common import cookies, interrupted
 from cronledger.web.console.common.pages import PAGES, Needs, Page
 from cronledger.web.console.common.repeats import Repeats
-from cronledger.web.console.common.request_context import Visit
+from cronledger.web.console.common.request_context import RequestContext
 from cronledger.web.gateway import Gateway
 
 
-class Door:
+class PageGuard:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._repeats = gateway, Repeats()
 
@@ -30,19 +30,19 @@ class Door:
         if page.needs is Needs.NOTHING:
             return page.handler(self._gateway, **parts)
         if page.method == "GET":
-            with self._admitted(page, project) as visit:
-                return page.handler(visit, **parts)
+            with self._admitted(page, project) as context:
+                return page.handler(context, **parts)
         with self._repeats.turn(cookies.session_token()) as turn:
-            with self._admitted(page, project) as visit:
+            with self._admitted(page, project) as context:
                 if not cookies.is_our_form() and interrupted.can_be_shown_again():
-                    return page.handler(visit, **parts)  # whose form then counts as not sent
+                    return page.handler(context, **parts)  # whose form then counts as not sent
                 cookies.require_our_form()
-                response = turn.first_answer() or page.handler(visit, **parts)
+                response = turn.first_answer() or page.handler(context, **parts)
             turn.remember(response)  # only now, since it is committed
         return response
 
     @contextmanager
-    def _admitted(self, page: Page, project: str) -> Iterator[Visit]:
+    def _admitted(self, page: Page, project: str) -> Iterator[RequestContext]:
         if not (token := cookies.session_token()):
             raise Refusal("token_is_alive")
         with (
@@ -50,16 +50,16 @@ class Door:
             in_session(store, token) as user,
             listening(lambda _: None),  # advice that is for a terminal
         ):
-            g.visit = visit = Visit(self._gateway, user, store.now_ms())
+            g.context = context = RequestContext(self._gateway, user, store.now_ms())
             if not isinstance(page.needs, Needs):
                 if project not in user.permissions:
                     raise Refusal("page_unknown")
-                visit.project_id = project
-                visit.zone = project_zone(visit.actor)
-                if not visit.may("task.start"):  # else it is active
-                    visit.is_archived = show_project(visit.actor)["status"] == "archived"
-                authorize(visit.actor, page.needs)
-            yield visit
+                context.project_id = project
+                context.zone = project_zone(context.actor)
+                if not context.may("task.start"):  # else it is active
+                    context.is_archived = show_project(context.actor)["status"] == "archived"
+                authorize(context.actor, page.needs)
+            yield context
 
 
 def _sent_texts() -> Iterator[str]:

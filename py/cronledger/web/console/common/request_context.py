@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from flask import Response, g, render_template, request, url_for
 
 from cronledger.access.sessions import Origin, User
-from cronledger.keys.secret_store import Vault
-from cronledger.runtime.node.runner import Site
+from cronledger.keys.secret_store import SecretStore
+from cronledger.runtime.node.context import NodeContext
 from cronledger.store.policy import Actor
 from cronledger.web.console.common import cookies
 from cronledger.web.console.common.cookies import Notice, Undo
@@ -22,7 +22,7 @@ _OUR_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 @dataclass
-class Visit:
+class RequestContext:
     gateway: Gateway
     user: User
     now_ms: int
@@ -35,12 +35,12 @@ class Visit:
         return Actor(self.user.store, self.user.name, self.project_id)
 
     @property
-    def site(self) -> Site:
-        return self.gateway.site
+    def node_context(self) -> NodeContext:
+        return self.gateway.node_context
 
     @cached_property
-    def vault(self) -> Vault:
-        return self.site.vault_of(self.user.store)
+    def secret_store(self) -> SecretStore:
+        return self.node_context.secret_store_of(self.user.store)
 
     @cached_property
     def shown_project(self) -> str:
@@ -54,17 +54,17 @@ class Visit:
 
 
 def can(page: str, method: str = "GET") -> bool:
-    """Whether to show a link or a button. The door asks the store again."""
+    """Whether to show a link or a button. PageGuard asks the store again."""
     needs = PAGES[page, method].needs
-    return isinstance(needs, Needs) or bool(g.visit.may(needs))
+    return isinstance(needs, Needs) or bool(g.context.may(needs))
 
 
 def url(page: str, /, **parts: Any) -> str:
     needs = (PAGES.get((page, "GET")) or PAGES[page, "POST"]).needs
     if not isinstance(needs, Needs):
-        parts.setdefault("project", g.visit.shown_project)
-    elif needs is Needs.SESSION and "visit" in g and len(g.visit.user.permissions) > 1:
-        parts["in"] = g.visit.shown_project
+        parts.setdefault("project", g.context.shown_project)
+    elif needs is Needs.SESSION and "context" in g and len(g.context.user.permissions) > 1:
+        parts["in"] = g.context.shown_project
     return url_for(page, **{key: part for key, part in parts.items() if part != ""})
 
 
@@ -80,7 +80,7 @@ def here(**changes: object) -> str:
 def way_back() -> str:
     """Never to another site."""
     asked = request.values.get("back", "")
-    if not asked and "visit" in g and g.visit.project_id:
+    if not asked and "context" in g and g.context.project_id:
         return url("upkeep.glance")
     is_ours = _OUR_PATH.fullmatch(asked) and asked.startswith(quote(request.script_root) + "/")
     return asked if is_ours else url_for("upkeep.home")
@@ -91,8 +91,8 @@ def origin() -> Origin:
     return Origin(ascii(address)[1:-1][:64], ascii(browser)[1:-1][:200])
 
 
-def render(template: str, status: int = 200, /, **context: object) -> Response:
-    html = render_template(f"{template}.html", visit=g.get("visit"), **context)
+def render(template: str, status: int = 200, /, **values: object) -> Response:
+    html = render_template(f"{template}.html", context=g.get("context"), **values)
     # A byte of an adopted text that was not UTF-8 is shown as a question mark.
     return Response(html.encode(errors="replace"), status, content_type="text/html; charset=utf-8")
 

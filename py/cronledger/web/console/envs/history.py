@@ -11,12 +11,12 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form, number, page_number
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, render, url
 
 _PAGE = 10
 
 
-def undo_of(revision: envs.Revision[Any]) -> Undo | None:
+def undo_of(revision: envs.EnvChange[Any]) -> Undo | None:
     if not (revision.version and revision.previous_version):
         return None
     versions = {"version": revision.previous_version, "after": revision.version}
@@ -24,28 +24,30 @@ def undo_of(revision: envs.Revision[Any]) -> Undo | None:
 
 
 @pages.show("/variables/history", "env.list")
-def listing(visit: Visit) -> Response:
+def listing(context: RequestContext) -> Response:
     page = page_number()
-    entries = list(history.history(visit.actor, visit.vault, page * _PAGE + 1, (page - 1) * _PAGE))
+    entries = list(
+        history.history(context.actor, context.secret_store, page * _PAGE + 1, (page - 1) * _PAGE)
+    )
     return render(
         "variable_history",
         entries=entries[:_PAGE],
         page=page,
         has_older=len(entries) > _PAGE,
-        newest=history.newest_version(visit.actor),
+        newest=history.newest_version(context.actor),
     )
 
 
 @pages.act("/variables/restore", "env.restore")
-def restore(visit: Visit) -> Response:
+def restore(context: RequestContext) -> Response:
     version, after = number("version") or 0, number("after") or 0
-    revision = history.restore(visit.actor, visit.vault, version, after_version=after)
+    revision = history.restore(context.actor, context.secret_store, version, after_version=after)
     text = _("The variables are as in version {version}.", version=version)
     return done(text, undo=undo_of(revision))
 
 
 @pages.form("/variables/import", "env.edit")
-def import_many(visit: Visit) -> Response:
+def import_many(context: RequestContext) -> Response:
     form = Form({"text": ""})
     if form.is_sent:
         with form.showing_refusals({"env_": "text", "config_": "text"}):
@@ -56,7 +58,7 @@ def import_many(visit: Visit) -> Response:
                 found = env_file_of(
                     form.required("text").removeprefix("\ufeff"), _("The pasted text")
                 )
-            revision = envs.revise(visit.actor, visit.vault, found.add_to)
+            revision = envs.revise(context.actor, context.secret_store, found.add_to)
             return render(
                 "variable_import", 201, form=None, lines=revision.result, undo=undo_of(revision)
             )

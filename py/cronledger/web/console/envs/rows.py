@@ -6,13 +6,13 @@ from itertools import groupby
 from flask import Response, request
 
 from cronledger.envs import row_edits, versions
-from cronledger.envs.versions import Address
+from cronledger.envs.versions import RowChoice
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, lines_of, number, page_number
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, render, url
 from cronledger.web.console.envs.history import undo_of
 
 _PAGE = 40
@@ -26,8 +26,8 @@ _FIELDS = {
 
 
 @pages.show("/variables", "env.list")
-def listing(visit: Visit) -> Response:
-    bundle = versions.newest(visit.actor, visit.vault, with_values=False)
+def listing(context: RequestContext) -> Response:
+    bundle = versions.newest(context.actor, context.secret_store, with_values=False)
     accounts = row_edits.accounts_by_name(bundle, request.args.get("search", "").strip())
     page = min(page_number(), max(len(accounts) - 1, 0) // _PAGE + 1)
     shown = accounts[(page - 1) * _PAGE : page * _PAGE]
@@ -36,9 +36,12 @@ def listing(visit: Visit) -> Response:
 
 
 def _revise(
-    visit: Visit, edit: Callable[[Bundle], object], text: str, location: str | None = None
+    context: RequestContext,
+    edit: Callable[[Bundle], object],
+    text: str,
+    location: str | None = None,
 ) -> Response:
-    revision = versions.revise(visit.actor, visit.vault, edit)
+    revision = versions.revise(context.actor, context.secret_store, edit)
     return done(
         text if revision.version else _("Nothing was different."), location, undo_of(revision)
     )
@@ -49,7 +52,7 @@ def _list_with(name: str) -> str:
 
 
 @pages.form("/variables/new", "env.edit")
-def add(visit: Visit) -> Response:
+def add(context: RequestContext) -> Response:
     form = Form({"name": request.args.get("name", ""), "value": "", "remark": "", "splits": ""})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
@@ -57,7 +60,7 @@ def add(visit: Visit) -> Response:
             remark = form["remark"].strip()
             values = lines_of(text) if form["splits"] else (text,)
             return _revise(
-                visit,
+                context,
                 lambda bundle: row_edits.add_accounts(bundle, name, values, remark),
                 _("Added to {name}.", name=name),
                 _list_with(name),
@@ -66,10 +69,10 @@ def add(visit: Visit) -> Response:
 
 
 @pages.form("/variables/<number:row_id>", "env.edit")
-def edit(visit: Visit, row_id: int) -> Response:
+def edit(context: RequestContext, row_id: int) -> Response:
     """An empty value stays as it is."""
-    bundle = versions.newest(visit.actor, visit.vault, with_values=False)
-    (row,) = Address(None, row_id).find(bundle)
+    bundle = versions.newest(context.actor, context.secret_store, with_values=False)
+    (row,) = RowChoice(None, row_id).find(bundle)
     mark = row_edits.fingerprint(bundle, row)
     form = Form({"name": row.name or "", "value": "", "remark": row.remark or "", "mark": mark})
     if form.is_sent:
@@ -79,7 +82,7 @@ def edit(visit: Visit, row_id: int) -> Response:
             if typed != (row.name, row.value, row.remark or ""):
                 form.require_no_edit_between()
             return _revise(
-                visit,
+                context,
                 lambda now: row_edits.edit_account(now, row_id, mark, name, value, form["remark"]),
                 _("Saved."),
                 _list_with(name),
@@ -88,32 +91,32 @@ def edit(visit: Visit, row_id: int) -> Response:
 
 
 @pages.act("/variables/<number:row_id>/value", "env.read")
-def value(visit: Visit, row_id: int) -> Response:
-    row = row_edits.read_account(visit.actor, visit.vault, row_id)
+def value(context: RequestContext, row_id: int) -> Response:
+    row = row_edits.read_account(context.actor, context.secret_store, row_id)
     return render("variable_value", row=row)
 
 
 @pages.act("/variables/<number:row_id>/enable", "env.edit")
-def enable(visit: Visit, row_id: int) -> Response:
-    address = Address(None, row_id)
+def enable(context: RequestContext, row_id: int) -> Response:
+    address = RowChoice(None, row_id)
     return _revise(
-        visit, lambda bundle: versions.set_enabled(bundle, address, enabled=True), _("Enabled.")
+        context, lambda bundle: versions.set_enabled(bundle, address, enabled=True), _("Enabled.")
     )
 
 
 @pages.act("/variables/<number:row_id>/disable", "env.edit")
-def disable(visit: Visit, row_id: int) -> Response:
-    address = Address(None, row_id)
+def disable(context: RequestContext, row_id: int) -> Response:
+    address = RowChoice(None, row_id)
     return _revise(
-        visit, lambda bundle: versions.set_enabled(bundle, address, enabled=False), _("Disabled.")
+        context, lambda bundle: versions.set_enabled(bundle, address, enabled=False), _("Disabled.")
     )
 
 
 @pages.act("/variables/<number:row_id>/remove", "env.edit")
-def remove(visit: Visit, row_id: int) -> Response:
-    address = Address(None, row_id)
+def remove(context: RequestContext, row_id: int) -> Response:
+    address = RowChoice(None, row_id)
     return _revise(
-        visit,
+        context,
         lambda bundle: versions.remove(bundle, address),
         _("Removed."),
         url("envs.rows.listing"),
@@ -121,9 +124,9 @@ def remove(visit: Visit, row_id: int) -> Response:
 
 
 @pages.act("/variables/<number:row_id>/move", "env.edit")
-def move(visit: Visit, row_id: int) -> Response:
+def move(context: RequestContext, row_id: int) -> Response:
     if (other_id := number("before")) is None:
         raise Refusal("request_unreadable")
     return _revise(
-        visit, lambda bundle: row_edits.put_before(bundle, row_id, other_id), _("Moved.")
+        context, lambda bundle: row_edits.put_before(bundle, row_id, other_id), _("Moved.")
     )

@@ -10,15 +10,15 @@ from cronledger.web.api.common.downloads import download as as_download
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, page_number
 from cronledger.web.console.common.language import _, _n
-from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, render, url
 
 _PAGE = 100
 _SHOWN_CHARACTERS, _EDITED_BYTES = 60_000, 1024 * 1024
 _FIELDS = {"file_exists": "name", "path_": "name", "file_withheld": "name"}
 
 
-def _asked(visit: Visit) -> tuple[Files, list[str]]:
-    return scripts_of(visit.actor, visit.site), parts_of(request.args.get("path"))
+def _asked(context: RequestContext) -> tuple[Files, list[str]]:
+    return scripts_of(context.actor, context.node_context), parts_of(request.args.get("path"))
 
 
 def _content(files: Files, parts: list[str]) -> bytes:
@@ -39,8 +39,8 @@ def _page_of(page: str, parts: list[str]) -> str:
 
 
 @pages.show("/scripts", "script.read")
-def listing(visit: Visit) -> Response:
-    files, parts = _asked(visit)
+def listing(context: RequestContext) -> Response:
+    files, parts = _asked(context)
     search, page = request.args.get("search", "").strip().lower(), page_number()
     entries = [entry for entry in files.entries(parts) if search in entry.name.lower()]
     shown = entries[(page - 1) * _PAGE : page * _PAGE]
@@ -50,8 +50,8 @@ def listing(visit: Visit) -> Response:
 
 
 @pages.show("/scripts/file", "script.read")
-def one(visit: Visit) -> Response:
-    files, parts = _asked(visit)
+def one(context: RequestContext) -> Response:
+    files, parts = _asked(context)
     data = _content(files, parts)
     text = _text_of(data)
     return render(
@@ -66,15 +66,15 @@ def one(visit: Visit) -> Response:
 
 
 @pages.show("/scripts/download", "script.read")
-def download(visit: Visit) -> Response:
-    files, parts = _asked(visit)
+def download(context: RequestContext) -> Response:
+    files, parts = _asked(context)
     data = _content(files, parts)
     return as_download(parts[-1], data)
 
 
 @pages.form("/scripts/edit", "script.write")
-def edit(visit: Visit) -> Response:
-    files, parts = _asked(visit)
+def edit(context: RequestContext) -> Response:
+    files, parts = _asked(context)
     data = _content(files, parts)
     if (text := _text_of(data)) is None:
         raise Refusal("file_is_not_text")
@@ -94,8 +94,8 @@ def edit(visit: Visit) -> Response:
 
 
 @pages.form("/scripts/new", "script.write")
-def add(visit: Visit) -> Response:
-    files, folder = _asked(visit)
+def add(context: RequestContext) -> Response:
+    files, folder = _asked(context)
     form = Form({"name": "", "text": ""})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
@@ -106,8 +106,8 @@ def add(visit: Visit) -> Response:
 
 
 @pages.form("/scripts/upload", "script.write")
-def upload(visit: Visit) -> Response:
-    files, folder = _asked(visit)
+def upload(context: RequestContext) -> Response:
+    files, folder = _asked(context)
     form = Form({"files": "", "replaces": ""})
     if form.is_sent:
         with form.showing_refusals({"file_": "files", "path_": "files"}):
@@ -125,8 +125,8 @@ def upload(visit: Visit) -> Response:
 
 
 @pages.act("/scripts/remove", "script.write")
-def remove(visit: Visit) -> Response:
-    files, parts = _asked(visit)
+def remove(context: RequestContext) -> Response:
+    files, parts = _asked(context)
     _content(files, parts)  # one file, and never a folder
     files.remove(parts)
     return done(_("Removed."), _page_of("listing", parts[:-1]))

@@ -11,29 +11,33 @@ from cronledger.scripts import hooks
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, number
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, render, url
 
 _REVISIONS_SHOWN = 10
 
 
-def _folder(visit: Visit) -> Path | None:
-    return hooks.config_folder_of(visit.site.scripts_of(visit.project_id))
+def _folder(context: RequestContext) -> Path | None:
+    return hooks.config_folder_of(context.node_context.scripts_of(context.project_id))
 
 
 @pages.show("/hooks", "task.read")
-def listing(visit: Visit) -> Response:
-    found = hooks.list_hooks(visit.actor, visit.vault, _folder(visit))
+def listing(context: RequestContext) -> Response:
+    found = hooks.list_hooks(context.actor, context.secret_store, _folder(context))
     return render("hooks", hooks={hook["name"]: hook for hook in found})
 
 
 @pages.show("/hooks/<name>", "hook.set", writes=True)
 @pages.act("/hooks/<name>", "hook.set")
-def edit(visit: Visit, name: str) -> Response:
+def edit(context: RequestContext, name: str) -> Response:
     """With `revision` or `from_file` the form begins with that text, to be read and saved."""
-    actor, vault, seen = visit.actor, visit.vault, hooks.hook_revisions(visit.actor)
+    actor, secret_store, seen = (
+        context.actor,
+        context.secret_store,
+        hooks.hook_revisions(context.actor),
+    )
     if name not in HOOK_NAMES:
         raise Refusal("page_unknown")
-    text = hooks.show_hook(actor, vault, name) if name in seen else ""
+    text = hooks.show_hook(actor, secret_store, name) if name in seen else ""
     form = Form({"text": text, "accepts_downloads": ""})
     if form.is_sent:
         with form.showing_refusals({"hook_": "text"}):
@@ -43,16 +47,16 @@ def edit(visit: Visit, name: str) -> Response:
             accepts = bool(form["accepts_downloads"])
             texts = {name: text} if text else {}
             changed = hooks.set_hooks(
-                actor, vault, texts, _folder(visit), accept_downloads=accepts, seen=seen
+                actor, secret_store, texts, _folder(context), accept_downloads=accepts, seen=seen
             )
             return done(
                 _("Saved.") if changed else _("Nothing was different."),
                 url("scripts.hooks.listing"),
             )
     elif request.method == "GET" and (revision := number("revision")):
-        form.changed["text"] = hooks.show_hook(actor, vault, name, revision)
+        form.changed["text"] = hooks.show_hook(actor, secret_store, name, revision)
     elif request.method == "GET" and "from_file" in request.args:
-        form.changed["text"] = hooks.show_hook_file(actor, _folder(visit), name)
+        form.changed["text"] = hooks.show_hook_file(actor, _folder(context), name)
     history = [each for each in hooks.hook_history(actor) if each["name"] == name][::-1]
     return form.render(
         "hook_form",
@@ -64,6 +68,6 @@ def edit(visit: Visit, name: str) -> Response:
 
 
 @pages.act("/hooks/<name>/remove", "hook.remove")
-def remove(visit: Visit, name: str) -> Response:
-    hooks.remove_hook(visit.actor, visit.vault, name)
+def remove(context: RequestContext, name: str) -> Response:
+    hooks.remove_hook(context.actor, context.secret_store, name)
     return done(_("Removed."), url("scripts.hooks.listing"))

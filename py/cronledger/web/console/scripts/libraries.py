@@ -11,7 +11,7 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, url
+from cronledger.web.console.common.request_context import RequestContext, done, url
 
 
 def _kind(text: str) -> Kind:
@@ -23,34 +23,34 @@ def _kind(text: str) -> Kind:
 
 @pages.show("/libraries", "task.read")
 @pages.act("/libraries", "library.add")
-def listing(visit: Visit) -> Response:
+def listing(context: RequestContext) -> Response:
     form = Form({"kind": "node", "names": ""})
     if form.is_sent:
         with form.showing_refusals({"library_": "names"}):
             entry = read_entry(_kind(form["kind"]), " ".join(form.required("names").split()))
-            added = libraries.add_libraries(visit.actor, entry.libraries)
+            added = libraries.add_libraries(context.actor, entry.libraries)
             text = _("Added to the list. Install it when it is complete.")
             return done(
                 text if added else _("Nothing was different."), url("scripts.libraries.listing")
             )
-    log = installing.installation_log(visit.site, visit.project_id)
+    log = installing.installation_log(context.node_context, context.project_id)
     return form.render(
         "libraries",
-        libraries=libraries.list_libraries(visit.actor),
-        is_installing=installing.is_installing(visit.actor),
-        log=piece_of(log, None).text if visit.may("log.read") and log.exists() else None,
+        libraries=libraries.list_libraries(context.actor),
+        is_installing=installing.is_installing(context.actor),
+        log=piece_of(log, None).text if context.may("log.read") and log.exists() else None,
     )
 
 
 @pages.act("/libraries/remove", "library.remove")
-def remove(visit: Visit) -> Response:
+def remove(context: RequestContext) -> Response:
     library = Library(_kind(request.args.get("kind", "")), request.args.get("name", ""))
-    libraries.remove_libraries(visit.actor, [library])
+    libraries.remove_libraries(context.actor, [library])
     undo = Undo(url("scripts.libraries.listing"), {"kind": [library.kind], "names": [library.name]})
     return done(_("Removed. The next installation deletes it."), undo=undo)
 
 
 @pages.act("/libraries/install", "library.install")
-def install(visit: Visit) -> Response:
-    installing.start_installing(visit.actor, visit.site)
+def install(context: RequestContext) -> Response:
+    installing.start_installing(context.actor, context.node_context)
     return done(_("The installation has begun."))

@@ -10,12 +10,12 @@ from cronledger.model.shell.ql_line import pull_fields
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.subscriptions import edit as subscription_edits
 from cronledger.subscriptions import pull_records
-from cronledger.subscriptions.edit import DAILY, Edit
+from cronledger.subscriptions.edit import DAILY, SubscriptionEdit
 from cronledger.subscriptions.read import find_subscription, list_subscriptions, show_subscription
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _, _n
-from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, render, url
 
 _SPEC = "url name branch schedule whitelist blacklist dependences extensions".split()
 _SWITCHES = ("adds_tasks", "archives_tasks")
@@ -32,11 +32,11 @@ _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")  # forums and phones 
 
 
 @pages.show("/subscriptions", "subscription.read")
-def listing(visit: Visit) -> Response:
-    return render("subscriptions", subscriptions=list(list_subscriptions(visit.actor)))
+def listing(context: RequestContext) -> Response:
+    return render("subscriptions", subscriptions=list(list_subscriptions(context.actor)))
 
 
-def _edit(texts: Mapping[str, str]) -> Edit:
+def _edit(texts: Mapping[str, str]) -> SubscriptionEdit:
     options: dict[str, bool | None] = {
         name: texts[name] == "true" if texts[name] else None for name in _SWITCHES if name in texts
     }
@@ -44,7 +44,9 @@ def _edit(texts: Mapping[str, str]) -> Edit:
         options["needs_review"] = bool(texts["needs_review"])
     source = dict.fromkeys(_SOURCE, "") if texts.get("forgets") else {}
     source |= {name: texts[name].strip() for name in _SOURCE if texts.get(name, "").strip()}
-    return Edit({name: texts[name].strip() for name in _SPEC if name in texts}, options, source)
+    return SubscriptionEdit(
+        {name: texts[name].strip() for name in _SPEC if name in texts}, options, source
+    )
 
 
 def _fields_of_ql_line(line: str) -> dict[str, str]:
@@ -59,18 +61,20 @@ def _fields_of_ql_line(line: str) -> dict[str, str]:
 
 
 @pages.form("/subscriptions/new", "subscription.add")
-def add(visit: Visit) -> Response:
+def add(context: RequestContext) -> Response:
     names = (*_SPEC, *_SWITCHES, *_SOURCE, "needs_review", "is_file")
     form = Form(dict.fromkeys(names, "") | {"schedule": DAILY})
-    scripts_folder_of(visit.actor, visit.site)  # or no pull could work
+    scripts_folder_of(context.actor, context.node_context)  # or no pull could work
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             texts = form.saved | form.changed
             if form.required("url").split()[0] == "ql":
                 pasted = _fields_of_ql_line(form["url"])
                 texts |= pasted | form.changed | {"url": pasted["url"]}
-            actor, is_file = visit.actor, bool(texts["is_file"])
-            added = subscription_edits.subscribe(actor, visit.vault, _edit(texts), is_file=is_file)
+            actor, is_file = context.actor, bool(texts["is_file"])
+            added = subscription_edits.subscribe(
+                actor, context.secret_store, _edit(texts), is_file=is_file
+            )
             subscription_edits.request_pulls(actor, "subscription.start", [added])
             return done(
                 _("Added. The first pull is on its way."),
@@ -80,9 +84,9 @@ def add(visit: Visit) -> Response:
 
 
 @pages.form("/subscriptions/<number:subscription_id>/edit", "subscription.edit")
-def edit(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    shown: Mapping[str, object] = show_subscription(visit.actor, head["subscription_id"])
+def edit(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    shown: Mapping[str, object] = show_subscription(context.actor, head["subscription_id"])
     form = Form(
         {name: str(shown[name] or "") for name in _SPEC}
         | {name: "" if shown[name] is None else str(shown[name]).lower() for name in _SWITCHES}
@@ -94,7 +98,7 @@ def edit(visit: Visit, subscription_id: int) -> Response:
             form.require_no_edit_between()
             changes = _edit(form.changed)
             is_changed = subscription_edits.edit_subscription(
-                visit.actor, visit.vault, head, changes
+                context.actor, context.secret_store, head, changes
             )
             text = (
                 _("Saved. The next pull follows it.") if is_changed else _("Nothing was different.")
@@ -104,23 +108,25 @@ def edit(visit: Visit, subscription_id: int) -> Response:
 
 
 @pages.act("/subscriptions/<number:subscription_id>/enable", "subscription.edit")
-def enable(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    subscription_edits.switch(visit.actor, visit.vault, [head], is_on=True)
+def enable(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    subscription_edits.switch(context.actor, context.secret_store, [head], is_on=True)
     return done(_("It is pulled on its schedule."))
 
 
 @pages.act("/subscriptions/<number:subscription_id>/disable", "subscription.edit")
-def disable(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    subscription_edits.switch(visit.actor, visit.vault, [head], is_on=False)
+def disable(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    subscription_edits.switch(context.actor, context.secret_store, [head], is_on=False)
     return done(_("It is no longer pulled by itself. Its tasks go on."))
 
 
 @pages.act("/subscriptions/<number:subscription_id>/remove", "subscription.remove")
-def remove(visit: Visit, subscription_id: int) -> Response:
-    head, with_work = find_subscription(visit.actor, subscription_id), "with_work" in request.form
-    archived, kept = pull_records.remove(visit.actor, visit.site, [head], with_work=with_work)
+def remove(context: RequestContext, subscription_id: int) -> Response:
+    head, with_work = find_subscription(context.actor, subscription_id), "with_work" in request.form
+    archived, kept = pull_records.remove(
+        context.actor, context.node_context, [head], with_work=with_work
+    )
     text = _n(
         "Removed, and {count} task archived.", "Removed, and {count} tasks archived.", archived
     )

@@ -10,18 +10,18 @@ from cronledger.subscriptions.read import find_subscription
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import number
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, render, url
 
 _PULLS_SHOWN, _LOG_CHARACTERS = 20, 20_000
 
 
 @pages.show("/subscriptions/<number:subscription_id>", "subscription.read")
-def one(visit: Visit, subscription_id: int) -> Response:
-    actor, head = visit.actor, find_subscription(visit.actor, subscription_id)
+def one(context: RequestContext, subscription_id: int) -> Response:
+    actor, head = context.actor, find_subscription(context.actor, subscription_id)
     attempts = pull_records.started_attempts(actor, head)
     log = None
-    if attempts and visit.may("log.read"):
-        log = pull_records.log_of(visit.site.home, attempts[0])[-_LOG_CHARACTERS:]
+    if attempts and context.may("log.read"):
+        log = pull_records.log_of(context.node_context.home, attempts[0])[-_LOG_CHARACTERS:]
     return render(
         "subscription",
         subscription=read.show_subscription(actor, head["subscription_id"]),
@@ -33,20 +33,22 @@ def one(visit: Visit, subscription_id: int) -> Response:
 
 
 @pages.show("/subscriptions/<number:subscription_id>/differences", "script.read")
-def differences(visit: Visit, subscription_id: int) -> Response:
+def differences(context: RequestContext, subscription_id: int) -> Response:
     """Both commits are in the URL, so a newer one cannot slip in between two pages."""
-    actor, head = visit.actor, find_subscription(visit.actor, subscription_id)
+    actor, head = context.actor, find_subscription(context.actor, subscription_id)
     new = read.commit_named(actor, head, request.args.get("new", ""))
     old = None
     if "old" in request.args:
         old = read.commit_named(actor, head, request.args["old"])
     start = number("start") or 0
-    lines, end = pull_records.piece_of_differences(actor, visit.site, head, old, new, start)
+    lines, end = pull_records.piece_of_differences(
+        actor, context.node_context, head, old, new, start
+    )
     return render("differences", head=head, old=old, new=new, lines=lines, start=start, end=end)
 
 
-def _pulled(visit: Visit, head: Row, text: str) -> Response:
-    request_pulls(visit.actor, "subscription.start", [head["subscription_id"]])
+def _pulled(context: RequestContext, head: Row, text: str) -> Response:
+    request_pulls(context.actor, "subscription.start", [head["subscription_id"]])
     return done(text, url("subscriptions.pulls.one", subscription_id=head["subscription_id"]))
 
 
@@ -57,34 +59,34 @@ def _commit() -> str:
 
 
 @pages.act("/subscriptions/<number:subscription_id>/pull", "subscription.start")
-def pull(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    return _pulled(visit, head, _("The pull is on its way."))
+def pull(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    return _pulled(context, head, _("The pull is on its way."))
 
 
 @pages.act("/subscriptions/<number:subscription_id>/stop", "subscription.stop")
-def stop(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    request_pulls(visit.actor, "subscription.stop", [head["subscription_id"]])
+def stop(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    request_pulls(context.actor, "subscription.stop", [head["subscription_id"]])
     return done(_("The pull is being stopped."))
 
 
 @pages.act("/subscriptions/<number:subscription_id>/approve", "subscription.edit")
-def approve(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    review.approve(visit.actor, visit.site, head, _commit())
-    return _pulled(visit, head, _("Approved. It is being put in place."))
+def approve(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    review.approve(context.actor, context.node_context, head, _commit())
+    return _pulled(context, head, _("Approved. It is being put in place."))
 
 
 @pages.act("/subscriptions/<number:subscription_id>/roll-back", "subscription.edit")
-def roll_back(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    review.roll_back(visit.actor, visit.site, head, _commit())
-    return _pulled(visit, head, _("Going back. It stays there until you release it."))
+def roll_back(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    review.roll_back(context.actor, context.node_context, head, _commit())
+    return _pulled(context, head, _("Going back. It stays there until you release it."))
 
 
 @pages.act("/subscriptions/<number:subscription_id>/release", "subscription.edit")
-def release(visit: Visit, subscription_id: int) -> Response:
-    head = find_subscription(visit.actor, subscription_id)
-    review.release(visit.actor, visit.site, head)
-    return _pulled(visit, head, _("Released. The pull is on its way."))
+def release(context: RequestContext, subscription_id: int) -> Response:
+    head = find_subscription(context.actor, subscription_id)
+    review.release(context.actor, context.node_context, head)
+    return _pulled(context, head, _("Released. The pull is on its way."))

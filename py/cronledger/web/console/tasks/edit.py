@@ -14,7 +14,7 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form, lines_of, number
 from cronledger.web.console.common.language import _
-from cronledger.web.console.common.request_context import Visit, done, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, render, url
 
 _FIELDS = {
     "task_name": "name",
@@ -38,10 +38,10 @@ def _changes(form: Form, texts: dict[str, str], after_revision: int | None = Non
     return Changes(**given, after_revision=after_revision)
 
 
-def _preview(visit: Visit, schedules: str, timezone: str) -> dict[str, object]:
+def _preview(context: RequestContext, schedules: str, timezone: str) -> dict[str, object]:
     try:
         zone, instants = coming_instants(
-            lines_of(schedules), timezone.strip() or visit.zone.key, visit.now_ms
+            lines_of(schedules), timezone.strip() or context.zone.key, context.now_ms
         )
     except Refusal as refusal:
         return {"preview": {"refusal": refusal}}
@@ -49,48 +49,50 @@ def _preview(visit: Visit, schedules: str, timezone: str) -> dict[str, object]:
 
 
 @pages.show("/schedule", "task.read")
-def preview(visit: Visit) -> Response:
+def preview(context: RequestContext) -> Response:
     asked = request.args.get("schedules", ""), request.args.get("timezone", "")
-    return render("schedule_preview", **_preview(visit, *asked))
+    return render("schedule_preview", **_preview(context, *asked))
 
 
 @pages.form("/tasks/new", "task.add")
-def add(visit: Visit) -> Response:
-    fields = blank_fields(visit.zone.key)
+def add(context: RequestContext) -> Response:
+    fields = blank_fields(context.zone.key)
     if script := request.args.get("script"):
-        fields |= fields_for_script(scripts_of(visit.actor, visit.site), parts_of(script))
+        fields |= fields_for_script(
+            scripts_of(context.actor, context.node_context), parts_of(script)
+        )
     form = Form(fields)
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             changes = _changes(form, {name: form[name] for name in fields})
-            task_id = add_task(visit.actor, new_task_id(), changes)
-            task = task_list.card_of(visit.actor, task_id)["handle"]
+            task_id = add_task(context.actor, new_task_id(), changes)
+            task = task_list.card_of(context.actor, task_id)["handle"]
             return done(_("The task is added."), url("tasks.read.one", task=task))
     return form.render(
-        "task_form", task=None, **_preview(visit, form["schedules"], form["timezone"])
+        "task_form", task=None, **_preview(context, form["schedules"], form["timezone"])
     )
 
 
 @pages.form("/task/<task>/edit", "task.edit")
-def edit(visit: Visit, task: str) -> Response:
-    head = history.revisions_of(visit.actor, task)[-1]
+def edit(context: RequestContext, task: str) -> Response:
+    head = history.revisions_of(context.actor, task)[-1]
     saved = {name: head.fields[name] for name in blank_fields("")}
-    form = Form(saved | {"timezone": saved["timezone"] or visit.zone.key})
+    form = Form(saved | {"timezone": saved["timezone"] or context.zone.key})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             form.require_no_edit_between()
-            if not edit_task(visit.actor, task, _changes(form, form.changed, head.revision)):
+            if not edit_task(context.actor, task, _changes(form, form.changed, head.revision)):
                 return done(_("Nothing was different."), url("tasks.read.one", task=task))
             return done(_("Saved."), url("tasks.read.one", task=task), _undo(task, head.revision))
     return form.render(
-        "task_form", task=task, **_preview(visit, form["schedules"], form["timezone"])
+        "task_form", task=task, **_preview(context, form["schedules"], form["timezone"])
     )
 
 
 @pages.act("/task/<task>/revisions/bring-back", "task.edit")
-def bring_back(visit: Visit, task: str) -> Response:
+def bring_back(context: RequestContext, task: str) -> Response:
     revision, after = number("revision") or 0, number("after") or 0
-    if not history.bring_back(visit.actor, task, revision, after):
+    if not history.bring_back(context.actor, task, revision, after):
         return done(_("Nothing was different."))
     return done(_("Revision {revision} is back.", revision=revision), undo=_undo(task, after))
 

@@ -14,7 +14,7 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import number, page_number
 from cronledger.web.console.common.language import _n
-from cronledger.web.console.common.request_context import Visit, done, go_to, render, url
+from cronledger.web.console.common.request_context import RequestContext, done, go_to, render, url
 
 _PAGE, _RUNS_CHARTED, _REVISIONS_SHOWN = 50, 30, 10
 
@@ -30,19 +30,20 @@ def _filter() -> Filter:
     )
 
 
-def _subscription_names(visit: Visit) -> dict[int, str]:
+def _subscription_names(context: RequestContext) -> dict[int, str]:
     return {
-        head["subscription_id"]: head["name"] or head["alias"] or "" for head in heads(visit.actor)
+        head["subscription_id"]: head["name"] or head["alias"] or ""
+        for head in heads(context.actor)
     }
 
 
 @pages.show("/tasks", "task.read")
-def listing(visit: Visit) -> Response:
+def listing(context: RequestContext) -> Response:
     wanted, page = _filter(), page_number()
-    cards, total = task_list.page_of_cards(visit.actor, wanted, _PAGE, (page - 1) * _PAGE)
+    cards, total = task_list.page_of_cards(context.actor, wanted, _PAGE, (page - 1) * _PAGE)
     if page > 1 and not cards:  # as after its last tasks were archived
         page = 1
-        cards, total = task_list.page_of_cards(visit.actor, wanted, _PAGE)
+        cards, total = task_list.page_of_cards(context.actor, wanted, _PAGE)
     return render(
         "tasks",
         cards=cards,
@@ -51,16 +52,16 @@ def listing(visit: Visit) -> Response:
         page_size=_PAGE,
         wanted=wanted,
         is_filtered=wanted != Filter(sort=wanted.sort),
-        subscriptions=_subscription_names(visit),
+        subscriptions=_subscription_names(context),
     )
 
 
 @pages.show("/task/<task>", "task.read")
-def one(visit: Visit, task: str) -> Response:
-    card, revisions = task_list.card_of(visit.actor, task), revisions_of(visit.actor, task)
+def one(context: RequestContext, task: str) -> Response:
+    card, revisions = task_list.card_of(context.actor, task), revisions_of(context.actor, task)
     changes = [{}, *map(differences, revisions, revisions[1:])]
     history = list(zip(revisions, changes, strict=True))[::-1]
-    recent = list(queue.list_runs(visit.actor, task, limit=_RUNS_CHARTED))
+    recent = list(queue.list_runs(context.actor, task, limit=_RUNS_CHARTED))
     return render(
         "task",
         card=card,
@@ -72,59 +73,59 @@ def one(visit: Visit, task: str) -> Response:
             for run in reversed(recent)
             if run["started_at_ms"] and run["finished_at_ms"]
         ],
-        subscriptions=_subscription_names(visit) if card["subscription"] else {},
+        subscriptions=_subscription_names(context) if card["subscription"] else {},
     )
 
 
-def _chosen(visit: Visit) -> Selection:
+def _chosen(context: RequestContext) -> Selection:
     """Those that were ticked, or all that the list's filter finds."""
     if "everything" in request.form:
-        return Selection(task_list.handles_matching(visit.actor, _filter()))
+        return Selection(task_list.handles_matching(context.actor, _filter()))
     return Selection(tuple(request.values.getlist("task")))
 
 
 @pages.act("/tasks/start", "task.start")
-def start(visit: Visit) -> Response:
-    started = queue.start_tasks(visit.actor, _chosen(visit), also_disabled=True)["runs"]
+def start(context: RequestContext) -> Response:
+    started = queue.start_tasks(context.actor, _chosen(context), also_disabled=True)["runs"]
     if len(started) == 1:
         return go_to(url("runs.one", run_id=started[0]["id"]))
     return done(_n("{count} task is queued.", "{count} tasks are queued.", len(started)))
 
 
 @pages.act("/tasks/stop", "task.stop")
-def stop(visit: Visit) -> Response:
-    count = len(queue.stop_tasks(visit.actor, _chosen(visit)))
+def stop(context: RequestContext) -> Response:
+    count = len(queue.stop_tasks(context.actor, _chosen(context)))
     return done(_n("{count} run is being stopped.", "{count} runs are being stopped.", count))
 
 
-def _change(visit: Visit, change: str, opposite: str) -> tuple[int, Undo | None]:
-    if not (selection := _chosen(visit)).names:
+def _change(context: RequestContext, change: str, opposite: str) -> tuple[int, Undo | None]:
+    if not (selection := _chosen(context)).names:
         raise Refusal("no_task_chosen")
-    changed = change_states(visit.actor, change, selection)["changed"]
-    handles = task_list.handles_of(visit.actor, selection, changed)
+    changed = change_states(context.actor, change, selection)["changed"]
+    handles = task_list.handles_of(context.actor, selection, changed)
     undo = Undo(url(f"tasks.read.{opposite}"), {"task": handles}) if changed else None
     return len(changed), undo
 
 
 @pages.act("/tasks/enable", "task.enable")
-def enable(visit: Visit) -> Response:
-    count, undo = _change(visit, "enable", "disable")
+def enable(context: RequestContext) -> Response:
+    count, undo = _change(context, "enable", "disable")
     return done(_n("{count} task enabled.", "{count} tasks enabled.", count), undo=undo)
 
 
 @pages.act("/tasks/disable", "task.disable")
-def disable(visit: Visit) -> Response:
-    count, undo = _change(visit, "disable", "enable")
+def disable(context: RequestContext) -> Response:
+    count, undo = _change(context, "disable", "enable")
     return done(_n("{count} task disabled.", "{count} tasks disabled.", count), undo=undo)
 
 
 @pages.act("/tasks/archive", "task.archive")
-def archive(visit: Visit) -> Response:
-    count, undo = _change(visit, "archive", "restore")
+def archive(context: RequestContext) -> Response:
+    count, undo = _change(context, "archive", "restore")
     return done(_n("{count} task archived.", "{count} tasks archived.", count), undo=undo)
 
 
 @pages.act("/tasks/restore", "task.restore")
-def restore(visit: Visit) -> Response:
-    count, undo = _change(visit, "restore", "archive")
+def restore(context: RequestContext) -> Response:
+    count, undo = _change(context, "restore", "archive")
     return done(_n("{count} task restored.", "{count} tasks restored.", count), undo=undo)
