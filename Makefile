@@ -17,8 +17,8 @@ console: .venv/product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/example/console.sh .demo
 
 test: .venv/tools
-	$(BIN)/python -m tests.server
-	$(BIN)/python -m tests.console.browser
+	$(BIN)/python -m tests.support.server
+	$(BIN)/python -m tests.support.browser
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --quiet
 
 lint: .venv/tools
@@ -29,20 +29,20 @@ lint: .venv/tools
 
 # Needs root, to mount file systems and to make network namespaces.
 faults: .venv/tools
-	$(BIN)/python -m tests.server
+	$(BIN)/python -m tests.support.server
 	$(BIN)/python -m tests.faults.tools
-	FAULTS=full $(BIN)/pytest --numprocesses auto --quiet -rP tests/faults tests/cli/test_serve.py
+	FAULTS=full $(BIN)/pytest --numprocesses auto --quiet -rP tests/faults tests/runtime/test_serve.py
 	$(BIN)/python -m tests.faults.mutate
 
 # Needs root, and micromamba or conda.
 deploy-check: .venv/tools
-	$(BIN)/python -m tests.server
+	$(BIN)/python -m tests.support.server
 	$(BIN)/python -m tests.deploy.tools
 	$(BIN)/pytest --numprocesses auto --quiet tests/deploy/check_*.py
 
 bench: .venv/tools
 	$(PIP) install --editable '.[bench]'
-	$(BIN)/python -m tests.server
+	$(BIN)/python -m tests.support.server
 	$(BIN)/python -m tests.bench
 
 # After a change to a migration, a command or a message.

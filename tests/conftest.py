@@ -7,9 +7,14 @@ from hypothesis import settings
 
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
-from tests.git_host import hosting
-from tests.server import HASTY, Server
-from tests.webhook import listening
+from tests.support.git_host import hosting
+from tests.support.server import HASTY, Server
+from tests.support.webhook import listening
+
+pytest_plugins = [
+    f"tests.support.fixtures.{name}"
+    for name in ("api", "commands", "console", "sql", "subscriptions")
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

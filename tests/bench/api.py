@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench.measure import measure
-from tests.panels import make_panel
+from tests.support.panels import make_panel
 
 TASKS, ENVS, CLIENTS = 700, 200, 16
 REQUESTS, CROWD_SECONDS = 100, 10

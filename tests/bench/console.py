@@ -10,8 +10,8 @@ from cronledger.web.console.common.pages import PAGES
 from tests.bench.api import COOKIE, ENVS, TASKS, bare_python_ms, listening, resident_mib, seconds
 from tests.bench.daily import RUNS, add_history
 from tests.bench.measure import measure
-from tests.git_host import Repository, script
-from tests.panels import make_panel
+from tests.support.git_host import Repository, script
+from tests.support.panels import make_panel
 
 REQUESTS, SCRIPTS, PASSWORD = 25, 300, "a password"
 LOG_BYTES = 10 * 2**20

@@ -3,7 +3,7 @@
 import random
 import sys
 
-from tests.panels import extras, make_panel
+from tests.support.panels import extras, make_panel
 
 # Four in five are typed, and one needs a shell.
 COMMANDS = (

@@ -11,7 +11,7 @@ from statistics import median
 
 from tests.bench.measure import measure
 from tests.bench.serving import serving
-from tests.panels import make_panel
+from tests.support.panels import make_panel
 
 TASKS, AT_ONCE = 300, 8
 FILES = {

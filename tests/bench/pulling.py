@@ -6,7 +6,7 @@ import time
 from statistics import median
 
 from tests.bench.measure import measure
-from tests.git_host import hosting, script
+from tests.support.git_host import hosting, script
 
 SIZES = (300, 3000)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench.measure import measure
-from tests.panels import make_panel
+from tests.support.panels import make_panel
 
 DUE = 10_000
 IDLE_SECONDS = 10

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import psycopg
 
 from tests.bench.measure import CRONLEDGER, measure
-from tests.server import Server
+from tests.support.server import Server
 
 
 class SqliteTargets:

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.cli.data_folder import make_data
-from tests.cli.driver import Driver
-from tests.cli.serving import wait_for
 from tests.deploy.tools import PREFIX, tool
 from tests.docs.generate import DOCS
+from tests.support.data_folder import make_data
+from tests.support.driver import Driver
+from tests.support.serving import wait_for
 
 pytestmark = pytest.mark.timeout(1800)
 STORAGE = Path(f"{PREFIX}-images")

@@ -17,12 +17,12 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
-from tests.cli.driver import PostgresDriver
-from tests.cli.serving import until, wait_for
 from tests.conftest import JOB_ROLES
 from tests.deploy.tools import free_port, running, tool
 from tests.docs.generate import DOCS
-from tests.server import HASTY, Server, find_binaries
+from tests.support.driver import PostgresDriver
+from tests.support.server import HASTY, Server, find_binaries
+from tests.support.serving import until, wait_for
 
 JOB, NODES = DOCS / "deploy/migration-job.yaml", DOCS / "deploy/nodes.yaml"
 PATH = f"{Path(sys.executable).parent}:{find_binaries()}:{os.environ['PATH']}"

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from tests.cli.serving import until
 from tests.deploy.tools import AS_NOBODY, free_port, running, tool
+from tests.support.serving import until
 
 
 @contextmanager

@@ -5,10 +5,10 @@ import shutil
 
 import requests
 
-from tests.api.clients import Listening
-from tests.cli.serving import wait_for
 from tests.deploy.tools import free_port, running, tool
 from tests.docs.generate import DOCS
+from tests.support.api_clients import Listening
+from tests.support.serving import wait_for
 
 
 def test_the_guides_settings_and_rules(cli, tmp_path, monkeypatch):

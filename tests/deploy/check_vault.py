@@ -5,9 +5,9 @@ import signal
 import time
 from contextlib import ExitStack, contextmanager
 
-from tests.cli.driver import Driver, PostgresDriver
-from tests.cli.serving import runs, status, until, wait_for
 from tests.deploy.tools import free_port
+from tests.support.driver import Driver, PostgresDriver
+from tests.support.serving import runs, status, until, wait_for
 
 PLACE = "vault://secret/cronledger"
 

@@ -3,11 +3,11 @@ import re
 import hvac
 import pytest
 
-from tests.cli.serving import wait_for
 from tests.deploy.tools import free_port, running, tool
 from tests.docs.generate import DOCS
-from tests.panels import make_panel
-from tests.postgres.conftest import cli  # noqa: F401
+from tests.support.driver import PostgresDriver
+from tests.support.panels import make_panel
+from tests.support.serving import wait_for
 
 
 class RealVault:
@@ -33,6 +33,13 @@ class RealVault:
             f"cronledger/{store}{key}"
             for key in engine.list_secrets(f"cronledger/{store}")["data"]["keys"]
         ]
+
+
+@pytest.fixture
+def cli(server, database, tmp_path):
+    driver = PostgresDriver(tmp_path, server, database)
+    driver.ok("init")
+    return driver
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_every_rule_is_documented():
 
 
 def test_every_rule_is_named_in_a_raw_sql_test():
-    tested = set(re.findall(r'"(\w+)"', text_of(ROOT / "tests" / "sql", "*.py")))
+    tested = set(re.findall(r'"(\w+)"', text_of(ROOT / "tests", "test_sql_*.py")))
     tested |= {f"{table}_append_only" for table in tested}
     assert rules() - tested == {"database_is_utf8"}  # which no migrated store can break
 

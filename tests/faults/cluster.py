@@ -7,9 +7,9 @@ import time
 from collections import Counter, namedtuple
 from pathlib import Path
 
-from tests.cli.driver import Driver, PostgresDriver
-from tests.cli.serving import add, wait_for
-from tests.server import HASTY, Server
+from tests.support.driver import Driver, PostgresDriver
+from tests.support.server import HASTY, Server
+from tests.support.serving import add, wait_for
 
 Run = namedtuple("Run", "id task state reason scheduled_at_ms started_at_ms passed_over node")
 Start = namedtuple("Start", "node run_id pid")

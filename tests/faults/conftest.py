@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.driver import Driver, PostgresDriver
 from tests.faults.stages import IS_FULL_LENGTH, Journey
+from tests.support.driver import Driver, PostgresDriver
 
 LONG_OR_AS_ROOT = """
     test_clock_steps.py test_freeing_space.py test_full_disk.py test_partition.py test_pauses.py

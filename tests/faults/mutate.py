@@ -10,9 +10,9 @@ from collections import defaultdict
 
 import pytest
 from _pytest.runner import runtestprotocol
+from tests.sql.database import Database
 
 from tests.rules import rules_of
-from tests.sql.database import Database
 
 UNBREAKABLE = {"database_is_utf8"}  # by a store that has been migrated
 

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from cronledger.store.base import Store
-from tests.panels import make_panel
+from tests.support.panels import make_panel
 
 IS_FULL_LENGTH = os.environ.get("FAULTS") == "full"
 STAGES = ("migrate", "publish", "apply", "set", "rotate")

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.cli.serving import EVERY_SECOND, wait_for
 from tests.faults.clock import DAY, HOUR, Clock
 from tests.faults.cluster import Cluster, lives, seconds_until
+from tests.support.serving import EVERY_SECOND, wait_for
 
 
 def daily_at(instant):

@@ -10,9 +10,9 @@ import pytest
 from cronledger.keys.home import Home
 from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.store.connect import connect
-from tests.cli.driver import Driver
-from tests.cli.pasts import add_old_log, add_old_runs, add_versions
-from tests.cli.serving import add
+from tests.support.driver import Driver
+from tests.support.pasts import add_old_log, add_old_runs, add_versions
+from tests.support.serving import add
 
 MIB = 2**20
 

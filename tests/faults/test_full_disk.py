@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from tests.cli.driver import Driver
 from tests.faults.stages import STAGES
+from tests.support.driver import Driver
 from tests.upgrade.fixtures import COPY, contents, restore
 
 

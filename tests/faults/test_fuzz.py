@@ -19,9 +19,9 @@ from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.config_file import config_lines
 from cronledger.model.shell.task_line import TaskLineError, format_task_line, parse_command
-from tests.cli.driver import Driver
 from tests.faults.stages import IS_FULL_LENGTH
-from tests.panels import example_panel
+from tests.support.driver import Driver
+from tests.support.panels import example_panel
 
 fuzz = settings(
     max_examples=5000 if IS_FULL_LENGTH else 150, suppress_health_check=list(HealthCheck)

@@ -5,11 +5,11 @@ import signal
 import time
 from itertools import pairwise
 
-from tests.cli.conftest import cli, fresh  # noqa: F401
-from tests.cli.serving import wait_for
 from tests.faults.stages import IS_FULL_LENGTH
-from tests.git_host import script
-from tests.pulls.looking import files_in, live_tasks, pull
+from tests.subscriptions.pull_results import files_in, live_tasks, pull
+from tests.support.fixtures.commands import cli, fresh  # noqa: F401
+from tests.support.git_host import script
+from tests.support.serving import wait_for
 
 KILLS = 60 if IS_FULL_LENGTH else 3
 SCRIPTS = 200

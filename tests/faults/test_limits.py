@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from tests.faults.stages import IS_FULL_LENGTH
-from tests.panels import edit, extras, make_panel
+from tests.support.panels import edit, extras, make_panel
 
 CAPPED = ["timeout", "60", "sh", "-c", 'ulimit -v 524288; exec "$@"', "sh"]
 KIB, OFF = 1024, {"status": 1}

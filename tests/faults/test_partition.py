@@ -8,9 +8,9 @@ from uuid import uuid4
 
 import pytest
 
-from tests.cli.serving import EVERY_SECOND, wait_for
 from tests.faults.cluster import Cluster, lives, seconds_until
-from tests.server import HASTY, Server
+from tests.support.server import HASTY, Server
+from tests.support.serving import EVERY_SECOND, wait_for
 
 NEAR, FAR = "10.77.0.1", "10.77.0.2"  # the server is on the near host
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.serving import EVERY_SECOND, add, wait_for
 from tests.faults.cluster import Cluster, lives, seconds_until
+from tests.support.serving import EVERY_SECOND, add, wait_for
 
 
 def signal_all(pids, number):

@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from tests.cli.driver import PostgresDriver
 from tests.faults.stages import Journey, killing_after
-from tests.server import Server
+from tests.support.driver import PostgresDriver
+from tests.support.server import Server
 
 pytestmark = pytest.mark.only("postgres")
 

@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.cli.serving import EVERY_SECOND, wait_for
 from tests.faults.cluster import Cluster
-from tests.server import HASTY, Server
+from tests.support.server import HASTY, Server
+from tests.support.serving import EVERY_SECOND, wait_for
 
 pytestmark = pytest.mark.timeout(150)
 

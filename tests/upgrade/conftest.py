@@ -2,7 +2,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.cli.driver import Driver, PostgresDriver
+from tests.support.driver import Driver, PostgresDriver
 from tests.upgrade.fixtures import restore
 
 

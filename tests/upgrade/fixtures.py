@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from cronledger.store.lock import locked_stream
-from tests.server import psql
+from tests.support.server import psql
 
 RELEASED = 19
 FIXTURES = Path(__file__).parent / "released" / f"{RELEASED:04}"

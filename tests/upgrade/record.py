@@ -14,10 +14,10 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.cli.driver import Driver, PostgresDriver
 from tests.conftest import JOB_ROLES
-from tests.panels import add_rows, extras, make_panel
-from tests.server import HASTY, Server, program
+from tests.support.driver import Driver, PostgresDriver
+from tests.support.panels import add_rows, extras, make_panel
+from tests.support.server import HASTY, Server, program
 
 ROWS = [
     {"name": "每日签到", "extra_schedules": extras("0 20 * * *"), "labels": '["daily"]'},

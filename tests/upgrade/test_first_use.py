@@ -11,7 +11,7 @@ import pytest
 from cronledger.model.resources import SQL
 from cronledger.store.connect import connect
 from cronledger.store.readiness import require_ready
-from tests.cli.driver import BOUND_BY_MODES
+from tests.support.driver import BOUND_BY_MODES
 from tests.upgrade.fixtures import COPY, RELEASED, contents, killed_upgrade, pending
 
 pytestmark = pytest.mark.only("sqlite")

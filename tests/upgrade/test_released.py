@@ -4,14 +4,14 @@ import json
 import signal
 
 import pytest
-
 from cronledger.model.refusal import Refusal
+
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
-from tests.cli.driver import PostgresDriver
 from tests.conftest import JOB_ROLES
-from tests.panels import edit
-from tests.server import HASTY, Server, psql
+from tests.support.driver import PostgresDriver
+from tests.support.panels import edit
+from tests.support.server import HASTY, Server, psql
 from tests.upgrade.fixtures import (
     FIXTURES,
     RELEASED,

@@ -25,6 +25,9 @@ _PAGE_MODULES = """
     scripts.hooks scripts.libraries settings subscriptions.edit subscriptions.pulls tasks.edit
     tasks.read upkeep
 """.split()
+for _module in _PAGE_MODULES:
+    import_module(f"{__package__}.{_module}")
+
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
     " img-src 'self'; connect-src 'self'; manifest-src 'self'; form-action 'self';"
@@ -63,8 +66,6 @@ def console_app(gateway: Gateway) -> Flask:
     app.jinja_env.globals |= {helper.__name__: helper for helper in _IN_TEMPLATES}
     app.jinja_env.globals |= {"show": display, "words": words}
     app.url_map.converters["number"] = _Number
-    for module in _PAGE_MODULES:
-        import_module(f"{__package__}.{module}")
     answer = PageGuard(gateway).answer
     for page in PAGES.values():
         app.add_url_rule(
