@@ -48,7 +48,7 @@ bench: .venv/tools
 # After a change to a migration, a command or a message.
 generated: .venv/tools
 	$(BIN)/cronledger db lock
-	$(BIN)/python -m tests.postgres.generate
+	$(BIN)/python -m tests.schema.postgres_files
 	$(BIN)/python -m tests.docs.generate
 
 clean:

@@ -10,7 +10,7 @@ import pytest
 from cronledger.store.postgres import CATALOG_FILE
 from tests.cli.driver import Driver, PostgresDriver
 from tests.conftest import JOB_ROLES
-from tests.postgres.generate import SCHEMA_FILE, catalog_text, dumped_by, schema_text
+from tests.schema.postgres_files import SCHEMA_FILE, catalog_text, dumped_by, schema_text
 from tests.server import HASTY, Server, program, psql
 
 ALL = ("--yes", "--accept-shell")
