@@ -1,0 +1,229 @@
+-- The policy: who may do which operation in which Project.
+-- Its rules are views, so that only a migration can change them.
+
+create view role_permissions (role, permission) as
+values
+    ('viewer',   'project.read'),
+    ('operator', 'project.read'), ('operator', 'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'),
+    ('admin',    'project.manage'), ('admin',  'secret.manage'),
+    ('owner',    'project.read'), ('owner',    'task.write'),
+    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+
+create view project_operations as
+select operation, permission, allowed_when_archived, scope
+from operations where permission not like 'store.%';
+
+create view policy_decisions as
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (table role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when (asked.scope = any (string_to_array(subject.scopes, ','))) is not true
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
+            when not exists (select from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
+    union all
+    -- The schema's owner needs to be no subject, and lends this to no token.
+    select place.project_id, session_user, operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.recover'
+    where pg_has_role(session_user, 'ql3_owner', 'member')
+      and coalesce(current_setting('ql3.token', true), '') = ''
+) as judged;
+comment on view policy_decisions is
+    'One row for each question that has an answer. With no row, authorization is unavailable.';
+
+create function policy_verdict(project_id text, operation text)
+returns table (outcome text, reason text, project_version integer, binding_version integer)
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    subject text := subject_for(operation);
+begin
+    perform refuse('token_is_alive') where subject is null;
+    return query
+    select
+        coalesce(decision.outcome, 'authorization_unavailable'),
+        coalesce(decision.reason, 'policy_unavailable'),
+        decision.project_version, decision.binding_version
+    from (select) as always
+    left join policy_decisions as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2
+       and decision.subject_id = subject;
+end $$;
+comment on function policy_verdict is 'What the policy says to the acting subject. Always one row.';
+
+create function allowed_fence(project_id text, operation text)
+returns table (project_version integer, binding_version integer)
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select project_version, binding_version
+    from policy_verdict(project_id, operation) where outcome = 'allowed';
+$$;
+comment on function allowed_fence is 'The versions under which the login is allowed, or no row.';
+
+create view readable_projects as
+select project_id from projects
+-- The schema's owner can read the tables anyway, but does not lend that to a gateway or a token.
+where pg_has_role(session_user, 'ql3_owner', 'member') and (select acting_subject()) = session_user
+   or project_id in (select project_id from allowed_operations('task.read'));
+
+create view known_scopes (scope) as
+values
+    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
+    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
+comment on view known_scopes is 'What an app or a run can be let at, by the panel''s names.';
+
+create function check_scopes(scopes text) returns void
+language sql set search_path = ql3, pg_temp as $$
+    select refuse('scopes_are_known')
+    from string_to_array(scopes, ',') as listed
+    where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
+$$;
+
+create function acting_subject() returns text
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+declare
+    -- The token itself, since a login can put what it likes in a setting.
+    token text := nullif(current_setting('ql3.token', true), '');
+begin
+    if token is not null then
+        return (select subject_id from live_tokens where token_digest = secret_digest(token));
+    end if;
+    if current_setting('role') = 'ql3_gateway'
+        or pg_has_role(session_user, 'ql3_gateway', 'member') and not exists (
+            select from unnest(array['ql3_admin', 'ql3_automation_manager', 'ql3_operator']) as job
+            where pg_has_role(session_user, job, 'member')
+        )
+    then
+        return null;
+    end if;
+    return session_user;
+end $$;
+comment on function acting_subject is
+    'The holder of the token that this transaction presented, or else the login. Null for a dead '
+    'token, and for a gateway with none.';
+
+create view scoped_subjects as
+select subject_id, project_id, scopes, revision from current_apps
+union all
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    value || case when value ~ 'crons|subscriptions' or (
+        select command ~ '^(task )?ql( |$)'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ) then ',ql' else '' end,
+    revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+comment on view scoped_subjects is 'They have scopes in place of a role, in one Project.';
+
+create function subject_for(operation text) returns text
+language sql stable set search_path = ql3, pg_temp as $$
+    select case
+        -- A node's login also answers requests, and then it is no node.
+        when current_setting('role') = 'ql3_gateway' or current_setting('ql3.token', true) <> ''
+            then acting_subject()
+        when $1 in (select operation from operations where permission = 'store.upkeep') and (
+            pg_has_role(session_user, 'ql3_runtime', 'member')
+            or pg_has_role(session_user, 'ql3_owner', 'member')
+        ) then 'cronledger/serve'
+        else acting_subject()
+    end;
+$$;
+comment on function subject_for is 'A node''s login need be no user, so its upkeep has a subject.';
+
+create function allowed_operations(only_this text default null)
+returns table (project_id text, operation text)
+language plpgsql stable security definer rows 5 set search_path = ql3, pg_temp as $$
+declare
+    subject text := acting_subject();
+begin
+    if only_this is null then
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.project_id is not null;
+    else
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.operation = only_this;
+    end if;
+end $$;
+comment on function allowed_operations is
+    'What the acting subject may do in each Project. Views ask this and not policy_decisions, which '
+    'takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
+
+create view token_projects with (security_barrier) as
+select
+    project_id, timezone, (table store_identity) as store_id,
+    case when may_list_envs then position end as position,
+    case when may_list_envs then secret_ref end as secret_ref,
+    (presented_digest(), project_id, position)
+        in (select token_digest, project_id, position from token_reads) as has_read_envs,
+    exists (table environments) or exists (table secret_history) as store_holds_secrets,
+    status, version
+from (
+    select project_id, bool_or(operation = 'env.list') as may_list_envs
+    from allowed_operations() group by project_id
+) as allowed
+join current_environments using (project_id)
+join project_timezones using (project_id)
+join projects using (project_id);
+comment on view token_projects is
+    'What a gateway needs to know of the Projects in which its token may do anything.';
+
+create view own_projects as
+select project_id from allowed_operations('role.read');
+comment on view own_projects is 'No app or run has any.';

@@ -1,0 +1,173 @@
+-- Users' passwords, second factors and console sessions.
+-- A session is a user's token. Whoever logs in shows the password to issue_token, and then calls
+-- present_token and open_session, in the same transaction.
+
+create table password_revisions (
+    subject_id    text    collate "C" not null,
+    revision      integer not null,
+    stretching    text    not null,
+    secret_digest bytea   not null,
+    audit_key     bigint  not null,
+    second_factor bytea,
+    constraint password_revisions_are_consecutive primary key (subject_id, revision),
+    constraint password_is_authorized unique (audit_key),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+);
+comment on table password_revisions is
+    'The caller stretches a password, and the result is the user''s secret.';
+comment on column password_revisions.stretching is 'The function, its costs and the salt.';
+comment on column password_revisions.second_factor is
+    'A TOTP key, encrypted under the stretched password.';
+
+create function password_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    perform refuse('password_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+        )
+    );
+    perform refuse('password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    perform refuse('password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
+    return new;
+end $$;
+
+create trigger guard before insert on password_revisions
+for each row execute function password_revisions_guard();
+
+create trigger append_only before update or delete or truncate on password_revisions
+execute function refuse_change();
+
+create table used_codes (
+    subject_id text   collate "C" not null,
+    step       bigint not null,
+    constraint code_is_used_once primary key (subject_id)
+);
+comment on table used_codes is 'The half-minute of each user''s last one-time code.';
+
+create function used_codes_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    -- One from a clock that was far ahead must not lock the user out.
+    perform refuse('code_is_used_once') from clock
+    where old.subject_id <> new.subject_id or old.step between new.step and now_ms / 30000 + 1;
+    return new;
+end $$;
+
+create trigger guard before update on used_codes
+for each row execute function used_codes_guard();
+
+create trigger kept before delete or truncate on used_codes
+execute function refuse_change('code_is_used_once');
+
+create table sessions (
+    token_digest bytea not null,
+    address      text  not null,
+    browser      text  not null,
+    constraint session_is_opened_once primary key (token_digest),
+    constraint session_is_a_users foreign key (token_digest) references tokens on delete cascade,
+    constraint session_texts_are_short
+        check (octet_length(address) <= 64 and octet_length(browser) <= 200)
+);
+comment on table sessions is 'Where a user''s token went, so that the user can tell them apart.';
+
+create function sessions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('session_is_a_users')
+    where not exists (
+        select from live_tokens where token_digest = new.token_digest and kind = 'user'
+    );
+    return new;
+end $$;
+
+create trigger guard before insert on sessions
+for each row execute function sessions_guard();
+
+create trigger never_changed before update on sessions
+execute function refuse_change('session_is_opened_once');
+
+create function revocations_end_sessions() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    delete from tokens where subject_id = new.subject_id;
+    return null;
+end $$;
+
+create trigger end_sessions after insert on role_bindings
+for each row when (new.state = 'revoked') execute function revocations_end_sessions();
+
+create function set_password(
+    event_id uuid, user_id text, stretching text, secret_digest bytea,
+    second_factor bytea default null
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(
+        event_id, case user_id when acting_subject() then 'user.own_password' else 'user.password' end,
+        null, user_id
+    );
+    insert into password_revisions
+    select
+        user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
+        stretching, secret_digest, audit_key, second_factor
+    from current_authority;
+    select * from audit_events where event_id = set_password.event_id;
+$$;
+
+create view current_passwords as
+select distinct on (subject_id) subject_id, stretching, second_factor
+from password_revisions order by subject_id, revision desc;
+
+create function password_stretching(login text) returns text
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select stretching from current_passwords where subject_id = login;
+$$;
+comment on function password_stretching is 'What it takes to turn a password into the secret.';
+
+create function has_passwords() returns boolean
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select exists (select from password_revisions);
+$$;
+
+create view own_password with (security_barrier) as
+select * from current_passwords where subject_id = (select acting_subject());
+
+create function open_session(address text, browser text, code_step bigint default null)
+returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    insert into sessions values (presented_digest(), address, browser);
+    select refuse('second_factor_is_shown') from own_password, clock
+    where second_factor is not null and abs(code_step - now_ms / 30000) <= 1 is not true;
+    insert into used_codes select acting_subject(), code_step where code_step is not null
+    on conflict (subject_id) do update set step = excluded.step;
+$$;
+comment on function open_session is
+    'The caller has checked the one-time code, and names the half-minute that it was for.';
+
+create view live_sessions with (security_barrier) as
+select subject_id, token_digest, address, browser, issued_at_ms, token.expires_at_ms
+from live_tokens as token
+join sessions using (token_digest)
+join tokens using (token_digest, subject_id)
+where subject_id = (select acting_subject());
+comment on view live_sessions is 'The acting user''s own.';
+
+create function end_session(token_digest bytea) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    delete from tokens where token_digest = $1 and subject_id = acting_subject();
+$$;

@@ -1,0 +1,311 @@
+-- Apps, and the tokens with which an app, a run or a user proves who it is.
+-- Only digests are kept. A transaction that has called present_token acts as the token's holder,
+-- and ql3_gateway can act in no other way. An app is the subject app/PROJECT/NAME, and a run is
+-- run/ID/TASK. No user's name has a slash.
+
+create table app_revisions (
+    project_id    text    collate "C" not null,
+    name          text    collate "C" not null,
+    revision      integer not null,
+    client_id     text    collate "C" not null,
+    secret_digest bytea,
+    scopes        text    not null,
+    audit_key     bigint  not null,
+    token_days    integer not null default 30,
+    constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint token_lifetime_in_range check (token_days >= 1 and token_days <= 3650),
+    -- One event allows one revision.
+    constraint app_is_authorized unique (audit_key),
+    constraint app_name_is_printable
+        check (name ~ '^[^\x01-\x1f\x7f-\x9f]+$' and octet_length(name) <= 128),
+    constraint client_id_is_well_formed check (client_id ~ '^[A-Za-z0-9_-]{1,128}$'),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+);
+comment on column app_revisions.secret_digest is 'Null once it is removed.';
+comment on column app_revisions.scopes is 'Joined by commas.';
+comment on column app_revisions.token_days is 'How long each of its tokens lives.';
+
+create function app_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and revises = 'app' and target = new.name
+    );
+    is_there boolean := (new.project_id, new.name) in (select project_id, name from current_apps);
+begin
+    perform refuse('app_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('app_is_authorized')
+    where allowed is null or exists (select from app_revisions where audit_key = new.audit_key);
+    perform refuse('app_name_is_unique') where allowed = 'app.add' and is_there;
+    perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
+    perform refuse('change_fits_its_operation')
+    where (allowed = 'app.remove') <> (new.secret_digest is null);
+    perform refuse('app_keeps_its_client_id') from current_apps
+    where project_id = new.project_id and name = new.name and client_id <> new.client_id;
+    -- A client id is unique in the whole store, which no Project's lock covers.
+    perform pg_advisory_xact_lock(x'716c3361'::integer);
+    perform refuse('client_id_is_unique') from current_apps
+    where client_id = new.client_id and (project_id, name) <> (new.project_id, new.name);
+    perform check_scopes(new.scopes);
+    return new;
+end $$;
+
+create trigger guard before insert on app_revisions
+for each row execute function app_revisions_guard();
+
+create trigger append_only before update or delete or truncate on app_revisions
+execute function refuse_change();
+
+create table tokens (
+    token_digest  bytea   not null,
+    subject_id    text    collate "C" not null,
+    revision      integer not null,
+    issued_at_ms  bigint  not null,
+    expires_at_ms bigint,
+    constraint token_is_unique primary key (token_digest),
+    constraint credential_digest_is_sha256 check (length(token_digest) = 32)
+);
+comment on table tokens is 'Deleting one revokes it.';
+comment on column tokens.revision is 'Of the holder''s secret: a new secret ends the token.';
+comment on column tokens.expires_at_ms is 'Null for a run''s, which ends with the run.';
+
+create function tokens_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('time_is_the_databases') from clock where new.issued_at_ms <> now_ms;
+    perform refuse('token_fits_its_holder')
+    where not exists (
+        select from token_holders
+        where subject_id = new.subject_id and revision = new.revision
+          and coalesce(new.expires_at_ms <= new.issued_at_ms + lifetime_ms, lifetime_ms is null)
+    );
+    return null;
+end $$;
+
+create trigger guard after insert on tokens
+for each row execute function tokens_guard();
+
+create trigger never_changed before update on tokens
+execute function refuse_change('token_is_never_changed');
+
+create table token_reads (
+    token_digest bytea   not null,
+    project_id   text    collate "C" not null,
+    position     integer not null,
+    audit_key    bigint  not null,
+    constraint token_read_is_unique primary key (token_digest, project_id),
+    constraint token_read_is_audited foreign key (token_digest) references tokens on delete cascade
+);
+comment on table token_reads is
+    'The newest version of the Envs that a token has been audited for reading.';
+
+create function token_reads_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('token_read_is_audited')
+    where not exists (
+        select from audit_events join tokens using (subject_id)
+        where audit_key = new.audit_key and token_digest = new.token_digest
+          and project_id = new.project_id and operation = 'env.read' and outcome = 'allowed'
+          and target = 'position ' || new.position
+    );
+    return new;
+end $$;
+
+create trigger guard before insert or update on token_reads
+for each row execute function token_reads_guard();
+
+create table login_failures (
+    kind         text   not null,
+    login        text   collate "C" not null,
+    address      text   collate "C" not null,
+    failed_at_ms bigint not null,
+    constraint address_length_in_range check (octet_length(address) <= 64)
+);
+comment on table login_failures is
+    'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
+alter table login_failures replica identity full;  -- for logical replication, as it has no key
+
+create index failures_of_login on login_failures (kind, login, address);
+
+create view current_apps as
+select 'app/' || project_id || '/' || name as subject_id, app.*
+from (
+    select distinct on (project_id, name) * from app_revisions
+    order by project_id, name, revision desc
+) as app
+where secret_digest is not null;
+
+create view run_subjects as
+select
+    'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, node_login,
+    lease_until_ms
+from runs join tasks using (task_key)
+where state = 'running' and finished_at_ms is null;
+
+create view running_subjects as
+select subject_id, project_id, run_id, node, node_login
+from run_subjects where lease_until_ms >= (table clock);
+
+create view token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+select
+    'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000::bigint
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000::bigint
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
+comment on view token_holders is
+    'Who may have a token now, and the revision of the secret that it stands on.';
+
+create view live_tokens as
+select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
+from tokens as token
+join token_holders as holder using (subject_id, revision)
+where token.expires_at_ms is null or token.expires_at_ms > (table clock);
+
+-- A minute's grace, unlike on SQLite: this transaction may have begun before a failure's.
+create view locked_logins as
+select kind, login, address
+from login_failures, clock where failed_at_ms >= now_ms - 600000 and failed_at_ms <= now_ms + 60000
+group by kind, login, address having count(*) >= 10;
+comment on view locked_logins is 'One address cannot lock a login for the others.';
+
+create function secret_digest(secret text) returns bytea
+stable parallel safe
+return sha256(convert_to(secret, 'UTF8'));
+
+create function put_app(
+    event_id uuid, project_id text, operation text,
+    name text, client_id text, secret_digest bytea, scopes text, token_days integer default null
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('app_is_authorized')
+    where $3 not in (select operation from operations where revises = 'app');
+    select record_decision(event_id, operation, project_id, name);
+    insert into app_revisions
+    select
+        $2, $4, (select count(*) + 1 from app_revisions where project_id = $2 and name = $4),
+        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key,
+        coalesce($8, app.token_days, 30)
+    from current_authority as authority
+    left join current_apps as app on app.project_id = $2 and app.name = $4;
+    select * from audit_events where event_id = put_app.event_id;
+$$;
+comment on function put_app is
+    'For app.add, app.reset and app.remove. What is null stays as it is, but the secret.';
+
+create function forget_dead_tokens() returns void
+language sql set search_path = ql3, pg_temp as $$
+    -- Not that of a run whose lease has lapsed, since its node may yet renew it.
+    delete from tokens where token_digest in (
+        select token_digest from tokens
+        where token_digest not in (select token_digest from live_tokens)
+          and subject_id not in (select subject_id from run_subjects)
+        for update skip locked
+    );
+$$;
+
+create function issue_token(
+    kind text, login text, secret text, token_digest bytea,
+    address text default '', expires_by_ms bigint default null
+) returns setof live_tokens
+language sql security definer set search_path = ql3, pg_temp as $$
+    -- One attempt at a time, or many at once would all pass the limit.
+    select pg_advisory_xact_lock(x'716c336c'::integer, hashtext(login));
+    select refuse('login_is_not_locked') from locked_logins
+    where kind = $1 and login = $2 and address = coalesce($5, '');
+    select forget_dead_tokens();
+    delete from login_failures where ctid = any (array(
+        select ctid from login_failures where failed_at_ms < (table clock) - 600000
+        for update skip locked
+    ));
+    insert into login_failures
+    select kind, login, coalesce($5, ''), now_ms from token_holders, clock
+    where kind = $1 and login = $2 and secret_digest is distinct from secret_digest($3);
+    insert into tokens
+    select $4, subject_id, revision, now_ms, least(now_ms + lifetime_ms, expires_by_ms)
+    from token_holders as holder, clock
+    where kind = $1 and login = $2 and secret_digest = secret_digest($3) and not exists (
+        select from tokens where token_digest = $4 and subject_id = holder.subject_id
+    );
+    select token.* from live_tokens as token join token_holders as holder using (kind, subject_id)
+    where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
+$$;
+comment on function issue_token is
+    'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from '
+    'a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To '
+    'ask again for a token that is alive writes nothing.';
+
+create function issue_run_token(run_id bigint, node text, token_digest bytea) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform forget_dead_tokens();
+    insert into tokens
+    select $3, subject_id, 1, now_ms, null
+    from running_subjects as run, clock
+    where run.run_id = $1 and run.node = $2 and node_login = session_user;
+    perform refuse('token_fits_its_holder') where not found;
+end $$;
+comment on function issue_run_token is 'For the node that has the run.';
+
+create function present_token(token text) returns live_tokens
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+declare
+    presented live_tokens;
+begin
+    select * into presented from live_tokens where token_digest = secret_digest(token);
+    perform refuse('token_is_alive') where not found;
+    perform set_config('ql3.token', token, true);
+    return presented;
+end $$;
+comment on function present_token is 'The rest of this transaction acts as the token''s holder.';
+
+create function presented_digest() returns bytea
+stable
+return secret_digest(current_setting('ql3.token', true));
+
+create function note_token_read(event_id uuid, project_id text, at_position integer)
+returns setof audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('token_is_alive')
+    where not exists (select from live_tokens where token_digest = presented_digest());
+    select from tokens where token_digest = presented_digest() for no key update;
+    select record_decision(event_id, 'env.read', project_id, 'position ' || $3)
+    where (presented_digest(), $2, $3)
+        not in (select token_digest, project_id, position from token_reads);
+    insert into token_reads
+    select presented_digest(), $2, $3, audit_key
+    from audit_events where event_id = $1 and outcome = 'allowed'
+    on conflict (token_digest, project_id)
+    do update set position = excluded.position, audit_key = excluded.audit_key;
+    select * from audit_events where event_id = $1;
+$$;
+comment on function note_token_read is
+    'Audits the presented token''s first reading of a version of the Envs.';
+
+create view app_overview with (security_barrier) as
+select
+    app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
+    revision, event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    (
+        select max(issued_at_ms) from tokens
+        where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision
+    ) as token_issued_at_ms
+from (
+    select distinct on (project_id, name) * from app_revisions
+    order by project_id, name, revision desc
+) as app
+join audit_events as event using (audit_key)
+where app.project_id = any (array(table readable_projects));
+comment on view app_overview is 'Every app that a Project has had, with no digest.';

@@ -1,0 +1,257 @@
+-- Secrets: their references, the kept secrets beside the Envs, and the destruction of old versions.
+-- The kept secrets are config.sh, the global hooks, the channels of notifications and the
+-- subscriptions' sources. Each has its own line of revisions.
+
+create table secret_revisions (
+    project_id text    collate "C" not null,
+    kind       text    collate "C" not null,
+    name       text    collate "C" not null,
+    revision   integer not null,
+    secret_ref text,
+    audit_key  bigint  not null,
+    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint secret_revision_has_its_own_secret unique (secret_ref),
+    constraint secret_name_is_known check (
+        kind in ('channel', 'source') or kind = 'hook' and name in (
+            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
+            'extra.sh'
+        )
+    ),
+    constraint channel_name_is_well_formed check (
+        kind <> 'channel' or name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'
+    )
+);
+comment on column secret_revisions.secret_ref is 'Null once it is removed.';
+
+create function secret_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    perform refuse('secret_revision_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    perform refuse('secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        project_of_secret_ref(new.secret_ref) is distinct from new.project_id
+        or new.secret_ref in (select secret_ref from environments)
+    );
+    return new;
+end $$;
+
+create trigger guard before insert on secret_revisions
+for each row execute function secret_revisions_guard();
+
+create trigger append_only before update or delete or truncate on secret_revisions
+execute function refuse_change();
+
+create table destroyed_secrets (
+    secret_ref text   not null,
+    project_id text   collate "C" not null,
+    audit_key  bigint not null,
+    constraint secret_is_destroyed_once primary key (secret_ref)
+);
+comment on table destroyed_secrets is
+    'Each one''s file is removed after the commit. The version keeps its place in environments.';
+
+create function destroyed_secrets_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    allowed   text := (
+        select operation from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    candidate prunable_secrets;
+begin
+    perform refuse('secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    perform refuse('destruction_is_authorized') where allowed is null;
+    select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
+    perform refuse('needed_secret_is_kept')
+    where candidate.project_id is distinct from new.project_id;
+    -- Whatever the clock says.
+    perform refuse('expiry_keeps_the_newest_versions')
+    where allowed = 'env.expire' and candidate.is_among_newest;
+    return new;
+end $$;
+
+create trigger guard before insert on destroyed_secrets
+for each row execute function destroyed_secrets_guard();
+
+create trigger append_only before update or delete or truncate on destroyed_secrets
+execute function refuse_change();
+
+create sequence secret_versions as integer;
+
+-- Each copy is a store of its own, so that a rehearsal shares no secret with the real one.
+create view store_identity as
+select coalesce((
+    select event_id from audit_events where operation = 'store.copy' and outcome = 'allowed'
+    order by audit_key limit 1
+), event_id) as store_id
+from audit_events order by audit_key limit 1;
+comment on view store_identity is 'Names the store''s default folder of secrets. A dump keeps it.';
+
+create function secret_ref(project_id text, name text, version integer) returns text
+stable parallel safe
+return 'qlsecret:v1:' || translate(
+    encode(convert_to(
+        '{"projectId":' || json_text(project_id) || ',"name":' || json_text(name)
+            || ',"version":' || version::text || '}',
+        'UTF8'
+    ), 'base64'),
+    E'+/=\n', '-_'
+);
+
+create function project_of_secret_ref(ref text) returns text
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    encoded text := translate(substr(ref, length('qlsecret:v1:') + 1), '-_', '+/');
+    target  record;
+begin
+    select * into target
+    from json_to_record(
+        convert_from(decode(encoded || repeat('=', -length(encoded) & 3), 'base64'), 'UTF8')::json
+    ) as ("projectId" text, name text, version integer);
+    if ref = secret_ref(target."projectId", target.name, target.version)
+        and target.name ~ '^[a-z0-9][a-z0-9._-]{0,62}$' and target.version >= 1 then
+        return target."projectId";
+    end if;
+    return null;
+exception when data_exception then
+    return null;
+end $$;
+comment on function project_of_secret_ref is
+    'Null unless the SecretRef is canonical, and pinned to a version.';
+
+create function next_secret_version() returns integer
+language sql security definer set search_path = ql3, pg_temp as $$
+    select nextval('secret_versions');
+$$;
+
+create view secret_history as
+select
+    project_id, kind, name, revision, secret_ref, operation,
+    subject_id as created_by, occurred_at_ms as created_at_ms
+from secret_revisions join audit_events using (audit_key, project_id);
+
+create view current_secrets as
+select * from secret_history as secret
+where secret_ref is not null and revision = (
+    select max(revision) from secret_revisions
+    where project_id = secret.project_id and kind = secret.kind and name = secret.name
+);
+
+create function begin_secret_change(event_id uuid, project_id text, operation text, target text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('secret_revision_is_authorized')
+    where operation not like 'hook.%'
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    select record_decision(event_id, operation, project_id, target);
+$$;
+comment on function begin_secret_change is
+    'Audits a change or a reading. Then put_secret, for each secret that changes.';
+
+create function put_secret(kind text, name text, secret_ref text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('secret_revision_is_authorized') where not exists (select from current_authority);
+    insert into secret_revisions
+    select
+        project_id, $1, $2,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = $1 and name = $2
+        ),
+        $3, audit_key
+    from current_authority as authority;
+$$;
+comment on function put_secret is 'A null reference removes it.';
+
+create function next_edited_version() returns integer
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('environment_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation) where revises <> 'file'
+    );
+    select next_secret_version();
+$$;
+comment on function next_edited_version is
+    'next_secret_version for a gateway, which must not use the numbers up without a token.';
+
+create view prunable_secrets as
+select
+    entry.project_id, entry.position, entry.secret_ref, successor.replaced_at_ms,
+    entry.position + 20 > (
+        select max(position) from environments where project_id = entry.project_id
+    ) as is_among_newest
+from environments as entry, lateral (
+    -- Each offset keeps the planner to lookups, also while a young table has no statistics.
+    select (
+        select occurred_at_ms from audit_events where audit_key = later.audit_key
+    ) as replaced_at_ms
+    from environments as later
+    where project_id = entry.project_id and position = entry.position + 1 offset 0
+) as successor
+where not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0)
+  and entry.position = (
+      select max(position + 0) from environments where secret_ref = entry.secret_ref
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref <> all (array(
+      select base.secret_ref
+      from env_plans as plan join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  ))
+  and entry.secret_ref <> all (array(
+      select secret_ref from runs where finished_at_ms is null and secret_ref is not null
+  ));
+comment on view prunable_secrets is
+    'The versions that may go, each at its last place in the line. One that nothing follows is the '
+    'newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.';
+
+create function destroy_secrets(
+    event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
+    select record_decision(event_id, operation, project_id, target);
+    insert into destroyed_secrets
+    select secret_ref, project_id, audit_key
+    from current_authority join prunable_secrets using (project_id)
+    where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)));
+    select * from audit_events where event_id = destroy_secrets.event_id;
+$$;
+comment on function destroy_secrets is
+    'For env.prune and env.expire. It passes over those that may no longer go.';
+
+create view any_secret as
+select true as is_kept where exists (table environments) or exists (table secret_revisions);
+
+create view own_secrets with (security_barrier) as
+select * from secret_history where project_id = any (array(table own_projects));
+
+create view living_secrets as
+select project_id, secret_ref from environments where secret_ref is not null
+union select project_id, secret_ref from secret_revisions where secret_ref is not null
+union select project_id, secret_ref from env_plans
+except select project_id, secret_ref from destroyed_secrets;
+
+create function version_of_secret_ref(secret_ref text) returns bigint
+stable parallel safe
+return (convert_from(decode(
+    rpad(translate(substr(secret_ref, 13), '-_', '+/'), (length(secret_ref) - 9) / 4 * 4, '='), 'base64'
+), 'UTF8')::jsonb ->> 'version')::bigint;

@@ -1,0 +1,113 @@
+-- A Project's settings. Each has a line of revisions, written in change sets. None is a secret.
+
+create table setting_revisions (
+    project_id text    collate "C" not null,
+    name       text    collate "C" not null,
+    revision   integer not null,
+    value      text,
+    audit_key  bigint  not null,
+    constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint setting_length_in_range check (octet_length(value) <= 1024)
+);
+comment on column setting_revisions.value is 'Null goes back to the default.';
+
+create index setting_revisions_of_batch on setting_revisions (audit_key);
+
+create function setting_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    its_kind text := (select kind from known_settings where name = new.name);
+begin
+    perform refuse('setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from setting_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    perform refuse('setting_is_known') where its_kind is null;
+    perform refuse('setting_fits_its_kind')
+    where new.value collate "C" !~ case its_kind
+        when 'timezone' then '^[A-Za-z0-9/_+-]+$'
+        when 'duration' then '^[1-9][0-9]{0,14}$'
+        when 'size' then '^[1-9][0-9]{3,14}$'
+        when 'words' then '^[A-Za-z0-9,]+$'
+        when 'minutes' then '^[0-5]?[0-9](,[0-5]?[0-9])*$'
+        when 'schedule' then '^[ -~]+$'
+        when 'switch' then '^(true|false)$'
+    end;
+    perform check_scopes(new.value) where its_kind = 'scopes';
+    return null;
+end $$;
+
+create trigger guard after insert on setting_revisions
+for each row execute function setting_revisions_guard();
+
+create trigger append_only before update or delete or truncate on setting_revisions
+execute function refuse_change();
+
+create view known_settings (name, kind, default_value, meaning) as
+values
+    ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
+    ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('log-limit', 'size', '10485760', 'For a run''s log, whose start and end are kept.'),
+    ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
+    ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
+    ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
+    ('default-schedule', 'schedule', null, 'For a pulled script that names none.'),
+    ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
+    ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
+    ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('pull-time-limit', 'duration', '600000', 'For a pull, with its hooks.'),
+    ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
+comment on view known_settings is 'A duration is in ms, a size in bytes; commas join a list.';
+
+create view current_settings as
+select
+    project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
+    own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning
+from projects as project
+cross join known_settings as known
+left join lateral (
+    select * from setting_revisions
+    where project_id = project.project_id and name = known.name order by revision desc limit 1
+) as own on true;
+comment on view current_settings is
+    'One row for each Project and setting, at revision 0 while it has never been set.';
+
+create function put_setting(name text, value text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    insert into setting_revisions
+    select project_id, $1, revision + 1, $2, audit_key
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
+$$;
+comment on function put_setting is
+    'In the open change set. A null value unsets, and what is so already is not written again.';
+
+create view setting_history with (security_barrier) as
+select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
+from setting_revisions join audit_events using (audit_key, project_id)
+where project_id = any (array(table readable_projects));
+
+create view project_timezones as
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers as task, lateral (
+        select timezone from trigger_revisions
+        where task_key = task.task_key and revision = 1 and timezone is not null
+        order by trigger_no limit 1
+    ) as first
+    where project_id = setting.project_id
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';
+comment on view project_timezones is
+    'The setting, else the zone that its first schedule began with, else the panel''s default.';
+
+create view own_settings with (security_barrier) as
+select * from current_settings where project_id = any (array(table own_projects));

@@ -1,0 +1,290 @@
+-- What a pull does to its subscription's tasks: which it adds, archives, restores or recognises.
+
+create table pull_changes (
+    audit_key bigint not null,
+    task_id   text   collate "C" not null,
+    change    text   not null,
+    script    text   collate "C" not null,
+    constraint pull_changes_a_task_once primary key (audit_key, task_id),
+    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
+);
+
+create function pull_changes_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    perform refuse('pull_change_fits_its_script') from added
+    where (change = 'archive') = exists (
+        select from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = added.script and last_pull_no = pull.pull_no
+        offset 0
+    ) or change <> 'add' and script is distinct from (
+        select script from task_scripts where project_id = pull.project_id and task_id = added.task_id
+    );
+    return null;
+end $$;
+
+create trigger guard after insert on pull_changes referencing new table as added
+execute function pull_changes_guard();
+
+create trigger append_only before update or delete or truncate on pull_changes
+execute function refuse_change();
+
+create function change_sets_carry_out_their_pull() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    pull pulls;
+begin
+    select * into pull from pulls where audit_key = new.audit_key;
+    if not found then
+        perform refuse('pull_is_carried_out') from open_batch
+        where operation = 'subscription.refresh';
+        return new;
+    end if;
+    perform refuse('pull_is_carried_out')
+    where new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task, lateral (
+            select * from pull_changes
+            where audit_key = task.audit_key and task_id = task.task_id offset 0
+        ) as planned
+        where task.audit_key = new.audit_key and case change
+            when 'add' then revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            else exists (
+                select from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = planned.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end
+    );
+    -- What is worth telling.
+    perform queue_notice(pull.project_id, 'pull_changed_tasks', format(
+        '%s: %s added, %s retired: %s', subscription_caption(pull.project_id, pull.subscription_id),
+        count(*) filter (where change <> 'archive'), count(*) filter (where change = 'archive'),
+        array_to_string(
+            (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
+        )
+    ))
+    from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    having count(*) > 0;
+    return new;
+end $$;
+
+create trigger of_a_pull before insert on change_sets
+for each row execute function change_sets_carry_out_their_pull();
+
+create view task_scripts as
+select
+    head.task_key, head.project_id, head.task_id, link.subscription_id,
+    link.script collate "C" as linked_script, archived,
+    archived and operation like 'subscription.%' as is_retired, kind,
+    regexp_replace(
+        case kind
+            when 'direct' then command
+            else coalesce(
+                substring(command from '^task\s+(?:-m \S+\s+)?["'']?([^\s"'';&|>]+)'), ''
+            )
+        end,
+        '^(/ql(/data)?/scripts|\.)/', ''
+    ) collate "C" as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    regexp_replace(
+        case kind when 'direct' then args_json else ' ' || command || ' ' end,
+        '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?', ' ', 'g'
+    ) collate "C" as words
+from tasks as head
+join task_states as task using (task_key, revision)
+join execution_revisions using (execution_key)
+join audit_events as event on event.audit_key = task.audit_key
+join task_subscriptions as link on link.task_key = head.task_key;
+comment on view task_scripts is
+    'The script that each task starts with, and whether it was a subscription that archived it.';
+
+create view changes_due as
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        coalesce(adds_tasks, (
+            select value = 'true' from current_settings
+            where project_id = head.project_id and name = 'pull-adds-tasks'
+        )) as adds,
+        coalesce(archives_tasks, (
+            select value = 'true' from current_settings
+            where project_id = head.project_id and name = 'pull-archives-tasks'
+        )) as archives
+    from open_pull join subscription_heads as head using (project_id, subscription_id)
+),
+task as materialized (
+    select
+        task.*, (task.subscription_id = pull.subscription_id) is true as is_ours,
+        (listed.last_pull_no = pull_no) is true as is_present,
+        (listed.last_pull_no = pull_no - 1) is true as has_just_gone,
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        starts_with(task.script, folder || '/') and (
+            kind = 'direct' or substr(task.script, length(folder) + 1) like '%.%'
+                and task.script !~ '[$*\\]'
+        ) as is_in_folder
+    from pull
+    join task_scripts as task using (project_id)
+    left join lateral (
+        select last_pull_no from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = task.script
+        offset 0
+    ) as listed on true
+),
+line as materialized (
+    select words from pull, task
+    where strpos(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+)
+select 'add' as change, script, task_id
+from pull join subscription_scripts using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null
+  -- One that the owner archived counts as there, so that it stays so.
+  and script not in (select script from task where is_ours or not is_retired)
+  and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select 1 from line where strpos(words, ' ' || script || ' ') > 0)
+union all
+select 'archive', script, task_id from pull, task
+where archives and not archived and not is_present and case
+    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+    else task.subscription_id is null and has_just_gone
+end
+union all
+select 'restore', script, task_id from pull, task
+where adds and is_ours and is_retired and is_present
+union all
+-- A task that was there before its subscription, as one of `ql repo` in the panel.
+select 'recognise', script, min(task_id) from task
+where is_present and subscription_id is null and not archived
+  and script not in (select script from task where is_ours)
+group by script;
+comment on view changes_due is
+    'What the open pull is to do. A task that is there keeps its name, schedule and all else.';
+
+create function add_pulled_tasks(pull open_pull) returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    newest current_environments;
+    zone   text := (select timezone from project_timezones where project_id = pull.project_id);
+begin
+    select * into newest from current_environments where project_id = pull.project_id;
+    with wanted as materialized (
+        select
+            nextval('execution_revisions_execution_key_seq') as execution_key, task_id, script,
+            concat(
+                '{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],',
+                '"beforeHook":null,"command":', json_text(script), ',"kind":"direct",',
+                '"logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}'
+            ) as spec_json
+        from pull_changes where audit_key = pull.audit_key and change = 'add' order by script
+    ),
+    executions as (
+        insert into execution_revisions (
+            execution_key, kind, command, args_json, mode, overlap, spec_json
+        )
+        select execution_key, 'direct', script, '[]', 'plain', 'skip', spec_json from wanted
+    )
+    insert into task_revisions
+    select
+        task_key, execution_key, pull.audit_key, 1, newest.recipe_key, true, pull.project_id,
+        task_id, name, '{}', revision_mutation_id(pull.mutation_id::text, task_key, 0),
+        task_digest(pull.project_id, task_id, name, true, '{}', spec_json, newest.recipe_json)
+    from (select nextval('task_revisions_task_key_seq') as task_key, * from wanted) as keyed,
+    lateral (
+        select name from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = keyed.script
+        offset 0
+    ) as listed;
+
+    insert into trigger_revisions
+    select
+        task_key, 1, 1, 1, true, 'cron', schedule, zone, 'skip', spec_json,
+        revision_mutation_id(pull.mutation_id::text, task_key, 1),
+        trigger_digest(pull.project_id, task_id, 1, 1, true, spec_json)
+    from pull_changes as due, lateral (
+        select task_key, schedule, concat(
+            '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
+            '"timezone":', json_text(zone), '}'
+        ) as spec_json
+        from subscription_scripts join tasks using (project_id, task_id)
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = due.script and task_id = due.task_id
+        offset 0
+    ) as listed
+    where audit_key = pull.audit_key and change = 'add';
+end $$;
+
+create function reconcile_pull(
+    attempt_id bigint, commit_id text, folder text, content_digest bytea,
+    scripts_json jsonb, files_json jsonb
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+declare
+    pull open_pull;
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        $2, $3, $4, jsonb_array_length(scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = $1 and state = 'running' and lease_until_ms >= now_ms;
+    perform refuse('pull_holds_its_lease') where not found;
+    select * into pull from open_pull;
+
+    insert into subscription_scripts
+    select
+        pull.project_id, pull.subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
+        pull.pull_no
+    from jsonb_array_elements(scripts_json)
+    on conflict (project_id, subscription_id, script) do update
+    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
+    from jsonb_array_elements(files_json)
+    on conflict do nothing;
+    perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
+    where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
+
+    insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
+    perform add_pulled_tasks(pull);
+    insert into subscription_tasks
+    select task_key, pull.subscription_id, script, pull.audit_key
+    from pull_changes as due, lateral (
+        select task_key from tasks join task_subscriptions using (task_key, project_id)
+        where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
+        offset 0
+    ) as task
+    where audit_key = pull.audit_key;
+    perform change_task_states(change, array_agg(task_key))
+    from pull_changes join tasks using (task_id)
+    where audit_key = pull.audit_key and project_id = pull.project_id
+      and change in ('archive', 'restore')
+    group by change;
+end $$;
+comment on function reconcile_pull is
+    'In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].';
+
+create view pull_change_history with (security_barrier) as
+select project_id, subscription_id, pull_no, task_id, change, script
+from pulls join pull_changes using (audit_key)
+where project_id = any ((select projects_to_pull())::text[]);

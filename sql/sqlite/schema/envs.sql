@@ -1,0 +1,102 @@
+-- A Project's environment: an append-only line of secrets, of which a run gets the newest.
+
+create table environments (
+    project_id text    not null,
+    position   integer not null,
+    secret_ref text,              -- null after a rollback to no environment
+    -- What a new task is given: where the panel's Envs began, or 1 until they are migrated.
+    recipe_key integer not null,
+    audit_key  integer not null,
+    constraint environment_is_appended_in_order primary key (project_id, position),
+    constraint environment_is_authorized foreign key (audit_key) references audit_events,
+    constraint environment_keeps_its_origin foreign key (recipe_key) references context_recipes
+) strict, without rowid;
+
+create index environments_by_secret on environments (secret_ref);
+
+create trigger environments_guard before insert on environments
+begin
+    select raise(abort, 'environment_is_appended_in_order')
+    from current_environments where project_id = new.project_id and position <> new.position - 1;
+    -- One event allows one entry.
+    select raise(abort, 'environment_is_authorized')
+    where exists (
+        select 1 from environments
+        where project_id = new.project_id and position = new.position - 1
+          and audit_key = new.audit_key
+    ) or not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
+    );
+    select raise(abort, 'environment_is_the_projects_secret')
+    from current_authority
+    where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and project_id = new.project_id
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
+    select raise(abort, 'only_a_rollback_goes_back')
+    from current_authority join environments using (project_id)
+    where operation <> 'env.rollback' and secret_ref = new.secret_ref;
+    select raise(abort, 'envs_are_migrated_once')
+    from current_authority join current_environments using (project_id)
+    where operation in ('env.keep', 'env.apply') and is_migrated;
+    select raise(abort, 'environment_keeps_its_origin')
+    from current_authority join current_environments as before using (project_id)
+    where new.recipe_key is not case
+        when operation in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when operation = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+end;
+
+create trigger environments_no_update before update on environments
+begin select raise(abort, 'environments_append_only'); end;
+
+create trigger environments_no_delete before delete on environments
+begin select raise(abort, 'environments_append_only'); end;
+
+create view current_environments as
+-- One row for each Project, at position 0 while its line is empty.
+select
+    project.project_id, coalesce(newest.position, 0) as position, newest.secret_ref,
+    recipe.recipe_key, recipe.recipe_json, recipe.secret_ref is not null as is_migrated
+from projects as project
+left join environments as newest
+    on newest.project_id = project.project_id
+   and newest.position
+       = (select max(position) from environments where project_id = project.project_id)
+join context_recipes as recipe on recipe.recipe_key = coalesce(newest.recipe_key, 1);
+
+create view begin_environment_change (event_id, subject_id, project_id, operation, target) as
+select null, null, null, null, null where false;
+
+create trigger begin_environment_change_body instead of insert on begin_environment_change
+begin
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+create view append_environment (after_position, secret_ref) as
+-- Compares and appends: the line must still end where the caller read it.
+select null, null where false;
+
+create trigger append_environment_body instead of insert on append_environment
+begin
+    insert into context_recipes (secret_ref, recipe_json)
+    select new.secret_ref, json_object('secretRef', new.secret_ref)
+    from current_authority where operation = 'env.keep';
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, new.after_position + 1, new.secret_ref,
+        iif(operation = 'env.keep', (select max(recipe_key) from context_recipes), recipe_key),
+        audit_key
+    from current_authority join current_environments using (project_id);
+    select raise(abort, 'environment_is_authorized') where changes() = 0;
+end;
+
+create view environment_history as
+select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
+from environments join audit_events using (audit_key, project_id);

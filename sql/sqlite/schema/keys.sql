@@ -1,0 +1,255 @@
+-- Secrets: their references, the kept secrets beside the Envs, and the destruction of old versions.
+-- The kept secrets are config.sh, the global hooks, the channels of notifications and the
+-- subscriptions' sources. Each has its own line of revisions.
+
+create table secret_envelopes (
+    -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
+    version    integer not null,
+    project_id text    not null,
+    secret_ref text    not null,
+    key_id     text    not null,
+    nonce      blob    not null,
+    ciphertext blob    not null,
+    audit_key  integer not null,
+    constraint secret_versions_are_consecutive primary key (version),
+    constraint secret_ref_is_unique unique (secret_ref),
+    constraint secret_is_authorized foreign key (audit_key) references audit_events,
+    -- SQLite cannot decode base64. An envelope opens only under the SecretRef that it was made for.
+    constraint envelope_is_well_formed check (
+        secret_ref glob 'qlsecret:v1:?*' and length(nonce) = 12 and length(ciphertext) > 16
+    )
+) strict;
+
+create trigger secret_envelopes_guard before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_versions_are_consecutive')
+    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    select raise(abort, 'secret_ref_is_unique')
+    where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
+    -- A plan brings its secret, and its steps bring none.
+    select raise(abort, 'secret_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and (operation = 'env.plan'
+               or revises in ('environment', 'hook', 'channel', 'source') and batch_kind is null)
+    );
+end;
+
+create trigger secret_envelopes_no_update before update on secret_envelopes
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+create trigger secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+create trigger secret_envelopes_stay_destroyed before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_ref_is_unique')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+end;
+
+create table secret_revisions (
+    project_id text    not null,
+    kind       text    not null,
+    name       text    not null,
+    revision   integer not null,
+    secret_ref text,              -- null once it is removed
+    audit_key  integer not null,
+    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint secret_name_is_known check (
+        kind in ('channel', 'source') or kind = 'hook' and name in (
+            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
+            'extra.sh'
+        )
+    ),
+    constraint channel_name_is_well_formed check (
+        kind <> 'channel' or name glob '[a-z0-9]*' and name not glob '*[^a-z0-9._-]*'
+        and length(cast(name as blob)) = length(name) and length(name) <= 63
+    )
+) strict, without rowid;
+
+create trigger secret_revisions_guard before insert on secret_revisions
+begin
+    select raise(abort, 'secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        not exists (
+            select 1 from secret_envelopes
+            where secret_ref = new.secret_ref and audit_key = new.audit_key
+        ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
+    );
+end;
+
+create trigger secret_revisions_no_update before update on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+create trigger secret_revisions_no_delete before delete on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+create table destroyed_secrets (
+    -- A row here takes the envelope away. The version keeps its place in `environments`.
+    secret_ref text    not null,
+    project_id text    not null,
+    audit_key  integer not null,
+    constraint secret_is_destroyed_once primary key (secret_ref)
+) strict, without rowid;
+
+create trigger destroyed_secrets_guard before insert on destroyed_secrets
+begin
+    select raise(abort, 'secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    select raise(abort, 'destruction_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    select raise(abort, 'needed_secret_is_kept')
+    where not exists (
+        select 1 from prunable_secrets
+        where secret_ref = new.secret_ref and project_id = new.project_id
+    );
+    -- Whatever the clock says.
+    select raise(abort, 'expiry_keeps_the_newest_versions')
+    from current_authority cross join prunable_secrets
+    where operation = 'env.expire' and secret_ref = new.secret_ref and is_among_newest;
+end;
+
+create trigger destroyed_secrets_take_envelope after insert on destroyed_secrets
+begin
+    delete from secret_envelopes where secret_ref = new.secret_ref;
+end;
+
+create trigger destroyed_secrets_no_update before update on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+
+create trigger destroyed_secrets_no_delete before delete on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+
+create view keep_envelope (version, secret_ref, key_id, nonce, ciphertext) as
+select null, null, null, null, null where false;
+
+create trigger keep_envelope_body instead of insert on keep_envelope
+begin
+    insert into secret_envelopes values (
+        new.version, (select project_id from current_authority), new.secret_ref,
+        new.key_id, new.nonce, new.ciphertext, (select audit_key from current_authority)
+    );
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+create view secret_history as
+select
+    project_id, kind, name, revision, secret_ref, operation,
+    subject_id as created_by, occurred_at_ms as created_at_ms
+from secret_revisions join audit_events using (audit_key, project_id);
+
+create view current_secrets as
+select * from secret_history as secret
+where secret_ref is not null and revision = (
+    select max(revision) from secret_revisions
+    where project_id = secret.project_id and kind = secret.kind and name = secret.name
+);
+
+create view begin_secret_change (event_id, subject_id, project_id, operation, target) as
+-- Audits a change or a reading. Then keep_envelope and put_secret, for each secret that changes.
+select null, null, null, null, null where false;
+
+create trigger begin_secret_change_body instead of insert on begin_secret_change
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where new.operation not glob 'hook.*'
+      and new.operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+create view put_secret (kind, name, secret_ref) as
+-- A null reference removes it.
+select null, null, null where false;
+
+create trigger put_secret_body instead of insert on put_secret
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (select 1 from current_authority);
+    insert into secret_revisions
+    select
+        project_id, new.kind, new.name,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = new.kind and name = new.name
+        ),
+        new.secret_ref, audit_key
+    from current_authority as authority;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+create view prunable_secrets as
+-- The versions that may go, each at its last place in the line. One that nothing follows is the
+-- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
+select
+    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
+    not exists (
+        select 1 from environments
+        where project_id = entry.project_id and position = entry.position + 20
+    ) as is_among_newest
+from environments as entry
+cross join environments as successor
+    on successor.project_id = entry.project_id and successor.position = entry.position + 1
+cross join audit_events as event on event.audit_key = successor.audit_key
+where entry.secret_ref is not null
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (
+      select 1 from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref and project_id = entry.project_id
+        and position > entry.position
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref not in (
+      select base.secret_ref
+      from env_plans as plan cross join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  )
+  and entry.secret_ref not in (
+      select secret_ref from runs indexed by live_runs
+      where finished_at_ms is null and secret_ref is not null
+  )
+  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
+  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
+
+create view destroy_secrets (
+    event_id, subject_id, project_id, operation, target, secret_refs_json
+) as
+-- For env.prune and env.expire. It passes over those that may no longer go.
+select null, null, null, null, null, null where false;
+
+create trigger destroy_secrets_body instead of insert on destroy_secrets
+begin
+    select raise(abort, 'destruction_is_authorized')
+    where new.operation not in ('env.prune', 'env.expire');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+    insert into destroyed_secrets
+    select secret_ref, new.project_id, audit_key
+    from current_authority cross join prunable_secrets as secret
+    where secret_ref in (select value from json_each(new.secret_refs_json))
+      and +secret.project_id = new.project_id;
+end;

@@ -1,0 +1,91 @@
+-- Deleting old runs, on request or when they expire, a few at a time.
+
+create view expire_runs (project_id, age_ms) as
+-- Deletes the runs that ended longer ago than this, in one Project or, with null, in all.
+select null, null where false;
+
+create trigger expire_runs_body instead of insert on expire_runs
+begin
+    delete from runs
+    where run_id in (
+        select run_id from ended_runs
+        where finished_at_ms <= (select now_ms - new.age_ms from clock) and is_settled
+          and (new.project_id is null or project_id = new.project_id)
+    );
+end;
+
+create view prune_runs (event_id, subject_id, project_id, age_ms) as
+select null, null, null, null where false;
+
+create trigger prune_runs_body instead of insert on prune_runs
+begin
+    insert into record_decision
+    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+    insert into expire_runs select project_id, new.age_ms from current_authority;
+end;
+
+create view ended_runs as
+-- A run is not settled while its trigger's cursor is behind it, as after a clock was put back.
+select
+    run_id, finished_at_ms,
+    (select project_id from tasks where task_key = run.task_key) as project_id,
+    cause <> 'schedule' or not exists (
+        select 1 from triggers
+        where task_key = run.task_key and trigger_no = run.trigger_no
+          and cursor_ms < run.scheduled_at_ms
+    ) as is_settled,
+    (
+        select run_id from runs indexed by runs_of_task
+        where task_key = run.task_key and run_id > run.run_id order by run_id limit 1 offset 19
+    ) is null as is_among_newest
+from runs as run
+where finished_at_ms is not null;
+
+create view expire_listed_runs (run_ids_json) as
+-- One step of a scheduler's retention, which leaves each task its newest 20 runs.
+select null where false;
+
+create trigger expire_listed_runs_body instead of insert on expire_listed_runs
+begin
+    delete from runs
+    where run_id in (
+        select run_id from json_each(new.run_ids_json) cross join ended_runs on run_id = value
+        where is_settled and not is_among_newest
+    );
+end;
+
+create view begin_pruning (event_id, subject_id, project_id) as
+-- prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.
+select null, null, null where false;
+
+create trigger begin_pruning_body instead of insert on begin_pruning
+begin
+    insert into record_decision
+    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+end;
+
+create view prune_listed_runs (event_id, subject_id, run_ids_json) as
+-- Those of the event's Project that had ended by its time, while the policy still allows it.
+select null, null, null where false;
+
+create trigger prune_listed_runs_body instead of insert on prune_listed_runs
+begin
+    select raise(abort, 'pruning_is_authorized')
+    where not exists (
+        select 1 from audit_events as event
+        where event_id = new.event_id and subject_id = new.subject_id
+          and operation = 'run.prune' and outcome = 'allowed' and exists (
+              select 1 from policy_decisions
+              where project_id = event.project_id and subject_id = new.subject_id
+                and operation = 'run.prune' and outcome = 'allowed'
+          )
+    );
+    delete from runs
+    where run_id in (
+        select run_id
+        from audit_events as event
+        cross join json_each(new.run_ids_json) cross join ended_runs as run on run_id = value
+        where event_id = new.event_id and run.project_id = event.project_id
+          and finished_at_ms <= occurred_at_ms and is_settled
+    );
+end;

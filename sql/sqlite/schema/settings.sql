@@ -1,0 +1,127 @@
+-- A Project's settings. Each has a line of revisions, written in change sets. None is a secret.
+
+create table setting_revisions (
+    project_id text    not null,
+    name       text    not null,
+    revision   integer not null,
+    value      text,              -- null goes back to the default
+    audit_key  integer not null,
+    constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint setting_length_in_range check (length(cast(value as blob)) <= 1024)
+) strict, without rowid;
+
+create index setting_revisions_of_batch on setting_revisions (audit_key);
+
+create trigger setting_revisions_guard before insert on setting_revisions
+begin
+    select raise(abort, 'setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from setting_revisions
+        where project_id = new.project_id and name = new.name
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(abort, 'setting_fits_its_kind')
+    from known_settings
+    where name = new.name and (length(cast(new.value as blob)) <> length(new.value) or not case kind
+        when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
+        when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) <= 15
+        when 'size' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) between 4 and 15
+        when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
+        when 'minutes' then new.value not glob '*[^0-9,]*' and instr(',' || new.value || ',', ',,') = 0
+            and new.value not glob '*[6-9][0-9]*' and new.value not glob '*[0-9][0-9][0-9]*'
+        when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''
+        when 'switch' then new.value in ('true', 'false')
+        else true
+    end);
+    insert into check_scopes
+    select new.value from known_settings where name = new.name and kind = 'scopes';
+end;
+
+create trigger setting_revisions_no_update before update on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+
+create trigger setting_revisions_no_delete before delete on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+
+create view known_settings (name, kind, default_value, meaning) as
+-- A duration is in ms, a size in bytes; commas join a list.
+values
+    ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
+    ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('log-limit', 'size', '10485760', 'For a run''s log, whose start and end are kept.'),
+    ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
+    ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
+    ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
+    ('default-schedule', 'schedule', null, 'For a pulled script that names none.'),
+    ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
+    ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
+    ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('pull-time-limit', 'duration', '600000', 'For a pull, with its hooks.'),
+    ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
+
+create view current_settings as
+-- One row for each Project and setting, at revision 0 while it has never been set.
+select
+    project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
+    own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning
+from projects as project
+cross join known_settings as known
+left join setting_revisions as own
+    on own.project_id = project.project_id and own.name = known.name and own.revision = (
+        select max(revision) from setting_revisions as line
+        where project_id = project.project_id and name = known.name
+          and (select sealed from batches where audit_key = line.audit_key)
+    );
+
+create view put_setting (name, value) as
+-- In the open change set. A null value unsets, and what is so already is not written again.
+select null, null where false;
+
+create trigger put_setting_body instead of insert on put_setting
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    -- Not by current_settings, which does not show what this batch has written.
+    select raise(ignore)
+    from open_batch as batch
+    where new.value is (
+        select value from setting_revisions as line
+        where project_id = batch.project_id and name = new.name and (
+            audit_key = batch.audit_key
+            or (select sealed from batches where audit_key = line.audit_key)
+        )
+        order by revision desc limit 1
+    );
+    insert into setting_revisions
+    select
+        project_id, new.name,
+        (
+            select count(*) + 1 from setting_revisions
+            where project_id = batch.project_id and name = new.name
+        ),
+        new.value, audit_key
+    from open_batch as batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+create view setting_history as
+select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
+from setting_revisions as setting join audit_events using (audit_key, project_id)
+where (select sealed from batches where audit_key = setting.audit_key);
+
+create view project_timezones as
+-- The setting, else the zone that its first schedule began with, else that of the panel's image.
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers cross join trigger_revisions using (task_key)
+    where project_id = setting.project_id and revision = 1 and timezone is not null
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';

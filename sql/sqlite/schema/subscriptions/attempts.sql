@@ -1,0 +1,192 @@
+-- Pulling subscriptions. An attempt is the right to pull one, for a while. One that finds something
+-- new adds a row to the ledger of pulls, in the change set that adds and retires its tasks.
+--
+--   begin_pull                    on its own, so that nobody else pulls that subscription
+--   begin_change_set, plan_pull   decides what becomes of each task, in pull_changes
+--   copy tasks_to_add and tasks_to_change, adding the ids and digests
+--   seal_change_set               refuses unless all of that was done, and nothing else
+--   finish_pull                   on its own, once the files are in place
+
+create table pull_attempts (
+    attempt_id      integer constraint attempt_id_is_unique primary key autoincrement,
+    project_id      text    not null,
+    subscription_id integer not null,
+    state           text    not null,
+    node            text,
+    lease_until_ms  integer,
+    stop_requested  integer not null default false,
+    started_at_ms   integer,
+    finished_at_ms  integer,
+    commit_id       text,     -- the one that it installed, or that waits
+    pull_no         integer,  -- whose files were in place when it ended
+    error           text,
+    constraint attempt_fields_match_state check (
+        case
+            when state = 'queued' then coalesce(node, started_at_ms, finished_at_ms) is null
+            when state = 'running' then finished_at_ms is null and lease_until_ms is not null
+            else state in ('pulled', 'unchanged', 'waiting', 'failed', 'cancelled')
+                and finished_at_ms is not null and (error is not null) = (state = 'failed')
+        end
+    ),
+    -- A code, so that no URL can be kept here.
+    constraint attempt_error_is_a_code
+        check (error not glob '*[^a-z_]*' and length(cast(error as blob)) <= 60)
+) strict;
+
+create index attempts_of_subscription on pull_attempts (project_id, subscription_id);
+
+create trigger pull_attempts_guard before insert on pull_attempts
+begin
+    select raise(abort, 'attempt_id_is_unique')
+    from pull_attempts where attempt_id = new.attempt_id;
+    select raise(abort, 'attempt_has_a_subscription')
+    where not exists (
+        select 1 from subscription_heads join projects using (project_id)
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and status = 'active'
+    );
+    select raise(abort, 'pull_runs_alone') from pull_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and state = new.state and finished_at_ms is null;
+end;
+
+create trigger pull_attempts_update_guard before update on pull_attempts
+begin
+    select raise(abort, 'finished_attempt_is_final')
+    where old.finished_at_ms is not null or new.state in ('queued', 'running')
+      and (new.project_id, new.subscription_id, new.state)
+          <> (old.project_id, old.subscription_id, old.state);
+end;
+
+create trigger pull_attempts_tell before update of state on pull_attempts
+when new.state in ('failed', 'waiting') and not exists (
+    select 1 from last_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and state = new.state and commit_id is new.commit_id
+)
+begin
+    insert into queue_notice
+    select
+        project_id, 'pull_' || new.state,
+        caption || ': ' || coalesce(new.error, substr(new.commit_id, 1, 12))
+    from subscription_captions
+    where project_id = new.project_id and subscription_id = new.subscription_id;
+end;
+
+create view last_attempts as
+-- Of each subscription, the newest that came to an end of its own.
+select * from pull_attempts as attempt
+where attempt_id = (
+    select max(attempt_id) from pull_attempts
+    where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+      and finished_at_ms is not null and state <> 'cancelled'
+);
+
+create view request_pulls (event_id, subject_id, project_id, operation, target, ids_json) as
+-- subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.
+select null, null, null, null, null, null where false;
+
+create trigger request_pulls_body instead of insert on request_pulls
+begin
+    select raise(abort, 'change_fits_its_operation')
+    where new.operation not in ('subscription.start', 'subscription.stop');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+    insert into pull_attempts (project_id, subscription_id, state)
+    select project_id, subscription_id, 'queued'
+    from current_authority as authority join subscription_heads using (project_id)
+    where authority.operation = 'subscription.start'
+      and subscription_id in (select value from json_each(new.ids_json))
+      and (project_id, subscription_id)
+          not in (select project_id, subscription_id from pull_attempts where state = 'queued');
+    update pull_attempts
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null)
+    where finished_at_ms is null and subscription_id in (select value from json_each(new.ids_json))
+      and project_id
+          = (select project_id from current_authority where operation = 'subscription.stop');
+end;
+
+create view begin_pull (project_id, subscription_id, node, after_attempt_id) as
+-- With after_attempt_id, it does nothing if another node has begun one since.
+select null, null, null, null where false;
+
+create trigger begin_pull_body instead of insert on begin_pull
+when not exists (
+    select 1 from pull_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and started_at_ms is not null and attempt_id > new.after_attempt_id
+)
+begin
+    update pull_attempts set state = 'failed', error = 'pull_was_cut_off', finished_at_ms = now_ms
+    from clock
+    where state = 'running' and now_ms not between started_at_ms and lease_until_ms
+      and project_id = new.project_id and subscription_id = new.subscription_id;
+    insert into pull_attempts (
+        project_id, subscription_id, state, node, started_at_ms, lease_until_ms
+    )
+    select
+        new.project_id, new.subscription_id, 'running', new.node, now_ms, now_ms + 60000 + (
+            select cast(value as integer) from current_settings
+            where project_id = new.project_id and name = 'pull-time-limit'
+        )
+    from clock;
+    -- This one answers any request, and the newest fifty are kept.
+    delete from pull_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id and (
+        state = 'queued' or attempt_id not in (
+            select attempt_id from pull_attempts
+            where project_id = new.project_id and subscription_id = new.subscription_id
+            order by attempt_id desc limit 50
+        )
+    );
+end;
+
+create view finish_pull (node, state, commit_id, error) as
+-- A node has one attempt. Whoever finds the node dead may end it too.
+select null, null, null, null where false;
+
+create trigger finish_pull_body instead of insert on finish_pull
+begin
+    update pull_attempts
+    set state = new.state, commit_id = new.commit_id, error = new.error,
+        finished_at_ms = (select now_ms from clock),
+        pull_no = (
+            select pull_no from last_pulls
+            where project_id = pull_attempts.project_id
+              and subscription_id = pull_attempts.subscription_id
+              and new.state in ('pulled', 'unchanged', 'waiting')
+        )
+    where node = new.node and state = 'running';
+end;
+
+create view attempt_history as
+select * from pull_attempts;
+
+create view pull_schedules as
+-- What a node needs to tell when each is due. An attempt that was cut off is made again, once.
+select
+    head.project_id, head.subscription_id,
+    iif(is_pulled and enabled, schedule, null) as schedule,
+    (select timezone from project_timezones where project_id = head.project_id) as timezone,
+    coalesce(newest.attempt_id, 0) as attempt_id,
+    coalesce(newest.started_at_ms, head.created_at_ms) as since_ms,
+    iif(newest.state = 'running', newest.lease_until_ms, null) as lease_until_ms,
+    exists (
+        select 1 from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and state = 'queued'
+    ) or is_pulled and enabled and newest.error is 'pull_was_cut_off' and (
+        select error from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and attempt_id < newest.attempt_id
+        order by attempt_id desc limit 1
+    ) is not 'pull_was_cut_off' as is_wanted,
+    (select secret_ref from current_environments where project_id = head.project_id) as envs_ref
+from subscription_heads as head
+left join pull_attempts as newest on newest.attempt_id = (
+    select max(attempt_id) from pull_attempts
+    where project_id = head.project_id and subscription_id = head.subscription_id
+      and started_at_ms is not null
+)
+where head.project_id in (select project_id from projects where status = 'active');

@@ -1,0 +1,222 @@
+-- What a pull does to its subscription's tasks: which it adds, archives, restores or recognises.
+
+create table pull_changes (
+    audit_key integer not null,
+    task_id   text    not null,
+    change    text    not null,
+    script    text    not null,
+    constraint pull_changes_a_task_once primary key (audit_key, task_id),
+    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
+) strict, without rowid;
+
+create trigger pull_changes_guard before insert on pull_changes
+begin
+    select raise(abort, 'pull_changes_a_task_once')
+    from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
+    where (new.change = 'archive') = exists (
+        select 1 from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = new.script and last_pull_no = pull.pull_no
+    ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+        select script from task_scripts where project_id = pull.project_id and task_id = new.task_id
+    );
+end;
+
+create trigger pull_changes_no_update before update on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+create trigger pull_changes_no_delete before delete on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+create trigger change_sets_carry_out_their_pull before insert on change_sets
+when exists (select 1 from open_pull)
+  or exists (select 1 from open_batch where operation = 'subscription.refresh')
+begin
+    select raise(abort, 'pull_is_carried_out')
+    where not exists (select 1 from open_pull) or new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task cross join pull_changes using (audit_key, task_id)
+        where audit_key = new.audit_key and case change
+            when 'add' then revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            else exists (
+                select 1 from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = pull_changes.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+            )
+        end
+    );
+end;
+
+create view task_words as
+-- Each task's line as words between spaces, with paths from the scripts folder.
+select *, replace(replace(replace(
+    ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
+) as words
+from (
+    select
+        head.task_key, head.project_id, head.task_id, link.subscription_id,
+        link.script as linked_script, archived, kind, args_json,
+        archived and operation glob 'subscription.*' as is_retired,
+        iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
+            replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
+            '&', ' '), '|', ' '), '>', ' '
+        )) as spaced
+    from tasks as head
+    cross join task_states as task using (task_key, revision)
+    cross join execution_revisions using (execution_key)
+    cross join audit_events as event on event.audit_key = task.audit_key
+    cross join task_subscriptions as link on link.task_key = head.task_key
+);
+
+create view task_scripts as
+-- The script that each task starts with, and whether it was a subscription that archived it.
+select
+    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
+    case
+        when kind = 'direct' then substr(words, 2, length(words) - 2)
+        -- What follows `task` and its -m, in a line that is kept whole.
+        when words glob ' task *' then substr(rest, 1, instr(rest, ' ') - 1)
+        else ''
+    end as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    iif(kind = 'direct', replace(replace(replace(
+        args_json, '"/ql/data/scripts/', ' '), '"/ql/scripts/', ' '), '"', ' '
+    ), words) as words
+from (
+    select *, ltrim(
+        substr(words, iif(words glob ' task -m *', 10 + instr(substr(words, 10), ' '), 7))
+    ) as rest
+    from task_words
+);
+
+create view changes_due as
+-- What the open pull is to do. A task that is there keeps its name, schedule and all else.
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        coalesce(adds_tasks, (
+            select value = 'true' from current_settings
+            where project_id = head.project_id and name = 'pull-adds-tasks'
+        )) as adds,
+        coalesce(archives_tasks, (
+            select value = 'true' from current_settings
+            where project_id = head.project_id and name = 'pull-archives-tasks'
+        )) as archives
+    from open_pull join subscription_heads as head using (project_id, subscription_id)
+),
+task as materialized (
+    select
+        task.*, task.subscription_id is pull.subscription_id as is_ours,
+        listed.last_pull_no is pull_no as is_present,
+        listed.last_pull_no is pull_no - 1 as has_just_gone,
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        substr(task.script, 1, length(folder) + 1) = folder || '/' and (
+            kind = 'direct' or substr(task.script, length(folder) + 1) glob '*.*'
+                and task.script not glob '*[$*\]*'
+        ) as is_in_folder
+    from pull
+    cross join task_scripts as task using (project_id)
+    left join subscription_scripts as listed
+        on listed.project_id = pull.project_id and listed.subscription_id = pull.subscription_id
+       and listed.script = task.script
+),
+line as materialized (
+    select words from pull, task
+    where instr(words, iif(folder = '', 'raw_', folder)) > 0 and (is_ours or not is_retired)
+)
+select 'add' as change, script, task_id
+from pull cross join subscription_scripts using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null
+  -- One that the owner archived counts as there, so that it stays so.
+  and script not in (select script from task where is_ours or not is_retired)
+  and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select 1 from line where instr(words, ' ' || script || ' ') > 0)
+union all
+select 'archive', script, task_id from pull, task
+where archives and not archived and not is_present and case
+    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+    else task.subscription_id is null and has_just_gone
+end
+union all
+select 'restore', script, task_id from pull, task
+where adds and is_ours and is_retired and is_present
+union all
+-- A task that was there before its subscription, as one of `ql repo` in the panel.
+select 'recognise', script, min(task_id) from task
+where is_present and subscription_id is null and not archived
+  and script not in (select script from task where is_ours)
+group by script;
+
+create view tasks_to_add as
+select
+    pull.project_id, task_id, script, name,
+    json_object(
+        'accountList', null, 'accountVariable', null, 'afterHook', null, 'args', json_array(),
+        'beforeHook', null, 'command', script, 'kind', 'direct', 'logName', null, 'mode', 'plain',
+        'overlap', 'skip', 'timeoutMs', null, 'workDir', null
+    ) as spec_json,
+    json_object(
+        'expression', schedule, 'kind', 'cron', 'misfirePolicy', 'skip',
+        'timezone', (
+            select timezone from project_timezones
+            where project_id = (select project_id from open_pull)
+        )
+    ) as trigger_json
+from open_pull as pull
+cross join pull_changes using (audit_key)
+cross join subscription_scripts using (project_id, subscription_id, script, task_id)
+where change = 'add';
+
+create view plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
+-- In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].
+select null, null, null, null, null, null where false;
+
+create trigger plan_pull_body instead of insert on plan_pull
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        new.commit_id, new.folder, new.content_digest, json_array_length(new.scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = new.attempt_id and state = 'running' and lease_until_ms >= now_ms;
+    select raise(abort, 'pull_holds_its_lease') where changes() = 0;
+
+    insert into subscription_scripts
+    select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
+    from open_pull, json_each(new.scripts_json) where true
+    on conflict do update
+    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select project_id, subscription_id, value ->> 0, value ->> 1
+    from open_pull, json_each(new.files_json)
+    where (project_id, subscription_id, value ->> 0, value ->> 1) not in pulled_files;
+    select raise(abort, 'path_stays_among_the_scripts') from json_each(new.scripts_json)
+    where value ->> 0 not in (select value ->> 0 from json_each(new.files_json));
+
+    insert into pull_changes
+    select (select audit_key from open_pull), task_id, change, script from changes_due;
+    insert into link_task
+    select task_id, pull_changes.script
+    from open_pull as pull cross join pull_changes using (audit_key)
+    cross join tasks using (project_id, task_id)
+    where (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
+end;
+
+create view pull_change_history as
+select project_id, subscription_id, pull_no, task_id, change, script
+from pulls cross join pull_changes using (audit_key)
+where audit_key in (select audit_key from change_sets);

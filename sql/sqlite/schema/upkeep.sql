@@ -1,0 +1,90 @@
+-- Looking after a store: its health and backups, and on PostgreSQL copying a store in, moving the
+-- secrets and mending sequences. What a monitor reads holds no command, task name or secret.
+
+create view project_problems (project_id, problem, count, since_ms) as
+-- What keeps work from being done. Empty when all is well.
+select project_id, 'triggers_late', count(*), min(due_at_ms)
+from schedules cross join tasks using (task_key)
+where due_at_ms < (select now_ms - 10000 from clock) and armed
+group by project_id
+union all
+select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and state = 'queued'
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock)
+group by project_id
+union all
+select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and lease_until_ms < (select now_ms from clock)
+group by project_id
+union all
+select project_id, 'tasks_held', count(*), null
+from held_tasks join tasks using (task_key) group by project_id
+union all
+select project_id, 'batch_not_sealed', count(*), null from batches where not sealed
+group by project_id;
+
+create view project_health as
+-- One row for each Project. The queue's age is of its oldest run, after any random delay.
+with live as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued_runs,
+        count(*) filter (where state = 'running') as running_runs,
+        count(*) filter (where lease_until_ms < now_ms) as abandoned_runs,
+        min(coalesce(delayed_until_ms, admitted_at_ms)) filter (where state = 'queued') as since_ms
+    from clock, runs indexed by live_runs cross join tasks using (task_key)
+    where finished_at_ms is null group by project_id
+),
+ended as (
+    select
+        project_id, count(*) filter (where started_at_ms is not null) as runs,
+        count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failures
+    from runs indexed by runs_by_end cross join tasks using (task_key)
+    where finished_at_ms > (select now_ms - 3600000 from clock) group by project_id
+),
+outbox as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued,
+        min(queued_at_ms) filter (where state = 'queued') as since_ms,
+        count(*) filter (where state = 'given_up') as given_up
+    from notifications group by project_id
+)
+select
+    project_id, status,
+    (
+        select count(*) from tasks as head cross join task_revisions using (task_key, revision)
+        where head.project_id = project.project_id and enabled
+    ) as enabled_tasks,
+    coalesce(queued_runs, 0) as queued_runs, coalesce(running_runs, 0) as running_runs,
+    coalesce(abandoned_runs, 0) as abandoned_runs,
+    coalesce(max(0, now_ms - live.since_ms), 0) as queue_age_ms,
+    (
+        select count(*) from schedules cross join tasks using (task_key)
+        where due_at_ms < now_ms - 10000 and armed and project_id = project.project_id
+    ) as late_triggers,
+    coalesce(ended.runs, 0) as runs_in_last_hour,
+    coalesce(ended.failures, 0) as failures_in_last_hour,
+    coalesce(outbox.queued, 0) as queued_notifications,
+    coalesce(max(0, now_ms - outbox.since_ms), 0) as outbox_age_ms,
+    coalesce(outbox.given_up, 0) as given_up_notifications
+from projects as project
+cross join clock
+left join live using (project_id)
+left join ended using (project_id)
+left join outbox using (project_id);
+
+create view recent_failures as
+-- Of the last 24 hours.
+select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
+from runs indexed by runs_by_end cross join task_numbers using (task_key)
+where state in ('failed', 'timed_out', 'lost')
+  and finished_at_ms > (select now_ms - 86400000 from clock);
+
+create view begin_backup (event_id, subject_id) as
+select null, null where false;
+
+create trigger begin_backup_body instead of insert on begin_backup
+begin
+    insert into record_decision values (new.event_id, 'store.backup', null, new.subject_id, null);
+end;
