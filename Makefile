@@ -45,10 +45,9 @@ bench: .venv/tools
 	$(BIN)/python -m tests.server
 	$(BIN)/python -m tests.bench
 
-# After a change to a migration, a command or a message.
+# After a change to a subject file, a migration, a command or a message.
 generated: .venv/tools
-	$(BIN)/cronledger db lock
-	$(BIN)/python -m tests.schema.postgres_files
+	$(BIN)/python -m tests.schema.generate
 	$(BIN)/python -m tests.docs.generate
 
 clean:

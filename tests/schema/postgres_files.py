@@ -1,4 +1,4 @@
-"""Write sql/postgres/schema.sql and catalog.txt: python -m tests.postgres.generate"""
+"""The generated sql/postgres/schema.sql and catalog.txt."""
 
 import re
 import subprocess
@@ -7,7 +7,7 @@ from cronledger.model.resources import SQL
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
 from cronledger.store.postgres import CATALOG_FILE
-from tests.server import HASTY, Server, program
+from tests.server import program
 
 SCHEMA_FILE = SQL / "postgres" / "schema.sql"
 GENERATED = "Generated from migrations/ and grants/ by `make generated`."
@@ -32,8 +32,8 @@ def schema_text(server, url):
     return dumped_by(server) + re.sub(r"\n{3,}", "\n\n", re.sub(noise, "", dump)).rstrip() + "\n"
 
 
-if __name__ == "__main__":
-    with Server(**HASTY) as server, server.database("model"):
+def write_postgres_files(server):
+    with server.database("model"):
         with connect(server.url("model")) as store:
             migrate(store)
         CATALOG_FILE.write_text(catalog_text(server.url("model")), "utf-8")
