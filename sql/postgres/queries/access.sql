@@ -1,13 +1,11 @@
--- Subjects, Projects, roles and the audit trail. The subject is the login, so no query names it.
+-- Subjects, Projects, roles, apps, tokens, passwords and sessions.
+-- The subject is the login, so no query names it.
 
 -- name: login
 select session_user as subject_id;
 
 -- name: allowed_fence
 select * from allowed_fence(:project_id, :operation);
-
--- name: record_refusal
-select * from record_refusal(:event_id, :operation, :project_id);
 
 -- name: first_user
 select subject_id from subjects where audit_key is null;
@@ -40,14 +38,61 @@ select project_id as id, status, version from projects order by 1;
 select subject_id as "user", role, state, version
 from current_bindings where project_id = :project_id order by 1;
 
--- name: audit_trail
--- Events of the whole store belong to every Project's trail.
-select
-    event_id, operation, project_id as project, subject_id as subject, target, outcome, reason,
-    project_version, binding_version, occurred_at_ms
-from audit_events
-where :project_id::text is null or project_id is null or project_id = :project_id
-order by audit_key;
-
 -- name: recover_ownership
 select * from recover_ownership(:event_id, :project_id, :login);
+
+-- name: set_password
+select * from set_password(:event_id, :user_id, :stretching, :secret_digest, :second_factor);
+
+-- name: password_stretching
+select password_stretching(:login) as stretching;
+
+-- name: has_passwords
+select has_passwords() as has_any;
+
+-- name: own_password
+select stretching, second_factor from own_password;
+
+-- name: open_session
+select open_session(:address, :browser, :code_step);
+
+-- name: present_session
+select present_token(:token);
+select subject_id from live_sessions where token_digest = :token_digest;
+
+-- name: own_sessions
+select * from live_sessions order by issued_at_ms desc;
+
+-- name: end_session
+select end_session(:token_digest);
+
+-- name: own_permissions
+select project_id, operation from allowed_operations() order by project_id;
+
+-- name: apps
+select
+    name, client_id, scopes, token_days, is_removed, revision, revised_by, revised_at_ms,
+    token_issued_at_ms
+from app_overview where project_id = :project_id order by name;
+
+-- name: put_app
+select * from put_app(
+    :event_id, :project_id, :operation, :name, :client_id, :secret_digest, :scopes, :token_days
+);
+
+-- name: issue_token
+select expires_at_ms
+from issue_token(:kind, :login, :secret, :token_digest, :address, :expires_by_ms);
+
+-- name: issue_run_token
+select issue_run_token(:run_id, :node, :token_digest);
+
+-- name: present_token
+select kind, subject_id, project_id from present_token(:token);
+
+-- name: token_has_read
+select true from token_projects
+where project_id = :project_id and position = :position and has_read_envs;
+
+-- name: note_token_read
+select * from note_token_read(:event_id, :project_id, :position);

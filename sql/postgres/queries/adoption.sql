@@ -1,4 +1,4 @@
--- Publishing a batch, and reading the ledger.
+-- Publishing a batch, following the panel, migrating its Envs, and exporting.
 
 -- name: check_batch_size
 select check_batch_size(:row_count, :trigger_count);
@@ -85,3 +85,70 @@ order by audit_key;
 
 -- name: is_published
 select 1 from adoption_ledger where decision_id = :decision_id;
+
+-- name: publish_env_plan
+select status, plan_json::text from publish_env_plan(:intent_json);
+
+-- name: env_plan_limits
+select * from env_plan_limits;
+
+-- name: env_plans
+-- The newest first.
+select * from env_plans where project_id = :project_id order by plan_key desc;
+
+-- name: env_step
+select task_count, trigger_count from env_steps
+where plan_key = :plan_key and operation = :operation;
+
+-- name: begin_env_custody
+select * from begin_env_custody(:event_id, :project_id, :decision_id);
+
+-- name: env_custody
+select 1 from env_custodies where project_id = :project_id and decision_id = :decision_id;
+
+-- name: planned_revisions
+select * from planned_revisions(:project_id);
+
+-- name: task_key_range
+select * from task_key_ranges where project_id = :project_id;
+
+-- name: freeze_env_items
+select freeze_env_items(:first, :last);
+
+-- name: freeze_env_plan
+select freeze_env_plan(:base_position);
+
+-- name: begin_env_step
+select * from begin_env_step(:event_id, :project_id, :plan_id, :operation);
+
+-- name: rebind_items
+select rebind_items(:first, :last);
+
+-- name: seal_env_step
+select seal_env_step(:event_id);
+
+-- name: begin_export
+select * from begin_export(:event_id, :project_id);
+
+-- name: tasks_to_export
+select * from tasks_to_export where project_id = :project_id order by number;
+
+-- name: subscription_origins
+-- Those that have been removed too.
+select subscription_id as id, legacy_created_at, created_at_ms as added_at_ms
+from subscription_history where project_id = :project_id and revision = 1;
+
+-- name: tasks_born_here
+select number as id, added_at_ms from tasks_to_export
+where project_id = :project_id and legacy_id is null;
+
+-- name: any_library
+select name from current_libraries limit 1;
+
+-- name: pull_mark
+select
+    (select count(*) from pull_history) as pulls,
+    (
+        select count(*) from attempt_history, clock
+        where state = 'running' and lease_until_ms > now_ms
+    ) as running;

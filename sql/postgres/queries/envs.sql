@@ -29,49 +29,8 @@ select secret_ref from environments where project_id = :project_id and position 
 select exists (select 1 from destroyed_secrets where secret_ref = :secret_ref) as is_pruned
 from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
 
--- name: holds_secrets
-select is_kept from any_secret;
-
--- name: store_identity
-select store_id from store_identity;
-
--- name: next_secret_version
-select next_secret_version() as version;
-
 -- name: begin_environment_change
 select * from begin_environment_change(:event_id, :project_id, :operation, :target);
 
 -- name: append_environment
 select append_environment(:after_position, :secret_ref);
-
--- name: kept_secrets
-select name, revision, secret_ref, created_by, created_at_ms from current_secrets
-where project_id = :project_id and kind = :kind order by name;
-
--- name: all_kept_secrets
-select project_id, kind, name, secret_ref from current_secrets order by project_id, kind, name;
-
--- name: secret_history
-select name, revision, secret_ref, operation, created_by, created_at_ms from secret_history
-where project_id = :project_id and kind = :kind order by created_at_ms, name, revision;
-
--- name: begin_secret_change
-select * from begin_secret_change(:event_id, :project_id, :operation, :target);
-
--- name: put_secret
-select put_secret(:kind, :name, :secret_ref);
-
--- name: projects_with_extra
-select * from projects_with_extra;
-
--- name: custody
-select place from secret_custody;
-
--- name: hold_custody
-select hold_custody(:place);
-
--- name: move_secrets
-select * from move_secrets(:event_id, :place);
-
--- name: living_secrets
-select secret_ref from living_secrets;

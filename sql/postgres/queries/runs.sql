@@ -1,4 +1,4 @@
--- Scheduling and running.
+-- Scheduling, running and pruning.
 
 -- name: due_schedules
 select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
@@ -97,9 +97,6 @@ select
     coalesce(sum(count) filter (where state = 'running'), 0)::bigint as running
 from live_run_counts where project_id = :project_id;
 
--- name: project_problems
-select problem, count, since_ms from project_problems where project_id = :project_id;
-
 -- name: start_tasks
 select * from start_tasks(
     :event_id, :project_id, :target,
@@ -134,3 +131,28 @@ select project_id from locked_projects() as project_id;
 -- name: due_schedules_outside
 select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
 from due_schedules(:project_ids, :most);
+
+-- name: task_logs
+select task_key, number, log_name, program from task_logs where project_id = :project_id;
+
+-- name: run_logs
+select * from run_logs where project_id = :project_id and task_key = :task_key
+order by run_id desc limit :most;
+
+-- name: count_runs
+select * from count_runs(:project_id, :from_ms, :until_ms);
+
+-- name: old_runs
+select * from old_runs(:project_id, :ended_by_ms, :after_ms, :after_run_id, :most);
+
+-- name: known_runs
+select run_id from known_runs(:run_ids_json);
+
+-- name: expire_listed_runs
+select expire_listed_runs(:run_ids_json);
+
+-- name: begin_pruning
+select * from begin_pruning(:event_id, :project_id);
+
+-- name: prune_listed_runs
+select prune_listed_runs(:event_id, :run_ids_json) as deleted;

@@ -1,4 +1,4 @@
--- The libraries that a Project's scripts need.
+-- The libraries that a Project's scripts need, and changes to its files.
 
 -- name: libraries
 select kind, name, created_by, created_at_ms
@@ -16,3 +16,9 @@ select * from put_libraries(:event_id, :project_id, :operation, :libraries_json)
 
 -- name: begin_library_install
 select * from begin_library_install(:event_id, :project_id);
+
+-- name: projects_with_extra
+select * from projects_with_extra;
+
+-- name: record_file_change
+select * from record_file_change(:event_id, :project_id, :operation, :path);

@@ -10,3 +10,6 @@ from setting_history where project_id = :project_id order by created_at_ms, name
 
 -- name: project_timezone
 select timezone from project_timezones where project_id = :project_id;
+
+-- name: put_setting
+select put_setting(:name, :value);

@@ -1,4 +1,5 @@
--- The connection, the migration history and the catalog.
+-- The connection, the migration history, the catalog and change sets.
+-- Each daily write goes between begin_change_set and seal_change_set.
 
 -- name: backend
 select pg_backend_pid() as pid;
@@ -294,3 +295,9 @@ select
     )), 'hex'), 16) else 'disabled' end as definition
 from object
 order by name collate "C";
+
+-- name: begin_change_set
+select * from begin_change_set(:event_id, :project_id, :operation, :target);
+
+-- name: seal_change_set
+select task_count + subscription_count + setting_count as revisions from seal_change_set(:event_id);

@@ -1,4 +1,4 @@
--- Finding and reading tasks.
+-- Finding, reading and changing tasks.
 
 -- name: task_list
 -- Null is no filter. A label is KEY or KEY=VALUE, and a task must have them all.
@@ -105,9 +105,54 @@ order by
     pinned desc, enabled desc, status, added_at_ms desc, number desc
 limit :most offset :skipped;
 
--- name: task_logs
-select task_key, number, log_name, program from task_logs where project_id = :project_id;
+-- name: put_task
+select put_task(
+    :task_id, :after_revision, :name, :enabled, :labels_json, :spec_json, :triggers_json
+);
 
--- name: run_logs
-select * from run_logs where project_id = :project_id and task_key = :task_key
-order by run_id desc limit :most;
+-- name: change_task_states
+-- The keys of the tasks that it made a difference to.
+select task_key from change_task_states(
+    :change, array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb))
+) as task_key;
+
+-- name: board_counts
+select
+    count(*) as total, count(*) filter (where enabled) as enabled,
+    count(*) filter (where enabled and failing) as failing
+from task_board where project_id = :project_id and not archived;
+
+-- name: board_page
+-- Null is no filter.
+select task_key, count(*) over () as total
+from task_board
+where project_id = :project_id
+  and case :state::text
+      when 'archived' then archived
+      when 'disabled' then not enabled and not archived
+      when 'failing' then enabled and failing
+      when 'active' then activity is not null
+      else not archived
+  end
+  and (:subscription_id::bigint is null or subscription_id = :subscription_id)
+  and (:label::text is null or exists (
+      select from jsonb_each_text(labels_json::jsonb) where :label in (key, key || '=' || value)
+  ))
+  and (
+      :search::text is null or strpos(lower(name collate "C"), lower(:search collate "C")) > 0
+      or strpos(lower(words collate "C"), lower(:search collate "C")) > 0
+      or cast(number as text) = :search
+  )
+order by
+    case :sort::text when 'name' then name end collate "C",
+    case :sort::text when 'next' then due_at_ms when 'last' then -started_at_ms end nulls last,
+    case :sort::text when 'newest' then -number end, pinned desc, number
+limit :most offset :skipped;
+
+-- name: board_cards
+select
+    task_key, handle, number, name, enabled, archived, pinned, runnable, labels_json, spec_json,
+    subscription_id, schedules_json, activity, failing, started_at_ms, recent_runs_json
+from task_board
+where project_id = :project_id
+  and task_key = any (array(select value::bigint from jsonb_array_elements(:task_keys_json::jsonb)));

@@ -1,4 +1,5 @@
--- Taking in a SQLite store, as the schema's owner. {} is a name that the driver quotes.
+-- Health, backups, `db copy` and moving the secrets.
+-- A copy takes in a SQLite store, as the schema's owner. {} is a name that the driver quotes.
 
 -- name: logins
 select rolname as login from pg_roles where rolcanlogin;
@@ -25,3 +26,18 @@ copy {} ({}) from stdin;
 
 -- name: finish_copy
 select finish_copy(:latest_ms, :last_ids_json, :renamings, :place);
+
+-- name: custody
+select place from secret_custody;
+
+-- name: hold_custody
+select hold_custody(:place);
+
+-- name: move_secrets
+select * from move_secrets(:event_id, :place);
+
+-- name: project_problems
+select problem, count, since_ms from project_problems where project_id = :project_id;
+
+-- name: begin_backup
+select * from begin_backup(:event_id);

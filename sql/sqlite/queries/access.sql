@@ -1,14 +1,11 @@
--- Subjects, Projects, roles and the audit trail. A routine is followed by the read of its verdict.
+-- Subjects, Projects, roles, apps, tokens, passwords and sessions.
+-- A routine is followed by the read of its verdict.
 
 -- name: allowed_fence
 select project_version, binding_version
 from policy_decisions
 where project_id = :project_id and subject_id = :subject_id and operation = :operation
   and outcome = 'allowed';
-
--- name: record_refusal
-insert into record_refusal values (:event_id, :operation, :project_id, :subject_id);
-select * from audit_events where event_id = :event_id;
 
 -- name: first_user
 select subject_id from subjects where audit_key is null;
@@ -50,11 +47,66 @@ select project_id as id, status, version from projects order by 1;
 select subject_id as "user", role, state, version
 from current_bindings where project_id = :project_id order by 1;
 
--- name: audit_trail
--- Events of the whole store belong to every Project's trail.
+-- name: set_password
+insert into set_password
+values (:event_id, :subject_id, :user_id, :stretching, :secret_digest, :second_factor);
+select * from audit_events where event_id = :event_id;
+
+-- name: password_stretching
+select stretching from current_passwords where subject_id = :login;
+
+-- name: has_passwords
+select exists (select 1 from password_revisions) as has_any;
+
+-- name: own_password
+select stretching, second_factor from current_passwords where subject_id = :subject_id;
+
+-- name: open_session
+insert into open_session values (:token_digest, :address, :browser, :code_step);
+
+-- name: present_session
+select subject_id from live_sessions where token_digest = :token_digest;
+
+-- name: own_sessions
+select * from live_sessions where subject_id = :subject_id order by issued_at_ms desc;
+
+-- name: end_session
+delete from tokens where token_digest = :token_digest and subject_id = :subject_id;
+
+-- name: own_permissions
+select project_id, operation from policy_decisions
+where subject_id = :subject_id and outcome = 'allowed' and project_id is not null
+order by project_id;
+
+-- name: apps
 select
-    event_id, operation, project_id as project, subject_id as subject, target, outcome, reason,
-    project_version, binding_version, occurred_at_ms
-from audit_events
-where :project_id is null or project_id is null or project_id = :project_id
-order by audit_key;
+    name, client_id, scopes, token_days, is_removed, revision, revised_by, revised_at_ms,
+    token_issued_at_ms
+from app_overview where project_id = :project_id order by name;
+
+-- name: put_app
+insert into put_app values (
+    :event_id, :subject_id, :project_id, :operation, :name, :client_id, :secret_digest, :scopes,
+    :token_days
+);
+select * from audit_events where event_id = :event_id;
+
+-- name: issue_token
+insert into issue_token
+values (:kind, :login, :secret_digest, :token_digest, :address, :expires_by_ms);
+select expires_at_ms from live_tokens join token_holders using (kind, subject_id)
+where token_digest = :token_digest and login = :login and secret_digest = :secret_digest;
+
+-- name: issue_run_token
+insert into issue_run_token values (:run_id, :node, :token_digest);
+
+-- name: present_token
+select kind, subject_id, project_id from live_tokens where token_digest = :token_digest;
+
+-- name: token_has_read
+select true from token_reads
+where token_digest = :token_digest and project_id = :project_id and position = :position;
+
+-- name: note_token_read
+insert into note_token_read values (:event_id, :token_digest, :project_id, :position);
+select * from audit_events where event_id = :event_id;

@@ -1,4 +1,5 @@
--- What `verify` reads. The connection supplies the functions that hash.
+-- The audit trail, and what `verify` reads.
+-- The connection supplies the functions that hash.
 
 -- name: faults
 select 'file_damaged' as fault, integrity_check as item
@@ -70,5 +71,26 @@ where plan_digest
 -- name: sealed_adoptions
 select * from adoption_ledger order by audit_key;
 
--- name: project_health
-select * from project_health where project_id = :project_id;
+-- name: record_refusal
+insert into record_refusal values (:event_id, :operation, :project_id, :subject_id);
+select * from audit_events where event_id = :event_id;
+
+-- name: audit_trail
+-- Events of the whole store belong to every Project's trail.
+select
+    event_id, operation, project_id as project, subject_id as subject, target, outcome, reason,
+    project_version, binding_version, occurred_at_ms
+from audit_events
+where :project_id is null or project_id is null or project_id = :project_id
+order by audit_key;
+
+-- name: audit_page
+-- The newest first. Of the events that belong to no Project, one sees one's own.
+select event.*, (
+    select name from tasks cross join task_revisions using (task_key, revision)
+    where tasks.project_id = event.project_id and tasks.task_id = target and operation glob 'task.*'
+) as task_name
+from audit_events as event
+where audit_key < :before
+  and (project_id = :project_id or project_id is null and subject_id = :subject_id)
+order by audit_key desc limit :most;

@@ -1,4 +1,4 @@
--- Scheduling and running.
+-- Scheduling, running and pruning.
 
 -- name: due_schedules
 select task_key, trigger_no, fence, cursor_ms, due_at_ms, expression, timezone
@@ -146,9 +146,6 @@ select
     coalesce(sum(count) filter (where state = 'running'), 0) as running
 from live_run_counts where project_id = :project_id;
 
--- name: project_problems
-select problem, count, since_ms from project_problems where project_id = :project_id;
-
 -- name: start_tasks
 insert into start_tasks values (:event_id, :subject_id, :project_id, :target, :task_keys_json);
 select * from audit_events where event_id = :event_id;
@@ -175,3 +172,44 @@ insert into note_clock_step values (:node);
 -- It waits for no reader.
 pragma busy_timeout = 0;
 pragma wal_checkpoint(truncate);
+
+-- name: task_logs
+select task_key, number, log_name, program from task_logs where project_id = :project_id;
+
+-- name: run_logs
+select * from run_logs where project_id = :project_id and task_key = :task_key
+order by run_id desc limit :most;
+
+-- name: count_runs
+select
+    count(*) filter (where state = 'succeeded') as succeeded,
+    count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failed
+from runs indexed by runs_by_end
+where finished_at_ms >= :from_ms and finished_at_ms < :until_ms
+  and task_key in (select task_key from tasks where project_id = :project_id);
+
+-- name: old_runs
+-- A page of a Project's, to prune; or with null, for a scheduler, of every Project's.
+select
+    run_id, finished_at_ms,
+    case when :project_id is null and is_among_newest then false else is_settled end as may_go
+from ended_runs
+where finished_at_ms between :after_ms and :ended_by_ms
+  and (finished_at_ms > :after_ms or run_id > :after_run_id)
+  and (:project_id is null or project_id = :project_id)
+order by finished_at_ms, run_id limit :most;
+
+-- name: known_runs
+select run_id from runs where run_id in (select value from json_each(:run_ids_json));
+
+-- name: expire_listed_runs
+insert into expire_listed_runs values (:run_ids_json);
+
+-- name: begin_pruning
+insert into begin_pruning values (:event_id, :subject_id, :project_id);
+select * from audit_events where event_id = :event_id;
+
+-- name: prune_listed_runs
+insert into prune_listed_runs values (:event_id, :subject_id, :run_ids_json);
+select json_array_length(:run_ids_json) - count(*) as deleted
+from runs where run_id in (select value from json_each(:run_ids_json));

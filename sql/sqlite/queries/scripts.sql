@@ -1,4 +1,4 @@
--- The libraries that a Project's scripts need.
+-- The libraries that a Project's scripts need, and changes to its files.
 
 -- name: libraries
 select kind, name, created_by, created_at_ms
@@ -17,4 +17,11 @@ select * from audit_events where event_id = :event_id;
 
 -- name: begin_library_install
 insert into begin_library_install values (:event_id, :subject_id, :project_id);
+select * from audit_events where event_id = :event_id;
+
+-- name: projects_with_extra
+select * from projects_with_extra;
+
+-- name: record_file_change
+insert into record_file_change values (:event_id, :subject_id, :project_id, :operation, :path);
 select * from audit_events where event_id = :event_id;

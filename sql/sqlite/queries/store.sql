@@ -1,4 +1,5 @@
--- The connection, the migration history and the catalog.
+-- The connection, the migration history, the catalog and change sets.
+-- Each daily write goes between begin_change_set and seal_change_set.
 
 -- name: configure_connection
 -- Each commit is synced; EXTRA also syncs a rollback journal's removal, which is its commit.
@@ -139,3 +140,12 @@ select
     schema_version, (select count(*) from schema_migrations) as migrations,
     (select count(*) from capabilities) as capabilities
 from pragma_schema_version;
+
+-- name: begin_change_set
+insert into begin_change_set values (:event_id, :subject_id, :project_id, :operation, :target);
+select * from audit_events where event_id = :event_id;
+
+-- name: seal_change_set
+insert into seal_change_set values (:event_id);
+select task_count + subscription_count + setting_count as revisions
+from change_sets where audit_key = (select audit_key from audit_events where event_id = :event_id);

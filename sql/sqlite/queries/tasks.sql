@@ -1,4 +1,4 @@
--- Finding and reading tasks.
+-- Finding, reading and changing tasks.
 
 -- name: task_list
 -- Null is no filter. A label is KEY or KEY=VALUE, and a task must have them all.
@@ -130,9 +130,92 @@ order by
     pinned desc, enabled desc, status, added_at_ms desc, number desc
 limit :most offset :skipped;
 
--- name: task_logs
-select task_key, number, log_name, program from task_logs where project_id = :project_id;
+-- name: put_task
+insert into put_task
+select
+    :task_id, :after_revision, :name, :enabled, :labels_json, :spec_json,
+    revision_mutation_id(
+        batch.mutation_id,
+        coalesce(head.task_key, (select coalesce(max(task_key), 0) + 1 from tasks)), 0
+    ),
+    task_digest(
+        batch.project_id, :task_id, :name, :enabled, :labels_json, :spec_json, recipe.recipe_json
+    )
+from open_batch as batch
+join current_environments as newest using (project_id)
+left join tasks as head on head.project_id = batch.project_id and head.task_id = :task_id
+left join task_revisions as before using (task_key, revision)
+join context_recipes as recipe
+    on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
+insert into put_trigger
+select
+    task_id, key + 1, value ->> 0, value ->> 1,
+    revision_mutation_id(mutation_id, task_key, key + 1),
+    trigger_digest(project_id, task_id, key + 1, revision, value ->> 0, value ->> 1)
+from open_batch join tasks using (project_id), json_each(:triggers_json)
+where task_id = :task_id;
 
--- name: run_logs
-select * from run_logs where project_id = :project_id and task_key = :task_key
-order by run_id desc limit :most;
+-- name: change_task_states
+-- The keys of the tasks that it made a difference to.
+insert into task_revisions (
+    task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
+    mutation_id, content_digest, audit_key
+)
+select
+    task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
+    revision_mutation_id((select mutation_id from open_batch), task_key, 0),
+    task_digest(project_id, task_id, name, enabled, labels_json, spec_json, recipe_json),
+    (select audit_key from open_batch)
+from tasks_to_change
+where change = :change and task_key in (select value from json_each(:task_keys_json));
+insert into trigger_revisions (
+    task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+    misfire_policy, spec_json, mutation_id, content_digest
+)
+select
+    task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+    misfire_policy, spec_json,
+    revision_mutation_id((select mutation_id from open_batch), task_key, trigger_no),
+    trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+from triggers_to_repin;
+select task_key from task_revisions where audit_key = (select audit_key from open_batch);
+
+-- name: board_counts
+select
+    count(*) as total, count(*) filter (where enabled) as enabled,
+    count(*) filter (where enabled and failing) as failing
+from task_board where project_id = :project_id and not archived;
+
+-- name: board_page
+-- Null is no filter.
+select task_key, count(*) over () as total
+from task_board
+where project_id = :project_id
+  and case :state
+      when 'archived' then archived
+      when 'disabled' then not enabled and not archived
+      when 'failing' then enabled and failing
+      when 'active' then activity is not null
+      else not archived
+  end
+  and (:subscription_id is null or subscription_id = :subscription_id)
+  and (:label is null or exists (
+      select 1 from json_each(labels_json) where :label in (key, key || '=' || value)
+  ))
+  and (
+      :search is null or instr(lower(name), lower(:search)) or instr(lower(words), lower(:search))
+      or cast(number as text) = :search
+  )
+order by
+    case :sort when 'name' then name end,
+    case :sort when 'next' then due_at_ms when 'last' then -started_at_ms end nulls last,
+    case :sort when 'newest' then -number end, pinned desc, number
+limit :most offset :skipped;
+
+-- name: board_cards
+select
+    task_key, handle, number, name, enabled, archived, pinned, runnable, labels_json, spec_json,
+    subscription_id, schedules_json, activity, failing, started_at_ms, recent_runs_json
+from task_board
+where project_id = :project_id
+  and task_key in (select value from json_each(:task_keys_json));

@@ -1,4 +1,5 @@
--- Reading a whole store for `db copy`. {} is a quoted name, of a table or a column of ours.
+-- Health, backups and `db copy`.
+-- A copy reads the whole store. {} is a quoted name, of a table or a column of ours.
 
 -- name: table_names
 select name from sqlite_schema where type = 'table' and name not glob 'sqlite_*';
@@ -28,3 +29,13 @@ from subjects order by audit_key;
 
 -- name: unsealed_batches
 select mutation_id from batches where not sealed;
+
+-- name: project_health
+select * from project_health where project_id = :project_id;
+
+-- name: project_problems
+select problem, count, since_ms from project_problems where project_id = :project_id;
+
+-- name: begin_backup
+insert into begin_backup values (:event_id, :subject_id);
+select * from audit_events where event_id = :event_id;

@@ -1,0 +1,51 @@
+-- Kept secrets, where secrets are stored, and destroying old versions.
+
+-- name: holds_secrets
+select is_kept from any_secret;
+
+-- name: store_identity
+select store_id from store_identity;
+
+-- name: next_secret_version
+select next_secret_version() as version;
+
+-- name: kept_secrets
+select name, revision, secret_ref, created_by, created_at_ms from current_secrets
+where project_id = :project_id and kind = :kind order by name;
+
+-- name: all_kept_secrets
+select project_id, kind, name, secret_ref from current_secrets order by project_id, kind, name;
+
+-- name: secret_history
+select name, revision, secret_ref, operation, created_by, created_at_ms from secret_history
+where project_id = :project_id and kind = :kind order by created_at_ms, name, revision;
+
+-- name: begin_secret_change
+select * from begin_secret_change(:event_id, :project_id, :operation, :target);
+
+-- name: put_secret
+select put_secret(:kind, :name, :secret_ref);
+
+-- name: living_secrets
+select secret_ref from living_secrets;
+
+-- name: secrets_to_prune
+select secret_ref from prunable_secrets
+where project_id = :project_id and replaced_at_ms <= :replaced_by_ms order by position;
+
+-- name: secrets_to_expire
+select project_id, secret_ref from prunable_secrets
+where replaced_at_ms <= :replaced_by_ms and not is_among_newest order by project_id, position;
+
+-- name: destroy_secrets
+select * from destroy_secrets(:event_id, :project_id, :operation, :target, :secret_refs_json);
+
+-- name: secrets_destroyed_by
+select secret_ref from destroyed_secrets
+where secret_ref = any (array(select jsonb_array_elements_text(:secret_refs_json)))
+  and audit_key = :audit_key;
+
+-- name: files_of_destroyed_secrets
+select name
+from destroyed_secrets, encode(sha256(convert_to(secret_ref, 'UTF8')), 'hex') as name
+where name in (select jsonb_array_elements_text(:names_json));
