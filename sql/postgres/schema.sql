@@ -45,6 +45,8 @@ CREATE FUNCTION ql3.acts_as_a_node() RETURNS boolean
     LANGUAGE sql STABLE
     RETURN (pg_has_role(SESSION_USER, 'ql3_runtime'::name, 'member'::text) AND (current_setting('role'::text) <> 'ql3_gateway'::text) AND (COALESCE(current_setting('ql3.token'::text, true), ''::text) = ''::text));
 
+COMMENT ON FUNCTION ql3.acts_as_a_node() IS 'This function says whether the login is a member of ql3_runtime that acts for itself, and not as the gateway or for a token.';
+
 CREATE FUNCTION ql3.add_first_user() RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -186,8 +188,12 @@ CREATE VIEW ql3.batches AS
      JOIN ql3.operations USING (operation))
   WHERE ((event.outcome = 'allowed'::text) AND (operations.batch_kind IS NOT NULL));
 
+COMMENT ON VIEW ql3.batches IS 'This view shows each allowed audit event that opened a batch, and whether the batch is sealed.';
+
 CREATE VIEW ql3.clock AS
  SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
+
+COMMENT ON VIEW ql3.clock IS 'This view has one row: the start of the transaction, in milliseconds since 1970.';
 
 CREATE VIEW ql3.current_authority AS
  SELECT newest.audit_key,
@@ -246,6 +252,8 @@ CREATE TABLE ql3.pulls (
     CONSTRAINT pull_scripts_within_limit CHECK (((script_count >= 0) AND (script_count <= 20000)))
 );
 
+COMMENT ON TABLE ql3.pulls IS 'Each row is a pull that brought something new, with its commit and the digest of its content.';
+
 COMMENT ON COLUMN ql3.pulls.folder IS 'Among the scripts. Empty for a single file.';
 
 COMMENT ON COLUMN ql3.pulls.content_digest IS 'Of the commit, the files, the scripts and the switches.';
@@ -262,6 +270,8 @@ CREATE VIEW ql3.open_pull AS
     open_batch.mutation_id
    FROM (ql3.open_batch
      JOIN ql3.pulls pull USING (audit_key));
+
+COMMENT ON VIEW ql3.open_pull IS 'This view shows the pull of the open change set, if it has one.';
 
 CREATE FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) RETURNS void
     LANGUAGE plpgsql
@@ -320,6 +330,8 @@ begin
     where audit_key = pull.audit_key and change = 'add';
 end $$;
 
+COMMENT ON FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) IS 'This routine writes the tasks that a pull plans to add, with their triggers.';
+
 CREATE FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -354,6 +366,8 @@ CREATE FUNCTION ql3.admit_boot_runs() RETURNS void
           where finished_at_ms is null and coalesce(lease_until_ms >= now_ms, true)
       );
 $$;
+
+COMMENT ON FUNCTION ql3.admit_boot_runs() IS 'This routine queues a run of each task that has an armed boot trigger and no live run.';
 
 CREATE FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
@@ -431,6 +445,8 @@ CREATE FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created
     from open_batch, unnest($1, $2, $3) as given (id, created_at, spec_json),
     lateral (select given.spec_json::jsonb as spec) as parsed;
 $_$;
+
+COMMENT ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) IS 'This routine writes the first revision of each adopted subscription, in the open batch.';
 
 CREATE FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -577,6 +593,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.adoption_only_creates() IS 'This guard keeps an adoption from revising a task or trigger that already exists.';
+
 CREATE FUNCTION ql3.allowed_fence(project_id text, operation text) RETURNS TABLE(project_version integer, binding_version integer)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -585,7 +603,7 @@ CREATE FUNCTION ql3.allowed_fence(project_id text, operation text) RETURNS TABLE
     from policy_verdict(project_id, operation) where outcome = 'allowed';
 $$;
 
-COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'The versions under which the login is allowed, or no row.';
+COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'This function returns the versions of the Project and the binding under which the login is allowed an operation, or no row.';
 
 CREATE FUNCTION ql3.allowed_operations(only_this text DEFAULT NULL::text) RETURNS TABLE(project_id text, operation text)
     LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 5
@@ -603,7 +621,7 @@ begin
     end if;
 end $$;
 
-COMMENT ON FUNCTION ql3.allowed_operations(only_this text) IS 'What the acting subject may do in each Project. Views ask this and not policy_decisions, which takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
+COMMENT ON FUNCTION ql3.allowed_operations(only_this text) IS 'This function lists what the acting subject may do in each Project. Views ask it and not policy_decisions, which takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
 
 CREATE FUNCTION ql3.app_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -636,6 +654,8 @@ begin
     perform check_scopes(new.scopes);
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.app_revisions_guard() IS 'This guard checks that an app''s revision comes next in order, is covered by an allowed event of its own and fits that event''s operation.';
 
 CREATE FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) RETURNS record
     LANGUAGE plpgsql SECURITY DEFINER
@@ -714,6 +734,8 @@ exception when data_exception then
     return false;
 end $$;
 
+COMMENT ON FUNCTION ql3.args_are_canonical(args_json text) IS 'This function says whether a text is a canonical JSON array of strings.';
+
 CREATE FUNCTION ql3.as_uuid_v4(hashed bytea) RETURNS bytea
     LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
     AS $$
@@ -723,6 +745,8 @@ begin
         8, get_byte(hashed, 8) & 63 | 128
     );
 end $$;
+
+COMMENT ON FUNCTION ql3.as_uuid_v4(hashed bytea) IS 'This function turns the first 16 bytes of a hash into the bytes of a version 4 UUID.';
 
 CREATE FUNCTION ql3.audit_events_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -742,6 +766,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.audit_events_guard() IS 'This guard checks that an event names the acting subject, bears the database''s time and states what the policy decides. An allowed write also updates its Project''s row.';
+
 CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) RETURNS SETOF ql3.audit_events
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -751,6 +777,8 @@ CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most in
       and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
     order by audit_key desc limit most;
 $_$;
+
+COMMENT ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) IS 'This function returns a page of audit events, newest first: those of one of the acting user''s Projects, and that user''s own events outside any Project.';
 
 CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
     LANGUAGE sql STABLE
@@ -766,6 +794,8 @@ CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT 
         on pinning.task_key = task.task_key and pinning.task_revision = task.revision
     where task.audit_key = batch_key;
 $$;
+
+COMMENT ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) IS 'This function counts the task revisions of a batch, and the trigger revisions that pin them.';
 
 CREATE FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
@@ -821,6 +851,8 @@ CREATE FUNCTION ql3.begin_backup(event_id uuid) RETURNS ql3.audit_events
     select record_decision(event_id, 'store.backup', null, null);
 $$;
 
+COMMENT ON FUNCTION ql3.begin_backup(event_id uuid) IS 'This routine asks the policy for store.backup, and audits the answer.';
+
 CREATE FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -830,7 +862,7 @@ CREATE FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation t
     select record_decision(event_id, operation, project_id, target);
 $_$;
 
-COMMENT ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) IS 'The target is the id of the one task or subscription, or says how several were chosen.';
+COMMENT ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) IS 'This routine audits an operation and, if that is allowed, opens a change set. The target is the id of the one task or subscription, or says how several were chosen.';
 
 CREATE FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -851,7 +883,7 @@ CREATE FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel t
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) IS 'Queues a test, for the caller who claims it or else for a node.';
+COMMENT ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) IS 'This routine queues a test notification, which the caller may claim, or else a node sends.';
 
 CREATE FUNCTION ql3.begin_copy() RETURNS void
     LANGUAGE plpgsql
@@ -865,7 +897,7 @@ begin
     delete from context_recipes;
 end $$;
 
-COMMENT ON FUNCTION ql3.begin_copy() IS 'No guard lets a past be written, so they are off until finish_copy. CHECKs and keys stay on.';
+COMMENT ON FUNCTION ql3.begin_copy() IS 'This routine begins `db copy`. The guards would refuse past rows, so they are off until finish_copy. CHECKs and keys stay on.';
 
 CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -874,7 +906,7 @@ CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_i
     select record_decision(event_id, 'env.keep', project_id, decision_id::text);
 $$;
 
-COMMENT ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) IS 'For Envs that need no plan: none is active, or no task.';
+COMMENT ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) IS 'This routine audits the taking in of a panel''s Envs that need no plan, because none is active or there is no task.';
 
 CREATE FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) RETURNS SETOF ql3.audit_events
     LANGUAGE plpgsql SECURITY DEFINER
@@ -943,6 +975,8 @@ CREATE FUNCTION ql3.begin_export(event_id uuid, project_id text) RETURNS ql3.aud
     select record_decision(event_id, 'project.export', project_id, null);
 $$;
 
+COMMENT ON FUNCTION ql3.begin_export(event_id uuid, project_id text) IS 'This routine asks the policy for project.export, and audits the answer.';
+
 CREATE FUNCTION ql3.begin_library_install(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -959,7 +993,7 @@ CREATE FUNCTION ql3.begin_pruning(event_id uuid, project_id text) RETURNS ql3.au
     select record_decision(event_id, 'run.prune', project_id, null);
 $$;
 
-COMMENT ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) IS 'prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.';
+COMMENT ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) IS 'This routine audits a pruning that is done in steps. prune_listed_runs follows, in as many transactions as it takes.';
 
 CREATE FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint DEFAULT NULL::bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1000,7 +1034,7 @@ begin
     ));
 end $_$;
 
-COMMENT ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) IS 'With after_attempt_id, it does nothing if another node has begun one since.';
+COMMENT ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) IS 'This routine takes a subscription''s one attempt for a node. With after_attempt_id, it does nothing if another node has begun one since.';
 
 CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1048,6 +1082,8 @@ begin
     where new.earned_by <= (select max(earned_by) from capabilities);
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.capabilities_guard() IS 'This guard checks that a capability takes the next contract version, and was earned by a later migration than the one before.';
 
 CREATE FUNCTION ql3.change_sets_carry_out_their_pull() RETURNS trigger
     LANGUAGE plpgsql
@@ -1097,6 +1133,8 @@ begin
     having count(*) > 0;
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.change_sets_carry_out_their_pull() IS 'This guard refuses to seal a pull''s change set unless it did all that pull_changes planned, and nothing else.';
 
 CREATE FUNCTION ql3.change_sets_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1155,6 +1193,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.change_sets_guard() IS 'This guard checks that a seal closes the open change set and counts it truly, and that every trigger of a revised task pins the new revision.';
+
 CREATE FUNCTION ql3.change_sets_note_followed_rows() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1170,6 +1210,8 @@ begin
     end if;
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.change_sets_note_followed_rows() IS 'This guard refuses to seal a task.follow change set unless each of its task revisions has a row in followed_rows.';
 
 CREATE FUNCTION ql3.change_task_states(change text, task_keys bigint[]) RETURNS SETOF bigint
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1221,6 +1263,8 @@ CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
     LANGUAGE sql STABLE
     RETURN ((operation <> 'env.plan'::text) AND (NOT (operation IN (SELECT operations.operation FROM ql3.operations WHERE operations.is_read))));
 
+COMMENT ON FUNCTION ql3.changes_project(operation text) IS 'This function says whether an operation changes its Project, and so must lock it. Reads and env.plan do not.';
+
 CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1229,7 +1273,7 @@ CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RET
     select refuse('batch_triggers_within_limit') where trigger_count > 500000;
 $$;
 
-COMMENT ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) IS 'The ledger''s caps, to be asked before the work is done.';
+COMMENT ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) IS 'This routine refuses a batch that would pass the ledger''s limits, before the work is done.';
 
 CREATE FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -1273,6 +1317,8 @@ CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
     where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
 $$;
 
+COMMENT ON FUNCTION ql3.check_scopes(scopes text) IS 'This routine refuses a comma-separated list unless it names known scopes, each once.';
+
 CREATE FUNCTION ql3.claim_notifications(claim text, most integer) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1296,7 +1342,7 @@ begin
       and notification_id in (table next_notifications order by 1 limit greatest(most, 0));
 end $_$;
 
-COMMENT ON FUNCTION ql3.claim_notifications(claim text, most integer) IS 'Also deletes what has expired, and counts an ended lease as an attempt that failed.';
+COMMENT ON FUNCTION ql3.claim_notifications(claim text, most integer) IS 'This routine claims notifications to send. It also deletes those that have expired, and counts an ended lease as a failed attempt.';
 
 CREATE FUNCTION ql3.clock_mark_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1309,6 +1355,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.clock_mark_guard() IS 'This guard lets the mark be set only to the database''s time, and go back only during a correction of the clock.';
+
 CREATE FUNCTION ql3.context_recipes_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1318,6 +1366,8 @@ begin
     where not exists (select from current_authority where operation in ('env.apply', 'env.keep'));
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.context_recipes_guard() IS 'This guard lets a recipe be added only under an allowed env.apply or env.keep event.';
 
 CREATE FUNCTION ql3.correct_clock(event_id uuid) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1367,12 +1417,16 @@ CREATE FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint)
     );
 $_$;
 
+COMMENT ON FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) IS 'This function counts the runs that succeeded and that failed in a span of time, in one of the acting user''s Projects.';
+
 CREATE FUNCTION ql3.count_store_faults() RETURNS bigint
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
     select count(*) from store_faults where exists (select from allowed_operations('metrics.read'));
 $$;
+
+COMMENT ON FUNCTION ql3.count_store_faults() IS 'This function counts the rows of store_faults. It returns 0 to a subject that may read no metrics.';
 
 CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1437,6 +1491,8 @@ CREATE FUNCTION ql3.delete_settled_runs(run_ids bigint[]) RETURNS bigint
     select count(*) from deleted;
 $$;
 
+COMMENT ON FUNCTION ql3.delete_settled_runs(run_ids bigint[]) IS 'This routine deletes those of the given runs that are settled and not locked, and returns how many.';
+
 CREATE FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1451,7 +1507,7 @@ CREATE FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation te
     select * from audit_events where event_id = destroy_secrets.event_id;
 $$;
 
-COMMENT ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) IS 'For env.prune and env.expire. It passes over those that may no longer go.';
+COMMENT ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) IS 'This routine destroys versions of the Envs, for env.prune and env.expire. It skips those that are no longer prunable.';
 
 CREATE FUNCTION ql3.destroyed_secrets_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1479,6 +1535,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.destroyed_secrets_guard() IS 'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, and only if prunable_secrets lists it.';
+
 CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN sha256(convert_to(((('cronledger/'::text || domain) || '@v1
@@ -1489,6 +1547,8 @@ COMMENT ON FUNCTION ql3.digest(domain text, lines text) IS 'SHA-256 of a domain 
 CREATE FUNCTION ql3.json_text(value text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN COALESCE((to_json(value))::text, 'null'::text);
+
+COMMENT ON FUNCTION ql3.json_text(value text) IS 'This function writes a text as a JSON string, and NULL as null.';
 
 CREATE FUNCTION ql3.labels_are_canonical(labels_json text) RETURNS boolean
     LANGUAGE plpgsql STABLE
@@ -1504,6 +1564,8 @@ begin
 exception when data_exception then
     return false;
 end $$;
+
+COMMENT ON FUNCTION ql3.labels_are_canonical(labels_json text) IS 'This function says whether a text is a canonical JSON object of strings, with sorted keys and no spaces.';
 
 CREATE TABLE ql3.context_recipes (
     recipe_key integer NOT NULL,
@@ -1522,6 +1584,8 @@ CREATE TABLE ql3.environments (
     audit_key bigint NOT NULL
 );
 
+COMMENT ON TABLE ql3.environments IS 'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run gets the newest.';
+
 COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
 
 COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
@@ -1535,6 +1599,8 @@ CREATE TABLE ql3.projects (
     CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
     CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
 );
+
+COMMENT ON TABLE ql3.projects IS 'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or archived.';
 
 COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
 
@@ -1590,7 +1656,7 @@ CREATE VIEW ql3.held_tasks AS
      JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
   WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
 
-COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+COMMENT ON VIEW ql3.held_tasks IS 'This view lists the adopted tasks whose panel had Envs that the Project does not have yet. They do not start.';
 
 CREATE TABLE ql3.task_revisions (
     task_key bigint NOT NULL,
@@ -1614,7 +1680,7 @@ CREATE TABLE ql3.task_revisions (
     CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
 );
 
-COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
+COMMENT ON TABLE ql3.task_revisions IS 'Each row is one state of a task, and never changes. Inserting one makes or moves the head in tasks.';
 
 COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
 
@@ -1645,6 +1711,8 @@ CREATE VIEW ql3.runnable_tasks AS
           WHERE (held_tasks.task_key = head.task_key)
          OFFSET 0)))));
 
+COMMENT ON VIEW ql3.runnable_tasks IS 'This view lists the tasks that may run: those that are enabled, in an active Project, and not waiting for their Envs.';
+
 CREATE TABLE ql3.trigger_revisions (
     task_key bigint NOT NULL,
     trigger_no integer NOT NULL,
@@ -1674,7 +1742,7 @@ END)),
     CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
 );
 
-COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
+COMMENT ON TABLE ql3.trigger_revisions IS 'Each row is one state of a task''s schedule, and never changes. Inserting one makes or moves the head in triggers.';
 
 COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
 
@@ -1728,7 +1796,7 @@ CREATE FUNCTION ql3.due_schedules(outside_projects text[], most integer) RETURNS
     order by due_at_ms limit most;
 $_$;
 
-COMMENT ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) IS 'So that a locked Project''s backlog holds up no other.';
+COMMENT ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) IS 'This function lists the due schedules outside the given Projects, so that a locked Project''s backlog holds up no other.';
 
 CREATE FUNCTION ql3.end_channel() RETURNS trigger
     LANGUAGE plpgsql
@@ -1743,6 +1811,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.end_channel() IS 'This trigger gives up a channel''s queued notifications when the channel is removed.';
+
 CREATE FUNCTION ql3.end_session(token_digest bytea) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1750,10 +1820,14 @@ CREATE FUNCTION ql3.end_session(token_digest bytea) RETURNS void
     delete from tokens where token_digest = $1 and subject_id = acting_subject();
 $_$;
 
+COMMENT ON FUNCTION ql3.end_session(token_digest bytea) IS 'This routine ends one of the acting subject''s own sessions, by deleting its token.';
+
 CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN encode(ql3.digest('env-plan'::text, concat_ws('
 '::text, (plan ->> 'schema'::text), (plan ->> 'planId'::text), (plan ->> 'mutationId'::text), (plan ->> 'projectId'::text), (plan ->> 'plannedAtMs'::text), (plan #>> '{source,reconciliationBundleDigest}'::text[]), (plan #>> '{source,decisionDigest}'::text[]), (plan #>> '{source,candidateSetDigest}'::text[]), (plan #>> '{source,sourceRowCount}'::text[]), (plan #>> '{source,activeRowCount}'::text[]), (plan #>> '{source,disabledRowCount}'::text[]), (plan #>> '{source,effectiveBindingCount}'::text[]), (plan #>> '{target,secretRef}'::text[]), (plan #>> '{target,taskRevisionSetDigest}'::text[]), (plan #>> '{target,triggerRevisionSetDigest}'::text[]), (plan #>> '{target,taskCount}'::text[]), (plan #>> '{target,triggerCount}'::text[]), (plan #>> '{target,totalEffectiveBytes}'::text[]))), 'hex'::text);
+
+COMMENT ON FUNCTION ql3.env_plan_digest(plan jsonb) IS 'This function computes the digest of an Env plan, in hex, from its JSON.';
 
 CREATE FUNCTION ql3.env_plan_freezes_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1787,6 +1861,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.env_plan_freezes_guard() IS 'This guard checks that a plan is frozen once, that the Project''s Envs have not moved, and that its items are exactly the current tasks and triggers.';
+
 CREATE FUNCTION ql3.env_plan_items_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1796,6 +1872,8 @@ begin
     where plan_key is distinct from (select plan_key from open_plan);
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.env_plan_items_guard() IS 'This guard lets items be frozen only for the open plan.';
 
 CREATE FUNCTION ql3.env_plans_guard() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1818,6 +1896,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.env_plans_guard() IS 'This guard checks a new plan''s digest and time, and that its Project is active. It also asks the policy for env.plan, and audits the answer.';
+
 CREATE FUNCTION ql3.env_receipts_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1827,6 +1907,8 @@ begin
     where audit_key is distinct from (select audit_key from open_env_step);
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.env_receipts_guard() IS 'This guard lets receipts be written only in the open step of a plan.';
 
 CREATE FUNCTION ql3.env_steps_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1879,6 +1961,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.env_steps_guard() IS 'This guard checks that a step seals the open batch, counts it truly, covers the plan''s items and has a receipt for each revision.';
+
 CREATE FUNCTION ql3.env_steps_move_environment() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1899,6 +1983,8 @@ begin
     where plan_key = new.plan_key;
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.env_steps_move_environment() IS 'This trigger appends a version of the Envs when a plan is applied or rolled back.';
 
 CREATE FUNCTION ql3.environments_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1935,6 +2021,8 @@ begin
     end;
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.environments_guard() IS 'This guard checks that a version of the Envs comes next in order, is covered by an allowed event of its own and names a secret of its Project.';
 
 CREATE FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) RETURNS bigint
     LANGUAGE sql SECURITY DEFINER
@@ -2051,7 +2139,7 @@ CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, erro
     where notification_id = $1 and claim = $2;
 $_$;
 
-COMMENT ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) IS 'With no error it was sent. Does nothing unless the claim still holds.';
+COMMENT ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) IS 'This routine records an attempt to send, which succeeded if the error is null. It does nothing unless the claim still holds.';
 
 CREATE FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2066,7 +2154,7 @@ CREATE FUNCTION ql3.finish_pull(node text, state text, commit_id text, error tex
     where node = $1 and state = 'running';
 $_$;
 
-COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'A node has one attempt. Whoever finds the node dead may end it too.';
+COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'This routine ends a node''s attempt to pull. Whoever finds the node dead may end it too.';
 
 CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2078,7 +2166,7 @@ CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text
     where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
 $_$;
 
-COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'Does nothing unless the run is still this node''s.';
+COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
 CREATE FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2091,6 +2179,8 @@ begin
     where project_id = (select project_id from open_batch) and head.task_id = $1;
     perform refuse('write_is_in_open_batch') where not found;
 end $_$;
+
+COMMENT ON FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) IS 'This routine notes how the panel''s row stood, for the task revision that the open change set has just written.';
 
 CREATE FUNCTION ql3.followed_rows_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -2110,6 +2200,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.followed_rows_guard() IS 'This guard lets a panel row be noted only for an adopted task that the open task.follow change set revised. The task must be archived exactly if the row is gone.';
+
 CREATE FUNCTION ql3.forget_dead_tokens() RETURNS void
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
@@ -2122,6 +2214,8 @@ CREATE FUNCTION ql3.forget_dead_tokens() RETURNS void
         for update skip locked
     );
 $$;
+
+COMMENT ON FUNCTION ql3.forget_dead_tokens() IS 'This routine deletes the tokens that no longer work, except those of runs that are still running.';
 
 CREATE FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2147,6 +2241,8 @@ begin
     order by 2, 3;
 end $$;
 
+COMMENT ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) IS 'This routine records, for the open plan, the current revisions of a range of tasks and of their triggers.';
+
 CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2155,12 +2251,16 @@ CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
     insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
 $$;
 
+COMMENT ON FUNCTION ql3.freeze_env_plan(base_position integer) IS 'This routine ends the freezing of the open plan. The argument is the position of the Envs that the plan starts from.';
+
 CREATE FUNCTION ql3.has_passwords() RETURNS boolean
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
     select exists (select from password_revisions);
 $$;
+
+COMMENT ON FUNCTION ql3.has_passwords() IS 'This function says whether any user has a password.';
 
 CREATE FUNCTION ql3.hold_custody(place text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2174,7 +2274,7 @@ CREATE FUNCTION ql3.hold_custody(place text) RETURNS void
     from secret_custody where place is distinct from $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.hold_custody(place text) IS 'Before a secret is written to that place. No move can begin until this transaction ends.';
+COMMENT ON FUNCTION ql3.hold_custody(place text) IS 'This routine is called before a secret is written to a place. No move of the secrets can begin until this transaction ends.';
 
 CREATE FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2189,7 +2289,7 @@ begin
     perform refuse('token_fits_its_holder') where not found;
 end $_$;
 
-COMMENT ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) IS 'For the node that has the run.';
+COMMENT ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) IS 'This routine registers a run''s token. Only the node that has the run may call it.';
 
 CREATE TABLE ql3.app_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -2205,6 +2305,8 @@ CREATE TABLE ql3.app_revisions (
     CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32)),
     CONSTRAINT token_lifetime_in_range CHECK (((token_days >= 1) AND (token_days <= 3650)))
 );
+
+COMMENT ON TABLE ql3.app_revisions IS 'Each row is one revision of an app: its client id, its scopes and the digest of its secret. A revision with no digest removes the app.';
 
 COMMENT ON COLUMN ql3.app_revisions.secret_digest IS 'Null once it is removed.';
 
@@ -2234,6 +2336,8 @@ CREATE VIEW ql3.current_apps AS
           ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
   WHERE (app.secret_digest IS NOT NULL);
 
+COMMENT ON VIEW ql3.current_apps IS 'This view shows the current revision of each app that is not removed, with its subject id.';
+
 CREATE TABLE ql3.password_revisions (
     subject_id text NOT NULL COLLATE pg_catalog."C",
     revision integer NOT NULL,
@@ -2244,7 +2348,7 @@ CREATE TABLE ql3.password_revisions (
     CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32))
 );
 
-COMMENT ON TABLE ql3.password_revisions IS 'The caller stretches a password, and the result is the user''s secret.';
+COMMENT ON TABLE ql3.password_revisions IS 'Each row is one revision of a user''s password. The caller stretches the password, and the store keeps a digest of the result.';
 
 COMMENT ON COLUMN ql3.password_revisions.stretching IS 'The function, its costs and the salt.';
 
@@ -2296,6 +2400,8 @@ END)),
     CONSTRAINT run_waits_out_its_delay CHECK (((delayed_until_ms IS NULL) OR ((cause = 'schedule'::text) AND (started_at_ms >= delayed_until_ms))))
 );
 
+COMMENT ON TABLE ql3.runs IS 'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A finished row never changes.';
+
 COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
 
 COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request, for a run that was asked for.';
@@ -2323,6 +2429,8 @@ CREATE VIEW ql3.run_subjects AS
      JOIN ql3.tasks USING (task_key))
   WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL));
 
+COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended.';
+
 CREATE VIEW ql3.running_subjects AS
  SELECT run_subjects.subject_id,
     run_subjects.project_id,
@@ -2332,6 +2440,8 @@ CREATE VIEW ql3.running_subjects AS
    FROM ql3.run_subjects
   WHERE (run_subjects.lease_until_ms >= ( SELECT clock.now_ms
            FROM ql3.clock));
+
+COMMENT ON VIEW ql3.running_subjects IS 'This view shows the subjects of the running runs whose leases still hold.';
 
 CREATE VIEW ql3.token_holders AS
  SELECT 'app'::text AS kind,
@@ -2375,7 +2485,7 @@ CREATE TABLE ql3.tokens (
     CONSTRAINT credential_digest_is_sha256 CHECK ((length(token_digest) = 32))
 );
 
-COMMENT ON TABLE ql3.tokens IS 'Deleting one revokes it.';
+COMMENT ON TABLE ql3.tokens IS 'Each row is the digest of a token that was issued to an app, a run or a user. Deleting the row revokes the token.';
 
 COMMENT ON COLUMN ql3.tokens.revision IS 'Of the holder''s secret: a new secret ends the token.';
 
@@ -2391,6 +2501,8 @@ CREATE VIEW ql3.live_tokens AS
      JOIN ql3.token_holders holder USING (subject_id, revision))
   WHERE ((token.expires_at_ms IS NULL) OR (token.expires_at_ms > ( SELECT clock.now_ms
            FROM ql3.clock)));
+
+COMMENT ON VIEW ql3.live_tokens IS 'This view lists the tokens that work now: they have not expired, and their holder''s secret is unchanged.';
 
 CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text DEFAULT ''::text, expires_by_ms bigint DEFAULT NULL::bigint) RETURNS SETOF ql3.live_tokens
     LANGUAGE sql SECURITY DEFINER
@@ -2451,11 +2563,13 @@ CREATE FUNCTION ql3.known_runs(run_ids_json jsonb) RETURNS TABLE(run_id bigint)
     where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint));
 $$;
 
-COMMENT ON FUNCTION ql3.known_runs(run_ids_json jsonb) IS 'Those that are still there, whose logs a node must keep.';
+COMMENT ON FUNCTION ql3.known_runs(run_ids_json jsonb) IS 'This function says which of the given runs still exist, so that a node keeps their logs.';
 
 CREATE FUNCTION ql3.labels_as_text(labels jsonb) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN (('{'::text || COALESCE((SELECT string_agg(((ql3.json_text(jsonb_each_text.key) || ':'::text) || ql3.json_text(jsonb_each_text.value)), ','::text ORDER BY (jsonb_each_text.key COLLATE "C")) AS string_agg FROM jsonb_each_text(labels_as_text.labels) jsonb_each_text(key, value)), ''::text)) || '}'::text);
+
+COMMENT ON FUNCTION ql3.labels_as_text(labels jsonb) IS 'This function writes a task''s labels as canonical JSON text.';
 
 CREATE FUNCTION ql3.lagging_sequences(with_secrets boolean DEFAULT true) RETURNS TABLE(sequence_name text, needed bigint)
     LANGUAGE plpgsql STABLE SECURITY DEFINER
@@ -2480,7 +2594,7 @@ begin
     where used > coalesce(pg_sequence_last_value(name::regclass), 0);
 end $$;
 
-COMMENT ON FUNCTION ql3.lagging_sequences(with_secrets boolean) IS 'Those that would give a key which is in use. The secrets'' takes a scan, and the rest a lookup.';
+COMMENT ON FUNCTION ql3.lagging_sequences(with_secrets boolean) IS 'This function lists the sequences that would give a key which is in use. Checking the secrets'' sequence takes a scan, and each other a lookup.';
 
 CREATE FUNCTION ql3.leave_schedulers(node text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2488,6 +2602,8 @@ CREATE FUNCTION ql3.leave_schedulers(node text) RETURNS void
     AS $_$
     delete from schedulers where node = $1 and node_login = session_user;
 $_$;
+
+COMMENT ON FUNCTION ql3.leave_schedulers(node text) IS 'This routine takes this login''s node off the list of schedulers.';
 
 CREATE FUNCTION ql3.legacy_adoption_tasks_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -2499,6 +2615,8 @@ begin
         is distinct from (select audit_key from open_batch where operation = 'task.adopt');
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.legacy_adoption_tasks_guard() IS 'This guard lets a task''s provenance be written only in the open adoption batch.';
 
 CREATE FUNCTION ql3.legacy_adoptions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -2535,6 +2653,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.legacy_adoptions_guard() IS 'This guard checks that a ledger row seals the open adoption, and that its counts and digest match what the batch holds.';
+
 CREATE FUNCTION ql3.library_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -2561,6 +2681,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.library_revisions_guard() IS 'This guard checks that a library''s name holds no credentials, that an allowed event covers the change, and that adding and removing take turns.';
+
 CREATE FUNCTION ql3.limit_plan_waits() RETURNS void
     LANGUAGE sql
     AS $$
@@ -2568,6 +2690,8 @@ CREATE FUNCTION ql3.limit_plan_waits() RETURNS void
     set local lock_timeout = '2s';
     set local idle_in_transaction_session_timeout = '30s';
 $$;
+
+COMMENT ON FUNCTION ql3.limit_plan_waits() IS 'This routine sets the statement, lock and idle timeouts under which a plan is published, until the transaction ends.';
 
 CREATE FUNCTION ql3.link_task(task_id text, script text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2591,6 +2715,8 @@ CREATE TABLE ql3.task_numbers (
     project_id text NOT NULL COLLATE pg_catalog."C",
     CONSTRAINT task_number_is_positive CHECK ((number >= 1))
 );
+
+COMMENT ON TABLE ql3.task_numbers IS 'Each row gives a task its number, which never changes and is never used again in its Project.';
 
 CREATE VIEW ql3.task_handles AS
  SELECT task.task_key,
@@ -2641,6 +2767,8 @@ CREATE VIEW ql3.run_overview AS
           WHERE (task_handles.task_key = task.task_key)) AS task_handle
    FROM (ql3.runs run
      JOIN ql3.tasks task USING (task_key));
+
+COMMENT ON VIEW ql3.run_overview IS 'This view shows the runs of every Project, each with its task''s id, name and shortest handle.';
 
 CREATE FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) RETURNS SETOF ql3.run_overview
     LANGUAGE plpgsql STABLE SECURITY DEFINER
@@ -2696,7 +2824,7 @@ CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
     );
 $$;
 
-COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'Those that nobody else is working on.';
+COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'This routine locks those of the given tasks that nobody else has locked, and returns their keys.';
 
 CREATE FUNCTION ql3.locked_logins_tell() RETURNS trigger
     LANGUAGE plpgsql
@@ -2710,6 +2838,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.locked_logins_tell() IS 'This trigger queues a notification when too many failures lock a login.';
+
 CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2717,6 +2847,8 @@ CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
     select project_id from projects
     where project_id <> all (array(select project_id from projects for share skip locked));
 $$;
+
+COMMENT ON FUNCTION ql3.locked_projects() IS 'This function lists the Projects whose rows another transaction has locked for a write.';
 
 CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -2728,7 +2860,7 @@ CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_ev
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'The caller copies every one of living_secrets, and then commits.';
+COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'This routine records a new place for the secrets. The caller copies each of living_secrets there, and then commits.';
 
 CREATE FUNCTION ql3.new_plans_guard() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2740,6 +2872,8 @@ begin
     where plan_id = new.plan_id;
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.new_plans_guard() IS 'This guard sets the timeouts for publishing a plan, and refuses an id that a copied plan already has.';
 
 CREATE FUNCTION ql3.next_edited_version() RETURNS integer
     LANGUAGE sql SECURITY DEFINER
@@ -2761,6 +2895,8 @@ CREATE FUNCTION ql3.next_secret_version() RETURNS integer
     select nextval('secret_versions');
 $$;
 
+COMMENT ON FUNCTION ql3.next_secret_version() IS 'This routine takes the next version number for a secret.';
+
 CREATE FUNCTION ql3.note_clock_step() RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2768,6 +2904,8 @@ CREATE FUNCTION ql3.note_clock_step() RETURNS void
     update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
     from clock where latest_ms <= now_ms;
 $$;
+
+COMMENT ON FUNCTION ql3.note_clock_step() IS 'This routine records that a node saw the clock jump. It does nothing while the clock is behind the mark.';
 
 CREATE FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2832,6 +2970,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.notifications_guard() IS 'This guard checks that a notification names a channel of its Project, and that an allowed notify.send event covers any text.';
+
 CREATE TABLE ql3.secret_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
     kind text NOT NULL COLLATE pg_catalog."C",
@@ -2842,6 +2982,8 @@ CREATE TABLE ql3.secret_revisions (
     CONSTRAINT channel_name_is_well_formed CHECK (((kind <> 'channel'::text) OR (name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text))),
     CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text])) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
 );
+
+COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel or a subscription''s source, as a reference to an encrypted secret. A null reference removes it.';
 
 COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
 
@@ -2857,6 +2999,8 @@ CREATE VIEW ql3.secret_history AS
    FROM (ql3.secret_revisions
      JOIN ql3.audit_events USING (audit_key, project_id));
 
+COMMENT ON VIEW ql3.secret_history IS 'This view shows every revision of each hook, channel and source, with who made it and when. It holds no value.';
+
 CREATE VIEW ql3.current_secrets AS
  SELECT secret.project_id,
     secret.kind,
@@ -2871,12 +3015,16 @@ CREATE VIEW ql3.current_secrets AS
            FROM ql3.secret_revisions
           WHERE ((secret_revisions.project_id = secret.project_id) AND (secret_revisions.kind = secret.kind) AND (secret_revisions.name = secret.name)))));
 
+COMMENT ON VIEW ql3.current_secrets IS 'This view shows the current revision of each hook, channel and source that is not removed.';
+
 CREATE VIEW ql3.channels AS
  SELECT current_secrets.project_id,
     current_secrets.name AS channel,
     current_secrets.secret_ref
    FROM ql3.current_secrets
   WHERE (current_secrets.kind = 'channel'::text);
+
+COMMENT ON VIEW ql3.channels IS 'This view lists each Project''s notification channels, with a reference to each one''s secret address.';
 
 CREATE TABLE ql3.notifications (
     notification_id bigint NOT NULL,
@@ -2901,13 +3049,15 @@ CREATE TABLE ql3.notifications (
     CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text])))
 );
 
+COMMENT ON TABLE ql3.notifications IS 'Each row is one notification for one channel, which is queued and then sent or given up. A message''s text is erased when it is settled.';
+
 COMMENT ON COLUMN ql3.notifications.detail IS 'How the run ended, whose login, or who sent it.';
 
 COMMENT ON COLUMN ql3.notifications.audit_key IS 'Of the request, for a message or a test.';
 
 COMMENT ON COLUMN ql3.notifications.title IS 'A message''s, while it is queued.';
 
-COMMENT ON COLUMN ql3.notifications.due_at_ms IS 'Of its next attempt, its lease''s end, or its expiry.';
+COMMENT ON COLUMN ql3.notifications.due_at_ms IS 'The time of its next attempt, of its lease''s end, or of its expiry.';
 
 COMMENT ON COLUMN ql3.notifications.claim IS 'The random word of whoever is sending it.';
 
@@ -2939,6 +3089,8 @@ CREATE VIEW ql3.notification_facts AS
      LEFT JOIN ql3.tasks head ON ((head.task_key = notification.task_key)))
      LEFT JOIN ql3.task_revisions task ON (((task.task_key = head.task_key) AND (task.revision = head.revision))));
 
+COMMENT ON VIEW ql3.notification_facts IS 'This view shows each notification with the name and handle of its task.';
+
 CREATE VIEW ql3.notifications_being_sent AS
  SELECT notification.notification_id,
     notification.claim,
@@ -2957,12 +3109,16 @@ CREATE VIEW ql3.notifications_being_sent AS
    FROM ql3.notification_facts notification
   WHERE (notification.claim IS NOT NULL);
 
+COMMENT ON VIEW ql3.notifications_being_sent IS 'This view shows each claimed notification with all that its sender needs, including a reference to the channel''s secret.';
+
 CREATE FUNCTION ql3.notifications_of_claim(claim text) RETURNS SETOF ql3.notifications_being_sent
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select * from notifications_being_sent where claim = $1;
 $_$;
+
+COMMENT ON FUNCTION ql3.notifications_of_claim(claim text) IS 'This function lists the notifications that one claim holds.';
 
 CREATE FUNCTION ql3.number_tasks(batch_key bigint) RETURNS void
     LANGUAGE plpgsql
@@ -2997,7 +3153,7 @@ begin
       and not exists (select from task_numbers where task_key = task.task_key offset 0);
 end $$;
 
-COMMENT ON FUNCTION ql3.number_tasks(batch_key bigint) IS 'For the seals. An adopted task keeps the panel''s id wherever that is free.';
+COMMENT ON FUNCTION ql3.number_tasks(batch_key bigint) IS 'This routine numbers a sealed batch''s new tasks. An adopted task keeps the panel''s id wherever that is free.';
 
 CREATE FUNCTION ql3.number_tasks_at_seal() RETURNS trigger
     LANGUAGE plpgsql
@@ -3007,6 +3163,8 @@ begin
     perform number_tasks(new.audit_key);
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.number_tasks_at_seal() IS 'This trigger gives a batch''s new tasks their numbers when the batch is sealed.';
 
 CREATE FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) RETURNS TABLE(run_id bigint, finished_at_ms bigint, may_go boolean)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -3030,7 +3188,7 @@ CREATE FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigin
     order by finished_at_ms, run_id;
 $_$;
 
-COMMENT ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) IS 'A page of a Project''s, to prune; or with null, for a scheduler, of every Project''s.';
+COMMENT ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) IS 'This function returns a page of old runs: of one Project, to prune, or with null of every Project, for a scheduler.';
 
 CREATE FUNCTION ql3.open_session(address text, browser text, code_step bigint DEFAULT NULL::bigint) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -3098,6 +3256,8 @@ CREATE FUNCTION ql3.parse_task_spec(spec_json text) RETURNS SETOF ql3.execution_
     from (select spec_json::jsonb as spec offset 0) as parsed;
 $$;
 
+COMMENT ON FUNCTION ql3.parse_task_spec(spec_json text) IS 'This function splits a task''s spec JSON into the columns of execution_revisions.';
+
 CREATE FUNCTION ql3.password_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3128,6 +3288,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.password_revisions_guard() IS 'This guard checks that a password is a user''s, and is set under an allowed event by that user or by an owner of all that user''s Projects.';
+
 CREATE FUNCTION ql3.password_stretching(login text) RETURNS text
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3135,7 +3297,7 @@ CREATE FUNCTION ql3.password_stretching(login text) RETURNS text
     select stretching from current_passwords where subject_id = login;
 $$;
 
-COMMENT ON FUNCTION ql3.password_stretching(login text) IS 'What it takes to turn a password into the secret.';
+COMMENT ON FUNCTION ql3.password_stretching(login text) IS 'This function returns the parameters with which a user''s password is stretched.';
 
 CREATE FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) RETURNS record
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -3207,9 +3369,13 @@ CREATE FUNCTION ql3.secret_digest(secret text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN sha256(convert_to(secret, 'UTF8'::name));
 
+COMMENT ON FUNCTION ql3.secret_digest(secret text) IS 'This function computes the SHA-256 of a secret or a token, which is all that the store keeps of it.';
+
 CREATE FUNCTION ql3.presented_digest() RETURNS bytea
     LANGUAGE sql STABLE
     RETURN ql3.secret_digest(current_setting('ql3.token'::text, true));
+
+COMMENT ON FUNCTION ql3.presented_digest() IS 'This function returns the digest of the token that this transaction presented.';
 
 CREATE FUNCTION ql3.project_of_secret_ref(ref text) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -3232,7 +3398,7 @@ exception when data_exception then
     return null;
 end $_$;
 
-COMMENT ON FUNCTION ql3.project_of_secret_ref(ref text) IS 'Null unless the SecretRef is canonical, and pinned to a version.';
+COMMENT ON FUNCTION ql3.project_of_secret_ref(ref text) IS 'This function returns the Project of a SecretRef, or null unless the reference is canonical and pinned to a version.';
 
 CREATE FUNCTION ql3.projects_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -3251,6 +3417,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.projects_guard() IS 'This guard checks that an allowed project.create event covers a new Project, and makes its creator the owner.';
+
 CREATE FUNCTION ql3.projects_to_pull() RETURNS text[]
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3261,6 +3429,8 @@ CREATE FUNCTION ql3.projects_to_pull() RETURNS text[]
         select project_id from allowed_operations('subscription.read')
     ) end;
 $$;
+
+COMMENT ON FUNCTION ql3.projects_to_pull() IS 'This function lists the Projects whose subscriptions the caller may read. A node may read all.';
 
 CREATE FUNCTION ql3.projects_update_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -3279,6 +3449,8 @@ begin
     perform refuse('project_versions_are_consecutive') where new.version <> old.version + 1;
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.projects_update_guard() IS 'This guard lets a Project change only by being archived or restored under an allowed event, with the next version.';
 
 CREATE FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3303,7 +3475,7 @@ begin
     ));
 end $_$;
 
-COMMENT ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) IS 'Those of the event''s Project that had ended by its time, while the policy still allows it.';
+COMMENT ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) IS 'This routine deletes those of the given runs that are of the event''s Project and had ended by its time, while the policy still allows it.';
 
 CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3314,10 +3486,14 @@ CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RE
     select * from audit_events where event_id = prune_runs.event_id;
 $$;
 
+COMMENT ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) IS 'This routine audits run.prune and, if that is allowed, deletes the Project''s runs that ended more than age_ms ago.';
+
 CREATE FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ql3.digest('publication'::text, concat_ws('
 '::text, (ledger).mutation_id, (ledger).decision_id, (ledger).project_id, (ledger).profile, encode((ledger).plan_digest, 'hex'::text), encode((ledger).inventory_digest, 'hex'::text), encode((ledger).decision_set_digest, 'hex'::text), encode((ledger).receipt_digest, 'hex'::text), encode((ledger).authorization_file_digest, 'hex'::text), (ledger).row_count, (ledger).task_count, (ledger).trigger_count, (ledger).skipped_count, encode(task_set, 'hex'::text), encode(trigger_set, 'hex'::text)));
+
+COMMENT ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) IS 'This function computes an adoption''s digest from its ledger row and the digests of its tasks and triggers.';
 
 CREATE FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) RETURNS record
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3351,6 +3527,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.pull_attempts_guard() IS 'This guard checks that a new attempt is for a current subscription of an active Project, and that a finished attempt never changes.';
+
 CREATE FUNCTION ql3.pull_attempts_tell() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3368,6 +3546,8 @@ begin
     );
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.pull_attempts_tell() IS 'This trigger queues a notification when a pull fails or waits for review, unless the last attempt ended in the same way.';
 
 CREATE FUNCTION ql3.pull_changes_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -3394,6 +3574,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.pull_changes_guard() IS 'This guard checks that each change belongs to the open pull, and that a task is archived only if its script has gone.';
+
 CREATE FUNCTION ql3.pulled_files_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3403,6 +3585,8 @@ begin
     where (project_id, subscription_id) not in (select project_id, subscription_id from open_pull);
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.pulled_files_guard() IS 'This guard lets a subscription''s files be recorded only by its open pull.';
 
 CREATE FUNCTION ql3.pulls_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -3440,6 +3624,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.pulls_guard() IS 'This guard checks that a pull comes next in order, is in its subscription''s open change set, brings something new and has a commit that may be pulled.';
+
 CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer DEFAULT NULL::integer) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3457,7 +3643,7 @@ CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name
     select * from audit_events where event_id = put_app.event_id;
 $_$;
 
-COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) IS 'For app.add, app.reset and app.remove. What is null stays as it is, but the secret.';
+COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) IS 'This routine carries out app.add, app.reset or app.remove. A null argument keeps its value, except for the secret.';
 
 CREATE FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3505,7 +3691,7 @@ CREATE FUNCTION ql3.put_secret(kind text, name text, secret_ref text) RETURNS vo
     from current_authority as authority;
 $_$;
 
-COMMENT ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) IS 'A null reference removes it.';
+COMMENT ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) IS 'This routine appends a revision of a hook, a channel or a source. A null reference removes it.';
 
 CREATE FUNCTION ql3.put_setting(name text, value text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -3519,7 +3705,7 @@ CREATE FUNCTION ql3.put_setting(name text, value text) RETURNS void
     where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
 $_$;
 
-COMMENT ON FUNCTION ql3.put_setting(name text, value text) IS 'In the open change set. A null value unsets, and what is so already is not written again.';
+COMMENT ON FUNCTION ql3.put_setting(name text, value text) IS 'This routine sets a setting in the open change set, or unsets it with null. An unchanged value is not written.';
 
 CREATE FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3546,7 +3732,7 @@ exception when integrity_constraint_violation or data_exception then
     perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
 end $$;
 
-COMMENT ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) IS 'In the open batch. after_revision is the one that the caller read, or 0 for a new one.';
+COMMENT ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) IS 'This routine appends a subscription''s revision in the open batch. after_revision is the one that the caller read, or 0 for a new one.';
 
 CREATE FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3609,7 +3795,7 @@ exception when integrity_constraint_violation or data_exception then
     perform refuse(coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'));
 end $$;
 
-COMMENT ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each of its triggers, in order.';
+COMMENT ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'This routine adds or revises a task in the open change set. after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each trigger, in order.';
 
 CREATE FUNCTION ql3.queue_notice(project_id text, kind text, detail text) RETURNS void
     LANGUAGE sql
@@ -3620,7 +3806,7 @@ CREATE FUNCTION ql3.queue_notice(project_id text, kind text, detail text) RETURN
     from channels, clock where $1 is null or project_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text) IS 'For other routines. A null Project is every Project.';
+COMMENT ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text) IS 'This routine queues a notification for each of a Project''s channels, or with null for every Project''s. Other routines call it.';
 
 CREATE FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3760,7 +3946,7 @@ CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id te
     returning *;
 $$;
 
-COMMENT ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) IS 'Asks the policy, and audits its answer. For other routines.';
+COMMENT ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) IS 'This routine asks the policy, and audits its answer. Other routines call it.';
 
 CREATE FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3781,7 +3967,7 @@ CREATE FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id tex
     where not exists (select from allowed_fence(project_id, operation));
 $$;
 
-COMMENT ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) IS 'For a caller that only asked: if allowed, there is no event.';
+COMMENT ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) IS 'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
 
 CREATE FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3821,7 +4007,7 @@ begin
     end loop;
 end $$;
 
-COMMENT ON FUNCTION ql3.refresh_statistics() IS 'Of the tables that have doubled since they were analyzed. Autovacuum comes a minute too late.';
+COMMENT ON FUNCTION ql3.refresh_statistics() IS 'This routine analyzes the tables that have doubled since they were last analyzed. Autovacuum comes a minute too late.';
 
 CREATE FUNCTION ql3.refuse(rule text, facts json DEFAULT NULL::json) RETURNS void
     LANGUAGE plpgsql
@@ -3844,6 +4030,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.refuse_change() IS 'This guard refuses the statement. The error is the trigger''s argument, or else TABLE_append_only.';
+
 CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3855,6 +4043,8 @@ CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
         for update skip locked
     );
 $_$;
+
+COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked.';
 
 CREATE FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -3907,6 +4097,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.require_open_batch() IS 'This guard refuses a write unless the transaction has an open batch.';
+
 CREATE FUNCTION ql3.require_sealed() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3917,6 +4109,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.require_sealed() IS 'This guard runs at commit, and refuses a transaction that leaves a batch unsealed.';
+
 CREATE FUNCTION ql3.require_serializable() RETURNS void
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
@@ -3925,12 +4119,16 @@ CREATE FUNCTION ql3.require_serializable() RETURNS void
     where current_setting('transaction_isolation') <> 'serializable';
 $$;
 
+COMMENT ON FUNCTION ql3.require_serializable() IS 'This routine refuses unless the transaction is SERIALIZABLE.';
+
 CREATE FUNCTION ql3.reseed_sequences() RETURNS void
     LANGUAGE sql
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
     select setval(sequence_name::regclass, needed) from lagging_sequences();
 $$;
+
+COMMENT ON FUNCTION ql3.reseed_sequences() IS 'This routine moves each lagging sequence past the keys that are in use.';
 
 CREATE FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS ql3.audit_events
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3964,7 +4162,7 @@ CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no 
     RETURN ql3.as_uuid_v4(ql3.digest('revision-mutation'::text, concat_ws('
 '::text, batch_id, ordinal, item_no)));
 
-COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'Item 0 is the task, and n its n-th trigger.';
+COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'This function derives the mutation id of a revision in a batch. Item 0 is the task, and item n its n-th trigger.';
 
 CREATE FUNCTION ql3.revocations_end_sessions() RETURNS trigger
     LANGUAGE plpgsql
@@ -3974,6 +4172,8 @@ begin
     delete from tokens where subject_id = new.subject_id;
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.revocations_end_sessions() IS 'This trigger deletes a subject''s tokens, and so its sessions, when a role of its is revoked.';
 
 CREATE FUNCTION ql3.role_bindings_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4007,6 +4207,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.role_bindings_guard() IS 'This guard checks that a binding takes the next version and is covered by an allowed event, and that the Project keeps an owner.';
+
 CREATE FUNCTION ql3.runs_delete_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4020,6 +4222,8 @@ begin
     );
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.runs_delete_guard() IS 'This guard lets a run be deleted only when it has finished and its trigger''s cursor has reached it.';
 
 CREATE FUNCTION ql3.runs_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4054,6 +4258,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.runs_guard() IS 'This guard checks that each new run has a first state and the database''s time, and is either due or covered by an allowed request.';
+
 CREATE FUNCTION ql3.runs_note_their_commit() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4065,6 +4271,8 @@ begin
     );
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.runs_note_their_commit() IS 'This trigger records in a starting run the commit that its task''s subscription last pulled.';
 
 CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -4079,6 +4287,8 @@ CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state t
     join execution_revisions using (execution_key)
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
 $_$;
+
+COMMENT ON FUNCTION ql3.runs_of_node(node text) IS 'This function lists the unfinished runs that this login''s node holds, with what it needs to start them.';
 
 CREATE FUNCTION ql3.runs_tell() RETURNS trigger
     LANGUAGE plpgsql
@@ -4111,6 +4321,8 @@ begin
     end if;
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.runs_tell() IS 'This trigger queues a notification when a task begins to fail, and another when it succeeds again.';
 
 CREATE FUNCTION ql3.runs_update_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4156,6 +4368,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.runs_update_guard() IS 'This guard lets a run change only along its states. It keeps the run''s facts fixed, and a finished run final.';
+
 CREATE FUNCTION ql3.schema_migrations_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4166,6 +4380,8 @@ begin
     perform refuse('time_is_the_databases') from clock where new.applied_at_ms <> now_ms;
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.schema_migrations_guard() IS 'This guard checks that a migration takes the next position and bears the database''s time.';
 
 CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -4196,6 +4412,8 @@ CREATE FUNCTION ql3.seal_change_set(event_id uuid) RETURNS ql3.change_sets
     returning *;
 $$;
 
+COMMENT ON FUNCTION ql3.seal_change_set(event_id uuid) IS 'This routine counts the open change set and seals it. It returns the seal.';
+
 CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -4211,6 +4429,8 @@ CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
         from env_receipts where audit_key = step.audit_key
     ) as receipts;
 $$;
+
+COMMENT ON FUNCTION ql3.seal_env_step(event_id uuid) IS 'This routine seals the open step of a plan, with the counts of its receipts.';
 
 CREATE FUNCTION ql3.searched_words(execution ql3.execution_revisions) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -4243,10 +4463,14 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.secret_custody_guard() IS 'This guard lets the place of the secrets be chosen with the first secret. After that only an owner of every Project that has secrets may move them.';
+
 CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ('qlsecret:v1:'::text || translate(encode(convert_to((((((('{"projectId":'::text || ql3.json_text(project_id)) || ',"name":'::text) || ql3.json_text(name)) || ',"version":'::text) || (version)::text) || '}'::text), 'UTF8'::name), 'base64'::text), '+/=
 '::text, '-_'::text));
+
+COMMENT ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) IS 'This function builds the canonical SecretRef of one version of a Project''s secret.';
 
 CREATE FUNCTION ql3.secret_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4275,6 +4499,8 @@ begin
     );
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.secret_revisions_guard() IS 'This guard checks that a secret''s revision comes next in order, is covered by an allowed event of its kind and names a secret of its own.';
 
 CREATE FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) RETURNS TABLE(outcome text, reason text, subject_id text, channels bigint)
     LANGUAGE sql SECURITY DEFINER
@@ -4312,6 +4538,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.sessions_guard() IS 'This guard lets a session be opened only for a user''s live token.';
+
 CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea DEFAULT NULL::bytea) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -4327,6 +4555,8 @@ CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, s
     from current_authority;
     select * from audit_events where event_id = set_password.event_id;
 $$;
+
+COMMENT ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) IS 'This routine audits the setting of a user''s password and, if that is allowed, appends the new digest.';
 
 CREATE FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -4375,6 +4605,8 @@ begin
     perform check_scopes(new.value) where its_kind = 'scopes';
     return null;
 end $_$;
+
+COMMENT ON FUNCTION ql3.setting_revisions_guard() IS 'This guard checks that a setting''s revision comes next in order, is in the open change set, and has a known name and a value of the right kind.';
 
 CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -4519,7 +4751,7 @@ CREATE FUNCTION ql3.subject_for(operation text) RETURNS text
     end;
 $_$;
 
-COMMENT ON FUNCTION ql3.subject_for(operation text) IS 'A node''s login need be no user, so its upkeep has a subject.';
+COMMENT ON FUNCTION ql3.subject_for(operation text) IS 'This function names the subject of an operation''s audit event. A node''s login need not be a user, so its upkeep has a subject of its own.';
 
 CREATE FUNCTION ql3.subjects_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4536,6 +4768,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.subjects_guard() IS 'This guard lets in the first subject, and later ones only under an allowed user.add or role.recover event.';
+
 CREATE FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) RETURNS text
     LANGUAGE sql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -4545,7 +4779,7 @@ CREATE FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint
     where project_id = $1 and subscription_id = $2 order by revision desc limit 1;
 $_$;
 
-COMMENT ON FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) IS 'As a notification names it.';
+COMMENT ON FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) IS 'This function returns the name by which a notification refers to a subscription.';
 
 CREATE FUNCTION ql3.subscription_revisions_fit() RETURNS trigger
     LANGUAGE plpgsql
@@ -4592,6 +4826,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.subscription_revisions_fit() IS 'This guard checks that a subscription''s alias is free, and that only a commit which was waiting for review is approved.';
+
 CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4619,6 +4855,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.subscription_revisions_guard() IS 'This guard checks that a subscription''s revision comes next in order, is in the open batch and fits that batch''s operation.';
+
 CREATE FUNCTION ql3.subscription_scripts_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4629,6 +4867,8 @@ begin
         not in (select project_id, subscription_id, pull_no from open_pull);
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.subscription_scripts_guard() IS 'This guard lets a subscription''s scripts be written only by its open pull.';
 
 CREATE FUNCTION ql3.subscription_tasks_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4649,6 +4889,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.subscription_tasks_guard() IS 'This guard lets a task be linked only in a change set of the subscription, and never to a second subscription.';
+
 CREATE FUNCTION ql3.switch_guards(verb text) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4662,10 +4904,14 @@ begin
     end loop;
 end $$;
 
+COMMENT ON FUNCTION ql3.switch_guards(verb text) IS 'This routine disables or enables the triggers of every table, for begin_copy and finish_copy.';
+
 CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ql3.digest('task'::text, concat_ws('
 '::text, project_id, task_id, name, (enabled)::text, labels_json, spec_json, recipe_json));
+
+COMMENT ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) IS 'This function computes the content digest of a task revision.';
 
 CREATE FUNCTION ql3.task_edits_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4684,6 +4930,8 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.task_edits_guard() IS 'This guard checks that the open change set holds only the revision that the row names, and then seals it.';
+
 CREATE FUNCTION ql3.task_numbers_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4697,6 +4945,8 @@ begin
         is distinct from (select project_id from tasks where task_key = added.task_key);
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.task_numbers_guard() IS 'This guard lets a number be given only to a task of that Project, and only when no batch is open.';
 
 CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
     LANGUAGE plpgsql
@@ -4747,6 +4997,8 @@ begin
     where broken is not null;
     return null;
 end $$;
+
+COMMENT ON FUNCTION ql3.task_revisions_fit_their_change_set() IS 'This guard checks that a change set revises each task once, and only in the way that its operation allows.';
 
 CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4810,6 +5062,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.task_revisions_guard() IS 'This guard checks the batch, references and digest of each new task revision, and then makes or moves the task''s head.';
+
 CREATE FUNCTION ql3.token_reads_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4824,6 +5078,8 @@ begin
     );
     return new;
 end $$;
+
+COMMENT ON FUNCTION ql3.token_reads_guard() IS 'This guard lets a token''s reading of the Envs be noted only if an allowed env.read event records it.';
 
 CREATE FUNCTION ql3.tokens_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4840,6 +5096,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.tokens_guard() IS 'This guard checks that a new token bears the database''s time, stands on its holder''s current secret and lasts no longer than the holder may have one.';
+
 CREATE FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ql3.digest('trigger'::text, concat(project_id, '
@@ -4847,6 +5105,8 @@ CREATE FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no int
 ', task_revision, '
 ', (enabled)::text, '
 ', spec_json));
+
+COMMENT ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) IS 'This function computes the content digest of a trigger revision.';
 
 CREATE FUNCTION ql3.trigger_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4905,6 +5165,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.trigger_revisions_guard() IS 'This guard checks that each new trigger revision has the right digest and pins a task revision of the open batch, and then makes or moves the trigger''s head.';
+
 CREATE FUNCTION ql3.triggers_update_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4923,6 +5185,8 @@ begin
     return null;
 end $$;
 
+COMMENT ON FUNCTION ql3.triggers_update_guard() IS 'This guard refuses an irregular update of a trigger''s head. It lets the cursor go back only to the present, during a correction of the clock.';
+
 CREATE FUNCTION ql3.used_codes_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4934,15 +5198,21 @@ begin
     return new;
 end $$;
 
+COMMENT ON FUNCTION ql3.used_codes_guard() IS 'This guard refuses a one-time code that is no newer than the last one that the user gave.';
+
 CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN (((convert_from(decode(rpad(translate(substr(secret_ref, 13), '-_'::text, '+/'::text), (((length(secret_ref) - 9) / 4) * 4), '='::text), 'base64'::text), 'UTF8'::name))::jsonb ->> 'version'::text))::bigint;
+
+COMMENT ON FUNCTION ql3.version_of_secret_ref(secret_ref text) IS 'This function reads the version number out of a SecretRef.';
 
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
    FROM ql3.projects
   WHERE ((pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (( SELECT ql3.acting_subject() AS acting_subject) = SESSION_USER)) OR (projects.project_id IN ( SELECT allowed_operations.project_id
            FROM ql3.allowed_operations('task.read'::text) allowed_operations(project_id, operation))));
+
+COMMENT ON VIEW ql3.readable_projects IS 'This view lists the Projects whose tasks the acting subject may read. The schema''s owner sees all, unless it acts for a token or as the gateway.';
 
 CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
  SELECT head.task_key,
@@ -4971,6 +5241,8 @@ CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
            FROM ql3.readable_projects))) AND ( SELECT batches.sealed
            FROM ql3.batches
           WHERE (batches.audit_key = task.audit_key)));
+
+COMMENT ON VIEW ql3.task_history IS 'This view shows every sealed revision of each task that the caller may read, with who made it and when.';
 
 CREATE VIEW ql3.adopted_definitions WITH (security_barrier='true') AS
  SELECT task.task_key,
@@ -5014,13 +5286,15 @@ CREATE VIEW ql3.adoption_ledger AS
    FROM (ql3.legacy_adoptions ledger
      JOIN ql3.audit_events event USING (audit_key));
 
+COMMENT ON VIEW ql3.adoption_ledger IS 'This view shows each published adoption, with its reviewer, its counts and its digests in hex.';
+
 CREATE TABLE ql3.alerts (
     topic text NOT NULL COLLATE pg_catalog."C",
     project_id text NOT NULL COLLATE pg_catalog."C",
     subject text NOT NULL COLLATE pg_catalog."C"
 );
 
-COMMENT ON TABLE ql3.alerts IS 'What has been told and is not yet over. It outlives the runs, which may be pruned.';
+COMMENT ON TABLE ql3.alerts IS 'Each row is a problem that has been reported and is not yet over. It outlives the runs, which may be pruned.';
 
 COMMENT ON COLUMN ql3.alerts.topic IS 'task, queue_stalled or disk_nearly_full.';
 
@@ -5040,6 +5314,8 @@ CREATE VIEW ql3.any_secret AS
             secret_revisions.secret_ref,
             secret_revisions.audit_key
            FROM ql3.secret_revisions)));
+
+COMMENT ON VIEW ql3.any_secret IS 'This view has a row if the store has ever kept a secret.';
 
 CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
  SELECT app.project_id,
@@ -5092,6 +5368,8 @@ CASE
 END)
 );
 
+COMMENT ON TABLE ql3.pull_attempts IS 'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
+
 COMMENT ON COLUMN ql3.pull_attempts.commit_id IS 'The one that it installed, or that waits.';
 
 COMMENT ON COLUMN ql3.pull_attempts.pull_no IS 'Whose files were in place when it ended.';
@@ -5111,6 +5389,8 @@ CREATE VIEW ql3.attempt_history WITH (security_barrier='true') AS
     pull_attempts.error
    FROM ql3.pull_attempts
   WHERE (pull_attempts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+COMMENT ON VIEW ql3.attempt_history IS 'This view shows the attempts to pull the subscriptions that the caller may read.';
 
 ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.audit_events_audit_key_seq
@@ -5141,6 +5421,8 @@ CREATE TABLE ql3.setting_revisions (
     audit_key bigint NOT NULL,
     CONSTRAINT setting_length_in_range CHECK ((octet_length(value) <= 1024))
 );
+
+COMMENT ON TABLE ql3.setting_revisions IS 'Each row is one revision of a Project''s setting. A null value means that it was unset.';
 
 COMMENT ON COLUMN ql3.setting_revisions.value IS 'Null goes back to the default.';
 
@@ -5215,7 +5497,7 @@ CREATE VIEW ql3.known_settings AS
     "*VALUES*".column4 AS meaning
    FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('pull-time-limit'::text,'duration'::text,'600000'::text,'For a pull, with its hooks.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
 
-COMMENT ON VIEW ql3.known_settings IS 'A duration is in ms, a size in bytes; commas join a list.';
+COMMENT ON VIEW ql3.known_settings IS 'This view lists the settings and their kinds. A duration is in ms, a size is in bytes, and commas join a list.';
 
 CREATE VIEW ql3.current_settings AS
  SELECT project.project_id,
@@ -5293,6 +5575,8 @@ CREATE VIEW ql3.subscription_heads AS
           ORDER BY subscription_revisions.project_id, subscription_revisions.subscription_id, subscription_revisions.revision DESC) subscription
      JOIN ql3.audit_events event USING (audit_key))
   WHERE (NOT subscription.removed);
+
+COMMENT ON VIEW ql3.subscription_heads IS 'This view shows the current revision of each subscription that is not removed, in every Project.';
 
 CREATE TABLE ql3.subscription_scripts (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -5518,7 +5802,7 @@ CREATE VIEW ql3.clock_correction AS
     ql3.clock_fault
   WHERE (current_authority.operation = 'clock.correct'::text);
 
-COMMENT ON VIEW ql3.clock_correction IS 'A row while one is being made.';
+COMMENT ON VIEW ql3.clock_correction IS 'This view has a row while a correction of the clock is being made.';
 
 CREATE TABLE ql3.cluster_legacy_env_migration_plans (
     plan_id text NOT NULL,
@@ -5586,6 +5870,8 @@ CREATE VIEW ql3.current_bindings AS
    FROM ql3.role_bindings
   ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
 
+COMMENT ON VIEW ql3.current_bindings IS 'This view shows the newest binding of each subject in each Project. A revoked one has no role.';
+
 CREATE TABLE ql3.library_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
     kind text NOT NULL COLLATE pg_catalog."C",
@@ -5598,6 +5884,8 @@ CREATE TABLE ql3.library_revisions (
     CONSTRAINT library_name_is_one_word CHECK ((name !~ '[^!-~]'::text)),
     CONSTRAINT library_name_length_in_range CHECK (((octet_length(name) >= 1) AND (octet_length(name) <= 512)))
 );
+
+COMMENT ON TABLE ql3.library_revisions IS 'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
 
 COMMENT ON COLUMN ql3.library_revisions.name IS 'As its installer takes it, perhaps with a version.';
 
@@ -5614,6 +5902,8 @@ CREATE VIEW ql3.library_history WITH (security_barrier='true') AS
      JOIN ql3.audit_events USING (audit_key, project_id))
   WHERE (library_revisions.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
+
+COMMENT ON VIEW ql3.library_history IS 'This view shows every addition and removal of a library that the caller may read, with who made it and when.';
 
 CREATE VIEW ql3.current_libraries AS
  SELECT library.project_id,
@@ -5634,12 +5924,16 @@ CREATE VIEW ql3.current_libraries AS
           ORDER BY library_history.project_id, library_history.kind, library_history.name, library_history.revision DESC) library
   WHERE library.is_listed;
 
+COMMENT ON VIEW ql3.current_libraries IS 'This view shows the libraries that are on each Project''s list now.';
+
 CREATE VIEW ql3.current_passwords AS
  SELECT DISTINCT ON (password_revisions.subject_id) password_revisions.subject_id,
     password_revisions.stretching,
     password_revisions.second_factor
    FROM ql3.password_revisions
   ORDER BY password_revisions.subject_id, password_revisions.revision DESC;
+
+COMMENT ON VIEW ql3.current_passwords IS 'This view shows how each user''s current password is stretched, and the user''s second factor. It holds no digest.';
 
 CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
  SELECT subscription.project_id,
@@ -5674,6 +5968,8 @@ CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
   WHERE (subscription.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
+COMMENT ON VIEW ql3.subscription_history IS 'This view shows every revision of each subscription that the caller may read, with who made it and when.';
+
 CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
  SELECT subscription.project_id,
     subscription.subscription_id,
@@ -5699,6 +5995,8 @@ CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
   WHERE ((NOT subscription.removed) AND (subscription.revision = ( SELECT max(subscription_revisions.revision) AS max
            FROM ql3.subscription_revisions
           WHERE ((subscription_revisions.project_id = subscription.project_id) AND (subscription_revisions.subscription_id = subscription.subscription_id)))));
+
+COMMENT ON VIEW ql3.current_subscriptions IS 'This view shows the current revision of each subscription that is not removed, with its number of tasks.';
 
 CREATE VIEW ql3.current_tasks AS
  SELECT task.task_key,
@@ -5731,6 +6029,8 @@ CREATE VIEW ql3.current_tasks AS
    FROM ql3.task_history task
   WHERE task.is_current;
 
+COMMENT ON VIEW ql3.current_tasks IS 'This view shows the current revision of each task, with its number, its subscription and whether it is held or archived.';
+
 CREATE VIEW ql3.trigger_history WITH (security_barrier='true') AS
  SELECT task.task_key,
     pinning.trigger_no,
@@ -5756,6 +6056,8 @@ CREATE VIEW ql3.trigger_history WITH (security_barrier='true') AS
            FROM ql3.batches
           WHERE (batches.audit_key = task.audit_key)));
 
+COMMENT ON VIEW ql3.trigger_history IS 'This view shows every sealed revision of each trigger that the caller may read.';
+
 CREATE VIEW ql3.current_triggers AS
  SELECT trigger_history.task_key,
     trigger_history.trigger_no,
@@ -5776,6 +6078,8 @@ CREATE VIEW ql3.current_triggers AS
    FROM ql3.trigger_history
   WHERE trigger_history.is_current;
 
+COMMENT ON VIEW ql3.current_triggers IS 'This view shows the current revision of each trigger.';
+
 CREATE VIEW ql3.delayable_executions AS
  SELECT execution_revisions.execution_key,
         CASE execution_revisions.kind
@@ -5785,7 +6089,7 @@ CREATE VIEW ql3.delayable_executions AS
    FROM ql3.execution_revisions
   WHERE ((execution_revisions.mode = 'plain'::text) AND (execution_revisions.args_json = '[]'::text));
 
-COMMENT ON VIEW ql3.delayable_executions IS 'Those that begin with a script and no word after it, such as `now`. For others it is null.';
+COMMENT ON VIEW ql3.delayable_executions IS 'This view says which executions a random delay may apply to: those that begin with a script and have no word after it, such as `now`.';
 
 CREATE TABLE ql3.destroyed_secrets (
     secret_ref text NOT NULL,
@@ -5793,7 +6097,7 @@ CREATE TABLE ql3.destroyed_secrets (
     audit_key bigint NOT NULL
 );
 
-COMMENT ON TABLE ql3.destroyed_secrets IS 'Each one''s file is removed after the commit. The version keeps its place in environments.';
+COMMENT ON TABLE ql3.destroyed_secrets IS 'Each row is a version of the Envs that was destroyed. Its file is removed after the commit, and its row in environments stays.';
 
 CREATE VIEW ql3.ended_runs AS
  SELECT run.run_id,
@@ -5813,7 +6117,7 @@ CREATE VIEW ql3.ended_runs AS
    FROM ql3.runs run
   WHERE (run.finished_at_ms IS NOT NULL);
 
-COMMENT ON VIEW ql3.ended_runs IS 'A run is not settled while its trigger''s cursor is behind it, as after a clock was put back.';
+COMMENT ON VIEW ql3.ended_runs IS 'This view shows the finished runs. One is not settled while its trigger''s cursor is behind it, as after a clock was put back.';
 
 CREATE VIEW ql3.env_custodies AS
  SELECT environments.project_id,
@@ -5831,7 +6135,7 @@ CREATE TABLE ql3.env_plan_freezes (
     base_position integer NOT NULL
 );
 
-COMMENT ON TABLE ql3.env_plan_freezes IS 'Written after a plan''s items. It counts them, and ends them.';
+COMMENT ON TABLE ql3.env_plan_freezes IS 'Each row marks a plan as frozen. It is written after the plan''s items, and no item may follow it.';
 
 COMMENT ON COLUMN ql3.env_plan_freezes.base_position IS 'Of the environment that the plan''s secret builds on.';
 
@@ -5849,6 +6153,8 @@ COMMENT ON COLUMN ql3.env_plan_items.plan_key IS 'The audit_key of the plan''s e
 CREATE VIEW ql3.env_plan_limits AS
  SELECT "*VALUES*".column1 AS total_effective_bytes
    FROM (VALUES (65536)) "*VALUES*";
+
+COMMENT ON VIEW ql3.env_plan_limits IS 'This view has one row: the most bytes of Envs that a plan may cover.';
 
 CREATE TABLE ql3.local_legacy_env_migration_plans (
     plan_id text NOT NULL,
@@ -5871,6 +6177,8 @@ CREATE TABLE ql3.local_legacy_env_migration_plans (
     planned_at_ms bigint NOT NULL,
     plan_json jsonb NOT NULL
 );
+
+COMMENT ON TABLE ql3.local_legacy_env_migration_plans IS 'This table holds the Env plans that `db copy` brought from a SQLite store.';
 
 CREATE VIEW ql3.env_plans AS
  SELECT plan.plan_id,
@@ -5947,6 +6255,8 @@ CREATE VIEW ql3.env_plans AS
            FROM ql3.local_legacy_env_migration_plans) plan
      JOIN ql3.env_plan_freezes frozen USING (plan_id));
 
+COMMENT ON VIEW ql3.env_plans IS 'This view shows each frozen plan with its state: planned, applied, rolled_back or completed.';
+
 CREATE TABLE ql3.env_receipts (
     audit_key bigint NOT NULL,
     task_key bigint NOT NULL,
@@ -5967,6 +6277,8 @@ CREATE VIEW ql3.environment_history AS
     audit_events.target
    FROM (ql3.environments
      JOIN ql3.audit_events USING (audit_key, project_id));
+
+COMMENT ON VIEW ql3.environment_history IS 'This view shows every version of each Project''s Envs, with the audit event that added it. It holds no value.';
 
 ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.execution_revisions_execution_key_seq
@@ -6007,6 +6319,8 @@ UNION ALL
    FROM (ql3.tasks
      JOIN ql3.triggers USING (task_key));
 
+COMMENT ON VIEW ql3.item_heads IS 'This view shows the current revision of each task (as trigger number 0) and of each trigger.';
+
 CREATE VIEW ql3.task_provenance AS
  SELECT task.task_key,
     task.project_id,
@@ -6021,6 +6335,8 @@ CREATE VIEW ql3.task_provenance AS
    FROM ((ql3.tasks task
      JOIN ql3.legacy_adoption_tasks origin USING (task_key))
      JOIN ql3.legacy_adoptions ledger USING (audit_key));
+
+COMMENT ON VIEW ql3.task_provenance IS 'This view shows the panel row and the batch that each adopted task came from.';
 
 CREATE VIEW ql3.known_rows AS
  SELECT origin.task_key,
@@ -6056,7 +6372,7 @@ CREATE VIEW ql3.known_scopes AS
  SELECT "*VALUES*".column1 AS scope
    FROM (VALUES ('configs'::text), ('crons'::text), ('dashboard'::text), ('dependencies'::text), ('envs'::text), ('logs'::text), ('metrics'::text), ('scripts'::text), ('subscriptions'::text), ('system'::text)) "*VALUES*";
 
-COMMENT ON VIEW ql3.known_scopes IS 'What an app or a run can be let at, by the panel''s names.';
+COMMENT ON VIEW ql3.known_scopes IS 'This view lists the scopes that an app or a run can be given, by the panel''s names.';
 
 CREATE VIEW ql3.last_attempts AS
  SELECT DISTINCT ON (pull_attempts.project_id, pull_attempts.subscription_id) pull_attempts.attempt_id,
@@ -6075,7 +6391,7 @@ CREATE VIEW ql3.last_attempts AS
   WHERE ((pull_attempts.finished_at_ms IS NOT NULL) AND (pull_attempts.state <> 'cancelled'::text))
   ORDER BY pull_attempts.project_id, pull_attempts.subscription_id, pull_attempts.attempt_id DESC;
 
-COMMENT ON VIEW ql3.last_attempts IS 'Of each subscription, the newest that came to an end of its own.';
+COMMENT ON VIEW ql3.last_attempts IS 'This view shows each subscription''s newest attempt that ended by itself.';
 
 CREATE VIEW ql3.last_pulls AS
  SELECT DISTINCT ON (pulls.project_id, pulls.subscription_id) pulls.project_id,
@@ -6089,6 +6405,8 @@ CREATE VIEW ql3.last_pulls AS
    FROM ql3.pulls
   ORDER BY pulls.project_id, pulls.subscription_id, pulls.pull_no DESC;
 
+COMMENT ON VIEW ql3.last_pulls IS 'This view shows the newest pull of each subscription.';
+
 CREATE VIEW ql3.last_task_numbers AS
  SELECT project.project_id,
     GREATEST((0)::bigint, ( SELECT max(task_numbers.number) AS max
@@ -6098,13 +6416,13 @@ CREATE VIEW ql3.last_task_numbers AS
           WHERE ((legacy_adoptions.project_id = project.project_id) AND (legacy_adoptions.last_legacy_id < '9007199254740992'::bigint)))) AS last_number
    FROM ql3.projects project;
 
-COMMENT ON VIEW ql3.last_task_numbers IS 'A row that was left in the panel keeps its id free, for a later batch. The panel''s ids end at 2^53, as JavaScript''s integers do.';
+COMMENT ON VIEW ql3.last_task_numbers IS 'This view shows the number after which a Project''s next tasks are numbered. A row that was left in the panel keeps its id free for a later batch. The panel''s ids end at 2^53, as JavaScript''s integers do.';
 
 CREATE VIEW ql3.lease AS
  SELECT (clock.now_ms + 30000) AS lease_until_ms
    FROM ql3.clock;
 
-COMMENT ON VIEW ql3.lease IS 'A node renews it every few seconds. When it ends, the node is taken for dead.';
+COMMENT ON VIEW ql3.lease IS 'This view has one row: when a lease taken now would end. A node that does not renew its lease in time is taken for dead.';
 
 CREATE VIEW ql3.live_run_counts WITH (security_barrier='true') AS
  SELECT tasks.project_id,
@@ -6116,6 +6434,8 @@ CREATE VIEW ql3.live_run_counts WITH (security_barrier='true') AS
   WHERE ((runs.finished_at_ms IS NULL) AND (tasks.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects))))
   GROUP BY tasks.project_id, runs.task_key, runs.state;
+
+COMMENT ON VIEW ql3.live_run_counts IS 'This view counts the queued and the running runs of each task that the caller may read.';
 
 CREATE TABLE ql3.sessions (
     token_digest bytea NOT NULL,
@@ -6138,7 +6458,7 @@ CREATE VIEW ql3.live_sessions WITH (security_barrier='true') AS
      JOIN ql3.tokens USING (token_digest, subject_id))
   WHERE (token.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
 
-COMMENT ON VIEW ql3.live_sessions IS 'The acting user''s own.';
+COMMENT ON VIEW ql3.live_sessions IS 'This view lists the acting user''s own live sessions.';
 
 CREATE TABLE ql3.schedulers (
     node text NOT NULL,
@@ -6165,7 +6485,7 @@ CREATE VIEW ql3.living_schedulers AS
   WHERE (schedulers.seen_at_ms >= (( SELECT clock.now_ms
            FROM ql3.clock) - 15000));
 
-COMMENT ON VIEW ql3.living_schedulers IS 'Each one calls join_schedulers every five seconds.';
+COMMENT ON VIEW ql3.living_schedulers IS 'This view lists the schedulers that were seen lately. Each calls join_schedulers every five seconds.';
 
 CREATE VIEW ql3.living_secrets AS
 (
@@ -6187,6 +6507,8 @@ CREATE VIEW ql3.living_secrets AS
     destroyed_secrets.secret_ref
    FROM ql3.destroyed_secrets;
 
+COMMENT ON VIEW ql3.living_secrets IS 'This view lists each secret that the store refers to and has not destroyed.';
+
 CREATE TABLE ql3.login_failures (
     kind text NOT NULL,
     login text NOT NULL COLLATE pg_catalog."C",
@@ -6197,7 +6519,7 @@ CREATE TABLE ql3.login_failures (
 
 ALTER TABLE ONLY ql3.login_failures REPLICA IDENTITY FULL;
 
-COMMENT ON TABLE ql3.login_failures IS 'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
+COMMENT ON TABLE ql3.login_failures IS 'Each row is a failed login of the last ten minutes. Only logins that exist are recorded, since anything else may be a mistyped secret.';
 
 CREATE VIEW ql3.locked_logins AS
  SELECT login_failures.kind,
@@ -6209,7 +6531,7 @@ CREATE VIEW ql3.locked_logins AS
   GROUP BY login_failures.kind, login_failures.login, login_failures.address
  HAVING (count(*) >= 10);
 
-COMMENT ON VIEW ql3.locked_logins IS 'One address cannot lock a login for the others.';
+COMMENT ON VIEW ql3.locked_logins IS 'This view lists the logins that ten recent failures have locked. A lock holds only for the address that failed.';
 
 CREATE VIEW ql3.next_notifications AS
  SELECT min(due.notification_id) AS notification_id
@@ -6222,7 +6544,7 @@ CREATE VIEW ql3.next_notifications AS
           WHERE ((notifications.project_id = due.project_id) AND (notifications.channel = due.channel) AND (notifications.state = 'queued'::text) AND (notifications.task_key = due.task_key) AND (notifications.notification_id < due.notification_id))))))
   GROUP BY due.project_id, due.channel;
 
-COMMENT ON VIEW ql3.next_notifications IS 'One for each channel that nobody is sending to. The news of a task keeps its order.';
+COMMENT ON VIEW ql3.next_notifications IS 'This view shows the next notification for each channel that nobody is sending to. A task''s notifications keep their order.';
 
 CREATE VIEW ql3.next_subscription_ids WITH (security_barrier='true') AS
  SELECT project.project_id,
@@ -6237,7 +6559,7 @@ CREATE VIEW ql3.next_subscription_ids WITH (security_barrier='true') AS
    FROM ql3.projects project
   WHERE (project.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
-COMMENT ON VIEW ql3.next_subscription_ids IS 'Well past those of an adopted panel, which may go on adding its own until the cutover.';
+COMMENT ON VIEW ql3.next_subscription_ids IS 'This view gives each Project''s next subscription id. It is well past those of an adopted panel, which may go on adding its own until the cutover.';
 
 CREATE VIEW ql3.notification_log WITH (security_barrier='true') AS
  SELECT notification_facts.notification_id,
@@ -6257,7 +6579,7 @@ CREATE VIEW ql3.notification_log WITH (security_barrier='true') AS
   WHERE (notification_facts.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
-COMMENT ON VIEW ql3.notification_log IS 'Never a message''s text.';
+COMMENT ON VIEW ql3.notification_log IS 'This view shows what became of each notification. It never shows a message''s text.';
 
 CREATE VIEW ql3.notification_pulse AS
  SELECT COALESCE((( SELECT min(notifications.due_at_ms) AS min
@@ -6266,6 +6588,8 @@ CREATE VIEW ql3.notification_pulse AS
     (EXISTS ( SELECT
            FROM ql3.alerts
           WHERE (alerts.topic = ANY (ARRAY['queue_stalled'::text, 'disk_nearly_full'::text])))) AS has_conditions;
+
+COMMENT ON VIEW ql3.notification_pulse IS 'This view has one row, which tells a node whether a notification is due and whether a stalled queue or a full disk has been reported.';
 
 ALTER TABLE ql3.notifications ALTER COLUMN notification_id ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.notifications_notification_id_seq
@@ -6326,6 +6650,8 @@ CREATE VIEW ql3.open_plan AS
   WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
            FROM ql3.env_plan_freezes))));
 
+COMMENT ON VIEW ql3.open_plan IS 'This view shows the plan that was just published and is not yet frozen, if there is one.';
+
 CREATE VIEW ql3.outbox_limits AS
  SELECT "*VALUES*".column1 AS lease_ms,
     "*VALUES*".column2 AS most_attempts,
@@ -6333,11 +6659,13 @@ CREATE VIEW ql3.outbox_limits AS
     "*VALUES*".column4 AS kept_ms
    FROM (VALUES (60000,7,(15000)::bigint,(30 * (86400000)::bigint))) "*VALUES*";
 
+COMMENT ON VIEW ql3.outbox_limits IS 'This view has one row: the lease of a sender, the most attempts, the first pause between them, and how long a settled notification is kept.';
+
 CREATE VIEW ql3.own_projects AS
  SELECT allowed_operations.project_id
    FROM ql3.allowed_operations('role.read'::text) allowed_operations(project_id, operation);
 
-COMMENT ON VIEW ql3.own_projects IS 'No app or run has any.';
+COMMENT ON VIEW ql3.own_projects IS 'This view lists the Projects in which the acting user has a role. An app or a run has none.';
 
 CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
  SELECT adoption_ledger.audit_key,
@@ -6364,12 +6692,16 @@ CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
   WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
 
+COMMENT ON VIEW ql3.own_batches IS 'This view shows adoption_ledger for the acting user''s Projects.';
+
 CREATE VIEW ql3.own_clock_fault WITH (security_barrier='true') AS
  SELECT clock_fault.latest_ms,
     clock_fault.behind_ms
    FROM ql3.clock_fault
   WHERE (EXISTS ( SELECT own_projects.project_id
            FROM ql3.own_projects));
+
+COMMENT ON VIEW ql3.own_clock_fault IS 'This view shows clock_fault to a user who has a Project.';
 
 CREATE TABLE ql3.secret_custody (
     place text,
@@ -6379,7 +6711,7 @@ CREATE TABLE ql3.secret_custody (
 
 ALTER TABLE ONLY ql3.secret_custody REPLICA IDENTITY FULL;
 
-COMMENT ON TABLE ql3.secret_custody IS 'One row. Whoever writes a secret shares its lock.';
+COMMENT ON TABLE ql3.secret_custody IS 'This table has one row, which says where the secrets are kept. Whoever writes a secret takes a shared lock on it.';
 
 COMMENT ON COLUMN ql3.secret_custody.place IS 'Null for a folder, which each machine may mount elsewhere.';
 
@@ -6388,6 +6720,8 @@ CREATE VIEW ql3.own_custody WITH (security_barrier='true') AS
    FROM ql3.secret_custody
   WHERE (EXISTS ( SELECT
            FROM ql3.allowed_operations() allowed_operations(project_id, operation)));
+
+COMMENT ON VIEW ql3.own_custody IS 'This view shows where the secrets are kept, to a subject that may do anything in a Project.';
 
 CREATE VIEW ql3.own_environments WITH (security_barrier='true') AS
  SELECT entry.project_id,
@@ -6404,6 +6738,8 @@ CREATE VIEW ql3.own_environments WITH (security_barrier='true') AS
    FROM ql3.environment_history entry
   WHERE (entry.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
+
+COMMENT ON VIEW ql3.own_environments IS 'This view shows environment_history for the acting user''s Projects, and whether each version''s secret was destroyed.';
 
 CREATE VIEW ql3.project_health AS
  SELECT project.project_id,
@@ -6446,7 +6782,7 @@ CREATE VIEW ql3.project_health AS
            FROM ql3.notifications
           WHERE (notifications.project_id = project.project_id)) outbox;
 
-COMMENT ON VIEW ql3.project_health IS 'One row for each Project.';
+COMMENT ON VIEW ql3.project_health IS 'This view has one row of figures for each Project, for monitoring.';
 
 COMMENT ON COLUMN ql3.project_health.queue_age_ms IS 'Of the oldest run that waits, after any random delay.';
 
@@ -6472,12 +6808,16 @@ CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
   WHERE (project_health.project_id IN ( SELECT allowed_operations.project_id
            FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation)));
 
+COMMENT ON VIEW ql3.own_health IS 'This view shows project_health for the Projects whose metrics the acting subject may read.';
+
 CREATE VIEW ql3.own_password WITH (security_barrier='true') AS
  SELECT current_passwords.subject_id,
     current_passwords.stretching,
     current_passwords.second_factor
    FROM ql3.current_passwords
   WHERE (current_passwords.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
+
+COMMENT ON VIEW ql3.own_password IS 'This view shows the acting user''s row of current_passwords.';
 
 CREATE VIEW ql3.own_schedulers WITH (security_barrier='true') AS
  SELECT living_schedulers.node,
@@ -6489,6 +6829,8 @@ CREATE VIEW ql3.own_schedulers WITH (security_barrier='true') AS
   WHERE ((EXISTS ( SELECT own_projects.project_id
            FROM ql3.own_projects)) OR (EXISTS ( SELECT
            FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation))));
+
+COMMENT ON VIEW ql3.own_schedulers IS 'This view shows the living schedulers to a user who has a Project, or to whoever may read metrics.';
 
 CREATE VIEW ql3.own_secrets WITH (security_barrier='true') AS
  SELECT secret_history.project_id,
@@ -6503,6 +6845,8 @@ CREATE VIEW ql3.own_secrets WITH (security_barrier='true') AS
   WHERE (secret_history.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
 
+COMMENT ON VIEW ql3.own_secrets IS 'This view shows secret_history for the acting user''s Projects.';
+
 CREATE VIEW ql3.own_settings WITH (security_barrier='true') AS
  SELECT current_settings.project_id,
     current_settings.name,
@@ -6514,6 +6858,8 @@ CREATE VIEW ql3.own_settings WITH (security_barrier='true') AS
    FROM ql3.current_settings
   WHERE (current_settings.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
+
+COMMENT ON VIEW ql3.own_settings IS 'This view shows current_settings for the acting user''s Projects.';
 
 CREATE TABLE ql3.subjects (
     subject_id text NOT NULL COLLATE pg_catalog."C",
@@ -6537,7 +6883,7 @@ CREATE VIEW ql3.ownerless_projects AS
              JOIN pg_roles ON ((pg_roles.rolname = current_bindings.subject_id)))
           WHERE ((current_bindings.role = 'owner'::text) AND (subjects.kind = 'user'::text) AND pg_roles.rolcanlogin))));
 
-COMMENT ON VIEW ql3.ownerless_projects IS 'No owner is a login of this cluster, as after a restore.';
+COMMENT ON VIEW ql3.ownerless_projects IS 'This view lists the Projects none of whose owners is a login of this cluster, as after a restore.';
 
 CREATE VIEW ql3.project_operations AS
  SELECT operations.operation,
@@ -6547,10 +6893,14 @@ CREATE VIEW ql3.project_operations AS
    FROM ql3.operations
   WHERE (operations.permission !~~ 'store.%'::text);
 
+COMMENT ON VIEW ql3.project_operations IS 'This view lists the operations that apply to one Project, and not to the whole store.';
+
 CREATE VIEW ql3.role_permissions AS
  SELECT "*VALUES*".column1 AS role,
     "*VALUES*".column2 AS permission
    FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.role_permissions IS 'This view lists the permissions that each role has.';
 
 CREATE VIEW ql3.scoped_subjects AS
  SELECT current_apps.subject_id,
@@ -6575,7 +6925,7 @@ UNION ALL
      JOIN ql3.current_settings USING (project_id))
   WHERE (current_settings.name = 'script-scopes'::text);
 
-COMMENT ON VIEW ql3.scoped_subjects IS 'They have scopes in place of a role, in one Project.';
+COMMENT ON VIEW ql3.scoped_subjects IS 'This view lists the apps and runs, which have scopes in one Project in place of a role.';
 
 CREATE VIEW ql3.policy_decisions AS
  SELECT judged.project_id,
@@ -6741,7 +7091,7 @@ CREATE VIEW ql3.projects_with_extra AS
            FROM ql3.projects
           WHERE (projects.status = 'active'::text))));
 
-COMMENT ON VIEW ql3.projects_with_extra IS 'Those whose extra.sh a node runs at its start, with the Envs for it.';
+COMMENT ON VIEW ql3.projects_with_extra IS 'This view lists the Projects whose extra.sh a node runs when it starts, with the Envs for it.';
 
 CREATE VIEW ql3.projects_with_readable_logs AS
  SELECT readable_projects.project_id
@@ -6750,6 +7100,8 @@ UNION
  SELECT policy_decisions.project_id
    FROM ql3.policy_decisions
   WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'log.read'::text) AND (policy_decisions.outcome = 'allowed'::text));
+
+COMMENT ON VIEW ql3.projects_with_readable_logs IS 'This view lists the Projects in which the acting subject may read tasks or logs.';
 
 CREATE VIEW ql3.prunable_secrets AS
  SELECT entry.project_id,
@@ -6797,6 +7149,8 @@ CREATE TABLE ql3.pull_changes (
     CONSTRAINT pull_change_is_known CHECK ((change = ANY (ARRAY['add'::text, 'archive'::text, 'restore'::text, 'recognise'::text])))
 );
 
+COMMENT ON TABLE ql3.pull_changes IS 'Each row says what a pull did to one task: add, archive, restore or recognise.';
+
 CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
  SELECT pulls.project_id,
     pulls.subscription_id,
@@ -6807,6 +7161,8 @@ CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
    FROM (ql3.pulls
      JOIN ql3.pull_changes USING (audit_key))
   WHERE (pulls.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+COMMENT ON VIEW ql3.pull_change_history IS 'This view shows what each pull did to each task, for the subscriptions that the caller may read.';
 
 CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
  SELECT pull.project_id,
@@ -6830,6 +7186,8 @@ CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
            FROM ql3.pull_changes
           WHERE (pull_changes.audit_key = pull.audit_key)) counted
   WHERE (pull.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+COMMENT ON VIEW ql3.pull_history IS 'This view shows each pull, with who made it, when, and how many tasks it added, retired and restored.';
 
 CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
  SELECT head.project_id,
@@ -6900,6 +7258,8 @@ CREATE VIEW ql3.pulled_file_history WITH (security_barrier='true') AS
    FROM ql3.pulled_files
   WHERE (pulled_files.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
+COMMENT ON VIEW ql3.pulled_file_history IS 'This view shows every path and digest that pulls have written, for the subscriptions that the caller may read.';
+
 CREATE VIEW ql3.random_delays AS
  SELECT current_settings.project_id,
     (max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)))::bigint AS longest_ms,
@@ -6909,7 +7269,7 @@ CREATE VIEW ql3.random_delays AS
   GROUP BY current_settings.project_id
  HAVING (count(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)) > 0);
 
-COMMENT ON VIEW ql3.random_delays IS 'One row for each Project that has one.';
+COMMENT ON VIEW ql3.random_delays IS 'This view shows the random delay of each Project that has one.';
 
 CREATE VIEW ql3.recent_failures AS
  SELECT task_numbers.project_id,
@@ -6925,7 +7285,7 @@ CREATE VIEW ql3.recent_failures AS
   WHERE ((runs.state = ANY (ARRAY['failed'::text, 'timed_out'::text, 'lost'::text])) AND (runs.finished_at_ms > (( SELECT clock.now_ms
            FROM ql3.clock) - 86400000)));
 
-COMMENT ON VIEW ql3.recent_failures IS 'Of the last 24 hours.';
+COMMENT ON VIEW ql3.recent_failures IS 'This view shows the failed runs of the last 24 hours.';
 
 CREATE VIEW ql3.removed_subscriptions WITH (security_barrier='true') AS
  SELECT gone.project_id,
@@ -6943,6 +7303,8 @@ CREATE VIEW ql3.removed_subscriptions WITH (security_barrier='true') AS
   WHERE (gone.removed AND (gone.revision = ( SELECT max(subscription_revisions.revision) AS max
            FROM ql3.subscription_revisions
           WHERE ((subscription_revisions.project_id = gone.project_id) AND (subscription_revisions.subscription_id = gone.subscription_id)))) AND (gone.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
+
+COMMENT ON VIEW ql3.removed_subscriptions IS 'This view lists the subscriptions that have been removed, and whether each still has a secret.';
 
 CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
  SELECT run.run_id,
@@ -6970,6 +7332,8 @@ CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
      JOIN ql3.tasks task USING (task_key))
   WHERE (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
+
+COMMENT ON VIEW ql3.run_history IS 'This view shows the runs that the caller may read, with each one''s Project and task id.';
 
 CREATE VIEW ql3.run_logs WITH (security_barrier='true') AS
  SELECT runs.run_id,
@@ -7103,7 +7467,7 @@ CREATE VIEW ql3.runs_whose_logs_stay WITH (security_barrier='true') AS
            FROM ql3.tasks) spared
   WHERE (spared.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
-COMMENT ON VIEW ql3.runs_whose_logs_stay IS '`ql rmlog` spares those that live, and each task''s newest.';
+COMMENT ON VIEW ql3.runs_whose_logs_stay IS 'This view lists the runs whose logs `ql rmlog` spares: the live ones, and each task''s newest.';
 
 CREATE TABLE ql3.schema_migrations (
     "position" integer NOT NULL,
@@ -7114,7 +7478,7 @@ CREATE TABLE ql3.schema_migrations (
     CONSTRAINT migration_name_has_position CHECK ((name ~ (to_char("position", '"^"FM0000'::text) || '_.'::text)))
 );
 
-COMMENT ON TABLE ql3.schema_migrations IS 'Written in the transaction of the DDL that it records.';
+COMMENT ON TABLE ql3.schema_migrations IS 'Each row records one applied migration. It is written in that migration''s transaction.';
 
 COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
 
@@ -7157,6 +7521,8 @@ CREATE VIEW ql3.script_history WITH (security_barrier='true') AS
    FROM ql3.subscription_scripts
   WHERE (subscription_scripts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
+COMMENT ON VIEW ql3.script_history IS 'This view shows every script that pulls have found, for the subscriptions that the caller may read.';
+
 CREATE VIEW ql3.scripts_to_remove AS
  SELECT pull.project_id,
     pull.subscription_id,
@@ -7166,7 +7532,7 @@ CREATE VIEW ql3.scripts_to_remove AS
            FROM ql3.pull_attempts
           WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))));
 
-COMMENT ON VIEW ql3.scripts_to_remove IS 'Those whose tasks were retired since the files were last known to be in place.';
+COMMENT ON VIEW ql3.scripts_to_remove IS 'This view lists the scripts whose tasks were retired since the files were last known to be in place.';
 
 CREATE SEQUENCE ql3.secret_versions
     AS integer
@@ -7188,12 +7554,16 @@ CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
   WHERE (setting_revisions.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
+COMMENT ON VIEW ql3.setting_history IS 'This view shows every revision of each setting that the caller may read, with who made it and when.';
+
 CREATE VIEW ql3.stalled_projects AS
  SELECT DISTINCT tasks.project_id
    FROM (ql3.runs
      JOIN ql3.tasks USING (task_key))
   WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, runs.admitted_at_ms) < (( SELECT clock.now_ms
            FROM ql3.clock) - 30000)));
+
+COMMENT ON VIEW ql3.stalled_projects IS 'This view lists the Projects in which a run has been ready to start for more than 30 seconds.';
 
 CREATE VIEW ql3.true_receipts AS
  SELECT receipt.audit_key,
@@ -7357,6 +7727,8 @@ CREATE VIEW ql3.subscription_members WITH (security_barrier='true') AS
    FROM ql3.task_scripts
   WHERE ((task_scripts.subscription_id IS NOT NULL) AND (task_scripts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
 
+COMMENT ON VIEW ql3.subscription_members IS 'This view lists the tasks of each subscription, and whether each is archived.';
+
 CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
  SELECT head.project_id,
     head.subscription_id,
@@ -7406,6 +7778,8 @@ CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
      LEFT JOIN ql3.last_pulls pull USING (project_id, subscription_id))
      LEFT JOIN ql3.last_attempts last USING (project_id, subscription_id))
   WHERE (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+COMMENT ON VIEW ql3.subscription_overview IS 'This view shows each current subscription with its last pull, its last attempt and any commit that waits for review.';
 
 CREATE VIEW ql3.task_overview AS
  SELECT task.task_key,
@@ -7575,7 +7949,7 @@ CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
   WHERE (head.project_id = ANY (ARRAY( SELECT own_projects.project_id
            FROM ql3.own_projects)));
 
-COMMENT ON VIEW ql3.task_board IS 'Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.';
+COMMENT ON VIEW ql3.task_board IS 'This view shows every task, with all that a list filters, sorts or shows. Each column is worked out only if it is used.';
 
 CREATE VIEW ql3.task_channels AS
  SELECT tasks.task_key,
@@ -7595,6 +7969,8 @@ CREATE TABLE ql3.task_edits (
     revision integer NOT NULL
 );
 
+COMMENT ON TABLE ql3.task_edits IS 'Each row seals a change set that holds one revision of one task.';
+
 CREATE VIEW ql3.task_key_ranges AS
  SELECT tasks.project_id,
     min(tasks.task_key) AS first_task_key,
@@ -7602,7 +7978,7 @@ CREATE VIEW ql3.task_key_ranges AS
    FROM ql3.tasks
   GROUP BY tasks.project_id;
 
-COMMENT ON VIEW ql3.task_key_ranges IS 'What a caller cuts into ranges, to work on a Project in bounded chunks.';
+COMMENT ON VIEW ql3.task_key_ranges IS 'This view shows the range of each Project''s task keys, so that a caller can work in bounded chunks.';
 
 CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
  SELECT head.task_key,
@@ -7759,7 +8135,7 @@ CREATE VIEW ql3.trigger_provenance AS
    FROM (ql3.task_provenance origin
      JOIN ql3.trigger_revisions first ON (((first.task_key = origin.task_key) AND (first.task_revision = 1))));
 
-COMMENT ON VIEW ql3.trigger_provenance IS 'A trigger''s number says which schedule of its row it was.';
+COMMENT ON VIEW ql3.trigger_provenance IS 'This view shows the panel row that each adopted trigger came from. The trigger''s number says which of the row''s schedules it was.';
 
 CREATE VIEW ql3.triggers_to_repin AS
  SELECT task.task_key,

@@ -1,6 +1,8 @@
 -- A Project's environment: an append-only line of secrets, of which a run gets the newest.
 --
 -- Unlike SQLite, the database holds only references. Each secret is an encrypted file outside it.
+--
+--   To change it:   begin_environment_change or begin_env_custody, append_environment
 
 create table environments (
     project_id text    collate "C" not null,
@@ -13,6 +15,9 @@ create table environments (
     constraint environment_is_authorized unique (audit_key),
     constraint environment_keeps_its_origin foreign key (recipe_key) references context_recipes
 );
+comment on table environments is
+    'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run '
+    'gets the newest.';
 comment on column environments.secret_ref is 'Null after a rollback to no environment.';
 comment on column environments.recipe_key is
     'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
@@ -52,6 +57,9 @@ begin
     end;
     return new;
 end $$;
+comment on function environments_guard is
+    'This guard checks that a version of the Envs comes next in order, is covered by an allowed '
+    'event of its own and names a secret of its Project.';
 
 create trigger guard before insert on environments
 for each row execute function environments_guard();
@@ -108,8 +116,14 @@ comment on function append_environment is
 create view environment_history as
 select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
 from environments join audit_events using (audit_key, project_id);
+comment on view environment_history is
+    'This view shows every version of each Project''s Envs, with the audit event that added it. '
+    'It holds no value.';
 
 create view own_environments with (security_barrier) as
 select
     entry.*, exists (select from destroyed_secrets where secret_ref = entry.secret_ref) as is_pruned
 from environment_history as entry where project_id = any (array(table own_projects));
+comment on view own_environments is
+    'This view shows environment_history for the acting user''s Projects, and whether each '
+    'version''s secret was destroyed.';

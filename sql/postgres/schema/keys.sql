@@ -21,6 +21,9 @@ create table secret_revisions (
         kind <> 'channel' or name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'
     )
 );
+comment on table secret_revisions is
+    'Each row is one revision of a hook, a notification channel or a subscription''s source, as a '
+    'reference to an encrypted secret. A null reference removes it.';
 comment on column secret_revisions.secret_ref is 'Null once it is removed.';
 
 create function secret_revisions_guard() returns trigger
@@ -48,6 +51,9 @@ begin
     );
     return new;
 end $$;
+comment on function secret_revisions_guard is
+    'This guard checks that a secret''s revision comes next in order, is covered by an allowed '
+    'event of its kind and names a secret of its own.';
 
 create trigger guard before insert on secret_revisions
 for each row execute function secret_revisions_guard();
@@ -62,7 +68,8 @@ create table destroyed_secrets (
     constraint secret_is_destroyed_once primary key (secret_ref)
 );
 comment on table destroyed_secrets is
-    'Each one''s file is removed after the commit. The version keeps its place in environments.';
+    'Each row is a version of the Envs that was destroyed. Its file is removed after the commit, '
+    'and its row in environments stays.';
 
 create function destroyed_secrets_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
@@ -85,6 +92,9 @@ begin
     where allowed = 'env.expire' and candidate.is_among_newest;
     return new;
 end $$;
+comment on function destroyed_secrets_guard is
+    'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, '
+    'and only if prunable_secrets lists it.';
 
 create trigger guard before insert on destroyed_secrets
 for each row execute function destroyed_secrets_guard();
@@ -113,6 +123,8 @@ return 'qlsecret:v1:' || translate(
     ), 'base64'),
     E'+/=\n', '-_'
 );
+comment on function secret_ref is
+    'This function builds the canonical SecretRef of one version of a Project''s secret.';
 
 create function project_of_secret_ref(ref text) returns text
 language plpgsql stable set search_path = ql3, pg_temp as $$
@@ -133,18 +145,24 @@ exception when data_exception then
     return null;
 end $$;
 comment on function project_of_secret_ref is
-    'Null unless the SecretRef is canonical, and pinned to a version.';
+    'This function returns the Project of a SecretRef, or null unless the reference is canonical '
+    'and pinned to a version.';
 
 create function next_secret_version() returns integer
 language sql security definer set search_path = ql3, pg_temp as $$
     select nextval('secret_versions');
 $$;
+comment on function next_secret_version is
+    'This routine takes the next version number for a secret.';
 
 create view secret_history as
 select
     project_id, kind, name, revision, secret_ref, operation,
     subject_id as created_by, occurred_at_ms as created_at_ms
 from secret_revisions join audit_events using (audit_key, project_id);
+comment on view secret_history is
+    'This view shows every revision of each hook, channel and source, with who made it and when. '
+    'It holds no value.';
 
 create view current_secrets as
 select * from secret_history as secret
@@ -152,6 +170,8 @@ where secret_ref is not null and revision = (
     select max(revision) from secret_revisions
     where project_id = secret.project_id and kind = secret.kind and name = secret.name
 );
+comment on view current_secrets is
+    'This view shows the current revision of each hook, channel and source that is not removed.';
 
 create function begin_secret_change(event_id uuid, project_id text, operation text, target text)
 returns audit_events
@@ -178,7 +198,9 @@ language sql security definer set search_path = ql3, pg_temp as $$
         $3, audit_key
     from current_authority as authority;
 $$;
-comment on function put_secret is 'A null reference removes it.';
+comment on function put_secret is
+    'This routine appends a revision of a hook, a channel or a source. A null reference removes '
+    'it.';
 
 create function next_edited_version() returns integer
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -236,22 +258,29 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     select * from audit_events where event_id = destroy_secrets.event_id;
 $$;
 comment on function destroy_secrets is
-    'For env.prune and env.expire. It passes over those that may no longer go.';
+    'This routine destroys versions of the Envs, for env.prune and env.expire. It skips those '
+    'that are no longer prunable.';
 
 create view any_secret as
 select true as is_kept where exists (table environments) or exists (table secret_revisions);
+comment on view any_secret is 'This view has a row if the store has ever kept a secret.';
 
 create view own_secrets with (security_barrier) as
 select * from secret_history where project_id = any (array(table own_projects));
+comment on view own_secrets is 'This view shows secret_history for the acting user''s Projects.';
 
 create view living_secrets as
 select project_id, secret_ref from environments where secret_ref is not null
 union select project_id, secret_ref from secret_revisions where secret_ref is not null
 union select project_id, secret_ref from env_plans
 except select project_id, secret_ref from destroyed_secrets;
+comment on view living_secrets is
+    'This view lists each secret that the store refers to and has not destroyed.';
 
 create function version_of_secret_ref(secret_ref text) returns bigint
 stable parallel safe
 return (convert_from(decode(
     rpad(translate(substr(secret_ref, 13), '-_', '+/'), (length(secret_ref) - 9) / 4 * 4, '='), 'base64'
 ), 'UTF8')::jsonb ->> 'version')::bigint;
+comment on function version_of_secret_ref is
+    'This function reads the version number out of a SecretRef.';

@@ -48,6 +48,9 @@ begin
         is distinct from (due.outcome, due.reason, due.project_version, due.binding_version);
     return new;
 end $$;
+comment on function audit_events_guard is
+    'This guard checks that an event names the acting subject, bears the database''s time and '
+    'states what the policy decides. An allowed write also updates its Project''s row.';
 
 create trigger guard before insert on audit_events
 for each row execute function audit_events_guard();
@@ -222,6 +225,9 @@ create function changes_project(operation text) returns boolean
 stable
 return operation <> 'env.plan'
    and operation not in (select operation from operations where is_read);
+comment on function changes_project is
+    'This function says whether an operation changes its Project, and so must lock it. Reads and '
+    'env.plan do not.';
 
 -- A client that stalls with a Project's row would hold up all of that Project's work.
 create function lock_project(project_id text, operation text) returns void
@@ -255,7 +261,7 @@ language sql set search_path = ql3, pg_temp as $$
     returning *;
 $$;
 comment on function record_decision is
-    'Asks the policy, and audits its answer. For other routines.';
+    'This routine asks the policy, and audits its answer. Other routines call it.';
 
 create function record_refusal(event_id uuid, operation text, project_id text)
 returns setof audit_events
@@ -264,7 +270,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where not exists (select from allowed_fence(project_id, operation));
 $$;
 comment on function record_refusal is
-    'For a caller that only asked: if allowed, there is no event.';
+    'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
 
 create view store_faults (fault, item) as
 select 'batch_not_sealed', mutation_id::text from batches where not sealed
@@ -390,8 +396,14 @@ language sql stable security definer set search_path = ql3, pg_temp as $$
       and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
     order by audit_key desc limit most;
 $$;
+comment on function audit_page is
+    'This function returns a page of audit events, newest first: those of one of the acting '
+    'user''s Projects, and that user''s own events outside any Project.';
 
 create function count_store_faults() returns bigint
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select count(*) from store_faults where exists (select from allowed_operations('metrics.read'));
 $$;
+comment on function count_store_faults is
+    'This function counts the rows of store_faults. It returns 0 to a subject that may read no '
+    'metrics.';

@@ -36,10 +36,14 @@ create table notifications (
     -- A code, so that no address can be kept here.
     constraint notification_error_is_a_code check (error ~ '^[a-z0-9_]{0,40}$')
 );
+comment on table notifications is
+    'Each row is one notification for one channel, which is queued and then sent or given up. A '
+    'message''s text is erased when it is settled.';
 comment on column notifications.detail is 'How the run ended, whose login, or who sent it.';
 comment on column notifications.audit_key is 'Of the request, for a message or a test.';
 comment on column notifications.title is 'A message''s, while it is queued.';
-comment on column notifications.due_at_ms is 'Of its next attempt, its lease''s end, or its expiry.';
+comment on column notifications.due_at_ms is
+    'The time of its next attempt, of its lease''s end, or of its expiry.';
 comment on column notifications.claim is 'The random word of whoever is sending it.';
 comment on column notifications.error is 'Of the last attempt.';
 
@@ -66,6 +70,9 @@ begin
     );
     return new;
 end $$;
+comment on function notifications_guard is
+    'This guard checks that a notification names a channel of its Project, and that an allowed '
+    'notify.send event covers any text.';
 
 create trigger guard before insert on notifications
 for each row execute function notifications_guard();
@@ -87,7 +94,8 @@ create table alerts (
     constraint alert_is_raised_once primary key (topic, project_id, subject)
 );
 comment on table alerts is
-    'What has been told and is not yet over. It outlives the runs, which may be pruned.';
+    'Each row is a problem that has been reported and is not yet over. It outlives the runs, '
+    'which may be pruned.';
 comment on column alerts.topic is 'task, queue_stalled or disk_nearly_full.';
 comment on column alerts.subject is 'The task''s id, or the machine of the disk.';
 
@@ -119,6 +127,9 @@ begin
     end if;
     return null;
 end $$;
+comment on function runs_tell is
+    'This trigger queues a notification when a task begins to fail, and another when it succeeds '
+    'again.';
 
 create trigger tell after update of state on runs
 for each row when (new.state in ('succeeded', 'failed', 'timed_out', 'lost'))
@@ -134,6 +145,8 @@ begin
     where project_id = new.project_id and channel = new.name and state = 'queued';
     return null;
 end $$;
+comment on function end_channel is
+    'This trigger gives up a channel''s queued notifications when the channel is removed.';
 
 create trigger end_channel after insert on secret_revisions
 for each row when (new.kind = 'channel' and new.secret_ref is null) execute function end_channel();
@@ -147,15 +160,23 @@ begin
     where kind = new.kind and login = new.login and address = new.address;
     return null;
 end $$;
+comment on function locked_logins_tell is
+    'This trigger queues a notification when too many failures lock a login.';
 
 create trigger tell after insert on login_failures
 for each row execute function locked_logins_tell();
 
 create view channels as
 select project_id, name as channel, secret_ref from current_secrets where kind = 'channel';
+comment on view channels is
+    'This view lists each Project''s notification channels, with a reference to each one''s '
+    'secret address.';
 
 create view outbox_limits (lease_ms, most_attempts, first_pause_ms, kept_ms) as
 values (60000, 7, 15000::bigint, 30 * 86400000::bigint);
+comment on view outbox_limits is
+    'This view has one row: the lease of a sender, the most attempts, the first pause between '
+    'them, and how long a settled notification is kept.';
 
 create view task_channels as
 select task_key, project_id, task_id, channel
@@ -171,12 +192,17 @@ language sql set search_path = ql3, pg_temp as $$
     select project_id, channel, $2, left($3, 255), now_ms, now_ms
     from channels, clock where $1 is null or project_id = $1;
 $$;
-comment on function queue_notice is 'For other routines. A null Project is every Project.';
+comment on function queue_notice is
+    'This routine queues a notification for each of a Project''s channels, or with null for every '
+    'Project''s. Other routines call it.';
 
 create view stalled_projects as
 select distinct project_id from runs join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
   and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 30000;
+comment on view stalled_projects is
+    'This view lists the Projects in which a run has been ready to start for more than 30 '
+    'seconds.';
 
 create function note_conditions(machine text, disk_is_nearly_full boolean) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -238,7 +264,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from current_authority, clock, outbox_limits;
     select * from audit_events where event_id = $1;
 $$;
-comment on function begin_channel_test is 'Queues a test, for the caller who claims it or else for a node.';
+comment on function begin_channel_test is
+    'This routine queues a test notification, which the caller may claim, or else a node sends.';
 
 create view notification_pulse as
 select
@@ -246,6 +273,9 @@ select
         as has_due_notifications,
     exists (select from alerts where topic in ('queue_stalled', 'disk_nearly_full'))
         as has_conditions;
+comment on view notification_pulse is
+    'This view has one row, which tells a node whether a notification is due and whether a '
+    'stalled queue or a full disk has been reported.';
 
 create view next_notifications as
 select min(notification_id) as notification_id
@@ -262,7 +292,8 @@ where state = 'queued' and due_at_ms <= (table clock)
   )
 group by project_id, channel;
 comment on view next_notifications is
-    'One for each channel that nobody is sending to. The news of a task keeps its order.';
+    'This view shows the next notification for each channel that nobody is sending to. A task''s '
+    'notifications keep their order.';
 
 create view notification_facts as
 select
@@ -271,6 +302,8 @@ select
 from notifications as notification
 left join tasks as head on head.task_key = notification.task_key
 left join task_revisions as task on task.task_key = head.task_key and task.revision = head.revision;
+comment on view notification_facts is
+    'This view shows each notification with the name and handle of its task.';
 
 create view notifications_being_sent as
 select
@@ -280,11 +313,16 @@ select
         where project_id = notification.project_id and channel = notification.channel
     ) as secret_ref
 from notification_facts as notification where claim is not null;
+comment on view notifications_being_sent is
+    'This view shows each claimed notification with all that its sender needs, including a '
+    'reference to the channel''s secret.';
 
 create function notifications_of_claim(claim text) returns setof notifications_being_sent
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select * from notifications_being_sent where claim = $1;
 $$;
+comment on function notifications_of_claim is
+    'This function lists the notifications that one claim holds.';
 
 create function finish_notification(notification_id bigint, claim text, error text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -302,7 +340,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where notification_id = $1 and claim = $2;
 $$;
 comment on function finish_notification is
-    'With no error it was sent. Does nothing unless the claim still holds.';
+    'This routine records an attempt to send, which succeeded if the error is null. It does '
+    'nothing unless the claim still holds.';
 
 create function claim_notifications(claim text, most integer) returns void
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
@@ -324,14 +363,16 @@ begin
       and notification_id in (table next_notifications order by 1 limit greatest(most, 0));
 end $$;
 comment on function claim_notifications is
-    'Also deletes what has expired, and counts an ended lease as an attempt that failed.';
+    'This routine claims notifications to send. It also deletes those that have expired, and '
+    'counts an ended lease as a failed attempt.';
 
 create view notification_log with (security_barrier) as
 select
     notification_id, project_id, channel, kind, task, task_name, run_id, detail, queued_at_ms,
     state, attempts, tried_at_ms, error
 from notification_facts where project_id = any (array(table readable_projects));
-comment on view notification_log is 'Never a message''s text.';
+comment on view notification_log is
+    'This view shows what became of each notification. It never shows a message''s text.';
 
 create view channel_overview with (security_barrier) as
 select

@@ -14,6 +14,8 @@ create table library_revisions (
     constraint library_name_is_no_option check (name !~ '^-'),
     constraint library_name_length_in_range check (octet_length(name) between 1 and 512)
 );
+comment on table library_revisions is
+    'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
 comment on column library_revisions.name is 'As its installer takes it, perhaps with a version.';
 
 create function library_revisions_guard() returns trigger
@@ -39,6 +41,9 @@ begin
     perform refuse('library_is_listed') where not new.is_listed and new.revision % 2 = 1;
     return new;
 end $$;
+comment on function library_revisions_guard is
+    'This guard checks that a library''s name holds no credentials, that an allowed event covers '
+    'the change, and that adding and removing take turns.';
 
 create trigger guard before insert on library_revisions
 for each row execute function library_revisions_guard();
@@ -62,6 +67,9 @@ select
     subject_id as created_by, occurred_at_ms as created_at_ms
 from library_revisions join audit_events using (audit_key, project_id)
 where project_id = any (array(table readable_projects));
+comment on view library_history is
+    'This view shows every addition and removal of a library that the caller may read, with who '
+    'made it and when.';
 
 create view current_libraries as
 select project_id, kind, name, revision, created_by, created_at_ms
@@ -70,6 +78,8 @@ from (
     order by project_id, kind, name, revision desc
 ) as library
 where is_listed;
+comment on view current_libraries is
+    'This view shows the libraries that are on each Project''s list now.';
 
 create function put_libraries(event_id uuid, project_id text, operation text, libraries_json text)
 returns audit_events
@@ -113,4 +123,5 @@ from current_secrets join current_environments as envs using (project_id)
 where kind = 'hook' and name = 'extra.sh'
   and project_id in (select project_id from projects where status = 'active');
 comment on view projects_with_extra is
-    'Those whose extra.sh a node runs at its start, with the Envs for it.';
+    'This view lists the Projects whose extra.sh a node runs when it starts, with the Envs for '
+    'it.';

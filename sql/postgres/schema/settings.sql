@@ -9,6 +9,8 @@ create table setting_revisions (
     constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
     constraint setting_length_in_range check (octet_length(value) <= 1024)
 );
+comment on table setting_revisions is
+    'Each row is one revision of a Project''s setting. A null value means that it was unset.';
 comment on column setting_revisions.value is 'Null goes back to the default.';
 
 create index setting_revisions_of_batch on setting_revisions (audit_key);
@@ -41,6 +43,9 @@ begin
     perform check_scopes(new.value) where its_kind = 'scopes';
     return null;
 end $$;
+comment on function setting_revisions_guard is
+    'This guard checks that a setting''s revision comes next in order, is in the open change set, '
+    'and has a known name and a value of the right kind.';
 
 create trigger guard after insert on setting_revisions
 for each row execute function setting_revisions_guard();
@@ -62,7 +67,9 @@ values
     ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
     ('pull-time-limit', 'duration', '600000', 'For a pull, with its hooks.'),
     ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
-comment on view known_settings is 'A duration is in ms, a size in bytes; commas join a list.';
+comment on view known_settings is
+    'This view lists the settings and their kinds. A duration is in ms, a size is in bytes, and '
+    'commas join a list.';
 
 create view current_settings as
 select
@@ -87,12 +94,16 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
 $$;
 comment on function put_setting is
-    'In the open change set. A null value unsets, and what is so already is not written again.';
+    'This routine sets a setting in the open change set, or unsets it with null. An unchanged '
+    'value is not written.';
 
 create view setting_history with (security_barrier) as
 select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
 from setting_revisions join audit_events using (audit_key, project_id)
 where project_id = any (array(table readable_projects));
+comment on view setting_history is
+    'This view shows every revision of each setting that the caller may read, with who made it '
+    'and when.';
 
 create view project_timezones as
 select project_id, coalesce(value, (
@@ -111,3 +122,4 @@ comment on view project_timezones is
 
 create view own_settings with (security_barrier) as
 select * from current_settings where project_id = any (array(table own_projects));
+comment on view own_settings is 'This view shows current_settings for the acting user''s Projects.';

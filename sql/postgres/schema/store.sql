@@ -18,7 +18,8 @@ create table schema_migrations (
     constraint migration_name_has_position check (name ~ (to_char(position, '"^"FM0000') || '_.')),
     constraint migration_checksum_is_sha256 check (checksum ~ '^[0-9a-f]{64}$')
 );
-comment on table schema_migrations is 'Written in the transaction of the DDL that it records.';
+comment on table schema_migrations is
+    'Each row records one applied migration. It is written in that migration''s transaction.';
 comment on column schema_migrations.checksum is 'As in checksums.lock.';
 
 create function schema_migrations_guard() returns trigger
@@ -29,6 +30,8 @@ begin
     perform refuse('time_is_the_databases') from clock where new.applied_at_ms <> now_ms;
     return new;
 end $$;
+comment on function schema_migrations_guard is
+    'This guard checks that a migration takes the next position and bears the database''s time.';
 
 create trigger guard before insert on schema_migrations
 for each row execute function schema_migrations_guard();
@@ -72,6 +75,9 @@ begin
     where new.earned_by <= (select max(earned_by) from capabilities);
     return new;
 end $$;
+comment on function capabilities_guard is
+    'This guard checks that a capability takes the next contract version, and was earned by a '
+    'later migration than the one before.';
 
 create trigger guard before insert on capabilities
 for each row execute function capabilities_guard();
@@ -81,6 +87,8 @@ execute function refuse_change();
 
 create view clock as
 select floor(extract(epoch from transaction_timestamp()) * 1000)::bigint as now_ms;
+comment on view clock is
+    'This view has one row: the start of the transaction, in milliseconds since 1970.';
 
 -- -------------------------------------------------------------------------------------------------
 -- Functions that every subject uses: refusing, hashing and canonical JSON.
@@ -102,17 +110,23 @@ begin
     perform refuse(coalesce(tg_argv[0], tg_table_name || '_append_only'));
     return null;
 end $$;
+comment on function refuse_change is
+    'This guard refuses the statement. The error is the trigger''s argument, or else '
+    'TABLE_append_only.';
 
 create function require_serializable() returns void
 language sql set search_path = ql3, pg_temp as $$
     select refuse('transaction_is_serializable')
     where current_setting('transaction_isolation') <> 'serializable';
 $$;
+comment on function require_serializable is
+    'This routine refuses unless the transaction is SERIALIZABLE.';
 
 -- jsonb prints with spaces and sorts its keys by length, so canonical JSON is built as text.
 create function json_text(value text) returns text
 stable parallel safe
 return coalesce(to_json(value)::text, 'null');
+comment on function json_text is 'This function writes a text as a JSON string, and NULL as null.';
 
 create function digest(domain text, lines text) returns bytea
 stable parallel safe
@@ -127,11 +141,15 @@ begin
         8, get_byte(hashed, 8) & 63 | 128
     );
 end $$;
+comment on function as_uuid_v4 is
+    'This function turns the first 16 bytes of a hash into the bytes of a version 4 UUID.';
 
 create function revision_mutation_id(batch_id text, ordinal bigint, item_no integer) returns bytea
 stable parallel safe
 return as_uuid_v4(digest('revision-mutation', concat_ws(E'\n', batch_id, ordinal, item_no)));
-comment on function revision_mutation_id is 'Item 0 is the task, and n its n-th trigger.';
+comment on function revision_mutation_id is
+    'This function derives the mutation id of a revision in a batch. Item 0 is the task, and item '
+    'n its n-th trigger.';
 
 -- -------------------------------------------------------------------------------------------------
 -- Batches. An allowed event of one of these operations opens a batch, which takes revisions until
@@ -144,6 +162,8 @@ begin
     from batches where audit_key = new.audit_key and not sealed;
     return null;
 end $$;
+comment on function require_sealed is
+    'This guard runs at commit, and refuses a transaction that leaves a batch unsealed.';
 
 -- Firing it early with SET CONSTRAINTS gains nothing: a sealed batch takes no more rows.
 create constraint trigger batch_is_sealed_at_commit after insert on audit_events
@@ -155,6 +175,8 @@ begin
     perform refuse('write_is_in_open_batch') where not exists (select from open_batch);
     return null;
 end $$;
+comment on function require_open_batch is
+    'This guard refuses a write unless the transaction has an open batch.';
 
 create view batches as
 select
@@ -168,6 +190,9 @@ select
 from audit_events as event
 join operations using (operation)
 where outcome = 'allowed' and batch_kind is not null;
+comment on view batches is
+    'This view shows each allowed audit event that opened a batch, and whether the batch is '
+    'sealed.';
 
 create view open_batch as
 select audit_key, mutation_id, operation, project_id, target, batch_kind, task_change
@@ -185,6 +210,8 @@ language sql stable set search_path = ql3, pg_temp set jit = off set enable_nest
         on pinning.task_key = task.task_key and pinning.task_revision = task.revision
     where task.audit_key = batch_key;
 $$;
+comment on function batch_contents is
+    'This function counts the task revisions of a batch, and the trigger revisions that pin them.';
 
 -- -------------------------------------------------------------------------------------------------
 -- Change sets: the one path of daily writes. One audit event, any number of revisions, and a seal
@@ -260,6 +287,9 @@ begin
     end if;
     return new;
 end $$;
+comment on function change_sets_guard is
+    'This guard checks that a seal closes the open change set and counts it truly, and that every '
+    'trigger of a revised task pins the new revision.';
 
 create trigger guard before insert on change_sets
 for each row execute function change_sets_guard();
@@ -294,7 +324,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, operation, project_id, target);
 $$;
 comment on function begin_change_set is
-    'The target is the id of the one task or subscription, or says how several were chosen.';
+    'This routine audits an operation and, if that is allowed, opens a change set. The target is '
+    'the id of the one task or subscription, or says how several were chosen.';
 
 create function seal_change_set(event_id uuid) returns change_sets
 language sql security definer set search_path = ql3, pg_temp set jit = off
@@ -306,3 +337,5 @@ set enable_seqscan = off as $$
     select * from change_set_contents where audit_key = (select audit_key from open_batch)
     returning *;
 $$;
+comment on function seal_change_set is
+    'This routine counts the open change set and seals it. It returns the seal.';

@@ -8,7 +8,9 @@ create table secret_custody (
         place ~ '^vault:/(/[A-Za-z0-9_][A-Za-z0-9_.-]*){2,}$' and length(place) <= 240
     )
 );
-comment on table secret_custody is 'One row. Whoever writes a secret shares its lock.';
+comment on table secret_custody is
+    'This table has one row, which says where the secrets are kept. Whoever writes a secret takes '
+    'a shared lock on it.';
 comment on column secret_custody.place is 'Null for a folder, which each machine may mount elsewhere.';
 alter table secret_custody replica identity full;  -- for logical replication, as it has no key
 
@@ -34,6 +36,9 @@ begin
     );
     return new;
 end $$;
+comment on function secret_custody_guard is
+    'This guard lets the place of the secrets be chosen with the first secret. After that only an '
+    'owner of every Project that has secrets may move them.';
 
 create trigger guard before update on secret_custody
 for each row execute function secret_custody_guard();
@@ -88,7 +93,8 @@ begin
     where used > coalesce(pg_sequence_last_value(name::regclass), 0);
 end $$;
 comment on function lagging_sequences is
-    'Those that would give a key which is in use. The secrets'' takes a scan, and the rest a lookup.';
+    'This function lists the sequences that would give a key which is in use. Checking the '
+    'secrets'' sequence takes a scan, and each other a lookup.';
 
 create view project_health as
 select
@@ -130,7 +136,8 @@ lateral (
         count(*) filter (where state = 'given_up') as given_up_notifications
     from notifications where project_id = project.project_id
 ) as outbox;
-comment on view project_health is 'One row for each Project.';
+comment on view project_health is
+    'This view has one row of figures for each Project, for monitoring.';
 comment on column project_health.queue_age_ms is 'Of the oldest run that waits, after any random delay.';
 comment on column project_health.late_triggers is 'Over ten seconds overdue, and not taken up.';
 comment on column project_health.given_up_notifications is 'Of the last 30 days.';
@@ -139,11 +146,13 @@ create view recent_failures as
 select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
 from runs join task_numbers using (task_key)
 where state in ('failed', 'timed_out', 'lost') and finished_at_ms > (table clock) - 86400000;
-comment on view recent_failures is 'Of the last 24 hours.';
+comment on view recent_failures is 'This view shows the failed runs of the last 24 hours.';
 
 create view own_health with (security_barrier) as
 select * from project_health
 where project_id in (select project_id from allowed_operations('metrics.read'));
+comment on view own_health is
+    'This view shows project_health for the Projects whose metrics the acting subject may read.';
 
 create function hold_custody(place text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -155,7 +164,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from secret_custody where place is distinct from $1;
 $$;
 comment on function hold_custody is
-    'Before a secret is written to that place. No move can begin until this transaction ends.';
+    'This routine is called before a secret is written to a place. No move of the secrets can '
+    'begin until this transaction ends.';
 
 create function move_secrets(event_id uuid, place text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -164,15 +174,21 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from current_authority as authority;
     select * from audit_events where event_id = $1;
 $$;
-comment on function move_secrets is 'The caller copies every one of living_secrets, and then commits.';
+comment on function move_secrets is
+    'This routine records a new place for the secrets. The caller copies each of living_secrets '
+    'there, and then commits.';
 
 create view own_custody with (security_barrier) as
 select place from secret_custody where exists (select from allowed_operations());
+comment on view own_custody is
+    'This view shows where the secrets are kept, to a subject that may do anything in a Project.';
 
 create function reseed_sequences() returns void
 language sql set search_path = ql3, pg_temp as $$
     select setval(sequence_name::regclass, needed) from lagging_sequences();
 $$;
+comment on function reseed_sequences is
+    'This routine moves each lagging sequence past the keys that are in use.';
 
 create function refresh_statistics() returns void
 -- A tenth of the usual sample: the plans turn on sizes and keys, and a command waits for this.
@@ -190,7 +206,8 @@ begin
     end loop;
 end $$;
 comment on function refresh_statistics is
-    'Of the tables that have doubled since they were analyzed. Autovacuum comes a minute too late.';
+    'This routine analyzes the tables that have doubled since they were last analyzed. Autovacuum '
+    'comes a minute too late.';
 
 create function begin_copy() returns void
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -202,7 +219,8 @@ begin
     delete from context_recipes;
 end $$;
 comment on function begin_copy is
-    'No guard lets a past be written, so they are off until finish_copy. CHECKs and keys stay on.';
+    'This routine begins `db copy`. The guards would refuse past rows, so they are off until '
+    'finish_copy. CHECKs and keys stay on.';
 
 create function switch_guards(verb text) returns void
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -214,6 +232,9 @@ begin
         execute format('alter table %s %s trigger user', guarded, verb);
     end loop;
 end $$;
+comment on function switch_guards is
+    'This routine disables or enables the triggers of every table, for begin_copy and '
+    'finish_copy.';
 
 create function finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text)
 returns void
@@ -244,3 +265,5 @@ create function begin_backup(event_id uuid) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'store.backup', null, null);
 $$;
+comment on function begin_backup is
+    'This routine asks the policy for store.backup, and audits the answer.';

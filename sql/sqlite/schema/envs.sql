@@ -1,5 +1,10 @@
 -- A Project's environment: an append-only line of secrets, of which a run gets the newest.
+--
+--   To change it:   begin_environment_change, keep_envelope, append_environment
+-- After the first routine, stop unless its audit event is there and was allowed.
 
+-- Each row is one version of a Project's Envs, as a reference to an encrypted secret. A run gets
+-- the newest.
 create table environments (
     project_id text    not null,
     position   integer not null,
@@ -70,6 +75,7 @@ left join environments as newest
        = (select max(position) from environments where project_id = project.project_id)
 join context_recipes as recipe on recipe.recipe_key = coalesce(newest.recipe_key, 1);
 
+-- This routine audits a change to the Envs, or a reading of their values.
 create view begin_environment_change (event_id, subject_id, project_id, operation, target) as
 select null, null, null, null, null where false;
 
@@ -97,6 +103,8 @@ begin
     select raise(abort, 'environment_is_authorized') where changes() = 0;
 end;
 
+-- This view shows every version of each Project's Envs, with the audit event that added it. It
+-- holds no value.
 create view environment_history as
 select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
 from environments join audit_events using (audit_key, project_id);

@@ -49,6 +49,8 @@ begin
     from destroyed_secrets where secret_ref = new.secret_ref;
 end;
 
+-- Each row is one revision of a hook, a notification channel or a subscription's source, as a
+-- reference to an encrypted secret. A null reference removes it.
 create table secret_revisions (
     project_id text    not null,
     kind       text    not null,
@@ -142,6 +144,7 @@ begin select raise(abort, 'destroyed_secrets_append_only'); end;
 create trigger destroyed_secrets_no_delete before delete on destroyed_secrets
 begin select raise(abort, 'destroyed_secrets_append_only'); end;
 
+-- This routine stores an encrypted secret for the Project of the current audit event.
 create view keep_envelope (version, secret_ref, key_id, nonce, ciphertext) as
 select null, null, null, null, null where false;
 
@@ -154,12 +157,15 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This view shows every revision of each hook, channel and source, with who made it and when. It
+-- holds no value.
 create view secret_history as
 select
     project_id, kind, name, revision, secret_ref, operation,
     subject_id as created_by, occurred_at_ms as created_at_ms
 from secret_revisions join audit_events using (audit_key, project_id);
 
+-- This view shows the current revision of each hook, channel and source that is not removed.
 create view current_secrets as
 select * from secret_history as secret
 where secret_ref is not null and revision = (

@@ -3,6 +3,8 @@
 -- and every other write must name the newest audit event, which must have allowed it.
 -- An audited read neither gives authority nor ends it.
 
+-- Each row records what the policy decided. There are no foreign keys, since a refusal may name
+-- what does not exist.
 create table audit_events (
     audit_key       integer not null,
     event_id        text    not null,
@@ -66,6 +68,7 @@ begin
     ) = (select * from newest_write_in_audit);
 end;
 
+-- All that can be asked for. Only migrations fill it.
 create table operations (
     operation             text    not null,
     permission            text    not null,  -- that a user's role must have
@@ -248,6 +251,7 @@ create view current_authority as
 select audit_key, event_id, operation, project_id, subject_id, target
 from newest_write where outcome = 'allowed';
 
+-- This routine asks the policy, and audits its answer. Other routines call it.
 create view record_decision (event_id, operation, project_id, subject_id, target) as
 select null, null, null, null, null where false;
 

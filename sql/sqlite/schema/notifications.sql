@@ -5,6 +5,8 @@
 -- A channel is a secret of the kind 'channel'. A claim is a lease, so what a dead node had is sent
 -- by another.
 
+-- Each row is one notification for one channel, which is queued and then sent or given up. A
+-- message's text is erased when it is settled.
 create table notifications (
     notification_id integer constraint notification_id_is_unique primary key autoincrement,
     project_id      text    not null,
@@ -140,9 +142,13 @@ begin
     where kind = new.kind and login = new.login and address = new.address;
 end;
 
+-- This view lists each Project's notification channels, with a reference to each one's secret
+-- address.
 create view channels as
 select project_id, name as channel, secret_ref from current_secrets where kind = 'channel';
 
+-- This view has one row: the lease of a sender, the most attempts, the first pause between them,
+-- and how long a settled notification is kept.
 create view outbox_limits (lease_ms, most_attempts, first_pause_ms, kept_ms) as
 values (60000, 7, 15000, 30 * 86400000);
 
@@ -165,6 +171,7 @@ begin
     from channels, clock where new.project_id is null or project_id = new.project_id;
 end;
 
+-- This view lists the Projects in which a run has been ready to start for more than 30 seconds.
 create view stalled_projects as
 select distinct project_id
 from runs indexed by live_runs cross join tasks using (task_key)
@@ -232,6 +239,8 @@ begin
     from current_authority, clock, outbox_limits;
 end;
 
+-- This view has one row, which tells a node whether a notification is due and whether a stalled
+-- queue or a full disk has been reported.
 create view notification_pulse as
 select
     exists (
@@ -257,6 +266,7 @@ where state = 'queued' and due_at_ms <= (select now_ms from clock)
   )
 group by project_id, channel;
 
+-- This view shows each notification with the name and handle of its task.
 create view notification_facts as
 select
     notification.*, task.name as task_name,
@@ -265,6 +275,8 @@ from notifications as notification
 left join tasks as head on head.task_key = notification.task_key
 left join task_revisions as task on task.task_key = head.task_key and task.revision = head.revision;
 
+-- This view shows each claimed notification with all that its sender needs, including a reference
+-- to the channel's secret.
 create view notifications_being_sent as
 select
     notification_id, claim, project_id, channel, kind, task, task_name, run_id, detail, title,

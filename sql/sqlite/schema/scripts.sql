@@ -1,6 +1,7 @@
 -- The libraries that a Project's scripts need, and the record of changes to its files.
 -- Each library has a line of revisions, which list it and remove it in turn.
 
+-- Each row adds a Node, Python or system library to a Project's list, or removes it.
 create table library_revisions (
     project_id text    not null,
     kind       text    not null,
@@ -61,12 +62,14 @@ begin
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.path);
 end;
 
+-- This view shows every addition and removal of a library, with who made it and when.
 create view library_history as
 select
     project_id, kind, name, revision, is_listed, event_id,
     subject_id as created_by, occurred_at_ms as created_at_ms
 from library_revisions join audit_events using (audit_key, project_id);
 
+-- This view shows the libraries that are on each Project's list now.
 create view current_libraries as
 select project_id, kind, name, revision, created_by, created_at_ms
 from library_history as library

@@ -1,5 +1,6 @@
 -- A Project's settings. Each has a line of revisions, written in change sets. None is a secret.
 
+-- Each row is one revision of a Project's setting. A null value means that it was unset.
 create table setting_revisions (
     project_id text    not null,
     name       text    not null,
@@ -111,6 +112,7 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This view shows every revision of each setting, with who made it and when.
 create view setting_history as
 select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
 from setting_revisions as setting join audit_events using (audit_key, project_id)

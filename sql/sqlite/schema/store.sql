@@ -85,6 +85,7 @@ select cast(round((julianday('now') - 2440587.5) * 86400000) as integer) as now_
 -- SQLite has no trigger at commit, so a batch can be committed unsealed: no view shows its rows,
 -- and store_faults reports it.
 
+-- This view shows each allowed audit event that opened a batch, and whether the batch is sealed.
 create view batches as
 select
     audit_key, event_id as mutation_id, operation, project_id, target,
@@ -144,6 +145,7 @@ from batches as batch;
 -- To enable, disable, archive or restore, copy rows of tasks_to_change into task_revisions, and
 -- then triggers_to_repin into trigger_revisions. The caller adds the ids and digests.
 
+-- Seals the batch that a daily write opened, and counts it.
 create table change_sets (
     audit_key          integer not null,
     task_count         integer not null,
@@ -229,6 +231,7 @@ begin
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
 end;
 
+-- This routine counts the open change set and seals it.
 create view seal_change_set (event_id) as
 select null where false;
 

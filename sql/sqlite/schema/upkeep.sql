@@ -81,6 +81,7 @@ from runs indexed by runs_by_end cross join task_numbers using (task_key)
 where state in ('failed', 'timed_out', 'lost')
   and finished_at_ms > (select now_ms - 86400000 from clock);
 
+-- This routine asks the policy for store.backup, and audits the answer.
 create view begin_backup (event_id, subject_id) as
 select null, null where false;
 

@@ -9,10 +9,13 @@ values
     ('admin',    'project.manage'), ('admin',  'secret.manage'),
     ('owner',    'project.read'), ('owner',    'task.write'),
     ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+comment on view role_permissions is 'This view lists the permissions that each role has.';
 
 create view project_operations as
 select operation, permission, allowed_when_archived, scope
 from operations where permission not like 'store.%';
+comment on view project_operations is
+    'This view lists the operations that apply to one Project, and not to the whole store.';
 
 create view policy_decisions as
 select
@@ -111,19 +114,25 @@ language sql stable security definer set search_path = ql3, pg_temp as $$
     select project_version, binding_version
     from policy_verdict(project_id, operation) where outcome = 'allowed';
 $$;
-comment on function allowed_fence is 'The versions under which the login is allowed, or no row.';
+comment on function allowed_fence is
+    'This function returns the versions of the Project and the binding under which the login is '
+    'allowed an operation, or no row.';
 
 create view readable_projects as
 select project_id from projects
 -- The schema's owner can read the tables anyway, but does not lend that to a gateway or a token.
 where pg_has_role(session_user, 'ql3_owner', 'member') and (select acting_subject()) = session_user
    or project_id in (select project_id from allowed_operations('task.read'));
+comment on view readable_projects is
+    'This view lists the Projects whose tasks the acting subject may read. The schema''s owner '
+    'sees all, unless it acts for a token or as the gateway.';
 
 create view known_scopes (scope) as
 values
     ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
     ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
-comment on view known_scopes is 'What an app or a run can be let at, by the panel''s names.';
+comment on view known_scopes is
+    'This view lists the scopes that an app or a run can be given, by the panel''s names.';
 
 create function check_scopes(scopes text) returns void
 language sql set search_path = ql3, pg_temp as $$
@@ -131,6 +140,8 @@ language sql set search_path = ql3, pg_temp as $$
     from string_to_array(scopes, ',') as listed
     where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
 $$;
+comment on function check_scopes is
+    'This routine refuses a comma-separated list unless it names known scopes, each once.';
 
 create function acting_subject() returns text
 language plpgsql stable security definer set search_path = ql3, pg_temp as $$
@@ -170,7 +181,8 @@ select
     ) then ',ql' else '' end,
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
-comment on view scoped_subjects is 'They have scopes in place of a role, in one Project.';
+comment on view scoped_subjects is
+    'This view lists the apps and runs, which have scopes in one Project in place of a role.';
 
 create function subject_for(operation text) returns text
 language sql stable set search_path = ql3, pg_temp as $$
@@ -185,7 +197,9 @@ language sql stable set search_path = ql3, pg_temp as $$
         else acting_subject()
     end;
 $$;
-comment on function subject_for is 'A node''s login need be no user, so its upkeep has a subject.';
+comment on function subject_for is
+    'This function names the subject of an operation''s audit event. A node''s login need not be '
+    'a user, so its upkeep has a subject of its own.';
 
 create function allowed_operations(only_this text default null)
 returns table (project_id text, operation text)
@@ -202,8 +216,9 @@ begin
     end if;
 end $$;
 comment on function allowed_operations is
-    'What the acting subject may do in each Project. Views ask this and not policy_decisions, which '
-    'takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
+    'This function lists what the acting subject may do in each Project. Views ask it and not '
+    'policy_decisions, which takes ten times longer to plan than to run: PL/pgSQL keeps its '
+    'plans.';
 
 create view token_projects with (security_barrier) as
 select
@@ -226,4 +241,5 @@ comment on view token_projects is
 
 create view own_projects as
 select project_id from allowed_operations('role.read');
-comment on view own_projects is 'No app or run has any.';
+comment on view own_projects is
+    'This view lists the Projects in which the acting user has a role. An app or a run has none.';

@@ -31,6 +31,9 @@ begin
       );
     return new;
 end $$;
+comment on function subjects_guard is
+    'This guard lets in the first subject, and later ones only under an allowed user.add or '
+    'role.recover event.';
 
 create trigger guard before insert on subjects
 for each row execute function subjects_guard();
@@ -49,6 +52,9 @@ create table projects (
     constraint project_id_is_well_formed check (project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'),
     constraint project_status_is_known check (status in ('active', 'archived'))
 );
+comment on table projects is
+    'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or '
+    'archived.';
 comment on column projects.audit_key is 'The event that made this version.';
 comment on column projects.newest_audit_key is
     'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
@@ -67,6 +73,9 @@ begin
     select new.project_id, subject_id, 1, 'active', 'owner', audit_key from current_authority;
     return null;
 end $$;
+comment on function projects_guard is
+    'This guard checks that an allowed project.create event covers a new Project, and makes its '
+    'creator the owner.';
 
 create trigger guard after insert on projects
 for each row execute function projects_guard();
@@ -86,6 +95,9 @@ begin
     perform refuse('project_versions_are_consecutive') where new.version <> old.version + 1;
     return new;
 end $$;
+comment on function projects_update_guard is
+    'This guard lets a Project change only by being archived or restored under an allowed event, '
+    'with the next version.';
 
 create trigger update_guard before update of project_id, status, version, audit_key on projects
 for each row execute function projects_update_guard();
@@ -140,6 +152,9 @@ begin
     );
     return null;
 end $$;
+comment on function role_bindings_guard is
+    'This guard checks that a binding takes the next version and is covered by an allowed event, '
+    'and that the Project keeps an owner.';
 
 create trigger guard after insert on role_bindings
 for each row execute function role_bindings_guard();
@@ -151,6 +166,9 @@ create view current_bindings as
 select distinct on (project_id, subject_id) project_id, subject_id, version, state, role, audit_key
 from role_bindings
 order by project_id, subject_id, version desc;
+comment on view current_bindings is
+    'This view shows the newest binding of each subject in each Project. A revoked one has no '
+    'role.';
 
 create function add_first_user() returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -220,7 +238,9 @@ where project_id not in (
     from current_bindings join subjects using (subject_id) join pg_roles on rolname = subject_id
     where role = 'owner' and kind = 'user' and rolcanlogin
 );
-comment on view ownerless_projects is 'No owner is a login of this cluster, as after a restore.';
+comment on view ownerless_projects is
+    'This view lists the Projects none of whose owners is a login of this cluster, as after a '
+    'restore.';
 
 create function recover_ownership(event_id uuid, project_id text, login text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$

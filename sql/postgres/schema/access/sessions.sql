@@ -14,7 +14,8 @@ create table password_revisions (
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
 );
 comment on table password_revisions is
-    'The caller stretches a password, and the result is the user''s secret.';
+    'Each row is one revision of a user''s password. The caller stretches the password, and the '
+    'store keeps a digest of the result.';
 comment on column password_revisions.stretching is 'The function, its costs and the salt.';
 comment on column password_revisions.second_factor is
     'A TOTP key, encrypted under the stretched password.';
@@ -46,6 +47,9 @@ begin
     );
     return new;
 end $$;
+comment on function password_revisions_guard is
+    'This guard checks that a password is a user''s, and is set under an allowed event by that '
+    'user or by an owner of all that user''s Projects.';
 
 create trigger guard before insert on password_revisions
 for each row execute function password_revisions_guard();
@@ -68,6 +72,8 @@ begin
     where old.subject_id <> new.subject_id or old.step between new.step and now_ms / 30000 + 1;
     return new;
 end $$;
+comment on function used_codes_guard is
+    'This guard refuses a one-time code that is no newer than the last one that the user gave.';
 
 create trigger guard before update on used_codes
 for each row execute function used_codes_guard();
@@ -95,6 +101,8 @@ begin
     );
     return new;
 end $$;
+comment on function sessions_guard is
+    'This guard lets a session be opened only for a user''s live token.';
 
 create trigger guard before insert on sessions
 for each row execute function sessions_guard();
@@ -108,6 +116,9 @@ begin
     delete from tokens where subject_id = new.subject_id;
     return null;
 end $$;
+comment on function revocations_end_sessions is
+    'This trigger deletes a subject''s tokens, and so its sessions, when a role of its is '
+    'revoked.';
 
 create trigger end_sessions after insert on role_bindings
 for each row when (new.state = 'revoked') execute function revocations_end_sessions();
@@ -128,24 +139,33 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from current_authority;
     select * from audit_events where event_id = set_password.event_id;
 $$;
+comment on function set_password is
+    'This routine audits the setting of a user''s password and, if that is allowed, appends the '
+    'new digest.';
 
 create view current_passwords as
 select distinct on (subject_id) subject_id, stretching, second_factor
 from password_revisions order by subject_id, revision desc;
+comment on view current_passwords is
+    'This view shows how each user''s current password is stretched, and the user''s second '
+    'factor. It holds no digest.';
 
 create function password_stretching(login text) returns text
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select stretching from current_passwords where subject_id = login;
 $$;
-comment on function password_stretching is 'What it takes to turn a password into the secret.';
+comment on function password_stretching is
+    'This function returns the parameters with which a user''s password is stretched.';
 
 create function has_passwords() returns boolean
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select exists (select from password_revisions);
 $$;
+comment on function has_passwords is 'This function says whether any user has a password.';
 
 create view own_password with (security_barrier) as
 select * from current_passwords where subject_id = (select acting_subject());
+comment on view own_password is 'This view shows the acting user''s row of current_passwords.';
 
 create function open_session(address text, browser text, code_step bigint default null)
 returns void
@@ -165,9 +185,11 @@ from live_tokens as token
 join sessions using (token_digest)
 join tokens using (token_digest, subject_id)
 where subject_id = (select acting_subject());
-comment on view live_sessions is 'The acting user''s own.';
+comment on view live_sessions is 'This view lists the acting user''s own live sessions.';
 
 create function end_session(token_digest bytea) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     delete from tokens where token_digest = $1 and subject_id = acting_subject();
 $$;
+comment on function end_session is
+    'This routine ends one of the acting subject''s own sessions, by deleting its token.';

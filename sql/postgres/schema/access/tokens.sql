@@ -21,6 +21,9 @@ create table app_revisions (
     constraint client_id_is_well_formed check (client_id ~ '^[A-Za-z0-9_-]{1,128}$'),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
 );
+comment on table app_revisions is
+    'Each row is one revision of an app: its client id, its scopes and the digest of its secret. '
+    'A revision with no digest removes the app.';
 comment on column app_revisions.secret_digest is 'Null once it is removed.';
 comment on column app_revisions.scopes is 'Joined by commas.';
 comment on column app_revisions.token_days is 'How long each of its tokens lives.';
@@ -54,6 +57,9 @@ begin
     perform check_scopes(new.scopes);
     return new;
 end $$;
+comment on function app_revisions_guard is
+    'This guard checks that an app''s revision comes next in order, is covered by an allowed '
+    'event of its own and fits that event''s operation.';
 
 create trigger guard before insert on app_revisions
 for each row execute function app_revisions_guard();
@@ -70,7 +76,9 @@ create table tokens (
     constraint token_is_unique primary key (token_digest),
     constraint credential_digest_is_sha256 check (length(token_digest) = 32)
 );
-comment on table tokens is 'Deleting one revokes it.';
+comment on table tokens is
+    'Each row is the digest of a token that was issued to an app, a run or a user. Deleting the '
+    'row revokes the token.';
 comment on column tokens.revision is 'Of the holder''s secret: a new secret ends the token.';
 comment on column tokens.expires_at_ms is 'Null for a run''s, which ends with the run.';
 
@@ -86,6 +94,9 @@ begin
     );
     return null;
 end $$;
+comment on function tokens_guard is
+    'This guard checks that a new token bears the database''s time, stands on its holder''s '
+    'current secret and lasts no longer than the holder may have one.';
 
 create trigger guard after insert on tokens
 for each row execute function tokens_guard();
@@ -116,6 +127,9 @@ begin
     );
     return new;
 end $$;
+comment on function token_reads_guard is
+    'This guard lets a token''s reading of the Envs be noted only if an allowed env.read event '
+    'records it.';
 
 create trigger guard before insert or update on token_reads
 for each row execute function token_reads_guard();
@@ -128,7 +142,8 @@ create table login_failures (
     constraint address_length_in_range check (octet_length(address) <= 64)
 );
 comment on table login_failures is
-    'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
+    'Each row is a failed login of the last ten minutes. Only logins that exist are recorded, '
+    'since anything else may be a mistyped secret.';
 alter table login_failures replica identity full;  -- for logical replication, as it has no key
 
 create index failures_of_login on login_failures (kind, login, address);
@@ -140,6 +155,8 @@ from (
     order by project_id, name, revision desc
 ) as app
 where secret_digest is not null;
+comment on view current_apps is
+    'This view shows the current revision of each app that is not removed, with its subject id.';
 
 create view run_subjects as
 select
@@ -147,10 +164,14 @@ select
     lease_until_ms
 from runs join tasks using (task_key)
 where state = 'running' and finished_at_ms is null;
+comment on view run_subjects is
+    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended.';
 
 create view running_subjects as
 select subject_id, project_id, run_id, node, node_login
 from run_subjects where lease_until_ms >= (table clock);
+comment on view running_subjects is
+    'This view shows the subjects of the running runs whose leases still hold.';
 
 create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
@@ -173,17 +194,25 @@ select token.token_digest, holder.kind, subject_id, holder.project_id, token.exp
 from tokens as token
 join token_holders as holder using (subject_id, revision)
 where token.expires_at_ms is null or token.expires_at_ms > (table clock);
+comment on view live_tokens is
+    'This view lists the tokens that work now: they have not expired, and their holder''s secret '
+    'is unchanged.';
 
 -- A minute's grace, unlike on SQLite: this transaction may have begun before a failure's.
 create view locked_logins as
 select kind, login, address
 from login_failures, clock where failed_at_ms >= now_ms - 600000 and failed_at_ms <= now_ms + 60000
 group by kind, login, address having count(*) >= 10;
-comment on view locked_logins is 'One address cannot lock a login for the others.';
+comment on view locked_logins is
+    'This view lists the logins that ten recent failures have locked. A lock holds only for the '
+    'address that failed.';
 
 create function secret_digest(secret text) returns bytea
 stable parallel safe
 return sha256(convert_to(secret, 'UTF8'));
+comment on function secret_digest is
+    'This function computes the SHA-256 of a secret or a token, which is all that the store keeps '
+    'of it.';
 
 create function put_app(
     event_id uuid, project_id text, operation text,
@@ -203,7 +232,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select * from audit_events where event_id = put_app.event_id;
 $$;
 comment on function put_app is
-    'For app.add, app.reset and app.remove. What is null stays as it is, but the secret.';
+    'This routine carries out app.add, app.reset or app.remove. A null argument keeps its value, '
+    'except for the secret.';
 
 create function forget_dead_tokens() returns void
 language sql set search_path = ql3, pg_temp as $$
@@ -215,6 +245,9 @@ language sql set search_path = ql3, pg_temp as $$
         for update skip locked
     );
 $$;
+comment on function forget_dead_tokens is
+    'This routine deletes the tokens that no longer work, except those of runs that are still '
+    'running.';
 
 create function issue_token(
     kind text, login text, secret text, token_digest bytea,
@@ -257,7 +290,8 @@ begin
     where run.run_id = $1 and run.node = $2 and node_login = session_user;
     perform refuse('token_fits_its_holder') where not found;
 end $$;
-comment on function issue_run_token is 'For the node that has the run.';
+comment on function issue_run_token is
+    'This routine registers a run''s token. Only the node that has the run may call it.';
 
 create function present_token(token text) returns live_tokens
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -274,6 +308,8 @@ comment on function present_token is 'The rest of this transaction acts as the t
 create function presented_digest() returns bytea
 stable
 return secret_digest(current_setting('ql3.token', true));
+comment on function presented_digest is
+    'This function returns the digest of the token that this transaction presented.';
 
 create function note_token_read(event_id uuid, project_id text, at_position integer)
 returns setof audit_events

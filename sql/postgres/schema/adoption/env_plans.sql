@@ -4,6 +4,9 @@
 -- An item is a task (number 0) or one of its triggers. Frozen items and receipts hold keys alone.
 --
 --   To plan:        publish_env_plan, freeze_env_items by ranges, freeze_env_plan
+--
+-- Plans and steps are SERIALIZABLE. A secret's version comes from next_secret_version, and its
+-- file must be on the disk before the transaction commits.
 
 create table cluster_legacy_env_migration_plans (
     plan_id                      text    not null,
@@ -97,6 +100,9 @@ begin
     where outcome <> 'allowed';
     return null;
 end $$;
+comment on function env_plans_guard is
+    'This guard checks a new plan''s digest and time, and that its Project is active. It also '
+    'asks the policy for env.plan, and audits the answer.';
 
 create trigger guard after insert on cluster_legacy_env_migration_plans
 for each row execute function env_plans_guard();
@@ -112,6 +118,9 @@ begin
     where plan_id = new.plan_id;
     return new;
 end $$;
+comment on function new_plans_guard is
+    'This guard sets the timeouts for publishing a plan, and refuses an id that a copied plan '
+    'already has.';
 
 create trigger new_guard before insert on cluster_legacy_env_migration_plans
 for each row execute function new_plans_guard();
@@ -133,6 +142,8 @@ begin
     where plan_key is distinct from (select plan_key from open_plan);
     return null;
 end $$;
+comment on function env_plan_items_guard is
+    'This guard lets items be frozen only for the open plan.';
 
 create trigger guard after insert on env_plan_items referencing new table as added
 execute function env_plan_items_guard();
@@ -147,7 +158,8 @@ create table env_plan_freezes (
     constraint plan_is_frozen_once primary key (plan_key)
 );
 comment on table env_plan_freezes is
-    'Written after a plan''s items. It counts them, and ends them.';
+    'Each row marks a plan as frozen. It is written after the plan''s items, and no item may '
+    'follow it.';
 comment on column env_plan_freezes.base_position is
     'Of the environment that the plan''s secret builds on.';
 
@@ -178,6 +190,9 @@ begin
     );
     return new;
 end $$;
+comment on function env_plan_freezes_guard is
+    'This guard checks that a plan is frozen once, that the Project''s Envs have not moved, and '
+    'that its items are exactly the current tasks and triggers.';
 
 create trigger guard before insert on env_plan_freezes
 for each row execute function env_plan_freezes_guard();
@@ -190,6 +205,8 @@ create table local_legacy_env_migration_plans (
     like cluster_legacy_env_migration_plans,
     constraint local_plans_are_only_copied primary key (plan_id)
 );
+comment on table local_legacy_env_migration_plans is
+    'This table holds the Env plans that `db copy` brought from a SQLite store.';
 
 create trigger closed before insert or update or delete or truncate
 on local_legacy_env_migration_plans execute function refuse_change('local_plans_are_only_copied');
@@ -207,20 +224,28 @@ return encode(digest('env-plan', concat_ws(
     plan #>> '{target,triggerRevisionSetDigest}', plan #>> '{target,taskCount}',
     plan #>> '{target,triggerCount}', plan #>> '{target,totalEffectiveBytes}'
 )), 'hex');
+comment on function env_plan_digest is
+    'This function computes the digest of an Env plan, in hex, from its JSON.';
 
 create view env_plan_limits (total_effective_bytes) as values (65536);
+comment on view env_plan_limits is
+    'This view has one row: the most bytes of Envs that a plan may cover.';
 
 create view open_plan as
 select audit_key as plan_key, plan.*
 from current_authority
 join cluster_legacy_env_migration_plans as plan on plan.plan_id = target
 where operation = 'env.plan' and audit_key not in (select plan_key from env_plan_freezes);
+comment on view open_plan is
+    'This view shows the plan that was just published and is not yet frozen, if there is one.';
 
 create view item_heads as
 select project_id, task_key, 0 as trigger_no, revision from tasks
 union all
 select project_id, task_key, trigger_no, triggers.revision
 from tasks join triggers using (task_key);
+comment on view item_heads is
+    'This view shows the current revision of each task (as trigger number 0) and of each trigger.';
 
 create function planned_revisions(
     project_id text,
@@ -266,13 +291,17 @@ from (
     table cluster_legacy_env_migration_plans union all table local_legacy_env_migration_plans
 ) as plan
 join env_plan_freezes as frozen using (plan_id);
+comment on view env_plans is
+    'This view shows each frozen plan with its state: planned, applied, rolled_back or completed.';
 
 create function begin_env_custody(event_id uuid, project_id text, decision_id uuid)
 returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'env.keep', project_id, decision_id::text);
 $$;
-comment on function begin_env_custody is 'For Envs that need no plan: none is active, or no task.';
+comment on function begin_env_custody is
+    'This routine audits the taking in of a panel''s Envs that need no plan, because none is '
+    'active or there is no task.';
 
 create function freeze_env_items(first_task_key bigint, last_task_key bigint) returns void
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off
@@ -292,12 +321,18 @@ begin
     where project_id = plan.project_id and head.task_key between first_task_key and last_task_key
     order by 2, 3;
 end $$;
+comment on function freeze_env_items is
+    'This routine records, for the open plan, the current revisions of a range of tasks and of '
+    'their triggers.';
 
 create function freeze_env_plan(base_position integer) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('freeze_is_of_new_plan') where not exists (select from open_plan);
     insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
 $$;
+comment on function freeze_env_plan is
+    'This routine ends the freezing of the open plan. The argument is the position of the Envs '
+    'that the plan starts from.';
 
 create view env_custodies as
 select project_id, target as decision_id, secret_ref
@@ -309,7 +344,8 @@ create view task_key_ranges as
 select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
 from tasks group by project_id;
 comment on view task_key_ranges is
-    'What a caller cuts into ranges, to work on a Project in bounded chunks.';
+    'This view shows the range of each Project''s task keys, so that a caller can work in bounded '
+    'chunks.';
 
 create function limit_plan_waits() returns void
 language sql as $$
@@ -317,6 +353,9 @@ language sql as $$
     set local lock_timeout = '2s';
     set local idle_in_transaction_session_timeout = '30s';
 $$;
+comment on function limit_plan_waits is
+    'This routine sets the statement, lock and idle timeouts under which a plan is published, '
+    'until the transaction ends.';
 
 create function append_env_plan(intent jsonb, out status text, out plan_json jsonb)
 language plpgsql security definer set search_path = ql3, pg_temp as $$

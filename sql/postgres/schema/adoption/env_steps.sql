@@ -21,6 +21,8 @@ begin
     where audit_key is distinct from (select audit_key from open_env_step);
     return null;
 end $$;
+comment on function env_receipts_guard is
+    'This guard lets receipts be written only in the open step of a plan.';
 
 create trigger guard after insert on env_receipts referencing new table as added
 execute function env_receipts_guard();
@@ -88,6 +90,9 @@ begin
     end;
     return new;
 end $$;
+comment on function env_steps_guard is
+    'This guard checks that a step seals the open batch, counts it truly, covers the plan''s '
+    'items and has a receipt for each revision.';
 
 create trigger guard before insert on env_steps
 for each row execute function env_steps_guard();
@@ -110,6 +115,8 @@ begin
     where plan_key = new.plan_key;
     return null;
 end $$;
+comment on function env_steps_move_environment is
+    'This trigger appends a version of the Envs when a plan is applied or rolled back.';
 
 create trigger move_environment after insert on env_steps
 for each row when (new.operation <> 'env.complete') execute function env_steps_move_environment();
@@ -292,3 +299,5 @@ language sql security definer set search_path = ql3, pg_temp as $$
         from env_receipts where audit_key = step.audit_key
     ) as receipts;
 $$;
+comment on function seal_env_step is
+    'This routine seals the open step of a plan, with the counts of its receipts.';

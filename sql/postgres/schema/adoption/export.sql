@@ -4,6 +4,8 @@ create function begin_export(event_id uuid, project_id text) returns audit_event
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'project.export', project_id, null);
 $$;
+comment on function begin_export is
+    'This routine asks the policy for project.export, and audits the answer.';
 
 create view tasks_to_export with (security_barrier) as
 select

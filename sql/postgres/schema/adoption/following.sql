@@ -34,6 +34,9 @@ begin
     where task_key = new.task_key and revision = new.revision and archived <> new.is_gone;
     return null;
 end $$;
+comment on function followed_rows_guard is
+    'This guard lets a panel row be noted only for an adopted task that the open task.follow '
+    'change set revised. The task must be archived exactly if the row is gone.';
 
 create trigger guard after insert on followed_rows
 for each row execute function followed_rows_guard();
@@ -53,6 +56,9 @@ begin
     end if;
     return null;
 end $$;
+comment on function change_sets_note_followed_rows is
+    'This guard refuses to seal a task.follow change set unless each of its task revisions has a '
+    'row in followed_rows.';
 
 create trigger notes_followed_rows after insert on change_sets
 for each row execute function change_sets_note_followed_rows();
@@ -68,6 +74,9 @@ begin
     where project_id = (select project_id from open_batch) and head.task_id = $1;
     perform refuse('write_is_in_open_batch') where not found;
 end $$;
+comment on function follow_row is
+    'This routine notes how the panel''s row stood, for the task revision that the open change '
+    'set has just written.';
 
 create view known_rows as
 select

@@ -76,6 +76,9 @@ begin
     where new.publication_digest <> publication_digest(new, held.task_set, held.trigger_set);
     return null;
 end $$;
+comment on function legacy_adoptions_guard is
+    'This guard checks that a ledger row seals the open adoption, and that its counts and digest '
+    'match what the batch holds.';
 
 create trigger guard after insert on legacy_adoptions
 for each row execute function legacy_adoptions_guard();
@@ -116,6 +119,8 @@ begin
         is distinct from (select audit_key from open_batch where operation = 'task.adopt');
     return null;
 end $$;
+comment on function legacy_adoption_tasks_guard is
+    'This guard lets a task''s provenance be written only in the open adoption batch.';
 
 create trigger guard after insert on legacy_adoption_tasks referencing new table as added
 execute function legacy_adoption_tasks_guard();
@@ -130,6 +135,8 @@ begin
     where operation = 'task.adopt' and exists (select from added where revision > 1);
     return null;
 end $$;
+comment on function adoption_only_creates is
+    'This guard keeps an adoption from revising a task or trigger that already exists.';
 
 create trigger adoption_only_creates after insert on task_revisions
 referencing new table as added execute function adoption_only_creates();
@@ -189,6 +196,9 @@ return digest('publication', concat_ws(
     ledger.row_count, ledger.task_count, ledger.trigger_count, ledger.skipped_count,
     encode(task_set, 'hex'), encode(trigger_set, 'hex')
 ));
+comment on function publication_digest is
+    'This function computes an adoption''s digest from its ledger row and the digests of its '
+    'tasks and triggers.';
 
 create view held_tasks as
 select origin.task_key
@@ -197,7 +207,8 @@ join current_environments using (project_id)
 join legacy_adoption_tasks as origin using (audit_key)
 where ledger.awaits_envs and not is_migrated;
 comment on view held_tasks is
-    'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+    'This view lists the adopted tasks whose panel had Envs that the Project does not have yet. '
+    'They do not start.';
 
 create view adoption_ledger as
 select
@@ -213,6 +224,9 @@ select
     ledger.subscription_count, ledger.last_legacy_id, ledger.created_at_ms
 from legacy_adoptions as ledger
 join audit_events as event using (audit_key);
+comment on view adoption_ledger is
+    'This view shows each published adoption, with its reviewer, its counts and its digests in '
+    'hex.';
 
 create view task_provenance as
 select
@@ -223,6 +237,8 @@ select
 from tasks as task
 join legacy_adoption_tasks as origin using (task_key)
 join legacy_adoptions as ledger using (audit_key);
+comment on view task_provenance is
+    'This view shows the panel row and the batch that each adopted task came from.';
 
 create view trigger_provenance as
 select
@@ -235,7 +251,10 @@ select
     end as source_field
 from task_provenance as origin
 join trigger_revisions as first on first.task_key = origin.task_key and first.task_revision = 1;
-comment on view trigger_provenance is 'A trigger''s number says which schedule of its row it was.';
+comment on view trigger_provenance is
+    'This view shows the panel row that each adopted trigger came from. The trigger''s number '
+    'says which of the row''s schedules it was.';
 
 create view own_batches with (security_barrier) as
 select * from adoption_ledger where project_id = any (array(table own_projects));
+comment on view own_batches is 'This view shows adoption_ledger for the acting user''s Projects.';

@@ -14,7 +14,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('batch_rows_within_limit') where row_count > 100000;
     select refuse('batch_triggers_within_limit') where trigger_count > 500000;
 $$;
-comment on function check_batch_size is 'The ledger''s caps, to be asked before the work is done.';
+comment on function check_batch_size is
+    'This routine refuses a batch that would pass the ledger''s limits, before the work is done.';
 
 create function check_decision(
     reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint
@@ -191,6 +192,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     from open_batch, unnest($1, $2, $3) as given (id, created_at, spec_json),
     lateral (select given.spec_json::jsonb as spec) as parsed;
 $$;
+comment on function adopt_subscriptions is
+    'This routine writes the first revision of each adopted subscription, in the open batch.';
 
 create function seal_adoption(
     mutation_id uuid, decision_id uuid, project_id text, profile text,

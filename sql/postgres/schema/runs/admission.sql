@@ -15,6 +15,9 @@ where task.enabled
           where awaits_envs and not is_migrated
       )) and exists (select from held_tasks where task_key = head.task_key offset 0)
   );
+comment on view runnable_tasks is
+    'This view lists the tasks that may run: those that are enabled, in an active Project, and '
+    'not waiting for their Envs.';
 
 create view schedules as
 select
@@ -39,7 +42,9 @@ language sql set search_path = ql3, pg_temp set enable_seqscan = off as $$
         for no key update skip locked
     );
 $$;
-comment on function lock_tasks is 'Those that nobody else is working on.';
+comment on function lock_tasks is
+    'This routine locks those of the given tasks that nobody else has locked, and returns their '
+    'keys.';
 
 create type settled_claim as (
     task_key bigint, trigger_no integer, revision integer, task_revision integer,
@@ -123,6 +128,8 @@ language sql security definer set search_path = ql3, pg_temp set jit = off as $$
           where finished_at_ms is null and coalesce(lease_until_ms >= now_ms, true)
       );
 $$;
+comment on function admit_boot_runs is
+    'This routine queues a run of each task that has an armed boot trigger and no live run.';
 
 create function request_run(event_id uuid, project_id text, task_id text, node text)
 returns audit_events
@@ -169,7 +176,8 @@ select execution_key, case kind
 end as script
 from execution_revisions where mode = 'plain' and args_json = '[]';
 comment on view delayable_executions is
-    'Those that begin with a script and no word after it, such as `now`. For others it is null.';
+    'This view says which executions a random delay may apply to: those that begin with a script '
+    'and have no word after it, such as `now`.';
 
 create view random_delays as
 select
@@ -179,7 +187,7 @@ select
         as ignored_minutes
 from current_settings
 group by project_id having count(value) filter (where name = 'random-delay') > 0;
-comment on view random_delays is 'One row for each Project that has one.';
+comment on view random_delays is 'This view shows the random delay of each Project that has one.';
 
 create function delay_runs(claims_json jsonb) returns void
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
@@ -219,6 +227,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select project_id from projects
     where project_id <> all (array(select project_id from projects for share skip locked));
 $$;
+comment on function locked_projects is
+    'This function lists the Projects whose rows another transaction has locked for a write.';
 
 create function due_schedules(outside_projects text[], most integer) returns setof schedules
 language sql stable security definer set search_path = ql3, pg_temp as $$
@@ -227,4 +237,6 @@ language sql stable security definer set search_path = ql3, pg_temp as $$
       and (select project_id from tasks where task_key = schedules.task_key) <> all ($1)
     order by due_at_ms limit most;
 $$;
-comment on function due_schedules is 'So that a locked Project''s backlog holds up no other.';
+comment on function due_schedules is
+    'This function lists the due schedules outside the given Projects, so that a locked '
+    'Project''s backlog holds up no other.';

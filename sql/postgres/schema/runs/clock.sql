@@ -18,6 +18,9 @@ begin
     where new.latest_ms < old.latest_ms and not exists (table clock_correction);
     return new;
 end $$;
+comment on function clock_mark_guard is
+    'This guard lets the mark be set only to the database''s time, and go back only during a '
+    'correction of the clock.';
 
 create trigger guard before update on clock_mark
 for each row execute function clock_mark_guard();
@@ -32,7 +35,8 @@ comment on view clock_fault is 'A row while the clock is behind a time that it h
 
 create view clock_correction as
 select audit_key from current_authority, clock_fault where operation = 'clock.correct';
-comment on view clock_correction is 'A row while one is being made.';
+comment on view clock_correction is
+    'This view has a row while a correction of the clock is being made.';
 
 create function correct_clock(event_id uuid) returns void
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -72,6 +76,10 @@ language sql security definer set search_path = ql3, pg_temp as $$
     update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
     from clock where latest_ms <= now_ms;
 $$;
+comment on function note_clock_step is
+    'This routine records that a node saw the clock jump. It does nothing while the clock is '
+    'behind the mark.';
 
 create view own_clock_fault with (security_barrier) as
 select * from clock_fault where exists (table own_projects);
+comment on view own_clock_fault is 'This view shows clock_fault to a user who has a Project.';

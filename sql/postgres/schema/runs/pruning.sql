@@ -21,6 +21,9 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select expire_runs(project_id, age_ms) from current_authority;
     select * from audit_events where event_id = prune_runs.event_id;
 $$;
+comment on function prune_runs is
+    'This routine audits run.prune and, if that is allowed, deletes the Project''s runs that '
+    'ended more than age_ms ago.';
 
 create view ended_runs as
 select
@@ -38,7 +41,8 @@ select
 from runs as run
 where finished_at_ms is not null;
 comment on view ended_runs is
-    'A run is not settled while its trigger''s cursor is behind it, as after a clock was put back.';
+    'This view shows the finished runs. One is not settled while its trigger''s cursor is behind '
+    'it, as after a clock was put back.';
 
 create function old_runs(
     project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer
@@ -60,14 +64,16 @@ set jit = off set enable_seqscan = off set enable_bitmapscan = off as $$
     order by finished_at_ms, run_id;
 $$;
 comment on function old_runs is
-    'A page of a Project''s, to prune; or with null, for a scheduler, of every Project''s.';
+    'This function returns a page of old runs: of one Project, to prune, or with null of every '
+    'Project, for a scheduler.';
 
 create function known_runs(run_ids_json jsonb) returns table (run_id bigint)
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select run_id from runs
     where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint));
 $$;
-comment on function known_runs is 'Those that are still there, whose logs a node must keep.';
+comment on function known_runs is
+    'This function says which of the given runs still exist, so that a node keeps their logs.';
 
 create function delete_settled_runs(run_ids bigint[]) returns bigint
 language sql set search_path = ql3, pg_temp set jit = off as $$
@@ -81,6 +87,9 @@ language sql set search_path = ql3, pg_temp set jit = off as $$
     )
     select count(*) from deleted;
 $$;
+comment on function delete_settled_runs is
+    'This routine deletes those of the given runs that are settled and not locked, and returns '
+    'how many.';
 
 create function expire_listed_runs(run_ids_json jsonb) returns bigint
 language sql security definer set search_path = ql3, pg_temp set jit = off as $$
@@ -98,7 +107,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'run.prune', project_id, null);
 $$;
 comment on function begin_pruning is
-    'prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.';
+    'This routine audits a pruning that is done in steps. prune_listed_runs follows, in as many '
+    'transactions as it takes.';
 
 create function prune_listed_runs(event_id uuid, run_ids_json jsonb) returns bigint
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
@@ -120,4 +130,5 @@ begin
     ));
 end $$;
 comment on function prune_listed_runs is
-    'Those of the event''s Project that had ended by its time, while the policy still allows it.';
+    'This routine deletes those of the given runs that are of the event''s Project and had ended '
+    'by its time, while the policy still allows it.';

@@ -52,7 +52,8 @@ comment on view run_queue is
 create view lease (lease_until_ms) as
 select now_ms + 30000 from clock;
 comment on view lease is
-    'A node renews it every few seconds. When it ends, the node is taken for dead.';
+    'This view has one row: when a lease taken now would end. A node that does not renew its '
+    'lease in time is taken for dead.';
 
 create function join_schedulers(node text default null, troubles text default '') returns bigint
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -182,6 +183,9 @@ language sql stable security definer set search_path = ql3, pg_temp as $$
     join execution_revisions using (execution_key)
     where finished_at_ms is null and run.node = $1 and node_login = session_user;
 $$;
+comment on function runs_of_node is
+    'This function lists the unfinished runs that this login''s node holds, with what it needs to '
+    'start them.';
 
 create function renew_leases(node text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -192,6 +196,9 @@ language sql security definer set search_path = ql3, pg_temp as $$
         for update skip locked
     );
 $$;
+comment on function renew_leases is
+    'This routine extends the lease of each unfinished run that this login''s node holds. It '
+    'skips a run that is locked.';
 
 create function finish_run(run_id bigint, node text, state text, reason text, exit_code integer)
 returns void
@@ -201,7 +208,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
         finished_at_ms = (table clock), lease_until_ms = null
     where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
 $$;
-comment on function finish_run is 'Does nothing unless the run is still this node''s.';
+comment on function finish_run is
+    'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
 create function stop_run(event_id uuid, project_id text, run_id bigint) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -251,19 +259,29 @@ comment on function stop_tasks is 'Does to each live run of these tasks what sto
 create view living_schedulers as
 select node, serving_since_ms, joined_at_ms, seen_at_ms, troubles
 from schedulers where seen_at_ms >= (table clock) - 15000;
-comment on view living_schedulers is 'Each one calls join_schedulers every five seconds.';
+comment on view living_schedulers is
+    'This view lists the schedulers that were seen lately. Each calls join_schedulers every five '
+    'seconds.';
 
 create function leave_schedulers(node text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     delete from schedulers where node = $1 and node_login = session_user;
 $$;
+comment on function leave_schedulers is
+    'This routine takes this login''s node off the list of schedulers.';
 
 create function acts_as_a_node() returns boolean
 stable
 return pg_has_role(session_user, 'ql3_runtime', 'member')
    and current_setting('role') <> 'ql3_gateway'
    and coalesce(current_setting('ql3.token', true), '') = '';
+comment on function acts_as_a_node is
+    'This function says whether the login is a member of ql3_runtime that acts for itself, and '
+    'not as the gateway or for a token.';
 
 create view own_schedulers with (security_barrier) as
 select * from living_schedulers
 where exists (table own_projects) or exists (select from allowed_operations('metrics.read'));
+comment on view own_schedulers is
+    'This view shows the living schedulers to a user who has a Project, or to whoever may read '
+    'metrics.';

@@ -66,6 +66,9 @@ create table runs (
         end
     )
 );
+comment on table runs is
+    'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A '
+    'finished row never changes.';
 comment on column runs.task_revision is 'The head when admitted, and then when started.';
 comment on column runs.audit_key is 'Of the request, for a run that was asked for.';
 comment on column runs.node is 'The process that has the run. Only node_login can speak for it.';
@@ -115,6 +118,9 @@ begin
     );
     return null;
 end $$;
+comment on function runs_guard is
+    'This guard checks that each new run has a first state and the database''s time, and is '
+    'either due or covered by an allowed request.';
 
 create trigger guard after insert on runs referencing new table as added
 execute function runs_guard();
@@ -160,6 +166,9 @@ begin
     end if;
     return new;
 end $$;
+comment on function runs_update_guard is
+    'This guard lets a run change only along its states. It keeps the run''s facts fixed, and a '
+    'finished run final.';
 
 create trigger update_guard before update on runs
 for each row execute function runs_update_guard();
@@ -175,6 +184,9 @@ begin
     );
     return null;
 end $$;
+comment on function runs_delete_guard is
+    'This guard lets a run be deleted only when it has finished and its trigger''s cursor has '
+    'reached it.';
 
 create trigger delete_guard after delete on runs referencing old table as removed
 execute function runs_delete_guard();
@@ -190,6 +202,8 @@ select
     task.project_id, task.task_id
 from runs as run join tasks as task using (task_key)
 where task.project_id = any (array(table readable_projects));
+comment on view run_history is
+    'This view shows the runs that the caller may read, with each one''s Project and task id.';
 
 create view runs_alive as
 select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
@@ -212,6 +226,8 @@ table readable_projects
 union
 select project_id from policy_decisions
 where subject_id = (select acting_subject()) and operation = 'log.read' and outcome = 'allowed';
+comment on view projects_with_readable_logs is
+    'This view lists the Projects in which the acting subject may read tasks or logs.';
 
 create view task_logs with (security_barrier) as
 select
@@ -244,6 +260,9 @@ select
     ) as task_name,
     (select handle from task_handles where task_key = task.task_key) as task_handle
 from runs as run join tasks as task using (task_key);
+comment on view run_overview is
+    'This view shows the runs of every Project, each with its task''s id, name and shortest '
+    'handle.';
 
 create function list_runs(
     project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint,
@@ -272,6 +291,8 @@ select project_id, task_key, state, count(*)
 from runs join tasks using (task_key)
 where finished_at_ms is null and project_id = any (array(table readable_projects))
 group by project_id, task_key, state;
+comment on view live_run_counts is
+    'This view counts the queued and the running runs of each task that the caller may read.';
 
 create function count_runs(project_id text, from_ms bigint, until_ms bigint)
 returns table (succeeded bigint, failed bigint)
@@ -284,3 +305,6 @@ language sql stable security definer set search_path = ql3, pg_temp set jit = of
         select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
     );
 $$;
+comment on function count_runs is
+    'This function counts the runs that succeeded and that failed in a span of time, in one of '
+    'the acting user''s Projects.';

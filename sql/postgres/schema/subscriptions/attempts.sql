@@ -31,6 +31,8 @@ create table pull_attempts (
     -- A code, so that no URL can be kept here.
     constraint attempt_error_is_a_code check (error ~ '^[a-z_]{0,60}$')
 );
+comment on table pull_attempts is
+    'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
 comment on column pull_attempts.commit_id is 'The one that it installed, or that waits.';
 comment on column pull_attempts.pull_no is 'Whose files were in place when it ended.';
 
@@ -56,6 +58,9 @@ begin
     end if;
     return new;
 end $$;
+comment on function pull_attempts_guard is
+    'This guard checks that a new attempt is for a current subscription of an active Project, and '
+    'that a finished attempt never changes.';
 
 create trigger guard before insert or update on pull_attempts
 for each row execute function pull_attempts_guard();
@@ -75,6 +80,9 @@ begin
     );
     return new;
 end $$;
+comment on function pull_attempts_tell is
+    'This trigger queues a notification when a pull fails or waits for review, unless the last '
+    'attempt ended in the same way.';
 
 create trigger tell before update of state on pull_attempts
 for each row when (new.state in ('failed', 'waiting')) execute function pull_attempts_tell();
@@ -84,7 +92,7 @@ select distinct on (project_id, subscription_id) * from pull_attempts
 where finished_at_ms is not null and state <> 'cancelled'
 order by project_id, subscription_id, attempt_id desc;
 comment on view last_attempts is
-    'Of each subscription, the newest that came to an end of its own.';
+    'This view shows each subscription''s newest attempt that ended by itself.';
 
 create function request_pulls(
     event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]
@@ -148,7 +156,8 @@ begin
     ));
 end $$;
 comment on function begin_pull is
-    'With after_attempt_id, it does nothing if another node has begun one since.';
+    'This routine takes a subscription''s one attempt for a node. With after_attempt_id, it does '
+    'nothing if another node has begun one since.';
 
 create function finish_pull(node text, state text, commit_id text, error text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
@@ -161,7 +170,7 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where node = $1 and state = 'running';
 $$;
 comment on function finish_pull is
-    'A node has one attempt. Whoever finds the node dead may end it too.';
+    'This routine ends a node''s attempt to pull. Whoever finds the node dead may end it too.';
 
 create function projects_to_pull() returns text[]
 language sql stable security definer set search_path = ql3, pg_temp as $$
@@ -171,9 +180,14 @@ language sql stable security definer set search_path = ql3, pg_temp as $$
         select project_id from allowed_operations('subscription.read')
     ) end;
 $$;
+comment on function projects_to_pull is
+    'This function lists the Projects whose subscriptions the caller may read. A node may read '
+    'all.';
 
 create view attempt_history with (security_barrier) as
 select * from pull_attempts where project_id = any ((select projects_to_pull())::text[]);
+comment on view attempt_history is
+    'This view shows the attempts to pull the subscriptions that the caller may read.';
 
 create view pull_schedules with (security_barrier) as
 select

@@ -13,6 +13,9 @@ create table pulls (
     constraint commit_id_is_sha1 check (commit_id ~ '^[0-9a-f]{40}$'),
     constraint pull_scripts_within_limit check (script_count >= 0 and script_count <= 20000)
 );
+comment on table pulls is
+    'Each row is a pull that brought something new, with its commit and the digest of its '
+    'content.';
 comment on column pulls.folder is 'Among the scripts. Empty for a single file.';
 comment on column pulls.content_digest is 'Of the commit, the files, the scripts and the switches.';
 
@@ -51,6 +54,9 @@ begin
       and broken is not null;
     return new;
 end $$;
+comment on function pulls_guard is
+    'This guard checks that a pull comes next in order, is in its subscription''s open change '
+    'set, brings something new and has a commit that may be pulled.';
 
 create trigger guard before insert on pulls
 for each row execute function pulls_guard();
@@ -82,6 +88,8 @@ begin
         not in (select project_id, subscription_id, pull_no from open_pull);
     return null;
 end $$;
+comment on function subscription_scripts_guard is
+    'This guard lets a subscription''s scripts be written only by its open pull.';
 
 create trigger guard after insert on subscription_scripts referencing new table as written
 execute function subscription_scripts_guard();
@@ -117,6 +125,8 @@ begin
     where (project_id, subscription_id) not in (select project_id, subscription_id from open_pull);
     return null;
 end $$;
+comment on function pulled_files_guard is
+    'This guard lets a subscription''s files be recorded only by its open pull.';
 
 create trigger guard after insert on pulled_files referencing new table as added
 execute function pulled_files_guard();
@@ -133,6 +143,8 @@ begin
     );
     return new;
 end $$;
+comment on function runs_note_their_commit is
+    'This trigger records in a starting run the commit that its task''s subscription last pulled.';
 
 create trigger note_commit before update of state on runs
 for each row when (old.state = 'queued' and new.state = 'running')
@@ -141,15 +153,23 @@ execute function runs_note_their_commit();
 create view last_pulls as
 select distinct on (project_id, subscription_id) * from pulls
 order by project_id, subscription_id, pull_no desc;
+comment on view last_pulls is 'This view shows the newest pull of each subscription.';
 
 create view open_pull as
 select pull.*, mutation_id from open_batch join pulls as pull using (audit_key);
+comment on view open_pull is 'This view shows the pull of the open change set, if it has one.';
 
 create view script_history with (security_barrier) as
 select * from subscription_scripts where project_id = any ((select projects_to_pull())::text[]);
+comment on view script_history is
+    'This view shows every script that pulls have found, for the subscriptions that the caller '
+    'may read.';
 
 create view pulled_file_history with (security_barrier) as
 select * from pulled_files where project_id = any ((select projects_to_pull())::text[]);
+comment on view pulled_file_history is
+    'This view shows every path and digest that pulls have written, for the subscriptions that '
+    'the caller may read.';
 
 create view pull_history with (security_barrier) as
 select pull.*, event.subject_id as pulled_by, event.occurred_at_ms as pulled_at_ms, counted.*
@@ -161,6 +181,9 @@ from pulls as pull join audit_events as event using (audit_key), lateral (
     from pull_changes where audit_key = pull.audit_key
 ) as counted
 where pull.project_id = any ((select projects_to_pull())::text[]);
+comment on view pull_history is
+    'This view shows each pull, with who made it, when, and how many tasks it added, retired and '
+    'restored.';
 
 create view scripts_to_remove as
 select project_id, subscription_id, script from pull_change_history as pull
@@ -169,4 +192,5 @@ where change = 'archive' and pull_no > (
     where project_id = pull.project_id and subscription_id = pull.subscription_id
 );
 comment on view scripts_to_remove is
-    'Those whose tasks were retired since the files were last known to be in place.';
+    'This view lists the scripts whose tasks were retired since the files were last known to be '
+    'in place.';

@@ -8,6 +8,8 @@ create table pull_changes (
     constraint pull_changes_a_task_once primary key (audit_key, task_id),
     constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
 );
+comment on table pull_changes is
+    'Each row says what a pull did to one task: add, archive, restore or recognise.';
 
 create function pull_changes_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
@@ -29,6 +31,9 @@ begin
     );
     return null;
 end $$;
+comment on function pull_changes_guard is
+    'This guard checks that each change belongs to the open pull, and that a task is archived '
+    'only if its script has gone.';
 
 create trigger guard after insert on pull_changes referencing new table as added
 execute function pull_changes_guard();
@@ -81,6 +86,9 @@ begin
     having count(*) > 0;
     return new;
 end $$;
+comment on function change_sets_carry_out_their_pull is
+    'This guard refuses to seal a pull''s change set unless it did all that pull_changes planned, '
+    'and nothing else.';
 
 create trigger of_a_pull before insert on change_sets
 for each row execute function change_sets_carry_out_their_pull();
@@ -227,6 +235,8 @@ begin
     ) as listed
     where audit_key = pull.audit_key and change = 'add';
 end $$;
+comment on function add_pulled_tasks is
+    'This routine writes the tasks that a pull plans to add, with their triggers.';
 
 create function reconcile_pull(
     attempt_id bigint, commit_id text, folder text, content_digest bytea,
@@ -288,3 +298,6 @@ create view pull_change_history with (security_barrier) as
 select project_id, subscription_id, pull_no, task_id, change, script
 from pulls join pull_changes using (audit_key)
 where project_id = any ((select projects_to_pull())::text[]);
+comment on view pull_change_history is
+    'This view shows what each pull did to each task, for the subscriptions that the caller may '
+    'read.';

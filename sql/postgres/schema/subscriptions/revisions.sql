@@ -77,6 +77,9 @@ begin
        or new.removed <> (allowed = 'subscription.remove');
     return null;
 end $$;
+comment on function subscription_revisions_guard is
+    'This guard checks that a subscription''s revision comes next in order, is in the open batch '
+    'and fits that batch''s operation.';
 
 create trigger guard after insert on subscription_revisions
 for each row execute function subscription_revisions_guard();
@@ -126,6 +129,9 @@ begin
     );
     return null;
 end $$;
+comment on function subscription_revisions_fit is
+    'This guard checks that a subscription''s alias is free, and that only a commit which was '
+    'waiting for review is approved.';
 
 create trigger in_change_set after insert on subscription_revisions
 for each row execute function subscription_revisions_fit();
@@ -156,6 +162,9 @@ begin
     ) is not true;
     return null;
 end $$;
+comment on function subscription_tasks_guard is
+    'This guard lets a task be linked only in a change set of the subscription, and never to a '
+    'second subscription.';
 
 create trigger guard after insert on subscription_tasks referencing new table as added
 execute function subscription_tasks_guard();
@@ -177,6 +186,9 @@ where not removed and revision = (
     select max(revision) from subscription_revisions
     where project_id = subscription.project_id and subscription_id = subscription.subscription_id
 );
+comment on view current_subscriptions is
+    'This view shows the current revision of each subscription that is not removed, with its '
+    'number of tasks.';
 
 create view task_subscriptions as
 select
@@ -214,7 +226,8 @@ exception when integrity_constraint_violation or data_exception then
     perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
 end $$;
 comment on function put_subscription is
-    'In the open batch. after_revision is the one that the caller read, or 0 for a new one.';
+    'This routine appends a subscription''s revision in the open batch. after_revision is the one '
+    'that the caller read, or 0 for a new one.';
 
 create function link_task(task_id text, script text) returns void
 language plpgsql security definer set search_path = ql3, pg_temp as $$
@@ -237,6 +250,9 @@ select
 from subscription_revisions as subscription
 join audit_events as event using (audit_key)
 where subscription.project_id = any (array(table readable_projects));
+comment on view subscription_history is
+    'This view shows every revision of each subscription that the caller may read, with who made '
+    'it and when.';
 
 create view subscription_heads as
 select subscription.*, event.occurred_at_ms as created_at_ms
@@ -246,6 +262,9 @@ from (
 ) as subscription
 join audit_events as event using (audit_key)
 where not removed;
+comment on view subscription_heads is
+    'This view shows the current revision of each subscription that is not removed, in every '
+    'Project.';
 
 create function subscription_caption(project_id text, subscription_id bigint) returns text
 language sql stable set search_path = ql3, pg_temp as $$
@@ -253,7 +272,8 @@ language sql stable set search_path = ql3, pg_temp as $$
     from subscription_revisions
     where project_id = $1 and subscription_id = $2 order by revision desc limit 1;
 $$;
-comment on function subscription_caption is 'As a notification names it.';
+comment on function subscription_caption is
+    'This function returns the name by which a notification refers to a subscription.';
 
 create view subscription_overview with (security_barrier) as
 select
@@ -295,6 +315,9 @@ from subscription_heads as head
 left join last_pulls as pull using (project_id, subscription_id)
 left join last_attempts as last using (project_id, subscription_id)
 where head.project_id = any ((select projects_to_pull())::text[]);
+comment on view subscription_overview is
+    'This view shows each current subscription with its last pull, its last attempt and any '
+    'commit that waits for review.';
 
 create view removed_subscriptions with (security_barrier) as
 select
@@ -309,10 +332,15 @@ where removed and revision = (
     select max(revision) from subscription_revisions
     where project_id = gone.project_id and subscription_id = gone.subscription_id
 ) and project_id = any ((select projects_to_pull())::text[]);
+comment on view removed_subscriptions is
+    'This view lists the subscriptions that have been removed, and whether each still has a '
+    'secret.';
 
 create view subscription_members with (security_barrier) as
 select project_id, subscription_id, task_key, archived from task_scripts
 where subscription_id is not null and project_id = any ((select projects_to_pull())::text[]);
+comment on view subscription_members is
+    'This view lists the tasks of each subscription, and whether each is archived.';
 
 create view runs_whose_logs_stay with (security_barrier) as
 select project_id, run_id from (
@@ -325,7 +353,9 @@ select project_id, run_id from (
     from tasks
 ) as spared
 where project_id = any ((select projects_to_pull())::text[]);
-comment on view runs_whose_logs_stay is '`ql rmlog` spares those that live, and each task''s newest.';
+comment on view runs_whose_logs_stay is
+    'This view lists the runs whose logs `ql rmlog` spares: the live ones, and each task''s '
+    'newest.';
 
 create view next_subscription_ids with (security_barrier) as
 select project_id, 1 + greatest(
@@ -334,4 +364,5 @@ select project_id, 1 + greatest(
 ) as subscription_id
 from projects as project where project_id = any ((select projects_to_pull())::text[]);
 comment on view next_subscription_ids is
-    'Well past those of an adopted panel, which may go on adding its own until the cutover.';
+    'This view gives each Project''s next subscription id. It is well past those of an adopted '
+    'panel, which may go on adding its own until the cutover.';

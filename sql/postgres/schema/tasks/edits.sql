@@ -1,6 +1,8 @@
 -- Adding, editing, enabling, disabling, archiving and restoring tasks, all in change sets.
 -- A row of task_edits seals a change set that holds the one task that its event names.
 -- An archived task is a disabled one with the label cronledger/archived, which its digest covers.
+-- A change set is small beside its tables, so each lateral lookup ends in OFFSET 0, which
+-- keeps the planner from reading a whole table in its place.
 
 create table task_edits (
     audit_key bigint  not null,
@@ -8,6 +10,7 @@ create table task_edits (
     revision  integer not null,
     constraint edit_is_sealed_once primary key (audit_key)
 );
+comment on table task_edits is 'Each row seals a change set that holds one revision of one task.';
 
 create function task_edits_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -23,6 +26,9 @@ begin
     perform seal_change_set(mutation_id) from open_batch;
     return new;
 end $$;
+comment on function task_edits_guard is
+    'This guard checks that the open change set holds only the revision that the row names, and '
+    'then seals it.';
 
 create trigger guard before insert on task_edits
 for each row execute function task_edits_guard();
@@ -76,6 +82,9 @@ begin
     where broken is not null;
     return null;
 end $$;
+comment on function task_revisions_fit_their_change_set is
+    'This guard checks that a change set revises each task once, and only in the way that its '
+    'operation allows.';
 
 -- Triggers fire in the order of their names, so this one comes after `guard`.
 create trigger in_change_set after insert on task_revisions referencing new table as added
@@ -212,8 +221,9 @@ exception when integrity_constraint_violation or data_exception then
     perform refuse(coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'));
 end $$;
 comment on function put_task is
-    'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists '
-    '[enabled, spec as text] for each of its triggers, in order.';
+    'This routine adds or revises a task in the open change set. after_revision is the one that '
+    'the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each '
+    'trigger, in order.';
 
 create function change_task_states(change text, task_keys bigint[]) returns setof bigint
 language plpgsql security definer set search_path = ql3, pg_temp set jit = off

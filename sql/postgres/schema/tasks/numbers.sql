@@ -9,6 +9,9 @@ create table task_numbers (
     constraint task_number_is_unique unique (project_id, number),
     constraint task_number_is_positive check (number >= 1)
 );
+comment on table task_numbers is
+    'Each row gives a task its number, which never changes and is never used again in its '
+    'Project.';
 
 create function task_numbers_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -20,6 +23,9 @@ begin
         is distinct from (select project_id from tasks where task_key = added.task_key);
     return null;
 end $$;
+comment on function task_numbers_guard is
+    'This guard lets a number be given only to a task of that Project, and only when no batch is '
+    'open.';
 
 create trigger guard after insert on task_numbers referencing new table as added
 execute function task_numbers_guard();
@@ -33,6 +39,8 @@ begin
     perform number_tasks(new.audit_key);
     return null;
 end $$;
+comment on function number_tasks_at_seal is
+    'This trigger gives a batch''s new tasks their numbers when the batch is sealed.';
 
 create trigger number_tasks after insert on legacy_adoptions
 for each row execute function number_tasks_at_seal();
@@ -50,8 +58,9 @@ select project_id, greatest(
 ) as last_number
 from projects as project;
 comment on view last_task_numbers is
-    'A row that was left in the panel keeps its id free, for a later batch. The panel''s ids end '
-    'at 2^53, as JavaScript''s integers do.';
+    'This view shows the number after which a Project''s next tasks are numbered. A row that was '
+    'left in the panel keeps its id free for a later batch. The panel''s ids end at 2^53, as '
+    'JavaScript''s integers do.';
 
 create function number_tasks(batch_key bigint) returns void
 language plpgsql set search_path = ql3, pg_temp set jit = off
@@ -84,7 +93,8 @@ begin
       and not exists (select from task_numbers where task_key = task.task_key offset 0);
 end $$;
 comment on function number_tasks is
-    'For the seals. An adopted task keeps the panel''s id wherever that is free.';
+    'This routine numbers a sealed batch''s new tasks. An adopted task keeps the panel''s id '
+    'wherever that is free.';
 
 create view task_handles as
 select

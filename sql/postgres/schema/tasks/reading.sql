@@ -1,5 +1,4 @@
--- Views and routines that list, find and show tasks.
--- Views to read from. They show public ids beside keys, and bytes as hex. Those that show tasks
+-- Views of tasks. They show public ids beside keys, and bytes as hex. Those that show tasks
 -- show a login only the Projects that the policy lets it read.
 
 create view task_history with (security_barrier) as
@@ -19,6 +18,9 @@ join context_recipes as recipe using (recipe_key)
 join audit_events as event using (audit_key)
 where task.project_id = any (array(table readable_projects))
   and (select sealed from batches where audit_key = task.audit_key);
+comment on view task_history is
+    'This view shows every sealed revision of each task that the caller may read, with who made '
+    'it and when.';
 
 create view current_tasks as
 select
@@ -28,6 +30,9 @@ select
     (select number from task_numbers where task_key = task.task_key),
     (select archived from task_states where task_key = task.task_key and revision = task.revision)
 from task_history as task where is_current;
+comment on view current_tasks is
+    'This view shows the current revision of each task, with its number, its subscription and '
+    'whether it is held or archived.';
 
 create view task_overview as
 select
@@ -175,4 +180,5 @@ join task_states as task using (task_key, revision)
 join execution_revisions as execution using (execution_key)
 where head.project_id = any (array(table own_projects));
 comment on view task_board is
-    'Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.';
+    'This view shows every task, with all that a list filters, sorts or shows. Each column is '
+    'worked out only if it is used.';

@@ -26,6 +26,8 @@ begin
     where not exists (select from current_authority where operation in ('env.apply', 'env.keep'));
     return null;
 end $$;
+comment on function context_recipes_guard is
+    'This guard lets a recipe be added only under an allowed env.apply or env.keep event.';
 
 create trigger guard after insert on context_recipes
 for each row execute function context_recipes_guard();
@@ -127,7 +129,9 @@ create table task_revisions (
     ),
     constraint task_digest_is_sha256 check (length(content_digest) = 32)
 );
-comment on table task_revisions is 'Inserting one makes or moves the head in tasks.';
+comment on table task_revisions is
+    'Each row is one state of a task, and never changes. Inserting one makes or moves the head in '
+    'tasks.';
 comment on column task_revisions.mutation_id is
     'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
 
@@ -190,6 +194,9 @@ begin
     end if;
     return null;
 end $$;
+comment on function task_revisions_guard is
+    'This guard checks the batch, references and digest of each new task revision, and then makes '
+    'or moves the task''s head.';
 
 create trigger guard after insert on task_revisions referencing new table as added
 execute function task_revisions_guard();
@@ -223,6 +230,7 @@ return digest(
     'task',
     concat_ws(E'\n', project_id, task_id, name, enabled::text, labels_json, spec_json, recipe_json)
 );
+comment on function task_digest is 'This function computes the content digest of a task revision.';
 
 create function labels_are_canonical(labels_json text) returns boolean
 language plpgsql stable set search_path = ql3, pg_temp as $$
@@ -236,6 +244,9 @@ begin
 exception when data_exception then
     return false;
 end $$;
+comment on function labels_are_canonical is
+    'This function says whether a text is a canonical JSON object of strings, with sorted keys '
+    'and no spaces.';
 
 create function args_are_canonical(args_json text) returns boolean
 language plpgsql stable set search_path = ql3, pg_temp as $$
@@ -246,6 +257,8 @@ begin
 exception when data_exception then
     return false;
 end $$;
+comment on function args_are_canonical is
+    'This function says whether a text is a canonical JSON array of strings.';
 
 create function parse_task_spec(spec_json text) returns setof execution_revisions
 language sql stable as $$
@@ -257,6 +270,8 @@ language sql stable as $$
         spec ->> 'overlap', spec_json
     from (select spec_json::jsonb as spec offset 0) as parsed;
 $$;
+comment on function parse_task_spec is
+    'This function splits a task''s spec JSON into the columns of execution_revisions.';
 
 create function labels_as_text(labels jsonb) returns text
 stable parallel safe
@@ -264,3 +279,5 @@ return '{' || coalesce((
     select string_agg(json_text(key) || ':' || json_text(value), ',' order by key collate "C")
     from jsonb_each_text(labels)
 ), '') || '}';
+comment on function labels_as_text is
+    'This function writes a task''s labels as canonical JSON text.';

@@ -39,7 +39,9 @@ create table trigger_revisions (
     ),
     constraint trigger_digest_is_sha256 check (length(content_digest) = 32)
 );
-comment on table trigger_revisions is 'Inserting one makes or moves the head in triggers.';
+comment on table trigger_revisions is
+    'Each row is one state of a task''s schedule, and never changes. Inserting one makes or moves '
+    'the head in triggers.';
 comment on column trigger_revisions.task_revision is
     'Pinned; written in the same batch as this row.';
 
@@ -94,6 +96,9 @@ begin
     end if;
     return null;
 end $$;
+comment on function trigger_revisions_guard is
+    'This guard checks that each new trigger revision has the right digest and pins a task '
+    'revision of the open batch, and then makes or moves the trigger''s head.';
 
 create trigger guard after insert on trigger_revisions referencing new table as added
 execute function trigger_revisions_guard();
@@ -139,6 +144,9 @@ begin
     where broken is not null;
     return null;
 end $$;
+comment on function triggers_update_guard is
+    'This guard refuses an irregular update of a trigger''s head. It lets the cursor go back only '
+    'to the present, during a correction of the clock.';
 
 -- The condition does the work, so that an update that is in order calls no function.
 create trigger update_guard after update on triggers
@@ -164,6 +172,8 @@ return digest(
         enabled::text, E'\n', spec_json
     )
 );
+comment on function trigger_digest is
+    'This function computes the content digest of a trigger revision.';
 
 create view trigger_history with (security_barrier) as
 select
@@ -180,6 +190,9 @@ join task_revisions as task
     on task.task_key = pinning.task_key and task.revision = pinning.task_revision
 where task.project_id = any (array(table readable_projects))
   and (select sealed from batches where audit_key = task.audit_key);
+comment on view trigger_history is
+    'This view shows every sealed revision of each trigger that the caller may read.';
 
 create view current_triggers as
 select * from trigger_history where is_current;
+comment on view current_triggers is 'This view shows the current revision of each trigger.';

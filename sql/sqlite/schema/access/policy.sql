@@ -1,6 +1,7 @@
 -- The policy: who may do which operation in which Project.
 -- Its rules are views, so that only a migration can change them.
 
+-- This view lists the permissions that each role has.
 create view role_permissions (role, permission) as
 values
     ('viewer',   'project.read'),
@@ -10,6 +11,7 @@ values
     ('owner',    'project.read'), ('owner',    'task.write'),
     ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
 
+-- This view lists the operations that apply to one Project, and not to the whole store.
 create view project_operations as
 select operation, permission, allowed_when_archived, scope
 from operations where permission not like 'store.%';
@@ -86,6 +88,7 @@ values
     ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
     ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
 
+-- This routine refuses a comma-separated list unless it names known scopes, each once.
 create view check_scopes (scopes) as
 select null where false;
 

@@ -5,6 +5,7 @@
 -- A caller's OR IGNORE carries into a routine and would skip a row that fails a CHECK, so each
 -- routine ends its writes with a look at changes().
 
+-- Each row is a user or an agent that the policy knows.
 create table subjects (
     subject_id        text    not null,
     kind              text    not null,
@@ -39,6 +40,8 @@ begin select raise(abort, 'subjects_append_only'); end;
 create trigger subjects_no_delete before delete on subjects
 begin select raise(abort, 'subjects_append_only'); end;
 
+-- Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or
+-- archived.
 create table projects (
     project_id text    not null,
     status     text    not null,
@@ -152,6 +155,7 @@ begin select raise(abort, 'role_bindings_append_only'); end;
 create trigger role_bindings_no_delete before delete on role_bindings
 begin select raise(abort, 'role_bindings_append_only'); end;
 
+-- This view shows the newest binding of each subject in each Project. A revoked one has no role.
 create view current_bindings as
 select project_id, subject_id, version, state, role, audit_key
 from role_bindings as binding
@@ -160,6 +164,7 @@ where version = (
     where project_id = binding.project_id and subject_id = binding.subject_id
 );
 
+-- This routine adds the first user of a new store.
 create view add_first_user (subject_id, credential_digest) as
 select null, null where false;
 
@@ -170,6 +175,7 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This routine makes a user or an agent known to the policy.
 create view add_subject (event_id, subject_id, new_subject_id, kind, credential_digest) as
 select null, null, null, null, null where false;
 
@@ -195,6 +201,7 @@ begin
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
+-- This routine archives or restores a Project.
 create view set_project_status (event_id, subject_id, project_id, status) as
 select null, null, null, null where false;
 

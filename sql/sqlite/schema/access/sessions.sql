@@ -96,6 +96,8 @@ begin delete from sessions where token_digest = old.token_digest; end;
 create trigger revocations_end_sessions after insert on role_bindings when new.state = 'revoked'
 begin delete from tokens where subject_id = new.subject_id; end;
 
+-- This routine audits the setting of a user's password and, if that is allowed, appends the new
+-- digest.
 create view set_password (
     event_id, subject_id, user_id, stretching, secret_digest, second_factor
 ) as
@@ -117,6 +119,8 @@ begin
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
+-- This view shows how each user's current password is stretched, and the user's second factor. It
+-- holds no digest.
 create view current_passwords as
 select subject_id, stretching, second_factor from password_revisions as password
 where revision
@@ -138,6 +142,7 @@ begin
     where token_digest = new.token_digest and new.code_step is not null;
 end;
 
+-- This view lists the sessions whose tokens still work.
 create view live_sessions as
 select subject_id, token_digest, address, browser, issued_at_ms, token.expires_at_ms
 from live_tokens as token

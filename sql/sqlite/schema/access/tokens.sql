@@ -2,6 +2,8 @@
 -- Only digests are kept. SQLite cannot hash, so the caller brings the SHA-256 of each secret.
 -- An app is the subject app/PROJECT/NAME, and a run is run/ID/TASK. No user's name has a slash.
 
+-- Each row is one revision of an app: its client id, its scopes and the digest of its secret. A
+-- revision with no digest removes the app.
 create table app_revisions (
     project_id    text    not null,
     name          text    not null,
@@ -121,6 +123,7 @@ create table login_failures (
 
 create index failures_of_login on login_failures (kind, login, address);
 
+-- This view shows the current revision of each app that is not removed, with its subject id.
 create view current_apps as
 select 'app/' || project_id || '/' || name as subject_id, app.*
 from app_revisions as app
@@ -128,11 +131,13 @@ where secret_digest is not null and revision = (
     select max(revision) from app_revisions where project_id = app.project_id and name = app.name
 );
 
+-- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended.
 create view run_subjects as
 select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms
 from runs indexed by live_runs cross join tasks using (task_key)
 where state = 'running' and finished_at_ms is null;
 
+-- This view shows the subjects of the running runs whose leases still hold.
 create view running_subjects as
 select subject_id, project_id, run_id, node
 from run_subjects where lease_until_ms >= (select now_ms from clock);
@@ -151,6 +156,8 @@ where revision
 union all
 select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
+-- This view lists the tokens that work now: they have not expired, and their holder's secret is
+-- unchanged.
 create view live_tokens as
 select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
 from tokens as token
@@ -190,6 +197,7 @@ begin
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
+-- This routine deletes the tokens that no longer work, except those of runs that are still running.
 create view forget_dead_tokens (unused) as
 select null where false;
 

@@ -4,7 +4,10 @@
 -- An item is a task (number 0) or one of its triggers. Frozen items and receipts hold keys alone.
 --
 --   To plan:        publish_env_plan, keep_envelope, freeze_env_items by ranges, freeze_env_plan
+--
+-- After the first routine, stop unless its audit event is there and was allowed.
 
+-- Each row is a plan to migrate a panel's Envs: digests, counts and one SecretRef.
 create table local_legacy_env_migration_plans (
     plan_id                      text    not null,
     mutation_id                  text    not null,
@@ -86,6 +89,7 @@ begin select raise(abort, 'env_plans_append_only'); end;
 create trigger env_plans_no_delete before delete on local_legacy_env_migration_plans
 begin select raise(abort, 'env_plans_append_only'); end;
 
+-- The head revision of each item when the plan was made.
 create table env_plan_items (
     plan_key   integer not null,  -- the audit_key of the plan's event
     task_key   integer not null,
@@ -152,8 +156,10 @@ begin select raise(abort, 'env_plan_freezes_append_only'); end;
 create trigger env_plan_freezes_no_delete before delete on env_plan_freezes
 begin select raise(abort, 'env_plan_freezes_append_only'); end;
 
+-- This view has one row: the most bytes of Envs that a plan may cover.
 create view env_plan_limits (total_effective_bytes) as values (1048576);
 
+-- This view shows the plan that was just published and is not yet frozen, if there is one.
 create view open_plan as
 select audit_key as plan_key, plan.*
 from current_authority
@@ -167,6 +173,7 @@ union all
 select project_id, task_key, trigger_no, triggers.revision
 from tasks cross join triggers using (task_key);
 
+-- This view shows each frozen plan with its state: planned, applied, rolled_back or completed.
 create view env_plans as
 select
     plan.*, frozen.plan_key, frozen.base_position,
@@ -218,6 +225,8 @@ begin
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
+-- This routine records, for the open plan, the current revisions of a range of tasks and of their
+-- triggers.
 create view freeze_env_items (first_task_key, last_task_key) as
 select null, null where false;
 
@@ -232,6 +241,8 @@ begin
     order by task_key, trigger_no;
 end;
 
+-- This routine ends the freezing of the open plan. The argument is the position of the Envs that
+-- the plan starts from.
 create view freeze_env_plan (base_position) as
 select null where false;
 

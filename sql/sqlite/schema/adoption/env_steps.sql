@@ -2,8 +2,9 @@
 --
 --   To take a step: begin_env_step, rebind_task and rebind_trigger for each item, seal_env_step
 --
--- After the first routine of each, stop unless its audit event is there and was allowed.
+-- After the first routine, stop unless its audit event is there and was allowed.
 
+-- The revision that a step appended to each item.
 create table env_receipts (
     audit_key  integer not null,  -- of the step
     task_key   integer not null,
@@ -259,6 +260,7 @@ cross join trigger_revisions as pinning
    and pinning.revision = head.revision
 where pinning.task_revision < task.revision;
 
+-- This routine appends a revision and a receipt for one task of the open step.
 create view rebind_task (
     task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
     mutation_id, content_digest, audit_key
@@ -275,6 +277,7 @@ begin
     insert into env_receipts values (new.audit_key, new.task_key, 0, new.revision);
 end;
 
+-- This routine appends a revision and a receipt for one trigger of the open step.
 create view rebind_trigger (
     task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
     misfire_policy, spec_json, mutation_id, content_digest, audit_key
@@ -291,6 +294,7 @@ begin
     insert into env_receipts values (new.audit_key, new.task_key, new.trigger_no, new.revision);
 end;
 
+-- This routine seals the open step of a plan, with the counts of its receipts.
 create view seal_env_step (event_id) as
 select null where false;
 

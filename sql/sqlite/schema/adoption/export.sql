@@ -1,5 +1,6 @@
 -- Exporting a Project for the panel. An export carries secrets out, so it is audited first.
 
+-- This routine asks the policy for project.export, and audits the answer.
 create view begin_export (event_id, subject_id, project_id) as
 select null, null, null where false;
 

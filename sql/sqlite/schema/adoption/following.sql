@@ -2,6 +2,7 @@
 -- put_task, follow_row notes how the row stood, so that the next comparison can tell the panel's
 -- edits from the owner's.
 
+-- How the panel's row stood when a revision followed it.
 create table followed_rows (
     task_key           integer not null,
     revision           integer not null,
@@ -44,6 +45,8 @@ begin
     where audit_key = new.audit_key and noted.is_gone is null;
 end;
 
+-- This routine notes how the panel's row stood, for the task revision that the open change set has
+-- just written.
 create view follow_row (task_id, source_digest, field_digests_json, is_gone) as
 select null, null, null, null where false;
 

@@ -2,6 +2,7 @@
 --
 -- An allowed task.adopt event opens a batch, and its ledger row seals it.
 
+-- One row for each published batch, and the authority on replay.
 create table legacy_adoptions (
     audit_key                 integer not null,
     mutation_id               text    not null,  -- the event_id of that audit event
@@ -86,6 +87,7 @@ begin select raise(abort, 'legacy_adoptions_append_only'); end;
 create trigger legacy_adoptions_no_delete before delete on legacy_adoptions
 begin select raise(abort, 'legacy_adoptions_append_only'); end;
 
+-- The panel row that each adopted task came from.
 create table legacy_adoption_tasks (
     task_key          integer not null,
     audit_key         integer not null,
@@ -145,6 +147,7 @@ join current_environments using (project_id)
 join legacy_adoption_tasks as origin using (audit_key)
 where ledger.awaits_envs and not is_migrated;
 
+-- This view shows each published adoption, with its reviewer, its counts and its digests in hex.
 create view adoption_ledger as
 select
     ledger.audit_key, ledger.mutation_id, ledger.decision_id, ledger.project_id, ledger.profile,
@@ -164,6 +167,7 @@ create view "QingLong3LegacyAdoptions" as
 -- The ledger under the name that QingLong's own design gives it.
 select * from adoption_ledger;
 
+-- This view shows the panel row and the batch that each adopted task came from.
 create view task_provenance as
 select
     task.task_key, task.project_id, task.task_id, ledger.mutation_id as batch_id,

@@ -34,6 +34,7 @@ begin
     where (new.started_at_ms < new.expires_at_ms) is not true;
 end;
 
+-- This routine rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.
 create view begin_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
@@ -88,6 +89,7 @@ begin
     values (new.mutation_id, 'task.adopt', new.project_id, new.subject_id, new.decision_id);
 end;
 
+-- This routine writes one adopted task, with its provenance, in the open batch.
 create view adopt_task (
     row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
     name, enabled, labels_json, spec_json, mutation_id, content_digest
@@ -139,6 +141,7 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This routine writes one trigger of a task that the open batch has adopted.
 create view adopt_trigger (row_ordinal, trigger_no, spec_json, mutation_id, content_digest) as
 select null, null, null, null, null where false;
 
@@ -161,6 +164,7 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This routine writes the first revision of an adopted subscription, in the open batch.
 create view adopt_subscription (subscription_id, legacy_created_at, spec_json) as
 select null, null, null where false;
 
@@ -170,6 +174,7 @@ begin
     values (new.subscription_id, 0, new.legacy_created_at, new.spec_json, null);
 end;
 
+-- This routine writes the ledger row, whose guard counts the batch.
 create view seal_adoption (
     mutation_id, decision_id, project_id, profile,
     plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,

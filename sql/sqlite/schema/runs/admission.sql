@@ -2,6 +2,8 @@
 -- A run may be asked for with no node, and any scheduler then takes it.
 -- A run waits out its random delay in the queue, where it holds no process and no slot.
 
+-- This view lists the tasks that may run: those that are enabled, in an active Project, and not
+-- waiting for their Envs.
 create view runnable_tasks as
 select head.task_key, head.project_id, head.revision, task.execution_key
 from tasks as head
@@ -79,6 +81,7 @@ begin
     update clock_mark set latest_ms = now_ms from clock where latest_ms < now_ms - 1000;
 end;
 
+-- This routine queues a run of each task that has an armed boot trigger and no live run.
 create view admit_boot_runs (node) as
 select null where false;
 

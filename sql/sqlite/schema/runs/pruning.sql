@@ -14,6 +14,8 @@ begin
     );
 end;
 
+-- This routine audits run.prune and, if that is allowed, deletes the Project's runs that ended more
+-- than age_ms ago.
 create view prune_runs (event_id, subject_id, project_id, age_ms) as
 select null, null, null, null where false;
 

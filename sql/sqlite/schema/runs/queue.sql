@@ -76,6 +76,7 @@ begin
     where runs.run_id = chosen.run_id;
 end;
 
+-- This routine extends the lease of each unfinished run that the node holds.
 create view renew_leases (node) as
 select null where false;
 

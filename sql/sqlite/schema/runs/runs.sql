@@ -3,6 +3,8 @@
 --   queued -> running -> succeeded, failed, timed_out, cancelled or lost
 --   queued -> cancelled, skipped or lost
 
+-- Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A finished
+-- row never changes.
 create table runs (
     run_id           integer constraint run_id_is_unique primary key autoincrement,  -- never reused
     task_key         integer not null,
@@ -157,6 +159,7 @@ begin
     );
 end;
 
+-- This view shows the runs, with each one's Project and task id.
 create view run_history as
 select run.*, task.project_id, task.task_id
 from runs as run cross join tasks as task using (task_key);
@@ -192,6 +195,7 @@ select
     finished_at_ms
 from runs cross join tasks using (task_key) where started_at_ms is not null;
 
+-- This view shows the runs of every Project, each with its task's id, name and shortest handle.
 create view run_overview as
 select run.*, task.project_id, task.task_id, head.name as task_name, handle as task_handle
 from runs as run
@@ -199,6 +203,7 @@ cross join tasks as task using (task_key)
 cross join task_revisions as head on head.task_key = task.task_key and head.revision = task.revision
 cross join task_handles using (task_key);
 
+-- This view counts the queued and the running runs of each task.
 create view live_run_counts as
 select project_id, task_key, state, count(*) as count
 from runs indexed by live_runs cross join tasks using (task_key)

@@ -7,6 +7,7 @@
 --   seal_change_set               refuses unless all of that was done, and nothing else
 --   finish_pull                   on its own, once the files are in place
 
+-- Each row is one attempt to pull a subscription, with its node, its lease and how it ended.
 create table pull_attempts (
     attempt_id      integer constraint attempt_id_is_unique primary key autoincrement,
     project_id      text    not null,
@@ -160,6 +161,7 @@ begin
     where node = new.node and state = 'running';
 end;
 
+-- This view shows the attempts to pull the subscriptions.
 create view attempt_history as
 select * from pull_attempts;
 

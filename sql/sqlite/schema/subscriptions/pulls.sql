@@ -1,5 +1,6 @@
 -- The ledger of pulls, with the scripts and files that each one brought.
 
+-- Each row is a pull that brought something new, with its commit and the digest of its content.
 create table pulls (
     project_id      text    not null,
     subscription_id integer not null,
@@ -138,6 +139,8 @@ begin
     where audit_key = new.audit_key and added + restored + retired > 0;
 end;
 
+-- This view shows each pull, with who made it, when, and how many tasks it added, retired and
+-- restored.
 create view pull_history as
 select
     pull.*, event.subject_id as pulled_by, event.occurred_at_ms as pulled_at_ms,
@@ -150,6 +153,7 @@ select
 from pulls as pull join audit_events as event using (audit_key)
 where exists (select 1 from change_sets where audit_key = pull.audit_key);
 
+-- This view shows the newest pull of each subscription.
 create view last_pulls as
 select * from pull_history as pull
 where pull_no = (
@@ -157,12 +161,15 @@ where pull_no = (
     where project_id = pull.project_id and subscription_id = pull.subscription_id
 );
 
+-- This view shows the pull of the open change set, if it has one.
 create view open_pull as
 select pull.*, operation from open_batch join pulls as pull using (audit_key);
 
+-- This view shows every script that pulls have found.
 create view script_history as
 select * from subscription_scripts;
 
+-- This view shows every path and digest that pulls have written.
 create view pulled_file_history as
 select * from pulled_files;
 

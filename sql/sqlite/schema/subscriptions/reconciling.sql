@@ -1,5 +1,6 @@
 -- What a pull does to its subscription's tasks: which it adds, archives, restores or recognises.
 
+-- Each row says what a pull did to one task: add, archive, restore or recognise.
 create table pull_changes (
     audit_key integer not null,
     task_id   text    not null,
@@ -156,6 +157,8 @@ where is_present and subscription_id is null and not archived
   and script not in (select script from task where is_ours)
 group by script;
 
+-- This view shows the tasks that the open pull is to add, for the caller to copy with their ids and
+-- digests.
 create view tasks_to_add as
 select
     pull.project_id, task_id, script, name,
@@ -216,6 +219,7 @@ begin
     where (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
 end;
 
+-- This view shows what each pull did to each task.
 create view pull_change_history as
 select project_id, subscription_id, pull_no, task_id, change, script
 from pulls cross join pull_changes using (audit_key)

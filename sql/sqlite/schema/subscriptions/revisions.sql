@@ -159,6 +159,8 @@ begin select raise(abort, 'subscription_tasks_append_only'); end;
 create trigger subscription_tasks_no_delete before delete on subscription_tasks
 begin select raise(abort, 'subscription_tasks_append_only'); end;
 
+-- This view shows the current revision of each subscription that is not removed, with its number of
+-- tasks.
 create view current_subscriptions as
 select
     project_id, subscription_id, revision, legacy_created_at, name, alias, kind, url, branch,
@@ -225,6 +227,7 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This view shows every revision of each subscription, with who made it and when.
 create view subscription_history as
 select
     subscription.*, event.operation, event.subject_id as created_by,
@@ -233,6 +236,7 @@ from subscription_revisions as subscription
 join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = subscription.audit_key);
 
+-- This view shows the current revision of each subscription that is not removed, in every Project.
 create view subscription_heads as
 select * from subscription_history as subscription
 where not removed and revision = (
@@ -251,6 +255,8 @@ where revision = (
     where project_id = subscription.project_id and subscription_id = subscription.subscription_id
 );
 
+-- This view shows each current subscription with its last pull, its last attempt and any commit
+-- that waits for review.
 create view subscription_overview as
 select
     head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
@@ -288,6 +294,7 @@ from subscription_heads as head
 left join last_pulls as pull using (project_id, subscription_id)
 left join last_attempts as last using (project_id, subscription_id);
 
+-- This view lists the subscriptions that have been removed, and whether each still has a secret.
 create view removed_subscriptions as
 select
     project_id, subscription_id, revision, legacy_created_at, alias, kind, url, branch,
@@ -302,6 +309,7 @@ where removed and revision = (
     where project_id = gone.project_id and subscription_id = gone.subscription_id
 );
 
+-- This view lists the tasks of each subscription, and whether each is archived.
 create view subscription_members as
 select project_id, subscription_id, task_key, archived
 from task_scripts where subscription_id is not null;

@@ -2,6 +2,7 @@
 -- A row of task_edits seals a change set that holds the one task that its event names.
 -- An archived task is a disabled one with the label cronledger/archived, which its digest covers.
 
+-- Each row seals a change set that holds one revision of one task.
 create table task_edits (
     audit_key integer not null,
     task_key  integer not null,
@@ -95,6 +96,7 @@ begin
     );
 end;
 
+-- This routine is put_trigger for the one task that the open change set names.
 create view revise_trigger (trigger_no, enabled, spec_json, mutation_id, content_digest) as
 select null, null, null, null, null where false;
 
@@ -106,6 +108,7 @@ begin
     );
 end;
 
+-- This routine seals a change set that holds one task.
 create view seal_task_edit (event_id) as
 select null where false;
 
@@ -208,6 +211,7 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+-- This routine appends a revision of one trigger of a task that the open change set has revised.
 create view put_trigger (task_id, trigger_no, enabled, spec_json, mutation_id, content_digest) as
 select null, null, null, null, null, null where false;
 

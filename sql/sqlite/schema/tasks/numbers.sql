@@ -1,6 +1,7 @@
 -- Every task has a number: stable, and never used again in its Project. A batch's seal hands them
 -- out, since only then is it known which of the panel's ids the batch itself needs.
 
+-- Each row gives a task its number, which never changes and is never used again in its Project.
 create table task_numbers (
     task_key   integer not null,
     project_id text    not null,

@@ -1,6 +1,6 @@
--- Views and routines that list, find and show tasks.
--- Views to read from. They show sealed batches only, public ids beside keys, and bytes as hex.
+-- Views of tasks. They show sealed batches only, public ids beside keys, and bytes as hex.
 
+-- This view shows every sealed revision of each task, with who made it and when.
 create view task_history as
 select
     task.task_key, task.project_id, task.task_id, task.revision, task.name, task.labels_json,
@@ -20,6 +20,8 @@ join context_recipes as recipe using (recipe_key)
 join audit_events as event using (audit_key)
 where (select sealed from batches where audit_key = task.audit_key);
 
+-- This view shows the current revision of each task, with its number, its subscription and whether
+-- it is held or archived.
 create view current_tasks as
 select
     task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,

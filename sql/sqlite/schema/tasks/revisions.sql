@@ -109,6 +109,8 @@ begin select raise(abort, 'execution_revisions_append_only'); end;
 create trigger execution_revisions_no_delete before delete on execution_revisions
 begin select raise(abort, 'execution_revisions_append_only'); end;
 
+-- Each row is one state of a task, and never changes. Inserting one makes or moves the head in
+-- tasks.
 create table task_revisions (
     task_key       integer not null,
     revision       integer not null,
@@ -197,6 +199,7 @@ begin select raise(abort, 'task_revisions_append_only'); end;
 create trigger task_revisions_no_delete before delete on task_revisions
 begin select raise(abort, 'task_revisions_append_only'); end;
 
+-- Each row is a task's head. Only the triggers of task_revisions write it.
 create table tasks (
     task_key   integer not null,
     project_id text    not null,

@@ -1,6 +1,8 @@
 -- Triggers: when a task starts. A trigger is the n-th of its task, and its public id,
 -- "<task id>:cron:<n>", is unique by construction.
 
+-- Each row is one state of a task's schedule, and never changes. Inserting one makes or moves the
+-- head in triggers.
 create table trigger_revisions (
     task_key       integer not null,
     trigger_no     integer not null,
@@ -131,6 +133,7 @@ end;
 create trigger triggers_no_delete before delete on triggers
 begin select raise(abort, 'triggers_are_kept'); end;
 
+-- This view shows every sealed revision of each trigger.
 create view trigger_history as
 select
     task.task_key, pinning.trigger_no, task.project_id, task.task_id,
@@ -149,6 +152,7 @@ join task_revisions as task
     on task.task_key = pinning.task_key and task.revision = pinning.task_revision
 where (select sealed from batches where audit_key = task.audit_key);
 
+-- This view shows the current revision of each trigger.
 create view current_triggers as
 select pinning.*
 from triggers join trigger_history as pinning using (task_key, trigger_no, revision);

@@ -1,0 +1,2 @@
+-- Generated from schema/ by `make generated`. Edit the subject files, not this one.
+-- No view, routine, guard or comment changes on this engine.
