@@ -1,0 +1,96 @@
+-- The audit trail, and what `verify` reads.
+-- The connection supplies the functions that hash.
+
+-- name: faults
+select 'file_damaged' as fault, integrity_check as item
+from pragma_integrity_check where integrity_check <> 'ok'
+union all
+select distinct 'reference_broken', "table" || ' -> ' || parent from pragma_foreign_key_check
+union all
+select fault, item from store_faults
+union all
+select 'content_digest_differs', task_id
+from task_revisions
+join execution_revisions using (execution_key)
+join context_recipes using (recipe_key)
+where content_digest <> digest('task', cast(
+    project_id || char(10) || task_id || char(10) || name
+    || char(10) || iif(enabled, 'true', 'false') || char(10) || labels_json
+    || char(10) || spec_json || char(10) || recipe_json as blob
+))
+union all
+select 'content_digest_differs', task_id || ':cron:' || trigger_no
+from trigger_revisions as pinning cross join tasks using (task_key)
+where content_digest <> digest('trigger', cast(
+    project_id || char(10) || task_id || ':cron:' || trigger_no || char(10) || task_revision
+    || char(10) || iif(enabled, 'true', 'false') || char(10) || spec_json as blob
+))
+union all
+select 'mutation_id_differs', task.task_id
+from task_revisions as task
+join audit_events as batch using (audit_key)
+left join legacy_adoption_tasks as origin using (task_key, audit_key)
+where task.mutation_id <> revision_mutation_id(event_id, coalesce(row_ordinal, task.task_key), 0)
+   or exists (
+       select 1 from trigger_revisions
+       where task_key = task.task_key and task_revision = task.revision and mutation_id
+           <> revision_mutation_id(event_id, coalesce(row_ordinal, task.task_key), trigger_no)
+   )
+union all
+select 'publication_digest_differs', mutation_id
+from adoption_ledger as ledger
+where publication_digest <> lower(hex(digest('publication', replace(printf(
+    '%s %s %s %s %s %s %s %s %s %d %d %d %d %s %s',
+    mutation_id, decision_id, project_id, profile, plan_digest, inventory_digest,
+    decision_set_digest, receipt_digest, authorization_file_digest,
+    row_count, task_count, trigger_count, skipped_count,
+    (
+        select lower(hex(coalesce(sha256_of_all(content_digest), sha256_of_none()))) from (
+            select content_digest
+            from legacy_adoption_tasks cross join task_revisions using (task_key, audit_key)
+            where audit_key = ledger.audit_key order by row_ordinal
+        )
+    ),
+    (
+        select lower(hex(coalesce(sha256_of_all(content_digest), sha256_of_none()))) from (
+            select content_digest
+            from legacy_adoption_tasks cross join trigger_revisions using (task_key)
+            where audit_key = ledger.audit_key and task_revision = 1
+            order by row_ordinal, trigger_no
+        )
+    )
+), ' ', char(10)))))
+union all
+select 'plan_digest_differs', plan_id
+from local_legacy_env_migration_plans
+where plan_digest
+    <> lower(hex(
+        digest('local-env-plan', json_remove(plan_json, '$.plannedAtMs', '$.planDigest'))
+    ));
+
+-- name: sealed_adoptions
+select * from adoption_ledger order by audit_key;
+
+-- name: record_refusal
+insert into record_refusal values (:event_id, :operation, :project_id, :subject_id);
+select * from audit_events where event_id = :event_id;
+
+-- name: audit_trail
+-- Events of the whole store belong to every Project's trail.
+select
+    event_id, operation, project_id as project, subject_id as subject, target, outcome, reason,
+    project_version, binding_version, occurred_at_ms
+from audit_events
+where :project_id is null or project_id is null or project_id = :project_id
+order by audit_key;
+
+-- name: audit_page
+-- The newest first. Of the events that belong to no Project, one sees one's own.
+select event.*, (
+    select name from tasks cross join task_revisions using (task_key, revision)
+    where tasks.project_id = event.project_id and tasks.task_id = target and operation glob 'task.*'
+) as task_name
+from audit_events as event
+where audit_key < :before
+  and (project_id = :project_id or project_id is null and subject_id = :subject_id)
+order by audit_key desc limit :most;
