@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from cronledger.cli.main import cronledger
-from cronledger.model.errors.categories import category_of
-from cronledger.model.errors.messages import GROUPS
+from cronledger.model.errors.catalog import Said, features
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -21,11 +20,13 @@ def errors_page():
         "`advice`. The category is not_found, conflict, forbidden, invalid or unavailable.",
         "Any other code is the name of a rule in [invariants.md](invariants.md).",
     ]
-    for title, messages in GROUPS.items():
+    for feature in sorted(features().values(), key=lambda feature: feature["title"]):
+        title = feature["title"]
         page += [f"\n## {title}\n", "| code | category | cause | what to do |", "| --- " * 4 + "|"]
-        for code, texts in messages.items():
+        for code, entry in feature["errors"].items():
+            texts = (entry["en"][part] for part in Said._fields)
             cause, advice = (re.sub(r"{(\w+)[^}]*}", r"*\1*", text) for text in texts)
-            page.append(f"| `{code}` | {category_of(code)} | {cause} | {advice} |")
+            page.append(f"| `{code}` | {entry['category']} | {cause} | {advice} |")
     return "\n".join(page) + "\n"
 
 

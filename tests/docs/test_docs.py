@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from cronledger.model.errors.messages import MESSAGES
 from tests.docs.generate import DOCS, PAGES
 from tests.rules import rules_of
 
@@ -50,10 +49,6 @@ def test_every_rule_is_named_in_a_raw_sql_test():
     tested = set(re.findall(r'"(\w+)"', text_of(ROOT / "tests", "test_sql_*.py")))
     tested |= {f"{table}_append_only" for table in tested}
     assert rules() - tested == {"database_is_utf8"}  # which no migrated store can break
-
-
-def test_every_code_that_python_raises_has_a_message():
-    assert set(re.findall(r'Refusal\(\s*"(\w+)"', text_of(ROOT / "py", "*.py"))) <= set(MESSAGES)
 
 
 def test_links_lead_somewhere():

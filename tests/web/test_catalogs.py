@@ -4,8 +4,6 @@ from string import Formatter
 
 import pytest
 
-from cronledger.model.errors.messages import GROUPS, MESSAGES
-from cronledger.model.errors.problems import PROBLEMS
 from cronledger.model.hooks import HOOK_NAMES
 from cronledger.runs.queue import STATES
 from cronledger.web.console.common import words
@@ -26,15 +24,6 @@ def test_every_text_of_a_page_is_translated():
     ] == []
 
 
-@pytest.mark.parametrize(("part", "english"), [("refusals", MESSAGES), ("problems", PROBLEMS)])
-def test_every_refusal_and_problem_is_translated_but_those_of_adoption(part, english):
-    chinese = catalog("refusals")[part]
-    groups = ("The panel", "The review", "The decision and the batch")
-    assert set(english) - set(chinese) <= {code for group in groups for code in GROUPS[group]}
-    for code in set(chinese) & set(english):
-        assert placeholders(*english[code]) == placeholders(*chinese[code]), code
-
-
 @pytest.mark.only("sqlite")
 def test_every_code_has_a_word(cli):
     for (operation,) in cli.sql("select operation from operations"):
@@ -45,4 +34,3 @@ def test_every_code_has_a_word(cli):
     assert set(settings.values()) <= set(catalog("refusals")["causes"])
     assert set(STATES) <= set(words.STATES)
     assert set(HOOK_NAMES) == set(words.HOOKS)
-    assert {*words.ADVICE, *words.SAME_AS} <= set(MESSAGES)

@@ -17,9 +17,7 @@ def english_texts():
 def _in_words():
     yield from (word for word, _mark in words.STATES.values())
     others = (name for name in vars(words) if name.isupper())
-    tables = [
-        getattr(words, name) for name in others if name not in ("STATES", "CHOICES", "SAME_AS")
-    ]
+    tables = [getattr(words, name) for name in others if name not in ("STATES", "CHOICES")]
     for table in (*tables, *words.CHOICES.values()):
         yield from table.values()
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from cronledger.adoption.review.summary import Summary
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.canonical import canonical_json
-from cronledger.model.errors.categories import Category
-from cronledger.model.errors.refusal import Refusal
+from cronledger.model.errors.refusal import Category, Refusal
 from cronledger.model.shell.downloads import downloads_and_runs
 from cronledger.model.shell.ql_line import pull_fields
 from cronledger.model.text import JS_SPACE

@@ -42,7 +42,7 @@ def history(
         changes, unreadable = None, None
         try:
             if entry["is_pruned"] or entry["earlier_is_pruned"]:
-                raise Refusal("secret_pruned")
+                raise Refusal("secret_pruned", version=version_of(entry["secret_ref"]))
             after, before = opened(entry["secret_ref"]), opened(entry["earlier_secret_ref"])
             repinned = before.pinned_ids ^ after.pinned_ids
             changes = [change.shown() for change in row_changes(before.rows, after.rows, repinned)]

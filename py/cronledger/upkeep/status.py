@@ -9,7 +9,7 @@ from typing import TypedDict, cast
 
 from cronledger.keys.home import Home
 from cronledger.keys.secret_store import SecretStore
-from cronledger.model.errors.problems import PROBLEMS, node_problem_texts
+from cronledger.model.errors.catalog import say
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.units.instants import local_time
@@ -139,7 +139,7 @@ def _problems_of_nodes(nodes: list[NodeStatus], *, is_postgres: bool) -> Iterato
                 continue
             if code == "disk_nearly_full" and not is_postgres:  # we look at our own disk
                 continue
-            sentence, advice = node_problem_texts(node_problem)
+            sentence, advice = say("node_problems", code, {"detail": detail})
             yield Problem(
                 problem=code,
                 message=f"{node['node']}: {sentence}",
@@ -219,7 +219,7 @@ def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:
 
 
 def _problem(code: str, **details: object) -> Problem:
-    sentence, advice = (text.format_map(details) for text in PROBLEMS[code])
+    sentence, advice = say("problems", code, details)
     return Problem(problem=code, message=sentence, advice=advice, details=_plain(details))
 
 

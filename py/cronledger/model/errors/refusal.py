@@ -1,9 +1,19 @@
 """The one exception that reaches a user."""
 
 import errno
+from enum import StrEnum
 
-from cronledger.model.errors.categories import Category, category_of
-from cronledger.model.errors.messages import MESSAGES, UNLISTED_RULE
+from cronledger.model.errors.catalog import Phrase, Said, declared, say
+
+
+class Category(StrEnum):
+    """What kind of refusal a code is, for a caller that answers with a status."""
+
+    NOT_FOUND = "not_found"
+    CONFLICT = "conflict"
+    FORBIDDEN = "forbidden"
+    INVALID = "invalid"
+    UNAVAILABLE = "unavailable"
 
 
 class Refusal(Exception):
@@ -18,16 +28,26 @@ class Refusal(Exception):
 
     @property
     def category(self) -> Category:
-        return category_of(self.code)
+        if entry := declared("errors").get(self.code):
+            return Category(entry["category"])
+        # A rule of the store that is not declared: two writers have met, or the input is wrong.
+        is_race = self.code.endswith(("_is_unique", "_are_consecutive"))
+        return Category.CONFLICT if is_race else Category.INVALID
+
+    def said(self, language: str = "en", *, in_console: bool = False) -> Said:
+        said = say("errors", self.code, self.details, language, in_console=in_console)
+        if "at_row" in self.details:
+            placed = Phrase("at_row", row=self.details["at_row"], sentence=said.sentence)
+            return Said(placed.text(language), said.advice)
+        return said
 
     @property
     def sentence(self) -> str:
-        sentence = MESSAGES.get(self.code, UNLISTED_RULE)[0].format_map(self.details)
-        return f"Row {self.details['at_row']}: {sentence}" if "at_row" in self.details else sentence
+        return self.said().sentence
 
     @property
     def advice(self) -> str:
-        return MESSAGES.get(self.code, UNLISTED_RULE)[1].format_map(self.details)
+        return self.said().advice
 
     def __str__(self) -> str:
         return f"{self.code}: {self.sentence} {self.advice}"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from cronledger.keys.home import Home
-from cronledger.model.errors.problems import node_problem_texts
+from cronledger.model.errors import catalog
 from cronledger.runtime.node.background_writer import BackgroundWriter
 from cronledger.runtime.node.node_files import describe, write_node_file
 
@@ -35,7 +35,9 @@ class NodeProblems:
             return
         if code:
             self._by_topic[topic] = code
-            self._say(f"{code.partition(':')[0]}: {sentence or ' '.join(node_problem_texts(code))}")
+            name, _, detail = code.partition(":")
+            text = sentence or " ".join(catalog.say("node_problems", name, {"detail": detail}))
+            self._say(f"{name}: {text}")
         else:
             del self._by_topic[topic]
             over = f"{str(before).partition(':')[0]} is over."

@@ -8,8 +8,7 @@ from typing import Any
 
 from flask import Flask, Response, request
 
-from cronledger.model.errors.categories import Category
-from cronledger.model.errors.refusal import Refusal
+from cronledger.model.errors.refusal import Category, Refusal
 from cronledger.web.api.common.shapes import Misshapen
 from cronledger.web.failures import refusal_for
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from flask import Flask, Response, request, url_for
 
-from cronledger.model.errors.categories import Category
-from cronledger.model.errors.refusal import Refusal
+from cronledger.model.errors.refusal import Category, Refusal
 from cronledger.web.console.common import interrupted
 from cronledger.web.console.common.request_context import go_to, here, render
 from cronledger.web.failures import refusal_for

@@ -4,22 +4,16 @@ import re
 import tomllib
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 from flask import g, request
 
-from cronledger.model.errors.messages import MESSAGES
+from cronledger.model.errors.catalog import Said, declared, say
 from cronledger.model.errors.refusal import Refusal
 from cronledger.upkeep.status import Problem
 from cronledger.web.console.common import cookies
-from cronledger.web.console.common.words import ADVICE, SAME_AS
 
 LANGUAGES = ("en", "zh")
-
-
-class Said(NamedTuple):
-    sentence: str
-    advice: str
 
 
 def language() -> str:
@@ -67,30 +61,18 @@ def _phrases() -> list[tuple[re.Pattern[str], str]]:
 
 
 def say_refusal(refusal: Refusal) -> Said:
-    code = SAME_AS.get(refusal.code, refusal.code)
-    key = code if code in MESSAGES else "unlisted"
-    if language() == "zh" and (texts := catalog("refusals")["refusals"].get(key)):
-        said = _filled(texts, refusal.details)
-    else:
-        shown = Refusal(code, **refusal.details)
-        said = Said(shown.sentence, shown.advice)
-    return said._replace(advice=_(ADVICE[refusal.code])) if refusal.code in ADVICE else said
+    return Refusal(refusal.code, **_translated(refusal.details)).said(language(), in_console=True)
 
 
 def say_problem(problem: Problem) -> Said:
-    code, details = problem["problem"], problem["details"]
-    if language() == "en":
-        return Said(problem["message"], problem["advice"])
-    problems = catalog("refusals")["problems"]
+    code, details = problem["problem"], _translated(problem["details"])
     if "node" in details:
-        said = _filled(problems.get(f"node_{code}", problems["node_other"]), details)
-        return said._replace(sentence=f"{details['node']}：{said.sentence}")
-    if code in problems:
-        return _filled(problems[code], details)
-    return say_refusal(Refusal(code, **details))
+        sentence, advice = say("node_problems", code, details, language())
+        return Said(_("{node}: {sentence}", node=details["node"], sentence=sentence), advice)
+    return say("problems" if code in declared("problems") else "errors", code, details, language())
 
 
-def _filled(texts: list[str], details: dict[str, object]) -> Said:
-    if "cause" in details:
-        details = details | {"cause": phrase(str(details["cause"]))}
-    return Said(*(text.format_map(details) for text in texts))
+def _translated(details: dict[str, object]) -> dict[str, object]:
+    cause = details.get("cause")
+    is_english = isinstance(cause, str | Exception)
+    return details | {"cause": phrase(str(cause))} if is_english else details

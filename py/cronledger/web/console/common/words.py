@@ -233,32 +233,3 @@ PULL_ADVICE = {
     "pull_finds_scripts": "No script was found. Check the whitelist and the extensions.",
     "": "Nothing was changed. Its log says more.",
 }
-
-# To a visitor, these are one refusal.
-SAME_AS = {
-    "task_revisions_are_consecutive": "edited_meanwhile",
-    "subscription_id_is_unique": "edited_meanwhile",
-}
-# In place of advice that is about a command's options.
-ADVICE = {
-    "no_task_chosen": "Tick the tasks first.",
-    "task_not_runnable": "Restore it, or finish the migration.",
-    "hook_downloads_and_runs": "Nothing was saved. If it is yours, tick the box and save again.",
-    "file_exists": "Choose another name, or have it replaced.",
-    "channel_name_is_unique": "Choose another name, or remove that channel first.",
-    "request_unreadable": "Go back, reload the page, and try again.",
-    "login_is_not_locked": "Wait ten minutes, and try again.",
-    "timezone_unknown": "Give a name such as Asia/Shanghai.",
-    "scripts_folder_unknown": "On the machine, run `cronledger init --scripts FOLDER`.",
-    "subscription_alias_is_unique": "You subscribe to it already.",
-    "setting_fits_its_kind": "Follow the example. Scopes are such as envs, crons or system.",
-    "library_invalid": "Give only names, with versions if you wish.",
-    "archived_task_is_final": "Restore it first, on its page.",
-    "env_file_unknown": "Give UTF-8 text: a config.sh, or the panel's exported JSON.",
-    "body_too_large": "Send fewer or smaller files.",
-    "task_revisions_are_consecutive": "Nothing was changed. Look at its revisions first.",
-    "env_row_unknown": "It may have been removed.",
-    "run_unknown": "It may have been removed.",
-    "subscription_unknown": "It may have been removed.",
-    "task_unknown": "Look for it in the list of tasks.",
-}

@@ -1,0 +1,71 @@
+"""The texts in each feature's errors.toml, read when one is first needed.
+
+[errors.CODE]          category; and under en and zh: sentence, advice
+[problems.CODE]        what `status` finds; the same, with no category
+[node_problems.CODE]   what a node says of itself; the same, with a {detail} at most
+[fallbacks.KIND]       for a code of that kind which is not declared
+[phrases.KEY]          en and zh: a part of a sentence, such as its {cause}
+
+The console shows console_sentence and console_advice where a language has them.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+KINDS = ("errors", "problems", "node_problems", "fallbacks", "phrases")
+_PACKAGE = Path(__file__).parents[2]
+
+
+class Said(NamedTuple):
+    sentence: str
+    advice: str
+
+
+class Phrase:
+    """A declared phrase with its details, for the reader's language. `str` gives English."""
+
+    def __init__(self, key: str, /, **details: object) -> None:
+        self.key = key
+        self.details = details
+
+    def text(self, language: str) -> str:
+        return _filled(declared("phrases")[self.key][language], self.details, language)
+
+    def __str__(self) -> str:
+        return self.text("en")
+
+
+@cache
+def features() -> dict[str, dict[str, Any]]:
+    import tomllib  # here, as a command that succeeds does without it
+
+    paths = sorted(_PACKAGE.glob("*/errors.toml"))
+    return {path.parent.name: tomllib.loads(path.read_text("utf-8")) for path in paths}
+
+
+@cache
+def declared(kind: str) -> dict[str, Any]:
+    return {key: each for file in features().values() for key, each in file.get(kind, {}).items()}
+
+
+def say(
+    kind: str,
+    code: str,
+    details: Mapping[str, object],
+    language: str = "en",
+    *,
+    in_console: bool = False,
+) -> Said:
+    texts = (declared(kind).get(code) or declared("fallbacks")[kind])[language]
+    prefix = "console_" if in_console else ""
+    chosen = (texts.get(prefix + part, texts[part]) for part in Said._fields)
+    return Said(*(_filled(text, details, language) for text in chosen))
+
+
+def _filled(text: str, details: Mapping[str, object], language: str) -> str:
+    phrases = {
+        name: each.text(language) for name, each in details.items() if isinstance(each, Phrase)
+    }
+    return text.format_map({**details, **phrases})
