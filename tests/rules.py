@@ -9,6 +9,9 @@ _NAMED = re.compile(
 )
 _APPEND_ONLY = re.compile(r"truncate on (\w+)\nexecute function refuse_change\(\)")
 
+# The keys of task_edits, which no insert reaches.
+_OF_A_CLOSED_TABLE = {"edit_is_sealed_once", "edit_seals_one_revision"}
+
 
 def rules_of(engine):
     folder = Path(__file__).parents[1] / "sql" / engine / "schema"
@@ -18,4 +21,4 @@ def rules_of(engine):
     if engine == "postgres":  # which also picks names in CASE expressions
         named |= {rule for rule in rules_of("sqlite") if f"'{rule}'" in text}
         named.add("database_is_utf8")  # the first migration checks it, and leaves nothing behind
-    return named
+    return named - _OF_A_CLOSED_TABLE

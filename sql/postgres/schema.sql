@@ -986,6 +986,18 @@ $$;
 
 COMMENT ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) IS 'Audits an installation, which runs other people''s code but changes nothing in the store.';
 
+CREATE FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select lock_project(project_id, operation);  -- first, or two at once would choose the same
+    select begin_change_set(event_id, project_id, operation, (
+        select subscription_id::text from next_subscription_ids where project_id = $2
+    ));
+$_$;
+
+COMMENT ON FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) IS 'This routine begins the change set of a new subscription, whose id it chooses as the target.';
+
 CREATE FUNCTION ql3.begin_pruning(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -1084,6 +1096,38 @@ begin
 end $$;
 
 COMMENT ON FUNCTION ql3.capabilities_guard() IS 'This guard checks that a capability takes the next contract version, and was earned by a later migration than the one before.';
+
+CREATE FUNCTION ql3.change_sets_add_no_twin() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    if not exists (
+        select from current_authority join operations using (operation)
+        where task_change in ('add', 'edit') and subject_id ~ '^(app|run)/'
+    ) then
+        return new;
+    end if;
+    perform refuse('task_row_is_unique')
+    from task_identities as task
+    where audit_key = new.audit_key and case
+        -- Twins that a user made can still be pinned or labelled.
+        when (name, line, schedule) = (
+            select name, line, schedule from task_identities
+            where task_key = task.task_key and revision = task.revision - 1
+        ) then false
+        else exists (
+            select from tasks as head join task_identities as twin using (task_key, revision)
+            where head.project_id = task.project_id and head.task_key <> task.task_key
+              and twin.name = task.name and not twin.archived
+              and twin.line = task.line and twin.schedule = task.schedule
+        )
+    end;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.change_sets_add_no_twin() IS 'This guard keeps an app or a run from adding a task twice, since the panel''s clients count on that refusal. A user may.';
 
 CREATE FUNCTION ql3.change_sets_carry_out_their_pull() RETURNS trigger
     LANGUAGE plpgsql
@@ -1410,7 +1454,7 @@ CREATE FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint)
     AS $_$
     select
         count(*) filter (where state = 'succeeded'),
-        count(*) filter (where state in ('failed', 'timed_out', 'lost'))
+        count(*) filter (where state in (table failed_states))
     from runs
     where finished_at_ms >= from_ms and finished_at_ms < until_ms and task_key in (
         select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
@@ -2038,24 +2082,7 @@ $$;
 
 COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
 
-CREATE FUNCTION ql3.expire_runs(project_id text, age_ms bigint) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER
-    SET search_path TO 'ql3', 'pg_temp'
-    SET plan_cache_mode TO 'force_custom_plan'
-    AS $_$
-declare
-    -- Known before the planning, so that it costs what it deletes, and not what it keeps.
-    ended_by_ms bigint := (table clock) - age_ms;
-begin
-    perform delete_settled_runs(array(
-        select run_id from ended_runs as run
-        where finished_at_ms <= ended_by_ms and ($1 is null or run.project_id = $1)
-    ));
-end $_$;
-
-COMMENT ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) IS 'Deletes the runs that ended longer ago than this, in one Project or, with null, in all.';
-
-CREATE FUNCTION ql3.find_tasks(project_id text, names text[]) RETURNS TABLE(asked text, task_key bigint, handle text, archived boolean)
+CREATE FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean DEFAULT false) RETURNS TABLE(asked text, task_key bigint, handle text)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
@@ -2076,24 +2103,21 @@ CREATE FUNCTION ql3.find_tasks(project_id text, names text[]) RETURNS TABLE(aske
         from unnest(names) as asked where $1 in (table readable_projects)
     ),
     found as (
-        select asked, task_key from by_id where task_key is not null
+        select asked, task_key, 1 as choice from by_id where task_key is not null
         union all
-        select asked, head.task_key
+        select
+            asked, head.task_key,
+            rank() over (partition by asked order by archived <> prefers_archived)
         from by_id
-        join task_revisions as task on task.name = asked
+        join task_states as task on task.name = asked
         join tasks as head on head.task_key = task.task_key and head.revision = task.revision
         where by_id.task_key is null and head.project_id = $1
     )
-    select
-        asked, task_key, (select handle from task_handles where task_key = found.task_key),
-        (
-            select archived from task_states where task_key = found.task_key
-            order by revision desc limit 1
-        )
-    from found order by task_key;
+    select asked, task_key, (select handle from task_handles where task_key = found.task_key)
+    from found where choice = 1 order by task_key;
 $_$;
 
-COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[]) IS 'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
+COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) IS 'Each name is a row of the panel, an id or a number, and failing those the name of tasks. Of those with one name, the live ones win over the archived, unless those are preferred.';
 
 CREATE FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) RETURNS void
     LANGUAGE plpgsql
@@ -3329,6 +3353,56 @@ $_$;
 
 COMMENT ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) IS 'The counts and digests that a plan made now must state.';
 
+CREATE FUNCTION ql3.planned_triggers(project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text, first_timezone text) RETURNS TABLE(enabled boolean, kind text, expression text, timezone text, misfire_policy text)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+    with task as materialized (
+        select task_key, labels_json::jsonb as labels
+        from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = $1 and head.task_id = $2 and $1 in (table readable_projects)
+    ),
+    present as materialized (
+        select pinning.*
+        from triggers join trigger_revisions as pinning using (task_key, trigger_no, revision)
+        where task_key = (select task_key from task)
+    ),
+    usual as (
+        select
+            coalesce(
+                $4, labels ->> 'cronledger/timezone', first.timezone, first_timezone
+            ) as timezone,
+            coalesce(
+                $5, labels ->> 'cronledger/misfire', first.misfire_policy, 'skip'
+            ) as misfire_policy
+        from (select) as one_row
+        left join task on true
+        left join (
+            select * from present where kind = 'cron' order by enabled desc, trigger_no limit 1
+        ) as first on true
+    ),
+    planned (trigger_no, enabled, kind, expression, timezone, misfire_policy) as (
+        select
+            no, true, case when wanted ->> 0 is null then 'boot' else 'cron' end, wanted ->> 0,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 1, timezone) end,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 2, misfire_policy) end
+        from usual, jsonb_array_elements(wanted_json) with ordinality as listed (wanted, no)
+        union all
+        select trigger_no, false, kind, expression, timezone, misfire_policy from present
+        where trigger_no > jsonb_array_length(wanted_json)
+        union all
+        select
+            trigger_no, enabled, kind, expression,
+            coalesce(case when enabled and kind = 'cron' then $4 end, timezone),
+            coalesce(case when enabled and kind = 'cron' then $5 end, misfire_policy)
+        from present where wanted_json is null
+    )
+    select enabled, kind, expression, timezone, misfire_policy from planned order by trigger_no;
+$_$;
+
+COMMENT ON FUNCTION ql3.planned_triggers(project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text, first_timezone text) IS 'This function lists the triggers that a task is to have after an edit. wanted_json lists [expression or null for @boot, zone, misfire policy], or is null to keep the schedules. What is left null is as in the task''s first schedule. A trigger keeps its number, so one that is no longer wanted is turned off.';
+
 CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABLE(outcome text, reason text, project_version integer, binding_version integer)
     LANGUAGE plpgsql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -3476,17 +3550,6 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) IS 'This routine deletes those of the given runs that are of the event''s Project and had ended by its time, while the policy still allows it.';
-
-CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RETURNS ql3.audit_events
-    LANGUAGE sql SECURITY DEFINER
-    SET search_path TO 'ql3', 'pg_temp'
-    AS $$
-    select record_decision(event_id, 'run.prune', project_id, null);
-    select expire_runs(project_id, age_ms) from current_authority;
-    select * from audit_events where event_id = prune_runs.event_id;
-$$;
-
-COMMENT ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) IS 'This routine audits run.prune and, if that is allowed, deletes the Project''s runs that ended more than age_ms ago.';
 
 CREATE FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -3693,24 +3756,27 @@ $_$;
 
 COMMENT ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) IS 'This routine appends a revision of a hook, a channel or a source. A null reference removes it.';
 
-CREATE FUNCTION ql3.put_setting(name text, value text) RETURNS void
+CREATE FUNCTION ql3.put_setting(name text, value text, after_revision integer DEFAULT NULL::integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select refuse('write_is_in_open_batch') where not exists (select from open_batch);
     select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    select refuse('setting_revisions_are_consecutive')
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and revision <> after_revision;
     insert into setting_revisions
     select project_id, $1, revision + 1, $2, audit_key
     from open_batch join current_settings as setting using (project_id)
     where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
 $_$;
 
-COMMENT ON FUNCTION ql3.put_setting(name text, value text) IS 'This routine sets a setting in the open change set, or unsets it with null. An unchanged value is not written.';
+COMMENT ON FUNCTION ql3.put_setting(name text, value text, after_revision integer) IS 'This routine sets a setting in the open change set, or unsets it with null. An unchanged value is not written. after_revision is the one that the caller read, or null if a newer one is no conflict.';
 
 CREATE FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
+    AS $_$
 declare
     rule text;
 begin
@@ -3723,14 +3789,21 @@ begin
         operation = 'subscription.remove',
         (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
         (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
-        (options ->> 'is_held')::boolean is true, options ->> 'pinned_commit'
+        (options ->> 'is_held')::boolean is true,
+        -- Turning review on or off clears an approval, which could otherwise count again.
+        case when (options ->> 'is_held')::boolean or not exists (
+            select from subscription_revisions as before
+            where before.project_id = open_batch.project_id and before.subscription_id = $1
+              and revision = after_revision
+              and needs_review <> ((options ->> 'needs_review')::boolean is true)
+        ) then options ->> 'pinned_commit' end
     from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
     perform refuse('write_is_in_open_batch') where not found;
 exception when integrity_constraint_violation or data_exception then
     -- The error would print the row, and so a URL that was refused for its password.
     get stacked diagnostics rule = constraint_name;
     perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
-end $$;
+end $_$;
 
 COMMENT ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) IS 'This routine appends a subscription''s revision in the open batch. after_revision is the one that the caller read, or 0 for a new one.';
 
@@ -4130,33 +4203,6 @@ $$;
 
 COMMENT ON FUNCTION ql3.reseed_sequences() IS 'This routine moves each lagging sequence past the keys that are in use.';
 
-CREATE FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS ql3.audit_events
-    LANGUAGE plpgsql SECURITY DEFINER
-    SET search_path TO 'ql3', 'pg_temp'
-    AS $$
-declare
-    verdict audit_events;
-begin
-    perform refuse('edit_seals_one_revision') where operation not in (
-        select known.operation from operations as known
-        where task_change is not null and revises is null
-    );
-    verdict := begin_change_set(event_id, project_id, operation, task_id);
-    if verdict.outcome = 'allowed' then
-        perform refuse('edit_seals_one_revision')
-        where (operation = 'task.add') <> (after_revision = 0);
-        perform put_task(
-            task_id, after_revision, name, enabled, labels_json, spec_json, triggers_json
-        );
-        insert into task_edits
-        select audit_key, task_key, revision
-        from task_revisions where audit_key = verdict.audit_key;
-    end if;
-    return verdict;
-end $$;
-
-COMMENT ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'A whole change set of one task, with put_task''s arguments.';
-
 CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ql3.as_uuid_v4(ql3.digest('revision-mutation'::text, concat_ws('
@@ -4255,6 +4301,9 @@ begin
           end
         offset 0
     );
+    perform refuse('requested_task_may_run') from added
+    where cause = 'manual'
+      and (select obstacle from task_obstacles where task_key = added.task_key) is not null;
     return null;
 end $$;
 
@@ -4301,7 +4350,7 @@ begin
         delete from alerts using tasks
         where task_key = new.task_key and topic = 'task'
           and alerts.project_id = tasks.project_id and subject = task_id;
-    else
+    elsif new.state in (table failed_states) then
         insert into alerts
         select 'task', project_id, task_id from task_channels where task_key = new.task_key
         on conflict do nothing;
@@ -4431,12 +4480,6 @@ CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
 $$;
 
 COMMENT ON FUNCTION ql3.seal_env_step(event_id uuid) IS 'This routine seals the open step of a plan, with the counts of its receipts.';
-
-CREATE FUNCTION ql3.searched_words(execution ql3.execution_revisions) RETURNS text
-    LANGUAGE sql STABLE PARALLEL SAFE
-    RETURN CASE (execution).kind WHEN 'shell'::text THEN (execution).command ELSE concat_ws(' '::text, 'task', (execution).command, NULLIF((execution).mode, 'plain'::text), (execution).account_variable, (execution).account_list, CASE WHEN ((execution).args_json <> '[]'::text) THEN (SELECT string_agg(word.value, ' '::text) AS string_agg FROM jsonb_array_elements_text(((searched_words.execution).args_json)::jsonb) word(value)) ELSE NULL::text END) END;
-
-COMMENT ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) IS 'A task''s line without its quotes, to be searched.';
 
 CREATE FUNCTION ql3.secret_custody_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4912,25 +4955,6 @@ CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enable
 '::text, project_id, task_id, name, (enabled)::text, labels_json, spec_json, recipe_json));
 
 COMMENT ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) IS 'This function computes the content digest of a task revision.';
-
-CREATE FUNCTION ql3.task_edits_guard() RETURNS trigger
-    LANGUAGE plpgsql
-    SET search_path TO 'ql3', 'pg_temp'
-    AS $$
-begin
-    perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
-    perform refuse('edit_seals_one_revision')
-    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
-       or not exists (
-           select from open_batch join task_revisions using (audit_key)
-           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
-             and task_id = target and batch_kind = 'change_set'
-       );
-    perform seal_change_set(mutation_id) from open_batch;
-    return new;
-end $$;
-
-COMMENT ON FUNCTION ql3.task_edits_guard() IS 'This guard checks that the open change set holds only the revision that the row names, and then seals it.';
 
 CREATE FUNCTION ql3.task_numbers_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -5578,6 +5602,27 @@ CREATE VIEW ql3.subscription_heads AS
 
 COMMENT ON VIEW ql3.subscription_heads IS 'This view shows the current revision of each subscription that is not removed, in every Project.';
 
+CREATE VIEW ql3.pull_rules WITH (security_barrier='true') AS
+ SELECT head.project_id,
+    head.subscription_id,
+    COALESCE(head.adds_tasks, (setting.adds = 'true'::text)) AS adds,
+    COALESCE(head.archives_tasks, (setting.archives = 'true'::text)) AS archives,
+    COALESCE(NULLIF(head.extensions, ''::text), setting.extensions) AS extensions,
+    setting.default_schedule,
+    (setting.time_limit_ms)::bigint AS time_limit_ms
+   FROM (ql3.subscription_heads head
+     JOIN ( SELECT current_settings.project_id,
+            max(current_settings.value) FILTER (WHERE (current_settings.name = 'pull-adds-tasks'::text)) AS adds,
+            max(current_settings.value) FILTER (WHERE (current_settings.name = 'pull-archives-tasks'::text)) AS archives,
+            max(current_settings.value) FILTER (WHERE (current_settings.name = 'pull-extensions'::text)) AS extensions,
+            max(current_settings.value) FILTER (WHERE (current_settings.name = 'default-schedule'::text)) AS default_schedule,
+            max(current_settings.value) FILTER (WHERE (current_settings.name = 'pull-time-limit'::text)) AS time_limit_ms
+           FROM ql3.current_settings
+          GROUP BY current_settings.project_id) setting USING (project_id))
+  WHERE (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+COMMENT ON VIEW ql3.pull_rules IS 'This view says how each subscription is pulled: by its own choices, or else by the settings.';
+
 CREATE TABLE ql3.subscription_scripts (
     project_id text NOT NULL COLLATE pg_catalog."C",
     subscription_id bigint NOT NULL,
@@ -5668,14 +5713,10 @@ CREATE VIEW ql3.changes_due AS
             open_pull.subscription_id,
             open_pull.pull_no,
             open_pull.folder,
-            COALESCE(head.adds_tasks, ( SELECT (current_settings.value = 'true'::text)
-                   FROM ql3.current_settings
-                  WHERE ((current_settings.project_id = head.project_id) AND (current_settings.name = 'pull-adds-tasks'::text)))) AS adds,
-            COALESCE(head.archives_tasks, ( SELECT (current_settings.value = 'true'::text)
-                   FROM ql3.current_settings
-                  WHERE ((current_settings.project_id = head.project_id) AND (current_settings.name = 'pull-archives-tasks'::text)))) AS archives
+            pull_rules.adds,
+            pull_rules.archives
            FROM (ql3.open_pull
-             JOIN ql3.subscription_heads head USING (project_id, subscription_id))
+             JOIN ql3.pull_rules USING (project_id, subscription_id))
         ), task AS MATERIALIZED (
          SELECT task.task_key,
             task.project_id,
@@ -6280,6 +6321,40 @@ CREATE VIEW ql3.environment_history AS
 
 COMMENT ON VIEW ql3.environment_history IS 'This view shows every version of each Project''s Envs, with the audit event that added it. It holds no value.';
 
+CREATE VIEW ql3.execution_lines AS
+ SELECT execution_revisions.execution_key,
+        CASE execution_revisions.kind
+            WHEN 'shell'::text THEN execution_revisions.command
+            ELSE (('task '::text ||
+            CASE
+                WHEN (execution_revisions.timeout_ms IS NULL) THEN ''::text
+                WHEN ((execution_revisions.timeout_ms % (86400000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 86400000)) || 'd '::text)
+                WHEN ((execution_revisions.timeout_ms % (3600000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 3600000)) || 'h '::text)
+                WHEN ((execution_revisions.timeout_ms % (60000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 60000)) || 'm '::text)
+                ELSE (('-m '::text || trim_scale(((execution_revisions.timeout_ms)::numeric / 1000.0))) || 's '::text)
+            END) || ( SELECT string_agg(
+                    CASE
+                        WHEN ((listed.word = ''::text) OR (listed.word ~ '[ |&;<>()$`*?[{#~"''\t\n\\]'::text)) THEN ((''''::text || replace(listed.word, ''''::text, '''"''"'''::text)) || ''''::text)
+                        ELSE listed.word
+                    END, ' '::text ORDER BY listed.place) AS string_agg
+               FROM unnest((((ARRAY[
+                    CASE
+                        WHEN (execution_revisions.command ~~ '-%'::text) THEN '--'::text
+                        ELSE NULL::text
+                    END, execution_revisions.command, NULLIF(execution_revisions.mode, 'plain'::text)] || execution_revisions.account_variable) || string_to_array(execution_revisions.account_list, ' '::text)) ||
+                    CASE
+                        WHEN (execution_revisions.args_json <> '[]'::text) THEN (
+                        CASE
+                            WHEN (execution_revisions.command ~ '[.](m?js|pyc?|ts|sh)$'::text) THEN '--'::text
+                            ELSE NULL::text
+                        END || ARRAY( SELECT jsonb_array_elements_text((execution_revisions.args_json)::jsonb) AS jsonb_array_elements_text))
+                        ELSE NULL::text[]
+                    END)) WITH ORDINALITY listed(word, place)))
+        END AS line
+   FROM ql3.execution_revisions;
+
+COMMENT ON VIEW ql3.execution_lines IS 'This view gives each execution''s line as a person would type it. Lists show and search this line.';
+
 ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.execution_revisions_execution_key_seq
     START WITH 1
@@ -6288,6 +6363,20 @@ ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY 
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE VIEW ql3.run_states AS
+ SELECT "*VALUES*".column1 AS state,
+    "*VALUES*".column2 AS kind
+   FROM (VALUES ('queued'::text,'active'::text), ('running'::text,'active'::text), ('succeeded'::text,'succeeded'::text), ('failed'::text,'failed'::text), ('timed_out'::text,'failed'::text), ('lost'::text,'failed'::text), ('cancelled'::text,'unfinished'::text), ('skipped'::text,'unfinished'::text), ('missed'::text,'unfinished'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.run_states IS 'This view sorts the states of a run into kinds. It is the one definition of a failure.';
+
+CREATE VIEW ql3.failed_states AS
+ SELECT run_states.state
+   FROM ql3.run_states
+  WHERE (run_states.kind = 'failed'::text);
+
+COMMENT ON VIEW ql3.failed_states IS 'This view lists the states that count as a failure.';
 
 CREATE TABLE ql3.followed_rows (
     task_key bigint NOT NULL,
@@ -6772,7 +6861,8 @@ CREATE VIEW ql3.project_health AS
              JOIN ql3.tasks USING (task_key))
           WHERE ((schedules.due_at_ms < (clock.now_ms - 10000)) AND schedules.armed AND (tasks.project_id = project.project_id))) late,
     LATERAL ( SELECT count(*) FILTER (WHERE (runs.started_at_ms IS NOT NULL)) AS runs_in_last_hour,
-            count(*) FILTER (WHERE (runs.state = ANY (ARRAY['failed'::text, 'timed_out'::text, 'lost'::text]))) AS failures_in_last_hour
+            count(*) FILTER (WHERE (runs.state IN ( SELECT failed_states.state
+                   FROM ql3.failed_states))) AS failures_in_last_hour
            FROM (ql3.runs
              JOIN ql3.tasks USING (task_key))
           WHERE ((runs.finished_at_ms > (clock.now_ms - 3600000)) AND (tasks.project_id = project.project_id))) ended,
@@ -7022,11 +7112,15 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
  SELECT found.project_id,
     found.problem,
     found.count,
-    found.since_ms
+    found.since_ms,
+    found.subject,
+    found.code
    FROM ( SELECT tasks.project_id,
             'triggers_late'::text AS "?column?",
             count(*) AS count,
-            min(schedules.due_at_ms) AS min
+            min(schedules.due_at_ms) AS min,
+            NULL::text AS "?column?",
+            NULL::text AS "?column?"
            FROM (ql3.schedules
              JOIN ql3.tasks USING (task_key))
           WHERE ((schedules.due_at_ms < (( SELECT clock.now_ms
@@ -7036,7 +7130,9 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
          SELECT tasks.project_id,
             'runs_waiting'::text,
             count(*) AS count,
-            min(runs.admitted_at_ms) AS min
+            min(runs.admitted_at_ms) AS min,
+            NULL::text,
+            NULL::text
            FROM (ql3.runs
              JOIN ql3.tasks USING (task_key))
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, runs.admitted_at_ms) < (( SELECT clock.now_ms
@@ -7046,7 +7142,9 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
          SELECT tasks.project_id,
             'runs_abandoned'::text,
             count(*) AS count,
-            min(runs.lease_until_ms) AS min
+            min(runs.lease_until_ms) AS min,
+            NULL::text,
+            NULL::text
            FROM (ql3.runs
              JOIN ql3.tasks USING (task_key))
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < ( SELECT clock.now_ms
@@ -7056,10 +7154,31 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
          SELECT tasks.project_id,
             'tasks_held'::text,
             count(*) AS count,
-            NULL::bigint
+            NULL::bigint,
+            NULL::text,
+            NULL::text
            FROM (ql3.held_tasks
              JOIN ql3.tasks USING (task_key))
-          GROUP BY tasks.project_id) found(project_id, problem, count, since_ms)
+          GROUP BY tasks.project_id
+        UNION ALL
+         SELECT channel_overview.project_id,
+            'channel_failing'::text,
+            1,
+            channel_overview.tried_at_ms,
+            (channel_overview.name COLLATE "default") AS name,
+            channel_overview.error
+           FROM ql3.channel_overview
+          WHERE (channel_overview.error IS NOT NULL)
+        UNION ALL
+         SELECT subscription_heads.project_id,
+            'pull_failing'::text,
+            1,
+            last_attempts.finished_at_ms,
+            (subscription_heads.subscription_id)::text AS subscription_id,
+            last_attempts.error
+           FROM (ql3.subscription_heads
+             JOIN ql3.last_attempts USING (project_id, subscription_id))
+          WHERE (subscription_heads.enabled AND (last_attempts.error IS NOT NULL))) found(project_id, problem, count, since_ms, subject, code)
   WHERE (found.project_id = ANY (ARRAY( SELECT readable_projects.project_id
            FROM ql3.readable_projects)));
 
@@ -7081,6 +7200,19 @@ CREATE VIEW ql3.project_timezones AS
   WHERE (setting.name = 'timezone'::text);
 
 COMMENT ON VIEW ql3.project_timezones IS 'The setting, else the zone that its first schedule began with, else the panel''s default.';
+
+CREATE VIEW ql3.projects_needing_a_scheduler WITH (security_barrier='true') AS
+ SELECT project.project_id
+   FROM ql3.readable_projects project
+  WHERE ((EXISTS ( SELECT
+           FROM ql3.live_run_counts
+          WHERE ((live_run_counts.project_id = project.project_id) AND (live_run_counts.state = 'queued'::text)))) OR (EXISTS ( SELECT
+           FROM (ql3.tasks
+             JOIN ql3.schedules USING (task_key))
+          WHERE ((tasks.project_id = project.project_id) AND schedules.armed)
+         OFFSET 0)));
+
+COMMENT ON VIEW ql3.projects_needing_a_scheduler IS 'This view lists the Projects in which something is scheduled or queued.';
 
 CREATE VIEW ql3.projects_with_extra AS
  SELECT current_secrets.project_id,
@@ -7282,7 +7414,8 @@ CREATE VIEW ql3.recent_failures AS
     runs.finished_at_ms
    FROM (ql3.runs
      JOIN ql3.task_numbers USING (task_key))
-  WHERE ((runs.state = ANY (ARRAY['failed'::text, 'timed_out'::text, 'lost'::text])) AND (runs.finished_at_ms > (( SELECT clock.now_ms
+  WHERE ((runs.state IN ( SELECT failed_states.state
+           FROM ql3.failed_states)) AND (runs.finished_at_ms > (( SELECT clock.now_ms
            FROM ql3.clock) - 86400000)));
 
 COMMENT ON VIEW ql3.recent_failures IS 'This view shows the failed runs of the last 24 hours.';
@@ -7376,6 +7509,21 @@ UNION ALL
 
 COMMENT ON VIEW ql3.runs_alive IS 'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
 
+CREATE VIEW ql3.task_obstacles AS
+ SELECT head.task_key,
+        CASE
+            WHEN task_states.archived THEN 'task_is_archived'::text
+            WHEN (EXISTS ( SELECT
+               FROM ql3.held_tasks
+              WHERE (held_tasks.task_key = head.task_key)
+             OFFSET 0)) THEN 'task_is_held'::text
+            ELSE NULL::text
+        END AS obstacle
+   FROM (ql3.tasks head
+     JOIN ql3.task_states USING (task_key, revision));
+
+COMMENT ON VIEW ql3.task_obstacles IS 'This view says what keeps a task from starting even by hand, or null. Being disabled does not.';
+
 CREATE VIEW ql3.startable_runs AS
  SELECT run.run_id,
     head.task_key,
@@ -7388,12 +7536,11 @@ CREATE VIEW ql3.startable_runs AS
   WHERE ((EXISTS ( SELECT
            FROM ql3.runnable_tasks
           WHERE (runnable_tasks.task_key = head.task_key)
-         OFFSET 0)) OR ((run.cause = 'manual'::text) AND (run.node IS NULL) AND (run.task_revision = head.revision) AND (NOT task.archived) AND (( SELECT projects.status
+         OFFSET 0)) OR ((run.cause = 'manual'::text) AND (run.task_revision = head.revision) AND (( SELECT projects.status
            FROM ql3.projects
-          WHERE (projects.project_id = head.project_id)) = 'active'::text) AND (NOT (EXISTS ( SELECT
-           FROM ql3.held_tasks
-          WHERE (held_tasks.task_key = head.task_key)
-         OFFSET 0)))));
+          WHERE (projects.project_id = head.project_id)) = 'active'::text) AND (( SELECT task_obstacles.obstacle
+           FROM ql3.task_obstacles
+          WHERE (task_obstacles.task_key = head.task_key)) IS NULL)));
 
 COMMENT ON VIEW ql3.startable_runs IS 'A task must be enabled, unless it was asked for as it is now, disabled.';
 
@@ -7781,176 +7928,6 @@ CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.subscription_overview IS 'This view shows each current subscription with its last pull, its last attempt and any commit that waits for review.';
 
-CREATE VIEW ql3.task_overview AS
- SELECT task.task_key,
-    task.project_id,
-    task.task_id,
-    task.revision,
-    task.name,
-    task.labels_json,
-    task.enabled,
-    task.spec_json,
-    task.recipe_json,
-    task.mutation_id,
-    task.content_digest,
-    task.batch_id,
-    task.operation,
-    task.created_by,
-    task.created_at_ms,
-    task.is_current,
-    task.held,
-    task.subscription_id,
-    task.number,
-    task.archived,
-    ( SELECT task_handles.handle
-           FROM ql3.task_handles
-          WHERE (task_handles.task_key = task.task_key)) AS handle,
-    (EXISTS ( SELECT
-           FROM ql3.runnable_tasks
-          WHERE (runnable_tasks.task_key = task.task_key)
-         OFFSET 0)) AS runnable,
-    ( SELECT COALESCE((json_agg(ARRAY[trigger_revisions.expression, trigger_revisions.timezone] ORDER BY triggers.trigger_no))::text, '[]'::text) AS "coalesce"
-           FROM (ql3.triggers
-             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
-          WHERE ((triggers.task_key = task.task_key) AND trigger_revisions.enabled)) AS schedules_json,
-    ( SELECT runs.state
-           FROM ql3.runs
-          WHERE ((runs.task_key = task.task_key) AND (runs.state <> 'skipped'::text))
-          ORDER BY runs.task_key DESC, runs.run_id DESC
-         LIMIT 1) AS last_state,
-    ((( SELECT runs.state
-           FROM ql3.runs
-          WHERE ((runs.task_key = task.task_key) AND (runs.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text])))
-          ORDER BY runs.task_key DESC, runs.run_id DESC
-         LIMIT 1) <> 'succeeded'::text) IS TRUE) AS failing
-   FROM ql3.current_tasks task;
-
-COMMENT ON VIEW ql3.task_overview IS 'A task with its schedules, as [expression, zone], and its last run that was not skipped.';
-
-COMMENT ON COLUMN ql3.task_overview.failing IS 'Of its runs that came to an end of their own, the last did not succeed.';
-
-CREATE VIEW ql3.task_activity AS
- SELECT task.task_key,
-    task.project_id,
-    task.task_id,
-    task.number,
-    task.revision,
-    task.name,
-    task.enabled,
-    task.labels_json,
-    task.spec_json,
-    task.subscription_id,
-    task.schedules_json,
-    ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
-    ( SELECT ql3.searched_words(execution.*) AS searched_words
-           FROM (ql3.task_revisions
-             JOIN ql3.execution_revisions execution USING (execution_key))
-          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = task.revision))) AS words,
-    COALESCE(( SELECT max(runs.state) AS max
-           FROM ql3.runs
-          WHERE ((runs.task_key = task.task_key) AND (runs.finished_at_ms IS NULL))), 'idle'::text) AS activity,
-    ( SELECT audit_events.occurred_at_ms
-           FROM (ql3.task_revisions
-             JOIN ql3.audit_events USING (audit_key))
-          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = 1))) AS added_at_ms,
-    task.created_at_ms AS revised_at_ms,
-    last.run_id,
-    last.started_at_ms,
-    last.finished_at_ms
-   FROM (ql3.task_overview task
-     LEFT JOIN LATERAL ( SELECT runs.run_id,
-            runs.task_key,
-            runs.task_revision,
-            runs.cause,
-            runs.trigger_no,
-            runs.trigger_revision,
-            runs.audit_key,
-            runs.scheduled_at_ms,
-            runs.admitted_at_ms,
-            runs.state,
-            runs.reason,
-            runs.node,
-            runs.node_login,
-            runs.lease_until_ms,
-            runs.stop_requested,
-            runs.secret_ref,
-            runs.started_at_ms,
-            runs.finished_at_ms,
-            runs.exit_code,
-            runs.delayed_until_ms,
-            runs.passed_over,
-            runs.may_live_until_ms,
-            runs.commit_id
-           FROM ql3.runs
-          WHERE ((runs.task_key = task.task_key) AND (runs.started_at_ms IS NOT NULL))
-          ORDER BY runs.task_key DESC, runs.run_id DESC
-         LIMIT 1) last ON (true))
-  WHERE (NOT task.archived);
-
-COMMENT ON VIEW ql3.task_activity IS 'The tasks that are not archived, each with what it is doing, and its last run that started.';
-
-COMMENT ON COLUMN ql3.task_activity.words IS 'For searching: its line, with no quoting.';
-
-CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
- SELECT head.task_key,
-    head.project_id,
-    head.task_id,
-    task_numbers.number,
-    task.name,
-    task.enabled,
-    task.archived,
-    task.labels_json,
-    execution.spec_json,
-    ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
-    ql3.searched_words(execution.*) AS words,
-    ( SELECT task_handles.handle
-           FROM ql3.task_handles
-          WHERE (task_handles.task_key = head.task_key)) AS handle,
-    (EXISTS ( SELECT
-           FROM ql3.runnable_tasks
-          WHERE (runnable_tasks.task_key = head.task_key)
-         OFFSET 0)) AS runnable,
-    ( SELECT task_subscriptions.subscription_id
-           FROM ql3.task_subscriptions
-          WHERE (task_subscriptions.task_key = head.task_key)) AS subscription_id,
-    ( SELECT COALESCE((json_agg(ARRAY[trigger_revisions.expression, trigger_revisions.timezone] ORDER BY triggers.trigger_no))::text, '[]'::text) AS "coalesce"
-           FROM (ql3.triggers
-             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
-          WHERE ((triggers.task_key = head.task_key) AND trigger_revisions.enabled)) AS schedules_json,
-    ( SELECT min(own.due_at_ms) AS min
-           FROM ( SELECT triggers.due_at_ms
-                   FROM ql3.triggers
-                  WHERE ((triggers.task_key = head.task_key) AND task.enabled)
-                 OFFSET 0) own) AS due_at_ms,
-    ( SELECT max(runs.state) AS max
-           FROM ql3.runs
-          WHERE ((runs.task_key = head.task_key) AND (runs.finished_at_ms IS NULL))) AS activity,
-    ((( SELECT runs.state
-           FROM ql3.runs
-          WHERE ((runs.task_key = head.task_key) AND (runs.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text])))
-          ORDER BY runs.task_key DESC, runs.run_id DESC
-         LIMIT 1) <> 'succeeded'::text) IS TRUE) AS failing,
-    ( SELECT runs.started_at_ms
-           FROM ql3.runs
-          WHERE ((runs.task_key = head.task_key) AND (runs.started_at_ms IS NOT NULL))
-          ORDER BY runs.task_key DESC, runs.run_id DESC
-         LIMIT 1) AS started_at_ms,
-    ( SELECT COALESCE((json_agg(json_build_array(recent.run_id, recent.state)))::text, '[]'::text) AS "coalesce"
-           FROM ( SELECT runs.run_id,
-                    runs.state
-                   FROM ql3.runs
-                  WHERE ((runs.task_key = head.task_key) AND (runs.state <> 'skipped'::text))
-                  ORDER BY runs.task_key DESC, runs.run_id DESC
-                 LIMIT 10) recent) AS recent_runs_json
-   FROM (((ql3.tasks head
-     JOIN ql3.task_numbers USING (task_key, project_id))
-     JOIN ql3.task_states task USING (task_key, revision))
-     JOIN ql3.execution_revisions execution USING (execution_key))
-  WHERE (head.project_id = ANY (ARRAY( SELECT own_projects.project_id
-           FROM ql3.own_projects)));
-
-COMMENT ON VIEW ql3.task_board IS 'This view shows every task, with all that a list filters, sorts or shows. Each column is worked out only if it is used.';
-
 CREATE VIEW ql3.task_channels AS
  SELECT tasks.task_key,
     tasks.project_id,
@@ -7969,7 +7946,26 @@ CREATE TABLE ql3.task_edits (
     revision integer NOT NULL
 );
 
-COMMENT ON TABLE ql3.task_edits IS 'Each row seals a change set that holds one revision of one task.';
+COMMENT ON TABLE ql3.task_edits IS 'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
+
+CREATE VIEW ql3.task_identities AS
+ SELECT task.task_key,
+    task.revision,
+    task.audit_key,
+    task.project_id,
+    task.archived,
+    task.name,
+    ( SELECT execution_lines.line
+           FROM ql3.execution_lines
+          WHERE (execution_lines.execution_key = task.execution_key)) AS line,
+    COALESCE(( SELECT COALESCE(trigger_revisions.expression, '@boot'::text) AS "coalesce"
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision) AND trigger_revisions.enabled)
+          ORDER BY trigger_revisions.trigger_no
+         LIMIT 1), '@once'::text) AS schedule
+   FROM ql3.task_states task;
+
+COMMENT ON VIEW ql3.task_identities IS 'This view shows what the panel tells tasks apart by: the name, the line and the first schedule.';
 
 CREATE VIEW ql3.task_key_ranges AS
  SELECT tasks.project_id,
@@ -7997,6 +7993,101 @@ CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
            FROM ql3.projects_with_readable_logs)));
 
 COMMENT ON VIEW ql3.task_logs IS 'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+
+CREATE VIEW ql3.task_overview WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    task_numbers.number,
+    head.revision,
+    task.name,
+    task.enabled,
+    task.archived,
+    task.labels_json,
+    ( SELECT execution_revisions.spec_json
+           FROM ql3.execution_revisions
+          WHERE (execution_revisions.execution_key = task.execution_key)) AS spec_json,
+    encode(task.content_digest, 'hex'::text) AS content_digest,
+    ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
+    ( SELECT execution_lines.line
+           FROM ql3.execution_lines
+          WHERE (execution_lines.execution_key = task.execution_key)) AS line,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = head.task_key)) AS handle,
+    (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)) AS held,
+    (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = head.task_key)
+         OFFSET 0)) AS runnable,
+    ( SELECT task_obstacles.obstacle
+           FROM ql3.task_obstacles
+          WHERE (task_obstacles.task_key = head.task_key)) AS obstacle,
+    ( SELECT task_subscriptions.subscription_id
+           FROM ql3.task_subscriptions
+          WHERE (task_subscriptions.task_key = head.task_key)) AS subscription_id,
+    ( SELECT COALESCE((json_agg(ARRAY[trigger_revisions.expression, trigger_revisions.timezone] ORDER BY triggers.trigger_no))::text, '[]'::text) AS "coalesce"
+           FROM (ql3.triggers
+             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
+          WHERE ((triggers.task_key = head.task_key) AND trigger_revisions.enabled)) AS schedules_json,
+    ( SELECT min(own.due_at_ms) AS min
+           FROM ( SELECT triggers.due_at_ms
+                   FROM ql3.triggers
+                  WHERE ((triggers.task_key = head.task_key) AND task.enabled)
+                 OFFSET 0) own) AS due_at_ms,
+    COALESCE(( SELECT max(runs.state) AS max
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.finished_at_ms IS NULL))), 'idle'::text) AS activity,
+    ( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.state <> 'skipped'::text))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) AS last_state,
+    (task.enabled AND ((( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.state = ANY ((ARRAY( SELECT failed_states.state
+                   FROM ql3.failed_states) || '{succeeded}'::text[]))))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) <> 'succeeded'::text) IS TRUE)) AS failing,
+    ( SELECT COALESCE((json_agg(json_build_array(recent.run_id, recent.state, (recent.state IN ( SELECT failed_states.state
+                   FROM ql3.failed_states)))))::text, '[]'::text) AS "coalesce"
+           FROM ( SELECT runs.run_id,
+                    runs.state
+                   FROM ql3.runs
+                  WHERE ((runs.task_key = head.task_key) AND (runs.state <> 'skipped'::text))
+                  ORDER BY runs.task_key DESC, runs.run_id DESC
+                 LIMIT 10) recent) AS recent_runs_json,
+    ( SELECT audit_events.occurred_at_ms
+           FROM (ql3.task_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((task_revisions.task_key = head.task_key) AND (task_revisions.revision = 1))) AS added_at_ms,
+    ( SELECT audit_events.occurred_at_ms
+           FROM ql3.audit_events
+          WHERE (audit_events.audit_key = task.audit_key)) AS revised_at_ms,
+    last.run_id,
+    last.started_at_ms,
+    last.finished_at_ms
+   FROM (((ql3.tasks head
+     JOIN ql3.task_numbers USING (task_key, project_id))
+     JOIN ql3.task_states task USING (task_key, revision))
+     LEFT JOIN ql3.runs last ON ((last.run_id = ( SELECT runs.run_id
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.started_at_ms IS NOT NULL))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1))))
+  WHERE (head.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+COMMENT ON VIEW ql3.task_overview IS 'This view shows every task that the caller may read, with all that a list filters, sorts or shows. A column is worked out only if it is used.';
+
+COMMENT ON COLUMN ql3.task_overview.schedules_json IS 'Each as [expression, zone].';
+
+COMMENT ON COLUMN ql3.task_overview.failing IS 'It is enabled, and has failed since it last succeeded.';
+
+COMMENT ON COLUMN ql3.task_overview.run_id IS 'Of its last run that started.';
 
 ALTER TABLE ql3.task_revisions ALTER COLUMN task_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.task_revisions_task_key_seq
@@ -8060,7 +8151,7 @@ CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
              JOIN ql3.audit_events USING (audit_key))
           WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = 1))) AS added_at_ms,
     task.created_at_ms AS revised_at_ms
-   FROM (ql3.task_overview task
+   FROM (ql3.current_tasks task
      LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
 
 COMMENT ON VIEW ql3.tasks_to_export IS 'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
@@ -8473,7 +8564,7 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscripti
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
-CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_edits FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+CREATE TRIGGER append_only BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.task_edits FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_numbers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -8567,8 +8658,6 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_scripts REFERENCING NEW TA
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_tasks_guard();
 
-CREATE TRIGGER guard BEFORE INSERT ON ql3.task_edits FOR EACH ROW EXECUTE FUNCTION ql3.task_edits_guard();
-
 CREATE TRIGGER guard AFTER INSERT ON ql3.task_numbers REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_numbers_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_guard();
@@ -8615,6 +8704,8 @@ CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.tokens FOR EACH STATEMENT EXEC
 
 CREATE TRIGGER new_guard BEFORE INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.new_plans_guard();
 
+CREATE TRIGGER no_twin BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_add_no_twin();
+
 CREATE TRIGGER note_commit BEFORE UPDATE OF state ON ql3.runs FOR EACH ROW WHEN (((old.state = 'queued'::text) AND (new.state = 'running'::text))) EXECUTE FUNCTION ql3.runs_note_their_commit();
 
 CREATE TRIGGER notes_followed_rows AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_note_followed_rows();
@@ -8629,7 +8720,7 @@ CREATE TRIGGER tell AFTER INSERT ON ql3.login_failures FOR EACH ROW EXECUTE FUNC
 
 CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.pull_attempts FOR EACH ROW WHEN ((new.state = ANY (ARRAY['failed'::text, 'waiting'::text]))) EXECUTE FUNCTION ql3.pull_attempts_tell();
 
-CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text]))) EXECUTE FUNCTION ql3.runs_tell();
+CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.finished_at_ms IS NOT NULL)) EXECUTE FUNCTION ql3.runs_tell();
 
 CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((old.state <> 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('settled_notification_is_final');
 
@@ -8808,6 +8899,12 @@ REVOKE ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text)
 GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.begin_new_subscription(event_id uuid, project_id text, operation text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) TO ql3_operator;
 
@@ -8825,6 +8922,8 @@ REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subje
 GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
 
 REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_sets_add_no_twin() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_carry_out_their_pull() FROM PUBLIC;
 
@@ -8931,12 +9030,9 @@ REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) TO ql3_runtime;
 
-REVOKE ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_runtime;
-
-REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_operator;
-GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_gateway;
+REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) FROM PUBLIC;
 
@@ -9085,6 +9181,11 @@ GRANT ALL ON FUNCTION ql3.password_stretching(login text) TO ql3_gateway;
 REVOKE ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.planned_triggers(project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text, first_timezone text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.planned_triggers(project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text, first_timezone text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.planned_triggers(project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text, first_timezone text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.planned_triggers(project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text, first_timezone text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.policy_verdict(project_id text, operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.present_token(token text) FROM PUBLIC;
@@ -9112,9 +9213,6 @@ REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) TO ql3_operator;
-
-REVOKE ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_automation_manager;
@@ -9149,10 +9247,10 @@ GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO q
 GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_runtime;
 GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_gateway;
 
-REVOKE ALL ON FUNCTION ql3.put_setting(name text, value text) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_automation_manager;
-GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_operator;
-GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_gateway;
+REVOKE ALL ON FUNCTION ql3.put_setting(name text, value text, after_revision integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text, after_revision integer) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text, after_revision integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text, after_revision integer) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_operator;
@@ -9214,9 +9312,6 @@ REVOKE ALL ON FUNCTION ql3.require_serializable() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.reseed_sequences() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
-
 REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.revocations_end_sessions() FROM PUBLIC;
@@ -9250,10 +9345,6 @@ GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
-
-REVOKE ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_operator;
-GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.secret_custody_guard() FROM PUBLIC;
 
@@ -9314,8 +9405,6 @@ REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text,
 GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_monitor;
 
-REVOKE ALL ON FUNCTION ql3.task_edits_guard() FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION ql3.task_numbers_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_revisions_fit_their_change_set() FROM PUBLIC;
@@ -9374,6 +9463,9 @@ GRANT SELECT ON TABLE ql3.current_settings TO ql3_operator;
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_auditor;
 
+GRANT SELECT ON TABLE ql3.pull_rules TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_rules TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_operator;
 
@@ -9423,6 +9515,9 @@ GRANT SELECT ON TABLE ql3.env_receipts TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.environment_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.environment_history TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.run_states TO ql3_operator;
+GRANT SELECT ON TABLE ql3.run_states TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.known_rows TO ql3_automation_manager;
@@ -9436,11 +9531,6 @@ GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.living_secrets TO ql3_operator;
-
-GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_operator;
-GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_runtime;
-GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
@@ -9486,6 +9576,9 @@ GRANT SELECT ON TABLE ql3.project_timezones TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_operator;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.projects_needing_a_scheduler TO ql3_operator;
+GRANT SELECT ON TABLE ql3.projects_needing_a_scheduler TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.projects_with_extra TO ql3_runtime;
 
@@ -9564,18 +9657,13 @@ GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_operator;
 GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_gateway;
 
-GRANT SELECT ON TABLE ql3.task_overview TO ql3_operator;
-GRANT SELECT ON TABLE ql3.task_overview TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.task_activity TO ql3_operator;
-GRANT SELECT ON TABLE ql3.task_activity TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.task_board TO ql3_gateway;
-
 GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.task_logs TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_logs TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_overview TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_overview TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_operator;

@@ -24,13 +24,13 @@ SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
     begin_change_set put_task change_task_states put_subscription link_task put_setting
-    seal_change_set searched_words
-    task_activity task_logs run_logs begin_environment_change record_file_change"""
-SUBSCRIBING = """subscription_overview subscription_members next_subscription_ids attempt_history
+    seal_change_set planned_triggers run_states
+    projects_needing_a_scheduler task_logs run_logs begin_environment_change record_file_change"""
+SUBSCRIBING = """subscription_overview subscription_members begin_new_subscription attempt_history
     pull_history pull_change_history script_history pulled_file_history projects_to_pull
     removed_subscriptions
     begin_change_set put_subscription seal_change_set begin_secret_change put_secret"""
-PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove runs_whose_logs_stay any_secret
+PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_whose_logs_stay any_secret
     begin_pull reconcile_pull finish_pull next_secret_version"""
 DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
     json_text secret_ref project_of_secret_ref env_plan_digest"""
@@ -48,12 +48,12 @@ GRANTED = {
         adopt_subscriptions begin_env_step rebind_items seal_env_step
         adoption_ledger task_provenance trigger_provenance store_faults {PLANS}
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
-        known_rows adopted_definitions begin_change_set put_task follow_row put_setting
+        known_rows adopted_definitions begin_change_set put_task follow_row planned_triggers put_setting
         seal_change_set
         {DIGESTS} {CUSTODY} refresh_statistics tasks_to_export""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
         {LIBRARIES} begin_library_install {PULLING} request_pulls
-        revise_task request_run prune_runs setting_history project_problems living_schedulers
+        request_run setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
         {SENDING} channel_overview notification_log begin_channel_test send_message
         {CUSTODY} living_secrets move_secrets
@@ -64,11 +64,11 @@ GRANTED = {
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
         set_password audit_page count_runs put_app put_libraries begin_library_install
         begin_channel_test own_password live_sessions own_settings own_secrets
-        own_environments own_batches own_schedulers own_clock_fault task_board project_problems
+        own_environments own_batches own_schedulers own_clock_fault project_problems
         setting_history current_libraries library_history channel_overview notification_log
         app_overview hold_custody own_custody own_health count_store_faults""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
-        {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs expire_runs
+        {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs
         correct_clock note_clock_step locked_projects due_schedules
         delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
         {PULLING} {SENDING} notification_pulse note_conditions claim_notifications {CUSTODY}""",

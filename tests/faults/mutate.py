@@ -1,4 +1,4 @@
-"""Take each named rule out of the schema in turn, and see that a test in tests/sql then fails.
+"""Take each named rule out of the schema in turn, and see that a raw-SQL test then fails.
 
 python -m tests.faults.mutate
 """
@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -94,7 +95,10 @@ class Mutator:
 
 if __name__ == "__main__":
     mutator = Mutator()
-    status = pytest.main(["tests/sql", "--quiet", "--capture=no", "--tb=no"], [mutator])
+    status = pytest.main(
+        [*map(str, Path("tests").glob("*/test_sql_*.py")), "--quiet", "--capture=no", "--tb=no"],
+        [mutator],
+    )
     sys.exit(
         "\n  ".join(["No test failed without:", *mutator.survivors])
         if mutator.survivors

@@ -105,7 +105,7 @@ def test_a_request_locks_its_tasks_as_all_who_queue_do(db):
 
 @pytest.mark.parametrize(
     ("before", "after", "state"),
-    [("disable", None, "running"), (None, "disable", "cancelled"), ("archive", None, "cancelled")],
+    [("disable", None, "running"), (None, "disable", "cancelled"), (None, "archive", "cancelled")],
 )
 def test_a_disabled_task_starts_only_if_it_was_asked_for_as_such(db, sealed, before, after, state):
     if before:
@@ -115,3 +115,22 @@ def test_a_disabled_task_starts_only_if_it_was_asked_for_as_such(db, sealed, bef
         set_states(db, after, "legacy-cron:1")
     start(db)
     assert states(db) == [state]
+
+
+def test_a_disabled_task_also_runs_by_hand_on_one_node(db):
+    set_states(db, "disable", FIRST)
+    request(db)
+    start(db, "mine")
+    assert states(db) == ["running"]
+
+
+def test_an_archived_task_cannot_be_asked_for(db):
+    set_states(db, "archive", FIRST)
+    assert db.run("select obstacle from task_overview order by number") == [
+        ("task_is_archived",),
+        (None,),
+    ]
+    with db.refuses("requested_task_may_run"):
+        ask_tasks(db, "start_tasks")
+    with db.refuses("requested_task_may_run"):
+        request(db)

@@ -142,11 +142,6 @@ def test_expiry_leaves_each_task_twenty_runs(db, history):
     assert run_ids(db) == history[3:]
 
 
-def test_pruning_at_once_passes_over_a_run_beyond_the_cursor(db, history):
-    db.ask("prune_runs", "operator", project_id="p", age_ms=0)
-    assert run_ids(db) == history[-1:]
-
-
 def test_pruning_in_steps_is_for_whoever_began_it_and_still_may(db, history):
     def begin(subject):
         db.call(

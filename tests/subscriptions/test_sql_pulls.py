@@ -239,7 +239,7 @@ def test_a_pull_that_is_not_sealed_shows_nowhere(db):
 def test_the_board_has_the_words_of_an_archived_task(db):
     add_task(db, "old", command="f/a.js")
     set_states(db, "archive", "old")
-    assert db.run("select words from task_board") == [("task f/a.js",)]
+    assert db.run("select line from task_overview") == [("task f/a.js",)]
 
 
 def test_an_old_approval_does_not_count_when_review_begins(db):

@@ -1,8 +1,22 @@
 """What the lists and `status` read."""
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from tests.support.sql.changes import FIRST, SECOND, add_other_project, ask_tasks, keys, put_setting
+from cronledger.model.shell.task_line import format_task_line
+from cronledger.model.specs import Invocation, TaskSpec
+from cronledger.runs.queue import STATES
+from tests.support.sql.changes import (
+    FIRST,
+    SECOND,
+    add_other_project,
+    add_task,
+    ask_tasks,
+    keys,
+    put_setting,
+    set_states,
+)
 from tests.support.sql.env_steps import edit_environment
 from tests.support.sql.runs import fall_due, start
 
@@ -96,3 +110,76 @@ def test_finding_tasks_and_paging_runs(db, sealed):
     ask_tasks(db, "stop_tasks", FIRST)
     assert (page(), page(most=1), page(before_run_id=2)) == ([2, 1], [2], [1])
     assert (page(task_key=first), page(states=["queued"]), page(since_ms=2**50)) == ([1], [2], [])
+
+
+def test_a_held_task_cannot_be_asked_for(db, sealed):
+    assert db.run("select distinct obstacle from task_overview") == [("task_is_held",)]
+    with db.refuses("requested_task_may_run"):
+        ask_tasks(db, "start_tasks", FIRST)
+
+
+def test_a_disabled_task_is_not_failing(db, sealed):
+    edit_environment(db, "env.keep")
+    ask_tasks(db, "start_tasks")
+    start(db)
+    for run_id in (1, 2):
+        db.call("finish_run", run_id=run_id, node="a", state="failed", reason=None, exit_code=1)
+    set_states(db, "disable", FIRST)
+    assert db.run("select failing from task_overview order by number") == [(False,), (True,)]
+
+
+def test_a_project_needs_a_scheduler_while_something_is_armed_or_queued(db, sealed):
+    edit_environment(db, "env.keep")
+    assert db.count("projects_needing_a_scheduler") == 1
+    set_states(db, "disable")
+    assert db.count("projects_needing_a_scheduler") == 0
+    ask_tasks(db, "start_tasks", FIRST)
+    assert db.count("projects_needing_a_scheduler") == 1
+
+
+def test_every_state_of_a_run_has_one_kind(db):
+    kinds = dict(db.run("select state, kind from run_states"))
+    assert sorted(kinds) == sorted(STATES)
+    assert {state for (state,) in db.run("select * from failed_states")} == {
+        "failed",
+        "timed_out",
+        "lost",
+    }
+
+
+_WORDS = st.text("ab '\"$#~*?[\\\t\n=-签.;", max_size=4)
+
+
+@given(
+    st.builds(
+        Invocation,
+        st.just("direct"),
+        st.tuples(_WORDS, st.sampled_from(["x.js", "x.mjs", ".py", "curl", "x.json"])).map("".join),
+        st.lists(_WORDS, max_size=3).map(tuple),
+        timeout_ms=st.none() | st.sampled_from([1, 1500, 1000, 90_000, 7_200_000, 86_400_000]),
+    )
+    | st.builds(
+        Invocation,
+        st.just("direct"),
+        st.just("x.js"),
+        st.sampled_from([(), ("--region", "north")]),
+        st.just("desi"),
+        st.just("CK"),
+        st.sampled_from(["1-max", "1 3~5"]),
+    )
+)
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_the_line_that_is_searched_is_the_one_that_an_export_writes(db, invocation):
+    task_id = f"t{db.count('tasks')}"
+    add_task(db, task_id, spec_json=TaskSpec(invocation, "skip").to_json())
+    line = db.value("select line from task_overview where task_id = ?", task_id)
+    assert line == format_task_line(invocation)
+
+
+@pytest.mark.only("postgres")
+def test_a_live_task_wins_over_an_archived_namesake(db, sealed):
+    def found(**asked):
+        return [row[2] for row in db.call("find_tasks", project_id="p", names=["job"], **asked)]
+
+    set_states(db, "archive", FIRST)
+    assert (found(), found(prefers_archived=True)) == (["2"], ["1"])

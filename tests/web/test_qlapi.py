@@ -66,7 +66,7 @@ def test_each_method(cli, data, language):
     assert answers[0]["data"][0] == first | {"status": 0}
     assert answers[1] == "2 UNKNOWN: Validation error"
     assert answers[7] == {"code": 200, "data": [second | {"status": 0}, first | {"status": 1}]}
-    assert answers[9].startswith("2 UNKNOWN: env_id_unknown")
+    assert answers[9].startswith("2 UNKNOWN: env_row_unknown")
     assert answers[10] == {"code": 400, "data": None, "message": "id is required"}
     assert [answer["code"] for answer in answers[11:13]] == [400, 400]
     assert answers[18]["data"] == [

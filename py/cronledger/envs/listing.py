@@ -7,7 +7,7 @@ kept only so that a client sees the same one again, and is made anew where it no
 import fnmatch
 import json
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
@@ -26,6 +26,31 @@ class ListedEnv(NamedTuple):
     is_pinned: bool
     created_at_ms: int
     changed_at_ms: int
+
+
+class RowChoice(NamedTuple):
+    """The rows of a variable, or those of some ids, or those that are both."""
+
+    name: str | None = None
+    ids: Collection[int] | None = None
+    skips_unknown: bool = False  # as the panel's calls on many ids do
+
+    def find(self, bundle: Bundle) -> list[EnvRow]:
+        ids = None if self.ids is None else set(self.ids)
+        found = [
+            row
+            for row in bundle.rows
+            if self.name in (None, row.name) and (ids is None or row.id in ids)
+        ]
+        if ids is None and not found:
+            raise Refusal("env_unknown", name=self.name)
+        if ids and not self.skips_unknown and (unknown := ids - {row.id for row in found}):
+            raise Refusal("env_row_unknown", row=min(unknown))
+        return found
+
+
+def one_row(row_id: int) -> RowChoice:
+    return RowChoice(ids=[row_id])
 
 
 def labels_of(row: EnvRow) -> list[str]:
@@ -63,46 +88,18 @@ def matching(envs: Iterable[ListedEnv], search: str) -> list[ListedEnv]:
     ]
 
 
-def find(envs: Iterable[ListedEnv], row_id: int) -> ListedEnv:
-    for env in envs:
-        if env.row.id == row_id:
-            return env
-    raise Refusal("env_id_unknown", row=row_id)
-
-
-def append(bundle: Bundle, rows: Iterable[EnvRow]) -> list[int]:
-    ids = [bundle.add(row).id for row in rows]
-    _require_unique(bundle, ids)
-    _keep(bundle, listed(bundle))
-    return ids
-
-
-def edit(bundle: Bundle, ids: Collection[int], change: Callable[[EnvRow], EnvRow]) -> list[int]:
-    """Returns the ids that were found."""
-    before = {(row.id, row.name, row.value) for row in bundle.rows}
-    bundle.rows = [change(row) if row.id in ids else row for row in bundle.rows]
-    changed = [row.id for row in bundle.rows if (row.id, row.name, row.value) not in before]
-    _require_unique(bundle, changed)
-    return [row.id for row in bundle.rows if row.id in ids]
-
-
-def remove(bundle: Bundle, ids: Collection[int]) -> None:
-    envs = listed(bundle)
-    if any(env.row.id in ids for env in envs):
-        _keep(bundle, [env for env in envs if env.row.id not in ids])
-
-
-def pin(bundle: Bundle, ids: Collection[int], *, is_pinned: bool) -> None:
-    before = listed(bundle)
+def pin(bundle: Bundle, choice: RowChoice, *, is_pinned: bool) -> None:
+    before, ids = listed(bundle), {row.id for row in choice.find(bundle)}
     envs = [env._replace(is_pinned=is_pinned) if env.row.id in ids else env for env in before]
     if envs != before:
-        _keep(bundle, sorted(envs, key=lambda env: (not env.is_pinned, -env.position)))
+        keep_order(bundle, sorted(envs, key=lambda env: (not env.is_pinned, -env.position)))
 
 
-def move(bundle: Bundle, row_id: int, index: int) -> None:
+def move(bundle: Bundle, row_id: int, index: int) -> list[EnvRow]:
     """To that place in the whole list, or as near as its being pinned or not allows."""
     envs = listed(bundle)
-    moved = find(envs, row_id)
+    (row,) = one_row(row_id).find(bundle)
+    moved = envs[bundle.rows.index(row)]
     pinned = [env for env in envs if env.is_pinned]
     peers = [env for env in envs if env.is_pinned == moved.is_pinned and env != moved]
     place = max(0, min(index - (0 if moved.is_pinned else len(pinned)), len(peers)))
@@ -111,14 +108,25 @@ def move(bundle: Bundle, row_id: int, index: int) -> None:
     elif peers:
         position = peers[-1].position - _STEP if place else peers[0].position + _STEP
     else:
-        return
+        return [row]
     peers.insert(place, moved._replace(position=position))
     arranged = peers + envs[len(pinned) :] if moved.is_pinned else pinned + peers
     if [env.row for env in arranged] != bundle.rows:
-        _keep(bundle, arranged)
+        keep_order(bundle, arranged)
+    return [row]
 
 
-def _keep(bundle: Bundle, envs: list[ListedEnv]) -> None:
+def put_before(bundle: Bundle, row_id: int, other_id: int) -> None:
+    """To ask for it twice is the same as once."""
+    RowChoice(ids=[row_id, other_id]).find(bundle)
+    ids = [row.id for row in bundle.rows]
+    if ids.index(row_id) > ids.index(other_id):
+        pin(bundle, one_row(row_id), is_pinned=other_id in bundle.pinned_ids)
+        ids = [row.id for row in bundle.rows if row.id != row_id]
+        move(bundle, row_id, ids.index(other_id))
+
+
+def keep_order(bundle: Bundle, envs: list[ListedEnv]) -> None:
     bundle.rows = [env.row for env in envs]
     bundle.details = {
         env.row.id: bundle.details.get(env.row.id, NO_DETAILS)._replace(
@@ -126,14 +134,3 @@ def _keep(bundle: Bundle, envs: list[ListedEnv]) -> None:
         )
         for env in envs
     }
-
-
-def _require_unique(bundle: Bundle, ids: Collection[int]) -> None:
-    """Clients count on the panel's rule. PostgreSQL holds no value, so SQL cannot keep it."""
-    new = set(ids)
-    seen = {(row.name, row.value) for row in bundle.rows if row.id not in new}
-    for row in bundle.rows:
-        if row.id in new:
-            if (row.name, row.value) in seen:
-                raise Refusal("env_row_is_unique")
-            seen.add((row.name, row.value))

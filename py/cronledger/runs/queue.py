@@ -1,4 +1,4 @@
-"""Looking at runs, asking for them, stopping and pruning, under the policy."""
+"""Looking at runs, asking for them and stopping them, under the policy."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypedDict, cast
@@ -9,11 +9,11 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
 from cronledger.store.readiness import writing
-from cronledger.tasks.read import find_task
-from cronledger.tasks.selection import Selection, audit_target, chosen, keys_json, keys_of
+from cronledger.tasks.read import TaskSummary, audit_target, chosen, keys_json, one_task
+from cronledger.tasks.selection import Selection, keys_of
 
 STATES = "queued running succeeded failed timed_out cancelled lost skipped missed".split()
-LIVE_STATES, FAILED_STATES = ("queued", "running"), ("failed", "timed_out", "lost")
+LIVE_STATES = ("queued", "running")
 LAST_RUN_ID = 2**63 - 1
 _PAGE_ROWS = 2000
 
@@ -81,6 +81,11 @@ def list_runs(
         before_id, left = page[-1]["id"], left - most
 
 
+def states_of_kind(actor: Actor, kind: str) -> list[str]:
+    """The kind is active, succeeded, failed or unfinished."""
+    return [row["state"] for row in actor.store.rows("run_states", kind=kind)]
+
+
 def _query_for(actor: Actor, states: set[str]) -> str:
     """PostgreSQL finds the right index by itself."""
     if actor.store.is_postgres or not states:
@@ -108,25 +113,26 @@ def find_run(actor: Actor, run_id: int) -> Row:
 def request_run(actor: Actor, task_id: str, node: str) -> Row:
     """A run that only this node will start."""
     authorize(actor, "task.run")
-    task, _ = find_task(actor, task_id)
-    verdict = perform(actor, "request_run", task_id=task["task_id"], node=node)
-    return actor.store.call(
-        "requested_run", task_key=task["task_key"], audit_key=verdict["audit_key"]
-    )
+    task = one_task(actor, task_id)
+    _require_no_obstacle(task)
+    verdict = perform(actor, "request_run", task_id=task.id, node=node)
+    return actor.store.call("requested_run", task_key=task.key, audit_key=verdict["audit_key"])
 
 
-def start_tasks(actor: Actor, selection: Selection, *, also_disabled: bool = False) -> Started:
-    """Queue a run of each, for any `serve`. A task that was named must be able to run."""
+def start_tasks(actor: Actor, selection: Selection) -> Started:
+    """Queue a run of each, for any `serve`. A disabled task starts only if it is named."""
     authorize(actor, "task.start")
-    matched = chosen(actor, selection)
-    tasks, left_out = [], []
-    for task in matched:
-        if task["runnable"] or (also_disabled and not (task["archived"] or task["held"])):
-            tasks.append(task)
-        else:
-            left_out.append(task["task_id"])
-    if left_out and (selection.names or not tasks):
-        raise Refusal("task_not_runnable", task_id=left_out[0])
+    tasks, left_out = chosen(actor, selection), []
+    if selection.names_each_task:
+        for task in tasks:
+            _require_no_obstacle(task)
+    else:
+        left_out = [task.id for task in tasks if not task.runnable]
+        if not (tasks := [task for task in tasks if task.runnable]):
+            raise Refusal("task_not_runnable", task_id=left_out[0])
+    if not tasks:
+        return {"runs": [], "left_out": []}
+
     with writing(actor.store):
         target = audit_target(selection, tasks)
         verdict = verdict_of(actor, "start_tasks", target=target, task_keys_json=keys_json(tasks))
@@ -134,6 +140,12 @@ def start_tasks(actor: Actor, selection: Selection, *, also_disabled: bool = Fal
         newest = {run["task"]: run for run in _live_runs(actor, tasks)}
     require_allowed(verdict)
     return {"runs": list(newest.values()), "left_out": left_out}
+
+
+def _require_no_obstacle(task: TaskSummary) -> None:
+    """The store would refuse it too, but could not say which task it was."""
+    if task.obstacle:
+        raise Refusal(task.obstacle, task_id=task.id)
 
 
 def stop_tasks(actor: Actor, selection: Selection) -> list[LiveRun]:
@@ -147,13 +159,13 @@ def stop_tasks(actor: Actor, selection: Selection) -> list[LiveRun]:
     return live
 
 
-def _live_runs(actor: Actor, tasks: list[Row]) -> list[LiveRun]:
-    by_key = {task["task_key"]: task for task in tasks}
+def _live_runs(actor: Actor, tasks: list[TaskSummary]) -> list[LiveRun]:
+    by_key = {task.key: task for task in tasks}
     return [
         {
             "id": run["run_id"],
-            "task": by_key[run["task_key"]]["task_id"],
-            "task_name": by_key[run["task_key"]]["name"],
+            "task": by_key[run["task_key"]].id,
+            "task_name": by_key[run["task_key"]].name,
             "state": run["state"],
         }
         for run in actor.store.rows("live_runs_of_tasks", task_keys_json=keys_json(tasks))

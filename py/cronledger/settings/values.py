@@ -1,7 +1,7 @@
 """A Project's settings. The store knows which there are, and what each may hold."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypedDict
 from zoneinfo import ZoneInfo
 
@@ -90,16 +90,17 @@ def set_setting(actor: Actor, name: str, text: str | None) -> tuple[Setting, boo
 
 
 def set_settings(
-    actor: Actor, texts: Mapping[str, str | None], seen: list[Setting] | None = None
+    actor: Actor, texts: Mapping[str, str | None], seen: Sequence[Setting] = ()
 ) -> None:
-    """As one change set. If the settings are no longer as they were seen, it is a conflict."""
+    """As one change set. One that is no longer as it was `seen` is a conflict."""
     values = {name: checked_value(actor, name, text) for name, text in texts.items()}
+    revisions = {setting["name"]: setting["revision"] for setting in seen}
     target = next(iter(values)) if len(values) == 1 else f"{len(values)} settings"
     with change_set(actor, "setting.set", target):
-        if seen and seen != list_settings(actor):
-            raise Refusal("edited_meanwhile")
         for name, value in values.items():
-            actor.store.call("put_setting", name=name, value=value)
+            actor.store.call(
+                "put_setting", name=name, value=value, after_revision=revisions.get(name)
+            )
 
 
 def checked_value(actor: Actor, name: str, text: str | None) -> str | None:

@@ -1,8 +1,9 @@
 """The one path of daily writes: an audit event, any revisions, and a seal that counts them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
+from cronledger.store.base import Row
 from cronledger.store.policy import Actor, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
@@ -11,13 +12,18 @@ class _NothingChanged(Exception):
     """Rolls the transaction back."""
 
 
-@contextmanager
-def change_set(actor: Actor, operation: str, target: str) -> Iterator[None]:
+def change_set(actor: Actor, operation: str, target: str) -> AbstractContextManager[Row]:
     """Write revisions in the block. If there are none, not even the event is kept."""
+    return change_set_begun_by(actor, "begin_change_set", operation=operation, target=target)
+
+
+@contextmanager
+def change_set_begun_by(actor: Actor, routine: str, **arguments: object) -> Iterator[Row]:
+    """The block gets the audit event."""
     with suppress(_NothingChanged), writing(actor.store):
-        verdict = verdict_of(actor, "begin_change_set", operation=operation, target=target)
+        verdict = verdict_of(actor, routine, **arguments)
         if verdict["outcome"] == "allowed":
-            yield
+            yield verdict
             if not actor.store.call("seal_change_set", event_id=verdict["event_id"])["revisions"]:
                 raise _NothingChanged
     require_allowed(verdict)

@@ -13,7 +13,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.text import UNPRINTABLE
 from cronledger.store.base import Row
-from cronledger.store.change_sets import change_set
+from cronledger.store.change_sets import change_set, change_set_begun_by
 from cronledger.store.policy import Actor, authorize, perform
 from cronledger.subscriptions.fetch.choosing import Filters, check_filters
 from cronledger.subscriptions.fetch.programs import Programs
@@ -28,7 +28,6 @@ from cronledger.subscriptions.read import FILE_KIND, heads, key_of, source_of, s
 
 NODE = "cronledger/serve"
 DAILY = "every 1 days"
-_MOST_RIVALS = 20
 QL_ALIAS = "ql:"  # begins the alias of a subscription that stands for a `ql` line
 _TEXTS = "alias blacklist branch dependences extensions kind name schedule url whitelist".split()
 _SWITCHES = "adds_tasks archives_tasks is_pulled needs_review is_held".split()
@@ -64,17 +63,6 @@ def subscribe(
 
 
 def add_subscription(actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit) -> int:
-    """Its id is its audit event's target, so it is chosen before the Project is locked."""
-    for _ in range(_MOST_RIVALS):
-        try:
-            return _add(actor, secret_store, edit)
-        except Refusal as refusal:
-            if refusal.code != "subscription_id_is_unique":  # another has just taken it
-                raise
-    return _add(actor, secret_store, edit)
-
-
-def _add(actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit) -> int:
     blank = dict.fromkeys(_TEXTS) | {"enabled": True}
     spec, source = _edited(blank, Remote(), edit)
     spec["alias"] = spec["alias"] or place_of(spec)
@@ -83,13 +71,12 @@ def _add(actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit) -> int
     has_secret = not source.is_all_public or bool(former and former["has_secret"])
     _authorize(actor, "subscription.add", has_secret=has_secret)
     with actor.store.transaction():
-        found = actor.store.call("next_subscription_id", project_id=actor.project_id)
-        head: Row = former or found | {"revision": 0, "legacy_created_at": None}
-        operation = "subscription.edit" if former else "subscription.add"
-        _revise(actor, operation, head, spec, edit.options)
+        if former:
+            _revise(actor, former, spec, edit.options)
+        subscription_id = former["subscription_id"] if former else _add(actor, spec, edit.options)
         if has_secret:
-            keep_source(actor, secret_store, head["subscription_id"], source)
-    return int(head["subscription_id"])
+            keep_source(actor, secret_store, subscription_id, source)
+    return int(subscription_id)
 
 
 def _former(actor: Actor, spec: Row) -> Row | None:
@@ -112,14 +99,12 @@ def edit_subscription(
     before = source_of(head, secret_store) if touches_source else Remote(spec_before["url"] or "")
     spec, source = _edited(spec_before, before, edit)
     options = options_before | dict(edit.options)
-    if options["needs_review"] != options_before["needs_review"] and not options["is_held"]:
-        options["pinned_commit"] = None  # or an old approval would count again
     is_revised = (spec, options) != (spec_before, options_before)
     has_new_secret = source != before and bool(head["secret_ref"] or not source.is_all_public)
     _authorize(actor, "subscription.edit", has_secret=has_new_secret)
     with actor.store.transaction():
         if is_revised:
-            _revise(actor, "subscription.edit", head, spec, options)
+            _revise(actor, head, spec, options)
         if has_new_secret:
             keep_source(actor, secret_store, head["subscription_id"], source)
     return is_revised or has_new_secret
@@ -240,8 +225,16 @@ def _authorize(actor: Actor, operation: str, *, has_secret: bool) -> None:
             authorize(actor, "source.set")
 
 
-def _revise(actor: Actor, operation: str, head: Row, spec: Row, options: Mapping[str, Any]) -> None:
-    operation = "subscription.keep" if actor.subject_id == NODE else operation
+def _add(actor: Actor, spec: Row, options: Mapping[str, Any]) -> int:
+    operation = "subscription.keep" if actor.subject_id == NODE else "subscription.add"
+    with change_set_begun_by(actor, "begin_new_subscription", operation=operation) as event:
+        new = {"subscription_id": int(event["target"]), "revision": 0, "legacy_created_at": None}
+        _put(actor, new, spec, options)
+    return int(event["target"])
+
+
+def _revise(actor: Actor, head: Row, spec: Row, options: Mapping[str, Any]) -> None:
+    operation = "subscription.keep" if actor.subject_id == NODE else "subscription.edit"
     with change_set(actor, operation, str(head["subscription_id"])):
         _put(actor, head, spec, options)
 

@@ -31,7 +31,7 @@ from cronledger.subscriptions.fetch.source import Remote, check_branch, check_ur
 from cronledger.subscriptions.install import FileInstaller
 from cronledger.subscriptions.paths import pull_log_path, repository_path
 from cronledger.subscriptions.pull_hooks import run_hook
-from cronledger.subscriptions.pull_plan import Plan, Settings, plan_of
+from cronledger.subscriptions.pull_plan import Plan, plan_of
 from cronledger.subscriptions.read import (
     FILE_KIND,
     head_named,
@@ -139,23 +139,22 @@ class _Attempt:
     def run(self) -> PullOutcome:
         store, key = self.actor.store, key_of(self.attempt)
         self.head = head_named(self.actor, key["subscription_id"])
-        found = store.rows("settings", project_id=self.actor.project_id)
-        settings = {setting["name"]: setting["value"] for setting in found}
+        rules = store.call("pull_rules", **key)
         source = source_of(self.head, self.node_context.secret_store_of(store))
         path, guardian = repository_path(self.node_context.home, self.head), Guardian()
         make_private_folder(path)
-        seconds = int(settings["pull-time-limit"]) / 1000
+        seconds = rules["time_limit_ms"] / 1000
         programs = Programs(seconds, path, guardian.tell, self._stop_if_asked)
         try:
             self._run_hook("before", source.before, programs)
-            outcome = self._update(Repository(path, programs), source, settings, programs)
+            outcome = self._update(Repository(path, programs), source, rules, programs)
             self._run_hook("after", source.after, programs)
         finally:
             guardian.close()
         return outcome
 
     def _update(
-        self, repository: Repository, source: Remote, settings: Settings, programs: Programs
+        self, repository: Repository, source: Remote, rules: Row, programs: Programs
     ) -> PullOutcome:
         head, spec = self.head, json.loads(self.head["spec_json"])
         scripts = scripts_folder_of(self.actor, self.node_context)
@@ -167,15 +166,15 @@ class _Attempt:
         installation = FileInstaller(self.actor, scripts, head["subscription_id"], aside)
         is_news = False
         if commit:
-            plan = plan_of(commit, spec, settings, repository, scripts, programs)
-            content_digest = plan.content_digest(head, settings)
+            plan = plan_of(commit, spec, rules, repository, scripts, programs)
+            content_digest = plan.content_digest(head, rules)
             is_news = content_digest != head["content_digest"]
             with installation.of(plan.files):
                 plan.read(repository, installation, is_news=is_news)
                 installation.make_safe(programs)
                 if is_news:
                     programs.check_time()
-                    self._reconcile(plan, content_digest, settings)
+                    self._reconcile(plan, content_digest, rules)
                 retired = self.actor.store.rows("scripts_to_remove", **key_of(head))
                 installation.install({row["script"] for row in retired} - plan.files.keys())
             for path, header in plan.headers.items():
@@ -221,7 +220,7 @@ class _Attempt:
             if subprocess.run(words, cwd="/", check=False, **popen_options(user)).returncode:
                 raise Refusal("source_unreachable", cause=f"{user.pw_name} cannot read it")
 
-    def _reconcile(self, plan: Plan, content_digest: bytes, settings: Settings) -> None:
+    def _reconcile(self, plan: Plan, content_digest: bytes, rules: Row) -> None:
         actor, subscription_id = self.actor, self.head["subscription_id"]
         operation = "subscription.refresh" if actor.subject_id == NODE else "subscription.pull"
         with writing(actor.store):
@@ -235,7 +234,7 @@ class _Attempt:
                     commit_id=plan.commit,
                     folder=plan.folder,
                     content_digest=content_digest,
-                    scripts_json=json.dumps(list(plan.listed_scripts(subscription_id, settings))),
+                    scripts_json=json.dumps(list(plan.listed_scripts(subscription_id, rules))),
                     files_json=json.dumps(
                         [[path, file.digest] for path, file in plan.files.items()]
                     ),

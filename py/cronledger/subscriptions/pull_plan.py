@@ -4,7 +4,7 @@ import hashlib
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,8 +23,6 @@ from cronledger.subscriptions.read import FILE_KIND
 
 _NOTIFIERS = ("sendNotify.js", "notify.py")
 
-Settings = Mapping[str, str | None]
-
 
 @dataclass
 class Plan:
@@ -35,16 +33,9 @@ class Plan:
     local: dict[str, tuple[Folder, Parts]] = field(default_factory=dict)  # not from the commit
     headers: dict[str, Header] = field(default_factory=dict)
 
-    def content_digest(self, head: Row, settings: Settings) -> bytes:
+    def content_digest(self, head: Row, rules: Row) -> bytes:
         """Of all that could make a difference to a file or a task."""
-
-        def is_on(column: str, setting: str) -> bool:
-            return settings[setting] == "true" if head[column] is None else bool(head[column])
-
-        switches = [
-            is_on("adds_tasks", "pull-adds-tasks"),
-            is_on("archives_tasks", "pull-archives-tasks"),
-        ]
+        switches = [bool(rules["adds"]), bool(rules["archives"])]
         facts = [self.commit, switches, head["removals"], self.scripts, self.files]
         return digest("pull", json.dumps(facts))
 
@@ -68,13 +59,9 @@ class Plan:
                     name = path.removeprefix("raw_")
                     self.headers[path] = read_header(data, name, reads_name_label=False)
 
-    def listed_scripts(
-        self, subscription_id: int, settings: Settings
-    ) -> Iterator[list[str | None]]:
+    def listed_scripts(self, subscription_id: int, rules: Row) -> Iterator[list[str | None]]:
         """As the store takes them. Those that name no schedule share one, as in the panel."""
-        usual = (
-            settings["default-schedule"] or f"{random.randrange(59)} {random.randrange(23)} * * *"
-        )
+        usual = rules["default_schedule"] or f"{random.randrange(59)} {random.randrange(23)} * * *"
         for path, header in self.headers.items():
             task_id = f"s{subscription_id}-{hashlib.sha256(path.encode()).hexdigest()[:12]}"
             yield [path, task_id, header.name, None if header.fault else header.schedule or usual]
@@ -83,7 +70,7 @@ class Plan:
 def plan_of(
     commit: str,
     spec: Row,
-    settings: Settings,
+    rules: Row,
     repository: Repository,
     scripts: Folder,
     programs: Programs,
@@ -94,8 +81,9 @@ def plan_of(
         return Plan(commit, "", {path: Wanted(entry.blob)}, [path])
     plan = Plan(commit, place_of(spec))
     filters = Filters(**{name: spec.get(name) for name in Filters._fields})
-    extensions = spec["extensions"] or settings["pull-extensions"] or ""
-    _lay_out(plan, choose(repository, commit, filters, extensions, programs), scripts)
+    _lay_out(
+        plan, choose(repository, commit, filters, rules["extensions"] or "", programs), scripts
+    )
     return plan
 
 

@@ -90,10 +90,10 @@ def heads(actor: Actor) -> list[Row]:
 
 
 def head_named(actor: Actor, name: str | int) -> Row:
-    """An id goes before a name or an alias."""
-    everything = heads(actor)
-    found = [head for head in everything if str(head["subscription_id"]) == str(name)]
-    found = found or [head for head in everything if name in (head["name"], head["alias"])]
+    """By its id, its name or its alias."""
+    found = list(
+        actor.store.rows("subscriptions_named", project_id=actor.project_id, name=str(name))
+    )
     if not found:
         raise Refusal("subscription_unknown", project_id=actor.project_id, name=name)
     if len(found) > 1:

@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cronledger.model.canonical import canonical_json
@@ -33,10 +33,8 @@ from cronledger.tasks.labels import (
     with_listed_labels,
 )
 from cronledger.tasks.read import find_task
-from cronledger.tasks.selection import Selection
-from cronledger.tasks.states import change_states
 
-_Triggers = list[tuple[bool, TriggerSpec]]  # each with whether it is on
+Triggers = list[tuple[bool, TriggerSpec]]  # each with whether it is on
 
 
 @dataclass(frozen=True)
@@ -68,37 +66,35 @@ class Definition:
     enabled: bool = True
     labels: Labels = field(default_factory=dict)
     spec: TaskSpec = TaskSpec(Invocation("direct", ""), "skip")  # noqa: RUF009
-    triggers: _Triggers = field(default_factory=list)
+    triggers: Triggers = field(default_factory=list)
 
 
 def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
     authorize(actor, "task.add")
     task_id = task_id or _id_for(changes.name or "")
-    task = _changed(actor, Definition(), changes)
+    task = _changed(actor, task_id, Definition(), changes)
     with change_set(actor, "task.add", task_id):
         put_task(actor, task_id, 0, task)
     return task_id
 
 
-def edit_task(actor: Actor, task_id: str, changes: Changes, operation: str = "task.edit") -> bool:
+def edit_task(actor: Actor, task_id: str, changes: Changes) -> bool:
     """Whether anything was different."""
-    if operation == "task.archive":
-        return bool(change_states(actor, "archive", Selection((task_id,)))["changed"])
-    return bool(edit_tasks(actor, {task_id: changes}, operation))
+    return bool(edit_tasks(actor, {task_id: changes}))
 
 
-def edit_tasks(actor: Actor, edits: Mapping[str, Changes], operation: str = "task.edit") -> int:
+def edit_tasks(actor: Actor, edits: Mapping[str, Changes]) -> int:
     """As one change set. Returns how many were different."""
-    authorize(actor, operation)
+    authorize(actor, "task.edit")
     revised = []
     for task_id, changes in edits.items():
         task, triggers = find_task(actor, task_id)
         before = definition_of(task, triggers)
-        if (after := _changed(actor, before, changes)) != before:
+        if (after := _changed(actor, task["task_id"], before, changes)) != before:
             revised.append((task["task_id"], changes.after_revision or task["revision"], after))
     if revised:
         target = revised[0][0] if len(revised) == 1 else f"{len(revised)} tasks"
-        with change_set(actor, operation, target):
+        with change_set(actor, "task.edit", target):
             for task_id, revision, after in revised:
                 put_task(actor, task_id, revision, after)
     return len(revised)
@@ -110,14 +106,39 @@ def definition_of(task: Row, triggers: list[Row]) -> Definition:
         bool(task["enabled"]),
         json.loads(task["labels_json"]),
         TaskSpec.from_json(task["spec_json"]),
-        [(bool(trigger["enabled"]), _spec_of(trigger)) for trigger in triggers],
+        list(map(_trigger, triggers)),
     )
 
 
-def _spec_of(trigger: Row) -> TriggerSpec:
-    return TriggerSpec(
-        trigger["kind"], trigger["expression"], trigger["timezone"], trigger["misfire_policy"]
+def planned_triggers(
+    actor: Actor,
+    task_id: str,
+    wanted: Sequence[TriggerSpec] | None,
+    timezone: str | None = None,
+    misfire_policy: str | None = None,
+    *,
+    first_timezone: str | None = None,
+) -> Triggers:
+    """Ask the store for the task's triggers, with its defaults filled in and the rest turned off.
+
+    With nothing wanted, the schedules stay. `first_timezone` is for a task that never had a zone.
+    """
+    listed = [(each.expression, each.timezone, each.misfire_policy) for each in wanted or ()]
+    rows = actor.store.rows(
+        "planned_triggers",
+        project_id=actor.project_id,
+        task_id=task_id,
+        wanted_json=None if wanted is None else canonical_json(listed),
+        timezone=timezone,
+        misfire_policy=misfire_policy,
+        first_timezone=first_timezone or project_zone(actor).key,
     )
+    return list(map(_trigger, rows))
+
+
+def _trigger(row: Row) -> tuple[bool, TriggerSpec]:
+    spec = TriggerSpec(row["kind"], row["expression"], row["timezone"], row["misfire_policy"])
+    return bool(row["enabled"]), spec
 
 
 def put_task(actor: Actor, task_id: str, after_revision: int, task: Definition) -> None:
@@ -143,7 +164,7 @@ def _id_for(name: str) -> str:
     return slug if name.isascii() and slug[:1].isalpha() else f"task-{secrets.token_hex(3)}"
 
 
-def _changed(actor: Actor, before: Definition, changes: Changes) -> Definition:
+def _changed(actor: Actor, task_id: str, before: Definition, changes: Changes) -> Definition:
     labels = relabelled(before.labels, changes.labels) if changes.labels else dict(before.labels)
     if changes.listed_labels is not None:
         labels = with_listed_labels(labels, changes.listed_labels)
@@ -161,10 +182,10 @@ def _changed(actor: Actor, before: Definition, changes: Changes) -> Definition:
         labels[NO_NOTIFY_LABEL] = "true"
 
     zone = timezone_named(changes.timezone).key if changes.timezone else None
-    triggers = [
-        (on, _with(spec, zone, changes.misfire_policy) if on else spec)
-        for on, spec in (_rescheduled(actor, before, changes.schedules) or before.triggers)
-    ]
+    triggers = before.triggers
+    if changes.schedules or zone or changes.misfire_policy:
+        wanted = _wanted(changes.schedules) if changes.schedules else None
+        triggers = planned_triggers(actor, task_id, wanted, zone, changes.misfire_policy)
     if any(on and spec.kind == "cron" for on, spec in triggers):
         labels = {key: labels[key] for key in labels if key not in KEPT_FOR_TRIGGERS}
     else:
@@ -208,29 +229,14 @@ def _text(before: str | None, given: str | None) -> str | None:
     return given or None
 
 
-def _with(trigger: TriggerSpec, zone: str | None, misfire_policy: str | None) -> TriggerSpec:
-    if trigger.kind != "cron":
-        return trigger
-    return trigger._replace(
-        timezone=zone or trigger.timezone, misfire_policy=misfire_policy or trigger.misfire_policy
-    )
-
-
-def _rescheduled(actor: Actor, before: Definition, schedules: tuple[str, ...]) -> _Triggers:
-    """A trigger keeps its number, so one that is no longer wanted is turned off."""
-    if not schedules:
-        return []
-    crons = [spec for on, spec in before.triggers if on and spec.kind == "cron"]
-    crons += [spec for _, spec in before.triggers if spec.kind == "cron"]
-    usual = crons[0] if crons else TriggerSpec("cron", None, project_zone(actor).key, "skip")
-    usual = _with(usual, before.labels.get(TIMEZONE_LABEL), before.labels.get(MISFIRE_LABEL))
-    wanted = []
-    for text in schedules:
-        try:
-            if text == "@boot":
-                wanted.append((True, TriggerSpec("boot")))
-            elif text != "@once":
-                wanted.append((True, usual._replace(expression=parse_cron(text).expression)))
-        except CronError as error:
-            raise Refusal("schedule_invalid", cause=error) from None
-    return wanted + [(False, spec) for _, spec in before.triggers[len(wanted) :]]
+def _wanted(schedules: Sequence[str]) -> list[TriggerSpec]:
+    try:
+        return [
+            TriggerSpec("boot")
+            if text == "@boot"
+            else TriggerSpec("cron", parse_cron(text).expression)
+            for text in schedules
+            if text != "@once"
+        ]
+    except CronError as error:
+        raise Refusal("schedule_invalid", cause=error) from None

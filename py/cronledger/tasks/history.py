@@ -1,5 +1,6 @@
-"""A task's revisions as a person would type them, and bringing one back."""
+"""The one history of a task: its revisions as a person would type them, and bringing one back."""
 
+import json
 from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from cronledger.model.shell.task_line import format_task_line
 from cronledger.store.base import Row
 from cronledger.store.change_sets import change_set
 from cronledger.store.policy import Actor, authorize
-from cronledger.tasks.edit import Definition, definition_of, put_task
+from cronledger.tasks.edit import Definition, definition_of, planned_triggers, put_task
 from cronledger.tasks.labels import (
     ARCHIVED_LABEL,
     MISFIRE_LABEL,
@@ -26,7 +27,9 @@ class Revision(NamedTuple):
     operation: str
     created_by: str
     created_at_ms: int
+    content_digest: str
     fields: dict[str, str]  # each as the text of a form
+    changes: dict[str, tuple[str, str]]  # those that differ from the revision before
     definition: Definition
 
 
@@ -37,25 +40,26 @@ def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
     pinning: dict[int, list[Row]] = defaultdict(list)
     for trigger in actor.store.rows("trigger_history", task_key=task["task_key"]):
         pinning[trigger["task_revision"]].append(trigger)
-    found = []
+    found: list[Revision] = []
     for row in actor.store.rows("task_history", **task):
         definition = definition_of(row, pinning[row["revision"]])
+        fields = _fields(definition) | {"environment": _environment(row["recipe_json"])}
+        before = found[-1].fields if found else fields
         found.append(
             Revision(
                 revision=row["revision"],
                 operation=row["operation"],
                 created_by=row["created_by"],
                 created_at_ms=row["created_at_ms"],
-                fields=_fields(definition),
+                content_digest=row["content_digest"],
+                fields=fields,
+                changes={
+                    key: (before[key], fields[key]) for key in fields if before[key] != fields[key]
+                },
                 definition=definition,
             )
         )
     return found
-
-
-def differences(before: Revision, after: Revision) -> dict[str, tuple[str, str]]:
-    pairs = {name: (before.fields[name], text) for name, text in after.fields.items()}
-    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> bool:
@@ -66,12 +70,10 @@ def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -
         raise Refusal("task_revision_unknown", revision=revision)
     old, now = known[revision], known[max(known)]
     labels = {key: value for key, value in old.labels.items() if key != ARCHIVED_LABEL}
-    later_triggers = [(False, spec) for _, spec in now.triggers[len(old.triggers) :]]
-    wanted = replace(
-        old, enabled=now.enabled, labels=labels, triggers=old.triggers + later_triggers
-    )
+    task_id = find_task(actor, task_id)[0]["task_id"]
+    triggers = planned_triggers(actor, task_id, [spec for is_on, spec in old.triggers if is_on])
+    wanted = replace(old, enabled=now.enabled, labels=labels, triggers=triggers)
     if wanted != now:
-        task_id = find_task(actor, task_id)[0]["task_id"]
         with change_set(actor, "task.edit", task_id):
             put_task(actor, task_id, after_revision, wanted)
     return wanted != now
@@ -98,3 +100,8 @@ def _fields(task: Definition) -> dict[str, str]:
         "notify": "" if NO_NOTIFY_LABEL in labels else "on",
         "state": "archived" if ARCHIVED_LABEL in labels else state,
     }
+
+
+def _environment(recipe_json: str) -> str:
+    """The secret that a migration of Envs bound it to."""
+    return str(json.loads(recipe_json)["secretRef"] or "")

@@ -1,196 +1,173 @@
-"""Reading tasks, under the policy."""
+"""The one reader of tasks. Every list, count and choice of tasks comes through here."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any, TypedDict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypedDict, cast
 
-from cronledger.model.scripts import lacks_its_script
-from cronledger.model.shell.task_line import format_task_line
+from cronledger.model.canonical import canonical_json
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.node.scheduler import next_instant_ms
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
-from cronledger.tasks.labels import (
-    KEPT_FOR_TRIGGERS,
-    TIMEZONE_LABEL,
-    Labels,
-    visible,
-)
-from cronledger.tasks.selection import Selection, keys_of, matching
+from cronledger.tasks.labels import TIMEZONE_LABEL, Labels, listed_labels
+from cronledger.tasks.selection import Selection, filters_of, keys_of
 
-_EVERY_TASK = Selection()
+_EVERY_ROW = 2**31 - 1
 
 
-class TaskHeading(TypedDict):
+class TaskSummary(NamedTuple):
+    """A row of the view task_overview."""
+
+    key: int
     id: str
     number: int
+    handle: str  # the shortest way to name it
     name: str
+    command: str
+    spec_json: str
+    labels_json: str
+    schedules_json: str
+    recent_runs_json: str
     enabled: bool
     archived: bool
+    pinned: bool
     held: bool
-    revision: int
-    subscription: int | None
-    labels: Labels
-    content_digest: str
-    timezone: str | None
-
-
-class ListedTask(TaskHeading):
-    handle: str  # the shortest way to name it
-    schedules: list[str]
-    next_at_ms: int | None
-    last_state: str | None
+    runnable: bool
+    obstacle: str | None  # the code of what keeps it from starting even by hand
     failing: bool
-
-
-class Trigger(TypedDict):
-    id: str
-    enabled: bool
-    kind: str
-    expression: str | None
-    timezone: str | None
-    misfire_policy: str | None
     revision: int
-    task_revision: int
-    mutation_id: str
     content_digest: str
+    subscription: int | None
+    activity: str  # idle, queued or running
+    last_state: str | None
+    added_at_ms: int
+    revised_at_ms: int
+    run_id: int | None  # of its last run that started
+    started_at_ms: int | None
+    finished_at_ms: int | None
+    total: int  # how many tasks the list has, on all its pages
+
+    @property
+    def spec(self) -> TaskSpec:
+        return TaskSpec.from_json(self.spec_json)
+
+    @property
+    def labels(self) -> Labels:
+        return cast(Labels, json.loads(self.labels_json))
+
+    @property
+    def own_labels(self) -> list[str]:
+        return listed_labels(self.labels)
+
+    @property
+    def schedules(self) -> list[str]:
+        return [expression or "@boot" for expression, _ in json.loads(self.schedules_json)]
+
+    @property
+    def timezone(self) -> str | None:
+        zones = (zone for _, zone in json.loads(self.schedules_json) if zone)
+        return next(zones, self.labels.get(TIMEZONE_LABEL))
+
+    @property
+    def recent_runs(self) -> list[tuple[int, str, bool]]:
+        """Each one's id, its state and whether that is a failure. The oldest comes first."""
+        return sorted(json.loads(self.recent_runs_json))
+
+    def next_run_ms(self, now_ms: int) -> int | None:
+        schedules = json.loads(self.schedules_json) if self.runnable else ()
+        coming = (next_instant_ms(text, zone, now_ms // 1000) for text, zone in schedules if text)
+        return min(filter(None, coming), default=None)
 
 
-class Task(TaskHeading):
-    project: str
-    command: str
-    spec: dict[str, Any]
-    triggers: list[Trigger]
-    mutation_id: str
-    batch_id: str
-    created_by: str
-    created_at_ms: int
+class Order(NamedTuple):
+    # number, name, command, schedule, status, added, revised, next, last or duration
+    sort: str | None = None
+    is_descending: bool = False
+    # What then decides before the number does.
+    pinned_first: bool = False
+    as_the_panel: bool = False  # enabled, busy and new tasks come first
 
 
-class TaskRevision(TypedDict):
-    revision: int
-    operation: str
-    name: str
-    created_by: str
-    created_at_ms: int
-    content_digest: str
-    changed: list[str]
+class TaskCounts(TypedDict):
+    total: int
+    enabled: int
+    failing: int
+    scheduled: int
 
 
 def list_tasks(
-    actor: Actor, selection: Selection = _EVERY_TASK, *, archived: bool | None = None
-) -> Iterator[ListedTask]:
-    """Without their commands."""
+    actor: Actor,
+    selection: Selection = Selection(),  # noqa: B008
+    order: Order = Order(),  # noqa: B008
+    *,
+    archived: bool | None = False,
+    most: int = _EVERY_ROW,
+    skipped: int = 0,
+    with_recent_runs: bool = False,
+) -> Iterator[TaskSummary]:
+    """`archived` asks for only the archived tasks, only the others, or with None for both."""
     authorize(actor, "task.read")
-    now = actor.store.now_ms() // 1000
-    for task in matching(actor, selection, archived=archived):
-        schedules = json.loads(task["schedules_json"])
-        yield {
-            **_heading(task, [zone for _, zone in schedules]),
-            "handle": task["handle"],
-            "schedules": [text or "@boot" for text, _ in schedules],
-            "next_at_ms": next_due_ms(schedules, now) if task["runnable"] else None,
-            "last_state": task["last_state"],
-            "failing": bool(task["failing"]),
-        }
+    rows = actor.store.rows(
+        "tasks",
+        **filters_of(actor, selection, archived=archived),
+        **order._asdict(),
+        direction=-1 if order.is_descending else 1,
+        most=most,
+        skipped=skipped,
+        with_recent_runs=with_recent_runs,
+    )
+    return (TaskSummary(**row) for row in rows)
 
 
-def next_due_ms(schedules: Iterable[tuple[str | None, str]], now: int) -> int | None:
-    """The earliest of a task's schedules, each an expression and a zone. `now` is in seconds."""
-    coming = (next_instant_ms(text, zone, now) for text, zone in schedules if text)
-    return min(filter(None, coming), default=None)
+def one_task(actor: Actor, name: str) -> TaskSummary:
+    """By its id, its number or its name."""
+    (task,) = list_tasks(actor, Selection((name,)))
+    return task
 
 
-def find_task(actor: Actor, task_id: str) -> tuple[Row, list[Row]]:
-    """Its head, and its triggers'. It may be named by its id, its number or its name."""
+def task_numbered(actor: Actor, number: int) -> TaskSummary:
+    """As the panel's clients name one. They do not know the archived."""
+    if not (found := list(list_tasks(actor, Selection(numbers=(number,))))):
+        raise Refusal("task_unknown", project_id=actor.project_id, task_id=number)
+    return found[0]
+
+
+def chosen(
+    actor: Actor, selection: Selection, *, archived: bool | None = False
+) -> list[TaskSummary]:
+    """The tasks to act on: never all for want of a choice, and none only for unknown numbers."""
+    if selection == Selection():
+        raise Refusal("no_task_chosen")
+    tasks = list(list_tasks(actor, selection, archived=archived))
+    if not tasks and selection.numbers is None:
+        raise Refusal("no_task_matches", project_id=actor.project_id)
+    return tasks
+
+
+def count_tasks(actor: Actor, *, with_scheduled: bool = False) -> TaskCounts:
+    authorize(actor, "task.read")
+    asked = {"project_id": actor.project_id, "with_scheduled": with_scheduled}
+    return cast(TaskCounts, actor.store.call("task_counts", **asked))
+
+
+def find_task(actor: Actor, name: str) -> tuple[Row, list[Row]]:
+    """Its newest revision, and its triggers' newest."""
     store = actor.store
     with store.snapshot():
-        (key,) = keys_of(actor, [task_id])
+        (key,) = keys_of(actor, [name])
         task = store.call("task", project_id=actor.project_id, task_key=key)
         return task, list(store.rows("task_triggers", task_key=key))
 
 
-def task_history(actor: Actor, task_id: str) -> Iterator[TaskRevision]:
-    """Who made each revision, and the names of what it changed. No command is shown."""
-    authorize(actor, "task.read")
-    task, _ = find_task(actor, task_id)
-    triggers = defaultdict(list)
-    for trigger in actor.store.rows("trigger_history", task_key=task["task_key"]):
-        triggers[trigger["task_revision"]].append((trigger["enabled"], trigger["spec_json"]))
-    before: Row = {}
-    for revision in actor.store.rows("task_history", **task):
-        labels = json.loads(revision["labels_json"])
-        kept_for_triggers = [labels.get(key) for key in KEPT_FOR_TRIGGERS]
-        parts = {
-            "name": revision["name"],
-            "enabled": revision["enabled"],
-            **json.loads(revision["spec_json"]),
-            "labels": visible(labels),
-            "environment": revision["recipe_json"],
-            "triggers": (triggers[revision["revision"]], kept_for_triggers),
-        }
-        yield {
-            "revision": revision["revision"],
-            "operation": revision["operation"],
-            "name": revision["name"],
-            "created_by": revision["created_by"],
-            "created_at_ms": revision["created_at_ms"],
-            "content_digest": revision["content_digest"],
-            "changed": [key for key in before if before[key] != parts[key]],
-        }
-        before = parts
+def keys_json(tasks: Sequence[TaskSummary]) -> str:
+    return canonical_json([task.key for task in tasks])
 
 
-def show_task(actor: Actor, task_id: str) -> Task:
-    authorize(actor, "task.read")
-    task, triggers = find_task(actor, task_id)
-    return {
-        **_heading(task, [each["timezone"] for each in triggers if each["enabled"]]),
-        "project": task["project_id"],
-        "command": format_task_line(TaskSpec.from_json(task["spec_json"]).invocation),
-        "spec": json.loads(task["spec_json"]),
-        "triggers": list(map(_trigger, triggers)),
-        "mutation_id": task["mutation_id"],
-        "batch_id": task["batch_id"],
-        "created_by": task["created_by"],
-        "created_at_ms": task["created_at_ms"],
-    }
-
-
-def script_is_missing(actor: Actor, task_id: str, scripts: Path | None) -> bool:
-    task, _ = find_task(actor, task_id)
-    return lacks_its_script(TaskSpec.from_json(task["spec_json"]), scripts)
-
-
-def _heading(task: Row, zones: list[str | None]) -> TaskHeading:
-    labels = json.loads(task["labels_json"])
-    return {
-        "id": task["task_id"],
-        "number": task["number"],
-        "name": task["name"],
-        "enabled": bool(task["enabled"]),
-        "archived": bool(task["archived"]),
-        "held": bool(task["held"]),
-        "revision": task["revision"],
-        "subscription": task["subscription_id"],
-        "labels": visible(labels),
-        "content_digest": task["content_digest"],
-        "timezone": next(filter(None, zones), labels.get(TIMEZONE_LABEL)),
-    }
-
-
-def _trigger(trigger: Row) -> Trigger:
-    return {
-        "id": trigger["trigger_id"],
-        "enabled": bool(trigger["enabled"]),
-        "kind": trigger["kind"],
-        "expression": trigger["expression"],
-        "timezone": trigger["timezone"],
-        "misfire_policy": trigger["misfire_policy"],
-        "revision": trigger["revision"],
-        "task_revision": trigger["task_revision"],
-        "mutation_id": trigger["mutation_id"],
-        "content_digest": trigger["content_digest"],
-    }
+def audit_target(selection: Selection, tasks: Sequence[TaskSummary]) -> str:
+    """Never the text that was searched for, which may be part of a command."""
+    if len(tasks) == 1:
+        return tasks[0].id
+    if selection.subscription:
+        return f"{len(tasks)} tasks of subscription {tasks[0].subscription}"
+    return f"{len(tasks)} tasks"

@@ -1,15 +1,16 @@
 """Enabling, disabling, archiving and restoring tasks. The store knows what each one means."""
 
-from typing import TypedDict
+from typing import NamedTuple
 
 from cronledger.store.change_sets import change_set
 from cronledger.store.policy import Actor, authorize
-from cronledger.tasks.selection import Selection, audit_target, chosen, keys_json
+from cronledger.tasks.read import TaskSummary, audit_target, chosen, keys_json
+from cronledger.tasks.selection import Selection
 
 
-class StateChange(TypedDict):
-    changed: list[str]  # ids
-    unchanged: list[str]
+class StateChange(NamedTuple):
+    changed: list[TaskSummary]  # as they were before
+    unchanged: list[TaskSummary]
 
 
 def change_states(actor: Actor, change: str, selection: Selection) -> StateChange:
@@ -22,7 +23,7 @@ def change_states(actor: Actor, change: str, selection: Selection) -> StateChang
             "change_task_states", change=change, task_keys_json=keys_json(tasks)
         )
         changed = {row["task_key"] for row in rows}
-    return {
-        "changed": [task["task_id"] for task in tasks if task["task_key"] in changed],
-        "unchanged": [task["task_id"] for task in tasks if task["task_key"] not in changed],
-    }
+    return StateChange(
+        [task for task in tasks if task.key in changed],
+        [task for task in tasks if task.key not in changed],
+    )

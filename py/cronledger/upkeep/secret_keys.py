@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from cronledger.envs.versions import change
+from cronledger.envs.versions import revise
 from cronledger.keys.kept_secrets import encrypt_anew, newest_secrets
 from cronledger.keys.key_users import KeyUsers
 from cronledger.keys.keyring import Key
@@ -26,7 +26,7 @@ def rotate(actor: Actor, secret_store: SecretStore) -> tuple[Key, list[str]]:
     for project_id in projects:
         there = actor._replace(project_id=project_id)
         if project_id in with_envs:
-            change(there, secret_store, lambda _: None, "env.rotate")
+            revise(there, secret_store, lambda _: None, "env.rotate")
         encrypt_anew(there, secret_store)
     return key, projects
 

@@ -14,7 +14,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.units.instants import local_time
 from cronledger.notifications.send.failures import cause_of
-from cronledger.runs.queue import FAILED_STATES, Run, list_runs
+from cronledger.runs.queue import Run, list_runs, states_of_kind
 from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full
 from cronledger.runtime.node.node_files import node_files
@@ -23,8 +23,8 @@ from cronledger.settings.values import project_zone
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import require_ready_but_for_grants
 from cronledger.store.sqlite import SqliteStore
-from cronledger.tasks.read import ListedTask, list_tasks
-from cronledger.tasks.selection import Selection
+from cronledger.tasks.read import TaskCounts, count_tasks, list_tasks
+from cronledger.tasks.records import ListedTask, listed_task
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
@@ -34,13 +34,6 @@ class NodeStatus(TypedDict):
     node: str
     joined_at_ms: int
     troubles: list[str]
-
-
-class TaskCounts(TypedDict):
-    total: int
-    enabled: int
-    scheduled: int
-    failing: int
 
 
 class Queue(TypedDict):
@@ -97,16 +90,15 @@ def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
     authorize(actor, "task.read")
     store, project = actor.store, {"project_id": actor.project_id}
     nodes = living_nodes(actor, node_context.home)
-    tasks = cast(TaskCounts, store.call("task_counts", **project))
+    tasks = count_tasks(actor, with_scheduled=True)
     queue = cast(Queue, store.call("run_counts", **project))
     problems = problems_of(actor, node_context, nodes)
-    if not nodes and (tasks["scheduled"] or queue["queued"]):
-        problems.insert(0, _problem("no_scheduler"))
-    since_ms = store.now_ms() - _RECENT_MS
+    now_ms, failed = store.now_ms(), states_of_kind(actor, "failed")
     failures = list(
-        list_runs(actor, None, states=FAILED_STATES, since_ms=since_ms, limit=_RUNS_SHOWN)
+        list_runs(actor, None, states=failed, since_ms=now_ms - _RECENT_MS, limit=_RUNS_SHOWN)
     )
-    coming = (task for task in list_tasks(actor, Selection(), archived=False) if task["next_at_ms"])
+    listed = (listed_task(task, now_ms) for task in list_tasks(actor))
+    coming = (task for task in listed if task["next_at_ms"])
     return {
         "status": "problems" if problems else "ok",
         "project": actor.project_id,
@@ -121,11 +113,10 @@ def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
 
 
 def problems_of(actor: Actor, node_context: NodeContext, nodes: list[NodeStatus]) -> list[Problem]:
-    """All but the want of a node."""
     return [
         *_problems_of_nodes(nodes, is_postgres=actor.store.is_postgres),
-        *_problems_of_work(actor),
-        *_problems_of_pulls(actor),
+        *_problems_of_work(actor, has_a_node=bool(nodes)),
+        *_unreadable_schedules(actor),
         *_problems_of_files(actor, node_context),
         *_problems_of_disks(actor, node_context.home),
     ]
@@ -148,25 +139,29 @@ def _problems_of_nodes(nodes: list[NodeStatus], *, is_postgres: bool) -> Iterato
             )
 
 
-def _problems_of_work(actor: Actor) -> Iterator[Problem]:
+def _problems_of_work(actor: Actor, *, has_a_node: bool) -> Iterator[Problem]:
     if fault := actor.store.call("clock_fault"):
         yield _problem("clock_went_back", seconds=fault["behind_ms"] // 1000)
-    for found in actor.store.rows("project_problems", project_id=actor.project_id):
-        since = local_time(found["since_ms"], project_zone(actor)) if found["since_ms"] else None
-        yield _problem(found["problem"], count=found["count"], since=since)
-    for channel in actor.store.rows("channels", project_id=actor.project_id):
-        if channel["error"]:
-            yield _problem(
-                "channel_failing", name=channel["name"], cause=cause_of(channel["error"])
-            )
+    zone, asked = project_zone(actor), {"project_id": actor.project_id, "has_a_node": has_a_node}
+    for found in list(actor.store.rows("project_problems", **asked)):
+        match found["problem"]:
+            case "no_scheduler":
+                yield _problem("no_scheduler")
+            case "channel_failing":
+                yield _problem(
+                    "channel_failing", name=found["subject"], cause=cause_of(found["code"])
+                )
+            case "pull_failing":
+                yield _problem("pull_failing", id=int(found["subject"]), error=found["code"])
+            case code:
+                since = local_time(found["since_ms"], zone) if found["since_ms"] else None
+                yield _problem(code, count=found["count"], since=since)
 
 
-def _problems_of_pulls(actor: Actor) -> Iterator[Problem]:
+def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:
     """Of the subscriptions that are on."""
     for head in list(actor.store.rows("subscription_overview", project_id=actor.project_id)):
         spec = json.loads(head["spec_json"])
-        if spec["enabled"] and head["last_error"]:
-            yield _problem("pull_failing", id=head["subscription_id"], error=head["last_error"])
         if spec["enabled"] and head["is_pulled"] and spec["schedule"]:
             try:
                 checked_schedule(spec["schedule"])

@@ -90,7 +90,8 @@ to ql3_automation_manager;
 grant select on ql3.known_rows, ql3.adopted_definitions
 to ql3_automation_manager;
 grant execute on function
-    ql3.begin_change_set, ql3.put_task, ql3.follow_row, ql3.put_setting, ql3.seal_change_set
+    ql3.begin_change_set, ql3.planned_triggers, ql3.put_task, ql3.follow_row, ql3.put_setting,
+    ql3.seal_change_set
 to ql3_automation_manager;
 -- These write nothing. store_faults and the plan's CHECKs call them as the caller.
 grant execute on function
@@ -101,11 +102,11 @@ to ql3_automation_manager, ql3_monitor;
 -- Daily work. Each of these asks the policy, so a gateway gets nothing of them without a token.
 grant select on
     ql3.current_tasks, ql3.task_history, ql3.current_triggers, ql3.trigger_history,
-    ql3.task_overview, ql3.task_activity, ql3.run_history, ql3.live_run_counts,
-    ql3.task_logs, ql3.run_logs
+    ql3.task_overview, ql3.run_states, ql3.run_history, ql3.live_run_counts,
+    ql3.task_logs, ql3.run_logs, ql3.projects_needing_a_scheduler
 to ql3_operator, ql3_gateway;
 grant execute on function
-    ql3.find_tasks, ql3.list_runs, ql3.searched_words,
+    ql3.find_tasks, ql3.list_runs, ql3.planned_triggers,
     ql3.begin_change_set, ql3.put_task, ql3.change_task_states, ql3.put_subscription,
     ql3.link_task, ql3.put_setting, ql3.seal_change_set,
     ql3.start_tasks, ql3.stop_tasks, ql3.stop_run, ql3.begin_environment_change,
@@ -114,8 +115,7 @@ to ql3_operator, ql3_gateway;
 
 grant select on ql3.setting_history, ql3.project_problems, ql3.living_schedulers, ql3.clock_fault
 to ql3_operator;
-grant execute on function
-    ql3.revise_task, ql3.request_run, ql3.prune_runs
+grant execute on function ql3.request_run
 to ql3_operator;
 
 grant select on ql3.token_projects
@@ -133,7 +133,7 @@ grant execute on function
 to ql3_gateway;
 grant select on
     ql3.own_password, ql3.live_sessions, ql3.own_settings, ql3.own_secrets,
-    ql3.own_environments, ql3.own_batches, ql3.own_schedulers, ql3.own_clock_fault, ql3.task_board,
+    ql3.own_environments, ql3.own_batches, ql3.own_schedulers, ql3.own_clock_fault,
     ql3.project_problems, ql3.setting_history, ql3.current_libraries, ql3.library_history,
     ql3.channel_overview, ql3.notification_log, ql3.app_overview
 to ql3_gateway;
@@ -149,23 +149,23 @@ grant select on
 to ql3_runtime;
 grant execute on function
     ql3.join_schedulers, ql3.leave_schedulers, ql3.admit_runs, ql3.admit_boot_runs,
-    ql3.delay_runs, ql3.correct_clock, ql3.locked_projects, ql3.due_schedules, ql3.expire_runs,
+    ql3.delay_runs, ql3.correct_clock, ql3.locked_projects, ql3.due_schedules,
     ql3.note_clock_step
 to ql3_runtime;
 
 -- Subscriptions. The views show a node every Project, and others those that they may read.
 grant select on
-    ql3.subscription_overview, ql3.subscription_members, ql3.next_subscription_ids,
+    ql3.subscription_overview, ql3.subscription_members,
     ql3.attempt_history, ql3.pull_history, ql3.pull_change_history, ql3.script_history,
     ql3.pulled_file_history, ql3.removed_subscriptions
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
 grant execute on function
     ql3.projects_to_pull, ql3.begin_change_set, ql3.put_subscription, ql3.seal_change_set,
-    ql3.begin_secret_change, ql3.put_secret
+    ql3.begin_new_subscription, ql3.begin_secret_change, ql3.put_secret
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
 grant execute on function ql3.request_pulls
 to ql3_operator, ql3_gateway;
-grant select on ql3.pull_schedules, ql3.scripts_to_remove, ql3.runs_whose_logs_stay
+grant select on ql3.pull_schedules, ql3.pull_rules, ql3.scripts_to_remove, ql3.runs_whose_logs_stay
 to ql3_operator, ql3_runtime;
 grant execute on function
     ql3.begin_pull, ql3.reconcile_pull, ql3.finish_pull, ql3.next_secret_version

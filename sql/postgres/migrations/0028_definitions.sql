@@ -2,6 +2,21 @@
 
 set local search_path = ql3, pg_temp;
 
+drop function expire_runs;
+drop function find_tasks;
+drop function prune_runs;
+drop function put_setting;
+drop function revise_task;
+drop view task_activity;
+drop view task_board;
+drop function searched_words;
+drop trigger guard on task_edits;
+drop function task_edits_guard;
+drop trigger append_only on task_edits;
+drop trigger tell on runs;
+drop view tasks_to_export;
+drop view task_overview;
+
 comment on view role_permissions is 'This view lists the permissions that each role has.';
 
 comment on function allowed_fence is
@@ -208,6 +223,35 @@ comment on table alerts is
     'Each row is a problem that has been reported and is not yet over. It outlives the runs, '
     'which may be pruned.';
 
+create or replace function runs_tell() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    -- Of two runs that end at once, only one changes the alert.
+    if new.state = 'succeeded' then
+        delete from alerts using tasks
+        where task_key = new.task_key and topic = 'task'
+          and alerts.project_id = tasks.project_id and subject = task_id;
+    elsif new.state in (table failed_states) then
+        insert into alerts
+        select 'task', project_id, task_id from task_channels where task_key = new.task_key
+        on conflict do nothing;
+    end if;
+    if found then
+        insert into notifications (
+            project_id, channel, kind, task_key, run_id, detail, queued_at_ms, due_at_ms
+        )
+        select
+            project_id, channel, 'task_' || replace(new.state, 'succeeded', 'recovered'), task_key,
+            new.run_id,
+            case when new.state <> 'succeeded'
+                then coalesce(new.reason, 'exit code ' || new.exit_code)
+            end,
+            now_ms, now_ms
+        from task_channels, clock where task_key = new.task_key;
+    end if;
+    return null;
+end $$;
+
 comment on function runs_tell is
     'This trigger queues a notification when a task begins to fail, and another when it succeeds '
     'again.';
@@ -245,6 +289,39 @@ comment on table runs is
     'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A '
     'finished row never changes.';
 
+create or replace function runs_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('time_is_the_databases') from added, clock
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    perform refuse('run_follows_its_states') from added
+    where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
+    perform refuse('run_is_due') from added
+    where cause <> 'manual' and not exists (
+        select from schedules
+        where task_key = added.task_key and trigger_no = added.trigger_no and armed
+          and revision = added.trigger_revision and task_revision = added.task_revision
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
+        offset 0
+    );
+    perform refuse('run_is_authorized') from added
+    where cause = 'manual' and not exists (
+        select from current_authority join tasks using (project_id)
+        where audit_key = added.audit_key and task_key = added.task_key
+          and revision = added.task_revision and case
+              when added.node is null then operation = 'task.start'
+              else operation = 'task.run' and task_id = target
+          end
+        offset 0
+    );
+    perform refuse('requested_task_may_run') from added
+    where cause = 'manual'
+      and (select obstacle from task_obstacles where task_key = added.task_key) is not null;
+    return null;
+end $$;
+
 comment on function runs_guard is
     'This guard checks that each new run has a first state and the database''s time, and is '
     'either due or covered by an allowed request.';
@@ -256,6 +333,21 @@ comment on function runs_update_guard is
 comment on function runs_delete_guard is
     'This guard lets a run be deleted only when it has finished and its trigger''s cursor has '
     'reached it.';
+
+create view run_states (state, kind) as
+values
+    ('queued', 'active'), ('running', 'active'),
+    ('succeeded', 'succeeded'),
+    ('failed', 'failed'), ('timed_out', 'failed'), ('lost', 'failed'),
+    ('cancelled', 'unfinished'), ('skipped', 'unfinished'), ('missed', 'unfinished');
+
+comment on view run_states is
+    'This view sorts the states of a run into kinds. It is the one definition of a failure.';
+
+create view failed_states as
+select state from run_states where kind = 'failed';
+
+comment on view failed_states is 'This view lists the states that count as a failure.';
 
 comment on table library_revisions is
     'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
@@ -370,6 +462,39 @@ comment on function subscription_tasks_guard is
     'This guard lets a task be linked only in a change set of the subscription, and never to a '
     'second subscription.';
 
+create or replace function put_subscription(
+    subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text,
+    options_json jsonb default null
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+declare
+    rule text;
+begin
+    insert into subscription_revisions
+    select
+        project_id, subscription_id, after_revision + 1, legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, spec_json, audit_key,
+        operation = 'subscription.remove',
+        (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
+        (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
+        (options ->> 'is_held')::boolean is true,
+        -- Turning review on or off clears an approval, which could otherwise count again.
+        case when (options ->> 'is_held')::boolean or not exists (
+            select from subscription_revisions as before
+            where before.project_id = open_batch.project_id and before.subscription_id = $1
+              and revision = after_revision
+              and needs_review <> ((options ->> 'needs_review')::boolean is true)
+        ) then options ->> 'pinned_commit' end
+    from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
+    perform refuse('write_is_in_open_batch') where not found;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so a URL that was refused for its password.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
+end $$;
+
 comment on function put_subscription is
     'This routine appends a subscription''s revision in the open batch. after_revision is the one '
     'that the caller read, or 0 for a new one.';
@@ -381,15 +506,43 @@ comment on view subscription_heads is
 comment on function subscription_caption is
     'This function returns the name by which a notification refers to a subscription.';
 
-comment on table task_edits is 'Each row seals a change set that holds one revision of one task.';
-
-comment on function task_edits_guard is
-    'This guard checks that the open change set holds only the revision that the row names, and '
-    'then seals it.';
+comment on table task_edits is
+    'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
 
 comment on function task_revisions_fit_their_change_set is
     'This guard checks that a change set revises each task once, and only in the way that its '
     'operation allows.';
+
+create function change_sets_add_no_twin() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    if not exists (
+        select from current_authority join operations using (operation)
+        where task_change in ('add', 'edit') and subject_id ~ '^(app|run)/'
+    ) then
+        return new;
+    end if;
+    perform refuse('task_row_is_unique')
+    from task_identities as task
+    where audit_key = new.audit_key and case
+        -- Twins that a user made can still be pinned or labelled.
+        when (name, line, schedule) = (
+            select name, line, schedule from task_identities
+            where task_key = task.task_key and revision = task.revision - 1
+        ) then false
+        else exists (
+            select from tasks as head join task_identities as twin using (task_key, revision)
+            where head.project_id = task.project_id and head.task_key <> task.task_key
+              and twin.name = task.name and not twin.archived
+              and twin.line = task.line and twin.schedule = task.schedule
+        )
+    end;
+    return new;
+end $$;
+
+comment on function change_sets_add_no_twin is
+    'This guard keeps an app or a run from adding a task twice, since the panel''s clients count '
+    'on that refusal. A user may.';
 
 comment on table task_numbers is
     'Each row gives a task its number, which never changes and is never used again in its '
@@ -452,6 +605,11 @@ comment on function lagging_sequences is
     'This function lists the sequences that would give a key which is in use. Checking the '
     'secrets'' sequence takes a scan, and each other a lookup.';
 
+create or replace view recent_failures as
+select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
+from runs join task_numbers using (task_key)
+where state in (table failed_states) and finished_at_ms > (table clock) - 86400000;
+
 comment on view recent_failures is 'This view shows the failed runs of the last 24 hours.';
 
 comment on view own_custody is
@@ -471,6 +629,16 @@ comment on function begin_copy is
 comment on function switch_guards is
     'This routine disables or enables the triggers of every table, for begin_copy and '
     'finish_copy.';
+
+create trigger tell after update of state on runs
+for each row when (new.finished_at_ms is not null)
+execute function runs_tell();
+
+create trigger append_only before insert or update or delete or truncate on task_edits
+execute function refuse_change();
+
+create trigger no_twin before insert on change_sets
+for each row execute function change_sets_add_no_twin();
 
 comment on view project_operations is
     'This view lists the operations that apply to one Project, and not to the whole store.';
@@ -633,10 +801,6 @@ comment on function note_clock_step is
 
 comment on view own_clock_fault is 'This view shows clock_fault to a user who has a Project.';
 
-comment on function prune_runs is
-    'This routine audits run.prune and, if that is allowed, deletes the Project''s runs that '
-    'ended more than age_ms ago.';
-
 comment on view ended_runs is
     'This view shows the finished runs. One is not settled while its trigger''s cursor is behind '
     'it, as after a clock was put back.';
@@ -670,6 +834,18 @@ comment on view living_schedulers is
 comment on view own_schedulers is
     'This view shows the living schedulers to a user who has a Project, or to whoever may read '
     'metrics.';
+
+create or replace function count_runs(project_id text, from_ms bigint, until_ms bigint)
+returns table (succeeded bigint, failed bigint)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    select
+        count(*) filter (where state = 'succeeded'),
+        count(*) filter (where state in (table failed_states))
+    from runs
+    where finished_at_ms >= from_ms and finished_at_ms < until_ms and task_key in (
+        select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
+    );
+$$;
 
 comment on function count_runs is
     'This function counts the runs that succeeded and that failed in a span of time, in one of '
@@ -836,9 +1012,24 @@ comment on view library_history is
 comment on view current_libraries is
     'This view shows the libraries that are on each Project''s list now.';
 
+create function put_setting(name text, value text, after_revision integer default null)
+returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    select refuse('setting_revisions_are_consecutive')
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and revision <> after_revision;
+    insert into setting_revisions
+    select project_id, $1, revision + 1, $2, audit_key
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
+$$;
+
 comment on function put_setting is
     'This routine sets a setting in the open change set, or unsets it with null. An unchanged '
-    'value is not written.';
+    'value is not written. '
+    'after_revision is the one that the caller read, or null if a newer one is no conflict.';
 
 comment on view setting_history is
     'This view shows every revision of each setting that the caller may read, with who made it '
@@ -869,6 +1060,29 @@ comment on view pull_history is
     'This view shows each pull, with who made it, when, and how many tasks it added, retired and '
     'restored.';
 
+create view pull_rules with (security_barrier) as
+select
+    project_id, subscription_id,
+    coalesce(adds_tasks, setting.adds = 'true') as adds,
+    coalesce(archives_tasks, setting.archives = 'true') as archives,
+    coalesce(nullif(head.extensions, ''), setting.extensions) as extensions,
+    default_schedule, cast(time_limit_ms as bigint) as time_limit_ms
+from subscription_heads as head
+join (
+    select
+        project_id,
+        max(value) filter (where name = 'pull-adds-tasks') as adds,
+        max(value) filter (where name = 'pull-archives-tasks') as archives,
+        max(value) filter (where name = 'pull-extensions') as extensions,
+        max(value) filter (where name = 'default-schedule') as default_schedule,
+        max(value) filter (where name = 'pull-time-limit') as time_limit_ms
+    from current_settings group by project_id
+) as setting using (project_id)
+where project_id = any ((select projects_to_pull())::text[]);
+
+comment on view pull_rules is
+    'This view says how each subscription is pulled: by its own choices, or else by the settings.';
+
 comment on view pull_change_history is
     'This view shows what each pull did to each task, for the subscriptions that the caller may '
     'read.';
@@ -893,10 +1107,76 @@ comment on view next_subscription_ids is
     'This view gives each Project''s next subscription id. It is well past those of an adopted '
     'panel, which may go on adding its own until the cutover.';
 
+create function begin_new_subscription(event_id uuid, project_id text, operation text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select lock_project(project_id, operation);  -- first, or two at once would choose the same
+    select begin_change_set(event_id, project_id, operation, (
+        select subscription_id::text from next_subscription_ids where project_id = $2
+    ));
+$$;
+
+comment on function begin_new_subscription is
+    'This routine begins the change set of a new subscription, whose id it chooses as the target.';
+
 comment on function put_task is
     'This routine adds or revises a task in the open change set. after_revision is the one that '
     'the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each '
     'trigger, in order.';
+
+create function planned_triggers(
+    project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text,
+    first_timezone text
+) returns table (enabled boolean, kind text, expression text, timezone text, misfire_policy text)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    with task as materialized (
+        select task_key, labels_json::jsonb as labels
+        from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = $1 and head.task_id = $2 and $1 in (table readable_projects)
+    ),
+    present as materialized (
+        select pinning.*
+        from triggers join trigger_revisions as pinning using (task_key, trigger_no, revision)
+        where task_key = (select task_key from task)
+    ),
+    usual as (
+        select
+            coalesce(
+                $4, labels ->> 'cronledger/timezone', first.timezone, first_timezone
+            ) as timezone,
+            coalesce(
+                $5, labels ->> 'cronledger/misfire', first.misfire_policy, 'skip'
+            ) as misfire_policy
+        from (select) as one_row
+        left join task on true
+        left join (
+            select * from present where kind = 'cron' order by enabled desc, trigger_no limit 1
+        ) as first on true
+    ),
+    planned (trigger_no, enabled, kind, expression, timezone, misfire_policy) as (
+        select
+            no, true, case when wanted ->> 0 is null then 'boot' else 'cron' end, wanted ->> 0,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 1, timezone) end,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 2, misfire_policy) end
+        from usual, jsonb_array_elements(wanted_json) with ordinality as listed (wanted, no)
+        union all
+        select trigger_no, false, kind, expression, timezone, misfire_policy from present
+        where trigger_no > jsonb_array_length(wanted_json)
+        union all
+        select
+            trigger_no, enabled, kind, expression,
+            coalesce(case when enabled and kind = 'cron' then $4 end, timezone),
+            coalesce(case when enabled and kind = 'cron' then $5 end, misfire_policy)
+        from present where wanted_json is null
+    )
+    select enabled, kind, expression, timezone, misfire_policy from planned order by trigger_no;
+$$;
+
+comment on function planned_triggers is
+    'This function lists the triggers that a task is to have after an edit. wanted_json lists '
+    '[expression or null for @boot, zone, misfire policy], or is null to keep the schedules. What '
+    'is left null is as in the task''s first schedule. A trigger keeps its number, so one that is '
+    'no longer wanted is turned off.';
 
 comment on view task_history is
     'This view shows every sealed revision of each task that the caller may read, with who made '
@@ -906,14 +1186,158 @@ comment on view current_tasks is
     'This view shows the current revision of each task, with its number, its subscription and '
     'whether it is held or archived.';
 
-comment on view task_board is
-    'This view shows every task, with all that a list filters, sorts or shows. Each column is '
-    'worked out only if it is used.';
+create view execution_lines as
+select execution_key, case kind when 'shell' then command else 'task ' || case
+    when timeout_ms is null then ''
+    when timeout_ms % 86400000 = 0 then '-m ' || timeout_ms / 86400000 || 'd '
+    when timeout_ms % 3600000 = 0 then '-m ' || timeout_ms / 3600000 || 'h '
+    when timeout_ms % 60000 = 0 then '-m ' || timeout_ms / 60000 || 'm '
+    else '-m ' || trim_scale(timeout_ms / 1000.0) || 's '
+end || (
+    select string_agg(case
+        when word = '' or word ~ '[ |&;<>()$`*?[{#~"''\t\n\\]'
+            then '''' || replace(word, '''', '''"''"''') || ''''
+        else word
+    end, ' ' order by place)
+    from unnest(
+        array[case when command like '-%' then '--' end, command, nullif(mode, 'plain')]
+        || account_variable || string_to_array(account_list, ' ')
+        || case when args_json <> '[]' then
+            case when command ~ '[.](m?js|pyc?|ts|sh)$' then '--' end
+            || array(select jsonb_array_elements_text(args_json::jsonb))
+        end
+    ) with ordinality as listed (word, place)
+) end as line
+from execution_revisions;
+
+comment on view execution_lines is
+    'This view gives each execution''s line as a person would type it. Lists show and search this '
+    'line.';
+
+create function find_tasks(project_id text, names text[], prefers_archived boolean default false)
+returns table (asked text, task_key bigint, handle text)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    with by_id as materialized (
+        select asked, coalesce(
+            (
+                select task_key from tasks
+                where project_id = $1 and task_id = 'legacy-cron:' || asked
+            ),
+            (select task_key from tasks where project_id = $1 and task_id = asked),
+            (
+                select task_key from task_numbers
+                where project_id = $1
+                  and number = case when asked ~ '^[1-9][0-9]{0,17}$' then asked::bigint end
+            )
+        ) as task_key
+        from unnest(names) as asked where $1 in (table readable_projects)
+    ),
+    found as (
+        select asked, task_key, 1 as choice from by_id where task_key is not null
+        union all
+        select
+            asked, head.task_key,
+            rank() over (partition by asked order by archived <> prefers_archived)
+        from by_id
+        join task_states as task on task.name = asked
+        join tasks as head on head.task_key = task.task_key and head.revision = task.revision
+        where by_id.task_key is null and head.project_id = $1
+    )
+    select asked, task_key, (select handle from task_handles where task_key = found.task_key)
+    from found where choice = 1 order by task_key;
+$$;
+
+comment on function find_tasks is
+    'Each name is a row of the panel, an id or a number, and failing those the name of tasks. Of '
+    'those with one name, the live ones win over the archived, unless those are preferred.';
 
 comment on view trigger_history is
     'This view shows every sealed revision of each trigger that the caller may read.';
 
 comment on view current_triggers is 'This view shows the current revision of each trigger.';
+
+-- Unlike SQLite's, it has no batch_not_sealed: here such a batch cannot commit.
+create or replace view project_problems with (security_barrier) as
+select * from (
+    select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
+    from schedules join tasks using (task_key)
+    where due_at_ms < (table clock) - 10000 and armed
+    group by project_id
+    union all
+    select project_id, 'runs_waiting', count(*), min(admitted_at_ms), null, null
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and state = 'queued'
+      and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 30000
+    group by project_id
+    union all
+    select project_id, 'runs_abandoned', count(*), min(lease_until_ms), null, null
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and lease_until_ms < (table clock)
+    group by project_id
+    union all
+    select project_id, 'tasks_held', count(*), null, null, null
+    from held_tasks join tasks using (task_key) group by project_id
+    union all
+    select project_id, 'channel_failing', 1, tried_at_ms, name collate "default", error
+    from channel_overview where error is not null
+    union all
+    select project_id, 'pull_failing', 1, finished_at_ms, subscription_id::text, error
+    from subscription_heads join last_attempts using (project_id, subscription_id)
+    where enabled and error is not null
+) as found (project_id, problem, count, since_ms, subject, code)
+where project_id = any (array(table readable_projects));
+
+create view projects_needing_a_scheduler with (security_barrier) as
+select project_id from readable_projects as project
+where exists (select from live_run_counts where project_id = project.project_id and state = 'queued')
+   or exists (
+       select from tasks join schedules using (task_key)
+       where project_id = project.project_id and armed offset 0
+   );
+
+comment on view projects_needing_a_scheduler is
+    'This view lists the Projects in which something is scheduled or queued.';
+
+create or replace view project_health as
+select
+    project_id, status,
+    (
+        select count(*) from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = project.project_id and enabled
+    ) as enabled_tasks,
+    live.queued_runs, live.running_runs, live.abandoned_runs, live.queue_age_ms,
+    late.late_triggers, ended.runs_in_last_hour, ended.failures_in_last_hour,
+    outbox.queued_notifications, outbox.outbox_age_ms, outbox.given_up_notifications
+from projects as project, clock,
+lateral (
+    select
+        count(*) filter (where state = 'queued') as queued_runs,
+        count(*) filter (where state = 'running') as running_runs,
+        count(*) filter (where lease_until_ms < now_ms) as abandoned_runs,
+        greatest(
+            0, now_ms - min(coalesce(delayed_until_ms, admitted_at_ms)) filter (where state = 'queued')
+        ) as queue_age_ms
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and project_id = project.project_id
+) as live,
+lateral (
+    select count(*) as late_triggers from schedules join tasks using (task_key)
+    where due_at_ms < now_ms - 10000 and armed and project_id = project.project_id
+) as late,
+lateral (
+    select
+        count(*) filter (where started_at_ms is not null) as runs_in_last_hour,
+        count(*) filter (where state in (table failed_states)) as failures_in_last_hour
+    from runs join tasks using (task_key)
+    where finished_at_ms > now_ms - 3600000 and project_id = project.project_id
+) as ended,
+lateral (
+    select
+        count(*) filter (where state = 'queued') as queued_notifications,
+        greatest(0, now_ms - min(queued_at_ms) filter (where state = 'queued')) as outbox_age_ms,
+        count(*) filter (where state = 'given_up') as given_up_notifications
+    from notifications where project_id = project.project_id
+) as outbox;
 
 comment on view project_health is
     'This view has one row of figures for each Project, for monitoring.';
@@ -921,9 +1345,52 @@ comment on view project_health is
 comment on view own_health is
     'This view shows project_health for the Projects whose metrics the acting subject may read.';
 
+create view tasks_to_export with (security_barrier) as
+select
+    task.project_id, task.number, task.name, task.enabled, task.archived, task.labels_json,
+    task.spec_json, task.subscription_id,
+    (
+        select coalesce(json_agg(spec_json order by trigger_no), '[]')
+        from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision and enabled
+    )::text as triggers_json,
+    origin.legacy_id, origin.legacy_created_at,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = task.task_key and revision = 1
+    ) as added_at_ms,
+    task.created_at_ms as revised_at_ms
+from current_tasks as task
+left join legacy_adoption_tasks as origin using (task_key);
+
+comment on view tasks_to_export is
+    'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+
 comment on function count_store_faults is
     'This function counts the rows of store_faults. It returns 0 to a subject that may read no '
     'metrics.';
+
+create view task_obstacles as
+select head.task_key, case
+    when archived then 'task_is_archived'
+    when exists (select from held_tasks where task_key = head.task_key offset 0)
+        then 'task_is_held'
+end as obstacle
+from tasks as head join task_states using (task_key, revision);
+
+comment on view task_obstacles is
+    'This view says what keeps a task from starting even by hand, or null. Being disabled does not.';
+
+create or replace view startable_runs as
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+join tasks as head using (task_key)
+join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select from runnable_tasks where task_key = head.task_key offset 0) or (
+    run.cause = 'manual' and run.task_revision = head.revision
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and (select obstacle from task_obstacles where task_key = head.task_key) is null
+);
 
 comment on view projects_with_readable_logs is
     'This view lists the Projects in which the acting subject may read tasks or logs.';
@@ -932,9 +1399,146 @@ comment on view scripts_to_remove is
     'This view lists the scripts whose tasks were retired since the files were last known to be '
     'in place.';
 
+create or replace view changes_due as
+with pull as materialized (
+    select project_id, subscription_id, pull_no, folder, adds, archives
+    from open_pull join pull_rules using (project_id, subscription_id)
+),
+task as materialized (
+    select
+        task.*, (task.subscription_id = pull.subscription_id) is true as is_ours,
+        (listed.last_pull_no = pull_no) is true as is_present,
+        (listed.last_pull_no = pull_no - 1) is true as has_just_gone,
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        starts_with(task.script, folder || '/') and (
+            kind = 'direct' or substr(task.script, length(folder) + 1) like '%.%'
+                and task.script !~ '[$*\\]'
+        ) as is_in_folder
+    from pull
+    join task_scripts as task using (project_id)
+    left join lateral (
+        select last_pull_no from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = task.script
+        offset 0
+    ) as listed on true
+),
+line as materialized (
+    select words from pull, task
+    where strpos(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+)
+select 'add' as change, script, task_id
+from pull join subscription_scripts using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null
+  -- One that the owner archived counts as there, so that it stays so.
+  and script not in (select script from task where is_ours or not is_retired)
+  and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select 1 from line where strpos(words, ' ' || script || ' ') > 0)
+union all
+select 'archive', script, task_id from pull, task
+where archives and not archived and not is_present and case
+    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+    else task.subscription_id is null and has_just_gone
+end
+union all
+select 'restore', script, task_id from pull, task
+where adds and is_ours and is_retired and is_present
+union all
+-- A task that was there before its subscription, as one of `ql repo` in the panel.
+select 'recognise', script, min(task_id) from task
+where is_present and subscription_id is null and not archived
+  and script not in (select script from task where is_ours)
+group by script;
+
 comment on view current_subscriptions is
     'This view shows the current revision of each subscription that is not removed, with its '
     'number of tasks.';
 
 comment on view subscription_members is
     'This view lists the tasks of each subscription, and whether each is archived.';
+
+create view task_identities as
+select
+    task_key, revision, audit_key, project_id, archived, name,
+    (select line from execution_lines where execution_key = task.execution_key) as line,
+    coalesce((
+        select coalesce(expression, '@boot') from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision and enabled
+        order by trigger_no limit 1
+    ), '@once') as schedule
+from task_states as task;
+
+comment on view task_identities is
+    'This view shows what the panel tells tasks apart by: the name, the line and the first '
+    'schedule.';
+
+create view task_overview with (security_barrier) as
+select
+    head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled, archived,
+    labels_json,
+    -- Not a join, whose row counts under EXPLAIN would tell of another Project's commands.
+    (select spec_json from execution_revisions where execution_key = task.execution_key),
+    encode(task.content_digest, 'hex') as content_digest,
+    labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
+    (select line from execution_lines where execution_key = task.execution_key),
+    (select handle from task_handles where task_key = head.task_key),
+    exists (select from held_tasks where task_key = head.task_key offset 0) as held,
+    exists (select from runnable_tasks where task_key = head.task_key offset 0) as runnable,
+    (select obstacle from task_obstacles where task_key = head.task_key),
+    (select subscription_id from task_subscriptions where task_key = head.task_key),
+    (
+        select coalesce(json_agg(array[expression, timezone] order by trigger_no)::text, '[]')
+        from triggers join trigger_revisions using (task_key, trigger_no, revision)
+        where task_key = head.task_key and enabled
+    ) as schedules_json,
+    (
+        -- With the offset, or min() would walk every task's triggers in the order of their times.
+        select min(due_at_ms)
+        from (select due_at_ms from triggers where task_key = head.task_key and enabled offset 0) own
+    ) as due_at_ms,
+    coalesce((
+        select max(state) from runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select state from runs where task_key = head.task_key and state <> 'skipped'
+        order by task_key desc, run_id desc limit 1
+    ) as last_state,
+    enabled and (
+        select state from runs
+        where task_key = head.task_key and state = any (array(table failed_states) || '{succeeded}')
+        order by task_key desc, run_id desc limit 1
+    ) <> 'succeeded' is true as failing,
+    (
+        select coalesce(
+            json_agg(json_build_array(run_id, state, state in (table failed_states)))::text, '[]'
+        )
+        from (
+            select run_id, state from runs where task_key = head.task_key and state <> 'skipped'
+            order by task_key desc, run_id desc limit 10
+        ) as recent
+    ) as recent_runs_json,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1
+    ) as added_at_ms,
+    (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms,
+    last.run_id, last.started_at_ms, last.finished_at_ms
+from tasks as head
+join task_numbers using (task_key, project_id)
+join task_states as task using (task_key, revision)
+left join runs as last on last.run_id = (
+    select run_id from runs where task_key = head.task_key and started_at_ms is not null
+    order by task_key desc, run_id desc limit 1
+)
+where head.project_id = any (array(table readable_projects));
+
+comment on view task_overview is
+    'This view shows every task that the caller may read, with all that a list filters, sorts or '
+    'shows. A column is worked out only if it is used.';
+
+comment on column task_overview.schedules_json is 'Each as [expression, zone].';
+
+comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
+
+comment on column task_overview.run_id is 'Of its last run that started.';

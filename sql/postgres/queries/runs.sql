@@ -156,3 +156,6 @@ select * from begin_pruning(:event_id, :project_id);
 
 -- name: prune_listed_runs
 select prune_listed_runs(:event_id, :run_ids_json) as deleted;
+
+-- name: run_states
+select state from run_states where kind = :kind;

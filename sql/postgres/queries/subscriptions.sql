@@ -14,8 +14,8 @@ where project_id = :project_id and subscription_id = :subscription_id;
 -- name: removed_subscriptions
 select * from removed_subscriptions where project_id = :project_id order by subscription_id desc;
 
--- name: next_subscription_id
-select subscription_id from next_subscription_ids where project_id = :project_id;
+-- name: begin_new_subscription
+select * from begin_new_subscription(:event_id, :project_id, :operation);
 
 -- name: pull_schedules
 select * from pull_schedules;
@@ -90,3 +90,15 @@ select finish_pull(:node, :state, :commit_id, :error);
 select reconcile_pull(
     :attempt_id, :commit_id, :folder, :content_digest, :scripts_json, :files_json
 );
+
+-- name: subscriptions_named
+-- An id wins over a name or an alias.
+select * from (
+    select *, rank() over (order by cast(subscription_id as text) <> :name) as choice
+    from subscription_overview
+    where project_id = :project_id and :name in (cast(subscription_id as text), name, alias)
+) as found
+where choice = 1 order by subscription_id;
+
+-- name: pull_rules
+select * from pull_rules where project_id = :project_id and subscription_id = :subscription_id;

@@ -107,7 +107,7 @@ begin
         delete from alerts using tasks
         where task_key = new.task_key and topic = 'task'
           and alerts.project_id = tasks.project_id and subject = task_id;
-    else
+    elsif new.state in (table failed_states) then
         insert into alerts
         select 'task', project_id, task_id from task_channels where task_key = new.task_key
         on conflict do nothing;
@@ -132,7 +132,7 @@ comment on function runs_tell is
     'again.';
 
 create trigger tell after update of state on runs
-for each row when (new.state in ('succeeded', 'failed', 'timed_out', 'lost'))
+for each row when (new.finished_at_ms is not null)
 execute function runs_tell();
 
 create function end_channel() returns trigger

@@ -84,10 +84,14 @@ left join lateral (
 comment on view current_settings is
     'One row for each Project and setting, at revision 0 while it has never been set.';
 
-create function put_setting(name text, value text) returns void
+create function put_setting(name text, value text, after_revision integer default null)
+returns void
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('write_is_in_open_batch') where not exists (select from open_batch);
     select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    select refuse('setting_revisions_are_consecutive')
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and revision <> after_revision;
     insert into setting_revisions
     select project_id, $1, revision + 1, $2, audit_key
     from open_batch join current_settings as setting using (project_id)
@@ -95,7 +99,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
 $$;
 comment on function put_setting is
     'This routine sets a setting in the open change set, or unsets it with null. An unchanged '
-    'value is not written.';
+    'value is not written. '
+    'after_revision is the one that the caller read, or null if a newer one is no conflict.';
 
 create view setting_history with (security_barrier) as
 select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms

@@ -49,25 +49,32 @@ execute function refuse_change('custody_is_authorized');
 -- Unlike SQLite's, it has no batch_not_sealed: here such a batch cannot commit.
 create view project_problems with (security_barrier) as
 select * from (
-    select project_id, 'triggers_late', count(*), min(due_at_ms)
+    select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
     from schedules join tasks using (task_key)
     where due_at_ms < (table clock) - 10000 and armed
     group by project_id
     union all
-    select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+    select project_id, 'runs_waiting', count(*), min(admitted_at_ms), null, null
     from runs join tasks using (task_key)
     where finished_at_ms is null and state = 'queued'
       and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 30000
     group by project_id
     union all
-    select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+    select project_id, 'runs_abandoned', count(*), min(lease_until_ms), null, null
     from runs join tasks using (task_key)
     where finished_at_ms is null and lease_until_ms < (table clock)
     group by project_id
     union all
-    select project_id, 'tasks_held', count(*), null
+    select project_id, 'tasks_held', count(*), null, null, null
     from held_tasks join tasks using (task_key) group by project_id
-) as found (project_id, problem, count, since_ms)
+    union all
+    select project_id, 'channel_failing', 1, tried_at_ms, name collate "default", error
+    from channel_overview where error is not null
+    union all
+    select project_id, 'pull_failing', 1, finished_at_ms, subscription_id::text, error
+    from subscription_heads join last_attempts using (project_id, subscription_id)
+    where enabled and error is not null
+) as found (project_id, problem, count, since_ms, subject, code)
 where project_id = any (array(table readable_projects));
 comment on view project_problems is 'What keeps work from being done. Empty when all is well.';
 
@@ -95,6 +102,16 @@ end $$;
 comment on function lagging_sequences is
     'This function lists the sequences that would give a key which is in use. Checking the '
     'secrets'' sequence takes a scan, and each other a lookup.';
+
+create view projects_needing_a_scheduler with (security_barrier) as
+select project_id from readable_projects as project
+where exists (select from live_run_counts where project_id = project.project_id and state = 'queued')
+   or exists (
+       select from tasks join schedules using (task_key)
+       where project_id = project.project_id and armed offset 0
+   );
+comment on view projects_needing_a_scheduler is
+    'This view lists the Projects in which something is scheduled or queued.';
 
 create view project_health as
 select
@@ -125,7 +142,7 @@ lateral (
 lateral (
     select
         count(*) filter (where started_at_ms is not null) as runs_in_last_hour,
-        count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failures_in_last_hour
+        count(*) filter (where state in (table failed_states)) as failures_in_last_hour
     from runs join tasks using (task_key)
     where finished_at_ms > now_ms - 3600000 and project_id = project.project_id
 ) as ended,
@@ -145,7 +162,7 @@ comment on column project_health.given_up_notifications is 'Of the last 30 days.
 create view recent_failures as
 select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
 from runs join task_numbers using (task_key)
-where state in ('failed', 'timed_out', 'lost') and finished_at_ms > (table clock) - 86400000;
+where state in (table failed_states) and finished_at_ms > (table clock) - 86400000;
 comment on view recent_failures is 'This view shows the failed runs of the last 24 hours.';
 
 create view own_health with (security_barrier) as

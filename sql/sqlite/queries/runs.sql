@@ -183,7 +183,7 @@ order by run_id desc limit :most;
 -- name: count_runs
 select
     count(*) filter (where state = 'succeeded') as succeeded,
-    count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failed
+    count(*) filter (where state in failed_states) as failed
 from runs indexed by runs_by_end
 where finished_at_ms >= :from_ms and finished_at_ms < :until_ms
   and task_key in (select task_key from tasks where project_id = :project_id);
@@ -213,3 +213,6 @@ select * from audit_events where event_id = :event_id;
 insert into prune_listed_runs values (:event_id, :subject_id, :run_ids_json);
 select json_array_length(:run_ids_json) - count(*) as deleted
 from runs where run_id in (select value from json_each(:run_ids_json));
+
+-- name: run_states
+select state from run_states where kind = :kind;

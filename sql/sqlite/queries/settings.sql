@@ -12,4 +12,4 @@ from setting_history where project_id = :project_id order by created_at_ms, name
 select timezone from project_timezones where project_id = :project_id;
 
 -- name: put_setting
-insert into put_setting values (:name, :value);
+insert into put_setting values (:name, :value, :after_revision);

@@ -14,8 +14,9 @@ where project_id = :project_id and subscription_id = :subscription_id;
 -- name: removed_subscriptions
 select * from removed_subscriptions where project_id = :project_id order by subscription_id desc;
 
--- name: next_subscription_id
-select subscription_id from next_subscription_ids where project_id = :project_id;
+-- name: begin_new_subscription
+insert into begin_new_subscription values (:event_id, :subject_id, :project_id, :operation);
+select * from audit_events where event_id = :event_id;
 
 -- name: pull_schedules
 select * from pull_schedules;
@@ -133,3 +134,15 @@ select
     revision_mutation_id((select mutation_id from open_batch), task_key, trigger_no),
     trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
 from triggers_to_repin;
+
+-- name: subscriptions_named
+-- An id wins over a name or an alias.
+select * from (
+    select *, rank() over (order by cast(subscription_id as text) <> :name) as choice
+    from subscription_overview
+    where project_id = :project_id and :name in (cast(subscription_id as text), name, alias)
+) as found
+where choice = 1 order by subscription_id;
+
+-- name: pull_rules
+select * from pull_rules where project_id = :project_id and subscription_id = :subscription_id;

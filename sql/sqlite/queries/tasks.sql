@@ -1,28 +1,89 @@
 -- Finding, reading and changing tasks.
 
--- name: task_list
--- Null is no filter. A label is KEY or KEY=VALUE, and a task must have them all.
-select
-    task_key, task_id, number, handle, name, enabled, archived, held, runnable, subscription_id,
-    revision, labels_json, content_digest, schedules_json, last_state, failing
-from task_overview as task
-where project_id = :project_id
-  and (:task_keys_json is null or task_key in (select value from json_each(:task_keys_json)))
-  and (:archived is null or archived = :archived)
-  and (:subscription_id is null or subscription_id = :subscription_id)
-  and (not :failed or failing)
-  and (
-      :search is null or instr(lower(name), lower(:search))
-      or instr(lower(spec_json ->> 'command'), lower(:search))
-  )
-  and not exists (
-      select 1 from json_each(:labels_json) as wanted
-      where not exists (
-          select 1 from json_each(task.labels_json) as label
-          where wanted.value in (label.key, label.key || '=' || label.value)
+-- name: tasks
+-- One page of a list. Null is no filter. A task must have every label, each KEY or KEY=VALUE, and
+-- any of the states. The pattern is for LIKE, with ! as its escape.
+with page as materialized (
+    select
+        task_key, count(*) over () as total,
+        row_number() over (order by
+            case :sort
+                when 'number' then number
+                when 'status' then case
+                    when not enabled then 2
+                    else case activity when 'running' then 0 when 'idle' then 1 else 3 end
+                end
+                when 'added' then added_at_ms
+                when 'revised' then revised_at_ms
+                when 'next' then due_at_ms
+                when 'last' then coalesce(started_at_ms, 0)
+                when 'duration' then coalesce(finished_at_ms - started_at_ms, 0)
+            end * :direction nulls last,
+            case when :direction = 1 then
+                case :sort when 'name' then name when 'command' then line
+                    when 'schedule' then schedules_json end
+            end,
+            case when :direction = -1 then
+                case :sort when 'name' then name when 'command' then line
+                    when 'schedule' then schedules_json end
+            end desc,
+            :pinned_first and pinned desc,
+            case when :as_the_panel then enabled end desc,
+            case when :as_the_panel then
+                case activity when 'running' then 0 when 'idle' then 1 else 3 end
+            end,
+            case when :as_the_panel then added_at_ms end desc,
+            case when :as_the_panel then -number else number end
+        ) as place
+    from task_overview as task
+    where project_id = :project_id
+      and number in (
+          select number from task_numbers
+          where :task_keys_json is null and :numbers_json is null and project_id = :project_id
+          union all
+          select number from task_numbers
+          where task_key in (select value from json_each(:task_keys_json))
+          union all
+          select value from json_each(:numbers_json)
       )
-  )
-order by task_key;
+      and (:archived is null or archived = :archived)
+      and (:subscriptions_json is null
+          or subscription_id in (select value from json_each(:subscriptions_json)))
+      and (:states_json is null or exists (
+          select 1 from json_each(:states_json)
+          where case value
+              when 'failing' then failing
+              when 'active' then activity <> 'idle'
+              when 'disabled' then not enabled
+              else enabled and activity = value
+          end
+      ))
+      and (:pattern is null or exists (
+          select 1 from json_each(:search_in_json)
+          where case value
+              when 'name' then name like :pattern escape '!'
+              when 'command' then line like :pattern escape '!'
+              when 'schedule'
+                  then coalesce(schedules_json ->> '$[0][0]', '') like :pattern escape '!'
+              when 'number' then '%' || number || '%' = :pattern
+          end
+      ))
+      and not exists (
+          select 1 from json_each(:labels_json) as wanted
+          where not exists (
+              select 1 from json_each(task.labels_json) as label
+              where wanted.value in (label.key, label.key || '=' || label.value)
+          )
+      )
+    order by place limit :most offset :skipped
+)
+select
+    task_key as key, task_id as id, number, handle, name, line as command, spec_json, labels_json,
+    enabled, archived, pinned, held, runnable, obstacle, failing, revision, content_digest,
+    subscription_id as subscription, schedules_json, activity, last_state, added_at_ms,
+    revised_at_ms, run_id, started_at_ms, finished_at_ms, total,
+    case when :with_recent_runs then recent_runs_json else '[]' end as recent_runs_json
+from page cross join task_overview using (task_key) order by place;
 
 -- name: task
 select * from current_tasks where project_id = :project_id and task_key = :task_key;
@@ -39,19 +100,14 @@ select * from trigger_history where task_key = :task_key order by trigger_no, re
 -- name: task_counts
 select
     count(*) as total, count(*) filter (where enabled) as enabled,
-    count(*) filter (where enabled and failing) as failing,
-    count(*) filter (where runnable and schedules_json <> '[]') as scheduled
+    count(*) filter (where failing) as failing,
+    count(*) filter (where case when :with_scheduled then runnable and schedules_json <> '[]' end)
+        as scheduled
 from task_overview where project_id = :project_id and not archived;
 
--- name: subscriptions_named
--- An id goes before a name.
-select subscription_id as id, cast(subscription_id as text) = :name as is_by_id
-from current_subscriptions
-where project_id = :project_id and :name in (cast(subscription_id as text), name, alias)
-order by is_by_id desc, id;
-
 -- name: tasks_named
--- Each name is a row of the panel, an id or a number, and failing those the name of any tasks.
+-- Each name is a row of the panel, an id or a number, and failing those the name of tasks.
+-- Of those with one name, the live ones win over the archived, unless those are preferred.
 with by_id as materialized (
     select value as asked, coalesce(
         (
@@ -68,67 +124,15 @@ with by_id as materialized (
     from json_each(:names_json)
 ),
 found as (
-    select asked, task_key from by_id where task_key is not null
+    select asked, task_key, 1 as choice from by_id where task_key is not null
     union all
-    select name, task_key
-    from tasks as head cross join task_revisions using (task_key, revision)
+    select name, task_key, rank() over (partition by name order by archived <> :prefers_archived)
+    from tasks as head cross join task_states using (task_key, revision)
     where head.project_id = :project_id and exists (select 1 from by_id where task_key is null)
       and name in (select asked from by_id where task_key is null)
 )
-select asked, task_key, handle, archived
-from found cross join task_overview using (task_key) order by task_key;
-
--- name: task_page
--- A page in the panel's order, after any that was asked for. Null is no filter. The search is a LIKE
--- pattern, for all three texts or for the one that is named.
-with chosen as not materialized (
-    select *, case activity when 'running' then 0 when 'idle' then 1 else 3 end as status
-    from task_activity
-    where project_id = :project_id
-      and (:numbers_json is null or task_key in (
-          select task_key from task_numbers
-          where project_id = :project_id and number in (select value from json_each(:numbers_json))
-      ))
-      and (:name is null or name = :name)
-      and (
-          :search is null
-          or coalesce(:search_in, 'name') = 'name' and name like :search
-          or coalesce(:search_in, 'command') = 'command' and words like :search
-          or coalesce(:search_in, 'schedule') = 'schedule'
-              and coalesce(schedules_json ->> '$[0][0]', '') like :search
-      )
-),
-wanted as not materialized (
-    select * from chosen
-    where (:statuses_json is null
-          or iif(enabled, status, 2) in (select value from json_each(:statuses_json)))
-      and (:subscriptions_json is null
-          or subscription_id in (select value from json_each(:subscriptions_json)))
-)
-select
-    task_key, task_id, number, name, enabled, pinned, status, labels_json, spec_json,
-    subscription_id, schedules_json, added_at_ms, revised_at_ms, run_id, started_at_ms,
-    finished_at_ms, case when :is_counted then (select count(*) from wanted) end as total
-from wanted
-order by
-    :direction * case :sort
-        when 'id' then number
-        when 'status' then case when enabled then status else 2 end
-        when 'createdAt' then added_at_ms
-        when 'updatedAt' then revised_at_ms
-        when 'last_execution_time' then coalesce(started_at_ms, 0)
-        when 'last_running_time' then coalesce(finished_at_ms - started_at_ms, 0)
-    end,
-    case :direction when 1 then
-        case :sort when 'name' then name when 'command' then words
-            when 'schedule' then schedules_json end
-    end,
-    case :direction when -1 then
-        case :sort when 'name' then name when 'command' then words
-            when 'schedule' then schedules_json end
-    end desc,
-    pinned desc, enabled desc, status, added_at_ms desc, number desc
-limit :most offset :skipped;
+select asked, task_key, handle
+from found cross join task_overview using (task_key) where choice = 1 order by task_key;
 
 -- name: put_task
 insert into put_task
@@ -180,42 +184,49 @@ select
 from triggers_to_repin;
 select task_key from task_revisions where audit_key = (select audit_key from open_batch);
 
--- name: board_counts
-select
-    count(*) as total, count(*) filter (where enabled) as enabled,
-    count(*) filter (where enabled and failing) as failing
-from task_board where project_id = :project_id and not archived;
-
--- name: board_page
--- Null is no filter.
-select task_key, count(*) over () as total
-from task_board
-where project_id = :project_id
-  and case :state
-      when 'archived' then archived
-      when 'disabled' then not enabled and not archived
-      when 'failing' then enabled and failing
-      when 'active' then activity is not null
-      else not archived
-  end
-  and (:subscription_id is null or subscription_id = :subscription_id)
-  and (:label is null or exists (
-      select 1 from json_each(labels_json) where :label in (key, key || '=' || value)
-  ))
-  and (
-      :search is null or instr(lower(name), lower(:search)) or instr(lower(words), lower(:search))
-      or cast(number as text) = :search
-  )
-order by
-    case :sort when 'name' then name end,
-    case :sort when 'next' then due_at_ms when 'last' then -started_at_ms end nulls last,
-    case :sort when 'newest' then -number end, pinned desc, number
-limit :most offset :skipped;
-
--- name: board_cards
-select
-    task_key, handle, number, name, enabled, archived, pinned, runnable, labels_json, spec_json,
-    subscription_id, schedules_json, activity, failing, started_at_ms, recent_runs_json
-from task_board
-where project_id = :project_id
-  and task_key in (select value from json_each(:task_keys_json));
+-- name: planned_triggers
+-- The triggers that a task is to have after an edit. A query, since a view takes no arguments.
+-- wanted_json lists [expression or null for @boot, zone, misfire policy], or is null to keep the
+-- schedules. What is left null is as in the task's first schedule. A trigger keeps its number, so
+-- one that is no longer wanted is turned off.
+with task as materialized (
+    select task_key, labels_json as labels
+    from tasks as head cross join task_revisions using (task_key, revision)
+    where head.project_id = :project_id and head.task_id = :task_id
+),
+present as materialized (
+    select pinning.*
+    from triggers cross join trigger_revisions as pinning using (task_key, trigger_no, revision)
+    where task_key = (select task_key from task)
+),
+usual as (
+    select
+        coalesce(
+            :timezone, labels ->> '$."cronledger/timezone"', first.timezone, :first_timezone
+        ) as timezone,
+        coalesce(
+            :misfire_policy, labels ->> '$."cronledger/misfire"', first.misfire_policy, 'skip'
+        ) as misfire_policy
+    from (select 1)
+    left join task
+    left join (
+        select * from present where kind = 'cron' order by enabled desc, trigger_no limit 1
+    ) as first
+),
+planned (trigger_no, enabled, kind, expression, timezone, misfire_policy) as (
+    select
+        key + 1, true, iif(value ->> 0 is null, 'boot', 'cron'), value ->> 0,
+        iif(value ->> 0 is null, null, coalesce(value ->> 1, timezone)),
+        iif(value ->> 0 is null, null, coalesce(value ->> 2, misfire_policy))
+    from usual, json_each(:wanted_json)
+    union all
+    select trigger_no, false, kind, expression, timezone, misfire_policy from present
+    where trigger_no > json_array_length(:wanted_json)
+    union all
+    select
+        trigger_no, enabled, kind, expression,
+        coalesce(iif(enabled and kind = 'cron', :timezone, null), timezone),
+        coalesce(iif(enabled and kind = 'cron', :misfire_policy, null), misfire_policy)
+    from present where :wanted_json is null
+)
+select enabled, kind, expression, timezone, misfire_policy from planned order by trigger_no;

@@ -34,7 +34,11 @@ select mutation_id from batches where not sealed;
 select * from project_health where project_id = :project_id;
 
 -- name: project_problems
-select problem, count, since_ms from project_problems where project_id = :project_id;
+-- The caller knows of the nodes that cannot reach the store, from their files.
+select 'no_scheduler' as problem, 1 as count, null as since_ms, null as subject, null as code
+from projects_needing_a_scheduler where not :has_a_node and project_id = :project_id
+union all
+select problem, count, since_ms, subject, code from project_problems where project_id = :project_id;
 
 -- name: begin_backup
 insert into begin_backup values (:event_id, :subject_id);

@@ -87,7 +87,7 @@ create trigger alerts_tell after insert on alerts when new.topic <> 'task'
 begin insert into queue_notice values (new.project_id, new.topic, nullif(new.subject, '')); end;
 
 create trigger runs_tell_of_failure after update of state on runs
-when new.state in ('failed', 'timed_out', 'lost')
+when new.state in failed_states
 begin
     insert into notifications (
         project_id, channel, kind, task_key, run_id, detail, queued_at_ms, due_at_ms

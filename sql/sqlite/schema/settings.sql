@@ -81,14 +81,18 @@ left join setting_revisions as own
           and (select sealed from batches where audit_key = line.audit_key)
     );
 
-create view put_setting (name, value) as
+create view put_setting (name, value, after_revision) as
 -- In the open change set. A null value unsets, and what is so already is not written again.
-select null, null where false;
+-- after_revision is the one that the caller read, or null if a newer one is no conflict.
+select null, null, null where false;
 
 create trigger put_setting_body instead of insert on put_setting
 begin
     select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
     select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(abort, 'setting_revisions_are_consecutive')
+    from open_batch join current_settings using (project_id)
+    where name = new.name and revision <> new.after_revision;
     -- Not by current_settings, which does not show what this batch has written.
     select raise(ignore)
     from open_batch as batch

@@ -1,29 +1,46 @@
 -- Looking after a store: its health and backups, and on PostgreSQL copying a store in, moving the
 -- secrets and mending sequences. What a monitor reads holds no command, task name or secret.
 
-create view project_problems (project_id, problem, count, since_ms) as
--- What keeps work from being done. Empty when all is well.
-select project_id, 'triggers_late', count(*), min(due_at_ms)
+create view project_problems (project_id, problem, count, since_ms, subject, code) as
+-- What keeps work from being done. Empty when all is well. The subject is the subscription or the
+-- channel that fails, and the code says why.
+select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
 from schedules cross join tasks using (task_key)
 where due_at_ms < (select now_ms - 10000 from clock) and armed
 group by project_id
 union all
-select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+select project_id, 'runs_waiting', count(*), min(admitted_at_ms), null, null
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and state = 'queued'
   and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock)
 group by project_id
 union all
-select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+select project_id, 'runs_abandoned', count(*), min(lease_until_ms), null, null
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null and lease_until_ms < (select now_ms from clock)
 group by project_id
 union all
-select project_id, 'tasks_held', count(*), null
+select project_id, 'tasks_held', count(*), null, null, null
 from held_tasks join tasks using (task_key) group by project_id
 union all
-select project_id, 'batch_not_sealed', count(*), null from batches where not sealed
-group by project_id;
+select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
+group by project_id
+union all
+select project_id, 'channel_failing', 1, tried_at_ms, name, error
+from channel_overview where error is not null
+union all
+select project_id, 'pull_failing', 1, finished_at_ms, cast(subscription_id as text), error
+from subscription_heads join last_attempts using (project_id, subscription_id)
+where enabled and error is not null;
+
+-- This view lists the Projects in which something is scheduled or queued.
+create view projects_needing_a_scheduler as
+select project_id from projects as project
+where exists (select 1 from live_run_counts where project_id = project.project_id and state = 'queued')
+   or exists (
+       select 1 from tasks cross join schedules using (task_key)
+       where project_id = project.project_id and armed
+   );
 
 create view project_health as
 -- One row for each Project. The queue's age is of its oldest run, after any random delay.
@@ -39,7 +56,7 @@ with live as (
 ended as (
     select
         project_id, count(*) filter (where started_at_ms is not null) as runs,
-        count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failures
+        count(*) filter (where state in failed_states) as failures
     from runs indexed by runs_by_end cross join tasks using (task_key)
     where finished_at_ms > (select now_ms - 3600000 from clock) group by project_id
 ),
@@ -78,7 +95,7 @@ create view recent_failures as
 -- Of the last 24 hours.
 select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
 from runs indexed by runs_by_end cross join task_numbers using (task_key)
-where state in ('failed', 'timed_out', 'lost')
+where state in failed_states
   and finished_at_ms > (select now_ms - 86400000 from clock);
 
 -- This routine asks the policy for store.backup, and audits the answer.

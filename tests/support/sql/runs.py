@@ -44,10 +44,10 @@ class Edit:
                     "content_digest": digest("trigger", *named, trigger["spec_json"]),
                 }
                 db.insert("trigger_revisions", trigger)
-        return {"audit_key": self.audit_key, "task_key": key, "revision": task["revision"]}
 
     def apply(self, **changes):
-        self.db.insert("task_edits", self.revise(**changes))
+        self.revise(**changes)
+        self.db.call("seal_change_set", event_id=self.event_id)
 
 
 def fall_due(db, at_ms=1000):

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from cronledger.adoption.review.dispositions import Finding, History, findings
 from cronledger.adoption.review.env_decision import by_name, fault_of
-from cronledger.envs.versions import DescribedRow, describe
+from cronledger.envs.read import DescribedRow, describe
 from cronledger.model.cron import parse_cron
 from cronledger.model.environment import EnvRow
 from cronledger.panel.reader import open_panel

@@ -10,10 +10,8 @@ from cronledger.panel.classify import Assessment, Candidate
 from cronledger.store.base import Row
 from cronledger.tasks.labels import (
     ARCHIVED_LABEL,
-    MISFIRE_LABEL,
     NO_NOTIFY_LABEL,
     PINNED_LABEL,
-    TIMEZONE_LABEL,
     Labels,
     visible,
 )
@@ -77,8 +75,8 @@ class StoredTask(NamedTuple):
         definition = _definition(row["name"], bool(row["enabled"]), labels, spec, firing)
         return cls(row["revision"], definition, labels, triggers)
 
-    def revised(self, wanted: PanelFields, timezone: str) -> Row:
-        """The arguments of put_task. The zone is for a task that has never had one."""
+    def revised(self, wanted: PanelFields, triggers: _Triggers) -> Row:
+        """The arguments of put_task."""
         labels = dict(wanted.labels)
         if NO_NOTIFY_LABEL in self.labels:
             labels[NO_NOTIFY_LABEL] = self.labels[NO_NOTIFY_LABEL]
@@ -89,7 +87,6 @@ class StoredTask(NamedTuple):
             labels[PINNED_LABEL] = "true"
         if wanted.archived:
             labels[ARCHIVED_LABEL] = "true"
-        triggers = self._triggers_for(wanted.schedules, timezone)
         return {
             "after_revision": self.revision,
             "name": wanted.name,
@@ -98,20 +95,6 @@ class StoredTask(NamedTuple):
             "spec_json": wanted.spec().to_json(),
             "triggers_json": canonical_json([(on, spec.to_json()) for on, spec in triggers]),
         }
-
-    def _triggers_for(self, schedules: list[str | None], timezone: str) -> _Triggers:
-        """A trigger keeps its number, so one that is no longer wanted is turned off."""
-        if schedules == self.definition.schedules:
-            return self.triggers
-        crons = (spec for _, spec in self.triggers if spec.kind == "cron")
-        usual = next(crons, TriggerSpec("cron", None, timezone, "skip"))
-        zone = self.labels.get(TIMEZONE_LABEL, usual.timezone)
-        misfire = self.labels.get(MISFIRE_LABEL, usual.misfire_policy)
-        wanted = [
-            (True, TriggerSpec("cron", text, zone, misfire) if text else TriggerSpec("boot"))
-            for text in schedules
-        ]
-        return wanted + [(False, spec) for _, spec in self.triggers[len(wanted) :]]
 
 
 def _trigger(text: str) -> TriggerSpec:

@@ -11,9 +11,11 @@ from cronledger.adoption.tasks.history import StoredHistory
 from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.revisions import legacy_task_id
+from cronledger.model.specs import TriggerSpec
 from cronledger.panel.reader import Panel
 from cronledger.store.change_sets import change_set
 from cronledger.store.policy import Actor
+from cronledger.tasks.edit import planned_triggers
 
 
 class Consent(NamedTuple):
@@ -143,7 +145,11 @@ def _write(actor: Actor, drift: Drift, timezone: str) -> None:
     """An edit that was made by hand too is noted all the same, so that it is taken only once."""
     task_id, merged = legacy_task_id(drift.legacy_id), drift.merged()
     digests = merged.digests()
-    actor.store.call("put_task", task_id=task_id, **drift.task.revised(merged, timezone))
+    triggers = drift.task.triggers
+    if merged.schedules != drift.task.definition.schedules:
+        wanted = [TriggerSpec("cron" if text else "boot", text) for text in merged.schedules]
+        triggers = planned_triggers(actor, task_id, wanted, first_timezone=timezone)
+    actor.store.call("put_task", task_id=task_id, **drift.task.revised(merged, triggers))
     actor.store.call(
         "follow_row",
         task_id=task_id,

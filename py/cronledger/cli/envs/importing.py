@@ -74,7 +74,8 @@ def import_file(options: GlobalOptions, file: Path) -> None:
     """
     found = read_env_file(file)
     with options.actor(Role.OPERATOR) as actor:
-        lines, version = versions.change(actor, options.secret_store(actor.store), found.add_to)
+        done = versions.revise(actor, options.secret_store(actor.store), found.add_to)
+    lines, version = done.result, done.version
     left = [line for line in lines if line.left_because]
     imported = list(dict.fromkeys(str(line.name) for line in lines if not line.left_because))
     rows = len(lines) - len(left)

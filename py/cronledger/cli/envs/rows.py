@@ -20,9 +20,13 @@ from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result, say
 from cronledger.cli.envs import history, importing, prune
 from cronledger.cli.envs.losses import confirm_losses, may_ask, say_what_went
+from cronledger.envs import edit as editor
 from cronledger.envs import versions
 from cronledger.envs.accounts import split_warnings
-from cronledger.envs.versions import Ask, EnvChange, RowChoice
+from cronledger.envs.edit import Fields
+from cronledger.envs.listing import RowChoice
+from cronledger.envs.read import describe
+from cronledger.envs.versions import Ask, EnvChange
 from cronledger.model.environment import (
     MAX_VARIABLE_BYTES,
     Bundle,
@@ -52,10 +56,10 @@ def _addressed(command: Callable[..., None]) -> Callable[..., None]:
     return click.argument("name", required=False)(row(json_option(pass_options(command))))
 
 
-def _address(name: str | None, row: int | None) -> RowChoice:
+def _choice(name: str | None, row: int | None) -> RowChoice:
     if name is None and row is None:
         raise click.UsageError("Give a NAME, or --row ID.")
-    return RowChoice(name, row)
+    return RowChoice(name, None if row is None else [row])
 
 
 def _newest(options: GlobalOptions, *, with_values: bool) -> Bundle:
@@ -116,7 +120,7 @@ def list_envs(options: GlobalOptions) -> None:
     An unusable row's name is no identifier.
     """
     rows = _newest(options, with_values=False).rows
-    records = sorted(versions.describe(rows), key=lambda record: record["name"] or "")
+    records = sorted(describe(rows), key=lambda record: record["name"] or "")
     columns: Columns = {
         "ID": "id",
         "NAME": "name",
@@ -138,7 +142,7 @@ def _places(record: Record) -> object:
 @_addressed
 def get(options: GlobalOptions, name: str | None, row: int | None) -> None:
     """Print a variable as a task gets it, or one row's value. This is audited."""
-    rows = _address(name, row).find(_newest(options, with_values=True))
+    rows = _choice(name, row).find(_newest(options, with_values=True))
     value = variables(rows).get(str(name)) if row is None else (rows[0].value or "")
     if value is None:
         raise Refusal("env_inactive", name=name)
@@ -169,15 +173,22 @@ def set_env(
     With --row, that account is replaced in its place. Without --row or --add, the value becomes the
     whole variable, and its other accounts are disabled: on a terminal you are asked first.
     """
-    address = _address(name, row)
+    choice = _choice(name, row)
     if add and row is not None:
         raise click.UsageError("--add makes a new row, so it does not go with --row.")
     if click.get_current_context().args or not sys.stdin:
         raise click.UsageError("Give the value on standard input: arguments are seen by everyone.")
     value = read_hidden("Value") if sys.stdin.isatty() else _piped_value()
+    fields = Fields(name, value, remark)
+
+    def change(bundle: Bundle) -> list[EnvRow]:
+        if row is not None:
+            return editor.update(bundle, choice, fields)
+        return editor.add(bundle, [fields]) if add else editor.set_variable(bundle, fields)
+
     _revise_with_care(
         options,
-        partial(versions.set_value, address=address, value=value, remark=remark, add=add),
+        change,
         partial(_report, options, "Set"),
         # Enter alone at the prompt is more often a slip than a wish for an empty value.
         is_drastic=lambda edited: len(edited.result) > 1 or not value,
@@ -202,7 +213,7 @@ def edit_env(
     """Change the remark of a variable, or of one account, and leave its value."""
     _revise_with_care(
         options,
-        partial(versions.set_remark, address=_address(name, row), remark=remark),
+        partial(editor.update, choice=_choice(name, row), fields=Fields(remark=remark)),
         partial(_report, options, "Edited"),
         is_drastic=lambda edited: len(edited.result) > 1,
         yes=yes,
@@ -213,7 +224,7 @@ def edit_env(
 @_addressed
 def enable(options: GlobalOptions, name: str | None, row: int | None) -> None:
     """Give a variable, or one account, to tasks again."""
-    edit = partial(versions.set_enabled, address=_address(name, row), enabled=True)
+    edit = partial(editor.update, choice=_choice(name, row), fields=Fields(enabled=True))
     _report(options, "Enabled", _revise(options, edit))
 
 
@@ -221,7 +232,7 @@ def enable(options: GlobalOptions, name: str | None, row: int | None) -> None:
 @_addressed
 def disable(options: GlobalOptions, name: str | None, row: int | None) -> None:
     """Keep a variable, or one account, from tasks. Later accounts move up a place."""
-    edit = partial(versions.set_enabled, address=_address(name, row), enabled=False)
+    edit = partial(editor.update, choice=_choice(name, row), fields=Fields(enabled=False))
     _report(options, "Disabled", _revise(options, edit))
 
 
@@ -235,7 +246,7 @@ def remove(options: GlobalOptions, name: str | None, row: int | None, yes: bool)
     """
     _revise_with_care(
         options,
-        partial(versions.remove, address=_address(name, row)),
+        partial(editor.remove, choice=_choice(name, row)),
         partial(_report, options, "Removed"),
         is_drastic=lambda _: True,
         yes=yes,

@@ -40,9 +40,12 @@ def selection_options(command: _Command) -> _Command:
         help="Those with this label. Repeat it for those with all.",
     )
     @click.option(
-        "--search", type=NAME, metavar="TEXT", help="Those with this in their name or command."
+        "--search",
+        type=NAME,
+        metavar="TEXT",
+        help="Those with this in their name or line, or of this number.",
     )
-    @click.option("--failed", is_flag=True, help="Those whose last run failed.")
+    @click.option("--failed", is_flag=True, help="The enabled ones whose last run failed.")
     @wraps(command)
     def gathered(
         names: tuple[str, ...],
@@ -52,7 +55,11 @@ def selection_options(command: _Command) -> _Command:
         failed: bool,
         **others: object,
     ) -> None:
-        command(selection=Selection(names, subscription, labels, search, failed), **others)
+        states = ("failing",) if failed else ()
+        selection = Selection(
+            names, subscription=subscription, labels=labels, states=states, search=search
+        )
+        command(selection=selection, **others)
 
     return gathered
 
@@ -75,7 +82,7 @@ def _state_command(change: str, help_text: str) -> click.Command:
         with options.actor(Role.OPERATOR, on_a_full_disk=stops_a_writer) as actor:
             attempt = partial(change_states, actor, change, selection)
             result = with_room(options.home_folder, attempt) if stops_a_writer else attempt()
-            changed, unchanged = result["changed"], result["unchanged"]
+            changed, unchanged = ([task.id for task in tasks] for tasks in result)
             if selection.is_one_task:
                 print_task(options, actor, (changed or unchanged)[0], changed=bool(changed))
                 return
@@ -83,7 +90,11 @@ def _state_command(change: str, help_text: str) -> click.Command:
         line = f"{status}: {change}d {counted(len(changed), 'task')}."
         if unchanged:
             line += f" {len(unchanged):,} needed no change."
-        print_result({"status": status, **result}, line, as_json=options.as_json)
+        print_result(
+            {"status": status, "changed": changed, "unchanged": unchanged},
+            line,
+            as_json=options.as_json,
+        )
 
     return command
 
@@ -99,7 +110,7 @@ def _run_lines(live: list[queue.LiveRun], verb: str) -> list[str]:
 @json_option
 @pass_options
 def start(options: GlobalOptions, selection: Selection) -> None:
-    """Queue a run of each task, for `serve` to start."""
+    """Queue a run of each task, for `serve` to start. A disabled one must be named."""
     _require_a_choice(selection)
     with options.actor(Role.OPERATOR) as actor:
         started = queue.start_tasks(actor, selection)
@@ -127,7 +138,9 @@ def stop(options: GlobalOptions, selection: Selection) -> None:
 
 COMMANDS = [
     _state_command("enable", "Let tasks run again."),
-    _state_command("disable", "Keep tasks from starting. A run that is under way goes on."),
+    _state_command(
+        "disable", "Keep tasks from starting by themselves. A run that is under way goes on."
+    ),
     _state_command("archive", "Disable tasks and take them off the list, until `restore`."),
     _state_command("restore", "Bring archived tasks back, enabled if they were before."),
     start,

@@ -16,11 +16,12 @@ from cronledger.cli.common.global_options import (
 from cronledger.cli.common.node_context import warn
 from cronledger.cli.common.options import with_options
 from cronledger.cli.common.output import print_result
+from cronledger.model.scripts import lacks_its_script
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
-from cronledger.tasks import edit as task_edits
-from cronledger.tasks import read
-from cronledger.tasks.edit import Changes
+from cronledger.tasks.edit import Changes, add_task, edit_task
+from cronledger.tasks.read import one_task
+from cronledger.tasks.records import show_task
 
 task_argument = click.argument("task_id", metavar="TASK", type=NAME)
 
@@ -77,7 +78,7 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def print_task(options: GlobalOptions, actor: Actor, task_id: str, *, changed: bool) -> None:
-    task = read.show_task(actor, task_id)
+    task = show_task(actor, task_id)
     status = "created" if changed else "existing"
     state = "enabled" if task["enabled"] else "disabled"
     if task["archived"]:
@@ -90,7 +91,7 @@ def print_task(options: GlobalOptions, actor: Actor, task_id: str, *, changed: b
 
 def _warn_of_a_missing_script(options: GlobalOptions, actor: Actor, task_id: str) -> None:
     scripts = options.scripts_folder(actor.project_id)
-    if read.script_is_missing(actor, task_id, scripts):
+    if lacks_its_script(one_task(actor, task_id).spec, scripts):
         where = f"not in {scripts}" if scripts else "in no known folder: name one with --scripts"
         warn(f"its script is {where}.")
 
@@ -109,7 +110,7 @@ def add(options: GlobalOptions, /, task_id: str | None, **changes: Any) -> None:
     if task_id and task_id.isdigit():
         raise click.BadParameter("a bare number stands for a row of the panel", param_hint="--id")
     with options.actor(Role.OPERATOR) as actor:
-        task_id = task_edits.add_task(actor, task_id, Changes(**changes))
+        task_id = add_task(actor, task_id, Changes(**changes))
         print_task(options, actor, task_id, changed=True)
         _warn_of_a_missing_script(options, actor, task_id)
 
@@ -125,8 +126,8 @@ def edit(options: GlobalOptions, /, task_id: str, **changes: Any) -> None:
     """Change what the options name, as a new revision. --schedule replaces all its schedules."""
     with options.actor(Role.OPERATOR) as actor:
         # By its id from here on, since the edit may take its name away.
-        task_id = read.show_task(actor, task_id)["id"]
-        changed = task_edits.edit_task(actor, task_id, Changes(**changes))
+        task_id = one_task(actor, task_id).id
+        changed = edit_task(actor, task_id, Changes(**changes))
         print_task(options, actor, task_id, changed=changed)
         if changes["command"] or changes["work_dir"] is not None:
             _warn_of_a_missing_script(options, actor, task_id)

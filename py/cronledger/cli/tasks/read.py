@@ -28,7 +28,7 @@ from cronledger.runtime.node.foreground import run_requested
 from cronledger.runtime.node.node_files import living_node
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
-from cronledger.tasks import read
+from cronledger.tasks import read, records
 from cronledger.tasks.selection import Selection
 from cronledger.upkeep.status import notifications_wait
 
@@ -67,7 +67,9 @@ def list_tasks(options: GlobalOptions, selection: Selection, with_archived: bool
             "NEXT": lambda task: _next_run(task, zone),
             "LAST": "last_state",
         }
-        listed = read.list_tasks(actor, selection, archived=None if with_archived else False)
+        now_ms = actor.store.now_ms()
+        found = read.list_tasks(actor, selection, archived=None if with_archived else False)
+        listed = (records.listed_task(each, now_ms) for each in found)
         shorten = ("NAME", "SCHEDULES")
         print_list(listed, columns, as_json=options.as_json, shorten=shorten, zone=zone)
 
@@ -87,7 +89,7 @@ def history(options: GlobalOptions, task_id: str) -> None:
             "OPERATION": "operation",
             "CHANGED": "changed",
         }
-        revisions, shorten = read.task_history(actor, task_id), ("BY", "CHANGED")
+        revisions, shorten = records.history_records(actor, task_id), ("BY", "CHANGED")
         print_list(revisions, columns, as_json=options.as_json, shorten=shorten, zone=zone)
 
 
@@ -126,7 +128,7 @@ def _exit_status(run: Record) -> int:
 def show(options: GlobalOptions, task_id: str) -> None:
     """Show a task, with its command."""
     with options.actor(Role.OPERATOR) as actor:
-        record, zone = read.show_task(actor, task_id), project_zone(actor)
+        record, zone = records.show_task(actor, task_id), project_zone(actor)
     if options.as_json:
         print_json(record)
     else:

@@ -1,12 +1,13 @@
 """/envs"""
 
+from functools import partial
 from typing import Any
 
 from flask import request
 
-from cronledger.envs.listing import ListedEnv, labels_of
-from cronledger.envs.rows import Fields
-from cronledger.model.errors.refusal import Refusal
+from cronledger.envs import edit, listing
+from cronledger.envs.edit import Fields
+from cronledger.envs.listing import ListedEnv, RowChoice, labels_of, one_row
 from cronledger.model.shell.task_line import is_shell_identifier
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.envelope import iso_time, javascript_time
@@ -56,37 +57,37 @@ def upload(caller: Caller) -> Answer:
 @routes.on("PUT", "/envs")
 def update(caller: Caller) -> Answer:
     sent = body(fields({"value": text, "name": text, "id": number}, _MORE))
-    return {"data": _shown(caller, caller.envs.update(sent["id"], _fields(sent)))}
+    return {"data": _shown(caller, update_one(caller, sent["id"], _fields(sent)))}
 
 
 @routes.on("DELETE", "/envs")
 def delete(caller: Caller) -> Answer:
-    caller.envs.remove(body(IDS))
+    remove_many(caller, body(IDS))
     return {}
 
 
 @routes.on("PUT", "/envs/<any(enable, disable):action>")
 def switch(caller: Caller, action: str) -> Answer:
-    caller.envs.update_many(body(IDS), Fields(enabled=action == "enable"))
+    update_many(caller, body(IDS), Fields(enabled=action == "enable"))
     return {}
 
 
 @routes.on("PUT", "/envs/<any(pin, unpin):action>")
 def pin(caller: Caller, action: str) -> Answer:
-    caller.envs.pin(body(IDS), is_pinned=action == "pin")
+    caller.envs.revise(partial(listing.pin, choice=_many(body(IDS)), is_pinned=action == "pin"))
     return {}
 
 
 @routes.on("PUT", "/envs/<word>/move")
 def move(caller: Caller, word: str) -> Answer:
     row_id, sent = id_in_path(word), body(fields({"toIndex": number}, {"fromIndex": number}))
-    return {"data": _shown(caller, caller.envs.move(row_id, sent["toIndex"]))}
+    return {"data": _shown(caller, move_one(caller, row_id, sent["toIndex"]))}
 
 
 @routes.on("PUT", "/envs/name")
 def rename(caller: Caller) -> Answer:
     sent = body(fields({"ids": IDS, "name": text}))
-    caller.envs.update_many(sent["ids"], Fields(name=sent["name"]))
+    update_many(caller, sent["ids"], Fields(name=sent["name"]))
     return {}
 
 
@@ -94,14 +95,38 @@ def rename(caller: Caller) -> Answer:
 @routes.on("DELETE", "/envs/labels")
 def relabel(caller: Caller) -> Answer:
     sent = body(RELABELLING)
-    changed = caller.envs.relabel(sent["ids"], relabelling(sent["labels"]))
+    choice, change = _many(sent["ids"]), relabelling(sent["labels"])
+    changed = caller.envs.revise_and_show(partial(edit.relabel, choice=choice, change=change))
     return {"data": [_shown(caller, env) for env in changed]}
 
 
+def add_many(caller: Caller, rows: list[Fields]) -> list[ListedEnv]:
+    return caller.envs.revise_and_show(partial(edit.add, wanted=rows))
+
+
+def update_one(caller: Caller, row_id: int, changes: Fields) -> ListedEnv:
+    change = partial(edit.update, choice=one_row(row_id), fields=changes)
+    return caller.envs.revise_and_show(change)[0]
+
+
+def update_many(caller: Caller, ids: list[int], changes: Fields) -> None:
+    caller.envs.revise(partial(edit.update, choice=_many(ids), fields=changes))
+
+
+def remove_many(caller: Caller, ids: list[int]) -> None:
+    caller.envs.revise(partial(edit.remove, choice=_many(ids)))
+
+
+def move_one(caller: Caller, row_id: int, index: int) -> ListedEnv:
+    return caller.envs.revise_and_show(partial(listing.move, row_id=row_id, index=index))[0]
+
+
+def _many(ids: list[int]) -> RowChoice:
+    return RowChoice(ids=ids, skips_unknown=True)
+
+
 def _add(caller: Caller, rows: list[dict[str, Any]]) -> Answer:
-    if not rows:
-        raise Refusal("nothing_to_add")
-    return {"data": [_shown(caller, env) for env in caller.envs.add(map(_fields, rows))]}
+    return {"data": [_shown(caller, env) for env in add_many(caller, list(map(_fields, rows)))]}
 
 
 def _fields(sent: dict[str, Any]) -> Fields:

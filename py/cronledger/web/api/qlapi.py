@@ -3,15 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from cronledger.envs.edit import Fields
 from cronledger.envs.listing import ListedEnv
-from cronledger.envs.rows import Fields
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.channels import send_message, send_with_setting
-from cronledger.tasks import rows as task_rows
+from cronledger.tasks.selection import Selection
+from cronledger.web.api import envs
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.routes import Answer, Caller, Routes
 from cronledger.web.api.common.shapes import Shape, any_text, fields, list_of, number, text
-from cronledger.web.api.tasks import rows as cron_rows
+from cronledger.web.api.tasks import rows
 from cronledger.web.api.tasks.crons import with_log_path
 
 routes = Routes()
@@ -67,8 +68,8 @@ _NEW_ENV = fields({"name": text, "value": _TEXT}, {"remarks": _MAYBE_TEXT}, is_o
 def create_envs(caller: Caller, sent: _Sent) -> Answer:
     if not sent.get("envs"):
         raise shapes.Misshapen(("envs",), "is required")
-    rows = [Fields(env["name"], env["value"], env.get("remarks")) for env in sent["envs"]]
-    return {"data": list(map(_env, caller.envs.add(rows)))}
+    wanted = [Fields(env["name"], env["value"], env.get("remarks")) for env in sent["envs"]]
+    return {"data": list(map(_env, envs.add_many(caller, wanted)))}
 
 
 _ENV_EDIT = {
@@ -83,35 +84,35 @@ def update_env(caller: Caller, sent: _Sent) -> Answer:
     if not env.get("id"):
         return {**_NO_DATA, "message": "id is required"}
     changes = Fields(env.get("name") or None, env.get("value"), env.get("remarks"))
-    return {"data": _env(caller.envs.update(env["id"], changes))}
+    return {"data": _env(envs.update_one(caller, env["id"], changes))}
 
 
 @_method("deleteEnvs", "env.list", _IDS)
 def delete_envs(caller: Caller, sent: _Sent) -> Answer:
-    caller.envs.remove(sent["ids"])
+    envs.remove_many(caller, sent["ids"])
     return {}
 
 
 @_method("enableEnvs", "env.list", _IDS)
 def enable_envs(caller: Caller, sent: _Sent) -> Answer:
-    caller.envs.update_many(sent["ids"], Fields(enabled=True))
+    envs.update_many(caller, sent["ids"], Fields(enabled=True))
     return {}
 
 
 @_method("disableEnvs", "env.list", _IDS)
 def disable_envs(caller: Caller, sent: _Sent) -> Answer:
-    caller.envs.update_many(sent["ids"], Fields(enabled=False))
+    envs.update_many(caller, sent["ids"], Fields(enabled=False))
     return {}
 
 
 @_method("moveEnv", "env.list", {"id": number}, {"toIndex": number}, _NO_DATA)
 def move_env(caller: Caller, sent: _Sent) -> Answer:
-    return {"data": _env(caller.envs.move(sent["id"], sent.get("toIndex") or 0))}
+    return {"data": _env(envs.move_one(caller, sent["id"], sent.get("toIndex") or 0))}
 
 
 @_method("updateEnvNames", "env.list", _IDS | {"name": any_text})
 def rename_envs(caller: Caller, sent: _Sent) -> Answer:
-    caller.envs.update_many(sent["ids"], Fields(name=sent["name"]))
+    envs.update_many(caller, sent["ids"], Fields(name=sent["name"]))
     return {}
 
 
@@ -131,15 +132,15 @@ def notify(caller: Caller, sent: _Sent) -> Answer:
 
 @_method("getCrons", "task.read", optional={"searchValue": any_text})
 def get_crons(caller: Caller, sent: _Sent) -> Answer:
-    tasks, _ = task_rows.page_of_tasks(caller.actor, cron_rows.search_for(sent.get("searchValue")))
-    return {"data": [_cron(cron_rows.shown(caller, task)) for task in tasks]}
+    tasks = rows.listed(caller, rows.search_for(sent.get("searchValue")))
+    return {"data": [_cron(rows.shown(caller, task)) for task in tasks]}
 
 
 @_method("getCronById", "task.read", {"id": number}, if_missing=_NO_DATA)
 def get_cron(caller: Caller, sent: _Sent) -> Answer:
-    tasks, _ = task_rows.page_of_tasks(caller.actor, task_rows.Query(numbers=[sent["id"]]))
+    tasks = rows.listed(caller, Selection(numbers=(sent["id"],)))
     if tasks:
-        return {"data": _cron(cron_rows.shown(caller, tasks[0]))}
+        return {"data": _cron(rows.shown(caller, tasks[0]))}
     return {"code": 404, "data": None, "message": "There is no such task."}
 
 
@@ -149,32 +150,29 @@ def get_cron_by_log(caller: Caller, sent: _Sent) -> Answer:
     return {"data": _cron(found) if found else None}
 
 
-@_method("createCron", "task.read", cron_rows.REQUIRED, cron_rows.OPTIONAL, _NO_DATA)
+@_method("createCron", "task.read", rows.REQUIRED, rows.OPTIONAL, _NO_DATA)
 def create_cron(caller: Caller, sent: _Sent) -> Answer:
-    task = task_rows.add_row(caller.actor, cron_rows.changes_of(sent))
-    return {"data": _cron(cron_rows.shown(caller, task))}
+    return {"data": _cron(rows.add(caller, sent))}
 
 
-_CRON_EDIT = cron_rows.REQUIRED | cron_rows.OPTIONAL
+_CRON_EDIT = rows.REQUIRED | rows.OPTIONAL
 
 
 @_method("updateCron", "task.read", {"id": number}, _CRON_EDIT, _NO_DATA)
 def update_cron(caller: Caller, sent: _Sent) -> Answer:
-    before = task_rows.task_numbered(caller.actor, sent["id"])
     given = {key: value for key, value in sent.items() if value is not None}
-    task = task_rows.edit_row(caller.actor, before, cron_rows.changes_of(given, before))
-    return {"data": _cron(cron_rows.shown(caller, task))}
+    return {"data": _cron(rows.edit(caller, given))}
 
 
 @_method("deleteCrons", "task.read", optional=_IDS)
 def delete_crons(caller: Caller, sent: _Sent) -> Answer:
-    task_rows.act_on_rows(caller.actor, "archive", sent.get("ids") or [])
+    rows.act(caller, "archive", sent.get("ids") or [])
     return {}
 
 
 def _acting(action: str) -> _Method:
     def act(caller: Caller, sent: _Sent) -> Answer:
-        task_rows.act_on_rows(caller.actor, action, sent["ids"])
+        rows.act(caller, action, sent["ids"])
         return {}
 
     return act
@@ -182,7 +180,7 @@ def _acting(action: str) -> _Method:
 
 _method("enableCrons", "task.read", _IDS)(_acting("enable"))
 _method("disableCrons", "task.read", _IDS)(_acting("disable"))
-_method("runCrons", "task.read", _IDS)(_acting("start"))
+_method("runCrons", "task.read", _IDS)(_acting("run"))
 
 
 def _env(env: ListedEnv) -> dict[str, Any]:

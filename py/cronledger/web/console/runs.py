@@ -5,7 +5,8 @@ from flask import Response, jsonify, request, send_file
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runs import queue
 from cronledger.runs.logs import PIECE_BYTES, log_file, piece_of
-from cronledger.tasks import task_list
+from cronledger.tasks.read import list_tasks
+from cronledger.tasks.selection import Selection
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.display import log_text
 from cronledger.web.console.common.forms import Form, number
@@ -14,19 +15,13 @@ from cronledger.web.console.common.request_context import RequestContext, done, 
 
 _PAGE = 50
 _MOST_BEHIND = 16 * PIECE_BYTES
-_STATES = {
-    "failed": queue.FAILED_STATES,
-    "active": queue.LIVE_STATES,
-    "succeeded": ("succeeded",),
-    "unfinished": ("cancelled", "skipped", "missed"),
-}
 
 
 @pages.show("/runs", "task.read")
 def listing(context: RequestContext) -> Response:
     form, found = Form({"task": request.args.get("task", "").strip()}), []
     with form.showing_refusals({"task_": "task"}):
-        states = _STATES.get(request.args.get("state", ""), ())
+        states = queue.states_of_kind(context.actor, request.args.get("state", ""))
         before_id = number("before") or queue.LAST_RUN_ID
         found = list(
             queue.list_runs(
@@ -44,8 +39,8 @@ def one(context: RequestContext, run_id: int) -> Response:
     )
     # A page that refreshes itself gets its log apart.
     piece = piece_of(path, number("start")) if path and "X-Refresh" not in request.headers else None
-    card = task_list.card_keyed(context.actor, run["task_key"])
-    return render("run", run=run, card=card, piece=piece, piece_bytes=PIECE_BYTES)
+    (task,) = list_tasks(context.actor, Selection(keys=(run["task_key"],)))
+    return render("run", run=run, task=task, piece=piece, piece_bytes=PIECE_BYTES)
 
 
 @pages.show("/runs/<number:run_id>/log", "log.read")

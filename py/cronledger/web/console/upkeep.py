@@ -2,10 +2,10 @@
 
 from flask import Response
 
-from cronledger.runs.queue import FAILED_STATES, LIVE_STATES, list_runs
+from cronledger.runs.by_day import runs_by_day
+from cronledger.runs.queue import LIVE_STATES, list_runs, states_of_kind
 from cronledger.subscriptions.read import heads
-from cronledger.tasks import task_list
-from cronledger.tasks.task_list import Filter
+from cronledger.tasks.read import Order, count_tasks, list_tasks
 from cronledger.upkeep.status import living_nodes, problems_of
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.pages import Needs
@@ -22,19 +22,17 @@ def home(context: RequestContext) -> Response:
 @pages.show("/", "task.read")
 def glance(context: RequestContext) -> Response:
     actor, node_context = context.actor, context.node_context
-    coming, _ = task_list.page_of_cards(actor, Filter(sort="next"), _SHOWN)
+    soonest = list_tasks(actor, order=Order("next"), most=_SHOWN)
+    coming = [(task.next_run_ms(context.now_ms), task) for task in soonest]
     return render(
         "overview",
         problems=problems_of(actor, node_context, living_nodes(actor, node_context.home)),
         waiting=[head for head in heads(actor) if head["waiting_commit"]],
-        counts=task_list.count_tasks(actor),
-        days=list(task_list.runs_by_day(actor, str(node_context.home.path), context.zone, _DAYS)),
-        failed=list(list_runs(actor, None, states=FAILED_STATES, limit=_SHOWN)),
+        counts=count_tasks(actor),
+        days=list(runs_by_day(actor, str(node_context.home.path), context.zone, _DAYS)),
+        failed=list(list_runs(actor, None, states=states_of_kind(actor, "failed"), limit=_SHOWN)),
         active=list(list_runs(actor, None, states=LIVE_STATES, limit=_SHOWN)),
-        coming=sorted(
-            (card for card in coming if card["next_at_ms"]),
-            key=lambda card: card["next_at_ms"] or 0,
-        ),
+        coming=sorted(each for each in coming if each[0]),
     )
 
 

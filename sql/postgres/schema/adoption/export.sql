@@ -22,7 +22,7 @@ select
         where task_key = task.task_key and revision = 1
     ) as added_at_ms,
     task.created_at_ms as revised_at_ms
-from task_overview as task
+from current_tasks as task
 left join legacy_adoption_tasks as origin using (task_key);
 comment on view tasks_to_export is
     'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';

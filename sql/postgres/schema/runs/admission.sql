@@ -19,6 +19,16 @@ comment on view runnable_tasks is
     'This view lists the tasks that may run: those that are enabled, in an active Project, and '
     'not waiting for their Envs.';
 
+create view task_obstacles as
+select head.task_key, case
+    when archived then 'task_is_archived'
+    when exists (select from held_tasks where task_key = head.task_key offset 0)
+        then 'task_is_held'
+end as obstacle
+from tasks as head join task_states using (task_key, revision);
+comment on view task_obstacles is
+    'This view says what keeps a task from starting even by hand, or null. Being disabled does not.';
+
 create view schedules as
 select
     head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,

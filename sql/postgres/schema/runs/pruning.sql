@@ -1,30 +1,5 @@
 -- Deleting old runs, on request or when they expire, a few at a time.
 
-create function expire_runs(project_id text, age_ms bigint) returns void
-language plpgsql security definer set search_path = ql3, pg_temp
-set plan_cache_mode = force_custom_plan as $$
-declare
-    -- Known before the planning, so that it costs what it deletes, and not what it keeps.
-    ended_by_ms bigint := (table clock) - age_ms;
-begin
-    perform delete_settled_runs(array(
-        select run_id from ended_runs as run
-        where finished_at_ms <= ended_by_ms and ($1 is null or run.project_id = $1)
-    ));
-end $$;
-comment on function expire_runs is
-    'Deletes the runs that ended longer ago than this, in one Project or, with null, in all.';
-
-create function prune_runs(event_id uuid, project_id text, age_ms bigint) returns audit_events
-language sql security definer set search_path = ql3, pg_temp as $$
-    select record_decision(event_id, 'run.prune', project_id, null);
-    select expire_runs(project_id, age_ms) from current_authority;
-    select * from audit_events where event_id = prune_runs.event_id;
-$$;
-comment on function prune_runs is
-    'This routine audits run.prune and, if that is allowed, deletes the Project''s runs that '
-    'ended more than age_ms ago.';
-
 create view ended_runs as
 select
     run_id, finished_at_ms,

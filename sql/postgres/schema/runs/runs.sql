@@ -116,6 +116,9 @@ begin
           end
         offset 0
     );
+    perform refuse('requested_task_may_run') from added
+    where cause = 'manual'
+      and (select obstacle from task_obstacles where task_key = added.task_key) is not null;
     return null;
 end $$;
 comment on function runs_guard is
@@ -299,7 +302,7 @@ returns table (succeeded bigint, failed bigint)
 language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
     select
         count(*) filter (where state = 'succeeded'),
-        count(*) filter (where state in ('failed', 'timed_out', 'lost'))
+        count(*) filter (where state in (table failed_states))
     from runs
     where finished_at_ms >= from_ms and finished_at_ms < until_ms and task_key in (
         select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
@@ -308,3 +311,16 @@ $$;
 comment on function count_runs is
     'This function counts the runs that succeeded and that failed in a span of time, in one of '
     'the acting user''s Projects.';
+
+create view run_states (state, kind) as
+values
+    ('queued', 'active'), ('running', 'active'),
+    ('succeeded', 'succeeded'),
+    ('failed', 'failed'), ('timed_out', 'failed'), ('lost', 'failed'),
+    ('cancelled', 'unfinished'), ('skipped', 'unfinished'), ('missed', 'unfinished');
+comment on view run_states is
+    'This view sorts the states of a run into kinds. It is the one definition of a failure.';
+
+create view failed_states as
+select state from run_states where kind = 'failed';
+comment on view failed_states is 'This view lists the states that count as a failure.';

@@ -217,7 +217,14 @@ begin
         operation = 'subscription.remove',
         (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
         (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
-        (options ->> 'is_held')::boolean is true, options ->> 'pinned_commit'
+        (options ->> 'is_held')::boolean is true,
+        -- Turning review on or off clears an approval, which could otherwise count again.
+        case when (options ->> 'is_held')::boolean or not exists (
+            select from subscription_revisions as before
+            where before.project_id = open_batch.project_id and before.subscription_id = $1
+              and revision = after_revision
+              and needs_review <> ((options ->> 'needs_review')::boolean is true)
+        ) then options ->> 'pinned_commit' end
     from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
     perform refuse('write_is_in_open_batch') where not found;
 exception when integrity_constraint_violation or data_exception then
@@ -366,3 +373,14 @@ from projects as project where project_id = any ((select projects_to_pull())::te
 comment on view next_subscription_ids is
     'This view gives each Project''s next subscription id. It is well past those of an adopted '
     'panel, which may go on adding its own until the cutover.';
+
+create function begin_new_subscription(event_id uuid, project_id text, operation text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select lock_project(project_id, operation);  -- first, or two at once would choose the same
+    select begin_change_set(event_id, project_id, operation, (
+        select subscription_id::text from next_subscription_ids where project_id = $2
+    ));
+$$;
+comment on function begin_new_subscription is
+    'This routine begins the change set of a new subscription, whose id it chooses as the target.';

@@ -1,5 +1,4 @@
 -- Adding, editing, enabling, disabling, archiving and restoring tasks, all in change sets.
--- A row of task_edits seals a change set that holds the one task that its event names.
 -- An archived task is a disabled one with the label cronledger/archived, which its digest covers.
 -- A change set is small beside its tables, so each lateral lookup ends in OFFSET 0, which
 -- keeps the planner from reading a whole table in its place.
@@ -10,30 +9,10 @@ create table task_edits (
     revision  integer not null,
     constraint edit_is_sealed_once primary key (audit_key)
 );
-comment on table task_edits is 'Each row seals a change set that holds one revision of one task.';
+comment on table task_edits is
+    'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
 
-create function task_edits_guard() returns trigger
-language plpgsql set search_path = ql3, pg_temp as $$
-begin
-    perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
-    perform refuse('edit_seals_one_revision')
-    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
-       or not exists (
-           select from open_batch join task_revisions using (audit_key)
-           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
-             and task_id = target and batch_kind = 'change_set'
-       );
-    perform seal_change_set(mutation_id) from open_batch;
-    return new;
-end $$;
-comment on function task_edits_guard is
-    'This guard checks that the open change set holds only the revision that the row names, and '
-    'then seals it.';
-
-create trigger guard before insert on task_edits
-for each row execute function task_edits_guard();
-
-create trigger append_only before update or delete or truncate on task_edits
+create trigger append_only before insert or update or delete or truncate on task_edits
 execute function refuse_change();
 
 create function task_revisions_fit_their_change_set() returns trigger
@@ -89,33 +68,6 @@ comment on function task_revisions_fit_their_change_set is
 -- Triggers fire in the order of their names, so this one comes after `guard`.
 create trigger in_change_set after insert on task_revisions referencing new table as added
 execute function task_revisions_fit_their_change_set();
-
-create function revise_task(
-    event_id uuid, project_id text, operation text, task_id text, after_revision integer,
-    name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb
-) returns audit_events
-language plpgsql security definer set search_path = ql3, pg_temp as $$
-declare
-    verdict audit_events;
-begin
-    perform refuse('edit_seals_one_revision') where operation not in (
-        select known.operation from operations as known
-        where task_change is not null and revises is null
-    );
-    verdict := begin_change_set(event_id, project_id, operation, task_id);
-    if verdict.outcome = 'allowed' then
-        perform refuse('edit_seals_one_revision')
-        where (operation = 'task.add') <> (after_revision = 0);
-        perform put_task(
-            task_id, after_revision, name, enabled, labels_json, spec_json, triggers_json
-        );
-        insert into task_edits
-        select audit_key, task_key, revision
-        from task_revisions where audit_key = verdict.audit_key;
-    end if;
-    return verdict;
-end $$;
-comment on function revise_task is 'A whole change set of one task, with put_task''s arguments.';
 
 create view task_states as
 select *, labels_json::jsonb @> '{"cronledger/archived": "true"}' as archived from task_revisions;
@@ -268,3 +220,103 @@ end $$;
 comment on function change_task_states is
     'The change is enable, disable, archive or restore. Returns the keys of the tasks that it made '
     'a difference to.';
+
+create view task_identities as
+select
+    task_key, revision, audit_key, project_id, archived, name,
+    (select line from execution_lines where execution_key = task.execution_key) as line,
+    coalesce((
+        select coalesce(expression, '@boot') from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision and enabled
+        order by trigger_no limit 1
+    ), '@once') as schedule
+from task_states as task;
+comment on view task_identities is
+    'This view shows what the panel tells tasks apart by: the name, the line and the first '
+    'schedule.';
+
+create function change_sets_add_no_twin() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    if not exists (
+        select from current_authority join operations using (operation)
+        where task_change in ('add', 'edit') and subject_id ~ '^(app|run)/'
+    ) then
+        return new;
+    end if;
+    perform refuse('task_row_is_unique')
+    from task_identities as task
+    where audit_key = new.audit_key and case
+        -- Twins that a user made can still be pinned or labelled.
+        when (name, line, schedule) = (
+            select name, line, schedule from task_identities
+            where task_key = task.task_key and revision = task.revision - 1
+        ) then false
+        else exists (
+            select from tasks as head join task_identities as twin using (task_key, revision)
+            where head.project_id = task.project_id and head.task_key <> task.task_key
+              and twin.name = task.name and not twin.archived
+              and twin.line = task.line and twin.schedule = task.schedule
+        )
+    end;
+    return new;
+end $$;
+comment on function change_sets_add_no_twin is
+    'This guard keeps an app or a run from adding a task twice, since the panel''s clients count '
+    'on that refusal. A user may.';
+
+create trigger no_twin before insert on change_sets
+for each row execute function change_sets_add_no_twin();
+
+create function planned_triggers(
+    project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text,
+    first_timezone text
+) returns table (enabled boolean, kind text, expression text, timezone text, misfire_policy text)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    with task as materialized (
+        select task_key, labels_json::jsonb as labels
+        from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = $1 and head.task_id = $2 and $1 in (table readable_projects)
+    ),
+    present as materialized (
+        select pinning.*
+        from triggers join trigger_revisions as pinning using (task_key, trigger_no, revision)
+        where task_key = (select task_key from task)
+    ),
+    usual as (
+        select
+            coalesce(
+                $4, labels ->> 'cronledger/timezone', first.timezone, first_timezone
+            ) as timezone,
+            coalesce(
+                $5, labels ->> 'cronledger/misfire', first.misfire_policy, 'skip'
+            ) as misfire_policy
+        from (select) as one_row
+        left join task on true
+        left join (
+            select * from present where kind = 'cron' order by enabled desc, trigger_no limit 1
+        ) as first on true
+    ),
+    planned (trigger_no, enabled, kind, expression, timezone, misfire_policy) as (
+        select
+            no, true, case when wanted ->> 0 is null then 'boot' else 'cron' end, wanted ->> 0,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 1, timezone) end,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 2, misfire_policy) end
+        from usual, jsonb_array_elements(wanted_json) with ordinality as listed (wanted, no)
+        union all
+        select trigger_no, false, kind, expression, timezone, misfire_policy from present
+        where trigger_no > jsonb_array_length(wanted_json)
+        union all
+        select
+            trigger_no, enabled, kind, expression,
+            coalesce(case when enabled and kind = 'cron' then $4 end, timezone),
+            coalesce(case when enabled and kind = 'cron' then $5 end, misfire_policy)
+        from present where wanted_json is null
+    )
+    select enabled, kind, expression, timezone, misfire_policy from planned order by trigger_no;
+$$;
+comment on function planned_triggers is
+    'This function lists the triggers that a task is to have after an edit. wanted_json lists '
+    '[expression or null for @boot, zone, misfire policy], or is null to keep the schedules. What '
+    'is left null is as in the task''s first schedule. A trigger keeps its number, so one that is '
+    'no longer wanted is turned off.';

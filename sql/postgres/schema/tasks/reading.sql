@@ -34,72 +34,102 @@ comment on view current_tasks is
     'This view shows the current revision of each task, with its number, its subscription and '
     'whether it is held or archived.';
 
-create view task_overview as
+create view execution_lines as
+select execution_key, case kind when 'shell' then command else 'task ' || case
+    when timeout_ms is null then ''
+    when timeout_ms % 86400000 = 0 then '-m ' || timeout_ms / 86400000 || 'd '
+    when timeout_ms % 3600000 = 0 then '-m ' || timeout_ms / 3600000 || 'h '
+    when timeout_ms % 60000 = 0 then '-m ' || timeout_ms / 60000 || 'm '
+    else '-m ' || trim_scale(timeout_ms / 1000.0) || 's '
+end || (
+    select string_agg(case
+        when word = '' or word ~ '[ |&;<>()$`*?[{#~"''\t\n\\]'
+            then '''' || replace(word, '''', '''"''"''') || ''''
+        else word
+    end, ' ' order by place)
+    from unnest(
+        array[case when command like '-%' then '--' end, command, nullif(mode, 'plain')]
+        || account_variable || string_to_array(account_list, ' ')
+        || case when args_json <> '[]' then
+            case when command ~ '[.](m?js|pyc?|ts|sh)$' then '--' end
+            || array(select jsonb_array_elements_text(args_json::jsonb))
+        end
+    ) with ordinality as listed (word, place)
+) end as line
+from execution_revisions;
+comment on view execution_lines is
+    'This view gives each execution''s line as a person would type it. Lists show and search this '
+    'line.';
+
+create view task_overview with (security_barrier) as
 select
-    task.*, (select handle from task_handles where task_key = task.task_key),
-    exists (select from runnable_tasks where task_key = task.task_key offset 0) as runnable,
+    head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled, archived,
+    labels_json,
+    -- Not a join, whose row counts under EXPLAIN would tell of another Project's commands.
+    (select spec_json from execution_revisions where execution_key = task.execution_key),
+    encode(task.content_digest, 'hex') as content_digest,
+    labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
+    (select line from execution_lines where execution_key = task.execution_key),
+    (select handle from task_handles where task_key = head.task_key),
+    exists (select from held_tasks where task_key = head.task_key offset 0) as held,
+    exists (select from runnable_tasks where task_key = head.task_key offset 0) as runnable,
+    (select obstacle from task_obstacles where task_key = head.task_key),
+    (select subscription_id from task_subscriptions where task_key = head.task_key),
     (
         select coalesce(json_agg(array[expression, timezone] order by trigger_no)::text, '[]')
         from triggers join trigger_revisions using (task_key, trigger_no, revision)
-        where task_key = task.task_key and enabled
+        where task_key = head.task_key and enabled
     ) as schedules_json,
     (
-        select state from runs where task_key = task.task_key and state <> 'skipped'
-        order by task_key desc, run_id desc limit 1
-    ) as last_state,
-    (
-        select state from runs
-        where task_key = task.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
-        order by task_key desc, run_id desc limit 1
-    ) <> 'succeeded' is true as failing
-from current_tasks as task;
-comment on view task_overview is
-    'A task with its schedules, as [expression, zone], and its last run that was not skipped.';
-comment on column task_overview.failing is
-    'Of its runs that came to an end of their own, the last did not succeed.';
-
-create function searched_words(execution execution_revisions) returns text
-stable parallel safe
-return case execution.kind when 'shell' then execution.command else concat_ws(
-    ' ', 'task', execution.command, nullif(execution.mode, 'plain'), execution.account_variable,
-    execution.account_list,
-    case when execution.args_json <> '[]' then
-        (select string_agg(word, ' ') from jsonb_array_elements_text(execution.args_json::jsonb) word)
-    end
-) end;
-comment on function searched_words is 'A task''s line without its quotes, to be searched.';
-
-create view task_activity as
-select
-    task.task_key, task.project_id, task.task_id, task.number, task.revision, task.name,
-    task.enabled, task.labels_json, task.spec_json, task.subscription_id, task.schedules_json,
-    task.labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
-    (
-        select searched_words(execution)
-        from task_revisions join execution_revisions as execution using (execution_key)
-        where task_key = task.task_key and revision = task.revision
-    ) as words,
+        -- With the offset, or min() would walk every task's triggers in the order of their times.
+        select min(due_at_ms)
+        from (select due_at_ms from triggers where task_key = head.task_key and enabled offset 0) own
+    ) as due_at_ms,
     coalesce((
         select max(state) from runs  -- running sorts after queued
-        where task_key = task.task_key and finished_at_ms is null
+        where task_key = head.task_key and finished_at_ms is null
     ), 'idle') as activity,
     (
+        select state from runs where task_key = head.task_key and state <> 'skipped'
+        order by task_key desc, run_id desc limit 1
+    ) as last_state,
+    enabled and (
+        select state from runs
+        where task_key = head.task_key and state = any (array(table failed_states) || '{succeeded}')
+        order by task_key desc, run_id desc limit 1
+    ) <> 'succeeded' is true as failing,
+    (
+        select coalesce(
+            json_agg(json_build_array(run_id, state, state in (table failed_states)))::text, '[]'
+        )
+        from (
+            select run_id, state from runs where task_key = head.task_key and state <> 'skipped'
+            order by task_key desc, run_id desc limit 10
+        ) as recent
+    ) as recent_runs_json,
+    (
         select occurred_at_ms from task_revisions join audit_events using (audit_key)
-        where task_key = task.task_key and revision = 1
+        where task_key = head.task_key and revision = 1
     ) as added_at_ms,
-    task.created_at_ms as revised_at_ms, last.run_id, last.started_at_ms, last.finished_at_ms
-from task_overview as task
-left join lateral (
-    select * from runs where task_key = task.task_key and started_at_ms is not null
+    (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms,
+    last.run_id, last.started_at_ms, last.finished_at_ms
+from tasks as head
+join task_numbers using (task_key, project_id)
+join task_states as task using (task_key, revision)
+left join runs as last on last.run_id = (
+    select run_id from runs where task_key = head.task_key and started_at_ms is not null
     order by task_key desc, run_id desc limit 1
-) as last on true
-where not task.archived;
-comment on view task_activity is
-    'The tasks that are not archived, each with what it is doing, and its last run that started.';
-comment on column task_activity.words is 'For searching: its line, with no quoting.';
+)
+where head.project_id = any (array(table readable_projects));
+comment on view task_overview is
+    'This view shows every task that the caller may read, with all that a list filters, sorts or '
+    'shows. A column is worked out only if it is used.';
+comment on column task_overview.schedules_json is 'Each as [expression, zone].';
+comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
+comment on column task_overview.run_id is 'Of its last run that started.';
 
-create function find_tasks(project_id text, names text[])
-returns table (asked text, task_key bigint, handle text, archived boolean)
+create function find_tasks(project_id text, names text[], prefers_archived boolean default false)
+returns table (asked text, task_key bigint, handle text)
 language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
     with by_id as materialized (
         select asked, coalesce(
@@ -117,68 +147,19 @@ language sql stable security definer set search_path = ql3, pg_temp set jit = of
         from unnest(names) as asked where $1 in (table readable_projects)
     ),
     found as (
-        select asked, task_key from by_id where task_key is not null
+        select asked, task_key, 1 as choice from by_id where task_key is not null
         union all
-        select asked, head.task_key
+        select
+            asked, head.task_key,
+            rank() over (partition by asked order by archived <> prefers_archived)
         from by_id
-        join task_revisions as task on task.name = asked
+        join task_states as task on task.name = asked
         join tasks as head on head.task_key = task.task_key and head.revision = task.revision
         where by_id.task_key is null and head.project_id = $1
     )
-    select
-        asked, task_key, (select handle from task_handles where task_key = found.task_key),
-        (
-            select archived from task_states where task_key = found.task_key
-            order by revision desc limit 1
-        )
-    from found order by task_key;
+    select asked, task_key, (select handle from task_handles where task_key = found.task_key)
+    from found where choice = 1 order by task_key;
 $$;
 comment on function find_tasks is
-    'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
-
-create view task_board with (security_barrier) as
-select
-    head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
-    spec_json,
-    labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
-    searched_words(execution) as words,
-    (select handle from task_handles where task_key = head.task_key) as handle,
-    exists (select from runnable_tasks where task_key = head.task_key offset 0) as runnable,
-    (select subscription_id from task_subscriptions where task_key = head.task_key),
-    (
-        select coalesce(json_agg(array[expression, timezone] order by trigger_no)::text, '[]')
-        from triggers join trigger_revisions using (task_key, trigger_no, revision)
-        where task_key = head.task_key and enabled
-    ) as schedules_json,
-    (
-        -- With the offset, or min() would walk every task's triggers in the order of their times.
-        select min(due_at_ms)
-        from (select due_at_ms from triggers where task_key = head.task_key and enabled offset 0) own
-    ) as due_at_ms,
-    (
-        select max(state) from runs  -- running sorts after queued
-        where task_key = head.task_key and finished_at_ms is null
-    ) as activity,
-    (
-        select state from runs
-        where task_key = head.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
-        order by task_key desc, run_id desc limit 1
-    ) <> 'succeeded' is true as failing,
-    (
-        select started_at_ms from runs where task_key = head.task_key and started_at_ms is not null
-        order by task_key desc, run_id desc limit 1
-    ) as started_at_ms,
-    (
-        select coalesce(json_agg(json_build_array(run_id, state))::text, '[]') from (
-            select run_id, state from runs where task_key = head.task_key and state <> 'skipped'
-            order by task_key desc, run_id desc limit 10
-        ) as recent
-    ) as recent_runs_json
-from tasks as head
-join task_numbers using (task_key, project_id)
-join task_states as task using (task_key, revision)
-join execution_revisions as execution using (execution_key)
-where head.project_id = any (array(table own_projects));
-comment on view task_board is
-    'This view shows every task, with all that a list filters, sorts or shows. Each column is '
-    'worked out only if it is used.';
+    'Each name is a row of the panel, an id or a number, and failing those the name of tasks. Of '
+    'those with one name, the live ones win over the archived, unless those are preferred.';

@@ -13,6 +13,14 @@ where task.enabled and project.status = 'active'
   and (select sealed from batches where audit_key = task.audit_key)
   and not exists (select 1 from held_tasks where task_key = head.task_key);
 
+-- This view says what keeps a task from starting even by hand, or null. Being disabled does not.
+create view task_obstacles as
+select head.task_key, case
+    when archived then 'task_is_archived'
+    when exists (select 1 from held_tasks where task_key = head.task_key) then 'task_is_held'
+end as obstacle
+from tasks as head cross join task_states using (task_key, revision);
+
 create view schedules as
 -- A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.
 select

@@ -1,31 +1,5 @@
 -- Deleting old runs, on request or when they expire, a few at a time.
 
-create view expire_runs (project_id, age_ms) as
--- Deletes the runs that ended longer ago than this, in one Project or, with null, in all.
-select null, null where false;
-
-create trigger expire_runs_body instead of insert on expire_runs
-begin
-    delete from runs
-    where run_id in (
-        select run_id from ended_runs
-        where finished_at_ms <= (select now_ms - new.age_ms from clock) and is_settled
-          and (new.project_id is null or project_id = new.project_id)
-    );
-end;
-
--- This routine audits run.prune and, if that is allowed, deletes the Project's runs that ended more
--- than age_ms ago.
-create view prune_runs (event_id, subject_id, project_id, age_ms) as
-select null, null, null, null where false;
-
-create trigger prune_runs_body instead of insert on prune_runs
-begin
-    insert into record_decision
-    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
-    insert into expire_runs select project_id, new.age_ms from current_authority;
-end;
-
 create view ended_runs as
 -- A run is not settled while its trigger's cursor is behind it, as after a clock was put back.
 select
@@ -57,7 +31,7 @@ begin
 end;
 
 create view begin_pruning (event_id, subject_id, project_id) as
--- prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.
+-- Audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
 select null, null, null where false;
 
 create trigger begin_pruning_body instead of insert on begin_pruning

@@ -108,6 +108,8 @@ begin
               )
         )
     );
+    select raise(abort, 'requested_task_may_run') from task_obstacles
+    where new.cause = 'manual' and task_key = new.task_key and obstacle is not null;
     select raise(abort, 'queued_runs_merge')
     from runs
     where new.state = 'queued' and new.node is null
@@ -209,3 +211,15 @@ select project_id, task_key, state, count(*) as count
 from runs indexed by live_runs cross join tasks using (task_key)
 where finished_at_ms is null
 group by project_id, task_key, state;
+
+-- This view sorts the states of a run into kinds. It is the one definition of a failure.
+create view run_states (state, kind) as
+values
+    ('queued', 'active'), ('running', 'active'),
+    ('succeeded', 'succeeded'),
+    ('failed', 'failed'), ('timed_out', 'failed'), ('lost', 'failed'),
+    ('cancelled', 'unfinished'), ('skipped', 'unfinished'), ('missed', 'unfinished');
+
+-- This view lists the states that count as a failure.
+create view failed_states as
+select state from run_states where kind = 'failed';

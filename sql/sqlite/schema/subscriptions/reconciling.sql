@@ -99,20 +99,31 @@ from (
     from task_words
 );
 
+-- This view says how each subscription is pulled: by its own choices, or else by the settings.
+create view pull_rules as
+select
+    project_id, subscription_id,
+    coalesce(adds_tasks, setting.adds = 'true') as adds,
+    coalesce(archives_tasks, setting.archives = 'true') as archives,
+    coalesce(nullif(head.extensions, ''), setting.extensions) as extensions,
+    default_schedule, cast(time_limit_ms as bigint) as time_limit_ms
+from subscription_heads as head
+join (
+    select
+        project_id,
+        max(value) filter (where name = 'pull-adds-tasks') as adds,
+        max(value) filter (where name = 'pull-archives-tasks') as archives,
+        max(value) filter (where name = 'pull-extensions') as extensions,
+        max(value) filter (where name = 'default-schedule') as default_schedule,
+        max(value) filter (where name = 'pull-time-limit') as time_limit_ms
+    from current_settings group by project_id
+) as setting using (project_id);
+
 create view changes_due as
 -- What the open pull is to do. A task that is there keeps its name, schedule and all else.
 with pull as materialized (
-    select
-        project_id, subscription_id, pull_no, folder,
-        coalesce(adds_tasks, (
-            select value = 'true' from current_settings
-            where project_id = head.project_id and name = 'pull-adds-tasks'
-        )) as adds,
-        coalesce(archives_tasks, (
-            select value = 'true' from current_settings
-            where project_id = head.project_id and name = 'pull-archives-tasks'
-        )) as archives
-    from open_pull join subscription_heads as head using (project_id, subscription_id)
+    select project_id, subscription_id, pull_no, folder, adds, archives
+    from open_pull join pull_rules using (project_id, subscription_id)
 ),
 task as materialized (
     select

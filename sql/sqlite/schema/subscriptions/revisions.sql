@@ -206,7 +206,13 @@ begin
         spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove',
         options ->> 'adds_tasks', options ->> 'archives_tasks', options ->> 'is_pulled' is true,
         options ->> 'needs_review' is true, options ->> 'is_held' is true,
-        options ->> 'pinned_commit'
+        -- Turning review on or off clears an approval, which could otherwise count again.
+        iif(options ->> 'is_held' is true or not exists (
+            select 1 from subscription_revisions
+            where project_id = open_batch.project_id and subscription_id = new.subscription_id
+              and revision = new.after_revision
+              and needs_review <> (options ->> 'needs_review' is true)
+        ), options ->> 'pinned_commit', null)
     from (select new.spec_json as spec, new.options_json as options), open_batch;
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
@@ -334,3 +340,18 @@ select project_id, 1 + max(
     iif(project_id in (select project_id from legacy_adoptions), 1000, 0)
 ) as subscription_id
 from projects as project;
+
+-- This routine begins the change set of a new subscription, whose id it chooses as the target.
+create view begin_new_subscription (event_id, subject_id, project_id, operation) as
+select null, null, null, null where false;
+
+create trigger begin_new_subscription_body instead of insert on begin_new_subscription
+begin
+    insert into begin_change_set values (
+        new.event_id, new.subject_id, new.project_id, new.operation,
+        (
+            select cast(subscription_id as text) from next_subscription_ids
+            where project_id = new.project_id
+        )
+    );
+end;

@@ -1,8 +1,7 @@
 -- Adding, editing, enabling, disabling, archiving and restoring tasks, all in change sets.
--- A row of task_edits seals a change set that holds the one task that its event names.
 -- An archived task is a disabled one with the label cronledger/archived, which its digest covers.
 
--- Each row seals a change set that holds one revision of one task.
+-- The seals that release 0.1.0 gave its edits of one task. It takes no more rows.
 create table task_edits (
     audit_key integer not null,
     task_key  integer not null,
@@ -11,18 +10,8 @@ create table task_edits (
     constraint edit_seals_one_revision foreign key (task_key, revision) references task_revisions
 ) strict;
 
-create trigger task_edits_guard before insert on task_edits
-begin
-    select raise(abort, 'edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
-    select raise(abort, 'edit_seals_one_revision')
-    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
-       or not exists (
-           select 1 from open_batch join task_revisions using (audit_key)
-           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
-             and task_id = target and batch_kind = 'change_set'
-       );
-    insert into seal_change_set select mutation_id from open_batch;
-end;
+create trigger task_edits_no_insert before insert on task_edits
+begin select raise(abort, 'task_edits_append_only'); end;
 
 create trigger task_edits_no_update before update on task_edits
 begin select raise(abort, 'task_edits_append_only'); end;
@@ -63,62 +52,6 @@ begin
     cross join task_states as task on task.task_key = new.task_key and task.revision = new.revision
     left join task_states as before
         on before.task_key = new.task_key and before.revision = new.revision - 1;
-end;
-
-create view task_to_revise as
--- Where the open edit's revision goes. A new task has the next key, and its Project's recipe.
-select
-    batch.audit_key, batch.mutation_id as batch_id, batch.project_id, batch.target as task_id,
-    coalesce(head.task_key, (select coalesce(max(task_key), 0) + 1 from tasks)) as task_key,
-    head.revision, before.execution_key, recipe.recipe_key, recipe.recipe_json
-from open_batch as batch
-join current_environments as newest using (project_id)
-left join tasks as head on head.project_id = batch.project_id and head.task_id = batch.target
-left join task_revisions as before using (task_key, revision)
-join context_recipes as recipe
-    on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
-
-create view revise_task (
-    after_revision, name, enabled, labels_json, spec_json, mutation_id, content_digest
-) as
--- after_revision is the one that the caller read, or 0 for a new task.
-select null, null, null, null, null, null, null where false;
-
-create trigger revise_task_body instead of insert on revise_task
-begin
-    select raise(abort, 'edit_seals_one_revision')
-    from open_batch
-    where (operation = 'task.add') <> (new.after_revision = 0)
-       or exists (select 1 from task_revisions where audit_key = open_batch.audit_key);
-    insert into put_task values (
-        (select target from open_batch), new.after_revision, new.name, new.enabled,
-        new.labels_json, new.spec_json, new.mutation_id, new.content_digest
-    );
-end;
-
--- This routine is put_trigger for the one task that the open change set names.
-create view revise_trigger (trigger_no, enabled, spec_json, mutation_id, content_digest) as
-select null, null, null, null, null where false;
-
-create trigger revise_trigger_body instead of insert on revise_trigger
-begin
-    insert into put_trigger values (
-        (select target from open_batch), new.trigger_no, new.enabled, new.spec_json,
-        new.mutation_id, new.content_digest
-    );
-end;
-
--- This routine seals a change set that holds one task.
-create view seal_task_edit (event_id) as
-select null where false;
-
-create trigger seal_task_edit_body instead of insert on seal_task_edit
--- After a refusal there is nothing to seal.
-when not exists (select 1 from audit_events where event_id = new.event_id and outcome <> 'allowed')
-begin
-    insert into task_edits
-    select audit_key, task_key, revision from task_to_revise where batch_id = new.event_id;
-    select raise(abort, 'change_set_seals_open_batch') where changes() = 0;
 end;
 
 create view task_states as
@@ -255,3 +188,39 @@ cross join trigger_revisions as pinning
     on pinning.task_key = head.task_key and pinning.trigger_no = head.trigger_no
    and pinning.revision = head.revision
 where task.audit_key = (select audit_key from open_batch) and pinning.task_revision < task.revision;
+
+-- This view shows what the panel tells tasks apart by: the name, the line and the first schedule.
+create view task_identities as
+select
+    task_key, revision, audit_key, project_id, archived, name,
+    (select line from execution_lines where execution_key = task.execution_key) as line,
+    coalesce((
+        select coalesce(expression, '@boot') from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision and enabled
+        order by trigger_no limit 1
+    ), '@once') as schedule
+from task_states as task;
+
+create trigger change_sets_add_no_twin before insert on change_sets
+-- The panel's clients count on its refusal to add a task twice. A user may.
+when exists (
+    select 1 from newest_write
+    where task_change in ('add', 'edit') and (subject_id glob 'app/*' or subject_id glob 'run/*')
+)
+begin
+    select raise(abort, 'task_row_is_unique')
+    from task_identities as task
+    where audit_key = new.audit_key and case
+        -- Twins that a user made can still be pinned or labelled.
+        when (name, line, schedule) = (
+            select name, line, schedule from task_identities
+            where task_key = task.task_key and revision = task.revision - 1
+        ) then false
+        else exists (
+            select 1 from tasks as head cross join task_identities as twin using (task_key, revision)
+            where head.project_id = task.project_id and head.task_key <> task.task_key
+              and twin.name = task.name and not twin.archived
+              and twin.line = task.line and twin.schedule = task.schedule
+        )
+    end;
+end;

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from flask import Flask, Response, request
 
-from cronledger.envs.rows import EnvRows
+from cronledger.envs.token_access import TokenEnvs
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import listening
@@ -36,8 +36,8 @@ class Caller:
         return self.gateway.node_context.secret_store_of(self.actor.store)
 
     @property
-    def envs(self) -> EnvRows:
-        return EnvRows(self.actor, self.secret_store, self.token)
+    def envs(self) -> TokenEnvs:
+        return TokenEnvs(self.actor, self.secret_store, self.token)
 
 
 class Route(NamedTuple):

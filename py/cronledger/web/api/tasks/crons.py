@@ -1,11 +1,13 @@
 """/crons"""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from cronledger.runs.named_logs import LISTED_FOR_A_TASK, NamedLog, NamedLogs
-from cronledger.tasks import rows as task_rows
-from cronledger.tasks.edit import Changes
+from cronledger.tasks.edit import Changes, edit_tasks
+from cronledger.tasks.read import TaskSummary, list_tasks, task_numbered
+from cronledger.tasks.selection import Selection
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.envelope import iso_time
 from cronledger.web.api.common.labels import RELABELLING, relabelling
@@ -19,7 +21,15 @@ from cronledger.web.api.common.shapes import (
     id_in_path,
     number,
 )
-from cronledger.web.api.tasks.rows import OPTIONAL, REQUIRED, changes_of, pid_of, search_for, shown
+from cronledger.web.api.tasks import rows
+from cronledger.web.api.tasks.rows import (
+    OPTIONAL,
+    REQUIRED,
+    log_folder_of,
+    pid_of,
+    search_for,
+    shown,
+)
 
 routes = Routes("task.read")
 
@@ -33,7 +43,15 @@ _LISTING = {
     "queryString": as_json(fields({}, {"filters": shapes.anything}, is_open=True)),
 }
 _LARGEST_PAGE = 10**9
-_QUEUED = 3  # the panel's status of a task
+_STATE_OF_STATUS = {status: state for state, status in rows.STATUS.items()}
+_SORTS = {
+    "id": "number",
+    **{same: same for same in ("name", "command", "schedule", "status")},
+    "createdAt": "added",
+    "updatedAt": "revised",
+    "last_execution_time": "last",
+    "last_running_time": "duration",
+}
 _INSTANCE_STATUS = {"running": 0, "succeeded": 1, "cancelled": 2}  # and 3 for a failure
 
 
@@ -43,23 +61,28 @@ def search(caller: Caller) -> Answer:
     sorter, filters = asked.get("sorter") or {}, asked.get("filters") or {}
     if (asked.get("queryString") or {}).get("filters"):
         raise shapes.Misshapen(("queryString",), "cannot filter here: use searchValue or filters")
-    query = replace(
+    selection = replace(
         search_for(asked.get("searchValue")),
-        statuses=filters.get("status") or None,
-        subscriptions=filters.get("sub_id") or None,
-        sort=sorter.get("field"),
+        states=tuple(_STATE_OF_STATUS.get(each, "") for each in filters.get("status") or ()),
+        subscription_ids=tuple(filters.get("sub_id") or ()),
+    )
+    order = rows.USUAL_ORDER._replace(
+        sort=_SORTS.get(sorter.get("field", "")),
         is_descending=sorter.get("type", "").upper() == "DESC",
     )
     page, size = (min(asked.get(key, 0), _LARGEST_PAGE) for key in ("page", "size"))
-    if page > 0 and size > 0:
-        query = replace(query, most=size, skipped=(page - 1) * size)
-    tasks, total = task_rows.page_of_tasks(caller.actor, query)
+    if page <= 0 or size <= 0:
+        page, size = 1, _LARGEST_PAGE
+    tasks = list(list_tasks(caller.actor, selection, order, most=size, skipped=(page - 1) * size))
+    # Each row carries the total, and a page past the end has none.
+    counted = tasks or list(list_tasks(caller.actor, selection, most=1))
+    total = counted[0].total if counted else 0
     return {"data": {"data": [shown(caller, task) for task in tasks], "total": total}}
 
 
 @routes.on("GET", "/crons/<word>")
 def get(caller: Caller, word: str) -> Answer:
-    return {"data": shown(caller, task_rows.task_numbered(caller.actor, id_in_path(word)))}
+    return {"data": shown(caller, task_numbered(caller.actor, id_in_path(word)))}
 
 
 @routes.on("GET", "/crons/detail")
@@ -69,9 +92,9 @@ def by_log_path(caller: Caller) -> Answer:
 
 
 def with_log_path(caller: Caller, log_path: str) -> dict[str, Any] | None:
-    tasks, _ = task_rows.page_of_tasks(caller.actor, task_rows.Query())
-    rows = (shown(caller, task) for task in tasks if log_path.startswith(task.log_folder))
-    return next((row for row in rows if row["log_path"] == log_path), None)
+    tasks = rows.listed(caller, Selection())
+    found = (shown(caller, task) for task in tasks if log_path.startswith(log_folder_of(task)))
+    return next((row for row in found if row["log_path"] == log_path), None)
 
 
 @routes.on("GET", "/crons/views")
@@ -86,28 +109,26 @@ def views(_: Caller) -> Answer:
 @routes.on("POST", "/crons")
 def create(caller: Caller) -> Answer:
     sent = body(fields(REQUIRED, OPTIONAL))
-    row = shown(caller, task_rows.add_row(caller.actor, changes_of(sent))) | {"saved": False}
+    row = rows.add(caller, sent) | {"saved": False}
     return {"data": {key: value for key, value in row.items() if value is not None or key in sent}}
 
 
 @routes.on("PUT", "/crons")
 def update(caller: Caller) -> Answer:
     sent = body(fields(REQUIRED | {"id": number}, OPTIONAL))
-    before = task_rows.task_numbered(caller.actor, sent["id"])
-    after = task_rows.edit_row(caller.actor, before, changes_of(sent, before))
-    return {"data": shown(caller, after) | {"saved": False}}
+    return {"data": rows.edit(caller, sent) | {"saved": False}}
 
 
 @routes.on("DELETE", "/crons")
 @routes.on("PUT", "/crons/<any(enable, disable, run, stop):action>")
 def act(caller: Caller, action: str = "archive") -> Answer:
-    task_rows.act_on_rows(caller.actor, "start" if action == "run" else action, body(IDS))
+    rows.act(caller, action, body(IDS))
     return {}
 
 
 @routes.on("PUT", "/crons/<any(pin, unpin):action>")
 def pin(caller: Caller, action: str) -> Answer:
-    task_rows.edit_rows(caller.actor, body(IDS), lambda _: Changes(pinned=action == "pin"))
+    _edit_each(caller, body(IDS), lambda _: Changes(pinned=action == "pin"))
     return {}
 
 
@@ -116,19 +137,19 @@ def pin(caller: Caller, action: str) -> Answer:
 def relabel(caller: Caller) -> Answer:
     sent = body(RELABELLING)
     change = relabelling(sent["labels"])
-    task_rows.edit_rows(
-        caller.actor, sent["ids"], lambda task: Changes(listed_labels=tuple(change(task.labels)))
+    _edit_each(
+        caller, sent["ids"], lambda task: Changes(listed_labels=tuple(change(task.own_labels)))
     )
     return {}
 
 
 @routes.on("GET", "/crons/<word>/log")
 def last_log(caller: Caller, word: str) -> Answer:
-    task = task_rows.task_numbered(caller.actor, id_in_path(word))
-    if task.status == _QUEUED:  # or a client that has just started it would get the last run's log
+    task = task_numbered(caller.actor, id_in_path(word))
+    if task.activity == "queued":  # or a client that has just started it would get the last log
         return {"data": "It is queued.", "logStatus": "running"}
     logs = NamedLogs(caller.actor, caller.gateway.node_context.home, "task.read")
-    for log in logs.of_task(task.task_key, task.log_folder, most=1):
+    for log in logs.of_task(task.key, log_folder_of(task), most=1):
         status = "completed" if log.run["finished_at_ms"] else "running"
         return {"data": logs.text_of(log), "logStatus": status}
     return {"data": "It has not run yet.", "logStatus": "notFound"}
@@ -150,10 +171,17 @@ def instances(caller: Caller, word: str) -> Answer:
     return {"data": [_instance(id_in_path(word), log) for log in _logs_of(caller, word)]}
 
 
+def _edit_each(
+    caller: Caller, numbers: list[int], change: Callable[[TaskSummary], Changes]
+) -> None:
+    tasks = rows.listed(caller, Selection(numbers=tuple(numbers)))
+    edit_tasks(caller.actor, {task.id: change(task) for task in tasks})
+
+
 def _logs_of(caller: Caller, word: str) -> list[NamedLog]:
-    task = task_rows.task_numbered(caller.actor, id_in_path(word))
+    task = task_numbered(caller.actor, id_in_path(word))
     named = NamedLogs(caller.actor, caller.gateway.node_context.home, "task.read")
-    return named.of_task(task.task_key, task.log_folder, LISTED_FOR_A_TASK)
+    return named.of_task(task.key, log_folder_of(task), LISTED_FOR_A_TASK)
 
 
 def _instance(number: int, log: NamedLog) -> dict[str, Any]:

@@ -3,9 +3,13 @@
 from typing import Any
 
 from cronledger.model.cron import CronError, parse_cron
-from cronledger.runs.log_names import log_file
-from cronledger.tasks.edit import Changes
-from cronledger.tasks.rows import Query, TaskRow
+from cronledger.runs.log_names import log_file, log_folder
+from cronledger.runs.queue import start_tasks, stop_tasks
+from cronledger.tasks.edit import Changes, add_task, edit_task, new_task_id
+from cronledger.tasks.labels import BARE_COMMAND_LABEL
+from cronledger.tasks.read import Order, TaskSummary, list_tasks, one_task, task_numbered
+from cronledger.tasks.selection import Selection
+from cronledger.tasks.states import change_states
 from cronledger.web.api.common.envelope import iso_time, javascript_time
 from cronledger.web.api.common.labels import LABELS
 from cronledger.web.api.common.routes import Caller
@@ -22,6 +26,8 @@ from cronledger.web.api.common.shapes import (
 
 NO_NAME = "(no name)"  # a task here must have one
 _ABOVE_EVERY_PID = 2**22
+STATUS = {"running": 0, "idle": 1, "disabled": 2, "queued": 3}
+USUAL_ORDER = Order(pinned_first=True, as_the_panel=True)
 
 REQUIRED = {"command": text, "schedule": text}
 OPTIONAL = {
@@ -37,11 +43,33 @@ OPTIONAL = {
 }
 
 
-def changes_of(sent: dict[str, Any], before: TaskRow | None = None) -> Changes:
+def add(caller: Caller, sent: dict[str, Any]) -> dict[str, Any]:
+    task_id = add_task(caller.actor, new_task_id(), _changes_of(sent))
+    return shown(caller, one_task(caller.actor, task_id))
+
+
+def edit(caller: Caller, sent: dict[str, Any]) -> dict[str, Any]:
+    before = task_numbered(caller.actor, sent["id"])
+    edit_task(caller.actor, before.id, _changes_of(sent, before))
+    return shown(caller, task_numbered(caller.actor, before.number))
+
+
+def act(caller: Caller, action: str, numbers: list[int]) -> None:
+    """Enable, disable, archive, run or stop them."""
+    selection = Selection(numbers=tuple(numbers))
+    if action == "run":
+        start_tasks(caller.actor, selection)
+    elif action == "stop":
+        stop_tasks(caller.actor, selection)
+    else:
+        change_states(caller.actor, action, selection)
+
+
+def _changes_of(sent: dict[str, Any], before: TaskSummary | None = None) -> Changes:
     """What is left out stays as it is."""
-    if sent.get("sub_id") not in (None, 0, before.subscription_id if before else None):
+    if sent.get("sub_id") not in (None, 0, before.subscription if before else None):
         raise Misshapen(("sub_id",), "cannot be set: a pull gives a subscription its tasks")
-    known = before.schedules if before else []
+    known = _schedules(before) if before else []
     extras = known[1:]
     if "extra_schedules" in sent:
         extras = [extra["schedule"] for extra in sent["extra_schedules"] or ()]
@@ -57,11 +85,13 @@ def changes_of(sent: dict[str, Any], before: TaskRow | None = None) -> Changes:
     name = None
     if before is None or "name" in sent:
         name = (sent.get("name") or "").strip() or NO_NAME
-    is_its_usual_log = before is not None and sent.get("log_name") == before.log_folder
+    command = sent.get("command")
+    is_its_usual_log = before is not None and sent.get("log_name") == log_folder_of(before)
     return Changes(
         name=name,
-        command=sent.get("command"),
-        schedules=tuple(schedules),
+        # An adopted line that is sent back as it was keeps the panel's meaning.
+        command=None if before and command == _command(before) else command,
+        schedules=() if schedules == known else tuple(schedules),
         overlap=overlap,
         before_hook=cleared_if_null(sent, "task_before"),
         after_hook=cleared_if_null(sent, "task_after"),
@@ -82,11 +112,32 @@ def _check_schedule(schedule: str, key: str) -> None:
         raise Misshapen((key,), f"is no schedule: {error}") from None
 
 
-def search_for(search: str | None) -> Query:
+def search_for(search: str | None) -> Selection:
+    """A prefix such as `name:` confines it to that field."""
+    search_in: tuple[str, ...] = ("name", "command", "schedule")
     prefix, colon, rest = (search or "").partition(":")
-    if colon and prefix in ("name", "command", "schedule"):
-        return Query(search=rest, search_in=prefix)
-    return Query(search=search)
+    if colon and prefix in search_in:
+        search, search_in = rest, (prefix,)
+    return Selection(search=search, search_in=search_in, has_wildcards=True)
+
+
+def listed(caller: Caller, selection: Selection) -> list[TaskSummary]:
+    return list(list_tasks(caller.actor, selection, USUAL_ORDER))
+
+
+def log_folder_of(task: TaskSummary) -> str:
+    spec = task.spec
+    return log_folder(spec.log_name, spec.invocation.command, task.number)
+
+
+def _schedules(task: TaskSummary) -> list[str]:
+    return task.schedules or ["@once"]
+
+
+def _command(task: TaskSummary) -> str:
+    """With no `task` in front, if that is how a client sent it."""
+    is_bare = BARE_COMMAND_LABEL in task.labels or task.command.startswith("task ql ")
+    return task.command.removeprefix("task ") if is_bare else task.command
 
 
 def pid_of(run_id: int) -> int:
@@ -94,35 +145,36 @@ def pid_of(run_id: int) -> int:
     return _ABOVE_EVERY_PID + run_id
 
 
-def shown(caller: Caller, task: TaskRow) -> dict[str, Any]:
+def shown(caller: Caller, task: TaskSummary) -> dict[str, Any]:
     log_path, started, seconds = "", task.started_at_ms or 0, 0
+    spec, folder, (schedule, *extras) = task.spec, log_folder_of(task), _schedules(task)
     if task.run_id:
-        log_path = f"{task.log_folder}/{log_file(task.run_id, started, caller.zone)}"
+        log_path = f"{folder}/{log_file(task.run_id, started, caller.zone)}"
     if task.finished_at_ms:
         seconds = max(1, (task.finished_at_ms - started) // 1000)
     return {
         "id": task.number,
         "name": None if task.name == NO_NAME else task.name,
-        "command": task.command,
-        "schedule": task.schedules[0],
+        "command": _command(task),
+        "schedule": schedule,
         "timestamp": javascript_time(task.added_at_ms, caller.zone),
         "saved": True,
-        "status": task.status,
+        "status": STATUS[task.activity],
         "isSystem": 0,
         "pid": pid_of(task.run_id) if task.run_id else None,
         "isDisabled": int(not task.enabled),
         "isPinned": int(task.pinned),
         "log_path": log_path,
-        "labels": task.labels,
+        "labels": task.own_labels,
         "last_running_time": seconds,
         "last_execution_time": started // 1000,
-        "sub_id": task.subscription_id,
-        "extra_schedules": [{"schedule": extra} for extra in task.schedules[1:]] or None,
-        "task_before": task.spec.before_hook,
-        "task_after": task.spec.after_hook,
-        "log_name": task.log_folder,
-        "allow_multiple_instances": int(task.spec.overlap == "allow"),
-        "work_dir": task.spec.work_dir,
+        "sub_id": task.subscription,
+        "extra_schedules": [{"schedule": extra} for extra in extras] or None,
+        "task_before": spec.before_hook,
+        "task_after": spec.after_hook,
+        "log_name": folder,
+        "allow_multiple_instances": int(spec.overlap == "allow"),
+        "work_dir": spec.work_dir,
         "createdAt": iso_time(task.added_at_ms),
         "updatedAt": iso_time(task.revised_at_ms),
     }

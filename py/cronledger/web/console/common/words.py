@@ -58,6 +58,7 @@ TASK_FIELDS = {
     "pinned": "Pin to the top",
     "notify": "Notify when it fails",
     "state": "State",
+    "environment": "Variables",
 }
 
 CHOICES = {

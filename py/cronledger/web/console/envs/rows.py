@@ -5,8 +5,10 @@ from itertools import groupby
 
 from flask import Response, request
 
-from cronledger.envs import row_edits, versions
-from cronledger.envs.versions import RowChoice
+from cronledger.envs import edit as editor
+from cronledger.envs import read, versions
+from cronledger.envs.edit import Fields
+from cronledger.envs.listing import one_row, put_before
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.web.console.common import pages
@@ -28,7 +30,7 @@ _FIELDS = {
 @pages.show("/variables", "env.list")
 def listing(context: RequestContext) -> Response:
     bundle = versions.newest(context.actor, context.secret_store, with_values=False)
-    accounts = row_edits.accounts_by_name(bundle, request.args.get("search", "").strip())
+    accounts = read.accounts_by_name(bundle, request.args.get("search", "").strip())
     page = min(page_number(), max(len(accounts) - 1, 0) // _PAGE + 1)
     shown = accounts[(page - 1) * _PAGE : page * _PAGE]
     groups = [(name, list(rows)) for name, rows in groupby(shown, lambda each: each.row["name"])]
@@ -61,7 +63,7 @@ def add(context: RequestContext) -> Response:
             values = lines_of(text) if form["splits"] else (text,)
             return _revise(
                 context,
-                lambda bundle: row_edits.add_accounts(bundle, name, values, remark),
+                lambda bundle: editor.add(bundle, [Fields(name, each, remark) for each in values]),
                 _("Added to {name}.", name=name),
                 _list_with(name),
             )
@@ -72,8 +74,8 @@ def add(context: RequestContext) -> Response:
 def edit(context: RequestContext, row_id: int) -> Response:
     """An empty value stays as it is."""
     bundle = versions.newest(context.actor, context.secret_store, with_values=False)
-    (row,) = RowChoice(None, row_id).find(bundle)
-    mark = row_edits.fingerprint(bundle, row)
+    (row,) = one_row(row_id).find(bundle)
+    mark = read.fingerprint(bundle, row_id)
     form = Form({"name": row.name or "", "value": "", "remark": row.remark or "", "mark": mark})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
@@ -81,43 +83,44 @@ def edit(context: RequestContext, row_id: int) -> Response:
             typed = name, value or row.value, form["remark"]
             if typed != (row.name, row.value, row.remark or ""):
                 form.require_no_edit_between()
-            return _revise(
-                context,
-                lambda now: row_edits.edit_account(now, row_id, mark, name, value, form["remark"]),
-                _("Saved."),
-                _list_with(name),
-            )
+
+            def save(now: Bundle) -> None:
+                read.require_as_seen(now, row_id, mark)
+                editor.update(now, one_row(row_id), Fields(name, value, form["remark"]))
+
+            return _revise(context, save, _("Saved."), _list_with(name))
     return form.render("variable_form", row_id=row_id)
 
 
 @pages.act("/variables/<number:row_id>/value", "env.read")
 def value(context: RequestContext, row_id: int) -> Response:
-    row = row_edits.read_account(context.actor, context.secret_store, row_id)
+    row = read.read_account(context.actor, context.secret_store, row_id)
     return render("variable_value", row=row)
 
 
 @pages.act("/variables/<number:row_id>/enable", "env.edit")
 def enable(context: RequestContext, row_id: int) -> Response:
-    address = RowChoice(None, row_id)
     return _revise(
-        context, lambda bundle: versions.set_enabled(bundle, address, enabled=True), _("Enabled.")
+        context,
+        lambda bundle: editor.update(bundle, one_row(row_id), Fields(enabled=True)),
+        _("Enabled."),
     )
 
 
 @pages.act("/variables/<number:row_id>/disable", "env.edit")
 def disable(context: RequestContext, row_id: int) -> Response:
-    address = RowChoice(None, row_id)
     return _revise(
-        context, lambda bundle: versions.set_enabled(bundle, address, enabled=False), _("Disabled.")
+        context,
+        lambda bundle: editor.update(bundle, one_row(row_id), Fields(enabled=False)),
+        _("Disabled."),
     )
 
 
 @pages.act("/variables/<number:row_id>/remove", "env.edit")
 def remove(context: RequestContext, row_id: int) -> Response:
-    address = RowChoice(None, row_id)
     return _revise(
         context,
-        lambda bundle: versions.remove(bundle, address),
+        lambda bundle: editor.remove(bundle, one_row(row_id)),
         _("Removed."),
         url("envs.rows.listing"),
     )
@@ -127,6 +130,4 @@ def remove(context: RequestContext, row_id: int) -> Response:
 def move(context: RequestContext, row_id: int) -> Response:
     if (other_id := number("before")) is None:
         raise Refusal("request_unreadable")
-    return _revise(
-        context, lambda bundle: row_edits.put_before(bundle, row_id, other_id), _("Moved.")
-    )
+    return _revise(context, lambda bundle: put_before(bundle, row_id, other_id), _("Moved."))

@@ -7,9 +7,10 @@ from flask import Response, request
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import parts_of
 from cronledger.scripts.files import scripts_of
-from cronledger.tasks import history, task_list
+from cronledger.tasks import history
 from cronledger.tasks.drafts import blank_fields, coming_instants, fields_for_script
 from cronledger.tasks.edit import Changes, add_task, edit_task, new_task_id
+from cronledger.tasks.read import one_task
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form, lines_of, number
@@ -66,7 +67,7 @@ def add(context: RequestContext) -> Response:
         with form.showing_refusals(_FIELDS):
             changes = _changes(form, {name: form[name] for name in fields})
             task_id = add_task(context.actor, new_task_id(), changes)
-            task = task_list.card_of(context.actor, task_id)["handle"]
+            task = one_task(context.actor, task_id).handle
             return done(_("The task is added."), url("tasks.read.one", task=task))
     return form.render(
         "task_form", task=None, **_preview(context, form["schedules"], form["timezone"])

@@ -1,33 +1,43 @@
 """The list of tasks, a task's page, and acting on one or many."""
 
+from dataclasses import replace
+
 from flask import Response, request
 
-from cronledger.model.errors.refusal import Refusal
 from cronledger.runs import queue
 from cronledger.subscriptions.read import heads
-from cronledger.tasks import task_list
-from cronledger.tasks.history import differences, revisions_of
+from cronledger.tasks.history import revisions_of
+from cronledger.tasks.read import Order, TaskSummary, list_tasks, one_task
 from cronledger.tasks.selection import Selection
 from cronledger.tasks.states import change_states
-from cronledger.tasks.task_list import Filter
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import number, page_number
-from cronledger.web.console.common.language import _n
+from cronledger.web.console.common.language import _, _n
 from cronledger.web.console.common.request_context import RequestContext, done, go_to, render, url
 
 _PAGE, _RUNS_CHARTED, _REVISIONS_SHOWN = 50, 30, 10
 
 
-def _filter() -> Filter:
-    asked = request.values
-    return Filter(
-        search=asked.get("search", "").strip() or None,
-        state=asked.get("state") or None,
-        subscription_id=number("subscription"),
-        label=asked.get("label") or None,
-        sort=asked.get("sort") or None,
+_ORDERS = {
+    "name": Order("name"),
+    "next": Order("next"),
+    "last": Order("last", is_descending=True),
+    "newest": Order("number", is_descending=True),
+}
+
+
+def _filter() -> tuple[Selection, bool]:
+    """With whether it asks for the archived tasks."""
+    state, label = request.values.get("state"), request.values.get("label")
+    subscription_id = number("subscription")
+    selection = Selection(
+        search=request.values.get("search", "").strip() or None,
+        states=(state,) if state in ("failing", "active", "disabled") else (),
+        subscription_ids=() if subscription_id is None else (subscription_id,),
+        labels=(label,) if label else (),
     )
+    return selection, state == "archived"
 
 
 def _subscription_names(context: RequestContext) -> dict[int, str]:
@@ -39,33 +49,41 @@ def _subscription_names(context: RequestContext) -> dict[int, str]:
 
 @pages.show("/tasks", "task.read")
 def listing(context: RequestContext) -> Response:
-    wanted, page = _filter(), page_number()
-    cards, total = task_list.page_of_cards(context.actor, wanted, _PAGE, (page - 1) * _PAGE)
-    if page > 1 and not cards:  # as after its last tasks were archived
-        page = 1
-        cards, total = task_list.page_of_cards(context.actor, wanted, _PAGE)
+    (selection, archived), page = _filter(), page_number()
+    order = _ORDERS.get(request.args.get("sort", ""), Order())._replace(pinned_first=True)
+
+    def tasks_on(page: int) -> list[TaskSummary]:
+        place = {"most": _PAGE, "skipped": (page - 1) * _PAGE}
+        return list(
+            list_tasks(
+                context.actor, selection, order, archived=archived, with_recent_runs=True, **place
+            )
+        )
+
+    tasks = tasks_on(page)
+    if page > 1 and not tasks:  # as after its last tasks were archived
+        page, tasks = 1, tasks_on(1)
     return render(
         "tasks",
-        cards=cards,
-        total=total,
+        tasks=tasks,
+        total=tasks[0].total if tasks else 0,
         page=page,
         page_size=_PAGE,
-        wanted=wanted,
-        is_filtered=wanted != Filter(sort=wanted.sort),
+        selection=selection,
+        archived=archived,
+        is_filtered=archived or selection != Selection(),
         subscriptions=_subscription_names(context),
     )
 
 
 @pages.show("/task/<task>", "task.read")
 def one(context: RequestContext, task: str) -> Response:
-    card, revisions = task_list.card_of(context.actor, task), revisions_of(context.actor, task)
-    changes = [{}, *map(differences, revisions, revisions[1:])]
-    history = list(zip(revisions, changes, strict=True))[::-1]
+    summary, history = one_task(context.actor, task), revisions_of(context.actor, task)[::-1]
     recent = list(queue.list_runs(context.actor, task, limit=_RUNS_CHARTED))
     return render(
         "task",
-        card=card,
-        head=revisions[-1],
+        task=summary,
+        head=history[0],
         history=history if "all" in request.args else history[:_REVISIONS_SHOWN],
         runs=recent,
         durations=[
@@ -73,36 +91,38 @@ def one(context: RequestContext, task: str) -> Response:
             for run in reversed(recent)
             if run["started_at_ms"] and run["finished_at_ms"]
         ],
-        subscriptions=_subscription_names(context) if card["subscription"] else {},
+        subscriptions=_subscription_names(context) if summary.subscription else {},
     )
 
 
-def _chosen(context: RequestContext) -> Selection:
+def _chosen() -> Selection:
     """Those that were ticked, or all that the list's filter finds."""
-    if "everything" in request.form:
-        return Selection(task_list.handles_matching(context.actor, _filter()))
-    return Selection(tuple(request.values.getlist("task")))
+    if "everything" not in request.form:
+        return Selection(tuple(request.values.getlist("task")))
+    return replace(_filter()[0], may_be_every_task=True)
 
 
 @pages.act("/tasks/start", "task.start")
 def start(context: RequestContext) -> Response:
-    started = queue.start_tasks(context.actor, _chosen(context), also_disabled=True)["runs"]
-    if len(started) == 1:
-        return go_to(url("runs.one", run_id=started[0]["id"]))
-    return done(_n("{count} task is queued.", "{count} tasks are queued.", len(started)))
+    started = queue.start_tasks(context.actor, _chosen())
+    runs, left_out = started["runs"], len(started["left_out"])
+    if len(runs) == 1 and not left_out:
+        return go_to(url("runs.one", run_id=runs[0]["id"]))
+    text = _n("{count} task is queued.", "{count} tasks are queued.", len(runs))
+    if left_out:
+        text += " " + _("Left out, as disabled or held: {count}.", count=left_out)
+    return done(text)
 
 
 @pages.act("/tasks/stop", "task.stop")
 def stop(context: RequestContext) -> Response:
-    count = len(queue.stop_tasks(context.actor, _chosen(context)))
+    count = len(queue.stop_tasks(context.actor, _chosen()))
     return done(_n("{count} run is being stopped.", "{count} runs are being stopped.", count))
 
 
 def _change(context: RequestContext, change: str, opposite: str) -> tuple[int, Undo | None]:
-    if not (selection := _chosen(context)).names:
-        raise Refusal("no_task_chosen")
-    changed = change_states(context.actor, change, selection)["changed"]
-    handles = task_list.handles_of(context.actor, selection, changed)
+    changed = change_states(context.actor, change, _chosen()).changed
+    handles = [task.handle for task in changed]
     undo = Undo(url(f"tasks.read.{opposite}"), {"task": handles}) if changed else None
     return len(changed), undo
 

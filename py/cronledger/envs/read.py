@@ -1,0 +1,85 @@
+"""Env rows for somebody who need not see their values."""
+
+import hashlib
+import hmac
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypedDict
+
+from cronledger.envs.accounts import accounts_in
+from cronledger.envs.listing import one_row
+from cronledger.envs.versions import newest
+from cronledger.keys.secret_store import SecretStore
+from cronledger.model.environment import Bundle, EnvRow
+from cronledger.model.errors.refusal import Refusal
+from cronledger.store.policy import Actor, perform
+
+
+class DescribedRow(TypedDict):
+    id: int
+    name: str | None
+    place: int | None  # its number in `desi` and `conc`
+    last_place: int | None  # a later one if its value has an &
+    state: str  # active, disabled or unusable
+    remark: str
+
+
+def describe(rows: Iterable[EnvRow]) -> Iterator[DescribedRow]:
+    """Never a value."""
+    places: Counter[str | None] = Counter()
+    for row in rows:
+        place = last_place = None
+        state = "unusable" if row.enabled else "disabled"
+        if row.is_active:
+            place, state = places[row.name] + 1, "active"
+            places[row.name] += accounts_in(row)
+            last_place = places[row.name]
+        yield DescribedRow(
+            id=row.id,
+            name=row.name,
+            place=place,
+            last_place=last_place,
+            state=state,
+            remark=row.remark or "",
+        )
+
+
+class Account(NamedTuple):
+    row: DescribedRow
+    above_id: int | None  # its neighbours of the same name
+    below_id: int | None
+
+
+def accounts_by_name(bundle: Bundle, search: str = "") -> list[Account]:
+    """Names in the order of their first rows. The search is in names and remarks."""
+    groups = defaultdict(list)
+    for row in describe(bundle.rows):
+        groups[row["name"]].append(row)
+    accounts = []
+    for rows in groups.values():
+        ids = [None, *(row["id"] for row in rows), None]
+        accounts += [Account(row, ids[place], ids[place + 2]) for place, row in enumerate(rows)]
+    return [
+        each
+        for each in accounts
+        if search.lower() in f"{each.row['name'] or ''}\n{each.row['remark']}".lower()
+    ]
+
+
+def read_account(actor: Actor, secret_store: SecretStore, row_id: int) -> EnvRow:
+    """One row with its value. The audit event names the row."""
+    perform(actor, "begin_environment_change", operation="env.read", target=f"row {row_id}")
+    (row,) = one_row(row_id).find(newest(actor, secret_store, with_values=False))
+    return row
+
+
+def fingerprint(bundle: Bundle, row_id: int) -> str:
+    """It changes with the row. It is keyed, so that no value can be guessed from it."""
+    (row,) = one_row(row_id).find(bundle)
+    texts = ascii((row.name, row.value, row.remark or "")).encode()
+    return hmac.new(bundle.salt.encode(), texts, hashlib.sha256).hexdigest()[:20]
+
+
+def require_as_seen(bundle: Bundle, row_id: int, seen: str) -> None:
+    if fingerprint(bundle, row_id) != seen:
+        raise Refusal("edited_meanwhile")

@@ -1,0 +1,41 @@
+"""How many runs succeeded and failed on each day."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
+
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize
+
+_DAYS_REMEMBERED = 64
+_past_days: dict[tuple[str, str, int, int], Row] = {}
+
+
+class Day(NamedTuple):
+    day: date
+    succeeded: int
+    failed: int
+
+    @property
+    def total(self) -> int:
+        return self.succeeded + self.failed
+
+
+def runs_by_day(actor: Actor, store_name: str, zone: tzinfo, days: int) -> Iterator[Day]:
+    """Until today. A day that is over gains no run, so a process counts it once."""
+    authorize(actor, "task.read")
+    today = datetime.fromtimestamp(actor.store.now_ms() / 1000, zone).date()
+    for day in (today - timedelta(back) for back in reversed(range(days))):
+        from_ms, until_ms = _midnight_ms(day, zone), _midnight_ms(day + timedelta(days=1), zone)
+        key = (store_name, actor.project_id, from_ms, until_ms)
+        asked = {"project_id": actor.project_id, "from_ms": from_ms, "until_ms": until_ms}
+        counted = _past_days.get(key) or actor.store.call("count_runs", **asked)
+        if day < today:
+            if len(_past_days) > _DAYS_REMEMBERED:
+                _past_days.clear()
+            _past_days[key] = counted
+        yield Day(day, counted["succeeded"], counted["failed"])
+
+
+def _midnight_ms(day: date, zone: tzinfo) -> int:
+    return int(datetime.combine(day, time(), zone).timestamp()) * 1000

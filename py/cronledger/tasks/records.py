@@ -1,0 +1,154 @@
+"""A task as the commands' JSON has it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize
+from cronledger.tasks.history import revisions_of
+from cronledger.tasks.labels import Labels, visible
+from cronledger.tasks.read import TaskSummary, find_task, one_task
+
+_KEY_OF_FIELD = {
+    "state": "enabled",
+    **dict.fromkeys(("schedules", "timezone", "misfire_policy"), "triggers"),
+    **dict.fromkeys(("pinned", "notify"), "labels"),
+    "before_hook": "beforeHook",
+    "after_hook": "afterHook",
+    "work_dir": "workDir",
+    "log_name": "logName",
+}
+
+
+class TaskHeading(TypedDict):
+    id: str
+    number: int
+    name: str
+    enabled: bool
+    archived: bool
+    held: bool
+    revision: int
+    subscription: int | None
+    labels: Labels
+    content_digest: str
+    timezone: str | None
+
+
+class ListedTask(TaskHeading):
+    handle: str  # the shortest way to name it
+    schedules: list[str]
+    next_at_ms: int | None
+    last_state: str | None
+    failing: bool
+
+
+class Trigger(TypedDict):
+    id: str
+    enabled: bool
+    kind: str
+    expression: str | None
+    timezone: str | None
+    misfire_policy: str | None
+    revision: int
+    task_revision: int
+    mutation_id: str
+    content_digest: str
+
+
+class Task(TaskHeading):
+    project: str
+    command: str
+    spec: dict[str, Any]
+    triggers: list[Trigger]
+    mutation_id: str
+    batch_id: str
+    created_by: str
+    created_at_ms: int
+
+
+class TaskRevision(TypedDict):
+    revision: int
+    operation: str
+    name: str
+    created_by: str
+    created_at_ms: int
+    content_digest: str
+    changed: list[str]
+
+
+def listed_task(task: TaskSummary, now_ms: int) -> ListedTask:
+    """Without its command."""
+    return {
+        **_heading(task),
+        "handle": task.handle,
+        "schedules": task.schedules,
+        "next_at_ms": task.next_run_ms(now_ms),
+        "last_state": task.last_state,
+        "failing": bool(task.failing),
+    }
+
+
+def show_task(actor: Actor, name: str) -> Task:
+    authorize(actor, "task.read")
+    with actor.store.snapshot():
+        task = one_task(actor, name)
+        head, triggers = find_task(actor, name)
+    return {
+        **_heading(task),
+        "project": actor.project_id,
+        "command": task.command,
+        "spec": json.loads(task.spec_json),
+        "triggers": list(map(_trigger, triggers)),
+        "mutation_id": head["mutation_id"],
+        "batch_id": head["batch_id"],
+        "created_by": head["created_by"],
+        "created_at_ms": head["created_at_ms"],
+    }
+
+
+def _heading(task: TaskSummary) -> TaskHeading:
+    return {
+        "id": task.id,
+        "number": task.number,
+        "name": task.name,
+        "enabled": bool(task.enabled),
+        "archived": bool(task.archived),
+        "held": bool(task.held),
+        "revision": task.revision,
+        "subscription": task.subscription,
+        "labels": visible(task.labels),
+        "content_digest": task.content_digest,
+        "timezone": task.timezone,
+    }
+
+
+def _trigger(trigger: Row) -> Trigger:
+    return {
+        "id": trigger["trigger_id"],
+        "enabled": bool(trigger["enabled"]),
+        "kind": trigger["kind"],
+        "expression": trigger["expression"],
+        "timezone": trigger["timezone"],
+        "misfire_policy": trigger["misfire_policy"],
+        "revision": trigger["revision"],
+        "task_revision": trigger["task_revision"],
+        "mutation_id": trigger["mutation_id"],
+        "content_digest": trigger["content_digest"],
+    }
+
+
+def history_records(actor: Actor, name: str) -> Iterator[TaskRevision]:
+    """Who made each revision, and the keys of `show_task` that it changed. No command is shown."""
+    for revision in revisions_of(actor, name):
+        keys = (_KEY_OF_FIELD.get(field, field) for field in revision.changes)
+        is_archiving = "archived" in revision.changes.get("state", ())
+        yield {
+            "revision": revision.revision,
+            "operation": revision.operation,
+            "name": revision.fields["name"],
+            "created_by": revision.created_by,
+            "created_at_ms": revision.created_at_ms,
+            "content_digest": revision.content_digest,
+            "changed": ["archived"] if is_archiving else list(dict.fromkeys(keys)),
+        }
