@@ -1,102 +1,31 @@
 """Have a release fill a store on each engine, and keep what it wrote as the tests' fixtures.
 
-python -m tests.upgrade.record CHECKOUT_OF_THE_RELEASE tests/upgrade/released/0019
+python -m tests.upgrade.record 0027 tests/upgrade/released/0027
+
+A release is named by its last migration. Record with the oldest PostgreSQL that is supported,
+since pg_restore cannot read a later one's dump.
 """
 
 import json
 import re
 import shutil
-import socket
 import sqlite3
 import subprocess
 import sys
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from tests.cli.driver import Driver, PostgresDriver
 from tests.conftest import JOB_ROLES
-from tests.panels import add_rows, extras, make_panel
 from tests.server import HASTY, Server, program
+from tests.upgrade.known import PASSPHRASE
+from tests.upgrade.recording import use_0019, use_0027
+from tests.upgrade.recording.release import Release, install
 
-ROWS = [
-    {"name": "每日签到", "extra_schedules": extras("0 20 * * *"), "labels": '["daily"]'},
-    {"id": 4, "sub_id": 1, "isPinned": 1},
-    {"id": 7, "sub_id": 1, "command": "task a.js | cat", "isDisabled": 1},
-    {"id": 9, "schedule": "0 25 * * *"},
-]
-ENVS = [("COOKIE", "first", {"remarks": "主号"}), ("COOKIE", "second"), ("OLD", "x", {"status": 1})]
-SUBSCRIPTION = {"name": "scripts", "url": "https://git.example/a.git", "schedule": "0 4 * * *"}
-EVERYTHING = "--accept-shell --map-subscriptions"
-OF_THE_STORE = ("project list", "user list", "keys list", "ledger", "audit", "verify")
-OF_A_PROJECT = (
-    *("task list", "runs list", "subscription list", "env list", "role list"),
-    *(f"task {verb} legacy-cron:{row}" for verb in ("show", "history") for row in (1, 4)),
-)
-
-
-class Release:
-    def __init__(self, checkout, cli):
-        self.cli = cli
-        cli.env["PYTHONPATH"] = str(checkout / "py")
-
-    def start(self, line):
-        return self.cli.spawn(*line.split(), cwd=self.cli.folder, stdin=subprocess.PIPE)
-
-    def run(self, line, input="", status=0):
-        process = self.start(line)
-        output, errors = process.communicate(input)
-        assert process.returncode == status, (line, errors)
-        return output
-
-    def review_and_sign(self, project, lifetime):
-        for stage, name, options in (("", "tasks", EVERYTHING), ("env", "envs", "")):
-            stem = f"{project}-{name}"
-            self.run(f"{stage} review panel -o {stem}.sheet --project {project} {options}")
-            self.run(f"{stage} sign {stem}.sheet panel -o {stem}.decision --expires-in {lifetime}")
-
-    def live(self):
-        """Two Projects in daily use, and a third whose decisions are signed but not published."""
-        run = self.run
-        run("db migrate" if self.cli.engine == "sqlite" else "db status")
-        run("init")
-        self.review_and_sign("default", "10m")
-        run("publish default-tasks.decision panel")
-        run("env plan default-envs.decision panel")
-        run("env apply")
-        run("task edit legacy-cron:1 --name renamed --label kind=edited")
-        run("task disable legacy-cron:4")
-        run("user add ann")
-        run("role grant ann operator")
-
-        run(f"adopt panel --yes {EVERYTHING} --project second")
-        run("env complete --project second")
-        run("env set TOKEN --project second", input="added later")
-        run("keys rotate")
-        run("task archive legacy-cron:7 --project second")
-
-        run("task add boot --command true --schedule @boot")
-        server = self.start("serve")
-        next(line for line in server.stderr if "succeeded" in line)
-        server.terminate()
-        server.communicate()
-        run("task add fails --command false")
-        run("task run fails", status=1)
-        run("task add works --command true --project second")
-        run("task run works --project second")
-        run("task run works --project second")
-        run("runs prune --older-than 0s --project second")  # the highest ids
-
-        run("project create third")
-        self.review_and_sign("third", "1s")
-
-    def outputs(self):
-        projects = ("default", "second")
-        lines = [f"{line} --project {project}" for project in projects for line in OF_A_PROJECT]
-        return {
-            line: [json.loads(each) for each in self.run(f"{line} --json").splitlines()]
-            for line in (*OF_THE_STORE, *lines)
-        }
+USES = {"0019": use_0019, "0027": use_0027}
+# A home and a backup hold full paths, so these must say nothing of whoever records them.
+SCRATCH = Path("/tmp/cronledger-recording")
+LEFT_OUT = shutil.ignore_patterns("panel", "db", "store.sqlite*", "nodes", "reserve")
 
 
 def dump_of_file(path):
@@ -111,37 +40,63 @@ def dump_of_database(url):
     return re.sub(r"\n{3,}", "\n\n", re.sub(noise, "", dump))
 
 
-def without_the_host(text):
-    """A run names its node as HOST:PID:NONCE, which no digest covers."""
-    return re.sub(rf"\b{re.escape(socket.gethostname())}(?=:\d+:)", "node.example", text)
+def record_sqlite(command, use):
+    cli = Driver(SCRATCH / "sqlite")
+    cli.folder.mkdir()
+    release = Release(command, cli)
+    use.use(release)
+    if use.HAS_BACKUPS:  # first, since the store in it has the backup's own audit event
+        release.run("backup cron.backup", input=PASSPHRASE)
+    write_outputs(release, use.OUTPUTS)
+    (cli.folder / "store.sql").write_text(dump_of_file(cli.location), "utf-8")
+    return cli.folder
 
 
-def record(checkout, cli, target):
-    panel = add_rows(make_panel(cli.folder / "panel", ROWS, ENVS), "Subscriptions", SUBSCRIPTION)
-    release = Release(checkout, cli)
-    release.live()
-    outputs = json.dumps(release.outputs(), ensure_ascii=False, indent=1)
-    if cli.engine == "sqlite":
-        dump = dump_of_file(cli.location)
-    else:
-        dump = dump_of_database(cli.server.url(cli.database))
-    unwanted = shutil.ignore_patterns("panel", "store.sqlite", "nodes")
-    shutil.copytree(cli.folder, target, ignore=unwanted)
-    (target / "outputs.json").write_text(without_the_host(outputs) + "\n", "utf-8")
-    (target / "store.sql").write_text(without_the_host(dump), "utf-8")
-    (target / "panel.sql").write_text(dump_of_file(panel), "utf-8")
+def record_postgres(command, use, server):
+    cli = PostgresDriver(SCRATCH / "postgres", server, "cron")
+    cli.folder.mkdir()
+    release = Release(command, cli)
+    server.sql("create database cron")
+    release.run(f"db migrate --db {server.url('cron')}")
+    server.sql(f"create role first login in role {JOB_ROLES}")
+    server.sql("create role ann login")
+    server.sql("create role saver login in role ql3_owner")
+    server.sql("grant connect on database cron to first, saver")
+    if server.sql("select rolname from pg_roles where rolname = 'ql3_gateway'"):
+        server.sql("grant ql3_gateway to first")
+    use.use(release)
+    write_outputs(release, use.OUTPUTS)
+    (cli.folder / "store.sql").write_text(dump_of_database(server.url("cron")), "utf-8")
+    for part in ("roles", "database"):
+        shutil.copy(SCRATCH / "release/source/sql/postgres/grants" / f"{part}.sql", cli.folder)
+    if use.HAS_BACKUPS:  # as docs/postgres.md says: the dump, and then the rest
+        dumping = ("--format=custom", "--file", cli.folder / "cron.dump")
+        subprocess.run([program("pg_dump"), *dumping, server.url("cron", "saver")], check=True)
+        release.run("backup cron.backup", input=PASSPHRASE)
+    return cli.folder
+
+
+def write_outputs(release, lines):
+    outputs = {line: release.records(line) for line in lines}
+    text = json.dumps(outputs, ensure_ascii=False, indent=1) + "\n"
+    (release.cli.folder / "outputs.json").write_text(text, "utf-8")
+
+
+def keep(folder, target):
+    shutil.copytree(folder, target, ignore=LEFT_OUT)
+    (target / "panel.sql").write_text(dump_of_file(folder / "panel"), "utf-8")
+
+
+def record(use, target):
+    SCRATCH.mkdir(mode=0o700)
+    try:
+        command = install(use.COMMIT, SCRATCH / "release")
+        keep(record_sqlite(command, use), target / "sqlite")
+        with Server(**HASTY) as server:
+            keep(record_postgres(command, use, server), target / "postgres")
+    finally:
+        shutil.rmtree(SCRATCH)
 
 
 if __name__ == "__main__":
-    checkout, target = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
-    with tempfile.TemporaryDirectory() as folder:
-        record(checkout, Driver(Path(folder)), target / "sqlite")
-    with tempfile.TemporaryDirectory() as folder, Server(**HASTY) as server:
-        server.sql("create database cron")
-        cli = PostgresDriver(Path(folder), server, "cron")
-        Release(checkout, cli).run(f"db migrate --db {server.url('cron')}")
-        server.sql(f"create role first login in role {JOB_ROLES}")
-        server.sql("create role ann login")
-        server.sql("grant connect on database cron to first")
-        record(checkout, cli, target / "postgres")
-    shutil.copy(checkout / "sql" / "postgres" / "grants" / "roles.sql", target / "postgres")
+    record(USES[sys.argv[1]], Path(sys.argv[2]))

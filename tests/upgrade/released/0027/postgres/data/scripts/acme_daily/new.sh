@@ -1,0 +1,2 @@
+# cron: 0 4 29 2 *
+echo new

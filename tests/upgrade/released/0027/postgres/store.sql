@@ -1,0 +1,10718 @@
+-- PostgreSQL database dump
+
+-- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
+-- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
+
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+
+CREATE SCHEMA ql3;
+
+ALTER SCHEMA ql3 OWNER TO ql3_owner;
+
+COMMENT ON SCHEMA ql3 IS 'cronledger: revisioned, audited tasks. Write through its routines.';
+
+CREATE TYPE ql3.settled_claim AS (
+	task_key bigint,
+	trigger_no integer,
+	revision integer,
+	task_revision integer,
+	due_at_ms bigint,
+	armed boolean,
+	missed boolean,
+	next_ms bigint,
+	passed_over integer
+);
+
+ALTER TYPE ql3.settled_claim OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.acting_subject() RETURNS text
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    -- The token itself, since a login can put what it likes in a setting.
+    token text := nullif(current_setting('ql3.token', true), '');
+begin
+    if token is not null then
+        return (select subject_id from live_tokens where token_digest = secret_digest(token));
+    end if;
+    if current_setting('role') = 'ql3_gateway'
+        or pg_has_role(session_user, 'ql3_gateway', 'member') and not exists (
+            select from unnest(array['ql3_admin', 'ql3_automation_manager', 'ql3_operator']) as job
+            where pg_has_role(session_user, job, 'member')
+        )
+    then
+        return null;
+    end if;
+    return session_user;
+end $$;
+
+ALTER FUNCTION ql3.acting_subject() OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.acting_subject() IS 'The holder of the token that this transaction presented, or else the login. Null for a dead token, and for a gateway with none.';
+
+CREATE FUNCTION ql3.acts_as_a_node() RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN (pg_has_role(SESSION_USER, 'ql3_runtime'::name, 'member'::text) AND (current_setting('role'::text) <> 'ql3_gateway'::text) AND (COALESCE(current_setting('ql3.token'::text, true), ''::text) = ''::text));
+
+ALTER FUNCTION ql3.acts_as_a_node() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.add_first_user() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    insert into subjects (subject_id, kind) values (session_user, 'user');
+$$;
+
+ALTER FUNCTION ql3.add_first_user() OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.add_first_user() IS 'Makes the login the first user of a new store.';
+
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+CREATE TABLE ql3.audit_events (
+    audit_key bigint NOT NULL,
+    event_id uuid NOT NULL,
+    operation text NOT NULL,
+    project_id text COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    target text,
+    outcome text NOT NULL,
+    reason text NOT NULL,
+    project_version integer,
+    binding_version integer,
+    occurred_at_ms bigint NOT NULL,
+    transaction_id xid8 DEFAULT pg_current_xact_id() NOT NULL,
+    CONSTRAINT audit_names_are_short CHECK ((GREATEST(length(operation), length(subject_id), length(project_id), length(target)) <= 255))
+);
+
+ALTER TABLE ql3.audit_events OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.audit_events IS 'What the policy decided. No foreign keys: a refusal may name what does not exist.';
+
+COMMENT ON COLUMN ql3.audit_events.project_id IS 'Null for an operation on the whole store.';
+
+COMMENT ON COLUMN ql3.audit_events.target IS 'The id of what the operation is about.';
+
+COMMENT ON COLUMN ql3.audit_events.project_version IS 'With binding_version, the fence.';
+
+CREATE TABLE ql3.change_sets (
+    audit_key bigint NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    setting_count integer NOT NULL,
+    CONSTRAINT change_set_tasks_within_limit CHECK ((task_count <= 100000))
+);
+
+ALTER TABLE ql3.change_sets OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.change_sets IS 'Seals the batch that a daily write opened, and counts it.';
+
+CREATE TABLE ql3.env_steps (
+    audit_key bigint NOT NULL,
+    plan_key bigint NOT NULL,
+    operation text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    created_at_ms bigint NOT NULL
+);
+
+ALTER TABLE ql3.env_steps OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_steps IS 'Seals an application, a rollback or a completion, and is the authority on replay.';
+
+CREATE TABLE ql3.legacy_adoptions (
+    audit_key bigint NOT NULL,
+    mutation_id uuid NOT NULL,
+    decision_id uuid NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    profile text NOT NULL,
+    plan_digest bytea NOT NULL,
+    inventory_digest bytea NOT NULL,
+    decision_set_digest bytea NOT NULL,
+    receipt_digest bytea NOT NULL,
+    authorization_file_digest bytea NOT NULL,
+    publication_digest bytea NOT NULL,
+    row_count integer NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    skipped_count integer NOT NULL,
+    subscription_count integer NOT NULL,
+    last_legacy_id bigint NOT NULL,
+    awaits_envs boolean NOT NULL,
+    created_at_ms bigint NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK ((row_count <= 100000)),
+    CONSTRAINT batch_triggers_within_limit CHECK ((trigger_count <= 500000)),
+    CONSTRAINT ledger_conserves_rows CHECK (((skipped_count >= 0) AND (row_count = (task_count + skipped_count)))),
+    CONSTRAINT ledger_digests_are_sha256 CHECK (((length(plan_digest) = 32) AND (length(inventory_digest) = 32) AND (length(decision_set_digest) = 32) AND (length(receipt_digest) = 32) AND (length(authorization_file_digest) = 32) AND (length(publication_digest) = 32)))
+);
+
+ALTER TABLE ql3.legacy_adoptions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.legacy_adoptions IS 'One row for each published batch, and the authority on replay.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.mutation_id IS 'The event_id of the batch''s audit event.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.publication_digest IS 'Covers this row and every content digest.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.last_legacy_id IS 'A row with a higher id is new since this review.';
+
+COMMENT ON COLUMN ql3.legacy_adoptions.awaits_envs IS 'Its tasks are held until the Envs are migrated.';
+
+CREATE TABLE ql3.operations (
+    operation text NOT NULL,
+    permission text NOT NULL,
+    scope text,
+    allowed_when_archived boolean NOT NULL,
+    is_read boolean NOT NULL,
+    batch_kind text,
+    task_change text,
+    revises text,
+    CONSTRAINT batch_kind_is_known CHECK ((batch_kind = ANY (ARRAY['adoption'::text, 'env_step'::text, 'change_set'::text]))),
+    CONSTRAINT read_writes_nothing CHECK (((NOT is_read) OR (COALESCE(batch_kind, revises) IS NULL))),
+    CONSTRAINT task_change_is_known CHECK ((task_change = ANY (ARRAY['add'::text, 'edit'::text, 'enable'::text, 'disable'::text, 'archive'::text, 'restore'::text, 'reconcile'::text]))),
+    CONSTRAINT task_change_needs_a_change_set CHECK (((task_change IS NULL) OR (NOT (batch_kind IS DISTINCT FROM 'change_set'::text))))
+);
+
+ALTER TABLE ql3.operations OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.operations IS 'All that can be asked for. Only migrations fill it.';
+
+COMMENT ON COLUMN ql3.operations.permission IS 'That a user''s role must have.';
+
+COMMENT ON COLUMN ql3.operations.scope IS 'That an app or a run must have. Null if neither may.';
+
+COMMENT ON COLUMN ql3.operations.batch_kind IS 'Of the batch that it opens.';
+
+COMMENT ON COLUMN ql3.operations.task_change IS 'What its change set may do to a task.';
+
+COMMENT ON COLUMN ql3.operations.revises IS 'What else it may append to.';
+
+CREATE VIEW ql3.batches AS
+ SELECT event.audit_key,
+    event.event_id AS mutation_id,
+    event.operation,
+    event.project_id,
+    event.target,
+        CASE operations.batch_kind
+            WHEN 'adoption'::text THEN (EXISTS ( SELECT
+               FROM ql3.legacy_adoptions
+              WHERE (legacy_adoptions.audit_key = event.audit_key)))
+            WHEN 'env_step'::text THEN (EXISTS ( SELECT
+               FROM ql3.env_steps
+              WHERE (env_steps.audit_key = event.audit_key)))
+            ELSE (EXISTS ( SELECT
+               FROM ql3.change_sets
+              WHERE (change_sets.audit_key = event.audit_key)))
+        END AS sealed,
+    operations.batch_kind,
+    operations.task_change
+   FROM (ql3.audit_events event
+     JOIN ql3.operations USING (operation))
+  WHERE ((event.outcome = 'allowed'::text) AND (operations.batch_kind IS NOT NULL));
+
+ALTER TABLE ql3.batches OWNER TO ql3_owner;
+
+CREATE VIEW ql3.clock AS
+ SELECT (floor((EXTRACT(epoch FROM transaction_timestamp()) * (1000)::numeric)))::bigint AS now_ms;
+
+ALTER TABLE ql3.clock OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_authority AS
+ SELECT newest.audit_key,
+    newest.event_id,
+    newest.operation,
+    newest.project_id,
+    newest.subject_id,
+    newest.target
+   FROM ( SELECT audit_events.audit_key,
+            audit_events.event_id,
+            audit_events.operation,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.target,
+            audit_events.outcome,
+            audit_events.reason,
+            audit_events.project_version,
+            audit_events.binding_version,
+            audit_events.occurred_at_ms,
+            audit_events.transaction_id
+           FROM ql3.audit_events
+          WHERE ((audit_events.transaction_id = pg_current_xact_id_if_assigned()) AND (audit_events.occurred_at_ms = ( SELECT clock.now_ms
+                   FROM ql3.clock)) AND (NOT (audit_events.operation IN ( SELECT operations.operation
+                   FROM ql3.operations
+                  WHERE operations.is_read))))
+          ORDER BY audit_events.audit_key DESC
+         LIMIT 1) newest
+  WHERE (newest.outcome = 'allowed'::text);
+
+ALTER TABLE ql3.current_authority OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.current_authority IS 'This transaction''s newest write, if it was allowed. An audited read does not end it.';
+
+CREATE VIEW ql3.open_batch AS
+ SELECT batches.audit_key,
+    batches.mutation_id,
+    batches.operation,
+    batches.project_id,
+    batches.target,
+    batches.batch_kind,
+    batches.task_change
+   FROM ql3.batches
+  WHERE ((batches.audit_key = ( SELECT current_authority.audit_key
+           FROM ql3.current_authority)) AND (NOT batches.sealed));
+
+ALTER TABLE ql3.open_batch OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.open_batch IS 'The one batch that takes this transaction''s rows, if any.';
+
+CREATE TABLE ql3.pulls (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    pull_no integer NOT NULL,
+    commit_id text NOT NULL,
+    folder text NOT NULL COLLATE pg_catalog."C",
+    content_digest bytea NOT NULL,
+    script_count integer NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT commit_id_is_sha1 CHECK ((commit_id ~ '^[0-9a-f]{40}$'::text)),
+    CONSTRAINT pull_scripts_within_limit CHECK (((script_count >= 0) AND (script_count <= 20000)))
+);
+
+ALTER TABLE ql3.pulls OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.pulls.folder IS 'Among the scripts. Empty for a single file.';
+
+COMMENT ON COLUMN ql3.pulls.content_digest IS 'Of the commit, the files, the scripts and the switches.';
+
+CREATE VIEW ql3.open_pull AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull.commit_id,
+    pull.folder,
+    pull.content_digest,
+    pull.script_count,
+    pull.audit_key,
+    open_batch.mutation_id
+   FROM (ql3.open_batch
+     JOIN ql3.pulls pull USING (audit_key));
+
+ALTER TABLE ql3.open_pull OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    newest current_environments;
+    zone   text := (select timezone from project_timezones where project_id = pull.project_id);
+begin
+    select * into newest from current_environments where project_id = pull.project_id;
+    with wanted as materialized (
+        select
+            nextval('execution_revisions_execution_key_seq') as execution_key, task_id, script,
+            concat(
+                '{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],',
+                '"beforeHook":null,"command":', json_text(script), ',"kind":"direct",',
+                '"logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}'
+            ) as spec_json
+        from pull_changes where audit_key = pull.audit_key and change = 'add' order by script
+    ),
+    executions as (
+        insert into execution_revisions (
+            execution_key, kind, command, args_json, mode, overlap, spec_json
+        )
+        select execution_key, 'direct', script, '[]', 'plain', 'skip', spec_json from wanted
+    )
+    insert into task_revisions
+    select
+        task_key, execution_key, pull.audit_key, 1, newest.recipe_key, true, pull.project_id,
+        task_id, name, '{}', revision_mutation_id(pull.mutation_id::text, task_key, 0),
+        task_digest(pull.project_id, task_id, name, true, '{}', spec_json, newest.recipe_json)
+    from (select nextval('task_revisions_task_key_seq') as task_key, * from wanted) as keyed,
+    lateral (
+        select name from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = keyed.script
+        offset 0
+    ) as listed;
+
+    insert into trigger_revisions
+    select
+        task_key, 1, 1, 1, true, 'cron', schedule, zone, 'skip', spec_json,
+        revision_mutation_id(pull.mutation_id::text, task_key, 1),
+        trigger_digest(pull.project_id, task_id, 1, 1, true, spec_json)
+    from pull_changes as due, lateral (
+        select task_key, schedule, concat(
+            '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
+            '"timezone":', json_text(zone), '}'
+        ) as spec_json
+        from subscription_scripts join tasks using (project_id, task_id)
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = due.script and task_id = due.task_id
+        offset 0
+    ) as listed
+    where audit_key = pull.audit_key and change = 'add';
+end $$;
+
+ALTER FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'user.add', null, new_subject_id);
+    insert into subjects (subject_id, kind, audit_key)
+    select new_subject_id, kind, audit_key from current_authority;
+    select refuse('subject_is_a_login') from current_authority
+    where not exists (select from pg_roles where rolname = new_subject_id and rolcanlogin);
+    select * from audit_events where event_id = add_subject.event_id;
+$$;
+
+ALTER FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) IS 'Makes a login known to the policy, as a user or an agent.';
+
+CREATE FUNCTION ql3.admit_boot_runs() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select from tasks where task_key in (select task_key from schedules where kind = 'boot')
+    order by task_key for no key update;
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state
+    )
+    select distinct on (task_key)
+        task_key, task_revision, 'boot', trigger_no, revision, now_ms, now_ms, 'queued'
+    from schedules, clock
+    where kind = 'boot' and armed
+      and task_key not in (
+          select task_key from runs
+          where finished_at_ms is null and coalesce(lease_until_ms >= now_ms, true)
+      );
+$$;
+
+ALTER FUNCTION ql3.admit_boot_runs() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_custom_plan'
+    AS $$
+declare
+    now_ms  bigint := (table clock);
+    locked  bigint[] := lock_tasks(array(
+        select (claim -> 0)::bigint from jsonb_array_elements(claims_json) as claim
+    ));
+    claims  settled_claim[];
+    settled bigint;
+begin
+    -- A claim may go on with the occurrence, its minute of the hour, and how many are passed over.
+    claims := array(
+        select row(
+            task_key, trigger_no, revision, task_revision, due_at_ms, armed,
+            due_at_ms < serving_since_ms and misfire_policy = 'skip', (claim ->> 3)::bigint,
+            nullif((claim ->> 6)::integer, 0)
+        )::settled_claim
+        from jsonb_array_elements(claims_json) as claim, lateral (
+            select * from schedules
+            where task_key = (claim -> 0)::bigint and trigger_no = (claim -> 1)::integer offset 0
+        ) as schedule
+        where task_key = any (locked) and fence = (claim -> 2)::bigint
+          and coalesce(due_at_ms, 0) <= now_ms
+    );
+
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms, passed_over
+    )
+    select
+        task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
+        case when missed then 'missed' when merged then 'skipped' else 'queued' end,
+        case when missed then 'downtime' when merged then 'merged' end,
+        case when missed or merged then now_ms end, passed_over
+    from (
+        select
+            *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
+                select from runs
+                where task_key = due.task_key and state = 'queued' and node is null offset 0
+            ) as merged
+        from unnest(claims) as due where armed and due_at_ms is not null
+    ) as due
+    on conflict (task_key, trigger_no, scheduled_at_ms) where cause = 'schedule' do nothing;
+
+    -- A trigger with no due time gets its first here. One that is not armed is left with none.
+    update triggers as head
+    set fence = fence + 1, due_at_ms = case when claim.armed then claim.next_ms end,
+        cursor_ms = coalesce(head.due_at_ms, greatest(cursor_ms, least(now_ms, claim.next_ms - 1)))
+    from unnest(claims) as claim
+    where head.task_key = claim.task_key and head.trigger_no = claim.trigger_no;
+    get diagnostics settled = row_count;
+    update clock_mark set latest_ms = now_ms
+    where exists (select from clock_mark where latest_ms < now_ms - 1000 for update skip locked);
+    return settled;
+end $$;
+
+ALTER FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) IS 'A claim is [task key, trigger number, the fence as read, the next occurrence]. One whose fence has moved is ignored. What fell due before serving_since_ms fell in downtime.';
+
+CREATE FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, given.id, 1, given.created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, given.spec_json, audit_key
+    from open_batch, unnest($1, $2, $3) as given (id, created_at, spec_json),
+    lateral (select given.spec_json::jsonb as spec) as parsed;
+$_$;
+
+ALTER FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch record;
+    rule  text;
+begin
+    select audit_key, project_id, recipe_key into batch
+    from open_batch join current_environments using (project_id) where operation = 'task.adopt';
+    perform refuse('write_is_in_open_batch') where not found;
+    with candidate as materialized (
+        select
+            nextval('task_revisions_task_key_seq') as task_key,
+            nextval('execution_revisions_execution_key_seq') as execution_key, *
+        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) as given (
+            row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
+            name, enabled, labels_json, spec_json, mutation_id, content_digest
+        )
+    ),
+    executions as (
+        insert into execution_revisions
+        select
+            candidate.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, candidate.spec_json
+        from candidate, parse_task_spec(candidate.spec_json)
+    ),
+    origins as (
+        insert into legacy_adoption_tasks (
+            task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition, subscription_id
+        )
+        select
+            task_key, batch.audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest,
+            disposition, subscription_id
+        from candidate
+    )
+    insert into task_revisions (
+        task_key, revision, project_id, task_id, name, labels_json, enabled,
+        execution_key, recipe_key, mutation_id, content_digest, audit_key
+    )
+    select
+        task_key, 1, batch.project_id, 'legacy-cron:' || legacy_id, name, labels_json, enabled,
+        execution_key, batch.recipe_key, mutation_id, content_digest, batch.audit_key
+    from candidate;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so its command, to the caller and in the server's log.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(
+        coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'),
+        (
+            select json_build_object('at_row', id) from unnest($2) as id
+            join tasks on project_id = batch.project_id and task_id = 'legacy-cron:' || id
+            where rule = 'task_id_is_unique' order by id limit 1
+        )
+    );
+end $_$;
+
+ALTER FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of tasks, with their provenance, in the open batch.';
+
+CREATE FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch_key bigint := (select audit_key from open_batch where operation = 'task.adopt');
+begin
+    perform refuse('write_is_in_open_batch') where batch_key is null;
+    insert into trigger_revisions (
+        task_key, trigger_no, revision, task_revision, enabled,
+        kind, expression, timezone, misfire_policy, spec_json, mutation_id, content_digest
+    )
+    select
+        origin.task_key, trigger_no, 1, 1, true,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        spec_json, mutation_id, content_digest
+    from (
+        select *, spec_json::jsonb as spec
+        from unnest($1, $2, $3, $4, $5)
+            as given (row_ordinal, trigger_no, spec_json, mutation_id, content_digest)
+        offset 0
+    ) as candidate
+    left join legacy_adoption_tasks as origin
+        on origin.audit_key = batch_key and origin.row_ordinal = candidate.row_ordinal
+       and origin.row_ordinal between $1[1] and $1[cardinality($1)];
+end $_$;
+
+ALTER FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) IS 'Writes a chunk of triggers, in the order of their rows, for tasks of the open batch.';
+
+CREATE FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) RETURNS record
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+    with origin as not materialized (
+        select * from legacy_adoption_tasks where audit_key = batch_key
+    )
+    select *
+    from (
+        select
+            count(task.task_key), count(origin.task_key),
+            count(*) filter (
+                where task.task_id = 'legacy-cron:' || origin.legacy_id and origin.disposition
+                    = case kind when 'shell' then 'adopt_shell_compatibility' else 'adopt' end
+            ),
+            coalesce(max(row_ordinal), 0),
+            bool_and(mutation_id = revision_mutation_id(batch_id, row_ordinal, 0)) is not false,
+            sha256(coalesce(string_agg(content_digest, '' order by row_ordinal), ''))
+        from (
+            select * from task_revisions join execution_revisions using (execution_key)
+            where audit_key = batch_key
+        ) as task
+        full join origin using (task_key)
+    ) as tasks, (
+        select
+            count(*),
+            bool_and(mutation_id = revision_mutation_id(batch_id, row_ordinal, trigger_no))
+                is not false,
+            sha256(coalesce(string_agg(content_digest, '' order by row_ordinal, trigger_no), ''))
+        from origin join trigger_revisions using (task_key)
+        where task_revision = 1
+    ) as triggers;
+$$;
+
+ALTER FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) IS 'What a batch really holds. The seal and store_faults compare the ledger with it.';
+
+CREATE FUNCTION ql3.adoption_only_creates() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('adoption_only_creates') from open_batch
+    where operation = 'task.adopt' and exists (select from added where revision > 1);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.adoption_only_creates() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.allowed_fence(project_id text, operation text) RETURNS TABLE(project_version integer, binding_version integer)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select project_version, binding_version
+    from policy_verdict(project_id, operation) where outcome = 'allowed';
+$$;
+
+ALTER FUNCTION ql3.allowed_fence(project_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.allowed_fence(project_id text, operation text) IS 'The versions under which the login is allowed, or no row.';
+
+CREATE FUNCTION ql3.allowed_operations(only_this text DEFAULT NULL::text) RETURNS TABLE(project_id text, operation text)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 5
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    subject text := acting_subject();
+begin
+    if only_this is null then
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.project_id is not null;
+    else
+        return query select own.project_id, own.operation from policy_decisions as own
+        where subject_id = subject and outcome = 'allowed' and own.operation = only_this;
+    end if;
+end $$;
+
+ALTER FUNCTION ql3.allowed_operations(only_this text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.allowed_operations(only_this text) IS 'What the acting subject may do in each Project. Views ask this and not policy_decisions, which takes ten times longer to plan than to run: PL/pgSQL keeps its plans.';
+
+CREATE FUNCTION ql3.app_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and revises = 'app' and target = new.name
+    );
+    is_there boolean := (new.project_id, new.name) in (select project_id, name from current_apps);
+begin
+    perform refuse('app_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('app_is_authorized')
+    where allowed is null or exists (select from app_revisions where audit_key = new.audit_key);
+    perform refuse('app_name_is_unique') where allowed = 'app.add' and is_there;
+    perform refuse('app_exists') where allowed <> 'app.add' and not is_there;
+    perform refuse('change_fits_its_operation')
+    where (allowed = 'app.remove') <> (new.secret_digest is null);
+    perform refuse('app_keeps_its_client_id') from current_apps
+    where project_id = new.project_id and name = new.name and client_id <> new.client_id;
+    -- A client id is unique in the whole store, which no Project's lock covers.
+    perform pg_advisory_xact_lock(x'716c3361'::integer);
+    perform refuse('client_id_is_unique') from current_apps
+    where client_id = new.client_id and (project_id, name) <> (new.project_id, new.name);
+    perform check_scopes(new.scopes);
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.app_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    source jsonb := intent -> 'source';
+    target jsonb := intent -> 'target';
+    plan   jsonb := intent || jsonb_build_object('plannedAtMs', (select now_ms from clock));
+begin
+    perform require_serializable();
+    select 'existing', stored.plan_json into status, plan_json
+    from cluster_legacy_env_migration_plans as stored where mutation_id = intent ->> 'mutationId';
+    if found then
+        perform refuse('mutation_conflict')
+        where plan_json - 'plannedAtMs' - 'planDigest' <> intent;
+        return;
+    end if;
+
+    select reason into status
+    from record_refusal(gen_random_uuid(), 'env.plan', intent ->> 'projectId');
+    if found then
+        return;
+    end if;
+
+    status := 'created';
+    plan_json := plan || jsonb_build_object('planDigest', env_plan_digest(plan));
+    insert into cluster_legacy_env_migration_plans values (
+        plan ->> 'planId', plan ->> 'mutationId', plan ->> 'projectId', plan_json ->> 'planDigest',
+        source ->> 'reconciliationBundleDigest', source ->> 'decisionDigest',
+        source ->> 'candidateSetDigest', (source -> 'sourceRowCount')::integer,
+        (source -> 'activeRowCount')::integer, (source -> 'disabledRowCount')::integer,
+        (source -> 'effectiveBindingCount')::integer,
+        target ->> 'secretRef', target ->> 'taskRevisionSetDigest',
+        target ->> 'triggerRevisionSetDigest', (target -> 'taskCount')::integer,
+        (target -> 'triggerCount')::integer, (target -> 'totalEffectiveBytes')::integer,
+        (plan -> 'plannedAtMs')::bigint, plan_json
+    )
+    -- A row that this snapshot cannot see is then a serialization failure, and a retry replays.
+    on conflict do nothing;
+    perform refuse('plan_id_is_unique') where not found;
+end $$;
+
+ALTER FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The body of publish_env_plan.';
+
+CREATE FUNCTION ql3.append_environment(after_position integer, secret_ref text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('environment_is_authorized') where not exists (select from current_authority);
+    insert into context_recipes (secret_ref, recipe_json)
+    select $2, '{"secretRef":' || json_text($2) || '}'
+    from current_authority where operation = 'env.keep';
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, after_position + 1, $2,
+        case operation
+            when 'env.keep' then (select recipe_key from context_recipes where secret_ref = $2)
+            else recipe_key
+        end,
+        audit_key
+    from current_authority left join current_environments using (project_id);
+$_$;
+
+ALTER FUNCTION ql3.append_environment(after_position integer, secret_ref text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) IS 'Compares and appends: the line must still end where the caller read it.';
+
+CREATE FUNCTION ql3.args_are_canonical(args_json text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return args_json = array_to_json(
+        array_remove(array(select json_array_elements_text(args_json::json)), null)
+    )::text;
+exception when data_exception then
+    return false;
+end $$;
+
+ALTER FUNCTION ql3.args_are_canonical(args_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.as_uuid_v4(hashed bytea) RETURNS bytea
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+    AS $$
+begin
+    return set_byte(
+        set_byte(substr(hashed, 1, 16), 6, get_byte(hashed, 6) & 15 | 64),
+        8, get_byte(hashed, 8) & 63 | 128
+    );
+end $$;
+
+ALTER FUNCTION ql3.as_uuid_v4(hashed bytea) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.audit_events_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from clock
+    where new.occurred_at_ms <> now_ms or new.transaction_id <> pg_current_xact_id();
+    perform refuse('audit_subject_is_the_login') where new.subject_id <> subject_for(new.operation);
+    if new.outcome = 'allowed' and changes_project(new.operation) then
+        update projects set newest_audit_key = new.audit_key where project_id = new.project_id;
+    end if;
+    perform refuse('audit_states_the_policy_decision')
+    from policy_verdict(new.project_id, new.operation) as due
+    where (new.outcome, new.reason, new.project_version, new.binding_version)
+        is distinct from (due.outcome, due.reason, due.project_version, due.binding_version);
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.audit_events_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) RETURNS SETOF ql3.audit_events
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select * from audit_events
+    where $1 = any (array(table own_projects)) and audit_key < $2
+      and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
+    order by audit_key desc limit most;
+$_$;
+
+ALTER FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    AS $$
+    select
+        (select count(*) from task_revisions where audit_key = batch_key),
+        count(*)
+    from task_revisions as task
+    join trigger_revisions as pinning
+        on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+    where task.audit_key = batch_key;
+$$;
+
+ALTER FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+begin
+    perform require_serializable();
+    perform lock_project(project_id, 'task.adopt');
+    perform refuse('project_fence_changed')
+    where not exists (
+        select from projects as project
+        where project.project_id = project_id and project.version = project_version
+    );
+    perform refuse('binding_fence_changed')
+    where not exists (
+        select from allowed_fence(project_id, 'task.adopt') as fence
+        where fence.binding_version = binding_version
+    );
+
+    -- An exact replay ends here, expired or not, and writes nothing.
+    if exists (
+        select from legacy_adoptions as l
+        where (
+            l.mutation_id, l.decision_id, l.project_id, l.profile, l.plan_digest,
+            l.inventory_digest, l.decision_set_digest, l.receipt_digest,
+            l.authorization_file_digest, l.row_count, l.task_count, l.trigger_count, l.skipped_count
+        ) = (
+            mutation_id, decision_id, project_id, profile, plan_digest,
+            inventory_digest, decision_set_digest, receipt_digest,
+            authorization_file_digest, row_count, task_count, trigger_count, skipped_count
+        )
+    ) then
+        return true;
+    end if;
+    perform refuse('mutation_conflict') from audit_events where event_id = mutation_id;
+    perform refuse('decision_conflict')
+    from legacy_adoptions as l where l.decision_id = decision_id;
+
+    perform check_decision(reviewer_id, issued_at_ms, expires_at_ms, started_at_ms);
+    perform check_batch_size(row_count, trigger_count);
+
+    perform record_decision(mutation_id, 'task.adopt', project_id, decision_id::text);
+    return false;
+end $$;
+
+ALTER FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Rechecks the fence, answers a replay, refuses a conflict, and else opens the batch.';
+
+CREATE FUNCTION ql3.begin_backup(event_id uuid) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'store.backup', null, null);
+$$;
+
+ALTER FUNCTION ql3.begin_backup(event_id uuid) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('operation_opens_a_change_set')
+    where not exists (select from operations where operation = $3 and batch_kind = 'change_set');
+    select record_decision(event_id, operation, project_id, target);
+$_$;
+
+ALTER FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) IS 'The target is the id of the one task or subscription, or says how several were chosen.';
+
+CREATE FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'channel.test', project_id, channel);
+    select refuse('notification_has_a_channel') from current_authority
+    where ($2, $3) not in (select project_id, channel from channels);
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
+    )
+    select
+        project_id, $3, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        case when $4 is null then now_ms else now_ms + lease_ms end,
+        case when $4 is null then 0 else 1 end, $4
+    from current_authority, clock, outbox_limits;
+    select * from audit_events where event_id = $1;
+$_$;
+
+ALTER FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) IS 'Queues a test, for the caller who claims it or else for a node.';
+
+CREATE FUNCTION ql3.begin_copy() RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    lock table subjects, audit_events;
+    perform refuse('copy_is_into_an_empty_store')
+    where exists (table subjects) or exists (table audit_events);
+    perform switch_guards('disable');
+    delete from context_recipes;
+end $$;
+
+ALTER FUNCTION ql3.begin_copy() OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_copy() IS 'No guard lets a past be written, so they are off until finish_copy. CHECKs and keys stay on.';
+
+CREATE FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'env.keep', project_id, decision_id::text);
+$$;
+
+ALTER FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) IS 'For Envs that need no plan: none is active, or no task.';
+
+CREATE FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) RETURNS SETOF ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $_$
+#variable_conflict use_column
+declare
+    verdict audit_events;
+    step    record;
+begin
+    perform require_serializable();
+    perform refuse('plan_is_frozen') where $4 not in ('env.apply', 'env.rollback', 'env.complete');
+    perform lock_project($2, $4);
+    -- A replay ends here, whatever has happened since.
+    if exists (
+        select from env_plans join env_steps using (plan_key)
+        where project_id = $2 and plan_id = $3 and operation = $4
+    ) then
+        return;
+    end if;
+
+    verdict := record_decision($1, $4, $2, $3);
+    return next verdict;
+    if verdict.outcome = 'allowed' then
+        select * into step from open_env_step;
+        perform refuse('plan_is_frozen') where not found;
+        perform check_env_step(step.plan_key, step.operation);
+        if step.operation = 'env.apply' then
+            perform refuse('plan_heads_are_unmoved')
+            from env_plan_items as item
+            where plan_key = step.plan_key and not exists (
+                select from item_heads as head
+                where (head.task_key, head.trigger_no, head.revision)
+                    = (item.task_key, item.trigger_no, item.revision)
+            );
+            insert into context_recipes (secret_ref, recipe_json)
+            values (step.secret_ref, '{"secretRef":' || json_text(step.secret_ref) || '}');
+        end if;
+    end if;
+end $_$;
+
+ALTER FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) IS 'Opens env.apply, env.rollback or env.complete, and returns its event. A replay returns none.';
+
+CREATE FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text DEFAULT NULL::text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    -- Taking in a panel's Envs, and the steps of a plan, have routines of their own.
+    select refuse('environment_is_authorized')
+    where operation <> 'env.read' and operation not in (
+        select operation from operations
+        where revises = 'environment' and batch_kind is null and operation <> 'env.keep'
+    );
+    select record_decision(event_id, operation, project_id, target);
+$$;
+
+ALTER FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change to the environment, which locks the Project, or a reading of its values.';
+
+CREATE FUNCTION ql3.begin_export(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'project.export', project_id, null);
+$$;
+
+ALTER FUNCTION ql3.begin_export(event_id uuid, project_id text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.begin_library_install(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'library.install', project_id, null);
+$$;
+
+ALTER FUNCTION ql3.begin_library_install(event_id uuid, project_id text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) IS 'Audits an installation, which runs other people''s code but changes nothing in the store.';
+
+CREATE FUNCTION ql3.begin_pruning(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'run.prune', project_id, null);
+$$;
+
+ALTER FUNCTION ql3.begin_pruning(event_id uuid, project_id text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) IS 'prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.';
+
+CREATE FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint DEFAULT NULL::bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+begin
+    if not (acts_as_a_node() or pg_has_role(session_user, 'ql3_owner', 'member')) then
+        perform refuse('pull_is_authorized')
+        where not exists (select from allowed_fence($1, 'subscription.pull'));
+    end if;
+    perform pg_advisory_xact_lock(x'716c3370'::integer, hashtext($1 || $2));
+    if exists (
+        select from pull_attempts
+        where project_id = $1 and subscription_id = $2 and started_at_ms is not null
+          and attempt_id > after_attempt_id
+    ) then
+        return;
+    end if;
+    -- A minute's grace: this transaction may have begun before the one that holds the attempt.
+    update pull_attempts set state = 'failed', error = 'pull_was_cut_off', finished_at_ms = now_ms
+    where project_id = $1 and subscription_id = $2 and state = 'running'
+      and (now_ms < started_at_ms - 60000 or now_ms > lease_until_ms);
+    insert into pull_attempts (
+        project_id, subscription_id, state, node, started_at_ms, lease_until_ms
+    )
+    select $1, $2, 'running', $3, now_ms, now_ms + 60000 + (
+        select value::bigint from current_settings
+        where project_id = $1 and name = 'pull-time-limit'
+    );
+    -- This one answers any request, and the newest fifty are kept.
+    delete from pull_attempts
+    where project_id = $1 and subscription_id = $2 and (state = 'queued' or attempt_id not in (
+        select attempt_id from pull_attempts where project_id = $1 and subscription_id = $2
+        order by attempt_id desc limit 50
+    ));
+end $_$;
+
+ALTER FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) IS 'With after_attempt_id, it does nothing if another node has begun one since.';
+
+CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('secret_revision_is_authorized')
+    where operation not like 'hook.%'
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    select record_decision(event_id, operation, project_id, target);
+$$;
+
+ALTER FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) IS 'Audits a change or a reading. Then put_secret, for each secret that changes.';
+
+CREATE FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(
+        event_id, case when role is null then 'role.revoke' else 'role.grant' end,
+        project_id, bound_subject_id
+    );
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select
+        project_id, bound_subject_id,
+        (
+            select count(*) + 1 from role_bindings
+            where project_id = authority.project_id and subject_id = bound_subject_id
+        ),
+        case when role is null then 'revoked' else 'active' end, role, audit_key
+    from current_authority as authority;
+    select * from audit_events where event_id = bind_role.event_id;
+$$;
+
+ALTER FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) IS 'Gives a subject a role in place of any other. Null revokes.';
+
+CREATE FUNCTION ql3.capabilities_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('contract_versions_are_consecutive')
+    where new.contract_version <> (select count(*) + 1 from capabilities);
+    perform refuse('capability_is_earned')
+    where new.earned_by <= (select max(earned_by) from capabilities);
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.capabilities_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.change_sets_carry_out_their_pull() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    pull pulls;
+begin
+    select * into pull from pulls where audit_key = new.audit_key;
+    if not found then
+        perform refuse('pull_is_carried_out') from open_batch
+        where operation = 'subscription.refresh';
+        return new;
+    end if;
+    perform refuse('pull_is_carried_out')
+    where new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task, lateral (
+            select * from pull_changes
+            where audit_key = task.audit_key and task_id = task.task_id offset 0
+        ) as planned
+        where task.audit_key = new.audit_key and case change
+            when 'add' then revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            else exists (
+                select from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = planned.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end
+    );
+    -- What is worth telling.
+    perform queue_notice(pull.project_id, 'pull_changed_tasks', format(
+        '%s: %s added, %s retired: %s', subscription_caption(pull.project_id, pull.subscription_id),
+        count(*) filter (where change <> 'archive'), count(*) filter (where change = 'archive'),
+        array_to_string(
+            (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
+        )
+    ))
+    from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    having count(*) > 0;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.change_sets_carry_out_their_pull() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.change_sets_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    batch record;
+begin
+    perform refuse('change_set_is_sealed_once') from change_sets where audit_key = new.audit_key;
+    select project_id, target, operations.* into batch
+    from open_batch join operations using (operation, batch_kind)
+    where audit_key = new.audit_key and batch_kind = 'change_set';
+    perform refuse('change_set_seals_open_batch') where not found;
+    perform refuse('change_set_tasks_within_limit') where new.task_count > 100000;
+    perform refuse('change_set_counts_its_batch') from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    perform refuse('edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    perform refuse('change_fits_its_operation')
+    from task_revisions as task, lateral (
+        select * from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision offset 0
+    ) as pinning
+    where task.audit_key = new.audit_key and batch.task_change not in ('add', 'edit', 'reconcile')
+      and not exists (
+          select from trigger_revisions
+          where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+            and revision = pinning.revision - 1
+            and spec_json = pinning.spec_json and enabled = pinning.enabled
+          offset 0
+      );
+
+    if batch.revises = 'subscription' then
+        perform refuse('subscription_changes_its_own_tasks')
+        where not exists (
+            select from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+        ) or exists (
+            select from task_revisions as task
+            where audit_key = new.audit_key and batch.target is distinct from (
+                select subscription_id::text from task_subscriptions where task_key = task.task_key
+            )
+        );
+        -- A removal leaves its subscription removed, and nothing else does.
+        perform refuse('change_fits_its_operation')
+        where (batch.operation = 'subscription.remove') <> (
+            select removed from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+            order by revision desc limit 1
+        );
+    end if;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.change_sets_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.change_sets_note_followed_rows() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    if (select operation from audit_events where audit_key = new.audit_key) = 'task.follow' then
+        perform refuse('follow_notes_every_row') from task_revisions as task
+        where audit_key = new.audit_key and not exists (
+            select from followed_rows
+            where task_key = task.task_key and revision = task.revision offset 0
+        );
+    end if;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.change_sets_note_followed_rows() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.change_task_states(change text, task_keys bigint[]) RETURNS SETOF bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    batch record;
+begin
+    select audit_key, mutation_id::text as id, project_id into batch
+    from open_batch where batch_kind = 'change_set';
+    perform refuse('write_is_in_open_batch') where not found;
+    perform refuse('change_fits_its_operation')
+    where ($1 in ('enable', 'disable', 'archive', 'restore')) is not true;
+
+    return query
+    insert into task_revisions
+    select
+        task_key, execution_key, batch.audit_key, revision + 1, recipe_key, next_enabled,
+        project_id, task_id, name, next_labels_json, revision_mutation_id(batch.id, task_key, 0),
+        task_digest(
+            project_id, task_id, name, next_enabled, next_labels_json,
+            (select spec_json from execution_revisions where execution_key = task.execution_key),
+            (select recipe_json from context_recipes where recipe_key = task.recipe_key)
+        )
+    from (select distinct unnest(task_keys)) as given (key), lateral (
+        select * from task_transitions
+        where task_key = given.key and change = $1
+          and revision = (select revision from tasks where task_key = given.key)
+        offset 0
+    ) as task
+    where project_id = batch.project_id
+      and (next_enabled, next_labels_json) <> (enabled, labels_json)
+    returning task_key;
+
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id(batch.id, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_repin where task_key = any (task_keys);
+end $_$;
+
+ALTER FUNCTION ql3.change_task_states(change text, task_keys bigint[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) IS 'The change is enable, disable, archive or restore. Returns the keys of the tasks that it made a difference to.';
+
+CREATE FUNCTION ql3.changes_project(operation text) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN ((operation <> 'env.plan'::text) AND (NOT (operation IN (SELECT operations.operation FROM ql3.operations WHERE operations.is_read))));
+
+ALTER FUNCTION ql3.changes_project(operation text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('batch_rows_within_limit') where row_count > 100000;
+    select refuse('batch_triggers_within_limit') where trigger_count > 500000;
+$$;
+
+ALTER FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) IS 'The ledger''s caps, to be asked before the work is done.';
+
+CREATE FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('publisher_is_the_reviewer') where reviewer_id is distinct from session_user;
+    select refuse('decision_lifetime_in_range')
+    where (expires_at_ms - issued_at_ms between 1 and 30 * 60000) is not true;
+    select refuse('decision_not_yet_valid') where started_at_ms < issued_at_ms;
+    select refuse('decision_expired') where (started_at_ms < expires_at_ms) is not true;
+$$;
+
+ALTER FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) IS 'Whether a signed decision may create anything. Its life is judged as of when the work began.';
+
+CREATE FUNCTION ql3.check_env_step(plan_key bigint, operation text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse(broken)
+    from env_plans as plan
+    join current_environments as newest using (project_id),
+    lateral (values (case
+        when operation = 'env.apply' and state <> 'planned' then 'plan_takes_a_step_once'
+        when operation = 'env.apply' then
+            case when newest.position <> plan.base_position then 'plan_environment_is_unmoved' end
+        when state = 'planned' then 'plan_is_applied_first'
+        when state = 'completed' then 'completion_is_final'
+        when state = 'rolled_back' then 'rollback_is_final'
+    end)) as judged (broken)
+    where plan.plan_key = $1 and broken is not null;
+$_$;
+
+ALTER FUNCTION ql3.check_env_step(plan_key bigint, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) IS 'Whether a plan may take this step now. Asked before the work, and again at its seal.';
+
+CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('scopes_are_known')
+    from string_to_array(scopes, ',') as listed
+    where cardinality(listed) <> (select count(*) from known_scopes where scope = any (listed));
+$$;
+
+ALTER FUNCTION ql3.check_scopes(scopes text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.claim_notifications(claim text, most integer) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+begin
+    -- One node claims at a time, and none waits for another.
+    if not pg_try_advisory_xact_lock(x'716c336e'::integer) then
+        return;
+    end if;
+    delete from notifications where notification_id in (
+        select notification_id from notifications
+        where due_at_ms <= (table clock) and state <> 'queued' limit 500
+    );
+    perform finish_notification(notification_id, claim, 'lease_ended') from notifications
+    where claim is not null and due_at_ms <= (table clock);
+    update notifications set claim = $1, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
+    from clock, outbox_limits
+    where state = 'queued'
+      and notification_id in (table next_notifications order by 1 limit greatest(most, 0));
+end $_$;
+
+ALTER FUNCTION ql3.claim_notifications(claim text, most integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.claim_notifications(claim text, most integer) IS 'Also deletes what has expired, and counts an ended lease as an attempt that failed.';
+
+CREATE FUNCTION ql3.clock_mark_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from clock where new.latest_ms <> now_ms;
+    perform refuse('clock_mark_is_kept')
+    where new.latest_ms < old.latest_ms and not exists (table clock_correction);
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.clock_mark_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.context_recipes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('recipe_is_authorized')
+    where not exists (select from current_authority where operation in ('env.apply', 'env.keep'));
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.context_recipes_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.correct_clock(event_id uuid) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    now_ms bigint := (table clock);
+begin
+    -- A transaction that began long ago has an old clock, though the server's is right.
+    perform from clock_mark
+    where latest_ms > extract(epoch from clock_timestamp()) * 1000 + 5000 for update;
+    if not found then
+        return;
+    end if;
+    perform record_decision(event_id, 'clock.correct', null, 'back by ' || behind_ms / 1000 || ' s')
+    from clock_fault;
+    update runs set state = 'cancelled', finished_at_ms = now_ms
+    where finished_at_ms is null and state = 'queued' and cause = 'schedule'
+      and scheduled_at_ms > now_ms;
+    delete from runs
+    where cause = 'schedule' and started_at_ms is null and scheduled_at_ms > now_ms;
+    update runs set lease_until_ms = (table lease) where lease_until_ms > (table lease);
+    update runs set delayed_until_ms = null
+    where finished_at_ms is null and delayed_until_ms is not null;
+    update triggers set fence = fence + 1, cursor_ms = least(cursor_ms, now_ms), due_at_ms = null
+    where due_at_ms > now_ms or cursor_ms > now_ms;
+    update schedulers set seen_at_ms = now_ms, serving_since_ms = least(serving_since_ms, now_ms)
+    where seen_at_ms > now_ms;
+    update notifications set due_at_ms = now_ms + case when claim is null then 0 else lease_ms end
+    from outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
+    update clock_mark set latest_ms = now_ms, corrections = corrections + 1;
+end $$;
+
+ALTER FUNCTION ql3.correct_clock(event_id uuid) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.correct_clock(event_id uuid) IS 'Brings the schedules back to the present, if the clock has gone back. An occurrence that ran ahead of its time keeps its row, which is what keeps it from being admitted again.';
+
+CREATE FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) RETURNS TABLE(succeeded bigint, failed bigint)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+    select
+        count(*) filter (where state = 'succeeded'),
+        count(*) filter (where state in ('failed', 'timed_out', 'lost'))
+    from runs
+    where finished_at_ms >= from_ms and finished_at_ms < until_ms and task_key in (
+        select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
+    );
+$_$;
+
+ALTER FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.count_store_faults() RETURNS bigint
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select count(*) from store_faults where exists (select from allowed_operations('metrics.read'));
+$$;
+
+ALTER FUNCTION ql3.count_store_faults() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.create_project(event_id uuid, project_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'project.create', null, project_id);
+    insert into projects (project_id, status, version, audit_key)
+    select target, 'active', 1, audit_key from current_authority;
+    select * from audit_events where event_id = create_project.event_id;
+$$;
+
+ALTER FUNCTION ql3.create_project(event_id uuid, project_id text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.create_project(event_id uuid, project_id text) IS 'The login becomes the Project''s owner.';
+
+CREATE FUNCTION ql3.delay_runs(claims_json jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+begin
+    if not exists (select from random_delays) then
+        return;
+    end if;
+    update runs
+    set delayed_until_ms = least(
+        admitted_at_ms + 1 + floor(random() * drawn.longest_ms), drawn.next_ms - 1000
+    )
+    from (
+        select run_id, longest_ms, (claim ->> 3)::bigint as next_ms
+        from jsonb_array_elements(claims_json) as claim, lateral (
+            select run_id, project_id, substring(script from '\.(m?js|pyc?|ts|sh)$') as extension
+            from runs as run
+            join task_revisions as task
+                on task.task_key = run.task_key and task.revision = run.task_revision
+            join delayable_executions using (execution_key)
+            where cause = 'schedule' and run.task_key = (claim ->> 0)::bigint
+              and trigger_no = (claim ->> 1)::integer and scheduled_at_ms = (claim ->> 4)::bigint
+              and admitted_at_ms = (table clock)
+            offset 0
+        ) as admitted
+        join random_delays using (project_id)
+        where coalesce(extension = any (extensions), extension is not null)
+          and (claim ->> 5 = any (ignored_minutes)) is not true
+    ) as drawn
+    where runs.run_id = drawn.run_id and state = 'queued' and delayed_until_ms is null;
+end $_$;
+
+ALTER FUNCTION ql3.delay_runs(claims_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.delay_runs(claims_json jsonb) IS 'Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of the hour. A delay ends before the trigger''s next occurrence.';
+
+CREATE FUNCTION ql3.delete_settled_runs(run_ids bigint[]) RETURNS bigint
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    with deleted as (
+        delete from runs
+        where run_id = any (array(
+            select run_id from ended_runs where run_id = any (run_ids) and is_settled
+            for update skip locked
+        ))
+        returning run_id
+    )
+    select count(*) from deleted;
+$$;
+
+ALTER FUNCTION ql3.delete_settled_runs(run_ids bigint[]) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
+    select record_decision(event_id, operation, project_id, target);
+    insert into destroyed_secrets
+    select secret_ref, project_id, audit_key
+    from current_authority join prunable_secrets using (project_id)
+    where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)));
+    select * from audit_events where event_id = destroy_secrets.event_id;
+$$;
+
+ALTER FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) IS 'For env.prune and env.expire. It passes over those that may no longer go.';
+
+CREATE FUNCTION ql3.destroyed_secrets_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    allowed   text := (
+        select operation from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    candidate prunable_secrets;
+begin
+    perform refuse('secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    perform refuse('destruction_is_authorized') where allowed is null;
+    select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
+    perform refuse('needed_secret_is_kept')
+    where candidate.project_id is distinct from new.project_id;
+    -- Whatever the clock says.
+    perform refuse('expiry_keeps_the_newest_versions')
+    where allowed = 'env.expire' and candidate.is_among_newest;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.destroyed_secrets_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN sha256(convert_to(((('cronledger/'::text || domain) || '@v1
+'::text) || lines), 'UTF8'::name));
+
+ALTER FUNCTION ql3.digest(domain text, lines text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.digest(domain text, lines text) IS 'SHA-256 of a domain and lines of text, as on SQLite.';
+
+CREATE FUNCTION ql3.json_text(value text) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN COALESCE((to_json(value))::text, 'null'::text);
+
+ALTER FUNCTION ql3.json_text(value text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.labels_are_canonical(labels_json text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return labels_json is not distinct from (
+        select '{' || string_agg(
+            json_text(key) || ':' || json_text(value), ',' order by key collate "C"
+        ) || '}'
+        from jsonb_each_text(labels_json::jsonb) where key <> '' and value is not null
+    );
+exception when data_exception then
+    return false;
+end $$;
+
+ALTER FUNCTION ql3.labels_are_canonical(labels_json text) OWNER TO ql3_owner;
+
+CREATE TABLE ql3.context_recipes (
+    recipe_key integer NOT NULL,
+    secret_ref text,
+    recipe_json text NOT NULL,
+    CONSTRAINT recipe_json_is_canonical CHECK ((recipe_json = (('{"secretRef":'::text || ql3.json_text(secret_ref)) || '}'::text)))
+);
+
+ALTER TABLE ql3.context_recipes OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.context_recipes IS 'Where a task''s environment comes from. The first is none.';
+
+CREATE TABLE ql3.environments (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    secret_ref text,
+    recipe_key integer NOT NULL,
+    audit_key bigint NOT NULL
+);
+
+ALTER TABLE ql3.environments OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.environments.secret_ref IS 'Null after a rollback to no environment.';
+
+COMMENT ON COLUMN ql3.environments.recipe_key IS 'What a new task is given: where the panel''s Envs began, or 1 until they are migrated.';
+
+CREATE TABLE ql3.projects (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    status text NOT NULL,
+    version integer NOT NULL,
+    audit_key bigint NOT NULL,
+    newest_audit_key bigint,
+    CONSTRAINT project_id_is_well_formed CHECK ((project_id ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text)),
+    CONSTRAINT project_status_is_known CHECK ((status = ANY (ARRAY['active'::text, 'archived'::text])))
+);
+
+ALTER TABLE ql3.projects OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.projects.audit_key IS 'The event that made this version.';
+
+COMMENT ON COLUMN ql3.projects.newest_audit_key IS 'Set by each allowed write, so that a transaction with an older snapshot cannot lock the row.';
+
+CREATE VIEW ql3.current_environments AS
+ SELECT project.project_id,
+    COALESCE(newest."position", 0) AS "position",
+    newest.secret_ref,
+    recipe.recipe_key,
+    recipe.recipe_json,
+    (recipe.secret_ref IS NOT NULL) AS is_migrated
+   FROM ((ql3.projects project
+     LEFT JOIN LATERAL ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments
+          WHERE (environments.project_id = project.project_id)
+          ORDER BY environments."position" DESC
+         LIMIT 1) newest ON (true))
+     JOIN ql3.context_recipes recipe ON ((recipe.recipe_key = COALESCE(newest.recipe_key, 1))));
+
+ALTER TABLE ql3.current_environments OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.current_environments IS 'One row for each Project, at position 0 while its line is empty.';
+
+CREATE TABLE ql3.legacy_adoption_tasks (
+    task_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    legacy_id bigint NOT NULL,
+    subscription_id bigint,
+    row_ordinal integer NOT NULL,
+    legacy_created_at text,
+    source_digest bytea NOT NULL,
+    disposition text NOT NULL,
+    CONSTRAINT batch_rows_within_limit CHECK (((row_ordinal >= 1) AND (row_ordinal <= 100000))),
+    CONSTRAINT legacy_id_is_positive CHECK ((legacy_id >= 1)),
+    CONSTRAINT source_digest_is_sha256 CHECK ((length(source_digest) = 32))
+);
+
+ALTER TABLE ql3.legacy_adoption_tasks OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.legacy_adoption_tasks IS 'The panel row that each adopted task came from.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.subscription_id IS 'No foreign key: the panel may have lost it.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.row_ordinal IS 'The row''s place in the panel, from 1.';
+
+COMMENT ON COLUMN ql3.legacy_adoption_tasks.legacy_created_at IS 'With legacy_id, tells one panel from another.';
+
+CREATE VIEW ql3.held_tasks AS
+ SELECT origin.task_key
+   FROM ((ql3.legacy_adoptions ledger
+     JOIN ql3.current_environments USING (project_id))
+     JOIN ql3.legacy_adoption_tasks origin USING (audit_key))
+  WHERE (ledger.awaits_envs AND (NOT current_environments.is_migrated));
+
+ALTER TABLE ql3.held_tasks OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.held_tasks IS 'Adopted from a panel with Envs that the Project does not have yet. They do not start.';
+
+CREATE TABLE ql3.task_revisions (
+    task_key bigint NOT NULL,
+    execution_key bigint NOT NULL,
+    audit_key bigint NOT NULL,
+    revision integer NOT NULL,
+    recipe_key integer NOT NULL,
+    enabled boolean NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    labels_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT labels_json_is_canonical CHECK (((labels_json = '{}'::text) OR ql3.labels_are_canonical(labels_json))),
+    CONSTRAINT labels_length_in_range CHECK ((octet_length(labels_json) <= 65536)),
+    CONSTRAINT task_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT task_id_is_well_formed CHECK (((task_id !~ '[^a-z0-9:._-]'::text) AND ((length(task_id) >= 1) AND (length(task_id) <= 128)))),
+    CONSTRAINT task_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT task_name_is_printable CHECK (((name COLLATE "C") !~ '[\x01-\x1f\x7f-\x9f]'::text)),
+    CONSTRAINT task_name_length_in_range CHECK (((length(name) >= 1) AND (length(name) <= 255)))
+);
+
+ALTER TABLE ql3.task_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.task_revisions IS 'Inserting one makes or moves the head in tasks.';
+
+COMMENT ON COLUMN ql3.task_revisions.mutation_id IS 'A UUID, unique by derivation from the batch. An index on hashes would dirty random pages.';
+
+CREATE TABLE ql3.tasks (
+    task_key bigint NOT NULL,
+    revision integer NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (fillfactor='50');
+
+ALTER TABLE ql3.tasks OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.tasks IS 'Each task''s head. Only the guard of task_revisions writes it.';
+
+CREATE VIEW ql3.runnable_tasks AS
+ SELECT head.task_key,
+    head.project_id,
+    head.revision,
+    task.execution_key
+   FROM (ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key, revision))
+  WHERE (task.enabled AND (head.project_id = ANY (ARRAY( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text)))) AND (NOT ((head.project_id = ANY (ARRAY( SELECT legacy_adoptions.project_id
+           FROM (ql3.legacy_adoptions
+             JOIN ql3.current_environments USING (project_id))
+          WHERE (legacy_adoptions.awaits_envs AND (NOT current_environments.is_migrated))))) AND (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)))));
+
+ALTER TABLE ql3.runnable_tasks OWNER TO ql3_owner;
+
+CREATE TABLE ql3.trigger_revisions (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    task_revision integer NOT NULL,
+    enabled boolean NOT NULL,
+    kind text NOT NULL,
+    expression text,
+    timezone text,
+    misfire_policy text,
+    spec_json text NOT NULL,
+    mutation_id bytea NOT NULL,
+    content_digest bytea NOT NULL,
+    CONSTRAINT expression_length_in_range CHECK (((length(expression) >= 1) AND (length(expression) <= 1024))),
+    CONSTRAINT misfire_policy_is_known CHECK ((misfire_policy = ANY (ARRAY['skip'::text, 'fire_once'::text]))),
+    CONSTRAINT timezone_length_in_range CHECK (((length(timezone) >= 1) AND (length(timezone) <= 64))),
+    CONSTRAINT trigger_digest_is_sha256 CHECK ((length(content_digest) = 32)),
+    CONSTRAINT trigger_fields_match_kind CHECK ((num_nonnulls(expression, timezone, misfire_policy) =
+CASE kind
+    WHEN 'cron'::text THEN 3
+    ELSE 0
+END)),
+    CONSTRAINT trigger_kind_is_known CHECK ((kind = ANY (ARRAY['cron'::text, 'boot'::text]))),
+    CONSTRAINT trigger_mutation_id_is_uuid_v4 CHECK (((length(mutation_id) = 16) AND ((get_byte(mutation_id, 6) >> 4) = 4) AND ((get_byte(mutation_id, 8) >> 6) = 2))),
+    CONSTRAINT trigger_no_in_range CHECK (((trigger_no >= 1) AND (trigger_no <= 65))),
+    CONSTRAINT trigger_spec_is_plain_text CHECK ((strpos(spec_json, chr(92)) = 0)),
+    CONSTRAINT trigger_spec_json_is_canonical CHECK ((spec_json = concat('{"expression":', ql3.json_text(expression), ',"kind":"', kind, '","misfirePolicy":', ql3.json_text(misfire_policy), ',"timezone":', ql3.json_text(timezone), '}')))
+);
+
+ALTER TABLE ql3.trigger_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.trigger_revisions IS 'Inserting one makes or moves the head in triggers.';
+
+COMMENT ON COLUMN ql3.trigger_revisions.task_revision IS 'Pinned; written in the same batch as this row.';
+
+CREATE TABLE ql3.triggers (
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL,
+    fence bigint NOT NULL,
+    cursor_ms bigint,
+    due_at_ms bigint,
+    CONSTRAINT schedule_is_due_after_cursor CHECK (((due_at_ms IS NULL) OR ((due_at_ms > cursor_ms) IS TRUE)))
+)
+WITH (fillfactor='50');
+
+ALTER TABLE ql3.triggers OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.triggers IS 'Each trigger''s head. It is also its schedule, so that no trigger can lack one.';
+
+COMMENT ON COLUMN ql3.triggers.fence IS 'Advances with each change, which voids what was read before.';
+
+COMMENT ON COLUMN ql3.triggers.cursor_ms IS 'Occurrences up to this instant are settled.';
+
+COMMENT ON COLUMN ql3.triggers.due_at_ms IS 'The next occurrence. Null until a scheduler has worked it out.';
+
+CREATE VIEW ql3.schedules AS
+ SELECT head.task_key,
+    head.trigger_no,
+    head.revision,
+    head.fence,
+    head.cursor_ms,
+    head.due_at_ms,
+    pinning.task_revision,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    (pinning.enabled AND (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE ((runnable_tasks.task_key = head.task_key) AND (runnable_tasks.revision = pinning.task_revision))
+         OFFSET 0))) AS armed
+   FROM (ql3.triggers head
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision));
+
+ALTER TABLE ql3.schedules OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.schedules IS 'A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.';
+
+CREATE FUNCTION ql3.due_schedules(outside_projects text[], most integer) RETURNS SETOF ql3.schedules
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select * from schedules
+    where due_at_ms <= (table clock)
+      and (select project_id from tasks where task_key = schedules.task_key) <> all ($1)
+    order by due_at_ms limit most;
+$_$;
+
+ALTER FUNCTION ql3.due_schedules(outside_projects text[], most integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) IS 'So that a locked Project''s backlog holds up no other.';
+
+CREATE FUNCTION ql3.end_channel() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.end_channel() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.end_session(token_digest bytea) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    delete from tokens where token_digest = $1 and subject_id = acting_subject();
+$_$;
+
+ALTER FUNCTION ql3.end_session(token_digest bytea) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_plan_digest(plan jsonb) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN encode(ql3.digest('env-plan'::text, concat_ws('
+'::text, (plan ->> 'schema'::text), (plan ->> 'planId'::text), (plan ->> 'mutationId'::text), (plan ->> 'projectId'::text), (plan ->> 'plannedAtMs'::text), (plan #>> '{source,reconciliationBundleDigest}'::text[]), (plan #>> '{source,decisionDigest}'::text[]), (plan #>> '{source,candidateSetDigest}'::text[]), (plan #>> '{source,sourceRowCount}'::text[]), (plan #>> '{source,activeRowCount}'::text[]), (plan #>> '{source,disabledRowCount}'::text[]), (plan #>> '{source,effectiveBindingCount}'::text[]), (plan #>> '{target,secretRef}'::text[]), (plan #>> '{target,taskRevisionSetDigest}'::text[]), (plan #>> '{target,triggerRevisionSetDigest}'::text[]), (plan #>> '{target,taskCount}'::text[]), (plan #>> '{target,triggerCount}'::text[]), (plan #>> '{target,totalEffectiveBytes}'::text[]))), 'hex'::text);
+
+ALTER FUNCTION ql3.env_plan_digest(plan jsonb) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_plan_freezes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+declare
+    plan record;
+begin
+    perform refuse('plan_is_frozen_once') from env_plan_freezes where plan_key = new.plan_key;
+    select * into plan from open_plan where plan_key = new.plan_key and plan_id = new.plan_id;
+    perform refuse('freeze_is_of_new_plan') where not found;
+    perform refuse(case
+        when is_migrated then 'envs_are_migrated_once' else 'plan_environment_is_unmoved'
+    end)
+    from current_environments
+    where project_id = plan.project_id and (is_migrated or position <> new.base_position);
+
+    perform refuse('plan_freezes_every_head')
+    from (select * from item_heads where project_id = plan.project_id) as head
+    full join (select * from env_plan_items where plan_key = new.plan_key) as item
+        using (task_key, trigger_no, revision)
+    where head.project_id is null or item.plan_key is null;
+    perform refuse('plan_freezes_every_head') from planned_revisions(plan.project_id) as due
+    where (due.task_count, due.task_set_digest, due.trigger_count, due.trigger_set_digest) <> (
+        plan.task_count, plan.task_revision_set_digest,
+        plan.trigger_count, plan.trigger_revision_set_digest
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.env_plan_freezes_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_plan_items_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('freeze_is_of_new_plan') from added
+    where plan_key is distinct from (select plan_key from open_plan);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_plan_items_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_plans_guard() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if new.plan_digest <> env_plan_digest(new.plan_json) then
+        raise check_violation using
+            message = 'ql3_cluster_legacy_env_plan_digest_check',
+            constraint = 'ql3_cluster_legacy_env_plan_digest_check';
+    end if;
+    perform refuse('time_is_the_databases') from clock where new.planned_at_ms <> now_ms;
+    perform require_serializable();
+    -- A plain read. A plan that commits beside an archiving comes before it in the serial order.
+    perform refuse('plan_project_is_active')
+    from projects where project_id = new.project_id and status <> 'active';
+    perform refuse('plan_is_authorized')
+    from record_decision(gen_random_uuid(), 'env.plan', new.project_id, new.plan_id)
+    where outcome <> 'allowed';
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_plans_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_receipts_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from (select audit_key from open_env_step);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_receipts_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_steps_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $$
+declare
+    step  record;
+    items bigint := new.task_count + new.trigger_count;
+begin
+    perform refuse('step_is_sealed_once') from env_steps where audit_key = new.audit_key;
+    select * into step from open_env_step
+    where (audit_key, plan_key, operation) = (new.audit_key, new.plan_key, new.operation);
+    perform refuse('step_seals_open_batch') where not found;
+    perform check_env_step(new.plan_key, new.operation);
+    perform refuse('time_is_the_databases') from clock where new.created_at_ms <> now_ms;
+
+    perform refuse('step_counts_its_batch') from batch_contents(new.audit_key) as held
+    where (held.task_count, held.trigger_count) <> (new.task_count, new.trigger_count);
+    perform refuse('each_revision_has_a_true_receipt')
+    where items <> (select count(*) from env_receipts where audit_key = new.audit_key)
+       or items <> (
+           select count(*) from true_receipts
+           where audit_key = new.audit_key
+             and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+       );
+    perform refuse('step_covers_its_items')
+    where case new.operation
+        when 'env.apply' then
+            (new.task_count, new.trigger_count) <> (step.task_count, step.trigger_count)
+            or items <> (
+                select count(*)
+                from env_plan_items as item
+                join env_receipts as receipt using (task_key, trigger_no)
+                where plan_key = new.plan_key and audit_key = new.audit_key
+                  and receipt.revision = item.revision + 1
+            )
+        when 'env.rollback' then
+            exists (
+                select from tasks join task_revisions using (task_key, revision, project_id)
+                where project_id = step.project_id and recipe_key <> 1
+            ) or new.trigger_count <> (
+                select count(*) from env_receipts as task join triggers using (task_key)
+                where task.audit_key = new.audit_key and task.trigger_no = 0
+            )
+        else new.task_count > 0
+    end;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.env_steps_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.env_steps_move_environment() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, newest.position + 1,
+        case new.operation when 'env.apply' then plan.secret_ref else (
+            select secret_ref from environments
+            where project_id = plan.project_id and position = plan.base_position
+        ) end,
+        case new.operation when 'env.apply' then (
+            select recipe_key from context_recipes where secret_ref = plan.secret_ref
+        ) else 1 end,
+        new.audit_key
+    from env_plans as plan join current_environments as newest using (project_id)
+    where plan_key = new.plan_key;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.env_steps_move_environment() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.environments_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    before  current_environments;
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
+    );
+begin
+    select * into before from current_environments where project_id = new.project_id;
+    perform refuse('environment_is_appended_in_order') where before.position <> new.position - 1;
+    -- One event allows one entry, and a step's is written by its seal.
+    perform refuse('environment_is_authorized')
+    where allowed is null or exists (select from open_batch)
+       or exists (select from environments where audit_key = new.audit_key);
+    perform refuse('environment_is_the_projects_secret')
+    where (new.secret_ref is not null or allowed <> 'env.rollback')
+      and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
+    perform refuse('only_a_rollback_goes_back') from environments
+    where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
+    perform refuse('envs_are_migrated_once')
+    where allowed in ('env.keep', 'env.apply') and before.is_migrated;
+    perform refuse('environment_keeps_its_origin')
+    where new.recipe_key is distinct from case
+        when allowed in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when allowed = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.environments_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) RETURNS bigint
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select delete_settled_runs(array(
+        select run_id from ended_runs
+        where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint))
+          and not is_among_newest
+    ));
+$$;
+
+ALTER FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
+
+CREATE FUNCTION ql3.expire_runs(project_id text, age_ms bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET plan_cache_mode TO 'force_custom_plan'
+    AS $_$
+declare
+    -- Known before the planning, so that it costs what it deletes, and not what it keeps.
+    ended_by_ms bigint := (table clock) - age_ms;
+begin
+    perform delete_settled_runs(array(
+        select run_id from ended_runs as run
+        where finished_at_ms <= ended_by_ms and ($1 is null or run.project_id = $1)
+    ));
+end $_$;
+
+ALTER FUNCTION ql3.expire_runs(project_id text, age_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) IS 'Deletes the runs that ended longer ago than this, in one Project or, with null, in all.';
+
+CREATE FUNCTION ql3.find_tasks(project_id text, names text[]) RETURNS TABLE(asked text, task_key bigint, handle text, archived boolean)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+    with by_id as materialized (
+        select asked, coalesce(
+            (
+                select task_key from tasks
+                where project_id = $1 and task_id = 'legacy-cron:' || asked
+            ),
+            (select task_key from tasks where project_id = $1 and task_id = asked),
+            (
+                select task_key from task_numbers
+                where project_id = $1
+                  and number = case when asked ~ '^[1-9][0-9]{0,17}$' then asked::bigint end
+            )
+        ) as task_key
+        from unnest(names) as asked where $1 in (table readable_projects)
+    ),
+    found as (
+        select asked, task_key from by_id where task_key is not null
+        union all
+        select asked, head.task_key
+        from by_id
+        join task_revisions as task on task.name = asked
+        join tasks as head on head.task_key = task.task_key and head.revision = task.revision
+        where by_id.task_key is null and head.project_id = $1
+    )
+    select
+        asked, task_key, (select handle from task_handles where task_key = found.task_key),
+        (
+            select archived from task_states where task_key = found.task_key
+            order by revision desc limit 1
+        )
+    from found order by task_key;
+$_$;
+
+ALTER FUNCTION ql3.find_tasks(project_id text, names text[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.find_tasks(project_id text, names text[]) IS 'Each name is a row of the panel, an id or a number, and failing those the name of any tasks.';
+
+CREATE FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    found_fault record;
+begin
+    update clock_mark set latest_ms = $1;
+    update secret_custody set place = $4;
+    perform switch_guards('enable');
+    -- Pruning may have left no row with the last id that was given.
+    perform setval(pg_get_serial_sequence(key, case key
+        when 'runs' then 'run_id' when 'notifications' then 'notification_id' else 'attempt_id'
+    end), value::bigint)
+    from jsonb_each_text(last_ids) where value::bigint > 0;
+    perform reseed_sequences(), refresh_statistics();
+    select * into found_fault from store_faults limit 1;
+    perform refuse('copy_is_sound', to_json(found_fault)) where found;
+    perform refuse('copy_is_sound', json_build_object('fault', reason, 'item', target))
+    from unnest(renamings) as renaming,
+        record_decision(gen_random_uuid(), 'store.copy', null, renaming)
+    where outcome <> 'allowed';
+end $_$;
+
+ALTER FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) IS 'Recomputes every digest and count, and audits which login each user has become.';
+
+CREATE FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update notifications
+    set claim = null, error = $3, tried_at_ms = now_ms,
+        -- Each pause is four times the one before.
+        due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
+    from clock, outbox_limits
+    where notification_id = $1 and claim = $2
+      and $3 is not null and attempts < most_attempts and kind <> 'test';
+    update notifications
+    set state = case when $3 is null then 'sent' else 'given_up' end, claim = null, error = $3,
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+    from clock, outbox_limits
+    where notification_id = $1 and claim = $2;
+$_$;
+
+ALTER FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) IS 'With no error it was sent. Does nothing unless the claim still holds.';
+
+CREATE FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update pull_attempts as attempt
+    set state = $2, commit_id = $3, error = $4, finished_at_ms = (table clock), pull_no = (
+        select max(pull_no) from pulls
+        where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+          and $2 in ('pulled', 'unchanged', 'waiting')
+    )
+    where node = $1 and state = 'running';
+$_$;
+
+ALTER FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'A node has one attempt. Whoever finds the node dead may end it too.';
+
+CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update runs
+    set state = $3, reason = $4, exit_code = $5,
+        finished_at_ms = (table clock), lease_until_ms = null
+    where run_id = $1 and node = $2 and node_login = session_user and finished_at_ms is null;
+$_$;
+
+ALTER FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'Does nothing unless the run is still this node''s.';
+
+CREATE FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+begin
+    insert into followed_rows
+    select task_key, revision, $2, $3, $4
+    from tasks as head
+    where project_id = (select project_id from open_batch) and head.task_id = $1;
+    perform refuse('write_is_in_open_batch') where not found;
+end $_$;
+
+ALTER FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.followed_rows_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from task_revisions
+        where task_key = new.task_key and revision = new.revision
+          and audit_key = (select audit_key from open_batch where operation = 'task.follow')
+    );
+    perform refuse('followed_task_was_adopted')
+    where not exists (select from legacy_adoption_tasks where task_key = new.task_key);
+    perform refuse('only_a_lost_row_archives') from task_states
+    where task_key = new.task_key and revision = new.revision and archived <> new.is_gone;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.followed_rows_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.forget_dead_tokens() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    -- Not that of a run whose lease has lapsed, since its node may yet renew it.
+    delete from tokens where token_digest in (
+        select token_digest from tokens
+        where token_digest not in (select token_digest from live_tokens)
+          and subject_id not in (select subject_id from run_subjects)
+        for update skip locked
+    );
+$$;
+
+ALTER FUNCTION ql3.forget_dead_tokens() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    plan record;
+begin
+    select * into plan from open_plan;
+    insert into env_plan_items
+    with task as materialized (
+        select * from tasks where task_key between first_task_key and last_task_key
+    )
+    select plan.plan_key, task_key, 0, revision from task where project_id = plan.project_id
+    union all
+    select plan.plan_key, task_key, trigger_no, head.revision
+    from task join triggers as head using (task_key)
+    where project_id = plan.project_id and head.task_key between first_task_key and last_task_key
+    order by 2, 3;
+end $$;
+
+ALTER FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.freeze_env_plan(base_position integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('freeze_is_of_new_plan') where not exists (select from open_plan);
+    insert into env_plan_freezes select plan_key, plan_id, base_position from open_plan;
+$$;
+
+ALTER FUNCTION ql3.freeze_env_plan(base_position integer) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.has_passwords() RETURNS boolean
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select exists (select from password_revisions);
+$$;
+
+ALTER FUNCTION ql3.has_passwords() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.hold_custody(place text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('custody_is_authorized') where not exists (select from current_authority);
+    update secret_custody set place = $1, audit_key = (select audit_key from current_authority)
+    where place is distinct from $1;
+    select from secret_custody for share;
+    select refuse('secrets_are_elsewhere', json_build_object('place', coalesce(place, 'a folder')))
+    from secret_custody where place is distinct from $1;
+$_$;
+
+ALTER FUNCTION ql3.hold_custody(place text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.hold_custody(place text) IS 'Before a secret is written to that place. No move can begin until this transaction ends.';
+
+CREATE FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+begin
+    perform forget_dead_tokens();
+    insert into tokens
+    select $3, subject_id, 1, now_ms, null
+    from running_subjects as run, clock
+    where run.run_id = $1 and run.node = $2 and node_login = session_user;
+    perform refuse('token_fits_its_holder') where not found;
+end $_$;
+
+ALTER FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) IS 'For the node that has the run.';
+
+CREATE TABLE ql3.app_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    client_id text NOT NULL COLLATE pg_catalog."C",
+    secret_digest bytea,
+    scopes text NOT NULL,
+    audit_key bigint NOT NULL,
+    token_days integer DEFAULT 30 NOT NULL,
+    CONSTRAINT app_name_is_printable CHECK (((name ~ '^[^\x01-\x1f\x7f-\x9f]+$'::text) AND (octet_length(name) <= 128))),
+    CONSTRAINT client_id_is_well_formed CHECK ((client_id ~ '^[A-Za-z0-9_-]{1,128}$'::text)),
+    CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32)),
+    CONSTRAINT token_lifetime_in_range CHECK (((token_days >= 1) AND (token_days <= 3650)))
+);
+
+ALTER TABLE ql3.app_revisions OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.app_revisions.secret_digest IS 'Null once it is removed.';
+
+COMMENT ON COLUMN ql3.app_revisions.scopes IS 'Joined by commas.';
+
+COMMENT ON COLUMN ql3.app_revisions.token_days IS 'How long each of its tokens lives.';
+
+CREATE VIEW ql3.current_apps AS
+ SELECT ((('app/'::text || app.project_id) || '/'::text) || app.name) AS subject_id,
+    app.project_id,
+    app.name,
+    app.revision,
+    app.client_id,
+    app.secret_digest,
+    app.scopes,
+    app.audit_key,
+    app.token_days
+   FROM ( SELECT DISTINCT ON (app_revisions.project_id, app_revisions.name) app_revisions.project_id,
+            app_revisions.name,
+            app_revisions.revision,
+            app_revisions.client_id,
+            app_revisions.secret_digest,
+            app_revisions.scopes,
+            app_revisions.audit_key,
+            app_revisions.token_days
+           FROM ql3.app_revisions
+          ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
+  WHERE (app.secret_digest IS NOT NULL);
+
+ALTER TABLE ql3.current_apps OWNER TO ql3_owner;
+
+CREATE TABLE ql3.password_revisions (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    stretching text NOT NULL,
+    secret_digest bytea NOT NULL,
+    audit_key bigint NOT NULL,
+    second_factor bytea,
+    CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32))
+);
+
+ALTER TABLE ql3.password_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.password_revisions IS 'The caller stretches a password, and the result is the user''s secret.';
+
+COMMENT ON COLUMN ql3.password_revisions.stretching IS 'The function, its costs and the salt.';
+
+COMMENT ON COLUMN ql3.password_revisions.second_factor IS 'A TOTP key, encrypted under the stretched password.';
+
+CREATE TABLE ql3.runs (
+    run_id bigint NOT NULL,
+    task_key bigint NOT NULL,
+    task_revision integer NOT NULL,
+    cause text NOT NULL,
+    trigger_no integer,
+    trigger_revision integer,
+    audit_key bigint,
+    scheduled_at_ms bigint NOT NULL,
+    admitted_at_ms bigint NOT NULL,
+    state text NOT NULL,
+    reason text,
+    node text,
+    node_login text,
+    lease_until_ms bigint,
+    stop_requested boolean DEFAULT false NOT NULL,
+    secret_ref text,
+    started_at_ms bigint,
+    finished_at_ms bigint,
+    exit_code integer,
+    delayed_until_ms bigint,
+    passed_over integer,
+    may_live_until_ms bigint,
+    commit_id text,
+    CONSTRAINT exit_code_matches_state CHECK (
+CASE
+    WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
+    WHEN (state = 'failed'::text) THEN COALESCE((exit_code <> 0), (reason IS NOT NULL))
+    ELSE ((exit_code IS NULL) OR ((started_at_ms IS NOT NULL) AND (finished_at_ms IS NOT NULL)))
+END),
+    CONSTRAINT run_fields_match_cause CHECK (
+CASE cause
+    WHEN 'manual'::text THEN ((trigger_no IS NULL) AND (audit_key IS NOT NULL))
+    ELSE ((cause = ANY (ARRAY['schedule'::text, 'boot'::text])) AND (trigger_no IS NOT NULL) AND (trigger_revision IS NOT NULL) AND (audit_key IS NULL))
+END),
+    CONSTRAINT run_fields_match_state CHECK ((((finished_at_ms IS NULL) = (state = ANY (ARRAY['queued'::text, 'running'::text]))) AND ((lease_until_ms IS NOT NULL) = ((finished_at_ms IS NULL) AND (node IS NOT NULL))) AND
+CASE
+    WHEN (state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text])) THEN ((started_at_ms IS NOT NULL) AND (node IS NOT NULL))
+    WHEN (state = ANY (ARRAY['queued'::text, 'missed'::text, 'skipped'::text])) THEN (started_at_ms IS NULL)
+    ELSE true
+END)),
+    CONSTRAINT run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text)),
+    CONSTRAINT run_state_is_known CHECK ((state = ANY (ARRAY['queued'::text, 'running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text, 'lost'::text, 'missed'::text, 'skipped'::text]))),
+    CONSTRAINT run_waits_out_its_delay CHECK (((delayed_until_ms IS NULL) OR ((cause = 'schedule'::text) AND (started_at_ms >= delayed_until_ms))))
+);
+
+ALTER TABLE ql3.runs OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.runs.task_revision IS 'The head when admitted, and then when started.';
+
+COMMENT ON COLUMN ql3.runs.audit_key IS 'Of the request, for a run that was asked for.';
+
+COMMENT ON COLUMN ql3.runs.node IS 'The process that has the run. Only node_login can speak for it.';
+
+COMMENT ON COLUMN ql3.runs.secret_ref IS 'The environment that it got.';
+
+COMMENT ON COLUMN ql3.runs.delayed_until_ms IS 'It stays queued until then.';
+
+COMMENT ON COLUMN ql3.runs.passed_over IS 'How many occurrences after it got no row.';
+
+COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'Of a lost run: by then its node has stopped it.';
+
+COMMENT ON COLUMN ql3.runs.commit_id IS 'Of its subscription, when it started.';
+
+CREATE VIEW ql3.run_subjects AS
+ SELECT ((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) AS subject_id,
+    tasks.project_id,
+    runs.run_id,
+    runs.node,
+    runs.node_login,
+    runs.lease_until_ms
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL));
+
+ALTER TABLE ql3.run_subjects OWNER TO ql3_owner;
+
+CREATE VIEW ql3.running_subjects AS
+ SELECT run_subjects.subject_id,
+    run_subjects.project_id,
+    run_subjects.run_id,
+    run_subjects.node,
+    run_subjects.node_login
+   FROM ql3.run_subjects
+  WHERE (run_subjects.lease_until_ms >= ( SELECT clock.now_ms
+           FROM ql3.clock));
+
+ALTER TABLE ql3.running_subjects OWNER TO ql3_owner;
+
+CREATE VIEW ql3.token_holders AS
+ SELECT 'app'::text AS kind,
+    current_apps.client_id AS login,
+    current_apps.subject_id,
+    current_apps.project_id,
+    current_apps.revision,
+    current_apps.secret_digest,
+    (current_apps.token_days * (86400000)::bigint) AS lifetime_ms
+   FROM ql3.current_apps
+UNION ALL
+ SELECT 'user'::text AS kind,
+    password.subject_id AS login,
+    password.subject_id,
+    NULL::text AS project_id,
+    password.revision,
+    password.secret_digest,
+    (7 * (86400000)::bigint) AS lifetime_ms
+   FROM ql3.password_revisions password
+  WHERE (password.revision = ( SELECT max(password_revisions.revision) AS max
+           FROM ql3.password_revisions
+          WHERE (password_revisions.subject_id = password.subject_id)))
+UNION ALL
+ SELECT 'run'::text AS kind,
+    NULL::text AS login,
+    running_subjects.subject_id,
+    running_subjects.project_id,
+    1 AS revision,
+    NULL::bytea AS secret_digest,
+    NULL::bigint AS lifetime_ms
+   FROM ql3.running_subjects;
+
+ALTER TABLE ql3.token_holders OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.token_holders IS 'Who may have a token now, and the revision of the secret that it stands on.';
+
+CREATE TABLE ql3.tokens (
+    token_digest bytea NOT NULL,
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    issued_at_ms bigint NOT NULL,
+    expires_at_ms bigint,
+    CONSTRAINT credential_digest_is_sha256 CHECK ((length(token_digest) = 32))
+);
+
+ALTER TABLE ql3.tokens OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.tokens IS 'Deleting one revokes it.';
+
+COMMENT ON COLUMN ql3.tokens.revision IS 'Of the holder''s secret: a new secret ends the token.';
+
+COMMENT ON COLUMN ql3.tokens.expires_at_ms IS 'Null for a run''s, which ends with the run.';
+
+CREATE VIEW ql3.live_tokens AS
+ SELECT token.token_digest,
+    holder.kind,
+    token.subject_id,
+    holder.project_id,
+    token.expires_at_ms
+   FROM (ql3.tokens token
+     JOIN ql3.token_holders holder USING (subject_id, revision))
+  WHERE ((token.expires_at_ms IS NULL) OR (token.expires_at_ms > ( SELECT clock.now_ms
+           FROM ql3.clock)));
+
+ALTER TABLE ql3.live_tokens OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text DEFAULT ''::text, expires_by_ms bigint DEFAULT NULL::bigint) RETURNS SETOF ql3.live_tokens
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    -- One attempt at a time, or many at once would all pass the limit.
+    select pg_advisory_xact_lock(x'716c336c'::integer, hashtext(login));
+    select refuse('login_is_not_locked') from locked_logins
+    where kind = $1 and login = $2 and address = coalesce($5, '');
+    select forget_dead_tokens();
+    delete from login_failures where ctid = any (array(
+        select ctid from login_failures where failed_at_ms < (table clock) - 600000
+        for update skip locked
+    ));
+    insert into login_failures
+    select kind, login, coalesce($5, ''), now_ms from token_holders, clock
+    where kind = $1 and login = $2 and secret_digest is distinct from secret_digest($3);
+    insert into tokens
+    select $4, subject_id, revision, now_ms, least(now_ms + lifetime_ms, expires_by_ms)
+    from token_holders as holder, clock
+    where kind = $1 and login = $2 and secret_digest = secret_digest($3) and not exists (
+        select from tokens where token_digest = $4 and subject_id = holder.subject_id
+    );
+    select token.* from live_tokens as token join token_holders as holder using (kind, subject_id)
+    where token_digest = $4 and kind = $1 and login = $2 and secret_digest = secret_digest($3);
+$_$;
+
+ALTER FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) IS 'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To ask again for a token that is alive writes nothing.';
+
+CREATE FUNCTION ql3.join_schedulers(node text DEFAULT NULL::text, troubles text DEFAULT ''::text) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    since  bigint := least(
+        now_ms / 1000 * 1000, (select min(serving_since_ms) from living_schedulers)
+    );
+begin
+    delete from schedulers where ctid = any (array(
+        select ctid from schedulers where seen_at_ms < now_ms - 86400000 for update skip locked
+    ));
+    insert into schedulers
+    values (coalesce($1, 'backend ' || pg_backend_pid()), session_user, since, now_ms, now_ms, $2)
+    on conflict (node, node_login)
+    do update set serving_since_ms = since, seen_at_ms = now_ms, troubles = $2;
+    return since;
+end $_$;
+
+ALTER FUNCTION ql3.join_schedulers(node text, troubles text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'Says that the node is there, and returns since when some scheduler has been.';
+
+CREATE FUNCTION ql3.known_runs(run_ids_json jsonb) RETURNS TABLE(run_id bigint)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select run_id from runs
+    where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint));
+$$;
+
+ALTER FUNCTION ql3.known_runs(run_ids_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.known_runs(run_ids_json jsonb) IS 'Those that are still there, whose logs a node must keep.';
+
+CREATE FUNCTION ql3.labels_as_text(labels jsonb) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN (('{'::text || COALESCE((SELECT string_agg(((ql3.json_text(jsonb_each_text.key) || ':'::text) || ql3.json_text(jsonb_each_text.value)), ','::text ORDER BY (jsonb_each_text.key COLLATE "C")) AS string_agg FROM jsonb_each_text(labels_as_text.labels) jsonb_each_text(key, value)), ''::text)) || '}'::text);
+
+ALTER FUNCTION ql3.labels_as_text(labels jsonb) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.lagging_sequences(with_secrets boolean DEFAULT true) RETURNS TABLE(sequence_name text, needed bigint)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return query
+    select name, used from (values
+        ('audit_events_audit_key_seq', (select max(audit_key) from audit_events)),
+        ('context_recipes_recipe_key_seq', (select nullif(max(recipe_key), 1) from context_recipes)),
+        ('execution_revisions_execution_key_seq', (select max(execution_key) from execution_revisions)),
+        ('task_revisions_task_key_seq', (select max(task_key) from task_revisions)),
+        ('runs_run_id_seq', (select max(run_id) from runs)),
+        ('notifications_notification_id_seq', (select max(notification_id) from notifications)),
+        ('pull_attempts_attempt_id_seq', (select max(attempt_id) from pull_attempts)),
+        ('secret_versions', case when with_secrets then (
+            select max(version_of_secret_ref(secret_ref)) from (
+                select secret_ref from living_secrets union all select secret_ref from destroyed_secrets
+            ) as every_secret
+        ) end)
+    ) as found (name, used)
+    where used > coalesce(pg_sequence_last_value(name::regclass), 0);
+end $$;
+
+ALTER FUNCTION ql3.lagging_sequences(with_secrets boolean) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.lagging_sequences(with_secrets boolean) IS 'Those that would give a key which is in use. The secrets'' takes a scan, and the rest a lookup.';
+
+CREATE FUNCTION ql3.leave_schedulers(node text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    delete from schedulers where node = $1 and node_login = session_user;
+$_$;
+
+ALTER FUNCTION ql3.leave_schedulers(node text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.legacy_adoption_tasks_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key
+        is distinct from (select audit_key from open_batch where operation = 'task.adopt');
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.legacy_adoption_tasks_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.legacy_adoptions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    held record;
+begin
+    perform refuse('ledger_seals_open_batch')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'task.adopt'
+          and event_id = new.mutation_id and project_id = new.project_id
+          and target = new.decision_id::text
+    );
+    perform refuse('time_is_the_databases') from clock where new.created_at_ms <> now_ms;
+    held := adoption_contents(new.audit_key, new.mutation_id::text);
+    perform refuse('ledger_counts_its_batch')
+    where (held.task_count, held.provenance_count, held.trigger_count)
+            <> (new.task_count, new.task_count, new.trigger_count)
+       or held.last_row_ordinal > new.row_count
+       or new.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = new.audit_key);
+    perform refuse('provenance_matches_task')
+    where held.matching_count <> held.task_count or exists (
+        select from task_revisions
+        where audit_key = new.audit_key and recipe_key
+            <> (select recipe_key from current_environments where project_id = new.project_id)
+    );
+    perform refuse('mutation_ids_are_derived')
+    where not (held.task_ids_are_derived and held.trigger_ids_are_derived);
+    perform refuse('publication_digest_matches_batch')
+    where new.publication_digest <> publication_digest(new, held.task_set, held.trigger_set);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.legacy_adoptions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.library_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- No CHECK, whose error would quote the row. A query may be a token, and git@ is no secret.
+    perform refuse('library_name_has_no_credentials')
+    where replace(new.name, '://git@', '://') ~ '://([^/]*@|.*[?])';
+    perform refuse('library_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from library_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    perform refuse('library_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'library'
+    );
+    perform refuse('change_fits_its_operation')
+    from current_authority where new.is_listed <> (operation = 'library.add');
+    -- Adding and removing take turns, so the odd revisions are those that list it.
+    perform refuse('library_is_unique') where new.is_listed and new.revision % 2 = 0;
+    perform refuse('library_is_listed') where not new.is_listed and new.revision % 2 = 1;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.library_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.limit_plan_waits() RETURNS void
+    LANGUAGE sql
+    AS $$
+    set local statement_timeout = '30s';  -- from the next statement on
+    set local lock_timeout = '2s';
+    set local idle_in_transaction_session_timeout = '30s';
+$$;
+
+ALTER FUNCTION ql3.limit_plan_waits() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.link_task(task_id text, script text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    insert into subscription_tasks
+    select task.task_key, batch.target::bigint, script, batch.audit_key
+    from open_batch as batch
+    join operations using (operation)
+    join tasks as task using (project_id)
+    where task.task_id = link_task.task_id and revises = 'subscription';
+    perform refuse('write_is_in_open_batch') where not found;
+end $$;
+
+ALTER FUNCTION ql3.link_task(task_id text, script text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.link_task(task_id text, script text) IS 'Makes a task stand for a script of the open change set''s subscription.';
+
+CREATE TABLE ql3.task_numbers (
+    task_key bigint NOT NULL,
+    number bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT task_number_is_positive CHECK ((number >= 1))
+);
+
+ALTER TABLE ql3.task_numbers OWNER TO ql3_owner;
+
+CREATE VIEW ql3.task_handles AS
+ SELECT task.task_key,
+        CASE
+            WHEN (task.task_id = ('legacy-cron:'::text || task_numbers.number)) THEN (task_numbers.number)::text
+            WHEN ((task.task_id ~~ 'legacy-cron:%'::text) OR (EXISTS ( SELECT
+               FROM ql3.tasks
+              WHERE ((tasks.project_id = task.project_id) AND (tasks.task_id = ANY (ARRAY[('legacy-cron:'::text || task_numbers.number), (task_numbers.number)::text])))
+             OFFSET 0))) THEN task.task_id
+            ELSE (task_numbers.number)::text
+        END AS handle
+   FROM (ql3.tasks task
+     JOIN ql3.task_numbers USING (task_key, project_id));
+
+ALTER TABLE ql3.task_handles OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_handles IS 'The shortest way to name each task. A bare number first means the panel''s row of that id, so a task whose own number is another''s id, there or here, goes by its id.';
+
+CREATE VIEW ql3.run_overview AS
+ SELECT run.run_id,
+    run.task_key,
+    run.task_revision,
+    run.cause,
+    run.trigger_no,
+    run.trigger_revision,
+    run.audit_key,
+    run.scheduled_at_ms,
+    run.admitted_at_ms,
+    run.state,
+    run.reason,
+    run.node,
+    run.node_login,
+    run.lease_until_ms,
+    run.stop_requested,
+    run.secret_ref,
+    run.started_at_ms,
+    run.finished_at_ms,
+    run.exit_code,
+    run.delayed_until_ms,
+    run.passed_over,
+    run.may_live_until_ms,
+    run.commit_id,
+    task.project_id,
+    task.task_id,
+    ( SELECT task_revisions.name
+           FROM ql3.task_revisions
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = task.revision))) AS task_name,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = task.task_key)) AS task_handle
+   FROM (ql3.runs run
+     JOIN ql3.tasks task USING (task_key));
+
+ALTER TABLE ql3.run_overview OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) RETURNS SETOF ql3.run_overview
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_custom_plan'
+    AS $_$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
+          and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          -- It follows from the states, and lets the index live_runs answer.
+          and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
+        order by run_id desc limit most;
+    end if;
+end $_$;
+
+ALTER FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
+
+CREATE FUNCTION ql3.lock_project(project_id text, operation text) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    idle_limit interval := current_setting('idle_in_transaction_session_timeout');
+begin
+    -- Someone who may not write cannot hold up those who may.
+    perform from projects
+    where projects.project_id = $1 and changes_project($2)
+      and (select outcome from policy_verdict($1, $2)) = 'allowed'
+    for no key update;
+    if found and idle_limit not between '1ms' and '1min' then
+        set local idle_in_transaction_session_timeout = '1min';
+    end if;
+end $_$;
+
+ALTER FUNCTION ql3.lock_project(project_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+
+CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    AS $$
+    -- With its Project, so that an archiving, an edit or an Env step is wholly before or after.
+    select array(
+        select task_key from tasks
+        where task_key = any (task_keys)
+          and project_id = any (array(select project_id from projects for share skip locked))
+        for no key update skip locked
+    );
+$$;
+
+ALTER FUNCTION ql3.lock_tasks(task_keys bigint[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.lock_tasks(task_keys bigint[]) IS 'Those that nobody else is working on.';
+
+CREATE FUNCTION ql3.locked_logins_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- No attempt is counted while it is locked. A user belongs to no Project, so all are told.
+    perform queue_notice(project_id, 'login_locked', subject_id || ' from ' || address)
+    from locked_logins join token_holders using (kind, login)
+    where kind = new.kind and login = new.login and address = new.address;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.locked_logins_tell() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select project_id from projects
+    where project_id <> all (array(select project_id from projects for share skip locked));
+$$;
+
+ALTER FUNCTION ql3.locked_projects() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'secret.move', null, coalesce(place, 'a folder'));
+    update secret_custody set place = $2, audit_key = authority.audit_key
+    from current_authority as authority;
+    select * from audit_events where event_id = $1;
+$_$;
+
+ALTER FUNCTION ql3.move_secrets(event_id uuid, place text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'The caller copies every one of living_secrets, and then commits.';
+
+CREATE FUNCTION ql3.new_plans_guard() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform limit_plan_waits();
+    perform refuse('plan_id_is_unique') from local_legacy_env_migration_plans
+    where plan_id = new.plan_id;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.new_plans_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.next_edited_version() RETURNS integer
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('environment_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation) where revises <> 'file'
+    );
+    select next_secret_version();
+$$;
+
+ALTER FUNCTION ql3.next_edited_version() OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.next_edited_version() IS 'next_secret_version for a gateway, which must not use the numbers up without a token.';
+
+CREATE FUNCTION ql3.next_secret_version() RETURNS integer
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select nextval('secret_versions');
+$$;
+
+ALTER FUNCTION ql3.next_secret_version() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.note_clock_step() RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
+$$;
+
+ALTER FUNCTION ql3.note_clock_step() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    delete from alerts where topic = 'queue_stalled' and project_id not in (table stalled_projects);
+    delete from alerts
+    where topic = 'disk_nearly_full' and subject = machine and not disk_is_nearly_full;
+    with raised as (
+        insert into alerts
+        select 'queue_stalled', project_id, '' from channels
+        where project_id in (table stalled_projects)
+        union
+        select 'disk_nearly_full', project_id, machine from channels where disk_is_nearly_full
+        order by 1, 2
+        on conflict do nothing
+        returning *
+    )
+    -- The count makes it call queue_notice for every row, and not only for the first.
+    select count(queue_notice(project_id, topic, nullif(subject, ''))::text) from raised;
+$$;
+
+ALTER FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) IS 'Tells of a stalled queue and of a nearly full disk, once while each lasts.';
+
+CREATE FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) RETURNS SETOF ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('token_is_alive')
+    where not exists (select from live_tokens where token_digest = presented_digest());
+    select from tokens where token_digest = presented_digest() for no key update;
+    select record_decision(event_id, 'env.read', project_id, 'position ' || $3)
+    where (presented_digest(), $2, $3)
+        not in (select token_digest, project_id, position from token_reads);
+    insert into token_reads
+    select presented_digest(), $2, $3, audit_key
+    from audit_events where event_id = $1 and outcome = 'allowed'
+    on conflict (token_digest, project_id)
+    do update set position = excluded.position, audit_key = excluded.audit_key;
+    select * from audit_events where event_id = $1;
+$_$;
+
+ALTER FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) IS 'Audits the presented token''s first reading of a version of the Envs.';
+
+CREATE FUNCTION ql3.notifications_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('notification_has_a_channel')
+    -- Not that it is still there: a run must end even if the channel was removed this moment.
+    where not exists (
+        select from secret_revisions
+        where project_id = new.project_id and kind = 'channel' and name = new.channel
+    );
+    perform refuse('message_is_authorized')
+    where (new.kind = 'message' or coalesce(new.title, new.content) is not null) and not exists (
+        select from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation = 'notify.send'
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.notifications_guard() OWNER TO ql3_owner;
+
+CREATE TABLE ql3.secret_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    secret_ref text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT channel_name_is_well_formed CHECK (((kind <> 'channel'::text) OR (name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text))),
+    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text])) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
+);
+
+ALTER TABLE ql3.secret_revisions OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
+
+CREATE VIEW ql3.secret_history AS
+ SELECT secret_revisions.project_id,
+    secret_revisions.kind,
+    secret_revisions.name,
+    secret_revisions.revision,
+    secret_revisions.secret_ref,
+    audit_events.operation,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.secret_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id));
+
+ALTER TABLE ql3.secret_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_secrets AS
+ SELECT secret.project_id,
+    secret.kind,
+    secret.name,
+    secret.revision,
+    secret.secret_ref,
+    secret.operation,
+    secret.created_by,
+    secret.created_at_ms
+   FROM ql3.secret_history secret
+  WHERE ((secret.secret_ref IS NOT NULL) AND (secret.revision = ( SELECT max(secret_revisions.revision) AS max
+           FROM ql3.secret_revisions
+          WHERE ((secret_revisions.project_id = secret.project_id) AND (secret_revisions.kind = secret.kind) AND (secret_revisions.name = secret.name)))));
+
+ALTER TABLE ql3.current_secrets OWNER TO ql3_owner;
+
+CREATE VIEW ql3.channels AS
+ SELECT current_secrets.project_id,
+    current_secrets.name AS channel,
+    current_secrets.secret_ref
+   FROM ql3.current_secrets
+  WHERE (current_secrets.kind = 'channel'::text);
+
+ALTER TABLE ql3.channels OWNER TO ql3_owner;
+
+CREATE TABLE ql3.notifications (
+    notification_id bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    channel text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    task_key bigint,
+    run_id bigint,
+    detail text,
+    audit_key bigint,
+    title text,
+    content text,
+    queued_at_ms bigint NOT NULL,
+    state text DEFAULT 'queued'::text NOT NULL,
+    due_at_ms bigint NOT NULL,
+    attempts integer DEFAULT 0 NOT NULL,
+    claim text,
+    tried_at_ms bigint,
+    error text,
+    CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
+    CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text])))
+);
+
+ALTER TABLE ql3.notifications OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.notifications.detail IS 'How the run ended, whose login, or who sent it.';
+
+COMMENT ON COLUMN ql3.notifications.audit_key IS 'Of the request, for a message or a test.';
+
+COMMENT ON COLUMN ql3.notifications.title IS 'A message''s, while it is queued.';
+
+COMMENT ON COLUMN ql3.notifications.due_at_ms IS 'Of its next attempt, its lease''s end, or its expiry.';
+
+COMMENT ON COLUMN ql3.notifications.claim IS 'The random word of whoever is sending it.';
+
+COMMENT ON COLUMN ql3.notifications.error IS 'Of the last attempt.';
+
+CREATE VIEW ql3.notification_facts AS
+ SELECT notification.notification_id,
+    notification.project_id,
+    notification.channel,
+    notification.kind,
+    notification.task_key,
+    notification.run_id,
+    notification.detail,
+    notification.audit_key,
+    notification.title,
+    notification.content,
+    notification.queued_at_ms,
+    notification.state,
+    notification.due_at_ms,
+    notification.attempts,
+    notification.claim,
+    notification.tried_at_ms,
+    notification.error,
+    task.name AS task_name,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = notification.task_key)) AS task
+   FROM ((ql3.notifications notification
+     LEFT JOIN ql3.tasks head ON ((head.task_key = notification.task_key)))
+     LEFT JOIN ql3.task_revisions task ON (((task.task_key = head.task_key) AND (task.revision = head.revision))));
+
+ALTER TABLE ql3.notification_facts OWNER TO ql3_owner;
+
+CREATE VIEW ql3.notifications_being_sent AS
+ SELECT notification.notification_id,
+    notification.claim,
+    notification.project_id,
+    notification.channel,
+    notification.kind,
+    notification.task,
+    notification.task_name,
+    notification.run_id,
+    notification.detail,
+    notification.title,
+    notification.content,
+    ( SELECT channels.secret_ref
+           FROM ql3.channels
+          WHERE ((channels.project_id = notification.project_id) AND (channels.channel = notification.channel))) AS secret_ref
+   FROM ql3.notification_facts notification
+  WHERE (notification.claim IS NOT NULL);
+
+ALTER TABLE ql3.notifications_being_sent OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.notifications_of_claim(claim text) RETURNS SETOF ql3.notifications_being_sent
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select * from notifications_being_sent where claim = $1;
+$_$;
+
+ALTER FUNCTION ql3.notifications_of_claim(claim text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.number_tasks(batch_key bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    project text := (select project_id from audit_events where audit_key = batch_key);
+    highest bigint := (select max(number) from task_numbers where project_id = project);
+    kept    bigint;
+    last    bigint;
+begin
+    insert into task_numbers
+    select task_key, legacy_id, project
+    from legacy_adoption_tasks
+    where audit_key = batch_key and legacy_id < 9007199254740992 and (
+        legacy_id > coalesce(highest, 0) or not exists (
+            select from task_numbers where project_id = project and number = legacy_id offset 0
+        )
+    );
+    get diagnostics kept = row_count;
+    if kept = (select task_count from legacy_adoptions where audit_key = batch_key) then
+        return;
+    end if;
+
+    last := (select last_number from last_task_numbers where project_id = project);
+    insert into task_numbers
+    select task_key, last + row_number() over (order by task_key), project
+    from task_revisions as task
+    where audit_key = batch_key and revision = 1
+      and not exists (select from task_numbers where task_key = task.task_key offset 0);
+end $$;
+
+ALTER FUNCTION ql3.number_tasks(batch_key bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.number_tasks(batch_key bigint) IS 'For the seals. An adopted task keeps the panel''s id wherever that is free.';
+
+CREATE FUNCTION ql3.number_tasks_at_seal() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform number_tasks(new.audit_key);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.number_tasks_at_seal() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) RETURNS TABLE(run_id bigint, finished_at_ms bigint, may_go boolean)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    AS $_$
+    select run_id, finished_at_ms, is_settled and ($1 is not null or not is_among_newest)
+    from ended_runs
+    where run_id = any (array(
+        select run_id from ended_runs
+        where finished_at_ms between after_ms and ended_by_ms
+          and (finished_at_ms > after_ms or run_id > after_run_id)
+          and case
+              when $1 is null then (select subject_for('env.expire') = 'cronledger/serve')
+              else project_id = $1 and (select $1 in (table readable_projects))
+          end
+        order by finished_at_ms, run_id limit most
+    ))
+    order by finished_at_ms, run_id;
+$_$;
+
+ALTER FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) IS 'A page of a Project''s, to prune; or with null, for a scheduler, of every Project''s.';
+
+CREATE FUNCTION ql3.open_session(address text, browser text, code_step bigint DEFAULT NULL::bigint) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    insert into sessions values (presented_digest(), address, browser);
+    select refuse('second_factor_is_shown') from own_password, clock
+    where second_factor is not null and abs(code_step - now_ms / 30000) <= 1 is not true;
+    insert into used_codes select acting_subject(), code_step where code_step is not null
+    on conflict (subject_id) do update set step = excluded.step;
+$$;
+
+ALTER FUNCTION ql3.open_session(address text, browser text, code_step bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) IS 'The caller has checked the one-time code, and names the half-minute that it was for.';
+
+CREATE TABLE ql3.execution_revisions (
+    execution_key bigint NOT NULL,
+    timeout_ms bigint,
+    kind text NOT NULL,
+    command text NOT NULL,
+    args_json text NOT NULL,
+    mode text NOT NULL,
+    account_variable text,
+    account_list text,
+    before_hook text,
+    after_hook text,
+    work_dir text,
+    log_name text,
+    overlap text NOT NULL,
+    spec_json text NOT NULL,
+    CONSTRAINT accounts_match_mode CHECK (
+CASE mode
+    WHEN 'desi'::text THEN ((account_variable IS NOT NULL) AND (account_list IS NOT NULL))
+    WHEN 'conc'::text THEN (account_variable IS NOT NULL)
+    ELSE ((account_variable IS NULL) AND (account_list IS NULL))
+END),
+    CONSTRAINT args_json_is_canonical CHECK (((args_json = '[]'::text) OR ql3.args_are_canonical(args_json))),
+    CONSTRAINT command_length_in_range CHECK (((octet_length(command) >= 1) AND (octet_length(command) <= 65541))),
+    CONSTRAINT execution_kind_is_known CHECK ((kind = ANY (ARRAY['direct'::text, 'shell'::text]))),
+    CONSTRAINT hook_length_in_range CHECK ((((octet_length(before_hook) >= 1) AND (octet_length(before_hook) <= 65536)) AND ((octet_length(after_hook) >= 1) AND (octet_length(after_hook) <= 65536)))),
+    CONSTRAINT hooks_need_a_shell CHECK (((kind = 'shell'::text) OR ((before_hook IS NULL) AND (after_hook IS NULL)))),
+    CONSTRAINT mode_is_known CHECK ((mode = ANY (ARRAY['plain'::text, 'now'::text, 'desi'::text, 'conc'::text]))),
+    CONSTRAINT overlap_is_known CHECK ((overlap = ANY (ARRAY['allow'::text, 'replace'::text, 'skip'::text]))),
+    CONSTRAINT shell_line_stands_alone CHECK (((kind = 'direct'::text) OR ((args_json = '[]'::text) AND (mode = 'plain'::text) AND (timeout_ms IS NULL)))),
+    CONSTRAINT task_spec_json_is_canonical CHECK ((spec_json = concat('{"accountList":', ql3.json_text(account_list), ',"accountVariable":', ql3.json_text(account_variable), ',"afterHook":', ql3.json_text(after_hook), ',"args":', args_json, ',"beforeHook":', ql3.json_text(before_hook), ',"command":', ql3.json_text(command), ',"kind":"', kind, '","logName":', ql3.json_text(log_name), ',"mode":"', mode, '","overlap":"', overlap, '","timeoutMs":', COALESCE((timeout_ms)::text, 'null'::text), ',"workDir":', ql3.json_text(work_dir), '}'))),
+    CONSTRAINT timeout_is_positive CHECK ((timeout_ms > 0))
+);
+
+ALTER TABLE ql3.execution_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.execution_revisions IS 'What is started. Task revisions that leave it unchanged share the row.';
+
+COMMENT ON COLUMN ql3.execution_revisions.command IS 'direct: the script or program. shell: the whole line.';
+
+COMMENT ON COLUMN ql3.execution_revisions.account_variable IS 'desi and conc: the variable that holds the accounts. account_list picks some, as in "1-3 5".';
+
+COMMENT ON COLUMN ql3.execution_revisions.spec_json IS 'The text that the content digest covers.';
+
+CREATE FUNCTION ql3.parse_task_spec(spec_json text) RETURNS SETOF ql3.execution_revisions
+    LANGUAGE sql STABLE
+    AS $$
+    select
+        null::bigint, (spec ->> 'timeoutMs')::bigint, spec ->> 'kind', spec ->> 'command',
+        case spec -> 'args' when '[]' then '[]' else spec_json::json ->> 'args' end,
+        spec ->> 'mode', spec ->> 'accountVariable', spec ->> 'accountList',
+        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
+        spec ->> 'overlap', spec_json
+    from (select spec_json::jsonb as spec offset 0) as parsed;
+$$;
+
+ALTER FUNCTION ql3.parse_task_spec(spec_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.password_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    perform refuse('password_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+        )
+    );
+    perform refuse('password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    perform refuse('password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.password_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.password_stretching(login text) RETURNS text
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select stretching from current_passwords where subject_id = login;
+$$;
+
+ALTER FUNCTION ql3.password_stretching(login text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.password_stretching(login text) IS 'What it takes to turn a password into the secret.';
+
+CREATE FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) RETURNS record
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    SET work_mem TO '32MB'
+    AS $_$
+    select *
+    from (
+        select
+            count(*),
+            encode(digest('task-set', encode(sha256(
+                coalesce(string_agg(content_digest, '' order by task_key), '')
+            ), 'hex')), 'hex')
+        from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = $1
+    ) as tasks, (
+        select
+            count(*),
+            encode(digest('trigger-set', encode(sha256(
+                coalesce(string_agg(content_digest, '' order by task_key, trigger_no), '')
+            ), 'hex')), 'hex')
+        from triggers join trigger_revisions using (task_key, trigger_no, revision)
+        join tasks as task using (task_key)
+        where task.project_id = $1
+    ) as triggers;
+$_$;
+
+ALTER FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) IS 'The counts and digests that a plan made now must state.';
+
+CREATE FUNCTION ql3.policy_verdict(project_id text, operation text) RETURNS TABLE(outcome text, reason text, project_version integer, binding_version integer)
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    subject text := subject_for(operation);
+begin
+    perform refuse('token_is_alive') where subject is null;
+    return query
+    select
+        coalesce(decision.outcome, 'authorization_unavailable'),
+        coalesce(decision.reason, 'policy_unavailable'),
+        decision.project_version, decision.binding_version
+    from (select) as always
+    left join policy_decisions as decision
+        on decision.project_id is not distinct from $1 and decision.operation = $2
+       and decision.subject_id = subject;
+end $_$;
+
+ALTER FUNCTION ql3.policy_verdict(project_id text, operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.policy_verdict(project_id text, operation text) IS 'What the policy says to the acting subject. Always one row.';
+
+CREATE FUNCTION ql3.present_token(token text) RETURNS ql3.live_tokens
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    presented live_tokens;
+begin
+    select * into presented from live_tokens where token_digest = secret_digest(token);
+    perform refuse('token_is_alive') where not found;
+    perform set_config('ql3.token', token, true);
+    return presented;
+end $$;
+
+ALTER FUNCTION ql3.present_token(token text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.present_token(token text) IS 'The rest of this transaction acts as the token''s holder.';
+
+CREATE FUNCTION ql3.secret_digest(secret text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN sha256(convert_to(secret, 'UTF8'::name));
+
+ALTER FUNCTION ql3.secret_digest(secret text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.presented_digest() RETURNS bytea
+    LANGUAGE sql STABLE
+    RETURN ql3.secret_digest(current_setting('ql3.token'::text, true));
+
+ALTER FUNCTION ql3.presented_digest() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.project_of_secret_ref(ref text) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    encoded text := translate(substr(ref, length('qlsecret:v1:') + 1), '-_', '+/');
+    target  record;
+begin
+    select * into target
+    from json_to_record(
+        convert_from(decode(encoded || repeat('=', -length(encoded) & 3), 'base64'), 'UTF8')::json
+    ) as ("projectId" text, name text, version integer);
+    if ref = secret_ref(target."projectId", target.name, target.version)
+        and target.name ~ '^[a-z0-9][a-z0-9._-]{0,62}$' and target.version >= 1 then
+        return target."projectId";
+    end if;
+    return null;
+exception when data_exception then
+    return null;
+end $_$;
+
+ALTER FUNCTION ql3.project_of_secret_ref(ref text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.project_of_secret_ref(ref text) IS 'Null unless the SecretRef is canonical, and pinned to a version.';
+
+CREATE FUNCTION ql3.projects_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('project_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'project.create'
+          and target = new.project_id and new.status = 'active'
+    );
+    perform refuse('project_versions_are_consecutive') where new.version <> 1;
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select new.project_id, subject_id, 1, 'active', 'owner', audit_key from current_authority;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.projects_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.projects_to_pull() RETURNS text[]
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select case when acts_as_a_node() then array(select project_id from projects) else array(
+        table readable_projects
+        union
+        select project_id from allowed_operations('subscription.read')
+    ) end;
+$$;
+
+ALTER FUNCTION ql3.projects_to_pull() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.projects_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('project_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key
+          and project_id = old.project_id and project_id = new.project_id
+          and operation
+              = case new.status when 'active' then 'project.restore' else 'project.archive' end
+    );
+    perform refuse('project_version_changes_status') where new.status = old.status;
+    perform refuse('project_versions_are_consecutive') where new.version <> old.version + 1;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.projects_update_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+declare
+    event audit_events;
+begin
+    select * into event from audit_events as asked
+    where asked.event_id = $1 and subject_id = acting_subject()
+      and operation = 'run.prune' and outcome = 'allowed';
+    perform refuse('pruning_is_authorized')
+    where not exists (
+        select from policy_verdict(event.project_id, 'run.prune') where outcome = 'allowed'
+    );
+    return delete_settled_runs(array(
+        select run_id from ended_runs
+        where run_id = any (array(select jsonb_array_elements(run_ids_json)::bigint))
+          -- The sum keeps the planner from runs_by_end, which would read every old run.
+          and project_id = event.project_id and finished_at_ms + 0 <= event.occurred_at_ms
+    ));
+end $_$;
+
+ALTER FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) IS 'Those of the event''s Project that had ended by its time, while the policy still allows it.';
+
+CREATE FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'run.prune', project_id, null);
+    select expire_runs(project_id, age_ms) from current_authority;
+    select * from audit_events where event_id = prune_runs.event_id;
+$$;
+
+ALTER FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('publication'::text, concat_ws('
+'::text, (ledger).mutation_id, (ledger).decision_id, (ledger).project_id, (ledger).profile, encode((ledger).plan_digest, 'hex'::text), encode((ledger).inventory_digest, 'hex'::text), encode((ledger).decision_set_digest, 'hex'::text), encode((ledger).receipt_digest, 'hex'::text), encode((ledger).authorization_file_digest, 'hex'::text), (ledger).row_count, (ledger).task_count, (ledger).trigger_count, (ledger).skipped_count, encode(task_set, 'hex'::text), encode(trigger_set, 'hex'::text)));
+
+ALTER FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform limit_plan_waits();
+    select * into status, plan_json from append_env_plan(intent);
+end $$;
+
+ALTER FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) IS 'The intent is a plan without plannedAtMs and planDigest. The status is created, existing, or the reason of a refusal by the policy, which is audited.';
+
+CREATE FUNCTION ql3.pull_attempts_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if tg_op = 'INSERT' then
+        perform refuse('attempt_has_a_subscription')
+        where not exists (
+            select from subscription_heads join projects using (project_id)
+            where project_id = new.project_id and subscription_id = new.subscription_id
+              and status = 'active'
+        );
+    else
+        perform refuse('finished_attempt_is_final')
+        where old.finished_at_ms is not null or new.state in ('queued', 'running')
+          and (new.project_id, new.subscription_id, new.state)
+              <> (old.project_id, old.subscription_id, old.state);
+    end if;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.pull_attempts_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.pull_attempts_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform queue_notice(
+        new.project_id, 'pull_' || new.state,
+        subscription_caption(new.project_id, new.subscription_id)
+            || ': ' || coalesce(new.error, left(new.commit_id, 12))
+    )
+    where not exists (
+        select from last_attempts
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and state = new.state and commit_id is not distinct from new.commit_id
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.pull_attempts_tell() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.pull_changes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    perform refuse('pull_change_fits_its_script') from added
+    where (change = 'archive') = exists (
+        select from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = added.script and last_pull_no = pull.pull_no
+        offset 0
+    ) or change <> 'add' and script is distinct from (
+        select script from task_scripts where project_id = pull.project_id and task_id = added.task_id
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.pull_changes_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.pulled_files_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from added
+    where (project_id, subscription_id) not in (select project_id, subscription_id from open_pull);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.pulled_files_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.pulls_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('pulls_are_consecutive')
+    where exists (select from pulls where audit_key = new.audit_key) or new.pull_no <> (
+        select count(*) + 1 from pulls
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from open_batch
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('subscription.pull', 'subscription.refresh')
+          and target = new.subscription_id::text
+    );
+    perform refuse(broken)
+    from subscription_heads left join last_pulls as last using (project_id, subscription_id),
+    lateral (values (case
+        when new.content_digest = last.content_digest then 'pull_brings_news'
+        when is_held and new.commit_id <> pinned_commit or needs_review
+            and new.commit_id not in (coalesce(pinned_commit, ''), coalesce(last.commit_id, ''))
+            then 'commit_is_approved'
+        -- Before the first pull, the adopted tasks tell how many there were.
+        when new.script_count = 0 and coalesce(last.script_count, (
+            select count(*) from task_scripts
+            where project_id = new.project_id and subscription_id = new.subscription_id
+              and not archived
+        )) > 1 then 'pull_finds_scripts'
+    end)) as judged (broken)
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and broken is not null;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.pulls_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer DEFAULT NULL::integer) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('app_is_authorized')
+    where $3 not in (select operation from operations where revises = 'app');
+    select record_decision(event_id, operation, project_id, name);
+    insert into app_revisions
+    select
+        $2, $4, (select count(*) + 1 from app_revisions where project_id = $2 and name = $4),
+        coalesce($5, app.client_id, ''), $6, coalesce($7, app.scopes, ''), authority.audit_key,
+        coalesce($8, app.token_days, 30)
+    from current_authority as authority
+    left join current_apps as app on app.project_id = $2 and app.name = $4;
+    select * from audit_events where event_id = put_app.event_id;
+$_$;
+
+ALTER FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) IS 'For app.add, app.reset and app.remove. What is null stays as it is, but the secret.';
+
+CREATE FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('library_is_authorized')
+    where not exists (select from operations where operation = $3 and revises = 'library');
+    select record_decision(event_id, operation, project_id, null);
+    insert into library_revisions
+    select
+        $2, asked.kind, asked.name,
+        (
+            select count(*) + 1 from library_revisions
+            where project_id = $2 and kind = asked.kind and name = asked.name
+        ),
+        $3 = 'library.add', audit_key
+    from current_authority, (
+        select distinct value ->> 0 as kind, value ->> 1 as name
+        from jsonb_array_elements(libraries_json::jsonb)
+    ) as asked
+    -- Not by current_libraries, which shows nothing to an app that may not read tasks.
+    where $3 = 'library.remove' or (
+        select is_listed from library_revisions
+        where project_id = $2 and kind = asked.kind and name = asked.name
+        order by revision desc limit 1
+    ) is not true;
+    select * from audit_events where event_id = put_libraries.event_id;
+$_$;
+
+ALTER FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) IS 'For library.add and library.remove, of [[kind, name], ...]. A listed one is not added again.';
+
+CREATE FUNCTION ql3.put_secret(kind text, name text, secret_ref text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('secret_revision_is_authorized') where not exists (select from current_authority);
+    insert into secret_revisions
+    select
+        project_id, $1, $2,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = $1 and name = $2
+        ),
+        $3, audit_key
+    from current_authority as authority;
+$_$;
+
+ALTER FUNCTION ql3.put_secret(kind text, name text, secret_ref text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) IS 'A null reference removes it.';
+
+CREATE FUNCTION ql3.put_setting(name text, value text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    insert into setting_revisions
+    select project_id, $1, revision + 1, $2, audit_key
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
+$_$;
+
+ALTER FUNCTION ql3.put_setting(name text, value text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.put_setting(name text, value text) IS 'In the open change set. A null value unsets, and what is so already is not written again.';
+
+CREATE FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb DEFAULT NULL::jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    rule text;
+begin
+    insert into subscription_revisions
+    select
+        project_id, subscription_id, after_revision + 1, legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, spec_json, audit_key,
+        operation = 'subscription.remove',
+        (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
+        (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
+        (options ->> 'is_held')::boolean is true, options ->> 'pinned_commit'
+    from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
+    perform refuse('write_is_in_open_batch') where not found;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so a URL that was refused for its password.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
+end $$;
+
+ALTER FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) IS 'In the open batch. after_revision is the one that the caller read, or 0 for a new one.';
+
+CREATE FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+declare
+    batch record;
+    task  task_revisions;
+    rule  text;
+begin
+    select audit_key, mutation_id::text as id, project_id, recipe_key into batch
+    from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
+    perform refuse('write_is_in_open_batch') where not found;
+
+    select before.* into task
+    from tasks as head join task_revisions as before using (task_key, revision)
+    where head.project_id = batch.project_id and head.task_id = task_id;
+    perform refuse('task_id_is_unique') where found and after_revision = 0;
+    task.task_key := coalesce(task.task_key, nextval('task_revisions_task_key_seq'));
+    task.recipe_key := coalesce(task.recipe_key, batch.recipe_key);
+    if not exists (
+        select from execution_revisions as execution
+        where execution.execution_key = task.execution_key and execution.spec_json = spec_json
+    ) then
+        task.execution_key := nextval('execution_revisions_execution_key_seq');
+        insert into execution_revisions
+        select
+            task.execution_key, timeout_ms, kind, command, args_json, mode, account_variable,
+            account_list, before_hook, after_hook, work_dir, log_name, overlap, spec_json
+        from parse_task_spec(spec_json);
+    end if;
+
+    insert into task_revisions
+    select
+        task.task_key, task.execution_key, batch.audit_key, after_revision + 1, task.recipe_key,
+        enabled, batch.project_id, task_id, name, labels_json,
+        revision_mutation_id(batch.id, task.task_key, 0),
+        task_digest(batch.project_id, task_id, name, enabled, labels_json, spec_json, recipe_json)
+    from context_recipes where recipe_key = task.recipe_key;
+
+    insert into trigger_revisions
+    select
+        task.task_key, given.no, coalesce(head.revision, 0) + 1, after_revision + 1, given.is_on,
+        spec ->> 'kind', spec ->> 'expression', spec ->> 'timezone', spec ->> 'misfirePolicy',
+        given.text, revision_mutation_id(batch.id, task.task_key, given.no),
+        trigger_digest(
+            batch.project_id, task_id, given.no, after_revision + 1, given.is_on, given.text
+        )
+    from (
+        select
+            no::integer, (pair -> 0)::boolean as is_on,
+            pair ->> 1 as text, (pair ->> 1)::jsonb as spec
+        from jsonb_array_elements(triggers_json) with ordinality as listed (pair, no)
+    ) as given
+    left join triggers as head on head.task_key = task.task_key and head.trigger_no = given.no;
+exception when integrity_constraint_violation or data_exception then
+    -- As in adopt_tasks, the error would print the command.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'task_spec_json_is_canonical'));
+end $$;
+
+ALTER FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'after_revision is the one that the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each of its triggers, in order.';
+
+CREATE FUNCTION ql3.queue_notice(project_id text, kind text, detail text) RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    select project_id, channel, $2, left($3, 255), now_ms, now_ms
+    from channels, clock where $1 is null or project_id = $1;
+$_$;
+
+ALTER FUNCTION ql3.queue_notice(project_id text, kind text, detail text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text) IS 'For other routines. A null Project is every Project.';
+
+CREATE FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $_$
+declare
+    step record;
+begin
+    select *, mutation_id::text as batch_id into step from open_env_step;
+    perform refuse('write_is_in_open_batch') where not found;
+
+    with head as materialized (
+        select *
+        from tasks join task_revisions using (task_key, revision, project_id, task_id)
+        where tasks.task_key between $1 and $2 and task_revisions.task_key between $1 and $2
+    ),
+    appended as (
+        insert into task_revisions (
+            task_key, revision, project_id, task_id, name, labels_json, enabled,
+            execution_key, recipe_key, mutation_id, content_digest, audit_key
+        )
+        select
+            task_key, revision + 1, project_id, task_id, name, labels_json, enabled,
+            execution_key, step.recipe_key, revision_mutation_id(step.batch_id, task_key, 0),
+            task_digest(
+                project_id, task_id, name, enabled, labels_json,
+                (
+                    select spec_json from execution_revisions
+                    where execution_key = head.execution_key
+                ),
+                step.recipe_json
+            ),
+            step.audit_key
+        from head
+        where project_id = step.project_id and recipe_key <> step.recipe_key
+          and (step.operation = 'env.rollback' or step.operation = 'env.apply' and task_key in (
+              select task_key from env_plan_items
+              where plan_key = step.plan_key and task_key between $1 and $2 and trigger_no = 0
+          ))
+        returning task_key, revision
+    )
+    insert into env_receipts select step.audit_key, task_key, 0, revision from appended;
+
+    with appended as (
+        insert into trigger_revisions
+        select
+            task_key, trigger_no, pinning.revision + 1, task.revision, pinning.enabled,
+            kind, expression, timezone, misfire_policy, spec_json,
+            revision_mutation_id(step.batch_id, task_key, trigger_no),
+            trigger_digest(
+                project_id, task_id, trigger_no, task.revision, pinning.enabled, spec_json
+            )
+        from triggers as head
+        join trigger_revisions as pinning using (task_key, trigger_no, revision)
+        join task_revisions as task using (task_key)
+        where head.task_key between $1 and $2 and pinning.task_key between $1 and $2
+          and task.task_key between $1 and $2
+          and task.audit_key = step.audit_key and pinning.task_revision < task.revision
+        returning task_key, trigger_no, revision
+    )
+    insert into env_receipts select step.audit_key, task_key, trigger_no, revision from appended;
+end $_$;
+
+ALTER FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) IS 'Appends a revision and a receipt for each item of the open step in a range of tasks.';
+
+CREATE FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    pull open_pull;
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        $2, $3, $4, jsonb_array_length(scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = $1 and state = 'running' and lease_until_ms >= now_ms;
+    perform refuse('pull_holds_its_lease') where not found;
+    select * into pull from open_pull;
+
+    insert into subscription_scripts
+    select
+        pull.project_id, pull.subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
+        pull.pull_no
+    from jsonb_array_elements(scripts_json)
+    on conflict (project_id, subscription_id, script) do update
+    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
+    from jsonb_array_elements(files_json)
+    on conflict do nothing;
+    perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
+    where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
+
+    insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
+    perform add_pulled_tasks(pull);
+    insert into subscription_tasks
+    select task_key, pull.subscription_id, script, pull.audit_key
+    from pull_changes as due, lateral (
+        select task_key from tasks join task_subscriptions using (task_key, project_id)
+        where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
+        offset 0
+    ) as task
+    where audit_key = pull.audit_key;
+    perform change_task_states(change, array_agg(task_key))
+    from pull_changes join tasks using (task_id)
+    where audit_key = pull.audit_key and project_id = pull.project_id
+      and change in ('archive', 'restore')
+    group by change;
+end $_$;
+
+ALTER FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].';
+
+CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select lock_project(project_id, operation);
+    insert into audit_events (
+        event_id, operation, project_id, subject_id, target,
+        outcome, reason, project_version, binding_version, occurred_at_ms
+    )
+    select event_id, operation, project_id, subject_for(operation), target, verdict.*, now_ms
+    from policy_verdict(project_id, operation) as verdict, clock
+    returning *;
+$$;
+
+ALTER FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) IS 'Asks the policy, and audits its answer. For other routines.';
+
+CREATE FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('change_fits_its_operation')
+    where $3 not in (select operation from operations where revises = 'file');
+    select record_decision(event_id, operation, project_id, path);
+$_$;
+
+ALTER FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) IS 'The caller changes the file, if that is allowed, and then commits.';
+
+CREATE FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) RETURNS SETOF ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, operation, project_id, null)
+    where not exists (select from allowed_fence(project_id, operation));
+$$;
+
+ALTER FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) IS 'For a caller that only asked: if allowed, there is no event.';
+
+CREATE FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'role.recover', project_id, login);
+    select refuse('subject_is_a_login') from current_authority
+    where not exists (select from pg_roles where rolname = login and rolcanlogin)
+       or login in (select subject_id from subjects where kind = 'agent');
+    insert into subjects (subject_id, kind, audit_key)
+    select login, 'user', audit_key from current_authority
+    where login not in (select subject_id from subjects);
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select
+        $2, login, (select count(*) + 1 from role_bindings where project_id = $2 and subject_id = login),
+        'active', 'owner', audit_key
+    from current_authority;
+    select * from audit_events where event_id = $1;
+$_$;
+
+ALTER FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) IS 'Makes a login an owner. Only ql3_owner may call it.';
+
+CREATE FUNCTION ql3.refresh_statistics() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET default_statistics_target TO '10'
+    AS $$
+declare
+    grown regclass;
+begin
+    for grown in
+        select oid from pg_class
+        where relnamespace = 'ql3'::regnamespace and relkind = 'r'
+          and pg_relation_size(oid) / current_setting('block_size')::integer > 2 * relpages + 4
+    loop
+        execute format('analyze (skip_locked) %s', grown);
+    end loop;
+end $$;
+
+ALTER FUNCTION ql3.refresh_statistics() OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.refresh_statistics() IS 'Of the tables that have doubled since they were analyzed. Autovacuum comes a minute too late.';
+
+CREATE FUNCTION ql3.refuse(rule text, facts json DEFAULT NULL::json) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if facts is null then
+        raise integrity_constraint_violation using message = rule, constraint = rule;
+    end if;
+    raise integrity_constraint_violation using message = rule, constraint = rule, hint = facts;
+end $$;
+
+ALTER FUNCTION ql3.refuse(rule text, facts json) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.refuse(rule text, facts json) IS 'Fails the statement with the name of a rule, and any ids as the hint.';
+
+CREATE FUNCTION ql3.refuse_change() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse(coalesce(tg_argv[0], tg_table_name || '_append_only'));
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.refuse_change() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update runs set lease_until_ms = (table lease)
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and node = $1 and node_login = session_user
+        for update skip locked
+    );
+$_$;
+
+ALTER FUNCTION ql3.renew_leases(node text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('change_fits_its_operation')
+    where operation not in ('subscription.start', 'subscription.stop');
+    select record_decision(event_id, operation, project_id, target);
+    insert into pull_attempts (project_id, subscription_id, state)
+    select project_id, subscription_id, 'queued'
+    from current_authority join subscription_heads using (project_id)
+    where operation = 'subscription.start' and subscription_id = any (subscription_ids)
+    on conflict do nothing;
+    update pull_attempts
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        finished_at_ms = case state when 'queued' then (table clock) end
+    where finished_at_ms is null and subscription_id = any (subscription_ids)
+      and project_id
+          = (select project_id from current_authority where operation = 'subscription.stop');
+    select * from audit_events where event_id = $1;
+$_$;
+
+ALTER FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) IS 'subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.';
+
+CREATE FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(event_id, 'task.run', project_id, task_id);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
+        node, node_login, lease_until_ms
+    )
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued',
+        node, session_user, lease_until_ms
+    from current_authority join tasks using (project_id), clock, lease
+    where task_id = target;
+    select * from audit_events where event_id = request_run.event_id;
+$$;
+
+ALTER FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) IS 'Queues a run that only this node will start.';
+
+CREATE FUNCTION ql3.require_open_batch() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.require_open_batch() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.require_sealed() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('batch_is_sealed_at_commit')
+    from batches where audit_key = new.audit_key and not sealed;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.require_sealed() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.require_serializable() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('transaction_is_serializable')
+    where current_setting('transaction_isolation') <> 'serializable';
+$$;
+
+ALTER FUNCTION ql3.require_serializable() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.reseed_sequences() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select setval(sequence_name::regclass, needed) from lagging_sequences();
+$$;
+
+ALTER FUNCTION ql3.reseed_sequences() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) RETURNS ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    verdict audit_events;
+begin
+    perform refuse('edit_seals_one_revision') where operation not in (
+        select known.operation from operations as known
+        where task_change is not null and revises is null
+    );
+    verdict := begin_change_set(event_id, project_id, operation, task_id);
+    if verdict.outcome = 'allowed' then
+        perform refuse('edit_seals_one_revision')
+        where (operation = 'task.add') <> (after_revision = 0);
+        perform put_task(
+            task_id, after_revision, name, enabled, labels_json, spec_json, triggers_json
+        );
+        insert into task_edits
+        select audit_key, task_key, revision
+        from task_revisions where audit_key = verdict.audit_key;
+    end if;
+    return verdict;
+end $$;
+
+ALTER FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) IS 'A whole change set of one task, with put_task''s arguments.';
+
+CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.as_uuid_v4(ql3.digest('revision-mutation'::text, concat_ws('
+'::text, batch_id, ordinal, item_no)));
+
+ALTER FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'Item 0 is the task, and n its n-th trigger.';
+
+CREATE FUNCTION ql3.revocations_end_sessions() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    delete from tokens where subject_id = new.subject_id;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.revocations_end_sessions() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.role_bindings_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    before role_bindings;
+begin
+    select * into before from role_bindings
+    where project_id = new.project_id and subject_id = new.subject_id and version = new.version - 1;
+    perform refuse('binding_versions_are_consecutive') where new.version <> 1 and before is null;
+    perform refuse('binding_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and case operation
+            when 'project.create' then (subject_id, target) = (new.subject_id, new.project_id)
+                and target = (select project_id from projects where audit_key = new.audit_key)
+            else (project_id, target) = (new.project_id, new.subject_id) and case operation
+                when 'role.grant' then new.role is not null
+                when 'role.revoke' then new.role is null
+                when 'role.recover' then new.role = 'owner'
+            end
+        end
+    );
+    perform refuse('revocation_ends_a_role') where new.role is null and before.role is null;
+    perform refuse('project_keeps_an_owner')
+    where not exists (
+        select from current_bindings join subjects using (subject_id)
+        where project_id = new.project_id and role = 'owner' and kind = 'user'
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.role_bindings_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_delete_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
+    perform refuse('only_settled_runs_are_pruned') from removed
+    where finished_at_ms is null or cause = 'schedule' and scheduled_at_ms > (
+        select cursor_ms from triggers
+        where task_key = removed.task_key and trigger_no = removed.trigger_no
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.runs_delete_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from added, clock
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    perform refuse('run_follows_its_states') from added
+    where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
+    perform refuse('run_is_due') from added
+    where cause <> 'manual' and not exists (
+        select from schedules
+        where task_key = added.task_key and trigger_no = added.trigger_no and armed
+          and revision = added.trigger_revision and task_revision = added.task_revision
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
+        offset 0
+    );
+    perform refuse('run_is_authorized') from added
+    where cause = 'manual' and not exists (
+        select from current_authority join tasks using (project_id)
+        where audit_key = added.audit_key and task_key = added.task_key
+          and revision = added.task_revision and case
+              when added.node is null then operation = 'task.start'
+              else operation = 'task.run' and task_id = target
+          end
+        offset 0
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.runs_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_note_their_commit() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    new.commit_id := (
+        select commit_id from task_subscriptions join pulls using (project_id, subscription_id)
+        where task_key = new.task_key order by pull_no desc limit 1
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.runs_note_their_commit() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint)
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select
+        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
+        (select number from task_numbers where task_key = run.task_key)
+    from runs as run
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
+    join execution_revisions using (execution_key)
+    where finished_at_ms is null and run.node = $1 and node_login = session_user;
+$_$;
+
+ALTER FUNCTION ql3.runs_of_node(node text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    -- Of two runs that end at once, only one changes the alert.
+    if new.state = 'succeeded' then
+        delete from alerts using tasks
+        where task_key = new.task_key and topic = 'task'
+          and alerts.project_id = tasks.project_id and subject = task_id;
+    else
+        insert into alerts
+        select 'task', project_id, task_id from task_channels where task_key = new.task_key
+        on conflict do nothing;
+    end if;
+    if found then
+        insert into notifications (
+            project_id, channel, kind, task_key, run_id, detail, queued_at_ms, due_at_ms
+        )
+        select
+            project_id, channel, 'task_' || replace(new.state, 'succeeded', 'recovered'), task_key,
+            new.run_id,
+            case when new.state <> 'succeeded'
+                then coalesce(new.reason, 'exit code ' || new.exit_code)
+            end,
+            now_ms, now_ms
+        from task_channels, clock where task_key = new.task_key;
+    end if;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.runs_tell() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.runs_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    starts boolean := old.state = 'queued' and new.state = 'running';
+begin
+    perform refuse('finished_run_is_final') where old.finished_at_ms is not null;
+    perform refuse('run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms, new.node, new.node_login
+    ) is distinct from (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms,
+        coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
+    ) or new.stop_requested < old.stop_requested
+      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms)
+          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms);
+    perform refuse('run_follows_its_states')
+    where new.state <> old.state and case old.state
+        when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')
+        else new.state in ('queued', 'missed', 'skipped')
+    end;
+    perform refuse('time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (starts and new.started_at_ms <> now_ms);
+    if starts then
+        perform from tasks where task_key = new.task_key for no key update;
+        perform refuse('run_may_start')
+        where not exists (
+            select
+            from startable_runs as task
+            join execution_revisions as execution using (execution_key)
+            join current_environments as newest using (project_id)
+            where run_id = new.run_id and revision = new.task_revision
+              and newest.secret_ref is not distinct from new.secret_ref
+              and (overlap = 'allow' or not exists (
+                  select from runs_alive where task_key = new.task_key
+              ))
+        );
+    end if;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.runs_update_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.schema_migrations_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('migrations_are_consecutive')
+    where new.position <> (select count(*) + 1 from schema_migrations);
+    perform refuse('time_is_the_databases') from clock where new.applied_at_ms <> now_ms;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.schema_migrations_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('ledger_seals_open_batch') where not exists (select from open_batch);
+    insert into legacy_adoptions values (
+        (select audit_key from open_batch), mutation_id, decision_id, project_id, profile,
+        plan_digest, inventory_digest, decision_set_digest, receipt_digest,
+        authorization_file_digest, publication_digest,
+        row_count, task_count, trigger_count, skipped_count,
+        subscription_count, last_legacy_id, awaits_envs, (select now_ms from clock)
+    );
+$$;
+
+ALTER FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) IS 'Writes the ledger row, whose guard counts the batch.';
+
+CREATE FUNCTION ql3.seal_change_set(event_id uuid) RETURNS ql3.change_sets
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+    select refuse('change_set_seals_open_batch')
+    where not exists (select from open_batch where mutation_id = event_id);
+    insert into change_sets
+    select * from change_set_contents where audit_key = (select audit_key from open_batch)
+    returning *;
+$$;
+
+ALTER FUNCTION ql3.seal_change_set(event_id uuid) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.seal_env_step(event_id uuid) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('step_seals_open_batch')
+    where not exists (select from open_env_step where mutation_id = event_id);
+    insert into env_steps
+    select step.audit_key, plan_key, operation, receipts.task_count, receipts.trigger_count, now_ms
+    from open_env_step as step, clock, lateral (
+        select
+            count(*) filter (where trigger_no = 0) as task_count,
+            count(*) filter (where trigger_no > 0) as trigger_count
+        from env_receipts where audit_key = step.audit_key
+    ) as receipts;
+$$;
+
+ALTER FUNCTION ql3.seal_env_step(event_id uuid) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.searched_words(execution ql3.execution_revisions) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN CASE (execution).kind WHEN 'shell'::text THEN (execution).command ELSE concat_ws(' '::text, 'task', (execution).command, NULLIF((execution).mode, 'plain'::text), (execution).account_variable, (execution).account_list, CASE WHEN ((execution).args_json <> '[]'::text) THEN (SELECT string_agg(word.value, ' '::text) AS string_agg FROM jsonb_array_elements_text(((searched_words.execution).args_json)::jsonb) word(value)) ELSE NULL::text END) END;
+
+ALTER FUNCTION ql3.searched_words(execution ql3.execution_revisions) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) IS 'A task''s line without its quotes, to be searched.';
+
+CREATE FUNCTION ql3.secret_custody_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('custody_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and (
+            operation in ('secret.move', 'env.plan')
+            or revises in ('environment', 'hook', 'channel', 'source')
+        )
+    );
+    -- Short of a move, only the first secret chooses.
+    perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(old.place, 'a folder')))
+    from current_authority where operation <> 'secret.move' and exists (table living_secrets);
+    perform refuse('secrets_are_moved_by_their_owner')
+    from current_authority as mover where operation = 'secret.move' and exists (
+        select project_id from living_secrets
+        except
+        select project_id from current_bindings where subject_id = mover.subject_id and role = 'owner'
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.secret_custody_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.secret_ref(project_id text, name text, version integer) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ('qlsecret:v1:'::text || translate(encode(convert_to((((((('{"projectId":'::text || ql3.json_text(project_id)) || ',"name":'::text) || ql3.json_text(name)) || ',"version":'::text) || (version)::text) || '}'::text), 'UTF8'::name), 'base64'::text), '+/=
+'::text, '-_'::text));
+
+ALTER FUNCTION ql3.secret_ref(project_id text, name text, version integer) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.secret_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    perform refuse('secret_revision_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    perform refuse('secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        project_of_secret_ref(new.secret_ref) is distinct from new.project_id
+        or new.secret_ref in (select secret_ref from environments)
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.secret_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) RETURNS TABLE(outcome text, reason text, subject_id text, channels bigint)
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'notify.send', project_id, null);
+    -- Not a CHECK, whose error would quote the text.
+    select refuse('message_length_in_range') from current_authority
+    where (octet_length($3) <= 1024 and octet_length($4) <= 65536 and $3 || $4 <> '') is not true;
+    select refuse('outbox_has_room') from current_authority join notifications using (project_id)
+    where state = 'queued' group by channel having count(*) >= 1000;
+    with queued as (
+        insert into notifications (
+            project_id, channel, kind, detail, audit_key, title, content, queued_at_ms, due_at_ms
+        )
+        select project_id, channel, 'message', subject_id, audit_key, $3, $4, now_ms, now_ms
+        from current_authority join channels using (project_id), clock
+        returning 1
+    )
+    select outcome, reason, subject_id, (select count(*) from queued)
+    from audit_events where event_id = $1;
+$_$;
+
+ALTER FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) IS 'Queues a text of the caller''s own for each channel.';
+
+CREATE FUNCTION ql3.sessions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('session_is_a_users')
+    where not exists (
+        select from live_tokens where token_digest = new.token_digest and kind = 'user'
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.sessions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea DEFAULT NULL::bytea) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(
+        event_id, case user_id when acting_subject() then 'user.own_password' else 'user.password' end,
+        null, user_id
+    );
+    insert into password_revisions
+    select
+        user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
+        stretching, secret_digest, audit_key, second_factor
+    from current_authority;
+    select * from audit_events where event_id = set_password.event_id;
+$$;
+
+ALTER FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select record_decision(
+        event_id, case status when 'active' then 'project.restore' else 'project.archive' end,
+        project_id, project_id
+    );
+    update projects
+    set status = set_project_status.status, version = version + 1, audit_key = authority.audit_key
+    from current_authority as authority
+    where projects.project_id = authority.project_id;
+    select * from audit_events where event_id = set_project_status.event_id;
+$$;
+
+ALTER FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
+
+CREATE FUNCTION ql3.setting_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    its_kind text := (select kind from known_settings where name = new.name);
+begin
+    perform refuse('setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from setting_revisions where project_id = new.project_id and name = new.name
+    );
+    perform refuse('write_is_in_open_batch')
+    where not exists (
+        select from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    perform refuse('setting_is_known') where its_kind is null;
+    perform refuse('setting_fits_its_kind')
+    where new.value collate "C" !~ case its_kind
+        when 'timezone' then '^[A-Za-z0-9/_+-]+$'
+        when 'duration' then '^[1-9][0-9]{0,14}$'
+        when 'size' then '^[1-9][0-9]{3,14}$'
+        when 'words' then '^[A-Za-z0-9,]+$'
+        when 'minutes' then '^[0-5]?[0-9](,[0-5]?[0-9])*$'
+        when 'schedule' then '^[ -~]+$'
+        when 'switch' then '^(true|false)$'
+    end;
+    perform check_scopes(new.value) where its_kind = 'scopes';
+    return null;
+end $_$;
+
+ALTER FUNCTION ql3.setting_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.start_runs(node text, most integer, shared boolean) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    barred bigint[];  -- the tasks that have a run which cannot simply start
+    ready  bigint[];
+    locked bigint[];
+begin
+    perform refuse('run_is_authorized')
+    where shared and not pg_has_role(session_user, 'ql3_runtime', 'member')
+      and not pg_has_role(session_user, 'ql3_owner', 'member');
+    -- After an outage every lease has ended, and the schedulers get 15 seconds to come back.
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null,
+        may_live_until_ms = case when state = 'running' then lease_until_ms + 30000 end
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1 and (
+            node not in (select node from schedulers)
+            or exists (select from living_schedulers where serving_since_ms <= now_ms - 15000)
+        )
+        for update skip locked
+    );
+
+    select
+        array_agg(task_key) filter (where verdict <> 'start'),
+        array_agg(task_key order by run_id)
+            filter (where verdict = 'start' and coalesce(node = $1, shared))
+    into barred, ready from run_queue;
+    -- More than are wanted, since some will be locked by other nodes.
+    locked := lock_tasks(array(select distinct unnest(barred || ready[:greatest(most, 0) * 4])));
+
+    -- Each look at the queue judges all of it again, and these two are seldom needed.
+    if barred is not null then
+        update runs
+        set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
+            reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
+            finished_at_ms = now_ms, lease_until_ms = null
+        from run_queue as queued
+        where runs.run_id = queued.run_id and runs.state = 'queued'
+          and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
+        update runs set stop_requested = true
+        where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
+            select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
+        );
+    end if;
+
+    update runs
+    set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
+        task_revision = chosen.revision, lease_until_ms = (table lease),
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        )
+    from (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where task_key = any (locked) and verdict = 'start'
+          and coalesce(node = $1 and node_login = session_user, shared)
+        group by task_key, project_id, revision order by 1 limit greatest(most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id and runs.state = 'queued';
+end $_$;
+
+ALTER FUNCTION ql3.start_runs(node text, most integer, shared boolean) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) IS 'Settles the queue, and gives the node its own runs and, if it shares the work, anyone''s.';
+
+CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select record_decision(event_id, 'task.start', project_id, target);
+    -- Or a scheduler that queues the same task's boot run would fail.
+    select from current_authority join tasks using (project_id)
+    where task_key = any (task_keys) order by task_key for no key update of tasks;
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null
+    do update set delayed_until_ms = null where runs.delayed_until_ms is not null;
+    select * from audit_events where event_id = start_tasks.event_id;
+$$;
+
+ALTER FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Queues a run of each task, or ends the delay of the one that is waiting.';
+
+CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'run.stop', project_id, run_id::text);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where run_id = $3 and runs.task_key = tasks.task_key;
+    select * from audit_events where event_id = stop_run.event_id;
+$_$;
+
+ALTER FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) IS 'A queued run is cancelled. A running one is flagged, for its node to act on.';
+
+CREATE FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select record_decision(event_id, 'task.stop', project_id, target);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where finished_at_ms is null and runs.task_key = tasks.task_key
+      and tasks.task_key = any (task_keys);
+    select * from audit_events where event_id = stop_tasks.event_id;
+$$;
+
+ALTER FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) IS 'Does to each live run of these tasks what stop_run does to one.';
+
+CREATE FUNCTION ql3.subject_for(operation text) RETURNS text
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select case
+        -- A node's login also answers requests, and then it is no node.
+        when current_setting('role') = 'ql3_gateway' or current_setting('ql3.token', true) <> ''
+            then acting_subject()
+        when $1 in (select operation from operations where permission = 'store.upkeep') and (
+            pg_has_role(session_user, 'ql3_runtime', 'member')
+            or pg_has_role(session_user, 'ql3_owner', 'member')
+        ) then 'cronledger/serve'
+        else acting_subject()
+    end;
+$_$;
+
+ALTER FUNCTION ql3.subject_for(operation text) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.subject_for(operation text) IS 'A node''s login need be no user, so its upkeep has a subject.';
+
+CREATE FUNCTION ql3.subjects_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('subject_is_authorized')
+    where (new.audit_key is not null or exists (select from subjects))
+      and not exists (
+          select from current_authority
+          where audit_key = new.audit_key and target = new.subject_id
+            and operation in ('user.add', 'role.recover')
+      );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.subjects_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) RETURNS text
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select subscription_id || coalesce(' (' || left(name, 60) || ')', '')
+    from subscription_revisions
+    where project_id = $1 and subscription_id = $2 order by revision desc limit 1;
+$_$;
+
+ALTER FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) OWNER TO ql3_owner;
+
+COMMENT ON FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) IS 'As a notification names it.';
+
+CREATE FUNCTION ql3.subscription_revisions_fit() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    allowed text := (select operation from open_batch);
+    before  subscription_revisions;
+begin
+    select * into before from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision - 1;
+    perform refuse('subscription_alias_is_unique') from subscription_heads
+    where allowed <> 'task.adopt' and project_id = new.project_id
+      and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
+      and (new.alias is distinct from before.alias or before.removed);
+    perform refuse('review_begins_with_no_approval')
+    where new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
+    perform refuse('approved_commit_was_waiting')
+    where new.revision > 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is distinct from before.pinned_commit
+      and new.pinned_commit is distinct from (
+          select case when state = 'waiting' then commit_id end from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    perform refuse('subscription_field_length_in_range')
+    from jsonb_each_text(new.spec_json::jsonb) as field
+    where allowed <> 'task.adopt' and length(field.value) > 4096
+      and field.value is distinct from before.spec_json::jsonb ->> field.key;
+    -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
+    perform refuse('change_fits_its_operation')
+    where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
+        new.alias like 'ql:%' is not true
+        or new.revision > 1 and before.alias is distinct from new.alias
+        or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is distinct from (
+            before.is_pulled is true, before.needs_review is true, before.is_held is true,
+            before.pinned_commit
+        )
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.subscription_revisions_fit() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    allowed text := (
+        select operation from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and (
+            operation = 'task.adopt'
+            or revises = 'subscription' and target = new.subscription_id::text
+        )
+    );
+begin
+    perform refuse('write_is_in_open_batch') where allowed is null;
+    perform refuse('adoption_only_creates') where allowed = 'task.adopt' and new.revision <> 1;
+    perform refuse('subscription_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    perform refuse('change_fits_its_operation')
+    where (new.revision = 1) <> (allowed in ('task.adopt', 'subscription.add'))
+          and allowed <> 'subscription.keep'
+       or new.removed <> (allowed = 'subscription.remove');
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.subscription_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.subscription_scripts_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('write_is_in_open_batch') from written
+    where (project_id, subscription_id, last_pull_no)
+        not in (select project_id, subscription_id, pull_no from open_pull);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.subscription_scripts_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.subscription_tasks_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('task_has_one_subscription') from added
+    where subscription_id
+        <> (select subscription_id from legacy_adoption_tasks where task_key = added.task_key);
+    perform refuse('write_is_in_open_batch') from added
+    where (
+        audit_key, subscription_id::text,
+        (select project_id from tasks where task_key = added.task_key)
+    ) in (
+        select audit_key, target, project_id from open_batch join operations using (operation)
+        where revises = 'subscription'
+    ) is not true;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.subscription_tasks_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.switch_guards(verb text) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    guarded regclass;
+begin
+    for guarded in select oid from pg_class where relnamespace = 'ql3'::regnamespace and relkind = 'r'
+    loop
+        execute format('alter table %s %s trigger user', guarded, verb);
+    end loop;
+end $$;
+
+ALTER FUNCTION ql3.switch_guards(verb text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('task'::text, concat_ws('
+'::text, project_id, task_id, name, (enabled)::text, labels_json, spec_json, recipe_json));
+
+ALTER FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_edits_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
+    perform refuse('edit_seals_one_revision')
+    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
+       or not exists (
+           select from open_batch join task_revisions using (audit_key)
+           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
+             and task_id = target and batch_kind = 'change_set'
+       );
+    perform seal_change_set(mutation_id) from open_batch;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.task_edits_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_numbers_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    -- A seal numbers all its tasks, so this leaves none for anyone else to number.
+    perform refuse('numbered_task_exists') from open_batch;
+    perform refuse('numbered_task_exists') from added
+    where project_id
+        is distinct from (select project_id from tasks where task_key = added.task_key);
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.task_numbers_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    batch record;
+begin
+    select task_change, recipe_key into batch
+    from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
+    if not found then
+        return null;
+    end if;
+
+    perform refuse(broken)
+    from added,
+    lateral (
+        select * from task_states
+        where task_key = added.task_key and revision = added.revision offset 0
+    ) as task
+    left join lateral (
+        select * from task_states
+        where task_key = task.task_key and revision = task.revision - 1 offset 0
+    ) as before on true,
+    lateral (values (case
+        when before.audit_key = task.audit_key then 'change_set_revises_a_task_once'
+        when task.revision = 1 and task.task_id like 'legacy-cron:%' then 'legacy_ids_are_reserved'
+        when task.recipe_key <> coalesce(before.recipe_key, batch.recipe_key)
+            then 'edit_keeps_the_environment'
+        when task.archived and task.enabled or before.archived
+            and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            then 'archived_task_is_final'
+        when not case batch.task_change
+            when 'add' then task.revision = 1 and not task.archived
+            when 'edit' then task.revision > 1 and not task.archived
+            when 'reconcile' then true
+            else exists (
+                select from task_transitions
+                where task_key = task.task_key and revision = task.revision - 1
+                  and change = batch.task_change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end then 'change_fits_its_operation'
+    end)) as judged (broken)
+    where broken is not null;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.task_revisions_fit_their_change_set() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    batch record;
+    span  record;
+begin
+    select * into batch from open_batch;
+    select
+        min(task_key) as first_task, max(task_key) as last_task,
+        min(execution_key) as first_execution, max(execution_key) as last_execution,
+        count(*) filter (where revision <> 1) as later_revisions
+    into span from added;
+
+    perform refuse(case
+        when (added.audit_key, added.project_id)
+            is distinct from (batch.audit_key, batch.project_id)
+            then 'write_is_in_open_batch'
+        when execution.spec_json is null then 'task_execution_exists'
+        when recipe.recipe_json is null then 'task_recipe_exists'
+        else 'task_digest_matches_content'
+    end)
+    from added
+    left join execution_revisions as execution
+        on execution.execution_key = added.execution_key
+       and execution.execution_key between span.first_execution and span.last_execution
+    left join context_recipes as recipe using (recipe_key)
+    where (
+        added.audit_key = batch.audit_key and added.project_id = batch.project_id
+        and added.content_digest = task_digest(
+            added.project_id, added.task_id, added.name, added.enabled, added.labels_json,
+            execution.spec_json, recipe.recipe_json
+        )
+        and execution.spec_json is not null and recipe.recipe_json is not null
+    ) is not true;
+
+    insert into tasks (task_key, revision, project_id, task_id)
+    select task_key, revision, project_id, task_id from added where revision = 1;
+    if span.later_revisions > 0 then
+        perform refuse(case
+            when head.revision = added.revision - 1 then 'task_identity_is_fixed'
+            else 'task_revisions_are_consecutive'
+        end)
+        from added
+        left join tasks as head
+            on head.task_key = added.task_key
+           and head.task_key between span.first_task and span.last_task
+        where added.revision <> 1 and (head.revision + 1, head.project_id, head.task_id)
+            is distinct from (added.revision, added.project_id, added.task_id);
+        update tasks as head set revision = added.revision
+        from added
+        where added.revision <> 1 and head.task_key = added.task_key
+          and head.task_key between span.first_task and span.last_task;
+    end if;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.task_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.token_reads_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('token_read_is_audited')
+    where not exists (
+        select from audit_events join tokens using (subject_id)
+        where audit_key = new.audit_key and token_digest = new.token_digest
+          and project_id = new.project_id and operation = 'env.read' and outcome = 'allowed'
+          and target = 'position ' || new.position
+    );
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.token_reads_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.tokens_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('time_is_the_databases') from clock where new.issued_at_ms <> now_ms;
+    perform refuse('token_fits_its_holder')
+    where not exists (
+        select from token_holders
+        where subject_id = new.subject_id and revision = new.revision
+          and coalesce(new.expires_at_ms <= new.issued_at_ms + lifetime_ms, lifetime_ms is null)
+    );
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.tokens_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.digest('trigger'::text, concat(project_id, '
+', task_id, ':cron:', trigger_no, '
+', task_revision, '
+', (enabled)::text, '
+', spec_json));
+
+ALTER FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.trigger_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_nestloop TO 'off'
+    SET enable_mergejoin TO 'off'
+    AS $$
+declare
+    batch_key bigint := (select audit_key from open_batch);
+    span      record;
+    moved     bigint;
+begin
+    select
+        min(task_key) as first_task, max(task_key) as last_task,
+        count(*) filter (where revision <> 1) as later_revisions
+    into span from added;
+
+    perform refuse(case
+        when task.task_key is null then 'trigger_pins_task_head_of_open_batch'
+        else 'trigger_digest_matches_content'
+    end)
+    from added
+    left join (
+        select
+            task_key, max(revision) as revision,
+            min(project_id) as project_id, min(task_id) as task_id
+        from task_revisions
+        where task_key between span.first_task and span.last_task and audit_key = batch_key
+        group by task_key
+    ) as task on task.task_key = added.task_key and task.revision = added.task_revision
+    where task.task_key is null or added.content_digest <> trigger_digest(
+        task.project_id, task.task_id, added.trigger_no, added.task_revision,
+        added.enabled, added.spec_json
+    );
+
+    insert into triggers (task_key, trigger_no, revision, fence)
+    select task_key, trigger_no, 1, 1 from added where revision = 1;
+    if span.later_revisions > 0 then
+        -- An occurrence that is due stays so, unless the schedule itself has changed.
+        update triggers as head
+        set revision = added.revision, fence = fence + 1,
+            due_at_ms = case when due_at_ms is not null then (
+                select due_at_ms from trigger_revisions
+                where task_key = head.task_key and trigger_no = head.trigger_no
+                  and revision = head.revision and spec_json = added.spec_json
+            ) end
+        from added
+        where (head.task_key, head.trigger_no) = (added.task_key, added.trigger_no)
+          and head.revision = added.revision - 1
+          and head.task_key between span.first_task and span.last_task;
+        get diagnostics moved = row_count;
+        perform refuse('trigger_revisions_are_consecutive') where moved <> span.later_revisions;
+    end if;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.trigger_revisions_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.triggers_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse(broken)
+    from (values (case
+        when (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no)
+            then 'trigger_identity_is_fixed'
+        when new.revision <> old.revision then 'trigger_head_is_newest_revision'
+        when new.fence <> old.fence + 1 then 'schedule_fence_advances'
+        when new.cursor_ms is distinct from (table clock) or not exists (table clock_correction)
+            then 'schedule_cursor_never_goes_back'
+    end)) as judged (broken)
+    where broken is not null;
+    return null;
+end $$;
+
+ALTER FUNCTION ql3.triggers_update_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.used_codes_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    -- One from a clock that was far ahead must not lock the user out.
+    perform refuse('code_is_used_once') from clock
+    where old.subject_id <> new.subject_id or old.step between new.step and now_ms / 30000 + 1;
+    return new;
+end $$;
+
+ALTER FUNCTION ql3.used_codes_guard() OWNER TO ql3_owner;
+
+CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN (((convert_from(decode(rpad(translate(substr(secret_ref, 13), '-_'::text, '+/'::text), (((length(secret_ref) - 9) / 4) * 4), '='::text), 'base64'::text), 'UTF8'::name))::jsonb ->> 'version'::text))::bigint;
+
+ALTER FUNCTION ql3.version_of_secret_ref(secret_ref text) OWNER TO ql3_owner;
+
+CREATE VIEW ql3.readable_projects AS
+ SELECT projects.project_id
+   FROM ql3.projects
+  WHERE ((pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (( SELECT ql3.acting_subject() AS acting_subject) = SESSION_USER)) OR (projects.project_id IN ( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('task.read'::text) allowed_operations(project_id, operation))));
+
+ALTER TABLE ql3.readable_projects OWNER TO ql3_owner;
+
+CREATE VIEW ql3.task_history WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    ( SELECT execution_revisions.spec_json
+           FROM ql3.execution_revisions
+          WHERE (execution_revisions.execution_key = task.execution_key)) AS spec_json,
+    recipe.recipe_json,
+    (encode(task.mutation_id, 'hex'::text))::uuid AS mutation_id,
+    encode(task.content_digest, 'hex'::text) AS content_digest,
+    event.event_id AS batch_id,
+    event.operation,
+    event.subject_id AS created_by,
+    event.occurred_at_ms AS created_at_ms,
+    (task.revision = head.revision) AS is_current
+   FROM (((ql3.tasks head
+     JOIN ql3.task_revisions task USING (task_key))
+     JOIN ql3.context_recipes recipe USING (recipe_key))
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE ((task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))) AND ( SELECT batches.sealed
+           FROM ql3.batches
+          WHERE (batches.audit_key = task.audit_key)));
+
+ALTER TABLE ql3.task_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.adopted_definitions WITH (security_barrier='true') AS
+ SELECT task.task_key,
+    task.revision,
+    task.name,
+    task.enabled,
+    task.labels_json,
+    task.spec_json,
+    (( SELECT COALESCE(json_agg(json_build_array(trigger_revisions.enabled, trigger_revisions.spec_json) ORDER BY trigger_revisions.trigger_no), '[]'::json) AS "coalesce"
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision))))::text AS triggers_json,
+    task.is_current
+   FROM ql3.task_history task
+  WHERE (EXISTS ( SELECT
+           FROM ql3.legacy_adoption_tasks
+          WHERE (legacy_adoption_tasks.task_key = task.task_key)));
+
+ALTER TABLE ql3.adopted_definitions OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.adopted_definitions IS 'The revisions of adopted tasks. triggers_json is as put_task takes it.';
+
+CREATE VIEW ql3.adoption_ledger AS
+ SELECT ledger.audit_key,
+    ledger.mutation_id,
+    ledger.decision_id,
+    ledger.project_id,
+    ledger.profile,
+    event.event_id AS audit_event_id,
+    event.subject_id AS reviewer_id,
+    encode(ledger.plan_digest, 'hex'::text) AS plan_digest,
+    encode(ledger.inventory_digest, 'hex'::text) AS inventory_digest,
+    encode(ledger.decision_set_digest, 'hex'::text) AS decision_set_digest,
+    encode(ledger.receipt_digest, 'hex'::text) AS receipt_digest,
+    encode(ledger.authorization_file_digest, 'hex'::text) AS authorization_file_digest,
+    encode(ledger.publication_digest, 'hex'::text) AS publication_digest,
+    ledger.row_count,
+    ledger.task_count,
+    ledger.trigger_count,
+    ledger.skipped_count,
+    ledger.subscription_count,
+    ledger.last_legacy_id,
+    ledger.created_at_ms
+   FROM (ql3.legacy_adoptions ledger
+     JOIN ql3.audit_events event USING (audit_key));
+
+ALTER TABLE ql3.adoption_ledger OWNER TO ql3_owner;
+
+CREATE TABLE ql3.alerts (
+    topic text NOT NULL COLLATE pg_catalog."C",
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subject text NOT NULL COLLATE pg_catalog."C"
+);
+
+ALTER TABLE ql3.alerts OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.alerts IS 'What has been told and is not yet over. It outlives the runs, which may be pruned.';
+
+COMMENT ON COLUMN ql3.alerts.topic IS 'task, queue_stalled or disk_nearly_full.';
+
+COMMENT ON COLUMN ql3.alerts.subject IS 'The task''s id, or the machine of the disk.';
+
+CREATE VIEW ql3.any_secret AS
+ SELECT true AS is_kept
+  WHERE ((EXISTS ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments)) OR (EXISTS ( SELECT secret_revisions.project_id,
+            secret_revisions.kind,
+            secret_revisions.name,
+            secret_revisions.revision,
+            secret_revisions.secret_ref,
+            secret_revisions.audit_key
+           FROM ql3.secret_revisions)));
+
+ALTER TABLE ql3.any_secret OWNER TO ql3_owner;
+
+CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
+ SELECT app.project_id,
+    app.name,
+    app.client_id,
+    app.scopes,
+    app.token_days,
+    (app.secret_digest IS NULL) AS is_removed,
+    app.revision,
+    event.subject_id AS revised_by,
+    event.occurred_at_ms AS revised_at_ms,
+    ( SELECT max(tokens.issued_at_ms) AS max
+           FROM ql3.tokens
+          WHERE ((tokens.subject_id = ((('app/'::text || app.project_id) || '/'::text) || app.name)) AND (tokens.revision = app.revision))) AS token_issued_at_ms
+   FROM (( SELECT DISTINCT ON (app_revisions.project_id, app_revisions.name) app_revisions.project_id,
+            app_revisions.name,
+            app_revisions.revision,
+            app_revisions.client_id,
+            app_revisions.secret_digest,
+            app_revisions.scopes,
+            app_revisions.audit_key,
+            app_revisions.token_days
+           FROM ql3.app_revisions
+          ORDER BY app_revisions.project_id, app_revisions.name, app_revisions.revision DESC) app
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE (app.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.app_overview OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.app_overview IS 'Every app that a Project has had, with no digest.';
+
+CREATE TABLE ql3.pull_attempts (
+    attempt_id bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    state text NOT NULL,
+    node text,
+    lease_until_ms bigint,
+    stop_requested boolean DEFAULT false NOT NULL,
+    started_at_ms bigint,
+    finished_at_ms bigint,
+    commit_id text,
+    pull_no integer,
+    error text,
+    CONSTRAINT attempt_error_is_a_code CHECK ((error ~ '^[a-z_]{0,60}$'::text)),
+    CONSTRAINT attempt_fields_match_state CHECK (
+CASE
+    WHEN (state = 'queued'::text) THEN (num_nonnulls(node, started_at_ms, finished_at_ms) = 0)
+    WHEN (state = 'running'::text) THEN ((finished_at_ms IS NULL) AND (lease_until_ms IS NOT NULL))
+    ELSE ((state = ANY (ARRAY['pulled'::text, 'unchanged'::text, 'waiting'::text, 'failed'::text, 'cancelled'::text])) AND (finished_at_ms IS NOT NULL) AND ((error IS NOT NULL) = (state = 'failed'::text)))
+END)
+);
+
+ALTER TABLE ql3.pull_attempts OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.pull_attempts.commit_id IS 'The one that it installed, or that waits.';
+
+COMMENT ON COLUMN ql3.pull_attempts.pull_no IS 'Whose files were in place when it ended.';
+
+CREATE VIEW ql3.attempt_history WITH (security_barrier='true') AS
+ SELECT pull_attempts.attempt_id,
+    pull_attempts.project_id,
+    pull_attempts.subscription_id,
+    pull_attempts.state,
+    pull_attempts.node,
+    pull_attempts.lease_until_ms,
+    pull_attempts.stop_requested,
+    pull_attempts.started_at_ms,
+    pull_attempts.finished_at_ms,
+    pull_attempts.commit_id,
+    pull_attempts.pull_no,
+    pull_attempts.error
+   FROM ql3.pull_attempts
+  WHERE (pull_attempts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.attempt_history OWNER TO ql3_owner;
+
+ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.audit_events_audit_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.capabilities (
+    contract_version integer NOT NULL,
+    capability text NOT NULL,
+    capability_version integer NOT NULL,
+    earned_by integer NOT NULL,
+    CONSTRAINT capability_version_is_positive CHECK ((capability_version >= 1))
+);
+
+ALTER TABLE ql3.capabilities OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.capabilities IS 'Each row advances the contract by one version.';
+
+COMMENT ON COLUMN ql3.capabilities.earned_by IS 'The migration that completed the capability.';
+
+CREATE TABLE ql3.setting_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    value text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT setting_length_in_range CHECK ((octet_length(value) <= 1024))
+);
+
+ALTER TABLE ql3.setting_revisions OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.setting_revisions.value IS 'Null goes back to the default.';
+
+CREATE TABLE ql3.subscription_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    revision integer NOT NULL,
+    legacy_created_at text,
+    name text,
+    alias text,
+    kind text,
+    url text,
+    branch text,
+    whitelist text,
+    blacklist text,
+    dependences text,
+    extensions text,
+    schedule text,
+    enabled boolean NOT NULL,
+    spec_json text NOT NULL,
+    audit_key bigint NOT NULL,
+    removed boolean DEFAULT false NOT NULL,
+    adds_tasks boolean,
+    archives_tasks boolean,
+    is_pulled boolean DEFAULT false NOT NULL,
+    needs_review boolean DEFAULT false NOT NULL,
+    is_held boolean DEFAULT false NOT NULL,
+    pinned_commit text,
+    CONSTRAINT held_subscription_names_a_commit CHECK (((pinned_commit IS NOT NULL) OR (NOT is_held))),
+    CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
+    CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
+);
+
+ALTER TABLE ql3.subscription_revisions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts come from, without anything that may hold a credential.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'Until a later revision brings it back.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.adds_tasks IS 'Null leaves it to the setting.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.archives_tasks IS 'Null leaves it to the setting.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.is_pulled IS 'The owner''s consent to its schedule.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.pinned_commit IS 'That was approved, or that it is held at.';
+
+CREATE VIEW ql3.change_set_contents AS
+ SELECT event.audit_key,
+    ( SELECT count(*) AS count
+           FROM ql3.task_revisions
+          WHERE (task_revisions.audit_key = event.audit_key)) AS task_count,
+    ( SELECT count(*) AS count
+           FROM ql3.task_revisions task,
+            LATERAL ( SELECT
+                   FROM ql3.trigger_revisions
+                  WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision))
+                 OFFSET 0) pinning
+          WHERE (task.audit_key = event.audit_key)) AS trigger_count,
+    ( SELECT count(*) AS count
+           FROM ql3.subscription_revisions
+          WHERE (subscription_revisions.audit_key = event.audit_key)) AS subscription_count,
+    ( SELECT count(*) AS count
+           FROM ql3.setting_revisions
+          WHERE (setting_revisions.audit_key = event.audit_key)) AS setting_count
+   FROM ql3.audit_events event;
+
+ALTER TABLE ql3.change_set_contents OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.change_set_contents IS 'What each change set really holds. Its seal and store_faults compare the counts with it.';
+
+CREATE VIEW ql3.known_settings AS
+ SELECT "*VALUES*".column1 AS name,
+    "*VALUES*".column2 AS kind,
+    "*VALUES*".column3 AS default_value,
+    "*VALUES*".column4 AS meaning
+   FROM (VALUES ('timezone'::text,'timezone'::text,NULL::text,'Of new schedules, of tasks'' clocks and of tables.'::text), ('time-limit'::text,'duration'::text,NULL::text,'For a task with no -m, unless it is a .sh.'::text), ('log-limit'::text,'size'::text,'10485760'::text,'For a run''s log, whose start and end are kept.'::text), ('random-delay'::text,'duration'::text,NULL::text,'The longest wait of a scheduled script.'::text), ('random-delay-extensions'::text,'words'::text,NULL::text,'Only these scripts wait, such as js,py.'::text), ('random-delay-ignored-minutes'::text,'minutes'::text,NULL::text,'No wait at these minutes, such as 0,30.'::text), ('default-schedule'::text,'schedule'::text,NULL::text,'For a pulled script that names none.'::text), ('pull-extensions'::text,'words'::text,'js,py'::text,'The files that a pull takes.'::text), ('pull-adds-tasks'::text,'switch'::text,'true'::text,'Whether a new script gets a task.'::text), ('pull-archives-tasks'::text,'switch'::text,'true'::text,'Whether a vanished script loses its task.'::text), ('pull-time-limit'::text,'duration'::text,'600000'::text,'For a pull, with its hooks.'::text), ('script-scopes'::text,'scopes'::text,'envs,system'::text,'What the token of a run may do.'::text)) "*VALUES*";
+
+ALTER TABLE ql3.known_settings OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.known_settings IS 'A duration is in ms, a size in bytes; commas join a list.';
+
+CREATE VIEW ql3.current_settings AS
+ SELECT project.project_id,
+    known.name,
+    known.kind,
+    COALESCE(own.value, known.default_value) AS value,
+    (own.value IS NOT NULL) AS is_set,
+    COALESCE(own.revision, 0) AS revision,
+    known.meaning
+   FROM ((ql3.projects project
+     CROSS JOIN ql3.known_settings known)
+     LEFT JOIN LATERAL ( SELECT setting_revisions.project_id,
+            setting_revisions.name,
+            setting_revisions.revision,
+            setting_revisions.value,
+            setting_revisions.audit_key
+           FROM ql3.setting_revisions
+          WHERE ((setting_revisions.project_id = project.project_id) AND (setting_revisions.name = known.name))
+          ORDER BY setting_revisions.revision DESC
+         LIMIT 1) own ON (true));
+
+ALTER TABLE ql3.current_settings OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
+
+CREATE VIEW ql3.subscription_heads AS
+ SELECT subscription.project_id,
+    subscription.subscription_id,
+    subscription.revision,
+    subscription.legacy_created_at,
+    subscription.name,
+    subscription.alias,
+    subscription.kind,
+    subscription.url,
+    subscription.branch,
+    subscription.whitelist,
+    subscription.blacklist,
+    subscription.dependences,
+    subscription.extensions,
+    subscription.schedule,
+    subscription.enabled,
+    subscription.spec_json,
+    subscription.audit_key,
+    subscription.removed,
+    subscription.adds_tasks,
+    subscription.archives_tasks,
+    subscription.is_pulled,
+    subscription.needs_review,
+    subscription.is_held,
+    subscription.pinned_commit,
+    event.occurred_at_ms AS created_at_ms
+   FROM (( SELECT DISTINCT ON (subscription_revisions.project_id, subscription_revisions.subscription_id) subscription_revisions.project_id,
+            subscription_revisions.subscription_id,
+            subscription_revisions.revision,
+            subscription_revisions.legacy_created_at,
+            subscription_revisions.name,
+            subscription_revisions.alias,
+            subscription_revisions.kind,
+            subscription_revisions.url,
+            subscription_revisions.branch,
+            subscription_revisions.whitelist,
+            subscription_revisions.blacklist,
+            subscription_revisions.dependences,
+            subscription_revisions.extensions,
+            subscription_revisions.schedule,
+            subscription_revisions.enabled,
+            subscription_revisions.spec_json,
+            subscription_revisions.audit_key,
+            subscription_revisions.removed,
+            subscription_revisions.adds_tasks,
+            subscription_revisions.archives_tasks,
+            subscription_revisions.is_pulled,
+            subscription_revisions.needs_review,
+            subscription_revisions.is_held,
+            subscription_revisions.pinned_commit
+           FROM ql3.subscription_revisions
+          ORDER BY subscription_revisions.project_id, subscription_revisions.subscription_id, subscription_revisions.revision DESC) subscription
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE (NOT subscription.removed);
+
+ALTER TABLE ql3.subscription_heads OWNER TO ql3_owner;
+
+CREATE TABLE ql3.subscription_scripts (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    schedule text,
+    last_pull_no integer NOT NULL
+);
+
+ALTER TABLE ql3.subscription_scripts OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.subscription_scripts IS 'Every script that a pull has found, as its header was last read.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'For its task, should it need one.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'Null if it cannot be read.';
+
+CREATE TABLE ql3.subscription_tasks (
+    task_key bigint NOT NULL,
+    subscription_id bigint NOT NULL,
+    script text NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT script_length_in_range CHECK (((octet_length(script) >= 1) AND (octet_length(script) <= 4096)))
+);
+
+ALTER TABLE ql3.subscription_tasks OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.subscription_tasks IS 'The script of a subscription that a task stands for.';
+
+CREATE VIEW ql3.task_states AS
+ SELECT task_revisions.task_key,
+    task_revisions.execution_key,
+    task_revisions.audit_key,
+    task_revisions.revision,
+    task_revisions.recipe_key,
+    task_revisions.enabled,
+    task_revisions.project_id,
+    task_revisions.task_id,
+    task_revisions.name,
+    task_revisions.labels_json,
+    task_revisions.mutation_id,
+    task_revisions.content_digest,
+    ((task_revisions.labels_json)::jsonb @> '{"cronledger/archived": "true"}'::jsonb) AS archived
+   FROM ql3.task_revisions;
+
+ALTER TABLE ql3.task_states OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_states IS 'An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
+
+CREATE VIEW ql3.task_subscriptions AS
+ SELECT task.task_key,
+    task.project_id,
+    COALESCE(link.subscription_id, origin.subscription_id) AS subscription_id,
+    link.script
+   FROM ((ql3.tasks task
+     LEFT JOIN ql3.subscription_tasks link USING (task_key))
+     LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
+
+ALTER TABLE ql3.task_subscriptions OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_subscriptions IS 'Each task''s subscription, or null. An adopted task has the one that the panel gave it.';
+
+CREATE VIEW ql3.task_scripts AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    link.subscription_id,
+    (link.script COLLATE "C") AS linked_script,
+    task.archived,
+    (task.archived AND (event.operation ~~ 'subscription.%'::text)) AS is_retired,
+    execution_revisions.kind,
+    (regexp_replace(
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.command
+            ELSE COALESCE("substring"(execution_revisions.command, '^task\s+(?:-m \S+\s+)?["'']?([^\s"'';&|>]+)'::text), ''::text)
+        END, '^(/ql(/data)?/scripts|\.)/'::text, ''::text) COLLATE "C") AS script,
+    (regexp_replace(
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.args_json
+            ELSE ((' '::text || execution_revisions.command) || ' '::text)
+        END, '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?'::text, ' '::text, 'g'::text) COLLATE "C") AS words
+   FROM ((((ql3.tasks head
+     JOIN ql3.task_states task USING (task_key, revision))
+     JOIN ql3.execution_revisions USING (execution_key))
+     JOIN ql3.audit_events event ON ((event.audit_key = task.audit_key)))
+     JOIN ql3.task_subscriptions link ON ((link.task_key = head.task_key)));
+
+ALTER TABLE ql3.task_scripts OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_scripts IS 'The script that each task starts with, and whether it was a subscription that archived it.';
+
+CREATE VIEW ql3.changes_due AS
+ WITH pull AS MATERIALIZED (
+         SELECT open_pull.project_id,
+            open_pull.subscription_id,
+            open_pull.pull_no,
+            open_pull.folder,
+            COALESCE(head.adds_tasks, ( SELECT (current_settings.value = 'true'::text)
+                   FROM ql3.current_settings
+                  WHERE ((current_settings.project_id = head.project_id) AND (current_settings.name = 'pull-adds-tasks'::text)))) AS adds,
+            COALESCE(head.archives_tasks, ( SELECT (current_settings.value = 'true'::text)
+                   FROM ql3.current_settings
+                  WHERE ((current_settings.project_id = head.project_id) AND (current_settings.name = 'pull-archives-tasks'::text)))) AS archives
+           FROM (ql3.open_pull
+             JOIN ql3.subscription_heads head USING (project_id, subscription_id))
+        ), task AS MATERIALIZED (
+         SELECT task.task_key,
+            task.project_id,
+            task.task_id,
+            task.subscription_id,
+            task.linked_script,
+            task.archived,
+            task.is_retired,
+            task.kind,
+            task.script,
+            task.words,
+            ((task.subscription_id = pull.subscription_id) IS TRUE) AS is_ours,
+            ((listed.last_pull_no = pull.pull_no) IS TRUE) AS is_present,
+            ((listed.last_pull_no = (pull.pull_no - 1)) IS TRUE) AS has_just_gone,
+            (starts_with(task.script, (pull.folder || '/'::text)) AND ((task.kind = 'direct'::text) OR ((substr(task.script, (length(pull.folder) + 1)) ~~ '%.%'::text) AND (task.script !~ '[$*\\]'::text)))) AS is_in_folder
+           FROM ((pull
+             JOIN ql3.task_scripts task USING (project_id))
+             LEFT JOIN LATERAL ( SELECT subscription_scripts.last_pull_no
+                   FROM ql3.subscription_scripts
+                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.script = task.script))
+                 OFFSET 0) listed ON (true))
+        ), line AS MATERIALIZED (
+         SELECT task.words
+           FROM pull,
+            task
+          WHERE ((strpos(task.words, COALESCE(NULLIF(pull.folder, ''::text), 'raw_'::text)) > 0) AND (task.is_ours OR (NOT task.is_retired)))
+        )
+ SELECT 'add'::text AS change,
+    subscription_scripts.script,
+    subscription_scripts.task_id
+   FROM (pull
+     JOIN ql3.subscription_scripts USING (project_id, subscription_id))
+  WHERE (pull.adds AND (subscription_scripts.last_pull_no = pull.pull_no) AND (subscription_scripts.schedule IS NOT NULL) AND (NOT (subscription_scripts.script IN ( SELECT task.script
+           FROM task
+          WHERE (task.is_ours OR (NOT task.is_retired))))) AND (NOT (subscription_scripts.script IN ( SELECT task.linked_script
+           FROM task
+          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AND (NOT (EXISTS ( SELECT 1
+           FROM line
+          WHERE (strpos(line.words, ((' '::text || subscription_scripts.script) || ' '::text)) > 0)))))
+UNION ALL
+ SELECT 'archive'::text AS change,
+    task.script,
+    task.task_id
+   FROM pull,
+    task
+  WHERE (pull.archives AND (NOT task.archived) AND (NOT task.is_present) AND
+        CASE
+            WHEN task.is_ours THEN COALESCE((task.script = task.linked_script), (task.is_in_folder OR task.has_just_gone))
+            ELSE ((task.subscription_id IS NULL) AND task.has_just_gone)
+        END)
+UNION ALL
+ SELECT 'restore'::text AS change,
+    task.script,
+    task.task_id
+   FROM pull,
+    task
+  WHERE (pull.adds AND task.is_ours AND task.is_retired AND task.is_present)
+UNION ALL
+ SELECT 'recognise'::text AS change,
+    task.script,
+    min(task.task_id) AS task_id
+   FROM task
+  WHERE (task.is_present AND (task.subscription_id IS NULL) AND (NOT task.archived) AND (NOT (task.script IN ( SELECT task_1.script
+           FROM task task_1
+          WHERE task_1.is_ours))))
+  GROUP BY task.script;
+
+ALTER TABLE ql3.changes_due OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.changes_due IS 'What the open pull is to do. A task that is there keeps its name, schedule and all else.';
+
+CREATE VIEW ql3.channel_overview WITH (security_barrier='true') AS
+ SELECT channels.project_id,
+    channels.channel AS name,
+    given.created_by,
+    given.created_at_ms,
+    ( SELECT count(*) AS count
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = channels.project_id) AND (notifications.channel = channels.channel) AND (notifications.state = 'queued'::text))) AS queued,
+    newest.tried_at_ms,
+    newest.error
+   FROM ((ql3.channels
+     CROSS JOIN LATERAL ( SELECT secret_history.created_by,
+            secret_history.created_at_ms
+           FROM ql3.secret_history
+          WHERE ((secret_history.project_id = channels.project_id) AND (secret_history.kind = 'channel'::text) AND (secret_history.name = channels.channel) AND (secret_history.operation = 'channel.set'::text))
+          ORDER BY secret_history.revision DESC
+         LIMIT 1) given)
+     LEFT JOIN LATERAL ( SELECT notifications.tried_at_ms,
+            notifications.error
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = channels.project_id) AND (notifications.channel = channels.channel) AND (notifications.tried_at_ms >= given.created_at_ms))
+          ORDER BY notifications.tried_at_ms DESC, notifications.notification_id DESC
+         LIMIT 1) newest ON (true))
+  WHERE (channels.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.channel_overview OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.channel_overview IS 'Each channel, with how the last attempt went since it was given its address.';
+
+CREATE TABLE ql3.clock_mark (
+    latest_ms bigint NOT NULL,
+    corrections integer NOT NULL,
+    stepped_at_ms bigint
+);
+
+ALTER TABLE ONLY ql3.clock_mark REPLICA IDENTITY FULL;
+
+ALTER TABLE ql3.clock_mark OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.clock_mark IS 'One row: the latest time that a schedule was settled or planned.';
+
+COMMENT ON COLUMN ql3.clock_mark.corrections IS 'So that every node sees one, and plans again.';
+
+COMMENT ON COLUMN ql3.clock_mark.stepped_at_ms IS 'When a node last saw the clock jump, either way.';
+
+CREATE VIEW ql3.clock_fault AS
+ SELECT clock_mark.latest_ms,
+    (clock_mark.latest_ms - clock.now_ms) AS behind_ms
+   FROM ql3.clock_mark,
+    ql3.clock
+  WHERE (clock_mark.latest_ms > (clock.now_ms + 5000));
+
+ALTER TABLE ql3.clock_fault OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.clock_fault IS 'A row while the clock is behind a time that it has already shown.';
+
+CREATE VIEW ql3.clock_correction AS
+ SELECT current_authority.audit_key
+   FROM ql3.current_authority,
+    ql3.clock_fault
+  WHERE (current_authority.operation = 'clock.correct'::text);
+
+ALTER TABLE ql3.clock_correction OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.clock_correction IS 'A row while one is being made.';
+
+CREATE TABLE ql3.cluster_legacy_env_migration_plans (
+    plan_id text NOT NULL,
+    mutation_id text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    plan_digest text NOT NULL,
+    reconciliation_bundle_digest text NOT NULL,
+    decision_digest text NOT NULL,
+    candidate_set_digest text NOT NULL,
+    source_row_count integer NOT NULL,
+    active_row_count integer NOT NULL,
+    disabled_row_count integer NOT NULL,
+    effective_binding_count integer NOT NULL,
+    secret_ref text NOT NULL,
+    task_revision_set_digest text NOT NULL,
+    trigger_revision_set_digest text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    total_effective_bytes integer NOT NULL,
+    planned_at_ms bigint NOT NULL,
+    plan_json jsonb NOT NULL,
+    CONSTRAINT ql3_cluster_legacy_env_plan_digest_check CHECK (((plan_digest ~ '^[0-9a-f]{64}$'::text) AND (reconciliation_bundle_digest ~ '^[0-9a-f]{64}$'::text) AND (decision_digest ~ '^[0-9a-f]{64}$'::text) AND (candidate_set_digest ~ '^[0-9a-f]{64}$'::text) AND (task_revision_set_digest ~ '^[0-9a-f]{64}$'::text) AND (trigger_revision_set_digest ~ '^[0-9a-f]{64}$'::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_identity_check CHECK (((plan_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$'::text) AND (mutation_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$'::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_json_check CHECK (((octet_length((plan_json)::text) <= 8192) AND ((plan_json)::text = (jsonb_build_object('schema', 'qinglong/cluster-legacy-env-migration-plan@v1', 'planId', plan_id, 'mutationId', mutation_id, 'projectId', project_id, 'plannedAtMs', planned_at_ms, 'planDigest', plan_digest, 'source', jsonb_build_object('reconciliationBundleDigest', reconciliation_bundle_digest, 'decisionDigest', decision_digest, 'candidateSetDigest', candidate_set_digest, 'sourceRowCount', source_row_count, 'activeRowCount', active_row_count, 'disabledRowCount', disabled_row_count, 'effectiveBindingCount', effective_binding_count), 'target', jsonb_build_object('secretRef', secret_ref, 'taskRevisionSetDigest', task_revision_set_digest, 'triggerRevisionSetDigest', trigger_revision_set_digest, 'taskCount', task_count, 'triggerCount', trigger_count, 'totalEffectiveBytes', total_effective_bytes)))::text))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_source_check CHECK (((source_row_count <= 100000) AND (disabled_row_count >= 0) AND (source_row_count = ((active_row_count)::bigint + disabled_row_count)) AND ((effective_binding_count >= 1) AND (effective_binding_count <= active_row_count)))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_target_check CHECK (((NOT (ql3.project_of_secret_ref(secret_ref) IS DISTINCT FROM project_id)) AND ((task_count >= 1) AND (task_count <= 100000)) AND ((trigger_count >= 0) AND (trigger_count <= 500000)) AND ((total_effective_bytes >= 1) AND (total_effective_bytes <= 65536)))),
+    CONSTRAINT ql3_cluster_legacy_env_plan_time_check CHECK ((planned_at_ms >= 0))
+);
+
+ALTER TABLE ql3.cluster_legacy_env_migration_plans OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.cluster_legacy_env_migration_plans IS 'Plans to migrate Envs: digests, counts and one SecretRef. Inserting one audits it.';
+
+ALTER TABLE ql3.context_recipes ALTER COLUMN recipe_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.context_recipes_recipe_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.role_bindings (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    version integer NOT NULL,
+    state text NOT NULL,
+    role text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT binding_role_is_known CHECK ((role = ANY (ARRAY['viewer'::text, 'operator'::text, 'admin'::text, 'owner'::text]))),
+    CONSTRAINT binding_state_matches_role CHECK ((state =
+CASE
+    WHEN (role IS NULL) THEN 'revoked'::text
+    ELSE 'active'::text
+END))
+);
+
+ALTER TABLE ql3.role_bindings OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
+
+CREATE VIEW ql3.current_bindings AS
+ SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
+    role_bindings.subject_id,
+    role_bindings.version,
+    role_bindings.state,
+    role_bindings.role,
+    role_bindings.audit_key
+   FROM ql3.role_bindings
+  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
+
+ALTER TABLE ql3.current_bindings OWNER TO ql3_owner;
+
+CREATE TABLE ql3.library_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    is_listed boolean NOT NULL,
+    audit_key bigint NOT NULL,
+    CONSTRAINT library_kind_is_known CHECK ((kind = ANY (ARRAY['node'::text, 'python'::text, 'system'::text]))),
+    CONSTRAINT library_name_is_no_option CHECK ((name !~ '^-'::text)),
+    CONSTRAINT library_name_is_one_word CHECK ((name !~ '[^!-~]'::text)),
+    CONSTRAINT library_name_length_in_range CHECK (((octet_length(name) >= 1) AND (octet_length(name) <= 512)))
+);
+
+ALTER TABLE ql3.library_revisions OWNER TO ql3_owner;
+
+COMMENT ON COLUMN ql3.library_revisions.name IS 'As its installer takes it, perhaps with a version.';
+
+CREATE VIEW ql3.library_history WITH (security_barrier='true') AS
+ SELECT library_revisions.project_id,
+    library_revisions.kind,
+    library_revisions.name,
+    library_revisions.revision,
+    library_revisions.is_listed,
+    audit_events.event_id,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.library_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (library_revisions.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.library_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_libraries AS
+ SELECT library.project_id,
+    library.kind,
+    library.name,
+    library.revision,
+    library.created_by,
+    library.created_at_ms
+   FROM ( SELECT DISTINCT ON (library_history.project_id, library_history.kind, library_history.name) library_history.project_id,
+            library_history.kind,
+            library_history.name,
+            library_history.revision,
+            library_history.is_listed,
+            library_history.event_id,
+            library_history.created_by,
+            library_history.created_at_ms
+           FROM ql3.library_history
+          ORDER BY library_history.project_id, library_history.kind, library_history.name, library_history.revision DESC) library
+  WHERE library.is_listed;
+
+ALTER TABLE ql3.current_libraries OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_passwords AS
+ SELECT DISTINCT ON (password_revisions.subject_id) password_revisions.subject_id,
+    password_revisions.stretching,
+    password_revisions.second_factor
+   FROM ql3.password_revisions
+  ORDER BY password_revisions.subject_id, password_revisions.revision DESC;
+
+ALTER TABLE ql3.current_passwords OWNER TO ql3_owner;
+
+CREATE VIEW ql3.subscription_history WITH (security_barrier='true') AS
+ SELECT subscription.project_id,
+    subscription.subscription_id,
+    subscription.revision,
+    subscription.legacy_created_at,
+    subscription.name,
+    subscription.alias,
+    subscription.kind,
+    subscription.url,
+    subscription.branch,
+    subscription.whitelist,
+    subscription.blacklist,
+    subscription.dependences,
+    subscription.extensions,
+    subscription.schedule,
+    subscription.enabled,
+    subscription.spec_json,
+    subscription.audit_key,
+    subscription.removed,
+    subscription.adds_tasks,
+    subscription.archives_tasks,
+    subscription.is_pulled,
+    subscription.needs_review,
+    subscription.is_held,
+    subscription.pinned_commit,
+    event.operation,
+    event.subject_id AS created_by,
+    event.occurred_at_ms AS created_at_ms
+   FROM (ql3.subscription_revisions subscription
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE (subscription.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.subscription_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
+ SELECT subscription.project_id,
+    subscription.subscription_id,
+    subscription.revision,
+    subscription.legacy_created_at,
+    subscription.name,
+    subscription.alias,
+    subscription.kind,
+    subscription.url,
+    subscription.branch,
+    subscription.whitelist,
+    subscription.blacklist,
+    subscription.dependences,
+    subscription.extensions,
+    subscription.schedule,
+    subscription.enabled,
+    subscription.spec_json,
+    subscription.audit_key,
+    ( SELECT count(*) AS count
+           FROM ql3.task_subscriptions
+          WHERE ((task_subscriptions.project_id = subscription.project_id) AND (task_subscriptions.subscription_id = subscription.subscription_id))) AS task_count
+   FROM ql3.subscription_history subscription
+  WHERE ((NOT subscription.removed) AND (subscription.revision = ( SELECT max(subscription_revisions.revision) AS max
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = subscription.project_id) AND (subscription_revisions.subscription_id = subscription.subscription_id)))));
+
+ALTER TABLE ql3.current_subscriptions OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_tasks AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    task.spec_json,
+    task.recipe_json,
+    task.mutation_id,
+    task.content_digest,
+    task.batch_id,
+    task.operation,
+    task.created_by,
+    task.created_at_ms,
+    task.is_current,
+    (task.task_key IN ( SELECT held_tasks.task_key
+           FROM ql3.held_tasks)) AS held,
+    ( SELECT task_subscriptions.subscription_id
+           FROM ql3.task_subscriptions
+          WHERE (task_subscriptions.task_key = task.task_key)) AS subscription_id,
+    ( SELECT task_numbers.number
+           FROM ql3.task_numbers
+          WHERE (task_numbers.task_key = task.task_key)) AS number,
+    ( SELECT task_states.archived
+           FROM ql3.task_states
+          WHERE ((task_states.task_key = task.task_key) AND (task_states.revision = task.revision))) AS archived
+   FROM ql3.task_history task
+  WHERE task.is_current;
+
+ALTER TABLE ql3.current_tasks OWNER TO ql3_owner;
+
+CREATE VIEW ql3.trigger_history WITH (security_barrier='true') AS
+ SELECT task.task_key,
+    pinning.trigger_no,
+    task.project_id,
+    task.task_id,
+    ((task.task_id || ':cron:'::text) || pinning.trigger_no) AS trigger_id,
+    pinning.revision,
+    pinning.task_revision,
+    pinning.enabled,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    pinning.spec_json,
+    (encode(pinning.mutation_id, 'hex'::text))::uuid AS mutation_id,
+    encode(pinning.content_digest, 'hex'::text) AS content_digest,
+    (pinning.revision = head.revision) AS is_current
+   FROM ((ql3.trigger_revisions pinning
+     JOIN ql3.triggers head USING (task_key, trigger_no))
+     JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
+  WHERE ((task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))) AND ( SELECT batches.sealed
+           FROM ql3.batches
+          WHERE (batches.audit_key = task.audit_key)));
+
+ALTER TABLE ql3.trigger_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.current_triggers AS
+ SELECT trigger_history.task_key,
+    trigger_history.trigger_no,
+    trigger_history.project_id,
+    trigger_history.task_id,
+    trigger_history.trigger_id,
+    trigger_history.revision,
+    trigger_history.task_revision,
+    trigger_history.enabled,
+    trigger_history.kind,
+    trigger_history.expression,
+    trigger_history.timezone,
+    trigger_history.misfire_policy,
+    trigger_history.spec_json,
+    trigger_history.mutation_id,
+    trigger_history.content_digest,
+    trigger_history.is_current
+   FROM ql3.trigger_history
+  WHERE trigger_history.is_current;
+
+ALTER TABLE ql3.current_triggers OWNER TO ql3_owner;
+
+CREATE VIEW ql3.delayable_executions AS
+ SELECT execution_revisions.execution_key,
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.command
+            ELSE "substring"(execution_revisions.command, '^task +([^ ]+) *(?:$|[|&;<>#]|[0-9]>|-- )'::text)
+        END AS script
+   FROM ql3.execution_revisions
+  WHERE ((execution_revisions.mode = 'plain'::text) AND (execution_revisions.args_json = '[]'::text));
+
+ALTER TABLE ql3.delayable_executions OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.delayable_executions IS 'Those that begin with a script and no word after it, such as `now`. For others it is null.';
+
+CREATE TABLE ql3.destroyed_secrets (
+    secret_ref text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    audit_key bigint NOT NULL
+);
+
+ALTER TABLE ql3.destroyed_secrets OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.destroyed_secrets IS 'Each one''s file is removed after the commit. The version keeps its place in environments.';
+
+CREATE VIEW ql3.ended_runs AS
+ SELECT run.run_id,
+    run.finished_at_ms,
+    ( SELECT tasks.project_id
+           FROM ql3.tasks
+          WHERE (tasks.task_key = run.task_key)) AS project_id,
+    ((run.cause <> 'schedule'::text) OR COALESCE((run.scheduled_at_ms <= ( SELECT triggers.cursor_ms
+           FROM ql3.triggers
+          WHERE ((triggers.task_key = run.task_key) AND (triggers.trigger_no = run.trigger_no)))), true)) AS is_settled,
+    (( SELECT runs.run_id
+           FROM ql3.runs
+          WHERE ((runs.task_key = ANY (ARRAY[run.task_key])) AND (runs.run_id > run.run_id))
+          ORDER BY runs.task_key, runs.run_id
+         OFFSET 19
+         LIMIT 1) IS NULL) AS is_among_newest
+   FROM ql3.runs run
+  WHERE (run.finished_at_ms IS NOT NULL);
+
+ALTER TABLE ql3.ended_runs OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.ended_runs IS 'A run is not settled while its trigger''s cursor is behind it, as after a clock was put back.';
+
+CREATE VIEW ql3.env_custodies AS
+ SELECT environments.project_id,
+    audit_events.target AS decision_id,
+    environments.secret_ref
+   FROM (ql3.environments
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (audit_events.operation = 'env.keep'::text);
+
+ALTER TABLE ql3.env_custodies OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.env_custodies IS 'Envs that were taken in with no plan, since none was active or there was no task.';
+
+CREATE TABLE ql3.env_plan_freezes (
+    plan_key bigint NOT NULL,
+    plan_id text NOT NULL,
+    base_position integer NOT NULL
+);
+
+ALTER TABLE ql3.env_plan_freezes OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_plan_freezes IS 'Written after a plan''s items. It counts them, and ends them.';
+
+COMMENT ON COLUMN ql3.env_plan_freezes.base_position IS 'Of the environment that the plan''s secret builds on.';
+
+CREATE TABLE ql3.env_plan_items (
+    plan_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL
+);
+
+ALTER TABLE ql3.env_plan_items OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_plan_items IS 'The head revision of each item when the plan was made.';
+
+COMMENT ON COLUMN ql3.env_plan_items.plan_key IS 'The audit_key of the plan''s event.';
+
+CREATE VIEW ql3.env_plan_limits AS
+ SELECT "*VALUES*".column1 AS total_effective_bytes
+   FROM (VALUES (65536)) "*VALUES*";
+
+ALTER TABLE ql3.env_plan_limits OWNER TO ql3_owner;
+
+CREATE TABLE ql3.local_legacy_env_migration_plans (
+    plan_id text NOT NULL,
+    mutation_id text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    plan_digest text NOT NULL,
+    reconciliation_bundle_digest text NOT NULL,
+    decision_digest text NOT NULL,
+    candidate_set_digest text NOT NULL,
+    source_row_count integer NOT NULL,
+    active_row_count integer NOT NULL,
+    disabled_row_count integer NOT NULL,
+    effective_binding_count integer NOT NULL,
+    secret_ref text NOT NULL,
+    task_revision_set_digest text NOT NULL,
+    trigger_revision_set_digest text NOT NULL,
+    task_count integer NOT NULL,
+    trigger_count integer NOT NULL,
+    total_effective_bytes integer NOT NULL,
+    planned_at_ms bigint NOT NULL,
+    plan_json jsonb NOT NULL
+);
+
+ALTER TABLE ql3.local_legacy_env_migration_plans OWNER TO ql3_owner;
+
+CREATE VIEW ql3.env_plans AS
+ SELECT plan.plan_id,
+    plan.mutation_id,
+    plan.project_id,
+    plan.plan_digest,
+    plan.reconciliation_bundle_digest,
+    plan.decision_digest,
+    plan.candidate_set_digest,
+    plan.source_row_count,
+    plan.active_row_count,
+    plan.disabled_row_count,
+    plan.effective_binding_count,
+    plan.secret_ref,
+    plan.task_revision_set_digest,
+    plan.trigger_revision_set_digest,
+    plan.task_count,
+    plan.trigger_count,
+    plan.total_effective_bytes,
+    plan.planned_at_ms,
+    plan.plan_json,
+    frozen.plan_key,
+    frozen.base_position,
+    COALESCE(( SELECT
+                CASE env_steps.operation
+                    WHEN 'env.apply'::text THEN 'applied'::text
+                    WHEN 'env.rollback'::text THEN 'rolled_back'::text
+                    ELSE 'completed'::text
+                END AS "case"
+           FROM ql3.env_steps
+          WHERE (env_steps.plan_key = frozen.plan_key)
+          ORDER BY env_steps.audit_key DESC
+         LIMIT 1), 'planned'::text) AS state
+   FROM (( SELECT cluster_legacy_env_migration_plans.plan_id,
+            cluster_legacy_env_migration_plans.mutation_id,
+            cluster_legacy_env_migration_plans.project_id,
+            cluster_legacy_env_migration_plans.plan_digest,
+            cluster_legacy_env_migration_plans.reconciliation_bundle_digest,
+            cluster_legacy_env_migration_plans.decision_digest,
+            cluster_legacy_env_migration_plans.candidate_set_digest,
+            cluster_legacy_env_migration_plans.source_row_count,
+            cluster_legacy_env_migration_plans.active_row_count,
+            cluster_legacy_env_migration_plans.disabled_row_count,
+            cluster_legacy_env_migration_plans.effective_binding_count,
+            cluster_legacy_env_migration_plans.secret_ref,
+            cluster_legacy_env_migration_plans.task_revision_set_digest,
+            cluster_legacy_env_migration_plans.trigger_revision_set_digest,
+            cluster_legacy_env_migration_plans.task_count,
+            cluster_legacy_env_migration_plans.trigger_count,
+            cluster_legacy_env_migration_plans.total_effective_bytes,
+            cluster_legacy_env_migration_plans.planned_at_ms,
+            cluster_legacy_env_migration_plans.plan_json
+           FROM ql3.cluster_legacy_env_migration_plans
+        UNION ALL
+         SELECT local_legacy_env_migration_plans.plan_id,
+            local_legacy_env_migration_plans.mutation_id,
+            local_legacy_env_migration_plans.project_id,
+            local_legacy_env_migration_plans.plan_digest,
+            local_legacy_env_migration_plans.reconciliation_bundle_digest,
+            local_legacy_env_migration_plans.decision_digest,
+            local_legacy_env_migration_plans.candidate_set_digest,
+            local_legacy_env_migration_plans.source_row_count,
+            local_legacy_env_migration_plans.active_row_count,
+            local_legacy_env_migration_plans.disabled_row_count,
+            local_legacy_env_migration_plans.effective_binding_count,
+            local_legacy_env_migration_plans.secret_ref,
+            local_legacy_env_migration_plans.task_revision_set_digest,
+            local_legacy_env_migration_plans.trigger_revision_set_digest,
+            local_legacy_env_migration_plans.task_count,
+            local_legacy_env_migration_plans.trigger_count,
+            local_legacy_env_migration_plans.total_effective_bytes,
+            local_legacy_env_migration_plans.planned_at_ms,
+            local_legacy_env_migration_plans.plan_json
+           FROM ql3.local_legacy_env_migration_plans) plan
+     JOIN ql3.env_plan_freezes frozen USING (plan_id));
+
+ALTER TABLE ql3.env_plans OWNER TO ql3_owner;
+
+CREATE TABLE ql3.env_receipts (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    trigger_no integer NOT NULL,
+    revision integer NOT NULL
+);
+
+ALTER TABLE ql3.env_receipts OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.env_receipts IS 'The revision that a step appended to each item.';
+
+CREATE VIEW ql3.environment_history AS
+ SELECT environments.project_id,
+    environments."position",
+    environments.secret_ref,
+    audit_events.operation,
+    audit_events.subject_id,
+    audit_events.occurred_at_ms,
+    audit_events.event_id,
+    audit_events.target
+   FROM (ql3.environments
+     JOIN ql3.audit_events USING (audit_key, project_id));
+
+ALTER TABLE ql3.environment_history OWNER TO ql3_owner;
+
+ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.execution_revisions_execution_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.followed_rows (
+    task_key bigint NOT NULL,
+    revision integer NOT NULL,
+    source_digest bytea,
+    field_digests_json text NOT NULL,
+    is_gone boolean NOT NULL,
+    CONSTRAINT field_digests_are_an_object CHECK ((jsonb_typeof((field_digests_json)::jsonb) = 'object'::text)),
+    CONSTRAINT followed_digest_is_sha256 CHECK ((length(source_digest) = 32))
+);
+
+ALTER TABLE ql3.followed_rows OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.followed_rows IS 'How the panel''s row stood when a revision followed it.';
+
+COMMENT ON COLUMN ql3.followed_rows.source_digest IS 'Null if the row is gone, or was taken only in part.';
+
+COMMENT ON COLUMN ql3.followed_rows.field_digests_json IS 'Of each field by its name, so it holds no command.';
+
+CREATE VIEW ql3.item_heads AS
+ SELECT tasks.project_id,
+    tasks.task_key,
+    0 AS trigger_no,
+    tasks.revision
+   FROM ql3.tasks
+UNION ALL
+ SELECT tasks.project_id,
+    tasks.task_key,
+    triggers.trigger_no,
+    triggers.revision
+   FROM (ql3.tasks
+     JOIN ql3.triggers USING (task_key));
+
+ALTER TABLE ql3.item_heads OWNER TO ql3_owner;
+
+CREATE VIEW ql3.task_provenance AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    ledger.mutation_id AS batch_id,
+    origin.row_ordinal,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    encode(origin.source_digest, 'hex'::text) AS source_digest,
+    origin.disposition,
+    origin.subscription_id
+   FROM ((ql3.tasks task
+     JOIN ql3.legacy_adoption_tasks origin USING (task_key))
+     JOIN ql3.legacy_adoptions ledger USING (audit_key));
+
+ALTER TABLE ql3.task_provenance OWNER TO ql3_owner;
+
+CREATE VIEW ql3.known_rows AS
+ SELECT origin.task_key,
+    origin.project_id,
+    origin.task_id,
+    origin.legacy_id,
+    origin.legacy_created_at,
+        CASE
+            WHEN (noted.task_key IS NULL) THEN origin.source_digest
+            ELSE encode(noted.source_digest, 'hex'::text)
+        END AS source_digest,
+    noted.field_digests_json,
+    COALESCE(noted.is_gone, false) AS is_gone,
+    ( SELECT task_states.archived
+           FROM ql3.task_states
+          WHERE (task_states.task_key = origin.task_key)
+          ORDER BY task_states.revision DESC
+         LIMIT 1) AS archived
+   FROM (ql3.task_provenance origin
+     LEFT JOIN LATERAL ( SELECT followed_rows.task_key,
+            followed_rows.revision,
+            followed_rows.source_digest,
+            followed_rows.field_digests_json,
+            followed_rows.is_gone
+           FROM ql3.followed_rows
+          WHERE (followed_rows.task_key = origin.task_key)
+          ORDER BY followed_rows.revision DESC
+         LIMIT 1) noted ON (true));
+
+ALTER TABLE ql3.known_rows OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.known_rows IS 'Each adopted row as it was last followed. Until then, it is its task''s first revision.';
+
+CREATE VIEW ql3.known_scopes AS
+ SELECT "*VALUES*".column1 AS scope
+   FROM (VALUES ('configs'::text), ('crons'::text), ('dashboard'::text), ('dependencies'::text), ('envs'::text), ('logs'::text), ('metrics'::text), ('scripts'::text), ('subscriptions'::text), ('system'::text)) "*VALUES*";
+
+ALTER TABLE ql3.known_scopes OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.known_scopes IS 'What an app or a run can be let at, by the panel''s names.';
+
+CREATE VIEW ql3.last_attempts AS
+ SELECT DISTINCT ON (pull_attempts.project_id, pull_attempts.subscription_id) pull_attempts.attempt_id,
+    pull_attempts.project_id,
+    pull_attempts.subscription_id,
+    pull_attempts.state,
+    pull_attempts.node,
+    pull_attempts.lease_until_ms,
+    pull_attempts.stop_requested,
+    pull_attempts.started_at_ms,
+    pull_attempts.finished_at_ms,
+    pull_attempts.commit_id,
+    pull_attempts.pull_no,
+    pull_attempts.error
+   FROM ql3.pull_attempts
+  WHERE ((pull_attempts.finished_at_ms IS NOT NULL) AND (pull_attempts.state <> 'cancelled'::text))
+  ORDER BY pull_attempts.project_id, pull_attempts.subscription_id, pull_attempts.attempt_id DESC;
+
+ALTER TABLE ql3.last_attempts OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.last_attempts IS 'Of each subscription, the newest that came to an end of its own.';
+
+CREATE VIEW ql3.last_pulls AS
+ SELECT DISTINCT ON (pulls.project_id, pulls.subscription_id) pulls.project_id,
+    pulls.subscription_id,
+    pulls.pull_no,
+    pulls.commit_id,
+    pulls.folder,
+    pulls.content_digest,
+    pulls.script_count,
+    pulls.audit_key
+   FROM ql3.pulls
+  ORDER BY pulls.project_id, pulls.subscription_id, pulls.pull_no DESC;
+
+ALTER TABLE ql3.last_pulls OWNER TO ql3_owner;
+
+CREATE VIEW ql3.last_task_numbers AS
+ SELECT project.project_id,
+    GREATEST((0)::bigint, ( SELECT max(task_numbers.number) AS max
+           FROM ql3.task_numbers
+          WHERE (task_numbers.project_id = project.project_id)), ( SELECT max(legacy_adoptions.last_legacy_id) AS max
+           FROM ql3.legacy_adoptions
+          WHERE ((legacy_adoptions.project_id = project.project_id) AND (legacy_adoptions.last_legacy_id < '9007199254740992'::bigint)))) AS last_number
+   FROM ql3.projects project;
+
+ALTER TABLE ql3.last_task_numbers OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.last_task_numbers IS 'A row that was left in the panel keeps its id free, for a later batch. The panel''s ids end at 2^53, as JavaScript''s integers do.';
+
+CREATE VIEW ql3.lease AS
+ SELECT (clock.now_ms + 30000) AS lease_until_ms
+   FROM ql3.clock;
+
+ALTER TABLE ql3.lease OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.lease IS 'A node renews it every few seconds. When it ends, the node is taken for dead.';
+
+CREATE VIEW ql3.live_run_counts WITH (security_barrier='true') AS
+ SELECT tasks.project_id,
+    runs.task_key,
+    runs.state,
+    count(*) AS count
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.finished_at_ms IS NULL) AND (tasks.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects))))
+  GROUP BY tasks.project_id, runs.task_key, runs.state;
+
+ALTER TABLE ql3.live_run_counts OWNER TO ql3_owner;
+
+CREATE TABLE ql3.sessions (
+    token_digest bytea NOT NULL,
+    address text NOT NULL,
+    browser text NOT NULL,
+    CONSTRAINT session_texts_are_short CHECK (((octet_length(address) <= 64) AND (octet_length(browser) <= 200)))
+);
+
+ALTER TABLE ql3.sessions OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.sessions IS 'Where a user''s token went, so that the user can tell them apart.';
+
+CREATE VIEW ql3.live_sessions WITH (security_barrier='true') AS
+ SELECT token.subject_id,
+    token.token_digest,
+    sessions.address,
+    sessions.browser,
+    tokens.issued_at_ms,
+    token.expires_at_ms
+   FROM ((ql3.live_tokens token
+     JOIN ql3.sessions USING (token_digest))
+     JOIN ql3.tokens USING (token_digest, subject_id))
+  WHERE (token.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
+
+ALTER TABLE ql3.live_sessions OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.live_sessions IS 'The acting user''s own.';
+
+CREATE TABLE ql3.schedulers (
+    node text NOT NULL,
+    node_login text NOT NULL,
+    serving_since_ms bigint NOT NULL,
+    joined_at_ms bigint NOT NULL,
+    seen_at_ms bigint NOT NULL,
+    troubles text NOT NULL
+);
+
+ALTER TABLE ql3.schedulers OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.schedulers IS 'Each `serve` that has joined, and has not left.';
+
+COMMENT ON COLUMN ql3.schedulers.serving_since_ms IS 'Since when some scheduler has been there without a break. What fell due before was downtime.';
+
+COMMENT ON COLUMN ql3.schedulers.troubles IS 'What the node has found wrong, as a list of codes.';
+
+CREATE VIEW ql3.living_schedulers AS
+ SELECT schedulers.node,
+    schedulers.serving_since_ms,
+    schedulers.joined_at_ms,
+    schedulers.seen_at_ms,
+    schedulers.troubles
+   FROM ql3.schedulers
+  WHERE (schedulers.seen_at_ms >= (( SELECT clock.now_ms
+           FROM ql3.clock) - 15000));
+
+ALTER TABLE ql3.living_schedulers OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.living_schedulers IS 'Each one calls join_schedulers every five seconds.';
+
+CREATE VIEW ql3.living_secrets AS
+(
+         SELECT environments.project_id,
+            environments.secret_ref
+           FROM ql3.environments
+          WHERE (environments.secret_ref IS NOT NULL)
+        UNION
+         SELECT secret_revisions.project_id,
+            secret_revisions.secret_ref
+           FROM ql3.secret_revisions
+          WHERE (secret_revisions.secret_ref IS NOT NULL)
+        UNION
+         SELECT env_plans.project_id,
+            env_plans.secret_ref
+           FROM ql3.env_plans
+) EXCEPT
+ SELECT destroyed_secrets.project_id,
+    destroyed_secrets.secret_ref
+   FROM ql3.destroyed_secrets;
+
+ALTER TABLE ql3.living_secrets OWNER TO ql3_owner;
+
+CREATE TABLE ql3.login_failures (
+    kind text NOT NULL,
+    login text NOT NULL COLLATE pg_catalog."C",
+    address text NOT NULL COLLATE pg_catalog."C",
+    failed_at_ms bigint NOT NULL,
+    CONSTRAINT address_length_in_range CHECK ((octet_length(address) <= 64))
+);
+
+ALTER TABLE ONLY ql3.login_failures REPLICA IDENTITY FULL;
+
+ALTER TABLE ql3.login_failures OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.login_failures IS 'Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.';
+
+CREATE VIEW ql3.locked_logins AS
+ SELECT login_failures.kind,
+    login_failures.login,
+    login_failures.address
+   FROM ql3.login_failures,
+    ql3.clock
+  WHERE ((login_failures.failed_at_ms >= (clock.now_ms - 600000)) AND (login_failures.failed_at_ms <= (clock.now_ms + 60000)))
+  GROUP BY login_failures.kind, login_failures.login, login_failures.address
+ HAVING (count(*) >= 10);
+
+ALTER TABLE ql3.locked_logins OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.locked_logins IS 'One address cannot lock a login for the others.';
+
+CREATE VIEW ql3.next_notifications AS
+ SELECT min(due.notification_id) AS notification_id
+   FROM ql3.notifications due
+  WHERE ((due.state = 'queued'::text) AND (due.due_at_ms <= ( SELECT clock.now_ms
+           FROM ql3.clock)) AND (NOT (EXISTS ( SELECT
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = due.project_id) AND (notifications.channel = due.channel) AND (notifications.claim IS NOT NULL))))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.notifications
+          WHERE ((notifications.project_id = due.project_id) AND (notifications.channel = due.channel) AND (notifications.state = 'queued'::text) AND (notifications.task_key = due.task_key) AND (notifications.notification_id < due.notification_id))))))
+  GROUP BY due.project_id, due.channel;
+
+ALTER TABLE ql3.next_notifications OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.next_notifications IS 'One for each channel that nobody is sending to. The news of a task keeps its order.';
+
+CREATE VIEW ql3.next_subscription_ids WITH (security_barrier='true') AS
+ SELECT project.project_id,
+    (1 + GREATEST(( SELECT max(subscription_revisions.subscription_id) AS max
+           FROM ql3.subscription_revisions
+          WHERE (subscription_revisions.project_id = project.project_id)), (
+        CASE
+            WHEN (project.project_id IN ( SELECT legacy_adoptions.project_id
+               FROM ql3.legacy_adoptions)) THEN 1000
+            ELSE 0
+        END)::bigint)) AS subscription_id
+   FROM ql3.projects project
+  WHERE (project.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.next_subscription_ids OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.next_subscription_ids IS 'Well past those of an adopted panel, which may go on adding its own until the cutover.';
+
+CREATE VIEW ql3.notification_log WITH (security_barrier='true') AS
+ SELECT notification_facts.notification_id,
+    notification_facts.project_id,
+    notification_facts.channel,
+    notification_facts.kind,
+    notification_facts.task,
+    notification_facts.task_name,
+    notification_facts.run_id,
+    notification_facts.detail,
+    notification_facts.queued_at_ms,
+    notification_facts.state,
+    notification_facts.attempts,
+    notification_facts.tried_at_ms,
+    notification_facts.error
+   FROM ql3.notification_facts
+  WHERE (notification_facts.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.notification_log OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.notification_log IS 'Never a message''s text.';
+
+CREATE VIEW ql3.notification_pulse AS
+ SELECT COALESCE((( SELECT min(notifications.due_at_ms) AS min
+           FROM ql3.notifications) <= ( SELECT clock.now_ms
+           FROM ql3.clock)), false) AS has_due_notifications,
+    (EXISTS ( SELECT
+           FROM ql3.alerts
+          WHERE (alerts.topic = ANY (ARRAY['queue_stalled'::text, 'disk_nearly_full'::text])))) AS has_conditions;
+
+ALTER TABLE ql3.notification_pulse OWNER TO ql3_owner;
+
+ALTER TABLE ql3.notifications ALTER COLUMN notification_id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.notifications_notification_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.open_env_step AS
+ SELECT event.audit_key,
+    event.event_id AS mutation_id,
+    event.operation,
+    event.project_id,
+    plan.plan_key,
+    plan.secret_ref,
+    plan.base_position,
+    plan.task_count,
+    plan.trigger_count,
+    recipe.recipe_key,
+    recipe.recipe_json
+   FROM ((ql3.current_authority event
+     JOIN ql3.env_plans plan ON (((plan.plan_id = event.target) AND (plan.project_id = event.project_id))))
+     LEFT JOIN ql3.context_recipes recipe ON ((NOT (recipe.secret_ref IS DISTINCT FROM
+        CASE event.operation
+            WHEN 'env.apply'::text THEN plan.secret_ref
+            ELSE NULL::text
+        END))))
+  WHERE ((event.operation = ANY (ARRAY['env.apply'::text, 'env.rollback'::text, 'env.complete'::text])) AND (NOT (event.audit_key IN ( SELECT env_steps.audit_key
+           FROM ql3.env_steps))));
+
+ALTER TABLE ql3.open_env_step OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.open_env_step IS 'The open batch, if it is a step of a frozen plan, and the recipe that it gives each task.';
+
+CREATE VIEW ql3.open_plan AS
+ SELECT current_authority.audit_key AS plan_key,
+    plan.plan_id,
+    plan.mutation_id,
+    plan.project_id,
+    plan.plan_digest,
+    plan.reconciliation_bundle_digest,
+    plan.decision_digest,
+    plan.candidate_set_digest,
+    plan.source_row_count,
+    plan.active_row_count,
+    plan.disabled_row_count,
+    plan.effective_binding_count,
+    plan.secret_ref,
+    plan.task_revision_set_digest,
+    plan.trigger_revision_set_digest,
+    plan.task_count,
+    plan.trigger_count,
+    plan.total_effective_bytes,
+    plan.planned_at_ms,
+    plan.plan_json
+   FROM (ql3.current_authority
+     JOIN ql3.cluster_legacy_env_migration_plans plan ON ((plan.plan_id = current_authority.target)))
+  WHERE ((current_authority.operation = 'env.plan'::text) AND (NOT (current_authority.audit_key IN ( SELECT env_plan_freezes.plan_key
+           FROM ql3.env_plan_freezes))));
+
+ALTER TABLE ql3.open_plan OWNER TO ql3_owner;
+
+CREATE VIEW ql3.outbox_limits AS
+ SELECT "*VALUES*".column1 AS lease_ms,
+    "*VALUES*".column2 AS most_attempts,
+    "*VALUES*".column3 AS first_pause_ms,
+    "*VALUES*".column4 AS kept_ms
+   FROM (VALUES (60000,7,(15000)::bigint,(30 * (86400000)::bigint))) "*VALUES*";
+
+ALTER TABLE ql3.outbox_limits OWNER TO ql3_owner;
+
+CREATE VIEW ql3.own_projects AS
+ SELECT allowed_operations.project_id
+   FROM ql3.allowed_operations('role.read'::text) allowed_operations(project_id, operation);
+
+ALTER TABLE ql3.own_projects OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.own_projects IS 'No app or run has any.';
+
+CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
+ SELECT adoption_ledger.audit_key,
+    adoption_ledger.mutation_id,
+    adoption_ledger.decision_id,
+    adoption_ledger.project_id,
+    adoption_ledger.profile,
+    adoption_ledger.audit_event_id,
+    adoption_ledger.reviewer_id,
+    adoption_ledger.plan_digest,
+    adoption_ledger.inventory_digest,
+    adoption_ledger.decision_set_digest,
+    adoption_ledger.receipt_digest,
+    adoption_ledger.authorization_file_digest,
+    adoption_ledger.publication_digest,
+    adoption_ledger.row_count,
+    adoption_ledger.task_count,
+    adoption_ledger.trigger_count,
+    adoption_ledger.skipped_count,
+    adoption_ledger.subscription_count,
+    adoption_ledger.last_legacy_id,
+    adoption_ledger.created_at_ms
+   FROM ql3.adoption_ledger
+  WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+ALTER TABLE ql3.own_batches OWNER TO ql3_owner;
+
+CREATE VIEW ql3.own_clock_fault WITH (security_barrier='true') AS
+ SELECT clock_fault.latest_ms,
+    clock_fault.behind_ms
+   FROM ql3.clock_fault
+  WHERE (EXISTS ( SELECT own_projects.project_id
+           FROM ql3.own_projects));
+
+ALTER TABLE ql3.own_clock_fault OWNER TO ql3_owner;
+
+CREATE TABLE ql3.secret_custody (
+    place text,
+    audit_key bigint,
+    CONSTRAINT custody_is_a_vault_path CHECK (((place ~ '^vault:/(/[A-Za-z0-9_][A-Za-z0-9_.-]*){2,}$'::text) AND (length(place) <= 240)))
+);
+
+ALTER TABLE ONLY ql3.secret_custody REPLICA IDENTITY FULL;
+
+ALTER TABLE ql3.secret_custody OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.secret_custody IS 'One row. Whoever writes a secret shares its lock.';
+
+COMMENT ON COLUMN ql3.secret_custody.place IS 'Null for a folder, which each machine may mount elsewhere.';
+
+CREATE VIEW ql3.own_custody WITH (security_barrier='true') AS
+ SELECT secret_custody.place
+   FROM ql3.secret_custody
+  WHERE (EXISTS ( SELECT
+           FROM ql3.allowed_operations() allowed_operations(project_id, operation)));
+
+ALTER TABLE ql3.own_custody OWNER TO ql3_owner;
+
+CREATE VIEW ql3.own_environments WITH (security_barrier='true') AS
+ SELECT entry.project_id,
+    entry."position",
+    entry.secret_ref,
+    entry.operation,
+    entry.subject_id,
+    entry.occurred_at_ms,
+    entry.event_id,
+    entry.target,
+    (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref))) AS is_pruned
+   FROM ql3.environment_history entry
+  WHERE (entry.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+ALTER TABLE ql3.own_environments OWNER TO ql3_owner;
+
+CREATE VIEW ql3.project_health AS
+ SELECT project.project_id,
+    project.status,
+    ( SELECT count(*) AS count
+           FROM (ql3.tasks head
+             JOIN ql3.task_revisions USING (task_key, revision))
+          WHERE ((head.project_id = project.project_id) AND task_revisions.enabled)) AS enabled_tasks,
+    live.queued_runs,
+    live.running_runs,
+    live.abandoned_runs,
+    live.queue_age_ms,
+    late.late_triggers,
+    ended.runs_in_last_hour,
+    ended.failures_in_last_hour,
+    outbox.queued_notifications,
+    outbox.outbox_age_ms,
+    outbox.given_up_notifications
+   FROM ql3.projects project,
+    ql3.clock,
+    LATERAL ( SELECT count(*) FILTER (WHERE (runs.state = 'queued'::text)) AS queued_runs,
+            count(*) FILTER (WHERE (runs.state = 'running'::text)) AS running_runs,
+            count(*) FILTER (WHERE (runs.lease_until_ms < clock.now_ms)) AS abandoned_runs,
+            GREATEST((0)::bigint, (clock.now_ms - min(COALESCE(runs.delayed_until_ms, runs.admitted_at_ms)) FILTER (WHERE (runs.state = 'queued'::text)))) AS queue_age_ms
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms IS NULL) AND (tasks.project_id = project.project_id))) live,
+    LATERAL ( SELECT count(*) AS late_triggers
+           FROM (ql3.schedules
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((schedules.due_at_ms < (clock.now_ms - 10000)) AND schedules.armed AND (tasks.project_id = project.project_id))) late,
+    LATERAL ( SELECT count(*) FILTER (WHERE (runs.started_at_ms IS NOT NULL)) AS runs_in_last_hour,
+            count(*) FILTER (WHERE (runs.state = ANY (ARRAY['failed'::text, 'timed_out'::text, 'lost'::text]))) AS failures_in_last_hour
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms > (clock.now_ms - 3600000)) AND (tasks.project_id = project.project_id))) ended,
+    LATERAL ( SELECT count(*) FILTER (WHERE (notifications.state = 'queued'::text)) AS queued_notifications,
+            GREATEST((0)::bigint, (clock.now_ms - min(notifications.queued_at_ms) FILTER (WHERE (notifications.state = 'queued'::text)))) AS outbox_age_ms,
+            count(*) FILTER (WHERE (notifications.state = 'given_up'::text)) AS given_up_notifications
+           FROM ql3.notifications
+          WHERE (notifications.project_id = project.project_id)) outbox;
+
+ALTER TABLE ql3.project_health OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.project_health IS 'One row for each Project.';
+
+COMMENT ON COLUMN ql3.project_health.queue_age_ms IS 'Of the oldest run that waits, after any random delay.';
+
+COMMENT ON COLUMN ql3.project_health.late_triggers IS 'Over ten seconds overdue, and not taken up.';
+
+COMMENT ON COLUMN ql3.project_health.given_up_notifications IS 'Of the last 30 days.';
+
+CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
+ SELECT project_health.project_id,
+    project_health.status,
+    project_health.enabled_tasks,
+    project_health.queued_runs,
+    project_health.running_runs,
+    project_health.abandoned_runs,
+    project_health.queue_age_ms,
+    project_health.late_triggers,
+    project_health.runs_in_last_hour,
+    project_health.failures_in_last_hour,
+    project_health.queued_notifications,
+    project_health.outbox_age_ms,
+    project_health.given_up_notifications
+   FROM ql3.project_health
+  WHERE (project_health.project_id IN ( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation)));
+
+ALTER TABLE ql3.own_health OWNER TO ql3_owner;
+
+CREATE VIEW ql3.own_password WITH (security_barrier='true') AS
+ SELECT current_passwords.subject_id,
+    current_passwords.stretching,
+    current_passwords.second_factor
+   FROM ql3.current_passwords
+  WHERE (current_passwords.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
+
+ALTER TABLE ql3.own_password OWNER TO ql3_owner;
+
+CREATE VIEW ql3.own_schedulers WITH (security_barrier='true') AS
+ SELECT living_schedulers.node,
+    living_schedulers.serving_since_ms,
+    living_schedulers.joined_at_ms,
+    living_schedulers.seen_at_ms,
+    living_schedulers.troubles
+   FROM ql3.living_schedulers
+  WHERE ((EXISTS ( SELECT own_projects.project_id
+           FROM ql3.own_projects)) OR (EXISTS ( SELECT
+           FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation))));
+
+ALTER TABLE ql3.own_schedulers OWNER TO ql3_owner;
+
+CREATE VIEW ql3.own_secrets WITH (security_barrier='true') AS
+ SELECT secret_history.project_id,
+    secret_history.kind,
+    secret_history.name,
+    secret_history.revision,
+    secret_history.secret_ref,
+    secret_history.operation,
+    secret_history.created_by,
+    secret_history.created_at_ms
+   FROM ql3.secret_history
+  WHERE (secret_history.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+ALTER TABLE ql3.own_secrets OWNER TO ql3_owner;
+
+CREATE VIEW ql3.own_settings WITH (security_barrier='true') AS
+ SELECT current_settings.project_id,
+    current_settings.name,
+    current_settings.kind,
+    current_settings.value,
+    current_settings.is_set,
+    current_settings.revision,
+    current_settings.meaning
+   FROM ql3.current_settings
+  WHERE (current_settings.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+ALTER TABLE ql3.own_settings OWNER TO ql3_owner;
+
+CREATE TABLE ql3.subjects (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    audit_key bigint,
+    CONSTRAINT first_subject_is_a_user CHECK (((audit_key IS NOT NULL) OR (kind = 'user'::text))),
+    CONSTRAINT subject_id_is_well_formed CHECK ((subject_id ~ '^[^\x01-\x1f\x7f-\x9f/]{1,63}$'::text)),
+    CONSTRAINT subject_kind_is_known CHECK ((kind = ANY (ARRAY['user'::text, 'agent'::text])))
+);
+
+ALTER TABLE ql3.subjects OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.subjects IS 'The logins that the policy knows.';
+
+COMMENT ON COLUMN ql3.subjects.audit_key IS 'Null for the first subject, whom nobody could add.';
+
+CREATE VIEW ql3.ownerless_projects AS
+ SELECT projects.project_id
+   FROM ql3.projects
+  WHERE (NOT (projects.project_id IN ( SELECT current_bindings.project_id
+           FROM ((ql3.current_bindings
+             JOIN ql3.subjects USING (subject_id))
+             JOIN pg_roles ON ((pg_roles.rolname = current_bindings.subject_id)))
+          WHERE ((current_bindings.role = 'owner'::text) AND (subjects.kind = 'user'::text) AND pg_roles.rolcanlogin))));
+
+ALTER TABLE ql3.ownerless_projects OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.ownerless_projects IS 'No owner is a login of this cluster, as after a restore.';
+
+CREATE VIEW ql3.project_operations AS
+ SELECT operations.operation,
+    operations.permission,
+    operations.allowed_when_archived,
+    operations.scope
+   FROM ql3.operations
+  WHERE (operations.permission !~~ 'store.%'::text);
+
+ALTER TABLE ql3.project_operations OWNER TO ql3_owner;
+
+CREATE VIEW ql3.role_permissions AS
+ SELECT "*VALUES*".column1 AS role,
+    "*VALUES*".column2 AS permission
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+ALTER TABLE ql3.role_permissions OWNER TO ql3_owner;
+
+CREATE VIEW ql3.scoped_subjects AS
+ SELECT current_apps.subject_id,
+    current_apps.project_id,
+    current_apps.scopes,
+    current_apps.revision
+   FROM ql3.current_apps
+UNION ALL
+ SELECT running_subjects.subject_id,
+    running_subjects.project_id,
+    (current_settings.value ||
+        CASE
+            WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
+               FROM ((ql3.runs
+                 JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
+                 JOIN ql3.execution_revisions USING (execution_key))
+              WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
+            ELSE ''::text
+        END) AS scopes,
+    current_settings.revision
+   FROM (ql3.running_subjects
+     JOIN ql3.current_settings USING (project_id))
+  WHERE (current_settings.name = 'script-scopes'::text);
+
+ALTER TABLE ql3.scoped_subjects OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.scoped_subjects IS 'They have scopes in place of a role, in one Project.';
+
+CREATE VIEW ql3.policy_decisions AS
+ SELECT judged.project_id,
+    judged.subject_id,
+    judged.operation,
+        CASE judged.reason
+            WHEN 'permitted'::text THEN 'allowed'::text
+            WHEN 'agent_needs_approval'::text THEN 'approval_required'::text
+            ELSE 'denied'::text
+        END AS outcome,
+    judged.reason,
+    judged.project_version,
+    judged.binding_version
+   FROM ( SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version AS project_version,
+            binding.version AS binding_version,
+                CASE
+                    WHEN ((subject.kind = 'agent'::text) AND (asked.permission <> 'project.read'::text)) THEN 'agent_needs_approval'::text
+                    WHEN (binding.state IS NULL) THEN 'role_missing'::text
+                    WHEN (binding.state = 'revoked'::text) THEN 'role_revoked'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    WHEN (NOT ((binding.role, asked.permission) IN ( SELECT role_permissions.role,
+                        role_permissions.permission
+                       FROM ql3.role_permissions))) THEN 'role_lacks_permission'::text
+                    ELSE 'permitted'::text
+                END AS reason
+           FROM (((ql3.projects project
+             CROSS JOIN ql3.subjects subject)
+             CROSS JOIN ql3.project_operations asked)
+             LEFT JOIN ql3.current_bindings binding ON (((binding.project_id = project.project_id) AND (binding.subject_id = subject.subject_id))))
+        UNION ALL
+         SELECT project.project_id,
+            subject.subject_id,
+            asked.operation,
+            project.version,
+            subject.revision,
+                CASE
+                    WHEN ((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) THEN 'scope_missing'::text
+                    WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
+                    ELSE 'permitted'::text
+                END AS "case"
+           FROM ((ql3.scoped_subjects subject
+             JOIN ql3.projects project USING (project_id))
+             CROSS JOIN ql3.project_operations asked)
+        UNION ALL
+         SELECT NULL::text,
+            subject.subject_id,
+            asked.operation,
+            NULL::integer,
+            NULL::integer,
+                CASE
+                    WHEN (subject.kind = 'agent'::text) THEN 'agent_needs_approval'::text
+                    WHEN (asked.permission = 'store.own'::text) THEN 'permitted'::text
+                    WHEN (NOT (EXISTS ( SELECT
+                       FROM ql3.projects))) THEN 'permitted'::text
+                    WHEN (subject.subject_id IN ( SELECT current_bindings.subject_id
+                       FROM ql3.current_bindings
+                      WHERE (current_bindings.role = 'owner'::text))) THEN 'permitted'::text
+                    ELSE 'owner_required'::text
+                END AS "case"
+           FROM (ql3.subjects subject
+             JOIN ql3.operations asked ON ((asked.permission = ANY (ARRAY['store.manage'::text, 'store.own'::text]))))
+        UNION ALL
+         SELECT place.project_id,
+            'cronledger/serve'::text,
+            operations.operation,
+            NULL::integer,
+            NULL::integer,
+            'permitted'::text
+           FROM (( SELECT projects.project_id
+                   FROM ql3.projects
+                UNION ALL
+                 SELECT NULL::text) place
+             JOIN ql3.operations ON ((operations.permission = 'store.upkeep'::text)))
+        UNION ALL
+         SELECT place.project_id,
+            SESSION_USER AS "session_user",
+            operations.operation,
+            NULL::integer,
+            NULL::integer,
+            'permitted'::text
+           FROM (( SELECT projects.project_id
+                   FROM ql3.projects
+                UNION ALL
+                 SELECT NULL::text) place
+             JOIN ql3.operations ON ((operations.permission = 'store.recover'::text)))
+          WHERE (pg_has_role(SESSION_USER, 'ql3_owner'::name, 'member'::text) AND (COALESCE(current_setting('ql3.token'::text, true), ''::text) = ''::text))) judged;
+
+ALTER TABLE ql3.policy_decisions OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
+
+CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
+ SELECT found.project_id,
+    found.problem,
+    found.count,
+    found.since_ms
+   FROM ( SELECT tasks.project_id,
+            'triggers_late'::text AS "?column?",
+            count(*) AS count,
+            min(schedules.due_at_ms) AS min
+           FROM (ql3.schedules
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((schedules.due_at_ms < (( SELECT clock.now_ms
+                   FROM ql3.clock) - 10000)) AND schedules.armed)
+          GROUP BY tasks.project_id
+        UNION ALL
+         SELECT tasks.project_id,
+            'runs_waiting'::text,
+            count(*) AS count,
+            min(runs.admitted_at_ms) AS min
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, runs.admitted_at_ms) < (( SELECT clock.now_ms
+                   FROM ql3.clock) - 30000)))
+          GROUP BY tasks.project_id
+        UNION ALL
+         SELECT tasks.project_id,
+            'runs_abandoned'::text,
+            count(*) AS count,
+            min(runs.lease_until_ms) AS min
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < ( SELECT clock.now_ms
+                   FROM ql3.clock)))
+          GROUP BY tasks.project_id
+        UNION ALL
+         SELECT tasks.project_id,
+            'tasks_held'::text,
+            count(*) AS count,
+            NULL::bigint
+           FROM (ql3.held_tasks
+             JOIN ql3.tasks USING (task_key))
+          GROUP BY tasks.project_id) found(project_id, problem, count, since_ms)
+  WHERE (found.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.project_problems OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.project_problems IS 'What keeps work from being done. Empty when all is well.';
+
+CREATE VIEW ql3.project_timezones AS
+ SELECT setting.project_id,
+    COALESCE(setting.value, ( SELECT first.timezone
+           FROM ql3.task_numbers task,
+            LATERAL ( SELECT trigger_revisions.timezone
+                   FROM ql3.trigger_revisions
+                  WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.revision = 1) AND (trigger_revisions.timezone IS NOT NULL))
+                  ORDER BY trigger_revisions.trigger_no
+                 LIMIT 1) first
+          WHERE (task.project_id = setting.project_id)
+          ORDER BY task.number
+         LIMIT 1), 'Asia/Shanghai'::text) AS timezone
+   FROM ql3.current_settings setting
+  WHERE (setting.name = 'timezone'::text);
+
+ALTER TABLE ql3.project_timezones OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.project_timezones IS 'The setting, else the zone that its first schedule began with, else the panel''s default.';
+
+CREATE VIEW ql3.projects_with_extra AS
+ SELECT current_secrets.project_id,
+    envs.secret_ref
+   FROM (ql3.current_secrets
+     JOIN ql3.current_environments envs USING (project_id))
+  WHERE ((current_secrets.kind = 'hook'::text) AND (current_secrets.name = 'extra.sh'::text) AND (current_secrets.project_id IN ( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text))));
+
+ALTER TABLE ql3.projects_with_extra OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.projects_with_extra IS 'Those whose extra.sh a node runs at its start, with the Envs for it.';
+
+CREATE VIEW ql3.projects_with_readable_logs AS
+ SELECT readable_projects.project_id
+   FROM ql3.readable_projects
+UNION
+ SELECT policy_decisions.project_id
+   FROM ql3.policy_decisions
+  WHERE ((policy_decisions.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) AND (policy_decisions.operation = 'log.read'::text) AND (policy_decisions.outcome = 'allowed'::text));
+
+ALTER TABLE ql3.projects_with_readable_logs OWNER TO ql3_owner;
+
+CREATE VIEW ql3.prunable_secrets AS
+ SELECT entry.project_id,
+    entry."position",
+    entry.secret_ref,
+    successor.replaced_at_ms,
+    ((entry."position" + 20) > ( SELECT max(environments."position") AS max
+           FROM ql3.environments
+          WHERE (environments.project_id = entry.project_id))) AS is_among_newest
+   FROM ql3.environments entry,
+    LATERAL ( SELECT ( SELECT audit_events.occurred_at_ms
+                   FROM ql3.audit_events
+                  WHERE (audit_events.audit_key = later.audit_key)) AS replaced_at_ms
+           FROM ql3.environments later
+          WHERE ((later.project_id = entry.project_id) AND (later."position" = (entry."position" + 1)))
+         OFFSET 0) successor
+  WHERE ((NOT (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref)
+         OFFSET 0))) AND (entry."position" = ( SELECT max((environments."position" + 0)) AS max
+           FROM ql3.environments
+          WHERE (environments.secret_ref = entry.secret_ref))) AND (entry.secret_ref <> ALL (ARRAY( SELECT base.secret_ref
+           FROM (ql3.env_plans plan
+             JOIN ql3.environments base ON (((base.project_id = plan.project_id) AND (base."position" = plan.base_position))))
+          WHERE ((plan.state = 'applied'::text) AND (base.secret_ref IS NOT NULL))))) AND (entry.secret_ref <> ALL (ARRAY( SELECT runs.secret_ref
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.secret_ref IS NOT NULL))))));
+
+ALTER TABLE ql3.prunable_secrets OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.';
+
+ALTER TABLE ql3.pull_attempts ALTER COLUMN attempt_id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.pull_attempts_attempt_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE ql3.pull_changes (
+    audit_key bigint NOT NULL,
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    change text NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT pull_change_is_known CHECK ((change = ANY (ARRAY['add'::text, 'archive'::text, 'restore'::text, 'recognise'::text])))
+);
+
+ALTER TABLE ql3.pull_changes OWNER TO ql3_owner;
+
+CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
+ SELECT pulls.project_id,
+    pulls.subscription_id,
+    pulls.pull_no,
+    pull_changes.task_id,
+    pull_changes.change,
+    pull_changes.script
+   FROM (ql3.pulls
+     JOIN ql3.pull_changes USING (audit_key))
+  WHERE (pulls.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.pull_change_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull.commit_id,
+    pull.folder,
+    pull.content_digest,
+    pull.script_count,
+    pull.audit_key,
+    event.subject_id AS pulled_by,
+    event.occurred_at_ms AS pulled_at_ms,
+    counted.added,
+    counted.retired,
+    counted.restored
+   FROM (ql3.pulls pull
+     JOIN ql3.audit_events event USING (audit_key)),
+    LATERAL ( SELECT count(*) FILTER (WHERE (pull_changes.change = 'add'::text)) AS added,
+            count(*) FILTER (WHERE (pull_changes.change = 'archive'::text)) AS retired,
+            count(*) FILTER (WHERE (pull_changes.change = 'restore'::text)) AS restored
+           FROM ql3.pull_changes
+          WHERE (pull_changes.audit_key = pull.audit_key)) counted
+  WHERE (pull.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.pull_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
+ SELECT head.project_id,
+    head.subscription_id,
+        CASE
+            WHEN (head.is_pulled AND head.enabled) THEN head.schedule
+            ELSE NULL::text
+        END AS schedule,
+    ( SELECT project_timezones.timezone
+           FROM ql3.project_timezones
+          WHERE (project_timezones.project_id = head.project_id)) AS timezone,
+    COALESCE(newest.attempt_id, (0)::bigint) AS attempt_id,
+    COALESCE(newest.started_at_ms, head.created_at_ms) AS since_ms,
+        CASE newest.state
+            WHEN 'running'::text THEN newest.lease_until_ms
+            ELSE NULL::bigint
+        END AS lease_until_ms,
+    ((EXISTS ( SELECT
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.state = 'queued'::text)))) OR (head.is_pulled AND head.enabled AND (NOT (newest.error IS DISTINCT FROM 'pull_was_cut_off'::text)) AND (( SELECT pull_attempts.error
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.attempt_id < newest.attempt_id))
+          ORDER BY pull_attempts.attempt_id DESC
+         LIMIT 1) IS DISTINCT FROM 'pull_was_cut_off'::text))) AS is_wanted,
+    ( SELECT current_environments.secret_ref
+           FROM ql3.current_environments
+          WHERE (current_environments.project_id = head.project_id)) AS envs_ref
+   FROM (ql3.subscription_heads head
+     LEFT JOIN LATERAL ( SELECT pull_attempts.attempt_id,
+            pull_attempts.project_id,
+            pull_attempts.subscription_id,
+            pull_attempts.state,
+            pull_attempts.node,
+            pull_attempts.lease_until_ms,
+            pull_attempts.stop_requested,
+            pull_attempts.started_at_ms,
+            pull_attempts.finished_at_ms,
+            pull_attempts.commit_id,
+            pull_attempts.pull_no,
+            pull_attempts.error
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.started_at_ms IS NOT NULL))
+          ORDER BY pull_attempts.attempt_id DESC
+         LIMIT 1) newest ON (true))
+  WHERE ((head.project_id IN ( SELECT projects.project_id
+           FROM ql3.projects
+          WHERE (projects.status = 'active'::text))) AND (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
+
+ALTER TABLE ql3.pull_schedules OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.pull_schedules IS 'What a node needs to tell when each is due. An attempt that was cut off is made again, once.';
+
+CREATE TABLE ql3.pulled_files (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    path text NOT NULL COLLATE pg_catalog."C",
+    digest text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT path_stays_among_the_scripts CHECK ((path !~ '^[/-]|(^|/)\.\.(/|$)'::text))
+);
+
+ALTER TABLE ql3.pulled_files OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.pulled_files IS 'Every content that a pull has put at a path. Any other that is found there is the owner''s.';
+
+COMMENT ON COLUMN ql3.pulled_files.digest IS 'git''s, of the blob.';
+
+CREATE VIEW ql3.pulled_file_history WITH (security_barrier='true') AS
+ SELECT pulled_files.project_id,
+    pulled_files.subscription_id,
+    pulled_files.path,
+    pulled_files.digest
+   FROM ql3.pulled_files
+  WHERE (pulled_files.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.pulled_file_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.random_delays AS
+ SELECT current_settings.project_id,
+    (max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)))::bigint AS longest_ms,
+    string_to_array(max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay-extensions'::text)), ','::text) AS extensions,
+    string_to_array(max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay-ignored-minutes'::text)), ','::text) AS ignored_minutes
+   FROM ql3.current_settings
+  GROUP BY current_settings.project_id
+ HAVING (count(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)) > 0);
+
+ALTER TABLE ql3.random_delays OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.random_delays IS 'One row for each Project that has one.';
+
+CREATE VIEW ql3.recent_failures AS
+ SELECT task_numbers.project_id,
+    task_numbers.number AS task_number,
+    runs.run_id,
+    runs.state,
+    runs.reason,
+    runs.exit_code,
+    runs.node,
+    runs.finished_at_ms
+   FROM (ql3.runs
+     JOIN ql3.task_numbers USING (task_key))
+  WHERE ((runs.state = ANY (ARRAY['failed'::text, 'timed_out'::text, 'lost'::text])) AND (runs.finished_at_ms > (( SELECT clock.now_ms
+           FROM ql3.clock) - 86400000)));
+
+ALTER TABLE ql3.recent_failures OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.recent_failures IS 'Of the last 24 hours.';
+
+CREATE VIEW ql3.removed_subscriptions WITH (security_barrier='true') AS
+ SELECT gone.project_id,
+    gone.subscription_id,
+    gone.revision,
+    gone.legacy_created_at,
+    gone.alias,
+    gone.kind,
+    gone.url,
+    gone.branch,
+    (EXISTS ( SELECT 1
+           FROM ql3.current_secrets
+          WHERE ((current_secrets.project_id = gone.project_id) AND (current_secrets.kind = 'source'::text) AND (current_secrets.name = (gone.subscription_id)::text)))) AS has_secret
+   FROM ql3.subscription_revisions gone
+  WHERE (gone.removed AND (gone.revision = ( SELECT max(subscription_revisions.revision) AS max
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = gone.project_id) AND (subscription_revisions.subscription_id = gone.subscription_id)))) AND (gone.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
+
+ALTER TABLE ql3.removed_subscriptions OWNER TO ql3_owner;
+
+CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
+ SELECT run.run_id,
+    run.task_key,
+    run.task_revision,
+    run.cause,
+    run.trigger_no,
+    run.trigger_revision,
+    run.audit_key,
+    run.scheduled_at_ms,
+    run.admitted_at_ms,
+    run.state,
+    run.reason,
+    run.node,
+    run.node_login,
+    run.lease_until_ms,
+    run.stop_requested,
+    run.secret_ref,
+    run.started_at_ms,
+    run.finished_at_ms,
+    run.exit_code,
+    task.project_id,
+    task.task_id
+   FROM (ql3.runs run
+     JOIN ql3.tasks task USING (task_key))
+  WHERE (task.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.run_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.run_logs WITH (security_barrier='true') AS
+ SELECT runs.run_id,
+    runs.task_key,
+    tasks.project_id,
+    runs.state,
+    runs.exit_code,
+    runs.node,
+    runs.admitted_at_ms,
+    runs.started_at_ms,
+    runs.finished_at_ms
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.started_at_ms IS NOT NULL) AND (tasks.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
+           FROM ql3.projects_with_readable_logs))));
+
+ALTER TABLE ql3.run_logs OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.run_logs IS 'The runs that started, each of which has a log on its node.';
+
+CREATE VIEW ql3.runs_alive AS
+ SELECT runs.task_key,
+    (runs.lease_until_ms < clock.now_ms) AS is_in_doubt
+   FROM ql3.runs,
+    ql3.clock
+  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))
+UNION ALL
+ SELECT runs.task_key,
+    true AS is_in_doubt
+   FROM ql3.runs,
+    ql3.clock
+  WHERE ((runs.may_live_until_ms >= clock.now_ms) AND (runs.may_live_until_ms <= (clock.now_ms + 30000)))
+UNION ALL
+ SELECT lost.task_key,
+    true AS is_in_doubt
+   FROM ql3.clock,
+    ql3.clock_mark,
+    ql3.runs lost
+  WHERE (((clock.now_ms >= clock_mark.stepped_at_ms) AND (clock.now_ms <= (clock_mark.stepped_at_ms + 60000))) AND (lost.may_live_until_ms IS NOT NULL) AND (NOT (EXISTS ( SELECT
+           FROM ql3.runs
+          WHERE ((runs.task_key = lost.task_key) AND (runs.run_id > lost.run_id) AND (runs.started_at_ms IS NOT NULL))))));
+
+ALTER TABLE ql3.runs_alive OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.runs_alive IS 'The runs whose processes may exist. Once its lease has ended, a run is in doubt.';
+
+CREATE VIEW ql3.startable_runs AS
+ SELECT run.run_id,
+    head.task_key,
+    head.project_id,
+    head.revision,
+    task.execution_key
+   FROM ((ql3.runs run
+     JOIN ql3.tasks head USING (task_key))
+     JOIN ql3.task_states task ON (((task.task_key = head.task_key) AND (task.revision = head.revision))))
+  WHERE ((EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = head.task_key)
+         OFFSET 0)) OR ((run.cause = 'manual'::text) AND (run.node IS NULL) AND (run.task_revision = head.revision) AND (NOT task.archived) AND (( SELECT projects.status
+           FROM ql3.projects
+          WHERE (projects.project_id = head.project_id)) = 'active'::text) AND (NOT (EXISTS ( SELECT
+           FROM ql3.held_tasks
+          WHERE (held_tasks.task_key = head.task_key)
+         OFFSET 0)))));
+
+ALTER TABLE ql3.startable_runs OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.startable_runs IS 'A task must be enabled, unless it was asked for as it is now, disabled.';
+
+CREATE VIEW ql3.run_queue AS
+ SELECT run.run_id,
+    run.task_key,
+    run.node,
+    run.node_login,
+    task.project_id,
+    task.revision,
+        CASE
+            WHEN (task.task_key IS NULL) THEN 'cancel'::text
+            WHEN (NOT (run.task_key IN ( SELECT runs_alive.task_key
+               FROM ql3.runs_alive))) THEN 'start'::text
+            ELSE ( SELECT
+                    CASE
+                        WHEN (execution_revisions.overlap = 'allow'::text) THEN 'start'::text
+                        WHEN (run.task_key IN ( SELECT runs_alive.task_key
+                           FROM ql3.runs_alive
+                          WHERE runs_alive.is_in_doubt)) THEN 'wait'::text
+                        ELSE execution_revisions.overlap
+                    END AS overlap
+               FROM ql3.execution_revisions
+              WHERE (execution_revisions.execution_key = task.execution_key))
+        END AS verdict
+   FROM (ql3.runs run
+     LEFT JOIN LATERAL ( SELECT startable_runs.run_id,
+            startable_runs.task_key,
+            startable_runs.project_id,
+            startable_runs.revision,
+            startable_runs.execution_key
+           FROM ql3.startable_runs
+          WHERE (startable_runs.run_id = run.run_id)
+         OFFSET 0) task ON (true))
+  WHERE ((run.state = 'queued'::text) AND (run.finished_at_ms IS NULL) AND (COALESCE(run.delayed_until_ms, (0)::bigint) <= ( SELECT clock.now_ms
+           FROM ql3.clock)) AND ((run.run_id IN ( SELECT runs.run_id
+           FROM ql3.runs
+          WHERE ((runs.state = 'queued'::text) AND (runs.finished_at_ms IS NULL) AND (COALESCE(runs.delayed_until_ms, (0)::bigint) <= ( SELECT clock.now_ms
+                   FROM ql3.clock)))
+          ORDER BY (runs.run_id + 0)
+         LIMIT 256)) OR (run.node IS NOT NULL) OR (run.task_key IN ( SELECT runs.task_key
+           FROM ql3.runs
+          WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))))));
+
+ALTER TABLE ql3.run_queue OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.run_queue IS 'What is to be done with each queued run that cannot wait: the oldest, a node''s own, and those of a task that is running. The rest of a long queue is not judged at every start.';
+
+ALTER TABLE ql3.runs ALTER COLUMN run_id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.runs_run_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.runs_whose_logs_stay WITH (security_barrier='true') AS
+ SELECT spared.project_id,
+    spared.run_id
+   FROM ( SELECT tasks.project_id,
+            runs.run_id
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE (runs.finished_at_ms IS NULL)
+        UNION
+         SELECT tasks.project_id,
+            ( SELECT runs.run_id
+                   FROM ql3.runs
+                  WHERE ((runs.task_key = tasks.task_key) AND (runs.started_at_ms IS NOT NULL))
+                  ORDER BY runs.run_id DESC
+                 LIMIT 1) AS run_id
+           FROM ql3.tasks) spared
+  WHERE (spared.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.runs_whose_logs_stay OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.runs_whose_logs_stay IS '`ql rmlog` spares those that live, and each task''s newest.';
+
+CREATE TABLE ql3.schema_migrations (
+    "position" integer NOT NULL,
+    name text NOT NULL,
+    checksum text NOT NULL,
+    applied_at_ms bigint NOT NULL,
+    CONSTRAINT migration_checksum_is_sha256 CHECK ((checksum ~ '^[0-9a-f]{64}$'::text)),
+    CONSTRAINT migration_name_has_position CHECK ((name ~ (to_char("position", '"^"FM0000'::text) || '_.'::text)))
+);
+
+ALTER TABLE ql3.schema_migrations OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.schema_migrations IS 'Written in the transaction of the DDL that it records.';
+
+COMMENT ON COLUMN ql3.schema_migrations.checksum IS 'As in checksums.lock.';
+
+CREATE VIEW ql3.scheduler_pulse AS
+ SELECT clock.now_ms,
+    (( SELECT sum(projects.newest_audit_key) AS sum
+           FROM ql3.projects) + (clock_mark.corrections)::numeric) AS edits,
+    (( SELECT max(schema_migrations."position") AS max
+           FROM ql3.schema_migrations) + (clock.now_ms / 300000)) AS schema_changes,
+    ( SELECT triggers.due_at_ms
+           FROM ql3.triggers
+          WHERE (triggers.due_at_ms IS NOT NULL)
+          ORDER BY triggers.due_at_ms
+         LIMIT 1) AS due_at_ms,
+    (EXISTS ( SELECT
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND (((runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, (0)::bigint) <= clock.now_ms)) OR (runs.lease_until_ms < clock.now_ms))))) AS has_queue,
+    ( SELECT min(COALESCE(runs.delayed_until_ms, runs.admitted_at_ms)) AS min
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text))) AS waiting_since_ms,
+    (EXISTS ( SELECT clock_fault.latest_ms,
+            clock_fault.behind_ms
+           FROM ql3.clock_fault)) AS clock_went_back,
+    (EXISTS ( SELECT
+           FROM ql3.runs
+          WHERE ((runs.finished_at_ms IS NULL) AND (runs.lease_until_ms < (clock.now_ms + 5000))))) AS has_ending_lease
+   FROM ql3.clock,
+    ql3.clock_mark;
+
+ALTER TABLE ql3.scheduler_pulse OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
+
+CREATE VIEW ql3.script_history WITH (security_barrier='true') AS
+ SELECT subscription_scripts.project_id,
+    subscription_scripts.subscription_id,
+    subscription_scripts.script,
+    subscription_scripts.task_id,
+    subscription_scripts.name,
+    subscription_scripts.schedule,
+    subscription_scripts.last_pull_no
+   FROM ql3.subscription_scripts
+  WHERE (subscription_scripts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.script_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.scripts_to_remove AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.script
+   FROM ql3.pull_change_history pull
+  WHERE ((pull.change = 'archive'::text) AND (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))));
+
+ALTER TABLE ql3.scripts_to_remove OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.scripts_to_remove IS 'Those whose tasks were retired since the files were last known to be in place.';
+
+CREATE SEQUENCE ql3.secret_versions
+    AS integer
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+ALTER TABLE ql3.secret_versions OWNER TO ql3_owner;
+
+CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
+ SELECT setting_revisions.project_id,
+    setting_revisions.name,
+    setting_revisions.revision,
+    setting_revisions.value,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.setting_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (setting_revisions.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+ALTER TABLE ql3.setting_history OWNER TO ql3_owner;
+
+CREATE VIEW ql3.stalled_projects AS
+ SELECT DISTINCT tasks.project_id
+   FROM (ql3.runs
+     JOIN ql3.tasks USING (task_key))
+  WHERE ((runs.finished_at_ms IS NULL) AND (runs.state = 'queued'::text) AND (COALESCE(runs.delayed_until_ms, runs.admitted_at_ms) < (( SELECT clock.now_ms
+           FROM ql3.clock) - 30000)));
+
+ALTER TABLE ql3.stalled_projects OWNER TO ql3_owner;
+
+CREATE VIEW ql3.true_receipts AS
+ SELECT receipt.audit_key,
+    receipt.task_key,
+    receipt.trigger_no,
+    receipt.revision,
+    task.recipe_key
+   FROM ((ql3.env_receipts receipt
+     JOIN ql3.task_revisions task USING (task_key, revision, audit_key))
+     JOIN ql3.task_revisions before ON (((before.task_key = task.task_key) AND (before.revision = (task.revision - 1)))))
+  WHERE ((receipt.trigger_no = 0) AND ((task.name = before.name) AND (task.labels_json = before.labels_json) AND (task.enabled = before.enabled) AND (task.execution_key = before.execution_key)))
+UNION ALL
+ SELECT receipt.audit_key,
+    receipt.task_key,
+    receipt.trigger_no,
+    receipt.revision,
+    NULL::integer AS recipe_key
+   FROM (((ql3.env_receipts receipt
+     JOIN ql3.trigger_revisions pinning USING (task_key, trigger_no, revision))
+     JOIN ql3.trigger_revisions before ON (((before.task_key = pinning.task_key) AND (before.trigger_no = pinning.trigger_no) AND (before.revision = (pinning.revision - 1)))))
+     JOIN ql3.env_receipts pinned ON (((pinned.audit_key = receipt.audit_key) AND (pinned.task_key = receipt.task_key) AND (pinned.trigger_no = 0) AND (pinned.revision = pinning.task_revision))))
+  WHERE ((pinning.spec_json = before.spec_json) AND (pinning.enabled = before.enabled));
+
+ALTER TABLE ql3.true_receipts OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.true_receipts IS 'Receipts for a revision of their own batch, which differs from the one before only in its recipe, or in the task revision that it pins.';
+
+CREATE VIEW ql3.store_faults AS
+ SELECT 'batch_not_sealed'::text AS fault,
+    (batches.mutation_id)::text AS item
+   FROM ql3.batches
+  WHERE (NOT batches.sealed)
+UNION ALL
+ SELECT 'sequence_is_behind'::text AS fault,
+    lagging_sequences.sequence_name AS item
+   FROM ql3.lagging_sequences() lagging_sequences(sequence_name, needed)
+UNION ALL
+ SELECT found.fault,
+    (ledger.mutation_id)::text AS item
+   FROM ql3.legacy_adoptions ledger,
+    LATERAL ql3.adoption_contents(ledger.audit_key, (ledger.mutation_id)::text) held(task_count, provenance_count, matching_count, last_row_ordinal, task_ids_are_derived, task_set, trigger_count, trigger_ids_are_derived, trigger_set),
+    LATERAL ( VALUES ('ledger_counts_differ'::text,(((held.task_count <> ledger.task_count) OR (held.provenance_count <> ledger.task_count) OR (held.trigger_count <> ledger.trigger_count)) OR (ledger.subscription_count <> ( SELECT count(*) AS count
+                   FROM ql3.subscription_revisions
+                  WHERE (subscription_revisions.audit_key = ledger.audit_key))))), ('mutation_id_differs'::text,(NOT (held.task_ids_are_derived AND held.trigger_ids_are_derived))), ('publication_digest_differs'::text,(ledger.publication_digest <> ql3.publication_digest(ledger.*, held.task_set, held.trigger_set)))) found(fault, applies)
+  WHERE found.applies
+UNION ALL
+ SELECT 'content_digest_differs'::text AS fault,
+    task.task_id AS item
+   FROM ((ql3.task_revisions task
+     LEFT JOIN ql3.execution_revisions execution USING (execution_key))
+     LEFT JOIN ql3.context_recipes recipe USING (recipe_key))
+  WHERE (task.content_digest <> ql3.task_digest(task.project_id, task.task_id, task.name, task.enabled, task.labels_json, execution.spec_json, recipe.recipe_json))
+UNION ALL
+ SELECT 'content_digest_differs'::text AS fault,
+    concat(task.task_id, ':cron:', pinning.trigger_no) AS item
+   FROM (ql3.trigger_revisions pinning
+     LEFT JOIN ql3.task_revisions task ON (((task.task_key = pinning.task_key) AND (task.revision = pinning.task_revision))))
+  WHERE (pinning.content_digest <> ql3.trigger_digest(task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision, pinning.enabled, pinning.spec_json))
+UNION ALL
+ SELECT 'plan_digest_differs'::text AS fault,
+    cluster_legacy_env_migration_plans.plan_id AS item
+   FROM ql3.cluster_legacy_env_migration_plans
+  WHERE (cluster_legacy_env_migration_plans.plan_digest <> ql3.env_plan_digest(cluster_legacy_env_migration_plans.plan_json))
+UNION ALL
+ SELECT 'plan_digest_differs'::text AS fault,
+    local_legacy_env_migration_plans.plan_id AS item
+   FROM ql3.local_legacy_env_migration_plans
+  WHERE (local_legacy_env_migration_plans.plan_digest <> encode(ql3.digest('local-env-plan'::text, format('{"mutationId":%s,"planId":%s,"projectId":%s,"schema":"cronledger/local-legacy-env-migration-plan@v1","source":{"activeRowCount":%s,"candidateSetDigest":"%s","decisionDigest":"%s","disabledRowCount":%s,"effectiveBindingCount":%s,"reconciliationBundleDigest":"%s","sourceRowCount":%s},"target":{"secretRef":%s,"taskCount":%s,"taskRevisionSetDigest":"%s","totalEffectiveBytes":%s,"triggerCount":%s,"triggerRevisionSetDigest":"%s"}}'::text, ql3.json_text(local_legacy_env_migration_plans.mutation_id), ql3.json_text(local_legacy_env_migration_plans.plan_id), ql3.json_text(local_legacy_env_migration_plans.project_id), local_legacy_env_migration_plans.active_row_count, local_legacy_env_migration_plans.candidate_set_digest, local_legacy_env_migration_plans.decision_digest, local_legacy_env_migration_plans.disabled_row_count, local_legacy_env_migration_plans.effective_binding_count, local_legacy_env_migration_plans.reconciliation_bundle_digest, local_legacy_env_migration_plans.source_row_count, ql3.json_text(local_legacy_env_migration_plans.secret_ref), local_legacy_env_migration_plans.task_count, local_legacy_env_migration_plans.task_revision_set_digest, local_legacy_env_migration_plans.total_effective_bytes, local_legacy_env_migration_plans.trigger_count, local_legacy_env_migration_plans.trigger_revision_set_digest)), 'hex'::text))
+UNION ALL
+ SELECT 'receipts_differ'::text AS fault,
+    (event.event_id)::text AS item
+   FROM (ql3.env_steps step
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE ((step.task_count + step.trigger_count) <> ( SELECT count(*) AS count
+           FROM ql3.true_receipts
+          WHERE (true_receipts.audit_key = step.audit_key)))
+UNION ALL
+ SELECT 'frozen_items_differ'::text AS fault,
+    plan.plan_id AS item
+   FROM ql3.env_plans plan
+  WHERE ((plan.task_count + plan.trigger_count) <> ( SELECT count(*) AS count
+           FROM ql3.env_plan_items
+          WHERE (env_plan_items.plan_key = plan.plan_key)))
+UNION ALL
+ SELECT 'environment_has_a_gap'::text AS fault,
+    environments.project_id AS item
+   FROM ql3.environments
+  GROUP BY environments.project_id
+ HAVING (count(*) <> max(environments."position"))
+UNION ALL
+ SELECT 'revision_outside_batch'::text AS fault,
+    task.task_id AS item
+   FROM ql3.task_revisions task
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.batches
+          WHERE ((batches.audit_key = task.audit_key) AND (batches.project_id = task.project_id)))))
+UNION ALL
+ SELECT 'execution_without_task'::text AS fault,
+    (execution.execution_key)::text AS item
+   FROM ql3.execution_revisions execution
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.task_revisions
+          WHERE (task_revisions.execution_key = execution.execution_key))))
+UNION ALL
+ SELECT 'task_head_differs'::text AS fault,
+    line.task_id AS item
+   FROM (( SELECT task_revisions.task_key,
+            task_revisions.project_id,
+            task_revisions.task_id,
+            max(task_revisions.revision) AS newest,
+            count(*) AS revisions
+           FROM ql3.task_revisions
+          GROUP BY task_revisions.task_key, task_revisions.project_id, task_revisions.task_id) line
+     LEFT JOIN ql3.tasks head USING (task_key, project_id, task_id))
+  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest))
+UNION ALL
+ SELECT 'trigger_head_differs'::text AS fault,
+    concat(task.task_id, ':cron:', line.trigger_no) AS item
+   FROM ((( SELECT trigger_revisions.task_key,
+            trigger_revisions.trigger_no,
+            max(trigger_revisions.revision) AS newest,
+            count(*) AS revisions
+           FROM ql3.trigger_revisions
+          GROUP BY trigger_revisions.task_key, trigger_revisions.trigger_no) line
+     LEFT JOIN ql3.tasks task USING (task_key))
+     LEFT JOIN ql3.triggers head USING (task_key, trigger_no))
+  WHERE ((head.revision IS DISTINCT FROM line.newest) OR (line.revisions <> line.newest))
+UNION ALL
+ SELECT 'change_set_counts_differ'::text AS fault,
+    (event.event_id)::text AS item
+   FROM ((ql3.change_sets seal
+     JOIN ql3.audit_events event USING (audit_key))
+     JOIN ql3.change_set_contents held USING (audit_key))
+  WHERE ((seal.task_count <> held.task_count) OR (seal.trigger_count <> held.trigger_count) OR (seal.subscription_count <> held.subscription_count) OR (seal.setting_count <> held.setting_count))
+UNION ALL
+ SELECT 'task_has_no_number'::text AS fault,
+    task.task_id AS item
+   FROM ql3.task_revisions task
+  WHERE ((task.revision = 1) AND (NOT (task.audit_key IN ( SELECT open_batch.audit_key
+           FROM ql3.open_batch))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.task_numbers
+          WHERE (task_numbers.task_key = task.task_key)))));
+
+ALTER TABLE ql3.store_faults OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.store_faults IS 'Recomputes every digest and count. A row means that someone went round a guard.';
+
+CREATE VIEW ql3.store_identity AS
+ SELECT COALESCE(( SELECT audit_events_1.event_id
+           FROM ql3.audit_events audit_events_1
+          WHERE ((audit_events_1.operation = 'store.copy'::text) AND (audit_events_1.outcome = 'allowed'::text))
+          ORDER BY audit_events_1.audit_key
+         LIMIT 1), audit_events.event_id) AS store_id
+   FROM ql3.audit_events
+  ORDER BY audit_events.audit_key
+ LIMIT 1;
+
+ALTER TABLE ql3.store_identity OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
+
+CREATE VIEW ql3.subscription_members WITH (security_barrier='true') AS
+ SELECT task_scripts.project_id,
+    task_scripts.subscription_id,
+    task_scripts.task_key,
+    task_scripts.archived
+   FROM ql3.task_scripts
+  WHERE ((task_scripts.subscription_id IS NOT NULL) AND (task_scripts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
+
+ALTER TABLE ql3.subscription_members OWNER TO ql3_owner;
+
+CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
+ SELECT head.project_id,
+    head.subscription_id,
+    head.revision,
+    head.legacy_created_at,
+    head.name,
+    head.alias,
+    head.spec_json,
+    head.adds_tasks,
+    head.archives_tasks,
+    head.is_pulled,
+    head.needs_review,
+    head.is_held,
+    head.pinned_commit,
+    pull.pull_no,
+    pull.commit_id,
+    pull.content_digest,
+    ( SELECT audit_events.occurred_at_ms
+           FROM ql3.audit_events
+          WHERE (audit_events.audit_key = pull.audit_key)) AS pulled_at_ms,
+    last.state AS last_state,
+    last.error AS last_error,
+    ( SELECT
+                CASE
+                    WHEN ((pull_attempts.state = 'waiting'::text) AND (pull_attempts.commit_id IS DISTINCT FROM pull.commit_id)) THEN pull_attempts.commit_id
+                    ELSE NULL::text
+                END AS "case"
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.commit_id IS NOT NULL))
+          ORDER BY pull_attempts.attempt_id DESC
+         LIMIT 1) AS waiting_commit,
+    COALESCE(( SELECT max(pull_attempts.state) AS max
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.finished_at_ms IS NULL))), 'idle'::text) AS activity,
+    ( SELECT current_secrets.secret_ref
+           FROM ql3.current_secrets
+          WHERE ((current_secrets.project_id = head.project_id) AND (current_secrets.kind = 'source'::text) AND (current_secrets.name = (head.subscription_id)::text))) AS secret_ref,
+    ( SELECT audit_events.occurred_at_ms
+           FROM (ql3.subscription_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((subscription_revisions.project_id = head.project_id) AND (subscription_revisions.subscription_id = head.subscription_id) AND (subscription_revisions.revision = 1))) AS added_at_ms,
+    ( SELECT count(*) AS count
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = head.project_id) AND (subscription_revisions.subscription_id = head.subscription_id) AND subscription_revisions.removed)) AS removals,
+    head.created_at_ms AS revised_at_ms
+   FROM ((ql3.subscription_heads head
+     LEFT JOIN ql3.last_pulls pull USING (project_id, subscription_id))
+     LEFT JOIN ql3.last_attempts last USING (project_id, subscription_id))
+  WHERE (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+ALTER TABLE ql3.subscription_overview OWNER TO ql3_owner;
+
+CREATE VIEW ql3.task_overview AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    task.revision,
+    task.name,
+    task.labels_json,
+    task.enabled,
+    task.spec_json,
+    task.recipe_json,
+    task.mutation_id,
+    task.content_digest,
+    task.batch_id,
+    task.operation,
+    task.created_by,
+    task.created_at_ms,
+    task.is_current,
+    task.held,
+    task.subscription_id,
+    task.number,
+    task.archived,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = task.task_key)) AS handle,
+    (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = task.task_key)
+         OFFSET 0)) AS runnable,
+    ( SELECT COALESCE((json_agg(ARRAY[trigger_revisions.expression, trigger_revisions.timezone] ORDER BY triggers.trigger_no))::text, '[]'::text) AS "coalesce"
+           FROM (ql3.triggers
+             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
+          WHERE ((triggers.task_key = task.task_key) AND trigger_revisions.enabled)) AS schedules_json,
+    ( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.state <> 'skipped'::text))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) AS last_state,
+    ((( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text])))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) <> 'succeeded'::text) IS TRUE) AS failing
+   FROM ql3.current_tasks task;
+
+ALTER TABLE ql3.task_overview OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_overview IS 'A task with its schedules, as [expression, zone], and its last run that was not skipped.';
+
+COMMENT ON COLUMN ql3.task_overview.failing IS 'Of its runs that came to an end of their own, the last did not succeed.';
+
+CREATE VIEW ql3.task_activity AS
+ SELECT task.task_key,
+    task.project_id,
+    task.task_id,
+    task.number,
+    task.revision,
+    task.name,
+    task.enabled,
+    task.labels_json,
+    task.spec_json,
+    task.subscription_id,
+    task.schedules_json,
+    ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
+    ( SELECT ql3.searched_words(execution.*) AS searched_words
+           FROM (ql3.task_revisions
+             JOIN ql3.execution_revisions execution USING (execution_key))
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = task.revision))) AS words,
+    COALESCE(( SELECT max(runs.state) AS max
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.finished_at_ms IS NULL))), 'idle'::text) AS activity,
+    ( SELECT audit_events.occurred_at_ms
+           FROM (ql3.task_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = 1))) AS added_at_ms,
+    task.created_at_ms AS revised_at_ms,
+    last.run_id,
+    last.started_at_ms,
+    last.finished_at_ms
+   FROM (ql3.task_overview task
+     LEFT JOIN LATERAL ( SELECT runs.run_id,
+            runs.task_key,
+            runs.task_revision,
+            runs.cause,
+            runs.trigger_no,
+            runs.trigger_revision,
+            runs.audit_key,
+            runs.scheduled_at_ms,
+            runs.admitted_at_ms,
+            runs.state,
+            runs.reason,
+            runs.node,
+            runs.node_login,
+            runs.lease_until_ms,
+            runs.stop_requested,
+            runs.secret_ref,
+            runs.started_at_ms,
+            runs.finished_at_ms,
+            runs.exit_code,
+            runs.delayed_until_ms,
+            runs.passed_over,
+            runs.may_live_until_ms,
+            runs.commit_id
+           FROM ql3.runs
+          WHERE ((runs.task_key = task.task_key) AND (runs.started_at_ms IS NOT NULL))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) last ON (true))
+  WHERE (NOT task.archived);
+
+ALTER TABLE ql3.task_activity OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_activity IS 'The tasks that are not archived, each with what it is doing, and its last run that started.';
+
+COMMENT ON COLUMN ql3.task_activity.words IS 'For searching: its line, with no quoting.';
+
+CREATE VIEW ql3.task_board WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    head.task_id,
+    task_numbers.number,
+    task.name,
+    task.enabled,
+    task.archived,
+    task.labels_json,
+    execution.spec_json,
+    ((((task.labels_json)::jsonb ->> 'qinglong.io/legacy-pinned'::text) = 'true'::text) IS TRUE) AS pinned,
+    ql3.searched_words(execution.*) AS words,
+    ( SELECT task_handles.handle
+           FROM ql3.task_handles
+          WHERE (task_handles.task_key = head.task_key)) AS handle,
+    (EXISTS ( SELECT
+           FROM ql3.runnable_tasks
+          WHERE (runnable_tasks.task_key = head.task_key)
+         OFFSET 0)) AS runnable,
+    ( SELECT task_subscriptions.subscription_id
+           FROM ql3.task_subscriptions
+          WHERE (task_subscriptions.task_key = head.task_key)) AS subscription_id,
+    ( SELECT COALESCE((json_agg(ARRAY[trigger_revisions.expression, trigger_revisions.timezone] ORDER BY triggers.trigger_no))::text, '[]'::text) AS "coalesce"
+           FROM (ql3.triggers
+             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
+          WHERE ((triggers.task_key = head.task_key) AND trigger_revisions.enabled)) AS schedules_json,
+    ( SELECT min(own.due_at_ms) AS min
+           FROM ( SELECT triggers.due_at_ms
+                   FROM ql3.triggers
+                  WHERE ((triggers.task_key = head.task_key) AND task.enabled)
+                 OFFSET 0) own) AS due_at_ms,
+    ( SELECT max(runs.state) AS max
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.finished_at_ms IS NULL))) AS activity,
+    ((( SELECT runs.state
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text])))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) <> 'succeeded'::text) IS TRUE) AS failing,
+    ( SELECT runs.started_at_ms
+           FROM ql3.runs
+          WHERE ((runs.task_key = head.task_key) AND (runs.started_at_ms IS NOT NULL))
+          ORDER BY runs.task_key DESC, runs.run_id DESC
+         LIMIT 1) AS started_at_ms,
+    ( SELECT COALESCE((json_agg(json_build_array(recent.run_id, recent.state)))::text, '[]'::text) AS "coalesce"
+           FROM ( SELECT runs.run_id,
+                    runs.state
+                   FROM ql3.runs
+                  WHERE ((runs.task_key = head.task_key) AND (runs.state <> 'skipped'::text))
+                  ORDER BY runs.task_key DESC, runs.run_id DESC
+                 LIMIT 10) recent) AS recent_runs_json
+   FROM (((ql3.tasks head
+     JOIN ql3.task_numbers USING (task_key, project_id))
+     JOIN ql3.task_states task USING (task_key, revision))
+     JOIN ql3.execution_revisions execution USING (execution_key))
+  WHERE (head.project_id = ANY (ARRAY( SELECT own_projects.project_id
+           FROM ql3.own_projects)));
+
+ALTER TABLE ql3.task_board OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_board IS 'Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.';
+
+CREATE VIEW ql3.task_channels AS
+ SELECT tasks.task_key,
+    tasks.project_id,
+    tasks.task_id,
+    channels.channel
+   FROM ((ql3.tasks
+     JOIN ql3.channels USING (project_id))
+     JOIN ql3.task_revisions USING (task_key, revision, project_id, task_id))
+  WHERE (((task_revisions.labels_json)::jsonb -> 'cronledger/no-notify'::text) IS NULL);
+
+ALTER TABLE ql3.task_channels OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
+
+CREATE TABLE ql3.task_edits (
+    audit_key bigint NOT NULL,
+    task_key bigint NOT NULL,
+    revision integer NOT NULL
+);
+
+ALTER TABLE ql3.task_edits OWNER TO ql3_owner;
+
+CREATE VIEW ql3.task_key_ranges AS
+ SELECT tasks.project_id,
+    min(tasks.task_key) AS first_task_key,
+    max(tasks.task_key) AS last_task_key
+   FROM ql3.tasks
+  GROUP BY tasks.project_id;
+
+ALTER TABLE ql3.task_key_ranges OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_key_ranges IS 'What a caller cuts into ranges, to work on a Project in bounded chunks.';
+
+CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
+ SELECT head.task_key,
+    head.project_id,
+    task_numbers.number,
+    execution_revisions.log_name,
+        CASE execution_revisions.kind
+            WHEN 'direct'::text THEN execution_revisions.command
+            ELSE "substring"(execution_revisions.command, '^(?:task +(?:-m +\S+ +)?)?[^\s=]+'::text)
+        END AS program
+   FROM (((ql3.tasks head
+     JOIN ql3.task_numbers USING (task_key, project_id))
+     JOIN ql3.task_revisions USING (task_key, revision))
+     JOIN ql3.execution_revisions USING (execution_key))
+  WHERE (head.project_id = ANY (ARRAY( SELECT projects_with_readable_logs.project_id
+           FROM ql3.projects_with_readable_logs)));
+
+ALTER TABLE ql3.task_logs OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_logs IS 'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+
+ALTER TABLE ql3.task_revisions ALTER COLUMN task_key ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME ql3.task_revisions_task_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW ql3.task_transitions AS
+ SELECT task.task_key,
+    task.execution_key,
+    task.audit_key,
+    task.revision,
+    task.recipe_key,
+    task.enabled,
+    task.project_id,
+    task.task_id,
+    task.name,
+    task.labels_json,
+    task.mutation_id,
+    task.content_digest,
+    task.archived,
+    asked.change,
+        CASE asked.change
+            WHEN 'enable'::text THEN true
+            WHEN 'restore'::text THEN COALESCE(( SELECT task_states.enabled
+               FROM ql3.task_states
+              WHERE ((task_states.task_key = task.task_key) AND (task_states.revision <= task.revision) AND (NOT task_states.archived))
+              ORDER BY task_states.revision DESC
+             LIMIT 1), false)
+            ELSE false
+        END AS next_enabled,
+        CASE
+            WHEN (asked.change = 'archive'::text) THEN ql3.labels_as_text(((task.labels_json)::jsonb || '{"cronledger/archived": "true"}'::jsonb))
+            WHEN ((asked.change = 'restore'::text) AND task.archived) THEN ql3.labels_as_text(((task.labels_json)::jsonb - 'cronledger/archived'::text))
+            ELSE task.labels_json
+        END AS next_labels_json
+   FROM (ql3.task_states task
+     CROSS JOIN ( VALUES ('enable'::text), ('disable'::text), ('archive'::text), ('restore'::text)) asked(change));
+
+ALTER TABLE ql3.task_transitions OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.task_transitions IS 'What each change of state makes of each revision. It leaves the rest as it is.';
+
+CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
+ SELECT task.project_id,
+    task.number,
+    task.name,
+    task.enabled,
+    task.archived,
+    task.labels_json,
+    task.spec_json,
+    task.subscription_id,
+    (( SELECT COALESCE(json_agg(trigger_revisions.spec_json ORDER BY trigger_revisions.trigger_no), '[]'::json) AS "coalesce"
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = task.revision) AND trigger_revisions.enabled)))::text AS triggers_json,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    ( SELECT audit_events.occurred_at_ms
+           FROM (ql3.task_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.revision = 1))) AS added_at_ms,
+    task.created_at_ms AS revised_at_ms
+   FROM (ql3.task_overview task
+     LEFT JOIN ql3.legacy_adoption_tasks origin USING (task_key));
+
+ALTER TABLE ql3.tasks_to_export OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.tasks_to_export IS 'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+
+CREATE TABLE ql3.token_reads (
+    token_digest bytea NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    audit_key bigint NOT NULL
+);
+
+ALTER TABLE ql3.token_reads OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.token_reads IS 'The newest version of the Envs that a token has been audited for reading.';
+
+CREATE VIEW ql3.token_projects WITH (security_barrier='true') AS
+ SELECT allowed.project_id,
+    project_timezones.timezone,
+    ( SELECT store_identity.store_id
+           FROM ql3.store_identity) AS store_id,
+        CASE
+            WHEN allowed.may_list_envs THEN current_environments."position"
+            ELSE NULL::integer
+        END AS "position",
+        CASE
+            WHEN allowed.may_list_envs THEN current_environments.secret_ref
+            ELSE NULL::text
+        END AS secret_ref,
+    ((ql3.presented_digest(), allowed.project_id, current_environments."position") IN ( SELECT token_reads.token_digest,
+            token_reads.project_id,
+            token_reads."position"
+           FROM ql3.token_reads)) AS has_read_envs,
+    ((EXISTS ( SELECT environments.project_id,
+            environments."position",
+            environments.secret_ref,
+            environments.recipe_key,
+            environments.audit_key
+           FROM ql3.environments)) OR (EXISTS ( SELECT secret_history.project_id,
+            secret_history.kind,
+            secret_history.name,
+            secret_history.revision,
+            secret_history.secret_ref,
+            secret_history.operation,
+            secret_history.created_by,
+            secret_history.created_at_ms
+           FROM ql3.secret_history))) AS store_holds_secrets,
+    projects.status,
+    projects.version
+   FROM (((( SELECT allowed_operations.project_id,
+            bool_or((allowed_operations.operation = 'env.list'::text)) AS may_list_envs
+           FROM ql3.allowed_operations() allowed_operations(project_id, operation)
+          GROUP BY allowed_operations.project_id) allowed
+     JOIN ql3.current_environments USING (project_id))
+     JOIN ql3.project_timezones USING (project_id))
+     JOIN ql3.projects USING (project_id));
+
+ALTER TABLE ql3.token_projects OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.token_projects IS 'What a gateway needs to know of the Projects in which its token may do anything.';
+
+CREATE VIEW ql3.trigger_provenance AS
+ SELECT origin.task_key,
+    first.trigger_no,
+    origin.project_id,
+    ((origin.task_id || ':cron:'::text) || first.trigger_no) AS trigger_id,
+    origin.batch_id,
+    origin.row_ordinal,
+    origin.legacy_id,
+    origin.legacy_created_at,
+    origin.source_digest,
+    first.timezone,
+        CASE first.trigger_no
+            WHEN 1 THEN 'schedule'::text
+            ELSE (('extra_schedules['::text || (first.trigger_no - 2)) || ']'::text)
+        END AS source_field
+   FROM (ql3.task_provenance origin
+     JOIN ql3.trigger_revisions first ON (((first.task_key = origin.task_key) AND (first.task_revision = 1))));
+
+ALTER TABLE ql3.trigger_provenance OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.trigger_provenance IS 'A trigger''s number says which schedule of its row it was.';
+
+CREATE VIEW ql3.triggers_to_repin AS
+ SELECT task.task_key,
+    pinning.trigger_no,
+    (pinning.revision + 1) AS revision,
+    task.revision AS task_revision,
+    pinning.enabled,
+    pinning.kind,
+    pinning.expression,
+    pinning.timezone,
+    pinning.misfire_policy,
+    pinning.spec_json,
+    task.project_id,
+    task.task_id
+   FROM ql3.task_revisions task,
+    LATERAL ( SELECT triggers.task_key,
+            triggers.trigger_no,
+            triggers.revision,
+            triggers.fence,
+            triggers.cursor_ms,
+            triggers.due_at_ms,
+            trigger_revisions.task_revision,
+            trigger_revisions.enabled,
+            trigger_revisions.kind,
+            trigger_revisions.expression,
+            trigger_revisions.timezone,
+            trigger_revisions.misfire_policy,
+            trigger_revisions.spec_json,
+            trigger_revisions.mutation_id,
+            trigger_revisions.content_digest
+           FROM (ql3.triggers
+             JOIN ql3.trigger_revisions USING (task_key, trigger_no, revision))
+          WHERE (triggers.task_key = task.task_key)
+         OFFSET 0) pinning
+  WHERE ((task.audit_key = ( SELECT open_batch.audit_key
+           FROM ql3.open_batch)) AND (pinning.task_revision < task.revision));
+
+ALTER TABLE ql3.triggers_to_repin OWNER TO ql3_owner;
+
+COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
+
+CREATE TABLE ql3.used_codes (
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    step bigint NOT NULL
+);
+
+ALTER TABLE ql3.used_codes OWNER TO ql3_owner;
+
+COMMENT ON TABLE ql3.used_codes IS 'The half-minute of each user''s last one-time code.';
+
+-- Data for Name: alerts; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.alerts (topic, project_id, subject) FROM stdin;
+task	default	fails
+task	default	breaks
+\.
+
+-- Data for Name: app_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.app_revisions (project_id, name, revision, client_id, secret_digest, scopes, audit_key, token_days) FROM stdin;
+default	bot	1	panel-app	\\xcb5e17baf2a71248f189bbb077dcd27ef22d5d7939e85c90cceb9e19b96c9bbd	envs	14	30
+default	tool	1	cd73-zx5Vg6q	\\x23c20dccde84717dbc9e58ce392d99a79a7a20c5d609693e63440d88b73a8c06	envs	42	3650
+\.
+
+-- Data for Name: audit_events; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.audit_events (audit_key, event_id, operation, project_id, subject_id, target, outcome, reason, project_version, binding_version, occurred_at_ms, transaction_id) FROM stdin;
+1	5fa14bef-9aae-41c6-9e1c-f38e3c9c534d	project.create	\N	first	default	allowed	permitted	\N	\N	1798613057099	739
+2	e5bc4277-560d-43a7-9a7f-33ba64d4a4ae	project.create	\N	first	second	allowed	permitted	\N	\N	1798613057335	739
+3	c4739974-dc44-4a82-adb5-a684d04f5e42	task.adopt	second	first	91d539a7-023f-4b1a-b75f-f892f28caa66	allowed	permitted	1	1	1798613057387	739
+4	408d28ac-105f-4cdc-a90c-39ca613f0270	env.plan	second	first	9c842ab1-0069-410f-9892-02e5c4fd2fcc	allowed	permitted	1	1	1798613057423	739
+5	48d34642-72c1-4c08-87a2-f37c6ecbc27b	env.apply	second	first	9c842ab1-0069-410f-9892-02e5c4fd2fcc	allowed	permitted	1	1	1798613057475	739
+6	d776cd3e-674c-4027-bb3a-d224bbff9c22	task.disable	second	first	legacy-cron:1	allowed	permitted	1	1	1798613057745	739
+7	468c0213-a0da-4d68-a88a-1833eb10c587	store.copy	\N	postgres	owner as first	allowed	permitted	\N	\N	1798613058164	739
+8	a84e8a0a-6b1d-4673-802d-1ff8134e14a7	task.adopt	default	first	bcc17d44-5b42-4a0e-93d2-48fd1fc15044	allowed	permitted	1	1	1798613059072	740
+9	624d3d2f-d627-4331-8b0c-ca9d3f50307d	env.plan	default	first	200e73b1-3357-49e1-8ff1-9cb8c65a62bb	allowed	permitted	1	1	1798613059354	742
+10	d2870a1e-0150-4bbd-b6fa-b53ab93730c9	env.apply	default	first	200e73b1-3357-49e1-8ff1-9cb8c65a62bb	allowed	permitted	1	1	1798613059442	743
+11	d02fc22a-f2c9-4242-abcc-f1a2068adaa6	setting.set	default	first	time-limit	allowed	permitted	1	1	1798613059508	744
+12	5d205127-4e0c-4dd0-87b6-5a7e8913859a	library.add	default	first	\N	allowed	permitted	1	1	1798613059555	745
+13	4ffd2e36-c8aa-4a91-9fc3-e75f2d927f55	hook.set	default	first	config.sh, task_before.sh	allowed	permitted	1	1	1798613059589	746
+14	8ffd2439-2bbd-4fd5-954b-e160f3584e72	app.add	default	first	bot	allowed	permitted	1	1	1798613059625	747
+15	35f8fd40-5b20-4e8f-89df-c5c594af8682	setting.set	default	first	script-scopes	allowed	permitted	1	1	1798613059660	750
+16	ce4a3941-053e-4d15-b48a-a76347e14b39	subscription.edit	default	first	1	allowed	permitted	1	1	1798613059692	751
+17	80bcdaf9-952f-43c2-804a-023a68efb0fa	env.complete	default	first	200e73b1-3357-49e1-8ff1-9cb8c65a62bb	allowed	permitted	1	1	1798613060080	754
+18	5b71fce3-33ec-4372-a32a-0a9a49140527	task.edit	default	first	legacy-cron:1	allowed	permitted	1	1	1798613060709	755
+19	baae3c96-291e-4bc0-ad90-ab4892bbd679	task.follow	default	first	the panel's edits	allowed	permitted	1	1	1798613061506	757
+20	bece8e59-479b-49cf-a5b8-0b96d4acdf20	task.disable	default	first	legacy-cron:7	allowed	permitted	1	1	1798613062075	760
+21	87673307-d537-468e-a419-3ae3762c8902	task.add	default	first	fails	allowed	permitted	1	1	1798613062653	761
+22	a2872277-fcb8-419d-8eed-94e3226373e4	task.add	default	first	breaks	allowed	permitted	1	1	1798613063333	763
+23	9056d1df-1bdb-4f40-9db3-6712e2c78671	task.add	default	first	retired	allowed	permitted	1	1	1798613064171	765
+24	7a442169-a78e-430f-bad2-c7ffa070eaef	task.archive	default	first	retired	allowed	permitted	1	1	1798613064932	767
+25	21397ff5-5fa1-439e-a0e5-01e21e453c20	env.edit	default	first	\N	allowed	permitted	1	1	1798613065581	768
+26	69b5e8c6-2651-4822-b632-8bb1612db8c5	env.edit	default	first	\N	allowed	permitted	1	1	1798613066148	769
+27	4cd8076a-1bd9-4abd-b6d2-a85cd20642e2	env.prune	default	first	versions 2 to 5	allowed	permitted	1	1	1798613066577	770
+28	880699cf-cb90-41f2-aa93-c8ac6e6bd98a	env.edit	default	first	\N	allowed	permitted	1	1	1798613067046	771
+29	06b36143-5c08-4418-975b-d42bd41eb30e	setting.set	default	first	log-limit	allowed	permitted	1	1	1798613067472	772
+30	8cb78e30-3a8f-48c0-a64f-2d30aee8892d	setting.set	default	first	random-delay	allowed	permitted	1	1	1798613067916	773
+31	dc5bd107-1692-414d-8122-79458e0eb18a	setting.set	default	first	random-delay	allowed	permitted	1	1	1798613068354	774
+32	19bb5a17-4d23-47c2-9448-041be1e154db	hook.set	default	first	task_before.sh	allowed	permitted	1	1	1798613068831	775
+33	659637a7-ea35-4020-a2db-6af2ebe71329	hook.set	default	first	task_after.sh	allowed	permitted	1	1	1798613069285	776
+34	22fd4da7-231e-4436-9d14-36b0fbb3da53	hook.remove	default	first	task_after.sh	allowed	permitted	1	1	1798613069725	777
+35	83c6843a-9b19-4aa2-8fc8-5648858791d1	library.add	default	first	\N	allowed	permitted	1	1	1798613070172	778
+36	8ab7e55c-21d2-43a1-b8c0-1cfca453ada1	library.remove	default	first	\N	allowed	permitted	1	1	1798613070654	779
+37	2e9d12d7-dc96-4c73-a418-27de2ba9349c	user.add	\N	first	ann	allowed	permitted	\N	\N	1798613071038	780
+38	6d4781b9-32b5-4993-9f71-2cb0b8f1789c	role.grant	default	first	ann	allowed	permitted	1	1	1798613071418	781
+39	eba8a548-ba2c-4580-b3d6-06fff8dadeca	user.own_password	\N	first	first	allowed	permitted	\N	\N	1798613072313	782
+40	d6ce58a1-2aa7-4295-a2e1-92832377efeb	user.password	\N	first	ann	allowed	permitted	\N	\N	1798613073230	783
+41	52c22bb3-c902-4c71-9721-605eeb56bd03	channel.set	default	first	phone	allowed	permitted	1	1	1798613073650	784
+42	38dcf518-7a88-44ff-8b3e-652665700e57	app.add	default	first	tool	allowed	permitted	1	1	1798613074030	785
+43	feebcaea-db43-4d4a-8172-08ff458fd1f9	subscription.pull	default	first	1	allowed	permitted	1	1	1798613074699	788
+44	04080237-9f51-46a2-b18d-b6e28158080a	subscription.edit	default	first	1	allowed	permitted	1	1	1798613075274	790
+45	bb6c518f-8bdf-4ca5-8fd0-7875cb68019d	subscription.edit	default	first	1	allowed	permitted	1	1	1798613076390	795
+46	c1af84f1-fadf-491d-86a6-0956d9c1c62b	subscription.pull	default	first	1	allowed	permitted	1	1	1798613076636	799
+47	6b2365e4-f6a2-4543-a5fa-86b0f1659ed2	subscription.add	default	first	1001	allowed	permitted	1	1	1798613077930	803
+48	6e5f1a82-f7f1-43b9-8ac0-053818246269	source.set	default	first	1001	allowed	permitted	1	1	1798613077930	803
+49	c734cb28-6e20-4ced-9780-30e5425b5eaa	subscription.pull	default	first	1001	allowed	permitted	1	1	1798613078780	808
+50	b433ed76-a42a-435d-ac88-3df2decc9d7e	subscription.add	default	first	1002	allowed	permitted	1	1	1798613079384	810
+51	4cdf8717-68cf-42cd-abfe-db3f667e18b1	subscription.pull	default	first	1002	allowed	permitted	1	1	1798613080217	814
+52	9a73a955-6914-4a1e-b492-c42e02e79997	subscription.remove	default	first	1002	allowed	permitted	1	1	1798613081392	818
+53	bced3e3b-81d9-4354-9ce7-ac5b730c9715	env.rotate	default	first	\N	allowed	permitted	1	1	1798613082480	821
+54	0ace43a8-10f6-44fc-a511-b0716734302d	env.rotate	default	first	\N	allowed	permitted	1	1	1798613082753	822
+55	04dff08f-1130-4e85-8b1c-7811f8dbded3	env.rotate	second	first	\N	allowed	permitted	1	1	1798613082869	823
+56	1e685563-6303-4780-a562-2e82b305380b	task.run	default	first	legacy-cron:1	allowed	permitted	1	1	1798613083600	824
+57	52c07a6c-ca17-4e36-868f-4466adc62182	task.run	default	first	fails	allowed	permitted	1	1	1798613084773	827
+58	5ca7b335-fd1b-48d1-b217-0f573253acd2	task.start	default	first	legacy-cron:4	allowed	permitted	1	1	1798613085732	830
+59	1997109b-b113-4aeb-9eb2-1d8169460066	env.read	default	app/default/tool	position 5	allowed	permitted	1	1	1798613086940	833
+60	9e8a660c-3479-433e-b029-114e88efcf28	user.own_password	\N	first	first	allowed	permitted	\N	\N	1798613089822	859
+61	5cd524fe-56c8-4808-898d-70c121138314	task.run	default	first	breaks	allowed	permitted	1	1	1798613092411	863
+62	2cc61a91-d3b5-4dcc-b3a5-b808f3aaa35b	project.create	\N	first	third	allowed	permitted	\N	\N	1798613093150	866
+\.
+
+-- Data for Name: capabilities; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.capabilities (contract_version, capability, capability_version, earned_by) FROM stdin;
+1	cluster_legacy_env_migration_plan	1	8
+2	legacy_task_adoption	1	12
+3	legacy_env_application	1	13
+4	task_edit	1	14
+5	run_admission	1	17
+6	change_sets	1	21
+7	requests	1	22
+8	belongings	1	23
+9	scheduler	1	24
+10	pulls	1	25
+11	administration	1	26
+\.
+
+-- Data for Name: change_sets; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.change_sets (audit_key, task_count, trigger_count, subscription_count, setting_count) FROM stdin;
+6	1	2	0	0
+11	0	0	0	1
+15	0	0	0	1
+16	0	0	1	0
+18	1	1	0	0
+19	2	2	0	0
+20	1	1	0	0
+21	1	0	0	0
+22	1	0	0	0
+23	1	1	0	0
+24	1	1	0	0
+29	0	0	0	1
+30	0	0	0	1
+31	0	0	0	1
+43	1	1	0	0
+44	0	0	1	0
+45	0	0	1	0
+46	2	2	0	0
+47	0	0	1	0
+49	1	1	0	0
+50	0	0	1	0
+51	1	1	0	0
+52	1	1	1	0
+\.
+
+-- Data for Name: clock_mark; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.clock_mark (latest_ms, corrections, stepped_at_ms) FROM stdin;
+1798613087254	0	\N
+\.
+
+-- Data for Name: cluster_legacy_env_migration_plans; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.cluster_legacy_env_migration_plans (plan_id, mutation_id, project_id, plan_digest, reconciliation_bundle_digest, decision_digest, candidate_set_digest, source_row_count, active_row_count, disabled_row_count, effective_binding_count, secret_ref, task_revision_set_digest, trigger_revision_set_digest, task_count, trigger_count, total_effective_bytes, planned_at_ms, plan_json) FROM stdin;
+200e73b1-3357-49e1-8ff1-9cb8c65a62bb	3212ce66-2140-4813-8fb1-4f4659929747	default	a710a532db1627e43594c628b6563bfac14f449d1c735a15d5b61a920e407e49	273693a8040538aa0fd5dd1b54442778cb0eb4a437da39358678d7f451ddcb59	66322b7da1f31403f9bcb090bc7f58c02bb96da9c62202c2c4eb78a312064054	a00fe38dfd5363689225112f3e81e9c80affd996f85a48decd8b9b4184a2ddb0	3	2	1	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0	c97d5cb1964b32eaddc0c241539b273bb9f6f6b5f35caabf72068be3d3f6bef3	09cbadfe6f16f10f4bd81bd8468165ee9d9fea339ae48fd2e6cccf7f194b845b	4	4	19	1798613059354	{"planId": "200e73b1-3357-49e1-8ff1-9cb8c65a62bb", "schema": "qinglong/cluster-legacy-env-migration-plan@v1", "source": {"activeRowCount": 2, "decisionDigest": "66322b7da1f31403f9bcb090bc7f58c02bb96da9c62202c2c4eb78a312064054", "sourceRowCount": 3, "disabledRowCount": 1, "candidateSetDigest": "a00fe38dfd5363689225112f3e81e9c80affd996f85a48decd8b9b4184a2ddb0", "effectiveBindingCount": 1, "reconciliationBundleDigest": "273693a8040538aa0fd5dd1b54442778cb0eb4a437da39358678d7f451ddcb59"}, "target": {"secretRef": "qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0", "taskCount": 4, "triggerCount": 4, "totalEffectiveBytes": 19, "taskRevisionSetDigest": "c97d5cb1964b32eaddc0c241539b273bb9f6f6b5f35caabf72068be3d3f6bef3", "triggerRevisionSetDigest": "09cbadfe6f16f10f4bd81bd8468165ee9d9fea339ae48fd2e6cccf7f194b845b"}, "projectId": "default", "mutationId": "3212ce66-2140-4813-8fb1-4f4659929747", "planDigest": "a710a532db1627e43594c628b6563bfac14f449d1c735a15d5b61a920e407e49", "plannedAtMs": 1798613059354}
+\.
+
+-- Data for Name: context_recipes; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.context_recipes (recipe_key, secret_ref, recipe_json) FROM stdin;
+1	\N	{"secretRef":null}
+2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ	{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ"}
+3	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0	{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0"}
+\.
+
+-- Data for Name: destroyed_secrets; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.destroyed_secrets (secret_ref, project_id, audit_key) FROM stdin;
+qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0	default	27
+qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6NX0	default	27
+\.
+
+-- Data for Name: env_plan_freezes; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_plan_freezes (plan_key, plan_id, base_position) FROM stdin;
+4	9c842ab1-0069-410f-9892-02e5c4fd2fcc	0
+9	200e73b1-3357-49e1-8ff1-9cb8c65a62bb	0
+\.
+
+-- Data for Name: env_plan_items; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_plan_items (plan_key, task_key, trigger_no, revision) FROM stdin;
+4	1	0	1
+4	1	1	1
+4	1	2	1
+9	2	0	1
+9	2	1	1
+9	3	0	1
+9	3	1	1
+9	4	0	1
+9	4	1	1
+9	5	0	1
+9	5	1	1
+\.
+
+-- Data for Name: env_receipts; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_receipts (audit_key, task_key, trigger_no, revision) FROM stdin;
+5	1	0	2
+5	1	1	2
+5	1	2	2
+10	2	0	2
+10	3	0	2
+10	4	0	2
+10	5	0	2
+10	2	1	2
+10	3	1	2
+10	4	1	2
+10	5	1	2
+\.
+
+-- Data for Name: env_steps; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.env_steps (audit_key, plan_key, operation, task_count, trigger_count, created_at_ms) FROM stdin;
+5	4	env.apply	1	2	1798613057484
+10	9	env.apply	4	4	1798613059442
+17	9	env.complete	0	0	1798613060080
+\.
+
+-- Data for Name: environments; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.environments (project_id, "position", secret_ref, recipe_key, audit_key) FROM stdin;
+second	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ	2	5
+default	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0	3	10
+default	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6NX0	3	25
+default	3	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Nn0	3	26
+default	4	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6N30	3	28
+default	5	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9	3	53
+second	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxN30	2	55
+\.
+
+-- Data for Name: execution_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.execution_revisions (execution_key, timeout_ms, kind, command, args_json, mode, account_variable, account_list, before_hook, after_hook, work_dir, log_name, overlap, spec_json) FROM stdin;
+1	\N	direct	job_1.js	[]	plain	\N	\N	\N	\N	\N	\N	replace	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_1.js","kind":"direct","logName":null,"mode":"plain","overlap":"replace","timeoutMs":null,"workDir":null}
+2	\N	shell	task greet.sh	[]	plain	\N	\N	export FROM_TASK=task	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":"export FROM_TASK=task","command":"task greet.sh","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+3	\N	direct	acme_daily/shop.sh	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"acme_daily/shop.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+4	\N	shell	task a.js | cat	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"task a.js | cat","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+5	\N	direct	job_4.js	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_4.js","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+6	\N	shell	echo about to fail; exit 3	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"echo about to fail; exit 3","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+7	\N	direct	false	[]	plain	\N	\N	\N	\N	\N	\N	replace	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"false","kind":"direct","logName":null,"mode":"plain","overlap":"replace","timeoutMs":null,"workDir":null}
+8	\N	direct	true	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"true","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+9	\N	direct	acme_daily/old.sh	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"acme_daily/old.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+10	\N	direct	acme_daily/new.sh	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"acme_daily/new.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+11	\N	direct	secret_private/mine.sh	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"secret_private/mine.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+12	\N	direct	raw_tools_ping.sh	[]	plain	\N	\N	\N	\N	\N	\N	skip	{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"raw_tools_ping.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}
+\.
+
+-- Data for Name: followed_rows; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.followed_rows (task_key, revision, source_digest, field_digests_json, is_gone) FROM stdin;
+3	3	\\x31eff55c0415683a5e4a72dde99015992f48d7e2fa783e788ad650f9fcb1cd28	{"after_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","archived":"94e65a04faa974202434c6f680ef74c1d4c0de4642ca9890f62a6ecd2e16caf8","before_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","command":"fd3815f25d7e51f33105db2d5ba4a17d8d315e5ec81ed81b5fe0aa6cfe3cba28","enabled":"99a0b796d861b13c032d56a0c3933f366e12b7183f907600b143add701821f94","labels":"7619cb3fb5ebab8128cb1dc6211742f81389203b1b1c572d0b2f3b9e45107413","log_name":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","name":"e4b65dce6daec065c2d6c50794189e08a467242d7436eb4c7f29d69fe1af076d","overlap":"7068725f1842f8958608f2496ba79bf378f5599e9175b63469c2d29731cfbcaa","pinned":"99a0b796d861b13c032d56a0c3933f366e12b7183f907600b143add701821f94","schedules":"67e41046b20aa65c3334379e4a3152b8dde0ffb06661a6231816321317c03e50","work_dir":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73"}	f
+5	3	\N	{"after_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","archived":"99a0b796d861b13c032d56a0c3933f366e12b7183f907600b143add701821f94","before_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","command":"756df9881b191d4ccef0fbae58a13c157ae2c512385a3a3bd57118e6a236e378","enabled":"94e65a04faa974202434c6f680ef74c1d4c0de4642ca9890f62a6ecd2e16caf8","labels":"7619cb3fb5ebab8128cb1dc6211742f81389203b1b1c572d0b2f3b9e45107413","log_name":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","name":"6e3d09dab4d5966806adabf1c97e05d10d8630b1ca8e8ccea406e8c55e9aa7d9","overlap":"7068725f1842f8958608f2496ba79bf378f5599e9175b63469c2d29731cfbcaa","pinned":"94e65a04faa974202434c6f680ef74c1d4c0de4642ca9890f62a6ecd2e16caf8","schedules":"05b01289ebd39baede6e6741f51bbe61e6c3cd1fdcc6b8f1f76473900d32444c","work_dir":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73"}	t
+\.
+
+-- Data for Name: legacy_adoption_tasks; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.legacy_adoption_tasks (task_key, audit_key, legacy_id, subscription_id, row_ordinal, legacy_created_at, source_digest, disposition) FROM stdin;
+1	3	1	\N	1	2026-03-01 08:00:00.000 +00:00	\\x13ca03b2909144ea222f6ec27ec04448c2d60b58855642fc312d679602d750e8	adopt
+2	8	1	\N	1	2026-03-01 08:00:00.000 +00:00	\\x063d97e162d2d9f6c2284103ffeff1063a7f60a3b739bd31e3aa95ad089d03aa	adopt_shell_compatibility
+3	8	4	1	2	2026-03-01 08:00:00.000 +00:00	\\x3025fe51717110874e7f87585f0606e1373a82ba626c1e1a2b6b1086a1029642	adopt
+4	8	7	\N	3	2026-03-01 08:00:00.000 +00:00	\\x9b3a5ec6e4b062bac9c22b8e0c9bd1461af859ae1535e39b49d3aa939082c1b6	adopt_shell_compatibility
+5	8	8	\N	4	2026-03-01 08:00:00.000 +00:00	\\x6f61e45a44eb0f6bc7feebe49b5fb5e1a87e12341e94de4ee8aebe9a3637f54c	adopt
+\.
+
+-- Data for Name: legacy_adoptions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.legacy_adoptions (audit_key, mutation_id, decision_id, project_id, profile, plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest, publication_digest, row_count, task_count, trigger_count, skipped_count, subscription_count, last_legacy_id, awaits_envs, created_at_ms) FROM stdin;
+3	c4739974-dc44-4a82-adb5-a684d04f5e42	91d539a7-023f-4b1a-b75f-f892f28caa66	second	standalone	\\x082ada6ce2579906f7d2a40dac902a67027493ab3329fcea3d0fe6724d7da6a1	\\x650a3cf98d485b99179b60f0762adb9daf544a454a95ed55fa9d8d962607a45f	\\xc8551147feaaf5b36ae1694087228ed2fb2a150414aebde119de12df36ffa46a	\\x20ff9b0b165a678f21d90194dc767de4fc6825d42331b6733d902d0d383a50cb	\\x3bbf41be41938e95ba04dedea64e599904b6537454dc3e4d69c0dc784c369237	\\xe002c61013c9ddc053720bbc2c33ae2dcc416171d82d17e26216e2634a7942a0	4	1	2	3	0	9	t	1798613057393
+8	a84e8a0a-6b1d-4673-802d-1ff8134e14a7	bcc17d44-5b42-4a0e-93d2-48fd1fc15044	default	cluster	\\x2d1d797a6455f3373ce8b5260d0d7248ca31a5948f67a2ff146a7944c4faea33	\\x0faed1c0fa9995f0a0b8f6553deb57e7f51a771349f9bbc0f733a05fb4961f56	\\x0e27b8cff704bd034cdb4265a3a9b662f3ca09b7eed32bcf502f53ed127f8a93	\\xc4748d6cae751c9936fb3b2a5546db443929bcde4c3e3be262af6ce1307ec4d7	\\x46ad4e2aa9d8430e1572a03f1f2b4a73eaa8ce7e9cf3688c13d571896654b8b0	\\xfbbf8c646aadcd44c81019234c1a477444725961e9394e79947fa84bb7663fe5	4	4	4	0	1	8	t	1798613059072
+\.
+
+-- Data for Name: library_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.library_revisions (project_id, kind, name, revision, is_listed, audit_key) FROM stdin;
+default	node	axios	1	t	12
+default	python	requests>=2.0	1	t	35
+default	python	rsa	1	t	35
+default	python	rsa	2	f	36
+\.
+
+-- Data for Name: local_legacy_env_migration_plans; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.local_legacy_env_migration_plans (plan_id, mutation_id, project_id, plan_digest, reconciliation_bundle_digest, decision_digest, candidate_set_digest, source_row_count, active_row_count, disabled_row_count, effective_binding_count, secret_ref, task_revision_set_digest, trigger_revision_set_digest, task_count, trigger_count, total_effective_bytes, planned_at_ms, plan_json) FROM stdin;
+9c842ab1-0069-410f-9892-02e5c4fd2fcc	4941b55a-3e93-49b3-8af1-9752931d8b95	second	4bd6c4282f72445cd1beb2b5fd1a06d531fadb90741ff0d183cce7f5762836d3	d40620ac7ace41971616c35f18ec07ea308cf30051ac18426950c87a70bc4a7b	e90bf16709f0ff914c78decb587d8d89aa424c708372cf93c28f465e60eccb78	30ba9dfd6a5fe21868a8d23b935ba9217dc13579b69361cef9d0c03bd58eb188	3	2	1	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ	b656eb0347e66c16768256a1119a7faab65f8784529992bb549edc6e81e99ffe	63c4a0b1445eaeb73b9f1aeb46ef3fa86468c3c32f88e3879a0b9316443e4440	1	2	19	1798613057423	{"planId": "9c842ab1-0069-410f-9892-02e5c4fd2fcc", "schema": "cronledger/local-legacy-env-migration-plan@v1", "source": {"activeRowCount": 2, "decisionDigest": "e90bf16709f0ff914c78decb587d8d89aa424c708372cf93c28f465e60eccb78", "sourceRowCount": 3, "disabledRowCount": 1, "candidateSetDigest": "30ba9dfd6a5fe21868a8d23b935ba9217dc13579b69361cef9d0c03bd58eb188", "effectiveBindingCount": 1, "reconciliationBundleDigest": "d40620ac7ace41971616c35f18ec07ea308cf30051ac18426950c87a70bc4a7b"}, "target": {"secretRef": "qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ", "taskCount": 1, "triggerCount": 2, "totalEffectiveBytes": 19, "taskRevisionSetDigest": "b656eb0347e66c16768256a1119a7faab65f8784529992bb549edc6e81e99ffe", "triggerRevisionSetDigest": "63c4a0b1445eaeb73b9f1aeb46ef3fa86468c3c32f88e3879a0b9316443e4440"}, "projectId": "second", "mutationId": "4941b55a-3e93-49b3-8af1-9752931d8b95", "planDigest": "4bd6c4282f72445cd1beb2b5fd1a06d531fadb90741ff0d183cce7f5762836d3", "plannedAtMs": 1798613057423}
+\.
+
+-- Data for Name: login_failures; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.login_failures (kind, login, address, failed_at_ms) FROM stdin;
+app	cd73-zx5Vg6q	127.0.0.1	1798613087234
+\.
+
+-- Data for Name: notifications; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.notifications (notification_id, project_id, channel, kind, task_key, run_id, detail, audit_key, title, content, queued_at_ms, state, due_at_ms, attempts, claim, tried_at_ms, error) FROM stdin;
+1	default	phone	pull_changed_tasks	\N	\N	1 (daily): 1 added, 0 retired: +acme_daily/old.sh	\N	\N	\N	1798613074699	sent	1801205087604	1	\N	1798613087604	\N
+2	default	phone	pull_waiting	\N	\N	1 (daily): 0405855a86ef	\N	\N	\N	1798613075960	sent	1801205087908	1	\N	1798613087908	\N
+3	default	phone	pull_changed_tasks	\N	\N	1 (daily): 1 added, 1 retired: +acme_daily/new.sh -acme_daily/old.sh	\N	\N	\N	1798613076636	sent	1801205088260	1	\N	1798613088260	\N
+4	default	phone	pull_waiting	\N	\N	1 (daily): d1de3b6bcfd6	\N	\N	\N	1798613077376	sent	1801205088501	1	\N	1798613088501	\N
+5	default	phone	pull_changed_tasks	\N	\N	1001 (secret_private): 1 added, 0 retired: +secret_private/mine.sh	\N	\N	\N	1798613078780	sent	1801205088774	1	\N	1798613088774	\N
+6	default	phone	pull_changed_tasks	\N	\N	1002 (tools_ping.sh): 1 added, 0 retired: +raw_tools_ping.sh	\N	\N	\N	1798613080217	sent	1801205089169	1	\N	1798613089169	\N
+7	default	phone	pull_failed	\N	\N	1002 (tools_ping.sh): source_unreachable	\N	\N	\N	1798613080928	sent	1801205089554	1	\N	1798613089554	\N
+8	default	phone	task_failed	6	2	exit code 3	\N	\N	\N	1798613085166	sent	1801205089808	1	\N	1798613089808	\N
+9	default	phone	task_failed	7	4	exit code 1	\N	\N	\N	1798613092681	queued	1798613092681	0	\N	\N	\N
+\.
+
+-- Data for Name: operations; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.operations (operation, permission, scope, allowed_when_archived, is_read, batch_kind, task_change, revises) FROM stdin;
+task.read	project.read	crons	t	t	\N	\N	\N
+role.read	project.read	\N	t	t	\N	\N	\N
+metrics.read	project.read	metrics	t	t	\N	\N	\N
+env.list	project.read	envs	t	t	\N	\N	\N
+env.read	secret.manage	envs	t	t	\N	\N	\N
+hook.read	secret.manage	\N	t	t	\N	\N	\N
+project.export	secret.manage	\N	t	t	\N	\N	\N
+task.run	task.write	\N	f	f	\N	\N	\N
+task.start	task.write	crons	f	f	\N	\N	\N
+task.stop	task.write	crons	t	f	\N	\N	\N
+run.stop	task.write	crons	t	f	\N	\N	\N
+run.prune	task.write	\N	t	f	\N	\N	\N
+env.plan	secret.manage	\N	f	f	\N	\N	\N
+env.prune	secret.manage	\N	t	f	\N	\N	\N
+project.archive	project.manage	\N	f	f	\N	\N	\N
+project.restore	project.manage	\N	t	f	\N	\N	\N
+role.grant	role.manage	\N	t	f	\N	\N	\N
+role.revoke	role.manage	\N	t	f	\N	\N	\N
+project.create	store.manage	\N	t	f	\N	\N	\N
+store.backup	store.manage	\N	t	t	\N	\N	\N
+user.add	store.manage	\N	t	f	\N	\N	\N
+user.password	store.manage	\N	t	f	\N	\N	\N
+user.own_password	store.own	\N	t	f	\N	\N	\N
+secret.move	store.manage	\N	t	f	\N	\N	\N
+role.recover	store.recover	\N	t	f	\N	\N	\N
+store.copy	store.recover	\N	t	f	\N	\N	\N
+task.adopt	project.manage	\N	f	f	adoption	\N	\N
+env.keep	secret.manage	\N	f	f	\N	\N	environment
+env.edit	secret.manage	envs	f	f	\N	\N	environment
+env.restore	secret.manage	\N	f	f	\N	\N	environment
+env.rotate	secret.manage	\N	t	f	\N	\N	environment
+env.apply	secret.manage	\N	f	f	env_step	\N	environment
+env.rollback	secret.manage	\N	f	f	env_step	\N	environment
+env.complete	secret.manage	\N	f	f	env_step	\N	\N
+setting.set	project.manage	\N	f	f	change_set	\N	setting
+hook.set	secret.manage	\N	f	f	\N	\N	hook
+hook.remove	secret.manage	\N	t	f	\N	\N	hook
+app.add	secret.manage	\N	f	f	\N	\N	app
+app.reset	secret.manage	\N	t	f	\N	\N	app
+app.remove	secret.manage	\N	t	f	\N	\N	app
+system.read	project.read	system	t	t	\N	\N	\N
+log.read	task.write	logs	t	t	\N	\N	\N
+log.delete	task.write	logs	t	f	\N	\N	file
+script.read	task.write	scripts	t	t	\N	\N	\N
+script.write	task.write	scripts	f	f	\N	\N	file
+config.read	secret.manage	configs	t	t	\N	\N	\N
+config.write	secret.manage	configs	f	f	\N	\N	file
+task.follow	project.manage	\N	f	f	change_set	reconcile	\N
+library.add	task.write	dependencies	f	f	\N	\N	library
+library.remove	task.write	dependencies	f	f	\N	\N	library
+library.install	task.write	\N	f	f	\N	\N	\N
+channel.set	secret.manage	\N	f	f	\N	\N	channel
+channel.remove	secret.manage	\N	t	f	\N	\N	channel
+channel.test	secret.manage	\N	f	f	\N	\N	\N
+notify.send	task.write	system	f	f	\N	\N	\N
+subscription.read	project.read	subscriptions	t	t	\N	\N	\N
+subscription.start	task.write	subscriptions	f	f	\N	\N	\N
+subscription.stop	task.write	subscriptions	t	f	\N	\N	\N
+source.set	secret.manage	subscriptions	f	f	\N	\N	source
+ql.call	task.write	ql	f	f	\N	\N	file
+clock.correct	store.upkeep	\N	t	f	\N	\N	\N
+env.expire	store.upkeep	\N	t	f	\N	\N	\N
+subscription.refresh	store.upkeep	\N	t	f	change_set	reconcile	subscription
+subscription.keep	store.upkeep	\N	t	f	change_set	\N	subscription
+source.keep	store.upkeep	\N	t	f	\N	\N	source
+task.add	task.write	crons	f	f	change_set	add	\N
+task.edit	task.write	crons	f	f	change_set	edit	\N
+task.enable	task.write	crons	f	f	change_set	enable	\N
+task.disable	task.write	crons	f	f	change_set	disable	\N
+task.archive	task.write	crons	f	f	change_set	archive	\N
+task.restore	task.write	crons	f	f	change_set	restore	\N
+subscription.add	task.write	subscriptions	f	f	change_set	\N	subscription
+subscription.edit	task.write	subscriptions	f	f	change_set	\N	subscription
+subscription.remove	task.write	subscriptions	f	f	change_set	archive	subscription
+subscription.pull	task.write	subscriptions	f	f	change_set	reconcile	subscription
+\.
+
+-- Data for Name: password_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.password_revisions (subject_id, revision, stretching, secret_digest, audit_key, second_factor) FROM stdin;
+first	1	scrypt 32768 8 3 a2dfde0244e1d2e7ba4b335c9f645071	\\xdab67061ee457a8bd1965ecdbde5e4d1229a0b844c7ece6905640d56bdab7af7	39	\N
+ann	1	scrypt 32768 8 3 0c65b6ac3ddd35ce1c5bb30c584bd814	\\x55aab9a8ef1c12c5dd36a1eca9dbeba22fb7184197f03f82b10e833d4b3add46	40	\N
+first	2	scrypt 32768 8 3 f0fc4659f3049aaba394e44eb1732ec1	\\xe208325f943711a18a4e4101f730299ee3169efd69909e149bd5edeacee515e2	60	\\x50a1d46e87328243f19b77accba627d7ef49e88a1b7a168b2907b187fd4c4b57584f5f2801f587f863c8e73229337b06
+\.
+
+-- Data for Name: projects; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.projects (project_id, status, version, audit_key, newest_audit_key) FROM stdin;
+second	active	1	2	55
+default	active	1	1	61
+third	active	1	62	\N
+\.
+
+-- Data for Name: pull_attempts; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.pull_attempts (attempt_id, project_id, subscription_id, state, node, lease_until_ms, stop_requested, started_at_ms, finished_at_ms, commit_id, pull_no, error) FROM stdin;
+1	default	1	pulled	node.example:28559:0648ec	1798613734552	f	1798613074552	1798613074946	1f12a9694781233ead2074d073a32d27fe5845da	1	\N
+2	default	1	waiting	node.example:28637:ca0201	1798613735730	f	1798613075730	1798613075960	0405855a86effecd86c889d40228ed337c322579	1	\N
+3	default	1	pulled	node.example:28692:23dbb1	1798613736516	f	1798613076516	1798613076731	0405855a86effecd86c889d40228ed337c322579	2	\N
+4	default	1	waiting	node.example:28759:402799	1798613737186	f	1798613077186	1798613077376	d1de3b6bcfd62a8e6593316fd9839a8f58c936fe	2	\N
+5	default	1001	pulled	node.example:28877:e008ca	1798613738584	f	1798613078584	1798613078993	b7bea741aaacaba04e99878ad1a8459a8c84704b	1	\N
+6	default	1002	pulled	node.example:29001:4d97d8	1798613740036	f	1798613080036	1798613080429	949e62079efa9db5ec8e53fe197f5a663d8b8add	1	\N
+7	default	1002	failed	node.example:29037:3f2bd3	1798613740851	f	1798613080851	1798613080928	\N	\N	source_unreachable
+\.
+
+-- Data for Name: pull_changes; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.pull_changes (audit_key, task_id, change, script) FROM stdin;
+43	s1-e095a951e8b5	add	acme_daily/old.sh
+46	s1-0d5ac9059bcf	add	acme_daily/new.sh
+46	s1-e095a951e8b5	archive	acme_daily/old.sh
+49	s1001-a53f072c0cb1	add	secret_private/mine.sh
+51	s1002-99875ac895fc	add	raw_tools_ping.sh
+\.
+
+-- Data for Name: pulled_files; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.pulled_files (project_id, subscription_id, path, digest) FROM stdin;
+default	1	acme_daily/shared.sh	27ba77ddaf61532f217964734769a42cdabc17dc
+default	1	acme_daily/old.sh	cc0fdf5d0f0e335fe559763f8f92a115ef25f321
+default	1	acme_daily/shop.sh	797b1cc587e27b5890614da99d9b5378ba759347
+default	1	acme_daily/new.sh	8ce48580d0524263a012d506bd715981a63684c9
+default	1	acme_daily/shop.sh	5aebaf727fea433c53214962d5d8060c0326d47b
+default	1001	secret_private/shared.sh	27ba77ddaf61532f217964734769a42cdabc17dc
+default	1001	secret_private/mine.sh	50959108e262366cdbaa77c0aa94756bd4d9bbac
+default	1002	raw_tools_ping.sh	481a9ae5660c54b9e0bd2df76af05c0255362b90
+\.
+
+-- Data for Name: pulls; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.pulls (project_id, subscription_id, pull_no, commit_id, folder, content_digest, script_count, audit_key) FROM stdin;
+default	1	1	1f12a9694781233ead2074d073a32d27fe5845da	acme_daily	\\x9f124b4b877e8ba89e22bac3c068df2820b7f19e45e5417d14dafdfa312defed	2	43
+default	1	2	0405855a86effecd86c889d40228ed337c322579	acme_daily	\\xd9bdac59f73808c41ccd05b4e39844eafc8285f5744eeafdf54b2ae4ba0379d8	2	46
+default	1001	1	b7bea741aaacaba04e99878ad1a8459a8c84704b	secret_private	\\x69da3ae4aceb0bef102010cc7ee894e6c44b85ee53b1d3478744770ad2a79473	1	49
+default	1002	1	949e62079efa9db5ec8e53fe197f5a663d8b8add		\\x5a9c74392e0581c6912be1e9dcff9f30298bc306ecd229c18cecb31620289cb0	1	51
+\.
+
+-- Data for Name: role_bindings; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.role_bindings (project_id, subject_id, version, state, role, audit_key) FROM stdin;
+default	first	1	active	owner	1
+second	first	1	active	owner	2
+default	ann	1	active	operator	38
+third	first	1	active	owner	62
+\.
+
+-- Data for Name: runs; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.runs (run_id, task_key, task_revision, cause, trigger_no, trigger_revision, audit_key, scheduled_at_ms, admitted_at_ms, state, reason, node, node_login, lease_until_ms, stop_requested, secret_ref, started_at_ms, finished_at_ms, exit_code, delayed_until_ms, passed_over, may_live_until_ms, commit_id) FROM stdin;
+1	2	3	manual	\N	\N	56	1798613083600	1798613083600	succeeded	\N	node.example:29253:928517	first	\N	f	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9	1798613083936	1798613084054	0	\N	\N	\N	\N
+2	6	1	manual	\N	\N	57	1798613084773	1798613084773	failed	\N	node.example:29322:39b218	first	\N	f	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9	1798613085040	1798613085166	3	\N	\N	\N	\N
+3	3	3	manual	\N	\N	58	1798613085732	1798613085732	succeeded	\N	node.example:29496:8bbe9d	first	\N	f	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9	1798613087141	1798613087336	0	\N	\N	\N	0405855a86effecd86c889d40228ed337c322579
+4	7	1	manual	\N	\N	61	1798613092411	1798613092411	failed	\N	node.example:29855:5a8ebc	first	\N	f	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9	1798613092576	1798613092681	1	\N	\N	\N	\N
+\.
+
+-- Data for Name: schedulers; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.schedulers (node, node_login, serving_since_ms, joined_at_ms, seen_at_ms, troubles) FROM stdin;
+node.example:29496:8bbe9d	first	1798613086000	1798613086907	1798613087296	
+\.
+
+-- Data for Name: schema_migrations; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.schema_migrations ("position", name, checksum, applied_at_ms) FROM stdin;
+1	0001_history	55744930041ae186e8325cd5b85f2b7eb01b7677e011e560af639dcb341a578a	1798613055689
+2	0002_access	950e565d5c553b0b6bcadf729e400bc7a4a3f66fbd25f76df496b034cf0f0ed9	1798613055689
+3	0003_access_routines	7a6415735996664f02a1f822aa7e1e0920d75f84c5f704c82c448b8c556e7b53	1798613055689
+4	0004_tasks	7249838107a56694455aa894a1c667e952bc71e0aa8b27b84da68046ba306c97	1798613055689
+5	0005_triggers	08979845076f443f6c53f9b77fccb1a815c1e024878e6d4aeeb870faee1ce445	1798613055689
+6	0006_environments	a2500f655da8f795e69aa2dbb841df2104045d2f5fdd346c85865f4dfcf51698	1798613055689
+7	0007_adoption_ledger	7b41d708962da40a9792896602548d5431def4ea8a08be01dddf38a2e6d4f093	1798613055689
+8	0008_env_plans	b047f53add972f004e53b94b7dc163701e5462bb5d36afa98d231c40573abbce	1798613055689
+9	0009_env_steps	3d4cea404f6b4e37b9572baded664615a0d00516c81c62969b6f22c0d1a9490d	1798613055689
+10	0010_task_edits	923f55bffed2a02440441d2866ac2607c20122da3f877eaac8280ec128d07df5	1798613055689
+11	0011_batches	06ed93c3d9684acf42aaa7b8770f4451d51c9bca5eb04d467204c797583aa3f5	1798613055689
+12	0012_adoption_routines	cc9c57fc0a33112716c72ad0713c06a036c7ffd8959f943436bdf594fffa0799	1798613055689
+13	0013_env_routines	7ece2d14a988dcf05437873ac0510059d5aa8373e197483d1faa2beeaf0ef850	1798613055689
+14	0014_task_routines	22bc6ebd34823b0cd219e79afec30ca21794a0a3f1548697ed0dd164b7b81a55	1798613055689
+15	0015_read_views	15679ee27315130fac2b56e25ee77fbe52eac905571fde45d14866cf43db75f0	1798613055689
+16	0016_runs	1e830df5a02dab09652f85fb4117835c91cb8783c1fa649da0de60a1809f315b	1798613055689
+17	0017_run_routines	253c8f0417b683918cf510626f4ce855ff7ff5b6ae5ea2ac367539fae7507052	1798613055689
+18	0018_store_faults	d50e4ab30f13139a972e8eb5703d325ab1b7aae6270ddb07688203d230a1f213	1798613055689
+19	0019_contract	bef8cede347882273b995229ade04355b7b3061cb69dc99460f15d03f3a70e71	1798613055689
+20	0020_operations	ca550bcf3ef1207be58ec6a05b77f308ade0cd4b60c876d69357a3315277e1b2	1798613055689
+21	0021_change_sets	2c2ee0d416839dd6b9531cdea2beb120f010ac37db228931f63d25ecb364b3e1	1798613055689
+22	0022_requests	45446ba74f9ace89ec7354986d8ad21b47ab0537729694f983308b78f74c0105	1798613055689
+23	0023_belongings	37c352e2f2c2b9302ae124ba4c53d9175966b8e30e91ecfa58e93b29d7aeb42f	1798613055689
+24	0024_scheduler	6f70f8bbe2553349c4ee74fff5d0a3f368647ee5a4a0bcea0c17181461855896	1798613055689
+25	0025_pulls	d6f37c78d95119fcffa55f8c0bc47b2b2e83b80a442e860942bcfb4253be9974	1798613055689
+26	0026_administration	051061f2a37eb18dedf82d2aa414a78dd96f55520570c27ecb112d2a999e1684	1798613055689
+27	0027_contract	8aa7cb065a728bc18d3aaa6b71568ff016baab1d5e2c10136ff1714ebc24d55f	1798613055689
+\.
+
+-- Data for Name: secret_custody; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.secret_custody (place, audit_key) FROM stdin;
+\N	\N
+\.
+
+-- Data for Name: secret_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.secret_revisions (project_id, kind, name, revision, secret_ref, audit_key) FROM stdin;
+default	hook	config.sh	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjozfQ	13
+default	hook	task_before.sh	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo0fQ	13
+default	hook	task_before.sh	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo4fQ	32
+default	hook	task_after.sh	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo5fQ	33
+default	hook	task_after.sh	2	\N	34
+default	channel	phone	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImNoYW5uZWwiLCJ2ZXJzaW9uIjoxMH0	41
+default	source	1001	1	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6InNvdXJjZSIsInZlcnNpb24iOjExfQ	48
+default	channel	phone	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImNoYW5uZWwiLCJ2ZXJzaW9uIjoxM30	54
+default	hook	config.sh	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjoxNH0	54
+default	hook	task_before.sh	3	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjoxNX0	54
+default	source	1001	2	qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6InNvdXJjZSIsInZlcnNpb24iOjE2fQ	54
+\.
+
+-- Data for Name: sessions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.sessions (token_digest, address, browser) FROM stdin;
+\\x571e311a376445cf12eb6126befc7b7ad43365a5bb1d4615ed13fdbd107f5935	127.0.0.1	a browser
+\\x7228dc9cfb88e7e6525a7b3f47430a7c48e47aadc8c55148b39a73da800541ce	127.0.0.1	a browser
+\.
+
+-- Data for Name: setting_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.setting_revisions (project_id, name, revision, value, audit_key) FROM stdin;
+default	time-limit	1	3600000	11
+default	script-scopes	1	crons,envs,system	15
+default	log-limit	1	1048576	29
+default	random-delay	1	5000	30
+default	random-delay	2	\N	31
+\.
+
+-- Data for Name: subjects; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.subjects (subject_id, kind, audit_key) FROM stdin;
+first	user	\N
+ann	user	37
+\.
+
+-- Data for Name: subscription_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.subscription_revisions (project_id, subscription_id, revision, legacy_created_at, name, alias, kind, url, branch, whitelist, blacklist, dependences, extensions, schedule, enabled, spec_json, audit_key, removed, adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit) FROM stdin;
+default	1	1	2026-03-01 08:00:00.000 +00:00	daily	acme_daily	public-repo	http://git.invalid/acme/daily.git	\N	\N	\N	\N	sh	0 4 29 2 *	t	{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}	8	f	\N	\N	f	f	f	\N
+default	1	2	2026-03-01 08:00:00.000 +00:00	daily	acme_daily	public-repo	http://git.invalid/acme/daily.git	\N	\N	\N	\N	sh	0 4 29 2 *	t	{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}	16	f	t	t	t	f	f	\N
+default	1	3	2026-03-01 08:00:00.000 +00:00	daily	acme_daily	public-repo	http://git.invalid/acme/daily.git	\N	\N	\N	\N	sh	0 4 29 2 *	t	{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}	44	f	t	t	t	t	f	\N
+default	1	4	2026-03-01 08:00:00.000 +00:00	daily	acme_daily	public-repo	http://git.invalid/acme/daily.git	\N	\N	\N	\N	sh	0 4 29 2 *	t	{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}	45	f	t	t	t	t	f	0405855a86effecd86c889d40228ed337c322579
+default	1001	1	\N	secret_private	secret_private	private-repo	http://git.invalid/secret/private.git	\N	\N	\N	\N	sh	0 4 29 2 *	t	{"alias":"secret_private","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"private-repo","name":"secret_private","schedule":"0 4 29 2 *","url":"http://git.invalid/secret/private.git","whitelist":null}	47	f	\N	\N	t	f	f	\N
+default	1002	1	\N	tools_ping.sh	tools_ping.sh	file	http://git.invalid/tools/ping.sh	\N	\N	\N	\N	\N	0 4 29 2 *	t	{"alias":"tools_ping.sh","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":null,"kind":"file","name":"tools_ping.sh","schedule":"0 4 29 2 *","url":"http://git.invalid/tools/ping.sh","whitelist":null}	50	f	\N	\N	t	f	f	\N
+default	1002	2	\N	tools_ping.sh	tools_ping.sh	file	http://git.invalid/tools/ping.sh	\N	\N	\N	\N	\N	0 4 29 2 *	t	{"alias":"tools_ping.sh","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":null,"kind":"file","name":"tools_ping.sh","schedule":"0 4 29 2 *","url":"http://git.invalid/tools/ping.sh","whitelist":null}	52	t	\N	\N	f	f	f	\N
+\.
+
+-- Data for Name: subscription_scripts; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.subscription_scripts (project_id, subscription_id, script, task_id, name, schedule, last_pull_no) FROM stdin;
+default	1	acme_daily/old.sh	s1-e095a951e8b5	old.sh	0 4 29 2 *	1
+default	1	acme_daily/new.sh	s1-0d5ac9059bcf	new.sh	0 4 29 2 *	2
+default	1	acme_daily/shop.sh	s1-4eba5a061896	shop.sh	0 4 29 2 *	2
+default	1001	secret_private/mine.sh	s1001-a53f072c0cb1	mine.sh	0 4 29 2 *	1
+default	1002	raw_tools_ping.sh	s1002-99875ac895fc	tools_ping.sh	0 4 29 2 *	1
+\.
+
+-- Data for Name: subscription_tasks; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.subscription_tasks (task_key, subscription_id, script, audit_key) FROM stdin;
+9	1	acme_daily/old.sh	43
+10	1	acme_daily/new.sh	46
+11	1001	secret_private/mine.sh	49
+12	1002	raw_tools_ping.sh	51
+\.
+
+-- Data for Name: task_edits; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.task_edits (audit_key, task_key, revision) FROM stdin;
+\.
+
+-- Data for Name: task_numbers; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.task_numbers (task_key, number, project_id) FROM stdin;
+1	1	second
+2	1	default
+3	4	default
+4	7	default
+5	8	default
+6	9	default
+7	10	default
+8	11	default
+9	12	default
+10	13	default
+11	14	default
+12	15	default
+\.
+
+-- Data for Name: task_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.task_revisions (task_key, execution_key, audit_key, revision, recipe_key, enabled, project_id, task_id, name, labels_json, mutation_id, content_digest) FROM stdin;
+1	1	3	1	1	t	second	legacy-cron:1	每日签到	{"daily":""}	\\x3b1b0c454cd0464fa36a85f23a5f6641	\\x14ee9855a2a44c886598d609c91e2aa0257305b0b25785a64332e0748cd45f7e
+1	1	5	2	2	t	second	legacy-cron:1	每日签到	{"daily":""}	\\xdfce5c75f448405bad8c1bf3382b7fbc	\\x374df8c75204b0593d7cd5a719d68415ba363865d271faed46b3453f3786ec8e
+1	1	6	3	2	f	second	legacy-cron:1	每日签到	{"daily":""}	\\x450d47229ac04c2683614b086dd62284	\\xfa04830c57915773008cc20efc5bcf23b86f1b5f69117b1fef9b25ed803f0df3
+2	2	8	1	1	t	default	legacy-cron:1	每日签到	{}	\\xcf29782c9e8843ed86cc9bda6fc00470	\\x6613feeaef462fd689c3ed808ca1cdd8e7de01876ac66a6d1286621ae74f2348
+3	3	8	1	1	t	default	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\x57a43ab43fa14839922a984ea1ad4762	\\xe9862280b332695161babf6749d0f0dd4c6c0a402b78589a196a9444083bcd62
+4	4	8	1	1	t	default	legacy-cron:7	job 3	{}	\\x61d638f1a1404f5fa66e04a9a691152a	\\x0cfa6ba4cd0351a55c2430f0533b9ebaa72fc7170006b86dd9264e66436f949a
+5	5	8	1	1	t	default	legacy-cron:8	job 4	{}	\\x8909d78605bb45baa0e1aa275e7d7a0f	\\xce4d862e82e86d2d297f1a4f977324cb6e92138a403f14cbd5d3e129dff11afe
+2	2	10	2	3	t	default	legacy-cron:1	每日签到	{}	\\xf4b3da91ce3140aea453a27d179a77bc	\\x97485dddcc88cfb420641a87fbb2c6b11152e3b994db089c89f89832765cb00a
+3	3	10	2	3	t	default	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\xda5bdb06990f4ea0b030fdb486e8aee1	\\xfdeda69cd9604e4d2b1fa4ac46c1a766c29c9af8be0e03adc534bc2a60489c35
+4	4	10	2	3	t	default	legacy-cron:7	job 3	{}	\\x5f224cfeebd7411fb355550daa27cb9f	\\xf4263ba2e865ee63c41e273d1507e11c7db8a2b359c0587ee5fa53f947d345f5
+5	5	10	2	3	t	default	legacy-cron:8	job 4	{}	\\x965d6a894d33406898c4f1972b406728	\\x148f4317c92d2e5d554b6041a2f5229c6b3ff7f56e9bf0bf64350fc6f96b4178
+2	2	18	3	3	t	default	legacy-cron:1	renamed	{"kind":"edited"}	\\x76b4b9e186f1447f9fc8c9598f2d1d22	\\xa91edc94436224dae4b22019c4f6bf691c8b3dcd4ab894064f6b821ea42ffb94
+3	3	19	3	3	t	default	legacy-cron:4	job 2	{"qinglong.io/legacy-pinned":"true"}	\\x5275928825b54ab3a4693278c41914e2	\\xfdeda69cd9604e4d2b1fa4ac46c1a766c29c9af8be0e03adc534bc2a60489c35
+5	5	19	3	3	f	default	legacy-cron:8	job 4	{"cronledger/archived":"true"}	\\xe3088f8324894d9bbe69e7707f743a4a	\\xe991776d711ef5b82ad0851ed989a8f0d6945c03eff5a5519b7ac341839eaf00
+4	4	20	3	3	f	default	legacy-cron:7	job 3	{}	\\xedfc7269bc6a48a4acc989f262d57b86	\\xe15af6b3030364cac44ddec90ca5081fa3c266e30bcdd620fd4d0cc0051bb9d9
+6	6	21	1	3	t	default	fails	fails	{}	\\xeb209c569f5b4745afd848723160704f	\\x5e7f885fc5cd9e87938bdcf69ca8558e485eab7f931787d121a39804dd3849c0
+7	7	22	1	3	t	default	breaks	breaks	{"qinglong.io/legacy-pinned":"true"}	\\x18dbdd9a0b914fe8b3913b6a41ab575f	\\x7ead1b89dd9d1e014e6abee788a158ee8d1890af2c43cae9706dc7128b83acd7
+8	8	23	1	3	t	default	retired	retired	{}	\\xd654181eed7f46ecab8a4375730275db	\\x0df08951e3e4a0a7883f7bb47708cfc183ac71dbc9da82b9ad3b35bfa40cc231
+8	8	24	2	3	f	default	retired	retired	{"cronledger/archived":"true"}	\\xedeb4fd6305f4c49960a1337941fb695	\\xeda186d21dae234775daa2588e30ac0a9da5ffc15163a0643dd4aa6c6367e213
+9	9	43	1	3	t	default	s1-e095a951e8b5	old.sh	{}	\\x48edb7f3320a46af84ab2729caffa0cc	\\x7a949d044dba0023c47bcae7f01824d0d5551b2e6f037dcc4e1e28481d7ebfd7
+10	10	46	1	3	t	default	s1-0d5ac9059bcf	new.sh	{}	\\x9fdb84f7269640b6869d810ca33e0814	\\x09ddc0f74b6c052deb55d808aef8243b3017a5481b623c5153dc1df50ea15169
+9	9	46	2	3	f	default	s1-e095a951e8b5	old.sh	{"cronledger/archived":"true"}	\\xad96d4d82c484db681313f8c839a6f87	\\xee4b789efca6ddcc7c15bb108fe53602e9b39593daf90b5b5bd97b9354562916
+11	11	49	1	3	t	default	s1001-a53f072c0cb1	mine.sh	{}	\\x5d9f2f6132b54a9b8bc4a1546e0a808c	\\xba2bbbe8131803e7b21ab09a47d41d9f7c2984f8a34f1eb908384eba0e61bae2
+12	12	51	1	3	t	default	s1002-99875ac895fc	tools_ping.sh	{}	\\x8a250dfd82f74277b1b876b1cadd7428	\\x1b17cd1119fc6747316bf625835841ce8476ecf103cf31019f5c6bccf380754a
+12	12	52	2	3	f	default	s1002-99875ac895fc	tools_ping.sh	{"cronledger/archived":"true"}	\\x399de127974542748e23518de30d54a7	\\x9db5ce5553c33373788756f36c5887ddba8d320ec3104bc78e63e7b59082fb9b
+\.
+
+-- Data for Name: tasks; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.tasks (task_key, revision, project_id, task_id) FROM stdin;
+1	3	second	legacy-cron:1
+2	3	default	legacy-cron:1
+3	3	default	legacy-cron:4
+5	3	default	legacy-cron:8
+4	3	default	legacy-cron:7
+6	1	default	fails
+7	1	default	breaks
+8	2	default	retired
+10	1	default	s1-0d5ac9059bcf
+9	2	default	s1-e095a951e8b5
+11	1	default	s1001-a53f072c0cb1
+12	2	default	s1002-99875ac895fc
+\.
+
+-- Data for Name: token_reads; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.token_reads (token_digest, project_id, "position", audit_key) FROM stdin;
+\\xdc3e73e9d1367684760362da037da81aa4b6f2114f3f2be9031ee4230c233075	default	5	59
+\.
+
+-- Data for Name: tokens; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.tokens (token_digest, subject_id, revision, issued_at_ms, expires_at_ms) FROM stdin;
+\\xe93d5f6709feb3320b7e926627adb868a421e4e3d8c8f30af555b5e2d0bdadba	app/default/bot	1	1798613059625	1801205059625
+\\xdc3e73e9d1367684760362da037da81aa4b6f2114f3f2be9031ee4230c233075	app/default/tool	1	1798613074197	2113973074197
+\\x571e311a376445cf12eb6126befc7b7ad43365a5bb1d4615ed13fdbd107f5935	ann	1	1798613088464	1799217888464
+\\x7228dc9cfb88e7e6525a7b3f47430a7c48e47aadc8c55148b39a73da800541ce	first	2	1798613091210	1799217891210
+\.
+
+-- Data for Name: trigger_revisions; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.trigger_revisions (task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone, misfire_policy, spec_json, mutation_id, content_digest) FROM stdin;
+1	1	1	1	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x2362b5c3fb1f47b79d07381d42c714f3	\\xf3c4c870633b60a887b70e3572f94148a3d2b2696c1ecf7d3666b87ca4856c02
+1	1	2	2	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x90a8be538f5c473e8d0afb51df348552	\\x55eff4c4414679871eb38dbde727cbeafdbd8ead9b76a8576182f614e34b28e3
+1	1	3	3	t	cron	0 8 * * *	Asia/Shanghai	skip	{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x059c5a6a1a084b709960f09dd9b67715	\\x4df188a4b522bb4af82892947ec1c30407103df0e1d7c31575f95ad94b9a8889
+1	2	1	1	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x015b8cfd7f2148119f33b4b36414a23e	\\xd1e28b018d21b4be8f26944e1bf3318d238d8aae0183a3d9630e1bf8df189346
+1	2	2	2	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xc49e6826c8b64290a0161a284d7a983c	\\x673b504d40e3e5812b9089e4e3f4fbce815bb5c82031f607ce46a57c73c4ebf9
+1	2	3	3	t	cron	0 20 * * *	Asia/Shanghai	skip	{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xdf3ca73f3cdb4deea54c11f8cec18fbc	\\xdc0347e6b241ba38c45ec27c54a17936816cba6ea8bb28124de72bca3b438b4f
+2	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x2de1cc60c8d74fa6a921f0787a95d90a	\\xe1e1f60a15cd27df7916d79ab0b9f007a800390f02ea63b9918cd70c6937764c
+3	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x5ac2e0497cbb480dac4f497af3818b4f	\\xb5f30baf0e424214ad137619732ea883714a9e68226e1b8956882831d5576b7b
+4	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x9f8377bc6d5c405191f444e6213bc4b0	\\x17ecaab414b93c4f962dbdaaecdac542c1794f3d9f53254dd6624014987035de
+5	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x1201b55bdd294c69bea71b0a5f1245a9	\\xae9dff6e2e024ca1adac45902ecd4d0347fd2ffbfb35d6887630f4d44e5914cf
+2	1	2	2	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x065d2c04588d4783bc9f63da56749087	\\x2d220183d830bec8013f8fb039d4d9d1a3ae1d0f58c89cc101583db41a039f6a
+3	1	2	2	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xd824a61897674d1f947843353571e71f	\\x85a73fc0c9d6268c1007ba2e7d66631bdbbd0fae46afd80c71ca39def6ddcf05
+4	1	2	2	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x7673fb97e1a4468a80b9ea136a4771cf	\\x68697eafea483d1bf68e235056281b76731f112b9dd236eaf46eab84b1ed3cf1
+5	1	2	2	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xfe3dee03ed73436eaef522a3fa2c3d11	\\xf3372227f34d6ae0dff668fb7e341fbfe5baa01fa4068015fcdaed37a5d7a636
+2	1	3	3	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x096b279f40fa430584ce79b544f602ba	\\x95fb8afb90721f175c77d8235113471c0f86496095715ca3e965c0f3fa7ffaa3
+3	1	3	3	t	cron	30 5 29 2 *	Asia/Shanghai	skip	{"expression":"30 5 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x22af8699fd214d87a8f0a21642c9f0a6	\\x0e22ce2618a21eb049a67c3e886dd984e1e754482b1a4843fe3a01a7ac55458b
+5	1	3	3	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xa055ecda81964737bc5fe9e3ec9e17ca	\\x9e092474867aec877c61c07e9cb19f53b5196a1d1c0e4fec7ed62bc9131086b2
+4	1	3	3	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xa6e13a2dfeed45d5a526825b9cd1417b	\\x235c40fbb3dfafc33b44339dc1c255c8e92dfd76b2df9876cf3985529c35aea6
+8	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	fire_once	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"fire_once","timezone":"Asia/Shanghai"}	\\x19d1d3b0fdf44187a6cdc4843ca92f36	\\x25796e515516ca1f882fee07de19910adbd87838478d788438c63f66eeaf5ee3
+8	1	2	2	t	cron	0 4 29 2 *	Asia/Shanghai	fire_once	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"fire_once","timezone":"Asia/Shanghai"}	\\x77186115dabd48b3baa7ebbd34f1b582	\\xb21b8d0402aacb77828fd1140cdcee682e18e4b6fd947a5b077d84347640fd0d
+9	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x02500a3b48434aa38a1b5bb1139bf9bd	\\xdb43ebe909736c730665e698790cbe8809f3de7b7988ba263fc069fd6c905921
+10	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x61d23233cb5446d4ae09befbc6d9f5a0	\\x8b1978cf9e1e80d9018919f724d88e9f5f63de04fe8099b9400533a738d821e6
+9	1	2	2	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x043d3a094ace4fc79e935afc9ed1b55a	\\x4692764839864b4ae527b90371f0b85dac4c03d0ae6be2f3423db3a1d797fedc
+11	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xa765acb2194143839922c241b76516bd	\\x8fc21413996f419032f97004089dec634ab35085b531a67d7137ca7e3ceac51f
+12	1	1	1	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\x6509a40e0636477da1fc39b8e10cdc0d	\\x4bba44202948d15eee35807f6a6e2abdbaec0181fd6ad8b2749c389cf6881926
+12	1	2	2	t	cron	0 4 29 2 *	Asia/Shanghai	skip	{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}	\\xc12a8ebb9df348bd8e465323f454e584	\\x85ebb42179878704f16e48829d9525674f8df296a81359ce8ef53ee82d7a3aeb
+\.
+
+-- Data for Name: triggers; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.triggers (task_key, trigger_no, revision, fence, cursor_ms, due_at_ms) FROM stdin;
+1	1	3	3	\N	\N
+1	2	3	3	\N	\N
+5	1	3	3	\N	\N
+4	1	3	3	\N	\N
+8	1	2	2	\N	\N
+9	1	2	2	\N	\N
+12	1	2	2	\N	\N
+2	1	3	4	1798613087254	1835380800000
+3	1	3	4	1798613087254	1835386200000
+10	1	1	2	1798613087254	1835380800000
+11	1	1	2	1798613087254	1835380800000
+\.
+
+-- Data for Name: used_codes; Type: TABLE DATA; Schema: ql3; Owner: ql3_owner
+
+COPY ql3.used_codes (subject_id, step) FROM stdin;
+first	59953769
+\.
+
+SELECT pg_catalog.setval('ql3.audit_events_audit_key_seq', 62, true);
+
+SELECT pg_catalog.setval('ql3.context_recipes_recipe_key_seq', 3, true);
+
+SELECT pg_catalog.setval('ql3.execution_revisions_execution_key_seq', 12, true);
+
+SELECT pg_catalog.setval('ql3.notifications_notification_id_seq', 9, true);
+
+SELECT pg_catalog.setval('ql3.pull_attempts_attempt_id_seq', 7, true);
+
+SELECT pg_catalog.setval('ql3.runs_run_id_seq', 4, true);
+
+SELECT pg_catalog.setval('ql3.secret_versions', 17, true);
+
+SELECT pg_catalog.setval('ql3.task_revisions_task_key_seq', 12, true);
+
+ALTER TABLE ONLY ql3.alerts
+    ADD CONSTRAINT alert_is_raised_once PRIMARY KEY (topic, project_id, subject);
+
+ALTER TABLE ONLY ql3.app_revisions
+    ADD CONSTRAINT app_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.app_revisions
+    ADD CONSTRAINT app_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
+
+ALTER TABLE ONLY ql3.pull_attempts
+    ADD CONSTRAINT attempt_id_is_unique PRIMARY KEY (attempt_id);
+
+ALTER TABLE ONLY ql3.audit_events
+    ADD CONSTRAINT audit_event_id_is_unique UNIQUE (event_id);
+
+ALTER TABLE ONLY ql3.audit_events
+    ADD CONSTRAINT audit_key_is_unique PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT batch_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_versions_are_consecutive PRIMARY KEY (project_id, subject_id, version);
+
+ALTER TABLE ONLY ql3.change_sets
+    ADD CONSTRAINT change_set_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.used_codes
+    ADD CONSTRAINT code_is_used_once PRIMARY KEY (subject_id);
+
+ALTER TABLE ONLY ql3.capabilities
+    ADD CONSTRAINT contract_versions_are_consecutive PRIMARY KEY (contract_version);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
+
+ALTER TABLE ONLY ql3.task_edits
+    ADD CONSTRAINT edit_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_is_appended_in_order PRIMARY KEY (project_id, "position");
+
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.context_recipes
+    ADD CONSTRAINT equal_recipes_are_one_row UNIQUE (recipe_json);
+
+ALTER TABLE ONLY ql3.execution_revisions
+    ADD CONSTRAINT execution_key_is_unique PRIMARY KEY (execution_key);
+
+ALTER TABLE ONLY ql3.pulled_files
+    ADD CONSTRAINT file_is_listed_once PRIMARY KEY (project_id, subscription_id, path, digest);
+
+ALTER TABLE ONLY ql3.env_receipts
+    ADD CONSTRAINT item_has_one_receipt PRIMARY KEY (audit_key, task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.env_plan_items
+    ADD CONSTRAINT item_is_frozen_once PRIMARY KEY (plan_key, task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.library_revisions
+    ADD CONSTRAINT library_revisions_are_consecutive PRIMARY KEY (project_id, kind, name, revision);
+
+ALTER TABLE ONLY ql3.local_legacy_env_migration_plans
+    ADD CONSTRAINT local_plans_are_only_copied PRIMARY KEY (plan_id);
+
+ALTER TABLE ONLY ql3.schema_migrations
+    ADD CONSTRAINT migrations_are_consecutive PRIMARY KEY ("position");
+
+ALTER TABLE ONLY ql3.notifications
+    ADD CONSTRAINT notification_id_is_unique PRIMARY KEY (notification_id);
+
+ALTER TABLE ONLY ql3.operations
+    ADD CONSTRAINT operation_is_unique PRIMARY KEY (operation);
+
+ALTER TABLE ONLY ql3.password_revisions
+    ADD CONSTRAINT password_is_authorized UNIQUE (audit_key);
+
+ALTER TABLE ONLY ql3.password_revisions
+    ADD CONSTRAINT password_revisions_are_consecutive PRIMARY KEY (subject_id, revision);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_digest_is_unique UNIQUE (plan_digest);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_id_is_unique PRIMARY KEY (plan_id);
+
+ALTER TABLE ONLY ql3.env_plan_freezes
+    ADD CONSTRAINT plan_is_frozen_once PRIMARY KEY (plan_key);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_mutation_id_is_unique UNIQUE (mutation_id);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT plan_takes_a_step_once UNIQUE (plan_key, operation);
+
+ALTER TABLE ONLY ql3.projects
+    ADD CONSTRAINT project_id_is_unique PRIMARY KEY (project_id);
+
+ALTER TABLE ONLY ql3.pull_changes
+    ADD CONSTRAINT pull_changes_a_task_once PRIMARY KEY (audit_key, task_id);
+
+ALTER TABLE ONLY ql3.pulls
+    ADD CONSTRAINT pulls_are_consecutive PRIMARY KEY (project_id, subscription_id, pull_no);
+
+ALTER TABLE ONLY ql3.context_recipes
+    ADD CONSTRAINT recipe_key_is_unique PRIMARY KEY (recipe_key);
+
+ALTER TABLE ONLY ql3.legacy_adoption_tasks
+    ADD CONSTRAINT row_is_adopted_once UNIQUE (audit_key, row_ordinal);
+
+ALTER TABLE ONLY ql3.followed_rows
+    ADD CONSTRAINT row_is_followed_once PRIMARY KEY (task_key, revision);
+
+ALTER TABLE ONLY ql3.runs
+    ADD CONSTRAINT run_id_is_unique PRIMARY KEY (run_id);
+
+ALTER TABLE ONLY ql3.schedulers
+    ADD CONSTRAINT scheduler_is_unique PRIMARY KEY (node, node_login);
+
+ALTER TABLE ONLY ql3.subscription_scripts
+    ADD CONSTRAINT script_is_listed_once PRIMARY KEY (project_id, subscription_id, script);
+
+ALTER TABLE ONLY ql3.destroyed_secrets
+    ADD CONSTRAINT secret_is_destroyed_once PRIMARY KEY (secret_ref);
+
+ALTER TABLE ONLY ql3.secret_revisions
+    ADD CONSTRAINT secret_revision_has_its_own_secret UNIQUE (secret_ref);
+
+ALTER TABLE ONLY ql3.secret_revisions
+    ADD CONSTRAINT secret_revisions_are_consecutive PRIMARY KEY (project_id, kind, name, revision);
+
+ALTER TABLE ONLY ql3.sessions
+    ADD CONSTRAINT session_is_opened_once PRIMARY KEY (token_digest);
+
+ALTER TABLE ONLY ql3.setting_revisions
+    ADD CONSTRAINT setting_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT step_is_sealed_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.subjects
+    ADD CONSTRAINT subject_id_is_unique PRIMARY KEY (subject_id);
+
+ALTER TABLE ONLY ql3.subscription_revisions
+    ADD CONSTRAINT subscription_id_is_unique PRIMARY KEY (project_id, subscription_id, revision);
+
+ALTER TABLE ONLY ql3.subscription_tasks
+    ADD CONSTRAINT task_has_one_subscription PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.tasks
+    ADD CONSTRAINT task_id_is_unique UNIQUE (project_id, task_id);
+
+ALTER TABLE ONLY ql3.legacy_adoption_tasks
+    ADD CONSTRAINT task_is_adopted_once PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.task_numbers
+    ADD CONSTRAINT task_is_numbered_once PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.tasks
+    ADD CONSTRAINT task_key_is_unique PRIMARY KEY (task_key);
+
+ALTER TABLE ONLY ql3.task_numbers
+    ADD CONSTRAINT task_number_is_unique UNIQUE (project_id, number);
+
+ALTER TABLE ONLY ql3.task_revisions
+    ADD CONSTRAINT task_revisions_are_consecutive PRIMARY KEY (task_key, revision);
+
+ALTER TABLE ONLY ql3.tokens
+    ADD CONSTRAINT token_is_unique PRIMARY KEY (token_digest);
+
+ALTER TABLE ONLY ql3.token_reads
+    ADD CONSTRAINT token_read_is_unique PRIMARY KEY (token_digest, project_id);
+
+ALTER TABLE ONLY ql3.triggers
+    ADD CONSTRAINT trigger_id_is_unique PRIMARY KEY (task_key, trigger_no);
+
+ALTER TABLE ONLY ql3.trigger_revisions
+    ADD CONSTRAINT trigger_revisions_are_consecutive PRIMARY KEY (task_key, trigger_no, revision);
+
+CREATE INDEX attempts_of_subscription ON ql3.pull_attempts USING btree (project_id, subscription_id, attempt_id);
+
+CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
+
+CREATE INDEX claimed_notifications ON ql3.notifications USING btree (project_id, channel) WHERE (claim IS NOT NULL);
+
+CREATE INDEX copy_events ON ql3.audit_events USING btree (audit_key) WHERE ((operation = 'store.copy'::text) AND (outcome = 'allowed'::text));
+
+CREATE INDEX environments_by_secret ON ql3.environments USING btree (secret_ref);
+
+CREATE INDEX failures_of_login ON ql3.login_failures USING btree (kind, login, address);
+
+CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
+
+CREATE INDEX lost_runs ON ql3.runs USING btree (may_live_until_ms) WHERE (may_live_until_ms IS NOT NULL);
+
+CREATE INDEX notifications_by_due_time ON ql3.notifications USING btree (due_at_ms);
+
+CREATE INDEX notifications_of_channel ON ql3.notifications USING btree (project_id, channel, tried_at_ms);
+
+CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
+
+CREATE UNIQUE INDEX pull_runs_alone ON ql3.pull_attempts USING btree (project_id, subscription_id, state) WHERE (finished_at_ms IS NULL);
+
+CREATE INDEX pulls_of_batch ON ql3.pulls USING btree (audit_key);
+
+CREATE INDEX queued_notifications ON ql3.notifications USING btree (project_id, channel, task_key) WHERE (state = 'queued'::text);
+
+CREATE UNIQUE INDEX queued_runs_merge ON ql3.runs USING btree (task_key) WHERE ((state = 'queued'::text) AND (node IS NULL));
+
+CREATE UNIQUE INDEX run_is_authorized ON ql3.runs USING btree (audit_key, task_key) WHERE (audit_key IS NOT NULL);
+
+CREATE INDEX runs_by_end ON ql3.runs USING btree (finished_at_ms) WHERE (finished_at_ms IS NOT NULL);
+
+CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
+
+CREATE INDEX setting_revisions_of_batch ON ql3.setting_revisions USING btree (audit_key);
+
+CREATE UNIQUE INDEX subject_is_authorized ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
+
+CREATE INDEX subscription_revisions_of_batch ON ql3.subscription_revisions USING btree (audit_key);
+
+CREATE INDEX task_revisions_of_batch ON ql3.task_revisions USING btree (audit_key, task_key);
+
+CREATE INDEX triggers_by_due_time ON ql3.triggers USING btree (due_at_ms) WHERE (due_at_ms IS NOT NULL);
+
+CREATE INDEX unsuccessful_runs ON ql3.runs USING btree (run_id) WHERE (state <> ALL (ARRAY['queued'::text, 'running'::text, 'succeeded'::text]));
+
+CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
+
+CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.adoption_only_creates();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.app_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.audit_events FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.capabilities FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.change_sets FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.cluster_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('env_plans_append_only');
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.context_recipes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.destroyed_secrets FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_plan_freezes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_plan_items FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_receipts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_steps FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.environments FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.followed_rows FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoption_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoptions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.library_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.password_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pull_changes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pulled_files FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pulls FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.role_bindings FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.schema_migrations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.secret_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.setting_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subjects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.subscription_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_edits FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_numbers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
+
+CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.local_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('local_plans_are_only_copied');
+
+CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.operations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('operations_come_from_migrations');
+
+CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_delete_guard();
+
+CREATE TRIGGER end_channel AFTER INSERT ON ql3.secret_revisions FOR EACH ROW WHEN (((new.kind = 'channel'::text) AND (new.secret_ref IS NULL))) EXECUTE FUNCTION ql3.end_channel();
+
+CREATE TRIGGER end_sessions AFTER INSERT ON ql3.role_bindings FOR EACH ROW WHEN ((new.state = 'revoked'::text)) EXECUTE FUNCTION ql3.revocations_end_sessions();
+
+CREATE TRIGGER fits_engine BEFORE INSERT ON ql3.legacy_adoptions FOR EACH ROW WHEN ((new.profile <> 'cluster'::text)) EXECUTE FUNCTION ql3.refuse_change('profile_fits_engine');
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.app_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNCTION ql3.capabilities_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_guard();
+
+CREATE TRIGGER guard BEFORE UPDATE ON ql3.clock_mark FOR EACH ROW EXECUTE FUNCTION ql3.clock_mark_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.env_plans_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.context_recipes FOR EACH ROW EXECUTE FUNCTION ql3.context_recipes_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.destroyed_secrets FOR EACH ROW EXECUTE FUNCTION ql3.destroyed_secrets_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.env_plan_freezes FOR EACH ROW EXECUTE FUNCTION ql3.env_plan_freezes_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.env_plan_items REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_plan_items_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.env_receipts REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_receipts_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.env_steps FOR EACH ROW EXECUTE FUNCTION ql3.env_steps_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.environments FOR EACH ROW EXECUTE FUNCTION ql3.environments_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.require_open_batch();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.followed_rows FOR EACH ROW EXECUTE FUNCTION ql3.followed_rows_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoption_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.legacy_adoption_tasks_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.legacy_adoptions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.library_revisions FOR EACH ROW EXECUTE FUNCTION ql3.library_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.notifications FOR EACH ROW EXECUTE FUNCTION ql3.notifications_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.password_revisions FOR EACH ROW EXECUTE FUNCTION ql3.password_revisions_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_guard();
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.pull_attempts FOR EACH ROW EXECUTE FUNCTION ql3.pull_attempts_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.pull_changes REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pull_changes_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.pulled_files REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pulled_files_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.pulls FOR EACH ROW EXECUTE FUNCTION ql3.pulls_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.role_bindings FOR EACH ROW EXECUTE FUNCTION ql3.role_bindings_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.runs_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
+
+CREATE TRIGGER guard BEFORE UPDATE ON ql3.secret_custody FOR EACH ROW EXECUTE FUNCTION ql3.secret_custody_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.secret_revisions FOR EACH ROW EXECUTE FUNCTION ql3.secret_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.sessions FOR EACH ROW EXECUTE FUNCTION ql3.sessions_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.setting_revisions FOR EACH ROW EXECUTE FUNCTION ql3.setting_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.subjects FOR EACH ROW EXECUTE FUNCTION ql3.subjects_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_scripts REFERENCING NEW TABLE AS written FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_scripts_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.subscription_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_tasks_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.task_edits FOR EACH ROW EXECUTE FUNCTION ql3.task_edits_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.task_numbers REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_numbers_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.tasks FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('task_head_is_newest_revision');
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.token_reads FOR EACH ROW EXECUTE FUNCTION ql3.token_reads_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.tokens FOR EACH ROW EXECUTE FUNCTION ql3.tokens_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.trigger_revisions_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
+
+CREATE TRIGGER guard BEFORE UPDATE ON ql3.used_codes FOR EACH ROW EXECUTE FUNCTION ql3.used_codes_guard();
+
+CREATE TRIGGER in_change_set AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_fit();
+
+CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
+
+CREATE TRIGGER keeps_its_name BEFORE UPDATE ON ql3.subscription_scripts FOR EACH ROW WHEN (((new.project_id <> old.project_id) OR (new.subscription_id <> old.subscription_id) OR (new.script <> old.script))) EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
+
+CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
+
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_settled_runs_are_pruned');
+
+CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.secret_custody FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('custody_is_authorized');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.subscription_scripts FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('tasks_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.used_codes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('code_is_used_once');
+
+CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
+
+CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.sessions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('session_is_opened_once');
+
+CREATE TRIGGER never_changed BEFORE UPDATE ON ql3.tokens FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('token_is_never_changed');
+
+CREATE TRIGGER new_guard BEFORE INSERT ON ql3.cluster_legacy_env_migration_plans FOR EACH ROW EXECUTE FUNCTION ql3.new_plans_guard();
+
+CREATE TRIGGER note_commit BEFORE UPDATE OF state ON ql3.runs FOR EACH ROW WHEN (((old.state = 'queued'::text) AND (new.state = 'running'::text))) EXECUTE FUNCTION ql3.runs_note_their_commit();
+
+CREATE TRIGGER notes_followed_rows AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_note_followed_rows();
+
+CREATE TRIGGER number_tasks AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
+
+CREATE TRIGGER number_tasks AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
+
+CREATE TRIGGER of_a_pull BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_carry_out_their_pull();
+
+CREATE TRIGGER tell AFTER INSERT ON ql3.login_failures FOR EACH ROW EXECUTE FUNCTION ql3.locked_logins_tell();
+
+CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.pull_attempts FOR EACH ROW WHEN ((new.state = ANY (ARRAY['failed'::text, 'waiting'::text]))) EXECUTE FUNCTION ql3.pull_attempts_tell();
+
+CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.state = ANY (ARRAY['succeeded'::text, 'failed'::text, 'timed_out'::text, 'lost'::text]))) EXECUTE FUNCTION ql3.runs_tell();
+
+CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((old.state <> 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('settled_notification_is_final');
+
+CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
+
+CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.runs FOR EACH ROW EXECUTE FUNCTION ql3.runs_update_guard();
+
+CREATE TRIGGER update_guard AFTER UPDATE ON ql3.subscription_scripts REFERENCING NEW TABLE AS written FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_scripts_guard();
+
+CREATE TRIGGER update_guard AFTER UPDATE ON ql3.triggers FOR EACH ROW WHEN (((new.task_key <> old.task_key) OR (new.trigger_no <> old.trigger_no) OR ((new.revision <> old.revision) AND (pg_trigger_depth() = 0)) OR (new.fence <> (old.fence + 1)) OR ((old.cursor_ms IS NOT NULL) AND ((new.cursor_ms >= old.cursor_ms) IS NOT TRUE)))) EXECUTE FUNCTION ql3.triggers_update_guard();
+
+CREATE TRIGGER update_keeps_the_text BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((((new.project_id <> old.project_id) OR (new.channel <> old.channel) OR (new.kind <> old.kind)) OR ((new.state = 'queued'::text) AND ((new.title IS DISTINCT FROM old.title) OR (new.content IS DISTINCT FROM old.content))))) EXECUTE FUNCTION ql3.refuse_change('message_is_authorized');
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id);
+
+ALTER TABLE ONLY ql3.role_bindings
+    ADD CONSTRAINT binding_subject_exists FOREIGN KEY (subject_id) REFERENCES ql3.subjects(subject_id);
+
+ALTER TABLE ONLY ql3.capabilities
+    ADD CONSTRAINT capability_is_earned FOREIGN KEY (earned_by) REFERENCES ql3.schema_migrations("position");
+
+ALTER TABLE ONLY ql3.environments
+    ADD CONSTRAINT environment_keeps_its_origin FOREIGN KEY (recipe_key) REFERENCES ql3.context_recipes(recipe_key);
+
+ALTER TABLE ONLY ql3.legacy_adoptions
+    ADD CONSTRAINT ledger_seals_open_batch FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.env_steps
+    ADD CONSTRAINT plan_is_frozen FOREIGN KEY (plan_key) REFERENCES ql3.env_plan_freezes(plan_key);
+
+ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
+    ADD CONSTRAINT plan_project_exists FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id) ON UPDATE RESTRICT ON DELETE RESTRICT;
+
+ALTER TABLE ONLY ql3.projects
+    ADD CONSTRAINT project_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.sessions
+    ADD CONSTRAINT session_is_a_users FOREIGN KEY (token_digest) REFERENCES ql3.tokens(token_digest) ON DELETE CASCADE;
+
+ALTER TABLE ONLY ql3.subjects
+    ADD CONSTRAINT subject_is_authorized FOREIGN KEY (audit_key) REFERENCES ql3.audit_events(audit_key);
+
+ALTER TABLE ONLY ql3.token_reads
+    ADD CONSTRAINT token_read_is_audited FOREIGN KEY (token_digest) REFERENCES ql3.tokens(token_digest) ON DELETE CASCADE;
+
+GRANT USAGE ON SCHEMA ql3 TO ql3_admin;
+GRANT USAGE ON SCHEMA ql3 TO ql3_automation_manager;
+GRANT USAGE ON SCHEMA ql3 TO ql3_operator;
+GRANT USAGE ON SCHEMA ql3 TO ql3_runtime;
+GRANT USAGE ON SCHEMA ql3 TO ql3_auditor;
+GRANT USAGE ON SCHEMA ql3 TO ql3_gateway;
+GRANT USAGE ON SCHEMA ql3 TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.acting_subject() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.acts_as_a_node() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.add_first_user() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.add_first_user() TO ql3_admin;
+
+GRANT SELECT ON TABLE ql3.audit_events TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.env_steps TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.operations TO ql3_admin;
+GRANT SELECT ON TABLE ql3.operations TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.operations TO ql3_operator;
+GRANT SELECT ON TABLE ql3.operations TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.operations TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.operations TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.operations TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.clock TO ql3_admin;
+GRANT SELECT ON TABLE ql3.clock TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.clock TO ql3_operator;
+GRANT SELECT ON TABLE ql3.clock TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.clock TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.clock TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.clock TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.add_pulled_tasks(pull ql3.open_pull) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.add_subject(event_id uuid, new_subject_id text, kind text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.admit_boot_runs() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.admit_boot_runs() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.admit_runs(claims_json jsonb, serving_since_ms bigint) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_subscriptions(subscription_id bigint[], legacy_created_at text[], spec_json text[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_tasks(row_ordinal integer[], legacy_id bigint[], legacy_created_at text[], source_digest bytea[], disposition text[], subscription_id bigint[], name text[], enabled boolean[], labels_json text[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adopt_triggers(row_ordinal integer[], trigger_no integer[], spec_json text[], mutation_id bytea[], content_digest bytea[]) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.adoption_contents(batch_key bigint, batch_id text, OUT task_count bigint, OUT provenance_count bigint, OUT matching_count bigint, OUT last_row_ordinal integer, OUT task_ids_are_derived boolean, OUT task_set bytea, OUT trigger_count bigint, OUT trigger_ids_are_derived boolean, OUT trigger_set bytea) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.adoption_only_creates() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.allowed_operations(only_this text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.app_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.append_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.append_environment(after_position integer, secret_ref text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.args_are_canonical(args_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.as_uuid_v4(hashed bytea) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.audit_events_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_backup(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_backup(event_id uuid) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.begin_channel_test(event_id uuid, project_id text, channel text, claim text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.begin_copy() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_env_custody(event_id uuid, project_id text, decision_id uuid) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_env_step(event_id uuid, project_id text, plan_id text, operation text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_environment_change(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.begin_export(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_export(event_id uuid, project_id text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_pruning(event_id uuid, project_id text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_sets_carry_out_their_pull() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_sets_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_sets_note_followed_rows() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.changes_project(operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.check_batch_size(row_count bigint, trigger_count bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.check_scopes(scopes text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.clock_mark_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.context_recipes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.correct_clock(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.correct_clock(event_id uuid) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.count_runs(project_id text, from_ms bigint, until_ms bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.count_store_faults() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.count_store_faults() TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.create_project(event_id uuid, project_id text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.delay_runs(claims_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.delete_settled_runs(run_ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.destroyed_secrets_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.digest(domain text, lines text) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.json_text(value text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.json_text(value text) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
+
+GRANT SELECT ON TABLE ql3.environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.environments TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.projects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.projects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.projects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_environments TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.triggers TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.schedules TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.due_schedules(outside_projects text[], most integer) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.end_channel() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.end_session(token_digest bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.end_session(token_digest bytea) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.env_plan_digest(plan jsonb) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_freezes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_plan_items_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_plans_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_receipts_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_steps_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.env_steps_move_environment() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.expire_runs(project_id text, age_ms bigint) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.finish_copy(latest_ms bigint, last_ids jsonb, renamings text[], place text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_notification(notification_id bigint, claim text, error text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.followed_rows_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.forget_dead_tokens() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.has_passwords() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.has_passwords() TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.hold_custody(place text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.labels_as_text(labels jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_auditor;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.lagging_sequences(with_secrets boolean) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.leave_schedulers(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.leave_schedulers(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.legacy_adoption_tasks_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.legacy_adoptions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.library_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.limit_plan_waits() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.link_task(task_id text, script text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.lock_tasks(task_keys bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.locked_logins_tell() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.new_plans_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.next_edited_version() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.next_edited_version() TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.note_clock_step() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_clock_step() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.notifications_guard() FROM PUBLIC;
+
+GRANT SELECT ON TABLE ql3.secret_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.secret_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_secrets TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.notifications_of_claim(claim text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.notifications_of_claim(claim text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.notifications_of_claim(claim text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.number_tasks(batch_key bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.number_tasks_at_seal() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.old_runs(project_id text, ended_by_ms bigint, after_ms bigint, after_run_id bigint, most integer) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.open_session(address text, browser text, code_step bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.parse_task_spec(spec_json text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.password_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.password_stretching(login text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.password_stretching(login text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.planned_revisions(project_id text, OUT task_count bigint, OUT task_set_digest text, OUT trigger_count bigint, OUT trigger_set_digest text) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.policy_verdict(project_id text, operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.present_token(token text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.present_token(token text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.secret_digest(secret text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.secret_digest(secret text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.presented_digest() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.presented_digest() TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.project_of_secret_ref(ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.project_of_secret_ref(ref text) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.projects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.projects_to_pull() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.prune_runs(event_id uuid, project_id text, age_ms bigint) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.publication_digest(ledger ql3.legacy_adoptions, task_set bytea, trigger_set bytea) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan_json jsonb) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.pull_attempts_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pull_attempts_tell() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pull_changes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pulled_files_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pulls_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_setting(name text, value text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_setting(name text, value text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_subscription(subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text, options_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_task(task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.queue_notice(project_id text, kind text, detail text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.rebind_items(first_task_key bigint, last_task_key bigint) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.refresh_statistics() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.refresh_statistics() TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.refuse(rule text, facts json) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.renew_leases(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.require_open_batch() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_sealed() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_serializable() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.reseed_sequences() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.revise_task(event_id uuid, project_id text, operation text, task_id text, after_revision integer, name text, enabled boolean, labels_json text, spec_json text, triggers_json jsonb) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.revocations_end_sessions() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.role_bindings_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_delete_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_note_their_commit() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_of_node(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.runs_tell() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.seal_change_set(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.seal_change_set(event_id uuid) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.seal_env_step(event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.seal_env_step(event_id uuid) TO ql3_automation_manager;
+
+REVOKE ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.searched_words(execution ql3.execution_revisions) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.secret_custody_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.secret_ref(project_id text, name text, version integer) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.secret_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.send_message(event_id uuid, project_id text, title text, content text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.sessions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) TO ql3_admin;
+GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, secret_digest bytea, second_factor bytea) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
+
+REVOKE ALL ON FUNCTION ql3.setting_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.subject_for(operation text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subjects_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_caption(project_id text, subscription_id bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_revisions_fit() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_scripts_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.subscription_tasks_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.switch_guards(verb text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, enabled boolean, labels_json text, spec_json text, recipe_json text) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.task_edits_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_numbers_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_revisions_fit_their_change_set() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.token_reads_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.tokens_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_no integer, task_revision integer, enabled boolean, spec_json text) TO ql3_monitor;
+
+REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.version_of_secret_ref(secret_ref text) FROM PUBLIC;
+
+GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.adopted_definitions TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.adoption_ledger TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.any_secret TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.any_secret TO ql3_operator;
+GRANT SELECT ON TABLE ql3.any_secret TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_admin;
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.app_overview TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.attempt_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_admin;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_operator;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.capabilities TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.current_settings TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.channel_overview TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.channel_overview TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.clock_fault TO ql3_operator;
+GRANT SELECT ON TABLE ql3.clock_fault TO ql3_monitor;
+
+GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
+
+GRANT SELECT ON TABLE ql3.library_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.library_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.library_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.current_libraries TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_libraries TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_libraries TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.subscription_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subscription_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subscription_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.current_tasks TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_tasks TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.trigger_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.trigger_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.current_triggers TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_triggers TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.destroyed_secrets TO ql3_operator;
+GRANT SELECT ON TABLE ql3.destroyed_secrets TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.env_custodies TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_plan_limits TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_plans TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.env_receipts TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.environment_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.environment_history TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.known_rows TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_operator;
+GRANT SELECT ON TABLE ql3.live_run_counts TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.live_sessions TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
+GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.living_secrets TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_operator;
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.next_subscription_ids TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.notification_log TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_clock_fault TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.secret_custody TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.secret_custody TO ql3_operator;
+GRANT SELECT ON TABLE ql3.secret_custody TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.own_custody TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_environments TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.project_health TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.own_health TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_password TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_schedulers TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_secrets TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.own_settings TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
+GRANT SELECT ON TABLE ql3.project_problems TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_admin;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_operator;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.project_timezones TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.projects_with_extra TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_operator;
+GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.recent_failures TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_operator;
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.run_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.run_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.run_logs TO ql3_operator;
+GRANT SELECT ON TABLE ql3.run_logs TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.runs_whose_logs_stay TO ql3_operator;
+GRANT SELECT ON TABLE ql3.runs_whose_logs_stay TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.scheduler_pulse TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.script_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.script_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.script_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.script_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_operator;
+GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.setting_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.setting_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.store_faults TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_operator;
+GRANT SELECT ON TABLE ql3.store_identity TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.subscription_members TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_overview TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_overview TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_activity TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_activity TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_board TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
+
+GRANT SELECT ON TABLE ql3.task_logs TO ql3_operator;
+GRANT SELECT ON TABLE ql3.task_logs TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.tasks_to_export TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.token_projects TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.trigger_provenance TO ql3_automation_manager;
+
+-- PostgreSQL database dump complete
+

@@ -1,0 +1,2 @@
+CommandTimeoutTime="1h"
+export FROM_CONFIG=config

@@ -1,0 +1,5711 @@
+PRAGMA application_id = 1668443236;
+BEGIN TRANSACTION;
+CREATE TABLE alerts (
+    -- What has been told and is not yet over. It outlives the runs, which may be pruned.
+    topic      text not null,  -- task, queue_stalled or disk_nearly_full
+    project_id text not null,
+    subject    text not null,  -- the task's id, or the machine of the disk
+    constraint alert_is_raised_once primary key (topic, project_id, subject)
+) strict, without rowid;
+INSERT INTO "alerts" VALUES('task','default','breaks');
+INSERT INTO "alerts" VALUES('task','default','fails');
+CREATE TABLE app_revisions (
+    project_id    text    not null,
+    name          text    not null,
+    revision      integer not null,
+    client_id     text    not null,
+    secret_digest blob,              -- null once it is removed
+    scopes        text    not null,  -- joined by commas
+    audit_key     integer not null,
+    token_days    integer not null default 30,  -- how long each of its tokens lives
+    constraint app_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint token_lifetime_in_range check (token_days between 1 and 3650),
+    constraint app_name_is_printable check (
+        length(cast(name as blob)) between 1 and 128 and instr(cast(name as blob), x'00') = 0
+        and name not glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
+    ),
+    constraint client_id_is_well_formed check (
+        client_id not glob '*[^A-Za-z0-9_-]*' and length(client_id) between 1 and 128
+        and length(cast(client_id as blob)) = length(client_id)
+    ),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+) strict, without rowid;
+INSERT INTO "app_revisions" VALUES('default','bot',1,'panel-app',X'CB5E17BAF2A71248F189BBB077DCD27EF22D5D7939E85C90CCEB9E19B96C9BBD','envs',13,30);
+INSERT INTO "app_revisions" VALUES('default','tool',1,'crSwk7X5magq',X'1A490F5DBDF6AEB88B0D7DE67799A69C2A60C52FF14DA27F1D911C33A24EBD30','envs',41,3650);
+CREATE TABLE audit_events (
+    audit_key       integer not null,
+    event_id        text    not null,
+    operation       text    not null,
+    project_id      text,              -- null for an operation on the whole store
+    subject_id      text    not null,  -- no foreign keys: a refusal may name what does not exist
+    target          text,              -- the id of what the operation is about
+    outcome         text    not null,
+    reason          text    not null,
+    project_version integer,           -- with binding_version, the fence
+    binding_version integer,
+    occurred_at_ms  integer not null,
+    constraint audit_keys_are_consecutive primary key (audit_key),
+    constraint audit_event_id_is_unique unique (event_id),
+    constraint audit_event_id_is_uuid check (
+        event_id like '________-____-____-____-____________'
+        and length(replace(event_id, '-', '')) = 32 and length(cast(event_id as blob)) = 36
+        and event_id not glob '*[^0-9a-f-]*'
+    ),
+    -- In bytes: SQLite's length() of text stops at a NUL.
+    constraint audit_names_are_short check (
+        length(cast(operation as blob)) <= 255 and length(cast(subject_id as blob)) <= 255
+        and length(cast(project_id as blob)) <= 255 and length(cast(target as blob)) <= 255
+    )
+) strict;
+INSERT INTO "audit_events" VALUES(1,'f2cac152-53f3-40ca-840c-79cbaf3f637a','project.create',NULL,'owner','default','allowed','permitted',NULL,NULL,1798613020432);
+INSERT INTO "audit_events" VALUES(2,'8ccc2aa9-f383-40c9-98aa-8a6477562d2b','project.create',NULL,'owner','second','allowed','permitted',NULL,NULL,1798613020926);
+INSERT INTO "audit_events" VALUES(3,'26d6867a-c0e4-4d52-96df-1d12b03fa56e','task.adopt','second','owner','5cc9f18a-a230-4a06-bea4-975153823ef3','allowed','permitted',1,1,1798613020987);
+INSERT INTO "audit_events" VALUES(4,'6dacbfce-a119-4b38-a758-a8fc82bb3622','env.plan','second','owner','56d64169-f165-4600-a1c8-90d5ed889b4c','allowed','permitted',1,1,1798613021026);
+INSERT INTO "audit_events" VALUES(5,'1e9f4801-00c9-48bd-b219-b811035c31cf','env.apply','second','owner','56d64169-f165-4600-a1c8-90d5ed889b4c','allowed','permitted',1,1,1798613021103);
+INSERT INTO "audit_events" VALUES(6,'13bea9bf-c03a-4add-8bda-f815b0880c63','task.disable','second','owner','legacy-cron:1','allowed','permitted',1,1,1798613021524);
+INSERT INTO "audit_events" VALUES(7,'8a074c7a-986c-4927-9b26-280061c18823','task.adopt','default','owner','86c5395f-5393-4239-9409-d860e887d87e','allowed','permitted',1,1,1798613022025);
+INSERT INTO "audit_events" VALUES(8,'a4f2c381-7f37-4973-8486-062e944adb16','env.plan','default','owner','535fd9fe-8aad-4650-b0a6-2b05aaa3c0f9','allowed','permitted',1,1,1798613022062);
+INSERT INTO "audit_events" VALUES(9,'47cd88a2-88b8-4037-8aef-7c5257e46adb','env.apply','default','owner','535fd9fe-8aad-4650-b0a6-2b05aaa3c0f9','allowed','permitted',1,1,1798613022102);
+INSERT INTO "audit_events" VALUES(10,'2d25c162-c2ee-495f-8600-f4ccb16e6cb4','setting.set','default','owner','time-limit','allowed','permitted',1,1,1798613022118);
+INSERT INTO "audit_events" VALUES(11,'4e6f1fb1-6aaf-4c22-9945-b56815f8bafa','library.add','default','owner',NULL,'allowed','permitted',1,1,1798613022136);
+INSERT INTO "audit_events" VALUES(12,'320564e9-dd3d-4b41-ab5f-14af146a6818','hook.set','default','owner','config.sh, task_before.sh','allowed','permitted',1,1,1798613022139);
+INSERT INTO "audit_events" VALUES(13,'9fd61384-fa6b-4b1e-8095-f10a969ce25f','app.add','default','owner','bot','allowed','permitted',1,1,1798613022149);
+INSERT INTO "audit_events" VALUES(14,'f91d9d57-6be8-4284-9e57-2fe679fad4ea','setting.set','default','owner','script-scopes','allowed','permitted',1,1,1798613022161);
+INSERT INTO "audit_events" VALUES(15,'2324049b-c38d-41f0-b4ef-660d29a6a565','subscription.edit','default','owner','1','allowed','permitted',1,1,1798613022164);
+INSERT INTO "audit_events" VALUES(16,'3846d5e4-5de6-48fb-8250-2383eeaf236e','env.complete','default','owner','535fd9fe-8aad-4650-b0a6-2b05aaa3c0f9','allowed','permitted',1,1,1798613022580);
+INSERT INTO "audit_events" VALUES(17,'cd1df036-0b8f-4295-b68b-81827874ebfe','task.edit','default','owner','legacy-cron:1','allowed','permitted',1,1,1798613022859);
+INSERT INTO "audit_events" VALUES(18,'7b40fb15-e29d-4706-9de5-80d9cc8e721d','task.follow','default','owner','the panel''s edits','allowed','permitted',1,1,1798613023510);
+INSERT INTO "audit_events" VALUES(19,'207ef9b1-c580-4c36-9283-d05b4525c38b','task.disable','default','owner','legacy-cron:7','allowed','permitted',1,1,1798613023705);
+INSERT INTO "audit_events" VALUES(20,'d6d08ea3-02aa-4577-a1e6-53b49acaa640','task.add','default','owner','fails','allowed','permitted',1,1,1798613023877);
+INSERT INTO "audit_events" VALUES(21,'6e1cde5d-e001-4968-8693-56f578f9eece','task.add','default','owner','breaks','allowed','permitted',1,1,1798613024220);
+INSERT INTO "audit_events" VALUES(22,'9edea24e-6708-4941-8356-29445ada1840','task.add','default','owner','retired','allowed','permitted',1,1,1798613024583);
+INSERT INTO "audit_events" VALUES(23,'0ce08bcf-9d16-4e51-a418-02b915babc36','task.archive','default','owner','retired','allowed','permitted',1,1,1798613024870);
+INSERT INTO "audit_events" VALUES(24,'87e75fcc-4d09-469e-9b39-aa3d65dd89d2','env.edit','default','owner',NULL,'allowed','permitted',1,1,1798613025237);
+INSERT INTO "audit_events" VALUES(25,'516c25e0-8c3f-4dc9-9877-de6cfd8d1987','env.edit','default','owner',NULL,'allowed','permitted',1,1,1798613025572);
+INSERT INTO "audit_events" VALUES(26,'5d3c4ff3-f0e2-46f4-a0ec-776a7b81b271','env.prune','default','owner','versions 2 to 5','allowed','permitted',1,1,1798613025860);
+INSERT INTO "audit_events" VALUES(27,'aace67f7-b118-44d4-95ac-14cbb3a8dbf8','env.edit','default','owner',NULL,'allowed','permitted',1,1,1798613026232);
+INSERT INTO "audit_events" VALUES(28,'df46c2c8-175f-444e-a2d8-ce86928f3c54','setting.set','default','owner','log-limit','allowed','permitted',1,1,1798613026486);
+INSERT INTO "audit_events" VALUES(29,'f24c13b9-2774-4f59-aae3-b4419af3a764','setting.set','default','owner','random-delay','allowed','permitted',1,1,1798613026727);
+INSERT INTO "audit_events" VALUES(30,'f836026f-acf9-42ff-b11a-15b80f6e8c86','setting.set','default','owner','random-delay','allowed','permitted',1,1,1798613026927);
+INSERT INTO "audit_events" VALUES(31,'b937765a-4220-4d6e-ad7e-baaa30f5f7c4','hook.set','default','owner','task_before.sh','allowed','permitted',1,1,1798613027150);
+INSERT INTO "audit_events" VALUES(32,'ad568b28-83cf-4314-9824-b02f1df49fb5','hook.set','default','owner','task_after.sh','allowed','permitted',1,1,1798613027432);
+INSERT INTO "audit_events" VALUES(33,'b7bb4117-d714-4ab5-8d3d-265b16a63d2c','hook.remove','default','owner','task_after.sh','allowed','permitted',1,1,1798613027698);
+INSERT INTO "audit_events" VALUES(34,'a8c08263-aca7-459d-9b96-e83eb8f93ba2','library.add','default','owner',NULL,'allowed','permitted',1,1,1798613028038);
+INSERT INTO "audit_events" VALUES(35,'494348f1-fd87-4459-b2ea-af9b92757e33','library.remove','default','owner',NULL,'allowed','permitted',1,1,1798613028392);
+INSERT INTO "audit_events" VALUES(36,'3f983347-4c37-49af-b16b-b082a2b7a0bc','user.add',NULL,'owner','ann','allowed','permitted',NULL,NULL,1798613028654);
+INSERT INTO "audit_events" VALUES(37,'8b0ad986-62a7-4cdb-9d3e-68bdbe228204','role.grant','default','owner','ann','allowed','permitted',1,1,1798613028849);
+INSERT INTO "audit_events" VALUES(38,'5da8f7e9-fbb6-4ff3-9d68-1ee518ad4dc1','user.own_password',NULL,'owner','owner','allowed','permitted',NULL,NULL,1798613029522);
+INSERT INTO "audit_events" VALUES(39,'e76623ab-e7ed-487d-9de1-ca83c94831fa','user.password',NULL,'owner','ann','allowed','permitted',NULL,NULL,1798613030116);
+INSERT INTO "audit_events" VALUES(40,'f34c9ba4-4815-41d4-bec9-7bda0ecc27cd','channel.set','default','owner','phone','allowed','permitted',1,1,1798613030484);
+INSERT INTO "audit_events" VALUES(41,'5adb21ca-9533-4541-b31d-2b34837e1cc0','app.add','default','owner','tool','allowed','permitted',1,1,1798613030729);
+INSERT INTO "audit_events" VALUES(42,'2bfb8e45-00bb-4278-bfd3-2c03a4a49c5a','subscription.pull','default','owner','1','allowed','permitted',1,1,1798613031299);
+INSERT INTO "audit_events" VALUES(43,'3913a92a-5330-479c-b172-a2e5ce4405bc','subscription.edit','default','owner','1','allowed','permitted',1,1,1798613031649);
+INSERT INTO "audit_events" VALUES(44,'6a0b8505-c8d6-43c4-92f2-2f1893585434','subscription.edit','default','owner','1','allowed','permitted',1,1,1798613032424);
+INSERT INTO "audit_events" VALUES(45,'bb9abc16-cc69-40ca-8474-e55fd6a3d5a9','subscription.pull','default','owner','1','allowed','permitted',1,1,1798613032605);
+INSERT INTO "audit_events" VALUES(46,'47d26f27-063c-47f7-8918-e26d0e86b642','subscription.add','default','owner','1001','allowed','permitted',1,1,1798613033492);
+INSERT INTO "audit_events" VALUES(47,'8ba91212-addc-4b2d-ac37-fe8530f8c606','source.set','default','owner','1001','allowed','permitted',1,1,1798613033499);
+INSERT INTO "audit_events" VALUES(48,'f36ed52a-f06c-4afc-914b-7bcaabb606c5','subscription.pull','default','owner','1001','allowed','permitted',1,1,1798613034125);
+INSERT INTO "audit_events" VALUES(49,'dedeb61a-ebc2-40c2-b81e-6ca43318b57f','subscription.add','default','owner','1002','allowed','permitted',1,1,1798613034471);
+INSERT INTO "audit_events" VALUES(50,'2254b981-aa65-45cb-af24-53e8009056e1','subscription.pull','default','owner','1002','allowed','permitted',1,1,1798613034855);
+INSERT INTO "audit_events" VALUES(51,'95836dc2-3dfe-4a2a-98fd-7d707a35772d','subscription.remove','default','owner','1002','allowed','permitted',1,1,1798613035486);
+INSERT INTO "audit_events" VALUES(52,'dfa553c6-bba6-4dca-a1fe-b7e5fb253121','env.rotate','default','owner',NULL,'allowed','permitted',1,1,1798613035729);
+INSERT INTO "audit_events" VALUES(53,'5c36cd61-c1fb-48e4-ab8c-20bc307d2d8b','env.rotate','default','owner',NULL,'allowed','permitted',1,1,1798613035761);
+INSERT INTO "audit_events" VALUES(54,'7dab94e4-97f3-43aa-a762-3903d0b4eaf7','env.rotate','second','owner',NULL,'allowed','permitted',1,1,1798613035765);
+INSERT INTO "audit_events" VALUES(55,'ff54a765-11ca-4384-a5f0-5f6576f71dab','task.run','default','owner','legacy-cron:1','allowed','permitted',1,1,1798613036064);
+INSERT INTO "audit_events" VALUES(56,'bd9d12f0-824f-4f85-b7b6-41beade60095','task.run','default','owner','fails','allowed','permitted',1,1,1798613036613);
+INSERT INTO "audit_events" VALUES(57,'79c8a0c8-9156-4fb2-9b5e-9267845775bf','task.start','default','owner','legacy-cron:4','allowed','permitted',1,1,1798613037093);
+INSERT INTO "audit_events" VALUES(58,'104c78f4-1a1e-42ce-adb0-2824a33fe77f','env.read','default','app/default/tool','position 5','allowed','permitted',1,1,1798613038206);
+INSERT INTO "audit_events" VALUES(59,'d76a23fc-9998-49a6-bdac-b3b29fd91c8b','user.own_password',NULL,'owner','owner','allowed','permitted',NULL,NULL,1798613041958);
+INSERT INTO "audit_events" VALUES(60,'e5103f85-eb63-49ac-850f-ac7e02f49e8f','task.run','default','owner','breaks','allowed','permitted',1,1,1798613043208);
+INSERT INTO "audit_events" VALUES(61,'3d77e5ef-be25-4c85-8336-f224967fda8f','project.create',NULL,'owner','third','allowed','permitted',NULL,NULL,1798613043557);
+INSERT INTO "audit_events" VALUES(62,'9b7344c4-0f62-4baa-8564-6d1cba785667','store.backup',NULL,'owner',NULL,'allowed','permitted',NULL,NULL,1798613045059);
+CREATE TABLE capabilities (
+    -- Each row advances the contract by one version.
+    contract_version   integer not null,
+    capability         text    not null,
+    capability_version integer not null,
+    earned_by          integer not null,  -- the migration that completed it
+    constraint contract_versions_are_consecutive primary key (contract_version),
+    constraint capability_is_earned foreign key (earned_by) references schema_migrations,
+    constraint capability_version_is_positive check (capability_version >= 1)
+) strict;
+INSERT INTO "capabilities" VALUES(1,'local_legacy_env_migration_plan',1,8);
+INSERT INTO "capabilities" VALUES(2,'legacy_task_adoption',1,12);
+INSERT INTO "capabilities" VALUES(3,'legacy_env_application',1,13);
+INSERT INTO "capabilities" VALUES(4,'task_edit',1,14);
+INSERT INTO "capabilities" VALUES(5,'run_admission',1,17);
+INSERT INTO "capabilities" VALUES(6,'change_sets',1,21);
+INSERT INTO "capabilities" VALUES(7,'requests',1,22);
+INSERT INTO "capabilities" VALUES(8,'belongings',1,23);
+INSERT INTO "capabilities" VALUES(9,'scheduler',1,24);
+INSERT INTO "capabilities" VALUES(10,'pulls',1,25);
+INSERT INTO "capabilities" VALUES(11,'administration',1,26);
+CREATE TABLE change_sets (
+    audit_key          integer not null,
+    task_count         integer not null,
+    trigger_count      integer not null,
+    subscription_count integer not null,
+    setting_count      integer not null,
+    constraint change_set_is_sealed_once primary key (audit_key),
+    constraint change_set_tasks_within_limit check (task_count <= 100000)
+) strict;
+INSERT INTO "change_sets" VALUES(6,1,2,0,0);
+INSERT INTO "change_sets" VALUES(10,0,0,0,1);
+INSERT INTO "change_sets" VALUES(14,0,0,0,1);
+INSERT INTO "change_sets" VALUES(15,0,0,1,0);
+INSERT INTO "change_sets" VALUES(17,1,1,0,0);
+INSERT INTO "change_sets" VALUES(18,2,2,0,0);
+INSERT INTO "change_sets" VALUES(19,1,1,0,0);
+INSERT INTO "change_sets" VALUES(20,1,0,0,0);
+INSERT INTO "change_sets" VALUES(21,1,0,0,0);
+INSERT INTO "change_sets" VALUES(22,1,1,0,0);
+INSERT INTO "change_sets" VALUES(23,1,1,0,0);
+INSERT INTO "change_sets" VALUES(28,0,0,0,1);
+INSERT INTO "change_sets" VALUES(29,0,0,0,1);
+INSERT INTO "change_sets" VALUES(30,0,0,0,1);
+INSERT INTO "change_sets" VALUES(42,1,1,0,0);
+INSERT INTO "change_sets" VALUES(43,0,0,1,0);
+INSERT INTO "change_sets" VALUES(44,0,0,1,0);
+INSERT INTO "change_sets" VALUES(45,2,2,0,0);
+INSERT INTO "change_sets" VALUES(46,0,0,1,0);
+INSERT INTO "change_sets" VALUES(48,1,1,0,0);
+INSERT INTO "change_sets" VALUES(49,0,0,1,0);
+INSERT INTO "change_sets" VALUES(50,1,1,0,0);
+INSERT INTO "change_sets" VALUES(51,1,1,1,0);
+CREATE TABLE clock_mark (
+    -- One row: the latest time at which a schedule was settled or planned.
+    latest_ms     integer not null,
+    stepped_at_ms integer  -- when a node last saw the clock jump, either way
+) strict;
+INSERT INTO "clock_mark" VALUES(1798613038312,NULL);
+CREATE TABLE context_recipes (
+    -- Where a task's environment comes from. Equal recipes are one row, and the first is none.
+    recipe_key  integer not null,
+    secret_ref  text,
+    recipe_json text    not null,
+    constraint recipe_key_is_unique primary key (recipe_key),
+    -- A guard sees a key that is yet to be handed out as -1, so no row may have that one.
+    constraint key_is_positive check (recipe_key >= 1),
+    constraint equal_recipes_are_one_row unique (recipe_json),
+    constraint recipe_json_is_canonical check (recipe_json = json_object('secretRef', secret_ref))
+) strict;
+INSERT INTO "context_recipes" VALUES(1,NULL,'{"secretRef":null}');
+INSERT INTO "context_recipes" VALUES(2,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ','{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ"}');
+INSERT INTO "context_recipes" VALUES(3,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0','{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0"}');
+CREATE TABLE destroyed_secrets (
+    -- A row here takes the envelope away. The version keeps its place in `environments`.
+    secret_ref text    not null,
+    project_id text    not null,
+    audit_key  integer not null,
+    constraint secret_is_destroyed_once primary key (secret_ref)
+) strict, without rowid;
+INSERT INTO "destroyed_secrets" VALUES('qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0','default',26);
+INSERT INTO "destroyed_secrets" VALUES('qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6NX0','default',26);
+CREATE TABLE env_plan_freezes (
+    -- Written after the plan's items. It counts them, and ends them.
+    plan_key      integer not null,
+    plan_id       text    not null,
+    base_position integer not null,  -- of the environment that the plan's secret builds on
+    constraint plan_is_frozen_once primary key (plan_key),
+    constraint freeze_is_of_new_plan
+        foreign key (plan_id) references local_legacy_env_migration_plans
+) strict;
+INSERT INTO "env_plan_freezes" VALUES(4,'56d64169-f165-4600-a1c8-90d5ed889b4c',0);
+INSERT INTO "env_plan_freezes" VALUES(8,'535fd9fe-8aad-4650-b0a6-2b05aaa3c0f9',0);
+CREATE TABLE env_plan_items (
+    plan_key   integer not null,  -- the audit_key of the plan's event
+    task_key   integer not null,
+    trigger_no integer not null,
+    revision   integer not null,
+    constraint item_is_frozen_once primary key (plan_key, task_key, trigger_no)
+) strict, without rowid;
+INSERT INTO "env_plan_items" VALUES(4,1,0,1);
+INSERT INTO "env_plan_items" VALUES(4,1,1,1);
+INSERT INTO "env_plan_items" VALUES(4,1,2,1);
+INSERT INTO "env_plan_items" VALUES(8,2,0,1);
+INSERT INTO "env_plan_items" VALUES(8,2,1,1);
+INSERT INTO "env_plan_items" VALUES(8,3,0,1);
+INSERT INTO "env_plan_items" VALUES(8,3,1,1);
+INSERT INTO "env_plan_items" VALUES(8,4,0,1);
+INSERT INTO "env_plan_items" VALUES(8,4,1,1);
+INSERT INTO "env_plan_items" VALUES(8,5,0,1);
+INSERT INTO "env_plan_items" VALUES(8,5,1,1);
+CREATE TABLE env_receipts (
+    audit_key  integer not null,  -- of the step
+    task_key   integer not null,
+    trigger_no integer not null,
+    revision   integer not null,  -- the one that the step appended
+    constraint item_has_one_receipt primary key (audit_key, task_key, trigger_no)
+) strict, without rowid;
+INSERT INTO "env_receipts" VALUES(5,1,0,2);
+INSERT INTO "env_receipts" VALUES(5,1,1,2);
+INSERT INTO "env_receipts" VALUES(5,1,2,2);
+INSERT INTO "env_receipts" VALUES(9,2,0,2);
+INSERT INTO "env_receipts" VALUES(9,2,1,2);
+INSERT INTO "env_receipts" VALUES(9,3,0,2);
+INSERT INTO "env_receipts" VALUES(9,3,1,2);
+INSERT INTO "env_receipts" VALUES(9,4,0,2);
+INSERT INTO "env_receipts" VALUES(9,4,1,2);
+INSERT INTO "env_receipts" VALUES(9,5,0,2);
+INSERT INTO "env_receipts" VALUES(9,5,1,2);
+CREATE TABLE env_steps (
+    -- Seals an application, a rollback or a completion, and is the authority on replay.
+    audit_key     integer not null,
+    plan_key      integer not null,
+    operation     text    not null,
+    task_count    integer not null,
+    trigger_count integer not null,
+    created_at_ms integer not null,
+    constraint step_is_sealed_once primary key (audit_key),
+    constraint plan_takes_a_step_once unique (plan_key, operation),
+    constraint plan_is_frozen foreign key (plan_key) references env_plan_freezes
+) strict;
+INSERT INTO "env_steps" VALUES(5,4,'env.apply',1,2,1798613021107);
+INSERT INTO "env_steps" VALUES(9,8,'env.apply',4,4,1798613022111);
+INSERT INTO "env_steps" VALUES(16,8,'env.complete',0,0,1798613022582);
+CREATE TABLE environments (
+    project_id text    not null,
+    position   integer not null,
+    secret_ref text,              -- null after a rollback to no environment
+    -- What a new task is given: where the panel's Envs began, or 1 until they are migrated.
+    recipe_key integer not null,
+    audit_key  integer not null,
+    constraint environment_is_appended_in_order primary key (project_id, position),
+    constraint environment_is_authorized foreign key (audit_key) references audit_events,
+    constraint environment_keeps_its_origin foreign key (recipe_key) references context_recipes
+) strict, without rowid;
+INSERT INTO "environments" VALUES('default',1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0',3,9);
+INSERT INTO "environments" VALUES('default',2,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6NX0',3,24);
+INSERT INTO "environments" VALUES('default',3,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Nn0',3,25);
+INSERT INTO "environments" VALUES('default',4,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6N30',3,27);
+INSERT INTO "environments" VALUES('default',5,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9',3,52);
+INSERT INTO "environments" VALUES('second',1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ',2,5);
+INSERT INTO "environments" VALUES('second',2,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxN30',2,54);
+CREATE TABLE execution_revisions (
+    -- What is started. Task revisions that leave it unchanged share the row.
+    execution_key    integer not null,
+    kind             text    not null,
+    command          text    not null,  -- direct: the script or program; shell: the whole line
+    args_json        text    not null,
+    mode             text    not null,
+    account_variable text,              -- desi and conc: the variable that holds the accounts
+    account_list     text,              -- and which of them, as in "1-3 5"
+    timeout_ms       integer,
+    before_hook      text,
+    after_hook       text,
+    work_dir         text,
+    log_name         text,
+    overlap          text    not null,
+    spec_json        text    not null,  -- the text that the content digest covers
+    constraint execution_key_is_unique primary key (execution_key),
+    constraint key_is_positive check (execution_key >= 1),
+    -- OR, not IN: SQLite would build a temporary index of three or more values for every row.
+    constraint execution_kind_is_known check (kind = 'direct' or kind = 'shell'),
+    constraint mode_is_known
+        check (mode = 'plain' or mode = 'now' or mode = 'desi' or mode = 'conc'),
+    constraint overlap_is_known
+        check (overlap = 'allow' or overlap = 'replace' or overlap = 'skip'),
+    -- 64 KiB, and room for the "task " that the panel puts in front.
+    constraint command_length_in_range check (length(cast(command as blob)) between 1 and 65541),
+    constraint hook_length_in_range check (
+        length(cast(before_hook as blob)) between 1 and 65536
+        and length(cast(after_hook as blob)) between 1 and 65536
+    ),
+    constraint timeout_is_positive check (timeout_ms > 0),
+    constraint accounts_match_mode check (
+        case mode
+            when 'desi' then account_variable is not null and account_list is not null
+            when 'conc' then account_variable is not null
+            else account_variable is null and account_list is null
+        end
+    ),
+    constraint hooks_need_a_shell
+        check (kind = 'shell' or (before_hook is null and after_hook is null)),
+    constraint shell_line_stands_alone
+        check (kind = 'direct' or (args_json = '[]' and mode = 'plain' and timeout_ms is null)),
+    constraint task_spec_json_is_canonical check (
+        spec_json = json_object(
+            'accountList', account_list, 'accountVariable', account_variable,
+            'afterHook', after_hook, 'args', json(args_json), 'beforeHook', before_hook,
+            'command', command, 'kind', kind, 'logName', log_name, 'mode', mode,
+            'overlap', overlap, 'timeoutMs', timeout_ms, 'workDir', work_dir
+        )
+    ),
+    -- x'5c' and char(92) are a backslash: look for an escaped NUL, outside of escaped backslashes.
+    constraint task_spec_has_no_nul check (
+        instr(cast(spec_json as blob), x'5c') = 0
+        or instr(replace(spec_json, char(92, 92), ''), char(92) || 'u0000') = 0
+    )
+) strict;
+INSERT INTO "execution_revisions" VALUES(1,'direct','job_1.js','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'replace','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_1.js","kind":"direct","logName":null,"mode":"plain","overlap":"replace","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(2,'shell','task greet.sh','[]','plain',NULL,NULL,NULL,'export FROM_TASK=task',NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":"export FROM_TASK=task","command":"task greet.sh","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(3,'direct','acme_daily/shop.sh','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"acme_daily/shop.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(4,'shell','task a.js | cat','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"task a.js | cat","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(5,'direct','job_4.js','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"job_4.js","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(6,'shell','echo about to fail; exit 3','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"echo about to fail; exit 3","kind":"shell","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(7,'direct','false','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'replace','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"false","kind":"direct","logName":null,"mode":"plain","overlap":"replace","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(8,'direct','true','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"true","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(9,'direct','acme_daily/old.sh','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"acme_daily/old.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(10,'direct','acme_daily/new.sh','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"acme_daily/new.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(11,'direct','secret_private/mine.sh','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"secret_private/mine.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+INSERT INTO "execution_revisions" VALUES(12,'direct','raw_tools_ping.sh','[]','plain',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'skip','{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],"beforeHook":null,"command":"raw_tools_ping.sh","kind":"direct","logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}');
+CREATE TABLE followed_rows (
+    task_key           integer not null,
+    revision           integer not null,
+    source_digest      blob,              -- null if the row is gone, or was taken only in part
+    field_digests_json text    not null,  -- of each field by its name, so it holds no command
+    is_gone            integer not null,
+    constraint row_is_followed_once primary key (task_key, revision),
+    constraint followed_digest_is_sha256 check (length(source_digest) = 32),
+    constraint field_digests_are_an_object
+        check (json_valid(field_digests_json) and field_digests_json glob '{*')
+) strict, without rowid;
+INSERT INTO "followed_rows" VALUES(3,3,X'31EFF55C0415683A5E4A72DDE99015992F48D7E2FA783E788AD650F9FCB1CD28','{"after_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","archived":"94e65a04faa974202434c6f680ef74c1d4c0de4642ca9890f62a6ecd2e16caf8","before_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","command":"fd3815f25d7e51f33105db2d5ba4a17d8d315e5ec81ed81b5fe0aa6cfe3cba28","enabled":"99a0b796d861b13c032d56a0c3933f366e12b7183f907600b143add701821f94","labels":"7619cb3fb5ebab8128cb1dc6211742f81389203b1b1c572d0b2f3b9e45107413","log_name":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","name":"e4b65dce6daec065c2d6c50794189e08a467242d7436eb4c7f29d69fe1af076d","overlap":"7068725f1842f8958608f2496ba79bf378f5599e9175b63469c2d29731cfbcaa","pinned":"99a0b796d861b13c032d56a0c3933f366e12b7183f907600b143add701821f94","schedules":"67e41046b20aa65c3334379e4a3152b8dde0ffb06661a6231816321317c03e50","work_dir":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73"}',0);
+INSERT INTO "followed_rows" VALUES(5,3,NULL,'{"after_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","archived":"99a0b796d861b13c032d56a0c3933f366e12b7183f907600b143add701821f94","before_hook":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","command":"756df9881b191d4ccef0fbae58a13c157ae2c512385a3a3bd57118e6a236e378","enabled":"94e65a04faa974202434c6f680ef74c1d4c0de4642ca9890f62a6ecd2e16caf8","labels":"7619cb3fb5ebab8128cb1dc6211742f81389203b1b1c572d0b2f3b9e45107413","log_name":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73","name":"6e3d09dab4d5966806adabf1c97e05d10d8630b1ca8e8ccea406e8c55e9aa7d9","overlap":"7068725f1842f8958608f2496ba79bf378f5599e9175b63469c2d29731cfbcaa","pinned":"94e65a04faa974202434c6f680ef74c1d4c0de4642ca9890f62a6ecd2e16caf8","schedules":"05b01289ebd39baede6e6741f51bbe61e6c3cd1fdcc6b8f1f76473900d32444c","work_dir":"d15f60372e7436aa0459e1c5661b16a810fcb84b59da7ce715fb0aec02653e73"}',1);
+CREATE TABLE legacy_adoption_tasks (
+    task_key          integer not null,
+    audit_key         integer not null,
+    row_ordinal       integer not null,  -- the row's place in the panel, from 1
+    legacy_id         integer not null,  -- with legacy_created_at, tells one panel from another
+    legacy_created_at text,
+    source_digest     blob    not null,
+    disposition       text    not null,
+    subscription_id   integer,           -- no foreign key: the panel may have lost it
+    constraint task_is_adopted_once primary key (task_key),
+    constraint row_is_adopted_once unique (audit_key, row_ordinal),
+    constraint provenance_matches_task foreign key (task_key) references tasks,
+    constraint batch_rows_within_limit check (row_ordinal between 1 and 100000),
+    constraint legacy_id_is_positive check (legacy_id >= 1),
+    constraint source_digest_is_sha256 check (length(source_digest) = 32)
+) strict;
+INSERT INTO "legacy_adoption_tasks" VALUES(1,3,1,1,'2026-03-01 08:00:00.000 +00:00',X'13CA03B2909144EA222F6EC27EC04448C2D60B58855642FC312D679602D750E8','adopt',NULL);
+INSERT INTO "legacy_adoption_tasks" VALUES(2,7,1,1,'2026-03-01 08:00:00.000 +00:00',X'063D97E162D2D9F6C2284103FFEFF1063A7F60A3B739BD31E3AA95AD089D03AA','adopt_shell_compatibility',NULL);
+INSERT INTO "legacy_adoption_tasks" VALUES(3,7,2,4,'2026-03-01 08:00:00.000 +00:00',X'3025FE51717110874E7F87585F0606E1373A82BA626C1E1A2B6B1086A1029642','adopt',1);
+INSERT INTO "legacy_adoption_tasks" VALUES(4,7,3,7,'2026-03-01 08:00:00.000 +00:00',X'9B3A5EC6E4B062BAC9C22B8E0C9BD1461AF859AE1535E39B49D3AA939082C1B6','adopt_shell_compatibility',NULL);
+INSERT INTO "legacy_adoption_tasks" VALUES(5,7,4,8,'2026-03-01 08:00:00.000 +00:00',X'6F61E45A44EB0F6BC7FEEBE49B5FB5E1A87E12341E94DE4EE8AEBE9A3637F54C','adopt',NULL);
+CREATE TABLE legacy_adoptions (
+    audit_key                 integer not null,
+    mutation_id               text    not null,  -- the event_id of that audit event
+    decision_id               text    not null,
+    project_id                text    not null,
+    profile                   text    not null,
+    plan_digest               blob    not null,
+    inventory_digest          blob    not null,
+    decision_set_digest       blob    not null,
+    receipt_digest            blob    not null,
+    authorization_file_digest blob    not null,
+    publication_digest        blob    not null,  -- covers this row and every content digest
+    row_count                 integer not null,
+    task_count                integer not null,
+    trigger_count             integer not null,
+    skipped_count             integer not null,
+    subscription_count        integer not null,
+    last_legacy_id            integer not null,  -- a row with a higher id is new since this review
+    awaits_envs               integer not null,  -- its tasks are held until the Envs are migrated
+    created_at_ms             integer not null,
+    constraint batch_is_sealed_once primary key (audit_key),
+    constraint decision_is_published_once unique (decision_id),
+    constraint ledger_seals_open_batch foreign key (audit_key) references audit_events,
+    constraint decision_id_is_uuid check (
+        decision_id like '________-____-____-____-____________'
+        and length(replace(decision_id, '-', '')) = 32 and length(cast(decision_id as blob)) = 36
+        and decision_id not glob '*[^0-9a-f-]*'
+    ),
+    constraint profile_fits_engine check (profile in ('edge', 'standalone')),
+    constraint ledger_digests_are_sha256 check (
+        length(plan_digest) = 32 and length(inventory_digest) = 32
+        and length(decision_set_digest) = 32 and length(receipt_digest) = 32
+        and length(authorization_file_digest) = 32 and length(publication_digest) = 32
+    ),
+    constraint batch_rows_within_limit check (row_count <= 100000),
+    constraint batch_triggers_within_limit check (trigger_count <= 500000),
+    constraint ledger_conserves_rows
+        check (skipped_count >= 0 and row_count = task_count + skipped_count)
+) strict;
+INSERT INTO "legacy_adoptions" VALUES(3,'26d6867a-c0e4-4d52-96df-1d12b03fa56e','5cc9f18a-a230-4a06-bea4-975153823ef3','second','standalone',X'082ADA6CE2579906F7D2A40DAC902A67027493AB3329FCEA3D0FE6724D7DA6A1',X'650A3CF98D485B99179B60F0762ADB9DAF544A454A95ED55FA9D8D962607A45F',X'C8551147FEAAF5B36AE1694087228ED2FB2A150414AEBDE119DE12DF36FFA46A',X'AD14BF5585C11E14D18EE9435D26004C516165EB3755E1986F154EE4A2E67D2F',X'FF9B4AD1FD550D0E7637F5FCA70DD7EF18C52A39CD511172AC24CA1FAA0421FF',X'447DD4D8408994B682C11E122A5A1516A07487AA8584F7FFAC634EB0680D5468',4,1,2,3,0,9,1,1798613021001);
+INSERT INTO "legacy_adoptions" VALUES(7,'8a074c7a-986c-4927-9b26-280061c18823','86c5395f-5393-4239-9409-d860e887d87e','default','standalone',X'2D1D797A6455F3373CE8B5260D0D7248CA31A5948F67A2FF146A7944C4FAEA33',X'0FAED1C0FA9995F0A0B8F6553DEB57E7F51A771349F9BBC0F733A05FB4961F56',X'0E27B8CFF704BD034CDB4265A3A9B662F3CA09B7EED32BCF502F53ED127F8A93',X'7F1E2E9CA596C93D76EBB5D2D6B9EFD5BA2449A78098FDFB1A5A7FE0EA4B9A9A',X'F1EB760B99720ABEE1F36D17F94A5A8E5522BA8009A00453F5D528957AC0ADBF',X'0FBB9D4132F668AEB1E11A527E7730EA0DBFD474338766642A92B2F210494914',4,4,4,0,1,8,1,1798613022045);
+CREATE TABLE library_revisions (
+    project_id text    not null,
+    kind       text    not null,
+    name       text    not null,  -- as its installer takes it, perhaps with a version
+    revision   integer not null,
+    is_listed  integer not null,
+    audit_key  integer not null,
+    constraint library_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint library_kind_is_known check (kind in ('node', 'python', 'system')),
+    constraint library_name_is_one_word
+        check (name not glob '*[^!-~]*' and length(cast(name as blob)) = length(name)),
+    constraint library_name_is_no_option check (name not glob '-*'),
+    constraint library_name_length_in_range check (length(cast(name as blob)) between 1 and 512)
+) strict, without rowid;
+INSERT INTO "library_revisions" VALUES('default','node','axios',1,1,11);
+INSERT INTO "library_revisions" VALUES('default','python','requests>=2.0',1,1,34);
+INSERT INTO "library_revisions" VALUES('default','python','rsa',1,1,34);
+INSERT INTO "library_revisions" VALUES('default','python','rsa',2,0,35);
+CREATE TABLE local_legacy_env_migration_plans (
+    plan_id                      text    not null,
+    mutation_id                  text    not null,
+    project_id                   text    not null,
+    plan_digest                  text    not null,
+    reconciliation_bundle_digest text    not null,
+    decision_digest              text    not null,
+    candidate_set_digest         text    not null,
+    source_row_count             integer not null,
+    active_row_count             integer not null,
+    disabled_row_count           integer not null,
+    effective_binding_count      integer not null,
+    secret_ref                   text    not null,
+    task_revision_set_digest     text    not null,
+    trigger_revision_set_digest  text    not null,
+    task_count                   integer not null,
+    trigger_count                integer not null,
+    total_effective_bytes        integer not null,
+    planned_at_ms                integer not null,
+    plan_json                    text    not null,
+    constraint plan_id_is_unique primary key (plan_id),
+    constraint plan_mutation_id_is_unique unique (mutation_id),
+    constraint plan_digests_are_sha256 check (
+        length(plan_digest) = 64 and length(reconciliation_bundle_digest) = 64
+        and length(decision_digest) = 64 and length(candidate_set_digest) = 64
+        and length(task_revision_set_digest) = 64 and length(trigger_revision_set_digest) = 64
+        and plan_digest || reconciliation_bundle_digest || decision_digest || candidate_set_digest
+            || task_revision_set_digest || trigger_revision_set_digest not glob '*[^0-9a-f]*'
+    ),
+    constraint plan_conserves_rows check (
+        disabled_row_count >= 0 and source_row_count = active_row_count + disabled_row_count
+        and effective_binding_count between 1 and active_row_count
+    ),
+    constraint plan_is_within_limits check (
+        source_row_count <= 100000 and total_effective_bytes between 1 and 1048576
+        and task_count between 1 and 100000 and trigger_count between 0 and 500000
+        and length(cast(plan_json as blob)) <= 8192
+    ),
+    constraint plan_json_is_canonical check (
+        plan_json = json_object(
+            'mutationId', mutation_id, 'planDigest', plan_digest, 'planId', plan_id,
+            'plannedAtMs', planned_at_ms, 'projectId', project_id,
+            'schema', 'cronledger/local-legacy-env-migration-plan@v1',
+            'source', json_object(
+                'activeRowCount', active_row_count, 'candidateSetDigest', candidate_set_digest,
+                'decisionDigest', decision_digest, 'disabledRowCount', disabled_row_count,
+                'effectiveBindingCount', effective_binding_count,
+                'reconciliationBundleDigest', reconciliation_bundle_digest,
+                'sourceRowCount', source_row_count
+            ),
+            'target', json_object(
+                'secretRef', secret_ref, 'taskCount', task_count,
+                'taskRevisionSetDigest', task_revision_set_digest,
+                'totalEffectiveBytes', total_effective_bytes, 'triggerCount', trigger_count,
+                'triggerRevisionSetDigest', trigger_revision_set_digest
+            )
+        )
+    )
+) strict, without rowid;
+INSERT INTO "local_legacy_env_migration_plans" VALUES('535fd9fe-8aad-4650-b0a6-2b05aaa3c0f9','465c4668-1998-4aa2-aac1-971b88052ea3','default','e8d95f71d6f632bf5b024afbf6d7fc2e42b9046070710148e391de27c8e4241e','4a1bcf48c15f33c73c81cadfb777647b6e11d88c18cffe4564fe669c84efa14f','e763d09af94e891b8d48824dfa7ed19e08daf55541d02e88bd96cb83a6ea410e','6bf95c74477e461b49507710790c6c2654ab9d30938e79bb19c9b30098684bd9',3,2,1,1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0','c97d5cb1964b32eaddc0c241539b273bb9f6f6b5f35caabf72068be3d3f6bef3','09cbadfe6f16f10f4bd81bd8468165ee9d9fea339ae48fd2e6cccf7f194b845b',4,4,19,1798613022062,'{"mutationId":"465c4668-1998-4aa2-aac1-971b88052ea3","planDigest":"e8d95f71d6f632bf5b024afbf6d7fc2e42b9046070710148e391de27c8e4241e","planId":"535fd9fe-8aad-4650-b0a6-2b05aaa3c0f9","plannedAtMs":1798613022062,"projectId":"default","schema":"cronledger/local-legacy-env-migration-plan@v1","source":{"activeRowCount":2,"candidateSetDigest":"6bf95c74477e461b49507710790c6c2654ab9d30938e79bb19c9b30098684bd9","decisionDigest":"e763d09af94e891b8d48824dfa7ed19e08daf55541d02e88bd96cb83a6ea410e","disabledRowCount":1,"effectiveBindingCount":1,"reconciliationBundleDigest":"4a1bcf48c15f33c73c81cadfb777647b6e11d88c18cffe4564fe669c84efa14f","sourceRowCount":3},"target":{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Mn0","taskCount":4,"taskRevisionSetDigest":"c97d5cb1964b32eaddc0c241539b273bb9f6f6b5f35caabf72068be3d3f6bef3","totalEffectiveBytes":19,"triggerCount":4,"triggerRevisionSetDigest":"09cbadfe6f16f10f4bd81bd8468165ee9d9fea339ae48fd2e6cccf7f194b845b"}}');
+INSERT INTO "local_legacy_env_migration_plans" VALUES('56d64169-f165-4600-a1c8-90d5ed889b4c','dbb4bedc-20a9-4d46-aba6-ba89d5786bd8','second','0b648a11986ef61a18dabd7a3247268ddb70facca2d74ab618ff28ce7d1dcc08','8b2d3a044e3fd5ec8ce6e0a7668092987d3891d4616d4d2bfe050838820551ec','45a780a89051809a67f962d8c149f76258f8cc760bf49c2d22376bb01deb1f89','3896fad297157c9f8e363e461a8f801a4991619ecb42835d5844ee48d7aed198',3,2,1,1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ','b656eb0347e66c16768256a1119a7faab65f8784529992bb549edc6e81e99ffe','63c4a0b1445eaeb73b9f1aeb46ef3fa86468c3c32f88e3879a0b9316443e4440',1,2,19,1798613021026,'{"mutationId":"dbb4bedc-20a9-4d46-aba6-ba89d5786bd8","planDigest":"0b648a11986ef61a18dabd7a3247268ddb70facca2d74ab618ff28ce7d1dcc08","planId":"56d64169-f165-4600-a1c8-90d5ed889b4c","plannedAtMs":1798613021026,"projectId":"second","schema":"cronledger/local-legacy-env-migration-plan@v1","source":{"activeRowCount":2,"candidateSetDigest":"3896fad297157c9f8e363e461a8f801a4991619ecb42835d5844ee48d7aed198","decisionDigest":"45a780a89051809a67f962d8c149f76258f8cc760bf49c2d22376bb01deb1f89","disabledRowCount":1,"effectiveBindingCount":1,"reconciliationBundleDigest":"8b2d3a044e3fd5ec8ce6e0a7668092987d3891d4616d4d2bfe050838820551ec","sourceRowCount":3},"target":{"secretRef":"qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ","taskCount":1,"taskRevisionSetDigest":"b656eb0347e66c16768256a1119a7faab65f8784529992bb549edc6e81e99ffe","totalEffectiveBytes":19,"triggerCount":2,"triggerRevisionSetDigest":"63c4a0b1445eaeb73b9f1aeb46ef3fa86468c3c32f88e3879a0b9316443e4440"}}');
+CREATE TABLE login_failures (
+    -- Of the last ten minutes, and only of logins that exist: anything else may be a mistyped secret.
+    kind         text    not null,
+    login        text    not null,
+    address      text    not null,
+    failed_at_ms integer not null,
+    constraint address_length_in_range check (length(cast(address as blob)) <= 64)
+) strict;
+INSERT INTO "login_failures" VALUES('app','crSwk7X5magq','127.0.0.1',1798613038267);
+CREATE TABLE newest_write (
+    -- One row: that view's, or nulls before the first event. Guards here run for each row, where
+    -- PostgreSQL's run for each statement, and asking the view made a large publish 15% slower.
+    audit_key   integer,
+    event_id    text,
+    operation   text,
+    project_id  text,
+    subject_id  text,
+    target      text,
+    outcome     text,
+    batch_kind  text,
+    task_change text
+) strict;
+INSERT INTO "newest_write" VALUES(61,'3d77e5ef-be25-4c85-8336-f224967fda8f','project.create',NULL,'owner','third','allowed',NULL,NULL);
+CREATE TABLE notifications (
+    notification_id integer constraint notification_id_is_unique primary key autoincrement,
+    project_id      text    not null,
+    channel         text    not null,
+    kind            text    not null,
+    task_key        integer,
+    run_id          integer,
+    detail          text,              -- how the run ended, whose login, or who sent it
+    audit_key       integer,           -- of the request, for a message or a test
+    title           text,              -- a message's, while it is queued
+    content         text,
+    queued_at_ms    integer not null,
+    state           text    not null default 'queued',
+    due_at_ms       integer not null,  -- of its next attempt, its lease's end, or its expiry
+    attempts        integer not null default 0,
+    claim           text,              -- the random word of whoever is sending it
+    tried_at_ms     integer,
+    error           text,              -- of the last attempt
+    constraint notification_kind_is_known check (kind in (
+        'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
+        'queue_stalled', 'disk_nearly_full', 'login_locked', 'message', 'test',
+        'pull_changed_tasks', 'pull_waiting', 'pull_failed'
+    )),
+    constraint notification_fields_match_state check (
+        state = 'queued'
+        or state in ('sent', 'given_up') and coalesce(title, content, claim) is null
+    ),
+    -- A code, so that no address can be kept here.
+    constraint notification_error_is_a_code
+        check (error not glob '*[^a-z0-9_]*' and length(cast(error as blob)) <= 40)
+) strict;
+INSERT INTO "notifications" VALUES(1,'default','phone','pull_changed_tasks',NULL,NULL,'1 (daily): 1 added, 0 retired: +acme_daily/old.sh',NULL,NULL,NULL,1798613031348,'sent',1801205038729,1,NULL,1798613038729,NULL);
+INSERT INTO "notifications" VALUES(2,'default','phone','pull_waiting',NULL,NULL,'1 (daily): 0405855a86ef',NULL,NULL,NULL,1798613032125,'sent',1801205039281,1,NULL,1798613039281,NULL);
+INSERT INTO "notifications" VALUES(3,'default','phone','pull_changed_tasks',NULL,NULL,'1 (daily): 1 added, 1 retired: +acme_daily/new.sh -acme_daily/old.sh',NULL,NULL,NULL,1798613032658,'sent',1801205039717,1,NULL,1798613039717,NULL);
+INSERT INTO "notifications" VALUES(4,'default','phone','pull_waiting',NULL,NULL,'1 (daily): d1de3b6bcfd6',NULL,NULL,NULL,1798613033188,'sent',1801205040206,1,NULL,1798613040206,NULL);
+INSERT INTO "notifications" VALUES(5,'default','phone','pull_changed_tasks',NULL,NULL,'1001 (secret_private): 1 added, 0 retired: +secret_private/mine.sh',NULL,NULL,NULL,1798613034196,'sent',1801205040654,1,NULL,1798613040654,NULL);
+INSERT INTO "notifications" VALUES(6,'default','phone','pull_changed_tasks',NULL,NULL,'1002 (tools_ping.sh): 1 added, 0 retired: +raw_tools_ping.sh',NULL,NULL,NULL,1798613034892,'sent',1801205041032,1,NULL,1798613041032,NULL);
+INSERT INTO "notifications" VALUES(7,'default','phone','pull_failed',NULL,NULL,'1002 (tools_ping.sh): source_unreachable',NULL,NULL,NULL,1798613035285,'sent',1801205041309,1,NULL,1798613041309,NULL);
+INSERT INTO "notifications" VALUES(8,'default','phone','task_failed',6,2,'exit code 3',NULL,NULL,NULL,1798613036695,'sent',1801205041558,1,NULL,1798613041558,NULL);
+INSERT INTO "notifications" VALUES(9,'default','phone','task_failed',7,4,'exit code 1',NULL,NULL,NULL,1798613043298,'queued',1798613043298,0,NULL,NULL,NULL);
+CREATE TABLE operations (
+    operation             text    not null,
+    permission            text    not null,  -- that a user's role must have
+    scope                 text,              -- that an app or a run must have; null if neither may
+    allowed_when_archived integer not null,
+    is_read               integer not null,
+    batch_kind            text,              -- of the batch that it opens
+    task_change           text,              -- what its change set may do to a task
+    revises               text,              -- what else it may append to
+    constraint operation_is_unique primary key (operation),
+    constraint batch_kind_is_known check (batch_kind in ('adoption', 'env_step', 'change_set')),
+    constraint task_change_is_known check (
+        task_change in ('add', 'edit', 'enable', 'disable', 'archive', 'restore', 'reconcile')
+    ),
+    constraint task_change_needs_a_change_set
+        check (task_change is null or batch_kind is 'change_set'),
+    constraint read_writes_nothing check (not is_read or coalesce(batch_kind, revises) is null)
+) strict, without rowid;
+INSERT INTO "operations" VALUES('app.add','secret.manage',NULL,0,0,NULL,NULL,'app');
+INSERT INTO "operations" VALUES('app.remove','secret.manage',NULL,1,0,NULL,NULL,'app');
+INSERT INTO "operations" VALUES('app.reset','secret.manage',NULL,1,0,NULL,NULL,'app');
+INSERT INTO "operations" VALUES('channel.remove','secret.manage',NULL,1,0,NULL,NULL,'channel');
+INSERT INTO "operations" VALUES('channel.set','secret.manage',NULL,0,0,NULL,NULL,'channel');
+INSERT INTO "operations" VALUES('channel.test','secret.manage',NULL,0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('clock.correct','store.upkeep',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('config.read','secret.manage','configs',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('config.write','secret.manage','configs',0,0,NULL,NULL,'file');
+INSERT INTO "operations" VALUES('env.apply','secret.manage',NULL,0,0,'env_step',NULL,'environment');
+INSERT INTO "operations" VALUES('env.complete','secret.manage',NULL,0,0,'env_step',NULL,NULL);
+INSERT INTO "operations" VALUES('env.edit','secret.manage','envs',0,0,NULL,NULL,'environment');
+INSERT INTO "operations" VALUES('env.expire','store.upkeep',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('env.keep','secret.manage',NULL,0,0,NULL,NULL,'environment');
+INSERT INTO "operations" VALUES('env.list','project.read','envs',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('env.plan','secret.manage',NULL,0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('env.prune','secret.manage',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('env.read','secret.manage','envs',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('env.restore','secret.manage',NULL,0,0,NULL,NULL,'environment');
+INSERT INTO "operations" VALUES('env.rollback','secret.manage',NULL,0,0,'env_step',NULL,'environment');
+INSERT INTO "operations" VALUES('env.rotate','secret.manage',NULL,1,0,NULL,NULL,'environment');
+INSERT INTO "operations" VALUES('hook.read','secret.manage',NULL,1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('hook.remove','secret.manage',NULL,1,0,NULL,NULL,'hook');
+INSERT INTO "operations" VALUES('hook.set','secret.manage',NULL,0,0,NULL,NULL,'hook');
+INSERT INTO "operations" VALUES('library.add','task.write','dependencies',0,0,NULL,NULL,'library');
+INSERT INTO "operations" VALUES('library.install','task.write',NULL,0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('library.remove','task.write','dependencies',0,0,NULL,NULL,'library');
+INSERT INTO "operations" VALUES('log.delete','task.write','logs',1,0,NULL,NULL,'file');
+INSERT INTO "operations" VALUES('log.read','task.write','logs',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('metrics.read','project.read','metrics',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('notify.send','task.write','system',0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('project.archive','project.manage',NULL,0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('project.create','store.manage',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('project.export','secret.manage',NULL,1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('project.restore','project.manage',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('ql.call','task.write','ql',0,0,NULL,NULL,'file');
+INSERT INTO "operations" VALUES('role.grant','role.manage',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('role.read','project.read',NULL,1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('role.recover','store.recover',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('role.revoke','role.manage',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('run.prune','task.write',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('run.stop','task.write','crons',1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('script.read','task.write','scripts',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('script.write','task.write','scripts',0,0,NULL,NULL,'file');
+INSERT INTO "operations" VALUES('secret.move','store.manage',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('setting.set','project.manage',NULL,0,0,'change_set',NULL,'setting');
+INSERT INTO "operations" VALUES('source.keep','store.upkeep',NULL,1,0,NULL,NULL,'source');
+INSERT INTO "operations" VALUES('source.set','secret.manage','subscriptions',0,0,NULL,NULL,'source');
+INSERT INTO "operations" VALUES('store.backup','store.manage',NULL,1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('store.copy','store.recover',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('subscription.add','task.write','subscriptions',0,0,'change_set',NULL,'subscription');
+INSERT INTO "operations" VALUES('subscription.edit','task.write','subscriptions',0,0,'change_set',NULL,'subscription');
+INSERT INTO "operations" VALUES('subscription.keep','store.upkeep',NULL,1,0,'change_set',NULL,'subscription');
+INSERT INTO "operations" VALUES('subscription.pull','task.write','subscriptions',0,0,'change_set','reconcile','subscription');
+INSERT INTO "operations" VALUES('subscription.read','project.read','subscriptions',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('subscription.refresh','store.upkeep',NULL,1,0,'change_set','reconcile','subscription');
+INSERT INTO "operations" VALUES('subscription.remove','task.write','subscriptions',0,0,'change_set','archive','subscription');
+INSERT INTO "operations" VALUES('subscription.start','task.write','subscriptions',0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('subscription.stop','task.write','subscriptions',1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('system.read','project.read','system',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('task.add','task.write','crons',0,0,'change_set','add',NULL);
+INSERT INTO "operations" VALUES('task.adopt','project.manage',NULL,0,0,'adoption',NULL,NULL);
+INSERT INTO "operations" VALUES('task.archive','task.write','crons',0,0,'change_set','archive',NULL);
+INSERT INTO "operations" VALUES('task.disable','task.write','crons',0,0,'change_set','disable',NULL);
+INSERT INTO "operations" VALUES('task.edit','task.write','crons',0,0,'change_set','edit',NULL);
+INSERT INTO "operations" VALUES('task.enable','task.write','crons',0,0,'change_set','enable',NULL);
+INSERT INTO "operations" VALUES('task.follow','project.manage',NULL,0,0,'change_set','reconcile',NULL);
+INSERT INTO "operations" VALUES('task.read','project.read','crons',1,1,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('task.restore','task.write','crons',0,0,'change_set','restore',NULL);
+INSERT INTO "operations" VALUES('task.run','task.write',NULL,0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('task.start','task.write','crons',0,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('task.stop','task.write','crons',1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('user.add','store.manage',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('user.own_password','store.own',NULL,1,0,NULL,NULL,NULL);
+INSERT INTO "operations" VALUES('user.password','store.manage',NULL,1,0,NULL,NULL,NULL);
+CREATE TABLE password_revisions (
+    -- The caller stretches a password, and the result is the user's secret.
+    subject_id    text    not null,
+    revision      integer not null,
+    stretching    text    not null,  -- the function, its costs and the salt
+    secret_digest blob    not null,
+    audit_key     integer not null,
+    second_factor blob,              -- a TOTP key, encrypted under the stretched password
+    constraint password_revisions_are_consecutive primary key (subject_id, revision),
+    constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
+) strict, without rowid;
+INSERT INTO "password_revisions" VALUES('ann',1,'scrypt 32768 8 3 950199f036e23d858726cd62acf0ff4e',X'79A11421B6CD5F753F3AA0DF68A0AFC6D522F84231A71EED2217B0582E43B77E',39,NULL);
+INSERT INTO "password_revisions" VALUES('owner',1,'scrypt 32768 8 3 cb1f2e413b4d416540b5c56b01a68c7e',X'CB8AFD164E43966C345FFD25EAE6C3942957699B4977C2026ED6C45F84938563',38,NULL);
+INSERT INTO "password_revisions" VALUES('owner',2,'scrypt 32768 8 3 55448adf07a41d42cc6a139bbca9bcb1',X'635ADA12BB219A10F831E9CBE81A7680CCD4FB2B18D81A3B6C60F1B77968A69F',59,X'5BA8DE5483BA09B05EC7A69EB549C188578CFAD96342EE341258F76E05738A751D15E0256294792D0E849B343B4A53AA');
+CREATE TABLE projects (
+    project_id text    not null,
+    status     text    not null,
+    version    integer not null,
+    audit_key  integer not null,  -- the event that made this version
+    constraint project_id_is_unique primary key (project_id),
+    constraint project_is_authorized foreign key (audit_key) references audit_events,
+    constraint project_id_is_well_formed check (
+        project_id glob '[a-z0-9]*' and project_id not glob '*[^a-z0-9._-]*'
+        and length(cast(project_id as blob)) = length(project_id) and length(project_id) <= 63
+    ),
+    constraint project_status_is_known check (status in ('active', 'archived'))
+) strict, without rowid;
+INSERT INTO "projects" VALUES('default','active',1,1);
+INSERT INTO "projects" VALUES('second','active',1,2);
+INSERT INTO "projects" VALUES('third','active',1,61);
+CREATE TABLE pull_attempts (
+    attempt_id      integer constraint attempt_id_is_unique primary key autoincrement,
+    project_id      text    not null,
+    subscription_id integer not null,
+    state           text    not null,
+    node            text,
+    lease_until_ms  integer,
+    stop_requested  integer not null default false,
+    started_at_ms   integer,
+    finished_at_ms  integer,
+    commit_id       text,     -- the one that it installed, or that waits
+    pull_no         integer,  -- whose files were in place when it ended
+    error           text,
+    constraint attempt_fields_match_state check (
+        case
+            when state = 'queued' then coalesce(node, started_at_ms, finished_at_ms) is null
+            when state = 'running' then finished_at_ms is null and lease_until_ms is not null
+            else state in ('pulled', 'unchanged', 'waiting', 'failed', 'cancelled')
+                and finished_at_ms is not null and (error is not null) = (state = 'failed')
+        end
+    ),
+    -- A code, so that no URL can be kept here.
+    constraint attempt_error_is_a_code
+        check (error not glob '*[^a-z_]*' and length(cast(error as blob)) <= 60)
+) strict;
+INSERT INTO "pull_attempts" VALUES(1,'default',1,'pulled','node.example:26242:8c7139',1798613691069,0,1798613031069,1798613031373,'1f12a9694781233ead2074d073a32d27fe5845da',1,NULL);
+INSERT INTO "pull_attempts" VALUES(2,'default',1,'waiting','node.example:26305:7d2c09',1798613691941,0,1798613031941,1798613032125,'0405855a86effecd86c889d40228ed337c322579',1,NULL);
+INSERT INTO "pull_attempts" VALUES(3,'default',1,'pulled','node.example:26348:deeaf9',1798613692440,0,1798613032440,1798613032670,'0405855a86effecd86c889d40228ed337c322579',2,NULL);
+INSERT INTO "pull_attempts" VALUES(4,'default',1,'waiting','node.example:26381:cb1a36',1798613693047,0,1798613033047,1798613033188,'d1de3b6bcfd62a8e6593316fd9839a8f58c936fe',2,NULL);
+INSERT INTO "pull_attempts" VALUES(5,'default',1001,'pulled','node.example:26460:358888',1798613693826,0,1798613033826,1798613034218,'b7bea741aaacaba04e99878ad1a8459a8c84704b',1,NULL);
+INSERT INTO "pull_attempts" VALUES(6,'default',1002,'pulled','node.example:26529:ed4a93',1798613694675,0,1798613034675,1798613034914,'949e62079efa9db5ec8e53fe197f5a663d8b8add',1,NULL);
+INSERT INTO "pull_attempts" VALUES(7,'default',1002,'failed','node.example:26550:4c0e73',1798613695130,0,1798613035130,1798613035285,NULL,NULL,'source_unreachable');
+CREATE TABLE pull_changes (
+    audit_key integer not null,
+    task_id   text    not null,
+    change    text    not null,
+    script    text    not null,
+    constraint pull_changes_a_task_once primary key (audit_key, task_id),
+    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
+) strict, without rowid;
+INSERT INTO "pull_changes" VALUES(42,'s1-e095a951e8b5','add','acme_daily/old.sh');
+INSERT INTO "pull_changes" VALUES(45,'s1-0d5ac9059bcf','add','acme_daily/new.sh');
+INSERT INTO "pull_changes" VALUES(45,'s1-e095a951e8b5','archive','acme_daily/old.sh');
+INSERT INTO "pull_changes" VALUES(48,'s1001-a53f072c0cb1','add','secret_private/mine.sh');
+INSERT INTO "pull_changes" VALUES(50,'s1002-99875ac895fc','add','raw_tools_ping.sh');
+CREATE TABLE pulled_files (
+    -- Every content that a pull has put at a path. Any other that is found there is the owner's.
+    project_id      text    not null,
+    subscription_id integer not null,
+    path            text    not null,
+    digest          text    not null,  -- git's, of the blob
+    constraint file_is_listed_once primary key (project_id, subscription_id, path, digest)
+) strict, without rowid;
+INSERT INTO "pulled_files" VALUES('default',1,'acme_daily/new.sh','8ce48580d0524263a012d506bd715981a63684c9');
+INSERT INTO "pulled_files" VALUES('default',1,'acme_daily/old.sh','cc0fdf5d0f0e335fe559763f8f92a115ef25f321');
+INSERT INTO "pulled_files" VALUES('default',1,'acme_daily/shared.sh','27ba77ddaf61532f217964734769a42cdabc17dc');
+INSERT INTO "pulled_files" VALUES('default',1,'acme_daily/shop.sh','5aebaf727fea433c53214962d5d8060c0326d47b');
+INSERT INTO "pulled_files" VALUES('default',1,'acme_daily/shop.sh','797b1cc587e27b5890614da99d9b5378ba759347');
+INSERT INTO "pulled_files" VALUES('default',1001,'secret_private/mine.sh','50959108e262366cdbaa77c0aa94756bd4d9bbac');
+INSERT INTO "pulled_files" VALUES('default',1001,'secret_private/shared.sh','27ba77ddaf61532f217964734769a42cdabc17dc');
+INSERT INTO "pulled_files" VALUES('default',1002,'raw_tools_ping.sh','481a9ae5660c54b9e0bd2df76af05c0255362b90');
+CREATE TABLE pulls (
+    project_id      text    not null,
+    subscription_id integer not null,
+    pull_no         integer not null,
+    commit_id       text    not null,
+    folder          text    not null,  -- among the scripts. Empty for a single file.
+    content_digest  blob    not null,  -- of the commit, the files, the scripts and the switches
+    script_count    integer not null,
+    audit_key       integer not null,
+    constraint pulls_are_consecutive primary key (project_id, subscription_id, pull_no),
+    constraint commit_id_is_sha1
+        check (length(cast(commit_id as blob)) = 40 and commit_id not glob '*[^0-9a-f]*'),
+    constraint pull_scripts_within_limit check (script_count between 0 and 20000)
+) strict, without rowid;
+INSERT INTO "pulls" VALUES('default',1,1,'1f12a9694781233ead2074d073a32d27fe5845da','acme_daily',X'9F124B4B877E8BA89E22BAC3C068DF2820B7F19E45E5417D14DAFDFA312DEFED',2,42);
+INSERT INTO "pulls" VALUES('default',1,2,'0405855a86effecd86c889d40228ed337c322579','acme_daily',X'D9BDAC59F73808C41CCD05B4E39844EAFC8285F5744EEAFDF54B2AE4BA0379D8',2,45);
+INSERT INTO "pulls" VALUES('default',1001,1,'b7bea741aaacaba04e99878ad1a8459a8c84704b','secret_private',X'69DA3AE4ACEB0BEF102010CC7EE894E6C44B85EE53B1D3478744770AD2A79473',1,48);
+INSERT INTO "pulls" VALUES('default',1002,1,'949e62079efa9db5ec8e53fe197f5a663d8b8add','',X'5A9C74392E0581C6912BE1E9DCFF9F30298BC306ECD229C18CECB31620289CB0',1,50);
+CREATE TABLE role_bindings (
+    -- The newest version of a subject's binding is the one that counts.
+    project_id text    not null,
+    subject_id text    not null,
+    version    integer not null,
+    state      text    not null,
+    role       text,
+    audit_key  integer not null,
+    constraint binding_versions_are_consecutive primary key (project_id, subject_id, version),
+    constraint binding_project_exists foreign key (project_id) references projects,
+    constraint binding_subject_exists foreign key (subject_id) references subjects,
+    constraint binding_is_authorized foreign key (audit_key) references audit_events,
+    constraint binding_role_is_known check (role in ('viewer', 'operator', 'admin', 'owner')),
+    constraint binding_state_matches_role check (state = iif(role is null, 'revoked', 'active'))
+) strict, without rowid;
+INSERT INTO "role_bindings" VALUES('default','ann',1,'active','operator',37);
+INSERT INTO "role_bindings" VALUES('default','owner',1,'active','owner',1);
+INSERT INTO "role_bindings" VALUES('second','owner',1,'active','owner',2);
+INSERT INTO "role_bindings" VALUES('third','owner',1,'active','owner',61);
+CREATE TABLE runs (
+    run_id           integer constraint run_id_is_unique primary key autoincrement,  -- never reused
+    task_key         integer not null,
+    task_revision    integer not null,  -- the head when admitted, and then when started
+    cause            text    not null,
+    trigger_no       integer,
+    trigger_revision integer,
+    audit_key        integer,           -- of the request, for a run that was asked for
+    scheduled_at_ms  integer not null,
+    admitted_at_ms   integer not null,
+    state            text    not null,
+    reason           text,
+    node             text,              -- the process that has it
+    lease_until_ms   integer,
+    stop_requested   integer not null default false,
+    secret_ref       text,              -- the environment that it got
+    started_at_ms    integer,
+    finished_at_ms   integer,
+    exit_code        integer,
+    delayed_until_ms integer,           -- it stays queued until then
+    passed_over      integer,           -- how many occurrences after it got no row
+    may_live_until_ms integer,          -- of a lost run: by then its node has stopped it
+    commit_id        text,              -- of its subscription, when it started
+    constraint run_state_is_known check (state in (
+        'queued', 'running',
+        'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
+        'missed', 'skipped'  -- occurrences that were settled without a start
+    )),
+    constraint run_fields_match_cause check (
+        case cause
+            when 'manual' then trigger_no is null and audit_key is not null
+            else cause in ('schedule', 'boot') and trigger_no is not null
+                and trigger_revision is not null and audit_key is null
+        end
+    ),
+    constraint run_fields_match_state check (
+        (finished_at_ms is null) = (state in ('queued', 'running'))
+        and (lease_until_ms is not null) = (finished_at_ms is null and node is not null)
+        and case
+            when state in ('running', 'succeeded', 'failed', 'timed_out')
+                then started_at_ms is not null and node is not null
+            when state in ('queued', 'missed', 'skipped') then started_at_ms is null
+            else true
+        end
+    ),
+    constraint exit_code_matches_state check (
+        case
+            when state = 'succeeded' then coalesce(exit_code = 0, false)
+            when state = 'failed' then coalesce(exit_code <> 0, reason is not null)
+            else exit_code is null or (started_at_ms is not null and finished_at_ms is not null)
+        end
+    ),
+    -- A code, so that no command or value can be kept here.
+    constraint run_reason_is_a_code
+        check (reason not glob '*[^a-z_]*' and length(cast(reason as blob)) <= 40),
+    constraint run_waits_out_its_delay check (
+        delayed_until_ms is null or cause = 'schedule' and started_at_ms >= delayed_until_ms
+    ),
+    constraint key_is_positive check (run_id >= 1)
+) strict;
+INSERT INTO "runs" VALUES(1,2,3,'manual',NULL,NULL,55,1798613036064,1798613036064,'succeeded',NULL,'node.example:26596:a1e4d2',NULL,0,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9',1798613036118,1798613036190,0,NULL,NULL,NULL,NULL);
+INSERT INTO "runs" VALUES(2,6,1,'manual',NULL,NULL,56,1798613036613,1798613036613,'failed',NULL,'node.example:26624:f5ede6',NULL,0,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9',1798613036630,1798613036695,3,NULL,NULL,NULL,NULL);
+INSERT INTO "runs" VALUES(3,3,3,'manual',NULL,NULL,57,1798613037093,1798613037093,'succeeded',NULL,'node.example:26661:50a3a4',NULL,0,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9',1798613038265,1798613038362,0,NULL,NULL,NULL,'0405855a86effecd86c889d40228ed337c322579');
+INSERT INTO "runs" VALUES(4,7,1,'manual',NULL,NULL,60,1798613043208,1798613043208,'failed',NULL,'node.example:26895:7efe17',NULL,0,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9',1798613043237,1798613043298,1,NULL,NULL,NULL,NULL);
+CREATE TABLE schema_migrations (
+    -- Written in the transaction of the DDL that it records.
+    position      integer not null,
+    name          text    not null,
+    checksum      text    not null,  -- as in checksums.lock
+    applied_at_ms integer not null,
+    constraint migrations_are_consecutive primary key (position),
+    constraint migration_name_has_position check (name glob printf('%04d_?*', position)),
+    constraint migration_checksum_is_sha256
+        check (length(checksum) = 64 and checksum not glob '*[^0-9a-f]*')
+) strict;
+INSERT INTO "schema_migrations" VALUES(1,'0001_history','db8aa783c0cbc7e0d590985a8a4614a540f85a03c9b0039079dc833903f7d0ec',1798613020203);
+INSERT INTO "schema_migrations" VALUES(2,'0002_access','c83826a6111de8279f3972b951caa991d890a6708f6a0bc164129a263eda5b45',1798613020209);
+INSERT INTO "schema_migrations" VALUES(3,'0003_access_routines','6e7b45f0db6fd2bc4028c11d64b5f86416d1e20dcfa6bae5128a1f37275dac41',1798613020210);
+INSERT INTO "schema_migrations" VALUES(4,'0004_tasks','76e204e911f99f257d7ff59fed5eb8577460c1445677f1f1e57ac7639b1fe800',1798613020212);
+INSERT INTO "schema_migrations" VALUES(5,'0005_triggers','dada8e8ae5801e24093f78a9fcb6616419830a8b93a35bbf5cbc971b3ba252bd',1798613020213);
+INSERT INTO "schema_migrations" VALUES(6,'0006_environments','85468174e158287e5c1bf280c9eb9fbc4a981ea38b84437f57edc69fac82e683',1798613020214);
+INSERT INTO "schema_migrations" VALUES(7,'0007_adoption_ledger','cf0489b8811f9eea880960556ad32a2a607a416b40bc8f4354bdd97719cfe6bf',1798613020216);
+INSERT INTO "schema_migrations" VALUES(8,'0008_env_plans','2ba0ea4e21d768c5722950794317034664e4022ef132e08dec2c3ebf69ab838a',1798613020220);
+INSERT INTO "schema_migrations" VALUES(9,'0009_env_steps','84df6e86dda11ba7d63d0f47e2be2ca07188584fc85438d170d3b62c2db2a37b',1798613020223);
+INSERT INTO "schema_migrations" VALUES(10,'0010_task_edits','9ae59e490bf51d90e565f0afa2c45e8d363e6c5ce386b0216f3f47322961969e',1798613020223);
+INSERT INTO "schema_migrations" VALUES(11,'0011_batches','72fb6a04b2a610764ba789879085788ac88772dab19448963df7c4461c4d86c4',1798613020224);
+INSERT INTO "schema_migrations" VALUES(12,'0012_adoption_routines','a171ca86809357219a452122707d4a22f72db3742aa65f55710bb61a7db85cb1',1798613020226);
+INSERT INTO "schema_migrations" VALUES(13,'0013_env_routines','8c0e3f96e67e16829aeb3a39e0f10d7d6ec9e68a5f048a7b64ced8e17b91505d',1798613020233);
+INSERT INTO "schema_migrations" VALUES(14,'0014_task_routines','672310a0cde146c83bd607c70c22bccac0626204f241c47b554176955265c3b2',1798613020234);
+INSERT INTO "schema_migrations" VALUES(15,'0015_read_views','f89567ac81cf1debeff2e4b2e8b3f7d6478092ac9148bfac225a4a13c92de781',1798613020235);
+INSERT INTO "schema_migrations" VALUES(16,'0016_runs','e71b01094b1bde7bbb589ed0e30ce1662b6e4f00411719fe7429a1f43a1a5ea2',1798613020237);
+INSERT INTO "schema_migrations" VALUES(17,'0017_run_routines','5760ef466b03d3faee9b1e05bfb5e99a6a50989d1fe93c811752e5eb0318abbe',1798613020239);
+INSERT INTO "schema_migrations" VALUES(18,'0018_store_faults','27fabef84dadc384341eb002e49236ce95dcb06ebd714489c0a291f34ef079db',1798613020240);
+INSERT INTO "schema_migrations" VALUES(19,'0019_contract','0aea4b14e37272832f23b451464942a906edb1af08c82be2b5d9bfcc32cdbc23',1798613020240);
+INSERT INTO "schema_migrations" VALUES(20,'0020_operations','a85f038e6c9c724e8c5b756f10fa443065a0a9e5b653eff64f8ec623b268250e',1798613020248);
+INSERT INTO "schema_migrations" VALUES(21,'0021_change_sets','a1eba7a83196ea12303b624f6d804697e285fd0d6cce419adbd098a76fc10e3b',1798613020284);
+INSERT INTO "schema_migrations" VALUES(22,'0022_requests','4103bb2bb0868729a6662eda40cebdcf77e23b1c594cd3443dfe911b32c14c10',1798613020332);
+INSERT INTO "schema_migrations" VALUES(23,'0023_belongings','76d45fac0c4f75f2dc4ee86ab22541974b663cad5be6dc89f84045ca329a3f4f',1798613020336);
+INSERT INTO "schema_migrations" VALUES(24,'0024_scheduler','5067a0b1a7beba05f8090ab114b35a97e7f00510813f7223739afe2d6518348d',1798613020352);
+INSERT INTO "schema_migrations" VALUES(25,'0025_pulls','44c924be5d334067097d7fe817ae4fcc31a57c6fc980fc0b37fe4b53c4f185bd',1798613020367);
+INSERT INTO "schema_migrations" VALUES(26,'0026_administration','bb1b02ab3c23f4234fb1d46492b90b64a869680f895649006f848dc65aa726cc',1798613020377);
+INSERT INTO "schema_migrations" VALUES(27,'0027_contract','d28296da7f62a1a17b5b81d26028724095fdbe52290bd9403e919d0d3ac6c3ee',1798613020377);
+CREATE TABLE secret_envelopes (
+    -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
+    version    integer not null,
+    project_id text    not null,
+    secret_ref text    not null,
+    key_id     text    not null,
+    nonce      blob    not null,
+    ciphertext blob    not null,
+    audit_key  integer not null,
+    constraint secret_versions_are_consecutive primary key (version),
+    constraint secret_ref_is_unique unique (secret_ref),
+    constraint secret_is_authorized foreign key (audit_key) references audit_events,
+    -- SQLite cannot decode base64. An envelope opens only under the SecretRef that it was made for.
+    constraint envelope_is_well_formed check (
+        secret_ref glob 'qlsecret:v1:?*' and length(nonce) = 12 and length(ciphertext) > 16
+    )
+) strict;
+INSERT INTO "secret_envelopes" VALUES(1,'second','qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxfQ','cdb5c2ef9fe40e5e',X'F6C0C1EA0E63C2BDBAE1A643',X'EC19CF1A3C2CA19AACBFEA8C4A47EFF8155809B367F91E97DB2BA449FAFB59AEF5F2366D1288C8B7F129DF02B1291C434E3A13489FF674CB005B0746CC64C9B2745E364C8A971D28F9845AF5F00936F97B146D32CD59A2452528BFC24174323C87D11164348BB9795DDA45047844F9F4CF1BB61483D3FDD92CA94901BDAAE3D326BBA214604739C56CE1342AED39A0281606E5E8090777F5A551C5EE12ACF354FEFAC87CF229FFDA0A37A671D850E566518B39A58E9730ACB061F2F01200E5A66AA3A6A5FB792D938AFD3159C08DC621656B92738AAAD4FC21BF5A0CF83DCBE36037E02810FDF444D05415E46CBC53195CCCF0F1C1D5B2172474BD692D1B855E4DC74039AD1F6C700D9EFACB00CC10B70FA098B7B562AA40C8BFE9E002DFDAB0676F7AA8AAEEF6F8A223D7921FB8205EF52E4C1052852CD8E826057A9B2364EF3E5C98BACEB33012777DC5D4B5006219B112CDCEDCFA5182B6F4CD4142762870252DDF7C4A5FCA318432475BA906BADA80FF6FE65DF98784EAF4365C5300042DF65CF79E1EFB60B41C93E091729116A6516F0CD4B302CA4240C2D22CF284E99C0F49F6E9A95A3563639C2C929A0BA75196543D29552C05F53841E9F0CC331EB3E53F018A33AE9616BF80E1223467BCE759C9E73DA8B09A6F1D66679CC2897DA83EA4',4);
+INSERT INTO "secret_envelopes" VALUES(3,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjozfQ','cdb5c2ef9fe40e5e',X'B5AB0092652FF17125866E69',X'23B8D29C79FE3D3B30BDE33FD0A8584F1D8579644405B33206E36625B7682C9280FD0375788B86BC9F36481960BBDD502C76B6C16ECB24B120CBF47A86E4E9A3E7B219C09F599FE3885109832100FE3875315845175E002B240F21C0493775A6B42C0BBFE9AC52D24A28EA001BA83CB843D925DABEE5DED7CD8C54EEFE0DA0044F4A77B243E7E5684783E6565EEEE374E67A0814F581C57584F1692A08BF3F3D74570CEE1304FD6F2F236EA315B06B12373D3BA05525B79B990878A0683665464DA4A0FF',12);
+INSERT INTO "secret_envelopes" VALUES(4,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo0fQ','cdb5c2ef9fe40e5e',X'5241FAD77AF5C5909684FE22',X'58224D3652388E304CC043AC70B5B94631178B46C04F39442397A6FB5BEF441ABA1702D82C8885BD97339FC81342194F11D1558FBB990F41B7F1AF61B8041097700190D6889B2836F5346AFA6AFC6B8C0B774BDB02C143B99DBEFDB79F74175CC17334541EA74B668AE6E861F77D17A3201A89769A6DDB2A88017B4AACEA99AD2B60BF0C9A6DCEDDCCE226E0569DAD5AEE8767E562DDBD426E0216E3298B29DA33E6005436C6',12);
+INSERT INTO "secret_envelopes" VALUES(6,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6Nn0','cdb5c2ef9fe40e5e',X'D49D3D427A67A6FAE324D026',X'D747FBD39DBADB9DF481FFD76F915542BB3C8FDC9FF6036CE00D3FAE6B6654DB45604B31280A692344A4C8097959302D396C7105DA3FABE8D604F17C3B488BEC8B323025216D35B7D3B85D3DF89C7A2020098118D6655D08B823B0A7EE4ED5C994E37C03B29A61FE34304E7FFE2C16E8239E1FD1E2CD296D1C0D0C2E65613DA800AA0D066A3602228318FA40F5F5CF8E161079BEAB328C72AAF52414498D73A2DB631C5F56689FF6936A20D9A349AFAA1378FCC686808892C7FDB90D8B467672C3494604B71F2DB48E8AB56E828DD54E250DA128376C4CD9CE9F09EB8653F02264E858B4ADA7741A4EF80BA4136EA0140642AEF98F6C719B27BF8B20EC35C4CB5408B5BCCB87113DEF05871FA9325F307BC83865F2CB6FF5378F65B1BDEBE9D2FAFDD02831C5C3EB1313A08EA71C6494217DD4DFB5DF0B33F81B676D9B56577F7CA647ADF4CB8EEB50168F69EB81EF542C20CF6C2E032296B175726A7B08530EB84B9F5316ABF952097F5C76DC6F027AE64F139CCC1D82D40840640C8015A1FD2F0A1A74336633C6F06BC72EB1D1EB6118C2FC5DEA42F70E88D9BCC05686B36E6F03CBD62D961F64694D2720808B8AAF15954B2FAB25AC1F602BE9F5FAFD8C22A6479575E76F1AFBCA32C5E0737B8CFCDFF3FA978005C65D248F54D4291675C1EB2287EAE644ACA0446FD179E7622B',25);
+INSERT INTO "secret_envelopes" VALUES(7,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6N30','cdb5c2ef9fe40e5e',X'6C5439FA3E84432B45024810',X'0784A8B64495D9E1713D157D96B737D869DC39872CDDC46F5E367254DD96BF84DE5555558873E415E071055F692D95A9E18D2CD692768E113F65540DEA23E4789F579BDB49ECDEE54A4D076EA6826A0AE489E9F333CDA19451C7972D64EF64B2868105AE296BFC81B0A5DD5005C09E4FC0683BD12E58FBD284454B42A80A67B14A2BA7776C57E0BD9C7DD14107323E3CB08A32204F924B6BEBCF6F8B8170B0D6C646D474670A1F3873078652780CF6067B40C6B9320D4DD9360A7EFCD8504C3151771639639533A1BCAEBFD18F342A881F36CDC978DA2333BE7286E905FDC97016413B956D235C7EA4E20E6C2C2BB9E09878951EC0B3B5B4B23321C02A90AC55143A7D4F7816C6B30D142F670535824FFFFB5CEFCD43E67201547F87F381A8520B3D79F32583D4B95168243392BC857F35E0839FB41D50EDE9BCEE334083EEF1993D35E0AF921FED172D4AF9587F8FC9B61C94392EE31822075264ADF700037E0F46D0F6B698819E38F46CF00BFF46EE5C0AFE510794B71CFD530A7F685851920164D0360499A504645DECA780AAD90BEB07FCC12E837F6EA6BC2294F97B0EA3BBD7CF3C5E8BAB15D93EA5B1B01393F5BC903F0AA757146D9E6514271C3A22AD67A236A46F555F090257494D73566BACA49C5687CD0D0A3E67E4E7D5045AAAAE38FF3E83C1AAF923CBE1A95F61331F164FA0993144C7873E42002F69',27);
+INSERT INTO "secret_envelopes" VALUES(8,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo4fQ','cdb5c2ef9fe40e5e',X'9C46A95F841C51B87BD59788',X'5A8C9C8C15D2F93E190514476D7560EBB4F0299DE430672F180A3E3F45E37D3ECDE00541FDE4A53184859F3A8F498438A6AD22ED254905B273BE1AC07BD06284FC888BEDABCB51D42C09FA6357F470356B2ED8A3EC080818E0C163D484ACCA191DD367D4EE62DA13A917382B0535F1EACC0196EDB38EF0C0FE869C8BC897C59B5861CA59E8208B9AA577F9355ACEE860893CC82D924D9B83177521728ED15001BF45D916B8',31);
+INSERT INTO "secret_envelopes" VALUES(9,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo5fQ','cdb5c2ef9fe40e5e',X'9C8AE6428C97EF7318F1C39D',X'48E18B1D210CEAF2E047F723D037377B2FD1C38BB60F8A523C766BE7646AEF94E9073076F68F91565AA1A1C5DAE3AB42163340CC614418159BD434C5E3520571015746AC39EDE17E65B9C297576C2C3065872FF1D868CA39695F11634D6AA206B914059B65A4A08D2C7C56640B4E0A622F6A7EBB8760A40E1BF0709438A30D23D49A9101B7261A00A43BCF72D92EA501B0C8AEAE65AB505AD0134BA4',32);
+INSERT INTO "secret_envelopes" VALUES(10,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImNoYW5uZWwiLCJ2ZXJzaW9uIjoxMH0','cdb5c2ef9fe40e5e',X'E5B5349BC951CF1C13EF81D0',X'8632322A7C4A4C4EEFCEEE56BE4E3BD640779F280013F2ABF8E99E685135F697252DB99F9F78DA8BD40500FB7558701A956837CB58DC6666C3EF4030ED72691B40507BAFC48B9EAB55B06161972EED697C783D1A0CB14BFFAFE47E58BCF5130F4EB3BD6E68632ABA125F92C72BB92106D9',40);
+INSERT INTO "secret_envelopes" VALUES(11,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6InNvdXJjZSIsInZlcnNpb24iOjExfQ','cdb5c2ef9fe40e5e',X'B00204057D6EBC0550740437',X'F087A192935B2C692D3A860FAE1199B289228B6CAEE79CD7D32AF35ED022CB19412C242470EC4BDD513EC8751C684C79F71DF36EBBB3A6793537D0B7DBC332C5A2D4A59B5148BA301F7450F5AF9F72B1ABA28179A23AD6E3F3696E48446E13D15AF20F9A68FEB717EEEC24F454A1F552D0C727BF1F2DD4071A4B474C88BB609E1A0C47B5270BFA7D33E0D00C4209CF97976E9E12979EAEB93BA261D996A4FC37F6F0414C52025AC46BA98C880CEB02E074EAD27B1E7CF728A17C27CF4AC33121937D11E8816E1AB5607709A8FC6BBE45B753AF2B6F126D2DCB3190EB3B4C4F50',47);
+INSERT INTO "secret_envelopes" VALUES(12,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImVudmlyb25tZW50IiwidmVyc2lvbiI6MTJ9','ce8db95e53647ea4',X'E27E6A244518D92EA185D58C',X'5509FE6775C967CF6B6D22F347BD7A2EA73E5A4E8BBB1E0947B1E396062B399F9031A8835FE179A6459FA4B778559999B3CA8D1F5FF240CC1A6B03EE332B5CF22BB6BA1C42357EF533E0ACE417F6BAF6C380133421CE924FB49696FE643D19072BF83D9EAF121F39B8F81991E655ED1A4613CD58283A0BF46D111EB8BA696CF0AAF81C9DC5981E3F925D4E8C5D640802BCB7B76A36A49F7FE5FADBDEFB380B7AB9434CF2F0B952CD8FC708F211819512A80E5C0B43F81B591E20EB220F6434B568FACB8D5B5975F19DB283ABB09B6214AB3E5B49C542AC959F0A9AC075C872708A10F25605976F6CB3C64BDEA9A3418C42F9C6F8AF870FC1CAA4CDF5E56E5FFB3764FE33E5CB8728C67B0C67115AB54708AB3B704DA13AD2B601500D344D4AD7C62AE97966871F7EE16A427D3C063826114C17291D2FF171E9578271AD3E4070EBC9DF8FEBD57FFE3293499EBC95C78D11CAA5CDE51435FB6E6661D09D56DD0087B95384915958ED2D928C2A82D91561DB0D25745FE655EB9074FCD0214373D923D9985BAB5844AC9FA03A95F08AA5F828793B34B4D6AB613B7F1BDF822B3F07B6AC3E4BF4555A5B3807131F35E2C3D0D05D6F23A8A2D83CF1421CA8B768BC62821C121A95B27C64B7290EBFA0E31CE1999046484767FEA82BC19FE85E090B8D4824CAE9BC247FB75AF7464C80A04FC4DB63769F73BC03E97D2AE478',52);
+INSERT INTO "secret_envelopes" VALUES(13,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImNoYW5uZWwiLCJ2ZXJzaW9uIjoxM30','ce8db95e53647ea4',X'BF44D86A4A94AE6EA4F7B054',X'F6394E01B85C8D429B4C8FA79661BA2643A40EA549817CE02B4F921ACE87FC162FC9BCAA8AF17F9E171CD36BAE10E150D9B66251399F47FE335DB348AAE51D8DF02D5D5C1C174830C894243EE1A998FF28603C4696A29D3903D1DF4E80AD4017802F08B1C4298EEADFDE380FFD21232938',53);
+INSERT INTO "secret_envelopes" VALUES(14,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjoxNH0','ce8db95e53647ea4',X'12D9D029F78A27A7E0EFCB8A',X'4B4A3895B0E644887769E5A62752576D0FD011791752D6F845A41ECBC652282119F871883CD3AFFE48FD443EEE47B761166C466A0D6ACB2C2624314C7B311660D99AB83CF269BFB1A0F17E804DE24168DA5A996474587220C1DAF142EF1189DA006D503072A6BC65A20FFB8DAA1463852B331DE2BC8CDACD1C4B35E59FC7FC3024EA18B562353175B7E76D8848C3A1B2E5357056DF8C69A4354D3B34AB76664245C7E22CD240BFFFBBBD5AE679136F040E47672F4AE39671E905D058F74E8A6649A67DFD',53);
+INSERT INTO "secret_envelopes" VALUES(15,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjoxNX0','ce8db95e53647ea4',X'53351311477F5BC438B7D078',X'7207F4D4F6B42ABBAB5EABAF03B3F33F7943B424D773FF0E48DC99A425BA4DF36CC33AE4C9D4D7154AC9D8AD321D0A38C050F89824E80E3DDA51F1AD00AF3EAEBD826615D3E32D48774A41CF86934EED9B481BE672BF88E2870702FE2CE64A4DEA87BC323D8E93BA1D078CC9AACA2385A8AC08E5F9D98BAC36CC56BC216E8456EAE6FDDA268DB88FEB68CBAC758FFD3F36D186B315211B2BF07825C593B74E3D76DAB691C6',53);
+INSERT INTO "secret_envelopes" VALUES(16,'default','qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6InNvdXJjZSIsInZlcnNpb24iOjE2fQ','ce8db95e53647ea4',X'0F47314DB988BEFE78954AA8',X'9A117F6892C2852837473892A956328FFABE62D997319D059D7647D958E11B46475736CA1151B9DEB0853F39FEE2CEE49A6C6557E02342D344CE5CC8AA4546FB7579FD880C3D476D58E266DB786C36586DA57B7505F35F2A7EA935EBE9C32A8A41AC5768351272234AB983125C1B8B8F46D3CBBF9BCBE0FAB4E5DE97D67338AEB35C4F78E931BE557FD17267AF2A5D151F0A2AD5F498CA5CF459511BEEE8BA33AD2E8C3F36693F3CA6FB7D39FBC2E702DF273A7D042AE5E8170F3024F50E0C0B562650E0A39D8B345CDA4C3A0CE33B108E04AAE644AA5FD673C0F3D4AD4240BA',53);
+INSERT INTO "secret_envelopes" VALUES(17,'second','qlsecret:v1:eyJwcm9qZWN0SWQiOiJzZWNvbmQiLCJuYW1lIjoiZW52aXJvbm1lbnQiLCJ2ZXJzaW9uIjoxN30','ce8db95e53647ea4',X'AF789C255ACEFD30AB79F0DB',X'9D86632FD1B6C23E220C3489A9692325776788C5B596043B03F66F9D81B8596494DF50833E06478B7BA89882CAE66B45EE58583FB793E455C7ECCD604B9544D103FE4BBB88937CCAF9D3CAAB67B119B9FCE92B51143AD6AD8815AF11F812EBBF34CE3E929E881AC7AAE12DD8304BC27F8B098F5BA9AD3A56BD074A4E26400F4DCD7711955B7ECC4E36A72B8F01F7581174767AFFCC288FA0A756DBDE8C773E692E3463121ED38749410FFCB03B6E8E4CDD30B917F9CFF85ACF0CFDB788B9C26C7C82DCA9ED2BDAC691B78C60017B04EE3D37E1CD6D42DDEF9FBF33AEC136BBA1B64749CCD5F06CCCE503D88720B65C3B28EA8D8B0A5322B650719A4DE4D9DFC697937F1196915B473AEC7BBFA31C64D239D32EF60E6BBA79C4B9C1C1CBFB25A9FFB6847ACDB906287927070C9ECB05BCB2806168E8FFFD2A9DCD6B46257C671A74DE54BBBC564D74963A1AFDE16003E700CB38A0E7024B7ED8D8640728967EA7316F41ACF48866C71A95C8497FEAA8410A9C0F97AEF0D80E6FA473B7DA9BD20E5A4346C37F',54);
+CREATE TABLE secret_revisions (
+    project_id text    not null,
+    kind       text    not null,
+    name       text    not null,
+    revision   integer not null,
+    secret_ref text,              -- null once it is removed
+    audit_key  integer not null,
+    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint secret_name_is_known check (
+        kind in ('channel', 'source') or kind = 'hook' and name in (
+            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
+            'extra.sh'
+        )
+    ),
+    constraint channel_name_is_well_formed check (
+        kind <> 'channel' or name glob '[a-z0-9]*' and name not glob '*[^a-z0-9._-]*'
+        and length(cast(name as blob)) = length(name) and length(name) <= 63
+    )
+) strict, without rowid;
+INSERT INTO "secret_revisions" VALUES('default','channel','phone',1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImNoYW5uZWwiLCJ2ZXJzaW9uIjoxMH0',40);
+INSERT INTO "secret_revisions" VALUES('default','channel','phone',2,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6ImNoYW5uZWwiLCJ2ZXJzaW9uIjoxM30',53);
+INSERT INTO "secret_revisions" VALUES('default','hook','config.sh',1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjozfQ',12);
+INSERT INTO "secret_revisions" VALUES('default','hook','config.sh',2,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjoxNH0',53);
+INSERT INTO "secret_revisions" VALUES('default','hook','task_after.sh',1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo5fQ',32);
+INSERT INTO "secret_revisions" VALUES('default','hook','task_after.sh',2,NULL,33);
+INSERT INTO "secret_revisions" VALUES('default','hook','task_before.sh',1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo0fQ',12);
+INSERT INTO "secret_revisions" VALUES('default','hook','task_before.sh',2,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjo4fQ',31);
+INSERT INTO "secret_revisions" VALUES('default','hook','task_before.sh',3,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6Imhvb2siLCJ2ZXJzaW9uIjoxNX0',53);
+INSERT INTO "secret_revisions" VALUES('default','source','1001',1,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6InNvdXJjZSIsInZlcnNpb24iOjExfQ',47);
+INSERT INTO "secret_revisions" VALUES('default','source','1001',2,'qlsecret:v1:eyJwcm9qZWN0SWQiOiJkZWZhdWx0IiwibmFtZSI6InNvdXJjZSIsInZlcnNpb24iOjE2fQ',53);
+CREATE TABLE sessions (
+    -- Where a user's token went, so that the user can tell them apart.
+    token_digest blob not null,
+    address      text not null,
+    browser      text not null,
+    constraint session_is_opened_once primary key (token_digest),
+    constraint session_texts_are_short
+        check (length(cast(address as blob)) <= 64 and length(cast(browser as blob)) <= 200)
+) strict, without rowid;
+INSERT INTO "sessions" VALUES(X'1F0C6A6B19D378B6BF6ACF20197E84BF395D7D01C1C1D35501F70BA77437796A','127.0.0.1','a browser');
+INSERT INTO "sessions" VALUES(X'D4731427E5FC10D1DF42E0AD2BE6AD7ECDB46A06562D26ED922E7D6B5FCA931A','127.0.0.1','a browser');
+CREATE TABLE setting_revisions (
+    project_id text    not null,
+    name       text    not null,
+    revision   integer not null,
+    value      text,              -- null goes back to the default
+    audit_key  integer not null,
+    constraint setting_revisions_are_consecutive primary key (project_id, name, revision),
+    constraint setting_length_in_range check (length(cast(value as blob)) <= 1024)
+) strict, without rowid;
+INSERT INTO "setting_revisions" VALUES('default','log-limit',1,'1048576',28);
+INSERT INTO "setting_revisions" VALUES('default','random-delay',1,'5000',29);
+INSERT INTO "setting_revisions" VALUES('default','random-delay',2,NULL,30);
+INSERT INTO "setting_revisions" VALUES('default','script-scopes',1,'crons,envs,system',14);
+INSERT INTO "setting_revisions" VALUES('default','time-limit',1,'3600000',10);
+CREATE TABLE subjects (
+    subject_id        text    not null,
+    kind              text    not null,
+    credential_digest blob    not null,  -- PostgreSQL has logins instead
+    audit_key         integer,           -- null for the first subject, whom nobody could add
+    constraint subject_id_is_unique primary key (subject_id),
+    constraint subject_is_authorized foreign key (audit_key) references audit_events,
+    constraint subject_id_is_well_formed check (
+        subject_id glob '[a-z0-9]*' and subject_id not glob '*[^a-z0-9._-]*'
+        and length(cast(subject_id as blob)) = length(subject_id) and length(subject_id) <= 63
+    ),
+    constraint subject_kind_is_known check (kind in ('user', 'agent')),
+    constraint first_subject_is_a_user check (audit_key is not null or kind = 'user'),
+    constraint credential_digest_is_sha256 check (length(credential_digest) = 32)
+) strict, without rowid;
+INSERT INTO "subjects" VALUES('ann','user',X'DEAE9A5D20B5AF2FE7E68B493A8AAB748779667A6C12A8159DC6549009A11412',36);
+INSERT INTO "subjects" VALUES('owner','user',X'CE63D85B07A5420520AAD17BEA762FAF812C2D386E0B0898558183D7C9B4E07F',NULL);
+CREATE TABLE subscription_revisions (
+    -- Where scripts come from, without anything that may hold a credential.
+    project_id        text    not null,
+    subscription_id   integer not null,  -- the panel's, if it was adopted
+    revision          integer not null,
+    legacy_created_at text,
+    name              text,
+    alias             text,
+    kind              text,
+    url               text,
+    branch            text,
+    whitelist         text,
+    blacklist         text,
+    dependences       text,
+    extensions        text,
+    schedule          text,
+    enabled           integer not null,
+    spec_json         text    not null,
+    audit_key         integer not null,
+    removed           integer not null default false,  -- until a later revision brings it back
+    adds_tasks        integer,                         -- null leaves these two to the settings
+    archives_tasks    integer,
+    is_pulled         integer not null default false,  -- the owner's consent to its schedule
+    needs_review      integer not null default false,
+    is_held           integer not null default false,
+    pinned_commit     text,                            -- that was approved, or that it is held at
+    constraint held_subscription_names_a_commit check (pinned_commit is not null or not is_held),
+    constraint subscription_id_is_unique primary key (project_id, subscription_id, revision),
+    constraint subscription_url_has_no_credential check (
+        -- No query, and no @ before the first slash of the path.
+        url not glob '*[?#]*'
+        and instr(replace(url, '://', '') || '/', '/') < instr(replace(url, '://', '') || '/@', '@')
+    ),
+    constraint subscription_json_is_canonical check (
+        spec_json = json_object(
+            'alias', alias, 'blacklist', blacklist, 'branch', branch, 'dependences', dependences,
+            'enabled', json(iif(enabled, 'true', 'false')), 'extensions', extensions, 'kind', kind,
+            'name', name, 'schedule', schedule, 'url', url, 'whitelist', whitelist
+        )
+    )
+) strict, without rowid;
+INSERT INTO "subscription_revisions" VALUES('default',1,1,'2026-03-01 08:00:00.000 +00:00','daily','acme_daily','public-repo','http://git.invalid/acme/daily.git',NULL,NULL,NULL,NULL,'sh','0 4 29 2 *',1,'{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}',7,0,NULL,NULL,0,0,0,NULL);
+INSERT INTO "subscription_revisions" VALUES('default',1,2,'2026-03-01 08:00:00.000 +00:00','daily','acme_daily','public-repo','http://git.invalid/acme/daily.git',NULL,NULL,NULL,NULL,'sh','0 4 29 2 *',1,'{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}',15,0,1,1,1,0,0,NULL);
+INSERT INTO "subscription_revisions" VALUES('default',1,3,'2026-03-01 08:00:00.000 +00:00','daily','acme_daily','public-repo','http://git.invalid/acme/daily.git',NULL,NULL,NULL,NULL,'sh','0 4 29 2 *',1,'{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}',43,0,1,1,1,1,0,NULL);
+INSERT INTO "subscription_revisions" VALUES('default',1,4,'2026-03-01 08:00:00.000 +00:00','daily','acme_daily','public-repo','http://git.invalid/acme/daily.git',NULL,NULL,NULL,NULL,'sh','0 4 29 2 *',1,'{"alias":"acme_daily","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"public-repo","name":"daily","schedule":"0 4 29 2 *","url":"http://git.invalid/acme/daily.git","whitelist":null}',44,0,1,1,1,1,0,'0405855a86effecd86c889d40228ed337c322579');
+INSERT INTO "subscription_revisions" VALUES('default',1001,1,NULL,'secret_private','secret_private','private-repo','http://git.invalid/secret/private.git',NULL,NULL,NULL,NULL,'sh','0 4 29 2 *',1,'{"alias":"secret_private","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":"sh","kind":"private-repo","name":"secret_private","schedule":"0 4 29 2 *","url":"http://git.invalid/secret/private.git","whitelist":null}',46,0,NULL,NULL,1,0,0,NULL);
+INSERT INTO "subscription_revisions" VALUES('default',1002,1,NULL,'tools_ping.sh','tools_ping.sh','file','http://git.invalid/tools/ping.sh',NULL,NULL,NULL,NULL,NULL,'0 4 29 2 *',1,'{"alias":"tools_ping.sh","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":null,"kind":"file","name":"tools_ping.sh","schedule":"0 4 29 2 *","url":"http://git.invalid/tools/ping.sh","whitelist":null}',49,0,NULL,NULL,1,0,0,NULL);
+INSERT INTO "subscription_revisions" VALUES('default',1002,2,NULL,'tools_ping.sh','tools_ping.sh','file','http://git.invalid/tools/ping.sh',NULL,NULL,NULL,NULL,NULL,'0 4 29 2 *',1,'{"alias":"tools_ping.sh","blacklist":null,"branch":null,"dependences":null,"enabled":true,"extensions":null,"kind":"file","name":"tools_ping.sh","schedule":"0 4 29 2 *","url":"http://git.invalid/tools/ping.sh","whitelist":null}',51,1,NULL,NULL,0,0,0,NULL);
+CREATE TABLE subscription_scripts (
+    -- Every script that a pull has found, as its header was last read.
+    project_id      text    not null,
+    subscription_id integer not null,
+    script          text    not null,  -- its path among the scripts
+    task_id         text    not null,  -- for its task, should it need one
+    name            text    not null,
+    schedule        text,              -- null if it cannot be read
+    last_pull_no    integer not null,
+    constraint script_is_listed_once primary key (project_id, subscription_id, script)
+) strict, without rowid;
+INSERT INTO "subscription_scripts" VALUES('default',1,'acme_daily/new.sh','s1-0d5ac9059bcf','new.sh','0 4 29 2 *',2);
+INSERT INTO "subscription_scripts" VALUES('default',1,'acme_daily/old.sh','s1-e095a951e8b5','old.sh','0 4 29 2 *',1);
+INSERT INTO "subscription_scripts" VALUES('default',1,'acme_daily/shop.sh','s1-4eba5a061896','shop.sh','0 4 29 2 *',2);
+INSERT INTO "subscription_scripts" VALUES('default',1001,'secret_private/mine.sh','s1001-a53f072c0cb1','mine.sh','0 4 29 2 *',1);
+INSERT INTO "subscription_scripts" VALUES('default',1002,'raw_tools_ping.sh','s1002-99875ac895fc','tools_ping.sh','0 4 29 2 *',1);
+CREATE TABLE subscription_tasks (
+    -- The script of a subscription that a task stands for.
+    task_key        integer not null,
+    subscription_id integer not null,
+    script          text    not null,
+    audit_key       integer not null,
+    constraint task_has_one_subscription primary key (task_key),
+    constraint key_is_positive check (task_key >= 1),
+    constraint script_length_in_range check (length(cast(script as blob)) between 1 and 4096)
+) strict;
+INSERT INTO "subscription_tasks" VALUES(9,1,'acme_daily/old.sh',42);
+INSERT INTO "subscription_tasks" VALUES(10,1,'acme_daily/new.sh',45);
+INSERT INTO "subscription_tasks" VALUES(11,1001,'secret_private/mine.sh',48);
+INSERT INTO "subscription_tasks" VALUES(12,1002,'raw_tools_ping.sh',50);
+CREATE TABLE task_edits (
+    audit_key integer not null,
+    task_key  integer not null,
+    revision  integer not null,
+    constraint edit_is_sealed_once primary key (audit_key),
+    constraint edit_seals_one_revision foreign key (task_key, revision) references task_revisions
+) strict;
+CREATE TABLE task_numbers (
+    task_key   integer not null,
+    project_id text    not null,
+    number     integer not null,
+    constraint task_is_numbered_once primary key (task_key),
+    constraint task_number_is_unique unique (project_id, number),
+    constraint task_number_is_positive check (number >= 1)
+) strict;
+INSERT INTO "task_numbers" VALUES(1,'second',1);
+INSERT INTO "task_numbers" VALUES(2,'default',1);
+INSERT INTO "task_numbers" VALUES(3,'default',4);
+INSERT INTO "task_numbers" VALUES(4,'default',7);
+INSERT INTO "task_numbers" VALUES(5,'default',8);
+INSERT INTO "task_numbers" VALUES(6,'default',9);
+INSERT INTO "task_numbers" VALUES(7,'default',10);
+INSERT INTO "task_numbers" VALUES(8,'default',11);
+INSERT INTO "task_numbers" VALUES(9,'default',12);
+INSERT INTO "task_numbers" VALUES(10,'default',13);
+INSERT INTO "task_numbers" VALUES(11,'default',14);
+INSERT INTO "task_numbers" VALUES(12,'default',15);
+CREATE TABLE task_revisions (
+    task_key       integer not null,
+    revision       integer not null,
+    project_id     text    not null,
+    task_id        text    not null,
+    name           text    not null,
+    labels_json    text    not null,
+    enabled        integer not null,
+    execution_key  integer not null,
+    recipe_key     integer not null,
+    -- Unique by derivation from (batch, ordinal, index). An index on hashes would dirty a
+    -- random page for each row.
+    mutation_id    blob    not null,
+    content_digest blob    not null,
+    audit_key      integer not null,
+    constraint task_revisions_are_consecutive primary key (task_key, revision),
+    constraint key_is_positive check (task_key >= 1),
+    constraint task_execution_exists foreign key (execution_key) references execution_revisions,
+    constraint task_recipe_exists foreign key (recipe_key) references context_recipes,
+    constraint write_is_in_open_batch foreign key (audit_key) references audit_events,
+    constraint task_id_is_well_formed check (
+        task_id not glob '*[^a-z0-9:._-]*'
+        and length(cast(task_id as blob)) = length(task_id) and length(task_id) between 1 and 128
+    ),
+    constraint task_name_length_in_range check (length(name) between 1 and 255),
+    constraint task_name_is_printable check (
+        name not glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
+        and instr(cast(name as blob), x'00') = 0
+    ),
+    constraint labels_length_in_range check (length(cast(labels_json as blob)) <= 65536),
+    constraint task_enabled_is_boolean check (enabled in (0, 1)),
+    constraint task_mutation_id_is_uuid_v4 check (
+        length(mutation_id) = 16 and hex(mutation_id) glob '????????????4???[89AB]*'
+    ),
+    constraint task_digest_is_sha256 check (length(content_digest) = 32)
+) strict, without rowid;
+INSERT INTO "task_revisions" VALUES(1,1,'second','legacy-cron:1','每日签到','{"daily":""}',1,1,1,X'B9CF82D60E6D445A97C21D178758791D',X'14EE9855A2A44C886598D609C91E2AA0257305B0B25785A64332E0748CD45F7E',3);
+INSERT INTO "task_revisions" VALUES(1,2,'second','legacy-cron:1','每日签到','{"daily":""}',1,1,2,X'717F8DC5BB634767BC993B1C55624F1D',X'374DF8C75204B0593D7CD5A719D68415BA363865D271FAED46B3453F3786EC8E',5);
+INSERT INTO "task_revisions" VALUES(1,3,'second','legacy-cron:1','每日签到','{"daily":""}',0,1,2,X'88960871EFA74FD28C8F117AFD96A09D',X'FA04830C57915773008CC20EFC5BCF23B86F1B5F69117B1FEF9B25ED803F0DF3',6);
+INSERT INTO "task_revisions" VALUES(2,1,'default','legacy-cron:1','每日签到','{}',1,2,1,X'FD859B059FC945F1A49ACB68B8CBE745',X'6613FEEAEF462FD689C3ED808CA1CDD8E7DE01876AC66A6D1286621AE74F2348',7);
+INSERT INTO "task_revisions" VALUES(2,2,'default','legacy-cron:1','每日签到','{}',1,2,3,X'367FDB242D1C441280B895BB43127F53',X'97485DDDCC88CFB420641A87FBB2C6B11152E3B994DB089C89F89832765CB00A',9);
+INSERT INTO "task_revisions" VALUES(2,3,'default','legacy-cron:1','renamed','{"kind":"edited"}',1,2,3,X'5AE189A3E2EC419C96FF6D28CC0842D7',X'A91EDC94436224DAE4B22019C4F6BF691C8B3DCD4AB894064F6B821EA42FFB94',17);
+INSERT INTO "task_revisions" VALUES(3,1,'default','legacy-cron:4','job 2','{"qinglong.io/legacy-pinned":"true"}',1,3,1,X'88A6076F65FC4B1186C6B97233B0D8B4',X'E9862280B332695161BABF6749D0F0DD4C6C0A402B78589A196A9444083BCD62',7);
+INSERT INTO "task_revisions" VALUES(3,2,'default','legacy-cron:4','job 2','{"qinglong.io/legacy-pinned":"true"}',1,3,3,X'738FFB3DA97F466389854FA22A32C966',X'FDEDA69CD9604E4D2B1FA4AC46C1A766C29C9AF8BE0E03ADC534BC2A60489C35',9);
+INSERT INTO "task_revisions" VALUES(3,3,'default','legacy-cron:4','job 2','{"qinglong.io/legacy-pinned":"true"}',1,3,3,X'96889D4F532342FC8909FE470977B3CD',X'FDEDA69CD9604E4D2B1FA4AC46C1A766C29C9AF8BE0E03ADC534BC2A60489C35',18);
+INSERT INTO "task_revisions" VALUES(4,1,'default','legacy-cron:7','job 3','{}',1,4,1,X'5B9190836B094EECBDF148CEA249D35D',X'0CFA6BA4CD0351A55C2430F0533B9EBAA72FC7170006B86DD9264E66436F949A',7);
+INSERT INTO "task_revisions" VALUES(4,2,'default','legacy-cron:7','job 3','{}',1,4,3,X'2977A9E1B3FD42C6AE4CC67882450E37',X'F4263BA2E865EE63C41E273D1507E11C7DB8A2B359C0587EE5FA53F947D345F5',9);
+INSERT INTO "task_revisions" VALUES(4,3,'default','legacy-cron:7','job 3','{}',0,4,3,X'9F2EF8D5F52F444AA4A16E44A7024AA6',X'E15AF6B3030364CAC44DDEC90CA5081FA3C266E30BCDD620FD4D0CC0051BB9D9',19);
+INSERT INTO "task_revisions" VALUES(5,1,'default','legacy-cron:8','job 4','{}',1,5,1,X'2BA64BC662E74AD796494BC7150C821E',X'CE4D862E82E86D2D297F1A4F977324CB6E92138A403F14CBD5D3E129DFF11AFE',7);
+INSERT INTO "task_revisions" VALUES(5,2,'default','legacy-cron:8','job 4','{}',1,5,3,X'5743A5D3F70B4ED0A0D9447C7F6F7BCA',X'148F4317C92D2E5D554B6041A2F5229C6B3FF7F56E9BF0BF64350FC6F96B4178',9);
+INSERT INTO "task_revisions" VALUES(5,3,'default','legacy-cron:8','job 4','{"cronledger/archived":"true"}',0,5,3,X'662CCEB64C7A446BAC39ABB4275806E0',X'E991776D711EF5B82AD0851ED989A8F0D6945C03EFF5A5519B7AC341839EAF00',18);
+INSERT INTO "task_revisions" VALUES(6,1,'default','fails','fails','{}',1,6,3,X'026438C7631F464F990AF46F5E796515',X'5E7F885FC5CD9E87938BDCF69CA8558E485EAB7F931787D121A39804DD3849C0',20);
+INSERT INTO "task_revisions" VALUES(7,1,'default','breaks','breaks','{"qinglong.io/legacy-pinned":"true"}',1,7,3,X'4C834018E688431E84B41A5B519903C5',X'7EAD1B89DD9D1E014E6ABEE788A158EE8D1890AF2C43CAE9706DC7128B83ACD7',21);
+INSERT INTO "task_revisions" VALUES(8,1,'default','retired','retired','{}',1,8,3,X'9F06EB85ABEB412D83B9F4AD23C6CED6',X'0DF08951E3E4A0A7883F7BB47708CFC183AC71DBC9DA82B9AD3B35BFA40CC231',22);
+INSERT INTO "task_revisions" VALUES(8,2,'default','retired','retired','{"cronledger/archived":"true"}',0,8,3,X'9C46FFCCBE2C40BA9457599F03715F2E',X'EDA186D21DAE234775DAA2588E30AC0A9DA5FFC15163A0643DD4AA6C6367E213',23);
+INSERT INTO "task_revisions" VALUES(9,1,'default','s1-e095a951e8b5','old.sh','{}',1,9,3,X'EB2694A1BB2D4F8E9AA679EF9DB9B7B9',X'7A949D044DBA0023C47BCAE7F01824D0D5551B2E6F037DCC4E1E28481D7EBFD7',42);
+INSERT INTO "task_revisions" VALUES(9,2,'default','s1-e095a951e8b5','old.sh','{"cronledger/archived":"true"}',0,9,3,X'B90523D5E1784428BACA162CDE72A481',X'EE4B789EFCA6DDCC7C15BB108FE53602E9B39593DAF90B5B5BD97B9354562916',45);
+INSERT INTO "task_revisions" VALUES(10,1,'default','s1-0d5ac9059bcf','new.sh','{}',1,10,3,X'B5BE1458585541C7AAE7541EFA1D67A6',X'09DDC0F74B6C052DEB55D808AEF8243B3017A5481B623C5153DC1DF50EA15169',45);
+INSERT INTO "task_revisions" VALUES(11,1,'default','s1001-a53f072c0cb1','mine.sh','{}',1,11,3,X'CCE5FFA3E7D243FEB8BED34AC0CE3583',X'BA2BBBE8131803E7B21AB09A47D41D9F7C2984F8A34F1EB908384EBA0E61BAE2',48);
+INSERT INTO "task_revisions" VALUES(12,1,'default','s1002-99875ac895fc','tools_ping.sh','{}',1,12,3,X'8BB9B57443A740BDB79E39D4ED66A994',X'1B17CD1119FC6747316BF625835841CE8476ECF103CF31019F5C6BCCF380754A',50);
+INSERT INTO "task_revisions" VALUES(12,2,'default','s1002-99875ac895fc','tools_ping.sh','{"cronledger/archived":"true"}',0,12,3,X'785E4097BA6144F6B221D0D80DA6E764',X'9DB5CE5553C33373788756F36C5887DDBA8D320EC3104BC78E63E7B59082FB9B',51);
+CREATE TABLE tasks (
+    task_key   integer not null,
+    project_id text    not null,
+    task_id    text    not null,
+    revision   integer not null,
+    constraint task_key_is_unique primary key (task_key),
+    constraint task_id_is_unique unique (project_id, task_id),
+    constraint task_head_is_newest_revision
+        foreign key (task_key, revision) references task_revisions
+) strict;
+INSERT INTO "tasks" VALUES(1,'second','legacy-cron:1',3);
+INSERT INTO "tasks" VALUES(2,'default','legacy-cron:1',3);
+INSERT INTO "tasks" VALUES(3,'default','legacy-cron:4',3);
+INSERT INTO "tasks" VALUES(4,'default','legacy-cron:7',3);
+INSERT INTO "tasks" VALUES(5,'default','legacy-cron:8',3);
+INSERT INTO "tasks" VALUES(6,'default','fails',1);
+INSERT INTO "tasks" VALUES(7,'default','breaks',1);
+INSERT INTO "tasks" VALUES(8,'default','retired',2);
+INSERT INTO "tasks" VALUES(9,'default','s1-e095a951e8b5',2);
+INSERT INTO "tasks" VALUES(10,'default','s1-0d5ac9059bcf',1);
+INSERT INTO "tasks" VALUES(11,'default','s1001-a53f072c0cb1',1);
+INSERT INTO "tasks" VALUES(12,'default','s1002-99875ac895fc',2);
+CREATE TABLE token_reads (
+    -- The newest version of the Envs that a token has been audited for reading.
+    token_digest blob    not null,
+    project_id   text    not null,
+    position     integer not null,
+    audit_key    integer not null,
+    constraint token_read_is_unique primary key (token_digest, project_id)
+) strict, without rowid;
+INSERT INTO "token_reads" VALUES(X'372E1C553AB3694A6C08DB767332F3A7E21B93D73446B79F4570A5FE078DAC46','default',5,58);
+CREATE TABLE tokens (
+    -- Deleting one revokes it.
+    token_digest  blob    not null,
+    subject_id    text    not null,
+    revision      integer not null,  -- of the holder's secret: a new secret ends the token
+    issued_at_ms  integer not null,
+    expires_at_ms integer,           -- null for a run's, which ends with the run
+    constraint token_is_unique primary key (token_digest),
+    constraint credential_digest_is_sha256 check (length(token_digest) = 32)
+) strict, without rowid;
+INSERT INTO "tokens" VALUES(X'1F0C6A6B19D378B6BF6ACF20197E84BF395D7D01C1C1D35501F70BA77437796A','ann',1,1798613039474,1799217839474);
+INSERT INTO "tokens" VALUES(X'372E1C553AB3694A6C08DB767332F3A7E21B93D73446B79F4570A5FE078DAC46','app/default/tool',1,1798613030747,2113973030747);
+INSERT INTO "tokens" VALUES(X'D4731427E5FC10D1DF42E0AD2BE6AD7ECDB46A06562D26ED922E7D6B5FCA931A','owner',2,1798613042421,1799217842421);
+INSERT INTO "tokens" VALUES(X'E93D5F6709FEB3320B7E926627ADB868A421E4E3D8C8F30AF555B5E2D0BDADBA','app/default/bot',1,1798613022151,1801205022151);
+CREATE TABLE trigger_revisions (
+    task_key       integer not null,
+    trigger_no     integer not null,
+    revision       integer not null,
+    task_revision  integer not null,  -- pinned; written in the same batch as this row
+    enabled        integer not null,
+    kind           text    not null,
+    expression     text,
+    timezone       text,
+    misfire_policy text,
+    spec_json      text    not null,  -- the text that the content digest covers
+    mutation_id    blob    not null,
+    content_digest blob    not null,
+    constraint trigger_revisions_are_consecutive primary key (task_key, trigger_no, revision),
+    constraint trigger_pins_task_head_of_open_batch
+        foreign key (task_key, task_revision) references task_revisions,
+    -- The main schedule, and 64 extra ones.
+    constraint trigger_no_in_range check (trigger_no between 1 and 65),
+    constraint trigger_enabled_is_boolean check (enabled in (0, 1)),
+    constraint trigger_kind_is_known check (kind in ('cron', 'boot')),
+    constraint misfire_policy_is_known check (misfire_policy in ('skip', 'fire_once')),
+    constraint trigger_fields_match_kind check (
+        (expression is not null) + (timezone is not null) + (misfire_policy is not null)
+        = iif(kind = 'cron', 3, 0)
+    ),
+    constraint expression_length_in_range check (length(expression) between 1 and 1024),
+    constraint timezone_length_in_range check (length(timezone) between 1 and 64),
+    -- Neither an expression nor a zone holds a character that JSON escapes with a backslash.
+    constraint trigger_spec_is_plain_text check (instr(cast(spec_json as blob), x'5c') = 0),
+    constraint trigger_spec_json_is_canonical check (
+        spec_json = json_object(
+            'expression', expression, 'kind', kind,
+            'misfirePolicy', misfire_policy, 'timezone', timezone
+        )
+    ),
+    constraint trigger_mutation_id_is_uuid_v4 check (
+        length(mutation_id) = 16 and hex(mutation_id) glob '????????????4???[89AB]*'
+    ),
+    constraint trigger_digest_is_sha256 check (length(content_digest) = 32)
+) strict, without rowid;
+INSERT INTO "trigger_revisions" VALUES(1,1,1,1,1,'cron','0 8 * * *','Asia/Shanghai','skip','{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'E048F16F9F76476A84AEEEE9B2789350',X'F3C4C870633B60A887B70E3572F94148A3D2B2696C1ECF7D3666B87CA4856C02');
+INSERT INTO "trigger_revisions" VALUES(1,1,2,2,1,'cron','0 8 * * *','Asia/Shanghai','skip','{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'4D532B3E34B240FA895BE243A71366AA',X'55EFF4C4414679871EB38DBDE727CBEAFDBD8EAD9B76A8576182F614E34B28E3');
+INSERT INTO "trigger_revisions" VALUES(1,1,3,3,1,'cron','0 8 * * *','Asia/Shanghai','skip','{"expression":"0 8 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'304548F9219E4C0C8631C9046A2D50D4',X'4DF188A4B522BB4AF82892947EC1C30407103DF0E1D7C31575F95AD94B9A8889');
+INSERT INTO "trigger_revisions" VALUES(1,2,1,1,1,'cron','0 20 * * *','Asia/Shanghai','skip','{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'F58CFAC32F0F4698B5113281D622B80C',X'D1E28B018D21B4BE8F26944E1BF3318D238D8AAE0183A3D9630E1BF8DF189346');
+INSERT INTO "trigger_revisions" VALUES(1,2,2,2,1,'cron','0 20 * * *','Asia/Shanghai','skip','{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'175CF3B25FC24D969F0F00ACC2D1AE6D',X'673B504D40E3E5812B9089E4E3F4FBCE815BB5C82031F607CE46A57C73C4EBF9');
+INSERT INTO "trigger_revisions" VALUES(1,2,3,3,1,'cron','0 20 * * *','Asia/Shanghai','skip','{"expression":"0 20 * * *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'65D5D02FECBF46D48E0700360FC155F3',X'DC0347E6B241BA38C45EC27C54A17936816CBA6EA8BB28124DE72BCA3B438B4F');
+INSERT INTO "trigger_revisions" VALUES(2,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'DB3C77F0E1D14F8F8B8BB132565C4D53',X'E1E1F60A15CD27DF7916D79AB0B9F007A800390F02EA63B9918CD70C6937764C');
+INSERT INTO "trigger_revisions" VALUES(2,1,2,2,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'BD74D0E320054F52AAFD98EE61A57004',X'2D220183D830BEC8013F8FB039D4D9D1A3AE1D0F58C89CC101583DB41A039F6A');
+INSERT INTO "trigger_revisions" VALUES(2,1,3,3,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'E50A7BD1B3614494BD470BE6D41B4753',X'95FB8AFB90721F175C77D8235113471C0F86496095715CA3E965C0F3FA7FFAA3');
+INSERT INTO "trigger_revisions" VALUES(3,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'22689A8FFA8E472CB31116751E71012A',X'B5F30BAF0E424214AD137619732EA883714A9E68226E1B8956882831D5576B7B');
+INSERT INTO "trigger_revisions" VALUES(3,1,2,2,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'FE4B990EE7624807AFEDD123A0DCAA04',X'85A73FC0C9D6268C1007BA2E7D66631BDBBD0FAE46AFD80C71CA39DEF6DDCF05');
+INSERT INTO "trigger_revisions" VALUES(3,1,3,3,1,'cron','30 5 29 2 *','Asia/Shanghai','skip','{"expression":"30 5 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'5234DB6379C34CEE8066F3D50F15C9C7',X'0E22CE2618A21EB049A67C3E886DD984E1E754482B1A4843FE3A01A7AC55458B');
+INSERT INTO "trigger_revisions" VALUES(4,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'6BE2DE24F8794002B3E11D8F645EF61A',X'17ECAAB414B93C4F962DBDAAECDAC542C1794F3D9F53254DD6624014987035DE');
+INSERT INTO "trigger_revisions" VALUES(4,1,2,2,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'D5B6A7AF981F481ABB06614B1063A578',X'68697EAFEA483D1BF68E235056281B76731F112B9DD236EAF46EAB84B1ED3CF1');
+INSERT INTO "trigger_revisions" VALUES(4,1,3,3,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'7DA272B463D040EAB735246B2590A679',X'235C40FBB3DFAFC33B44339DC1C255C8E92DFD76B2DF9876CF3985529C35AEA6');
+INSERT INTO "trigger_revisions" VALUES(5,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'BBD8E853C3554ADFAFFB7BB52EF4B9DE',X'AE9DFF6E2E024CA1ADAC45902ECD4D0347FD2FFBFB35D6887630F4D44E5914CF');
+INSERT INTO "trigger_revisions" VALUES(5,1,2,2,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'04B78DDF73D148CBABA22CC6462E519E',X'F3372227F34D6AE0DFF668FB7E341FBFE5BAA01FA4068015FCDAED37A5D7A636');
+INSERT INTO "trigger_revisions" VALUES(5,1,3,3,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'7F81FC532F574778A10A18D6A33BD92A',X'9E092474867AEC877C61C07E9CB19F53B5196A1D1C0E4FEC7ED62BC9131086B2');
+INSERT INTO "trigger_revisions" VALUES(8,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','fire_once','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"fire_once","timezone":"Asia/Shanghai"}',X'7F92FE33F9CB49C7BEDCF1C255916BE8',X'25796E515516CA1F882FEE07DE19910ADBD87838478D788438C63F66EEAF5EE3');
+INSERT INTO "trigger_revisions" VALUES(8,1,2,2,1,'cron','0 4 29 2 *','Asia/Shanghai','fire_once','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"fire_once","timezone":"Asia/Shanghai"}',X'51CFE0447CD34AD59D9B2FC05792CA48',X'B21B8D0402AACB77828FD1140CDCEE682E18E4B6FD947A5B077D84347640FD0D');
+INSERT INTO "trigger_revisions" VALUES(9,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'4E08A89469624E0BA0AC3551E3EA2203',X'DB43EBE909736C730665E698790CBE8809F3DE7B7988BA263FC069FD6C905921');
+INSERT INTO "trigger_revisions" VALUES(9,1,2,2,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'EA4CE9B7E1164D7D80B829324ACB257E',X'4692764839864B4AE527B90371F0B85DAC4C03D0AE6BE2F3423DB3A1D797FEDC');
+INSERT INTO "trigger_revisions" VALUES(10,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'02228D56B8CB49D5BE276C5B71F9D122',X'8B1978CF9E1E80D9018919F724D88E9F5F63DE04FE8099B9400533A738D821E6');
+INSERT INTO "trigger_revisions" VALUES(11,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'7038B3F653AB4F5395B27CF1C4C2A1A7',X'8FC21413996F419032F97004089DEC634AB35085B531A67D7137CA7E3CEAC51F');
+INSERT INTO "trigger_revisions" VALUES(12,1,1,1,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'F5E2F277E5794BC2A7E7BF1CE23DF4BD',X'4BBA44202948D15EEE35807F6A6E2ABDBAEC0181FD6AD8B2749C389CF6881926');
+INSERT INTO "trigger_revisions" VALUES(12,1,2,2,1,'cron','0 4 29 2 *','Asia/Shanghai','skip','{"expression":"0 4 29 2 *","kind":"cron","misfirePolicy":"skip","timezone":"Asia/Shanghai"}',X'6A5A98DF8B504FF18B0F63397B3FC558',X'85EBB42179878704F16E48829D9525674F8DF296A81359CE8EF53EE82D7A3AEB');
+CREATE TABLE triggers (
+    -- The head is also the trigger's schedule, so that no trigger can lack one.
+    task_key   integer not null,
+    trigger_no integer not null,
+    revision   integer not null,
+    fence      integer not null,  -- advances with each change, which voids what was read before
+    cursor_ms  integer,           -- occurrences up to this instant are settled
+    due_at_ms  integer,           -- the next occurrence; null until a scheduler has worked it out
+    constraint trigger_id_is_unique primary key (task_key, trigger_no),
+    constraint trigger_head_is_newest_revision
+        foreign key (task_key, trigger_no, revision) references trigger_revisions,
+    constraint schedule_is_due_after_cursor
+        check (due_at_ms is null or (due_at_ms > cursor_ms) is true)
+) strict, without rowid;
+INSERT INTO "triggers" VALUES(1,1,3,3,NULL,NULL);
+INSERT INTO "triggers" VALUES(1,2,3,3,NULL,NULL);
+INSERT INTO "triggers" VALUES(2,1,3,4,1798613038312,1835380800000);
+INSERT INTO "triggers" VALUES(3,1,3,4,1798613038312,1835386200000);
+INSERT INTO "triggers" VALUES(4,1,3,3,NULL,NULL);
+INSERT INTO "triggers" VALUES(5,1,3,3,NULL,NULL);
+INSERT INTO "triggers" VALUES(8,1,2,2,NULL,NULL);
+INSERT INTO "triggers" VALUES(9,1,2,2,NULL,NULL);
+INSERT INTO "triggers" VALUES(10,1,1,2,1798613038312,1835380800000);
+INSERT INTO "triggers" VALUES(11,1,1,2,1798613038312,1835380800000);
+INSERT INTO "triggers" VALUES(12,1,2,2,NULL,NULL);
+CREATE TABLE used_codes (
+    -- The half-minute of each user's last one-time code.
+    subject_id text    not null,
+    step       integer not null,
+    constraint code_is_used_once primary key (subject_id)
+) strict, without rowid;
+INSERT INTO "used_codes" VALUES('owner',59953768);
+CREATE VIEW clock as
+select cast(round((julianday('now') - 2440587.5) * 86400000) as integer) as now_ms;
+CREATE TRIGGER schema_migrations_guard before insert on schema_migrations
+begin
+    select raise(abort, 'migrations_are_consecutive')
+    where new.position <> (select count(*) + 1 from schema_migrations);
+    select raise(abort, 'time_is_the_databases')
+    where new.applied_at_ms <> (select now_ms from clock);
+end;
+CREATE TRIGGER schema_migrations_no_update before update on schema_migrations
+begin select raise(abort, 'schema_migrations_append_only'); end;
+CREATE TRIGGER schema_migrations_no_delete before delete on schema_migrations
+begin select raise(abort, 'schema_migrations_append_only'); end;
+CREATE TRIGGER capabilities_guard before insert on capabilities
+begin
+    select raise(abort, 'contract_versions_are_consecutive')
+    where new.contract_version <> (select count(*) + 1 from capabilities);
+    -- A migration is recorded after it has run, so none can announce its own capability.
+    select raise(abort, 'capability_is_earned')
+    where new.earned_by not in (select position from schema_migrations)
+       or new.earned_by <= (select max(earned_by) from capabilities);
+end;
+CREATE TRIGGER capabilities_no_update before update on capabilities
+begin select raise(abort, 'capabilities_append_only'); end;
+CREATE TRIGGER capabilities_no_delete before delete on capabilities
+begin select raise(abort, 'capabilities_append_only'); end;
+CREATE VIEW role_permissions (role, permission) as
+values
+    ('viewer',   'project.read'),
+    ('operator', 'project.read'), ('operator', 'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'),
+    ('admin',    'project.manage'), ('admin',  'secret.manage'),
+    ('owner',    'project.read'), ('owner',    'task.write'),
+    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+CREATE VIEW current_bindings as
+select project_id, subject_id, version, state, role, audit_key
+from role_bindings as binding
+where version = (
+    select max(version) from role_bindings
+    where project_id = binding.project_id and subject_id = binding.subject_id
+);
+CREATE TRIGGER audit_events_guard before insert on audit_events
+begin
+    select raise(abort, 'audit_keys_are_consecutive')
+    where new.audit_key <> (select coalesce(max(audit_key), 0) + 1 from audit_events);
+    select raise(abort, 'audit_event_id_is_unique')
+    where exists (select 1 from audit_events where event_id = new.event_id);
+    select raise(abort, 'time_is_the_databases')
+    where new.occurred_at_ms <> (select now_ms from clock);
+    select raise(abort, 'audit_states_the_policy_decision')
+    where (
+        nullif(new.outcome, 'authorization_unavailable'), nullif(new.reason, 'policy_unavailable'),
+        new.project_version, new.binding_version
+    ) is not (
+        select outcome, reason, project_version, binding_version
+        from policy_decisions
+        where project_id is new.project_id
+          and subject_id = new.subject_id
+          and operation = new.operation
+    );
+end;
+CREATE TRIGGER audit_events_no_update before update on audit_events
+begin select raise(abort, 'audit_events_append_only'); end;
+CREATE TRIGGER audit_events_no_delete before delete on audit_events
+begin select raise(abort, 'audit_events_append_only'); end;
+CREATE TRIGGER subjects_guard before insert on subjects
+begin
+    select raise(abort, 'subject_id_is_unique')
+    where exists (select 1 from subjects where subject_id = new.subject_id);
+    select raise(abort, 'subject_is_authorized')
+    where (new.audit_key is not null or exists (select 1 from subjects))
+      and not exists (
+          select 1 from current_authority
+          where audit_key = new.audit_key and operation = 'user.add' and target = new.subject_id
+      );
+end;
+CREATE TRIGGER subjects_no_update before update on subjects
+begin select raise(abort, 'subjects_append_only'); end;
+CREATE TRIGGER subjects_no_delete before delete on subjects
+begin select raise(abort, 'subjects_append_only'); end;
+CREATE TRIGGER projects_guard before insert on projects
+begin
+    select raise(abort, 'project_id_is_unique')
+    where exists (select 1 from projects where project_id = new.project_id);
+    select raise(abort, 'project_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and operation = 'project.create'
+          and target = new.project_id and new.status = 'active'
+    );
+    select raise(abort, 'project_versions_are_consecutive') where new.version <> 1;
+end;
+CREATE TRIGGER projects_bind_creator after insert on projects
+begin
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select new.project_id, subject_id, 1, 'active', 'owner', audit_key from current_authority;
+end;
+CREATE TRIGGER projects_update_guard before update on projects
+begin
+    select raise(abort, 'project_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key
+          and project_id = old.project_id and project_id = new.project_id
+          and operation = iif(new.status = 'active', 'project.restore', 'project.archive')
+    );
+    select raise(abort, 'project_version_changes_status') where new.status = old.status;
+    select raise(abort, 'project_versions_are_consecutive') where new.version <> old.version + 1;
+end;
+CREATE TRIGGER projects_no_delete before delete on projects
+begin select raise(abort, 'projects_are_kept'); end;
+CREATE TRIGGER role_bindings_guard before insert on role_bindings
+begin
+    select raise(abort, 'binding_project_exists')
+    where not exists (select 1 from projects where project_id = new.project_id);
+    select raise(abort, 'binding_subject_exists')
+    where not exists (select 1 from subjects where subject_id = new.subject_id);
+    select raise(abort, 'binding_versions_are_consecutive')
+    where new.version <> (
+        select count(*) + 1 from role_bindings
+        where project_id = new.project_id and subject_id = new.subject_id
+    );
+    -- One event allows one binding.
+    select raise(abort, 'binding_is_authorized')
+    where exists (select 1 from role_bindings where audit_key = new.audit_key)
+       or not exists (
+           select 1 from current_authority
+           where audit_key = new.audit_key
+             and (operation, coalesce(project_id, subject_id), target) in (values
+                 (
+                     iif(new.role is null, 'role.revoke', 'role.grant'),
+                     new.project_id, new.subject_id
+                 ),
+                 (
+                     'project.create', new.subject_id,
+                     (select project_id from projects where audit_key = new.audit_key)
+                 )
+             )
+             and new.project_id = coalesce(project_id, target)
+       );
+    select raise(abort, 'revocation_ends_a_role')
+    where new.role is null and not exists (
+        select 1 from current_bindings
+        where project_id = new.project_id and subject_id = new.subject_id and state = 'active'
+    );
+    select raise(abort, 'project_keeps_an_owner')
+    where new.role is not 'owner' and not exists (
+        select 1 from current_bindings
+        where project_id = new.project_id and subject_id <> new.subject_id and role = 'owner'
+          and subject_id in (select subject_id from subjects where kind = 'user')
+    );
+end;
+CREATE TRIGGER role_bindings_no_update before update on role_bindings
+begin select raise(abort, 'role_bindings_append_only'); end;
+CREATE TRIGGER role_bindings_no_delete before delete on role_bindings
+begin select raise(abort, 'role_bindings_append_only'); end;
+CREATE VIEW record_decision (event_id, operation, project_id, subject_id, target) as
+select null, null, null, null, null where false;
+CREATE TRIGGER record_decision_body instead of insert on record_decision
+begin
+    insert into audit_events (
+        audit_key, event_id, operation, project_id, subject_id, target,
+        outcome, reason, project_version, binding_version, occurred_at_ms
+    )
+    select
+        (select coalesce(max(audit_key), 0) + 1 from audit_events),
+        new.event_id, new.operation, new.project_id, new.subject_id, new.target,
+        coalesce(decision.outcome, 'authorization_unavailable'),
+        coalesce(decision.reason, 'policy_unavailable'),
+        decision.project_version, decision.binding_version, clock.now_ms
+    from clock
+    left join policy_decisions as decision
+        on decision.project_id is new.project_id
+       and decision.subject_id = new.subject_id
+       and decision.operation = new.operation;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE VIEW record_refusal (event_id, operation, project_id, subject_id) as
+-- For a caller that only asked: an allowed question leaves no event.
+select null, null, null, null where false;
+CREATE TRIGGER record_refusal_body instead of insert on record_refusal
+when not exists (
+    select 1 from policy_decisions
+    where project_id is new.project_id and subject_id = new.subject_id
+      and operation = new.operation and outcome = 'allowed'
+)
+begin
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, null);
+end;
+CREATE VIEW add_first_user (subject_id, credential_digest) as
+select null, null where false;
+CREATE TRIGGER add_first_user_body instead of insert on add_first_user
+begin
+    insert into subjects (subject_id, kind, credential_digest)
+    values (new.subject_id, 'user', new.credential_digest);
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE VIEW add_subject (event_id, subject_id, new_subject_id, kind, credential_digest) as
+select null, null, null, null, null where false;
+CREATE TRIGGER add_subject_body instead of insert on add_subject
+begin
+    insert into record_decision
+    values (new.event_id, 'user.add', null, new.subject_id, new.new_subject_id);
+    insert into subjects (subject_id, kind, credential_digest, audit_key)
+    select new.new_subject_id, new.kind, new.credential_digest, audit_key from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE VIEW create_project (event_id, subject_id, project_id) as
+-- The subject becomes the Project's owner.
+select null, null, null where false;
+CREATE TRIGGER create_project_body instead of insert on create_project
+begin
+    insert into record_decision
+    values (new.event_id, 'project.create', null, new.subject_id, new.project_id);
+    insert into projects (project_id, status, version, audit_key)
+    select new.project_id, 'active', 1, audit_key from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE VIEW set_project_status (event_id, subject_id, project_id, status) as
+select null, null, null, null where false;
+CREATE TRIGGER set_project_status_body instead of insert on set_project_status
+begin
+    insert into record_decision
+    values (
+        new.event_id, iif(new.status = 'active', 'project.restore', 'project.archive'),
+        new.project_id, new.subject_id, new.project_id
+    );
+    update projects
+    set status = new.status, version = version + 1, audit_key = authority.audit_key
+    from current_authority as authority
+    where projects.project_id = new.project_id;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE VIEW bind_role (event_id, subject_id, project_id, bound_subject_id, role) as
+-- A null role revokes.
+select null, null, null, null, null where false;
+CREATE TRIGGER bind_role_body instead of insert on bind_role
+begin
+    insert into record_decision
+    values (
+        new.event_id, iif(new.role is null, 'role.revoke', 'role.grant'),
+        new.project_id, new.subject_id, new.bound_subject_id
+    );
+    insert into role_bindings (project_id, subject_id, version, state, role, audit_key)
+    select
+        new.project_id, new.bound_subject_id,
+        (
+            select count(*) + 1 from role_bindings
+            where project_id = new.project_id and subject_id = new.bound_subject_id
+        ),
+        iif(new.role is null, 'revoked', 'active'), new.role, audit_key
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE TRIGGER context_recipes_guard before insert on context_recipes
+begin
+    select raise(abort, 'recipe_key_is_unique')
+    where exists (select 1 from context_recipes where recipe_key = new.recipe_key);
+    select raise(abort, 'equal_recipes_are_one_row')
+    where exists (select 1 from context_recipes where recipe_json = new.recipe_json);
+    select raise(abort, 'recipe_is_authorized')
+    where not exists (select 1 from current_authority where operation in ('env.apply', 'env.keep'));
+end;
+CREATE TRIGGER context_recipes_no_update before update on context_recipes
+begin select raise(abort, 'context_recipes_append_only'); end;
+CREATE TRIGGER context_recipes_no_delete before delete on context_recipes
+begin select raise(abort, 'context_recipes_append_only'); end;
+CREATE TRIGGER execution_revisions_guard before insert on execution_revisions
+begin
+    select raise(abort, 'execution_key_is_unique')
+    where exists (select 1 from execution_revisions where execution_key = new.execution_key);
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'args_json_is_canonical')
+    where new.args_json <> '[]' and (
+        not json_valid(new.args_json) or new.args_json <> (
+            select json_group_array(value) from json_each(new.args_json) where type = 'text'
+        )
+    );
+end;
+CREATE TRIGGER execution_revisions_no_update before update on execution_revisions
+begin select raise(abort, 'execution_revisions_append_only'); end;
+CREATE TRIGGER execution_revisions_no_delete before delete on execution_revisions
+begin select raise(abort, 'execution_revisions_append_only'); end;
+CREATE TRIGGER task_revisions_guard before insert on task_revisions
+begin
+    select raise(abort, 'task_revisions_are_consecutive')
+    where new.revision
+        <> 1 + coalesce((select revision from tasks where task_key = new.task_key), 0);
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch where audit_key = new.audit_key and project_id = new.project_id
+    );
+    select raise(abort, 'task_execution_exists')
+    where not exists (select 1 from execution_revisions where execution_key = new.execution_key);
+    select raise(abort, 'task_recipe_exists')
+    where not exists (select 1 from context_recipes where recipe_key = new.recipe_key);
+    select raise(abort, 'labels_json_is_canonical')
+    where new.labels_json <> '{}' and (
+        not json_valid(new.labels_json) or new.labels_json <> (
+            select json_group_object(key, value)
+            from (
+                select key, value from json_each(new.labels_json)
+                where type = 'text' and typeof(key) = 'text' and key <> ''
+                  and instr(key || value, char(0)) = 0
+                group by key order by key
+            )
+        )
+    );
+end;
+CREATE TRIGGER task_revisions_create_head after insert on task_revisions
+when new.revision = 1
+begin
+    insert into tasks (task_key, project_id, task_id, revision)
+    values (new.task_key, new.project_id, new.task_id, 1);
+end;
+CREATE TRIGGER task_revisions_move_head after insert on task_revisions
+when new.revision > 1
+begin
+    -- Setting the ids too, for the head's guard to compare, would rewrite their index entry.
+    update tasks set revision = new.revision
+    where task_key = new.task_key and project_id = new.project_id and task_id = new.task_id;
+    select raise(abort, 'task_identity_is_fixed') where changes() = 0;
+end;
+CREATE TRIGGER task_revisions_no_update before update on task_revisions
+begin select raise(abort, 'task_revisions_append_only'); end;
+CREATE TRIGGER task_revisions_no_delete before delete on task_revisions
+begin select raise(abort, 'task_revisions_append_only'); end;
+CREATE TRIGGER tasks_guard before insert on tasks
+begin
+    select raise(abort, 'task_key_is_unique')
+    where exists (select 1 from tasks where task_key = new.task_key);
+    select raise(abort, 'task_id_is_unique')
+    where exists (select 1 from tasks where project_id = new.project_id and task_id = new.task_id);
+    select raise(abort, 'task_head_is_newest_revision')
+    where not exists (
+        select 1 from task_revisions where task_key = new.task_key and revision = new.revision
+    );
+end;
+CREATE TRIGGER tasks_update_guard before update on tasks
+begin
+    select raise(abort, 'task_identity_is_fixed')
+    where (new.task_key, new.project_id, new.task_id)
+        <> (old.task_key, old.project_id, old.task_id);
+    select raise(abort, 'task_head_is_newest_revision')
+    where new.revision <> old.revision + 1 or not exists (
+        select 1 from task_revisions where task_key = new.task_key and revision = new.revision
+    );
+end;
+CREATE TRIGGER tasks_no_delete before delete on tasks
+begin select raise(abort, 'tasks_are_kept'); end;
+CREATE TRIGGER trigger_revisions_guard before insert on trigger_revisions
+begin
+    select raise(abort, 'trigger_revisions_are_consecutive')
+    where new.revision <> 1 + coalesce((
+        select revision from triggers where task_key = new.task_key and trigger_no = new.trigger_no
+    ), 0);
+    select raise(abort, 'trigger_pins_task_head_of_open_batch')
+    where (
+        select revision = new.task_revision and audit_key = (select audit_key from open_batch)
+        from task_revisions where task_key = new.task_key order by revision desc limit 1
+    ) is not true;
+end;
+CREATE TRIGGER trigger_revisions_create_head after insert on trigger_revisions
+when new.revision = 1
+begin
+    insert into triggers (task_key, trigger_no, revision, fence)
+    values (new.task_key, new.trigger_no, 1, 1);
+end;
+CREATE TRIGGER trigger_revisions_move_head after insert on trigger_revisions
+when new.revision > 1
+begin
+    -- An occurrence that is due stays so, unless the schedule itself has changed.
+    update triggers
+    set revision = new.revision, fence = fence + 1,
+        due_at_ms = iif(due_at_ms is null, null, (
+            select due_at_ms from trigger_revisions
+            where task_key = new.task_key and trigger_no = new.trigger_no
+              and revision = new.revision - 1 and spec_json = new.spec_json
+        ))
+    where task_key = new.task_key and trigger_no = new.trigger_no;
+end;
+CREATE TRIGGER trigger_revisions_no_update before update on trigger_revisions
+begin select raise(abort, 'trigger_revisions_append_only'); end;
+CREATE TRIGGER trigger_revisions_no_delete before delete on trigger_revisions
+begin select raise(abort, 'trigger_revisions_append_only'); end;
+CREATE TRIGGER triggers_guard before insert on triggers
+begin
+    select raise(abort, 'trigger_id_is_unique')
+    where exists (
+        select 1 from triggers where task_key = new.task_key and trigger_no = new.trigger_no
+    );
+    select raise(abort, 'trigger_head_is_newest_revision')
+    where not exists (
+        select 1 from trigger_revisions
+        where task_key = new.task_key and trigger_no = new.trigger_no and revision = new.revision
+    );
+end;
+CREATE TRIGGER triggers_no_delete before delete on triggers
+begin select raise(abort, 'triggers_are_kept'); end;
+CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+CREATE VIEW current_environments as
+-- One row for each Project, at position 0 while its line is empty.
+select
+    project.project_id, coalesce(newest.position, 0) as position, newest.secret_ref,
+    recipe.recipe_key, recipe.recipe_json, recipe.secret_ref is not null as is_migrated
+from projects as project
+left join environments as newest
+    on newest.project_id = project.project_id
+   and newest.position
+       = (select max(position) from environments where project_id = project.project_id)
+join context_recipes as recipe on recipe.recipe_key = coalesce(newest.recipe_key, 1);
+CREATE TRIGGER environments_no_update before update on environments
+begin select raise(abort, 'environments_append_only'); end;
+CREATE TRIGGER environments_no_delete before delete on environments
+begin select raise(abort, 'environments_append_only'); end;
+CREATE TRIGGER adoption_only_creates_tasks before insert on task_revisions
+when new.revision > 1
+begin
+    select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
+end;
+CREATE TRIGGER adoption_only_creates_triggers before insert on trigger_revisions
+-- An adoption has only first revisions to pin, so re-pinning a whole Project never pays for this.
+when new.revision > 1 and new.task_revision = 1
+begin
+    select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
+end;
+CREATE TRIGGER legacy_adoption_tasks_guard before insert on legacy_adoption_tasks
+begin
+    select raise(abort, 'task_is_adopted_once')
+    where exists (select 1 from legacy_adoption_tasks where task_key = new.task_key);
+    select raise(abort, 'row_is_adopted_once')
+    where exists (
+        select 1 from legacy_adoption_tasks
+        where audit_key = new.audit_key and row_ordinal = new.row_ordinal
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch where audit_key = new.audit_key and operation = 'task.adopt'
+    );
+end;
+CREATE TRIGGER legacy_adoption_tasks_no_update before update on legacy_adoption_tasks
+begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
+CREATE TRIGGER legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
+begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
+CREATE TRIGGER legacy_adoptions_guard before insert on legacy_adoptions
+begin
+    select raise(abort, 'batch_is_sealed_once')
+    where exists (select 1 from legacy_adoptions where audit_key = new.audit_key);
+    select raise(abort, 'decision_is_published_once')
+    where exists (select 1 from legacy_adoptions where decision_id = new.decision_id);
+    select raise(abort, 'ledger_seals_open_batch')
+    where not exists (
+        select 1 from open_batch
+        where audit_key = new.audit_key and operation = 'task.adopt'
+          and mutation_id = new.mutation_id and project_id = new.project_id
+          and target = new.decision_id
+    );
+    select raise(abort, 'time_is_the_databases')
+    where new.created_at_ms <> (select now_ms from clock);
+    select raise(abort, 'ledger_counts_its_batch')
+    where not exists (
+        select 1 from batch_contents
+        where audit_key = new.audit_key
+          and task_count = new.task_count and provenance_count = new.task_count
+          and trigger_count = new.trigger_count and last_row_ordinal <= new.row_count
+          and subscription_count = new.subscription_count
+    );
+    select raise(abort, 'provenance_matches_task')
+    where new.task_count <> (
+        select count(*)
+        from legacy_adoption_tasks as origin
+        cross join task_revisions as created using (task_key, audit_key)
+        cross join execution_revisions as execution using (execution_key)
+        where origin.audit_key = new.audit_key
+          and created.recipe_key
+              = (select recipe_key from current_environments where project_id = new.project_id)
+          and created.task_id = 'legacy-cron:' || origin.legacy_id
+          and origin.disposition
+              = iif(execution.kind = 'shell', 'adopt_shell_compatibility', 'adopt')
+    );
+end;
+CREATE TRIGGER legacy_adoptions_no_update before update on legacy_adoptions
+begin select raise(abort, 'legacy_adoptions_append_only'); end;
+CREATE TRIGGER legacy_adoptions_no_delete before delete on legacy_adoptions
+begin select raise(abort, 'legacy_adoptions_append_only'); end;
+CREATE VIEW env_plan_limits (total_effective_bytes) as values (1048576);
+CREATE TRIGGER env_plans_guard before insert on local_legacy_env_migration_plans
+begin
+    select raise(abort, 'plan_id_is_unique')
+    where exists (select 1 from local_legacy_env_migration_plans where plan_id = new.plan_id);
+    select raise(abort, 'plan_mutation_id_is_unique')
+    from local_legacy_env_migration_plans where mutation_id = new.mutation_id;
+    select raise(abort, 'time_is_the_databases')
+    where new.planned_at_ms <> (select now_ms from clock);
+    select raise(abort, 'plan_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where operation = 'env.plan' and project_id = new.project_id and target = new.plan_id
+    );
+end;
+CREATE TRIGGER env_plans_no_update before update on local_legacy_env_migration_plans
+begin select raise(abort, 'env_plans_append_only'); end;
+CREATE TRIGGER env_plans_no_delete before delete on local_legacy_env_migration_plans
+begin select raise(abort, 'env_plans_append_only'); end;
+CREATE VIEW open_plan as
+select audit_key as plan_key, plan.*
+from current_authority
+join local_legacy_env_migration_plans as plan on plan.plan_id = target
+where operation = 'env.plan' and audit_key not in (select plan_key from env_plan_freezes);
+CREATE VIEW item_heads as
+-- Each item's newest revision.
+select project_id, task_key, 0 as trigger_no, revision from tasks
+union all
+select project_id, task_key, trigger_no, triggers.revision
+from tasks cross join triggers using (task_key);
+CREATE VIEW moved_items as
+-- Frozen items whose head is elsewhere now.
+select plan_key, task_key, trigger_no
+from env_plan_items as item
+where revision is not iif(
+    trigger_no = 0,
+    (select revision from tasks where task_key = item.task_key),
+    (select revision from triggers where task_key = item.task_key and trigger_no = item.trigger_no)
+);
+CREATE TRIGGER env_plan_items_no_update before update on env_plan_items
+begin select raise(abort, 'env_plan_items_append_only'); end;
+CREATE TRIGGER env_plan_items_no_delete before delete on env_plan_items
+begin select raise(abort, 'env_plan_items_append_only'); end;
+CREATE TRIGGER env_plan_freezes_guard before insert on env_plan_freezes
+begin
+    select raise(abort, 'plan_is_frozen_once') from env_plan_freezes where plan_key = new.plan_key;
+    select raise(abort, 'freeze_is_of_new_plan')
+    where (new.plan_key, new.plan_id) not in (select plan_key, plan_id from open_plan);
+    select raise(abort, 'envs_are_migrated_once')
+    from open_plan join current_environments using (project_id) where is_migrated;
+    select raise(abort, 'plan_environment_is_unmoved')
+    from open_plan join current_environments using (project_id) where position <> new.base_position;
+    select raise(abort, 'environment_is_the_projects_secret')
+    from open_plan
+    where (secret_ref, project_id) not in (select secret_ref, project_id from secret_envelopes);
+    -- Each plus keeps SQLite from building, in memory, an index of every head.
+    select raise(abort, 'plan_freezes_every_head')
+    from open_plan as plan
+    where (task_count, trigger_count) is not (
+        select count(*) filter (where trigger_no = 0), count(*) filter (where trigger_no > 0)
+        from env_plan_items where plan_key = new.plan_key
+    ) or task_count + trigger_count <> (
+        select count(*)
+        from item_heads cross join env_plan_items using (task_key, trigger_no, revision)
+        where +project_id = plan.project_id and plan_key = new.plan_key
+    ) or task_count + trigger_count
+        <> (select count(*) from item_heads where +project_id = plan.project_id);
+end;
+CREATE TRIGGER env_plan_freezes_no_update before update on env_plan_freezes
+begin select raise(abort, 'env_plan_freezes_append_only'); end;
+CREATE TRIGGER env_plan_freezes_no_delete before delete on env_plan_freezes
+begin select raise(abort, 'env_plan_freezes_append_only'); end;
+CREATE VIEW env_plans as
+select
+    plan.*, frozen.plan_key, frozen.base_position,
+    coalesce((
+        select case operation
+            when 'env.apply' then 'applied'
+            when 'env.rollback' then 'rolled_back'
+            else 'completed'
+        end
+        from env_steps where plan_key = frozen.plan_key order by audit_key desc limit 1
+    ), 'planned') as state
+from local_legacy_env_migration_plans as plan
+join env_plan_freezes as frozen using (plan_id);
+CREATE VIEW open_env_step as
+-- The open batch, if it is a step of a frozen plan, and the recipe that it gives each task.
+select
+    batch.audit_key, batch.mutation_id, batch.operation, batch.project_id,
+    plan.plan_key, plan.secret_ref, plan.base_position, plan.task_count, plan.trigger_count,
+    recipe.recipe_key, recipe.recipe_json
+from open_batch as batch
+join env_plans as plan on plan.plan_id = batch.target and plan.project_id = batch.project_id
+left join context_recipes as recipe
+    on recipe.secret_ref is iif(batch.operation = 'env.apply', plan.secret_ref, null)
+where batch.operation in ('env.apply', 'env.rollback', 'env.complete');
+CREATE VIEW check_env_step (plan_key, operation) as
+-- Whether a plan may take this step now. Asked before the work, and again at its seal.
+select null, null where false;
+CREATE TRIGGER check_env_step_body instead of insert on check_env_step
+begin
+    select case
+        when new.operation = 'env.apply' then
+            iif(state = 'planned', null, raise(abort, 'plan_takes_a_step_once'))
+        when state = 'planned' then raise(abort, 'plan_is_applied_first')
+        when state = 'completed' then raise(abort, 'completion_is_final')
+        when state = 'rolled_back' then raise(abort, 'rollback_is_final')
+    end
+    from env_plans where plan_key = new.plan_key;
+    select raise(abort, 'plan_environment_is_unmoved')
+    from env_plans join current_environments using (project_id)
+    where plan_key = new.plan_key and new.operation = 'env.apply' and position <> base_position;
+end;
+CREATE TRIGGER env_receipts_guard before insert on env_receipts
+begin
+    select raise(abort, 'item_has_one_receipt')
+    from env_receipts
+    where audit_key = new.audit_key and task_key = new.task_key and trigger_no = new.trigger_no;
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch where audit_key = new.audit_key and operation glob 'env.*'
+    );
+end;
+CREATE TRIGGER env_receipts_no_update before update on env_receipts
+begin select raise(abort, 'env_receipts_append_only'); end;
+CREATE TRIGGER env_receipts_no_delete before delete on env_receipts
+begin select raise(abort, 'env_receipts_append_only'); end;
+CREATE VIEW true_receipts as
+-- Receipts for a revision of their own batch, which differs from the one before only in its
+-- recipe, or in the task revision that it pins.
+select
+    receipt.*,
+    iif(trigger_no = 0, (
+        select recipe_key from task_revisions
+        where task_key = receipt.task_key and revision = receipt.revision
+    ), null) as recipe_key
+from env_receipts as receipt
+where case trigger_no
+    when 0 then exists (
+        select 1
+        from task_revisions as task
+        cross join task_revisions as before
+            using (task_key, name, labels_json, enabled, execution_key)
+        where task.task_key = receipt.task_key and task.audit_key = receipt.audit_key
+          and task.revision = receipt.revision and before.revision = receipt.revision - 1
+    )
+    else exists (
+        select 1
+        from trigger_revisions as pinning
+        cross join trigger_revisions as before using (task_key, trigger_no, spec_json, enabled)
+        cross join env_receipts as pinned using (task_key)
+        where pinning.task_key = receipt.task_key and pinning.trigger_no = receipt.trigger_no
+          and pinning.revision = receipt.revision and before.revision = receipt.revision - 1
+          and pinned.audit_key = receipt.audit_key and pinned.trigger_no = 0
+          and pinned.revision = pinning.task_revision
+    )
+end;
+CREATE TRIGGER env_steps_guard before insert on env_steps
+begin
+    select raise(abort, 'step_is_sealed_once') from env_steps where audit_key = new.audit_key;
+    select raise(abort, 'step_seals_open_batch')
+    where (new.audit_key, new.plan_key, new.operation)
+        not in (select audit_key, plan_key, operation from open_env_step);
+    insert into check_env_step values (new.plan_key, new.operation);
+    select raise(abort, 'time_is_the_databases')
+    where new.created_at_ms <> (select now_ms from clock);
+
+    select raise(abort, 'step_counts_its_batch')
+    where (new.task_count, new.trigger_count) is not (
+        select task_count, trigger_count from batch_contents where audit_key = new.audit_key
+    );
+    select raise(abort, 'each_revision_has_a_true_receipt')
+    from open_env_step as step
+    where new.task_count + new.trigger_count
+            <> (select count(*) from env_receipts where audit_key = new.audit_key)
+       or new.task_count + new.trigger_count <> (
+           select count(*) from true_receipts
+           where audit_key = new.audit_key
+             and coalesce(recipe_key = step.recipe_key, trigger_no > 0)
+       );
+    select raise(abort, 'step_covers_its_items')
+    from open_env_step as step
+    where case new.operation
+        when 'env.apply' then
+            (new.task_count, new.trigger_count) <> (step.task_count, step.trigger_count)
+            or step.task_count + step.trigger_count <> (
+                select count(*)
+                from env_plan_items as item cross join env_receipts using (task_key, trigger_no)
+                where plan_key = new.plan_key and audit_key = new.audit_key
+                  and env_receipts.revision = item.revision + 1
+            )
+        when 'env.rollback' then
+            exists (
+                select 1 from tasks join task_revisions using (task_key, revision, project_id)
+                where project_id = step.project_id and recipe_key <> 1
+            ) or new.trigger_count <> (
+                select count(*) from env_receipts as task cross join triggers using (task_key)
+                where task.audit_key = new.audit_key and task.trigger_no = 0
+            )
+        else new.task_count > 0
+    end;
+end;
+CREATE TRIGGER env_steps_move_environment after insert on env_steps
+when new.operation <> 'env.complete'
+begin
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, newest.position + 1,
+        iif(new.operation = 'env.apply', plan.secret_ref, (
+            select secret_ref from environments
+            where project_id = plan.project_id and position = plan.base_position
+        )),
+        iif(new.operation = 'env.apply', (
+            select recipe_key from context_recipes where secret_ref = plan.secret_ref
+        ), 1),
+        new.audit_key
+    from env_plans as plan join current_environments as newest using (project_id)
+    where plan_key = new.plan_key;
+end;
+CREATE TRIGGER environment_follows_its_step before insert on environments
+begin
+    select raise(abort, 'environment_is_authorized') from open_batch;
+end;
+CREATE TRIGGER env_steps_no_update before update on env_steps
+begin select raise(abort, 'env_steps_append_only'); end;
+CREATE TRIGGER env_steps_no_delete before delete on env_steps
+begin select raise(abort, 'env_steps_append_only'); end;
+CREATE TRIGGER task_edits_no_update before update on task_edits
+begin select raise(abort, 'task_edits_append_only'); end;
+CREATE TRIGGER task_edits_no_delete before delete on task_edits
+begin select raise(abort, 'task_edits_append_only'); end;
+CREATE VIEW batch_contents as
+-- What each batch really holds. Its seal and store_faults compare the counts with it.
+select
+    audit_key,
+    (select count(*) from task_revisions where audit_key = batch.audit_key) as task_count,
+    (
+        select count(*)
+        from task_revisions as task
+        cross join trigger_revisions as pinning
+            on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+        where task.audit_key = batch.audit_key
+    ) as trigger_count,
+    (select count(*) from legacy_adoption_tasks where audit_key = batch.audit_key)
+        as provenance_count,
+    (
+        select coalesce(max(row_ordinal), 0) from legacy_adoption_tasks
+        where audit_key = batch.audit_key
+    ) as last_row_ordinal,
+    (select count(*) from subscription_revisions where audit_key = batch.audit_key)
+        as subscription_count
+from batches as batch;
+CREATE VIEW check_batch_size (row_count, trigger_count) as
+-- The ledger's caps, for a caller that wants to know before it does the work.
+select null, null where false;
+CREATE TRIGGER check_batch_size_body instead of insert on check_batch_size
+begin
+    select raise(abort, 'batch_rows_within_limit') where new.row_count > 100000;
+    select raise(abort, 'batch_triggers_within_limit') where new.trigger_count > 500000;
+end;
+CREATE VIEW check_decision (subject_id, reviewer_id, issued_at_ms, expires_at_ms, started_at_ms) as
+-- Whether a signed decision may create anything. Its life is judged as of when the work began.
+select null, null, null, null, null where false;
+CREATE TRIGGER check_decision_body instead of insert on check_decision
+begin
+    select raise(abort, 'publisher_is_the_reviewer')
+    where (new.subject_id = new.reviewer_id) is not true;
+    select raise(abort, 'decision_lifetime_in_range')
+    where (new.expires_at_ms - new.issued_at_ms between 1 and 30 * 60000) is not true;
+    select raise(abort, 'decision_not_yet_valid') where new.started_at_ms < new.issued_at_ms;
+    select raise(abort, 'decision_expired')
+    where (new.started_at_ms < new.expires_at_ms) is not true;
+end;
+CREATE VIEW begin_adoption (
+    mutation_id, decision_id, project_id, profile,
+    plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
+    row_count, task_count, trigger_count, skipped_count,
+    subject_id, reviewer_id,
+    project_version, binding_version,           -- the fence, as policy_decisions gave it
+    issued_at_ms, expires_at_ms, started_at_ms  -- the decision's life, and when publishing began
+) as
+select
+    null, null, null, null, null, null, null, null, null, null,
+    null, null, null, null, null, null, null, null, null, null
+where false;
+CREATE TRIGGER begin_adoption_body instead of insert on begin_adoption
+begin
+    select raise(abort, 'project_fence_changed')
+    where not exists (
+        select 1 from projects where project_id = new.project_id and version = new.project_version
+    );
+    select raise(abort, 'binding_fence_changed')
+    where not exists (
+        select 1 from policy_decisions
+        where project_id = new.project_id and subject_id = new.subject_id
+          and operation = 'task.adopt' and outcome = 'allowed'
+          and binding_version = new.binding_version
+    );
+
+    -- An exact replay ends here, expired or not, and writes nothing.
+    select raise(ignore)
+    from legacy_adoptions
+    where (
+        mutation_id, decision_id, project_id, profile, plan_digest, inventory_digest,
+        decision_set_digest, receipt_digest, authorization_file_digest,
+        row_count, task_count, trigger_count, skipped_count
+    ) = (
+        new.mutation_id, new.decision_id, new.project_id, new.profile, new.plan_digest,
+        new.inventory_digest, new.decision_set_digest, new.receipt_digest,
+        new.authorization_file_digest,
+        new.row_count, new.task_count, new.trigger_count, new.skipped_count
+    );
+    select raise(abort, 'mutation_conflict') from audit_events where event_id = new.mutation_id;
+    select raise(abort, 'decision_conflict')
+    from legacy_adoptions where decision_id = new.decision_id;
+
+    insert into check_decision
+    values (
+        new.subject_id, new.reviewer_id, new.issued_at_ms, new.expires_at_ms, new.started_at_ms
+    );
+    insert into check_batch_size values (new.row_count, new.trigger_count);
+
+    insert into record_decision
+    values (new.mutation_id, 'task.adopt', new.project_id, new.subject_id, new.decision_id);
+end;
+CREATE VIEW adopt_task (
+    row_ordinal, legacy_id, legacy_created_at, source_digest, disposition, subscription_id,
+    name, enabled, labels_json, spec_json, mutation_id, content_digest
+) as
+select null, null, null, null, null, null, null, null, null, null, null, null where false;
+CREATE VIEW adopt_trigger (row_ordinal, trigger_no, spec_json, mutation_id, content_digest) as
+select null, null, null, null, null where false;
+CREATE VIEW adopt_subscription (subscription_id, legacy_created_at, spec_json) as
+select null, null, null where false;
+CREATE VIEW seal_adoption (
+    mutation_id, decision_id, project_id, profile,
+    plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
+    row_count, task_count, trigger_count, skipped_count, publication_digest,
+    subscription_count, last_legacy_id, awaits_envs
+) as
+select
+    null, null, null, null, null, null, null, null, null,
+    null, null, null, null, null, null, null, null
+where false;
+CREATE TRIGGER seal_adoption_body instead of insert on seal_adoption
+begin
+    insert into legacy_adoptions (
+        audit_key, mutation_id, decision_id, project_id, profile,
+        plan_digest, inventory_digest, decision_set_digest, receipt_digest,
+        authorization_file_digest, publication_digest,
+        row_count, task_count, trigger_count, skipped_count,
+        subscription_count, last_legacy_id, awaits_envs, created_at_ms
+    )
+    values (
+        (select audit_key from audit_events where event_id = new.mutation_id),
+        new.mutation_id, new.decision_id, new.project_id, new.profile,
+        new.plan_digest, new.inventory_digest, new.decision_set_digest, new.receipt_digest,
+        new.authorization_file_digest, new.publication_digest,
+        new.row_count, new.task_count, new.trigger_count, new.skipped_count,
+        new.subscription_count, new.last_legacy_id, new.awaits_envs, (select now_ms from clock)
+    );
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE VIEW begin_environment_change (event_id, subject_id, project_id, operation, target) as
+select null, null, null, null, null where false;
+CREATE TRIGGER begin_environment_change_body instead of insert on begin_environment_change
+begin
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+CREATE VIEW keep_envelope (version, secret_ref, key_id, nonce, ciphertext) as
+select null, null, null, null, null where false;
+CREATE TRIGGER keep_envelope_body instead of insert on keep_envelope
+begin
+    insert into secret_envelopes values (
+        new.version, (select project_id from current_authority), new.secret_ref,
+        new.key_id, new.nonce, new.ciphertext, (select audit_key from current_authority)
+    );
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE VIEW append_environment (after_position, secret_ref) as
+-- Compares and appends: the line must still end where the caller read it.
+select null, null where false;
+CREATE TRIGGER append_environment_body instead of insert on append_environment
+begin
+    insert into context_recipes (secret_ref, recipe_json)
+    select new.secret_ref, json_object('secretRef', new.secret_ref)
+    from current_authority where operation = 'env.keep';
+    insert into environments (project_id, position, secret_ref, recipe_key, audit_key)
+    select
+        project_id, new.after_position + 1, new.secret_ref,
+        iif(operation = 'env.keep', (select max(recipe_key) from context_recipes), recipe_key),
+        audit_key
+    from current_authority join current_environments using (project_id);
+    select raise(abort, 'environment_is_authorized') where changes() = 0;
+end;
+CREATE VIEW publish_env_plan (event_id, subject_id, intent_json, plan_digest) as
+-- The intent is a plan in canonical JSON, without plannedAtMs and planDigest.
+select null, null, null, null where false;
+CREATE TRIGGER publish_env_plan_body instead of insert on publish_env_plan
+begin
+    select iif(
+        json_remove(plan_json, '$.plannedAtMs', '$.planDigest') = new.intent_json,
+        raise(ignore), raise(abort, 'mutation_conflict')
+    )
+    from local_legacy_env_migration_plans where mutation_id = new.intent_json ->> 'mutationId';
+
+    insert into record_decision values (
+        new.event_id, 'env.plan', new.intent_json ->> 'projectId', new.subject_id,
+        new.intent_json ->> 'planId'
+    );
+    insert into local_legacy_env_migration_plans
+    select
+        target, intent ->> 'mutationId', project_id, new.plan_digest,
+        intent ->> '$.source.reconciliationBundleDigest', intent ->> '$.source.decisionDigest',
+        intent ->> '$.source.candidateSetDigest', intent ->> '$.source.sourceRowCount',
+        intent ->> '$.source.activeRowCount', intent ->> '$.source.disabledRowCount',
+        intent ->> '$.source.effectiveBindingCount', intent ->> '$.target.secretRef',
+        intent ->> '$.target.taskRevisionSetDigest', intent ->> '$.target.triggerRevisionSetDigest',
+        intent ->> '$.target.taskCount', intent ->> '$.target.triggerCount',
+        intent ->> '$.target.totalEffectiveBytes', now_ms,
+        -- The two new keys, in their sorted places.
+        json_patch(
+            json_object(
+                'mutationId', '', 'planDigest', new.plan_digest, 'planId', '', 'plannedAtMs', now_ms
+            ),
+            intent
+        )
+    from (select new.intent_json as intent), current_authority, clock;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE VIEW freeze_env_items (first_task_key, last_task_key) as
+select null, null where false;
+CREATE TRIGGER freeze_env_items_body instead of insert on freeze_env_items
+begin
+    -- The plus keeps the planner on the range of keys.
+    insert into env_plan_items
+    select (select plan_key from open_plan), task_key, trigger_no, revision
+    from item_heads
+    where task_key between new.first_task_key and new.last_task_key
+      and +project_id = (select project_id from open_plan)
+    order by task_key, trigger_no;
+end;
+CREATE VIEW freeze_env_plan (base_position) as
+select null where false;
+CREATE TRIGGER freeze_env_plan_body instead of insert on freeze_env_plan
+begin
+    insert into env_plan_freezes select plan_key, plan_id, new.base_position from open_plan;
+    select raise(abort, 'freeze_is_of_new_plan') where changes() = 0;
+end;
+CREATE VIEW begin_env_step (event_id, subject_id, project_id, plan_id, operation) as
+-- The operation is env.apply, env.rollback or env.complete.
+select null, null, null, null, null where false;
+CREATE TRIGGER begin_env_step_body instead of insert on begin_env_step
+begin
+    -- A replay ends here, whatever has happened since.
+    select raise(ignore)
+    from env_plans join env_steps using (plan_key)
+    where plan_id = new.plan_id and project_id = new.project_id and operation = new.operation;
+
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.plan_id);
+    select raise(ignore) where not exists (select 1 from current_authority);
+
+    select raise(abort, 'plan_is_frozen') where not exists (select 1 from open_env_step);
+    insert into check_env_step select plan_key, operation from open_env_step;
+    select raise(abort, 'plan_heads_are_unmoved')
+    from open_env_step cross join moved_items using (plan_key) where operation = 'env.apply';
+    insert into context_recipes (secret_ref, recipe_json)
+    select secret_ref, json_object('secretRef', secret_ref)
+    from open_env_step where recipe_key is null;
+end;
+CREATE VIEW tasks_to_rebind as
+-- The next revision of each task that the open step covers, but for its id and digest.
+select
+    task.task_key, task.revision + 1 as revision, task.project_id, task.task_id, task.name,
+    task.labels_json, task.enabled, task.execution_key, step.recipe_key, step.audit_key,
+    step.mutation_id as batch_id, execution.spec_json, step.recipe_json
+from (select * from open_env_step limit 1) as step
+cross join tasks as head on +head.project_id = step.project_id
+cross join task_revisions as task using (task_key, revision)
+cross join execution_revisions as execution using (execution_key)
+where task.recipe_key <> step.recipe_key and case step.operation
+    when 'env.apply' then exists (
+        select 1 from env_plan_items
+        where plan_key = step.plan_key and task_key = head.task_key and trigger_no = 0
+    )
+    else step.operation = 'env.rollback'
+end;
+CREATE VIEW triggers_to_rebind as
+-- The same for the triggers of the tasks that it has rebound.
+select
+    head.task_key, head.trigger_no, head.revision + 1 as revision, task.revision as task_revision,
+    pinning.enabled, pinning.kind, pinning.expression, pinning.timezone, pinning.misfire_policy,
+    pinning.spec_json, step.audit_key, step.mutation_id as batch_id, step.project_id, task.task_id
+from (select * from open_env_step limit 1) as step
+cross join env_receipts as receipt on receipt.audit_key = step.audit_key and receipt.trigger_no = 0
+cross join tasks as task on task.task_key = receipt.task_key
+cross join triggers as head on head.task_key = receipt.task_key
+cross join trigger_revisions as pinning
+    on pinning.task_key = head.task_key and pinning.trigger_no = head.trigger_no
+   and pinning.revision = head.revision
+where pinning.task_revision < task.revision;
+CREATE VIEW rebind_task (
+    task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
+    mutation_id, content_digest, audit_key
+) as
+select null, null, null, null, null, null, null, null, null, null, null, null where false;
+CREATE TRIGGER rebind_task_body instead of insert on rebind_task
+begin
+    insert into task_revisions values (
+        new.task_key, new.revision, new.project_id, new.task_id, new.name, new.labels_json,
+        new.enabled, new.execution_key, new.recipe_key, new.mutation_id, new.content_digest,
+        new.audit_key
+    );
+    insert into env_receipts values (new.audit_key, new.task_key, 0, new.revision);
+end;
+CREATE VIEW rebind_trigger (
+    task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+    misfire_policy, spec_json, mutation_id, content_digest, audit_key
+) as
+select null, null, null, null, null, null, null, null, null, null, null, null, null where false;
+CREATE TRIGGER rebind_trigger_body instead of insert on rebind_trigger
+begin
+    insert into trigger_revisions values (
+        new.task_key, new.trigger_no, new.revision, new.task_revision, new.enabled, new.kind,
+        new.expression, new.timezone, new.misfire_policy, new.spec_json, new.mutation_id,
+        new.content_digest
+    );
+    insert into env_receipts values (new.audit_key, new.task_key, new.trigger_no, new.revision);
+end;
+CREATE VIEW seal_env_step (event_id) as
+select null where false;
+CREATE TRIGGER seal_env_step_body instead of insert on seal_env_step
+begin
+    insert into env_steps
+    select step.audit_key, plan_key, operation, receipts.task_count, receipts.trigger_count, now_ms
+    from open_env_step as step, clock, (
+        select
+            count(*) filter (where trigger_no = 0) as task_count,
+            count(*) filter (where trigger_no > 0) as trigger_count
+        from env_receipts where audit_key = (select audit_key from open_env_step)
+    ) as receipts
+    where step.mutation_id = new.event_id;
+    select raise(abort, 'step_seals_open_batch') where changes() = 0;
+end;
+CREATE VIEW task_to_revise as
+-- Where the open edit's revision goes. A new task has the next key, and its Project's recipe.
+select
+    batch.audit_key, batch.mutation_id as batch_id, batch.project_id, batch.target as task_id,
+    coalesce(head.task_key, (select coalesce(max(task_key), 0) + 1 from tasks)) as task_key,
+    head.revision, before.execution_key, recipe.recipe_key, recipe.recipe_json
+from open_batch as batch
+join current_environments as newest using (project_id)
+left join tasks as head on head.project_id = batch.project_id and head.task_id = batch.target
+left join task_revisions as before using (task_key, revision)
+join context_recipes as recipe
+    on recipe.recipe_key = coalesce(before.recipe_key, newest.recipe_key);
+CREATE VIEW revise_task (
+    after_revision, name, enabled, labels_json, spec_json, mutation_id, content_digest
+) as
+-- after_revision is the one that the caller read, or 0 for a new task.
+select null, null, null, null, null, null, null where false;
+CREATE VIEW revise_trigger (trigger_no, enabled, spec_json, mutation_id, content_digest) as
+select null, null, null, null, null where false;
+CREATE VIEW seal_task_edit (event_id) as
+select null where false;
+CREATE VIEW held_tasks as
+-- Adopted from a panel with Envs that the Project does not have yet. They do not start.
+select origin.task_key
+from legacy_adoptions as ledger
+join current_environments using (project_id)
+join legacy_adoption_tasks as origin using (audit_key)
+where ledger.awaits_envs and not is_migrated;
+CREATE VIEW task_history as
+select
+    task.task_key, task.project_id, task.task_id, task.revision, task.name, task.labels_json,
+    task.enabled, execution.spec_json, recipe.recipe_json,
+    lower(printf(
+        '%s-%s-%s-%s-%s',
+        hex(substr(task.mutation_id, 1, 4)), hex(substr(task.mutation_id, 5, 2)),
+        hex(substr(task.mutation_id, 7, 2)), hex(substr(task.mutation_id, 9, 2)),
+        hex(substr(task.mutation_id, 11))
+    )) as mutation_id,
+    lower(hex(task.content_digest)) as content_digest,
+    event.event_id as batch_id, event.operation, event.subject_id as created_by,
+    event.occurred_at_ms as created_at_ms
+from task_revisions as task
+join execution_revisions as execution using (execution_key)
+join context_recipes as recipe using (recipe_key)
+join audit_events as event using (audit_key)
+where (select sealed from batches where audit_key = task.audit_key);
+CREATE VIEW trigger_history as
+select
+    task.task_key, pinning.trigger_no, task.project_id, task.task_id,
+    task.task_id || ':cron:' || pinning.trigger_no as trigger_id,
+    pinning.revision, pinning.task_revision, pinning.enabled,
+    pinning.kind, pinning.expression, pinning.timezone, pinning.misfire_policy, pinning.spec_json,
+    lower(printf(
+        '%s-%s-%s-%s-%s',
+        hex(substr(pinning.mutation_id, 1, 4)), hex(substr(pinning.mutation_id, 5, 2)),
+        hex(substr(pinning.mutation_id, 7, 2)), hex(substr(pinning.mutation_id, 9, 2)),
+        hex(substr(pinning.mutation_id, 11))
+    )) as mutation_id,
+    lower(hex(pinning.content_digest)) as content_digest
+from trigger_revisions as pinning
+join task_revisions as task
+    on task.task_key = pinning.task_key and task.revision = pinning.task_revision
+where (select sealed from batches where audit_key = task.audit_key);
+CREATE VIEW current_triggers as
+select pinning.*
+from triggers join trigger_history as pinning using (task_key, trigger_no, revision);
+CREATE VIEW env_custodies as
+-- Envs that were taken in with no plan, since none was active or there was no task.
+select project_id, target as decision_id, secret_ref
+from environments join audit_events using (audit_key, project_id) where operation = 'env.keep';
+CREATE VIEW task_key_ranges as
+-- What a caller cuts into ranges, to work on a Project in bounded chunks.
+select project_id, min(task_key) as first_task_key, max(task_key) as last_task_key
+from tasks group by project_id;
+CREATE VIEW adoption_ledger as
+select
+    ledger.audit_key, ledger.mutation_id, ledger.decision_id, ledger.project_id, ledger.profile,
+    event.event_id as audit_event_id, event.subject_id as reviewer_id,
+    lower(hex(ledger.plan_digest)) as plan_digest,
+    lower(hex(ledger.inventory_digest)) as inventory_digest,
+    lower(hex(ledger.decision_set_digest)) as decision_set_digest,
+    lower(hex(ledger.receipt_digest)) as receipt_digest,
+    lower(hex(ledger.authorization_file_digest)) as authorization_file_digest,
+    lower(hex(ledger.publication_digest)) as publication_digest,
+    ledger.row_count, ledger.task_count, ledger.trigger_count, ledger.skipped_count,
+    ledger.subscription_count, ledger.last_legacy_id, ledger.created_at_ms
+from legacy_adoptions as ledger
+join audit_events as event using (audit_key);
+CREATE VIEW "QingLong3LegacyAdoptions" as
+-- The ledger under the name that QingLong's own design gives it.
+select * from adoption_ledger;
+CREATE VIEW task_provenance as
+select
+    task.task_key, task.project_id, task.task_id, ledger.mutation_id as batch_id,
+    origin.row_ordinal, origin.legacy_id, origin.legacy_created_at,
+    lower(hex(origin.source_digest)) as source_digest, origin.disposition,
+    origin.subscription_id
+from tasks as task
+join legacy_adoption_tasks as origin using (task_key)
+join legacy_adoptions as ledger using (audit_key);
+CREATE VIEW trigger_provenance as
+-- A trigger's number says which schedule of its row it was, so nothing more is stored.
+select
+    origin.task_key, first.trigger_no, origin.project_id, first.trigger_id, origin.batch_id,
+    origin.row_ordinal, origin.legacy_id, origin.legacy_created_at, origin.source_digest,
+    first.timezone,
+    iif(first.trigger_no = 1, 'schedule', printf('extra_schedules[%d]', first.trigger_no - 2))
+        as source_field
+from task_provenance as origin
+join trigger_history as first on first.task_key = origin.task_key and first.task_revision = 1;
+CREATE INDEX triggers_by_due_time on triggers (due_at_ms) where due_at_ms is not null;
+CREATE VIEW runnable_tasks as
+select head.task_key, head.project_id, head.revision, task.execution_key
+from tasks as head
+cross join task_revisions as task using (task_key, revision)
+cross join projects as project on project.project_id = head.project_id
+where task.enabled and project.status = 'active'
+  and (select sealed from batches where audit_key = task.audit_key)
+  and not exists (select 1 from held_tasks where task_key = head.task_key);
+CREATE VIEW schedules as
+-- A trigger is armed if it may fire: it is enabled, and pins the head of a task that may run.
+select
+    head.*, pinning.task_revision, pinning.kind, pinning.expression, pinning.timezone,
+    pinning.misfire_policy,
+    pinning.enabled and exists (
+        select 1 from runnable_tasks
+        where task_key = head.task_key and revision = pinning.task_revision
+    ) as armed
+from triggers as head
+cross join trigger_revisions as pinning using (task_key, trigger_no, revision);
+CREATE VIEW run_history as
+select run.*, task.project_id, task.task_id
+from runs as run cross join tasks as task using (task_key);
+CREATE VIEW lease (lease_until_ms) as
+-- A node renews it every few seconds. When it ends, the node is taken for dead.
+select now_ms + 30000 from clock;
+CREATE VIEW admit_runs (claims_json, serving_since_ms) as
+-- A claim is [task key, trigger number, the fence that was read, the next occurrence]. One whose
+-- fence has moved is ignored. What fell due before serving_since_ms fell in downtime.
+select null, null where false;
+CREATE VIEW admit_boot_runs (node) as
+select null where false;
+CREATE VIEW request_run (event_id, subject_id, project_id, task_id, node) as
+-- Queues a run that only this node will start.
+select null, null, null, null, null where false;
+CREATE TRIGGER request_run_body instead of insert on request_run
+begin
+    insert into record_decision
+    values (new.event_id, 'task.run', new.project_id, new.subject_id, new.task_id);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state,
+        node, lease_until_ms
+    )
+    select
+        task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued', new.node, lease_until_ms
+    from current_authority join tasks using (project_id), clock, lease
+    where task_id = target;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE VIEW start_runs (node, most, shared) as
+-- Settles the queue, and gives the node its own runs and, if it shares the work, anyone's.
+select null, null, null where false;
+CREATE VIEW renew_leases (node) as
+select null where false;
+CREATE TRIGGER renew_leases_body instead of insert on renew_leases
+begin
+    update runs set lease_until_ms = (select lease_until_ms from lease)
+    where finished_at_ms is null and node = new.node;
+end;
+CREATE VIEW finish_run (run_id, node, state, reason, exit_code) as
+-- Does nothing unless the run is still this node's.
+select null, null, null, null, null where false;
+CREATE TRIGGER finish_run_body instead of insert on finish_run
+begin
+    update runs
+    set state = new.state, reason = new.reason, exit_code = new.exit_code,
+        finished_at_ms = (select now_ms from clock), lease_until_ms = null
+    where run_id = new.run_id and node = new.node and finished_at_ms is null;
+end;
+CREATE VIEW stop_run (event_id, subject_id, project_id, run_id) as
+-- A queued run is cancelled. A running one is flagged, for its node to act on.
+select null, null, null, null where false;
+CREATE TRIGGER stop_run_body instead of insert on stop_run
+begin
+    insert into record_decision
+    values (new.event_id, 'run.stop', new.project_id, new.subject_id, new.run_id);
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', now_ms, null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    from current_authority join tasks using (project_id), clock
+    where run_id = new.run_id and runs.task_key = tasks.task_key;
+end;
+CREATE VIEW expire_runs (project_id, age_ms) as
+-- Deletes the runs that ended longer ago than this, in one Project or, with null, in all.
+select null, null where false;
+CREATE VIEW prune_runs (event_id, subject_id, project_id, age_ms) as
+select null, null, null, null where false;
+CREATE TRIGGER prune_runs_body instead of insert on prune_runs
+begin
+    insert into record_decision
+    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+    insert into expire_runs select project_id, new.age_ms from current_authority;
+end;
+CREATE TRIGGER operations_guard before insert on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+CREATE TRIGGER operations_no_update before update on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+CREATE TRIGGER operations_no_delete before delete on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+CREATE VIEW project_operations as
+select operation, permission, allowed_when_archived, scope
+from operations where permission not like 'store.%';
+CREATE VIEW newest_write_in_audit as
+-- The newest event that asked for more than a read, whether or not it was allowed.
+select
+    audit_key, event_id, operation, project_id, subject_id, target, outcome, batch_kind, task_change
+from audit_events left join operations using (operation)
+where is_read is not true
+order by audit_key desc limit 1;
+CREATE TRIGGER audit_events_move_newest_write after insert on audit_events
+when not exists (select 1 from operations where operation = new.operation and is_read)
+begin
+    update newest_write
+    set (
+        audit_key, event_id, operation, project_id, subject_id, target, outcome, batch_kind,
+        task_change
+    ) = (select * from newest_write_in_audit);
+end;
+CREATE TRIGGER newest_write_update_guard before update on newest_write
+begin
+    select raise(abort, 'newest_write_follows_the_audit')
+    where (
+        new.audit_key, new.event_id, new.operation, new.project_id, new.subject_id, new.target,
+        new.outcome, new.batch_kind, new.task_change
+    ) is not (select * from newest_write_in_audit);
+end;
+CREATE TRIGGER newest_write_guard before insert on newest_write
+begin select raise(abort, 'newest_write_follows_the_audit'); end;
+CREATE TRIGGER newest_write_no_delete before delete on newest_write
+begin select raise(abort, 'newest_write_follows_the_audit'); end;
+CREATE VIEW current_authority as
+-- A revocation or an archiving is itself a newer write, so it ends any authority before it.
+select audit_key, event_id, operation, project_id, subject_id, target
+from newest_write where outcome = 'allowed';
+CREATE TRIGGER adopt_task_body instead of insert on adopt_task
+begin
+    insert into execution_revisions (
+        kind, command, args_json, mode, account_variable, account_list, timeout_ms,
+        before_hook, after_hook, work_dir, log_name, overlap, spec_json
+    )
+    values (
+        new.spec_json ->> '$.kind', new.spec_json ->> '$.command', new.spec_json -> '$.args',
+        new.spec_json ->> '$.mode', new.spec_json ->> '$.accountVariable',
+        new.spec_json ->> '$.accountList', new.spec_json ->> '$.timeoutMs',
+        new.spec_json ->> '$.beforeHook', new.spec_json ->> '$.afterHook',
+        new.spec_json ->> '$.workDir', new.spec_json ->> '$.logName',
+        new.spec_json ->> '$.overlap', new.spec_json
+    );
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+
+    -- VALUES, not SELECT: SQLite would pass each selected row through a temporary table.
+    insert into task_revisions (
+        task_key, revision, project_id, task_id, name, labels_json, enabled,
+        execution_key, recipe_key, mutation_id, content_digest, audit_key
+    )
+    values (
+        (select coalesce(max(task_key), 0) + 1 from tasks), 1,
+        (select project_id from current_authority), 'legacy-cron:' || new.legacy_id,
+        new.name, new.labels_json, new.enabled,
+        last_insert_rowid(),
+        coalesce((
+            select recipe_key from environments
+            where project_id = (select project_id from current_authority)
+            order by position desc limit 1
+        ), 1),
+        new.mutation_id, new.content_digest, (select audit_key from newest_write)
+    );
+    insert into legacy_adoption_tasks (
+        task_key, audit_key, row_ordinal, legacy_id, legacy_created_at, source_digest, disposition,
+        subscription_id
+    )
+    values (
+        (select max(task_key) from tasks), (select audit_key from newest_write),
+        new.row_ordinal, new.legacy_id, new.legacy_created_at, new.source_digest, new.disposition,
+        new.subscription_id
+    );
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE TRIGGER adopt_trigger_body instead of insert on adopt_trigger
+begin
+    insert into trigger_revisions (
+        task_key, trigger_no, revision, task_revision, enabled,
+        kind, expression, timezone, misfire_policy, spec_json, mutation_id, content_digest
+    )
+    values (
+        (
+            select task_key from legacy_adoption_tasks
+            where audit_key = (select audit_key from newest_write) and row_ordinal = new.row_ordinal
+        ),
+        new.trigger_no, 1, 1, true,
+        new.spec_json ->> '$.kind', new.spec_json ->> '$.expression',
+        new.spec_json ->> '$.timezone', new.spec_json ->> '$.misfirePolicy',
+        new.spec_json, new.mutation_id, new.content_digest
+    );
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE TRIGGER env_plan_items_guard before insert on env_plan_items
+begin
+    select raise(abort, 'item_is_frozen_once')
+    from env_plan_items
+    where plan_key = new.plan_key and task_key = new.task_key and trigger_no = new.trigger_no;
+    select raise(abort, 'freeze_is_of_new_plan')
+    where new.plan_key <> (select audit_key from newest_write)
+       or exists (select 1 from env_plan_freezes where plan_key = new.plan_key);
+end;
+CREATE TRIGGER secret_envelopes_guard before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_versions_are_consecutive')
+    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    select raise(abort, 'secret_ref_is_unique')
+    where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
+    -- A plan brings its secret, and its steps bring none.
+    select raise(abort, 'secret_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and (operation = 'env.plan'
+               or revises in ('environment', 'hook', 'channel', 'source') and batch_kind is null)
+    );
+end;
+CREATE TRIGGER environments_guard before insert on environments
+begin
+    select raise(abort, 'environment_is_appended_in_order')
+    from current_environments where project_id = new.project_id and position <> new.position - 1;
+    -- One event allows one entry.
+    select raise(abort, 'environment_is_authorized')
+    where exists (
+        select 1 from environments
+        where project_id = new.project_id and position = new.position - 1
+          and audit_key = new.audit_key
+    ) or not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
+    );
+    select raise(abort, 'environment_is_the_projects_secret')
+    from current_authority
+    where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and project_id = new.project_id
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
+    select raise(abort, 'only_a_rollback_goes_back')
+    from current_authority join environments using (project_id)
+    where operation <> 'env.rollback' and secret_ref = new.secret_ref;
+    select raise(abort, 'envs_are_migrated_once')
+    from current_authority join current_environments using (project_id)
+    where operation in ('env.keep', 'env.apply') and is_migrated;
+    select raise(abort, 'environment_keeps_its_origin')
+    from current_authority join current_environments as before using (project_id)
+    where new.recipe_key is not case
+        when operation in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when operation = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+end;
+CREATE INDEX subscription_revisions_of_batch on subscription_revisions (audit_key);
+CREATE TRIGGER subscription_revisions_guard before insert on subscription_revisions
+begin
+    select raise(abort, 'subscription_id_is_unique')
+    from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision;
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and (
+            operation = 'task.adopt'
+            or revises = 'subscription' and target = cast(new.subscription_id as text)
+        )
+    );
+    select raise(abort, 'adoption_only_creates')
+    from open_batch where operation = 'task.adopt' and new.revision <> 1;
+    select raise(abort, 'subscription_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    where (new.revision = 1) <> (operation in ('task.adopt', 'subscription.add'))
+          and operation <> 'subscription.keep'
+       or new.removed <> (operation = 'subscription.remove');
+end;
+CREATE TRIGGER subscription_revisions_no_update before update on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
+CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
+begin select raise(abort, 'subscription_revisions_append_only'); end;
+CREATE VIEW task_subscriptions as
+-- Each task's subscription, or null. An adopted task has the one that the panel gave it.
+select
+    task.task_key, task.project_id,
+    coalesce(link.subscription_id, origin.subscription_id) as subscription_id, link.script
+from tasks as task
+-- Unlike PostgreSQL, SQLite can commit a link whose batch was given up.
+left join subscription_tasks as link on link.task_key = task.task_key and (
+    (select sealed from batches where audit_key = link.audit_key)
+    or link.audit_key = (select audit_key from newest_write)
+)
+left join legacy_adoption_tasks as origin on origin.task_key = task.task_key;
+CREATE TRIGGER subscription_tasks_guard before insert on subscription_tasks
+begin
+    select raise(abort, 'task_has_one_subscription')
+    where exists (select 1 from subscription_tasks where task_key = new.task_key) or exists (
+        select 1 from legacy_adoption_tasks
+        where task_key = new.task_key and subscription_id <> new.subscription_id
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation) join tasks using (project_id)
+        where audit_key = new.audit_key and task_key = new.task_key
+          and revises = 'subscription' and target = cast(new.subscription_id as text)
+    );
+end;
+CREATE TRIGGER subscription_tasks_no_update before update on subscription_tasks
+begin select raise(abort, 'subscription_tasks_append_only'); end;
+CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
+begin select raise(abort, 'subscription_tasks_append_only'); end;
+CREATE VIEW put_subscription (
+    subscription_id, after_revision, legacy_created_at, spec_json, options_json
+) as
+-- In the open batch. after_revision is the one that the caller read, or 0 for a new subscription.
+select null, null, null, null, null where false;
+CREATE TRIGGER put_subscription_body instead of insert on put_subscription
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, new.subscription_id, new.after_revision + 1, new.legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove',
+        options ->> 'adds_tasks', options ->> 'archives_tasks', options ->> 'is_pulled' is true,
+        options ->> 'needs_review' is true, options ->> 'is_held' is true,
+        options ->> 'pinned_commit'
+    from (select new.spec_json as spec, new.options_json as options), open_batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE TRIGGER adopt_subscription_body instead of insert on adopt_subscription
+begin
+    insert into put_subscription
+    values (new.subscription_id, 0, new.legacy_created_at, new.spec_json, null);
+end;
+CREATE VIEW link_task (task_id, script) as
+-- Makes a task stand for a script of the open change set's subscription.
+select null, null where false;
+CREATE TRIGGER link_task_body instead of insert on link_task
+begin
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join tasks using (project_id) where task_id = new.task_id
+    );
+    insert into subscription_tasks
+    select task_key, cast(target as integer), new.script, audit_key
+    from open_batch join tasks using (project_id) where task_id = new.task_id;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE VIEW known_scopes (scope) as
+-- What an app or a run can be let at, by the panel's names.
+values
+    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
+    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
+CREATE VIEW known_settings (name, kind, default_value, meaning) as
+-- A duration is in ms, a size in bytes; commas join a list.
+values
+    ('timezone', 'timezone', null, 'Of new schedules, of tasks'' clocks and of tables.'),
+    ('time-limit', 'duration', null, 'For a task with no -m, unless it is a .sh.'),
+    ('log-limit', 'size', '10485760', 'For a run''s log, whose start and end are kept.'),
+    ('random-delay', 'duration', null, 'The longest wait of a scheduled script.'),
+    ('random-delay-extensions', 'words', null, 'Only these scripts wait, such as js,py.'),
+    ('random-delay-ignored-minutes', 'minutes', null, 'No wait at these minutes, such as 0,30.'),
+    ('default-schedule', 'schedule', null, 'For a pulled script that names none.'),
+    ('pull-extensions', 'words', 'js,py', 'The files that a pull takes.'),
+    ('pull-adds-tasks', 'switch', 'true', 'Whether a new script gets a task.'),
+    ('pull-archives-tasks', 'switch', 'true', 'Whether a vanished script loses its task.'),
+    ('pull-time-limit', 'duration', '600000', 'For a pull, with its hooks.'),
+    ('script-scopes', 'scopes', 'envs,system', 'What the token of a run may do.');
+CREATE VIEW check_scopes (scopes) as
+select null where false;
+CREATE TRIGGER check_scopes_body instead of insert on check_scopes
+begin
+    -- Each known one is counted once, so a repeated or an unknown word leaves text over.
+    select raise(abort, 'scopes_are_known')
+    where new.scopes <> '' and length(cast(new.scopes as blob)) + 1 <> (
+        select total(length(scope) + 1) from known_scopes
+        where instr(',' || new.scopes || ',', ',' || scope || ',')
+    );
+end;
+CREATE INDEX setting_revisions_of_batch on setting_revisions (audit_key);
+CREATE TRIGGER setting_revisions_guard before insert on setting_revisions
+begin
+    select raise(abort, 'setting_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from setting_revisions
+        where project_id = new.project_id and name = new.name
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'setting'
+    );
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(abort, 'setting_fits_its_kind')
+    from known_settings
+    where name = new.name and (length(cast(new.value as blob)) <> length(new.value) or not case kind
+        when 'timezone' then new.value not glob '*[^A-Za-z0-9/_+-]*' and new.value <> ''
+        when 'duration' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) <= 15
+        when 'size' then new.value glob '[1-9]*' and new.value not glob '*[^0-9]*'
+            and length(new.value) between 4 and 15
+        when 'words' then new.value not glob '*[^A-Za-z0-9,]*' and new.value <> ''
+        when 'minutes' then new.value not glob '*[^0-9,]*' and instr(',' || new.value || ',', ',,') = 0
+            and new.value not glob '*[6-9][0-9]*' and new.value not glob '*[0-9][0-9][0-9]*'
+        when 'schedule' then new.value not glob '*[^ -~]*' and new.value <> ''
+        when 'switch' then new.value in ('true', 'false')
+        else true
+    end);
+    insert into check_scopes
+    select new.value from known_settings where name = new.name and kind = 'scopes';
+end;
+CREATE TRIGGER setting_revisions_no_update before update on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+CREATE TRIGGER setting_revisions_no_delete before delete on setting_revisions
+begin select raise(abort, 'setting_revisions_append_only'); end;
+CREATE VIEW current_settings as
+-- One row for each Project and setting, at revision 0 while it has never been set.
+select
+    project.project_id, known.name, known.kind, coalesce(own.value, known.default_value) as value,
+    own.value is not null as is_set, coalesce(own.revision, 0) as revision, known.meaning
+from projects as project
+cross join known_settings as known
+left join setting_revisions as own
+    on own.project_id = project.project_id and own.name = known.name and own.revision = (
+        select max(revision) from setting_revisions as line
+        where project_id = project.project_id and name = known.name
+          and (select sealed from batches where audit_key = line.audit_key)
+    );
+CREATE VIEW put_setting (name, value) as
+-- In the open change set. A null value unsets, and what is so already is not written again.
+select null, null where false;
+CREATE TRIGGER put_setting_body instead of insert on put_setting
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    -- Not by current_settings, which does not show what this batch has written.
+    select raise(ignore)
+    from open_batch as batch
+    where new.value is (
+        select value from setting_revisions as line
+        where project_id = batch.project_id and name = new.name and (
+            audit_key = batch.audit_key
+            or (select sealed from batches where audit_key = line.audit_key)
+        )
+        order by revision desc limit 1
+    );
+    insert into setting_revisions
+    select
+        project_id, new.name,
+        (
+            select count(*) + 1 from setting_revisions
+            where project_id = batch.project_id and name = new.name
+        ),
+        new.value, audit_key
+    from open_batch as batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE INDEX task_revisions_of_batch on task_revisions (audit_key);
+CREATE VIEW batches as
+select
+    audit_key, event_id as mutation_id, operation, project_id, target,
+    case batch_kind
+        when 'adoption'
+            then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+        when 'env_step' then exists (select 1 from env_steps where audit_key = event.audit_key)
+        else exists (select 1 from change_sets where audit_key = event.audit_key)
+    end as sealed,
+    batch_kind, task_change
+from audit_events as event
+cross join operations using (operation)
+where outcome = 'allowed' and batch_kind is not null;
+CREATE VIEW open_batch as
+-- The one batch that takes rows, if any. As in current_authority, a newer write ends it.
+select audit_key, event_id as mutation_id, operation, project_id, target, batch_kind, task_change
+from newest_write as event
+where outcome = 'allowed' and not case batch_kind
+    when 'adoption' then exists (select 1 from legacy_adoptions where audit_key = event.audit_key)
+    when 'env_step' then exists (select 1 from env_steps where audit_key = event.audit_key)
+    when 'change_set' then exists (select 1 from change_sets where audit_key = event.audit_key)
+    else true
+end;
+CREATE VIEW task_states as
+-- An archived task is a disabled one with the label cronledger/archived, which its digest covers.
+select *, labels_json ->> '$."cronledger/archived"' is 'true' as archived from task_revisions;
+CREATE VIEW task_transitions as
+-- What each change of state makes of each revision. It leaves the rest as it is.
+select
+    task.*, asked.change,
+    case asked.change
+        when 'enable' then true
+        when 'restore' then coalesce((
+            select enabled from task_states
+            where task_key = task.task_key and revision <= task.revision and not archived
+            order by revision desc limit 1
+        ), false)
+        else false
+    end as next_enabled,
+    case
+        when asked.change = 'archive' then (
+            select json_group_object(key, value) from (
+                select key, value
+                from json_each(json_set(task.labels_json, '$."cronledger/archived"', 'true'))
+                order by key
+            )
+        )
+        when asked.change = 'restore' and task.archived
+            then json_remove(task.labels_json, '$."cronledger/archived"')
+        else task.labels_json
+    end as next_labels_json
+from task_states as task
+cross join (
+    select task_change as change from operations
+    where operation in ('task.enable', 'task.disable', 'task.archive', 'task.restore')
+) as asked;
+CREATE TRIGGER task_revisions_fit_their_change_set after insert on task_revisions
+-- The row's batch is the open one by now.
+when (select batch_kind from newest_write) = 'change_set'
+begin
+    select case
+        when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')
+        -- Or a batch that was never checked could be brought into force by the next.
+        when not (select sealed from batches where audit_key = before.audit_key)
+            then raise(abort, 'change_follows_a_sealed_revision')
+        when new.revision = 1 and new.task_id glob 'legacy-cron:*'
+            then raise(abort, 'legacy_ids_are_reserved')
+        when new.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
+            then raise(abort, 'edit_keeps_the_environment')
+        when task.archived and new.enabled
+            or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+            then raise(abort, 'archived_task_is_final')
+        when not case task_change
+            when 'add' then new.revision = 1 and not task.archived
+            when 'edit' then new.revision > 1 and not task.archived
+            when 'reconcile' then true
+            else exists (
+                select 1 from task_transitions
+                where task_key = new.task_key and revision = new.revision - 1
+                  and change = task_change and (name, execution_key, next_enabled, next_labels_json)
+                      = (new.name, new.execution_key, new.enabled, new.labels_json)
+            )
+        end then raise(abort, 'change_fits_its_operation')
+    end
+    from open_batch
+    cross join current_environments as newest using (project_id)
+    cross join task_states as task on task.task_key = new.task_key and task.revision = new.revision
+    left join task_states as before
+        on before.task_key = new.task_key and before.revision = new.revision - 1;
+end;
+CREATE TRIGGER env_steps_follow_sealed_revisions after insert on env_steps
+begin
+    select raise(abort, 'change_follows_a_sealed_revision')
+    from batches as batch
+    cross join task_revisions as task using (audit_key)
+    where not sealed and exists (
+        select 1 from task_revisions
+        where task_key = task.task_key and revision = task.revision + 1
+          and audit_key = new.audit_key
+    );
+end;
+CREATE VIEW change_set_contents as
+-- What each change set really holds. Its seal and store_faults compare the counts with it.
+select
+    audit_key, task_count, trigger_count, subscription_count,
+    (select count(*) from setting_revisions where audit_key = held.audit_key) as setting_count
+from batch_contents as held;
+CREATE TRIGGER change_sets_guard before insert on change_sets
+begin
+    select raise(abort, 'change_set_is_sealed_once')
+    from change_sets where audit_key = new.audit_key;
+    select raise(abort, 'change_set_seals_open_batch')
+    where new.audit_key not in (select audit_key from open_batch where batch_kind = 'change_set');
+    select raise(abort, 'change_set_tasks_within_limit') where new.task_count > 100000;
+    select raise(abort, 'change_set_counts_its_batch')
+    from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    select raise(abort, 'edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    cross join task_revisions as task using (audit_key)
+    cross join trigger_revisions as pinning
+        on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+    where task_change not in ('add', 'edit', 'reconcile') and not exists (
+        select 1 from trigger_revisions
+        where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+          and revision = pinning.revision - 1
+          and spec_json = pinning.spec_json and enabled = pinning.enabled
+    );
+
+    select raise(abort, 'subscription_changes_its_own_tasks')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (
+        not exists (
+            select 1 from subscription_revisions
+            where project_id = batch.project_id and cast(subscription_id as text) = batch.target
+        ) or exists (
+            select 1 from task_revisions cross join task_subscriptions using (task_key)
+            where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
+        )
+    );
+    -- A removal leaves its subscription removed, and nothing else does.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (operation = 'subscription.remove') <> (
+        select removed from subscription_revisions
+        where project_id = batch.project_id and subscription_id = cast(batch.target as integer)
+        order by revision desc limit 1
+    );
+end;
+CREATE TRIGGER change_sets_no_update before update on change_sets
+begin select raise(abort, 'change_sets_append_only'); end;
+CREATE TRIGGER change_sets_no_delete before delete on change_sets
+begin select raise(abort, 'change_sets_append_only'); end;
+CREATE VIEW begin_change_set (event_id, subject_id, project_id, operation, target) as
+-- The target is the id of the one task or subscription, or says how several were chosen.
+select null, null, null, null, null where false;
+CREATE TRIGGER begin_change_set_body instead of insert on begin_change_set
+begin
+    select raise(abort, 'operation_opens_a_change_set')
+    where not exists (
+        select 1 from operations where operation = new.operation and batch_kind = 'change_set'
+    );
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+CREATE VIEW put_task (
+    task_id, after_revision, name, enabled, labels_json, spec_json, mutation_id, content_digest
+) as
+-- after_revision is the one that the caller read, or 0 for a new task. A new task has the next
+-- key, and its Project's recipe.
+select null, null, null, null, null, null, null, null where false;
+CREATE TRIGGER put_task_body instead of insert on put_task
+begin
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (select 1 from open_batch where batch_kind = 'change_set');
+    select raise(abort, 'task_id_is_unique')
+    from open_batch join tasks using (project_id)
+    where task_id = new.task_id and new.after_revision = 0;
+
+    insert into execution_revisions (
+        kind, command, args_json, mode, account_variable, account_list, timeout_ms,
+        before_hook, after_hook, work_dir, log_name, overlap, spec_json
+    )
+    select
+        spec ->> 'kind', spec ->> 'command', spec -> 'args', spec ->> 'mode',
+        spec ->> 'accountVariable', spec ->> 'accountList', spec ->> 'timeoutMs',
+        spec ->> 'beforeHook', spec ->> 'afterHook', spec ->> 'workDir', spec ->> 'logName',
+        spec ->> 'overlap', spec
+    from (select new.spec_json as spec)
+    where spec is not (
+        select spec_json
+        from open_batch
+        cross join tasks as head using (project_id)
+        cross join task_revisions using (task_key, revision)
+        cross join execution_revisions using (execution_key)
+        where head.task_id = new.task_id
+    );
+
+    insert into task_revisions
+    select
+        coalesce(head.task_key, (select coalesce(max(task_key), 0) + 1 from tasks)),
+        new.after_revision + 1, batch.project_id, new.task_id,
+        new.name, new.labels_json, new.enabled,
+        (
+            -- The one that it had, or else the one just written.
+            select min(execution_key) from execution_revisions
+            where execution_key
+                in (before.execution_key, (select max(execution_key) from execution_revisions))
+              and spec_json = new.spec_json
+        ),
+        coalesce(before.recipe_key, newest.recipe_key),
+        new.mutation_id, new.content_digest, batch.audit_key
+    from open_batch as batch
+    join current_environments as newest using (project_id)
+    left join tasks as head on head.project_id = batch.project_id and head.task_id = new.task_id
+    left join task_revisions as before using (task_key, revision);
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE VIEW put_trigger (task_id, trigger_no, enabled, spec_json, mutation_id, content_digest) as
+select null, null, null, null, null, null where false;
+CREATE TRIGGER put_trigger_body instead of insert on put_trigger
+begin
+    insert into trigger_revisions
+    select
+        task_key, new.trigger_no,
+        1 + coalesce((
+            select revision from triggers
+            where task_key = task.task_key and trigger_no = new.trigger_no
+        ), 0),
+        revision, new.enabled, new.spec_json ->> 'kind', new.spec_json ->> 'expression',
+        new.spec_json ->> 'timezone', new.spec_json ->> 'misfirePolicy', new.spec_json,
+        new.mutation_id, new.content_digest
+    from open_batch join tasks as task using (project_id) where task_id = new.task_id;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE VIEW tasks_to_change as
+-- For each change of state, the next revision of each task that it would make a difference to.
+select
+    task.change, task.task_key, task.revision + 1 as revision, task.project_id, task.task_id,
+    task.name, task.next_labels_json as labels_json, task.next_enabled as enabled,
+    task.execution_key, task.recipe_key, execution.spec_json, recipe.recipe_json
+from tasks as head
+cross join task_transitions as task using (task_key, revision)
+cross join execution_revisions as execution using (execution_key)
+cross join context_recipes as recipe using (recipe_key)
+where (task.next_enabled, task.next_labels_json) <> (task.enabled, task.labels_json);
+CREATE VIEW triggers_to_repin as
+-- The next revision of each trigger whose task the open batch has revised.
+select
+    head.task_key, head.trigger_no, head.revision + 1 as revision, task.revision as task_revision,
+    pinning.enabled, pinning.kind, pinning.expression, pinning.timezone, pinning.misfire_policy,
+    pinning.spec_json, task.project_id, task.task_id
+from task_revisions as task
+cross join triggers as head using (task_key)
+cross join trigger_revisions as pinning
+    on pinning.task_key = head.task_key and pinning.trigger_no = head.trigger_no
+   and pinning.revision = head.revision
+where task.audit_key = (select audit_key from open_batch) and pinning.task_revision < task.revision;
+CREATE VIEW seal_change_set (event_id) as
+select null where false;
+CREATE TRIGGER seal_change_set_body instead of insert on seal_change_set
+begin
+    insert into change_sets
+    select * from change_set_contents
+    where audit_key = (select audit_key from open_batch where mutation_id = new.event_id);
+    select raise(abort, 'change_set_seals_open_batch') where changes() = 0;
+end;
+CREATE TRIGGER revise_task_body instead of insert on revise_task
+begin
+    select raise(abort, 'edit_seals_one_revision')
+    from open_batch
+    where (operation = 'task.add') <> (new.after_revision = 0)
+       or exists (select 1 from task_revisions where audit_key = open_batch.audit_key);
+    insert into put_task values (
+        (select target from open_batch), new.after_revision, new.name, new.enabled,
+        new.labels_json, new.spec_json, new.mutation_id, new.content_digest
+    );
+end;
+CREATE TRIGGER revise_trigger_body instead of insert on revise_trigger
+begin
+    insert into put_trigger values (
+        (select target from open_batch), new.trigger_no, new.enabled, new.spec_json,
+        new.mutation_id, new.content_digest
+    );
+end;
+CREATE TRIGGER seal_task_edit_body instead of insert on seal_task_edit
+-- After a refusal there is nothing to seal.
+when not exists (select 1 from audit_events where event_id = new.event_id and outcome <> 'allowed')
+begin
+    insert into task_edits
+    select audit_key, task_key, revision from task_to_revise where batch_id = new.event_id;
+    select raise(abort, 'change_set_seals_open_batch') where changes() = 0;
+end;
+CREATE TRIGGER task_edits_guard before insert on task_edits
+begin
+    select raise(abort, 'edit_is_sealed_once') from task_edits where audit_key = new.audit_key;
+    select raise(abort, 'edit_seals_one_revision')
+    where (select count(*) from task_revisions where audit_key = new.audit_key) <> 1
+       or not exists (
+           select 1 from open_batch join task_revisions using (audit_key)
+           where audit_key = new.audit_key and task_key = new.task_key and revision = new.revision
+             and task_id = target and batch_kind = 'change_set'
+       );
+    insert into seal_change_set select mutation_id from open_batch;
+end;
+CREATE TRIGGER task_numbers_guard before insert on task_numbers
+begin
+    select raise(abort, 'task_is_numbered_once') from task_numbers where task_key = new.task_key;
+    select raise(abort, 'task_number_is_unique')
+    from task_numbers where project_id = new.project_id and number = new.number;
+    -- A seal numbers all its tasks, so this leaves none for anyone else to number.
+    select raise(abort, 'numbered_task_exists')
+    where not exists (
+        select 1 from task_revisions as task
+        where task_key = new.task_key and revision = 1 and project_id = new.project_id and (
+            exists (select 1 from legacy_adoptions where audit_key = task.audit_key)
+            or exists (select 1 from change_sets where audit_key = task.audit_key)
+        )
+    );
+end;
+CREATE TRIGGER task_numbers_no_update before update on task_numbers
+begin select raise(abort, 'task_numbers_append_only'); end;
+CREATE TRIGGER task_numbers_no_delete before delete on task_numbers
+begin select raise(abort, 'task_numbers_append_only'); end;
+CREATE VIEW last_task_numbers as
+-- A row that was left in the panel keeps its id free, for a later batch. The panel's ids end at
+-- 2^53, as JavaScript's integers do.
+select project_id, max(
+    coalesce((select max(number) from task_numbers where project_id = project.project_id), 0),
+    coalesce((
+        select max(last_legacy_id) from legacy_adoptions
+        where project_id = project.project_id and last_legacy_id < 9007199254740992
+    ), 0)
+) as last_number
+from projects as project;
+CREATE VIEW number_tasks (audit_key, project_id) as
+-- For the seals. An adopted task keeps the panel's id wherever that is free.
+select null, null where false;
+CREATE TRIGGER number_tasks_body instead of insert on number_tasks
+begin
+    insert into task_numbers
+    select task_key, new.project_id, legacy_id
+    from legacy_adoption_tasks
+    where audit_key = new.audit_key and legacy_id < 9007199254740992 and not exists (
+        select 1 from task_numbers where project_id = new.project_id and number = legacy_id
+    );
+    insert into task_numbers
+    select
+        task_key, new.project_id,
+        (select last_number from last_task_numbers where project_id = new.project_id)
+            + row_number() over (order by task_key)
+    from task_revisions as task
+    where audit_key = new.audit_key and revision = 1
+      and not exists (select 1 from task_numbers where task_key = task.task_key);
+end;
+CREATE TRIGGER legacy_adoptions_number_tasks after insert on legacy_adoptions
+begin
+    insert into number_tasks values (new.audit_key, new.project_id);
+end;
+CREATE TRIGGER change_sets_number_tasks after insert on change_sets
+begin
+    insert into number_tasks
+    select audit_key, project_id from audit_events where audit_key = new.audit_key;
+end;
+CREATE UNIQUE INDEX occurrence_is_admitted_once on runs (task_key, trigger_no, scheduled_at_ms)
+where cause = 'schedule';
+CREATE INDEX runs_of_task on runs (task_key);
+CREATE INDEX live_runs on runs (task_key, state) where finished_at_ms is null;
+CREATE INDEX runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
+CREATE INDEX lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
+CREATE VIEW runs_alive as
+-- The runs whose processes may exist. Once its lease has ended, a run is in doubt.
+select task_key, lease_until_ms < now_ms as is_in_doubt from runs, clock
+where state = 'running' and finished_at_ms is null
+union all
+select task_key, true from runs, clock where may_live_until_ms between now_ms and now_ms + 30000
+union all
+-- After a step that time says nothing, so a lost run gets the whole minute that its node may need.
+-- With > 0, and not IS NOT NULL, the planner takes the index lost_runs.
+select task_key, true from clock cross join clock_mark cross join runs as lost
+where now_ms between stepped_at_ms and stepped_at_ms + 60000 and may_live_until_ms > 0
+  and not exists (
+      select 1 from runs
+      where task_key = lost.task_key and run_id > lost.run_id and started_at_ms is not null
+  );
+CREATE VIEW startable_runs as
+-- A task must be enabled, unless it was asked for as it is now, disabled.
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+cross join tasks as head using (task_key)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
+    run.cause = 'manual' and run.node is null and run.task_revision = head.revision
+    and not task.archived
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and (select sealed from batches where audit_key = task.audit_key)
+    and not exists (select 1 from held_tasks where task_key = head.task_key)
+);
+CREATE TRIGGER runs_guard before insert on runs
+begin
+    select raise(abort, 'run_id_is_unique') from runs where run_id = new.run_id;
+    select raise(abort, 'occurrence_is_admitted_once')
+    from runs
+    where cause = 'schedule' and new.cause = 'schedule' and task_key = new.task_key
+      and trigger_no = new.trigger_no and scheduled_at_ms = new.scheduled_at_ms;
+    select raise(abort, 'time_is_the_databases')
+    from clock
+    where new.admitted_at_ms <> now_ms or new.finished_at_ms <> now_ms
+       or new.scheduled_at_ms > now_ms;
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped'
+       or new.cause <> 'manual' and new.node is not null;
+    select raise(abort, 'run_is_due')
+    where new.cause <> 'manual' and not exists (
+        select 1 from schedules
+        where task_key = new.task_key and trigger_no = new.trigger_no and armed
+          and revision = new.trigger_revision and task_revision = new.task_revision
+          and iif(new.cause = 'boot', kind = 'boot', due_at_ms = new.scheduled_at_ms)
+    );
+    select raise(abort, 'run_is_authorized')
+    where new.cause = 'manual' and (
+        exists (select 1 from runs where task_key = new.task_key and audit_key = new.audit_key)
+        or not exists (
+            select 1 from current_authority join tasks using (project_id)
+            where audit_key = new.audit_key and task_key = new.task_key
+              and revision = new.task_revision and iif(
+                  new.node is null,
+                  operation = 'task.start', operation = 'task.run' and task_id = target
+              )
+        )
+    );
+    select raise(abort, 'queued_runs_merge')
+    from runs
+    where new.state = 'queued' and new.node is null
+      and task_key = new.task_key and state = 'queued' and finished_at_ms is null and node is null;
+end;
+CREATE TRIGGER runs_update_guard before update on runs
+begin
+    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
+    select raise(abort, 'run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms
+    ) is not (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms
+    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
+      or (old.state <> 'queued' or new.state <> 'running')
+        and (new.task_revision, new.secret_ref, new.started_at_ms)
+            is not (old.task_revision, old.secret_ref, old.started_at_ms);
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> old.state and iif(
+        old.state = 'queued',
+        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
+        new.state in ('queued', 'missed', 'skipped')
+    );
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
+    select raise(abort, 'run_may_start')
+    where old.state = 'queued' and new.state = 'running' and not exists (
+        select 1
+        from startable_runs as task
+        join execution_revisions as execution using (execution_key)
+        join current_environments as newest using (project_id)
+        where run_id = new.run_id and revision = new.task_revision
+          and newest.secret_ref is new.secret_ref
+          and (overlap = 'allow' or not exists (
+              select 1 from runs_alive where task_key = new.task_key
+          ))
+    );
+end;
+CREATE TRIGGER runs_delete_guard before delete on runs
+begin
+    -- Once the row is gone, only the cursor keeps its occurrence from being admitted again.
+    select raise(abort, 'only_settled_runs_are_pruned')
+    where old.finished_at_ms is null or old.cause = 'schedule' and old.scheduled_at_ms > (
+        select cursor_ms from triggers where task_key = old.task_key and trigger_no = old.trigger_no
+    );
+end;
+CREATE VIEW start_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- Queues a run of each task, or ends the delay of the one that is waiting.
+select null, null, null, null, null where false;
+CREATE TRIGGER start_tasks_body instead of insert on start_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority cross join clock cross join tasks as task
+    where task_key in (select value from json_each(new.task_keys_json))
+      and +task.project_id = new.project_id and not exists (
+          select 1 from runs
+          where task_key = task.task_key and state = 'queued' and finished_at_ms is null
+            and node is null
+      );
+    update runs set delayed_until_ms = null
+    where finished_at_ms is null and state = 'queued' and delayed_until_ms is not null
+      and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
+CREATE VIEW stop_tasks (event_id, subject_id, project_id, target, task_keys_json) as
+-- Does to each live run of these tasks what stop_run does to one.
+select null, null, null, null, null where false;
+CREATE TRIGGER stop_tasks_body instead of insert on stop_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    where finished_at_ms is null and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
+CREATE VIEW current_apps as
+select 'app/' || project_id || '/' || name as subject_id, app.*
+from app_revisions as app
+where secret_digest is not null and revision = (
+    select max(revision) from app_revisions where project_id = app.project_id and name = app.name
+);
+CREATE TRIGGER app_revisions_guard before insert on app_revisions
+begin
+    select raise(abort, 'app_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from app_revisions where project_id = new.project_id and name = new.name
+    );
+    -- One event allows one revision.
+    select raise(abort, 'app_is_authorized')
+    where exists (select 1 from app_revisions where audit_key = new.audit_key) or not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and revises = 'app' and target = new.name
+    );
+    select case
+        when operation = 'app.add' and app.name is not null then raise(abort, 'app_name_is_unique')
+        when operation <> 'app.add' and app.name is null then raise(abort, 'app_exists')
+        when (operation = 'app.remove') <> (new.secret_digest is null)
+            then raise(abort, 'change_fits_its_operation')
+        when new.client_id <> app.client_id then raise(abort, 'app_keeps_its_client_id')
+    end
+    from current_authority
+    left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
+    select raise(abort, 'client_id_is_unique')
+    from current_apps
+    where client_id = new.client_id and (project_id, name) <> (new.project_id, new.name);
+    insert into check_scopes values (new.scopes);
+end;
+CREATE TRIGGER app_revisions_no_update before update on app_revisions
+begin select raise(abort, 'app_revisions_append_only'); end;
+CREATE TRIGGER app_revisions_no_delete before delete on app_revisions
+begin select raise(abort, 'app_revisions_append_only'); end;
+CREATE TRIGGER password_revisions_guard before insert on password_revisions
+begin
+    select raise(abort, 'password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    select raise(abort, 'password_is_authorized')
+    where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+        )
+    );
+    select raise(abort, 'password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    select raise(abort, 'password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select 1 from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select 1 from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
+end;
+CREATE TRIGGER password_revisions_no_update before update on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+CREATE VIEW run_subjects as
+select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms
+from runs indexed by live_runs cross join tasks using (task_key)
+where state = 'running' and finished_at_ms is null;
+CREATE VIEW running_subjects as
+select subject_id, project_id, run_id, node
+from run_subjects where lease_until_ms >= (select now_ms from clock);
+CREATE VIEW token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+-- Who may have a token now, and the revision of the secret that it stands on.
+select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
+CREATE TRIGGER tokens_guard before insert on tokens
+begin
+    select raise(abort, 'token_is_unique') from tokens where token_digest = new.token_digest;
+    select raise(abort, 'time_is_the_databases') from clock where new.issued_at_ms <> now_ms;
+    select raise(abort, 'token_fits_its_holder')
+    where not exists (
+        select 1 from token_holders
+        where subject_id = new.subject_id and revision = new.revision
+          and coalesce(new.expires_at_ms <= new.issued_at_ms + lifetime_ms, lifetime_ms is null)
+    );
+end;
+CREATE TRIGGER tokens_no_update before update on tokens
+begin select raise(abort, 'token_is_never_changed'); end;
+CREATE VIEW live_tokens as
+select token.token_digest, holder.kind, subject_id, holder.project_id, token.expires_at_ms
+from tokens as token
+join token_holders as holder using (subject_id, revision)
+where token.expires_at_ms is null or token.expires_at_ms > (select now_ms from clock);
+CREATE TRIGGER token_reads_guard before insert on token_reads
+begin
+    select raise(abort, 'token_read_is_audited')
+    where not exists (
+        select 1 from audit_events join tokens using (subject_id)
+        where audit_key = new.audit_key and token_digest = new.token_digest
+          and project_id = new.project_id and operation = 'env.read' and outcome = 'allowed'
+          and target = 'position ' || new.position
+    );
+end;
+CREATE TRIGGER token_reads_no_update before update on token_reads
+begin select raise(abort, 'token_read_is_audited'); end;
+CREATE TRIGGER tokens_take_their_reads after delete on tokens
+begin delete from token_reads where token_digest = old.token_digest; end;
+CREATE INDEX failures_of_login on login_failures (kind, login, address);
+CREATE VIEW locked_logins as
+-- One address cannot lock a login for the others.
+select kind, login, address
+from login_failures, clock where failed_at_ms between now_ms - 600000 and now_ms
+group by kind, login, address having count(*) >= 10;
+CREATE VIEW scoped_subjects as
+-- They have scopes in place of a role, and belong to one Project.
+select subject_id, project_id, scopes, revision from current_apps
+union all
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    value || iif(instr(value, 'crons') or instr(value, 'subscriptions') or (
+        select command || ' ' glob 'ql *' or command glob 'task ql *'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ), ',ql', ''),
+    revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+CREATE VIEW policy_decisions as
+-- One row for each question that has an answer. With no row (the Project, the subject or the
+-- operation is unknown) authorization is unavailable.
+with judged as (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (select * from role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
+            when not exists (select 1 from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
+)
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from judged;
+CREATE VIEW put_app (
+    event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes, token_days
+) as
+-- The operation is app.add, app.reset or app.remove. What is null stays as it is, but the secret.
+select null, null, null, null, null, null, null, null, null where false;
+CREATE TRIGGER put_app_body instead of insert on put_app
+begin
+    select raise(abort, 'app_is_authorized')
+    where new.operation not in (select operation from operations where revises = 'app');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.name);
+    insert into app_revisions
+    select
+        new.project_id, new.name,
+        (
+            select count(*) + 1 from app_revisions
+            where project_id = new.project_id and name = new.name
+        ),
+        coalesce(new.client_id, app.client_id, ''), new.secret_digest,
+        coalesce(new.scopes, app.scopes, ''), authority.audit_key,
+        coalesce(new.token_days, app.token_days, 30)
+    from current_authority as authority
+    left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE VIEW set_password (
+    event_id, subject_id, user_id, stretching, secret_digest, second_factor
+) as
+select null, null, null, null, null, null where false;
+CREATE TRIGGER set_password_body instead of insert on set_password
+begin
+    insert into record_decision
+    values (
+        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
+        null, new.subject_id, new.user_id
+    );
+    insert into password_revisions
+    select
+        new.user_id,
+        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
+        new.stretching, new.secret_digest, audit_key, new.second_factor
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+CREATE VIEW forget_dead_tokens (unused) as
+select null where false;
+CREATE TRIGGER forget_dead_tokens_body instead of insert on forget_dead_tokens
+begin
+    -- Not that of a run whose lease has lapsed, since its node may yet renew it.
+    delete from tokens
+    where token_digest not in (select token_digest from live_tokens)
+      and subject_id not in (select subject_id from run_subjects);
+end;
+CREATE VIEW issue_token (kind, login, secret_digest, token_digest, address, expires_by_ms) as
+-- For an app's client id or a user's name. A wrong secret gives no token and no error, so that the
+-- failure is kept. To ask again for a token that is alive writes nothing.
+select null, null, null, null, null, null where false;
+CREATE TRIGGER issue_token_body instead of insert on issue_token
+begin
+    select raise(abort, 'login_is_not_locked') from locked_logins
+    where kind = new.kind and login = new.login and address = coalesce(new.address, '');
+    insert into forget_dead_tokens values (null);
+    delete from login_failures where failed_at_ms < (select now_ms - 600000 from clock);
+    insert into login_failures
+    select kind, login, coalesce(new.address, ''), now_ms
+    from token_holders, clock
+    where kind = new.kind and login = new.login and secret_digest is not new.secret_digest;
+    insert into tokens
+    select
+        new.token_digest, subject_id, revision, now_ms,
+        min(now_ms + lifetime_ms, coalesce(new.expires_by_ms, now_ms + lifetime_ms))
+    from token_holders as holder, clock
+    where kind = new.kind and login = new.login and secret_digest = new.secret_digest
+      and not exists (
+          select 1 from tokens
+          where token_digest = new.token_digest and subject_id = holder.subject_id
+      );
+end;
+CREATE VIEW issue_run_token (run_id, node, token_digest) as
+-- For the node that has the run.
+select null, null, null where false;
+CREATE TRIGGER issue_run_token_body instead of insert on issue_run_token
+begin
+    insert into forget_dead_tokens values (null);
+    insert into tokens
+    select new.token_digest, subject_id, 1, now_ms, null
+    from running_subjects, clock where run_id = new.run_id and node = new.node;
+    select raise(abort, 'token_fits_its_holder') where changes() = 0;
+end;
+CREATE VIEW note_token_read (event_id, token_digest, project_id, at_position) as
+-- Audits a token's first reading of a version of the Envs.
+select null, null, null, null where false;
+CREATE TRIGGER note_token_read_body instead of insert on note_token_read
+begin
+    select raise(abort, 'token_is_alive')
+    where not exists (select 1 from live_tokens where token_digest = new.token_digest);
+    insert into record_decision
+    select new.event_id, 'env.read', new.project_id, subject_id, 'position ' || new.at_position
+    from tokens as token
+    where token_digest = new.token_digest and not exists (
+        select 1 from token_reads
+        where token_digest = token.token_digest and project_id = new.project_id
+          and position = new.at_position
+    );
+    insert or replace into token_reads
+    select new.token_digest, project_id, new.at_position, audit_key
+    from audit_events where event_id = new.event_id and outcome = 'allowed';
+end;
+CREATE VIEW record_file_change (event_id, subject_id, project_id, operation, path) as
+-- The caller changes the file, if that is allowed, and then commits.
+select null, null, null, null, null where false;
+CREATE TRIGGER record_file_change_body instead of insert on record_file_change
+begin
+    select raise(abort, 'change_fits_its_operation')
+    where new.operation not in (select operation from operations where revises = 'file');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.path);
+end;
+CREATE VIEW app_overview as
+-- Every app that a Project has had, with no digest.
+select
+    app.project_id, name, client_id, scopes, token_days, secret_digest is null as is_removed,
+    revision, event.subject_id as revised_by, event.occurred_at_ms as revised_at_ms,
+    (
+        select max(issued_at_ms) from tokens
+        where subject_id = 'app/' || app.project_id || '/' || name and revision = app.revision
+    ) as token_issued_at_ms
+from app_revisions as app join audit_events as event using (audit_key)
+where revision = (
+    select max(revision) from app_revisions where project_id = app.project_id and name = app.name
+);
+CREATE VIEW current_tasks as
+select
+    task.*, exists (select 1 from held_tasks where task_key = task.task_key) as held,
+    (select subscription_id from task_subscriptions where task_key = task.task_key)
+        as subscription_id,
+    (select number from task_numbers where task_key = task.task_key) as number,
+    (select archived from task_states where task_key = task.task_key and revision = task.revision)
+        as archived
+from tasks join task_history as task using (task_key, project_id, task_id, revision);
+CREATE VIEW task_handles as
+-- The shortest way to name each task. A bare number first means the panel's row of that id, so a
+-- task whose own number is another's id, there or here, goes by its id.
+select
+    task_key,
+    case
+        when task_id = 'legacy-cron:' || number then cast(number as text)
+        when task_id glob 'legacy-cron:*' or exists (
+            select 1 from tasks
+            where project_id = task.project_id
+              and task_id in ('legacy-cron:' || number, cast(number as text))
+        ) then task_id
+        else cast(number as text)
+    end as handle
+from tasks as task join task_numbers using (task_key, project_id);
+CREATE VIEW task_overview as
+-- A task with its schedules, as [expression, zone], and its last run that was not skipped.
+select
+    task.*, (select handle from task_handles where task_key = task.task_key) as handle,
+    exists (select 1 from runnable_tasks where task_key = task.task_key) as runnable,
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = task.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    (
+        select state from runs where task_key = task.task_key and state <> 'skipped'
+        order by run_id desc limit 1
+    ) as last_state,
+    -- Of its runs that came to an end of their own, the last did not succeed.
+    (
+        select state from runs
+        where task_key = task.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
+        order by run_id desc limit 1
+    ) <> 'succeeded' is true as failing
+from current_tasks as task;
+CREATE VIEW task_activity as
+-- The tasks that are not archived, each with what it is doing, and its last run that started.
+-- Bots list them every minute, so it reads the tables, and not task_overview.
+select
+    head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled,
+    labels_json, spec_json,
+    (select subscription_id from task_subscriptions where task_key = head.task_key)
+        as subscription_id,
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = head.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    -- For searching: its line, with no quoting.
+    iif(
+        kind = 'shell', command,
+        'task ' || command || iif(mode = 'plain', '', ' ' || mode)
+        || coalesce(' ' || account_variable, '') || coalesce(' ' || account_list, '')
+        || coalesce(' ' || (select group_concat(value, ' ') from json_each(args_json)), '')
+    ) as words,
+    coalesce((
+        select max(state) from runs indexed by live_runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1
+    ) as added_at_ms,
+    event.occurred_at_ms as revised_at_ms, last.run_id, last.started_at_ms, last.finished_at_ms
+from task_numbers as numbered
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+cross join audit_events as event on event.audit_key = task.audit_key
+left join runs as last on last.run_id = (
+    select run_id from runs where task_key = head.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+-- A first revision has a number only once it is sealed.
+where not archived
+  and (head.revision = 1 or (select sealed from batches where audit_key = task.audit_key));
+CREATE VIEW task_logs as
+-- What the name of a task's logs is made from.
+select head.task_key, head.project_id, number, log_name, command as program
+from tasks as head
+cross join task_numbers using (task_key, project_id)
+cross join task_revisions using (task_key, revision)
+cross join execution_revisions using (execution_key);
+CREATE VIEW run_logs as
+-- The runs that started, each of which has a log on its node.
+select
+    run_id, task_key, project_id, state, exit_code, node, admitted_at_ms, started_at_ms,
+    finished_at_ms
+from runs cross join tasks using (task_key) where started_at_ms is not null;
+CREATE VIEW run_overview as
+select run.*, task.project_id, task.task_id, head.name as task_name, handle as task_handle
+from runs as run
+cross join tasks as task using (task_key)
+cross join task_revisions as head on head.task_key = task.task_key and head.revision = task.revision
+cross join task_handles using (task_key);
+CREATE VIEW live_run_counts as
+select project_id, task_key, state, count(*) as count
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null
+group by project_id, task_key, state;
+CREATE VIEW subscription_history as
+select
+    subscription.*, event.operation, event.subject_id as created_by,
+    event.occurred_at_ms as created_at_ms
+from subscription_revisions as subscription
+join audit_events as event using (audit_key)
+where (select sealed from batches where audit_key = subscription.audit_key);
+CREATE VIEW current_subscriptions as
+select
+    project_id, subscription_id, revision, legacy_created_at, name, alias, kind, url, branch,
+    whitelist, blacklist, dependences, extensions, schedule, enabled, spec_json, audit_key,
+    (
+        select count(*) from task_subscriptions join task_numbers using (task_key, project_id)
+        where project_id = subscription.project_id
+          and subscription_id = subscription.subscription_id
+    ) as task_count
+from subscription_history as subscription
+where not removed and revision = (
+    select max(revision) from subscription_history
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
+CREATE VIEW environment_history as
+select project_id, position, secret_ref, operation, subject_id, occurred_at_ms, event_id, target
+from environments join audit_events using (audit_key, project_id);
+CREATE VIEW setting_history as
+select project_id, name, revision, value, subject_id as created_by, occurred_at_ms as created_at_ms
+from setting_revisions as setting join audit_events using (audit_key, project_id)
+where (select sealed from batches where audit_key = setting.audit_key);
+CREATE VIEW project_timezones as
+-- The setting, else the zone that its first schedule began with, else that of the panel's image.
+select project_id, coalesce(value, (
+    select timezone
+    from task_numbers cross join trigger_revisions using (task_key)
+    where project_id = setting.project_id and revision = 1 and timezone is not null
+    order by number limit 1
+), 'Asia/Shanghai') as timezone
+from current_settings as setting where name = 'timezone';
+CREATE VIEW project_problems (project_id, problem, count, since_ms) as
+-- What keeps work from being done. Empty when all is well.
+select project_id, 'triggers_late', count(*), min(due_at_ms)
+from schedules cross join tasks using (task_key)
+where due_at_ms < (select now_ms - 10000 from clock) and armed
+group by project_id
+union all
+select project_id, 'runs_waiting', count(*), min(admitted_at_ms)
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and state = 'queued'
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock)
+group by project_id
+union all
+select project_id, 'runs_abandoned', count(*), min(lease_until_ms)
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and lease_until_ms < (select now_ms from clock)
+group by project_id
+union all
+select project_id, 'tasks_held', count(*), null
+from held_tasks join tasks using (task_key) group by project_id
+union all
+select project_id, 'batch_not_sealed', count(*), null from batches where not sealed
+group by project_id;
+CREATE VIEW store_faults (fault, item) as
+-- Empty in a sound store. All but the first need a guard to have been dropped.
+select 'batch_not_sealed', mutation_id from batches where not sealed
+union all
+select 'ledger_counts_differ', ledger.mutation_id
+from legacy_adoptions as ledger
+left join batch_contents as held using (audit_key)
+where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
+    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
+union all
+select 'receipts_differ', event.event_id
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
+union all
+select 'revision_outside_batch', task_id
+from task_revisions
+where (audit_key, project_id) not in (select audit_key, project_id from batches)
+union all
+select 'execution_without_task', cast(execution_key as text)
+from execution_revisions
+where execution_key not in (select execution_key from task_revisions)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'audit_event_missing', 'before ' || event_id
+from audit_events
+where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events)
+union all
+select 'change_set_counts_differ', event.event_id
+from change_sets as seal
+join audit_events as event using (audit_key)
+where (task_count, trigger_count, subscription_count, setting_count) is not (
+    select task_count, trigger_count, subscription_count, setting_count
+    from change_set_contents where audit_key = seal.audit_key
+)
+union all
+select 'task_has_no_number', task_id from current_tasks where number is null;
+CREATE VIEW library_history as
+select
+    project_id, kind, name, revision, is_listed, event_id,
+    subject_id as created_by, occurred_at_ms as created_at_ms
+from library_revisions join audit_events using (audit_key, project_id);
+CREATE VIEW current_libraries as
+select project_id, kind, name, revision, created_by, created_at_ms
+from library_history as library
+where is_listed and revision = (
+    select max(revision) from library_revisions
+    where project_id = library.project_id and kind = library.kind and name = library.name
+);
+CREATE TRIGGER library_revisions_guard before insert on library_revisions
+begin
+    -- A query may be a token, and git@ is no secret. Each part but the first begins with a host.
+    select raise(abort, 'library_name_has_no_credentials')
+    from json_each(
+        '[' || replace(json_quote(replace(new.name, '://git@', '://')), '://', '","') || ']'
+    ) as part
+    where part.key > 0 and (
+        instr(part.value, '?') or instr(part.value, '@') between 1 and instr(part.value || '/', '/')
+    );
+    select raise(abort, 'library_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from library_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    select raise(abort, 'library_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'library'
+    );
+    select raise(abort, 'change_fits_its_operation')
+    from current_authority where new.is_listed <> (operation = 'library.add');
+    -- Adding and removing take turns, so the odd revisions are those that list it.
+    select raise(abort, 'library_is_unique') where new.is_listed and new.revision % 2 = 0;
+    select raise(abort, 'library_is_listed') where not new.is_listed and new.revision % 2 = 1;
+end;
+CREATE TRIGGER library_revisions_no_update before update on library_revisions
+begin select raise(abort, 'library_revisions_append_only'); end;
+CREATE TRIGGER library_revisions_no_delete before delete on library_revisions
+begin select raise(abort, 'library_revisions_append_only'); end;
+CREATE VIEW put_libraries (event_id, subject_id, project_id, operation, libraries_json) as
+-- For library.add and library.remove, of [[kind, name], ...]. One that is listed is not added again.
+select null, null, null, null, null where false;
+CREATE TRIGGER put_libraries_body instead of insert on put_libraries
+begin
+    select raise(abort, 'library_is_authorized')
+    where not exists (
+        select 1 from operations where operation = new.operation and revises = 'library'
+    );
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, null);
+    insert into library_revisions
+    select
+        new.project_id, asked.kind, asked.name,
+        (
+            select count(*) + 1 from library_revisions
+            where project_id = new.project_id and kind = asked.kind and name = asked.name
+        ),
+        new.operation = 'library.add', audit_key
+    from current_authority cross join (
+        select distinct value ->> 0 as kind, value ->> 1 as name from json_each(new.libraries_json)
+    ) as asked
+    where new.operation = 'library.remove' or not exists (
+        select 1 from current_libraries
+        where project_id = new.project_id and kind = asked.kind and name = asked.name
+    );
+end;
+CREATE VIEW begin_library_install (event_id, subject_id, project_id) as
+-- Audits an installation, which runs other people's code but changes nothing in the store.
+select null, null, null where false;
+CREATE TRIGGER begin_library_install_body instead of insert on begin_library_install
+begin
+    insert into record_decision
+    values (new.event_id, 'library.install', new.project_id, new.subject_id, null);
+end;
+CREATE VIEW secret_history as
+select
+    project_id, kind, name, revision, secret_ref, operation,
+    subject_id as created_by, occurred_at_ms as created_at_ms
+from secret_revisions join audit_events using (audit_key, project_id);
+CREATE VIEW current_secrets as
+select * from secret_history as secret
+where secret_ref is not null and revision = (
+    select max(revision) from secret_revisions
+    where project_id = secret.project_id and kind = secret.kind and name = secret.name
+);
+CREATE VIEW projects_with_extra as
+-- Those whose extra.sh a node runs at its start, with the Envs for it.
+select project_id, envs.secret_ref
+from current_secrets join current_environments as envs using (project_id)
+where kind = 'hook' and name = 'extra.sh'
+  and project_id in (select project_id from projects where status = 'active');
+CREATE TRIGGER secret_revisions_guard before insert on secret_revisions
+begin
+    select raise(abort, 'secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        not exists (
+            select 1 from secret_envelopes
+            where secret_ref = new.secret_ref and audit_key = new.audit_key
+        ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
+    );
+end;
+CREATE TRIGGER secret_revisions_no_update before update on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+CREATE TRIGGER secret_revisions_no_delete before delete on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+CREATE VIEW begin_secret_change (event_id, subject_id, project_id, operation, target) as
+-- Audits a change or a reading. Then keep_envelope and put_secret, for each secret that changes.
+select null, null, null, null, null where false;
+CREATE TRIGGER begin_secret_change_body instead of insert on begin_secret_change
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where new.operation not glob 'hook.*'
+      and new.operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+CREATE VIEW put_secret (kind, name, secret_ref) as
+-- A null reference removes it.
+select null, null, null where false;
+CREATE TRIGGER put_secret_body instead of insert on put_secret
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (select 1 from current_authority);
+    insert into secret_revisions
+    select
+        project_id, new.kind, new.name,
+        (
+            select count(*) + 1 from secret_revisions
+            where project_id = authority.project_id and kind = new.kind and name = new.name
+        ),
+        new.secret_ref, audit_key
+    from current_authority as authority;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+CREATE TRIGGER followed_rows_guard before insert on followed_rows
+begin
+    select raise(abort, 'row_is_followed_once')
+    from followed_rows where task_key = new.task_key and revision = new.revision;
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from task_revisions cross join open_batch using (audit_key)
+        where task_key = new.task_key and revision = new.revision and operation = 'task.follow'
+    );
+    select raise(abort, 'followed_task_was_adopted')
+    where not exists (select 1 from legacy_adoption_tasks where task_key = new.task_key);
+    select raise(abort, 'only_a_lost_row_archives')
+    from task_states
+    where task_key = new.task_key and revision = new.revision and archived <> new.is_gone;
+end;
+CREATE TRIGGER followed_rows_no_update before update on followed_rows
+begin select raise(abort, 'followed_rows_append_only'); end;
+CREATE TRIGGER followed_rows_no_delete before delete on followed_rows
+begin select raise(abort, 'followed_rows_append_only'); end;
+CREATE TRIGGER change_sets_note_followed_rows after insert on change_sets
+when (select operation from audit_events where audit_key = new.audit_key) = 'task.follow'
+begin
+    select raise(abort, 'follow_notes_every_row')
+    from task_revisions left join followed_rows as noted using (task_key, revision)
+    where audit_key = new.audit_key and noted.is_gone is null;
+end;
+CREATE VIEW follow_row (task_id, source_digest, field_digests_json, is_gone) as
+select null, null, null, null where false;
+CREATE TRIGGER follow_row_body instead of insert on follow_row
+begin
+    insert into followed_rows
+    select task_key, revision, new.source_digest, new.field_digests_json, new.is_gone
+    from open_batch join tasks using (project_id) where task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch') where changes() = 0;
+end;
+CREATE VIEW known_rows as
+-- Each adopted row as it was last followed. Until then, its fields are its task's first revision.
+select
+    origin.task_key, origin.project_id, origin.task_id, origin.legacy_id, origin.legacy_created_at,
+    iif(
+        noted.task_key is null, origin.source_digest, nullif(lower(hex(noted.source_digest)), '')
+    ) as source_digest,
+    noted.field_digests_json, coalesce(noted.is_gone, false) as is_gone,
+    (
+        select archived from tasks cross join task_states using (task_key, revision)
+        where task_key = origin.task_key
+    ) as archived
+from task_provenance as origin
+left join followed_rows as noted on noted.task_key = origin.task_key and noted.revision = (
+    select max(revision)
+    from followed_rows cross join task_revisions as task using (task_key, revision)
+    where task_key = origin.task_key
+      and (select sealed from batches where audit_key = task.audit_key)
+);
+CREATE VIEW adopted_definitions as
+-- The revisions of adopted tasks. triggers_json is as put_task's query takes it.
+select
+    task_key, revision, name, enabled, labels_json, spec_json,
+    (
+        select json_group_array(json_array(json(iif(enabled, 'true', 'false')), spec_json))
+        from (
+            select enabled, spec_json from trigger_revisions
+            where task_key = task.task_key and task_revision = task.revision order by trigger_no
+        )
+    ) as triggers_json
+from task_history as task
+where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key);
+CREATE VIEW delayable_executions as
+-- Those that begin with a script and no word after it, such as `now`.
+select execution_key, script
+from (
+    select execution_key, mode, args_json, script, ltrim(substr(line, length(script) + 1)) as rest
+    from (
+        select *, iif(kind = 'direct', line, substr(line, 1, instr(line || ' ', ' ') - 1)) as script
+        from (
+            select *, iif(kind = 'direct', command, ltrim(substr(command, 6))) as line
+            from execution_revisions where kind = 'direct' or command glob 'task *'
+        )
+    )
+)
+where mode = 'plain' and args_json = '[]'
+  and (rest = '' or rest glob '[|&;<>#]*' or rest glob '[0-9]>*' or rest glob '-- *');
+CREATE VIEW random_delays as
+-- One row for each Project that has one. A list has a comma at each end, or is null.
+select
+    project_id, cast(max(iif(name = 'random-delay', value, null)) as integer) as longest_ms,
+    ',' || max(iif(name = 'random-delay-extensions', value, null)) || ',' as extensions,
+    ',' || max(iif(name = 'random-delay-ignored-minutes', value, null)) || ',' as ignored_minutes
+from current_settings group by project_id having longest_ms is not null;
+CREATE VIEW delay_runs (claims_json) as
+-- Follows admit_runs in its transaction. Each claim goes on with the occurrence, and its minute of
+-- the hour. A delay ends before the trigger's next occurrence.
+select null where false;
+CREATE TRIGGER delay_runs_body instead of insert on delay_runs
+when exists (select 1 from random_delays)
+begin
+    update runs
+    set delayed_until_ms = min(
+        admitted_at_ms + 1 + abs(random() % drawn.longest_ms),
+        coalesce(drawn.next_ms - 1000, admitted_at_ms + drawn.longest_ms)
+    )
+    from (
+        select run.run_id, delay.longest_ms, claim.value ->> 3 as next_ms
+        from random_delays as delay
+        cross join json_each(new.claims_json) as claim
+        cross join runs as run
+            on run.cause = 'schedule' and run.task_key = claim.value ->> 0
+           and run.trigger_no = claim.value ->> 1 and run.scheduled_at_ms = claim.value ->> 4
+        cross join task_revisions as task
+            on task.task_key = run.task_key and task.revision = run.task_revision
+        cross join delayable_executions using (execution_key)
+        where task.project_id = delay.project_id
+          and run.state = 'queued' and run.delayed_until_ms is null
+          and not instr(coalesce(ignored_minutes, ''), ',' || (claim.value ->> 5) || ',')
+          and exists (
+              select 1 from json_each('["js", "mjs", "py", "pyc", "ts", "sh"]') as known
+              where script glob '*.' || known.value
+                and coalesce(instr(extensions, ',' || known.value || ','), true)
+          )
+        limit -1 offset 0
+    ) as drawn
+    where runs.run_id = drawn.run_id;
+end;
+CREATE VIEW run_queue as
+-- What is to be done with each queued run that cannot wait: the oldest, a node's own, and those of
+-- a task that is running. The rest of a long queue is not judged at every start.
+select
+    run.run_id, run.task_key, run.node, task.project_id, task.revision,
+    case
+        when task.task_key is null then 'cancel'
+        when run.task_key not in (select task_key from runs_alive) then 'start'
+        else (
+            select case
+                when overlap = 'allow' then 'start'
+                when run.task_key in (select task_key from runs_alive where is_in_doubt) then 'wait'
+                else overlap
+            end
+            from execution_revisions where execution_key = task.execution_key
+        )
+    end as verdict
+from runs as run indexed by live_runs
+left join tasks as head using (task_key)
+left join task_revisions as task
+    on task.task_key = head.task_key and task.revision = head.revision
+   and exists (select 1 from startable_runs where run_id = run.run_id)
+where run.state = 'queued' and run.finished_at_ms is null
+  and coalesce(run.delayed_until_ms, 0) <= (select now_ms from clock) and (
+    run.run_id in (
+        select run_id from runs indexed by live_runs
+        where state = 'queued' and finished_at_ms is null
+          and coalesce(delayed_until_ms, 0) <= (select now_ms from clock)
+        order by run_id limit 256
+    ) or run.node is not null or run.task_key in (
+        select task_key from runs where state = 'running' and finished_at_ms is null
+    )
+);
+CREATE VIEW clock_fault as
+-- A row while the clock is behind a time that it has already shown.
+select latest_ms, latest_ms - now_ms as behind_ms from clock_mark, clock
+where latest_ms > now_ms + 5000;
+CREATE VIEW clock_correction as
+-- A row while one is being made.
+select audit_key from current_authority, clock_fault where operation = 'clock.correct';
+CREATE TRIGGER clock_mark_guard before update on clock_mark
+begin
+    select raise(abort, 'time_is_the_databases') from clock where new.latest_ms <> now_ms;
+    select raise(abort, 'clock_mark_is_kept')
+    where new.latest_ms < old.latest_ms and not exists (select 1 from clock_correction);
+end;
+CREATE TRIGGER clock_mark_no_insert before insert on clock_mark
+begin select raise(abort, 'clock_mark_is_kept'); end;
+CREATE TRIGGER clock_mark_no_delete before delete on clock_mark
+begin select raise(abort, 'clock_mark_is_kept'); end;
+CREATE TRIGGER triggers_update_guard before update on triggers
+begin
+    select raise(abort, 'trigger_identity_is_fixed')
+    where (new.task_key, new.trigger_no) <> (old.task_key, old.trigger_no);
+    select raise(abort, 'trigger_head_is_newest_revision')
+    where new.revision <> (
+        select max(revision) from trigger_revisions
+        where task_key = new.task_key and trigger_no = new.trigger_no
+    );
+    select raise(abort, 'schedule_fence_advances') where new.fence <> old.fence + 1;
+    select raise(abort, 'schedule_cursor_never_goes_back')
+    where old.cursor_ms is not null and (new.cursor_ms >= old.cursor_ms) is not true
+      and (new.cursor_ms is not (select now_ms from clock)
+           or not exists (select 1 from clock_correction));
+end;
+CREATE VIEW correct_clock (event_id) as
+-- Brings the schedules back to the present, if the clock has gone back. An occurrence that ran
+-- ahead of its time keeps its row, which is what keeps it from being admitted again.
+select null where false;
+CREATE TRIGGER correct_clock_body instead of insert on correct_clock
+when exists (select 1 from clock_fault)
+begin
+    insert into record_decision
+    select
+        new.event_id, 'clock.correct', null, 'cronledger/serve',
+        'back by ' || (behind_ms / 1000) || ' s'
+    from clock_fault;
+    update runs set state = 'cancelled', finished_at_ms = now_ms from clock
+    where finished_at_ms is null and state = 'queued' and cause = 'schedule'
+      and scheduled_at_ms > now_ms;
+    delete from runs
+    where cause = 'schedule' and started_at_ms is null
+      and scheduled_at_ms > (select now_ms from clock);
+    update runs
+    set lease_until_ms = min(runs.lease_until_ms, lease.lease_until_ms), delayed_until_ms = null
+    from lease where finished_at_ms is null;
+    update triggers set fence = fence + 1, cursor_ms = min(cursor_ms, now_ms), due_at_ms = null
+    from clock where due_at_ms > now_ms or cursor_ms > now_ms;
+    update notifications set due_at_ms = now_ms + iif(claim is null, 0, lease_ms)
+    from clock, outbox_limits where state = 'queued' and due_at_ms > now_ms + lease_ms;
+    update clock_mark set latest_ms = now_ms from clock;
+end;
+CREATE VIEW note_clock_step (node) as
+-- A node says that it has seen the clock jump.
+select null where false;
+CREATE TRIGGER note_clock_step_body instead of insert on note_clock_step
+begin
+    update clock_mark set latest_ms = now_ms, stepped_at_ms = now_ms
+    from clock where latest_ms <= now_ms;
+end;
+CREATE TRIGGER admit_runs_body instead of insert on admit_runs
+begin
+    -- A claim may go on with the occurrence, its minute of the hour, and how many are passed over.
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state, reason, finished_at_ms, passed_over
+    )
+    select
+        task_key, task_revision, 'schedule', trigger_no, revision, due_at_ms, now_ms,
+        case when missed then 'missed' when merged then 'skipped' else 'queued' end,
+        case when missed then 'downtime' when merged then 'merged' end,
+        iif(missed or merged, now_ms, null), passed_over
+    from (
+        select
+            *, row_number() over (partition by task_key, missed order by due_at_ms) > 1 or exists (
+                select 1 from runs
+                where task_key = due.task_key and state = 'queued' and finished_at_ms is null
+                  and node is null
+            ) as merged
+        from (
+            select
+                task_key, trigger_no, revision, task_revision, due_at_ms, now_ms,
+                due_at_ms < new.serving_since_ms and misfire_policy = 'skip' as missed,
+                nullif(claim.value ->> 6, 0) as passed_over
+            from clock cross join json_each(new.claims_json) as claim cross join schedules
+            where task_key = claim.value ->> 0 and trigger_no = claim.value ->> 1
+              and fence = claim.value ->> 2 and due_at_ms <= now_ms and armed
+              and not exists (
+                  select 1 from runs
+                  where cause = 'schedule' and task_key = schedules.task_key
+                    and trigger_no = schedules.trigger_no and scheduled_at_ms = due_at_ms
+              )
+        ) as due
+    );
+    -- A trigger with no due time gets its first here. One that is not armed is left with none.
+    update triggers
+    set fence = fence + 1, due_at_ms = iif(claim.armed, claim.next_ms, null),
+        cursor_ms = coalesce(
+            due_at_ms, max(coalesce(cursor_ms, 0), min(now_ms, claim.next_ms - 1)), cursor_ms
+        )
+    from (
+        select task_key, trigger_no, armed, now_ms, value ->> 3 as next_ms
+        from clock cross join json_each(new.claims_json) cross join schedules
+        where task_key = value ->> 0 and trigger_no = value ->> 1 and fence = value ->> 2
+          and coalesce(due_at_ms, 0) <= now_ms
+        limit -1 offset 0  -- or the planner may read every claim again for each trigger
+    ) as claim
+    where triggers.task_key = claim.task_key and triggers.trigger_no = claim.trigger_no;
+    update clock_mark set latest_ms = now_ms from clock where latest_ms < now_ms - 1000;
+end;
+CREATE TRIGGER admit_boot_runs_body instead of insert on admit_boot_runs
+begin
+    insert into runs (
+        task_key, task_revision, cause, trigger_no, trigger_revision,
+        scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, task_revision, 'boot', min(trigger_no), revision, now_ms, now_ms, 'queued'
+    from schedules, clock
+    where kind = 'boot' and armed
+      and task_key not in (
+          select task_key from runs
+          where finished_at_ms is null and coalesce(lease_until_ms >= now_ms, true)
+      )
+    group by task_key;
+end;
+CREATE TRIGGER start_runs_body instead of insert on start_runs
+begin
+    -- A node that was only kept out of the store finds this at once, and has time to stop the run.
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null,
+        may_live_until_ms
+            = iif(state = 'running', max(lease_until_ms + 30000, now_ms + 15000), null)
+    from clock
+    where finished_at_ms is null and lease_until_ms < now_ms and node <> new.node;
+
+    update runs
+    set state = iif(verdict = 'cancel', 'cancelled', 'skipped'),
+        reason = iif(verdict = 'cancel', 'task_not_runnable', 'task_still_running'),
+        finished_at_ms = now_ms, lease_until_ms = null
+    from run_queue, clock
+    where runs.run_id = run_queue.run_id and verdict in ('cancel', 'skip');
+    update runs set stop_requested = true
+    where state = 'running' and finished_at_ms is null and not stop_requested
+      and task_key in (select task_key from run_queue where verdict = 'replace');
+
+    update runs
+    set state = 'running', node = new.node, started_at_ms = now_ms, task_revision = chosen.revision,
+        lease_until_ms = lease.lease_until_ms,
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        )
+    from clock, lease, (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where verdict = 'start' and coalesce(node = new.node, new.shared)
+        group by task_key order by 1 limit max(new.most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id;
+end;
+CREATE INDEX environments_by_secret on environments (secret_ref);
+CREATE VIEW prunable_secrets as
+-- The versions that may go, each at its last place in the line. One that nothing follows is the
+-- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
+select
+    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
+    not exists (
+        select 1 from environments
+        where project_id = entry.project_id and position = entry.position + 20
+    ) as is_among_newest
+from environments as entry
+cross join environments as successor
+    on successor.project_id = entry.project_id and successor.position = entry.position + 1
+cross join audit_events as event on event.audit_key = successor.audit_key
+where entry.secret_ref is not null
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (
+      select 1 from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref and project_id = entry.project_id
+        and position > entry.position
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref not in (
+      select base.secret_ref
+      from env_plans as plan cross join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  )
+  and entry.secret_ref not in (
+      select secret_ref from runs indexed by live_runs
+      where finished_at_ms is null and secret_ref is not null
+  )
+  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
+  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
+CREATE TRIGGER destroyed_secrets_guard before insert on destroyed_secrets
+begin
+    select raise(abort, 'secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    select raise(abort, 'destruction_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    select raise(abort, 'needed_secret_is_kept')
+    where not exists (
+        select 1 from prunable_secrets
+        where secret_ref = new.secret_ref and project_id = new.project_id
+    );
+    -- Whatever the clock says.
+    select raise(abort, 'expiry_keeps_the_newest_versions')
+    from current_authority cross join prunable_secrets
+    where operation = 'env.expire' and secret_ref = new.secret_ref and is_among_newest;
+end;
+CREATE TRIGGER destroyed_secrets_take_envelope after insert on destroyed_secrets
+begin
+    delete from secret_envelopes where secret_ref = new.secret_ref;
+end;
+CREATE TRIGGER destroyed_secrets_no_update before update on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+CREATE TRIGGER destroyed_secrets_no_delete before delete on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+CREATE TRIGGER secret_envelopes_stay_destroyed before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_ref_is_unique')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+end;
+CREATE VIEW destroy_secrets (
+    event_id, subject_id, project_id, operation, target, secret_refs_json
+) as
+-- For env.prune and env.expire. It passes over those that may no longer go.
+select null, null, null, null, null, null where false;
+CREATE TRIGGER destroy_secrets_body instead of insert on destroy_secrets
+begin
+    select raise(abort, 'destruction_is_authorized')
+    where new.operation not in ('env.prune', 'env.expire');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+    insert into destroyed_secrets
+    select secret_ref, new.project_id, audit_key
+    from current_authority cross join prunable_secrets as secret
+    where secret_ref in (select value from json_each(new.secret_refs_json))
+      and +secret.project_id = new.project_id;
+end;
+CREATE VIEW ended_runs as
+-- A run is not settled while its trigger's cursor is behind it, as after a clock was put back.
+select
+    run_id, finished_at_ms,
+    (select project_id from tasks where task_key = run.task_key) as project_id,
+    cause <> 'schedule' or not exists (
+        select 1 from triggers
+        where task_key = run.task_key and trigger_no = run.trigger_no
+          and cursor_ms < run.scheduled_at_ms
+    ) as is_settled,
+    (
+        select run_id from runs indexed by runs_of_task
+        where task_key = run.task_key and run_id > run.run_id order by run_id limit 1 offset 19
+    ) is null as is_among_newest
+from runs as run
+where finished_at_ms is not null;
+CREATE TRIGGER expire_runs_body instead of insert on expire_runs
+begin
+    delete from runs
+    where run_id in (
+        select run_id from ended_runs
+        where finished_at_ms <= (select now_ms - new.age_ms from clock) and is_settled
+          and (new.project_id is null or project_id = new.project_id)
+    );
+end;
+CREATE VIEW expire_listed_runs (run_ids_json) as
+-- One step of a scheduler's retention, which leaves each task its newest 20 runs.
+select null where false;
+CREATE TRIGGER expire_listed_runs_body instead of insert on expire_listed_runs
+begin
+    delete from runs
+    where run_id in (
+        select run_id from json_each(new.run_ids_json) cross join ended_runs on run_id = value
+        where is_settled and not is_among_newest
+    );
+end;
+CREATE VIEW begin_pruning (event_id, subject_id, project_id) as
+-- prune_runs in steps: this, and then prune_listed_runs in as many transactions as it takes.
+select null, null, null where false;
+CREATE TRIGGER begin_pruning_body instead of insert on begin_pruning
+begin
+    insert into record_decision
+    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+end;
+CREATE VIEW prune_listed_runs (event_id, subject_id, run_ids_json) as
+-- Those of the event's Project that had ended by its time, while the policy still allows it.
+select null, null, null where false;
+CREATE TRIGGER prune_listed_runs_body instead of insert on prune_listed_runs
+begin
+    select raise(abort, 'pruning_is_authorized')
+    where not exists (
+        select 1 from audit_events as event
+        where event_id = new.event_id and subject_id = new.subject_id
+          and operation = 'run.prune' and outcome = 'allowed' and exists (
+              select 1 from policy_decisions
+              where project_id = event.project_id and subject_id = new.subject_id
+                and operation = 'run.prune' and outcome = 'allowed'
+          )
+    );
+    delete from runs
+    where run_id in (
+        select run_id
+        from audit_events as event
+        cross join json_each(new.run_ids_json) cross join ended_runs as run on run_id = value
+        where event_id = new.event_id and run.project_id = event.project_id
+          and finished_at_ms <= occurred_at_ms and is_settled
+    );
+end;
+CREATE VIEW channels as
+select project_id, name as channel, secret_ref from current_secrets where kind = 'channel';
+CREATE VIEW outbox_limits (lease_ms, most_attempts, first_pause_ms, kept_ms) as
+values (60000, 7, 15000, 30 * 86400000);
+CREATE INDEX notifications_by_due_time on notifications (due_at_ms);
+CREATE INDEX notifications_of_channel on notifications (project_id, channel, tried_at_ms);
+CREATE INDEX queued_notifications on notifications (project_id, channel, task_key)
+where state = 'queued';
+CREATE INDEX claimed_notifications on notifications (project_id, channel) where claim is not null;
+CREATE TRIGGER notifications_guard before insert on notifications
+begin
+    select raise(abort, 'notification_id_is_unique')
+    from notifications where notification_id = new.notification_id;
+    select raise(abort, 'notification_has_a_channel')
+    where not exists (
+        select 1 from channels where project_id = new.project_id and channel = new.channel
+    );
+    select raise(abort, 'message_is_authorized')
+    where (new.kind = 'message' or coalesce(new.title, new.content) is not null) and not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation = 'notify.send'
+    );
+end;
+CREATE TRIGGER notifications_update_guard before update on notifications
+begin
+    select raise(abort, 'settled_notification_is_final') where old.state <> 'queued';
+    select raise(abort, 'message_is_authorized')
+    where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
+       or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
+end;
+CREATE TRIGGER alerts_guard before insert on alerts
+begin
+    select raise(abort, 'alert_is_raised_once')
+    from alerts where topic = new.topic and project_id = new.project_id and subject = new.subject;
+end;
+CREATE VIEW task_channels as
+-- Where the news of each task goes.
+select task_key, project_id, task_id, channel
+from tasks
+cross join channels using (project_id)
+cross join task_revisions using (task_key, revision, project_id, task_id)
+where labels_json -> '$."cronledger/no-notify"' is null;
+CREATE TRIGGER runs_tell_of_failure after update of state on runs
+when new.state in ('failed', 'timed_out', 'lost')
+begin
+    insert into notifications (
+        project_id, channel, kind, task_key, run_id, detail, queued_at_ms, due_at_ms
+    )
+    select
+        project_id, channel, 'task_' || new.state, task_key, new.run_id,
+        coalesce(new.reason, 'exit code ' || new.exit_code), now_ms, now_ms
+    from task_channels as task, clock
+    where task_key = new.task_key and not exists (
+        select 1 from alerts
+        where topic = 'task' and project_id = task.project_id and subject = task.task_id
+    );
+    insert into alerts
+    select distinct 'task', project_id, task_id from task_channels as task
+    where task_key = new.task_key and not exists (
+        select 1 from alerts
+        where topic = 'task' and project_id = task.project_id and subject = task.task_id
+    );
+end;
+CREATE TRIGGER runs_tell_of_recovery after update of state on runs
+when new.state = 'succeeded' and exists (
+    select 1 from tasks cross join alerts using (project_id)
+    where task_key = new.task_key and topic = 'task' and subject = task_id
+)
+begin
+    insert into notifications (project_id, channel, kind, task_key, run_id, queued_at_ms, due_at_ms)
+    select project_id, channel, 'task_recovered', task_key, new.run_id, now_ms, now_ms
+    from task_channels, clock where task_key = new.task_key;
+    delete from alerts
+    where topic = 'task'
+      and (project_id, subject)
+          = (select project_id, task_id from tasks where task_key = new.task_key);
+end;
+CREATE VIEW queue_notice (project_id, kind, detail) as
+-- For other routines. A null Project is every Project.
+select null, null, null where false;
+CREATE TRIGGER queue_notice_body instead of insert on queue_notice
+begin
+    insert into notifications (project_id, channel, kind, detail, queued_at_ms, due_at_ms)
+    select project_id, channel, new.kind, substr(new.detail, 1, 255), now_ms, now_ms
+    from channels, clock where new.project_id is null or project_id = new.project_id;
+end;
+CREATE TRIGGER alerts_tell after insert on alerts when new.topic <> 'task'
+begin insert into queue_notice values (new.project_id, new.topic, nullif(new.subject, '')); end;
+CREATE VIEW stalled_projects as
+select distinct project_id
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and state = 'queued'
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock);
+CREATE VIEW note_conditions (machine, disk_is_nearly_full) as
+-- Tells of a stalled queue and of a nearly full disk, once while each lasts.
+select null, null where false;
+CREATE TRIGGER note_conditions_body instead of insert on note_conditions
+begin
+    delete from alerts where topic = 'queue_stalled' and project_id not in stalled_projects;
+    delete from alerts
+    where topic = 'disk_nearly_full' and subject = new.machine and not new.disk_is_nearly_full;
+    insert into alerts
+    select 'queue_stalled', project_id, '' from channels where project_id in stalled_projects
+    union
+    select 'disk_nearly_full', project_id, new.machine from channels where new.disk_is_nearly_full
+    except
+    select * from alerts;
+end;
+CREATE VIEW send_message (event_id, subject_id, project_id, title, content) as
+-- Queues a text of the caller's own for each channel.
+select null, null, null, null, null where false;
+CREATE TRIGGER send_message_body instead of insert on send_message
+begin
+    insert into record_decision
+    values (new.event_id, 'notify.send', new.project_id, new.subject_id, null);
+    select raise(abort, 'message_length_in_range') from current_authority
+    where (
+        length(cast(new.title as blob)) <= 1024 and length(cast(new.content as blob)) <= 65536
+        and new.title || new.content <> ''
+    ) is not true;
+    select raise(abort, 'outbox_has_room')
+    from current_authority cross join notifications indexed by queued_notifications
+        using (project_id)
+    where state = 'queued' group by channel having count(*) >= 1000;
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, title, content, queued_at_ms, due_at_ms
+    )
+    select
+        project_id, channel, 'message', subject_id, audit_key, new.title, new.content,
+        now_ms, now_ms
+    from current_authority join channels using (project_id), clock;
+end;
+CREATE VIEW begin_channel_test (event_id, subject_id, project_id, channel, claim) as
+-- Queues a test, for the caller who claims it or else for a node.
+select null, null, null, null, null where false;
+CREATE TRIGGER begin_channel_test_body instead of insert on begin_channel_test
+begin
+    insert into record_decision
+    values (new.event_id, 'channel.test', new.project_id, new.subject_id, new.channel);
+    insert into notifications (
+        project_id, channel, kind, detail, audit_key, queued_at_ms, due_at_ms, attempts, claim
+    )
+    select
+        project_id, new.channel, 'test', subject_id, audit_key, now_ms,
+        -- With no claim, it is for a node to send.
+        now_ms + iif(new.claim is null, 0, lease_ms), new.claim is not null, new.claim
+    from current_authority, clock, outbox_limits;
+end;
+CREATE VIEW notification_pulse as
+select
+    exists (
+        select 1 from notifications where due_at_ms <= (select now_ms from clock)
+    ) as has_due_notifications,
+    exists (
+        select 1 from alerts where topic in ('queue_stalled', 'disk_nearly_full')
+    ) as has_conditions;
+CREATE VIEW next_notifications as
+-- One for each channel that nobody is sending to. The news of a task keeps its order.
+select min(notification_id) as notification_id
+from notifications as due indexed by queued_notifications
+where state = 'queued' and due_at_ms <= (select now_ms from clock)
+  and not exists (
+      select 1 from notifications indexed by claimed_notifications
+      where project_id = due.project_id and channel = due.channel and claim is not null
+  )
+  and not exists (
+      select 1 from notifications indexed by queued_notifications
+      where project_id = due.project_id and channel = due.channel and state = 'queued'
+        and task_key = due.task_key and notification_id < due.notification_id
+  )
+group by project_id, channel;
+CREATE VIEW notification_facts as
+select
+    notification.*, task.name as task_name,
+    (select handle from task_handles where task_key = notification.task_key) as task
+from notifications as notification
+left join tasks as head on head.task_key = notification.task_key
+left join task_revisions as task on task.task_key = head.task_key and task.revision = head.revision;
+CREATE VIEW notifications_being_sent as
+select
+    notification_id, claim, project_id, channel, kind, task, task_name, run_id, detail, title,
+    content, (
+        select secret_ref from channels
+        where project_id = notification.project_id and channel = notification.channel
+    ) as secret_ref
+from notification_facts as notification where claim is not null;
+CREATE VIEW finish_notification (notification_id, claim, error) as
+-- With no error it was sent. Does nothing unless the claim still holds.
+select null, null, null where false;
+CREATE TRIGGER finish_notification_body instead of insert on finish_notification
+begin
+    update notifications
+    set claim = null, error = new.error, tried_at_ms = now_ms,
+        -- Each pause is four times the one before.
+        due_at_ms = now_ms + (first_pause_ms << 2 * (attempts - 1))
+    from clock, outbox_limits
+    where notification_id = new.notification_id and claim = new.claim
+      and new.error is not null and attempts < most_attempts and kind <> 'test';
+    update notifications
+    set state = iif(new.error is null, 'sent', 'given_up'), claim = null, error = new.error,
+        tried_at_ms = now_ms, due_at_ms = now_ms + kept_ms, title = null, content = null
+    from clock, outbox_limits
+    where notification_id = new.notification_id and claim = new.claim;
+end;
+CREATE VIEW claim_notifications (claim, most) as
+-- Also deletes what has expired, and counts an ended lease as an attempt that failed.
+select null, null where false;
+CREATE TRIGGER claim_notifications_body instead of insert on claim_notifications
+begin
+    delete from notifications where notification_id in (
+        select notification_id from notifications
+        where due_at_ms <= (select now_ms from clock) and state <> 'queued' limit 500
+    );
+    insert into finish_notification
+    select notification_id, claim, 'lease_ended' from notifications
+    where claim is not null and due_at_ms <= (select now_ms from clock);
+    update notifications set claim = new.claim, attempts = attempts + 1, due_at_ms = now_ms + lease_ms
+    from clock, outbox_limits
+    where notification_id in (select * from next_notifications order by 1 limit max(new.most, 0));
+end;
+CREATE TRIGGER secret_revisions_end_channel after insert on secret_revisions
+when new.kind = 'channel' and new.secret_ref is null
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
+end;
+CREATE VIEW notification_log as
+-- Never a message's text.
+select
+    notification_id, project_id, channel, kind, task, task_name, run_id, detail, queued_at_ms,
+    state, attempts, tried_at_ms, error
+from notification_facts;
+CREATE VIEW channel_overview as
+-- Each channel, with how the last attempt went since it was given its address.
+select
+    given.project_id, given.name, given.created_by, given.created_at_ms,
+    (
+        select count(*) from notifications
+        where project_id = given.project_id and channel = given.name and state = 'queued'
+    ) as queued,
+    newest.tried_at_ms, newest.error
+from channels
+join secret_history as given
+    on given.project_id = channels.project_id and given.kind = 'channel'
+   and given.name = channels.channel and given.revision = (
+       select max(revision) from secret_history
+       where project_id = channels.project_id and kind = 'channel' and name = channels.channel
+         and operation = 'channel.set'
+   )
+left join notifications as newest on newest.notification_id = (
+    select notification_id from notifications
+    where project_id = given.project_id and channel = given.name
+      and tried_at_ms >= given.created_at_ms
+    order by tried_at_ms desc, notification_id desc limit 1
+);
+CREATE TRIGGER locked_logins_tell after insert on login_failures
+begin
+    -- No attempt is counted while it is locked. A user belongs to no Project, so all are told.
+    insert into queue_notice
+    select project_id, 'login_locked', subject_id || ' from ' || address
+    from locked_logins join token_holders using (kind, login)
+    where kind = new.kind and login = new.login and address = new.address;
+end;
+CREATE VIEW subscription_heads as
+select * from subscription_history as subscription
+where not removed and revision = (
+    select max(revision) from subscription_history
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
+CREATE TRIGGER subscription_revisions_fit after insert on subscription_revisions
+when not exists (select 1 from open_batch where operation = 'task.adopt')
+begin
+    select raise(abort, 'subscription_alias_is_unique') from subscription_heads
+    where project_id = new.project_id and subscription_id <> new.subscription_id
+      and alias = new.alias and not new.removed and new.alias is not (
+          select alias from subscription_revisions
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and revision = new.revision - 1 and not removed
+      );
+    select raise(abort, 'review_begins_with_no_approval') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
+    select raise(abort, 'approved_commit_was_waiting') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is not before.pinned_commit
+      and new.pinned_commit is not (
+          select iif(state = 'waiting', commit_id, null) from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    select raise(abort, 'subscription_field_length_in_range') from json_each(new.spec_json) as field
+    where length(field.value) > 4096 and field.value is not (
+        select spec_json ->> field.key from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
+    -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    left join subscription_revisions as before
+        on before.project_id = new.project_id and before.subscription_id = new.subscription_id
+       and before.revision = new.revision - 1
+    where operation = 'subscription.refresh' or operation = 'subscription.keep' and (
+        new.alias glob 'ql:*' is not true or new.revision > 1 and before.alias is not new.alias
+        or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is not (
+            before.is_pulled is true, before.needs_review is true, before.is_held is true,
+            before.pinned_commit
+        )
+    );
+end;
+CREATE INDEX attempts_of_subscription on pull_attempts (project_id, subscription_id);
+CREATE TRIGGER pull_attempts_guard before insert on pull_attempts
+begin
+    select raise(abort, 'attempt_id_is_unique')
+    from pull_attempts where attempt_id = new.attempt_id;
+    select raise(abort, 'attempt_has_a_subscription')
+    where not exists (
+        select 1 from subscription_heads join projects using (project_id)
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and status = 'active'
+    );
+    select raise(abort, 'pull_runs_alone') from pull_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and state = new.state and finished_at_ms is null;
+end;
+CREATE TRIGGER pull_attempts_update_guard before update on pull_attempts
+begin
+    select raise(abort, 'finished_attempt_is_final')
+    where old.finished_at_ms is not null or new.state in ('queued', 'running')
+      and (new.project_id, new.subscription_id, new.state)
+          <> (old.project_id, old.subscription_id, old.state);
+end;
+CREATE VIEW last_attempts as
+-- Of each subscription, the newest that came to an end of its own.
+select * from pull_attempts as attempt
+where attempt_id = (
+    select max(attempt_id) from pull_attempts
+    where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+      and finished_at_ms is not null and state <> 'cancelled'
+);
+CREATE INDEX pulls_of_batch on pulls (audit_key);
+CREATE VIEW pull_history as
+select
+    pull.*, event.subject_id as pulled_by, event.occurred_at_ms as pulled_at_ms,
+    (select count(*) from pull_changes where audit_key = pull.audit_key and change = 'add')
+        as added,
+    (select count(*) from pull_changes where audit_key = pull.audit_key and change = 'archive')
+        as retired,
+    (select count(*) from pull_changes where audit_key = pull.audit_key and change = 'restore')
+        as restored
+from pulls as pull join audit_events as event using (audit_key)
+where exists (select 1 from change_sets where audit_key = pull.audit_key);
+CREATE VIEW last_pulls as
+select * from pull_history as pull
+where pull_no = (
+    select max(pull_no) from pull_history
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+);
+CREATE VIEW open_pull as
+select pull.*, operation from open_batch join pulls as pull using (audit_key);
+CREATE TRIGGER pulls_guard before insert on pulls
+begin
+    select raise(abort, 'pulls_are_consecutive')
+    where exists (select 1 from pulls where audit_key = new.audit_key) or new.pull_no <> (
+        select count(*) + 1 from pulls
+        where project_id = new.project_id and subscription_id = new.subscription_id
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('subscription.pull', 'subscription.refresh')
+          and target = cast(new.subscription_id as text)
+    );
+    select case
+        when new.content_digest = last.content_digest then raise(abort, 'pull_brings_news')
+        when is_held and new.commit_id <> pinned_commit or needs_review
+            and new.commit_id not in (coalesce(pinned_commit, ''), coalesce(last.commit_id, ''))
+            then raise(abort, 'commit_is_approved')
+        -- Before the first pull, the adopted tasks tell how many there were.
+        when new.script_count = 0 and coalesce(last.script_count, (
+            select count(*) from task_scripts
+            where project_id = new.project_id and subscription_id = new.subscription_id
+              and not archived
+        )) > 1 then raise(abort, 'pull_finds_scripts')
+    end
+    from subscription_heads left join last_pulls as last using (project_id, subscription_id)
+    where project_id = new.project_id and subscription_id = new.subscription_id;
+end;
+CREATE TRIGGER pulls_no_update before update on pulls
+begin select raise(abort, 'pulls_append_only'); end;
+CREATE TRIGGER pulls_no_delete before delete on pulls
+begin select raise(abort, 'pulls_append_only'); end;
+CREATE TRIGGER subscription_scripts_guard before insert on subscription_scripts
+begin
+    select raise(abort, 'write_is_in_open_batch')
+    where (new.project_id, new.subscription_id, new.last_pull_no)
+        not in (select project_id, subscription_id, pull_no from open_pull);
+end;
+CREATE TRIGGER subscription_scripts_update_guard before update on subscription_scripts
+begin
+    select raise(abort, 'scripts_are_kept')
+    where (new.project_id, new.subscription_id, new.script)
+        <> (old.project_id, old.subscription_id, old.script);
+    select raise(abort, 'write_is_in_open_batch')
+    where (new.project_id, new.subscription_id, new.last_pull_no)
+        not in (select project_id, subscription_id, pull_no from open_pull);
+end;
+CREATE TRIGGER subscription_scripts_no_delete before delete on subscription_scripts
+begin select raise(abort, 'scripts_are_kept'); end;
+CREATE TRIGGER pulled_files_guard before insert on pulled_files
+begin
+    select raise(abort, 'file_is_listed_once') from pulled_files
+    where (project_id, subscription_id, path, digest)
+        = (new.project_id, new.subscription_id, new.path, new.digest);
+    select raise(abort, 'write_is_in_open_batch')
+    where (new.project_id, new.subscription_id)
+        not in (select project_id, subscription_id from open_pull);
+    select raise(abort, 'path_stays_among_the_scripts')
+    where new.path glob '[/-]*' or instr('/' || new.path || '/', '/../');
+end;
+CREATE TRIGGER pulled_files_no_update before update on pulled_files
+begin select raise(abort, 'pulled_files_append_only'); end;
+CREATE TRIGGER pulled_files_no_delete before delete on pulled_files
+begin select raise(abort, 'pulled_files_append_only'); end;
+CREATE VIEW task_words as
+-- Each task's line as words between spaces, with paths from the scripts folder.
+select *, replace(replace(replace(
+    ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
+) as words
+from (
+    select
+        head.task_key, head.project_id, head.task_id, link.subscription_id,
+        link.script as linked_script, archived, kind, args_json,
+        archived and operation glob 'subscription.*' as is_retired,
+        iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
+            replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
+            '&', ' '), '|', ' '), '>', ' '
+        )) as spaced
+    from tasks as head
+    cross join task_states as task using (task_key, revision)
+    cross join execution_revisions using (execution_key)
+    cross join audit_events as event on event.audit_key = task.audit_key
+    cross join task_subscriptions as link on link.task_key = head.task_key
+);
+CREATE VIEW task_scripts as
+-- The script that each task starts with, and whether it was a subscription that archived it.
+select
+    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
+    case
+        when kind = 'direct' then substr(words, 2, length(words) - 2)
+        -- What follows `task` and its -m, in a line that is kept whole.
+        when words glob ' task *' then substr(rest, 1, instr(rest, ' ') - 1)
+        else ''
+    end as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    iif(kind = 'direct', replace(replace(replace(
+        args_json, '"/ql/data/scripts/', ' '), '"/ql/scripts/', ' '), '"', ' '
+    ), words) as words
+from (
+    select *, ltrim(
+        substr(words, iif(words glob ' task -m *', 10 + instr(substr(words, 10), ' '), 7))
+    ) as rest
+    from task_words
+);
+CREATE VIEW changes_due as
+-- What the open pull is to do. A task that is there keeps its name, schedule and all else.
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        coalesce(adds_tasks, (
+            select value = 'true' from current_settings
+            where project_id = head.project_id and name = 'pull-adds-tasks'
+        )) as adds,
+        coalesce(archives_tasks, (
+            select value = 'true' from current_settings
+            where project_id = head.project_id and name = 'pull-archives-tasks'
+        )) as archives
+    from open_pull join subscription_heads as head using (project_id, subscription_id)
+),
+task as materialized (
+    select
+        task.*, task.subscription_id is pull.subscription_id as is_ours,
+        listed.last_pull_no is pull_no as is_present,
+        listed.last_pull_no is pull_no - 1 as has_just_gone,
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        substr(task.script, 1, length(folder) + 1) = folder || '/' and (
+            kind = 'direct' or substr(task.script, length(folder) + 1) glob '*.*'
+                and task.script not glob '*[$*\]*'
+        ) as is_in_folder
+    from pull
+    cross join task_scripts as task using (project_id)
+    left join subscription_scripts as listed
+        on listed.project_id = pull.project_id and listed.subscription_id = pull.subscription_id
+       and listed.script = task.script
+),
+line as materialized (
+    select words from pull, task
+    where instr(words, iif(folder = '', 'raw_', folder)) > 0 and (is_ours or not is_retired)
+)
+select 'add' as change, script, task_id
+from pull cross join subscription_scripts using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null
+  -- One that the owner archived counts as there, so that it stays so.
+  and script not in (select script from task where is_ours or not is_retired)
+  and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select 1 from line where instr(words, ' ' || script || ' ') > 0)
+union all
+select 'archive', script, task_id from pull, task
+where archives and not archived and not is_present and case
+    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+    else task.subscription_id is null and has_just_gone
+end
+union all
+select 'restore', script, task_id from pull, task
+where adds and is_ours and is_retired and is_present
+union all
+-- A task that was there before its subscription, as one of `ql repo` in the panel.
+select 'recognise', script, min(task_id) from task
+where is_present and subscription_id is null and not archived
+  and script not in (select script from task where is_ours)
+group by script;
+CREATE TRIGGER pull_changes_guard before insert on pull_changes
+begin
+    select raise(abort, 'pull_changes_a_task_once')
+    from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
+    where (new.change = 'archive') = exists (
+        select 1 from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = new.script and last_pull_no = pull.pull_no
+    ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+        select script from task_scripts where project_id = pull.project_id and task_id = new.task_id
+    );
+end;
+CREATE TRIGGER pull_changes_no_update before update on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+CREATE TRIGGER pull_changes_no_delete before delete on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+CREATE VIEW tasks_to_add as
+select
+    pull.project_id, task_id, script, name,
+    json_object(
+        'accountList', null, 'accountVariable', null, 'afterHook', null, 'args', json_array(),
+        'beforeHook', null, 'command', script, 'kind', 'direct', 'logName', null, 'mode', 'plain',
+        'overlap', 'skip', 'timeoutMs', null, 'workDir', null
+    ) as spec_json,
+    json_object(
+        'expression', schedule, 'kind', 'cron', 'misfirePolicy', 'skip',
+        'timezone', (
+            select timezone from project_timezones
+            where project_id = (select project_id from open_pull)
+        )
+    ) as trigger_json
+from open_pull as pull
+cross join pull_changes using (audit_key)
+cross join subscription_scripts using (project_id, subscription_id, script, task_id)
+where change = 'add';
+CREATE VIEW plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
+-- In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].
+select null, null, null, null, null, null where false;
+CREATE TRIGGER plan_pull_body instead of insert on plan_pull
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        new.commit_id, new.folder, new.content_digest, json_array_length(new.scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = new.attempt_id and state = 'running' and lease_until_ms >= now_ms;
+    select raise(abort, 'pull_holds_its_lease') where changes() = 0;
+
+    insert into subscription_scripts
+    select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
+    from open_pull, json_each(new.scripts_json) where true
+    on conflict do update
+    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select project_id, subscription_id, value ->> 0, value ->> 1
+    from open_pull, json_each(new.files_json)
+    where (project_id, subscription_id, value ->> 0, value ->> 1) not in pulled_files;
+    select raise(abort, 'path_stays_among_the_scripts') from json_each(new.scripts_json)
+    where value ->> 0 not in (select value ->> 0 from json_each(new.files_json));
+
+    insert into pull_changes
+    select (select audit_key from open_pull), task_id, change, script from changes_due;
+    insert into link_task
+    select task_id, pull_changes.script
+    from open_pull as pull cross join pull_changes using (audit_key)
+    cross join tasks using (project_id, task_id)
+    where (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
+end;
+CREATE TRIGGER change_sets_carry_out_their_pull before insert on change_sets
+when exists (select 1 from open_pull)
+  or exists (select 1 from open_batch where operation = 'subscription.refresh')
+begin
+    select raise(abort, 'pull_is_carried_out')
+    where not exists (select 1 from open_pull) or new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task cross join pull_changes using (audit_key, task_id)
+        where audit_key = new.audit_key and case change
+            when 'add' then revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            else exists (
+                select 1 from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = pull_changes.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+            )
+        end
+    );
+end;
+CREATE TRIGGER runs_note_their_commit after update of state on runs
+when new.state = 'running' and old.state = 'queued' and exists (select 1 from pulls)
+begin
+    update runs set commit_id = (
+        select commit_id
+        from task_subscriptions join pull_history using (project_id, subscription_id)
+        where task_key = new.task_key order by pull_no desc limit 1
+    )
+    where run_id = new.run_id;
+end;
+CREATE VIEW subscription_captions as
+-- As a notification names each.
+select
+    project_id, subscription_id,
+    subscription_id || coalesce(' (' || substr(name, 1, 60) || ')', '') as caption
+from subscription_revisions as subscription
+where revision = (
+    select max(revision) from subscription_revisions
+    where project_id = subscription.project_id and subscription_id = subscription.subscription_id
+);
+CREATE TRIGGER pulls_tell after insert on change_sets
+begin
+    insert into queue_notice
+    select
+        project_id, 'pull_changed_tasks',
+        printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
+            select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
+                select * from pull_changes
+                where audit_key = new.audit_key and change <> 'recognise' limit 10
+            )
+        )
+    from pull_history join subscription_captions using (project_id, subscription_id)
+    where audit_key = new.audit_key and added + restored + retired > 0;
+end;
+CREATE TRIGGER pull_attempts_tell before update of state on pull_attempts
+when new.state in ('failed', 'waiting') and not exists (
+    select 1 from last_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and state = new.state and commit_id is new.commit_id
+)
+begin
+    insert into queue_notice
+    select
+        project_id, 'pull_' || new.state,
+        caption || ': ' || coalesce(new.error, substr(new.commit_id, 1, 12))
+    from subscription_captions
+    where project_id = new.project_id and subscription_id = new.subscription_id;
+end;
+CREATE VIEW request_pulls (event_id, subject_id, project_id, operation, target, ids_json) as
+-- subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.
+select null, null, null, null, null, null where false;
+CREATE TRIGGER request_pulls_body instead of insert on request_pulls
+begin
+    select raise(abort, 'change_fits_its_operation')
+    where new.operation not in ('subscription.start', 'subscription.stop');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+    insert into pull_attempts (project_id, subscription_id, state)
+    select project_id, subscription_id, 'queued'
+    from current_authority as authority join subscription_heads using (project_id)
+    where authority.operation = 'subscription.start'
+      and subscription_id in (select value from json_each(new.ids_json))
+      and (project_id, subscription_id)
+          not in (select project_id, subscription_id from pull_attempts where state = 'queued');
+    update pull_attempts
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null)
+    where finished_at_ms is null and subscription_id in (select value from json_each(new.ids_json))
+      and project_id
+          = (select project_id from current_authority where operation = 'subscription.stop');
+end;
+CREATE VIEW begin_pull (project_id, subscription_id, node, after_attempt_id) as
+-- With after_attempt_id, it does nothing if another node has begun one since.
+select null, null, null, null where false;
+CREATE TRIGGER begin_pull_body instead of insert on begin_pull
+when not exists (
+    select 1 from pull_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and started_at_ms is not null and attempt_id > new.after_attempt_id
+)
+begin
+    update pull_attempts set state = 'failed', error = 'pull_was_cut_off', finished_at_ms = now_ms
+    from clock
+    where state = 'running' and now_ms not between started_at_ms and lease_until_ms
+      and project_id = new.project_id and subscription_id = new.subscription_id;
+    insert into pull_attempts (
+        project_id, subscription_id, state, node, started_at_ms, lease_until_ms
+    )
+    select
+        new.project_id, new.subscription_id, 'running', new.node, now_ms, now_ms + 60000 + (
+            select cast(value as integer) from current_settings
+            where project_id = new.project_id and name = 'pull-time-limit'
+        )
+    from clock;
+    -- This one answers any request, and the newest fifty are kept.
+    delete from pull_attempts
+    where project_id = new.project_id and subscription_id = new.subscription_id and (
+        state = 'queued' or attempt_id not in (
+            select attempt_id from pull_attempts
+            where project_id = new.project_id and subscription_id = new.subscription_id
+            order by attempt_id desc limit 50
+        )
+    );
+end;
+CREATE VIEW finish_pull (node, state, commit_id, error) as
+-- A node has one attempt. Whoever finds the node dead may end it too.
+select null, null, null, null where false;
+CREATE TRIGGER finish_pull_body instead of insert on finish_pull
+begin
+    update pull_attempts
+    set state = new.state, commit_id = new.commit_id, error = new.error,
+        finished_at_ms = (select now_ms from clock),
+        pull_no = (
+            select pull_no from last_pulls
+            where project_id = pull_attempts.project_id
+              and subscription_id = pull_attempts.subscription_id
+              and new.state in ('pulled', 'unchanged', 'waiting')
+        )
+    where node = new.node and state = 'running';
+end;
+CREATE VIEW attempt_history as
+select * from pull_attempts;
+CREATE VIEW script_history as
+select * from subscription_scripts;
+CREATE VIEW pulled_file_history as
+select * from pulled_files;
+CREATE VIEW scripts_to_remove as
+-- Those whose tasks were retired since the files were last known to be in place.
+select project_id, subscription_id, script
+from pulls as pull cross join pull_changes using (audit_key)
+where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+);
+CREATE VIEW pull_change_history as
+select project_id, subscription_id, pull_no, task_id, change, script
+from pulls cross join pull_changes using (audit_key)
+where audit_key in (select audit_key from change_sets);
+CREATE VIEW subscription_overview as
+select
+    head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
+    adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit,
+    pull.pull_no, pull.commit_id, pull.content_digest, pull.pulled_at_ms,
+    last.state as last_state, last.error as last_error,
+    (
+        select iif(state = 'waiting' and commit_id is not pull.commit_id, commit_id, null)
+        from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and pull_attempts.commit_id is not null
+        order by attempt_id desc limit 1
+    ) as waiting_commit,
+    coalesce((
+        select max(state) from pull_attempts  -- running sorts after queued
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select secret_ref from current_secrets
+        where project_id = head.project_id and kind = 'source'
+          and name = cast(head.subscription_id as text)
+    ) as secret_ref,
+    (
+        select created_at_ms from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and revision = 1
+    ) as added_at_ms,
+    (
+        select count(*) from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
+    head.created_at_ms as revised_at_ms
+from subscription_heads as head
+left join last_pulls as pull using (project_id, subscription_id)
+left join last_attempts as last using (project_id, subscription_id);
+CREATE VIEW removed_subscriptions as
+select
+    project_id, subscription_id, revision, legacy_created_at, alias, kind, url, branch,
+    exists (
+        select 1 from current_secrets
+        where project_id = gone.project_id and kind = 'source'
+          and name = cast(gone.subscription_id as text)
+    ) as has_secret
+from subscription_history as gone
+where removed and revision = (
+    select max(revision) from subscription_history
+    where project_id = gone.project_id and subscription_id = gone.subscription_id
+);
+CREATE VIEW subscription_members as
+select project_id, subscription_id, task_key, archived
+from task_scripts where subscription_id is not null;
+CREATE VIEW runs_whose_logs_stay as
+-- `ql rmlog` spares those that live, and each task's newest.
+select project_id, run_id from runs join tasks using (task_key) where finished_at_ms is null
+union
+select project_id, (
+    select run_id from runs where task_key = tasks.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+from tasks;
+CREATE VIEW next_subscription_ids as
+-- Well past those of an adopted panel, which may go on adding its own until the cutover.
+select project_id, 1 + max(
+    (
+        select coalesce(max(subscription_id), 0) from subscription_revisions
+        where project_id = project.project_id
+    ),
+    iif(project_id in (select project_id from legacy_adoptions), 1000, 0)
+) as subscription_id
+from projects as project;
+CREATE VIEW pull_schedules as
+-- What a node needs to tell when each is due. An attempt that was cut off is made again, once.
+select
+    head.project_id, head.subscription_id,
+    iif(is_pulled and enabled, schedule, null) as schedule,
+    (select timezone from project_timezones where project_id = head.project_id) as timezone,
+    coalesce(newest.attempt_id, 0) as attempt_id,
+    coalesce(newest.started_at_ms, head.created_at_ms) as since_ms,
+    iif(newest.state = 'running', newest.lease_until_ms, null) as lease_until_ms,
+    exists (
+        select 1 from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and state = 'queued'
+    ) or is_pulled and enabled and newest.error is 'pull_was_cut_off' and (
+        select error from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and attempt_id < newest.attempt_id
+        order by attempt_id desc limit 1
+    ) is not 'pull_was_cut_off' as is_wanted,
+    (select secret_ref from current_environments where project_id = head.project_id) as envs_ref
+from subscription_heads as head
+left join pull_attempts as newest on newest.attempt_id = (
+    select max(attempt_id) from pull_attempts
+    where project_id = head.project_id and subscription_id = head.subscription_id
+      and started_at_ms is not null
+)
+where head.project_id in (select project_id from projects where status = 'active');
+CREATE VIEW current_passwords as
+select subject_id, stretching, second_factor from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id);
+CREATE TRIGGER used_codes_guard before insert on used_codes
+begin
+    select raise(abort, 'code_is_used_once')
+    from used_codes, clock
+    -- One from a clock that was far ahead must not lock the user out.
+    where subject_id = new.subject_id and step between new.step and now_ms / 30000 + 1;
+end;
+CREATE TRIGGER used_codes_no_update before update on used_codes
+begin select raise(abort, 'code_is_used_once'); end;
+CREATE TRIGGER used_codes_no_delete before delete on used_codes
+begin select raise(abort, 'code_is_used_once'); end;
+CREATE TRIGGER sessions_guard before insert on sessions
+begin
+    select raise(abort, 'session_is_opened_once')
+    from sessions where token_digest = new.token_digest;
+    select raise(abort, 'session_is_a_users')
+    where not exists (
+        select 1 from live_tokens where token_digest = new.token_digest and kind = 'user'
+    );
+end;
+CREATE TRIGGER sessions_no_update before update on sessions
+begin select raise(abort, 'session_is_opened_once'); end;
+CREATE TRIGGER tokens_take_their_sessions after delete on tokens
+begin delete from sessions where token_digest = old.token_digest; end;
+CREATE TRIGGER revocations_end_sessions after insert on role_bindings when new.state = 'revoked'
+begin delete from tokens where subject_id = new.subject_id; end;
+CREATE VIEW open_session (token_digest, address, browser, code_step) as
+-- The caller has checked the one-time code, and names the half-minute that it was for.
+select null, null, null, null where false;
+CREATE TRIGGER open_session_body instead of insert on open_session
+begin
+    insert into sessions values (new.token_digest, new.address, new.browser);
+    select raise(abort, 'second_factor_is_shown')
+    from tokens join current_passwords using (subject_id), clock
+    where token_digest = new.token_digest and second_factor is not null
+      and abs(new.code_step - now_ms / 30000) <= 1 is not true;
+    insert or replace into used_codes
+    select subject_id, new.code_step from tokens
+    where token_digest = new.token_digest and new.code_step is not null;
+end;
+CREATE VIEW live_sessions as
+select subject_id, token_digest, address, browser, issued_at_ms, token.expires_at_ms
+from live_tokens as token
+join sessions using (token_digest)
+join tokens using (token_digest, subject_id);
+CREATE INDEX unsuccessful_runs on runs (run_id)
+where state not in ('queued', 'running', 'succeeded');
+CREATE VIEW task_board as
+-- Every task, with all that a list filters, sorts or shows. Each column is worked out only if used.
+select
+    head.task_key, head.project_id, head.task_id, number, name, enabled, archived, labels_json,
+    spec_json, labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    -- As in task_activity, which has no archived tasks.
+    iif(
+        kind = 'shell', command,
+        'task ' || command || iif(mode = 'plain', '', ' ' || mode)
+        || coalesce(' ' || account_variable, '') || coalesce(' ' || account_list, '')
+        || coalesce(' ' || (select group_concat(value, ' ') from json_each(args_json)), '')
+    ) as words,
+    (select handle from task_handles where task_key = head.task_key) as handle,
+    exists (select 1 from runnable_tasks where task_key = head.task_key) as runnable,
+    (select subscription_id from task_subscriptions where task_key = head.task_key)
+        as subscription_id,
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = head.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    iif(enabled, (select min(due_at_ms) from triggers where task_key = head.task_key), null)
+        as due_at_ms,
+    (
+        select max(state) from runs indexed by live_runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ) as activity,
+    (
+        select state from runs
+        where task_key = head.task_key and state in ('succeeded', 'failed', 'timed_out', 'lost')
+        order by run_id desc limit 1
+    ) <> 'succeeded' is true as failing,
+    (
+        select started_at_ms from runs where task_key = head.task_key and started_at_ms is not null
+        order by run_id desc limit 1
+    ) as started_at_ms,
+    (
+        select json_group_array(json_array(run_id, state)) from (
+            select run_id, state from runs where task_key = head.task_key and state <> 'skipped'
+            order by run_id desc limit 10
+        )
+    ) as recent_runs_json
+from task_numbers as numbered
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+where head.revision = 1 or (select sealed from batches where audit_key = task.audit_key);
+CREATE VIEW project_health as
+-- One row for each Project. The queue's age is of its oldest run, after any random delay.
+with live as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued_runs,
+        count(*) filter (where state = 'running') as running_runs,
+        count(*) filter (where lease_until_ms < now_ms) as abandoned_runs,
+        min(coalesce(delayed_until_ms, admitted_at_ms)) filter (where state = 'queued') as since_ms
+    from clock, runs indexed by live_runs cross join tasks using (task_key)
+    where finished_at_ms is null group by project_id
+),
+ended as (
+    select
+        project_id, count(*) filter (where started_at_ms is not null) as runs,
+        count(*) filter (where state in ('failed', 'timed_out', 'lost')) as failures
+    from runs indexed by runs_by_end cross join tasks using (task_key)
+    where finished_at_ms > (select now_ms - 3600000 from clock) group by project_id
+),
+outbox as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued,
+        min(queued_at_ms) filter (where state = 'queued') as since_ms,
+        count(*) filter (where state = 'given_up') as given_up
+    from notifications group by project_id
+)
+select
+    project_id, status,
+    (
+        select count(*) from tasks as head cross join task_revisions using (task_key, revision)
+        where head.project_id = project.project_id and enabled
+    ) as enabled_tasks,
+    coalesce(queued_runs, 0) as queued_runs, coalesce(running_runs, 0) as running_runs,
+    coalesce(abandoned_runs, 0) as abandoned_runs,
+    coalesce(max(0, now_ms - live.since_ms), 0) as queue_age_ms,
+    (
+        select count(*) from schedules cross join tasks using (task_key)
+        where due_at_ms < now_ms - 10000 and armed and project_id = project.project_id
+    ) as late_triggers,
+    coalesce(ended.runs, 0) as runs_in_last_hour,
+    coalesce(ended.failures, 0) as failures_in_last_hour,
+    coalesce(outbox.queued, 0) as queued_notifications,
+    coalesce(max(0, now_ms - outbox.since_ms), 0) as outbox_age_ms,
+    coalesce(outbox.given_up, 0) as given_up_notifications
+from projects as project
+cross join clock
+left join live using (project_id)
+left join ended using (project_id)
+left join outbox using (project_id);
+CREATE VIEW recent_failures as
+-- Of the last 24 hours.
+select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
+from runs indexed by runs_by_end cross join task_numbers using (task_key)
+where state in ('failed', 'timed_out', 'lost')
+  and finished_at_ms > (select now_ms - 86400000 from clock);
+CREATE VIEW begin_export (event_id, subject_id, project_id) as
+select null, null, null where false;
+CREATE TRIGGER begin_export_body instead of insert on begin_export
+begin
+    insert into record_decision
+    values (new.event_id, 'project.export', new.project_id, new.subject_id, null);
+end;
+CREATE VIEW begin_backup (event_id, subject_id) as
+select null, null where false;
+CREATE TRIGGER begin_backup_body instead of insert on begin_backup
+begin
+    insert into record_decision values (new.event_id, 'store.backup', null, new.subject_id, null);
+end;
+CREATE VIEW tasks_to_export as
+-- Every task, archived or not, with its triggers' specs and the panel's row that it came from.
+select
+    task.project_id, number, name, enabled, archived, labels_json, spec_json,
+    (select subscription_id from task_subscriptions where task_key = task.task_key)
+        as subscription_id,
+    (
+        select json_group_array(spec_json || '')  -- as texts, and not as nested JSON
+        from (
+            select spec_json
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = task.task_key and enabled order by trigger_no
+        )
+    ) as triggers_json,
+    origin.legacy_id, origin.legacy_created_at,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = task.task_key and revision = 1
+    ) as added_at_ms,
+    (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms
+from task_numbers
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+left join legacy_adoption_tasks as origin on origin.task_key = task.task_key
+where (select sealed from batches where audit_key = task.audit_key);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('runs',4);
+INSERT INTO "sqlite_sequence" VALUES('notifications',9);
+INSERT INTO "sqlite_sequence" VALUES('pull_attempts',7);
+COMMIT;
