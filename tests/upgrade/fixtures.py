@@ -9,11 +9,15 @@ from contextlib import closing
 from pathlib import Path
 
 from cronledger.store.lock import locked_stream
-from tests.server import psql
+from tests.server import program, psql
+from tests.upgrade.known import PASSPHRASE
 
-RELEASED = 19
-FIXTURES = Path(__file__).parent / "released" / f"{RELEASED:04}"
-COPY = f"store.sqlite.before-{RELEASED + 1:04}"
+RECORDINGS = Path(__file__).parent / "released"
+# Each release, by its number of migrations. Only the first is sure to have some pending.
+RELEASES = sorted(int(folder.name) for folder in RECORDINGS.glob("[0-9]*"))
+FIRST = RELEASES[0]
+COPY = f"store.sqlite.before-{FIRST + 1:04}"
+CHANGES_WITH_TIME = {"next_at_ms"}
 
 _KILLED_UPGRADE = """
 import os, signal, sys
@@ -40,26 +44,79 @@ migrate(store)
 """
 
 
-def pending(engine):
-    return [migration.name for migration in locked_stream(engine)[RELEASED:]]
+def recording(engine, release=FIRST):
+    return RECORDINGS / f"{release:04}" / engine
 
 
-def recorded_outputs(engine):
-    return json.loads((FIXTURES / engine / "outputs.json").read_text("utf-8"))
+def pending(engine, release=FIRST):
+    return [migration.name for migration in locked_stream(engine)[release:]]
 
 
-def restore(cli):
-    shutil.copytree(FIXTURES / cli.engine, cli.folder, dirs_exist_ok=True)
+def recorded_outputs(engine, release=FIRST):
+    return json.loads((recording(engine, release) / "outputs.json").read_text("utf-8"))
+
+
+def as_far_as(recorded, found):
+    """What was found, without the keys that the release did not have."""
+    if isinstance(recorded, dict) and isinstance(found, dict):
+        return {
+            key: value if key in CHANGES_WITH_TIME else as_far_as(value, found[key])
+            for key, value in recorded.items()
+            if key in found
+        }
+    if isinstance(recorded, list) and isinstance(found, list) and len(recorded) == len(found):
+        return list(map(as_far_as, recorded, found))
+    return found
+
+
+def restore(cli, release=FIRST):
+    """The store, the home and the other files, as the release left them."""
+    shutil.copytree(recording(cli.engine, release), cli.folder, dirs_exist_ok=True)
     _load(cli.folder / "panel.sql", cli.folder / "panel")
     if cli.engine == "sqlite":
         _load(cli.folder / "store.sql", cli.location)
     else:
-        loaded = psql(cli.server.url(cli.database), (cli.folder / "store.sql").read_text("utf-8"))
-        assert loaded.stderr == ""
+        _run_script(cli, cli.folder / "store.sql")
         cli.server.sql(f"grant connect on database {cli.database} to first")  # not in a dump
+    if (cli.home / "scripts.json").exists():
+        _point_at_scripts(cli.home / "scripts.json", cli.folder / "data" / "scripts")
     for path in (cli.home, *cli.home.rglob("*"), *cli.folder.glob("*.decision")):
         path.chmod(0o700 if path.is_dir() else 0o600)  # which git does not keep
     return cli
+
+
+def restore_backup(cli, release):
+    """From the release's backup alone, as docs/backups.md and docs/postgres.md say."""
+    recorded = recording(cli.engine, release)
+    if cli.engine == "postgres":
+        _run_script(cli, recorded / "roles.sql")
+        into = ("--dbname", cli.server.url(cli.database), "--single-transaction")
+        subprocess.run([program("pg_restore"), *into, recorded / "cron.dump"], check=True)
+        _run_script(cli, recorded / "database.sql")
+        cli.server.sql(f"grant connect on database {cli.database} to first")
+    scripts = cli.folder / "data" / "scripts"
+    cli.ok("restore", recorded / "cron.backup", "--scripts", scripts, input=PASSPHRASE)
+    return cli
+
+
+def upgrade(cli):
+    """SQLite does it on first use."""
+    if cli.engine == "postgres":
+        cli.ok("db", "migrate", *cli.as_user("postgres"))
+    else:
+        cli.ok("project", "list")
+    return cli
+
+
+def _run_script(cli, path):
+    assert psql(cli.server.url(cli.database), path.read_text("utf-8")).stderr == ""
+
+
+def _point_at_scripts(path, scripts):
+    """The home remembers the folder in which it was recorded."""
+    document = json.loads(path.read_text("utf-8"))
+    document["folders"] = dict.fromkeys(document["folders"], str(scripts))
+    path.write_text(json.dumps(document), "utf-8")
 
 
 def _load(dump, path):

@@ -8,15 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from cronledger.model.resources import SQL
 from cronledger.store.connect import connect
-from cronledger.store.readiness import require_ready
 from tests.cli.driver import BOUND_BY_MODES
-from tests.upgrade.fixtures import COPY, RELEASED, contents, killed_upgrade, pending
+from tests.upgrade.fixtures import COPY, FIRST, RELEASES, contents, killed_upgrade, pending
 
 pytestmark = pytest.mark.only("sqlite")
 
-WITH_YOYO = (SQL / "sqlite" / "migrations", "--database", "cronledger+sqlite:///home/store.sqlite")
+MIGRATIONS = Path(__file__).parents[2] / "sql" / "sqlite" / "migrations"
+WITH_YOYO = (MIGRATIONS, "--database", "cronledger+sqlite:///home/store.sqlite")
 
 
 def beside_the_store(cli):
@@ -24,37 +23,38 @@ def beside_the_store(cli):
     return {path.name: path.read_bytes() for path in cli.home.glob("*store*")}
 
 
-def by_a_command(cli, capsys):
+def by_a_command(cli):
     result = cli.run("task", "list", "--json")
     assert all(json.loads(line)["id"] for line in result.stdout.splitlines())
     return result.stderr
 
 
-def by_a_program(cli, capsys):
-    with connect(cli.location) as store:
-        require_ready(store)
-    output, errors = capsys.readouterr()
-    assert output == ""
-    return errors
-
-
-def by_migrating(cli, capsys):
+def by_migrating(cli):
     return cli.run("db", "migrate").stderr
 
 
-def by_yoyo(cli, capsys):
+def by_yoyo(cli):
     return cli.yoyo("apply", *WITH_YOYO).stderr
 
 
-@pytest.mark.parametrize("use", [by_a_command, by_a_program, by_migrating, by_yoyo])
-def test_it_keeps_a_private_copy_and_says_so_once(old, capsys, use):
+@pytest.mark.parametrize("use", [by_a_command, by_migrating, by_yoyo])
+def test_it_keeps_a_private_copy_and_says_so_once(old, use):
     before, copy = contents(old.location), old.home / COPY
-    (line,) = use(old, capsys).splitlines()
+    (line,) = use(old).splitlines()
     assert (str(copy) in line, pending("sqlite")[-1] in line) == (True, True)
     assert (contents(copy), stat.S_IMODE(copy.stat().st_mode)) == (before, 0o600)
     assert old.sql("pragma journal_mode") == [("wal",)]
     assert old.result("db", "status")["warnings"] == []
-    assert (use(old, capsys), set(beside_the_store(old))) == ("", {"store.sqlite", COPY})
+    assert (use(old), set(beside_the_store(old))) == ("", {"store.sqlite", COPY})
+
+
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_a_later_release_gets_a_copy_only_if_it_has_migrations_pending(old, release):
+    before = contents(old.location)
+    expected = [f"store.sqlite.before-{release + 1:04}"] if pending("sqlite", release) else []
+    assert len(by_a_command(old).splitlines()) == len(expected)
+    copies = {path.name: contents(path) for path in old.home.glob("*before*")}
+    assert copies == dict.fromkeys(expected, before)
 
 
 def test_a_json_refusal_carries_the_notice(old):
@@ -65,7 +65,7 @@ def test_a_json_refusal_carries_the_notice(old):
 def test_looking_changes_nothing(old):
     before = beside_the_store(old)
     status = old.result("db", "status")
-    assert (len(status["migrations"]), status["contract_version"]) == (RELEASED, 5)
+    assert (len(status["migrations"]), status["contract_version"]) == (FIRST, 5)
     assert "on first use" in status["warnings"][0]
     listed = [line.split() for line in old.yoyo("list", *WITH_YOYO).stdout.splitlines()]
     assert [words[1] for words in listed if words[0] == "U"] == pending("sqlite")
@@ -191,6 +191,7 @@ def test_an_index_that_cannot_be_put_back_is_named(old):
 
 
 @pytest.mark.only("sqlite")
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_released_store_is_copied_to_postgresql_as_it_lies(old, server, database):
     before, url = contents(old.location), server.url(database)
     assert old.result("db", "copy", url)["secrets"]

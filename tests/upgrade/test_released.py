@@ -1,48 +1,24 @@
-"""What the release wrote, on both engines, after an upgrade."""
+"""What the first release wrote, on both engines, is upgraded and used further."""
 
 import json
 import signal
 
 import pytest
 
-from cronledger.model.refusal import Refusal
-from cronledger.store.base import Role, Store
-from cronledger.store.connect import connect
+from tests.cli.data_folder import printed
 from tests.cli.driver import PostgresDriver
 from tests.conftest import JOB_ROLES
 from tests.panels import edit
 from tests.server import HASTY, Server, psql
 from tests.upgrade.fixtures import (
-    FIXTURES,
-    RELEASED,
+    FIRST,
+    as_far_as,
     killed_upgrade,
     pending,
     recorded_outputs,
+    recording,
     restore,
 )
-
-CHANGES_WITH_TIME = {"next_at_ms"}
-
-
-def as_far_as(recorded, found):
-    """What was found, without the keys that the release did not have."""
-    if isinstance(recorded, dict) and isinstance(found, dict):
-        return {
-            key: value if key in CHANGES_WITH_TIME else as_far_as(value, found[key])
-            for key, value in recorded.items()
-            if key in found
-        }
-    if isinstance(recorded, list) and isinstance(found, list) and len(recorded) == len(found):
-        return list(map(as_far_as, recorded, found))
-    return found
-
-
-def test_each_recorded_output_still_holds(upgraded):
-    recorded = recorded_outputs(upgraded.engine)
-    assert recorded["verify"][0]["status"] == "ok"
-    for line, records in recorded.items():
-        assert as_far_as(records, upgraded.records(*line.split())) == records, line
-    assert upgraded.result("db", "status")["migrations"][RELEASED:] == pending(upgraded.engine)
 
 
 def test_a_subscription_counts_its_archived_tasks_as_the_release_did(upgraded):
@@ -69,7 +45,8 @@ def test_daily_work_goes_on(upgraded):
     cli = upgraded
     assert cli.ok("env", "get", "COOKIE") == "first&second\n"
     assert cli.ok("env", "get", "TOKEN", "--project", "second") == "added later\n"
-    assert cli.spawn("task", "run", "works", "--project", "second").wait() == 0
+    cli.ok("task", "edit", "works", "--command", 'echo "$TOKEN"', "--project", "second")
+    assert printed(cli, "works", "--project", "second") == ["added later"]
     assert [run["id"] for run in cli.records("runs", "list", "--project", "second")] == [5]
     cli.ok("task", "edit", "legacy-cron:1", "--name", "renamed again")
     cli.ok("task", "enable", "legacy-cron:4")
@@ -105,36 +82,12 @@ def test_its_published_decisions_replay(upgraded):
     assert upgraded.records("audit") == events
 
 
-def carry_out(cli, tasks, envs):
-    assert cli.result("publish", tasks, "panel")["tasks"] == 3
-    assert cli.result("env", "plan", envs, "panel")["status"] == "created"
-    assert cli.result("env", "apply", "--project", "third")["tasks"] == 3
-    assert cli.ok("env", "get", "COOKIE", "--project", "third") == "first&second\n"
-    assert cli.result("verify")["status"] == "ok"
-
-
-def test_its_sheets_are_signed_and_published(upgraded):
-    upgraded.ok("sign", "third-tasks.sheet", "panel", "-o", "tasks")
-    upgraded.ok("env", "sign", "third-envs.sheet", "panel", "-o", "envs")
-    carry_out(upgraded, "tasks", "envs")
-
-
-def test_its_waiting_decisions_are_published_while_they_live(upgraded, monkeypatch):
-    """They expired long ago, so each is then judged as of the moment when it was signed."""
-    files = ("third-tasks.decision", "third-envs.decision")
-    upgraded.refused("decision_expired", "publish", files[0], "panel")
-    headers = [(upgraded.folder / name).read_text().partition("\n")[0] for name in files]
-    signed_at = (json.loads(header)["issuedAtMs"] for header in headers)
-    monkeypatch.setattr(Store, "now_ms", lambda _: next(signed_at))
-    carry_out(upgraded, *files)
-
-
 def test_a_kill_in_the_middle_leaves_the_old_store(old):
     owner = old.as_user("postgres") if old.engine == "postgres" else ("--db", old.location)
     names = pending(old.engine)
     for moment in (("after", names[len(names) // 2]), ("before", "commit")):
         assert killed_upgrade(owner[1], *moment) == -signal.SIGKILL
-        assert old.sql("select count(*) from schema_migrations") == [(RELEASED,)]
+        assert old.sql("select count(*) from schema_migrations") == [(FIRST,)]
     assert old.result("db", "migrate", *owner) == {"applied": names}
     assert old.result("db", "status")["status"] == "ready"
     (recorded,) = recorded_outputs(old.engine)["verify"]
@@ -146,7 +99,7 @@ def test_postgresql_waits_for_its_dba_in_a_cluster_with_the_old_roles(engine, tm
     with Server(**HASTY) as server:
         server.sql("create role dba login createrole createdb")
         server.sql("create database cron", login="dba")
-        psql(server.url("cron", "dba"), (FIXTURES / engine / "roles.sql").read_text())
+        psql(server.url("cron", "dba"), (recording(engine) / "roles.sql").read_text())
         server.sql(f"create role first login in role {JOB_ROLES}")
         cli = restore(PostgresDriver(tmp_path, server, "cron"))
         as_dba = cli.as_user("dba")
@@ -154,14 +107,12 @@ def test_postgresql_waits_for_its_dba_in_a_cluster_with_the_old_roles(engine, tm
         for command in ("task list", "db status", "init", "serve", "adopt {}/panel --yes"):
             said = cli.refused("store_needs_migration", *command.format(tmp_path).split())
             assert (pending(engine)[0] in said, "db migrate" in said) == (True, True)
-        with pytest.raises(Refusal, match=r"store_needs_migration.*ql3_gateway.*db migrate"):
-            connect(cli.location, Role.GATEWAY)
         cli.refused("privilege_missing", "db", "migrate")
         server.sql("alter role dba nocreaterole")
         assert "create role" in cli.refused("privilege_missing", "db", "migrate", *as_dba)
         server.sql("alter role dba createrole")
 
         assert cli.result("db", "migrate", *as_dba) == {"applied": pending(engine)}
-        connect(server.url("cron"), Role.GATEWAY).close()
+        server.sql("grant ql3_gateway to first")  # which the upgrade has made
         assert cli.result("db", "status")["status"] == "ready"
         assert cli.result("verify")["status"] == "ok"

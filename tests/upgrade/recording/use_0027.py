@@ -82,7 +82,7 @@ def make_panels(folder):
     add_rows(panel, "Dependences", {"name": "axios", "type": 0, "status": 1})
     columns = "id integer primary key, name, scopes, client_id, client_secret, tokens"
     edit(panel, f"create table Apps ({columns})")
-    tokens = json.dumps([{"value": known.PANEL_TOKEN, "expiration": 4102444800}])  # in 2100
+    tokens = json.dumps([{"value": "a-token-of-the-panel", "expiration": 4102444800}])  # in 2100
     add_rows(
         panel, "Apps", {"name": "bot", "scopes": '["envs"]', "tokens": tokens} | known.PANEL_APP
     )
