@@ -32,8 +32,8 @@ def become_gateway(db, sealed, request):
     Either login is also an owner of the Project, which must count for nothing.
     """
     add_other_project(db)
-    ask_tasks(db, "start_tasks")
     edit_environment(db, "env.keep")
+    ask_tasks(db, "start_tasks")
     start(db)
     put_app(db)
     set_password(db)

@@ -30,7 +30,8 @@ SUBSCRIBING = """subscription_overview subscription_members begin_new_subscripti
     pull_history pull_change_history script_history pulled_file_history projects_to_pull
     removed_subscriptions
     begin_change_set put_subscription seal_change_set begin_secret_change put_secret"""
-PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_whose_logs_stay any_secret
+PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_whose_logs_stay
+    any_secret
     begin_pull reconcile_pull finish_pull next_secret_version"""
 DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
     json_text secret_ref project_of_secret_ref env_plan_digest"""
@@ -48,7 +49,8 @@ GRANTED = {
         adopt_subscriptions begin_env_step rebind_items seal_env_step
         adoption_ledger task_provenance trigger_provenance store_faults {PLANS}
         check_batch_size begin_adoption adopt_tasks adopt_triggers seal_adoption publish_env_plan
-        known_rows adopted_definitions begin_change_set put_task follow_row planned_triggers put_setting
+        known_rows adopted_definitions begin_change_set put_task follow_row planned_triggers
+        put_setting
         seal_change_set
         {DIGESTS} {CUSTODY} refresh_statistics tasks_to_export""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}

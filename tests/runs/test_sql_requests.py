@@ -119,7 +119,7 @@ def test_a_disabled_task_starts_only_if_it_was_asked_for_as_such(db, sealed, bef
 
 def test_a_disabled_task_also_runs_by_hand_on_one_node(db):
     set_states(db, "disable", FIRST)
-    request(db)
+    request(db, "owner")
     start(db, "mine")
     assert states(db) == ["running"]
 

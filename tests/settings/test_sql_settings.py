@@ -75,7 +75,9 @@ def test_a_value_that_was_never_sealed_is_not_in_force(db):
     db.call("put_setting", name="timezone", value="UTC")
     assert setting(db, "timezone") == (None, False, 0)
     with Change(db, "setting.set"):
-        db.run("insert into put_setting values ('time-limit', null), ('timezone', 'UTC')")
+        db.run(
+            "insert into put_setting (name, value) values ('time-limit', null), ('timezone', 'UTC')"
+        )
     assert setting(db, "timezone") == ("UTC", True, 2)
 
 
@@ -90,3 +92,12 @@ def test_the_zone_is_the_setting_or_else_the_first_schedules(db):
     assert zone() == "Europe/Paris"
     put_setting(db, "timezone", "UTC")
     assert zone() == "UTC"
+
+
+def test_a_setting_that_was_changed_since_it_was_read_is_a_conflict(db):
+    put_setting(db, "time-limit", "1000")
+    with Change(db, "setting.set"):
+        with db.refuses("setting_revisions_are_consecutive"):
+            db.call("put_setting", name="time-limit", value="2000", after_revision=0)
+        db.call("put_setting", name="time-limit", value="3000", after_revision=1)
+    assert setting(db, "time-limit") == ("3000", True, 2)

@@ -1,9 +1,12 @@
 """The ledger of pulls, what a pull does to tasks, and who may pull when."""
 
+from uuid import uuid4
+
 import pytest
 
 from tests.support.sql.batches import execution
 from tests.support.sql.changes import Change, add_task, ask_tasks, put_setting, set_states
+from tests.support.sql.env_steps import dicts
 from tests.support.sql.pulls import COMMIT, begin, carry_out, finish, plan, pull, subscribe
 from tests.support.sql.runs import start
 
@@ -236,7 +239,7 @@ def test_a_pull_that_is_not_sealed_shows_nowhere(db):
     assert (db.count("pull_change_history"), db.count("scripts_to_remove")) == (before, 0)
 
 
-def test_the_board_has_the_words_of_an_archived_task(db):
+def test_the_overview_has_the_line_of_an_archived_task(db):
     add_task(db, "old", command="f/a.js")
     set_states(db, "archive", "old")
     assert db.run("select line from task_overview") == [("task f/a.js",)]
@@ -244,9 +247,44 @@ def test_the_board_has_the_words_of_an_archived_task(db):
 
 def test_an_old_approval_does_not_count_when_review_begins(db):
     subscribe(db, 5, 1, pinned_commit=COMMIT)
+    (row,) = dicts(db, "subscription_revisions", "revision = 2")
+    change = Change(db, "subscription.edit", "5")
+    row |= {"revision": 3, "audit_key": change.audit_key, "needs_review": True}
     with db.refuses("review_begins_with_no_approval"):
-        subscribe(db, 5, 2, needs_review=True, pinned_commit=COMMIT)
-    subscribe(db, 5, 2, needs_review=True)
+        db.insert("subscription_revisions", row)
+    change.put_subscription(5, 2, {"needs_review": True, "pinned_commit": COMMIT})
+    change.seal()
+    assert db.run("select needs_review, pinned_commit from subscription_heads") == [(True, None)]
+
+
+def test_a_new_subscription_gets_the_next_id(db):
+    event_id = str(uuid4())
+    asked = {"project_id": "p", "operation": "subscription.add"}
+    db.call("begin_new_subscription", event_id=event_id, subject_id="admin", **asked)
+    assert db.value("select target from audit_events where event_id = ?", event_id) == "6"
+
+
+def test_a_subscriptions_own_choices_go_before_the_settings(db):
+    def rules():
+        return db.run("select adds, archives, extensions, time_limit_ms from pull_rules")
+
+    assert rules() == [(True, True, "js,py", 600_000)]
+    put_setting(db, "pull-adds-tasks", "false")
+    put_setting(db, "pull-extensions", "sh")
+    assert rules() == [(False, True, "sh", 600_000)]
+    subscribe(db, 5, 1, adds_tasks=True, archives_tasks=False)
+    assert rules() == [(True, False, "sh", 600_000)]
+
+
+def test_a_failed_pull_is_a_problem_until_one_succeeds(db):
+    def problems():
+        return db.run("select problem, subject, code from project_problems")
+
+    begin(db)
+    finish(db, "failed", "branch_unknown", commit_id=None)
+    assert problems() == [("pull_failing", "5", "branch_unknown")]
+    pull(db, "a")
+    assert problems() == []
 
 
 def test_only_the_commit_that_waits_is_approved(db):

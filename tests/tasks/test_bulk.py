@@ -104,7 +104,9 @@ def test_what_was_searched_for_is_not_audited(adopted):
 
 
 def test_start_queues_once_and_stop_cancels(adopted):
-    adopted.refused("task_not_runnable", "task", "start", 1, 2)
+    adopted.ok("task", "archive", 2)
+    adopted.refused("task_is_archived", "task", "start", 1, 2)
+    adopted.ok("task", "restore", 2)
     assert adopted.records("runs", "list") == []
     first = adopted.run("task", "start", "--subscription", 1, "--json")
     started = json.loads(first.stdout)

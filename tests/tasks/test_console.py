@@ -162,7 +162,7 @@ def test_undoing_a_bulk_action_touches_only_what_it_changed(cli, owner):
     owner.undo(page)
     assert states() == before
     assert owner.post(f"{P}/tasks/archive").status == 400
-    assert owner.post(f"{P}/tasks/archive", {"everything": "0", "search": "none"}).status == 400
+    assert owner.post(f"{P}/tasks/archive", {"everything": "0", "search": "none"}).status == 404
     assert states() == before
 
 

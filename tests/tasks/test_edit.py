@@ -22,7 +22,7 @@ def test_each_edit_is_a_revision_under_the_policy(cli, panel):
     history = cli.records("task", "history", 1)
     assert [(each["operation"], each["changed"]) for each in history[3:]] == [
         ("task.disable", ["enabled"]),
-        ("task.archive", ["labels"]),
+        ("task.archive", ["archived"]),
     ]
     assert cli.result("verify")["status"] == "ok"
 
@@ -80,7 +80,7 @@ def test_a_zone_and_a_misfire_policy_wait_for_a_schedule(cli, first):
     ("option", "value", "changed"),
     [
         ("--name", "other", ["name"]),
-        ("--command", "task y.py", ["args", "command", "mode", "timeoutMs"]),
+        ("--command", "task y.py", ["command"]),
         ("--overlap", "skip", ["overlap"]),
         ("--work-dir", "", ["workDir"]),
         ("--log-name", "", ["logName"]),

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.support.sql.changes import ARCHIVED
+from tests.support.sql.changes import ARCHIVED, Change, add_task, set_states
 from tests.support.sql.env_steps import edit_environment
 from tests.support.sql.runs import Edit
+from tests.support.sql.tokens import issue, presenting, put_app
 
 
 def test_an_edit_moves_the_heads_and_the_fence(db, sealed):
@@ -50,3 +51,23 @@ def test_an_archived_task_stays_so(db, sealed):
     Edit(db, "task.archive").apply(enabled=False, labels_json=ARCHIVED)
     with db.refuses("archived_task_is_final"):
         Edit(db, "task.enable").apply(enabled=True, labels_json="{}")
+
+
+def test_an_app_adds_no_twin_of_a_live_task_and_a_user_may(db):
+    def as_the_app(operation, task_id, **changes):
+        with presenting(db) as subject, Change(db, operation, task_id, subject) as change:
+            change.put_task(task_id, **changes)
+
+    put_app(db)
+    issue(db)
+    add_task(db, "one")
+    add_task(db, "two")
+    with db.refuses("task_row_is_unique"):
+        as_the_app("task.add", "three")
+    as_the_app("task.edit", "two", labels_json='{"a":""}')
+    as_the_app("task.add", "three", triggers=((True, "0 9 * * *"),))
+    with db.refuses("task_row_is_unique"):
+        as_the_app("task.edit", "three")
+    set_states(db, "archive", "one", "two")
+    as_the_app("task.edit", "three")
+    assert db.value("select revision from tasks where task_id = 'three'") == 2

@@ -78,4 +78,4 @@ def test_a_handle_is_the_number_unless_that_names_another_task(db):
     if db.engine == "postgres":
         for task_id, handle in handles.items():
             found = db.call("find_tasks", project_id="p", names=[handle])
-            assert found == [(handle, *keys(db, task_id), handle, False)]
+            assert found == [(handle, *keys(db, task_id), handle)]

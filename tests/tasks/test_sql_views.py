@@ -74,6 +74,8 @@ def test_a_projects_problems(db, sealed):
 def test_a_login_sees_only_the_projects_that_it_may_read(db, sealed):
     add_other_project(db)
     put_setting(db, "timezone", "UTC")
+    edit_environment(db, "env.keep")
+    fall_due(db)
     ask_tasks(db, "start_tasks")
     db.add_subject("owner", "ann")
     db.ask("bind_role", "owner", project_id="q", bound_subject_id="ann", role="viewer")
@@ -106,6 +108,7 @@ def test_finding_tasks_and_paging_runs(db, sealed):
     first, second = keys(db, FIRST, SECOND)
     assert found("2", FIRST, "theirs", "9" * 30) == [(FIRST, first), ("2", second)]
     assert found("job") == [("job", first), ("job", second)]
+    edit_environment(db, "env.keep")
     ask_tasks(db, "start_tasks")
     ask_tasks(db, "stop_tasks", FIRST)
     assert (page(), page(most=1), page(before_run_id=2)) == ([2, 1], [2], [1])
@@ -156,7 +159,10 @@ _WORDS = st.text("ab '\"$#~*?[\\\t\n=-签.;", max_size=4)
         st.just("direct"),
         st.tuples(_WORDS, st.sampled_from(["x.js", "x.mjs", ".py", "curl", "x.json"])).map("".join),
         st.lists(_WORDS, max_size=3).map(tuple),
-        timeout_ms=st.none() | st.sampled_from([1, 1500, 1000, 90_000, 7_200_000, 86_400_000]),
+        st.just("plain"),
+        st.none(),
+        st.none(),
+        st.none() | st.sampled_from([1, 1500, 1000, 90_000, 7_200_000, 86_400_000]),
     )
     | st.builds(
         Invocation,
@@ -166,6 +172,7 @@ _WORDS = st.text("ab '\"$#~*?[\\\t\n=-签.;", max_size=4)
         st.just("desi"),
         st.just("CK"),
         st.sampled_from(["1-max", "1 3~5"]),
+        st.none(),
     )
 )
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -36,7 +36,10 @@ def add(bundle: Bundle, wanted: Iterable[Fields]) -> list[EnvRow]:
 
 
 def update(bundle: Bundle, choice: RowChoice, fields: Fields) -> list[EnvRow]:
-    return _replace(bundle, [_with(row, fields) for row in choice.find(bundle)])
+    rows = [_with(row, fields) for row in choice.find(bundle)]
+    if fields.enabled and not all(row.is_active for row in rows):
+        raise Refusal("env_name_invalid")
+    return _replace(bundle, rows)
 
 
 def relabel(
@@ -97,8 +100,7 @@ def _check(before: list[EnvRow], after: list[EnvRow]) -> None:
     rewritten, pairs = [], set()
     for row in after:
         was = old.get(row.id)
-        is_named_anew = not was or row.name != was.name or (row.enabled and not was.enabled)
-        if is_named_anew and not is_shell_identifier(row.name or ""):
+        if (not was or row.name != was.name) and not is_shell_identifier(row.name or ""):
             raise Refusal("env_name_invalid")
         if was and (row.name, row.value) == (was.name, was.value):
             pairs.add((row.name, row.value))

@@ -112,10 +112,16 @@ def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
     }
 
 
-def problems_of(actor: Actor, node_context: NodeContext, nodes: list[NodeStatus]) -> list[Problem]:
+def problems_of(
+    actor: Actor,
+    node_context: NodeContext,
+    nodes: list[NodeStatus],
+    *,
+    is_asked_by_a_node: bool = False,
+) -> list[Problem]:
     return [
         *_problems_of_nodes(nodes, is_postgres=actor.store.is_postgres),
-        *_problems_of_work(actor, has_a_node=bool(nodes)),
+        *_problems_of_work(actor, has_a_node=is_asked_by_a_node or bool(nodes)),
         *_unreadable_schedules(actor),
         *_problems_of_files(actor, node_context),
         *_problems_of_disks(actor, node_context.home),

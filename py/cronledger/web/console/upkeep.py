@@ -26,7 +26,9 @@ def glance(context: RequestContext) -> Response:
     coming = [(task.next_run_ms(context.now_ms), task) for task in soonest]
     return render(
         "overview",
-        problems=problems_of(actor, node_context, living_nodes(actor, node_context.home)),
+        problems=problems_of(
+            actor, node_context, living_nodes(actor, node_context.home), is_asked_by_a_node=True
+        ),
         waiting=[head for head in heads(actor) if head["waiting_commit"]],
         counts=count_tasks(actor),
         days=list(runs_by_day(actor, str(node_context.home.path), context.zone, _DAYS)),
