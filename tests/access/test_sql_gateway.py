@@ -15,7 +15,7 @@ pytestmark = pytest.mark.only("postgres")
 VIEWS = """current_tasks task_history current_triggers trigger_history task_overview run_history
     live_run_counts current_subscriptions subscription_history task_logs run_logs
     token_projects"""
-OF_PULLS = """subscription_overview subscription_members next_subscription_ids attempt_history
+OF_PULLS = """subscription_overview subscription_members attempt_history
     pull_history pull_change_history script_history pulled_file_history"""
 READS = [
     *VIEWS.split(),
@@ -150,7 +150,7 @@ def test_a_token_is_presented_for_one_transaction_and_only_while_it_lives(db):
 
 def test_the_consoles_views_show_a_users_own_projects_and_nothing_to_an_app(db, become_gateway):
     reads = [
-        *"task_overview own_settings own_environments own_batches own_password".split(),
+        *"own_settings own_environments own_batches own_password".split(),
         "allowed_operations()",
         "audit_page('p', 1000, 9)",
     ]

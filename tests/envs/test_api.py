@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cronledger.envs import edit, listing
+from cronledger.envs import listing
+from cronledger.envs.edit import Fields, add
 from cronledger.model.environment import Bundle, EnvRow
 from tests.support.data_folder import make_data
 from tests.support.panels import SAVED_AT, add_envs, edit
@@ -110,7 +111,7 @@ def test_a_form_and_an_upload_are_taken(api):
 @pytest.mark.parametrize("seed", range(5))
 def test_positions_always_tell_the_order(seed):
     chance, bundle = random.Random(seed), Bundle()
-    edit.add(bundle, [edit.Fields("A", str(number)) for number in range(6)])
+    add(bundle, [Fields("A", str(number)) for number in range(6)])
     for step in range(300):
         row_id, index = chance.randint(1, 6), chance.choice([1, 1, 1, 0, 5])
         if step % 60 == 59:
