@@ -32,7 +32,7 @@ def test_each_kind_of_change_is_seen(store):
         assert schema_changes(store) == []
         with store.transaction(keep=False):
             store.run_script(statement)
-            assert named in "; ".join(schema_changes(store))
+            assert named in "; ".join(map(str, schema_changes(store)))
 
 
 def test_an_unchanged_schema_is_not_read_again(store):

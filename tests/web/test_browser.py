@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from cronledger.web.console.common.language import catalog
+from cronledger.web.console.common.language import chinese_pages
 from tests.support.api_clients import Listening
 from tests.support.browser import DESK, PHONE, launch
 from tests.support.console_client import PASSWORD, P
@@ -31,7 +31,7 @@ class Owner:
         self.page, self.language = page, language
 
     def say(self, english):
-        return catalog("pages")[english] if self.language == "zh" else english
+        return chinese_pages()[english] if self.language == "zh" else english
 
     def click(self, english, within="main"):
         things = self.page.locator(within).locator("a:visible, button:visible, summary:visible")

@@ -4,10 +4,11 @@ from string import Formatter
 
 import pytest
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.hooks import HOOK_NAMES
 from cronledger.runs.queue import STATES
 from cronledger.web.console.common import words
-from cronledger.web.console.common.language import catalog
+from cronledger.web.console.common.language import chinese_pages
 from tests.web.texts import english_texts
 
 
@@ -16,10 +17,10 @@ def placeholders(*texts):
 
 
 def test_every_text_of_a_page_is_translated():
-    assert set(catalog("pages")) == set(english_texts())
+    assert set(chinese_pages()) == set(english_texts())
     assert [
         text
-        for text, chinese in catalog("pages").items()
+        for text, chinese in chinese_pages().items()
         if placeholders(text) != placeholders(chinese)
     ] == []
 
@@ -31,6 +32,6 @@ def test_every_code_has_a_word(cli):
         assert (subject in words.SUBJECTS, verb in words.VERBS) == (True, True), operation
     settings = dict(cli.sql("select name, meaning from known_settings"))
     assert set(settings) == set(words.SETTINGS)
-    assert set(settings.values()) <= set(catalog("refusals")["causes"])
+    assert settings == {name: str(Phrase(f"meaning_of_{name}")) for name in settings}
     assert set(STATES) <= set(words.STATES)
     assert set(HOOK_NAMES) == set(words.HOOKS)

@@ -14,6 +14,7 @@ from cronledger.access.apps import Credentials, remove_app, reset_app
 from cronledger.access.tokens import app_token, digest_of
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import read_document, write_document
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import DRAFT_PREFIX, Folder
 from cronledger.runtime.launch.panel_folders import config_folder
@@ -76,7 +77,7 @@ class TokenFiles:
     def _noted(self) -> _Document:
         if not self._note.exists():
             return {}
-        with read_document(self._note, _SCHEMA, "note of the token files") as document:
+        with read_document(self._note, _SCHEMA, Phrase("token_note_file")) as document:
             return document
 
     def _read(self, file: str) -> _Document | None:
@@ -86,7 +87,7 @@ class TokenFiles:
         with suppress(ValueError, RecursionError):
             if isinstance(document := json.loads(data if data.strip() else b"{}"), dict):
                 return document
-        raise Refusal("file_damaged", what="file", path=self._folder.path / file)
+        raise Refusal("file_damaged", what=Phrase("any_file"), path=self._folder.path / file)
 
     def _write(self, file: str, document: _Document) -> None:
         data = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")

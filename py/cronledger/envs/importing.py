@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from cronledger.envs.panel_export import ExportedEnv, export_entries
 from cronledger.model.environment import Bundle, EnvRow
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.config_file import Line, config_lines
 
-NAME_IS_TAKEN = "an Env of that name wins"
-_NO_EXPORT = ("not an export", "not exported")
+NAME_IS_TAKEN = Phrase("left_name_taken")
+_NO_EXPORT = ("left_not_an_export", "left_not_exported")
 
 
 class EnvFile(NamedTuple):
@@ -27,8 +28,9 @@ def env_file_of(text: str, path: Path | str) -> EnvFile:
     if entries := export_entries(text, path):
         return EnvFile("entry", partial(_import_entries, entries=entries))
     lines = config_lines(text, path)
-    if not any(line.name and line.left_because not in _NO_EXPORT for line in lines):
-        raise Refusal("env_file_unknown", path=path, cause="it has no `export NAME=value` line")
+    named = (line.left_because for line in lines if line.name)
+    if all(reason and reason.key in _NO_EXPORT for reason in named):
+        raise Refusal("env_file_unknown", path=path, cause=Phrase("file_has_no_export"))
     return EnvFile("line", partial(import_lines, lines=lines))
 
 
@@ -40,7 +42,7 @@ def _import_entries(bundle: Bundle, entries: list[ExportedEnv]) -> list[Line]:
         if name in active:
             left_because = NAME_IS_TAKEN
         elif row and not row.enabled and (name, row.value) in kept:
-            left_because = "it is here already"
+            left_because = Phrase("left_here_already")
         elif row:
             bundle.add(row)
         judged.append(Line(number, name, left_because=left_because))

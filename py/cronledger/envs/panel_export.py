@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cronledger.model.canonical import is_storable
 from cronledger.model.environment import EnvRow
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.task_line import is_shell_identifier
 
@@ -19,7 +20,7 @@ class ExportedEnv(NamedTuple):
     number: int  # in the list, from 1
     name: str | None
     row: EnvRow | None = None
-    left_because: str | None = None
+    left_because: Phrase | None = None
 
 
 def export_entries(text: str, path: Path | str) -> list[ExportedEnv] | None:
@@ -30,13 +31,13 @@ def export_entries(text: str, path: Path | str) -> list[ExportedEnv] | None:
         # A value that was typed without quotes keeps its digits as they are.
         document = json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
-        cause = f"its JSON is broken at line {error.lineno}, column {error.colno}"
+        cause = Phrase("json_broken", line=error.lineno, column=error.colno)
         raise Refusal("env_file_unknown", path=path, cause=cause) from None
     except RecursionError:
-        raise Refusal("env_file_unknown", path=path, cause="its JSON is too deep") from None
+        raise Refusal("env_file_unknown", path=path, cause=Phrase("json_too_deep")) from None
     listed = document.get("data") if isinstance(document, dict) else document  # the API's answer
     if not isinstance(listed, list) or not any(map(_is_a_variable, listed)):
-        cause = 'its JSON lists nothing with a "name" and a "value"'
+        cause = Phrase("json_lists_no_env")
         raise Refusal("env_file_unknown", path=path, cause=cause)
     return [_entry(number, fields) for number, fields in enumerate(listed, 1)]
 
@@ -47,16 +48,16 @@ def _is_a_variable(fields: Any) -> bool:
 
 def _entry(number: int, fields: Any) -> ExportedEnv:
     if not _is_a_variable(fields):
-        return ExportedEnv(number, None, left_because="not a name and a value")
+        return ExportedEnv(number, None, left_because=Phrase("left_not_an_env"))
     name, value = fields["name"], fields["value"]
     remark, status = fields.get("remarks"), fields.get("status")
     if not (isinstance(name, str) and is_shell_identifier(name)):
         # It is not shown, since it may be a value in the wrong place.
-        return ExportedEnv(number, None, left_because="no task could get that name")
+        return ExportedEnv(number, None, left_because=Phrase("left_name_unusable"))
     if not (isinstance(value, str) and isinstance(remark, str | None)):
-        return ExportedEnv(number, name, left_because="the value or the remark is not text")
+        return ExportedEnv(number, name, left_because=Phrase("left_not_text"))
     if not is_storable(value + (remark or "")):
-        return ExportedEnv(number, name, left_because="not UTF-8")
+        return ExportedEnv(number, name, left_because=Phrase("left_not_utf8"))
     if not (isinstance(status, str | None) and status in _IS_ENABLED):
-        return ExportedEnv(number, name, left_because="the status is not 0 or 1")
+        return ExportedEnv(number, name, left_because=Phrase("left_status_unknown"))
     return ExportedEnv(number, name, EnvRow(0, name, value, remark or None, _IS_ENABLED[status]))

@@ -6,6 +6,7 @@ import secrets
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import read_document, write_document
 from cronledger.model.canonical import digest
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 
@@ -16,7 +17,7 @@ def authenticate(store: Store, home: Home, user: str | None) -> str:
     """The subject's id. With no login and no user named, the store's first."""
     first = store.call("first_user").get("subject_id")
     if first is None:
-        raise Refusal("not_initialised", what="The store")
+        raise Refusal("not_initialised", what=Phrase("the_store"))
     if store.is_postgres:
         login: str = store.call("login")["subject_id"]
         if user not in (None, login):
@@ -54,5 +55,5 @@ class NewCredential:
 
 
 def _read_secret(home: Home, user: str) -> str:
-    with read_document(home.credential_file(user), _SCHEMA, "credential") as document:
+    with read_document(home.credential_file(user), _SCHEMA, Phrase("credential_file")) as document:
         return bytes.fromhex(document["secret"]).hex()

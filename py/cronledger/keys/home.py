@@ -13,6 +13,7 @@ from cronledger.keys.private_files import (
     require_private,
     write_document,
 )
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 _SCRIPTS_SCHEMA = "cronledger/scripts-folders@v1"
@@ -63,7 +64,7 @@ class Home:
         if not (self.path / "scripts.json").exists():
             return {}
         with read_document(
-            self.path / "scripts.json", _SCRIPTS_SCHEMA, "settings file"
+            self.path / "scripts.json", _SCRIPTS_SCHEMA, Phrase("settings_file")
         ) as document:
             return dict(document["folders"])
 
@@ -86,6 +87,6 @@ class Home:
 
     def _checked(self) -> Path:
         if not self.path.is_dir():
-            raise Refusal("not_initialised", what=f"The home {self.path}")
-        require_private(self.path.stat(), "home", self.path)
+            raise Refusal("not_initialised", what=Phrase("the_home_at", path=self.path))
+        require_private(self.path.stat(), Phrase("home_folder"), self.path)
         return self.path

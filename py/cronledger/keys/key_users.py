@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import read_document, write_document
+from cronledger.model.errors.catalog import Phrase
 
 _SCHEMA = "cronledger/key-users@v1"
 
@@ -34,5 +35,5 @@ class KeyUsers:
     def _read(self) -> dict[str, dict[str, bool]]:
         if not self._path.exists():
             return {}
-        with read_document(self._path, _SCHEMA, "list of key users") as document:
+        with read_document(self._path, _SCHEMA, Phrase("key_users_file")) as document:
             return {key_id: dict(stores) for key_id, stores in dict(document["keys"]).items()}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import DRAFT_PREFIX, read_document, write_document
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 _KEY_BYTES = 32
@@ -28,7 +29,7 @@ class Keyring:
         self._schema = f"cronledger/{purpose}-keyring@v1"
 
     def keys(self) -> list[Key]:
-        with read_document(self._path, self._schema, "keyring") as document:
+        with read_document(self._path, self._schema, Phrase("keyring_file")) as document:
             keys = [
                 Key(str(key["id"]), bytes.fromhex(key["secret"]), int(key["createdAtMs"]))
                 for key in document["keys"]

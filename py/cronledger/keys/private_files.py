@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 DRAFT_PREFIX = ".draft-"
 
 
-def require_private(status: os.stat_result, what: str, path: Path) -> None:
+def require_private(status: os.stat_result, what: Phrase, path: Path) -> None:
     if status.st_uid != os.geteuid():
         raise Refusal("file_not_owned", what=what, path=path)
     if status.st_mode & 0o077:
@@ -24,7 +25,7 @@ def require_private(status: os.stat_result, what: str, path: Path) -> None:
         raise Refusal("file_not_private", what=what, path=path, mode=mode, wanted=wanted)
 
 
-def open_private(path: Path, what: str) -> BinaryIO:
+def open_private(path: Path, what: Phrase) -> BinaryIO:
     try:
         # Without O_NONBLOCK, a named pipe in the file's place would hang us.
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -97,7 +98,7 @@ def write_document(
 
 
 @contextmanager
-def read_document(path: Path, schema: str, what: str) -> Iterator[dict[str, Any]]:
+def read_document(path: Path, schema: str, what: Phrase) -> Iterator[dict[str, Any]]:
     """A private JSON file. A field that the block finds missing or misshapen is damage too."""
     with open_private(path, what) as file:
         try:

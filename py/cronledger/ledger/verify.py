@@ -33,8 +33,8 @@ def verify(store: Store, secret_store: SecretStore | None) -> Verification:
         require_migrated(store)
         changes = schema_changes(store)
         for change in changes:
-            result.report("schema_changed", change)
-        if any(change.startswith(("table", "view")) for change in changes):
+            result.report("schema_changed", str(change))
+        if any(str(change.details["name"]).startswith(("table", "view")) for change in changes):
             return result  # the queries below would not mean what they say
         for found in store.rows("faults"):
             result.report(found["fault"], found["item"])

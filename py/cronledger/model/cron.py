@@ -13,6 +13,8 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from cronledger.model.errors.catalog import Phrase, PhrasedError
+
 MAX_LENGTH = 1024
 
 _MACROS = {
@@ -28,21 +30,23 @@ _TERM = re.compile(r"([0-9]+)(?:-([0-9]+))?(?:/([0-9]+))?")
 _LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
-class CronError(ValueError):
+class CronError(PhrasedError):
     """We cannot fire this expression as the panel would."""
 
 
 class _Field(NamedTuple):
-    label: str
+    label: Phrase
     low: int
     high: int
     names: str = ""
 
 
-_SECOND, _MINUTE, _HOUR = _Field("second", 0, 59), _Field("minute", 0, 59), _Field("hour", 0, 23)
-_DAY = _Field("day of month", 1, 31)
-_MONTH = _Field("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec")
-_WEEKDAY = _Field("day of week", 0, 7, "sun mon tue wed thu fri sat")
+_SECOND = _Field(Phrase("cron_second"), 0, 59)
+_MINUTE = _Field(Phrase("cron_minute"), 0, 59)
+_HOUR = _Field(Phrase("cron_hour"), 0, 23)
+_DAY = _Field(Phrase("cron_day"), 1, 31)
+_MONTH = _Field(Phrase("cron_month"), 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec")
+_WEEKDAY = _Field(Phrase("cron_weekday"), 0, 7, "sun mon tue wed thu fri sat")
 
 
 class Cron(NamedTuple):
@@ -78,10 +82,10 @@ class Cron(NamedTuple):
 @lru_cache(maxsize=4096)
 def parse_cron(text: str) -> Cron:
     if len(text) > MAX_LENGTH:
-        raise CronError(f"it is over {MAX_LENGTH:,} characters")
+        raise CronError("cron_too_long", most=MAX_LENGTH)
     fields = re.findall(r"[^ \t\r\n\f\v\xa0\u3000]+", _MACROS.get(text, text))
     if len(fields) not in (5, 6):
-        raise CronError("it does not have five or six fields")
+        raise CronError("cron_field_count")
     second = fields[0] if len(fields) == 6 else "0"
     minute, hour, day, month, weekday = fields[-5:]
     seconds, hours = _expand(_SECOND, second), _expand(_HOUR, hour)
@@ -100,7 +104,7 @@ def _dates(day: str, month: str, weekday: str) -> str:
     try:
         next(CronSim(f"0 0 {dates}", datetime(2000, 1, 1, tzinfo=UTC)))
     except (CronSimError, StopIteration):
-        raise CronError("it never recurs") from None
+        raise CronError("cron_never_recurs") from None
     return dates
 
 
@@ -114,7 +118,7 @@ def _expand(field: _Field, text: str) -> list[int]:
     for term in _numbered(field, text).replace("*", f"{field.low}-{field.high}").split(","):
         found = _TERM.fullmatch(term)
         if not found:
-            raise CronError(f"its {field.label} cannot be read")
+            raise CronError("cron_field_unreadable", field=field.label)
         first, step = int(found[1]), int(found[3] or 1)
         if found[2]:
             last = int(found[2])
@@ -123,7 +127,7 @@ def _expand(field: _Field, text: str) -> list[int]:
         else:
             last = first
         if not field.low <= first <= last <= field.high or step < 1:
-            raise CronError(f"its {field.label} is out of range")
+            raise CronError("cron_field_out_of_range", field=field.label)
         span = list(range(first, last + 1, step))
         if field is _WEEKDAY and (found[2] or found[3]) and last == 7 and first != 0:
             span.append(0)  # a range up to 7 gains Sunday, whatever its step
@@ -153,20 +157,20 @@ def _day_fields(day: str, weekday: str, months: list[int]) -> tuple[str, str]:
     if len(months) == 1:
         days = [value for value in days if value <= max(lengths)]
         if not days and (not last_day or len(last_day) < len(day.split(","))):
-            raise CronError("its month has no such day")
+            raise CronError("cron_day_not_in_month")
 
     day_list, weekday_list = _list(days, *last_day), _list(weekdays, *nth)
     # The day of month counts as a wildcard in a month that has no more days than it has values.
     is_wildcard = {len(days) + len(last_day) >= length for length in lengths}
     if "#" in weekday:
         if "," in weekday or is_wildcard != {True}:
-            raise CronError("# cannot be combined with other days")
+            raise CronError("cron_nth_day_combined")
         if set(months) == {2} and weekday.endswith("#5"):
-            raise CronError("it recurs too rarely for the panel to find it")
+            raise CronError("cron_too_rare")
     if len(weekdays) + len(nth) == _ALL_WEEKDAYS:
         return day_list, "*"
     if is_wildcard == {True}:
         return "*", weekday_list
     if is_wildcard == {False} or (len({value % 7 for value in weekdays}) == 7 and not nth):
         return day_list, weekday_list
-    raise CronError("its two day fields combine differently from month to month")
+    raise CronError("cron_day_fields_vary")

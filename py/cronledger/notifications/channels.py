@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from cronledger.keys.kept_secrets import put_secrets, revisions_of
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.catalog import Phrase, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.send.delivery import Message, check, deliver
 from cronledger.notifications.send.failures import cause_of
@@ -88,7 +89,7 @@ def add_channel(
         raise Refusal("channel_name_is_unique", project_id=actor.project_id, name=name)
     address = address.strip()
     if not address or _NOT_TEXT.search(address) or len(address.encode()) > MAX_ADDRESS_BYTES:
-        raise Refusal("channel_invalid", cause="it is empty, over 64 KiB, or not UTF-8 text")
+        raise Refusal("channel_invalid", cause=Phrase("address_not_text"))
     if error := check(address):
         raise Refusal("channel_invalid", cause=cause_of(error))
     put_secrets(actor, secret_store, "channel.set", KIND, {name: address.encode()}, seen)
@@ -111,7 +112,7 @@ def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> l
         each: _try(actor, each, secret_store.read(ref).decode()) for each, ref in refs.items()
     }
     if failed := {each: cause_of(error) for each, error in errors.items() if error}:
-        raise Refusal("channel_failed", name=", ".join(failed), cause="; ".join(failed.values()))
+        raise Refusal("channel_failed", name=", ".join(failed), cause=Phrases(failed.values()))
     return list(refs)
 
 

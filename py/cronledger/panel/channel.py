@@ -2,6 +2,7 @@
 
 import json
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.notifications.send.panel_setting import PanelChannel, channel_of
 from cronledger.panel.reader import Panel
 
@@ -11,5 +12,5 @@ def panel_channel(panel: Panel) -> PanelChannel | None:
         try:
             return channel_of(json.loads(info))
         except (ValueError, RecursionError):
-            return PanelChannel("unknown", obstacle="it cannot be read")
+            return PanelChannel("unknown", obstacle=Phrase("setting_unreadable"))
     return None

@@ -135,7 +135,7 @@ def _name(row: Crontab, reasons: Reasons) -> str:
         if name.strip():
             return name
     elif name is not None:
-        reasons["name_invalid"] = "it is not text"
+        reasons["name_invalid"] = "cron_not_text"
     return f"Legacy Crontab {row.id}"
 
 
@@ -261,7 +261,7 @@ def _triggers(
     for position, expression in enumerate([schedule, *(extras or ())]):
         try:
             if not isinstance(expression, str):
-                raise CronError("it is not text")
+                raise CronError("cron_not_text")
             triggers.append(_cron_trigger(expression, timezone))
         except CronError as error:
             reasons["extra_schedules_invalid" if position else "schedule_invalid"] = str(error)

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from cronledger.model.canonical import domain
 from cronledger.model.environment import EnvRow, RowDetails, check_row_totals
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.progress import Progress, unwatched
 from cronledger.model.units.instants import panel_instant_ms
@@ -79,11 +80,13 @@ class Panel:
         if self._query("is_store").fetchone():
             raise Refusal("source_is_a_store", path=fence.path)
         if not {"id", "command", "schedule"} <= self._columns("Crontabs"):
-            raise Refusal("source_not_a_panel", path=fence.path, cause="it has no Crontabs table")
+            raise Refusal(
+                "source_not_a_panel", path=fence.path, cause=Phrase("panel_lacks_crontabs")
+            )
         self.row_count: int
         self.row_count, distinct_ids = self._query("crontab_count").fetchone()
         if distinct_ids != self.row_count:
-            cause = "its Crontabs rows do not each have an id of their own"
+            cause = Phrase("panel_ids_repeat")
             raise Refusal("source_not_a_panel", path=fence.path, cause=cause)
 
     def check_pages(self) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.scripts import data_folder_of
 from cronledger.panel.archive import GZIP_MAGIC, unpacked
@@ -71,11 +72,11 @@ def _database_in(folder: Path) -> Path:
             return folder / place / "database.sqlite"
     if any((folder / place / "crontab.db").exists() for place in _DATABASE_PLACES):
         raise Refusal("source_is_nedb", path=folder)
-    raise Refusal("source_not_a_panel", path=folder, cause="the folder has no db/database.sqlite")
+    raise Refusal("source_not_a_panel", path=folder, cause=Phrase("folder_lacks_database"))
 
 
 def _head(path: Path) -> bytes:
     if path.exists() and not path.is_file():
-        raise Refusal("source_not_a_panel", path=path, cause="it is not a file")
+        raise Refusal("source_not_a_panel", path=path, cause=Phrase("panel_is_no_file"))
     with path.open("rb") as file:
         return file.read(512)

@@ -6,6 +6,7 @@ from typing import TypedDict
 from zoneinfo import ZoneInfo
 
 from cronledger.model.cron import CronError, parse_cron
+from cronledger.model.errors.catalog import PhrasedError
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.units.duration import format_duration, parse_duration_ms
 from cronledger.model.units.size import format_size, parse_size
@@ -140,7 +141,7 @@ def _stored(name: str, kind: str, text: str) -> str:
                 return text.lower()
             case "minutes":
                 if not all(re.fullmatch("[0-5]?[0-9]", word) for word in words):
-                    raise ValueError("not a list of minutes from 0 to 59")
+                    raise PhrasedError("not_minutes")
                 return ",".join(map(str, sorted(set(map(int, words)))))
             case _:
                 return ",".join(word.removeprefix(".") for word in words)

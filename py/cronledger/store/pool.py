@@ -60,7 +60,7 @@ class Pool:
     def _turn(self) -> Iterator[None]:
         """SQLite's lock has no queue, so many writers at once could keep the scheduler out."""
         if not self._writers.acquire(timeout=_TURN_SECONDS):
-            raise Refusal("store_busy", cause="other requests are writing")
+            raise Refusal("store_busy")
         try:
             yield
         finally:

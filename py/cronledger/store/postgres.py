@@ -17,6 +17,7 @@ from psycopg.pq import PGconn, TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL, named_queries
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
@@ -38,12 +39,11 @@ _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
 _FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
 _STANDBY_AT_LOGIN = "session is read-only"  # as libpq says, when it looks for a primary
-_LOCK_TIMED_OUT = "another session held a lock for too long"
+_LOCK_TIMED_OUT = Phrase("lock_timed_out")
 _CODE_OF_STATE = {
     "25006": "store_is_a_standby",
     "40001": "store_contended",
     "40P01": "store_contended",
-    "55P03": "store_contended",
     "42501": "privilege_missing",
     "53100": "disk_full",
 }
@@ -116,16 +116,18 @@ class PostgresStore(Store):
             yield
         except Refusal as refusal:
             is_usable = self.connection.info.transaction_status in _USABLE
-            if refusal.details.get("cause") == _LOCK_TIMED_OUT and is_usable:
+            if refusal.details.get("cause") is _LOCK_TIMED_OUT and is_usable:
                 pids = " or ".join(str(row["pid"]) for row in self.rows("lock_holders"))
                 if pids:
-                    refusal.details["cause"] = f"{_LOCK_TIMED_OUT} (backend pid {pids})"
+                    refusal.details["cause"] = Phrase(
+                        "lock_held_by", cause=_LOCK_TIMED_OUT, pids=pids
+                    )
             raise
 
     def _take(self, role: Role | None) -> None:
         known = self.call("role", role=role)
         if role and not known:
-            raise Refusal("store_needs_migration", what=f"the role {role}, which a migration makes")
+            raise Refusal("store_needs_migration", what=Phrase("role_of_a_migration", role=role))
         try:
             self.call("take_role", role=role or "none")
         except Refusal as refusal:
@@ -289,7 +291,7 @@ def _refusal_for(error: psycopg.Error) -> Refusal:
     if isinstance(error, psycopg.DataError):
         cause = type(error).__name__
     if state == "55P03":
-        cause = _LOCK_TIMED_OUT
+        return Refusal("store_contended", cause=_LOCK_TIMED_OUT)
     if not state and _FULL_AT_LOGIN.search(cause):
         return Refusal("disk_full")
     if not state and _STANDBY_AT_LOGIN in str(error):

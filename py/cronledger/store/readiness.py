@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from cronledger.model.errors.catalog import Phrase, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Catalog, Store
 from cronledger.store.lock import Migration, locked_stream
@@ -43,24 +44,26 @@ def pending_migrations(store: Store) -> list[Migration]:
         if (ours.name, ours.checksum) != (theirs["name"], theirs["checksum"]):
             raise Refusal("store_history_differs", name=theirs["name"])
     if len(applied) > len(stream):
-        raise Refusal("store_is_newer", what=f"migration {applied[len(stream)]['name']}")
+        raise Refusal(
+            "store_is_newer", what=Phrase("migration_named", name=applied[len(stream)]["name"])
+        )
     return stream[len(applied) :]
 
 
 def require_migrated(store: Store) -> None:
     """Enough for a read: the views mean what we think."""
     if pending := pending_migrations(store):
-        raise Refusal("store_needs_migration", what=f"migration {pending[0].name}")
+        raise Refusal("store_needs_migration", what=Phrase("migration_named", name=pending[0].name))
 
 
-def schema_changes(store: Store, expected: Catalog | None = None) -> list[str]:
+def schema_changes(store: Store, expected: Catalog | None = None) -> list[Phrase]:
     """From today's schema, unless another is expected."""
     expected = expected or store.expected_catalog()
     found = store.catalog(expected)
-    changes = [f"{name} is missing" for name in expected if name not in found]
-    changes += [f"{name} is not ours" for name in found if name not in expected]
+    changes = [Phrase("object_missing", name=name) for name in expected if name not in found]
+    changes += [Phrase("object_foreign", name=name) for name in found if name not in expected]
     return changes + [
-        f"{name} is {'disabled' if definition == 'disabled' else 'altered'}"
+        Phrase("object_disabled" if definition == "disabled" else "object_altered", name=name)
         for name, definition in found.items()
         if expected.get(name, definition) != definition
     ]
@@ -68,12 +71,12 @@ def schema_changes(store: Store, expected: Catalog | None = None) -> list[str]:
 
 def require_schema(store: Store, expected: Catalog | None = None) -> None:
     if changes := schema_changes(store, expected):
-        raise Refusal("store_schema_differs", changes="; ".join(changes))
+        raise Refusal("store_schema_differs", changes=Phrases(changes))
 
 
-def only_lets_read(change: str) -> bool:
+def only_lets_read(change: Phrase) -> bool:
     """A wider grant to read, as for monitoring, can break no rule."""
-    return change.startswith(_READ_GRANTS) and not change.endswith(" is missing")
+    return str(change.details["name"]).startswith(_READ_GRANTS) and change.key != "object_missing"
 
 
 def require_ready(store: Store) -> None:
@@ -86,7 +89,7 @@ def require_ready(store: Store) -> None:
         store.ready_at = store.call("readiness_stamp")
 
 
-def require_ready_but_for_grants(store: Store) -> list[str]:
+def require_ready_but_for_grants(store: Store) -> list[Phrase]:
     """Returns the grants to read that were added."""
     if store.is_postgres:
         return _check_readiness(store)
@@ -95,15 +98,15 @@ def require_ready_but_for_grants(store: Store) -> list[str]:
     return []
 
 
-def _check_readiness(store: Store) -> list[str]:
+def _check_readiness(store: Store) -> list[Phrase]:
     require_migrated(store)
     every_change = schema_changes(store)
     if changes := [change for change in every_change if not only_lets_read(change)]:
-        raise Refusal("store_schema_differs", changes="; ".join(changes))
+        raise Refusal("store_schema_differs", changes=Phrases(changes))
     ours = CONTRACT[store.engine]
     theirs = [(row["capability"], row["capability_version"]) for row in store.rows("capabilities")]
     if len(theirs) > len(ours):
-        raise Refusal("store_is_newer", what=f"contract version {len(theirs)}")
+        raise Refusal("store_is_newer", what=Phrase("contract_version", version=len(theirs)))
     for capability, version in ours:
         if (capability, version) not in theirs:
             raise Refusal("store_contract_differs", capability=f"{capability}: {version}")

@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL
 from cronledger.store.base import Catalog, Chunk, Row, Store
@@ -54,7 +55,7 @@ class SqliteStore(Store):
             raise Refusal("store_failed", cause=f"SQLite {sqlite3.sqlite_version} is before 3.40")
         if path and not path.exists():
             if not create:
-                raise Refusal("not_initialised", what=f"The store {path}")
+                raise Refusal("not_initialised", what=Phrase("the_store_at", path=path))
             # It holds commands, and SQLite would let every account read it.
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         try:

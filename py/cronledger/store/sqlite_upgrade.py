@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
 from cronledger.store.base import Catalog, Row
@@ -57,7 +58,7 @@ class Upgrade:
             if definition is None:
                 self._create(added)
             elif definition != added["definition"]:
-                cause = "the upgrade would rewrite it"
+                cause = Phrase("upgrade_rewrites_it")
                 raise Refusal("upgrade_loses_object", what=catalog_key(added), cause=cause)
 
     def _create(self, added: Row) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from yoyo.backends.base import DatabaseBackend
 from yoyo.migrations import MigrationList, get_migration_hash
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 from cronledger.store.lock import locked_stream, migrations_folder
@@ -89,14 +90,14 @@ class StoreBackend(DatabaseBackend):  # type: ignore[misc]
 
     def apply_one(self, migration: Any, force: bool = False, mark: bool = True) -> None:
         if not mark:
-            raise Refusal("yoyo_not_allowed", what="applying without a record")
+            raise Refusal("yoyo_not_allowed", what=Phrase("yoyo_unrecorded"))
         self.apply_migrations(MigrationList([migration]), force)
 
     def rollback_migrations(self, *_: object, **__: object) -> NoReturn:
-        raise Refusal("yoyo_not_allowed", what="rolling back or reapplying")
+        raise Refusal("yoyo_not_allowed", what=Phrase("yoyo_rollback"))
 
     def mark_migrations(self, *_: object, **__: object) -> NoReturn:
-        raise Refusal("yoyo_not_allowed", what="marking or unmarking")
+        raise Refusal("yoyo_not_allowed", what=Phrase("yoyo_marking"))
 
     rollback_one = rollback_migrations
     mark_one = unmark_one = unmark_migrations = mark_migrations
@@ -123,7 +124,7 @@ class StoreBackend(DatabaseBackend):  # type: ignore[misc]
         engine, given = self.store.engine, [*migrations, *migrations.post_apply]
         ours, locked = migrations_folder(engine), [each.name for each in locked_stream(engine)]
         if not given:
-            raise Refusal("yoyo_source_differs", cause="No migration was found.", folder=ours)
+            raise Refusal("yoyo_source_differs", cause=Phrase("yoyo_found_nothing"), folder=ours)
         try:
             for path in (Path(each.path) for each in given):
                 if path.stem not in locked or path.suffix != ".sql":

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypedDict
 
 from cronledger.keys.home import Home
 from cronledger.keys.sealed_file import Unsealing, read_header
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.upkeep.backup import BESIDE_SCRIPTS, MANIFEST, Manifest
@@ -54,7 +55,7 @@ def _check(places: Places) -> None:
     if not is_vacant(home):
         raise Refusal("home_not_empty", path=home)
     if home.exists() and home.stat().st_uid != os.geteuid():
-        raise Refusal("file_not_owned", what="home", path=home)
+        raise Refusal("file_not_owned", what=Phrase("home_folder"), path=home)
     if places.scripts and home.is_relative_to(places.scripts):
         raise Refusal("home_among_scripts", path=places.scripts)
 

@@ -9,7 +9,7 @@ from typing import TypedDict, cast
 
 from cronledger.keys.home import Home
 from cronledger.keys.secret_store import SecretStore
-from cronledger.model.errors.catalog import say
+from cronledger.model.errors.catalog import Phrase, say
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.units.instants import local_time
@@ -226,5 +226,6 @@ def _problem(code: str, **details: object) -> Problem:
 def _plain(details: dict[str, object]) -> dict[str, object]:
     """As JSON can hold them."""
     return {
-        key: each if isinstance(each, int | float) else str(each) for key, each in details.items()
+        key: each if isinstance(each, int | float | Phrase) else str(each)
+        for key, each in details.items()
     }

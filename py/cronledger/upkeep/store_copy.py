@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from cronledger.keys.secret_store import SecretStore, custody_at
 from cronledger.keys.vault_path import SecretsPlace, VaultPath
+from cronledger.model.errors.catalog import Phrase, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.node.node_files import node_files
 from cronledger.store.readiness import require_ready, writing
@@ -87,21 +88,22 @@ def _require_no_obstacle(
     chosen: Mapping[str, str],
 ) -> None:
     known = {row["login"] for row in target.rows("logins")}
-    obstacles = [f"the store has no user {user}" for user in chosen if user not in logins]
+    obstacles = [Phrase("copy_user_unknown", user=user) for user in chosen if user not in logins]
     for user in source.rows("users_to_map"):
         name, login = user["subject_id"], logins[user["subject_id"]]
         if user["has_a_role"] and login not in known:
-            obstacles.append(f"the user {name} needs a login {login}, or --login {name}=LOGIN")
+            obstacles.append(Phrase("copy_login_missing", name=name, login=login))
         sharing = [each for each in logins if logins[each] == login]
         if sharing.index(name) == 1:  # said once for a login, at its second user
-            obstacles.append(f"two users would be the login {login}: give one --login {name}=LOGIN")
+            obstacles.append(Phrase("copy_login_shared", name=name, login=login))
     obstacles += [
-        f"batch {row['mutation_id']} is not sealed" for row in source.rows("unsealed_batches")
+        Phrase("copy_batch_unsealed", batch=row["mutation_id"])
+        for row in source.rows("unsealed_batches")
     ]
     if any(file.is_alive for file in node_files(secret_store.home, source)):
-        obstacles.append("`serve` or `task run` is at work on the store: stop it")
+        obstacles.append(Phrase("copy_node_at_work"))
     if obstacles:
-        raise Refusal("copy_is_hindered", obstacles="; ".join(obstacles))
+        raise Refusal("copy_is_hindered", obstacles=Phrases(obstacles))
 
 
 def _copy_tables(

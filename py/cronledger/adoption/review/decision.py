@@ -11,6 +11,7 @@ from cronledger.adoption.review.dispositions import ADOPTION_OF_CLASS, SKIP, Dec
 from cronledger.adoption.review.signed_file import SignedFile, Terms, write_signed
 from cronledger.keys.keyring import Keyring
 from cronledger.model.canonical import canonical_json, digest, domain
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.panel.reader import Inventory, Panel
 from cronledger.panel.subscriptions import PanelSubscription
@@ -86,7 +87,7 @@ class Decision(SignedFile):
         if panel.inventory_digest() != self.receipt["inventoryDigest"]:
             for (row_id, source_digest), decided in self.beside(panel.digests()):
                 if source_digest != decided.source_digest:
-                    raise self._changed(row_id, "was edited")
+                    raise self._changed(row_id, Phrase("row_edited"))
             raise Refusal("subscriptions_changed")
         for line in self.body():
             if not _PERMITTED_LINE.match(line):
@@ -98,12 +99,12 @@ class Decision(SignedFile):
         for row, decided in zip_longest(rows, self._decided_rows()):
             if row is None or (decided is not None and decided.legacy_id < row[0]):
                 assert decided
-                raise self._changed(decided.legacy_id, "was removed")
+                raise self._changed(decided.legacy_id, Phrase("row_removed"))
             if decided is None or row[0] < decided.legacy_id:
-                raise self._changed(row[0], "was added")
+                raise self._changed(row[0], Phrase("row_added"))
             yield row, decided
 
-    def _changed(self, row_id: int, change: str) -> Refusal:
+    def _changed(self, row_id: int, change: Phrase) -> Refusal:
         self.confirm()  # it may be this file that changed
         return Refusal("source_changed", row=row_id, change=change)
 

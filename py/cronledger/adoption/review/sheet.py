@@ -15,6 +15,7 @@ from cronledger.adoption.review.dispositions import (
 from cronledger.adoption.review.sheet_lines import read_lines
 from cronledger.adoption.review.summary import Choices, Summary, review
 from cronledger.keys.private_files import create_private
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import printable
 from cronledger.model.units.timezones import timezone_named
@@ -96,13 +97,13 @@ class Sheet:
         unseen, changes, unchanged = set(self.dispositions), {}, 0
         for row_id, source_digest in panel.digests():
             if row_id not in unseen:
-                changes[row_id] = "was added"
+                changes[row_id] = Phrase("row_added")
             elif source_digest.startswith(self.fingerprints.get(row_id, "")):
                 unchanged += 1
             else:
-                changes[row_id] = "was edited"
+                changes[row_id] = Phrase("row_edited")
             unseen.discard(row_id)
-        changes |= dict.fromkeys(unseen, "was removed")
+        changes |= dict.fromkeys(unseen, Phrase("row_removed"))
         if not changes and self.maps_subscriptions:
             return Refusal("subscriptions_changed")
         if not changes or (not unchanged and len(changes) > 1):
@@ -118,12 +119,15 @@ def _forbidden(finding: Finding, disposition: str) -> Refusal:
         why = f"{assessment.row_class} ({', '.join(assessment.reasons)})"
     else:
         why = assessment.row_class
+    skip = f"`{SKIP}`"
     return Refusal(
         "sheet_decision_forbidden",
         row=finding.row.id,
         why=why,
         disposition=disposition,
-        allowed=" or ".join(f"`{word}`" for word in (finding.adoption, SKIP) if word),
+        allowed=Phrase("either", one=f"`{finding.adoption}`", other=skip)
+        if finding.adoption
+        else skip,
     )
 
 

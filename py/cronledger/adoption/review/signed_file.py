@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 from cronledger.keys.keyring import Key, Keyring
 from cronledger.keys.private_files import create_private, open_private
 from cronledger.model.canonical import canonical_json, domain
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 _MAX_BYTES = 32 * 1024 * 1024  # twice what the largest batch needs
@@ -78,7 +79,7 @@ class SignedFile:
 
     def __init__(self, path: Path, keyring: Keyring, purpose: str) -> None:
         self._path = path
-        self._file = open_private(path, "decision file")
+        self._file = open_private(path, Phrase("decision_file"))
         try:
             self._identity = _identify(os.fstat(self._file.fileno()))
             self._authenticate(keyring, purpose)
@@ -130,7 +131,10 @@ class SignedFile:
         """The decision's Project, unless the caller chose another."""
         if chosen not in (None, self.terms.project_id):
             raise Refusal(
-                "project_mismatch", what="decision", theirs=self.terms.project_id, ours=chosen
+                "project_mismatch",
+                what=Phrase("a_decision"),
+                theirs=self.terms.project_id,
+                ours=chosen,
             )
         return self.terms.project_id
 

@@ -14,6 +14,7 @@ from cronledger.keys.keyring import Keyring
 from cronledger.keys.secret_store import SecretStore
 from cronledger.keys.vault_path import SecretsPlace, secrets_place
 from cronledger.model.canonical import is_storable
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect, connect_on_a_full_disk
@@ -82,7 +83,9 @@ class GlobalOptions:
     def signer(self, project_id: str) -> Iterator[tuple[Actor, Keyring]]:
         """The reviewer of a sheet for this Project."""
         if self.project not in (None, project_id):
-            raise Refusal("project_mismatch", what="sheet", theirs=project_id, ours=self.project)
+            raise Refusal(
+                "project_mismatch", what=Phrase("a_sheet"), theirs=project_id, ours=self.project
+            )
         with self.actor(Role.MANAGER, project_id) as actor:
             if actor.store.is_postgres:  # a reviewer's own machine may never have run `init`
                 self.home_folder.create()

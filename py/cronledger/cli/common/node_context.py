@@ -8,6 +8,7 @@ import click
 
 from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.common.output import say
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.launch.run_as import account_to_run_as, can_call_task
 from cronledger.runtime.node.context import NodeContext
@@ -26,7 +27,7 @@ def node_context_of(
     options: GlobalOptions, run_as: str | None, *, warns: bool = True
 ) -> NodeContext:
     if not exists(options.location):
-        raise Refusal("not_initialised", what=f"The store {options.location}")
+        raise Refusal("not_initialised", what=Phrase("the_store_at", path=options.location))
     home = options.home_folder
     home.create()
     account = account_to_run_as(run_as, home) if run_as else None

@@ -49,7 +49,7 @@ def log_printer(*, from_a_thread: bool = False) -> Callable[[bytes], None]:
 
 
 def print_json(record: Record, file: TextIO | None = None) -> None:
-    text = json.dumps(record, ensure_ascii=False)
+    text = json.dumps(record, ensure_ascii=False, default=str)  # a Phrase goes out in English
     print(UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text), file=file)
 
 

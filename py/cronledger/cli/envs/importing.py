@@ -102,7 +102,7 @@ def _left_lines(left: list[Line], unit: str) -> Iterator[str]:
     """The panel's own config.sh has dozens of empty exports, so those are only counted."""
     by_reason = defaultdict(list)
     for line in left:
-        by_reason[line.left_because].append(f"{line.number} {line.name or ''}".strip())
+        by_reason[str(line.left_because)].append(f"{line.number} {line.name or ''}".strip())
     if empty := by_reason.pop("empty", None):
         yield f"Left, as empty: {counted(len(empty), 'name')}."
     for reason, named in by_reason.items():

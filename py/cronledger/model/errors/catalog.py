@@ -9,7 +9,7 @@
 The console shows console_sentence and console_advice where a language has them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +37,21 @@ class Phrase:
         return self.text("en")
 
 
+class Phrases(Phrase):
+    """Several in a row."""
+
+    def __init__(self, phrases: Iterable[Phrase]) -> None:
+        super().__init__("semicolon")
+        self._phrases = list(phrases)
+
+    def text(self, language: str) -> str:
+        return super().text(language).join(each.text(language) for each in self._phrases)
+
+
+class PhrasedError(Phrase, ValueError):
+    """Why a parser takes no such text. Its caller gives it to a refusal as the cause."""
+
+
 @cache
 def features() -> dict[str, dict[str, Any]]:
     import tomllib  # here, as a command that succeeds does without it
@@ -58,6 +73,8 @@ def say(
     *,
     in_console: bool = False,
 ) -> Said:
+    if kind == "problems" and code not in declared(kind):
+        kind = "errors"  # `status` also reports refusals
     texts = (declared(kind).get(code) or declared("fallbacks")[kind])[language]
     prefix = "console_" if in_console else ""
     chosen = (texts.get(prefix + part, texts[part]) for part in Said._fields)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cronledger.model.canonical import is_storable
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 # Up to the end of a line that is not inside quotes.
@@ -28,7 +29,7 @@ class Line(NamedTuple):
     number: int
     name: str | None
     value: str | None = None
-    left_because: str | None = None
+    left_because: Phrase | None = None
     literal: str | None = None  # what it surely sets, also if that is empty or not exported
 
 
@@ -38,7 +39,7 @@ def config_lines(text: str, path: Path | str) -> list[Line]:
     lines = list(_lines(text))
     last = {line.name: line.number for line in lines}
     return [
-        line._replace(value=None, left_because="a later line sets it again")
+        line._replace(value=None, left_because=Phrase("left_set_again"))
         if line.value and last[line.name] > line.number
         else line
         for line in lines
@@ -59,13 +60,14 @@ def _lines(text: str) -> Iterator[Line]:
         if end_of_document:
             if statement == end_of_document:
                 end_of_document = None
-            yield Line(start, None, left_because="inside a here-document")
+            yield Line(start, None, left_because=Phrase("left_in_here_document"))
         elif statement and not statement.startswith("#"):
             line = _line(start, statement, depth > 0)
             yield line
             if line.left_because:  # a quote that was never closed takes the next lines with it
+                continued = Phrase("left_continues_line", line=start)
                 for more in range(1, statement.count("\n") + 1):
-                    yield Line(start + more, None, left_because=f"part of line {start}")
+                    yield Line(start + more, None, left_because=continued)
             bare = _QUOTED_OR_COMMENT.sub("", statement)
             depth += len(_OPENS.findall(bare)) - len(_CLOSES.findall(bare))
             if "<<" in bare and (found := _HERE_DOCUMENT.search(statement)):
@@ -76,18 +78,18 @@ def _line(number: int, statement: str, is_nested: bool) -> Line:
     assignment = _ASSIGNMENT.match(statement)
     if not assignment:
         unset = _UNSET.match(statement)
-        return Line(number, unset[1] if unset else None, left_because="not an export")
+        return Line(number, unset[1] if unset else None, left_because=Phrase("left_not_an_export"))
     literal = _LITERAL.fullmatch(statement, assignment.end())
     value = re.sub(_LITERAL_PART, _unquote, literal[1], flags=re.DOTALL) if literal else None
     faults = {
-        "not exported": not assignment[1],
-        "inside a condition, loop or function": is_nested,
-        "not one literal value": not literal or "+=" in assignment[0] or _HOME.match(literal[1]),
-        "empty": not value,
-        "not UTF-8": not is_storable(value or ""),
+        "left_not_exported": not assignment[1],
+        "left_nested": is_nested,
+        "left_not_literal": not literal or "+=" in assignment[0] or _HOME.match(literal[1]),
+        "left_empty": not value,
+        "left_not_utf8": not is_storable(value or ""),
     }
-    fault = next((fault for fault, applies in faults.items() if applies), None)
-    is_sure = not (is_nested or faults["not one literal value"])
+    fault = next((Phrase(key) for key, applies in faults.items() if applies), None)
+    is_sure = not (is_nested or faults["left_not_literal"])
     return Line(number, assignment[2], None if fault else value, fault, value if is_sure else None)
 
 

@@ -8,6 +8,7 @@ import getopt
 import re
 import shlex
 
+from cronledger.model.errors.catalog import PhrasedError
 from cronledger.model.specs import Invocation
 from cronledger.model.text import JS_SPACE
 from cronledger.model.units.duration import format_duration, parse_duration_ms
@@ -38,7 +39,7 @@ _LITERAL_WORDS = re.compile(
 )
 
 
-class TaskLineError(ValueError):
+class TaskLineError(PhrasedError):
     """The line could not run. The message never quotes it."""
 
 
@@ -92,7 +93,7 @@ def parse_task_line(line: str) -> Invocation:
         literal = _LITERAL_WORDS.match(line)
         rest = line[literal.end() :] if literal else line
         if rest[:1] in ("'", '"') and rest[0] not in rest[1:]:
-            raise TaskLineError("a quote is never closed")
+            raise TaskLineError("line_quote_open")
         if rest:
             return Invocation("shell", line)
         words = _unquote(line)
@@ -110,7 +111,7 @@ def parse_task_arguments(words: list[str]) -> Invocation:
     if words and words[0].startswith("-"):
         timeout_ms, words = _take_options(words)
     if not words or not words[0]:
-        raise TaskLineError("it names nothing to run")
+        raise TaskLineError("line_names_nothing")
 
     command, *own = words
     passed_on: tuple[str, ...] = ()
@@ -134,17 +135,17 @@ def _take_options(words: list[str]) -> tuple[int | None, list[str]]:
         # -l only echoes the log, and a limit of 0 is none.
         return parse_duration_ms(dict(options).get("-m", "0")) or None, rest
     except (getopt.GetoptError, ValueError):
-        raise TaskLineError("its options are not -l or -m DURATION") from None
+        raise TaskLineError("line_options_unknown") from None
 
 
 def _accounts(mode: str, words: list[str]) -> tuple[str, str | None]:
     if not words or not is_shell_identifier(words[0]):
-        raise TaskLineError(f"{mode} names no variable")
+        raise TaskLineError("line_names_no_variable", mode=mode)
     ranges = " ".join(words[1:]).split()
     if mode == "desi" and not ranges:
         ranges = ["1-max"]
     if not all(map(_ACCOUNT_RANGE.fullmatch, ranges)):
-        raise TaskLineError(f"{mode} has no list of accounts such as 1 3-5")
+        raise TaskLineError("line_accounts_unreadable", mode=mode)
     return words[0], " ".join(ranges) or None
 
 

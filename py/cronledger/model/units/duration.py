@@ -2,6 +2,8 @@
 
 import re
 
+from cronledger.model.errors.catalog import PhrasedError
+
 _UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
 _DURATION = re.compile(r"([0-9]{1,7}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})([smhd]?)")
 
@@ -9,7 +11,7 @@ _DURATION = re.compile(r"([0-9]{1,7}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})([smhd]?)")
 def parse_duration_ms(text: str) -> int:
     found = _DURATION.fullmatch(text)
     if not found:
-        raise ValueError("not a duration such as 30s, 10m or 2h")
+        raise PhrasedError("not_a_duration")
     return round(float(found[1]) * _UNIT_MS[found[2] or "s"])
 
 

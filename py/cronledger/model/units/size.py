@@ -2,6 +2,8 @@
 
 import re
 
+from cronledger.model.errors.catalog import PhrasedError
+
 _UNIT_BYTES = {"G": 1024**3, "M": 1024**2, "K": 1024, "": 1}
 _SIZE = re.compile(r"([0-9]{1,15}) ?(?:([KMG])I?)?B?")
 
@@ -9,7 +11,7 @@ _SIZE = re.compile(r"([0-9]{1,15}) ?(?:([KMG])I?)?B?")
 def parse_size(text: str) -> int:
     found = _SIZE.fullmatch(text.upper())
     if not found:
-        raise ValueError("not a size such as 512K or 10M")
+        raise PhrasedError("not_a_size")
     return int(found[1]) * _UNIT_BYTES[found[2] or ""]
 
 

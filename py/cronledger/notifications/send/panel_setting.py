@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.notifications.send.panel_urls import BUILDERS, LOST_FIELDS, ChannelFields, Unfit
 
 _NOT_IN_APPRISE = ("aibotk", "iGot", "wePlusBot", "chronocat", "wxPusherSpt", "openiLink")
@@ -12,7 +13,7 @@ class PanelChannel:
     kind: str
     address: str = field(default="", repr=False)
     lost_fields: tuple[str, ...] = ()
-    obstacle: str | None = None  # why it has no address
+    obstacle: Phrase | None = None  # why it has no address
 
     @property
     def left_behind(self) -> str:
@@ -26,12 +27,12 @@ def channel_of(setting: dict[str, object]) -> PanelChannel:
     fields = ChannelFields(setting)
     kind = fields.get("type")
     if kind in _NOT_IN_APPRISE:
-        return PanelChannel(kind, obstacle="Apprise has no such service")
+        return PanelChannel(kind, obstacle=Phrase("service_not_in_apprise"))
     if kind not in BUILDERS:
-        return PanelChannel("unknown", obstacle="its type is not one of QingLong 2.21's")
+        return PanelChannel("unknown", obstacle=Phrase("service_type_unknown"))
     try:
         address = BUILDERS[kind](fields)
     except Unfit as unfit:
-        return PanelChannel(kind, obstacle=str(unfit))
+        return PanelChannel(kind, obstacle=unfit)
     lost = [name for name in LOST_FIELDS.get(kind, ()) if fields.get(name)]
     return PanelChannel(kind, address, (*lost, *fields.lost))

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
+from cronledger.model.errors.catalog import PhrasedError
+
 # Apprise has these services at a fixed host, and does not sign for Lark.
 LOST_FIELDS = {
     "telegramBot": (
@@ -39,7 +41,7 @@ _MAIL_SERVERS = {
 _WEBHOOK_FIELDS = "webhookUrl webhookMethod webhookContentType webhookHeaders webhookBody".split()
 
 
-class Unfit(Exception):
+class Unfit(PhrasedError):
     """Says which field is the obstacle, and never its value."""
 
 
@@ -62,7 +64,7 @@ class ChannelFields:
     def need(self, name: str) -> str:
         if value := self.get(name):
             return value
-        raise Unfit(f"it has no {name}")
+        raise Unfit("field_is_missing", name=name)
 
     def quoted(self, name: str) -> str:
         return quote(self.need(name), safe="")
@@ -71,12 +73,13 @@ class ChannelFields:
         return re.findall(r"[^\s;,]+", self.get(name))
 
     def server(self, name: str, default: str = "") -> _Server:
+        url = self.get(name) or default or self.need(name)
         try:
-            parts = urlsplit(self.get(name) or default or self.need(name))
+            parts = urlsplit(url)
         except ValueError:
-            raise Unfit(f"its {name} is no URL") from None
+            raise Unfit("field_is_no_url", name=name) from None
         if parts.scheme not in ("http", "https") or not parts.netloc:
-            raise Unfit(f"its {name} is no http or https URL")
+            raise Unfit("field_is_not_http", name=name)
         tls = parts.scheme.removeprefix("http")
         return _Server(tls, parts.netloc, parts.path.rstrip("/"), parts.query)
 
@@ -92,7 +95,7 @@ def _path(targets: Iterable[str]) -> str:
 
 def _require_root(folder: str, name: str) -> None:
     if folder:
-        raise Unfit(f"its {name} has a path, which Apprise cannot keep")
+        raise Unfit("field_has_a_path", name=name)
 
 
 def _gotify(fields: ChannelFields) -> str:
@@ -119,7 +122,7 @@ def _go_cq_http(fields: ChannelFields) -> str:
     at = fields.server("goCqHttpBotUrl")
     _require_root(re.sub(r"/send_\w*msg$", "", at.path), "goCqHttpBotUrl")
     if not (found := re.search(r"(user|group)_id=([0-9]+)", fields.need("goCqHttpBotQq"))):
-        raise Unfit("its goCqHttpBotQq has no user_id or group_id")
+        raise Unfit("gocq_has_no_target")
     target = _path([("#" if found[1] == "group" else "@") + found[2]])
     return f"onebot{at.tls}://{at.host}/{target}{_query(token=fields.get('goCqHttpBotToken'))}"
 
@@ -137,7 +140,7 @@ def _bark(fields: ChannelFields) -> str:
     folder, _, key = at.path.rpartition("/")
     _require_root(folder, "barkPush")
     if not key:
-        raise Unfit("its barkPush has no key")
+        raise Unfit("bark_has_no_key")
     query = _query(
         image="no",
         icon=fields.get("barkIcon"),
@@ -153,7 +156,7 @@ def _bark(fields: ChannelFields) -> str:
 def _synology(fields: ChannelFields) -> str:
     at = fields.server("synologyChatUrl")
     if not (tokens := parse_qs(at.query).get("token")):
-        raise Unfit("its synologyChatUrl has no token")
+        raise Unfit("synology_has_no_token")
     token, folder = _path([tokens[0].strip('"')]), at.path.removesuffix("/webapi/entry.cgi")
     return f"synology{at.tls}://{at.host}/{token}{folder}"
 
@@ -171,7 +174,7 @@ def _dingtalk(fields: ChannelFields) -> str:
 def _we_work_app(fields: ChannelFields) -> str:
     parts = [part.strip() for part in fields.need("weWorkAppKey").split(",")]
     if len(parts) < 4:
-        raise Unfit("its weWorkAppKey has fewer than four parts")
+        raise Unfit("wework_key_too_short")
     company, secret, users, agent, *media = parts
     if any(media):
         fields.lost.append("the media id in weWorkAppKey")
@@ -192,7 +195,7 @@ def _push_plus(fields: ChannelFields) -> str:
 
 def _email(fields: ChannelFields) -> str:
     if not (server := _MAIL_SERVERS.get(fields.need("emailService").lower())):
-        raise Unfit("the server of its emailService is not known here")
+        raise Unfit("mail_server_unknown")
     (host, port), user = server, fields.need("emailUser")
     settings = {"smtp": host, "mode": "ssl" if port == 465 else "starttls", "from": user}
     query = _query(**settings, to=",".join(fields.listed("emailTo") or [user]))
@@ -204,14 +207,14 @@ def _lark(fields: ChannelFields) -> str:
         return f"feishu://{fields.quoted('larkKey')}"
     at = fields.server("larkKey")
     if not (scheme := {"open.feishu.cn": "feishu", "open.larksuite.com": "lark"}.get(at.host)):
-        raise Unfit("its larkKey is at a host that Apprise cannot keep")
+        raise Unfit("lark_host_unknown")
     return f"{scheme}://{at.path.rpartition('/')[2]}"
 
 
 def _wx_pusher(fields: ChannelFields) -> str:
     targets = fields.listed("wxPusherBotTopicIds") + fields.listed("wxPusherBotUids")
     if not targets:
-        raise Unfit("it has no wxPusherBotTopicIds and no wxPusherBotUids")
+        raise Unfit("wxpusher_has_no_target")
     return f"wxpusher://{fields.quoted('wxPusherBotAppToken')}/{_path(targets)}"
 
 

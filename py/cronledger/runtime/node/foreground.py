@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.launch.logs import log_path
 from cronledger.runtime.node.context import NodeContext
@@ -36,7 +37,7 @@ def run_requested(
     if not node.run(lambda: _work(store, node, runner, run)):
         store.break_off()
         Wakeup().wait(2.5)  # for the worker to let go of the connection
-        raise Refusal("store_unreachable", cause="it did not take the end of the run")
+        raise Refusal("store_unreachable", cause=Phrase("ending_not_taken"))
     follower.finish()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from cronledger.model.errors import catalog
 from cronledger.runtime.node.background_writer import BackgroundWriter
 from cronledger.runtime.node.connection import StoreConnection
 from cronledger.runtime.node.context import NodeContext
@@ -47,6 +48,7 @@ class Server:
         """Until SIGTERM. Then the running tasks are stopped, and recorded."""
         home = self._node_context.home
         home.create()
+        catalog.features()  # now, since a node in trouble may be unable to open a file
         log = BackgroundWriter(self._say, most_waiting=1000)
         for line in first_lines:
             log.send(line)

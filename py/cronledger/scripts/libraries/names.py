@@ -5,6 +5,7 @@ import shlex
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 Kind = Literal["node", "python", "system"]
@@ -55,22 +56,22 @@ def read_entry(kind: Kind, text: str) -> ParsedLibraries:
     """Several words, and never shell text. Refused whole if any part of it cannot be taken."""
     text = _SPACED_COMPARISON.sub(r"\1", text.strip())
 
-    def refusal(cause: str) -> Refusal:
+    def refusal(cause: Phrase) -> Refusal:
         return Refusal("library_invalid", kind=kind, entry=_beginning(text), cause=cause)
 
     if _SHELL_OPERATOR.search(text):
-        raise refusal("it has shell operators")
+        raise refusal(Phrase("library_has_operators"))
     try:
         words = list(takewhile(lambda word: not word.startswith("#"), shlex.split(text)))
     except ValueError:
-        raise refusal("a quote is not closed") from None
+        raise refusal(Phrase("library_quote_open")) from None
     names = _without_options(kind, words)
     if not names:
-        raise refusal("it names no library")
+        raise refusal(Phrase("library_not_named"))
     if any(map(_CREDENTIALS.search, names)):
-        raise refusal("its URL has credentials or a query")
+        raise refusal(Phrase("library_has_credentials"))
     if not all(map(_STORABLE.fullmatch, names)):
-        raise refusal("a name must be one word of ASCII, of 512 characters at most")
+        raise refusal(Phrase("library_name_unfit"))
     return ParsedLibraries([Library(kind, name) for name in dict.fromkeys(names)], names != words)
 
 

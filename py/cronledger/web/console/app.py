@@ -6,6 +6,7 @@ from flask import Flask, Response
 from jinja2 import StrictUndefined
 from werkzeug.routing import IntegerConverter
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.web.console.common import (
     assets,
     cookies,
@@ -39,9 +40,11 @@ _IN_TEMPLATES = (
     language._,
     language._n,
     language.language,
-    language.phrase,
+    language.advice_for,
+    language.say_phrase,
     language.say_problem,
     language.say_refusal,
+    Phrase,
     cookies.form_token,
     cookies.take_notice,
     assets.asset,

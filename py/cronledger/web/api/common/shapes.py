@@ -8,6 +8,7 @@ from typing import Any
 from flask import request
 
 from cronledger.model.canonical import is_storable
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 Where = tuple[str | int, ...]
@@ -142,9 +143,11 @@ def parsed_json(data: bytes) -> Any:
     try:
         return json.loads(data)
     except json.JSONDecodeError as error:
-        raise Refusal("json_invalid", cause=f"{error.msg} at position {error.pos}") from None
+        raise Refusal(
+            "json_invalid", cause=Phrase("fault_at_position", fault=error.msg, position=error.pos)
+        ) from None
     except (ValueError, RecursionError):
-        raise Refusal("json_invalid", cause="it is not UTF-8, or is too deep") from None
+        raise Refusal("json_invalid", cause=Phrase("body_not_utf8")) from None
 
 
 def query(required: Mapping[str, Shape] = {}, optional: Mapping[str, Shape] = {}) -> Any:

@@ -75,7 +75,7 @@ def changes_of(sent: dict[str, Any], before: TaskRow | None = None) -> Changes:
 def _check_schedule(schedule: str, key: str) -> None:
     try:
         if "?" in schedule:  # which the panel would not take back
-            raise CronError("write * for ?")
+            raise CronError("cron_has_question_mark")
         if schedule not in ("@once", "@boot"):
             parse_cron(schedule)
     except CronError as error:

@@ -223,13 +223,3 @@ VERBS = {
     "test": "test",
     "write": "write",
 }
-
-# By the code with which a pull failed.
-PULL_ADVICE = {
-    "source_unreachable": "It could not be reached. Check the URL, the network and the proxy.",
-    "source_wants_a_login": "Its source wants a login. Edit it, and give one.",
-    "branch_unknown": "Its source has no such branch.",
-    "pull_timed_out": "It took too long. A proxy may help.",
-    "pull_finds_scripts": "No script was found. Check the whitelist and the extensions.",
-    "": "Nothing was changed. Its log says more.",
-}
