@@ -89,9 +89,9 @@ def test_each_failure_is_named_and_nothing_falls_back(cli, vault, data):
     time.sleep(2)
     for code, words, change in (
         ("vault_token_rejected", "expired", {"VAULT_TOKEN": expired}),
-        ("vault_token_rejected", "no token", {"VAULT_TOKEN": None}),
-        ("vault_token_rejected", "one word", {"VAULT_TOKEN": "HIDDEN\nx"}),
-        ("vault_unreachable", "certificate", {"VAULT_CACERT": None}),
+        ("vault_token_missing", "no token", {"VAULT_TOKEN": None}),
+        ("vault_token_malformed", "one word", {"VAULT_TOKEN": "HIDDEN\nx"}),
+        ("vault_certificate_untrusted", "certificate", {"VAULT_CACERT": None}),
         ("vault_unreachable", "reached", {"VAULT_ADDR": f"https://127.0.0.1:{free_port()}"}),
         ("vault_address_invalid", "https", {"VAULT_ADDR": None}),
     ):

@@ -14,6 +14,9 @@ from cronledger.model.errors.refusal import Category, Refusal
 
 ROOT = Path(__file__).parents[2]
 CHINESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
+PHRASED = ("Phrase", "PhrasedError", "CronError", "TaskLineError", "Unfit")
+# The rest of such a key is a delivery's code, or a setting's name.
+KEY_PREFIX = re.compile("^(delivery|meaning_of)_")
 
 
 def placeholders(text):
@@ -32,13 +35,17 @@ def python_nodes():
 
 
 def calls_of(*classes):
+    calls = (node for node in python_nodes() if isinstance(node, ast.Call))
+    return [call for call in calls if getattr(call.func, "id", None) in classes]
+
+
+def keys_of(*classes):
     """Each key that is written out in a call of one of these, with the names of its details."""
-    for node in python_nodes():
-        if isinstance(node, ast.Call) and getattr(node.func, "id", None) in classes:
-            first = node.args[0]
-            for key in (first.body, first.orelse) if isinstance(first, ast.IfExp) else (first,):
-                if isinstance(key, ast.Constant):
-                    yield key.value, {keyword.arg for keyword in node.keywords}
+    for call in calls_of(*classes):
+        first = call.args[0]
+        for key in (first.body, first.orelse) if isinstance(first, ast.IfExp) else (first,):
+            if isinstance(key, ast.Constant):
+                yield key.value, {keyword.arg for keyword in call.keywords}
 
 
 def test_a_file_has_a_title_and_only_the_known_kinds():
@@ -67,9 +74,9 @@ def test_each_has_both_languages_with_the_same_placeholders(kind):
             assert CHINESE.search(chinese[part]), key
 
 
-@pytest.mark.parametrize(("kind", "classes"), [("errors", ["Refusal"]), ("phrases", ["Phrase"])])
+@pytest.mark.parametrize(("kind", "classes"), [("errors", ["Refusal"]), ("phrases", PHRASED)])
 def test_what_python_raises_is_declared_and_gets_its_details(kind, classes):
-    for key, given in calls_of(*classes):
+    for key, given in keys_of(*classes):
         texts = texts_of(declared(kind)[key], "en").values()
         needed = {name for text in texts for name, _, _ in placeholders(text)}
         assert needed <= given or None in given, key  # None is **details
@@ -80,8 +87,27 @@ def test_what_is_declared_is_in_use(kind):
     constants = [node.value for node in python_nodes() if isinstance(node, ast.Constant)]
     used = {text.partition(":")[0] for text in constants if isinstance(text, str)}
     for path in (ROOT / "sql").glob("*/schema.sql"):
-        used |= set(re.findall(r"\w+", path.read_text("utf-8")))
-    assert set(declared(kind)) - used == {"database_is_utf8"} & set(declared(kind))
+        used |= set(re.findall(r"[\w-]+", path.read_text("utf-8")))
+    used.add("database_is_utf8")  # which no migrated store holds
+    assert [key for key in declared(kind) if KEY_PREFIX.sub("", key) not in used] == []
+
+
+def test_no_english_is_given_as_a_detail():
+    """It would be shown as it is in a Chinese sentence."""
+    written = [
+        part.value
+        for call in calls_of("Refusal", *PHRASED)
+        for keyword in call.keywords
+        for part in getattr(keyword.value, "values", [keyword.value])
+        if isinstance(part, ast.Constant) and isinstance(part.value, str)
+    ]
+    assert [text for text in written if re.search("[a-z] [a-z]", text)] == []
+
+
+def test_the_consoles_advice_needs_no_details():
+    """It is also shown for a failure of which only the code is kept."""
+    for code, entry in declared("errors").items():
+        assert not placeholders(entry["en"].get("console_advice", "")), code
 
 
 def test_a_phrase_is_said_in_the_language_of_its_sentence():

@@ -120,8 +120,15 @@ def test_adding_and_removing(cli, webhook, channel):
     assert cli.result("notify", "list")["name"] == "hook"
     assert cli.ok("notify", "list").splitlines()[1].startswith("hook")  # though never tried
     assert cli.result("notify", "remove", "hook")["status"] == "removed"
-    for command in (("remove", "hook"), ("test", "hook"), ("test",)):
+    for command in (("remove", "hook"), ("test", "hook")):
         cli.refused("channel_unknown", "notify", *command)
+    cli.refused("no_channel", "notify", "test")
+
+
+@pytest.mark.only("sqlite")
+def test_a_sender_that_cannot_start_is_no_fault_of_the_address(cli, webhook, monkeypatch):
+    monkeypatch.setattr("sys.executable", str(cli.folder / "no-python"))
+    cli.refused("channel_not_checked", "notify", "add", "hook", input=webhook.address())
 
 
 def test_adopt_brings_the_channel_on_consent_and_once(cli, panel, webhook):

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from cronledger.keys.home import Home
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runtime.launch.run_as import account_to_run_as
+
 pytestmark = pytest.mark.only("sqlite")
 
 SCRIPTS = {
@@ -150,12 +154,16 @@ def test_logs_are_private_and_pruned_with_their_runs(cli, scripts):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a task as another user")
-def test_run_as(cli):
+def test_run_as(cli, monkeypatch):
     cli.ok("task", "add", "peek", "--command", f"sh -c 'id -un > /dev/stderr; ls {cli.home}'")
     process = cli.spawn("task", "run", "peek", "--run-as", "nobody", "--scripts", "/")
     output = process.communicate()[0]
     assert (output.split()[0], "Permission denied" in output) == ("nobody", True)
-    cli.refused("run_as_invalid", "task", "run", "peek", "--run-as", "root")
+    cli.refused("run_as_can_read_home", "task", "run", "peek", "--run-as", "root")
+    cli.refused("run_as_invalid", "task", "run", "peek", "--run-as", "no-such-user")
+    monkeypatch.setattr(os, "geteuid", lambda: 1)
+    with pytest.raises(Refusal, match="run_as_needs_root"):
+        account_to_run_as("nobody", Home(cli.home))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a task as another user")

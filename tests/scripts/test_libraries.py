@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 
 from cronledger.cli.common.global_options import GlobalOptions
+from cronledger.model.errors.refusal import Refusal
+from cronledger.scripts.libraries import folders
 from cronledger.scripts.libraries.listing import add_libraries, never_listed
 from cronledger.scripts.libraries.names import Library
 from cronledger.store.base import Role
@@ -199,3 +201,13 @@ def test_run_as(cli, shop):
     assert (shop.libraries / "node" / "node_modules" / "undici").owner() == "nobody"
     cli.env["CRONLEDGER_SCRIPTS"] = None
     cli.refused("libraries_unreachable", "deps", "install", "--run-as", "nobody")
+
+
+def test_a_folder_that_is_missing_or_behind_a_link(tmp_path):
+    folder = tmp_path / "scripts" / "libraries" / "default"
+    with pytest.raises(Refusal, match="scripts_folder_missing"):
+        folders.install(folder, [], None, print)
+    folder.parents[1].mkdir()
+    folder.parent.symlink_to(tmp_path)
+    with pytest.raises(Refusal, match="libraries_behind_a_link"):
+        folders.install(folder, [], None, print)

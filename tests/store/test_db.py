@@ -169,7 +169,7 @@ def test_readiness_is_checked_before_a_write(cli, panel, statement, named):
 )
 def test_what_is_not_meant_as_a_path_makes_no_file(fresh, monkeypatch, location):
     monkeypatch.chdir(fresh.folder)
-    fresh.refused("db_url_invalid", "db", "migrate", "--db", location)
+    fresh.refused("db_location_unknown", "db", "migrate", "--db", location)
     assert list(fresh.folder.iterdir()) == []
 
 

@@ -43,7 +43,9 @@ def test_from_an_empty_cluster_with_no_superuser(tmp_path, panel):
         server.sql("grant connect on database two to first", "two", "dba")
         assert two.result("db", "status")["capabilities"]["cluster_legacy_env_migration_plan"] == 1
         assert two.result("adopt", panel, *ALL)["status"] == "created"
-        assert "permission denied for database" in one.refused("store_unreachable", "task", "list")
+        assert "permission denied for database" in one.refused(
+            "store_login_rejected", "task", "list"
+        )
         two.refused("privilege_missing", "db", "migrate")
 
 

@@ -152,7 +152,7 @@ def test_a_url_that_leads_nowhere(empty, yoyo, panel):
     for code, rest in (
         ("yoyo_url_invalid", "folder/store.sqlite"),
         ("yoyo_url_invalid", f"/{empty.location}?mode=ro"),
-        ("db_url_invalid", "/:memory:"),
+        ("db_location_unknown", "/:memory:"),
         ("io_failed", f"/{empty.folder}/nowhere/store.sqlite"),
         ("not_a_store", f"/{panel}"),
     ):
@@ -163,4 +163,4 @@ def test_a_url_that_leads_nowhere(empty, yoyo, panel):
 @pytest.mark.only("postgres")
 def test_a_password_is_never_printed(empty, yoyo):
     status, said = yoyo("apply", url=url_of(empty).replace("postgres@", "nobody:CANARY@"))
-    assert (status, "store_unreachable: " in said, "CANARY" in said) == (2, True, False)
+    assert (status, "store_login_rejected: " in said, "CANARY" in said) == (2, True, False)

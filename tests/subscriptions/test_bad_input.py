@@ -1,9 +1,11 @@
 """Each is refused by name, and changes nothing."""
 
 import os
+import socket
 
 import pytest
 
+from cronledger.subscriptions import pull_plan
 from cronledger.subscriptions.fetch import download
 from cronledger.subscriptions.fetch import repository as fetching
 from tests.subscriptions.pull_results import files_in, live_tasks, pull, written
@@ -42,7 +44,7 @@ def test_what_cannot_be_added(cli, scripts, tmp_path):
         ("folder_name_invalid", ["https://git.example/a/$(id).git"]),
         *(("branch_invalid", [url, f"--branch={name}"]) for name in ("-x", "../x", "a:b", "a b")),
         ("filter_invalid", [url, "--whitelist", "(a"]),
-        ("filter_invalid", [url, "--dependences", "((a{255}){255}){255}"]),
+        ("filter_too_costly", [url, "--dependences", "((a{255}){255}){255}"]),
         ("pull_schedule_invalid", [url, "--schedule", "every 0 days"]),
         ("subscription_field_invalid", [url, "--name", "a\x1b"]),
     ]
@@ -96,7 +98,7 @@ def test_a_file_that_becomes_a_folder_must_be_moved_away(cli, pulled, repository
 def test_a_filter_that_never_ends(cli, pulled, repository):
     repository.commit({"a" * 200 + ".py": script()})
     cli.ok("subscription", "edit", 1, "--whitelist", r"(a*)(a*)(a*)(a*)(a*)(a*)\6\5\4\3\2\1\1y")
-    assert "whitelist" in refused_with_no_change(cli, "filter_invalid", pulled.parent)
+    assert "whitelist" in refused_with_no_change(cli, "filter_too_costly", pulled.parent)
 
 
 @pytest.mark.parametrize("is_file", [False, True])
@@ -123,7 +125,43 @@ def test_past_the_limits(cli, pulled, repository, host, monkeypatch):
     host.files["/raw/a.py"] = "#" * 1001
     monkeypatch.setattr(download, "MAX_FILE_BYTES", 1000)
     cli.ok("subscription", "add", "--file", f"{host.url}/raw/a.py")
-    cli.refused("repository_too_large", "subscription", "pull", 2)
+    cli.refused("source_file_too_large", "subscription", "pull", 2)
+
+
+def test_a_deps_folder_past_the_limit(cli, pulled, repository, monkeypatch):
+    (deps := pulled.parents[1] / "deps").mkdir(exist_ok=True)
+    (deps / "helper.py").write_text("")
+    repository.commit({"new.py": script()})
+    monkeypatch.setattr(pull_plan, "MAX_FILES", 0)
+    cli.refused("deps_folder_too_large", "subscription", "pull", 1)
+
+
+def test_each_way_in_which_a_source_fails(cli, scripts, host, tmp_path):
+    host.files["/raw/empty.py"] = "\n"
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        nowhere = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        cases = [
+            ("source_file_empty", "--file", f"{host.url}/raw/empty.py"),
+            ("source_not_found", "--file", f"file://{tmp_path}/raw/gone.py"),
+            ("source_not_found", f"{host.url}/a/gone.git"),
+            ("source_not_found", f"file://{tmp_path}/b/gone.git"),
+            ("source_server_failed", "--file", f"{host.url}/broken/a.py"),
+            ("source_server_failed", f"{host.url}/broken/a.git"),
+            ("source_unreachable", "--file", f"{nowhere}/raw/a.py"),
+            ("source_unreachable", f"{nowhere}/c/a.git"),
+        ]
+        for number, (code, *words) in enumerate(cases, 1):
+            cli.ok("subscription", "add", *words)
+            cli.refused(code, "subscription", "pull", number)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+def test_a_file_that_tasks_may_not_read(cli, scripts, tmp_path):
+    (file := tmp_path / "private.py").write_text(script())
+    file.chmod(0o600)
+    cli.ok("subscription", "add", "--file", f"file://{file}")
+    cli.refused("source_closed_to_tasks", "subscription", "pull", 1, "--run-as", "nobody")
 
 
 def test_a_bad_request(api, scripts):

@@ -75,7 +75,7 @@ def test_a_proxy_and_a_token_in_a_files_query(cli, scripts, host, repository):
     assert [len(pull(cli, number)["added"]) for number in (1, 2)] == [3, 1]
     assert all(path.startswith("http://git.invalid/") for path in host.requests)
     host.files.clear()
-    assert "404" in cli.refused("source_unreachable", "subscription", "pull", 2)
+    assert "404" in cli.refused("source_not_found", "subscription", "pull", 2)
     assert b"HIDDEN" not in everything_but_secrets(cli, scripts)
 
 
@@ -92,9 +92,7 @@ def test_certificates_are_checked(cli, scripts, tmp_path, monkeypatch):
         cli.ok("subscription", "add", host.repository("a/b.git", {"a.py": script()}).url)
         cli.ok("subscription", "add", "--file", f"{host.url}/raw/one.py")
         for number in (1, 2):
-            assert "certificate" in cli.refused(
-                "source_unreachable", "subscription", "pull", number
-            )
+            cli.refused("source_certificate_untrusted", "subscription", "pull", number)
         for name in ("GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"):
             monkeypatch.setenv(name, str(certificate))
         assert [pull(cli, number)["status"] for number in (1, 2)] == ["pulled"] * 2

@@ -109,12 +109,12 @@ def test_a_failure_is_told_once_and_shows_until_a_pull_succeeds(cli, pulled, rep
     cli.ok("notify", "add", "hook", input=webhook.address())
     away = repository.path.rename(repository.path.with_name("away"))
     for _ in range(2):
-        cli.refused("source_unreachable", "subscription", "pull", 1)
+        cli.refused("source_not_found", "subscription", "pull", 1)
     assert cli.sql("select kind, detail from notifications") == [
-        ("pull_failed", "1 (acme_daily): source_unreachable")
+        ("pull_failed", "1 (acme_daily): source_not_found")
     ]
     assert "pull_failing" in cli.run("status", "--json").stdout
-    assert "error: source_unreachable" in cli.ok("subscription", "log", 1)
+    assert "error: source_not_found" in cli.ok("subscription", "log", 1)
     away.rename(repository.path)
     pull(cli)
     assert "pull_failing" not in cli.run("status", "--json").stdout

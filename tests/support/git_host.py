@@ -54,6 +54,8 @@ class _Handler(BaseHTTPRequestHandler):
         host.may_answer.wait()
         if asked.path.startswith("/secret/") and not self._is_logged_in():
             self._answer(401, {"WWW-Authenticate": 'Basic realm="git"'})
+        elif asked.path.startswith("/broken/"):
+            self._answer(503)
         elif ".git/" not in asked.path:
             content = host.files.get(asked.path + (f"?{asked.query}" if asked.query else ""))
             self._answer(404) if content is None else self._answer(200, {}, content.encode())

@@ -107,7 +107,7 @@ def test_a_write_that_fails_leaves_the_old_store(old, room):
     """`make faults` does this on a disk that is really full."""
     before, most = contents(old.location), int(Path(old.location).stat().st_size * room)
     limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))}
-    assert "error: store_failed: " in old.spawn("task", "list", **limited).communicate()[1]
+    assert "error: store_io_failed: " in old.spawn("task", "list", **limited).communicate()[1]
     assert contents(old.location) == before
     assert old.result("verify")["status"] == "ok"
     assert set(beside_the_store(old)) == {"store.sqlite", COPY}

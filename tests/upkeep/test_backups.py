@@ -88,6 +88,7 @@ def test_a_cut_altered_or_wrong_file_changes_nothing(cli, data):
         return whole[:at] + bytes([whole[at] ^ 1]) + whole[at:][1:]
 
     first, second = whole[header:][:chunk], whole[header + chunk :][:chunk]
+    later = whole[: header - 8].replace(b"@v1", b"@v2", 1)
     spoilt = {
         "backup_unknown": [b"", b"<html>", (data / "db/database.sqlite").read_bytes()],
         "backup_damaged": [
@@ -96,6 +97,7 @@ def test_a_cut_altered_or_wrong_file_changes_nothing(cli, data):
             whole + b"\n",
             whole[:header] + second + first + whole[header + 2 * chunk :],
         ],
+        "backup_is_newer": [later + hashlib.sha256(later).digest()[:8]],
         "passphrase_rejected": [whole],
     }
     (target := cli.folder / "target").mkdir()

@@ -167,8 +167,8 @@ def test_every_obstacle_is_named_at_once_and_nothing_is_written(old, new):
 @pytest.mark.parametrize(
     ("table", "change", "code"),
     [
-        ("audit_events", "target = cast(x'ff' as text)", "copy_is_hindered"),
-        ("audit_events", "target = 'a' || char(0)", "copy_is_hindered"),
+        ("audit_events", "target = cast(x'ff' as text)", "copy_row_refused"),
+        ("audit_events", "target = 'a' || char(0)", "copy_row_refused"),
         ("task_revisions", "name = 'forged'", "copy_is_sound"),
         ("secret_envelopes", "nonce = zeroblob(12)", "secret_not_authentic"),
     ],

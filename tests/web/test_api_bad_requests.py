@@ -169,6 +169,7 @@ def test_it_listens_on_each_address_or_says_why_not(cli):
         assert "in use" in cli.refused("listen_failed", "serve", "--listen", taken)
         client.ports.pop(0)
         assert client.ok("GET", "system")["version"] == "2.21.0"
+    cli.refused("listen_host_unknown", "serve", "--listen", "a..b:0")  # refused with no lookup
     assert cli.run("serve", "--listen", "nowhere").exit_code == 2
 
 

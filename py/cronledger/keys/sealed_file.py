@@ -75,7 +75,7 @@ def read_header(file: BinaryIO, path: Path) -> bytes:
     if header[-_CHECKSUM_BYTES:] == _checksum(header[:-_CHECKSUM_BYTES]):
         if header.startswith(_MAGIC):
             return header
-        raise Refusal("store_is_newer", what="a backup in a later format")
+        raise Refusal("backup_is_newer", path=path)
     raise Refusal("backup_damaged", path=path)
 
 

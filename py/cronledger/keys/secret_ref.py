@@ -5,6 +5,8 @@ import hashlib
 import json
 from typing import NamedTuple
 
+from cronledger.model.errors.catalog import PhrasedError
+
 _PREFIX = "qlsecret:v1:"
 
 
@@ -34,4 +36,4 @@ class SecretRef(NamedTuple):
                 return ref
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
             pass
-        raise ValueError("not a canonical SecretRef with a version")
+        raise PhrasedError("secret_ref_unreadable")

@@ -11,6 +11,7 @@ from cronledger.keys.vault import VaultSecrets
 from cronledger.keys.vault_path import SecretsPlace, VaultPath, secrets_place
 from cronledger.model.canonical import canonical_json
 from cronledger.model.environment import Bundle
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 
@@ -32,7 +33,7 @@ class SecretStore:
             return custody_at(store, self.home, secrets_place(recorded) if recorded else None)
         custody = custody_at(store, self.home, chosen)
         if custody.place != recorded and store.call("holds_secrets"):
-            raise Refusal("secrets_are_elsewhere", place=recorded or "a folder")
+            raise Refusal("secrets_are_elsewhere", place=recorded or Phrase("a_folder"))
         return custody
 
     @property

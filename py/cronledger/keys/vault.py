@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from cronledger.keys.secret_ref import SecretRef
 from cronledger.keys.vault_path import VaultPath
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 
 _SCHEMA = "cronledger/vault-secret@v1"
@@ -52,7 +53,7 @@ class VaultSecrets:
                 key = self._key(ref.file_name)
                 answer = engine.create_or_update_secret(key, document, 0, self._mount)
         except _NotThere:
-            raise Refusal("vault_refused", cause=f"it has no engine at {self._mount}") from None
+            raise Refusal("vault_engine_missing", mount=self._mount) from None
         if not isinstance(answer, dict):  # another engine takes it, and answers with no version
             with suppress(Refusal, _NotThere), self._engine() as engine:
                 engine.delete_latest_version_of_secret(key, self._mount)
@@ -88,7 +89,7 @@ class VaultSecrets:
             raise Refusal("vault_client_missing") from None
         address = _address()
         if time.monotonic() < VaultSecrets._silent_until:
-            raise Refusal("vault_unreachable", cause="it did not answer in time")
+            raise Refusal("vault_unreachable", cause=Phrase("vault_is_silent"))
         client = hvac.Client(
             address,
             verify=os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH") or True,
@@ -96,26 +97,24 @@ class VaultSecrets:
             namespace=os.environ.get("VAULT_NAMESPACE"),
         )
         if not client.token:
-            raise Refusal("vault_token_rejected", cause="there is no token")
+            raise Refusal("vault_token_missing")
         try:
             yield client.secrets.kv.v2
         except hvac.exceptions.InvalidPath:
             raise _NotThere from None
         except (hvac.exceptions.Forbidden, hvac.exceptions.Unauthorized):
-            cause = "it has expired, or may not do this"
-            raise Refusal("vault_token_rejected", cause=cause) from None
+            raise Refusal("vault_token_rejected") from None
         except hvac.exceptions.VaultError as error:
             raise _refusal_for(str(error)) from None
         except requests.exceptions.SSLError:
-            raise Refusal("vault_unreachable", cause="its certificate is not trusted") from None
+            raise Refusal("vault_certificate_untrusted") from None
         except requests.Timeout:
             VaultSecrets._silent_until = time.monotonic() + 2 * _TIMEOUT_SECONDS
-            raise Refusal("vault_unreachable", cause="it did not answer in time") from None
+            raise Refusal("vault_unreachable", cause=Phrase("vault_is_silent")) from None
         except (requests.exceptions.InvalidHeader, UnicodeEncodeError):  # they quote the token
-            cause = "it, or the namespace, is not one word of ASCII"
-            raise Refusal("vault_token_rejected", cause=cause) from None
+            raise Refusal("vault_token_malformed") from None
         except (requests.RequestException, OSError):
-            raise Refusal("vault_unreachable", cause="its server could not be reached") from None
+            raise Refusal("vault_unreachable", cause=Phrase("vault_not_connected")) from None
         finally:
             client.adapter.close()
 
@@ -134,8 +133,10 @@ def _address() -> str:
 
 
 def _refusal_for(complaint: str) -> Refusal:
-    if "Vault is sealed" in complaint or "not initialized" in complaint:
+    if "Vault is sealed" in complaint:
         return Refusal("vault_sealed")
+    if "not initialized" in complaint:
+        return Refusal("vault_not_initialised")
     if "check-and-set" in complaint:
-        return Refusal("vault_refused", cause="that version is there already")
+        return Refusal("vault_secret_exists")
     return Refusal("vault_refused", cause=" ".join(complaint.partition(", on ")[0].split())[:200])

@@ -163,7 +163,7 @@ class Bundle:
     def from_bytes(cls, data: bytes) -> "Bundle":
         document = json.loads(data)
         if document["schema"] != _SCHEMA:
-            raise Refusal("store_is_newer", what=f"a secret in the format {document['schema']}")
+            raise Refusal("store_secret_is_newer", schema=document["schema"])
         rows = [_stored_row(row) for row in document["rows"]]
         details = {int(key): RowDetails(*each) for key, each in document.get("details", {}).items()}
         return cls(rows, document["lastId"], document["salt"], details)

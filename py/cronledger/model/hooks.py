@@ -27,7 +27,7 @@ class Hook(NamedTuple):
     def from_bytes(cls, data: bytes) -> Self:
         document = json.loads(data)
         if document["schema"] != _SCHEMA:
-            raise Refusal("store_is_newer", what=f"a secret in the format {document['schema']}")
+            raise Refusal("store_secret_is_newer", schema=document["schema"])
         return cls(document["text"], document["fileDigest"])
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ from cronledger.store.policy import Actor, authorize, perform
 KIND = "channel"
 MAX_ADDRESS_BYTES = 64 * 1024
 _WAITED_SECONDS = 20  # a script waits 30 for its answer
+_FAULTS_OF_THE_SENDER = ("apprise_missing", "sender_failed", "timed_out")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # which no store can hold
 
 
@@ -91,7 +92,8 @@ def add_channel(
     if not address or _NOT_TEXT.search(address) or len(address.encode()) > MAX_ADDRESS_BYTES:
         raise Refusal("channel_invalid", cause=Phrase("address_not_text"))
     if error := check(address):
-        raise Refusal("channel_invalid", cause=cause_of(error))
+        code = "channel_not_checked" if error in _FAULTS_OF_THE_SENDER else "channel_invalid"
+        raise Refusal(code, cause=cause_of(error))
     put_secrets(actor, secret_store, "channel.set", KIND, {name: address.encode()}, seen)
 
 
@@ -107,7 +109,7 @@ def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> l
     authorize(actor, "channel.test")
     refs = {name: _secret_ref(actor, name)} if name else _secret_refs(actor)
     if not refs:
-        raise Refusal("channel_unknown", project_id=actor.project_id, name="to test")
+        raise Refusal("no_channel")
     errors = {
         each: _try(actor, each, secret_store.read(ref).decode()) for each, ref in refs.items()
     }

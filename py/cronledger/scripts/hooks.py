@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from cronledger.keys.kept_secrets import put_secrets, revisions_of
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import EXTRA, HOOK_NAMES, Hook, code_lines, read_hook_file, text_digest
 from cronledger.model.scripts import data_folder_of
@@ -52,7 +53,7 @@ def files_to_import(folder: Path | None, names: Collection[str]) -> dict[str, st
         return {name: read_hook_file(name, folder / name) for name in names}
     texts = hook_files(folder, [name for name in HOOK_NAMES if name != EXTRA]) if folder else {}
     if not texts:
-        raise Refusal("hook_files_missing", folder=folder or "The scripts' data folder")
+        raise Refusal("hook_files_missing", folder=folder or Phrase("the_data_folder"))
     return texts
 
 

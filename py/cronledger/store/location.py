@@ -32,12 +32,12 @@ def engine_of(location: str) -> str:
 def path_of(location: str) -> Path:
     """The SQLite file. An odd name must exist already, or be written as ./NAME."""
     if may_hold_a_password(location):
-        raise Refusal("db_url_invalid")
+        raise Refusal("db_location_unknown")
     if os.path.exists(location):
         return Path(location)
     expanded = os.path.expanduser(location)
     if _MEANT_AS_NO_PATH.match(expanded) or _URL_WITHOUT_A_SCHEME.match(expanded):
-        raise Refusal("db_url_invalid")
+        raise Refusal("db_location_unknown")
     return Path(expanded)
 
 

@@ -37,7 +37,14 @@ _NEVER_QUOTED = ("password", "sslpassword", "oauth_issuer", "oauth_client_secret
 _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
-_FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
+_COMPLAINTS_AT_LOGIN = {
+    "disk_full": "could not write init file|No space left on device",
+    "store_login_rejected": (
+        "authentication failed|no password supplied|pg_hba.conf|not permitted to log in"
+        '|role ".*" does not exist|permission denied for database'
+    ),
+    "store_database_missing": 'database ".*" does not exist',
+}
 _STANDBY_AT_LOGIN = "session is read-only"  # as libpq says, when it looks for a primary
 _LOCK_TIMED_OUT = Phrase("lock_timed_out")
 _CODE_OF_STATE = {
@@ -46,6 +53,7 @@ _CODE_OF_STATE = {
     "40P01": "store_contended",
     "42501": "privilege_missing",
     "53100": "disk_full",
+    "58030": "store_io_failed",
 }
 
 
@@ -72,7 +80,8 @@ class PostgresStore(Store):
             with self.refusing():
                 require_own_session(self.connection, connect, self.queries["backend"][0])
             if self.connection.info.server_version < _OLDEST_SERVER:
-                raise Refusal("store_failed", cause="PostgreSQL is older than 15")
+                found = self.connection.info.parameter_status("server_version")
+                raise Refusal("store_engine_too_old", needed="PostgreSQL 15", found=found)
             self.connection.adapters.register_loader("uuid", TextLoader)
             self.connection.adapters.register_dumper(Encoded, EncodedDumper)
             self.call("configure_connection")
@@ -242,10 +251,12 @@ def _connection_settings(url: str, role: Role | None) -> dict[str, Any]:
     except (psycopg.Error, UnicodeError):
         raise Refusal("db_url_invalid") from None
     where = f"{given.get('host')} {given.get('dbname')}"
-    if re.search(r"(?<![ ,])@", where) or not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
-        raise Refusal("db_url_invalid")
+    if re.search(r"(?<![ ,])@", where):
+        raise Refusal("db_password_misplaced")
     # As when a setting before it was left empty, or was ended with a semicolon.
     if any(may_hold_a_password(str(given[name])) for name in given if name not in _NEVER_QUOTED):
+        raise Refusal("db_password_misplaced")
+    if not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
         raise Refusal("db_url_invalid")
     defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
     defaults["connect_timeout"] = "10"
@@ -292,10 +303,11 @@ def _refusal_for(error: psycopg.Error) -> Refusal:
         cause = type(error).__name__
     if state == "55P03":
         return Refusal("store_contended", cause=_LOCK_TIMED_OUT)
-    if not state and _FULL_AT_LOGIN.search(cause):
-        return Refusal("disk_full")
     if not state and _STANDBY_AT_LOGIN in str(error):
         return Refusal("store_is_a_standby")
+    for code, complaint in _COMPLAINTS_AT_LOGIN.items():
+        if not state and re.search(complaint, cause):
+            return Refusal(code, cause=cause)
     lost = isinstance(error, psycopg.OperationalError) and state[:3] in ("", "080", "57P")
     code = "store_unreachable" if lost else _CODE_OF_STATE.get(state, "store_failed")
     return Refusal(code, cause=cause)

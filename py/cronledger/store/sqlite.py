@@ -29,7 +29,9 @@ _CODE_OF_ERROR = {
     sqlite3.SQLITE_FULL: "disk_full",
     sqlite3.SQLITE_IOERR_SHMSIZE: "disk_full",
     sqlite3.SQLITE_READONLY: "store_read_only",
-    sqlite3.SQLITE_READONLY_DBMOVED: "store_failed",
+    sqlite3.SQLITE_READONLY_DBMOVED: "store_was_moved",
+    sqlite3.SQLITE_CANTOPEN: "store_not_opened",
+    sqlite3.SQLITE_IOERR: "store_io_failed",
     sqlite3.SQLITE_NOTADB: "not_a_store",
     sqlite3.SQLITE_CORRUPT: "store_damaged",
 }
@@ -52,7 +54,9 @@ class SqliteStore(Store):
         self.path = path
         self._is_loading = False
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise Refusal("store_failed", cause=f"SQLite {sqlite3.sqlite_version} is before 3.40")
+            raise Refusal(
+                "store_engine_too_old", needed="SQLite 3.40", found=sqlite3.sqlite_version
+            )
         if path and not path.exists():
             if not create:
                 raise Refusal("not_initialised", what=Phrase("the_store_at", path=path))
@@ -67,7 +71,7 @@ class SqliteStore(Store):
                 timeout=_LOCK_WAIT_SECONDS,
             )
         except sqlite3.Error as error:
-            raise Refusal("store_failed", cause=f"{error} ({path})") from None
+            raise Refusal("store_not_opened", cause=f"{error} ({path})") from None
         # Raw SQL can store bytes that are not UTF-8. They must not make a whole list unreadable.
         self.connection.text_factory = partial(bytes.decode, errors="replace")
         add_hashing(self.connection)
@@ -150,7 +154,7 @@ class SqliteStore(Store):
             with self.refusing():
                 yield from self.connection.execute(statement)
         except UnicodeError:
-            raise Refusal("store_failed", cause="its text is not UTF-8") from None
+            raise Refusal("copy_row_refused", table=table, cause=Phrase("text_not_utf8")) from None
         finally:
             self.connection.text_factory = lenient
 

@@ -219,7 +219,7 @@ class _Attempt:
         if (user := self.node_context.run_as) and (path := local_path(source.url)):
             words = ["test", "-r", str(path)]
             if subprocess.run(words, cwd="/", check=False, **popen_options(user)).returncode:
-                raise Refusal("source_unreachable", cause=f"{user.pw_name} cannot read it")
+                raise Refusal("source_closed_to_tasks", user=user.pw_name)
 
     def _reconcile(self, plan: Plan, content_digest: bytes, settings: Settings) -> None:
         actor, subscription_id = self.actor, self.head["subscription_id"]

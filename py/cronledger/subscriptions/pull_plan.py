@@ -121,7 +121,7 @@ def _lay_out(plan: Plan, choice: Choice, scripts: Folder) -> None:
         for parts in _files_in(deps, []):
             take_local(deps, parts)
             if len(plan.local) > MAX_FILES:
-                raise Refusal("repository_too_large")
+                raise Refusal("deps_folder_too_large")
     for file in choice.scripts:
         take_from_commit(file.path, Wanted(file.blob, file.is_program))
     plan.scripts = [f"{plan.folder}/{file.path}" for file in choice.scripts]

@@ -59,7 +59,7 @@ def copy_store(
             unreadable = copy_secrets(secret_store, None if dry_run else custody, refs)
             tables = {row["name"] for row in source.rows("table_names")}
         if source.call("copied_state") != state:
-            raise Refusal("copy_is_hindered", obstacles="the store was used while it was read")
+            raise Refusal("copy_source_was_used")
     return CopyResult(
         status="created",
         rows=rows,
@@ -120,10 +120,8 @@ def _copy_tables(
         except Refusal as refusal:
             if refusal.category == "unavailable" and refusal.code != "store_failed":
                 raise
-            cause = refusal.details.get("cause") or f"the rule {refusal.code}"
-            raise Refusal(
-                "copy_is_hindered", obstacles=f"a row of {name} is refused ({cause})"
-            ) from None
+            cause = refusal.details.get("cause") or Phrase("breaks_rule", rule=refusal.code)
+            raise Refusal("copy_row_refused", table=name, cause=cause) from None
         yield name, count
 
 

@@ -43,7 +43,7 @@ class Address(NamedTuple):
         try:
             found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
-            raise Refusal("listen_failed", address=self, cause="no such host") from None
+            raise Refusal("listen_host_unknown", address=self) from None
         for family, where in dict.fromkeys((each[0], each[4]) for each in found):
             try:
                 sockets.append(socket.create_server(where, family=family, backlog=128))

@@ -14,11 +14,11 @@ def account_to_run_as(user: str, home: Home) -> pwd.struct_passwd:
     try:
         account = pwd.getpwnam(user)
     except KeyError:
-        raise Refusal("run_as_invalid", user=user, cause="there is no such user") from None
+        raise Refusal("run_as_invalid", user=user) from None
     if os.geteuid() != 0:
-        raise Refusal("run_as_invalid", user=user, cause="only root can change user")
+        raise Refusal("run_as_needs_root", user=user)
     if account.pw_uid in (0, home.path.stat().st_uid):
-        raise Refusal("run_as_invalid", user=user, cause="that user can read the home")
+        raise Refusal("run_as_can_read_home", user=user)
     return account
 
 

@@ -35,7 +35,9 @@ _NO_FAULT_OF_THE_CONNECTION = ("store_busy", "store_contended", "disk_full", "st
 # At the start, any other refusal is a mistake in the set-up.
 _MAY_PASS = """
     disk_full store_busy store_contended store_failed store_is_a_standby store_unreachable
+    store_not_opened store_was_moved store_io_failed store_login_rejected store_database_missing
 """.split()
+_NEEDS_A_NEWER_NODE = ("store_is_newer", "store_secret_is_newer")
 
 
 class Limits(NamedTuple):
@@ -100,7 +102,7 @@ class Dispatcher:
         except (Refusal, OSError) as error:
             refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
             is_set_up_wrongly = not self._has_booted and refusal.code not in _MAY_PASS
-            if refusal.code == "store_is_newer" or is_set_up_wrongly:
+            if refusal.code in _NEEDS_A_NEWER_NODE or is_set_up_wrongly:
                 self._node.fail(refusal)
             else:
                 self._problems.note("store", refusal.code, f"{refusal.sentence} Trying again.")

@@ -59,15 +59,14 @@ def _held(folder: Path, account: pwd.struct_passwd | None) -> Iterator[None]:
     try:
         # Tasks can often write here, and a link would have us clear out a folder of their choice.
         if folder.is_symlink() or folder.parent.is_symlink():
-            raise Refusal("libraries_unreachable", path=folder, cause="it is behind a link")
+            raise Refusal("libraries_behind_a_link", path=folder)
         if not folder.parent.parent.is_dir():
-            raise Refusal("libraries_unreachable", path=folder, cause="there is no scripts folder")
+            raise Refusal("scripts_folder_missing", folder=folder.parent.parent)
         require_writable(next(each for each in (folder, *folder.parents) if each.exists()))
         folder.mkdir(parents=True, exist_ok=True)
         with with_rights_of(account):
             if account and not os.access(folder, os.R_OK | os.X_OK, effective_ids=True):
-                cause = f"{account.pw_name} cannot enter it"
-                raise Refusal("libraries_unreachable", path=folder, cause=cause)
+                raise Refusal("libraries_unreachable", path=folder, user=account.pw_name)
         with open(os.open(folder / "lock", os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

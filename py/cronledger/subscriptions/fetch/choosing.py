@@ -71,12 +71,13 @@ def _matching(
             seconds=_FILTER_SECONDS,
         ) as ended:
             if ended.status not in (0, 1):
-                cause = ended.errors.strip().rpartition("grep: ")[2] or "it takes too much memory"
+                cause = ended.errors.strip().rpartition("grep: ")[2]
+                if not cause or "memory exhausted" in cause.lower():
+                    raise Refusal("filter_too_costly", name=name)
                 raise Refusal("filter_invalid", name=name, cause=printable(cause))
             return [entries[int(line.partition(b":")[0]) - 1] for line in ended.output]
     except subprocess.TimeoutExpired:
-        cause = f"it has not ended in {_FILTER_SECONDS} seconds"
-        raise Refusal("filter_invalid", name=name, cause=cause) from None
+        raise Refusal("filter_too_costly", name=name) from None
 
 
 def _check_path(path: str) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.subscriptions.fetch.programs import Programs
 from cronledger.subscriptions.fetch.source import Remote
@@ -18,16 +19,21 @@ def local_path(url: str) -> Path | None:
 def download(source: Remote, programs: Programs) -> bytes:
     if path := local_path(source.url):
         if not path.is_file():
-            raise Refusal("source_unreachable", cause="there is no such file")
+            raise Refusal("source_not_found", cause=Phrase("no_such_file"))
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     else:
         data = _get(source, programs)
     if len(data) > MAX_FILE_BYTES:
-        raise Refusal("repository_too_large")
+        raise Refusal("source_file_too_large")
     if not data.strip():
-        raise Refusal("source_unreachable", cause="the file is empty")
+        raise Refusal("source_file_empty")
     return data
+
+
+def _refusal_for_status(status: int) -> Refusal:
+    code = "source_not_found" if status in (404, 410) else "source_server_failed"
+    return Refusal(code, cause=Phrase("source_answers", status=status))
 
 
 def _get(source: Remote, programs: Programs) -> bytes:
@@ -47,13 +53,13 @@ def _get(source: Remote, programs: Programs) -> bytes:
             if response.status_code in (401, 403):
                 raise Refusal("source_wants_a_login")
             if response.status_code != 200:
-                raise Refusal("source_unreachable", cause=f"it answers {response.status_code}")
+                raise _refusal_for_status(response.status_code)
             # As much as has come, so that a server which drips is noticed too.
             while len(data) <= MAX_FILE_BYTES and (more := response.raw.read1(2**20, True)):
                 data += more
                 programs.check_time()
     except requests.exceptions.SSLError:
-        raise Refusal("source_unreachable", cause="its certificate is not trusted") from None
+        raise Refusal("source_certificate_untrusted") from None
     except (requests.RequestException, HTTPError, ValueError) as error:
         programs.check_time()
         # Its text has the URL, and so the query.

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import printable
 from cronledger.subscriptions.fetch.programs import MAX_BYTES, MAX_FILES, Ended, Programs
@@ -39,12 +40,17 @@ _VARIABLES = {
 }
 # printf is built into the shell, so the password is never an argument of any process.
 _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$PULL_USER" "$PULL_PASSWORD"; }; f"""
-_CODE_OF_COMPLAINT = {
-    "No space left": "disk_full",
-    "Authentication failed|could not read (Username|Password)|Permission denied|error: 40[13]": (
-        "source_wants_a_login"
+# The first that fits what a fetch says. With none, the source is out of reach.
+_COMPLAINTS = {
+    "git_failed": "(?i:unable to|cannot) (create|write|lock).*: (Permission denied|Read-only)",
+    "source_host_key_changed": "HOST IDENTIFICATION HAS CHANGED",
+    "source_certificate_untrusted": "SSL certificate|certificate (verif|subject name)",
+    "source_wants_a_login": (
+        "Authentication failed|could not read (Username|Password)|Permission denied|error: 40[13]"
     ),
-    "couldn't find remote ref|not our ref|unadvertised object": "branch_unknown",
+    "branch_unknown": "couldn't find remote ref|not our ref|unadvertised object",
+    "source_not_found": "(?i:repository) .*not found|not appear to be a git repository|error: 410",
+    "source_server_failed": "returned error: [0-9]{3}",
 }
 
 
@@ -210,19 +216,25 @@ class Repository:
 
 def _require_success(ended: Ended) -> None:
     if ended.status:
-        raise _refusal_for(ended, Remote(), "git_failed")
+        raise _refusal("git_failed", ended, Remote())
 
 
-def _refusal_for(ended: Ended, source: Remote, otherwise: str = "source_unreachable") -> Refusal:
+def _refusal_for(ended: Ended, source: Remote) -> Refusal:
+    """Of a fetch."""
+    fitting = (code for code, words in _COMPLAINTS.items() if re.search(words, ended.errors))
+    return _refusal(next(fitting, "source_unreachable"), ended, source)
+
+
+def _refusal(code: str, ended: Ended, source: Remote) -> Refusal:
     if ended.wrote_too_much:
         return Refusal("repository_too_large")
-    for complaint, code in _CODE_OF_COMPLAINT.items():
-        if re.search(complaint, ended.errors):
-            return Refusal(code)
+    if "No space left" in ended.errors:
+        return Refusal("disk_full")
     # ssh frames its alarms in @, and a warning is no cause.
     lines = (line.strip("@ ") for line in ended.errors.splitlines())
     causes = (line for line in lines if line and not line.startswith(("warning:", "Warning:")))
-    cause = next(causes, f"git ended with {ended.status}")
+    if not (cause := next(causes, "")):
+        return Refusal(code, cause=Phrase("git_ended_with", status=ended.status))
     for secret in source.secrets:
         cause = cause.replace(secret, "…")
-    return Refusal(otherwise, cause=printable(cause.removeprefix("fatal: "))[:300].rstrip("."))
+    return Refusal(code, cause=printable(cause.removeprefix("fatal: "))[:300].rstrip("."))

@@ -80,7 +80,7 @@ class Remote:
     def from_bytes(cls, data: bytes) -> Self:
         document = json.loads(data)
         if (schema := document.pop("schema")) != _SCHEMA:
-            raise Refusal("store_is_newer", what=f"a secret in the format {schema}")
+            raise Refusal("store_secret_is_newer", schema=schema)
         return cls(**document)
 
 

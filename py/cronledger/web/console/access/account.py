@@ -39,7 +39,7 @@ _FIELDS = {
 def _one_at_a_time() -> Iterator[None]:
     """Each attempt takes 32 MiB, and anyone may make one."""
     if not _kdf_slots.acquire(timeout=_TURN_SECONDS):
-        raise Refusal("store_busy", cause="others are logging in")
+        raise Refusal("too_many_logins")
     try:
         yield
     finally:

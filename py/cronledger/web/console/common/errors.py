@@ -17,6 +17,7 @@ _OF_CATEGORY = {
     Category.UNAVAILABLE: 503,
 }
 _OF_CODE = {"body_too_large": 413, "login_is_not_locked": 429, "request_failed": 500}
+_BODY_IS_UNFIT = ("body_too_large", "request_unreadable", "request_has_nul")
 
 
 def status_of(refusal: Refusal) -> int:
@@ -43,6 +44,6 @@ def answer_errors(app: Flask, say: Callable[[str], None]) -> None:
             return go_to(url_for("access.account.log_in", back=here()))
         if refusal.code == "route_unknown":
             refusal = Refusal("page_unknown")
-        if refusal.code in ("body_too_large", "request_unreadable"):
+        if refusal.code in _BODY_IS_UNFIT:
             request.environ["REQUEST_METHOD"] = request.method = "GET"  # so the body is left alone
         return render("refusal", status_of(refusal), refusal=refusal, typed=_typed_texts())

@@ -92,7 +92,7 @@ def number(name: str) -> int | None:
     if not (text := request.values.get(name)):
         return None
     if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= _LARGEST_NUMBER):
-        raise Refusal("request_unreadable")
+        raise Refusal("request_parameter_invalid", parameter=name)
     return int(text)
 
 

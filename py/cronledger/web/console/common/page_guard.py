@@ -26,7 +26,7 @@ class PageGuard:
     def answer(self, project: str = "", **parts: Any) -> Response:
         page = PAGES[str(request.endpoint), "POST" if request.method == "POST" else "GET"]
         if any("\0" in text for text in (request.path, *_sent_texts())):
-            raise Refusal("request_unreadable")
+            raise Refusal("request_has_nul")
         if page.needs is Needs.NOTHING:
             return page.handler(self._gateway, **parts)
         if page.method == "GET":

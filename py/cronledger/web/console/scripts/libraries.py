@@ -18,7 +18,7 @@ def _kind(text: str) -> Kind:
     for kind in KINDS:
         if kind == text:
             return kind
-    raise Refusal("request_unreadable")
+    raise Refusal("request_parameter_invalid", parameter="kind")
 
 
 @pages.show("/libraries", "task.read")

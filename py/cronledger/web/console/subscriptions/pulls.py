@@ -54,7 +54,7 @@ def _pulled(context: RequestContext, head: Row, text: str) -> Response:
 
 def _commit() -> str:
     if not (commit := request.values.get("commit")):
-        raise Refusal("request_unreadable")
+        raise Refusal("request_parameter_invalid", parameter="commit")
     return commit
 
 
