@@ -38,7 +38,7 @@ def test_what_is_wrong_with_a_servers_address(cli, server, database):
     for code, location in (
         ("store_database_missing", server.url("nowhere", "first")),
         ("store_login_rejected", server.url(database, "nobody")),
-        ("db_password_misplaced", server.url(database, "first:x@y")),
+        ("db_password_misplaced", f"host={server.folder} dbname= password=x"),
         ("db_url_invalid", server.url(database, "first:%zz")),
     ):
         cli.refused(code, "task", "list", "--db", location)
