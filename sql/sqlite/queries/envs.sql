@@ -1,0 +1,37 @@
+-- A Project's environment.
+
+-- name: environment
+select * from current_environments where project_id = :project_id;
+
+-- name: environments
+select * from current_environments where secret_ref is not null order by project_id;
+
+-- name: environment_history
+-- The newest first, each with the version that it followed.
+select
+    entry.secret_ref, earlier.secret_ref as earlier_secret_ref, entry.operation, entry.subject_id,
+    entry.occurred_at_ms, cast(entry.event_id as text) as event_id,
+    case when entry.operation = 'env.restore' then entry.target end as restored_version,
+    exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref) as is_pruned,
+    exists (
+        select 1 from destroyed_secrets where secret_ref = earlier.secret_ref
+    ) as earlier_is_pruned
+from environment_history as entry
+left join environments as earlier
+    on earlier.project_id = entry.project_id and earlier.position = entry.position - 1
+where entry.project_id = :project_id
+order by entry.position desc limit :most;
+
+-- name: environment_at
+select secret_ref from environments where project_id = :project_id and position = :position;
+
+-- name: environment_version
+select exists (select 1 from destroyed_secrets where secret_ref = :secret_ref) as is_pruned
+from environments where project_id = :project_id and secret_ref = :secret_ref limit 1;
+
+-- name: begin_environment_change
+insert into begin_environment_change values (:event_id, :subject_id, :project_id, :operation, :target);
+select * from audit_events where event_id = :event_id;
+
+-- name: append_environment
+insert into append_environment values (:after_position, :secret_ref);
