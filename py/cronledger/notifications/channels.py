@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from cronledger.keys.kept_secrets import put_secrets, revisions_of
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.catalog import Phrase, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.send.delivery import Message, check, deliver
 from cronledger.notifications.send.failures import cause_of
@@ -17,6 +18,7 @@ from cronledger.store.policy import Actor, authorize, perform
 KIND = "channel"
 MAX_ADDRESS_BYTES = 64 * 1024
 _WAITED_SECONDS = 20  # a script waits 30 for its answer
+_FAULTS_OF_THE_SENDER = ("apprise_missing", "sender_failed", "timed_out")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # which no store can hold
 
 
@@ -88,9 +90,10 @@ def add_channel(
         raise Refusal("channel_name_is_unique", project_id=actor.project_id, name=name)
     address = address.strip()
     if not address or _NOT_TEXT.search(address) or len(address.encode()) > MAX_ADDRESS_BYTES:
-        raise Refusal("channel_invalid", cause="it is empty, over 64 KiB, or not UTF-8 text")
+        raise Refusal("channel_invalid", cause=Phrase("address_not_text"))
     if error := check(address):
-        raise Refusal("channel_invalid", cause=cause_of(error))
+        code = "channel_not_checked" if error in _FAULTS_OF_THE_SENDER else "channel_invalid"
+        raise Refusal(code, cause=cause_of(error))
     put_secrets(actor, secret_store, "channel.set", KIND, {name: address.encode()}, seen)
 
 
@@ -106,12 +109,12 @@ def try_channels(actor: Actor, secret_store: SecretStore, name: str | None) -> l
     authorize(actor, "channel.test")
     refs = {name: _secret_ref(actor, name)} if name else _secret_refs(actor)
     if not refs:
-        raise Refusal("channel_unknown", project_id=actor.project_id, name="to test")
+        raise Refusal("no_channel")
     errors = {
         each: _try(actor, each, secret_store.read(ref).decode()) for each, ref in refs.items()
     }
     if failed := {each: cause_of(error) for each, error in errors.items() if error}:
-        raise Refusal("channel_failed", name=", ".join(failed), cause="; ".join(failed.values()))
+        raise Refusal("channel_failed", name=", ".join(failed), cause=Phrases(failed.values()))
     return list(refs)
 
 

@@ -17,6 +17,7 @@ from psycopg.pq import PGconn, TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.resources import SQL, named_queries
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
@@ -36,16 +37,23 @@ _NEVER_QUOTED = ("password", "sslpassword", "oauth_issuer", "oauth_client_secret
 _USABLE = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _PLACEHOLDER = re.compile(r"'[^']*'|::|:(\w+)|\?")
 # A failed login has no SQLSTATE.
-_FULL_AT_LOGIN = re.compile("could not write init file|No space left on device")
+_COMPLAINTS_AT_LOGIN = {
+    "disk_full": "could not write init file|No space left on device",
+    "store_login_rejected": (
+        "authentication failed|no password supplied|pg_hba.conf|not permitted to log in"
+        '|role ".*" does not exist|permission denied for database'
+    ),
+    "store_database_missing": 'database ".*" does not exist',
+}
 _STANDBY_AT_LOGIN = "session is read-only"  # as libpq says, when it looks for a primary
-_LOCK_TIMED_OUT = "another session held a lock for too long"
+_LOCK_TIMED_OUT = Phrase("lock_timed_out")
 _CODE_OF_STATE = {
     "25006": "store_is_a_standby",
     "40001": "store_contended",
     "40P01": "store_contended",
-    "55P03": "store_contended",
     "42501": "privilege_missing",
     "53100": "disk_full",
+    "58030": "store_io_failed",
 }
 
 
@@ -72,7 +80,8 @@ class PostgresStore(Store):
             with self.refusing():
                 require_own_session(self.connection, connect, self.queries["backend"][0])
             if self.connection.info.server_version < _OLDEST_SERVER:
-                raise Refusal("store_failed", cause="PostgreSQL is older than 15")
+                found = self.connection.info.parameter_status("server_version")
+                raise Refusal("store_engine_too_old", needed="PostgreSQL 15", found=found)
             self.connection.adapters.register_loader("uuid", TextLoader)
             self.connection.adapters.register_dumper(Encoded, EncodedDumper)
             self.call("configure_connection")
@@ -116,16 +125,18 @@ class PostgresStore(Store):
             yield
         except Refusal as refusal:
             is_usable = self.connection.info.transaction_status in _USABLE
-            if refusal.details.get("cause") == _LOCK_TIMED_OUT and is_usable:
+            if refusal.details.get("cause") is _LOCK_TIMED_OUT and is_usable:
                 pids = " or ".join(str(row["pid"]) for row in self.rows("lock_holders"))
                 if pids:
-                    refusal.details["cause"] = f"{_LOCK_TIMED_OUT} (backend pid {pids})"
+                    refusal.details["cause"] = Phrase(
+                        "lock_held_by", cause=_LOCK_TIMED_OUT, pids=pids
+                    )
             raise
 
     def _take(self, role: Role | None) -> None:
         known = self.call("role", role=role)
         if role and not known:
-            raise Refusal("store_needs_migration", what=f"the role {role}, which a migration makes")
+            raise Refusal("store_needs_migration", what=Phrase("role_of_a_migration", role=role))
         try:
             self.call("take_role", role=role or "none")
         except Refusal as refusal:
@@ -240,10 +251,12 @@ def _connection_settings(url: str, role: Role | None) -> dict[str, Any]:
     except (psycopg.Error, UnicodeError):
         raise Refusal("db_url_invalid") from None
     where = f"{given.get('host')} {given.get('dbname')}"
-    if re.search(r"(?<![ ,])@", where) or not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
-        raise Refusal("db_url_invalid")
+    if re.search(r"(?<![ ,])@", where):
+        raise Refusal("db_password_misplaced")
     # As when a setting before it was left empty, or was ended with a semicolon.
     if any(may_hold_a_password(str(given[name])) for name in given if name not in _NEVER_QUOTED):
+        raise Refusal("db_password_misplaced")
+    if not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
         raise Refusal("db_url_invalid")
     defaults = {"fallback_application_name": "cronledger", **_NOTICE_A_DEAD_NETWORK}
     defaults["connect_timeout"] = "10"
@@ -289,11 +302,12 @@ def _refusal_for(error: psycopg.Error) -> Refusal:
     if isinstance(error, psycopg.DataError):
         cause = type(error).__name__
     if state == "55P03":
-        cause = _LOCK_TIMED_OUT
-    if not state and _FULL_AT_LOGIN.search(cause):
-        return Refusal("disk_full")
+        return Refusal("store_contended", cause=_LOCK_TIMED_OUT)
     if not state and _STANDBY_AT_LOGIN in str(error):
         return Refusal("store_is_a_standby")
+    for code, complaint in _COMPLAINTS_AT_LOGIN.items():
+        if not state and re.search(complaint, cause):
+            return Refusal(code, cause=cause)
     lost = isinstance(error, psycopg.OperationalError) and state[:3] in ("", "080", "57P")
     code = "store_unreachable" if lost else _CODE_OF_STATE.get(state, "store_failed")
     return Refusal(code, cause=cause)
