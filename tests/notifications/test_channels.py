@@ -238,7 +238,7 @@ def test_apprise_sends_and_its_failure_is_a_code(webhook):
 
 
 def test_serve_does_not_import_what_sends():
-    code = "import sys, cronledger.cli.serve; print(*sys.modules)"
+    code = "import sys, cronledger.cli.runtime.serve; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "cronledger.runtime.node.notifier" in loaded
     assert not loaded & {"apprise", "urllib.request"}

@@ -14,9 +14,9 @@ _NEWEST = 2**63 - 1
 @pages.show("/audit", "role.read")
 def audit(context: RequestContext) -> Response:
     events = audit_page(context.actor, number("before") or _NEWEST, _PAGE + 1)
-    return render("audit", events=events[:_PAGE], has_older=len(events) > _PAGE)
+    return render("ledger/audit", events=events[:_PAGE], has_older=len(events) > _PAGE)
 
 
 @pages.show("/ledger", "role.read")
 def ledger(context: RequestContext) -> Response:
-    return render("ledger", batches=project_ledger(context.actor)[::-1])
+    return render("ledger/ledger", batches=project_ledger(context.actor)[::-1])

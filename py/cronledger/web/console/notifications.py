@@ -15,7 +15,7 @@ _LOG_SHOWN = 20
 @pages.show("/channels", "task.read")
 def listing(context: RequestContext) -> Response:
     return render(
-        "channels",
+        "notifications/channels",
         channels=list(channels.list_channels(context.actor)),
         log=list(channels.notification_log(context.actor, _LOG_SHOWN)),
         cause_of=cause_of,
@@ -32,7 +32,7 @@ def add(context: RequestContext) -> Response:
             name, address = form.required("name"), form.required("address")
             channels.add_channel(context.actor, context.secret_store, name, address)
             return done(_("Added. Send a test to be sure of it."), url("notifications.listing"))
-    return form.render("channel_form")
+    return form.render("notifications/channel_form")
 
 
 @pages.act("/channels/<name>/test", "channel.test")

@@ -28,7 +28,7 @@ def listing(context: RequestContext) -> Response:
                 context.actor, form["task"], states=states, limit=_PAGE + 1, before_id=before_id
             )
         )
-    return form.render("runs", runs=found[:_PAGE], has_older=len(found) > _PAGE)
+    return form.render("runs/runs", runs=found[:_PAGE], has_older=len(found) > _PAGE)
 
 
 @pages.show("/runs/<number:run_id>", "task.read")
@@ -40,7 +40,7 @@ def one(context: RequestContext, run_id: int) -> Response:
     # A page that refreshes itself gets its log apart.
     piece = piece_of(path, number("start")) if path and "X-Refresh" not in request.headers else None
     (task,) = list_tasks(context.actor, Selection(keys=(run["task_key"],)))
-    return render("run", run=run, task=task, piece=piece, piece_bytes=PIECE_BYTES)
+    return render("runs/run", run=run, task=task, piece=piece, piece_bytes=PIECE_BYTES)
 
 
 @pages.show("/runs/<number:run_id>/log", "log.read")

@@ -30,4 +30,4 @@ def general(context: RequestContext) -> Response:
             return done(_("Saved."), url("settings.general"))
     history = sorted(setting_history(context.actor), key=lambda each: -each["created_at_ms"])
     by_name = {each["name"]: each for each in settings}
-    return form.render("settings", settings=by_name, history=history[:_HISTORY_SHOWN])
+    return form.render("settings/settings", settings=by_name, history=history[:_HISTORY_SHOWN])

@@ -25,7 +25,7 @@ def glance(context: RequestContext) -> Response:
     soonest = list_tasks(actor, order=Order("next"), most=_SHOWN)
     coming = [(task.next_run_ms(context.now_ms), task) for task in soonest]
     return render(
-        "overview",
+        "upkeep/overview",
         problems=problems_of(
             actor, node_context, living_nodes(actor, node_context.home), is_asked_by_a_node=True
         ),
@@ -41,4 +41,4 @@ def glance(context: RequestContext) -> Response:
 @pages.show("/more", "task.read")
 def more(_: RequestContext) -> Response:
     """On a phone, what the bar has no room for."""
-    return render("more")
+    return render("upkeep/more")

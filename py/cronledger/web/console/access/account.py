@@ -61,7 +61,7 @@ def log_in(gateway: Gateway) -> Response:
                 return go_to(way_back(), with_the_form=bool(kept))
         has_ended = "ended" in request.args
         return form.render(
-            "login", has_passwords=has_passwords(store), has_ended=has_ended, kept=kept
+            "access/login", has_passwords=has_passwords(store), has_ended=has_ended, kept=kept
         )
 
 
@@ -75,7 +75,7 @@ def log_out(context: RequestContext) -> Response:
 def own(context: RequestContext) -> Response:
     context.zone = zone_of(context.user.store, context.shown_project)
     return render(
-        "account",
+        "access/account",
         sessions=sessions.list_sessions(context.user),
         has_second_factor=sessions.has_second_factor(context.user),
     )
@@ -96,7 +96,7 @@ def password(context: RequestContext) -> Response:
                 raise Refusal("passwords_differ")
             sessions.change_password(context.user, origin(), form["password"], form["new"])
             return go_to(url_for("access.account.log_in", ended=1))
-    return form.render("password")
+    return form.render("access/password")
 
 
 @pages.form("/account/second-factor", Needs.SESSION)
@@ -112,7 +112,7 @@ def second_factor(context: RequestContext) -> Response:
             sessions.set_second_factor(context.user, origin(), form["password"], key, form["code"])
             return go_to(url_for("access.account.log_in", ended=1))
     if is_on:
-        return form.render("second_factor", key=None)
+        return form.render("access/second_factor", key=None)
     uri = provisioning_uri(second_factor_of(key), context.user.name)
     picture = segno.make(uri).svg_inline(omitsize=True, light="#fff", svgclass="qr")
-    return form.render("second_factor", key=key, uri=uri, picture=picture)
+    return form.render("access/second_factor", key=key, uri=uri, picture=picture)

@@ -26,7 +26,7 @@ def _token_files(context: RequestContext) -> TokenFiles:
 
 @pages.show("/apps", "role.read")
 def listing(context: RequestContext) -> Response:
-    return render("apps", apps=list(apps.list_apps(context.actor)))
+    return render("access/apps", apps=list(apps.list_apps(context.actor)))
 
 
 @pages.form("/apps/new", "app.add")
@@ -38,8 +38,8 @@ def add(context: RequestContext) -> Response:
             if not (scopes := [scope for scope in words.SCOPES if form[scope]]):
                 raise Refusal("field_missing", field="scopes")
             credentials = apps.add_app(context.actor, name, scopes)
-            return render("app_secret", 201, name=name, credentials=credentials)
-    return form.render("app_form")
+            return render("access/app_secret", 201, name=name, credentials=credentials)
+    return form.render("access/app_form")
 
 
 @pages.act("/apps/reset", "app.reset")
@@ -50,7 +50,7 @@ def reset(context: RequestContext) -> Response:
         if app["name"] == name and app["revised_at_ms"] != number("seen"):
             raise Refusal("app_was_reset")
     credentials, _files = reset_with_files(context.actor, _token_files(context), name)
-    return render("app_secret", 201, name=name, credentials=credentials)
+    return render("access/app_secret", 201, name=name, credentials=credentials)
 
 
 @pages.act("/apps/remove", "app.remove")

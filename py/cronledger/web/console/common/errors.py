@@ -46,4 +46,4 @@ def answer_errors(app: Flask, say: Callable[[str], None]) -> None:
             refusal = Refusal("page_unknown")
         if refusal.code in _BODY_IS_UNFIT:
             request.environ["REQUEST_METHOD"] = request.method = "GET"  # so the body is left alone
-        return render("refusal", status_of(refusal), refusal=refusal, typed=_typed_texts())
+        return render("common/refusal", status_of(refusal), refusal=refusal, typed=_typed_texts())

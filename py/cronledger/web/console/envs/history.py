@@ -30,7 +30,7 @@ def listing(context: RequestContext) -> Response:
         history.history(context.actor, context.secret_store, page * _PAGE + 1, (page - 1) * _PAGE)
     )
     return render(
-        "variable_history",
+        "envs/variable_history",
         entries=entries[:_PAGE],
         page=page,
         has_older=len(entries) > _PAGE,
@@ -60,6 +60,10 @@ def import_many(context: RequestContext) -> Response:
                 )
             revision = envs.revise(context.actor, context.secret_store, found.add_to)
             return render(
-                "variable_import", 201, form=None, lines=revision.result, undo=undo_of(revision)
+                "envs/variable_import",
+                201,
+                form=None,
+                lines=revision.result,
+                undo=undo_of(revision),
             )
-    return form.render("variable_import")
+    return form.render("envs/variable_import")

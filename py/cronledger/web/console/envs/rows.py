@@ -34,7 +34,7 @@ def listing(context: RequestContext) -> Response:
     page = min(page_number(), max(len(accounts) - 1, 0) // _PAGE + 1)
     shown = accounts[(page - 1) * _PAGE : page * _PAGE]
     groups = [(name, list(rows)) for name, rows in groupby(shown, lambda each: each.row["name"])]
-    return render("variables", groups=groups, total=len(accounts), page=page, page_size=_PAGE)
+    return render("envs/variables", groups=groups, total=len(accounts), page=page, page_size=_PAGE)
 
 
 def _revise(
@@ -67,7 +67,7 @@ def add(context: RequestContext) -> Response:
                 _("Added to {name}.", name=name),
                 _list_with(name),
             )
-    return form.render("variable_form", row_id=None)
+    return form.render("envs/variable_form", row_id=None)
 
 
 @pages.form("/variables/<number:row_id>", "env.edit")
@@ -89,13 +89,13 @@ def edit(context: RequestContext, row_id: int) -> Response:
                 editor.update(now, one_row(row_id), Fields(name, value, form["remark"]))
 
             return _revise(context, save, _("Saved."), _list_with(name))
-    return form.render("variable_form", row_id=row_id)
+    return form.render("envs/variable_form", row_id=row_id)
 
 
 @pages.act("/variables/<number:row_id>/value", "env.read")
 def value(context: RequestContext, row_id: int) -> Response:
     row = read.read_account(context.actor, context.secret_store, row_id)
-    return render("variable_value", row=row)
+    return render("envs/variable_value", row=row)
 
 
 @pages.act("/variables/<number:row_id>/enable", "env.edit")
@@ -129,5 +129,5 @@ def remove(context: RequestContext, row_id: int) -> Response:
 @pages.act("/variables/<number:row_id>/move", "env.edit")
 def move(context: RequestContext, row_id: int) -> Response:
     if (other_id := number("before")) is None:
-        raise Refusal("request_unreadable")
+        raise Refusal("request_parameter_invalid", parameter="before")
     return _revise(context, lambda bundle: put_before(bundle, row_id, other_id), _("Moved."))

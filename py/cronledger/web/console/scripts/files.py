@@ -45,7 +45,12 @@ def listing(context: RequestContext) -> Response:
     entries = [entry for entry in files.entries(parts) if search in entry.name.lower()]
     shown = entries[(page - 1) * _PAGE : page * _PAGE]
     return render(
-        "scripts", parts=parts, entries=shown, total=len(entries), page=page, page_size=_PAGE
+        "scripts/scripts",
+        parts=parts,
+        entries=shown,
+        total=len(entries),
+        page=page,
+        page_size=_PAGE,
     )
 
 
@@ -55,7 +60,7 @@ def one(context: RequestContext) -> Response:
     data = _content(files, parts)
     text = _text_of(data)
     return render(
-        "script",
+        "scripts/script",
         parts=parts,
         size=len(data),
         text=None if text is None else text[:_SHOWN_CHARACTERS],
@@ -90,7 +95,7 @@ def edit(context: RequestContext) -> Response:
             return done(_("Saved."), _page_of("one", parts))
     elif len(data) > _EDITED_BYTES:
         raise Refusal("file_too_large_to_edit")
-    return form.render("script_form", parts=parts, is_new=False)
+    return form.render("scripts/script_form", parts=parts, is_new=False)
 
 
 @pages.form("/scripts/new", "script.write")
@@ -102,7 +107,7 @@ def add(context: RequestContext) -> Response:
             parts = parts_of(*folder, form.required("name"))
             files.replace(parts, None, form["text"].encode())
             return done(_("Saved."), _page_of("one", parts))
-    return form.render("script_form", parts=folder, is_new=True)
+    return form.render("scripts/script_form", parts=folder, is_new=True)
 
 
 @pages.form("/scripts/upload", "script.write")
@@ -121,7 +126,7 @@ def upload(context: RequestContext) -> Response:
             if len(sent) == 1:
                 return done(text, _page_of("one", parts_of(*folder, *sent)))
             return done(text, _page_of("listing", folder))
-    return form.render("script_upload", parts=folder)
+    return form.render("scripts/script_upload", parts=folder)
 
 
 @pages.act("/scripts/remove", "script.write")

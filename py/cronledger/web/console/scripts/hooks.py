@@ -23,7 +23,7 @@ def _folder(context: RequestContext) -> Path | None:
 @pages.show("/hooks", "task.read")
 def listing(context: RequestContext) -> Response:
     found = hooks.list_hooks(context.actor, context.secret_store, _folder(context))
-    return render("hooks", hooks={hook["name"]: hook for hook in found})
+    return render("scripts/hooks", hooks={hook["name"]: hook for hook in found})
 
 
 @pages.show("/hooks/<name>", "hook.set", writes=True)
@@ -59,7 +59,7 @@ def edit(context: RequestContext, name: str) -> Response:
         form.changed["text"] = hooks.show_hook_file(actor, _folder(context), name)
     history = [each for each in hooks.hook_history(actor) if each["name"] == name][::-1]
     return form.render(
-        "hook_form",
+        "scripts/hook_form",
         name=name,
         is_kept=name in seen,
         is_utf8=is_storable(text),

@@ -35,7 +35,7 @@ def listing(context: RequestContext) -> Response:
             )
     log = installing.installation_log(context.node_context, context.project_id)
     return form.render(
-        "libraries",
+        "scripts/libraries",
         libraries=libraries.list_libraries(context.actor),
         is_installing=installing.is_installing(context.actor),
         log=piece_of(log, None).text if context.may("log.read") and log.exists() else None,

@@ -33,7 +33,9 @@ _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")  # forums and phones 
 
 @pages.show("/subscriptions", "subscription.read")
 def listing(context: RequestContext) -> Response:
-    return render("subscriptions", subscriptions=list(list_subscriptions(context.actor)))
+    return render(
+        "subscriptions/subscriptions", subscriptions=list(list_subscriptions(context.actor))
+    )
 
 
 def _edit(texts: Mapping[str, str]) -> SubscriptionEdit:
@@ -80,7 +82,7 @@ def add(context: RequestContext) -> Response:
                 _("Added. The first pull is on its way."),
                 url("subscriptions.pulls.one", subscription_id=added),
             )
-    return form.render("subscription_form", subscription=None)
+    return form.render("subscriptions/subscription_form", subscription=None)
 
 
 @pages.form("/subscriptions/<number:subscription_id>/edit", "subscription.edit")
@@ -104,7 +106,9 @@ def edit(context: RequestContext, subscription_id: int) -> Response:
                 _("Saved. The next pull follows it.") if is_changed else _("Nothing was different.")
             )
             return done(text, url("subscriptions.pulls.one", subscription_id=subscription_id))
-    return form.render("subscription_form", subscription=shown, has_secret=bool(head["secret_ref"]))
+    return form.render(
+        "subscriptions/subscription_form", subscription=shown, has_secret=bool(head["secret_ref"])
+    )
 
 
 @pages.act("/subscriptions/<number:subscription_id>/enable", "subscription.edit")

@@ -23,7 +23,7 @@ def one(context: RequestContext, subscription_id: int) -> Response:
     if attempts and context.may("log.read"):
         log = pull_records.log_of(context.node_context.home, attempts[0])[-_LOG_CHARACTERS:]
     return render(
-        "subscription",
+        "subscriptions/subscription",
         subscription=read.show_subscription(actor, head["subscription_id"]),
         pulls=list(read.pull_history(actor, head))[:_PULLS_SHOWN],
         unscheduled=read.unscheduled_scripts(actor, head),
@@ -44,7 +44,9 @@ def differences(context: RequestContext, subscription_id: int) -> Response:
     lines, end = pull_records.piece_of_differences(
         actor, context.node_context, head, old, new, start
     )
-    return render("differences", head=head, old=old, new=new, lines=lines, start=start, end=end)
+    return render(
+        "subscriptions/differences", head=head, old=old, new=new, lines=lines, start=start, end=end
+    )
 
 
 def _pulled(context: RequestContext, head: Row, text: str) -> Response:

@@ -52,7 +52,7 @@ def _preview(context: RequestContext, schedules: str, timezone: str) -> dict[str
 @pages.show("/schedule", "task.read")
 def preview(context: RequestContext) -> Response:
     asked = request.args.get("schedules", ""), request.args.get("timezone", "")
-    return render("schedule_preview", **_preview(context, *asked))
+    return render("tasks/schedule_preview", **_preview(context, *asked))
 
 
 @pages.form("/tasks/new", "task.add")
@@ -70,7 +70,7 @@ def add(context: RequestContext) -> Response:
             task = one_task(context.actor, task_id).handle
             return done(_("The task is added."), url("tasks.read.one", task=task))
     return form.render(
-        "task_form", task=None, **_preview(context, form["schedules"], form["timezone"])
+        "tasks/task_form", task=None, **_preview(context, form["schedules"], form["timezone"])
     )
 
 
@@ -86,7 +86,7 @@ def edit(context: RequestContext, task: str) -> Response:
                 return done(_("Nothing was different."), url("tasks.read.one", task=task))
             return done(_("Saved."), url("tasks.read.one", task=task), _undo(task, head.revision))
     return form.render(
-        "task_form", task=task, **_preview(context, form["schedules"], form["timezone"])
+        "tasks/task_form", task=task, **_preview(context, form["schedules"], form["timezone"])
     )
 
 

@@ -64,7 +64,7 @@ def listing(context: RequestContext) -> Response:
     if page > 1 and not tasks:  # as after its last tasks were archived
         page, tasks = 1, tasks_on(1)
     return render(
-        "tasks",
+        "tasks/tasks",
         tasks=tasks,
         total=tasks[0].total if tasks else 0,
         page=page,
@@ -81,7 +81,7 @@ def one(context: RequestContext, task: str) -> Response:
     summary, history = one_task(context.actor, task), revisions_of(context.actor, task)[::-1]
     recent = list(queue.list_runs(context.actor, task, limit=_RUNS_CHARTED))
     return render(
-        "task",
+        "tasks/task",
         task=summary,
         head=history[0],
         history=history if "all" in request.args else history[:_REVISIONS_SHOWN],
