@@ -1,5 +1,7 @@
 """The commands, the API and the console refuse the same Env rows, with the same codes."""
 
+import json
+
 from tests.support.console_client import P
 
 
@@ -49,3 +51,11 @@ def test_an_unknown_row(cli, api, owner):
     # The panel's calls on many ids pass over an unknown one.
     api.ok("PUT", "envs/disable", [1, 9])
     assert rows(api) == [("CK", "a", 1)]
+
+
+def test_an_import_makes_no_duplicate_either(cli, api):
+    api.ok("PUT", "envs/disable", api.add_envs(("CK", "a")))
+    entries = [{"name": "CK", "value": value} for value in "abb"]
+    (path := cli.folder / "envs.json").write_text(json.dumps(entries))
+    cli.ok("env", "import", path)
+    assert rows(api) == [("CK", "a", 0), ("CK", "b", 0)]

@@ -13,6 +13,7 @@ from cronledger.model.shell.config_file import Line, config_lines
 
 NAME_IS_TAKEN = Phrase("left_name_taken")
 _NO_EXPORT = ("left_not_an_export", "left_not_exported")
+_Pair = tuple[str | None, str | None]  # a name and a value
 
 
 class EnvFile(NamedTuple):
@@ -37,28 +38,42 @@ def env_file_of(text: str, path: Path | str) -> EnvFile:
 def _import_entries(bundle: Bundle, entries: list[ExportedEnv]) -> list[Line]:
     """Rows of one name become its accounts, in the file's order."""
     active, judged = _active_names(bundle), []
-    kept = {(row.name, row.value) for row in bundle.rows}
+    places = _places(bundle)
     for number, name, row, left_because in entries:
         if name in active:
             left_because = NAME_IS_TAKEN
-        elif row and not row.enabled and (name, row.value) in kept:
+        elif row and not _take(bundle, places, row):
             left_because = Phrase("left_here_already")
-        elif row:
-            bundle.add(row)
         judged.append(Line(number, name, left_because=left_because))
     return judged
 
 
 def import_lines(bundle: Bundle, lines: list[Line]) -> list[Line]:
     """Add each line's variable, unless the Project has it. Returns the lines, without values."""
-    existing, judged = _active_names(bundle), []
+    existing, places, judged = _active_names(bundle), _places(bundle), []
     for line in lines:
         if line.value and line.name in existing:
             line = line._replace(left_because=NAME_IS_TAKEN)
         elif line.value:
-            bundle.add(EnvRow(0, line.name, line.value, "imported", enabled=True))
+            _take(bundle, places, EnvRow(0, line.name, line.value, "imported", enabled=True))
         judged.append(line._replace(value=None))
     return judged
+
+
+def _places(bundle: Bundle) -> dict[_Pair, int]:
+    return {(row.name, row.value): place for place, row in enumerate(bundle.rows)}
+
+
+def _take(bundle: Bundle, places: dict[_Pair, int], row: EnvRow) -> bool:
+    """Add the row, or enable its disabled twin. Returns whether that changed anything."""
+    place = places.setdefault((row.name, row.value), len(bundle.rows))
+    if place == len(bundle.rows):
+        bundle.add(row)
+    elif row.enabled and not bundle.rows[place].enabled:
+        bundle.rows[place] = bundle.rows[place]._replace(enabled=True, skipped=False)
+    else:
+        return False
+    return True
 
 
 def _active_names(bundle: Bundle) -> set[str | None]:
