@@ -1,6 +1,7 @@
 """Webhooks are sent to loopback. The URLs of other services are only parsed."""
 
 import json
+import ssl
 import subprocess
 import sys
 from email import message_from_bytes
@@ -12,6 +13,7 @@ from cronledger.notifications.send.delivery import Message, deliver
 from cronledger.notifications.send.failures import Undelivered
 from cronledger.notifications.send.panel_setting import channel_of
 from cronledger.notifications.send.webhook import Webhook
+from tests.support.webhook import listening
 
 AWKWARD = Message('签到 "$content" &a=b#\\1', "one\ncontent: $title%20+")
 KEY, ODD = "aB3" * 11, "p@s:s/w+r d&#?"
@@ -208,6 +210,46 @@ def test_a_webhooks_text_stays_text(webhook):
     assert headers["Authorization"] == "Basic YW5uOnBAc3M="
 
 
+def test_no_text_changes_the_url(webhook):
+    Webhook(webhook.address(webhookUrl=f"http://{webhook.host}/a/$title/$content?b=5%")).send(
+        Message("..", "c/d")
+    )
+    assert webhook.requests[0][0] == "/a/../c%2Fd?b=5%25"
+
+
+def test_only_the_address_gives_a_login(webhook, monkeypatch, tmp_path):
+    (netrc := tmp_path / "netrc").write_text("default login ann password secret")
+    monkeypatch.setenv("NETRC", str(netrc))
+    assert "Authorization" not in sent(webhook)[1]
+    url = f"http://青:龙@{webhook.host}/"
+    assert sent(webhook, webhookUrl=url)[1]["Authorization"] == "Basic 6Z2SOum+mQ=="
+    _, headers, _ = sent(webhook, webhookUrl=url, webhookHeaders="authorization: Bearer 龙")
+    assert headers.get_all("Authorization") == ["Bearer 龙".encode().decode("latin-1")]
+
+
+def test_a_proxy_is_only_for_other_machines(webhook, monkeypatch):
+    monkeypatch.delenv("no_proxy")
+    monkeypatch.setenv("http_proxy", f"http://{webhook.host}")
+    assert sent(webhook)[0] == "/CANARY"
+    assert sent(webhook, webhookUrl="http://hook.invalid/a")[0] == "http://hook.invalid/a"
+
+
+def test_the_systems_authorities_are_trusted_and_no_others(monkeypatch, tmp_path):
+    certificate, key = tmp_path / "certificate", tmp_path / "key"
+    words = "req -x509 -newkey ed25519 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *words.split(), "-out", certificate, "-keyout", key], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with listening(tls) as hook:
+        channel = Webhook(hook.address(webhookUrl=f"https://{hook.host}/"))
+        with pytest.raises(Undelivered, match="certificate_rejected"):
+            channel.send(AWKWARD)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        channel.send(AWKWARD)
+    with pytest.raises(Undelivered, match="unreachable"):
+        channel.send(AWKWARD)
+
+
 @pytest.mark.parametrize(
     ("changes", "code"),
     [
@@ -238,7 +280,7 @@ def test_apprise_sends_and_its_failure_is_a_code(webhook):
 
 
 def test_serve_does_not_import_what_sends():
-    code = "import sys, cronledger.cli.serve; print(*sys.modules)"
+    code = "import sys, cronledger.cli.runtime.serve; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "cronledger.runtime.node.notifier" in loaded
-    assert not loaded & {"apprise", "urllib.request"}
+    assert not loaded & {"apprise", "requests", "urllib.request"}

@@ -48,8 +48,10 @@ class Hook(ThreadingHTTPServer):
 
 
 @contextmanager
-def listening():
+def listening(tls=None):
     with Hook() as hook:
+        if tls:
+            hook.socket = tls.wrap_socket(hook.socket, server_side=True)
         threading.Thread(target=hook.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield hook

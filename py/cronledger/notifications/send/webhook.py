@@ -3,16 +3,18 @@
 A template is parsed first and filled in afterwards, so no text can change a request's shape.
 """
 
-import base64
-import http.client
 import json
 import re
-import secrets
 import ssl
-import urllib.error
-import urllib.request
 from collections.abc import Callable
-from urllib.parse import quote, unquote_to_bytes, urlencode, urlsplit
+from contextlib import closing, suppress
+from ipaddress import ip_address
+from urllib.parse import quote, unquote_to_bytes, urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from requests.auth import HTTPBasicAuth
+from requests.utils import get_environ_proxies
 
 from cronledger.notifications.send.delivery import Message
 from cronledger.notifications.send.failures import Undelivered
@@ -22,7 +24,7 @@ _MULTIPART, _TEXT = "multipart/form-data", "text/plain"
 _PLACE = re.compile(r"\$(title|content)")
 _FIELD_START = re.compile(r"(?m)^[ \t]*([\w.-]+):")
 _HEADER = re.compile(r"\s*([A-Za-z0-9_.-]+)\s*:\s*([^\0-\x1f]*?)\s*")
-_URL_MARKS = "%/:?#[]@!$&'()*+,;="
+_BARE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 class Webhook:
@@ -36,8 +38,8 @@ class Webhook:
         self._method: str = fields.get("webhookMethod", "POST").upper()
         self._type: str = fields.get("webhookContentType", _JSON)
         self._body: str = "" if self._method == "GET" else fields.get("webhookBody", "")
-        self._url, login = _without_login(fields.get("webhookUrl", "").strip())
-        self._headers = login | _headers_of(fields.get("webhookHeaders", ""))
+        self._url, self._login = _without_login(fields.get("webhookUrl", "").strip())
+        self._headers = _headers_of(fields.get("webhookHeaders", ""))
         if self._method not in ("GET", "POST", "PUT", "PATCH"):
             raise Undelivered("webhook_method_unknown")
         if self._type not in (_JSON, _FORM, _MULTIPART, _TEXT):
@@ -47,65 +49,77 @@ class Webhook:
             raise Undelivered("webhook_has_no_text")
 
     def send(self, message: Message) -> None:
-        url = _filled(self._url, message, lambda text: quote(text, safe=""))
-        request = urllib.request.Request(url, method=self._method)
-        request.add_header("User-Agent", "cronledger")
-        if self._body:
-            content_type, body = self._encoded_body(message)
-            request.data = body.encode()
-            request.add_header("Content-Type", content_type)
-        for name, value in self._headers.items():
-            request.add_header(name, value.encode().decode("latin-1"))
-        try:
-            urllib.request.build_opener(_NoRedirects).open(request).close()
-        except urllib.error.HTTPError as error:
-            raise Undelivered(f"http_{error.code}") from None
-        except (OSError, http.client.HTTPException) as error:
-            is_untrusted = isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError)
-            raise Undelivered("certificate_rejected" if is_untrusted else "unreachable") from None
+        """Without a Session, which would add a login from ~/.netrc, and follow a redirect.
 
-    def _encoded_body(self, message: Message) -> tuple[str, str]:
+        Following one drops the body, and then reports success.
+        """
+        try:
+            request = self._request(message)
+            proxies, authorities = _proxies_for(self._url), _system_authorities()
+            with closing(HTTPAdapter()) as adapter:
+                answer = adapter.send(request, stream=True, verify=authorities, proxies=proxies)
+                answer.close()
+        except requests.RequestException as error:
+            is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            raise Undelivered("certificate_rejected" if is_untrusted else "unreachable") from None
+        if not 200 <= answer.status_code < 300:
+            raise Undelivered(f"http_{answer.status_code}")
+
+    def _request(self, message: Message) -> requests.PreparedRequest:
+        url = _filled(self._url, message, lambda text: quote(text, safe=""))
+        request = requests.Request(
+            self._method, url, {"User-Agent": "cronledger"}, auth=self._login
+        )
+        if self._body:
+            self._add_body(request, message)
+        prepared = request.prepare()
+        prepared.url = url  # preparing takes a title of ".." for a step up the path
+        prepared.headers.update(self._headers)
+        return prepared
+
+    def _add_body(self, request: requests.Request, message: Message) -> None:
         if self._type == _TEXT:
-            return f"{_TEXT}; charset=utf-8", _filled(self._body, message)
+            request.headers["Content-Type"] = f"{_TEXT}; charset=utf-8"
+            request.data = _filled(self._body, message).encode()
+            return
         fields = {name: _fill(value, message) for name, value in _fields_of(self._body).items()}
         if self._type == _JSON:
-            return _JSON, json.dumps(fields, ensure_ascii=False)
-        texts = {
-            name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            for name, value in fields.items()
-        }
-        if self._type == _FORM:
-            return _FORM, urlencode(texts)
-        boundary = secrets.token_hex(16)
-        parts = (
-            f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{text}\r\n'
-            for name, text in texts.items()
-        )
-        return f"{_MULTIPART}; boundary={boundary}", f"{''.join(parts)}--{boundary}--\r\n"
+            request.headers["Content-Type"] = _JSON
+            request.data = json.dumps(fields, ensure_ascii=False).encode()
+        elif self._type == _FORM:
+            request.data = {name: _as_text(value) for name, value in fields.items()}
+        else:
+            request.files = {name: (None, _as_text(value)) for name, value in fields.items()}
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Following one would drop the body, and then report success."""
+def _proxies_for(url: str) -> dict[str, str]:
+    """The environment's, but none for this machine, which a proxy would take for itself."""
+    parts = urlsplit(url)
+    with suppress(ValueError):
+        if parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback:
+            return {}
+    proxy = get_environ_proxies(url).get(parts.scheme)
+    return {parts.scheme: proxy} if proxy else {}
 
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
+
+def _system_authorities() -> str | bool:
+    """The list that comes with requests lacks an authority that the owner has installed."""
+    paths = ssl.get_default_verify_paths()
+    return paths.cafile or paths.capath or True
 
 
-def _without_login(url: str) -> tuple[str, dict[str, str]]:
-    """The URL, and the header that stands for its user and password."""
+def _without_login(url: str) -> tuple[str, HTTPBasicAuth | None]:
+    """The URL, and its user and password."""
     try:
-        parts = urlsplit(url)
+        parts = urlsplit(_BARE_PERCENT.sub("%25", url))  # or the text would be escaped twice
         is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_valid = False
     if not is_valid:
         raise Undelivered("webhook_url_invalid")
     login, _, host = parts.netloc.rpartition("@")
-    path, query = quote(parts.path, _URL_MARKS), quote(parts.query, _URL_MARKS)
-    bare = parts._replace(netloc=host, path=path, query=query).geturl()
-    if not login:
-        return bare, {}
-    return bare, {"Authorization": f"Basic {base64.b64encode(unquote_to_bytes(login)).decode()}"}
+    user, _, password = unquote_to_bytes(login).partition(b":")
+    return parts._replace(netloc=host).geturl(), HTTPBasicAuth(user, password) if login else None
 
 
 def _headers_of(lines: str) -> dict[str, str]:
@@ -113,7 +127,7 @@ def _headers_of(lines: str) -> dict[str, str]:
     for line in filter(str.strip, lines.splitlines()):
         if not (header := _HEADER.fullmatch(line)):
             raise Undelivered("webhook_header_invalid")
-        headers[header[1]] = header[2]
+        headers[header[1]] = header[2].encode().decode("latin-1")  # so that UTF-8 is sent
     return headers
 
 
@@ -131,6 +145,10 @@ def _json_or_text(text: str) -> object:
         return json.loads(text, parse_constant=str)
     except ValueError:
         return text
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _fill(value: object, message: Message) -> object:
