@@ -5,8 +5,8 @@ import pty
 import sqlite3
 
 import pytest
-from rich.cells import cell_len
 
+from cronledger.cli.common.table import width_of
 from tests.support.panels import edit, extras, make_panel
 
 COUNTS = ("status", "rows", "tasks", "triggers", "skipped")
@@ -99,7 +99,7 @@ def test_columns_line_up_with_chinese_names(cli, panel):
     names = [task["name"] for task in cli.records("task", "list")]
     assert not all(map(str.isascii, names))
     rests = [line.partition(name)[2].lstrip() for line, name in zip(lines, names, strict=True)]
-    starts = {cell_len(line) - len(rest) for line, rest in zip(lines, rests, strict=True)}
+    starts = {width_of(line) - len(rest) for line, rest in zip(lines, rests, strict=True)}
     assert starts == {heading.index("SCHEDULES")}
 
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
-from rich.cells import cell_len
 
+from cronledger.cli.common.table import width_of
 from tests.support.panels import add_envs, edit
 
 ASKED = "[y/N]: "
@@ -47,7 +47,7 @@ def test_history_says_who_changed_which_rows_and_no_value(cli):
     table = cli.ok("env", "history")
     time = datetime.fromtimestamp(entries[0]["occurred_at_ms"] / 1000, ZoneInfo("Asia/Kathmandu"))
     assert f"{time:%Y-%m-%d %H:%M}" in table
-    assert max(map(cell_len, table.splitlines())) <= 80
+    assert max(map(width_of, table.splitlines())) <= 80
     assert "secret-" not in table + json.dumps(entries)
     assert "COOKIE" not in cli.ok("audit", "--json")
 
@@ -86,7 +86,7 @@ def test_a_remark_changes_alone(cli):
     assert [row["remark"] for row in cli.records("env", "list")] == ["user a", "手机", "user c"]
     assert newest(cli)["changes"] == [{"id": 2, "name": "COOKIE", "what": ["remark"]}]
     cli.ok("env", "edit", "--row", 2, "--remark", "手机" * 50)
-    assert max(map(cell_len, cli.ok("env", "list").splitlines())) <= 80
+    assert max(map(width_of, cli.ok("env", "list").splitlines())) <= 80
 
 
 @pytest.fixture(params=["set", "edit", "remove", "rollback", "restore", "sync"])

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from rich.cells import cell_len
 
+from cronledger.cli.common.table import width_of
 from tests.support.panels import add_rows, make_panel
 
 
@@ -131,7 +131,7 @@ def test_tables_fit_80_columns(adopted):
     for command in (*lists, ("audit",), ("ledger",), ("task", "history", 7), ("status",)):
         lines = adopted.run(*command).stdout.splitlines()
         assert len(lines) > 1
-        assert max(map(cell_len, lines)) <= 80, command
+        assert max(map(width_of, lines)) <= 80, command
     assert "签到 Fruit" in adopted.ok("runs", "list")
 
 

@@ -1,6 +1,7 @@
 """Aligned text. Widths are counted as on a terminal, where a Chinese character takes two cells."""
 
 import shutil
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import TextIO
@@ -10,6 +11,8 @@ from cronledger.model.text import printable
 _ROWS_MEASURED = 2000  # so that a long list streams
 _GAP = "  "
 _NARROWEST = 8
+_INVISIBLE = ("Mn", "Me", "Cf")  # combining marks, joiners and the like
+_WIDE = ("W", "F")
 
 
 def print_table(
@@ -18,7 +21,7 @@ def print_table(
     """Only the elastic columns are cut, to fit the terminal, or 80 cells where there is none."""
     cells = ([_cell(value) for value in row] for row in rows)
     measured = list(islice(cells, _ROWS_MEASURED))
-    widths = [max(map(_width, column)) for column in zip(*measured, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*measured, strict=True)]
     room = shutil.get_terminal_size().columns - len(_GAP) * (len(widths) - 1)
     if len(measured) == _ROWS_MEASURED:
         room -= 2  # numbers further down may have more digits
@@ -31,7 +34,7 @@ def print_table(
         for place in elastic:
             row[place] = _cut(row[place], widths[place])
         padded = (
-            text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True)
+            text + " " * (width - width_of(text)) for text, width in zip(row, widths, strict=True)
         )
         print(_GAP.join(padded).rstrip(), file=file)
 
@@ -45,17 +48,19 @@ def _cell(value: object) -> str:
 
 
 def _cut(text: str, width: int) -> str:
-    if _width(text) <= width:
+    if width_of(text) <= width:
         return text
     text = text[:width]
-    while _width(text) >= width:
+    while width_of(text) >= width:
         text = text[:-1]
     return f"{text}…"
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
+def width_of(text: str) -> int:
+    return len(text) if text.isascii() else sum(map(_width_of_character, text))
 
-    return cell_len(text)
+
+def _width_of_character(character: str) -> int:
+    if unicodedata.category(character) in _INVISIBLE:
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in _WIDE else 1
