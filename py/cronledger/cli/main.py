@@ -1,6 +1,5 @@
 """The entry point: finds the command, and turns a refusal into its message and exit status."""
 
-import gc
 import io
 import os
 import sys
@@ -111,9 +110,4 @@ def main() -> None:
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # We make few cycles, so looking for them often, and again at exit, only slows a short command.
-    gc.set_threshold(20_000)
-    try:
-        cronledger(prog_name="cronledger")
-    finally:
-        gc.freeze()
+    cronledger(prog_name="cronledger")

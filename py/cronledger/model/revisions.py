@@ -1,7 +1,6 @@
 """The ids and digests of revisions and batches, as docs/formats.md defines them."""
 
 from collections.abc import Mapping
-from hashlib import sha256
 from uuid import UUID
 
 from cronledger.model.canonical import digest
@@ -32,13 +31,9 @@ def derived_id(name: str, *lines: str) -> str:
     return str(UUID(bytes=as_uuid(digest(name, *lines))))
 
 
-# The next three run for every row, so they spell out what digest() would join.
-
-
 def revision_mutation_id(batch_id: str, ordinal: int, index: int) -> bytes:
     """Index 0 is the row's task, and n its n-th trigger."""
-    text = f"cronledger/revision-mutation@v1\n{batch_id}\n{ordinal}\n{index}"
-    return as_uuid(sha256(text.encode()).digest())
+    return as_uuid(digest("revision-mutation", batch_id, str(ordinal), str(index)))
 
 
 def task_digest(
@@ -51,10 +46,7 @@ def task_digest(
     recipe_json: str,
 ) -> bytes:
     state = "true" if enabled else "false"
-    return sha256(
-        f"cronledger/task@v1\n{project_id}\n{task_id}\n{name}\n{state}\n"
-        f"{labels_json}\n{spec_json}\n{recipe_json}".encode()
-    ).digest()
+    return digest("task", project_id, task_id, name, state, labels_json, spec_json, recipe_json)
 
 
 def trigger_digest(
@@ -66,10 +58,8 @@ def trigger_digest(
     spec_json: str,
 ) -> bytes:
     state = "true" if enabled else "false"
-    return sha256(
-        f"cronledger/trigger@v1\n{project_id}\n{task_id}:cron:{trigger_no}\n{task_revision}\n"
-        f"{state}\n{spec_json}".encode()
-    ).digest()
+    trigger_id = f"{task_id}:cron:{trigger_no}"
+    return digest("trigger", project_id, trigger_id, str(task_revision), state, spec_json)
 
 
 def publication_digest(ledger: Mapping[str, object], task_set: bytes, trigger_set: bytes) -> bytes:

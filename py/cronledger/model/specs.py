@@ -1,14 +1,9 @@
 """What a task starts, and when a trigger fires."""
 
 import json
-from json.encoder import encode_basestring
 from typing import NamedTuple, Self
 
 from cronledger.model.canonical import canonical_json
-
-
-def _json(text: str | None) -> str:
-    return "null" if text is None else encode_basestring(text)
 
 
 class Invocation(NamedTuple):
@@ -36,15 +31,22 @@ class TaskSpec(NamedTuple):
         return bool(self.before_hook or self.after_hook)
 
     def to_json(self) -> str:
-        # Spelt out, since the general encoder takes three times as long. The store checks it.
-        kind, command, args, mode, variable, accounts, timeout_ms = self.invocation
-        return (
-            f'{{"accountList":{_json(accounts)},"accountVariable":{_json(variable)},'
-            f'"afterHook":{_json(self.after_hook)},"args":[{",".join(map(_json, args))}],'
-            f'"beforeHook":{_json(self.before_hook)},"command":{_json(command)},'
-            f'"kind":"{kind}","logName":{_json(self.log_name)},"mode":"{mode}",'
-            f'"overlap":"{self.overlap}","timeoutMs":{timeout_ms or "null"},'
-            f'"workDir":{_json(self.work_dir)}}}'
+        invocation = self.invocation
+        return canonical_json(
+            {
+                "accountList": invocation.account_list,
+                "accountVariable": invocation.account_variable,
+                "afterHook": self.after_hook,
+                "args": invocation.args,
+                "beforeHook": self.before_hook,
+                "command": invocation.command,
+                "kind": invocation.kind,
+                "logName": self.log_name,
+                "mode": invocation.mode,
+                "overlap": self.overlap,
+                "timeoutMs": invocation.timeout_ms or None,
+                "workDir": self.work_dir,
+            }
         )
 
     @classmethod

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import StrEnum
-from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 from cronledger.model.errors.refusal import Refusal
@@ -91,10 +90,6 @@ class Store(ABC):
         """Run a query to its end. Its first row, or an empty one."""
         rows = list(self.rows(query, **parameters))
         return rows[0] if rows else {}
-
-    def ready_to_feed(self, query: str, rows: Chunk) -> Callable[[], None]:
-        """`feed`, for later. What needs no connection is done now, while another may use it."""
-        return partial(self.feed, query, rows)
 
     def run_script(self, script: str) -> None:
         with self.refusing():

@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -22,7 +22,6 @@ from cronledger.model.resources import SQL, named_queries
 from cronledger.store.base import Catalog, Chunk, Role, Row, Store
 from cronledger.store.location import may_hold_a_password
 from cronledger.store.pooling import require_own_session
-from cronledger.store.postgres_arrays import Encoded, EncodedDumper, encoded
 
 CATALOG_FILE = SQL / "postgres" / "catalog.txt"
 _OLDEST_SERVER = 15_00_00
@@ -74,7 +73,6 @@ class PostgresStore(Store):
             if self.connection.info.server_version < _OLDEST_SERVER:
                 raise Refusal("store_failed", cause="PostgreSQL is older than 15")
             self.connection.adapters.register_loader("uuid", TextLoader)
-            self.connection.adapters.register_dumper(Encoded, EncodedDumper)
             self.call("configure_connection")
             self._take(role)
         except Refusal:
@@ -181,19 +179,10 @@ class PostgresStore(Store):
             line.shutdown(socket.SHUT_RDWR)
 
     def feed(self, query: str, rows: Chunk) -> None:
-        self.ready_to_feed(query, rows)()
-
-    def ready_to_feed(self, query: str, rows: Chunk) -> Callable[[], None]:
         (statement,) = self.queries[query]
-        with self.refusing():
-            arrays = [encoded(list(column)) for column in zip(*rows, strict=True)]
-
-        def send() -> None:
-            if arrays:
-                with self.refusing():
-                    self.connection.execute(_for_psycopg(statement), arrays)
-
-        return send
+        if columns := [list(column) for column in zip(*rows, strict=True)]:
+            with self.refusing():
+                self.connection.execute(_for_psycopg(statement), columns)
 
     @contextmanager
     def refusing(self) -> Iterator[None]:

@@ -1,8 +1,8 @@
 """Stream candidates into an open batch, a bounded chunk at a time, and seal it."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from cronledger.adoption.review.decision import Decision
@@ -51,7 +51,7 @@ def write_batch(
     with Feeder() as feeder:
         chunks = _chunks(target, decision.beside(panel.rows_to_publish()), store.chunk_bytes)
         for tasks, triggers in chunks:
-            feeder.submit(_writer_of(store, tasks, triggers))
+            feeder.submit(partial(_write_chunk, store, tasks, triggers))
             task_set.update(b"".join([task[-1] for task in tasks]))
             trigger_set.update(b"".join([trigger[-1] for trigger in triggers]))
     subscriptions = _new_subscriptions(store, project_id, panel)
@@ -128,17 +128,11 @@ def _chunks(
     yield tasks, triggers
 
 
-def _writer_of(store: Store, tasks: Chunk, triggers: Chunk) -> Callable[[], None]:
-    feed_tasks = store.ready_to_feed("adopt_tasks", tasks)
-    feed_triggers = store.ready_to_feed("adopt_triggers", triggers)
-
-    def write() -> None:
-        try:
-            feed_tasks()
-        except Refusal as refusal:
-            if isinstance(position := refusal.details.get("position"), int):
-                refusal.details["at_row"] = tasks[position][1]  # the row's id in the panel
-            raise
-        feed_triggers()
-
-    return write
+def _write_chunk(store: Store, tasks: Chunk, triggers: Chunk) -> None:
+    try:
+        store.feed("adopt_tasks", tasks)
+    except Refusal as refusal:
+        if isinstance(position := refusal.details.get("position"), int):
+            refusal.details["at_row"] = tasks[position][1]  # the row's id in the panel
+        raise
+    store.feed("adopt_triggers", triggers)
