@@ -40,6 +40,7 @@ class Conversation:
 class Driver:
     engine = "sqlite"
     first_user = "owner"
+    python = sys.executable  # of spawn()
 
     def __init__(self, folder):
         self.folder = folder
@@ -82,8 +83,15 @@ class Driver:
         """The command in a process of its own."""
         env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": env} | options
-        command = [*prefix, sys.executable, "-m", "cronledger", *map(str, arguments)]
+        command = [*prefix, self.python, "-m", "cronledger", *map(str, arguments)]
         return subprocess.Popen(command, text=True, **options)
+
+    def change_python(self, code):
+        """Each command that is spawned from now on runs this first."""
+        (folder := self.folder / "site").mkdir(exist_ok=True)
+        with (folder / "sitecustomize.py").open("a") as file:
+            print(f"exec(compile({code!r}, __file__, 'exec'), {{}})", file=file)
+        self.env["PYTHONPATH"] = str(folder)
 
     @contextmanager
     def at_a_terminal(self, *arguments):

@@ -4,7 +4,6 @@ It is told on standard input, since the store's URL and the job may hold a passw
 """
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from cronledger.cli.common.node_context import node_context_of
 from cronledger.cli.common.output import say
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.shell.ql_line import pull_fields, subcommand_of
+from cronledger.runtime.linux import create_memory_file
 from cronledger.runtime.node.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
@@ -35,7 +35,7 @@ def start_child_job(
         "run_as": node_context.run_as.pw_name if node_context.run_as else None,
         "job": job,
     }
-    with open(os.memfd_create("job"), "w+") as orders:
+    with open(create_memory_file("job"), "w+") as orders:
         json.dump(told, orders)
         orders.seek(0)
         words = [sys.executable, "-P", "-u", "-m", __spec__.name]

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 from cronledger.model.hooks import as_bytes
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.process import AFTER_MARK, Launch
+from cronledger.runtime.linux import create_memory_file
 
 Environment = dict[bytes, bytes]
 
@@ -56,7 +57,7 @@ class Job:
                     **self._options,
                 )
                 if limit and AFTER_MARK in files and not self._timed_out_as:
-                    self._after_mark = os.dup(files[AFTER_MARK])
+                    self._after_mark = files.pop(AFTER_MARK)  # so that it stays open
         except OSError as error:
             raise cannot_start(error, launch) from None
         self._deadline = time.monotonic() + limit / 1000 if limit else None
@@ -128,7 +129,7 @@ def files_in_memory(launch: Launch) -> Iterator[dict[str, int]]:
     files: dict[str, int] = {}
     try:
         for name, text in launch.files.items():
-            with open(os.memfd_create(name), "wb") as file:
+            with open(create_memory_file(name), "wb") as file:
                 file.write(as_bytes(text))
                 files[name] = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _ABOVE_SCRIPTS_OWN)
         yield files

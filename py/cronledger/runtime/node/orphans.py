@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cronledger.keys.home import Home
+from cronledger.runtime.linux import send_signal
 from cronledger.runtime.node.node_files import NodeFile, node_files
 from cronledger.store.base import Store
 
@@ -65,6 +66,6 @@ def _kill_processes(marks: Collection[bytes]) -> None:
             try:
                 with open(os.open("environ", os.O_RDONLY, dir_fd=process), "rb") as environment:
                     if any(entry in marks for entry in environment.read().split(b"\0")):
-                        signal.pidfd_send_signal(process, signal.SIGKILL)
+                        send_signal(process, signal.SIGKILL)
             finally:
                 os.close(process)

@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import printable
+from cronledger.runtime.linux import create_memory_file
 from cronledger.subscriptions.fetch.programs import MAX_BYTES, MAX_FILES, Ended, Programs
 from cronledger.subscriptions.fetch.source import Remote
 
@@ -178,7 +179,7 @@ class Repository:
             -o ConnectTimeout={_SILENT_SECONDS} -o ServerAliveInterval=20""".split()
         with ExitStack() as stack:
             if source.private_key:
-                key = stack.enter_context(open(os.memfd_create("key"), "w"))
+                key = stack.enter_context(open(create_memory_file("key"), "w"))
                 os.fchmod(key.fileno(), 0o600)
                 print(source.private_key.replace("\r\n", "\n").strip(), file=key, flush=True)
                 # ssh closes what it inherits, so it opens ours.
