@@ -7,13 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cronledger.keys.home import Home
-from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import EXTRA
-from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.logs import open_log
 from cronledger.runtime.launch.process import spec_of_shell_text
 from cronledger.runtime.node.runner import Runner
+from cronledger.runtime.node.start_failures import start_failure_of
 from cronledger.runtime.node.threads import Node
 from cronledger.store.base import Row, Store
 
@@ -37,7 +36,5 @@ def start_extra(
             path.unlink(missing_ok=True)
             watched, _ = runner.launch(spec_of_shell_text(script), run_env, open_log(path), ended)
             node.supervisor.add(watched)
-    except (Refusal, CannotStart) as error:
-        say(f"{whose} did not start: {error.sentence}")
-    except OSError as error:
-        say(f"{whose} did not start: {error.strerror}")
+    except Exception as error:  # the tasks run all the same
+        say(f"{whose} did not start: {start_failure_of(error).sentence}")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import next_pull_ms
 from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.node.start_failures import start_failure_of
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
@@ -68,16 +69,21 @@ class Puller:
             return
         if self._start_child_job:
             job = {"project": key[0], "subscription": key[1], "after_attempt": after}
-            self._going[key] = self._start_child_job(job, subprocess.PIPE), after
+            try:
+                self._going[key] = self._start_child_job(job, subprocess.PIPE), after
+            except Exception as error:  # the tasks run all the same
+                self._tell_of(key, f"did not start: {start_failure_of(error).sentence}")
+                self._failed[key] = after, uptime() + _PAUSE_SECONDS
 
     def _reap(self) -> bool:
         ended = {key: each for key, each in self._going.items() if each[0].poll() is not None}
         for key, (process, after) in ended.items():
             del self._going[key]
             said = process.communicate()[0].decode(errors="replace").strip().rpartition("\n")[2]
-            self._say(
-                f"pull of subscription {key[1]} of Project {key[0]}: {said or 'by another node'}"
-            )
+            self._tell_of(key, said or "by another node")
             if process.returncode:
                 self._failed[key] = after, uptime() + _PAUSE_SECONDS
         return bool(ended)
+
+    def _tell_of(self, key: _Key, outcome: str) -> None:
+        self._say(f"pull of subscription {key[1]} of Project {key[0]}: {outcome}")

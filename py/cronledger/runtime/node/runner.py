@@ -23,6 +23,7 @@ from cronledger.runtime.launch.script_socket import ScriptSocket
 from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.log_writer import Log
 from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
+from cronledger.runtime.node.start_failures import start_failure_of
 from cronledger.runtime.node.supervisor import Watched
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.wakeup import uptime
@@ -128,26 +129,21 @@ class Runner:
         return list(ours.values())
 
     def _start(self, store: Store, run: Row) -> _Held:
-        held, spec, file = _Held(run), TaskSpec.from_json(run["spec_json"]), None
+        held, file = _Held(run), None
         try:
+            spec = TaskSpec.from_json(run["spec_json"])
             file = self._open_log(spec, run)
             run_env = self._environment_of_run(store, run, spec)
-            on_end = partial(self._ended, held, spec)
+            on_end = partial(self._process_ended, held, spec)
             held.watched, held.log = self.launch(spec, run_env, file, on_end)
             self._node.supervisor.add(held.watched)
-            return held
-        except Refusal as refusal:
-            if refusal.code.startswith("store_"):
+        except Exception as error:  # one bad task never stops the others
+            if isinstance(error, Refusal) and error.code.startswith("store_"):
                 raise  # the run is still ours, and is tried again
-            reason, sentence = refusal.code, f"{refusal.sentence} {refusal.advice}"
-        except CannotStart as error:
-            reason, sentence = error.reason, error.sentence
-        except (OSError, ValueError) as error:  # one bad task never stops the others
-            reason, sentence = "start_failed", getattr(error, "strerror", "its spec cannot be run")
-        if file:
-            with file, suppress(OSError):
-                file.write(f"cronledger: {sentence}\n".encode(errors="replace"))
-        self._ended(held, spec, Ending("failed", reason))
+            failure = start_failure_of(error)
+            with suppress(OSError), file or open_log(log_path(self._node_context.home, run)) as log:
+                log.write(f"cronledger: {failure.sentence}\n".encode(errors="replace"))
+            self._ended(held, Ending("failed", failure.reason))
         return held
 
     def _open_log(self, spec: TaskSpec, run: Row) -> IO[bytes]:
@@ -170,9 +166,12 @@ class Runner:
         is_adopted = run["task_id"].startswith("legacy-cron:")
         return replace(run_env, variables=run_env.variables | own, is_adopted=is_adopted)
 
-    def _ended(self, held: _Held, spec: TaskSpec, ending: Ending) -> None:
+    def _process_ended(self, held: _Held, spec: TaskSpec, ending: Ending) -> None:
         if spec.invocation.kind == "shell" and ending == Ending("failed", None, TIMED_OUT_STATUS):
             ending = ending._replace(state="timed_out")
+        self._ended(held, ending)
+
+    def _ended(self, held: _Held, ending: Ending) -> None:
         held.ended_at, held.ending = uptime(), ending
         self._on_end(held.run, ending)
         self._node.work_wakeup.wake()
