@@ -6,7 +6,7 @@ WORKERS ?= $(shell expr $$(nproc) + 2)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo console test lint faults deploy-check bench generated clean
+.PHONY: demo console test lint faults deploy-check lowest bench generated clean
 
 demo: .venv/product
 	@rm -rf .demo
@@ -39,6 +39,11 @@ deploy-check: .venv/tools
 	$(BIN)/python -m tests.support.server
 	$(BIN)/python -m tests.deploy.tools
 	$(BIN)/pytest --numprocesses auto --quiet tests/deploy/check_*.py
+
+# After a change to a dependency, or a new use of one.
+lowest: .venv/tools
+	$(BIN)/python -m tests.support.server
+	$(BIN)/pytest --quiet tests/lowest/check_lowest.py
 
 bench: .venv/tools
 	$(PIP) install --editable '.[bench]'
