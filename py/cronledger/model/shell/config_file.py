@@ -10,14 +10,14 @@ from cronledger.model.errors.refusal import Refusal
 
 # Up to the end of a line that is not inside quotes.
 _STATEMENT = re.compile(
-    r"""(?: (?<!\S)\#[^\n]* | '[^']*' | "(?:[^"\\]|\\.)*+" | \\. | [^\n] )*+\n?""",
+    r"""(?> (?<!\S)\#[^\n]* | '[^']*' | "(?>[^"\\]|\\.)*+" | \\. | [^\n] )*+\n?""",
     re.VERBOSE | re.DOTALL,
 )
-_LITERAL_PART = r"""[^\s|&;<>(){$`\\'"]+|\\.|'[^']*'|"(?:[^"$`\\]|\\.)*+\""""
+_LITERAL_PART = r"""[^\s|&;<>(){$`\\'"]+|\\.|'[^']*'|"(?>[^"$`\\]|\\.)*+\""""
 _ASSIGNMENT = re.compile(r"(export[ \t]+)?([A-Za-z_][A-Za-z0-9_]*)\+?=")
-_LITERAL = re.compile(rf"((?:{_LITERAL_PART})*+)[ \t]*;?[ \t]*(?:(?<=[ \t;])#.*)?", re.DOTALL)
+_LITERAL = re.compile(rf"((?>{_LITERAL_PART})*+)[ \t]*;?[ \t]*(?:(?<=[ \t;])#.*)?", re.DOTALL)
 _HOME = re.compile(r"""^~|^[^'"]*:~""")
-_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|(?<!\S)#[^\n]*""", re.DOTALL)
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?>[^"\\]|\\.)*+"|\\.|(?<!\S)#[^\n]*""", re.DOTALL)
 _UNSET = re.compile(r"unset[ \t]+(\w+)")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*['"]?(\w+)""")
 _OPENS = re.compile(r"(?:^|[;&|])\s*(?:if|case|for|while|until)\s|(?<![$\w])\{(?=\s|$)")

@@ -15,13 +15,13 @@ _TOKEN = re.compile(
       | (?P<redirection>[1&]?>>?\|?|<(?!\()<{0,2})
       | (?P<pipe>\|(?!\|)&?\s*+)
       | (?P<end>\|\||[;&\n()])
-      | (?P<word>(?:
-            [$<]\((?:[^()]|\([^()]*+\))*+\) | `[^`]*+` | '[^'\n]*+' | "(?:[^"\\\n]|\\.)*+"
+      | (?P<word>(?>
+            [$<]\((?>[^()]|\([^()]*+\))*+\) | `[^`]*+` | '[^'\n]*+' | "(?>[^"\\\n]|\\.)*+"
           | \\. | [^\s;&|()<>]
         )++)""",
     re.VERBOSE,
 )
-_QUOTED = re.compile(r"""\\.|'([^']*+)'|"((?:[^"\\]|\\.)*+)"|\$\(([^()]*+)\)|`([^`]*+)`""")
+_QUOTED = re.compile(r"""\\.|'([^']*+)'|"((?>[^"\\]|\\.)*+)"|\$\(([^()]*+)\)|`([^`]*+)`""")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=(.*)", re.DOTALL)
 # What stands before a program: an option, a duration, a variable, a keyword or a wrapper.
 _PREFIX = re.compile(

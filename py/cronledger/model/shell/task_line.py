@@ -26,13 +26,14 @@ _ACCOUNT_RANGE = re.compile(r"(?:[0-9]+|max)(?:[-~_](?:[0-9]+|max))?")
 
 _PLAIN_WORDS = re.compile(r"""[^|&;<>()$`*?\[{\n#~\\'"\t]*""")
 # What a shell passes on unchanged but for its quoting. # and ~ act only where a word begins.
+# Before Python 3.11.5, (?:...)*+ loses its place when a last round fails. (?>...)*+ does not.
 _LITERAL_WORDS = re.compile(
-    r"""(?:
+    r"""(?>
         [^|&;<>()$`*?\[{\n\#~\\'"]++
       | (?<![ \t])\# | (?<![ \t=:])~
       | \\[^\n]
       | '[^']*+'
-      | "(?:[^"$`\\]|\\[^$`\n])*+"
+      | "(?>[^"$`\\]|\\[^$`\n])*+"
     )*+""",
     re.VERBOSE,
 )
