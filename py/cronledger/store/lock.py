@@ -1,6 +1,8 @@
 """checksums.lock: the order and the bytes of each engine's migrations."""
 
 import hashlib
+import os
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,9 +28,21 @@ def migrations_folder(engine: str) -> Path:
 
 
 def stream_on_disk(engine: str, folder: Path | None = None) -> list[Migration]:
+    """Each write asks, so the files are hashed again only when one of them has changed."""
+    folder = folder or migrations_folder(engine)
+    files = []
+    for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
+        if name.endswith(".sql") and not name.startswith("."):
+            status = os.stat(os.path.join(folder, name))
+            files.append((name, status.st_size, status.st_ctime_ns))
+    return list(_hashed(folder, tuple(files)))
+
+
+@lru_cache(maxsize=4)
+def _hashed(folder: Path, files: tuple[tuple[str, int, int], ...]) -> list[Migration]:
     stream, previous = [], ""
-    paths = sorted((folder or migrations_folder(engine)).glob("[!.]*.sql"))
-    for position, path in enumerate(paths, 1):
+    for position, (name, _, _) in enumerate(files, 1):
+        path = folder / name
         covered = domain("migration") + f"{previous}\n{path.stem}\n".encode() + path.read_bytes()
         previous = hashlib.sha256(covered).hexdigest()
         stream.append(Migration(position, path.stem, previous, path))
