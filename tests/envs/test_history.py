@@ -205,4 +205,4 @@ def test_the_way_back_from_a_rollback_releases_the_tasks_and_keeps_the_edits(cli
     cli.ok("adopt", panel, "--yes")
     cli.ok("env", "restore", version)
     assert cli.result("env", "get", "LATER")["value"] == "kept"
-    assert not any(task["held"] for task in cli.records("task", "list"))
+    assert {bool(task["held"]) for task in cli.records("task", "list")} == {False}

@@ -73,7 +73,7 @@ def test_a_proxy_and_a_token_in_a_files_query(cli, scripts, host, repository):
     cli.ok("subscription", "add", "http://git.invalid/acme/daily.git", *through)
     cli.ok("subscription", "add", "--file", "http://git.invalid/raw/one.py?token=HIDDEN", *through)
     assert [len(pull(cli, number)["added"]) for number in (1, 2)] == [3, 1]
-    assert all(path.startswith("http://git.invalid/") for path in host.requests)
+    assert {path.startswith("http://git.invalid/") for path in host.requests} == {True}
     host.files.clear()
     assert "404" in cli.refused("source_unreachable", "subscription", "pull", 2)
     assert b"HIDDEN" not in everything_but_secrets(cli, scripts)

@@ -140,4 +140,5 @@ def test_the_lived_in_panels_subscription_is_disabled_as_one(cli, corpus):
     events = len(cli.records("audit"))
     assert len(cli.result("task", "disable", "--subscription", 1)["changed"]) == 6
     assert len(cli.records("audit")) == events + 1
-    assert not any(task["enabled"] for task in cli.records("task", "list", "--subscription", 1))
+    listed = cli.records("task", "list", "--subscription", 1)
+    assert {task["enabled"] for task in listed} == {False}

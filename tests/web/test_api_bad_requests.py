@@ -97,6 +97,13 @@ def as_text(chance):
     return str(chance.choice(ATOMS)).encode(errors="surrogatepass")
 
 
+def status_of_refusal(code):
+    """As the panel's clients know them. It says 500 of an unknown id, and of a repeated row."""
+    named = {"route_unknown": 404, "file_exists": 409, "route_not_offered": 501}
+    is_500 = code.endswith("_unknown") or code == "Validation error"
+    return named.get(code, 500 if is_500 else 400)
+
+
 def test_generated_requests_meet_no_unhandled_error(cli, api):
     chance, rounds = random.Random(13), 40 if cli.engine == "sqlite" else 12
     api.add_envs(("A", "1"), ("A", "2"))
@@ -117,11 +124,11 @@ def test_generated_requests_meet_no_unhandled_error(cli, api):
             body = mutated(chance, chance.choice(fitting or bodies))
             reply = client.call(route.method, chance.choice([path, odd]), body, **query)
             assert "request_failed" not in reply.text, (route, odd, body, query)
-            assert reply.status < 502 or reply.refusal == "route_not_offered", (route, body, reply)
             if reply.status == 200:
                 succeeded.add(route)
             else:
                 assert reply.json.keys() & {"code", "statusCode"}
+                assert reply.status == status_of_refusal(reply.refusal), (route, body, reply)
     assert len(succeeded) > len(routes) / 2
     cli.ok("verify")
 

@@ -9,6 +9,7 @@ from cronledger.web.console.common.pages import PAGES, Needs
 from tests.support.console_client import P, Visitor
 from tests.support.git_host import script
 from tests.support.serving import add
+from tests.web.bad_texts import BAD_TEXTS, status_for
 
 MARKUP = "<script>alert(1)</script>\"'><img src=x onerror=alert(1)>{{7*7}}"
 ROLES = ("viewer", "operator", "admin", "owner")
@@ -99,7 +100,8 @@ def test_every_route_as_nobody_and_as_each_role(cli, app, visitor, paths):
                 assert (answer.status, code in answer.text) == (403, True), (role, page)
                 continue
             answer = browser.get(path)
-            assert answer.status in ((200, 303) if may(page) else (403,)), (role, page, answer.text)
+            allowed = 303 if page.name == "upkeep.home" else 200
+            assert answer.status == (allowed if may(page) else 403), (role, page, answer.text)
             assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
             assert answer.headers["Cache-Control"] == "no-store"
             shows_secrets = page.name in (
@@ -117,37 +119,42 @@ def test_every_route_as_nobody_and_as_each_role(cli, app, visitor, paths):
                         assert may(PAGES[name, method]), (role, page, url)
 
 
-def test_no_input_is_a_fault_of_ours(cli, owner, paths):
+def test_each_page_answers_bad_text_as_it_should(cli, owner, paths):
     """Each field and each part of the query, with each kind of bad text."""
     asked = "page before start task path script search label state sort subscription old commit"
     asked += " revision after version kind name seen schedules timezone in back lang"
-    last = ("log_out", "remove", "archive", "install")
-    pages = sorted(paths, key=lambda page: page.name.endswith(last))
+    left_out = ("scripts.libraries.install", "access.account.log_out")
+    removals = ("remove", "archive")
+    pages = [page for page in paths if page.name not in left_out]
+    pages.sort(key=lambda page: page.name.endswith(removals))
     shown = (page for page in pages if page.method == "GET" and (page.name, "POST") in PAGES)
     forms = {page.name: owner.get(paths[page]).fields for page in shown}
-    for text in ("9" * 30, "../..", "\0", "長" * 300, "7"):
+    for text in ("\0", *BAD_TEXTS):
         for page in pages:
-            if page.name == "scripts.libraries.install" or (
-                page.name.endswith(last) and text != "7"
-            ):
+            if page.name.endswith(removals) and text != BAD_TEXTS[-1]:
                 continue
             path, junk = paths[page].partition("?")[0], dict.fromkeys(asked.split(), text)
             if page.method == "GET":
                 answer = owner.client.get(path, query_string=junk)
-            elif page.name != "access.account.log_out":
+            else:
                 typed = {name: text for name in forms.get(page.name, junk) if name != "seen"}
                 answer = owner.client.post(paths[page], data=typed | {"csrf": owner.csrf})
-            assert answer.status_code < 500, (page, text[:9], answer.text)
+            assert answer.status_code == status_for(page, text), (page, text[:9], answer.text)
 
 
 @pytest.mark.parametrize(
-    "path",
-    ["/P/default/tasks", "//p/default/tasks", "/static/../p/default/tasks", "/static/app.py"],
+    ("path", "status", "location"),
+    [
+        ("/P/default/tasks", 404, None),
+        ("//p/default/tasks", 303, "/login?back=/p/default/tasks"),
+        ("/static/../p/default/tasks", 404, None),
+        ("/static/app.py", 404, None),
+    ],
 )
 @pytest.mark.only("sqlite")
-def test_a_path_in_disguise_leads_nowhere(app, path):
+def test_a_path_in_disguise_leads_nowhere(app, path, status, location):
     answer = Visitor(app).get("/", environ_overrides={"PATH_INFO": path})
-    assert answer.status == 404 or answer.location.startswith("/login?")
+    assert (answer.status, answer.location) == (status, location)
 
 
 def test_another_project_is_not_there_until_one_has_a_role_in_it(cli, visitor):
