@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from pathlib import Path
 from uuid import uuid4
 
@@ -20,6 +22,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 JOB_ROLES = "ql3_admin, ql3_automation_manager, ql3_operator, ql3_runtime, ql3_auditor"
+# Begun last, their long tests would leave the other workers idle at the end.
+BEGUN_FIRST = ("test_browser.py", "test_console_access.py", "test_libraries.py")
+
+
+def pytest_configure():
+    """Tasks find our `python3` first. A version manager's shim takes longer than the script."""
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in BEGUN_FIRST)
+
+
+def pytest_collection_finish():
+    """As the command does. Each search for cycles would go through thousands of tests."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_generate_tests(metafunc):

@@ -3,12 +3,11 @@
 import re
 import subprocess
 
-from tests.server import HASTY, Server, program
-
 from cronledger.model.resources import SQL
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
 from cronledger.store.postgres import CATALOG_FILE
+from tests.support.server import HASTY, Server, program
 
 SCHEMA_FILE = SQL / "postgres" / "schema.sql"
 GENERATED = "Generated from migrations/ and grants/ by `make generated`."

@@ -13,6 +13,7 @@ import psycopg
 from click.testing import CliRunner
 
 from cronledger.cli.main import cronledger
+from tests.support.sessions import end_idle_sessions
 
 ADOPTED = ("tasks", "triggers", "legacy_adoptions")
 # A prefix for spawn(), under which a read-only file is read-only for root too.
@@ -153,6 +154,8 @@ class PostgresDriver(Driver):
 
     def sql(self, statement):
         """As the superuser."""
+        if not statement.startswith("select") or "pg_" in statement:
+            end_idle_sessions()
         with psycopg.connect(self.server.url(self.database), options="-c search_path=ql3") as db:
             cursor = db.execute(statement)
             return cursor.fetchall() if cursor.description else []

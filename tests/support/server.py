@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
 from urllib.parse import quote
@@ -17,7 +18,8 @@ from urllib.parse import quote
 import psycopg
 from mirakuru.base import cleanup_subprocesses
 from pytest_postgresql.executors import PostgreSQLExecutor
-from pytest_postgresql.janitor import DatabaseJanitor
+
+from tests.support.sessions import end_idle_sessions
 
 SUPERUSER = "postgres"
 # Under /var/tmp, since a server that root starts runs as nobody, who cannot enter most homes.
@@ -54,6 +56,7 @@ def program(name):
 
 
 def psql(url, script):
+    end_idle_sessions()
     command = [program("psql"), "--no-psqlrc", "--quiet", url]
     return subprocess.run(command, input=script, text=True, capture_output=True, check=False)
 
@@ -133,14 +136,19 @@ class Server:
         return f"postgresql://{login}@/{database}?host={quote(str(self.folder))}&port=5432"
 
     def sql(self, statement, database="postgres", login=SUPERUSER):
+        end_idle_sessions()
         with psycopg.connect(self.url(database, login), autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else []
 
-    def database(self, name, template=None):
+    @contextmanager
+    def database(self, name, template="template1"):
         """A context in which the database exists."""
-        where = {"user": SUPERUSER, "host": str(self.folder), "port": 5432}
-        return DatabaseJanitor(dbname=name, template_dbname=template, **where)
+        self.sql(f'create database "{name}" template "{template}" strategy file_copy')
+        try:
+            yield
+        finally:
+            self.sql(f'drop database if exists "{name}" with (force)')
 
 
 def install():
