@@ -5,6 +5,7 @@ PYTHON ?= python3
 WORKERS ?= $(shell expr $$(nproc) + 2)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+INSTALL ?= $(PIP) install
 
 .PHONY: demo console test lint faults deploy-check bench generated clean
 
@@ -54,11 +55,13 @@ generated: .venv/tools
 clean:
 	rm -rf .venv .demo dist
 
-.venv/product: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(PIP) install --editable .
+
+.venv/product: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/tools: .venv/product
-	$(PIP) install --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	@touch $@
