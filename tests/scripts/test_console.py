@@ -87,7 +87,7 @@ def test_a_pasted_line_is_reviewed_approved_and_rolled_back(cli, owner, host, da
     repository.commit({"jd_a.py": script(prints="third")})
     owner.press(f"{ONE}/pull")
     waiting = pulled()
-    assert owner.post(read.button("approve")).status == 409
+    assert owner.post(read.button("approve")).status == 404
     assert "first" in path.read_text()
     owner.press(review(waiting).button("approve"))
     page = pulled()
