@@ -12,7 +12,7 @@ _NAME_LENGTH = 255
 _NEAR = 400  # characters. A minified script is one line, and no pattern may run along it.
 _NUMERIC = r"(?:[0-9?]|\*(?![0-9*]))[0-9*,/-]{0,200}"
 _WORD = r"(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_FIELD = rf"(?:[0-9*?]|{_WORD}|L)(?:[0-9*/L-]|{_WORD}|[,#](?=(?a:\w)))*+(?:(?<=[*?])|(?![^\W_]))"
+_FIELD = rf"(?:[0-9*?]|{_WORD}|L)(?>[0-9*/L-]|{_WORD}|[,#](?=(?a:\w)))*+(?:(?<=[*?])|(?![^\W_]))"
 _BEFORE_FILE_NAME = re.compile(rf'(?a)(?<![\w.])({_NUMERIC}(?: {_NUMERIC}){{4,6}})[\s,"]')
 _LIST_GOES_ON = re.compile(r"[,，、]\s*[0-9]")
 _LEADING_FIELDS = re.compile(rf"{_FIELD}(?:\s+{_FIELD})*", re.IGNORECASE)
