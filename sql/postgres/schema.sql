@@ -980,9 +980,11 @@ COMMENT ON FUNCTION ql3.begin_export(event_id uuid, project_id text) IS 'This ro
 CREATE FUNCTION ql3.begin_library_install(event_id uuid, project_id text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
+    AS $_$
     select record_decision(event_id, 'library.install', project_id, null);
-$$;
+    select require_a_node_admin();
+    select * from audit_events where event_id = $1;
+$_$;
 
 COMMENT ON FUNCTION ql3.begin_library_install(event_id uuid, project_id text) IS 'Audits an installation, which runs other people''s code but changes nothing in the store.';
 
@@ -1053,7 +1055,7 @@ CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operatio
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
     select refuse('secret_revision_is_authorized')
-    where operation not like 'hook.%'
+    where operation not like 'hook.%' and operation not like 'grant.%'
       and operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);
@@ -1256,6 +1258,23 @@ begin
 end $$;
 
 COMMENT ON FUNCTION ql3.change_sets_note_followed_rows() IS 'This guard refuses to seal a task.follow change set unless each of its task revisions has a row in followed_rows.';
+
+CREATE FUNCTION ql3.change_sets_stay_in_their_sandbox() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if exists (select from current_authority where subject_id like 'run/%') then
+        perform refuse('script_stays_in_its_sandbox')
+        from writing_sandbox as writer join task_revisions using (audit_key)
+        where operation in ('task.add', 'task.edit')
+              and labels_json::jsonb ->> 'cronledger/sandbox' is distinct from writer.sandbox
+           or revision > 1 and sandbox_of(task_key, revision - 1) is distinct from writer.sandbox;
+    end if;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.change_sets_stay_in_their_sandbox() IS 'This guard lets a sandboxed script change only its sandbox''s tasks. What it adds or edits must bear that sandbox''s label, so that no line of its own can lead out.';
 
 CREATE FUNCTION ql3.change_task_states(change text, task_keys bigint[]) RETURNS SETOF bigint
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2277,6 +2296,44 @@ $$;
 
 COMMENT ON FUNCTION ql3.freeze_env_plan(base_position integer) IS 'This routine ends the freezing of the open plan. The argument is the position of the Envs that the plan starts from.';
 
+CREATE FUNCTION ql3.grant_key_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('grant_key_is_kept') from current_authority where operation <> 'env.rotate';
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.grant_key_guard() IS 'This guard lets the key of a Project''s grants be written once, and then only encrypted anew. Under another key, what was revoked would be judged afresh.';
+
+CREATE FUNCTION ql3.grant_revisions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'grant'
+    );
+begin
+    perform refuse('grant_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from grant_revisions
+        where project_id = new.project_id and holder = new.holder and kind = new.kind
+          and item = new.item
+    );
+    perform refuse('grant_is_authorized') where allowed is null;
+    perform refuse('mention_decides_only_once')
+    where allowed <> 'grant.set'
+      and (new.revision > 1 or new.kind <> 'variable' or new.holder like 'app/%');
+    perform require_a_node_admin()
+    where new.is_granted and (new.kind in ('read', 'write') or new.holder = 'project');
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.grant_revisions_guard() IS 'This guard checks that a grant''s revision comes next in order and is covered by an allowed event. What is judged by mention can only be a first revision.';
+
 CREATE FUNCTION ql3.has_passwords() RETURNS boolean
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2300,7 +2357,7 @@ $_$;
 
 COMMENT ON FUNCTION ql3.hold_custody(place text) IS 'This routine is called before a secret is written to a place. No move of the secrets can begin until this transaction ends.';
 
-CREATE FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) RETURNS void
+CREATE FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea, sandbox text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
@@ -2309,11 +2366,12 @@ begin
     insert into tokens
     select $3, subject_id, 1, now_ms, null
     from running_subjects as run, clock
-    where run.run_id = $1 and run.node = $2 and node_login = session_user;
+    where run.run_id = $1 and run.node = $2 and node_login = session_user
+      and run.sandbox is not distinct from $4;
     perform refuse('token_fits_its_holder') where not found;
 end $_$;
 
-COMMENT ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) IS 'This routine registers a run''s token. Only the node that has the run may call it.';
+COMMENT ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea, sandbox text) IS 'This routine registers a run''s token. Only the node that has the run may call it. The sandbox is the run''s own, or that of a script which it starts.';
 
 CREATE TABLE ql3.app_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -2402,6 +2460,7 @@ CREATE TABLE ql3.runs (
     passed_over integer,
     may_live_until_ms bigint,
     commit_id text,
+    sandbox text,
     CONSTRAINT exit_code_matches_state CHECK (
 CASE
     WHEN (state = 'succeeded'::text) THEN COALESCE((exit_code = 0), false)
@@ -2442,25 +2501,76 @@ COMMENT ON COLUMN ql3.runs.may_live_until_ms IS 'Of a lost run: by then its node
 
 COMMENT ON COLUMN ql3.runs.commit_id IS 'Of its subscription, when it started.';
 
+CREATE TABLE ql3.subscription_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    revision integer NOT NULL,
+    legacy_created_at text,
+    name text,
+    alias text,
+    kind text,
+    url text,
+    branch text,
+    whitelist text,
+    blacklist text,
+    dependences text,
+    extensions text,
+    schedule text,
+    enabled boolean NOT NULL,
+    spec_json text NOT NULL,
+    audit_key bigint NOT NULL,
+    removed boolean DEFAULT false NOT NULL,
+    adds_tasks boolean,
+    archives_tasks boolean,
+    is_pulled boolean DEFAULT false NOT NULL,
+    needs_review boolean DEFAULT false NOT NULL,
+    is_held boolean DEFAULT false NOT NULL,
+    pinned_commit text,
+    CONSTRAINT held_subscription_names_a_commit CHECK (((pinned_commit IS NOT NULL) OR (NOT is_held))),
+    CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
+    CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
+);
+
+COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts come from, without anything that may hold a credential.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'Until a later revision brings it back.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.adds_tasks IS 'Null leaves it to the setting.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.archives_tasks IS 'Null leaves it to the setting.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.is_pulled IS 'The owner''s consent to its schedule.';
+
+COMMENT ON COLUMN ql3.subscription_revisions.pinned_commit IS 'That was approved, or that it is held at.';
+
 CREATE VIEW ql3.run_subjects AS
- SELECT ((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) AS subject_id,
+ SELECT (((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) || box.ending) AS subject_id,
     tasks.project_id,
     runs.run_id,
     runs.node,
     runs.node_login,
-    runs.lease_until_ms
+    runs.lease_until_ms,
+    box.sandbox
    FROM (ql3.runs
-     JOIN ql3.tasks USING (task_key))
+     JOIN ql3.tasks USING (task_key)),
+    LATERAL ( SELECT ''::text AS ending,
+            runs.sandbox
+        UNION ALL
+         SELECT ('/subscription/'::text || subscription_revisions.subscription_id),
+            ('subscription/'::text || subscription_revisions.subscription_id)
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = tasks.project_id) AND (subscription_revisions.revision = 1) AND (COALESCE(runs.sandbox, 'project'::text) = 'project'::text))) box
   WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL));
 
-COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended.';
+COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
 
 CREATE VIEW ql3.running_subjects AS
  SELECT run_subjects.subject_id,
     run_subjects.project_id,
     run_subjects.run_id,
     run_subjects.node,
-    run_subjects.node_login
+    run_subjects.node_login,
+    run_subjects.sandbox
    FROM ql3.run_subjects
   WHERE (run_subjects.lease_until_ms >= ( SELECT clock.now_ms
            FROM ql3.clock));
@@ -2781,6 +2891,7 @@ CREATE VIEW ql3.run_overview AS
     run.passed_over,
     run.may_live_until_ms,
     run.commit_id,
+    run.sandbox,
     task.project_id,
     task.task_id,
     ( SELECT task_revisions.name
@@ -2814,6 +2925,21 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
+
+CREATE FUNCTION ql3.local_sources_need_a_node_admin() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform require_a_node_admin() where new.url is distinct from (
+        select url from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.local_sources_need_a_node_admin() IS 'This guard keeps a sandboxed Project from pulling the node''s own files, such as its keyring.';
 
 CREATE FUNCTION ql3.lock_project(project_id text, operation text) RETURNS void
     LANGUAGE plpgsql
@@ -2921,6 +3047,27 @@ $$;
 
 COMMENT ON FUNCTION ql3.next_secret_version() IS 'This routine takes the next version number for a secret.';
 
+CREATE FUNCTION ql3.note_asks(project_id text, asker text, asks_json jsonb) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('grant_is_authorized')
+    where not acts_as_a_node() and not exists (select from allowed_fence($1, 'grant.judge'));
+    with noted as (
+        insert into variable_asks
+        select $1, $2, value ->> 0, (value ->> 1)::boolean, value ->> 2, now_ms
+        from jsonb_array_elements(asks_json), clock
+        on conflict do nothing returning item, is_withheld
+    )
+    select queue_notice($1, 'variables_wanted', $2) where exists (
+        select from noted where is_withheld and item not in (
+            select item from current_grants where project_id = $1 and holder = $2 and is_by_hand
+        )
+    );
+$_$;
+
+COMMENT ON FUNCTION ql3.note_asks(project_id text, asker text, asks_json jsonb) IS 'This routine notes what a run or a new commit asked for, given as [[item, is withheld, sealed name], ...]. A withheld variable that is new to the list is told through the channels, unless a person revoked it.';
+
 CREATE FUNCTION ql3.note_clock_step() RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3004,7 +3151,7 @@ CREATE TABLE ql3.secret_revisions (
     secret_ref text,
     audit_key bigint NOT NULL,
     CONSTRAINT channel_name_is_well_formed CHECK (((kind <> 'channel'::text) OR (name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text))),
-    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text])) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
+    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text])) OR ((kind = 'grant'::text) AND (name = 'key'::text)) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
 );
 
 COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel or a subscription''s source, as a reference to an encrypted secret. A null reference removes it.';
@@ -3070,7 +3217,7 @@ CREATE TABLE ql3.notifications (
     error text,
     CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
     CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
-    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text])))
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
 );
 
 COMMENT ON TABLE ql3.notifications IS 'Each row is one notification for one channel, which is queued and then sent or given up. A message''s text is erased when it is settled.';
@@ -3526,6 +3673,19 @@ end $$;
 
 COMMENT ON FUNCTION ql3.projects_update_guard() IS 'This guard lets a Project change only by being archived or restored under an allowed event, with the next version.';
 
+CREATE FUNCTION ql3.projects_with_readable_grants() RETURNS text[]
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if acts_as_a_node() then
+        return array(select project_id from projects);
+    end if;
+    return array(table readable_projects union select project_id from allowed_operations());
+end $$;
+
+COMMENT ON FUNCTION ql3.projects_with_readable_grants() IS 'This function lists the Projects whose grants the caller may read. A node may read all.';
+
 CREATE FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3707,6 +3867,29 @@ CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name
 $_$;
 
 COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) IS 'This routine carries out app.add, app.reset or app.remove. A null argument keeps its value, except for the secret.';
+
+CREATE FUNCTION ql3.put_grants(grants_json jsonb) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('grant_is_authorized') where not exists (select from current_authority);
+    insert into grant_revisions
+    select
+        authority.project_id, value ->> 0, value ->> 1, value ->> 2,
+        coalesce(before.revision, 0) + 1, (value ->> 3)::boolean, value ->> 4, audit_key
+    from current_authority as authority
+    cross join jsonb_array_elements(grants_json)
+    left join current_grants as before
+        on (before.project_id, holder, kind, item)
+            = (authority.project_id, value ->> 0, value ->> 1, value ->> 2)
+    where before.revision is null
+       or operation = 'grant.set' and (not is_by_hand or is_granted <> (value ->> 3)::boolean);
+    select queue_notice(project_id, 'variables_granted', holder)
+    from current_authority join grant_revisions using (project_id, audit_key)
+    where operation = 'grant.keep' and is_granted group by project_id, holder;
+$$;
+
+COMMENT ON FUNCTION ql3.put_grants(grants_json jsonb) IS 'This routine appends grants, given as [[holder, kind, item, is granted, sealed name], ...]. It passes over what a person has already set so, and over what has been judged before. What a node grants by itself is told through the channels.';
 
 CREATE FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -4161,6 +4344,17 @@ $$;
 
 COMMENT ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) IS 'Queues a run that only this node will start.';
 
+CREATE FUNCTION ql3.require_a_node_admin() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select refuse('only_a_node_admin_lets_code_out')
+    from current_authority join sandboxed_projects using (project_id)
+    where subject_id not in (table node_admins);
+$$;
+
+COMMENT ON FUNCTION ql3.require_a_node_admin() IS 'This routine refuses an allowed event in a sandboxed Project, unless its subject is an admin of the first Project too. It guards what runs, or reads, with the node''s own rights.';
+
 CREATE FUNCTION ql3.require_open_batch() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -4171,6 +4365,21 @@ begin
 end $$;
 
 COMMENT ON FUNCTION ql3.require_open_batch() IS 'This guard refuses a write unless the transaction has an open batch.';
+
+CREATE FUNCTION ql3.require_own_tasks(task_keys bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if exists (select from current_authority where subject_id like 'run/%') then
+        perform refuse('script_stays_in_its_sandbox')
+        from writing_sandbox as writer, tasks
+        where task_key = any (task_keys)
+          and sandbox_of(task_key, revision) is distinct from writer.sandbox;
+    end if;
+end $$;
+
+COMMENT ON FUNCTION ql3.require_own_tasks(task_keys bigint[]) IS 'This routine refuses a sandboxed script that starts or stops a task of another sandbox.';
 
 CREATE FUNCTION ql3.require_sealed() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -4323,13 +4532,14 @@ end $$;
 
 COMMENT ON FUNCTION ql3.runs_note_their_commit() IS 'This trigger records in a starting run the commit that its task''s subscription last pulled.';
 
-CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint)
+CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint, sandbox text, is_by_a_script boolean)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
-        (select number from task_numbers where task_key = run.task_key)
+        (select number from task_numbers where task_key = run.task_key), sandbox,
+        (labels_json::jsonb ->> 'cronledger/sandbox' like 'subscription/%') is true
     from runs as run
     join task_revisions as task
         on task.task_key = run.task_key and task.revision = run.task_revision
@@ -4390,8 +4600,8 @@ begin
         old.scheduled_at_ms, old.admitted_at_ms,
         coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
     ) or new.stop_requested < old.stop_requested
-      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms)
-          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms);
+      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
+          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
     perform refuse('run_follows_its_states')
     where new.state <> old.state and case old.state
         when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')
@@ -4413,11 +4623,27 @@ begin
                   select from runs_alive where task_key = new.task_key
               ))
         );
+        perform refuse('run_starts_in_its_sandbox')
+        where new.sandbox is distinct from sandbox_of(new.task_key, new.task_revision);
     end if;
     return new;
 end $$;
 
 COMMENT ON FUNCTION ql3.runs_update_guard() IS 'This guard lets a run change only along its states. It keeps the run''s facts fixed, and a finished run final.';
+
+CREATE FUNCTION ql3.sandbox_of(task_key bigint, revision integer) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $_$
+begin
+    return (
+        select sandbox from task_sandboxes as task where task.task_key = $1 and task.revision = $2
+    );
+end $_$;
+
+COMMENT ON FUNCTION ql3.sandbox_of(task_key bigint, revision integer) IS 'This function reads task_sandboxes for one revision. PL/pgSQL keeps the plan, which takes far longer to make than to run.';
 
 CREATE FUNCTION ql3.schema_migrations_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4707,7 +4933,8 @@ begin
         task_revision = chosen.revision, lease_until_ms = (table lease),
         secret_ref = (
             select secret_ref from current_environments where project_id = chosen.project_id
-        )
+        ),
+        sandbox = sandbox_of(runs.task_key, chosen.revision)
     from (
         select min(run_id) as run_id, project_id, revision from run_queue
         where task_key = any (locked) and verdict = 'start'
@@ -4725,6 +4952,7 @@ CREATE FUNCTION ql3.start_tasks(event_id uuid, project_id text, target text, tas
     SET jit TO 'off'
     AS $$
     select record_decision(event_id, 'task.start', project_id, target);
+    select require_own_tasks(task_keys);
     -- Or a scheduler that queues the same task's boot run would fail.
     select from current_authority join tasks using (project_id)
     where task_key = any (task_keys) order by task_key for no key update of tasks;
@@ -4747,6 +4975,7 @@ CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETU
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select record_decision(event_id, 'run.stop', project_id, run_id::text);
+    select require_own_tasks(array[task_key]) from runs where run_id = $3;
     update runs
     set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
         reason = case state when 'queued' then 'stopped' end,
@@ -4765,6 +4994,7 @@ CREATE FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task
     SET jit TO 'off'
     AS $$
     select record_decision(event_id, 'task.stop', project_id, target);
+    select require_own_tasks(task_keys);
     update runs
     set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
         reason = case state when 'queued' then 'stopped' end,
@@ -5370,6 +5600,32 @@ CREATE VIEW ql3.app_overview WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.app_overview IS 'Every app that a Project has had, with no digest.';
 
+CREATE TABLE ql3.variable_asks (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    asker text NOT NULL COLLATE pg_catalog."C",
+    item text NOT NULL COLLATE pg_catalog."C",
+    is_withheld boolean NOT NULL,
+    sealed_name text NOT NULL,
+    asked_at_ms bigint NOT NULL,
+    CONSTRAINT grant_holds_no_name CHECK (((item ~ '^[0-9a-f]{64}$'::text) AND (sealed_name ~ '^[0-9a-f]{57,}$'::text)))
+);
+
+COMMENT ON TABLE ql3.variable_asks IS 'Each row is the first time that a script asked for a variable that exists, and got it or did not. It is a help to the owner, and gives nothing.';
+
+COMMENT ON COLUMN ql3.variable_asks.asker IS 'A sandbox, or task/NUMBER for a task that is in none.';
+
+CREATE VIEW ql3.ask_history WITH (security_barrier='true') AS
+ SELECT variable_asks.project_id,
+    variable_asks.asker,
+    variable_asks.item,
+    variable_asks.is_withheld,
+    variable_asks.sealed_name,
+    variable_asks.asked_at_ms
+   FROM ql3.variable_asks
+  WHERE (variable_asks.project_id = ANY (( SELECT ql3.projects_with_readable_grants() AS projects_with_readable_grants)::text[]));
+
+COMMENT ON VIEW ql3.ask_history IS 'This view shows what each Project''s scripts have asked for.';
+
 CREATE TABLE ql3.pull_attempts (
     attempt_id bigint NOT NULL,
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -5449,48 +5705,6 @@ CREATE TABLE ql3.setting_revisions (
 COMMENT ON TABLE ql3.setting_revisions IS 'Each row is one revision of a Project''s setting. A null value means that it was unset.';
 
 COMMENT ON COLUMN ql3.setting_revisions.value IS 'Null goes back to the default.';
-
-CREATE TABLE ql3.subscription_revisions (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    subscription_id bigint NOT NULL,
-    revision integer NOT NULL,
-    legacy_created_at text,
-    name text,
-    alias text,
-    kind text,
-    url text,
-    branch text,
-    whitelist text,
-    blacklist text,
-    dependences text,
-    extensions text,
-    schedule text,
-    enabled boolean NOT NULL,
-    spec_json text NOT NULL,
-    audit_key bigint NOT NULL,
-    removed boolean DEFAULT false NOT NULL,
-    adds_tasks boolean,
-    archives_tasks boolean,
-    is_pulled boolean DEFAULT false NOT NULL,
-    needs_review boolean DEFAULT false NOT NULL,
-    is_held boolean DEFAULT false NOT NULL,
-    pinned_commit text,
-    CONSTRAINT held_subscription_names_a_commit CHECK (((pinned_commit IS NOT NULL) OR (NOT is_held))),
-    CONSTRAINT subscription_json_is_canonical CHECK ((spec_json = concat('{"alias":', ql3.json_text(alias), ',"blacklist":', ql3.json_text(blacklist), ',"branch":', ql3.json_text(branch), ',"dependences":', ql3.json_text(dependences), ',"enabled":', (enabled)::text, ',"extensions":', ql3.json_text(extensions), ',"kind":', ql3.json_text(kind), ',"name":', ql3.json_text(name), ',"schedule":', ql3.json_text(schedule), ',"url":', ql3.json_text(url), ',"whitelist":', ql3.json_text(whitelist), '}'))),
-    CONSTRAINT subscription_url_has_no_credential CHECK ((url !~ '[?#]|(^|://)[^/]*@'::text))
-);
-
-COMMENT ON TABLE ql3.subscription_revisions IS 'Where scripts come from, without anything that may hold a credential.';
-
-COMMENT ON COLUMN ql3.subscription_revisions.removed IS 'Until a later revision brings it back.';
-
-COMMENT ON COLUMN ql3.subscription_revisions.adds_tasks IS 'Null leaves it to the setting.';
-
-COMMENT ON COLUMN ql3.subscription_revisions.archives_tasks IS 'Null leaves it to the setting.';
-
-COMMENT ON COLUMN ql3.subscription_revisions.is_pulled IS 'The owner''s consent to its schedule.';
-
-COMMENT ON COLUMN ql3.subscription_revisions.pinned_commit IS 'That was approved, or that it is held at.';
 
 CREATE VIEW ql3.change_set_contents AS
  SELECT event.audit_key,
@@ -5913,6 +6127,78 @@ CREATE VIEW ql3.current_bindings AS
 
 COMMENT ON VIEW ql3.current_bindings IS 'This view shows the newest binding of each subject in each Project. A revoked one has no role.';
 
+CREATE TABLE ql3.grant_revisions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    holder text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    item text NOT NULL COLLATE pg_catalog."C",
+    revision integer NOT NULL,
+    is_granted boolean NOT NULL,
+    sealed_name text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT grant_fits_its_holder CHECK (
+CASE
+    WHEN (holder ~ '^subscription/[0-9]'::text) THEN (kind = ANY (ARRAY['variable'::text, 'read'::text, 'write'::text, 'trust'::text]))
+    WHEN (holder ~ '^task/[0-9]'::text) THEN (kind = ANY (ARRAY['variable'::text, 'read'::text, 'write'::text]))
+    WHEN (holder = 'project'::text) THEN (kind = ANY (ARRAY['read'::text, 'write'::text, 'trust'::text]))
+    ELSE ((holder ~ '^app/.'::text) AND (kind = 'variable'::text))
+END),
+    CONSTRAINT grant_holds_no_name CHECK (
+CASE kind
+    WHEN 'variable'::text THEN (((item ~ '^[0-9a-f]{64}$'::text) AND (sealed_name ~ '^[0-9a-f]{57,}$'::text)) IS TRUE)
+    ELSE (sealed_name IS NULL)
+END),
+    CONSTRAINT granted_path_is_absolute CHECK (
+CASE kind
+    WHEN 'variable'::text THEN true
+    WHEN 'trust'::text THEN (item = ''::text)
+    ELSE ((item ~ '^/.'::text) AND (length(item) < 4096))
+END)
+);
+
+COMMENT ON TABLE ql3.grant_revisions IS 'Each row gives a holder one thing, or withholds it. Each variable is judged once for each sandbox, by whether its files mention the name. Only a person changes that later.';
+
+COMMENT ON COLUMN ql3.grant_revisions.holder IS 'A sandbox, or app/CLIENT_ID.';
+
+COMMENT ON COLUMN ql3.grant_revisions.item IS 'A variable''s digest, or a path. Empty for trust.';
+
+COMMENT ON COLUMN ql3.grant_revisions.sealed_name IS 'Of a variable, or a pattern such as Ray_*.';
+
+CREATE VIEW ql3.grant_history WITH (security_barrier='true') AS
+ SELECT grant_revisions.project_id,
+    grant_revisions.holder,
+    grant_revisions.kind,
+    grant_revisions.item,
+    grant_revisions.revision,
+    grant_revisions.is_granted,
+    grant_revisions.sealed_name,
+    (audit_events.operation = 'grant.set'::text) AS is_by_hand,
+    audit_events.subject_id AS created_by,
+    audit_events.occurred_at_ms AS created_at_ms
+   FROM (ql3.grant_revisions
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (grant_revisions.project_id = ANY (( SELECT ql3.projects_with_readable_grants() AS projects_with_readable_grants)::text[]));
+
+COMMENT ON VIEW ql3.grant_history IS 'This view shows every revision of each grant, with who made it and when.';
+
+CREATE VIEW ql3.current_grants AS
+ SELECT given.project_id,
+    given.holder,
+    given.kind,
+    given.item,
+    given.revision,
+    given.is_granted,
+    given.sealed_name,
+    given.is_by_hand,
+    given.created_by,
+    given.created_at_ms
+   FROM ql3.grant_history given
+  WHERE (given.revision = ( SELECT max(grant_revisions.revision) AS max
+           FROM ql3.grant_revisions
+          WHERE ((grant_revisions.project_id = given.project_id) AND (grant_revisions.holder = given.holder) AND (grant_revisions.kind = given.kind) AND (grant_revisions.item = given.item))));
+
+COMMENT ON VIEW ql3.current_grants IS 'This view shows the newest revision of each grant, whether it gives or withholds.';
+
 CREATE TABLE ql3.library_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
     kind text NOT NULL COLLATE pg_catalog."C",
@@ -6038,6 +6324,195 @@ CREATE VIEW ql3.current_subscriptions WITH (security_barrier='true') AS
           WHERE ((subscription_revisions.project_id = subscription.project_id) AND (subscription_revisions.subscription_id = subscription.subscription_id)))));
 
 COMMENT ON VIEW ql3.current_subscriptions IS 'This view shows the current revision of each subscription that is not removed, with its number of tasks.';
+
+CREATE VIEW ql3.execution_lines AS
+ SELECT execution_revisions.execution_key,
+        CASE execution_revisions.kind
+            WHEN 'shell'::text THEN execution_revisions.command
+            ELSE (('task '::text ||
+            CASE
+                WHEN (execution_revisions.timeout_ms IS NULL) THEN ''::text
+                WHEN ((execution_revisions.timeout_ms % (86400000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 86400000)) || 'd '::text)
+                WHEN ((execution_revisions.timeout_ms % (3600000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 3600000)) || 'h '::text)
+                WHEN ((execution_revisions.timeout_ms % (60000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 60000)) || 'm '::text)
+                ELSE (('-m '::text || trim_scale(((execution_revisions.timeout_ms)::numeric / 1000.0))) || 's '::text)
+            END) || ( SELECT string_agg(
+                    CASE
+                        WHEN ((listed.word = ''::text) OR (listed.word ~ '[ |&;<>()$`*?[{#~"''\t\n\\]'::text)) THEN ((''''::text || replace(listed.word, ''''::text, '''"''"'''::text)) || ''''::text)
+                        ELSE listed.word
+                    END, ' '::text ORDER BY listed.place) AS string_agg
+               FROM unnest((((ARRAY[
+                    CASE
+                        WHEN (execution_revisions.command ~~ '-%'::text) THEN '--'::text
+                        ELSE NULL::text
+                    END, execution_revisions.command, NULLIF(execution_revisions.mode, 'plain'::text)] || execution_revisions.account_variable) || string_to_array(execution_revisions.account_list, ' '::text)) ||
+                    CASE
+                        WHEN (execution_revisions.args_json <> '[]'::text) THEN (
+                        CASE
+                            WHEN (execution_revisions.command ~ '[.](m?js|pyc?|ts|sh)$'::text) THEN '--'::text
+                            ELSE NULL::text
+                        END || ARRAY( SELECT jsonb_array_elements_text((execution_revisions.args_json)::jsonb) AS jsonb_array_elements_text))
+                        ELSE NULL::text[]
+                    END)) WITH ORDINALITY listed(word, place)))
+        END AS line
+   FROM ql3.execution_revisions;
+
+COMMENT ON VIEW ql3.execution_lines IS 'This view gives each execution''s line as a person would type it. Lists show and search this line.';
+
+CREATE VIEW ql3.execution_words AS
+ SELECT execution_revisions.execution_key,
+    (execution_lines.line ~ '[;&|<>`$(\n]'::text) AS needs_a_shell,
+    replace(regexp_replace((((' '::text || execution_lines.line) || ' '::text) || COALESCE((execution_revisions.work_dir || '/'::text), ''::text)), '[''";&|()<`\t\n]'::text, ' '::text, 'g'::text), '/'::text, '/ '::text) AS words
+   FROM (ql3.execution_revisions
+     JOIN ql3.execution_lines USING (execution_key));
+
+COMMENT ON VIEW ql3.execution_words IS 'This view gives each execution''s line and work folder as words between spaces, with a word ending after each slash.';
+
+CREATE VIEW ql3.first_project AS
+ SELECT role_bindings.project_id
+   FROM ql3.role_bindings
+  ORDER BY role_bindings.audit_key
+ LIMIT 1;
+
+COMMENT ON VIEW ql3.first_project IS 'This view has one row: the Project that was created first. Its admins answer for the node.';
+
+CREATE VIEW ql3.subscription_places AS
+ SELECT parts.project_id,
+    parts.subscription_id,
+    parts.revision,
+    parts.audit_key,
+    parts.is_file,
+        CASE
+            WHEN parts.is_file THEN ((('raw_'::text || parts.owner) || '_'::text) || parts.name)
+            ELSE concat_ws('_'::text, parts.owner, regexp_replace(parts.name, '(.)[.][^.]*$'::text, '\1'::text), NULLIF(parts.branch, ''::text))
+        END AS place
+   FROM ( SELECT subscription_revisions.project_id,
+            subscription_revisions.subscription_id,
+            subscription_revisions.revision,
+            subscription_revisions.audit_key,
+            subscription_revisions.branch,
+            (NOT (subscription_revisions.kind IS DISTINCT FROM 'file'::text)) AS is_file,
+            "substring"(path.path, '([^/:.]*)/[^/]*$'::text) AS owner,
+            "substring"(path.path, '[^/]*$'::text) AS name
+           FROM ql3.subscription_revisions,
+            LATERAL rtrim(
+                CASE
+                    WHEN (subscription_revisions.url ~~ '%/%'::text) THEN subscription_revisions.url
+                    ELSE replace(subscription_revisions.url, ':'::text, '/'::text)
+                END, '/'::text) path(path)
+          WHERE ((subscription_revisions.url IS NOT NULL) AND (COALESCE(subscription_revisions.branch, ''::text) !~~ '%..%'::text))) parts;
+
+COMMENT ON VIEW ql3.subscription_places IS 'This view gives the folder or the single file, among the scripts, of each revision of each subscription. The name is made from the URL as the panel makes it.';
+
+CREATE VIEW ql3.sandbox_places AS
+ SELECT claims.project_id,
+    claims.place,
+    claims.is_file,
+    ('subscription/'::text || claims.subscription_id) AS sandbox
+   FROM ( SELECT subscription_places.project_id,
+            subscription_places.subscription_id,
+            subscription_places.revision,
+            subscription_places.audit_key,
+            subscription_places.is_file,
+            subscription_places.place,
+            row_number() OVER (PARTITION BY subscription_places.project_id, subscription_places.place ORDER BY subscription_places.audit_key, subscription_places.subscription_id) AS turn
+           FROM ql3.subscription_places) claims
+  WHERE (claims.turn = 1);
+
+COMMENT ON VIEW ql3.sandbox_places IS 'This view gives each place its sandbox: that of the first subscription that had it. It stays so when the subscription moves or is removed, since its files stay.';
+
+CREATE VIEW ql3.trusted_holders AS
+ SELECT trust.project_id,
+    trust.holder
+   FROM ql3.grant_revisions trust
+  WHERE ((trust.kind = 'trust'::text) AND trust.is_granted AND (trust.revision = ( SELECT max(grant_revisions.revision) AS max
+           FROM ql3.grant_revisions
+          WHERE ((grant_revisions.project_id = trust.project_id) AND (grant_revisions.holder = trust.holder) AND (grant_revisions.kind = 'trust'::text) AND (grant_revisions.item = ''::text)))));
+
+COMMENT ON VIEW ql3.trusted_holders IS 'This view lists the subscriptions and Projects that run with no sandbox of their own.';
+
+CREATE VIEW ql3.sandboxed_projects AS
+ SELECT projects.project_id
+   FROM ql3.projects
+  WHERE ((NOT (projects.project_id IN ( SELECT first_project.project_id
+           FROM ql3.first_project))) AND (NOT ((projects.project_id, 'project'::text) IN ( SELECT trusted_holders.project_id,
+            trusted_holders.holder
+           FROM ql3.trusted_holders))));
+
+COMMENT ON VIEW ql3.sandboxed_projects IS 'This view lists the Projects whose own tasks run in a sandbox.';
+
+CREATE VIEW ql3.task_folders AS
+ SELECT task.task_key,
+    task.revision,
+    ( SELECT candidates.sandbox
+           FROM ( SELECT sandbox_places.sandbox,
+                    sandbox_places.place,
+                    sandbox_places.is_file,
+                    (' '::text || replace(sandbox_places.place, '/'::text, '/ '::text)) AS word,
+                        CASE
+                            WHEN (execution_words.needs_a_shell AND (NOT (sandbox_places.sandbox IN ( SELECT ('subscription/'::text || task_subscriptions.subscription_id)
+                               FROM ql3.task_subscriptions
+                              WHERE ((task_subscriptions.task_key = task.task_key) AND (task_subscriptions.subscription_id IS NOT NULL)))))) THEN replace(execution_words.words, (' task '::text || sandbox_places.place), ' '::text)
+                            ELSE execution_words.words
+                        END AS words
+                   FROM ql3.execution_words,
+                    ql3.sandbox_places
+                  WHERE ((execution_words.execution_key = task.execution_key) AND (sandbox_places.project_id = task.project_id) AND (execution_words.words !~~ ' task ql %'::text))) candidates
+          WHERE ((strpos(candidates.words, (candidates.word || '/'::text)) > 0) OR ((strpos(candidates.words, (candidates.word || ' '::text)) > 0) AND (candidates.is_file OR (candidates.words ~~ '% cd %'::text))))
+          ORDER BY (length(candidates.place)) DESC, candidates.place
+         LIMIT 1) AS sandbox
+   FROM ql3.task_revisions task;
+
+COMMENT ON VIEW ql3.task_folders IS 'This view gives each revision of a task the sandbox whose place its line or its work folder names, or null.';
+
+CREATE VIEW ql3.task_sandboxes AS
+ SELECT task.task_key,
+    task.revision,
+    task.project_id,
+    COALESCE(( SELECT chosen.sandbox
+           FROM ( SELECT
+                        CASE
+                            WHEN (task.label = 'none'::text) THEN NULL::text
+                            WHEN (task.label ~~ 'subscription/%'::text) THEN task.label
+                            ELSE COALESCE(( SELECT task_folders.sandbox
+                               FROM ql3.task_folders
+                              WHERE ((task_folders.task_key = task.task_key) AND (task_folders.revision = task.revision))), ( SELECT ('task/'::text || task_numbers.number)
+                               FROM ql3.task_numbers
+                              WHERE ((task_numbers.task_key = task.task_key) AND (task.label IS NOT NULL))))
+                        END AS sandbox
+                 LIMIT 1) chosen
+          WHERE (NOT ((task.project_id, chosen.sandbox) IN ( SELECT trusted_holders.project_id,
+                    trusted_holders.holder
+                   FROM ql3.trusted_holders)))), ( SELECT 'project'::text
+           FROM ql3.sandboxed_projects
+          WHERE (sandboxed_projects.project_id = task.project_id))) AS sandbox
+   FROM ( SELECT task_revisions.task_key,
+            task_revisions.execution_key,
+            task_revisions.audit_key,
+            task_revisions.revision,
+            task_revisions.recipe_key,
+            task_revisions.enabled,
+            task_revisions.project_id,
+            task_revisions.task_id,
+            task_revisions.name,
+            task_revisions.labels_json,
+            task_revisions.mutation_id,
+            task_revisions.content_digest,
+            ((task_revisions.labels_json)::jsonb ->> 'cronledger/sandbox'::text) AS label
+           FROM ql3.task_revisions) task;
+
+COMMENT ON VIEW ql3.task_sandboxes IS 'This view gives each revision of a task the sandbox that it would run in now, or null.';
+
+CREATE VIEW ql3.current_task_sandboxes WITH (security_barrier='true') AS
+ SELECT tasks.project_id,
+    tasks.task_key,
+    task_sandboxes.sandbox
+   FROM (ql3.tasks
+     JOIN ql3.task_sandboxes USING (task_key, revision, project_id))
+  WHERE (tasks.project_id = ANY (ARRAY( SELECT readable_projects.project_id
+           FROM ql3.readable_projects)));
+
+COMMENT ON VIEW ql3.current_task_sandboxes IS 'This view gives each task''s sandbox, or null.';
 
 CREATE VIEW ql3.current_tasks AS
  SELECT task.task_key,
@@ -6321,40 +6796,6 @@ CREATE VIEW ql3.environment_history AS
 
 COMMENT ON VIEW ql3.environment_history IS 'This view shows every version of each Project''s Envs, with the audit event that added it. It holds no value.';
 
-CREATE VIEW ql3.execution_lines AS
- SELECT execution_revisions.execution_key,
-        CASE execution_revisions.kind
-            WHEN 'shell'::text THEN execution_revisions.command
-            ELSE (('task '::text ||
-            CASE
-                WHEN (execution_revisions.timeout_ms IS NULL) THEN ''::text
-                WHEN ((execution_revisions.timeout_ms % (86400000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 86400000)) || 'd '::text)
-                WHEN ((execution_revisions.timeout_ms % (3600000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 3600000)) || 'h '::text)
-                WHEN ((execution_revisions.timeout_ms % (60000)::bigint) = 0) THEN (('-m '::text || (execution_revisions.timeout_ms / 60000)) || 'm '::text)
-                ELSE (('-m '::text || trim_scale(((execution_revisions.timeout_ms)::numeric / 1000.0))) || 's '::text)
-            END) || ( SELECT string_agg(
-                    CASE
-                        WHEN ((listed.word = ''::text) OR (listed.word ~ '[ |&;<>()$`*?[{#~"''\t\n\\]'::text)) THEN ((''''::text || replace(listed.word, ''''::text, '''"''"'''::text)) || ''''::text)
-                        ELSE listed.word
-                    END, ' '::text ORDER BY listed.place) AS string_agg
-               FROM unnest((((ARRAY[
-                    CASE
-                        WHEN (execution_revisions.command ~~ '-%'::text) THEN '--'::text
-                        ELSE NULL::text
-                    END, execution_revisions.command, NULLIF(execution_revisions.mode, 'plain'::text)] || execution_revisions.account_variable) || string_to_array(execution_revisions.account_list, ' '::text)) ||
-                    CASE
-                        WHEN (execution_revisions.args_json <> '[]'::text) THEN (
-                        CASE
-                            WHEN (execution_revisions.command ~ '[.](m?js|pyc?|ts|sh)$'::text) THEN '--'::text
-                            ELSE NULL::text
-                        END || ARRAY( SELECT jsonb_array_elements_text((execution_revisions.args_json)::jsonb) AS jsonb_array_elements_text))
-                        ELSE NULL::text[]
-                    END)) WITH ORDINALITY listed(word, place)))
-        END AS line
-   FROM ql3.execution_revisions;
-
-COMMENT ON VIEW ql3.execution_lines IS 'This view gives each execution''s line as a person would type it. Lists show and search this line.';
-
 ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.execution_revisions_execution_key_seq
     START WITH 1
@@ -6622,6 +7063,23 @@ CREATE VIEW ql3.locked_logins AS
 
 COMMENT ON VIEW ql3.locked_logins IS 'This view lists the logins that ten recent failures have locked. A lock holds only for the address that failed.';
 
+CREATE VIEW ql3.narrow_subjects AS
+ SELECT run_subjects.subject_id,
+    run_subjects.project_id,
+    run_subjects.sandbox AS holder
+   FROM ql3.run_subjects
+  WHERE (run_subjects.sandbox <> 'project'::text)
+UNION ALL
+ SELECT app.subject_id,
+    app.project_id,
+    ('app/'::text || app.client_id) AS holder
+   FROM ql3.current_apps app
+  WHERE (EXISTS ( SELECT 1
+           FROM ql3.grant_revisions
+          WHERE ((grant_revisions.project_id = app.project_id) AND (grant_revisions.holder = ('app/'::text || app.client_id)))));
+
+COMMENT ON VIEW ql3.narrow_subjects IS 'This view lists the runs and apps that see only the variables of one holder of grants.';
+
 CREATE VIEW ql3.next_notifications AS
  SELECT min(due.notification_id) AS notification_id
    FROM ql3.notifications due
@@ -6649,6 +7107,23 @@ CREATE VIEW ql3.next_subscription_ids WITH (security_barrier='true') AS
   WHERE (project.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 COMMENT ON VIEW ql3.next_subscription_ids IS 'This view gives each Project''s next subscription id. It is well past those of an adopted panel, which may go on adding its own until the cutover.';
+
+CREATE VIEW ql3.role_permissions AS
+ SELECT "*VALUES*".column1 AS role,
+    "*VALUES*".column2 AS permission
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.role_permissions IS 'This view lists the permissions that each role has.';
+
+CREATE VIEW ql3.node_admins AS
+ SELECT current_bindings.subject_id
+   FROM (ql3.current_bindings
+     JOIN ql3.first_project USING (project_id))
+  WHERE ((current_bindings.role, 'secret.manage'::text) IN ( SELECT role_permissions.role,
+            role_permissions.permission
+           FROM ql3.role_permissions));
+
+COMMENT ON VIEW ql3.node_admins IS 'This view lists who may let code out of a Project''s sandbox.';
 
 CREATE VIEW ql3.notification_log WITH (security_barrier='true') AS
  SELECT notification_facts.notification_id,
@@ -6900,6 +7375,13 @@ CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.own_health IS 'This view shows project_health for the Projects whose metrics the acting subject may read.';
 
+CREATE VIEW ql3.own_holder WITH (security_barrier='true') AS
+ SELECT narrow_subjects.holder
+   FROM ql3.narrow_subjects
+  WHERE (narrow_subjects.subject_id = ( SELECT ql3.acting_subject() AS acting_subject));
+
+COMMENT ON VIEW ql3.own_holder IS 'This view has a row if the acting subject is narrow, with its holder of grants.';
+
 CREATE VIEW ql3.own_password WITH (security_barrier='true') AS
  SELECT current_passwords.subject_id,
     current_passwords.stretching,
@@ -6985,12 +7467,12 @@ CREATE VIEW ql3.project_operations AS
 
 COMMENT ON VIEW ql3.project_operations IS 'This view lists the operations that apply to one Project, and not to the whole store.';
 
-CREATE VIEW ql3.role_permissions AS
- SELECT "*VALUES*".column1 AS role,
-    "*VALUES*".column2 AS permission
-   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+CREATE VIEW ql3.sandbox_scopes AS
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS sandboxes
+   FROM (VALUES ('envs'::text,'%'::text), ('envs-write'::text,'%'::text), ('system'::text,'%'::text), ('crons'::text,'subscription/%'::text)) "*VALUES*";
 
-COMMENT ON VIEW ql3.role_permissions IS 'This view lists the permissions that each role has.';
+COMMENT ON VIEW ql3.sandbox_scopes IS 'This view lists the scopes that a sandboxed script keeps, of those in the setting script- scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
 
 CREATE VIEW ql3.scoped_subjects AS
  SELECT current_apps.subject_id,
@@ -7001,15 +7483,20 @@ CREATE VIEW ql3.scoped_subjects AS
 UNION ALL
  SELECT running_subjects.subject_id,
     running_subjects.project_id,
-    (current_settings.value ||
         CASE
-            WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
-               FROM ((ql3.runs
-                 JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
-                 JOIN ql3.execution_revisions USING (execution_key))
-              WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
-            ELSE ''::text
-        END) AS scopes,
+            WHEN (running_subjects.sandbox <> 'project'::text) THEN ( SELECT string_agg(sandbox_scopes.scope, ','::text) AS string_agg
+               FROM ql3.sandbox_scopes
+              WHERE ((sandbox_scopes.scope = ANY (string_to_array(current_settings.value, ','::text))) AND (running_subjects.sandbox ~~ sandbox_scopes.sandboxes)))
+            ELSE (current_settings.value ||
+            CASE
+                WHEN ((current_settings.value ~ 'crons|subscriptions'::text) OR ( SELECT (execution_revisions.command ~ '^(task )?ql( |$)'::text)
+                   FROM ((ql3.runs
+                     JOIN ql3.task_revisions task ON (((task.task_key = runs.task_key) AND (task.revision = runs.task_revision))))
+                     JOIN ql3.execution_revisions USING (execution_key))
+                  WHERE (runs.run_id = running_subjects.run_id))) THEN ',ql'::text
+                ELSE ''::text
+            END)
+        END AS scopes,
     current_settings.revision
    FROM (ql3.running_subjects
      JOIN ql3.current_settings USING (project_id))
@@ -7183,6 +7670,25 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.project_problems IS 'What keeps work from being done. Empty when all is well.';
+
+CREATE VIEW ql3.project_sandboxes WITH (security_barrier='true') AS
+ SELECT project.project_id,
+    (project.project_id IN ( SELECT sandboxed_projects.project_id
+           FROM ql3.sandboxed_projects)) AS is_sandboxed,
+    ( SELECT first_project.project_id
+           FROM ql3.first_project) AS first_project_id,
+    ( SELECT current_secrets.secret_ref
+           FROM ql3.current_secrets
+          WHERE ((current_secrets.project_id = project.project_id) AND (current_secrets.kind = 'grant'::text))) AS key_ref,
+    ( SELECT current_environments.secret_ref
+           FROM ql3.current_environments
+          WHERE (current_environments.project_id = project.project_id)) AS envs_ref,
+    (project.project_id IN ( SELECT channels.project_id
+           FROM ql3.channels)) AS has_a_channel
+   FROM ql3.projects project
+  WHERE (project.project_id = ANY (( SELECT ql3.projects_with_readable_grants() AS projects_with_readable_grants)::text[]));
+
+COMMENT ON VIEW ql3.project_sandboxes IS 'This view tells a node how to shut in each Project''s scripts, and which secret has the key of its grants.';
 
 CREATE VIEW ql3.project_timezones AS
  SELECT setting.project_id,
@@ -7616,6 +8122,19 @@ CREATE VIEW ql3.runs_whose_logs_stay WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.runs_whose_logs_stay IS 'This view lists the runs whose logs `ql rmlog` spares: the live ones, and each task''s newest.';
 
+CREATE VIEW ql3.sandbox_overview WITH (security_barrier='true') AS
+ SELECT box.project_id,
+    box.place,
+    box.is_file,
+    box.sandbox,
+    (EXISTS ( SELECT
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = box.project_id) AND (('subscription/'::text || pull_attempts.subscription_id) = box.sandbox) AND (pull_attempts.finished_at_ms IS NULL) AND (pull_attempts.state = 'running'::text)))) AS is_being_pulled
+   FROM ql3.sandbox_places box
+  WHERE (box.project_id = ANY (( SELECT ql3.projects_with_readable_grants() AS projects_with_readable_grants)::text[]));
+
+COMMENT ON VIEW ql3.sandbox_overview IS 'This view lists the places of each Project''s sandboxes, and whether each is being pulled.';
+
 CREATE TABLE ql3.schema_migrations (
     "position" integer NOT NULL,
     name text NOT NULL,
@@ -7927,6 +8446,18 @@ CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
   WHERE (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 COMMENT ON VIEW ql3.subscription_overview IS 'This view shows each current subscription with its last pull, its last attempt and any commit that waits for review.';
+
+CREATE VIEW ql3.subscription_sandboxes WITH (security_barrier='true') AS
+ SELECT subscription_heads.project_id,
+    subscription_heads.subscription_id,
+    sandbox_places.sandbox,
+    subscription_places.place
+   FROM ((ql3.subscription_heads
+     JOIN ql3.subscription_places USING (project_id, subscription_id, revision))
+     JOIN ql3.sandbox_places USING (project_id, place))
+  WHERE (subscription_heads.project_id = ANY (( SELECT ql3.projects_with_readable_grants() AS projects_with_readable_grants)::text[]));
+
+COMMENT ON VIEW ql3.subscription_sandboxes IS 'This view gives each subscription its sandbox. Two that pull into one folder share it.';
 
 CREATE VIEW ql3.task_channels AS
  SELECT tasks.task_key,
@@ -8273,6 +8804,16 @@ CREATE TABLE ql3.used_codes (
 
 COMMENT ON TABLE ql3.used_codes IS 'The half-minute of each user''s last one-time code.';
 
+CREATE VIEW ql3.writing_sandbox AS
+ SELECT current_authority.audit_key,
+    current_authority.operation,
+    run_subjects.sandbox
+   FROM (ql3.current_authority
+     JOIN ql3.run_subjects USING (subject_id))
+  WHERE (run_subjects.sandbox <> 'project'::text);
+
+COMMENT ON VIEW ql3.writing_sandbox IS 'This view has a row if the newest write is a sandboxed script''s, with its sandbox.';
+
 ALTER TABLE ONLY ql3.alerts
     ADD CONSTRAINT alert_is_raised_once PRIMARY KEY (topic, project_id, subject);
 
@@ -8281,6 +8822,9 @@ ALTER TABLE ONLY ql3.app_revisions
 
 ALTER TABLE ONLY ql3.app_revisions
     ADD CONSTRAINT app_revisions_are_consecutive PRIMARY KEY (project_id, name, revision);
+
+ALTER TABLE ONLY ql3.variable_asks
+    ADD CONSTRAINT ask_is_noted_once PRIMARY KEY (project_id, asker, item, is_withheld);
 
 ALTER TABLE ONLY ql3.pull_attempts
     ADD CONSTRAINT attempt_id_is_unique PRIMARY KEY (attempt_id);
@@ -8329,6 +8873,9 @@ ALTER TABLE ONLY ql3.execution_revisions
 
 ALTER TABLE ONLY ql3.pulled_files
     ADD CONSTRAINT file_is_listed_once PRIMARY KEY (project_id, subscription_id, path, digest);
+
+ALTER TABLE ONLY ql3.grant_revisions
+    ADD CONSTRAINT grant_revisions_are_consecutive PRIMARY KEY (project_id, holder, kind, item, revision);
 
 ALTER TABLE ONLY ql3.env_receipts
     ADD CONSTRAINT item_has_one_receipt PRIMARY KEY (audit_key, task_key, trigger_no);
@@ -8536,6 +9083,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.execution_
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.followed_rows FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.grant_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoption_tasks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.legacy_adoptions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
@@ -8571,6 +9120,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_numbe
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.task_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.variable_asks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
 
@@ -8615,6 +9166,8 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.environments FOR EACH ROW EXECUTE FUNC
 CREATE TRIGGER guard AFTER INSERT ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.require_open_batch();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.followed_rows FOR EACH ROW EXECUTE FUNCTION ql3.followed_rows_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.grant_revisions FOR EACH ROW EXECUTE FUNCTION ql3.grant_revisions_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.legacy_adoption_tasks REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.legacy_adoption_tasks_guard();
 
@@ -8678,6 +9231,8 @@ CREATE TRIGGER in_change_set AFTER INSERT ON ql3.subscription_revisions FOR EACH
 
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
 
+CREATE TRIGGER in_its_sandbox BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_stay_in_their_sandbox();
+
 CREATE TRIGGER keeps_its_name BEFORE UPDATE ON ql3.subscription_scripts FOR EACH ROW WHEN (((new.project_id <> old.project_id) OR (new.subscription_id <> old.subscription_id) OR (new.script <> old.script))) EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
 
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
@@ -8695,6 +9250,10 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.tasks FOR EACH STATEMENT EX
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.triggers FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('triggers_are_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.used_codes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('code_is_used_once');
+
+CREATE TRIGGER key_is_kept BEFORE INSERT ON ql3.secret_revisions FOR EACH ROW WHEN (((new.kind = 'grant'::text) AND (new.revision > 1))) EXECUTE FUNCTION ql3.grant_key_guard();
+
+CREATE TRIGGER local_source AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW WHEN ((new.url ~~* 'file:%'::text)) EXECUTE FUNCTION ql3.local_sources_need_a_node_admin();
 
 CREATE TRIGGER move_environment AFTER INSERT ON ql3.env_steps FOR EACH ROW WHEN ((new.operation <> 'env.complete'::text)) EXECUTE FUNCTION ql3.env_steps_move_environment();
 
@@ -8931,6 +9490,8 @@ REVOKE ALL ON FUNCTION ql3.change_sets_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_note_followed_rows() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.change_sets_stay_in_their_sandbox() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.change_task_states(change text, task_keys bigint[]) TO ql3_gateway;
@@ -9061,6 +9622,10 @@ GRANT ALL ON FUNCTION ql3.freeze_env_items(first_task_key bigint, last_task_key 
 REVOKE ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.freeze_env_plan(base_position integer) TO ql3_automation_manager;
 
+REVOKE ALL ON FUNCTION ql3.grant_key_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.grant_revisions_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.has_passwords() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.has_passwords() TO ql3_gateway;
 
@@ -9070,9 +9635,9 @@ GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_runtime;
 GRANT ALL ON FUNCTION ql3.hold_custody(place text) TO ql3_gateway;
 
-REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_operator;
-GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea) TO ql3_runtime;
+REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea, sandbox text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea, sandbox text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea, sandbox text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_admin;
@@ -9116,6 +9681,8 @@ REVOKE ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states te
 GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.local_sources_need_a_node_admin() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.lock_project(project_id text, operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.lock_tasks(task_keys bigint[]) FROM PUBLIC;
@@ -9137,6 +9704,10 @@ REVOKE ALL ON FUNCTION ql3.next_secret_version() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.next_secret_version() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.note_asks(project_id text, asker text, asks_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_asks(project_id text, asker text, asks_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.note_asks(project_id text, asker text, asks_json jsonb) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.note_clock_step() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.note_clock_step() TO ql3_runtime;
@@ -9211,6 +9782,12 @@ GRANT ALL ON FUNCTION ql3.projects_to_pull() TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.projects_update_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.projects_with_readable_grants() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.projects_with_readable_grants() TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.projects_with_readable_grants() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.projects_with_readable_grants() TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.projects_with_readable_grants() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) TO ql3_operator;
 
@@ -9235,6 +9812,12 @@ REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation tex
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_grants(grants_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_grants(grants_json jsonb) TO ql3_automation_manager;
+GRANT ALL ON FUNCTION ql3.put_grants(grants_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_grants(grants_json jsonb) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.put_grants(grants_json jsonb) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_automation_manager;
@@ -9304,7 +9887,11 @@ GRANT ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operatio
 REVOKE ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.request_run(event_id uuid, project_id text, task_id text, node text) TO ql3_operator;
 
+REVOKE ALL ON FUNCTION ql3.require_a_node_admin() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.require_open_batch() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.require_own_tasks(task_keys bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.require_sealed() FROM PUBLIC;
 
@@ -9331,6 +9918,8 @@ GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_runtime;
 REVOKE ALL ON FUNCTION ql3.runs_tell() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.runs_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.sandbox_of(task_key bigint, revision integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
 
@@ -9444,6 +10033,11 @@ GRANT SELECT ON TABLE ql3.app_overview TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.app_overview TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.ask_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.ask_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.ask_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.ask_history TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_runtime;
@@ -9476,6 +10070,16 @@ GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_autom
 
 GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
 
+GRANT SELECT ON TABLE ql3.grant_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.grant_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.grant_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.grant_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.current_grants TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.current_grants TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_grants TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.current_grants TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.library_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.library_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.library_history TO ql3_gateway;
@@ -9491,6 +10095,9 @@ GRANT SELECT ON TABLE ql3.subscription_history TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_operator;
 GRANT SELECT ON TABLE ql3.current_subscriptions TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.current_task_sandboxes TO ql3_operator;
+GRANT SELECT ON TABLE ql3.current_task_sandboxes TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.current_tasks TO ql3_operator;
 GRANT SELECT ON TABLE ql3.current_tasks TO ql3_gateway;
@@ -9553,6 +10160,8 @@ GRANT SELECT ON TABLE ql3.project_health TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.own_health TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.own_holder TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.own_password TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.own_schedulers TO ql3_gateway;
@@ -9570,6 +10179,11 @@ GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_operator;
 GRANT SELECT ON TABLE ql3.project_problems TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.project_sandboxes TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.project_sandboxes TO ql3_operator;
+GRANT SELECT ON TABLE ql3.project_sandboxes TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.project_sandboxes TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_admin;
 GRANT SELECT ON TABLE ql3.project_timezones TO ql3_automation_manager;
@@ -9619,6 +10233,11 @@ GRANT SELECT ON TABLE ql3.run_logs TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.runs_whose_logs_stay TO ql3_operator;
 GRANT SELECT ON TABLE ql3.runs_whose_logs_stay TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.sandbox_overview TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.sandbox_overview TO ql3_operator;
+GRANT SELECT ON TABLE ql3.sandbox_overview TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.sandbox_overview TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_admin;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_operator;
@@ -9656,6 +10275,11 @@ GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_operator;
 GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.subscription_overview TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.subscription_sandboxes TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.subscription_sandboxes TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subscription_sandboxes TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.subscription_sandboxes TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.task_key_ranges TO ql3_automation_manager;
 

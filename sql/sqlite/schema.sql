@@ -828,6 +828,16 @@ CREATE TABLE secret_envelopes (
 CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
 begin select raise(abort, 'secret_envelopes_append_only'); end;
 
+CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+CREATE TRIGGER secret_envelopes_stay_destroyed before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_ref_is_unique')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+end;
+
 CREATE TRIGGER secret_envelopes_guard before insert on secret_envelopes
 begin
     select raise(abort, 'secret_versions_are_consecutive')
@@ -840,18 +850,9 @@ begin
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
           and (operation = 'env.plan'
-               or revises in ('environment', 'hook', 'channel', 'source') and batch_kind is null)
+               or revises in ('environment', 'hook', 'channel', 'source', 'grant')
+                  and batch_kind is null)
     );
-end;
-
-CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
-when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
-begin select raise(abort, 'secret_envelopes_append_only'); end;
-
-CREATE TRIGGER secret_envelopes_stay_destroyed before insert on secret_envelopes
-begin
-    select raise(abort, 'secret_ref_is_unique')
-    from destroyed_secrets where secret_ref = new.secret_ref;
 end;
 
 CREATE TABLE environments (
@@ -2111,6 +2112,10 @@ begin
         lease_until_ms = lease.lease_until_ms,
         secret_ref = (
             select secret_ref from current_environments where project_id = chosen.project_id
+        ),
+        sandbox = (
+            select sandbox from task_sandboxes
+            where task_key = runs.task_key and revision = chosen.revision
         )
     from clock, lease, (
         select min(run_id) as run_id, project_id, revision from run_queue
@@ -2149,6 +2154,7 @@ CREATE TRIGGER stop_run_body instead of insert on stop_run
 begin
     insert into record_decision
     values (new.event_id, 'run.stop', new.project_id, new.subject_id, new.run_id);
+    insert into require_own_tasks select json_array(task_key) from runs where run_id = new.run_id;
     update runs
     set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
         reason = iif(state = 'queued', 'stopped', null),
@@ -2177,13 +2183,13 @@ CREATE TABLE operations (
     constraint read_writes_nothing check (not is_read or coalesce(batch_kind, revises) is null)
 ) strict, without rowid;
 
-CREATE TRIGGER operations_guard before insert on operations
-begin select raise(abort, 'operations_come_from_migrations'); end;
-
 CREATE TRIGGER operations_no_update before update on operations
 begin select raise(abort, 'operations_come_from_migrations'); end;
 
 CREATE TRIGGER operations_no_delete before delete on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+CREATE TRIGGER operations_guard before insert on operations
 begin select raise(abort, 'operations_come_from_migrations'); end;
 
 CREATE VIEW project_operations as
@@ -2355,6 +2361,14 @@ begin
         )
     );
 end;
+
+CREATE TRIGGER local_sources_need_a_node_admin after insert on subscription_revisions
+when new.url like 'file:%' and new.url is not (
+    select url from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision - 1
+)
+begin insert into require_a_node_admin values (null); end;
 
 CREATE TABLE subscription_tasks (
     -- The script of a subscription that a task stands for.
@@ -2661,6 +2675,19 @@ begin
     where audit_key = new.audit_key and added + restored + retired > 0;
 end;
 
+CREATE TRIGGER change_sets_stay_in_their_sandbox before insert on change_sets
+when exists (select 1 from newest_write where subject_id glob 'run/*')
+begin
+    select raise(abort, 'script_stays_in_its_sandbox')
+    from writing_sandbox as writer cross join task_revisions as task using (audit_key)
+    where operation in ('task.add', 'task.edit')
+          and labels_json ->> '$."cronledger/sandbox"' is not writer.sandbox
+       or revision > 1 and writer.sandbox is not (
+           select sandbox from task_sandboxes
+           where task_key = task.task_key and revision = task.revision - 1
+       );
+end;
+
 CREATE TRIGGER change_sets_add_no_twin before insert on change_sets
 -- The panel's clients count on its refusal to add a task twice. A user may.
 when exists (
@@ -2963,7 +2990,7 @@ CREATE TABLE runs (
     delayed_until_ms integer,           -- it stays queued until then
     passed_over      integer,           -- how many occurrences after it got no row
     may_live_until_ms integer,          -- of a lost run: by then its node has stopped it
-    commit_id        text,              -- of its subscription, when it started
+    commit_id        text, sandbox text,              -- of its subscription, when it started
     constraint run_state_is_known check (state in (
         'queued', 'running',
         'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
@@ -3012,42 +3039,6 @@ CREATE INDEX live_runs on runs (task_key, state) where finished_at_ms is null;
 CREATE INDEX runs_by_end on runs (finished_at_ms) where finished_at_ms is not null;
 
 CREATE INDEX lost_runs on runs (may_live_until_ms) where may_live_until_ms is not null;
-
-CREATE TRIGGER runs_update_guard before update on runs
-begin
-    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
-    select raise(abort, 'run_keeps_its_facts')
-    where (
-        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
-        new.scheduled_at_ms, new.admitted_at_ms
-    ) is not (
-        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
-        old.scheduled_at_ms, old.admitted_at_ms
-    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
-      or (old.state <> 'queued' or new.state <> 'running')
-        and (new.task_revision, new.secret_ref, new.started_at_ms)
-            is not (old.task_revision, old.secret_ref, old.started_at_ms);
-    select raise(abort, 'run_follows_its_states')
-    where new.state <> old.state and iif(
-        old.state = 'queued',
-        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
-        new.state in ('queued', 'missed', 'skipped')
-    );
-    select raise(abort, 'time_is_the_databases') from clock
-    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
-    select raise(abort, 'run_may_start')
-    where old.state = 'queued' and new.state = 'running' and not exists (
-        select 1
-        from startable_runs as task
-        join execution_revisions as execution using (execution_key)
-        join current_environments as newest using (project_id)
-        where run_id = new.run_id and revision = new.task_revision
-          and newest.secret_ref is new.secret_ref
-          and (overlap = 'allow' or not exists (
-              select 1 from runs_alive where task_key = new.task_key
-          ))
-    );
-end;
 
 CREATE TRIGGER runs_delete_guard before delete on runs
 begin
@@ -3150,6 +3141,49 @@ begin
       and task_key = new.task_key and state = 'queued' and finished_at_ms is null and node is null;
 end;
 
+CREATE TRIGGER runs_update_guard before update on runs
+begin
+    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
+    select raise(abort, 'run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms
+    ) is not (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms
+    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
+      or (old.state <> 'queued' or new.state <> 'running')
+        and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
+            is not (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> old.state and iif(
+        old.state = 'queued',
+        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
+        new.state in ('queued', 'missed', 'skipped')
+    );
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
+    select raise(abort, 'run_may_start')
+    where old.state = 'queued' and new.state = 'running' and not exists (
+        select 1
+        from startable_runs as task
+        join execution_revisions as execution using (execution_key)
+        join current_environments as newest using (project_id)
+        where run_id = new.run_id and revision = new.task_revision
+          and newest.secret_ref is new.secret_ref
+          and (overlap = 'allow' or not exists (
+              select 1 from runs_alive where task_key = new.task_key
+          ))
+    );
+end;
+
+CREATE TRIGGER runs_start_in_their_sandbox after update of started_at_ms, sandbox on runs
+when old.state = 'queued' and new.state = 'running'
+begin
+    select raise(abort, 'run_starts_in_its_sandbox') from task_sandboxes
+    where task_key = new.task_key and revision = new.task_revision and sandbox is not new.sandbox;
+end;
+
 CREATE TABLE clock_mark (
     -- One row: the latest time at which a schedule was settled or planned.
     latest_ms     integer not null,
@@ -3193,6 +3227,7 @@ CREATE TRIGGER start_tasks_body instead of insert on start_tasks
 begin
     insert into record_decision
     values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
     insert into runs (
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
     )
@@ -3219,6 +3254,7 @@ CREATE TRIGGER stop_tasks_body instead of insert on stop_tasks
 begin
     insert into record_decision
     values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
     update runs
     set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
         reason = iif(state = 'queued', 'stopped', null),
@@ -3336,15 +3372,6 @@ begin select raise(abort, 'password_revisions_append_only'); end;
 CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
 begin select raise(abort, 'password_revisions_append_only'); end;
 
-CREATE VIEW run_subjects as
-select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms
-from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null;
-
-CREATE VIEW running_subjects as
-select subject_id, project_id, run_id, node
-from run_subjects where lease_until_ms >= (select now_ms from clock);
-
 CREATE VIEW token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
 ) as
@@ -3445,23 +3472,6 @@ CREATE VIEW locked_logins as
 select kind, login, address
 from login_failures, clock where failed_at_ms between now_ms - 600000 and now_ms
 group by kind, login, address having count(*) >= 10;
-
-CREATE VIEW scoped_subjects as
--- They have scopes in place of a role, and belong to one Project.
-select subject_id, project_id, scopes, revision from current_apps
-union all
--- A run may call `ql` if that is its task, or if it could make such a task anyway.
-select
-    subject_id, project_id,
-    value || iif(instr(value, 'crons') or instr(value, 'subscriptions') or (
-        select command || ' ' glob 'ql *' or command glob 'task ql *'
-        from runs
-        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
-        join execution_revisions using (execution_key)
-        where run_id = running_subjects.run_id
-    ), ',ql', ''),
-    revision
-from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 
 CREATE VIEW policy_decisions as
 -- One row for each question that has an answer. With no row (the Project, the subject or the
@@ -3613,19 +3623,6 @@ begin
           select 1 from tokens
           where token_digest = new.token_digest and subject_id = holder.subject_id
       );
-end;
-
-CREATE VIEW issue_run_token (run_id, node, token_digest) as
--- For the node that has the run.
-select null, null, null where false;
-
-CREATE TRIGGER issue_run_token_body instead of insert on issue_run_token
-begin
-    insert into forget_dead_tokens values (null);
-    insert into tokens
-    select new.token_digest, subject_id, 1, now_ms, null
-    from running_subjects, clock where run_id = new.run_id and node = new.node;
-    select raise(abort, 'token_fits_its_holder') where changes() = 0;
 end;
 
 CREATE VIEW note_token_read (event_id, token_digest, project_id, at_position) as
@@ -3933,69 +3930,7 @@ CREATE TRIGGER begin_library_install_body instead of insert on begin_library_ins
 begin
     insert into record_decision
     values (new.event_id, 'library.install', new.project_id, new.subject_id, null);
-end;
-
-CREATE TABLE secret_revisions (
-    project_id text    not null,
-    kind       text    not null,
-    name       text    not null,
-    revision   integer not null,
-    secret_ref text,              -- null once it is removed
-    audit_key  integer not null,
-    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
-    constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'hook' and name in (
-            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
-            'extra.sh'
-        )
-    ),
-    constraint channel_name_is_well_formed check (
-        kind <> 'channel' or name glob '[a-z0-9]*' and name not glob '*[^a-z0-9._-]*'
-        and length(cast(name as blob)) = length(name) and length(name) <= 63
-    )
-) strict, without rowid;
-
-CREATE TRIGGER secret_revisions_guard before insert on secret_revisions
-begin
-    select raise(abort, 'secret_revisions_are_consecutive')
-    where new.revision <> (
-        select count(*) + 1 from secret_revisions
-        where project_id = new.project_id and kind = new.kind and name = new.name
-    );
-    -- A rotation only writes again what is there.
-    select raise(abort, 'secret_revision_is_authorized')
-    where not exists (
-        select 1 from current_authority join operations using (operation)
-        where audit_key = new.audit_key and project_id = new.project_id and case
-            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
-                in (select project_id, kind, name from current_secrets)
-            else revises = new.kind
-        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
-    );
-    select raise(abort, 'secret_revision_has_its_own_secret')
-    where new.secret_ref is not null and (
-        not exists (
-            select 1 from secret_envelopes
-            where secret_ref = new.secret_ref and audit_key = new.audit_key
-        ) or new.secret_ref in (select secret_ref from secret_revisions)
-        or new.secret_ref in (select secret_ref from environments)
-    );
-end;
-
-CREATE TRIGGER secret_revisions_no_update before update on secret_revisions
-begin select raise(abort, 'secret_revisions_append_only'); end;
-
-CREATE TRIGGER secret_revisions_no_delete before delete on secret_revisions
-begin select raise(abort, 'secret_revisions_append_only'); end;
-
-CREATE TRIGGER secret_revisions_end_channel after insert on secret_revisions
-when new.kind = 'channel' and new.secret_ref is null
-begin
-    update notifications
-    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
-        title = null, content = null
-    from clock, outbox_limits
-    where project_id = new.project_id and channel = new.name and state = 'queued';
+    insert into require_a_node_admin values (null);
 end;
 
 CREATE VIEW secret_history as
@@ -4025,7 +3960,7 @@ select null, null, null, null, null where false;
 CREATE TRIGGER begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
-    where new.operation not glob 'hook.*'
+    where new.operation not glob 'hook.*' and new.operation not glob 'grant.*'
       and new.operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     insert into record_decision
@@ -4427,71 +4362,6 @@ select project_id, name as channel, secret_ref from current_secrets where kind =
 
 CREATE VIEW outbox_limits (lease_ms, most_attempts, first_pause_ms, kept_ms) as
 values (60000, 7, 15000, 30 * 86400000);
-
-CREATE TABLE notifications (
-    notification_id integer constraint notification_id_is_unique primary key autoincrement,
-    project_id      text    not null,
-    channel         text    not null,
-    kind            text    not null,
-    task_key        integer,
-    run_id          integer,
-    detail          text,              -- how the run ended, whose login, or who sent it
-    audit_key       integer,           -- of the request, for a message or a test
-    title           text,              -- a message's, while it is queued
-    content         text,
-    queued_at_ms    integer not null,
-    state           text    not null default 'queued',
-    due_at_ms       integer not null,  -- of its next attempt, its lease's end, or its expiry
-    attempts        integer not null default 0,
-    claim           text,              -- the random word of whoever is sending it
-    tried_at_ms     integer,
-    error           text,              -- of the last attempt
-    constraint notification_kind_is_known check (kind in (
-        'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
-        'queue_stalled', 'disk_nearly_full', 'login_locked', 'message', 'test',
-        'pull_changed_tasks', 'pull_waiting', 'pull_failed'
-    )),
-    constraint notification_fields_match_state check (
-        state = 'queued'
-        or state in ('sent', 'given_up') and coalesce(title, content, claim) is null
-    ),
-    -- A code, so that no address can be kept here.
-    constraint notification_error_is_a_code
-        check (error not glob '*[^a-z0-9_]*' and length(cast(error as blob)) <= 40)
-) strict;
-
-CREATE INDEX notifications_by_due_time on notifications (due_at_ms);
-
-CREATE INDEX notifications_of_channel on notifications (project_id, channel, tried_at_ms);
-
-CREATE INDEX queued_notifications on notifications (project_id, channel, task_key)
-where state = 'queued';
-
-CREATE INDEX claimed_notifications on notifications (project_id, channel) where claim is not null;
-
-CREATE TRIGGER notifications_guard before insert on notifications
-begin
-    select raise(abort, 'notification_id_is_unique')
-    from notifications where notification_id = new.notification_id;
-    select raise(abort, 'notification_has_a_channel')
-    where not exists (
-        select 1 from channels where project_id = new.project_id and channel = new.channel
-    );
-    select raise(abort, 'message_is_authorized')
-    where (new.kind = 'message' or coalesce(new.title, new.content) is not null) and not exists (
-        select 1 from current_authority
-        where audit_key = new.audit_key and project_id = new.project_id
-          and operation = 'notify.send'
-    );
-end;
-
-CREATE TRIGGER notifications_update_guard before update on notifications
-begin
-    select raise(abort, 'settled_notification_is_final') where old.state <> 'queued';
-    select raise(abort, 'message_is_authorized')
-    where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
-       or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
-end;
 
 CREATE TABLE alerts (
     -- What has been told and is not yet over. It outlives the runs, which may be pruned.
@@ -5388,6 +5258,278 @@ cross join execution_revisions using (execution_key)
 left join legacy_adoption_tasks as origin on origin.task_key = task.task_key
 where (select sealed from batches where audit_key = task.audit_key);
 
+CREATE TABLE grant_revisions (
+    project_id  text    not null,
+    holder      text    not null,  -- a sandbox, or app/CLIENT_ID
+    kind        text    not null,
+    item        text    not null,  -- a variable's digest, or a path. Empty for trust.
+    revision    integer not null,
+    is_granted  integer not null,
+    sealed_name text,              -- of a variable, or a pattern such as Ray_*
+    audit_key   integer not null,
+    constraint grant_revisions_are_consecutive
+        primary key (project_id, holder, kind, item, revision),
+    constraint grant_fits_its_holder check (
+        case
+            when holder glob 'subscription/[0-9]*'
+                then kind in ('variable', 'read', 'write', 'trust')
+            when holder glob 'task/[0-9]*' then kind in ('variable', 'read', 'write')
+            when holder = 'project' then kind in ('read', 'write', 'trust')
+            else holder glob 'app/?*' and kind = 'variable'
+        end
+    ),
+    constraint grant_holds_no_name check (
+        kind <> 'variable' and sealed_name is null or kind = 'variable' and length(item) = 64
+        and coalesce(length(sealed_name) > 56 and item || sealed_name not glob '*[^0-9a-f]*', false)
+    ),
+    constraint granted_path_is_absolute check (
+        kind = 'variable' or iif(kind = 'trust', item = '', item glob '/?*' and length(item) < 4096)
+    )
+) strict, without rowid;
+
+CREATE TRIGGER grant_revisions_guard before insert on grant_revisions
+begin
+    select raise(abort, 'grant_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from grant_revisions
+        where project_id = new.project_id and holder = new.holder and kind = new.kind
+          and item = new.item
+    );
+    select raise(abort, 'grant_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'grant'
+    );
+    select raise(abort, 'mention_decides_only_once')
+    from current_authority
+    where operation <> 'grant.set'
+      and (new.revision > 1 or new.kind <> 'variable' or new.holder glob 'app/*');
+    insert into require_a_node_admin
+    select null where new.is_granted and (new.kind in ('read', 'write') or new.holder = 'project');
+end;
+
+CREATE TRIGGER grant_revisions_no_update before update on grant_revisions
+begin select raise(abort, 'grant_revisions_append_only'); end;
+
+CREATE TRIGGER grant_revisions_no_delete before delete on grant_revisions
+begin select raise(abort, 'grant_revisions_append_only'); end;
+
+CREATE TABLE variable_asks (
+    project_id  text    not null,
+    asker       text    not null,  -- a sandbox, or task/NUMBER for a task that is in none
+    item        text    not null,
+    is_withheld integer not null,
+    sealed_name text    not null,
+    asked_at_ms integer not null,
+    constraint ask_is_noted_once primary key (project_id, asker, item, is_withheld),
+    constraint grant_holds_no_name check (
+        length(item) = 64 and length(sealed_name) > 56
+        and item || sealed_name not glob '*[^0-9a-f]*'
+    )
+) strict, without rowid;
+
+CREATE TRIGGER variable_asks_guard before insert on variable_asks
+begin
+    select raise(abort, 'ask_is_noted_once') from variable_asks
+    where (project_id, asker, item, is_withheld)
+        = (new.project_id, new.asker, new.item, new.is_withheld);
+end;
+
+CREATE TRIGGER variable_asks_no_update before update on variable_asks
+begin select raise(abort, 'variable_asks_append_only'); end;
+
+CREATE TRIGGER variable_asks_no_delete before delete on variable_asks
+begin select raise(abort, 'variable_asks_append_only'); end;
+
+CREATE TABLE secret_revisions (
+    project_id text    not null,
+    kind       text    not null,
+    name       text    not null,
+    revision   integer not null,
+    secret_ref text,              -- null once it is removed
+    audit_key  integer not null,
+    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint secret_name_is_known check (
+        kind in ('channel', 'source') or kind = 'grant' and name = 'key'
+        or kind = 'hook' and name in (
+            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
+            'extra.sh'
+        )
+    ),
+    constraint channel_name_is_well_formed check (
+        kind <> 'channel' or name glob '[a-z0-9]*' and name not glob '*[^a-z0-9._-]*'
+        and length(cast(name as blob)) = length(name) and length(name) <= 63
+    )
+) strict, without rowid;
+
+CREATE TRIGGER secret_revisions_guard before insert on secret_revisions
+begin
+    select raise(abort, 'secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        not exists (
+            select 1 from secret_envelopes
+            where secret_ref = new.secret_ref and audit_key = new.audit_key
+        ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
+    );
+end;
+
+CREATE TRIGGER secret_revisions_no_update before update on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+CREATE TRIGGER secret_revisions_no_delete before delete on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+CREATE TRIGGER secret_revisions_end_channel after insert on secret_revisions
+when new.kind = 'channel' and new.secret_ref is null
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
+end;
+
+CREATE TRIGGER grant_key_guard before insert on secret_revisions
+when new.kind = 'grant' and new.revision > 1
+begin
+    select raise(abort, 'grant_key_is_kept') from current_authority where operation <> 'env.rotate';
+end;
+
+CREATE TABLE notifications (
+    notification_id integer constraint notification_id_is_unique primary key autoincrement,
+    project_id      text    not null,
+    channel         text    not null,
+    kind            text    not null,
+    task_key        integer,
+    run_id          integer,
+    detail          text,              -- how the run ended, whose login, or who sent it
+    audit_key       integer,           -- of the request, for a message or a test
+    title           text,              -- a message's, while it is queued
+    content         text,
+    queued_at_ms    integer not null,
+    state           text    not null default 'queued',
+    due_at_ms       integer not null,  -- of its next attempt, its lease's end, or its expiry
+    attempts        integer not null default 0,
+    claim           text,              -- the random word of whoever is sending it
+    tried_at_ms     integer,
+    error           text,              -- of the last attempt
+    constraint notification_kind_is_known check (kind in (
+        'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
+        'queue_stalled', 'disk_nearly_full', 'login_locked', 'message', 'test',
+        'pull_changed_tasks', 'pull_waiting', 'pull_failed',
+        'variables_granted', 'variables_wanted'
+    )),
+    constraint notification_fields_match_state check (
+        state = 'queued'
+        or state in ('sent', 'given_up') and coalesce(title, content, claim) is null
+    ),
+    -- A code, so that no address can be kept here.
+    constraint notification_error_is_a_code
+        check (error not glob '*[^a-z0-9_]*' and length(cast(error as blob)) <= 40)
+) strict;
+
+CREATE INDEX notifications_by_due_time on notifications (due_at_ms);
+
+CREATE INDEX notifications_of_channel on notifications (project_id, channel, tried_at_ms);
+
+CREATE INDEX queued_notifications on notifications (project_id, channel, task_key)
+where state = 'queued';
+
+CREATE INDEX claimed_notifications on notifications (project_id, channel) where claim is not null;
+
+CREATE TRIGGER notifications_guard before insert on notifications
+begin
+    select raise(abort, 'notification_id_is_unique')
+    from notifications where notification_id = new.notification_id;
+    select raise(abort, 'notification_has_a_channel')
+    where not exists (
+        select 1 from channels where project_id = new.project_id and channel = new.channel
+    );
+    select raise(abort, 'message_is_authorized')
+    where (new.kind = 'message' or coalesce(new.title, new.content) is not null) and not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation = 'notify.send'
+    );
+end;
+
+CREATE TRIGGER notifications_update_guard before update on notifications
+begin
+    select raise(abort, 'settled_notification_is_final') where old.state <> 'queued';
+    select raise(abort, 'message_is_authorized')
+    where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
+       or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
+end;
+
+CREATE VIEW scoped_subjects as
+-- They have scopes in place of a role, and belong to one Project.
+select subject_id, project_id, scopes, revision from current_apps
+union all
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    iif(sandbox <> 'project', (
+        select group_concat(scope) from sandbox_scopes
+        where instr(',' || value || ',', ',' || scope || ',') and sandbox like sandboxes
+    ), value || iif(instr(value, 'crons') or instr(value, 'subscriptions') or (
+        select command || ' ' glob 'ql *' or command glob 'task ql *'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ), ',ql', '')),
+    revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+
+CREATE VIEW run_subjects as
+select
+    'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
+    sandbox
+from runs indexed by live_runs cross join tasks using (task_key)
+where state = 'running' and finished_at_ms is null
+union all
+select
+    'run/' || run_id || '/' || task_id || '/subscription/' || subscription_id, project_id, run_id,
+    node, lease_until_ms, 'subscription/' || subscription_id
+from runs indexed by live_runs cross join tasks using (task_key)
+cross join subscription_revisions as subscription using (project_id)
+where state = 'running' and finished_at_ms is null and subscription.revision = 1
+  and coalesce(sandbox, 'project') = 'project';
+
+CREATE VIEW running_subjects as
+select subject_id, project_id, run_id, node, sandbox
+from run_subjects where lease_until_ms >= (select now_ms from clock);
+
+CREATE VIEW issue_run_token (run_id, node, token_digest, sandbox) as
+-- For the node that has the run. The sandbox is the run's own, or that of a script which it starts.
+select null, null, null, null where false;
+
+CREATE TRIGGER issue_run_token_body instead of insert on issue_run_token
+begin
+    insert into forget_dead_tokens values (null);
+    insert into tokens
+    select new.token_digest, subject_id, 1, now_ms, null
+    from running_subjects, clock
+    where run_id = new.run_id and node = new.node and sandbox is new.sandbox;
+    select raise(abort, 'token_fits_its_holder') where changes() = 0;
+end;
+
 CREATE VIEW task_obstacles as
 select head.task_key, case
     when archived then 'task_is_archived'
@@ -5427,6 +5569,255 @@ values
 
 CREATE VIEW failed_states as
 select state from run_states where kind = 'failed';
+
+CREATE VIEW trusted_holders as
+select project_id, holder from grant_revisions as trust
+where kind = 'trust' and is_granted and revision = (
+    select max(revision) from grant_revisions
+    where project_id = trust.project_id and holder = trust.holder and kind = 'trust' and item = ''
+);
+
+CREATE VIEW grant_history as
+select
+    project_id, holder, kind, item, revision, is_granted, sealed_name,
+    operation = 'grant.set' as is_by_hand, subject_id as created_by,
+    occurred_at_ms as created_at_ms
+from grant_revisions join audit_events using (audit_key, project_id);
+
+CREATE VIEW current_grants as
+select * from grant_history as given
+where revision = (
+    select max(revision) from grant_revisions
+    where project_id = given.project_id and holder = given.holder and kind = given.kind
+      and item = given.item
+);
+
+CREATE VIEW put_grants (grants_json) as
+select null where false;
+
+CREATE TRIGGER put_grants_body instead of insert on put_grants
+begin
+    select raise(abort, 'grant_is_authorized') where not exists (select 1 from current_authority);
+    insert into grant_revisions
+    select
+        authority.project_id, value ->> 0, value ->> 1, value ->> 2,
+        coalesce(before.revision, 0) + 1, value ->> 3, value ->> 4, audit_key
+    from current_authority as authority
+    cross join json_each(new.grants_json)
+    left join current_grants as before
+        on (before.project_id, holder, kind, item)
+            = (authority.project_id, value ->> 0, value ->> 1, value ->> 2)
+    where before.revision is null
+       or operation = 'grant.set' and (not is_by_hand or is_granted <> value ->> 3);
+    insert into queue_notice
+    select distinct project_id, 'variables_granted', holder
+    from current_authority join grant_revisions using (project_id, audit_key)
+    where operation = 'grant.keep' and is_granted;
+end;
+
+CREATE VIEW note_asks (project_id, asker, asks_json) as
+select null, null, null where false;
+
+CREATE TRIGGER note_asks_body instead of insert on note_asks
+begin
+    insert into queue_notice
+    select new.project_id, 'variables_wanted', new.asker from json_each(new.asks_json)
+    where value ->> 1 and value ->> 0 not in (
+        select item from variable_asks
+        where project_id = new.project_id and asker = new.asker and is_withheld
+        union all
+        select item from current_grants
+        where project_id = new.project_id and holder = new.asker and is_by_hand
+    )
+    limit 1;
+    insert into variable_asks
+    select new.project_id, new.asker, value ->> 0, value ->> 1, value ->> 2, now_ms
+    from json_each(new.asks_json), clock
+    where not exists (
+        select 1 from variable_asks
+        where (project_id, asker, item, is_withheld)
+            = (new.project_id, new.asker, value ->> 0, value ->> 1)
+    );
+end;
+
+CREATE VIEW ask_history as
+select * from variable_asks;
+
+CREATE VIEW first_project as
+select project_id from role_bindings order by audit_key limit 1;
+
+CREATE VIEW node_admins as
+select subject_id from current_bindings join first_project using (project_id)
+where (role, 'secret.manage') in (select * from role_permissions);
+
+CREATE VIEW subscription_places as
+-- rtrim(text, replace(text, '/', '')) is the text up to its last slash.
+with addresses as (
+    select
+        project_id, subscription_id, revision, audit_key, branch, kind is 'file' as is_file,
+        rtrim(iif(instr(url, '/'), url, replace(url, ':', '/')), '/') as path
+    from subscription_revisions where url is not null
+),
+halves as (select *, rtrim(path, replace(path, '/', '')) as head from addresses),
+names as (
+    select
+        *, substr(path, length(head) + 1) as name,
+        replace(replace(substr(head, 1, length(head) - 1), ':', '/'), '.', '/') as above
+    from halves
+),
+parts as (
+    select
+        *, substr(above, length(rtrim(above, replace(above, '/', ''))) + 1) as owner,
+        length(rtrim(name, replace(name, '.', ''))) - 1 as stem_length
+    from names
+)
+select
+    project_id, subscription_id, revision, audit_key, is_file,
+    iif(
+        is_file, 'raw_' || owner || '_' || name,
+        owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
+            || coalesce('_' || nullif(branch, ''), '')
+    ) as place
+from parts where not instr(coalesce(branch, ''), '..');
+
+CREATE VIEW sandbox_places as
+select project_id, place, is_file, 'subscription/' || subscription_id as sandbox
+from (
+    select
+        *, row_number() over (partition by project_id, place order by audit_key, subscription_id)
+            as turn
+    from subscription_places
+) as claims
+where turn = 1;
+
+CREATE VIEW subscription_sandboxes as
+select project_id, subscription_id, sandbox, place
+from subscription_heads
+join subscription_places using (project_id, subscription_id, revision)
+join sandbox_places using (project_id, place);
+
+CREATE VIEW sandboxed_projects as
+select project_id from projects
+where project_id not in (select project_id from first_project)
+  and (project_id, 'project') not in (select project_id, holder from trusted_holders);
+
+CREATE VIEW execution_words as
+select execution_key, line glob '*[;&|<>`$(' || char(10) || ']*' as needs_a_shell, replace(
+    replace(replace(replace(replace(replace(replace(replace(replace(replace(replace(replace(
+        ' ' || line || ' ' || coalesce(work_dir || '/', ''),
+    '''', ' '), '"', ' '), ';', ' '), '&', ' '), '|', ' '), '(', ' '), ')', ' '), '<', ' '),
+    '`', ' '), char(9), ' '), char(10), ' '), '/', '/ '
+) as words
+from execution_revisions join execution_lines using (execution_key);
+
+CREATE VIEW task_folders as
+select task_key, revision, (
+    select sandbox
+    from (
+        select
+            sandbox, place, is_file, ' ' || replace(place, '/', '/ ') as word,
+            -- In the owner's line of several commands, each `task` finds its script's sandbox.
+            case when needs_a_shell and sandbox not in (
+                select 'subscription/' || subscription_id from task_subscriptions
+                where task_key = task.task_key and subscription_id is not null
+            ) then replace(words, ' task ' || place, ' ') else words end as words
+        from execution_words, sandbox_places
+        where execution_key = task.execution_key and project_id = task.project_id
+          and words not like ' task ql %'
+    ) as candidates
+    where instr(words, word || '/') > 0
+       or instr(words, word || ' ') > 0 and (is_file or words like '% cd %')
+    order by length(place) desc, place limit 1
+) as sandbox
+from task_revisions as task;
+
+CREATE VIEW task_sandboxes as
+select task_key, revision, project_id, coalesce(
+    (
+        select sandbox from (
+            select case
+                when label = 'none' then null
+                when label like 'subscription/%' then label
+                else coalesce(
+                    (
+                        select sandbox from task_folders
+                        where task_key = task.task_key and revision = task.revision
+                    ),
+                    (
+                        select 'task/' || number from task_numbers
+                        where task_key = task.task_key and label is not null
+                    )
+                )
+            end as sandbox
+            limit 1  -- so that it is worked out once
+        ) as chosen
+        where (task.project_id, sandbox) not in (select project_id, holder from trusted_holders)
+    ),
+    (select 'project' from sandboxed_projects where project_id = task.project_id)
+) as sandbox
+from (select *, labels_json ->> '$."cronledger/sandbox"' as label from task_revisions) as task;
+
+CREATE VIEW current_task_sandboxes as
+select project_id, task_key, sandbox
+from tasks cross join task_sandboxes using (task_key, revision, project_id);
+
+CREATE VIEW sandbox_overview as
+select *, exists (
+    select 1 from pull_attempts
+    where project_id = box.project_id and 'subscription/' || subscription_id = box.sandbox
+      and finished_at_ms is null and state = 'running'
+) as is_being_pulled
+from sandbox_places as box;
+
+CREATE VIEW project_sandboxes as
+select
+    project_id, project_id in (select project_id from sandboxed_projects) as is_sandboxed,
+    (select project_id from first_project) as first_project_id,
+    (
+        select secret_ref from current_secrets
+        where project_id = project.project_id and kind = 'grant'
+    ) as key_ref,
+    (select secret_ref from current_environments where project_id = project.project_id) as envs_ref,
+    project_id in (select project_id from channels) as has_a_channel
+from projects as project;
+
+CREATE VIEW narrow_subjects as
+select subject_id, project_id, sandbox as holder from run_subjects where sandbox <> 'project'
+union all
+select subject_id, project_id, 'app/' || client_id from current_apps as app
+where exists (
+    select 1 from grant_revisions
+    where project_id = app.project_id and holder = 'app/' || app.client_id
+);
+
+CREATE VIEW writing_sandbox as
+select audit_key, operation, sandbox
+from current_authority cross join run_subjects using (subject_id) where sandbox <> 'project';
+
+CREATE VIEW require_own_tasks (task_keys_json) as
+select null where false;
+
+CREATE TRIGGER require_own_tasks_body instead of insert on require_own_tasks
+when exists (select 1 from writing_sandbox)
+begin
+    select raise(abort, 'script_stays_in_its_sandbox')
+    from writing_sandbox as writer cross join current_task_sandboxes as task
+    where task_key in (select value from json_each(new.task_keys_json))
+      and task.sandbox is not writer.sandbox;
+end;
+
+CREATE VIEW require_a_node_admin (unused) as
+select null where false;
+
+CREATE TRIGGER require_a_node_admin_body instead of insert on require_a_node_admin
+begin
+    select raise(abort, 'only_a_node_admin_lets_code_out')
+    from current_authority join sandboxed_projects using (project_id)
+    where subject_id not in node_admins;
+end;
+
+CREATE VIEW sandbox_scopes (scope, sandboxes) as
+values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
 CREATE VIEW put_setting (name, value, after_revision) as
 -- In the open change set. A null value unsets, and what is so already is not written again.

@@ -10,7 +10,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.node import sweeping
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import keep_reserve
 from cronledger.runtime.node.retention import Retention
 from cronledger.store.base import Role

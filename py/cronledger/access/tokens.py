@@ -58,9 +58,9 @@ def register(
     return Token(token, issued["expires_at_ms"])
 
 
-def register_for_run(store: Store, token: str, run_id: int, node: str) -> None:
+def register_for_run(store: Store, token: str, run_id: int, node: str, sandbox: str | None) -> None:
     with store.transaction():
-        store.call("issue_run_token", run_id=run_id, node=node, token_digest=digest_of(token))
+        store.call("issue_run_token", run_id=run_id, node=node, token_digest=digest_of(token), sandbox=sandbox)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from cronledger.model.scripts import data_folder_of
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.sweeping import old_log_pages, remove_files
 from cronledger.store.policy import Actor
 

@@ -12,19 +12,19 @@ _SYS_PIDFD_SEND_SIGNAL = 424
 
 def create_memory_file(name: str) -> int:
     """The descriptor of a new file that is on no disk. /proc shows it as /memfd:NAME."""
-    return _checked(libc.memfd_create(name.encode(), _MFD_CLOEXEC))
+    return checked(libc.memfd_create(name.encode(), _MFD_CLOEXEC))
 
 
 def send_signal(process_fd: int, number: int) -> None:
     """Signals the process whose folder in /proc is open, and never a later one with its id."""
-    _syscall(_SYS_PIDFD_SEND_SIGNAL, process_fd, number, 0, 0)
+    syscall(_SYS_PIDFD_SEND_SIGNAL, process_fd, number, 0, 0)
 
 
-def _syscall(*numbers: int) -> int:
-    return _checked(libc.syscall(*map(ctypes.c_long, numbers)))
+def syscall(*numbers: int) -> int:
+    return checked(libc.syscall(*map(ctypes.c_long, numbers)))
 
 
-def _checked(result: int) -> int:
+def checked(result: int) -> int:
     if result < 0:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))

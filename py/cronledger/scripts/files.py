@@ -7,7 +7,7 @@ from pathlib import Path
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, FolderEntry, Parts, parts_of
 from cronledger.runtime.launch.panel_folders import config_folder
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 

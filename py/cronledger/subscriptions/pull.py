@@ -16,7 +16,7 @@ from cronledger.model.units.timezones import timezone_named
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.logs import open_log
 from cronledger.runtime.launch.run_as import popen_options
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.node_files import describe, living_node, name_of, write_node_file
 from cronledger.runtime.node.orphans import CUT_OFF, end_pulls_of_dead_nodes
 from cronledger.scripts.files import scripts_folder_of

@@ -11,7 +11,7 @@ from cronledger.runtime.launch.job import Ending, Job
 from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
 from cronledger.runtime.launch.run_as import popen_options
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.fetch.programs import Programs
 

@@ -12,7 +12,7 @@ from typing import IO
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize

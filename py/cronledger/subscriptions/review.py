@@ -1,7 +1,7 @@
 """Choosing the commit that a subscription's next pull takes."""
 
 from cronledger.model.errors.refusal import Refusal
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.edit import pin

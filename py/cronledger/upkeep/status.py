@@ -15,7 +15,7 @@ from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.units.instants import local_time
 from cronledger.notifications.send.failures import cause_of
 from cronledger.runs.queue import Run, list_runs, states_of_kind
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full
 from cronledger.runtime.node.node_files import node_files
 from cronledger.scripts.hooks import config_folder_of, list_hooks

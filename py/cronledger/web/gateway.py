@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from cronledger.access.tokens import acting_on, register_for_run
 from cronledger.runtime.launch.script_socket import ScriptTokens
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.store.pool import Pool

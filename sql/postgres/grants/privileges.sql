@@ -173,6 +173,20 @@ to ql3_operator, ql3_runtime;
 grant select on ql3.any_secret
 to ql3_automation_manager, ql3_operator, ql3_runtime;
 
+-- Sandboxes and their grants, which hold no name of a variable.
+grant select on
+    ql3.project_sandboxes, ql3.sandbox_overview, ql3.subscription_sandboxes,
+    ql3.current_grants, ql3.grant_history, ql3.ask_history
+to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
+grant execute on function ql3.projects_with_readable_grants, ql3.put_grants
+to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
+grant execute on function ql3.note_asks
+to ql3_operator, ql3_runtime;
+grant select on ql3.current_task_sandboxes
+to ql3_operator, ql3_gateway;
+grant select on ql3.own_holder
+to ql3_gateway;
+
 -- Pruning, on request or as a scheduler's retention.
 grant select on ql3.prunable_secrets, ql3.destroyed_secrets
 to ql3_operator, ql3_runtime;

@@ -85,7 +85,7 @@ select expires_at_ms
 from issue_token(:kind, :login, :secret, :token_digest, :address, :expires_by_ms);
 
 -- name: issue_run_token
-select issue_run_token(:run_id, :node, :token_digest);
+select issue_run_token(:run_id, :node, :token_digest, :sandbox);
 
 -- name: present_token
 select kind, subject_id, project_id from present_token(:token);

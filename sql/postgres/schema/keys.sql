@@ -1,6 +1,6 @@
 -- Secrets: their references, the kept secrets beside the Envs, and the destruction of old versions.
--- The kept secrets are config.sh, the global hooks, the channels of notifications and the
--- subscriptions' sources. Each has its own line of revisions.
+-- The kept secrets are config.sh, the global hooks, the channels of notifications, the
+-- subscriptions' sources and the key of the grants. Each has its own line of revisions.
 
 create table secret_revisions (
     project_id text    collate "C" not null,
@@ -12,7 +12,8 @@ create table secret_revisions (
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_revision_has_its_own_secret unique (secret_ref),
     constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'hook' and name in (
+        kind in ('channel', 'source') or kind = 'grant' and name = 'key'
+        or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
@@ -177,7 +178,7 @@ create function begin_secret_change(event_id uuid, project_id text, operation te
 returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('secret_revision_is_authorized')
-    where operation not like 'hook.%'
+    where operation not like 'hook.%' and operation not like 'grant.%'
       and operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);

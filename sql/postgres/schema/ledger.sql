@@ -185,6 +185,13 @@ values
     ('subscription.keep',    'store.upkeep', true, false, 'change_set', null,        'subscription'),
     ('source.keep',          'store.upkeep', true, false, null,         null,        'source');
 
+-- A person sets a grant. The other two judge a variable by whether a sandbox's files mention it.
+insert into operations (operation, permission, allowed_when_archived, is_read, revises)
+values
+    ('grant.set',   'secret.manage', true,  false, 'grant'),
+    ('grant.judge', 'task.write',    false, false, 'grant'),
+    ('grant.keep',  'store.upkeep',  true,  false, 'grant');
+
 with changing (operation, scope, task_change, revises) as (
     values
         ('task.add',            'crons',         'add',       null),

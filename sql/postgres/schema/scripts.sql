@@ -113,6 +113,8 @@ comment on function put_libraries is
 create function begin_library_install(event_id uuid, project_id text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'library.install', project_id, null);
+    select require_a_node_admin();
+    select * from audit_events where event_id = $1;
 $$;
 comment on function begin_library_install is
     'Audits an installation, which runs other people''s code but changes nothing in the store.';

@@ -98,7 +98,7 @@ select expires_at_ms from live_tokens join token_holders using (kind, subject_id
 where token_digest = :token_digest and login = :login and secret_digest = :secret_digest;
 
 -- name: issue_run_token
-insert into issue_run_token values (:run_id, :node, :token_digest);
+insert into issue_run_token values (:run_id, :node, :token_digest, :sandbox);
 
 -- name: present_token
 select kind, subject_id, project_id from live_tokens where token_digest = :token_digest;

@@ -123,7 +123,8 @@ insert into start_runs values (:node, :most, :shared);
 -- name: runs_of_node
 select
     run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
-    (select number from task_numbers where task_key = run.task_key) as number
+    (select number from task_numbers where task_key = run.task_key) as number, sandbox,
+    labels_json ->> '$."cronledger/sandbox"' as sandbox_label
 from runs as run indexed by live_runs
 cross join task_revisions as task
     on task.task_key = run.task_key and task.revision = run.task_revision

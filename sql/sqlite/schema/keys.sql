@@ -1,6 +1,6 @@
 -- Secrets: their references, the kept secrets beside the Envs, and the destruction of old versions.
--- The kept secrets are config.sh, the global hooks, the channels of notifications and the
--- subscriptions' sources. Each has its own line of revisions.
+-- The kept secrets are config.sh, the global hooks, the channels of notifications, the
+-- subscriptions' sources and the key of the grants. Each has its own line of revisions.
 
 create table secret_envelopes (
     -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
@@ -32,7 +32,8 @@ begin
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
           and (operation = 'env.plan'
-               or revises in ('environment', 'hook', 'channel', 'source') and batch_kind is null)
+               or revises in ('environment', 'hook', 'channel', 'source', 'grant')
+                  and batch_kind is null)
     );
 end;
 
@@ -60,7 +61,8 @@ create table secret_revisions (
     audit_key  integer not null,
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'hook' and name in (
+        kind in ('channel', 'source') or kind = 'grant' and name = 'key'
+        or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
@@ -180,7 +182,7 @@ select null, null, null, null, null where false;
 create trigger begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
-    where new.operation not glob 'hook.*'
+    where new.operation not glob 'hook.*' and new.operation not glob 'grant.*'
       and new.operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     insert into record_decision

@@ -115,6 +115,7 @@ create trigger begin_library_install_body instead of insert on begin_library_ins
 begin
     insert into record_decision
     values (new.event_id, 'library.install', new.project_id, new.subject_id, null);
+    insert into require_a_node_admin values (null);
 end;
 
 create view projects_with_extra as

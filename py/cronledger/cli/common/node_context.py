@@ -11,7 +11,7 @@ from cronledger.cli.common.output import say
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.launch.run_as import account_to_run_as, can_call_task
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.location import engine_of, exists
 
 run_as_option = click.option(

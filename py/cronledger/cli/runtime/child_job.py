@@ -17,7 +17,7 @@ from cronledger.cli.common.output import say
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.shell.ql_line import pull_fields, subcommand_of
 from cronledger.runtime.linux import create_memory_file
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 

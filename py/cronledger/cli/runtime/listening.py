@@ -15,7 +15,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import printable
 from cronledger.runtime.launch.script_socket import ScriptTokens
 from cronledger.runtime.node.background_writer import BackgroundWriter
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.pool import Pool

@@ -15,7 +15,7 @@ from cronledger.cli.common.global_options import (
 from cronledger.cli.common.node_context import node_context_of, run_as_option
 from cronledger.cli.common.output import log_printer, print_json, say
 from cronledger.cli.subscriptions.edit import subscription_argument
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Role, Row
 from cronledger.store.policy import Actor
 from cronledger.subscriptions import pull as pulling

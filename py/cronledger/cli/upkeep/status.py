@@ -10,7 +10,7 @@ from cronledger.cli.common.output import Columns, counted, print_json, print_lis
 from cronledger.cli.runs import print_runs
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_named
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.upkeep.status import ProjectStatus, project_status
 

@@ -12,6 +12,7 @@ from cronledger.model.hooks import Hook, code_lines
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import LAUNCHER, NODE_PRELOAD, RunEnvironment
+from collections.abc import Mapping
 
 # With no tsconfig.json, ts-node and TypeScript 5 disagree on these.
 _TYPESCRIPT = '{"module":"commonjs","moduleResolution":"node","esModuleInterop":true}'
@@ -39,7 +40,7 @@ def run_environment_of(source: ProjectFiles, secret_ref: str | None) -> RunEnvir
     libraries = libraries_folder(source.secret_store.home, source.project_id, source.scripts)
     ours = child_environment({}, without_vaults=source.secret_store.is_external)
     inherited = {os.fsdecode(name): os.fsdecode(value) for name, value in ours.items()}
-    paths = _search_paths(places, libraries, inherited | envs)
+    paths = search_paths(places, libraries, inherited | envs)
     standard = {
         "PYTHONUNBUFFERED": "1",
         "QL_BRANCH": inherited.get("QL_BRANCH", "master"),
@@ -64,7 +65,7 @@ def run_environment_of(source: ProjectFiles, secret_ref: str | None) -> RunEnvir
     )
 
 
-def _search_paths(places: dict[str, str], libraries: Path, given: dict[str, str]) -> dict[str, str]:
+def search_paths(places: Mapping[str, str], libraries: Path, given: Mapping[str, str]) -> dict[str, str]:
     """Ours are added to what the node or an Env has set."""
     modules, packages = libraries / "node" / "node_modules", libraries / "python"
     paths: dict[str, list[Path | str | None]] = {

@@ -23,8 +23,8 @@ Environment = dict[bytes, bytes]
 
 GRACE_SECONDS = 10.0
 TIMED_OUT_STATUS = 124  # as timeout(1) has it
-_HOOKS_AFTER_TIMEOUT_SECONDS = 60
-_ABOVE_SCRIPTS_OWN = 300  # scripts take descriptors such as 9 and 200 for their locks
+_HOOKS_ALONE_SECONDS = 60
+ABOVE_SCRIPTS_OWN = 300  # scripts take descriptors such as 9 and 200 for their locks
 
 
 class Ending(NamedTuple):
@@ -51,12 +51,11 @@ class Job:
             with files_in_memory(launch) as files:
                 self._process = subprocess.Popen(
                     words_of(launch),
-                    cwd=launch.folder,
-                    env=environment_of(launch, files),
-                    pass_fds=list(files.values()),
-                    **self._options,
+                    env=environment_of(launch, files | launch.outputs),
+                    pass_fds=[*files.values(), *launch.outputs.values()],
+                    **{"cwd": launch.folder, **self._options},
                 )
-                if limit and AFTER_MARK in files and not self._timed_out_as:
+                if limit and AFTER_MARK in files and "TASK_ENDED_WITH" not in launch.variables:
                     self._after_mark = files.pop(AFTER_MARK)  # so that it stays open
         except OSError as error:
             raise cannot_start(error, launch) from None
@@ -109,10 +108,8 @@ class Job:
 
     def _start_hooks_after(self) -> None:
         """The shell that would have run them was stopped with the script."""
-        variables = self._launch.variables | {"TASK_TIMED_OUT": "yes"}
-        limit = _HOOKS_AFTER_TIMEOUT_SECONDS * 1000
         with suppress(CannotStart):
-            self._start(replace(self._launch, variables=variables, time_limit_ms=limit))
+            self._start(after_the_script(self._launch, TIMED_OUT_STATUS))
 
     def _signal(self, number: int) -> bool:
         """Whether the group still has a process."""
@@ -123,6 +120,12 @@ class Job:
         return True
 
 
+def after_the_script(launch: Launch, status: int) -> Launch:
+    """Only config.sh, and the hooks that follow a script which has ended so."""
+    variables = launch.variables | {"TASK_ENDED_WITH": str(status)}
+    return replace(launch, variables=variables, time_limit_ms=_HOOKS_ALONE_SECONDS * 1000)
+
+
 @contextmanager
 def files_in_memory(launch: Launch) -> Iterator[dict[str, int]]:
     """They have no name, and end with the last process that has them open."""
@@ -131,7 +134,7 @@ def files_in_memory(launch: Launch) -> Iterator[dict[str, int]]:
         for name, text in launch.files.items():
             with open(create_memory_file(name), "wb") as file:
                 file.write(as_bytes(text))
-                files[name] = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _ABOVE_SCRIPTS_OWN)
+                files[name] = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, ABOVE_SCRIPTS_OWN)
         yield files
     finally:
         for descriptor in files.values():

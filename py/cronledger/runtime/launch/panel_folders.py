@@ -14,7 +14,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.scripts import data_folder_of
 
-_IN_DATA = {
+IN_DATA = {
     "dir_config": "config",
     "dir_log": "log",
     "dir_repo": "repo",
@@ -23,7 +23,7 @@ _IN_DATA = {
     "dir_dep": "deps",
 }
 # The panel's own affairs. Here they last as long as the node.
-_IN_ROOT = {
+IN_ROOT = {
     "dir_tmp": ".tmp",
     "dir_shell": "shell",
     "dir_preload": "preload",
@@ -74,15 +74,14 @@ class PanelFolders:
 
         folders = {"QL_DIR": root, "dir_root": root, "dir_data": data}
         folders["dir_scripts"] = data / "scripts"
-        for name, folder in _IN_ROOT.items():
+        for name, folder in IN_ROOT.items():
             folders[name] = self._made_for_tasks(root / folder)
-        for name, folder in _IN_DATA.items():
+        for name, folder in IN_DATA.items():
             try:
                 folders[name] = self._made_for_tasks(data / folder)
             except OSError:  # a data folder that is mounted read-only
                 folders[name] = self._made_for_tasks(root / folder)
-        files = {name: f"{folders[folder]}/{file}" for name, (folder, file) in _FILES.items()}
-        return {name: str(folder) for name, folder in folders.items()} | files
+        return with_files(folders)
 
     def _temporary_folder(self) -> Path:
         """Made anew if the system has cleaned it away."""
@@ -113,10 +112,16 @@ class PanelFolders:
 
     def _made_for_tasks(self, folder: Path) -> Path:
         if not os.path.isdir(folder):
-            folder.mkdir(0o700)
+            folder.mkdir(0o755 if folder.name == "deps" else 0o700)  # sandboxes read that
             if self._run_as:
                 os.lchown(folder, self._run_as.pw_uid, self._run_as.pw_gid)
         return folder
+
+
+def with_files(folders: dict[str, Path]) -> dict[str, str]:
+    """The variables of these folders, and of the panel's files in them."""
+    files = {name: f"{folders[folder]}/{file}" for name, (folder, file) in _FILES.items()}
+    return {name: str(folder) for name, folder in folders.items()} | files
 
 
 def _make_passable(folder: Path) -> None:

@@ -4,6 +4,7 @@ Hooks, lines and Envs are handed over in files that exist only in memory, and ne
 """
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -36,7 +37,8 @@ AFTER_MARK, RUN_ENVIRONMENT_FILE, FIRST_COMMAND = (
 # Each holds for one launch, and must not reach the next through the environment.
 _OF_ONE_LAUNCH = """
     TASK_ACCOUNTS TASK_AFTER_MARK TASK_CONFIG TASK_GLOBAL_AFTER TASK_GLOBAL_BEFORE TASK_IS_FIRST
-    TASK_IS_SCRIPT TASK_LANGUAGE_HOOK TASK_OWN_AFTER TASK_OWN_BEFORE TASK_TIMED_OUT
+    TASK_IS_SCRIPT TASK_LANGUAGE_HOOK TASK_OWN_AFTER TASK_OWN_BEFORE TASK_ENDED_WITH
+    TASK_SCRIPT
 """.split()
 _SHELL_HOOKS = {
     "TASK_CONFIG": CONFIG,
@@ -61,6 +63,7 @@ class RunEnvironment:
     is_adopted: bool = False
     # The task's own hooks and work folder, which the panel gives to a line's first command.
     first_command: dict[str, str | None] = field(default_factory=dict, repr=False)
+    places: list[str] = field(default_factory=list)  # whose scripts start in a sandbox
 
     def with_config_only(self) -> Self:
         """With config.sh, but no other hook and no time limit."""
@@ -75,6 +78,7 @@ class Launch:
     variables: dict[str, str] = field(repr=False)
     files: dict[str, str] = field(repr=False)  # each one's path goes into the variable of its name
     time_limit_ms: int | None = None
+    outputs: dict[str, int] = field(default_factory=dict)  # likewise, but the caller has them open
 
 
 def spec_of_shell_text(text: str, work_dir: str | None = None) -> TaskSpec:
@@ -84,24 +88,51 @@ def spec_of_shell_text(text: str, work_dir: str | None = None) -> TaskSpec:
 
 
 def launch_of(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
+    spec = parsed(spec)
+    if spec.invocation.kind != "shell":
+        return _command(spec, run_env)
+    if is_task_line(spec.invocation.command):
+        return _line_of_the_panel(spec, run_env)
+    return _typed_line(spec, run_env)
+
+
+def parsed(spec: TaskSpec) -> TaskSpec:
+    """A `task` line may have needed a shell for its hooks alone."""
     if spec.invocation.kind == "shell" and is_task_line(spec.invocation.command):
-        # It may need a shell for its hooks alone.
-        spec = spec._replace(invocation=parse_command(spec.invocation.command))
-        if spec.invocation.kind == "shell":
-            return _line_of_the_panel(spec, run_env)
-    return (
-        _typed_line(spec, run_env) if spec.invocation.kind == "shell" else _command(spec, run_env)
+        return spec._replace(invocation=parse_command(spec.invocation.command))
+    return spec
+
+
+def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
+    """Which of the environment's places holds the script or program of a single command."""
+    invocation = _in_data_folder(parsed(spec).invocation, run_env)
+    if invocation.kind == "shell" or not run_env.places:
+        return None
+    command = command_of(invocation, Path(run_env.scripts), _work_dir(spec, run_env))
+    started = [word for word in command.words if word.startswith("/")][:2]
+    if command.form != "program":  # the other words are the script's own arguments
+        started = started[:1]
+    # Both as it is and as it is named, since a script may have made its own file a link.
+    names = [(os.path.realpath(each), *map(os.path.realpath, Path(each).parents)) for each in started]
+    paths = {path for ways in names for path in ways}
+    fitting = (
+        place for place in run_env.places for path in paths if f"{path}/".startswith(f"{place}/")
+    )
+    return max(fitting, key=len, default=None)
+
+
+def _in_data_folder(invocation: Invocation, run_env: RunEnvironment) -> Invocation:
+    return invocation._replace(
+        command=with_data_folder(invocation.command, run_env.data),
+        args=tuple(with_data_folder(word, run_env.data) for word in invocation.args),
     )
 
 
 def _command(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
-    invocation = spec.invocation._replace(
-        command=with_data_folder(spec.invocation.command, run_env.data),
-        args=tuple(with_data_folder(word, run_env.data) for word in spec.invocation.args),
-    )
+    invocation = _in_data_folder(spec.invocation, run_env)
     command = command_of(invocation, Path(run_env.scripts), _work_dir(spec, run_env))
-    hooks, variables = _shell_hooks(spec, run_env), {}
-    files = _files(run_env, run_env)
+    hooks, variables = shell_hooks(spec, run_env), {}
+    files = files_of(run_env, run_env)
     name, ranges = invocation.account_variable, account_ranges(invocation.account_list)
     if (
         name
@@ -118,15 +149,15 @@ def _command(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
             files["TASK_LANGUAGE_HOOK"] = with_data_folder(hook, run_env.data)
     # As in the panel, the Project's limit spares a .sh, which is often a daemon or a list of tasks.
     limit = invocation.timeout_ms or (None if command.form == "sourced" else run_env.time_limit_ms)
-    launch = Launch(command.words, command.folder, _variables(run_env) | variables, files, limit)
+    launch = Launch(command.words, command.folder, variables_of(run_env) | variables, files, limit)
     if hooks or command.form == "sourced" or invocation.mode == "conc":
         plan = {
-            "given": _words_for_hooks(invocation),
+            "given": words_for_hooks(invocation),
             "mode": invocation.mode,
             "variable": name or "",
             "ranges": ranges,
         }
-        return _through_launcher(launch, command, run_env, hooks, plan)
+        return through_launcher(launch, command, run_env, hooks, plan)
     return launch
 
 
@@ -139,9 +170,9 @@ def _line_of_the_panel(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
     if (cd := _FUTILE_CD.match(line)) and (not cd[1] or work_folder(folder, cd[1]) != folder):
         folder = Path(run_env.variables["dir_tmp"])
     own = {name: getattr(spec, name) for name in ("before_hook", "after_hook", "work_dir")}
-    files = _files(run_env, replace(run_env, first_command=own))
+    files = files_of(run_env, replace(run_env, first_command=own))
     files["TASK_LINE"] = f"{FIRST_COMMAND}=1 {line}"
-    return Launch(["bash", "--norc", "-c", '. "$TASK_LINE"'], folder, _variables(run_env), files)
+    return Launch(["bash", "--norc", "-c", '. "$TASK_LINE"'], folder, variables_of(run_env), files)
 
 
 def _typed_line(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
@@ -156,13 +187,13 @@ def _typed_line(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
         run_env = run_env.with_config_only()
     command = ProgramCall("line", [], base_folder(Path(run_env.scripts), _work_dir(spec, run_env)))
     launch = Launch(
-        [], command.folder, _variables(run_env), _files(run_env, inner), run_env.time_limit_ms
+        [], command.folder, variables_of(run_env), files_of(run_env, inner), run_env.time_limit_ms
     )
     plan = {"given": line.split()[:1], "line": line}
-    return _through_launcher(launch, command, run_env, _shell_hooks(spec, run_env), plan)
+    return through_launcher(launch, command, run_env, shell_hooks(spec, run_env), plan)
 
 
-def _through_launcher(
+def through_launcher(
     launch: Launch,
     command: ProgramCall,
     run_env: RunEnvironment,
@@ -200,14 +231,14 @@ def _work_dir(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
     return with_data_folder(spec.work_dir, run_env.data) if spec.work_dir else None
 
 
-def _words_for_hooks(invocation: Invocation) -> list[str]:
+def words_for_hooks(invocation: Invocation) -> list[str]:
     if invocation.mode == "plain":
         return [invocation.command, *invocation.args]
     accounts = [invocation.account_variable or "", *(invocation.account_list or "").split()]
     return [invocation.command, invocation.mode, *filter(None, accounts)]
 
 
-def _shell_hooks(spec: TaskSpec, run_env: RunEnvironment) -> dict[str, str]:
+def shell_hooks(spec: TaskSpec, run_env: RunEnvironment) -> dict[str, str]:
     hooks = {variable: run_env.hooks.get(name) for variable, name in _SHELL_HOOKS.items()}
     hooks |= {"TASK_OWN_BEFORE": spec.before_hook, "TASK_OWN_AFTER": spec.after_hook}
     return {name: with_data_folder(text, run_env.data) for name, text in hooks.items() if text}
@@ -217,7 +248,7 @@ def _long(envs: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in envs.items() if is_too_long_for_exec(name, value)}
 
 
-def _variables(run_env: RunEnvironment) -> dict[str, str]:
+def variables_of(run_env: RunEnvironment) -> dict[str, str]:
     long = _long(run_env.envs)
     return {
         **{name: value for name, value in run_env.variables.items() if name not in _OF_ONE_LAUNCH},
@@ -225,7 +256,7 @@ def _variables(run_env: RunEnvironment) -> dict[str, str]:
     }
 
 
-def _files(run_env: RunEnvironment, inner: RunEnvironment) -> dict[str, str]:
+def files_of(run_env: RunEnvironment, inner: RunEnvironment) -> dict[str, str]:
     """`inner` is for any `task` that the run calls."""
     long = _long(run_env.envs)
     exports = (

@@ -22,6 +22,7 @@ _LONGEST_FOLDER = 60  # a socket's path has at most 107 bytes
 class Unregistered(NamedTuple):
     run_id: int
     node: str
+    sandbox: str | None
 
 
 @dataclass(repr=False)
@@ -35,38 +36,20 @@ class ScriptTokens:
 Answerer = Callable[[socket.socket, ScriptTokens], None]  # which answers on the socket for ever
 
 
-class ScriptSocket:
-    def __init__(self, answer: Answerer, run_as: pwd.struct_passwd | None) -> None:
+class PrivateSocket:
+    """In a temporary folder of its own. `answer` is called on a thread, at the first call."""
+
+    def __init__(
+        self, answer: Callable[[socket.socket], None], run_as: pwd.struct_passwd | None
+    ) -> None:
         self._answer, self._run_as = answer, run_as
-        self._tokens = ScriptTokens()
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._path = ""
 
-    def admit(self, run_id: int, node: str) -> dict[str, str]:
-        """The variables for a run."""
-        variables = self._new_variables()
-        self._tokens.unregistered[variables[TOKEN_VARIABLE]] = Unregistered(run_id, node)
-        return variables
-
-    def admit_extra(self, project_id: str) -> dict[str, str]:
-        variables = self._new_variables()
-        self._tokens.of_extra[variables[TOKEN_VARIABLE]] = project_id
-        return variables
-
-    def forget(self, run_id: int) -> None:
-        for token, run in list(self._tokens.unregistered.items()):
-            if run.run_id == run_id:
-                self._tokens.unregistered.pop(token, None)
-
-    def forget_extra(self, project_id: str) -> None:
-        for token, whose in list(self._tokens.of_extra.items()):
-            if whose == project_id:
-                del self._tokens.of_extra[token]
-
-    def _new_variables(self) -> dict[str, str]:
+    def path(self) -> str:
         if not os.path.exists(self._path):  # the system may have cleaned it away
             self._listen()
-        return {SOCKET_VARIABLE: self._path, TOKEN_VARIABLE: secrets.token_urlsafe(24)}
+        return self._path
 
     def _listen(self) -> None:
         usual = tempfile.gettempdir()
@@ -89,4 +72,42 @@ class ScriptSocket:
             calls = select.poll()
             calls.register(listener, select.POLLIN)
             calls.poll()
-            self._answer(listener, self._tokens)
+            self._answer(listener)
+
+
+def open_to_all_users(path: str) -> None:
+    """For sandboxes with user ids of their own. A caller still needs a token."""
+    os.chmod(path, 0o666)
+    os.chmod(os.path.dirname(path), 0o711)
+
+
+class ScriptSocket:
+    def __init__(self, answer: Answerer, run_as: pwd.struct_passwd | None) -> None:
+        self._tokens = ScriptTokens()
+        self._socket = PrivateSocket(lambda listener: answer(listener, self._tokens), run_as)
+
+    def admit(self, run_id: int, node: str, sandbox: str | None) -> dict[str, str]:
+        """The variables for a run, or for a script that it starts in a sandbox."""
+        variables = self._new_variables()
+        self._tokens.unregistered[variables[TOKEN_VARIABLE]] = Unregistered(run_id, node, sandbox)
+        return variables
+
+    def admit_extra(self, project_id: str) -> dict[str, str]:
+        variables = self._new_variables()
+        self._tokens.of_extra[variables[TOKEN_VARIABLE]] = project_id
+        return variables
+
+    def forget(self, run_id: int) -> None:
+        for token, run in list(self._tokens.unregistered.items()):
+            if run.run_id == run_id:
+                self._tokens.unregistered.pop(token, None)
+
+    def forget_extra(self, project_id: str) -> None:
+        for token, whose in list(self._tokens.of_extra.items()):
+            if whose == project_id:
+                del self._tokens.of_extra[token]
+
+    def _new_variables(self) -> dict[str, str]:
+        return {SOCKET_VARIABLE: self._socket.path(), TOKEN_VARIABLE: secrets.token_urlsafe(24)}
+
+

@@ -29,15 +29,20 @@ from cronledger.runtime.launch.process import (
     Launch,
     RunEnvironment,
     launch_of,
+    place_started_by,
 )
 from cronledger.runtime.wakeup import Signals, Wakeup
+from cronledger.runtime.launch.starter_client import run_in_its_sandbox
 
 
 def main() -> NoReturn:
     try:
         run_env = environment_of_this_run()
         own = run_env.first_command if FIRST_COMMAND in os.environ else {}
-        launch = launch_of(TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own), run_env)
+        spec = TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own)
+        if place_started_by(spec, run_env):
+            sys.exit(run_in_its_sandbox(spec, run_env))
+        launch = launch_of(spec, run_env)
         if not launch.time_limit_ms:
             become_launch(launch)
         sys.exit(_watch(launch))

@@ -9,7 +9,7 @@ from uuid import uuid4
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.node.connection import StoreConnection
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.node.extra import start_extra
 from cronledger.runtime.node.node_files import name_of

@@ -12,7 +12,7 @@ from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.logs import open_log
 from cronledger.runtime.launch.process import spec_of_shell_text
 from cronledger.runtime.node.runner import Runner
-from cronledger.runtime.node.start_failures import start_failure_of
+from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.node.threads import Node
 from cronledger.store.base import Row, Store
 

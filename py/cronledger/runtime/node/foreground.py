@@ -8,7 +8,7 @@ from pathlib import Path
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.launch.logs import log_path
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import keep_reserve
 from cronledger.runtime.node.node_files import describe, name_of, write_node_file
 from cronledger.runtime.node.runner import Runner

@@ -11,7 +11,7 @@ from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.notifications.send.delivery import deliver
 from cronledger.notifications.send.failures import cause_of
 from cronledger.notifications.wording import message_for
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Row, Store

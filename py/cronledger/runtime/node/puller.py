@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import next_pull_ms
-from cronledger.runtime.node.context import NodeContext
-from cronledger.runtime.node.start_failures import start_failure_of
+from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.sweeping import (
     PAGES_IN_A_STEP,
     OldRuns,

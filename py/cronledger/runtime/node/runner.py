@@ -20,10 +20,10 @@ from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import RunEnvironment, launch_of
 from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.launch.script_socket import ScriptSocket
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.log_writer import Log
 from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
-from cronledger.runtime.node.start_failures import start_failure_of
+from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.node.supervisor import Watched
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.wakeup import uptime

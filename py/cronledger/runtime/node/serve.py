@@ -8,7 +8,7 @@ from pathlib import Path
 from cronledger.model.errors import catalog
 from cronledger.runtime.node.background_writer import BackgroundWriter
 from cronledger.runtime.node.connection import StoreConnection
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.dispatcher import Dispatcher, Limits
 from cronledger.runtime.node.node_files import living_node
 from cronledger.runtime.node.node_problems import NodeProblems

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from cronledger.runtime.launch.logs import open_log
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.scripts.libraries.folders import install
 from cronledger.scripts.libraries.listing import listed_libraries
 from cronledger.scripts.libraries.names import Kind

@@ -172,13 +172,16 @@ union all
 -- A run may call `ql` if that is its task, or if it could make such a task anyway.
 select
     subject_id, project_id,
-    value || case when value ~ 'crons|subscriptions' or (
+    case when sandbox <> 'project' then (
+        select string_agg(scope, ',') from sandbox_scopes
+        where scope = any (string_to_array(value, ',')) and sandbox like sandboxes
+    ) else value || case when value ~ 'crons|subscriptions' or (
         select command ~ '^(task )?ql( |$)'
         from runs
         join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
         join execution_revisions using (execution_key)
         where run_id = running_subjects.run_id
-    ) then ',ql' else '' end,
+    ) then ',ql' else '' end end,
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 comment on view scoped_subjects is

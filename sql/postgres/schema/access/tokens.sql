@@ -160,15 +160,23 @@ comment on view current_apps is
 
 create view run_subjects as
 select
-    'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, node_login,
-    lease_until_ms
-from runs join tasks using (task_key)
+    'run/' || run_id || '/' || task_id || ending as subject_id, project_id, run_id, node,
+    node_login, lease_until_ms, box.sandbox
+from runs join tasks using (task_key), lateral (
+    select '' as ending, runs.sandbox
+    union all
+    select '/subscription/' || subscription_id, 'subscription/' || subscription_id
+    from subscription_revisions
+    where project_id = tasks.project_id and revision = 1
+      and coalesce(runs.sandbox, 'project') = 'project'
+) as box
 where state = 'running' and finished_at_ms is null;
 comment on view run_subjects is
-    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended.';
+    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
+    'pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
 
 create view running_subjects as
-select subject_id, project_id, run_id, node, node_login
+select subject_id, project_id, run_id, node, node_login, sandbox
 from run_subjects where lease_until_ms >= (table clock);
 comment on view running_subjects is
     'This view shows the subjects of the running runs whose leases still hold.';
@@ -280,18 +288,22 @@ comment on function issue_token is
     'a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To '
     'ask again for a token that is alive writes nothing.';
 
-create function issue_run_token(run_id bigint, node text, token_digest bytea) returns void
+create function issue_run_token(
+    run_id bigint, node text, token_digest bytea, sandbox text default null
+) returns void
 language plpgsql security definer set search_path = ql3, pg_temp as $$
 begin
     perform forget_dead_tokens();
     insert into tokens
     select $3, subject_id, 1, now_ms, null
     from running_subjects as run, clock
-    where run.run_id = $1 and run.node = $2 and node_login = session_user;
+    where run.run_id = $1 and run.node = $2 and node_login = session_user
+      and run.sandbox is not distinct from $4;
     perform refuse('token_fits_its_holder') where not found;
 end $$;
 comment on function issue_run_token is
-    'This routine registers a run''s token. Only the node that has the run may call it.';
+    'This routine registers a run''s token. Only the node that has the run may call it. The '
+    'sandbox is the run''s own, or that of a script which it starts.';
 
 create function present_token(token text) returns live_tokens
 language plpgsql security definer set search_path = ql3, pg_temp as $$

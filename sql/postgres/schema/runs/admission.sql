@@ -162,6 +162,7 @@ create function start_tasks(event_id uuid, project_id text, target text, task_ke
 returns audit_events
 language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     select record_decision(event_id, 'task.start', project_id, target);
+    select require_own_tasks(task_keys);
     -- Or a scheduler that queues the same task's boot run would fail.
     select from current_authority join tasks using (project_id)
     where task_key = any (task_keys) order by task_key for no key update of tasks;

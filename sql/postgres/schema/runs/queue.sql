@@ -156,7 +156,8 @@ begin
         task_revision = chosen.revision, lease_until_ms = (table lease),
         secret_ref = (
             select secret_ref from current_environments where project_id = chosen.project_id
-        )
+        ),
+        sandbox = sandbox_of(runs.task_key, chosen.revision)
     from (
         select min(run_id) as run_id, project_id, revision from run_queue
         where task_key = any (locked) and verdict = 'start'
@@ -171,12 +172,14 @@ comment on function start_runs is
 create function runs_of_node(node text)
 returns table (
     run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
-    project_id text, task_id text, spec_json text, number bigint
+    project_id text, task_id text, spec_json text, number bigint, sandbox text,
+    sandbox_label text
 )
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
-        (select number from task_numbers where task_key = run.task_key)
+        (select number from task_numbers where task_key = run.task_key), sandbox,
+        labels_json::jsonb ->> 'cronledger/sandbox'
     from runs as run
     join task_revisions as task
         on task.task_key = run.task_key and task.revision = run.task_revision
@@ -214,6 +217,7 @@ comment on function finish_run is
 create function stop_run(event_id uuid, project_id text, run_id bigint) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'run.stop', project_id, run_id::text);
+    select require_own_tasks(array[task_key]) from runs where run_id = $3;
     update runs
     set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
         reason = case state when 'queued' then 'stopped' end,
@@ -243,6 +247,7 @@ create function stop_tasks(event_id uuid, project_id text, target text, task_key
 returns audit_events
 language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     select record_decision(event_id, 'task.stop', project_id, target);
+    select require_own_tasks(task_keys);
     update runs
     set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
         reason = case state when 'queued' then 'stopped' end,

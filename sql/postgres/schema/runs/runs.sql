@@ -30,6 +30,7 @@ create table runs (
     passed_over       integer,
     may_live_until_ms bigint,
     commit_id         text,
+    sandbox          text,
     constraint run_id_is_unique primary key (run_id),
     constraint run_state_is_known check (state in (
         'queued', 'running',
@@ -143,8 +144,8 @@ begin
         old.scheduled_at_ms, old.admitted_at_ms,
         coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
     ) or new.stop_requested < old.stop_requested
-      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms)
-          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms);
+      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
+          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
     perform refuse('run_follows_its_states')
     where new.state <> old.state and case old.state
         when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')
@@ -166,6 +167,8 @@ begin
                   select from runs_alive where task_key = new.task_key
               ))
         );
+        perform refuse('run_starts_in_its_sandbox')
+        where new.sandbox is distinct from sandbox_of(new.task_key, new.task_revision);
     end if;
     return new;
 end $$;

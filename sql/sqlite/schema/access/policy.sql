@@ -109,12 +109,15 @@ union all
 -- A run may call `ql` if that is its task, or if it could make such a task anyway.
 select
     subject_id, project_id,
-    value || iif(instr(value, 'crons') or instr(value, 'subscriptions') or (
+    iif(sandbox <> 'project', (
+        select group_concat(scope) from sandbox_scopes
+        where instr(',' || value || ',', ',' || scope || ',') and sandbox like sandboxes
+    ), value || iif(instr(value, 'crons') or instr(value, 'subscriptions') or (
         select command || ' ' glob 'ql *' or command glob 'task ql *'
         from runs
         join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
         join execution_revisions using (execution_key)
         where run_id = running_subjects.run_id
-    ), ',ql', ''),
+    ), ',ql', '')),
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';

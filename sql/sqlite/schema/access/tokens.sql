@@ -131,15 +131,26 @@ where secret_digest is not null and revision = (
     select max(revision) from app_revisions where project_id = app.project_id and name = app.name
 );
 
--- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended.
+-- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
+-- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
 create view run_subjects as
-select 'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms
+select
+    'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
+    sandbox
 from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null;
+where state = 'running' and finished_at_ms is null
+union all
+select
+    'run/' || run_id || '/' || task_id || '/subscription/' || subscription_id, project_id, run_id,
+    node, lease_until_ms, 'subscription/' || subscription_id
+from runs indexed by live_runs cross join tasks using (task_key)
+cross join subscription_revisions as subscription using (project_id)
+where state = 'running' and finished_at_ms is null and subscription.revision = 1
+  and coalesce(sandbox, 'project') = 'project';
 
 -- This view shows the subjects of the running runs whose leases still hold.
 create view running_subjects as
-select subject_id, project_id, run_id, node
+select subject_id, project_id, run_id, node, sandbox
 from run_subjects where lease_until_ms >= (select now_ms from clock);
 
 create view token_holders (
@@ -236,16 +247,17 @@ begin
       );
 end;
 
-create view issue_run_token (run_id, node, token_digest) as
--- For the node that has the run.
-select null, null, null where false;
+create view issue_run_token (run_id, node, token_digest, sandbox) as
+-- For the node that has the run. The sandbox is the run's own, or that of a script which it starts.
+select null, null, null, null where false;
 
 create trigger issue_run_token_body instead of insert on issue_run_token
 begin
     insert into forget_dead_tokens values (null);
     insert into tokens
     select new.token_digest, subject_id, 1, now_ms, null
-    from running_subjects, clock where run_id = new.run_id and node = new.node;
+    from running_subjects, clock
+    where run_id = new.run_id and node = new.node and sandbox is new.sandbox;
     select raise(abort, 'token_fits_its_holder') where changes() = 0;
 end;
 

@@ -136,6 +136,7 @@ create trigger start_tasks_body instead of insert on start_tasks
 begin
     insert into record_decision
     values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
     insert into runs (
         task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
     )

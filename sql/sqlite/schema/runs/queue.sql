@@ -67,6 +67,10 @@ begin
         lease_until_ms = lease.lease_until_ms,
         secret_ref = (
             select secret_ref from current_environments where project_id = chosen.project_id
+        ),
+        sandbox = (
+            select sandbox from task_sandboxes
+            where task_key = runs.task_key and revision = chosen.revision
         )
     from clock, lease, (
         select min(run_id) as run_id, project_id, revision from run_queue
@@ -106,6 +110,7 @@ create trigger stop_run_body instead of insert on stop_run
 begin
     insert into record_decision
     values (new.event_id, 'run.stop', new.project_id, new.subject_id, new.run_id);
+    insert into require_own_tasks select json_array(task_key) from runs where run_id = new.run_id;
     update runs
     set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
         reason = iif(state = 'queued', 'stopped', null),
@@ -136,6 +141,7 @@ create trigger stop_tasks_body instead of insert on stop_tasks
 begin
     insert into record_decision
     values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
     update runs
     set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
         reason = iif(state = 'queued', 'stopped', null),

@@ -28,6 +28,7 @@ create table runs (
     passed_over      integer,           -- how many occurrences after it got no row
     may_live_until_ms integer,          -- of a lost run: by then its node has stopped it
     commit_id        text,              -- of its subscription, when it started
+    sandbox          text,              -- that it started in
     constraint run_state_is_known check (state in (
         'queued', 'running',
         'succeeded', 'failed', 'timed_out', 'cancelled', 'lost',
@@ -128,8 +129,8 @@ begin
         old.scheduled_at_ms, old.admitted_at_ms
     ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
       or (old.state <> 'queued' or new.state <> 'running')
-        and (new.task_revision, new.secret_ref, new.started_at_ms)
-            is not (old.task_revision, old.secret_ref, old.started_at_ms);
+        and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
+            is not (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
     select raise(abort, 'run_follows_its_states')
     where new.state <> old.state and iif(
         old.state = 'queued',
@@ -150,6 +151,14 @@ begin
               select 1 from runs_alive where task_key = new.task_key
           ))
     );
+end;
+
+-- A trigger of its own, which SQLite compiles only for a statement that sets this column.
+create trigger runs_start_in_their_sandbox after update of started_at_ms, sandbox on runs
+when old.state = 'queued' and new.state = 'running'
+begin
+    select raise(abort, 'run_starts_in_its_sandbox') from task_sandboxes
+    where task_key = new.task_key and revision = new.task_revision and sandbox is not new.sandbox;
 end;
 
 create trigger runs_delete_guard before delete on runs

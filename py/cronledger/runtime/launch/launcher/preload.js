@@ -23,11 +23,45 @@ function runHook(path) {
   const hook = new Module(place, module);
   hook.filename = place;
   hook.paths = Module._nodeModulePaths(require("path").dirname(place));
+  // Outside of a sandbox it runs without the script, whose name it may still want.
+  const [main, script] = [process.argv[1], take("TASK_SCRIPT")];
+  if (script) process.argv[1] = script;
   try {
     hook._compile(fs.readFileSync(path, "utf8"), place);
   } catch (error) {
     console.error("task: task_before.js failed:", error);
   }
+  if (script) process.argv[1] = main;
+}
+
+// So that the owner can see who uses a variable, and what a script in a sandbox lacks.
+function noteAsks(path) {
+  try {
+    if (!fs.readlinkSync(path).startsWith("/memfd:TASK_ASKED")) return;
+  } catch {
+    return; // its parent has closed it
+  }
+  const [file, noted, real] = [fs.openSync(path, "a"), new Set(), process.env];
+  let listed = new Set(); // to copy all of them, as for a child process, is to ask for none
+  function note(name) {
+    if (typeof name !== "string" || listed.delete(name) || noted.has(name)) return;
+    noted.add(name);
+    try {
+      fs.writeSync(file, `${name}\0`);
+    } catch {}
+  }
+  process.env = new Proxy(real, {
+    get: (_, name) => (note(name), real[name]),
+    set: (_, name, value) => Reflect.set(real, name, value),
+    ownKeys: () => [...(listed = new Set(Reflect.ownKeys(real)))],
+  });
+}
+
+// A sandbox's user id may have no line in /etc/passwd.
+function nameTheUser() {
+  const { USER: username, HOME: homedir } = process.env;
+  const [uid, gid] = [process.getuid(), process.getgid()];
+  require("os").userInfo = () => ({ uid, gid, username, homedir, shell: "/bin/sh" });
 }
 
 function chooseAccounts([mode, name, ...ranges]) {
@@ -73,6 +107,8 @@ if (process.env.TASK_NODE_LIBRARIES && require("worker_threads").isMainThread) {
 if (longVariables) receiveLongVariables(longVariables);
 if (hook) runHook(hook);
 if (accounts) chooseAccounts(accounts.split(" "));
+if (process.env.TASK_USER_IS_UNLISTED) nameTheUser();
+if (process.env.TASK_ASKED) noteAsks(process.env.TASK_ASKED);
 if (isScript) {
   // Scripts were written for a panel that goes on after one. Here the run also counts as failed.
   process.on("unhandledRejection", (reason) => {

@@ -1,4 +1,4 @@
-# What the panel's `task` does around a script, in its order. launch.py writes the plan that comes
+# What the panel's `task` does around a script, in its order. process.py writes the plan that comes
 # before this file: the variables that begin with _task_. A TASK_ variable names a file in memory.
 #
 # config.sh and the hooks share this shell, so every name of ours begins with _task_.
@@ -90,11 +90,24 @@ _task_run_hooks_after() {
     )
 }
 
+# For a script in a sandbox: writes out what is exported, and the variables that are named.
+_task_gather() {
+    local IFS=$'\n' _task_name
+    for _task_name in $(compgen -e) "${_task_long_names[@]}" "$@"; do
+        [[ ${!_task_name+set} ]] && printf '%s=%s\0' "$_task_name" "${!_task_name}"
+    done >"$TASK_GATHERED"
+    return 0
+}
+
 # Becomes Node or Python, with what the hooks have made of the variables.
 _task_become_interpreter() {
     trap - EXIT TERM
     set +eu
     echo >>"$TASK_START_MARK"
+    if [[ $_task_words == _task_gather ]]; then
+        _task_gather
+        exit
+    fi
     if ((${#_task_long_names[@]})); then
         local name values
         export -n "${_task_long_names[@]}"
@@ -155,8 +168,8 @@ set +eu
 . "$file_env" 2>/dev/null
 cd "$_task_folder" || exit
 
-if [[ $TASK_TIMED_OUT ]]; then
-    _task_run_hooks_after 124
+if [[ $TASK_ENDED_WITH ]]; then
+    _task_run_hooks_after "$TASK_ENDED_WITH"
     exit
 fi
 

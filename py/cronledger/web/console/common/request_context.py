@@ -11,7 +11,7 @@ from flask import Response, g, render_template, request, url_for
 
 from cronledger.access.sessions import Origin, User
 from cronledger.keys.secret_store import SecretStore
-from cronledger.runtime.node.context import NodeContext
+from cronledger.runtime.context import NodeContext
 from cronledger.store.policy import Actor
 from cronledger.web.console.common import cookies
 from cronledger.web.console.common.cookies import Notice, Undo

@@ -34,6 +34,8 @@ def _leave(status: int) -> None:
 def _run_hook(path: str) -> None:
     hook = sys.modules["task_before"] = type(sys)("task_before")
     hook.__file__ = os.environ["file_task_before_py"]  # noqa: SIM112
+    if "TASK_SCRIPT" in os.environ:  # outside of a sandbox it runs without the script
+        sys.argv[:1] = [os.environ.pop("TASK_SCRIPT")]
     try:
         with open(path, "rb") as file:
             exec(file.read(), vars(hook))  # compile() would first build every class of `ast`
@@ -60,6 +62,49 @@ def _choose_accounts(mode: str, name: str, *ranges: str) -> None:
     _set(name.encode(), b"&".join(accounts[number - 1] for number in dict.fromkeys(numbers)))
 
 
+def _note_asks(path: str) -> None:
+    """So that the owner can see who uses a variable, and what a script in a sandbox lacks."""
+    try:
+        if not os.readlink(path).startswith("/memfd:TASK_ASKED"):
+            return
+    except OSError:  # its parent has closed it
+        return
+    noted, listed = set(), set()  # to copy all of them is to ask for none
+
+    class Noting(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> str:
+            if name in listed:
+                listed.discard(name)
+            elif name not in noted:
+                noted.add(name)
+                _append(path, name)
+            return super().__getitem__(name)  # type: ignore[no-any-return]
+
+        def __iter__(self) -> object:
+            listed.update(super().__iter__())
+            return super().__iter__()
+
+    os.environ.__class__ = Noting
+
+
+def _append(path: str, name: str) -> None:
+    try:
+        if os.readlink(path).startswith("/memfd:TASK_ASKED"):  # the script may have closed it
+            with open(path, "ab", buffering=0) as file:
+                file.write(os.fsencode(name) + b"\0")
+    except (OSError, TypeError, ValueError):
+        return
+
+
+def _name_the_user() -> None:
+    """A sandbox's user id may have no line in /etc/passwd."""
+    import pwd
+
+    user, look_up = os.getuid(), pwd.getpwuid
+    fields = (os.environ["USER"], "x", user, os.getgid(), "", os.environ["HOME"], "/bin/sh")
+    pwd.getpwuid = lambda uid, /: pwd.struct_passwd(fields) if uid == user else look_up(uid)
+
+
 class _Qlapi:
     def __init__(self, socket_path: str, token: str) -> None:
         self._address = socket_path, token
@@ -80,6 +125,10 @@ def _prepare() -> None:
         _run_hook(hook)
     if accounts:
         _choose_accounts(*accounts.split())
+    if "TASK_USER_IS_UNLISTED" in os.environ:
+        _name_the_user()
+    if "TASK_ASKED" in os.environ:
+        _note_asks(os.environ["TASK_ASKED"])
 
 
 _prepare()

@@ -4,9 +4,11 @@ set local search_path = ql3, pg_temp;
 
 drop function expire_runs;
 drop function find_tasks;
+drop function issue_run_token;
 drop function prune_runs;
 drop function put_setting;
 drop function revise_task;
+drop function runs_of_node;
 drop view task_activity;
 drop view task_board;
 drop function searched_words;
@@ -14,6 +16,8 @@ drop trigger guard on task_edits;
 drop function task_edits_guard;
 drop trigger append_only on task_edits;
 drop trigger tell on runs;
+drop function list_runs;
+drop view run_overview;
 drop view tasks_to_export;
 drop view task_overview;
 
@@ -106,8 +110,23 @@ comment on function secret_digest is
     'This function computes the SHA-256 of a secret or a token, which is all that the store keeps '
     'of it.';
 
+create function issue_run_token(
+    run_id bigint, node text, token_digest bytea, sandbox text default null
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform forget_dead_tokens();
+    insert into tokens
+    select $3, subject_id, 1, now_ms, null
+    from running_subjects as run, clock
+    where run.run_id = $1 and run.node = $2 and node_login = session_user
+      and run.sandbox is not distinct from $4;
+    perform refuse('token_fits_its_holder') where not found;
+end $$;
+
 comment on function issue_run_token is
-    'This routine registers a run''s token. Only the node that has the run may call it.';
+    'This routine registers a run''s token. Only the node that has the run may call it. The '
+    'sandbox is the run''s own, or that of a script which it starts.';
 
 comment on function presented_digest is
     'This function returns the digest of the token that this transaction presented.';
@@ -278,6 +297,70 @@ comment on function prune_listed_runs is
     'This routine deletes those of the given runs that are of the event''s Project and had ended '
     'by its time, while the policy still allows it.';
 
+create or replace function start_runs(node text, most integer, shared boolean) returns void
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    barred bigint[];  -- the tasks that have a run which cannot simply start
+    ready  bigint[];
+    locked bigint[];
+begin
+    perform refuse('run_is_authorized')
+    where shared and not pg_has_role(session_user, 'ql3_runtime', 'member')
+      and not pg_has_role(session_user, 'ql3_owner', 'member');
+    -- After an outage every lease has ended, and the schedulers get 15 seconds to come back.
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null,
+        may_live_until_ms = case when state = 'running' then lease_until_ms + 30000 end
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1 and (
+            node not in (select node from schedulers)
+            or exists (select from living_schedulers where serving_since_ms <= now_ms - 15000)
+        )
+        for update skip locked
+    );
+
+    select
+        array_agg(task_key) filter (where verdict <> 'start'),
+        array_agg(task_key order by run_id)
+            filter (where verdict = 'start' and coalesce(node = $1, shared))
+    into barred, ready from run_queue;
+    -- More than are wanted, since some will be locked by other nodes.
+    locked := lock_tasks(array(select distinct unnest(barred || ready[:greatest(most, 0) * 4])));
+
+    -- Each look at the queue judges all of it again, and these two are seldom needed.
+    if barred is not null then
+        update runs
+        set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
+            reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
+            finished_at_ms = now_ms, lease_until_ms = null
+        from run_queue as queued
+        where runs.run_id = queued.run_id and runs.state = 'queued'
+          and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
+        update runs set stop_requested = true
+        where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
+            select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
+        );
+    end if;
+
+    update runs
+    set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
+        task_revision = chosen.revision, lease_until_ms = (table lease),
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        ),
+        sandbox = sandbox_of(runs.task_key, chosen.revision)
+    from (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where task_key = any (locked) and verdict = 'start'
+          and coalesce(node = $1 and node_login = session_user, shared)
+        group by task_key, project_id, revision order by 1 limit greatest(most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id and runs.state = 'queued';
+end $$;
+
 comment on function leave_schedulers is
     'This routine takes this login''s node off the list of schedulers.';
 
@@ -326,6 +409,50 @@ comment on function runs_guard is
     'This guard checks that each new run has a first state and the database''s time, and is '
     'either due or covered by an allowed request.';
 
+create or replace function runs_update_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    starts boolean := old.state = 'queued' and new.state = 'running';
+begin
+    perform refuse('finished_run_is_final') where old.finished_at_ms is not null;
+    perform refuse('run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms, new.node, new.node_login
+    ) is distinct from (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms,
+        coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
+    ) or new.stop_requested < old.stop_requested
+      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
+          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
+    perform refuse('run_follows_its_states')
+    where new.state <> old.state and case old.state
+        when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')
+        else new.state in ('queued', 'missed', 'skipped')
+    end;
+    perform refuse('time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (starts and new.started_at_ms <> now_ms);
+    if starts then
+        perform from tasks where task_key = new.task_key for no key update;
+        perform refuse('run_may_start')
+        where not exists (
+            select
+            from startable_runs as task
+            join execution_revisions as execution using (execution_key)
+            join current_environments as newest using (project_id)
+            where run_id = new.run_id and revision = new.task_revision
+              and newest.secret_ref is not distinct from new.secret_ref
+              and (overlap = 'allow' or not exists (
+                  select from runs_alive where task_key = new.task_key
+              ))
+        );
+        perform refuse('run_starts_in_its_sandbox')
+        where new.sandbox is distinct from sandbox_of(new.task_key, new.task_revision);
+    end if;
+    return new;
+end $$;
+
 comment on function runs_update_guard is
     'This guard lets a run change only along its states. It keeps the run''s facts fixed, and a '
     'finished run final.';
@@ -348,6 +475,176 @@ create view failed_states as
 select state from run_states where kind = 'failed';
 
 comment on view failed_states is 'This view lists the states that count as a failure.';
+
+comment on table grant_revisions is
+    'Each row gives a holder one thing, or withholds it. Each variable is judged once for each '
+    'sandbox, by whether its files mention the name. Only a person changes that later.';
+
+comment on column grant_revisions.holder is 'A sandbox, or app/CLIENT_ID.';
+
+comment on column grant_revisions.item is 'A variable''s digest, or a path. Empty for trust.';
+
+comment on column grant_revisions.sealed_name is 'Of a variable, or a pattern such as Ray_*.';
+
+create function grant_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'grant'
+    );
+begin
+    perform refuse('grant_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from grant_revisions
+        where project_id = new.project_id and holder = new.holder and kind = new.kind
+          and item = new.item
+    );
+    perform refuse('grant_is_authorized') where allowed is null;
+    perform refuse('mention_decides_only_once')
+    where allowed <> 'grant.set'
+      and (new.revision > 1 or new.kind <> 'variable' or new.holder like 'app/%');
+    perform require_a_node_admin()
+    where new.is_granted and (new.kind in ('read', 'write') or new.holder = 'project');
+    return new;
+end $$;
+
+comment on function grant_revisions_guard is
+    'This guard checks that a grant''s revision comes next in order and is covered by an allowed '
+    'event. What is judged by mention can only be a first revision.';
+
+create function grant_key_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('grant_key_is_kept') from current_authority where operation <> 'env.rotate';
+    return new;
+end $$;
+
+comment on function grant_key_guard is
+    'This guard lets the key of a Project''s grants be written once, and then only encrypted '
+    'anew. Under another key, what was revoked would be judged afresh.';
+
+create view trusted_holders as
+select project_id, holder from grant_revisions as trust
+where kind = 'trust' and is_granted and revision = (
+    select max(revision) from grant_revisions
+    where project_id = trust.project_id and holder = trust.holder and kind = 'trust' and item = ''
+);
+
+comment on view trusted_holders is
+    'This view lists the subscriptions and Projects that run with no sandbox of their own.';
+
+create function projects_with_readable_grants() returns text[]
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+begin
+    if acts_as_a_node() then
+        return array(select project_id from projects);
+    end if;
+    return array(table readable_projects union select project_id from allowed_operations());
+end $$;
+
+comment on function projects_with_readable_grants is
+    'This function lists the Projects whose grants the caller may read. A node may read all.';
+
+create view grant_history with (security_barrier) as
+select
+    project_id, holder, kind, item, revision, is_granted, sealed_name,
+    operation = 'grant.set' as is_by_hand, subject_id as created_by,
+    occurred_at_ms as created_at_ms
+from grant_revisions join audit_events using (audit_key, project_id)
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view grant_history is
+    'This view shows every revision of each grant, with who made it and when.';
+
+create view current_grants as
+select * from grant_history as given
+where revision = (
+    select max(revision) from grant_revisions
+    where project_id = given.project_id and holder = given.holder and kind = given.kind
+      and item = given.item
+);
+
+comment on view current_grants is
+    'This view shows the newest revision of each grant, whether it gives or withholds.';
+
+comment on table variable_asks is
+    'Each row is the first time that a script asked for a variable that exists, and got it or did '
+    'not. It is a help to the owner, and gives nothing.';
+
+comment on column variable_asks.asker is 'A sandbox, or task/NUMBER for a task that is in none.';
+
+create view ask_history with (security_barrier) as
+select * from variable_asks
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view ask_history is 'This view shows what each Project''s scripts have asked for.';
+
+create function sandbox_of(task_key bigint, revision integer) returns text
+language plpgsql stable set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_generic_plan as $$
+begin
+    return (
+        select sandbox from task_sandboxes as task where task.task_key = $1 and task.revision = $2
+    );
+end $$;
+
+comment on function sandbox_of is
+    'This function reads task_sandboxes for one revision. PL/pgSQL keeps the plan, which takes '
+    'far longer to make than to run.';
+
+create function change_sets_stay_in_their_sandbox() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if exists (select from current_authority where subject_id like 'run/%') then
+        perform refuse('script_stays_in_its_sandbox')
+        from writing_sandbox as writer join task_revisions using (audit_key)
+        where operation in ('task.add', 'task.edit')
+              and labels_json::jsonb ->> 'cronledger/sandbox' is distinct from writer.sandbox
+           or revision > 1 and sandbox_of(task_key, revision - 1) is distinct from writer.sandbox;
+    end if;
+    return new;
+end $$;
+
+comment on function change_sets_stay_in_their_sandbox is
+    'This guard lets a sandboxed script change only its sandbox''s tasks. What it adds or edits '
+    'must bear that sandbox''s label, so that no line of its own can lead out.';
+
+create function require_own_tasks(task_keys bigint[]) returns void
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if exists (select from current_authority where subject_id like 'run/%') then
+        perform refuse('script_stays_in_its_sandbox')
+        from writing_sandbox as writer, tasks
+        where task_key = any (task_keys)
+          and sandbox_of(task_key, revision) is distinct from writer.sandbox;
+    end if;
+end $$;
+
+comment on function require_own_tasks is
+    'This routine refuses a sandboxed script that starts or stops a task of another sandbox.';
+
+create function local_sources_need_a_node_admin() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform require_a_node_admin() where new.url is distinct from (
+        select url from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
+    return null;
+end $$;
+
+comment on function local_sources_need_a_node_admin is
+    'This guard keeps a sandboxed Project from pulling the node''s own files, such as its '
+    'keyring.';
+
+create view sandbox_scopes (scope, sandboxes) as
+values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
+
+comment on view sandbox_scopes is
+    'This view lists the scopes that a sandboxed script keeps, of those in the setting script- '
+    'scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
 
 comment on table library_revisions is
     'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
@@ -630,9 +927,31 @@ comment on function switch_guards is
     'This routine disables or enables the triggers of every table, for begin_copy and '
     'finish_copy.';
 
+-- A migration that adds rows disables this trigger, and enables it again.
+create trigger closed before insert or update or delete or truncate on operations
+execute function refuse_change('operations_come_from_migrations');
+
 create trigger tell after update of state on runs
 for each row when (new.finished_at_ms is not null)
 execute function runs_tell();
+
+create trigger guard before insert on grant_revisions
+for each row execute function grant_revisions_guard();
+
+create trigger append_only before update or delete or truncate on grant_revisions
+execute function refuse_change();
+
+create trigger key_is_kept before insert on secret_revisions
+for each row when (new.kind = 'grant' and new.revision > 1) execute function grant_key_guard();
+
+create trigger append_only before update or delete or truncate on variable_asks
+execute function refuse_change();
+
+create trigger in_its_sandbox before insert on change_sets
+for each row execute function change_sets_stay_in_their_sandbox();
+
+create trigger local_source after insert on subscription_revisions
+for each row when (new.url ilike 'file:%') execute function local_sources_need_a_node_admin();
 
 create trigger append_only before insert or update or delete or truncate on task_edits
 execute function refuse_change();
@@ -669,8 +988,27 @@ comment on view ownerless_projects is
 comment on function end_session is
     'This routine ends one of the acting subject''s own sessions, by deleting its token.';
 
+create or replace view run_subjects as
+select
+    'run/' || run_id || '/' || task_id || ending as subject_id, project_id, run_id, node,
+    node_login, lease_until_ms, box.sandbox
+from runs join tasks using (task_key), lateral (
+    select '' as ending, runs.sandbox
+    union all
+    select '/subscription/' || subscription_id, 'subscription/' || subscription_id
+    from subscription_revisions
+    where project_id = tasks.project_id and revision = 1
+      and coalesce(runs.sandbox, 'project') = 'project'
+) as box
+where state = 'running' and finished_at_ms is null;
+
 comment on view run_subjects is
-    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended.';
+    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
+    'pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
+
+create or replace view running_subjects as
+select subject_id, project_id, run_id, node, node_login, sandbox
+from run_subjects where lease_until_ms >= (table clock);
 
 comment on view running_subjects is
     'This view shows the subjects of the running runs whose leases still hold.';
@@ -789,6 +1127,26 @@ comment on function lock_tasks is
     'This routine locks those of the given tasks that nobody else has locked, and returns their '
     'keys.';
 
+create or replace function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.start', project_id, target);
+    select require_own_tasks(task_keys);
+    -- Or a scheduler that queues the same task's boot run would fail.
+    select from current_authority join tasks using (project_id)
+    where task_key = any (task_keys) order by task_key for no key update of tasks;
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null
+    do update set delayed_until_ms = null where runs.delayed_until_ms is not null;
+    select * from audit_events where event_id = start_tasks.event_id;
+$$;
+
 comment on function locked_projects is
     'This function lists the Projects whose rows another transaction has locked for a write.';
 
@@ -827,6 +1185,36 @@ comment on function renew_leases is
 comment on function finish_run is
     'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
+create or replace function stop_run(event_id uuid, project_id text, run_id bigint) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'run.stop', project_id, run_id::text);
+    select require_own_tasks(array[task_key]) from runs where run_id = $3;
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where run_id = $3 and runs.task_key = tasks.task_key;
+    select * from audit_events where event_id = stop_run.event_id;
+$$;
+
+create or replace function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.stop', project_id, target);
+    select require_own_tasks(task_keys);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where finished_at_ms is null and runs.task_key = tasks.task_key
+      and tasks.task_key = any (task_keys);
+    select * from audit_events where event_id = stop_tasks.event_id;
+$$;
+
 comment on view living_schedulers is
     'This view lists the schedulers that were seen lately. Each calls join_schedulers every five '
     'seconds.';
@@ -850,6 +1238,188 @@ $$;
 comment on function count_runs is
     'This function counts the runs that succeeded and that failed in a span of time, in one of '
     'the acting user''s Projects.';
+
+create function put_grants(grants_json jsonb) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('grant_is_authorized') where not exists (select from current_authority);
+    insert into grant_revisions
+    select
+        authority.project_id, value ->> 0, value ->> 1, value ->> 2,
+        coalesce(before.revision, 0) + 1, (value ->> 3)::boolean, value ->> 4, audit_key
+    from current_authority as authority
+    cross join jsonb_array_elements(grants_json)
+    left join current_grants as before
+        on (before.project_id, holder, kind, item)
+            = (authority.project_id, value ->> 0, value ->> 1, value ->> 2)
+    where before.revision is null
+       or operation = 'grant.set' and (not is_by_hand or is_granted <> (value ->> 3)::boolean);
+    select queue_notice(project_id, 'variables_granted', holder)
+    from current_authority join grant_revisions using (project_id, audit_key)
+    where operation = 'grant.keep' and is_granted group by project_id, holder;
+$$;
+
+comment on function put_grants is
+    'This routine appends grants, given as [[holder, kind, item, is granted, sealed name], ...]. '
+    'It passes over what a person has already set so, and over what has been judged before. What '
+    'a node grants by itself is told through the channels.';
+
+create function note_asks(project_id text, asker text, asks_json jsonb) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('grant_is_authorized')
+    where not acts_as_a_node() and not exists (select from allowed_fence($1, 'grant.judge'));
+    with noted as (
+        insert into variable_asks
+        select $1, $2, value ->> 0, (value ->> 1)::boolean, value ->> 2, now_ms
+        from jsonb_array_elements(asks_json), clock
+        on conflict do nothing returning item, is_withheld
+    )
+    select queue_notice($1, 'variables_wanted', $2) where exists (
+        select from noted where is_withheld and item not in (
+            select item from current_grants where project_id = $1 and holder = $2 and is_by_hand
+        )
+    );
+$$;
+
+comment on function note_asks is
+    'This routine notes what a run or a new commit asked for, given as [[item, is withheld, '
+    'sealed name], ...]. A withheld variable that is new to the list is told through the '
+    'channels, unless a person revoked it.';
+
+create view first_project as
+select project_id from role_bindings order by audit_key limit 1;
+
+comment on view first_project is
+    'This view has one row: the Project that was created first. Its admins answer for the node.';
+
+create view node_admins as
+select subject_id from current_bindings join first_project using (project_id)
+where (role, 'secret.manage') in (select * from role_permissions);
+
+comment on view node_admins is 'This view lists who may let code out of a Project''s sandbox.';
+
+create view subscription_places as
+select
+    project_id, subscription_id, revision, audit_key, is_file,
+    case when is_file then 'raw_' || owner || '_' || name else concat_ws(
+        '_', owner, regexp_replace(name, '(.)[.][^.]*$', '\1'), nullif(branch, '')
+    ) end as place
+from (
+    select
+        project_id, subscription_id, revision, audit_key, branch,
+        kind is not distinct from 'file' as is_file,
+        substring(path from '([^/:.]*)/[^/]*$') as owner, substring(path from '[^/]*$') as name
+    from subscription_revisions,
+        rtrim(case when url like '%/%' then url else replace(url, ':', '/') end, '/') as path
+    where url is not null and coalesce(branch, '') not like '%..%'
+) as parts;
+
+comment on view subscription_places is
+    'This view gives the folder or the single file, among the scripts, of each revision of each '
+    'subscription. The name is made from the URL as the panel makes it.';
+
+create view sandbox_places as
+select project_id, place, is_file, 'subscription/' || subscription_id as sandbox
+from (
+    select
+        *, row_number() over (partition by project_id, place order by audit_key, subscription_id)
+            as turn
+    from subscription_places
+) as claims
+where turn = 1;
+
+comment on view sandbox_places is
+    'This view gives each place its sandbox: that of the first subscription that had it. It stays '
+    'so when the subscription moves or is removed, since its files stay.';
+
+create view subscription_sandboxes with (security_barrier) as
+select project_id, subscription_id, sandbox, place
+from subscription_heads
+join subscription_places using (project_id, subscription_id, revision)
+join sandbox_places using (project_id, place)
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view subscription_sandboxes is
+    'This view gives each subscription its sandbox. Two that pull into one folder share it.';
+
+create view sandboxed_projects as
+select project_id from projects
+where project_id not in (select project_id from first_project)
+  and (project_id, 'project') not in (select project_id, holder from trusted_holders);
+
+comment on view sandboxed_projects is
+    'This view lists the Projects whose own tasks run in a sandbox.';
+
+create view sandbox_overview with (security_barrier) as
+select *, exists (
+    select from pull_attempts
+    where project_id = box.project_id and 'subscription/' || subscription_id = box.sandbox
+      and finished_at_ms is null and state = 'running'
+) as is_being_pulled
+from sandbox_places as box
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view sandbox_overview is
+    'This view lists the places of each Project''s sandboxes, and whether each is being pulled.';
+
+create view project_sandboxes with (security_barrier) as
+select
+    project_id, project_id in (select project_id from sandboxed_projects) as is_sandboxed,
+    (select project_id from first_project) as first_project_id,
+    (
+        select secret_ref from current_secrets
+        where project_id = project.project_id and kind = 'grant'
+    ) as key_ref,
+    (select secret_ref from current_environments where project_id = project.project_id) as envs_ref,
+    project_id in (select project_id from channels) as has_a_channel
+from projects as project
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view project_sandboxes is
+    'This view tells a node how to shut in each Project''s scripts, and which secret has the key '
+    'of its grants.';
+
+create view narrow_subjects as
+select subject_id, project_id, sandbox as holder from run_subjects where sandbox <> 'project'
+union all
+select subject_id, project_id, 'app/' || client_id from current_apps as app
+where exists (
+    select 1 from grant_revisions
+    where project_id = app.project_id and holder = 'app/' || app.client_id
+);
+
+comment on view narrow_subjects is
+    'This view lists the runs and apps that see only the variables of one holder of grants.';
+
+create view own_holder with (security_barrier) as
+select holder from narrow_subjects where subject_id = (select acting_subject());
+
+comment on view own_holder is
+    'This view has a row if the acting subject is narrow, with its holder of grants.';
+
+create view writing_sandbox as
+select audit_key, operation, sandbox
+from current_authority join run_subjects using (subject_id) where sandbox <> 'project';
+
+comment on view writing_sandbox is
+    'This view has a row if the newest write is a sandboxed script''s, with its sandbox.';
+
+create function require_a_node_admin() returns void
+language sql set search_path = ql3, pg_temp as $$
+    select refuse('only_a_node_admin_lets_code_out')
+    from current_authority join sandboxed_projects using (project_id)
+    where subject_id not in (table node_admins);
+$$;
+
+comment on function require_a_node_admin is
+    'This routine refuses an allowed event in a sandboxed Project, unless its subject is an admin '
+    'of the first Project too. It guards what runs, or reads, with the node''s own rights.';
+
+create or replace function begin_library_install(event_id uuid, project_id text) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'library.install', project_id, null);
+    select require_a_node_admin();
+    select * from audit_events where event_id = $1;
+$$;
 
 comment on view projects_with_extra is
     'This view lists the Projects whose extra.sh a node runs when it starts, with the Envs for '
@@ -904,6 +1474,25 @@ comment on view readable_projects is
     'This view lists the Projects whose tasks the acting subject may read. The schema''s owner '
     'sees all, unless it acts for a token or as the gateway.';
 
+create or replace view scoped_subjects as
+select subject_id, project_id, scopes, revision from current_apps
+union all
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    case when sandbox <> 'project' then (
+        select string_agg(scope, ',') from sandbox_scopes
+        where scope = any (string_to_array(value, ',')) and sandbox like sandboxes
+    ) else value || case when value ~ 'crons|subscriptions' or (
+        select command ~ '^(task )?ql( |$)'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ) then ',ql' else '' end end,
+    revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+
 comment on view scoped_subjects is
     'This view lists the apps and runs, which have scopes in one Project in place of a role.';
 
@@ -949,6 +1538,16 @@ comment on function destroyed_secrets_guard is
     'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, '
     'and only if prunable_secrets lists it.';
 
+create or replace function begin_secret_change(event_id uuid, project_id text, operation text, target text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('secret_revision_is_authorized')
+    where operation not like 'hook.%' and operation not like 'grant.%'
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    select record_decision(event_id, operation, project_id, target);
+$$;
+
 comment on function put_secret is
     'This routine appends a revision of a hook, a channel or a source. A null reference removes '
     'it.';
@@ -991,6 +1590,24 @@ comment on function old_runs is
     'This function returns a page of old runs: of one Project, to prune, or with null of every '
     'Project, for a scheduler.';
 
+create function runs_of_node(node text)
+returns table (
+    run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
+    project_id text, task_id text, spec_json text, number bigint, sandbox text,
+    is_by_a_script boolean
+)
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select
+        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
+        (select number from task_numbers where task_key = run.task_key), sandbox,
+        (labels_json::jsonb ->> 'cronledger/sandbox' like 'subscription/%') is true
+    from runs as run
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
+    join execution_revisions using (execution_key)
+    where finished_at_ms is null and run.node = $1 and node_login = session_user;
+$$;
+
 comment on function runs_of_node is
     'This function lists the unfinished runs that this login''s node holds, with what it needs to '
     'start them.';
@@ -998,9 +1615,41 @@ comment on function runs_of_node is
 comment on view run_history is
     'This view shows the runs that the caller may read, with each one''s Project and task id.';
 
+create view run_overview as
+select
+    run.*, task.project_id, task.task_id,
+    (
+        select name from task_revisions where task_key = task.task_key and revision = task.revision
+    ) as task_name,
+    (select handle from task_handles where task_key = task.task_key) as task_handle
+from runs as run join tasks as task using (task_key);
+
 comment on view run_overview is
     'This view shows the runs of every Project, each with its task''s id, name and shortest '
     'handle.';
+
+create function list_runs(
+    project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint,
+    most bigint
+) returns setof run_overview
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_custom_plan as $$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
+          and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          -- It follows from the states, and lets the index live_runs answer.
+          and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
+        order by run_id desc limit most;
+    end if;
+end $$;
+
+comment on function list_runs is
+    'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
+    'sort all the runs for each page.';
 
 comment on view live_run_counts is
     'This view counts the queued and the running runs of each task that the caller may read.';
@@ -1394,6 +2043,79 @@ where exists (select from runnable_tasks where task_key = head.task_key offset 0
 
 comment on view projects_with_readable_logs is
     'This view lists the Projects in which the acting subject may read tasks or logs.';
+
+create view execution_words as
+select execution_key, line ~ '[;&|<>`$(\n]' as needs_a_shell, replace(
+    regexp_replace(
+        ' ' || line || ' ' || coalesce(work_dir || '/', ''), '[''";&|()<`\t\n]', ' ', 'g'
+    ), '/', '/ '
+) as words
+from execution_revisions join execution_lines using (execution_key);
+
+comment on view execution_words is
+    'This view gives each execution''s line and work folder as words between spaces, with a word '
+    'ending after each slash.';
+
+create view task_folders as
+select task_key, revision, (
+    select sandbox
+    from (
+        select
+            sandbox, place, is_file, ' ' || replace(place, '/', '/ ') as word,
+            -- In the owner's line of several commands, each `task` finds its script's sandbox.
+            case when needs_a_shell and sandbox not in (
+                select 'subscription/' || subscription_id from task_subscriptions
+                where task_key = task.task_key and subscription_id is not null
+            ) then replace(words, ' task ' || place, ' ') else words end as words
+        from execution_words, sandbox_places
+        where execution_key = task.execution_key and project_id = task.project_id
+          and words not like ' task ql %'
+    ) as candidates
+    where strpos(words, word || '/') > 0
+       or strpos(words, word || ' ') > 0 and (is_file or words like '% cd %')
+    order by length(place) desc, place limit 1
+) as sandbox
+from task_revisions as task;
+
+comment on view task_folders is
+    'This view gives each revision of a task the sandbox whose place its line or its work folder '
+    'names, or null.';
+
+create view task_sandboxes as
+select task_key, revision, project_id, coalesce(
+    (
+        select sandbox from (
+            select case
+                when label = 'none' then null
+                when label like 'subscription/%' then label
+                else coalesce(
+                    (
+                        select sandbox from task_folders
+                        where task_key = task.task_key and revision = task.revision
+                    ),
+                    (
+                        select 'task/' || number from task_numbers
+                        where task_key = task.task_key and label is not null
+                    )
+                )
+            end as sandbox
+            limit 1  -- so that it is worked out once
+        ) as chosen
+        where (task.project_id, sandbox) not in (select project_id, holder from trusted_holders)
+    ),
+    (select 'project' from sandboxed_projects where project_id = task.project_id)
+) as sandbox
+from (select *, labels_json::jsonb ->> 'cronledger/sandbox' as label from task_revisions) as task;
+
+comment on view task_sandboxes is
+    'This view gives each revision of a task the sandbox that it would run in now, or null.';
+
+create view current_task_sandboxes with (security_barrier) as
+select project_id, task_key, sandbox
+from tasks join task_sandboxes using (task_key, revision, project_id)
+where project_id = any (array(table readable_projects));
+
+comment on view current_task_sandboxes is 'This view gives each task''s sandbox, or null.';
 
 comment on view scripts_to_remove is
     'This view lists the scripts whose tasks were retired since the files were last known to be '

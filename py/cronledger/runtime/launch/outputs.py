@@ -1,0 +1,32 @@
+"""Files in memory in which a process leaves word for its node."""
+
+import fcntl
+import os
+from dataclasses import replace
+
+from cronledger.runtime.launch.job import ABOVE_SCRIPTS_OWN
+from cronledger.runtime.launch.process import Launch
+from cronledger.runtime.linux import create_memory_file
+
+ASKED = "TASK_ASKED"  # the names of the variables that a script has read
+GATHERED = "TASK_GATHERED"  # NAME=VALUE, for each variable that the hooks have left
+
+_MOST_BYTES = {ASKED: 256 * 1024, GATHERED: 16 * 1024 * 1024}
+
+
+class Output:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        with open(create_memory_file(name), "rb") as file:
+            self._descriptor = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, ABOVE_SCRIPTS_OWN)
+
+    def given_to(self, launch: Launch) -> Launch:
+        return replace(launch, outputs=launch.outputs | {self._name: self._descriptor})
+
+    def entries(self) -> list[str]:
+        """Each was written with a NUL after it."""
+        size = min(os.fstat(self._descriptor).st_size, _MOST_BYTES[self._name])
+        return os.pread(self._descriptor, size, 0).decode(errors="surrogateescape").split("\0")[:-1]
+
+    def close(self) -> None:
+        os.close(self._descriptor)

@@ -1,0 +1,118 @@
+"""The parts of the machine that a sandbox may reach."""
+
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+from cronledger.runtime.launch.process import LAUNCHER
+
+_SYSTEM = """
+    /usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /sys/devices/system/cpu /sys/fs/cgroup
+""".split()
+# Not all of /etc: a sandbox may have the node's user id, and then could read the node's settings.
+_IN_ETC = """
+    alternatives ca-certificates fonts gai.conf host.conf hosts ld.so.cache localtime mime.types
+    nsswitch.conf os-release pki/ca-trust pki/tls/certs pki/tls/openssl.cnf crypto-policies protocols
+    resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf timezone
+""".split()
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_PROGRAMS = ("python3", "node", "bash", "curl", "git")
+_NAMING_FILES = """
+    NODE_PATH PYTHONPATH SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
+    NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO
+""".split()
+
+
+class Access(Enum):
+    READ = auto()
+    WRITE = auto()
+    USE = auto()  # a device or a socket, which takes data but cannot be changed itself
+
+
+class Area(NamedTuple):
+    path: str  # with no link in it
+    access: Access = Access.READ
+    # Its device and inode, where a script could swap it for a link before the start.
+    identity: tuple[int, int] | None = None
+
+    def open(self) -> int:
+        descriptor = os.open(self.path, os.O_PATH | os.O_NOFOLLOW)
+        found = os.fstat(descriptor)
+        if stat.S_ISLNK(found.st_mode) or self.identity not in (None, identity_of(found)):
+            raise OSError(0, "it was replaced", self.path)
+        return descriptor
+
+
+class Reach(NamedTuple):
+    areas: tuple[Area, ...] = ()
+    links: tuple[tuple[str, str], ...] = ()  # other names of areas, each with the true one
+
+    def __or__(self, other: "Reach") -> "Reach":
+        return Reach(self.areas + other.areas, self.links + other.links)
+
+
+def identity_of(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def reach_of(paths: Iterable[str], hidden: Collection[str], access: Access = Access.READ) -> Reach:
+    """For paths that no script can change. Their links are followed, and missing ones left out."""
+    real_paths = {path: os.path.realpath(path) for path in paths if os.path.exists(path)}
+    kept: list[str] = []
+    for real in sorted(set(real_paths.values())):
+        is_covered = any(is_within(real, each) for each in kept)
+        if not is_covered:
+            kept += without(real, hidden)
+    links = tuple((path, real) for path, real in real_paths.items() if path != real)
+    return Reach(tuple(Area(path, access) for path in kept), links)
+
+
+def without(path: str, hidden: Collection[str]) -> Iterator[str]:
+    """Landlock can only allow. So a folder with something hidden in it is taken entry by entry."""
+    if not any(is_within(each, path) for each in hidden):
+        yield path
+    elif path not in hidden:
+        with suppress(OSError), os.scandir(path) as entries:
+            for entry in entries:
+                if not entry.is_symlink():
+                    yield from without(entry.path, hidden)
+
+
+@cache
+def system_reach(hidden: frozenset[str]) -> Reach:
+    named = (path for name in _NAMING_FILES for path in os.environ.get(name, "").split(":"))
+    paths = [*_SYSTEM, *(f"/etc/{name}" for name in _IN_ETC), *installations()]
+    return reach_of([*paths, *filter(os.path.isabs, named)], hidden) | reach_of(
+        _DEVICES, (), Access.USE
+    )
+
+
+@cache
+def installations() -> tuple[str, ...]:
+    """The folders of the interpreters and of cronledger itself, which may be under /root."""
+    # bin/task imports the package from the folder that holds it.
+    prefixes, folders = {sys.prefix, sys.base_prefix}, {str(LAUNCHER.parents[3])}
+    for program in filter(None, map(shutil.which, _PROGRAMS)):
+        for path in (os.path.abspath(program), os.path.realpath(program)):
+            folder = os.path.dirname(path)
+            if os.path.basename(folder) in ("bin", "shims"):
+                prefixes.add(os.path.dirname(folder))
+            else:
+                folders.add(path)
+    home = os.path.expanduser("~")
+    for prefix in prefixes:
+        if prefix in ("/", "/opt", home, f"{home}/.local"):  # these hold much else
+            folders |= {os.path.join(prefix, name) for name in ("bin", "lib")}
+        else:
+            folders.add(prefix)
+    return tuple(sorted(filter(os.path.exists, {*folders, f"{home}/.local/lib"})))

@@ -1,0 +1,274 @@
+"""From a sandbox's name and grants to its fence, its private folder and its variables."""
+
+import errno
+import os
+import pwd
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+from cronledger.keys.home import Home
+from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.folder import MAX_FILE_BYTES, Folder, parts_of
+from cronledger.runtime.launch.environment import search_paths
+from cronledger.runtime.launch.job import Job
+from cronledger.runtime.launch.process import Launch, RunEnvironment
+from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE, open_to_all_users
+from cronledger.runtime.sandbox import private_folder
+from cronledger.runtime.sandbox.areas import (
+    Access,
+    Area,
+    Reach,
+    identity_of,
+    is_within,
+    reach_of,
+    system_reach,
+    without,
+)
+from cronledger.runtime.sandbox.contents import Contents, files_in
+from cronledger.runtime.sandbox.fence import USER_NAME, Fence, Layers, layers_for, require_enough
+from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX, is_for_everyone
+from cronledger.runtime.sandbox.private_folder import Copy, Tree, lay_out, put
+from cronledger.runtime.sandbox.users import close_to_others, give, user_id_of
+
+_LIBRARIES_AMONG_SCRIPTS = ("node_modules", "package.json")
+_LEFT_OPEN = ("scripts", "deps", ".cronledger", *_LIBRARIES_AMONG_SCRIPTS)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a node keeps one Project's files, and what no sandbox of it may reach."""
+
+    project_id: str
+    home: Home
+    folders: Mapping[str, str]  # the panel's, by their variables, as the owner's code has them
+    libraries: Path
+    own_files: frozenset[str]  # the home, the store and the secrets
+    projects_folders: frozenset[str]  # every Project's scripts and data folder
+    places: Collection[str]  # of its subscriptions, among the scripts
+    is_sandboxed: bool
+    shares_its_folders: bool  # with a Project that came before it
+    has_a_channel: bool
+    store_is_on_a_socket: bool
+    run_as: pwd.struct_passwd | None
+
+    @property
+    def scripts(self) -> Path:
+        return Path(os.path.realpath(self.folders["dir_scripts"]))
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    fence: Fence
+    own_variables: dict[str, str]
+    scripts: str
+    libraries: Path
+
+    def environment(
+        self, run_env: RunEnvironment, envs: Mapping[str, str], access: Mapping[str, str]
+    ) -> RunEnvironment:
+        """With these Envs, and no more of the node's variables than every script needs.
+
+        `access` has the variables through which it may call its node.
+        """
+        harmless = {name: text for name, text in run_env.variables.items() if is_for_everyone(name, text)}
+        paths = search_paths(self.own_variables, self.libraries, {**os.environ, **envs})
+        return replace(
+            run_env,
+            variables=harmless | self.own_variables | paths | dict(access),
+            envs={name: paths.get(name, value) for name, value in envs.items()},
+            scripts=self.scripts,
+            data=self.own_variables["dir_data"],
+        )
+
+    def start(self, launch: Launch, **streams: Any) -> Job:
+        options = self.fence.popen_options(launch.folder)
+        return Job(launch, start_new_session=True, **streams, **options)
+
+
+def build_sandbox(
+    site: Site, name: str, contents: Contents, paths: Mapping[str, bool], sockets: Collection[str]
+) -> Sandbox:
+    """`paths` are those that were granted, each with whether it may be written."""
+    base = os.path.realpath(site.libraries.parent.parent)
+    layers = layers_for([base, str(site.scripts)], store_is_on_a_socket=site.store_is_on_a_socket)
+    try:
+        return _Builder(site, name, layers).build(contents, paths, sockets)
+    except PermissionError:
+        if not layers.own_user:
+            raise
+    # As on a disk with FAT, or a network share, where no file can be given to another user.
+    layers, cause = layers._replace(own_user=False), Phrase("no_owners_on_disk", path=base)
+    require_enough(layers, cause, store_is_on_a_socket=site.store_is_on_a_socket)
+    return _Builder(site, name, layers).build(contents, paths, sockets)
+
+
+class _Builder:
+    def __init__(self, site: Site, name: str, layers: Layers) -> None:
+        self._site, self._name, self._layers = site, name, layers
+        self._user_id = user_id_of(site.home, site.project_id, name) if layers.own_user else None
+        self._scripts_path = site.scripts
+        self._scripts = Folder(self._scripts_path, withheld=list(map(Path, site.own_files)))
+        self._areas: list[Area] = []
+        self._among_scripts: Tree = {}
+        self._in_data: dict[str, Tree | str] = {}
+
+    def build(
+        self, contents: Contents, paths: Mapping[str, bool], sockets: Collection[str]
+    ) -> Sandbox:
+        site = self._site
+        if self._name == PROJECT_SANDBOX:
+            self._take_the_projects_folders()
+        else:
+            self._take(contents)
+        deps = os.path.realpath(site.folders["dir_dep"])
+        self._in_data["deps"] = deps
+        reach = system_reach(site.own_files | site.projects_folders) | self._granted(paths)
+        reach |= reach_of([deps, str(site.libraries)], site.own_files)
+        reach |= reach_of(sockets, (), Access.USE)
+        if self._user_id:
+            for path in sockets:
+                open_to_all_users(path)
+            if not (self._layers.landlock or self._layers.view):
+                self._close_the_panels_folders()
+        private, tmp = self._private_folder()
+        links = ((site.folders["dir_scripts"], str(self._scripts_path)),)
+        reach |= Reach(tuple(self._areas), tuple(each for each in links if each[0] != each[1]))
+        variables = self._variables(private, contents)
+        return Sandbox(
+            Fence(self._layers, reach, tmp, variables["HOME"], self._user_id),
+            variables,
+            variables["dir_scripts"] if contents.copied else str(self._scripts_path),
+            Path(os.path.realpath(site.libraries)),
+        )
+
+    def _take(self, contents: Contents) -> None:
+        for place in contents.folders:
+            with suppress(FileNotFoundError), self._scripts.opened(parts_of(place)) as folder:
+                self._take_folder(self._scripts_path / place, folder, self._owners_group())
+                put(self._among_scripts, parts_of(place), str(self._scripts_path / place))
+        for path in contents.copied:
+            for parts, found in files_in(self._scripts, path):
+                if found.st_size <= MAX_FILE_BYTES:
+                    changed_at_ms = found.st_ctime_ns // 10**6
+                    put(self._among_scripts, parts, Copy(self._scripts, parts, changed_at_ms))
+        for above in ("", *contents.copied):
+            for name in _LIBRARIES_AMONG_SCRIPTS[: 1 if above else None]:
+                self._take_library(parts_of(above, name))
+
+    def _take_library(self, parts: list[str]) -> None:
+        path = self._scripts_path.joinpath(*parts)
+        # In a sandboxed Project a script could have made it a link to anywhere.
+        real = os.path.realpath(path)
+        if os.path.exists(path) and (real == str(path) or not self._site.is_sandboxed):
+            self._areas.append(Area(real, Access.READ, identity_of(os.lstat(real))))
+            put(self._among_scripts, parts, real)
+
+    def _take_the_projects_folders(self) -> None:
+        """Of the panel's folders it writes only the scripts and the logs: the node reads the rest."""
+        site, scripts = self._site, str(self._scripts_path)
+        self._in_data["scripts"] = scripts
+        if site.shares_its_folders:
+            hidden = {*site.own_files, f"{scripts}/.cronledger"}
+            self._areas += reach_of([scripts], hidden).areas
+            return
+        config, log = (os.path.realpath(site.folders[name]) for name in ("dir_config", "dir_log"))
+        self._in_data |= {"config": config, "log": log}
+        self._areas.append(Area(config))
+        spared = [".cronledger", *(place.partition("/")[0] for place in site.places)]
+        for path in (*without(scripts, site.own_files), log):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                self._take_folder(Path(path), descriptor, None, spared)
+            finally:
+                os.close(descriptor)
+
+    def _take_folder(
+        self, path: Path, folder: int, group_id: int | None, spared: Collection[str] = ()
+    ) -> None:
+        found = os.fstat(folder)
+        if self._user_id and stat.S_ISDIR(found.st_mode):
+            if not os.fstatvfs(folder).f_flag & os.ST_RDONLY:
+                give(folder, self._user_id, group_id, spared)
+        self._areas.append(Area(str(path), Access.WRITE, identity_of(found)))
+
+    def _owners_group(self) -> int | None:
+        site = self._site
+        if site.is_sandboxed and self._user_id:
+            return user_id_of(site.home, site.project_id, PROJECT_SANDBOX)
+        return site.run_as.pw_gid if site.run_as else None
+
+    def _granted(self, paths: Mapping[str, bool]) -> Reach:
+        """One in the data folder is also found by the variable that names its folder there."""
+        data, reach = os.path.realpath(self._site.folders["dir_data"]), Reach()
+        for path, is_writable in paths.items():
+            if os.path.realpath(path) != path:  # a script may have made a part of it a link
+                raise Refusal("allowed_path_is_a_link", path=path)
+            if not any(is_within(path, each) for each in self._site.own_files):
+                access = Access.WRITE if is_writable else Access.READ
+                found = reach_of([path], self._site.own_files, access).areas
+                reach |= Reach(tuple(_pinned(area) for area in found))
+                for top, tree in ((str(self._scripts_path), self._among_scripts), (data, self._in_data)):
+                    if path.startswith(f"{top}/"):
+                        put(cast(Tree, tree), parts_of(path.removeprefix(top)), path)
+                        break
+        return reach
+
+    def _close_the_panels_folders(self) -> None:
+        user = self._site.run_as
+        for folder in filter(os.path.isdir, self._site.projects_folders):
+            try:
+                close_to_others(folder, _LEFT_OPEN, (user.pw_uid, user.pw_gid) if user else None)
+            except OSError:
+                cause = Phrase("folder_stays_open", path=folder)
+                raise Refusal("sandbox_unavailable", cause=cause) from None
+
+    def _private_folder(self) -> tuple[Path, Area]:
+        """Beside the libraries, so that it lasts. On a read-only disk it lasts as long as the node."""
+        try:
+            return self._private_folder_in(self._site.libraries.parent)
+        except OSError as error:
+            if error.errno not in (errno.EROFS, errno.EACCES):
+                raise
+            return self._private_folder_in(Path(self._site.folders["QL_DIR"], ".cronledger"))
+
+    def _private_folder_in(self, top: Path) -> tuple[Path, Area]:
+        base = Folder(Path(os.path.realpath(top.parent)))
+        parts = [top.name, ".sandboxes", self._site.project_id, self._name.replace("/", "-")]
+        path = base.path.joinpath(*parts)
+        if not os.path.isdir(path):
+            for depth in range(1, len(parts) + 1):
+                with suppress(FileExistsError), base.opened(parts[:depth], making=True) as folder:
+                    os.fchmod(folder, 0o700 if depth == len(parts) else 0o755)
+        with base.opened(parts) as folder:
+            self._take_folder(path, folder, None)
+            lay_out(folder, private_folder.tree_of(self._among_scripts, self._in_data))
+            tmp = identity_of(os.lstat("tmp", dir_fd=folder))
+        return path, Area(str(path / "tmp"), Access.WRITE, tmp)
+
+    def _variables(self, private: Path, contents: Contents) -> dict[str, str]:
+        variables = private_folder.variables_of(private) | {
+            "HOME": str(private / "home"),
+            "TMPDIR": "/tmp" if self._layers.view else str(private / "tmp"),
+            "USER": USER_NAME,
+            "LOGNAME": USER_NAME,
+            "PYTHONUSERBASE": os.path.expanduser("~/.local"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        if self._user_id and not self._layers.view:
+            variables["TASK_USER_IS_UNLISTED"] = "yes"
+        # QLAPI.notify goes through the node, which needs no key, unless the node has no channel.
+        for name in ("file_notify_js", "file_notify_py"):
+            if self._site.has_a_channel and self._name != PROJECT_SANDBOX:
+                variables[name] = ""
+            elif contents.folders:
+                variables[name] = str(self._scripts_path / contents.folders[0] / Path(variables[name]).name)
+        return variables
+
+
+def _pinned(area: Area) -> Area:
+    return area._replace(identity=identity_of(os.lstat(area.path)))

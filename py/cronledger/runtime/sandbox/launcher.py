@@ -1,0 +1,86 @@
+"""The one way in which a node starts a task, extra.sh or a pull's hook."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.job import Job
+from cronledger.runtime.launch.outputs import ASKED, Output
+from cronledger.runtime.launch.process import RunEnvironment, launch_of
+from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX
+from cronledger.runtime.sandbox.project import ProjectSandboxes
+from cronledger.runtime.sandbox.stages import StagedJob
+from cronledger.runtime.sandbox.starter import Caller, Starter
+from cronledger.store.base import Store
+
+# Gives the variables through which a process calls QLAPI, as one of this sandbox or of none.
+AccessOf = Callable[[str | None], Mapping[str, str]]
+
+
+class Placement(NamedTuple):
+    """What the store says of a run."""
+
+    sandbox: str | None = None
+    label: str | None = None  # its task's cronledger/sandbox
+
+
+@dataclass
+class Started:
+    job: Job | StagedJob
+    sandbox: str | None  # that it really is in, unless that is the Project's
+    asks: dict[str, bool]  # whole after `finish`: each name, and whether it was withheld
+    finish: Callable[[], None] = lambda: None  # once the job has ended. It does not wait.
+
+
+class Launcher:
+    def __init__(self, node_context: NodeContext) -> None:
+        self._starter = Starter(node_context)
+
+    def start(
+        self,
+        store: Store,
+        project: ProjectSandboxes,
+        spec: TaskSpec,
+        run_env: RunEnvironment,
+        streams: Mapping[str, Any],
+        access_of: AccessOf = lambda _: {},
+        placement: Placement = Placement(),  # noqa: B008
+    ) -> Started:
+        if placement.label == "none":
+            run_env = replace(run_env, places=[])
+        name = None if placement.sandbox == PROJECT_SANDBOX else placement.sandbox
+        access = dict(access_of(placement.sandbox))
+        asks: dict[str, bool] = {}
+        if name := name or project.sandbox_of_script(spec, run_env):
+            staged = project.start_inside(
+                store,
+                name,
+                spec,
+                project.outside(store, replace(run_env, places=[]), access),
+                access if name == placement.sandbox else access_of(name),
+                streams,
+                asks,
+                is_by_a_script="/" in (placement.label or ""),
+            )
+            return Started(staged, name, asks)
+        if run_env.places:
+            access |= self._starter.new_variables()
+        outside, asked = project.outside(store, run_env, access), Output(ASKED)
+        if run_env.places:
+            self._starter.admit(access, Caller(project, outside, access_of))
+
+        def finish() -> None:
+            self._starter.forget(access)
+            asks.update(dict.fromkeys(run_env.envs.keys() & asked.entries(), False))
+            asked.close()
+
+        try:
+            job = outside.start(asked.given_to(launch_of(spec, outside.run_env)), **streams)
+        except BaseException:
+            self._starter.forget(access)
+            asked.close()
+            raise
+        return Started(job, None, asks, finish)

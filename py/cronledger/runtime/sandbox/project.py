@@ -1,0 +1,164 @@
+"""Starting a Project's code, each piece with no more power than whoever supplied it."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cronledger.keys.secret_store import SecretStore
+from cronledger.model.scripts import data_folder_of
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.job import Job
+from cronledger.runtime.launch.libraries import libraries_folder
+from cronledger.runtime.launch.process import Launch, RunEnvironment, place_started_by
+from cronledger.runtime.launch.run_as import popen_options
+from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE
+from cronledger.runtime.launch.starter_client import STARTER_SOCKET
+from cronledger.runtime.sandbox.areas import is_within
+from cronledger.runtime.sandbox.building import Site, build_sandbox
+from cronledger.runtime.sandbox.contents import Contents, contents_of_places, contents_of_task
+from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX, Grants, grants_of, names_to_judge
+from cronledger.runtime.sandbox.stages import SandboxedRun, StagedJob
+from cronledger.store.base import Store
+from cronledger.store.policy import Actor
+from cronledger.keys.envelopes import Envelopes
+
+
+class Outside(NamedTuple):
+    """How the Project's own code starts: as it is, or in the Project's sandbox."""
+
+    run_env: RunEnvironment
+    start: Callable[..., Job]  # takes a Launch, and Popen's streams
+
+
+class ProjectSandboxes:
+    """One reading of a Project, which the runs that start together share."""
+
+    def __init__(
+        self, node_context: NodeContext, store: Store, project_id: str, run_env: RunEnvironment
+    ) -> None:
+        self.project_id, self._node_context = project_id, node_context
+        self._project = store.call("project_sandboxes", project_id=project_id)
+        self._places = list(store.rows("sandbox_places", project_id=project_id))
+        scripts = os.path.realpath(run_env.scripts)
+        self._sandbox_of = {
+            f"{scripts}/{place['place']}": place["sandbox"]
+            for place in self._places
+            if not place["is_trusted"]
+        }
+        self.run_env = replace(run_env, places=list(self._sandbox_of))
+        self._grants: dict[str, Grants] = {}
+        self._site: Site | None = None
+
+    def sandbox_of_script(self, spec: TaskSpec, run_env: RunEnvironment) -> str | None:
+        """By where the script really is, which a link may hide from the store."""
+        return self._sandbox_of.get(place_started_by(spec, run_env) or "")
+
+    def outside(self, store: Store, run_env: RunEnvironment, access: Mapping[str, str]) -> Outside:
+        """`access` has the variables through which it may call its node."""
+        if not self._project["is_sandboxed"]:
+            user = self._node_context.run_as
+            start = partial(Job, start_new_session=True, **(popen_options(user) if user else {}))
+            return Outside(replace(run_env, variables=run_env.variables | dict(access)), start)
+        paths = self._grants_of(store, PROJECT_SANDBOX).paths
+        sandbox = build_sandbox(self._site_of(store), PROJECT_SANDBOX, Contents(), paths, _sockets(access))
+        return Outside(sandbox.environment(run_env, run_env.envs, access), sandbox.start)
+
+    def start_inside(
+        self,
+        store: Store,
+        name: str,
+        spec: TaskSpec,
+        outside: Outside,
+        access: Mapping[str, str],
+        streams: Mapping[str, Any],
+        asks: dict[str, bool],
+        *,
+        is_by_a_script: bool = False,
+    ) -> StagedJob:
+        site = self._site_of(store)
+        if name.startswith("task/"):
+            contents = contents_of_task(spec, site.scripts)
+        else:
+            contents = contents_of_places(self._places, name)
+        grants = self._grants_of(store, name)
+        if grants.unjudged(names_to_judge(self.run_env.envs, self.run_env.hooks)):
+            actor = Actor(store, self._node_context.subject_id, self.project_id)
+            self._node_context.judge_grants(actor, {name: contents})
+            self._project = store.call("project_sandboxes", project_id=self.project_id)
+            del self._grants[name]
+            grants = self._grants_of(store, name)
+        run = SandboxedRun(
+            name=name,
+            sandbox=build_sandbox(site, name, contents, grants.paths, _sockets(access)),
+            grants=grants,
+            spec=spec,
+            is_by_a_script=is_by_a_script,
+            outside=outside.run_env,
+            start_outside=outside.start,
+            nodes_variables=self.run_env.variables,
+            access=access,
+            streams=streams,
+            asks=asks,
+        )
+        return StagedJob(run.stages())
+
+    def _grants_of(self, store: Store, holder: str) -> Grants:
+        if holder not in self._grants:
+            secret_store = self._node_context.secret_store_of(store)
+            self._grants[holder] = grants_of(secret_store, self._project, holder)
+        return self._grants[holder]
+
+    def _site_of(self, store: Store) -> Site:
+        if not self._site:
+            node_context, home = self._node_context, self._node_context.home
+            first = self._project["first_project_id"]
+            project_ids = {self.project_id, first, *home.scripts_folders()}
+            self._site = Site(
+                project_id=self.project_id,
+                home=home,
+                folders=self.run_env.variables,
+                libraries=libraries_folder(home, self.project_id, node_context.scripts_of(self.project_id)),
+                own_files=own_files(node_context.secret_store_of(store)),
+                projects_folders=frozenset().union(*(folders_of(node_context, each) for each in project_ids)),
+                places=[place["place"] for place in self._places],
+                is_sandboxed=bool(self._project["is_sandboxed"]),
+                shares_its_folders=shares_its_folders(node_context, self.project_id, first),
+                has_a_channel=bool(self._project["has_a_channel"]),
+                store_is_on_a_socket=store.is_on_a_socket,
+                run_as=node_context.run_as,
+            )
+        return self._site
+
+
+def _sockets(access: Mapping[str, str]) -> list[str]:
+    return [access[name] for name in (SOCKET_VARIABLE, STARTER_SOCKET) if name in access]
+
+
+def own_files(secret_store: SecretStore) -> frozenset[str]:
+    paths = [secret_store.home.path, os.path.expanduser("~/.pgpass")]
+    if not secret_store.store.is_postgres:
+        file = secret_store.store.call("store_file")["file"]
+        paths += [file + ending for ending in ("", "-wal", "-shm", "-journal")]
+    elif isinstance(secret_store.custody, Envelopes) and secret_store.custody.chosen:
+        paths.append(secret_store.custody.chosen)
+    return frozenset(map(os.path.realpath, paths))
+
+
+def folders_of(node_context: NodeContext, project_id: str) -> set[str]:
+    """Its scripts, and the data folder around them."""
+    scripts = node_context.scripts_of(project_id)
+    folders = (scripts, data_folder_of(scripts)) if scripts else ()
+    return {os.path.realpath(folder) for folder in folders if folder}
+
+
+def shares_its_folders(node_context: NodeContext, project_id: str, first_project_id: str) -> bool:
+    """With the first Project, as every Project does under --scripts."""
+    return project_id != first_project_id and any(
+        is_within(ours, theirs) or is_within(theirs, ours)
+        for ours in folders_of(node_context, project_id)
+        for theirs in folders_of(node_context, first_project_id)
+    )

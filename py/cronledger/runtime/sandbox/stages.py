@@ -1,0 +1,181 @@
+"""A run in a sandbox has up to three processes in turn.
+
+config.sh and the hooks are the owner's code, and hold the owner's secrets. So they run outside,
+first to make the variables and then after the script. Only granted names cross to the script.
+"""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.hooks_alone import hooks_after, hooks_before
+from cronledger.runtime.launch.job import GRACE_SECONDS, TIMED_OUT_STATUS, Ending, Job
+from cronledger.runtime.launch.outputs import ASKED, GATHERED, Output
+from cronledger.runtime.launch.process import Launch, RunEnvironment, launch_of
+from cronledger.runtime.sandbox.building import Sandbox
+from cronledger.runtime.sandbox.grants import (
+    Grants,
+    can_be_granted,
+    is_for_everyone,
+    names_set_by,
+    option_for,
+)
+from cronledger.model.shell.task_line import is_shell_identifier
+from cronledger.runtime.launch.start_failures import start_failure_of
+
+Stages = Generator[Job, Ending, Ending]
+
+_STOPPED = ("cancelled", "lost")
+_ACCOUNTS = re.compile(r"\s(?:desi|conc)\s+(\w+)")
+
+
+class StagedJob:
+    """It is watched like a Job. Each later stage is started on a thread, since that may wait."""
+
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._job = stages, next(stages)
+        self._starter: threading.Thread | None = None
+        self._ending: Ending | None = None
+        self._stopped_as: tuple[Ending, float] | None = None
+
+    @property
+    def group(self) -> int:
+        return self._job.group
+
+    @property
+    def seconds_to_next_look(self) -> float:
+        return 0.001 if self._starter else self._job.seconds_to_next_look
+
+    def stop(self, ending: Ending, grace: float = GRACE_SECONDS) -> None:
+        self._stopped_as = self._stopped_as or (ending, grace)
+        if not self._starter:
+            self._job.stop(*self._stopped_as)
+
+    def poll(self) -> Ending | None:
+        if self._starter and self._starter.is_alive():
+            return None
+        self._starter = None
+        if self._ending:
+            return self._ending
+        if self._stopped_as:
+            self._job.stop(*self._stopped_as)
+        if ending := self._job.poll():
+            self._starter = threading.Thread(target=self._go_on, args=(ending,), daemon=True)
+            self._starter.start()
+        return None
+
+    def _go_on(self, ending: Ending) -> None:
+        try:
+            self._job = self._stages.send(ending)
+        except StopIteration as end:
+            self._ending = end.value
+        except BaseException:
+            self._ending = Ending("failed", "start_failed")
+            raise
+
+
+@dataclass
+class SandboxedRun:
+    name: str
+    sandbox: Sandbox
+    grants: Grants
+    spec: TaskSpec
+    is_by_a_script: bool  # then its line and its own hooks are no word of the owner's
+    outside: RunEnvironment
+    start_outside: Callable[..., Job]
+    nodes_variables: Mapping[str, str]  # any other comes from an Env, config.sh or a hook
+    access: Mapping[str, str]  # to QLAPI
+    streams: Mapping[str, Any]
+    asks: dict[str, bool]  # is filled with what the script asked for, and whether it was withheld
+    _has_begun: bool = False  # after that, a failure to start can only be said in the log
+
+    def stages(self) -> Stages:
+        owners = self.spec
+        if self.is_by_a_script:
+            owners = owners._replace(before_hook=None, after_hook=None)
+        began = time.monotonic()
+        gathered, ending = yield from self._gather(owners)
+        if gathered:
+            try:
+                ending = yield from self._run_inside(gathered, time.monotonic() - began)
+            except (CannotStart, OSError) as error:
+                if not self._has_begun:
+                    raise
+                failure = start_failure_of(error)
+                self._say(failure.sentence)
+                ending = Ending("failed", failure.reason)
+        status = TIMED_OUT_STATUS if ending.state == "timed_out" else ending.exit_code
+        if ending.state not in _STOPPED:
+            with suppress(CannotStart):
+                if launch := hooks_after(owners, self.outside, 127 if status is None else status):
+                    yield self.start_outside(launch, **self.streams)
+        return ending
+
+    def _gather(self, owners: TaskSpec) -> Generator[Job, Ending, tuple[dict[str, str], Ending]]:
+        """The variables as the hooks leave them. There are none if a hook has ended the task."""
+        outside = self.outside
+        names = {name for text in outside.hooks.values() for name in names_set_by(text)}
+        if not (launch := hooks_before(owners, outside, names)):
+            return outside.variables | outside.envs, Ending("succeeded", exit_code=0)
+        with closing(Output(GATHERED)) as output:
+            job = self.start_outside(output.given_to(launch), **self.streams)
+            self._has_begun = True
+            ending = yield job
+            entries = output.entries() if ending.state == "succeeded" else []
+        return {name: value for name, _, value in (each.partition("=") for each in entries)}, ending
+
+    def _run_inside(self, gathered: dict[str, str], seconds_used: float) -> Stages:
+        given, withheld = self._sorted(gathered)
+        spec = self.spec
+        if not self.is_by_a_script:
+            spec = spec._replace(before_hook=None, after_hook=None)
+        inside = replace(self.outside, variables=gathered, hooks={}, places=[], first_command={})
+        launch = launch_of(spec, self.sandbox.environment(inside, given, self.access))
+        if launch.time_limit_ms:
+            left_ms = max(launch.time_limit_ms - int(seconds_used * 1000), 1)
+            launch = replace(launch, time_limit_ms=left_ms)
+        with closing(Output(ASKED)) as output:
+            ending = yield self.sandbox.start(output.given_to(launch), **self.streams)
+            asked = set(output.entries())
+        self.asks |= {name: name in withheld for name in asked if name in given or name in withheld}
+        if wanted := sorted(name for name in asked & withheld if self.grants.set_by_hand(name) is None):
+            self._say(
+                f"the script asked for {', '.join(wanted)}, and has no grant. If it should have:"
+                f" cronledger env grant {' '.join(wanted)} {option_for(self.name)}"
+            )
+        return ending
+
+    def _sorted(self, gathered: dict[str, str]) -> tuple[dict[str, str], set[str]]:
+        """What crosses, and the names of the Project's that do not."""
+        meant = self._meant_for_this_task()
+        given, withheld = {}, set()
+        for name, value in gathered.items():
+            if not can_be_granted(name) or is_for_everyone(name, value) or not is_shell_identifier(name):
+                continue
+            by_hand = self.grants.set_by_hand(name)
+            is_the_projects = self.nodes_variables.get(name) != value or name in self.outside.envs
+            if by_hand or (is_the_projects and (name in meant or self.grants.allows(name))):
+                given[name] = value
+            elif is_the_projects and value:
+                withheld.add(name)
+        return given, withheld
+
+    def _meant_for_this_task(self) -> set[str]:
+        """What its owner sets in its own hook, or names after `desi` or `conc`."""
+        if self.is_by_a_script:
+            return set()
+        invocation = self.spec.invocation
+        named = {invocation.account_variable or "", *_ACCOUNTS.findall(invocation.command)}
+        kept_back = {name for name in named if self.grants.set_by_hand(name) is False}
+        return names_set_by(self.spec.before_hook or "") | (named - kept_back)
+
+    def _say(self, sentence: str) -> None:
+        with suppress(OSError):
+            os.write(self.streams["stderr"], os.fsencode(f"cronledger: {sentence}\n"))

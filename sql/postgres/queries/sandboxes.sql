@@ -1,0 +1,38 @@
+-- Sandboxes, their grants, and what their scripts have asked for.
+
+-- name: project_sandboxes
+select * from project_sandboxes where project_id = :project_id;
+
+-- name: projects_with_sandboxes
+select distinct project_id from sandbox_overview order by project_id;
+
+-- name: sandbox_places
+select * from sandbox_overview where project_id = :project_id order by place;
+
+-- name: subscription_sandboxes
+select subscription_id, sandbox from subscription_sandboxes
+where project_id = :project_id order by subscription_id;
+
+-- name: task_sandbox
+select sandbox from current_task_sandboxes where task_key = :task_key;
+
+-- name: tasks_of_sandbox
+select task_key from current_task_sandboxes where project_id = :project_id and sandbox = :sandbox;
+
+-- name: own_holder
+select holder from own_holder;
+
+-- name: grants
+select * from current_grants where project_id = :project_id order by holder, kind, item;
+
+-- name: grants_of_holder
+select * from current_grants where project_id = :project_id and holder = :holder order by item;
+
+-- name: put_grants
+select put_grants(:grants_json);
+
+-- name: asks
+select * from ask_history where project_id = :project_id order by asker, asked_at_ms;
+
+-- name: note_asks
+select note_asks(:project_id, :asker, :asks_json);
