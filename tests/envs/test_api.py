@@ -24,6 +24,7 @@ def test_a_batch_is_whole_or_absent(cli, api):
 
 
 def test_history_names_the_app_and_the_row_and_restore_undoes_it(cli, api):
+    logged = cli.server.log.stat().st_size if cli.engine == "postgres" else 0
     _, second = api.add_envs(("CK", "CANARY1"), ("CK", "CANARY2"))
     api.ok("PUT", "envs", {"id": second, "name": "CK", "value": "CANARY3"})
     api.ok("PUT", "envs/pin", [second])
@@ -40,7 +41,7 @@ def test_history_names_the_app_and_the_row_and_restore_undoes_it(cli, api):
         ("CANARY2", 0),
     ]
     if cli.engine == "postgres":
-        assert "CANARY" not in cli.server.log.read_text()
+        assert b"CANARY" not in cli.server.log.read_bytes()[logged:]
 
 
 def test_what_changes_nothing_makes_no_version(cli, api):

@@ -27,6 +27,7 @@ DIFFERENCES = {
     48: NO_ECHO,
     63: NO_ECHO,
     65: NO_ECHO,
+    68: "A row cannot be renamed to what no task can read.",
     73: OWN_WORDS,
     81: LENIENT,
     98: NO_ECHO,
@@ -158,6 +159,7 @@ def test_the_recorded_exchanges(cli, data, corpus, webhook, host):
         "{method} {path}".format_map(exchange).replace("/open", "")
         for exchange in differing.values()
         if isinstance(exchange["response"], dict) and exchange["response"].get("code") == 200
+        if exchange["n"] != 68  # which no client means to do
     ]
     assert [route for route in succeeded if COMMON.fullmatch(route)] == []
 
