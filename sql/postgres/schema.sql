@@ -780,6 +780,23 @@ $_$;
 
 COMMENT ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) IS 'This function returns a page of audit events, newest first: those of one of the acting user''s Projects, and that user''s own events outside any Project.';
 
+CREATE FUNCTION ql3.author_writes_code() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    author current_authority;
+begin
+    select * into author from current_authority;
+    return exists (
+        select from policy_decisions
+        where project_id = author.project_id and subject_id = author.subject_id
+          and operation = 'code.write' and outcome = 'allowed'
+    );
+end $$;
+
+COMMENT ON FUNCTION ql3.author_writes_code() IS 'This function says whether the subject of this transaction''s newest write may decide what code runs in its Project.';
+
 CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
     LANGUAGE sql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -4866,10 +4883,17 @@ begin
             before.pinned_commit
         )
     );
+    if allowed = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
     return null;
 end $$;
 
-COMMENT ON FUNCTION ql3.subscription_revisions_fit() IS 'This guard checks that a subscription''s alias is free, and that only a commit which was waiting for review is approved.';
+COMMENT ON FUNCTION ql3.subscription_revisions_fit() IS 'This guard checks that a subscription''s alias is free, that only a commit which was waiting for review is approved, and that whoever may not write code keeps it as it is.';
 
 CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4929,10 +4953,12 @@ begin
         select audit_key, target, project_id from open_batch join operations using (operation)
         where revises = 'subscription'
     ) is not true;
+    perform refuse('edit_keeps_the_code') from open_batch
+    where operation = 'subscription.edit' and not author_writes_code();
     return null;
 end $$;
 
-COMMENT ON FUNCTION ql3.subscription_tasks_guard() IS 'This guard lets a task be linked only in a change set of the subscription, and never to a second subscription.';
+COMMENT ON FUNCTION ql3.subscription_tasks_guard() IS 'This guard lets a task be linked only in a change set of the subscription, and never to a second subscription. An edit may do so only if its author may write code.';
 
 CREATE FUNCTION ql3.switch_guards(verb text) RETURNS void
     LANGUAGE plpgsql
@@ -5019,10 +5045,23 @@ begin
         end then 'change_fits_its_operation'
     end)) as judged (broken)
     where broken is not null;
+
+    if batch.task_change = 'edit' and exists (
+        select from added
+        where (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision
+        ) is distinct from (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision - 1
+        )
+    ) then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
     return null;
 end $$;
 
-COMMENT ON FUNCTION ql3.task_revisions_fit_their_change_set() IS 'This guard checks that a change set revises each task once, and only in the way that its operation allows.';
+COMMENT ON FUNCTION ql3.task_revisions_fit_their_change_set() IS 'This guard checks that a change set revises each task once, and only in the way that its operation allows. Whoever may not write code must keep it as it is.';
 
 CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -6394,6 +6433,25 @@ COMMENT ON COLUMN ql3.followed_rows.source_digest IS 'Null if the row is gone, o
 
 COMMENT ON COLUMN ql3.followed_rows.field_digests_json IS 'Of each field by its name, so it holds no command.';
 
+CREATE VIEW ql3.known_scopes AS
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS writes_code
+   FROM (VALUES ('configs'::text,false), ('crons'::text,true), ('dashboard'::text,false), ('dependencies'::text,true), ('envs'::text,false), ('envs-write'::text,false), ('logs'::text,false), ('metrics'::text,false), ('scripts'::text,true), ('subscriptions'::text,true), ('system'::text,false)) "*VALUES*";
+
+COMMENT ON VIEW ql3.known_scopes IS 'This view lists the scopes that an app or a run can be given. One that writes code can read every secret through it.';
+
+CREATE VIEW ql3.further_operations AS
+ SELECT known_scopes.scope,
+    'code.write'::text AS operation
+   FROM ql3.known_scopes
+  WHERE known_scopes.writes_code
+UNION ALL
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS operation
+   FROM (VALUES ('envs-write'::text,'env.list'::text), ('envs-write'::text,'env.edit'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.further_operations IS 'This view lists what a scope allows besides the operations that name it.';
+
 CREATE VIEW ql3.item_heads AS
  SELECT tasks.project_id,
     tasks.task_key,
@@ -6456,12 +6514,6 @@ CREATE VIEW ql3.known_rows AS
          LIMIT 1) noted ON (true));
 
 COMMENT ON VIEW ql3.known_rows IS 'Each adopted row as it was last followed. Until then, it is its task''s first revision.';
-
-CREATE VIEW ql3.known_scopes AS
- SELECT "*VALUES*".column1 AS scope
-   FROM (VALUES ('configs'::text), ('crons'::text), ('dashboard'::text), ('dependencies'::text), ('envs'::text), ('logs'::text), ('metrics'::text), ('scripts'::text), ('subscriptions'::text), ('system'::text)) "*VALUES*";
-
-COMMENT ON VIEW ql3.known_scopes IS 'This view lists the scopes that an app or a run can be given, by the panel''s names.';
 
 CREATE VIEW ql3.last_attempts AS
  SELECT DISTINCT ON (pull_attempts.project_id, pull_attempts.subscription_id) pull_attempts.attempt_id,
@@ -6988,7 +7040,7 @@ COMMENT ON VIEW ql3.project_operations IS 'This view lists the operations that a
 CREATE VIEW ql3.role_permissions AS
  SELECT "*VALUES*".column1 AS role,
     "*VALUES*".column2 AS permission
-   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'code.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'code.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
 
 COMMENT ON VIEW ql3.role_permissions IS 'This view lists the permissions that each role has.';
 
@@ -7055,7 +7107,9 @@ CREATE VIEW ql3.policy_decisions AS
             project.version,
             subject.revision,
                 CASE
-                    WHEN ((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) THEN 'scope_missing'::text
+                    WHEN (((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) AND (NOT (EXISTS ( SELECT
+                       FROM ql3.further_operations further
+                      WHERE ((further.operation = asked.operation) AND (further.scope = ANY (string_to_array(subject.scopes, ','::text)))))))) THEN 'scope_missing'::text
                     WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
                     ELSE 'permitted'::text
                 END AS "case"
@@ -7866,6 +7920,15 @@ CREATE VIEW ql3.store_identity AS
 
 COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
 
+CREATE VIEW ql3.subscription_code AS
+ SELECT subscription_revisions.project_id,
+    subscription_revisions.subscription_id,
+    subscription_revisions.revision,
+    jsonb_build_array(subscription_revisions.legacy_created_at, subscription_revisions.alias, subscription_revisions.kind, subscription_revisions.url, subscription_revisions.branch, subscription_revisions.whitelist, subscription_revisions.blacklist, subscription_revisions.dependences, subscription_revisions.extensions, subscription_revisions.removed, subscription_revisions.adds_tasks, subscription_revisions.archives_tasks, subscription_revisions.needs_review, subscription_revisions.is_held, subscription_revisions.pinned_commit) AS fields
+   FROM ql3.subscription_revisions;
+
+COMMENT ON VIEW ql3.subscription_code IS 'This view shows all of a revision that decides which code is pulled. The rest is its name, and whether and when it is pulled.';
+
 CREATE VIEW ql3.subscription_members WITH (security_barrier='true') AS
  SELECT task_scripts.project_id,
     task_scripts.subscription_id,
@@ -7939,6 +8002,18 @@ CREATE VIEW ql3.task_channels AS
   WHERE (((task_revisions.labels_json)::jsonb -> 'cronledger/no-notify'::text) IS NULL);
 
 COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
+
+CREATE VIEW ql3.task_code AS
+ SELECT task_revisions.task_key,
+    task_revisions.revision,
+    ((execution_revisions.spec_json)::jsonb - 'overlap'::text) AS spec,
+    ( SELECT jsonb_object_agg(jsonb_each.key, jsonb_each.value) AS jsonb_object_agg
+           FROM jsonb_each((task_revisions.labels_json)::jsonb) jsonb_each(key, value)
+          WHERE (jsonb_each.key ~~ 'cronledger/sandbox%'::text)) AS sandbox
+   FROM (ql3.task_revisions
+     JOIN ql3.execution_revisions USING (execution_key));
+
+COMMENT ON VIEW ql3.task_code IS 'This view shows all of a revision that decides what runs, with what, and in which sandbox.';
 
 CREATE TABLE ql3.task_edits (
     audit_key bigint NOT NULL,
@@ -8862,6 +8937,8 @@ REVOKE ALL ON FUNCTION ql3.audit_events_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.author_writes_code() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
@@ -9517,6 +9594,11 @@ GRANT SELECT ON TABLE ql3.environment_history TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.run_states TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_states TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_admin;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_operator;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
 

@@ -270,15 +270,6 @@ begin select raise(abort, 'role_bindings_append_only'); end;
 CREATE TRIGGER revocations_end_sessions after insert on role_bindings when new.state = 'revoked'
 begin delete from tokens where subject_id = new.subject_id; end;
 
-CREATE VIEW role_permissions (role, permission) as
-values
-    ('viewer',   'project.read'),
-    ('operator', 'project.read'), ('operator', 'task.write'),
-    ('admin',    'project.read'), ('admin',    'task.write'),
-    ('admin',    'project.manage'), ('admin',  'secret.manage'),
-    ('owner',    'project.read'), ('owner',    'task.write'),
-    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
-
 CREATE VIEW current_bindings as
 select project_id, subject_id, version, state, role, audit_key
 from role_bindings as binding
@@ -625,6 +616,16 @@ begin
                       = (new.name, new.execution_key, new.enabled, new.labels_json)
             )
         end then raise(abort, 'change_fits_its_operation')
+        when task_change = 'edit' and (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision
+        ) is not (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision - 1
+        ) and not exists (
+            select 1 from code_writers
+            where project_id = new.project_id and subject_id = (select subject_id from newest_write)
+        ) then raise(abort, 'edit_keeps_the_code')
     end
     from open_batch
     cross join current_environments as newest using (project_id)
@@ -2177,13 +2178,13 @@ CREATE TABLE operations (
     constraint read_writes_nothing check (not is_read or coalesce(batch_kind, revises) is null)
 ) strict, without rowid;
 
+CREATE TRIGGER operations_no_delete before delete on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
 CREATE TRIGGER operations_guard before insert on operations
 begin select raise(abort, 'operations_come_from_migrations'); end;
 
 CREATE TRIGGER operations_no_update before update on operations
-begin select raise(abort, 'operations_come_from_migrations'); end;
-
-CREATE TRIGGER operations_no_delete before delete on operations
 begin select raise(abort, 'operations_come_from_migrations'); end;
 
 CREATE VIEW project_operations as
@@ -2354,6 +2355,16 @@ begin
             before.pinned_commit
         )
     );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 and not exists (
+        select 1 from code_writers
+        where project_id = new.project_id and subject_id = authority.subject_id
+    );
 end;
 
 CREATE TABLE subscription_tasks (
@@ -2366,6 +2377,12 @@ CREATE TABLE subscription_tasks (
     constraint key_is_positive check (task_key >= 1),
     constraint script_length_in_range check (length(cast(script as blob)) between 1 and 4096)
 ) strict;
+
+CREATE TRIGGER subscription_tasks_no_update before update on subscription_tasks
+begin select raise(abort, 'subscription_tasks_append_only'); end;
+
+CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
+begin select raise(abort, 'subscription_tasks_append_only'); end;
 
 CREATE TRIGGER subscription_tasks_guard before insert on subscription_tasks
 begin
@@ -2380,13 +2397,13 @@ begin
         where audit_key = new.audit_key and task_key = new.task_key
           and revises = 'subscription' and target = cast(new.subscription_id as text)
     );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and not exists (
+        select 1 from code_writers
+        where project_id = authority.project_id and subject_id = authority.subject_id
+    );
 end;
-
-CREATE TRIGGER subscription_tasks_no_update before update on subscription_tasks
-begin select raise(abort, 'subscription_tasks_append_only'); end;
-
-CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
-begin select raise(abort, 'subscription_tasks_append_only'); end;
 
 CREATE VIEW task_subscriptions as
 -- Each task's subscription, or null. An adopted task has the one that the panel gave it.
@@ -2444,12 +2461,6 @@ begin
     from open_batch join tasks using (project_id) where task_id = new.task_id;
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
-
-CREATE VIEW known_scopes (scope) as
--- What an app or a run can be let at, by the panel's names.
-values
-    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
-    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
 
 CREATE VIEW known_settings (name, kind, default_value, meaning) as
 -- A duration is in ms, a size in bytes; commas join a list.
@@ -3462,72 +3473,6 @@ select
     ), ',ql', ''),
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
-
-CREATE VIEW policy_decisions as
--- One row for each question that has an answer. With no row (the Project, the subject or the
--- operation is unknown) authorization is unavailable.
-with judged as (
-    select
-        project.project_id, subject.subject_id, asked.operation,
-        project.version as project_version, binding.version as binding_version,
-        case
-            when subject.kind = 'agent' and asked.permission <> 'project.read'
-                then 'agent_needs_approval'
-            when binding.state is null then 'role_missing'
-            when binding.state = 'revoked' then 'role_revoked'
-            when project.status = 'archived' and not asked.allowed_when_archived
-                then 'project_archived'
-            when (binding.role, asked.permission) not in (select * from role_permissions)
-                then 'role_lacks_permission'
-            else 'permitted'
-        end as reason
-    from projects as project
-    cross join subjects as subject
-    cross join project_operations as asked
-    left join current_bindings as binding
-        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
-    union all
-    select
-        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
-        case
-            when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
-                then 'scope_missing'
-            when project.status = 'archived' and not asked.allowed_when_archived
-                then 'project_archived'
-            else 'permitted'
-        end
-    from scoped_subjects as subject
-    join projects as project using (project_id)
-    cross join project_operations as asked
-    union all
-    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
-    select
-        null, subject.subject_id, asked.operation, null, null,
-        case
-            when subject.kind = 'agent' then 'agent_needs_approval'
-            when asked.permission = 'store.own' then 'permitted'
-            when not exists (select 1 from projects) then 'permitted'
-            when subject.subject_id
-                in (select subject_id from current_bindings where role = 'owner')
-                then 'permitted'
-            else 'owner_required'
-        end
-    from subjects as subject
-    join operations as asked on asked.permission in ('store.manage', 'store.own')
-    union all
-    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
-    from (select project_id from projects union all select null) as place
-    join operations on permission = 'store.upkeep'
-)
-select
-    project_id, subject_id, operation,
-    case reason
-        when 'permitted' then 'allowed'
-        when 'agent_needs_approval' then 'approval_required'
-        else 'denied'
-    end as outcome,
-    reason, project_version, binding_version
-from judged;
 
 CREATE VIEW put_app (
     event_id, subject_id, project_id, operation, name, client_id, secret_digest, scopes, token_days
@@ -5388,6 +5333,102 @@ cross join execution_revisions using (execution_key)
 left join legacy_adoption_tasks as origin on origin.task_key = task.task_key
 where (select sealed from batches where audit_key = task.audit_key);
 
+CREATE VIEW role_permissions (role, permission) as
+values
+    ('viewer',   'project.read'),
+    ('operator', 'project.read'), ('operator', 'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'), ('admin', 'code.write'),
+    ('admin',    'project.manage'), ('admin',  'secret.manage'),
+    ('owner',    'project.read'), ('owner',    'task.write'), ('owner', 'code.write'),
+    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+
+CREATE VIEW policy_decisions as
+-- One row for each question that has an answer. With no row (the Project, the subject or the
+-- operation is unknown) authorization is unavailable.
+with judged as (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (select * from role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
+                and not exists (
+                    select 1 from further_operations as further
+                    where further.operation = asked.operation
+                      and instr(',' || subject.scopes || ',', ',' || further.scope || ',')
+                )
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
+            when not exists (select 1 from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
+)
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from judged;
+
+CREATE VIEW code_writers as
+select project_id, subject_id from policy_decisions
+where operation = 'code.write' and outcome = 'allowed';
+
+CREATE VIEW known_scopes (scope, writes_code) as
+-- What an app or a run can be let at. A scope that writes code can read every secret through it.
+values
+    ('configs', false), ('crons', true), ('dashboard', false), ('dependencies', true),
+    ('envs', false), ('envs-write', false), ('logs', false), ('metrics', false),
+    ('scripts', true), ('subscriptions', true), ('system', false);
+
+CREATE VIEW further_operations (scope, operation) as
+select scope, 'code.write' from known_scopes where writes_code
+union all
+values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
+
 CREATE VIEW task_obstacles as
 select head.task_key, case
     when archived then 'task_is_archived'
@@ -5531,6 +5572,15 @@ where is_present and subscription_id is null and not archived
   and script not in (select script from task where is_ours)
 group by script;
 
+CREATE VIEW subscription_code as
+select
+    project_id, subscription_id, revision,
+    json_array(
+        legacy_created_at, alias, kind, url, branch, whitelist, blacklist, dependences, extensions,
+        removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
+    ) as fields
+from subscription_revisions;
+
 CREATE VIEW begin_new_subscription (event_id, subject_id, project_id, operation) as
 select null, null, null, null where false;
 
@@ -5555,6 +5605,16 @@ select
         order by trigger_no limit 1
     ), '@once') as schedule
 from task_states as task;
+
+CREATE VIEW task_code as
+-- All of a revision that decides what runs, with what, and in which sandbox.
+select
+    task_key, revision, json_remove(spec_json, '$.overlap') as spec,
+    (
+        select json_group_object(key, value) from json_each(labels_json)
+        where key glob 'cronledger/sandbox*'
+    ) as sandbox
+from task_revisions cross join execution_revisions using (execution_key);
 
 CREATE VIEW execution_lines as
 select execution_key, iif(kind = 'shell', command, 'task ' || case

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.only("postgres")
 
 EVERY_JOB = "schema_migrations capabilities operations clock lagging_sequences"
 SETTINGS = "current_settings project_timezones"
-POLICY = "allowed_fence record_refusal acting_subject allowed_operations"
+POLICY = "allowed_fence record_refusal acting_subject allowed_operations known_scopes"
 ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} subjects projects"
 KEEPING = """current_subscriptions subscription_history environment_history
     current_environments environments store_identity next_secret_version append_environment

@@ -61,7 +61,7 @@ def test_a_disabled_tasks_run_is_cancelled(db):
 )
 def test_a_run_with_no_node_needs_its_own_event(db, operation, task_id, changes):
     add_other_project(db)
-    db.ask("record_decision", "operator", operation=operation, project_id="p", target=task_id)
+    db.ask("record_decision", "admin", operation=operation, project_id="p", target=task_id)
     run = {"task_key": keys(db, task_id)[0], "task_revision": 1, "cause": "manual"}
     run |= {"audit_key": db.value("select audit_key from current_authority"), "state": "queued"}
     with db.refuses("run_is_authorized"):

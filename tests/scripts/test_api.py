@@ -67,6 +67,26 @@ def test_no_credential_is_served_or_replaced(api, data):
     assert (data / "config/auth.json").read_text() == CANARY
 
 
+def test_configs_alone_reaches_only_plain_data(cli, api, data):
+    tool = api.with_app("narrow", ["configs", "envs"])
+    there = "config.sh config.sh.txt task_before.js token.json.bak auth-old.json bak/a.json .env"
+    for name in there.split():
+        (data / "config" / name).parent.mkdir(exist_ok=True)
+        (data / "config" / name).write_text(CANARY)
+    before = sorted(data.rglob("*"))
+    new = "requests.py requests/__init__.py a.PY a.pth a.so sourced package.json"
+    for name in (*there.split(), *new.split(), "a.dist-info/entry_points.txt", "a.json/../b.py"):
+        for reply in every_way_at(tool, "configs", name):
+            assert (reply.json["code"], CANARY in reply.text) == (403, False), name
+    assert (sorted(data.rglob("*")), (data / "config/config.sh").read_text()) == (before, CANARY)
+    last = cli.records("audit")[-1]
+    assert (last["operation"], last["outcome"]) == ("code.write", "denied")
+
+    tool.ok("POST", "configs/save", {"name": "bot/check.toml", "content": "a = 1"})
+    assert tool.ok("GET", "configs/bot/check.toml") == "a = 1"
+    assert api.ok("GET", "configs/config.sh") == CANARY
+
+
 def test_a_home_among_the_scripts_is_out_of_reach(cli):
     cli.env["CRONLEDGER_SCRIPTS"] = str(cli.folder.parent)
     with InProcess(cli) as anyone:

@@ -74,7 +74,7 @@ def test_a_viewer_neither_adds_nor_installs(db):
     assert put_libraries(db, "a", subject="viewer")[0] == "denied"
     assert db.count("library_revisions") == 0
     assert db.ask("begin_library_install", "viewer", project_id="p")[0] == "denied"
-    assert db.ask("begin_library_install", "operator", project_id="p")[0] == "allowed"
+    assert db.ask("begin_library_install", "admin", project_id="p")[0] == "allowed"
 
 
 @pytest.mark.only("postgres")

@@ -21,7 +21,10 @@ LEAST_ROLE = {
         GET:settings.* GET:scripts.hooks.listing GET:scripts.libraries.* GET:notifications.listing
         GET:access.apps.listing GET:ledger.* .*:access.account.* GET:common.assets.*
     """,
-    "operator": ".*:(tasks|runs|subscriptions|scripts.files|scripts.libraries)[.].*",
+    "operator": """
+        .*:tasks.read.* .*:tasks.edit.(edit|bring_back) .*:runs[.].*
+        .*:subscriptions.edit.(edit|enable|disable) .*:subscriptions.pulls.(pull|stop)
+    """,
 }
 
 

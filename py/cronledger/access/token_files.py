@@ -5,6 +5,9 @@ before is kept in the home until the app is removed.
 """
 
 import json
+import os
+import pwd
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -29,9 +32,9 @@ _Document = dict[str, Any]
 
 
 class TokenFiles:
-    def __init__(self, actor: Actor, home: Home, config: Path) -> None:
-        self._actor, self._folder = actor, Folder(config)
-        self._note = home.path / "token-files" / f"{actor.project_id}.json"
+    def __init__(self, home: Home, project_id: str, scripts: Path | None) -> None:
+        self._folder = Folder(config_folder(home, project_id, scripts))
+        self._note = home.path / "token-files" / f"{project_id}.json"
 
     @property
     def app(self) -> str | None:
@@ -47,8 +50,8 @@ class TokenFiles:
         self._write(_TRIAL, {})
         self._folder.remove([_TRIAL])
 
-    def write(self, name: str, credentials: Credentials) -> list[Path]:
-        token = app_token(self._actor.store, *credentials)
+    def write(self, actor: Actor, name: str, credentials: Credentials) -> list[Path]:
+        token = app_token(actor.store, *credentials)
         ours = {"token": token.text, "value": token.text, "expiration": token.expires_at_ms // 1000}
         found = {file: self._read(file) for file in _KEYS}
         before = self._noted().get("before") or {
@@ -74,6 +77,24 @@ class TokenFiles:
                 self._write(file, rest | (before or {}))
         self._note.unlink()
 
+    def hand_to(self, user: pwd.struct_passwd, config: Path) -> None:
+        """Make them that user's alone, in the folder that the user's tasks know as $dir_config.
+
+        Only a file with our token is handed over, since the user may have moved another there.
+        """
+        if not (noted := self._noted()):
+            return
+        theirs = Folder(config)
+        for file, keys in _KEYS.items():
+            with suppress(Refusal):  # a task has spoiled it, which must not stop the other tasks
+                document = self._read(file) or {}
+                if _mark(str(document.get(keys[0]))) != noted["digest"]:
+                    continue
+                _let_in(theirs, user)
+                data = _as_bytes(document)
+                if theirs.read([file]) != data or not _is_private_to(config / file, user):
+                    theirs.write([file], data, mode=0o600, owner=(user.pw_uid, user.pw_gid))
+
     def _noted(self) -> _Document:
         if not self._note.exists():
             return {}
@@ -90,12 +111,11 @@ class TokenFiles:
         raise Refusal("file_damaged", what=Phrase("any_file"), path=self._folder.path / file)
 
     def _write(self, file: str, document: _Document) -> None:
-        data = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
-        self._folder.write([file], data, mode=0o600)
+        self._folder.write([file], _as_bytes(document), mode=0o600)
 
 
 def token_files_of(actor: Actor, home: Home, scripts: Path | None) -> TokenFiles:
-    return TokenFiles(actor, home, config_folder(home, actor.project_id, scripts))
+    return TokenFiles(home, actor.project_id, scripts)
 
 
 def reset_with_files(
@@ -107,7 +127,7 @@ def reset_with_files(
     authorize(actor, "app.reset")
     files.check(name)
     credentials = reset_app(actor, name, scopes)
-    return credentials, files.write(name, credentials)
+    return credentials, files.write(actor, name, credentials)
 
 
 def remove_with_files(actor: Actor, files: TokenFiles, name: str) -> bool:
@@ -122,6 +142,23 @@ def remove_with_files(actor: Actor, files: TokenFiles, name: str) -> bool:
         return False
     files.restore()
     return True
+
+
+def _as_bytes(document: _Document) -> bytes:
+    return json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def _is_private_to(path: Path, user: pwd.struct_passwd) -> bool:
+    status = path.lstat()
+    return (status.st_uid, stat.S_IMODE(status.st_mode)) == (user.pw_uid, 0o600)
+
+
+def _let_in(folder: Folder, user: pwd.struct_passwd) -> None:
+    """A node without --run-as makes the folder private to root. With it, it makes it the user's."""
+    with folder.opened([]) as descriptor:
+        status = os.fstat(descriptor)
+        if (status.st_uid, stat.S_IMODE(status.st_mode)) == (0, 0o700):
+            os.fchown(descriptor, user.pw_uid, user.pw_gid)
 
 
 def _only(document: _Document, keys: tuple[str, ...]) -> _Document:

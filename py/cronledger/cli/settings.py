@@ -2,6 +2,7 @@
 
 import click
 
+from cronledger.access.scopes import code_warning, scopes_in
 from cronledger.cli.common.global_options import (
     NAME,
     TEXT,
@@ -11,6 +12,7 @@ from cronledger.cli.common.global_options import (
     pass_options,
 )
 from cronledger.cli.common.output import Columns, print_list, print_result, time_column
+from cronledger.model.notices import give_notice
 from cronledger.settings import values
 from cronledger.store.base import Role
 
@@ -53,6 +55,10 @@ def unset(options: GlobalOptions, name: str) -> None:
 def _set(options: GlobalOptions, name: str, value: str | None) -> None:
     with options.actor(Role.OPERATOR) as actor:
         now, changed = values.set_setting(actor, name, value)
+        if now["name"] == "script-scopes" and (
+            warning := code_warning(actor, scopes_in(value or ""))
+        ):
+            give_notice(f"warning: {warning}")
     status = "created" if changed else "existing"
     lines = [f"{status}: {name} is {now['value'] or 'none'}."]
     if name == "timezone" and changed:

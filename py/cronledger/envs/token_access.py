@@ -1,52 +1,78 @@
-"""Env rows with their values, for the holder of a token. What it is shown is audited."""
+"""Env rows for the holder of a token, as far as its scopes go. Values that it sees are audited."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import lru_cache
+from typing import TypeVar
 
 from cronledger.access.tokens import digest_of
 from cronledger.envs import listing
 from cronledger.envs.listing import ListedEnv
-from cronledger.envs.versions import revise
+from cronledger.envs.steering import require_no_steering
+from cronledger.envs.versions import EnvChange, revise
+from cronledger.envs.write_only import values_hidden, without_value
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle, EnvRow
-from cronledger.store.policy import Actor, authorize, perform
+from cronledger.store.policy import Actor, auditing, authorize, may, perform
+
+_Result = TypeVar("_Result")
 
 
 class TokenEnvs:
     def __init__(self, actor: Actor, secret_store: SecretStore, token: str) -> None:
         self._actor, self._secret_store, self._token = actor, secret_store, token
+        self._may_read = may(actor, "env.read")
 
     def search(self, text: str | None) -> list[ListedEnv]:
-        _, envs = _listed(self._read())
+        envs = self._shown(_listed(self._read())[1])
         return listing.matching(envs, text) if text else envs
 
     def find(self, row_id: int) -> ListedEnv:
         bundle, envs = _listed(self._read())
         (row,) = listing.one_row(row_id).find(bundle)
-        return envs[bundle.rows.index(row)]
+        return self._shown([envs[bundle.rows.index(row)]])[0]
+
+    def _shown(self, envs: list[ListedEnv]) -> list[ListedEnv]:
+        return envs if self._may_read else list(map(without_value, envs))
 
     def _read(self) -> bytes | None:
         """Bots poll, so only a token's first reading of each version is audited."""
         actor = self._actor
-        authorize(actor, "env.read")
+        authorize(actor, "env.list")
         newest = actor.store.call("environment", project_id=actor.project_id)
         reading = {"token_digest": digest_of(self._token), "position": newest["position"]}
-        if not actor.store.call("token_has_read", project_id=actor.project_id, **reading):
+        if self._may_read and not actor.store.call(
+            "token_has_read", project_id=actor.project_id, **reading
+        ):
             perform(actor, "note_token_read", **reading)
         return self._secret_store.read(newest["secret_ref"]) if newest["secret_ref"] else None
 
-    def revise(self, edit: Callable[[Bundle], object]) -> None:
+    def revise(self, edit: Callable[[Bundle], _Result]) -> EnvChange[_Result]:
         """For a call whose answer shows no row."""
-        revise(self._actor, self._secret_store, edit)
+        actor = self._actor
+
+        def within_its_scopes(bundle: Bundle) -> _Result:
+            with nullcontext() if self._may_read else values_hidden(bundle):
+                before = list(bundle.rows)
+                result = edit(bundle)
+                if not may(actor, "code.write"):
+                    require_no_steering(before, bundle.rows)
+            return result
+
+        with (
+            auditing(actor, "env_name_steers_code", "code.write"),
+            auditing(actor, "env_change_needs_reading", "env.read"),
+        ):
+            return revise(actor, self._secret_store, within_its_scopes)
 
     def revise_and_show(self, edit: Callable[[Bundle], list[EnvRow]]) -> list[ListedEnv]:
         """The rows that the edit returns, as they are afterwards."""
-        done = revise(self._actor, self._secret_store, lambda bundle: (bundle, edit(bundle)))
+        done = self.revise(lambda bundle: (bundle, edit(bundle)))
         bundle, rows = done.result
         if rows and done.version is None:  # it shows values, and has left no event of its own
             self._read()
         ids = {row.id for row in rows}
-        return [env for env in listing.listed(bundle) if env.row.id in ids]
+        return self._shown([env for env in listing.listed(bundle) if env.row.id in ids])
 
 
 @lru_cache(maxsize=1)  # bots poll, and nearly always find the same version

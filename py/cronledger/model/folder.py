@@ -83,8 +83,18 @@ class Folder:
         finally:
             os.close(descriptor)
 
-    def write(self, parts: Parts, data: bytes, *, mode: int = 0o644) -> None:
-        """Whole or not at all. A file keeps its owner and mode, and a new one is its folder's."""
+    def write(
+        self,
+        parts: Parts,
+        data: bytes,
+        *,
+        mode: int | None = None,
+        owner: tuple[int, int] | None = None,
+    ) -> None:
+        """Whole or not at all.
+
+        Unless they are given, a file keeps its owner and mode, and a new one is its folder's.
+        """
         with self._errors(), self._beside(parts, making=True) as (folder, name):
             before = self._status(folder, name)
             draft = DRAFT_PREFIX + secrets.token_hex(8)
@@ -93,8 +103,11 @@ class Folder:
                 with open(descriptor, "wb") as file:
                     file.write(data)
                     file.flush()
-                    own_like(descriptor, before or os.fstat(folder))
-                    os.fchmod(descriptor, before.st_mode & 0o777 if before else mode)
+                    if owner:
+                        os.fchown(descriptor, *owner)
+                    else:
+                        own_like(descriptor, before or os.fstat(folder))
+                    os.fchmod(descriptor, mode or (before.st_mode & 0o777 if before else 0o644))
                     os.fsync(descriptor)
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
             finally:

@@ -1,5 +1,6 @@
 """A Project's scripts and config files, under the policy. Each change is audited."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, FolderEntry, Parts, parts_of
 from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.runtime.node.context import NodeContext
-from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
+from cronledger.store.policy import Actor, auditing, authorize, may, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
 # Where logins, tokens and keys are kept, and the panel's copies of the Envs.
@@ -18,6 +19,13 @@ _PANEL_CREDENTIALS = {
     *"crontab.list dependence-proxy.sh".split(),
 }
 _AUDITED_BYTES = 255
+# The config folder is on every task's PYTHONPATH, and a shell will source a file of any name.
+# So all in it counts as code, except these. A folder with a dot may be a package's metadata.
+_DATA_FILE = re.compile(r"([^./]+/)*[^./][^/]*\.(json|ya?ml|toml|ini|txt|csv)")
+_NOT_MERE_DATA = re.compile(
+    r"auth|token|cookie|login|passw|secret|credential|session|(^|/)(bak/|env\.)"
+    r"|package(-lock)?\.json|tsconfig|pyproject|requirements|\.(sh|py|[cm]?js|ts)\."
+)
 
 
 class Files:
@@ -66,6 +74,31 @@ class Files:
             self._folder.remove(parts)
 
 
+class ConfigFiles:
+    """Whoever may not write code reaches only plain data, and so not config.sh's secrets."""
+
+    def __init__(self, actor: Actor, files: Files) -> None:
+        self._actor, self._files = actor, files
+
+    def names(self) -> list[str]:
+        return [entry.name for entry in self._files.entries([]) if not entry.is_folder]
+
+    def read(self, parts: Parts) -> bytes | None:
+        self._require_data(parts)
+        return self._files.read(parts)
+
+    def write(self, parts: Parts, data: bytes) -> None:
+        self._require_data(parts)
+        self._files.write(parts, data)
+
+    def _require_data(self, parts: Parts) -> None:
+        path = "/".join(parts).lower()
+        is_data = _DATA_FILE.fullmatch(path) and not _NOT_MERE_DATA.search(path)
+        if not (is_data or may(self._actor, "code.write")):
+            with auditing(self._actor, "config_file_is_not_data", "code.write"):
+                raise Refusal("config_file_is_not_data")
+
+
 @contextmanager
 def file_change(actor: Actor, operation: str, parts: Parts) -> Iterator[None]:
     """The block runs if it is allowed. If it fails, no event is kept."""
@@ -91,13 +124,13 @@ def scripts_folder_of(actor: Actor, node_context: NodeContext) -> Folder:
     return Folder(scripts, _CREDENTIALS, withheld + _ours(actor, node_context))
 
 
-def configs_of(actor: Actor, node_context: NodeContext) -> Files:
+def configs_of(actor: Actor, node_context: NodeContext) -> ConfigFiles:
     config = config_folder(
         node_context.home, actor.project_id, node_context.scripts_of(actor.project_id)
     )
-    tokens = [config / name for name in ("auth.json", "token.json")]
-    names = _CREDENTIALS | _PANEL_CREDENTIALS
-    return Files(actor, "config", Folder(config, names, tokens + _ours(actor, node_context)))
+    withheld = [*(config / name for name in _PANEL_CREDENTIALS), *_ours(actor, node_context)]
+    folder = Folder(config, _CREDENTIALS | _PANEL_CREDENTIALS, withheld)
+    return ConfigFiles(actor, Files(actor, "config", folder))
 
 
 def _ours(actor: Actor, node_context: NodeContext) -> list[Path]:

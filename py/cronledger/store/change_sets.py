@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor, require_allowed, verdict_of
+from cronledger.store.policy import Actor, auditing, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
 
@@ -15,6 +15,11 @@ class _NothingChanged(Exception):
 def change_set(actor: Actor, operation: str, target: str) -> AbstractContextManager[Row]:
     """Write revisions in the block. If there are none, not even the event is kept."""
     return change_set_begun_by(actor, "begin_change_set", operation=operation, target=target)
+
+
+def auditing_code_edits(actor: Actor) -> AbstractContextManager[None]:
+    """Put it around the whole transaction of an edit that the store may find to write code."""
+    return auditing(actor, "edit_keeps_the_code", "code.write")
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Asking the store's policy. Its refusals are committed before they are raised."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -28,6 +30,30 @@ def authorize(actor: Actor, operation: str) -> Row:
     if allowed is not None:
         allowed[key] = fence
     return fence
+
+
+def may(actor: Actor, operation: str) -> bool:
+    """For a caller that has another way if the answer is no. Nothing is audited."""
+    allowed, key = actor.store.allowed, (actor.subject_id, actor.project_id, operation)
+    if allowed and key in allowed:
+        return True
+    who = {"subject_id": actor.subject_id, "project_id": actor.project_id}
+    fence = actor.store.call("allowed_fence", operation=operation, **who)
+    if fence and allowed is not None:
+        allowed[key] = fence
+    return bool(fence)
+
+
+@contextmanager
+def auditing(actor: Actor, code: str, operation: str) -> Iterator[None]:
+    """A write that is refused half way leaves no event, so this records the denial behind it."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code == code:
+            with writing(actor.store):
+                verdict_of(actor, "record_refusal", operation=operation)
+        raise
 
 
 def perform(actor: Actor, routine: str, **arguments: object) -> Row:

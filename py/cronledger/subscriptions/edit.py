@@ -13,7 +13,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.text import UNPRINTABLE
 from cronledger.store.base import Row
-from cronledger.store.change_sets import change_set, change_set_begun_by
+from cronledger.store.change_sets import auditing_code_edits, change_set, change_set_begun_by
 from cronledger.store.policy import Actor, authorize, perform
 from cronledger.subscriptions.fetch.choosing import Filters, check_filters
 from cronledger.subscriptions.fetch.programs import Programs
@@ -93,16 +93,16 @@ def edit_subscription(
     actor: Actor, secret_store: SecretStore, head: Row, edit: SubscriptionEdit
 ) -> bool:
     """Whether anything was different."""
-    _authorize(actor, "subscription.edit", has_secret=False)
     touches_source = bool(edit.source) or "url" in edit.spec
+    # Before it is compared, or "nothing was different" would confirm a guessed password.
+    _authorize(actor, "subscription.edit", has_secret=touches_source)
     spec_before, options_before = json.loads(head["spec_json"]), _options_of(head)
     before = source_of(head, secret_store) if touches_source else Remote(spec_before["url"] or "")
     spec, source = _edited(spec_before, before, edit)
     options = options_before | dict(edit.options)
     is_revised = (spec, options) != (spec_before, options_before)
     has_new_secret = source != before and bool(head["secret_ref"] or not source.is_all_public)
-    _authorize(actor, "subscription.edit", has_secret=has_new_secret)
-    with actor.store.transaction():
+    with auditing_code_edits(actor), actor.store.transaction():
         if is_revised:
             _revise(actor, head, spec, options)
         if has_new_secret:

@@ -19,7 +19,7 @@ from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
 from cronledger.model.units.timezones import timezone_named
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Row
-from cronledger.store.change_sets import change_set
+from cronledger.store.change_sets import auditing_code_edits, change_set
 from cronledger.store.policy import Actor, authorize
 from cronledger.tasks.labels import (
     BARE_COMMAND_LABEL,
@@ -94,7 +94,7 @@ def edit_tasks(actor: Actor, edits: Mapping[str, Changes]) -> int:
             revised.append((task["task_id"], changes.after_revision or task["revision"], after))
     if revised:
         target = revised[0][0] if len(revised) == 1 else f"{len(revised)} tasks"
-        with change_set(actor, "task.edit", target):
+        with auditing_code_edits(actor), change_set(actor, "task.edit", target):
             for task_id, revision, after in revised:
                 put_task(actor, task_id, revision, after)
     return len(revised)

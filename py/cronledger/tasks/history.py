@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.task_line import format_task_line
 from cronledger.store.base import Row
-from cronledger.store.change_sets import change_set
+from cronledger.store.change_sets import auditing_code_edits, change_set
 from cronledger.store.policy import Actor, authorize
 from cronledger.tasks.edit import Definition, definition_of, planned_triggers, put_task
 from cronledger.tasks.labels import (
@@ -16,6 +16,7 @@ from cronledger.tasks.labels import (
     MISFIRE_LABEL,
     NO_NOTIFY_LABEL,
     PINNED_LABEL,
+    SANDBOX_LABEL,
     TIMEZONE_LABEL,
     listed_labels,
 )
@@ -31,6 +32,13 @@ class Revision(NamedTuple):
     fields: dict[str, str]  # each as the text of a form
     changes: dict[str, tuple[str, str]]  # those that differ from the revision before
     definition: Definition
+
+    @property
+    def code(self) -> object:
+        """What the view task_code compares, so that a page offers no edit that would be refused."""
+        task = self.definition
+        sandbox = {key: text for key, text in task.labels.items() if key.startswith(SANDBOX_LABEL)}
+        return task.spec._replace(overlap=""), sandbox
 
 
 def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
@@ -74,7 +82,7 @@ def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -
     triggers = planned_triggers(actor, task_id, [spec for is_on, spec in old.triggers if is_on])
     wanted = replace(old, enabled=now.enabled, labels=labels, triggers=triggers)
     if wanted != now:
-        with change_set(actor, "task.edit", task_id):
+        with auditing_code_edits(actor), change_set(actor, "task.edit", task_id):
             put_task(actor, task_id, after_revision, wanted)
     return wanted != now
 

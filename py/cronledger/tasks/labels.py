@@ -10,6 +10,7 @@ Labels = dict[str, str]
 
 ARCHIVED_LABEL = "cronledger/archived"
 NO_NOTIFY_LABEL = "cronledger/no-notify"  # the view task_channels reads it
+SANDBOX_LABEL = "cronledger/sandbox"  # the view task_code reads all that begin so
 PINNED_LABEL = "qinglong.io/legacy-pinned"
 # Triggers hold these two. While a task has no schedule, labels keep them for the one to come.
 TIMEZONE_LABEL, MISFIRE_LABEL = "cronledger/timezone", "cronledger/misfire"

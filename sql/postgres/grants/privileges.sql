@@ -35,6 +35,9 @@ grant execute on function
     ql3.allowed_fence, ql3.record_refusal, ql3.acting_subject, ql3.allowed_operations
 to ql3_admin, ql3_automation_manager, ql3_operator, ql3_gateway;
 
+grant select on ql3.known_scopes
+to ql3_admin, ql3_automation_manager, ql3_operator, ql3_gateway;
+
 grant select on ql3.current_bindings
 to ql3_admin;
 grant execute on function

@@ -96,3 +96,6 @@ where project_id = :project_id and position = :position and has_read_envs;
 
 -- name: note_token_read
 select * from note_token_read(:event_id, :project_id, :position);
+
+-- name: code_scopes
+select scope from known_scopes where writes_code order by scope;

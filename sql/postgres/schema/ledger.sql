@@ -92,7 +92,7 @@ values
     ('env.read',        'secret.manage',  'envs',  true,  true),
     ('hook.read',       'secret.manage',  null,    true,  true),
     ('project.export',  'secret.manage',  null,    true,  true),
-    ('task.run',        'task.write',     null,    false, false),
+    ('task.run',        'code.write',     null,    false, false),
     ('task.start',      'task.write',     'crons', false, false),
     ('task.stop',       'task.write',     'crons', true,  false),
     ('run.stop',        'task.write',     'crons', true,  false),
@@ -140,8 +140,8 @@ values
     ('system.read',  'project.read',  'system',  true,  true,  null),
     ('log.read',     'task.write',    'logs',    true,  true,  null),
     ('log.delete',   'task.write',    'logs',    true,  false, 'file'),
-    ('script.read',  'task.write',    'scripts', true,  true,  null),
-    ('script.write', 'task.write',    'scripts', false, false, 'file'),
+    ('script.read',  'code.write',    'scripts', true,  true,  null),
+    ('script.write', 'code.write',    'scripts', false, false, 'file'),
     ('config.read',  'secret.manage', 'configs', true,  true,  null),
     ('config.write', 'secret.manage', 'configs', false, false, 'file');
 
@@ -150,9 +150,9 @@ values ('task.follow', 'project.manage', null, false, false, 'change_set', 'reco
 
 insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
 values
-    ('library.add',     'task.write', 'dependencies', false, false, 'library'),
-    ('library.remove',  'task.write', 'dependencies', false, false, 'library'),
-    ('library.install', 'task.write', null,           false, false, null);
+    ('library.add',     'code.write', 'dependencies', false, false, 'library'),
+    ('library.remove',  'code.write', 'dependencies', false, false, 'library'),
+    ('library.install', 'code.write', null,           false, false, null);
 
 insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
 values
@@ -169,7 +169,7 @@ values
     ('subscription.start', 'task.write',    'subscriptions', false, false, null),
     ('subscription.stop',  'task.write',    'subscriptions', true,  false, null),
     ('source.set',         'secret.manage', 'subscriptions', false, false, 'source'),
-    ('ql.call',            'task.write',    'ql',            false, false, 'file');
+    ('ql.call',            'code.write',    'ql',            false, false, 'file');
 
 -- No role has store.upkeep. `serve` does these by itself, as the subject cronledger/serve.
 insert into operations (operation, permission, allowed_when_archived, is_read)
@@ -185,22 +185,27 @@ values
     ('subscription.keep',    'store.upkeep', true, false, 'change_set', null,        'subscription'),
     ('source.keep',          'store.upkeep', true, false, null,         null,        'source');
 
-with changing (operation, scope, task_change, revises) as (
+with changing (operation, permission, scope, task_change, revises) as (
     values
-        ('task.add',            'crons',         'add',       null),
-        ('task.edit',           'crons',         'edit',      null),
-        ('task.enable',         'crons',         'enable',    null),
-        ('task.disable',        'crons',         'disable',   null),
-        ('task.archive',        'crons',         'archive',   null),
-        ('task.restore',        'crons',         'restore',   null),
-        ('subscription.add',    'subscriptions', null,        'subscription'),
-        ('subscription.edit',   'subscriptions', null,        'subscription'),
-        ('subscription.remove', 'subscriptions', 'archive',   'subscription'),
-        ('subscription.pull',   'subscriptions', 'reconcile', 'subscription')
+        ('task.add',            'code.write', 'crons',         'add',       null),
+        ('task.edit',           'task.write', 'crons',         'edit',      null),
+        ('task.enable',         'task.write', 'crons',         'enable',    null),
+        ('task.disable',        'task.write', 'crons',         'disable',   null),
+        ('task.archive',        'task.write', 'crons',         'archive',   null),
+        ('task.restore',        'task.write', 'crons',         'restore',   null),
+        ('subscription.add',    'code.write', 'subscriptions', null,        'subscription'),
+        ('subscription.edit',   'task.write', 'subscriptions', null,        'subscription'),
+        ('subscription.remove', 'code.write', 'subscriptions', 'archive',   'subscription'),
+        ('subscription.pull',   'code.write', 'subscriptions', 'reconcile', 'subscription')
 )
 insert into operations
-select operation, 'task.write', scope, false, false, 'change_set', task_change, revises
+select operation, permission, scope, false, false, 'change_set', task_change, revises
 from changing;
+
+-- This one is only a question, so it gives no authority. It is asked where another operation may or
+-- may not decide what code runs, as an edit of a task does.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values ('code.write', 'code.write', true, true);
 
 -- A migration that adds rows disables this trigger, and enables it again.
 create trigger closed before insert or update or delete or truncate on operations

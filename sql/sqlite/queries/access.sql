@@ -110,3 +110,6 @@ where token_digest = :token_digest and project_id = :project_id and position = :
 -- name: note_token_read
 insert into note_token_read values (:event_id, :token_digest, :project_id, :position);
 select * from audit_events where event_id = :event_id;
+
+-- name: code_scopes
+select scope from known_scopes where writes_code order by scope;

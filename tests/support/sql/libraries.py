@@ -3,7 +3,7 @@
 import json
 
 
-def put_libraries(db, *names, operation="library.add", kind="node", subject="operator"):
+def put_libraries(db, *names, operation="library.add", kind="node", subject="admin"):
     asked = json.dumps([[kind, name] for name in names])
     return db.ask(
         "put_libraries", subject, project_id="p", operation=operation, libraries_json=asked

@@ -15,7 +15,7 @@ class Edit:
 
     def __init__(self, db, operation="task.edit", target="legacy-cron:1"):
         self.db = db
-        db.ask("record_decision", "operator", operation=operation, project_id="p", target=target)
+        db.ask("record_decision", "admin", operation=operation, project_id="p", target=target)
         ((self.audit_key, self.event_id),) = db.run(
             "select audit_key, event_id from current_authority"
         )
@@ -71,7 +71,7 @@ def finish(db, run_id, node="a"):
     db.call("finish_run", run_id=run_id, node=node, state="succeeded", reason=None, exit_code=0)
 
 
-def request(db, subject="operator"):
+def request(db, subject="admin"):
     asked = {"project_id": "p", "task_id": "legacy-cron:1", "node": "mine"}
     db.call("request_run", event_id=str(uuid4()), subject_id=subject, **asked)
 

@@ -1,10 +1,12 @@
 """cronledger app"""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
 from cronledger.access import apps
+from cronledger.access.scopes import code_warning, scopes_in
 from cronledger.access.token_files import (
     TOKEN_DAYS,
     TokenFiles,
@@ -20,14 +22,25 @@ from cronledger.cli.common.global_options import (
     pass_options,
 )
 from cronledger.cli.common.output import Columns, print_list, print_result
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.notices import give_notice
 from cronledger.model.units.instants import local_time
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor, authorize
 
 _name_argument = click.argument("name", type=NAME)
-_SCOPE_HELP = (
-    "envs, crons, subscriptions, logs, scripts, configs, system or metrics. May be repeated."
+
+
+class _ScopeOption(click.Option):
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        """The help lists the scopes in the refusal's own words, which are read only now."""
+        record = super().get_help_record(ctx)
+        return record and (record[0], f"{Refusal('scopes_are_known').advice} {record[1]}")
+
+
+_scope_option = partial(
+    click.option, "--scope", "scopes", cls=_ScopeOption, type=NAME, multiple=True
 )
 
 
@@ -38,11 +51,11 @@ def app() -> None:
 
 @app.command()
 @_name_argument
-@click.option("--scope", "scopes", type=NAME, multiple=True, required=True, help=_SCOPE_HELP)
+@_scope_option(required=True, help="May be repeated.")
 @click.option(
     "--token-files",
     is_flag=True,
-    help="Put a token in config/auth.json and token.json, for old scripts. Any script can read it.",
+    help="Put a token in config/auth.json and token.json, for your own old scripts.",
 )
 @json_option
 @pass_options
@@ -54,8 +67,9 @@ def add(options: GlobalOptions, name: str, scopes: tuple[str, ...], token_files:
             authorize(actor, "app.add")
             files.check(name)
         days = TOKEN_DAYS if token_files else None
-        credentials = apps.add_app(actor, name, _split(scopes), token_days=days)
-        _show(options, name, credentials, files.write(name, credentials) if files else [])
+        credentials = apps.add_app(actor, name, scopes_in(*scopes), token_days=days)
+        _show(options, name, credentials, files.write(actor, name, credentials) if files else [])
+        _warn_of_code(actor, scopes_in(*scopes))
 
 
 @app.command("list")
@@ -79,15 +93,16 @@ def list_apps(options: GlobalOptions) -> None:
 
 @app.command()
 @_name_argument
-@click.option("--scope", "scopes", type=NAME, multiple=True, help="In place of those that it has.")
+@_scope_option(help="They replace those that it has.")
 @json_option
 @pass_options
 def reset(options: GlobalOptions, name: str, scopes: tuple[str, ...]) -> None:
     """Give an app a new secret, which ends its tokens."""
     with options.actor(Role.ADMIN) as actor:
         files = _token_files(options, actor)
-        credentials, written = reset_with_files(actor, files, name, _split(scopes) or None)
+        credentials, written = reset_with_files(actor, files, name, scopes_in(*scopes) or None)
         _show(options, name, credentials, written)
+        _warn_of_code(actor, scopes_in(*scopes))
 
 
 @app.command()
@@ -103,8 +118,9 @@ def remove(options: GlobalOptions, name: str) -> None:
     print_result({"status": "removed", "name": name}, *lines, as_json=options.as_json)
 
 
-def _split(scopes: tuple[str, ...]) -> list[str]:
-    return " ".join(scopes).replace(",", " ").split()
+def _warn_of_code(actor: Actor, scopes: list[str]) -> None:
+    if warning := code_warning(actor, scopes):
+        give_notice(f"warning: {warning}")
 
 
 def _token_files(options: GlobalOptions, actor: Actor) -> TokenFiles:

@@ -3,9 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
+from cronledger.access.token_files import TokenFiles
 from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.common.output import say
 from cronledger.model.errors.catalog import Phrase
@@ -39,7 +41,14 @@ def node_context_of(
         advice = "Move it out of the home, and name it with --scripts."
         for folder in inside:
             warn(f"{run_as} cannot read {folder}. {advice}")
-    return NodeContext(home, options.secret_store, options.scripts_folder, account)
+    context = NodeContext(home, options.secret_store, options.scripts_folder, account)
+    if account is None:
+        return context
+
+    def hand_over_tokens(project_id: str, config: Path) -> None:
+        TokenFiles(home, project_id, options.scripts_folder(project_id)).hand_to(account, config)
+
+    return context._replace(hand_over_tokens=hand_over_tokens)
 
 
 def missing_files(options: GlobalOptions) -> Iterator[str]:

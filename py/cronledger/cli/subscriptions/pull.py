@@ -13,13 +13,14 @@ from cronledger.cli.common.global_options import (
     pass_options,
 )
 from cronledger.cli.common.node_context import node_context_of, run_as_option
-from cronledger.cli.common.output import log_printer, print_json, say
+from cronledger.cli.common.output import log_printer, print_json, print_result, say
 from cronledger.cli.subscriptions.edit import subscription_argument
 from cronledger.runtime.node.context import NodeContext
 from cronledger.store.base import Role, Row
-from cronledger.store.policy import Actor
+from cronledger.store.policy import Actor, may
 from cronledger.subscriptions import pull as pulling
 from cronledger.subscriptions import pull_records, review
+from cronledger.subscriptions.edit import request_pulls
 from cronledger.subscriptions.read import commit_named, find_subscription
 
 _CHANGE_OF_LETTER = {"A": "added", "D": "removed"}
@@ -39,9 +40,15 @@ def _pull(options: GlobalOptions, actor: Actor, node_context: NodeContext, head:
 @json_option
 @pass_options
 def pull(options: GlobalOptions, name: str, run_as: str | None) -> None:
-    """Pull it here and now."""
+    """Pull it here and now. An operator's pull is queued for `serve` instead."""
     with options.actor(Role.OPERATOR) as actor:
-        _pull(options, actor, node_context_of(options, run_as), find_subscription(actor, name))
+        head = find_subscription(actor, name)
+        if may(actor, "subscription.pull"):
+            _pull(options, actor, node_context_of(options, run_as), head)
+            return
+        request_pulls(actor, "subscription.start", [head["subscription_id"]])
+    result = {"status": "queued", "subscription": head["subscription_id"]}
+    print_result(result, "queued: `serve` will pull it.", as_json=options.as_json)
 
 
 @click.command(cls=Command)

@@ -22,3 +22,5 @@ class NodeContext(NamedTuple):
     answer_scripts: Answerer | None = None  # without it, they have no QLAPI
     # Starts a process of our own on a pull or a task's `ql`, with its output going there.
     start_child_job: Callable[[Row, IO[bytes] | int], subprocess.Popen[bytes]] | None = None
+    # Gives a Project's token files to the user of --run-as, in the config folder of its tasks.
+    hand_over_tokens: Callable[[str, Path], None] | None = None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import IO
 
 from cronledger.model.errors.refusal import Refusal
@@ -189,7 +190,10 @@ class Runner:
             source = ProjectFiles(
                 project_id, secret_store, self._panel_folders, scripts, node_context.run_as
             )
-            self._environments[project_id, secret_ref] = run_environment_of(source, secret_ref)
+            run_env = run_environment_of(source, secret_ref)
+            if node_context.hand_over_tokens:
+                node_context.hand_over_tokens(project_id, Path(run_env.variables["dir_config"]))
+            self._environments[project_id, secret_ref] = run_env
         return self._environments[project_id, secret_ref]
 
     def variables_of_extra(self, project_id: str) -> dict[str, str]:

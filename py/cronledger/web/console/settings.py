@@ -2,10 +2,11 @@
 
 from flask import Response
 
+from cronledger.access.scopes import code_warning, scopes_in
 from cronledger.settings.values import list_settings, set_settings, setting_history
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form
-from cronledger.web.console.common.language import _
+from cronledger.web.console.common.language import _, say_phrase
 from cronledger.web.console.common.request_context import RequestContext, done, url
 
 _HISTORY_SHOWN = 10
@@ -27,7 +28,9 @@ def general(context: RequestContext) -> Response:
                 return done(_("Nothing was different."), url("settings.general"))
             texts = {name: text.strip() or None for name, text in form.changed.items()}
             set_settings(context.actor, texts, seen=settings)
-            return done(_("Saved."), url("settings.general"))
+            warning = code_warning(context.actor, scopes_in(texts.get("script-scopes") or ""))
+            said = f" {say_phrase(warning)}" if warning else ""
+            return done(_("Saved.") + said, url("settings.general"))
     history = sorted(setting_history(context.actor), key=lambda each: -each["created_at_ms"])
     by_name = {each["name"]: each for each in settings}
     return form.render("settings/settings", settings=by_name, history=history[:_HISTORY_SHOWN])

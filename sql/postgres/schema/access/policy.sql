@@ -5,9 +5,9 @@ create view role_permissions (role, permission) as
 values
     ('viewer',   'project.read'),
     ('operator', 'project.read'), ('operator', 'task.write'),
-    ('admin',    'project.read'), ('admin',    'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'), ('admin', 'code.write'),
     ('admin',    'project.manage'), ('admin',  'secret.manage'),
-    ('owner',    'project.read'), ('owner',    'task.write'),
+    ('owner',    'project.read'), ('owner',    'task.write'), ('owner', 'code.write'),
     ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
 comment on view role_permissions is 'This view lists the permissions that each role has.';
 
@@ -51,6 +51,11 @@ from (
         project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
         case
             when (asked.scope = any (string_to_array(subject.scopes, ','))) is not true
+                and not exists (
+                    select from further_operations as further
+                    where further.operation = asked.operation
+                      and further.scope = any (string_to_array(subject.scopes, ','))
+                )
                 then 'scope_missing'
             when project.status = 'archived' and not asked.allowed_when_archived
                 then 'project_archived'
@@ -118,6 +123,22 @@ comment on function allowed_fence is
     'This function returns the versions of the Project and the binding under which the login is '
     'allowed an operation, or no row.';
 
+create function author_writes_code() returns boolean
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    author current_authority;
+begin
+    select * into author from current_authority;
+    return exists (
+        select from policy_decisions
+        where project_id = author.project_id and subject_id = author.subject_id
+          and operation = 'code.write' and outcome = 'allowed'
+    );
+end $$;
+comment on function author_writes_code is
+    'This function says whether the subject of this transaction''s newest write may decide what '
+    'code runs in its Project.';
+
 create view readable_projects as
 select project_id from projects
 -- The schema's owner can read the tables anyway, but does not lend that to a gateway or a token.
@@ -127,12 +148,21 @@ comment on view readable_projects is
     'This view lists the Projects whose tasks the acting subject may read. The schema''s owner '
     'sees all, unless it acts for a token or as the gateway.';
 
-create view known_scopes (scope) as
+create view known_scopes (scope, writes_code) as
 values
-    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
-    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
+    ('configs', false), ('crons', true), ('dashboard', false), ('dependencies', true),
+    ('envs', false), ('envs-write', false), ('logs', false), ('metrics', false),
+    ('scripts', true), ('subscriptions', true), ('system', false);
 comment on view known_scopes is
-    'This view lists the scopes that an app or a run can be given, by the panel''s names.';
+    'This view lists the scopes that an app or a run can be given. One that writes code can read '
+    'every secret through it.';
+
+create view further_operations (scope, operation) as
+select scope, 'code.write' from known_scopes where writes_code
+union all
+values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
+comment on view further_operations is
+    'This view lists what a scope allows besides the operations that name it.';
 
 create function check_scopes(scopes text) returns void
 language sql set search_path = ql3, pg_temp as $$

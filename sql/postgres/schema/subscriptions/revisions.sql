@@ -127,14 +127,33 @@ begin
             before.pinned_commit
         )
     );
+    if allowed = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
     return null;
 end $$;
 comment on function subscription_revisions_fit is
-    'This guard checks that a subscription''s alias is free, and that only a commit which was '
-    'waiting for review is approved.';
+    'This guard checks that a subscription''s alias is free, that only a commit which was '
+    'waiting for review is approved, and that whoever may not write code keeps it as it is.';
 
 create trigger in_change_set after insert on subscription_revisions
 for each row execute function subscription_revisions_fit();
+
+create view subscription_code as
+select
+    project_id, subscription_id, revision,
+    jsonb_build_array(
+        legacy_created_at, alias, kind, url, branch, whitelist, blacklist, dependences, extensions,
+        removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
+    ) as fields
+from subscription_revisions;
+comment on view subscription_code is
+    'This view shows all of a revision that decides which code is pulled. The rest is its name, '
+    'and whether and when it is pulled.';
 
 create table subscription_tasks (
     task_key        bigint not null,
@@ -160,11 +179,13 @@ begin
         select audit_key, target, project_id from open_batch join operations using (operation)
         where revises = 'subscription'
     ) is not true;
+    perform refuse('edit_keeps_the_code') from open_batch
+    where operation = 'subscription.edit' and not author_writes_code();
     return null;
 end $$;
 comment on function subscription_tasks_guard is
     'This guard lets a task be linked only in a change set of the subscription, and never to a '
-    'second subscription.';
+    'second subscription. An edit may do so only if its author may write code.';
 
 create trigger guard after insert on subscription_tasks referencing new table as added
 execute function subscription_tasks_guard();

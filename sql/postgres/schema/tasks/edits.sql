@@ -59,11 +59,24 @@ begin
         end then 'change_fits_its_operation'
     end)) as judged (broken)
     where broken is not null;
+
+    if batch.task_change = 'edit' and exists (
+        select from added
+        where (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision
+        ) is distinct from (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision - 1
+        )
+    ) then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
     return null;
 end $$;
 comment on function task_revisions_fit_their_change_set is
     'This guard checks that a change set revises each task once, and only in the way that its '
-    'operation allows.';
+    'operation allows. Whoever may not write code must keep it as it is.';
 
 -- Triggers fire in the order of their names, so this one comes after `guard`.
 create trigger in_change_set after insert on task_revisions referencing new table as added
@@ -73,6 +86,17 @@ create view task_states as
 select *, labels_json::jsonb @> '{"cronledger/archived": "true"}' as archived from task_revisions;
 comment on view task_states is
     'An archived task is disabled, and has the label cronledger/archived. Its digest covers that.';
+
+create view task_code as
+select
+    task_key, revision, spec_json::jsonb - 'overlap' as spec,
+    (
+        select jsonb_object_agg(key, value) from jsonb_each(labels_json::jsonb)
+        where key like 'cronledger/sandbox%'
+    ) as sandbox
+from task_revisions join execution_revisions using (execution_key);
+comment on view task_code is
+    'This view shows all of a revision that decides what runs, with what, and in which sandbox.';
 
 create view task_transitions as
 select

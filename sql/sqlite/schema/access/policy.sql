@@ -6,9 +6,9 @@ create view role_permissions (role, permission) as
 values
     ('viewer',   'project.read'),
     ('operator', 'project.read'), ('operator', 'task.write'),
-    ('admin',    'project.read'), ('admin',    'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'), ('admin', 'code.write'),
     ('admin',    'project.manage'), ('admin',  'secret.manage'),
-    ('owner',    'project.read'), ('owner',    'task.write'),
+    ('owner',    'project.read'), ('owner',    'task.write'), ('owner', 'code.write'),
     ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
 
 -- This view lists the operations that apply to one Project, and not to the whole store.
@@ -44,6 +44,11 @@ with judged as (
         project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
         case
             when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
+                and not exists (
+                    select 1 from further_operations as further
+                    where further.operation = asked.operation
+                      and instr(',' || subject.scopes || ',', ',' || further.scope || ',')
+                )
                 then 'scope_missing'
             when project.status = 'archived' and not asked.allowed_when_archived
                 then 'project_archived'
@@ -82,11 +87,23 @@ select
     reason, project_version, binding_version
 from judged;
 
-create view known_scopes (scope) as
--- What an app or a run can be let at, by the panel's names.
+-- This view lists who may decide what code runs in each Project.
+create view code_writers as
+select project_id, subject_id from policy_decisions
+where operation = 'code.write' and outcome = 'allowed';
+
+create view known_scopes (scope, writes_code) as
+-- What an app or a run can be let at. A scope that writes code can read every secret through it.
 values
-    ('configs'), ('crons'), ('dashboard'), ('dependencies'), ('envs'),
-    ('logs'), ('metrics'), ('scripts'), ('subscriptions'), ('system');
+    ('configs', false), ('crons', true), ('dashboard', false), ('dependencies', true),
+    ('envs', false), ('envs-write', false), ('logs', false), ('metrics', false),
+    ('scripts', true), ('subscriptions', true), ('system', false);
+
+-- This view lists what a scope allows besides the operations that name it.
+create view further_operations (scope, operation) as
+select scope, 'code.write' from known_scopes where writes_code
+union all
+values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
 
 -- This routine refuses a comma-separated list unless it names known scopes, each once.
 create view check_scopes (scopes) as

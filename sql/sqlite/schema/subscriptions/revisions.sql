@@ -125,7 +125,28 @@ begin
             before.pinned_commit
         )
     );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 and not exists (
+        select 1 from code_writers
+        where project_id = new.project_id and subject_id = authority.subject_id
+    );
 end;
+
+-- This view shows all of a revision that decides which code is pulled. The rest is its name, and
+-- whether and when it is pulled.
+create view subscription_code as
+select
+    project_id, subscription_id, revision,
+    json_array(
+        legacy_created_at, alias, kind, url, branch, whitelist, blacklist, dependences, extensions,
+        removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
+    ) as fields
+from subscription_revisions;
 
 create table subscription_tasks (
     -- The script of a subscription that a task stands for.
@@ -150,6 +171,12 @@ begin
         select 1 from open_batch join operations using (operation) join tasks using (project_id)
         where audit_key = new.audit_key and task_key = new.task_key
           and revises = 'subscription' and target = cast(new.subscription_id as text)
+    );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and not exists (
+        select 1 from code_writers
+        where project_id = authority.project_id and subject_id = authority.subject_id
     );
 end;
 

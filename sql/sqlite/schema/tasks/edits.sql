@@ -46,6 +46,16 @@ begin
                       = (new.name, new.execution_key, new.enabled, new.labels_json)
             )
         end then raise(abort, 'change_fits_its_operation')
+        when task_change = 'edit' and (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision
+        ) is not (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision - 1
+        ) and not exists (
+            select 1 from code_writers
+            where project_id = new.project_id and subject_id = (select subject_id from newest_write)
+        ) then raise(abort, 'edit_keeps_the_code')
     end
     from open_batch
     cross join current_environments as newest using (project_id)
@@ -224,3 +234,13 @@ begin
         )
     end;
 end;
+
+create view task_code as
+-- All of a revision that decides what runs, with what, and in which sandbox.
+select
+    task_key, revision, json_remove(spec_json, '$.overlap') as spec,
+    (
+        select json_group_object(key, value) from json_each(labels_json)
+        where key glob 'cronledger/sandbox*'
+    ) as sandbox
+from task_revisions cross join execution_revisions using (execution_key);

@@ -25,6 +25,7 @@ _OF_CODE = {
     **dict.fromkeys(("secret_rejected", "nothing_to_add"), (200, 400)),
     **dict.fromkeys(("no_channel", "message_not_sent"), (200, 400)),
     **dict.fromkeys(("file_withheld", "path_is_a_link", "path_invalid"), (200, 403)),
+    "config_file_is_not_data": (200, 403),
     "token_fits_its_holder": (401, 401),  # its run has just ended
     "route_unknown": (404, 404),
     "body_too_large": (413, 413),

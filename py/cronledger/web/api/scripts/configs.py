@@ -2,7 +2,7 @@
 
 from cronledger.model.folder import parts_of
 from cronledger.model.hooks import HOOK_NAMES
-from cronledger.scripts.files import Files, configs_of
+from cronledger.scripts.files import ConfigFiles, configs_of
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.routes import Answer, Caller, Routes
 from cronledger.web.api.common.shapes import any_text, body, fields, text
@@ -12,8 +12,7 @@ routes = Routes("config.read")
 
 @routes.on("GET", "/configs/files")
 def files(caller: Caller) -> Answer:
-    names = [entry.name for entry in _configs(caller).entries([]) if not entry.is_folder]
-    return {"data": [{"title": name, "value": name} for name in names]}
+    return {"data": [{"title": name, "value": name} for name in _configs(caller).names()]}
 
 
 @routes.on("GET", "/configs/detail")
@@ -36,5 +35,5 @@ def save(caller: Caller) -> Answer:
     return {"message": "Saved."}
 
 
-def _configs(caller: Caller) -> Files:
+def _configs(caller: Caller) -> ConfigFiles:
     return configs_of(caller.actor, caller.gateway.node_context)

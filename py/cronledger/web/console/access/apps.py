@@ -3,6 +3,7 @@
 from flask import Response, request
 
 from cronledger.access import apps
+from cronledger.access.scopes import code_scopes, code_warning
 from cronledger.access.token_files import (
     TokenFiles,
     remove_with_files,
@@ -38,8 +39,11 @@ def add(context: RequestContext) -> Response:
             if not (scopes := [scope for scope in words.SCOPES if form[scope]]):
                 raise Refusal("field_missing", field="scopes")
             credentials = apps.add_app(context.actor, name, scopes)
-            return render("access/app_secret", 201, name=name, credentials=credentials)
-    return form.render("access/app_form")
+            warning = code_warning(context.actor, scopes)
+            return render(
+                "access/app_secret", 201, name=name, credentials=credentials, warning=warning
+            )
+    return form.render("access/app_form", code_scopes=code_scopes(context.actor))
 
 
 @pages.act("/apps/reset", "app.reset")
@@ -50,7 +54,7 @@ def reset(context: RequestContext) -> Response:
         if app["name"] == name and app["revised_at_ms"] != number("seen"):
             raise Refusal("app_was_reset")
     credentials, _files = reset_with_files(context.actor, _token_files(context), name)
-    return render("access/app_secret", 201, name=name, credentials=credentials)
+    return render("access/app_secret", 201, name=name, credentials=credentials, warning=None)
 
 
 @pages.act("/apps/remove", "app.remove")

@@ -129,6 +129,7 @@ HOOKS = {
 
 SCOPES = {
     "envs": "Variables",
+    "envs-write": "Variables: add and update, without reading",
     "crons": "Tasks",
     "subscriptions": "Subscriptions",
     "logs": "Logs",
@@ -167,6 +168,7 @@ SUBJECTS = {
     "system": "System",
     "log": "Log",
     "script": "Script",
+    "code": "Code",
     "config": "Config files",
     "library": "Libraries",
     "channel": "Channel",

@@ -73,21 +73,21 @@ def stop(context: RequestContext, subscription_id: int) -> Response:
     return done(_("The pull is being stopped."))
 
 
-@pages.act("/subscriptions/<number:subscription_id>/approve", "subscription.edit")
+@pages.act("/subscriptions/<number:subscription_id>/approve", "subscription.pull")
 def approve(context: RequestContext, subscription_id: int) -> Response:
     head = find_subscription(context.actor, subscription_id)
     review.approve(context.actor, context.node_context, head, _commit())
     return _pulled(context, head, _("Approved. It is being put in place."))
 
 
-@pages.act("/subscriptions/<number:subscription_id>/roll-back", "subscription.edit")
+@pages.act("/subscriptions/<number:subscription_id>/roll-back", "subscription.pull")
 def roll_back(context: RequestContext, subscription_id: int) -> Response:
     head = find_subscription(context.actor, subscription_id)
     review.roll_back(context.actor, context.node_context, head, _commit())
     return _pulled(context, head, _("Going back. It stays there until you release it."))
 
 
-@pages.act("/subscriptions/<number:subscription_id>/release", "subscription.edit")
+@pages.act("/subscriptions/<number:subscription_id>/release", "subscription.pull")
 def release(context: RequestContext, subscription_id: int) -> Response:
     head = find_subscription(context.actor, subscription_id)
     review.release(context.actor, context.node_context, head)

@@ -9,11 +9,16 @@ drop trigger revise_trigger_body;
 drop trigger runs_guard;
 drop trigger runs_tell_of_failure;
 drop trigger seal_task_edit_body;
+drop trigger subscription_revisions_fit;
+drop trigger subscription_tasks_guard;
 drop trigger task_edits_guard;
+drop trigger task_revisions_fit_their_change_set;
 drop trigger begin_pruning_body;
 drop view begin_pruning;
 drop view changes_due;
 drop view expire_runs;
+drop view known_scopes;
+drop view policy_decisions;
 drop view project_health;
 drop view project_problems;
 drop view prune_runs;
@@ -21,12 +26,112 @@ drop view put_setting;
 drop view recent_failures;
 drop view revise_task;
 drop view revise_trigger;
+drop view role_permissions;
 drop view seal_task_edit;
 drop view startable_runs;
 drop view task_activity;
 drop view task_board;
 drop view task_overview;
 drop view task_to_revise;
+
+-- This view lists the permissions that each role has.
+create view role_permissions (role, permission) as
+values
+    ('viewer',   'project.read'),
+    ('operator', 'project.read'), ('operator', 'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'), ('admin', 'code.write'),
+    ('admin',    'project.manage'), ('admin',  'secret.manage'),
+    ('owner',    'project.read'), ('owner',    'task.write'), ('owner', 'code.write'),
+    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+
+create view policy_decisions as
+-- One row for each question that has an answer. With no row (the Project, the subject or the
+-- operation is unknown) authorization is unavailable.
+with judged as (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (select * from role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
+                and not exists (
+                    select 1 from further_operations as further
+                    where further.operation = asked.operation
+                      and instr(',' || subject.scopes || ',', ',' || further.scope || ',')
+                )
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
+            when not exists (select 1 from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
+)
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from judged;
+
+-- This view lists who may decide what code runs in each Project.
+create view code_writers as
+select project_id, subject_id from policy_decisions
+where operation = 'code.write' and outcome = 'allowed';
+
+create view known_scopes (scope, writes_code) as
+-- What an app or a run can be let at. A scope that writes code can read every secret through it.
+values
+    ('configs', false), ('crons', true), ('dashboard', false), ('dependencies', true),
+    ('envs', false), ('envs-write', false), ('logs', false), ('metrics', false),
+    ('scripts', true), ('subscriptions', true), ('system', false);
+
+-- This view lists what a scope allows besides the operations that name it.
+create view further_operations (scope, operation) as
+select scope, 'code.write' from known_scopes where writes_code
+union all
+values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
 
 -- This view says what keeps a task from starting even by hand, or null. Being disabled does not.
 create view task_obstacles as
@@ -139,6 +244,17 @@ where is_present and subscription_id is null and not archived
   and script not in (select script from task where is_ours)
 group by script;
 
+-- This view shows all of a revision that decides which code is pulled. The rest is its name, and
+-- whether and when it is pulled.
+create view subscription_code as
+select
+    project_id, subscription_id, revision,
+    json_array(
+        legacy_created_at, alias, kind, url, branch, whitelist, blacklist, dependences, extensions,
+        removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
+    ) as fields
+from subscription_revisions;
+
 -- This routine begins the change set of a new subscription, whose id it chooses as the target.
 create view begin_new_subscription (event_id, subject_id, project_id, operation) as
 select null, null, null, null where false;
@@ -154,6 +270,16 @@ select
         order by trigger_no limit 1
     ), '@once') as schedule
 from task_states as task;
+
+create view task_code as
+-- All of a revision that decides what runs, with what, and in which sandbox.
+select
+    task_key, revision, json_remove(spec_json, '$.overlap') as spec,
+    (
+        select json_group_object(key, value) from json_each(labels_json)
+        where key glob 'cronledger/sandbox*'
+    ) as sandbox
+from task_revisions cross join execution_revisions using (execution_key);
 
 -- This view gives each execution's line as a person would type it. Lists show and search this line.
 create view execution_lines as
@@ -344,6 +470,13 @@ from runs indexed by runs_by_end cross join task_numbers using (task_key)
 where state in failed_states
   and finished_at_ms > (select now_ms - 86400000 from clock);
 
+-- A migration that adds rows drops this trigger, and makes it again.
+create trigger operations_guard before insert on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+create trigger operations_no_update before update on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
 create trigger runs_tell_of_failure after update of state on runs
 when new.state in failed_states
 begin
@@ -443,6 +576,83 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+create trigger subscription_revisions_fit after insert on subscription_revisions
+when not exists (select 1 from open_batch where operation = 'task.adopt')
+begin
+    select raise(abort, 'subscription_alias_is_unique') from subscription_heads
+    where project_id = new.project_id and subscription_id <> new.subscription_id
+      and alias = new.alias and not new.removed and new.alias is not (
+          select alias from subscription_revisions
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and revision = new.revision - 1 and not removed
+      );
+    select raise(abort, 'review_begins_with_no_approval') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
+    select raise(abort, 'approved_commit_was_waiting') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is not before.pinned_commit
+      and new.pinned_commit is not (
+          select iif(state = 'waiting', commit_id, null) from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    select raise(abort, 'subscription_field_length_in_range') from json_each(new.spec_json) as field
+    where length(field.value) > 4096 and field.value is not (
+        select spec_json ->> field.key from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
+    -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    left join subscription_revisions as before
+        on before.project_id = new.project_id and before.subscription_id = new.subscription_id
+       and before.revision = new.revision - 1
+    where operation = 'subscription.refresh' or operation = 'subscription.keep' and (
+        new.alias glob 'ql:*' is not true or new.revision > 1 and before.alias is not new.alias
+        or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is not (
+            before.is_pulled is true, before.needs_review is true, before.is_held is true,
+            before.pinned_commit
+        )
+    );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 and not exists (
+        select 1 from code_writers
+        where project_id = new.project_id and subject_id = authority.subject_id
+    );
+end;
+
+create trigger subscription_tasks_guard before insert on subscription_tasks
+begin
+    select raise(abort, 'task_has_one_subscription')
+    where exists (select 1 from subscription_tasks where task_key = new.task_key) or exists (
+        select 1 from legacy_adoption_tasks
+        where task_key = new.task_key and subscription_id <> new.subscription_id
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation) join tasks using (project_id)
+        where audit_key = new.audit_key and task_key = new.task_key
+          and revises = 'subscription' and target = cast(new.subscription_id as text)
+    );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and not exists (
+        select 1 from code_writers
+        where project_id = authority.project_id and subject_id = authority.subject_id
+    );
+end;
+
 create trigger put_subscription_body instead of insert on put_subscription
 begin
     select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
@@ -478,6 +688,51 @@ end;
 
 create trigger task_edits_no_insert before insert on task_edits
 begin select raise(abort, 'task_edits_append_only'); end;
+
+create trigger task_revisions_fit_their_change_set after insert on task_revisions
+-- The row's batch is the open one by now.
+when (select batch_kind from newest_write) = 'change_set'
+begin
+    select case
+        when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')
+        -- Or a batch that was never checked could be brought into force by the next.
+        when not (select sealed from batches where audit_key = before.audit_key)
+            then raise(abort, 'change_follows_a_sealed_revision')
+        when new.revision = 1 and new.task_id glob 'legacy-cron:*'
+            then raise(abort, 'legacy_ids_are_reserved')
+        when new.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
+            then raise(abort, 'edit_keeps_the_environment')
+        when task.archived and new.enabled
+            or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+            then raise(abort, 'archived_task_is_final')
+        when not case task_change
+            when 'add' then new.revision = 1 and not task.archived
+            when 'edit' then new.revision > 1 and not task.archived
+            when 'reconcile' then true
+            else exists (
+                select 1 from task_transitions
+                where task_key = new.task_key and revision = new.revision - 1
+                  and change = task_change and (name, execution_key, next_enabled, next_labels_json)
+                      = (new.name, new.execution_key, new.enabled, new.labels_json)
+            )
+        end then raise(abort, 'change_fits_its_operation')
+        when task_change = 'edit' and (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision
+        ) is not (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision - 1
+        ) and not exists (
+            select 1 from code_writers
+            where project_id = new.project_id and subject_id = (select subject_id from newest_write)
+        ) then raise(abort, 'edit_keeps_the_code')
+    end
+    from open_batch
+    cross join current_environments as newest using (project_id)
+    cross join task_states as task on task.task_key = new.task_key and task.revision = new.revision
+    left join task_states as before
+        on before.task_key = new.task_key and before.revision = new.revision - 1;
+end;
 
 create trigger change_sets_add_no_twin before insert on change_sets
 -- The panel's clients count on its refusal to add a task twice. A user may.

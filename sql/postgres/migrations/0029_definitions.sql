@@ -17,14 +17,38 @@ drop trigger tell on runs;
 drop view tasks_to_export;
 drop view task_overview;
 
+create or replace view role_permissions (role, permission) as
+values
+    ('viewer',   'project.read'),
+    ('operator', 'project.read'), ('operator', 'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'), ('admin', 'code.write'),
+    ('admin',    'project.manage'), ('admin',  'secret.manage'),
+    ('owner',    'project.read'), ('owner',    'task.write'), ('owner', 'code.write'),
+    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+
 comment on view role_permissions is 'This view lists the permissions that each role has.';
 
 comment on function allowed_fence is
     'This function returns the versions of the Project and the binding under which the login is '
     'allowed an operation, or no row.';
 
+create or replace view known_scopes (scope, writes_code) as
+values
+    ('configs', false), ('crons', true), ('dashboard', false), ('dependencies', true),
+    ('envs', false), ('envs-write', false), ('logs', false), ('metrics', false),
+    ('scripts', true), ('subscriptions', true), ('system', false);
+
 comment on view known_scopes is
-    'This view lists the scopes that an app or a run can be given, by the panel''s names.';
+    'This view lists the scopes that an app or a run can be given. One that writes code can read '
+    'every secret through it.';
+
+create view further_operations (scope, operation) as
+select scope, 'code.write' from known_scopes where writes_code
+union all
+values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
+
+comment on view further_operations is
+    'This view lists what a scope allows besides the operations that name it.';
 
 comment on function allowed_operations is
     'This function lists what the acting subject may do in each Project. Views ask it and not '
@@ -454,13 +478,95 @@ comment on function subscription_revisions_guard is
     'This guard checks that a subscription''s revision comes next in order, is in the open batch '
     'and fits that batch''s operation.';
 
+create or replace function subscription_revisions_fit() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    allowed text := (select operation from open_batch);
+    before  subscription_revisions;
+begin
+    select * into before from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision - 1;
+    perform refuse('subscription_alias_is_unique') from subscription_heads
+    where allowed <> 'task.adopt' and project_id = new.project_id
+      and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
+      and (new.alias is distinct from before.alias or before.removed);
+    perform refuse('review_begins_with_no_approval')
+    where new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
+    perform refuse('approved_commit_was_waiting')
+    where new.revision > 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is distinct from before.pinned_commit
+      and new.pinned_commit is distinct from (
+          select case when state = 'waiting' then commit_id end from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    perform refuse('subscription_field_length_in_range')
+    from jsonb_each_text(new.spec_json::jsonb) as field
+    where allowed <> 'task.adopt' and length(field.value) > 4096
+      and field.value is distinct from before.spec_json::jsonb ->> field.key;
+    -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
+    perform refuse('change_fits_its_operation')
+    where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
+        new.alias like 'ql:%' is not true
+        or new.revision > 1 and before.alias is distinct from new.alias
+        or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is distinct from (
+            before.is_pulled is true, before.needs_review is true, before.is_held is true,
+            before.pinned_commit
+        )
+    );
+    if allowed = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
+    return null;
+end $$;
+
 comment on function subscription_revisions_fit is
-    'This guard checks that a subscription''s alias is free, and that only a commit which was '
-    'waiting for review is approved.';
+    'This guard checks that a subscription''s alias is free, that only a commit which was '
+    'waiting for review is approved, and that whoever may not write code keeps it as it is.';
+
+create view subscription_code as
+select
+    project_id, subscription_id, revision,
+    jsonb_build_array(
+        legacy_created_at, alias, kind, url, branch, whitelist, blacklist, dependences, extensions,
+        removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
+    ) as fields
+from subscription_revisions;
+
+comment on view subscription_code is
+    'This view shows all of a revision that decides which code is pulled. The rest is its name, '
+    'and whether and when it is pulled.';
+
+create or replace function subscription_tasks_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('task_has_one_subscription') from added
+    where subscription_id
+        <> (select subscription_id from legacy_adoption_tasks where task_key = added.task_key);
+    perform refuse('write_is_in_open_batch') from added
+    where (
+        audit_key, subscription_id::text,
+        (select project_id from tasks where task_key = added.task_key)
+    ) in (
+        select audit_key, target, project_id from open_batch join operations using (operation)
+        where revises = 'subscription'
+    ) is not true;
+    perform refuse('edit_keeps_the_code') from open_batch
+    where operation = 'subscription.edit' and not author_writes_code();
+    return null;
+end $$;
 
 comment on function subscription_tasks_guard is
     'This guard lets a task be linked only in a change set of the subscription, and never to a '
-    'second subscription.';
+    'second subscription. An edit may do so only if its author may write code.';
 
 create or replace function put_subscription(
     subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text,
@@ -509,9 +615,69 @@ comment on function subscription_caption is
 comment on table task_edits is
     'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
 
+create or replace function task_revisions_fit_their_change_set() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    batch record;
+begin
+    select task_change, recipe_key into batch
+    from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
+    if not found then
+        return null;
+    end if;
+
+    perform refuse(broken)
+    from added,
+    lateral (
+        select * from task_states
+        where task_key = added.task_key and revision = added.revision offset 0
+    ) as task
+    left join lateral (
+        select * from task_states
+        where task_key = task.task_key and revision = task.revision - 1 offset 0
+    ) as before on true,
+    lateral (values (case
+        when before.audit_key = task.audit_key then 'change_set_revises_a_task_once'
+        when task.revision = 1 and task.task_id like 'legacy-cron:%' then 'legacy_ids_are_reserved'
+        when task.recipe_key <> coalesce(before.recipe_key, batch.recipe_key)
+            then 'edit_keeps_the_environment'
+        when task.archived and task.enabled or before.archived
+            and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            then 'archived_task_is_final'
+        when not case batch.task_change
+            when 'add' then task.revision = 1 and not task.archived
+            when 'edit' then task.revision > 1 and not task.archived
+            when 'reconcile' then true
+            else exists (
+                select from task_transitions
+                where task_key = task.task_key and revision = task.revision - 1
+                  and change = batch.task_change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end then 'change_fits_its_operation'
+    end)) as judged (broken)
+    where broken is not null;
+
+    if batch.task_change = 'edit' and exists (
+        select from added
+        where (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision
+        ) is distinct from (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision - 1
+        )
+    ) then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
+    return null;
+end $$;
+
 comment on function task_revisions_fit_their_change_set is
     'This guard checks that a change set revises each task once, and only in the way that its '
-    'operation allows.';
+    'operation allows. Whoever may not write code must keep it as it is.';
 
 create function change_sets_add_no_twin() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -629,6 +795,10 @@ comment on function begin_copy is
 comment on function switch_guards is
     'This routine disables or enables the triggers of every table, for begin_copy and '
     'finish_copy.';
+
+-- A migration that adds rows disables this trigger, and enables it again.
+create trigger closed before insert or update or delete or truncate on operations
+execute function refuse_change('operations_come_from_migrations');
 
 create trigger tell after update of state on runs
 for each row when (new.finished_at_ms is not null)
@@ -900,6 +1070,23 @@ comment on function move_secrets is
 comment on function begin_backup is
     'This routine asks the policy for store.backup, and audits the answer.';
 
+create function author_writes_code() returns boolean
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    author current_authority;
+begin
+    select * into author from current_authority;
+    return exists (
+        select from policy_decisions
+        where project_id = author.project_id and subject_id = author.subject_id
+          and operation = 'code.write' and outcome = 'allowed'
+    );
+end $$;
+
+comment on function author_writes_code is
+    'This function says whether the subject of this transaction''s newest write may decide what '
+    'code runs in its Project.';
+
 comment on view readable_projects is
     'This view lists the Projects whose tasks the acting subject may read. The schema''s owner '
     'sees all, unless it acts for a token or as the gateway.';
@@ -1118,6 +1305,18 @@ $$;
 
 comment on function begin_new_subscription is
     'This routine begins the change set of a new subscription, whose id it chooses as the target.';
+
+create view task_code as
+select
+    task_key, revision, spec_json::jsonb - 'overlap' as spec,
+    (
+        select jsonb_object_agg(key, value) from jsonb_each(labels_json::jsonb)
+        where key like 'cronledger/sandbox%'
+    ) as sandbox
+from task_revisions join execution_revisions using (execution_key);
+
+comment on view task_code is
+    'This view shows all of a revision that decides what runs, with what, and in which sandbox.';
 
 comment on function put_task is
     'This routine adds or revises a task in the open change set. after_revision is the one that '
@@ -1344,6 +1543,81 @@ comment on view project_health is
 
 comment on view own_health is
     'This view shows project_health for the Projects whose metrics the acting subject may read.';
+
+create or replace view policy_decisions as
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (table role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when (asked.scope = any (string_to_array(subject.scopes, ','))) is not true
+                and not exists (
+                    select from further_operations as further
+                    where further.operation = asked.operation
+                      and further.scope = any (string_to_array(subject.scopes, ','))
+                )
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
+            when not exists (select from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
+    union all
+    -- The schema's owner needs to be no subject, and lends this to no token.
+    select place.project_id, session_user, operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.recover'
+    where pg_has_role(session_user, 'ql3_owner', 'member')
+      and coalesce(current_setting('ql3.token', true), '') = ''
+) as judged;
 
 create view tasks_to_export with (security_barrier) as
 select

@@ -1,0 +1,21 @@
+"""The scopes of apps and runs, and what to tell whoever gives one."""
+
+from collections.abc import Collection
+
+from cronledger.model.errors.catalog import Phrase
+from cronledger.store.policy import Actor
+
+
+def scopes_in(*texts: str) -> list[str]:
+    """Commas or spaces separate them."""
+    return " ".join(texts).replace(",", " ").split()
+
+
+def code_scopes(actor: Actor) -> list[str]:
+    """Those whose holder can decide what code runs."""
+    return [row["scope"] for row in actor.store.rows("code_scopes")]
+
+
+def code_warning(actor: Actor, given: Collection[str]) -> Phrase | None:
+    found = [scope for scope in code_scopes(actor) if scope in given]
+    return Phrase("scopes_write_code", scopes=", ".join(found)) if found else None
