@@ -17,19 +17,21 @@ CODE_FIELD = re.compile(r'id="f-(command|\w+_hook|work_dir|log_name|url|branch|n
 def test_an_operator_schedules_and_writes_no_code(cli, visitor, pulled):
     cli.ok("task", "add", "job", "--command", "echo old")
     cli.ok("task", "edit", "job", "--command", "echo new", "--before", "true\ntrue")
-    browser, ann = visitor("operator"), cli.as_user("operator")
-    ann.refused("role_lacks_permission", "task", "add", "peek", "--command", "echo $COOKIE")
-    ann.refused("role_lacks_permission", "task", "run", "job")
-    ann.refused("role_lacks_permission", "subscription", "edit", 1, "--proxy", "")
+    cli.ok("user", "add", "ann")
+    cli.ok("role", "grant", "ann", "operator")
+    browser, ann = visitor("operator"), cli.as_user("ann")
+    cli.refused("role_lacks_permission", "task", "add", "peek", "--command", "echo $COOKIE", *ann)
+    cli.refused("role_lacks_permission", "task", "run", "job", *ann)
+    cli.refused("role_lacks_permission", "subscription", "edit", 1, "--proxy", "", *ann)
     for edit in (
         ("task", "edit", "job", "--after", "env"),
         ("subscription", "edit", 1, "--review"),
     ):
         events = len(cli.records("audit"))
-        ann.refused("edit_keeps_the_code", *edit)
+        cli.refused("edit_keeps_the_code", *edit, *ann)
         (event,) = cli.records("audit")[events:]
         assert (event["operation"], event["outcome"]) == ("code.write", "denied")
-    assert ann.result("subscription", "pull", 1)["status"] == "queued"
+    assert cli.result("subscription", "pull", 1, *ann)["status"] == "queued"
     assert cli.sql("select count(*) from pull_attempts where state = 'queued'") == [(1,)]
 
     task, subscription = f"{P}/task/job", f"{P}/subscriptions/1"

@@ -30,8 +30,11 @@ def case(request):
 @pytest.fixture(scope="module")
 def before(shared_old):
     """A query for every row, by the columns that the release had, and its answer then."""
-    tables = shared_old.sql(TABLES[shared_old.engine])
-    query = " union all ".join(f"select '{name}', {row} from {name} as t" for name, row in tables)
+    tables = dict(shared_old.sql(TABLES[shared_old.engine]))
+    if "operations" in tables:  # each must stay, but a release may change who is allowed it
+        tables["operations"] = "t.operation"
+    selects = (f"select '{name}', {row} from {name} as t" for name, row in tables.items())
+    query = " union all ".join(selects)
     return query, shared_old.sql(query)
 
 
