@@ -1,8 +1,28 @@
--- Sandboxes, and the grants of variables.
+-- Sandboxes, the grants of variables, who may write code or read the records, and retired panels.
 
 alter table runs add column sandbox text;
 
-drop trigger if exists operations_guard;
+drop trigger operations_guard;
+drop trigger operations_no_update;
+
+-- Whatever decides what code runs takes the permission code.write, which an operator lacks.
+update operations set permission = 'code.write'
+where operation in (
+    'task.add', 'task.run', 'script.read', 'script.write', 'ql.call',
+    'library.add', 'library.remove', 'library.install',
+    'subscription.add', 'subscription.remove', 'subscription.pull'
+);
+
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values ('code.write', 'code.write', true, true);
+
+insert into operations (operation, permission, allowed_when_archived, is_read, revises)
+values
+    ('audit.read',        'project.read',  true, true,  null),
+    ('ledger.read',       'project.read',  true, true,  null),
+    ('user.list',         'store.manage',  true, true,  null),
+    ('retirement.add',    'secret.manage', true, false, 'retirement'),
+    ('retirement.remove', 'secret.manage', true, false, 'retirement');
 
 insert into operations (operation, permission, allowed_when_archived, is_read, revises)
 values
@@ -68,7 +88,7 @@ create table secret_revisions (
     audit_key  integer not null,
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'grant' and name = 'key'
+        kind in ('channel', 'source', 'retirement') or kind = 'grant' and name = 'key'
         or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
