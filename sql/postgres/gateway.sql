@@ -53,14 +53,6 @@ select node, joined_at_ms, troubles from own_schedulers order by joined_at_ms;
 -- name: clock_fault
 select behind_ms from own_clock_fault;
 
--- name: ledger
-select
-    mutation_id, decision_id, project_id as project, profile, reviewer_id as reviewer,
-    row_count as "rows", task_count as tasks, trigger_count as triggers, skipped_count as skipped,
-    plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
-    publication_digest, subscription_count as subscriptions, last_legacy_id, created_at_ms
-from own_batches where project_id = :project_id order by audit_key;
-
 -- name: custody
 select place from own_custody;
 

@@ -773,7 +773,8 @@ CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most in
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select * from audit_events
-    where $1 = any (array(table own_projects)) and audit_key < $2
+    where $1 in (select own.project_id from allowed_operations('audit.read') as own)
+      and audit_key < $2
       and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
     order by audit_key desc limit most;
 $_$;
@@ -1053,7 +1054,7 @@ CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operatio
     SET search_path TO 'ql3', 'pg_temp'
     AS $$
     select refuse('secret_revision_is_authorized')
-    where operation not like 'hook.%'
+    where operation not like 'hook.%' and operation not like 'retirement.%'
       and operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);
@@ -3004,10 +3005,10 @@ CREATE TABLE ql3.secret_revisions (
     secret_ref text,
     audit_key bigint NOT NULL,
     CONSTRAINT channel_name_is_well_formed CHECK (((kind <> 'channel'::text) OR (name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text))),
-    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text])) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
+    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text, 'retirement'::text])) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
 );
 
-COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel or a subscription''s source, as a reference to an encrypted secret. A null reference removes it.';
+COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel, a subscription''s source or a panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
 
 COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
 
@@ -6750,12 +6751,6 @@ CREATE VIEW ql3.outbox_limits AS
 
 COMMENT ON VIEW ql3.outbox_limits IS 'This view has one row: the lease of a sender, the most attempts, the first pause between them, and how long a settled notification is kept.';
 
-CREATE VIEW ql3.own_projects AS
- SELECT allowed_operations.project_id
-   FROM ql3.allowed_operations('role.read'::text) allowed_operations(project_id, operation);
-
-COMMENT ON VIEW ql3.own_projects IS 'This view lists the Projects in which the acting user has a role. An app or a run has none.';
-
 CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
  SELECT adoption_ledger.audit_key,
     adoption_ledger.mutation_id,
@@ -6778,10 +6773,16 @@ CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
     adoption_ledger.last_legacy_id,
     adoption_ledger.created_at_ms
    FROM ql3.adoption_ledger
-  WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT own_projects.project_id
-           FROM ql3.own_projects)));
+  WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('ledger.read'::text) allowed_operations(project_id, operation))));
 
 COMMENT ON VIEW ql3.own_batches IS 'This view shows adoption_ledger for the acting user''s Projects.';
+
+CREATE VIEW ql3.own_projects AS
+ SELECT allowed_operations.project_id
+   FROM ql3.allowed_operations('role.read'::text) allowed_operations(project_id, operation);
+
+COMMENT ON VIEW ql3.own_projects IS 'This view lists the Projects in which the acting user has a role. An app or a run has none.';
 
 CREATE VIEW ql3.own_clock_fault WITH (security_barrier='true') AS
  SELECT clock_fault.latest_ms,
@@ -7402,6 +7403,31 @@ CREATE VIEW ql3.random_delays AS
  HAVING (count(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)) > 0);
 
 COMMENT ON VIEW ql3.random_delays IS 'This view shows the random delay of each Project that has one.';
+
+CREATE VIEW ql3.readable_audit_events WITH (security_barrier='true') AS
+ SELECT audit_events.audit_key,
+    audit_events.event_id,
+    audit_events.operation,
+    audit_events.project_id,
+    audit_events.subject_id,
+    audit_events.target,
+    audit_events.outcome,
+    audit_events.reason,
+    audit_events.project_version,
+    audit_events.binding_version,
+    audit_events.occurred_at_ms,
+    audit_events.transaction_id
+   FROM ql3.audit_events
+  WHERE
+        CASE
+            WHEN (audit_events.project_id IN ( SELECT projects.project_id
+               FROM ql3.projects)) THEN (audit_events.project_id IN ( SELECT allowed_operations.project_id
+               FROM ql3.allowed_operations('audit.read'::text) allowed_operations(project_id, operation)))
+            ELSE ((audit_events.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) OR (EXISTS ( SELECT
+               FROM ql3.allowed_operations('user.list'::text) allowed_operations(project_id, operation))))
+        END;
+
+COMMENT ON VIEW ql3.readable_audit_events IS 'This view shows the events of the acting user''s Projects, and that user''s own outside any Project. Whoever may list the users sees all of the latter, and the refusals that name a Project which is not there.';
 
 CREATE VIEW ql3.recent_failures AS
  SELECT task_numbers.project_id,
@@ -8780,6 +8806,7 @@ GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.acts_as_a_node() FROM PUBLIC;
 
@@ -8837,12 +8864,14 @@ GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.allowed_operations(only_this text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.app_revisions_guard() FROM PUBLIC;
 
@@ -9283,6 +9312,7 @@ GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) FROM PUBLIC;
 
@@ -9538,6 +9568,7 @@ GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.own_batches TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.own_clock_fault TO ql3_gateway;
 
@@ -9564,6 +9595,7 @@ GRANT SELECT ON TABLE ql3.own_settings TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_monitor;
@@ -9602,6 +9634,8 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.readable_audit_events TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.recent_failures TO ql3_monitor;
 

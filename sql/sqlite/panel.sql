@@ -152,3 +152,8 @@ from Apps where name is not 'system' order by id;
 
 -- name: crontab_births
 select id, cast(createdAt as text) from temp.crontab_rows;
+
+-- name: caches_default_login
+-- On keyv.sqlite.
+select 1 from keyv
+where key = 'keyv:authInfo' and json_valid(value) and value ->> '$.value.password' = 'admin';

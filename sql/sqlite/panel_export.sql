@@ -129,6 +129,16 @@ where not exists (select 1 from Auths where type = 'systemConfig');
 update Auths set info = json_set(iif(json_valid(info), info, '{}'), '$.timezone', :timezone)
 where type = 'systemConfig';
 
+-- name: has_login
+-- The panel reads the first such row. With none, or with its default, it lets a visitor choose.
+select id from (select id, info from Auths where type = 'authConfig' order by id limit 1)
+where iif(json_valid(info), json_type(info) = 'object' and info ->> '$.password' is not 'admin', 0);
+
+-- name: set_login
+delete from Auths where type = 'authConfig';
+insert into Auths (type, info, createdAt, updatedAt)
+values ('authConfig', :info, :created_at, :updated_at);
+
 -- name: forget_task
 -- A row that was adopted. The store says what has become of it.
 delete from old_crontabs where id = :id and createdAt = coalesce(:created_at, '');

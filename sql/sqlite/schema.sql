@@ -2177,13 +2177,13 @@ CREATE TABLE operations (
     constraint read_writes_nothing check (not is_read or coalesce(batch_kind, revises) is null)
 ) strict, without rowid;
 
-CREATE TRIGGER operations_guard before insert on operations
-begin select raise(abort, 'operations_come_from_migrations'); end;
-
 CREATE TRIGGER operations_no_update before update on operations
 begin select raise(abort, 'operations_come_from_migrations'); end;
 
 CREATE TRIGGER operations_no_delete before delete on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+CREATE TRIGGER operations_guard before insert on operations
 begin select raise(abort, 'operations_come_from_migrations'); end;
 
 CREATE VIEW project_operations as
@@ -3935,69 +3935,6 @@ begin
     values (new.event_id, 'library.install', new.project_id, new.subject_id, null);
 end;
 
-CREATE TABLE secret_revisions (
-    project_id text    not null,
-    kind       text    not null,
-    name       text    not null,
-    revision   integer not null,
-    secret_ref text,              -- null once it is removed
-    audit_key  integer not null,
-    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
-    constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'hook' and name in (
-            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
-            'extra.sh'
-        )
-    ),
-    constraint channel_name_is_well_formed check (
-        kind <> 'channel' or name glob '[a-z0-9]*' and name not glob '*[^a-z0-9._-]*'
-        and length(cast(name as blob)) = length(name) and length(name) <= 63
-    )
-) strict, without rowid;
-
-CREATE TRIGGER secret_revisions_guard before insert on secret_revisions
-begin
-    select raise(abort, 'secret_revisions_are_consecutive')
-    where new.revision <> (
-        select count(*) + 1 from secret_revisions
-        where project_id = new.project_id and kind = new.kind and name = new.name
-    );
-    -- A rotation only writes again what is there.
-    select raise(abort, 'secret_revision_is_authorized')
-    where not exists (
-        select 1 from current_authority join operations using (operation)
-        where audit_key = new.audit_key and project_id = new.project_id and case
-            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
-                in (select project_id, kind, name from current_secrets)
-            else revises = new.kind
-        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
-    );
-    select raise(abort, 'secret_revision_has_its_own_secret')
-    where new.secret_ref is not null and (
-        not exists (
-            select 1 from secret_envelopes
-            where secret_ref = new.secret_ref and audit_key = new.audit_key
-        ) or new.secret_ref in (select secret_ref from secret_revisions)
-        or new.secret_ref in (select secret_ref from environments)
-    );
-end;
-
-CREATE TRIGGER secret_revisions_no_update before update on secret_revisions
-begin select raise(abort, 'secret_revisions_append_only'); end;
-
-CREATE TRIGGER secret_revisions_no_delete before delete on secret_revisions
-begin select raise(abort, 'secret_revisions_append_only'); end;
-
-CREATE TRIGGER secret_revisions_end_channel after insert on secret_revisions
-when new.kind = 'channel' and new.secret_ref is null
-begin
-    update notifications
-    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
-        title = null, content = null
-    from clock, outbox_limits
-    where project_id = new.project_id and channel = new.name and state = 'queued';
-end;
-
 CREATE VIEW secret_history as
 select
     project_id, kind, name, revision, secret_ref, operation,
@@ -4025,7 +3962,7 @@ select null, null, null, null, null where false;
 CREATE TRIGGER begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
-    where new.operation not glob 'hook.*'
+    where new.operation not glob 'hook.*' and new.operation not glob 'retirement.*'
       and new.operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     insert into record_decision
@@ -5387,6 +5324,86 @@ cross join task_states as task on task.task_key = head.task_key and task.revisio
 cross join execution_revisions using (execution_key)
 left join legacy_adoption_tasks as origin on origin.task_key = task.task_key
 where (select sealed from batches where audit_key = task.audit_key);
+
+CREATE TABLE secret_revisions (
+    project_id text    not null,
+    kind       text    not null,
+    name       text    not null,
+    revision   integer not null,
+    secret_ref text,              -- null once it is removed
+    audit_key  integer not null,
+    constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
+    constraint secret_name_is_known check (
+        kind in ('channel', 'source', 'retirement') or kind = 'hook' and name in (
+            'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
+            'extra.sh'
+        )
+    ),
+    constraint channel_name_is_well_formed check (
+        kind <> 'channel' or name glob '[a-z0-9]*' and name not glob '*[^a-z0-9._-]*'
+        and length(cast(name as blob)) = length(name) and length(name) <= 63
+    )
+) strict, without rowid;
+
+CREATE TRIGGER secret_revisions_guard before insert on secret_revisions
+begin
+    select raise(abort, 'secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        not exists (
+            select 1 from secret_envelopes
+            where secret_ref = new.secret_ref and audit_key = new.audit_key
+        ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
+    );
+end;
+
+CREATE TRIGGER secret_revisions_no_update before update on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+CREATE TRIGGER secret_revisions_no_delete before delete on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+CREATE TRIGGER secret_revisions_end_channel after insert on secret_revisions
+when new.kind = 'channel' and new.secret_ref is null
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
+end;
+
+CREATE VIEW readable_audit_events as
+-- For each reader: the events of their Projects, and their own outside any Project. Whoever may
+-- list the users sees all of the latter, and the refusals that name a Project which is not there.
+select reader.subject_id as reader_id, event.*
+from subjects as reader cross join audit_events as event
+where case
+    when event.project_id in (select project_id from projects)
+        then (reader.subject_id, event.project_id) in (
+            select subject_id, project_id from policy_decisions
+            where operation = 'audit.read' and outcome = 'allowed'
+        )
+    else event.subject_id = reader.subject_id or reader.subject_id in (
+        select subject_id from policy_decisions
+        where operation = 'user.list' and outcome = 'allowed'
+    )
+end;
 
 CREATE VIEW task_obstacles as
 select head.task_key, case

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.support.data_folder import make_data
 from tests.support.panels import SAVED_AT, add_rows, edit, extras, make_panel
 from tests.support.serving import add
 
@@ -135,13 +136,52 @@ def test_it_is_private_audited_and_only_for_whoever_manages_secrets(cli, panel):
     cli.refused("role_lacks_permission", "export", file, *cli.as_user("ann"))
     cli.refused("source_unreadable", "export", file, "--onto", cli.folder / "nowhere")
     assert not file.exists()
-    assert "first visitor" in cli.ok("export", file)
+    cli.ok("export", file)
     cli.refused("file_exists", "export", panel)
     events = [each for each in cli.records("audit") if each["operation"] == "project.export"]
     assert sorted(each["outcome"] for each in events) == ["allowed", "denied"]
     assert file.stat().st_mode & 0o777 == 0o600
     with pytest.raises(sqlite3.IntegrityError, match=r"Envs\.value, Envs\.name"):
         edit(file, "insert into Envs (name, value, createdAt, updatedAt) values ('A', 'a', 1, 1)")
+
+
+def logins(path):
+    found = rows(path, "select info from Auths where type = 'authConfig'")
+    return [json.loads(info) for (info,) in found]
+
+
+@pytest.mark.only("sqlite")
+def test_it_has_a_random_login_that_is_shown_and_not_recorded(cli):
+    first = cli.result("export", cli.folder / "first")["login"]
+    assert logins(cli.folder / "first") == [first]
+    said = cli.ok("export", cli.folder / "second")
+    (second,) = logins(cli.folder / "second")
+    assert second["password"] in said
+    assert len(first["password"]) >= 20
+    assert first["password"] != second["password"]
+    assert first["password"] not in cli.ok("audit", "--json")
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("info", [None, "{", '{"username":"admin","password":"admin"}'])
+@pytest.mark.parametrize("in_file", ["admin", "chosen"])
+def test_onto_a_panel_whose_database_has_no_login_of_its_own(cli, info, in_file):
+    login = {"username": "me", "password": in_file, "twoFactorSecret": "ABC"}
+    data = make_data(cli, {"config/auth.json": json.dumps(login | {"token": "old"})})
+    add_rows(data / "db/database.sqlite", "Auths", {"type": "authConfig", "info": info})
+    new = cli.result("export", cli.folder / "out", "--onto", data)["login"]
+    assert (new is None, logins(cli.folder / "out")) == (in_file == "chosen", [new or login])
+
+
+@pytest.mark.only("sqlite")
+def test_it_is_not_written_beside_a_cache_of_the_default_login(cli):
+    cache, out = cli.folder / "keyv.sqlite", cli.folder / "out"
+    edit(cache, "create table keyv (key, value)")
+    value = json.dumps({"value": {"username": "admin", "password": "admin"}})
+    add_rows(cache, "keyv", {"key": "keyv:authInfo", "value": value})
+    cli.refused("panel_caches_default_login", "export", out)
+    edit(cache, "update keyv set value = json_set(value, '$.value.password', 'chosen')")
+    cli.ok("export", out)
 
 
 def test_what_the_panel_cannot_express_is_named(cli):

@@ -160,6 +160,8 @@ def test_every_obstacle_is_named_at_once_and_nothing_is_written(old, new):
     ] * 4 + [False]
     assert is_empty(new)
     old.refused("database_role_missing", "db", "copy", new.as_user("ann")[1])
+    old.ok("user", "add", "guest")
+    old.refused("owner_required", "db", "copy", new.location, "--user", "guest")
     old.ok("db", "copy", new.location, "--login", "lisi=ann", "--login", "wangwu=bot")
     assert new.records("task", "list", *new.as_user("bot"))
 

@@ -11,7 +11,15 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.migrate import migrate
-from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
+from cronledger.store.policy import (
+    Actor,
+    authorize,
+    authorize_anywhere,
+    authorize_in_store,
+    perform,
+    require_allowed,
+    verdict_of,
+)
 from cronledger.store.readiness import require_migrated, writing
 
 FIRST_USER = "owner"
@@ -112,12 +120,14 @@ def show_project(actor: Actor) -> ProjectRow:
     return cast(ProjectRow, actor.store.call("project", project_id=actor.project_id))
 
 
-def list_projects(store: Store) -> Iterator[ProjectRow]:
-    return cast(Iterator[ProjectRow], store.rows("projects"))
+def list_projects(actor: Actor) -> Iterator[ProjectRow]:
+    authorize_anywhere(actor, "role.read")
+    return cast(Iterator[ProjectRow], actor.store.rows("own_projects", subject_id=actor.subject_id))
 
 
-def list_subjects(store: Store) -> Iterator[SubjectRow]:
-    return cast(Iterator[SubjectRow], store.rows("subjects"))
+def list_subjects(actor: Actor) -> Iterator[SubjectRow]:
+    authorize_in_store(actor, "user.list")
+    return cast(Iterator[SubjectRow], actor.store.rows("subjects"))
 
 
 def list_bindings(actor: Actor) -> Iterator[BindingRow]:

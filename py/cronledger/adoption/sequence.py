@@ -35,6 +35,7 @@ from cronledger.panel.left_behind import apps_left_behind, hooks_left_behind
 from cronledger.panel.reader import Panel, open_panel
 from cronledger.panel.source import PanelLocation, located
 from cronledger.store.location import exists
+from cronledger.upkeep.plain_copies import remember_panel
 
 
 @dataclass(frozen=True)
@@ -203,6 +204,7 @@ def _write(panel: Panel, place: OpenDestination, request: Request, offer: Offer)
     )
     planned = None
     if not request.dry_run:  # these write files, which no rollback would take back
+        remember_panel(place.home, actor.project_id, panel.fence.path)
         if request.choices.scripts:
             place.home.remember_scripts(actor.project_id, request.choices.scripts)
         if offer.envs.rows:

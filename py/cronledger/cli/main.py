@@ -19,6 +19,7 @@ COMMANDS = {
     "review": "adoption.stages",
     "sign": "adoption.stages",
     "publish": "adoption.stages",
+    "retire": "adoption.retire",
     "serve": "runtime.serve",
     "status": "upkeep.status",
     "task": "tasks.read",

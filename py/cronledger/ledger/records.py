@@ -1,10 +1,10 @@
-"""The audit trail and the ledger of batches. With no Project named, those of all."""
+"""The audit trail and the ledger of batches. Everywhere means in each of the reader's Projects."""
 
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
-from cronledger.store.base import Row, Store
-from cronledger.store.policy import Actor, authorize
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, authorize, authorize_anywhere
 
 
 class AuditEvent(TypedDict):
@@ -41,21 +41,22 @@ class Batch(TypedDict):
     created_at_ms: int
 
 
-def audit_trail(store: Store, project_id: str | None) -> Iterator[AuditEvent]:
-    return cast(Iterator[AuditEvent], store.rows("audit_trail", project_id=project_id))
+def audit_trail(actor: Actor, *, everywhere: bool) -> Iterator[AuditEvent]:
+    return cast(Iterator[AuditEvent], _read(actor, "audit.read", "audit_trail", everywhere))
 
 
 def audit_page(actor: Actor, before: int, most: int) -> list[Row]:
     """The newest first, from before this audit_key."""
-    authorize(actor, "role.read")
+    authorize(actor, "audit.read")
     who = {"project_id": actor.project_id, "subject_id": actor.subject_id}
     return list(actor.store.rows("audit_page", before=before, most=most, **who))
 
 
-def project_ledger(actor: Actor) -> list[Batch]:
-    authorize(actor, "role.read")
-    return list(ledger(actor.store, actor.project_id))
+def ledger(actor: Actor, *, everywhere: bool = False) -> Iterator[Batch]:
+    return cast(Iterator[Batch], _read(actor, "ledger.read", "own_ledger", everywhere))
 
 
-def ledger(store: Store, project_id: str | None) -> Iterator[Batch]:
-    return cast(Iterator[Batch], store.rows("ledger", project_id=project_id))
+def _read(actor: Actor, operation: str, query: str, everywhere: bool) -> Iterator[Row]:
+    (authorize_anywhere if everywhere else authorize)(actor, operation)
+    project_id = None if everywhere else actor.project_id
+    return actor.store.rows(query, project_id=project_id, subject_id=actor.subject_id)

@@ -1,11 +1,16 @@
 """Recompute every digest and count that the store holds, and open its newest secrets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from cronledger.keys.credentials import authenticate
+from cronledger.keys.home import Home
 from cronledger.keys.kept_secrets import newest_secrets
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
+from cronledger.store.policy import Actor, authorize_anywhere
 from cronledger.store.readiness import require_migrated, schema_changes
 
 FAULTS_KEPT = 100
@@ -26,6 +31,19 @@ class Verification:
             self.faults.append({"fault": fault, "item": item})
 
 
+def require_reader(store: Store, home: Home, user: str | None, project_id: str) -> None:
+    """The schema's owner needs no role, nor does whoever has a SQLite file and no home for it."""
+    require_migrated(store)
+    if store.is_postgres:
+        reads_it_all = bool(store.call("owns_schema"))
+    else:
+        reads_it_all = not (user or (home.path / "credentials").exists())
+    # With no Project there is no role, and with a changed table or view the policy means nothing.
+    if reads_it_all or _changes_meaning(schema_changes(store)) or not store.call("projects"):
+        return
+    authorize_anywhere(Actor(store, authenticate(store, home, user), project_id), "ledger.read")
+
+
 def verify(store: Store, secret_store: SecretStore | None) -> Verification:
     """With no vault, no secret is opened."""
     result = Verification()
@@ -34,7 +52,7 @@ def verify(store: Store, secret_store: SecretStore | None) -> Verification:
         changes = schema_changes(store)
         for change in changes:
             result.report("schema_changed", str(change))
-        if any(str(change.details["name"]).startswith(("table", "view")) for change in changes):
+        if _changes_meaning(changes):
             return result  # the queries below would not mean what they say
         for found in store.rows("faults"):
             result.report(found["fault"], found["item"])
@@ -45,6 +63,10 @@ def verify(store: Store, secret_store: SecretStore | None) -> Verification:
         if secret_store:
             _open_secrets(secret_store, result)
     return result
+
+
+def _changes_meaning(changes: Iterable[Phrase]) -> bool:
+    return any(str(change.details["name"]).startswith(("table", "view")) for change in changes)
 
 
 def _open_secrets(secret_store: SecretStore, result: Verification) -> None:

@@ -10,13 +10,14 @@ from typing import Self
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import CONFIG, EXTRA, HOOK_NAMES, MAX_HOOK_BYTES, hook_text
+from cronledger.model.panel_files import LOGIN_FILE
 from cronledger.model.shell.config_file import assignments
 from cronledger.model.units.duration import parse_duration_ms
 
 ConfigFiles = dict[str, bytes]
 
 ENV_FILE = "env.sh"  # older panels wrote their Envs here, and some owners did too
-CONFIG_FILES = (*HOOK_NAMES, ENV_FILE)
+CONFIG_FILES = (*HOOK_NAMES, ENV_FILE, LOGIN_FILE)
 
 SETTING_OF_VARIABLE = {
     "CommandTimeoutTime": "time-limit",

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from cronledger.model.hooks import CONFIG, code_lines
+from cronledger.model.panel_files import LOGIN_FILE
 from cronledger.panel.channel import panel_channel
 from cronledger.panel.config_folder import ENV_FILE, ConfigFolder
 from cronledger.panel.libraries import panel_libraries
@@ -53,6 +54,7 @@ def _of_libraries(panel: Panel) -> dict[str, str]:
 
 def _of_config(config: ConfigFolder, panel: Panel) -> dict[str, str]:
     lines = {f"file:{name}": sentence for name, sentence in config.unreadable.items()}
+    lines.pop(f"file:{LOGIN_FILE}", None)  # only an export has a use for it
     settings, unclear = config.settings()
     if settings:
         lines["settings"] = f"Settings in config.sh, which `adopt` brings: {', '.join(settings)}."

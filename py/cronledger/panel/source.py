@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.panel_files import is_retired_note
 from cronledger.model.scripts import data_folder_of
 from cronledger.panel.archive import GZIP_MAGIC, unpacked
 from cronledger.panel.config_folder import ConfigFiles, ConfigFolder
@@ -57,6 +58,8 @@ def located(path: Path) -> Iterator[PanelLocation]:
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if not head:
         raise Refusal("source_empty", path=path)
+    if is_retired_note(head):
+        raise Refusal("source_is_retired", path=path)
     if head.startswith(b"cronledger/backup@"):
         raise Refusal("source_is_our_backup", path=path)
     if start.startswith(b"<"):
@@ -64,6 +67,14 @@ def located(path: Path) -> Iterator[PanelLocation]:
     if start.startswith(b'{"') and path.suffix == ".db":
         raise Refusal("source_is_nedb", path=path)
     yield PanelLocation(path)
+
+
+def database_of(path: Path) -> Path:
+    """The full path of a source's database or archive, or of where its database was."""
+    if path.is_dir():
+        places = [path / place / "database.sqlite" for place in _DATABASE_PLACES]
+        path = next(filter(Path.exists, places), places[0])
+    return Path(os.path.abspath(path))
 
 
 def _database_in(folder: Path) -> Path:

@@ -30,6 +30,23 @@ def authorize(actor: Actor, operation: str) -> Row:
     return fence
 
 
+def authorize_anywhere(actor: Actor, operation: str) -> None:
+    """For what spans the Projects. Whoever may do it in none is refused in their chosen one."""
+    if not is_allowed_anywhere(actor, operation):
+        authorize(actor, operation)
+
+
+def authorize_in_store(actor: Actor, operation: str) -> None:
+    """For an operation that belongs to no Project."""
+    while not is_allowed_anywhere(actor, operation):
+        perform(actor, "record_store_refusal", operation=operation)
+
+
+def is_allowed_anywhere(actor: Actor, operation: str) -> bool:
+    question = {"subject_id": actor.subject_id, "operation": operation}
+    return bool(actor.store.call("allowed_anywhere", **question))
+
+
 def perform(actor: Actor, routine: str, **arguments: object) -> Row:
     """Call a routine that audits itself. Returns its event."""
     with writing(actor.store):

@@ -25,6 +25,7 @@ from cronledger.store.readiness import require_ready_but_for_grants
 from cronledger.store.sqlite import SqliteStore
 from cronledger.tasks.read import TaskCounts, count_tasks, list_tasks
 from cronledger.tasks.records import ListedTask, listed_task
+from cronledger.upkeep.plain_copies import plain_copies
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
@@ -58,6 +59,7 @@ class ProjectStatus(TypedDict):
     recent_failures: list[Run]
     next_runs: list[ListedTask]
     problems: list[Problem]
+    plain_copies: list[str]  # of the old panel. They keep no task from running
 
 
 def notifications_wait(actor: Actor, home: Home) -> bool:
@@ -109,7 +111,13 @@ def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
         "recent_failures": failures,
         "next_runs": heapq.nsmallest(_RUNS_SHOWN, coming, key=lambda task: task["next_at_ms"] or 0),
         "problems": problems,
+        "plain_copies": plain_copies_of(actor, node_context),
     }
+
+
+def plain_copies_of(actor: Actor, node_context: NodeContext) -> list[str]:
+    scripts = node_context.scripts_of(actor.project_id)
+    return plain_copies(node_context.home, actor.project_id, scripts)
 
 
 def problems_of(

@@ -9,6 +9,7 @@ from cronledger.keys.vault_path import SecretsPlace, VaultPath
 from cronledger.model.errors.catalog import Phrase, Phrases
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.node.node_files import node_files
+from cronledger.store.policy import Actor, is_allowed_anywhere
 from cronledger.store.readiness import require_ready, writing
 from cronledger.store.sqlite import SqliteStore
 from cronledger.upkeep.secret_moves import copy_secrets
@@ -30,6 +31,12 @@ class CopyResult(TypedDict):
     secrets: int
     unreadable: list[int]  # old versions of secrets, as those of a retired key
     left_behind: list[str]  # tables that are not ours
+
+
+def require_owner(actor: Actor) -> None:
+    """A copy takes as much away as a backup. The source is only read, so no refusal is audited."""
+    if not is_allowed_anywhere(actor, "store.backup"):
+        raise Refusal("owner_required", operation="store.copy", subject_id=actor.subject_id)
 
 
 def copy_store(

@@ -183,7 +183,12 @@ to ql3_operator;
 grant execute on function ql3.expire_listed_runs
 to ql3_runtime;
 
-grant select on ql3.audit_events, ql3.adoption_ledger
+-- The first two are for a DBA's own SQL. `audit` and `ledger` ask the policy.
+grant select on
+    ql3.audit_events, ql3.adoption_ledger, ql3.readable_audit_events, ql3.own_batches, ql3.subjects
+to ql3_auditor;
+grant execute on function
+    ql3.allowed_fence, ql3.record_refusal, ql3.acting_subject, ql3.allowed_operations
 to ql3_auditor;
 
 -- Notifications. Only whoever made a claim knows its word.

@@ -7,6 +7,10 @@ select session_user as subject_id;
 -- name: allowed_fence
 select * from allowed_fence(:project_id, :operation);
 
+-- name: allowed_anywhere
+-- In any Project, or in the store as a whole.
+select 1 from allowed_operations(:operation) limit 1;
+
 -- name: first_user
 select subject_id from subjects where audit_key is null;
 
@@ -33,6 +37,13 @@ select project_id as id, status, version from projects where project_id = :proje
 
 -- name: projects
 select project_id as id, status, version from projects order by 1;
+
+-- name: own_projects
+-- Whoever may list the users sees them all.
+select project_id as id, status, version from projects
+where project_id in (select project_id from allowed_operations('role.read'))
+   or exists (select from allowed_operations('user.list'))
+order by 1;
 
 -- name: bindings
 select subject_id as "user", role, state, version

@@ -10,12 +10,15 @@ select * from adoption_ledger order by audit_key;
 -- name: record_refusal
 select * from record_refusal(:event_id, :operation, :project_id);
 
+-- name: record_store_refusal
+select * from record_refusal(:event_id, :operation, null);
+
 -- name: audit_trail
 -- Events of the whole store belong to every Project's trail.
 select
     event_id, operation, project_id as project, subject_id as subject, target, outcome, reason,
     project_version, binding_version, occurred_at_ms
-from audit_events
+from readable_audit_events
 where :project_id::text is null or project_id is null or project_id = :project_id
 order by audit_key;
 
@@ -25,3 +28,16 @@ from audit_page(:project_id, :before, :most) as event
 left join current_tasks as task
     on task.project_id = :project_id and task_id = target and starts_with(event.operation, 'task.')
 order by event.audit_key desc;
+
+-- name: own_ledger
+select
+    mutation_id, decision_id, project_id as project, profile, reviewer_id as reviewer,
+    row_count as "rows", task_count as tasks, trigger_count as triggers, skipped_count as skipped,
+    plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
+    publication_digest, subscription_count as subscriptions, last_legacy_id, created_at_ms
+from own_batches
+where :project_id::text is null or project_id = :project_id
+order by audit_key;
+
+-- name: owns_schema
+select 1 where pg_has_role(session_user, 'ql3_owner', 'member');

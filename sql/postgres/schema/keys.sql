@@ -12,7 +12,7 @@ create table secret_revisions (
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_revision_has_its_own_secret unique (secret_ref),
     constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'hook' and name in (
+        kind in ('channel', 'source', 'retirement') or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
@@ -22,8 +22,8 @@ create table secret_revisions (
     )
 );
 comment on table secret_revisions is
-    'Each row is one revision of a hook, a notification channel or a subscription''s source, as a '
-    'reference to an encrypted secret. A null reference removes it.';
+    'Each row is one revision of a hook, a notification channel, a subscription''s source or a '
+    'panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
 comment on column secret_revisions.secret_ref is 'Null once it is removed.';
 
 create function secret_revisions_guard() returns trigger
@@ -177,7 +177,7 @@ create function begin_secret_change(event_id uuid, project_id text, operation te
 returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select refuse('secret_revision_is_authorized')
-    where operation not like 'hook.%'
+    where operation not like 'hook.%' and operation not like 'retirement.%'
       and operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);

@@ -202,6 +202,15 @@ insert into operations
 select operation, 'task.write', scope, false, false, 'change_set', task_change, revises
 from changing;
 
+-- A retirement is the secret that opens a panel's sealed files.
+insert into operations (operation, permission, allowed_when_archived, is_read, revises)
+values
+    ('audit.read',        'project.read',  true, true,  null),
+    ('ledger.read',       'project.read',  true, true,  null),
+    ('user.list',         'store.manage',  true, true,  null),
+    ('retirement.add',    'secret.manage', true, false, 'retirement'),
+    ('retirement.remove', 'secret.manage', true, false, 'retirement');
+
 -- A migration that adds rows disables this trigger, and enables it again.
 create trigger closed before insert or update or delete or truncate on operations
 execute function refuse_change('operations_come_from_migrations');
@@ -392,13 +401,27 @@ create function audit_page(project_id text, before_audit_key bigint, most intege
 returns setof audit_events
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select * from audit_events
-    where $1 = any (array(table own_projects)) and audit_key < $2
+    where $1 in (select own.project_id from allowed_operations('audit.read') as own)
+      and audit_key < $2
       and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
     order by audit_key desc limit most;
 $$;
 comment on function audit_page is
     'This function returns a page of audit events, newest first: those of one of the acting '
     'user''s Projects, and that user''s own events outside any Project.';
+
+create view readable_audit_events with (security_barrier) as
+select * from audit_events
+where case
+    when project_id in (select project_id from projects)
+        then project_id in (select project_id from allowed_operations('audit.read'))
+    else subject_id = (select acting_subject())
+        or exists (select from allowed_operations('user.list'))
+end;
+comment on view readable_audit_events is
+    'This view shows the events of the acting user''s Projects, and that user''s own outside any '
+    'Project. Whoever may list the users sees all of the latter, and the refusals that name a '
+    'Project which is not there.';
 
 create function count_store_faults() returns bigint
 language sql stable security definer set search_path = ql3, pg_temp as $$

@@ -7,6 +7,11 @@ from policy_decisions
 where project_id = :project_id and subject_id = :subject_id and operation = :operation
   and outcome = 'allowed';
 
+-- name: allowed_anywhere
+-- In any Project, or in the store as a whole.
+select 1 from policy_decisions
+where subject_id = :subject_id and operation = :operation and outcome = 'allowed' limit 1;
+
 -- name: first_user
 select subject_id from subjects where audit_key is null;
 
@@ -42,6 +47,17 @@ select project_id as id, status, version from projects where project_id = :proje
 
 -- name: projects
 select project_id as id, status, version from projects order by 1;
+
+-- name: own_projects
+-- Whoever may list the users sees them all.
+select project_id as id, status, version from projects
+where exists (
+    select 1 from policy_decisions as own
+    where subject_id = :subject_id and outcome = 'allowed' and (
+        operation = 'user.list' or operation = 'role.read' and own.project_id = projects.project_id
+    )
+)
+order by 1;
 
 -- name: bindings
 select subject_id as "user", role, state, version

@@ -201,3 +201,7 @@ select
         select count(*) from attempt_history, clock
         where state = 'running' and lease_until_ms > now_ms
     ) as running;
+
+-- name: environment_versions
+select secret_ref, occurred_at_ms from environment_history
+where project_id = :project_id and secret_ref is not null order by position;

@@ -75,13 +75,18 @@ select * from adoption_ledger order by audit_key;
 insert into record_refusal values (:event_id, :operation, :project_id, :subject_id);
 select * from audit_events where event_id = :event_id;
 
+-- name: record_store_refusal
+insert into record_refusal values (:event_id, :operation, null, :subject_id);
+select * from audit_events where event_id = :event_id;
+
 -- name: audit_trail
 -- Events of the whole store belong to every Project's trail.
 select
     event_id, operation, project_id as project, subject_id as subject, target, outcome, reason,
     project_version, binding_version, occurred_at_ms
-from audit_events
-where :project_id is null or project_id is null or project_id = :project_id
+from readable_audit_events
+where reader_id = :subject_id
+  and (:project_id is null or project_id is null or project_id = :project_id)
 order by audit_key;
 
 -- name: audit_page
@@ -94,3 +99,16 @@ from audit_events as event
 where audit_key < :before
   and (project_id = :project_id or project_id is null and subject_id = :subject_id)
 order by audit_key desc limit :most;
+
+-- name: own_ledger
+select
+    mutation_id, decision_id, project_id as project, profile, reviewer_id as reviewer,
+    row_count as "rows", task_count as tasks, trigger_count as triggers, skipped_count as skipped,
+    plan_digest, inventory_digest, decision_set_digest, receipt_digest, authorization_file_digest,
+    publication_digest, subscription_count as subscriptions, last_legacy_id, created_at_ms
+from adoption_ledger
+where (:project_id is null or project_id = :project_id) and project_id in (
+    select project_id from policy_decisions
+    where subject_id = :subject_id and operation = 'ledger.read' and outcome = 'allowed'
+)
+order by audit_key;

@@ -60,7 +60,7 @@ create table secret_revisions (
     audit_key  integer not null,
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'hook' and name in (
+        kind in ('channel', 'source', 'retirement') or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
         )
@@ -180,7 +180,7 @@ select null, null, null, null, null where false;
 create trigger begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
-    where new.operation not glob 'hook.*'
+    where new.operation not glob 'hook.*' and new.operation not glob 'retirement.*'
       and new.operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     insert into record_decision

@@ -166,6 +166,15 @@ values
     ('channel.test',   'secret.manage', null,     false, false, null),
     ('notify.send',    'task.write',    'system', false, false, null);
 
+-- A retirement is the secret that opens a panel's sealed files.
+insert into operations (operation, permission, allowed_when_archived, is_read, revises)
+values
+    ('audit.read',        'project.read',  true, true,  null),
+    ('ledger.read',       'project.read',  true, true,  null),
+    ('user.list',         'store.manage',  true, true,  null),
+    ('retirement.add',    'secret.manage', true, false, 'retirement'),
+    ('retirement.remove', 'secret.manage', true, false, 'retirement');
+
 -- A subscription's source is its credentials, its proxy and its hooks. No app can be given the scope
 -- `ql`: see scoped_subjects.
 insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
@@ -360,3 +369,20 @@ select
 from audit_events left join operations using (operation)
 where is_read is not true
 order by audit_key desc limit 1;
+
+create view readable_audit_events as
+-- For each reader: the events of their Projects, and their own outside any Project. Whoever may
+-- list the users sees all of the latter, and the refusals that name a Project which is not there.
+select reader.subject_id as reader_id, event.*
+from subjects as reader cross join audit_events as event
+where case
+    when event.project_id in (select project_id from projects)
+        then (reader.subject_id, event.project_id) in (
+            select subject_id, project_id from policy_decisions
+            where operation = 'audit.read' and outcome = 'allowed'
+        )
+    else event.subject_id = reader.subject_id or reader.subject_id in (
+        select subject_id from policy_decisions
+        where operation = 'user.list' and outcome = 'allowed'
+    )
+end;

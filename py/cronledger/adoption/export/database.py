@@ -7,12 +7,15 @@ from pathlib import Path
 
 from cronledger.adoption.export.not_carried import OldPanelConfig, config_to_carry
 from cronledger.adoption.export.rows import env_row, subscription_row, task_losses, task_row
+from cronledger.adoption.retirement.sealed_source import source_or_sealed_copy
 from cronledger.envs import listing
 from cronledger.keys.private_files import create_private, require_unused
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.urls import without_credentials
+from cronledger.panel.config_folder import ConfigFolder
 from cronledger.panel.libraries import KIND_OF_TYPE
-from cronledger.panel.reader import checked_source, open_panel
+from cronledger.panel.login import login_in_file, new_login, require_no_default_login_beside
+from cronledger.panel.reader import open_panel
 from cronledger.panel.writer import NewPanel, dated, image_of, new_panel, panel_time
 from cronledger.settings.values import list_settings, project_zone
 from cronledger.store.base import Row
@@ -55,6 +58,7 @@ class Exported:
     tasks: int = 0
     envs: int = 0
     subscriptions: int = 0
+    login: dict[str, str] | None = field(default=None, repr=False)  # if it was made for this file
     notes: dict[str, list[int | str]] = field(default_factory=lambda: defaultdict(list))
 
     def note(self, code: str, items: list[int] | list[str]) -> None:
@@ -68,9 +72,13 @@ def export_project(
     """The file is private, and is there whole or not at all. The old panel is only read."""
     authorize(actor, "project.export")
     require_unused(path)
+    require_no_default_login_beside(path)
     old, old_panel_config = None, OldPanelConfig()
     if onto:
-        with checked_source(onto) as source, open_panel(source) as old_panel:
+        with (
+            source_or_sealed_copy(actor, secret_store, onto) as source,
+            open_panel(source) as old_panel,
+        ):
             old, old_panel_config = image_of(old_panel), OldPanelConfig.of(old_panel)
     with new_panel(old) as panel, create_private(path) as file:
         perform(actor, "begin_export")
@@ -78,8 +86,19 @@ def export_project(
             done = _Export(actor, secret_store, panel).write()
             for code, names in config_to_carry(actor, secret_store, old_panel_config).items():
                 done.note(code, names)
+        done.login = _give_login(panel, old_panel_config.config, actor.store.now_ms())
         file.write(panel.to_bytes())
     return done
+
+
+def _give_login(panel: NewPanel, old_config: ConfigFolder, now_ms: int) -> dict[str, str] | None:
+    """The old panel's own if it has one. Otherwise a new one, which is returned."""
+    if panel.run("has_login"):
+        return None
+    old = login_in_file(old_config)
+    new = None if old else new_login()
+    panel.run("set_login", {"info": json.dumps(old or new), **dated(now_ms, now_ms)})
+    return new
 
 
 class _Export:

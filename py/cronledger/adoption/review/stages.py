@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cronledger.adoption.destination import Destination
 from cronledger.adoption.envs.plan import has_tasks, most_bytes
 from cronledger.adoption.export.returning import require_no_row_of_ours
 from cronledger.adoption.fencing import fenced
@@ -13,6 +14,7 @@ from cronledger.adoption.review.signed_file import Terms
 from cronledger.adoption.review.signing import check_batch_size, sign_sheet
 from cronledger.adoption.review.summary import Choices, Summary
 from cronledger.adoption.tasks.history import StoredHistory
+from cronledger.keys.credentials import authenticate
 from cronledger.keys.keyring import Keyring
 from cronledger.model.environment import EnvRow
 from cronledger.model.progress import Progress, unwatched
@@ -21,24 +23,27 @@ from cronledger.panel.source import PanelLocation
 from cronledger.store.base import Role, Store
 from cronledger.store.connect import connect
 from cronledger.store.location import exists
-from cronledger.store.policy import Actor
+from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import require_migrated
 
 
 def review_tasks(
     source: PanelLocation,
-    location: str,
-    project_id: str,
+    destination: Destination,
     choices: Choices,
     output: Path,
     progress: Progress = unwatched,
 ) -> Summary:
     """Write a sheet. With no store yet, no row has been adopted before."""
+    location, project_id = destination.location, destination.project_id
     if not exists(location):
         with open_panel(source, progress) as panel:
             return write_sheet(output, panel, project_id, choices, History())
     with connect(location, Role.MANAGER) as store:
         require_migrated(store)
+        if store.call("project", project_id=project_id):  # the sheet tells what it has adopted
+            reviewer = authenticate(store, destination.home, destination.user)
+            authorize(Actor(store, reviewer, project_id), "ledger.read")
         with fenced(store, source, progress) as panel:
             check_batch_size(store, panel.row_count)
             require_no_row_of_ours(panel, store, project_id)

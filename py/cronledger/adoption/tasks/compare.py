@@ -54,7 +54,10 @@ def compare(actor: Actor, secret_store: SecretStore, panel: Panel) -> Comparison
     environment = actor.store.call("environment", project_id=actor.project_id)
     bundle, result = secret_store.open(environment["secret_ref"]), Comparison()
     history = StoredHistory(actor.store, actor.project_id, panel)
-    for accounts in (_tasks(panel, history, result.task_fields), _envs(panel.envs(), bundle)):
+    for accounts in (
+        _tasks(panel, history, result.task_fields),
+        compare_envs(panel.envs(), bundle),
+    ):
         for account in accounts:
             result.counts.setdefault(account.kind, Counter())[account.state] += 1
             if account.state != EQUAL:
@@ -102,7 +105,7 @@ def _tasks(
         yield ComparedRow("subscription", each.id, each.name, state)
 
 
-def _envs(panel_rows: list[EnvRow], bundle: Bundle) -> Iterator[ComparedRow]:
+def compare_envs(panel_rows: list[EnvRow], bundle: Bundle) -> Iterator[ComparedRow]:
     stored = {row.origin: row for row in bundle.rows if row.origin}
     place_in_panel, place_here = _places(panel_rows), _places(bundle.rows)
     for row in panel_rows:

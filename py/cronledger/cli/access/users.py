@@ -51,10 +51,10 @@ def project() -> None:
 @json_option
 @pass_options
 def list_projects(options: GlobalOptions) -> None:
-    """List the Projects."""
+    """List the Projects in which you have a role. An owner sees them all."""
     columns: Columns = {"PROJECT": "id", "STATUS": "status", "VERSION": "version"}
-    with options.store(Role.ADMIN) as store:
-        print_list(users.list_projects(store), columns, as_json=options.as_json)
+    with options.actor(Role.ADMIN) as actor:
+        print_list(users.list_projects(actor), columns, as_json=options.as_json)
 
 
 @project.command()
@@ -105,10 +105,10 @@ def user() -> None:
 @json_option
 @pass_options
 def list_users(options: GlobalOptions) -> None:
-    """List the users and agents."""
-    with options.store(Role.ADMIN) as store:
+    """List the users and agents. It is for the owner of a Project."""
+    with options.actor(Role.ADMIN) as actor:
         columns: Columns = {"USER": "name", "KIND": "kind"}
-        print_list(users.list_subjects(store), columns, as_json=options.as_json)
+        print_list(users.list_subjects(actor), columns, as_json=options.as_json)
 
 
 @user.command()

@@ -264,3 +264,4 @@ def _lines(outcome: AdoptionOutcome, dry_run: bool) -> Iterator[str]:
         yield f"{counted(differing, 'variable')} not as in the panel."
         yield "If the panel's values are the newer, `env sync` takes them."
     yield "Stop the panel before `cronledger serve`: with both schedulers, tasks run twice."
+    yield "Then `cronledger retire` takes the panel's plain-text secrets off the disk."

@@ -180,7 +180,7 @@ def complete(options: GlobalOptions, plan_id: str | None) -> None:
     """Make the migration final, so that it cannot be rolled back."""
     done = "{status}: plan {plan_id} is complete."
     reminder = "The old panel still holds these values in plain text, as do its backups."
-    _step(options, plan_id, steps.COMPLETE, done, reminder, "Delete them once you can.")
+    _step(options, plan_id, steps.COMPLETE, done, reminder, "See `cronledger retire`.")
 
 
 COMMANDS = [inspect, review, sign, plan, apply, rollback, complete]

@@ -20,7 +20,7 @@ _MOST_NAMED = 20
     "--onto",
     type=FILE,
     metavar="SOURCE",
-    help="Start from a copy of the old panel, so that its login and settings stay.",
+    help="Start from the old panel, even a retired one, so that its login and settings stay.",
 )
 @json_option
 @pass_options
@@ -28,15 +28,15 @@ def export(options: GlobalOptions, file: Path, onto: Path | None) -> None:
     """Write today's tasks, Envs and subscriptions into a new database for QingLong 2.21.
 
     It holds cookies in plain text, so it is private and is audited. Whatever the panel cannot
-    express is named.
+    express is named. Unless it keeps the old panel's login it gets a new one, which is shown once.
     """
     with options.actor(Role.OPERATOR) as actor:
         done = export_project(actor, options.secret_store(actor.store), file, onto)
     record = {"status": "created", "file": str(file), **vars(done)}
-    print_result(record, *_lines(done, file, has_login=bool(onto)), as_json=options.as_json)
+    print_result(record, *_lines(done, file), as_json=options.as_json)
 
 
-def _lines(done: Exported, file: Path, *, has_login: bool) -> Iterator[str]:
+def _lines(done: Exported, file: Path) -> Iterator[str]:
     for code, sentence in NOTES.items():
         if items := done.notes.get(code):
             more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
@@ -44,6 +44,7 @@ def _lines(done: Exported, file: Path, *, has_login: bool) -> Iterator[str]:
     counts = {"task": done.tasks, "Env row": done.envs, "subscription": done.subscriptions}
     listed = ", ".join(counted(count, noun) for noun, count in counts.items())
     yield f"created: {file}, with {listed}, in the time zone {done.timezone}."
-    if not has_login:
-        yield "It has no login, so the panel's first visitor chooses one. --onto keeps the old one."
+    if done.login:
+        yield "Its login, shown only now: {username}, password {password}".format_map(done.login)
     yield "It holds plain text. Stop `serve` and the panel, and make it data/db/database.sqlite."
+    yield "Delete data/db/keyv.sqlite, or the panel keeps the login that it has cached there."

@@ -6,6 +6,7 @@ from uuid import UUID
 
 import click
 
+from cronledger.adoption.destination import Destination
 from cronledger.adoption.review.sheet import read_sheet
 from cronledger.adoption.review.signing import new_terms
 from cronledger.adoption.review.stages import review_tasks, sign_tasks
@@ -24,6 +25,7 @@ from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.progress import showing_progress
 from cronledger.keys.keyring import Keyring
 from cronledger.store.base import Role
+from cronledger.upkeep.plain_copies import remember_panel
 
 
 @click.command(cls=Command)
@@ -39,8 +41,9 @@ def review(options: GlobalOptions, source: Path, output: Path, choices: Choices)
     """
     project_id, found = options.project_id, locate(source)
     choices = replace(choices, scripts=options.scripts_folder(project_id) or found.scripts_folder)
+    destination = Destination(options.home_folder, options.location, project_id, options.user)
     with showing_progress() as progress:
-        summary = review_tasks(found, options.location, project_id, choices, output, progress)
+        summary = review_tasks(found, destination, choices, output, progress)
     if not options.as_json:
         print_summary(summary, project_id)
     record = {"sheet": str(output), "project": project_id, **summary_record(summary)}
@@ -96,15 +99,17 @@ def publish(options: GlobalOptions, decision: Path, source: Path, mutation_id: U
     Running it again answers `existing` and writes nothing.
     """
     with options.actor(Role.MANAGER) as actor, showing_progress() as progress:
+        found = locate(source)
         result = publishing.publish(
             actor.store,
             actor.subject_id,
             Keyring(options.home_folder, "decision"),
             decision,
-            locate(source),
+            found,
             project_id=options.project,
             mutation_id=str(mutation_id) if mutation_id else None,
             progress=progress,
         )
+    remember_panel(options.home_folder, result.project, found.path)
     lines = (publication_line(result), f"Batch {result.mutation_id}, time zone {result.timezone}.")
     print_result(result._asdict(), *lines, as_json=options.as_json)

@@ -5,7 +5,7 @@ import click
 from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.output import Columns, Record, print_list, time_column
 from cronledger.ledger import records
-from cronledger.settings.values import zone_of
+from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 
 
@@ -15,17 +15,18 @@ from cronledger.store.base import Role
 def ledger(options: GlobalOptions) -> None:
     """List the published batches, each with the start of its id.
 
-    Those of every Project, unless --project names one.
+    Those of every Project in which you have a role, unless --project names one.
     """
     shown = ("project", "reviewer", "rows", "tasks", "skipped")
-    with options.store(Role.AUDITOR) as store:
-        zone = zone_of(store, options.project_id)
+    with options.actor(Role.AUDITOR) as actor:
+        zone = project_zone(actor)
         columns: Columns = {
             "TIME": time_column("created_at_ms", zone, seconds=False),
             "BATCH": lambda batch: batch["mutation_id"][:8],
             **{key.upper(): key for key in shown},
         }
-        batches, shorten = records.ledger(store, options.project), ("PROJECT", "REVIEWER")
+        batches = records.ledger(actor, everywhere=not options.project)
+        shorten = ("PROJECT", "REVIEWER")
         print_list(batches, columns, as_json=options.as_json, shorten=shorten, zone=zone)
 
 
@@ -39,10 +40,10 @@ def _detail(event: Record) -> object:
 def audit(options: GlobalOptions) -> None:
     """List who asked for what, and what the policy decided.
 
-    For every Project, unless --project names one.
+    For every Project in which you have a role, unless --project names one.
     """
-    with options.store(Role.AUDITOR) as store:
-        zone = zone_of(store, options.project_id)
+    with options.actor(Role.AUDITOR) as actor:
+        zone = project_zone(actor)
         columns: Columns = {
             "TIME": time_column("occurred_at_ms", zone, seconds=False),
             "BY": "subject",
@@ -51,6 +52,6 @@ def audit(options: GlobalOptions) -> None:
             "OUTCOME": "outcome",
             "DETAIL": _detail,
         }
-        events = records.audit_trail(store, options.project)
+        events = records.audit_trail(actor, everywhere=not options.project)
         shorten = ("BY", "PROJECT", "OUTCOME", "DETAIL")
         print_list(events, columns, as_json=options.as_json, shorten=shorten, zone=zone)

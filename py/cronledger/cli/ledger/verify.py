@@ -34,6 +34,7 @@ def verify(options: GlobalOptions, source: Path | None, no_secrets: bool) -> Non
     """
     found = locate(source) if source else None
     with connect_as_any(options.location, Role.MANAGER, Role.OWNER) as store:
+        verifying.require_reader(store, options.home_folder, options.user, options.project_id)
         result = verifying.verify(store, None if no_secrets else options.secret_store(store))
     for project_id in options.home_folder.scripts_folders():
         if (folder := options.scripts_folder(project_id)) and not folder.is_dir():

@@ -17,7 +17,8 @@ from cronledger.keys.secret_store import SecretStore
 from cronledger.store.base import Role
 from cronledger.store.connect import connect_to_server, connect_unchanged
 from cronledger.store.location import engine_of
-from cronledger.upkeep.store_copy import CopyResult, copy_store
+from cronledger.store.policy import Actor
+from cronledger.upkeep.store_copy import CopyResult, copy_store, require_owner
 
 
 def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -44,8 +45,8 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
 def copy(options: GlobalOptions, url: str, logins: dict[str, str], dry_run: bool) -> None:
     """Copy the SQLite store into an empty, migrated PostgreSQL one, whole or not at all.
 
-    Your login needs ql3_owner. The secrets go to --secrets, or into the home. The source is
-    only read.
+    You must own a Project, and your login needs ql3_owner. The secrets go to --secrets, or into
+    the home. The source is only read.
     """
     if (engine_of(options.location), engine_of(url)) != ("sqlite", "postgres"):
         raise click.UsageError("--db must be a SQLite store, and URL a PostgreSQL one.")
@@ -53,7 +54,8 @@ def copy(options: GlobalOptions, url: str, logins: dict[str, str], dry_run: bool
         connect_unchanged(options.location) as source,
         connect_to_server(url, Role.OWNER) as target,
     ):
-        authenticate(source, options.home_folder, options.user)
+        copier = authenticate(source, options.home_folder, options.user)
+        require_owner(Actor(source, copier, options.project_id))
         secret_store, place = SecretStore(source, options.home_folder), options.secrets_folder
         done = copy_store(source, secret_store, target, logins, place, dry_run=dry_run)
     lines = _lines(done, dry_run)

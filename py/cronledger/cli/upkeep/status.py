@@ -21,7 +21,8 @@ from cronledger.upkeep.status import ProjectStatus, project_status
 def status(options: GlobalOptions) -> None:
     """Show the nodes, the queue, recent failures, the next runs, and anything that is wrong.
 
-    The exit status is 1 if something is. A task that failed is listed, and does not count.
+    The exit status is 1 if something is. A task that failed is listed, and does not count. Nor
+    do the old panel's plain-text files, which are named until they are gone.
     """
     with options.actor(Role.OPERATOR, on_a_full_disk=True) as actor:
         node_context = NodeContext(
@@ -43,6 +44,10 @@ def _print_status(found: ProjectStatus) -> None:
         text = f"{problem['problem']}: {problem['message']} {problem['advice']}"
         for line in textwrap.wrap(text, 80, initial_indent="! ", subsequent_indent="  "):
             say(line)
+    if found["plain_copies"]:
+        say("! The old panel's secrets are on the disk in plain text, until `cronledger retire`:")
+        for path in found["plain_copies"]:
+            say(f"  {path}")
     say()
     for node in found["nodes"]:
         say(f"Node:  {node['node']}, since {local_time(node['joined_at_ms'], zone)}")

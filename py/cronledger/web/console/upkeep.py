@@ -6,7 +6,7 @@ from cronledger.runs.by_day import runs_by_day
 from cronledger.runs.queue import LIVE_STATES, list_runs, states_of_kind
 from cronledger.subscriptions.read import heads
 from cronledger.tasks.read import Order, count_tasks, list_tasks
-from cronledger.upkeep.status import living_nodes, problems_of
+from cronledger.upkeep.status import living_nodes, plain_copies_of, problems_of
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.pages import Needs
 from cronledger.web.console.common.request_context import RequestContext, go_to, render, url
@@ -29,6 +29,7 @@ def glance(context: RequestContext) -> Response:
         problems=problems_of(
             actor, node_context, living_nodes(actor, node_context.home), is_asked_by_a_node=True
         ),
+        plain_copies=plain_copies_of(actor, node_context),
         waiting=[head for head in heads(actor) if head["waiting_commit"]],
         counts=count_tasks(actor),
         days=list(runs_by_day(actor, str(node_context.home.path), context.zone, _DAYS)),

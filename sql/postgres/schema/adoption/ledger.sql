@@ -256,5 +256,6 @@ comment on view trigger_provenance is
     'says which of the row''s schedules it was.';
 
 create view own_batches with (security_barrier) as
-select * from adoption_ledger where project_id = any (array(table own_projects));
+select * from adoption_ledger
+where project_id = any (array(select project_id from allowed_operations('ledger.read')));
 comment on view own_batches is 'This view shows adoption_ledger for the acting user''s Projects.';

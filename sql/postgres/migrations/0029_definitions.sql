@@ -175,8 +175,8 @@ comment on function adoption_only_creates is
     'This guard keeps an adoption from revising a task or trigger that already exists.';
 
 comment on table secret_revisions is
-    'Each row is one revision of a hook, a notification channel or a subscription''s source, as a '
-    'reference to an encrypted secret. A null reference removes it.';
+    'Each row is one revision of a hook, a notification channel, a subscription''s source or a '
+    'panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
 
 comment on function secret_revisions_guard is
     'This guard checks that a secret''s revision comes next in order, is covered by an allowed '
@@ -203,6 +203,16 @@ comment on function audit_events_guard is
 comment on function changes_project is
     'This function says whether an operation changes its Project, and so must lock it. Reads and '
     'env.plan do not.';
+
+create or replace function audit_page(project_id text, before_audit_key bigint, most integer)
+returns setof audit_events
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select * from audit_events
+    where $1 in (select own.project_id from allowed_operations('audit.read') as own)
+      and audit_key < $2
+      and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
+    order by audit_key desc limit most;
+$$;
 
 comment on function audit_page is
     'This function returns a page of audit events, newest first: those of one of the acting '
@@ -630,6 +640,10 @@ comment on function switch_guards is
     'This routine disables or enables the triggers of every table, for begin_copy and '
     'finish_copy.';
 
+-- A migration that adds rows disables this trigger, and enables it again.
+create trigger closed before insert or update or delete or truncate on operations
+execute function refuse_change('operations_come_from_migrations');
+
 create trigger tell after update of state on runs
 for each row when (new.finished_at_ms is not null)
 execute function runs_tell();
@@ -718,6 +732,10 @@ comment on view trigger_provenance is
     'This view shows the panel row that each adopted trigger came from. The trigger''s number '
     'says which of the row''s schedules it was.';
 
+create or replace view own_batches with (security_barrier) as
+select * from adoption_ledger
+where project_id = any (array(select project_id from allowed_operations('ledger.read')));
+
 comment on view own_batches is 'This view shows adoption_ledger for the acting user''s Projects.';
 
 comment on function check_batch_size is
@@ -757,6 +775,20 @@ comment on function record_decision is
 
 comment on function record_refusal is
     'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
+
+create view readable_audit_events with (security_barrier) as
+select * from audit_events
+where case
+    when project_id in (select project_id from projects)
+        then project_id in (select project_id from allowed_operations('audit.read'))
+    else subject_id = (select acting_subject())
+        or exists (select from allowed_operations('user.list'))
+end;
+
+comment on view readable_audit_events is
+    'This view shows the events of the acting user''s Projects, and that user''s own outside any '
+    'Project. Whoever may list the users sees all of the latter, and the refusals that name a '
+    'Project which is not there.';
 
 comment on view channels is
     'This view lists each Project''s notification channels, with a reference to each one''s '
@@ -948,6 +980,16 @@ comment on function environments_guard is
 comment on function destroyed_secrets_guard is
     'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, '
     'and only if prunable_secrets lists it.';
+
+create or replace function begin_secret_change(event_id uuid, project_id text, operation text, target text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('secret_revision_is_authorized')
+    where operation not like 'hook.%' and operation not like 'retirement.%'
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    select record_decision(event_id, operation, project_id, target);
+$$;
 
 comment on function put_secret is
     'This routine appends a revision of a hook, a channel or a source. A null reference removes '

@@ -1,5 +1,6 @@
 -- Generated from schema/ by `make generated`. Edit the subject files, not this one.
 
+drop trigger begin_secret_change_body;
 drop trigger expire_runs_body;
 drop trigger prune_runs_body;
 drop trigger put_setting_body;
@@ -27,6 +28,23 @@ drop view task_activity;
 drop view task_board;
 drop view task_overview;
 drop view task_to_revise;
+
+create view readable_audit_events as
+-- For each reader: the events of their Projects, and their own outside any Project. Whoever may
+-- list the users sees all of the latter, and the refusals that name a Project which is not there.
+select reader.subject_id as reader_id, event.*
+from subjects as reader cross join audit_events as event
+where case
+    when event.project_id in (select project_id from projects)
+        then (reader.subject_id, event.project_id) in (
+            select subject_id, project_id from policy_decisions
+            where operation = 'audit.read' and outcome = 'allowed'
+        )
+    else event.subject_id = reader.subject_id or reader.subject_id in (
+        select subject_id from policy_decisions
+        where operation = 'user.list' and outcome = 'allowed'
+    )
+end;
 
 -- This view says what keeps a task from starting even by hand, or null. Being disabled does not.
 create view task_obstacles as
@@ -344,6 +362,53 @@ from runs indexed by runs_by_end cross join task_numbers using (task_key)
 where state in failed_states
   and finished_at_ms > (select now_ms - 86400000 from clock);
 
+create trigger secret_revisions_guard before insert on secret_revisions
+begin
+    select raise(abort, 'secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        not exists (
+            select 1 from secret_envelopes
+            where secret_ref = new.secret_ref and audit_key = new.audit_key
+        ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
+    );
+end;
+
+create trigger secret_revisions_no_update before update on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+create trigger secret_revisions_no_delete before delete on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+create trigger begin_secret_change_body instead of insert on begin_secret_change
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where new.operation not glob 'hook.*' and new.operation not glob 'retirement.*'
+      and new.operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+-- A migration that adds rows drops this trigger, and makes it again.
+create trigger operations_guard before insert on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
 create trigger runs_tell_of_failure after update of state on runs
 when new.state in failed_states
 begin
@@ -364,6 +429,16 @@ begin
         select 1 from alerts
         where topic = 'task' and project_id = task.project_id and subject = task.task_id
     );
+end;
+
+create trigger secret_revisions_end_channel after insert on secret_revisions
+when new.kind = 'channel' and new.secret_ref is null
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
 end;
 
 create trigger begin_pruning_body instead of insert on begin_pruning
