@@ -828,6 +828,16 @@ CREATE TABLE secret_envelopes (
 CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
 begin select raise(abort, 'secret_envelopes_append_only'); end;
 
+CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+CREATE TRIGGER secret_envelopes_stay_destroyed before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_ref_is_unique')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+end;
+
 CREATE TRIGGER secret_envelopes_guard before insert on secret_envelopes
 begin
     select raise(abort, 'secret_versions_are_consecutive')
@@ -840,18 +850,9 @@ begin
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
           and (operation = 'env.plan'
-               or revises in ('environment', 'hook', 'channel', 'source') and batch_kind is null)
+               or revises in ('environment', 'hook', 'channel', 'source', 'retirement')
+               and batch_kind is null)
     );
-end;
-
-CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
-when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
-begin select raise(abort, 'secret_envelopes_append_only'); end;
-
-CREATE TRIGGER secret_envelopes_stay_destroyed before insert on secret_envelopes
-begin
-    select raise(abort, 'secret_ref_is_unique')
-    from destroyed_secrets where secret_ref = new.secret_ref;
 end;
 
 CREATE TABLE environments (

@@ -5,7 +5,7 @@ READS = """\
     verify, verify --no-secrets, status, task list, task show 1, task history 1, runs list
     runs log 1, env list, env history, env get A, subscription list, subscription show 1
     subscription log 1, subscription history 1, hook list, hook history, hook show config.sh
-    notify list, notify log, setting list, setting history, deps list, deps history, app list"""
+    notify list, notify log, setting list, setting history, deps list, app list"""
 
 
 def test_a_user_with_no_role_reads_nothing(cli, panel):

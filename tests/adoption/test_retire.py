@@ -32,6 +32,7 @@ def data(cli):
     files = PLAIN | {"scripts/a.sh": "echo ${#A}", "config/config.sh": "export B=1"}
     rows = ["task a.sh", {"command": "task CANARY_left.js", "schedule": "never"}]
     data = make_data(cli, files, rows, name="ql/data")
+    edit(database(data), "alter table Envs add column updatedAt")
     dates = {"createdAt": SAVED_AT, "updatedAt": SAVED_AT}
     add_rows(database(data), "Envs", {"name": "A", "value": "CANARY_cookie", **dates})
     assert "`cronledger retire`" in cli.ok("adopt", data, "--yes", "--all").splitlines()[-1]

@@ -607,6 +607,29 @@ comment on table secret_custody is
     'This table has one row, which says where the secrets are kept. Whoever writes a secret takes '
     'a shared lock on it.';
 
+create or replace function secret_custody_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('custody_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and (
+            operation in ('secret.move', 'env.plan')
+            or revises in ('environment', 'hook', 'channel', 'source', 'retirement')
+        )
+    );
+    -- Short of a move, only the first secret chooses.
+    perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(old.place, 'a folder')))
+    from current_authority where operation <> 'secret.move' and exists (table living_secrets);
+    perform refuse('secrets_are_moved_by_their_owner')
+    from current_authority as mover where operation = 'secret.move' and exists (
+        select project_id from living_secrets
+        except
+        select project_id from current_bindings where subject_id = mover.subject_id and role = 'owner'
+    );
+    return new;
+end $$;
+
 comment on function secret_custody_guard is
     'This guard lets the place of the secrets be chosen with the first secret. After that only an '
     'owner of every Project that has secrets may move them.';

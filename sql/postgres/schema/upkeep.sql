@@ -22,7 +22,7 @@ begin
         select from current_authority join operations using (operation)
         where audit_key = new.audit_key and (
             operation in ('secret.move', 'env.plan')
-            or revises in ('environment', 'hook', 'channel', 'source')
+            or revises in ('environment', 'hook', 'channel', 'source', 'retirement')
         )
     );
     -- Short of a move, only the first secret chooses.

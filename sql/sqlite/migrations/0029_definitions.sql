@@ -10,6 +10,7 @@ drop trigger revise_trigger_body;
 drop trigger runs_guard;
 drop trigger runs_tell_of_failure;
 drop trigger seal_task_edit_body;
+drop trigger secret_envelopes_guard;
 drop trigger task_edits_guard;
 drop trigger begin_pruning_body;
 drop view begin_pruning;
@@ -361,6 +362,23 @@ select project_id, number as task_number, run_id, state, reason, exit_code, node
 from runs indexed by runs_by_end cross join task_numbers using (task_key)
 where state in failed_states
   and finished_at_ms > (select now_ms - 86400000 from clock);
+
+create trigger secret_envelopes_guard before insert on secret_envelopes
+begin
+    select raise(abort, 'secret_versions_are_consecutive')
+    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    select raise(abort, 'secret_ref_is_unique')
+    where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
+    -- A plan brings its secret, and its steps bring none.
+    select raise(abort, 'secret_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and (operation = 'env.plan'
+               or revises in ('environment', 'hook', 'channel', 'source', 'retirement')
+               and batch_kind is null)
+    );
+end;
 
 create trigger secret_revisions_guard before insert on secret_revisions
 begin

@@ -32,7 +32,8 @@ begin
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
           and (operation = 'env.plan'
-               or revises in ('environment', 'hook', 'channel', 'source') and batch_kind is null)
+               or revises in ('environment', 'hook', 'channel', 'source', 'retirement')
+               and batch_kind is null)
     );
 end;
 
