@@ -32,7 +32,7 @@ begin
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
           and (operation = 'env.plan'
-               or revises in ('environment', 'hook', 'channel', 'source', 'grant')
+               or revises in ('environment', 'hook', 'channel', 'source', 'grant', 'retirement')
                   and batch_kind is null)
     );
 end;
@@ -61,7 +61,7 @@ create table secret_revisions (
     audit_key  integer not null,
     constraint secret_revisions_are_consecutive primary key (project_id, kind, name, revision),
     constraint secret_name_is_known check (
-        kind in ('channel', 'source') or kind = 'grant' and name = 'key'
+        kind in ('channel', 'source', 'retirement') or kind = 'grant' and name = 'key'
         or kind = 'hook' and name in (
             'config.sh', 'task_before.sh', 'task_before.js', 'task_before.py', 'task_after.sh',
             'extra.sh'
@@ -183,6 +183,7 @@ create trigger begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
     where new.operation not glob 'hook.*' and new.operation not glob 'grant.*'
+      and new.operation not glob 'retirement.*'
       and new.operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     insert into record_decision
