@@ -1,10 +1,7 @@
 """The console names the right code, and says all of a cause in the visitor's language."""
 
-import threading
-
 import pytest
 
-from cronledger.web.console.access import account
 from tests.support.console_client import P
 
 pytestmark = pytest.mark.only("sqlite")
@@ -13,12 +10,6 @@ pytestmark = pytest.mark.only("sqlite")
 def test_a_request_that_no_page_sends(owner):
     for code, query in (("request_parameter_invalid", "page=x"), ("request_has_nul", "q=%00")):
         assert code in owner.get(f"{P}/tasks?{query}").text
-
-
-def test_too_many_logins_at_once(owner, monkeypatch):
-    monkeypatch.setattr(account, "_kdf_slots", threading.Semaphore(0))
-    monkeypatch.setattr(account, "_TURN_SECONDS", 0)
-    assert "Too many others are logging in" in owner.log_in("owner").text
 
 
 def test_a_problem_a_failed_pull_and_a_meaning_in_chinese(cli, scripts, owner, webhook):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypedDict
 
+from cronledger.access.known_browsers import known_browser
 from cronledger.access.tokens import digest_of, one_request
 from cronledger.keys import passwords
 from cronledger.keys.passwords import DerivedKeys, derive_keys, new_kdf_params, step_of_code
@@ -48,9 +49,15 @@ def set_password(actor: Actor, user: str, password: str) -> None:
     _put(actor, user, password, None)
 
 
-def log_in(store: Store, user: str, password: str, code: str, origin: Origin) -> str:
+def log_in(
+    store: Store, user: str, password: str, code: str, origin: Origin, mark: str = ""
+) -> str:
     """Returns the session's token. The refusal does not say which part was wrong."""
     user = user if user.isprintable() and len(user) <= 255 else ""
+    counted_as = origin
+    if (browser := known_browser(store, mark)) and browser.user == user:
+        # Its failures are counted apart from those of whoever shares its address.
+        counted_as = origin._replace(address=f"{origin.address[:48]} #{browser.id}")
     # For an unknown name too, so that it takes as long.
     kdf_params = store.call("password_stretching", login=user).get("stretching")
     derived, token = (
@@ -59,11 +66,11 @@ def log_in(store: Store, user: str, password: str, code: str, origin: Origin) ->
     )
     with store.transaction():
         with suppress(_NotOpened), store.transaction():
-            if not _issue(store, user, derived.secret, token, origin):
+            if not _issue(store, user, derived.secret, token, counted_as):
                 raise _NotOpened
             _open(store, token, origin, _step_of(store, user, token, derived, code))
             return token
-        _issue(store, user, "", token, origin)  # counts a failure
+        _issue(store, user, "", token, counted_as)  # counts a failure
     raise Refusal("login_rejected")
 
 

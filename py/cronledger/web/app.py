@@ -13,7 +13,8 @@ from cronledger.web.api.common.envelope import answer_errors
 from cronledger.web.api.common.routes import Routes
 from cronledger.web.api.scripts import configs, files
 from cronledger.web.api.tasks import crons
-from cronledger.web.gateway import MAX_BODY_BYTES, Gateway
+from cronledger.web.bodies import bound_bodies
+from cronledger.web.gateway import Gateway
 from cronledger.web.proxies import behind
 
 _API_PREFIXES = ("/open", "/api")
@@ -50,7 +51,7 @@ def scripts_app(gateway: Gateway) -> Flask:
 
 def _app(gateway: Gateway, groups: list[Routes], prefixes: tuple[str, ...]) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, MAX_FORM_MEMORY_SIZE=MAX_BODY_BYTES)
+    bound_bodies(app)
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
     for routes in groups:
         for prefix in prefixes:

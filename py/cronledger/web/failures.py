@@ -9,6 +9,8 @@ from werkzeug.exceptions import HTTPException
 
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 
+TOO_LARGE = ("body_too_large", "body_needs_a_login", "form_has_too_many_fields")
+
 
 def refusal_for(error: Exception, say: Callable[[str], None]) -> Refusal:
     """A fault of ours is also said in the node's log."""

@@ -11,8 +11,7 @@ from cronledger.runtime.node.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.store.pool import Pool
-
-MAX_BODY_BYTES = 8 * 1024 * 1024
+from cronledger.web.crowding import Crowding
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,8 @@ class Gateway:
     say: Callable[[str], None]  # into the node's log
     node_role: Role = Role.RUNTIME  # under which this process starts runs
     script_tokens: ScriptTokens = field(default_factory=ScriptTokens)
+    crowding: Crowding = field(default_factory=Crowding)
+    allows_http_login: bool = False  # from a public address
     _registering: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager

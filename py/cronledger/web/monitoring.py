@@ -13,6 +13,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.upkeep.health import Health, count_faults, project_health
 from cronledger.web.api.common.routes import required_token
 from cronledger.web.gateway import Gateway
+from cronledger.web.visitors import require_safe_for_secrets
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -73,6 +74,7 @@ class Monitor:
         """A token expires, so Prometheus may give the app's id and secret instead."""
         given = request.authorization
         if given and given.type == "basic" and f"{given.username}{given.password}".isprintable():
+            require_safe_for_secrets(self._gateway)
             with self._gateway.pool.lend(to_write=True) as store:
                 address = (request.remote_addr or "")[:64]
                 client_id, secret = given.username or "", given.password or ""

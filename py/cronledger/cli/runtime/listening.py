@@ -45,9 +45,10 @@ def gateway_of(options: GlobalOptions, node_context: NodeContext, node_role: Rol
 
     def answer_scripts(listener: socket.socket, script_tokens: ScriptTokens) -> None:
         from cronledger.web.app import scripts_app
-        from cronledger.web.server import serve_forever
+        from cronledger.web.listener.server import serve_forever
 
-        serve_forever(scripts_app(replace(gateway, script_tokens=script_tokens)), [listener])
+        of_scripts = replace(gateway, script_tokens=script_tokens)
+        serve_forever(scripts_app(of_scripts), [listener], of_scripts)
 
     pool = Pool(lambda: opened(options, Role.GATEWAY))
     say = BackgroundWriter(say_unbuffered, most_waiting=100).send
@@ -62,13 +63,14 @@ def listen(
 ) -> list[str]:
     """Serve in a thread of its own. Returns the lines for `serve` to print."""
     from cronledger.web.app import listener_app
-    from cronledger.web.server import serve_forever
+    from cronledger.web.listener.server import serve_forever
 
     warnings = _warnings(gateway)
     sockets = [each for address in dict.fromkeys(addresses) for each in address.listen()]
     lines = [f"Listening on http://{Address(*each.getsockname()[:2])}" for each in sockets]
     app = listener_app(gateway, proxies)
-    threading.Thread(target=serve_forever, args=(app, sockets), daemon=True).start()
+    serving = partial(serve_forever, app, sockets, gateway, proxies)
+    threading.Thread(target=serving, daemon=True).start()
     return warnings + lines
 
 

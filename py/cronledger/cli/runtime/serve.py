@@ -1,5 +1,7 @@
 """cronledger serve"""
 
+from dataclasses import replace
+
 import click
 
 from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
@@ -46,6 +48,13 @@ from cronledger.web.address import Address, Network, parse_network
     metavar="ADDRESS",
     help="Believe the X-Forwarded headers of this address or network. May be repeated.",
 )
+@click.option(
+    "--allow-http-login",
+    is_flag=True,
+    envvar="CRONLEDGER_ALLOW_HTTP_LOGIN",
+    show_envvar=True,
+    help="Take passwords and apps' secrets over plain HTTP from public addresses too.",
+)
 @pass_options
 def serve(
     options: GlobalOptions,
@@ -55,6 +64,7 @@ def serve(
     admit_only: bool,
     addresses: tuple[Address, ...],
     proxies: tuple[Network, ...],
+    allow_http_login: bool,
 ) -> None:
     """Schedule and run the tasks of every Project, until SIGTERM.
 
@@ -65,12 +75,13 @@ def serve(
     gateway = gateway_of(options, node_context_of(options, run_as), Role.RUNTIME)
     lines = [] if admit_only else [f"warning: {each}" for each in missing_files(options)]
     if addresses:
-        lines += listen(gateway, addresses, proxies)
+        lines += listen(replace(gateway, allows_http_login=allow_http_login), addresses, proxies)
     server = Server(
         lambda: opened(options, Role.RUNTIME),
         gateway.node_context,
         Limits(most, keep_ms),
         say_unbuffered,
         on_file_change=gateway.pool.close_idle,
+        listener_problems=gateway.crowding.problems,
     )
     server.serve(lines)

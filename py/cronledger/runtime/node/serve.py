@@ -1,7 +1,7 @@
 """`serve`: a supervisor, a worker that may get stuck on the store, and a word when it does."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,10 +39,12 @@ class Server:
         limits: Limits,
         say: Callable[[str], None],
         on_file_change: Callable[[], None] = lambda: None,
+        listener_problems: Callable[[], Mapping[str, str | None]] = dict,
     ) -> None:
         """`say` is called on a thread of its own. If it waits or fails, only lines are lost."""
         self._session = StoreConnection(connect, on_file_change)
         self._node_context, self._limits, self._say = node_context, limits, say
+        self._listener_problems = listener_problems
 
     def serve(self, first_lines: Iterable[str] = ()) -> None:
         """Until SIGTERM. Then the running tasks are stopped, and recorded."""
@@ -70,6 +72,8 @@ class Server:
     def _look_in(self, worker: Dispatcher, problems: NodeProblems) -> None:
         stuck_for = uptime() - worker.turned_at
         problems.note("worker", "store_not_answering" if stuck_for > _STUCK_SECONDS else None)
+        for topic, code in self._listener_problems().items():
+            problems.note(topic, code)
         store = self._session.store
         if store and stuck_for > _BREAK_OFF_SECONDS:
             store.break_off()

@@ -11,6 +11,7 @@ from cronledger.web.api.common.envelope import iso_time
 from cronledger.web.api.common.routes import Answer, Caller, Routes, bearer_token
 from cronledger.web.api.common.shapes import body, fields, string, text
 from cronledger.web.gateway import Gateway
+from cronledger.web.visitors import require_safe_for_secrets
 
 routes = Routes("system.read")
 
@@ -45,6 +46,7 @@ _LEFT_OUT = {
 
 
 def token(gateway: Gateway) -> Answer:
+    require_safe_for_secrets(gateway)
     sent = shapes.query({"client_id": text, "client_secret": text})
     with gateway.pool.lend(to_write=True) as store:
         address = (request.remote_addr or "")[:64]

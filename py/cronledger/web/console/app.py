@@ -7,6 +7,7 @@ from jinja2 import StrictUndefined
 from werkzeug.routing import IntegerConverter
 
 from cronledger.model.errors.catalog import Phrase
+from cronledger.web.bodies import bound_bodies
 from cronledger.web.console.common import (
     assets,
     cookies,
@@ -18,7 +19,7 @@ from cronledger.web.console.common.errors import answer_errors
 from cronledger.web.console.common.page_guard import PageGuard
 from cronledger.web.console.common.pages import PAGES
 from cronledger.web.console.common.request_context import can, here, url, way_back
-from cronledger.web.gateway import MAX_BODY_BYTES, Gateway
+from cronledger.web.gateway import Gateway
 
 # Importing a module lists its pages.
 _PAGE_MODULES = """
@@ -63,7 +64,7 @@ class _Number(IntegerConverter):
 
 def console_app(gateway: Gateway) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, MAX_FORM_MEMORY_SIZE=MAX_BODY_BYTES)
+    bound_bodies(app)
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
     app.jinja_env.globals |= {helper.__name__: helper for helper in _IN_TEMPLATES}

@@ -10,7 +10,7 @@ from flask import Flask, Response, request
 
 from cronledger.model.errors.refusal import Category, Refusal
 from cronledger.web.api.common.shapes import Misshapen
-from cronledger.web.failures import refusal_for
+from cronledger.web.failures import TOO_LARGE, refusal_for
 
 # Each is HTTP's status, and the envelope's code.
 _OF_CATEGORY = {
@@ -27,7 +27,7 @@ _OF_CODE = {
     **dict.fromkeys(("file_withheld", "path_is_a_link", "path_invalid"), (200, 403)),
     "token_fits_its_holder": (401, 401),  # its run has just ended
     "route_unknown": (404, 404),
-    "body_too_large": (413, 413),
+    **dict.fromkeys(TOO_LARGE, (413, 413)),
     "login_is_not_locked": (429, 429),
     "request_failed": (500, 500),
     "route_not_offered": (501, 501),
@@ -74,6 +74,8 @@ def _refused(refusal: Refusal) -> Response:
         ]
         return json_response({"code": 400, "message": "Validation error", "errors": errors}, 500)
     status, code = _OF_CODE.get(refusal.code) or _OF_CATEGORY[refusal.category]
+    if refusal.code == "body_needs_a_login" and "Authorization" in request.headers:
+        status = code = 401  # at which clients get a new token
     return json_response({"code": code, "message": str(refusal)}, status)
 
 

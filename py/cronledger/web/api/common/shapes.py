@@ -8,8 +8,9 @@ from typing import Any
 from flask import request
 
 from cronledger.model.canonical import is_storable
-from cronledger.model.errors.catalog import Phrase
+from cronledger.model.errors.catalog import Phrase, PhrasedError
 from cronledger.model.errors.refusal import Refusal
+from cronledger.web.bodies import load_json
 
 Where = tuple[str | int, ...]
 Shape = Callable[[Any, Where], Any]  # gives the value as the handler wants it
@@ -110,8 +111,8 @@ def as_json(shape: Shape) -> Shape:
 
     def check(value: Any, where: Where) -> Any:
         try:
-            parsed = json.loads(value or "null")
-        except (ValueError, RecursionError):
+            parsed = load_json(value or "null")
+        except ValueError:
             raise Misshapen(where, "must be JSON") from None
         return or_null(shape)(parsed, where)
 
@@ -141,12 +142,14 @@ def body(shape: Shape) -> Any:
 
 def parsed_json(data: bytes) -> Any:
     try:
-        return json.loads(data)
+        return load_json(data.decode(json.detect_encoding(data), "surrogatepass"))
+    except PhrasedError as error:
+        raise Refusal("json_invalid", cause=error) from None
     except json.JSONDecodeError as error:
         raise Refusal(
             "json_invalid", cause=Phrase("fault_at_position", fault=error.msg, position=error.pos)
         ) from None
-    except (ValueError, RecursionError):
+    except ValueError:
         raise Refusal("json_invalid", cause=Phrase("body_not_utf8")) from None
 
 

@@ -1,12 +1,9 @@
 """Logging in and out, and one's own password, second factor and sessions."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from flask import Response, g, request, url_for
 
 from cronledger.access import sessions
+from cronledger.access.known_browsers import new_mark
 from cronledger.access.tokens import has_passwords
 from cronledger.keys.passwords import new_second_factor, provisioning_uri, second_factor_of
 from cronledger.model.errors.refusal import Refusal
@@ -24,9 +21,8 @@ from cronledger.web.console.common.request_context import (
     way_back,
 )
 from cronledger.web.gateway import Gateway
+from cronledger.web.visitors import plain_http_refusal, require_safe_for_secrets
 
-_kdf_slots = threading.Lock()
-_TURN_SECONDS = 3
 _FIELDS = {
     "password_rejected": "password",
     "password_invalid": "new",
@@ -35,19 +31,10 @@ _FIELDS = {
 }
 
 
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """Each attempt takes 32 MiB, and anyone may make one."""
-    if not _kdf_slots.acquire(timeout=_TURN_SECONDS):
-        raise Refusal("too_many_logins")
-    try:
-        yield
-    finally:
-        _kdf_slots.release()
-
-
 @pages.form("/login", Needs.NOTHING)
 def log_in(gateway: Gateway) -> Response:
+    if refusal := plain_http_refusal(gateway):
+        return render("access/needs_https", 403, refusal=refusal)
     form = Form({"user": "", "password": "", "code": ""})
     kept = request.form.get("kept")
     if "interrupted" in request.args:  # what was posted is another form
@@ -55,9 +42,10 @@ def log_in(gateway: Gateway) -> Response:
         form.is_sent, form.errors = False, {}
     with gateway.pool.lend() as store:
         if form.is_sent:
-            with form.showing_refusals(), _one_at_a_time():
+            with form.showing_refusals():
                 given = form.required("user"), form["password"], form["code"]
-                g.new_token = sessions.log_in(store, *given, origin())
+                g.new_token = sessions.log_in(store, *given, origin(), cookies.read("browser"))
+                g.new_mark = new_mark(store, given[0])
                 return go_to(way_back(), with_the_form=bool(kept))
         has_ended = "ended" in request.args
         return form.render(
@@ -89,6 +77,7 @@ def end_other_sessions(context: RequestContext) -> Response:
 
 @pages.form("/account/password", Needs.SESSION)
 def password(context: RequestContext) -> Response:
+    require_safe_for_secrets(context.gateway)
     form = Form({"password": "", "new": "", "again": ""})
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
@@ -104,6 +93,7 @@ def second_factor(context: RequestContext) -> Response:
     """Turns it on if it is off, and off if it is on."""
     import segno
 
+    require_safe_for_secrets(context.gateway)
     is_on = sessions.has_second_factor(context.user)
     key = "" if is_on else request.form.get("key") or new_second_factor()
     form = Form({"password": "", "code": ""})

@@ -1,4 +1,4 @@
-"""What the browser keeps: the session's token, the last action's notice, and the language.
+"""What the browser keeps: the session's token, its own mark, the last notice, and the language.
 
 A form's token and a notice are signed with the session's, so no key has to be kept or shared.
 """
@@ -15,7 +15,12 @@ from cronledger.model.errors.refusal import Refusal
 
 _TOKEN = re.compile(r"[\w-]{43}", re.ASCII)
 _DAY_SECONDS = 86_400
-_SECONDS_KEPT = {"session": 7 * _DAY_SECONDS, "notice": 60, "language": 365 * _DAY_SECONDS}
+_SECONDS_KEPT = {
+    "session": 7 * _DAY_SECONDS,
+    "notice": 60,
+    "language": 365 * _DAY_SECONDS,
+    "browser": 365 * _DAY_SECONDS,
+}
 _LONGEST_NOTICE = 3500  # browsers drop a cookie of over 4 KiB
 
 
@@ -100,6 +105,8 @@ def take_notice() -> Notice | None:
 def write_pending(response: Response) -> None:
     if "new_token" in g:
         write(response, "session", g.new_token)
+    if "new_mark" in g:
+        write(response, "browser", g.new_mark)
     if "notice_is_taken" in g:
         write(response, "notice", "")
     if "chosen_language" in g:

@@ -7,7 +7,7 @@ from flask import Flask, Response, request, url_for
 from cronledger.model.errors.refusal import Category, Refusal
 from cronledger.web.console.common import interrupted
 from cronledger.web.console.common.request_context import go_to, here, render
-from cronledger.web.failures import refusal_for
+from cronledger.web.failures import TOO_LARGE, refusal_for
 
 _OF_CATEGORY = {
     Category.INVALID: 400,
@@ -16,8 +16,8 @@ _OF_CATEGORY = {
     Category.CONFLICT: 409,
     Category.UNAVAILABLE: 503,
 }
-_OF_CODE = {"body_too_large": 413, "login_is_not_locked": 429, "request_failed": 500}
-_BODY_IS_UNFIT = ("body_too_large", "request_unreadable", "request_has_nul")
+_OF_CODE = {**dict.fromkeys(TOO_LARGE, 413), "login_is_not_locked": 429, "request_failed": 500}
+_BODY_IS_UNFIT = (*TOO_LARGE, "request_unreadable", "request_has_nul")
 
 
 def status_of(refusal: Refusal) -> int:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from flask import request
 
+from cronledger.web.bodies import load_json
 from cronledger.web.console.common import cookies
 from cronledger.web.console.common.pages import PAGES, Needs
 
@@ -25,6 +26,6 @@ def packed_fields() -> str:
 
 
 def typed_fields() -> dict[str, str]:
-    with suppress(ValueError, AttributeError, RecursionError):
-        return {name: str(text) for name, text in json.loads(request.form.get("kept", "")).items()}
+    with suppress(ValueError, AttributeError):
+        return {name: str(text) for name, text in load_json(request.form.get("kept", "")).items()}
     return request.form.to_dict()

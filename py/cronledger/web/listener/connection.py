@@ -1,0 +1,189 @@
+"""One connection of waitress's, changed so that a request can be judged while it arrives."""
+
+import json
+import re
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser, ParsingError
+from waitress.task import ErrorTask, WSGITask
+from waitress.utilities import BadRequest
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.web import limits
+from cronledger.web.bodies import REFUSAL_KEY
+
+_START_LINE = re.compile(rb"[^ \r]++ [^ \r]++(?: HTTP/\d\.\d)?[ \t]*+\r\n")
+_LONGEST_BLANK = b" " * 256
+_TABS_AS_SPACES = bytes.maketrans(b"\t\r\n", b"   ")
+
+
+class Arrival(HTTPRequestParser):
+    """A request, from its first byte until it is answered."""
+
+    headers: dict[str, str]
+    path: str
+    command: Any  # a str, whatever waitress's stubs say
+    holder: str | None = None  # of its token or session. Only a large body is asked for one.
+    may_be_large = False
+    refusal: Refusal | None = None
+
+    @property
+    def size(self) -> int:
+        """Of its body, as far as that is known."""
+        return max(self.content_length, self.body_bytes_received)
+
+    def parse_header(self, header_plus: bytes) -> None:
+        # waitress's time grows with the square of a wrong first line, and of a run of blanks.
+        if not _START_LINE.match(header_plus):
+            raise ParsingError("The first line is not HTTP")
+        has_long_blank = _LONGEST_BLANK in header_plus.translate(_TABS_AS_SPACES)
+        if has_long_blank or header_plus.count(b"\n") > limits.HEAD_LINES + 2:
+            raise ParsingError("The head has too many lines or blanks")
+        super().parse_header(header_plus)
+
+    def received(self, data: bytes) -> int:
+        taken = super().received(data)
+        body: Any = self.body_rcv
+        if self.chunked and len(body.control_line) + len(body.trailer) > limits.HEAD_BYTES:
+            self.error, self.completed = BadRequest("A chunk's line is too long"), True
+        return taken
+
+
+class _Task(WSGITask):
+    def get_environment(self) -> Any:
+        request: Any = self.request
+        environ = super().get_environment()
+        environ[REFUSAL_KEY] = request.refusal
+        return environ
+
+
+class _ErrorInTheEnvelope(ErrorTask):
+    """For what never reaches a handler, such as a request that is not HTTP."""
+
+    def execute(self) -> None:
+        request: Any = self.request
+        error = request.error
+        causes = {400: "request_unreadable", 431: "head_too_large"}
+        message = str(Refusal(causes[error.code])) if error.code in causes else error.reason
+        body = json.dumps({"code": error.code, "message": message}).encode()
+        self.status = f"{error.code} {error.reason}"
+        self.response_headers = [("Content-Type", "application/json")]
+        self.set_close_on_finish()
+        self.content_length = len(body)
+        self.write(body)
+
+
+class Connection(HTTPChannel):
+    """It takes one request at a time. Only `service` runs outside the listener's loop."""
+
+    task_class, error_task_class = _Task, _ErrorInTheEnvelope
+
+    def __init__(
+        self, judge: Callable[["Connection", Arrival], None], source: str, *args: Any, **kwargs: Any
+    ) -> None:
+        self.source = source
+        self.waiting_since = time.monotonic()
+        self.arrival: Arrival | None = None  # until it is handed over
+        self.is_paused = False  # nothing more is read for now
+        self.is_being_checked = False
+        self.is_idle = False  # it has had an answer, and has not begun to ask again
+        self._judge = judge
+        self._is_last_request = self._discards_the_rest = False
+        super().__init__(*args, **kwargs)
+
+    @property
+    def current(self) -> Arrival | None:
+        """The request that is arriving, or is being answered."""
+        handed_over: Any = self.requests[:1]
+        return handed_over[0] if handed_over else self.arrival
+
+    @property
+    def waits_for_its_client(self) -> bool:
+        """To send a request, or to take an answer."""
+        if self.requests:
+            return self.total_outbufs_len > self.adj.outbuf_high_watermark
+        return not self.is_being_checked
+
+    def in_the_loop(self, work: Callable[[], None]) -> None:
+        server: Any = self.server
+        server.trigger.pull_trigger(work)
+
+    def readable(self) -> bool:
+        return not (self.is_paused or self.is_being_checked) and super().readable()
+
+    def received(self, data: bytes) -> bool:
+        if self._discards_the_rest or self.will_close or self.close_when_flushed:
+            return False
+        if self.arrival is None and not (data := data.lstrip()):
+            return True  # some clients send a line end after a body
+        if self.is_idle:
+            self.is_idle, self.waiting_since = False, time.monotonic()
+        arrival = self.arrival = self.arrival or Arrival(self.adj)
+        while data and not arrival.completed:
+            data = data[arrival.received(data) :]
+        # Answers to requests that were sent ahead would pile up, if the client read none.
+        self._is_last_request |= bool(data.strip())
+        self._judge(self, arrival)
+        return True
+
+    def invite_the_body(self, arrival: Arrival) -> None:
+        if arrival.expect_continue:
+            arrival.expect_continue = False
+            self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def hand_over(self, arrival: Arrival, *, is_last: bool) -> None:
+        """Makes the request ready for `service`."""
+        if arrival.refusal:
+            arrival.close()
+            arrival.body_rcv = None
+            arrival.headers.pop("CONTENT_TYPE", None)
+            arrival.headers["CONTENT_LENGTH"] = "0"
+        self._discards_the_rest = bool(arrival.refusal or arrival.error)
+        if is_last or self._is_last_request or self._discards_the_rest:
+            arrival.headers["CONNECTION"] = "close"
+        self.requests, self.arrival = [arrival], None
+        self.is_paused, self.is_idle = False, True
+
+    def send(self, data: bytes, do_close: bool = True) -> int:
+        sent = super().send(data, do_close)
+        if sent and self.arrival is None:
+            self.waiting_since = time.monotonic()
+        return sent
+
+    def handle_write(self) -> None:
+        """A client that is cut off while it sends never reads why, so a refused one may finish."""
+        if self.will_close or not self._discards_the_rest:
+            super().handle_write()
+        elif self.close_when_flushed:
+            channel: Any = self
+            channel._flush_some()
+            if self.connected and not self.total_outbufs_len:
+                self.close_when_flushed = False
+                channel.socket.shutdown(socket.SHUT_WR)
+
+    def drop(self, status: HTTPStatus, refusal: Refusal) -> None:
+        """Closes it now. A client that has begun a request is told why, if it listens."""
+        if self.arrival:
+            body = json.dumps({"code": status.value, "message": str(refusal)})
+            lines = (
+                f"HTTP/1.1 {status.value} {status.phrase}",
+                "Content-Type: application/json",
+                f"Content-Length: {len(body)}",
+                "Connection: close",
+                "",
+                body,
+            )
+            with suppress(OSError):
+                self.send("\r\n".join(lines).encode(), do_close=False)
+        self.handle_close()
+
+    def handle_close(self) -> None:
+        if self.arrival:
+            self.arrival.close()
+        super().handle_close()

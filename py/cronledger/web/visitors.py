@@ -1,0 +1,56 @@
+"""Where a request comes from, judged by its address."""
+
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from flask import request
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.web.gateway import Gateway
+
+# Loopback, private, link-local, and the shared range of carriers and Tailscale.
+_NOT_PUBLIC = [
+    ip_network(each)
+    for each in """
+        127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 169.254.0.0/16 100.64.0.0/10
+        ::1 fc00::/7 fe80::/10
+    """.split()
+]
+
+
+def parse_address(text: str) -> IPv4Address | IPv6Address | None:
+    """Some proxies add the port, or write IPv4 as IPv6."""
+    host = text.strip()
+    if host.startswith("["):
+        host = host[1:].partition("]")[0]
+    elif host.count(":") == 1:
+        host = host.partition(":")[0]
+    try:
+        address = ip_address(host.partition("%")[0])
+    except ValueError:
+        return None
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
+
+def source_of(text: str) -> str:
+    """One name for all the addresses that one client can choose among."""
+    address = parse_address(text)
+    if address is None:
+        return "unknown"
+    if address.is_loopback:
+        return "localhost"
+    return str(ip_network((address, 64), strict=False) if address.version == 6 else address)
+
+
+def plain_http_refusal(gateway: Gateway) -> Refusal | None:
+    """Why this request's sender may not send a password or an app's secret, if it may not."""
+    if request.is_secure or gateway.allows_http_login:
+        return None
+    address = parse_address(request.remote_addr or "")
+    if address and any(address in network for network in _NOT_PUBLIC):
+        return None
+    return Refusal("login_needs_https", address=address or "?")
+
+
+def require_safe_for_secrets(gateway: Gateway) -> None:
+    if refusal := plain_http_refusal(gateway):
+        raise refusal
