@@ -45,7 +45,7 @@ def load_json(text: str) -> Any:
         if depth <= 0:
             break
         if depth > limits.JSON_DEPTH:
-            raise PhrasedError("json_too_deep", most=limits.JSON_DEPTH)
+            raise PhrasedError("json_nested_beyond", most=limits.JSON_DEPTH)
         if values > limits.JSON_VALUES:
             raise PhrasedError("json_too_many_values", most=f"{limits.JSON_VALUES:,}")
     return json.loads(text)
