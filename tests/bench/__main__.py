@@ -10,7 +10,18 @@ import tempfile
 from pathlib import Path
 
 import cronledger
-from tests.bench import adoption, api, console, copying, daily, launching, pulling, release, serving
+from tests.bench import (
+    adoption,
+    api,
+    console,
+    copying,
+    daily,
+    launching,
+    masking,
+    pulling,
+    release,
+    serving,
+)
 from tests.bench.targets import postgres_rounds, sqlite_rounds
 
 ENGINES = {"sqlite": sqlite_rounds, "postgres": postgres_rounds}
@@ -20,6 +31,7 @@ PARTS = {
     "serving": serving.bars,
     "daily": daily.bars,
     "launching": launching.bars,
+    "masking": masking.bars,
     "api": api.bars,
     "console": console.bars,
     "copying": copying.bars,

@@ -42,6 +42,10 @@ COMMON = re.compile(
     r"GET /auth/token|(GET|POST|PUT|DELETE) /envs|PUT /envs/(en|dis)able|(GET|POST|PUT) /crons"
     r"|PUT /crons/(run|enable|disable)|GET /crons/\d+/log|PUT /system/notify"
 )
+# The panel's log has the cookies. Ours must name the same two rows, in the same order.
+MASKED = {
+    "cookie=key=new2;pin=alice;&key=ccc;pin=carol;": "cookie=[SHOP_COOKIE #1]&[SHOP_COOKIE #3]"
+}
 CONFIG_FILES = "config.sh extra.sh task_after.sh task_before.js task_before.py task_before.sh"
 
 
@@ -117,7 +121,9 @@ class Replay:
             return False
         if "log_lines" in exchange:
             log = answer["data"]
-            if not set(exchange["log_lines"]) <= set(log.splitlines()):
+            if not {MASKED.get(line, line) for line in exchange["log_lines"]} <= set(
+                log.splitlines()
+            ):
                 return False
             if ("\u3000" * 5 in log) != exchange["log_has_end_mark"]:
                 return False

@@ -11,6 +11,7 @@ from cronledger.runtime.launch.job import Ending, Job
 from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
 from cronledger.runtime.launch.run_as import popen_options
+from cronledger.runtime.masking.given import Maskers
 from cronledger.runtime.node.context import NodeContext
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.fetch.programs import Programs
@@ -40,6 +41,7 @@ def run_hook(
         envs_ref,
     )
     run_env = run_env.with_config_only()
+    masker = Maskers().new(secret_store, envs_ref, run_env.hooks)
     spec = spec_of_shell_text(text, work_dir=run_env.variables["QL_DIR"])
     with tempfile.TemporaryFile(dir=programs.scratch) as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
@@ -53,7 +55,8 @@ def run_hook(
             ending = _wait_for(job, programs)
         finally:
             output.seek(0)
-            for line in output.read(_SHOWN_BYTES).decode(errors="replace").splitlines():
+            shown = masker.flush(output.read(_SHOWN_BYTES))
+            for line in shown.decode(errors="replace").splitlines():
                 say(line)
     if ending.exit_code:
         say(f"The hook {which} the pull ended with {ending.exit_code}.")

@@ -22,6 +22,15 @@ _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?>[^"\\]|\\.)*+"|\\.|(?<!\S)#[^\n]
 _UNSET = re.compile(r"unset[ \t]+(\w+)")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*['"]?(\w+)""")
 _OPENS = re.compile(r"(?:^|[;&|])\s*(?:if|case|for|while|until)\s|(?<![$\w])\{(?=\s|$)")
+_QUOTED_PART = r"""'[^']*'|"(?>[^"\\]|\\.)*+"|\\."""
+_ANY_ASSIGNMENT = re.compile(
+    rf"""(?<!\S)#[^\n]*|{_QUOTED_PART}"""
+    rf"""|(?<![^\s;&|(])([A-Za-z_]\w*+)\+?=((?>{_QUOTED_PART}|\$\([^)]*\)|[^\s;&|()'"\\])++)""",
+    re.DOTALL | re.ASCII,
+)
+_EXPANSION = re.compile(
+    r"('[^']*'|\\.)|\$\{\w+:?[-=]([^}]*)\}|\$\([^)]*\)|\$\{[^}]*\}|\$\w+|`[^`]*`"
+)
 _CLOSES = re.compile(r"(?:^|;)\s*(?:fi|esac|done|\})(?=[\s;]|$)")
 
 
@@ -49,6 +58,14 @@ def config_lines(text: str, path: Path | str) -> list[Line]:
 def assignments(text: str) -> dict[str, str | None]:
     """Each name that is set, with its last value, or None if only a shell could tell."""
     return {line.name: line.literal for line in _lines(text) if line.name}
+
+
+def written_values(text: str) -> Iterator[tuple[str, str]]:
+    """Every assignment, wherever it stands. A line end takes the place of what is computed."""
+    for name, word in _ANY_ASSIGNMENT.findall(text):
+        if name:
+            written = _EXPANSION.sub(lambda found: found[1] or f"\n{found[2] or ''}\n", word)
+            yield name, re.sub(_QUOTED_PART, _unquote, written, flags=re.DOTALL)
 
 
 def _lines(text: str) -> Iterator[Line]:

@@ -14,6 +14,9 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from cronledger.runtime.masking.masker import Masker
 
 SOCKET_VARIABLE, TOKEN_VARIABLE = "TASK_API_SOCKET", "TASK_API_TOKEN"
 _LONGEST_FOLDER = 60  # a socket's path has at most 107 bytes
@@ -30,6 +33,8 @@ class ScriptTokens:
 
     unregistered: dict[str, Unregistered] = field(default_factory=dict)  # until they are shown
     of_extra: dict[str, str] = field(default_factory=dict)  # for `ql` alone, each in this Project
+    # Of each token's log, for as long as that is written.
+    maskers: WeakValueDictionary[str, Masker] = field(default_factory=WeakValueDictionary)
 
 
 Answerer = Callable[[socket.socket, ScriptTokens], None]  # which answers on the socket for ever
@@ -52,6 +57,10 @@ class ScriptSocket:
         variables = self._new_variables()
         self._tokens.of_extra[variables[TOKEN_VARIABLE]] = project_id
         return variables
+
+    def mask_answers(self, variables: dict[str, str], masker: Masker) -> None:
+        """It learns the values that QLAPI shows to the run which has these variables."""
+        self._tokens.maskers[variables[TOKEN_VARIABLE]] = masker
 
     def forget(self, run_id: int) -> None:
         for token, run in list(self._tokens.unregistered.items()):

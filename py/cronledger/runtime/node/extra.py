@@ -34,7 +34,9 @@ def start_extra(
             variables = run_env.variables | runner.variables_of_extra(project["project_id"])
             run_env = replace(run_env.with_config_only(), variables=variables)
             path.unlink(missing_ok=True)
-            watched, _ = runner.launch(spec_of_shell_text(script), run_env, open_log(path), ended)
+            masker = runner.masker(store, project["secret_ref"], run_env, None)
+            spec = spec_of_shell_text(script)
+            watched, _ = runner.launch(spec, run_env, open_log(path), masker, ended)
             node.supervisor.add(watched)
     except Exception as error:  # the tasks run all the same
         say(f"{whose} did not start: {start_failure_of(error).sentence}")

@@ -1,13 +1,12 @@
-"""One run in the foreground, with its log passed on as it grows."""
+"""One run in the foreground, with its output passed on unmasked as it comes."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
-from cronledger.runtime.launch.logs import log_path
 from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.disk_reserve import keep_reserve
 from cronledger.runtime.node.node_files import describe, name_of, write_node_file
@@ -17,6 +16,7 @@ from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Row, Store
 
 _TICK_SECONDS = 0.1
+_PIECES_AT_ONCE = 64
 _PASSING = ("store_busy", "store_contended", "disk_full")
 
 
@@ -32,7 +32,7 @@ def run_requested(
     with suppress(OSError):
         write_node_file(node_context.home, node.name, describe(name_of(store)))
     store.call("limit_waits")
-    follower = _Follower(log_path(node_context.home, run), show, node)
+    follower = _Follower(show, node)
     runner = Runner(node_context, node, lambda *_: None)
     if not node.run(lambda: _work(store, node, runner, run)):
         store.break_off()
@@ -61,8 +61,10 @@ def _work(store: Store, node: Node, runner: Runner, run: Row) -> None:
 
 
 class _Follower:
-    def __init__(self, path: Path, show: Callable[[bytes], None], node: Node) -> None:
-        self._path, self._show, self._node = path, show, node
+    def __init__(self, show: Callable[[bytes], None], node: Node) -> None:
+        self._show, self._node = show, node
+        self._waiting: deque[bytes] = deque()  # no more than a log's limit
+        node.logs.terminal = self._waiting.append
         self._wakeup, self._done_wakeup = Wakeup(), Wakeup()
         self._is_done = False
         self._failure: OSError | None = None
@@ -80,15 +82,11 @@ class _Follower:
             raise self._failure
 
     def _work(self) -> None:
-        shown = 0
         try:
             while True:
                 is_last = self._node.is_over
-                with suppress(FileNotFoundError), self._path.open("rb") as log:
-                    log.seek(shown)
-                    while data := log.read(65536):
-                        self._show(data)
-                        shown += len(data)
+                while count := min(len(self._waiting), _PIECES_AT_ONCE):
+                    self._show(b"".join(self._waiting.popleft() for _ in range(count)))
                 if is_last:
                     break
                 self._wakeup.wait(_TICK_SECONDS)

@@ -13,27 +13,96 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
+from cronledger.runtime.masking.masker import Masker
+from cronledger.runtime.masking.matcher import Matcher
 from cronledger.runtime.node.disk_reserve import is_nearly_full
-from cronledger.runtime.wakeup import Wakeup
+from cronledger.runtime.wakeup import Wakeup, uptime
 
 _LONGEST_END = 1024 * 1024
 _END_ON_A_FULL_DISK = 4096
 _MOST_LINGERING = 100
+_PAUSE_SECONDS = 0.1  # after which a last letter or two no longer wait for the rest of a secret
+
+
+class _LimitedOutput:
+    """Output is written as it comes. Past the limit, its last part is held until the run ends."""
+
+    def __init__(self, write: Callable[[bytes], int], most_bytes: int, masker: Masker) -> None:
+        self._write_some, self._masker = write, masker
+        self._end, self._dropped = bytearray(), 0
+        self._end_bytes = min(most_bytes // 2, _LONGEST_END)
+        self.room = most_bytes - self._end_bytes - 200  # and a line between the two
+        self._why = "the log is over its limit"
+
+    def add(self, data: bytes) -> None:
+        """What is past the limit is masked only at the end, when most of it has been dropped."""
+        if self.room > 0:
+            self._write_masked(self._masker.feed(data))
+        else:
+            self._keep(self._masker.take_held() + data)
+
+    def write_held(self) -> None:
+        if self.room > 0:
+            self._write_masked(self._masker.flush())
+
+    def write_end(self) -> None:
+        self.write_held()
+        end, self._end = bytes(self._end) + self._masker.take_held(), bytearray()
+        self._keep(self._masker.flush(end))  # a label may be longer than its secret
+        if self._dropped:
+            self._write(f"\n[cronledger: {self._dropped:,} bytes left out: {self._why}]\n".encode())
+        self._write(bytes(self._end))
+        self._end, self._dropped = bytearray(), 0
+        if self.room <= 0:  # what the run left in the background gets no second end
+            self._end_bytes = 0
+
+    def run_out_of_disk(self) -> None:
+        self.room, self._why = 0, "the disk is nearly full"
+        self._end_bytes = min(self._end_bytes, _END_ON_A_FULL_DISK)
+
+    def _write_masked(self, data: bytes) -> None:
+        written = self._write(data[: self.room])
+        self.room -= written
+        self._keep(data[written:])
+
+    def _keep(self, data: bytes) -> None:
+        self._end += data
+        if (excess := len(self._end) - self._end_bytes) > 0:
+            del self._end[:excess]
+            self._dropped += excess
+
+    def _write(self, data: bytes) -> int:
+        try:
+            written = self._write_some(data) if data else 0
+        except OSError:
+            written = 0
+        if written < len(data):
+            self.run_out_of_disk()
+        return written
 
 
 class Log:
-    """Output is written as it comes. Past the limit, its last part is held until the run ends."""
+    """A run's pipe, and the file into which that is copied with its secrets masked."""
 
-    def __init__(self, file: IO[bytes], most_bytes: int, user_id: int | None) -> None:
+    def __init__(
+        self, file: IO[bytes], most_bytes: int, user_id: int | None, masker: Masker
+    ) -> None:
         self.reading, self.writing = os.pipe()
         os.set_blocking(self.reading, False)
         if user_id is not None:
             os.fchown(self.writing, user_id, -1)  # or it could not open /dev/stderr
         self.is_written = False  # all that came before the run ended
-        self._file, self._end, self._dropped = file, bytearray(), 0
-        self._end_bytes = min(most_bytes // 2, _LONGEST_END)
-        self._room = most_bytes - self._end_bytes - 200  # and a line between the two
-        self._why = "the log is over its limit"
+        self.masker = masker
+        self._file, self._most_bytes = file, most_bytes
+        self._to_file = _LimitedOutput(file.write, most_bytes, masker)
+        self._outputs = [self._to_file]
+
+    def show_unmasked(self, show: Callable[[bytes], None]) -> None:
+        def write(data: bytes) -> int:
+            show(data)
+            return len(data)
+
+        self._outputs.insert(0, _LimitedOutput(write, self._most_bytes, Masker(Matcher)))
 
     def copy(self) -> bool:
         """All that is in the pipe. Returns whether more may come."""
@@ -41,25 +110,22 @@ class Log:
             data = os.read(self.reading, fcntl.fcntl(self.reading, fcntl.F_GETPIPE_SZ))
         except BlockingIOError:
             return True
-        if data and self._room > 0 and is_nearly_full(self._file.fileno()):
-            self._run_out_of_disk()
-        written = self._write(data[: self._room]) if self._room > 0 else 0
-        self._room -= written
-        self._end += data[written:]
-        if (excess := len(self._end) - self._end_bytes) > 0:
-            del self._end[:excess]
-            self._dropped += excess
+        if data and self._to_file.room > 0 and is_nearly_full(self._file.fileno()):
+            self._to_file.run_out_of_disk()
+        for output in self._outputs:
+            output.add(data)
         return bool(data)
 
+    def write_held(self) -> None:
+        self._to_file.write_held()
+
     def write_end(self) -> None:
-        if self._dropped:
-            self._write(f"\n[cronledger: {self._dropped:,} bytes left out: {self._why}]\n".encode())
-        self._write(bytes(self._end))
-        self._end, self._dropped, self.is_written = bytearray(), 0, True
-        if self._room <= 0:  # what the run left in the background gets no second end
-            self._end_bytes = 0
+        for output in self._outputs:
+            output.write_end()
+        self.is_written = True
 
     def close(self) -> None:
+        self.write_held()
         os.close(self.reading)
         with suppress(OSError):
             self._file.close()
@@ -79,19 +145,6 @@ class Log:
             )
         self.close()
 
-    def _run_out_of_disk(self) -> None:
-        self._room, self._why = 0, "the disk is nearly full"
-        self._end_bytes = min(self._end_bytes, _END_ON_A_FULL_DISK)
-
-    def _write(self, data: bytes) -> int:
-        try:
-            written = self._file.write(data) if data else 0
-        except OSError:
-            written = 0
-        if written < len(data):
-            self._run_out_of_disk()
-        return written
-
 
 class LogWriter:
     def __init__(self, on_written: Callable[[], None]) -> None:
@@ -100,10 +153,14 @@ class LogWriter:
         self._logs: dict[int, Log] = {}  # by the pipe's descriptor
         self._poll = select.poll()
         self._poll.register(self._wakeup.read_fd, select.POLLIN)
+        self._write_held_at: dict[Log, float] = {}
+        self.terminal: Callable[[bytes], None] | None = None  # gets all output, and must not wait
         self.is_closed = False
         threading.Thread(target=self._work, daemon=True).start()
 
     def add(self, log: Log) -> None:
+        if self.terminal:
+            log.show_unmasked(self.terminal)
         self._ask(lambda: self._add(log))
 
     def finish(self, log: Log) -> None:
@@ -124,12 +181,25 @@ class LogWriter:
 
     def _work(self) -> None:
         while not self.is_closed:
-            for descriptor, _ in self._poll.poll():
-                if descriptor in self._logs and not self._logs[descriptor].copy():
-                    self._end(self._logs[descriptor])
+            patience_ms = _PAUSE_SECONDS * 1000 if self._write_held_at else None
+            ready, polled_at = self._poll.poll(patience_ms), uptime()
+            for descriptor, _ in ready:
+                if descriptor in self._logs:
+                    self._copy(self._logs[descriptor])
+            for log, due_at in list(self._write_held_at.items()):
+                if due_at <= polled_at:
+                    del self._write_held_at[log]
+                    log.write_held()
             self._wakeup.wait(0)
             while self._asked:
                 self._asked.popleft()()
+
+    def _copy(self, log: Log) -> None:
+        self._write_held_at.pop(log, None)
+        if not log.copy():
+            self._end(log)
+        elif log.masker.holds_little:
+            self._write_held_at[log] = uptime() + _PAUSE_SECONDS
 
     def _add(self, log: Log) -> None:
         self._logs[log.reading] = log
@@ -154,6 +224,7 @@ class LogWriter:
 
     def _forget(self, log: Log) -> Log:
         self._poll.unregister(log.reading)
+        self._write_held_at.pop(log, None)
         return self._logs.pop(log.reading)
 
     def _close(self) -> None:

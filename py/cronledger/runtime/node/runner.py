@@ -20,6 +20,8 @@ from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import RunEnvironment, launch_of
 from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.launch.script_socket import ScriptSocket
+from cronledger.runtime.masking.given import Maskers
+from cronledger.runtime.masking.masker import Masker
 from cronledger.runtime.node.context import NodeContext
 from cronledger.runtime.node.log_writer import Log
 from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
@@ -69,6 +71,7 @@ class Runner:
         self._renewed_at = 0.0
         self._environments: dict[tuple[str, str | None], RunEnvironment] = {}
         self._environments_read_at = 0.0
+        self._maskers = Maskers()
 
     @property
     def is_busy(self) -> bool:
@@ -135,14 +138,18 @@ class Runner:
             file = self._open_log(spec, run)
             run_env = self._environment_of_run(store, run, spec)
             on_end = partial(self._process_ended, held, spec)
-            held.watched, held.log = self.launch(spec, run_env, file, on_end)
+            masker = self.masker(store, run["secret_ref"], run_env, spec.before_hook)
+            held.watched, held.log = self.launch(spec, run_env, file, masker, on_end)
             self._node.supervisor.add(held.watched)
         except Exception as error:  # one bad task never stops the others
             if isinstance(error, Refusal) and error.code.startswith("store_"):
                 raise  # the run is still ours, and is tried again
             failure = start_failure_of(error)
+            line = f"cronledger: {failure.sentence}\n".encode(errors="replace")
+            if self._node.logs.terminal:
+                self._node.logs.terminal(line)
             with suppress(OSError), file or open_log(log_path(self._node_context.home, run)) as log:
-                log.write(f"cronledger: {failure.sentence}\n".encode(errors="replace"))
+                log.write(line)
             self._ended(held, Ending("failed", failure.reason))
         return held
 
@@ -192,6 +199,15 @@ class Runner:
             self._environments[project_id, secret_ref] = run_environment_of(source, secret_ref)
         return self._environments[project_id, secret_ref]
 
+    def masker(
+        self, store: Store, secret_ref: str | None, run_env: RunEnvironment, own_hook: str | None
+    ) -> Masker:
+        secret_store = self._node_context.secret_store_of(store)
+        masker = self._maskers.new(secret_store, secret_ref, run_env.hooks, own_hook)
+        if self._script_socket:
+            self._script_socket.mask_answers(run_env.variables, masker)
+        return masker
+
     def variables_of_extra(self, project_id: str) -> dict[str, str]:
         return self._script_socket.admit_extra(project_id) if self._script_socket else {}
 
@@ -204,12 +220,13 @@ class Runner:
         spec: TaskSpec,
         run_env: RunEnvironment,
         file: IO[bytes],
+        masker: Masker,
         on_end: Callable[[Ending], None],
     ) -> tuple[Watched, Log]:
         """The caller hands it to the supervisor. The file is the log's, unless this fails."""
         launch, user = launch_of(spec, run_env), self._node_context.run_as
         self._node.supervisor.prepare()
-        log = Log(file, run_env.log_limit_bytes, user.pw_uid if user else None)
+        log = Log(file, run_env.log_limit_bytes, user.pw_uid if user else None, masker)
         streams = {"stdin": subprocess.DEVNULL, "stdout": log.writing, "stderr": log.writing}
         try:
             as_user = popen_options(user) if user else {}

@@ -7,6 +7,7 @@ from cronledger.envs.edit import Fields
 from cronledger.envs.listing import ListedEnv
 from cronledger.model.errors.refusal import Refusal
 from cronledger.notifications.channels import send_message, send_with_setting
+from cronledger.runtime.masking.secret_texts import Value
 from cronledger.tasks.selection import Selection
 from cronledger.web.api import envs
 from cronledger.web.api.common import shapes
@@ -41,7 +42,10 @@ def _method(
             for key in needed:
                 if not sent.get(key):
                     return {**if_missing, "message": f"{key} is required"}
-            return method(caller, sent)
+            answer = method(caller, sent)
+            if operation == "env.list":
+                _mask_in_the_log(caller, answer)
+            return answer
 
         # A message may take long, and must not keep the writers' turn meanwhile.
         writes = not name.startswith("get") and operation != "notify.send"
@@ -49,6 +53,14 @@ def _method(
         return method
 
     return add
+
+
+def _mask_in_the_log(caller: Caller, answer: Answer) -> None:
+    """Before the script has the answer. One that stores a value is answered with it too."""
+    masker = caller.gateway.script_tokens.maskers.get(caller.token)
+    if masker and isinstance(answer, Mapping) and (data := answer.get("data")):
+        shown = data if isinstance(data, list) else [data]
+        masker.learn(Value(env["name"], env["value"], env["id"]) for env in shown)
 
 
 @_method("getEnvs", "env.list", optional={"searchValue": _TEXT})

@@ -39,6 +39,7 @@ def one(context: RequestContext, run_id: int) -> Response:
     )
     # A page that refreshes itself gets its log apart.
     piece = piece_of(path, number("start")) if path and "X-Refresh" not in request.headers else None
+    piece = piece and piece._replace(text=context.with_remarks(piece.text))
     (task,) = list_tasks(context.actor, Selection(keys=(run["task_key"],)))
     return render("runs/run", run=run, task=task, piece=piece, piece_bytes=PIECE_BYTES)
 
@@ -54,7 +55,7 @@ def log(context: RequestContext, run_id: int) -> Response:
     piece = piece_of(path, start if 0 <= size - start <= _MOST_BEHIND else None)
     is_behind = piece.size > piece.start + PIECE_BYTES
     return jsonify(
-        text=log_text(piece.text),
+        text=log_text(context.with_remarks(piece.text)),
         start=piece.start,
         end=piece.end,
         isBehind=is_behind,

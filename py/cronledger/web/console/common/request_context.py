@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from flask import Response, g, render_template, request, url_for
 
 from cronledger.access.sessions import Origin, User
+from cronledger.envs.log_remarks import with_remarks
 from cronledger.keys.secret_store import SecretStore
 from cronledger.runtime.node.context import NodeContext
 from cronledger.store.policy import Actor
@@ -51,6 +52,9 @@ class RequestContext:
 
     def may(self, operation: str) -> bool:
         return operation in self.user.permissions.get(self.shown_project, ())
+
+    def with_remarks(self, log: str) -> str:
+        return with_remarks(self.actor, self.secret_store, log) if self.may("env.list") else log
 
 
 def can(page: str, method: str = "GET") -> bool:

@@ -22,6 +22,7 @@ def one(context: RequestContext, subscription_id: int) -> Response:
     log = None
     if attempts and context.may("log.read"):
         log = pull_records.log_of(context.node_context.home, attempts[0])[-_LOG_CHARACTERS:]
+        log = context.with_remarks(log)
     return render(
         "subscriptions/subscription",
         subscription=read.show_subscription(actor, head["subscription_id"]),
