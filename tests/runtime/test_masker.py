@@ -82,7 +82,8 @@ def test_ordinary_output_is_left_alone():
         "https://api.example.com/v2 www.example.com notifications 签到成功\n"
     )
     assert masked(masker_of(), text.encode()) == text
-    assert masker_of().feed(bytes(range(256))) == bytes(range(256))
+    binary = bytes(range(255, -1, -1))
+    assert masker_of().feed(binary) == binary
 
 
 def test_only_what_could_begin_a_secret_waits():

@@ -65,12 +65,12 @@ def phrases_of(value: Value) -> set[str]:
     return {form for phrase in long_enough for form in _forms_of(phrase)}
 
 
-def tokens_of(value: Value) -> set[str]:
+def tokens_of(value: Value) -> list[str]:
     """What is masked even where only a part of it appears."""
     text = _URL.sub(_without_origin, value.text) if "/" in value.text else value.text
     text = _KEY.sub(_without_key, _WEB_ORIGIN.sub(" ", text))
-    tokens = set(filter(_is_token, _TOKEN.findall(text)))
-    return tokens | {quote(token, safe="") for token in tokens if "+" in token or "/" in token}
+    tokens = list(filter(_is_token, _TOKEN.findall(text)))
+    return tokens + [quote(token, safe="") for token in tokens if "+" in token or "/" in token]
 
 
 def is_telling(part: str, before: str, after: str) -> bool:
