@@ -112,9 +112,9 @@ class Matcher:
         view = memoryview(words)
         for offset in range(min(_GRAM, len(words) - _GRAM + 1)):
             grams = view[offset : len(words) - (len(words) - offset) % _GRAM].cast("Q")
-            if not self._grams.isdisjoint(grams):
-                places = zip(count(offset, _GRAM), grams)
-                yield from compress(places, map(self._grams.__contains__, grams))
+            is_known = map(self._grams.__contains__, grams)
+            for index in compress(count(), is_known):
+                yield offset + index * _GRAM, grams[index]
 
     def _part_at(self, words: bytes, place: int) -> tuple[bytes, bytes | None, int]:
         """The longest part of a token that is there, its label if it is secret, and its end."""

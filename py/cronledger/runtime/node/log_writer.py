@@ -21,6 +21,7 @@ from cronledger.runtime.wakeup import Wakeup, uptime
 _LONGEST_END = 1024 * 1024
 _END_ON_A_FULL_DISK = 4096
 _MOST_LINGERING = 100
+_TRICKLE_BYTES, _GATHER_SECONDS = 16 * 1024, 0.002
 _PAUSE_SECONDS = 0.1  # after which a last letter or two no longer wait for the rest of a secret
 
 
@@ -92,6 +93,7 @@ class Log:
         if user_id is not None:
             os.fchown(self.writing, user_id, -1)  # or it could not open /dev/stderr
         self.is_written = False  # all that came before the run ended
+        self.bytes_read = 0
         self.masker = masker
         self._file, self._most_bytes = file, most_bytes
         self._to_file = _LimitedOutput(file.write, most_bytes, masker)
@@ -110,6 +112,7 @@ class Log:
             data = os.read(self.reading, fcntl.fcntl(self.reading, fcntl.F_GETPIPE_SZ))
         except BlockingIOError:
             return True
+        self.bytes_read += len(data)
         if data and self._to_file.room > 0 and is_nearly_full(self._file.fileno()):
             self._to_file.run_out_of_disk()
         for output in self._outputs:
@@ -183,23 +186,26 @@ class LogWriter:
         while not self.is_closed:
             patience_ms = _PAUSE_SECONDS * 1000 if self._write_held_at else None
             ready, polled_at = self._poll.poll(patience_ms), uptime()
-            for descriptor, _ in ready:
-                if descriptor in self._logs:
-                    self._copy(self._logs[descriptor])
+            sizes = [self._copy(self._logs[each]) for each, _ in ready if each in self._logs]
             for log, due_at in list(self._write_held_at.items()):
                 if due_at <= polled_at:
                     del self._write_held_at[log]
                     log.write_held()
-            self._wakeup.wait(0)
+            # A chatty run writes line by line, and each reading has a cost of its own.
+            is_a_trickle = bool(sizes) and max(sizes) < _TRICKLE_BYTES
+            self._wakeup.wait(_GATHER_SECONDS if is_a_trickle else 0)
             while self._asked:
                 self._asked.popleft()()
 
-    def _copy(self, log: Log) -> None:
+    def _copy(self, log: Log) -> int:
+        """Returns how many bytes it read."""
         self._write_held_at.pop(log, None)
+        before = log.bytes_read
         if not log.copy():
             self._end(log)
         elif log.masker.holds_little:
             self._write_held_at[log] = uptime() + _PAUSE_SECONDS
+        return log.bytes_read - before
 
     def _add(self, log: Log) -> None:
         self._logs[log.reading] = log
