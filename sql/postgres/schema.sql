@@ -773,12 +773,30 @@ CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most in
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select * from audit_events
-    where $1 = any (array(table own_projects)) and audit_key < $2
+    where $1 in (select own.project_id from allowed_operations('audit.read') as own)
+      and audit_key < $2
       and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
     order by audit_key desc limit most;
 $_$;
 
 COMMENT ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) IS 'This function returns a page of audit events, newest first: those of one of the acting user''s Projects, and that user''s own events outside any Project.';
+
+CREATE FUNCTION ql3.author_writes_code() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+declare
+    author current_authority;
+begin
+    select * into author from current_authority;
+    return exists (
+        select from policy_decisions
+        where project_id = author.project_id and subject_id = author.subject_id
+          and operation = 'code.write' and outcome = 'allowed'
+    );
+end $$;
+
+COMMENT ON FUNCTION ql3.author_writes_code() IS 'This function says whether the subject of this transaction''s newest write may decide what code runs in its Project.';
 
 CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
     LANGUAGE sql STABLE
@@ -1056,6 +1074,7 @@ CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operatio
     AS $$
     select refuse('secret_revision_is_authorized')
     where operation not like 'hook.%' and operation not like 'grant.%'
+      and operation not like 'retirement.%'
       and operation
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     select record_decision(event_id, operation, project_id, target);
@@ -3151,10 +3170,10 @@ CREATE TABLE ql3.secret_revisions (
     secret_ref text,
     audit_key bigint NOT NULL,
     CONSTRAINT channel_name_is_well_formed CHECK (((kind <> 'channel'::text) OR (name ~ '^[a-z0-9][a-z0-9._-]{0,62}$'::text))),
-    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text])) OR ((kind = 'grant'::text) AND (name = 'key'::text)) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
+    CONSTRAINT secret_name_is_known CHECK (((kind = ANY (ARRAY['channel'::text, 'source'::text, 'retirement'::text])) OR ((kind = 'grant'::text) AND (name = 'key'::text)) OR ((kind = 'hook'::text) AND (name = ANY (ARRAY['config.sh'::text, 'task_before.sh'::text, 'task_before.js'::text, 'task_before.py'::text, 'task_after.sh'::text, 'extra.sh'::text])))))
 );
 
-COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel or a subscription''s source, as a reference to an encrypted secret. A null reference removes it.';
+COMMENT ON TABLE ql3.secret_revisions IS 'Each row is one revision of a hook, a notification channel, a subscription''s source or a panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
 
 COMMENT ON COLUMN ql3.secret_revisions.secret_ref IS 'Null once it is removed.';
 
@@ -4532,14 +4551,14 @@ end $$;
 
 COMMENT ON FUNCTION ql3.runs_note_their_commit() IS 'This trigger records in a starting run the commit that its task''s subscription last pulled.';
 
-CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint, sandbox text, is_by_a_script boolean)
+CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint, sandbox text, sandbox_label text)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
         (select number from task_numbers where task_key = run.task_key), sandbox,
-        (labels_json::jsonb ->> 'cronledger/sandbox' like 'subscription/%') is true
+        labels_json::jsonb ->> 'cronledger/sandbox'
     from runs as run
     join task_revisions as task
         on task.task_key = run.task_key and task.revision = run.task_revision
@@ -4717,7 +4736,7 @@ begin
         select from current_authority join operations using (operation)
         where audit_key = new.audit_key and (
             operation in ('secret.move', 'env.plan')
-            or revises in ('environment', 'hook', 'channel', 'source')
+            or revises in ('environment', 'hook', 'channel', 'source', 'retirement')
         )
     );
     -- Short of a move, only the first secret chooses.
@@ -5096,10 +5115,17 @@ begin
             before.pinned_commit
         )
     );
+    if allowed = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
     return null;
 end $$;
 
-COMMENT ON FUNCTION ql3.subscription_revisions_fit() IS 'This guard checks that a subscription''s alias is free, and that only a commit which was waiting for review is approved.';
+COMMENT ON FUNCTION ql3.subscription_revisions_fit() IS 'This guard checks that a subscription''s alias is free, that only a commit which was waiting for review is approved, and that whoever may not write code keeps it as it is.';
 
 CREATE FUNCTION ql3.subscription_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -5159,10 +5185,12 @@ begin
         select audit_key, target, project_id from open_batch join operations using (operation)
         where revises = 'subscription'
     ) is not true;
+    perform refuse('edit_keeps_the_code') from open_batch
+    where operation = 'subscription.edit' and not author_writes_code();
     return null;
 end $$;
 
-COMMENT ON FUNCTION ql3.subscription_tasks_guard() IS 'This guard lets a task be linked only in a change set of the subscription, and never to a second subscription.';
+COMMENT ON FUNCTION ql3.subscription_tasks_guard() IS 'This guard lets a task be linked only in a change set of the subscription, and never to a second subscription. An edit may do so only if its author may write code.';
 
 CREATE FUNCTION ql3.switch_guards(verb text) RETURNS void
     LANGUAGE plpgsql
@@ -5249,10 +5277,23 @@ begin
         end then 'change_fits_its_operation'
     end)) as judged (broken)
     where broken is not null;
+
+    if batch.task_change = 'edit' and exists (
+        select from added
+        where (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision
+        ) is distinct from (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision - 1
+        )
+    ) then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
     return null;
 end $$;
 
-COMMENT ON FUNCTION ql3.task_revisions_fit_their_change_set() IS 'This guard checks that a change set revises each task once, and only in the way that its operation allows.';
+COMMENT ON FUNCTION ql3.task_revisions_fit_their_change_set() IS 'This guard checks that a change set revises each task once, and only in the way that its operation allows. Whoever may not write code must keep it as it is.';
 
 CREATE FUNCTION ql3.task_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -6835,6 +6876,25 @@ COMMENT ON COLUMN ql3.followed_rows.source_digest IS 'Null if the row is gone, o
 
 COMMENT ON COLUMN ql3.followed_rows.field_digests_json IS 'Of each field by its name, so it holds no command.';
 
+CREATE VIEW ql3.known_scopes AS
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS writes_code
+   FROM (VALUES ('configs'::text,false), ('crons'::text,true), ('dashboard'::text,false), ('dependencies'::text,true), ('envs'::text,false), ('envs-write'::text,false), ('logs'::text,false), ('metrics'::text,false), ('scripts'::text,true), ('subscriptions'::text,true), ('system'::text,false)) "*VALUES*";
+
+COMMENT ON VIEW ql3.known_scopes IS 'This view lists the scopes that an app or a run can be given. One that writes code can read every secret through it.';
+
+CREATE VIEW ql3.further_operations AS
+ SELECT known_scopes.scope,
+    'code.write'::text AS operation
+   FROM ql3.known_scopes
+  WHERE known_scopes.writes_code
+UNION ALL
+ SELECT "*VALUES*".column1 AS scope,
+    "*VALUES*".column2 AS operation
+   FROM (VALUES ('envs-write'::text,'env.list'::text), ('envs-write'::text,'env.edit'::text)) "*VALUES*";
+
+COMMENT ON VIEW ql3.further_operations IS 'This view lists what a scope allows besides the operations that name it.';
+
 CREATE VIEW ql3.item_heads AS
  SELECT tasks.project_id,
     tasks.task_key,
@@ -6897,12 +6957,6 @@ CREATE VIEW ql3.known_rows AS
          LIMIT 1) noted ON (true));
 
 COMMENT ON VIEW ql3.known_rows IS 'Each adopted row as it was last followed. Until then, it is its task''s first revision.';
-
-CREATE VIEW ql3.known_scopes AS
- SELECT "*VALUES*".column1 AS scope
-   FROM (VALUES ('configs'::text), ('crons'::text), ('dashboard'::text), ('dependencies'::text), ('envs'::text), ('logs'::text), ('metrics'::text), ('scripts'::text), ('subscriptions'::text), ('system'::text)) "*VALUES*";
-
-COMMENT ON VIEW ql3.known_scopes IS 'This view lists the scopes that an app or a run can be given, by the panel''s names.';
 
 CREATE VIEW ql3.last_attempts AS
  SELECT DISTINCT ON (pull_attempts.project_id, pull_attempts.subscription_id) pull_attempts.attempt_id,
@@ -7111,7 +7165,7 @@ COMMENT ON VIEW ql3.next_subscription_ids IS 'This view gives each Project''s ne
 CREATE VIEW ql3.role_permissions AS
  SELECT "*VALUES*".column1 AS role,
     "*VALUES*".column2 AS permission
-   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
+   FROM (VALUES ('viewer'::text,'project.read'::text), ('operator'::text,'project.read'::text), ('operator'::text,'task.write'::text), ('admin'::text,'project.read'::text), ('admin'::text,'task.write'::text), ('admin'::text,'code.write'::text), ('admin'::text,'project.manage'::text), ('admin'::text,'secret.manage'::text), ('owner'::text,'project.read'::text), ('owner'::text,'task.write'::text), ('owner'::text,'code.write'::text), ('owner'::text,'project.manage'::text), ('owner'::text,'secret.manage'::text), ('owner'::text,'role.manage'::text)) "*VALUES*";
 
 COMMENT ON VIEW ql3.role_permissions IS 'This view lists the permissions that each role has.';
 
@@ -7225,12 +7279,6 @@ CREATE VIEW ql3.outbox_limits AS
 
 COMMENT ON VIEW ql3.outbox_limits IS 'This view has one row: the lease of a sender, the most attempts, the first pause between them, and how long a settled notification is kept.';
 
-CREATE VIEW ql3.own_projects AS
- SELECT allowed_operations.project_id
-   FROM ql3.allowed_operations('role.read'::text) allowed_operations(project_id, operation);
-
-COMMENT ON VIEW ql3.own_projects IS 'This view lists the Projects in which the acting user has a role. An app or a run has none.';
-
 CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
  SELECT adoption_ledger.audit_key,
     adoption_ledger.mutation_id,
@@ -7253,10 +7301,16 @@ CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
     adoption_ledger.last_legacy_id,
     adoption_ledger.created_at_ms
    FROM ql3.adoption_ledger
-  WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT own_projects.project_id
-           FROM ql3.own_projects)));
+  WHERE (adoption_ledger.project_id = ANY (ARRAY( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('ledger.read'::text) allowed_operations(project_id, operation))));
 
 COMMENT ON VIEW ql3.own_batches IS 'This view shows adoption_ledger for the acting user''s Projects.';
+
+CREATE VIEW ql3.own_projects AS
+ SELECT allowed_operations.project_id
+   FROM ql3.allowed_operations('role.read'::text) allowed_operations(project_id, operation);
+
+COMMENT ON VIEW ql3.own_projects IS 'This view lists the Projects in which the acting user has a role. An app or a run has none.';
 
 CREATE VIEW ql3.own_clock_fault WITH (security_barrier='true') AS
  SELECT clock_fault.latest_ms,
@@ -7542,7 +7596,9 @@ CREATE VIEW ql3.policy_decisions AS
             project.version,
             subject.revision,
                 CASE
-                    WHEN ((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) THEN 'scope_missing'::text
+                    WHEN (((asked.scope = ANY (string_to_array(subject.scopes, ','::text))) IS NOT TRUE) AND (NOT (EXISTS ( SELECT
+                       FROM ql3.further_operations further
+                      WHERE ((further.operation = asked.operation) AND (further.scope = ANY (string_to_array(subject.scopes, ','::text)))))))) THEN 'scope_missing'::text
                     WHEN ((project.status = 'archived'::text) AND (NOT asked.allowed_when_archived)) THEN 'project_archived'::text
                     ELSE 'permitted'::text
                 END AS "case"
@@ -7909,6 +7965,31 @@ CREATE VIEW ql3.random_delays AS
 
 COMMENT ON VIEW ql3.random_delays IS 'This view shows the random delay of each Project that has one.';
 
+CREATE VIEW ql3.readable_audit_events WITH (security_barrier='true') AS
+ SELECT audit_events.audit_key,
+    audit_events.event_id,
+    audit_events.operation,
+    audit_events.project_id,
+    audit_events.subject_id,
+    audit_events.target,
+    audit_events.outcome,
+    audit_events.reason,
+    audit_events.project_version,
+    audit_events.binding_version,
+    audit_events.occurred_at_ms,
+    audit_events.transaction_id
+   FROM ql3.audit_events
+  WHERE
+        CASE
+            WHEN (audit_events.project_id IN ( SELECT projects.project_id
+               FROM ql3.projects)) THEN (audit_events.project_id IN ( SELECT allowed_operations.project_id
+               FROM ql3.allowed_operations('audit.read'::text) allowed_operations(project_id, operation)))
+            ELSE ((audit_events.subject_id = ( SELECT ql3.acting_subject() AS acting_subject)) OR (EXISTS ( SELECT
+               FROM ql3.allowed_operations('user.list'::text) allowed_operations(project_id, operation))))
+        END;
+
+COMMENT ON VIEW ql3.readable_audit_events IS 'This view shows the events of the acting user''s Projects, and that user''s own outside any Project. Whoever may list the users sees all of the latter, and the refusals that name a Project which is not there.';
+
 CREATE VIEW ql3.recent_failures AS
  SELECT task_numbers.project_id,
     task_numbers.number AS task_number,
@@ -8129,11 +8210,14 @@ CREATE VIEW ql3.sandbox_overview WITH (security_barrier='true') AS
     box.sandbox,
     (EXISTS ( SELECT
            FROM ql3.pull_attempts
-          WHERE ((pull_attempts.project_id = box.project_id) AND (('subscription/'::text || pull_attempts.subscription_id) = box.sandbox) AND (pull_attempts.finished_at_ms IS NULL) AND (pull_attempts.state = 'running'::text)))) AS is_being_pulled
+          WHERE ((pull_attempts.project_id = box.project_id) AND (('subscription/'::text || pull_attempts.subscription_id) = box.sandbox) AND (pull_attempts.finished_at_ms IS NULL) AND (pull_attempts.state = 'running'::text)))) AS is_being_pulled,
+    ((box.project_id, box.sandbox) IN ( SELECT trusted_holders.project_id,
+            trusted_holders.holder
+           FROM ql3.trusted_holders)) AS is_trusted
    FROM ql3.sandbox_places box
   WHERE (box.project_id = ANY (( SELECT ql3.projects_with_readable_grants() AS projects_with_readable_grants)::text[]));
 
-COMMENT ON VIEW ql3.sandbox_overview IS 'This view lists the places of each Project''s sandboxes, and whether each is being pulled.';
+COMMENT ON VIEW ql3.sandbox_overview IS 'This view lists the places of each Project''s sandboxes, and how each stands.';
 
 CREATE TABLE ql3.schema_migrations (
     "position" integer NOT NULL,
@@ -8385,6 +8469,15 @@ CREATE VIEW ql3.store_identity AS
 
 COMMENT ON VIEW ql3.store_identity IS 'Names the store''s default folder of secrets. A dump keeps it.';
 
+CREATE VIEW ql3.subscription_code AS
+ SELECT subscription_revisions.project_id,
+    subscription_revisions.subscription_id,
+    subscription_revisions.revision,
+    jsonb_build_array(subscription_revisions.legacy_created_at, subscription_revisions.alias, subscription_revisions.kind, subscription_revisions.url, subscription_revisions.branch, subscription_revisions.whitelist, subscription_revisions.blacklist, subscription_revisions.dependences, subscription_revisions.extensions, subscription_revisions.removed, subscription_revisions.adds_tasks, subscription_revisions.archives_tasks, subscription_revisions.needs_review, subscription_revisions.is_held, subscription_revisions.pinned_commit) AS fields
+   FROM ql3.subscription_revisions;
+
+COMMENT ON VIEW ql3.subscription_code IS 'This view shows all of a revision that decides which code is pulled. The rest is its name, and whether and when it is pulled.';
+
 CREATE VIEW ql3.subscription_members WITH (security_barrier='true') AS
  SELECT task_scripts.project_id,
     task_scripts.subscription_id,
@@ -8470,6 +8563,18 @@ CREATE VIEW ql3.task_channels AS
   WHERE (((task_revisions.labels_json)::jsonb -> 'cronledger/no-notify'::text) IS NULL);
 
 COMMENT ON VIEW ql3.task_channels IS 'Where the news of each task goes.';
+
+CREATE VIEW ql3.task_code AS
+ SELECT task_revisions.task_key,
+    task_revisions.revision,
+    ((execution_revisions.spec_json)::jsonb - 'overlap'::text) AS spec,
+    ( SELECT jsonb_object_agg(jsonb_each.key, jsonb_each.value) AS jsonb_object_agg
+           FROM jsonb_each((task_revisions.labels_json)::jsonb) jsonb_each(key, value)
+          WHERE (jsonb_each.key ~~ 'cronledger/sandbox%'::text)) AS sandbox
+   FROM (ql3.task_revisions
+     JOIN ql3.execution_revisions USING (execution_key));
+
+COMMENT ON VIEW ql3.task_code IS 'This view shows all of a revision that decides what runs, with what, and in which sandbox.';
 
 CREATE TABLE ql3.task_edits (
     audit_key bigint NOT NULL,
@@ -9339,6 +9444,7 @@ GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.acting_subject() TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.acts_as_a_node() FROM PUBLIC;
 
@@ -9396,12 +9502,14 @@ GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.allowed_fence(project_id text, operation text) TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.allowed_operations(only_this text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.allowed_operations(only_this text) TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.app_revisions_guard() FROM PUBLIC;
 
@@ -9420,6 +9528,8 @@ REVOKE ALL ON FUNCTION ql3.audit_events_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.author_writes_code() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
 
@@ -9866,6 +9976,7 @@ GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_auditor;
 
 REVOKE ALL ON FUNCTION ql3.recover_ownership(event_id uuid, project_id text, login text) FROM PUBLIC;
 
@@ -10125,6 +10236,11 @@ GRANT SELECT ON TABLE ql3.environment_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_states TO ql3_operator;
 GRANT SELECT ON TABLE ql3.run_states TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_admin;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_operator;
+GRANT SELECT ON TABLE ql3.known_scopes TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.task_provenance TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.known_rows TO ql3_automation_manager;
@@ -10145,6 +10261,7 @@ GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
+GRANT SELECT ON TABLE ql3.own_batches TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.own_clock_fault TO ql3_gateway;
 
@@ -10173,6 +10290,7 @@ GRANT SELECT ON TABLE ql3.own_settings TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_admin;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.subjects TO ql3_operator;
+GRANT SELECT ON TABLE ql3.subjects TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.ownerless_projects TO ql3_monitor;
@@ -10216,6 +10334,8 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.readable_audit_events TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.recent_failures TO ql3_monitor;
 

@@ -42,6 +42,10 @@ def list_apps(actor: Actor) -> Iterator[App]:
             )
 
 
+def new_credentials() -> Credentials:
+    return Credentials(_random_word(12), _random_word(24))
+
+
 def add_app(
     actor: Actor,
     name: str,
@@ -49,7 +53,7 @@ def add_app(
     credentials: Credentials | None = None,
     token_days: int | None = None,
 ) -> Credentials:
-    credentials = credentials or Credentials(_random_word(12), _random_word(24))
+    credentials = credentials or new_credentials()
     _put(actor, "app.add", name, credentials, scopes, token_days)
     return credentials
 

@@ -60,7 +60,13 @@ def register(
 
 def register_for_run(store: Store, token: str, run_id: int, node: str, sandbox: str | None) -> None:
     with store.transaction():
-        store.call("issue_run_token", run_id=run_id, node=node, token_digest=digest_of(token), sandbox=sandbox)
+        store.call(
+            "issue_run_token",
+            run_id=run_id,
+            node=node,
+            token_digest=digest_of(token),
+            sandbox=sandbox,
+        )
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from cronledger.adoption.scripts import ScriptsOffer, find_scripts, unpack_scrip
 from cronledger.adoption.subscriptions import (
     Pulling,
     bring_pulling,
-    bring_ql_credentials,
+    bring_ql_lines,
     find_pulling,
 )
 from cronledger.adoption.tasks.adopt import Proposal, propose
@@ -233,7 +233,7 @@ def _write(panel: Panel, place: OpenDestination, request: Request, offer: Offer)
             panel, actor, place.secret_store, offer.pulling, summary, consents=offer.take_pulling
         )
         if request.choices.take_ql:
-            bring_ql_credentials(panel, actor, place.secret_store, summary)
+            bring_ql_lines(panel, actor, place.secret_store, summary)
     return AdoptionOutcome(
         summary=summary,
         tasks=published,

@@ -1,6 +1,7 @@
 """Letting a panel's subscriptions and `ql` rows pull here. What the owner has set here stays."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cronledger.adoption.review.summary import Summary
@@ -17,7 +18,12 @@ from cronledger.panel.reader import Panel
 from cronledger.panel.subscriptions import PanelSubscription
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor
-from cronledger.subscriptions.edit import SubscriptionEdit, edit_subscription, keep_ql_line
+from cronledger.subscriptions.edit import (
+    SubscriptionEdit,
+    edit_subscription,
+    keep_ql_line,
+    ql_alias_of,
+)
 from cronledger.subscriptions.read import heads
 
 _HOOKS = ("before", "after")
@@ -100,23 +106,35 @@ def bring_pulling(
     return brought
 
 
-def bring_ql_credentials(
-    panel: Panel, actor: Actor, secret_store: SecretStore, summary: Summary
-) -> None:
-    """Those that were taken out of the adopted rows' commands."""
+def bring_ql_lines(panel: Panel, actor: Actor, secret_store: SecretStore, summary: Summary) -> None:
+    """Each gets its subscription, with the login that was taken out of the row's command."""
     for legacy_id, line in panel.optional("Crontabs", "ql_commands"):
         if not (is_ql_line(line.strip(JS_SPACE)) and _is_adopted(actor, legacy_id)):
             continue
         try:
             for words in ql_calls(line):
-                if has_credential(words, line) and (fields := pull_fields(words)):
+                if not (fields := pull_fields(words)):
+                    continue
+                if has_credential(words, line):
                     keep_ql_line(actor, secret_store, fields, unless_kept=True)
+                else:
+                    _shut_in(actor, secret_store, fields)
         except NotCarried:  # it has changed since, which the edits tell
             continue
         except Refusal as refusal:
             summary.left_behind[f"ql:{legacy_id}"] = (
                 f"The login of row {legacy_id}. {_cause(refusal)}"
             )
+
+
+def _shut_in(actor: Actor, secret_store: SecretStore, fields: Mapping[str, str]) -> None:
+    """The scripts that the line has pulled in the panel need their sandbox before it runs here."""
+    try:
+        if all(head["alias"] != ql_alias_of(fields) for head in heads(actor)):
+            keep_ql_line(actor, secret_store, fields)
+    except Refusal as refusal:
+        if refusal.category != Category.INVALID:  # such a line will say so when it runs
+            raise
 
 
 def _is_adopted(actor: Actor, legacy_id: int) -> bool:

@@ -7,13 +7,16 @@ from typing import TypeVar
 
 from cronledger.access.tokens import digest_of
 from cronledger.envs import listing
+from cronledger.envs.granted import only_granted
 from cronledger.envs.listing import ListedEnv
 from cronledger.envs.steering import require_no_steering
 from cronledger.envs.versions import EnvChange, revise
 from cronledger.envs.write_only import values_hidden, without_value
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.environment import Bundle, EnvRow
-from cronledger.store.policy import Actor, auditing, authorize, may, perform
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runtime.sandbox.grants import Grants, grants_of
+from cronledger.store.policy import Actor, auditing, authorize, holder_of, may, perform
 
 _Result = TypeVar("_Result")
 
@@ -22,17 +25,23 @@ class TokenEnvs:
     def __init__(self, actor: Actor, secret_store: SecretStore, token: str) -> None:
         self._actor, self._secret_store, self._token = actor, secret_store, token
         self._may_read = may(actor, "env.read")
+        self._grants: Grants | None = None  # none if it has every variable
+        if holder := holder_of(actor):
+            project = actor.store.call("project_sandboxes", project_id=actor.project_id)
+            self._grants = grants_of(secret_store, project, holder)
 
     def search(self, text: str | None) -> list[ListedEnv]:
-        envs = self._shown(_listed(self._read())[1])
+        envs = self._shown(_listed(self._read()))
         return listing.matching(envs, text) if text else envs
 
     def find(self, row_id: int) -> ListedEnv:
-        bundle, envs = _listed(self._read())
-        (row,) = listing.one_row(row_id).find(bundle)
-        return self._shown([envs[bundle.rows.index(row)]])[0]
+        if not (found := self._shown([e for e in _listed(self._read()) if e.row.id == row_id])):
+            raise Refusal("env_row_unknown", row=row_id)
+        return found[0]
 
     def _shown(self, envs: list[ListedEnv]) -> list[ListedEnv]:
+        if grants := self._grants:
+            envs = [env for env in envs if grants.allows(env.row.name or "")]
         return envs if self._may_read else list(map(without_value, envs))
 
     def _read(self) -> bytes | None:
@@ -52,10 +61,14 @@ class TokenEnvs:
         actor = self._actor
 
         def within_its_scopes(bundle: Bundle) -> _Result:
-            with nullcontext() if self._may_read else values_hidden(bundle):
+            with (
+                only_granted(bundle, self._grants) if self._grants else nullcontext(),
+                nullcontext() if self._may_read else values_hidden(bundle),
+            ):
                 before = list(bundle.rows)
                 result = edit(bundle)
-                if not may(actor, "code.write"):
+                # What a sandbox may write is only its own code, and a variable reaches all.
+                if self._grants or not may(actor, "code.write"):
                     require_no_steering(before, bundle.rows)
             return result
 
@@ -76,6 +89,5 @@ class TokenEnvs:
 
 
 @lru_cache(maxsize=1)  # bots poll, and nearly always find the same version
-def _listed(plain: bytes | None) -> tuple[Bundle, list[ListedEnv]]:
-    bundle = Bundle.from_bytes(plain) if plain else Bundle()
-    return bundle, listing.listed(bundle)
+def _listed(plain: bytes | None) -> list[ListedEnv]:
+    return listing.listed(Bundle.from_bytes(plain) if plain else Bundle())

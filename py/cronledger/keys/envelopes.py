@@ -36,7 +36,7 @@ class Envelopes:
     place = None  # the store is not told which folder, since each machine may mount it elsewhere
 
     def __init__(self, store: Store, home: Home, folder: Path | None = None) -> None:
-        self._store, self._home, self._chosen_folder = store, home, folder
+        self._store, self._home, self.chosen_folder = store, home, folder
 
     @property
     def keyring(self) -> Keyring:
@@ -53,8 +53,8 @@ class Envelopes:
 
     @cached_property
     def folder(self) -> Path:
-        if self._chosen_folder:
-            return self._chosen_folder
+        if self.chosen_folder:
+            return self.chosen_folder
         return self._home.path / "secrets" / str(self._store.call("store_identity")["store_id"])
 
     def read(self, ref: SecretRef) -> bytes:

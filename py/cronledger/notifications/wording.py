@@ -33,6 +33,14 @@ _TEXTS = {
         " See `cronledger subscription log {number}`."
         " Nothing more is sent until a pull has succeeded.",
     ),
+    "variables_granted": (
+        "Variables were granted",
+        "The files of {holder} mention them. `cronledger env grants` lists what it has.",
+    ),
+    "variables_wanted": (
+        "A script asks for a variable",
+        "It is of {holder}, which has no grant. See its page, or `cronledger env grants`.",
+    ),
     "test": ("Test from cronledger", "The channel {channel} works."),
 }
 
@@ -43,7 +51,10 @@ def message_for(facts: Mapping[str, Any]) -> Message:
         return Message(facts["title"], facts["content"])
     # What is told of a pull begins with its subscription's number.
     number = re.split("[ :]", facts["detail"] or "")[0]
-    title, content = (text.format(**facts, number=number) for text in _TEXTS[facts["kind"]])
+    holder = (facts["detail"] or "").replace("/", " ")
+    title, content = (
+        text.format(**facts, number=number, holder=holder) for text in _TEXTS[facts["kind"]]
+    )
     if facts["kind"] == "disk_nearly_full" and facts["detail"]:
         title += f" on {facts['detail']}"
     return Message(title, f"{content}\nProject: {facts['project_id']}")

@@ -3,13 +3,35 @@
 import pwd
 import subprocess
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, NoReturn, Protocol
 
 from cronledger.keys.home import Home
 from cronledger.keys.secret_store import SecretStore
+from cronledger.model.specs import TaskSpec
 from cronledger.runtime.launch.script_socket import Answerer
 from cronledger.store.base import Row, Store
+from cronledger.store.policy import Actor
+
+NODE = "cronledger/serve"  # the subject of what a node does by itself
+
+
+class Judge(Protocol):
+    """Grants each new variable to the sandboxes whose files mention it."""
+
+    def __call__(
+        self,
+        actor: Actor,
+        *,
+        task: tuple[str, TaskSpec] | None = None,
+        pulling: int | None = None,
+        has_new_files: bool = False,
+    ) -> object: ...
+
+
+def _no_store() -> NoReturn:
+    raise NotImplementedError("this context starts no script")
 
 
 class NodeContext(NamedTuple):
@@ -24,3 +46,6 @@ class NodeContext(NamedTuple):
     start_child_job: Callable[[Row, IO[bytes] | int], subprocess.Popen[bytes]] | None = None
     # Gives a Project's token files to the user of --run-as, in the config folder of its tasks.
     hand_over_tokens: Callable[[str, Path], None] | None = None
+    judge_grants: Judge = lambda *_, **__: None
+    subject_id: str = NODE  # or the user who runs a task by hand
+    open_store: Callable[[], AbstractContextManager[Store]] = _no_store  # for another thread

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, FolderEntry, Parts, parts_of
-from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.panel_folders import config_folder
+from cronledger.runtime.sandbox.project import shares_its_folders
 from cronledger.store.policy import Actor, auditing, authorize, may, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
@@ -119,18 +120,29 @@ def scripts_folder_of(actor: Actor, node_context: NodeContext) -> Folder:
     scripts = node_context.scripts_of(actor.project_id)
     if scripts is None:
         raise Refusal("scripts_folder_unknown")
+    require_own_folders(actor, node_context)
     config = config_folder(node_context.home, actor.project_id, scripts)
     withheld = [config, *(config / name for name in _PANEL_CREDENTIALS), config.with_name("db")]
     return Folder(scripts, _CREDENTIALS, withheld + _ours(actor, node_context))
 
 
 def configs_of(actor: Actor, node_context: NodeContext) -> ConfigFiles:
+    require_own_folders(actor, node_context)
     config = config_folder(
         node_context.home, actor.project_id, node_context.scripts_of(actor.project_id)
     )
     withheld = [*(config / name for name in _PANEL_CREDENTIALS), *_ours(actor, node_context)]
     folder = Folder(config, _CREDENTIALS | _PANEL_CREDENTIALS, withheld)
     return ConfigFiles(actor, Files(actor, "config", folder))
+
+
+def require_own_folders(actor: Actor, node_context: NodeContext) -> None:
+    """In the first Project's folders, a later one could read config.sh, or change a script."""
+    project = actor.store.call("project_sandboxes", project_id=actor.project_id)
+    if project.get("is_sandboxed") and shares_its_folders(
+        node_context, actor.project_id, project["first_project_id"]
+    ):
+        raise Refusal("folder_is_the_first_projects", project_id=actor.project_id)
 
 
 def _ours(actor: Actor, node_context: NodeContext) -> list[Path]:

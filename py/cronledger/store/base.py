@@ -40,6 +40,7 @@ class Store(ABC):
     chunk_bytes: ClassVar[int]  # of specs, in one call of feed()
     chunk_tasks: ClassVar[int]  # in one call of a routine that takes a range of them
     connection: Any
+    is_on_a_socket = False  # a Unix socket, where a server may take any process of our user for us
 
     def __init__(self) -> None:
         self.queries = engine_queries(self.engine)

@@ -55,6 +55,7 @@ def auditing(actor: Actor, code: str, operation: str) -> Iterator[None]:
                 verdict_of(actor, "record_refusal", operation=operation)
         raise
 
+
 def authorize_anywhere(actor: Actor, operation: str) -> None:
     """For what spans the Projects. Whoever may do it in none is refused in their chosen one."""
     if not is_allowed_anywhere(actor, operation):
@@ -89,3 +90,15 @@ def verdict_of(actor: Actor, routine: str, **arguments: object) -> Row:
 def require_allowed(verdict: Row) -> None:
     if verdict and verdict["outcome"] != "allowed":
         raise Refusal(verdict["reason"], **verdict)
+
+
+def holder_of(actor: Actor) -> str | None:
+    """Whose grants bound a sandboxed script, or an app for some variables. Others have none."""
+    if not actor.subject_id.startswith(("run/", "app/")):
+        return None
+    holder: str | None = actor.store.call("own_holder", subject_id=actor.subject_id).get("holder")
+    return holder
+
+
+def sandbox_of_caller(actor: Actor) -> str | None:
+    return holder_of(actor) if actor.subject_id.startswith("run/") else None

@@ -75,6 +75,7 @@ class PostgresStore(Store):
             settings = _connection_settings(url, role)
             connect = partial(psycopg.connect, autocommit=True, row_factory=dict_row, **settings)
             self.connection = connect()
+        self.is_on_a_socket = self.connection.info.host.startswith(("/", "@"))
         try:
             with self.refusing():
                 require_own_session(self.connection, connect, self.queries["backend"][0])

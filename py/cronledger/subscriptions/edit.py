@@ -12,6 +12,7 @@ from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.text import UNPRINTABLE
+from cronledger.runtime.context import NODE
 from cronledger.store.base import Row
 from cronledger.store.change_sets import auditing_code_edits, change_set, change_set_begun_by
 from cronledger.store.policy import Actor, authorize, perform
@@ -26,7 +27,6 @@ from cronledger.subscriptions.fetch.source import (
 )
 from cronledger.subscriptions.read import FILE_KIND, heads, key_of, source_of, switch_of
 
-NODE = "cronledger/serve"
 DAILY = "every 1 days"
 QL_ALIAS = "ql:"  # begins the alias of a subscription that stands for a `ql` line
 _TEXTS = "alias blacklist branch dependences extensions kind name schedule url whitelist".split()
@@ -154,8 +154,7 @@ def keep_ql_line(
     """The subscription that stands for `ql repo` or `ql raw`. The line is its schedule."""
     spec = {key: fields.get(key) for key in (*Filters._fields, "branch", "extensions", "url")}
     spec["kind"] = FILE_KIND if fields["ql"] == "raw" else "public-repo"
-    check_url(fields["url"], is_file=fields["ql"] == "raw")
-    spec["alias"] = alias = QL_ALIAS + place_of(spec)
+    spec["alias"] = alias = ql_alias_of(fields)
     switches = {"adds_tasks": fields["add"], "archives_tasks": fields["delete"]}
     options = {key: text == "true" if text else None for key, text in switches.items()}
     edit = SubscriptionEdit(spec, options, {"proxy": fields["proxy"]})
@@ -165,6 +164,12 @@ def keep_ql_line(
                 edit_subscription(actor, secret_store, head, edit)
             return int(head["subscription_id"])
     return add_subscription(actor, secret_store, edit)
+
+
+def ql_alias_of(fields: Mapping[str, str]) -> str:
+    is_file = fields["ql"] == "raw"
+    check_url(url := fields["url"], is_file=is_file)
+    return QL_ALIAS + (file_name_of(url) if is_file else folder_of(url, fields.get("branch")))
 
 
 def keep_source(

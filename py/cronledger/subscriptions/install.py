@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.folder import DRAFT_PREFIX, Folder, own_like
+from cronledger.model.folder import DRAFT_PREFIX, Folder
 from cronledger.model.scripts import require_writable
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.fetch.programs import Programs
@@ -59,7 +59,6 @@ class FileInstaller:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         mode = 0o755 if self.stale[path].is_program else 0o644
         with open(os.open(self._numbers[path], flags, mode, dir_fd=self._drafts), "wb") as file:
-            own_like(file.fileno(), os.fstat(self._drafts))
             file.write(data)
 
     def make_safe(self, programs: Programs) -> None:
@@ -76,10 +75,17 @@ class FileInstaller:
         for parts, names in _by_folder(self.stale).items():
             with self._scripts.opened(parts, making=True) as folder:
                 for name, path in names:
+                    self._give_to_the_owner_of(folder, self._numbers[path])
                     os.replace(
                         self._numbers[path], name, src_dir_fd=self._drafts, dst_dir_fd=folder
                     )
         self.remove(going)
+
+    def _give_to_the_owner_of(self, folder: int, draft: str) -> None:
+        """A sandbox has a user id of its own, and may change its own files."""
+        if os.geteuid() == 0:
+            found = os.fstat(folder)
+            os.chown(draft, found.st_uid, found.st_gid, dir_fd=self._drafts, follow_symlinks=False)
 
     def remove(self, paths: Iterable[str]) -> None:
         """Of those that a pull once put there."""

@@ -11,19 +11,20 @@ from typing import TypedDict
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.model.notices import listening
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_named
+from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.logs import open_log
 from cronledger.runtime.launch.run_as import popen_options
-from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.node_files import describe, living_node, name_of, write_node_file
 from cronledger.runtime.node.orphans import CUT_OFF, end_pulls_of_dead_nodes
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
 from cronledger.store.readiness import writing
-from cronledger.subscriptions.edit import NODE, place_of
+from cronledger.subscriptions.edit import place_of
 from cronledger.subscriptions.fetch.download import download, local_path
 from cronledger.subscriptions.fetch.programs import Programs
 from cronledger.subscriptions.fetch.repository import Repository
@@ -166,6 +167,8 @@ class _Attempt:
         installation = FileInstaller(self.actor, scripts, head["subscription_id"], aside)
         is_news = False
         if commit:
+            # By the files as they were, so that a new commit gains nothing by mentioning more.
+            self._judge_grants(has_new_files=False)
             plan = plan_of(commit, spec, rules, repository, scripts, programs)
             content_digest = plan.content_digest(head, rules)
             is_news = content_digest != head["content_digest"]
@@ -177,6 +180,7 @@ class _Attempt:
                     self._reconcile(plan, content_digest, rules)
                 retired = self.actor.store.rows("scripts_to_remove", **key_of(head))
                 installation.install({row["script"] for row in retired} - plan.files.keys())
+            self._judge_grants(has_new_files=is_news)
             for path, header in plan.headers.items():
                 if header.fault:
                     self.say(f"No task for {path}, whose schedule cannot be read: {header.fault}.")
@@ -186,6 +190,12 @@ class _Attempt:
             kept = [*newest, waiting, head["pinned_commit"]]
             repository.keep_only(set(filter(None, kept)))
         return self._outcome(installation, aside, waiting, is_news=is_news)
+
+    def _judge_grants(self, *, has_new_files: bool) -> None:
+        with listening(self.say):
+            self.node_context.judge_grants(
+                self.actor, pulling=self.head["subscription_id"], has_new_files=has_new_files
+            )
 
     def _commits(
         self, repository: Repository, source: Remote, spec: Row, programs: Programs

@@ -5,13 +5,18 @@ import tempfile
 import time
 from collections.abc import Callable
 
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.environment import ProjectFiles, run_environment_of
 from cronledger.runtime.launch.job import Ending, Job
 from cronledger.runtime.launch.panel_folders import PanelFolders
-from cronledger.runtime.launch.process import launch_of, spec_of_shell_text
-from cronledger.runtime.launch.run_as import popen_options
-from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.process import spec_of_shell_text
+from cronledger.runtime.launch.start_failures import start_failure_of
+from cronledger.runtime.masking.given import Maskers
+from cronledger.runtime.sandbox.launcher import Launcher
+from cronledger.runtime.sandbox.project import ProjectSandboxes
+from cronledger.runtime.sandbox.stages import StagedJob
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.fetch.programs import Programs
 
@@ -40,26 +45,31 @@ def run_hook(
         envs_ref,
     )
     run_env = run_env.with_config_only()
-    spec = spec_of_shell_text(text, work_dir=run_env.variables["QL_DIR"])
+    masker = Maskers().new(secret_store, envs_ref, run_env.hooks)
+    spec = spec_of_shell_text(f'cd "$QL_DIR"\n{text}')
     with tempfile.TemporaryFile(dir=programs.scratch) as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        as_user = popen_options(node_context.run_as) if node_context.run_as else {}
+        project = ProjectSandboxes(node_context, actor.store, project_id, run_env)
         try:
-            job = Job(launch_of(spec, run_env), start_new_session=True, **streams, **as_user)
-        except CannotStart as error:
-            say(f"The hook {which} the pull did not start: {error.sentence}")
+            started = Launcher(node_context).start(
+                actor.store, project, spec, project.run_env, streams
+            )
+        except (CannotStart, Refusal) as error:
+            say(f"The hook {which} the pull did not start: {start_failure_of(error).sentence}")
             return
         try:
-            ending = _wait_for(job, programs)
+            ending = _wait_for(started.job, programs)
         finally:
+            started.finish()
             output.seek(0)
-            for line in output.read(_SHOWN_BYTES).decode(errors="replace").splitlines():
+            shown = masker.flush(output.read(_SHOWN_BYTES))
+            for line in shown.decode(errors="replace").splitlines():
                 say(line)
     if ending.exit_code:
         say(f"The hook {which} the pull ended with {ending.exit_code}.")
 
 
-def _wait_for(job: Job, programs: Programs) -> Ending:
+def _wait_for(job: Job | StagedJob, programs: Programs) -> Ending:
     programs.watch([job.group])
     ending, check_at = None, 0.0
     try:

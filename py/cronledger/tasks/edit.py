@@ -20,13 +20,14 @@ from cronledger.model.units.timezones import timezone_named
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Row
 from cronledger.store.change_sets import auditing_code_edits, change_set
-from cronledger.store.policy import Actor, authorize
+from cronledger.store.policy import Actor, authorize, sandbox_of_caller
 from cronledger.tasks.labels import (
     BARE_COMMAND_LABEL,
     KEPT_FOR_TRIGGERS,
     MISFIRE_LABEL,
     NO_NOTIFY_LABEL,
     PINNED_LABEL,
+    SANDBOX_LABEL,
     TIMEZONE_LABEL,
     Labels,
     relabelled,
@@ -55,6 +56,7 @@ class Changes:
     enabled: bool | None = None
     pinned: bool | None = None
     notify: bool | None = None
+    sandbox: bool | None = None
     listed_labels: tuple[str, ...] | None = None  # whole words, whose order is kept
     keeps_bare_command: bool = False  # to be shown with no `task` in front, if it came so
     after_revision: int | None = None  # the one that was looked at. A newer one is a conflict.
@@ -181,6 +183,12 @@ def _changed(actor: Actor, task_id: str, before: Definition, changes: Changes) -
     elif changes.notify is False:
         labels[NO_NOTIFY_LABEL] = "true"
 
+    if sandbox := sandbox_of_caller(actor):
+        labels[SANDBOX_LABEL] = sandbox
+    elif changes.sandbox is False:
+        labels[SANDBOX_LABEL] = "none"
+    elif changes.sandbox and labels.get(SANDBOX_LABEL, "none") == "none":
+        labels[SANDBOX_LABEL] = "own"
     zone = timezone_named(changes.timezone).key if changes.timezone else None
     triggers = before.triggers
     if changes.schedules or zone or changes.misfire_policy:

@@ -160,6 +160,11 @@ def find_task(actor: Actor, name: str) -> tuple[Row, list[Row]]:
         return task, list(store.rows("task_triggers", task_key=key))
 
 
+def sandbox_of(actor: Actor, task: TaskSummary) -> str | None:
+    """The one that its next run would get."""
+    return cast(str | None, actor.store.call("task_sandbox", task_key=task.key)["sandbox"])
+
+
 def keys_json(tasks: Sequence[TaskSummary]) -> str:
     return canonical_json([task.key for task in tasks])
 

@@ -8,7 +8,7 @@ from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 from cronledger.tasks.history import revisions_of
 from cronledger.tasks.labels import Labels, visible
-from cronledger.tasks.read import TaskSummary, find_task, one_task
+from cronledger.tasks.read import TaskSummary, find_task, one_task, sandbox_of
 
 _KEY_OF_FIELD = {
     "state": "enabled",
@@ -59,6 +59,7 @@ class Trigger(TypedDict):
 class Task(TaskHeading):
     project: str
     command: str
+    sandbox: str | None
     spec: dict[str, Any]
     triggers: list[Trigger]
     mutation_id: str
@@ -97,6 +98,7 @@ def show_task(actor: Actor, name: str) -> Task:
     return {
         **_heading(task),
         "project": actor.project_id,
+        "sandbox": sandbox_of(actor, task),
         "command": task.command,
         "spec": json.loads(task.spec_json),
         "triggers": list(map(_trigger, triggers)),

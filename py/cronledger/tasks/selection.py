@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row
-from cronledger.store.policy import Actor
+from cronledger.store.policy import Actor, sandbox_of_caller
 from cronledger.subscriptions.read import head_named
 
 _HANDLES_SHOWN = 10
@@ -62,6 +62,10 @@ def filters_of(actor: Actor, selection: Selection, *, archived: bool | None) -> 
     keys: Sequence[int] | None = selection.keys
     if selection.names:
         keys = keys_of(actor, selection.names, prefers_archived=bool(archived))
+    archived = None if keys else archived
+    if sandbox := sandbox_of_caller(actor):  # a sandboxed script knows of no other task
+        own = actor.store.rows("tasks_of_sandbox", project_id=actor.project_id, sandbox=sandbox)
+        keys = [row["task_key"] for row in own if keys is None or row["task_key"] in keys]
     subscriptions = selection.subscription_ids
     if selection.subscription is not None:
         subscriptions = (head_named(actor, selection.subscription)["subscription_id"],)
@@ -69,7 +73,7 @@ def filters_of(actor: Actor, selection: Selection, *, archived: bool | None) -> 
         "project_id": actor.project_id,
         "task_keys_json": _as_json(keys),
         "numbers_json": _as_json(selection.numbers),
-        "archived": None if keys else archived,
+        "archived": archived,
         "subscriptions_json": _as_json(subscriptions or None),
         "labels_json": _as_json(selection.labels),
         "states_json": _as_json(selection.states or None),

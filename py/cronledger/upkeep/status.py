@@ -26,6 +26,12 @@ from cronledger.store.sqlite import SqliteStore
 from cronledger.tasks.read import TaskCounts, count_tasks, list_tasks
 from cronledger.tasks.records import ListedTask, listed_task
 from cronledger.upkeep.plain_copies import plain_copies
+from cronledger.upkeep.sandbox_status import (
+    SandboxStatus,
+    has_sandboxes_here,
+    probe_for,
+    sandbox_status,
+)
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
@@ -59,6 +65,7 @@ class ProjectStatus(TypedDict):
     recent_failures: list[Run]
     next_runs: list[ListedTask]
     problems: list[Problem]
+    sandbox: SandboxStatus
     plain_copies: list[str]  # of the old panel. They keep no task from running
 
 
@@ -111,6 +118,7 @@ def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
         "recent_failures": failures,
         "next_runs": heapq.nsmallest(_RUNS_SHOWN, coming, key=lambda task: task["next_at_ms"] or 0),
         "problems": problems,
+        "sandbox": sandbox_status(actor, node_context),
         "plain_copies": plain_copies_of(actor, node_context),
     }
 
@@ -132,6 +140,7 @@ def problems_of(
         *_problems_of_work(actor, has_a_node=is_asked_by_a_node or bool(nodes)),
         *_unreadable_schedules(actor),
         *_problems_of_files(actor, node_context),
+        *_problems_of_sandboxes(actor, node_context),
         *_problems_of_disks(actor, node_context.home),
     ]
 
@@ -214,6 +223,13 @@ def _is_set_up_for_secrets(secret_store: SecretStore) -> bool:
         return "VAULT_ADDR" in os.environ
     # Not by Home.keyring_file, which refuses a home that is missing or not private.
     return (secret_store.home.path / "keyrings/secret.json").exists()
+
+
+def _problems_of_sandboxes(actor: Actor, node_context: NodeContext) -> Iterator[Problem]:
+    if has_sandboxes_here(actor, node_context) and (
+        cause := probe_for(actor, node_context)["cause"]
+    ):
+        yield _problem("no_sandbox", cause=cause)
 
 
 def _problems_of_disks(actor: Actor, home: Home) -> Iterator[Problem]:

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cronledger.access.tokens import acting_on, register_for_run
-from cronledger.runtime.launch.script_socket import ScriptTokens
 from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.script_socket import ScriptTokens
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.store.pool import Pool

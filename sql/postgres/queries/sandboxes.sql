@@ -28,11 +28,17 @@ select * from current_grants where project_id = :project_id order by holder, kin
 -- name: grants_of_holder
 select * from current_grants where project_id = :project_id and holder = :holder order by item;
 
+-- name: grant_count
+select count(*) as count from grant_history where project_id = :project_id;
+
 -- name: put_grants
 select put_grants(:grants_json);
 
 -- name: asks
 select * from ask_history where project_id = :project_id order by asker, asked_at_ms;
+
+-- name: has_withheld_asks
+select true from ask_history where project_id = :project_id and is_withheld limit 1;
 
 -- name: note_asks
 select note_asks(:project_id, :asker, :asks_json);

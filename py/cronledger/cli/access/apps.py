@@ -25,6 +25,7 @@ from cronledger.cli.common.output import Columns, print_list, print_result
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
 from cronledger.model.units.instants import local_time
+from cronledger.sandboxes.edit import grant_variables
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor, authorize
@@ -51,7 +52,14 @@ def app() -> None:
 
 @app.command()
 @_name_argument
-@_scope_option(required=True, help="May be repeated.")
+@_scope_option(help="May be repeated.")
+@click.option(
+    "--variable",
+    "variables",
+    type=NAME,
+    multiple=True,
+    help="It sees and changes only these. May be repeated. With no --scope, it has envs.",
+)
 @click.option(
     "--token-files",
     is_flag=True,
@@ -59,15 +67,28 @@ def app() -> None:
 )
 @json_option
 @pass_options
-def add(options: GlobalOptions, name: str, scopes: tuple[str, ...], token_files: bool) -> None:
+def add(
+    options: GlobalOptions,
+    name: str,
+    scopes: tuple[str, ...],
+    variables: tuple[str, ...],
+    token_files: bool,
+) -> None:
     """Add an app, and show its secret, once."""
+    if not (scopes or variables):
+        raise click.UsageError("Give --scope, or --variable.")
+    scopes, credentials = scopes or ("envs",), apps.new_credentials()
+    if variables:  # first, so that it never has more
+        with options.actor(Role.OPERATOR) as actor:
+            holder, secret_store = f"app/{credentials.client_id}", options.secret_store(actor.store)
+            grant_variables(actor, secret_store, holder, variables, is_granted=True)
     with options.actor(Role.ADMIN) as actor:
         files = _token_files(options, actor) if token_files else None
         if files:
             authorize(actor, "app.add")
             files.check(name)
         days = TOKEN_DAYS if token_files else None
-        credentials = apps.add_app(actor, name, scopes_in(*scopes), token_days=days)
+        apps.add_app(actor, name, scopes_in(*scopes), credentials, days)
         _show(options, name, credentials, files.write(actor, name, credentials) if files else [])
         _warn_of_code(actor, scopes_in(*scopes))
 

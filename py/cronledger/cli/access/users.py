@@ -1,5 +1,7 @@
 """cronledger init, project, user and role"""
 
+from typing import Any
+
 import click
 
 from cronledger.access import users
@@ -14,7 +16,9 @@ from cronledger.cli.common.global_options import (
 from cronledger.cli.common.hidden_input import read_password
 from cronledger.cli.common.output import Columns, print_list, print_result
 from cronledger.cli.common.prompt import is_at_a_terminal
+from cronledger.cli.sandboxes import open_further, path_options, take_paths
 from cronledger.model.errors.refusal import Refusal
+from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 
@@ -44,7 +48,7 @@ def init(options: GlobalOptions) -> None:
 
 @click.group(cls=Group)
 def project() -> None:
-    """Create, list, archive and restore Projects."""
+    """Create, list, edit, archive and restore Projects."""
 
 
 @project.command("list")
@@ -88,6 +92,26 @@ def restore(options: GlobalOptions, name: str) -> None:
     with options.actor(Role.ADMIN, name) as actor:
         users.set_project_status(actor, "active")
         _print_project(options, actor)
+
+
+@project.command()
+@click.argument("name", type=NAME)
+@click.option(
+    "--trusted/--no-trusted",
+    default=None,
+    help="Run its tasks as the first Project's run, within reach of every secret.",
+)
+@path_options
+@json_option
+@pass_options
+def edit(options: GlobalOptions, /, name: str, trusted: bool | None, **given: Any) -> None:
+    """Open the sandbox that every Project but the first is in. It takes an admin of both."""
+    with options.actor(Role.OPERATOR, name) as actor:
+        is_changed = open_further(options, actor, PROJECT_SANDBOX, take_paths(given), trusted)
+    status = "created" if is_changed else "existing"
+    print_result(
+        {"status": status, "id": name}, f"{status}: Project {name}.", as_json=options.as_json
+    )
 
 
 def _print_project(options: GlobalOptions, actor: Actor) -> None:

@@ -25,7 +25,7 @@ from cronledger.cli.adoption.summary import (
     summary_record,
 )
 from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
-from cronledger.cli.common.node_context import warn
+from cronledger.cli.common.node_context import grant_by_mention, warn
 from cronledger.cli.common.options import (
     profile_option,
     skip_env_option,
@@ -40,6 +40,7 @@ from cronledger.model.scripts import is_writable
 from cronledger.model.text import printable
 from cronledger.notifications.send.panel_setting import PanelChannel
 from cronledger.panel.apps import PanelApp
+from cronledger.store.base import Role
 
 
 @click.command(cls=Command)
@@ -104,6 +105,9 @@ def adopt(
         outcome = adopt_panel(request, destination, owner, progress)
     print_result(_record(outcome, dry_run), *_lines(outcome, dry_run), as_json=options.as_json)
     _warn_of_the_scripts_folder(outcome, destination.home.path)
+    if not dry_run:
+        with options.actor(Role.MANAGER) as actor:
+            grant_by_mention(options, actor)
 
 
 def _warn_of_the_scripts_folder(outcome: AdoptionOutcome, home: Path) -> None:

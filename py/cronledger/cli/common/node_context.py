@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,9 +13,13 @@ from cronledger.cli.common.global_options import GlobalOptions
 from cronledger.cli.common.output import say
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.run_as import account_to_run_as, can_call_task
-from cronledger.runtime.context import NodeContext
+from cronledger.sandboxes.judging import judge_grants
+from cronledger.store.base import Role
 from cronledger.store.location import engine_of, exists
+from cronledger.store.policy import Actor
 
 run_as_option = click.option(
     "--run-as",
@@ -42,6 +47,7 @@ def node_context_of(
         for folder in inside:
             warn(f"{run_as} cannot read {folder}. {advice}")
     context = NodeContext(home, options.secret_store, options.scripts_folder, account)
+    context = context._replace(judge_grants=partial(judge_grants, context))
     if account is None:
         return context
 
@@ -49,6 +55,21 @@ def node_context_of(
         TokenFiles(home, project_id, options.scripts_folder(project_id)).hand_to(account, config)
 
     return context._replace(hand_over_tokens=hand_over_tokens)
+
+
+def grant_by_mention(
+    options: GlobalOptions, actor: Actor, task: tuple[str, TaskSpec] | None = None
+) -> None:
+    """After a change that may have brought new variables. It says where they go."""
+    context = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
+    judge_grants(context, actor, task=task)
+
+
+def with_own_connections(
+    node_context: NodeContext, options: GlobalOptions, role: Role, subject_id: str = NODE
+) -> NodeContext:
+    """For a command that starts scripts."""
+    return node_context._replace(open_store=partial(options.store, role), subject_id=subject_id)
 
 
 def missing_files(options: GlobalOptions) -> Iterator[str]:

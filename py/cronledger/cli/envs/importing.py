@@ -9,6 +9,7 @@ import click
 
 from cronledger.adoption.envs import sync as env_sync
 from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
+from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import FILE, skip_env_option, source_argument, yes_option
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.prompt import require_agreement
@@ -54,6 +55,7 @@ def sync(options: GlobalOptions, source: Path, yes: bool, skipped_envs: tuple[st
         done = versions.revise(
             actor, options.secret_store(actor.store), edit, ask=None if yes else ask
         )
+        grant_by_mention(options, actor)
     if yes:
         print_table(done.result.items(), screen)
     line = f"The next run gets version {done.version}." if done.version else "No variable differs."
@@ -75,6 +77,7 @@ def import_file(options: GlobalOptions, file: Path) -> None:
     found = read_env_file(file)
     with options.actor(Role.OPERATOR) as actor:
         done = versions.revise(actor, options.secret_store(actor.store), found.add_to)
+        grant_by_mention(options, actor)
     lines, version = done.result, done.version
     left = [line for line in lines if line.left_because]
     imported = list(dict.fromkeys(str(line.name) for line in lines if not line.left_because))

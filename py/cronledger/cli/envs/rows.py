@@ -6,6 +6,7 @@ from functools import partial
 
 import click
 
+from cronledger.cli import sandboxes
 from cronledger.cli.adoption import envs as env_migration
 from cronledger.cli.common.global_options import (
     NAME,
@@ -16,6 +17,7 @@ from cronledger.cli.common.global_options import (
     pass_options,
 )
 from cronledger.cli.common.hidden_input import read_hidden
+from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result, say
 from cronledger.cli.envs import history, importing, prune
@@ -45,7 +47,11 @@ _Edited = EnvChange[list[EnvRow]]
 
 @click.group(
     cls=Group,
-    commands=env_migration.COMMANDS + importing.COMMANDS + history.COMMANDS + prune.COMMANDS,
+    commands=env_migration.COMMANDS
+    + importing.COMMANDS
+    + history.COMMANDS
+    + prune.COMMANDS
+    + sandboxes.COMMANDS,
 )
 def env() -> None:
     """Migrate, list and change a Project's variables."""
@@ -73,7 +79,9 @@ def _revise(
     ask: Ask[list[EnvRow]] | None = None,
 ) -> _Edited:
     with options.actor(Role.OPERATOR) as actor:
-        return versions.revise(actor, options.secret_store(actor.store), edit, ask=ask)
+        done = versions.revise(actor, options.secret_store(actor.store), edit, ask=ask)
+        grant_by_mention(options, actor)
+        return done
 
 
 def _revise_with_care(

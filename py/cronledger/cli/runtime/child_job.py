@@ -12,12 +12,12 @@ from dataclasses import asdict, replace
 from typing import IO, Any
 
 from cronledger.cli.common.global_options import GlobalOptions
-from cronledger.cli.common.node_context import node_context_of
+from cronledger.cli.common.node_context import node_context_of, with_own_connections
 from cronledger.cli.common.output import say
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.shell.ql_line import pull_fields, subcommand_of
+from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.linux import create_memory_file
-from cronledger.runtime.context import NodeContext
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 
@@ -55,9 +55,14 @@ def main() -> None:
             _install(node_context, options.project_id, job["libraries"])
         elif role == Role.RUNTIME:
             with options.store(role) as store:
-                _do_job(Actor(store, "cronledger/serve", options.project_id), node_context, job)
+                _do_job(
+                    Actor(store, NODE, options.project_id),
+                    with_own_connections(node_context, options, role),
+                    job,
+                )
         else:
             with options.actor(role) as actor:
+                node_context = with_own_connections(node_context, options, role, actor.subject_id)
                 _do_job(actor, node_context, job)
     except (Refusal, OSError) as error:
         refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)

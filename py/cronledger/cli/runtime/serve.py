@@ -5,7 +5,12 @@ from dataclasses import replace
 import click
 
 from cronledger.cli.common.global_options import Command, GlobalOptions, pass_options
-from cronledger.cli.common.node_context import missing_files, node_context_of, run_as_option
+from cronledger.cli.common.node_context import (
+    missing_files,
+    node_context_of,
+    run_as_option,
+    with_own_connections,
+)
 from cronledger.cli.runtime.listening import gateway_of, listen, opened, say_unbuffered
 from cronledger.model.units.duration import parse_duration_ms
 from cronledger.runtime.node.dispatcher import Limits
@@ -72,7 +77,8 @@ def serve(
     """
     share_one_heap()
     most = 0 if admit_only else (concurrency or default_concurrency())
-    gateway = gateway_of(options, node_context_of(options, run_as), Role.RUNTIME)
+    node_context = with_own_connections(node_context_of(options, run_as), options, Role.RUNTIME)
+    gateway = gateway_of(options, node_context, Role.RUNTIME)
     lines = [] if admit_only else [f"warning: {each}" for each in missing_files(options)]
     if addresses:
         lines += listen(replace(gateway, allows_http_login=allow_http_login), addresses, proxies)

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
+from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import FILE, yes_option
 from cronledger.cli.common.output import (
     Columns,
@@ -136,6 +137,7 @@ def _approve(options: GlobalOptions, texts: dict[str, str], accept_downloads: bo
         changed = hooks.set_hooks(
             actor, secret_store, texts, folder, accept_downloads=accept_downloads
         )
+        grant_by_mention(options, actor)
     status = "created" if changed else "existing"
     lines = [f"{status}: {', '.join(changed or texts)}."]
     if CONFIG in changed:

@@ -19,7 +19,10 @@ from cronledger.cli.common.node_context import node_context_of
 from cronledger.cli.common.options import FILE, with_options, yes_option
 from cronledger.cli.common.output import counted, print_result
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
+from cronledger.cli.sandboxes import open_further, path_options, take_paths
+from cronledger.sandboxes.read import holder_of_subscription
 from cronledger.store.base import Role
+from cronledger.store.policy import Actor
 from cronledger.subscriptions import edit as subscription_edits
 from cronledger.subscriptions import pull_records
 from cronledger.subscriptions.edit import SubscriptionEdit
@@ -64,7 +67,14 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(flags, key, default=None, help=text)
         for flags, (key, text) in _SWITCHES.items()
     ]
-    return with_options(command, options)
+    options.append(
+        click.option(
+            "--trusted/--no-trusted",
+            default=None,
+            help="Run its scripts in no sandbox, with every variable. Default: no.",
+        )
+    )
+    return with_options(path_options(command), options)
 
 
 def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> SubscriptionEdit:
@@ -81,6 +91,13 @@ def _edit(given: dict[str, Any], ssh_key: Path | None, **spec: str) -> Subscript
     return SubscriptionEdit(spec | chosen(_SPEC), switches, source)
 
 
+def _open_further(
+    options: GlobalOptions, actor: Actor, subscription_id: int, given: dict[str, Any]
+) -> bool:
+    holder = holder_of_subscription(actor, subscription_id)
+    return open_further(options, actor, holder, take_paths(given), given["trusted"])
+
+
 @click.command(cls=Command)
 @click.argument("url", type=NAME)
 @click.option("--file", "is_file", is_flag=True, help="The URL is of one script.")
@@ -95,6 +112,7 @@ def add(
     with options.actor(Role.OPERATOR) as actor:
         secret_store = options.secret_store(actor.store)
         added = subscription_edits.subscribe(actor, secret_store, edit, is_file=is_file)
+        _open_further(options, actor, added, given)
         record = {"status": "created", **show_subscription(actor, added)}
     line = f"created: subscription {added}. To pull it now: cronledger subscription pull {added}"
     print_result(record, line, as_json=options.as_json)
@@ -114,6 +132,7 @@ def edit(
     with options.actor(Role.OPERATOR) as actor:
         head, secret_store = find_subscription(actor, name), options.secret_store(actor.store)
         is_changed = subscription_edits.edit_subscription(actor, secret_store, head, changes)
+        is_changed |= _open_further(options, actor, head["subscription_id"], given)
         status = "created" if is_changed else "existing"
         found = head["subscription_id"]
         record = {"status": status, **show_subscription(actor, found)}

@@ -12,7 +12,7 @@ from cronledger.cli.common.global_options import (
     json_option,
     pass_options,
 )
-from cronledger.cli.common.node_context import node_context_of, run_as_option
+from cronledger.cli.common.node_context import node_context_of, run_as_option, with_own_connections
 from cronledger.cli.common.output import log_printer, print_json, print_result, say
 from cronledger.cli.subscriptions.edit import subscription_argument
 from cronledger.runtime.context import NodeContext
@@ -29,6 +29,7 @@ _CHANGE_OF_LETTER = {"A": "added", "D": "removed"}
 def _pull(options: GlobalOptions, actor: Actor, node_context: NodeContext, head: Row) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     show = (lambda _: None) if options.as_json else say
+    node_context = with_own_connections(node_context, options, Role.OPERATOR, actor.subject_id)
     outcome = pulling.pull(actor, node_context, head["subscription_id"], show)
     if outcome and options.as_json:
         print_json(outcome)

@@ -11,6 +11,7 @@ from cronledger.cli.subscriptions import edit
 from cronledger.cli.subscriptions import pull as subscription_pull
 from cronledger.cli.subscriptions.edit import subscription_argument
 from cronledger.model.units.instants import local_time
+from cronledger.sandboxes.read import holder_of_subscription, summary_of
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 from cronledger.subscriptions import pull_records, read
@@ -65,6 +66,8 @@ def show(options: GlobalOptions, name: str) -> None:
         found: dict[str, Any] = dict(read.show_subscription(actor, head["subscription_id"]))
         unscheduled = read.unscheduled_scripts(actor, head)
         zone = project_zone(actor)
+        holder = holder_of_subscription(actor, head["subscription_id"])
+        found |= summary_of(actor, options.secret_store(actor.store), holder)
     if options.as_json:
         print_json({**found, "unscheduled": unscheduled})
         return

@@ -13,14 +13,17 @@ from cronledger.cli.common.global_options import (
     json_option,
     pass_options,
 )
-from cronledger.cli.common.node_context import warn
+from cronledger.cli.common.node_context import grant_by_mention, warn
 from cronledger.cli.common.options import with_options
 from cronledger.cli.common.output import print_result
+from cronledger.cli.sandboxes import open_further, path_options, take_paths
 from cronledger.model.scripts import lacks_its_script
+from cronledger.sandboxes.read import holder_of_task
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
 from cronledger.tasks.edit import Changes, add_task, edit_task
-from cronledger.tasks.read import one_task
+from cronledger.tasks.labels import SANDBOX_LABEL
+from cronledger.tasks.read import one_task, sandbox_of
 from cronledger.tasks.records import show_task
 
 task_argument = click.argument("task_id", metavar="TASK", type=NAME)
@@ -69,6 +72,11 @@ def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
             default=None,
             help="Whether its failures are told. Default: yes.",
         ),
+        click.option(
+            "--sandbox/--no-sandbox",
+            default=None,
+            help="Shut it in, or let it out. Default: only a pulled script is shut in.",
+        ),
         *(
             click.option(flag, name, type=TEXT, metavar=metavar, help=text)
             for flag, (name, metavar, text) in _TEXT_OPTIONS.items()
@@ -87,6 +95,12 @@ def print_task(options: GlobalOptions, actor: Actor, task_id: str, *, changed: b
     if task["enabled"] and task["timezone"]:
         lines.append(f"Its time zone is {task['timezone']}.")
     print_result({"status": status, **task}, *lines, as_json=options.as_json)
+
+
+def _grant_by_mention(options: GlobalOptions, actor: Actor, task_id: str) -> None:
+    task = one_task(actor, task_id)
+    if SANDBOX_LABEL in task.labels and sandbox_of(actor, task) == (own := f"task/{task.number}"):
+        grant_by_mention(options, actor, (own, task.spec))
 
 
 def _warn_of_a_missing_script(options: GlobalOptions, actor: Actor, task_id: str) -> None:
@@ -112,6 +126,7 @@ def add(options: GlobalOptions, /, task_id: str | None, **changes: Any) -> None:
     with options.actor(Role.OPERATOR) as actor:
         task_id = add_task(actor, task_id, Changes(**changes))
         print_task(options, actor, task_id, changed=True)
+        _grant_by_mention(options, actor, task_id)
         _warn_of_a_missing_script(options, actor, task_id)
 
 
@@ -120,6 +135,7 @@ def add(options: GlobalOptions, /, task_id: str | None, **changes: Any) -> None:
 @click.option("--name", type=NAME, help="A new name.")
 @click.option("--command", type=TEXT, metavar="LINE", help="A new command.")
 @_definition_options
+@path_options
 @json_option
 @pass_options
 def edit(options: GlobalOptions, /, task_id: str, **changes: Any) -> None:
@@ -127,8 +143,13 @@ def edit(options: GlobalOptions, /, task_id: str, **changes: Any) -> None:
     with options.actor(Role.OPERATOR) as actor:
         # By its id from here on, since the edit may take its name away.
         task_id = one_task(actor, task_id).id
+        paths = take_paths(changes)
         changed = edit_task(actor, task_id, Changes(**changes))
+        if paths:
+            changed |= open_further(options, actor, holder_of_task(actor, task_id), paths)
         print_task(options, actor, task_id, changed=changed)
+        if changes["sandbox"]:
+            _grant_by_mention(options, actor, task_id)
         if changes["command"] or changes["work_dir"] is not None:
             _warn_of_a_missing_script(options, actor, task_id)
 

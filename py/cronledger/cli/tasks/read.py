@@ -7,7 +7,12 @@ from zoneinfo import ZoneInfo
 import click
 
 from cronledger.cli.common.global_options import GlobalOptions, Group, json_option, pass_options
-from cronledger.cli.common.node_context import node_context_of, run_as_option, warn
+from cronledger.cli.common.node_context import (
+    node_context_of,
+    run_as_option,
+    warn,
+    with_own_connections,
+)
 from cronledger.cli.common.output import (
     Columns,
     Record,
@@ -101,6 +106,7 @@ def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
     """Run a task here and now, show its log, and exit as it does."""
     node_context = gateway_of(options, node_context_of(options, run_as), Role.OPERATOR).node_context
     with options.actor(Role.OPERATOR) as actor, living_node(node_context.home) as node:
+        node_context = with_own_connections(node_context, options, Role.OPERATOR, actor.subject_id)
         requested = queue.request_run(actor, task_id, node)
         run_requested(actor.store, node_context, requested, log_printer(from_a_thread=True))
         ended = queue.find_run(actor, requested["run_id"])
@@ -145,6 +151,7 @@ def _fields(record: Record, zone: ZoneInfo) -> Iterator[tuple[str, object]]:
         "enabled": "yes" if record["enabled"] else "no",
         "held": "until the panel's Envs are migrated" if record["held"] else None,
         "labels": ", ".join(labels),
+        "sandbox": (record["sandbox"] or "").replace("/", " "),
         "command": record["command"],
         "before": spec["beforeHook"],
         "after": spec["afterHook"],

@@ -53,6 +53,10 @@ def _print_status(found: ProjectStatus) -> None:
         say(f"Node:  {node['node']}, since {local_time(node['joined_at_ms'], zone)}")
     say(f"Tasks: {tasks['total']:,} ({tasks['enabled']:,} enabled, {tasks['failing']:,} failing)")
     say(f"Runs:  {queue['running']:,} running, {queue['queued']:,} queued")
+    for line in textwrap.wrap(found["sandbox"]["message"], 80):
+        say(line)
+    if trusted := found["sandbox"]["trusted"]:
+        say(f"Trusted, and so in no sandbox: {', '.join(trusted).replace('/', ' ')}")
     if found["recent_failures"]:
         say()
         say("The newest failures of the last day (`runs log RUN` says more):")

@@ -3,6 +3,7 @@
 import os
 import pwd
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from cronledger.model.hooks import Hook, code_lines
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import LAUNCHER, NODE_PRELOAD, RunEnvironment
-from collections.abc import Mapping
 
 # With no tsconfig.json, ts-node and TypeScript 5 disagree on these.
 _TYPESCRIPT = '{"module":"commonjs","moduleResolution":"node","esModuleInterop":true}'
@@ -65,7 +65,9 @@ def run_environment_of(source: ProjectFiles, secret_ref: str | None) -> RunEnvir
     )
 
 
-def search_paths(places: Mapping[str, str], libraries: Path, given: Mapping[str, str]) -> dict[str, str]:
+def search_paths(
+    places: Mapping[str, str], libraries: Path, given: Mapping[str, str]
+) -> dict[str, str]:
     """Ours are added to what the node or an Env has set."""
     modules, packages = libraries / "node" / "node_modules", libraries / "python"
     paths: dict[str, list[Path | str | None]] = {

@@ -30,7 +30,7 @@ _PROGRAMS = {"py": "python3", "js": "node"}
 
 
 def hooks_before(spec: TaskSpec, run_env: RunEnvironment, names: Collection[str]) -> Launch | None:
-    """It ends by writing out its variables. A .sh also gets these names if they are not exported."""
+    """It ends by writing out its variables: for a .sh these names too, if not exported."""
     hooks = {name: text for name, text in shell_hooks(spec, run_env).items() if name not in _AFTER}
     given = _given(spec)
     language = next((key for key, ends in _LANGUAGES.items() if given[0].endswith(ends)), None)

@@ -113,7 +113,9 @@ def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
     if command.form != "program":  # the other words are the script's own arguments
         started = started[:1]
     # Both as it is and as it is named, since a script may have made its own file a link.
-    names = [(os.path.realpath(each), *map(os.path.realpath, Path(each).parents)) for each in started]
+    names = [
+        (os.path.realpath(each), *map(os.path.realpath, Path(each).parents)) for each in started
+    ]
     paths = {path for ways in names for path in ways}
     fitting = (
         place for place in run_env.places for path in paths if f"{path}/".startswith(f"{place}/")

@@ -26,5 +26,7 @@ def run_in_its_sandbox(spec: TaskSpec, run_env: RunEnvironment) -> int:
             signal.signal(signal.SIGTERM, lambda *_: node.shutdown(socket.SHUT_WR))
             status = node.recv(100)
     if not status:
-        raise CannotStart("start_failed", "a pulled script starts only while its caller's run lasts")
+        raise CannotStart(
+            "start_failed", "a pulled script starts only while its caller's run lasts"
+        )
     return int(status)

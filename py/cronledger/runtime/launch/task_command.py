@@ -31,8 +31,8 @@ from cronledger.runtime.launch.process import (
     launch_of,
     place_started_by,
 )
-from cronledger.runtime.wakeup import Signals, Wakeup
 from cronledger.runtime.launch.starter_client import run_in_its_sandbox
+from cronledger.runtime.wakeup import Signals, Wakeup
 
 
 def main() -> NoReturn:

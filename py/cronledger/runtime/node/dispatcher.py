@@ -7,9 +7,10 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.model.notices import listening
+from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.node.connection import StoreConnection
-from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.node.extra import start_extra
 from cronledger.runtime.node.node_files import name_of
@@ -23,6 +24,7 @@ from cronledger.runtime.node.scheduler import Scheduler
 from cronledger.runtime.node.threads import Node
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
+from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_ready
 
 _TICK_SECONDS, _RETRY_SECONDS, _ROUND_SECONDS = 0.25, 1, 5
@@ -80,7 +82,8 @@ class Dispatcher:
     def work(self) -> None:
         node = self._node
         while not node.is_over and (self._runner.is_busy or not node.is_stopping):
-            pause = self._try_tick()
+            with listening(self._say):
+                pause = self._try_tick()
             self.turned_at = uptime()
             node.work_wakeup.wait(pause)
         store = self._session.store
@@ -121,7 +124,7 @@ class Dispatcher:
         has_edits = pulse["edits"] != self._edits_seen
         self._edits_seen = pulse["edits"]
         if has_edits or not runner.is_busy:
-            runner.forget_environments()
+            runner.starts.forget_environments()
         was_busy = runner.is_busy
         # Our own runs come first: a stop needs no write, and so works on a full disk.
         if self._is_recovering or (was_busy and has_edits):
@@ -220,14 +223,26 @@ class Dispatcher:
 
     def _boot(self, store: Store) -> None:
         extras = list(store.rows("projects_with_extra")) if self._limits.concurrency else []
+        if self._limits.concurrency:
+            self._judge_grants(store)
         with store.transaction():
             store.call("admit_boot_runs", node=self._node.name)
         self._has_booted = True
         self._say(f"Serving as {self._node.name}.")
         for project in extras:
             start_extra(
-                project, store, self._node_context.home, self._node, self._runner, self._say
+                project, store, self._node_context.home, self._node, self._runner.starts, self._say
             )
+
+    def _judge_grants(self, store: Store) -> None:
+        """A store of an older release gets its first grants here."""
+        for project in list(store.rows("projects_with_sandboxes")):
+            try:
+                self._node_context.judge_grants(Actor(store, NODE, project["project_id"]))
+            except Refusal as refusal:  # each run tries again, and fails with the cause
+                if refusal.code.startswith("store_"):
+                    raise
+                self._say(f"{refusal.code}: No variable could be granted. {refusal.sentence}")
 
     def _make_round(self, store: Store) -> None:
         """What need not be done at each tick."""

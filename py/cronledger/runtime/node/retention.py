@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
-from cronledger.runtime.context import NodeContext
+from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.node.sweeping import (
     PAGES_IN_A_STEP,
     OldRuns,
@@ -18,7 +18,6 @@ from cronledger.store.base import Store
 from cronledger.store.policy import Actor
 
 _ROUND_SECONDS, _RETRY_SECONDS = 3600, 300
-_SUBJECT = "cronledger/serve"
 
 
 class Retention:
@@ -74,7 +73,7 @@ class Retention:
             secrets = OldSecrets("env.expire", refs)
             while not secrets.is_done:
                 yield
-                secrets.step(Actor(self._store, _SUBJECT, project_id))
+                secrets.step(Actor(self._store, NODE, project_id))
         for _ in self._node_context.secret_store_of(self._store).remove_destroyed():
             yield
 

@@ -2,38 +2,29 @@
 
 import errno
 import os
-import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import IO
 
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.scripts import needs_scripts_folder
 from cronledger.model.specs import TaskSpec
-from cronledger.runtime.launch.commands import CannotStart
-from cronledger.runtime.launch.environment import ProjectFiles, run_environment_of
-from cronledger.runtime.launch.job import TIMED_OUT_STATUS, Ending, Job
-from cronledger.runtime.launch.logs import log_path, open_log
-from cronledger.runtime.launch.panel_folders import PanelFolders
-from cronledger.runtime.launch.process import RunEnvironment, launch_of
-from cronledger.runtime.launch.run_as import popen_options
-from cronledger.runtime.launch.script_socket import ScriptSocket
 from cronledger.runtime.context import NodeContext
-from cronledger.runtime.node.log_writer import Log
-from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
+from cronledger.runtime.launch.job import TIMED_OUT_STATUS, Ending
+from cronledger.runtime.launch.logs import log_path, open_log
 from cronledger.runtime.launch.start_failures import start_failure_of
+from cronledger.runtime.node.log_writer import Log
+from cronledger.runtime.node.starts import Starts
 from cronledger.runtime.node.supervisor import Watched
 from cronledger.runtime.node.threads import Node
+from cronledger.runtime.sandbox.launcher import Started
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 
 _RENEW_SECONDS = 3
 _FRESH_LEASE_SECONDS = 20
 _LOG_PATIENCE_SECONDS = 2
-_ENVIRONMENT_SECONDS = 1
 _ENDINGS_REMEMBERED = 2000
 
 
@@ -44,6 +35,7 @@ class _Held:
     run: Row
     watched: Watched | None = None
     log: Log | None = None
+    started: Started | None = None
     ending: Ending | None = None  # the supervisor sets it
     ended_at: float = 0
     is_ours: bool = True  # false once the store no longer gives it to this node
@@ -60,16 +52,12 @@ class Runner:
         self, node_context: NodeContext, node: Node, on_end: Callable[[Row, Ending], None]
     ) -> None:
         self._node_context, self._node, self._on_end = node_context, node, on_end
-        self._panel_folders = PanelFolders(node_context.home, node_context.run_as)
-        answer = node_context.answer_scripts
-        self._script_socket = ScriptSocket(answer, node_context.run_as) if answer else None
+        self.starts = Starts(node_context, node)
         # By id and admission, since a store that is restored may use an id again.
         self._held: dict[tuple[int, int], _Held] = {}
         # Such a store, or a standby that lagged, may also show a finished run as still running.
         self._reported: dict[tuple[int, int], Ending | None] = {}
         self._renewed_at = 0.0
-        self._environments: dict[tuple[str, str | None], RunEnvironment] = {}
-        self._environments_read_at = 0.0
 
     @property
     def is_busy(self) -> bool:
@@ -77,9 +65,6 @@ class Runner:
 
     def renew_soon(self) -> None:
         self._renewed_at = 0
-
-    def forget_environments(self) -> None:
-        self._environments.clear()
 
     def exchange(self, store: Store, *, most: int | None = None, shared: bool = True) -> None:
         """In one transaction: report, renew, and if `most` is given, take runs up to so many."""
@@ -98,10 +83,11 @@ class Runner:
             if most is not None:
                 store.call("start_runs", node=node, most=most - running, shared=shared)
         for key, held in ended.items():
-            if self._script_socket:
-                self._script_socket.forget(run_id=key[0])
+            self.starts.forget_run(store, held.run, held.started)
             self._reported[key] = self._held.pop(key).ending
-            held.watched = None  # it refers back, and a cycle would keep the run's Envs in memory
+            held.watched = held.started = (
+                None  # each refers back, and a cycle would keep the run's Envs in memory
+            )
         while len(self._reported) > _ENDINGS_REMEMBERED:
             del self._reported[next(iter(self._reported))]
         if renewing:
@@ -134,16 +120,20 @@ class Runner:
         try:
             spec = TaskSpec.from_json(run["spec_json"])
             file = self._open_log(spec, run)
-            run_env = self._environment_of_run(store, run, spec)
             on_end = partial(self._process_ended, held, spec)
-            held.watched, held.log = self.launch(spec, run_env, file, on_end)
+            held.watched, held.log, held.started = self.starts.start_run(
+                store, run, spec, file, on_end
+            )
             self._node.supervisor.add(held.watched)
         except Exception as error:  # one bad task never stops the others
             if isinstance(error, Refusal) and error.code.startswith("store_"):
                 raise  # the run is still ours, and is tried again
             failure = start_failure_of(error)
+            line = f"cronledger: {failure.sentence}\n".encode(errors="replace")
+            if self._node.logs.terminal:
+                self._node.logs.terminal(line)
             with suppress(OSError), file or open_log(log_path(self._node_context.home, run)) as log:
-                log.write(f"cronledger: {failure.sentence}\n".encode(errors="replace"))
+                log.write(line)
             self._ended(held, Ending("failed", failure.reason))
         return held
 
@@ -156,17 +146,6 @@ class Runner:
                     raise
         return open(os.devnull, "ab", buffering=0)
 
-    def _environment_of_run(self, store: Store, run: Row, spec: TaskSpec) -> RunEnvironment:
-        if needs_scripts_folder(spec) and not self._node_context.scripts_of(run["project_id"]):
-            sentence = "no scripts folder is known: name it with --scripts"
-            raise CannotStart("scripts_folder_missing", sentence)
-        run_env = self.run_env(store, run["project_id"], run["secret_ref"])
-        own = {"ID": str(run["number"]), RUN_VARIABLE: run_mark(self._node.name, run["run_id"])}
-        if self._script_socket:
-            own |= self._script_socket.admit(run["run_id"], self._node.name)
-        is_adopted = run["task_id"].startswith("legacy-cron:")
-        return replace(run_env, variables=run_env.variables | own, is_adopted=is_adopted)
-
     def _process_ended(self, held: _Held, spec: TaskSpec, ending: Ending) -> None:
         if spec.invocation.kind == "shell" and ending == Ending("failed", None, TIMED_OUT_STATUS):
             ending = ending._replace(state="timed_out")
@@ -176,56 +155,3 @@ class Runner:
         held.ended_at, held.ending = uptime(), ending
         self._on_end(held.run, ending)
         self._node.work_wakeup.wake()
-
-    def run_env(self, store: Store, project_id: str, secret_ref: str | None) -> RunEnvironment:
-        """Runs that start within a second of each other share one reading."""
-        if uptime() - self._environments_read_at > _ENVIRONMENT_SECONDS:
-            self._environments, self._environments_read_at = {}, uptime()
-        if (project_id, secret_ref) not in self._environments:
-            node_context = self._node_context
-            secret_store, scripts = (
-                node_context.secret_store_of(store),
-                node_context.scripts_of(project_id),
-            )
-            source = ProjectFiles(
-                project_id, secret_store, self._panel_folders, scripts, node_context.run_as
-            )
-            run_env = run_environment_of(source, secret_ref)
-            if node_context.hand_over_tokens:
-                node_context.hand_over_tokens(project_id, Path(run_env.variables["dir_config"]))
-            self._environments[project_id, secret_ref] = run_env
-        return self._environments[project_id, secret_ref]
-
-    def variables_of_extra(self, project_id: str) -> dict[str, str]:
-        return self._script_socket.admit_extra(project_id) if self._script_socket else {}
-
-    def forget_extra(self, project_id: str) -> None:
-        if self._script_socket:
-            self._script_socket.forget_extra(project_id)
-
-    def launch(
-        self,
-        spec: TaskSpec,
-        run_env: RunEnvironment,
-        file: IO[bytes],
-        on_end: Callable[[Ending], None],
-    ) -> tuple[Watched, Log]:
-        """The caller hands it to the supervisor. The file is the log's, unless this fails."""
-        launch, user = launch_of(spec, run_env), self._node_context.run_as
-        self._node.supervisor.prepare()
-        log = Log(file, run_env.log_limit_bytes, user.pw_uid if user else None)
-        streams = {"stdin": subprocess.DEVNULL, "stdout": log.writing, "stderr": log.writing}
-        try:
-            as_user = popen_options(user) if user else {}
-            job = Job(launch, start_new_session=True, **streams, **as_user)
-        except BaseException:
-            os.close(log.reading)
-            os.close(log.writing)
-            raise
-        self._node.logs.add(log)
-
-        def ended(ending: Ending) -> None:
-            self._node.logs.finish(log)
-            on_end(ending)
-
-        return Watched(job, spec.overlap != "allow", ended), log

@@ -18,8 +18,8 @@ _SYSTEM = """
 # Not all of /etc: a sandbox may have the node's user id, and then could read the node's settings.
 _IN_ETC = """
     alternatives ca-certificates fonts gai.conf host.conf hosts ld.so.cache localtime mime.types
-    nsswitch.conf os-release pki/ca-trust pki/tls/certs pki/tls/openssl.cnf crypto-policies protocols
-    resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf timezone
+    nsswitch.conf os-release pki/ca-trust pki/tls/certs pki/tls/openssl.cnf crypto-policies
+    protocols resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf timezone
 """.split()
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _PROGRAMS = ("python3", "node", "bash", "curl", "git")

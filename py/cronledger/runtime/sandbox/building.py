@@ -4,8 +4,8 @@ import errno
 import os
 import pwd
 import stat
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +17,7 @@ from cronledger.model.folder import MAX_FILE_BYTES, Folder, parts_of
 from cronledger.runtime.launch.environment import search_paths
 from cronledger.runtime.launch.job import Job
 from cronledger.runtime.launch.process import Launch, RunEnvironment
-from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE, open_to_all_users
+from cronledger.runtime.launch.script_socket import open_to_all_users
 from cronledger.runtime.sandbox import private_folder
 from cronledger.runtime.sandbox.areas import (
     Access,
@@ -75,7 +75,9 @@ class Sandbox:
 
         `access` has the variables through which it may call its node.
         """
-        harmless = {name: text for name, text in run_env.variables.items() if is_for_everyone(name, text)}
+        harmless = {
+            name: text for name, text in run_env.variables.items() if is_for_everyone(name, text)
+        }
         paths = search_paths(self.own_variables, self.libraries, {**os.environ, **envs})
         return replace(
             run_env,
@@ -169,7 +171,7 @@ class _Builder:
             put(self._among_scripts, parts, real)
 
     def _take_the_projects_folders(self) -> None:
-        """Of the panel's folders it writes only the scripts and the logs: the node reads the rest."""
+        """It writes only the scripts and the logs, since the node itself reads the others."""
         site, scripts = self._site, str(self._scripts_path)
         self._in_data["scripts"] = scripts
         if site.shares_its_folders:
@@ -191,9 +193,9 @@ class _Builder:
         self, path: Path, folder: int, group_id: int | None, spared: Collection[str] = ()
     ) -> None:
         found = os.fstat(folder)
-        if self._user_id and stat.S_ISDIR(found.st_mode):
-            if not os.fstatvfs(folder).f_flag & os.ST_RDONLY:
-                give(folder, self._user_id, group_id, spared)
+        is_read_only = os.fstatvfs(folder).f_flag & os.ST_RDONLY
+        if self._user_id and stat.S_ISDIR(found.st_mode) and not is_read_only:
+            give(folder, self._user_id, group_id, spared)
         self._areas.append(Area(str(path), Access.WRITE, identity_of(found)))
 
     def _owners_group(self) -> int | None:
@@ -212,7 +214,10 @@ class _Builder:
                 access = Access.WRITE if is_writable else Access.READ
                 found = reach_of([path], self._site.own_files, access).areas
                 reach |= Reach(tuple(_pinned(area) for area in found))
-                for top, tree in ((str(self._scripts_path), self._among_scripts), (data, self._in_data)):
+                for top, tree in (
+                    (str(self._scripts_path), self._among_scripts),
+                    (data, self._in_data),
+                ):
                     if path.startswith(f"{top}/"):
                         put(cast(Tree, tree), parts_of(path.removeprefix(top)), path)
                         break
@@ -228,7 +233,7 @@ class _Builder:
                 raise Refusal("sandbox_unavailable", cause=cause) from None
 
     def _private_folder(self) -> tuple[Path, Area]:
-        """Beside the libraries, so that it lasts. On a read-only disk it lasts as long as the node."""
+        """It lasts, beside the libraries. On a read-only disk it lasts as long as the node."""
         try:
             return self._private_folder_in(self._site.libraries.parent)
         except OSError as error:
@@ -266,7 +271,9 @@ class _Builder:
             if self._site.has_a_channel and self._name != PROJECT_SANDBOX:
                 variables[name] = ""
             elif contents.folders:
-                variables[name] = str(self._scripts_path / contents.folders[0] / Path(variables[name]).name)
+                variables[name] = str(
+                    self._scripts_path / contents.folders[0] / Path(variables[name]).name
+                )
         return variables
 
 

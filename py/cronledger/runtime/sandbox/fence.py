@@ -126,7 +126,9 @@ def _works(attempt: Callable[[], None]) -> bool:
             os._exit(0)
         os._exit(1)
 
-    return subprocess.run(["never-started"], preexec_fn=attempt_and_end, check=False).returncode == 0
+    return (
+        subprocess.run(["never-started"], preexec_fn=attempt_and_end, check=False).returncode == 0
+    )
 
 
 def layers_for(folders: Iterable[str], *, store_is_on_a_socket: bool) -> Layers:

@@ -77,9 +77,9 @@ class Grants:
             name for name in names if not (self._key and self._key.digest(name) in self._judged)
         }
 
-    @property
-    def is_judged(self) -> bool:
-        return bool(self._judged)
+    def lacks(self, name: str) -> bool:
+        """It is withheld, and no person has said that it should be."""
+        return name not in self.by_mention and self.set_by_hand(name) is None
 
 
 def grants_of(secret_store: SecretStore, project: Row, holder: str) -> Grants:
@@ -118,7 +118,9 @@ def note_asks(
     if key := GrantKey.of(secret_store, store.call("project_sandboxes", project_id=project_id)):
         listed = [[key.digest(name), asks[name], key.seal(name)] for name in asks]
         with store.transaction():
-            store.call("note_asks", project_id=project_id, asker=asker, asks_json=json.dumps(listed))
+            store.call(
+                "note_asks", project_id=project_id, asker=asker, asks_json=json.dumps(listed)
+            )
 
 
 def option_for(holder: str) -> str:

@@ -1,8 +1,7 @@
 """The one way in which a node starts a task, extra.sh or a pull's hook."""
 
-import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from cronledger.model.specs import TaskSpec
@@ -48,6 +47,7 @@ class Launcher:
         streams: Mapping[str, Any],
         access_of: AccessOf = lambda _: {},
         placement: Placement = Placement(),  # noqa: B008
+        on_given: Callable[[Mapping[str, str]], None] = lambda _: None,
     ) -> Started:
         if placement.label == "none":
             run_env = replace(run_env, places=[])
@@ -64,6 +64,7 @@ class Launcher:
                 streams,
                 asks,
                 is_by_a_script="/" in (placement.label or ""),
+                on_given=on_given,
             )
             return Started(staged, name, asks)
         if run_env.places:

@@ -95,7 +95,9 @@ def _copy(folder: int, name: str, found: os.DirEntry[str] | None, copy: Copy) ->
     if found and found.stat(follow_symlinks=False).st_mtime_ns // 10**6 > copy.changed_at_ms:
         return
     draft = f"{DRAFT_PREFIX}{secrets.token_hex(8)}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700, dir_fd=folder), "wb") as file:
+    with open(
+        os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700, dir_fd=folder), "wb"
+    ) as file:
         own_like(file.fileno(), os.fstat(folder))
         file.write(copy.source.read(copy.parts) or b"")
     os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.scripts import data_folder_of
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Job
 from cronledger.runtime.launch.libraries import libraries_folder
-from cronledger.runtime.launch.process import Launch, RunEnvironment, place_started_by
+from cronledger.runtime.launch.process import RunEnvironment, place_started_by
 from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE
 from cronledger.runtime.launch.starter_client import STARTER_SOCKET
@@ -24,7 +25,6 @@ from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX, Grants, grants_of
 from cronledger.runtime.sandbox.stages import SandboxedRun, StagedJob
 from cronledger.store.base import Store
 from cronledger.store.policy import Actor
-from cronledger.keys.envelopes import Envelopes
 
 
 class Outside(NamedTuple):
@@ -64,7 +64,9 @@ class ProjectSandboxes:
             start = partial(Job, start_new_session=True, **(popen_options(user) if user else {}))
             return Outside(replace(run_env, variables=run_env.variables | dict(access)), start)
         paths = self._grants_of(store, PROJECT_SANDBOX).paths
-        sandbox = build_sandbox(self._site_of(store), PROJECT_SANDBOX, Contents(), paths, _sockets(access))
+        sandbox = build_sandbox(
+            self._site_of(store), PROJECT_SANDBOX, Contents(), paths, _sockets(access)
+        )
         return Outside(sandbox.environment(run_env, run_env.envs, access), sandbox.start)
 
     def start_inside(
@@ -78,16 +80,17 @@ class ProjectSandboxes:
         asks: dict[str, bool],
         *,
         is_by_a_script: bool = False,
+        on_given: Callable[[Mapping[str, str]], None] = lambda _: None,
     ) -> StagedJob:
         site = self._site_of(store)
-        if name.startswith("task/"):
+        if is_a_tasks := name.startswith("task/"):
             contents = contents_of_task(spec, site.scripts)
         else:
             contents = contents_of_places(self._places, name)
         grants = self._grants_of(store, name)
         if grants.unjudged(names_to_judge(self.run_env.envs, self.run_env.hooks)):
             actor = Actor(store, self._node_context.subject_id, self.project_id)
-            self._node_context.judge_grants(actor, {name: contents})
+            self._node_context.judge_grants(actor, task=(name, spec) if is_a_tasks else None)
             self._project = store.call("project_sandboxes", project_id=self.project_id)
             del self._grants[name]
             grants = self._grants_of(store, name)
@@ -103,6 +106,7 @@ class ProjectSandboxes:
             access=access,
             streams=streams,
             asks=asks,
+            on_given=on_given,
         )
         return StagedJob(run.stages())
 
@@ -121,9 +125,13 @@ class ProjectSandboxes:
                 project_id=self.project_id,
                 home=home,
                 folders=self.run_env.variables,
-                libraries=libraries_folder(home, self.project_id, node_context.scripts_of(self.project_id)),
+                libraries=libraries_folder(
+                    home, self.project_id, node_context.scripts_of(self.project_id)
+                ),
                 own_files=own_files(node_context.secret_store_of(store)),
-                projects_folders=frozenset().union(*(folders_of(node_context, each) for each in project_ids)),
+                projects_folders=frozenset().union(
+                    *(folders_of(node_context, each) for each in project_ids)
+                ),
                 places=[place["place"] for place in self._places],
                 is_sandboxed=bool(self._project["is_sandboxed"]),
                 shares_its_folders=shares_its_folders(node_context, self.project_id, first),
@@ -139,12 +147,12 @@ def _sockets(access: Mapping[str, str]) -> list[str]:
 
 
 def own_files(secret_store: SecretStore) -> frozenset[str]:
-    paths = [secret_store.home.path, os.path.expanduser("~/.pgpass")]
+    paths: list[Path | str] = [secret_store.home.path, os.path.expanduser("~/.pgpass")]
     if not secret_store.store.is_postgres:
         file = secret_store.store.call("store_file")["file"]
         paths += [file + ending for ending in ("", "-wal", "-shm", "-journal")]
-    elif isinstance(secret_store.custody, Envelopes) and secret_store.custody.chosen:
-        paths.append(secret_store.custody.chosen)
+    elif isinstance(secret_store.custody, Envelopes) and secret_store.custody.chosen_folder:
+        paths.append(secret_store.custody.chosen_folder)
     return frozenset(map(os.path.realpath, paths))
 
 

@@ -13,12 +13,14 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cronledger.model.shell.task_line import is_shell_identifier
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.hooks_alone import hooks_after, hooks_before
 from cronledger.runtime.launch.job import GRACE_SECONDS, TIMED_OUT_STATUS, Ending, Job
 from cronledger.runtime.launch.outputs import ASKED, GATHERED, Output
-from cronledger.runtime.launch.process import Launch, RunEnvironment, launch_of
+from cronledger.runtime.launch.process import RunEnvironment, launch_of
+from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.sandbox.building import Sandbox
 from cronledger.runtime.sandbox.grants import (
     Grants,
@@ -27,8 +29,6 @@ from cronledger.runtime.sandbox.grants import (
     names_set_by,
     option_for,
 )
-from cronledger.model.shell.task_line import is_shell_identifier
-from cronledger.runtime.launch.start_failures import start_failure_of
 
 Stages = Generator[Job, Ending, Ending]
 
@@ -94,6 +94,7 @@ class SandboxedRun:
     access: Mapping[str, str]  # to QLAPI
     streams: Mapping[str, Any]
     asks: dict[str, bool]  # is filled with what the script asked for, and whether it was withheld
+    on_given: Callable[[Mapping[str, str]], None]  # hears of the values that the hooks have made
     _has_begun: bool = False  # after that, a failure to start can only be said in the log
 
     def stages(self) -> Stages:
@@ -133,6 +134,7 @@ class SandboxedRun:
 
     def _run_inside(self, gathered: dict[str, str], seconds_used: float) -> Stages:
         given, withheld = self._sorted(gathered)
+        self.on_given({name: given[name] for name in given.keys() - self.outside.envs.keys()})
         spec = self.spec
         if not self.is_by_a_script:
             spec = spec._replace(before_hook=None, after_hook=None)
@@ -145,7 +147,7 @@ class SandboxedRun:
             ending = yield self.sandbox.start(output.given_to(launch), **self.streams)
             asked = set(output.entries())
         self.asks |= {name: name in withheld for name in asked if name in given or name in withheld}
-        if wanted := sorted(name for name in asked & withheld if self.grants.set_by_hand(name) is None):
+        if wanted := sorted(name for name in asked & withheld if self.grants.lacks(name)):
             self._say(
                 f"the script asked for {', '.join(wanted)}, and has no grant. If it should have:"
                 f" cronledger env grant {' '.join(wanted)} {option_for(self.name)}"
@@ -157,7 +159,11 @@ class SandboxedRun:
         meant = self._meant_for_this_task()
         given, withheld = {}, set()
         for name, value in gathered.items():
-            if not can_be_granted(name) or is_for_everyone(name, value) or not is_shell_identifier(name):
+            if (
+                not can_be_granted(name)
+                or is_for_everyone(name, value)
+                or not is_shell_identifier(name)
+            ):
                 continue
             by_hand = self.grants.set_by_hand(name)
             is_the_projects = self.nodes_variables.get(name) != value or name in self.outside.envs

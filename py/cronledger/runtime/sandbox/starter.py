@@ -102,7 +102,9 @@ class Starter:
         named = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
         outside, access = caller.outside._replace(run_env=run_env), caller.access_of(name)
         with self._node_context.open_store() as store:
-            return name, caller.project.start_inside(store, name, spec, outside, access, named, asks)
+            return name, caller.project.start_inside(
+                store, name, spec, outside, access, named, asks
+            )
 
 
 def _watch(job: StagedJob, connection: socket.socket) -> Ending:

@@ -93,7 +93,10 @@ def close_to_others(path: str, left_open: Collection[str], owners: tuple[int, in
         for name in os.listdir(folder):
             found = os.lstat(name, dir_fd=folder)
             rights = stat.S_IWOTH if name in left_open else stat.S_IRWXO
-            if found.st_mode & rights and stat.S_IFMT(found.st_mode) in (stat.S_IFDIR, stat.S_IFREG):
+            if found.st_mode & rights and stat.S_IFMT(found.st_mode) in (
+                stat.S_IFDIR,
+                stat.S_IFREG,
+            ):
                 entry = os.open(name, _NO_LINK_NO_WAIT, dir_fd=folder)
                 try:
                     _take_from_others(entry, rights, owners)

@@ -2,8 +2,10 @@
 
 from flask import Response
 
+from cronledger.model.errors.refusal import Refusal
 from cronledger.runs.by_day import runs_by_day
 from cronledger.runs.queue import LIVE_STATES, list_runs, states_of_kind
+from cronledger.sandboxes.read import Use, list_wants
 from cronledger.subscriptions.read import heads
 from cronledger.tasks.read import Order, count_tasks, list_tasks
 from cronledger.upkeep.status import living_nodes, plain_copies_of, problems_of
@@ -30,6 +32,7 @@ def glance(context: RequestContext) -> Response:
             actor, node_context, living_nodes(actor, node_context.home), is_asked_by_a_node=True
         ),
         plain_copies=plain_copies_of(actor, node_context),
+        wanting=_wanting(context),
         waiting=[head for head in heads(actor) if head["waiting_commit"]],
         counts=count_tasks(actor),
         days=list(runs_by_day(actor, str(node_context.home.path), context.zone, _DAYS)),
@@ -37,6 +40,16 @@ def glance(context: RequestContext) -> Response:
         active=list(list_runs(actor, None, states=LIVE_STATES, limit=_SHOWN)),
         coming=sorted(each for each in coming if each[0]),
     )
+
+
+def _wanting(context: RequestContext) -> list[Use]:
+    """The overview is needed most while the secrets are out of reach."""
+    try:
+        return list_wants(context.actor, context.secret_store)[:_SHOWN]
+    except Refusal as refusal:
+        if refusal.code.startswith("store_"):
+            raise
+        return []
 
 
 @pages.show("/more", "task.read")

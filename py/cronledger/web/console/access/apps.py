@@ -11,6 +11,7 @@ from cronledger.access.token_files import (
     token_files_of,
 )
 from cronledger.model.errors.refusal import Refusal
+from cronledger.sandboxes.edit import grant_variables
 from cronledger.web.console.common import pages, words
 from cronledger.web.console.common.forms import Form, number
 from cronledger.web.console.common.language import _
@@ -32,13 +33,19 @@ def listing(context: RequestContext) -> Response:
 
 @pages.form("/apps/new", "app.add")
 def add(context: RequestContext) -> Response:
-    form = Form(dict.fromkeys(("name", "scopes", *words.SCOPES), ""))
+    form = Form(dict.fromkeys(("name", "scopes", "variables", *words.SCOPES), ""))
     if form.is_sent:
-        with form.showing_refusals({"app_name": "name", "audit_names": "name"}):
+        with form.showing_refusals(
+            {"app_name": "name", "audit_names": "name", "grant_name": "variables"}
+        ):
             name = form.required("name")
             if not (scopes := [scope for scope in words.SCOPES if form[scope]]):
                 raise Refusal("field_missing", field="scopes")
-            credentials = apps.add_app(context.actor, name, scopes)
+            credentials = apps.new_credentials()
+            if names := form["variables"].replace(",", " ").split():
+                holder = f"app/{credentials.client_id}"
+                grant_variables(context.actor, context.secret_store, holder, names, is_granted=True)
+            apps.add_app(context.actor, name, scopes, credentials)
             warning = code_warning(context.actor, scopes)
             return render(
                 "access/app_secret", 201, name=name, credentials=credentials, warning=warning

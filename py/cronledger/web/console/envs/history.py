@@ -12,6 +12,7 @@ from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form, number, page_number
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
+from cronledger.web.console.sandboxes import with_new_grants
 
 _PAGE = 10
 
@@ -64,6 +65,7 @@ def import_many(context: RequestContext) -> Response:
                 201,
                 form=None,
                 lines=revision.result,
+                granted=with_new_grants(context, "").strip(),
                 undo=undo_of(revision),
             )
     return form.render("envs/variable_import")

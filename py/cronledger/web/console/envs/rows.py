@@ -11,11 +11,13 @@ from cronledger.envs.edit import Fields
 from cronledger.envs.listing import one_row, put_before
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
+from cronledger.sandboxes.read import list_uses, users_of
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, lines_of, number, page_number
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
 from cronledger.web.console.envs.history import undo_of
+from cronledger.web.console.sandboxes import with_new_grants
 
 _PAGE = 40
 _FIELDS = {
@@ -34,7 +36,16 @@ def listing(context: RequestContext) -> Response:
     page = min(page_number(), max(len(accounts) - 1, 0) // _PAGE + 1)
     shown = accounts[(page - 1) * _PAGE : page * _PAGE]
     groups = [(name, list(rows)) for name, rows in groupby(shown, lambda each: each.row["name"])]
-    return render("envs/variables", groups=groups, total=len(accounts), page=page, page_size=_PAGE)
+    uses = list_uses(context.actor, context.secret_store)
+    uses_of = {name: users_of(name or "", uses) for name, _rows in groups}
+    return render(
+        "envs/variables",
+        groups=groups,
+        uses_of=uses_of,
+        total=len(accounts),
+        page=page,
+        page_size=_PAGE,
+    )
 
 
 def _revise(
@@ -45,7 +56,9 @@ def _revise(
 ) -> Response:
     revision = versions.revise(context.actor, context.secret_store, edit)
     return done(
-        text if revision.version else _("Nothing was different."), location, undo_of(revision)
+        with_new_grants(context, text) if revision.version else _("Nothing was different."),
+        location,
+        undo_of(revision),
     )
 
 

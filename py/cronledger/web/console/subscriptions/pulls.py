@@ -3,6 +3,7 @@
 from flask import Response, request
 
 from cronledger.model.errors.refusal import Refusal
+from cronledger.sandboxes.read import holder_of_subscription, summary_of
 from cronledger.store.base import Row
 from cronledger.subscriptions import pull_records, read, review
 from cronledger.subscriptions.edit import request_pulls
@@ -22,8 +23,12 @@ def one(context: RequestContext, subscription_id: int) -> Response:
     log = None
     if attempts and context.may("log.read"):
         log = pull_records.log_of(context.node_context.home, attempts[0])[-_LOG_CHARACTERS:]
+        log = context.with_remarks(log)
+    holder = holder_of_subscription(actor, subscription_id)
     return render(
         "subscriptions/subscription",
+        holder=holder,
+        summary=summary_of(actor, context.secret_store, holder),
         subscription=read.show_subscription(actor, head["subscription_id"]),
         pulls=list(read.pull_history(actor, head))[:_PULLS_SHOWN],
         unscheduled=read.unscheduled_scripts(actor, head),

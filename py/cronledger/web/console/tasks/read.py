@@ -5,9 +5,10 @@ from dataclasses import replace
 from flask import Response, request
 
 from cronledger.runs import queue
+from cronledger.sandboxes.read import summary_of
 from cronledger.subscriptions.read import heads
 from cronledger.tasks.history import revisions_of
-from cronledger.tasks.read import Order, TaskSummary, list_tasks, one_task
+from cronledger.tasks.read import Order, TaskSummary, list_tasks, one_task, sandbox_of
 from cronledger.tasks.selection import Selection
 from cronledger.tasks.states import change_states
 from cronledger.web.console.common import pages
@@ -80,8 +81,12 @@ def listing(context: RequestContext) -> Response:
 def one(context: RequestContext, task: str) -> Response:
     summary, history = one_task(context.actor, task), revisions_of(context.actor, task)[::-1]
     recent = list(queue.list_runs(context.actor, task, limit=_RUNS_CHARTED))
+    sandbox = sandbox_of(context.actor, summary) or ""
+    is_its_own = sandbox.startswith("task/")
     return render(
         "tasks/task",
+        holder=sandbox,
+        summary=summary_of(context.actor, context.secret_store, sandbox) if is_its_own else None,
         task=summary,
         head=history[0],
         history=history if "all" in request.args else history[:_REVISIONS_SHOWN],

@@ -1,0 +1,169 @@
+"""Gives a run its Envs, its token and its masked log, and has it launched. On the worker thread."""
+
+import os
+import subprocess
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.hooks import EXTRA
+from cronledger.model.scripts import needs_scripts_folder
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.environment import ProjectFiles, run_environment_of
+from cronledger.runtime.launch.job import Ending
+from cronledger.runtime.launch.logs import open_log
+from cronledger.runtime.launch.panel_folders import PanelFolders
+from cronledger.runtime.launch.process import spec_of_shell_text
+from cronledger.runtime.launch.script_socket import ScriptSocket
+from cronledger.runtime.masking.given import Maskers
+from cronledger.runtime.masking.secret_texts import Value
+from cronledger.runtime.node.log_writer import Log
+from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
+from cronledger.runtime.node.supervisor import Watched
+from cronledger.runtime.node.threads import Node
+from cronledger.runtime.sandbox.grants import note_asks
+from cronledger.runtime.sandbox.launcher import Launcher, Placement, Started
+from cronledger.runtime.sandbox.project import ProjectSandboxes
+from cronledger.runtime.wakeup import uptime
+from cronledger.store.base import Row, Store
+
+_READING_SECONDS = 1
+_ASKS_REMEMBERED = 20_000
+
+_OnEnd = Callable[[Ending], None]
+_Streams = Mapping[str, int]
+
+
+class Starts:
+    def __init__(self, node_context: NodeContext, node: Node) -> None:
+        self._node_context, self._node = node_context, node
+        self._panel_folders = PanelFolders(node_context.home, node_context.run_as)
+        answer = node_context.answer_scripts
+        self._script_socket = ScriptSocket(answer, node_context.run_as) if answer else None
+        self._launcher, self._maskers = Launcher(node_context), Maskers()
+        self._projects: dict[tuple[str, str | None], ProjectSandboxes] = {}
+        self._projects_read_at = 0.0
+        self._noted: set[tuple[str, str, str, bool]] = set()
+
+    def forget_environments(self) -> None:
+        self._projects.clear()
+
+    def start_run(
+        self, store: Store, run: Row, spec: TaskSpec, file: IO[bytes], on_end: _OnEnd
+    ) -> tuple[Watched, Log, Started]:
+        """The caller hands it to the supervisor. The file is the log's, unless this fails."""
+        if needs_scripts_folder(spec) and not self._node_context.scripts_of(run["project_id"]):
+            sentence = "no scripts folder is known: name it with --scripts"
+            raise CannotStart("scripts_folder_missing", sentence)
+        project = self._project(store, run["project_id"], run["secret_ref"])
+        own = {"ID": str(run["number"]), RUN_VARIABLE: run_mark(self._node.name, run["run_id"])}
+        run_env = replace(
+            project.run_env,
+            variables=project.run_env.variables | own,
+            is_adopted=run["task_id"].startswith("legacy-cron:"),
+        )
+        secret_store = self._node_context.secret_store_of(store)
+        masker = self._maskers.new(secret_store, run["secret_ref"], run_env.hooks, spec.before_hook)
+
+        def access_of(sandbox: str | None) -> dict[str, str]:
+            if not self._script_socket:
+                return {}
+            access = self._script_socket.admit(run["run_id"], self._node.name, sandbox)
+            self._script_socket.mask_answers(access, masker)
+            return access
+
+        def mask(made_by_hooks: Mapping[str, str]) -> None:
+            masker.learn(Value(name, text) for name, text in made_by_hooks.items())
+
+        def launch(streams: _Streams) -> Started:
+            placement = Placement(run["sandbox"], run["sandbox_label"])
+            return self._launcher.start(
+                store, project, spec, run_env, streams, access_of, placement, mask
+            )
+
+        log = Log(file, run_env.log_limit_bytes, masker)
+        watched, started = self._watch(launch, log, on_end, is_exclusive=spec.overlap != "allow")
+        return watched, log, started
+
+    def forget_run(self, store: Store, run: Row, started: Started | None) -> None:
+        """Once the store has its ending."""
+        if self._script_socket:
+            self._script_socket.forget(run["run_id"])
+        if not started:
+            return
+        project_id, asker = run["project_id"], started.sandbox or f"task/{run['number']}"
+        news = {(project_id, asker, *each) for each in started.asks.items()} - self._noted
+        if news:
+            with suppress(Refusal):  # it is only a help, and the next run asks again
+                secret_store = self._node_context.secret_store_of(store)
+                note_asks(secret_store, project_id, asker, started.asks)
+                self._noted = self._noted | news if len(self._noted) < _ASKS_REMEMBERED else news
+
+    def start_extra(self, store: Store, row: Row, log_path: Path, on_end: _OnEnd) -> Watched | None:
+        """For a row of projects_with_extra."""
+        project_id, socket = row["project_id"], self._script_socket
+        project = self._project(store, project_id, row["secret_ref"])
+        if not (script := project.run_env.hooks.get(EXTRA)):
+            return None
+        run_env, spec = project.run_env.with_config_only(), spec_of_shell_text(script)
+        secret_store = self._node_context.secret_store_of(store)
+        masker = self._maskers.new(secret_store, row["secret_ref"], run_env.hooks, None)
+
+        def access_of(sandbox: str | None) -> dict[str, str]:
+            return socket.admit_extra(project_id) if socket and not sandbox else {}
+
+        def launch(streams: _Streams) -> Started:
+            return self._launcher.start(store, project, spec, run_env, streams, access_of)
+
+        def ended(ending: Ending) -> None:
+            if socket:
+                socket.forget_extra(project_id)
+            on_end(ending)
+
+        log_path.unlink(missing_ok=True)
+        log = Log(open_log(log_path), run_env.log_limit_bytes, masker)
+        return self._watch(launch, log, ended, is_exclusive=False)[0]
+
+    def _project(self, store: Store, project_id: str, secret_ref: str | None) -> ProjectSandboxes:
+        """Runs that start within a second of each other share one reading."""
+        if uptime() - self._projects_read_at > _READING_SECONDS:
+            self._projects, self._projects_read_at = {}, uptime()
+        if (project_id, secret_ref) not in self._projects:
+            context = self._node_context
+            secret_store, scripts = context.secret_store_of(store), context.scripts_of(project_id)
+            source = ProjectFiles(
+                project_id, secret_store, self._panel_folders, scripts, context.run_as
+            )
+            run_env = run_environment_of(source, secret_ref)
+            if context.hand_over_tokens:
+                context.hand_over_tokens(project_id, Path(run_env.variables["dir_config"]))
+            self._projects[project_id, secret_ref] = ProjectSandboxes(
+                context, store, project_id, run_env
+            )
+        return self._projects[project_id, secret_ref]
+
+    def _watch(
+        self, launch: Callable[[_Streams], Started], log: Log, on_end: _OnEnd, *, is_exclusive: bool
+    ) -> tuple[Watched, Started]:
+        try:
+            self._node.supervisor.prepare()
+            started = launch(
+                {"stdin": subprocess.DEVNULL, "stdout": log.writing, "stderr": log.writing}
+            )
+        except BaseException:
+            os.close(log.reading)
+            os.close(log.writing)
+            raise
+        self._node.logs.add(log)
+
+        def ended(ending: Ending) -> None:
+            started.finish()
+            self._node.logs.finish(log)
+            on_end(ending)
+
+        return Watched(started.job, is_exclusive, ended), started

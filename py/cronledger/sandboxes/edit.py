@@ -1,0 +1,116 @@
+"""Granting and revoking variables, files and trust. Each change is one audit event."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from cronledger.keys.grant_key import GrantKey
+from cronledger.keys.secret_store import SecretStore
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runtime.context import NODE
+from cronledger.runtime.sandbox.areas import is_within
+from cronledger.runtime.sandbox.grants import can_be_granted
+from cronledger.runtime.sandbox.project import own_files
+from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
+from cronledger.store.readiness import writing
+
+_NAME_OR_PATTERN = re.compile(r"[A-Za-z_*][A-Za-z0-9_*]{0,254}")
+
+
+class Grant(NamedTuple):
+    holder: str
+    kind: str  # variable, read, write or trust
+    text: str  # a name, a pattern or a path
+    is_granted: bool
+
+
+def grant_variables(
+    actor: Actor, secret_store: SecretStore, holder: str, names: Iterable[str], *, is_granted: bool
+) -> bool:
+    """Whether anything was different. A variable need not exist yet."""
+    grants = [Grant(holder, "variable", name, is_granted) for name in dict.fromkeys(names)]
+    for grant in grants:
+        if not _NAME_OR_PATTERN.fullmatch(grant.text):
+            raise Refusal("grant_name_invalid")
+        if not (can_be_granted(grant.text) or holder.startswith("app/")):
+            raise Refusal("variable_is_the_sandboxes_own", name=grant.text)
+    return _set(actor, secret_store, holder, grants)
+
+
+def allow_paths(
+    actor: Actor, secret_store: SecretStore, holder: str, paths: Mapping[str, str | None]
+) -> bool:
+    """Each path has `read`, `write`, or None to take it back."""
+    grants = []
+    for path, access in paths.items():
+        real = os.path.realpath(os.path.expanduser(path))
+        if access and not os.path.exists(real):
+            raise Refusal("allowed_path_missing", path=path)
+        if access and (
+            real == "/" or any(is_within(real, each) for each in own_files(secret_store))
+        ):
+            raise Refusal("allowed_path_is_ours", path=path)
+        grants += [Grant(holder, kind, real, kind == access) for kind in ("read", "write")]
+    return _set(actor, secret_store, holder, grants)
+
+
+def trust(actor: Actor, secret_store: SecretStore, holder: str, *, is_trusted: bool) -> bool:
+    return _set(actor, secret_store, holder, [Grant(holder, "trust", "", is_trusted)])
+
+
+def _set(actor: Actor, secret_store: SecretStore, holder: str, grants: list[Grant]) -> bool:
+    authorize(actor, "grant.set")
+    return put_grants(actor, secret_store, "grant.set", holder, grants)
+
+
+class _Unchanged(Exception):
+    """Rolls back the event of a change that has turned out to be none."""
+
+
+def put_grants(
+    actor: Actor, secret_store: SecretStore, operation: str, target: str, grants: list[Grant]
+) -> bool:
+    store, project = actor.store, {"project_id": actor.project_id}
+    try:
+        with writing(store):
+            verdict = verdict_of(actor, "begin_secret_change", operation=operation, target=target)
+            if verdict["outcome"] == "allowed":
+                has_names = any(grant.kind == "variable" for grant in grants)
+                key = _kept_key(actor, secret_store) if has_names else GrantKey.new()
+                before = store.call("grant_count", **project)
+                store.call(
+                    "put_grants", grants_json=json.dumps([_row(key, each) for each in grants])
+                )
+                if store.call("grant_count", **project) == before:
+                    raise _Unchanged
+    except _Unchanged:
+        return False
+    require_allowed(verdict)
+    return True
+
+
+def _row(key: GrantKey, grant: Grant) -> list[object]:
+    if grant.kind != "variable":
+        return [*grant, None]
+    return [
+        grant.holder,
+        grant.kind,
+        key.digest(grant.text),
+        grant.is_granted,
+        key.seal(grant.text),
+    ]
+
+
+def _kept_key(actor: Actor, secret_store: SecretStore) -> GrantKey:
+    """A node writes no secret while the salt of the Envs will do."""
+    found = GrantKey.of(
+        secret_store, actor.store.call("project_sandboxes", project_id=actor.project_id)
+    )
+    if found and (found.is_kept or actor.subject_id == NODE):
+        return found
+    key, ref = found or GrantKey.new(), secret_store.next_ref(actor.project_id, "grant")
+    secret_store.write(ref, key.secret)
+    actor.store.call("put_secret", kind="grant", name="key", secret_ref=str(ref))
+    return key

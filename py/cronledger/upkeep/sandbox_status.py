@@ -1,0 +1,55 @@
+"""What `status` says of the sandboxes on this machine."""
+
+import os
+from typing import TypedDict
+
+from cronledger.model.errors.catalog import Phrase, Phrases
+from cronledger.runtime.context import NodeContext
+from cronledger.runtime.sandbox.probe import Probed, probe
+from cronledger.store.policy import Actor
+
+
+class SandboxStatus(TypedDict):
+    holds: bool
+    layers: list[str]  # of landlock, view and own_user
+    gaps: list[str]
+    message: str
+    trusted: list[str]  # the subscriptions' sandboxes that the owner has turned off
+
+
+def probe_for(actor: Actor, node_context: NodeContext) -> Probed:
+    scripts = node_context.scripts_of(actor.project_id)
+    folders = [os.path.realpath(scripts)] if scripts else []
+    return probe(folders, store_is_on_a_socket=actor.store.is_on_a_socket)
+
+
+def phrase_for(found: Probed) -> Phrase:
+    if not found["holds"]:
+        return Phrase("no_sandbox_holds", cause=found["cause"])
+    layers = Phrases([Phrase(f"layer_{name}") for name in found["layers"]])
+    if not found["gaps"]:
+        return Phrase("sandboxes_hold", layers=layers)
+    gaps = Phrases([Phrase(f"gap_{name}") for name in found["gaps"]])
+    return Phrase("sandboxes_hold_in_part", layers=layers, gaps=gaps)
+
+
+def sandbox_status(actor: Actor, node_context: NodeContext) -> SandboxStatus:
+    found = probe_for(actor, node_context)
+    places = actor.store.rows("sandbox_places", project_id=actor.project_id)
+    return SandboxStatus(
+        holds=found["holds"],
+        layers=found["layers"],
+        gaps=found["gaps"],
+        message=str(phrase_for(found)),
+        trusted=sorted({place["sandbox"] for place in places if place["is_trusted"]}),
+    )
+
+
+def has_sandboxes_here(actor: Actor, node_context: NodeContext) -> bool:
+    """On a server, whoever asks may be on a machine that runs nothing."""
+    scripts, project = node_context.scripts_of(actor.project_id), {"project_id": actor.project_id}
+    if actor.store.is_postgres and not (scripts and scripts.is_dir()):
+        return False
+    if any(not place["is_trusted"] for place in actor.store.rows("sandbox_places", **project)):
+        return True
+    return bool(actor.store.call("project_sandboxes", **project).get("is_sandboxed"))
