@@ -39,9 +39,13 @@ def adopted(targets, name, envs):
         (data / path).parent.mkdir(parents=True, exist_ok=True)
         (data / path).write_text(text)
     row = {"command": "task a.py", "schedule": "0 0 1 1 *"}
-    make_panel(data / "db" / "database.sqlite", [row], envs)
+    make_panel(data / "db" / "database.sqlite", [row])
     store = targets.store(name)
     measure(*store, "adopt", data, "--yes", "--all")
+    if envs:  # more than one plan on PostgreSQL can adopt
+        exported = data / "envs.json"
+        exported.write_text(json.dumps([{"name": key, "value": value} for key, value in envs]))
+        measure(*store, "env", "import", exported)
     return store
 
 
