@@ -76,7 +76,7 @@ ON_POSTGRES = {
     "token_reads": (None, None, "token_read_is_unique"),
     "subscription_scripts": (*RULES["subscription_scripts"][:2], "script_is_listed_once"),
     "schedulers": (None, None, "scheduler_is_unique"),
-    # A transaction has one time, so the mark may already be now. test_clock.py has its updates.
+    # A transaction has one time, so the mark may already be now. test_sql_clock.py updates it.
     "clock_mark": (None, *RULES["clock_mark"][1:]),
     # Its guards refuse these copies before the key does.
     "audit_events": (*RULES["audit_events"][:2], "time_is_the_databases"),

@@ -67,7 +67,7 @@ def paths(cli, data, host, panel):
     return {page: path_of(page) for page in PAGES.values()}
 
 
-def test_no_route_passes_the_door_and_two_are_open():
+def test_no_route_bypasses_the_guard_and_two_are_open():
     app = console_app(type("Gateway", (), {"say": print}))
     assert {view.__qualname__ for view in app.view_functions.values()} == {"PageGuard.answer"}
     are_open = {page.name for page in PAGES.values() if page.needs is Needs.NOTHING}

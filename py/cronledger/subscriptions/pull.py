@@ -163,20 +163,20 @@ class _Attempt:
         zone = timezone_named(self.actor.store.call("pull_schedule", **key_of(head))["timezone"])
         began = local_time(self.attempt["started_at_ms"], zone).replace(" ", "-").replace(":", "")
         aside = self.node_context.home.path / "kept" / f"{began}-{self.attempt['attempt_id']}"
-        installation = FileInstaller(self.actor, scripts, head["subscription_id"], aside)
+        installer = FileInstaller(self.actor, scripts, head["subscription_id"], aside)
         is_news = False
         if commit:
             plan = plan_of(commit, spec, rules, repository, scripts, programs)
             content_digest = plan.content_digest(head, rules)
             is_news = content_digest != head["content_digest"]
-            with installation.of(plan.files):
-                plan.read(repository, installation, is_news=is_news)
-                installation.make_safe(programs)
+            with installer.of(plan.files):
+                plan.read(repository, installer, is_news=is_news)
+                installer.make_safe(programs)
                 if is_news:
                     programs.check_time()
                     self._reconcile(plan, content_digest, rules)
                 retired = self.actor.store.rows("scripts_to_remove", **key_of(head))
-                installation.install({row["script"] for row in retired} - plan.files.keys())
+                installer.install({row["script"] for row in retired} - plan.files.keys())
             for path, header in plan.headers.items():
                 if header.fault:
                     self.say(f"No task for {path}, whose schedule cannot be read: {header.fault}.")
@@ -185,7 +185,7 @@ class _Attempt:
             newest = list(dict.fromkeys(commits))[:_COMMITS_KEPT]
             kept = [*newest, waiting, head["pinned_commit"]]
             repository.keep_only(set(filter(None, kept)))
-        return self._outcome(installation, aside, waiting, is_news=is_news)
+        return self._outcome(installer, aside, waiting, is_news=is_news)
 
     def _commits(
         self, repository: Repository, source: Remote, spec: Row, programs: Programs
@@ -243,7 +243,7 @@ class _Attempt:
         require_allowed(verdict)
 
     def _outcome(
-        self, installation: FileInstaller, aside: Path, waiting: str | None, *, is_news: bool
+        self, installer: FileInstaller, aside: Path, waiting: str | None, *, is_news: bool
     ) -> PullOutcome:
         head = head_named(self.actor, self.head["subscription_id"])
         asked = key_of(head) | {"pull_no": head["pull_no"] if is_news else 0}
@@ -263,9 +263,9 @@ class _Attempt:
             retired=scripts("archive"),
             restored=scripts("restore"),
             unscheduled=unscheduled_scripts(self.actor, head),
-            files_written=len(installation.stale),
-            kept_aside=installation.kept_aside,
-            kept_in=str(aside) if installation.kept_aside else None,
+            files_written=len(installer.stale),
+            kept_aside=installer.kept_aside,
+            kept_in=str(aside) if installer.kept_aside else None,
         )
         for line in _lines(outcome):
             self.say(line)

@@ -39,20 +39,20 @@ class Plan:
         facts = [self.commit, switches, head["removals"], self.scripts, self.files]
         return digest("pull", json.dumps(facts))
 
-    def read(self, repository: Repository, installation: FileInstaller, *, is_news: bool) -> None:
+    def read(self, repository: Repository, installer: FileInstaller, *, is_news: bool) -> None:
         """Drafts each file that is not in place, and reads the headers if the store needs them."""
         scripts = set(self.scripts) if is_news else set()
         paths_of = defaultdict(list)
         for path, file in self.files.items():
-            if path in self.local and path in installation.stale:
+            if path in self.local and path in installer.stale:
                 folder, parts = self.local[path]
-                installation.draft(path, folder.read(parts) or b"")
-            elif path in scripts or path in installation.stale:
+                installer.draft(path, folder.read(parts) or b"")
+            elif path in scripts or path in installer.stale:
                 paths_of[file.digest].append(path)
         for blob, data in repository.contents(paths_of):
             for path in paths_of[blob]:
-                if path in installation.stale:
-                    installation.draft(path, data)
+                if path in installer.stale:
+                    installer.draft(path, data)
                 if path in scripts and self.folder:
                     self.headers[path] = read_header(data, path.rpartition("/")[2])
                 elif path in scripts:

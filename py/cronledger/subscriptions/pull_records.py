@@ -132,8 +132,8 @@ def remove(
                 node_context.home.path
                 / "kept/removed-{subscription_id}-{added_at_ms}".format_map(head)
             )
-            installation = FileInstaller(actor, scripts, head["subscription_id"], aside)
-            installation.remove(paths_of[head["subscription_id"]])
-            kept += [str(aside / path) for path in installation.kept_aside]
+            installer = FileInstaller(actor, scripts, head["subscription_id"], aside)
+            installer.remove(paths_of[head["subscription_id"]])
+            kept += [str(aside / path) for path in installer.kept_aside]
         shutil.rmtree(repository_path(node_context.home, head), ignore_errors=True)
     return archived, kept

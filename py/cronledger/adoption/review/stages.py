@@ -1,4 +1,4 @@
-"""Reviewing and signing by hand, for tasks and for Envs. publish.py and env_plan.py go on."""
+"""Reviewing and signing by hand, for tasks and for Envs."""
 
 from pathlib import Path
 
