@@ -175,3 +175,11 @@ def test_run_as_warns_of_a_python_that_is_closed_to_that_user(cli):
     cli.env["PYTHONPATH"] = os.pathsep.join(sys.path)
     process = cli.spawn("task", "run", "idle", "--run-as", "nobody", prefix=from_there)
     assert f"warning: nobody cannot run {closed}/python" in process.communicate()[1]
+
+
+def test_a_task_in_a_typed_line_finds_the_accounts(cli, tmp_path):
+    (tmp_path / "each.sh").write_text('echo "got $SHOP"')
+    cli.ok("env", "set", "SHOP", input="a&b")
+    cli.ok("task", "add", "line", "--command", "echo first; task each.sh conc SHOP")
+    process = cli.spawn("task", "run", "line", "--scripts", tmp_path)
+    assert process.communicate()[0].splitlines() == ["first", "got a", "got b"]

@@ -128,8 +128,10 @@ def start_tasks(actor: Actor, selection: Selection) -> Started:
             _require_no_obstacle(task)
     else:
         left_out = [task.id for task in tasks if not task.runnable]
-        if not (tasks := [task for task in tasks if task.runnable]):
+        if left_out and len(left_out) == len(tasks):
+            _require_no_obstacle(tasks[0])
             raise Refusal("task_not_runnable", task_id=left_out[0])
+        tasks = [task for task in tasks if task.runnable]
     if not tasks:
         return {"runs": [], "left_out": []}
 

@@ -106,8 +106,10 @@ def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
         ended = queue.find_run(actor, requested["run_id"])
         if notifications_wait(actor, node_context.home):
             warn("no `serve` is running, so notifications wait until one does.")
-    if ended["reason"] in ("task_not_runnable", "task_still_running"):
-        raise Refusal(ended["reason"], task_id=ended["task_id"])
+    if ended["reason"] == "task_not_runnable":
+        raise Refusal("task_changed_meanwhile", task_id=ended["task_id"])
+    if ended["reason"] == "task_still_running":
+        raise Refusal("task_still_running", task_id=ended["task_id"])
     detail = f" ({ended['reason']})" if ended["reason"] else ""
     say(f"run {ended['run_id']}: {ended['state']}{detail}", sys.stderr)
     sys.exit(_exit_status(ended))

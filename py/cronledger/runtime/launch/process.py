@@ -106,7 +106,7 @@ def _command(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
     if (
         name
         and not (hooks or run_env.hooks)
-        and not has_any_account(ranges, run_env.envs.get(name, ""))
+        and not has_any_account(ranges, (run_env.variables | run_env.envs).get(name, ""))
     ):
         raise CannotStart("account_missing", f"{name} has no such account")
     if command.form == "interpreted":
