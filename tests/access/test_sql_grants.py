@@ -24,14 +24,15 @@ SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
     begin_change_set put_task change_task_states put_subscription link_task put_setting
-    seal_change_set planned_triggers run_states
+    seal_change_set planned_triggers run_states current_task_sandboxes
     projects_needing_a_scheduler task_logs run_logs begin_environment_change record_file_change"""
 SUBSCRIBING = """subscription_overview subscription_members begin_new_subscription attempt_history
     pull_history pull_change_history script_history pulled_file_history projects_to_pull
-    removed_subscriptions
+    removed_subscriptions project_sandboxes sandbox_overview subscription_sandboxes
+    current_grants grant_history ask_history projects_with_readable_grants put_grants
     begin_change_set put_subscription seal_change_set begin_secret_change put_secret"""
 PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_whose_logs_stay
-    any_secret
+    any_secret note_asks
     begin_pull reconcile_pull finish_pull next_secret_version"""
 DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
     json_text secret_ref project_of_secret_ref env_plan_digest"""
@@ -68,7 +69,7 @@ GRANTED = {
         begin_channel_test own_password live_sessions own_settings own_secrets
         own_environments own_batches own_schedulers own_clock_fault project_problems
         setting_history current_libraries library_history channel_overview notification_log
-        app_overview hold_custody own_custody own_health count_store_faults""",
+        app_overview hold_custody own_custody own_health count_store_faults own_holder""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs
         correct_clock note_clock_step locked_projects due_schedules

@@ -35,6 +35,8 @@ RULES = {
         "destroyed_secrets": "secret_is_destroyed_once",
         "app_revisions": "app_revisions_are_consecutive",
         "password_revisions": "password_revisions_are_consecutive",
+        "grant_revisions": "grant_revisions_are_consecutive",
+        "variable_asks": "ask_is_noted_once",
         "pulls": "pulls_are_consecutive",
         "pulled_files": "file_is_listed_once",
         "pull_changes": "pull_changes_a_task_once",
@@ -76,7 +78,7 @@ ON_POSTGRES = {
     "token_reads": (None, None, "token_read_is_unique"),
     "subscription_scripts": (*RULES["subscription_scripts"][:2], "script_is_listed_once"),
     "schedulers": (None, None, "scheduler_is_unique"),
-    # A transaction has one time, so the mark may already be now. test_clock.py has its updates.
+    # A transaction has one time, so the mark may already be now. test_sql_clock.py updates it.
     "clock_mark": (None, *RULES["clock_mark"][1:]),
     # Its guards refuse these copies before the key does.
     "audit_events": (*RULES["audit_events"][:2], "time_is_the_databases"),

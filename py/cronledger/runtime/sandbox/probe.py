@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypedDict, cast
@@ -35,7 +36,10 @@ def probe(folders: Iterable[str], *, store_is_on_a_socket: bool) -> Probed:
         cause = refusal.details["cause"]
         return Probed(holds=False, layers=[], gaps=[], cause=cast(Phrase, cause))
     names = [name for name, is_there in layers._asdict().items() if is_there]
-    if (gaps := _gaps(layers)) is None:
+    gaps = None
+    with suppress(OSError, subprocess.TimeoutExpired):
+        gaps = _gaps(layers)
+    if gaps is None:
         return Probed(holds=False, layers=names, gaps=[], cause=Phrase("trial_did_not_start"))
     return Probed(holds=True, layers=names, gaps=list(gaps), cause=None)
 
@@ -44,8 +48,9 @@ def probe(folders: Iterable[str], *, store_is_on_a_socket: bool) -> Probed:
 def _gaps(layers: Layers) -> tuple[str, ...] | None:
     with tempfile.TemporaryDirectory(dir="/tmp") as name, socket.socket(socket.AF_UNIX) as server:
         top = Path(name).resolve()
-        for folder in ("private", "own"):
-            (top / folder).mkdir(0o700)
+        for folder, mode in (("private", 0o700), ("own", 0o755)):
+            (top / folder).mkdir()
+            (top / folder).chmod(mode)
         for file in ("private/file", "public"):
             (top / file).write_text("text")
         top.chmod(0o755)

@@ -76,10 +76,10 @@ def _give_entry(descriptor: int, user_id: int, group_id: int | None) -> None:
 
 
 def _own(descriptor: int, user_id: int, group_id: int | None) -> None:
+    """Root could write it whatever its mode, so its new owner must be able to."""
     os.fchown(descriptor, user_id, -1 if group_id is None else group_id)
-    if group_id is not None:
-        mode = os.fstat(descriptor).st_mode & 0o777
-        os.fchmod(descriptor, mode | (mode & stat.S_IRWXU) >> 3)
+    mode = os.fstat(descriptor).st_mode & 0o777 | stat.S_IRUSR | stat.S_IWUSR
+    os.fchmod(descriptor, mode if group_id is None else mode | (mode & stat.S_IRWXU) >> 3)
 
 
 def close_to_others(path: str, left_open: Collection[str], owners: tuple[int, int] | None) -> None:

@@ -1,0 +1,197 @@
+"""Which code runs in which sandbox, and that it goes on working there."""
+
+import os
+
+import pytest
+
+from tests.support.data_folder import adopt_all, printed, run
+from tests.support.serving import add, until, wait_for
+
+HEADER = "# cron: 1 2 3 4 *\n"
+SHOW = f'{HEADER}name=BANK; name=V_$name; echo "$V_OWN [${{!name}}]" "$@"'
+sqlite = pytest.mark.only("sqlite")
+
+
+@pytest.fixture
+def pulled(cli, data, host):
+    """A subscription whose show.sh prints its own variable, and would print another."""
+    for name, value in (("V_OWN", "one&two"), ("V_BANK", "bank")):
+        cli.ok("env", "set", name, input=value)
+    files = {"show.sh": SHOW, "wait.sh": f"{HEADER}echo $$ >pid; sleep 60"}
+    url = host.repository("acme/daily.git", files).url
+    cli.ok("subscription", "add", url, "--extensions", "sh", "--schedule", "")
+    cli.ok("subscription", "pull", 1)
+    return data / "scripts"
+
+
+def set_hook(cli, name, text):
+    (cli.folder / name).write_text(text)
+    cli.ok("hook", "set", name, cli.folder / name)
+
+
+def lines_of(cli, command, *options):
+    add(cli, name := f"t{len(cli.records('task', 'list'))}", command, *options)
+    return printed(cli, name)
+
+
+@sqlite
+def test_the_folder_decides_however_a_pulled_script_is_started(cli, pulled):
+    (pulled / "link.sh").symlink_to("acme_daily/show.sh")
+    (pulled / "mine.sh").write_text('echo "$V_BANK"; task acme_daily/show.sh -- a | cat')
+    inside = ["one&two []"]
+    for command in (
+        "task link.sh",
+        "cd acme_daily && bash show.sh",
+        "bash /ql/data/scripts/acme_daily/show.sh",
+    ):
+        assert lines_of(cli, command) == inside
+    assert lines_of(cli, "task show.sh", "--work-dir", "acme_daily") == inside
+    assert lines_of(cli, "task mine.sh") == ["bank", "one&two [] a"]
+    assert lines_of(cli, "echo $V_BANK; task acme_daily/show.sh conc V_OWN") == [
+        "bank",
+        "one []",
+        "two []",
+    ]
+    assert lines_of(cli, "task acme_daily/show.sh", "--no-sandbox") == ["one&two [bank]"]
+    cli.ok("subscription", "edit", 1, "--after", "task acme_daily/show.sh")
+    assert "[]" in cli.ok("subscription", "pull", 1)
+    cli.ok("subscription", "remove", 1)
+    assert printed(cli, "show.sh") == inside
+
+
+def test_a_pulled_script_that_the_owners_starts_has_the_narrow_qlapi(cli, pulled):
+    (pulled / "acme_daily/api.py").write_text('print([e["name"] for e in QLAPI.getEnvs()["data"]])')
+    assert lines_of(cli, "true; task acme_daily/api.py") == ["['V_OWN']"]
+
+
+@sqlite
+def test_the_hooks_run_outside_and_only_what_is_meant_crosses(cli, pulled):
+    set_hook(cli, "task_before.sh", 'echo "before $1 $V_BANK"; export V_OWN=$V_OWN!')
+    set_hook(cli, "task_after.sh", 'echo "after $_task_exit_code $V_BANK"')
+    (pulled / "acme_daily/own.sh").write_text('echo "$V_OWN $MEANT $V_BANK"; exit 3')
+    add(
+        cli, "own", "task acme_daily/own.sh", "--before", "export MEANT=yes", "--after", "echo last"
+    )
+    assert run(cli, "own") == (
+        3,
+        ["before acme_daily/own.sh bank", "one&two! yes ", "after 3 bank", "last"],
+    )
+    assert "one&two! [bank]" in lines_of(cli, "task acme_daily/show.sh desi V_BANK 1")
+    add(cli, "slow", "task -m 0.5 acme_daily/wait.sh")
+    assert run(cli, "slow") == (124, ["before acme_daily/wait.sh bank", "after 124 bank"])
+    add(cli, "ended", "task acme_daily/show.sh", "--before", "exit 0")
+    assert run(cli, "ended") == (0, ["before acme_daily/show.sh bank", "after 0 bank"])
+
+
+@sqlite
+@pytest.mark.parametrize("command", ["task acme_daily/wait.sh", "true; task acme_daily/wait.sh"])
+def test_a_stop_reaches_into_the_sandbox(cli, pulled, serve, command):
+    add(cli, "waits", command)
+    serve()
+    cli.ok("task", "start", "waits")
+    pid_file = pulled / "acme_daily/pid"
+    pid = wait_for(lambda: pid_file.exists() and pid_file.read_text().strip())
+    cli.ok("task", "stop", "waits")
+    until(cli, lambda states: states == ["cancelled"])
+    wait_for(lambda: not os.path.exists(f"/proc/{pid}"))
+
+
+@sqlite
+def test_a_single_file_keeps_a_cache_beside_itself_and_sees_no_neighbour(cli, data, host):
+    (data / "scripts/mine.py").write_text("")
+    (data / "scripts/notify.py").write_text("")
+    host.files["/tools/ping.py"] = (
+        f"{HEADER}import notify, os\nprint(os.path.exists('cache'), os.path.exists('mine.py'))\n"
+        "open('cache', 'w')"
+    )
+    cli.ok("subscription", "add", "--file", f"{host.url}/tools/ping.py")
+    cli.ok("subscription", "pull", 1)
+    assert printed(cli) + printed(cli) == ["False False", "True False"]
+    host.files["/tools/ping.py"] = f"{HEADER}print('new')"
+    cli.ok("subscription", "pull", 1)
+    assert printed(cli) == ["new"]
+
+
+@sqlite
+def test_one_more_file_can_be_allowed_but_never_the_home(cli, pulled, data):
+    (file := data / "config/shared.txt").write_text("text\n")
+    file.chmod(0o666)
+    line = 'cat "$dir_config/shared.txt"; echo more >>"$dir_config/shared.txt" && echo written'
+    (pulled / "acme_daily/show.sh").write_text(f"exec 2>/dev/null; {line}; true")
+    cli.refused("allowed_path_is_ours", "subscription", "edit", 1, "--allow", cli.home / "keyrings")
+    cli.ok("subscription", "edit", 1, "--allow", file)
+    assert printed(cli, "show.sh") == ["text"]
+    cli.ok("subscription", "edit", 1, "--allow-write", file)
+    assert printed(cli, "show.sh") == ["text", "written"]
+    cli.ok("subscription", "edit", 1, "--disallow", file)
+    assert printed(cli, "show.sh") == []
+    assert file.read_text() == "text\nmore\n"
+
+
+@sqlite
+def test_no_link_that_a_script_leaves_leads_the_node_out(cli, pulled, data):
+    (outside := cli.folder / "outside").mkdir()
+    (outside / "file").write_text("")
+    leaving = f"""{HEADER}
+        ln -sfn {outside} link; cd "$HOME/.."; rm -rf tmp ql/data/log; ln -s {outside} tmp
+        ln -s {outside} ql/data/log; true"""
+    (pulled / "acme_daily/wait.sh").write_text(leaving)
+    run(cli, "wait.sh")
+    assert printed(cli, "show.sh") == ["one&two []"]
+    assert [(path.name, path.stat().st_uid) for path in outside.iterdir()] == [
+        ("file", os.geteuid())
+    ]
+    assert outside.stat().st_uid == os.geteuid()
+
+
+def test_an_owner_shuts_in_a_task_of_their_own(cli, pulled):
+    (pulled / "found.sh").write_text(f"{SHOW}; ls; echo x >>found.sh")
+    (pulled / "mine.sh").write_text("")
+    add(cli, "found", "task found.sh")
+    cli.refused("task_needs_no_grant", "env", "grant", "V_BANK", "--task", "found")
+    assert "V_OWN" in cli.run("task", "edit", "found", "--sandbox").stderr
+    assert printed(cli, "found") == ["one&two []", "found.sh"]
+    assert (pulled / "found.sh").read_text().endswith("found.sh")
+
+
+def test_a_second_project_reaches_nothing_of_the_first(cli, pulled, data):
+    del cli.env["CRONLEDGER_SCRIPTS"]
+    cli.ok("init", "--scripts", pulled)
+    (theirs := cli.folder / "second/data/scripts").mkdir(parents=True)
+    cli.ok("init", "--project", "second", "--scripts", theirs)
+    cli.env["CRONLEDGER_PROJECT"] = "second"
+    cli.ok("env", "set", "THEIRS", input="theirs")
+    closed = f"{cli.home}/keyrings/secret.json {pulled}/acme_daily/show.sh"
+    trying = f"for file in {closed}; do head -c 0 $file 2>/dev/null && echo read; done; true"
+    set_hook(cli, "task_before.sh", trying)
+    assert lines_of(cli, f"{trying}; echo $THEIRS$V_BANK >kept; cat kept") == ["theirs"]
+    assert (theirs / "kept").exists()
+
+    cli.ok("user", "add", "ann")
+    cli.ok("role", "grant", "ann", "owner")
+    for words in (
+        ("project", "edit", "second", "--trusted"),
+        ("project", "edit", "second", "--allow", pulled),
+        ("deps", "install"),
+        ("subscription", "add", "--file", f"file://{cli.home}/keyrings/secret.json"),
+    ):
+        cli.refused("only_a_node_admin_lets_code_out", *words, *cli.as_user("ann"))
+    cli.ok("project", "edit", "second", "--trusted")
+    assert printed(cli, "t0") == ["read"] * 4 + ["theirs"]
+
+
+@sqlite
+def test_a_second_project_in_the_first_ones_folder_changes_nothing_there(cli, pulled, host):
+    cli.ok("project", "create", "second")
+    cli.env["CRONLEDGER_PROJECT"] = "second"
+    assert lines_of(cli, "touch planted 2>/dev/null; ls") == ["acme_daily"]
+    cli.ok("subscription", "add", f"{host.url}/acme/daily.git")
+    cli.refused("folder_is_the_first_projects", "subscription", "pull", 1)
+
+
+@sqlite
+def test_the_scripts_of_an_adopted_ql_line_are_shut_in_before_it_runs(cli):
+    rows = ["task acme_daily/show.sh", "ql repo https://git.example/acme/daily.git"]
+    files = {"scripts/acme_daily/show.sh": SHOW}
+    adopt_all(cli, files, rows, [("V_OWN", "own"), ("V_BANK", "bank")])
+    assert printed(cli) == ["own []"]
