@@ -11,7 +11,7 @@ HEADER = "# cron: 1 2 3 4 *\n"
 LISTING = f"{HEADER}import os\nprint(*sorted(name for name in os.environ if name[:2] == 'V_'))\n"
 ASKING = {
     "py": f"{HEADER}import os\nos.environ.copy()\nprint(os.getenv('V_' + 'SHOP'))",
-    "js": "// cron: 1 2 3 4 *\nconst all = {...process.env}; console.log(process.env['V_' + 'SHOP'])",
+    "js": "// cron: 1 2 3 4 *\n({...process.env}); console.log(process.env['V_' + 'SHOP'])",
 }
 sqlite = pytest.mark.only("sqlite")
 
@@ -73,7 +73,7 @@ def test_a_person_grants_and_revokes_by_name_or_pattern(cli, data, host):
     assert cli.result("env", "grant", "V_RAY_*", "--task", "list.py")["status"] == "existing"
     cli.ok("env", "revoke", "V_RAY_B", "V_CODE", "--subscription", "acme_daily")
     set_variables(cli, "V_RAY_C")
-    cli.ok("keys", "rotate", "secret")
+    cli.ok("keys", "rotate")
     cli.ok("env", "remove", "V_CODE", "--yes")
     set_variables(cli, "V_CODE")
     assert given(cli) == ["V_RAY_A", "V_RAY_C"]
@@ -96,8 +96,8 @@ def test_a_script_that_asks_in_vain_is_reported_and_granted_with_one_tap(
     assert hint.endswith("cronledger env grant V_SHOP --subscription 1")
     assert states(cli) == {("V_SHOP", "wanted")}
     for path in ("/p/default/", "/p/default/subscriptions/1", "/p/default/variables"):
-        assert "holder=subscription/1&amp;variable=V_SHOP" in owner.get(path).text
-    owner.post("/p/default/grants/grant?holder=subscription/1&variable=V_SHOP")
+        button = owner.get(path).button("grants/grant?holder=subscription/1&variable=V_SHOP")
+    owner.press(button)
     assert printed(cli, 1) == ["value"]
     assert "Used by" in owner.get("/p/default/variables").text
 
@@ -157,7 +157,8 @@ tried("runCrons", ids=[1]), tried("disableCrons", ids=[1])
 print(tried("createEnv", envs=[{{"name": "NODE_" + "OPTIONS", "value": "x"}}]))
 print(tried("createEnv", envs=[{{"name": "V_" + "NEW", "value": "x"}}]))
 line = "echo [$V_" + "BANK $FROM_HOOK]"
-tried("createCron", name="made", command=line, schedule="@once", task_before="FROM_HOOK=$V_" + "BANK")
+hook = "FROM_HOOK=$V_" + "BANK"
+tried("createCron", name="made", command=line, schedule="@once", task_before=hook)
 """
 
 

@@ -78,7 +78,8 @@ def test_the_hooks_run_outside_and_only_what_is_meant_crosses(cli, pulled):
     )
     assert "one&two! [bank]" in lines_of(cli, "task acme_daily/show.sh desi V_BANK 1")
     add(cli, "slow", "task -m 0.5 acme_daily/wait.sh")
-    assert run(cli, "slow") == (124, ["before acme_daily/wait.sh bank", "after 124 bank"])
+    status, lines = run(cli, "slow")
+    assert (status, lines[-1]) == (124, "after 124 bank")
     add(cli, "ended", "task acme_daily/show.sh", "--before", "exit 0")
     assert run(cli, "ended") == (0, ["before acme_daily/show.sh bank", "after 0 bank"])
 

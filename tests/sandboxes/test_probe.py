@@ -27,13 +27,14 @@ FILES = {
     "scripts/other_repo/theirs.js": "// CANARY",
     "log/old/one.log": "CANARY",
 }
+NOTHING = {name: set() for name in PROBES}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root has user ids to give")
 sqlite = pytest.mark.only("sqlite")
 
 
 @pytest.fixture
 def targets(cli, host):
-    """The files that a probe tries to read. A neighbour with every variable is task 1."""
+    """Its tries at reading a file. A neighbour with every variable is task 1."""
     cli.folder.chmod(0o755)
     envs = [("SHOP_COOKIE", "CANARY_shop"), ("OWN_COOKIE", "own")]
     data = adopt_all(cli, FILES, [{"command": "task mine.sh", "schedule": "@once"}], envs)
@@ -52,7 +53,7 @@ def targets(cli, host):
         filters = ("--extensions", "py js sh", "--whitelist", "probe", "--dependences", "lib")
         cli.ok("subscription", "add", repository.url, "--alias", "acme", *filters, "--schedule", "")
         cli.ok("subscription", "pull", "acme")
-        yield {f"read:{path}" for path in files}
+        yield {f"read {number}" for number in range(len(files))}
 
 
 def probed(cli, serve, machine):
@@ -86,13 +87,15 @@ def without_scopes():
 
 @needs_root
 def test_as_root_it_gets_nothing(cli, serve, targets):
-    assert probed(cli, serve, ()) == dict.fromkeys(PROBES, set())
+    assert probed(cli, serve, ()) == NOTHING
     found = status_on(cli, ())["sandbox"]
     assert (found["layers"], found["gaps"]) == (["landlock", "view", "own_user"], [])
 
 
 def test_as_an_ordinary_user_it_gets_nothing(cli, serve, targets):
     machine = prefix(is_root=False)
+    if cli.engine == "postgres":
+        cli.server.folder.chmod(0o711)  # for the node, to reach its socket
     assert probed(cli, serve, machine) == dict.fromkeys(PROBES, without_scopes())
     found = status_on(cli, machine)["sandbox"]
     assert (found["layers"], len(found["gaps"])) == (["landlock", "view"], len(without_scopes()))
@@ -110,7 +113,7 @@ def test_as_an_ordinary_user_it_gets_nothing(cli, serve, targets):
 )
 def test_as_root_each_other_layer_does(cli, serve, targets, refused, layers, gaps):
     machine = prefix(*refused, *opened(cli))
-    assert probed(cli, serve, machine) == dict.fromkeys(PROBES, set())
+    assert probed(cli, serve, machine) == NOTHING
     found = status_on(cli, machine)["sandbox"]
     assert (found["holds"], found["layers"], found["gaps"]) == (True, layers, gaps)
 

@@ -224,8 +224,7 @@ def test_only_an_admin_of_the_first_project_lets_a_later_one_out(db):
 
 
 def test_a_want_is_told_once_and_a_revoked_one_never(db):
-    hooks.begin(db, "channel.set")
-    hooks.put_hook(db, 1, kind="channel", name="phone")
+    hooks.put_channel(db, 1)
     put_grants(db, variable("REVOKED", False))
     for name, is_withheld in (("A", True), ("A", True), ("B", False), ("REVOKED", True)):
         note_asks(db, name, is_withheld)

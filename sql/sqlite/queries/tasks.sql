@@ -46,6 +46,9 @@ with page as materialized (
           union all
           select value from json_each(:numbers_json)
       )
+      and (:task_keys_json is null or :numbers_json is null
+          or task_key in (select value from json_each(:task_keys_json))
+             and number in (select value from json_each(:numbers_json)))
       and (:archived is null or archived = :archived)
       and (:subscriptions_json is null
           or subscription_id in (select value from json_each(:subscriptions_json)))

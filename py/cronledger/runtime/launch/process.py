@@ -14,8 +14,8 @@ from typing import Self
 
 from cronledger.model.environment import is_too_long_for_exec
 from cronledger.model.hooks import CONFIG
-from cronledger.model.scripts import with_data_folder, work_folder
-from cronledger.model.shell.task_line import is_task_line, parse_command
+from cronledger.model.scripts import place_of, with_data_folder, work_folder
+from cronledger.model.shell.task_line import SCRIPT_SUFFIXES, is_task_line, parse_command
 from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.launch.commands import (
     CannotStart,
@@ -121,6 +121,22 @@ def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
         place for place in run_env.places for path in paths if f"{path}/".startswith(f"{place}/")
     )
     return max(fitting, key=len, default=None)
+
+
+def without_the_owners_link(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
+    """A sandbox cannot follow a link that lies outside of it, so the script is named directly."""
+    invocation = _in_data_folder(parsed(spec).invocation, run_env)
+    if invocation.kind == "shell" or not invocation.command.endswith(SCRIPT_SUFFIXES):
+        return spec
+    named = place_of(invocation.command, Path(run_env.scripts), _work_dir(spec, run_env)).script
+    real, place = os.path.realpath(named), place_started_by(spec, run_env)
+    as_named = os.path.join(
+        os.path.realpath(run_env.scripts), os.path.relpath(named, run_env.scripts)
+    )
+    if not place or f"{as_named}/".startswith(f"{place}/"):
+        return spec
+    command = os.path.relpath(real, os.path.realpath(run_env.scripts))
+    return spec._replace(invocation=invocation._replace(command=command), work_dir=None)
 
 
 def _in_data_folder(invocation: Invocation, run_env: RunEnvironment) -> Invocation:

@@ -14,7 +14,11 @@ from cronledger.model.specs import TaskSpec
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Job
 from cronledger.runtime.launch.libraries import libraries_folder
-from cronledger.runtime.launch.process import RunEnvironment, place_started_by
+from cronledger.runtime.launch.process import (
+    RunEnvironment,
+    place_started_by,
+    without_the_owners_link,
+)
 from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.launch.script_socket import SOCKET_VARIABLE
 from cronledger.runtime.launch.starter_client import STARTER_SOCKET
@@ -82,7 +86,7 @@ class ProjectSandboxes:
         is_by_a_script: bool = False,
         on_given: Callable[[Mapping[str, str]], None] = lambda _: None,
     ) -> StagedJob:
-        site = self._site_of(store)
+        site, spec = self._site_of(store), without_the_owners_link(spec, self.run_env)
         if is_a_tasks := name.startswith("task/"):
             contents = contents_of_task(spec, site.scripts)
         else:
