@@ -20,6 +20,7 @@ from tests.bench import (
     masking,
     pulling,
     release,
+    sandboxing,
     serving,
 )
 from tests.bench.targets import postgres_rounds, sqlite_rounds
@@ -32,6 +33,7 @@ PARTS = {
     "daily": daily.bars,
     "launching": launching.bars,
     "masking": masking.bars,
+    "sandboxing": sandboxing.bars,
     "api": api.bars,
     "console": console.bars,
     "copying": copying.bars,
