@@ -11,8 +11,12 @@ from tests.support.sql.tokens import put_app
 OPERATOR_WRITES = """
     task.edit task.enable task.disable task.archive task.restore task.start task.stop run.stop
     run.prune log.delete notify.send subscription.edit subscription.start subscription.stop
+    grant.judge
 """
-OPERATOR_READS = "task.read role.read metrics.read env.list system.read log.read subscription.read"
+OPERATOR_READS = """
+    task.read role.read metrics.read env.list system.read log.read subscription.read audit.read
+    ledger.read
+"""
 SANDBOXED = '{"cronledger/sandbox":"own"}'
 
 

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.only("postgres")
 
 EVERY_JOB = "schema_migrations capabilities operations clock lagging_sequences"
 SETTINGS = "current_settings project_timezones"
-POLICY = "allowed_fence record_refusal acting_subject allowed_operations known_scopes"
-ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} subjects projects"
+POLICY = "allowed_fence record_refusal acting_subject allowed_operations"
+ASKING = f"{EVERY_JOB} {SETTINGS} {POLICY} known_scopes subjects projects"
 KEEPING = """current_subscriptions subscription_history environment_history
     current_environments environments store_identity next_secret_version append_environment
     current_secrets secret_history begin_secret_change put_secret"""
@@ -62,6 +62,7 @@ GRANTED = {
         {CUSTODY} living_secrets move_secrets
         begin_export begin_backup tasks_to_export app_overview""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
+        known_scopes
         issue_token present_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session

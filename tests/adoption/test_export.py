@@ -39,7 +39,11 @@ def state(cli, project):
     }
     keys = "id name url branch schedule whitelist kind".split()
     listed = cli.records("subscription", "list", *option)
-    return tasks, envs, values, [[each[key] for key in keys] for each in listed]
+    # That of a `ql` line is made anew from its row, under whatever number comes next.
+    named = [
+        each | {"id": 0} if (each["alias"] or "").startswith("ql:") else each for each in listed
+    ]
+    return tasks, envs, values, sorted(([each[key] for key in keys] for each in named), key=str)
 
 
 def there_and_back(cli, project, folder, *options):

@@ -10,14 +10,14 @@ from tests.bench.serving import serving
 from tests.support.panels import make_panel
 
 RUNS = 20
-SCRIPT = "echo $NAME_1 $NAME_2 >/dev/null"
+SCRIPT = "echo $EPOCHREALTIME >>began; : $NAME_1 $NAME_2"
 ROWS = [
     {"command": f"task {folder}/a.sh", "schedule": "0 0 1 1 *"} for folder in ("acme_daily", "mine")
 ]
 
 
-def added_ms(targets, name, files, rounds):
-    """The medians of each task's runs, from the start until it was recorded."""
+def milliseconds(targets, name, files, rounds):
+    """For each task, the medians from a run's start to its script's first line, and to its end."""
     data = targets.folder / f"{name}-data"
     scripts = {"scripts/acme_daily/a.sh": SCRIPT, "scripts/mine/a.sh": SCRIPT, "db/empty": ""}
     for path, text in (files | scripts).items():
@@ -33,10 +33,13 @@ def added_ms(targets, name, files, rounds):
                 measure(*store, "task", "start", number)
                 assert b"succeeded" in node.stderr.readline()
     medians = []
-    for number in ("1", "2"):
+    for number, folder in (("1", "acme_daily"), ("2", "mine")):
         listing = [*map(str, store), "runs", "list", "--task", number, "--json"]
-        runs = map(json.loads, subprocess.check_output(listing).splitlines())
-        medians.append(median(run["finished_at_ms"] - run["started_at_ms"] for run in runs))
+        runs = list(map(json.loads, subprocess.check_output(listing).splitlines()))[::-1]
+        began = map(float, (data / "scripts" / folder / "began").read_text().split())
+        starts = (at * 1000 - run["started_at_ms"] for at, run in zip(began, runs, strict=True))
+        wholes = (run["finished_at_ms"] - run["started_at_ms"] for run in runs)
+        medians.append((median(starts), median(wholes)))
     return medians
 
 
@@ -44,6 +47,7 @@ def bars(new_round, rounds, scratch):
     shell_hooks = {path: text for path, text in FILES.items() if path.endswith(".sh")}
     for name, files in (("bare", {}), ("hooked", shell_hooks)):
         with new_round() as targets:
-            inside, outside = added_ms(targets, name, files, rounds)
-        print(f"\n{targets.engine}, {name}: {inside:.0f} ms in a sandbox, {outside:.0f} ms in none")
-        yield f"milliseconds that a sandbox adds, {name}", inside - outside, 10
+            inside, outside = milliseconds(targets, name, files, rounds)
+        for where, (start, whole) in (("in a sandbox", inside), ("in none", outside)):
+            print(f"{targets.engine}, {name}, {where}: starts in {start:.1f} ms, of {whole:.0f}")
+        yield f"milliseconds that a sandbox adds to a start, {name}", inside[0] - outside[0], 10

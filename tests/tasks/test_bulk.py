@@ -133,7 +133,8 @@ def test_tables_fit_80_columns(adopted):
     for command in (*lists, ("audit",), ("ledger",), ("task", "history", 7), ("status",)):
         lines = adopted.run(*command).stdout.splitlines()
         assert len(lines) > 1
-        assert max(map(width_of, lines)) <= 80, command
+        # A path is never cut, so that it can be copied.
+        assert max(width_of(line) for line in lines if line[:3] != "  /") <= 80, command
     assert "签到 Fruit" in adopted.ok("runs", "list")
 
 

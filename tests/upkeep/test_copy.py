@@ -87,7 +87,7 @@ def test_everything_crosses_and_work_goes_on(old, new, host, webhook):
         old.folder.joinpath(old.location).read_bytes(),
     )
 
-    assert old.result("db", "copy", new.location, "--dry-run")["secrets"] == 5
+    assert old.result("db", "copy", new.location, "--dry-run")["secrets"] == 6
     assert is_empty(new)
     done = old.result("db", "copy", new.location)
     assert (done["logins"], done["left_behind"]) == (

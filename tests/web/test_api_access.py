@@ -46,7 +46,7 @@ def token_of_a_run(cli, api, token="of-a-run"):
     with connect(cli.location, Role.RUNTIME) as store, store.transaction():
         store.call("start_runs", node="a", most=1, shared=True)
         run_id = store.call("runs_of_node", node="a")["run_id"]
-        register_for_run(store, token, run_id, "a")
+        register_for_run(store, token, run_id, "a", None)
 
     def end():
         with connect(cli.location, Role.RUNTIME) as store:

@@ -112,11 +112,10 @@ def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
     started = [word for word in command.words if word.startswith("/")][:2]
     if command.form != "program":  # the other words are the script's own arguments
         started = started[:1]
-    # Both as it is and as it is named, since a script may have made its own file a link.
-    names = [
-        (os.path.realpath(each), *map(os.path.realpath, Path(each).parents)) for each in started
-    ]
-    paths = {path for ways in names for path in ways}
+    # Also by the folders on the way, since a script may have made its own file a link.
+    ways = (way for each in started for way in (each, *map(str, Path(each).parents)))
+    paths = {os.path.realpath(way) for way in ways if len(way) > len(run_env.scripts)}
+    paths.update(map(os.path.realpath, started))
     fitting = (
         place for place in run_env.places for path in paths if f"{path}/".startswith(f"{place}/")
     )
@@ -129,7 +128,9 @@ def without_the_owners_link(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec
     if invocation.kind == "shell" or not invocation.command.endswith(SCRIPT_SUFFIXES):
         return spec
     named = place_of(invocation.command, Path(run_env.scripts), _work_dir(spec, run_env)).script
-    real, place = os.path.realpath(named), place_started_by(spec, run_env)
+    if (real := os.path.realpath(named)) == str(named):
+        return spec
+    place = place_started_by(spec, run_env)
     as_named = os.path.join(
         os.path.realpath(run_env.scripts), os.path.relpath(named, run_env.scripts)
     )

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -56,7 +57,7 @@ class Site:
     store_is_on_a_socket: bool
     run_as: pwd.struct_passwd | None
 
-    @property
+    @cached_property
     def scripts(self) -> Path:
         return Path(os.path.realpath(self.folders["dir_scripts"]))
 

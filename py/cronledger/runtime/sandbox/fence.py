@@ -63,7 +63,8 @@ class Fence:
         if self.layers.view:
             if all(area.path != "/tmp" for area in self.reach.areas):
                 opened.append((self.tmp._replace(path="/tmp"), self.tmp.open()))
-            view.enter(opened, self.reach.links, self._user_files())
+            is_held = self.layers.own_user and bool(self.layers.landlock)
+            view.enter(opened, self.reach.links, self._user_files(), is_held=is_held)
             opened = [(area, each) for area, each in opened if area.access is not Access.READ]
             more = [Area("/"), Area("/dev/shm", Access.WRITE)]
         else:
@@ -149,7 +150,7 @@ def require_enough(layers: Layers, cause: Phrase, *, store_is_on_a_socket: bool)
 
 def _closed_to_others(folders: Iterable[str], *, has_view: bool) -> Path | None:
     """The first folder that another user id would have to enter, and cannot."""
-    needed = [Path(each).resolve() for each in installations()]
+    needed = list(map(Path, installations()))
     if not has_view:
         needed = [way for each in (*needed, *map(Path, folders)) for way in (*each.parents, each)]
     return next((each for each in needed if each.exists() and not each.stat().st_mode & 1), None)

@@ -100,7 +100,9 @@ class ProjectSandboxes:
             grants = self._grants_of(store, name)
         run = SandboxedRun(
             name=name,
-            sandbox=build_sandbox(site, name, contents, grants.paths, _sockets(access)),
+            build_sandbox=partial(
+                build_sandbox, site, name, contents, grants.paths, _sockets(access)
+            ),
             grants=grants,
             spec=spec,
             is_by_a_script=is_by_a_script,

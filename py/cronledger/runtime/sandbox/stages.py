@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.task_line import is_shell_identifier
 from cronledger.model.specs import TaskSpec
 from cronledger.runtime.launch.commands import CannotStart
@@ -84,7 +85,7 @@ class StagedJob:
 @dataclass
 class SandboxedRun:
     name: str
-    sandbox: Sandbox
+    build_sandbox: Callable[[], Sandbox]
     grants: Grants
     spec: TaskSpec
     is_by_a_script: bool  # then its line and its own hooks are no word of the owner's
@@ -95,6 +96,7 @@ class SandboxedRun:
     streams: Mapping[str, Any]
     asks: dict[str, bool]  # is filled with what the script asked for, and whether it was withheld
     on_given: Callable[[Mapping[str, str]], None]  # hears of the values that the hooks have made
+    _sandbox: Sandbox | None = None
     _has_begun: bool = False  # after that, a failure to start can only be said in the log
 
     def stages(self) -> Stages:
@@ -106,7 +108,7 @@ class SandboxedRun:
         if gathered:
             try:
                 ending = yield from self._run_inside(gathered, time.monotonic() - began)
-            except (CannotStart, OSError) as error:
+            except (CannotStart, Refusal, OSError) as error:
                 if not self._has_begun:
                     raise
                 failure = start_failure_of(error)
@@ -128,23 +130,26 @@ class SandboxedRun:
         with closing(Output(GATHERED)) as output:
             job = self.start_outside(output.given_to(launch), **self.streams)
             self._has_begun = True
+            with suppress(Refusal, OSError):  # meanwhile. A failure comes again, and is then told.
+                self._sandbox = self.build_sandbox()
             ending = yield job
             entries = output.entries() if ending.state == "succeeded" else []
         return {name: value for name, _, value in (each.partition("=") for each in entries)}, ending
 
     def _run_inside(self, gathered: dict[str, str], seconds_used: float) -> Stages:
+        sandbox = self._sandbox or self.build_sandbox()
         given, withheld = self._sorted(gathered)
         self.on_given({name: given[name] for name in given.keys() - self.outside.envs.keys()})
         spec = self.spec
         if not self.is_by_a_script:
             spec = spec._replace(before_hook=None, after_hook=None)
         inside = replace(self.outside, variables=gathered, hooks={}, places=[], first_command={})
-        launch = launch_of(spec, self.sandbox.environment(inside, given, self.access))
+        launch = launch_of(spec, sandbox.environment(inside, given, self.access))
         if launch.time_limit_ms:
             left_ms = max(launch.time_limit_ms - int(seconds_used * 1000), 1)
             launch = replace(launch, time_limit_ms=left_ms)
         with closing(Output(ASKED)) as output:
-            ending = yield self.sandbox.start(output.given_to(launch), **self.streams)
+            ending = yield sandbox.start(output.given_to(launch), **self.streams)
             asked = set(output.entries())
         self.asks |= {name: name in withheld for name in asked if name in given or name in withheld}
         if wanted := sorted(name for name in asked & withheld if self.grants.lacks(name)):

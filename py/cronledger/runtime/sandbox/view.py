@@ -34,14 +34,21 @@ def leave_shared_mounts() -> None:
 
 
 def enter(
-    opened: Sequence[tuple[Area, int]], links: Iterable[tuple[str, str]], files: Mapping[str, str]
+    opened: Sequence[tuple[Area, int]],
+    links: Iterable[tuple[str, str]],
+    files: Mapping[str, str],
+    *,
+    is_held: bool = False,
 ) -> None:
-    """Each descriptor appears at its area's path. `files` are made, with those texts."""
+    """Each descriptor appears at its area's path. `files` are made, with those texts.
+
+    If other layers hold the process, no area needs the further call that makes it read-only.
+    """
     umask = os.umask(0)
     _mount("sandbox", _BUILT_AT, "tmpfs", _NO_SUID | _NO_DEVICES, "mode=755,size=64m")
     tree = _Tree(os.open(_BUILT_AT, os.O_PATH))
     for area, descriptor in sorted(opened, key=lambda each: each[0].path):
-        tree.bind(descriptor, area)
+        tree.bind(descriptor, area.path, is_read_only=not (is_held or area.access is Access.WRITE))
     tree.show_processes()
     os.mkdir("shm", 0o1777, dir_fd=tree.folder("/dev"))
     # A link inside an area is there already. /tmp starts out empty.
@@ -77,8 +84,8 @@ class _Tree:
     def folder_of(self, path: str) -> int:
         return self.folder(os.path.dirname(path))
 
-    def bind(self, source: int, area: Area) -> None:
-        above, name = self.folder_of(area.path), os.path.basename(area.path)
+    def bind(self, source: int, path: str, *, is_read_only: bool) -> None:
+        above, name = self.folder_of(path), os.path.basename(path)
         with suppress(FileExistsError):
             if stat.S_ISDIR(os.fstat(source).st_mode):
                 os.mkdir(name, 0o755, dir_fd=above)
@@ -86,7 +93,7 @@ class _Tree:
                 os.mknod(name, 0o644, dir_fd=above)
         point = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=above)
         _mount(f"/proc/self/fd/{source}", f"/proc/self/fd/{point}", None, _BIND | _RECURSIVE)
-        if area.access is not Access.WRITE:
+        if is_read_only:
             mounted = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=above)
             # In a user namespace, the flags that the mount came with cannot be dropped.
             kept = os.fstatvfs(mounted).f_flag & (_NO_SUID | _NO_DEVICES | _NO_EXEC)
