@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 CHINESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 PHRASED = ("Phrase", "PhrasedError", "CronError", "TaskLineError", "Unfit")
 # The rest of such a key is a delivery's code, or a setting's name.
-KEY_PREFIX = re.compile("^(delivery|meaning_of|layer|gap)_")
+KEY_PREFIX = re.compile("^(delivery|meaning_of|gap)_")
 
 
 def placeholders(text):

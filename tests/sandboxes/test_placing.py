@@ -1,6 +1,8 @@
 """Which code runs in which sandbox, and that it goes on working there."""
 
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -196,3 +198,14 @@ def test_the_scripts_of_an_adopted_ql_line_are_shut_in_before_it_runs(cli):
     files = {"scripts/acme_daily/show.sh": SHOW}
     adopt_all(cli, files, rows, [("V_OWN", "own"), ("V_BANK", "bank")])
     assert printed(cli) == ["own []"]
+
+
+@sqlite
+def test_taking_the_panels_edits_lets_no_task_out(cli):
+    data = adopt_all(cli, {"scripts/a.sh": ""}, ["task a.sh"])
+    cli.ok("task", "edit", 1, "--sandbox")
+    with closing(sqlite3.connect(data / "db/database.sqlite", isolation_level=None)) as panel:
+        panel.execute("""update Crontabs set labels = '["new"]'""")
+    cli.ok("adopt", data, "--yes", "--all")
+    shown = cli.result("task", "show", 1)
+    assert ("new" in shown["labels"], shown["sandbox"]) == (True, "task/1")

@@ -8,6 +8,12 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.sandbox.probe import Probed, probe
 from cronledger.store.policy import Actor
 
+_LAYERS = {
+    "landlock": Phrase("by_landlock"),
+    "view": Phrase("by_a_view"),
+    "own_user": Phrase("by_a_user_id"),
+}
+
 
 class SandboxStatus(TypedDict):
     holds: bool
@@ -26,7 +32,7 @@ def probe_for(actor: Actor, node_context: NodeContext) -> Probed:
 def phrase_for(found: Probed) -> Phrase:
     if not found["holds"]:
         return Phrase("no_sandbox_holds", cause=found["cause"])
-    layers = Phrases([Phrase(f"layer_{name}") for name in found["layers"]])
+    layers = Phrases([_LAYERS[name] for name in found["layers"]])
     if not found["gaps"]:
         return Phrase("sandboxes_hold", layers=layers)
     gaps = Phrases([Phrase(f"gap_{name}") for name in found["gaps"]])

@@ -12,12 +12,14 @@ from cronledger.tasks.labels import (
     ARCHIVED_LABEL,
     NO_NOTIFY_LABEL,
     PINNED_LABEL,
+    SANDBOX_LABEL,
     Labels,
     visible,
 )
 
 FieldDigests = dict[str, str]
 _Triggers = list[tuple[bool, TriggerSpec]]  # each with whether it is on
+_ONLY_HERE = (NO_NOTIFY_LABEL, SANDBOX_LABEL)  # the panel has no such things to differ in
 
 
 class PanelFields(NamedTuple):
@@ -78,8 +80,7 @@ class StoredTask(NamedTuple):
     def revised(self, wanted: PanelFields, triggers: _Triggers) -> Row:
         """The arguments of put_task."""
         labels = dict(wanted.labels)
-        if NO_NOTIFY_LABEL in self.labels:
-            labels[NO_NOTIFY_LABEL] = self.labels[NO_NOTIFY_LABEL]
+        labels |= {key: self.labels[key] for key in _ONLY_HERE if key in self.labels}
         if not any(wanted.schedules):  # with no cron trigger, hidden labels keep zone and misfire
             shown = visible(self.labels)
             labels |= {key: value for key, value in self.labels.items() if key not in shown}
@@ -105,8 +106,7 @@ def _trigger(text: str) -> TriggerSpec:
 def _definition(
     name: str, enabled: bool, labels: Labels, spec: TaskSpec, triggers: list[TriggerSpec]
 ) -> PanelFields:
-    plain = visible(labels)
-    plain.pop(NO_NOTIFY_LABEL, None)  # the panel has no such thing to differ in
+    plain = {key: text for key, text in visible(labels).items() if key not in _ONLY_HERE}
     archived = plain.pop(ARCHIVED_LABEL, None) == "true"
     pinned = plain.pop(PINNED_LABEL, None) == "true"
     return PanelFields(

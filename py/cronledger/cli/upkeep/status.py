@@ -45,7 +45,7 @@ def _print_status(found: ProjectStatus) -> None:
         for line in textwrap.wrap(text, 80, initial_indent="! ", subsequent_indent="  "):
             say(line)
     if found["plain_copies"]:
-        say("! The old panel's secrets are on the disk in plain text, until `cronledger retire`:")
+        say("! The old panel's secrets are in plain text here, until `cronledger retire`:")
         for path in found["plain_copies"]:
             say(f"  {path}")
     say()
