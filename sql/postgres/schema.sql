@@ -4551,14 +4551,19 @@ end $$;
 
 COMMENT ON FUNCTION ql3.runs_note_their_commit() IS 'This trigger records in a starting run the commit that its task''s subscription last pulled.';
 
-CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint, sandbox text, sandbox_label text)
+CREATE FUNCTION ql3.runs_of_node(node text) RETURNS TABLE(run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text, project_id text, task_id text, spec_json text, number bigint, sandbox text, sandbox_label text, had_more_words boolean, is_as_adopted boolean)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
     select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
         (select number from task_numbers where task_key = run.task_key), sandbox,
-        labels_json::jsonb ->> 'cronledger/sandbox'
+        labels_json::jsonb ->> 'cronledger/sandbox',
+        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
+        (
+            select is_as_adopted from task_origins
+            where task_key = run.task_key and revision = run.task_revision
+        )
     from runs as run
     join task_revisions as task
         on task.task_key = run.task_key and task.revision = run.task_revision
@@ -8629,6 +8634,20 @@ CREATE VIEW ql3.task_logs WITH (security_barrier='true') AS
            FROM ql3.projects_with_readable_logs)));
 
 COMMENT ON VIEW ql3.task_logs IS 'What the name of a task''s logs is made from. Whoever may read only logs sees no more of a line.';
+
+CREATE VIEW ql3.task_origins AS
+ SELECT task.task_key,
+    task.revision,
+    (EXISTS ( SELECT
+           FROM (ql3.task_revisions earlier
+             JOIN ql3.execution_revisions theirs USING (execution_key))
+          WHERE ((earlier.task_key = task.task_key) AND (earlier.revision <= task.revision) AND (theirs.command = ours.command) AND (NOT (theirs.work_dir IS DISTINCT FROM ours.work_dir)) AND (( SELECT audit_events.operation
+                   FROM ql3.audit_events
+                  WHERE (audit_events.audit_key = earlier.audit_key)) = ANY (ARRAY['task.adopt'::text, 'task.follow'::text]))))) AS is_as_adopted
+   FROM (ql3.task_revisions task
+     JOIN ql3.execution_revisions ours USING (execution_key));
+
+COMMENT ON VIEW ql3.task_origins IS 'This view says whether each revision of a task has a line and a work folder that a panel once had. Only such a task keeps the panel''s ways with a missing folder and with spare words.';
 
 CREATE VIEW ql3.task_overview WITH (security_barrier='true') AS
  SELECT head.task_key,

@@ -5572,6 +5572,17 @@ begin
     select raise(abort, 'token_fits_its_holder') where changes() = 0;
 end;
 
+CREATE VIEW task_origins as
+select task_key, revision, exists (
+    select 1 from task_revisions as earlier
+    join execution_revisions as theirs using (execution_key)
+    where earlier.task_key = task.task_key and earlier.revision <= task.revision
+      and theirs.command = ours.command and theirs.work_dir is ours.work_dir
+      and (select operation from audit_events where audit_key = earlier.audit_key)
+          in ('task.adopt', 'task.follow')
+) as is_as_adopted
+from task_revisions as task join execution_revisions as ours using (execution_key);
+
 CREATE VIEW readable_audit_events as
 -- For each reader: the events of their Projects, and their own outside any Project. Whoever may
 -- list the users sees all of the latter, and the refusals that name a Project which is not there.

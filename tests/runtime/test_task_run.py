@@ -49,7 +49,7 @@ def test_each_form(cli, scripts, suffix, through_a_shell):
     forms = {
         "": "a&b&c repo\n",
         "'$x y' 上海": "a&b&c repo $x y 上海\n",
-        "now dropped -- kept": "a&b&c repo kept\n",
+        "now one -- two": "a&b&c repo one -- two\n",
         "desi ACCOUNTS max-2 9": "c&b repo\n",
         "conc ACCOUNTS -- x": "a repo x\nb repo x\nc repo x\n",
     }

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.cron import CronError, parse_cron
-from cronledger.model.shell.task_line import TaskLineError, parse_command
+from cronledger.model.shell.task_line import TaskLineError, drops_words, parse_command
 from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
 from cronledger.model.text import JS_SPACE
 from cronledger.panel.ql_rows import NotCarried, is_ql_line, public_line
 from cronledger.panel.reader import Crontab
-from cronledger.tasks.labels import PINNED_LABEL
+from cronledger.tasks.labels import DROPPED_WORDS_LABEL, PINNED_LABEL
 
 LOSSLESS = "lossless"
 NEEDS_SHELL = "requires_shell_compatibility"
@@ -90,6 +90,8 @@ def classify(
         row_class = CLASS_OF_REASON[next(iter(reasons))]
     if row_class == MALFORMED or spec is None or labels_json is None:
         return Assessment(name, row_class, reasons, triggers, None)
+    if spec.invocation.kind == "direct" and drops_words(row.command):
+        labels_json = canonical_json(json.loads(labels_json) | {DROPPED_WORDS_LABEL: "true"})
     return Assessment(name, row_class, reasons, triggers, Candidate(labels_json, enabled, spec))
 
 

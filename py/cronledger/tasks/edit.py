@@ -23,6 +23,7 @@ from cronledger.store.change_sets import auditing_code_edits, change_set
 from cronledger.store.policy import Actor, authorize, sandbox_of_caller
 from cronledger.tasks.labels import (
     BARE_COMMAND_LABEL,
+    DROPPED_WORDS_LABEL,
     KEPT_FOR_TRIGGERS,
     MISFIRE_LABEL,
     NO_NOTIFY_LABEL,
@@ -172,6 +173,7 @@ def _changed(actor: Actor, task_id: str, before: Definition, changes: Changes) -
         labels = with_listed_labels(labels, changes.listed_labels)
     if changes.command is not None:
         labels.pop(BARE_COMMAND_LABEL, None)
+        labels.pop(DROPPED_WORDS_LABEL, None)
         if changes.keeps_bare_command and not is_task_line(changes.command.strip()):
             labels[BARE_COMMAND_LABEL] = "true"
     if changes.pinned:

@@ -18,7 +18,9 @@ TIMEZONE_LABEL, MISFIRE_LABEL = "cronledger/timezone", "cronledger/misfire"
 BARE_COMMAND_LABEL, ORDER_LABEL = "cronledger/bare-command", "cronledger/label-order"
 KEPT_FOR_TRIGGERS = (TIMEZONE_LABEL, MISFIRE_LABEL)
 
-_HIDDEN = (*KEPT_FOR_TRIGGERS, BARE_COMMAND_LABEL, ORDER_LABEL)
+# The panel's line had words that its script never got, and the adopted line lacks them.
+DROPPED_WORDS_LABEL = "cronledger/dropped-words"
+_HIDDEN = (*KEPT_FOR_TRIGGERS, BARE_COMMAND_LABEL, ORDER_LABEL, DROPPED_WORDS_LABEL)
 _OURS, _PANELS = "cronledger/", "qinglong.io/"
 
 

@@ -1758,6 +1758,22 @@ comment on function seal_env_step is
 comment on function begin_export is
     'This routine asks the policy for project.export, and audits the answer.';
 
+create view task_origins as
+select task_key, revision, exists (
+    select from task_revisions as earlier
+    join execution_revisions as theirs using (execution_key)
+    where earlier.task_key = task.task_key and earlier.revision <= task.revision
+      and theirs.command = ours.command and theirs.work_dir is not distinct from ours.work_dir
+      and (select operation from audit_events where audit_key = earlier.audit_key)
+          in ('task.adopt', 'task.follow')
+) as is_as_adopted
+from task_revisions as task join execution_revisions as ours using (execution_key);
+
+comment on view task_origins is
+    'This view says whether each revision of a task has a line and a work folder that a panel '
+    'once had. Only such a task keeps the panel''s ways with a missing folder and '
+    'with spare words.';
+
 comment on view held_tasks is
     'This view lists the adopted tasks whose panel had Envs that the Project does not have yet. '
     'They do not start.';
@@ -1830,13 +1846,18 @@ create function runs_of_node(node text)
 returns table (
     run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
     project_id text, task_id text, spec_json text, number bigint, sandbox text,
-    sandbox_label text
+    sandbox_label text, had_more_words boolean, is_as_adopted boolean
 )
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
         (select number from task_numbers where task_key = run.task_key), sandbox,
-        labels_json::jsonb ->> 'cronledger/sandbox'
+        labels_json::jsonb ->> 'cronledger/sandbox',
+        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
+        (
+            select is_as_adopted from task_origins
+            where task_key = run.task_key and revision = run.task_revision
+        )
     from runs as run
     join task_revisions as task
         on task.task_key = run.task_key and task.revision = run.task_revision

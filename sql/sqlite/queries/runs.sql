@@ -124,7 +124,12 @@ insert into start_runs values (:node, :most, :shared);
 select
     run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
     (select number from task_numbers where task_key = run.task_key) as number, sandbox,
-    labels_json ->> '$."cronledger/sandbox"' as sandbox_label
+    labels_json ->> '$."cronledger/sandbox"' as sandbox_label,
+    labels_json ->> '$."cronledger/dropped-words"' is not null as had_more_words,
+    (
+        select is_as_adopted from task_origins
+        where task_key = run.task_key and revision = run.task_revision
+    ) as is_as_adopted
 from runs as run indexed by live_runs
 cross join task_revisions as task
     on task.task_key = run.task_key and task.revision = run.task_revision

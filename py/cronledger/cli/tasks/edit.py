@@ -1,6 +1,7 @@
 """cronledger task: adding and editing"""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -17,7 +18,7 @@ from cronledger.cli.common.node_context import grant_by_mention, warn
 from cronledger.cli.common.options import with_options
 from cronledger.cli.common.output import print_result
 from cronledger.cli.sandboxes import open_further, path_options, take_paths
-from cronledger.model.scripts import lacks_its_script
+from cronledger.model.scripts import lacks_its_script, work_folder
 from cronledger.sandboxes.read import holder_of_task
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor
@@ -105,7 +106,10 @@ def _grant_by_mention(options: GlobalOptions, actor: Actor, task_id: str) -> Non
 
 def _warn_of_a_missing_script(options: GlobalOptions, actor: Actor, task_id: str) -> None:
     scripts = options.scripts_folder(actor.project_id)
-    if lacks_its_script(one_task(actor, task_id).spec, scripts):
+    spec = one_task(actor, task_id).spec
+    if spec.work_dir and not work_folder(scripts or Path(), spec.work_dir):
+        warn("its work folder is not there, and it will not start until that is.")
+    elif lacks_its_script(spec, scripts):
         where = f"not in {scripts}" if scripts else "in no known folder: name one with --scripts"
         warn(f"its script is {where}.")
 

@@ -70,23 +70,25 @@ def parse_typed_command(command: str, *, has_hooks: bool = False) -> Invocation:
     line = command.strip(JS_SPACE)
     words = re.split(r"[\s;&|<>]+", line)
     if is_task_line(line) or (words[0].endswith(SCRIPT_SUFFIXES) and "=" not in words[0]):
-        return parse_command(line, has_hooks=has_hooks)
-    # `task` would drop what follows `--`.
+        return parse_command(line, has_hooks=has_hooks, as_the_panel=False)
+    # The panel's `task` would drop what follows `--`, if the line were ever exported.
     if begins_with_shell_word(line) or "--" in words or parse_command(line).kind == "shell":
         return Invocation("shell", line)
     return parse_command(line, has_hooks=has_hooks)
 
 
-def parse_command(command: str, *, has_hooks: bool = False) -> Invocation:
+def parse_command(
+    command: str, *, has_hooks: bool = False, as_the_panel: bool = True
+) -> Invocation:
     """Hooks need a shell, and so does a line that begins by setting a variable."""
     line = as_task_line(command)
-    invocation = parse_task_line(line)
+    invocation = parse_task_line(line, as_the_panel=as_the_panel)
     if has_hooks or ("=" in line and _ASSIGNMENT.match(invocation.command)):
         return Invocation("shell", line)
     return invocation
 
 
-def parse_task_line(line: str) -> Invocation:
+def parse_task_line(line: str, *, as_the_panel: bool = True) -> Invocation:
     """Parse a line that begins with `task`. One that needs a shell is kept whole."""
     if _PLAIN_WORDS.fullmatch(line):
         words = list(filter(None, line.split(" ")))
@@ -98,7 +100,7 @@ def parse_task_line(line: str) -> Invocation:
         if rest:
             return Invocation("shell", line)
         words = _unquote(line)
-    return parse_task_arguments(words[1:])
+    return parse_task_arguments(words[1:], as_the_panel=as_the_panel)
 
 
 def _unquote(line: str) -> list[str]:
@@ -107,7 +109,15 @@ def _unquote(line: str) -> list[str]:
     return list(lexer)
 
 
-def parse_task_arguments(words: list[str]) -> Invocation:
+def drops_words(command: str) -> bool:
+    """Whether the panel's `task` keeps some of the line's words from its script."""
+    if "--" not in command and " now " not in command:
+        return False
+    return parse_command(command) != parse_command(command, as_the_panel=False)
+
+
+def parse_task_arguments(words: list[str], *, as_the_panel: bool = True) -> Invocation:
+    """The panel drops what follows `now`, and what follows `--` if other arguments came before."""
     timeout_ms = None
     if words and words[0].startswith("-"):
         timeout_ms, words = _take_options(words)
@@ -115,6 +125,7 @@ def parse_task_arguments(words: list[str]) -> Invocation:
         raise TaskLineError("line_names_nothing")
 
     command, *own = words
+    every_word = tuple(own)
     passed_on: tuple[str, ...] = ()
     if "--" in own:
         cut = own.index("--")
@@ -122,9 +133,11 @@ def parse_task_arguments(words: list[str]) -> Invocation:
 
     mode = own[0] if own else "plain"
     if not command.endswith(SCRIPT_SUFFIXES) or (own and mode not in ("now", "desi", "conc")):
-        # Here the panel drops what follows `--`.
-        return Invocation("direct", command, tuple(own), timeout_ms=timeout_ms)
+        args = tuple(own) if as_the_panel else every_word
+        return Invocation("direct", command, args, timeout_ms=timeout_ms)
     if mode in ("plain", "now"):
+        if own[1:] and not as_the_panel:
+            passed_on = every_word[1:]
         return Invocation("direct", command, passed_on, mode, timeout_ms=timeout_ms)
     variable, accounts = _accounts(mode, own[1:])
     return Invocation("direct", command, passed_on, mode, variable, accounts, timeout_ms)

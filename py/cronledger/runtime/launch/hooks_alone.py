@@ -32,7 +32,7 @@ _PROGRAMS = {"py": "python3", "js": "node"}
 def hooks_before(spec: TaskSpec, run_env: RunEnvironment, names: Collection[str]) -> Launch | None:
     """It ends by writing out its variables: for a .sh these names too, if not exported."""
     hooks = {name: text for name, text in shell_hooks(spec, run_env).items() if name not in _AFTER}
-    given = _given(spec)
+    given = _given(spec, run_env)
     language = next((key for key, ends in _LANGUAGES.items() if given[0].endswith(ends)), None)
     words, variables = ["_task_gather", *(names if given[0].endswith(".sh") else ())], {}
     if language and (hook := run_env.hooks.get(f"task_before.{language}")):
@@ -42,7 +42,7 @@ def hooks_before(spec: TaskSpec, run_env: RunEnvironment, names: Collection[str]
     if not hooks:
         return None
     launch = _launch(spec, run_env, "interpreted" if language else "program", words, hooks)
-    limit = parsed(spec).invocation.timeout_ms or run_env.time_limit_ms
+    limit = parsed(spec, run_env).invocation.timeout_ms or run_env.time_limit_ms
     return replace(launch, variables=launch.variables | variables, time_limit_ms=limit)
 
 
@@ -53,8 +53,8 @@ def hooks_after(spec: TaskSpec, run_env: RunEnvironment, status: int) -> Launch 
     return after_the_script(_launch(spec, run_env, "program", [], hooks), status)
 
 
-def _given(spec: TaskSpec) -> list[str]:
-    invocation = parsed(spec).invocation
+def _given(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
+    invocation = parsed(spec, run_env).invocation
     if invocation.kind == "shell":
         return invocation.command.removeprefix("task ").split()[:1] or [""]
     return words_for_hooks(invocation)
@@ -65,4 +65,4 @@ def _launch(
 ) -> Launch:
     command = ProgramCall(form, words, Path(run_env.scripts))
     launch = Launch([], command.folder, variables_of(run_env), files_of(run_env, run_env))
-    return through_launcher(launch, command, run_env, hooks, {"given": _given(spec)})
+    return through_launcher(launch, command, run_env, hooks, {"given": _given(spec, run_env)})

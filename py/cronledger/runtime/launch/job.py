@@ -1,4 +1,4 @@
-"""The processes of one run, which are stopped as a whole process group."""
+"""The processes of one run, which are stopped as a whole."""
 
 import errno
 import fcntl
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from cronledger.model.hooks import as_bytes
 from cronledger.runtime.launch.commands import CannotStart
+from cronledger.runtime.launch.family import Family
 from cronledger.runtime.launch.process import AFTER_MARK, Launch
 from cronledger.runtime.linux import create_memory_file
 
@@ -59,6 +60,7 @@ class Job:
                     self._after_mark = files.pop(AFTER_MARK)  # so that it stays open
         except OSError as error:
             raise cannot_start(error, launch) from None
+        self._family = Family(self._process.pid)
         self._deadline = time.monotonic() + limit / 1000 if limit else None
 
     @property
@@ -74,17 +76,19 @@ class Job:
     def stop(self, ending: Ending, grace: float = GRACE_SECONDS) -> None:
         if not (self._stopped_as or self._starter):
             self._stopped_as, self._deadline = ending, time.monotonic() + grace
-            self._signal(signal.SIGTERM)
+            self._family.signal(signal.SIGTERM)
 
     def poll(self) -> Ending | None:
         if self._starter and self._starter.is_alive():
             return None
         self._starter, code = None, self._process.poll()
+        if code is not None and code < 0:  # it was killed, and waits for its children no longer
+            self.stop(Ending("failed"))
         # After a stop, what it started has the same grace.
-        if code is None or (self._stopped_as and self._deadline and self._signal(0)):
+        if code is None or (self._stopped_as and self._deadline and self._family.is_alive()):
             if self._deadline is not None and time.monotonic() >= self._deadline:
                 if self._stopped_as:
-                    self._signal(signal.SIGKILL)
+                    self._family.signal(signal.SIGKILL)
                     self._deadline = None
                 else:
                     self.stop(Ending("timed_out"))
@@ -110,14 +114,6 @@ class Job:
         """The shell that would have run them was stopped with the script."""
         with suppress(CannotStart):
             self._start(after_the_script(self._launch, TIMED_OUT_STATUS))
-
-    def _signal(self, number: int) -> bool:
-        """Whether the group still has a process."""
-        try:
-            os.killpg(self.group, number)
-        except (ProcessLookupError, PermissionError):
-            return False
-        return True
 
 
 def after_the_script(launch: Launch, status: int) -> Launch:

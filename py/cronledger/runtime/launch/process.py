@@ -15,7 +15,12 @@ from typing import Self
 from cronledger.model.environment import is_too_long_for_exec
 from cronledger.model.hooks import CONFIG
 from cronledger.model.scripts import place_of, with_data_folder, work_folder
-from cronledger.model.shell.task_line import SCRIPT_SUFFIXES, is_task_line, parse_command
+from cronledger.model.shell.task_line import (
+    SCRIPT_SUFFIXES,
+    drops_words,
+    is_task_line,
+    parse_command,
+)
 from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.launch.commands import (
     CannotStart,
@@ -33,6 +38,8 @@ AFTER_MARK, RUN_ENVIRONMENT_FILE, FIRST_COMMAND = (
     "TASK_ENVIRONMENT",
     "TASK_IS_FIRST",
 )
+
+DROPPED_WORDS = "as in the panel, the words after `now`, or after a late `--`, are left out."
 
 # Each holds for one launch, and must not reach the next through the environment.
 _OF_ONE_LAUNCH = """
@@ -61,6 +68,7 @@ class RunEnvironment:
     time_limit_ms: int | None = None
     log_limit_bytes: int = 0
     is_adopted: bool = False
+    is_as_adopted: bool = False  # its line and work folder are still the panel's
     # The task's own hooks and work folder, which the panel gives to a line's first command.
     first_command: dict[str, str | None] = field(default_factory=dict, repr=False)
     places: list[str] = field(default_factory=list)  # whose scripts start in a sandbox
@@ -88,7 +96,7 @@ def spec_of_shell_text(text: str, work_dir: str | None = None) -> TaskSpec:
 
 
 def launch_of(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
-    spec = parsed(spec)
+    spec = parsed(spec, run_env)
     if spec.invocation.kind != "shell":
         return _command(spec, run_env)
     if is_task_line(spec.invocation.command):
@@ -96,16 +104,36 @@ def launch_of(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
     return _typed_line(spec, run_env)
 
 
-def parsed(spec: TaskSpec) -> TaskSpec:
+def parsed(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
     """A `task` line may have needed a shell for its hooks alone."""
     if spec.invocation.kind == "shell" and is_task_line(spec.invocation.command):
-        return spec._replace(invocation=parse_command(spec.invocation.command))
+        return spec._replace(
+            invocation=parse_command(spec.invocation.command, as_the_panel=run_env.is_as_adopted)
+        )
     return spec
+
+
+def notes_on(spec: TaskSpec, run_env: RunEnvironment) -> list[str]:
+    """What a task does as the panel did, and not as it reads. Any other task is refused for it."""
+    notes, work_dir = [], _work_dir(spec, run_env)
+    if work_dir and not work_folder(Path(run_env.scripts), work_dir):
+        if not run_env.is_as_adopted:
+            raise CannotStart("work_dir_missing", f"there is no work folder {work_dir}")
+        notes.append(f"there is no work folder {work_dir}. As in the panel, it starts elsewhere.")
+    line = spec.invocation.command
+    if (
+        spec.invocation.kind == "shell"
+        and run_env.is_as_adopted
+        and is_task_line(line)
+        and drops_words(line)
+    ):
+        notes.append(DROPPED_WORDS)
+    return notes
 
 
 def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
     """Which of the environment's places holds the script or program of a single command."""
-    invocation = _in_data_folder(parsed(spec).invocation, run_env)
+    invocation = _in_data_folder(parsed(spec, run_env).invocation, run_env)
     if invocation.kind == "shell" or not run_env.places:
         return None
     command = command_of(invocation, Path(run_env.scripts), _work_dir(spec, run_env))
@@ -124,7 +152,7 @@ def place_started_by(spec: TaskSpec, run_env: RunEnvironment) -> str | None:
 
 def without_the_owners_link(spec: TaskSpec, run_env: RunEnvironment) -> TaskSpec:
     """A sandbox cannot follow a link that lies outside of it, so the script is named directly."""
-    invocation = _in_data_folder(parsed(spec).invocation, run_env)
+    invocation = _in_data_folder(parsed(spec, run_env).invocation, run_env)
     if invocation.kind == "shell" or not invocation.command.endswith(SCRIPT_SUFFIXES):
         return spec
     named = place_of(invocation.command, Path(run_env.scripts), _work_dir(spec, run_env)).script

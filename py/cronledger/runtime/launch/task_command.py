@@ -24,6 +24,7 @@ from cronledger.runtime.launch.job import (
     words_of,
 )
 from cronledger.runtime.launch.process import (
+    DROPPED_WORDS,
     FIRST_COMMAND,
     RUN_ENVIRONMENT_FILE,
     Launch,
@@ -39,7 +40,10 @@ def main() -> NoReturn:
     try:
         run_env = environment_of_this_run()
         own = run_env.first_command if FIRST_COMMAND in os.environ else {}
-        spec = TaskSpec(parse_task_arguments(sys.argv[1:]), "allow", **own)
+        invocation = parse_task_arguments(sys.argv[1:], as_the_panel=run_env.is_as_adopted)
+        if invocation != parse_task_arguments(sys.argv[1:], as_the_panel=False):
+            print(f"cronledger: {DROPPED_WORDS}", file=sys.stderr, flush=True)
+        spec = TaskSpec(invocation, "allow", **own)
         if place_started_by(spec, run_env):
             sys.exit(run_in_its_sandbox(spec, run_env))
         launch = launch_of(spec, run_env)

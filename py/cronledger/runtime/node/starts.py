@@ -18,7 +18,7 @@ from cronledger.runtime.launch.environment import ProjectFiles, run_environment_
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.logs import open_log
 from cronledger.runtime.launch.panel_folders import PanelFolders
-from cronledger.runtime.launch.process import spec_of_shell_text
+from cronledger.runtime.launch.process import DROPPED_WORDS, notes_on, spec_of_shell_text
 from cronledger.runtime.launch.script_socket import ScriptSocket
 from cronledger.runtime.masking.given import Maskers
 from cronledger.runtime.masking.secret_texts import Value
@@ -66,7 +66,9 @@ class Starts:
             project.run_env,
             variables=project.run_env.variables | own,
             is_adopted=run["task_id"].startswith("legacy-cron:"),
+            is_as_adopted=bool(run["is_as_adopted"]),
         )
+        notes = notes_on(spec, run_env) + [DROPPED_WORDS] * run["had_more_words"]
         secret_store = self._node_context.secret_store_of(store)
         masker = self._maskers.new(secret_store, run["secret_ref"], run_env.hooks, spec.before_hook)
 
@@ -81,6 +83,8 @@ class Starts:
             masker.learn(Value(name, text) for name, text in made_by_hooks.items())
 
         def launch(streams: _Streams) -> Started:
+            for note in notes:
+                os.write(streams["stderr"], os.fsencode(f"cronledger: {note[:1000]}\n"))
             placement = Placement(run["sandbox"], run["sandbox_label"])
             return self._launcher.start(
                 store, project, spec, run_env, streams, access_of, placement, mask

@@ -109,3 +109,18 @@ from task_history as task
 where exists (select from legacy_adoption_tasks where task_key = task.task_key);
 comment on view adopted_definitions is
     'The revisions of adopted tasks. triggers_json is as put_task takes it.';
+
+create view task_origins as
+select task_key, revision, exists (
+    select from task_revisions as earlier
+    join execution_revisions as theirs using (execution_key)
+    where earlier.task_key = task.task_key and earlier.revision <= task.revision
+      and theirs.command = ours.command and theirs.work_dir is not distinct from ours.work_dir
+      and (select operation from audit_events where audit_key = earlier.audit_key)
+          in ('task.adopt', 'task.follow')
+) as is_as_adopted
+from task_revisions as task join execution_revisions as ours using (execution_key);
+comment on view task_origins is
+    'This view says whether each revision of a task has a line and a work folder that a panel '
+    'once had. Only such a task keeps the panel''s ways with a missing folder and '
+    'with spare words.';

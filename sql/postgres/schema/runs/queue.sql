@@ -173,13 +173,18 @@ create function runs_of_node(node text)
 returns table (
     run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
     project_id text, task_id text, spec_json text, number bigint, sandbox text,
-    sandbox_label text
+    sandbox_label text, had_more_words boolean, is_as_adopted boolean
 )
 language sql stable security definer set search_path = ql3, pg_temp as $$
     select
         run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
         (select number from task_numbers where task_key = run.task_key), sandbox,
-        labels_json::jsonb ->> 'cronledger/sandbox'
+        labels_json::jsonb ->> 'cronledger/sandbox',
+        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
+        (
+            select is_as_adopted from task_origins
+            where task_key = run.task_key and revision = run.task_revision
+        )
     from runs as run
     join task_revisions as task
         on task.task_key = run.task_key and task.revision = run.task_revision

@@ -91,3 +91,16 @@ select
     ) as triggers_json
 from task_history as task
 where exists (select 1 from legacy_adoption_tasks where task_key = task.task_key);
+
+-- This view says whether each revision of a task has a line and a work folder that a panel once
+-- had. Only such a task keeps the panel's ways with a missing folder and with spare words.
+create view task_origins as
+select task_key, revision, exists (
+    select 1 from task_revisions as earlier
+    join execution_revisions as theirs using (execution_key)
+    where earlier.task_key = task.task_key and earlier.revision <= task.revision
+      and theirs.command = ours.command and theirs.work_dir is ours.work_dir
+      and (select operation from audit_events where audit_key = earlier.audit_key)
+          in ('task.adopt', 'task.follow')
+) as is_as_adopted
+from task_revisions as task join execution_revisions as ours using (execution_key);

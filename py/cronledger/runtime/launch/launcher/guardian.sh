@@ -4,6 +4,24 @@
 # Each line from the node is watch|SECONDS|GROUPS THAT MUST NOT OVERLAP|ALL GROUPS. A node that is
 # paused reaps nothing, and a death is acted on at once, so no id here can have been reused.
 
+# Kills these groups, the sessions that they lead, and all that their processes have started.
+kill_families() {
+    local ids=" ${*//-/} " before= file stat
+    while [ "$ids" != "$before" ]; do
+        before=$ids
+        for file in /proc/[0-9]*/stat; do
+            stat=
+            read -r -d '' stat <"$file"
+            set -- "${stat%% *}" ${stat##*) }  # its id, state, parent, group and session
+            case $ids in
+                *" $1 "*) ;;
+                *" $3 "* | *" $4 "* | *" $5 "*) ids="$ids$1 " ;;
+            esac
+        done
+    done
+    for stat in $ids; do kill -KILL -- "-$stat" "$stat"; done
+}
+
 trap '' HUP INT TERM
 seconds=86400 exclusive= all=
 while :; do
@@ -17,7 +35,7 @@ while :; do
             [ "$exclusive" ] || seconds=86400
             ;;
         1) break ;;
-        *) [ "$exclusive" ] && kill -KILL -- $exclusive; seconds=86400 exclusive= ;;
+        *) [ "$exclusive" ] && kill_families $exclusive; seconds=86400 exclusive= ;;
     esac
 done
-[ "$all" ] && kill -KILL -- $all
+[ "$all" ] && kill_families $all
