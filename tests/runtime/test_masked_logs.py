@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.console_client import P
-from tests.support.data_folder import printed
+from tests.support.data_folder import adopt_all, printed
 from tests.support.serving import add, until, wait_for
 
 ANN, BOB = "key=7Qz9xW2mL5vR8tY1;pin=ann;", "key=P4nB6cD0fG3hJ5sK;pin=bob;"
@@ -87,3 +87,20 @@ def test_the_console_shows_whose_account_it_is(cli, visitor, repository):
     for path in ("runs/1", "subscriptions/1"):
         assert shown in operator.get(f"{P}/{path}").text
     assert json.loads(operator.get(f"{P}/runs/1/log").html)["text"] == f"{shown}\n"
+
+
+@pytest.mark.only("sqlite")
+def test_a_value_that_config_sh_computes_is_masked_too(cli):
+    del cli.env["CRONLEDGER_SCRIPTS"]
+    files = {
+        "config/config.sh": 'export TOKEN=$(cat "$dir_config/token")',
+        "config/token": "c0mputed-CANARY-1234",
+        "scripts/a.sh": 'echo "got $TOKEN"',
+        "scripts/a.py": "import os; print('got', os.environ['TOKEN'])",
+        "scripts/acme_daily/a.sh": 'echo "got $TOKEN"',
+    }
+    rows = ["task a.sh", "task a.py", "task a.py | cat", "task acme_daily/a.sh"]
+    adopt_all(cli, files, [*rows, "ql repo https://git.example/acme/daily.git"], name="panel")
+    for number in range(1, len(rows) + 1):
+        assert printed(cli, number) == ["got c0mputed-CANARY-1234"]
+        assert cli.ok("runs", "log", number) == "got [TOKEN]\n"

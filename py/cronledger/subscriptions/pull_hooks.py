@@ -52,7 +52,7 @@ def run_hook(
         project = ProjectSandboxes(node_context, actor.store, project_id, run_env)
         try:
             started = Launcher(node_context).start(
-                actor.store, project, spec, project.run_env, streams
+                actor.store, project, spec, project.run_env, streams, masker=masker
             )
         except (CannotStart, Refusal) as error:
             say(f"The hook {which} the pull did not start: {start_failure_of(error).sentence}")

@@ -10,8 +10,9 @@ from cronledger.runtime.linux import create_memory_file
 
 ASKED = "TASK_ASKED"  # the names of the variables that a script has read
 GATHERED = "TASK_GATHERED"  # NAME=VALUE, for each variable that the hooks have left
+HOOKED = "TASK_HOOKED"  # the same, to be masked, where the script is in no sandbox
 
-_MOST_BYTES = {ASKED: 256 * 1024, GATHERED: 16 * 1024 * 1024}
+_MOST_BYTES = {ASKED: 256 * 1024, GATHERED: 16 * 1024 * 1024, HOOKED: 16 * 1024 * 1024}
 
 
 class Output:
@@ -23,9 +24,13 @@ class Output:
     def given_to(self, launch: Launch) -> Launch:
         return replace(launch, outputs=launch.outputs | {self._name: self._descriptor})
 
+    @property
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
     def entries(self) -> list[str]:
         """Each was written with a NUL after it."""
-        size = min(os.fstat(self._descriptor).st_size, _MOST_BYTES[self._name])
+        size = min(self.size, _MOST_BYTES[self._name])
         return os.pread(self._descriptor, size, 0).decode(errors="surrogateescape").split("\0")[:-1]
 
     def close(self) -> None:

@@ -21,6 +21,7 @@ class Masker:
         self._matchers: list[Matcher] = []  # the given values, and then the learnt ones
         self._news: deque[Value] = deque()
         self._known: set[Value] = set()
+        self.late_values: Callable[[], Iterable[Value]] = tuple  # is asked before each piece
         self._held = b""
         self._tail_bytes = 0  # those that are held, and any before them that were let go
         # The end of what was passed on, in which a secret may turn out to have begun.
@@ -71,6 +72,7 @@ class Masker:
         return b"".join(pieces)
 
     def _prepare(self) -> None:
+        self.learn(self.late_values())
         if not self._matchers:
             self._matchers.append(self._given())
         if self._news:

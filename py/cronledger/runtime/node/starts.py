@@ -21,7 +21,6 @@ from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import spec_of_shell_text
 from cronledger.runtime.launch.script_socket import ScriptSocket
 from cronledger.runtime.masking.given import Maskers
-from cronledger.runtime.masking.secret_texts import Value
 from cronledger.runtime.node.log_writer import Log
 from cronledger.runtime.node.orphans import RUN_VARIABLE, run_mark
 from cronledger.runtime.node.supervisor import Watched
@@ -77,13 +76,10 @@ class Starts:
             self._script_socket.mask_answers(access, masker)
             return access
 
-        def mask(made_by_hooks: Mapping[str, str]) -> None:
-            masker.learn(Value(name, text) for name, text in made_by_hooks.items())
-
         def launch(streams: _Streams) -> Started:
             placement = Placement(run["sandbox"], run["sandbox_label"])
             return self._launcher.start(
-                store, project, spec, run_env, streams, access_of, placement, mask
+                store, project, spec, run_env, streams, access_of, placement, masker
             )
 
         log = Log(file, run_env.log_limit_bytes, masker)
@@ -118,7 +114,9 @@ class Starts:
             return socket.admit_extra(project_id) if socket and not sandbox else {}
 
         def launch(streams: _Streams) -> Started:
-            return self._launcher.start(store, project, spec, run_env, streams, access_of)
+            return self._launcher.start(
+                store, project, spec, run_env, streams, access_of, masker=masker
+            )
 
         def ended(ending: Ending) -> None:
             if socket:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from cronledger.model.specs import TaskSpec
@@ -9,6 +10,9 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.job import Job
 from cronledger.runtime.launch.outputs import ASKED, Output
 from cronledger.runtime.launch.process import RunEnvironment, launch_of
+from cronledger.runtime.masking.computed import ComputedValues, computes
+from cronledger.runtime.masking.masker import Masker
+from cronledger.runtime.masking.secret_texts import Value
 from cronledger.runtime.sandbox.grants import PROJECT_SANDBOX
 from cronledger.runtime.sandbox.project import ProjectSandboxes
 from cronledger.runtime.sandbox.stages import StagedJob
@@ -47,7 +51,7 @@ class Launcher:
         streams: Mapping[str, Any],
         access_of: AccessOf = lambda _: {},
         placement: Placement = Placement(),  # noqa: B008
-        on_given: Callable[[Mapping[str, str]], None] = lambda _: None,
+        masker: Masker | None = None,
     ) -> Started:
         if placement.label == "none":
             run_env = replace(run_env, places=[])
@@ -64,7 +68,7 @@ class Launcher:
                 streams,
                 asks,
                 is_by_a_script="/" in (placement.label or ""),
-                on_given=on_given,
+                on_given=partial(_mask, masker),
             )
             return Started(staged, name, asks)
         if run_env.places:
@@ -73,15 +77,30 @@ class Launcher:
         if run_env.places:
             self._starter.admit(access, Caller(project, outside, access_of))
 
+        outputs, computed = [asked], None
+        if masker and computes([*run_env.hooks.values(), spec.before_hook]):
+            computed = ComputedValues(outside.run_env.variables | run_env.envs)
+            outputs.append(computed.output)
+            masker.late_values = computed.news
+
         def finish() -> None:
             self._starter.forget(access)
             asks.update(dict.fromkeys(run_env.envs.keys() & asked.entries(), False))
             asked.close()
+            if computed:
+                computed.close()
 
         try:
-            job = outside.start(asked.given_to(launch_of(spec, outside.run_env)), **streams)
+            launch = launch_of(spec, outside.run_env)
+            for output in outputs:
+                launch = output.given_to(launch)
+            job = outside.start(launch, **streams)
         except BaseException:
-            self._starter.forget(access)
-            asked.close()
+            finish()
             raise
         return Started(job, None, asks, finish)
+
+
+def _mask(masker: Masker | None, made_by_hooks: Mapping[str, str]) -> None:
+    if masker:
+        masker.learn(Value(name, text) for name, text in made_by_hooks.items())

@@ -90,13 +90,23 @@ _task_run_hooks_after() {
     )
 }
 
-# For a script in a sandbox: writes out what is exported, and the variables that are named.
-_task_gather() {
+# Prints what is exported, and the variables that are named.
+_task_print_variables() {
     local IFS=$'\n' _task_name
     for _task_name in $(compgen -e) "${_task_long_names[@]}" "$@"; do
         [[ ${!_task_name+set} ]] && printf '%s=%s\0' "$_task_name" "${!_task_name}"
-    done >"$TASK_GATHERED"
+    done
     return 0
+}
+
+# For a script in a sandbox.
+_task_gather() {
+    _task_print_variables "$@" >"$TASK_GATHERED"
+}
+
+# So that the node can mask what the hooks have computed. A caller may have closed that file.
+_task_show_the_node() {
+    [[ -e $TASK_HOOKED ]] && _task_print_variables >>"$TASK_HOOKED"
 }
 
 # Becomes Node or Python, with what the hooks have made of the variables.
@@ -108,6 +118,7 @@ _task_become_interpreter() {
         _task_gather
         exit
     fi
+    _task_show_the_node
     if ((${#_task_long_names[@]})); then
         local name values
         export -n "${_task_long_names[@]}"
@@ -179,6 +190,7 @@ if [[ $_task_form != interpreted ]]; then
     . "${TASK_OWN_BEFORE:-/dev/null}" "${_task_given[@]}"
     _task_withhold_long_variables
     set +eu
+    _task_show_the_node
     cd "$_task_folder" || exit
 fi
 
