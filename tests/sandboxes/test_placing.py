@@ -1,10 +1,12 @@
 """Which code runs in which sandbox, and that it goes on working there."""
 
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from tests.support.data_folder import adopt_all, printed, run
+from tests.support.data_folder import adopt_all, make_data, printed, run
 from tests.support.serving import add, until, wait_for
 
 HEADER = "# cron: 1 2 3 4 *\n"
@@ -196,3 +198,38 @@ def test_the_scripts_of_an_adopted_ql_line_are_shut_in_before_it_runs(cli):
     files = {"scripts/acme_daily/show.sh": SHOW}
     adopt_all(cli, files, rows, [("V_OWN", "own"), ("V_BANK", "bank")])
     assert printed(cli) == ["own []"]
+
+
+@sqlite
+@pytest.mark.parametrize("left", ["ql repo https://git.example/acme/daily.git", {"sub_id": 1}])
+def test_adoption_warns_when_it_leaves_behind_what_would_shut_scripts_in(cli, left):
+    data = make_data(cli, {"scripts/acme_daily/show.sh": SHOW}, ["task acme_daily/show.sh", left])
+    assert "have no sandbox" in cli.run("adopt", data, "--yes").stderr
+
+
+@sqlite
+def test_the_name_of_a_pulled_file_gains_no_variable(cli, pulled):
+    (pulled / "acme_daily/a desi V_BANK .sh").write_text(SHOW)
+    for command in (
+        "task 'acme_daily/a desi V_BANK .sh'",
+        "cd acme_daily; bash 'a desi V_BANK .sh'",
+    ):
+        assert lines_of(cli, command) == ["one&two []"]
+    assert lines_of(cli, "cd acme_daily; task acme_daily/show.sh desi V_BANK;") == [
+        "one&two [bank]"
+    ]
+
+
+def test_an_export_disables_the_tasks_whose_sandbox_it_cannot_carry(cli, pulled):
+    def disabled_in(name):
+        noted = cli.result("export", file := cli.folder / name)["notes"]["sandbox"]
+        with closing(sqlite3.connect(file)) as panel:
+            assert [row[0] for row in panel.execute(off)] == noted
+        return noted
+
+    off = "select id from Crontabs where isDisabled order by id"
+    add(cli, "shut", "echo", "--sandbox")
+    add(cli, "open", "task acme_daily/show.sh", "--no-sandbox")
+    assert disabled_in("first.sqlite") == [3]
+    cli.ok("subscription", "remove", 1)
+    assert disabled_in("second.sqlite") == [1, 2, 3]

@@ -88,6 +88,14 @@ def test_an_edit_over_anothers_is_a_conflict_and_a_second_save_keeps_both(cli, o
     assert (shown(cli)["name"], shown(cli)["triggers"][0]["expression"]) == ("mine", "0 9 * * *")
 
 
+def test_bringing_back_a_revision_lets_no_task_out_of_its_sandbox(cli, owner):
+    add(cli, "job", "echo old")
+    cli.ok("task", "edit", "1", "--command", "echo new", "--sandbox")
+    owner.press(owner.get(f"{P}/task/1").button("revision=1"))
+    task = shown(cli)
+    assert (task["command"], task["labels"]) == ("task echo old", {"cronledger/sandbox": "own"})
+
+
 def test_a_revision_is_shown_as_a_difference_and_brought_back(cli, owner):
     add(cli, "job", "echo old", "--schedule", "0 8 * * *")
     first = shown(cli)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.api_clients import InProcess
 from tests.support.console_client import PASSWORD, Visitor
+from tests.support.data_folder import printed
 from tests.support.driver import Driver, PostgresDriver
 from tests.support.git_host import script
 from tests.support.pasts import round_the_guards
@@ -180,3 +181,15 @@ def test_what_went_round_a_guard_stops_the_copy(old, new, table, change, code):
     old.refused(code, "db", "copy", new.location)
     assert is_empty(new)
     assert new.result("db", "status")["status"] == "ready"  # with its guards back on
+
+
+def test_sandboxes_and_their_grants_cross(old, new, host):
+    files = {"show.sh": '# cron: 1 2 3 4 *\necho "[$COOKIE] [$V_GIVEN] [$V_REVOKED]"'}
+    old.ok("subscription", "add", host.repository("a/b.git", files).url, "--extensions", "sh")
+    for name in ("V_GIVEN", "V_REVOKED"):
+        old.ok("env", "set", name, input="x")
+    old.ok("subscription", "pull", "a_b")
+    old.ok("env", "revoke", "COOKIE", "V_REVOKED", "--subscription", "a_b")
+    old.ok("db", "copy", new.location)
+    assert new.records("env", "grants") == old.records("env", "grants")
+    assert printed(new, "show.sh") == ["[] [x] []"]

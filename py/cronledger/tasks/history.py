@@ -71,13 +71,17 @@ def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
 
 
 def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> bool:
-    """As a new revision, if it differs. Whether the task is enabled stays as it is."""
+    """As a new revision, if it differs. Whether the task is enabled or shut in stays as it is."""
     authorize(actor, "task.edit")
     known = {each.revision: each.definition for each in revisions_of(actor, task_id)}
     if revision not in known:
         raise Refusal("task_revision_unknown", revision=revision)
     old, now = known[revision], known[max(known)]
-    labels = {key: value for key, value in old.labels.items() if key != ARCHIVED_LABEL}
+    labels = {key: old.labels[key] for key in old.labels.keys() - {ARCHIVED_LABEL, SANDBOX_LABEL}}
+    # What a script wrote goes back into that script's sandbox.
+    is_by_a_script = "/" in old.labels.get(SANDBOX_LABEL, "")
+    if sandbox := (old if is_by_a_script else now).labels.get(SANDBOX_LABEL):
+        labels[SANDBOX_LABEL] = sandbox
     task_id = find_task(actor, task_id)[0]["task_id"]
     triggers = planned_triggers(actor, task_id, [spec for is_on, spec in old.triggers if is_on])
     wanted = replace(old, enabled=now.enabled, labels=labels, triggers=triggers)

@@ -19,6 +19,16 @@ select sandbox from current_task_sandboxes where task_key = :task_key;
 -- name: tasks_of_sandbox
 select task_key from current_task_sandboxes where project_id = :project_id and sandbox = :sandbox;
 
+-- name: tasks_with_unexportable_sandbox
+-- A panel's row cannot say their sandbox: a label gives it, or a subscription that was removed.
+select number
+from current_task_sandboxes
+join current_tasks using (project_id, task_key)
+where project_id = :project_id and sandbox <> 'project' and (
+    labels_json like '%"cronledger/sandbox":%'
+    or sandbox not in (select sandbox from subscription_sandboxes where project_id = :project_id)
+);
+
 -- name: own_holder
 select holder from narrow_subjects where subject_id = :subject_id;
 

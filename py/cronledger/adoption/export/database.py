@@ -37,6 +37,7 @@ NOTES = {
     "crond_reads_differently": "The panel's crond may misread the schedules of the tasks",
     "no_notify": "The panel cannot keep notifications off for the tasks",
     "task_not_adoptable": "`adopt` could not take back the tasks",
+    "sandbox": "The panel has no sandbox, and `adopt` would not restore it. These tasks are off",
     "subscription_off": "With no schedule, or under review or a hold, these subscriptions are off",
     "subscription_login": "No login is stored for the private subscriptions",
     "twins": "Two rows are alike, so the panel will not refuse a third in",
@@ -140,6 +141,7 @@ class _Export:
             self._done.note("subscription_off", [number])
 
     def _write_tasks(self) -> None:
+        shut_in = {row["number"] for row in self._rows("tasks_with_unexportable_sandbox")}
         for task in self._actor.store.rows("tasks_to_export", project_id=self._actor.project_id):
             # As it was adopted, and as an earlier export had it.
             birth = task["legacy_created_at"] or panel_time(task["added_at_ms"])
@@ -153,6 +155,9 @@ class _Export:
             row = task_row(task, self._hidden_words)
             if row["sub_id"] in self._ql_subscriptions:
                 row["sub_id"] = None
+            if task["number"] in shut_in:
+                row["is_disabled"] = 1
+                self._done.note("sandbox", [task["number"]])
             self._panel.run("add_task", row)
             self._done.tasks += 1
             for loss in task_losses(task, row, self._done.timezone):

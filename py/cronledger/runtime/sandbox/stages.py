@@ -5,17 +5,18 @@ first to make the variables and then after the script. Only granted names cross 
 """
 
 import os
-import re
+import shlex
 import threading
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.task_line import is_shell_identifier
-from cronledger.model.specs import TaskSpec
+from cronledger.model.specs import Invocation, TaskSpec
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.hooks_alone import hooks_after, hooks_before
 from cronledger.runtime.launch.job import GRACE_SECONDS, TIMED_OUT_STATUS, Ending, Job
@@ -34,7 +35,6 @@ from cronledger.runtime.sandbox.grants import (
 Stages = Generator[Job, Ending, Ending]
 
 _STOPPED = ("cancelled", "lost")
-_ACCOUNTS = re.compile(r"\s(?:desi|conc)\s+(\w+)")
 
 
 class StagedJob:
@@ -182,11 +182,24 @@ class SandboxedRun:
         """What its owner sets in its own hook, or names after `desi` or `conc`."""
         if self.is_by_a_script:
             return set()
-        invocation = self.spec.invocation
-        named = {invocation.account_variable or "", *_ACCOUNTS.findall(invocation.command)}
+        named = _account_variables(self.spec.invocation)
         kept_back = {name for name in named if self.grants.set_by_hand(name) is False}
         return names_set_by(self.spec.before_hook or "") | (named - kept_back)
 
     def _say(self, sentence: str) -> None:
         with suppress(OSError):
             os.write(self.streams["stderr"], os.fsencode(f"cronledger: {sentence}\n"))
+
+
+def _account_variables(invocation: Invocation) -> set[str]:
+    """Only whole words of the line count, since a stranger chooses the names of pulled files."""
+    if invocation.kind != "shell":
+        return {invocation.account_variable or ""}
+    words = shlex.shlex(invocation.command, posix=True, punctuation_chars=True)
+    words.whitespace_split = True
+    names = set()
+    with suppress(ValueError):  # from a quote that is not closed, as in a here-document
+        for mode, name in pairwise(words):
+            if mode in ("desi", "conc"):
+                names.add(name)
+    return names

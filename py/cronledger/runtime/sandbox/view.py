@@ -42,13 +42,17 @@ def enter(
 ) -> None:
     """Each descriptor appears at its area's path. `files` are made, with those texts.
 
-    If other layers hold the process, no area needs the further call that makes it read-only.
+    If other layers hold the process, no area needs the further call that makes it read-only,
+    unless it lies in a writable one, such as /tmp: Landlock's rights reach all that is below.
     """
     umask = os.umask(0)
     _mount("sandbox", _BUILT_AT, "tmpfs", _NO_SUID | _NO_DEVICES, "mode=755,size=64m")
     tree = _Tree(os.open(_BUILT_AT, os.O_PATH))
+    writable = ["/dev/shm", *(area.path for area, _ in opened if area.access is Access.WRITE)]
     for area, descriptor in sorted(opened, key=lambda each: each[0].path):
-        tree.bind(descriptor, area.path, is_read_only=not (is_held or area.access is Access.WRITE))
+        is_exposed = not is_held or any(is_within(area.path, each) for each in writable)
+        is_read_only = is_exposed and area.access is not Access.WRITE
+        tree.bind(descriptor, area.path, is_read_only=is_read_only)
     tree.show_processes()
     os.mkdir("shm", 0o1777, dir_fd=tree.folder("/dev"))
     # A link inside an area is there already. /tmp starts out empty.
