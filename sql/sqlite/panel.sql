@@ -134,6 +134,9 @@ natural left join (
 -- name: ql_commands
 select id, command from Crontabs where typeof(command) = 'text' and instr(command, 'ql');
 
+-- name: command_with
+select id from Crontabs where instr(command, :text) limit 1;
+
 -- name: dependences
 -- Status 4 is one that was removed.
 select distinct type, cast(name as text) from Dependences where name <> '' and status is not 4;

@@ -210,10 +210,41 @@ def test_taking_the_panels_edits_lets_no_task_out(cli):
     shown = cli.result("task", "show", 1)
     assert ("new" in shown["labels"], shown["sandbox"]) == (True, "task/1")
 
-@pytest.mark.parametrize("left", ["ql repo https://git.example/acme/daily.git", {"sub_id": 1}])
-def test_adoption_warns_when_it_leaves_behind_what_would_shut_scripts_in(cli, left):
-    data = make_data(cli, {"scripts/acme_daily/show.sh": SHOW}, ["task acme_daily/show.sh", left])
-    assert "have no sandbox" in cli.run("adopt", data, "--yes").stderr
+
+@pytest.mark.parametrize("left", ["line", "subscription"])
+def test_scripts_are_shut_in_though_what_pulled_them_is_left_behind(cli, left):
+    url = "https://ann:CANARY@git.example/acme/daily.git"
+    rows = ["task acme_daily/show.sh", "task mine.sh", "ql raw https://git.example/a/unused.js"]
+    files = {"scripts/acme_daily/show.sh": SHOW, "scripts/mine.sh": SHOW}
+    data = make_data(cli, files, rows + [f"ql repo {url}"] * (left == "line"))
+    if left == "subscription":
+        with closing(sqlite3.connect(data / "db/database.sqlite")) as panel, panel:
+            panel.execute(
+                "insert into Subscriptions (name, url, type) values ('daily', ?, 'public-repo')",
+                [url],
+            )
+    cli.ok("adopt", data, "--yes")
+    cli.ok("adopt", data, "--yes")
+    (kept,) = cli.records("subscription", "list")
+    sandboxes = [cli.result("task", "show", number)["sandbox"] for number in (1, 2)]
+    assert sandboxes == [f"subscription/{kept['id']}", None]
+    assert kept["url"] == "https://git.example/acme/daily.git"
+    cli.ok("adopt", data, "--yes", "--all")
+    assert cli.result("task", "show", 1)["sandbox"] == sandboxes[0]
+
+
+@sqlite
+def test_a_pulls_hook_runs_a_strangers_code_in_its_sandbox(cli, pulled):
+    (pulled / "conf.txt").write_text("mine")
+    for hook, last_line in (
+        ("cd $dir_scripts/acme_daily && bash show.sh", "[V_OWN #1] []"),
+        ("bash $QL_DIR/data/scripts/acme_daily/show.sh", "[V_OWN #1] []"),
+        ("cp $dir_scripts/conf.txt $dir_scripts/acme_daily/; echo $V_BANK", "bank"),
+        ("task acme_daily/show.sh >/dev/null\necho $V_BANK", "bank"),
+    ):
+        cli.ok("subscription", "edit", 1, "--after", hook)
+        assert cli.ok("subscription", "pull", 1).splitlines()[-1] == last_line
+    assert (pulled / "acme_daily/conf.txt").read_text() == "mine"
 
 
 @sqlite

@@ -17,6 +17,7 @@ from cronledger.adoption.envs.adopt import Displaced, EnvOffer, check_envs, migr
 from cronledger.adoption.envs.plan import Planned
 from cronledger.adoption.fencing import fenced, fenced_for_batch
 from cronledger.adoption.panel_config import Brought, PanelConfig, bring, find_panel_config
+from cronledger.adoption.pulled_places import shut_in_pulled_places
 from cronledger.adoption.review.summary import Choices, Summary
 from cronledger.adoption.scripts import ScriptsOffer, find_scripts, unpack_scripts
 from cronledger.adoption.subscriptions import (
@@ -234,6 +235,7 @@ def _write(panel: Panel, place: OpenDestination, request: Request, offer: Offer)
         )
         if request.choices.take_ql:
             bring_ql_lines(panel, actor, place.secret_store, summary)
+        shut_in_pulled_places(panel, actor, place.secret_store)
     return AdoptionOutcome(
         summary=summary,
         tasks=published,

@@ -1,7 +1,6 @@
 """Letting a panel's subscriptions and `ql` rows pull here. What the owner has set here stays."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cronledger.adoption.review.summary import Summary
@@ -22,7 +21,6 @@ from cronledger.subscriptions.edit import (
     SubscriptionEdit,
     edit_subscription,
     keep_ql_line,
-    ql_alias_of,
 )
 from cronledger.subscriptions.read import heads
 
@@ -113,28 +111,14 @@ def bring_ql_lines(panel: Panel, actor: Actor, secret_store: SecretStore, summar
             continue
         try:
             for words in ql_calls(line):
-                if not (fields := pull_fields(words)):
-                    continue
-                if has_credential(words, line):
+                if (fields := pull_fields(words)) and has_credential(words, line):
                     keep_ql_line(actor, secret_store, fields, unless_kept=True)
-                else:
-                    _shut_in(actor, secret_store, fields)
         except NotCarried:  # it has changed since, which the edits tell
             continue
         except Refusal as refusal:
             summary.left_behind[f"ql:{legacy_id}"] = (
                 f"The login of row {legacy_id}. {_cause(refusal)}"
             )
-
-
-def _shut_in(actor: Actor, secret_store: SecretStore, fields: Mapping[str, str]) -> None:
-    """The scripts that the line has pulled in the panel need their sandbox before it runs here."""
-    try:
-        if all(head["alias"] != ql_alias_of(fields) for head in heads(actor)):
-            keep_ql_line(actor, secret_store, fields)
-    except Refusal as refusal:
-        if refusal.category != Category.INVALID:  # such a line will say so when it runs
-            raise
 
 
 def _is_adopted(actor: Actor, legacy_id: int) -> bool:

@@ -101,6 +101,9 @@ class Panel:
         with self.fence.refusing():
             return self._query(query).fetchall() if self._columns(table) else []
 
+    def has_a_command_with(self, text: str) -> bool:
+        return self._query("command_with", text=text).fetchone() is not None
+
     def subscriptions(self) -> list[PanelSubscription]:
         if not self._columns("Subscriptions"):
             return []

@@ -1,5 +1,6 @@
 """A subscription's shell lines, run as a task's would be: as the tasks' user, with their Envs."""
 
+import re
 import subprocess
 import tempfile
 import time
@@ -14,13 +15,15 @@ from cronledger.runtime.launch.panel_folders import PanelFolders
 from cronledger.runtime.launch.process import spec_of_shell_text
 from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.masking.given import Maskers
-from cronledger.runtime.sandbox.launcher import Launcher
+from cronledger.runtime.sandbox.launcher import Launcher, Placement
 from cronledger.runtime.sandbox.project import ProjectSandboxes
 from cronledger.runtime.sandbox.stages import StagedJob
 from cronledger.store.policy import Actor
 from cronledger.subscriptions.fetch.programs import Programs
 
 _SHOWN_BYTES = 256 * 1024
+# `task` finds its script's sandbox by itself, and the others run no file that they are given.
+_RUNS_NO_FILE = re.compile(r"\s*(?:task|cat|chmod|cp|echo|ln|ls|mkdir|mv|rm|sed|touch)\s")
 
 
 def run_hook(
@@ -51,8 +54,15 @@ def run_hook(
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         project = ProjectSandboxes(node_context, actor.store, project_id, run_env)
         try:
+            placement = Placement(project.sandbox_named_in(_running_commands(text)))
             started = Launcher(node_context).start(
-                actor.store, project, spec, project.run_env, streams, masker=masker
+                actor.store,
+                project,
+                spec,
+                project.run_env,
+                streams,
+                placement=placement,
+                masker=masker,
             )
         except (CannotStart, Refusal) as error:
             say(f"The hook {which} the pull did not start: {start_failure_of(error).sentence}")
@@ -67,6 +77,11 @@ def run_hook(
                 say(line)
     if ending.exit_code:
         say(f"The hook {which} the pull ended with {ending.exit_code}.")
+
+
+def _running_commands(text: str) -> str:
+    commands = re.split(r"[;&|(`\n]", text)
+    return "\n".join(command for command in commands if not _RUNS_NO_FILE.match(command))
 
 
 def _wait_for(job: Job | StagedJob, programs: Programs) -> Ending:

@@ -67,7 +67,6 @@ class Summary:
     triggers_adopted_before: int = 0
     scripts_missing: int = 0
     awaiting_ql: int = 0
-    awaiting_ql_pulls: int = 0  # those of them that fetch scripts
     earlier_timezone: str | None = None
     skipped: Tally = field(default_factory=Tally)
     notices: Tally = field(default_factory=Tally)
@@ -82,8 +81,6 @@ class Summary:
             self.skipped.add(finding, code, detail)
             if detail == AWAITS_CONSENT:
                 self.awaiting_ql += 1
-                if not {"repo", "raw"}.isdisjoint(str(finding.row.command).split()[:3]):
-                    self.awaiting_ql_pulls += 1
             if finding.earlier:
                 self.triggers_adopted_before += finding.earlier.triggers
         else:

@@ -105,7 +105,6 @@ def adopt(
         outcome = adopt_panel(request, destination, owner, progress)
     print_result(_record(outcome, dry_run), *_lines(outcome, dry_run), as_json=options.as_json)
     _warn_of_the_scripts_folder(outcome, destination.home.path)
-    _warn_of_pulled_scripts(outcome.summary)
     if not dry_run:
         with options.actor(Role.MANAGER) as actor:
             grant_by_mention(options, actor)
@@ -117,15 +116,6 @@ def _warn_of_the_scripts_folder(outcome: AdoptionOutcome, home: Path) -> None:
         warn("the scripts are in the home, where no task of `serve --run-as` can read them.")
     if folder and folder.is_dir() and not is_writable(folder):
         warn(f"you cannot write in {folder}, so pulls and `deps install` will be refused.")
-
-
-def _warn_of_pulled_scripts(summary: Summary) -> None:
-    """Only a subscription or a `ql` line tells the store which folders are a stranger's."""
-    if summary.tasks and (summary.awaiting_mapping or summary.awaiting_ql_pulls):
-        warn(
-            "subscriptions or `ql` lines were left behind, so the scripts that they pulled have no"
-            " sandbox. --all brings them along."
-        )
 
 
 class _AtTheTerminal:

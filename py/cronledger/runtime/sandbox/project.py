@@ -1,6 +1,7 @@
 """Starting a Project's code, each piece with no more power than whoever supplied it."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -60,6 +61,16 @@ class ProjectSandboxes:
     def sandbox_of_script(self, spec: TaskSpec, run_env: RunEnvironment) -> str | None:
         """By where the script really is, which a link may hide from the store."""
         return self._sandbox_of.get(place_started_by(spec, run_env) or "")
+
+    def sandbox_named_in(self, text: str) -> str | None:
+        """For shell text that is a secret, so that the store cannot read it."""
+        named = {
+            place["place"]: place["sandbox"]
+            for place in self._places
+            if not place["is_trusted"]
+            and re.search(rf"(?<![\w.-]){re.escape(place['place'])}(?![\w.-])", text)
+        }
+        return named[max(named, key=len)] if named else None
 
     def outside(self, store: Store, run_env: RunEnvironment, access: Mapping[str, str]) -> Outside:
         """`access` has the variables through which it may call its node."""

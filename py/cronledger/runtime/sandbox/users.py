@@ -53,15 +53,20 @@ def give(folder: int, user_id: int, group_id: int | None, spared: Collection[str
 
     The group is that of the owner's code, which goes on writing there.
     """
-    is_given = os.fstat(folder).st_uid == user_id
+    is_given = _is_given(os.fstat(folder), user_id, group_id)
     for name in os.listdir(folder):
         with suppress(FileNotFoundError):
             found = os.lstat(name, dir_fd=folder)
             is_plain = stat.S_ISDIR(found.st_mode) or stat.S_ISREG(found.st_mode)
-            if is_plain and name not in spared and not (is_given and found.st_uid == user_id):
+            is_done = is_given and _is_given(found, user_id, group_id)
+            if is_plain and name not in spared and not is_done:
                 _give_entry(os.open(name, _NO_LINK_NO_WAIT, dir_fd=folder), user_id, group_id)
     if not is_given:  # last, so that a walk which was cut off is made again
         _own(folder, user_id, group_id)
+
+
+def _is_given(found: os.stat_result, user_id: int, group_id: int | None) -> bool:
+    return found.st_uid == user_id and group_id in (None, found.st_gid)
 
 
 def _give_entry(descriptor: int, user_id: int, group_id: int | None) -> None:
