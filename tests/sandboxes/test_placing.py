@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.data_folder import adopt_all, printed, run
+from tests.support.data_folder import adopt_all, make_data, printed, run
 from tests.support.serving import add, until, wait_for
 
 HEADER = "# cron: 1 2 3 4 *\n"
@@ -209,3 +209,67 @@ def test_taking_the_panels_edits_lets_no_task_out(cli):
     cli.ok("adopt", data, "--yes", "--all")
     shown = cli.result("task", "show", 1)
     assert ("new" in shown["labels"], shown["sandbox"]) == (True, "task/1")
+
+
+@pytest.mark.parametrize("left", ["line", "subscription"])
+def test_scripts_are_shut_in_though_what_pulled_them_is_left_behind(cli, left):
+    url = "https://ann:CANARY@git.example/acme/daily.git"
+    rows = ["task acme_daily/show.sh", "task mine.sh", "ql raw https://git.example/a/unused.js"]
+    files = {"scripts/acme_daily/show.sh": SHOW, "scripts/mine.sh": SHOW}
+    data = make_data(cli, files, rows + [f"ql repo {url}"] * (left == "line"))
+    if left == "subscription":
+        with closing(sqlite3.connect(data / "db/database.sqlite")) as panel, panel:
+            panel.execute(
+                "insert into Subscriptions (name, url, type) values ('daily', ?, 'public-repo')",
+                [url],
+            )
+    cli.ok("adopt", data, "--yes")
+    cli.ok("adopt", data, "--yes")
+    (kept,) = cli.records("subscription", "list")
+    sandboxes = [cli.result("task", "show", number)["sandbox"] for number in (1, 2)]
+    assert sandboxes == [f"subscription/{kept['id']}", None]
+    assert kept["url"] == "https://git.example/acme/daily.git"
+    cli.ok("adopt", data, "--yes", "--all")
+    assert cli.result("task", "show", 1)["sandbox"] == sandboxes[0]
+
+
+@sqlite
+def test_a_pulls_hook_runs_a_strangers_code_in_its_sandbox(cli, pulled):
+    (pulled / "conf.txt").write_text("mine")
+    for hook, last_line in (
+        ("cd $dir_scripts/acme_daily && bash show.sh", "[V_OWN #1] []"),
+        ("bash $QL_DIR/data/scripts/acme_daily/show.sh", "[V_OWN #1] []"),
+        ("cp $dir_scripts/conf.txt $dir_scripts/acme_daily/; echo $V_BANK", "bank"),
+        ("task acme_daily/show.sh >/dev/null\necho $V_BANK", "bank"),
+    ):
+        cli.ok("subscription", "edit", 1, "--after", hook)
+        assert cli.ok("subscription", "pull", 1).splitlines()[-1] == last_line
+    assert (pulled / "acme_daily/conf.txt").read_text() == "mine"
+
+
+@sqlite
+def test_the_name_of_a_pulled_file_gains_no_variable(cli, pulled):
+    (pulled / "acme_daily/a desi V_BANK .sh").write_text(SHOW)
+    for command in (
+        "task 'acme_daily/a desi V_BANK .sh'",
+        "cd acme_daily; bash 'a desi V_BANK .sh'",
+    ):
+        assert lines_of(cli, command) == ["one&two []"]
+    assert lines_of(cli, "cd acme_daily; task acme_daily/show.sh desi V_BANK;") == [
+        "one&two [bank]"
+    ]
+
+
+def test_an_export_disables_the_tasks_whose_sandbox_it_cannot_carry(cli, pulled):
+    def disabled_in(name):
+        noted = cli.result("export", file := cli.folder / name)["notes"]["sandbox"]
+        with closing(sqlite3.connect(file)) as panel:
+            assert [row[0] for row in panel.execute(off)] == noted
+        return noted
+
+    off = "select id from Crontabs where isDisabled order by id"
+    add(cli, "shut", "echo", "--sandbox")
+    add(cli, "open", "task acme_daily/show.sh", "--no-sandbox")
+    assert disabled_in("first.sqlite") == [3]
+    cli.ok("subscription", "remove", 1)
+    assert disabled_in("second.sqlite") == [1, 2, 3]
