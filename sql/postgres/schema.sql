@@ -1201,6 +1201,42 @@ end $$;
 
 COMMENT ON FUNCTION ql3.change_sets_carry_out_their_pull() IS 'This guard refuses to seal a pull''s change set unless it did all that pull_changes planned, and nothing else.';
 
+CREATE FUNCTION ql3.change_sets_carry_out_their_undo() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    if not exists (select from current_authority where operation in ('task.undo', 'setting.undo')) then
+        return new;
+    end if;
+    perform check_undo();
+    perform refuse('undo_is_carried_out')
+    from open_undo as batch
+    where new.task_count <> batch.task_count
+       or new.trigger_count <> (select count(*) from triggers_to_undo)
+       or exists (
+           select from tasks_to_undo as due
+           where (name, labels_json, enabled, execution_key) is distinct from (
+               select (name, labels_json, enabled, execution_key) from task_revisions
+               where task_key = due.task_key and revision = due.revision
+           )
+       ) or exists (
+           select from triggers_to_undo as due
+           where (enabled, spec_json) is distinct from (
+               select (enabled, spec_json) from trigger_revisions
+               where task_key = due.task_key and trigger_no = due.trigger_no
+                 and revision = due.revision
+           )
+       ) or new.setting_count <> (select count(*) from settings_to_undo) or exists (
+           select name, value from settings_to_undo
+           except select name, value from setting_revisions where audit_key = new.audit_key
+       );
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.change_sets_carry_out_their_undo() IS 'This guard lets an undo write all that its change replaced, and nothing else.';
+
 CREATE FUNCTION ql3.change_sets_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1400,6 +1436,39 @@ CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
 $$;
 
 COMMENT ON FUNCTION ql3.check_scopes(scopes text) IS 'This routine refuses a comma-separated list unless it names known scopes, each once.';
+
+CREATE FUNCTION ql3.check_undo() RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    batch    open_undo;
+    obstacle record;
+begin
+    select * into batch from open_undo;
+    perform refuse(broken)
+    from (values (case
+        when batch.other_way = 'pull' then 'undo_leaves_pulls_alone'
+        when batch.other_way = 'adoption' then 'undo_leaves_adoptions_alone'
+        when batch.other_way = 'envs' then 'undo_leaves_envs_alone'
+        when batch.undone_key is not null and batch.undone_by is distinct from batch.operation
+            then 'undo_is_for_tasks_and_settings'
+        when coalesce(batch.task_count + batch.setting_count, 0) = 0 then 'undo_names_a_change'
+    end)) as judged (broken)
+    where broken is not null;
+
+    select *, count(*) over () as count into obstacle
+    from undo_obstacles where audit_key = batch.undone_key order by is_undone desc, item limit 1;
+    if found then
+        perform refuse('change_is_undone_once') where obstacle.is_undone;
+        perform refuse('undo_crosses_no_later_change', (
+            to_jsonb(obstacle) - 'audit_key' - 'is_undone'
+        )::json);
+    end if;
+end $$;
+
+COMMENT ON FUNCTION ql3.check_undo() IS 'This routine refuses the open undo unless its change can be taken back. The hint names the first task or setting that is in the way.';
 
 CREATE FUNCTION ql3.claim_notifications(claim text, most integer) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -2707,6 +2776,19 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'Says that the node is there, and returns since when some scheduler has been.';
+
+CREATE FUNCTION ql3.key_of_event(event_id text) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+begin
+    if $1 !~ '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' then
+        return null;
+    end if;
+    return (select audit_key from audit_events as event where event.event_id = $1::uuid);
+end $_$;
+
+COMMENT ON FUNCTION ql3.key_of_event(event_id text) IS 'This function finds the audit event that a target names, and is null for any other text.';
 
 CREATE FUNCTION ql3.known_runs(run_ids_json jsonb) RETURNS TABLE(run_id bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -4863,6 +4945,28 @@ $$;
 
 COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
 
+CREATE FUNCTION ql3.setting_origin(project_id text, name text, revision integer) RETURNS integer
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    with recursive steps (reached) as (
+        select $3
+        union all
+        select (
+            select min(undone.revision) from setting_revisions as undone
+            where (undone.project_id, undone.name) = ($1, $2) and undone.revision < reached
+              and undone.audit_key = key_of_event(event.target)
+        ) - 1
+        from steps
+        join setting_revisions as step on (step.project_id, step.name, step.revision) = ($1, $2, reached)
+        join audit_events as event using (audit_key)
+        where operation = 'setting.undo'
+    )
+    select min(reached) from steps;
+$_$;
+
+COMMENT ON FUNCTION ql3.setting_origin(project_id text, name text, revision integer) IS 'This function does for a setting what task_origin does.';
+
 CREATE FUNCTION ql3.setting_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -5230,6 +5334,31 @@ end $$;
 
 COMMENT ON FUNCTION ql3.task_numbers_guard() IS 'This guard lets a number be given only to a task of that Project, and only when no batch is open.';
 
+CREATE FUNCTION ql3.task_origin(task_key bigint, revision integer) RETURNS integer
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    reached integer := revision;
+    event   record;
+begin
+    loop
+        select operation, target into event
+        from task_revisions as step join audit_events using (audit_key)
+        where (step.task_key, step.revision) = ($1, reached)
+          and (operation = 'task.undo' or operation like 'env.%');
+        exit when not found;
+        reached := case when event.operation <> 'task.undo' then reached else (
+            select undone.revision from task_revisions as undone
+            where undone.task_key = $1 and undone.revision < reached
+              and audit_key = (select key_of_event(event.target))
+        ) end - 1;
+    end loop;
+    return reached;
+end $_$;
+
+COMMENT ON FUNCTION ql3.task_origin(task_key bigint, revision integer) IS 'This function gives the revision whose work a revision of a task stands for. An undo stands for what it put back, and 0 is the time before the task. A step of the Envs is nobody''s edit.';
+
 CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -5238,7 +5367,7 @@ CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
 declare
     batch record;
 begin
-    select task_change, recipe_key into batch
+    select operation, task_change, recipe_key into batch
     from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
     if not found then
         return null;
@@ -5278,7 +5407,7 @@ begin
     end)) as judged (broken)
     where broken is not null;
 
-    if batch.task_change = 'edit' and exists (
+    if (batch.task_change = 'edit' or batch.operation = 'task.undo') and exists (
         select from added
         where (
             select (spec, sandbox) from task_code
@@ -5481,6 +5610,56 @@ begin
 end $$;
 
 COMMENT ON FUNCTION ql3.triggers_update_guard() IS 'This guard refuses an irregular update of a trigger''s head. It lets the cursor go back only to the present, during a correction of the clock.';
+
+CREATE FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text DEFAULT NULL::text, event_id uuid DEFAULT gen_random_uuid()) RETURNS ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    undone record;
+    event  audit_events;
+begin
+    select project_id, undone_by into undone
+    from audit_events left join ways_back using (operation)
+    where event_id = $1 and project_id = coalesce($2, project_id);
+    perform refuse('undo_names_a_change') where not found and $2 is null;
+    event := record_decision(
+        $3, coalesce(undone.undone_by, 'task.undo'), coalesce($2, undone.project_id), $1::text
+    );
+    if event.outcome <> 'allowed' then
+        return event;
+    end if;
+    perform check_undo();
+
+    insert into task_revisions
+    select
+        task_key, execution_key, event.audit_key, revision, recipe_key, enabled, project_id,
+        task_id, name, labels_json, revision_mutation_id($3::text, task_key, 0),
+        task_digest(
+            project_id, task_id, name, enabled, labels_json,
+            (select spec_json from execution_revisions where execution_key = task.execution_key),
+            (select recipe_json from context_recipes where recipe_key = task.recipe_key)
+        )
+    from tasks_to_undo as task;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id($3::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_undo;
+    insert into setting_revisions
+    select project_id, name, revision + 1, due.value, event.audit_key
+    from settings_to_undo as due join current_settings using (name)
+    where project_id = event.project_id;
+
+    perform seal_change_set($3);
+    return event;
+end $_$;
+
+COMMENT ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) IS 'This routine takes back a change set of tasks or settings, as a new and sealed change set. It returns its audit event: unless the outcome of that is allowed, nothing was undone.';
 
 CREATE FUNCTION ql3.used_codes_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -5733,6 +5912,45 @@ CREATE TABLE ql3.capabilities (
 COMMENT ON TABLE ql3.capabilities IS 'Each row advances the contract by one version.';
 
 COMMENT ON COLUMN ql3.capabilities.earned_by IS 'The migration that completed the capability.';
+
+CREATE VIEW ql3.ways_back AS
+ SELECT operations.operation,
+        CASE
+            WHEN (operations.revises = 'setting'::text) THEN 'setting.undo'::text
+            WHEN (operations.operation = ANY (ARRAY['task.adopt'::text, 'task.follow'::text])) THEN NULL::text
+            WHEN ((operations.operation ~~ 'task.%'::text) AND (operations.batch_kind = 'change_set'::text)) THEN 'task.undo'::text
+            ELSE NULL::text
+        END AS undone_by,
+        CASE
+            WHEN (operations.operation = ANY (ARRAY['task.adopt'::text, 'task.follow'::text])) THEN 'adoption'::text
+            WHEN (operations.operation = ANY (ARRAY['subscription.pull'::text, 'subscription.refresh'::text])) THEN 'pull'::text
+            WHEN (operations.operation ~~ 'env.%'::text) THEN 'envs'::text
+            ELSE NULL::text
+        END AS other_way
+   FROM ql3.operations
+  WHERE ((COALESCE(operations.batch_kind, operations.revises) IS NOT NULL) AND (operations.operation <> 'grant.judge'::text));
+
+COMMENT ON VIEW ql3.ways_back IS 'This view lists the operations that change something, each with the operation that undoes it, or else with the kind of change that has another way back.';
+
+CREATE VIEW ql3.change_history WITH (security_barrier='true') AS
+ SELECT audit_events.audit_key,
+    audit_events.event_id,
+    audit_events.project_id,
+    audit_events.operation,
+    audit_events.subject_id,
+    audit_events.target,
+    audit_events.occurred_at_ms,
+    ways_back.undone_by,
+    ways_back.other_way,
+    change_sets.task_count,
+    change_sets.setting_count
+   FROM ((ql3.audit_events
+     JOIN ql3.ways_back USING (operation))
+     LEFT JOIN ql3.change_sets USING (audit_key))
+  WHERE ((audit_events.outcome = 'allowed'::text) AND (audit_events.project_id = ANY (ARRAY( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('audit.read'::text) allowed_operations(project_id, operation)))));
+
+COMMENT ON VIEW ql3.change_history IS 'This view shows each allowed event that changed something in one of the acting user''s Projects, and what its change set holds.';
 
 CREATE TABLE ql3.setting_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -7270,6 +7488,43 @@ CREATE VIEW ql3.open_plan AS
 
 COMMENT ON VIEW ql3.open_plan IS 'This view shows the plan that was just published and is not yet frozen, if there is one.';
 
+CREATE VIEW ql3.open_undo AS
+ SELECT batch.audit_key,
+    batch.mutation_id,
+    batch.operation,
+    undone.audit_key AS undone_key,
+    undone.undone_by,
+    undone.other_way,
+    undone.task_count,
+    undone.setting_count
+   FROM (ql3.open_batch batch
+     LEFT JOIN LATERAL ( SELECT audit_events.audit_key,
+            audit_events.operation,
+            audit_events.event_id,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.target,
+            audit_events.outcome,
+            audit_events.reason,
+            audit_events.project_version,
+            audit_events.binding_version,
+            audit_events.occurred_at_ms,
+            audit_events.transaction_id,
+            ways_back.undone_by,
+            ways_back.other_way,
+            change_sets.task_count,
+            change_sets.trigger_count,
+            change_sets.subscription_count,
+            change_sets.setting_count
+           FROM ((ql3.audit_events
+             JOIN ql3.ways_back USING (operation))
+             LEFT JOIN ql3.change_sets USING (audit_key))
+          WHERE ((audit_events.audit_key = ( SELECT ql3.key_of_event(batch.target) AS key_of_event)) AND (audit_events.project_id = batch.project_id) AND (audit_events.outcome = 'allowed'::text))
+         OFFSET 0) undone ON (true))
+  WHERE (batch.operation = ANY (ARRAY['task.undo'::text, 'setting.undo'::text]));
+
+COMMENT ON VIEW ql3.open_undo IS 'This view has a row while an undo is open, with the change that it names, if its Project has that.';
+
 CREATE VIEW ql3.outbox_limits AS
  SELECT "*VALUES*".column1 AS lease_ms,
     "*VALUES*".column2 AS most_attempts,
@@ -8026,6 +8281,21 @@ CREATE VIEW ql3.removed_subscriptions WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.removed_subscriptions IS 'This view lists the subscriptions that have been removed, and whether each still has a secret.';
 
+CREATE VIEW ql3.revised_tasks AS
+ SELECT task.audit_key,
+    task.task_key,
+    task.revision,
+    head.revision AS newest
+   FROM ql3.task_revisions task,
+    LATERAL ( SELECT task_revisions.revision
+           FROM ql3.task_revisions
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.audit_key IS DISTINCT FROM ( SELECT open_batch.audit_key
+                   FROM ql3.open_batch)))
+          ORDER BY task_revisions.revision DESC
+         LIMIT 1) head;
+
+COMMENT ON VIEW ql3.revised_tasks IS 'This view gives each revision of a task the newest one, leaving out that of the open batch.';
+
 CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
  SELECT run.run_id,
     run.task_key,
@@ -8305,6 +8575,18 @@ CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.setting_history IS 'This view shows every revision of each setting that the caller may read, with who made it and when.';
+
+CREATE VIEW ql3.settings_to_undo AS
+ SELECT DISTINCT ON (changed.name) changed.name,
+    ( SELECT setting_revisions.value
+           FROM ql3.setting_revisions
+          WHERE ((setting_revisions.project_id = changed.project_id) AND (setting_revisions.name = changed.name) AND (setting_revisions.revision = (changed.revision - 1)))) AS value
+   FROM ql3.setting_revisions changed
+  WHERE (changed.audit_key = ( SELECT open_undo.undone_key
+           FROM ql3.open_undo))
+  ORDER BY changed.name, changed.revision;
+
+COMMENT ON VIEW ql3.settings_to_undo IS 'This view gives the value that the open undo puts back in each of its settings.';
 
 CREATE VIEW ql3.stalled_projects AS
  SELECT DISTINCT tasks.project_id
@@ -8792,6 +9074,47 @@ CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.tasks_to_export IS 'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
 
+CREATE VIEW ql3.tasks_to_undo AS
+ SELECT changed.task_key,
+    (changed.newest + 1) AS revision,
+    old_1.project_id,
+    old_1.task_id,
+    old_1.name,
+        CASE changed.revision
+            WHEN 1 THEN old_1.next_labels_json
+            ELSE old_1.labels_json
+        END AS labels_json,
+    ((changed.revision > 1) AND old_1.enabled) AS enabled,
+    old_1.execution_key,
+    ( SELECT task_revisions.recipe_key
+           FROM ql3.task_revisions
+          WHERE ((task_revisions.task_key = changed.task_key) AND (task_revisions.revision = changed.newest))) AS recipe_key,
+    old_1.revision AS old_revision
+   FROM ql3.revised_tasks changed,
+    LATERAL ( SELECT task_transitions.task_key,
+            task_transitions.execution_key,
+            task_transitions.audit_key,
+            task_transitions.revision,
+            task_transitions.recipe_key,
+            task_transitions.enabled,
+            task_transitions.project_id,
+            task_transitions.task_id,
+            task_transitions.name,
+            task_transitions.labels_json,
+            task_transitions.mutation_id,
+            task_transitions.content_digest,
+            task_transitions.archived,
+            task_transitions.change,
+            task_transitions.next_enabled,
+            task_transitions.next_labels_json
+           FROM ql3.task_transitions
+          WHERE ((task_transitions.task_key = changed.task_key) AND (task_transitions.revision = GREATEST((changed.revision - 1), 1)) AND (task_transitions.change = 'archive'::text))
+         OFFSET 0) old_1
+  WHERE (changed.audit_key = ( SELECT open_undo.undone_key
+           FROM ql3.open_undo));
+
+COMMENT ON VIEW ql3.tasks_to_undo IS 'This view gives the next revision of each task that the open undo is about. It is the one before the change, in today''s environment. No task is ever deleted, so one that was added is archived.';
+
 CREATE TABLE ql3.token_reads (
     token_digest bytea NOT NULL,
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -8901,6 +9224,96 @@ CREATE VIEW ql3.triggers_to_repin AS
            FROM ql3.open_batch)) AND (pinning.task_revision < task.revision));
 
 COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
+
+CREATE VIEW ql3.triggers_to_undo AS
+ SELECT task.task_key,
+    now.trigger_no,
+    (now.revision + 1) AS revision,
+    task.revision AS task_revision,
+    ((old_1.task_revision = task.old_revision) AND old_1.enabled) AS enabled,
+    old_1.kind,
+    old_1.expression,
+    old_1.timezone,
+    old_1.misfire_policy,
+    old_1.spec_json,
+    task.project_id,
+    task.task_id
+   FROM ql3.tasks_to_undo task,
+    LATERAL ( SELECT trigger_revisions.task_key,
+            trigger_revisions.trigger_no,
+            trigger_revisions.revision,
+            trigger_revisions.task_revision,
+            trigger_revisions.enabled,
+            trigger_revisions.kind,
+            trigger_revisions.expression,
+            trigger_revisions.timezone,
+            trigger_revisions.misfire_policy,
+            trigger_revisions.spec_json,
+            trigger_revisions.mutation_id,
+            trigger_revisions.content_digest
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = (task.revision - 1)))
+         OFFSET 0) now,
+    LATERAL ( SELECT trigger_revisions.task_key,
+            trigger_revisions.trigger_no,
+            trigger_revisions.revision,
+            trigger_revisions.task_revision,
+            trigger_revisions.enabled,
+            trigger_revisions.kind,
+            trigger_revisions.expression,
+            trigger_revisions.timezone,
+            trigger_revisions.misfire_policy,
+            trigger_revisions.spec_json,
+            trigger_revisions.mutation_id,
+            trigger_revisions.content_digest
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.trigger_no = now.trigger_no) AND (trigger_revisions.task_revision = ANY (ARRAY[task.old_revision, now.task_revision])))
+          ORDER BY trigger_revisions.task_revision
+         LIMIT 1) old_1;
+
+COMMENT ON VIEW ql3.triggers_to_undo IS 'This view gives the next revision of each trigger of those tasks. One that came later is turned off.';
+
+CREATE VIEW ql3.undo_obstacles AS
+ SELECT changed.audit_key,
+    later.task_id AS item,
+    (((later.name || ' ('::text) || later.task_id) || ')'::text) AS title,
+    later.operation AS later_operation,
+    later.subject_id AS later_subject,
+    (ql3.task_origin(changed.task_key, changed.newest) = ql3.task_origin(changed.task_key, (changed.revision - 1))) AS is_undone
+   FROM ql3.revised_tasks changed,
+    LATERAL ( SELECT task_revisions.task_id,
+            task_revisions.name,
+            audit_events.operation,
+            audit_events.subject_id
+           FROM (ql3.task_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((task_revisions.task_key = changed.task_key) AND (task_revisions.revision = changed.newest))
+         OFFSET 0) later
+  WHERE
+        CASE
+            WHEN (changed.newest <> changed.revision) THEN (ql3.task_origin(changed.task_key, changed.newest) <> ql3.task_origin(changed.task_key, changed.revision))
+            ELSE NULL::boolean
+        END
+UNION ALL
+ SELECT changed.audit_key,
+    changed.name AS item,
+    changed.name AS title,
+    later.operation AS later_operation,
+    later.subject_id AS later_subject,
+    (ql3.setting_origin(changed.project_id, changed.name, later.newest) = ql3.setting_origin(changed.project_id, changed.name, (changed.revision - 1))) AS is_undone
+   FROM ql3.setting_revisions changed,
+    LATERAL ( SELECT setting_revisions.revision AS newest,
+            audit_events.operation,
+            audit_events.subject_id
+           FROM (ql3.setting_revisions
+             JOIN ql3.audit_events USING (audit_key, project_id))
+          WHERE ((setting_revisions.project_id = changed.project_id) AND (setting_revisions.name = changed.name) AND (setting_revisions.audit_key IS DISTINCT FROM ( SELECT open_batch.audit_key
+                   FROM ql3.open_batch)))
+          ORDER BY setting_revisions.revision DESC
+         LIMIT 1) later
+  WHERE (ql3.setting_origin(changed.project_id, changed.name, later.newest) <> ql3.setting_origin(changed.project_id, changed.name, changed.revision));
+
+COMMENT ON VIEW ql3.undo_obstacles IS 'This view lists, for each change, the tasks and settings that are no longer as it left them, with the change that each had last. Later changes that were themselves undone are in nobody''s way.';
 
 CREATE TABLE ql3.used_codes (
     subject_id text NOT NULL COLLATE pg_catalog."C",
@@ -9386,6 +9799,8 @@ CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.pull_attempts FOR EACH ROW WHE
 
 CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.finished_at_ms IS NOT NULL)) EXECUTE FUNCTION ql3.runs_tell();
 
+CREATE TRIGGER undo BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_carry_out_their_undo();
+
 CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((old.state <> 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('settled_notification_is_final');
 
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
@@ -9596,6 +10011,8 @@ REVOKE ALL ON FUNCTION ql3.change_sets_add_no_twin() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_carry_out_their_pull() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.change_sets_carry_out_their_undo() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.change_sets_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_note_followed_rows() FROM PUBLIC;
@@ -9617,6 +10034,8 @@ GRANT ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, 
 REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.check_scopes(scopes text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.check_undo() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) TO ql3_runtime;
@@ -9756,6 +10175,8 @@ GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_
 
 REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.key_of_event(event_id text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_operator;
@@ -10067,6 +10488,8 @@ GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching t
 REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
 
+REVOKE ALL ON FUNCTION ql3.setting_origin(project_id text, name text, revision integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.setting_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) FROM PUBLIC;
@@ -10107,6 +10530,8 @@ GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, 
 
 REVOKE ALL ON FUNCTION ql3.task_numbers_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.task_origin(task_key bigint, revision integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.task_revisions_fit_their_change_set() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
@@ -10122,6 +10547,10 @@ GRANT ALL ON FUNCTION ql3.trigger_digest(project_id text, task_id text, trigger_
 REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
 
@@ -10161,6 +10590,12 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.ways_back TO ql3_operator;
+GRANT SELECT ON TABLE ql3.ways_back TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.change_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.change_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;

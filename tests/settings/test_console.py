@@ -62,6 +62,11 @@ def test_libraries_are_listed_and_a_removal_is_undone(cli, owner):
     owner.undo(page)
     assert names() == ["requests>=2.0", "rsa"]
 
+    page = owner.press(owner.get(path).button("name=requests"))
+    cli.ok("deps", "add", "python", "requests==2.31.0")
+    assert "libraries_edited_meanwhile" in owner.post(*page.undo).text
+    assert names() == ["requests==2.31.0", "rsa"]
+
 
 def test_a_channel_is_added_and_its_test_queued(cli, owner, webhook):
     path = f"{P}/channels/new"

@@ -29,6 +29,7 @@ _STATUSES = {
     (404, 404, 404, 404): """
         GET:subscriptions.pulls.differences POST:subscriptions.pulls.roll_back
         POST:access.apps.(reset|remove) POST:notifications.(test|remove)
+        POST:ledger.undo_.* POST:scripts.libraries.undo_removal
     """,
     (409, 409, 409, 409): "POST:runs.stop POST:subscriptions.pulls.approve",
 }

@@ -22,7 +22,7 @@ LEAST_ROLE = {
         GET:access.apps.listing GET:ledger.* .*:access.account.* GET:common.assets.*
     """,
     "operator": """
-        .*:tasks.read.* .*:tasks.edit.(edit|bring_back) .*:runs[.].*
+        .*:tasks.read.* .*:tasks.edit.(edit|bring_back) .*:runs[.].* POST:ledger.undo_tasks
         .*:subscriptions.edit.(edit|enable|disable) .*:subscriptions.pulls.(pull|stop)
     """,
 }

@@ -33,6 +33,7 @@ COMMANDS = {
     "app": "access.apps",
     "ledger": "ledger.records",
     "audit": "ledger.records",
+    "undo": "ledger.undo",
     "verify": "ledger.verify",
     "backup": "upkeep.backup",
     "restore": "upkeep.backup",

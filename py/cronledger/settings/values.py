@@ -92,16 +92,20 @@ def set_setting(actor: Actor, name: str, text: str | None) -> tuple[Setting, boo
 
 def set_settings(
     actor: Actor, texts: Mapping[str, str | None], seen: Sequence[Setting] = ()
-) -> None:
-    """As one change set. One that is no longer as it was `seen` is a conflict."""
+) -> str | None:
+    """As one change set. One that is no longer as it was `seen` is a conflict.
+
+    Returns the event's id, or None if nothing was different.
+    """
     values = {name: checked_value(actor, name, text) for name, text in texts.items()}
     revisions = {setting["name"]: setting["revision"] for setting in seen}
     target = next(iter(values)) if len(values) == 1 else f"{len(values)} settings"
-    with change_set(actor, "setting.set", target):
+    with change_set(actor, "setting.set", target) as event:
         for name, value in values.items():
             actor.store.call(
                 "put_setting", name=name, value=value, after_revision=revisions.get(name)
             )
+    return event["event_id"] if event["is_kept"] else None
 
 
 def checked_value(actor: Actor, name: str, text: str | None) -> str | None:

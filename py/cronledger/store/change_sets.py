@@ -24,11 +24,13 @@ def auditing_code_edits(actor: Actor) -> AbstractContextManager[None]:
 
 @contextmanager
 def change_set_begun_by(actor: Actor, routine: str, **arguments: object) -> Iterator[Row]:
-    """The block gets the audit event."""
+    """The block gets the audit event. Afterwards its `is_kept` says whether anything changed."""
     with suppress(_NothingChanged), writing(actor.store):
         verdict = verdict_of(actor, routine, **arguments)
         if verdict["outcome"] == "allowed":
             yield verdict
-            if not actor.store.call("seal_change_set", event_id=verdict["event_id"])["revisions"]:
+            seal = actor.store.call("seal_change_set", event_id=verdict["event_id"])
+            verdict["is_kept"] = bool(seal["revisions"])
+            if not verdict["is_kept"]:
                 raise _NothingChanged
     require_allowed(verdict)

@@ -80,13 +80,12 @@ def add_task(actor: Actor, task_id: str | None, changes: Changes) -> str:
     return task_id
 
 
-def edit_task(actor: Actor, task_id: str, changes: Changes) -> bool:
-    """Whether anything was different."""
-    return bool(edit_tasks(actor, {task_id: changes}))
+def edit_task(actor: Actor, task_id: str, changes: Changes) -> str | None:
+    return edit_tasks(actor, {task_id: changes})
 
 
-def edit_tasks(actor: Actor, edits: Mapping[str, Changes]) -> int:
-    """As one change set. Returns how many were different."""
+def edit_tasks(actor: Actor, edits: Mapping[str, Changes]) -> str | None:
+    """As one change set. Returns its event's id, or None if nothing was different."""
     authorize(actor, "task.edit")
     revised = []
     for task_id, changes in edits.items():
@@ -94,12 +93,13 @@ def edit_tasks(actor: Actor, edits: Mapping[str, Changes]) -> int:
         before = definition_of(task, triggers)
         if (after := _changed(actor, task["task_id"], before, changes)) != before:
             revised.append((task["task_id"], changes.after_revision or task["revision"], after))
-    if revised:
-        target = revised[0][0] if len(revised) == 1 else f"{len(revised)} tasks"
-        with auditing_code_edits(actor), change_set(actor, "task.edit", target):
-            for task_id, revision, after in revised:
-                put_task(actor, task_id, revision, after)
-    return len(revised)
+    if not revised:
+        return None
+    target = revised[0][0] if len(revised) == 1 else f"{len(revised)} tasks"
+    with auditing_code_edits(actor), change_set(actor, "task.edit", target) as event:
+        for task_id, revision, after in revised:
+            put_task(actor, task_id, revision, after)
+    return str(event["event_id"])
 
 
 def definition_of(task: Row, triggers: list[Row]) -> Definition:

@@ -25,6 +25,7 @@ from cronledger.tasks.read import find_task
 
 class Revision(NamedTuple):
     revision: int
+    event_id: str
     operation: str
     created_by: str
     created_at_ms: int
@@ -56,6 +57,7 @@ def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
         found.append(
             Revision(
                 revision=row["revision"],
+                event_id=row["batch_id"],
                 operation=row["operation"],
                 created_by=row["created_by"],
                 created_at_ms=row["created_at_ms"],
@@ -70,8 +72,8 @@ def revisions_of(actor: Actor, task_id: str) -> list[Revision]:
     return found
 
 
-def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> bool:
-    """As a new revision, if it differs. Whether the task is enabled stays as it is."""
+def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -> str | None:
+    """As a new revision, if it differs: returns its event's id. The task stays enabled, or not."""
     authorize(actor, "task.edit")
     known = {each.revision: each.definition for each in revisions_of(actor, task_id)}
     if revision not in known:
@@ -81,10 +83,11 @@ def bring_back(actor: Actor, task_id: str, revision: int, after_revision: int) -
     task_id = find_task(actor, task_id)[0]["task_id"]
     triggers = planned_triggers(actor, task_id, [spec for is_on, spec in old.triggers if is_on])
     wanted = replace(old, enabled=now.enabled, labels=labels, triggers=triggers)
-    if wanted != now:
-        with auditing_code_edits(actor), change_set(actor, "task.edit", task_id):
-            put_task(actor, task_id, after_revision, wanted)
-    return wanted != now
+    if wanted == now:
+        return None
+    with auditing_code_edits(actor), change_set(actor, "task.edit", task_id) as event:
+        put_task(actor, task_id, after_revision, wanted)
+    return str(event["event_id"])
 
 
 def _fields(task: Definition) -> dict[str, str]:

@@ -11,6 +11,7 @@ from cronledger.tasks.selection import Selection
 class StateChange(NamedTuple):
     changed: list[TaskSummary]  # as they were before
     unchanged: list[TaskSummary]
+    event_id: str | None  # if any was changed
 
 
 def change_states(actor: Actor, change: str, selection: Selection) -> StateChange:
@@ -18,7 +19,7 @@ def change_states(actor: Actor, change: str, selection: Selection) -> StateChang
     operation = f"task.{change}"
     authorize(actor, operation)
     tasks = chosen(actor, selection, archived=change == "restore")
-    with change_set(actor, operation, audit_target(selection, tasks)):
+    with change_set(actor, operation, audit_target(selection, tasks)) as event:
         rows = actor.store.rows(
             "change_task_states", change=change, task_keys_json=keys_json(tasks)
         )
@@ -26,4 +27,5 @@ def change_states(actor: Actor, change: str, selection: Selection) -> StateChang
     return StateChange(
         [task for task in tasks if task.key in changed],
         [task for task in tasks if task.key not in changed],
+        event["event_id"] if event["is_kept"] else None,
     )

@@ -116,6 +116,11 @@ grant execute on function
     ql3.record_file_change
 to ql3_operator, ql3_gateway;
 
+grant select on ql3.change_history, ql3.ways_back
+to ql3_operator, ql3_gateway;
+grant execute on function ql3.undo_change_set
+to ql3_operator, ql3_gateway;
+
 grant select on ql3.setting_history, ql3.project_problems, ql3.living_schedulers, ql3.clock_fault
 to ql3_operator;
 grant execute on function ql3.request_run

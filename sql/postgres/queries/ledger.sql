@@ -41,3 +41,20 @@ order by audit_key;
 
 -- name: owns_schema
 select 1 where pg_has_role(session_user, 'ql3_owner', 'member');
+
+-- name: changes
+-- The newest first, of the ids in a range. Null is anybody.
+select
+    event_id, operation, subject_id as subject, target, occurred_at_ms,
+    coalesce(task_count, 0) as tasks, coalesce(setting_count, 0) as settings
+from change_history
+where project_id = :project_id and event_id between :first_id and :last_id
+  and (:subject_id::text is null or subject_id = :subject_id)
+  and (not :only_undoable or undone_by is not null)
+order by audit_key desc limit :most;
+
+-- name: ways_back
+select operation, undone_by from ways_back where undone_by is not null;
+
+-- name: undo_change_set
+select * from undo_change_set(:undone_event_id, :project_id, :event_id);

@@ -11,6 +11,11 @@ select kind, name from library_history where project_id = :project_id and revisi
 select kind, name from library_history
 where project_id = :project_id and event_id = :event_id order by kind, name;
 
+-- name: last_two_library_changes
+select event_id from change_history
+where project_id = :project_id and operation in ('library.add', 'library.remove')
+order by audit_key desc limit 2;
+
 -- name: put_libraries
 select * from put_libraries(:event_id, :project_id, :operation, :libraries_json);
 

@@ -209,6 +209,12 @@ insert into operations
 select operation, permission, scope, false, false, 'change_set', task_change, revises
 from changing;
 
+-- The target of an undo is the event that it takes back. No scope allows one.
+insert into operations
+values
+    ('task.undo',    'task.write',     null, false, false, 'change_set', 'reconcile', null),
+    ('setting.undo', 'project.manage', null, false, false, 'change_set', null,        'setting');
+
 -- This one is only a question, so it gives no authority. It is asked where another operation may or
 -- may not decide what code runs, as an edit of a task does.
 insert into operations (operation, permission, allowed_when_archived, is_read)

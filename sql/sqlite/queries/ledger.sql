@@ -112,3 +112,44 @@ where (:project_id is null or project_id = :project_id) and project_id in (
     where subject_id = :subject_id and operation = 'ledger.read' and outcome = 'allowed'
 )
 order by audit_key;
+
+-- name: changes
+-- The newest first, of the ids in a range. Null is anybody.
+select
+    event_id, operation, subject_id as subject, target, occurred_at_ms,
+    coalesce(task_count, 0) as tasks, coalesce(setting_count, 0) as settings
+from change_history
+where project_id = :project_id and event_id between :first_id and :last_id
+  and (:subject_id is null or subject_id = :subject_id)
+  and (not :only_undoable or undone_by is not null)
+order by audit_key desc limit :most;
+
+-- name: ways_back
+select operation, undone_by from ways_back where undone_by is not null;
+
+-- name: undo_change_set
+insert into undo_change_set values (:event_id, :subject_id, :project_id, :undone_event_id);
+insert into task_revisions
+select
+    task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
+    revision_mutation_id(:event_id, task_key, 0),
+    task_digest(project_id, task_id, name, enabled, labels_json, spec_json, recipe_json),
+    (select audit_key from open_batch)
+from tasks_to_undo
+cross join execution_revisions using (execution_key)
+cross join context_recipes using (recipe_key);
+insert into trigger_revisions
+select
+    task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+    misfire_policy, spec_json, revision_mutation_id(:event_id, task_key, trigger_no),
+    trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+from triggers_to_undo;
+insert into seal_change_set select mutation_id from open_batch where mutation_id = :event_id;
+select * from audit_events where event_id = :event_id;
+
+-- name: undo_obstacle
+-- What PostgreSQL gives as the hint of its refusal.
+select item, title, later_operation, later_subject, count(*) over () as count
+from undo_obstacles
+where audit_key = (select audit_key from audit_events where event_id = :undone_event_id)
+order by item limit 1;

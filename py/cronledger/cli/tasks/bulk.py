@@ -82,7 +82,8 @@ def _state_command(change: str, help_text: str) -> click.Command:
         with options.actor(Role.OPERATOR, on_a_full_disk=stops_a_writer) as actor:
             attempt = partial(change_states, actor, change, selection)
             result = with_room(options.home_folder, attempt) if stops_a_writer else attempt()
-            changed, unchanged = ([task.id for task in tasks] for tasks in result)
+            changed = [task.id for task in result.changed]
+            unchanged = [task.id for task in result.unchanged]
             if selection.is_one_task:
                 print_task(options, actor, (changed or unchanged)[0], changed=bool(changed))
                 return

@@ -144,7 +144,7 @@ def edit(options: GlobalOptions, /, task_id: str, **changes: Any) -> None:
         # By its id from here on, since the edit may take its name away.
         task_id = one_task(actor, task_id).id
         paths = take_paths(changes)
-        changed = edit_task(actor, task_id, Changes(**changes))
+        changed = bool(edit_task(actor, task_id, Changes(**changes)))
         if paths:
             changed |= open_further(options, actor, holder_of_task(actor, task_id), paths)
         print_task(options, actor, task_id, changed=changed)

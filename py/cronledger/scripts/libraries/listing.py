@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TypedDict
 
+from cronledger.ledger.undo import find_change
 from cronledger.model.errors.refusal import Refusal
 from cronledger.scripts.libraries.names import Kind, Library
 from cronledger.store.policy import Actor, authorize, require_allowed, verdict_of
@@ -57,6 +58,18 @@ def remove_libraries(actor: Actor, libraries: list[Library]) -> list[Library]:
     listed = listed_libraries(actor)
     names = " ".join(each.name for each in libraries if each not in listed)
     raise Refusal("library_unknown", names=names)
+
+
+def undo_removal(actor: Actor, event: str) -> None:
+    """Refused if the list has changed since, as it may now hold another version of the library."""
+    authorize(actor, "library.add")
+    event_id = find_change(actor, event)["event_id"]
+    with writing(actor.store):
+        # The write comes first, since it takes the Project's lock.
+        added = add_libraries(actor, _read(actor, "libraries_of_event", event_id=event_id))
+        last_two = list(actor.store.rows("last_two_library_changes", project_id=actor.project_id))
+        if not added or last_two[-1]["event_id"] != event_id:
+            raise Refusal("libraries_edited_meanwhile")
 
 
 def listed_libraries(actor: Actor) -> list[Library]:

@@ -8,6 +8,7 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _, say_phrase
 from cronledger.web.console.common.request_context import RequestContext, done, url
+from cronledger.web.console.ledger import undo_of_settings
 
 _HISTORY_SHOWN = 10
 _FIELDS = {"timezone_": "timezone", "scopes_": "script-scopes"}
@@ -27,10 +28,10 @@ def general(context: RequestContext) -> Response:
             if not form.changed:
                 return done(_("Nothing was different."), url("settings.general"))
             texts = {name: text.strip() or None for name, text in form.changed.items()}
-            set_settings(context.actor, texts, seen=settings)
+            event_id = set_settings(context.actor, texts, seen=settings)
             warning = code_warning(context.actor, scopes_in(texts.get("script-scopes") or ""))
             said = f" {say_phrase(warning)}" if warning else ""
-            return done(_("Saved.") + said, url("settings.general"))
+            return done(_("Saved.") + said, url("settings.general"), undo_of_settings(event_id))
     history = sorted(setting_history(context.actor), key=lambda each: -each["created_at_ms"])
     by_name = {each["name"]: each for each in settings}
     return form.render("settings/settings", settings=by_name, history=history[:_HISTORY_SHOWN])

@@ -20,7 +20,7 @@ language plpgsql set search_path = ql3, pg_temp set jit = off as $$
 declare
     batch record;
 begin
-    select task_change, recipe_key into batch
+    select operation, task_change, recipe_key into batch
     from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
     if not found then
         return null;
@@ -60,7 +60,7 @@ begin
     end)) as judged (broken)
     where broken is not null;
 
-    if batch.task_change = 'edit' and exists (
+    if (batch.task_change = 'edit' or batch.operation = 'task.undo') and exists (
         select from added
         where (
             select (spec, sandbox) from task_code

@@ -46,7 +46,7 @@ begin
                       = (new.name, new.execution_key, new.enabled, new.labels_json)
             )
         end then raise(abort, 'change_fits_its_operation')
-        when task_change = 'edit' and (
+        when (task_change = 'edit' or operation = 'task.undo') and (
             select spec, sandbox from task_code
             where task_key = new.task_key and revision = new.revision
         ) is not (

@@ -24,16 +24,9 @@ _SECONDS_KEPT = {
 _LONGEST_NOTICE = 3500  # browsers drop a cookie of over 4 KiB
 
 
-class Undo(NamedTuple):
-    """The form that takes an action back."""
-
-    url: str
-    fields: dict[str, list[str]]
-
-
 class Notice(NamedTuple):
     text: str
-    undo: Undo | None = None
+    undo: str | None = None  # the URL that takes the action back
 
 
 def read(kind: str) -> str:
@@ -88,7 +81,7 @@ def require_our_form() -> None:
 def leave_notice(response: Response, notice: Notice) -> None:
     signed = _notices().dumps(notice)
     if len(signed) > _LONGEST_NOTICE:
-        signed = _notices().dumps(Notice(notice.text[:300]))
+        signed = _notices().dumps(Notice(notice.text[:300], notice.undo))
     write(response, "notice", signed)
 
 
@@ -97,8 +90,7 @@ def take_notice() -> Notice | None:
     if read("notice") and "X-Refresh" not in request.headers:
         g.notice_is_taken = True
         with suppress(BadData):
-            text, undo = _notices().loads(read("notice"))
-            return Notice(text, Undo(*undo) if undo else None)
+            return Notice(*_notices().loads(read("notice")))
     return None
 
 

@@ -15,7 +15,7 @@ from cronledger.keys.secret_store import SecretStore
 from cronledger.runtime.context import NodeContext
 from cronledger.store.policy import Actor
 from cronledger.web.console.common import cookies
-from cronledger.web.console.common.cookies import Notice, Undo
+from cronledger.web.console.common.cookies import Notice
 from cronledger.web.console.common.pages import PAGES, Needs
 from cronledger.web.gateway import Gateway
 
@@ -105,7 +105,7 @@ def go_to(location: str, *, with_the_form: bool = False) -> Response:
     return Response(status=307 if with_the_form else 303, headers={"Location": location})
 
 
-def done(text: str, location: str | None = None, undo: Undo | None = None) -> Response:
+def done(text: str, location: str | None = None, undo: str | None = None) -> Response:
     """With no location, it goes back to the page that the button was on."""
     response = go_to(location or way_back())
     cookies.leave_notice(response, Notice(text, undo))

@@ -229,5 +229,6 @@ VERBS = {
     "start": "start",
     "stop": "stop",
     "test": "test",
+    "undo": "undo",
     "write": "write",
 }

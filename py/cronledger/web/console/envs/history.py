@@ -8,7 +8,6 @@ from cronledger.envs import history
 from cronledger.envs import versions as envs
 from cronledger.envs.importing import env_file_of
 from cronledger.web.console.common import pages
-from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form, number, page_number
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
@@ -17,16 +16,17 @@ from cronledger.web.console.sandboxes import with_new_grants
 _PAGE = 10
 
 
-def undo_of(revision: envs.EnvChange[Any]) -> Undo | None:
+def undo_of(revision: envs.EnvChange[Any]) -> str | None:
     if not (revision.version and revision.previous_version):
         return None
     versions = {"version": revision.previous_version, "after": revision.version}
-    return Undo(url("envs.history.restore", **versions), {})
+    return url("envs.history.restore", **versions)
 
 
 @pages.show("/variables/history", "env.list")
 def listing(context: RequestContext) -> Response:
-    page = page_number()
+    # Read before the list, or the buttons would also take back a version that is not on it.
+    page, newest = page_number(), history.newest_version(context.actor)
     entries = list(
         history.history(context.actor, context.secret_store, page * _PAGE + 1, (page - 1) * _PAGE)
     )
@@ -35,7 +35,7 @@ def listing(context: RequestContext) -> Response:
         entries=entries[:_PAGE],
         page=page,
         has_older=len(entries) > _PAGE,
-        newest=history.newest_version(context.actor),
+        newest=newest,
     )
 
 

@@ -2,13 +2,13 @@
 
 from flask import Response, request
 
+from cronledger.ledger.undo import find_change
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runs.logs import piece_of
 from cronledger.scripts.libraries import install as installing
 from cronledger.scripts.libraries import listing as libraries
 from cronledger.scripts.libraries.names import KINDS, Kind, Library, read_entry
 from cronledger.web.console.common import pages
-from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, url
@@ -46,8 +46,14 @@ def listing(context: RequestContext) -> Response:
 def remove(context: RequestContext) -> Response:
     library = Library(_kind(request.args.get("kind", "")), request.args.get("name", ""))
     libraries.remove_libraries(context.actor, [library])
-    undo = Undo(url("scripts.libraries.listing"), {"kind": [library.kind], "names": [library.name]})
+    undo = url("scripts.libraries.undo_removal", event=find_change(context.actor, None)["event_id"])
     return done(_("Removed. The next installation deletes it."), undo=undo)
+
+
+@pages.act("/libraries/undo", "library.add")
+def undo_removal(context: RequestContext) -> Response:
+    libraries.undo_removal(context.actor, request.args.get("event", ""))
+    return done(_("Added to the list. Install it when it is complete."))
 
 
 @pages.act("/libraries/install", "library.install")

@@ -12,10 +12,10 @@ from cronledger.tasks.drafts import blank_fields, coming_instants, fields_for_sc
 from cronledger.tasks.edit import Changes, add_task, edit_task, new_task_id
 from cronledger.tasks.read import one_task
 from cronledger.web.console.common import pages
-from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import Form, lines_of, number
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
+from cronledger.web.console.ledger import undo_of_tasks
 
 _FIELDS = {
     "task_name": "name",
@@ -68,7 +68,8 @@ def add(context: RequestContext) -> Response:
             changes = _changes(form, {name: form[name] for name in fields})
             task_id = add_task(context.actor, new_task_id(), changes)
             task = one_task(context.actor, task_id).handle
-            return done(_("The task is added."), url("tasks.read.one", task=task))
+            undo = undo_of_tasks(history.revisions_of(context.actor, task_id)[0].event_id)
+            return done(_("The task is added."), url("tasks.read.one", task=task), undo)
     return form.render(
         "tasks/task_form", task=None, **_preview(context, form["schedules"], form["timezone"])
     )
@@ -82,9 +83,9 @@ def edit(context: RequestContext, task: str) -> Response:
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             form.require_no_edit_between()
-            if not edit_task(context.actor, task, _changes(form, form.changed, head.revision)):
-                return done(_("Nothing was different."), url("tasks.read.one", task=task))
-            return done(_("Saved."), url("tasks.read.one", task=task), _undo(task, head.revision))
+            event_id = edit_task(context.actor, task, _changes(form, form.changed, head.revision))
+            text = _("Saved.") if event_id else _("Nothing was different.")
+            return done(text, url("tasks.read.one", task=task), undo_of_tasks(event_id))
     return form.render(
         "tasks/task_form", task=task, **_preview(context, form["schedules"], form["timezone"])
     )
@@ -93,10 +94,6 @@ def edit(context: RequestContext, task: str) -> Response:
 @pages.act("/task/<task>/revisions/bring-back", "task.edit")
 def bring_back(context: RequestContext, task: str) -> Response:
     revision, after = number("revision") or 0, number("after") or 0
-    if not history.bring_back(context.actor, task, revision, after):
+    if not (event_id := history.bring_back(context.actor, task, revision, after)):
         return done(_("Nothing was different."))
-    return done(_("Revision {revision} is back.", revision=revision), undo=_undo(task, after))
-
-
-def _undo(task: str, revision: int) -> Undo:
-    return Undo(url("tasks.edit.bring_back", task=task, revision=revision, after=revision + 1), {})
+    return done(_("Revision {revision} is back.", revision=revision), undo=undo_of_tasks(event_id))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from flask import Response, request
 
+from cronledger.ledger.undo import undoing_operations
 from cronledger.runs import queue
 from cronledger.sandboxes.read import summary_of
 from cronledger.subscriptions.read import heads
@@ -12,10 +13,10 @@ from cronledger.tasks.read import Order, TaskSummary, list_tasks, one_task, sand
 from cronledger.tasks.selection import Selection
 from cronledger.tasks.states import change_states
 from cronledger.web.console.common import pages
-from cronledger.web.console.common.cookies import Undo
 from cronledger.web.console.common.forms import number, page_number
 from cronledger.web.console.common.language import _, _n
 from cronledger.web.console.common.request_context import RequestContext, done, go_to, render, url
+from cronledger.web.console.ledger import undo_of_tasks
 
 _PAGE, _RUNS_CHARTED, _REVISIONS_SHOWN = 50, 30, 10
 
@@ -90,6 +91,7 @@ def one(context: RequestContext, task: str) -> Response:
         task=summary,
         head=history[0],
         history=history if "all" in request.args else history[:_REVISIONS_SHOWN],
+        undone_by=undoing_operations(context.actor),
         runs=recent,
         durations=[
             (run["state"], run["finished_at_ms"] - run["started_at_ms"])
@@ -125,32 +127,30 @@ def stop(context: RequestContext) -> Response:
     return done(_n("{count} run is being stopped.", "{count} runs are being stopped.", count))
 
 
-def _change(context: RequestContext, change: str, opposite: str) -> tuple[int, Undo | None]:
-    changed = change_states(context.actor, change, _chosen()).changed
-    handles = [task.handle for task in changed]
-    undo = Undo(url(f"tasks.read.{opposite}"), {"task": handles}) if changed else None
-    return len(changed), undo
+def _change(context: RequestContext, change: str) -> tuple[int, str | None]:
+    result = change_states(context.actor, change, _chosen())
+    return len(result.changed), undo_of_tasks(result.event_id)
 
 
 @pages.act("/tasks/enable", "task.enable")
 def enable(context: RequestContext) -> Response:
-    count, undo = _change(context, "enable", "disable")
+    count, undo = _change(context, "enable")
     return done(_n("{count} task enabled.", "{count} tasks enabled.", count), undo=undo)
 
 
 @pages.act("/tasks/disable", "task.disable")
 def disable(context: RequestContext) -> Response:
-    count, undo = _change(context, "disable", "enable")
+    count, undo = _change(context, "disable")
     return done(_n("{count} task disabled.", "{count} tasks disabled.", count), undo=undo)
 
 
 @pages.act("/tasks/archive", "task.archive")
 def archive(context: RequestContext) -> Response:
-    count, undo = _change(context, "archive", "restore")
+    count, undo = _change(context, "archive")
     return done(_n("{count} task archived.", "{count} tasks archived.", count), undo=undo)
 
 
 @pages.act("/tasks/restore", "task.restore")
 def restore(context: RequestContext) -> Response:
-    count, undo = _change(context, "restore", "archive")
+    count, undo = _change(context, "restore")
     return done(_n("{count} task restored.", "{count} tasks restored.", count), undo=undo)
