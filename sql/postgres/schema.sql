@@ -1459,11 +1459,11 @@ begin
     where broken is not null;
 
     select *, count(*) over () as count into obstacle
-    from undo_obstacles where audit_key = batch.undone_key order by is_undone desc, item limit 1;
+    from undo_obstacles where event_id = batch.target::uuid order by is_undone desc, item limit 1;
     if found then
         perform refuse('change_is_undone_once') where obstacle.is_undone;
         perform refuse('undo_crosses_no_later_change', (
-            to_jsonb(obstacle) - 'audit_key' - 'is_undone'
+            to_jsonb(obstacle) - 'event_id' - 'is_undone'
         )::json);
     end if;
 end $$;
@@ -7489,9 +7489,8 @@ CREATE VIEW ql3.open_plan AS
 COMMENT ON VIEW ql3.open_plan IS 'This view shows the plan that was just published and is not yet frozen, if there is one.';
 
 CREATE VIEW ql3.open_undo AS
- SELECT batch.audit_key,
-    batch.mutation_id,
-    batch.operation,
+ SELECT batch.operation,
+    batch.target,
     undone.audit_key AS undone_key,
     undone.undone_by,
     undone.other_way,
@@ -9274,13 +9273,14 @@ CREATE VIEW ql3.triggers_to_undo AS
 COMMENT ON VIEW ql3.triggers_to_undo IS 'This view gives the next revision of each trigger of those tasks. One that came later is turned off.';
 
 CREATE VIEW ql3.undo_obstacles AS
- SELECT changed.audit_key,
+ SELECT event.event_id,
     later.task_id AS item,
     (((later.name || ' ('::text) || later.task_id) || ')'::text) AS title,
     later.operation AS later_operation,
     later.subject_id AS later_subject,
     (ql3.task_origin(changed.task_key, changed.newest) = ql3.task_origin(changed.task_key, (changed.revision - 1))) AS is_undone
-   FROM ql3.revised_tasks changed,
+   FROM (ql3.audit_events event
+     JOIN ql3.revised_tasks changed USING (audit_key)),
     LATERAL ( SELECT task_revisions.task_id,
             task_revisions.name,
             audit_events.operation,
@@ -9295,13 +9295,14 @@ CREATE VIEW ql3.undo_obstacles AS
             ELSE NULL::boolean
         END
 UNION ALL
- SELECT changed.audit_key,
+ SELECT event.event_id,
     changed.name AS item,
     changed.name AS title,
     later.operation AS later_operation,
     later.subject_id AS later_subject,
-    (ql3.setting_origin(changed.project_id, changed.name, later.newest) = ql3.setting_origin(changed.project_id, changed.name, (changed.revision - 1))) AS is_undone
-   FROM ql3.setting_revisions changed,
+    (ql3.setting_origin(event.project_id, changed.name, later.newest) = ql3.setting_origin(event.project_id, changed.name, (changed.revision - 1))) AS is_undone
+   FROM (ql3.audit_events event
+     JOIN ql3.setting_revisions changed USING (audit_key, project_id)),
     LATERAL ( SELECT setting_revisions.revision AS newest,
             audit_events.operation,
             audit_events.subject_id
@@ -9311,7 +9312,7 @@ UNION ALL
                    FROM ql3.open_batch)))
           ORDER BY setting_revisions.revision DESC
          LIMIT 1) later
-  WHERE (ql3.setting_origin(changed.project_id, changed.name, later.newest) <> ql3.setting_origin(changed.project_id, changed.name, changed.revision));
+  WHERE (ql3.setting_origin(event.project_id, changed.name, later.newest) <> ql3.setting_origin(event.project_id, changed.name, changed.revision));
 
 COMMENT ON VIEW ql3.undo_obstacles IS 'This view lists, for each change, the tasks and settings that are no longer as it left them, with the change that each had last. Later changes that were themselves undone are in nobody''s way.';
 

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from cronledger.envs import history
 from tests.support.console_client import P
 
 V = f"{P}/variables"
@@ -53,6 +54,20 @@ def test_accounts_are_pasted_moved_disabled_and_removed_and_each_is_undone(cli, 
     assert (value(cli), "主号" in owner.get(V).text) == ("a=1;&b=new;&c=3;", True)
     assert "Another row" in owner.send(f"{V}/2", value="a=1;").about("value")
     assert "ASCII letters" in owner.send(f"{V}/2", name="1 bad").about("name")
+
+
+def test_the_historys_undo_spares_what_is_written_as_the_page_is_made(
+    cli, owner, accounts, monkeypatch
+):
+    def read_and_then_write(*arguments, read=history.history):
+        entries = list(read(*arguments))
+        cli.ok("env", "set", "COOKIE", "--row", 1, input="a=bot;")
+        return entries
+
+    owner.press(f"{V}/3/disable")
+    monkeypatch.setattr(history, "history", read_and_then_write)
+    assert owner.post(owner.get(f"{V}/history").button("version=1&")).status == 409
+    assert value(cli) == "a=bot;&b=2;"
 
 
 def test_neither_an_edit_nor_an_undo_loses_what_a_bot_has_written_since(cli, owner, accounts):

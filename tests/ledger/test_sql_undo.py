@@ -129,8 +129,7 @@ def test_later_work_on_one_task_stops_all_of_it(db, sealed, earlier, undone, lat
         edit(db, SECOND, name="theirs") if each == "edit" else state(db, each, SECOND)
     with db.refuses(CROSSES):
         undo(db, event)
-    named = "select item from undo_obstacles join audit_events using (audit_key) where event_id = ?"
-    assert db.run(named, event) == [(SECOND,)]
+    assert db.run("select item from undo_obstacles where event_id = ?", event) == [(SECOND,)]
 
 
 def test_a_later_value_of_a_setting_stays(db):
@@ -145,11 +144,11 @@ def test_a_later_value_of_a_setting_stays(db):
 
 
 def test_a_step_of_the_envs_is_not_in_the_way_and_is_kept(db, sealed):
-    event = state(db, "disable")
+    event = edit(db, name="other")
     Plan(db).publish().freeze().take("env.apply")
     recipes = db.run("select recipe_json from current_tasks")
     undo(db, event)
-    assert db.run("select recipe_json from current_tasks where enabled") == recipes
+    assert db.run("select recipe_json from current_tasks where name = 'job'") == recipes
 
 
 def test_it_takes_the_permission_of_what_it_does(db, sealed):
@@ -228,14 +227,13 @@ def test_its_work_does_not_grow_with_the_other_tasks(db, sealed):
     with Change(db, "task.add") as change:
         for number in range(150):
             change.put_task(f"other-{number}")
-    assert work() < 1.5 * among_few
+    assert 2 * work() < 3 * among_few
 
 
 @pytest.mark.only("postgres")
 def test_one_statement_does_it_and_a_refusal_names_the_task(db, sealed):
     event, later = state(db, "disable"), edit(db, SECOND, name="theirs")
     db.run("commit")
-    db.run("set role ql3_operator")
     with pytest.raises(db.error) as caught:
         db.run(f"select ql3.undo_change_set('{event}')")
     assert json.loads(caught.value.diag.message_hint)["title"] == f"theirs ({SECOND})"

@@ -1868,10 +1868,10 @@ comment on view revised_tasks is
 
 create view undo_obstacles as
 select
-    changed.audit_key, task_id as item, name || ' (' || task_id || ')' as title,
+    event.event_id, task_id as item, name || ' (' || task_id || ')' as title,
     later.operation as later_operation, later.subject_id as later_subject,
     task_origin(task_key, newest) = task_origin(task_key, revision - 1) as is_undone
-from revised_tasks as changed, lateral (
+from audit_events as event join revised_tasks as changed using (audit_key), lateral (
     select task_id, name, operation, subject_id
     from task_revisions join audit_events using (audit_key)
     where task_key = changed.task_key and revision = changed.newest offset 0
@@ -1881,9 +1881,9 @@ where case when newest <> revision
 end
 union all
 select
-    changed.audit_key, name, name, later.operation, later.subject_id,
+    event.event_id, name, name, later.operation, later.subject_id,
     setting_origin(project_id, name, newest) = setting_origin(project_id, name, revision - 1)
-from setting_revisions as changed, lateral (
+from audit_events as event join setting_revisions as changed using (audit_key, project_id), lateral (
     select revision as newest, operation, subject_id
     from setting_revisions join audit_events using (audit_key, project_id)
     where project_id = changed.project_id and name = changed.name
@@ -1899,7 +1899,7 @@ comment on view undo_obstacles is
 
 create view open_undo as
 select
-    batch.audit_key, batch.mutation_id, batch.operation, undone.audit_key as undone_key,
+    batch.operation, batch.target, undone.audit_key as undone_key,
     undone_by, other_way, task_count, setting_count
 from open_batch as batch
 left join lateral (
@@ -1946,11 +1946,11 @@ begin
     where broken is not null;
 
     select *, count(*) over () as count into obstacle
-    from undo_obstacles where audit_key = batch.undone_key order by is_undone desc, item limit 1;
+    from undo_obstacles where event_id = batch.target::uuid order by is_undone desc, item limit 1;
     if found then
         perform refuse('change_is_undone_once') where obstacle.is_undone;
         perform refuse('undo_crosses_no_later_change', (
-            to_jsonb(obstacle) - 'audit_key' - 'is_undone'
+            to_jsonb(obstacle) - 'event_id' - 'is_undone'
         )::json);
     end if;
 end $$;

@@ -150,6 +150,4 @@ select * from audit_events where event_id = :event_id;
 -- name: undo_obstacle
 -- What PostgreSQL gives as the hint of its refusal.
 select item, title, later_operation, later_subject, count(*) over () as count
-from undo_obstacles
-where audit_key = (select audit_key from audit_events where event_id = :undone_event_id)
-order by item limit 1;
+from undo_obstacles where event_id = :undone_event_id order by item limit 1;

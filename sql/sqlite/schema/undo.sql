@@ -91,13 +91,14 @@ from task_revisions as task;
 -- the change that each had last. Later changes that were themselves undone are in nobody's way.
 create view undo_obstacles as
 select
-    changed.audit_key, head.task_id as item, head.name || ' (' || head.task_id || ')' as title,
+    event.event_id, head.task_id as item, head.name || ' (' || head.task_id || ')' as title,
     later.operation as later_operation, later.subject_id as later_subject,
     now.origin = coalesce((
         select origin from task_origins
         where task_key = changed.task_key and revision = changed.revision - 1
     ), 0) as is_undone
-from revised_tasks as changed
+from audit_events as event
+cross join revised_tasks as changed using (audit_key)
 cross join task_revisions as head on head.task_key = changed.task_key and head.revision = newest
 cross join task_origins as now on now.task_key = changed.task_key and now.revision = newest
 cross join audit_events as later on later.audit_key = head.audit_key
@@ -106,12 +107,13 @@ where newest <> changed.revision and now.origin <> (
 )
 union all
 select
-    changed.audit_key, name, name, later.operation, later.subject_id,
+    event.event_id, name, name, later.operation, later.subject_id,
     now.origin = coalesce((
         select origin from setting_origins
         where (project_id, name, revision) = (changed.project_id, changed.name, changed.revision - 1)
     ), 0)
-from setting_revisions as changed
+from audit_events as event
+cross join setting_revisions as changed using (audit_key, project_id)
 cross join current_settings as present using (project_id, name)
 cross join setting_revisions as head using (project_id, name)
 cross join setting_origins as now using (project_id, name)
@@ -124,11 +126,15 @@ where head.revision = present.revision and now.revision = present.revision and n
 -- This view has a row while an undo is open, with the change that it names, if its Project has that.
 create view open_undo as
 select
-    batch.audit_key, batch.mutation_id, batch.operation, undone.audit_key as undone_key,
+    batch.operation, batch.target, undone.audit_key as undone_key,
     undone_by, other_way, task_count, setting_count
 from open_batch as batch
-left join change_history as undone
+-- Not change_history, which SQLite would work out whole for an outer join.
+left join audit_events as undone
     on undone.event_id = batch.target and undone.project_id = batch.project_id
+   and undone.outcome = 'allowed'
+left join ways_back on ways_back.operation = undone.operation
+left join change_sets on change_sets.audit_key = undone.audit_key
 where batch.operation in ('task.undo', 'setting.undo');
 
 -- This view gives the next revision of each task that the open undo is about. It is the one before
@@ -176,7 +182,7 @@ where audit_key = (select undone_key from open_undo) and revision = (
 );
 
 -- This routine refuses the open undo unless its change can be taken back.
-create view check_undo (unused) as
+create view check_undo (undone_event_id) as
 select null where false;
 
 create trigger check_undo_body instead of insert on check_undo
@@ -194,7 +200,7 @@ begin
         is_undone, raise(abort, 'change_is_undone_once'), raise(abort, 'undo_crosses_no_later_change')
     )
     from (
-        select is_undone from undo_obstacles where audit_key = (select undone_key from open_undo)
+        select is_undone from undo_obstacles where event_id = new.undone_event_id
         order by is_undone desc limit 1
     );
 end;
@@ -203,7 +209,7 @@ end;
 create trigger change_sets_carry_out_their_undo before insert on change_sets
 when exists (select 1 from newest_write where operation in ('task.undo', 'setting.undo'))
 begin
-    insert into check_undo values (null);
+    insert into check_undo select target from open_undo;
     select raise(abort, 'undo_is_carried_out')
     from open_undo as batch
     where new.task_count <> batch.task_count
@@ -239,7 +245,7 @@ begin
         select undone_by from change_history
         where event_id = new.undone_event_id and project_id = new.project_id
     ), 'task.undo'), new.undone_event_id);
-    insert into check_undo values (null);
+    insert into check_undo select target from open_undo;
     insert into setting_revisions
     select
         new.project_id, name,

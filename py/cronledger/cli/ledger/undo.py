@@ -28,7 +28,9 @@ _CHANGES_SHOWN = 30
 
 @click.command(cls=Command)
 @click.argument("event", type=NAME, required=False)
-@click.option("--list", "lists", is_flag=True, help="Only list the last 30 changes, with their ids.")
+@click.option(
+    "--list", "lists", is_flag=True, help="Only list the last 30 changes, with their ids."
+)
 @json_option
 @pass_options
 def undo(options: GlobalOptions, event: str | None, lists: bool) -> None:
@@ -48,7 +50,8 @@ def undo(options: GlobalOptions, event: str | None, lists: bool) -> None:
     time = local_time(change["occurred_at_ms"], zone, seconds=False)
     print_result(
         {"status": "created", "event_id": event_id, "undone": change},
-        f"created: undid {change['operation']} of {_what(change)}, by {change['subject']} at {time}.",
+        f"created: undid {change['operation']} of {_what(change)},"
+        f" by {change['subject']} at {time}.",
         f"`cronledger undo {event_id[:8]}` makes that change again.",
         as_json=options.as_json,
     )
