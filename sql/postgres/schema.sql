@@ -1104,6 +1104,22 @@ $$;
 
 COMMENT ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) IS 'Gives a subject a role in place of any other. Null revokes.';
 
+CREATE FUNCTION ql3.build_on(base_ref text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    insert into environment_bases
+    select entry.project_id, entry.position, base.position, base.depth + 1
+    from current_authority join environments as entry using (audit_key), possible_bases as base
+    where base.secret_ref = base_ref;
+    perform refuse('base_is_a_living_version') where not found;
+end $$;
+
+COMMENT ON FUNCTION ql3.build_on(base_ref text) IS 'This routine records the base of the version that was just appended.';
+
 CREATE FUNCTION ql3.capabilities_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1582,14 +1598,29 @@ CREATE FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation te
     AS $$
     select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
     select record_decision(event_id, operation, project_id, target);
-    insert into destroyed_secrets
-    select secret_ref, project_id, audit_key
-    from current_authority join prunable_secrets using (project_id)
-    where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)));
+    select destroy_unless_needed(secret_ref, project_id, audit_key) from (
+        select secret_ref, project_id, audit_key
+        from current_authority join prunable_secrets using (project_id)
+        where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)))
+        order by depth_of_dependants desc nulls first
+    ) as listed;
     select * from audit_events where event_id = destroy_secrets.event_id;
 $$;
 
 COMMENT ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) IS 'This routine destroys versions of the Envs, for env.prune and env.expire. It skips those that are no longer prunable.';
+
+CREATE FUNCTION ql3.destroy_unless_needed(secret_ref text, project_id text, audit_key bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $_$
+begin
+    insert into destroyed_secrets
+    select $1, $2, $3 where not exists (select from needed_bases where base_ref = $1);
+end $_$;
+
+COMMENT ON FUNCTION ql3.destroy_unless_needed(secret_ref text, project_id text, audit_key bigint) IS 'This routine destroys one version, so that a base is judged after those that are built on it.';
 
 CREATE FUNCTION ql3.destroyed_secrets_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1611,13 +1642,15 @@ begin
     select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
     perform refuse('needed_secret_is_kept')
     where candidate.project_id is distinct from new.project_id;
+    perform refuse('base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
     -- Whatever the clock says.
     perform refuse('expiry_keeps_the_newest_versions')
     where allowed = 'env.expire' and candidate.is_among_newest;
     return new;
 end $$;
 
-COMMENT ON FUNCTION ql3.destroyed_secrets_guard() IS 'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, and only if prunable_secrets lists it.';
+COMMENT ON FUNCTION ql3.destroyed_secrets_guard() IS 'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, and only if prunable_secrets lists it and no living version needs it as its base.';
 
 CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -2068,6 +2101,32 @@ end $$;
 
 COMMENT ON FUNCTION ql3.env_steps_move_environment() IS 'This trigger appends a version of the Envs when a plan is applied or rolled back.';
 
+CREATE FUNCTION ql3.environment_bases_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    base_depth integer := (select depth from possible_bases where position = new.base_position);
+begin
+    perform refuse('version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    perform refuse('base_comes_with_its_version')
+    where not exists (
+        select from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    perform refuse('base_is_a_living_version')
+    where new.base_position >= new.position or base_depth is null;
+    perform refuse('chain_of_bases_is_short') where new.depth <> base_depth + 1;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.environment_bases_guard() IS 'This guard lets the event that adds a version name its base: an earlier, living version of the same Project.';
+
 CREATE FUNCTION ql3.environments_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -2090,6 +2149,8 @@ begin
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
     perform refuse('secret_revision_has_its_own_secret')
     from secret_revisions where secret_ref = new.secret_ref;
+    perform refuse('environment_is_the_projects_secret')
+    from whole_copies where copy_ref = new.secret_ref;
     perform refuse('only_a_rollback_goes_back') from environments
     where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
     perform refuse('envs_are_migrated_once')
@@ -2119,6 +2180,20 @@ CREATE FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) RETURNS bigint
 $$;
 
 COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
+
+CREATE FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) RETURNS SETOF text
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select name
+    from destroyed_secrets,
+        unnest(array[secret_ref, whole_copy_ref(project_id, secret_ref)]) as ref,
+        encode(sha256(convert_to(ref, 'UTF8')), 'hex') as name
+    where name in (select jsonb_array_elements_text(names_json));
+$$;
+
+COMMENT ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) IS 'This function picks the files that destroyed versions have left: their own, and their whole copies, even one whose transaction did not commit.';
 
 CREATE FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean DEFAULT false) RETURNS TABLE(asked text, task_key bigint, handle text)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -2708,6 +2783,16 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'Says that the node is there, and returns since when some scheduler has been.';
 
+CREATE FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('copy_is_made_for_pruning') where not exists (select from current_authority);
+    insert into whole_copies select $1, $2, project_id, audit_key from current_authority;
+$_$;
+
+COMMENT ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) IS 'This routine records that a version''s whole copy has been written.';
+
 CREATE FUNCTION ql3.known_runs(run_ids_json jsonb) RETURNS TABLE(run_id bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3018,6 +3103,18 @@ CREATE FUNCTION ql3.locked_projects() RETURNS SETOF text
 $$;
 
 COMMENT ON FUNCTION ql3.locked_projects() IS 'This function lists the Projects whose rows another transaction has locked for a write.';
+
+CREATE FUNCTION ql3.may_build_on(base_ref text) RETURNS boolean
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    return exists (select from possible_bases where secret_ref = base_ref);
+end $$;
+
+COMMENT ON FUNCTION ql3.may_build_on(base_ref text) IS 'This function says whether a version is still there to be a base. Its file may outlast it.';
 
 CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -5501,6 +5598,35 @@ CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
 
 COMMENT ON FUNCTION ql3.version_of_secret_ref(secret_ref text) IS 'This function reads the version number out of a SecretRef.';
 
+CREATE FUNCTION ql3.whole_copies_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform refuse('version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    perform refuse('copy_is_made_for_pruning')
+    where not exists (
+        select from current_authority, possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    perform refuse('copy_has_its_own_secret')
+    where new.copy_ref is distinct from whole_copy_ref(new.project_id, new.secret_ref)
+       or exists (select from environments where secret_ref = new.copy_ref)
+       or exists (select from secret_revisions where secret_ref = new.copy_ref);
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.whole_copies_guard() IS 'This guard lets a living version that has a base be copied once, under an allowed env.prune or env.expire event.';
+
+CREATE FUNCTION ql3.whole_copy_ref(project_id text, version_ref text) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.secret_ref(project_id, 'environment-whole'::text, (ql3.version_of_secret_ref(version_ref))::integer);
+
+COMMENT ON FUNCTION ql3.whole_copy_ref(project_id text, version_ref text) IS 'This function gives the SecretRef that a version''s whole copy has, if there is one.';
+
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
    FROM ql3.projects
@@ -6823,6 +6949,18 @@ CREATE TABLE ql3.env_receipts (
 
 COMMENT ON TABLE ql3.env_receipts IS 'The revision that a step appended to each item.';
 
+CREATE TABLE ql3.environment_bases (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    base_position integer NOT NULL,
+    depth integer NOT NULL,
+    CONSTRAINT chain_of_bases_is_short CHECK (((depth >= 1) AND (depth <= 4)))
+);
+
+COMMENT ON TABLE ql3.environment_bases IS 'Each row says that the version at position stores only how it differs from the one at base_position.';
+
+COMMENT ON COLUMN ql3.environment_bases.depth IS 'How many such steps lead to a version that is stored whole.';
+
 CREATE VIEW ql3.environment_history AS
  SELECT environments.project_id,
     environments."position",
@@ -7071,6 +7209,15 @@ CREATE VIEW ql3.living_schedulers AS
 
 COMMENT ON VIEW ql3.living_schedulers IS 'This view lists the schedulers that were seen lately. Each calls join_schedulers every five seconds.';
 
+CREATE TABLE ql3.whole_copies (
+    secret_ref text NOT NULL,
+    copy_ref text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    audit_key bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.whole_copies IS 'Each row names a secret that holds a version''s rows once more, and needs no base. It is destroyed with the version.';
+
 CREATE VIEW ql3.living_secrets AS
 (
          SELECT environments.project_id,
@@ -7086,6 +7233,13 @@ CREATE VIEW ql3.living_secrets AS
          SELECT env_plans.project_id,
             env_plans.secret_ref
            FROM ql3.env_plans
+        UNION
+         SELECT copy.project_id,
+            copy.copy_ref AS secret_ref
+           FROM ql3.whole_copies copy
+          WHERE (NOT (EXISTS ( SELECT
+                   FROM ql3.destroyed_secrets
+                  WHERE (destroyed_secrets.secret_ref = copy.secret_ref))))
 ) EXCEPT
  SELECT destroyed_secrets.project_id,
     destroyed_secrets.secret_ref
@@ -7133,6 +7287,27 @@ UNION ALL
           WHERE ((grant_revisions.project_id = app.project_id) AND (grant_revisions.holder = ('app/'::text || app.client_id)))));
 
 COMMENT ON VIEW ql3.narrow_subjects IS 'This view lists the runs and apps that see only the variables of one holder of grants.';
+
+CREATE VIEW ql3.needed_bases AS
+ SELECT base.project_id,
+    entry.secret_ref,
+    base.secret_ref AS base_ref
+   FROM ql3.environments base,
+    LATERAL ( SELECT ( SELECT environments.secret_ref
+                   FROM ql3.environments
+                  WHERE ((environments.project_id = link.project_id) AND (environments."position" = link."position"))) AS secret_ref
+           FROM ql3.environment_bases link
+          WHERE ((link.project_id = base.project_id) AND (link.base_position = base."position"))
+         OFFSET 0) entry
+  WHERE ((NOT (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref)
+         OFFSET 0))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.whole_copies
+          WHERE (whole_copies.secret_ref = entry.secret_ref)
+         OFFSET 0))));
+
+COMMENT ON VIEW ql3.needed_bases IS 'This view lists each living version that cannot be read without its base.';
 
 CREATE VIEW ql3.next_notifications AS
  SELECT min(due.notification_id) AS notification_id
@@ -7651,6 +7826,22 @@ CREATE VIEW ql3.policy_decisions AS
 
 COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
+CREATE VIEW ql3.possible_bases AS
+ SELECT entry."position",
+    entry.secret_ref,
+    COALESCE(link.depth, 0) AS depth
+   FROM (ql3.environments entry
+     LEFT JOIN ql3.environment_bases link USING (project_id, "position"))
+  WHERE ((entry.project_id = ( SELECT current_authority.project_id
+           FROM ql3.current_authority)) AND (entry."position" = ( SELECT min((environments."position" + 0)) AS min
+           FROM ql3.environments
+          WHERE (environments.secret_ref = entry.secret_ref))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref)
+         OFFSET 0))));
+
+COMMENT ON VIEW ql3.possible_bases IS 'This view lists the living versions of the current audit event''s Project, each at its first place in the line.';
+
 CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
  SELECT found.project_id,
     found.problem,
@@ -7804,7 +7995,12 @@ CREATE VIEW ql3.prunable_secrets AS
     successor.replaced_at_ms,
     ((entry."position" + 20) > ( SELECT max(environments."position") AS max
            FROM ql3.environments
-          WHERE (environments.project_id = entry.project_id))) AS is_among_newest
+          WHERE (environments.project_id = entry.project_id))) AS is_among_newest,
+    ( SELECT max(( SELECT max(environment_bases.depth) AS max
+                   FROM ql3.environment_bases
+                  WHERE ((environment_bases.project_id = base.project_id) AND (environment_bases.base_position = base."position")))) AS max
+           FROM ql3.environments base
+          WHERE (base.secret_ref = entry.secret_ref)) AS depth_of_dependants
    FROM ql3.environments entry,
     LATERAL ( SELECT ( SELECT audit_events.occurred_at_ms
                    FROM ql3.audit_events
@@ -7824,7 +8020,7 @@ CREATE VIEW ql3.prunable_secrets AS
            FROM ql3.runs
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.secret_ref IS NOT NULL))))));
 
-COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.';
+COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. A base goes only once it is out of needed_bases.';
 
 ALTER TABLE ql3.pull_attempts ALTER COLUMN attempt_id ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.pull_attempts_attempt_id_seq
@@ -8958,6 +9154,9 @@ ALTER TABLE ONLY ql3.used_codes
 ALTER TABLE ONLY ql3.capabilities
     ADD CONSTRAINT contract_versions_are_consecutive PRIMARY KEY (contract_version);
 
+ALTER TABLE ONLY ql3.whole_copies
+    ADD CONSTRAINT copy_has_its_own_secret UNIQUE (copy_ref);
+
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
 
@@ -9108,6 +9307,12 @@ ALTER TABLE ONLY ql3.triggers
 ALTER TABLE ONLY ql3.trigger_revisions
     ADD CONSTRAINT trigger_revisions_are_consecutive PRIMARY KEY (task_key, trigger_no, revision);
 
+ALTER TABLE ONLY ql3.environment_bases
+    ADD CONSTRAINT version_has_one_base PRIMARY KEY (project_id, "position");
+
+ALTER TABLE ONLY ql3.whole_copies
+    ADD CONSTRAINT version_is_copied_once PRIMARY KEY (secret_ref);
+
 CREATE INDEX attempts_of_subscription ON ql3.pull_attempts USING btree (project_id, subscription_id, attempt_id);
 
 CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
@@ -9115,6 +9320,8 @@ CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transa
 CREATE INDEX claimed_notifications ON ql3.notifications USING btree (project_id, channel) WHERE (claim IS NOT NULL);
 
 CREATE INDEX copy_events ON ql3.audit_events USING btree (audit_key) WHERE ((operation = 'store.copy'::text) AND (outcome = 'allowed'::text));
+
+CREATE INDEX environment_bases_by_base ON ql3.environment_bases USING btree (project_id, base_position);
 
 CREATE INDEX environments_by_secret ON ql3.environments USING btree (secret_ref);
 
@@ -9182,6 +9389,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_receip
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_steps FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.environment_bases FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.environments FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
@@ -9228,6 +9437,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_re
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.variable_asks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.whole_copies FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
 
 CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.local_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('local_plans_are_only_copied');
@@ -9265,6 +9476,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.env_plan_items REFERENCING NEW TABLE AS
 CREATE TRIGGER guard AFTER INSERT ON ql3.env_receipts REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_receipts_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.env_steps FOR EACH ROW EXECUTE FUNCTION ql3.env_steps_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.environment_bases FOR EACH ROW EXECUTE FUNCTION ql3.environment_bases_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.environments FOR EACH ROW EXECUTE FUNCTION ql3.environments_guard();
 
@@ -9331,6 +9544,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.trigger_revisions REFERENCING NEW TABLE
 CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_trigger_depth() = 0)) EXECUTE FUNCTION ql3.refuse_change('trigger_head_is_newest_revision');
 
 CREATE TRIGGER guard BEFORE UPDATE ON ql3.used_codes FOR EACH ROW EXECUTE FUNCTION ql3.used_codes_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.whole_copies FOR EACH ROW EXECUTE FUNCTION ql3.whole_copies_guard();
 
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_fit();
 
@@ -9590,6 +9805,10 @@ GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, op
 REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
 
+REVOKE ALL ON FUNCTION ql3.build_on(base_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.build_on(base_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.build_on(base_ref text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_add_no_twin() FROM PUBLIC;
@@ -9646,6 +9865,8 @@ REVOKE ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, opera
 GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.destroy_unless_needed(secret_ref text, project_id text, audit_key bigint) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.destroyed_secrets_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.digest(domain text, lines text) FROM PUBLIC;
@@ -9696,10 +9917,16 @@ REVOKE ALL ON FUNCTION ql3.env_steps_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.env_steps_move_environment() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.environment_bases_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) TO ql3_operator;
@@ -9757,6 +9984,10 @@ GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_
 REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_runtime;
@@ -9801,6 +10032,10 @@ REVOKE ALL ON FUNCTION ql3.locked_logins_tell() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.may_build_on(base_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.may_build_on(base_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.may_build_on(base_ref text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) TO ql3_operator;
@@ -10127,6 +10362,10 @@ REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.version_of_secret_ref(secret_ref text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.whole_copies_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.whole_copy_ref(project_id text, version_ref text) FROM PUBLIC;
+
 GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_history TO ql3_gateway;
 
@@ -10254,6 +10493,9 @@ GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.living_secrets TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.needed_bases TO ql3_operator;
+GRANT SELECT ON TABLE ql3.needed_bases TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;

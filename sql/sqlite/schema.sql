@@ -829,10 +829,6 @@ CREATE TABLE secret_envelopes (
 CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
 begin select raise(abort, 'secret_envelopes_append_only'); end;
 
-CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
-when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
-begin select raise(abort, 'secret_envelopes_append_only'); end;
-
 CREATE TRIGGER secret_envelopes_stay_destroyed before insert on secret_envelopes
 begin
     select raise(abort, 'secret_ref_is_unique')
@@ -841,8 +837,14 @@ end;
 
 CREATE TRIGGER secret_envelopes_guard before insert on secret_envelopes
 begin
+    -- A whole copy takes no number from the versions: it has the negative of its version's.
     select raise(abort, 'secret_versions_are_consecutive')
-    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    where case
+        when (select operation from current_authority) in ('env.prune', 'env.expire')
+            then new.version >= 0
+              or exists (select 1 from secret_envelopes where version = new.version)
+        else new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes)
+    end;
     select raise(abort, 'secret_ref_is_unique')
     where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
     -- A plan brings its secret, and its steps bring none.
@@ -850,11 +852,20 @@ begin
     where not exists (
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and (operation = 'env.plan'
+          and (operation in ('env.plan', 'env.prune', 'env.expire')
                or revises in ('environment', 'hook', 'channel', 'source', 'grant', 'retirement')
                   and batch_kind is null)
     );
 end;
+
+CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (
+    select 1 from destroyed_secrets
+    where secret_ref in (
+        old.secret_ref, (select secret_ref from whole_copies where copy_ref = old.secret_ref)
+    )
+)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
 
 CREATE TABLE environments (
     project_id text    not null,
@@ -879,6 +890,8 @@ begin
     select raise(abort, 'environment_is_authorized') from open_batch;
 end;
 
+CREATE INDEX environments_by_secret on environments (secret_ref);
+
 CREATE TRIGGER environments_guard before insert on environments
 begin
     select raise(abort, 'environment_is_appended_in_order')
@@ -897,7 +910,7 @@ begin
     from current_authority
     where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
         select 1 from secret_envelopes
-        where secret_ref = new.secret_ref and project_id = new.project_id
+        where secret_ref = new.secret_ref and project_id = new.project_id and version > 0
     );
     select raise(abort, 'secret_revision_has_its_own_secret')
     from secret_revisions where secret_ref = new.secret_ref;
@@ -916,8 +929,6 @@ begin
         else before.recipe_key
     end;
 end;
-
-CREATE INDEX environments_by_secret on environments (secret_ref);
 
 CREATE VIEW current_environments as
 -- One row for each Project, at position 0 while its line is empty.
@@ -4162,6 +4173,12 @@ CREATE TABLE destroyed_secrets (
     constraint secret_is_destroyed_once primary key (secret_ref)
 ) strict, without rowid;
 
+CREATE TRIGGER destroyed_secrets_no_update before update on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+
+CREATE TRIGGER destroyed_secrets_no_delete before delete on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+
 CREATE TRIGGER destroyed_secrets_guard before insert on destroyed_secrets
 begin
     select raise(abort, 'secret_is_destroyed_once')
@@ -4177,6 +4194,8 @@ begin
         select 1 from prunable_secrets
         where secret_ref = new.secret_ref and project_id = new.project_id
     );
+    select raise(abort, 'base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
     -- Whatever the clock says.
     select raise(abort, 'expiry_keeps_the_newest_versions')
     from current_authority cross join prunable_secrets
@@ -4185,48 +4204,11 @@ end;
 
 CREATE TRIGGER destroyed_secrets_take_envelope after insert on destroyed_secrets
 begin
-    delete from secret_envelopes where secret_ref = new.secret_ref;
+    delete from secret_envelopes
+    where secret_ref in (
+        new.secret_ref, (select copy_ref from whole_copies where secret_ref = new.secret_ref)
+    );
 end;
-
-CREATE TRIGGER destroyed_secrets_no_update before update on destroyed_secrets
-begin select raise(abort, 'destroyed_secrets_append_only'); end;
-
-CREATE TRIGGER destroyed_secrets_no_delete before delete on destroyed_secrets
-begin select raise(abort, 'destroyed_secrets_append_only'); end;
-
-CREATE VIEW prunable_secrets as
--- The versions that may go, each at its last place in the line. One that nothing follows is the
--- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
-select
-    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
-    not exists (
-        select 1 from environments
-        where project_id = entry.project_id and position = entry.position + 20
-    ) as is_among_newest
-from environments as entry
-cross join environments as successor
-    on successor.project_id = entry.project_id and successor.position = entry.position + 1
-cross join audit_events as event on event.audit_key = successor.audit_key
-where entry.secret_ref is not null
-  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
-  and not exists (
-      select 1 from environments indexed by environments_by_secret
-      where secret_ref = entry.secret_ref and project_id = entry.project_id
-        and position > entry.position
-  )
-  -- What a rollback would go back to.
-  and entry.secret_ref not in (
-      select base.secret_ref
-      from env_plans as plan cross join environments as base
-          on base.project_id = plan.project_id and base.position = plan.base_position
-      where plan.state = 'applied' and base.secret_ref is not null
-  )
-  and entry.secret_ref not in (
-      select secret_ref from runs indexed by live_runs
-      where finished_at_ms is null and secret_ref is not null
-  )
-  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
-  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
 
 CREATE VIEW destroy_secrets (
     event_id, subject_id, project_id, operation, target, secret_refs_json
@@ -4240,11 +4222,12 @@ begin
     where new.operation not in ('env.prune', 'env.expire');
     insert into record_decision
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
-    insert into destroyed_secrets
+    insert into destroy_unless_needed
     select secret_ref, new.project_id, audit_key
     from current_authority cross join prunable_secrets as secret
     where secret_ref in (select value from json_each(new.secret_refs_json))
-      and +secret.project_id = new.project_id;
+      and +secret.project_id = new.project_id
+    order by depth_of_dependants desc nulls first;
 end;
 
 CREATE VIEW ended_runs as
@@ -5423,6 +5406,76 @@ begin
        or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
 end;
 
+CREATE TABLE environment_bases (
+    -- The version at `position` stores only how it differs from the one at `base_position`.
+    project_id    text    not null,
+    position      integer not null,
+    base_position integer not null,
+    depth         integer not null,  -- how many such steps lead to a version that is stored whole
+    constraint version_has_one_base primary key (project_id, position),
+    constraint chain_of_bases_is_short check (depth >= 1 and depth <= 4)
+) strict, without rowid;
+
+CREATE INDEX environment_bases_by_base on environment_bases (project_id, base_position);
+
+CREATE TRIGGER environment_bases_guard before insert on environment_bases
+begin
+    select raise(abort, 'version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    select raise(abort, 'base_comes_with_its_version')
+    where not exists (
+        select 1 from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    select raise(abort, 'base_is_a_living_version')
+    where new.base_position >= new.position or not exists (
+        select 1 from possible_bases where position = new.base_position
+    );
+    select raise(abort, 'chain_of_bases_is_short')
+    from possible_bases where position = new.base_position and new.depth <> depth + 1;
+end;
+
+CREATE TRIGGER environment_bases_no_update before update on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+CREATE TRIGGER environment_bases_no_delete before delete on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+CREATE TABLE whole_copies (
+    -- A version's rows once more, in a secret that needs no base. It is destroyed with the version.
+    secret_ref text    not null,
+    copy_ref   text    not null,
+    project_id text    not null,
+    audit_key  integer not null,
+    constraint version_is_copied_once primary key (secret_ref),
+    constraint copy_has_its_own_secret unique (copy_ref)
+) strict, without rowid;
+
+CREATE TRIGGER whole_copies_guard before insert on whole_copies
+begin
+    select raise(abort, 'version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    select raise(abort, 'copy_is_made_for_pruning')
+    where not exists (
+        select 1 from current_authority
+        cross join possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    select raise(abort, 'copy_has_its_own_secret')
+    where exists (select 1 from whole_copies where copy_ref = new.copy_ref) or not exists (
+        select 1 from secret_envelopes where secret_ref = new.copy_ref and audit_key = new.audit_key
+    );
+end;
+
+CREATE TRIGGER whole_copies_no_update before update on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
+CREATE TRIGGER whole_copies_no_delete before delete on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
 CREATE VIEW role_permissions (role, permission) as
 values
     ('viewer',   'project.read'),
@@ -5570,6 +5623,107 @@ begin
     from running_subjects, clock
     where run_id = new.run_id and node = new.node and sandbox is new.sandbox;
     select raise(abort, 'token_fits_its_holder') where changes() = 0;
+end;
+
+CREATE VIEW possible_bases as
+-- The living versions of the current audit event's Project, each at its first place in the line.
+select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
+from environments as entry
+left join environment_bases as link using (project_id, position)
+where entry.project_id = (select project_id from current_authority)
+  and entry.position = (
+      select min(position) from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref
+  )
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref);
+
+CREATE VIEW needed_bases as
+-- Each living version that cannot be read without its base.
+select base.project_id, entry.secret_ref, base.secret_ref as base_ref
+from environments as base
+cross join environment_bases as link indexed by environment_bases_by_base
+    on link.project_id = base.project_id and link.base_position = base.position
+cross join environments as entry
+    on entry.project_id = link.project_id and entry.position = link.position
+where not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (select 1 from whole_copies where secret_ref = entry.secret_ref);
+
+CREATE VIEW build_on (base_ref) as
+-- Records the base of the version that was just appended.
+select null where false;
+
+CREATE TRIGGER build_on_body instead of insert on build_on
+begin
+    insert into environment_bases
+    select project_id, newest.position, base.position, base.depth + 1
+    from current_authority join current_environments as newest using (project_id)
+    cross join possible_bases as base
+    where base.secret_ref = new.base_ref;
+    select raise(abort, 'base_is_a_living_version') where changes() = 0;
+end;
+
+CREATE VIEW keep_whole_copy (secret_ref, copy_ref) as
+-- Records a copy, after keep_envelope.
+select null, null where false;
+
+CREATE TRIGGER keep_whole_copy_body instead of insert on keep_whole_copy
+begin
+    insert into whole_copies
+    select new.secret_ref, new.copy_ref, project_id, audit_key from current_authority;
+    select raise(abort, 'copy_is_made_for_pruning') where changes() = 0;
+end;
+
+CREATE VIEW prunable_secrets as
+-- The versions that may go, each at its last place in the line. One that nothing follows is the
+-- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
+-- A base goes only once it is out of needed_bases.
+select
+    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
+    not exists (
+        select 1 from environments
+        where project_id = entry.project_id and position = entry.position + 20
+    ) as is_among_newest,
+    (
+        select max(link.depth)
+        from environments as base indexed by environments_by_secret
+        cross join environment_bases as link indexed by environment_bases_by_base
+            on link.project_id = base.project_id and link.base_position = base.position
+        where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
+from environments as entry
+cross join environments as successor
+    on successor.project_id = entry.project_id and successor.position = entry.position + 1
+cross join audit_events as event on event.audit_key = successor.audit_key
+where entry.secret_ref is not null
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (
+      select 1 from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref and project_id = entry.project_id
+        and position > entry.position
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref not in (
+      select base.secret_ref
+      from env_plans as plan cross join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  )
+  and entry.secret_ref not in (
+      select secret_ref from runs indexed by live_runs
+      where finished_at_ms is null and secret_ref is not null
+  )
+  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
+  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
+
+CREATE VIEW destroy_unless_needed (secret_ref, project_id, audit_key) as
+-- One version at a time, so that a base is judged after those that are built on it.
+select null, null, null where false;
+
+CREATE TRIGGER destroy_unless_needed_body instead of insert on destroy_unless_needed
+begin
+    insert into destroyed_secrets
+    select new.secret_ref, new.project_id, new.audit_key
+    where not exists (select 1 from needed_bases where base_ref = new.secret_ref);
 end;
 
 CREATE VIEW readable_audit_events as

@@ -19,7 +19,8 @@ KEEPING = """current_subscriptions subscription_history environment_history
     current_secrets secret_history begin_secret_change put_secret"""
 LIBRARIES = "current_libraries library_history put_libraries"
 NODE = "start_runs runs_of_node renew_leases finish_run issue_run_token"
-PRUNING = "prunable_secrets destroyed_secrets destroy_secrets old_runs known_runs"
+PRUNING = """prunable_secrets destroyed_secrets destroy_secrets old_runs known_runs
+    needed_bases keep_whole_copy files_of_destroyed_secrets"""
 SENDING = "notifications_of_claim finish_notification"
 DAILY = """current_tasks task_history current_triggers trigger_history task_overview
     run_history live_run_counts find_tasks list_runs start_tasks stop_tasks stop_run
@@ -55,7 +56,7 @@ GRANTED = {
         seal_change_set
         {DIGESTS} {CUSTODY} refresh_statistics tasks_to_export""",
     "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
-        {LIBRARIES} begin_library_install {PULLING} request_pulls
+        {LIBRARIES} begin_library_install {PULLING} request_pulls may_build_on build_on
         request_run setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
         {SENDING} channel_overview notification_log begin_channel_test send_message
@@ -64,7 +65,7 @@ GRANTED = {
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
         known_scopes
         issue_token present_token send_message token_projects note_token_read
-        presented_digest secret_digest next_edited_version append_environment
+        presented_digest secret_digest next_edited_version append_environment may_build_on build_on
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
         set_password audit_page count_runs put_app put_libraries begin_library_install
         begin_channel_test own_password live_sessions own_settings own_secrets

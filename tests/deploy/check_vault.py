@@ -6,6 +6,8 @@ import time
 from contextlib import ExitStack, contextmanager
 
 from tests.deploy.tools import free_port
+from tests.support.api_clients import InProcess
+from tests.support.cookies import ROUND, CookieTool, stored_bytes
 from tests.support.driver import Driver, PostgresDriver
 from tests.support.serving import runs, status, until, wait_for
 
@@ -175,3 +177,27 @@ def test_a_move_that_cannot_be_whole_says_so(cli, vault, data):
     cli.env |= vault.variables()
     cli.refused("old_secrets_remain", "secrets", "move", "home")
     assert cli.ok("env", "get", "COOKIE").strip() == "first"
+
+
+def test_a_write_adds_under_four_kib_and_a_chain_moves_whole(cli, vault, monkeypatch):
+    def size():
+        read = vault.root.secrets.kv.v2.read_secret_version
+        names = vault.keys()
+        kept = (read(name, raise_on_deleted_version=True)["data"] for name in names)
+        return stored_bytes(cli) + sum(len(json.dumps(each)) for each in kept)
+
+    for name, value in vault.variables().items():
+        monkeypatch.setenv(name, value)
+    cli.ok("secrets", "move", PLACE)
+    with InProcess(cli) as client:
+        tool = CookieTool(client.with_app("tool"))
+        before = size()
+        tool.refresh(ROUND)
+        assert (size() - before) / ROUND < 4096
+        tool.refresh(7)
+    for place in ("home", PLACE):
+        assert cli.result("secrets", "move", place)["unreadable"] == []
+        cli.ok("env", "prune", "--older-than", "0", "--yes")
+        cli.ok("verify")
+    assert len(vault.keys()) == 2  # the newest, and its whole copy
+    assert cli.ok("env", "get", "COOKIE").strip() == "&".join(tool.values)

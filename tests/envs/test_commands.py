@@ -41,7 +41,7 @@ def test_disable_enable_add_and_remove(cli):
     cli.ok("env", "remove", "bad-name")
     cli.ok("env", "set", "COOKIE", "--add", input="d\n")
     assert (cookie(cli), cli.records("env", "list")[-1]["id"]) == ("a&b&c&d", 5)
-    cli.ok("env", "set", "COOKIE", input="only")
+    cli.ok("env", "set", "COOKIE", "--yes", input="only")
     assert (cookie(cli), cli.ok("env", "get", "--row", 3)) == ("only", "c\n")
 
 

@@ -31,7 +31,7 @@ def newest(cli):
 def test_history_says_who_changed_which_rows_and_no_value(cli):
     cli.ok("user", "add", "ann")
     cli.ok("role", "grant", "ann", "admin")
-    cli.ok("env", "set", "COOKIE", *cli.as_user("ann"), input="secret-z")
+    cli.ok("env", "set", "COOKIE", "--yes", *cli.as_user("ann"), input="secret-z")
     cli.ok("env", "set", "LONG" * 30, input="secret-y")
     entries = cli.records("env", "history")
     assert [(each["version"], each["operation"], each["subject"]) for each in entries] == [
@@ -200,7 +200,7 @@ def test_the_way_back_from_a_rollback_releases_the_tasks_and_keeps_the_edits(cli
     cli.ok("adopt", panel, "--yes")
     cli.ok("env", "set", "LATER", input="kept")
     version = newest(cli)["version"]
-    said = cli.run("env", "rollback").stderr
+    said = cli.run("env", "rollback", "--yes").stderr
     assert f"env restore {version}\nRun `cronledger adopt` before that" in said
     cli.ok("adopt", panel, "--yes")
     cli.ok("env", "restore", version)

@@ -63,3 +63,41 @@ def test_a_store_that_is_gone_can_be_forgotten(cli, migrated_file):
 
 def test_the_list_of_keys_names_its_zone(cli):
     assert "CREATED (UTC)" in cli.ok("keys", "list")
+
+
+@pytest.mark.only("sqlite")
+def test_a_store_that_the_home_never_saw_loses_nothing_to_a_retirement(cli):
+    cli.ok("env", "set", "A", input="first")
+    cli.sql(f"vacuum into '{cli.folder / 'copy.sqlite'}'")
+    (cli.folder / "copy.sqlite").chmod(0o600)
+    (old,) = secret_keys(cli)
+    cli.ok("keys", "rotate")
+    cli.ok("keys", "retire", old, "--yes")
+    assert cli.ok("env", "get", "A", "--db", cli.folder / "copy.sqlite") == "first\n"
+    cli.refused("key_is_shared", "keys", "retire", old, "--yes", "--destroy")
+
+
+def test_a_retired_key_can_be_reinstated_until_it_is_destroyed(cli):
+    for value in ("first", "second"):
+        cli.ok("env", "set", "A", input=value)
+    (old,) = secret_keys(cli)
+    cli.ok("keys", "rotate")
+    assert "--destroy" in cli.ok("keys", "retire", old, "--yes")
+    assert [key["id"] for key in cli.records("keys", "list", "--retired")] == [old]
+    cli.refused("secret_key_unknown", "env", "restore", 1)
+    cli.ok("keys", "reinstate", old)
+    cli.ok("env", "restore", 1)
+    cli.ok("keys", "retire", old, "--yes")
+    assert cli.result("keys", "retire", old, "--yes", "--destroy")["destroyed"]
+    assert old not in (cli.home / "keyrings/secret.json").read_text()
+    cli.refused("key_unknown", "keys", "reinstate", old)
+    assert cli.ok("env", "get", "A") == "first\n"
+
+
+def test_a_store_whose_secrets_are_out_of_sight_loses_nothing_either(cli, migrated_file):
+    second = second_store(cli, migrated_file, cli.folder / "second.sqlite")
+    (cli.home / "key-users.json").unlink()  # as in a home from before there was one
+    (old,) = secret_keys(cli)
+    cli.ok("keys", "rotate")
+    cli.ok("keys", "retire", old, "--yes")
+    assert cli.ok("env", "get", "A", *second) == "second\n"

@@ -21,6 +21,8 @@ RULES = {
         "legacy_adoption_tasks": "task_is_adopted_once",
         "subscription_revisions": "subscription_id_is_unique",
         "environments": "environment_is_appended_in_order",
+        "environment_bases": "version_has_one_base",
+        "whole_copies": "version_is_copied_once",
         "env_plan_items": "item_is_frozen_once",
         "env_plan_freezes": "plan_is_frozen_once",
         "env_receipts": "item_has_one_receipt",

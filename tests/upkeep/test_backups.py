@@ -191,3 +191,14 @@ def test_each_project_keeps_its_scripts_and_what_is_left_out_is_named(cli, data)
     cli.ok(*restore, *scripts, "--project", "two", input=PASSPHRASE)
     assert (new / "scripts/.draft-notes").read_text() == "mine"
     assert printed(cli, 1, "--home", new / "home") == SAID
+
+
+def test_a_version_comes_back_with_what_it_is_built_on(cli, data):
+    cli.ok("env", "set", "LONG", input="x" * 4000)
+    for value in "abc":
+        cli.ok("env", "set", "COOKIE", input=value)
+    assert len(cli.sql("select * from environment_bases")) == 3
+    cli.ok("backup", cli.folder / "saved", input=PASSPHRASE)
+    on_another_machine(cli, data)
+    cli.ok("restore", cli.folder / "saved", input=PASSPHRASE)
+    assert [entry["unreadable"] for entry in cli.records("env", "history")] == [None] * 5

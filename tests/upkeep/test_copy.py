@@ -15,6 +15,7 @@ from tests.support.serving import add, until
 
 pytestmark = pytest.mark.only("postgres")
 
+BASES = "select * from environment_bases order by position"
 ALL = ("--yes", "--accept-shell")
 LISTS = "task list --all,runs list,env list,env history,subscription list,hook list,setting list"
 LISTS += ",deps list,app list,notify list,ledger"
@@ -180,3 +181,19 @@ def test_what_went_round_a_guard_stops_the_copy(old, new, table, change, code):
     old.refused(code, "db", "copy", new.location)
     assert is_empty(new)
     assert new.result("db", "status")["status"] == "ready"  # with its guards back on
+
+
+def test_versions_cross_with_their_bases_and_whole_copies(old, new):
+    old.ok("env", "set", "LONG", input="x" * 4000)
+    for value in "abc":
+        old.ok("env", "set", "COOKIE", input=value)
+    old.ok("env", "prune", "--older-than", "0", "--yes")
+    for value in "de":
+        old.ok("env", "set", "COOKIE", input=value)
+    assert (len(old.sql("select * from whole_copies")), len(old.sql(BASES))) == (1, 4)
+    assert new.result("db", "copy", old.location)["unreadable"] == []
+    assert new.sql(BASES) == old.sql(BASES)
+    assert new.ok("env", "get", "COOKIE") == "e\n"
+    new.ok("env", "restore", 5)
+    new.ok("env", "prune", "--older-than", "0", "--yes")
+    assert new.ok("env", "get", "COOKIE") == "c\n"

@@ -6,8 +6,9 @@ from typing import TypedDict
 
 from cronledger.envs.changes import ChangedRow, row_changes
 from cronledger.envs.versions import Ask, EnvChange, revise, version_of
+from cronledger.keys.env_chain import read_chain
 from cronledger.keys.secret_ref import SecretRef
-from cronledger.keys.secret_store import SECRET_NAME, SecretStore
+from cronledger.keys.secret_store import SECRET_NAME, SecretStore, parsed_ref
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor, authorize
@@ -34,9 +35,13 @@ def history(
     authorize(actor, "env.list")
     entries = list(actor.store.rows("environment_history", project_id=actor.project_id, most=limit))
 
+    read = lru_cache(maxsize=8)(
+        lambda ref: secret_store.custody.read(ref)
+    )  # neighbours share bases
+
     @lru_cache(maxsize=2)  # each version is compared with the one on either side
     def opened(secret_ref: str | None) -> Bundle:
-        return secret_store.open(secret_ref)
+        return read_chain(read, parsed_ref(secret_ref))[-1].bundle if secret_ref else Bundle()
 
     for entry in entries[skipped:]:
         changes, unreadable = None, None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from cronledger.keys.secret_store import SecretStore, parsed_ref
+from cronledger.model.notices import give_notice
 from cronledger.runtime.node.disk_reserve import with_room
 from cronledger.runtime.node.sweeping import (
     PAUSE_SECONDS,
@@ -31,11 +32,16 @@ def prune_envs(
     if refs:
         secret_store.custody.require_within_reach(parsed_ref(refs[0]))
         if ask:
-            ask([parsed_ref(ref).version for ref in refs])
+            ask(sorted(parsed_ref(ref).version for ref in refs))
     secrets = OldSecrets("env.prune", refs)
     while not secrets.is_done:
-        versions += with_room(secret_store.home, partial(secrets.step, actor))
+        versions += with_room(secret_store.home, partial(secrets.step, actor, secret_store))
         time.sleep(PAUSE_SECONDS)
     list(secret_store.remove_destroyed())
     release_space(store, secret_store.home, has_deleted=bool(versions))
-    return versions
+    if staying := sorted({parsed_ref(ref).version for ref in refs} - set(versions)):
+        give_notice(
+            f"These versions stay: {', '.join(map(str, staying))}. Each has come to be needed,"
+            " or is the base of a version that cannot be read now. `env history` shows those."
+        )
+    return sorted(versions)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import lru_cache
 from typing import TypeVar
 
 from cronledger.access.tokens import digest_of
@@ -44,7 +43,7 @@ class TokenEnvs:
             envs = [env for env in envs if grants.allows(env.row.name or "")]
         return envs if self._may_read else list(map(without_value, envs))
 
-    def _read(self) -> bytes | None:
+    def _read(self) -> Bundle:
         """Bots poll, so only a token's first reading of each version is audited."""
         actor = self._actor
         authorize(actor, "env.list")
@@ -54,7 +53,7 @@ class TokenEnvs:
             "token_has_read", project_id=actor.project_id, **reading
         ):
             perform(actor, "note_token_read", **reading)
-        return self._secret_store.read(newest["secret_ref"]) if newest["secret_ref"] else None
+        return self._secret_store.open(newest["secret_ref"])
 
     def revise(self, edit: Callable[[Bundle], _Result]) -> EnvChange[_Result]:
         """For a call whose answer shows no row."""
@@ -88,6 +87,13 @@ class TokenEnvs:
         return self._shown([env for env in listing.listed(bundle) if env.row.id in ids])
 
 
-@lru_cache(maxsize=1)  # bots poll, and nearly always find the same version
-def _listed(plain: bytes | None) -> list[ListedEnv]:
-    return listing.listed(Bundle.from_bytes(plain) if plain else Bundle())
+_last_listed: tuple[Bundle, list[ListedEnv]] | None = None
+
+
+def _listed(bundle: Bundle) -> list[ListedEnv]:
+    """Bots poll, and nearly always find the same version."""
+    global _last_listed
+    last = _last_listed
+    if last is None or last[0] != bundle:
+        last = _last_listed = bundle, listing.listed(bundle)
+    return last[1]

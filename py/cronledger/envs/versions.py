@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypedDict, TypeVar
+from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 from cronledger.envs.accounts import split_warnings
 from cronledger.envs.changes import ChangedRow, RowChange, losses, row_changes
+from cronledger.keys.env_chain import Link
 from cronledger.keys.secret_store import SecretStore, parsed_ref
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
@@ -18,6 +19,11 @@ _Result = TypeVar("_Result")
 
 class _Unchanged(Exception):
     """Rolls back a change that has turned out to be none."""
+
+
+class _ToKeep(NamedTuple):
+    bundle: Bundle
+    chain: list[Link]  # what it may be built on
 
 
 class RevisionRow(TypedDict):
@@ -89,16 +95,18 @@ def revise(
             )
             if verdict["outcome"] == "allowed":
                 base = store.call("environment", project_id=actor.project_id)
-                done, bundle = _try(secret_store, base["secret_ref"], edit, operation)
+                done, to_keep = _try(secret_store, base["secret_ref"], edit, operation)
                 if trial and not set(done.lost) <= set(trial.lost):
                     raise Refusal("envs_changed_meanwhile")
-                if bundle is None:
+                if to_keep is None:
                     raise _Unchanged
                 ref = secret_store.next_ref(actor.project_id)
-                secret_store.keep(ref, bundle)
+                built_on = secret_store.keep_after(to_keep.chain, ref, to_keep.bundle)
                 store.call(
                     "append_environment", after_position=base["position"], secret_ref=str(ref)
                 )
+                if built_on:
+                    store.call("build_on", base_ref=str(built_on))
     except _Unchanged:
         return done
     require_allowed(verdict)
@@ -112,9 +120,10 @@ def _try(
     secret_ref: str | None,
     edit: Callable[[Bundle], _Result],
     operation: str,
-) -> tuple[EnvChange[_Result], Bundle | None]:
+) -> tuple[EnvChange[_Result], _ToKeep | None]:
     """With the bundle to keep, if there is a reason to keep one."""
-    bundle = secret_store.open(secret_ref)
+    chain = secret_store.chain(secret_ref)
+    bundle = chain[-1].bundle.copy() if chain else Bundle()
     before, pinned = list(bundle.rows), bundle.pinned_ids
     result = edit(bundle)
     revision = EnvChange(result, losses(row_changes(before, bundle.rows)), version_of(secret_ref))
@@ -124,7 +133,8 @@ def _try(
     bundle.note_changes(before, secret_store.store.now_ms())
     changed = {row.name for row in set(bundle.rows) - set(before)}
     warnings = split_warnings(row for row in bundle.rows if row.name in changed)
-    return replace(revision, warnings=list(warnings.values())), bundle
+    to_keep = _ToKeep(bundle, [] if operation == "env.rotate" else chain)
+    return replace(revision, warnings=list(warnings.values())), to_keep
 
 
 def version_of(secret_ref: str | None) -> int | None:

@@ -6,7 +6,7 @@ SQLite keeps the envelopes in a table. For PostgreSQL they are files.
 import base64
 import json
 import secrets
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -59,9 +59,7 @@ class Envelopes:
 
     def read(self, ref: SecretRef) -> bytes:
         envelope = self.envelope(ref)
-        key = self.keyring.find(envelope.key_id)
-        if key is None:
-            raise Refusal("secret_key_unknown", version=ref.version)
+        key = self._key(envelope.key_id, ref)
         plain = decrypt(key.secret, envelope.nonce, envelope.ciphertext, _bound_to(ref, key))
         if not plain:
             raise Refusal("secret_not_authentic", version=ref.version)
@@ -71,10 +69,11 @@ class Envelopes:
             KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
         return plain
 
-    def write(self, ref: SecretRef, plain: bytes) -> None:
+    def write(self, ref: SecretRef, plain: bytes, key_id: str | None = None) -> None:
         if not self._holds_secrets():  # else a new keyring would hide the loss of the old one
             self.create_keyring()
-        key, nonce = self.keyring.active(), secrets.token_bytes(_NONCE_BYTES)
+        key = self._key(key_id, ref) if key_id else self.keyring.active()
+        nonce = secrets.token_bytes(_NONCE_BYTES)
         KeyUsers(self._home).note(key.key_id, [self.store_name], in_use=True)
         ciphertext = encrypt(key.secret, nonce, plain, _bound_to(ref, key))
         if self._store.is_postgres:
@@ -84,7 +83,8 @@ class Envelopes:
             write_document(self.folder / ref.file_name, _SCHEMA, {"keyId": key.key_id, **encoded})
         else:
             envelope = Envelope(key.key_id, nonce, ciphertext)._asdict()
-            self._store.call("keep_envelope", version=ref.version, secret_ref=str(ref), **envelope)
+            number = -ref.version if ref.is_whole_copy else ref.version
+            self._store.call("keep_envelope", version=number, secret_ref=str(ref), **envelope)
 
     def create_keyring(self) -> None:
         self._home.create()
@@ -99,7 +99,9 @@ class Envelopes:
         return [path.name for path in files]
 
     def remove(self, name: str) -> None:
-        (self.folder / name).unlink(missing_ok=True)
+        # A backup holds this lock. One that has not listed a version's copy still needs its base.
+        with self._home.locked() if self._home.path.is_dir() else nullcontext():
+            (self.folder / name).unlink(missing_ok=True)
 
     def require_within_reach(self, ref: SecretRef) -> None:
         if self._store.is_postgres and not self.folder.is_dir():
@@ -120,6 +122,16 @@ class Envelopes:
             raise Refusal("secret_file_missing", version=ref.version, folder=self.folder) from None
         except (ValueError, TypeError, LookupError):
             raise Refusal("secret_not_authentic", version=ref.version) from None
+
+    def _key(self, key_id: str, ref: SecretRef) -> Key:
+        """A retired key still serves a store that has not given it up: the home did not know it."""
+        key = self.keyring.find(key_id, or_retired=True)
+        if key and not (key.is_retired and self._has_given_up(key)):
+            return key
+        raise Refusal("secret_key_unknown", version=ref.version)
+
+    def _has_given_up(self, key: Key) -> bool:
+        return KeyUsers(self._home).of(key.key_id).get(self.store_name) is False
 
     def _holds_secrets(self) -> bool:
         has_files = self._store.is_postgres and any(self.folder.glob(ENVELOPE_FILES))

@@ -16,6 +16,7 @@ class Key(NamedTuple):
     key_id: str
     secret: bytes
     created_at_ms: int
+    is_retired: bool = False
 
     def __repr__(self) -> str:
         return f"Key({self.key_id})"
@@ -29,9 +30,15 @@ class Keyring:
         self._schema = f"cronledger/{purpose}-keyring@v1"
 
     def keys(self) -> list[Key]:
+        """The oldest first, with those that are retired."""
         with read_document(self._path, self._schema, Phrase("keyring_file")) as document:
             keys = [
-                Key(str(key["id"]), bytes.fromhex(key["secret"]), int(key["createdAtMs"]))
+                Key(
+                    str(key["id"]),
+                    bytes.fromhex(key["secret"]),
+                    int(key["createdAtMs"]),
+                    bool(key.get("retired")),
+                )
                 for key in document["keys"]
             ]
             if {len(key.secret) for key in keys} != {_KEY_BYTES}:
@@ -41,8 +48,9 @@ class Keyring:
     def active(self) -> Key:
         return self.keys()[-1]
 
-    def find(self, key_id: str) -> Key | None:
-        return next((key for key in self.keys() if key.key_id == key_id), None)
+    def find(self, key_id: str, *, or_retired: bool = False) -> Key | None:
+        usable = (key for key in self.keys() if or_retired or not key.is_retired)
+        return next((key for key in usable if key.key_id == key_id), None)
 
     def create_if_missing(self) -> None:
         with self._home.locked():
@@ -56,24 +64,37 @@ class Keyring:
             self._write([*self.keys(), key], replace=True)
             return key
 
-    def retire(self, key_id: str) -> None:
+    def set_retired(self, key_id: str, *, is_retired: bool) -> None:
         with self._home.locked():
             keys = self.keys()
-            if keys[-1].key_id == key_id:
-                raise Refusal("key_is_active", key_id=key_id)
-            kept = [key for key in keys if key.key_id != key_id]
-            if kept == keys:
-                raise Refusal("key_unknown", key_id=key_id)
-            self._write(kept, replace=True)
+            place = _place_of_old_key(keys, key_id)
+            keys[place] = keys[place]._replace(is_retired=is_retired)
+            self._write(keys, replace=True)
+
+    def destroy(self, key_id: str) -> None:
+        with self._home.locked():
+            keys = self.keys()
+            del keys[_place_of_old_key(keys, key_id)]
+            self._write(keys, replace=True)
 
     def _write(self, keys: list[Key], *, replace: bool) -> None:
         for draft in self._path.parent.glob(f"{DRAFT_PREFIX}*"):
-            draft.unlink()  # left by a kill, it would keep a key that is later retired
+            draft.unlink()  # left by a kill, it would keep a key that is later destroyed
         listed = [
             {"id": key.key_id, "secret": key.secret.hex(), "createdAtMs": key.created_at_ms}
+            | ({"retired": True} if key.is_retired else {})
             for key in keys
         ]
         write_document(self._path, self._schema, {"keys": listed}, replace=replace)
+
+
+def _place_of_old_key(keys: list[Key], key_id: str) -> int:
+    ids = [key.key_id for key in keys]
+    if ids[-1] == key_id:
+        raise Refusal("key_is_active", key_id=key_id)
+    if key_id not in ids:
+        raise Refusal("key_unknown", key_id=key_id)
+    return ids.index(key_id)
 
 
 def _new_key() -> Key:

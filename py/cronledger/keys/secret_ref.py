@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cronledger.model.errors.catalog import PhrasedError
 
 _PREFIX = "qlsecret:v1:"
+_WHOLE_COPY = "environment-whole"
 
 
 class SecretRef(NamedTuple):
@@ -25,6 +26,15 @@ class SecretRef(NamedTuple):
     def file_name(self) -> str:
         """In a folder, or in Vault."""
         return hashlib.sha256(str(self).encode()).hexdigest()
+
+    @property
+    def whole_copy(self) -> "SecretRef":
+        """Where this version of the Envs is copied to when its base is pruned."""
+        return self._replace(name=_WHOLE_COPY)
+
+    @property
+    def is_whole_copy(self) -> bool:
+        return self.name == _WHOLE_COPY
 
     @classmethod
     def parse(cls, text: str) -> "SecretRef":

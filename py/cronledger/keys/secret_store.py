@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import ClassVar
 
+from cronledger.keys.env_chain import Link, next_delta, read_chain
 from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.home import Home
 from cronledger.keys.keyring import Keyring
@@ -16,10 +18,15 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Store
 
 SECRET_NAME = "environment"
+# What an old version may have come to. Any other refusal may pass, and stops the work.
+LOST = ("secret_key_unknown", "secret_file_missing", "vault_lacks_secret")
 Custody = Envelopes | VaultSecrets
 
 
 class SecretStore:
+    # The version that was opened last, by its own content, so that its bases are read only once.
+    _last_opened: ClassVar[tuple[bytes, Bundle] | None] = None
+
     def __init__(self, store: Store, home: Home, folder: SecretsPlace | None = None) -> None:
         """With no folder or path, they are where the store says, or else in the home."""
         self.store, self.home, self._chosen = store, home, folder
@@ -50,7 +57,26 @@ class SecretStore:
 
     def open(self, secret_ref: str | None) -> Bundle:
         """The Envs. No reference is an empty bundle."""
-        return Bundle() if secret_ref is None else Bundle.from_bytes(self.read(secret_ref))
+        if secret_ref is None:
+            return Bundle()
+        plain, last = self.read(secret_ref), SecretStore._last_opened
+        if last and last[0] == plain:
+            return last[1].copy()
+        chain = read_chain(self.custody.read, parsed_ref(secret_ref), plain)
+        SecretStore._last_opened = plain, chain[-1].bundle.copy()
+        return chain[-1].bundle
+
+    def chain(self, secret_ref: str | None) -> list[Link]:
+        """A version of the Envs after those that it is built on, each read afresh."""
+        return read_chain(self.custody.read, parsed_ref(secret_ref)) if secret_ref else []
+
+    def read_through(self, secret_ref: str) -> list[SecretRef]:
+        """Read any secret, with all that it is built on. Returns each one that this took."""
+        ref = parsed_ref(secret_ref)
+        if ref.name != SECRET_NAME:
+            self.read(secret_ref)
+            return [ref]
+        return list(dict.fromkeys([ref, *(link.ref for link in self.chain(secret_ref))]))
 
     def read(self, secret_ref: str) -> bytes:
         """Afresh each time."""
@@ -66,22 +92,48 @@ class SecretStore:
     def keep(self, ref: SecretRef, bundle: Bundle) -> None:
         self.write(ref, bundle.to_bytes())
 
-    def write(self, ref: SecretRef, plain: bytes) -> None:
+    def keep_after(self, chain: list[Link], ref: SecretRef, bundle: Bundle) -> SecretRef | None:
+        """Keep only what has changed, where that pays. Returns the base, if it has one."""
+        whole = bundle.to_bytes()
+        delta = next_delta(chain, bundle, len(whole))
+        if delta and self.store.call("may_build_on", base_ref=str(delta.base))["is_possible"]:
+            # Another store of the home may have rotated the key, and a chain keeps to one.
+            key_id = self.key_id_of(delta.base)
+            if key_id is None or key_id == self.keyring.active().key_id:
+                self.write(ref, delta.plain, key_id)
+                return delta.base
+        self.write(ref, whole)
+        return None
+
+    def keep_whole_copy(self, secret_ref: str) -> None:
+        """Under the version's own key, so that retiring that key takes both."""
+        ref = parsed_ref(secret_ref)
+        copy, bundle = ref.whole_copy, self.chain(secret_ref)[-1].bundle
+        if not self.custody.has(copy):  # a pruning that was cut off may have left it
+            self.write(copy, bundle.to_bytes(), self.key_id_of(ref))
+        if Bundle.from_bytes(self.custody.read(copy)) != bundle:
+            raise Refusal("secret_not_authentic", version=ref.version)
+        self.store.call("keep_whole_copy", secret_ref=secret_ref, copy_ref=str(copy))
+
+    def write(self, ref: SecretRef, plain: bytes, key_id: str | None = None) -> None:
         """Within the transaction that will refer to it. It is kept for good when this returns."""
         if self.store.is_postgres:
             self.store.call("hold_custody", place=self.custody.place)
-        self.custody.write(ref, plain)
+        if isinstance(self.custody, Envelopes):
+            self.custody.write(ref, plain, key_id)
+        else:
+            self.custody.write(ref, plain)
 
     def require_within_reach(self) -> None:
         """Asks an external one whether it answers, and takes the token."""
         if self.is_external:
             self.custody.require_within_reach(SecretRef("", SECRET_NAME, 0))
 
-    def key_id_of(self, secret_ref: str) -> str | None:
+    def key_id_of(self, ref: SecretRef) -> str | None:
         """None if no key of ours encrypts it."""
         if isinstance(self.custody, VaultSecrets):
             return None
-        return self.custody.envelope(parsed_ref(secret_ref)).key_id
+        return self.custody.envelope(ref).key_id
 
     def remove_destroyed(self) -> Iterator[str]:
         """Those that are still there, though the store has destroyed their versions."""

@@ -72,7 +72,7 @@ def _changes_meaning(changes: Iterable[Phrase]) -> bool:
 def _open_secrets(secret_store: SecretStore, result: Verification) -> None:
     for line in newest_secrets(secret_store.store):
         try:
-            secret_store.read(line["secret_ref"])
+            secret_store.read_through(line["secret_ref"])
             result.secrets += 1
         except Refusal as refusal:
             result.report(refusal.code, f"Project {line['project_id']}: {refusal.sentence}")

@@ -148,6 +148,9 @@ class Bundle:
         self.rows.append(added)
         return added
 
+    def copy(self) -> "Bundle":
+        return Bundle(list(self.rows), self.last_id, self.salt, dict(self.details))
+
     def check(self) -> None:
         size = sum(size_of(row.name, row.value, row.remark) for row in self.rows)
         check_row_totals(len(self.rows), size)
@@ -161,15 +164,18 @@ class Bundle:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Bundle":
-        document = json.loads(data)
+        return cls.from_document(json.loads(data))
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Bundle":
         if document["schema"] != _SCHEMA:
             raise Refusal("store_secret_is_newer", schema=document["schema"])
-        rows = [_stored_row(row) for row in document["rows"]]
+        rows = [stored_row(row) for row in document["rows"]]
         details = {int(key): RowDetails(*each) for key, each in document.get("details", {}).items()}
         return cls(rows, document["lastId"], document["salt"], details)
 
 
-def _stored_row(fields: list[Any]) -> EnvRow:
+def stored_row(fields: list[Any]) -> EnvRow:
     row_id, name, value, remark, enabled, labels, skipped, origin = fields
     origin = tuple(origin) if origin else None  # JSON has only lists
     return EnvRow(row_id, name, value, remark, enabled, labels, skipped, origin)

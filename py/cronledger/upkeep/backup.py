@@ -156,7 +156,7 @@ def _tell_of_lost_secrets(secret_store: SecretStore) -> None:
     """The rest is still worth saving."""
     for line in () if secret_store.is_external else newest_secrets(secret_store.store):
         try:
-            secret_store.read(line["secret_ref"])
+            secret_store.read_through(line["secret_ref"])
         except Refusal as refusal:
             give_notice(f"warning: the backup lacks a secret ({refusal.code}). {refusal.sentence}")
 

@@ -29,10 +29,10 @@ class Rotation(TypedDict):
     projects: list[str]  # now encrypted under it
 
 
-def list_keys(home: Home) -> Iterator[KeyRow]:
+def list_keys(home: Home, *, retired: bool = False) -> Iterator[KeyRow]:
     for purpose in [DECISION, SECRET] if _has_secret_keyring(home) else [DECISION]:
         keys = Keyring(home, purpose).keys()
-        for key in keys:
+        for key in (key for key in keys if key.is_retired == retired):
             yield KeyRow(
                 id=key.key_id,
                 keyring=purpose,
@@ -63,18 +63,37 @@ def retire(
     key_id: str,
     ask: Callable[[], None],
     gone_stores: Collection[str] = (),
+    *,
+    destroy: bool = False,
 ) -> str:
-    """Says whose key it was. Before a secret key goes, `ask` may raise a refusal."""
-    if not (_has_secret_keyring(home) and Keyring(home, SECRET).find(key_id)):
-        Keyring(home, DECISION).retire(key_id)
-        return DECISION
-    with open_store() as (actor, secret_store):
-        secret_keys.require_unneeded(actor, secret_store, key_id, gone_stores)
-        ask()
-        # While the question waited, a rollback or another store may have come to need it.
-        secret_keys.require_unneeded(actor, secret_store, key_id)
-    Keyring(home, SECRET).retire(key_id)
-    return SECRET
+    """Says whose key it was. Before a secret key goes, `ask` may raise a refusal.
+
+    No home can know of every copy of a store, so the key stays in its file unless it is destroyed.
+    """
+    purpose = _purpose_of(home, key_id)
+    if purpose == SECRET:
+        with open_store() as (actor, secret_store):
+            secret_keys.require_unneeded(actor, secret_store, key_id, gone_stores)
+            ask()
+            # While the question waited, a rollback or another store may have come to need it.
+            secret_keys.require_unneeded(actor, secret_store, key_id)
+    if destroy:
+        Keyring(home, purpose).destroy(key_id)
+    else:
+        Keyring(home, purpose).set_retired(key_id, is_retired=True)
+    return purpose
+
+
+def reinstate(home: Home, key_id: str) -> str:
+    """Says whose key it is. It needs no store, since the store may need it."""
+    purpose = _purpose_of(home, key_id)
+    Keyring(home, purpose).set_retired(key_id, is_retired=False)
+    return purpose
+
+
+def _purpose_of(home: Home, key_id: str) -> str:
+    is_secret = _has_secret_keyring(home) and Keyring(home, SECRET).find(key_id, or_retired=True)
+    return SECRET if is_secret else DECISION
 
 
 def _has_secret_keyring(home: Home) -> bool:

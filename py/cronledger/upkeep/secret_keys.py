@@ -6,7 +6,7 @@ from cronledger.envs.versions import revise
 from cronledger.keys.kept_secrets import encrypt_anew, newest_secrets
 from cronledger.keys.key_users import KeyUsers
 from cronledger.keys.keyring import Key
-from cronledger.keys.secret_store import SecretStore
+from cronledger.keys.secret_store import SECRET_NAME, SecretStore, parsed_ref
 from cronledger.keys.stores_in_home import stores_holding
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor, authorize
@@ -39,7 +39,7 @@ def require_unneeded(
     if secret_store.keyring.active().key_id == key_id:
         raise Refusal("key_is_active", key_id=key_id)
     for line in newest_secrets(actor.store):
-        if secret_store.key_id_of(line["secret_ref"]) == key_id:
+        if key_id in _keys_of(secret_store, line["secret_ref"]):
             raise Refusal("key_is_needed", key_id=key_id, project_id=line["project_id"])
 
     users = KeyUsers(secret_store.home)
@@ -50,3 +50,11 @@ def require_unneeded(
     users.note(key_id, given_up, in_use=False)
     if others := sorted(name for name in in_use if in_use[name] and name not in given_up):
         raise Refusal("key_is_shared", key_id=key_id, stores=", ".join(others))
+
+
+def _keys_of(secret_store: SecretStore, secret_ref: str) -> set[str | None]:
+    """Its own key, and those of the versions that it is built on."""
+    refs = [parsed_ref(secret_ref)]
+    if refs[0].name == SECRET_NAME and not secret_store.is_external:
+        refs = secret_store.read_through(secret_ref)
+    return {secret_store.key_id_of(ref) for ref in refs}

@@ -5,14 +5,11 @@ from typing import TypedDict
 
 from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.kept_secrets import newest_secrets
-from cronledger.keys.secret_store import Custody, SecretStore, custody_at, parsed_ref
+from cronledger.keys.secret_store import LOST, Custody, SecretStore, custody_at, parsed_ref
 from cronledger.keys.vault_path import SecretsPlace
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.store.policy import Actor, require_allowed, verdict_of
 from cronledger.store.readiness import writing
-
-# What an old version may have come to. Any other refusal may pass, and stops the work.
-_LOST_FOR_GOOD = ("secret_key_unknown", "secret_file_missing", "vault_lacks_secret")
 
 
 class Move(TypedDict):
@@ -57,18 +54,21 @@ def copy_secrets(
     source: SecretStore, target: Custody | None, secret_refs: Iterable[str]
 ) -> list[int]:
     """With no target they are only read. Returns the old versions that nobody can read."""
-    needed = {line["secret_ref"] for line in newest_secrets(source.store)}
-    unreadable = []
+    newest = [line["secret_ref"] for line in newest_secrets(source.store)]
+    needed = {str(ref) for secret_ref in newest for ref in source.read_through(secret_ref)}
+    # A database that was restored from a dump may not know of a copy that it depends on.
+    copies = {secret_ref for secret_ref in needed if parsed_ref(secret_ref).is_whole_copy}
+    unreadable = set()
     if needed and isinstance(target, Envelopes):
         target.create_keyring()
-    for secret_ref in secret_refs:
+    for secret_ref in dict.fromkeys([*secret_refs, *copies]):
         ref = parsed_ref(secret_ref)
         try:
             plain = source.read(secret_ref)
         except Refusal as refusal:
-            if secret_ref in needed or refusal.code not in _LOST_FOR_GOOD:
+            if secret_ref in needed or refusal.code not in LOST:
                 raise
-            unreadable.append(ref.version)
+            unreadable.add(ref.version)
             continue
         if target and not target.has(ref):
             target.write(ref, plain)

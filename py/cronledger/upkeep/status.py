@@ -203,7 +203,7 @@ def _problems_of_files(actor: Actor, node_context: NodeContext) -> Iterator[Prob
         # On a server the nodes have the keys, and whoever asks here need not.
         if not actor.store.is_postgres:
             newest = actor.store.call("environment", project_id=actor.project_id)
-            secret_store.open(newest["secret_ref"])
+            secret_store.chain(newest["secret_ref"])
         if not actor.store.is_postgres or _is_set_up_for_secrets(secret_store):
             secret_store.require_within_reach()
             for hook in list_hooks(actor, secret_store, config_folder_of(folder)):

@@ -190,8 +190,14 @@ to ql3_operator, ql3_gateway;
 grant select on ql3.own_holder
 to ql3_gateway;
 
+-- An edit of the Envs stores what it changed.
+grant execute on function ql3.may_build_on, ql3.build_on
+to ql3_operator, ql3_gateway;
+
 -- Pruning, on request or as a scheduler's retention.
-grant select on ql3.prunable_secrets, ql3.destroyed_secrets
+grant select on ql3.prunable_secrets, ql3.destroyed_secrets, ql3.needed_bases
+to ql3_operator, ql3_runtime;
+grant execute on function ql3.keep_whole_copy, ql3.files_of_destroyed_secrets
 to ql3_operator, ql3_runtime;
 grant execute on function ql3.destroy_secrets, ql3.old_runs, ql3.known_runs
 to ql3_operator, ql3_runtime;

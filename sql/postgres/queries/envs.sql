@@ -34,3 +34,18 @@ select * from begin_environment_change(:event_id, :project_id, :operation, :targ
 
 -- name: append_environment
 select append_environment(:after_position, :secret_ref);
+
+-- name: may_build_on
+select may_build_on(:base_ref) as is_possible;
+
+-- name: build_on
+select build_on(:base_ref);
+
+-- name: versions_built_on
+-- Those that are not in the list themselves.
+select secret_ref from needed_bases
+where base_ref = any (array(select jsonb_array_elements_text(:secret_refs_json)))
+  and secret_ref <> all (array(select jsonb_array_elements_text(:secret_refs_json)));
+
+-- name: keep_whole_copy
+select keep_whole_copy(:secret_ref, :copy_ref);

@@ -30,12 +30,15 @@ select put_secret(:kind, :name, :secret_ref);
 select secret_ref from living_secrets;
 
 -- name: secrets_to_prune
+-- Here and for expiry, a base comes after all that is built on it.
 select secret_ref from prunable_secrets
-where project_id = :project_id and replaced_at_ms <= :replaced_by_ms order by position;
+where project_id = :project_id and replaced_at_ms <= :replaced_by_ms
+order by depth_of_dependants desc nulls first, position;
 
 -- name: secrets_to_expire
 select project_id, secret_ref from prunable_secrets
-where replaced_at_ms <= :replaced_by_ms and not is_among_newest order by project_id, position;
+where replaced_at_ms <= :replaced_by_ms and not is_among_newest
+order by project_id, depth_of_dependants desc nulls first, position;
 
 -- name: destroy_secrets
 select * from destroy_secrets(:event_id, :project_id, :operation, :target, :secret_refs_json);
@@ -46,6 +49,4 @@ where secret_ref = any (array(select jsonb_array_elements_text(:secret_refs_json
   and audit_key = :audit_key;
 
 -- name: files_of_destroyed_secrets
-select name
-from destroyed_secrets, encode(sha256(convert_to(secret_ref, 'UTF8')), 'hex') as name
-where name in (select jsonb_array_elements_text(:names_json));
+select name from files_of_destroyed_secrets(:names_json) as name;

@@ -44,6 +44,8 @@ begin
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
     perform refuse('secret_revision_has_its_own_secret')
     from secret_revisions where secret_ref = new.secret_ref;
+    perform refuse('environment_is_the_projects_secret')
+    from whole_copies where copy_ref = new.secret_ref;
     perform refuse('only_a_rollback_goes_back') from environments
     where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
     perform refuse('envs_are_migrated_once')
@@ -127,3 +129,169 @@ from environment_history as entry where project_id = any (array(table own_projec
 comment on view own_environments is
     'This view shows environment_history for the acting user''s Projects, and whether each '
     'version''s secret was destroyed.';
+
+-- -------------------------------------------------------------------------------------------------
+-- Versions that store only what changed.
+--
+--   To write one:          append_environment, build_on
+--   To free its base:      destroy_secrets, keep_whole_copy, destroy_secrets
+
+create table environment_bases (
+    project_id    text    collate "C" not null,
+    position      integer not null,
+    base_position integer not null,
+    depth         integer not null,
+    constraint version_has_one_base primary key (project_id, position),
+    constraint chain_of_bases_is_short check (depth >= 1 and depth <= 4)
+);
+comment on table environment_bases is
+    'Each row says that the version at position stores only how it differs from the one at '
+    'base_position.';
+comment on column environment_bases.depth is
+    'How many such steps lead to a version that is stored whole.';
+
+create index environment_bases_by_base on environment_bases (project_id, base_position);
+
+create function environment_bases_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    base_depth integer := (select depth from possible_bases where position = new.base_position);
+begin
+    perform refuse('version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    perform refuse('base_comes_with_its_version')
+    where not exists (
+        select from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    perform refuse('base_is_a_living_version')
+    where new.base_position >= new.position or base_depth is null;
+    perform refuse('chain_of_bases_is_short') where new.depth <> base_depth + 1;
+    return new;
+end $$;
+comment on function environment_bases_guard is
+    'This guard lets the event that adds a version name its base: an earlier, living version of '
+    'the same Project.';
+
+create trigger guard before insert on environment_bases
+for each row execute function environment_bases_guard();
+
+create trigger append_only before update or delete or truncate on environment_bases
+execute function refuse_change();
+
+create view possible_bases as
+select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
+from environments as entry
+left join environment_bases as link using (project_id, position)
+where entry.project_id = (select project_id from current_authority)
+  and entry.position = (
+      select min(position + 0) from environments where secret_ref = entry.secret_ref
+  )
+  and not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0);
+comment on view possible_bases is
+    'This view lists the living versions of the current audit event''s Project, each at its '
+    'first place in the line.';
+
+create view needed_bases as
+select base.project_id, entry.secret_ref, base.secret_ref as base_ref
+from environments as base, lateral (
+    select (
+        select secret_ref from environments
+        where project_id = link.project_id and position = link.position
+    ) as secret_ref
+    from environment_bases as link
+    where project_id = base.project_id and base_position = base.position offset 0
+) as entry
+where not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0)
+  and not exists (select from whole_copies where secret_ref = entry.secret_ref offset 0);
+comment on view needed_bases is
+    'This view lists each living version that cannot be read without its base.';
+
+create function may_build_on(base_ref text) returns boolean
+language plpgsql stable security definer
+set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    return exists (select from possible_bases where secret_ref = base_ref);
+end $$;
+comment on function may_build_on is
+    'This function says whether a version is still there to be a base. Its file may outlast it.';
+
+create function build_on(base_ref text) returns void
+language plpgsql security definer
+set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    insert into environment_bases
+    select entry.project_id, entry.position, base.position, base.depth + 1
+    from current_authority join environments as entry using (audit_key), possible_bases as base
+    where base.secret_ref = base_ref;
+    perform refuse('base_is_a_living_version') where not found;
+end $$;
+comment on function build_on is
+    'This routine records the base of the version that was just appended.';
+
+create table whole_copies (
+    secret_ref text   not null,
+    copy_ref   text   not null,
+    project_id text   collate "C" not null,
+    audit_key  bigint not null,
+    constraint version_is_copied_once primary key (secret_ref),
+    constraint copy_has_its_own_secret unique (copy_ref)
+);
+comment on table whole_copies is
+    'Each row names a secret that holds a version''s rows once more, and needs no base. It is '
+    'destroyed with the version.';
+
+create function whole_copies_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    perform refuse('copy_is_made_for_pruning')
+    where not exists (
+        select from current_authority, possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    perform refuse('copy_has_its_own_secret')
+    where new.copy_ref is distinct from whole_copy_ref(new.project_id, new.secret_ref)
+       or exists (select from environments where secret_ref = new.copy_ref)
+       or exists (select from secret_revisions where secret_ref = new.copy_ref);
+    return new;
+end $$;
+comment on function whole_copies_guard is
+    'This guard lets a living version that has a base be copied once, under an allowed env.prune '
+    'or env.expire event.';
+
+create trigger guard before insert on whole_copies
+for each row execute function whole_copies_guard();
+
+create trigger append_only before update or delete or truncate on whole_copies
+execute function refuse_change();
+
+create function whole_copy_ref(project_id text, version_ref text) returns text
+stable parallel safe
+return secret_ref(project_id, 'environment-whole', version_of_secret_ref(version_ref)::integer);
+comment on function whole_copy_ref is
+    'This function gives the SecretRef that a version''s whole copy has, if there is one.';
+
+create function files_of_destroyed_secrets(names_json jsonb) returns setof text
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    select name
+    from destroyed_secrets,
+        unnest(array[secret_ref, whole_copy_ref(project_id, secret_ref)]) as ref,
+        encode(sha256(convert_to(ref, 'UTF8')), 'hex') as name
+    where name in (select jsonb_array_elements_text(names_json));
+$$;
+comment on function files_of_destroyed_secrets is
+    'This function picks the files that destroyed versions have left: their own, and their whole '
+    'copies, even one whose transaction did not commit.';
+
+create function keep_whole_copy(secret_ref text, copy_ref text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('copy_is_made_for_pruning') where not exists (select from current_authority);
+    insert into whole_copies select $1, $2, project_id, audit_key from current_authority;
+$$;
+comment on function keep_whole_copy is
+    'This routine records that a version''s whole copy has been written.';

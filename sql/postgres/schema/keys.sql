@@ -88,6 +88,8 @@ begin
     select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
     perform refuse('needed_secret_is_kept')
     where candidate.project_id is distinct from new.project_id;
+    perform refuse('base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
     -- Whatever the clock says.
     perform refuse('expiry_keeps_the_newest_versions')
     where allowed = 'env.expire' and candidate.is_among_newest;
@@ -95,7 +97,7 @@ begin
 end $$;
 comment on function destroyed_secrets_guard is
     'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, '
-    'and only if prunable_secrets lists it.';
+    'and only if prunable_secrets lists it and no living version needs it as its base.';
 
 create trigger guard before insert on destroyed_secrets
 for each row execute function destroyed_secrets_guard();
@@ -220,7 +222,14 @@ select
     entry.project_id, entry.position, entry.secret_ref, successor.replaced_at_ms,
     entry.position + 20 > (
         select max(position) from environments where project_id = entry.project_id
-    ) as is_among_newest
+    ) as is_among_newest,
+    (
+        select max((
+            select max(depth) from environment_bases
+            where project_id = base.project_id and base_position = base.position
+        ))
+        from environments as base where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
 from environments as entry, lateral (
     -- Each offset keeps the planner to lookups, also while a young table has no statistics.
     select (
@@ -245,7 +254,8 @@ where not exists (select from destroyed_secrets where secret_ref = entry.secret_
   ));
 comment on view prunable_secrets is
     'The versions that may go, each at its last place in the line. One that nothing follows is the '
-    'newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.';
+    'newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. '
+    'A base goes only once it is out of needed_bases.';
 
 create function destroy_secrets(
     event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb
@@ -253,15 +263,27 @@ create function destroy_secrets(
 language sql security definer set search_path = ql3, pg_temp set jit = off as $$
     select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
     select record_decision(event_id, operation, project_id, target);
-    insert into destroyed_secrets
-    select secret_ref, project_id, audit_key
-    from current_authority join prunable_secrets using (project_id)
-    where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)));
+    select destroy_unless_needed(secret_ref, project_id, audit_key) from (
+        select secret_ref, project_id, audit_key
+        from current_authority join prunable_secrets using (project_id)
+        where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)))
+        order by depth_of_dependants desc nulls first
+    ) as listed;
     select * from audit_events where event_id = destroy_secrets.event_id;
 $$;
 comment on function destroy_secrets is
     'This routine destroys versions of the Envs, for env.prune and env.expire. It skips those '
     'that are no longer prunable.';
+
+create function destroy_unless_needed(secret_ref text, project_id text, audit_key bigint)
+returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    insert into destroyed_secrets
+    select $1, $2, $3 where not exists (select from needed_bases where base_ref = $1);
+end $$;
+comment on function destroy_unless_needed is
+    'This routine destroys one version, so that a base is judged after those that are built on it.';
 
 create view any_secret as
 select true as is_kept where exists (table environments) or exists (table secret_revisions);
@@ -275,6 +297,8 @@ create view living_secrets as
 select project_id, secret_ref from environments where secret_ref is not null
 union select project_id, secret_ref from secret_revisions where secret_ref is not null
 union select project_id, secret_ref from env_plans
+union select project_id, copy_ref from whole_copies as copy
+    where not exists (select from destroyed_secrets where secret_ref = copy.secret_ref)
 except select project_id, secret_ref from destroyed_secrets;
 comment on view living_secrets is
     'This view lists each secret that the store refers to and has not destroyed.';

@@ -35,3 +35,18 @@ select * from audit_events where event_id = :event_id;
 
 -- name: append_environment
 insert into append_environment values (:after_position, :secret_ref);
+
+-- name: may_build_on
+select exists (select 1 from possible_bases where secret_ref = :base_ref) as is_possible;
+
+-- name: build_on
+insert into build_on values (:base_ref);
+
+-- name: versions_built_on
+-- Those that are not in the list themselves.
+select secret_ref from needed_bases
+where base_ref in (select value from json_each(:secret_refs_json))
+  and secret_ref not in (select value from json_each(:secret_refs_json));
+
+-- name: keep_whole_copy
+insert into keep_whole_copy values (:secret_ref, :copy_ref);

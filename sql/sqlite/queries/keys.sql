@@ -44,12 +44,15 @@ insert into put_secret values (:kind, :name, :secret_ref);
 pragma secure_delete = fast;
 
 -- name: secrets_to_prune
+-- Here and for expiry, a base comes after all that is built on it.
 select secret_ref from prunable_secrets
-where project_id = :project_id and replaced_at_ms <= :replaced_by_ms order by position;
+where project_id = :project_id and replaced_at_ms <= :replaced_by_ms
+order by depth_of_dependants desc nulls first, position;
 
 -- name: secrets_to_expire
 select project_id, secret_ref from prunable_secrets
-where replaced_at_ms <= :replaced_by_ms and not is_among_newest order by project_id, position;
+where replaced_at_ms <= :replaced_by_ms and not is_among_newest
+order by project_id, depth_of_dependants desc nulls first, position;
 
 -- name: destroy_secrets
 insert into destroy_secrets

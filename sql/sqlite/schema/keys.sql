@@ -22,8 +22,14 @@ create table secret_envelopes (
 
 create trigger secret_envelopes_guard before insert on secret_envelopes
 begin
+    -- A whole copy takes no number from the versions: it has the negative of its version's.
     select raise(abort, 'secret_versions_are_consecutive')
-    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    where case
+        when (select operation from current_authority) in ('env.prune', 'env.expire')
+            then new.version >= 0
+              or exists (select 1 from secret_envelopes where version = new.version)
+        else new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes)
+    end;
     select raise(abort, 'secret_ref_is_unique')
     where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
     -- A plan brings its secret, and its steps bring none.
@@ -31,7 +37,7 @@ begin
     where not exists (
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and (operation = 'env.plan'
+          and (operation in ('env.plan', 'env.prune', 'env.expire')
                or revises in ('environment', 'hook', 'channel', 'source', 'grant', 'retirement')
                   and batch_kind is null)
     );
@@ -41,7 +47,12 @@ create trigger secret_envelopes_no_update before update on secret_envelopes
 begin select raise(abort, 'secret_envelopes_append_only'); end;
 
 create trigger secret_envelopes_no_delete before delete on secret_envelopes
-when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
+when not exists (
+    select 1 from destroyed_secrets
+    where secret_ref in (
+        old.secret_ref, (select secret_ref from whole_copies where copy_ref = old.secret_ref)
+    )
+)
 begin select raise(abort, 'secret_envelopes_append_only'); end;
 
 create trigger secret_envelopes_stay_destroyed before insert on secret_envelopes
@@ -129,6 +140,8 @@ begin
         select 1 from prunable_secrets
         where secret_ref = new.secret_ref and project_id = new.project_id
     );
+    select raise(abort, 'base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
     -- Whatever the clock says.
     select raise(abort, 'expiry_keeps_the_newest_versions')
     from current_authority cross join prunable_secrets
@@ -137,7 +150,10 @@ end;
 
 create trigger destroyed_secrets_take_envelope after insert on destroyed_secrets
 begin
-    delete from secret_envelopes where secret_ref = new.secret_ref;
+    delete from secret_envelopes
+    where secret_ref in (
+        new.secret_ref, (select copy_ref from whole_copies where secret_ref = new.secret_ref)
+    );
 end;
 
 create trigger destroyed_secrets_no_update before update on destroyed_secrets
@@ -213,12 +229,20 @@ end;
 create view prunable_secrets as
 -- The versions that may go, each at its last place in the line. One that nothing follows is the
 -- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
+-- A base goes only once it is out of needed_bases.
 select
     entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
     not exists (
         select 1 from environments
         where project_id = entry.project_id and position = entry.position + 20
-    ) as is_among_newest
+    ) as is_among_newest,
+    (
+        select max(link.depth)
+        from environments as base indexed by environments_by_secret
+        cross join environment_bases as link indexed by environment_bases_by_base
+            on link.project_id = base.project_id and link.base_position = base.position
+        where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
 from environments as entry
 cross join environments as successor
     on successor.project_id = entry.project_id and successor.position = entry.position + 1
@@ -256,9 +280,21 @@ begin
     where new.operation not in ('env.prune', 'env.expire');
     insert into record_decision
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
-    insert into destroyed_secrets
+    insert into destroy_unless_needed
     select secret_ref, new.project_id, audit_key
     from current_authority cross join prunable_secrets as secret
     where secret_ref in (select value from json_each(new.secret_refs_json))
-      and +secret.project_id = new.project_id;
+      and +secret.project_id = new.project_id
+    order by depth_of_dependants desc nulls first;
+end;
+
+create view destroy_unless_needed (secret_ref, project_id, audit_key) as
+-- One version at a time, so that a base is judged after those that are built on it.
+select null, null, null where false;
+
+create trigger destroy_unless_needed_body instead of insert on destroy_unless_needed
+begin
+    insert into destroyed_secrets
+    select new.secret_ref, new.project_id, new.audit_key
+    where not exists (select 1 from needed_bases where base_ref = new.secret_ref);
 end;

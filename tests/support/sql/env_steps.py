@@ -4,6 +4,7 @@ import json
 from hashlib import sha256
 from uuid import uuid4
 
+from cronledger.keys.secret_ref import SecretRef
 from tests.support.sql.batches import NO_ENVIRONMENT, canonical, digest, mutation_id
 from tests.support.sql.database import NOW
 from tests.support.sql.plans import intent, secret_ref
@@ -29,17 +30,21 @@ def set_digest(db, table):
     return digest(f"{table}-set", joined.hexdigest()).hex()
 
 
+def _next_number(db):
+    return db.value("select coalesce(max(version), 0) + 1 from secret_envelopes")
+
+
 def new_secret(db):
     """The next version's reference. On SQLite, keep() must then store its envelope."""
     if db.engine == "sqlite":
-        return secret_ref(db.count("secret_envelopes") + 1)
+        return secret_ref(_next_number(db))
     return secret_ref(db.value("select next_secret_version()"))
 
 
 def keep(db, ref, **changes):
     if db.engine == "sqlite":
         envelope = {"key_id": "k", "nonce": bytes(12), "ciphertext": bytes(17)}
-        version = db.count("secret_envelopes") + 1
+        version = _next_number(db)
         db.call("keep_envelope", **{"version": version, "secret_ref": ref, **envelope} | changes)
     return ref
 
@@ -52,6 +57,22 @@ def edit_environment(db, operation="env.edit"):
     decide(db, operation)
     position = db.value("select position from current_environments")
     db.call("append_environment", after_position=position, secret_ref=keep(db, new_secret(db)))
+
+
+def newest_secret(db):
+    return db.value("select secret_ref from current_environments")
+
+
+def edit_on(db, base_ref):
+    """A version that stores only how it differs from that one."""
+    edit_environment(db)
+    db.call("build_on", base_ref=base_ref)
+    return newest_secret(db)
+
+
+def copy_whole(db, ref):
+    copy = SecretRef.parse(ref).whole_copy
+    db.call("keep_whole_copy", secret_ref=ref, copy_ref=keep(db, str(copy), version=-copy.version))
 
 
 class Plan:

@@ -24,6 +24,8 @@ def roll_back(
     plan: Row,
     ask: Callable[[Undoing], None] | None = None,
     progress: Progress = unwatched,
+    *,
+    may_drop_edits: bool = True,
 ) -> tuple[Step, Undoing | None]:
     """`ask` is called with no lock held, and raises a refusal to stop."""
     agreed, done = None, None
@@ -37,9 +39,20 @@ def roll_back(
         done = _undoing(actor, secret_store, plan)
         if agreed and done != agreed:
             raise Refusal("envs_changed_meanwhile")
+        if not may_drop_edits and done.lost and _was_edited(actor, secret_store, plan):
+            raise Refusal("env_rollback_needs_yes")
 
     step = take_step(actor, secret_store, plan, ROLL_BACK, progress, once_allowed=under_the_lock)
     return step, done
+
+
+def _was_edited(actor: Actor, secret_store: SecretStore, plan: Row) -> bool:
+    newest = actor.store.call("environment", project_id=actor.project_id)["secret_ref"]
+    try:
+        planned = secret_store.open(plan["secret_ref"])
+    except Refusal:  # pruned, or under a retired key, so an edit cannot be ruled out
+        return True
+    return planned.rows != secret_store.open(newest).rows
 
 
 def _undoing(actor: Actor, secret_store: SecretStore, plan: Row) -> Undoing:

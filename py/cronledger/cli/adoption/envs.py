@@ -145,7 +145,8 @@ def apply(options: GlobalOptions, plan_id: str | None) -> None:
 def rollback(options: GlobalOptions, plan_id: str | None, yes: bool) -> None:
     """Unbind the tasks, and go back to the environment from before the plan.
 
-    Nothing is deleted, but changes made since the plan was applied are no longer in effect.
+    Nothing is deleted, but changes made since the plan was applied are no longer in effect. If
+    there are any, a script needs --yes.
     """
     unbound = "{status}: the rollback of plan {plan_id} unbound {items}."
     earlier = "The variables are those from before the plan: later changes are not in effect."
@@ -153,7 +154,10 @@ def rollback(options: GlobalOptions, plan_id: str | None, yes: bool) -> None:
     ask = _confirm_rollback if may_ask(yes=yes) else None
     with options.actor(Role.MANAGER) as actor, showing_progress() as progress:
         found = steps.find_plan(actor, plan_id, steps.ROLL_BACK)
-        step, undone = roll_back(actor, options.secret_store(actor.store), found, ask, progress)
+        secret_store, is_agreed = options.secret_store(actor.store), yes or ask is not None
+        step, undone = roll_back(
+            actor, secret_store, found, ask, progress, may_drop_edits=is_agreed
+        )
     version, lost = undone or Undoing(version=None, lost=[])
     shown = None if lost is None else [change.shown() for change in lost]
     _print_step(options, step, [unbound, held, earlier], previous_version=version, lost=shown)

@@ -13,7 +13,6 @@ _WORDS = {"value": "other value", "remark": "other remark", "details": "other de
 
 
 def may_ask(*, yes: bool) -> bool:
-    """A script goes on, and is told afterwards."""
     return not yes and is_at_a_terminal()
 
 

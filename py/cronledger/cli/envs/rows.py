@@ -21,10 +21,11 @@ from cronledger.cli.common.node_context import grant_by_mention
 from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result, say
 from cronledger.cli.envs import history, importing, prune
-from cronledger.cli.envs.losses import confirm_losses, may_ask, say_what_went
+from cronledger.cli.envs.losses import confirm_losses, may_ask, say_what_went, say_what_will_go
 from cronledger.envs import edit as editor
 from cronledger.envs import versions
 from cronledger.envs.accounts import split_warnings
+from cronledger.envs.changes import losses, row_changes
 from cronledger.envs.edit import Fields
 from cronledger.envs.listing import RowChoice
 from cronledger.envs.read import describe
@@ -91,14 +92,29 @@ def _revise_with_care(
     *,
     is_drastic: Callable[[_Edited], bool],
     yes: bool,
+    is_the_purpose: bool = False,
 ) -> None:
-    """A drastic edit is asked about on a terminal, and says afterwards how to undo it."""
+    """A drastic edit is asked about on a terminal, and says afterwards how to undo it.
+
+    A script needs --yes for it, unless the loss is the very purpose of the command.
+    """
+
+    def unless_drastic(bundle: Bundle) -> list[EnvRow]:
+        before = list(bundle.rows)
+        trial = EnvChange(edit(bundle), losses(row_changes(before, bundle.rows)), None)
+        if trial.lost and is_drastic(trial):
+            say_what_will_go(trial.lost)
+            raise Refusal("env_loss_needs_yes")
+        return trial.result
 
     def ask(trial: _Edited) -> None:
         if is_drastic(trial):
             confirm_losses(trial.lost)
 
-    done = _revise(options, edit, ask if may_ask(yes=yes) else None)
+    if may_ask(yes=yes):
+        done = _revise(options, edit, ask)
+    else:
+        done = _revise(options, edit if yes or is_the_purpose else unless_drastic)
     report(done)
     if is_drastic(done):
         say_what_went(done.lost, done.previous_version)
@@ -179,7 +195,8 @@ def set_env(
     """Set a value, from standard input or a prompt.
 
     With --row, that account is replaced in its place. Without --row or --add, the value becomes the
-    whole variable, and its other accounts are disabled: on a terminal you are asked first.
+    whole variable. If that would disable other accounts, you are asked first, and a script needs
+    --yes.
     """
     choice = _choice(name, row)
     if add and row is not None:
@@ -250,7 +267,7 @@ def disable(options: GlobalOptions, name: str | None, row: int | None) -> None:
 def remove(options: GlobalOptions, name: str | None, row: int | None, yes: bool) -> None:
     """Remove a variable, or one account.
 
-    Older versions hold it until their key is retired: see `env restore`.
+    Older versions hold it until they are pruned: see `env restore` and `env prune`.
     """
     _revise_with_care(
         options,
@@ -258,6 +275,7 @@ def remove(options: GlobalOptions, name: str | None, row: int | None, yes: bool)
         partial(_report, options, "Removed"),
         is_drastic=lambda _: True,
         yes=yes,
+        is_the_purpose=True,
     )
 
 

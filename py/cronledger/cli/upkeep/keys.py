@@ -35,9 +35,10 @@ def _opened(options: GlobalOptions) -> Iterator[tuple[Actor, SecretStore]]:
 
 
 @keys.command("list")
+@click.option("--retired", is_flag=True, help="Those that are retired, and not yet destroyed.")
 @json_option
 @pass_options
-def list_keys(options: GlobalOptions) -> None:
+def list_keys(options: GlobalOptions, retired: bool) -> None:
     """List the keys' ids, never the keys."""
     columns: Columns = {
         "KEY": "id",
@@ -45,7 +46,8 @@ def list_keys(options: GlobalOptions) -> None:
         "IN USE": "active",
         "CREATED (UTC)": time_column("created_at_ms", UTC),  # a key has no Project, so no zone
     }
-    print_list(keyrings.list_keys(options.home_folder), columns, as_json=options.as_json)
+    found = keyrings.list_keys(options.home_folder, retired=retired)
+    print_list(found, columns, as_json=options.as_json)
 
 
 @keys.command()
@@ -82,23 +84,44 @@ def rotate(options: GlobalOptions, only: str | None) -> None:
     metavar="NAME",
     help="A store of this home that is gone, as the refusal names it. May be repeated.",
 )
+@click.option("--destroy", is_flag=True, help="Erase the key, for good.")
 @yes_option
 @json_option
 @pass_options
-def retire(options: GlobalOptions, key_id: str, gone_stores: tuple[str, ...], yes: bool) -> None:
-    """Destroy an old key.
+def retire(
+    options: GlobalOptions, key_id: str, gone_stores: tuple[str, ...], destroy: bool, yes: bool
+) -> None:
+    """Take an old key out of use.
 
-    What it signed can no longer be published, and what it encrypted can no longer be read. A key
-    that the newest version of an environment needs is never retired. Where several stores share
-    the home, run this on each: the last one destroys the key.
+    What it signed can no longer be published, and this store can no longer read what it encrypted.
+    A key that the newest version of an environment needs is never retired. Where several stores
+    share the home, run this on each. Without --destroy the key stays in the keyring's file, and
+    serves any store that the home did not know of.
     """
 
     def ask() -> None:
-        warning = f"The older versions that key {key_id} encrypted will be unreadable for good."
+        how_long = "for good, in every copy of a store" if destroy else "until it is reinstated"
+        warning = f"The older versions that key {key_id} encrypted will be unreadable {how_long}."
         click.echo(warning, err=True)
-        require_agreement("Retire it?", yes=yes)
+        require_agreement("Destroy it?" if destroy else "Retire it?", yes=yes)
 
-    open_store = partial(_opened, options)
-    purpose = keyrings.retire(options.home_folder, open_store, key_id, ask, gone_stores)
-    record = {"id": key_id, "keyring": purpose}
-    print_result(record, f"Key {key_id} is retired.", as_json=options.as_json)
+    home, open_store = options.home_folder, partial(_opened, options)
+    purpose = keyrings.retire(home, open_store, key_id, ask, gone_stores, destroy=destroy)
+    line = f"Key {key_id} is retired, and destroyed."
+    if not destroy:
+        line = (
+            f"Key {key_id} is retired, but still in the keyring's file."
+            f" To erase it: cronledger keys retire {key_id} --destroy"
+        )
+    record = {"id": key_id, "keyring": purpose, "destroyed": destroy}
+    print_result(record, line, as_json=options.as_json)
+
+
+@keys.command()
+@click.argument("key_id", type=NAME)
+@json_option
+@pass_options
+def reinstate(options: GlobalOptions, key_id: str) -> None:
+    """Take back the retiring of a key that was not destroyed."""
+    record = {"id": key_id, "keyring": keyrings.reinstate(options.home_folder, key_id)}
+    print_result(record, f"Key {key_id} is no longer retired.", as_json=options.as_json)

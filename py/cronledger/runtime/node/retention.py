@@ -73,7 +73,8 @@ class Retention:
             secrets = OldSecrets("env.expire", refs)
             while not secrets.is_done:
                 yield
-                secrets.step(Actor(self._store, NODE, project_id))
+                secret_store = self._node_context.secret_store_of(self._store)
+                secrets.step(Actor(self._store, NODE, project_id), secret_store)
         for _ in self._node_context.secret_store_of(self._store).remove_destroyed():
             yield
 

@@ -4,13 +4,14 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 from cronledger.keys.home import Home
-from cronledger.keys.secret_store import parsed_ref
+from cronledger.keys.secret_store import LOST, SecretStore, parsed_ref
 from cronledger.model.canonical import canonical_json
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
@@ -88,8 +89,12 @@ class OldRuns:
             self._after = {"after_ms": last["finished_at_ms"], "after_run_id": last["run_id"]}
 
 
+class _NothingWent(Exception):
+    """Rolls back a step that could destroy nothing, so that it leaves no event at every round."""
+
+
 class OldSecrets:
-    """Versions of one Project's Envs, the oldest first. Each step has an audit event."""
+    """Versions of one Project's Envs, each base after what is built on it. Each step is audited."""
 
     def __init__(self, operation: str, secret_refs: list[str]) -> None:
         self._operation, self._left = operation, secret_refs
@@ -99,26 +104,48 @@ class OldSecrets:
     def is_done(self) -> bool:
         return not self._left
 
-    def step(self, actor: Actor) -> list[int]:
+    def step(self, actor: Actor, secret_store: SecretStore) -> list[int]:
         """The versions that it destroyed."""
-        store = actor.store
 
         def destroy(most: int) -> list[int]:
             refs = self._left[:most]
-            target = f"versions {parsed_ref(refs[0]).version} to {parsed_ref(refs[-1]).version}"
-            listed = {"secret_refs_json": canonical_json(refs)}
-            store.make_room()
-            with writing(store):
-                verdict = verdict_of(
-                    actor, "destroy_secrets", operation=self._operation, target=target, **listed
-                )
-                gone = store.rows("secrets_destroyed_by", audit_key=verdict["audit_key"], **listed)
-                versions = sorted(parsed_ref(each["secret_ref"]).version for each in gone)
+            actor.store.make_room()
+            with suppress(_NothingWent), writing(actor.store):
+                verdict, versions = self._destroy(actor, refs)
+                if verdict["outcome"] == "allowed":
+                    if _copy_what_is_built_on(secret_store, refs):
+                        versions += self._destroy(actor, refs)[1]
+                    if not versions:
+                        raise _NothingWent
             require_allowed(verdict)
             self._left = self._left[most:]
-            return versions
+            return sorted(versions)
 
         return self._step_size.take(destroy)
+
+    def _destroy(self, actor: Actor, refs: list[str]) -> tuple[Row, list[int]]:
+        asked = [parsed_ref(ref).version for ref in refs]
+        target = f"versions {min(asked)} to {max(asked)}"
+        listed = {"secret_refs_json": canonical_json(refs)}
+        verdict = verdict_of(
+            actor, "destroy_secrets", operation=self._operation, target=target, **listed
+        )
+        gone = actor.store.rows("secrets_destroyed_by", audit_key=verdict["audit_key"], **listed)
+        return verdict, [parsed_ref(each["secret_ref"]).version for each in gone]
+
+
+def _copy_what_is_built_on(secret_store: SecretStore, base_refs: list[str]) -> bool:
+    """A base holds replaced values, so what stays must stop needing it. Whether any was copied."""
+    has_copied, listed = False, canonical_json(base_refs)
+    for version in list(secret_store.store.rows("versions_built_on", secret_refs_json=listed)):
+        try:
+            secret_store.keep_whole_copy(version["secret_ref"])
+            has_copied = True
+        except Refusal as refusal:
+            # Its key or its file may come back, so it keeps its base.
+            if refusal.code not in LOST:
+                raise
+    return has_copied
 
 
 def old_log_pages(home: Home, project_id: str | None, age_ms: int) -> Iterator[dict[Path, int]]:

@@ -2,6 +2,10 @@
 
 drop trigger begin_library_install_body;
 drop trigger begin_secret_change_body;
+drop trigger destroy_secrets_body;
+drop trigger destroyed_secrets_guard;
+drop trigger destroyed_secrets_take_envelope;
+drop trigger environments_guard;
 drop trigger expire_runs_body;
 drop trigger issue_run_token_body;
 drop trigger prune_runs_body;
@@ -14,6 +18,7 @@ drop trigger runs_tell_of_failure;
 drop trigger runs_update_guard;
 drop trigger seal_task_edit_body;
 drop trigger secret_envelopes_guard;
+drop trigger secret_envelopes_no_delete;
 drop trigger start_runs_body;
 drop trigger start_tasks_body;
 drop trigger stop_run_body;
@@ -31,6 +36,7 @@ drop view known_scopes;
 drop view policy_decisions;
 drop view project_health;
 drop view project_problems;
+drop view prunable_secrets;
 drop view prune_runs;
 drop view put_setting;
 drop view recent_failures;
@@ -191,6 +197,83 @@ from run_subjects where lease_until_ms >= (select now_ms from clock);
 create view issue_run_token (run_id, node, token_digest, sandbox) as
 -- For the node that has the run. The sandbox is the run's own, or that of a script which it starts.
 select null, null, null, null where false;
+
+create view possible_bases as
+-- The living versions of the current audit event's Project, each at its first place in the line.
+select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
+from environments as entry
+left join environment_bases as link using (project_id, position)
+where entry.project_id = (select project_id from current_authority)
+  and entry.position = (
+      select min(position) from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref
+  )
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref);
+
+create view needed_bases as
+-- Each living version that cannot be read without its base.
+select base.project_id, entry.secret_ref, base.secret_ref as base_ref
+from environments as base
+cross join environment_bases as link indexed by environment_bases_by_base
+    on link.project_id = base.project_id and link.base_position = base.position
+cross join environments as entry
+    on entry.project_id = link.project_id and entry.position = link.position
+where not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (select 1 from whole_copies where secret_ref = entry.secret_ref);
+
+create view build_on (base_ref) as
+-- Records the base of the version that was just appended.
+select null where false;
+
+create view keep_whole_copy (secret_ref, copy_ref) as
+-- Records a copy, after keep_envelope.
+select null, null where false;
+
+create view prunable_secrets as
+-- The versions that may go, each at its last place in the line. One that nothing follows is the
+-- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
+-- A base goes only once it is out of needed_bases.
+select
+    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
+    not exists (
+        select 1 from environments
+        where project_id = entry.project_id and position = entry.position + 20
+    ) as is_among_newest,
+    (
+        select max(link.depth)
+        from environments as base indexed by environments_by_secret
+        cross join environment_bases as link indexed by environment_bases_by_base
+            on link.project_id = base.project_id and link.base_position = base.position
+        where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
+from environments as entry
+cross join environments as successor
+    on successor.project_id = entry.project_id and successor.position = entry.position + 1
+cross join audit_events as event on event.audit_key = successor.audit_key
+where entry.secret_ref is not null
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (
+      select 1 from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref and project_id = entry.project_id
+        and position > entry.position
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref not in (
+      select base.secret_ref
+      from env_plans as plan cross join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  )
+  and entry.secret_ref not in (
+      select secret_ref from runs indexed by live_runs
+      where finished_at_ms is null and secret_ref is not null
+  )
+  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
+  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
+
+create view destroy_unless_needed (secret_ref, project_id, audit_key) as
+-- One version at a time, so that a base is judged after those that are built on it.
+select null, null, null where false;
 
 create view readable_audit_events as
 -- For each reader: the events of their Projects, and their own outside any Project. Whoever may
@@ -782,10 +865,119 @@ begin
     select raise(abort, 'token_fits_its_holder') where changes() = 0;
 end;
 
+create trigger environments_guard before insert on environments
+begin
+    select raise(abort, 'environment_is_appended_in_order')
+    from current_environments where project_id = new.project_id and position <> new.position - 1;
+    -- One event allows one entry.
+    select raise(abort, 'environment_is_authorized')
+    where exists (
+        select 1 from environments
+        where project_id = new.project_id and position = new.position - 1
+          and audit_key = new.audit_key
+    ) or not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
+    );
+    select raise(abort, 'environment_is_the_projects_secret')
+    from current_authority
+    where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and project_id = new.project_id and version > 0
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
+    select raise(abort, 'only_a_rollback_goes_back')
+    from current_authority join environments using (project_id)
+    where operation <> 'env.rollback' and secret_ref = new.secret_ref;
+    select raise(abort, 'envs_are_migrated_once')
+    from current_authority join current_environments using (project_id)
+    where operation in ('env.keep', 'env.apply') and is_migrated;
+    select raise(abort, 'environment_keeps_its_origin')
+    from current_authority join current_environments as before using (project_id)
+    where new.recipe_key is not case
+        when operation in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when operation = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+end;
+
+create trigger environment_bases_guard before insert on environment_bases
+begin
+    select raise(abort, 'version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    select raise(abort, 'base_comes_with_its_version')
+    where not exists (
+        select 1 from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    select raise(abort, 'base_is_a_living_version')
+    where new.base_position >= new.position or not exists (
+        select 1 from possible_bases where position = new.base_position
+    );
+    select raise(abort, 'chain_of_bases_is_short')
+    from possible_bases where position = new.base_position and new.depth <> depth + 1;
+end;
+
+create trigger environment_bases_no_update before update on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+create trigger environment_bases_no_delete before delete on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+create trigger build_on_body instead of insert on build_on
+begin
+    insert into environment_bases
+    select project_id, newest.position, base.position, base.depth + 1
+    from current_authority join current_environments as newest using (project_id)
+    cross join possible_bases as base
+    where base.secret_ref = new.base_ref;
+    select raise(abort, 'base_is_a_living_version') where changes() = 0;
+end;
+
+create trigger whole_copies_guard before insert on whole_copies
+begin
+    select raise(abort, 'version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    select raise(abort, 'copy_is_made_for_pruning')
+    where not exists (
+        select 1 from current_authority
+        cross join possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    select raise(abort, 'copy_has_its_own_secret')
+    where exists (select 1 from whole_copies where copy_ref = new.copy_ref) or not exists (
+        select 1 from secret_envelopes where secret_ref = new.copy_ref and audit_key = new.audit_key
+    );
+end;
+
+create trigger whole_copies_no_update before update on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
+create trigger whole_copies_no_delete before delete on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
+create trigger keep_whole_copy_body instead of insert on keep_whole_copy
+begin
+    insert into whole_copies
+    select new.secret_ref, new.copy_ref, project_id, audit_key from current_authority;
+    select raise(abort, 'copy_is_made_for_pruning') where changes() = 0;
+end;
+
 create trigger secret_envelopes_guard before insert on secret_envelopes
 begin
+    -- A whole copy takes no number from the versions: it has the negative of its version's.
     select raise(abort, 'secret_versions_are_consecutive')
-    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    where case
+        when (select operation from current_authority) in ('env.prune', 'env.expire')
+            then new.version >= 0
+              or exists (select 1 from secret_envelopes where version = new.version)
+        else new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes)
+    end;
     select raise(abort, 'secret_ref_is_unique')
     where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
     -- A plan brings its secret, and its steps bring none.
@@ -793,11 +985,20 @@ begin
     where not exists (
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and (operation = 'env.plan'
+          and (operation in ('env.plan', 'env.prune', 'env.expire')
                or revises in ('environment', 'hook', 'channel', 'source', 'grant', 'retirement')
                   and batch_kind is null)
     );
 end;
+
+create trigger secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (
+    select 1 from destroyed_secrets
+    where secret_ref in (
+        old.secret_ref, (select secret_ref from whole_copies where copy_ref = old.secret_ref)
+    )
+)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
 
 create trigger secret_revisions_guard before insert on secret_revisions
 begin
@@ -832,6 +1033,37 @@ begin select raise(abort, 'secret_revisions_append_only'); end;
 create trigger secret_revisions_no_delete before delete on secret_revisions
 begin select raise(abort, 'secret_revisions_append_only'); end;
 
+create trigger destroyed_secrets_guard before insert on destroyed_secrets
+begin
+    select raise(abort, 'secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    select raise(abort, 'destruction_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    select raise(abort, 'needed_secret_is_kept')
+    where not exists (
+        select 1 from prunable_secrets
+        where secret_ref = new.secret_ref and project_id = new.project_id
+    );
+    select raise(abort, 'base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
+    -- Whatever the clock says.
+    select raise(abort, 'expiry_keeps_the_newest_versions')
+    from current_authority cross join prunable_secrets
+    where operation = 'env.expire' and secret_ref = new.secret_ref and is_among_newest;
+end;
+
+create trigger destroyed_secrets_take_envelope after insert on destroyed_secrets
+begin
+    delete from secret_envelopes
+    where secret_ref in (
+        new.secret_ref, (select copy_ref from whole_copies where secret_ref = new.secret_ref)
+    );
+end;
+
 create trigger begin_secret_change_body instead of insert on begin_secret_change
 begin
     select raise(abort, 'secret_revision_is_authorized')
@@ -841,6 +1073,27 @@ begin
           not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
     insert into record_decision
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+create trigger destroy_secrets_body instead of insert on destroy_secrets
+begin
+    select raise(abort, 'destruction_is_authorized')
+    where new.operation not in ('env.prune', 'env.expire');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+    insert into destroy_unless_needed
+    select secret_ref, new.project_id, audit_key
+    from current_authority cross join prunable_secrets as secret
+    where secret_ref in (select value from json_each(new.secret_refs_json))
+      and +secret.project_id = new.project_id
+    order by depth_of_dependants desc nulls first;
+end;
+
+create trigger destroy_unless_needed_body instead of insert on destroy_unless_needed
+begin
+    insert into destroyed_secrets
+    select new.secret_ref, new.project_id, new.audit_key
+    where not exists (select 1 from needed_bases where base_ref = new.secret_ref);
 end;
 
 -- A migration that adds rows drops this trigger, and makes it again.

@@ -217,6 +217,76 @@ comment on function legacy_adoption_tasks_guard is
 comment on function adoption_only_creates is
     'This guard keeps an adoption from revising a task or trigger that already exists.';
 
+create function environment_bases_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    base_depth integer := (select depth from possible_bases where position = new.base_position);
+begin
+    perform refuse('version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    perform refuse('base_comes_with_its_version')
+    where not exists (
+        select from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    perform refuse('base_is_a_living_version')
+    where new.base_position >= new.position or base_depth is null;
+    perform refuse('chain_of_bases_is_short') where new.depth <> base_depth + 1;
+    return new;
+end $$;
+
+comment on function environment_bases_guard is
+    'This guard lets the event that adds a version name its base: an earlier, living version of '
+    'the same Project.';
+
+create function may_build_on(base_ref text) returns boolean
+language plpgsql stable security definer
+set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    return exists (select from possible_bases where secret_ref = base_ref);
+end $$;
+
+comment on function may_build_on is
+    'This function says whether a version is still there to be a base. Its file may outlast it.';
+
+create function build_on(base_ref text) returns void
+language plpgsql security definer
+set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    insert into environment_bases
+    select entry.project_id, entry.position, base.position, base.depth + 1
+    from current_authority join environments as entry using (audit_key), possible_bases as base
+    where base.secret_ref = base_ref;
+    perform refuse('base_is_a_living_version') where not found;
+end $$;
+
+comment on function build_on is
+    'This routine records the base of the version that was just appended.';
+
+create function whole_copies_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    perform refuse('copy_is_made_for_pruning')
+    where not exists (
+        select from current_authority, possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    perform refuse('copy_has_its_own_secret')
+    where new.copy_ref is distinct from whole_copy_ref(new.project_id, new.secret_ref)
+       or exists (select from environments where secret_ref = new.copy_ref)
+       or exists (select from secret_revisions where secret_ref = new.copy_ref);
+    return new;
+end $$;
+
+comment on function whole_copies_guard is
+    'This guard lets a living version that has a base be copied once, under an allowed env.prune '
+    'or env.expire event.';
+
 comment on table secret_revisions is
     'Each row is one revision of a hook, a notification channel, a subscription''s source or a '
     'panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
@@ -235,6 +305,17 @@ comment on function project_of_secret_ref is
 
 comment on function next_secret_version is
     'This routine takes the next version number for a secret.';
+
+create function destroy_unless_needed(secret_ref text, project_id text, audit_key bigint)
+returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    insert into destroyed_secrets
+    select $1, $2, $3 where not exists (select from needed_bases where base_ref = $1);
+end $$;
+
+comment on function destroy_unless_needed is
+    'This routine destroys one version, so that a base is judged after those that are built on it.';
 
 comment on function version_of_secret_ref is
     'This function reads the version number out of a SecretRef.';
@@ -1126,6 +1207,18 @@ comment on function switch_guards is
     'This routine disables or enables the triggers of every table, for begin_copy and '
     'finish_copy.';
 
+create trigger guard before insert on environment_bases
+for each row execute function environment_bases_guard();
+
+create trigger append_only before update or delete or truncate on environment_bases
+execute function refuse_change();
+
+create trigger guard before insert on whole_copies
+for each row execute function whole_copies_guard();
+
+create trigger append_only before update or delete or truncate on whole_copies
+execute function refuse_change();
+
 -- A migration that adds rows disables this trigger, and enables it again.
 create trigger closed before insert or update or delete or truncate on operations
 execute function refuse_change('operations_come_from_migrations');
@@ -1276,6 +1369,22 @@ comment on view own_environments is
     'This view shows environment_history for the acting user''s Projects, and whether each '
     'version''s secret was destroyed.';
 
+create view needed_bases as
+select base.project_id, entry.secret_ref, base.secret_ref as base_ref
+from environments as base, lateral (
+    select (
+        select secret_ref from environments
+        where project_id = link.project_id and position = link.position
+    ) as secret_ref
+    from environment_bases as link
+    where project_id = base.project_id and base_position = base.position offset 0
+) as entry
+where not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0)
+  and not exists (select from whole_copies where secret_ref = entry.secret_ref offset 0);
+
+comment on view needed_bases is
+    'This view lists each living version that cannot be read without its base.';
+
 comment on function secret_ref is
     'This function builds the canonical SecretRef of one version of a Project''s secret.';
 
@@ -1286,9 +1395,58 @@ comment on view secret_history is
 comment on view current_secrets is
     'This view shows the current revision of each hook, channel and source that is not removed.';
 
+create or replace view prunable_secrets as
+select
+    entry.project_id, entry.position, entry.secret_ref, successor.replaced_at_ms,
+    entry.position + 20 > (
+        select max(position) from environments where project_id = entry.project_id
+    ) as is_among_newest,
+    (
+        select max((
+            select max(depth) from environment_bases
+            where project_id = base.project_id and base_position = base.position
+        ))
+        from environments as base where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
+from environments as entry, lateral (
+    -- Each offset keeps the planner to lookups, also while a young table has no statistics.
+    select (
+        select occurred_at_ms from audit_events where audit_key = later.audit_key
+    ) as replaced_at_ms
+    from environments as later
+    where project_id = entry.project_id and position = entry.position + 1 offset 0
+) as successor
+where not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0)
+  and entry.position = (
+      select max(position + 0) from environments where secret_ref = entry.secret_ref
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref <> all (array(
+      select base.secret_ref
+      from env_plans as plan join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  ))
+  and entry.secret_ref <> all (array(
+      select secret_ref from runs where finished_at_ms is null and secret_ref is not null
+  ));
+
+comment on view prunable_secrets is
+    'The versions that may go, each at its last place in the line. One that nothing follows is the '
+    'newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. '
+    'A base goes only once it is out of needed_bases.';
+
 comment on view any_secret is 'This view has a row if the store has ever kept a secret.';
 
 comment on view own_secrets is 'This view shows secret_history for the acting user''s Projects.';
+
+create or replace view living_secrets as
+select project_id, secret_ref from environments where secret_ref is not null
+union select project_id, secret_ref from secret_revisions where secret_ref is not null
+union select project_id, secret_ref from env_plans
+union select project_id, copy_ref from whole_copies as copy
+    where not exists (select from destroyed_secrets where secret_ref = copy.secret_ref)
+except select project_id, secret_ref from destroyed_secrets;
 
 comment on view living_secrets is
     'This view lists each secret that the store refers to and has not destroyed.';
@@ -1765,13 +1923,116 @@ comment on view held_tasks is
 comment on function adopt_subscriptions is
     'This routine writes the first revision of each adopted subscription, in the open batch.';
 
+create or replace function environments_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    before  current_environments;
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
+    );
+begin
+    select * into before from current_environments where project_id = new.project_id;
+    perform refuse('environment_is_appended_in_order') where before.position <> new.position - 1;
+    -- One event allows one entry, and a step's is written by its seal.
+    perform refuse('environment_is_authorized')
+    where allowed is null or exists (select from open_batch)
+       or exists (select from environments where audit_key = new.audit_key);
+    perform refuse('environment_is_the_projects_secret')
+    where (new.secret_ref is not null or allowed <> 'env.rollback')
+      and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
+    perform refuse('environment_is_the_projects_secret')
+    from whole_copies where copy_ref = new.secret_ref;
+    perform refuse('only_a_rollback_goes_back') from environments
+    where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
+    perform refuse('envs_are_migrated_once')
+    where allowed in ('env.keep', 'env.apply') and before.is_migrated;
+    perform refuse('environment_keeps_its_origin')
+    where new.recipe_key is distinct from case
+        when allowed in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when allowed = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+    return new;
+end $$;
+
 comment on function environments_guard is
     'This guard checks that a version of the Envs comes next in order, is covered by an allowed '
     'event of its own and names a secret of its Project.';
 
+create view possible_bases as
+select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
+from environments as entry
+left join environment_bases as link using (project_id, position)
+where entry.project_id = (select project_id from current_authority)
+  and entry.position = (
+      select min(position + 0) from environments where secret_ref = entry.secret_ref
+  )
+  and not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0);
+
+comment on view possible_bases is
+    'This view lists the living versions of the current audit event''s Project, each at its '
+    'first place in the line.';
+
+create function whole_copy_ref(project_id text, version_ref text) returns text
+stable parallel safe
+return secret_ref(project_id, 'environment-whole', version_of_secret_ref(version_ref)::integer);
+
+comment on function whole_copy_ref is
+    'This function gives the SecretRef that a version''s whole copy has, if there is one.';
+
+create function files_of_destroyed_secrets(names_json jsonb) returns setof text
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    select name
+    from destroyed_secrets,
+        unnest(array[secret_ref, whole_copy_ref(project_id, secret_ref)]) as ref,
+        encode(sha256(convert_to(ref, 'UTF8')), 'hex') as name
+    where name in (select jsonb_array_elements_text(names_json));
+$$;
+
+comment on function files_of_destroyed_secrets is
+    'This function picks the files that destroyed versions have left: their own, and their whole '
+    'copies, even one whose transaction did not commit.';
+
+create function keep_whole_copy(secret_ref text, copy_ref text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('copy_is_made_for_pruning') where not exists (select from current_authority);
+    insert into whole_copies select $1, $2, project_id, audit_key from current_authority;
+$$;
+
+comment on function keep_whole_copy is
+    'This routine records that a version''s whole copy has been written.';
+
+create or replace function destroyed_secrets_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    allowed   text := (
+        select operation from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    candidate prunable_secrets;
+begin
+    perform refuse('secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    perform refuse('destruction_is_authorized') where allowed is null;
+    select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
+    perform refuse('needed_secret_is_kept')
+    where candidate.project_id is distinct from new.project_id;
+    perform refuse('base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
+    -- Whatever the clock says.
+    perform refuse('expiry_keeps_the_newest_versions')
+    where allowed = 'env.expire' and candidate.is_among_newest;
+    return new;
+end $$;
+
 comment on function destroyed_secrets_guard is
     'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, '
-    'and only if prunable_secrets lists it.';
+    'and only if prunable_secrets lists it and no living version needs it as its base.';
 
 create or replace function begin_secret_change(event_id uuid, project_id text, operation text, target text)
 returns audit_events
@@ -1787,6 +2048,21 @@ $$;
 comment on function put_secret is
     'This routine appends a revision of a hook, a channel or a source. A null reference removes '
     'it.';
+
+create or replace function destroy_secrets(
+    event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
+    select record_decision(event_id, operation, project_id, target);
+    select destroy_unless_needed(secret_ref, project_id, audit_key) from (
+        select secret_ref, project_id, audit_key
+        from current_authority join prunable_secrets using (project_id)
+        where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)))
+        order by depth_of_dependants desc nulls first
+    ) as listed;
+    select * from audit_events where event_id = destroy_secrets.event_id;
+$$;
 
 comment on function destroy_secrets is
     'This routine destroys versions of the Envs, for env.prune and env.expire. It skips those '
