@@ -129,11 +129,11 @@ def test_a_decision_lives_half_an_hour_at_most(cli, panel):
     cli.ok(*signing, "30m")
 
 
-def test_a_retired_key_is_not_left_in_the_draft_of_a_killed_rotation(cli):
+def test_a_destroyed_key_is_not_left_in_the_draft_of_a_killed_rotation(cli):
     old, keyring = cli.result("keys", "list")["id"], cli.home / "keyrings" / "decision.json"
     keyring.with_name(".draft-killed").write_bytes(keyring.read_bytes())
     cli.ok("keys", "rotate")
-    cli.ok("keys", "retire", old)
+    cli.ok("keys", "retire", old, "--destroy")
     assert [path for path in keyring.parent.iterdir() if old in path.read_text()] == []
 
 

@@ -22,7 +22,7 @@ def test_setting_a_variable_to_a_value_that_it_has_had_takes_that_row(cli, api):
     api.add_envs(("CK", "a"), ("CK", "b"))
     cli.ok("env", "set", "CK", "--yes", input="b")
     assert rows(api) == [("CK", "a", 1), ("CK", "b", 0)]
-    cli.ok("env", "set", "CK", input="a")
+    cli.ok("env", "set", "CK", "--yes", input="a")
     assert rows(api) == [("CK", "a", 0), ("CK", "b", 1)]
 
 

@@ -113,7 +113,7 @@ def question(terminal, command):
 
 def test_a_script_is_told_what_went_and_how_to_get_it_back(cli, drastic):
     before = cli.records("env", "list")
-    agreed = ["--yes"] if "sync" in drastic else []  # which a script has always needed there
+    agreed = [] if drastic[1] in ("remove", "restore") else ["--yes"]
     result = cli.run(*drastic, *agreed, input="secret-z")
     assert (result.exit_code, "COOKIE  row 3" in result.stderr) == (0, True)
     assert "secret-" not in result.output

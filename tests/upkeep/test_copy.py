@@ -191,7 +191,7 @@ def test_versions_cross_with_their_bases_and_whole_copies(old, new):
     for value in "de":
         old.ok("env", "set", "COOKIE", input=value)
     assert (len(old.sql("select * from whole_copies")), len(old.sql(BASES))) == (1, 4)
-    assert new.result("db", "copy", old.location)["unreadable"] == []
+    assert old.result("db", "copy", new.location)["unreadable"] == []
     assert new.sql(BASES) == old.sql(BASES)
     assert new.ok("env", "get", "COOKIE") == "e\n"
     new.ok("env", "restore", 5)

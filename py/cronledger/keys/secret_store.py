@@ -1,6 +1,7 @@
 """Custody of a store's secrets, wherever they are kept. PostgreSQL has only their SecretRefs."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import ClassVar
 
@@ -59,16 +60,24 @@ class SecretStore:
         """The Envs. No reference is an empty bundle."""
         if secret_ref is None:
             return Bundle()
-        plain, last = self.read(secret_ref), SecretStore._last_opened
-        if last and last[0] == plain:
-            return last[1].copy()
-        chain = read_chain(self.custody.read, parsed_ref(secret_ref), plain)
+        with self._one_connection():
+            plain, last = self.read(secret_ref), SecretStore._last_opened
+            if last and last[0] == plain:
+                return last[1].copy()
+            chain = read_chain(self.custody.read, parsed_ref(secret_ref), plain)
         SecretStore._last_opened = plain, chain[-1].bundle.copy()
         return chain[-1].bundle
 
     def chain(self, secret_ref: str | None) -> list[Link]:
         """A version of the Envs after those that it is built on, each read afresh."""
-        return read_chain(self.custody.read, parsed_ref(secret_ref)) if secret_ref else []
+        if secret_ref is None:
+            return []
+        with self._one_connection():
+            return read_chain(self.custody.read, parsed_ref(secret_ref))
+
+    def _one_connection(self) -> AbstractContextManager[None]:
+        custody = self.custody
+        return custody.one_connection() if isinstance(custody, VaultSecrets) else nullcontext()
 
     def read_through(self, secret_ref: str) -> list[SecretRef]:
         """Read any secret, with all that it is built on. Returns each one that this took."""

@@ -29,6 +29,19 @@ class VaultSecrets:
     def __init__(self, path: VaultPath, store_id: str) -> None:
         self.place, self._mount = str(path), path.mount
         self._folder = f"{path.path}/{store_id}"  # so that two stores can share a path
+        self._clients: list[Any] | None = None  # within one_connection, once it has connected
+
+    @contextmanager
+    def one_connection(self) -> Iterator[None]:
+        """For a version and its bases: connecting takes longer than reading."""
+        clients: list[Any] = []
+        self._clients = clients
+        try:
+            yield
+        finally:
+            self._clients = None
+            for client in clients:
+                client.adapter.close()
 
     def read(self, ref: SecretRef) -> bytes:
         """Its first version, whatever has been written over it since."""
@@ -90,11 +103,15 @@ class VaultSecrets:
         address = _address()
         if time.monotonic() < VaultSecrets._silent_until:
             raise Refusal("vault_unreachable", cause=Phrase("vault_is_silent"))
-        client = hvac.Client(
-            address,
-            verify=os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH") or True,
-            timeout=_TIMEOUT_SECONDS,
-            namespace=os.environ.get("VAULT_NAMESPACE"),
+        client = (
+            self._clients.pop()
+            if self._clients
+            else hvac.Client(
+                address,
+                verify=os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH") or True,
+                timeout=_TIMEOUT_SECONDS,
+                namespace=os.environ.get("VAULT_NAMESPACE"),
+            )
         )
         if not client.token:
             raise Refusal("vault_token_missing")
@@ -116,7 +133,10 @@ class VaultSecrets:
         except (requests.RequestException, OSError):
             raise Refusal("vault_unreachable", cause=Phrase("vault_not_connected")) from None
         finally:
-            client.adapter.close()
+            if self._clients is None:
+                client.adapter.close()
+            else:
+                self._clients.append(client)
 
 
 def _address() -> str:
