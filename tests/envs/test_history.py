@@ -31,7 +31,7 @@ def newest(cli):
 def test_history_says_who_changed_which_rows_and_no_value(cli):
     cli.ok("user", "add", "ann")
     cli.ok("role", "grant", "ann", "admin")
-    cli.ok("env", "set", "COOKIE", *cli.as_user("ann"), input="secret-z")
+    cli.ok("env", "set", "COOKIE", "--yes", *cli.as_user("ann"), input="secret-z")
     cli.ok("env", "set", "LONG" * 30, input="secret-y")
     entries = cli.records("env", "history")
     assert [(each["version"], each["operation"], each["subject"]) for each in entries] == [
@@ -113,7 +113,7 @@ def question(terminal, command):
 
 def test_a_script_is_told_what_went_and_how_to_get_it_back(cli, drastic):
     before = cli.records("env", "list")
-    agreed = ["--yes"] if "sync" in drastic else []  # which a script has always needed there
+    agreed = [] if drastic[1] in ("remove", "restore") else ["--yes"]
     result = cli.run(*drastic, *agreed, input="secret-z")
     assert (result.exit_code, "COOKIE  row 3" in result.stderr) == (0, True)
     assert "secret-" not in result.output
@@ -200,7 +200,7 @@ def test_the_way_back_from_a_rollback_releases_the_tasks_and_keeps_the_edits(cli
     cli.ok("adopt", panel, "--yes")
     cli.ok("env", "set", "LATER", input="kept")
     version = newest(cli)["version"]
-    said = cli.run("env", "rollback").stderr
+    said = cli.run("env", "rollback", "--yes").stderr
     assert f"env restore {version}\nRun `cronledger adopt` before that" in said
     cli.ok("adopt", panel, "--yes")
     cli.ok("env", "restore", version)
