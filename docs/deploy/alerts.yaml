@@ -29,3 +29,6 @@ groups:
       - alert: CronledgerStoreFaulty
         expr: max(cronledger_store_faults) > 0
         annotations: { summary: A digest or a count differs. Run `cronledger verify`. }
+      - alert: CronledgerBackupOld
+        expr: max(cronledger_failing_backups) > 0 or min(cronledger_backup_age_seconds) > 2 * 86400
+        annotations: { summary: The last backup failed or is over two days old. }

@@ -798,6 +798,56 @@ end $$;
 
 COMMENT ON FUNCTION ql3.author_writes_code() IS 'This function says whether the subject of this transaction''s newest write may decide what code runs in its Project.';
 
+CREATE FUNCTION ql3.backup_schedules_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('backup_schedules_are_consecutive')
+    where new.revision <> (select coalesce(max(revision), 0) + 1 from backup_schedules);
+    perform refuse('backup_schedule_is_authorized') where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'backup.schedule'
+    );
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.backup_schedules_guard() IS 'This guard checks that a schedule is the next revision, and that an owner has set it.';
+
+CREATE FUNCTION ql3.backups_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if tg_op = 'INSERT' then
+        perform refuse('backup_is_authorized') where not exists (
+            select from audit_events
+            where audit_key = new.audit_key and outcome = 'allowed'
+              and occurred_at_ms = new.started_at_ms
+              and operation = case when new.revision is null then 'store.backup' else 'backup.make' end
+        );
+    else
+        perform refuse('finished_backup_is_final')
+        where old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
+            is distinct from (old.audit_key, old.revision, old.started_at_ms);
+    end if;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.backups_guard() IS 'This guard checks that a backup was allowed, and that one which has ended never changes.';
+
+CREATE FUNCTION ql3.backups_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform queue_notice(null, 'backup_failed', new.error) from backup_state
+    where error is null and revision = new.revision;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.backups_tell() IS 'This trigger tells every Project of a scheduled backup that failed, once until one is made.';
+
 CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
     LANGUAGE sql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -865,11 +915,15 @@ COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, proje
 CREATE FUNCTION ql3.begin_backup(event_id uuid) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
+    AS $_$
     select record_decision(event_id, 'store.backup', null, null);
-$$;
+    insert into backups (audit_key, state, started_at_ms)
+    select audit_key, 'running', occurred_at_ms from audit_events
+    where event_id = $1 and outcome = 'allowed';
+    select * from audit_events where event_id = $1;
+$_$;
 
-COMMENT ON FUNCTION ql3.begin_backup(event_id uuid) IS 'This routine asks the policy for store.backup, and audits the answer.';
+COMMENT ON FUNCTION ql3.begin_backup(event_id uuid) IS 'This routine asks the policy for store.backup, audits the answer, and begins a backup by hand.';
 
 CREATE FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1400,6 +1454,24 @@ CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
 $$;
 
 COMMENT ON FUNCTION ql3.check_scopes(scopes text) IS 'This routine refuses a comma-separated list unless it names known scopes, each once.';
+
+CREATE FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) RETURNS SETOF bigint
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select pg_advisory_xact_lock(x'716c3362'::integer, 0);
+    update backups set state = 'failed', error = 'backup_was_cut_off' from clock
+    where state = 'running' and revision is not null
+      and now_ms not between lease_until_ms - 120000 and lease_until_ms;
+    select record_decision($1, 'backup.make', null, null) from backup_state
+    where schedule is not null and newest_key = after_key and lease_until_ms is null;
+    insert into backups (audit_key, revision, state, started_at_ms, lease_until_ms)
+    select audit_key, revision, 'running', occurred_at_ms, occurred_at_ms + 60000
+    from audit_events, backup_state where event_id = $1 and outcome = 'allowed'
+    returning audit_key;
+$_$;
+
+COMMENT ON FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) IS 'This routine begins a scheduled backup for a node, unless another has begun one since after_key or is still at one. An ended lease is a failure.';
 
 CREATE FUNCTION ql3.claim_notifications(claim text, most integer) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3019,6 +3091,16 @@ $$;
 
 COMMENT ON FUNCTION ql3.locked_projects() IS 'This function lists the Projects whose rows another transaction has locked for a write.';
 
+CREATE FUNCTION ql3.may_see_backups() RETURNS boolean
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select acts_as_a_node() or exists (table readable_projects)
+        or exists (select from allowed_operations('store.backup'));
+$$;
+
+COMMENT ON FUNCTION ql3.may_see_backups() IS 'This function says whether the caller is a node, or may read a Project or back up the store.';
+
 CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3236,7 +3318,7 @@ CREATE TABLE ql3.notifications (
     error text,
     CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
     CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
-    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'backup_failed'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
 );
 
 COMMENT ON TABLE ql3.notifications IS 'Each row is one notification for one channel, which is queued and then sent or given up. A message''s text is erased when it is settled.';
@@ -3887,6 +3969,19 @@ $_$;
 
 COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) IS 'This routine carries out app.add, app.reset or app.remove. A null argument keeps its value, except for the secret.';
 
+CREATE FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'backup.schedule', null, null);
+    insert into backup_schedules
+    select (select coalesce(max(revision), 0) + 1 from backup_schedules), $2, $3, $4, $5, $6, audit_key
+    from current_authority;
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) IS 'This routine sets the schedule of backups. With nulls it turns it off.';
+
 CREATE FUNCTION ql3.put_grants(grants_json jsonb) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -4320,6 +4415,20 @@ CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
 $_$;
 
 COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked.';
+
+CREATE FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update backups
+    set state = $2, error = $3, left_out = $4,
+        lease_until_ms = case when revision is not null then now_ms + 60000 end
+    from clock, audit_events as event
+    where backups.audit_key = $1 and backups.state = 'running'
+      and event.audit_key = $1 and event.subject_id = subject_for(event.operation);
+$_$;
+
+COMMENT ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) IS 'This routine ends a backup, or with the state `running` renews its lease. It does nothing to one that has ended, or that is another subject''s.';
 
 CREATE FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -5721,6 +5830,88 @@ ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS 
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE TABLE ql3.backup_schedules (
+    revision integer NOT NULL,
+    schedule text,
+    timezone text,
+    folder text,
+    keep integer,
+    passphrase_id text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT backup_schedule_is_whole CHECK (((num_nonnulls(schedule, timezone, folder, keep, passphrase_id) = 0) OR (((schedule <> ''::text) AND (timezone <> ''::text) AND (folder ~ '^/'::text) AND (keep >= 1) AND (keep <= 1000) AND (passphrase_id ~ '^[0-9a-f]{16}$'::text)) IS TRUE)))
+);
+
+COMMENT ON TABLE ql3.backup_schedules IS 'Each row is one revision of the schedule of backups. A row of nulls turns it off.';
+
+CREATE TABLE ql3.backups (
+    audit_key bigint NOT NULL,
+    revision integer,
+    state text NOT NULL,
+    started_at_ms bigint NOT NULL,
+    lease_until_ms bigint,
+    error text,
+    left_out integer,
+    CONSTRAINT backup_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,60}$'::text)),
+    CONSTRAINT backup_fields_match_state CHECK (((state = ANY (ARRAY['running'::text, 'made'::text, 'failed'::text, 'cancelled'::text])) AND ((error IS NOT NULL) = (state = 'failed'::text)) AND ((lease_until_ms IS NULL) = (revision IS NULL))))
+);
+
+COMMENT ON TABLE ql3.backups IS 'Each row is one attempt at a backup, under the event that allowed it.';
+
+COMMENT ON COLUMN ql3.backups.revision IS 'Of its schedule. Null for one that a person makes.';
+
+COMMENT ON COLUMN ql3.backups.left_out IS 'How many files it could not take.';
+
+CREATE VIEW ql3.backup_state AS
+ SELECT plan.revision,
+    plan.schedule,
+    plan.timezone,
+    plan.folder,
+    plan.keep,
+    plan.passphrase_id,
+    made.started_at_ms AS made_at_ms,
+    made.left_out,
+    ( SELECT backups.started_at_ms
+           FROM ql3.backups
+          WHERE ((backups.revision = plan.revision) AND (backups.state = 'made'::text))
+          ORDER BY backups.audit_key DESC
+         LIMIT 1) AS kept_at_ms,
+    COALESCE(plan.set_at_ms, (0)::bigint) AS set_at_ms,
+    ended.started_at_ms AS tried_at_ms,
+    ended.error,
+    COALESCE(newest.audit_key, (0)::bigint) AS newest_key,
+        CASE newest.state
+            WHEN 'running'::text THEN newest.lease_until_ms
+            ELSE NULL::bigint
+        END AS lease_until_ms,
+    ( SELECT substr((audit_events.event_id)::text, 1, 8) AS substr
+           FROM ql3.audit_events
+          ORDER BY audit_events.audit_key
+         LIMIT 1) AS store_tag
+   FROM ((((ql3.clock
+     LEFT JOIN ( SELECT backup_schedules.revision,
+            backup_schedules.schedule,
+            backup_schedules.timezone,
+            backup_schedules.folder,
+            backup_schedules.keep,
+            backup_schedules.passphrase_id,
+            backup_schedules.audit_key,
+            audit_events.occurred_at_ms AS set_at_ms
+           FROM (ql3.backup_schedules
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE (backup_schedules.revision = ( SELECT max(backup_schedules_1.revision) AS max
+                   FROM ql3.backup_schedules backup_schedules_1))) plan ON (true))
+     LEFT JOIN ql3.backups made ON ((made.audit_key = ( SELECT max(backups.audit_key) AS max
+           FROM ql3.backups
+          WHERE (backups.state = 'made'::text)))))
+     LEFT JOIN ql3.backups newest ON ((newest.audit_key = ( SELECT max(backups.audit_key) AS max
+           FROM ql3.backups
+          WHERE (backups.revision IS NOT NULL)))))
+     LEFT JOIN ql3.backups ended ON ((ended.audit_key = ( SELECT max(backups.audit_key) AS max
+           FROM ql3.backups
+          WHERE ((backups.revision = plan.revision) AND (backups.state = ANY (ARRAY['made'::text, 'failed'::text])))))));
+
+COMMENT ON VIEW ql3.backup_state IS 'This view has one row: the schedule, the newest backup of any kind (made_at_ms) and of this schedule (kept_at_ms), how this schedule''s last attempt ended, and whether one is running.';
 
 CREATE TABLE ql3.capabilities (
     contract_version integer NOT NULL,
@@ -7279,6 +7470,27 @@ CREATE VIEW ql3.outbox_limits AS
 
 COMMENT ON VIEW ql3.outbox_limits IS 'This view has one row: the lease of a sender, the most attempts, the first pause between them, and how long a settled notification is kept.';
 
+CREATE VIEW ql3.own_backup_state WITH (security_barrier='true') AS
+ SELECT backup_state.revision,
+    backup_state.schedule,
+    backup_state.timezone,
+    backup_state.folder,
+    backup_state.keep,
+    backup_state.passphrase_id,
+    backup_state.made_at_ms,
+    backup_state.left_out,
+    backup_state.kept_at_ms,
+    backup_state.set_at_ms,
+    backup_state.tried_at_ms,
+    backup_state.error,
+    backup_state.newest_key,
+    backup_state.lease_until_ms,
+    backup_state.store_tag
+   FROM ql3.backup_state
+  WHERE ( SELECT ql3.may_see_backups() AS may_see_backups);
+
+COMMENT ON VIEW ql3.own_backup_state IS 'This view shows backup_state to whoever may see it.';
+
 CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
  SELECT adoption_ledger.audit_key,
     adoption_ledger.mutation_id,
@@ -7375,7 +7587,12 @@ CREATE VIEW ql3.project_health AS
     ended.failures_in_last_hour,
     outbox.queued_notifications,
     outbox.outbox_age_ms,
-    outbox.given_up_notifications
+    outbox.given_up_notifications,
+    ( SELECT GREATEST((0)::bigint, (clock.now_ms - backup_state.made_at_ms)) AS "greatest"
+           FROM ql3.backup_state
+          WHERE (backup_state.made_at_ms IS NOT NULL)) AS backup_age_ms,
+    ( SELECT count(backup_state.error) AS count
+           FROM ql3.backup_state) AS failing_backups
    FROM ql3.projects project,
     ql3.clock,
     LATERAL ( SELECT count(*) FILTER (WHERE (runs.state = 'queued'::text)) AS queued_runs,
@@ -7409,6 +7626,8 @@ COMMENT ON COLUMN ql3.project_health.late_triggers IS 'Over ten seconds overdue,
 
 COMMENT ON COLUMN ql3.project_health.given_up_notifications IS 'Of the last 30 days.';
 
+COMMENT ON COLUMN ql3.project_health.backup_age_ms IS 'Of the store''s newest backup. Null if it has none.';
+
 CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
  SELECT project_health.project_id,
     project_health.status,
@@ -7422,7 +7641,9 @@ CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
     project_health.failures_in_last_hour,
     project_health.queued_notifications,
     project_health.outbox_age_ms,
-    project_health.given_up_notifications
+    project_health.given_up_notifications,
+    project_health.backup_age_ms,
+    project_health.failing_backups
    FROM ql3.project_health
   WHERE (project_health.project_id IN ( SELECT allowed_operations.project_id
            FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation)));
@@ -7713,6 +7934,16 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
            FROM ql3.channel_overview
           WHERE (channel_overview.error IS NOT NULL)
         UNION ALL
+         SELECT projects.project_id,
+            'backup_failing'::text,
+            1,
+            backup_state.tried_at_ms,
+            NULL::text,
+            backup_state.error
+           FROM ql3.backup_state,
+            ql3.projects
+          WHERE (backup_state.error IS NOT NULL)
+        UNION ALL
          SELECT subscription_heads.project_id,
             'pull_failing'::text,
             1,
@@ -7775,6 +8006,21 @@ CREATE VIEW ql3.projects_needing_a_scheduler WITH (security_barrier='true') AS
          OFFSET 0)));
 
 COMMENT ON VIEW ql3.projects_needing_a_scheduler IS 'This view lists the Projects in which something is scheduled or queued.';
+
+CREATE VIEW ql3.projects_to_back_up AS
+ SELECT project.project_id,
+    project.status,
+    ( SELECT current_environments.secret_ref
+           FROM ql3.current_environments
+          WHERE (current_environments.project_id = project.project_id)) AS envs_ref,
+    (EXISTS ( SELECT 1
+           FROM ql3.library_revisions library
+          WHERE ((library.project_id = project.project_id) AND library.is_listed AND (library.revision = ( SELECT max(library_revisions.revision) AS max
+                   FROM ql3.library_revisions
+                  WHERE ((library_revisions.project_id = library.project_id) AND (library_revisions.kind = library.kind) AND (library_revisions.name = library.name))))))) AS has_libraries
+   FROM ql3.projects project;
+
+COMMENT ON VIEW ql3.projects_to_back_up IS 'This view shows what a backup needs to know of each Project.';
 
 CREATE VIEW ql3.projects_with_extra AS
  SELECT current_secrets.project_id,
@@ -8940,6 +9186,12 @@ ALTER TABLE ONLY ql3.audit_events
 ALTER TABLE ONLY ql3.audit_events
     ADD CONSTRAINT audit_key_is_unique PRIMARY KEY (audit_key);
 
+ALTER TABLE ONLY ql3.backups
+    ADD CONSTRAINT backup_is_begun_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.backup_schedules
+    ADD CONSTRAINT backup_schedules_are_consecutive PRIMARY KEY (revision);
+
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT batch_is_sealed_once PRIMARY KEY (audit_key);
 
@@ -9144,6 +9396,8 @@ CREATE INDEX runs_by_end ON ql3.runs USING btree (finished_at_ms) WHERE (finishe
 
 CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
 
+CREATE UNIQUE INDEX scheduled_backup_runs_alone ON ql3.backups USING btree (state) WHERE ((state = 'running'::text) AND (revision IS NOT NULL));
+
 CREATE INDEX setting_revisions_of_batch ON ql3.setting_revisions USING btree (audit_key);
 
 CREATE UNIQUE INDEX subject_is_authorized ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
@@ -9163,6 +9417,8 @@ CREATE TRIGGER adoption_only_creates AFTER INSERT ON ql3.trigger_revisions REFER
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.app_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.audit_events FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.backup_schedules FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.capabilities FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -9245,6 +9501,10 @@ CREATE TRIGGER fits_engine BEFORE INSERT ON ql3.legacy_adoptions FOR EACH ROW WH
 CREATE TRIGGER guard BEFORE INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.app_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.backup_schedules FOR EACH ROW EXECUTE FUNCTION ql3.backup_schedules_guard();
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.backups FOR EACH ROW EXECUTE FUNCTION ql3.backups_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNCTION ql3.capabilities_guard();
 
@@ -9340,6 +9600,8 @@ CREATE TRIGGER in_its_sandbox BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXEC
 
 CREATE TRIGGER keeps_its_name BEFORE UPDATE ON ql3.subscription_scripts FOR EACH ROW WHEN (((new.project_id <> old.project_id) OR (new.subscription_id <> old.subscription_id) OR (new.script <> old.script))) EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
 
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.backups FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('backups_are_kept');
+
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
 
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
@@ -9379,6 +9641,8 @@ CREATE TRIGGER number_tasks AFTER INSERT ON ql3.change_sets FOR EACH ROW EXECUTE
 CREATE TRIGGER number_tasks AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EXECUTE FUNCTION ql3.number_tasks_at_seal();
 
 CREATE TRIGGER of_a_pull BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_carry_out_their_pull();
+
+CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.backups FOR EACH ROW WHEN ((new.state = 'failed'::text)) EXECUTE FUNCTION ql3.backups_tell();
 
 CREATE TRIGGER tell AFTER INSERT ON ql3.login_failures FOR EACH ROW EXECUTE FUNCTION ql3.locked_logins_tell();
 
@@ -9531,6 +9795,12 @@ GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, m
 
 REVOKE ALL ON FUNCTION ql3.author_writes_code() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.backup_schedules_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.backups_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.backups_tell() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
@@ -9617,6 +9887,9 @@ GRANT ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, 
 REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.check_scopes(scopes text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) TO ql3_runtime;
@@ -9802,6 +10075,11 @@ REVOKE ALL ON FUNCTION ql3.locked_logins_tell() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.may_see_backups() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.may_see_backups() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.may_see_backups() TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.may_see_backups() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) TO ql3_operator;
 
@@ -9923,6 +10201,9 @@ GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) TO ql3_operator;
+
 REVOKE ALL ON FUNCTION ql3.put_grants(grants_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_grants(grants_json jsonb) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_grants(grants_json jsonb) TO ql3_operator;
@@ -9990,6 +10271,10 @@ REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.renew_leases(node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) TO ql3_operator;
@@ -10260,6 +10545,10 @@ GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.own_backup_state TO ql3_operator;
+GRANT SELECT ON TABLE ql3.own_backup_state TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.own_backup_state TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.own_batches TO ql3_auditor;
 
@@ -10311,6 +10600,9 @@ GRANT SELECT ON TABLE ql3.project_timezones TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.projects_needing_a_scheduler TO ql3_operator;
 GRANT SELECT ON TABLE ql3.projects_needing_a_scheduler TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.projects_to_back_up TO ql3_operator;
+GRANT SELECT ON TABLE ql3.projects_to_back_up TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.projects_with_extra TO ql3_runtime;
 

@@ -37,6 +37,8 @@ PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_who
 DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
     json_text secret_ref project_of_secret_ref env_plan_digest"""
 CUSTODY = "secret_custody hold_custody"
+SEEING_BACKUPS = "own_backup_state may_see_backups"
+BACKING_UP = f"{SEEING_BACKUPS} projects_to_back_up report_backup"
 APPS = "app_overview put_app issue_token"
 # What a role may select from, or call.
 GRANTED = {
@@ -60,9 +62,10 @@ GRANTED = {
         clock_fault {PRUNING} begin_pruning prune_listed_runs
         {SENDING} channel_overview notification_log begin_channel_test send_message
         {CUSTODY} living_secrets move_secrets
+        {BACKING_UP} put_backup_schedule
         begin_export begin_backup tasks_to_export app_overview""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
-        known_scopes
+        known_scopes {SEEING_BACKUPS}
         issue_token present_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
@@ -73,6 +76,7 @@ GRANTED = {
         app_overview hold_custody own_custody own_health count_store_faults own_holder""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs
+        {BACKING_UP} claim_backup
         correct_clock note_clock_step locked_projects due_schedules
         delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
         {PULLING} {SENDING} notification_pulse note_conditions claim_notifications {CUSTODY}""",

@@ -36,6 +36,7 @@ RULES = {
         "app_revisions": "app_revisions_are_consecutive",
         "password_revisions": "password_revisions_are_consecutive",
         "grant_revisions": "grant_revisions_are_consecutive",
+        "backup_schedules": "backup_schedules_are_consecutive",
         "variable_asks": "ask_is_noted_once",
         "pulls": "pulls_are_consecutive",
         "pulled_files": "file_is_listed_once",
@@ -56,6 +57,7 @@ RULES = {
         "scripts_are_kept",
         "write_is_in_open_batch",
     ),
+    "backups": ("finished_backup_is_final", "backups_are_kept", "backup_is_begun_once"),
     "alerts": (None, None, "alert_is_raised_once"),
     "token_reads": (None, None, None),  # test_tokens.py has the rules of these two
     "sessions": (None, None, "session_is_opened_once"),

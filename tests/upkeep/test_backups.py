@@ -11,7 +11,7 @@ import pytest
 from cronledger.upkeep.packing import Packing
 from tests.support.data_folder import adopt_all, make_data, printed
 from tests.support.git_host import script
-from tests.support.serving import add, until
+from tests.support.serving import add, problems, until
 
 PASSPHRASE = "correct horse 电池"
 FILES = {
@@ -59,6 +59,9 @@ def test_tasks_run_on_another_machine_under_another_path(cli, data, saved, place
     assert ("Restore its dump" in said) == (cli.engine == "postgres")
     assert (cli.records("task", "list"), cli.result("verify")["secrets"]) == (tasks, 2)
     assert printed(cli) == SAID
+    assert problems(cli) == ["libraries_missing"]
+    cli.ok("deps", "remove", "node", "ms")
+    assert (problems(cli), cli.result("status")["backup"]["made_at_ms"] > 0) == ([], True)
     assert "store.backup" in [event["operation"] for event in cli.records("audit")]
     if place is None:  # they move with the home
         cli.move_home(cli.home.rename(cli.folder / "moved"))
@@ -158,12 +161,12 @@ def test_a_pull_in_the_middle_starts_it_again(cli, data, host, monkeypatch):
     cli.ok("subscription", "add", repository.url, "--name", "repo")
     add_folder, pulled = Packing.add_folder, []
 
-    def after_a_pull(self, name, path):
+    def after_a_pull(self, name, *rest):
         if name == "scripts-0" and not pulled:
             repository.commit({"two.py": script(name="two")})
             pulled.append(cli.spawn("subscription", "pull", "repo", stdout=subprocess.DEVNULL))
             assert pulled[0].wait() == 0
-        return add_folder(self, name, path)
+        return add_folder(self, name, *rest)
 
     monkeypatch.setattr(Packing, "add_folder", after_a_pull)
     cli.ok("backup", cli.folder / "saved", input=PASSPHRASE)

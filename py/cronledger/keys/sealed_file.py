@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import io
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -65,6 +66,10 @@ def sealing(file: BinaryIO, passphrase: str) -> Iterator[io.RawIOBase]:
     stream = _Sealing(file, passphrase)
     yield stream
     stream.seal(_LAST)
+
+
+def is_sealed(descriptor: int) -> bool:
+    return os.pread(descriptor, len(_FAMILY), 0) == _FAMILY
 
 
 def read_header(file: BinaryIO, path: Path) -> bytes:

@@ -25,6 +25,7 @@ _IN_DATA_FOLDER = (
     *(f"config/{name}" for name in (*_ENV_FILES, "cookie.sh", "crontab.list")),
     "config/dependence-proxy.sh",
 )
+OF_THE_PANEL = {*_IN_DATA_FOLDER, *(f"db/{DATABASE}{end}" for end in ("", *SIDECARS))}
 _ABOVE_DATA_FOLDER = tuple(f"shell/preload/{name}" for name in (*_ENV_FILES, "notify.json"))
 
 

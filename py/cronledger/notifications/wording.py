@@ -21,6 +21,11 @@ _TEXTS = {
         "The disk is nearly full",
         "Logs are cut short. Free some space, as with `cronledger runs prune`.",
     ),
+    "backup_failed": (
+        "A backup failed",
+        "The scheduled backup failed: {detail}. The log of `serve` says more."
+        " It is tried again, and nothing more is sent until one has been made.",
+    ),
     "login_locked": ("A login is locked", "Too many attempts to log in as {detail} have failed."),
     "pull_changed_tasks": ("A pull has changed tasks", "Subscription {detail}"),
     "pull_waiting": (

@@ -11,12 +11,14 @@ from typing import TypedDict
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.model.folder import Folder
 from cronledger.model.notices import listening
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_named
 from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.logs import open_log
+from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.node.node_files import describe, living_node, name_of, write_node_file
 from cronledger.runtime.node.orphans import CUT_OFF, end_pulls_of_dead_nodes
@@ -169,7 +171,10 @@ class _Attempt:
         if commit:
             # By the files as they were, so that a new commit gains nothing by mentioning more.
             self._judge_grants(has_new_files=False)
-            plan = plan_of(commit, spec, rules, repository, scripts, programs)
+            data = config_folder(self.node_context.home, self.actor.project_id, scripts.path).parent
+            plan = plan_of(
+                commit, spec, rules, repository, scripts, Folder(data / "deps"), programs
+            )
             content_digest = plan.content_digest(head, rules)
             is_news = content_digest != head["content_digest"]
             with installer.of(plan.files):

@@ -6,12 +6,10 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from cronledger.model.canonical import digest
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, Parts
-from cronledger.model.scripts import data_folder_of
 from cronledger.store.base import Row
 from cronledger.subscriptions.edit import place_of
 from cronledger.subscriptions.fetch.choosing import Choice, Filters, choose
@@ -73,6 +71,7 @@ def plan_of(
     rules: Row,
     repository: Repository,
     scripts: Folder,
+    deps: Folder,
     programs: Programs,
 ) -> Plan:
     if spec["kind"] == FILE_KIND:
@@ -82,12 +81,15 @@ def plan_of(
     plan = Plan(commit, place_of(spec))
     filters = Filters(**{name: spec.get(name) for name in Filters._fields})
     _lay_out(
-        plan, choose(repository, commit, filters, rules["extensions"] or "", programs), scripts
+        plan,
+        choose(repository, commit, filters, rules["extensions"] or "", programs),
+        scripts,
+        deps,
     )
     return plan
 
 
-def _lay_out(plan: Plan, choice: Choice, scripts: Folder) -> None:
+def _lay_out(plan: Plan, choice: Choice, scripts: Folder, deps: Folder) -> None:
     """In the panel's order, in which each overwrites those before it."""
 
     def take_local(folder: Folder, parts: Parts) -> None:
@@ -105,19 +107,13 @@ def _lay_out(plan: Plan, choice: Choice, scripts: Folder) -> None:
             take_local(scripts, [entry.name])
     for file in choice.dependences:
         take_from_commit(file.path, Wanted(file.blob, file.is_program))
-    if deps := _deps_beside(scripts.path):
-        for parts in _files_in(deps, []):
-            take_local(deps, parts)
-            if len(plan.local) > MAX_FILES:
-                raise Refusal("deps_folder_too_large")
+    for parts in _files_in(deps, []):
+        take_local(deps, parts)
+        if len(plan.local) > MAX_FILES:
+            raise Refusal("deps_folder_too_large")
     for file in choice.scripts:
         take_from_commit(file.path, Wanted(file.blob, file.is_program))
     plan.scripts = [f"{plan.folder}/{file.path}" for file in choice.scripts]
-
-
-def _deps_beside(scripts: Path) -> Folder | None:
-    data = data_folder_of(scripts)
-    return Folder(data / "deps") if data else None
 
 
 def _files_in(folder: Folder, parts: Parts) -> Iterator[Parts]:

@@ -6,26 +6,26 @@ import os
 import tarfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import BinaryIO, TypedDict
 
 from cronledger.keys.envelopes import Envelopes
 from cronledger.keys.home import Home
-from cronledger.keys.kept_secrets import newest_secrets
-from cronledger.keys.private_files import create_private, require_unused
+from cronledger.keys.private_files import require_unused
 from cronledger.keys.sealed_file import sealing
 from cronledger.keys.secret_store import SecretStore
-from cronledger.model.errors.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.notices import give_notice
-from cronledger.runtime.launch.panel_folders import config_folder
+from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, perform
 from cronledger.store.sqlite import SqliteStore
 from cronledger.store.sqlite_copy import snapshot_of
-from cronledger.upkeep.packing import Packing
+from cronledger.upkeep import project_files
+from cronledger.upkeep.backup_files import dated_path, new_backup_file, remove_older
+from cronledger.upkeep.packing import LeftOut, Packing
 
 MANIFEST = "manifest.json"
-BESIDE_SCRIPTS = ("config", "deps")
 # Logs and libraries are left out: they are large, and the libraries are built for one machine.
 _OF_THE_HOME = ("keyrings", "credentials", "decisions", "token-files", "repos", "kept", "panels")
 _ATTEMPTS, _PULL_WAIT_SECONDS = 3, 120
@@ -48,8 +48,11 @@ class Manifest(TypedDict):
 
 
 class Backup(Manifest):
+    file: str
     script_files: int
     outward_links: list[str]  # what they lead to is not in it
+    left_out: list[LeftOut]
+    removed: list[str]  # older backups
 
 
 class _PulledMeanwhile(Exception):
@@ -62,116 +65,183 @@ def back_up(
     scripts_of: ScriptsOf,
     path: Path,
     passphrase: Callable[[], str],
+    *,
+    is_a_folder: bool = False,
+    keep: int | None = None,
 ) -> Backup:
-    require_unused(path)
-    chosen = passphrase()
-    perform(actor, "begin_backup")
-    _tell_of_lost_secrets(secret_store)
-    folders = _scripts_folders(actor, scripts_of)
+    """Into a new file; or into a dated one in a folder, of which the newest `keep` then stay."""
+    if not is_a_folder:
+        require_unused(path)
+    chosen, store = passphrase(), actor.store
+    audit_key = perform(actor, "begin_backup")["audit_key"]
+    with recording(store, audit_key) as report:
+        for refusal in lost_secrets(secret_store):  # the rest is still worth saving
+            give_notice(f"warning: the backup lacks a secret ({refusal.code}). {refusal.sentence}")
+        if is_a_folder:
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            path = dated_path(store, path)
+        done = write_backup(secret_store, scripts_of, path, chosen, audit_key)
+        report("made", len(done["left_out"]))
+    if keep:
+        done["removed"] = remove_older(store, path, keep)
+    return done
+
+
+@contextmanager
+def recording(store: Store, audit_key: int) -> Iterator[Callable[[str, int | None], None]]:
+    """The block reports the state in which it ends. A failure is recorded for it."""
+
+    def report(state: str, left_out: int | None, error: str | None = None) -> None:
+        with store.transaction():
+            store.call(
+                "report_backup", audit_key=audit_key, state=state, error=error, left_out=left_out
+            )
+
+    try:
+        yield report
+    except (Refusal, OSError) as error:
+        refusal = error if isinstance(error, Refusal) else refusal_for_os_error(error)
+        with suppress(Refusal):  # which must not hide the cause
+            report("failed", None, refusal.code)
+        raise
+
+
+def write_backup(
+    secret_store: SecretStore, scripts_of: ScriptsOf, path: Path, passphrase: str, audit_key: int
+) -> Backup:
+    """For a caller that has begun the backup of that key in the store."""
+    projects = list(secret_store.store.rows("projects_to_back_up"))
+    folders = _scripts_folders(projects, scripts_of)
     for _ in range(_ATTEMPTS):
-        try:
-            # Only a rename works on every file system, a USB stick's too.
+        with (
+            suppress(_PulledMeanwhile),
+            _between_pulls(secret_store.store) as require_no_pull,
+            new_backup_file(path) as file,
+        ):
             with (
-                _between_pulls(actor) as require_no_pull,
-                create_private(path, replace=True) as file,
+                sealing(file, passphrase) as sealed,
+                gzip.GzipFile("", "wb", compresslevel=6, fileobj=sealed) as zipped,
+                tarfile.open(fileobj=zipped, mode="w|") as archive,
             ):
-                with (
-                    sealing(file, chosen) as sealed,
-                    gzip.GzipFile("", "wb", compresslevel=6, fileobj=sealed) as zipped,
-                    tarfile.open(fileobj=zipped, mode="w|") as archive,
-                ):
-                    done = _pack(archive, actor, secret_store, folders, os.fstat(file.fileno()))
-                require_no_pull()
-                require_unused(path)
+                done = _pack(archive, secret_store, projects, folders, file, audit_key)
+            require_no_pull()
+            done["file"] = str(path)
             return done
-        except _PulledMeanwhile:
-            continue
     raise Refusal("backup_meets_pulls")
 
 
 def _pack(
     archive: tarfile.TarFile,
-    actor: Actor,
     secret_store: SecretStore,
+    projects: list[Row],
     folders: list[ScriptsFolder],
-    itself: os.stat_result,
+    itself: BinaryIO,
+    audit_key: int,
 ) -> Backup:
-    store, home, custody = actor.store, secret_store.home, secret_store.custody
+    store, home, custody = secret_store.store, secret_store.home, secret_store.custody
     manifest = Manifest(
         engine=store.engine,
         made_at_ms=store.now_ms(),
         store_id=str(store.call("store_identity")["store_id"]) if store.is_postgres else None,
         vault=custody.place,
-        has_libraries=bool(store.call("any_library")),
+        has_libraries=any(project["has_libraries"] for project in projects),
         scripts=folders,
     )
     # Opening a SQLite store's files, as among the scripts, would drop our lock on them.
     in_use = store.path if isinstance(store, SqliteStore) else None
     ours = [Path(f"{in_use}{end}") for end in ("", "-wal", "-shm")] if in_use else []
-    left_out = [path.stat() for path in (home.path, *ours) if path.exists()]
-    packing = Packing(archive, home.path, [itself, *left_out])
+    if store.is_postgres and isinstance(custody, Envelopes):
+        ours.append(custody.folder)  # it has a part of its own, and may lie in a data folder
+    skipped = [path.stat() for path in (home.path, *ours) if path.exists()]
+    packing = Packing(archive, home.path, [os.fstat(itself.fileno()), *skipped])
     packing.add_bytes(MANIFEST, json.dumps(manifest).encode())
     with home.locked():  # so that no key is retired between the secrets and their keyring
         if in_use:
-            with snapshot_of(in_use, home.path) as snapshot:
+            with _snapshot(in_use, home, audit_key) as snapshot:
                 packing.add_file("home/store.sqlite", snapshot)
         elif isinstance(custody, Envelopes) and custody.folder.is_dir():
             packing.add_folder("secrets", custody.folder)
         for name in _OF_THE_HOME:
             if (home.path / name).is_dir():
                 packing.add_folder(f"home/{name}", home.path / name)
-    script_files = sum(
-        _pack_scripts(packing, home, number, folder) for number, folder in enumerate(folders)
+    script_files = _pack_projects(packing, home, projects, folders)
+    return Backup(
+        **manifest,
+        file="",
+        script_files=script_files,
+        outward_links=list(map(str, packing.outward_links)),
+        left_out=packing.left_out,
+        removed=[],
     )
-    links = list(map(str, packing.outward_links))
-    return Backup(**manifest, script_files=script_files, outward_links=links)
 
 
-def _pack_scripts(packing: Packing, home: Home, number: int, folder: ScriptsFolder) -> int:
-    scripts = Path(folder["path"])
-    data = config_folder(home, folder["projects"][0], scripts).parent
-    for name in BESIDE_SCRIPTS:
-        if (data / name).is_dir():
-            packing.add_folder(f"{name}-{number}", data / name)
-    return packing.add_folder(f"scripts-{number}", scripts)
+def _snapshot(store_path: Path, home: Home, audit_key: int) -> BinaryIO:
+    """It has lost its name on return. In it this backup is made, as it is once it is restored."""
+    with snapshot_of(store_path, home.path) as path:
+        with SqliteStore(path) as copy:
+            copy.call("leave_no_journal")
+            copy.call("report_backup", audit_key=audit_key, state="made", error=None, left_out=None)
+        return path.open("rb")
 
 
-def _scripts_folders(actor: Actor, scripts_of: ScriptsOf) -> list[ScriptsFolder]:
+def _pack_projects(
+    packing: Packing, home: Home, projects: list[Row], folders: list[ScriptsFolder]
+) -> int:
+    script_files, taken = 0, set()
+    for number, folder in enumerate(folders):
+        first, scripts = folder["projects"][0], Path(folder["path"])
+        script_files += project_files.pack_scripts(packing, home, number, first, scripts)
+        taken.add(project_files.data_folder(home, first, scripts))
+    for project_id in (project["project_id"] for project in projects):
+        if project_files.data_folder(home, project_id, None) not in taken:
+            project_files.pack_data_in_home(packing, home, project_id)
+    in_home = project_files.sandboxes_folder(home, "any", None)
+    name = f"home/{in_home.relative_to(home.path.absolute())}"
+    project_files.pack_sandboxes(packing, name, in_home, None)
+    return script_files
+
+
+def _scripts_folders(projects: list[Row], scripts_of: ScriptsOf) -> list[ScriptsFolder]:
     projects_of: dict[Path, list[str]] = {}
-    for project in list(actor.store.rows("projects")):
-        folder, is_active = scripts_of(project["id"]), project["status"] == "active"
+    for project in projects:
+        folder, is_active = scripts_of(project["project_id"]), project["status"] == "active"
         if folder and folder.is_dir():
-            projects_of.setdefault(folder, []).append(project["id"])
+            projects_of.setdefault(folder, []).append(project["project_id"])
         elif folder and is_active:
-            raise Refusal("backup_lacks_scripts", project_id=project["id"], folder=folder)
+            raise Refusal("backup_lacks_scripts", project_id=project["project_id"], folder=folder)
         else:
             give_notice(
-                f"warning: the backup has no scripts of Project {project['id']}."
+                f"warning: the backup has no scripts of Project {project['project_id']}."
                 " If it has any, name their folder with --scripts."
             )
     return [ScriptsFolder(path=str(path), projects=ids) for path, ids in projects_of.items()]
 
 
-def _tell_of_lost_secrets(secret_store: SecretStore) -> None:
-    """The rest is still worth saving."""
-    for line in () if secret_store.is_external else newest_secrets(secret_store.store):
+def lost_secrets(secret_store: SecretStore) -> Iterator[Refusal]:
+    """Why each secret that a run may need cannot be read."""
+    if secret_store.is_external:
+        return
+    store = secret_store.store
+    refs = [project["envs_ref"] for project in store.rows("projects_to_back_up")]
+    refs += [line["secret_ref"] for line in store.rows("all_kept_secrets")]
+    for secret_ref in filter(None, refs):
         try:
-            secret_store.read(line["secret_ref"])
+            secret_store.read(secret_ref)
         except Refusal as refusal:
-            give_notice(f"warning: the backup lacks a secret ({refusal.code}). {refusal.sentence}")
+            yield refusal
 
 
 @contextmanager
-def _between_pulls(actor: Actor) -> Iterator[Callable[[], None]]:
+def _between_pulls(store: Store) -> Iterator[Callable[[], None]]:
     """A pull commits its tasks first, and then renames its files."""
     deadline = time.monotonic() + _PULL_WAIT_SECONDS
-    while (before := actor.store.call("pull_mark"))["running"]:
+    while (before := store.call("pull_mark"))["running"]:
         if time.monotonic() > deadline:
             raise Refusal("backup_meets_pulls")
         time.sleep(0.5)
 
     def require_no_pull() -> None:
-        if actor.store.call("pull_mark")["pulls"] != before["pulls"]:
+        if store.call("pull_mark")["pulls"] != before["pulls"]:
             raise _PulledMeanwhile
 
     yield require_no_pull

@@ -4,9 +4,10 @@ import gzip
 import json
 import os
 import tarfile
+import time
 import zlib
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypedDict
 
@@ -14,8 +15,16 @@ from cronledger.keys.home import Home
 from cronledger.keys.sealed_file import Unsealing, read_header
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
-from cronledger.runtime.launch.panel_folders import config_folder
-from cronledger.upkeep.backup import BESIDE_SCRIPTS, MANIFEST, Manifest
+from cronledger.model.folder import Folder
+from cronledger.model.scripts import data_folder_of, is_writable
+from cronledger.upkeep.backup import MANIFEST, Manifest
+from cronledger.upkeep.missing_libraries import RESTORED_MARK
+from cronledger.upkeep.project_files import (
+    BESIDE_SCRIPTS,
+    SCRIPTS_IN_A_SANDBOX,
+    data_folder,
+    sandboxes_folder,
+)
 from cronledger.upkeep.unpacking import Unpacking, is_vacant
 
 
@@ -36,6 +45,16 @@ class Restored(TypedDict):
     has_libraries: bool
     scripts: dict[str, str]  # by Project
     former_scripts: list[str]  # the folders that are now elsewhere
+    data: dict[str, str]  # by Project, the folder with config and deps
+    not_restored: list[str]  # since something else is there, or nothing can be written
+
+
+class _Part(NamedTuple):
+    """Where one of the backup's top folders goes."""
+
+    folder: Path
+    root: Path  # the folder whose draft takes it
+    merges: bool = False
 
 
 def restore(path: Path, places: Places, passphrase: Callable[[], str]) -> Restored:
@@ -64,13 +83,16 @@ def _unpack(stream: gzip.GzipFile, places: Places) -> Restored:
     with tarfile.open(fileobj=stream, mode="r|") as archive, ExitStack() as drafts:
         manifest = _read_manifest(archive)
         scripts = _scripts_folders(manifest, places)
-        folders = _Folders(places.home, _folder_of_each_part(manifest, places, scripts), drafts)
+        data = {name: _data_folder(places, name, folder) for name, folder in scripts.items()}
+        folders = _Folders(places.home, _parts(manifest, places, scripts, data), drafts)
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # it would keep them all
             folders.add(archive, member)
         while stream.read(1024 * 1024):
             pass  # only its end proves it whole
-        folders.keep(scripts)
+        folders.keep(scripts, data)
+        if not places.leaves_scripts:
+            folders.renew_copies()
     return Restored(
         engine=manifest["engine"],
         made_at_ms=manifest["made_at_ms"],
@@ -82,6 +104,8 @@ def _unpack(stream: gzip.GzipFile, places: Places) -> Restored:
             for each in manifest["scripts"]
             if Path(each["path"]) not in scripts.values()
         ],
+        data={project_id: str(folder) for project_id, folder in data.items()},
+        not_restored=list(map(str, folders.not_restored)),
     )
 
 
@@ -114,48 +138,102 @@ def _scripts_folders(manifest: Manifest, places: Places) -> dict[str, Path]:
     return chosen
 
 
-def _folder_of_each_part(
-    manifest: Manifest, places: Places, scripts: dict[str, Path]
-) -> dict[str, Path]:
+def _data_folder(places: Places, project_id: str, scripts: Path) -> Path:
+    """Around the scripts where it can be, since the user of --run-as cannot enter the home."""
+    around = scripts.parent
+    is_alone = not around.exists() or set(os.listdir(around)) <= {scripts.name, "lost+found"}
+    has_room = is_alone and (not around.exists() or is_writable(around))
+    is_new = scripts.name == "scripts" and not places.leaves_scripts
+    if is_new and has_room and not places.home.path.is_relative_to(around):
+        return around
+    return data_folder(places.home, project_id, scripts)
+
+
+def _parts(
+    manifest: Manifest, places: Places, scripts: dict[str, Path], data: dict[str, Path]
+) -> dict[str, _Part]:
+    """What is beside the scripts joins what is there. With new scripts, config and deps do not."""
     home = places.home.path
-    parts = {"home": home, "secrets": places.secrets or home / f"secrets/{manifest['store_id']}"}
-    for number, folder in enumerate([] if places.leaves_scripts else manifest["scripts"]):
-        project_id = folder["projects"][0]
-        data = config_folder(places.home, project_id, scripts[project_id]).parent
-        parts |= {f"{name}-{number}": data / name for name in BESIDE_SCRIPTS}
-        parts[f"scripts-{number}"] = scripts[project_id]
+    secrets = places.secrets or home / f"secrets/{manifest['store_id']}"
+    parts = {"home": _Part(home, home), "secrets": _Part(secrets, secrets)}
+    for number, listed in enumerate(manifest["scripts"]):
+        project_id = listed["projects"][0]
+        folder, around = scripts[project_id], data[project_id]
+        for name in BESIDE_SCRIPTS:
+            parts[f"{name}-{number}"] = _Part(around / name, around / name, places.leaves_scripts)
+        parts[f"data-{number}"] = _Part(around, around, merges=True)
+        if not places.leaves_scripts:
+            parts[f"scripts-{number}"] = _Part(folder, folder)
+        base = around if around == folder.parent else folder
+        sandboxes = base.joinpath(*sandboxes_folder(places.home, project_id, folder).parts[-2:])
+        parts[f"sandboxes-{number}"] = _Part(
+            sandboxes, base, base == around or places.leaves_scripts
+        )
     return parts
 
 
 class _Folders:
     """One draft for the home with all that goes into it, and one for each folder outside."""
 
-    def __init__(self, home: Home, parts: dict[str, Path], drafts: ExitStack) -> None:
+    def __init__(self, home: Home, parts: dict[str, _Part], drafts: ExitStack) -> None:
         self._parts, self._drafts = parts, drafts
-        self._home = drafts.enter_context(Unpacking(home.path))
+        self._home = drafts.enter_context(Unpacking(home.path, is_ours=True))
         self._outside: dict[Path, Unpacking] = {}
+        self._copies: list[tuple[Path, PurePosixPath]] = []
+        self.not_restored: list[Path] = []
 
     def add(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
-        part, _, name = member.name.partition("/")
-        folder = self._parts.get(part)
-        if folder is None:
+        top, _, name = member.name.partition("/")
+        part = self._parts.get(top)
+        unpacking = self._unpacking_of(part) if part else None
+        if not (part and unpacking):
             return
-        if folder.is_relative_to(self._home.folder):
-            inside = PurePosixPath(folder.relative_to(self._home.folder), name)
-            self._home.add(archive, member, inside)
-            return
-        if folder not in self._outside:
-            self._outside[folder] = self._drafts.enter_context(Unpacking(folder))
-        self._outside[folder].add(archive, member, PurePosixPath(name))
+        if unpacking is self._home:
+            member.uname = ""  # all that is in the home is its owner's
+        inside = PurePosixPath(part.folder.relative_to(unpacking.folder), name)
+        unpacking.add(archive, member, inside)
+        is_a_copy = PurePosixPath(name).parts[2:5] == SCRIPTS_IN_A_SANDBOX
+        if top.startswith("sandboxes-") and is_a_copy and member.isreg():
+            self._copies.append((unpacking.folder, inside))
 
-    def keep(self, scripts: dict[str, Path]) -> None:
+    def _unpacking_of(self, part: _Part) -> Unpacking | None:
+        if part.root.is_relative_to(self._home.folder):
+            return self._home
+        if part.root not in self._outside:
+            nearest = next(each for each in (part.root, *part.root.parents) if each.exists())
+            if part.merges and not is_writable(nearest):
+                if part.root not in self.not_restored:
+                    self.not_restored.append(part.root)
+                return None
+            unpacking = Unpacking(part.root, is_ours=True, merges=part.merges)
+            self._outside[part.root] = self._drafts.enter_context(unpacking)
+        return self._outside[part.root]
+
+    def keep(self, scripts: dict[str, Path], data: dict[str, Path]) -> None:
         """The store comes last, so that it is never there without the rest."""
         draft = Home(self._home.drafted(PurePosixPath()))
         for project_id, folder in scripts.items():
             draft.remember_scripts(project_id, Home(self._home.folder).as_remembered(folder))
+        for folder in filter(Path.is_dir, draft.path.iterdir()):
+            folder.chmod(0o700)
+        (draft.path / RESTORED_MARK).touch(0o600)
         for each in (*self._outside.values(), self._home):
             each.make_links()
         for each in self._outside.values():
             each.keep()
+            self.not_restored += each.differing
+        for project_id, folder in scripts.items():
+            around = data[project_id]
+            if around == folder.parent and around in self._outside and not data_folder_of(folder):
+                (around / "deps").mkdir()  # by which a data folder is known
         self._home.folder.chmod(0o700)
         self._home.keep(last=draft.default_store.name)
+
+    def renew_copies(self) -> None:
+        """A sandbox has changed these copies of scripts. They must look newer than the restored
+        scripts, or its next start would overwrite them.
+        """
+        now_ns = time.time_ns() + 10**6
+        for root, path in self._copies:
+            with suppress(OSError, Refusal), Folder(root).opened(path.parts[:-1]) as folder:
+                os.utime(path.name, ns=(now_ns, now_ns), dir_fd=folder, follow_symlinks=False)

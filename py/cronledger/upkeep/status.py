@@ -25,6 +25,8 @@ from cronledger.store.readiness import require_ready_but_for_grants
 from cronledger.store.sqlite import SqliteStore
 from cronledger.tasks.read import TaskCounts, count_tasks, list_tasks
 from cronledger.tasks.records import ListedTask, listed_task
+from cronledger.upkeep.backup_schedule import BackupStatus, backup_status
+from cronledger.upkeep.missing_libraries import missing_libraries
 from cronledger.upkeep.plain_copies import plain_copies
 from cronledger.upkeep.sandbox_status import (
     SandboxStatus,
@@ -35,6 +37,7 @@ from cronledger.upkeep.sandbox_status import (
 
 _RUNS_SHOWN = 5
 _RECENT_MS = 86_400_000
+_BACKUP_GRACE_MS = 3_600_000
 
 
 class NodeStatus(TypedDict):
@@ -65,6 +68,7 @@ class ProjectStatus(TypedDict):
     recent_failures: list[Run]
     next_runs: list[ListedTask]
     problems: list[Problem]
+    backup: BackupStatus
     sandbox: SandboxStatus
     plain_copies: list[str]  # of the old panel. They keep no task from running
 
@@ -118,6 +122,7 @@ def project_status(actor: Actor, node_context: NodeContext) -> ProjectStatus:
         "recent_failures": failures,
         "next_runs": heapq.nsmallest(_RUNS_SHOWN, coming, key=lambda task: task["next_at_ms"] or 0),
         "problems": problems,
+        "backup": backup_status(store),
         "sandbox": sandbox_status(actor, node_context),
         "plain_copies": plain_copies_of(actor, node_context),
     }
@@ -139,6 +144,7 @@ def problems_of(
         *_problems_of_nodes(nodes, is_postgres=actor.store.is_postgres),
         *_problems_of_work(actor, has_a_node=is_asked_by_a_node or bool(nodes)),
         *_unreadable_schedules(actor),
+        *_overdue_backup(actor),
         *_problems_of_files(actor, node_context),
         *_problems_of_sandboxes(actor, node_context),
         *_problems_of_disks(actor, node_context.home),
@@ -176,9 +182,18 @@ def _problems_of_work(actor: Actor, *, has_a_node: bool) -> Iterator[Problem]:
                 )
             case "pull_failing":
                 yield _problem("pull_failing", id=int(found["subject"]), error=found["code"])
+            case "backup_failing":
+                yield _problem("backup_failing", error=found["code"])
             case code:
                 since = local_time(found["since_ms"], zone) if found["since_ms"] else None
                 yield _problem(code, count=found["count"], since=since)
+
+
+def _overdue_backup(actor: Actor) -> Iterator[Problem]:
+    found = backup_status(actor.store)
+    due_ms = None if found["error"] or found["is_running"] else found["next_at_ms"]
+    if due_ms and due_ms < actor.store.now_ms() - _BACKUP_GRACE_MS:
+        yield _problem("backup_overdue", since=local_time(due_ms, project_zone(actor)))
 
 
 def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:
@@ -216,6 +231,8 @@ def _problems_of_files(actor: Actor, node_context: NodeContext) -> Iterator[Prob
         )
     if folder and not folder.is_dir():
         yield _problem("scripts_folder_missing", folder=folder)
+    if missing := missing_libraries(actor, node_context.home, folder):
+        yield _problem("libraries_missing", count=len(missing), first=missing[0])
 
 
 def _is_set_up_for_secrets(secret_store: SecretStore) -> bool:

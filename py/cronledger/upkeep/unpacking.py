@@ -1,6 +1,7 @@
 """Filling an empty folder from a tar stream, whole or not at all."""
 
 import os
+import pwd
 import shutil
 import tarfile
 from contextlib import suppress
@@ -8,9 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.folder import Folder
+from cronledger.upkeep.merging import merge
 
-_DRAFT = ".draft-unpacking"
-_NOT_CONTENT = {_DRAFT, "lost+found"}
+UNPACKING_DRAFT = ".draft-unpacking"
+_NOT_CONTENT = {UNPACKING_DRAFT, "lost+found"}
 
 
 def is_vacant(folder: Path) -> bool:
@@ -23,10 +26,14 @@ def is_vacant(folder: Path) -> bool:
 class Unpacking:
     """The draft is inside the folder, which may be a mount point. Without `keep`, nothing stays."""
 
-    def __init__(self, folder: Path) -> None:
-        if not is_vacant(folder):
+    def __init__(self, folder: Path, *, is_ours: bool = False, merges: bool = False) -> None:
+        """Our own archive's modes and owners are believed. With `merges` the folder may be in use."""
+        self._is_ours, self._merges = is_ours, merges
+        self._top: tarfile.TarInfo | None = None
+        self.differing: list[Path] = []  # where it had something else, which stays
+        if not (merges or is_vacant(folder)):
             raise Refusal("folder_not_empty", path=folder)
-        self.folder, self._draft = folder, folder / _DRAFT
+        self.folder, self._draft = folder, folder / UNPACKING_DRAFT
         self._links: dict[Path, str] = {}
         self._made = [each for each in (folder, *folder.parents) if not each.exists()]
         self.files = 0
@@ -43,27 +50,43 @@ class Unpacking:
                 folder.rmdir()
 
     def drafted(self, name: PurePosixPath) -> Path:
-        if name.is_absolute() or ".." in name.parts or name.parts[:1] == (_DRAFT,):
+        if name.is_absolute() or ".." in name.parts or name.parts[:1] == (UNPACKING_DRAFT,):
             raise tarfile.TarError("a name in it leads out of its folder")
         return self._draft / name
 
     def add(self, archive: tarfile.TarFile, member: tarfile.TarInfo, name: PurePosixPath) -> None:
         """A folder, a file or a symbolic link. Links are made last, so that none is followed."""
         path = self.drafted(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if member.isdir():
+        self._make_parents(path)
+        if member.isdir() and not name.parts:
+            self._top = member
+        elif member.isdir():
             path.mkdir(exist_ok=True)
-            if name.parts:
-                path.chmod(member.mode & 0o755 | 0o700)
+            self._give_mode(path, member, 0o700)
         elif member.issym():
             self._links[path] = member.linkname
         elif content := archive.extractfile(member):
             with path.open("wb") as file:
                 shutil.copyfileobj(content, file)
-            path.chmod(member.mode & 0o755 | 0o600)
+            self._give_mode(path, member, 0o400 if self._is_ours else 0o600)
             with suppress(OverflowError, ValueError):  # a time that no clock has shown
                 os.utime(path, (member.mtime, member.mtime))
             self.files += 1
+
+    def _make_parents(self, path: Path) -> None:
+        """Those that the archive does not list must let any task through, whatever the umask."""
+        if not path.parent.is_dir():
+            for parent in reversed([each for each in path.parents if not each.is_dir()]):
+                parent.mkdir()
+                parent.chmod(0o755)
+
+    def _give_mode(self, path: Path, member: tarfile.TarInfo, least: int) -> None:
+        """Root also gives it back to its user, such as that of --run-as, if this machine has one."""
+        path.chmod(member.mode & (0o777 if self._is_ours else 0o755) | least)
+        if self._is_ours and os.geteuid() == 0 and member.uname not in ("", "root"):
+            with suppress(KeyError, PermissionError):  # or the disk knows no owners
+                user = pwd.getpwnam(member.uname)
+                os.chown(path, user.pw_uid, user.pw_gid)
 
     def add_copy(self, original: PurePosixPath, name: PurePosixPath) -> bool:
         """For a hard link. Whether its original is here."""
@@ -93,7 +116,16 @@ class Unpacking:
     def keep(self, last: str = "") -> None:
         """The file named `last` arrives after all the others."""
         os.sync()  # once, and not for each of thousands of small files
-        for name in sorted(os.listdir(self._draft), key=lambda name: name == last):
-            os.rename(self._draft / name, self.folder / name)
+        if self._merges:
+            self.differing = list(merge(self._draft, Folder(self.folder)))
+        else:
+            for name in sorted(os.listdir(self._draft), key=lambda name: name == last):
+                os.rename(self._draft / name, self.folder / name)
+        shutil.rmtree(self._draft)  # before the folder may become another user's
+        if self._top and self._made:
+            self._give_mode(self.folder, self._top, 0o700)
+        elif self._top and not self._merges:  # one that was made for us is only ever closed further
+            with suppress(PermissionError):
+                self.folder.chmod(self.folder.stat().st_mode & (self._top.mode | 0o7700))
         self._made = []
         os.sync()

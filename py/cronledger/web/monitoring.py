@@ -32,6 +32,8 @@ _GAUGES = {
     "queued_notifications": "Notifications that wait to be sent.",
     "outbox_age_ms": "How long the oldest of them has waited.",
     "given_up_notifications": "Notifications that were given up in the last 30 days.",
+    "backup_age_ms": "How old the newest backup of the store is. Absent while it has none.",
+    "failing_backups": "1 if the last scheduled backup failed.",
 }
 _RECOUNT_SECONDS, _PATIENCE_SECONDS = 3600, 2
 
@@ -110,6 +112,8 @@ def _families(health: Health, faults: int | None) -> Iterator["Metric"]:
 
     for column, meaning in _GAUGES.items():
         name, value = column, health.figures[column]
+        if value is None:
+            continue
         if column.endswith("_ms"):
             name, value = f"{column.removesuffix('_ms')}_seconds", value / 1000
         gauge = Gauge(f"cronledger_{name}", meaning, labels=["project"])

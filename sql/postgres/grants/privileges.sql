@@ -237,8 +237,18 @@ grant select on ql3.tasks_to_export
 to ql3_automation_manager, ql3_operator;
 grant select on ql3.app_overview
 to ql3_operator;
-grant execute on function ql3.begin_export, ql3.begin_backup
+grant execute on function ql3.begin_export, ql3.begin_backup, ql3.put_backup_schedule
 to ql3_operator;
+grant select on ql3.own_backup_state
+to ql3_operator, ql3_runtime, ql3_gateway;
+grant execute on function ql3.may_see_backups
+to ql3_operator, ql3_runtime, ql3_gateway;
+grant select on ql3.projects_to_back_up
+to ql3_operator, ql3_runtime;
+grant execute on function ql3.report_backup
+to ql3_operator, ql3_runtime;
+grant execute on function ql3.claim_backup
+to ql3_runtime;
 
 grant execute on function ql3.refresh_statistics
 to ql3_automation_manager;

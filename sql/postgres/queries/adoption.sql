@@ -142,9 +142,6 @@ from subscription_history where project_id = :project_id and revision = 1;
 select number as id, added_at_ms from tasks_to_export
 where project_id = :project_id and legacy_id is null;
 
--- name: any_library
-select name from current_libraries limit 1;
-
 -- name: pull_mark
 select
     (select count(*) from pull_history) as pulls,

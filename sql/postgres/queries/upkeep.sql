@@ -1,4 +1,4 @@
--- Health, backups, `db copy` and moving the secrets.
+-- Health, `db copy` and moving the secrets.
 -- A copy takes in a SQLite store, as the schema's owner. {} is a name that the driver quotes.
 
 -- name: logins
@@ -42,6 +42,3 @@ select 'no_scheduler' as problem, 1 as count, null as since_ms, null as subject,
 from projects_needing_a_scheduler where not :has_a_node and project_id = :project_id
 union all
 select problem, count, since_ms, subject, code from project_problems where project_id = :project_id;
-
--- name: begin_backup
-select * from begin_backup(:event_id);

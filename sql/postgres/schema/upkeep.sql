@@ -1,4 +1,4 @@
--- Looking after a store: its health and backups, and on PostgreSQL copying a store in, moving the
+-- Looking after a store: its health, and on PostgreSQL copying a store in, moving the
 -- secrets and mending sequences. What a monitor reads holds no command, task name or secret.
 
 create table secret_custody (
@@ -71,6 +71,9 @@ select * from (
     select project_id, 'channel_failing', 1, tried_at_ms, name collate "default", error
     from channel_overview where error is not null
     union all
+    select project_id, 'backup_failing', 1, tried_at_ms, null, error
+    from backup_state, projects where error is not null
+    union all
     select project_id, 'pull_failing', 1, finished_at_ms, subscription_id::text, error
     from subscription_heads join last_attempts using (project_id, subscription_id)
     where enabled and error is not null
@@ -122,7 +125,9 @@ select
     ) as enabled_tasks,
     live.queued_runs, live.running_runs, live.abandoned_runs, live.queue_age_ms,
     late.late_triggers, ended.runs_in_last_hour, ended.failures_in_last_hour,
-    outbox.queued_notifications, outbox.outbox_age_ms, outbox.given_up_notifications
+    outbox.queued_notifications, outbox.outbox_age_ms, outbox.given_up_notifications,
+    (select greatest(0, now_ms - made_at_ms) from backup_state where made_at_ms is not null) as backup_age_ms,
+    (select count(error) from backup_state) as failing_backups
 from projects as project, clock,
 lateral (
     select
@@ -157,6 +162,7 @@ comment on view project_health is
     'This view has one row of figures for each Project, for monitoring.';
 comment on column project_health.queue_age_ms is 'Of the oldest run that waits, after any random delay.';
 comment on column project_health.late_triggers is 'Over ten seconds overdue, and not taken up.';
+comment on column project_health.backup_age_ms is 'Of the store''s newest backup. Null if it has none.';
 comment on column project_health.given_up_notifications is 'Of the last 30 days.';
 
 create view recent_failures as
@@ -277,10 +283,3 @@ begin
 end $$;
 comment on function finish_copy is
     'Recomputes every digest and count, and audits which login each user has become.';
-
-create function begin_backup(event_id uuid) returns audit_events
-language sql security definer set search_path = ql3, pg_temp as $$
-    select record_decision(event_id, 'store.backup', null, null);
-$$;
-comment on function begin_backup is
-    'This routine asks the policy for store.backup, and audits the answer.';

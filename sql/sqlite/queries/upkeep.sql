@@ -1,4 +1,4 @@
--- Health, backups and `db copy`.
+-- Health and `db copy`.
 -- A copy reads the whole store. {} is a quoted name, of a table or a column of ours.
 
 -- name: table_names
@@ -39,7 +39,3 @@ select 'no_scheduler' as problem, 1 as count, null as since_ms, null as subject,
 from projects_needing_a_scheduler where not :has_a_node and project_id = :project_id
 union all
 select problem, count, since_ms, subject, code from project_problems where project_id = :project_id;
-
--- name: begin_backup
-insert into begin_backup values (:event_id, :subject_id);
-select * from audit_events where event_id = :event_id;

@@ -199,6 +199,12 @@ values
     ('subscription.keep',    'store.upkeep', true, false, 'change_set', null,        'subscription'),
     ('source.keep',          'store.upkeep', true, false, null,         null,        'source');
 
+-- An owner schedules backups, and `serve` makes them.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values
+    ('backup.schedule', 'store.manage', true, false),
+    ('backup.make',     'store.upkeep', true, true);
+
 -- A person sets a grant. The other two judge a variable by whether a sandbox's files mention it.
 insert into operations (operation, permission, allowed_when_archived, is_read, revises)
 values

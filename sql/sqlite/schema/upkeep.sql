@@ -1,4 +1,4 @@
--- Looking after a store: its health and backups, and on PostgreSQL copying a store in, moving the
+-- Looking after a store: its health, and on PostgreSQL copying a store in, moving the
 -- secrets and mending sequences. What a monitor reads holds no command, task name or secret.
 
 create view project_problems (project_id, problem, count, since_ms, subject, code) as
@@ -28,6 +28,9 @@ group by project_id
 union all
 select project_id, 'channel_failing', 1, tried_at_ms, name, error
 from channel_overview where error is not null
+union all
+select project_id, 'backup_failing', 1, tried_at_ms, null, error
+from backup_state, projects where error is not null
 union all
 select project_id, 'pull_failing', 1, finished_at_ms, cast(subscription_id as text), error
 from subscription_heads join last_attempts using (project_id, subscription_id)
@@ -84,7 +87,9 @@ select
     coalesce(ended.failures, 0) as failures_in_last_hour,
     coalesce(outbox.queued, 0) as queued_notifications,
     coalesce(max(0, now_ms - outbox.since_ms), 0) as outbox_age_ms,
-    coalesce(outbox.given_up, 0) as given_up_notifications
+    coalesce(outbox.given_up, 0) as given_up_notifications,
+    (select max(0, now_ms - made_at_ms) from backup_state where made_at_ms is not null) as backup_age_ms,
+    (select count(error) from backup_state) as failing_backups
 from projects as project
 cross join clock
 left join live using (project_id)
@@ -97,12 +102,3 @@ select project_id, number as task_number, run_id, state, reason, exit_code, node
 from runs indexed by runs_by_end cross join task_numbers using (task_key)
 where state in failed_states
   and finished_at_ms > (select now_ms - 86400000 from clock);
-
--- This routine asks the policy for store.backup, and audits the answer.
-create view begin_backup (event_id, subject_id) as
-select null, null where false;
-
-create trigger begin_backup_body instead of insert on begin_backup
-begin
-    insert into record_decision values (new.event_id, 'store.backup', null, new.subject_id, null);
-end;

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cronledger.adoption.export.not_carried import OldPanelConfig, config_to_carry
 from cronledger.adoption.export.rows import env_row, subscription_row, task_losses, task_row
+from cronledger.adoption.export.scripts import files_to_carry
 from cronledger.adoption.retirement.sealed_source import source_or_sealed_copy
 from cronledger.envs import listing
 from cronledger.keys.private_files import create_private, require_unused
@@ -45,6 +46,7 @@ NOTES = {
     "hooks": "Copy what `cronledger hook show NAME` prints into the panel's config folder, for",
     "channels": "Set up in the panel the notification channels",
     "apps": "Add, reset or remove in the panel, as you did here, the apps",
+    "scripts": "No script is in the file. Copy to the panel those that it lacks, or has otherwise",
     "old_tasks": "The old panel's tasks that were never adopted are kept",
     "old_subscriptions": "The old panel's subscriptions that were never adopted are kept",
     "old_envs": "The Project has no Envs, so the old panel's rows are kept",
@@ -67,25 +69,32 @@ class Exported:
 
 
 def export_project(
-    actor: Actor, secret_store: SecretStore, path: Path, onto: Path | None = None
+    actor: Actor,
+    secret_store: SecretStore,
+    path: Path,
+    onto: Path | None = None,
+    scripts: Path | None = None,
 ) -> Exported:
     """The file is private, and is there whole or not at all. The old panel is only read."""
     authorize(actor, "project.export")
     require_unused(path)
     require_no_default_login_beside(path)
     old, old_panel_config = None, OldPanelConfig()
+    files: list[str] = []
     if onto:
         with (
             source_or_sealed_copy(actor, secret_store, onto) as source,
             open_panel(source) as old_panel,
         ):
             old, old_panel_config = image_of(old_panel), OldPanelConfig.of(old_panel)
+        files = files_to_carry(secret_store.home, actor.project_id, scripts, onto, source)
     with new_panel(old) as panel, create_private(path) as file:
         perform(actor, "begin_export")
         with actor.store.snapshot():
             done = _Export(actor, secret_store, panel).write()
             for code, names in config_to_carry(actor, secret_store, old_panel_config).items():
                 done.note(code, names)
+        done.note("scripts", files)
         done.login = _give_login(panel, old_panel_config.config, actor.store.now_ms())
         file.write(panel.to_bytes())
     return done

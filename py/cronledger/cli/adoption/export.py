@@ -31,7 +31,8 @@ def export(options: GlobalOptions, file: Path, onto: Path | None) -> None:
     express is named. Unless it keeps the old panel's login it gets a new one, which is shown once.
     """
     with options.actor(Role.OPERATOR) as actor:
-        done = export_project(actor, options.secret_store(actor.store), file, onto)
+        scripts = options.scripts_folder(actor.project_id)
+        done = export_project(actor, options.secret_store(actor.store), file, onto, scripts)
     record = {"status": "created", "file": str(file), **vars(done)}
     print_result(record, *_lines(done, file), as_json=options.as_json)
 

@@ -1,9 +1,10 @@
-"""Work that a node gives to a child process: a pull, a task's `ql`, or installing libraries.
+"""Work that a node gives to a child process: a pull, a task's `ql`, a backup, or an install.
 
 It is told on standard input, since the store's URL and the job may hold a password.
 """
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.shell.ql_line import pull_fields, subcommand_of
 from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.linux import create_memory_file
-from cronledger.store.base import Role
+from cronledger.store.base import Role, Store
 from cronledger.store.policy import Actor
 
 
@@ -53,6 +54,9 @@ def main() -> None:
         node_context = node_context_of(options, told["run_as"], warns=False)
         if "libraries" in job:
             _install(node_context, options.project_id, job["libraries"])
+        elif "backup" in job:
+            with options.store(role) as store:
+                _back_up(store, node_context, job["backup"])
         elif role == Role.RUNTIME:
             with options.store(role) as store:
                 _do_job(
@@ -83,6 +87,16 @@ def _install(node_context: NodeContext, project_id: str, listed: list[list[Any]]
         for line in (f"failed: {library.name}", *lines):
             say(line)
     say(f"installed: {len(installed)}; failed: {len(failed)}.")
+
+
+def _back_up(store: Store, node_context: NodeContext, audit_key: int) -> None:
+    from cronledger.cli.upkeep.backup_lines import backup_lines
+    from cronledger.upkeep.backup_schedule import make_scheduled
+
+    os.nice(10)  # the tasks come first
+    done = make_scheduled(store, node_context, audit_key)
+    for line in backup_lines(done) if done else ["cancelled: the schedule was turned off."]:
+        say(line)
 
 
 def _do_job(actor: Actor, node_context: NodeContext, job: Mapping[str, Any]) -> None:

@@ -8,6 +8,7 @@ import click
 from cronledger.cli.common.global_options import Command, GlobalOptions, json_option, pass_options
 from cronledger.cli.common.output import Columns, counted, print_json, print_list, say, time_column
 from cronledger.cli.runs import print_runs
+from cronledger.cli.upkeep.backup_lines import status_line
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_named
 from cronledger.runtime.context import NodeContext
@@ -53,6 +54,7 @@ def _print_status(found: ProjectStatus) -> None:
         say(f"Node:  {node['node']}, since {local_time(node['joined_at_ms'], zone)}")
     say(f"Tasks: {tasks['total']:,} ({tasks['enabled']:,} enabled, {tasks['failing']:,} failing)")
     say(f"Runs:  {queue['running']:,} running, {queue['queued']:,} queued")
+    say(status_line(found["backup"], zone))
     for line in textwrap.wrap(found["sandbox"]["message"], 80):
         say(line)
     if trusted := found["sandbox"]["trusted"]:

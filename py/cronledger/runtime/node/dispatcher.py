@@ -10,6 +10,7 @@ from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.notices import listening
 from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.job import Ending
+from cronledger.runtime.node.backups import ScheduledBackups
 from cronledger.runtime.node.connection import StoreConnection
 from cronledger.runtime.node.disk_reserve import is_nearly_full, keep_reserve
 from cronledger.runtime.node.extra import start_extra
@@ -71,6 +72,7 @@ class Dispatcher:
         self._retention = Retention(node_context, limits.keep_ms)
         self._notifier = Notifier(node_context, problems, node.work_wakeup, say)
         self._puller = Puller(node_context, say)
+        self._backups = ScheduledBackups(node_context, say)
         self.turned_at = uptime()  # the supervisor can tell from this that we are stuck
         self._answer: _Answer | None = None
         self._schema_seen: object = None
@@ -88,6 +90,7 @@ class Dispatcher:
             node.work_wakeup.wait(pause)
         store = self._session.store
         self._puller.finish()
+        self._backups.finish(store)
         self._notifier.finish(store)
         if store and store.is_postgres:
             with suppress(Refusal):  # else it is taken for gone a little later
@@ -150,6 +153,7 @@ class Dispatcher:
         was_busy |= self._notifier.step(store, pulse)
         if self._limits.concurrency:
             self._puller.step(store, pulse["now_ms"], has_edits=has_edits)
+            was_busy |= self._backups.step(store, pulse["now_ms"], has_edits=has_edits)
         has_expired = self._retention.step(store)
         self._session.end_tick(
             has_written=has_edits or was_busy or starting or has_settled or has_expired

@@ -8,6 +8,7 @@ from cronledger.runs.queue import LIVE_STATES, list_runs, states_of_kind
 from cronledger.sandboxes.read import Use, list_wants
 from cronledger.subscriptions.read import heads
 from cronledger.tasks.read import Order, count_tasks, list_tasks
+from cronledger.upkeep.backup_schedule import backup_status
 from cronledger.upkeep.status import living_nodes, plain_copies_of, problems_of
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.pages import Needs
@@ -32,6 +33,7 @@ def glance(context: RequestContext) -> Response:
             actor, node_context, living_nodes(actor, node_context.home), is_asked_by_a_node=True
         ),
         plain_copies=plain_copies_of(actor, node_context),
+        backup=backup_status(actor.store),
         wanting=_wanting(context),
         waiting=[head for head in heads(actor) if head["waiting_commit"]],
         counts=count_tasks(actor),

@@ -1,0 +1,114 @@
+"""How `serve` makes backups: it claims one that is due, and gives it to a process of its own."""
+
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, NamedTuple
+from uuid import uuid4
+
+from cronledger.keys.backup_passphrase import has_passphrase
+from cronledger.model.backup_schedule import next_backup_ms
+from cronledger.model.errors.refusal import Refusal
+from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.start_failures import start_failure_of
+from cronledger.runtime.linux import create_memory_file
+from cronledger.runtime.wakeup import uptime
+from cronledger.store.base import Row, Store
+
+_LOOK_SECONDS, _RENEW_SECONDS, _LONGEST_SECONDS = 30, 15, 6 * 3600
+# A node without the passphrase leaves the backup to the others for so long, and then fails it.
+_LEFT_TO_OTHERS_SECONDS = 300
+
+
+class _Job(NamedTuple):
+    audit_key: int
+    process: subprocess.Popen[bytes]
+    output: IO[bytes]
+    started_at: float
+
+
+class ScheduledBackups:
+    def __init__(self, node_context: NodeContext, say: Callable[[str], None]) -> None:
+        self._node_context, self._say = node_context, say
+        self._job: _Job | None = None
+        self._look_at = self._renew_at = 0.0
+        self._due_since: float | None = None
+
+    def step(self, store: Store, now_ms: int, *, has_edits: bool) -> bool:
+        """Whether a backup is under way. A refusal must not slow the scheduler: it is only said."""
+        try:
+            if self._job:
+                self._follow(store, self._job)
+            elif self._node_context.start_child_job and (has_edits or uptime() >= self._look_at):
+                self._look_at = uptime() + _LOOK_SECONDS
+                self._look(store, now_ms)
+        except Refusal as refusal:
+            self._say(f"backup: {refusal}")
+        return self._job is not None
+
+    def finish(self, store: Store | None) -> None:
+        """One that is stopped here is no failure, and the next node makes it again."""
+        if job := self._job:
+            job.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                job.process.wait(2)
+            if store:
+                with suppress(Refusal):
+                    _report(store, job.audit_key, "cancelled")
+
+    def _look(self, store: Store, now_ms: int) -> None:
+        state = store.call("backup_state")
+        due_ms = next_backup_ms(state, now_ms)
+        if due_ms is None or due_ms > now_ms:
+            self._due_since = None
+            if due_ms:
+                self._look_at = min(self._look_at, uptime() + (due_ms - now_ms) / 1000)
+        elif self._is_ours_to_try(store, state):
+            with store.transaction():
+                asked = {"event_id": str(uuid4()), "after_key": state["newest_key"]}
+                claimed = store.call("claim_backup", **asked)
+            if claimed:
+                self._start(store, claimed["audit_key"])
+
+    def _is_ours_to_try(self, store: Store, state: Row) -> bool:
+        if not store.is_postgres or has_passphrase(self._node_context.home, state["passphrase_id"]):
+            return True
+        self._due_since = self._due_since or uptime()
+        return uptime() - self._due_since >= _LEFT_TO_OTHERS_SECONDS
+
+    def _start(self, store: Store, audit_key: int) -> None:
+        start_child_job = self._node_context.start_child_job
+        assert start_child_job
+        try:
+            output = open(create_memory_file("backup"), "w+b")  # noqa: SIM115
+            process = start_child_job({"project": None, "backup": audit_key}, output)
+        except Exception as error:  # the tasks run all the same
+            refusal = start_failure_of(error)
+            _report(store, audit_key, "failed", refusal.code)
+            raise refusal from None
+        self._job = _Job(audit_key, process, output, uptime())
+        self._renew_at = uptime() + _RENEW_SECONDS
+
+    def _follow(self, store: Store, job: _Job) -> None:
+        """The process records its own end, unless it dies."""
+        is_overdue = uptime() - job.started_at > _LONGEST_SECONDS
+        if job.process.poll() is None and not is_overdue:
+            if uptime() >= self._renew_at:
+                self._renew_at = uptime() + _RENEW_SECONDS
+                _report(store, job.audit_key, "running")
+            return
+        job.process.kill()
+        self._job, self._look_at = None, uptime() + 1
+        with job.output as output:
+            output.seek(0)
+            lines = output.read().decode(errors="replace").splitlines()
+        for line in lines or ["cut off"]:
+            self._say(f"backup: {line}")
+        if job.process.returncode != 0:
+            error = "backup_timed_out" if is_overdue else "backup_was_cut_off"
+            _report(store, job.audit_key, "failed", error)
+
+
+def _report(store: Store, audit_key: int, state: str, error: str | None = None) -> None:
+    with store.transaction():
+        store.call("report_backup", audit_key=audit_key, state=state, error=error, left_out=None)
