@@ -35,13 +35,23 @@ def restore(cli, *options):
 @pytest.mark.parametrize("place", ["srv/scripts", "srv/code"])
 def test_tasks_and_pulls_find_their_files_wherever_the_scripts_go(cli, data, host, place):
     repository = host.repository("me/repo.git", {"one.py": script(), "conf.py": "upstream's"})
-    cli.ok("subscription", "add", repository.url, "--include", "one", "--dependences", "conf")
-    cli.ok("subscription", "pull", "1")
+    cli.ok(
+        "subscription",
+        "add",
+        repository.url,
+        "--whitelist",
+        "one",
+        "--dependences",
+        "conf",
+        "--name",
+        "me_repo",
+    )
+    cli.ok("subscription", "pull", "me_repo")
     back_up(cli)
     shutil.rmtree(data)
     restore(cli, "--scripts", cli.folder / place)
     repository.commit({"one.py": script(prints="new")})
-    cli.ok("subscription", "pull", "1")
+    cli.ok("subscription", "pull", "me_repo")
     assert [path.read_text() for path in (cli.folder / place).glob("*/conf.py")] == ["mine"]
     assert printed(cli) == ["123mine"]
     assert not [*cli.folder.glob("srv/db/database.sqlite"), *cli.folder.glob("srv/log/*")]
@@ -84,7 +94,9 @@ def test_a_data_folder_in_the_home_comes_back(cli, has_scripts):
 
 def test_a_sandbox_keeps_its_logins_and_caches_but_not_its_tmp(cli):
     keeping = """
-        for f in $HOME/login $dir_data/cache seen $TMPDIR/junk; do echo -n x >> $f; cat $f; echo; done
+        for f in $HOME/login $dir_data/cache seen $TMPDIR/junk; do
+            echo -n x >> $f; cat $f; echo
+        done
         ln -sfn /etc $HOME/out
     """
     files = {"scripts/own/keep.sh": keeping, "scripts/own/seen": ""}
@@ -110,7 +122,8 @@ def test_what_a_script_leaves_stops_no_backup_and_is_named(cli, data, monkeypatc
     (top / "task-2").symlink_to(cli.home)
     expected = {str(deep): "too_deep", str(top / "task-1/large"): "too_large"}
     if os.geteuid() == 0:
-        (top / "task-1/stolen").hardlink_to(cli.home / "keyrings/secret.json")
+        (cli.folder / "private").touch(0o600)
+        (top / "task-1/stolen").hardlink_to(cli.folder / "private")
         os.chown(top / "task-1", 20_001, -1)
         expected[str(top / "task-1/stolen")] = "linked"
     cli.ok("backup", data / "earlier", input=PASSPHRASE)

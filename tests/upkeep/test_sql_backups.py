@@ -35,7 +35,7 @@ def test_a_schedule_is_whole_or_off(db):
 def test_one_node_makes_each(db):
     put_schedule(db)
     first = claim(db)
-    assert first and claim(db) is None
+    assert (bool(first), claim(db)) == (True, None)
     report(db, first, "made")
     assert claim(db, after_key=0) is None  # a node that had looked before the first began
     second = claim(db)
@@ -89,5 +89,6 @@ def test_a_stranger_neither_sees_nor_ends_one(db):
     db.ask("begin_backup", "owner")
     report(db, db.value("select audit_key from backups"), "made", subject_id="admin")
     assert db.value("select state from backups") == "running"
+    db.run("reset session authorization")
     db.run("set local role ql3_gateway")
     assert db.count("own_backup_state") == 0

@@ -62,7 +62,7 @@ def read_schedule(actor: Actor, home: Home) -> Schedule:
         timezone=state["timezone"],
         folder=state["folder"],
         keep=state["keep"],
-        passphrase_file=file and str(file),
+        passphrase_file=str(file) if file else None,
     )
 
 
@@ -76,7 +76,7 @@ def set_schedule(
     keep: int | None,
     is_new_passphrase: bool,
 ) -> None:
-    """What is None stays. The owner gives the passphrase each time, which shows that they have it."""
+    """What is None stays. The owner gives the passphrase each time, to show that they have it."""
     authorize_in_store(actor, "backup.schedule")
     before = actor.store.call("backup_state")
     try:

@@ -27,7 +27,7 @@ class Unpacking:
     """The draft is inside the folder, which may be a mount point. Without `keep`, nothing stays."""
 
     def __init__(self, folder: Path, *, is_ours: bool = False, merges: bool = False) -> None:
-        """Our own archive's modes and owners are believed. With `merges` the folder may be in use."""
+        """Our own archive's modes and users are believed. With `merges` it may be in use."""
         self._is_ours, self._merges = is_ours, merges
         self._top: tarfile.TarInfo | None = None
         self.differing: list[Path] = []  # where it had something else, which stays
@@ -81,7 +81,7 @@ class Unpacking:
                 parent.chmod(0o755)
 
     def _give_mode(self, path: Path, member: tarfile.TarInfo, least: int) -> None:
-        """Root also gives it back to its user, such as that of --run-as, if this machine has one."""
+        """Root also gives it back to its user, such as that of --run-as, if it knows the name."""
         path.chmod(member.mode & (0o777 if self._is_ours else 0o755) | least)
         if self._is_ours and os.geteuid() == 0 and member.uname not in ("", "root"):
             with suppress(KeyError, PermissionError):  # or the disk knows no owners

@@ -132,7 +132,7 @@ def _schedule_lines(found: Schedule, *, is_postgres: bool) -> Iterator[str]:
     if found["error"]:
         yield f"The last attempt failed with {found['error']}. The log of `serve` says more."
     yield f"`serve` has the passphrase in {found['passphrase_file']}."
-    yield "That copy is lost with this machine. Keep your own elsewhere: no backup opens without it."
+    yield "That copy is lost with this machine. Keep your own elsewhere: a restore needs it."
     if is_postgres:
         yield "The database is in none of them: run pg_dump shortly before each."
         yield "A node needs that file, the keyrings, the secrets, the scripts and the folder."
@@ -175,7 +175,7 @@ def _restore_lines(done: restoring.Restored, options: GlobalOptions) -> Iterator
         yield f"The scripts of Project {project_id} are in {folder}."
         yield f"Its config, deps and other data are in {done['data'][project_id]}."
         if Path(done["data"][project_id]).is_relative_to(_whole(options.home_folder.path)):
-            yield "Under `serve --run-as` no task can read the home. Use --scripts DIR/data/scripts."
+            yield "With `serve --run-as`, no task reads the home: use --scripts DIR/data/scripts."
     yield from first_few(
         [f"{path} stays as it is, and not as the backup has it." for path in done["not_restored"]]
     )

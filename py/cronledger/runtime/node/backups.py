@@ -8,9 +8,8 @@ from uuid import uuid4
 
 from cronledger.keys.backup_passphrase import has_passphrase
 from cronledger.model.backup_schedule import next_backup_ms
-from cronledger.model.errors.refusal import Refusal
+from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.runtime.context import NodeContext
-from cronledger.runtime.launch.start_failures import start_failure_of
 from cronledger.runtime.linux import create_memory_file
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
@@ -82,8 +81,8 @@ class ScheduledBackups:
         try:
             output = open(create_memory_file("backup"), "w+b")  # noqa: SIM115
             process = start_child_job({"project": None, "backup": audit_key}, output)
-        except Exception as error:  # the tasks run all the same
-            refusal = start_failure_of(error)
+        except OSError as error:
+            refusal = refusal_for_os_error(error)
             _report(store, audit_key, "failed", refusal.code)
             raise refusal from None
         self._job = _Job(audit_key, process, output, uptime())
