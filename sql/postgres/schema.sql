@@ -322,9 +322,9 @@ begin
             '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
             '"timezone":', json_text(zone), '}'
         ) as spec_json
-        from subscription_scripts join tasks using (project_id, task_id)
+        from subscription_scripts join tasks using (project_id)
         where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = due.script and task_id = due.task_id
+          and script = due.script and tasks.task_id = due.task_id
         offset 0
     ) as listed
     where audit_key = pull.audit_key and change = 'add';
@@ -1169,13 +1169,18 @@ begin
         select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
     ) or new.task_count <> (
         select count(*)
-        from task_states as task, lateral (
+        from task_states as task left join tasks_to_move as moved using (task_id), lateral (
             select * from pull_changes
             where audit_key = task.audit_key and task_id = task.task_id offset 0
         ) as planned
-        where task.audit_key = new.audit_key and case change
-            when 'add' then revision = 1 and not archived and script
+        where task.audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
                 = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
             else exists (
                 select from task_transitions as due
                 where task_key = task.task_key and revision = task.revision - 1
@@ -1194,7 +1199,7 @@ begin
             (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
         )
     ))
-    from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    from pull_changes where audit_key = new.audit_key and change not in ('recognise', 'move')
     having count(*) > 0;
     return new;
 end $$;
@@ -1245,6 +1250,11 @@ begin
             select from task_revisions as task
             where audit_key = new.audit_key and batch.target is distinct from (
                 select subscription_id::text from task_subscriptions where task_key = task.task_key
+            ) and not exists (
+                -- A task that is no subscription's follows the script that it names.
+                select from pull_changes, task_subscriptions as link
+                where audit_key = new.audit_key and task_id = task.task_id and change = 'move'
+                  and link.task_key = task.task_key and link.subscription_id is null
             )
         );
         -- A removal leaves its subscription removed, and nothing else does.
@@ -2119,6 +2129,55 @@ CREATE FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) RETURNS bigint
 $$;
 
 COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
+
+CREATE FUNCTION ql3.find_moves(pull ql3.open_pull, scripts_json jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+begin
+    insert into pull_moves select * from place_moves_due;
+    insert into pull_moves
+    with loose as materialized (select * from unmatched_scripts),
+    clues as (
+        -- A name that is only the file's, such as index.js, says the least.
+        select case when is_named then 1 else 4 end as doubt, name collate "C" as clue, path, is_new
+        from loose
+        where is_new or has_just_gone or is_named
+        union all
+        select 3, digest, loose.path, is_new
+        from loose cross join pulled_files as file
+        where (file.project_id, file.subscription_id, file.path)
+            = (loose.project_id, loose.subscription_id, loose.script)
+    ),
+    pairs as (
+        select
+            doubt, max(path) filter (where not is_new) as old_path,
+            max(path) filter (where is_new) as new_path
+        from clues group by doubt, clue having count(*) = 2 and count(distinct is_new) = 2
+        union all
+        -- Short scripts of one author are alike, so two that name themselves apart must be more so.
+        select 2, gone.path, come.path
+        from jsonb_array_elements(scripts_json)
+        join loose as gone on gone.path = value ->> 4 and not gone.is_new
+        join loose as come on come.path = value ->> 0 and come.is_new
+        where cast(value ->> 5 as integer) >= case
+            when gone.is_named and come.is_named and gone.name <> come.name then 80 else 50
+        end
+    )
+    select pull.audit_key, old_path, new_path, false, false from (
+        select
+            *, row_number() over (partition by old_path order by doubt, new_path) as old_turn,
+            row_number() over (partition by new_path order by doubt, old_path) as new_turn
+        from pairs
+        -- A stranger's name for a file must not act in a line that a shell reads.
+        where new_path !~ '[] !#$&()*;<>?[{|}~]|/-'
+           or old_path not in (select path from loose where is_in_a_line)
+    ) as ranked
+    where old_turn = 1 and new_turn = 1;
+end $_$;
+
+COMMENT ON FUNCTION ql3.find_moves(pull ql3.open_pull, scripts_json jsonb) IS 'This routine records the open pull''s moves. A renamed script is known by the name in its header, by git''s measure of likeness, or by its digest.';
 
 CREATE FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean DEFAULT false) RETURNS TABLE(asked text, task_key bigint, handle text)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -3031,6 +3090,42 @@ $_$;
 
 COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'This routine records a new place for the secrets. The caller copies each of living_secrets there, and then commits.';
 
+CREATE FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    execution  execution_revisions;
+    old_folder text := (select old_path from pull_moves where audit_key = pull_key and is_folder);
+    name_at    integer := length(folder) + case folder when '' then 1 else 2 end;
+    spec       text;
+    renamed    record;
+begin
+    select * into execution from execution_revisions as given where given.execution_key = $3;
+    spec := coalesce(with_new_path(execution.spec_json, old_folder, folder), execution.spec_json);
+    for renamed in
+        select *, substr(old_path, name_at) as old_name from pull_moves
+        where audit_key = pull_key and not is_folder and new_path = script
+        union
+        select *, substr(old_path, name_at) from pull_moves
+        where (execution.kind = 'shell' or execution.args_json <> '[]' or execution.work_dir <> '')
+          and audit_key = pull_key and not is_folder
+          and strpos(spec, substr(old_path, name_at)) > 0
+        order by old_path
+    loop
+        if renamed.new_path = script and folder <> '' and strpos(spec, folder) > 0
+            and strpos(spec, renamed.old_path) = 0
+        then  -- as in `cd FOLDER && node a.js`
+            spec := with_new_path(spec, renamed.old_name, substr(renamed.new_path, name_at));
+        else
+            spec := with_new_path(spec, renamed.old_path, renamed.new_path);
+        end if;
+    end loop;
+    return spec;
+end $_$;
+
+COMMENT ON FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) IS 'This function gives the spec of a task of this script after the moves of a pull.';
+
 CREATE FUNCTION ql3.new_plans_guard() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3805,18 +3900,48 @@ begin
     where audit_key is distinct from pull.audit_key;
     -- Only a script that has gone loses its task, and only one that is there gets one.
     perform refuse('pull_change_fits_its_script') from added
-    where (change = 'archive') = exists (
-        select from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = added.script and last_pull_no = pull.pull_no
-        offset 0
-    ) or change <> 'add' and script is distinct from (
-        select script from task_scripts where project_id = pull.project_id and task_id = added.task_id
-    );
+    where case change
+        when 'move' then not exists (select from pull_moves where audit_key = pull.audit_key)
+        else (change = 'archive') = exists (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = added.script and last_pull_no = pull.pull_no
+            offset 0
+        ) or change <> 'add' and script is distinct from (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = added.task_id
+        ) and not exists (
+            select from pull_moves
+            where audit_key = pull.audit_key and new_path in (added.script, pull.folder)
+        )
+    end;
     return null;
 end $$;
 
 COMMENT ON FUNCTION ql3.pull_changes_guard() IS 'This guard checks that each change belongs to the open pull, and that a task is archived only if its script has gone.';
+
+CREATE FUNCTION ql3.pull_moves_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    perform refuse('move_fits_its_pull') from added
+    where old_path = new_path or case when is_folder then new_path <> pull.folder else array(
+        select script from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script in (old_path, new_path) and last_pull_no = pull.pull_no
+    ) <> array[new_path] end;
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.pull_moves_guard() IS 'This guard checks that a move is the open pull''s, and leads from what has gone to what is there.';
 
 CREATE FUNCTION ql3.pulled_files_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -4180,7 +4305,8 @@ begin
         pull.pull_no
     from jsonb_array_elements(scripts_json)
     on conflict (project_id, subscription_id, script) do update
-    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
     insert into pulled_files
     select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
     from jsonb_array_elements(files_json)
@@ -4188,6 +4314,7 @@ begin
     perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
     where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
 
+    perform find_moves(pull, scripts_json);
     insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
     perform add_pulled_tasks(pull);
     insert into subscription_tasks
@@ -4197,7 +4324,15 @@ begin
         where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
         offset 0
     ) as task
-    where audit_key = pull.audit_key;
+    where audit_key = pull.audit_key and change <> 'move';
+    perform put_task(task_id, revision, name, enabled, labels_json, spec_json, '[]')
+    from tasks_to_move;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id(pull.mutation_id::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_repin;
     perform change_task_states(change, array_agg(task_key))
     from pull_changes join tasks using (task_id)
     where audit_key = pull.audit_key and project_id = pull.project_id
@@ -4205,7 +4340,7 @@ begin
     group by change;
 end $_$;
 
-COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].';
+COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and then, if git takes it for a renamed one, the old path and their likeness in percent.';
 
 CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
     LANGUAGE sql
@@ -5261,6 +5396,10 @@ begin
             then 'edit_keeps_the_environment'
         when task.archived and task.enabled or before.archived
             and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            and not exists (
+                select from pull_changes
+                where audit_key = task.audit_key and task_id = task.task_id and change = 'move'
+            )
             then 'archived_task_is_final'
         when not case batch.task_change
             when 'add' then task.revision = 1 and not task.archived
@@ -5500,6 +5639,21 @@ CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
     RETURN (((convert_from(decode(rpad(translate(substr(secret_ref, 13), '-_'::text, '+/'::text), (((length(secret_ref) - 9) / 4) * 4), '='::text), 'base64'::text), 'UTF8'::name))::jsonb ->> 'version'::text))::bigint;
 
 COMMENT ON FUNCTION ql3.version_of_secret_ref(secret_ref text) IS 'This function reads the version number out of a SecretRef.';
+
+CREATE FUNCTION ql3.with_new_path(spec_json text, old_path text, new_path text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select regexp_replace(
+        spec_json,
+        '([ "''`;&|<>(=]|\x5c[nt]|[.]/|scripts}?/)'
+            || regexp_replace(old_path, '[]$()*+.?[^{|}]', chr(92) || chr(92) || '\&', 'g')
+            || '(?=[ "''`;&|<>)/\x5c])',
+        '\1' || new_path, 'g'
+    );
+$_$;
+
+COMMENT ON FUNCTION ql3.with_new_path(spec_json text, old_path text, new_path text) IS 'This function replaces a path in a task''s spec, wherever it is a whole word.';
 
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
@@ -5800,6 +5954,29 @@ CREATE VIEW ql3.current_settings AS
 
 COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
 
+CREATE TABLE ql3.pull_changes (
+    audit_key bigint NOT NULL,
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    change text NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT pull_change_is_known CHECK ((change = ANY (ARRAY['add'::text, 'archive'::text, 'restore'::text, 'recognise'::text, 'move'::text])))
+);
+
+COMMENT ON TABLE ql3.pull_changes IS 'Each row says what a pull did to one task: add, archive, restore, move or recognise.';
+
+CREATE TABLE ql3.pull_moves (
+    audit_key bigint NOT NULL,
+    old_path text NOT NULL COLLATE pg_catalog."C",
+    new_path text NOT NULL COLLATE pg_catalog."C",
+    is_folder boolean NOT NULL,
+    is_shared boolean NOT NULL,
+    CONSTRAINT moved_path_is_text CHECK (((new_path !~ '["''`\x5c\x01-\x1f]'::text) AND (NOT (is_folder AND (new_path ~ '[] !#$&()*;<>?[{|}]'::text)))))
+);
+
+COMMENT ON TABLE ql3.pull_moves IS 'Each row is a folder or a script that a pull found under a new name. The folder moves first, so a script''s old path is in the new folder.';
+
+COMMENT ON COLUMN ql3.pull_moves.is_shared IS 'Another subscription stays at the old path.';
+
 CREATE VIEW ql3.subscription_heads AS
  SELECT subscription.project_id,
     subscription.subscription_id,
@@ -5878,24 +6055,6 @@ CREATE VIEW ql3.pull_rules WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.pull_rules IS 'This view says how each subscription is pulled: by its own choices, or else by the settings.';
 
-CREATE TABLE ql3.subscription_scripts (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    subscription_id bigint NOT NULL,
-    script text NOT NULL COLLATE pg_catalog."C",
-    task_id text NOT NULL COLLATE pg_catalog."C",
-    name text NOT NULL,
-    schedule text,
-    last_pull_no integer NOT NULL
-);
-
-COMMENT ON TABLE ql3.subscription_scripts IS 'Every script that a pull has found, as its header was last read.';
-
-COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
-
-COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'For its task, should it need one.';
-
-COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'Null if it cannot be read.';
-
 CREATE TABLE ql3.subscription_tasks (
     task_key bigint NOT NULL,
     subscription_id bigint NOT NULL,
@@ -5940,10 +6099,28 @@ CREATE VIEW ql3.task_scripts AS
     head.project_id,
     head.task_id,
     link.subscription_id,
-    (link.script COLLATE "C") AS linked_script,
+    (
+        CASE
+            WHEN (link.script IS NOT NULL) THEN COALESCE(( SELECT pull_changes.script
+               FROM (ql3.task_revisions
+                 JOIN ql3.pull_changes USING (audit_key, task_id))
+              WHERE (task_revisions.task_key = head.task_key)
+              ORDER BY task_revisions.revision DESC
+             LIMIT 1), link.script)
+            ELSE NULL::text
+        END COLLATE "C") AS linked_script,
+        CASE
+            WHEN task.archived THEN ( SELECT (audit_events.operation ~~ 'subscription.%'::text)
+               FROM (ql3.task_revisions
+                 JOIN ql3.audit_events USING (audit_key))
+              WHERE ((task_revisions.task_key = head.task_key) AND (task_revisions.revision = (1 + ( SELECT COALESCE(max(task_states.revision), 0) AS "coalesce"
+                       FROM ql3.task_states
+                      WHERE ((task_states.task_key = head.task_key) AND (NOT task_states.archived)))))))
+            ELSE false
+        END AS is_retired,
     task.archived,
-    (task.archived AND (event.operation ~~ 'subscription.%'::text)) AS is_retired,
     execution_revisions.kind,
+    execution_revisions.spec_json,
     (regexp_replace(
         CASE execution_revisions.kind
             WHEN 'direct'::text THEN execution_revisions.command
@@ -5954,17 +6131,131 @@ CREATE VIEW ql3.task_scripts AS
             WHEN 'direct'::text THEN execution_revisions.args_json
             ELSE ((' '::text || execution_revisions.command) || ' '::text)
         END, '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?'::text, ' '::text, 'g'::text) COLLATE "C") AS words
-   FROM ((((ql3.tasks head
+   FROM (((ql3.tasks head
      JOIN ql3.task_states task USING (task_key, revision))
      JOIN ql3.execution_revisions USING (execution_key))
-     JOIN ql3.audit_events event ON ((event.audit_key = task.audit_key)))
      JOIN ql3.task_subscriptions link ON ((link.task_key = head.task_key)));
 
 COMMENT ON VIEW ql3.task_scripts IS 'The script that each task starts with, and whether it was a subscription that archived it.';
 
+CREATE VIEW ql3.pull_tasks AS
+ WITH pull AS MATERIALIZED (
+         SELECT pull.audit_key,
+            pull.project_id,
+            pull.subscription_id,
+            pull.pull_no,
+            pull.folder,
+            ( SELECT pull_moves.old_path
+                   FROM ql3.pull_moves
+                  WHERE ((pull_moves.audit_key = pull.audit_key) AND pull_moves.is_folder)) AS old_folder,
+            (EXISTS ( SELECT
+                   FROM ql3.pull_moves
+                  WHERE ((pull_moves.audit_key = pull.audit_key) AND pull_moves.is_shared))) AS is_shared
+           FROM ql3.open_pull pull
+        ), found AS MATERIALIZED (
+         SELECT task.task_key,
+            task.project_id,
+            task.task_id,
+            task.subscription_id,
+            task.linked_script,
+            task.is_retired,
+            task.archived,
+            task.kind,
+            task.spec_json,
+            task.script,
+            task.words,
+            pull.audit_key,
+            pull.subscription_id AS puller_id,
+            pull.pull_no,
+            pull.folder,
+            pull.old_folder,
+            ((task.subscription_id = pull.subscription_id) IS TRUE) AS is_ours,
+            COALESCE((task.subscription_id = pull.subscription_id), (NOT pull.is_shared)) AS follows
+           FROM (pull
+             JOIN ql3.task_scripts task USING (project_id))
+        ), placed AS (
+         SELECT found.task_key,
+            found.project_id,
+            found.task_id,
+            found.subscription_id,
+            found.linked_script,
+            found.is_retired,
+            found.archived,
+            found.kind,
+            found.spec_json,
+            found.script,
+            found.words,
+            found.audit_key,
+            found.puller_id,
+            found.pull_no,
+            found.folder,
+            found.old_folder,
+            found.is_ours,
+            found.follows,
+                CASE
+                    WHEN (found.follows AND (strpos(found.script, (found.old_folder || '/'::text)) = 1)) THEN (found.folder || substr(found.script, (length(found.old_folder) + 1)))
+                    ELSE found.script
+                END AS script_there,
+                CASE
+                    WHEN (found.follows AND (strpos(found.linked_script, (found.old_folder || '/'::text)) = 1)) THEN (found.folder || substr(found.linked_script, (length(found.old_folder) + 1)))
+                    ELSE found.linked_script
+                END AS linked_there
+           FROM found
+        )
+ SELECT placed.audit_key,
+    placed.project_id,
+    placed.puller_id,
+    placed.pull_no,
+    placed.folder,
+    placed.old_folder,
+    placed.task_key,
+    placed.task_id,
+    placed.subscription_id,
+    placed.is_ours,
+    placed.follows,
+    placed.archived,
+    placed.is_retired,
+    placed.kind,
+    placed.spec_json,
+    placed.script AS old_script,
+    placed.linked_script AS old_linked_script,
+    COALESCE(( SELECT pull_moves.new_path
+           FROM ql3.pull_moves
+          WHERE (placed.follows AND (pull_moves.audit_key = placed.audit_key) AND (pull_moves.old_path = placed.script_there))), placed.script_there) AS script,
+    COALESCE(( SELECT pull_moves.new_path
+           FROM ql3.pull_moves
+          WHERE (placed.follows AND (pull_moves.audit_key = placed.audit_key) AND (pull_moves.old_path = placed.linked_there))), placed.linked_there) AS linked_script,
+        CASE
+            WHEN (placed.follows AND (placed.old_folder IS NOT NULL)) THEN replace(placed.words, ((' '::text || placed.old_folder) || '/'::text), ((' '::text || placed.folder) || '/'::text))
+            ELSE placed.words
+        END AS words,
+    ((placed.kind = 'shell'::text) OR (placed.words <> '[]'::text)) AS has_words
+   FROM placed;
+
+COMMENT ON VIEW ql3.pull_tasks IS 'This view shows each task of the open pull''s Project, with the script that it has after the moves.';
+
+CREATE TABLE ql3.subscription_scripts (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    schedule text,
+    last_pull_no integer NOT NULL
+);
+
+COMMENT ON TABLE ql3.subscription_scripts IS 'Every script that a pull has found, as its header was last read.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'For its task, should it need one.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'Null if it cannot be read.';
+
 CREATE VIEW ql3.changes_due AS
  WITH pull AS MATERIALIZED (
-         SELECT open_pull.project_id,
+         SELECT open_pull.audit_key,
+            open_pull.project_id,
             open_pull.subscription_id,
             open_pull.pull_no,
             open_pull.folder,
@@ -5972,63 +6263,142 @@ CREATE VIEW ql3.changes_due AS
             pull_rules.archives
            FROM (ql3.open_pull
              JOIN ql3.pull_rules USING (project_id, subscription_id))
+        ), placed AS MATERIALIZED (
+         SELECT pull_tasks.audit_key,
+            pull_tasks.project_id,
+            pull_tasks.puller_id,
+            pull_tasks.pull_no,
+            pull_tasks.folder,
+            pull_tasks.old_folder,
+            pull_tasks.task_key,
+            pull_tasks.task_id,
+            pull_tasks.subscription_id,
+            pull_tasks.is_ours,
+            pull_tasks.follows,
+            pull_tasks.archived,
+            pull_tasks.is_retired,
+            pull_tasks.kind,
+            pull_tasks.spec_json,
+            pull_tasks.old_script,
+            pull_tasks.old_linked_script,
+            pull_tasks.script,
+            pull_tasks.linked_script,
+            pull_tasks.words,
+            pull_tasks.has_words
+           FROM ql3.pull_tasks
         ), task AS MATERIALIZED (
-         SELECT task.task_key,
-            task.project_id,
-            task.task_id,
-            task.subscription_id,
-            task.linked_script,
-            task.archived,
-            task.is_retired,
-            task.kind,
-            task.script,
-            task.words,
-            ((task.subscription_id = pull.subscription_id) IS TRUE) AS is_ours,
-            ((listed.last_pull_no = pull.pull_no) IS TRUE) AS is_present,
-            ((listed.last_pull_no = (pull.pull_no - 1)) IS TRUE) AS has_just_gone,
-            (starts_with(task.script, (pull.folder || '/'::text)) AND ((task.kind = 'direct'::text) OR ((substr(task.script, (length(pull.folder) + 1)) ~~ '%.%'::text) AND (task.script !~ '[$*\\]'::text)))) AS is_in_folder
-           FROM ((pull
-             JOIN ql3.task_scripts task USING (project_id))
-             LEFT JOIN LATERAL ( SELECT subscription_scripts.last_pull_no
-                   FROM ql3.subscription_scripts
-                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.script = task.script))
-                 OFFSET 0) listed ON (true))
+         SELECT listed.audit_key,
+            listed.project_id,
+            listed.puller_id,
+            listed.pull_no,
+            listed.folder,
+            listed.old_folder,
+            listed.task_key,
+            listed.task_id,
+            listed.subscription_id,
+            listed.is_ours,
+            listed.follows,
+            listed.archived,
+            listed.is_retired,
+            listed.kind,
+            listed.spec_json,
+            listed.old_script,
+            listed.old_linked_script,
+            listed.script,
+            listed.linked_script,
+            listed.words,
+            listed.has_words,
+            listed.last_pull_no,
+            ((listed.last_pull_no = listed.pull_no) IS TRUE) AS is_present,
+            ((listed.last_pull_no = (listed.pull_no - 1)) IS TRUE) AS has_just_gone,
+            (starts_with(listed.script, (listed.folder || '/'::text)) AND ((listed.kind = 'direct'::text) OR ((substr(listed.script, (length(listed.folder) + 1)) ~~ '%.%'::text) AND (listed.script !~ '[$*\\]'::text)))) AS is_in_folder
+           FROM ( SELECT placed.audit_key,
+                    placed.project_id,
+                    placed.puller_id,
+                    placed.pull_no,
+                    placed.folder,
+                    placed.old_folder,
+                    placed.task_key,
+                    placed.task_id,
+                    placed.subscription_id,
+                    placed.is_ours,
+                    placed.follows,
+                    placed.archived,
+                    placed.is_retired,
+                    placed.kind,
+                    placed.spec_json,
+                    placed.old_script,
+                    placed.old_linked_script,
+                    placed.script,
+                    placed.linked_script,
+                    placed.words,
+                    placed.has_words,
+                    ( SELECT max(subscription_scripts.last_pull_no) AS max
+                           FROM ql3.subscription_scripts
+                          WHERE ((subscription_scripts.project_id = placed.project_id) AND (subscription_scripts.subscription_id = placed.puller_id) AND (subscription_scripts.script = ANY (ARRAY[placed.script, placed.old_script])))) AS last_pull_no
+                   FROM placed
+                 OFFSET 0) listed
         ), line AS MATERIALIZED (
          SELECT task.words
+           FROM task
+          WHERE ((strpos(task.words, COALESCE(NULLIF(task.folder, ''::text), 'raw_'::text)) > 0) AND (task.is_ours OR (NOT task.is_retired)))
+        ), verdict AS MATERIALIZED (
+         SELECT task.task_id,
+            task.script,
+            task.linked_script,
+                CASE
+                    WHEN (pull.archives AND (NOT task.archived) AND (NOT task.is_present) AND task.follows AND
+                    CASE
+                        WHEN task.is_ours THEN COALESCE((task.script = task.linked_script), (task.is_in_folder OR task.has_just_gone))
+                        ELSE task.has_just_gone
+                    END AND (NOT (EXISTS ( SELECT
+                       FROM (ql3.task_states archival
+                         JOIN ql3.task_revisions next ON (((next.task_key = archival.task_key) AND (next.revision = (archival.revision + 1)))))
+                      WHERE ((archival.task_key = task.task_key) AND archival.archived AND (next.audit_key > ( SELECT pulls.audit_key
+                               FROM ql3.pulls
+                              WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (COALESCE(task.last_pull_no, 0) + 1)))))))))) THEN 'archive'::text
+                    WHEN (pull.adds AND task.is_ours AND task.is_retired AND task.is_present AND (NOT (task.script IN ( SELECT task_1.script
+                       FROM task task_1
+                      WHERE (task_1.is_ours AND (NOT task_1.archived) AND (task_1.script = task_1.linked_script)))))) THEN 'restore'::text
+                    WHEN (task.follows AND ((task.script <> task.old_script) OR (task.linked_script <> task.old_linked_script) OR (strpos(replace(replace(task.spec_json, '"'::text, '/'::text), ' '::text, '/'::text), (task.old_folder || '/'::text)) > 0) OR (task.has_words AND (EXISTS ( SELECT
+                       FROM ql3.pull_moves
+                      WHERE ((pull_moves.audit_key = pull.audit_key) AND (NOT pull_moves.is_folder) AND (strpos(task.words, ((' '::text || pull_moves.old_path) || ' '::text)) > 0))))))) THEN 'move'::text
+                    ELSE NULL::text
+                END AS change
            FROM pull,
             task
-          WHERE ((strpos(task.words, COALESCE(NULLIF(pull.folder, ''::text), 'raw_'::text)) > 0) AND (task.is_ours OR (NOT task.is_retired)))
         )
  SELECT 'add'::text AS change,
-    subscription_scripts.script,
-    subscription_scripts.task_id
-   FROM (pull
-     JOIN ql3.subscription_scripts USING (project_id, subscription_id))
-  WHERE (pull.adds AND (subscription_scripts.last_pull_no = pull.pull_no) AND (subscription_scripts.schedule IS NOT NULL) AND (NOT (subscription_scripts.script IN ( SELECT task.script
-           FROM task
-          WHERE (task.is_ours OR (NOT task.is_retired))))) AND (NOT (subscription_scripts.script IN ( SELECT task.linked_script
-           FROM task
-          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AND (NOT (EXISTS ( SELECT 1
-           FROM line
-          WHERE (strpos(line.words, ((' '::text || subscription_scripts.script) || ' '::text)) > 0)))))
-UNION ALL
- SELECT 'archive'::text AS change,
-    task.script,
-    task.task_id
-   FROM pull,
-    task
-  WHERE (pull.archives AND (NOT task.archived) AND (NOT task.is_present) AND
+    listed.script,
+    (listed.task_id ||
         CASE
-            WHEN task.is_ours THEN COALESCE((task.script = task.linked_script), (task.is_in_folder OR task.has_just_gone))
-            ELSE ((task.subscription_id IS NULL) AND task.has_just_gone)
-        END)
+            WHEN (EXISTS ( SELECT
+               FROM ql3.tasks
+              WHERE ((tasks.project_id = pull.project_id) AND (tasks.task_id = listed.task_id)))) THEN ('-'::text || pull.pull_no)
+            ELSE ''::text
+        END) AS task_id
+   FROM (pull
+     JOIN ql3.subscription_scripts listed USING (project_id, subscription_id))
+  WHERE (pull.adds AND (listed.last_pull_no = pull.pull_no) AND (listed.schedule IS NOT NULL) AND (listed.task_id <> ''::text) AND (NOT (listed.script IN ( SELECT task.script
+           FROM task
+          WHERE (task.is_ours OR (NOT task.is_retired))))) AND (NOT (listed.script IN ( SELECT task.linked_script
+           FROM task
+          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AND (NOT (EXISTS ( SELECT
+           FROM line
+          WHERE (strpos(line.words, ((' '::text || listed.script) || ' '::text)) > 0)))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.pull_moves
+          WHERE ((pull_moves.audit_key = pull.audit_key) AND (pull_moves.new_path = listed.script) AND ((pull.folder <> ''::text) OR ((EXISTS ( SELECT
+                   FROM line
+                  WHERE (strpos(line.words, ((' '::text || pull_moves.old_path) || ' '::text)) > 0))) AND (NOT pull_moves.is_shared))))))))
 UNION ALL
- SELECT 'restore'::text AS change,
-    task.script,
-    task.task_id
-   FROM pull,
-    task
-  WHERE (pull.adds AND task.is_ours AND task.is_retired AND task.is_present)
+ SELECT verdict.change,
+        CASE verdict.change
+            WHEN 'move'::text THEN COALESCE(verdict.linked_script, verdict.script)
+            ELSE verdict.script
+        END AS script,
+    verdict.task_id
+   FROM verdict
+  WHERE (verdict.change IS NOT NULL)
 UNION ALL
  SELECT 'recognise'::text AS change,
     task.script,
@@ -6036,7 +6406,9 @@ UNION ALL
    FROM task
   WHERE (task.is_present AND (task.subscription_id IS NULL) AND (NOT task.archived) AND (NOT (task.script IN ( SELECT task_1.script
            FROM task task_1
-          WHERE task_1.is_ours))))
+          WHERE task_1.is_ours))) AND (NOT (task.task_id IN ( SELECT verdict.task_id
+           FROM verdict
+          WHERE (verdict.change IS NOT NULL)))))
   GROUP BY task.script;
 
 COMMENT ON VIEW ql3.changes_due IS 'What the open pull is to do. A task that is there keeps its name, schedule and all else.';
@@ -6418,19 +6790,12 @@ CREATE VIEW ql3.first_project AS
 COMMENT ON VIEW ql3.first_project IS 'This view has one row: the Project that was created first. Its admins answer for the node.';
 
 CREATE VIEW ql3.subscription_places AS
- SELECT parts.project_id,
-    parts.subscription_id,
-    parts.revision,
-    parts.audit_key,
-    parts.is_file,
-        CASE
-            WHEN parts.is_file THEN ((('raw_'::text || parts.owner) || '_'::text) || parts.name)
-            ELSE concat_ws('_'::text, parts.owner, regexp_replace(parts.name, '(.)[.][^.]*$'::text, '\1'::text), NULLIF(parts.branch, ''::text))
-        END AS place
-   FROM ( SELECT subscription_revisions.project_id,
+ WITH parts AS (
+         SELECT subscription_revisions.project_id,
             subscription_revisions.subscription_id,
             subscription_revisions.revision,
             subscription_revisions.audit_key,
+            subscription_revisions.url,
             subscription_revisions.branch,
             (NOT (subscription_revisions.kind IS DISTINCT FROM 'file'::text)) AS is_file,
             "substring"(path.path, '([^/:.]*)/[^/]*$'::text) AS owner,
@@ -6441,26 +6806,106 @@ CREATE VIEW ql3.subscription_places AS
                     WHEN (subscription_revisions.url ~~ '%/%'::text) THEN subscription_revisions.url
                     ELSE replace(subscription_revisions.url, ':'::text, '/'::text)
                 END, '/'::text) path(path)
-          WHERE ((subscription_revisions.url IS NOT NULL) AND (COALESCE(subscription_revisions.branch, ''::text) !~~ '%..%'::text))) parts;
+          WHERE ((subscription_revisions.url IS NOT NULL) AND (COALESCE(subscription_revisions.branch, ''::text) !~~ '%..%'::text))
+        ), claims AS MATERIALIZED (
+         SELECT parts.project_id,
+            parts.subscription_id,
+            parts.revision,
+            parts.audit_key,
+            parts.url,
+            parts.is_file,
+                CASE
+                    WHEN parts.is_file THEN ((('raw_'::text || parts.owner) || '_'::text) || parts.name)
+                    ELSE concat_ws('_'::text, parts.owner, regexp_replace(parts.name, '(.)[.][^.]*$'::text, '\1'::text), NULLIF(parts.branch, ''::text))
+                END AS panel_place,
+                CASE
+                    WHEN parts.is_file THEN ( SELECT min(subscription_revisions.audit_key) AS min
+                       FROM ql3.subscription_revisions
+                      WHERE ((subscription_revisions.project_id = parts.project_id) AND (subscription_revisions.subscription_id = parts.subscription_id) AND (subscription_revisions.url = parts.url) AND (subscription_revisions.revision > ( SELECT COALESCE(max(subscription_revisions_1.revision), 0) AS "coalesce"
+                               FROM ql3.subscription_revisions subscription_revisions_1
+                              WHERE ((subscription_revisions_1.project_id = parts.project_id) AND (subscription_revisions_1.subscription_id = parts.subscription_id) AND subscription_revisions_1.removed AND (subscription_revisions_1.revision < parts.revision))))))
+                    ELSE NULL::bigint
+                END AS since_key
+           FROM parts
+        )
+ SELECT claim.project_id,
+    claim.subscription_id,
+    claim.revision,
+    claim.audit_key,
+    claim.is_file,
+    claim.panel_place,
+        CASE
+            WHEN (claim.is_file AND (EXISTS ( SELECT
+               FROM claims other
+              WHERE ((other.project_id = claim.project_id) AND (other.panel_place = claim.panel_place) AND (other.subscription_id <> claim.subscription_id) AND (other.url <> claim.url) AND (ROW(other.audit_key, other.subscription_id) < ROW(claim.since_key, claim.subscription_id))))) AND (NOT (EXISTS ( SELECT
+               FROM (ql3.subscription_scripts
+                 JOIN ql3.pulls USING (project_id, subscription_id))
+              WHERE ((subscription_scripts.project_id = claim.project_id) AND (subscription_scripts.subscription_id = claim.subscription_id) AND (subscription_scripts.script = claim.panel_place) AND (pulls.pull_no = subscription_scripts.last_pull_no) AND (pulls.audit_key > claim.since_key)))))) THEN (('raw_'::text || claim.subscription_id) || substr(claim.panel_place, 4))
+            ELSE claim.panel_place
+        END AS place,
+    (NOT (EXISTS ( SELECT
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = claim.project_id) AND (subscription_revisions.subscription_id = claim.subscription_id) AND (subscription_revisions.revision > claim.revision))))) AS is_newest
+   FROM claims claim;
 
-COMMENT ON VIEW ql3.subscription_places IS 'This view gives the folder or the single file, among the scripts, of each revision of each subscription. The name is made from the URL as the panel makes it.';
+COMMENT ON VIEW ql3.subscription_places IS 'This view gives the folder or the single file, among the scripts, of each revision of each subscription. The name is made from the URL as the panel makes it. A single file whose name another URL had first gets its subscription''s id as well.';
 
 CREATE VIEW ql3.sandbox_places AS
- SELECT claims.project_id,
-    claims.place,
-    claims.is_file,
-    ('subscription/'::text || claims.subscription_id) AS sandbox
-   FROM ( SELECT subscription_places.project_id,
+ WITH claims AS MATERIALIZED (
+         SELECT subscription_places.project_id,
             subscription_places.subscription_id,
             subscription_places.revision,
             subscription_places.audit_key,
             subscription_places.is_file,
+            subscription_places.panel_place,
             subscription_places.place,
-            row_number() OVER (PARTITION BY subscription_places.project_id, subscription_places.place ORDER BY subscription_places.audit_key, subscription_places.subscription_id) AS turn
-           FROM ql3.subscription_places) claims
-  WHERE (claims.turn = 1);
+            subscription_places.is_newest
+           FROM ql3.subscription_places
+        ), holders AS MATERIALIZED (
+         SELECT ranked.project_id,
+            ranked.subscription_id,
+            ranked.revision,
+            ranked.audit_key,
+            ranked.is_file,
+            ranked.panel_place,
+            ranked.place,
+            ranked.is_newest,
+            ranked.is_there,
+            ranked.turn
+           FROM ( SELECT judged.project_id,
+                    judged.subscription_id,
+                    judged.revision,
+                    judged.audit_key,
+                    judged.is_file,
+                    judged.panel_place,
+                    judged.place,
+                    judged.is_newest,
+                    judged.is_there,
+                    row_number() OVER (PARTITION BY judged.project_id, judged.place ORDER BY (judged.is_file AND (NOT judged.is_there)), judged.audit_key, judged.subscription_id) AS turn
+                   FROM ( SELECT claims.project_id,
+                            claims.subscription_id,
+                            claims.revision,
+                            claims.audit_key,
+                            claims.is_file,
+                            claims.panel_place,
+                            claims.place,
+                            claims.is_newest,
+                            (count(*) FILTER (WHERE claims.is_newest) OVER (PARTITION BY claims.project_id, claims.place, claims.subscription_id) > 0) AS is_there
+                           FROM claims) judged) ranked
+          WHERE (ranked.turn = 1)
+        )
+ SELECT holder.project_id,
+    holder.place,
+    holder.is_file,
+    ('subscription/'::text || COALESCE(( SELECT first.subscription_id
+           FROM (claims
+             JOIN holders first USING (project_id, place))
+          WHERE ((claims.project_id = holder.project_id) AND (claims.subscription_id = holder.subscription_id) AND (NOT claims.is_file) AND (NOT holder.is_file))
+          ORDER BY claims.revision
+         LIMIT 1), holder.subscription_id)) AS sandbox
+   FROM holders holder;
 
-COMMENT ON VIEW ql3.sandbox_places IS 'This view gives each place its sandbox: that of the first subscription that had it. It stays so when the subscription moves or is removed, since its files stay.';
+COMMENT ON VIEW ql3.sandbox_places IS 'This view gives each place its sandbox. A folder has that of the first subscription that had it, which brings along the sandbox of its own first folder. That stays so when it moves or is removed, since files may stay. A single file goes to the first subscription that still has it.';
 
 CREATE VIEW ql3.trusted_holders AS
  SELECT trust.project_id,
@@ -7511,6 +7956,43 @@ CREATE VIEW ql3.ownerless_projects AS
 
 COMMENT ON VIEW ql3.ownerless_projects IS 'This view lists the Projects none of whose owners is a login of this cluster, as after a restore.';
 
+CREATE VIEW ql3.place_moves_due AS
+ SELECT moved.audit_key,
+    moved.old_path,
+    moved.new_path,
+    moved.is_folder,
+    (EXISTS ( SELECT
+           FROM ql3.subscription_places
+          WHERE ((subscription_places.project_id = moved.project_id) AND (subscription_places.subscription_id <> moved.subscription_id) AND (subscription_places.place = moved.old_path) AND subscription_places.is_newest))) AS is_shared
+   FROM ( SELECT pull.audit_key,
+            pull.project_id,
+            pull.subscription_id,
+            (pull.folder <> ''::text) AS is_folder,
+            COALESCE(NULLIF(pull.folder, ''::text), ( SELECT min(subscription_scripts.script) AS min
+                   FROM ql3.subscription_scripts
+                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.last_pull_no = pull.pull_no)))) AS new_path,
+            (
+                CASE
+                    WHEN (pull.pull_no > 1) THEN ( SELECT
+                            CASE
+                                WHEN (pull.folder <> ''::text) THEN NULLIF(pulls.folder, ''::text)
+                                WHEN (pulls.folder = ''::text) THEN ( SELECT min(subscription_scripts.script) AS min
+                                   FROM ql3.subscription_scripts
+                                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.last_pull_no = (pull.pull_no - 1))))
+                                ELSE NULL::text
+                            END AS "case"
+                       FROM ql3.pulls
+                      WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (pull.pull_no - 1))))
+                    ELSE ( SELECT subscription_places.panel_place
+                       FROM (ql3.subscription_places
+                         JOIN ql3.legacy_adoptions USING (audit_key))
+                      WHERE ((subscription_places.project_id = pull.project_id) AND (subscription_places.subscription_id = pull.subscription_id) AND (subscription_places.is_file = (pull.folder = ''::text))))
+                END COLLATE "C") AS old_path
+           FROM ql3.open_pull pull) moved
+  WHERE (moved.old_path <> moved.new_path);
+
+COMMENT ON VIEW ql3.place_moves_due IS 'This view has a row if the open pull puts its subscription''s folder or single file under another name than it had.';
+
 CREATE VIEW ql3.project_operations AS
  SELECT operations.operation,
     operations.permission,
@@ -7835,16 +8317,6 @@ ALTER TABLE ql3.pull_attempts ALTER COLUMN attempt_id ADD GENERATED BY DEFAULT A
     CACHE 1
 );
 
-CREATE TABLE ql3.pull_changes (
-    audit_key bigint NOT NULL,
-    task_id text NOT NULL COLLATE pg_catalog."C",
-    change text NOT NULL,
-    script text NOT NULL COLLATE pg_catalog."C",
-    CONSTRAINT pull_change_is_known CHECK ((change = ANY (ARRAY['add'::text, 'archive'::text, 'restore'::text, 'recognise'::text])))
-);
-
-COMMENT ON TABLE ql3.pull_changes IS 'Each row says what a pull did to one task: add, archive, restore or recognise.';
-
 CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
  SELECT pulls.project_id,
     pulls.subscription_id,
@@ -7882,6 +8354,22 @@ CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
   WHERE (pull.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 COMMENT ON VIEW ql3.pull_history IS 'This view shows each pull, with who made it, when, and how many tasks it added, retired and restored.';
+
+CREATE VIEW ql3.pull_move_history AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull_moves.old_path,
+    pull_moves.new_path,
+    pull_moves.is_folder,
+    pull_moves.is_shared,
+    (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))) AS is_pending
+   FROM (ql3.pull_history pull
+     JOIN ql3.pull_moves USING (audit_key));
+
+COMMENT ON VIEW ql3.pull_move_history IS 'This view shows what each pull moved. A move is pending until its files are known to be in place.';
 
 CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
  SELECT head.project_id,
@@ -7953,6 +8441,72 @@ CREATE VIEW ql3.pulled_file_history WITH (security_barrier='true') AS
   WHERE (pulled_files.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 COMMENT ON VIEW ql3.pulled_file_history IS 'This view shows every path and digest that pulls have written, for the subscriptions that the caller may read.';
+
+CREATE VIEW ql3.ql_filters WITH (security_barrier='true') AS
+ SELECT used.project_id,
+    used.subscription_id,
+    used.whitelist,
+    used.blacklist,
+    used.dependences,
+    used.extensions,
+    COALESCE(used.extensions, ( SELECT current_settings.value
+           FROM ql3.current_settings
+          WHERE ((current_settings.project_id = used.project_id) AND (current_settings.name = 'pull-extensions'::text)))) AS chosen_extensions,
+    COALESCE(used.adds_tasks, ( SELECT (current_settings.value = 'true'::text)
+           FROM ql3.current_settings
+          WHERE ((current_settings.project_id = used.project_id) AND (current_settings.name = 'pull-adds-tasks'::text)))) AS adds,
+    max(used.revision) AS revision,
+    (max(used.ended_at_ms) > (( SELECT clock.now_ms
+           FROM ql3.clock) - (40 * (86400000)::bigint))) AS is_recent
+   FROM ( SELECT subscription.project_id,
+            subscription.subscription_id,
+            subscription.revision,
+            subscription.legacy_created_at,
+            subscription.name,
+            subscription.alias,
+            subscription.kind,
+            subscription.url,
+            subscription.branch,
+            subscription.whitelist,
+            subscription.blacklist,
+            subscription.dependences,
+            subscription.extensions,
+            subscription.schedule,
+            subscription.enabled,
+            subscription.spec_json,
+            subscription.audit_key,
+            subscription.removed,
+            subscription.adds_tasks,
+            subscription.archives_tasks,
+            subscription.is_pulled,
+            subscription.needs_review,
+            subscription.is_held,
+            subscription.pinned_commit,
+            lead(audit_events.occurred_at_ms, 1, ( SELECT clock.now_ms
+                   FROM ql3.clock)) OVER (PARTITION BY subscription.project_id, subscription.subscription_id ORDER BY subscription.revision) AS ended_at_ms
+           FROM (ql3.subscription_revisions subscription
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((subscription.alias ~~ 'ql:%'::text) AND (subscription.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])))) used
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = used.project_id) AND (subscription_revisions.subscription_id = used.subscription_id) AND subscription_revisions.removed AND (subscription_revisions.revision >= used.revision)))))
+  GROUP BY used.project_id, used.subscription_id, used.whitelist, used.blacklist, used.dependences, used.extensions, used.adds_tasks;
+
+COMMENT ON VIEW ql3.ql_filters IS 'This view lists each set of filters that a `ql repo` subscription has had since it was added. Several lines for one repository take turns in it.';
+
+CREATE VIEW ql3.ql_lines WITH (security_barrier='true') AS
+ SELECT head.project_id,
+    head.task_key,
+    execution_lines.line,
+    (count(*) FILTER (WHERE ((task.revision = head.revision) AND (NOT task.archived))) > 0) AS is_live
+   FROM (((ql3.tasks head
+     JOIN ql3.task_states task USING (task_key))
+     JOIN ql3.execution_revisions USING (execution_key))
+     JOIN ql3.execution_lines USING (execution_key))
+  WHERE (((execution_revisions.command = 'ql'::text) OR (execution_revisions.command ~~ '%ql %'::text)) AND (COALESCE(((task.labels_json)::jsonb ->> 'cronledger/sandbox'::text), ''::text) !~~ 'subscription/%'::text) AND (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])))
+  GROUP BY head.project_id, head.task_key, execution_lines.line;
+
+COMMENT ON VIEW ql3.ql_lines IS 'This view lists each line of a task that may call `ql`, and whether the task still has it. What a sandboxed script wrote is left out.';
 
 CREATE VIEW ql3.random_delays AS
  SELECT current_settings.project_id,
@@ -8280,9 +8834,11 @@ CREATE VIEW ql3.scripts_to_remove AS
    FROM ql3.pull_change_history pull
   WHERE ((pull.change = 'archive'::text) AND (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
            FROM ql3.pull_attempts
-          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))));
+          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))) AND ( SELECT task_scripts.archived
+           FROM ql3.task_scripts
+          WHERE ((task_scripts.project_id = pull.project_id) AND (task_scripts.task_id = pull.task_id))));
 
-COMMENT ON VIEW ql3.scripts_to_remove IS 'This view lists the scripts whose tasks were retired since the files were last known to be in place.';
+COMMENT ON VIEW ql3.scripts_to_remove IS 'This view lists the scripts whose tasks were retired since the files were last known to be in place, and still are.';
 
 CREATE SEQUENCE ql3.secret_versions
     AS integer
@@ -8512,7 +9068,7 @@ CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
     last.error AS last_error,
     ( SELECT
                 CASE
-                    WHEN ((pull_attempts.state = 'waiting'::text) AND (pull_attempts.commit_id IS DISTINCT FROM pull.commit_id)) THEN pull_attempts.commit_id
+                    WHEN ((pull_attempts.state = 'waiting'::text) AND (pull_attempts.commit_id IS DISTINCT FROM pull.commit_id) AND (pull_attempts.commit_id IS DISTINCT FROM head.pinned_commit)) THEN pull_attempts.commit_id
                     ELSE NULL::text
                 END AS "case"
            FROM ql3.pull_attempts
@@ -8792,6 +9348,63 @@ CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.tasks_to_export IS 'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
 
+CREATE VIEW ql3.tasks_to_move AS
+ WITH task AS MATERIALIZED (
+         SELECT task_1.task_key,
+            task_1.execution_key,
+            task_1.audit_key,
+            task_1.revision,
+            task_1.recipe_key,
+            task_1.enabled,
+            task_1.project_id,
+            task_1.task_id,
+            task_1.name,
+            task_1.labels_json,
+            task_1.mutation_id,
+            task_1.content_digest,
+            planned.change,
+            ql3.moved_spec(pull.audit_key, pull.folder, task_1.execution_key, planned.script) AS spec_json
+           FROM (ql3.open_pull pull
+             JOIN ql3.pull_changes planned USING (audit_key)),
+            LATERAL ( SELECT task_2.task_key,
+                    task_2.execution_key,
+                    task_2.audit_key,
+                    task_2.revision,
+                    task_2.recipe_key,
+                    task_2.enabled,
+                    task_2.project_id,
+                    task_2.task_id,
+                    task_2.name,
+                    task_2.labels_json,
+                    task_2.mutation_id,
+                    task_2.content_digest
+                   FROM (ql3.tasks head
+                     JOIN ql3.task_revisions task_2 USING (task_key))
+                  WHERE ((head.project_id = pull.project_id) AND (head.task_id = planned.task_id) AND (task_2.audit_key <> pull.audit_key))
+                  ORDER BY task_2.revision DESC
+                 LIMIT 1) task_1
+          WHERE ((planned.change = ANY (ARRAY['archive'::text, 'restore'::text, 'move'::text])) AND (EXISTS ( SELECT
+                   FROM ql3.pull_moves
+                  WHERE (pull_moves.audit_key = pull.audit_key))))
+        )
+ SELECT task.task_id,
+    task.revision,
+    task.name,
+    task.spec_json,
+    COALESCE(due.next_enabled, task.enabled) AS enabled,
+    COALESCE(due.next_labels_json, task.labels_json) AS labels_json
+   FROM (task
+     LEFT JOIN LATERAL ( SELECT task_transitions.next_enabled,
+            task_transitions.next_labels_json
+           FROM ql3.task_transitions
+          WHERE ((task_transitions.task_key = task.task_key) AND (task_transitions.revision = task.revision) AND (task_transitions.change = task.change))
+         OFFSET 0) due ON (true))
+  WHERE ((task.change = 'move'::text) OR (task.spec_json <> ( SELECT execution_revisions.spec_json
+           FROM ql3.execution_revisions
+          WHERE (execution_revisions.execution_key = task.execution_key))));
+
+COMMENT ON VIEW ql3.tasks_to_move IS 'This view shows the next revision of each task whose paths the open pull changes.';
+
 CREATE TABLE ql3.token_reads (
     token_digest bytea NOT NULL,
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -8902,6 +9515,126 @@ CREATE VIEW ql3.triggers_to_repin AS
 
 COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
 
+CREATE VIEW ql3.unmatched_scripts AS
+ WITH pull AS MATERIALIZED (
+         SELECT pull.project_id,
+            pull.subscription_id,
+            pull.pull_no,
+            pull.folder,
+            ( SELECT pull_moves.old_path
+                   FROM ql3.pull_moves
+                  WHERE ((pull_moves.audit_key = pull.audit_key) AND pull_moves.is_folder)) AS old_folder
+           FROM ql3.open_pull pull
+          WHERE ((pull.folder <> ''::text) AND (pull.commit_id <> ( SELECT pulls.commit_id
+                   FROM ql3.pulls
+                  WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (pull.pull_no - 1))))) AND (EXISTS ( SELECT
+                   FROM ql3.subscription_scripts
+                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.last_pull_no < pull.pull_no)))))
+        ), task AS MATERIALIZED (
+         SELECT pull_tasks.audit_key,
+            pull_tasks.project_id,
+            pull_tasks.puller_id,
+            pull_tasks.pull_no,
+            pull_tasks.folder,
+            pull_tasks.old_folder,
+            pull_tasks.task_key,
+            pull_tasks.task_id,
+            pull_tasks.subscription_id,
+            pull_tasks.is_ours,
+            pull_tasks.follows,
+            pull_tasks.archived,
+            pull_tasks.is_retired,
+            pull_tasks.kind,
+            pull_tasks.spec_json,
+            pull_tasks.old_script,
+            pull_tasks.old_linked_script,
+            pull_tasks.script,
+            pull_tasks.linked_script,
+            pull_tasks.words,
+            pull_tasks.has_words
+           FROM ql3.pull_tasks
+          WHERE (pull_tasks.is_ours OR (NOT pull_tasks.is_retired))
+        ), line AS MATERIALIZED (
+         SELECT task.script,
+            task.linked_script,
+            task.words
+           FROM task
+          WHERE (task.has_words AND (task.is_ours OR (strpos(task.words, task.folder) > 0)))
+        ), listed AS (
+         SELECT placed.project_id,
+            placed.subscription_id,
+            placed.script,
+            placed.task_id,
+            placed.name,
+            placed.schedule,
+            placed.last_pull_no,
+            placed.pull_no,
+            placed.path,
+            row_number() OVER (PARTITION BY placed.path ORDER BY placed.last_pull_no DESC) AS turn
+           FROM ( SELECT listed.project_id,
+                    listed.subscription_id,
+                    listed.script,
+                    listed.task_id,
+                    listed.name,
+                    listed.schedule,
+                    listed.last_pull_no,
+                    pull.pull_no,
+                        CASE
+                            WHEN ((listed.last_pull_no < pull.pull_no) AND (strpos(listed.script, (pull.old_folder || '/'::text)) = 1)) THEN (pull.folder || substr(listed.script, (length(pull.old_folder) + 1)))
+                            ELSE listed.script
+                        END AS path
+                   FROM (pull
+                     JOIN ql3.subscription_scripts listed USING (project_id, subscription_id))) placed
+        ), judged AS (
+         SELECT listed.project_id,
+            listed.subscription_id,
+            listed.script,
+            listed.path,
+            listed.name,
+            (listed.last_pull_no = listed.pull_no) AS is_new,
+            (listed.last_pull_no = (listed.pull_no - 1)) AS has_just_gone,
+            (substr(listed.script, (length(listed.script) - length(listed.name))) <> ('/'::text || listed.name)) AS is_named,
+            ((listed.path IN ( SELECT task.script
+                   FROM task)) OR (listed.path IN ( SELECT task.linked_script
+                   FROM task
+                  WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AS has_a_task
+           FROM listed
+          WHERE (listed.turn = 1)
+        )
+ SELECT loose.project_id,
+    loose.subscription_id,
+    loose.script,
+    loose.path,
+    loose.name,
+    loose.is_new,
+    loose.has_just_gone,
+    loose.is_named,
+    loose.has_a_task,
+    loose.is_in_a_line
+   FROM ( SELECT judged.project_id,
+            judged.subscription_id,
+            judged.script,
+            judged.path,
+            judged.name,
+            judged.is_new,
+            judged.has_just_gone,
+            judged.is_named,
+            judged.has_a_task,
+            (EXISTS ( SELECT
+                   FROM line
+                  WHERE (((judged.path = line.script) OR (judged.path = line.linked_script)) OR (strpos(line.words, ((' '::text || judged.path) || ' '::text)) > 0)))) AS is_in_a_line
+           FROM judged
+          WHERE (NOT (judged.is_new AND judged.has_a_task))) loose
+  WHERE
+        CASE
+            WHEN loose.is_new THEN (NOT loose.is_in_a_line)
+            ELSE ((loose.has_a_task OR loose.is_in_a_line) AND (loose.has_just_gone OR (NOT (loose.path IN ( SELECT task.script
+               FROM task
+              WHERE (NOT task.archived))))))
+        END;
+
+COMMENT ON VIEW ql3.unmatched_scripts IS 'This view lists what a rename may be between: the scripts that have gone and have a task, and those that are there and have none.';
+
 CREATE TABLE ql3.used_codes (
     subject_id text NOT NULL COLLATE pg_catalog."C",
     step bigint NOT NULL
@@ -9008,6 +9741,9 @@ ALTER TABLE ONLY ql3.password_revisions
 
 ALTER TABLE ONLY ql3.password_revisions
     ADD CONSTRAINT password_revisions_are_consecutive PRIMARY KEY (subject_id, revision);
+
+ALTER TABLE ONLY ql3.pull_moves
+    ADD CONSTRAINT path_moves_once PRIMARY KEY (audit_key, old_path);
 
 ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
     ADD CONSTRAINT plan_digest_is_unique UNIQUE (plan_digest);
@@ -9130,6 +9866,8 @@ CREATE INDEX notifications_of_channel ON ql3.notifications USING btree (project_
 
 CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
 
+CREATE INDEX pull_moves_by_new_path ON ql3.pull_moves USING btree (audit_key, new_path);
+
 CREATE UNIQUE INDEX pull_runs_alone ON ql3.pull_attempts USING btree (project_id, subscription_id, state) WHERE (finished_at_ms IS NULL);
 
 CREATE INDEX pulls_of_batch ON ql3.pulls USING btree (audit_key);
@@ -9199,6 +9937,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.library_re
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.password_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pull_changes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pull_moves FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pulled_files FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -9289,6 +10029,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION 
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.pull_attempts FOR EACH ROW EXECUTE FUNCTION ql3.pull_attempts_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.pull_changes REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pull_changes_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.pull_moves REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pull_moves_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.pulled_files REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pulled_files_guard();
 
@@ -9701,6 +10443,8 @@ REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.find_moves(pull ql3.open_pull, scripts_json jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) TO ql3_gateway;
@@ -9804,6 +10548,8 @@ GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.new_plans_guard() FROM PUBLIC;
 
@@ -9913,6 +10659,8 @@ REVOKE ALL ON FUNCTION ql3.pull_attempts_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.pull_attempts_tell() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.pull_changes_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.pull_moves_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.pulled_files_guard() FROM PUBLIC;
 
@@ -10127,6 +10875,8 @@ REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.version_of_secret_ref(secret_ref text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.with_new_path(spec_json text, old_path text, new_path text) FROM PUBLIC;
+
 GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_history TO ql3_gateway;
 
@@ -10327,6 +11077,9 @@ GRANT SELECT ON TABLE ql3.pull_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pull_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pull_history TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_runtime;
 
@@ -10334,6 +11087,13 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.ql_filters TO ql3_operator;
+GRANT SELECT ON TABLE ql3.ql_filters TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.ql_lines TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.ql_lines TO ql3_operator;
+GRANT SELECT ON TABLE ql3.ql_lines TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.readable_audit_events TO ql3_auditor;
 

@@ -32,7 +32,7 @@ SUBSCRIBING = """subscription_overview subscription_members begin_new_subscripti
     current_grants grant_history ask_history projects_with_readable_grants put_grants
     begin_change_set put_subscription seal_change_set begin_secret_change put_secret"""
 PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_whose_logs_stay
-    any_secret note_asks
+    any_secret note_asks pull_move_history ql_filters ql_lines
     begin_pull reconcile_pull finish_pull next_secret_version"""
 DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
     json_text secret_ref project_of_secret_ref env_plan_digest"""
@@ -44,7 +44,7 @@ GRANTED = {
     "ql3_admin": f"""{ASKING} {APPS} current_bindings set_password
         add_first_user add_subject create_project set_project_status bind_role""",
     "ql3_automation_manager": f"""{ASKING} {KEEPING} {LIBRARIES} {APPS}
-        {SUBSCRIBING} any_secret
+        {SUBSCRIBING} any_secret ql_lines
         env_plans env_plan_limits env_steps env_receipts env_custodies task_key_ranges
         check_decision begin_env_custody planned_revisions freeze_env_items freeze_env_plan
         adopt_subscriptions begin_env_step rebind_items seal_env_step

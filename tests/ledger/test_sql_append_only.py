@@ -40,6 +40,7 @@ RULES = {
         "pulls": "pulls_are_consecutive",
         "pulled_files": "file_is_listed_once",
         "pull_changes": "pull_changes_a_task_once",
+        "pull_moves": "path_moves_once",
     }.items()
 } | {
     "projects": ("project_is_authorized", "projects_are_kept", "project_id_is_unique"),

@@ -18,12 +18,8 @@ from cronledger.panel.reader import Panel
 from cronledger.panel.subscriptions import PanelSubscription
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor
-from cronledger.subscriptions.edit import (
-    SubscriptionEdit,
-    edit_subscription,
-    keep_ql_line,
-    ql_alias_of,
-)
+from cronledger.subscriptions.edit import SubscriptionEdit, edit_subscription
+from cronledger.subscriptions.ql_lines import keep_ql_line, subscription_of_line
 from cronledger.subscriptions.read import heads
 
 _HOOKS = ("before", "after")
@@ -130,7 +126,7 @@ def bring_ql_lines(panel: Panel, actor: Actor, secret_store: SecretStore, summar
 def _shut_in(actor: Actor, secret_store: SecretStore, fields: Mapping[str, str]) -> None:
     """The scripts that the line has pulled in the panel need their sandbox before it runs here."""
     try:
-        if all(head["alias"] != ql_alias_of(fields) for head in heads(actor)):
+        if not subscription_of_line(actor, fields):
             keep_ql_line(actor, secret_store, fields)
     except Refusal as refusal:
         if refusal.category != Category.INVALID:  # such a line will say so when it runs

@@ -12,6 +12,7 @@ from cronledger.model.canonical import canonical_json, is_storable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.text import UNPRINTABLE
+from cronledger.model.urls import without_credentials
 from cronledger.runtime.context import NODE
 from cronledger.store.base import Row
 from cronledger.store.change_sets import auditing_code_edits, change_set, change_set_begun_by
@@ -65,9 +66,11 @@ def subscribe(
 def add_subscription(actor: Actor, secret_store: SecretStore, edit: SubscriptionEdit) -> int:
     blank = dict.fromkeys(_TEXTS) | {"enabled": True}
     spec, source = _edited(blank, Remote(), edit)
-    spec["alias"] = spec["alias"] or place_of(spec)
-    spec["name"] = spec["name"] or spec["alias"]
+    spec["alias"] = spec["alias"] or _default_alias(actor, spec)
     former = _former(actor, spec)
+    if former and _is_of_ql(former) and _is_of_ql(spec):
+        spec["alias"] = former["alias"]
+    spec["name"] = spec["name"] or spec["alias"]
     has_secret = not source.is_all_public or bool(former and former["has_secret"])
     _authorize(actor, "subscription.add", has_secret=has_secret)
     with actor.store.transaction():
@@ -79,12 +82,27 @@ def add_subscription(actor: Actor, secret_store: SecretStore, edit: Subscription
     return int(subscription_id)
 
 
+def _default_alias(actor: Actor, spec: Row) -> str:
+    """Files of one name from two URLs are told apart. The same again is for the store to refuse."""
+    alias = place_of(spec)
+    if spec["kind"] == FILE_KIND:
+        specs = [json.loads(head["spec_json"]) for head in heads(actor)]
+        taken = {other["alias"] for other in specs if other["url"] != spec["url"]}
+        aliases = [alias, *(f"{alias}~{number + 2}" for number in range(len(taken)))]
+        return next(each for each in aliases if each not in taken)
+    return alias
+
+
+def _is_of_ql(spec: Row) -> bool:
+    return str(spec["alias"]).startswith(QL_ALIAS)
+
+
 def _former(actor: Actor, spec: Row) -> Row | None:
-    """A removed one of the same folder comes back, since the tasks there are its own for good."""
+    """A removed one of the same source comes back, since the tasks there are its own for good."""
     for gone in list(actor.store.rows("removed_subscriptions", project_id=actor.project_id)):
         with suppress(Refusal):  # an adopted one may have had no folder
-            is_ours = actor.subject_id != NODE or gone["alias"] == spec["alias"]
-            if is_ours and place_of(gone) == place_of(spec):
+            is_ours = actor.subject_id != NODE or _is_of_ql(gone)
+            if is_ours and source_key_of(gone) == source_key_of(spec):
                 return gone
     return None
 
@@ -148,30 +166,6 @@ def request_pulls(actor: Actor, operation: str, ids: Sequence[int]) -> None:
     perform(actor, "request_pulls", operation=operation, target=target, ids_json=json.dumps(ids))
 
 
-def keep_ql_line(
-    actor: Actor, secret_store: SecretStore, fields: Mapping[str, str], *, unless_kept: bool = False
-) -> int:
-    """The subscription that stands for `ql repo` or `ql raw`. The line is its schedule."""
-    spec = {key: fields.get(key) for key in (*Filters._fields, "branch", "extensions", "url")}
-    spec["kind"] = FILE_KIND if fields["ql"] == "raw" else "public-repo"
-    spec["alias"] = alias = ql_alias_of(fields)
-    switches = {"adds_tasks": fields["add"], "archives_tasks": fields["delete"]}
-    options = {key: text == "true" if text else None for key, text in switches.items()}
-    edit = SubscriptionEdit(spec, options, {"proxy": fields["proxy"]})
-    for head in heads(actor):
-        if head["alias"] == alias:
-            if not (unless_kept and head["secret_ref"]):
-                edit_subscription(actor, secret_store, head, edit)
-            return int(head["subscription_id"])
-    return add_subscription(actor, secret_store, edit)
-
-
-def ql_alias_of(fields: Mapping[str, str]) -> str:
-    is_file = fields["ql"] == "raw"
-    check_url(url := fields["url"], is_file=is_file)
-    return QL_ALIAS + (file_name_of(url) if is_file else folder_of(url, fields.get("branch")))
-
-
 def keep_source(
     actor: Actor, secret_store: SecretStore, subscription_id: int, source: Remote
 ) -> None:
@@ -180,10 +174,15 @@ def keep_source(
 
 
 def place_of(spec: Mapping[str, Any]) -> str:
-    """The folder of a repository, or the name of a single file."""
+    """The folder of a repository, or the name of a single file, as the panel has them."""
     if spec["kind"] == FILE_KIND:
         return file_name_of(spec["url"] or "")
     return folder_of(spec["url"] or "", spec["branch"])
+
+
+def source_key_of(spec: Mapping[str, Any]) -> str:
+    """Repositories with one folder are one source. Single files are so only with one URL."""
+    return without_credentials(spec["url"] or "") if spec["kind"] == FILE_KIND else place_of(spec)
 
 
 def _edited(before: Row, source: Remote, edit: SubscriptionEdit) -> tuple[Row, Remote]:

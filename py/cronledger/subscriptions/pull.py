@@ -2,7 +2,8 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TypedDict
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
+from cronledger.model.folder import Folder
 from cronledger.model.notices import listening
 from cronledger.model.units.instants import local_time
 from cronledger.model.units.timezones import timezone_named
@@ -30,9 +32,11 @@ from cronledger.subscriptions.fetch.programs import Programs
 from cronledger.subscriptions.fetch.repository import Repository
 from cronledger.subscriptions.fetch.source import Remote, check_branch, check_url
 from cronledger.subscriptions.install import FileInstaller
+from cronledger.subscriptions.moving import Mover
 from cronledger.subscriptions.paths import pull_log_path, repository_path
 from cronledger.subscriptions.pull_hooks import run_hook
 from cronledger.subscriptions.pull_plan import Plan, plan_of
+from cronledger.subscriptions.ql_lines import keep_ql_line, other_lines
 from cronledger.subscriptions.read import (
     FILE_KIND,
     head_named,
@@ -43,6 +47,18 @@ from cronledger.subscriptions.read import (
 )
 
 _COMMITS_KEPT = 20
+_OF_ANOTHER_LINE = (
+    "pull_runs_alone",
+    "subscription_id_is_unique",
+    "subscription_alias_is_unique",
+    "subscription_revisions_are_consecutive",
+)
+_TURN_SECONDS = 600
+
+
+class Move(TypedDict):
+    old: str  # a folder or a script
+    new: str
 
 
 class PullOutcome(TypedDict):
@@ -54,6 +70,7 @@ class PullOutcome(TypedDict):
     added: list[str]  # scripts
     retired: list[str]
     restored: list[str]
+    moved: list[Move]
     unscheduled: list[str]
     files_written: int
     kept_aside: list[str]
@@ -73,7 +90,10 @@ def pull(
     store, key = actor.store, key_of(head_named(actor, subscription_id))
     node_context.home.create()
     end_pulls_of_dead_nodes(node_context.home, store)
-    with living_node(node_context.home) as node:
+    attempt: Row = {}
+    has_ended = False
+    # If the store cannot be told of the end, as on a full disk, the file stays as a dead node's.
+    with living_node(node_context.home, lambda: bool(attempt) and not has_ended) as node:
         write_node_file(node_context.home, node, describe(name_of(store)))
         with store.transaction():
             attempt = store.call("begin_pull", node=node, after_attempt_id=after_attempt_id, **key)
@@ -95,12 +115,31 @@ def pull(
         finally:
             with store.transaction():
                 store.call("finish_pull", node=node, **ending)
+            has_ended = True
             kept = {
                 pull_log_path(node_context.home, each)
                 for each in store.rows("pull_attempts", **key)
             }
             for log in set(pull_log_path(node_context.home, attempt).parent.glob("*.log")) - kept:
                 log.unlink(missing_ok=True)
+
+
+def pull_for_line(
+    actor: Actor, node_context: NodeContext, fields: Mapping[str, str], show: Callable[[str], None]
+) -> None:
+    """Lines for one repository often have one schedule, so each waits for its turn."""
+    deadline = time.monotonic() + _TURN_SECONDS
+    subscription_id = None
+    while True:
+        try:
+            secret_store = node_context.secret_store_of(actor.store)
+            subscription_id = subscription_id or keep_ql_line(actor, secret_store, fields)
+            pull(actor, node_context, subscription_id, show)
+            return
+        except Refusal as refusal:
+            if refusal.code not in _OF_ANOTHER_LINE or time.monotonic() > deadline:
+                raise
+        time.sleep(1)
 
 
 @contextmanager
@@ -169,17 +208,19 @@ class _Attempt:
         if commit:
             # By the files as they were, so that a new commit gains nothing by mentioning more.
             self._judge_grants(has_new_files=False)
-            plan = plan_of(commit, spec, rules, repository, scripts, programs)
+            place = self.actor.store.call("subscription_place", **key_of(head))["place"]
+            lines = [spec | {"extensions": rules["extensions"]}, *other_lines(self.actor, head)]
+            plan = plan_of(commit, place, lines, repository, scripts, programs)
             content_digest = plan.content_digest(head, rules)
             is_news = content_digest != head["content_digest"]
             with installer.of(plan.files):
                 plan.read(repository, installer, is_news=is_news)
                 installer.make_safe(programs)
                 if is_news:
+                    plan.find_renames(repository, source, head["commit_id"])
                     programs.check_time()
                     self._reconcile(plan, content_digest, rules)
-                retired = self.actor.store.rows("scripts_to_remove", **key_of(head))
-                installer.install({row["script"] for row in retired} - plan.files.keys())
+                installer.install(self._follow_moves(plan, scripts))
             self._judge_grants(has_new_files=is_news)
             for path, header in plan.headers.items():
                 if header.fault:
@@ -190,6 +231,13 @@ class _Attempt:
             kept = [*newest, waiting, head["pinned_commit"]]
             repository.keep_only(set(filter(None, kept)))
         return self._outcome(installer, aside, waiting, is_news=is_news)
+
+    def _follow_moves(self, plan: Plan, scripts: Folder) -> set[str]:
+        """Returns the paths of the files that are to go."""
+        store, key = self.actor.store, key_of(self.head)
+        retired = [row["script"] for row in store.rows("scripts_to_remove", **key)]
+        moves = [move for move in store.rows("pull_moves", **key) if move["is_pending"]]
+        return Mover(scripts, plan.files, retired, self.say).follow(moves, plan.folder)
 
     def _judge_grants(self, *, has_new_files: bool) -> None:
         with listening(self.say):
@@ -207,10 +255,16 @@ class _Attempt:
         self._require_it_open_to_tasks(source)
         commit, waiting = head["pinned_commit"] or head["commit_id"], None
         if not head["is_held"]:
-            if is_file:
-                newest = repository.commit_file(place_of(spec), download(source, programs))
-            else:
-                newest = repository.fetch(source, spec["branch"])
+            try:
+                if is_file:
+                    newest = repository.commit_file(place_of(spec), download(source, programs))
+                else:
+                    newest = repository.fetch(source, spec["branch"])
+            except Refusal as refusal:
+                if not self._can_do_without_the_source(refusal, repository):
+                    raise
+                self.say(f"The approved commit is here. No newer one could be sought: {refusal}")
+                return commit, None
             if not head["needs_review"] or newest == commit:
                 return newest, None
             waiting = newest
@@ -222,6 +276,14 @@ class _Attempt:
                 raise
             commit = None  # as after a forced push. A newer one must still be able to wait.
         return commit, waiting
+
+    def _can_do_without_the_source(self, refusal: Refusal, repository: Repository) -> bool:
+        """If a commit that was fetched for review has been approved, and is not yet in place."""
+        head = self.head
+        approved = head["pinned_commit"] if head["needs_review"] else None
+        is_due = approved != head["commit_id"] or head["last_error"] == CUT_OFF["error"]
+        is_ours = refusal.code in ("pull_was_stopped", "pull_timed_out", "disk_full")
+        return bool(approved and is_due and not is_ours and repository.has(approved))
 
     def _require_it_open_to_tasks(self, source: Remote) -> None:
         """Or a script could have us copy out what --run-as keeps from it."""
@@ -262,6 +324,7 @@ class _Attempt:
         def scripts(change: str) -> list[str]:
             return [row["script"] for row in changes if row["change"] == change]
 
+        moves = list(self.actor.store.rows("pull_moves", **key_of(head)))
         status = "pulled" if is_news else "unchanged"
         outcome = PullOutcome(
             status="waiting" if waiting else status,
@@ -272,6 +335,11 @@ class _Attempt:
             added=scripts("add"),
             retired=scripts("archive"),
             restored=scripts("restore"),
+            moved=[
+                Move(old=move["old_path"], new=move["new_path"])
+                for move in moves
+                if move["pull_no"] == asked["pull_no"]
+            ],
             unscheduled=unscheduled_scripts(self.actor, head),
             files_written=len(installer.stale),
             kept_aside=installer.kept_aside,
@@ -299,6 +367,7 @@ def _lines(outcome: PullOutcome) -> Iterator[str]:
         "retired": outcome["retired"],
         "restored": outcome["restored"],
     }
+    yield from (f"moved: {move['old']} to {move['new']}" for move in outcome["moved"])
     for word, scripts in changes.items():
         yield from (f"{word}: {script}" for script in scripts)
     if outcome["kept_in"]:

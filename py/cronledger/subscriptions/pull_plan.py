@@ -4,20 +4,23 @@ import hashlib
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cronledger.model.canonical import digest
+from cronledger.model.canonical import digest, is_storable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, Parts
 from cronledger.model.scripts import data_folder_of
+from cronledger.model.text import printable
 from cronledger.store.base import Row
 from cronledger.subscriptions.edit import place_of
 from cronledger.subscriptions.fetch.choosing import Choice, Filters, choose
 from cronledger.subscriptions.fetch.headers import Header, read_header
 from cronledger.subscriptions.fetch.programs import MAX_FILES, Programs
 from cronledger.subscriptions.fetch.repository import Repository, blob_id
+from cronledger.subscriptions.fetch.source import Remote
 from cronledger.subscriptions.install import FileInstaller, Wanted
 from cronledger.subscriptions.read import FILE_KIND
 
@@ -32,11 +35,15 @@ class Plan:
     scripts: list[str] = field(default_factory=list)
     local: dict[str, tuple[Folder, Parts]] = field(default_factory=dict)  # not from the commit
     headers: dict[str, Header] = field(default_factory=dict)
+    file_name: str = ""  # of a single file, by which its header may name it
+    taskless: set[str] = field(default_factory=set)  # of another `ql` line, which adds no tasks
+    renames: dict[str, tuple[str, int]] = field(default_factory=dict)  # old paths, and likeness
 
     def content_digest(self, head: Row, rules: Row) -> bytes:
         """Of all that could make a difference to a file or a task."""
         switches = [bool(rules["adds"]), bool(rules["archives"])]
         facts = [self.commit, switches, head["removals"], self.scripts, self.files]
+        facts += sorted(self.taskless)
         return digest("pull", json.dumps(facts))
 
     def read(self, repository: Repository, installer: FileInstaller, *, is_news: bool) -> None:
@@ -46,7 +53,7 @@ class Plan:
         for path, file in self.files.items():
             if path in self.local and path in installer.stale:
                 folder, parts = self.local[path]
-                installer.draft(path, folder.read(parts) or b"")
+                installer.draft(path, _read_local(folder, parts))
             elif path in scripts or path in installer.stale:
                 paths_of[file.digest].append(path)
         for blob, data in repository.contents(paths_of):
@@ -56,34 +63,54 @@ class Plan:
                 if path in scripts and self.folder:
                     self.headers[path] = read_header(data, path.rpartition("/")[2])
                 elif path in scripts:
-                    name = path.removeprefix("raw_")
-                    self.headers[path] = read_header(data, name, reads_name_label=False)
+                    self.headers[path] = read_header(data, self.file_name, reads_name_label=False)
 
-    def listed_scripts(self, subscription_id: int, rules: Row) -> Iterator[list[str | None]]:
+    def find_renames(self, repository: Repository, source: Remote, earlier: str | None) -> None:
+        """git's guesses. The store has other signs too, so it can do without the earlier commit."""
+        if not (self.folder and earlier and earlier != self.commit):
+            return
+        with suppress(Refusal):
+            repository.require(source, earlier, is_file=False)
+        if repository.has(earlier):
+            for old, new, likeness in repository.renames(earlier, self.commit):
+                if is_storable(old):
+                    self.renames[f"{self.folder}/{new}"] = f"{self.folder}/{old}", likeness
+
+    def listed_scripts(self, subscription_id: int, rules: Row) -> Iterator[list[object]]:
         """As the store takes them. Those that name no schedule share one, as in the panel."""
         usual = rules["default_schedule"] or f"{random.randrange(59)} {random.randrange(23)} * * *"
         for path, header in self.headers.items():
             task_id = f"s{subscription_id}-{hashlib.sha256(path.encode()).hexdigest()[:12]}"
-            yield [path, task_id, header.name, None if header.fault else header.schedule or usual]
+            yield [
+                path,
+                "" if path in self.taskless else task_id,
+                header.name,
+                None if header.fault else header.schedule or usual,
+                *self.renames.get(path, ()),
+            ]
 
 
 def plan_of(
     commit: str,
-    spec: Row,
-    rules: Row,
+    place: str,
+    lines: Sequence[Row],
     repository: Repository,
     scripts: Folder,
     programs: Programs,
 ) -> Plan:
-    if spec["kind"] == FILE_KIND:
+    """`lines` are the subscription's spec, and then the filters of its other `ql` lines."""
+    if lines[0]["kind"] == FILE_KIND:
         (entry,) = repository.entries(commit)
-        path = f"raw_{place_of(spec)}"
-        return Plan(commit, "", {path: Wanted(entry.blob)}, [path])
-    plan = Plan(commit, place_of(spec))
-    filters = Filters(**{name: spec.get(name) for name in Filters._fields})
-    _lay_out(
-        plan, choose(repository, commit, filters, rules["extensions"] or "", programs), scripts
-    )
+        return Plan(commit, "", {place: Wanted(entry.blob)}, [place], file_name=place_of(lines[0]))
+    plan, choices, with_tasks = Plan(commit, place), [], set()
+    for line in lines:
+        filters = Filters(**{name: line.get(name) for name in Filters._fields})
+        choices.append(choose(repository, commit, filters, line["extensions"] or "", programs))
+        if line.get("adds", True):
+            with_tasks |= {f"{place}/{file.path}" for file in choices[-1].scripts}
+    together = Choice(*(sorted(set().union(*files)) for files in zip(*choices, strict=True)))
+    _lay_out(plan, together if choices[1:] else choices[0], scripts)
+    plan.taskless = set(plan.scripts) - with_tasks
     return plan
 
 
@@ -92,7 +119,7 @@ def _lay_out(plan: Plan, choice: Choice, scripts: Folder) -> None:
 
     def take_local(folder: Folder, parts: Parts) -> None:
         path = "/".join([plan.folder, *parts])
-        plan.files[path] = Wanted(blob_id(folder.read(parts) or b""))
+        plan.files[path] = Wanted(blob_id(_read_local(folder, parts)))
         plan.local[path] = folder, parts
 
     def take_from_commit(path_in_commit: str, wanted: Wanted) -> None:
@@ -113,6 +140,18 @@ def _lay_out(plan: Plan, choice: Choice, scripts: Folder) -> None:
     for file in choice.scripts:
         take_from_commit(file.path, Wanted(file.blob, file.is_program))
     plan.scripts = [f"{plan.folder}/{file.path}" for file in choice.scripts]
+
+
+def _read_local(folder: Folder, parts: Parts) -> bytes:
+    path = printable(str(folder.path.joinpath(*parts)))
+    try:
+        return folder.read(parts) or b""
+    except Refusal as refusal:
+        if refusal.code == "file_too_large":
+            raise Refusal("deps_file_too_large", path=path) from None
+        raise
+    except OSError as error:  # which names only the folder
+        raise OSError(error.errno, error.strerror, path) from None
 
 
 def _deps_beside(scripts: Path) -> Folder | None:

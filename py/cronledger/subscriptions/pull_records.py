@@ -13,6 +13,7 @@ from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.context import NodeContext
+from cronledger.runtime.node.orphans import end_pulls_of_dead_nodes
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
@@ -97,6 +98,12 @@ def _kept_differences(
             with suppress(FileExistsError):  # another request was quicker
                 os.link(draft.name, path)
     return path
+
+
+def end_dead_pulls(actor: Actor, home: Home) -> None:
+    """Before they are shown as running. A store that cannot be written is shown as it is."""
+    with suppress(Refusal, OSError):
+        end_pulls_of_dead_nodes(home, actor.store)
 
 
 def started_attempts(actor: Actor, head: Row) -> list[Row]:

@@ -19,6 +19,7 @@ from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
 from cronledger.runtime.launch.panel_folders import config_folder
+from cronledger.runtime.node.orphans import end_pulls_of_dead_nodes
 from cronledger.store.policy import Actor, perform
 from cronledger.store.sqlite import SqliteStore
 from cronledger.store.sqlite_copy import snapshot_of
@@ -68,6 +69,7 @@ def back_up(
     perform(actor, "begin_backup")
     _tell_of_lost_secrets(secret_store)
     folders = _scripts_folders(actor, scripts_of)
+    end_pulls_of_dead_nodes(secret_store.home, actor.store)
     for _ in range(_ATTEMPTS):
         try:
             # Only a rename works on every file system, a USB stick's too.

@@ -162,6 +162,10 @@ grant select on
     ql3.attempt_history, ql3.pull_history, ql3.pull_change_history, ql3.script_history,
     ql3.pulled_file_history, ql3.removed_subscriptions
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
+grant select on ql3.ql_lines
+to ql3_automation_manager, ql3_operator, ql3_runtime;
+grant select on ql3.pull_move_history, ql3.ql_filters
+to ql3_operator, ql3_runtime;
 grant execute on function
     ql3.projects_to_pull, ql3.begin_change_set, ql3.put_subscription, ql3.seal_change_set,
     ql3.begin_new_subscription, ql3.begin_secret_change, ql3.put_secret

@@ -36,6 +36,24 @@ select change, script, task_id from pull_change_history
 where project_id = :project_id and subscription_id = :subscription_id and pull_no = :pull_no
 order by change, script;
 
+-- name: pull_moves
+select * from pull_move_history where project_id = :project_id and subscription_id = :subscription_id
+order by pull_no, old_path;
+
+-- name: subscription_place
+select place from subscription_sandboxes
+where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: running_attempts
+select * from attempt_history where state = 'running';
+
+-- name: ql_filters
+select * from ql_filters where project_id = :project_id and subscription_id = :subscription_id
+order by revision desc;
+
+-- name: ql_lines
+select * from ql_lines where project_id = :project_id;
+
 -- name: unscheduled_scripts
 select script from script_history
 where project_id = :project_id and subscription_id = :subscription_id and last_pull_no = :pull_no

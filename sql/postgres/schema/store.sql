@@ -275,6 +275,11 @@ begin
             select from task_revisions as task
             where audit_key = new.audit_key and batch.target is distinct from (
                 select subscription_id::text from task_subscriptions where task_key = task.task_key
+            ) and not exists (
+                -- A task that is no subscription's follows the script that it names.
+                select from pull_changes, task_subscriptions as link
+                where audit_key = new.audit_key and task_id = task.task_id and change = 'move'
+                  and link.task_key = task.task_key and link.subscription_id is null
             )
         );
         -- A removal leaves its subscription removed, and nothing else does.

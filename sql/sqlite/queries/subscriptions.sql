@@ -37,6 +37,24 @@ select change, script, task_id from pull_change_history
 where project_id = :project_id and subscription_id = :subscription_id and pull_no = :pull_no
 order by change, script;
 
+-- name: pull_moves
+select * from pull_move_history where project_id = :project_id and subscription_id = :subscription_id
+order by pull_no, old_path;
+
+-- name: subscription_place
+select place from subscription_sandboxes
+where project_id = :project_id and subscription_id = :subscription_id;
+
+-- name: running_attempts
+select * from attempt_history where state = 'running';
+
+-- name: ql_filters
+select * from ql_filters where project_id = :project_id and subscription_id = :subscription_id
+order by revision desc;
+
+-- name: ql_lines
+select * from ql_lines where project_id = :project_id;
+
 -- name: unscheduled_scripts
 select script from script_history
 where project_id = :project_id and subscription_id = :subscription_id and last_pull_no = :pull_no
@@ -108,6 +126,12 @@ select
     trigger_digest(project_id, task_id, 1, 1, true, trigger_json)
 from tasks_to_add cross join tasks using (project_id, task_id);
 insert into link_task select task_id, script from tasks_to_add;
+insert into put_task
+select
+    task_id, moved.revision, name, enabled, labels_json, spec_json,
+    revision_mutation_id((select mutation_id from open_batch), task_key, 0),
+    task_digest(project_id, task_id, name, enabled, labels_json, spec_json, recipe_json)
+from tasks_to_move as moved cross join tasks using (project_id, task_id);
 insert into task_revisions (
     task_key, revision, project_id, task_id, name, labels_json, enabled, execution_key, recipe_key,
     mutation_id, content_digest, audit_key

@@ -192,6 +192,12 @@ begin
         ) or exists (
             select 1 from task_revisions cross join task_subscriptions using (task_key)
             where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
+              -- A task that is no subscription's follows the script that it names.
+              and not (subscription_id is null and exists (
+                  select 1 from pull_changes
+                  where audit_key = new.audit_key and task_id = task_revisions.task_id
+                    and change = 'move'
+              ))
         )
     );
     -- A removal leaves its subscription removed, and nothing else does.

@@ -24,16 +24,16 @@ def finish(db, state="pulled", error=None, node="a", commit_id=COMMIT):
     db.call("finish_pull", node=node, state=state, commit_id=commit_id, error=error)
 
 
-def plan(db, attempt_id, names, commit_id=COMMIT, **changes):
+def plan(db, attempt_id, names, commit_id=COMMIT, folder="f", **changes):
     """In an open change set. On PostgreSQL that also carries it out."""
-    paths = [f"f/{name}.js" for name in names]
+    paths = [f"{folder}/{name}.js" for name in names]
     given = {
         "attempt_id": attempt_id,
         "commit_id": commit_id,
-        "folder": "f",
-        "content_digest": sha256(repr((commit_id, names)).encode()).digest(),
+        "folder": folder,
+        "content_digest": sha256(repr((commit_id, folder, names)).encode()).digest(),
         "scripts_json": json.dumps([[p, f"s-{p[2:-3]}", p, "0 8 * * *"] for p in paths]),
-        "files_json": json.dumps([[path, "digest"] for path in paths]),
+        "files_json": json.dumps([[path, f"digest of {path}"] for path in paths]),
     }
     db.call("plan_pull" if db.engine == "sqlite" else "reconcile_pull", **given | changes)
 
@@ -47,17 +47,26 @@ def carry_out(db, change):
         change.put_task(task_id, triggers=(), name=name, spec_json=spec)
         db.call("put_trigger", task_id=task_id, trigger_no=1, enabled=1, spec_json=trigger, **ids())
         change.link(task_id, script)
+    moved = "select task_id, name, enabled, labels_json, spec_json from tasks_to_move"
+    for task_id, name, enabled, labels, spec in db.run(moved):
+        fields = {"name": name, "enabled": enabled, "labels_json": labels, "spec_json": spec}
+        change.put_task(task_id, triggers=(), **fields)
+        for trigger_no, is_on, trigger in db.run(
+            "select trigger_no, enabled, spec_json from triggers_to_repin"
+        ):
+            repinned = {"trigger_no": trigger_no, "enabled": is_on, "spec_json": trigger}
+            db.call("put_trigger", task_id=task_id, **repinned, **ids())
     for kind in ("archive", "restore"):
         due = "select task_id from pull_changes where audit_key = ? and change = ?"
         if found := db.run(due, change.audit_key, kind):
             change.set_states(kind, *(task_id for (task_id,) in found))
 
 
-def pull(db, names, commit_id=COMMIT, subscription_id=5):
+def pull(db, names, commit_id=COMMIT, subscription_id=5, **changes):
     """Returns what it changed."""
     attempt_id = begin(db, subscription_id)
     with Change(db, "subscription.pull", str(subscription_id)) as change:
-        plan(db, attempt_id, names, commit_id)
+        plan(db, attempt_id, names, commit_id, **changes)
         carry_out(db, change)
     finish(db, commit_id=commit_id)
     found = "select change, task_id from pull_changes where audit_key = ? order by 1, 2"

@@ -88,8 +88,7 @@ def _install(node_context: NodeContext, project_id: str, listed: list[list[Any]]
 def _do_job(actor: Actor, node_context: NodeContext, job: Mapping[str, Any]) -> None:
     # Only here, so that the node which starts us need not hold them.
     from cronledger.runs.old_logs import remove_old_logs
-    from cronledger.subscriptions.edit import keep_ql_line
-    from cronledger.subscriptions.pull import pull
+    from cronledger.subscriptions.pull import pull, pull_for_line
 
     if "words" not in job:
         outcome = pull(
@@ -97,12 +96,7 @@ def _do_job(actor: Actor, node_context: NodeContext, job: Mapping[str, Any]) -> 
         )
         say(outcome["status"] if outcome else "")
     elif fields := pull_fields(job["words"]):
-        pull(
-            actor,
-            node_context,
-            keep_ql_line(actor, node_context.secret_store_of(actor.store), fields),
-            say,
-        )
+        pull_for_line(actor, node_context, fields, say)
     else:
         _, arguments = subcommand_of(job["words"])
         say(f"removed: {remove_old_logs(actor, node_context, _days(arguments))} log(s).")

@@ -51,6 +51,7 @@ def list_subscriptions(options: GlobalOptions) -> None:
         "URL": "url",
     }
     with options.actor(Role.OPERATOR) as actor:
+        pull_records.end_dead_pulls(actor, options.home_folder)
         found = read.list_subscriptions(actor)
         print_list(found, columns, as_json=options.as_json, shorten=("NAME", "SCHEDULE", "URL"))
 
@@ -63,6 +64,7 @@ def show(options: GlobalOptions, name: str) -> None:
     """Show a subscription, and the scripts whose schedules cannot be read. Never a credential."""
     with options.actor(Role.OPERATOR) as actor:
         head = read.find_subscription(actor, name)
+        pull_records.end_dead_pulls(actor, options.home_folder)
         found: dict[str, Any] = dict(read.show_subscription(actor, head["subscription_id"]))
         unscheduled = read.unscheduled_scripts(actor, head)
         zone = project_zone(actor)

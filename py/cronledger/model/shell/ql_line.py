@@ -6,7 +6,10 @@ ql rmlog DAYS
 ql extra
 """
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
 
 from cronledger.model.urls import without_credentials
 
@@ -31,6 +34,19 @@ def pull_fields(words: Sequence[str]) -> dict[str, str] | None:
         return None
     names = _FIELDS[subcommand]
     return dict.fromkeys(names, "") | dict(zip(names, given, strict=False)) | {"ql": subcommand}
+
+
+def pulls_in(text: str) -> Iterator[dict[str, str]]:
+    """The fields of each `ql repo` and `ql raw` in shell lines, as far as they are plain words."""
+    for line in text.replace("\\\n", "").splitlines():
+        reader = shlex.shlex(line, posix=True, punctuation_chars=True)
+        reader.whitespace_split = True
+        with suppress(ValueError):  # a quotation that goes on in the next line
+            words = list(reader)
+            for place in (place for place, word in enumerate(words) if word == "ql"):
+                own = takewhile(lambda word: not word or word.strip("();<>|&"), words[place + 1 :])
+                if fields := pull_fields(list(own)):
+                    yield fields
 
 
 def public_words(words: Sequence[str]) -> list[str]:

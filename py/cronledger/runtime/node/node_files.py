@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,8 +27,11 @@ class NodeFile(NamedTuple):
 
 
 @contextmanager
-def living_node(home: Home) -> Iterator[str]:
-    """A new name, whose file in the home is locked for as long as this process lives."""
+def living_node(home: Home, leaves_work: Callable[[], bool] = lambda: False) -> Iterator[str]:
+    """A new name, whose file in the home is locked for as long as this process lives.
+
+    If it leaves work behind, the file stays, so that the next to come ends that work.
+    """
     node = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
     make_private_folder(home.path / "nodes")
     draft, path = home.path / "nodes" / f".{node}", home.path / "nodes" / node
@@ -38,7 +41,8 @@ def living_node(home: Home) -> Iterator[str]:
         try:
             yield node
         finally:
-            path.unlink(missing_ok=True)
+            if not leaves_work():
+                path.unlink(missing_ok=True)
 
 
 def name_of(store: Store) -> str:

@@ -24,6 +24,7 @@ def run_mark(node: str, run_id: int) -> str:
 def bury_dead_nodes(home: Home, store: Store) -> list[int]:
     """Their runs are lost now, rather than when their leases end. Returns those runs' ids."""
     lost: list[int] = []
+    end_pulls_of_dead_nodes(home, store)
     for dead in _dead_nodes(home, store):
         node = dead.path.name
         run_ids = [run["run_id"] for run in store.rows("runs_of_node", node=node)]
@@ -32,7 +33,6 @@ def bury_dead_nodes(home: Home, store: Store) -> list[int]:
         with store.transaction():
             for run_id in run_ids:
                 store.call("finish_run", run_id=run_id, node=node, **ending)
-            store.call("finish_pull", node=node, **CUT_OFF)
             if store.is_postgres and dead.joined_at_ms:
                 store.call("leave_schedulers", node=node)
         dead.path.unlink(missing_ok=True)
@@ -41,10 +41,27 @@ def bury_dead_nodes(home: Home, store: Store) -> list[int]:
 
 
 def end_pulls_of_dead_nodes(home: Home, store: Store) -> None:
-    """So that the next pull need not wait for a lease to end."""
-    for dead in _dead_nodes(home, store):
-        with store.transaction():
-            store.call("finish_pull", node=dead.path.name, **CUT_OFF)
+    """So that no pull and no backup need wait for a lease to end."""
+    holders = {attempt["node"] for attempt in store.rows("running_attempts")}
+    files = {dead.path.name: dead.path for dead in _dead_nodes(home, store)} if holders else {}
+    for node in holders:
+        # A SQLite store's nodes are all on this machine, also those of another home.
+        if node in files or (not store.is_postgres and _has_no_process(home, node)):
+            with store.transaction():
+                store.call("finish_pull", node=node, **CUT_OFF)
+            if node in files:  # a pull's node does nothing else
+                files[node].unlink(missing_ok=True)
+
+
+def _has_no_process(home: Home, node: str) -> bool:
+    host, _, rest = node.partition(":")
+    process_id, is_here = rest.partition(":")[0], host == socket.gethostname()
+    if is_here and process_id.isdecimal() and not (home.path / "nodes" / node).exists():
+        try:
+            os.kill(int(process_id), 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False
 
 
 def _dead_nodes(home: Home, store: Store) -> Iterator[NodeFile]:

@@ -1,6 +1,7 @@
 """Running git and grep for a pull: never for too long, and never with too much."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,9 @@ from cronledger.model.errors.refusal import Refusal
 
 MAX_FILES, MAX_BYTES = 20_000, 512 * 1024 * 1024
 _LIMITED = 'ulimit -f "$1" && { [ -z "$2" ] || ulimit -v "$2"; } && shift 2 && exec "$@"'
+_ERROR_BYTES = 4096
+# What the server says of its own disk begins with "remote:".
+_NO_ROOM = re.compile(r"(?m)^(?!remote:).*(No space left|Out of diskspace|Disk quota exceeded)")
 
 
 class Ended(NamedTuple):
@@ -69,6 +73,8 @@ class Programs:
             )
             source.write(given)
             source.seek(0)
+            # Room is set aside, or on a full disk the program could not say that it is full.
+            os.pwrite(errors.fileno(), bytes(_ERROR_BYTES), 0)
             process = subprocess.Popen(
                 ["sh", "-c", _LIMITED, "sh", *limits, *words],
                 stdin=source,
@@ -79,8 +85,14 @@ class Programs:
             )
             status = self._wait(process, seconds)
             output.seek(0)
-            errors.seek(max(0, errors.seek(0, os.SEEK_END) - 4096))
-            yield Ended(status, output, errors.read().decode(errors="replace"))
+            end = os.lseek(errors.fileno(), 0, os.SEEK_CUR)
+            size = min(end, _ERROR_BYTES)
+            said = os.pread(errors.fileno(), size, end - size).decode(errors="replace")
+            # A file system that writes nothing in place has set nothing aside.
+            is_mute = not said and status > 1 and _is_full(errors.fileno())
+            if status and (_NO_ROOM.search(said) or is_mute):
+                raise Refusal("disk_full")
+            yield Ended(status, output, said)
 
     def _wait(self, process: subprocess.Popen[bytes], seconds: float | None) -> int:
         give_up_at = time.monotonic() + (seconds or self.seconds)
@@ -97,6 +109,11 @@ class Programs:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
             self.watch([])
+
+
+def _is_full(descriptor: int) -> bool:
+    disk = os.fstatvfs(descriptor)
+    return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < 2**20
 
 
 def _is_withheld(name: str) -> bool:

@@ -164,6 +164,17 @@ class Repository:
                 size = int(ended.output.readline().split()[2])
                 yield blob, ended.output.read(size + 1)[:-1]
 
+    def renames(self, old: str, new: str) -> list[tuple[str, str, int]]:
+        """Each with its two paths, and how alike the contents are, in percent."""
+        options = ("-r", "-z", "--name-status", "--find-renames=50%", "--diff-filter=R", "-l2000")
+        with self._git(["diff-tree", *options, old, new]) as ended:
+            _require_success(ended)
+            words = ended.output.read().decode(errors="surrogateescape").split("\0")[:-1]
+        return [
+            (before, after, int(status.removeprefix("R")))
+            for status, before, after in zip(words[::3], words[1::3], words[2::3], strict=True)
+        ]
+
     @contextmanager
     def diff(self, old: str, new: str, *options: str) -> Iterator[IO[bytes]]:
         words = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", *options]
@@ -229,8 +240,6 @@ def _refusal_for(ended: Ended, source: Remote) -> Refusal:
 def _refusal(code: str, ended: Ended, source: Remote) -> Refusal:
     if ended.wrote_too_much:
         return Refusal("repository_too_large")
-    if "No space left" in ended.errors:
-        return Refusal("disk_full")
     # ssh frames its alarms in @, and a warning is no cause.
     lines = (line.strip("@ ") for line in ended.errors.splitlines())
     causes = (line for line in lines if line and not line.startswith(("warning:", "Warning:")))

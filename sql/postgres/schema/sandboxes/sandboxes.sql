@@ -18,36 +18,85 @@ where (role, 'secret.manage') in (select * from role_permissions);
 comment on view node_admins is 'This view lists who may let code out of a Project''s sandbox.';
 
 create view subscription_places as
-select
-    project_id, subscription_id, revision, audit_key, is_file,
-    case when is_file then 'raw_' || owner || '_' || name else concat_ws(
-        '_', owner, regexp_replace(name, '(.)[.][^.]*$', '\1'), nullif(branch, '')
-    ) end as place
-from (
+with parts as (
     select
-        project_id, subscription_id, revision, audit_key, branch,
+        project_id, subscription_id, revision, audit_key, url, branch,
         kind is not distinct from 'file' as is_file,
         substring(path from '([^/:.]*)/[^/]*$') as owner, substring(path from '[^/]*$') as name
     from subscription_revisions,
         rtrim(case when url like '%/%' then url else replace(url, ':', '/') end, '/') as path
     where url is not null and coalesce(branch, '') not like '%..%'
-) as parts;
+),
+claims as materialized (
+    select
+        project_id, subscription_id, revision, audit_key, url, is_file,
+        case when is_file then 'raw_' || owner || '_' || name else concat_ws(
+            '_', owner, regexp_replace(name, '(.)[.][^.]*$', '\1'), nullif(branch, '')
+        ) end as panel_place,
+        -- When it was given this URL, or was added again with it.
+        case when is_file then (
+            select min(audit_key) from subscription_revisions
+            where project_id = parts.project_id and subscription_id = parts.subscription_id
+              and url = parts.url and revision > (
+                  select coalesce(max(revision), 0) from subscription_revisions
+                  where project_id = parts.project_id and subscription_id = parts.subscription_id
+                    and removed and revision < parts.revision
+              )
+        ) end as since_key
+    from parts
+)
+select
+    project_id, subscription_id, revision, audit_key, is_file, panel_place,
+    case when is_file and exists (
+        select from claims as other
+        where project_id = claim.project_id and panel_place = claim.panel_place
+          and subscription_id <> claim.subscription_id and url <> claim.url
+          and (audit_key, subscription_id) < (claim.since_key, claim.subscription_id)
+    ) and not exists (
+        -- One that has pulled under the panel's name, as every one did in 0.2.0, keeps it.
+        select from subscription_scripts join pulls using (project_id, subscription_id)
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and script = panel_place and pull_no = last_pull_no and pulls.audit_key > since_key
+    ) then 'raw_' || subscription_id || substr(panel_place, 4) else panel_place end as place,
+    not exists (
+        select from subscription_revisions
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and revision > claim.revision
+    ) as is_newest
+from claims as claim;
 comment on view subscription_places is
     'This view gives the folder or the single file, among the scripts, of each revision of each '
-    'subscription. The name is made from the URL as the panel makes it.';
+    'subscription. The name is made from the URL as the panel makes it. A single file whose name '
+    'another URL had first gets its subscription''s id as well.';
 
 create view sandbox_places as
-select project_id, place, is_file, 'subscription/' || subscription_id as sandbox
-from (
-    select
-        *, row_number() over (partition by project_id, place order by audit_key, subscription_id)
-            as turn
-    from subscription_places
-) as claims
-where turn = 1;
+with claims as materialized (select * from subscription_places),
+holders as materialized (
+    select * from (
+        select *, row_number() over (
+            partition by project_id, place
+            order by is_file and not is_there, audit_key, subscription_id
+        ) as turn
+        from (
+            select *, count(*) filter (where is_newest)
+                over (partition by project_id, place, subscription_id) > 0 as is_there
+            from claims
+        ) as judged
+    ) as ranked
+    where turn = 1
+)
+select project_id, place, is_file, 'subscription/' || coalesce((
+    select first.subscription_id from claims join holders as first using (project_id, place)
+    where project_id = holder.project_id and claims.subscription_id = holder.subscription_id
+      and not claims.is_file and not holder.is_file
+    order by claims.revision limit 1
+), subscription_id) as sandbox
+from holders as holder;
 comment on view sandbox_places is
-    'This view gives each place its sandbox: that of the first subscription that had it. It stays '
-    'so when the subscription moves or is removed, since its files stay.';
+    'This view gives each place its sandbox. A folder has that of the first subscription that had '
+    'it, which brings along the sandbox of its own first folder. That stays so when it moves or '
+    'is removed, since files may stay. A single file goes to the first subscription that still '
+    'has it.';
 
 create view subscription_sandboxes with (security_barrier) as
 select project_id, subscription_id, sandbox, place

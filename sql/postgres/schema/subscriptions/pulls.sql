@@ -190,7 +190,9 @@ select project_id, subscription_id, script from pull_change_history as pull
 where change = 'archive' and pull_no > (
     select coalesce(max(pull_no), 0) from pull_attempts
     where project_id = pull.project_id and subscription_id = pull.subscription_id
+) and (
+    select archived from task_scripts where project_id = pull.project_id and task_id = pull.task_id
 );
 comment on view scripts_to_remove is
     'This view lists the scripts whose tasks were retired since the files were last known to be '
-    'in place.';
+    'in place, and still are.';

@@ -1,4 +1,4 @@
--- What a pull does to its subscription's tasks: which it adds, archives, restores or recognises.
+-- What a pull does to its subscription's tasks: which it adds, archives, restores, moves or recognises.
 
 create table pull_changes (
     audit_key bigint not null,
@@ -6,10 +6,11 @@ create table pull_changes (
     change    text   not null,
     script    text   collate "C" not null,
     constraint pull_changes_a_task_once primary key (audit_key, task_id),
-    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
+    constraint pull_change_is_known
+        check (change in ('add', 'archive', 'restore', 'recognise', 'move'))
 );
 comment on table pull_changes is
-    'Each row says what a pull did to one task: add, archive, restore or recognise.';
+    'Each row says what a pull did to one task: add, archive, restore, move or recognise.';
 
 create function pull_changes_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
@@ -21,14 +22,21 @@ begin
     where audit_key is distinct from pull.audit_key;
     -- Only a script that has gone loses its task, and only one that is there gets one.
     perform refuse('pull_change_fits_its_script') from added
-    where (change = 'archive') = exists (
-        select from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = added.script and last_pull_no = pull.pull_no
-        offset 0
-    ) or change <> 'add' and script is distinct from (
-        select script from task_scripts where project_id = pull.project_id and task_id = added.task_id
-    );
+    where case change
+        when 'move' then not exists (select from pull_moves where audit_key = pull.audit_key)
+        else (change = 'archive') = exists (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = added.script and last_pull_no = pull.pull_no
+            offset 0
+        ) or change <> 'add' and script is distinct from (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = added.task_id
+        ) and not exists (
+            select from pull_moves
+            where audit_key = pull.audit_key and new_path in (added.script, pull.folder)
+        )
+    end;
     return null;
 end $$;
 comment on function pull_changes_guard is
@@ -57,13 +65,18 @@ begin
         select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
     ) or new.task_count <> (
         select count(*)
-        from task_states as task, lateral (
+        from task_states as task left join tasks_to_move as moved using (task_id), lateral (
             select * from pull_changes
             where audit_key = task.audit_key and task_id = task.task_id offset 0
         ) as planned
-        where task.audit_key = new.audit_key and case change
-            when 'add' then revision = 1 and not archived and script
+        where task.audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
                 = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
             else exists (
                 select from task_transitions as due
                 where task_key = task.task_key and revision = task.revision - 1
@@ -82,7 +95,7 @@ begin
             (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
         )
     ))
-    from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    from pull_changes where audit_key = new.audit_key and change not in ('recognise', 'move')
     having count(*) > 0;
     return new;
 end $$;
@@ -96,8 +109,21 @@ for each row execute function change_sets_carry_out_their_pull();
 create view task_scripts as
 select
     head.task_key, head.project_id, head.task_id, link.subscription_id,
-    link.script collate "C" as linked_script, archived,
-    archived and operation like 'subscription.%' as is_retired, kind,
+    -- A pull that moves a task gives it the script's new path.
+    case when link.script is not null then coalesce((
+        select script from task_revisions join pull_changes using (audit_key, task_id)
+        where task_key = head.task_key order by revision desc limit 1
+    ), link.script) end collate "C" as linked_script,
+    -- By the revision that archived it, since a move may have come after.
+    case when archived then (
+        select operation like 'subscription.%'
+        from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1 + (
+            select coalesce(max(revision), 0) from task_states
+            where task_key = head.task_key and not archived
+        )
+    ) else false end as is_retired,
+    archived, kind, spec_json,
     regexp_replace(
         case kind
             when 'direct' then command
@@ -115,7 +141,6 @@ select
 from tasks as head
 join task_states as task using (task_key, revision)
 join execution_revisions using (execution_key)
-join audit_events as event on event.audit_key = task.audit_key
 join task_subscriptions as link on link.task_key = head.task_key;
 comment on view task_scripts is
     'The script that each task starts with, and whether it was a subscription that archived it.';
@@ -144,53 +169,89 @@ comment on view pull_rules is
 
 create view changes_due as
 with pull as materialized (
-    select project_id, subscription_id, pull_no, folder, adds, archives
+    select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
     from open_pull join pull_rules using (project_id, subscription_id)
 ),
+placed as materialized (select * from pull_tasks),
 task as materialized (
     select
-        task.*, (task.subscription_id = pull.subscription_id) is true as is_ours,
-        (listed.last_pull_no = pull_no) is true as is_present,
-        (listed.last_pull_no = pull_no - 1) is true as has_just_gone,
+        *, (last_pull_no = pull_no) is true as is_present,
+        (last_pull_no = pull_no - 1) is true as has_just_gone,
         -- A shell's word that has no extension, or a variable, may be only a part of a path.
-        starts_with(task.script, folder || '/') and (
-            kind = 'direct' or substr(task.script, length(folder) + 1) like '%.%'
-                and task.script !~ '[$*\\]'
+        starts_with(script, folder || '/') and (
+            kind = 'direct' or substr(script, length(folder) + 1) like '%.%' and script !~ '[$*\\]'
         ) as is_in_folder
-    from pull
-    join task_scripts as task using (project_id)
-    left join lateral (
-        select last_pull_no from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = task.script
-        offset 0
-    ) as listed on true
+    from (
+        select *, (
+            select max(last_pull_no) from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script in (placed.script, old_script)
+        ) as last_pull_no
+        from placed offset 0
+    ) as listed
 ),
 line as materialized (
-    select words from pull, task
+    select words from task
     where strpos(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+),
+verdict as materialized (
+    select task_id, script, linked_script, case
+        when archives and not archived and not is_present and follows and case
+            when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+            else has_just_gone
+        end
+        -- One that the owner has restored since its script went is theirs.
+        and not exists (
+            select from task_states as archival
+            join task_revisions as next
+                on next.task_key = archival.task_key and next.revision = archival.revision + 1
+            where archival.task_key = task.task_key and archival.archived and next.audit_key > (
+                select audit_key from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = coalesce(last_pull_no, 0) + 1
+            )
+        ) then 'archive'
+        when adds and is_ours and is_retired and is_present and script not in (
+            select script from task where is_ours and not archived and script = linked_script
+        ) then 'restore'
+        when follows and (
+            script <> old_script or linked_script <> old_linked_script
+            or strpos(replace(replace(spec_json, '"', '/'), ' ', '/'), old_folder || '/') > 0
+            or has_words and exists (
+                select from pull_moves
+                where audit_key = pull.audit_key and not is_folder
+                  and strpos(words, ' ' || old_path || ' ') > 0
+            )
+        ) then 'move'
+    end as change
+    from pull, task
 )
-select 'add' as change, script, task_id
-from pull join subscription_scripts using (project_id, subscription_id)
-where adds and last_pull_no = pull_no and schedule is not null
+select 'add' as change, script, task_id || case
+    -- The task that was first made for this path may have moved on.
+    when exists (select from tasks where project_id = pull.project_id and task_id = listed.task_id)
+    then '-' || pull_no else ''
+end as task_id
+from pull join subscription_scripts as listed using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null and task_id <> ''
   -- One that the owner archived counts as there, so that it stays so.
   and script not in (select script from task where is_ours or not is_retired)
   and script not in (select linked_script from task where is_ours and linked_script is not null)
-  and not exists (select 1 from line where strpos(words, ' ' || script || ' ') > 0)
+  and not exists (select from line where strpos(words, ' ' || script || ' ') > 0)
+  and not exists (
+      select from pull_moves where audit_key = pull.audit_key and new_path = script and (
+          folder <> '' or exists (select from line where strpos(words, ' ' || old_path || ' ') > 0)
+              and not is_shared
+      )
+  )
 union all
-select 'archive', script, task_id from pull, task
-where archives and not archived and not is_present and case
-    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
-    else task.subscription_id is null and has_just_gone
-end
-union all
-select 'restore', script, task_id from pull, task
-where adds and is_ours and is_retired and is_present
+select change, case change when 'move' then coalesce(linked_script, script) else script end, task_id
+from verdict where change is not null
 union all
 -- A task that was there before its subscription, as one of `ql repo` in the panel.
 select 'recognise', script, min(task_id) from task
 where is_present and subscription_id is null and not archived
   and script not in (select script from task where is_ours)
+  and task_id not in (select task_id from verdict where change is not null)
 group by script;
 comment on view changes_due is
     'What the open pull is to do. A task that is there keeps its name, schedule and all else.';
@@ -241,9 +302,9 @@ begin
             '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
             '"timezone":', json_text(zone), '}'
         ) as spec_json
-        from subscription_scripts join tasks using (project_id, task_id)
+        from subscription_scripts join tasks using (project_id)
         where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = due.script and task_id = due.task_id
+          and script = due.script and tasks.task_id = due.task_id
         offset 0
     ) as listed
     where audit_key = pull.audit_key and change = 'add';
@@ -280,7 +341,8 @@ begin
         pull.pull_no
     from jsonb_array_elements(scripts_json)
     on conflict (project_id, subscription_id, script) do update
-    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
     insert into pulled_files
     select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
     from jsonb_array_elements(files_json)
@@ -288,6 +350,7 @@ begin
     perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
     where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
 
+    perform find_moves(pull, scripts_json);
     insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
     perform add_pulled_tasks(pull);
     insert into subscription_tasks
@@ -297,7 +360,15 @@ begin
         where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
         offset 0
     ) as task
-    where audit_key = pull.audit_key;
+    where audit_key = pull.audit_key and change <> 'move';
+    perform put_task(task_id, revision, name, enabled, labels_json, spec_json, '[]')
+    from tasks_to_move;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id(pull.mutation_id::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_repin;
     perform change_task_states(change, array_agg(task_key))
     from pull_changes join tasks using (task_id)
     where audit_key = pull.audit_key and project_id = pull.project_id
@@ -305,7 +376,8 @@ begin
     group by change;
 end $$;
 comment on function reconcile_pull is
-    'In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].';
+    'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], '
+    'and then, if git takes it for a renamed one, the old path and their likeness in percent.';
 
 create view pull_change_history with (security_barrier) as
 select project_id, subscription_id, pull_no, task_id, change, script

@@ -312,7 +312,8 @@ select
     last.state as last_state, last.error as last_error,
     (
         select case
-            when state = 'waiting' and commit_id is distinct from pull.commit_id then commit_id
+            when state = 'waiting' and commit_id is distinct from pull.commit_id
+                and commit_id is distinct from pinned_commit then commit_id
         end
         from pull_attempts
         where project_id = head.project_id and subscription_id = head.subscription_id

@@ -43,6 +43,10 @@ begin
             then 'edit_keeps_the_environment'
         when task.archived and task.enabled or before.archived
             and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            and not exists (
+                select from pull_changes
+                where audit_key = task.audit_key and task_id = task.task_id and change = 'move'
+            )
             then 'archived_task_is_final'
         when not case batch.task_change
             when 'add' then task.revision = 1 and not task.archived

@@ -17,12 +17,13 @@ select subject_id from current_bindings join first_project using (project_id)
 where (role, 'secret.manage') in (select * from role_permissions);
 
 -- This view gives the folder or the single file, among the scripts, of each revision of each
--- subscription. The name is made from the URL as the panel makes it.
+-- subscription. The name is made from the URL as the panel makes it. A single file whose name
+-- another URL had first gets its subscription's id as well.
 create view subscription_places as
 -- rtrim(text, replace(text, '/', '')) is the text up to its last slash.
 with addresses as (
     select
-        project_id, subscription_id, revision, audit_key, branch, kind is 'file' as is_file,
+        project_id, subscription_id, revision, audit_key, url, branch, kind is 'file' as is_file,
         rtrim(iif(instr(url, '/'), url, replace(url, ':', '/')), '/') as path
     from subscription_revisions where url is not null
 ),
@@ -38,27 +39,73 @@ parts as (
         *, substr(above, length(rtrim(above, replace(above, '/', ''))) + 1) as owner,
         length(rtrim(name, replace(name, '.', ''))) - 1 as stem_length
     from names
+),
+claims as materialized (
+    select
+        project_id, subscription_id, revision, audit_key, url, is_file,
+        iif(
+            is_file, 'raw_' || owner || '_' || name,
+            owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
+                || coalesce('_' || nullif(branch, ''), '')
+        ) as panel_place,
+        -- When it was given this URL, or was added again with it.
+        case when is_file then (
+            select min(audit_key) from subscription_revisions
+            where project_id = parts.project_id and subscription_id = parts.subscription_id
+              and url = parts.url and revision > (
+                  select coalesce(max(revision), 0) from subscription_revisions
+                  where project_id = parts.project_id and subscription_id = parts.subscription_id
+                    and removed and revision < parts.revision
+              )
+        ) end as since_key
+    from parts where not instr(coalesce(branch, ''), '..')
 )
 select
-    project_id, subscription_id, revision, audit_key, is_file,
-    iif(
-        is_file, 'raw_' || owner || '_' || name,
-        owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
-            || coalesce('_' || nullif(branch, ''), '')
-    ) as place
-from parts where not instr(coalesce(branch, ''), '..');
+    project_id, subscription_id, revision, audit_key, is_file, panel_place,
+    case when is_file and exists (
+        select 1 from claims as other
+        where project_id = claim.project_id and panel_place = claim.panel_place
+          and subscription_id <> claim.subscription_id and url <> claim.url
+          and (audit_key, subscription_id) < (claim.since_key, claim.subscription_id)
+    ) and not exists (
+        -- One that has pulled under the panel's name, as every one did in 0.2.0, keeps it.
+        select 1 from subscription_scripts join pulls using (project_id, subscription_id)
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and script = panel_place and pull_no = last_pull_no and pulls.audit_key > since_key
+    ) then 'raw_' || subscription_id || substr(panel_place, 4) else panel_place end as place,
+    not exists (
+        select 1 from subscription_revisions
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and revision > claim.revision
+    ) as is_newest
+from claims as claim;
 
--- This view gives each place its sandbox: that of the first subscription that had it. It stays so
--- when the subscription moves or is removed, since its files stay.
+-- This view gives each place its sandbox. A folder has that of the first subscription that had it,
+-- which brings along the sandbox of its own first folder. That stays so when it moves or is
+-- removed, since files may stay. A single file goes to the first subscription that still has it.
 create view sandbox_places as
-select project_id, place, is_file, 'subscription/' || subscription_id as sandbox
-from (
-    select
-        *, row_number() over (partition by project_id, place order by audit_key, subscription_id)
-            as turn
-    from subscription_places
-) as claims
-where turn = 1;
+with claims as materialized (select * from subscription_places),
+holders as materialized (
+    select * from (
+        select *, row_number() over (
+            partition by project_id, place
+            order by is_file and not is_there, audit_key, subscription_id
+        ) as turn
+        from (
+            select *, count(*) filter (where is_newest)
+                over (partition by project_id, place, subscription_id) > 0 as is_there
+            from claims
+        ) as judged
+    ) as ranked
+    where turn = 1
+)
+select project_id, place, is_file, 'subscription/' || coalesce((
+    select first.subscription_id from claims join holders as first using (project_id, place)
+    where project_id = holder.project_id and claims.subscription_id = holder.subscription_id
+      and not claims.is_file and not holder.is_file
+    order by claims.revision limit 1
+), subscription_id) as sandbox
+from holders as holder;
 
 -- This view gives each subscription its sandbox. Two that pull into one folder share it.
 create view subscription_sandboxes as

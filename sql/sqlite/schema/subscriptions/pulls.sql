@@ -132,7 +132,7 @@ begin
         printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
             select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
                 select * from pull_changes
-                where audit_key = new.audit_key and change <> 'recognise' limit 10
+                where audit_key = new.audit_key and change not in ('recognise', 'move') limit 10
             )
         )
     from pull_history join subscription_captions using (project_id, subscription_id)
@@ -174,10 +174,13 @@ create view pulled_file_history as
 select * from pulled_files;
 
 create view scripts_to_remove as
--- Those whose tasks were retired since the files were last known to be in place.
+-- Those whose tasks were retired since the files were last known to be in place, and still are.
 select project_id, subscription_id, script
 from pulls as pull cross join pull_changes using (audit_key)
 where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
     select coalesce(max(pull_no), 0) from pull_attempts
     where project_id = pull.project_id and subscription_id = pull.subscription_id
+) and (
+    select archived from task_scripts
+    where project_id = pull.project_id and task_id = pull_changes.task_id
 );

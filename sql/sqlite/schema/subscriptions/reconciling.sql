@@ -1,13 +1,14 @@
--- What a pull does to its subscription's tasks: which it adds, archives, restores or recognises.
+-- What a pull does to its subscription's tasks: which it adds, archives, restores, moves or recognises.
 
--- Each row says what a pull did to one task: add, archive, restore or recognise.
+-- Each row says what a pull did to one task: add, archive, restore, move or recognise.
 create table pull_changes (
     audit_key integer not null,
     task_id   text    not null,
     change    text    not null,
     script    text    not null,
     constraint pull_changes_a_task_once primary key (audit_key, task_id),
-    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
+    constraint pull_change_is_known
+        check (change in ('add', 'archive', 'restore', 'recognise', 'move'))
 ) strict, without rowid;
 
 create trigger pull_changes_guard before insert on pull_changes
@@ -18,13 +19,20 @@ begin
     where new.audit_key not in (select audit_key from open_pull);
     -- Only a script that has gone loses its task, and only one that is there gets one.
     select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
-    where (new.change = 'archive') = exists (
-        select 1 from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = new.script and last_pull_no = pull.pull_no
-    ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
-        select script from task_scripts where project_id = pull.project_id and task_id = new.task_id
-    );
+    where case new.change
+        when 'move' then not exists (select 1 from pull_moves where audit_key = new.audit_key)
+        else (new.change = 'archive') = exists (
+            select 1 from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = new.script and last_pull_no = pull.pull_no
+        ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = new.task_id
+        ) and not exists (
+            select 1 from pull_moves
+            where audit_key = new.audit_key and new_path in (new.script, folder)
+        )
+    end;
 end;
 
 create trigger pull_changes_no_update before update on pull_changes
@@ -43,9 +51,15 @@ begin
     ) or new.task_count <> (
         select count(*)
         from task_states as task cross join pull_changes using (audit_key, task_id)
-        where audit_key = new.audit_key and case change
-            when 'add' then revision = 1 and not archived and script
+        left join tasks_to_move as moved using (task_id)
+        where audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
                 = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
             else exists (
                 select 1 from task_transitions as due
                 where task_key = task.task_key and revision = task.revision - 1
@@ -65,8 +79,21 @@ select *, replace(replace(replace(
 from (
     select
         head.task_key, head.project_id, head.task_id, link.subscription_id,
-        link.script as linked_script, archived, kind, args_json,
-        archived and operation glob 'subscription.*' as is_retired,
+        archived, kind, args_json, spec_json,
+        -- A pull that moves a task gives it the script's new path.
+        case when link.script is not null then coalesce((
+            select script from task_revisions cross join pull_changes using (audit_key, task_id)
+            where task_key = head.task_key order by revision desc limit 1
+        ), link.script) end as linked_script,
+        -- By the revision that archived it, since a move may have come after.
+        case when archived then (
+            select operation like 'subscription.%'
+            from task_revisions cross join audit_events using (audit_key)
+            where task_key = head.task_key and revision = 1 + (
+                select coalesce(max(revision), 0) from task_states
+                where task_key = head.task_key and not archived
+            )
+        ) else false end as is_retired,
         iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
             replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
             '&', ' '), '|', ' '), '>', ' '
@@ -74,7 +101,6 @@ from (
     from tasks as head
     cross join task_states as task using (task_key, revision)
     cross join execution_revisions using (execution_key)
-    cross join audit_events as event on event.audit_key = task.audit_key
     cross join task_subscriptions as link on link.task_key = head.task_key
 );
 
@@ -82,6 +108,7 @@ create view task_scripts as
 -- The script that each task starts with, and whether it was a subscription that archived it.
 select
     task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
+    spec_json,
     case
         when kind = 'direct' then substr(words, 2, length(words) - 2)
         -- What follows `task` and its -m, in a line that is kept whole.
@@ -122,57 +149,97 @@ join (
 create view changes_due as
 -- What the open pull is to do. A task that is there keeps its name, schedule and all else.
 with pull as materialized (
-    select project_id, subscription_id, pull_no, folder, adds, archives
+    select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
     from open_pull join pull_rules using (project_id, subscription_id)
 ),
+placed as materialized (select * from pull_tasks),
 task as materialized (
     select
-        task.*, task.subscription_id is pull.subscription_id as is_ours,
-        listed.last_pull_no is pull_no as is_present,
-        listed.last_pull_no is pull_no - 1 as has_just_gone,
+        *, (last_pull_no = pull_no) is true as is_present,
+        (last_pull_no = pull_no - 1) is true as has_just_gone,
         -- A shell's word that has no extension, or a variable, may be only a part of a path.
-        substr(task.script, 1, length(folder) + 1) = folder || '/' and (
-            kind = 'direct' or substr(task.script, length(folder) + 1) glob '*.*'
-                and task.script not glob '*[$*\]*'
+        substr(script, 1, length(folder) + 1) = folder || '/' and (
+            kind = 'direct' or substr(script, length(folder) + 1) glob '*.*'
+                and script not glob '*[$*\]*'
         ) as is_in_folder
-    from pull
-    cross join task_scripts as task using (project_id)
-    left join subscription_scripts as listed
-        on listed.project_id = pull.project_id and listed.subscription_id = pull.subscription_id
-       and listed.script = task.script
+    from (
+        select *, (
+            select max(last_pull_no) from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script in (placed.script, old_script)
+        ) as last_pull_no
+        from placed limit -1
+    ) as listed
 ),
 line as materialized (
-    select words from pull, task
-    where instr(words, iif(folder = '', 'raw_', folder)) > 0 and (is_ours or not is_retired)
+    select words from task
+    where instr(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+),
+verdict as materialized (
+    select task_id, script, linked_script, case
+        when archives and not archived and not is_present and follows and case
+            when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+            else has_just_gone
+        end
+        -- One that the owner has restored since its script went is theirs.
+        and not exists (
+            select 1 from task_states as archival
+            cross join task_revisions as next
+                on next.task_key = archival.task_key and next.revision = archival.revision + 1
+            where archival.task_key = task.task_key and archival.archived and next.audit_key > (
+                select audit_key from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = coalesce(last_pull_no, 0) + 1
+            )
+        ) then 'archive'
+        when adds and is_ours and is_retired and is_present and script not in (
+            select script from task where is_ours and not archived and script = linked_script
+        ) then 'restore'
+        when follows and (
+            script <> old_script or linked_script <> old_linked_script
+            or instr(replace(replace(spec_json, '"', '/'), ' ', '/'), old_folder || '/') > 0
+            or has_words and exists (
+                select 1 from pull_moves
+                where audit_key = pull.audit_key and not is_folder
+                  and instr(words, ' ' || old_path || ' ') > 0
+            )
+        ) then 'move'
+    end as change
+    from pull, task
 )
-select 'add' as change, script, task_id
-from pull cross join subscription_scripts using (project_id, subscription_id)
-where adds and last_pull_no = pull_no and schedule is not null
+select 'add' as change, script, task_id || case
+    -- The task that was first made for this path may have moved on.
+    when exists (select 1 from tasks where project_id = pull.project_id and task_id = listed.task_id)
+    then '-' || pull_no else ''
+end as task_id
+from pull cross join subscription_scripts as listed using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null and task_id <> ''
   -- One that the owner archived counts as there, so that it stays so.
   and script not in (select script from task where is_ours or not is_retired)
   and script not in (select linked_script from task where is_ours and linked_script is not null)
   and not exists (select 1 from line where instr(words, ' ' || script || ' ') > 0)
+  and not exists (
+      select 1 from pull_moves where audit_key = pull.audit_key and new_path = script and (
+          folder <> '' or exists (select 1 from line where instr(words, ' ' || old_path || ' ') > 0)
+              and not is_shared
+      )
+  )
 union all
-select 'archive', script, task_id from pull, task
-where archives and not archived and not is_present and case
-    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
-    else task.subscription_id is null and has_just_gone
-end
-union all
-select 'restore', script, task_id from pull, task
-where adds and is_ours and is_retired and is_present
+select change, case change when 'move' then coalesce(linked_script, script) else script end, task_id
+from verdict where change is not null
 union all
 -- A task that was there before its subscription, as one of `ql repo` in the panel.
 select 'recognise', script, min(task_id) from task
 where is_present and subscription_id is null and not archived
   and script not in (select script from task where is_ours)
+  and task_id not in (select task_id from verdict where change is not null)
 group by script;
 
 -- This view shows the tasks that the open pull is to add, for the caller to copy with their ids and
 -- digests.
 create view tasks_to_add as
 select
-    pull.project_id, task_id, script, name,
+    pull.project_id, pull_changes.task_id, script, name,
     json_object(
         'accountList', null, 'accountVariable', null, 'afterHook', null, 'args', json_array(),
         'beforeHook', null, 'command', script, 'kind', 'direct', 'logName', null, 'mode', 'plain',
@@ -187,11 +254,12 @@ select
     ) as trigger_json
 from open_pull as pull
 cross join pull_changes using (audit_key)
-cross join subscription_scripts using (project_id, subscription_id, script, task_id)
+cross join subscription_scripts using (project_id, subscription_id, script)
 where change = 'add';
 
 create view plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
--- In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].
+-- In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and
+-- then, if git takes it for a renamed one, the old path and their likeness in percent.
 select null, null, null, null, null, null where false;
 
 create trigger plan_pull_body instead of insert on plan_pull
@@ -213,7 +281,8 @@ begin
     select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
     from open_pull, json_each(new.scripts_json) where true
     on conflict do update
-    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
     insert into pulled_files
     select project_id, subscription_id, value ->> 0, value ->> 1
     from open_pull, json_each(new.files_json)
@@ -221,13 +290,15 @@ begin
     select raise(abort, 'path_stays_among_the_scripts') from json_each(new.scripts_json)
     where value ->> 0 not in (select value ->> 0 from json_each(new.files_json));
 
+    insert into find_moves values (new.scripts_json);
     insert into pull_changes
     select (select audit_key from open_pull), task_id, change, script from changes_due;
     insert into link_task
     select task_id, pull_changes.script
     from open_pull as pull cross join pull_changes using (audit_key)
     cross join tasks using (project_id, task_id)
-    where (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
+    where change <> 'move'
+      and (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
 end;
 
 -- This view shows what each pull did to each task.

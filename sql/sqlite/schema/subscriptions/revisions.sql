@@ -297,7 +297,10 @@ select
     pull.pull_no, pull.commit_id, pull.content_digest, pull.pulled_at_ms,
     last.state as last_state, last.error as last_error,
     (
-        select iif(state = 'waiting' and commit_id is not pull.commit_id, commit_id, null)
+        select iif(
+            state = 'waiting' and commit_id is not pull.commit_id and commit_id is not pinned_commit,
+            commit_id, null
+        )
         from pull_attempts
         where project_id = head.project_id and subscription_id = head.subscription_id
           and pull_attempts.commit_id is not null

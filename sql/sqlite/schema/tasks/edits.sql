@@ -34,6 +34,10 @@ begin
             then raise(abort, 'edit_keeps_the_environment')
         when task.archived and new.enabled
             or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+                and not exists (
+                    select 1 from pull_changes
+                    where audit_key = new.audit_key and task_id = new.task_id and change = 'move'
+                )
             then raise(abort, 'archived_task_is_final')
         when not case task_change
             when 'add' then new.revision = 1 and not task.archived

@@ -20,6 +20,9 @@ drop function list_runs;
 drop view run_overview;
 drop view tasks_to_export;
 drop view task_overview;
+drop view changes_due;
+drop view subscription_members;
+drop view task_scripts;
 
 create or replace view role_permissions (role, permission) as
 values
@@ -733,6 +736,65 @@ comment on function require_sealed is
 comment on function require_open_batch is
     'This guard refuses a write unless the transaction has an open batch.';
 
+create or replace function change_sets_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    batch record;
+begin
+    perform refuse('change_set_is_sealed_once') from change_sets where audit_key = new.audit_key;
+    select project_id, target, operations.* into batch
+    from open_batch join operations using (operation, batch_kind)
+    where audit_key = new.audit_key and batch_kind = 'change_set';
+    perform refuse('change_set_seals_open_batch') where not found;
+    perform refuse('change_set_tasks_within_limit') where new.task_count > 100000;
+    perform refuse('change_set_counts_its_batch') from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    perform refuse('edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    perform refuse('change_fits_its_operation')
+    from task_revisions as task, lateral (
+        select * from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision offset 0
+    ) as pinning
+    where task.audit_key = new.audit_key and batch.task_change not in ('add', 'edit', 'reconcile')
+      and not exists (
+          select from trigger_revisions
+          where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+            and revision = pinning.revision - 1
+            and spec_json = pinning.spec_json and enabled = pinning.enabled
+          offset 0
+      );
+
+    if batch.revises = 'subscription' then
+        perform refuse('subscription_changes_its_own_tasks')
+        where not exists (
+            select from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+        ) or exists (
+            select from task_revisions as task
+            where audit_key = new.audit_key and batch.target is distinct from (
+                select subscription_id::text from task_subscriptions where task_key = task.task_key
+            ) and not exists (
+                -- A task that is no subscription's follows the script that it names.
+                select from pull_changes, task_subscriptions as link
+                where audit_key = new.audit_key and task_id = task.task_id and change = 'move'
+                  and link.task_key = task.task_key and link.subscription_id is null
+            )
+        );
+        -- A removal leaves its subscription removed, and nothing else does.
+        perform refuse('change_fits_its_operation')
+        where (batch.operation = 'subscription.remove') <> (
+            select removed from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+            order by revision desc limit 1
+        );
+    end if;
+    return new;
+end $$;
+
 comment on function change_sets_guard is
     'This guard checks that a seal closes the open change set and counts it truly, and that every '
     'trigger of a revised task pins the new revision.';
@@ -755,6 +817,26 @@ comment on function begin_pull is
     'This routine takes a subscription''s one attempt for a node. With after_attempt_id, it does '
     'nothing if another node has begun one since.';
 
+comment on table pull_moves is
+    'Each row is a folder or a script that a pull found under a new name. The folder moves first, '
+    'so a script''s old path is in the new folder.';
+
+comment on column pull_moves.is_shared is 'Another subscription stays at the old path.';
+
+create function with_new_path(spec_json text, old_path text, new_path text) returns text
+language sql immutable set search_path = ql3, pg_temp as $$
+    select regexp_replace(
+        spec_json,
+        '([ "''`;&|<>(=]|\x5c[nt]|[.]/|scripts}?/)'
+            || regexp_replace(old_path, '[]$()*+.?[^{|}]', chr(92) || chr(92) || '\&', 'g')
+            || '(?=[ "''`;&|<>)/\x5c])',
+        '\1' || new_path, 'g'
+    );
+$$;
+
+comment on function with_new_path is
+    'This function replaces a path in a task''s spec, wherever it is a whole word.';
+
 comment on table pulls is
     'Each row is a pull that brought something new, with its commit and the digest of its '
     'content.';
@@ -775,7 +857,58 @@ comment on function runs_note_their_commit is
 comment on view last_pulls is 'This view shows the newest pull of each subscription.';
 
 comment on table pull_changes is
-    'Each row says what a pull did to one task: add, archive, restore or recognise.';
+    'Each row says what a pull did to one task: add, archive, restore, move or recognise.';
+
+create or replace function change_sets_carry_out_their_pull() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    pull pulls;
+begin
+    select * into pull from pulls where audit_key = new.audit_key;
+    if not found then
+        perform refuse('pull_is_carried_out') from open_batch
+        where operation = 'subscription.refresh';
+        return new;
+    end if;
+    perform refuse('pull_is_carried_out')
+    where new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task left join tasks_to_move as moved using (task_id), lateral (
+            select * from pull_changes
+            where audit_key = task.audit_key and task_id = task.task_id offset 0
+        ) as planned
+        where task.audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
+            else exists (
+                select from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = planned.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end
+    );
+    -- What is worth telling.
+    perform queue_notice(pull.project_id, 'pull_changed_tasks', format(
+        '%s: %s added, %s retired: %s', subscription_caption(pull.project_id, pull.subscription_id),
+        count(*) filter (where change <> 'archive'), count(*) filter (where change = 'archive'),
+        array_to_string(
+            (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
+        )
+    ))
+    from pull_changes where audit_key = new.audit_key and change not in ('recognise', 'move')
+    having count(*) > 0;
+    return new;
+end $$;
 
 comment on function change_sets_carry_out_their_pull is
     'This guard refuses to seal a pull''s change set unless it did all that pull_changes planned, '
@@ -950,6 +1083,10 @@ begin
             then 'edit_keeps_the_environment'
         when task.archived and task.enabled or before.archived
             and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            and not exists (
+                select from pull_changes
+                where audit_key = task.audit_key and task_id = task.task_id and change = 'move'
+            )
             then 'archived_task_is_final'
         when not case batch.task_change
             when 'add' then task.revision = 1 and not task.archived
@@ -1151,6 +1288,9 @@ for each row execute function change_sets_stay_in_their_sandbox();
 
 create trigger local_source after insert on subscription_revisions
 for each row when (new.url ilike 'file:%') execute function local_sources_need_a_node_admin();
+
+create trigger append_only before update or delete or truncate on pull_moves
+execute function refuse_change();
 
 create trigger append_only before insert or update or delete or truncate on task_edits
 execute function refuse_change();
@@ -1515,38 +1655,87 @@ where (role, 'secret.manage') in (select * from role_permissions);
 comment on view node_admins is 'This view lists who may let code out of a Project''s sandbox.';
 
 create view subscription_places as
-select
-    project_id, subscription_id, revision, audit_key, is_file,
-    case when is_file then 'raw_' || owner || '_' || name else concat_ws(
-        '_', owner, regexp_replace(name, '(.)[.][^.]*$', '\1'), nullif(branch, '')
-    ) end as place
-from (
+with parts as (
     select
-        project_id, subscription_id, revision, audit_key, branch,
+        project_id, subscription_id, revision, audit_key, url, branch,
         kind is not distinct from 'file' as is_file,
         substring(path from '([^/:.]*)/[^/]*$') as owner, substring(path from '[^/]*$') as name
     from subscription_revisions,
         rtrim(case when url like '%/%' then url else replace(url, ':', '/') end, '/') as path
     where url is not null and coalesce(branch, '') not like '%..%'
-) as parts;
+),
+claims as materialized (
+    select
+        project_id, subscription_id, revision, audit_key, url, is_file,
+        case when is_file then 'raw_' || owner || '_' || name else concat_ws(
+            '_', owner, regexp_replace(name, '(.)[.][^.]*$', '\1'), nullif(branch, '')
+        ) end as panel_place,
+        -- When it was given this URL, or was added again with it.
+        case when is_file then (
+            select min(audit_key) from subscription_revisions
+            where project_id = parts.project_id and subscription_id = parts.subscription_id
+              and url = parts.url and revision > (
+                  select coalesce(max(revision), 0) from subscription_revisions
+                  where project_id = parts.project_id and subscription_id = parts.subscription_id
+                    and removed and revision < parts.revision
+              )
+        ) end as since_key
+    from parts
+)
+select
+    project_id, subscription_id, revision, audit_key, is_file, panel_place,
+    case when is_file and exists (
+        select from claims as other
+        where project_id = claim.project_id and panel_place = claim.panel_place
+          and subscription_id <> claim.subscription_id and url <> claim.url
+          and (audit_key, subscription_id) < (claim.since_key, claim.subscription_id)
+    ) and not exists (
+        -- One that has pulled under the panel's name, as every one did in 0.2.0, keeps it.
+        select from subscription_scripts join pulls using (project_id, subscription_id)
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and script = panel_place and pull_no = last_pull_no and pulls.audit_key > since_key
+    ) then 'raw_' || subscription_id || substr(panel_place, 4) else panel_place end as place,
+    not exists (
+        select from subscription_revisions
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and revision > claim.revision
+    ) as is_newest
+from claims as claim;
 
 comment on view subscription_places is
     'This view gives the folder or the single file, among the scripts, of each revision of each '
-    'subscription. The name is made from the URL as the panel makes it.';
+    'subscription. The name is made from the URL as the panel makes it. A single file whose name '
+    'another URL had first gets its subscription''s id as well.';
 
 create view sandbox_places as
-select project_id, place, is_file, 'subscription/' || subscription_id as sandbox
-from (
-    select
-        *, row_number() over (partition by project_id, place order by audit_key, subscription_id)
-            as turn
-    from subscription_places
-) as claims
-where turn = 1;
+with claims as materialized (select * from subscription_places),
+holders as materialized (
+    select * from (
+        select *, row_number() over (
+            partition by project_id, place
+            order by is_file and not is_there, audit_key, subscription_id
+        ) as turn
+        from (
+            select *, count(*) filter (where is_newest)
+                over (partition by project_id, place, subscription_id) > 0 as is_there
+            from claims
+        ) as judged
+    ) as ranked
+    where turn = 1
+)
+select project_id, place, is_file, 'subscription/' || coalesce((
+    select first.subscription_id from claims join holders as first using (project_id, place)
+    where project_id = holder.project_id and claims.subscription_id = holder.subscription_id
+      and not claims.is_file and not holder.is_file
+    order by claims.revision limit 1
+), subscription_id) as sandbox
+from holders as holder;
 
 comment on view sandbox_places is
-    'This view gives each place its sandbox: that of the first subscription that had it. It stays '
-    'so when the subscription moves or is removed, since its files stay.';
+    'This view gives each place its sandbox. A folder has that of the first subscription that had '
+    'it, which brings along the sandbox of its own first folder. That stays so when it moves or '
+    'is removed, since files may stay. A single file goes to the first subscription that still '
+    'has it.';
 
 create view subscription_sandboxes with (security_barrier) as
 select project_id, subscription_id, sandbox, place
@@ -1658,12 +1847,162 @@ comment on function finish_pull is
 
 comment on view open_pull is 'This view shows the pull of the open change set, if it has one.';
 
+create or replace function pull_changes_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    perform refuse('pull_change_fits_its_script') from added
+    where case change
+        when 'move' then not exists (select from pull_moves where audit_key = pull.audit_key)
+        else (change = 'archive') = exists (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = added.script and last_pull_no = pull.pull_no
+            offset 0
+        ) or change <> 'add' and script is distinct from (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = added.task_id
+        ) and not exists (
+            select from pull_moves
+            where audit_key = pull.audit_key and new_path in (added.script, pull.folder)
+        )
+    end;
+    return null;
+end $$;
+
 comment on function pull_changes_guard is
     'This guard checks that each change belongs to the open pull, and that a task is archived '
     'only if its script has gone.';
 
+create or replace function add_pulled_tasks(pull open_pull) returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    newest current_environments;
+    zone   text := (select timezone from project_timezones where project_id = pull.project_id);
+begin
+    select * into newest from current_environments where project_id = pull.project_id;
+    with wanted as materialized (
+        select
+            nextval('execution_revisions_execution_key_seq') as execution_key, task_id, script,
+            concat(
+                '{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],',
+                '"beforeHook":null,"command":', json_text(script), ',"kind":"direct",',
+                '"logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}'
+            ) as spec_json
+        from pull_changes where audit_key = pull.audit_key and change = 'add' order by script
+    ),
+    executions as (
+        insert into execution_revisions (
+            execution_key, kind, command, args_json, mode, overlap, spec_json
+        )
+        select execution_key, 'direct', script, '[]', 'plain', 'skip', spec_json from wanted
+    )
+    insert into task_revisions
+    select
+        task_key, execution_key, pull.audit_key, 1, newest.recipe_key, true, pull.project_id,
+        task_id, name, '{}', revision_mutation_id(pull.mutation_id::text, task_key, 0),
+        task_digest(pull.project_id, task_id, name, true, '{}', spec_json, newest.recipe_json)
+    from (select nextval('task_revisions_task_key_seq') as task_key, * from wanted) as keyed,
+    lateral (
+        select name from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = keyed.script
+        offset 0
+    ) as listed;
+
+    insert into trigger_revisions
+    select
+        task_key, 1, 1, 1, true, 'cron', schedule, zone, 'skip', spec_json,
+        revision_mutation_id(pull.mutation_id::text, task_key, 1),
+        trigger_digest(pull.project_id, task_id, 1, 1, true, spec_json)
+    from pull_changes as due, lateral (
+        select task_key, schedule, concat(
+            '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
+            '"timezone":', json_text(zone), '}'
+        ) as spec_json
+        from subscription_scripts join tasks using (project_id)
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = due.script and tasks.task_id = due.task_id
+        offset 0
+    ) as listed
+    where audit_key = pull.audit_key and change = 'add';
+end $$;
+
 comment on function add_pulled_tasks is
     'This routine writes the tasks that a pull plans to add, with their triggers.';
+
+create or replace function reconcile_pull(
+    attempt_id bigint, commit_id text, folder text, content_digest bytea,
+    scripts_json jsonb, files_json jsonb
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+declare
+    pull open_pull;
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        $2, $3, $4, jsonb_array_length(scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = $1 and state = 'running' and lease_until_ms >= now_ms;
+    perform refuse('pull_holds_its_lease') where not found;
+    select * into pull from open_pull;
+
+    insert into subscription_scripts
+    select
+        pull.project_id, pull.subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
+        pull.pull_no
+    from jsonb_array_elements(scripts_json)
+    on conflict (project_id, subscription_id, script) do update
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
+    from jsonb_array_elements(files_json)
+    on conflict do nothing;
+    perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
+    where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
+
+    perform find_moves(pull, scripts_json);
+    insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
+    perform add_pulled_tasks(pull);
+    insert into subscription_tasks
+    select task_key, pull.subscription_id, script, pull.audit_key
+    from pull_changes as due, lateral (
+        select task_key from tasks join task_subscriptions using (task_key, project_id)
+        where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
+        offset 0
+    ) as task
+    where audit_key = pull.audit_key and change <> 'move';
+    perform put_task(task_id, revision, name, enabled, labels_json, spec_json, '[]')
+    from tasks_to_move;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id(pull.mutation_id::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_repin;
+    perform change_task_states(change, array_agg(task_key))
+    from pull_changes join tasks using (task_id)
+    where audit_key = pull.audit_key and project_id = pull.project_id
+      and change in ('archive', 'restore')
+    group by change;
+end $$;
+
+comment on function reconcile_pull is
+    'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], '
+    'and then, if git takes it for a renamed one, the old path and their likeness in percent.';
 
 comment on view last_task_numbers is
     'This view shows the number after which a Project''s next tasks are numbered. A row that was '
@@ -1933,6 +2272,151 @@ comment on function projects_to_pull is
 comment on view attempt_history is
     'This view shows the attempts to pull the subscriptions that the caller may read.';
 
+create function pull_moves_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    perform refuse('move_fits_its_pull') from added
+    where old_path = new_path or case when is_folder then new_path <> pull.folder else array(
+        select script from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script in (old_path, new_path) and last_pull_no = pull.pull_no
+    ) <> array[new_path] end;
+    return null;
+end $$;
+
+comment on function pull_moves_guard is
+    'This guard checks that a move is the open pull''s, and leads from what has gone to what is '
+    'there.';
+
+create view place_moves_due as
+select audit_key, old_path, new_path, is_folder, exists (
+    select from subscription_places
+    where project_id = moved.project_id and subscription_id <> moved.subscription_id
+      and place = old_path and is_newest
+) as is_shared
+from (
+    select
+        audit_key, project_id, subscription_id, folder <> '' as is_folder,
+        coalesce(nullif(folder, ''), (
+            select min(script) from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and last_pull_no = pull.pull_no
+        )) as new_path,
+        case
+            when pull_no > 1 then (
+                select case when pull.folder <> '' then nullif(folder, '') when folder = '' then (
+                    select min(script) from subscription_scripts
+                    where project_id = pull.project_id and subscription_id = pull.subscription_id
+                      and last_pull_no = pull.pull_no - 1
+                ) end
+                from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = pull.pull_no - 1
+            )
+            -- Before its first pull, an adopted one has its files where the panel put them.
+            else (
+                select panel_place from subscription_places join legacy_adoptions using (audit_key)
+                where subscription_places.project_id = pull.project_id
+                  and subscription_id = pull.subscription_id and is_file = (pull.folder = '')
+            )
+        end collate "C" as old_path
+    from open_pull as pull
+) as moved
+where old_path <> new_path;
+
+comment on view place_moves_due is
+    'This view has a row if the open pull puts its subscription''s folder or single file under '
+    'another name than it had.';
+
+create function find_moves(pull open_pull, scripts_json jsonb) returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    insert into pull_moves select * from place_moves_due;
+    insert into pull_moves
+    with loose as materialized (select * from unmatched_scripts),
+    clues as (
+        -- A name that is only the file's, such as index.js, says the least.
+        select case when is_named then 1 else 4 end as doubt, name collate "C" as clue, path, is_new
+        from loose
+        where is_new or has_just_gone or is_named
+        union all
+        select 3, digest, loose.path, is_new
+        from loose cross join pulled_files as file
+        where (file.project_id, file.subscription_id, file.path)
+            = (loose.project_id, loose.subscription_id, loose.script)
+    ),
+    pairs as (
+        select
+            doubt, max(path) filter (where not is_new) as old_path,
+            max(path) filter (where is_new) as new_path
+        from clues group by doubt, clue having count(*) = 2 and count(distinct is_new) = 2
+        union all
+        -- Short scripts of one author are alike, so two that name themselves apart must be more so.
+        select 2, gone.path, come.path
+        from jsonb_array_elements(scripts_json)
+        join loose as gone on gone.path = value ->> 4 and not gone.is_new
+        join loose as come on come.path = value ->> 0 and come.is_new
+        where cast(value ->> 5 as integer) >= case
+            when gone.is_named and come.is_named and gone.name <> come.name then 80 else 50
+        end
+    )
+    select pull.audit_key, old_path, new_path, false, false from (
+        select
+            *, row_number() over (partition by old_path order by doubt, new_path) as old_turn,
+            row_number() over (partition by new_path order by doubt, old_path) as new_turn
+        from pairs
+        -- A stranger's name for a file must not act in a line that a shell reads.
+        where new_path !~ '[] !#$&()*;<>?[{|}~]|/-'
+           or old_path not in (select path from loose where is_in_a_line)
+    ) as ranked
+    where old_turn = 1 and new_turn = 1;
+end $$;
+
+comment on function find_moves is
+    'This routine records the open pull''s moves. A renamed script is known by the name in its '
+    'header, by git''s measure of likeness, or by its digest.';
+
+create function moved_spec(pull_key bigint, folder text, execution_key bigint, script text)
+returns text
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    execution  execution_revisions;
+    old_folder text := (select old_path from pull_moves where audit_key = pull_key and is_folder);
+    name_at    integer := length(folder) + case folder when '' then 1 else 2 end;
+    spec       text;
+    renamed    record;
+begin
+    select * into execution from execution_revisions as given where given.execution_key = $3;
+    spec := coalesce(with_new_path(execution.spec_json, old_folder, folder), execution.spec_json);
+    for renamed in
+        select *, substr(old_path, name_at) as old_name from pull_moves
+        where audit_key = pull_key and not is_folder and new_path = script
+        union
+        select *, substr(old_path, name_at) from pull_moves
+        where (execution.kind = 'shell' or execution.args_json <> '[]' or execution.work_dir <> '')
+          and audit_key = pull_key and not is_folder
+          and strpos(spec, substr(old_path, name_at)) > 0
+        order by old_path
+    loop
+        if renamed.new_path = script and folder <> '' and strpos(spec, folder) > 0
+            and strpos(spec, renamed.old_path) = 0
+        then  -- as in `cd FOLDER && node a.js`
+            spec := with_new_path(spec, renamed.old_name, substr(renamed.new_path, name_at));
+        else
+            spec := with_new_path(spec, renamed.old_path, renamed.new_path);
+        end if;
+    end loop;
+    return spec;
+end $$;
+
+comment on function moved_spec is
+    'This function gives the spec of a task of this script after the moves of a pull.';
+
 comment on view script_history is
     'This view shows every script that pulls have found, for the subscriptions that the caller '
     'may read.';
@@ -1944,6 +2428,40 @@ comment on view pulled_file_history is
 comment on view pull_history is
     'This view shows each pull, with who made it, when, and how many tasks it added, retired and '
     'restored.';
+
+create view ql_filters with (security_barrier) as
+select
+    project_id, subscription_id, whitelist, blacklist, dependences, extensions,
+    coalesce(extensions, (
+        select value from current_settings
+        where project_id = used.project_id and name = 'pull-extensions'
+    )) as chosen_extensions,
+    coalesce(adds_tasks, (
+        select value = 'true' from current_settings
+        where project_id = used.project_id and name = 'pull-adds-tasks'
+    )) as adds,
+    max(revision) as revision,
+    -- Long enough for a line that runs once a month.
+    max(ended_at_ms) > (select now_ms from clock) - 40 * cast(86400000 as bigint) as is_recent
+from (
+    select
+        subscription.*, lead(occurred_at_ms, 1, (select now_ms from clock)) over (
+            partition by subscription.project_id, subscription_id order by revision
+        ) as ended_at_ms
+    from subscription_revisions as subscription join audit_events using (audit_key)
+    where alias like 'ql:%'
+      and subscription.project_id = any ((select projects_to_pull())::text[])
+) as used
+where not exists (
+    select from subscription_revisions
+    where project_id = used.project_id and subscription_id = used.subscription_id
+      and removed and revision >= used.revision
+)
+group by project_id, subscription_id, whitelist, blacklist, dependences, extensions, adds_tasks;
+
+comment on view ql_filters is
+    'This view lists each set of filters that a `ql repo` subscription has had since it was '
+    'added. Several lines for one repository take turns in it.';
 
 create view pull_rules with (security_barrier) as
 select
@@ -1975,6 +2493,48 @@ comment on view pull_change_history is
 comment on view subscription_history is
     'This view shows every revision of each subscription that the caller may read, with who made '
     'it and when.';
+
+create or replace view subscription_overview with (security_barrier) as
+select
+    head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
+    adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit,
+    pull.pull_no, pull.commit_id, pull.content_digest,
+    (select occurred_at_ms from audit_events where audit_key = pull.audit_key) as pulled_at_ms,
+    last.state as last_state, last.error as last_error,
+    (
+        select case
+            when state = 'waiting' and commit_id is distinct from pull.commit_id
+                and commit_id is distinct from pinned_commit then commit_id
+        end
+        from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and commit_id is not null
+        order by attempt_id desc limit 1
+    ) as waiting_commit,
+    coalesce((
+        select max(state) from pull_attempts  -- running sorts after queued
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select secret_ref from current_secrets
+        where project_id = head.project_id and kind = 'source'
+          and name = head.subscription_id::text
+    ) as secret_ref,
+    (
+        select occurred_at_ms from subscription_revisions join audit_events using (audit_key)
+        where subscription_revisions.project_id = head.project_id
+          and subscription_id = head.subscription_id and revision = 1
+    ) as added_at_ms,
+    (
+        select count(*) from subscription_revisions
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
+    head.created_at_ms as revised_at_ms
+from subscription_heads as head
+left join last_pulls as pull using (project_id, subscription_id)
+left join last_attempts as last using (project_id, subscription_id)
+where head.project_id = any ((select projects_to_pull())::text[]);
 
 comment on view subscription_overview is
     'This view shows each current subscription with its last pull, its last attempt and any '
@@ -2242,6 +2802,9 @@ comment on view project_health is
 comment on view own_health is
     'This view shows project_health for the Projects whose metrics the acting subject may read.';
 
+create trigger guard after insert on pull_moves referencing new table as added
+execute function pull_moves_guard();
+
 create or replace view policy_decisions as
 select
     project_id, subject_id, operation,
@@ -2440,64 +3003,108 @@ where project_id = any (array(table readable_projects));
 
 comment on view current_task_sandboxes is 'This view gives each task''s sandbox, or null.';
 
-comment on view scripts_to_remove is
-    'This view lists the scripts whose tasks were retired since the files were last known to be '
-    'in place.';
-
-create or replace view changes_due as
-with pull as materialized (
-    select project_id, subscription_id, pull_no, folder, adds, archives
-    from open_pull join pull_rules using (project_id, subscription_id)
-),
-task as materialized (
+create view tasks_to_move as
+with task as materialized (
     select
-        task.*, (task.subscription_id = pull.subscription_id) is true as is_ours,
-        (listed.last_pull_no = pull_no) is true as is_present,
-        (listed.last_pull_no = pull_no - 1) is true as has_just_gone,
-        -- A shell's word that has no extension, or a variable, may be only a part of a path.
-        starts_with(task.script, folder || '/') and (
-            kind = 'direct' or substr(task.script, length(folder) + 1) like '%.%'
-                and task.script !~ '[$*\\]'
-        ) as is_in_folder
-    from pull
-    join task_scripts as task using (project_id)
-    left join lateral (
-        select last_pull_no from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = task.script
-        offset 0
-    ) as listed on true
-),
-line as materialized (
-    select words from pull, task
-    where strpos(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+        task.*, change,
+        moved_spec(pull.audit_key, folder, execution_key, script) as spec_json
+    from open_pull as pull join pull_changes as planned using (audit_key), lateral (
+        select task.* from tasks as head join task_revisions as task using (task_key)
+        where head.project_id = pull.project_id and head.task_id = planned.task_id
+          and task.audit_key <> pull.audit_key
+        order by task.revision desc limit 1
+    ) as task
+    where change in ('archive', 'restore', 'move')
+      and exists (select from pull_moves where audit_key = pull.audit_key)
 )
-select 'add' as change, script, task_id
-from pull join subscription_scripts using (project_id, subscription_id)
-where adds and last_pull_no = pull_no and schedule is not null
-  -- One that the owner archived counts as there, so that it stays so.
-  and script not in (select script from task where is_ours or not is_retired)
-  and script not in (select linked_script from task where is_ours and linked_script is not null)
-  and not exists (select 1 from line where strpos(words, ' ' || script || ' ') > 0)
-union all
-select 'archive', script, task_id from pull, task
-where archives and not archived and not is_present and case
-    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
-    else task.subscription_id is null and has_just_gone
-end
-union all
-select 'restore', script, task_id from pull, task
-where adds and is_ours and is_retired and is_present
-union all
--- A task that was there before its subscription, as one of `ql repo` in the panel.
-select 'recognise', script, min(task_id) from task
-where is_present and subscription_id is null and not archived
-  and script not in (select script from task where is_ours)
-group by script;
+select
+    task_id, revision, name, spec_json, coalesce(next_enabled, enabled) as enabled,
+    coalesce(next_labels_json, labels_json) as labels_json
+from task left join lateral (
+    select next_enabled, next_labels_json from task_transitions
+    where task_key = task.task_key and revision = task.revision and change = task.change offset 0
+) as due on true
+where change = 'move'
+   or spec_json <> (select spec_json from execution_revisions where execution_key = task.execution_key);
+
+comment on view tasks_to_move is
+    'This view shows the next revision of each task whose paths the open pull changes.';
+
+create view pull_move_history as
+select project_id, subscription_id, pull_no, old_path, new_path, is_folder, is_shared, pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) as is_pending
+from pull_history as pull join pull_moves using (audit_key);
+
+comment on view pull_move_history is
+    'This view shows what each pull moved. A move is pending until its files are known to be in '
+    'place.';
+
+create view ql_lines with (security_barrier) as
+select
+    head.project_id, task_key, line,
+    count(*) filter (where task.revision = head.revision and not archived) > 0 as is_live
+from tasks as head
+join task_states as task using (task_key)
+join execution_revisions using (execution_key)
+join execution_lines using (execution_key)
+where (command = 'ql' or command like '%ql %')
+  and coalesce(labels_json::jsonb ->> 'cronledger/sandbox', '') not like 'subscription/%'
+  and head.project_id = any ((select projects_to_pull())::text[])
+group by head.project_id, task_key, line;
+
+comment on view ql_lines is
+    'This view lists each line of a task that may call `ql`, and whether the task still has it. '
+    'What a sandboxed script wrote is left out.';
+
+create view task_scripts as
+select
+    head.task_key, head.project_id, head.task_id, link.subscription_id,
+    -- A pull that moves a task gives it the script's new path.
+    case when link.script is not null then coalesce((
+        select script from task_revisions join pull_changes using (audit_key, task_id)
+        where task_key = head.task_key order by revision desc limit 1
+    ), link.script) end collate "C" as linked_script,
+    -- By the revision that archived it, since a move may have come after.
+    case when archived then (
+        select operation like 'subscription.%'
+        from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1 + (
+            select coalesce(max(revision), 0) from task_states
+            where task_key = head.task_key and not archived
+        )
+    ) else false end as is_retired,
+    archived, kind, spec_json,
+    regexp_replace(
+        case kind
+            when 'direct' then command
+            else coalesce(
+                substring(command from '^task\s+(?:-m \S+\s+)?["'']?([^\s"'';&|>]+)'), ''
+            )
+        end,
+        '^(/ql(/data)?/scripts|\.)/', ''
+    ) collate "C" as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    regexp_replace(
+        case kind when 'direct' then args_json else ' ' || command || ' ' end,
+        '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?', ' ', 'g'
+    ) collate "C" as words
+from tasks as head
+join task_states as task using (task_key, revision)
+join execution_revisions using (execution_key)
+join task_subscriptions as link on link.task_key = head.task_key;
+
+comment on view task_scripts is
+    'The script that each task starts with, and whether it was a subscription that archived it.';
 
 comment on view current_subscriptions is
     'This view shows the current revision of each subscription that is not removed, with its '
     'number of tasks.';
+
+create view subscription_members with (security_barrier) as
+select project_id, subscription_id, task_key, archived from task_scripts
+where subscription_id is not null and project_id = any ((select projects_to_pull())::text[]);
 
 comment on view subscription_members is
     'This view lists the tasks of each subscription, and whether each is archived.';
@@ -2587,3 +3194,215 @@ comment on column task_overview.schedules_json is 'Each as [expression, zone].';
 comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
 
 comment on column task_overview.run_id is 'Of its last run that started.';
+
+create view pull_tasks as
+with pull as materialized (
+    select
+        audit_key, project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder,
+        exists (select from pull_moves where audit_key = pull.audit_key and is_shared)
+            as is_shared
+    from open_pull as pull
+),
+found as materialized (
+    select
+        task.*, audit_key, pull.subscription_id as puller_id, pull_no, folder, old_folder,
+        (task.subscription_id = pull.subscription_id) is true as is_ours,
+        -- The owner's own tasks go along, unless what they name stays for another subscription.
+        coalesce(task.subscription_id = pull.subscription_id, not is_shared) as follows
+    from pull join task_scripts as task using (project_id)
+),
+placed as (
+    select
+        *,
+        case when follows and strpos(script, old_folder || '/') = 1
+            then folder || substr(script, length(old_folder) + 1) else script end as script_there,
+        case when follows and strpos(linked_script, old_folder || '/') = 1
+            then folder || substr(linked_script, length(old_folder) + 1) else linked_script
+        end as linked_there
+    from found
+)
+select
+    audit_key, project_id, puller_id, pull_no, folder, old_folder, task_key, task_id,
+    subscription_id, is_ours, follows, archived, is_retired, kind, spec_json,
+    script as old_script, linked_script as old_linked_script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = script_there
+    ), script_there) as script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = linked_there
+    ), linked_there) as linked_script,
+    case when follows and old_folder is not null
+        then replace(words, ' ' || old_folder || '/', ' ' || folder || '/') else words end as words,
+    kind = 'shell' or words <> '[]' as has_words
+from placed;
+
+comment on view pull_tasks is
+    'This view shows each task of the open pull''s Project, with the script that it has after the '
+    'moves.';
+
+create view unmatched_scripts as
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    -- With the same commit, only the filters can have changed.
+    where folder <> '' and commit_id <> (
+        select commit_id from pulls
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and pull_no = pull.pull_no - 1
+    ) and exists (
+        select from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and last_pull_no < pull.pull_no
+    )
+),
+task as materialized (select * from pull_tasks where is_ours or not is_retired),
+line as materialized (
+    select script, linked_script, words from task
+    where has_words and (is_ours or strpos(words, folder) > 0)
+),
+listed as (
+    select *, row_number() over (partition by path order by last_pull_no desc) as turn from (
+        select
+            listed.*, pull_no,
+            case when last_pull_no < pull_no and strpos(script, old_folder || '/') = 1
+                then folder || substr(script, length(old_folder) + 1) else script end as path
+        from pull join subscription_scripts as listed using (project_id, subscription_id)
+    ) as placed
+),
+judged as (
+    select
+        project_id, subscription_id, script, path, name, last_pull_no = pull_no as is_new,
+        last_pull_no = pull_no - 1 as has_just_gone,
+        substr(script, length(script) - length(name)) <> '/' || name as is_named,
+        path in (select script from task)
+            or path in (select linked_script from task where is_ours and linked_script is not null)
+            as has_a_task
+    from listed where turn = 1
+)
+select * from (
+    select *, exists (
+        select from line
+        where path in (line.script, linked_script) or strpos(words, ' ' || path || ' ') > 0
+    ) as is_in_a_line
+    from judged where not (is_new and has_a_task)
+) as loose
+where case
+    when is_new then not is_in_a_line
+    -- A script that went earlier and still runs is the owner's by now.
+    else (has_a_task or is_in_a_line)
+        and (has_just_gone or path not in (select script from task where not archived))
+end;
+
+comment on view unmatched_scripts is
+    'This view lists what a rename may be between: the scripts that have gone and have a task, '
+    'and those that are there and have none.';
+
+create or replace view scripts_to_remove as
+select project_id, subscription_id, script from pull_change_history as pull
+where change = 'archive' and pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) and (
+    select archived from task_scripts where project_id = pull.project_id and task_id = pull.task_id
+);
+
+comment on view scripts_to_remove is
+    'This view lists the scripts whose tasks were retired since the files were last known to be '
+    'in place, and still are.';
+
+create view changes_due as
+with pull as materialized (
+    select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
+    from open_pull join pull_rules using (project_id, subscription_id)
+),
+placed as materialized (select * from pull_tasks),
+task as materialized (
+    select
+        *, (last_pull_no = pull_no) is true as is_present,
+        (last_pull_no = pull_no - 1) is true as has_just_gone,
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        starts_with(script, folder || '/') and (
+            kind = 'direct' or substr(script, length(folder) + 1) like '%.%' and script !~ '[$*\\]'
+        ) as is_in_folder
+    from (
+        select *, (
+            select max(last_pull_no) from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script in (placed.script, old_script)
+        ) as last_pull_no
+        from placed offset 0
+    ) as listed
+),
+line as materialized (
+    select words from task
+    where strpos(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+),
+verdict as materialized (
+    select task_id, script, linked_script, case
+        when archives and not archived and not is_present and follows and case
+            when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+            else has_just_gone
+        end
+        -- One that the owner has restored since its script went is theirs.
+        and not exists (
+            select from task_states as archival
+            join task_revisions as next
+                on next.task_key = archival.task_key and next.revision = archival.revision + 1
+            where archival.task_key = task.task_key and archival.archived and next.audit_key > (
+                select audit_key from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = coalesce(last_pull_no, 0) + 1
+            )
+        ) then 'archive'
+        when adds and is_ours and is_retired and is_present and script not in (
+            select script from task where is_ours and not archived and script = linked_script
+        ) then 'restore'
+        when follows and (
+            script <> old_script or linked_script <> old_linked_script
+            or strpos(replace(replace(spec_json, '"', '/'), ' ', '/'), old_folder || '/') > 0
+            or has_words and exists (
+                select from pull_moves
+                where audit_key = pull.audit_key and not is_folder
+                  and strpos(words, ' ' || old_path || ' ') > 0
+            )
+        ) then 'move'
+    end as change
+    from pull, task
+)
+select 'add' as change, script, task_id || case
+    -- The task that was first made for this path may have moved on.
+    when exists (select from tasks where project_id = pull.project_id and task_id = listed.task_id)
+    then '-' || pull_no else ''
+end as task_id
+from pull join subscription_scripts as listed using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null and task_id <> ''
+  -- One that the owner archived counts as there, so that it stays so.
+  and script not in (select script from task where is_ours or not is_retired)
+  and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select from line where strpos(words, ' ' || script || ' ') > 0)
+  and not exists (
+      select from pull_moves where audit_key = pull.audit_key and new_path = script and (
+          folder <> '' or exists (select from line where strpos(words, ' ' || old_path || ' ') > 0)
+              and not is_shared
+      )
+  )
+union all
+select change, case change when 'move' then coalesce(linked_script, script) else script end, task_id
+from verdict where change is not null
+union all
+-- A task that was there before its subscription, as one of `ql repo` in the panel.
+select 'recognise', script, min(task_id) from task
+where is_present and subscription_id is null and not archived
+  and script not in (select script from task where is_ours)
+  and task_id not in (select task_id from verdict where change is not null)
+group by script;
+
+comment on view changes_due is
+    'What the open pull is to do. A task that is there keeps its name, schedule and all else.';

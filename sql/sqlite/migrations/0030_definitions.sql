@@ -2,9 +2,13 @@
 
 drop trigger begin_library_install_body;
 drop trigger begin_secret_change_body;
+drop trigger change_sets_carry_out_their_pull;
+drop trigger change_sets_guard;
 drop trigger expire_runs_body;
 drop trigger issue_run_token_body;
+drop trigger plan_pull_body;
 drop trigger prune_runs_body;
+drop trigger pulls_tell;
 drop trigger put_setting_body;
 drop trigger put_subscription_body;
 drop trigger revise_task_body;
@@ -28,6 +32,7 @@ drop view changes_due;
 drop view expire_runs;
 drop view issue_run_token;
 drop view known_scopes;
+drop view plan_pull;
 drop view policy_decisions;
 drop view project_health;
 drop view project_problems;
@@ -40,12 +45,17 @@ drop view role_permissions;
 drop view run_subjects;
 drop view running_subjects;
 drop view scoped_subjects;
+drop view scripts_to_remove;
 drop view seal_task_edit;
 drop view startable_runs;
+drop view subscription_overview;
 drop view task_activity;
 drop view task_board;
 drop view task_overview;
+drop view task_scripts;
 drop view task_to_revise;
+drop view task_words;
+drop view tasks_to_add;
 
 -- This view lists the permissions that each role has.
 create view role_permissions (role, permission) as
@@ -297,12 +307,13 @@ select subject_id from current_bindings join first_project using (project_id)
 where (role, 'secret.manage') in (select * from role_permissions);
 
 -- This view gives the folder or the single file, among the scripts, of each revision of each
--- subscription. The name is made from the URL as the panel makes it.
+-- subscription. The name is made from the URL as the panel makes it. A single file whose name
+-- another URL had first gets its subscription's id as well.
 create view subscription_places as
 -- rtrim(text, replace(text, '/', '')) is the text up to its last slash.
 with addresses as (
     select
-        project_id, subscription_id, revision, audit_key, branch, kind is 'file' as is_file,
+        project_id, subscription_id, revision, audit_key, url, branch, kind is 'file' as is_file,
         rtrim(iif(instr(url, '/'), url, replace(url, ':', '/')), '/') as path
     from subscription_revisions where url is not null
 ),
@@ -318,27 +329,73 @@ parts as (
         *, substr(above, length(rtrim(above, replace(above, '/', ''))) + 1) as owner,
         length(rtrim(name, replace(name, '.', ''))) - 1 as stem_length
     from names
+),
+claims as materialized (
+    select
+        project_id, subscription_id, revision, audit_key, url, is_file,
+        iif(
+            is_file, 'raw_' || owner || '_' || name,
+            owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
+                || coalesce('_' || nullif(branch, ''), '')
+        ) as panel_place,
+        -- When it was given this URL, or was added again with it.
+        case when is_file then (
+            select min(audit_key) from subscription_revisions
+            where project_id = parts.project_id and subscription_id = parts.subscription_id
+              and url = parts.url and revision > (
+                  select coalesce(max(revision), 0) from subscription_revisions
+                  where project_id = parts.project_id and subscription_id = parts.subscription_id
+                    and removed and revision < parts.revision
+              )
+        ) end as since_key
+    from parts where not instr(coalesce(branch, ''), '..')
 )
 select
-    project_id, subscription_id, revision, audit_key, is_file,
-    iif(
-        is_file, 'raw_' || owner || '_' || name,
-        owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
-            || coalesce('_' || nullif(branch, ''), '')
-    ) as place
-from parts where not instr(coalesce(branch, ''), '..');
+    project_id, subscription_id, revision, audit_key, is_file, panel_place,
+    case when is_file and exists (
+        select 1 from claims as other
+        where project_id = claim.project_id and panel_place = claim.panel_place
+          and subscription_id <> claim.subscription_id and url <> claim.url
+          and (audit_key, subscription_id) < (claim.since_key, claim.subscription_id)
+    ) and not exists (
+        -- One that has pulled under the panel's name, as every one did in 0.2.0, keeps it.
+        select 1 from subscription_scripts join pulls using (project_id, subscription_id)
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and script = panel_place and pull_no = last_pull_no and pulls.audit_key > since_key
+    ) then 'raw_' || subscription_id || substr(panel_place, 4) else panel_place end as place,
+    not exists (
+        select 1 from subscription_revisions
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and revision > claim.revision
+    ) as is_newest
+from claims as claim;
 
--- This view gives each place its sandbox: that of the first subscription that had it. It stays so
--- when the subscription moves or is removed, since its files stay.
+-- This view gives each place its sandbox. A folder has that of the first subscription that had it,
+-- which brings along the sandbox of its own first folder. That stays so when it moves or is
+-- removed, since files may stay. A single file goes to the first subscription that still has it.
 create view sandbox_places as
-select project_id, place, is_file, 'subscription/' || subscription_id as sandbox
-from (
-    select
-        *, row_number() over (partition by project_id, place order by audit_key, subscription_id)
-            as turn
-    from subscription_places
-) as claims
-where turn = 1;
+with claims as materialized (select * from subscription_places),
+holders as materialized (
+    select * from (
+        select *, row_number() over (
+            partition by project_id, place
+            order by is_file and not is_there, audit_key, subscription_id
+        ) as turn
+        from (
+            select *, count(*) filter (where is_newest)
+                over (partition by project_id, place, subscription_id) > 0 as is_there
+            from claims
+        ) as judged
+    ) as ranked
+    where turn = 1
+)
+select project_id, place, is_file, 'subscription/' || coalesce((
+    select first.subscription_id from claims join holders as first using (project_id, place)
+    where project_id = holder.project_id and claims.subscription_id = holder.subscription_id
+      and not claims.is_file and not holder.is_file
+    order by claims.revision limit 1
+), subscription_id) as sandbox
+from holders as holder;
 
 -- This view gives each subscription its sandbox. Two that pull into one folder share it.
 create view subscription_sandboxes as
@@ -477,6 +534,355 @@ create view put_setting (name, value, after_revision) as
 -- after_revision is the one that the caller read, or null if a newer one is no conflict.
 select null, null, null where false;
 
+-- This view has a row if the open pull puts its subscription's folder or single file under another
+-- name than it had.
+create view place_moves_due as
+select audit_key, old_path, new_path, is_folder, exists (
+    select 1 from subscription_places
+    where project_id = moved.project_id and subscription_id <> moved.subscription_id
+      and place = old_path and is_newest
+) as is_shared
+from (
+    select
+        audit_key, project_id, subscription_id, folder <> '' as is_folder,
+        coalesce(nullif(folder, ''), (
+            select min(script) from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and last_pull_no = pull.pull_no
+        )) as new_path,
+        case
+            when pull_no > 1 then (
+                select case when pull.folder <> '' then nullif(folder, '') when folder = '' then (
+                    select min(script) from subscription_scripts
+                    where project_id = pull.project_id and subscription_id = pull.subscription_id
+                      and last_pull_no = pull.pull_no - 1
+                ) end
+                from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = pull.pull_no - 1
+            )
+            -- Before its first pull, an adopted one has its files where the panel put them.
+            else (
+                select panel_place from subscription_places join legacy_adoptions using (audit_key)
+                where subscription_places.project_id = pull.project_id
+                  and subscription_id = pull.subscription_id and is_file = (pull.folder = '')
+            )
+        end as old_path
+    from open_pull as pull
+) as moved
+where old_path <> new_path;
+
+-- This view shows each task of the open pull's Project, with the script that it has after the
+-- moves.
+create view pull_tasks as
+with pull as materialized (
+    select
+        audit_key, project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder,
+        exists (select 1 from pull_moves where audit_key = pull.audit_key and is_shared)
+            as is_shared
+    from open_pull as pull
+),
+found as materialized (
+    select
+        task.*, audit_key, pull.subscription_id as puller_id, pull_no, folder, old_folder,
+        (task.subscription_id = pull.subscription_id) is true as is_ours,
+        -- The owner's own tasks go along, unless what they name stays for another subscription.
+        coalesce(task.subscription_id = pull.subscription_id, not is_shared) as follows
+    from pull cross join task_scripts as task using (project_id)
+),
+placed as (
+    select
+        *,
+        case when follows and instr(script, old_folder || '/') = 1
+            then folder || substr(script, length(old_folder) + 1) else script end as script_there,
+        case when follows and instr(linked_script, old_folder || '/') = 1
+            then folder || substr(linked_script, length(old_folder) + 1) else linked_script
+        end as linked_there
+    from found
+)
+select
+    audit_key, project_id, puller_id, pull_no, folder, old_folder, task_key, task_id,
+    subscription_id, is_ours, follows, archived, is_retired, kind, spec_json,
+    script as old_script, linked_script as old_linked_script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = script_there
+    ), script_there) as script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = linked_there
+    ), linked_there) as linked_script,
+    case when follows and old_folder is not null
+        then replace(words, ' ' || old_folder || '/', ' ' || folder || '/') else words end as words,
+    kind = 'shell' or words <> '[]' as has_words
+from placed;
+
+-- This view lists what a rename may be between: the scripts that have gone and have a task, and
+-- those that are there and have none.
+create view unmatched_scripts as
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    -- With the same commit, only the filters can have changed.
+    where folder <> '' and commit_id <> (
+        select commit_id from pulls
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and pull_no = pull.pull_no - 1
+    ) and exists (
+        select 1 from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and last_pull_no < pull.pull_no
+    )
+),
+task as materialized (select * from pull_tasks where is_ours or not is_retired),
+line as materialized (
+    select script, linked_script, words from task
+    where has_words and (is_ours or instr(words, folder) > 0)
+),
+listed as (
+    select *, row_number() over (partition by path order by last_pull_no desc) as turn from (
+        select
+            listed.*, pull_no,
+            case when last_pull_no < pull_no and instr(script, old_folder || '/') = 1
+                then folder || substr(script, length(old_folder) + 1) else script end as path
+        from pull cross join subscription_scripts as listed using (project_id, subscription_id)
+    ) as placed
+),
+judged as (
+    select
+        project_id, subscription_id, script, path, name, last_pull_no = pull_no as is_new,
+        last_pull_no = pull_no - 1 as has_just_gone,
+        substr(script, length(script) - length(name)) <> '/' || name as is_named,
+        path in (select script from task)
+            or path in (select linked_script from task where is_ours and linked_script is not null)
+            as has_a_task
+    from listed where turn = 1
+)
+select * from (
+    select *, exists (
+        select 1 from line
+        where path in (line.script, linked_script) or instr(words, ' ' || path || ' ') > 0
+    ) as is_in_a_line
+    from judged where not (is_new and has_a_task)
+) as loose
+where case
+    when is_new then not is_in_a_line
+    -- A script that went earlier and still runs is the owner's by now.
+    else (has_a_task or is_in_a_line)
+        and (has_just_gone or path not in (select script from task where not archived))
+end;
+
+-- This routine records the open pull's moves. A renamed script is known by the name in its header,
+-- by git's measure of likeness, or by its digest.
+create view find_moves (scripts_json) as
+select null where false;
+
+-- This view shows the next revision of each task whose paths the open pull changes.
+create view tasks_to_move as
+with recursive task as materialized (
+    select
+        pull.audit_key, task.task_key, task.revision, task.project_id, task.task_id, task.name,
+        task.enabled, task.labels_json, recipe_key, spec_json, change, script, folder,
+        kind = 'shell' or args_json <> '[]' or work_dir is not null as has_words,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    cross join pull_changes as planned using (audit_key)
+    cross join tasks as head using (project_id, task_id)
+    cross join task_revisions as task on task.task_key = head.task_key and task.revision = (
+        select max(revision) from task_revisions
+        where task_key = head.task_key and audit_key <> pull.audit_key
+    )
+    cross join execution_revisions using (execution_key)
+    where change in ('archive', 'restore', 'move')
+      and exists (select 1 from pull_moves where audit_key = pull.audit_key)
+),
+renamed as materialized (
+    select *, substr(old_path, length(folder) + iif(folder = '', 1, 2)) as old_name from (
+        select task.*, old_path, new_path
+        from task cross join pull_moves using (audit_key) where not has_words and new_path = script
+        union all
+        select task.*, old_path, new_path
+        from task cross join pull_moves using (audit_key) where has_words and not is_folder
+    )
+    where instr(spec_json, old_name)
+),
+replacement as materialized (
+    select *, row_number() over (partition by task_key order by turn, old_path) as step from (
+        select task_key, 1 as turn, old_folder as old_path, folder as new_path
+        from task where old_folder is not null
+        union all
+        select task_key, 2, old_path, new_path from renamed
+        union all
+        -- As in `cd FOLDER && node a.js`.
+        select task_key, 3, old_name, substr(new_path, length(folder) + 2) from renamed
+        where new_path = script and folder <> '' and instr(spec_json, coalesce(old_folder, folder))
+          and not instr(spec_json, coalesce(old_folder, folder) || '/' || old_name)
+    )
+),
+-- With no regular expressions, it goes from each place where a path is found to the next, and
+-- replaces it there if it is a whole word.
+rewriting (task_key, step, done, rest) as (
+    select task_key, 1, '', spec_json from task
+    union all
+    select task_key, step + 1, '', done || rest
+    from rewriting cross join replacement using (task_key, step) where not instr(rest, old_path)
+    union all
+    select
+        task_key, step,
+        done || substr(rest, 1, instr(rest, old_path) - 1) || iif(
+            substr(rest, instr(rest, old_path) + length(old_path), 1)
+                glob '[ "''`;&|<>)/' || char(92) || ']'
+            and exists (
+                select 1 from json_each(json_array(
+                    '[ "''`;&|<>(=]', char(92) || '[nt]', './', 'scripts/', 'scripts}/'
+                ))
+                where done || substr(rest, 1, instr(rest, old_path) - 1) glob '*' || value
+            ),
+            new_path, old_path
+        ),
+        substr(rest, instr(rest, old_path) + length(old_path))
+    from rewriting cross join replacement using (task_key, step) where instr(rest, old_path)
+),
+rewritten as (select task_key, max(step), rest from rewriting where done = '' group by task_key)
+select
+    task.project_id, task.task_id, task.revision, task.name, rest as spec_json, recipe_json,
+    coalesce((
+        select next_enabled from task_transitions
+        where (task_key, revision, change) = (task.task_key, task.revision, task.change)
+    ), enabled) as enabled,
+    coalesce((
+        select next_labels_json from task_transitions
+        where (task_key, revision, change) = (task.task_key, task.revision, task.change)
+    ), labels_json) as labels_json
+from task cross join rewritten using (task_key) cross join context_recipes using (recipe_key)
+where change = 'move' or rest <> task.spec_json;
+
+-- This view shows what each pull moved. A move is pending until its files are known to be in place.
+create view pull_move_history as
+select project_id, subscription_id, pull_no, old_path, new_path, is_folder, is_shared, pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) as is_pending
+from pull_history as pull join pull_moves using (audit_key);
+
+create view scripts_to_remove as
+-- Those whose tasks were retired since the files were last known to be in place, and still are.
+select project_id, subscription_id, script
+from pulls as pull cross join pull_changes using (audit_key)
+where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) and (
+    select archived from task_scripts
+    where project_id = pull.project_id and task_id = pull_changes.task_id
+);
+
+-- This view lists each set of filters that a `ql repo` subscription has had since it was added.
+-- Several lines for one repository take turns in it.
+create view ql_filters as
+select
+    project_id, subscription_id, whitelist, blacklist, dependences, extensions,
+    coalesce(extensions, (
+        select value from current_settings
+        where project_id = used.project_id and name = 'pull-extensions'
+    )) as chosen_extensions,
+    coalesce(adds_tasks, (
+        select value = 'true' from current_settings
+        where project_id = used.project_id and name = 'pull-adds-tasks'
+    )) as adds,
+    max(revision) as revision,
+    -- Long enough for a line that runs once a month.
+    max(ended_at_ms) > (select now_ms from clock) - 40 * cast(86400000 as bigint) as is_recent
+from (
+    select
+        subscription.*, lead(occurred_at_ms, 1, (select now_ms from clock)) over (
+            partition by subscription.project_id, subscription_id order by revision
+        ) as ended_at_ms
+    from subscription_revisions as subscription join audit_events using (audit_key)
+    where alias like 'ql:%'
+) as used
+where not exists (
+    select 1 from subscription_revisions
+    where project_id = used.project_id and subscription_id = used.subscription_id
+      and removed and revision >= used.revision
+)
+group by project_id, subscription_id, whitelist, blacklist, dependences, extensions, adds_tasks;
+
+-- This view lists each line of a task that may call `ql`, and whether the task still has it. What a
+-- sandboxed script wrote is left out.
+create view ql_lines as
+select
+    head.project_id, task_key, line,
+    count(*) filter (where task.revision = head.revision and not archived) > 0 as is_live
+from tasks as head
+join task_states as task using (task_key)
+join execution_revisions using (execution_key)
+join execution_lines using (execution_key)
+where (command = 'ql' or command like '%ql %')
+  and coalesce(labels_json ->> '$."cronledger/sandbox"', '') not like 'subscription/%'
+group by head.project_id, task_key, line;
+
+create view task_words as
+-- Each task's line as words between spaces, with paths from the scripts folder.
+select *, replace(replace(replace(
+    ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
+) as words
+from (
+    select
+        head.task_key, head.project_id, head.task_id, link.subscription_id,
+        archived, kind, args_json, spec_json,
+        -- A pull that moves a task gives it the script's new path.
+        case when link.script is not null then coalesce((
+            select script from task_revisions cross join pull_changes using (audit_key, task_id)
+            where task_key = head.task_key order by revision desc limit 1
+        ), link.script) end as linked_script,
+        -- By the revision that archived it, since a move may have come after.
+        case when archived then (
+            select operation like 'subscription.%'
+            from task_revisions cross join audit_events using (audit_key)
+            where task_key = head.task_key and revision = 1 + (
+                select coalesce(max(revision), 0) from task_states
+                where task_key = head.task_key and not archived
+            )
+        ) else false end as is_retired,
+        iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
+            replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
+            '&', ' '), '|', ' '), '>', ' '
+        )) as spaced
+    from tasks as head
+    cross join task_states as task using (task_key, revision)
+    cross join execution_revisions using (execution_key)
+    cross join task_subscriptions as link on link.task_key = head.task_key
+);
+
+create view task_scripts as
+-- The script that each task starts with, and whether it was a subscription that archived it.
+select
+    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
+    spec_json,
+    case
+        when kind = 'direct' then substr(words, 2, length(words) - 2)
+        -- What follows `task` and its -m, in a line that is kept whole.
+        when words glob ' task *' then substr(rest, 1, instr(rest, ' ') - 1)
+        else ''
+    end as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    iif(kind = 'direct', replace(replace(replace(
+        args_json, '"/ql/data/scripts/', ' '), '"/ql/scripts/', ' '), '"', ' '
+    ), words) as words
+from (
+    select *, ltrim(
+        substr(words, iif(words glob ' task -m *', 10 + instr(substr(words, 10), ' '), 7))
+    ) as rest
+    from task_words
+);
+
 -- This view says how each subscription is pulled: by its own choices, or else by the settings.
 create view pull_rules as
 select
@@ -500,51 +906,118 @@ join (
 create view changes_due as
 -- What the open pull is to do. A task that is there keeps its name, schedule and all else.
 with pull as materialized (
-    select project_id, subscription_id, pull_no, folder, adds, archives
+    select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
     from open_pull join pull_rules using (project_id, subscription_id)
 ),
+placed as materialized (select * from pull_tasks),
 task as materialized (
     select
-        task.*, task.subscription_id is pull.subscription_id as is_ours,
-        listed.last_pull_no is pull_no as is_present,
-        listed.last_pull_no is pull_no - 1 as has_just_gone,
+        *, (last_pull_no = pull_no) is true as is_present,
+        (last_pull_no = pull_no - 1) is true as has_just_gone,
         -- A shell's word that has no extension, or a variable, may be only a part of a path.
-        substr(task.script, 1, length(folder) + 1) = folder || '/' and (
-            kind = 'direct' or substr(task.script, length(folder) + 1) glob '*.*'
-                and task.script not glob '*[$*\]*'
+        substr(script, 1, length(folder) + 1) = folder || '/' and (
+            kind = 'direct' or substr(script, length(folder) + 1) glob '*.*'
+                and script not glob '*[$*\]*'
         ) as is_in_folder
-    from pull
-    cross join task_scripts as task using (project_id)
-    left join subscription_scripts as listed
-        on listed.project_id = pull.project_id and listed.subscription_id = pull.subscription_id
-       and listed.script = task.script
+    from (
+        select *, (
+            select max(last_pull_no) from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script in (placed.script, old_script)
+        ) as last_pull_no
+        from placed limit -1
+    ) as listed
 ),
 line as materialized (
-    select words from pull, task
-    where instr(words, iif(folder = '', 'raw_', folder)) > 0 and (is_ours or not is_retired)
+    select words from task
+    where instr(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+),
+verdict as materialized (
+    select task_id, script, linked_script, case
+        when archives and not archived and not is_present and follows and case
+            when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+            else has_just_gone
+        end
+        -- One that the owner has restored since its script went is theirs.
+        and not exists (
+            select 1 from task_states as archival
+            cross join task_revisions as next
+                on next.task_key = archival.task_key and next.revision = archival.revision + 1
+            where archival.task_key = task.task_key and archival.archived and next.audit_key > (
+                select audit_key from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = coalesce(last_pull_no, 0) + 1
+            )
+        ) then 'archive'
+        when adds and is_ours and is_retired and is_present and script not in (
+            select script from task where is_ours and not archived and script = linked_script
+        ) then 'restore'
+        when follows and (
+            script <> old_script or linked_script <> old_linked_script
+            or instr(replace(replace(spec_json, '"', '/'), ' ', '/'), old_folder || '/') > 0
+            or has_words and exists (
+                select 1 from pull_moves
+                where audit_key = pull.audit_key and not is_folder
+                  and instr(words, ' ' || old_path || ' ') > 0
+            )
+        ) then 'move'
+    end as change
+    from pull, task
 )
-select 'add' as change, script, task_id
-from pull cross join subscription_scripts using (project_id, subscription_id)
-where adds and last_pull_no = pull_no and schedule is not null
+select 'add' as change, script, task_id || case
+    -- The task that was first made for this path may have moved on.
+    when exists (select 1 from tasks where project_id = pull.project_id and task_id = listed.task_id)
+    then '-' || pull_no else ''
+end as task_id
+from pull cross join subscription_scripts as listed using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null and task_id <> ''
   -- One that the owner archived counts as there, so that it stays so.
   and script not in (select script from task where is_ours or not is_retired)
   and script not in (select linked_script from task where is_ours and linked_script is not null)
   and not exists (select 1 from line where instr(words, ' ' || script || ' ') > 0)
+  and not exists (
+      select 1 from pull_moves where audit_key = pull.audit_key and new_path = script and (
+          folder <> '' or exists (select 1 from line where instr(words, ' ' || old_path || ' ') > 0)
+              and not is_shared
+      )
+  )
 union all
-select 'archive', script, task_id from pull, task
-where archives and not archived and not is_present and case
-    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
-    else task.subscription_id is null and has_just_gone
-end
-union all
-select 'restore', script, task_id from pull, task
-where adds and is_ours and is_retired and is_present
+select change, case change when 'move' then coalesce(linked_script, script) else script end, task_id
+from verdict where change is not null
 union all
 -- A task that was there before its subscription, as one of `ql repo` in the panel.
 select 'recognise', script, min(task_id) from task
 where is_present and subscription_id is null and not archived
   and script not in (select script from task where is_ours)
+  and task_id not in (select task_id from verdict where change is not null)
 group by script;
+
+-- This view shows the tasks that the open pull is to add, for the caller to copy with their ids and
+-- digests.
+create view tasks_to_add as
+select
+    pull.project_id, pull_changes.task_id, script, name,
+    json_object(
+        'accountList', null, 'accountVariable', null, 'afterHook', null, 'args', json_array(),
+        'beforeHook', null, 'command', script, 'kind', 'direct', 'logName', null, 'mode', 'plain',
+        'overlap', 'skip', 'timeoutMs', null, 'workDir', null
+    ) as spec_json,
+    json_object(
+        'expression', schedule, 'kind', 'cron', 'misfirePolicy', 'skip',
+        'timezone', (
+            select timezone from project_timezones
+            where project_id = (select project_id from open_pull)
+        )
+    ) as trigger_json
+from open_pull as pull
+cross join pull_changes using (audit_key)
+cross join subscription_scripts using (project_id, subscription_id, script)
+where change = 'add';
+
+create view plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
+-- In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and
+-- then, if git takes it for a renamed one, the old path and their likeness in percent.
+select null, null, null, null, null, null where false;
 
 -- This view shows all of a revision that decides which code is pulled. The rest is its name, and
 -- whether and when it is pulled.
@@ -556,6 +1029,48 @@ select
         removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
     ) as fields
 from subscription_revisions;
+
+-- This view shows each current subscription with its last pull, its last attempt and any commit
+-- that waits for review.
+create view subscription_overview as
+select
+    head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
+    adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit,
+    pull.pull_no, pull.commit_id, pull.content_digest, pull.pulled_at_ms,
+    last.state as last_state, last.error as last_error,
+    (
+        select iif(
+            state = 'waiting' and commit_id is not pull.commit_id and commit_id is not pinned_commit,
+            commit_id, null
+        )
+        from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and pull_attempts.commit_id is not null
+        order by attempt_id desc limit 1
+    ) as waiting_commit,
+    coalesce((
+        select max(state) from pull_attempts  -- running sorts after queued
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select secret_ref from current_secrets
+        where project_id = head.project_id and kind = 'source'
+          and name = cast(head.subscription_id as text)
+    ) as secret_ref,
+    (
+        select created_at_ms from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and revision = 1
+    ) as added_at_ms,
+    (
+        select count(*) from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
+    head.created_at_ms as revised_at_ms
+from subscription_heads as head
+left join last_pulls as pull using (project_id, subscription_id)
+left join last_attempts as last using (project_id, subscription_id);
 
 -- This routine begins the change set of a new subscription, whose id it chooses as the target.
 create view begin_new_subscription (event_id, subject_id, project_id, operation) as
@@ -1256,6 +1771,236 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+create trigger change_sets_guard before insert on change_sets
+begin
+    select raise(abort, 'change_set_is_sealed_once')
+    from change_sets where audit_key = new.audit_key;
+    select raise(abort, 'change_set_seals_open_batch')
+    where new.audit_key not in (select audit_key from open_batch where batch_kind = 'change_set');
+    select raise(abort, 'change_set_tasks_within_limit') where new.task_count > 100000;
+    select raise(abort, 'change_set_counts_its_batch')
+    from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    select raise(abort, 'edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    cross join task_revisions as task using (audit_key)
+    cross join trigger_revisions as pinning
+        on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+    where task_change not in ('add', 'edit', 'reconcile') and not exists (
+        select 1 from trigger_revisions
+        where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+          and revision = pinning.revision - 1
+          and spec_json = pinning.spec_json and enabled = pinning.enabled
+    );
+
+    select raise(abort, 'subscription_changes_its_own_tasks')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (
+        not exists (
+            select 1 from subscription_revisions
+            where project_id = batch.project_id and cast(subscription_id as text) = batch.target
+        ) or exists (
+            select 1 from task_revisions cross join task_subscriptions using (task_key)
+            where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
+              -- A task that is no subscription's follows the script that it names.
+              and not (subscription_id is null and exists (
+                  select 1 from pull_changes
+                  where audit_key = new.audit_key and task_id = task_revisions.task_id
+                    and change = 'move'
+              ))
+        )
+    );
+    -- A removal leaves its subscription removed, and nothing else does.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (operation = 'subscription.remove') <> (
+        select removed from subscription_revisions
+        where project_id = batch.project_id and subscription_id = cast(batch.target as integer)
+        order by revision desc limit 1
+    );
+end;
+
+create trigger pull_moves_guard before insert on pull_moves
+begin
+    select raise(abort, 'path_moves_once')
+    from pull_moves where audit_key = new.audit_key and old_path = new.old_path;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    select raise(abort, 'move_fits_its_pull') from open_pull as pull
+    where iif(new.is_folder, new.new_path <> folder, (
+        select group_concat(script = new.new_path) from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script in (new.old_path, new.new_path) and last_pull_no = pull.pull_no
+    ) is not '1') or new.old_path = new.new_path;
+end;
+
+create trigger pull_moves_no_update before update on pull_moves
+begin select raise(abort, 'pull_moves_append_only'); end;
+
+create trigger pull_moves_no_delete before delete on pull_moves
+begin select raise(abort, 'pull_moves_append_only'); end;
+
+create trigger find_moves_body instead of insert on find_moves
+begin
+    insert into pull_moves select * from place_moves_due;
+    insert into pull_moves
+    with loose as materialized (select * from unmatched_scripts),
+    clues as (
+        -- A name that is only the file's, such as index.js, says the least.
+        select case when is_named then 1 else 4 end as doubt, name as clue, path, is_new from loose
+        where is_new or has_just_gone or is_named
+        union all
+        select 3, digest, loose.path, is_new
+        from loose cross join pulled_files as file
+        where (file.project_id, file.subscription_id, file.path)
+            = (loose.project_id, loose.subscription_id, loose.script)
+    ),
+    pairs as (
+        select
+            doubt, max(path) filter (where not is_new) as old_path,
+            max(path) filter (where is_new) as new_path
+        from clues group by doubt, clue having count(*) = 2 and count(distinct is_new) = 2
+        union all
+        -- Short scripts of one author are alike, so two that name themselves apart must be more so.
+        select 2, gone.path, come.path
+        from json_each(new.scripts_json)
+        cross join loose as gone on gone.path = value ->> 4 and not gone.is_new
+        cross join loose as come on come.path = value ->> 0 and come.is_new
+        where cast(value ->> 5 as integer) >= case
+            when gone.is_named and come.is_named and gone.name <> come.name then 80 else 50
+        end
+    )
+    select (select audit_key from open_pull), old_path, new_path, false, false from (
+        select
+            *, row_number() over (partition by old_path order by doubt, new_path) as old_turn,
+            row_number() over (partition by new_path order by doubt, old_path) as new_turn
+        from pairs
+        -- A stranger's name for a file must not act in a line that a shell reads.
+        where new_path not glob '*[] !#$&()*;<>?[{|}~]*' and new_path not glob '*/-*'
+           or old_path not in (select path from loose where is_in_a_line)
+    ) as ranked
+    where old_turn = 1 and new_turn = 1;
+end;
+
+create trigger pulls_tell after insert on change_sets
+begin
+    insert into queue_notice
+    select
+        project_id, 'pull_changed_tasks',
+        printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
+            select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
+                select * from pull_changes
+                where audit_key = new.audit_key and change not in ('recognise', 'move') limit 10
+            )
+        )
+    from pull_history join subscription_captions using (project_id, subscription_id)
+    where audit_key = new.audit_key and added + restored + retired > 0;
+end;
+
+create trigger pull_changes_guard before insert on pull_changes
+begin
+    select raise(abort, 'pull_changes_a_task_once')
+    from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
+    where case new.change
+        when 'move' then not exists (select 1 from pull_moves where audit_key = new.audit_key)
+        else (new.change = 'archive') = exists (
+            select 1 from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = new.script and last_pull_no = pull.pull_no
+        ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = new.task_id
+        ) and not exists (
+            select 1 from pull_moves
+            where audit_key = new.audit_key and new_path in (new.script, folder)
+        )
+    end;
+end;
+
+create trigger pull_changes_no_update before update on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+create trigger pull_changes_no_delete before delete on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+create trigger change_sets_carry_out_their_pull before insert on change_sets
+when exists (select 1 from open_pull)
+  or exists (select 1 from open_batch where operation = 'subscription.refresh')
+begin
+    select raise(abort, 'pull_is_carried_out')
+    where not exists (select 1 from open_pull) or new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task cross join pull_changes using (audit_key, task_id)
+        left join tasks_to_move as moved using (task_id)
+        where audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
+            else exists (
+                select 1 from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = pull_changes.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+            )
+        end
+    );
+end;
+
+create trigger plan_pull_body instead of insert on plan_pull
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        new.commit_id, new.folder, new.content_digest, json_array_length(new.scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = new.attempt_id and state = 'running' and lease_until_ms >= now_ms;
+    select raise(abort, 'pull_holds_its_lease') where changes() = 0;
+
+    insert into subscription_scripts
+    select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
+    from open_pull, json_each(new.scripts_json) where true
+    on conflict do update
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select project_id, subscription_id, value ->> 0, value ->> 1
+    from open_pull, json_each(new.files_json)
+    where (project_id, subscription_id, value ->> 0, value ->> 1) not in pulled_files;
+    select raise(abort, 'path_stays_among_the_scripts') from json_each(new.scripts_json)
+    where value ->> 0 not in (select value ->> 0 from json_each(new.files_json));
+
+    insert into find_moves values (new.scripts_json);
+    insert into pull_changes
+    select (select audit_key from open_pull), task_id, change, script from changes_due;
+    insert into link_task
+    select task_id, pull_changes.script
+    from open_pull as pull cross join pull_changes using (audit_key)
+    cross join tasks using (project_id, task_id)
+    where change <> 'move'
+      and (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
+end;
+
 create trigger subscription_revisions_fit after insert on subscription_revisions
 when not exists (select 1 from open_batch where operation = 'task.adopt')
 begin
@@ -1384,6 +2129,10 @@ begin
             then raise(abort, 'edit_keeps_the_environment')
         when task.archived and new.enabled
             or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+                and not exists (
+                    select 1 from pull_changes
+                    where audit_key = new.audit_key and task_id = new.task_id and change = 'move'
+                )
             then raise(abort, 'archived_task_is_final')
         when not case task_change
             when 'add' then new.revision = 1 and not task.archived
