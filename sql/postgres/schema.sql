@@ -3912,7 +3912,9 @@ begin
             where project_id = pull.project_id and task_id = added.task_id
         ) and not exists (
             select from pull_moves
-            where audit_key = pull.audit_key and new_path in (added.script, pull.folder)
+            where audit_key = pull.audit_key and new_path = added.script offset 0
+        ) and not exists (
+            select from pull_moves where audit_key = pull.audit_key and is_folder
         )
     end;
     return null;
@@ -3934,9 +3936,12 @@ begin
     where audit_key is distinct from pull.audit_key;
     perform refuse('move_fits_its_pull') from added
     where old_path = new_path or case when is_folder then new_path <> pull.folder else array(
-        select script from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script in (old_path, new_path) and last_pull_no = pull.pull_no
+        select path from (values (old_path), (new_path)) as both_ends (path), lateral (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = path and last_pull_no = pull.pull_no
+            offset 0
+        ) as listed
     ) <> array[new_path] end;
     return null;
 end $$;
@@ -6101,11 +6106,14 @@ CREATE VIEW ql3.task_scripts AS
     link.subscription_id,
     (
         CASE
-            WHEN (link.script IS NOT NULL) THEN COALESCE(( SELECT pull_changes.script
-               FROM (ql3.task_revisions
-                 JOIN ql3.pull_changes USING (audit_key, task_id))
-              WHERE (task_revisions.task_key = head.task_key)
-              ORDER BY task_revisions.revision DESC
+            WHEN (link.script IS NOT NULL) THEN COALESCE(( SELECT planned.script
+               FROM ql3.task_revisions revised,
+                LATERAL ( SELECT pull_changes.script
+                       FROM ql3.pull_changes
+                      WHERE ((pull_changes.audit_key = revised.audit_key) AND (pull_changes.task_id = revised.task_id))
+                     OFFSET 0) planned
+              WHERE (revised.task_key = head.task_key)
+              ORDER BY revised.revision DESC
              LIMIT 1), link.script)
             ELSE NULL::text
         END COLLATE "C") AS linked_script,
@@ -6309,8 +6317,8 @@ CREATE VIEW ql3.changes_due AS
             listed.words,
             listed.has_words,
             listed.last_pull_no,
-            ((listed.last_pull_no = listed.pull_no) IS TRUE) AS is_present,
-            ((listed.last_pull_no = (listed.pull_no - 1)) IS TRUE) AS has_just_gone,
+            (listed.last_pull_no = listed.pull_no) AS is_present,
+            ((listed.last_pull_no = (listed.pull_no - 1)) AND (listed.pull_no > 1)) AS has_just_gone,
             (starts_with(listed.script, (listed.folder || '/'::text)) AND ((listed.kind = 'direct'::text) OR ((substr(listed.script, (length(listed.folder) + 1)) ~~ '%.%'::text) AND (listed.script !~ '[$*\\]'::text)))) AS is_in_folder
            FROM ( SELECT placed.audit_key,
                     placed.project_id,
@@ -6333,9 +6341,11 @@ CREATE VIEW ql3.changes_due AS
                     placed.linked_script,
                     placed.words,
                     placed.has_words,
-                    ( SELECT max(subscription_scripts.last_pull_no) AS max
+                    GREATEST(COALESCE(( SELECT subscription_scripts.last_pull_no
                            FROM ql3.subscription_scripts
-                          WHERE ((subscription_scripts.project_id = placed.project_id) AND (subscription_scripts.subscription_id = placed.puller_id) AND (subscription_scripts.script = ANY (ARRAY[placed.script, placed.old_script])))) AS last_pull_no
+                          WHERE ((subscription_scripts.project_id = placed.project_id) AND (subscription_scripts.subscription_id = placed.puller_id) AND (subscription_scripts.script = placed.script))), 0), COALESCE(( SELECT subscription_scripts.last_pull_no
+                           FROM ql3.subscription_scripts
+                          WHERE ((subscription_scripts.project_id = placed.project_id) AND (subscription_scripts.subscription_id = placed.puller_id) AND (subscription_scripts.script = placed.old_script) AND (placed.old_script <> placed.script))), 0)) AS last_pull_no
                    FROM placed
                  OFFSET 0) listed
         ), line AS MATERIALIZED (
@@ -6356,7 +6366,7 @@ CREATE VIEW ql3.changes_due AS
                          JOIN ql3.task_revisions next ON (((next.task_key = archival.task_key) AND (next.revision = (archival.revision + 1)))))
                       WHERE ((archival.task_key = task.task_key) AND archival.archived AND (next.audit_key > ( SELECT pulls.audit_key
                                FROM ql3.pulls
-                              WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (COALESCE(task.last_pull_no, 0) + 1)))))))))) THEN 'archive'::text
+                              WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (task.last_pull_no + 1)))))))))) THEN 'archive'::text
                     WHEN (pull.adds AND task.is_ours AND task.is_retired AND task.is_present AND (NOT (task.script IN ( SELECT task_1.script
                        FROM task task_1
                       WHERE (task_1.is_ours AND (NOT task_1.archived) AND (task_1.script = task_1.linked_script)))))) THEN 'restore'::text

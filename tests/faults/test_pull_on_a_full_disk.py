@@ -1,6 +1,7 @@
 """A pull that runs out of room says so, and holds up no later one."""
 
 import os
+import shutil
 from contextlib import suppress
 
 from tests.support.git_host import Repository, script
@@ -8,6 +9,7 @@ from tests.support.git_host import Repository, script
 
 def test_with_less_and_less_room(cli, mount, tmp_path):
     folder = mount(tmp_path / "small", "-t", "tmpfs", "-o", "size=24m", "none")
+    shutil.copytree(cli.home, folder / "home")
     cli.move_home(folder / "home")
     (tmp_path / "scripts").mkdir()
     cli.env["CRONLEDGER_SCRIPTS"] = str(tmp_path / "scripts")

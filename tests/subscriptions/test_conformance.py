@@ -32,7 +32,6 @@ AS_MEANT = {
 }
 OWNERS_STAYS = "The owner's own script and its task are not a pull's to delete."
 NEIGHBOUR_STAYS = "A folder whose name begins with this one's is not touched."
-FOLLOWS = "A script that has moved takes its task along, and gets no second one."
 HAD_A_TASK = "Here its header was read, so it had a task, and goes with that."
 # By the case and its pull: each task and file that differs otherwise, with what we have, and why.
 DIFFERENCES = {
@@ -46,10 +45,6 @@ DIFFERENCES = {
     ("one folder name is a prefix of another", 2): {
         "task acme_daily_dev/shop_dev.js": ("there", NEIGHBOUR_STAYS),
         "acme_daily_dev/shop_dev.js": ("branch", NEIGHBOUR_STAYS),
-    },
-    ("autoDelCron off", 2): {
-        "task acme_daily/games/shop_dice.js": (None, FOLLOWS),
-        "acme_daily/games/shop_dice.js": (None, FOLLOWS),
     },
     ("narrowing the whitelist removes tasks and files", 2): {
         "task acme_daily/ck_tail.py": (None, HAD_A_TASK),

@@ -209,7 +209,7 @@ def test_a_killed_pull_holds_up_nothing(cli, pulled, host, next_step):
         process.kill()
         host.may_answer.set()
     if next_step == "backup":
-        cli.ok("backup", cli.folder / "backup", input="a long passphrase\n" * 2)
+        cli.ok("backup", cli.folder / "backup", input="a long passphrase")
     else:
         assert cli.result("subscription", "show", 1)["activity"] == "idle"
     assert cli.sql("select error from last_attempts") == [("pull_was_cut_off",)]

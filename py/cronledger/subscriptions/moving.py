@@ -1,6 +1,6 @@
 """Taking what scripts have kept beside them, such as caches and logins, to their new folder.
 
-The store has decided what moves. All of this can be done again, by a pull after one that was killed.
+The store has decided what moves. If a pull is killed, the next one does all of this again.
 """
 
 import errno
@@ -27,7 +27,7 @@ class Mover:
         retired: Iterable[str],
         say: Callable[[str], None],
     ) -> None:
-        """`wanted` are the paths of the pull's files, and `retired` those of the scripts that go."""
+        """`wanted` has the paths of the pull's files, and `retired` of the scripts that go."""
         self._scripts, self._wanted, self._say = scripts, wanted, say
         self._going = set(retired)
         self._pulled: set[PurePosixPath] = set()  # the pull's own files, which stay or go

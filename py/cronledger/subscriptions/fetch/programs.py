@@ -88,9 +88,9 @@ class Programs:
             end = os.lseek(errors.fileno(), 0, os.SEEK_CUR)
             size = min(end, _ERROR_BYTES)
             said = os.pread(errors.fileno(), size, end - size).decode(errors="replace")
-            # A file system that writes nothing in place has set nothing aside.
-            is_mute = not said and status > 1 and _is_full(errors.fileno())
-            if status and (_NO_ROOM.search(said) or is_mute):
+            # Not every complaint has its cause, and some file systems set nothing aside.
+            may_lack_room = status > 1 and (not said or re.search("write|create", said))
+            if (status and _NO_ROOM.search(said)) or (may_lack_room and _is_full(errors.fileno())):
                 raise Refusal("disk_full")
             yield Ended(status, output, said)
 

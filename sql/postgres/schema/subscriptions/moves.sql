@@ -30,9 +30,12 @@ begin
     where audit_key is distinct from pull.audit_key;
     perform refuse('move_fits_its_pull') from added
     where old_path = new_path or case when is_folder then new_path <> pull.folder else array(
-        select script from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script in (old_path, new_path) and last_pull_no = pull.pull_no
+        select path from (values (old_path), (new_path)) as both_ends (path), lateral (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = path and last_pull_no = pull.pull_no
+            offset 0
+        ) as listed
     ) <> array[new_path] end;
     return null;
 end $$;

@@ -34,7 +34,9 @@ begin
             where project_id = pull.project_id and task_id = added.task_id
         ) and not exists (
             select from pull_moves
-            where audit_key = pull.audit_key and new_path in (added.script, pull.folder)
+            where audit_key = pull.audit_key and new_path = added.script offset 0
+        ) and not exists (
+            select from pull_moves where audit_key = pull.audit_key and is_folder
         )
     end;
     return null;
@@ -111,7 +113,10 @@ select
     head.task_key, head.project_id, head.task_id, link.subscription_id,
     -- A pull that moves a task gives it the script's new path.
     case when link.script is not null then coalesce((
-        select script from task_revisions join pull_changes using (audit_key, task_id)
+        select script from task_revisions as revised, lateral (
+            select script from pull_changes
+            where audit_key = revised.audit_key and task_id = revised.task_id offset 0
+        ) as planned
         where task_key = head.task_key order by revision desc limit 1
     ), link.script) end collate "C" as linked_script,
     -- By the revision that archived it, since a move may have come after.
@@ -175,18 +180,22 @@ with pull as materialized (
 placed as materialized (select * from pull_tasks),
 task as materialized (
     select
-        *, (last_pull_no = pull_no) is true as is_present,
-        (last_pull_no = pull_no - 1) is true as has_just_gone,
+        *, last_pull_no = pull_no as is_present,
+        last_pull_no = pull_no - 1 and pull_no > 1 as has_just_gone,
         -- A shell's word that has no extension, or a variable, may be only a part of a path.
         starts_with(script, folder || '/') and (
             kind = 'direct' or substr(script, length(folder) + 1) like '%.%' and script !~ '[$*\\]'
         ) as is_in_folder
     from (
-        select *, (
-            select max(last_pull_no) from subscription_scripts
+        select *, greatest(coalesce((
+            select last_pull_no from subscription_scripts
             where project_id = placed.project_id and subscription_id = puller_id
-              and script in (placed.script, old_script)
-        ) as last_pull_no
+              and script = placed.script
+        ), 0), coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = old_script and old_script <> placed.script
+        ), 0)) as last_pull_no  -- or 0, if it was never listed
         from placed offset 0
     ) as listed
 ),
@@ -208,7 +217,7 @@ verdict as materialized (
             where archival.task_key = task.task_key and archival.archived and next.audit_key > (
                 select audit_key from pulls
                 where project_id = pull.project_id and subscription_id = pull.subscription_id
-                  and pull_no = coalesce(last_pull_no, 0) + 1
+                  and pull_no = last_pull_no + 1
             )
         ) then 'archive'
         when adds and is_ours and is_retired and is_present and script not in (

@@ -155,19 +155,23 @@ with pull as materialized (
 placed as materialized (select * from pull_tasks),
 task as materialized (
     select
-        *, (last_pull_no = pull_no) is true as is_present,
-        (last_pull_no = pull_no - 1) is true as has_just_gone,
+        *, last_pull_no = pull_no as is_present,
+        last_pull_no = pull_no - 1 and pull_no > 1 as has_just_gone,
         -- A shell's word that has no extension, or a variable, may be only a part of a path.
         substr(script, 1, length(folder) + 1) = folder || '/' and (
             kind = 'direct' or substr(script, length(folder) + 1) glob '*.*'
                 and script not glob '*[$*\]*'
         ) as is_in_folder
     from (
-        select *, (
-            select max(last_pull_no) from subscription_scripts
+        select *, max(coalesce((
+            select last_pull_no from subscription_scripts
             where project_id = placed.project_id and subscription_id = puller_id
-              and script in (placed.script, old_script)
-        ) as last_pull_no
+              and script = placed.script
+        ), 0), coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = old_script and old_script <> placed.script
+        ), 0)) as last_pull_no  -- or 0, if it was never listed
         from placed limit -1
     ) as listed
 ),
@@ -189,7 +193,7 @@ verdict as materialized (
             where archival.task_key = task.task_key and archival.archived and next.audit_key > (
                 select audit_key from pulls
                 where project_id = pull.project_id and subscription_id = pull.subscription_id
-                  and pull_no = coalesce(last_pull_no, 0) + 1
+                  and pull_no = last_pull_no + 1
             )
         ) then 'archive'
         when adds and is_ours and is_retired and is_present and script not in (
