@@ -195,6 +195,7 @@ def test_sandboxes_and_their_grants_cross(old, new, host):
     assert new.records("env", "grants") == old.records("env", "grants")
     assert printed(new, "show.sh") == ["[] [x] []"]
 
+
 def test_versions_cross_with_their_bases_and_whole_copies(old, new):
     old.ok("env", "set", "LONG", input="x" * 4000)
     for value in "abc":

@@ -15,7 +15,7 @@ from cronledger.model.text import JS_SPACE
 from cronledger.panel.ql_rows import NotCarried, is_ql_line, ql_calls
 from cronledger.panel.reader import Panel
 from cronledger.store.policy import Actor
-from cronledger.subscriptions.edit import QL_ALIAS, keep_ql_line, ql_alias_of
+from cronledger.subscriptions.ql_lines import keep_ql_line, panel_place_of
 from cronledger.subscriptions.read import FILE_KIND
 
 
@@ -25,7 +25,7 @@ def shut_in_pulled_places(panel: Panel, actor: Actor, secret_store: SecretStore)
         if not (fields := pull_fields(public_words(words))):
             continue
         try:
-            place = ql_alias_of(fields).removeprefix(QL_ALIAS)
+            place = panel_place_of(fields)
             if place not in shut and panel.has_a_command_with(place):
                 keep_ql_line(actor, secret_store, fields)
                 shut.add(place)

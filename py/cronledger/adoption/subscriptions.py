@@ -20,8 +20,8 @@ from cronledger.store.policy import Actor
 from cronledger.subscriptions.edit import (
     SubscriptionEdit,
     edit_subscription,
-    keep_ql_line,
 )
+from cronledger.subscriptions.ql_lines import keep_ql_line
 from cronledger.subscriptions.read import heads
 
 _HOOKS = ("before", "after")

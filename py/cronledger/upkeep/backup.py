@@ -17,6 +17,7 @@ from cronledger.keys.sealed_file import sealing
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.notices import give_notice
+from cronledger.runtime.node.orphans import end_pulls_of_dead_nodes
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, perform
 from cronledger.store.sqlite import SqliteStore
@@ -112,6 +113,7 @@ def write_backup(
     """For a caller that has begun the backup of that key in the store."""
     projects = list(secret_store.store.rows("projects_to_back_up"))
     folders = _scripts_folders(projects, scripts_of)
+    end_pulls_of_dead_nodes(secret_store.home, secret_store.store)
     for _ in range(_ATTEMPTS):
         with (
             suppress(_PulledMeanwhile),
@@ -226,7 +228,7 @@ def lost_secrets(secret_store: SecretStore) -> Iterator[Refusal]:
     refs += [line["secret_ref"] for line in store.rows("all_kept_secrets")]
     for secret_ref in filter(None, refs):
         try:
-            secret_store.read_through(line["secret_ref"])
+            secret_store.read_through(secret_ref)
         except Refusal as refusal:
             yield refusal
 
