@@ -25,7 +25,8 @@ def shut_in_pulled_places(panel: Panel, actor: Actor, secret_store: SecretStore)
         if not (fields := pull_fields(public_words(words))):
             continue
         try:
-            place = ql_alias_of(fields).removeprefix(QL_ALIAS)
+            name = ql_alias_of(fields).removeprefix(QL_ALIAS)
+            place = f"raw_{name}" if fields["ql"] == "raw" else name
             if place not in shut and panel.has_a_command_with(place):
                 keep_ql_line(actor, secret_store, fields)
                 shut.add(place)
