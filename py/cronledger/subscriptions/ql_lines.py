@@ -45,7 +45,7 @@ def keep_ql_line(
     switches = {"adds_tasks": fields["add"], "archives_tasks": fields["delete"]}
     options = {key: text == "true" if text else None for key, text in switches.items()}
     source = {"proxy": fields["proxy"]}
-    if head := subscription_of_line(actor, fields) or _before_an_edit(actor, spec):
+    if head := _subscription_of_line(actor, fields) or _before_an_edit(actor, spec):
         if not (unless_kept and head["secret_ref"]):
             edit_subscription(actor, secret_store, head, SubscriptionEdit(spec, options, source))
         return int(head["subscription_id"])
@@ -53,7 +53,7 @@ def keep_ql_line(
     return add_subscription(actor, secret_store, SubscriptionEdit(spec, options, source))
 
 
-def subscription_of_line(actor: Actor, fields: Mapping[str, str]) -> Row | None:
+def _subscription_of_line(actor: Actor, fields: Mapping[str, str]) -> Row | None:
     return _by_source(actor).get(source_key_of(_spec_of(fields)))
 
 
