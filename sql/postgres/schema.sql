@@ -322,9 +322,9 @@ begin
             '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
             '"timezone":', json_text(zone), '}'
         ) as spec_json
-        from subscription_scripts join tasks using (project_id, task_id)
+        from subscription_scripts join tasks using (project_id)
         where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = due.script and task_id = due.task_id
+          and script = due.script and tasks.task_id = due.task_id
         offset 0
     ) as listed
     where audit_key = pull.audit_key and change = 'add';
@@ -798,6 +798,56 @@ end $$;
 
 COMMENT ON FUNCTION ql3.author_writes_code() IS 'This function says whether the subject of this transaction''s newest write may decide what code runs in its Project.';
 
+CREATE FUNCTION ql3.backup_schedules_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('backup_schedules_are_consecutive')
+    where new.revision <> (select coalesce(max(revision), 0) + 1 from backup_schedules);
+    perform refuse('backup_schedule_is_authorized') where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'backup.schedule'
+    );
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.backup_schedules_guard() IS 'This guard checks that a schedule is the next revision, and that an owner has set it.';
+
+CREATE FUNCTION ql3.backups_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if tg_op = 'INSERT' then
+        perform refuse('backup_is_authorized') where not exists (
+            select from audit_events
+            where audit_key = new.audit_key and outcome = 'allowed'
+              and occurred_at_ms = new.started_at_ms
+              and operation = case when new.revision is null then 'store.backup' else 'backup.make' end
+        );
+    else
+        perform refuse('finished_backup_is_final')
+        where old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
+            is distinct from (old.audit_key, old.revision, old.started_at_ms);
+    end if;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.backups_guard() IS 'This guard checks that a backup was allowed, and that one which has ended never changes.';
+
+CREATE FUNCTION ql3.backups_tell() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform queue_notice(null, 'backup_failed', new.error) from backup_state
+    where error is null and revision = new.revision;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.backups_tell() IS 'This trigger tells every Project of a scheduled backup that failed, once until one is made.';
+
 CREATE FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) RETURNS record
     LANGUAGE sql STABLE
     SET search_path TO 'ql3', 'pg_temp'
@@ -865,11 +915,15 @@ COMMENT ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, proje
 CREATE FUNCTION ql3.begin_backup(event_id uuid) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
+    AS $_$
     select record_decision(event_id, 'store.backup', null, null);
-$$;
+    insert into backups (audit_key, state, started_at_ms)
+    select audit_key, 'running', occurred_at_ms from audit_events
+    where event_id = $1 and outcome = 'allowed';
+    select * from audit_events where event_id = $1;
+$_$;
 
-COMMENT ON FUNCTION ql3.begin_backup(event_id uuid) IS 'This routine asks the policy for store.backup, and audits the answer.';
+COMMENT ON FUNCTION ql3.begin_backup(event_id uuid) IS 'This routine asks the policy for store.backup, audits the answer, and begins a backup by hand.';
 
 CREATE FUNCTION ql3.begin_change_set(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -1104,6 +1158,22 @@ $$;
 
 COMMENT ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) IS 'Gives a subject a role in place of any other. Null revokes.';
 
+CREATE FUNCTION ql3.build_on(base_ref text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    insert into environment_bases
+    select entry.project_id, entry.position, base.position, base.depth + 1
+    from current_authority join environments as entry using (audit_key), possible_bases as base
+    where base.secret_ref = base_ref;
+    perform refuse('base_is_a_living_version') where not found;
+end $$;
+
+COMMENT ON FUNCTION ql3.build_on(base_ref text) IS 'This routine records the base of the version that was just appended.';
+
 CREATE FUNCTION ql3.capabilities_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -1169,13 +1239,18 @@ begin
         select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
     ) or new.task_count <> (
         select count(*)
-        from task_states as task, lateral (
+        from task_states as task left join tasks_to_move as moved using (task_id), lateral (
             select * from pull_changes
             where audit_key = task.audit_key and task_id = task.task_id offset 0
         ) as planned
-        where task.audit_key = new.audit_key and case change
-            when 'add' then revision = 1 and not archived and script
+        where task.audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
                 = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
             else exists (
                 select from task_transitions as due
                 where task_key = task.task_key and revision = task.revision - 1
@@ -1194,12 +1269,48 @@ begin
             (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
         )
     ))
-    from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    from pull_changes where audit_key = new.audit_key and change not in ('recognise', 'move')
     having count(*) > 0;
     return new;
 end $$;
 
 COMMENT ON FUNCTION ql3.change_sets_carry_out_their_pull() IS 'This guard refuses to seal a pull''s change set unless it did all that pull_changes planned, and nothing else.';
+
+CREATE FUNCTION ql3.change_sets_carry_out_their_undo() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    if not exists (select from current_authority where operation in ('task.undo', 'setting.undo')) then
+        return new;
+    end if;
+    perform check_undo();
+    perform refuse('undo_is_carried_out')
+    from open_undo as batch
+    where new.task_count <> batch.task_count
+       or new.trigger_count <> (select count(*) from triggers_to_undo)
+       or exists (
+           select from tasks_to_undo as due
+           where (name, labels_json, enabled, execution_key) is distinct from (
+               select (name, labels_json, enabled, execution_key) from task_revisions
+               where task_key = due.task_key and revision = due.revision
+           )
+       ) or exists (
+           select from triggers_to_undo as due
+           where (enabled, spec_json) is distinct from (
+               select (enabled, spec_json) from trigger_revisions
+               where task_key = due.task_key and trigger_no = due.trigger_no
+                 and revision = due.revision
+           )
+       ) or new.setting_count <> (select count(*) from settings_to_undo) or exists (
+           select name, value from settings_to_undo
+           except select name, value from setting_revisions where audit_key = new.audit_key
+       );
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.change_sets_carry_out_their_undo() IS 'This guard lets an undo write all that its change replaced, and nothing else.';
 
 CREATE FUNCTION ql3.change_sets_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1245,6 +1356,11 @@ begin
             select from task_revisions as task
             where audit_key = new.audit_key and batch.target is distinct from (
                 select subscription_id::text from task_subscriptions where task_key = task.task_key
+            ) and not exists (
+                -- A task that is no subscription's follows the script that it names.
+                select from pull_changes, task_subscriptions as link
+                where audit_key = new.audit_key and task_id = task.task_id and change = 'move'
+                  and link.task_key = task.task_key and link.subscription_id is null
             )
         );
         -- A removal leaves its subscription removed, and nothing else does.
@@ -1400,6 +1516,57 @@ CREATE FUNCTION ql3.check_scopes(scopes text) RETURNS void
 $$;
 
 COMMENT ON FUNCTION ql3.check_scopes(scopes text) IS 'This routine refuses a comma-separated list unless it names known scopes, each once.';
+
+CREATE FUNCTION ql3.check_undo() RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+declare
+    batch    open_undo;
+    obstacle record;
+begin
+    select * into batch from open_undo;
+    perform refuse(broken)
+    from (values (case
+        when batch.other_way = 'pull' then 'undo_leaves_pulls_alone'
+        when batch.other_way = 'adoption' then 'undo_leaves_adoptions_alone'
+        when batch.other_way = 'envs' then 'undo_leaves_envs_alone'
+        when batch.undone_key is not null and batch.undone_by is distinct from batch.operation
+            then 'undo_is_for_tasks_and_settings'
+        when coalesce(batch.task_count + batch.setting_count, 0) = 0 then 'undo_names_a_change'
+    end)) as judged (broken)
+    where broken is not null;
+
+    select *, count(*) over () as count into obstacle
+    from undo_obstacles where event_id = batch.target::uuid order by is_undone desc, item limit 1;
+    if found then
+        perform refuse('change_is_undone_once') where obstacle.is_undone;
+        perform refuse('undo_crosses_no_later_change', (
+            to_jsonb(obstacle) - 'event_id' - 'is_undone'
+        )::json);
+    end if;
+end $$;
+
+COMMENT ON FUNCTION ql3.check_undo() IS 'This routine refuses the open undo unless its change can be taken back. The hint names the first task or setting that is in the way.';
+
+CREATE FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) RETURNS SETOF bigint
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select pg_advisory_xact_lock(x'716c3362'::integer, 0);
+    update backups set state = 'failed', error = 'backup_was_cut_off' from clock
+    where state = 'running' and revision is not null
+      and now_ms not between lease_until_ms - 120000 and lease_until_ms;
+    select record_decision($1, 'backup.make', null, null) from backup_state
+    where schedule is not null and newest_key = after_key and lease_until_ms is null;
+    insert into backups (audit_key, revision, state, started_at_ms, lease_until_ms)
+    select audit_key, revision, 'running', occurred_at_ms, occurred_at_ms + 60000
+    from audit_events, backup_state where event_id = $1 and outcome = 'allowed'
+    returning audit_key;
+$_$;
+
+COMMENT ON FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) IS 'This routine begins a scheduled backup for a node, unless another has begun one since after_key or is still at one. An ended lease is a failure.';
 
 CREATE FUNCTION ql3.claim_notifications(claim text, most integer) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1582,14 +1749,29 @@ CREATE FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation te
     AS $$
     select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
     select record_decision(event_id, operation, project_id, target);
-    insert into destroyed_secrets
-    select secret_ref, project_id, audit_key
-    from current_authority join prunable_secrets using (project_id)
-    where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)));
+    select destroy_unless_needed(secret_ref, project_id, audit_key) from (
+        select secret_ref, project_id, audit_key
+        from current_authority join prunable_secrets using (project_id)
+        where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)))
+        order by depth_of_dependants desc nulls first
+    ) as listed;
     select * from audit_events where event_id = destroy_secrets.event_id;
 $$;
 
 COMMENT ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) IS 'This routine destroys versions of the Envs, for env.prune and env.expire. It skips those that are no longer prunable.';
+
+CREATE FUNCTION ql3.destroy_unless_needed(secret_ref text, project_id text, audit_key bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $_$
+begin
+    insert into destroyed_secrets
+    select $1, $2, $3 where not exists (select from needed_bases where base_ref = $1);
+end $_$;
+
+COMMENT ON FUNCTION ql3.destroy_unless_needed(secret_ref text, project_id text, audit_key bigint) IS 'This routine destroys one version, so that a base is judged after those that are built on it.';
 
 CREATE FUNCTION ql3.destroyed_secrets_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -1611,13 +1793,15 @@ begin
     select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
     perform refuse('needed_secret_is_kept')
     where candidate.project_id is distinct from new.project_id;
+    perform refuse('base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
     -- Whatever the clock says.
     perform refuse('expiry_keeps_the_newest_versions')
     where allowed = 'env.expire' and candidate.is_among_newest;
     return new;
 end $$;
 
-COMMENT ON FUNCTION ql3.destroyed_secrets_guard() IS 'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, and only if prunable_secrets lists it.';
+COMMENT ON FUNCTION ql3.destroyed_secrets_guard() IS 'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, and only if prunable_secrets lists it and no living version needs it as its base.';
 
 CREATE FUNCTION ql3.digest(domain text, lines text) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -2068,6 +2252,32 @@ end $$;
 
 COMMENT ON FUNCTION ql3.env_steps_move_environment() IS 'This trigger appends a version of the Envs when a plan is applied or rolled back.';
 
+CREATE FUNCTION ql3.environment_bases_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    base_depth integer := (select depth from possible_bases where position = new.base_position);
+begin
+    perform refuse('version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    perform refuse('base_comes_with_its_version')
+    where not exists (
+        select from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    perform refuse('base_is_a_living_version')
+    where new.base_position >= new.position or base_depth is null;
+    perform refuse('chain_of_bases_is_short') where new.depth <> base_depth + 1;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.environment_bases_guard() IS 'This guard lets the event that adds a version name its base: an earlier, living version of the same Project.';
+
 CREATE FUNCTION ql3.environments_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -2090,6 +2300,8 @@ begin
       and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
     perform refuse('secret_revision_has_its_own_secret')
     from secret_revisions where secret_ref = new.secret_ref;
+    perform refuse('environment_is_the_projects_secret')
+    from whole_copies where copy_ref = new.secret_ref;
     perform refuse('only_a_rollback_goes_back') from environments
     where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
     perform refuse('envs_are_migrated_once')
@@ -2119,6 +2331,69 @@ CREATE FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) RETURNS bigint
 $$;
 
 COMMENT ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) IS 'One step of a scheduler''s retention, which leaves each task its newest 20 runs.';
+
+CREATE FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) RETURNS SETOF text
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+    select name
+    from destroyed_secrets,
+        unnest(array[secret_ref, whole_copy_ref(project_id, secret_ref)]) as ref,
+        encode(sha256(convert_to(ref, 'UTF8')), 'hex') as name
+    where name in (select jsonb_array_elements_text(names_json));
+$$;
+
+COMMENT ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) IS 'This function picks the files that destroyed versions have left: their own, and their whole copies, even one whose transaction did not commit.';
+
+CREATE FUNCTION ql3.find_moves(pull ql3.open_pull, scripts_json jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+begin
+    insert into pull_moves select * from place_moves_due;
+    insert into pull_moves
+    with loose as materialized (select * from unmatched_scripts),
+    clues as (
+        -- A name that is only the file's, such as index.js, says the least.
+        select case when is_named then 1 else 4 end as doubt, name collate "C" as clue, path, is_new
+        from loose
+        where is_new or has_just_gone or is_named
+        union all
+        select 3, digest, loose.path, is_new
+        from loose cross join pulled_files as file
+        where (file.project_id, file.subscription_id, file.path)
+            = (loose.project_id, loose.subscription_id, loose.script)
+    ),
+    pairs as (
+        select
+            doubt, max(path) filter (where not is_new) as old_path,
+            max(path) filter (where is_new) as new_path
+        from clues group by doubt, clue having count(*) = 2 and count(distinct is_new) = 2
+        union all
+        -- Short scripts of one author are alike, so two that name themselves apart must be more so.
+        select 2, gone.path, come.path
+        from jsonb_array_elements(scripts_json)
+        join loose as gone on gone.path = value ->> 4 and not gone.is_new
+        join loose as come on come.path = value ->> 0 and come.is_new
+        where cast(value ->> 5 as integer) >= case
+            when gone.is_named and come.is_named and gone.name <> come.name then 80 else 50
+        end
+    )
+    select pull.audit_key, old_path, new_path, false, false from (
+        select
+            *, row_number() over (partition by old_path order by doubt, new_path) as old_turn,
+            row_number() over (partition by new_path order by doubt, old_path) as new_turn
+        from pairs
+        -- A stranger's name for a file must not act in a line that a shell reads.
+        where new_path !~ '[] !#$&()*;<>?[{|}~]|/-'
+           or old_path not in (select path from loose where is_in_a_line)
+    ) as ranked
+    where old_turn = 1 and new_turn = 1;
+end $_$;
+
+COMMENT ON FUNCTION ql3.find_moves(pull ql3.open_pull, scripts_json jsonb) IS 'This routine records the open pull''s moves. A renamed script is known by the name in its header, by git''s measure of likeness, or by its digest.';
 
 CREATE FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean DEFAULT false) RETURNS TABLE(asked text, task_key bigint, handle text)
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -2708,6 +2983,29 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.join_schedulers(node text, troubles text) IS 'Says that the node is there, and returns since when some scheduler has been.';
 
+CREATE FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('copy_is_made_for_pruning') where not exists (select from current_authority);
+    insert into whole_copies select $1, $2, project_id, audit_key from current_authority;
+$_$;
+
+COMMENT ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) IS 'This routine records that a version''s whole copy has been written.';
+
+CREATE FUNCTION ql3.key_of_event(event_id text) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+begin
+    if $1 !~ '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' then
+        return null;
+    end if;
+    return (select audit_key from audit_events as event where event.event_id = $1::uuid);
+end $_$;
+
+COMMENT ON FUNCTION ql3.key_of_event(event_id text) IS 'This function finds the audit event that a target names, and is null for any other text.';
+
 CREATE FUNCTION ql3.known_runs(run_ids_json jsonb) RETURNS TABLE(run_id bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3019,6 +3317,28 @@ $$;
 
 COMMENT ON FUNCTION ql3.locked_projects() IS 'This function lists the Projects whose rows another transaction has locked for a write.';
 
+CREATE FUNCTION ql3.may_build_on(base_ref text) RETURNS boolean
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    return exists (select from possible_bases where secret_ref = base_ref);
+end $$;
+
+COMMENT ON FUNCTION ql3.may_build_on(base_ref text) IS 'This function says whether a version is still there to be a base. Its file may outlast it.';
+
+CREATE FUNCTION ql3.may_see_backups() RETURNS boolean
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+    select acts_as_a_node() or exists (table readable_projects)
+        or exists (select from allowed_operations('store.backup'));
+$$;
+
+COMMENT ON FUNCTION ql3.may_see_backups() IS 'This function says whether the caller is a node, or may read a Project or back up the store.';
+
 CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3030,6 +3350,42 @@ CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_ev
 $_$;
 
 COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'This routine records a new place for the secrets. The caller copies each of living_secrets there, and then commits.';
+
+CREATE FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    execution  execution_revisions;
+    old_folder text := (select old_path from pull_moves where audit_key = pull_key and is_folder);
+    name_at    integer := length(folder) + case folder when '' then 1 else 2 end;
+    spec       text;
+    renamed    record;
+begin
+    select * into execution from execution_revisions as given where given.execution_key = $3;
+    spec := coalesce(with_new_path(execution.spec_json, old_folder, folder), execution.spec_json);
+    for renamed in
+        select *, substr(old_path, name_at) as old_name from pull_moves
+        where audit_key = pull_key and not is_folder and new_path = script
+        union
+        select *, substr(old_path, name_at) from pull_moves
+        where (execution.kind = 'shell' or execution.args_json <> '[]' or execution.work_dir <> '')
+          and audit_key = pull_key and not is_folder
+          and strpos(spec, substr(old_path, name_at)) > 0
+        order by old_path
+    loop
+        if renamed.new_path = script and folder <> '' and strpos(spec, folder) > 0
+            and strpos(spec, renamed.old_path) = 0
+        then  -- as in `cd FOLDER && node a.js`
+            spec := with_new_path(spec, renamed.old_name, substr(renamed.new_path, name_at));
+        else
+            spec := with_new_path(spec, renamed.old_path, renamed.new_path);
+        end if;
+    end loop;
+    return spec;
+end $_$;
+
+COMMENT ON FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) IS 'This function gives the spec of a task of this script after the moves of a pull.';
 
 CREATE FUNCTION ql3.new_plans_guard() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3236,7 +3592,7 @@ CREATE TABLE ql3.notifications (
     error text,
     CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
     CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
-    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'backup_failed'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
 );
 
 COMMENT ON TABLE ql3.notifications IS 'Each row is one notification for one channel, which is queued and then sent or given up. A message''s text is erased when it is settled.';
@@ -3805,18 +4161,53 @@ begin
     where audit_key is distinct from pull.audit_key;
     -- Only a script that has gone loses its task, and only one that is there gets one.
     perform refuse('pull_change_fits_its_script') from added
-    where (change = 'archive') = exists (
-        select from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = added.script and last_pull_no = pull.pull_no
-        offset 0
-    ) or change <> 'add' and script is distinct from (
-        select script from task_scripts where project_id = pull.project_id and task_id = added.task_id
-    );
+    where case change
+        when 'move' then not exists (select from pull_moves where audit_key = pull.audit_key)
+        else (change = 'archive') = exists (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = added.script and last_pull_no = pull.pull_no
+            offset 0
+        ) or change <> 'add' and script is distinct from (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = added.task_id
+        ) and not exists (
+            select from pull_moves
+            where audit_key = pull.audit_key and new_path = added.script offset 0
+        ) and not exists (
+            select from pull_moves where audit_key = pull.audit_key and is_folder
+        )
+    end;
     return null;
 end $$;
 
 COMMENT ON FUNCTION ql3.pull_changes_guard() IS 'This guard checks that each change belongs to the open pull, and that a task is archived only if its script has gone.';
+
+CREATE FUNCTION ql3.pull_moves_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    perform refuse('move_fits_its_pull') from added
+    where old_path = new_path or case when is_folder then new_path <> pull.folder else array(
+        select path from (values (old_path), (new_path)) as both_ends (path), lateral (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = path and last_pull_no = pull.pull_no
+            offset 0
+        ) as listed
+    ) <> array[new_path] end;
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.pull_moves_guard() IS 'This guard checks that a move is the open pull''s, and leads from what has gone to what is there.';
 
 CREATE FUNCTION ql3.pulled_files_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -3886,6 +4277,19 @@ CREATE FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name
 $_$;
 
 COMMENT ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) IS 'This routine carries out app.add, app.reset or app.remove. A null argument keeps its value, except for the secret.';
+
+CREATE FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'backup.schedule', null, null);
+    insert into backup_schedules
+    select (select coalesce(max(revision), 0) + 1 from backup_schedules), $2, $3, $4, $5, $6, audit_key
+    from current_authority;
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) IS 'This routine sets the schedule of backups. With nulls it turns it off.';
 
 CREATE FUNCTION ql3.put_grants(grants_json jsonb) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -4180,7 +4584,8 @@ begin
         pull.pull_no
     from jsonb_array_elements(scripts_json)
     on conflict (project_id, subscription_id, script) do update
-    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
     insert into pulled_files
     select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
     from jsonb_array_elements(files_json)
@@ -4188,6 +4593,7 @@ begin
     perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
     where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
 
+    perform find_moves(pull, scripts_json);
     insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
     perform add_pulled_tasks(pull);
     insert into subscription_tasks
@@ -4197,7 +4603,15 @@ begin
         where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
         offset 0
     ) as task
-    where audit_key = pull.audit_key;
+    where audit_key = pull.audit_key and change <> 'move';
+    perform put_task(task_id, revision, name, enabled, labels_json, spec_json, '[]')
+    from tasks_to_move;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id(pull.mutation_id::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_repin;
     perform change_task_states(change, array_agg(task_key))
     from pull_changes join tasks using (task_id)
     where audit_key = pull.audit_key and project_id = pull.project_id
@@ -4205,7 +4619,7 @@ begin
     group by change;
 end $_$;
 
-COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].';
+COMMENT ON FUNCTION ql3.reconcile_pull(attempt_id bigint, commit_id text, folder text, content_digest bytea, scripts_json jsonb, files_json jsonb) IS 'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and then, if git takes it for a renamed one, the old path and their likeness in percent.';
 
 CREATE FUNCTION ql3.record_decision(event_id uuid, operation text, project_id text, target text) RETURNS ql3.audit_events
     LANGUAGE sql
@@ -4320,6 +4734,20 @@ CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
 $_$;
 
 COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked.';
+
+CREATE FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update backups
+    set state = $2, error = $3, left_out = $4,
+        lease_until_ms = case when revision is not null then now_ms + 60000 end
+    from clock, audit_events as event
+    where backups.audit_key = $1 and backups.state = 'running'
+      and event.audit_key = $1 and event.subject_id = subject_for(event.operation);
+$_$;
+
+COMMENT ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) IS 'This routine ends a backup, or with the state `running` renews its lease. It does nothing to one that has ended, or that is another subject''s.';
 
 CREATE FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -4868,6 +5296,28 @@ $$;
 
 COMMENT ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) IS 'Archives or restores a Project.';
 
+CREATE FUNCTION ql3.setting_origin(project_id text, name text, revision integer) RETURNS integer
+    LANGUAGE sql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    with recursive steps (reached) as (
+        select $3
+        union all
+        select (
+            select min(undone.revision) from setting_revisions as undone
+            where (undone.project_id, undone.name) = ($1, $2) and undone.revision < reached
+              and undone.audit_key = key_of_event(event.target)
+        ) - 1
+        from steps
+        join setting_revisions as step on (step.project_id, step.name, step.revision) = ($1, $2, reached)
+        join audit_events as event using (audit_key)
+        where operation = 'setting.undo'
+    )
+    select min(reached) from steps;
+$_$;
+
+COMMENT ON FUNCTION ql3.setting_origin(project_id text, name text, revision integer) IS 'This function does for a setting what task_origin does.';
+
 CREATE FUNCTION ql3.setting_revisions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -5235,6 +5685,31 @@ end $$;
 
 COMMENT ON FUNCTION ql3.task_numbers_guard() IS 'This guard lets a number be given only to a task of that Project, and only when no batch is open.';
 
+CREATE FUNCTION ql3.task_origin(task_key bigint, revision integer) RETURNS integer
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+declare
+    reached integer := revision;
+    event   record;
+begin
+    loop
+        select operation, target into event
+        from task_revisions as step join audit_events using (audit_key)
+        where (step.task_key, step.revision) = ($1, reached)
+          and (operation = 'task.undo' or operation like 'env.%');
+        exit when not found;
+        reached := case when event.operation <> 'task.undo' then reached else (
+            select undone.revision from task_revisions as undone
+            where undone.task_key = $1 and undone.revision < reached
+              and audit_key = (select key_of_event(event.target))
+        ) end - 1;
+    end loop;
+    return reached;
+end $_$;
+
+COMMENT ON FUNCTION ql3.task_origin(task_key bigint, revision integer) IS 'This function gives the revision whose work a revision of a task stands for. An undo stands for what it put back, and 0 is the time before the task. A step of the Envs is nobody''s edit.';
+
 CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -5243,7 +5718,7 @@ CREATE FUNCTION ql3.task_revisions_fit_their_change_set() RETURNS trigger
 declare
     batch record;
 begin
-    select task_change, recipe_key into batch
+    select operation, task_change, recipe_key into batch
     from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
     if not found then
         return null;
@@ -5266,6 +5741,10 @@ begin
             then 'edit_keeps_the_environment'
         when task.archived and task.enabled or before.archived
             and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            and not exists (
+                select from pull_changes
+                where audit_key = task.audit_key and task_id = task.task_id and change = 'move'
+            )
             then 'archived_task_is_final'
         when not case batch.task_change
             when 'add' then task.revision = 1 and not task.archived
@@ -5283,7 +5762,7 @@ begin
     end)) as judged (broken)
     where broken is not null;
 
-    if batch.task_change = 'edit' and exists (
+    if (batch.task_change = 'edit' or batch.operation = 'task.undo') and exists (
         select from added
         where (
             select (spec, sandbox) from task_code
@@ -5487,6 +5966,56 @@ end $$;
 
 COMMENT ON FUNCTION ql3.triggers_update_guard() IS 'This guard refuses an irregular update of a trigger''s head. It lets the cursor go back only to the present, during a correction of the clock.';
 
+CREATE FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text DEFAULT NULL::text, event_id uuid DEFAULT gen_random_uuid()) RETURNS ql3.audit_events
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $_$
+#variable_conflict use_column
+declare
+    undone record;
+    event  audit_events;
+begin
+    select project_id, undone_by into undone
+    from audit_events left join ways_back using (operation)
+    where event_id = $1 and project_id = coalesce($2, project_id);
+    perform refuse('undo_names_a_change') where not found and $2 is null;
+    event := record_decision(
+        $3, coalesce(undone.undone_by, 'task.undo'), coalesce($2, undone.project_id), $1::text
+    );
+    if event.outcome <> 'allowed' then
+        return event;
+    end if;
+    perform check_undo();
+
+    insert into task_revisions
+    select
+        task_key, execution_key, event.audit_key, revision, recipe_key, enabled, project_id,
+        task_id, name, labels_json, revision_mutation_id($3::text, task_key, 0),
+        task_digest(
+            project_id, task_id, name, enabled, labels_json,
+            (select spec_json from execution_revisions where execution_key = task.execution_key),
+            (select recipe_json from context_recipes where recipe_key = task.recipe_key)
+        )
+    from tasks_to_undo as task;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id($3::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_undo;
+    insert into setting_revisions
+    select project_id, name, revision + 1, due.value, event.audit_key
+    from settings_to_undo as due join current_settings using (name)
+    where project_id = event.project_id;
+
+    perform seal_change_set($3);
+    return event;
+end $_$;
+
+COMMENT ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) IS 'This routine takes back a change set of tasks or settings, as a new and sealed change set. It returns its audit event: unless the outcome of that is allowed, nothing was undone.';
+
 CREATE FUNCTION ql3.used_codes_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -5505,6 +6034,50 @@ CREATE FUNCTION ql3.version_of_secret_ref(secret_ref text) RETURNS bigint
     RETURN (((convert_from(decode(rpad(translate(substr(secret_ref, 13), '-_'::text, '+/'::text), (((length(secret_ref) - 9) / 4) * 4), '='::text), 'base64'::text), 'UTF8'::name))::jsonb ->> 'version'::text))::bigint;
 
 COMMENT ON FUNCTION ql3.version_of_secret_ref(secret_ref text) IS 'This function reads the version number out of a SecretRef.';
+
+CREATE FUNCTION ql3.whole_copies_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform refuse('version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    perform refuse('copy_is_made_for_pruning')
+    where not exists (
+        select from current_authority, possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    perform refuse('copy_has_its_own_secret')
+    where new.copy_ref is distinct from whole_copy_ref(new.project_id, new.secret_ref)
+       or exists (select from environments where secret_ref = new.copy_ref)
+       or exists (select from secret_revisions where secret_ref = new.copy_ref);
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.whole_copies_guard() IS 'This guard lets a living version that has a base be copied once, under an allowed env.prune or env.expire event.';
+
+CREATE FUNCTION ql3.whole_copy_ref(project_id text, version_ref text) RETURNS text
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ql3.secret_ref(project_id, 'environment-whole'::text, (ql3.version_of_secret_ref(version_ref))::integer);
+
+COMMENT ON FUNCTION ql3.whole_copy_ref(project_id text, version_ref text) IS 'This function gives the SecretRef that a version''s whole copy has, if there is one.';
+
+CREATE FUNCTION ql3.with_new_path(spec_json text, old_path text, new_path text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select regexp_replace(
+        spec_json,
+        '([ "''`;&|<>(=]|\x5c[nt]|[.]/|scripts}?/)'
+            || regexp_replace(old_path, '[]$()*+.?[^{|}]', chr(92) || chr(92) || '\&', 'g')
+            || '(?=[ "''`;&|<>)/\x5c])',
+        '\1' || new_path, 'g'
+    );
+$_$;
+
+COMMENT ON FUNCTION ql3.with_new_path(spec_json text, old_path text, new_path text) IS 'This function replaces a path in a task''s spec, wherever it is a whole word.';
 
 CREATE VIEW ql3.readable_projects AS
  SELECT projects.project_id
@@ -5727,6 +6300,88 @@ ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS 
     CACHE 1
 );
 
+CREATE TABLE ql3.backup_schedules (
+    revision integer NOT NULL,
+    schedule text,
+    timezone text,
+    folder text,
+    keep integer,
+    passphrase_id text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT backup_schedule_is_whole CHECK (((num_nonnulls(schedule, timezone, folder, keep, passphrase_id) = 0) OR (((schedule <> ''::text) AND (timezone <> ''::text) AND (folder ~ '^/'::text) AND (keep >= 1) AND (keep <= 1000) AND (passphrase_id ~ '^[0-9a-f]{16}$'::text)) IS TRUE)))
+);
+
+COMMENT ON TABLE ql3.backup_schedules IS 'Each row is one revision of the schedule of backups. A row of nulls turns it off.';
+
+CREATE TABLE ql3.backups (
+    audit_key bigint NOT NULL,
+    revision integer,
+    state text NOT NULL,
+    started_at_ms bigint NOT NULL,
+    lease_until_ms bigint,
+    error text,
+    left_out integer,
+    CONSTRAINT backup_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,60}$'::text)),
+    CONSTRAINT backup_fields_match_state CHECK (((state = ANY (ARRAY['running'::text, 'made'::text, 'failed'::text, 'cancelled'::text])) AND ((error IS NOT NULL) = (state = 'failed'::text)) AND ((lease_until_ms IS NULL) = (revision IS NULL))))
+);
+
+COMMENT ON TABLE ql3.backups IS 'Each row is one attempt at a backup, under the event that allowed it.';
+
+COMMENT ON COLUMN ql3.backups.revision IS 'Of its schedule. Null for one that a person makes.';
+
+COMMENT ON COLUMN ql3.backups.left_out IS 'How many files it could not take.';
+
+CREATE VIEW ql3.backup_state AS
+ SELECT plan.revision,
+    plan.schedule,
+    plan.timezone,
+    plan.folder,
+    plan.keep,
+    plan.passphrase_id,
+    made.started_at_ms AS made_at_ms,
+    made.left_out,
+    ( SELECT backups.started_at_ms
+           FROM ql3.backups
+          WHERE ((backups.revision = plan.revision) AND (backups.state = 'made'::text))
+          ORDER BY backups.audit_key DESC
+         LIMIT 1) AS kept_at_ms,
+    COALESCE(plan.set_at_ms, (0)::bigint) AS set_at_ms,
+    ended.started_at_ms AS tried_at_ms,
+    ended.error,
+    COALESCE(newest.audit_key, (0)::bigint) AS newest_key,
+        CASE newest.state
+            WHEN 'running'::text THEN newest.lease_until_ms
+            ELSE NULL::bigint
+        END AS lease_until_ms,
+    ( SELECT substr((audit_events.event_id)::text, 1, 8) AS substr
+           FROM ql3.audit_events
+          ORDER BY audit_events.audit_key
+         LIMIT 1) AS store_tag
+   FROM ((((ql3.clock
+     LEFT JOIN ( SELECT backup_schedules.revision,
+            backup_schedules.schedule,
+            backup_schedules.timezone,
+            backup_schedules.folder,
+            backup_schedules.keep,
+            backup_schedules.passphrase_id,
+            backup_schedules.audit_key,
+            audit_events.occurred_at_ms AS set_at_ms
+           FROM (ql3.backup_schedules
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE (backup_schedules.revision = ( SELECT max(backup_schedules_1.revision) AS max
+                   FROM ql3.backup_schedules backup_schedules_1))) plan ON (true))
+     LEFT JOIN ql3.backups made ON ((made.audit_key = ( SELECT max(backups.audit_key) AS max
+           FROM ql3.backups
+          WHERE (backups.state = 'made'::text)))))
+     LEFT JOIN ql3.backups newest ON ((newest.audit_key = ( SELECT max(backups.audit_key) AS max
+           FROM ql3.backups
+          WHERE (backups.revision IS NOT NULL)))))
+     LEFT JOIN ql3.backups ended ON ((ended.audit_key = ( SELECT max(backups.audit_key) AS max
+           FROM ql3.backups
+          WHERE ((backups.revision = plan.revision) AND (backups.state = ANY (ARRAY['made'::text, 'failed'::text])))))));
+
+COMMENT ON VIEW ql3.backup_state IS 'This view has one row: the schedule, the newest backup of any kind (made_at_ms) and of this schedule (kept_at_ms), how this schedule''s last attempt ended, and whether one is running.';
+
 CREATE TABLE ql3.capabilities (
     contract_version integer NOT NULL,
     capability text NOT NULL,
@@ -5738,6 +6393,45 @@ CREATE TABLE ql3.capabilities (
 COMMENT ON TABLE ql3.capabilities IS 'Each row advances the contract by one version.';
 
 COMMENT ON COLUMN ql3.capabilities.earned_by IS 'The migration that completed the capability.';
+
+CREATE VIEW ql3.ways_back AS
+ SELECT operations.operation,
+        CASE
+            WHEN (operations.revises = 'setting'::text) THEN 'setting.undo'::text
+            WHEN (operations.operation = ANY (ARRAY['task.adopt'::text, 'task.follow'::text])) THEN NULL::text
+            WHEN ((operations.operation ~~ 'task.%'::text) AND (operations.batch_kind = 'change_set'::text)) THEN 'task.undo'::text
+            ELSE NULL::text
+        END AS undone_by,
+        CASE
+            WHEN (operations.operation = ANY (ARRAY['task.adopt'::text, 'task.follow'::text])) THEN 'adoption'::text
+            WHEN (operations.operation = ANY (ARRAY['subscription.pull'::text, 'subscription.refresh'::text])) THEN 'pull'::text
+            WHEN (operations.operation ~~ 'env.%'::text) THEN 'envs'::text
+            ELSE NULL::text
+        END AS other_way
+   FROM ql3.operations
+  WHERE ((COALESCE(operations.batch_kind, operations.revises) IS NOT NULL) AND (operations.operation <> 'grant.judge'::text));
+
+COMMENT ON VIEW ql3.ways_back IS 'This view lists the operations that change something, each with the operation that undoes it, or else with the kind of change that has another way back.';
+
+CREATE VIEW ql3.change_history WITH (security_barrier='true') AS
+ SELECT audit_events.audit_key,
+    audit_events.event_id,
+    audit_events.project_id,
+    audit_events.operation,
+    audit_events.subject_id,
+    audit_events.target,
+    audit_events.occurred_at_ms,
+    ways_back.undone_by,
+    ways_back.other_way,
+    change_sets.task_count,
+    change_sets.setting_count
+   FROM ((ql3.audit_events
+     JOIN ql3.ways_back USING (operation))
+     LEFT JOIN ql3.change_sets USING (audit_key))
+  WHERE ((audit_events.outcome = 'allowed'::text) AND (audit_events.project_id = ANY (ARRAY( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('audit.read'::text) allowed_operations(project_id, operation)))));
+
+COMMENT ON VIEW ql3.change_history IS 'This view shows each allowed event that changed something in one of the acting user''s Projects, and what its change set holds.';
 
 CREATE TABLE ql3.setting_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -5804,6 +6498,29 @@ CREATE VIEW ql3.current_settings AS
          LIMIT 1) own ON (true));
 
 COMMENT ON VIEW ql3.current_settings IS 'One row for each Project and setting, at revision 0 while it has never been set.';
+
+CREATE TABLE ql3.pull_changes (
+    audit_key bigint NOT NULL,
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    change text NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C",
+    CONSTRAINT pull_change_is_known CHECK ((change = ANY (ARRAY['add'::text, 'archive'::text, 'restore'::text, 'recognise'::text, 'move'::text])))
+);
+
+COMMENT ON TABLE ql3.pull_changes IS 'Each row says what a pull did to one task: add, archive, restore, move or recognise.';
+
+CREATE TABLE ql3.pull_moves (
+    audit_key bigint NOT NULL,
+    old_path text NOT NULL COLLATE pg_catalog."C",
+    new_path text NOT NULL COLLATE pg_catalog."C",
+    is_folder boolean NOT NULL,
+    is_shared boolean NOT NULL,
+    CONSTRAINT moved_path_is_text CHECK (((new_path !~ '["''`\x5c\x01-\x1f]'::text) AND (NOT (is_folder AND (new_path ~ '[] !#$&()*;<>?[{|}]'::text)))))
+);
+
+COMMENT ON TABLE ql3.pull_moves IS 'Each row is a folder or a script that a pull found under a new name. The folder moves first, so a script''s old path is in the new folder.';
+
+COMMENT ON COLUMN ql3.pull_moves.is_shared IS 'Another subscription stays at the old path.';
 
 CREATE VIEW ql3.subscription_heads AS
  SELECT subscription.project_id,
@@ -5883,24 +6600,6 @@ CREATE VIEW ql3.pull_rules WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.pull_rules IS 'This view says how each subscription is pulled: by its own choices, or else by the settings.';
 
-CREATE TABLE ql3.subscription_scripts (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    subscription_id bigint NOT NULL,
-    script text NOT NULL COLLATE pg_catalog."C",
-    task_id text NOT NULL COLLATE pg_catalog."C",
-    name text NOT NULL,
-    schedule text,
-    last_pull_no integer NOT NULL
-);
-
-COMMENT ON TABLE ql3.subscription_scripts IS 'Every script that a pull has found, as its header was last read.';
-
-COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
-
-COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'For its task, should it need one.';
-
-COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'Null if it cannot be read.';
-
 CREATE TABLE ql3.subscription_tasks (
     task_key bigint NOT NULL,
     subscription_id bigint NOT NULL,
@@ -5945,10 +6644,31 @@ CREATE VIEW ql3.task_scripts AS
     head.project_id,
     head.task_id,
     link.subscription_id,
-    (link.script COLLATE "C") AS linked_script,
+    (
+        CASE
+            WHEN (link.script IS NOT NULL) THEN COALESCE(( SELECT planned.script
+               FROM ql3.task_revisions revised,
+                LATERAL ( SELECT pull_changes.script
+                       FROM ql3.pull_changes
+                      WHERE ((pull_changes.audit_key = revised.audit_key) AND (pull_changes.task_id = revised.task_id))
+                     OFFSET 0) planned
+              WHERE (revised.task_key = head.task_key)
+              ORDER BY revised.revision DESC
+             LIMIT 1), link.script)
+            ELSE NULL::text
+        END COLLATE "C") AS linked_script,
+        CASE
+            WHEN task.archived THEN ( SELECT (audit_events.operation ~~ 'subscription.%'::text)
+               FROM (ql3.task_revisions
+                 JOIN ql3.audit_events USING (audit_key))
+              WHERE ((task_revisions.task_key = head.task_key) AND (task_revisions.revision = (1 + ( SELECT COALESCE(max(task_states.revision), 0) AS "coalesce"
+                       FROM ql3.task_states
+                      WHERE ((task_states.task_key = head.task_key) AND (NOT task_states.archived)))))))
+            ELSE false
+        END AS is_retired,
     task.archived,
-    (task.archived AND (event.operation ~~ 'subscription.%'::text)) AS is_retired,
     execution_revisions.kind,
+    execution_revisions.spec_json,
     (regexp_replace(
         CASE execution_revisions.kind
             WHEN 'direct'::text THEN execution_revisions.command
@@ -5959,17 +6679,131 @@ CREATE VIEW ql3.task_scripts AS
             WHEN 'direct'::text THEN execution_revisions.args_json
             ELSE ((' '::text || execution_revisions.command) || ' '::text)
         END, '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?'::text, ' '::text, 'g'::text) COLLATE "C") AS words
-   FROM ((((ql3.tasks head
+   FROM (((ql3.tasks head
      JOIN ql3.task_states task USING (task_key, revision))
      JOIN ql3.execution_revisions USING (execution_key))
-     JOIN ql3.audit_events event ON ((event.audit_key = task.audit_key)))
      JOIN ql3.task_subscriptions link ON ((link.task_key = head.task_key)));
 
 COMMENT ON VIEW ql3.task_scripts IS 'The script that each task starts with, and whether it was a subscription that archived it.';
 
+CREATE VIEW ql3.pull_tasks AS
+ WITH pull AS MATERIALIZED (
+         SELECT pull.audit_key,
+            pull.project_id,
+            pull.subscription_id,
+            pull.pull_no,
+            pull.folder,
+            ( SELECT pull_moves.old_path
+                   FROM ql3.pull_moves
+                  WHERE ((pull_moves.audit_key = pull.audit_key) AND pull_moves.is_folder)) AS old_folder,
+            (EXISTS ( SELECT
+                   FROM ql3.pull_moves
+                  WHERE ((pull_moves.audit_key = pull.audit_key) AND pull_moves.is_shared))) AS is_shared
+           FROM ql3.open_pull pull
+        ), found AS MATERIALIZED (
+         SELECT task.task_key,
+            task.project_id,
+            task.task_id,
+            task.subscription_id,
+            task.linked_script,
+            task.is_retired,
+            task.archived,
+            task.kind,
+            task.spec_json,
+            task.script,
+            task.words,
+            pull.audit_key,
+            pull.subscription_id AS puller_id,
+            pull.pull_no,
+            pull.folder,
+            pull.old_folder,
+            ((task.subscription_id = pull.subscription_id) IS TRUE) AS is_ours,
+            COALESCE((task.subscription_id = pull.subscription_id), (NOT pull.is_shared)) AS follows
+           FROM (pull
+             JOIN ql3.task_scripts task USING (project_id))
+        ), placed AS (
+         SELECT found.task_key,
+            found.project_id,
+            found.task_id,
+            found.subscription_id,
+            found.linked_script,
+            found.is_retired,
+            found.archived,
+            found.kind,
+            found.spec_json,
+            found.script,
+            found.words,
+            found.audit_key,
+            found.puller_id,
+            found.pull_no,
+            found.folder,
+            found.old_folder,
+            found.is_ours,
+            found.follows,
+                CASE
+                    WHEN (found.follows AND (strpos(found.script, (found.old_folder || '/'::text)) = 1)) THEN (found.folder || substr(found.script, (length(found.old_folder) + 1)))
+                    ELSE found.script
+                END AS script_there,
+                CASE
+                    WHEN (found.follows AND (strpos(found.linked_script, (found.old_folder || '/'::text)) = 1)) THEN (found.folder || substr(found.linked_script, (length(found.old_folder) + 1)))
+                    ELSE found.linked_script
+                END AS linked_there
+           FROM found
+        )
+ SELECT placed.audit_key,
+    placed.project_id,
+    placed.puller_id,
+    placed.pull_no,
+    placed.folder,
+    placed.old_folder,
+    placed.task_key,
+    placed.task_id,
+    placed.subscription_id,
+    placed.is_ours,
+    placed.follows,
+    placed.archived,
+    placed.is_retired,
+    placed.kind,
+    placed.spec_json,
+    placed.script AS old_script,
+    placed.linked_script AS old_linked_script,
+    COALESCE(( SELECT pull_moves.new_path
+           FROM ql3.pull_moves
+          WHERE (placed.follows AND (pull_moves.audit_key = placed.audit_key) AND (pull_moves.old_path = placed.script_there))), placed.script_there) AS script,
+    COALESCE(( SELECT pull_moves.new_path
+           FROM ql3.pull_moves
+          WHERE (placed.follows AND (pull_moves.audit_key = placed.audit_key) AND (pull_moves.old_path = placed.linked_there))), placed.linked_there) AS linked_script,
+        CASE
+            WHEN (placed.follows AND (placed.old_folder IS NOT NULL)) THEN replace(placed.words, ((' '::text || placed.old_folder) || '/'::text), ((' '::text || placed.folder) || '/'::text))
+            ELSE placed.words
+        END AS words,
+    ((placed.kind = 'shell'::text) OR (placed.words <> '[]'::text)) AS has_words
+   FROM placed;
+
+COMMENT ON VIEW ql3.pull_tasks IS 'This view shows each task of the open pull''s Project, with the script that it has after the moves.';
+
+CREATE TABLE ql3.subscription_scripts (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    script text NOT NULL COLLATE pg_catalog."C",
+    task_id text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    schedule text,
+    last_pull_no integer NOT NULL
+);
+
+COMMENT ON TABLE ql3.subscription_scripts IS 'Every script that a pull has found, as its header was last read.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.script IS 'Its path among the scripts.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.task_id IS 'For its task, should it need one.';
+
+COMMENT ON COLUMN ql3.subscription_scripts.schedule IS 'Null if it cannot be read.';
+
 CREATE VIEW ql3.changes_due AS
  WITH pull AS MATERIALIZED (
-         SELECT open_pull.project_id,
+         SELECT open_pull.audit_key,
+            open_pull.project_id,
             open_pull.subscription_id,
             open_pull.pull_no,
             open_pull.folder,
@@ -5977,63 +6811,144 @@ CREATE VIEW ql3.changes_due AS
             pull_rules.archives
            FROM (ql3.open_pull
              JOIN ql3.pull_rules USING (project_id, subscription_id))
+        ), placed AS MATERIALIZED (
+         SELECT pull_tasks.audit_key,
+            pull_tasks.project_id,
+            pull_tasks.puller_id,
+            pull_tasks.pull_no,
+            pull_tasks.folder,
+            pull_tasks.old_folder,
+            pull_tasks.task_key,
+            pull_tasks.task_id,
+            pull_tasks.subscription_id,
+            pull_tasks.is_ours,
+            pull_tasks.follows,
+            pull_tasks.archived,
+            pull_tasks.is_retired,
+            pull_tasks.kind,
+            pull_tasks.spec_json,
+            pull_tasks.old_script,
+            pull_tasks.old_linked_script,
+            pull_tasks.script,
+            pull_tasks.linked_script,
+            pull_tasks.words,
+            pull_tasks.has_words
+           FROM ql3.pull_tasks
         ), task AS MATERIALIZED (
-         SELECT task.task_key,
-            task.project_id,
-            task.task_id,
-            task.subscription_id,
-            task.linked_script,
-            task.archived,
-            task.is_retired,
-            task.kind,
-            task.script,
-            task.words,
-            ((task.subscription_id = pull.subscription_id) IS TRUE) AS is_ours,
-            ((listed.last_pull_no = pull.pull_no) IS TRUE) AS is_present,
-            ((listed.last_pull_no = (pull.pull_no - 1)) IS TRUE) AS has_just_gone,
-            (starts_with(task.script, (pull.folder || '/'::text)) AND ((task.kind = 'direct'::text) OR ((substr(task.script, (length(pull.folder) + 1)) ~~ '%.%'::text) AND (task.script !~ '[$*\\]'::text)))) AS is_in_folder
-           FROM ((pull
-             JOIN ql3.task_scripts task USING (project_id))
-             LEFT JOIN LATERAL ( SELECT subscription_scripts.last_pull_no
-                   FROM ql3.subscription_scripts
-                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.script = task.script))
-                 OFFSET 0) listed ON (true))
+         SELECT listed.audit_key,
+            listed.project_id,
+            listed.puller_id,
+            listed.pull_no,
+            listed.folder,
+            listed.old_folder,
+            listed.task_key,
+            listed.task_id,
+            listed.subscription_id,
+            listed.is_ours,
+            listed.follows,
+            listed.archived,
+            listed.is_retired,
+            listed.kind,
+            listed.spec_json,
+            listed.old_script,
+            listed.old_linked_script,
+            listed.script,
+            listed.linked_script,
+            listed.words,
+            listed.has_words,
+            listed.last_pull_no,
+            (listed.last_pull_no = listed.pull_no) AS is_present,
+            ((listed.last_pull_no = (listed.pull_no - 1)) AND (listed.pull_no > 1)) AS has_just_gone,
+            (starts_with(listed.script, (listed.folder || '/'::text)) AND ((listed.kind = 'direct'::text) OR ((substr(listed.script, (length(listed.folder) + 1)) ~~ '%.%'::text) AND (listed.script !~ '[$*\\]'::text)))) AS is_in_folder
+           FROM ( SELECT placed.audit_key,
+                    placed.project_id,
+                    placed.puller_id,
+                    placed.pull_no,
+                    placed.folder,
+                    placed.old_folder,
+                    placed.task_key,
+                    placed.task_id,
+                    placed.subscription_id,
+                    placed.is_ours,
+                    placed.follows,
+                    placed.archived,
+                    placed.is_retired,
+                    placed.kind,
+                    placed.spec_json,
+                    placed.old_script,
+                    placed.old_linked_script,
+                    placed.script,
+                    placed.linked_script,
+                    placed.words,
+                    placed.has_words,
+                    GREATEST(COALESCE(( SELECT subscription_scripts.last_pull_no
+                           FROM ql3.subscription_scripts
+                          WHERE ((subscription_scripts.project_id = placed.project_id) AND (subscription_scripts.subscription_id = placed.puller_id) AND (subscription_scripts.script = placed.script))), 0), COALESCE(( SELECT subscription_scripts.last_pull_no
+                           FROM ql3.subscription_scripts
+                          WHERE ((subscription_scripts.project_id = placed.project_id) AND (subscription_scripts.subscription_id = placed.puller_id) AND (subscription_scripts.script = placed.old_script) AND (placed.old_script <> placed.script))), 0)) AS last_pull_no
+                   FROM placed
+                 OFFSET 0) listed
         ), line AS MATERIALIZED (
          SELECT task.words
+           FROM task
+          WHERE ((strpos(task.words, COALESCE(NULLIF(task.folder, ''::text), 'raw_'::text)) > 0) AND (task.is_ours OR (NOT task.is_retired)))
+        ), verdict AS MATERIALIZED (
+         SELECT task.task_id,
+            task.script,
+            task.linked_script,
+                CASE
+                    WHEN (pull.archives AND (NOT task.archived) AND (NOT task.is_present) AND task.follows AND
+                    CASE
+                        WHEN task.is_ours THEN COALESCE((task.script = task.linked_script), (task.is_in_folder OR task.has_just_gone))
+                        ELSE task.has_just_gone
+                    END AND (NOT (EXISTS ( SELECT
+                       FROM (ql3.task_states archival
+                         JOIN ql3.task_revisions next ON (((next.task_key = archival.task_key) AND (next.revision = (archival.revision + 1)))))
+                      WHERE ((archival.task_key = task.task_key) AND archival.archived AND (next.audit_key > ( SELECT pulls.audit_key
+                               FROM ql3.pulls
+                              WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (task.last_pull_no + 1)))))))))) THEN 'archive'::text
+                    WHEN (pull.adds AND task.is_ours AND task.is_retired AND task.is_present AND (NOT (task.script IN ( SELECT task_1.script
+                       FROM task task_1
+                      WHERE (task_1.is_ours AND (NOT task_1.archived) AND (task_1.script = task_1.linked_script)))))) THEN 'restore'::text
+                    WHEN (task.follows AND ((task.script <> task.old_script) OR (task.linked_script <> task.old_linked_script) OR (strpos(replace(replace(task.spec_json, '"'::text, '/'::text), ' '::text, '/'::text), (task.old_folder || '/'::text)) > 0) OR (task.has_words AND (EXISTS ( SELECT
+                       FROM ql3.pull_moves
+                      WHERE ((pull_moves.audit_key = pull.audit_key) AND (NOT pull_moves.is_folder) AND (strpos(task.words, ((' '::text || pull_moves.old_path) || ' '::text)) > 0))))))) THEN 'move'::text
+                    ELSE NULL::text
+                END AS change
            FROM pull,
             task
-          WHERE ((strpos(task.words, COALESCE(NULLIF(pull.folder, ''::text), 'raw_'::text)) > 0) AND (task.is_ours OR (NOT task.is_retired)))
         )
  SELECT 'add'::text AS change,
-    subscription_scripts.script,
-    subscription_scripts.task_id
-   FROM (pull
-     JOIN ql3.subscription_scripts USING (project_id, subscription_id))
-  WHERE (pull.adds AND (subscription_scripts.last_pull_no = pull.pull_no) AND (subscription_scripts.schedule IS NOT NULL) AND (NOT (subscription_scripts.script IN ( SELECT task.script
-           FROM task
-          WHERE (task.is_ours OR (NOT task.is_retired))))) AND (NOT (subscription_scripts.script IN ( SELECT task.linked_script
-           FROM task
-          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AND (NOT (EXISTS ( SELECT 1
-           FROM line
-          WHERE (strpos(line.words, ((' '::text || subscription_scripts.script) || ' '::text)) > 0)))))
-UNION ALL
- SELECT 'archive'::text AS change,
-    task.script,
-    task.task_id
-   FROM pull,
-    task
-  WHERE (pull.archives AND (NOT task.archived) AND (NOT task.is_present) AND
+    listed.script,
+    (listed.task_id ||
         CASE
-            WHEN task.is_ours THEN COALESCE((task.script = task.linked_script), (task.is_in_folder OR task.has_just_gone))
-            ELSE ((task.subscription_id IS NULL) AND task.has_just_gone)
-        END)
+            WHEN (EXISTS ( SELECT
+               FROM ql3.tasks
+              WHERE ((tasks.project_id = pull.project_id) AND (tasks.task_id = listed.task_id)))) THEN ('-'::text || pull.pull_no)
+            ELSE ''::text
+        END) AS task_id
+   FROM (pull
+     JOIN ql3.subscription_scripts listed USING (project_id, subscription_id))
+  WHERE (pull.adds AND (listed.last_pull_no = pull.pull_no) AND (listed.schedule IS NOT NULL) AND (listed.task_id <> ''::text) AND (NOT (listed.script IN ( SELECT task.script
+           FROM task
+          WHERE (task.is_ours OR (NOT task.is_retired))))) AND (NOT (listed.script IN ( SELECT task.linked_script
+           FROM task
+          WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AND (NOT (EXISTS ( SELECT
+           FROM line
+          WHERE (strpos(line.words, ((' '::text || listed.script) || ' '::text)) > 0)))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.pull_moves
+          WHERE ((pull_moves.audit_key = pull.audit_key) AND (pull_moves.new_path = listed.script) AND ((pull.folder <> ''::text) OR ((EXISTS ( SELECT
+                   FROM line
+                  WHERE (strpos(line.words, ((' '::text || pull_moves.old_path) || ' '::text)) > 0))) AND (NOT pull_moves.is_shared))))))))
 UNION ALL
- SELECT 'restore'::text AS change,
-    task.script,
-    task.task_id
-   FROM pull,
-    task
-  WHERE (pull.adds AND task.is_ours AND task.is_retired AND task.is_present)
+ SELECT verdict.change,
+        CASE verdict.change
+            WHEN 'move'::text THEN COALESCE(verdict.linked_script, verdict.script)
+            ELSE verdict.script
+        END AS script,
+    verdict.task_id
+   FROM verdict
+  WHERE (verdict.change IS NOT NULL)
 UNION ALL
  SELECT 'recognise'::text AS change,
     task.script,
@@ -6041,7 +6956,9 @@ UNION ALL
    FROM task
   WHERE (task.is_present AND (task.subscription_id IS NULL) AND (NOT task.archived) AND (NOT (task.script IN ( SELECT task_1.script
            FROM task task_1
-          WHERE task_1.is_ours))))
+          WHERE task_1.is_ours))) AND (NOT (task.task_id IN ( SELECT verdict.task_id
+           FROM verdict
+          WHERE (verdict.change IS NOT NULL)))))
   GROUP BY task.script;
 
 COMMENT ON VIEW ql3.changes_due IS 'What the open pull is to do. A task that is there keeps its name, schedule and all else.';
@@ -6423,19 +7340,12 @@ CREATE VIEW ql3.first_project AS
 COMMENT ON VIEW ql3.first_project IS 'This view has one row: the Project that was created first. Its admins answer for the node.';
 
 CREATE VIEW ql3.subscription_places AS
- SELECT parts.project_id,
-    parts.subscription_id,
-    parts.revision,
-    parts.audit_key,
-    parts.is_file,
-        CASE
-            WHEN parts.is_file THEN ((('raw_'::text || parts.owner) || '_'::text) || parts.name)
-            ELSE concat_ws('_'::text, parts.owner, regexp_replace(parts.name, '(.)[.][^.]*$'::text, '\1'::text), NULLIF(parts.branch, ''::text))
-        END AS place
-   FROM ( SELECT subscription_revisions.project_id,
+ WITH parts AS (
+         SELECT subscription_revisions.project_id,
             subscription_revisions.subscription_id,
             subscription_revisions.revision,
             subscription_revisions.audit_key,
+            subscription_revisions.url,
             subscription_revisions.branch,
             (NOT (subscription_revisions.kind IS DISTINCT FROM 'file'::text)) AS is_file,
             "substring"(path.path, '([^/:.]*)/[^/]*$'::text) AS owner,
@@ -6446,26 +7356,106 @@ CREATE VIEW ql3.subscription_places AS
                     WHEN (subscription_revisions.url ~~ '%/%'::text) THEN subscription_revisions.url
                     ELSE replace(subscription_revisions.url, ':'::text, '/'::text)
                 END, '/'::text) path(path)
-          WHERE ((subscription_revisions.url IS NOT NULL) AND (COALESCE(subscription_revisions.branch, ''::text) !~~ '%..%'::text))) parts;
+          WHERE ((subscription_revisions.url IS NOT NULL) AND (COALESCE(subscription_revisions.branch, ''::text) !~~ '%..%'::text))
+        ), claims AS MATERIALIZED (
+         SELECT parts.project_id,
+            parts.subscription_id,
+            parts.revision,
+            parts.audit_key,
+            parts.url,
+            parts.is_file,
+                CASE
+                    WHEN parts.is_file THEN ((('raw_'::text || parts.owner) || '_'::text) || parts.name)
+                    ELSE concat_ws('_'::text, parts.owner, regexp_replace(parts.name, '(.)[.][^.]*$'::text, '\1'::text), NULLIF(parts.branch, ''::text))
+                END AS panel_place,
+                CASE
+                    WHEN parts.is_file THEN ( SELECT min(subscription_revisions.audit_key) AS min
+                       FROM ql3.subscription_revisions
+                      WHERE ((subscription_revisions.project_id = parts.project_id) AND (subscription_revisions.subscription_id = parts.subscription_id) AND (subscription_revisions.url = parts.url) AND (subscription_revisions.revision > ( SELECT COALESCE(max(subscription_revisions_1.revision), 0) AS "coalesce"
+                               FROM ql3.subscription_revisions subscription_revisions_1
+                              WHERE ((subscription_revisions_1.project_id = parts.project_id) AND (subscription_revisions_1.subscription_id = parts.subscription_id) AND subscription_revisions_1.removed AND (subscription_revisions_1.revision < parts.revision))))))
+                    ELSE NULL::bigint
+                END AS since_key
+           FROM parts
+        )
+ SELECT claim.project_id,
+    claim.subscription_id,
+    claim.revision,
+    claim.audit_key,
+    claim.is_file,
+    claim.panel_place,
+        CASE
+            WHEN (claim.is_file AND (EXISTS ( SELECT
+               FROM claims other
+              WHERE ((other.project_id = claim.project_id) AND (other.panel_place = claim.panel_place) AND (other.subscription_id <> claim.subscription_id) AND (other.url <> claim.url) AND (ROW(other.audit_key, other.subscription_id) < ROW(claim.since_key, claim.subscription_id))))) AND (NOT (EXISTS ( SELECT
+               FROM (ql3.subscription_scripts
+                 JOIN ql3.pulls USING (project_id, subscription_id))
+              WHERE ((subscription_scripts.project_id = claim.project_id) AND (subscription_scripts.subscription_id = claim.subscription_id) AND (subscription_scripts.script = claim.panel_place) AND (pulls.pull_no = subscription_scripts.last_pull_no) AND (pulls.audit_key > claim.since_key)))))) THEN (('raw_'::text || claim.subscription_id) || substr(claim.panel_place, 4))
+            ELSE claim.panel_place
+        END AS place,
+    (NOT (EXISTS ( SELECT
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = claim.project_id) AND (subscription_revisions.subscription_id = claim.subscription_id) AND (subscription_revisions.revision > claim.revision))))) AS is_newest
+   FROM claims claim;
 
-COMMENT ON VIEW ql3.subscription_places IS 'This view gives the folder or the single file, among the scripts, of each revision of each subscription. The name is made from the URL as the panel makes it.';
+COMMENT ON VIEW ql3.subscription_places IS 'This view gives the folder or the single file, among the scripts, of each revision of each subscription. The name is made from the URL as the panel makes it. A single file whose name another URL had first gets its subscription''s id as well.';
 
 CREATE VIEW ql3.sandbox_places AS
- SELECT claims.project_id,
-    claims.place,
-    claims.is_file,
-    ('subscription/'::text || claims.subscription_id) AS sandbox
-   FROM ( SELECT subscription_places.project_id,
+ WITH claims AS MATERIALIZED (
+         SELECT subscription_places.project_id,
             subscription_places.subscription_id,
             subscription_places.revision,
             subscription_places.audit_key,
             subscription_places.is_file,
+            subscription_places.panel_place,
             subscription_places.place,
-            row_number() OVER (PARTITION BY subscription_places.project_id, subscription_places.place ORDER BY subscription_places.audit_key, subscription_places.subscription_id) AS turn
-           FROM ql3.subscription_places) claims
-  WHERE (claims.turn = 1);
+            subscription_places.is_newest
+           FROM ql3.subscription_places
+        ), holders AS MATERIALIZED (
+         SELECT ranked.project_id,
+            ranked.subscription_id,
+            ranked.revision,
+            ranked.audit_key,
+            ranked.is_file,
+            ranked.panel_place,
+            ranked.place,
+            ranked.is_newest,
+            ranked.is_there,
+            ranked.turn
+           FROM ( SELECT judged.project_id,
+                    judged.subscription_id,
+                    judged.revision,
+                    judged.audit_key,
+                    judged.is_file,
+                    judged.panel_place,
+                    judged.place,
+                    judged.is_newest,
+                    judged.is_there,
+                    row_number() OVER (PARTITION BY judged.project_id, judged.place ORDER BY (judged.is_file AND (NOT judged.is_there)), judged.audit_key, judged.subscription_id) AS turn
+                   FROM ( SELECT claims.project_id,
+                            claims.subscription_id,
+                            claims.revision,
+                            claims.audit_key,
+                            claims.is_file,
+                            claims.panel_place,
+                            claims.place,
+                            claims.is_newest,
+                            (count(*) FILTER (WHERE claims.is_newest) OVER (PARTITION BY claims.project_id, claims.place, claims.subscription_id) > 0) AS is_there
+                           FROM claims) judged) ranked
+          WHERE (ranked.turn = 1)
+        )
+ SELECT holder.project_id,
+    holder.place,
+    holder.is_file,
+    ('subscription/'::text || COALESCE(( SELECT first.subscription_id
+           FROM (claims
+             JOIN holders first USING (project_id, place))
+          WHERE ((claims.project_id = holder.project_id) AND (claims.subscription_id = holder.subscription_id) AND (NOT claims.is_file) AND (NOT holder.is_file))
+          ORDER BY claims.revision
+         LIMIT 1), holder.subscription_id)) AS sandbox
+   FROM holders holder;
 
-COMMENT ON VIEW ql3.sandbox_places IS 'This view gives each place its sandbox: that of the first subscription that had it. It stays so when the subscription moves or is removed, since its files stay.';
+COMMENT ON VIEW ql3.sandbox_places IS 'This view gives each place its sandbox. A folder has that of the first subscription that had it, which brings along the sandbox of its own first folder. That stays so when it moves or is removed, since files may stay. A single file goes to the first subscription that still has it.';
 
 CREATE VIEW ql3.trusted_holders AS
  SELECT trust.project_id,
@@ -6828,6 +7818,18 @@ CREATE TABLE ql3.env_receipts (
 
 COMMENT ON TABLE ql3.env_receipts IS 'The revision that a step appended to each item.';
 
+CREATE TABLE ql3.environment_bases (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    "position" integer NOT NULL,
+    base_position integer NOT NULL,
+    depth integer NOT NULL,
+    CONSTRAINT chain_of_bases_is_short CHECK (((depth >= 1) AND (depth <= 4)))
+);
+
+COMMENT ON TABLE ql3.environment_bases IS 'Each row says that the version at position stores only how it differs from the one at base_position.';
+
+COMMENT ON COLUMN ql3.environment_bases.depth IS 'How many such steps lead to a version that is stored whole.';
+
 CREATE VIEW ql3.environment_history AS
  SELECT environments.project_id,
     environments."position",
@@ -7076,6 +8078,15 @@ CREATE VIEW ql3.living_schedulers AS
 
 COMMENT ON VIEW ql3.living_schedulers IS 'This view lists the schedulers that were seen lately. Each calls join_schedulers every five seconds.';
 
+CREATE TABLE ql3.whole_copies (
+    secret_ref text NOT NULL,
+    copy_ref text NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    audit_key bigint NOT NULL
+);
+
+COMMENT ON TABLE ql3.whole_copies IS 'Each row names a secret that holds a version''s rows once more, and needs no base. It is destroyed with the version.';
+
 CREATE VIEW ql3.living_secrets AS
 (
          SELECT environments.project_id,
@@ -7091,6 +8102,13 @@ CREATE VIEW ql3.living_secrets AS
          SELECT env_plans.project_id,
             env_plans.secret_ref
            FROM ql3.env_plans
+        UNION
+         SELECT copy.project_id,
+            copy.copy_ref AS secret_ref
+           FROM ql3.whole_copies copy
+          WHERE (NOT (EXISTS ( SELECT
+                   FROM ql3.destroyed_secrets
+                  WHERE (destroyed_secrets.secret_ref = copy.secret_ref))))
 ) EXCEPT
  SELECT destroyed_secrets.project_id,
     destroyed_secrets.secret_ref
@@ -7138,6 +8156,27 @@ UNION ALL
           WHERE ((grant_revisions.project_id = app.project_id) AND (grant_revisions.holder = ('app/'::text || app.client_id)))));
 
 COMMENT ON VIEW ql3.narrow_subjects IS 'This view lists the runs and apps that see only the variables of one holder of grants.';
+
+CREATE VIEW ql3.needed_bases AS
+ SELECT base.project_id,
+    entry.secret_ref,
+    base.secret_ref AS base_ref
+   FROM ql3.environments base,
+    LATERAL ( SELECT ( SELECT environments.secret_ref
+                   FROM ql3.environments
+                  WHERE ((environments.project_id = link.project_id) AND (environments."position" = link."position"))) AS secret_ref
+           FROM ql3.environment_bases link
+          WHERE ((link.project_id = base.project_id) AND (link.base_position = base."position"))
+         OFFSET 0) entry
+  WHERE ((NOT (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref)
+         OFFSET 0))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.whole_copies
+          WHERE (whole_copies.secret_ref = entry.secret_ref)
+         OFFSET 0))));
+
+COMMENT ON VIEW ql3.needed_bases IS 'This view lists each living version that cannot be read without its base.';
 
 CREATE VIEW ql3.next_notifications AS
  SELECT min(due.notification_id) AS notification_id
@@ -7275,6 +8314,42 @@ CREATE VIEW ql3.open_plan AS
 
 COMMENT ON VIEW ql3.open_plan IS 'This view shows the plan that was just published and is not yet frozen, if there is one.';
 
+CREATE VIEW ql3.open_undo AS
+ SELECT batch.operation,
+    batch.target,
+    undone.audit_key AS undone_key,
+    undone.undone_by,
+    undone.other_way,
+    undone.task_count,
+    undone.setting_count
+   FROM (ql3.open_batch batch
+     LEFT JOIN LATERAL ( SELECT audit_events.audit_key,
+            audit_events.operation,
+            audit_events.event_id,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.target,
+            audit_events.outcome,
+            audit_events.reason,
+            audit_events.project_version,
+            audit_events.binding_version,
+            audit_events.occurred_at_ms,
+            audit_events.transaction_id,
+            ways_back.undone_by,
+            ways_back.other_way,
+            change_sets.task_count,
+            change_sets.trigger_count,
+            change_sets.subscription_count,
+            change_sets.setting_count
+           FROM ((ql3.audit_events
+             JOIN ql3.ways_back USING (operation))
+             LEFT JOIN ql3.change_sets USING (audit_key))
+          WHERE ((audit_events.audit_key = ( SELECT ql3.key_of_event(batch.target) AS key_of_event)) AND (audit_events.project_id = batch.project_id) AND (audit_events.outcome = 'allowed'::text))
+         OFFSET 0) undone ON (true))
+  WHERE (batch.operation = ANY (ARRAY['task.undo'::text, 'setting.undo'::text]));
+
+COMMENT ON VIEW ql3.open_undo IS 'This view has a row while an undo is open, with the change that it names, if its Project has that.';
+
 CREATE VIEW ql3.outbox_limits AS
  SELECT "*VALUES*".column1 AS lease_ms,
     "*VALUES*".column2 AS most_attempts,
@@ -7283,6 +8358,27 @@ CREATE VIEW ql3.outbox_limits AS
    FROM (VALUES (60000,7,(15000)::bigint,(30 * (86400000)::bigint))) "*VALUES*";
 
 COMMENT ON VIEW ql3.outbox_limits IS 'This view has one row: the lease of a sender, the most attempts, the first pause between them, and how long a settled notification is kept.';
+
+CREATE VIEW ql3.own_backup_state WITH (security_barrier='true') AS
+ SELECT backup_state.revision,
+    backup_state.schedule,
+    backup_state.timezone,
+    backup_state.folder,
+    backup_state.keep,
+    backup_state.passphrase_id,
+    backup_state.made_at_ms,
+    backup_state.left_out,
+    backup_state.kept_at_ms,
+    backup_state.set_at_ms,
+    backup_state.tried_at_ms,
+    backup_state.error,
+    backup_state.newest_key,
+    backup_state.lease_until_ms,
+    backup_state.store_tag
+   FROM ql3.backup_state
+  WHERE ( SELECT ql3.may_see_backups() AS may_see_backups);
+
+COMMENT ON VIEW ql3.own_backup_state IS 'This view shows backup_state to whoever may see it.';
 
 CREATE VIEW ql3.own_batches WITH (security_barrier='true') AS
  SELECT adoption_ledger.audit_key,
@@ -7380,7 +8476,12 @@ CREATE VIEW ql3.project_health AS
     ended.failures_in_last_hour,
     outbox.queued_notifications,
     outbox.outbox_age_ms,
-    outbox.given_up_notifications
+    outbox.given_up_notifications,
+    ( SELECT GREATEST((0)::bigint, (clock.now_ms - backup_state.made_at_ms)) AS "greatest"
+           FROM ql3.backup_state
+          WHERE (backup_state.made_at_ms IS NOT NULL)) AS backup_age_ms,
+    ( SELECT count(backup_state.error) AS count
+           FROM ql3.backup_state) AS failing_backups
    FROM ql3.projects project,
     ql3.clock,
     LATERAL ( SELECT count(*) FILTER (WHERE (runs.state = 'queued'::text)) AS queued_runs,
@@ -7414,6 +8515,8 @@ COMMENT ON COLUMN ql3.project_health.late_triggers IS 'Over ten seconds overdue,
 
 COMMENT ON COLUMN ql3.project_health.given_up_notifications IS 'Of the last 30 days.';
 
+COMMENT ON COLUMN ql3.project_health.backup_age_ms IS 'Of the store''s newest backup. Null if it has none.';
+
 CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
  SELECT project_health.project_id,
     project_health.status,
@@ -7427,7 +8530,9 @@ CREATE VIEW ql3.own_health WITH (security_barrier='true') AS
     project_health.failures_in_last_hour,
     project_health.queued_notifications,
     project_health.outbox_age_ms,
-    project_health.given_up_notifications
+    project_health.given_up_notifications,
+    project_health.backup_age_ms,
+    project_health.failing_backups
    FROM ql3.project_health
   WHERE (project_health.project_id IN ( SELECT allowed_operations.project_id
            FROM ql3.allowed_operations('metrics.read'::text) allowed_operations(project_id, operation)));
@@ -7515,6 +8620,43 @@ CREATE VIEW ql3.ownerless_projects AS
           WHERE ((current_bindings.role = 'owner'::text) AND (subjects.kind = 'user'::text) AND pg_roles.rolcanlogin))));
 
 COMMENT ON VIEW ql3.ownerless_projects IS 'This view lists the Projects none of whose owners is a login of this cluster, as after a restore.';
+
+CREATE VIEW ql3.place_moves_due AS
+ SELECT moved.audit_key,
+    moved.old_path,
+    moved.new_path,
+    moved.is_folder,
+    (EXISTS ( SELECT
+           FROM ql3.subscription_places
+          WHERE ((subscription_places.project_id = moved.project_id) AND (subscription_places.subscription_id <> moved.subscription_id) AND (subscription_places.place = moved.old_path) AND subscription_places.is_newest))) AS is_shared
+   FROM ( SELECT pull.audit_key,
+            pull.project_id,
+            pull.subscription_id,
+            (pull.folder <> ''::text) AS is_folder,
+            COALESCE(NULLIF(pull.folder, ''::text), ( SELECT min(subscription_scripts.script) AS min
+                   FROM ql3.subscription_scripts
+                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.last_pull_no = pull.pull_no)))) AS new_path,
+            (
+                CASE
+                    WHEN (pull.pull_no > 1) THEN ( SELECT
+                            CASE
+                                WHEN (pull.folder <> ''::text) THEN NULLIF(pulls.folder, ''::text)
+                                WHEN (pulls.folder = ''::text) THEN ( SELECT min(subscription_scripts.script) AS min
+                                   FROM ql3.subscription_scripts
+                                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.last_pull_no = (pull.pull_no - 1))))
+                                ELSE NULL::text
+                            END AS "case"
+                       FROM ql3.pulls
+                      WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (pull.pull_no - 1))))
+                    ELSE ( SELECT subscription_places.panel_place
+                       FROM (ql3.subscription_places
+                         JOIN ql3.legacy_adoptions USING (audit_key))
+                      WHERE ((subscription_places.project_id = pull.project_id) AND (subscription_places.subscription_id = pull.subscription_id) AND (subscription_places.is_file = (pull.folder = ''::text))))
+                END COLLATE "C") AS old_path
+           FROM ql3.open_pull pull) moved
+  WHERE (moved.old_path <> moved.new_path);
+
+COMMENT ON VIEW ql3.place_moves_due IS 'This view has a row if the open pull puts its subscription''s folder or single file under another name than it had.';
 
 CREATE VIEW ql3.project_operations AS
  SELECT operations.operation,
@@ -7656,6 +8798,22 @@ CREATE VIEW ql3.policy_decisions AS
 
 COMMENT ON VIEW ql3.policy_decisions IS 'One row for each question that has an answer. With no row, authorization is unavailable.';
 
+CREATE VIEW ql3.possible_bases AS
+ SELECT entry."position",
+    entry.secret_ref,
+    COALESCE(link.depth, 0) AS depth
+   FROM (ql3.environments entry
+     LEFT JOIN ql3.environment_bases link USING (project_id, "position"))
+  WHERE ((entry.project_id = ( SELECT current_authority.project_id
+           FROM ql3.current_authority)) AND (entry."position" = ( SELECT min((environments."position" + 0)) AS min
+           FROM ql3.environments
+          WHERE (environments.secret_ref = entry.secret_ref))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.destroyed_secrets
+          WHERE (destroyed_secrets.secret_ref = entry.secret_ref)
+         OFFSET 0))));
+
+COMMENT ON VIEW ql3.possible_bases IS 'This view lists the living versions of the current audit event''s Project, each at its first place in the line.';
+
 CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
  SELECT found.project_id,
     found.problem,
@@ -7717,6 +8875,16 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
             channel_overview.error
            FROM ql3.channel_overview
           WHERE (channel_overview.error IS NOT NULL)
+        UNION ALL
+         SELECT projects.project_id,
+            'backup_failing'::text,
+            1,
+            backup_state.tried_at_ms,
+            NULL::text,
+            backup_state.error
+           FROM ql3.backup_state,
+            ql3.projects
+          WHERE (backup_state.error IS NOT NULL)
         UNION ALL
          SELECT subscription_heads.project_id,
             'pull_failing'::text,
@@ -7781,6 +8949,21 @@ CREATE VIEW ql3.projects_needing_a_scheduler WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.projects_needing_a_scheduler IS 'This view lists the Projects in which something is scheduled or queued.';
 
+CREATE VIEW ql3.projects_to_back_up AS
+ SELECT project.project_id,
+    project.status,
+    ( SELECT current_environments.secret_ref
+           FROM ql3.current_environments
+          WHERE (current_environments.project_id = project.project_id)) AS envs_ref,
+    (EXISTS ( SELECT 1
+           FROM ql3.library_revisions library
+          WHERE ((library.project_id = project.project_id) AND library.is_listed AND (library.revision = ( SELECT max(library_revisions.revision) AS max
+                   FROM ql3.library_revisions
+                  WHERE ((library_revisions.project_id = library.project_id) AND (library_revisions.kind = library.kind) AND (library_revisions.name = library.name))))))) AS has_libraries
+   FROM ql3.projects project;
+
+COMMENT ON VIEW ql3.projects_to_back_up IS 'This view shows what a backup needs to know of each Project.';
+
 CREATE VIEW ql3.projects_with_extra AS
  SELECT current_secrets.project_id,
     envs.secret_ref
@@ -7809,7 +8992,12 @@ CREATE VIEW ql3.prunable_secrets AS
     successor.replaced_at_ms,
     ((entry."position" + 20) > ( SELECT max(environments."position") AS max
            FROM ql3.environments
-          WHERE (environments.project_id = entry.project_id))) AS is_among_newest
+          WHERE (environments.project_id = entry.project_id))) AS is_among_newest,
+    ( SELECT max(( SELECT max(environment_bases.depth) AS max
+                   FROM ql3.environment_bases
+                  WHERE ((environment_bases.project_id = base.project_id) AND (environment_bases.base_position = base."position")))) AS max
+           FROM ql3.environments base
+          WHERE (base.secret_ref = entry.secret_ref)) AS depth_of_dependants
    FROM ql3.environments entry,
     LATERAL ( SELECT ( SELECT audit_events.occurred_at_ms
                    FROM ql3.audit_events
@@ -7829,7 +9017,7 @@ CREATE VIEW ql3.prunable_secrets AS
            FROM ql3.runs
           WHERE ((runs.finished_at_ms IS NULL) AND (runs.secret_ref IS NOT NULL))))));
 
-COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.';
+COMMENT ON VIEW ql3.prunable_secrets IS 'The versions that may go, each at its last place in the line. One that nothing follows is the newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. A base goes only once it is out of needed_bases.';
 
 ALTER TABLE ql3.pull_attempts ALTER COLUMN attempt_id ADD GENERATED BY DEFAULT AS IDENTITY (
     SEQUENCE NAME ql3.pull_attempts_attempt_id_seq
@@ -7839,16 +9027,6 @@ ALTER TABLE ql3.pull_attempts ALTER COLUMN attempt_id ADD GENERATED BY DEFAULT A
     NO MAXVALUE
     CACHE 1
 );
-
-CREATE TABLE ql3.pull_changes (
-    audit_key bigint NOT NULL,
-    task_id text NOT NULL COLLATE pg_catalog."C",
-    change text NOT NULL,
-    script text NOT NULL COLLATE pg_catalog."C",
-    CONSTRAINT pull_change_is_known CHECK ((change = ANY (ARRAY['add'::text, 'archive'::text, 'restore'::text, 'recognise'::text])))
-);
-
-COMMENT ON TABLE ql3.pull_changes IS 'Each row says what a pull did to one task: add, archive, restore or recognise.';
 
 CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
  SELECT pulls.project_id,
@@ -7887,6 +9065,22 @@ CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
   WHERE (pull.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 COMMENT ON VIEW ql3.pull_history IS 'This view shows each pull, with who made it, when, and how many tasks it added, retired and restored.';
+
+CREATE VIEW ql3.pull_move_history AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull_moves.old_path,
+    pull_moves.new_path,
+    pull_moves.is_folder,
+    pull_moves.is_shared,
+    (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))) AS is_pending
+   FROM (ql3.pull_history pull
+     JOIN ql3.pull_moves USING (audit_key));
+
+COMMENT ON VIEW ql3.pull_move_history IS 'This view shows what each pull moved. A move is pending until its files are known to be in place.';
 
 CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
  SELECT head.project_id,
@@ -7959,6 +9153,72 @@ CREATE VIEW ql3.pulled_file_history WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.pulled_file_history IS 'This view shows every path and digest that pulls have written, for the subscriptions that the caller may read.';
 
+CREATE VIEW ql3.ql_filters WITH (security_barrier='true') AS
+ SELECT used.project_id,
+    used.subscription_id,
+    used.whitelist,
+    used.blacklist,
+    used.dependences,
+    used.extensions,
+    COALESCE(used.extensions, ( SELECT current_settings.value
+           FROM ql3.current_settings
+          WHERE ((current_settings.project_id = used.project_id) AND (current_settings.name = 'pull-extensions'::text)))) AS chosen_extensions,
+    COALESCE(used.adds_tasks, ( SELECT (current_settings.value = 'true'::text)
+           FROM ql3.current_settings
+          WHERE ((current_settings.project_id = used.project_id) AND (current_settings.name = 'pull-adds-tasks'::text)))) AS adds,
+    max(used.revision) AS revision,
+    (max(used.ended_at_ms) > (( SELECT clock.now_ms
+           FROM ql3.clock) - (40 * (86400000)::bigint))) AS is_recent
+   FROM ( SELECT subscription.project_id,
+            subscription.subscription_id,
+            subscription.revision,
+            subscription.legacy_created_at,
+            subscription.name,
+            subscription.alias,
+            subscription.kind,
+            subscription.url,
+            subscription.branch,
+            subscription.whitelist,
+            subscription.blacklist,
+            subscription.dependences,
+            subscription.extensions,
+            subscription.schedule,
+            subscription.enabled,
+            subscription.spec_json,
+            subscription.audit_key,
+            subscription.removed,
+            subscription.adds_tasks,
+            subscription.archives_tasks,
+            subscription.is_pulled,
+            subscription.needs_review,
+            subscription.is_held,
+            subscription.pinned_commit,
+            lead(audit_events.occurred_at_ms, 1, ( SELECT clock.now_ms
+                   FROM ql3.clock)) OVER (PARTITION BY subscription.project_id, subscription.subscription_id ORDER BY subscription.revision) AS ended_at_ms
+           FROM (ql3.subscription_revisions subscription
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((subscription.alias ~~ 'ql:%'::text) AND (subscription.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])))) used
+  WHERE (NOT (EXISTS ( SELECT
+           FROM ql3.subscription_revisions
+          WHERE ((subscription_revisions.project_id = used.project_id) AND (subscription_revisions.subscription_id = used.subscription_id) AND subscription_revisions.removed AND (subscription_revisions.revision >= used.revision)))))
+  GROUP BY used.project_id, used.subscription_id, used.whitelist, used.blacklist, used.dependences, used.extensions, used.adds_tasks;
+
+COMMENT ON VIEW ql3.ql_filters IS 'This view lists each set of filters that a `ql repo` subscription has had since it was added. Several lines for one repository take turns in it.';
+
+CREATE VIEW ql3.ql_lines WITH (security_barrier='true') AS
+ SELECT head.project_id,
+    head.task_key,
+    execution_lines.line,
+    (count(*) FILTER (WHERE ((task.revision = head.revision) AND (NOT task.archived))) > 0) AS is_live
+   FROM (((ql3.tasks head
+     JOIN ql3.task_states task USING (task_key))
+     JOIN ql3.execution_revisions USING (execution_key))
+     JOIN ql3.execution_lines USING (execution_key))
+  WHERE (((execution_revisions.command = 'ql'::text) OR (execution_revisions.command ~~ '%ql %'::text)) AND (COALESCE(((task.labels_json)::jsonb ->> 'cronledger/sandbox'::text), ''::text) !~~ 'subscription/%'::text) AND (head.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])))
+  GROUP BY head.project_id, head.task_key, execution_lines.line;
+
+COMMENT ON VIEW ql3.ql_lines IS 'This view lists each line of a task that may call `ql`, and whether the task still has it. What a sandboxed script wrote is left out.';
+
 CREATE VIEW ql3.random_delays AS
  SELECT current_settings.project_id,
     (max(current_settings.value) FILTER (WHERE (current_settings.name = 'random-delay'::text)))::bigint AS longest_ms,
@@ -8030,6 +9290,21 @@ CREATE VIEW ql3.removed_subscriptions WITH (security_barrier='true') AS
           WHERE ((subscription_revisions.project_id = gone.project_id) AND (subscription_revisions.subscription_id = gone.subscription_id)))) AND (gone.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[])));
 
 COMMENT ON VIEW ql3.removed_subscriptions IS 'This view lists the subscriptions that have been removed, and whether each still has a secret.';
+
+CREATE VIEW ql3.revised_tasks AS
+ SELECT task.audit_key,
+    task.task_key,
+    task.revision,
+    head.revision AS newest
+   FROM ql3.task_revisions task,
+    LATERAL ( SELECT task_revisions.revision
+           FROM ql3.task_revisions
+          WHERE ((task_revisions.task_key = task.task_key) AND (task_revisions.audit_key IS DISTINCT FROM ( SELECT open_batch.audit_key
+                   FROM ql3.open_batch)))
+          ORDER BY task_revisions.revision DESC
+         LIMIT 1) head;
+
+COMMENT ON VIEW ql3.revised_tasks IS 'This view gives each revision of a task the newest one, leaving out that of the open batch.';
 
 CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
  SELECT run.run_id,
@@ -8285,9 +9560,11 @@ CREATE VIEW ql3.scripts_to_remove AS
    FROM ql3.pull_change_history pull
   WHERE ((pull.change = 'archive'::text) AND (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
            FROM ql3.pull_attempts
-          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))));
+          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))) AND ( SELECT task_scripts.archived
+           FROM ql3.task_scripts
+          WHERE ((task_scripts.project_id = pull.project_id) AND (task_scripts.task_id = pull.task_id))));
 
-COMMENT ON VIEW ql3.scripts_to_remove IS 'This view lists the scripts whose tasks were retired since the files were last known to be in place.';
+COMMENT ON VIEW ql3.scripts_to_remove IS 'This view lists the scripts whose tasks were retired since the files were last known to be in place, and still are.';
 
 CREATE SEQUENCE ql3.secret_versions
     AS integer
@@ -8310,6 +9587,18 @@ CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.setting_history IS 'This view shows every revision of each setting that the caller may read, with who made it and when.';
+
+CREATE VIEW ql3.settings_to_undo AS
+ SELECT DISTINCT ON (changed.name) changed.name,
+    ( SELECT setting_revisions.value
+           FROM ql3.setting_revisions
+          WHERE ((setting_revisions.project_id = changed.project_id) AND (setting_revisions.name = changed.name) AND (setting_revisions.revision = (changed.revision - 1)))) AS value
+   FROM ql3.setting_revisions changed
+  WHERE (changed.audit_key = ( SELECT open_undo.undone_key
+           FROM ql3.open_undo))
+  ORDER BY changed.name, changed.revision;
+
+COMMENT ON VIEW ql3.settings_to_undo IS 'This view gives the value that the open undo puts back in each of its settings.';
 
 CREATE VIEW ql3.stalled_projects AS
  SELECT DISTINCT tasks.project_id
@@ -8517,7 +9806,7 @@ CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
     last.error AS last_error,
     ( SELECT
                 CASE
-                    WHEN ((pull_attempts.state = 'waiting'::text) AND (pull_attempts.commit_id IS DISTINCT FROM pull.commit_id)) THEN pull_attempts.commit_id
+                    WHEN ((pull_attempts.state = 'waiting'::text) AND (pull_attempts.commit_id IS DISTINCT FROM pull.commit_id) AND (pull_attempts.commit_id IS DISTINCT FROM head.pinned_commit)) THEN pull_attempts.commit_id
                     ELSE NULL::text
                 END AS "case"
            FROM ql3.pull_attempts
@@ -8811,6 +10100,104 @@ CREATE VIEW ql3.tasks_to_export WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.tasks_to_export IS 'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
 
+CREATE VIEW ql3.tasks_to_move AS
+ WITH task AS MATERIALIZED (
+         SELECT task_1.task_key,
+            task_1.execution_key,
+            task_1.audit_key,
+            task_1.revision,
+            task_1.recipe_key,
+            task_1.enabled,
+            task_1.project_id,
+            task_1.task_id,
+            task_1.name,
+            task_1.labels_json,
+            task_1.mutation_id,
+            task_1.content_digest,
+            planned.change,
+            ql3.moved_spec(pull.audit_key, pull.folder, task_1.execution_key, planned.script) AS spec_json
+           FROM (ql3.open_pull pull
+             JOIN ql3.pull_changes planned USING (audit_key)),
+            LATERAL ( SELECT task_2.task_key,
+                    task_2.execution_key,
+                    task_2.audit_key,
+                    task_2.revision,
+                    task_2.recipe_key,
+                    task_2.enabled,
+                    task_2.project_id,
+                    task_2.task_id,
+                    task_2.name,
+                    task_2.labels_json,
+                    task_2.mutation_id,
+                    task_2.content_digest
+                   FROM (ql3.tasks head
+                     JOIN ql3.task_revisions task_2 USING (task_key))
+                  WHERE ((head.project_id = pull.project_id) AND (head.task_id = planned.task_id) AND (task_2.audit_key <> pull.audit_key))
+                  ORDER BY task_2.revision DESC
+                 LIMIT 1) task_1
+          WHERE ((planned.change = ANY (ARRAY['archive'::text, 'restore'::text, 'move'::text])) AND (EXISTS ( SELECT
+                   FROM ql3.pull_moves
+                  WHERE (pull_moves.audit_key = pull.audit_key))))
+        )
+ SELECT task.task_id,
+    task.revision,
+    task.name,
+    task.spec_json,
+    COALESCE(due.next_enabled, task.enabled) AS enabled,
+    COALESCE(due.next_labels_json, task.labels_json) AS labels_json
+   FROM (task
+     LEFT JOIN LATERAL ( SELECT task_transitions.next_enabled,
+            task_transitions.next_labels_json
+           FROM ql3.task_transitions
+          WHERE ((task_transitions.task_key = task.task_key) AND (task_transitions.revision = task.revision) AND (task_transitions.change = task.change))
+         OFFSET 0) due ON (true))
+  WHERE ((task.change = 'move'::text) OR (task.spec_json <> ( SELECT execution_revisions.spec_json
+           FROM ql3.execution_revisions
+          WHERE (execution_revisions.execution_key = task.execution_key))));
+
+COMMENT ON VIEW ql3.tasks_to_move IS 'This view shows the next revision of each task whose paths the open pull changes.';
+
+CREATE VIEW ql3.tasks_to_undo AS
+ SELECT changed.task_key,
+    (changed.newest + 1) AS revision,
+    old_1.project_id,
+    old_1.task_id,
+    old_1.name,
+        CASE changed.revision
+            WHEN 1 THEN old_1.next_labels_json
+            ELSE old_1.labels_json
+        END AS labels_json,
+    ((changed.revision > 1) AND old_1.enabled) AS enabled,
+    old_1.execution_key,
+    ( SELECT task_revisions.recipe_key
+           FROM ql3.task_revisions
+          WHERE ((task_revisions.task_key = changed.task_key) AND (task_revisions.revision = changed.newest))) AS recipe_key,
+    old_1.revision AS old_revision
+   FROM ql3.revised_tasks changed,
+    LATERAL ( SELECT task_transitions.task_key,
+            task_transitions.execution_key,
+            task_transitions.audit_key,
+            task_transitions.revision,
+            task_transitions.recipe_key,
+            task_transitions.enabled,
+            task_transitions.project_id,
+            task_transitions.task_id,
+            task_transitions.name,
+            task_transitions.labels_json,
+            task_transitions.mutation_id,
+            task_transitions.content_digest,
+            task_transitions.archived,
+            task_transitions.change,
+            task_transitions.next_enabled,
+            task_transitions.next_labels_json
+           FROM ql3.task_transitions
+          WHERE ((task_transitions.task_key = changed.task_key) AND (task_transitions.revision = GREATEST((changed.revision - 1), 1)) AND (task_transitions.change = 'archive'::text))
+         OFFSET 0) old_1
+  WHERE (changed.audit_key = ( SELECT open_undo.undone_key
+           FROM ql3.open_undo));
+
+COMMENT ON VIEW ql3.tasks_to_undo IS 'This view gives the next revision of each task that the open undo is about. It is the one before the change, in today''s environment. No task is ever deleted, so one that was added is archived.';
+
 CREATE TABLE ql3.token_reads (
     token_digest bytea NOT NULL,
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -8921,6 +10308,218 @@ CREATE VIEW ql3.triggers_to_repin AS
 
 COMMENT ON VIEW ql3.triggers_to_repin IS 'The next revision of each trigger whose task the open batch has revised.';
 
+CREATE VIEW ql3.triggers_to_undo AS
+ SELECT task.task_key,
+    now.trigger_no,
+    (now.revision + 1) AS revision,
+    task.revision AS task_revision,
+    ((old_1.task_revision = task.old_revision) AND old_1.enabled) AS enabled,
+    old_1.kind,
+    old_1.expression,
+    old_1.timezone,
+    old_1.misfire_policy,
+    old_1.spec_json,
+    task.project_id,
+    task.task_id
+   FROM ql3.tasks_to_undo task,
+    LATERAL ( SELECT trigger_revisions.task_key,
+            trigger_revisions.trigger_no,
+            trigger_revisions.revision,
+            trigger_revisions.task_revision,
+            trigger_revisions.enabled,
+            trigger_revisions.kind,
+            trigger_revisions.expression,
+            trigger_revisions.timezone,
+            trigger_revisions.misfire_policy,
+            trigger_revisions.spec_json,
+            trigger_revisions.mutation_id,
+            trigger_revisions.content_digest
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.task_revision = (task.revision - 1)))
+         OFFSET 0) now,
+    LATERAL ( SELECT trigger_revisions.task_key,
+            trigger_revisions.trigger_no,
+            trigger_revisions.revision,
+            trigger_revisions.task_revision,
+            trigger_revisions.enabled,
+            trigger_revisions.kind,
+            trigger_revisions.expression,
+            trigger_revisions.timezone,
+            trigger_revisions.misfire_policy,
+            trigger_revisions.spec_json,
+            trigger_revisions.mutation_id,
+            trigger_revisions.content_digest
+           FROM ql3.trigger_revisions
+          WHERE ((trigger_revisions.task_key = task.task_key) AND (trigger_revisions.trigger_no = now.trigger_no) AND (trigger_revisions.task_revision = ANY (ARRAY[task.old_revision, now.task_revision])))
+          ORDER BY trigger_revisions.task_revision
+         LIMIT 1) old_1;
+
+COMMENT ON VIEW ql3.triggers_to_undo IS 'This view gives the next revision of each trigger of those tasks. One that came later is turned off.';
+
+CREATE VIEW ql3.undo_obstacles AS
+ SELECT event.event_id,
+    later.task_id AS item,
+    (((later.name || ' ('::text) || later.task_id) || ')'::text) AS title,
+    later.operation AS later_operation,
+    later.subject_id AS later_subject,
+    (ql3.task_origin(changed.task_key, changed.newest) = ql3.task_origin(changed.task_key, (changed.revision - 1))) AS is_undone
+   FROM (ql3.audit_events event
+     JOIN ql3.revised_tasks changed USING (audit_key)),
+    LATERAL ( SELECT task_revisions.task_id,
+            task_revisions.name,
+            audit_events.operation,
+            audit_events.subject_id
+           FROM (ql3.task_revisions
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE ((task_revisions.task_key = changed.task_key) AND (task_revisions.revision = changed.newest))
+         OFFSET 0) later
+  WHERE
+        CASE
+            WHEN (changed.newest <> changed.revision) THEN (ql3.task_origin(changed.task_key, changed.newest) <> ql3.task_origin(changed.task_key, changed.revision))
+            ELSE NULL::boolean
+        END
+UNION ALL
+ SELECT event.event_id,
+    changed.name AS item,
+    changed.name AS title,
+    later.operation AS later_operation,
+    later.subject_id AS later_subject,
+    (ql3.setting_origin(event.project_id, changed.name, later.newest) = ql3.setting_origin(event.project_id, changed.name, (changed.revision - 1))) AS is_undone
+   FROM (ql3.audit_events event
+     JOIN ql3.setting_revisions changed USING (audit_key, project_id)),
+    LATERAL ( SELECT setting_revisions.revision AS newest,
+            audit_events.operation,
+            audit_events.subject_id
+           FROM (ql3.setting_revisions
+             JOIN ql3.audit_events USING (audit_key, project_id))
+          WHERE ((setting_revisions.project_id = changed.project_id) AND (setting_revisions.name = changed.name) AND (setting_revisions.audit_key IS DISTINCT FROM ( SELECT open_batch.audit_key
+                   FROM ql3.open_batch)))
+          ORDER BY setting_revisions.revision DESC
+         LIMIT 1) later
+  WHERE (ql3.setting_origin(event.project_id, changed.name, later.newest) <> ql3.setting_origin(event.project_id, changed.name, changed.revision));
+
+COMMENT ON VIEW ql3.undo_obstacles IS 'This view lists, for each change, the tasks and settings that are no longer as it left them, with the change that each had last. Later changes that were themselves undone are in nobody''s way.';
+
+CREATE VIEW ql3.unmatched_scripts AS
+ WITH pull AS MATERIALIZED (
+         SELECT pull.project_id,
+            pull.subscription_id,
+            pull.pull_no,
+            pull.folder,
+            ( SELECT pull_moves.old_path
+                   FROM ql3.pull_moves
+                  WHERE ((pull_moves.audit_key = pull.audit_key) AND pull_moves.is_folder)) AS old_folder
+           FROM ql3.open_pull pull
+          WHERE ((pull.folder <> ''::text) AND (pull.commit_id <> ( SELECT pulls.commit_id
+                   FROM ql3.pulls
+                  WHERE ((pulls.project_id = pull.project_id) AND (pulls.subscription_id = pull.subscription_id) AND (pulls.pull_no = (pull.pull_no - 1))))) AND (EXISTS ( SELECT
+                   FROM ql3.subscription_scripts
+                  WHERE ((subscription_scripts.project_id = pull.project_id) AND (subscription_scripts.subscription_id = pull.subscription_id) AND (subscription_scripts.last_pull_no < pull.pull_no)))))
+        ), task AS MATERIALIZED (
+         SELECT pull_tasks.audit_key,
+            pull_tasks.project_id,
+            pull_tasks.puller_id,
+            pull_tasks.pull_no,
+            pull_tasks.folder,
+            pull_tasks.old_folder,
+            pull_tasks.task_key,
+            pull_tasks.task_id,
+            pull_tasks.subscription_id,
+            pull_tasks.is_ours,
+            pull_tasks.follows,
+            pull_tasks.archived,
+            pull_tasks.is_retired,
+            pull_tasks.kind,
+            pull_tasks.spec_json,
+            pull_tasks.old_script,
+            pull_tasks.old_linked_script,
+            pull_tasks.script,
+            pull_tasks.linked_script,
+            pull_tasks.words,
+            pull_tasks.has_words
+           FROM ql3.pull_tasks
+          WHERE (pull_tasks.is_ours OR (NOT pull_tasks.is_retired))
+        ), line AS MATERIALIZED (
+         SELECT task.script,
+            task.linked_script,
+            task.words
+           FROM task
+          WHERE (task.has_words AND (task.is_ours OR (strpos(task.words, task.folder) > 0)))
+        ), listed AS (
+         SELECT placed.project_id,
+            placed.subscription_id,
+            placed.script,
+            placed.task_id,
+            placed.name,
+            placed.schedule,
+            placed.last_pull_no,
+            placed.pull_no,
+            placed.path,
+            row_number() OVER (PARTITION BY placed.path ORDER BY placed.last_pull_no DESC) AS turn
+           FROM ( SELECT listed.project_id,
+                    listed.subscription_id,
+                    listed.script,
+                    listed.task_id,
+                    listed.name,
+                    listed.schedule,
+                    listed.last_pull_no,
+                    pull.pull_no,
+                        CASE
+                            WHEN ((listed.last_pull_no < pull.pull_no) AND (strpos(listed.script, (pull.old_folder || '/'::text)) = 1)) THEN (pull.folder || substr(listed.script, (length(pull.old_folder) + 1)))
+                            ELSE listed.script
+                        END AS path
+                   FROM (pull
+                     JOIN ql3.subscription_scripts listed USING (project_id, subscription_id))) placed
+        ), judged AS (
+         SELECT listed.project_id,
+            listed.subscription_id,
+            listed.script,
+            listed.path,
+            listed.name,
+            (listed.last_pull_no = listed.pull_no) AS is_new,
+            (listed.last_pull_no = (listed.pull_no - 1)) AS has_just_gone,
+            (substr(listed.script, (length(listed.script) - length(listed.name))) <> ('/'::text || listed.name)) AS is_named,
+            ((listed.path IN ( SELECT task.script
+                   FROM task)) OR (listed.path IN ( SELECT task.linked_script
+                   FROM task
+                  WHERE (task.is_ours AND (task.linked_script IS NOT NULL))))) AS has_a_task
+           FROM listed
+          WHERE (listed.turn = 1)
+        )
+ SELECT loose.project_id,
+    loose.subscription_id,
+    loose.script,
+    loose.path,
+    loose.name,
+    loose.is_new,
+    loose.has_just_gone,
+    loose.is_named,
+    loose.has_a_task,
+    loose.is_in_a_line
+   FROM ( SELECT judged.project_id,
+            judged.subscription_id,
+            judged.script,
+            judged.path,
+            judged.name,
+            judged.is_new,
+            judged.has_just_gone,
+            judged.is_named,
+            judged.has_a_task,
+            (EXISTS ( SELECT
+                   FROM line
+                  WHERE (((judged.path = line.script) OR (judged.path = line.linked_script)) OR (strpos(line.words, ((' '::text || judged.path) || ' '::text)) > 0)))) AS is_in_a_line
+           FROM judged
+          WHERE (NOT (judged.is_new AND judged.has_a_task))) loose
+  WHERE
+        CASE
+            WHEN loose.is_new THEN (NOT loose.is_in_a_line)
+            ELSE ((loose.has_a_task OR loose.is_in_a_line) AND (loose.has_just_gone OR (NOT (loose.path IN ( SELECT task.script
+               FROM task
+              WHERE (NOT task.archived))))))
+        END;
+
+COMMENT ON VIEW ql3.unmatched_scripts IS 'This view lists what a rename may be between: the scripts that have gone and have a task, and those that are there and have none.';
+
 CREATE TABLE ql3.used_codes (
     subject_id text NOT NULL COLLATE pg_catalog."C",
     step bigint NOT NULL
@@ -8959,6 +10558,12 @@ ALTER TABLE ONLY ql3.audit_events
 ALTER TABLE ONLY ql3.audit_events
     ADD CONSTRAINT audit_key_is_unique PRIMARY KEY (audit_key);
 
+ALTER TABLE ONLY ql3.backups
+    ADD CONSTRAINT backup_is_begun_once PRIMARY KEY (audit_key);
+
+ALTER TABLE ONLY ql3.backup_schedules
+    ADD CONSTRAINT backup_schedules_are_consecutive PRIMARY KEY (revision);
+
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT batch_is_sealed_once PRIMARY KEY (audit_key);
 
@@ -8976,6 +10581,9 @@ ALTER TABLE ONLY ql3.used_codes
 
 ALTER TABLE ONLY ql3.capabilities
     ADD CONSTRAINT contract_versions_are_consecutive PRIMARY KEY (contract_version);
+
+ALTER TABLE ONLY ql3.whole_copies
+    ADD CONSTRAINT copy_has_its_own_secret UNIQUE (copy_ref);
 
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
@@ -9027,6 +10635,9 @@ ALTER TABLE ONLY ql3.password_revisions
 
 ALTER TABLE ONLY ql3.password_revisions
     ADD CONSTRAINT password_revisions_are_consecutive PRIMARY KEY (subject_id, revision);
+
+ALTER TABLE ONLY ql3.pull_moves
+    ADD CONSTRAINT path_moves_once PRIMARY KEY (audit_key, old_path);
 
 ALTER TABLE ONLY ql3.cluster_legacy_env_migration_plans
     ADD CONSTRAINT plan_digest_is_unique UNIQUE (plan_digest);
@@ -9127,6 +10738,12 @@ ALTER TABLE ONLY ql3.triggers
 ALTER TABLE ONLY ql3.trigger_revisions
     ADD CONSTRAINT trigger_revisions_are_consecutive PRIMARY KEY (task_key, trigger_no, revision);
 
+ALTER TABLE ONLY ql3.environment_bases
+    ADD CONSTRAINT version_has_one_base PRIMARY KEY (project_id, "position");
+
+ALTER TABLE ONLY ql3.whole_copies
+    ADD CONSTRAINT version_is_copied_once PRIMARY KEY (secret_ref);
+
 CREATE INDEX attempts_of_subscription ON ql3.pull_attempts USING btree (project_id, subscription_id, attempt_id);
 
 CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transaction_id, audit_key);
@@ -9134,6 +10751,8 @@ CREATE INDEX audit_events_by_transaction ON ql3.audit_events USING btree (transa
 CREATE INDEX claimed_notifications ON ql3.notifications USING btree (project_id, channel) WHERE (claim IS NOT NULL);
 
 CREATE INDEX copy_events ON ql3.audit_events USING btree (audit_key) WHERE ((operation = 'store.copy'::text) AND (outcome = 'allowed'::text));
+
+CREATE INDEX environment_bases_by_base ON ql3.environment_bases USING btree (project_id, base_position);
 
 CREATE INDEX environments_by_secret ON ql3.environments USING btree (secret_ref);
 
@@ -9149,6 +10768,8 @@ CREATE INDEX notifications_of_channel ON ql3.notifications USING btree (project_
 
 CREATE UNIQUE INDEX occurrence_is_admitted_once ON ql3.runs USING btree (task_key, trigger_no, scheduled_at_ms) WHERE (cause = 'schedule'::text);
 
+CREATE INDEX pull_moves_by_new_path ON ql3.pull_moves USING btree (audit_key, new_path);
+
 CREATE UNIQUE INDEX pull_runs_alone ON ql3.pull_attempts USING btree (project_id, subscription_id, state) WHERE (finished_at_ms IS NULL);
 
 CREATE INDEX pulls_of_batch ON ql3.pulls USING btree (audit_key);
@@ -9162,6 +10783,8 @@ CREATE UNIQUE INDEX run_is_authorized ON ql3.runs USING btree (audit_key, task_k
 CREATE INDEX runs_by_end ON ql3.runs USING btree (finished_at_ms) WHERE (finished_at_ms IS NOT NULL);
 
 CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
+
+CREATE UNIQUE INDEX scheduled_backup_runs_alone ON ql3.backups USING btree (state) WHERE ((state = 'running'::text) AND (revision IS NOT NULL));
 
 CREATE INDEX setting_revisions_of_batch ON ql3.setting_revisions USING btree (audit_key);
 
@@ -9183,6 +10806,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.app_revisi
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.audit_events FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.backup_schedules FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.capabilities FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.change_sets FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
@@ -9201,6 +10826,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_receip
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.env_steps FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.environment_bases FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.environments FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.execution_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
@@ -9218,6 +10845,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.library_re
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.password_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pull_changes FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pull_moves FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pulled_files FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -9247,6 +10876,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.trigger_re
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.variable_asks FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
+CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.whole_copies FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
 CREATE CONSTRAINT TRIGGER batch_is_sealed_at_commit AFTER INSERT ON ql3.audit_events DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION ql3.require_sealed();
 
 CREATE TRIGGER closed BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON ql3.local_legacy_env_migration_plans FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('local_plans_are_only_copied');
@@ -9264,6 +10895,10 @@ CREATE TRIGGER fits_engine BEFORE INSERT ON ql3.legacy_adoptions FOR EACH ROW WH
 CREATE TRIGGER guard BEFORE INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.app_revisions_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.audit_events FOR EACH ROW EXECUTE FUNCTION ql3.audit_events_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.backup_schedules FOR EACH ROW EXECUTE FUNCTION ql3.backup_schedules_guard();
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.backups FOR EACH ROW EXECUTE FUNCTION ql3.backups_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.capabilities FOR EACH ROW EXECUTE FUNCTION ql3.capabilities_guard();
 
@@ -9284,6 +10919,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.env_plan_items REFERENCING NEW TABLE AS
 CREATE TRIGGER guard AFTER INSERT ON ql3.env_receipts REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.env_receipts_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.env_steps FOR EACH ROW EXECUTE FUNCTION ql3.env_steps_guard();
+
+CREATE TRIGGER guard BEFORE INSERT ON ql3.environment_bases FOR EACH ROW EXECUTE FUNCTION ql3.environment_bases_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.environments FOR EACH ROW EXECUTE FUNCTION ql3.environments_guard();
 
@@ -9308,6 +10945,8 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.projects FOR EACH ROW EXECUTE FUNCTION 
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON ql3.pull_attempts FOR EACH ROW EXECUTE FUNCTION ql3.pull_attempts_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.pull_changes REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pull_changes_guard();
+
+CREATE TRIGGER guard AFTER INSERT ON ql3.pull_moves REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pull_moves_guard();
 
 CREATE TRIGGER guard AFTER INSERT ON ql3.pulled_files REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.pulled_files_guard();
 
@@ -9351,6 +10990,8 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.triggers FOR EACH STATEMENT WHEN ((pg_
 
 CREATE TRIGGER guard BEFORE UPDATE ON ql3.used_codes FOR EACH ROW EXECUTE FUNCTION ql3.used_codes_guard();
 
+CREATE TRIGGER guard BEFORE INSERT ON ql3.whole_copies FOR EACH ROW EXECUTE FUNCTION ql3.whole_copies_guard();
+
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.subscription_revisions FOR EACH ROW EXECUTE FUNCTION ql3.subscription_revisions_fit();
 
 CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION ql3.task_revisions_fit_their_change_set();
@@ -9358,6 +10999,8 @@ CREATE TRIGGER in_change_set AFTER INSERT ON ql3.task_revisions REFERENCING NEW 
 CREATE TRIGGER in_its_sandbox BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_stay_in_their_sandbox();
 
 CREATE TRIGGER keeps_its_name BEFORE UPDATE ON ql3.subscription_scripts FOR EACH ROW WHEN (((new.project_id <> old.project_id) OR (new.subscription_id <> old.subscription_id) OR (new.script <> old.script))) EXECUTE FUNCTION ql3.refuse_change('scripts_are_kept');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.backups FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('backups_are_kept');
 
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('clock_mark_is_kept');
 
@@ -9399,11 +11042,15 @@ CREATE TRIGGER number_tasks AFTER INSERT ON ql3.legacy_adoptions FOR EACH ROW EX
 
 CREATE TRIGGER of_a_pull BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_carry_out_their_pull();
 
+CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.backups FOR EACH ROW WHEN ((new.state = 'failed'::text)) EXECUTE FUNCTION ql3.backups_tell();
+
 CREATE TRIGGER tell AFTER INSERT ON ql3.login_failures FOR EACH ROW EXECUTE FUNCTION ql3.locked_logins_tell();
 
 CREATE TRIGGER tell BEFORE UPDATE OF state ON ql3.pull_attempts FOR EACH ROW WHEN ((new.state = ANY (ARRAY['failed'::text, 'waiting'::text]))) EXECUTE FUNCTION ql3.pull_attempts_tell();
 
 CREATE TRIGGER tell AFTER UPDATE OF state ON ql3.runs FOR EACH ROW WHEN ((new.finished_at_ms IS NOT NULL)) EXECUTE FUNCTION ql3.runs_tell();
+
+CREATE TRIGGER undo BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_carry_out_their_undo();
 
 CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((old.state <> 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('settled_notification_is_final');
 
@@ -9550,6 +11197,12 @@ GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, m
 
 REVOKE ALL ON FUNCTION ql3.author_writes_code() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.backup_schedules_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.backups_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.backups_tell() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.batch_contents(batch_key bigint, OUT task_count bigint, OUT trigger_count bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.begin_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, reviewer_id text, project_version integer, binding_version integer, issued_at_ms bigint, expires_at_ms bigint, started_at_ms bigint) FROM PUBLIC;
@@ -9609,11 +11262,17 @@ GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, op
 REVOKE ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.bind_role(event_id uuid, project_id text, bound_subject_id text, role text) TO ql3_admin;
 
+REVOKE ALL ON FUNCTION ql3.build_on(base_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.build_on(base_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.build_on(base_ref text) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.capabilities_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_add_no_twin() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_carry_out_their_pull() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.change_sets_carry_out_their_undo() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.change_sets_guard() FROM PUBLIC;
 
@@ -9636,6 +11295,11 @@ GRANT ALL ON FUNCTION ql3.check_decision(reviewer_id text, issued_at_ms bigint, 
 REVOKE ALL ON FUNCTION ql3.check_env_step(plan_key bigint, operation text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.check_scopes(scopes text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.check_undo() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.claim_backup(event_id uuid, after_key bigint) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) TO ql3_runtime;
@@ -9664,6 +11328,8 @@ REVOKE ALL ON FUNCTION ql3.delete_settled_runs(run_ids bigint[]) FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.destroy_secrets(event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.destroy_unless_needed(secret_ref text, project_id text, audit_key bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.destroyed_secrets_guard() FROM PUBLIC;
 
@@ -9715,10 +11381,18 @@ REVOKE ALL ON FUNCTION ql3.env_steps_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.env_steps_move_environment() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.environment_bases_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.environments_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.expire_listed_runs(run_ids_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.files_of_destroyed_secrets(names_json jsonb) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.find_moves(pull ql3.open_pull, scripts_json jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.find_tasks(project_id text, names text[], prefers_archived boolean) TO ql3_operator;
@@ -9776,6 +11450,12 @@ GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_
 REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.keep_whole_copy(secret_ref text, copy_ref text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.key_of_event(event_id text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.known_runs(run_ids_json jsonb) TO ql3_runtime;
@@ -9821,8 +11501,19 @@ REVOKE ALL ON FUNCTION ql3.locked_logins_tell() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.locked_projects() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.may_build_on(base_ref text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.may_build_on(base_ref text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.may_build_on(base_ref text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.may_see_backups() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.may_see_backups() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.may_see_backups() TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.may_see_backups() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) TO ql3_operator;
+
+REVOKE ALL ON FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.new_plans_guard() FROM PUBLIC;
 
@@ -9933,6 +11624,8 @@ REVOKE ALL ON FUNCTION ql3.pull_attempts_tell() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.pull_changes_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.pull_moves_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.pulled_files_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.pulls_guard() FROM PUBLIC;
@@ -9941,6 +11634,9 @@ REVOKE ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation tex
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_app(event_id uuid, project_id text, operation text, name text, client_id text, secret_digest bytea, scopes text, token_days integer) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_backup_schedule(event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.put_grants(grants_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_grants(grants_json jsonb) TO ql3_automation_manager;
@@ -10009,6 +11705,10 @@ REVOKE ALL ON FUNCTION ql3.refuse_change() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.renew_leases(node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.request_pulls(event_id uuid, project_id text, operation text, target text, subscription_ids bigint[]) TO ql3_operator;
@@ -10086,6 +11786,8 @@ GRANT ALL ON FUNCTION ql3.set_password(event_id uuid, user_id text, stretching t
 REVOKE ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.set_project_status(event_id uuid, project_id text, status text) TO ql3_admin;
 
+REVOKE ALL ON FUNCTION ql3.setting_origin(project_id text, name text, revision integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.setting_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.start_runs(node text, most integer, shared boolean) FROM PUBLIC;
@@ -10126,6 +11828,8 @@ GRANT ALL ON FUNCTION ql3.task_digest(project_id text, task_id text, name text, 
 
 REVOKE ALL ON FUNCTION ql3.task_numbers_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.task_origin(task_key bigint, revision integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.task_revisions_fit_their_change_set() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.task_revisions_guard() FROM PUBLIC;
@@ -10142,9 +11846,19 @@ REVOKE ALL ON FUNCTION ql3.trigger_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.triggers_update_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.undo_change_set(undone_event_id uuid, project_id text, event_id uuid) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.used_codes_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.version_of_secret_ref(secret_ref text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.whole_copies_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.whole_copy_ref(project_id text, version_ref text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.with_new_path(spec_json text, old_path text, new_path text) FROM PUBLIC;
 
 GRANT SELECT ON TABLE ql3.task_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.task_history TO ql3_gateway;
@@ -10180,6 +11894,12 @@ GRANT SELECT ON TABLE ql3.capabilities TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_monitor;
+
+GRANT SELECT ON TABLE ql3.ways_back TO ql3_operator;
+GRANT SELECT ON TABLE ql3.ways_back TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.change_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.change_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_admin;
 GRANT SELECT ON TABLE ql3.current_settings TO ql3_automation_manager;
@@ -10274,10 +11994,17 @@ GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.living_secrets TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.needed_bases TO ql3_operator;
+GRANT SELECT ON TABLE ql3.needed_bases TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.own_backup_state TO ql3_operator;
+GRANT SELECT ON TABLE ql3.own_backup_state TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.own_backup_state TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.own_batches TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.own_batches TO ql3_auditor;
@@ -10331,6 +12058,9 @@ GRANT SELECT ON TABLE ql3.project_timezones TO ql3_auditor;
 GRANT SELECT ON TABLE ql3.projects_needing_a_scheduler TO ql3_operator;
 GRANT SELECT ON TABLE ql3.projects_needing_a_scheduler TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.projects_to_back_up TO ql3_operator;
+GRANT SELECT ON TABLE ql3.projects_to_back_up TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.projects_with_extra TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.prunable_secrets TO ql3_operator;
@@ -10346,6 +12076,9 @@ GRANT SELECT ON TABLE ql3.pull_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pull_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pull_history TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_runtime;
 
@@ -10353,6 +12086,13 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.ql_filters TO ql3_operator;
+GRANT SELECT ON TABLE ql3.ql_filters TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.ql_lines TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.ql_lines TO ql3_operator;
+GRANT SELECT ON TABLE ql3.ql_lines TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.readable_audit_events TO ql3_auditor;
 

@@ -604,6 +604,10 @@ begin
             then raise(abort, 'edit_keeps_the_environment')
         when task.archived and new.enabled
             or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+                and not exists (
+                    select 1 from pull_changes
+                    where audit_key = new.audit_key and task_id = new.task_id and change = 'move'
+                )
             then raise(abort, 'archived_task_is_final')
         when not case task_change
             when 'add' then new.revision = 1 and not task.archived
@@ -616,7 +620,7 @@ begin
                       = (new.name, new.execution_key, new.enabled, new.labels_json)
             )
         end then raise(abort, 'change_fits_its_operation')
-        when task_change = 'edit' and (
+        when (task_change = 'edit' or operation = 'task.undo') and (
             select spec, sandbox from task_code
             where task_key = new.task_key and revision = new.revision
         ) is not (
@@ -829,10 +833,6 @@ CREATE TABLE secret_envelopes (
 CREATE TRIGGER secret_envelopes_no_update before update on secret_envelopes
 begin select raise(abort, 'secret_envelopes_append_only'); end;
 
-CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
-when not exists (select 1 from destroyed_secrets where secret_ref = old.secret_ref)
-begin select raise(abort, 'secret_envelopes_append_only'); end;
-
 CREATE TRIGGER secret_envelopes_stay_destroyed before insert on secret_envelopes
 begin
     select raise(abort, 'secret_ref_is_unique')
@@ -841,8 +841,14 @@ end;
 
 CREATE TRIGGER secret_envelopes_guard before insert on secret_envelopes
 begin
+    -- A whole copy takes no number from the versions: it has the negative of its version's.
     select raise(abort, 'secret_versions_are_consecutive')
-    where new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes);
+    where case
+        when (select operation from current_authority) in ('env.prune', 'env.expire')
+            then new.version >= 0
+              or exists (select 1 from secret_envelopes where version = new.version)
+        else new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes)
+    end;
     select raise(abort, 'secret_ref_is_unique')
     where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
     -- A plan brings its secret, and its steps bring none.
@@ -850,11 +856,20 @@ begin
     where not exists (
         select 1 from current_authority join operations using (operation)
         where audit_key = new.audit_key and project_id = new.project_id
-          and (operation = 'env.plan'
+          and (operation in ('env.plan', 'env.prune', 'env.expire')
                or revises in ('environment', 'hook', 'channel', 'source', 'grant', 'retirement')
                   and batch_kind is null)
     );
 end;
+
+CREATE TRIGGER secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (
+    select 1 from destroyed_secrets
+    where secret_ref in (
+        old.secret_ref, (select secret_ref from whole_copies where copy_ref = old.secret_ref)
+    )
+)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
 
 CREATE TABLE environments (
     project_id text    not null,
@@ -879,6 +894,8 @@ begin
     select raise(abort, 'environment_is_authorized') from open_batch;
 end;
 
+CREATE INDEX environments_by_secret on environments (secret_ref);
+
 CREATE TRIGGER environments_guard before insert on environments
 begin
     select raise(abort, 'environment_is_appended_in_order')
@@ -897,7 +914,7 @@ begin
     from current_authority
     where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
         select 1 from secret_envelopes
-        where secret_ref = new.secret_ref and project_id = new.project_id
+        where secret_ref = new.secret_ref and project_id = new.project_id and version > 0
     );
     select raise(abort, 'secret_revision_has_its_own_secret')
     from secret_revisions where secret_ref = new.secret_ref;
@@ -916,8 +933,6 @@ begin
         else before.recipe_key
     end;
 end;
-
-CREATE INDEX environments_by_secret on environments (secret_ref);
 
 CREATE VIEW current_environments as
 -- One row for each Project, at position 0 while its line is empty.
@@ -2579,6 +2594,39 @@ CREATE TABLE change_sets (
     constraint change_set_tasks_within_limit check (task_count <= 100000)
 ) strict;
 
+CREATE TRIGGER change_sets_no_update before update on change_sets
+begin select raise(abort, 'change_sets_append_only'); end;
+
+CREATE TRIGGER change_sets_no_delete before delete on change_sets
+begin select raise(abort, 'change_sets_append_only'); end;
+
+CREATE TRIGGER change_sets_number_tasks after insert on change_sets
+begin
+    insert into number_tasks
+    select audit_key, project_id from audit_events where audit_key = new.audit_key;
+end;
+
+CREATE TRIGGER change_sets_note_followed_rows after insert on change_sets
+when (select operation from audit_events where audit_key = new.audit_key) = 'task.follow'
+begin
+    select raise(abort, 'follow_notes_every_row')
+    from task_revisions left join followed_rows as noted using (task_key, revision)
+    where audit_key = new.audit_key and noted.is_gone is null;
+end;
+
+CREATE TRIGGER change_sets_stay_in_their_sandbox before insert on change_sets
+when exists (select 1 from newest_write where subject_id glob 'run/*')
+begin
+    select raise(abort, 'script_stays_in_its_sandbox')
+    from writing_sandbox as writer cross join task_revisions as task using (audit_key)
+    where operation in ('task.add', 'task.edit')
+          and labels_json ->> '$."cronledger/sandbox"' is not writer.sandbox
+       or revision > 1 and writer.sandbox is not (
+           select sandbox from task_sandboxes
+           where task_key = task.task_key and revision = task.revision - 1
+       );
+end;
+
 CREATE TRIGGER change_sets_guard before insert on change_sets
 begin
     select raise(abort, 'change_set_is_sealed_once')
@@ -2615,6 +2663,12 @@ begin
         ) or exists (
             select 1 from task_revisions cross join task_subscriptions using (task_key)
             where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
+              -- A task that is no subscription's follows the script that it names.
+              and not (subscription_id is null and exists (
+                  select 1 from pull_changes
+                  where audit_key = new.audit_key and task_id = task_revisions.task_id
+                    and change = 'move'
+              ))
         )
     );
     -- A removal leaves its subscription removed, and nothing else does.
@@ -2627,24 +2681,19 @@ begin
     );
 end;
 
-CREATE TRIGGER change_sets_no_update before update on change_sets
-begin select raise(abort, 'change_sets_append_only'); end;
-
-CREATE TRIGGER change_sets_no_delete before delete on change_sets
-begin select raise(abort, 'change_sets_append_only'); end;
-
-CREATE TRIGGER change_sets_number_tasks after insert on change_sets
+CREATE TRIGGER pulls_tell after insert on change_sets
 begin
-    insert into number_tasks
-    select audit_key, project_id from audit_events where audit_key = new.audit_key;
-end;
-
-CREATE TRIGGER change_sets_note_followed_rows after insert on change_sets
-when (select operation from audit_events where audit_key = new.audit_key) = 'task.follow'
-begin
-    select raise(abort, 'follow_notes_every_row')
-    from task_revisions left join followed_rows as noted using (task_key, revision)
-    where audit_key = new.audit_key and noted.is_gone is null;
+    insert into queue_notice
+    select
+        project_id, 'pull_changed_tasks',
+        printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
+            select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
+                select * from pull_changes
+                where audit_key = new.audit_key and change not in ('recognise', 'move') limit 10
+            )
+        )
+    from pull_history join subscription_captions using (project_id, subscription_id)
+    where audit_key = new.audit_key and added + restored + retired > 0;
 end;
 
 CREATE TRIGGER change_sets_carry_out_their_pull before insert on change_sets
@@ -2657,9 +2706,15 @@ begin
     ) or new.task_count <> (
         select count(*)
         from task_states as task cross join pull_changes using (audit_key, task_id)
-        where audit_key = new.audit_key and case change
-            when 'add' then revision = 1 and not archived and script
+        left join tasks_to_move as moved using (task_id)
+        where audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
                 = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
             else exists (
                 select 1 from task_transitions as due
                 where task_key = task.task_key and revision = task.revision - 1
@@ -2669,34 +2724,6 @@ begin
             )
         end
     );
-end;
-
-CREATE TRIGGER pulls_tell after insert on change_sets
-begin
-    insert into queue_notice
-    select
-        project_id, 'pull_changed_tasks',
-        printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
-            select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
-                select * from pull_changes
-                where audit_key = new.audit_key and change <> 'recognise' limit 10
-            )
-        )
-    from pull_history join subscription_captions using (project_id, subscription_id)
-    where audit_key = new.audit_key and added + restored + retired > 0;
-end;
-
-CREATE TRIGGER change_sets_stay_in_their_sandbox before insert on change_sets
-when exists (select 1 from newest_write where subject_id glob 'run/*')
-begin
-    select raise(abort, 'script_stays_in_its_sandbox')
-    from writing_sandbox as writer cross join task_revisions as task using (audit_key)
-    where operation in ('task.add', 'task.edit')
-          and labels_json ->> '$."cronledger/sandbox"' is not writer.sandbox
-       or revision > 1 and writer.sandbox is not (
-           select sandbox from task_sandboxes
-           where task_key = task.task_key and revision = task.revision - 1
-       );
 end;
 
 CREATE TRIGGER change_sets_add_no_twin before insert on change_sets
@@ -2721,6 +2748,33 @@ begin
               and twin.line = task.line and twin.schedule = task.schedule
         )
     end;
+end;
+
+CREATE TRIGGER change_sets_carry_out_their_undo before insert on change_sets
+when exists (select 1 from newest_write where operation in ('task.undo', 'setting.undo'))
+begin
+    insert into check_undo select target from open_undo;
+    select raise(abort, 'undo_is_carried_out')
+    from open_undo as batch
+    where new.task_count <> batch.task_count
+       or new.trigger_count <> (select count(*) from triggers_to_undo)
+       or exists (
+           select 1 from tasks_to_undo as due
+           where (name, labels_json, enabled, execution_key) is not (
+               select name, labels_json, enabled, execution_key from task_revisions
+               where task_key = due.task_key and revision = due.revision
+           )
+       ) or exists (
+           select 1 from triggers_to_undo as due
+           where (enabled, spec_json) is not (
+               select enabled, spec_json from trigger_revisions
+               where task_key = due.task_key and trigger_no = due.trigger_no
+                 and revision = due.revision
+           )
+       ) or new.setting_count <> (select count(*) from settings_to_undo) or exists (
+           select name, value from settings_to_undo
+           except select name, value from setting_revisions where audit_key = new.audit_key
+       );
 end;
 
 CREATE VIEW batches as
@@ -4162,6 +4216,12 @@ CREATE TABLE destroyed_secrets (
     constraint secret_is_destroyed_once primary key (secret_ref)
 ) strict, without rowid;
 
+CREATE TRIGGER destroyed_secrets_no_update before update on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+
+CREATE TRIGGER destroyed_secrets_no_delete before delete on destroyed_secrets
+begin select raise(abort, 'destroyed_secrets_append_only'); end;
+
 CREATE TRIGGER destroyed_secrets_guard before insert on destroyed_secrets
 begin
     select raise(abort, 'secret_is_destroyed_once')
@@ -4177,6 +4237,8 @@ begin
         select 1 from prunable_secrets
         where secret_ref = new.secret_ref and project_id = new.project_id
     );
+    select raise(abort, 'base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
     -- Whatever the clock says.
     select raise(abort, 'expiry_keeps_the_newest_versions')
     from current_authority cross join prunable_secrets
@@ -4185,48 +4247,11 @@ end;
 
 CREATE TRIGGER destroyed_secrets_take_envelope after insert on destroyed_secrets
 begin
-    delete from secret_envelopes where secret_ref = new.secret_ref;
+    delete from secret_envelopes
+    where secret_ref in (
+        new.secret_ref, (select copy_ref from whole_copies where secret_ref = new.secret_ref)
+    );
 end;
-
-CREATE TRIGGER destroyed_secrets_no_update before update on destroyed_secrets
-begin select raise(abort, 'destroyed_secrets_append_only'); end;
-
-CREATE TRIGGER destroyed_secrets_no_delete before delete on destroyed_secrets
-begin select raise(abort, 'destroyed_secrets_append_only'); end;
-
-CREATE VIEW prunable_secrets as
--- The versions that may go, each at its last place in the line. One that nothing follows is the
--- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
-select
-    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
-    not exists (
-        select 1 from environments
-        where project_id = entry.project_id and position = entry.position + 20
-    ) as is_among_newest
-from environments as entry
-cross join environments as successor
-    on successor.project_id = entry.project_id and successor.position = entry.position + 1
-cross join audit_events as event on event.audit_key = successor.audit_key
-where entry.secret_ref is not null
-  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
-  and not exists (
-      select 1 from environments indexed by environments_by_secret
-      where secret_ref = entry.secret_ref and project_id = entry.project_id
-        and position > entry.position
-  )
-  -- What a rollback would go back to.
-  and entry.secret_ref not in (
-      select base.secret_ref
-      from env_plans as plan cross join environments as base
-          on base.project_id = plan.project_id and base.position = plan.base_position
-      where plan.state = 'applied' and base.secret_ref is not null
-  )
-  and entry.secret_ref not in (
-      select secret_ref from runs indexed by live_runs
-      where finished_at_ms is null and secret_ref is not null
-  )
-  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
-  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
 
 CREATE VIEW destroy_secrets (
     event_id, subject_id, project_id, operation, target, secret_refs_json
@@ -4240,11 +4265,12 @@ begin
     where new.operation not in ('env.prune', 'env.expire');
     insert into record_decision
     values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
-    insert into destroyed_secrets
+    insert into destroy_unless_needed
     select secret_ref, new.project_id, audit_key
     from current_authority cross join prunable_secrets as secret
     where secret_ref in (select value from json_each(new.secret_refs_json))
-      and +secret.project_id = new.project_id;
+      and +secret.project_id = new.project_id
+    order by depth_of_dependants desc nulls first;
 end;
 
 CREATE VIEW ended_runs as
@@ -4739,140 +4765,6 @@ begin select raise(abort, 'pulled_files_append_only'); end;
 CREATE TRIGGER pulled_files_no_delete before delete on pulled_files
 begin select raise(abort, 'pulled_files_append_only'); end;
 
-CREATE VIEW task_words as
--- Each task's line as words between spaces, with paths from the scripts folder.
-select *, replace(replace(replace(
-    ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
-) as words
-from (
-    select
-        head.task_key, head.project_id, head.task_id, link.subscription_id,
-        link.script as linked_script, archived, kind, args_json,
-        archived and operation glob 'subscription.*' as is_retired,
-        iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
-            replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
-            '&', ' '), '|', ' '), '>', ' '
-        )) as spaced
-    from tasks as head
-    cross join task_states as task using (task_key, revision)
-    cross join execution_revisions using (execution_key)
-    cross join audit_events as event on event.audit_key = task.audit_key
-    cross join task_subscriptions as link on link.task_key = head.task_key
-);
-
-CREATE VIEW task_scripts as
--- The script that each task starts with, and whether it was a subscription that archived it.
-select
-    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
-    case
-        when kind = 'direct' then substr(words, 2, length(words) - 2)
-        -- What follows `task` and its -m, in a line that is kept whole.
-        when words glob ' task *' then substr(rest, 1, instr(rest, ' ') - 1)
-        else ''
-    end as script,
-    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
-    iif(kind = 'direct', replace(replace(replace(
-        args_json, '"/ql/data/scripts/', ' '), '"/ql/scripts/', ' '), '"', ' '
-    ), words) as words
-from (
-    select *, ltrim(
-        substr(words, iif(words glob ' task -m *', 10 + instr(substr(words, 10), ' '), 7))
-    ) as rest
-    from task_words
-);
-
-CREATE TABLE pull_changes (
-    audit_key integer not null,
-    task_id   text    not null,
-    change    text    not null,
-    script    text    not null,
-    constraint pull_changes_a_task_once primary key (audit_key, task_id),
-    constraint pull_change_is_known check (change in ('add', 'archive', 'restore', 'recognise'))
-) strict, without rowid;
-
-CREATE TRIGGER pull_changes_guard before insert on pull_changes
-begin
-    select raise(abort, 'pull_changes_a_task_once')
-    from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
-    select raise(abort, 'write_is_in_open_batch')
-    where new.audit_key not in (select audit_key from open_pull);
-    -- Only a script that has gone loses its task, and only one that is there gets one.
-    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
-    where (new.change = 'archive') = exists (
-        select 1 from subscription_scripts
-        where project_id = pull.project_id and subscription_id = pull.subscription_id
-          and script = new.script and last_pull_no = pull.pull_no
-    ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
-        select script from task_scripts where project_id = pull.project_id and task_id = new.task_id
-    );
-end;
-
-CREATE TRIGGER pull_changes_no_update before update on pull_changes
-begin select raise(abort, 'pull_changes_append_only'); end;
-
-CREATE TRIGGER pull_changes_no_delete before delete on pull_changes
-begin select raise(abort, 'pull_changes_append_only'); end;
-
-CREATE VIEW tasks_to_add as
-select
-    pull.project_id, task_id, script, name,
-    json_object(
-        'accountList', null, 'accountVariable', null, 'afterHook', null, 'args', json_array(),
-        'beforeHook', null, 'command', script, 'kind', 'direct', 'logName', null, 'mode', 'plain',
-        'overlap', 'skip', 'timeoutMs', null, 'workDir', null
-    ) as spec_json,
-    json_object(
-        'expression', schedule, 'kind', 'cron', 'misfirePolicy', 'skip',
-        'timezone', (
-            select timezone from project_timezones
-            where project_id = (select project_id from open_pull)
-        )
-    ) as trigger_json
-from open_pull as pull
-cross join pull_changes using (audit_key)
-cross join subscription_scripts using (project_id, subscription_id, script, task_id)
-where change = 'add';
-
-CREATE VIEW plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
--- In the open change set. A script is [path, task id, name, schedule], and a file [path, digest].
-select null, null, null, null, null, null where false;
-
-CREATE TRIGGER plan_pull_body instead of insert on plan_pull
-begin
-    insert into pulls
-    select
-        project_id, subscription_id,
-        (
-            select count(*) + 1 from pulls
-            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
-        ),
-        new.commit_id, new.folder, new.content_digest, json_array_length(new.scripts_json),
-        coalesce((select audit_key from open_batch), 0)
-    from pull_attempts as attempt, clock
-    where attempt_id = new.attempt_id and state = 'running' and lease_until_ms >= now_ms;
-    select raise(abort, 'pull_holds_its_lease') where changes() = 0;
-
-    insert into subscription_scripts
-    select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
-    from open_pull, json_each(new.scripts_json) where true
-    on conflict do update
-    set name = excluded.name, schedule = excluded.schedule, last_pull_no = excluded.last_pull_no;
-    insert into pulled_files
-    select project_id, subscription_id, value ->> 0, value ->> 1
-    from open_pull, json_each(new.files_json)
-    where (project_id, subscription_id, value ->> 0, value ->> 1) not in pulled_files;
-    select raise(abort, 'path_stays_among_the_scripts') from json_each(new.scripts_json)
-    where value ->> 0 not in (select value ->> 0 from json_each(new.files_json));
-
-    insert into pull_changes
-    select (select audit_key from open_pull), task_id, change, script from changes_due;
-    insert into link_task
-    select task_id, pull_changes.script
-    from open_pull as pull cross join pull_changes using (audit_key)
-    cross join tasks using (project_id, task_id)
-    where (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
-end;
-
 CREATE VIEW subscription_captions as
 -- As a notification names each.
 select
@@ -4971,56 +4863,10 @@ select * from subscription_scripts;
 CREATE VIEW pulled_file_history as
 select * from pulled_files;
 
-CREATE VIEW scripts_to_remove as
--- Those whose tasks were retired since the files were last known to be in place.
-select project_id, subscription_id, script
-from pulls as pull cross join pull_changes using (audit_key)
-where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
-    select coalesce(max(pull_no), 0) from pull_attempts
-    where project_id = pull.project_id and subscription_id = pull.subscription_id
-);
-
 CREATE VIEW pull_change_history as
 select project_id, subscription_id, pull_no, task_id, change, script
 from pulls cross join pull_changes using (audit_key)
 where audit_key in (select audit_key from change_sets);
-
-CREATE VIEW subscription_overview as
-select
-    head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
-    adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit,
-    pull.pull_no, pull.commit_id, pull.content_digest, pull.pulled_at_ms,
-    last.state as last_state, last.error as last_error,
-    (
-        select iif(state = 'waiting' and commit_id is not pull.commit_id, commit_id, null)
-        from pull_attempts
-        where project_id = head.project_id and subscription_id = head.subscription_id
-          and pull_attempts.commit_id is not null
-        order by attempt_id desc limit 1
-    ) as waiting_commit,
-    coalesce((
-        select max(state) from pull_attempts  -- running sorts after queued
-        where project_id = head.project_id and subscription_id = head.subscription_id
-          and finished_at_ms is null
-    ), 'idle') as activity,
-    (
-        select secret_ref from current_secrets
-        where project_id = head.project_id and kind = 'source'
-          and name = cast(head.subscription_id as text)
-    ) as secret_ref,
-    (
-        select created_at_ms from subscription_history
-        where project_id = head.project_id and subscription_id = head.subscription_id
-          and revision = 1
-    ) as added_at_ms,
-    (
-        select count(*) from subscription_history
-        where project_id = head.project_id and subscription_id = head.subscription_id and removed
-    ) as removals,
-    head.created_at_ms as revised_at_ms
-from subscription_heads as head
-left join last_pulls as pull using (project_id, subscription_id)
-left join last_attempts as last using (project_id, subscription_id);
 
 CREATE VIEW removed_subscriptions as
 select
@@ -5175,6 +5021,9 @@ select null, null where false;
 CREATE TRIGGER begin_backup_body instead of insert on begin_backup
 begin
     insert into record_decision values (new.event_id, 'store.backup', null, new.subject_id, null);
+    insert into backups (audit_key, state, started_at_ms)
+    select audit_key, 'running', occurred_at_ms from audit_events
+    where event_id = new.event_id and outcome = 'allowed';
 end;
 
 CREATE VIEW tasks_to_export as
@@ -5377,7 +5226,7 @@ CREATE TABLE notifications (
     error           text,              -- of the last attempt
     constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
-        'queue_stalled', 'disk_nearly_full', 'login_locked', 'message', 'test',
+        'queue_stalled', 'disk_nearly_full', 'login_locked', 'message', 'test', 'backup_failed',
         'pull_changed_tasks', 'pull_waiting', 'pull_failed',
         'variables_granted', 'variables_wanted'
     )),
@@ -5422,6 +5271,239 @@ begin
     where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
        or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
 end;
+
+CREATE TABLE environment_bases (
+    -- The version at `position` stores only how it differs from the one at `base_position`.
+    project_id    text    not null,
+    position      integer not null,
+    base_position integer not null,
+    depth         integer not null,  -- how many such steps lead to a version that is stored whole
+    constraint version_has_one_base primary key (project_id, position),
+    constraint chain_of_bases_is_short check (depth >= 1 and depth <= 4)
+) strict, without rowid;
+
+CREATE INDEX environment_bases_by_base on environment_bases (project_id, base_position);
+
+CREATE TRIGGER environment_bases_guard before insert on environment_bases
+begin
+    select raise(abort, 'version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    select raise(abort, 'base_comes_with_its_version')
+    where not exists (
+        select 1 from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    select raise(abort, 'base_is_a_living_version')
+    where new.base_position >= new.position or not exists (
+        select 1 from possible_bases where position = new.base_position
+    );
+    select raise(abort, 'chain_of_bases_is_short')
+    from possible_bases where position = new.base_position and new.depth <> depth + 1;
+end;
+
+CREATE TRIGGER environment_bases_no_update before update on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+CREATE TRIGGER environment_bases_no_delete before delete on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+CREATE TABLE whole_copies (
+    -- A version's rows once more, in a secret that needs no base. It is destroyed with the version.
+    secret_ref text    not null,
+    copy_ref   text    not null,
+    project_id text    not null,
+    audit_key  integer not null,
+    constraint version_is_copied_once primary key (secret_ref),
+    constraint copy_has_its_own_secret unique (copy_ref)
+) strict, without rowid;
+
+CREATE TRIGGER whole_copies_guard before insert on whole_copies
+begin
+    select raise(abort, 'version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    select raise(abort, 'copy_is_made_for_pruning')
+    where not exists (
+        select 1 from current_authority
+        cross join possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    select raise(abort, 'copy_has_its_own_secret')
+    where exists (select 1 from whole_copies where copy_ref = new.copy_ref) or not exists (
+        select 1 from secret_envelopes where secret_ref = new.copy_ref and audit_key = new.audit_key
+    );
+end;
+
+CREATE TRIGGER whole_copies_no_update before update on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
+CREATE TRIGGER whole_copies_no_delete before delete on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
+CREATE TABLE backup_schedules (
+    revision      integer not null,
+    schedule      text,              -- null once it is turned off, and so are the next four
+    timezone      text,
+    folder        text,
+    keep          integer,
+    passphrase_id text,
+    audit_key     integer not null,
+    constraint backup_schedules_are_consecutive primary key (revision),
+    constraint backup_schedule_is_whole check (
+        coalesce(schedule, timezone, folder, keep, passphrase_id) is null or (
+            schedule <> '' and timezone <> '' and folder glob '/*' and keep between 1 and 1000
+            and length(passphrase_id) = 16 and passphrase_id not glob '*[^0-9a-f]*'
+        ) is true
+    )
+) strict;
+
+CREATE TRIGGER backup_schedules_guard before insert on backup_schedules
+begin
+    select raise(abort, 'backup_schedules_are_consecutive')
+    where new.revision <> (select coalesce(max(revision), 0) + 1 from backup_schedules);
+    select raise(abort, 'backup_schedule_is_authorized') where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and operation = 'backup.schedule'
+    );
+end;
+
+CREATE TRIGGER backup_schedules_no_update before update on backup_schedules
+begin select raise(abort, 'backup_schedules_append_only'); end;
+
+CREATE TRIGGER backup_schedules_no_delete before delete on backup_schedules
+begin select raise(abort, 'backup_schedules_append_only'); end;
+
+CREATE TABLE backups (
+    audit_key      integer not null,
+    revision       integer,           -- of its schedule; null for one that a person makes
+    state          text    not null,
+    started_at_ms  integer not null,
+    lease_until_ms integer,
+    error          text,
+    left_out       integer,           -- how many files it could not take
+    constraint backup_is_begun_once primary key (audit_key),
+    constraint backup_fields_match_state check (
+        state in ('running', 'made', 'failed', 'cancelled')
+        and (error is not null) = (state = 'failed')
+        and (lease_until_ms is null) = (revision is null)
+    ),
+    -- A code, so that no path or secret can be kept here.
+    constraint backup_error_is_a_code
+        check (error not glob '*[^a-z0-9_]*' and length(cast(error as blob)) <= 60)
+) strict;
+
+CREATE UNIQUE INDEX scheduled_backup_runs_alone on backups (state)
+where state = 'running' and revision is not null;
+
+CREATE TRIGGER backups_guard before insert on backups
+begin
+    select raise(abort, 'backup_is_begun_once') from backups where audit_key = new.audit_key;
+    select raise(abort, 'backup_is_authorized') where not exists (
+        select 1 from audit_events
+        where audit_key = new.audit_key and outcome = 'allowed'
+          and occurred_at_ms = new.started_at_ms
+          and operation = iif(new.revision is null, 'store.backup', 'backup.make')
+    );
+    select raise(abort, 'scheduled_backup_runs_alone') from backups
+    where state = 'running' and revision is not null
+      and new.state = 'running' and new.revision is not null;
+end;
+
+CREATE TRIGGER backups_update_guard before update on backups
+when old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
+    is not (old.audit_key, old.revision, old.started_at_ms)
+begin select raise(abort, 'finished_backup_is_final'); end;
+
+CREATE TRIGGER backups_no_delete before delete on backups
+begin select raise(abort, 'backups_are_kept'); end;
+
+CREATE TRIGGER backups_tell before update of state on backups
+when new.state = 'failed' and new.revision is not null
+begin
+    insert into queue_notice
+    select null, 'backup_failed', new.error from backup_state
+    where error is null and revision = new.revision;
+end;
+
+CREATE TABLE pull_changes (
+    audit_key integer not null,
+    task_id   text    not null,
+    change    text    not null,
+    script    text    not null,
+    constraint pull_changes_a_task_once primary key (audit_key, task_id),
+    constraint pull_change_is_known
+        check (change in ('add', 'archive', 'restore', 'recognise', 'move'))
+) strict, without rowid;
+
+CREATE TRIGGER pull_changes_guard before insert on pull_changes
+begin
+    select raise(abort, 'pull_changes_a_task_once')
+    from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
+    where case new.change
+        when 'move' then not exists (select 1 from pull_moves where audit_key = new.audit_key)
+        else (new.change = 'archive') = exists (
+            select 1 from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = new.script and last_pull_no = pull.pull_no
+        ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = new.task_id
+        ) and not exists (
+            select 1 from pull_moves
+            where audit_key = new.audit_key and new_path in (new.script, folder)
+        )
+    end;
+end;
+
+CREATE TRIGGER pull_changes_no_update before update on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+CREATE TRIGGER pull_changes_no_delete before delete on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+CREATE TABLE pull_moves (
+    -- Each row is a folder or a script that a pull found under a new name. The folder moves first,
+    -- so a script's old path is in the new folder.
+    audit_key integer not null,
+    old_path  text    not null,
+    new_path  text    not null,
+    is_folder integer not null,
+    is_shared integer not null,  -- another subscription stays at the old path
+    constraint path_moves_once primary key (audit_key, old_path),
+    -- It goes into tasks' lines. A folder's name is always plain.
+    constraint moved_path_is_text check (
+        new_path not glob '*["''`' || char(92, 1) || '-' || char(31) || ']*'
+        and not (is_folder and new_path glob '*[] !#$&()*;<>?[{|}]*')
+    )
+) strict, without rowid;
+
+CREATE INDEX pull_moves_by_new_path on pull_moves (audit_key, new_path);
+
+CREATE TRIGGER pull_moves_guard before insert on pull_moves
+begin
+    select raise(abort, 'path_moves_once')
+    from pull_moves where audit_key = new.audit_key and old_path = new.old_path;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    select raise(abort, 'move_fits_its_pull') from open_pull as pull
+    where iif(new.is_folder, new.new_path <> folder, (
+        select group_concat(script = new.new_path) from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script in (new.old_path, new.new_path) and last_pull_no = pull.pull_no
+    ) is not '1') or new.old_path = new.new_path;
+end;
+
+CREATE TRIGGER pull_moves_no_update before update on pull_moves
+begin select raise(abort, 'pull_moves_append_only'); end;
+
+CREATE TRIGGER pull_moves_no_delete before delete on pull_moves
+begin select raise(abort, 'pull_moves_append_only'); end;
 
 CREATE VIEW role_permissions (role, permission) as
 values
@@ -5583,6 +5665,188 @@ select task_key, revision, exists (
 ) as is_as_adopted
 from task_revisions as task join execution_revisions as ours using (execution_key);
 
+CREATE VIEW backup_state as
+select
+    plan.revision, schedule, timezone, folder, keep, passphrase_id, made.started_at_ms as made_at_ms,
+    made.left_out,
+    (
+        select started_at_ms from backups where revision = plan.revision and state = 'made'
+        order by audit_key desc limit 1
+    ) as kept_at_ms,
+    coalesce(set_at_ms, 0) as set_at_ms, ended.started_at_ms as tried_at_ms, ended.error,
+    coalesce(newest.audit_key, 0) as newest_key,
+    case newest.state when 'running' then newest.lease_until_ms end as lease_until_ms,
+    (select substr(cast(event_id as text), 1, 8) from audit_events order by audit_key limit 1) as store_tag
+from clock
+left join (
+    select backup_schedules.*, occurred_at_ms as set_at_ms
+    from backup_schedules join audit_events using (audit_key)
+    where revision = (select max(revision) from backup_schedules)
+) as plan on true
+left join backups as made
+    on made.audit_key = (select max(audit_key) from backups where state = 'made')
+left join backups as newest
+    on newest.audit_key = (select max(audit_key) from backups where revision is not null)
+left join backups as ended on ended.audit_key = (
+    select max(audit_key) from backups where revision = plan.revision and state in ('made', 'failed')
+);
+
+CREATE VIEW projects_to_back_up as
+select
+    project_id, status,
+    (select secret_ref from current_environments where project_id = project.project_id) as envs_ref,
+    exists (
+        select 1 from library_revisions as library
+        where project_id = project.project_id and is_listed and revision = (
+            select max(revision) from library_revisions
+            where project_id = library.project_id and kind = library.kind and name = library.name
+        )
+    ) as has_libraries
+from projects as project;
+
+CREATE VIEW put_backup_schedule (
+    event_id, subject_id, schedule, timezone, folder, keep, passphrase_id
+) as select null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER put_backup_schedule_body instead of insert on put_backup_schedule
+begin
+    insert into record_decision values (new.event_id, 'backup.schedule', null, new.subject_id, null);
+    insert into backup_schedules
+    select
+        (select coalesce(max(revision), 0) + 1 from backup_schedules),
+        new.schedule, new.timezone, new.folder, new.keep, new.passphrase_id, audit_key
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW claim_backup (event_id, after_key) as
+select null, null where false;
+
+CREATE TRIGGER claim_backup_body instead of insert on claim_backup
+begin
+    update backups set state = 'failed', error = 'backup_was_cut_off' from clock
+    where state = 'running' and revision is not null
+      and now_ms not between lease_until_ms - 120000 and lease_until_ms;
+    insert into record_decision
+    select new.event_id, 'backup.make', null, 'cronledger/serve', null from backup_state
+    where schedule is not null and newest_key = new.after_key and lease_until_ms is null;
+    insert into backups (audit_key, revision, state, started_at_ms, lease_until_ms)
+    select audit_key, revision, 'running', occurred_at_ms, occurred_at_ms + 60000
+    from audit_events, backup_state where event_id = new.event_id and outcome = 'allowed';
+end;
+
+CREATE VIEW report_backup (audit_key, state, error, left_out) as
+select null, null, null, null where false;
+
+CREATE TRIGGER report_backup_body instead of insert on report_backup
+begin
+    update backups
+    set state = new.state, error = new.error, left_out = new.left_out,
+        lease_until_ms = iif(revision is null, null, now_ms + 60000)
+    from clock where audit_key = new.audit_key and state = 'running';
+end;
+
+CREATE VIEW possible_bases as
+-- The living versions of the current audit event's Project, each at its first place in the line.
+select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
+from environments as entry
+left join environment_bases as link using (project_id, position)
+where entry.project_id = (select project_id from current_authority)
+  and entry.position = (
+      select min(position) from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref
+  )
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref);
+
+CREATE VIEW needed_bases as
+-- Each living version that cannot be read without its base.
+select base.project_id, entry.secret_ref, base.secret_ref as base_ref
+from environments as base
+cross join environment_bases as link indexed by environment_bases_by_base
+    on link.project_id = base.project_id and link.base_position = base.position
+cross join environments as entry
+    on entry.project_id = link.project_id and entry.position = link.position
+where not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (select 1 from whole_copies where secret_ref = entry.secret_ref);
+
+CREATE VIEW build_on (base_ref) as
+-- Records the base of the version that was just appended.
+select null where false;
+
+CREATE TRIGGER build_on_body instead of insert on build_on
+begin
+    insert into environment_bases
+    select project_id, newest.position, base.position, base.depth + 1
+    from current_authority join current_environments as newest using (project_id)
+    cross join possible_bases as base
+    where base.secret_ref = new.base_ref;
+    select raise(abort, 'base_is_a_living_version') where changes() = 0;
+end;
+
+CREATE VIEW keep_whole_copy (secret_ref, copy_ref) as
+-- Records a copy, after keep_envelope.
+select null, null where false;
+
+CREATE TRIGGER keep_whole_copy_body instead of insert on keep_whole_copy
+begin
+    insert into whole_copies
+    select new.secret_ref, new.copy_ref, project_id, audit_key from current_authority;
+    select raise(abort, 'copy_is_made_for_pruning') where changes() = 0;
+end;
+
+CREATE VIEW prunable_secrets as
+-- The versions that may go, each at its last place in the line. One that nothing follows is the
+-- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
+-- A base goes only once it is out of needed_bases.
+select
+    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
+    not exists (
+        select 1 from environments
+        where project_id = entry.project_id and position = entry.position + 20
+    ) as is_among_newest,
+    (
+        select max(link.depth)
+        from environments as base indexed by environments_by_secret
+        cross join environment_bases as link indexed by environment_bases_by_base
+            on link.project_id = base.project_id and link.base_position = base.position
+        where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
+from environments as entry
+cross join environments as successor
+    on successor.project_id = entry.project_id and successor.position = entry.position + 1
+cross join audit_events as event on event.audit_key = successor.audit_key
+where entry.secret_ref is not null
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (
+      select 1 from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref and project_id = entry.project_id
+        and position > entry.position
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref not in (
+      select base.secret_ref
+      from env_plans as plan cross join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  )
+  and entry.secret_ref not in (
+      select secret_ref from runs indexed by live_runs
+      where finished_at_ms is null and secret_ref is not null
+  )
+  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
+  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
+
+CREATE VIEW destroy_unless_needed (secret_ref, project_id, audit_key) as
+-- One version at a time, so that a base is judged after those that are built on it.
+select null, null, null where false;
+
+CREATE TRIGGER destroy_unless_needed_body instead of insert on destroy_unless_needed
+begin
+    insert into destroyed_secrets
+    select new.secret_ref, new.project_id, new.audit_key
+    where not exists (select 1 from needed_bases where base_ref = new.secret_ref);
+end;
+
 CREATE VIEW readable_audit_events as
 -- For each reader: the events of their Projects, and their own outside any Project. Whoever may
 -- list the users sees all of the latter, and the refusals that name a Project which is not there.
@@ -5724,7 +5988,7 @@ CREATE VIEW subscription_places as
 -- rtrim(text, replace(text, '/', '')) is the text up to its last slash.
 with addresses as (
     select
-        project_id, subscription_id, revision, audit_key, branch, kind is 'file' as is_file,
+        project_id, subscription_id, revision, audit_key, url, branch, kind is 'file' as is_file,
         rtrim(iif(instr(url, '/'), url, replace(url, ':', '/')), '/') as path
     from subscription_revisions where url is not null
 ),
@@ -5740,25 +6004,70 @@ parts as (
         *, substr(above, length(rtrim(above, replace(above, '/', ''))) + 1) as owner,
         length(rtrim(name, replace(name, '.', ''))) - 1 as stem_length
     from names
+),
+claims as materialized (
+    select
+        project_id, subscription_id, revision, audit_key, url, is_file,
+        iif(
+            is_file, 'raw_' || owner || '_' || name,
+            owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
+                || coalesce('_' || nullif(branch, ''), '')
+        ) as panel_place,
+        -- When it was given this URL, or was added again with it.
+        case when is_file then (
+            select min(audit_key) from subscription_revisions
+            where project_id = parts.project_id and subscription_id = parts.subscription_id
+              and url = parts.url and revision > (
+                  select coalesce(max(revision), 0) from subscription_revisions
+                  where project_id = parts.project_id and subscription_id = parts.subscription_id
+                    and removed and revision < parts.revision
+              )
+        ) end as since_key
+    from parts where not instr(coalesce(branch, ''), '..')
 )
 select
-    project_id, subscription_id, revision, audit_key, is_file,
-    iif(
-        is_file, 'raw_' || owner || '_' || name,
-        owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
-            || coalesce('_' || nullif(branch, ''), '')
-    ) as place
-from parts where not instr(coalesce(branch, ''), '..');
+    project_id, subscription_id, revision, audit_key, is_file, panel_place,
+    case when is_file and exists (
+        select 1 from claims as other
+        where project_id = claim.project_id and panel_place = claim.panel_place
+          and subscription_id <> claim.subscription_id and url <> claim.url
+          and (audit_key, subscription_id) < (claim.since_key, claim.subscription_id)
+    ) and not exists (
+        -- One that has pulled under the panel's name, as every one did in 0.2.0, keeps it.
+        select 1 from subscription_scripts join pulls using (project_id, subscription_id)
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and script = panel_place and pull_no = last_pull_no and pulls.audit_key > since_key
+    ) then 'raw_' || subscription_id || substr(panel_place, 4) else panel_place end as place,
+    not exists (
+        select 1 from subscription_revisions
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and revision > claim.revision
+    ) as is_newest
+from claims as claim;
 
 CREATE VIEW sandbox_places as
-select project_id, place, is_file, 'subscription/' || subscription_id as sandbox
-from (
-    select
-        *, row_number() over (partition by project_id, place order by audit_key, subscription_id)
-            as turn
-    from subscription_places
-) as claims
-where turn = 1;
+with claims as materialized (select * from subscription_places),
+holders as materialized (
+    select * from (
+        select *, row_number() over (
+            partition by project_id, place
+            order by is_file and not is_there, audit_key, subscription_id
+        ) as turn
+        from (
+            select *, count(*) filter (where is_newest)
+                over (partition by project_id, place, subscription_id) > 0 as is_there
+            from claims
+        ) as judged
+    ) as ranked
+    where turn = 1
+)
+select project_id, place, is_file, 'subscription/' || coalesce((
+    select first.subscription_id from claims join holders as first using (project_id, place)
+    where project_id = holder.project_id and claims.subscription_id = holder.subscription_id
+      and not claims.is_file and not holder.is_file
+    order by claims.revision limit 1
+), subscription_id) as sandbox
+from holders as holder;
 
 CREATE VIEW subscription_sandboxes as
 select project_id, subscription_id, sandbox, place
@@ -5925,6 +6234,383 @@ begin
     select raise(abort, 'routine_writes_every_row') where changes() = 0;
 end;
 
+CREATE VIEW place_moves_due as
+select audit_key, old_path, new_path, is_folder, exists (
+    select 1 from subscription_places
+    where project_id = moved.project_id and subscription_id <> moved.subscription_id
+      and place = old_path and is_newest
+) as is_shared
+from (
+    select
+        audit_key, project_id, subscription_id, folder <> '' as is_folder,
+        coalesce(nullif(folder, ''), (
+            select min(script) from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and last_pull_no = pull.pull_no
+        )) as new_path,
+        case
+            when pull_no > 1 then (
+                select case when pull.folder <> '' then nullif(folder, '') when folder = '' then (
+                    select min(script) from subscription_scripts
+                    where project_id = pull.project_id and subscription_id = pull.subscription_id
+                      and last_pull_no = pull.pull_no - 1
+                ) end
+                from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = pull.pull_no - 1
+            )
+            -- Before its first pull, an adopted one has its files where the panel put them.
+            else (
+                select panel_place from subscription_places join legacy_adoptions using (audit_key)
+                where subscription_places.project_id = pull.project_id
+                  and subscription_id = pull.subscription_id and is_file = (pull.folder = '')
+            )
+        end as old_path
+    from open_pull as pull
+) as moved
+where old_path <> new_path;
+
+CREATE VIEW pull_tasks as
+with pull as materialized (
+    select
+        audit_key, project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder,
+        exists (select 1 from pull_moves where audit_key = pull.audit_key and is_shared)
+            as is_shared
+    from open_pull as pull
+),
+found as materialized (
+    select
+        task.*, audit_key, pull.subscription_id as puller_id, pull_no, folder, old_folder,
+        (task.subscription_id = pull.subscription_id) is true as is_ours,
+        -- The owner's own tasks go along, unless what they name stays for another subscription.
+        coalesce(task.subscription_id = pull.subscription_id, not is_shared) as follows
+    from pull cross join task_scripts as task using (project_id)
+),
+placed as (
+    select
+        *,
+        case when follows and instr(script, old_folder || '/') = 1
+            then folder || substr(script, length(old_folder) + 1) else script end as script_there,
+        case when follows and instr(linked_script, old_folder || '/') = 1
+            then folder || substr(linked_script, length(old_folder) + 1) else linked_script
+        end as linked_there
+    from found
+)
+select
+    audit_key, project_id, puller_id, pull_no, folder, old_folder, task_key, task_id,
+    subscription_id, is_ours, follows, archived, is_retired, kind, spec_json,
+    script as old_script, linked_script as old_linked_script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = script_there
+    ), script_there) as script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = linked_there
+    ), linked_there) as linked_script,
+    case when follows and old_folder is not null
+        then replace(words, ' ' || old_folder || '/', ' ' || folder || '/') else words end as words,
+    kind = 'shell' or words <> '[]' as has_words
+from placed;
+
+CREATE VIEW unmatched_scripts as
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    -- With the same commit, only the filters can have changed.
+    where folder <> '' and commit_id <> (
+        select commit_id from pulls
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and pull_no = pull.pull_no - 1
+    ) and exists (
+        select 1 from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and last_pull_no < pull.pull_no
+    )
+),
+task as materialized (select * from pull_tasks where is_ours or not is_retired),
+line as materialized (
+    select script, linked_script, words from task
+    where has_words and (is_ours or instr(words, folder) > 0)
+),
+listed as (
+    select *, row_number() over (partition by path order by last_pull_no desc) as turn from (
+        select
+            listed.*, pull_no,
+            case when last_pull_no < pull_no and instr(script, old_folder || '/') = 1
+                then folder || substr(script, length(old_folder) + 1) else script end as path
+        from pull cross join subscription_scripts as listed using (project_id, subscription_id)
+    ) as placed
+),
+judged as (
+    select
+        project_id, subscription_id, script, path, name, last_pull_no = pull_no as is_new,
+        last_pull_no = pull_no - 1 as has_just_gone,
+        substr(script, length(script) - length(name)) <> '/' || name as is_named,
+        path in (select script from task)
+            or path in (select linked_script from task where is_ours and linked_script is not null)
+            as has_a_task
+    from listed where turn = 1
+)
+select * from (
+    select *, exists (
+        select 1 from line
+        where path in (line.script, linked_script) or instr(words, ' ' || path || ' ') > 0
+    ) as is_in_a_line
+    from judged where not (is_new and has_a_task)
+) as loose
+where case
+    when is_new then not is_in_a_line
+    -- A script that went earlier and still runs is the owner's by now.
+    else (has_a_task or is_in_a_line)
+        and (has_just_gone or path not in (select script from task where not archived))
+end;
+
+CREATE VIEW find_moves (scripts_json) as
+select null where false;
+
+CREATE TRIGGER find_moves_body instead of insert on find_moves
+begin
+    insert into pull_moves select * from place_moves_due;
+    insert into pull_moves
+    with loose as materialized (select * from unmatched_scripts),
+    clues as (
+        -- A name that is only the file's, such as index.js, says the least.
+        select case when is_named then 1 else 4 end as doubt, name as clue, path, is_new from loose
+        where is_new or has_just_gone or is_named
+        union all
+        select 3, digest, loose.path, is_new
+        from loose cross join pulled_files as file
+        where (file.project_id, file.subscription_id, file.path)
+            = (loose.project_id, loose.subscription_id, loose.script)
+    ),
+    pairs as (
+        select
+            doubt, max(path) filter (where not is_new) as old_path,
+            max(path) filter (where is_new) as new_path
+        from clues group by doubt, clue having count(*) = 2 and count(distinct is_new) = 2
+        union all
+        -- Short scripts of one author are alike, so two that name themselves apart must be more so.
+        select 2, gone.path, come.path
+        from json_each(new.scripts_json)
+        cross join loose as gone on gone.path = value ->> 4 and not gone.is_new
+        cross join loose as come on come.path = value ->> 0 and come.is_new
+        where cast(value ->> 5 as integer) >= case
+            when gone.is_named and come.is_named and gone.name <> come.name then 80 else 50
+        end
+    )
+    select (select audit_key from open_pull), old_path, new_path, false, false from (
+        select
+            *, row_number() over (partition by old_path order by doubt, new_path) as old_turn,
+            row_number() over (partition by new_path order by doubt, old_path) as new_turn
+        from pairs
+        -- A stranger's name for a file must not act in a line that a shell reads.
+        where new_path not glob '*[] !#$&()*;<>?[{|}~]*' and new_path not glob '*/-*'
+           or old_path not in (select path from loose where is_in_a_line)
+    ) as ranked
+    where old_turn = 1 and new_turn = 1;
+end;
+
+CREATE VIEW tasks_to_move as
+with recursive task as materialized (
+    select
+        pull.audit_key, task.task_key, task.revision, task.project_id, task.task_id, task.name,
+        task.enabled, task.labels_json, recipe_key, spec_json, change, script, folder,
+        kind = 'shell' or args_json <> '[]' or work_dir is not null as has_words,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    cross join pull_changes as planned using (audit_key)
+    cross join tasks as head using (project_id, task_id)
+    cross join task_revisions as task on task.task_key = head.task_key and task.revision = (
+        select max(revision) from task_revisions
+        where task_key = head.task_key and audit_key <> pull.audit_key
+    )
+    cross join execution_revisions using (execution_key)
+    where change in ('archive', 'restore', 'move')
+      and exists (select 1 from pull_moves where audit_key = pull.audit_key)
+),
+renamed as materialized (
+    select *, substr(old_path, length(folder) + iif(folder = '', 1, 2)) as old_name from (
+        select task.*, old_path, new_path
+        from task cross join pull_moves using (audit_key) where not has_words and new_path = script
+        union all
+        select task.*, old_path, new_path
+        from task cross join pull_moves using (audit_key) where has_words and not is_folder
+    )
+    where instr(spec_json, old_name)
+),
+replacement as materialized (
+    select *, row_number() over (partition by task_key order by turn, old_path) as step from (
+        select task_key, 1 as turn, old_folder as old_path, folder as new_path
+        from task where old_folder is not null
+        union all
+        select task_key, 2, old_path, new_path from renamed
+        union all
+        -- As in `cd FOLDER && node a.js`.
+        select task_key, 3, old_name, substr(new_path, length(folder) + 2) from renamed
+        where new_path = script and folder <> '' and instr(spec_json, coalesce(old_folder, folder))
+          and not instr(spec_json, coalesce(old_folder, folder) || '/' || old_name)
+    )
+),
+-- With no regular expressions, it goes from each place where a path is found to the next, and
+-- replaces it there if it is a whole word.
+rewriting (task_key, step, done, rest) as (
+    select task_key, 1, '', spec_json from task
+    union all
+    select task_key, step + 1, '', done || rest
+    from rewriting cross join replacement using (task_key, step) where not instr(rest, old_path)
+    union all
+    select
+        task_key, step,
+        done || substr(rest, 1, instr(rest, old_path) - 1) || iif(
+            substr(rest, instr(rest, old_path) + length(old_path), 1)
+                glob '[ "''`;&|<>)/' || char(92) || ']'
+            and exists (
+                select 1 from json_each(json_array(
+                    '[ "''`;&|<>(=]', char(92) || '[nt]', './', 'scripts/', 'scripts}/'
+                ))
+                where done || substr(rest, 1, instr(rest, old_path) - 1) glob '*' || value
+            ),
+            new_path, old_path
+        ),
+        substr(rest, instr(rest, old_path) + length(old_path))
+    from rewriting cross join replacement using (task_key, step) where instr(rest, old_path)
+),
+rewritten as (select task_key, max(step), rest from rewriting where done = '' group by task_key)
+select
+    task.project_id, task.task_id, task.revision, task.name, rest as spec_json, recipe_json,
+    coalesce((
+        select next_enabled from task_transitions
+        where (task_key, revision, change) = (task.task_key, task.revision, task.change)
+    ), enabled) as enabled,
+    coalesce((
+        select next_labels_json from task_transitions
+        where (task_key, revision, change) = (task.task_key, task.revision, task.change)
+    ), labels_json) as labels_json
+from task cross join rewritten using (task_key) cross join context_recipes using (recipe_key)
+where change = 'move' or rest <> task.spec_json;
+
+CREATE VIEW pull_move_history as
+select project_id, subscription_id, pull_no, old_path, new_path, is_folder, is_shared, pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) as is_pending
+from pull_history as pull join pull_moves using (audit_key);
+
+CREATE VIEW scripts_to_remove as
+-- Those whose tasks were retired since the files were last known to be in place, and still are.
+select project_id, subscription_id, script
+from pulls as pull cross join pull_changes using (audit_key)
+where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) and (
+    select archived from task_scripts
+    where project_id = pull.project_id and task_id = pull_changes.task_id
+);
+
+CREATE VIEW ql_filters as
+select
+    project_id, subscription_id, whitelist, blacklist, dependences, extensions,
+    coalesce(extensions, (
+        select value from current_settings
+        where project_id = used.project_id and name = 'pull-extensions'
+    )) as chosen_extensions,
+    coalesce(adds_tasks, (
+        select value = 'true' from current_settings
+        where project_id = used.project_id and name = 'pull-adds-tasks'
+    )) as adds,
+    max(revision) as revision,
+    -- Long enough for a line that runs once a month.
+    max(ended_at_ms) > (select now_ms from clock) - 40 * cast(86400000 as bigint) as is_recent
+from (
+    select
+        subscription.*, lead(occurred_at_ms, 1, (select now_ms from clock)) over (
+            partition by subscription.project_id, subscription_id order by revision
+        ) as ended_at_ms
+    from subscription_revisions as subscription join audit_events using (audit_key)
+    where alias like 'ql:%'
+) as used
+where not exists (
+    select 1 from subscription_revisions
+    where project_id = used.project_id and subscription_id = used.subscription_id
+      and removed and revision >= used.revision
+)
+group by project_id, subscription_id, whitelist, blacklist, dependences, extensions, adds_tasks;
+
+CREATE VIEW ql_lines as
+select
+    head.project_id, task_key, line,
+    count(*) filter (where task.revision = head.revision and not archived) > 0 as is_live
+from tasks as head
+join task_states as task using (task_key)
+join execution_revisions using (execution_key)
+join execution_lines using (execution_key)
+where (command = 'ql' or command like '%ql %')
+  and coalesce(labels_json ->> '$."cronledger/sandbox"', '') not like 'subscription/%'
+group by head.project_id, task_key, line;
+
+CREATE VIEW task_words as
+-- Each task's line as words between spaces, with paths from the scripts folder.
+select *, replace(replace(replace(
+    ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
+) as words
+from (
+    select
+        head.task_key, head.project_id, head.task_id, link.subscription_id,
+        archived, kind, args_json, spec_json,
+        -- A pull that moves a task gives it the script's new path.
+        case when link.script is not null then coalesce((
+            select script from task_revisions cross join pull_changes using (audit_key, task_id)
+            where task_key = head.task_key order by revision desc limit 1
+        ), link.script) end as linked_script,
+        -- By the revision that archived it, since a move may have come after.
+        case when archived then (
+            select operation like 'subscription.%'
+            from task_revisions cross join audit_events using (audit_key)
+            where task_key = head.task_key and revision = 1 + (
+                select coalesce(max(revision), 0) from task_states
+                where task_key = head.task_key and not archived
+            )
+        ) else false end as is_retired,
+        iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
+            replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
+            '&', ' '), '|', ' '), '>', ' '
+        )) as spaced
+    from tasks as head
+    cross join task_states as task using (task_key, revision)
+    cross join execution_revisions using (execution_key)
+    cross join task_subscriptions as link on link.task_key = head.task_key
+);
+
+CREATE VIEW task_scripts as
+-- The script that each task starts with, and whether it was a subscription that archived it.
+select
+    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
+    spec_json,
+    case
+        when kind = 'direct' then substr(words, 2, length(words) - 2)
+        -- What follows `task` and its -m, in a line that is kept whole.
+        when words glob ' task *' then substr(rest, 1, instr(rest, ' ') - 1)
+        else ''
+    end as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    iif(kind = 'direct', replace(replace(replace(
+        args_json, '"/ql/data/scripts/', ' '), '"/ql/scripts/', ' '), '"', ' '
+    ), words) as words
+from (
+    select *, ltrim(
+        substr(words, iif(words glob ' task -m *', 10 + instr(substr(words, 10), ' '), 7))
+    ) as rest
+    from task_words
+);
+
 CREATE VIEW pull_rules as
 select
     project_id, subscription_id,
@@ -5947,51 +6633,159 @@ join (
 CREATE VIEW changes_due as
 -- What the open pull is to do. A task that is there keeps its name, schedule and all else.
 with pull as materialized (
-    select project_id, subscription_id, pull_no, folder, adds, archives
+    select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
     from open_pull join pull_rules using (project_id, subscription_id)
 ),
+placed as materialized (select * from pull_tasks),
 task as materialized (
     select
-        task.*, task.subscription_id is pull.subscription_id as is_ours,
-        listed.last_pull_no is pull_no as is_present,
-        listed.last_pull_no is pull_no - 1 as has_just_gone,
+        *, last_pull_no = pull_no as is_present,
+        last_pull_no = pull_no - 1 and pull_no > 1 as has_just_gone,
         -- A shell's word that has no extension, or a variable, may be only a part of a path.
-        substr(task.script, 1, length(folder) + 1) = folder || '/' and (
-            kind = 'direct' or substr(task.script, length(folder) + 1) glob '*.*'
-                and task.script not glob '*[$*\]*'
+        substr(script, 1, length(folder) + 1) = folder || '/' and (
+            kind = 'direct' or substr(script, length(folder) + 1) glob '*.*'
+                and script not glob '*[$*\]*'
         ) as is_in_folder
-    from pull
-    cross join task_scripts as task using (project_id)
-    left join subscription_scripts as listed
-        on listed.project_id = pull.project_id and listed.subscription_id = pull.subscription_id
-       and listed.script = task.script
+    from (
+        select *, max(coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = placed.script
+        ), 0), coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = old_script and old_script <> placed.script
+        ), 0)) as last_pull_no  -- or 0, if it was never listed
+        from placed limit -1
+    ) as listed
 ),
 line as materialized (
-    select words from pull, task
-    where instr(words, iif(folder = '', 'raw_', folder)) > 0 and (is_ours or not is_retired)
+    select words from task
+    where instr(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+),
+verdict as materialized (
+    select task_id, script, linked_script, case
+        when archives and not archived and not is_present and follows and case
+            when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+            else has_just_gone
+        end
+        -- One that the owner has restored since its script went is theirs.
+        and not exists (
+            select 1 from task_states as archival
+            cross join task_revisions as next
+                on next.task_key = archival.task_key and next.revision = archival.revision + 1
+            where archival.task_key = task.task_key and archival.archived and next.audit_key > (
+                select audit_key from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = last_pull_no + 1
+            )
+        ) then 'archive'
+        when adds and is_ours and is_retired and is_present and script not in (
+            select script from task where is_ours and not archived and script = linked_script
+        ) then 'restore'
+        when follows and (
+            script <> old_script or linked_script <> old_linked_script
+            or instr(replace(replace(spec_json, '"', '/'), ' ', '/'), old_folder || '/') > 0
+            or has_words and exists (
+                select 1 from pull_moves
+                where audit_key = pull.audit_key and not is_folder
+                  and instr(words, ' ' || old_path || ' ') > 0
+            )
+        ) then 'move'
+    end as change
+    from pull, task
 )
-select 'add' as change, script, task_id
-from pull cross join subscription_scripts using (project_id, subscription_id)
-where adds and last_pull_no = pull_no and schedule is not null
+select 'add' as change, script, task_id || case
+    -- The task that was first made for this path may have moved on.
+    when exists (select 1 from tasks where project_id = pull.project_id and task_id = listed.task_id)
+    then '-' || pull_no else ''
+end as task_id
+from pull cross join subscription_scripts as listed using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null and task_id <> ''
   -- One that the owner archived counts as there, so that it stays so.
   and script not in (select script from task where is_ours or not is_retired)
   and script not in (select linked_script from task where is_ours and linked_script is not null)
   and not exists (select 1 from line where instr(words, ' ' || script || ' ') > 0)
+  and not exists (
+      select 1 from pull_moves where audit_key = pull.audit_key and new_path = script and (
+          folder <> '' or exists (select 1 from line where instr(words, ' ' || old_path || ' ') > 0)
+              and not is_shared
+      )
+  )
 union all
-select 'archive', script, task_id from pull, task
-where archives and not archived and not is_present and case
-    when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
-    else task.subscription_id is null and has_just_gone
-end
-union all
-select 'restore', script, task_id from pull, task
-where adds and is_ours and is_retired and is_present
+select change, case change when 'move' then coalesce(linked_script, script) else script end, task_id
+from verdict where change is not null
 union all
 -- A task that was there before its subscription, as one of `ql repo` in the panel.
 select 'recognise', script, min(task_id) from task
 where is_present and subscription_id is null and not archived
   and script not in (select script from task where is_ours)
+  and task_id not in (select task_id from verdict where change is not null)
 group by script;
+
+CREATE VIEW tasks_to_add as
+select
+    pull.project_id, pull_changes.task_id, script, name,
+    json_object(
+        'accountList', null, 'accountVariable', null, 'afterHook', null, 'args', json_array(),
+        'beforeHook', null, 'command', script, 'kind', 'direct', 'logName', null, 'mode', 'plain',
+        'overlap', 'skip', 'timeoutMs', null, 'workDir', null
+    ) as spec_json,
+    json_object(
+        'expression', schedule, 'kind', 'cron', 'misfirePolicy', 'skip',
+        'timezone', (
+            select timezone from project_timezones
+            where project_id = (select project_id from open_pull)
+        )
+    ) as trigger_json
+from open_pull as pull
+cross join pull_changes using (audit_key)
+cross join subscription_scripts using (project_id, subscription_id, script)
+where change = 'add';
+
+CREATE VIEW plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
+-- In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and
+-- then, if git takes it for a renamed one, the old path and their likeness in percent.
+select null, null, null, null, null, null where false;
+
+CREATE TRIGGER plan_pull_body instead of insert on plan_pull
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        new.commit_id, new.folder, new.content_digest, json_array_length(new.scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = new.attempt_id and state = 'running' and lease_until_ms >= now_ms;
+    select raise(abort, 'pull_holds_its_lease') where changes() = 0;
+
+    insert into subscription_scripts
+    select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
+    from open_pull, json_each(new.scripts_json) where true
+    on conflict do update
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select project_id, subscription_id, value ->> 0, value ->> 1
+    from open_pull, json_each(new.files_json)
+    where (project_id, subscription_id, value ->> 0, value ->> 1) not in pulled_files;
+    select raise(abort, 'path_stays_among_the_scripts') from json_each(new.scripts_json)
+    where value ->> 0 not in (select value ->> 0 from json_each(new.files_json));
+
+    insert into find_moves values (new.scripts_json);
+    insert into pull_changes
+    select (select audit_key from open_pull), task_id, change, script from changes_due;
+    insert into link_task
+    select task_id, pull_changes.script
+    from open_pull as pull cross join pull_changes using (audit_key)
+    cross join tasks using (project_id, task_id)
+    where change <> 'move'
+      and (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
+end;
 
 CREATE VIEW subscription_code as
 select
@@ -6001,6 +6795,46 @@ select
         removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
     ) as fields
 from subscription_revisions;
+
+CREATE VIEW subscription_overview as
+select
+    head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
+    adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit,
+    pull.pull_no, pull.commit_id, pull.content_digest, pull.pulled_at_ms,
+    last.state as last_state, last.error as last_error,
+    (
+        select iif(
+            state = 'waiting' and commit_id is not pull.commit_id and commit_id is not pinned_commit,
+            commit_id, null
+        )
+        from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and pull_attempts.commit_id is not null
+        order by attempt_id desc limit 1
+    ) as waiting_commit,
+    coalesce((
+        select max(state) from pull_attempts  -- running sorts after queued
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select secret_ref from current_secrets
+        where project_id = head.project_id and kind = 'source'
+          and name = cast(head.subscription_id as text)
+    ) as secret_ref,
+    (
+        select created_at_ms from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and revision = 1
+    ) as added_at_ms,
+    (
+        select count(*) from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
+    head.created_at_ms as revised_at_ms
+from subscription_heads as head
+left join last_pulls as pull using (project_id, subscription_id)
+left join last_attempts as last using (project_id, subscription_id);
 
 CREATE VIEW begin_new_subscription (event_id, subject_id, project_id, operation) as
 select null, null, null, null where false;
@@ -6126,6 +6960,210 @@ left join runs as last on last.run_id = (
 -- A first revision has a number only once it is sealed.
 where head.revision = 1 or (select sealed from batches where audit_key = task.audit_key);
 
+CREATE VIEW ways_back as
+select
+    operation,
+    case
+        when revises = 'setting' then 'setting.undo'
+        when operation in ('task.adopt', 'task.follow') then null
+        when operation like 'task.%' and batch_kind = 'change_set' then 'task.undo'
+    end as undone_by,
+    case
+        when operation in ('task.adopt', 'task.follow') then 'adoption'
+        when operation in ('subscription.pull', 'subscription.refresh') then 'pull'
+        when operation like 'env.%' then 'envs'
+    end as other_way
+from operations
+-- A judgement of grants only follows somebody's change.
+where coalesce(batch_kind, revises) is not null and operation <> 'grant.judge';
+
+CREATE VIEW change_history as
+select
+    audit_key, event_id, project_id, operation, subject_id, target, occurred_at_ms,
+    undone_by, other_way, task_count, setting_count
+from audit_events cross join ways_back using (operation) left join change_sets using (audit_key)
+where outcome = 'allowed';
+
+CREATE VIEW revision_origins as
+select task_key, revision, (
+    with recursive steps (reached) as (
+        select task.revision
+        union all
+        select iif(operation <> 'task.undo', reached, (
+            select revision from task_revisions
+            where task_key = task.task_key and revision < reached
+              and audit_key = (select audit_key from audit_events where event_id = event.target)
+        )) - 1
+        from steps
+        cross join task_revisions as step on step.task_key = task.task_key and step.revision = reached
+        cross join audit_events as event using (audit_key)
+        where operation = 'task.undo' or operation like 'env.%'
+    )
+    select min(reached) from steps
+) as origin
+from task_revisions as task;
+
+CREATE VIEW setting_origins as
+select project_id, name, revision, (
+    with recursive steps (reached) as (
+        select setting.revision
+        union all
+        select (
+            select min(revision) from setting_revisions
+            where project_id = setting.project_id and name = setting.name and revision < reached
+              and audit_key = (select audit_key from audit_events where event_id = event.target)
+        ) - 1
+        from steps
+        cross join setting_revisions as step
+            on (step.project_id, step.name, step.revision)
+                = (setting.project_id, setting.name, reached)
+        cross join audit_events as event using (audit_key)
+        where operation = 'setting.undo'
+    )
+    select min(reached) from steps
+) as origin
+from setting_revisions as setting;
+
+CREATE VIEW revised_tasks as
+select audit_key, task_key, revision, (
+    select revision from task_revisions
+    where task_key = task.task_key and audit_key is not (select audit_key from open_batch)
+    order by revision desc limit 1
+) as newest
+from task_revisions as task;
+
+CREATE VIEW undo_obstacles as
+select
+    event.event_id, head.task_id as item, head.name || ' (' || head.task_id || ')' as title,
+    later.operation as later_operation, later.subject_id as later_subject,
+    now.origin = coalesce((
+        select origin from revision_origins
+        where task_key = changed.task_key and revision = changed.revision - 1
+    ), 0) as is_undone
+from audit_events as event
+cross join revised_tasks as changed using (audit_key)
+cross join task_revisions as head on head.task_key = changed.task_key and head.revision = newest
+cross join revision_origins as now on now.task_key = changed.task_key and now.revision = newest
+cross join audit_events as later on later.audit_key = head.audit_key
+where newest <> changed.revision and now.origin <> (
+    select origin from revision_origins where task_key = changed.task_key and revision = changed.revision
+)
+union all
+select
+    event.event_id, name, name, later.operation, later.subject_id,
+    now.origin = coalesce((
+        select origin from setting_origins
+        where (project_id, name, revision) = (changed.project_id, changed.name, changed.revision - 1)
+    ), 0)
+from audit_events as event
+cross join setting_revisions as changed using (audit_key, project_id)
+cross join current_settings as present using (project_id, name)
+cross join setting_revisions as head using (project_id, name)
+cross join setting_origins as now using (project_id, name)
+cross join audit_events as later on later.audit_key = head.audit_key
+where head.revision = present.revision and now.revision = present.revision and now.origin <> (
+    select origin from setting_origins
+    where (project_id, name, revision) = (changed.project_id, changed.name, changed.revision)
+);
+
+CREATE VIEW open_undo as
+select
+    batch.operation, batch.target, undone.audit_key as undone_key,
+    undone_by, other_way, task_count, setting_count
+from open_batch as batch
+-- Not change_history, which SQLite would work out whole for an outer join.
+left join audit_events as undone
+    on undone.event_id = batch.target and undone.project_id = batch.project_id
+   and undone.outcome = 'allowed'
+left join ways_back on ways_back.operation = undone.operation
+left join change_sets on change_sets.audit_key = undone.audit_key
+where batch.operation in ('task.undo', 'setting.undo');
+
+CREATE VIEW tasks_to_undo as
+select
+    changed.task_key, newest + 1 as revision, old.project_id, old.task_id, old.name,
+    iif(changed.revision = 1, old.next_labels_json, old.labels_json) as labels_json,
+    changed.revision > 1 and old.enabled as enabled, old.execution_key, head.recipe_key,
+    old.revision as old_revision
+from revised_tasks as changed
+cross join task_revisions as head on head.task_key = changed.task_key and head.revision = newest
+cross join task_transitions as old
+    on old.task_key = changed.task_key and old.revision = max(changed.revision - 1, 1)
+   and old.change = 'archive'
+where changed.audit_key = (select undone_key from open_undo);
+
+CREATE VIEW triggers_to_undo as
+select
+    task.task_key, now.trigger_no, now.revision + 1 as revision, task.revision as task_revision,
+    old.task_revision = old_revision and old.enabled as enabled, old.kind, old.expression,
+    old.timezone, old.misfire_policy, old.spec_json, task.project_id, task.task_id
+from tasks_to_undo as task
+cross join trigger_revisions as now
+    on now.task_key = task.task_key and now.task_revision = task.revision - 1
+cross join trigger_revisions as old
+    on old.task_key = task.task_key and old.trigger_no = now.trigger_no and old.revision = coalesce((
+        select revision from trigger_revisions
+        where task_key = task.task_key and trigger_no = now.trigger_no
+          and task_revision = old_revision
+    ), now.revision);
+
+CREATE VIEW settings_to_undo as
+select name, (
+    select value from setting_history
+    where project_id = changed.project_id and name = changed.name and revision < changed.revision
+    order by revision desc limit 1
+) as value
+from setting_revisions as changed
+where audit_key = (select undone_key from open_undo) and revision = (
+    select min(revision) from setting_revisions
+    where audit_key = changed.audit_key and name = changed.name
+);
+
+CREATE VIEW check_undo (undone_event_id) as
+select null where false;
+
+CREATE TRIGGER check_undo_body instead of insert on check_undo
+begin
+    select case
+        when other_way = 'pull' then raise(abort, 'undo_leaves_pulls_alone')
+        when other_way = 'adoption' then raise(abort, 'undo_leaves_adoptions_alone')
+        when other_way = 'envs' then raise(abort, 'undo_leaves_envs_alone')
+        when undone_key is not null and undone_by is not operation
+            then raise(abort, 'undo_is_for_tasks_and_settings')
+        when coalesce(task_count + setting_count, 0) = 0 then raise(abort, 'undo_names_a_change')
+    end
+    from open_undo;
+    select iif(
+        is_undone, raise(abort, 'change_is_undone_once'), raise(abort, 'undo_crosses_no_later_change')
+    )
+    from (
+        select is_undone from undo_obstacles where event_id = new.undone_event_id
+        order by is_undone desc limit 1
+    );
+end;
+
+CREATE VIEW undo_change_set (event_id, subject_id, project_id, undone_event_id) as
+select null, null, null, null where false;
+
+CREATE TRIGGER undo_change_set_body instead of insert on undo_change_set
+begin
+    insert into begin_change_set
+    values (new.event_id, new.subject_id, new.project_id, coalesce((
+        select undone_by from change_history
+        where event_id = new.undone_event_id and project_id = new.project_id
+    ), 'task.undo'), new.undone_event_id);
+    insert into check_undo select target from open_undo;
+    insert into setting_revisions
+    select
+        new.project_id, name,
+        (
+            select count(*) + 1 from setting_revisions
+            where project_id = new.project_id and name = due.name
+        ),
+        value, (select audit_key from open_batch)
+    from settings_to_undo as due;
+end;
+
 CREATE VIEW project_problems (project_id, problem, count, since_ms, subject, code) as
 -- What keeps work from being done. Empty when all is well. The subject is the subscription or the
 -- channel that fails, and the code says why.
@@ -6153,6 +7191,9 @@ group by project_id
 union all
 select project_id, 'channel_failing', 1, tried_at_ms, name, error
 from channel_overview where error is not null
+union all
+select project_id, 'backup_failing', 1, tried_at_ms, null, error
+from backup_state, projects where error is not null
 union all
 select project_id, 'pull_failing', 1, finished_at_ms, cast(subscription_id as text), error
 from subscription_heads join last_attempts using (project_id, subscription_id)
@@ -6208,7 +7249,9 @@ select
     coalesce(ended.failures, 0) as failures_in_last_hour,
     coalesce(outbox.queued, 0) as queued_notifications,
     coalesce(max(0, now_ms - outbox.since_ms), 0) as outbox_age_ms,
-    coalesce(outbox.given_up, 0) as given_up_notifications
+    coalesce(outbox.given_up, 0) as given_up_notifications,
+    (select max(0, now_ms - made_at_ms) from backup_state where made_at_ms is not null) as backup_age_ms,
+    (select count(error) from backup_state) as failing_backups
 from projects as project
 cross join clock
 left join live using (project_id)

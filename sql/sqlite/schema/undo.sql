@@ -37,7 +37,7 @@ where outcome = 'allowed';
 
 -- This view gives each revision of a task the revision whose work it stands for. An undo stands for
 -- what it put back, and 0 is the time before the task. A step of the Envs is nobody's edit.
-create view task_origins as
+create view revision_origins as
 select task_key, revision, (
     with recursive steps (reached) as (
         select task.revision
@@ -94,16 +94,16 @@ select
     event.event_id, head.task_id as item, head.name || ' (' || head.task_id || ')' as title,
     later.operation as later_operation, later.subject_id as later_subject,
     now.origin = coalesce((
-        select origin from task_origins
+        select origin from revision_origins
         where task_key = changed.task_key and revision = changed.revision - 1
     ), 0) as is_undone
 from audit_events as event
 cross join revised_tasks as changed using (audit_key)
 cross join task_revisions as head on head.task_key = changed.task_key and head.revision = newest
-cross join task_origins as now on now.task_key = changed.task_key and now.revision = newest
+cross join revision_origins as now on now.task_key = changed.task_key and now.revision = newest
 cross join audit_events as later on later.audit_key = head.audit_key
 where newest <> changed.revision and now.origin <> (
-    select origin from task_origins where task_key = changed.task_key and revision = changed.revision
+    select origin from revision_origins where task_key = changed.task_key and revision = changed.revision
 )
 union all
 select

@@ -1,0 +1,4236 @@
+-- Generated from schema/ by `make generated`. Edit the subject files, not this one.
+
+set local search_path = ql3, pg_temp;
+
+drop function expire_runs;
+drop function find_tasks;
+drop function issue_run_token;
+drop function prune_runs;
+drop function put_setting;
+drop function revise_task;
+drop function runs_of_node;
+drop view task_activity;
+drop view task_board;
+drop function searched_words;
+drop trigger guard on task_edits;
+drop function task_edits_guard;
+drop trigger append_only on task_edits;
+drop trigger tell on runs;
+drop function list_runs;
+drop view run_overview;
+drop view tasks_to_export;
+drop view task_overview;
+drop view changes_due;
+drop view subscription_members;
+drop view task_scripts;
+
+create or replace view role_permissions (role, permission) as
+values
+    ('viewer',   'project.read'),
+    ('operator', 'project.read'), ('operator', 'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'), ('admin', 'code.write'),
+    ('admin',    'project.manage'), ('admin',  'secret.manage'),
+    ('owner',    'project.read'), ('owner',    'task.write'), ('owner', 'code.write'),
+    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+
+comment on view role_permissions is 'This view lists the permissions that each role has.';
+
+comment on function allowed_fence is
+    'This function returns the versions of the Project and the binding under which the login is '
+    'allowed an operation, or no row.';
+
+create or replace view known_scopes (scope, writes_code) as
+values
+    ('configs', false), ('crons', true), ('dashboard', false), ('dependencies', true),
+    ('envs', false), ('envs-write', false), ('logs', false), ('metrics', false),
+    ('scripts', true), ('subscriptions', true), ('system', false);
+
+comment on view known_scopes is
+    'This view lists the scopes that an app or a run can be given. One that writes code can read '
+    'every secret through it.';
+
+create view further_operations (scope, operation) as
+select scope, 'code.write' from known_scopes where writes_code
+union all
+values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
+
+comment on view further_operations is
+    'This view lists what a scope allows besides the operations that name it.';
+
+comment on function allowed_operations is
+    'This function lists what the acting subject may do in each Project. Views ask it and not '
+    'policy_decisions, which takes ten times longer to plan than to run: PL/pgSQL keeps its '
+    'plans.';
+
+comment on view own_projects is
+    'This view lists the Projects in which the acting user has a role. An app or a run has none.';
+
+comment on function subjects_guard is
+    'This guard lets in the first subject, and later ones only under an allowed user.add or '
+    'role.recover event.';
+
+comment on function projects_guard is
+    'This guard checks that an allowed project.create event covers a new Project, and makes its '
+    'creator the owner.';
+
+comment on function projects_update_guard is
+    'This guard lets a Project change only by being archived or restored under an allowed event, '
+    'with the next version.';
+
+comment on table password_revisions is
+    'Each row is one revision of a user''s password. The caller stretches the password, and the '
+    'store keeps a digest of the result.';
+
+comment on function password_revisions_guard is
+    'This guard checks that a password is a user''s, and is set under an allowed event by that '
+    'user or by an owner of all that user''s Projects.';
+
+comment on function used_codes_guard is
+    'This guard refuses a one-time code that is no newer than the last one that the user gave.';
+
+comment on function sessions_guard is
+    'This guard lets a session be opened only for a user''s live token.';
+
+comment on function revocations_end_sessions is
+    'This trigger deletes a subject''s tokens, and so its sessions, when a role of its is '
+    'revoked.';
+
+comment on view current_passwords is
+    'This view shows how each user''s current password is stretched, and the user''s second '
+    'factor. It holds no digest.';
+
+comment on function password_stretching is
+    'This function returns the parameters with which a user''s password is stretched.';
+
+comment on function has_passwords is 'This function says whether any user has a password.';
+
+comment on view own_password is 'This view shows the acting user''s row of current_passwords.';
+
+comment on table app_revisions is
+    'Each row is one revision of an app: its client id, its scopes and the digest of its secret. '
+    'A revision with no digest removes the app.';
+
+comment on function app_revisions_guard is
+    'This guard checks that an app''s revision comes next in order, is covered by an allowed '
+    'event of its own and fits that event''s operation.';
+
+comment on table tokens is
+    'Each row is the digest of a token that was issued to an app, a run or a user. Deleting the '
+    'row revokes the token.';
+
+comment on function tokens_guard is
+    'This guard checks that a new token bears the database''s time, stands on its holder''s '
+    'current secret and lasts no longer than the holder may have one.';
+
+comment on function token_reads_guard is
+    'This guard lets a token''s reading of the Envs be noted only if an allowed env.read event '
+    'records it.';
+
+comment on table login_failures is
+    'Each row is a failed login of the last ten minutes. Only logins that exist are recorded, '
+    'since anything else may be a mistyped secret.';
+
+comment on view current_apps is
+    'This view shows the current revision of each app that is not removed, with its subject id.';
+
+comment on function secret_digest is
+    'This function computes the SHA-256 of a secret or a token, which is all that the store keeps '
+    'of it.';
+
+create function issue_run_token(
+    run_id bigint, node text, token_digest bytea, sandbox text default null
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform forget_dead_tokens();
+    insert into tokens
+    select $3, subject_id, 1, now_ms, null
+    from running_subjects as run, clock
+    where run.run_id = $1 and run.node = $2 and node_login = session_user
+      and run.sandbox is not distinct from $4;
+    perform refuse('token_fits_its_holder') where not found;
+end $$;
+
+comment on function issue_run_token is
+    'This routine registers a run''s token. Only the node that has the run may call it. The '
+    'sandbox is the run''s own, or that of a script which it starts.';
+
+comment on function presented_digest is
+    'This function returns the digest of the token that this transaction presented.';
+
+comment on function env_plans_guard is
+    'This guard checks a new plan''s digest and time, and that its Project is active. It also '
+    'asks the policy for env.plan, and audits the answer.';
+
+comment on function new_plans_guard is
+    'This guard sets the timeouts for publishing a plan, and refuses an id that a copied plan '
+    'already has.';
+
+comment on function env_plan_items_guard is
+    'This guard lets items be frozen only for the open plan.';
+
+comment on table env_plan_freezes is
+    'Each row marks a plan as frozen. It is written after the plan''s items, and no item may '
+    'follow it.';
+
+comment on function env_plan_freezes_guard is
+    'This guard checks that a plan is frozen once, that the Project''s Envs have not moved, and '
+    'that its items are exactly the current tasks and triggers.';
+
+comment on view env_plan_limits is
+    'This view has one row: the most bytes of Envs that a plan may cover.';
+
+comment on function freeze_env_items is
+    'This routine records, for the open plan, the current revisions of a range of tasks and of '
+    'their triggers.';
+
+comment on function limit_plan_waits is
+    'This routine sets the statement, lock and idle timeouts under which a plan is published, '
+    'until the transaction ends.';
+
+comment on function env_receipts_guard is
+    'This guard lets receipts be written only in the open step of a plan.';
+
+comment on function env_steps_guard is
+    'This guard checks that a step seals the open batch, counts it truly, covers the plan''s '
+    'items and has a receipt for each revision.';
+
+comment on function env_steps_move_environment is
+    'This trigger appends a version of the Envs when a plan is applied or rolled back.';
+
+comment on function followed_rows_guard is
+    'This guard lets a panel row be noted only for an adopted task that the open task.follow '
+    'change set revised. The task must be archived exactly if the row is gone.';
+
+comment on function change_sets_note_followed_rows is
+    'This guard refuses to seal a task.follow change set unless each of its task revisions has a '
+    'row in followed_rows.';
+
+comment on function follow_row is
+    'This routine notes how the panel''s row stood, for the task revision that the open change '
+    'set has just written.';
+
+comment on function legacy_adoptions_guard is
+    'This guard checks that a ledger row seals the open adoption, and that its counts and digest '
+    'match what the batch holds.';
+
+comment on function legacy_adoption_tasks_guard is
+    'This guard lets a task''s provenance be written only in the open adoption batch.';
+
+comment on function adoption_only_creates is
+    'This guard keeps an adoption from revising a task or trigger that already exists.';
+
+comment on table backup_schedules is
+    'Each row is one revision of the schedule of backups. A row of nulls turns it off.';
+
+comment on table backups is 'Each row is one attempt at a backup, under the event that allowed it.';
+
+comment on column backups.revision is 'Of its schedule. Null for one that a person makes.';
+
+comment on column backups.left_out is 'How many files it could not take.';
+
+create function backup_schedules_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('backup_schedules_are_consecutive')
+    where new.revision <> (select coalesce(max(revision), 0) + 1 from backup_schedules);
+    perform refuse('backup_schedule_is_authorized') where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and operation = 'backup.schedule'
+    );
+    return new;
+end $$;
+
+comment on function backup_schedules_guard is
+    'This guard checks that a schedule is the next revision, and that an owner has set it.';
+
+create function backups_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if tg_op = 'INSERT' then
+        perform refuse('backup_is_authorized') where not exists (
+            select from audit_events
+            where audit_key = new.audit_key and outcome = 'allowed'
+              and occurred_at_ms = new.started_at_ms
+              and operation = case when new.revision is null then 'store.backup' else 'backup.make' end
+        );
+    else
+        perform refuse('finished_backup_is_final')
+        where old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
+            is distinct from (old.audit_key, old.revision, old.started_at_ms);
+    end if;
+    return new;
+end $$;
+
+comment on function backups_guard is
+    'This guard checks that a backup was allowed, and that one which has ended never changes.';
+
+create function backups_tell() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform queue_notice(null, 'backup_failed', new.error) from backup_state
+    where error is null and revision = new.revision;
+    return new;
+end $$;
+
+comment on function backups_tell is
+    'This trigger tells every Project of a scheduled backup that failed, once until one is made.';
+
+create function environment_bases_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    base_depth integer := (select depth from possible_bases where position = new.base_position);
+begin
+    perform refuse('version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    perform refuse('base_comes_with_its_version')
+    where not exists (
+        select from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    perform refuse('base_is_a_living_version')
+    where new.base_position >= new.position or base_depth is null;
+    perform refuse('chain_of_bases_is_short') where new.depth <> base_depth + 1;
+    return new;
+end $$;
+
+comment on function environment_bases_guard is
+    'This guard lets the event that adds a version name its base: an earlier, living version of '
+    'the same Project.';
+
+create function may_build_on(base_ref text) returns boolean
+language plpgsql stable security definer
+set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    return exists (select from possible_bases where secret_ref = base_ref);
+end $$;
+
+comment on function may_build_on is
+    'This function says whether a version is still there to be a base. Its file may outlast it.';
+
+create function build_on(base_ref text) returns void
+language plpgsql security definer
+set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    insert into environment_bases
+    select entry.project_id, entry.position, base.position, base.depth + 1
+    from current_authority join environments as entry using (audit_key), possible_bases as base
+    where base.secret_ref = base_ref;
+    perform refuse('base_is_a_living_version') where not found;
+end $$;
+
+comment on function build_on is
+    'This routine records the base of the version that was just appended.';
+
+create function whole_copies_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    perform refuse('copy_is_made_for_pruning')
+    where not exists (
+        select from current_authority, possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    perform refuse('copy_has_its_own_secret')
+    where new.copy_ref is distinct from whole_copy_ref(new.project_id, new.secret_ref)
+       or exists (select from environments where secret_ref = new.copy_ref)
+       or exists (select from secret_revisions where secret_ref = new.copy_ref);
+    return new;
+end $$;
+
+comment on function whole_copies_guard is
+    'This guard lets a living version that has a base be copied once, under an allowed env.prune '
+    'or env.expire event.';
+
+comment on table secret_revisions is
+    'Each row is one revision of a hook, a notification channel, a subscription''s source or a '
+    'panel''s retirement, as a reference to an encrypted secret. A null reference removes it.';
+
+comment on function secret_revisions_guard is
+    'This guard checks that a secret''s revision comes next in order, is covered by an allowed '
+    'event of its kind and names a secret of its own.';
+
+comment on table destroyed_secrets is
+    'Each row is a version of the Envs that was destroyed. Its file is removed after the commit, '
+    'and its row in environments stays.';
+
+comment on function project_of_secret_ref is
+    'This function returns the Project of a SecretRef, or null unless the reference is canonical '
+    'and pinned to a version.';
+
+comment on function next_secret_version is
+    'This routine takes the next version number for a secret.';
+
+create function destroy_unless_needed(secret_ref text, project_id text, audit_key bigint)
+returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+begin
+    insert into destroyed_secrets
+    select $1, $2, $3 where not exists (select from needed_bases where base_ref = $1);
+end $$;
+
+comment on function destroy_unless_needed is
+    'This routine destroys one version, so that a base is judged after those that are built on it.';
+
+comment on function version_of_secret_ref is
+    'This function reads the version number out of a SecretRef.';
+
+comment on function audit_events_guard is
+    'This guard checks that an event names the acting subject, bears the database''s time and '
+    'states what the policy decides. An allowed write also updates its Project''s row.';
+
+comment on function changes_project is
+    'This function says whether an operation changes its Project, and so must lock it. Reads and '
+    'env.plan do not.';
+
+create or replace function audit_page(project_id text, before_audit_key bigint, most integer)
+returns setof audit_events
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select * from audit_events
+    where $1 in (select own.project_id from allowed_operations('audit.read') as own)
+      and audit_key < $2
+      and (project_id = $1 or project_id is null and subject_id = (select acting_subject()))
+    order by audit_key desc limit most;
+$$;
+
+comment on function audit_page is
+    'This function returns a page of audit events, newest first: those of one of the acting '
+    'user''s Projects, and that user''s own events outside any Project.';
+
+comment on table notifications is
+    'Each row is one notification for one channel, which is queued and then sent or given up. A '
+    'message''s text is erased when it is settled.';
+
+comment on column notifications.due_at_ms is
+    'The time of its next attempt, of its lease''s end, or of its expiry.';
+
+comment on function notifications_guard is
+    'This guard checks that a notification names a channel of its Project, and that an allowed '
+    'notify.send event covers any text.';
+
+comment on table alerts is
+    'Each row is a problem that has been reported and is not yet over. It outlives the runs, '
+    'which may be pruned.';
+
+create or replace function runs_tell() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    -- Of two runs that end at once, only one changes the alert.
+    if new.state = 'succeeded' then
+        delete from alerts using tasks
+        where task_key = new.task_key and topic = 'task'
+          and alerts.project_id = tasks.project_id and subject = task_id;
+    elsif new.state in (table failed_states) then
+        insert into alerts
+        select 'task', project_id, task_id from task_channels where task_key = new.task_key
+        on conflict do nothing;
+    end if;
+    if found then
+        insert into notifications (
+            project_id, channel, kind, task_key, run_id, detail, queued_at_ms, due_at_ms
+        )
+        select
+            project_id, channel, 'task_' || replace(new.state, 'succeeded', 'recovered'), task_key,
+            new.run_id,
+            case when new.state <> 'succeeded'
+                then coalesce(new.reason, 'exit code ' || new.exit_code)
+            end,
+            now_ms, now_ms
+        from task_channels, clock where task_key = new.task_key;
+    end if;
+    return null;
+end $$;
+
+comment on function runs_tell is
+    'This trigger queues a notification when a task begins to fail, and another when it succeeds '
+    'again.';
+
+comment on function end_channel is
+    'This trigger gives up a channel''s queued notifications when the channel is removed.';
+
+comment on function locked_logins_tell is
+    'This trigger queues a notification when too many failures lock a login.';
+
+comment on view outbox_limits is
+    'This view has one row: the lease of a sender, the most attempts, the first pause between '
+    'them, and how long a settled notification is kept.';
+
+comment on function claim_notifications is
+    'This routine claims notifications to send. It also deletes those that have expired, and '
+    'counts an ended lease as a failed attempt.';
+
+comment on function clock_mark_guard is
+    'This guard lets the mark be set only to the database''s time, and go back only during a '
+    'correction of the clock.';
+
+comment on function prune_listed_runs is
+    'This routine deletes those of the given runs that are of the event''s Project and had ended '
+    'by its time, while the policy still allows it.';
+
+create or replace function start_runs(node text, most integer, shared boolean) returns void
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+    barred bigint[];  -- the tasks that have a run which cannot simply start
+    ready  bigint[];
+    locked bigint[];
+begin
+    perform refuse('run_is_authorized')
+    where shared and not pg_has_role(session_user, 'ql3_runtime', 'member')
+      and not pg_has_role(session_user, 'ql3_owner', 'member');
+    -- After an outage every lease has ended, and the schedulers get 15 seconds to come back.
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null,
+        may_live_until_ms = case when state = 'running' then lease_until_ms + 30000 end
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1 and (
+            node not in (select node from schedulers)
+            or exists (select from living_schedulers where serving_since_ms <= now_ms - 15000)
+        )
+        for update skip locked
+    );
+
+    select
+        array_agg(task_key) filter (where verdict <> 'start'),
+        array_agg(task_key order by run_id)
+            filter (where verdict = 'start' and coalesce(node = $1, shared))
+    into barred, ready from run_queue;
+    -- More than are wanted, since some will be locked by other nodes.
+    locked := lock_tasks(array(select distinct unnest(barred || ready[:greatest(most, 0) * 4])));
+
+    -- Each look at the queue judges all of it again, and these two are seldom needed.
+    if barred is not null then
+        update runs
+        set state = case verdict when 'cancel' then 'cancelled' else 'skipped' end,
+            reason = case verdict when 'cancel' then 'task_not_runnable' else 'task_still_running' end,
+            finished_at_ms = now_ms, lease_until_ms = null
+        from run_queue as queued
+        where runs.run_id = queued.run_id and runs.state = 'queued'
+          and queued.task_key = any (locked) and verdict in ('cancel', 'skip');
+        update runs set stop_requested = true
+        where state = 'running' and finished_at_ms is null and not stop_requested and task_key in (
+            select task_key from run_queue where task_key = any (locked) and verdict = 'replace'
+        );
+    end if;
+
+    update runs
+    set state = 'running', node = $1, node_login = session_user, started_at_ms = now_ms,
+        task_revision = chosen.revision, lease_until_ms = (table lease),
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        ),
+        sandbox = sandbox_of(runs.task_key, chosen.revision)
+    from (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where task_key = any (locked) and verdict = 'start'
+          and coalesce(node = $1 and node_login = session_user, shared)
+        group by task_key, project_id, revision order by 1 limit greatest(most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id and runs.state = 'queued';
+end $$;
+
+comment on function leave_schedulers is
+    'This routine takes this login''s node off the list of schedulers.';
+
+comment on function acts_as_a_node is
+    'This function says whether the login is a member of ql3_runtime that acts for itself, and '
+    'not as the gateway or for a token.';
+
+comment on table runs is
+    'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A '
+    'finished row never changes.';
+
+create or replace function runs_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('time_is_the_databases') from added, clock
+    where admitted_at_ms <> now_ms or finished_at_ms <> now_ms or scheduled_at_ms > now_ms;
+    perform refuse('run_follows_its_states') from added
+    where state not in ('queued', 'missed', 'skipped') or cause <> 'manual' and node is not null;
+    perform refuse('run_is_due') from added
+    where cause <> 'manual' and not exists (
+        select from schedules
+        where task_key = added.task_key and trigger_no = added.trigger_no and armed
+          and revision = added.trigger_revision and task_revision = added.task_revision
+          and case added.cause
+              when 'boot' then kind = 'boot' else due_at_ms = added.scheduled_at_ms
+          end
+        offset 0
+    );
+    perform refuse('run_is_authorized') from added
+    where cause = 'manual' and not exists (
+        select from current_authority join tasks using (project_id)
+        where audit_key = added.audit_key and task_key = added.task_key
+          and revision = added.task_revision and case
+              when added.node is null then operation = 'task.start'
+              else operation = 'task.run' and task_id = target
+          end
+        offset 0
+    );
+    perform refuse('requested_task_may_run') from added
+    where cause = 'manual'
+      and (select obstacle from task_obstacles where task_key = added.task_key) is not null;
+    return null;
+end $$;
+
+comment on function runs_guard is
+    'This guard checks that each new run has a first state and the database''s time, and is '
+    'either due or covered by an allowed request.';
+
+create or replace function runs_update_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    starts boolean := old.state = 'queued' and new.state = 'running';
+begin
+    perform refuse('finished_run_is_final') where old.finished_at_ms is not null;
+    perform refuse('run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms, new.node, new.node_login
+    ) is distinct from (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms,
+        coalesce(old.node, new.node), coalesce(old.node_login, new.node_login)
+    ) or new.stop_requested < old.stop_requested
+      or not starts and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
+          is distinct from (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
+    perform refuse('run_follows_its_states')
+    where new.state <> old.state and case old.state
+        when 'queued' then new.state not in ('running', 'cancelled', 'skipped', 'lost')
+        else new.state in ('queued', 'missed', 'skipped')
+    end;
+    perform refuse('time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (starts and new.started_at_ms <> now_ms);
+    if starts then
+        perform from tasks where task_key = new.task_key for no key update;
+        perform refuse('run_may_start')
+        where not exists (
+            select
+            from startable_runs as task
+            join execution_revisions as execution using (execution_key)
+            join current_environments as newest using (project_id)
+            where run_id = new.run_id and revision = new.task_revision
+              and newest.secret_ref is not distinct from new.secret_ref
+              and (overlap = 'allow' or not exists (
+                  select from runs_alive where task_key = new.task_key
+              ))
+        );
+        perform refuse('run_starts_in_its_sandbox')
+        where new.sandbox is distinct from sandbox_of(new.task_key, new.task_revision);
+    end if;
+    return new;
+end $$;
+
+comment on function runs_update_guard is
+    'This guard lets a run change only along its states. It keeps the run''s facts fixed, and a '
+    'finished run final.';
+
+comment on function runs_delete_guard is
+    'This guard lets a run be deleted only when it has finished and its trigger''s cursor has '
+    'reached it.';
+
+create view run_states (state, kind) as
+values
+    ('queued', 'active'), ('running', 'active'),
+    ('succeeded', 'succeeded'),
+    ('failed', 'failed'), ('timed_out', 'failed'), ('lost', 'failed'),
+    ('cancelled', 'unfinished'), ('skipped', 'unfinished'), ('missed', 'unfinished');
+
+comment on view run_states is
+    'This view sorts the states of a run into kinds. It is the one definition of a failure.';
+
+create view failed_states as
+select state from run_states where kind = 'failed';
+
+comment on view failed_states is 'This view lists the states that count as a failure.';
+
+comment on table grant_revisions is
+    'Each row gives a holder one thing, or withholds it. Each variable is judged once for each '
+    'sandbox, by whether its files mention the name. Only a person changes that later.';
+
+comment on column grant_revisions.holder is 'A sandbox, or app/CLIENT_ID.';
+
+comment on column grant_revisions.item is 'A variable''s digest, or a path. Empty for trust.';
+
+comment on column grant_revisions.sealed_name is 'Of a variable, or a pattern such as Ray_*.';
+
+create function grant_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'grant'
+    );
+begin
+    perform refuse('grant_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from grant_revisions
+        where project_id = new.project_id and holder = new.holder and kind = new.kind
+          and item = new.item
+    );
+    perform refuse('grant_is_authorized') where allowed is null;
+    perform refuse('mention_decides_only_once')
+    where allowed <> 'grant.set'
+      and (new.revision > 1 or new.kind <> 'variable' or new.holder like 'app/%');
+    perform require_a_node_admin()
+    where new.is_granted and (new.kind in ('read', 'write') or new.holder = 'project');
+    return new;
+end $$;
+
+comment on function grant_revisions_guard is
+    'This guard checks that a grant''s revision comes next in order and is covered by an allowed '
+    'event. What is judged by mention can only be a first revision.';
+
+create function grant_key_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('grant_key_is_kept') from current_authority where operation <> 'env.rotate';
+    return new;
+end $$;
+
+comment on function grant_key_guard is
+    'This guard lets the key of a Project''s grants be written once, and then only encrypted '
+    'anew. Under another key, what was revoked would be judged afresh.';
+
+create view trusted_holders as
+select project_id, holder from grant_revisions as trust
+where kind = 'trust' and is_granted and revision = (
+    select max(revision) from grant_revisions
+    where project_id = trust.project_id and holder = trust.holder and kind = 'trust' and item = ''
+);
+
+comment on view trusted_holders is
+    'This view lists the subscriptions and Projects that run with no sandbox of their own.';
+
+create function projects_with_readable_grants() returns text[]
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+begin
+    if acts_as_a_node() then
+        return array(select project_id from projects);
+    end if;
+    return array(table readable_projects union select project_id from allowed_operations());
+end $$;
+
+comment on function projects_with_readable_grants is
+    'This function lists the Projects whose grants the caller may read. A node may read all.';
+
+create view grant_history with (security_barrier) as
+select
+    project_id, holder, kind, item, revision, is_granted, sealed_name,
+    operation = 'grant.set' as is_by_hand, subject_id as created_by,
+    occurred_at_ms as created_at_ms
+from grant_revisions join audit_events using (audit_key, project_id)
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view grant_history is
+    'This view shows every revision of each grant, with who made it and when.';
+
+create view current_grants as
+select * from grant_history as given
+where revision = (
+    select max(revision) from grant_revisions
+    where project_id = given.project_id and holder = given.holder and kind = given.kind
+      and item = given.item
+);
+
+comment on view current_grants is
+    'This view shows the newest revision of each grant, whether it gives or withholds.';
+
+comment on table variable_asks is
+    'Each row is the first time that a script asked for a variable that exists, and got it or did '
+    'not. It is a help to the owner, and gives nothing.';
+
+comment on column variable_asks.asker is 'A sandbox, or task/NUMBER for a task that is in none.';
+
+create view ask_history with (security_barrier) as
+select * from variable_asks
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view ask_history is 'This view shows what each Project''s scripts have asked for.';
+
+create function sandbox_of(task_key bigint, revision integer) returns text
+language plpgsql stable set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_generic_plan as $$
+begin
+    return (
+        select sandbox from task_sandboxes as task where task.task_key = $1 and task.revision = $2
+    );
+end $$;
+
+comment on function sandbox_of is
+    'This function reads task_sandboxes for one revision. PL/pgSQL keeps the plan, which takes '
+    'far longer to make than to run.';
+
+create function change_sets_stay_in_their_sandbox() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if exists (select from current_authority where subject_id like 'run/%') then
+        perform refuse('script_stays_in_its_sandbox')
+        from writing_sandbox as writer join task_revisions using (audit_key)
+        where operation in ('task.add', 'task.edit')
+              and labels_json::jsonb ->> 'cronledger/sandbox' is distinct from writer.sandbox
+           or revision > 1 and sandbox_of(task_key, revision - 1) is distinct from writer.sandbox;
+    end if;
+    return new;
+end $$;
+
+comment on function change_sets_stay_in_their_sandbox is
+    'This guard lets a sandboxed script change only its sandbox''s tasks. What it adds or edits '
+    'must bear that sandbox''s label, so that no line of its own can lead out.';
+
+create function require_own_tasks(task_keys bigint[]) returns void
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if exists (select from current_authority where subject_id like 'run/%') then
+        perform refuse('script_stays_in_its_sandbox')
+        from writing_sandbox as writer, tasks
+        where task_key = any (task_keys)
+          and sandbox_of(task_key, revision) is distinct from writer.sandbox;
+    end if;
+end $$;
+
+comment on function require_own_tasks is
+    'This routine refuses a sandboxed script that starts or stops a task of another sandbox.';
+
+create function local_sources_need_a_node_admin() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform require_a_node_admin() where new.url is distinct from (
+        select url from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
+    return null;
+end $$;
+
+comment on function local_sources_need_a_node_admin is
+    'This guard keeps a sandboxed Project from pulling the node''s own files, such as its '
+    'keyring.';
+
+create view sandbox_scopes (scope, sandboxes) as
+values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
+
+comment on view sandbox_scopes is
+    'This view lists the scopes that a sandboxed script keeps, of those in the setting script- '
+    'scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
+
+comment on table library_revisions is
+    'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
+
+comment on function library_revisions_guard is
+    'This guard checks that a library''s name holds no credentials, that an allowed event covers '
+    'the change, and that adding and removing take turns.';
+
+comment on table setting_revisions is
+    'Each row is one revision of a Project''s setting. A null value means that it was unset.';
+
+comment on function setting_revisions_guard is
+    'This guard checks that a setting''s revision comes next in order, is in the open change set, '
+    'and has a known name and a value of the right kind.';
+
+comment on view known_settings is
+    'This view lists the settings and their kinds. A duration is in ms, a size is in bytes, and '
+    'commas join a list.';
+
+comment on table schema_migrations is
+    'Each row records one applied migration. It is written in that migration''s transaction.';
+
+comment on function schema_migrations_guard is
+    'This guard checks that a migration takes the next position and bears the database''s time.';
+
+comment on function capabilities_guard is
+    'This guard checks that a capability takes the next contract version, and was earned by a '
+    'later migration than the one before.';
+
+comment on view clock is
+    'This view has one row: the start of the transaction, in milliseconds since 1970.';
+
+comment on function refuse_change is
+    'This guard refuses the statement. The error is the trigger''s argument, or else '
+    'TABLE_append_only.';
+
+comment on function require_serializable is
+    'This routine refuses unless the transaction is SERIALIZABLE.';
+
+comment on function json_text is 'This function writes a text as a JSON string, and NULL as null.';
+
+comment on function as_uuid_v4 is
+    'This function turns the first 16 bytes of a hash into the bytes of a version 4 UUID.';
+
+comment on function revision_mutation_id is
+    'This function derives the mutation id of a revision in a batch. Item 0 is the task, and item '
+    'n its n-th trigger.';
+
+comment on function require_sealed is
+    'This guard runs at commit, and refuses a transaction that leaves a batch unsealed.';
+
+comment on function require_open_batch is
+    'This guard refuses a write unless the transaction has an open batch.';
+
+create or replace function change_sets_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    batch record;
+begin
+    perform refuse('change_set_is_sealed_once') from change_sets where audit_key = new.audit_key;
+    select project_id, target, operations.* into batch
+    from open_batch join operations using (operation, batch_kind)
+    where audit_key = new.audit_key and batch_kind = 'change_set';
+    perform refuse('change_set_seals_open_batch') where not found;
+    perform refuse('change_set_tasks_within_limit') where new.task_count > 100000;
+    perform refuse('change_set_counts_its_batch') from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    perform refuse('edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    perform refuse('change_fits_its_operation')
+    from task_revisions as task, lateral (
+        select * from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision offset 0
+    ) as pinning
+    where task.audit_key = new.audit_key and batch.task_change not in ('add', 'edit', 'reconcile')
+      and not exists (
+          select from trigger_revisions
+          where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+            and revision = pinning.revision - 1
+            and spec_json = pinning.spec_json and enabled = pinning.enabled
+          offset 0
+      );
+
+    if batch.revises = 'subscription' then
+        perform refuse('subscription_changes_its_own_tasks')
+        where not exists (
+            select from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+        ) or exists (
+            select from task_revisions as task
+            where audit_key = new.audit_key and batch.target is distinct from (
+                select subscription_id::text from task_subscriptions where task_key = task.task_key
+            ) and not exists (
+                -- A task that is no subscription's follows the script that it names.
+                select from pull_changes, task_subscriptions as link
+                where audit_key = new.audit_key and task_id = task.task_id and change = 'move'
+                  and link.task_key = task.task_key and link.subscription_id is null
+            )
+        );
+        -- A removal leaves its subscription removed, and nothing else does.
+        perform refuse('change_fits_its_operation')
+        where (batch.operation = 'subscription.remove') <> (
+            select removed from subscription_revisions
+            where project_id = batch.project_id and subscription_id::text = batch.target
+            order by revision desc limit 1
+        );
+    end if;
+    return new;
+end $$;
+
+comment on function change_sets_guard is
+    'This guard checks that a seal closes the open change set and counts it truly, and that every '
+    'trigger of a revised task pins the new revision.';
+
+comment on table pull_attempts is
+    'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
+
+comment on function pull_attempts_guard is
+    'This guard checks that a new attempt is for a current subscription of an active Project, and '
+    'that a finished attempt never changes.';
+
+comment on function pull_attempts_tell is
+    'This trigger queues a notification when a pull fails or waits for review, unless the last '
+    'attempt ended in the same way.';
+
+comment on view last_attempts is
+    'This view shows each subscription''s newest attempt that ended by itself.';
+
+comment on function begin_pull is
+    'This routine takes a subscription''s one attempt for a node. With after_attempt_id, it does '
+    'nothing if another node has begun one since.';
+
+comment on table pull_moves is
+    'Each row is a folder or a script that a pull found under a new name. The folder moves first, '
+    'so a script''s old path is in the new folder.';
+
+comment on column pull_moves.is_shared is 'Another subscription stays at the old path.';
+
+create function with_new_path(spec_json text, old_path text, new_path text) returns text
+language sql immutable set search_path = ql3, pg_temp as $$
+    select regexp_replace(
+        spec_json,
+        '([ "''`;&|<>(=]|\x5c[nt]|[.]/|scripts}?/)'
+            || regexp_replace(old_path, '[]$()*+.?[^{|}]', chr(92) || chr(92) || '\&', 'g')
+            || '(?=[ "''`;&|<>)/\x5c])',
+        '\1' || new_path, 'g'
+    );
+$$;
+
+comment on function with_new_path is
+    'This function replaces a path in a task''s spec, wherever it is a whole word.';
+
+comment on table pulls is
+    'Each row is a pull that brought something new, with its commit and the digest of its '
+    'content.';
+
+comment on function pulls_guard is
+    'This guard checks that a pull comes next in order, is in its subscription''s open change '
+    'set, brings something new and has a commit that may be pulled.';
+
+comment on function subscription_scripts_guard is
+    'This guard lets a subscription''s scripts be written only by its open pull.';
+
+comment on function pulled_files_guard is
+    'This guard lets a subscription''s files be recorded only by its open pull.';
+
+comment on function runs_note_their_commit is
+    'This trigger records in a starting run the commit that its task''s subscription last pulled.';
+
+comment on view last_pulls is 'This view shows the newest pull of each subscription.';
+
+comment on table pull_changes is
+    'Each row says what a pull did to one task: add, archive, restore, move or recognise.';
+
+create or replace function change_sets_carry_out_their_pull() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    pull pulls;
+begin
+    select * into pull from pulls where audit_key = new.audit_key;
+    if not found then
+        perform refuse('pull_is_carried_out') from open_batch
+        where operation = 'subscription.refresh';
+        return new;
+    end if;
+    perform refuse('pull_is_carried_out')
+    where new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task left join tasks_to_move as moved using (task_id), lateral (
+            select * from pull_changes
+            where audit_key = task.audit_key and task_id = task.task_id offset 0
+        ) as planned
+        where task.audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
+            else exists (
+                select from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = planned.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end
+    );
+    -- What is worth telling.
+    perform queue_notice(pull.project_id, 'pull_changed_tasks', format(
+        '%s: %s added, %s retired: %s', subscription_caption(pull.project_id, pull.subscription_id),
+        count(*) filter (where change <> 'archive'), count(*) filter (where change = 'archive'),
+        array_to_string(
+            (array_agg(case change when 'archive' then '-' else '+' end || script))[:10], ' '
+        )
+    ))
+    from pull_changes where audit_key = new.audit_key and change not in ('recognise', 'move')
+    having count(*) > 0;
+    return new;
+end $$;
+
+comment on function change_sets_carry_out_their_pull is
+    'This guard refuses to seal a pull''s change set unless it did all that pull_changes planned, '
+    'and nothing else.';
+
+comment on function subscription_revisions_guard is
+    'This guard checks that a subscription''s revision comes next in order, is in the open batch '
+    'and fits that batch''s operation.';
+
+create or replace function subscription_revisions_fit() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    allowed text := (select operation from open_batch);
+    before  subscription_revisions;
+begin
+    select * into before from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision - 1;
+    perform refuse('subscription_alias_is_unique') from subscription_heads
+    where allowed <> 'task.adopt' and project_id = new.project_id
+      and subscription_id <> new.subscription_id and alias = new.alias and not new.removed
+      and (new.alias is distinct from before.alias or before.removed);
+    perform refuse('review_begins_with_no_approval')
+    where new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
+    perform refuse('approved_commit_was_waiting')
+    where new.revision > 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is distinct from before.pinned_commit
+      and new.pinned_commit is distinct from (
+          select case when state = 'waiting' then commit_id end from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    perform refuse('subscription_field_length_in_range')
+    from jsonb_each_text(new.spec_json::jsonb) as field
+    where allowed <> 'task.adopt' and length(field.value) > 4096
+      and field.value is distinct from before.spec_json::jsonb ->> field.key;
+    -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
+    perform refuse('change_fits_its_operation')
+    where allowed = 'subscription.refresh' or allowed = 'subscription.keep' and (
+        new.alias like 'ql:%' is not true
+        or new.revision > 1 and before.alias is distinct from new.alias
+        or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is distinct from (
+            before.is_pulled is true, before.needs_review is true, before.is_held is true,
+            before.pinned_commit
+        )
+    );
+    if allowed = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
+    return null;
+end $$;
+
+comment on function subscription_revisions_fit is
+    'This guard checks that a subscription''s alias is free, that only a commit which was '
+    'waiting for review is approved, and that whoever may not write code keeps it as it is.';
+
+create view subscription_code as
+select
+    project_id, subscription_id, revision,
+    jsonb_build_array(
+        legacy_created_at, alias, kind, url, branch, whitelist, blacklist, dependences, extensions,
+        removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
+    ) as fields
+from subscription_revisions;
+
+comment on view subscription_code is
+    'This view shows all of a revision that decides which code is pulled. The rest is its name, '
+    'and whether and when it is pulled.';
+
+create or replace function subscription_tasks_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('task_has_one_subscription') from added
+    where subscription_id
+        <> (select subscription_id from legacy_adoption_tasks where task_key = added.task_key);
+    perform refuse('write_is_in_open_batch') from added
+    where (
+        audit_key, subscription_id::text,
+        (select project_id from tasks where task_key = added.task_key)
+    ) in (
+        select audit_key, target, project_id from open_batch join operations using (operation)
+        where revises = 'subscription'
+    ) is not true;
+    perform refuse('edit_keeps_the_code') from open_batch
+    where operation = 'subscription.edit' and not author_writes_code();
+    return null;
+end $$;
+
+comment on function subscription_tasks_guard is
+    'This guard lets a task be linked only in a change set of the subscription, and never to a '
+    'second subscription. An edit may do so only if its author may write code.';
+
+create or replace function put_subscription(
+    subscription_id bigint, after_revision integer, legacy_created_at text, spec_json text,
+    options_json jsonb default null
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+declare
+    rule text;
+begin
+    insert into subscription_revisions
+    select
+        project_id, subscription_id, after_revision + 1, legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', (spec ->> 'enabled')::boolean, spec_json, audit_key,
+        operation = 'subscription.remove',
+        (options ->> 'adds_tasks')::boolean, (options ->> 'archives_tasks')::boolean,
+        (options ->> 'is_pulled')::boolean is true, (options ->> 'needs_review')::boolean is true,
+        (options ->> 'is_held')::boolean is true,
+        -- Turning review on or off clears an approval, which could otherwise count again.
+        case when (options ->> 'is_held')::boolean or not exists (
+            select from subscription_revisions as before
+            where before.project_id = open_batch.project_id and before.subscription_id = $1
+              and revision = after_revision
+              and needs_review <> ((options ->> 'needs_review')::boolean is true)
+        ) then options ->> 'pinned_commit' end
+    from open_batch, (select spec_json::jsonb as spec, options_json as options) as parsed;
+    perform refuse('write_is_in_open_batch') where not found;
+exception when integrity_constraint_violation or data_exception then
+    -- The error would print the row, and so a URL that was refused for its password.
+    get stacked diagnostics rule = constraint_name;
+    perform refuse(coalesce(nullif(rule, ''), 'subscription_json_is_canonical'));
+end $$;
+
+comment on function put_subscription is
+    'This routine appends a subscription''s revision in the open batch. after_revision is the one '
+    'that the caller read, or 0 for a new one.';
+
+comment on view subscription_heads is
+    'This view shows the current revision of each subscription that is not removed, in every '
+    'Project.';
+
+comment on function subscription_caption is
+    'This function returns the name by which a notification refers to a subscription.';
+
+comment on table task_edits is
+    'The seals that release 0.1.0 gave its edits of one task. It takes no more rows.';
+
+create or replace function task_revisions_fit_their_change_set() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    batch record;
+begin
+    select operation, task_change, recipe_key into batch
+    from open_batch join current_environments using (project_id) where batch_kind = 'change_set';
+    if not found then
+        return null;
+    end if;
+
+    perform refuse(broken)
+    from added,
+    lateral (
+        select * from task_states
+        where task_key = added.task_key and revision = added.revision offset 0
+    ) as task
+    left join lateral (
+        select * from task_states
+        where task_key = task.task_key and revision = task.revision - 1 offset 0
+    ) as before on true,
+    lateral (values (case
+        when before.audit_key = task.audit_key then 'change_set_revises_a_task_once'
+        when task.revision = 1 and task.task_id like 'legacy-cron:%' then 'legacy_ids_are_reserved'
+        when task.recipe_key <> coalesce(before.recipe_key, batch.recipe_key)
+            then 'edit_keeps_the_environment'
+        when task.archived and task.enabled or before.archived
+            and (task.archived or batch.task_change not in ('restore', 'reconcile'))
+            and not exists (
+                select from pull_changes
+                where audit_key = task.audit_key and task_id = task.task_id and change = 'move'
+            )
+            then 'archived_task_is_final'
+        when not case batch.task_change
+            when 'add' then task.revision = 1 and not task.archived
+            when 'edit' then task.revision > 1 and not task.archived
+            when 'reconcile' then true
+            else exists (
+                select from task_transitions
+                where task_key = task.task_key and revision = task.revision - 1
+                  and change = batch.task_change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+                offset 0
+            )
+        end then 'change_fits_its_operation'
+    end)) as judged (broken)
+    where broken is not null;
+
+    if (batch.task_change = 'edit' or batch.operation = 'task.undo') and exists (
+        select from added
+        where (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision
+        ) is distinct from (
+            select (spec, sandbox) from task_code
+            where task_key = added.task_key and revision = added.revision - 1
+        )
+    ) then
+        perform refuse('edit_keeps_the_code') where not author_writes_code();
+    end if;
+    return null;
+end $$;
+
+comment on function task_revisions_fit_their_change_set is
+    'This guard checks that a change set revises each task once, and only in the way that its '
+    'operation allows. Whoever may not write code must keep it as it is.';
+
+create function change_sets_add_no_twin() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    if not exists (
+        select from current_authority join operations using (operation)
+        where task_change in ('add', 'edit') and subject_id ~ '^(app|run)/'
+    ) then
+        return new;
+    end if;
+    perform refuse('task_row_is_unique')
+    from task_identities as task
+    where audit_key = new.audit_key and case
+        -- Twins that a user made can still be pinned or labelled.
+        when (name, line, schedule) = (
+            select name, line, schedule from task_identities
+            where task_key = task.task_key and revision = task.revision - 1
+        ) then false
+        else exists (
+            select from tasks as head join task_identities as twin using (task_key, revision)
+            where head.project_id = task.project_id and head.task_key <> task.task_key
+              and twin.name = task.name and not twin.archived
+              and twin.line = task.line and twin.schedule = task.schedule
+        )
+    end;
+    return new;
+end $$;
+
+comment on function change_sets_add_no_twin is
+    'This guard keeps an app or a run from adding a task twice, since the panel''s clients count '
+    'on that refusal. A user may.';
+
+comment on table task_numbers is
+    'Each row gives a task its number, which never changes and is never used again in its '
+    'Project.';
+
+comment on function task_numbers_guard is
+    'This guard lets a number be given only to a task of that Project, and only when no batch is '
+    'open.';
+
+comment on function number_tasks_at_seal is
+    'This trigger gives a batch''s new tasks their numbers when the batch is sealed.';
+
+comment on function number_tasks is
+    'This routine numbers a sealed batch''s new tasks. An adopted task keeps the panel''s id '
+    'wherever that is free.';
+
+comment on function context_recipes_guard is
+    'This guard lets a recipe be added only under an allowed env.apply or env.keep event.';
+
+comment on function task_revisions_guard is
+    'This guard checks the batch, references and digest of each new task revision, and then makes '
+    'or moves the task''s head.';
+
+comment on function task_digest is 'This function computes the content digest of a task revision.';
+
+comment on function labels_are_canonical is
+    'This function says whether a text is a canonical JSON object of strings, with sorted keys '
+    'and no spaces.';
+
+comment on function args_are_canonical is
+    'This function says whether a text is a canonical JSON array of strings.';
+
+comment on function labels_as_text is
+    'This function writes a task''s labels as canonical JSON text.';
+
+comment on table trigger_revisions is
+    'Each row is one state of a task''s schedule, and never changes. Inserting one makes or moves '
+    'the head in triggers.';
+
+comment on function trigger_revisions_guard is
+    'This guard checks that each new trigger revision has the right digest and pins a task '
+    'revision of the open batch, and then makes or moves the trigger''s head.';
+
+comment on function triggers_update_guard is
+    'This guard refuses an irregular update of a trigger''s head. It lets the cursor go back only '
+    'to the present, during a correction of the clock.';
+
+comment on function trigger_digest is
+    'This function computes the content digest of a trigger revision.';
+
+create view ways_back as
+select
+    operation,
+    case
+        when revises = 'setting' then 'setting.undo'
+        when operation in ('task.adopt', 'task.follow') then null
+        when operation like 'task.%' and batch_kind = 'change_set' then 'task.undo'
+    end as undone_by,
+    case
+        when operation in ('task.adopt', 'task.follow') then 'adoption'
+        when operation in ('subscription.pull', 'subscription.refresh') then 'pull'
+        when operation like 'env.%' then 'envs'
+    end as other_way
+from operations
+-- A judgement of grants only follows somebody's change.
+where coalesce(batch_kind, revises) is not null and operation <> 'grant.judge';
+
+comment on view ways_back is
+    'This view lists the operations that change something, each with the operation that undoes '
+    'it, or else with the kind of change that has another way back.';
+
+create view change_history with (security_barrier) as
+select
+    audit_key, event_id, project_id, operation, subject_id, target, occurred_at_ms,
+    undone_by, other_way, task_count, setting_count
+from audit_events join ways_back using (operation) left join change_sets using (audit_key)
+where outcome = 'allowed'
+  and project_id = any (array(select project_id from allowed_operations('audit.read')));
+
+comment on view change_history is
+    'This view shows each allowed event that changed something in one of the acting user''s '
+    'Projects, and what its change set holds.';
+
+create function key_of_event(event_id text) returns bigint
+language plpgsql stable set search_path = ql3, pg_temp as $$
+begin
+    if $1 !~ '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' then
+        return null;
+    end if;
+    return (select audit_key from audit_events as event where event.event_id = $1::uuid);
+end $$;
+
+comment on function key_of_event is
+    'This function finds the audit event that a target names, and is null for any other text.';
+
+create function task_origin(task_key bigint, revision integer) returns integer
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    reached integer := revision;
+    event   record;
+begin
+    loop
+        select operation, target into event
+        from task_revisions as step join audit_events using (audit_key)
+        where (step.task_key, step.revision) = ($1, reached)
+          and (operation = 'task.undo' or operation like 'env.%');
+        exit when not found;
+        reached := case when event.operation <> 'task.undo' then reached else (
+            select undone.revision from task_revisions as undone
+            where undone.task_key = $1 and undone.revision < reached
+              and audit_key = (select key_of_event(event.target))
+        ) end - 1;
+    end loop;
+    return reached;
+end $$;
+
+comment on function task_origin is
+    'This function gives the revision whose work a revision of a task stands for. An undo stands '
+    'for what it put back, and 0 is the time before the task. A step of the Envs is nobody''s edit.';
+
+create function setting_origin(project_id text, name text, revision integer) returns integer
+language sql stable set search_path = ql3, pg_temp as $$
+    with recursive steps (reached) as (
+        select $3
+        union all
+        select (
+            select min(undone.revision) from setting_revisions as undone
+            where (undone.project_id, undone.name) = ($1, $2) and undone.revision < reached
+              and undone.audit_key = key_of_event(event.target)
+        ) - 1
+        from steps
+        join setting_revisions as step on (step.project_id, step.name, step.revision) = ($1, $2, reached)
+        join audit_events as event using (audit_key)
+        where operation = 'setting.undo'
+    )
+    select min(reached) from steps;
+$$;
+
+comment on function setting_origin is 'This function does for a setting what task_origin does.';
+
+create function change_sets_carry_out_their_undo() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    if not exists (select from current_authority where operation in ('task.undo', 'setting.undo')) then
+        return new;
+    end if;
+    perform check_undo();
+    perform refuse('undo_is_carried_out')
+    from open_undo as batch
+    where new.task_count <> batch.task_count
+       or new.trigger_count <> (select count(*) from triggers_to_undo)
+       or exists (
+           select from tasks_to_undo as due
+           where (name, labels_json, enabled, execution_key) is distinct from (
+               select (name, labels_json, enabled, execution_key) from task_revisions
+               where task_key = due.task_key and revision = due.revision
+           )
+       ) or exists (
+           select from triggers_to_undo as due
+           where (enabled, spec_json) is distinct from (
+               select (enabled, spec_json) from trigger_revisions
+               where task_key = due.task_key and trigger_no = due.trigger_no
+                 and revision = due.revision
+           )
+       ) or new.setting_count <> (select count(*) from settings_to_undo) or exists (
+           select name, value from settings_to_undo
+           except select name, value from setting_revisions where audit_key = new.audit_key
+       );
+    return new;
+end $$;
+
+comment on function change_sets_carry_out_their_undo is
+    'This guard lets an undo write all that its change replaced, and nothing else.';
+
+create function undo_change_set(
+    undone_event_id uuid, project_id text default null, event_id uuid default gen_random_uuid()
+) returns audit_events
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off
+set enable_seqscan = off as $$
+#variable_conflict use_column
+declare
+    undone record;
+    event  audit_events;
+begin
+    select project_id, undone_by into undone
+    from audit_events left join ways_back using (operation)
+    where event_id = $1 and project_id = coalesce($2, project_id);
+    perform refuse('undo_names_a_change') where not found and $2 is null;
+    event := record_decision(
+        $3, coalesce(undone.undone_by, 'task.undo'), coalesce($2, undone.project_id), $1::text
+    );
+    if event.outcome <> 'allowed' then
+        return event;
+    end if;
+    perform check_undo();
+
+    insert into task_revisions
+    select
+        task_key, execution_key, event.audit_key, revision, recipe_key, enabled, project_id,
+        task_id, name, labels_json, revision_mutation_id($3::text, task_key, 0),
+        task_digest(
+            project_id, task_id, name, enabled, labels_json,
+            (select spec_json from execution_revisions where execution_key = task.execution_key),
+            (select recipe_json from context_recipes where recipe_key = task.recipe_key)
+        )
+    from tasks_to_undo as task;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id($3::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_undo;
+    insert into setting_revisions
+    select project_id, name, revision + 1, due.value, event.audit_key
+    from settings_to_undo as due join current_settings using (name)
+    where project_id = event.project_id;
+
+    perform seal_change_set($3);
+    return event;
+end $$;
+
+comment on function undo_change_set is
+    'This routine takes back a change set of tasks or settings, as a new and sealed change set. '
+    'It returns its audit event: unless the outcome of that is allowed, nothing was undone.';
+
+comment on table secret_custody is
+    'This table has one row, which says where the secrets are kept. Whoever writes a secret takes '
+    'a shared lock on it.';
+
+create or replace function secret_custody_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('custody_is_authorized')
+    where not exists (
+        select from current_authority join operations using (operation)
+        where audit_key = new.audit_key and (
+            operation in ('secret.move', 'env.plan')
+            or revises in ('environment', 'hook', 'channel', 'source', 'retirement')
+        )
+    );
+    -- Short of a move, only the first secret chooses.
+    perform refuse('secrets_are_elsewhere', json_build_object('place', coalesce(old.place, 'a folder')))
+    from current_authority where operation <> 'secret.move' and exists (table living_secrets);
+    perform refuse('secrets_are_moved_by_their_owner')
+    from current_authority as mover where operation = 'secret.move' and exists (
+        select project_id from living_secrets
+        except
+        select project_id from current_bindings where subject_id = mover.subject_id and role = 'owner'
+    );
+    return new;
+end $$;
+
+comment on function secret_custody_guard is
+    'This guard lets the place of the secrets be chosen with the first secret. After that only an '
+    'owner of every Project that has secrets may move them.';
+
+comment on function lagging_sequences is
+    'This function lists the sequences that would give a key which is in use. Checking the '
+    'secrets'' sequence takes a scan, and each other a lookup.';
+
+create or replace view recent_failures as
+select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
+from runs join task_numbers using (task_key)
+where state in (table failed_states) and finished_at_ms > (table clock) - 86400000;
+
+comment on view recent_failures is 'This view shows the failed runs of the last 24 hours.';
+
+comment on view own_custody is
+    'This view shows where the secrets are kept, to a subject that may do anything in a Project.';
+
+comment on function reseed_sequences is
+    'This routine moves each lagging sequence past the keys that are in use.';
+
+comment on function refresh_statistics is
+    'This routine analyzes the tables that have doubled since they were last analyzed. Autovacuum '
+    'comes a minute too late.';
+
+comment on function begin_copy is
+    'This routine begins `db copy`. The guards would refuse past rows, so they are off until '
+    'finish_copy. CHECKs and keys stay on.';
+
+comment on function switch_guards is
+    'This routine disables or enables the triggers of every table, for begin_copy and '
+    'finish_copy.';
+
+create trigger guard before insert on backup_schedules
+for each row execute function backup_schedules_guard();
+
+create trigger append_only before update or delete or truncate on backup_schedules
+execute function refuse_change();
+
+create trigger guard before insert or update on backups
+for each row execute function backups_guard();
+
+create trigger kept before delete or truncate on backups
+execute function refuse_change('backups_are_kept');
+
+create trigger tell before update of state on backups
+for each row when (new.state = 'failed') execute function backups_tell();
+
+create trigger guard before insert on environment_bases
+for each row execute function environment_bases_guard();
+
+create trigger append_only before update or delete or truncate on environment_bases
+execute function refuse_change();
+
+create trigger guard before insert on whole_copies
+for each row execute function whole_copies_guard();
+
+create trigger append_only before update or delete or truncate on whole_copies
+execute function refuse_change();
+
+-- A migration that adds rows disables this trigger, and enables it again.
+create trigger closed before insert or update or delete or truncate on operations
+execute function refuse_change('operations_come_from_migrations');
+
+create trigger tell after update of state on runs
+for each row when (new.finished_at_ms is not null)
+execute function runs_tell();
+
+create trigger guard before insert on grant_revisions
+for each row execute function grant_revisions_guard();
+
+create trigger append_only before update or delete or truncate on grant_revisions
+execute function refuse_change();
+
+create trigger key_is_kept before insert on secret_revisions
+for each row when (new.kind = 'grant' and new.revision > 1) execute function grant_key_guard();
+
+create trigger append_only before update or delete or truncate on variable_asks
+execute function refuse_change();
+
+create trigger in_its_sandbox before insert on change_sets
+for each row execute function change_sets_stay_in_their_sandbox();
+
+create trigger local_source after insert on subscription_revisions
+for each row when (new.url ilike 'file:%') execute function local_sources_need_a_node_admin();
+
+create trigger append_only before update or delete or truncate on pull_moves
+execute function refuse_change();
+
+create trigger append_only before insert or update or delete or truncate on task_edits
+execute function refuse_change();
+
+create trigger no_twin before insert on change_sets
+for each row execute function change_sets_add_no_twin();
+
+create trigger undo before insert on change_sets
+for each row execute function change_sets_carry_out_their_undo();
+
+comment on view project_operations is
+    'This view lists the operations that apply to one Project, and not to the whole store.';
+
+comment on function check_scopes is
+    'This routine refuses a comma-separated list unless it names known scopes, each once.';
+
+comment on function subject_for is
+    'This function names the subject of an operation''s audit event. A node''s login need not be '
+    'a user, so its upkeep has a subject of its own.';
+
+comment on table projects is
+    'Each row is a Project: a set of tasks with its own Envs, settings and roles. It is active or '
+    'archived.';
+
+comment on function role_bindings_guard is
+    'This guard checks that a binding takes the next version and is covered by an allowed event, '
+    'and that the Project keeps an owner.';
+
+comment on view current_bindings is
+    'This view shows the newest binding of each subject in each Project. A revoked one has no '
+    'role.';
+
+comment on view ownerless_projects is
+    'This view lists the Projects none of whose owners is a login of this cluster, as after a '
+    'restore.';
+
+comment on function end_session is
+    'This routine ends one of the acting subject''s own sessions, by deleting its token.';
+
+create or replace view run_subjects as
+select
+    'run/' || run_id || '/' || task_id || ending as subject_id, project_id, run_id, node,
+    node_login, lease_until_ms, box.sandbox
+from runs join tasks using (task_key), lateral (
+    select '' as ending, runs.sandbox
+    union all
+    select '/subscription/' || subscription_id, 'subscription/' || subscription_id
+    from subscription_revisions
+    where project_id = tasks.project_id and revision = 1
+      and coalesce(runs.sandbox, 'project') = 'project'
+) as box
+where state = 'running' and finished_at_ms is null;
+
+comment on view run_subjects is
+    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
+    'pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
+
+create or replace view running_subjects as
+select subject_id, project_id, run_id, node, node_login, sandbox
+from run_subjects where lease_until_ms >= (table clock);
+
+comment on view running_subjects is
+    'This view shows the subjects of the running runs whose leases still hold.';
+
+comment on view live_tokens is
+    'This view lists the tokens that work now: they have not expired, and their holder''s secret '
+    'is unchanged.';
+
+comment on view locked_logins is
+    'This view lists the logins that ten recent failures have locked. A lock holds only for the '
+    'address that failed.';
+
+comment on function forget_dead_tokens is
+    'This routine deletes the tokens that no longer work, except those of runs that are still '
+    'running.';
+
+comment on table local_legacy_env_migration_plans is
+    'This table holds the Env plans that `db copy` brought from a SQLite store.';
+
+comment on function env_plan_digest is
+    'This function computes the digest of an Env plan, in hex, from its JSON.';
+
+comment on view item_heads is
+    'This view shows the current revision of each task (as trigger number 0) and of each trigger.';
+
+comment on view env_plans is
+    'This view shows each frozen plan with its state: planned, applied, rolled_back or completed.';
+
+comment on view task_key_ranges is
+    'This view shows the range of each Project''s task keys, so that a caller can work in bounded '
+    'chunks.';
+
+comment on function publication_digest is
+    'This function computes an adoption''s digest from its ledger row and the digests of its '
+    'tasks and triggers.';
+
+comment on view adoption_ledger is
+    'This view shows each published adoption, with its reviewer, its counts and its digests in '
+    'hex.';
+
+comment on view task_provenance is
+    'This view shows the panel row and the batch that each adopted task came from.';
+
+comment on view trigger_provenance is
+    'This view shows the panel row that each adopted trigger came from. The trigger''s number '
+    'says which of the row''s schedules it was.';
+
+create or replace view own_batches with (security_barrier) as
+select * from adoption_ledger
+where project_id = any (array(select project_id from allowed_operations('ledger.read')));
+
+comment on view own_batches is 'This view shows adoption_ledger for the acting user''s Projects.';
+
+comment on function check_batch_size is
+    'This routine refuses a batch that would pass the ledger''s limits, before the work is done.';
+
+create view backup_state as
+select
+    plan.revision, schedule, timezone, folder, keep, passphrase_id, made.started_at_ms as made_at_ms,
+    made.left_out,
+    (
+        select started_at_ms from backups where revision = plan.revision and state = 'made'
+        order by audit_key desc limit 1
+    ) as kept_at_ms,
+    coalesce(set_at_ms, 0) as set_at_ms, ended.started_at_ms as tried_at_ms, ended.error,
+    coalesce(newest.audit_key, 0) as newest_key,
+    case newest.state when 'running' then newest.lease_until_ms end as lease_until_ms,
+    (select substr(cast(event_id as text), 1, 8) from audit_events order by audit_key limit 1) as store_tag
+from clock
+left join (
+    select backup_schedules.*, occurred_at_ms as set_at_ms
+    from backup_schedules join audit_events using (audit_key)
+    where revision = (select max(revision) from backup_schedules)
+) as plan on true
+left join backups as made
+    on made.audit_key = (select max(audit_key) from backups where state = 'made')
+left join backups as newest
+    on newest.audit_key = (select max(audit_key) from backups where revision is not null)
+left join backups as ended on ended.audit_key = (
+    select max(audit_key) from backups where revision = plan.revision and state in ('made', 'failed')
+);
+
+comment on view backup_state is
+    'This view has one row: the schedule, the newest backup of any kind (made_at_ms) and of this '
+    'schedule (kept_at_ms), how this schedule''s last attempt ended, and whether one is running.';
+
+create function report_backup(audit_key bigint, state text, error text, left_out integer)
+returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    update backups
+    set state = $2, error = $3, left_out = $4,
+        lease_until_ms = case when revision is not null then now_ms + 60000 end
+    from clock, audit_events as event
+    where backups.audit_key = $1 and backups.state = 'running'
+      and event.audit_key = $1 and event.subject_id = subject_for(event.operation);
+$$;
+
+comment on function report_backup is
+    'This routine ends a backup, or with the state `running` renews its lease. It does nothing to '
+    'one that has ended, or that is another subject''s.';
+
+comment on table environments is
+    'Each row is one version of a Project''s Envs, as a reference to an encrypted secret. A run '
+    'gets the newest.';
+
+comment on view environment_history is
+    'This view shows every version of each Project''s Envs, with the audit event that added it. '
+    'It holds no value.';
+
+comment on view own_environments is
+    'This view shows environment_history for the acting user''s Projects, and whether each '
+    'version''s secret was destroyed.';
+
+create view needed_bases as
+select base.project_id, entry.secret_ref, base.secret_ref as base_ref
+from environments as base, lateral (
+    select (
+        select secret_ref from environments
+        where project_id = link.project_id and position = link.position
+    ) as secret_ref
+    from environment_bases as link
+    where project_id = base.project_id and base_position = base.position offset 0
+) as entry
+where not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0)
+  and not exists (select from whole_copies where secret_ref = entry.secret_ref offset 0);
+
+comment on view needed_bases is
+    'This view lists each living version that cannot be read without its base.';
+
+comment on function secret_ref is
+    'This function builds the canonical SecretRef of one version of a Project''s secret.';
+
+comment on view secret_history is
+    'This view shows every revision of each hook, channel and source, with who made it and when. '
+    'It holds no value.';
+
+comment on view current_secrets is
+    'This view shows the current revision of each hook, channel and source that is not removed.';
+
+create or replace view prunable_secrets as
+select
+    entry.project_id, entry.position, entry.secret_ref, successor.replaced_at_ms,
+    entry.position + 20 > (
+        select max(position) from environments where project_id = entry.project_id
+    ) as is_among_newest,
+    (
+        select max((
+            select max(depth) from environment_bases
+            where project_id = base.project_id and base_position = base.position
+        ))
+        from environments as base where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
+from environments as entry, lateral (
+    -- Each offset keeps the planner to lookups, also while a young table has no statistics.
+    select (
+        select occurred_at_ms from audit_events where audit_key = later.audit_key
+    ) as replaced_at_ms
+    from environments as later
+    where project_id = entry.project_id and position = entry.position + 1 offset 0
+) as successor
+where not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0)
+  and entry.position = (
+      select max(position + 0) from environments where secret_ref = entry.secret_ref
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref <> all (array(
+      select base.secret_ref
+      from env_plans as plan join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  ))
+  and entry.secret_ref <> all (array(
+      select secret_ref from runs where finished_at_ms is null and secret_ref is not null
+  ));
+
+comment on view prunable_secrets is
+    'The versions that may go, each at its last place in the line. One that nothing follows is the '
+    'newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay. '
+    'A base goes only once it is out of needed_bases.';
+
+comment on view any_secret is 'This view has a row if the store has ever kept a secret.';
+
+comment on view own_secrets is 'This view shows secret_history for the acting user''s Projects.';
+
+create or replace view living_secrets as
+select project_id, secret_ref from environments where secret_ref is not null
+union select project_id, secret_ref from secret_revisions where secret_ref is not null
+union select project_id, secret_ref from env_plans
+union select project_id, copy_ref from whole_copies as copy
+    where not exists (select from destroyed_secrets where secret_ref = copy.secret_ref)
+except select project_id, secret_ref from destroyed_secrets;
+
+comment on view living_secrets is
+    'This view lists each secret that the store refers to and has not destroyed.';
+
+comment on function record_decision is
+    'This routine asks the policy, and audits its answer. Other routines call it.';
+
+comment on function record_refusal is
+    'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
+
+create view readable_audit_events with (security_barrier) as
+select * from audit_events
+where case
+    when project_id in (select project_id from projects)
+        then project_id in (select project_id from allowed_operations('audit.read'))
+    else subject_id = (select acting_subject())
+        or exists (select from allowed_operations('user.list'))
+end;
+
+comment on view readable_audit_events is
+    'This view shows the events of the acting user''s Projects, and that user''s own outside any '
+    'Project. Whoever may list the users sees all of the latter, and the refusals that name a '
+    'Project which is not there.';
+
+comment on view channels is
+    'This view lists each Project''s notification channels, with a reference to each one''s '
+    'secret address.';
+
+comment on function queue_notice is
+    'This routine queues a notification for each of a Project''s channels, or with null for every '
+    'Project''s. Other routines call it.';
+
+comment on view stalled_projects is
+    'This view lists the Projects in which a run has been ready to start for more than 30 '
+    'seconds.';
+
+comment on function begin_channel_test is
+    'This routine queues a test notification, which the caller may claim, or else a node sends.';
+
+comment on view notification_pulse is
+    'This view has one row, which tells a node whether a notification is due and whether a '
+    'stalled queue or a full disk has been reported.';
+
+comment on view next_notifications is
+    'This view shows the next notification for each channel that nobody is sending to. A task''s '
+    'notifications keep their order.';
+
+comment on function finish_notification is
+    'This routine records an attempt to send, which succeeded if the error is null. It does '
+    'nothing unless the claim still holds.';
+
+comment on function lock_tasks is
+    'This routine locks those of the given tasks that nobody else has locked, and returns their '
+    'keys.';
+
+create or replace function start_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.start', project_id, target);
+    select require_own_tasks(task_keys);
+    -- Or a scheduler that queues the same task's boot run would fail.
+    select from current_authority join tasks using (project_id)
+    where task_key = any (task_keys) order by task_key for no key update of tasks;
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority join tasks using (project_id), clock
+    where task_key = any (task_keys)
+    order by task_key
+    on conflict (task_key) where state = 'queued' and node is null
+    do update set delayed_until_ms = null where runs.delayed_until_ms is not null;
+    select * from audit_events where event_id = start_tasks.event_id;
+$$;
+
+comment on function locked_projects is
+    'This function lists the Projects whose rows another transaction has locked for a write.';
+
+comment on view clock_correction is
+    'This view has a row while a correction of the clock is being made.';
+
+comment on function note_clock_step is
+    'This routine records that a node saw the clock jump. It does nothing while the clock is '
+    'behind the mark.';
+
+comment on view own_clock_fault is 'This view shows clock_fault to a user who has a Project.';
+
+comment on view ended_runs is
+    'This view shows the finished runs. One is not settled while its trigger''s cursor is behind '
+    'it, as after a clock was put back.';
+
+comment on function known_runs is
+    'This function says which of the given runs still exist, so that a node keeps their logs.';
+
+comment on function delete_settled_runs is
+    'This routine deletes those of the given runs that are settled and not locked, and returns '
+    'how many.';
+
+comment on function begin_pruning is
+    'This routine audits a pruning that is done in steps. prune_listed_runs follows, in as many '
+    'transactions as it takes.';
+
+comment on view lease is
+    'This view has one row: when a lease taken now would end. A node that does not renew its '
+    'lease in time is taken for dead.';
+
+comment on function renew_leases is
+    'This routine extends the lease of each unfinished run that this login''s node holds. It '
+    'skips a run that is locked.';
+
+comment on function finish_run is
+    'This routine records how a run ended. It does nothing unless the run is still this node''s.';
+
+create or replace function stop_run(event_id uuid, project_id text, run_id bigint) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'run.stop', project_id, run_id::text);
+    select require_own_tasks(array[task_key]) from runs where run_id = $3;
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where run_id = $3 and runs.task_key = tasks.task_key;
+    select * from audit_events where event_id = stop_run.event_id;
+$$;
+
+create or replace function stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[])
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select record_decision(event_id, 'task.stop', project_id, target);
+    select require_own_tasks(task_keys);
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'stopped' end,
+        finished_at_ms = case state when 'queued' then now_ms end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    from current_authority join tasks using (project_id), clock
+    where finished_at_ms is null and runs.task_key = tasks.task_key
+      and tasks.task_key = any (task_keys);
+    select * from audit_events where event_id = stop_tasks.event_id;
+$$;
+
+comment on view living_schedulers is
+    'This view lists the schedulers that were seen lately. Each calls join_schedulers every five '
+    'seconds.';
+
+comment on view own_schedulers is
+    'This view shows the living schedulers to a user who has a Project, or to whoever may read '
+    'metrics.';
+
+create or replace function count_runs(project_id text, from_ms bigint, until_ms bigint)
+returns table (succeeded bigint, failed bigint)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    select
+        count(*) filter (where state = 'succeeded'),
+        count(*) filter (where state in (table failed_states))
+    from runs
+    where finished_at_ms >= from_ms and finished_at_ms < until_ms and task_key in (
+        select task_key from tasks where project_id = $1 and $1 = any (array(table own_projects))
+    );
+$$;
+
+comment on function count_runs is
+    'This function counts the runs that succeeded and that failed in a span of time, in one of '
+    'the acting user''s Projects.';
+
+create function put_grants(grants_json jsonb) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('grant_is_authorized') where not exists (select from current_authority);
+    insert into grant_revisions
+    select
+        authority.project_id, value ->> 0, value ->> 1, value ->> 2,
+        coalesce(before.revision, 0) + 1, (value ->> 3)::boolean, value ->> 4, audit_key
+    from current_authority as authority
+    cross join jsonb_array_elements(grants_json)
+    left join current_grants as before
+        on (before.project_id, holder, kind, item)
+            = (authority.project_id, value ->> 0, value ->> 1, value ->> 2)
+    where before.revision is null
+       or operation = 'grant.set' and (not is_by_hand or is_granted <> (value ->> 3)::boolean);
+    select queue_notice(project_id, 'variables_granted', holder)
+    from current_authority join grant_revisions using (project_id, audit_key)
+    where operation = 'grant.keep' and is_granted group by project_id, holder;
+$$;
+
+comment on function put_grants is
+    'This routine appends grants, given as [[holder, kind, item, is granted, sealed name], ...]. '
+    'It passes over what a person has already set so, and over what has been judged before. What '
+    'a node grants by itself is told through the channels.';
+
+create function note_asks(project_id text, asker text, asks_json jsonb) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('grant_is_authorized')
+    where not acts_as_a_node() and not exists (select from allowed_fence($1, 'grant.judge'));
+    with noted as (
+        insert into variable_asks
+        select $1, $2, value ->> 0, (value ->> 1)::boolean, value ->> 2, now_ms
+        from jsonb_array_elements(asks_json), clock
+        on conflict do nothing returning item, is_withheld
+    )
+    select queue_notice($1, 'variables_wanted', $2) where exists (
+        select from noted where is_withheld and item not in (
+            select item from current_grants where project_id = $1 and holder = $2 and is_by_hand
+        )
+    );
+$$;
+
+comment on function note_asks is
+    'This routine notes what a run or a new commit asked for, given as [[item, is withheld, '
+    'sealed name], ...]. A withheld variable that is new to the list is told through the '
+    'channels, unless a person revoked it.';
+
+create view first_project as
+select project_id from role_bindings order by audit_key limit 1;
+
+comment on view first_project is
+    'This view has one row: the Project that was created first. Its admins answer for the node.';
+
+create view node_admins as
+select subject_id from current_bindings join first_project using (project_id)
+where (role, 'secret.manage') in (select * from role_permissions);
+
+comment on view node_admins is 'This view lists who may let code out of a Project''s sandbox.';
+
+create view subscription_places as
+with parts as (
+    select
+        project_id, subscription_id, revision, audit_key, url, branch,
+        kind is not distinct from 'file' as is_file,
+        substring(path from '([^/:.]*)/[^/]*$') as owner, substring(path from '[^/]*$') as name
+    from subscription_revisions,
+        rtrim(case when url like '%/%' then url else replace(url, ':', '/') end, '/') as path
+    where url is not null and coalesce(branch, '') not like '%..%'
+),
+claims as materialized (
+    select
+        project_id, subscription_id, revision, audit_key, url, is_file,
+        case when is_file then 'raw_' || owner || '_' || name else concat_ws(
+            '_', owner, regexp_replace(name, '(.)[.][^.]*$', '\1'), nullif(branch, '')
+        ) end as panel_place,
+        -- When it was given this URL, or was added again with it.
+        case when is_file then (
+            select min(audit_key) from subscription_revisions
+            where project_id = parts.project_id and subscription_id = parts.subscription_id
+              and url = parts.url and revision > (
+                  select coalesce(max(revision), 0) from subscription_revisions
+                  where project_id = parts.project_id and subscription_id = parts.subscription_id
+                    and removed and revision < parts.revision
+              )
+        ) end as since_key
+    from parts
+)
+select
+    project_id, subscription_id, revision, audit_key, is_file, panel_place,
+    case when is_file and exists (
+        select from claims as other
+        where project_id = claim.project_id and panel_place = claim.panel_place
+          and subscription_id <> claim.subscription_id and url <> claim.url
+          and (audit_key, subscription_id) < (claim.since_key, claim.subscription_id)
+    ) and not exists (
+        -- One that has pulled under the panel's name, as every one did in 0.2.0, keeps it.
+        select from subscription_scripts join pulls using (project_id, subscription_id)
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and script = panel_place and pull_no = last_pull_no and pulls.audit_key > since_key
+    ) then 'raw_' || subscription_id || substr(panel_place, 4) else panel_place end as place,
+    not exists (
+        select from subscription_revisions
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and revision > claim.revision
+    ) as is_newest
+from claims as claim;
+
+comment on view subscription_places is
+    'This view gives the folder or the single file, among the scripts, of each revision of each '
+    'subscription. The name is made from the URL as the panel makes it. A single file whose name '
+    'another URL had first gets its subscription''s id as well.';
+
+create view sandbox_places as
+with claims as materialized (select * from subscription_places),
+holders as materialized (
+    select * from (
+        select *, row_number() over (
+            partition by project_id, place
+            order by is_file and not is_there, audit_key, subscription_id
+        ) as turn
+        from (
+            select *, count(*) filter (where is_newest)
+                over (partition by project_id, place, subscription_id) > 0 as is_there
+            from claims
+        ) as judged
+    ) as ranked
+    where turn = 1
+)
+select project_id, place, is_file, 'subscription/' || coalesce((
+    select first.subscription_id from claims join holders as first using (project_id, place)
+    where project_id = holder.project_id and claims.subscription_id = holder.subscription_id
+      and not claims.is_file and not holder.is_file
+    order by claims.revision limit 1
+), subscription_id) as sandbox
+from holders as holder;
+
+comment on view sandbox_places is
+    'This view gives each place its sandbox. A folder has that of the first subscription that had '
+    'it, which brings along the sandbox of its own first folder. That stays so when it moves or '
+    'is removed, since files may stay. A single file goes to the first subscription that still '
+    'has it.';
+
+create view subscription_sandboxes with (security_barrier) as
+select project_id, subscription_id, sandbox, place
+from subscription_heads
+join subscription_places using (project_id, subscription_id, revision)
+join sandbox_places using (project_id, place)
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view subscription_sandboxes is
+    'This view gives each subscription its sandbox. Two that pull into one folder share it.';
+
+create view sandboxed_projects as
+select project_id from projects
+where project_id not in (select project_id from first_project)
+  and (project_id, 'project') not in (select project_id, holder from trusted_holders);
+
+comment on view sandboxed_projects is
+    'This view lists the Projects whose own tasks run in a sandbox.';
+
+create view sandbox_overview with (security_barrier) as
+select *, exists (
+    select from pull_attempts
+    where project_id = box.project_id and 'subscription/' || subscription_id = box.sandbox
+      and finished_at_ms is null and state = 'running'
+) as is_being_pulled,
+(project_id, sandbox) in (select project_id, holder from trusted_holders) as is_trusted
+from sandbox_places as box
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view sandbox_overview is
+    'This view lists the places of each Project''s sandboxes, and how each stands.';
+
+create view project_sandboxes with (security_barrier) as
+select
+    project_id, project_id in (select project_id from sandboxed_projects) as is_sandboxed,
+    (select project_id from first_project) as first_project_id,
+    (
+        select secret_ref from current_secrets
+        where project_id = project.project_id and kind = 'grant'
+    ) as key_ref,
+    (select secret_ref from current_environments where project_id = project.project_id) as envs_ref,
+    project_id in (select project_id from channels) as has_a_channel
+from projects as project
+where project_id = any ((select projects_with_readable_grants())::text[]);
+
+comment on view project_sandboxes is
+    'This view tells a node how to shut in each Project''s scripts, and which secret has the key '
+    'of its grants.';
+
+create view narrow_subjects as
+select subject_id, project_id, sandbox as holder from run_subjects where sandbox <> 'project'
+union all
+select subject_id, project_id, 'app/' || client_id from current_apps as app
+where exists (
+    select 1 from grant_revisions
+    where project_id = app.project_id and holder = 'app/' || app.client_id
+);
+
+comment on view narrow_subjects is
+    'This view lists the runs and apps that see only the variables of one holder of grants.';
+
+create view own_holder with (security_barrier) as
+select holder from narrow_subjects where subject_id = (select acting_subject());
+
+comment on view own_holder is
+    'This view has a row if the acting subject is narrow, with its holder of grants.';
+
+create view writing_sandbox as
+select audit_key, operation, sandbox
+from current_authority join run_subjects using (subject_id) where sandbox <> 'project';
+
+comment on view writing_sandbox is
+    'This view has a row if the newest write is a sandboxed script''s, with its sandbox.';
+
+create function require_a_node_admin() returns void
+language sql set search_path = ql3, pg_temp as $$
+    select refuse('only_a_node_admin_lets_code_out')
+    from current_authority join sandboxed_projects using (project_id)
+    where subject_id not in (table node_admins);
+$$;
+
+comment on function require_a_node_admin is
+    'This routine refuses an allowed event in a sandboxed Project, unless its subject is an admin '
+    'of the first Project too. It guards what runs, or reads, with the node''s own rights.';
+
+create or replace function begin_library_install(event_id uuid, project_id text) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'library.install', project_id, null);
+    select require_a_node_admin();
+    select * from audit_events where event_id = $1;
+$$;
+
+comment on view projects_with_extra is
+    'This view lists the Projects whose extra.sh a node runs when it starts, with the Envs for '
+    'it.';
+
+comment on view own_settings is 'This view shows current_settings for the acting user''s Projects.';
+
+comment on view batches is
+    'This view shows each allowed audit event that opened a batch, and whether the batch is '
+    'sealed.';
+
+comment on function begin_change_set is
+    'This routine audits an operation and, if that is allowed, opens a change set. The target is '
+    'the id of the one task or subscription, or says how several were chosen.';
+
+comment on function finish_pull is
+    'This routine ends a node''s attempt to pull. Whoever finds the node dead may end it too.';
+
+comment on view open_pull is 'This view shows the pull of the open change set, if it has one.';
+
+create or replace function pull_changes_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    perform refuse('pull_change_fits_its_script') from added
+    where case change
+        when 'move' then not exists (select from pull_moves where audit_key = pull.audit_key)
+        else (change = 'archive') = exists (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = added.script and last_pull_no = pull.pull_no
+            offset 0
+        ) or change <> 'add' and script is distinct from (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = added.task_id
+        ) and not exists (
+            select from pull_moves
+            where audit_key = pull.audit_key and new_path = added.script offset 0
+        ) and not exists (
+            select from pull_moves where audit_key = pull.audit_key and is_folder
+        )
+    end;
+    return null;
+end $$;
+
+comment on function pull_changes_guard is
+    'This guard checks that each change belongs to the open pull, and that a task is archived '
+    'only if its script has gone.';
+
+create or replace function add_pulled_tasks(pull open_pull) returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    newest current_environments;
+    zone   text := (select timezone from project_timezones where project_id = pull.project_id);
+begin
+    select * into newest from current_environments where project_id = pull.project_id;
+    with wanted as materialized (
+        select
+            nextval('execution_revisions_execution_key_seq') as execution_key, task_id, script,
+            concat(
+                '{"accountList":null,"accountVariable":null,"afterHook":null,"args":[],',
+                '"beforeHook":null,"command":', json_text(script), ',"kind":"direct",',
+                '"logName":null,"mode":"plain","overlap":"skip","timeoutMs":null,"workDir":null}'
+            ) as spec_json
+        from pull_changes where audit_key = pull.audit_key and change = 'add' order by script
+    ),
+    executions as (
+        insert into execution_revisions (
+            execution_key, kind, command, args_json, mode, overlap, spec_json
+        )
+        select execution_key, 'direct', script, '[]', 'plain', 'skip', spec_json from wanted
+    )
+    insert into task_revisions
+    select
+        task_key, execution_key, pull.audit_key, 1, newest.recipe_key, true, pull.project_id,
+        task_id, name, '{}', revision_mutation_id(pull.mutation_id::text, task_key, 0),
+        task_digest(pull.project_id, task_id, name, true, '{}', spec_json, newest.recipe_json)
+    from (select nextval('task_revisions_task_key_seq') as task_key, * from wanted) as keyed,
+    lateral (
+        select name from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = keyed.script
+        offset 0
+    ) as listed;
+
+    insert into trigger_revisions
+    select
+        task_key, 1, 1, 1, true, 'cron', schedule, zone, 'skip', spec_json,
+        revision_mutation_id(pull.mutation_id::text, task_key, 1),
+        trigger_digest(pull.project_id, task_id, 1, 1, true, spec_json)
+    from pull_changes as due, lateral (
+        select task_key, schedule, concat(
+            '{"expression":', json_text(schedule), ',"kind":"cron","misfirePolicy":"skip",',
+            '"timezone":', json_text(zone), '}'
+        ) as spec_json
+        from subscription_scripts join tasks using (project_id)
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script = due.script and tasks.task_id = due.task_id
+        offset 0
+    ) as listed
+    where audit_key = pull.audit_key and change = 'add';
+end $$;
+
+comment on function add_pulled_tasks is
+    'This routine writes the tasks that a pull plans to add, with their triggers.';
+
+create or replace function reconcile_pull(
+    attempt_id bigint, commit_id text, folder text, content_digest bytea,
+    scripts_json jsonb, files_json jsonb
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp set jit = off as $$
+#variable_conflict use_column
+declare
+    pull open_pull;
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        $2, $3, $4, jsonb_array_length(scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = $1 and state = 'running' and lease_until_ms >= now_ms;
+    perform refuse('pull_holds_its_lease') where not found;
+    select * into pull from open_pull;
+
+    insert into subscription_scripts
+    select
+        pull.project_id, pull.subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
+        pull.pull_no
+    from jsonb_array_elements(scripts_json)
+    on conflict (project_id, subscription_id, script) do update
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select pull.project_id, pull.subscription_id, value ->> 0, value ->> 1
+    from jsonb_array_elements(files_json)
+    on conflict do nothing;
+    perform refuse('path_stays_among_the_scripts') from jsonb_array_elements(scripts_json)
+    where value ->> 0 not in (select value ->> 0 from jsonb_array_elements(files_json));
+
+    perform find_moves(pull, scripts_json);
+    insert into pull_changes select pull.audit_key, task_id, change, script from changes_due;
+    perform add_pulled_tasks(pull);
+    insert into subscription_tasks
+    select task_key, pull.subscription_id, script, pull.audit_key
+    from pull_changes as due, lateral (
+        select task_key from tasks join task_subscriptions using (task_key, project_id)
+        where project_id = pull.project_id and task_id = due.task_id and subscription_id is null
+        offset 0
+    ) as task
+    where audit_key = pull.audit_key and change <> 'move';
+    perform put_task(task_id, revision, name, enabled, labels_json, spec_json, '[]')
+    from tasks_to_move;
+    insert into trigger_revisions
+    select
+        task_key, trigger_no, revision, task_revision, enabled, kind, expression, timezone,
+        misfire_policy, spec_json, revision_mutation_id(pull.mutation_id::text, task_key, trigger_no),
+        trigger_digest(project_id, task_id, trigger_no, task_revision, enabled, spec_json)
+    from triggers_to_repin;
+    perform change_task_states(change, array_agg(task_key))
+    from pull_changes join tasks using (task_id)
+    where audit_key = pull.audit_key and project_id = pull.project_id
+      and change in ('archive', 'restore')
+    group by change;
+end $$;
+
+comment on function reconcile_pull is
+    'In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], '
+    'and then, if git takes it for a renamed one, the old path and their likeness in percent.';
+
+comment on view last_task_numbers is
+    'This view shows the number after which a Project''s next tasks are numbered. A row that was '
+    'left in the panel keeps its id free for a later batch. The panel''s ids end at 2^53, as '
+    'JavaScript''s integers do.';
+
+comment on table task_revisions is
+    'Each row is one state of a task, and never changes. Inserting one makes or moves the head in '
+    'tasks.';
+
+comment on function parse_task_spec is
+    'This function splits a task''s spec JSON into the columns of execution_revisions.';
+
+create view revised_tasks as
+select task.audit_key, task.task_key, task.revision, head.revision as newest
+from task_revisions as task, lateral (
+    select revision from task_revisions
+    where task_key = task.task_key and audit_key is distinct from (select audit_key from open_batch)
+    order by revision desc limit 1
+) as head;
+
+comment on view revised_tasks is
+    'This view gives each revision of a task the newest one, leaving out that of the open batch.';
+
+create view undo_obstacles as
+select
+    event.event_id, task_id as item, name || ' (' || task_id || ')' as title,
+    later.operation as later_operation, later.subject_id as later_subject,
+    task_origin(task_key, newest) = task_origin(task_key, revision - 1) as is_undone
+from audit_events as event join revised_tasks as changed using (audit_key), lateral (
+    select task_id, name, operation, subject_id
+    from task_revisions join audit_events using (audit_key)
+    where task_key = changed.task_key and revision = changed.newest offset 0
+) as later
+where case when newest <> revision
+    then task_origin(task_key, newest) <> task_origin(task_key, revision)
+end
+union all
+select
+    event.event_id, name, name, later.operation, later.subject_id,
+    setting_origin(project_id, name, newest) = setting_origin(project_id, name, revision - 1)
+from audit_events as event join setting_revisions as changed using (audit_key, project_id), lateral (
+    select revision as newest, operation, subject_id
+    from setting_revisions join audit_events using (audit_key, project_id)
+    where project_id = changed.project_id and name = changed.name
+      and audit_key is distinct from (select audit_key from open_batch)
+    order by revision desc limit 1
+) as later
+where setting_origin(project_id, name, newest) <> setting_origin(project_id, name, revision);
+
+comment on view undo_obstacles is
+    'This view lists, for each change, the tasks and settings that are no longer as it left them, '
+    'with the change that each had last. Later changes that were themselves undone are in '
+    'nobody''s way.';
+
+create view open_undo as
+select
+    batch.operation, batch.target, undone.audit_key as undone_key,
+    undone_by, other_way, task_count, setting_count
+from open_batch as batch
+left join lateral (
+    select *
+    from audit_events join ways_back using (operation) left join change_sets using (audit_key)
+    where audit_key = (select key_of_event(batch.target))
+      and project_id = batch.project_id and outcome = 'allowed'
+    offset 0
+) as undone on true
+where batch.operation in ('task.undo', 'setting.undo');
+
+comment on view open_undo is
+    'This view has a row while an undo is open, with the change that it names, if its Project has '
+    'that.';
+
+create view settings_to_undo as
+select distinct on (name) name, (
+    select value from setting_revisions
+    where project_id = changed.project_id and name = changed.name and revision = changed.revision - 1
+) as value
+from setting_revisions as changed
+where audit_key = (select undone_key from open_undo)
+order by name, revision;
+
+comment on view settings_to_undo is
+    'This view gives the value that the open undo puts back in each of its settings.';
+
+create function check_undo() returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+declare
+    batch    open_undo;
+    obstacle record;
+begin
+    select * into batch from open_undo;
+    perform refuse(broken)
+    from (values (case
+        when batch.other_way = 'pull' then 'undo_leaves_pulls_alone'
+        when batch.other_way = 'adoption' then 'undo_leaves_adoptions_alone'
+        when batch.other_way = 'envs' then 'undo_leaves_envs_alone'
+        when batch.undone_key is not null and batch.undone_by is distinct from batch.operation
+            then 'undo_is_for_tasks_and_settings'
+        when coalesce(batch.task_count + batch.setting_count, 0) = 0 then 'undo_names_a_change'
+    end)) as judged (broken)
+    where broken is not null;
+
+    select *, count(*) over () as count into obstacle
+    from undo_obstacles where event_id = batch.target::uuid order by is_undone desc, item limit 1;
+    if found then
+        perform refuse('change_is_undone_once') where obstacle.is_undone;
+        perform refuse('undo_crosses_no_later_change', (
+            to_jsonb(obstacle) - 'event_id' - 'is_undone'
+        )::json);
+    end if;
+end $$;
+
+comment on function check_undo is
+    'This routine refuses the open undo unless its change can be taken back. The hint names the '
+    'first task or setting that is in the way.';
+
+comment on function hold_custody is
+    'This routine is called before a secret is written to a place. No move of the secrets can '
+    'begin until this transaction ends.';
+
+comment on function move_secrets is
+    'This routine records a new place for the secrets. The caller copies each of living_secrets '
+    'there, and then commits.';
+
+create function author_writes_code() returns boolean
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    author current_authority;
+begin
+    select * into author from current_authority;
+    return exists (
+        select from policy_decisions
+        where project_id = author.project_id and subject_id = author.subject_id
+          and operation = 'code.write' and outcome = 'allowed'
+    );
+end $$;
+
+comment on function author_writes_code is
+    'This function says whether the subject of this transaction''s newest write may decide what '
+    'code runs in its Project.';
+
+comment on view readable_projects is
+    'This view lists the Projects whose tasks the acting subject may read. The schema''s owner '
+    'sees all, unless it acts for a token or as the gateway.';
+
+create or replace view scoped_subjects as
+select subject_id, project_id, scopes, revision from current_apps
+union all
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    case when sandbox <> 'project' then (
+        select string_agg(scope, ',') from sandbox_scopes
+        where scope = any (string_to_array(value, ',')) and sandbox like sandboxes
+    ) else value || case when value ~ 'crons|subscriptions' or (
+        select command ~ '^(task )?ql( |$)'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ) then ',ql' else '' end end,
+    revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+
+comment on view scoped_subjects is
+    'This view lists the apps and runs, which have scopes in one Project in place of a role.';
+
+comment on function set_password is
+    'This routine audits the setting of a user''s password and, if that is allowed, appends the '
+    'new digest.';
+
+comment on view live_sessions is 'This view lists the acting user''s own live sessions.';
+
+comment on function put_app is
+    'This routine carries out app.add, app.reset or app.remove. A null argument keeps its value, '
+    'except for the secret.';
+
+comment on view open_plan is
+    'This view shows the plan that was just published and is not yet frozen, if there is one.';
+
+comment on function begin_env_custody is
+    'This routine audits the taking in of a panel''s Envs that need no plan, because none is '
+    'active or there is no task.';
+
+comment on function freeze_env_plan is
+    'This routine ends the freezing of the open plan. The argument is the position of the Envs '
+    'that the plan starts from.';
+
+comment on function seal_env_step is
+    'This routine seals the open step of a plan, with the counts of its receipts.';
+
+comment on function begin_export is
+    'This routine asks the policy for project.export, and audits the answer.';
+
+create view task_origins as
+select task_key, revision, exists (
+    select from task_revisions as earlier
+    join execution_revisions as theirs using (execution_key)
+    where earlier.task_key = task.task_key and earlier.revision <= task.revision
+      and theirs.command = ours.command and theirs.work_dir is not distinct from ours.work_dir
+      and (select operation from audit_events where audit_key = earlier.audit_key)
+          in ('task.adopt', 'task.follow')
+) as is_as_adopted
+from task_revisions as task join execution_revisions as ours using (execution_key);
+
+comment on view task_origins is
+    'This view says whether each revision of a task has a line and a work folder that a panel '
+    'once had. Only such a task keeps the panel''s ways with a missing folder and '
+    'with spare words.';
+
+comment on view held_tasks is
+    'This view lists the adopted tasks whose panel had Envs that the Project does not have yet. '
+    'They do not start.';
+
+comment on function adopt_subscriptions is
+    'This routine writes the first revision of each adopted subscription, in the open batch.';
+
+create function may_see_backups() returns boolean
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select acts_as_a_node() or exists (table readable_projects)
+        or exists (select from allowed_operations('store.backup'));
+$$;
+
+comment on function may_see_backups is
+    'This function says whether the caller is a node, or may read a Project or back up the store.';
+
+create view own_backup_state with (security_barrier) as
+select * from backup_state where (select may_see_backups());
+
+comment on view own_backup_state is 'This view shows backup_state to whoever may see it.';
+
+create view projects_to_back_up as
+select
+    project_id, status,
+    (select secret_ref from current_environments where project_id = project.project_id) as envs_ref,
+    exists (
+        select 1 from library_revisions as library
+        where project_id = project.project_id and is_listed and revision = (
+            select max(revision) from library_revisions
+            where project_id = library.project_id and kind = library.kind and name = library.name
+        )
+    ) as has_libraries
+from projects as project;
+
+comment on view projects_to_back_up is 'This view shows what a backup needs to know of each Project.';
+
+create function put_backup_schedule(
+    event_id uuid, schedule text, timezone text, folder text, keep integer, passphrase_id text
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'backup.schedule', null, null);
+    insert into backup_schedules
+    select (select coalesce(max(revision), 0) + 1 from backup_schedules), $2, $3, $4, $5, $6, audit_key
+    from current_authority;
+    select * from audit_events where event_id = $1;
+$$;
+
+comment on function put_backup_schedule is
+    'This routine sets the schedule of backups. With nulls it turns it off.';
+
+create or replace function begin_backup(event_id uuid) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'store.backup', null, null);
+    insert into backups (audit_key, state, started_at_ms)
+    select audit_key, 'running', occurred_at_ms from audit_events
+    where event_id = $1 and outcome = 'allowed';
+    select * from audit_events where event_id = $1;
+$$;
+
+comment on function begin_backup is
+    'This routine asks the policy for store.backup, audits the answer, and begins a backup by hand.';
+
+create function claim_backup(event_id uuid, after_key bigint) returns setof bigint
+language sql security definer set search_path = ql3, pg_temp as $$
+    select pg_advisory_xact_lock(x'716c3362'::integer, 0);
+    update backups set state = 'failed', error = 'backup_was_cut_off' from clock
+    where state = 'running' and revision is not null
+      and now_ms not between lease_until_ms - 120000 and lease_until_ms;
+    select record_decision($1, 'backup.make', null, null) from backup_state
+    where schedule is not null and newest_key = after_key and lease_until_ms is null;
+    insert into backups (audit_key, revision, state, started_at_ms, lease_until_ms)
+    select audit_key, revision, 'running', occurred_at_ms, occurred_at_ms + 60000
+    from audit_events, backup_state where event_id = $1 and outcome = 'allowed'
+    returning audit_key;
+$$;
+
+comment on function claim_backup is
+    'This routine begins a scheduled backup for a node, unless another has begun one since '
+    'after_key or is still at one. An ended lease is a failure.';
+
+create or replace function environments_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    before  current_environments;
+    allowed text := (
+        select operation from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
+    );
+begin
+    select * into before from current_environments where project_id = new.project_id;
+    perform refuse('environment_is_appended_in_order') where before.position <> new.position - 1;
+    -- One event allows one entry, and a step's is written by its seal.
+    perform refuse('environment_is_authorized')
+    where allowed is null or exists (select from open_batch)
+       or exists (select from environments where audit_key = new.audit_key);
+    perform refuse('environment_is_the_projects_secret')
+    where (new.secret_ref is not null or allowed <> 'env.rollback')
+      and project_of_secret_ref(new.secret_ref) is distinct from new.project_id;
+    perform refuse('secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
+    perform refuse('environment_is_the_projects_secret')
+    from whole_copies where copy_ref = new.secret_ref;
+    perform refuse('only_a_rollback_goes_back') from environments
+    where allowed <> 'env.rollback' and project_id = new.project_id and secret_ref = new.secret_ref;
+    perform refuse('envs_are_migrated_once')
+    where allowed in ('env.keep', 'env.apply') and before.is_migrated;
+    perform refuse('environment_keeps_its_origin')
+    where new.recipe_key is distinct from case
+        when allowed in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when allowed = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+    return new;
+end $$;
+
+comment on function environments_guard is
+    'This guard checks that a version of the Envs comes next in order, is covered by an allowed '
+    'event of its own and names a secret of its Project.';
+
+create view possible_bases as
+select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
+from environments as entry
+left join environment_bases as link using (project_id, position)
+where entry.project_id = (select project_id from current_authority)
+  and entry.position = (
+      select min(position + 0) from environments where secret_ref = entry.secret_ref
+  )
+  and not exists (select from destroyed_secrets where secret_ref = entry.secret_ref offset 0);
+
+comment on view possible_bases is
+    'This view lists the living versions of the current audit event''s Project, each at its '
+    'first place in the line.';
+
+create function whole_copy_ref(project_id text, version_ref text) returns text
+stable parallel safe
+return secret_ref(project_id, 'environment-whole', version_of_secret_ref(version_ref)::integer);
+
+comment on function whole_copy_ref is
+    'This function gives the SecretRef that a version''s whole copy has, if there is one.';
+
+create function files_of_destroyed_secrets(names_json jsonb) returns setof text
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    select name
+    from destroyed_secrets,
+        unnest(array[secret_ref, whole_copy_ref(project_id, secret_ref)]) as ref,
+        encode(sha256(convert_to(ref, 'UTF8')), 'hex') as name
+    where name in (select jsonb_array_elements_text(names_json));
+$$;
+
+comment on function files_of_destroyed_secrets is
+    'This function picks the files that destroyed versions have left: their own, and their whole '
+    'copies, even one whose transaction did not commit.';
+
+create function keep_whole_copy(secret_ref text, copy_ref text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('copy_is_made_for_pruning') where not exists (select from current_authority);
+    insert into whole_copies select $1, $2, project_id, audit_key from current_authority;
+$$;
+
+comment on function keep_whole_copy is
+    'This routine records that a version''s whole copy has been written.';
+
+create or replace function destroyed_secrets_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    allowed   text := (
+        select operation from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    candidate prunable_secrets;
+begin
+    perform refuse('secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    perform refuse('destruction_is_authorized') where allowed is null;
+    select * into candidate from prunable_secrets where secret_ref = new.secret_ref;
+    perform refuse('needed_secret_is_kept')
+    where candidate.project_id is distinct from new.project_id;
+    perform refuse('base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
+    -- Whatever the clock says.
+    perform refuse('expiry_keeps_the_newest_versions')
+    where allowed = 'env.expire' and candidate.is_among_newest;
+    return new;
+end $$;
+
+comment on function destroyed_secrets_guard is
+    'This guard lets a secret be destroyed once, under an allowed env.prune or env.expire event, '
+    'and only if prunable_secrets lists it and no living version needs it as its base.';
+
+create or replace function begin_secret_change(event_id uuid, project_id text, operation text, target text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('secret_revision_is_authorized')
+    where operation not like 'hook.%' and operation not like 'grant.%'
+      and operation not like 'retirement.%'
+      and operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    select record_decision(event_id, operation, project_id, target);
+$$;
+
+comment on function put_secret is
+    'This routine appends a revision of a hook, a channel or a source. A null reference removes '
+    'it.';
+
+create or replace function destroy_secrets(
+    event_id uuid, project_id text, operation text, target text, secret_refs_json jsonb
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    select refuse('destruction_is_authorized') where operation not in ('env.prune', 'env.expire');
+    select record_decision(event_id, operation, project_id, target);
+    select destroy_unless_needed(secret_ref, project_id, audit_key) from (
+        select secret_ref, project_id, audit_key
+        from current_authority join prunable_secrets using (project_id)
+        where secret_ref = any (array(select jsonb_array_elements_text(secret_refs_json)))
+        order by depth_of_dependants desc nulls first
+    ) as listed;
+    select * from audit_events where event_id = destroy_secrets.event_id;
+$$;
+
+comment on function destroy_secrets is
+    'This routine destroys versions of the Envs, for env.prune and env.expire. It skips those '
+    'that are no longer prunable.';
+
+comment on view notification_facts is
+    'This view shows each notification with the name and handle of its task.';
+
+comment on view notifications_being_sent is
+    'This view shows each claimed notification with all that its sender needs, including a '
+    'reference to the channel''s secret.';
+
+comment on function notifications_of_claim is
+    'This function lists the notifications that one claim holds.';
+
+comment on view notification_log is
+    'This view shows what became of each notification. It never shows a message''s text.';
+
+comment on view runnable_tasks is
+    'This view lists the tasks that may run: those that are enabled, in an active Project, and '
+    'not waiting for their Envs.';
+
+comment on function admit_boot_runs is
+    'This routine queues a run of each task that has an armed boot trigger and no live run.';
+
+comment on view delayable_executions is
+    'This view says which executions a random delay may apply to: those that begin with a script '
+    'and have no word after it, such as `now`.';
+
+comment on view random_delays is 'This view shows the random delay of each Project that has one.';
+
+comment on function due_schedules is
+    'This function lists the due schedules outside the given Projects, so that a locked '
+    'Project''s backlog holds up no other.';
+
+comment on function old_runs is
+    'This function returns a page of old runs: of one Project, to prune, or with null of every '
+    'Project, for a scheduler.';
+
+create function runs_of_node(node text)
+returns table (
+    run_id bigint, state text, stop_requested boolean, admitted_at_ms bigint, secret_ref text,
+    project_id text, task_id text, spec_json text, number bigint, sandbox text,
+    sandbox_label text, had_more_words boolean, is_as_adopted boolean
+)
+language sql stable security definer set search_path = ql3, pg_temp as $$
+    select
+        run_id, state, stop_requested, admitted_at_ms, secret_ref, project_id, task_id, spec_json,
+        (select number from task_numbers where task_key = run.task_key), sandbox,
+        labels_json::jsonb ->> 'cronledger/sandbox',
+        labels_json::jsonb ->> 'cronledger/dropped-words' is not null,
+        (
+            select is_as_adopted from task_origins
+            where task_key = run.task_key and revision = run.task_revision
+        )
+    from runs as run
+    join task_revisions as task
+        on task.task_key = run.task_key and task.revision = run.task_revision
+    join execution_revisions using (execution_key)
+    where finished_at_ms is null and run.node = $1 and node_login = session_user;
+$$;
+
+comment on function runs_of_node is
+    'This function lists the unfinished runs that this login''s node holds, with what it needs to '
+    'start them.';
+
+comment on view run_history is
+    'This view shows the runs that the caller may read, with each one''s Project and task id.';
+
+create view run_overview as
+select
+    run.*, task.project_id, task.task_id,
+    (
+        select name from task_revisions where task_key = task.task_key and revision = task.revision
+    ) as task_name,
+    (select handle from task_handles where task_key = task.task_key) as task_handle
+from runs as run join tasks as task using (task_key);
+
+comment on view run_overview is
+    'This view shows the runs of every Project, each with its task''s id, name and shortest '
+    'handle.';
+
+create function list_runs(
+    project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint,
+    most bigint
+) returns setof run_overview
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_custom_plan as $$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
+          and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          -- It follows from the states, and lets the index live_runs answer.
+          and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
+        order by run_id desc limit most;
+    end if;
+end $$;
+
+comment on function list_runs is
+    'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
+    'sort all the runs for each page.';
+
+comment on view live_run_counts is
+    'This view counts the queued and the running runs of each task that the caller may read.';
+
+comment on view library_history is
+    'This view shows every addition and removal of a library that the caller may read, with who '
+    'made it and when.';
+
+comment on view current_libraries is
+    'This view shows the libraries that are on each Project''s list now.';
+
+create function put_setting(name text, value text, after_revision integer default null)
+returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('write_is_in_open_batch') where not exists (select from open_batch);
+    select refuse('setting_is_known') where $1 not in (select name from known_settings);
+    select refuse('setting_revisions_are_consecutive')
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and revision <> after_revision;
+    insert into setting_revisions
+    select project_id, $1, revision + 1, $2, audit_key
+    from open_batch join current_settings as setting using (project_id)
+    where setting.name = $1 and case when is_set then setting.value end is distinct from $2;
+$$;
+
+comment on function put_setting is
+    'This routine sets a setting in the open change set, or unsets it with null. An unchanged '
+    'value is not written. '
+    'after_revision is the one that the caller read, or null if a newer one is no conflict.';
+
+comment on view setting_history is
+    'This view shows every revision of each setting that the caller may read, with who made it '
+    'and when.';
+
+comment on function batch_contents is
+    'This function counts the task revisions of a batch, and the trigger revisions that pin them.';
+
+comment on function seal_change_set is
+    'This routine counts the open change set and seals it. It returns the seal.';
+
+comment on function projects_to_pull is
+    'This function lists the Projects whose subscriptions the caller may read. A node may read '
+    'all.';
+
+comment on view attempt_history is
+    'This view shows the attempts to pull the subscriptions that the caller may read.';
+
+create function pull_moves_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
+declare
+    pull open_pull;
+begin
+    select * into pull from open_pull;
+    perform refuse('write_is_in_open_batch') from added
+    where audit_key is distinct from pull.audit_key;
+    perform refuse('move_fits_its_pull') from added
+    where old_path = new_path or case when is_folder then new_path <> pull.folder else array(
+        select path from (values (old_path), (new_path)) as both_ends (path), lateral (
+            select from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = path and last_pull_no = pull.pull_no
+            offset 0
+        ) as listed
+    ) <> array[new_path] end;
+    return null;
+end $$;
+
+comment on function pull_moves_guard is
+    'This guard checks that a move is the open pull''s, and leads from what has gone to what is '
+    'there.';
+
+create view place_moves_due as
+select audit_key, old_path, new_path, is_folder, exists (
+    select from subscription_places
+    where project_id = moved.project_id and subscription_id <> moved.subscription_id
+      and place = old_path and is_newest
+) as is_shared
+from (
+    select
+        audit_key, project_id, subscription_id, folder <> '' as is_folder,
+        coalesce(nullif(folder, ''), (
+            select min(script) from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and last_pull_no = pull.pull_no
+        )) as new_path,
+        case
+            when pull_no > 1 then (
+                select case when pull.folder <> '' then nullif(folder, '') when folder = '' then (
+                    select min(script) from subscription_scripts
+                    where project_id = pull.project_id and subscription_id = pull.subscription_id
+                      and last_pull_no = pull.pull_no - 1
+                ) end
+                from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = pull.pull_no - 1
+            )
+            -- Before its first pull, an adopted one has its files where the panel put them.
+            else (
+                select panel_place from subscription_places join legacy_adoptions using (audit_key)
+                where subscription_places.project_id = pull.project_id
+                  and subscription_id = pull.subscription_id and is_file = (pull.folder = '')
+            )
+        end collate "C" as old_path
+    from open_pull as pull
+) as moved
+where old_path <> new_path;
+
+comment on view place_moves_due is
+    'This view has a row if the open pull puts its subscription''s folder or single file under '
+    'another name than it had.';
+
+create function find_moves(pull open_pull, scripts_json jsonb) returns void
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    insert into pull_moves select * from place_moves_due;
+    insert into pull_moves
+    with loose as materialized (select * from unmatched_scripts),
+    clues as (
+        -- A name that is only the file's, such as index.js, says the least.
+        select case when is_named then 1 else 4 end as doubt, name collate "C" as clue, path, is_new
+        from loose
+        where is_new or has_just_gone or is_named
+        union all
+        select 3, digest, loose.path, is_new
+        from loose cross join pulled_files as file
+        where (file.project_id, file.subscription_id, file.path)
+            = (loose.project_id, loose.subscription_id, loose.script)
+    ),
+    pairs as (
+        select
+            doubt, max(path) filter (where not is_new) as old_path,
+            max(path) filter (where is_new) as new_path
+        from clues group by doubt, clue having count(*) = 2 and count(distinct is_new) = 2
+        union all
+        -- Short scripts of one author are alike, so two that name themselves apart must be more so.
+        select 2, gone.path, come.path
+        from jsonb_array_elements(scripts_json)
+        join loose as gone on gone.path = value ->> 4 and not gone.is_new
+        join loose as come on come.path = value ->> 0 and come.is_new
+        where cast(value ->> 5 as integer) >= case
+            when gone.is_named and come.is_named and gone.name <> come.name then 80 else 50
+        end
+    )
+    select pull.audit_key, old_path, new_path, false, false from (
+        select
+            *, row_number() over (partition by old_path order by doubt, new_path) as old_turn,
+            row_number() over (partition by new_path order by doubt, old_path) as new_turn
+        from pairs
+        -- A stranger's name for a file must not act in a line that a shell reads.
+        where new_path !~ '[] !#$&()*;<>?[{|}~]|/-'
+           or old_path not in (select path from loose where is_in_a_line)
+    ) as ranked
+    where old_turn = 1 and new_turn = 1;
+end $$;
+
+comment on function find_moves is
+    'This routine records the open pull''s moves. A renamed script is known by the name in its '
+    'header, by git''s measure of likeness, or by its digest.';
+
+create function moved_spec(pull_key bigint, folder text, execution_key bigint, script text)
+returns text
+language plpgsql stable set search_path = ql3, pg_temp as $$
+declare
+    execution  execution_revisions;
+    old_folder text := (select old_path from pull_moves where audit_key = pull_key and is_folder);
+    name_at    integer := length(folder) + case folder when '' then 1 else 2 end;
+    spec       text;
+    renamed    record;
+begin
+    select * into execution from execution_revisions as given where given.execution_key = $3;
+    spec := coalesce(with_new_path(execution.spec_json, old_folder, folder), execution.spec_json);
+    for renamed in
+        select *, substr(old_path, name_at) as old_name from pull_moves
+        where audit_key = pull_key and not is_folder and new_path = script
+        union
+        select *, substr(old_path, name_at) from pull_moves
+        where (execution.kind = 'shell' or execution.args_json <> '[]' or execution.work_dir <> '')
+          and audit_key = pull_key and not is_folder
+          and strpos(spec, substr(old_path, name_at)) > 0
+        order by old_path
+    loop
+        if renamed.new_path = script and folder <> '' and strpos(spec, folder) > 0
+            and strpos(spec, renamed.old_path) = 0
+        then  -- as in `cd FOLDER && node a.js`
+            spec := with_new_path(spec, renamed.old_name, substr(renamed.new_path, name_at));
+        else
+            spec := with_new_path(spec, renamed.old_path, renamed.new_path);
+        end if;
+    end loop;
+    return spec;
+end $$;
+
+comment on function moved_spec is
+    'This function gives the spec of a task of this script after the moves of a pull.';
+
+comment on view script_history is
+    'This view shows every script that pulls have found, for the subscriptions that the caller '
+    'may read.';
+
+comment on view pulled_file_history is
+    'This view shows every path and digest that pulls have written, for the subscriptions that '
+    'the caller may read.';
+
+comment on view pull_history is
+    'This view shows each pull, with who made it, when, and how many tasks it added, retired and '
+    'restored.';
+
+create view ql_filters with (security_barrier) as
+select
+    project_id, subscription_id, whitelist, blacklist, dependences, extensions,
+    coalesce(extensions, (
+        select value from current_settings
+        where project_id = used.project_id and name = 'pull-extensions'
+    )) as chosen_extensions,
+    coalesce(adds_tasks, (
+        select value = 'true' from current_settings
+        where project_id = used.project_id and name = 'pull-adds-tasks'
+    )) as adds,
+    max(revision) as revision,
+    -- Long enough for a line that runs once a month.
+    max(ended_at_ms) > (select now_ms from clock) - 40 * cast(86400000 as bigint) as is_recent
+from (
+    select
+        subscription.*, lead(occurred_at_ms, 1, (select now_ms from clock)) over (
+            partition by subscription.project_id, subscription_id order by revision
+        ) as ended_at_ms
+    from subscription_revisions as subscription join audit_events using (audit_key)
+    where alias like 'ql:%'
+      and subscription.project_id = any ((select projects_to_pull())::text[])
+) as used
+where not exists (
+    select from subscription_revisions
+    where project_id = used.project_id and subscription_id = used.subscription_id
+      and removed and revision >= used.revision
+)
+group by project_id, subscription_id, whitelist, blacklist, dependences, extensions, adds_tasks;
+
+comment on view ql_filters is
+    'This view lists each set of filters that a `ql repo` subscription has had since it was '
+    'added. Several lines for one repository take turns in it.';
+
+create view pull_rules with (security_barrier) as
+select
+    project_id, subscription_id,
+    coalesce(adds_tasks, setting.adds = 'true') as adds,
+    coalesce(archives_tasks, setting.archives = 'true') as archives,
+    coalesce(nullif(head.extensions, ''), setting.extensions) as extensions,
+    default_schedule, cast(time_limit_ms as bigint) as time_limit_ms
+from subscription_heads as head
+join (
+    select
+        project_id,
+        max(value) filter (where name = 'pull-adds-tasks') as adds,
+        max(value) filter (where name = 'pull-archives-tasks') as archives,
+        max(value) filter (where name = 'pull-extensions') as extensions,
+        max(value) filter (where name = 'default-schedule') as default_schedule,
+        max(value) filter (where name = 'pull-time-limit') as time_limit_ms
+    from current_settings group by project_id
+) as setting using (project_id)
+where project_id = any ((select projects_to_pull())::text[]);
+
+comment on view pull_rules is
+    'This view says how each subscription is pulled: by its own choices, or else by the settings.';
+
+comment on view pull_change_history is
+    'This view shows what each pull did to each task, for the subscriptions that the caller may '
+    'read.';
+
+comment on view subscription_history is
+    'This view shows every revision of each subscription that the caller may read, with who made '
+    'it and when.';
+
+create or replace view subscription_overview with (security_barrier) as
+select
+    head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
+    adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit,
+    pull.pull_no, pull.commit_id, pull.content_digest,
+    (select occurred_at_ms from audit_events where audit_key = pull.audit_key) as pulled_at_ms,
+    last.state as last_state, last.error as last_error,
+    (
+        select case
+            when state = 'waiting' and commit_id is distinct from pull.commit_id
+                and commit_id is distinct from pinned_commit then commit_id
+        end
+        from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and commit_id is not null
+        order by attempt_id desc limit 1
+    ) as waiting_commit,
+    coalesce((
+        select max(state) from pull_attempts  -- running sorts after queued
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select secret_ref from current_secrets
+        where project_id = head.project_id and kind = 'source'
+          and name = head.subscription_id::text
+    ) as secret_ref,
+    (
+        select occurred_at_ms from subscription_revisions join audit_events using (audit_key)
+        where subscription_revisions.project_id = head.project_id
+          and subscription_id = head.subscription_id and revision = 1
+    ) as added_at_ms,
+    (
+        select count(*) from subscription_revisions
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
+    head.created_at_ms as revised_at_ms
+from subscription_heads as head
+left join last_pulls as pull using (project_id, subscription_id)
+left join last_attempts as last using (project_id, subscription_id)
+where head.project_id = any ((select projects_to_pull())::text[]);
+
+comment on view subscription_overview is
+    'This view shows each current subscription with its last pull, its last attempt and any '
+    'commit that waits for review.';
+
+comment on view removed_subscriptions is
+    'This view lists the subscriptions that have been removed, and whether each still has a '
+    'secret.';
+
+comment on view runs_whose_logs_stay is
+    'This view lists the runs whose logs `ql rmlog` spares: the live ones, and each task''s '
+    'newest.';
+
+comment on view next_subscription_ids is
+    'This view gives each Project''s next subscription id. It is well past those of an adopted '
+    'panel, which may go on adding its own until the cutover.';
+
+create function begin_new_subscription(event_id uuid, project_id text, operation text)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select lock_project(project_id, operation);  -- first, or two at once would choose the same
+    select begin_change_set(event_id, project_id, operation, (
+        select subscription_id::text from next_subscription_ids where project_id = $2
+    ));
+$$;
+
+comment on function begin_new_subscription is
+    'This routine begins the change set of a new subscription, whose id it chooses as the target.';
+
+create view task_code as
+select
+    task_key, revision, spec_json::jsonb - 'overlap' as spec,
+    (
+        select jsonb_object_agg(key, value) from jsonb_each(labels_json::jsonb)
+        where key like 'cronledger/sandbox%'
+    ) as sandbox
+from task_revisions join execution_revisions using (execution_key);
+
+comment on view task_code is
+    'This view shows all of a revision that decides what runs, with what, and in which sandbox.';
+
+comment on function put_task is
+    'This routine adds or revises a task in the open change set. after_revision is the one that '
+    'the caller read, or 0 for a new task. triggers_json lists [enabled, spec as text] for each '
+    'trigger, in order.';
+
+create function planned_triggers(
+    project_id text, task_id text, wanted_json jsonb, timezone text, misfire_policy text,
+    first_timezone text
+) returns table (enabled boolean, kind text, expression text, timezone text, misfire_policy text)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    with task as materialized (
+        select task_key, labels_json::jsonb as labels
+        from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = $1 and head.task_id = $2 and $1 in (table readable_projects)
+    ),
+    present as materialized (
+        select pinning.*
+        from triggers join trigger_revisions as pinning using (task_key, trigger_no, revision)
+        where task_key = (select task_key from task)
+    ),
+    usual as (
+        select
+            coalesce(
+                $4, labels ->> 'cronledger/timezone', first.timezone, first_timezone
+            ) as timezone,
+            coalesce(
+                $5, labels ->> 'cronledger/misfire', first.misfire_policy, 'skip'
+            ) as misfire_policy
+        from (select) as one_row
+        left join task on true
+        left join (
+            select * from present where kind = 'cron' order by enabled desc, trigger_no limit 1
+        ) as first on true
+    ),
+    planned (trigger_no, enabled, kind, expression, timezone, misfire_policy) as (
+        select
+            no, true, case when wanted ->> 0 is null then 'boot' else 'cron' end, wanted ->> 0,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 1, timezone) end,
+            case when wanted ->> 0 is not null then coalesce(wanted ->> 2, misfire_policy) end
+        from usual, jsonb_array_elements(wanted_json) with ordinality as listed (wanted, no)
+        union all
+        select trigger_no, false, kind, expression, timezone, misfire_policy from present
+        where trigger_no > jsonb_array_length(wanted_json)
+        union all
+        select
+            trigger_no, enabled, kind, expression,
+            coalesce(case when enabled and kind = 'cron' then $4 end, timezone),
+            coalesce(case when enabled and kind = 'cron' then $5 end, misfire_policy)
+        from present where wanted_json is null
+    )
+    select enabled, kind, expression, timezone, misfire_policy from planned order by trigger_no;
+$$;
+
+comment on function planned_triggers is
+    'This function lists the triggers that a task is to have after an edit. wanted_json lists '
+    '[expression or null for @boot, zone, misfire policy], or is null to keep the schedules. What '
+    'is left null is as in the task''s first schedule. A trigger keeps its number, so one that is '
+    'no longer wanted is turned off.';
+
+comment on view task_history is
+    'This view shows every sealed revision of each task that the caller may read, with who made '
+    'it and when.';
+
+comment on view current_tasks is
+    'This view shows the current revision of each task, with its number, its subscription and '
+    'whether it is held or archived.';
+
+create view execution_lines as
+select execution_key, case kind when 'shell' then command else 'task ' || case
+    when timeout_ms is null then ''
+    when timeout_ms % 86400000 = 0 then '-m ' || timeout_ms / 86400000 || 'd '
+    when timeout_ms % 3600000 = 0 then '-m ' || timeout_ms / 3600000 || 'h '
+    when timeout_ms % 60000 = 0 then '-m ' || timeout_ms / 60000 || 'm '
+    else '-m ' || trim_scale(timeout_ms / 1000.0) || 's '
+end || (
+    select string_agg(case
+        when word = '' or word ~ '[ |&;<>()$`*?[{#~"''\t\n\\]'
+            then '''' || replace(word, '''', '''"''"''') || ''''
+        else word
+    end, ' ' order by place)
+    from unnest(
+        array[case when command like '-%' then '--' end, command, nullif(mode, 'plain')]
+        || account_variable || string_to_array(account_list, ' ')
+        || case when args_json <> '[]' then
+            case when command ~ '[.](m?js|pyc?|ts|sh)$' then '--' end
+            || array(select jsonb_array_elements_text(args_json::jsonb))
+        end
+    ) with ordinality as listed (word, place)
+) end as line
+from execution_revisions;
+
+comment on view execution_lines is
+    'This view gives each execution''s line as a person would type it. Lists show and search this '
+    'line.';
+
+create function find_tasks(project_id text, names text[], prefers_archived boolean default false)
+returns table (asked text, task_key bigint, handle text)
+language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
+    with by_id as materialized (
+        select asked, coalesce(
+            (
+                select task_key from tasks
+                where project_id = $1 and task_id = 'legacy-cron:' || asked
+            ),
+            (select task_key from tasks where project_id = $1 and task_id = asked),
+            (
+                select task_key from task_numbers
+                where project_id = $1
+                  and number = case when asked ~ '^[1-9][0-9]{0,17}$' then asked::bigint end
+            )
+        ) as task_key
+        from unnest(names) as asked where $1 in (table readable_projects)
+    ),
+    found as (
+        select asked, task_key, 1 as choice from by_id where task_key is not null
+        union all
+        select
+            asked, head.task_key,
+            rank() over (partition by asked order by archived <> prefers_archived)
+        from by_id
+        join task_states as task on task.name = asked
+        join tasks as head on head.task_key = task.task_key and head.revision = task.revision
+        where by_id.task_key is null and head.project_id = $1
+    )
+    select asked, task_key, (select handle from task_handles where task_key = found.task_key)
+    from found where choice = 1 order by task_key;
+$$;
+
+comment on function find_tasks is
+    'Each name is a row of the panel, an id or a number, and failing those the name of tasks. Of '
+    'those with one name, the live ones win over the archived, unless those are preferred.';
+
+comment on view trigger_history is
+    'This view shows every sealed revision of each trigger that the caller may read.';
+
+comment on view current_triggers is 'This view shows the current revision of each trigger.';
+
+create view tasks_to_undo as
+select
+    changed.task_key, newest + 1 as revision, old.project_id, old.task_id, old.name,
+    case changed.revision when 1 then old.next_labels_json else old.labels_json end as labels_json,
+    changed.revision > 1 and old.enabled as enabled, old.execution_key,
+    (select recipe_key from task_revisions where task_key = changed.task_key and revision = newest)
+        as recipe_key,
+    old.revision as old_revision
+from revised_tasks as changed, lateral (
+    select * from task_transitions
+    where task_key = changed.task_key and revision = greatest(changed.revision - 1, 1)
+      and change = 'archive'
+    offset 0
+) as old
+where changed.audit_key = (select undone_key from open_undo);
+
+comment on view tasks_to_undo is
+    'This view gives the next revision of each task that the open undo is about. It is the one '
+    'before the change, in today''s environment. No task is ever deleted, so one that was added is '
+    'archived.';
+
+create view triggers_to_undo as
+select
+    task.task_key, now.trigger_no, now.revision + 1 as revision, task.revision as task_revision,
+    old.task_revision = old_revision and old.enabled as enabled, old.kind, old.expression,
+    old.timezone, old.misfire_policy, old.spec_json, task.project_id, task.task_id
+from tasks_to_undo as task, lateral (
+    select * from trigger_revisions
+    where task_key = task.task_key and task_revision = task.revision - 1 offset 0
+) as now, lateral (
+    select * from trigger_revisions
+    where task_key = task.task_key and trigger_no = now.trigger_no
+      and task_revision in (old_revision, now.task_revision)
+    order by task_revision limit 1
+) as old;
+
+comment on view triggers_to_undo is
+    'This view gives the next revision of each trigger of those tasks. One that came later is '
+    'turned off.';
+
+-- Unlike SQLite's, it has no batch_not_sealed: here such a batch cannot commit.
+create or replace view project_problems with (security_barrier) as
+select * from (
+    select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
+    from schedules join tasks using (task_key)
+    where due_at_ms < (table clock) - 10000 and armed
+    group by project_id
+    union all
+    select project_id, 'runs_waiting', count(*), min(admitted_at_ms), null, null
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and state = 'queued'
+      and coalesce(delayed_until_ms, admitted_at_ms) < (table clock) - 30000
+    group by project_id
+    union all
+    select project_id, 'runs_abandoned', count(*), min(lease_until_ms), null, null
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and lease_until_ms < (table clock)
+    group by project_id
+    union all
+    select project_id, 'tasks_held', count(*), null, null, null
+    from held_tasks join tasks using (task_key) group by project_id
+    union all
+    select project_id, 'channel_failing', 1, tried_at_ms, name collate "default", error
+    from channel_overview where error is not null
+    union all
+    select project_id, 'backup_failing', 1, tried_at_ms, null, error
+    from backup_state, projects where error is not null
+    union all
+    select project_id, 'pull_failing', 1, finished_at_ms, subscription_id::text, error
+    from subscription_heads join last_attempts using (project_id, subscription_id)
+    where enabled and error is not null
+) as found (project_id, problem, count, since_ms, subject, code)
+where project_id = any (array(table readable_projects));
+
+create view projects_needing_a_scheduler with (security_barrier) as
+select project_id from readable_projects as project
+where exists (select from live_run_counts where project_id = project.project_id and state = 'queued')
+   or exists (
+       select from tasks join schedules using (task_key)
+       where project_id = project.project_id and armed offset 0
+   );
+
+comment on view projects_needing_a_scheduler is
+    'This view lists the Projects in which something is scheduled or queued.';
+
+create or replace view project_health as
+select
+    project_id, status,
+    (
+        select count(*) from tasks as head join task_revisions using (task_key, revision)
+        where head.project_id = project.project_id and enabled
+    ) as enabled_tasks,
+    live.queued_runs, live.running_runs, live.abandoned_runs, live.queue_age_ms,
+    late.late_triggers, ended.runs_in_last_hour, ended.failures_in_last_hour,
+    outbox.queued_notifications, outbox.outbox_age_ms, outbox.given_up_notifications,
+    (select greatest(0, now_ms - made_at_ms) from backup_state where made_at_ms is not null) as backup_age_ms,
+    (select count(error) from backup_state) as failing_backups
+from projects as project, clock,
+lateral (
+    select
+        count(*) filter (where state = 'queued') as queued_runs,
+        count(*) filter (where state = 'running') as running_runs,
+        count(*) filter (where lease_until_ms < now_ms) as abandoned_runs,
+        greatest(
+            0, now_ms - min(coalesce(delayed_until_ms, admitted_at_ms)) filter (where state = 'queued')
+        ) as queue_age_ms
+    from runs join tasks using (task_key)
+    where finished_at_ms is null and project_id = project.project_id
+) as live,
+lateral (
+    select count(*) as late_triggers from schedules join tasks using (task_key)
+    where due_at_ms < now_ms - 10000 and armed and project_id = project.project_id
+) as late,
+lateral (
+    select
+        count(*) filter (where started_at_ms is not null) as runs_in_last_hour,
+        count(*) filter (where state in (table failed_states)) as failures_in_last_hour
+    from runs join tasks using (task_key)
+    where finished_at_ms > now_ms - 3600000 and project_id = project.project_id
+) as ended,
+lateral (
+    select
+        count(*) filter (where state = 'queued') as queued_notifications,
+        greatest(0, now_ms - min(queued_at_ms) filter (where state = 'queued')) as outbox_age_ms,
+        count(*) filter (where state = 'given_up') as given_up_notifications
+    from notifications where project_id = project.project_id
+) as outbox;
+
+comment on view project_health is
+    'This view has one row of figures for each Project, for monitoring.';
+
+comment on column project_health.backup_age_ms is 'Of the store''s newest backup. Null if it has none.';
+
+create or replace view own_health with (security_barrier) as
+select * from project_health
+where project_id in (select project_id from allowed_operations('metrics.read'));
+
+comment on view own_health is
+    'This view shows project_health for the Projects whose metrics the acting subject may read.';
+
+create trigger guard after insert on pull_moves referencing new table as added
+execute function pull_moves_guard();
+
+create or replace view policy_decisions as
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (table role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when (asked.scope = any (string_to_array(subject.scopes, ','))) is not true
+                and not exists (
+                    select from further_operations as further
+                    where further.operation = asked.operation
+                      and further.scope = any (string_to_array(subject.scopes, ','))
+                )
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
+            when not exists (select from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
+    union all
+    -- The schema's owner needs to be no subject, and lends this to no token.
+    select place.project_id, session_user, operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.recover'
+    where pg_has_role(session_user, 'ql3_owner', 'member')
+      and coalesce(current_setting('ql3.token', true), '') = ''
+) as judged;
+
+create view tasks_to_export with (security_barrier) as
+select
+    task.project_id, task.number, task.name, task.enabled, task.archived, task.labels_json,
+    task.spec_json, task.subscription_id,
+    (
+        select coalesce(json_agg(spec_json order by trigger_no), '[]')
+        from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision and enabled
+    )::text as triggers_json,
+    origin.legacy_id, origin.legacy_created_at,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = task.task_key and revision = 1
+    ) as added_at_ms,
+    task.created_at_ms as revised_at_ms
+from current_tasks as task
+left join legacy_adoption_tasks as origin using (task_key);
+
+comment on view tasks_to_export is
+    'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+
+comment on function count_store_faults is
+    'This function counts the rows of store_faults. It returns 0 to a subject that may read no '
+    'metrics.';
+
+create view task_obstacles as
+select head.task_key, case
+    when archived then 'task_is_archived'
+    when exists (select from held_tasks where task_key = head.task_key offset 0)
+        then 'task_is_held'
+end as obstacle
+from tasks as head join task_states using (task_key, revision);
+
+comment on view task_obstacles is
+    'This view says what keeps a task from starting even by hand, or null. Being disabled does not.';
+
+create or replace view startable_runs as
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+join tasks as head using (task_key)
+join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select from runnable_tasks where task_key = head.task_key offset 0) or (
+    run.cause = 'manual' and run.task_revision = head.revision
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and (select obstacle from task_obstacles where task_key = head.task_key) is null
+);
+
+comment on view projects_with_readable_logs is
+    'This view lists the Projects in which the acting subject may read tasks or logs.';
+
+create view execution_words as
+select execution_key, line ~ '[;&|<>`$(\n]' as needs_a_shell, replace(
+    regexp_replace(
+        ' ' || line || ' ' || coalesce(work_dir || '/', ''), '[''";&|()<`\t\n]', ' ', 'g'
+    ), '/', '/ '
+) as words
+from execution_revisions join execution_lines using (execution_key);
+
+comment on view execution_words is
+    'This view gives each execution''s line and work folder as words between spaces, with a word '
+    'ending after each slash.';
+
+create view task_folders as
+select task_key, revision, (
+    select sandbox
+    from (
+        select
+            sandbox, place, is_file, ' ' || replace(place, '/', '/ ') as word,
+            -- In the owner's line of several commands, each `task` finds its script's sandbox.
+            case when needs_a_shell and sandbox not in (
+                select 'subscription/' || subscription_id from task_subscriptions
+                where task_key = task.task_key and subscription_id is not null
+            ) then replace(words, ' task ' || place, ' ') else words end as words
+        from execution_words, sandbox_places
+        where execution_key = task.execution_key and project_id = task.project_id
+          and words not like ' task ql %'
+    ) as candidates
+    where strpos(words, word || '/') > 0
+       or strpos(words, word || ' ') > 0 and (is_file or words like '% cd %')
+    order by length(place) desc, place limit 1
+) as sandbox
+from task_revisions as task;
+
+comment on view task_folders is
+    'This view gives each revision of a task the sandbox whose place its line or its work folder '
+    'names, or null.';
+
+create view task_sandboxes as
+select task_key, revision, project_id, coalesce(
+    (
+        select sandbox from (
+            select case
+                when label = 'none' then null
+                when label like 'subscription/%' then label
+                else coalesce(
+                    (
+                        select sandbox from task_folders
+                        where task_key = task.task_key and revision = task.revision
+                    ),
+                    (
+                        select 'task/' || number from task_numbers
+                        where task_key = task.task_key and label is not null
+                    )
+                )
+            end as sandbox
+            limit 1  -- so that it is worked out once
+        ) as chosen
+        where (task.project_id, sandbox) not in (select project_id, holder from trusted_holders)
+    ),
+    (select 'project' from sandboxed_projects where project_id = task.project_id)
+) as sandbox
+from (select *, labels_json::jsonb ->> 'cronledger/sandbox' as label from task_revisions) as task;
+
+comment on view task_sandboxes is
+    'This view gives each revision of a task the sandbox that it would run in now, or null.';
+
+create view current_task_sandboxes with (security_barrier) as
+select project_id, task_key, sandbox
+from tasks join task_sandboxes using (task_key, revision, project_id)
+where project_id = any (array(table readable_projects));
+
+comment on view current_task_sandboxes is 'This view gives each task''s sandbox, or null.';
+
+create view tasks_to_move as
+with task as materialized (
+    select
+        task.*, change,
+        moved_spec(pull.audit_key, folder, execution_key, script) as spec_json
+    from open_pull as pull join pull_changes as planned using (audit_key), lateral (
+        select task.* from tasks as head join task_revisions as task using (task_key)
+        where head.project_id = pull.project_id and head.task_id = planned.task_id
+          and task.audit_key <> pull.audit_key
+        order by task.revision desc limit 1
+    ) as task
+    where change in ('archive', 'restore', 'move')
+      and exists (select from pull_moves where audit_key = pull.audit_key)
+)
+select
+    task_id, revision, name, spec_json, coalesce(next_enabled, enabled) as enabled,
+    coalesce(next_labels_json, labels_json) as labels_json
+from task left join lateral (
+    select next_enabled, next_labels_json from task_transitions
+    where task_key = task.task_key and revision = task.revision and change = task.change offset 0
+) as due on true
+where change = 'move'
+   or spec_json <> (select spec_json from execution_revisions where execution_key = task.execution_key);
+
+comment on view tasks_to_move is
+    'This view shows the next revision of each task whose paths the open pull changes.';
+
+create view pull_move_history as
+select project_id, subscription_id, pull_no, old_path, new_path, is_folder, is_shared, pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) as is_pending
+from pull_history as pull join pull_moves using (audit_key);
+
+comment on view pull_move_history is
+    'This view shows what each pull moved. A move is pending until its files are known to be in '
+    'place.';
+
+create view ql_lines with (security_barrier) as
+select
+    head.project_id, task_key, line,
+    count(*) filter (where task.revision = head.revision and not archived) > 0 as is_live
+from tasks as head
+join task_states as task using (task_key)
+join execution_revisions using (execution_key)
+join execution_lines using (execution_key)
+where (command = 'ql' or command like '%ql %')
+  and coalesce(labels_json::jsonb ->> 'cronledger/sandbox', '') not like 'subscription/%'
+  and head.project_id = any ((select projects_to_pull())::text[])
+group by head.project_id, task_key, line;
+
+comment on view ql_lines is
+    'This view lists each line of a task that may call `ql`, and whether the task still has it. '
+    'What a sandboxed script wrote is left out.';
+
+create view task_scripts as
+select
+    head.task_key, head.project_id, head.task_id, link.subscription_id,
+    -- A pull that moves a task gives it the script's new path.
+    case when link.script is not null then coalesce((
+        select script from task_revisions as revised, lateral (
+            select script from pull_changes
+            where audit_key = revised.audit_key and task_id = revised.task_id offset 0
+        ) as planned
+        where task_key = head.task_key order by revision desc limit 1
+    ), link.script) end collate "C" as linked_script,
+    -- By the revision that archived it, since a move may have come after.
+    case when archived then (
+        select operation like 'subscription.%'
+        from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1 + (
+            select coalesce(max(revision), 0) from task_states
+            where task_key = head.task_key and not archived
+        )
+    ) else false end as is_retired,
+    archived, kind, spec_json,
+    regexp_replace(
+        case kind
+            when 'direct' then command
+            else coalesce(
+                substring(command from '^task\s+(?:-m \S+\s+)?["'']?([^\s"'';&|>]+)'), ''
+            )
+        end,
+        '^(/ql(/data)?/scripts|\.)/', ''
+    ) collate "C" as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    regexp_replace(
+        case kind when 'direct' then args_json else ' ' || command || ' ' end,
+        '[\s"'';&|>]((/ql(/data)?/scripts|\.)/)?', ' ', 'g'
+    ) collate "C" as words
+from tasks as head
+join task_states as task using (task_key, revision)
+join execution_revisions using (execution_key)
+join task_subscriptions as link on link.task_key = head.task_key;
+
+comment on view task_scripts is
+    'The script that each task starts with, and whether it was a subscription that archived it.';
+
+comment on view current_subscriptions is
+    'This view shows the current revision of each subscription that is not removed, with its '
+    'number of tasks.';
+
+create view subscription_members with (security_barrier) as
+select project_id, subscription_id, task_key, archived from task_scripts
+where subscription_id is not null and project_id = any ((select projects_to_pull())::text[]);
+
+comment on view subscription_members is
+    'This view lists the tasks of each subscription, and whether each is archived.';
+
+create view task_identities as
+select
+    task_key, revision, audit_key, project_id, archived, name,
+    (select line from execution_lines where execution_key = task.execution_key) as line,
+    coalesce((
+        select coalesce(expression, '@boot') from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision and enabled
+        order by trigger_no limit 1
+    ), '@once') as schedule
+from task_states as task;
+
+comment on view task_identities is
+    'This view shows what the panel tells tasks apart by: the name, the line and the first '
+    'schedule.';
+
+create view task_overview with (security_barrier) as
+select
+    head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled, archived,
+    labels_json,
+    -- Not a join, whose row counts under EXPLAIN would tell of another Project's commands.
+    (select spec_json from execution_revisions where execution_key = task.execution_key),
+    encode(task.content_digest, 'hex') as content_digest,
+    labels_json::jsonb ->> 'qinglong.io/legacy-pinned' = 'true' is true as pinned,
+    (select line from execution_lines where execution_key = task.execution_key),
+    (select handle from task_handles where task_key = head.task_key),
+    exists (select from held_tasks where task_key = head.task_key offset 0) as held,
+    exists (select from runnable_tasks where task_key = head.task_key offset 0) as runnable,
+    (select obstacle from task_obstacles where task_key = head.task_key),
+    (select subscription_id from task_subscriptions where task_key = head.task_key),
+    (
+        select coalesce(json_agg(array[expression, timezone] order by trigger_no)::text, '[]')
+        from triggers join trigger_revisions using (task_key, trigger_no, revision)
+        where task_key = head.task_key and enabled
+    ) as schedules_json,
+    (
+        -- With the offset, or min() would walk every task's triggers in the order of their times.
+        select min(due_at_ms)
+        from (select due_at_ms from triggers where task_key = head.task_key and enabled offset 0) own
+    ) as due_at_ms,
+    coalesce((
+        select max(state) from runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select state from runs where task_key = head.task_key and state <> 'skipped'
+        order by task_key desc, run_id desc limit 1
+    ) as last_state,
+    enabled and (
+        select state from runs
+        where task_key = head.task_key and state = any (array(table failed_states) || '{succeeded}')
+        order by task_key desc, run_id desc limit 1
+    ) <> 'succeeded' is true as failing,
+    (
+        select coalesce(
+            json_agg(json_build_array(run_id, state, state in (table failed_states)))::text, '[]'
+        )
+        from (
+            select run_id, state from runs where task_key = head.task_key and state <> 'skipped'
+            order by task_key desc, run_id desc limit 10
+        ) as recent
+    ) as recent_runs_json,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1
+    ) as added_at_ms,
+    (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms,
+    last.run_id, last.started_at_ms, last.finished_at_ms
+from tasks as head
+join task_numbers using (task_key, project_id)
+join task_states as task using (task_key, revision)
+left join runs as last on last.run_id = (
+    select run_id from runs where task_key = head.task_key and started_at_ms is not null
+    order by task_key desc, run_id desc limit 1
+)
+where head.project_id = any (array(table readable_projects));
+
+comment on view task_overview is
+    'This view shows every task that the caller may read, with all that a list filters, sorts or '
+    'shows. A column is worked out only if it is used.';
+
+comment on column task_overview.schedules_json is 'Each as [expression, zone].';
+
+comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
+
+comment on column task_overview.run_id is 'Of its last run that started.';
+
+create view pull_tasks as
+with pull as materialized (
+    select
+        audit_key, project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder,
+        exists (select from pull_moves where audit_key = pull.audit_key and is_shared)
+            as is_shared
+    from open_pull as pull
+),
+found as materialized (
+    select
+        task.*, audit_key, pull.subscription_id as puller_id, pull_no, folder, old_folder,
+        (task.subscription_id = pull.subscription_id) is true as is_ours,
+        -- The owner's own tasks go along, unless what they name stays for another subscription.
+        coalesce(task.subscription_id = pull.subscription_id, not is_shared) as follows
+    from pull join task_scripts as task using (project_id)
+),
+placed as (
+    select
+        *,
+        case when follows and strpos(script, old_folder || '/') = 1
+            then folder || substr(script, length(old_folder) + 1) else script end as script_there,
+        case when follows and strpos(linked_script, old_folder || '/') = 1
+            then folder || substr(linked_script, length(old_folder) + 1) else linked_script
+        end as linked_there
+    from found
+)
+select
+    audit_key, project_id, puller_id, pull_no, folder, old_folder, task_key, task_id,
+    subscription_id, is_ours, follows, archived, is_retired, kind, spec_json,
+    script as old_script, linked_script as old_linked_script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = script_there
+    ), script_there) as script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = linked_there
+    ), linked_there) as linked_script,
+    case when follows and old_folder is not null
+        then replace(words, ' ' || old_folder || '/', ' ' || folder || '/') else words end as words,
+    kind = 'shell' or words <> '[]' as has_words
+from placed;
+
+comment on view pull_tasks is
+    'This view shows each task of the open pull''s Project, with the script that it has after the '
+    'moves.';
+
+create view unmatched_scripts as
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    -- With the same commit, only the filters can have changed.
+    where folder <> '' and commit_id <> (
+        select commit_id from pulls
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and pull_no = pull.pull_no - 1
+    ) and exists (
+        select from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and last_pull_no < pull.pull_no
+    )
+),
+task as materialized (select * from pull_tasks where is_ours or not is_retired),
+line as materialized (
+    select script, linked_script, words from task
+    where has_words and (is_ours or strpos(words, folder) > 0)
+),
+listed as (
+    select *, row_number() over (partition by path order by last_pull_no desc) as turn from (
+        select
+            listed.*, pull_no,
+            case when last_pull_no < pull_no and strpos(script, old_folder || '/') = 1
+                then folder || substr(script, length(old_folder) + 1) else script end as path
+        from pull join subscription_scripts as listed using (project_id, subscription_id)
+    ) as placed
+),
+judged as (
+    select
+        project_id, subscription_id, script, path, name, last_pull_no = pull_no as is_new,
+        last_pull_no = pull_no - 1 as has_just_gone,
+        substr(script, length(script) - length(name)) <> '/' || name as is_named,
+        path in (select script from task)
+            or path in (select linked_script from task where is_ours and linked_script is not null)
+            as has_a_task
+    from listed where turn = 1
+)
+select * from (
+    select *, exists (
+        select from line
+        where path in (line.script, linked_script) or strpos(words, ' ' || path || ' ') > 0
+    ) as is_in_a_line
+    from judged where not (is_new and has_a_task)
+) as loose
+where case
+    when is_new then not is_in_a_line
+    -- A script that went earlier and still runs is the owner's by now.
+    else (has_a_task or is_in_a_line)
+        and (has_just_gone or path not in (select script from task where not archived))
+end;
+
+comment on view unmatched_scripts is
+    'This view lists what a rename may be between: the scripts that have gone and have a task, '
+    'and those that are there and have none.';
+
+create or replace view scripts_to_remove as
+select project_id, subscription_id, script from pull_change_history as pull
+where change = 'archive' and pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) and (
+    select archived from task_scripts where project_id = pull.project_id and task_id = pull.task_id
+);
+
+comment on view scripts_to_remove is
+    'This view lists the scripts whose tasks were retired since the files were last known to be '
+    'in place, and still are.';
+
+create view changes_due as
+with pull as materialized (
+    select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
+    from open_pull join pull_rules using (project_id, subscription_id)
+),
+placed as materialized (select * from pull_tasks),
+task as materialized (
+    select
+        *, last_pull_no = pull_no as is_present,
+        last_pull_no = pull_no - 1 and pull_no > 1 as has_just_gone,
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        starts_with(script, folder || '/') and (
+            kind = 'direct' or substr(script, length(folder) + 1) like '%.%' and script !~ '[$*\\]'
+        ) as is_in_folder
+    from (
+        select *, greatest(coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = placed.script
+        ), 0), coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = old_script and old_script <> placed.script
+        ), 0)) as last_pull_no  -- or 0, if it was never listed
+        from placed offset 0
+    ) as listed
+),
+line as materialized (
+    select words from task
+    where strpos(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+),
+verdict as materialized (
+    select task_id, script, linked_script, case
+        when archives and not archived and not is_present and follows and case
+            when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+            else has_just_gone
+        end
+        -- One that the owner has restored since its script went is theirs.
+        and not exists (
+            select from task_states as archival
+            join task_revisions as next
+                on next.task_key = archival.task_key and next.revision = archival.revision + 1
+            where archival.task_key = task.task_key and archival.archived and next.audit_key > (
+                select audit_key from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = last_pull_no + 1
+            )
+        ) then 'archive'
+        when adds and is_ours and is_retired and is_present and script not in (
+            select script from task where is_ours and not archived and script = linked_script
+        ) then 'restore'
+        when follows and (
+            script <> old_script or linked_script <> old_linked_script
+            or strpos(replace(replace(spec_json, '"', '/'), ' ', '/'), old_folder || '/') > 0
+            or has_words and exists (
+                select from pull_moves
+                where audit_key = pull.audit_key and not is_folder
+                  and strpos(words, ' ' || old_path || ' ') > 0
+            )
+        ) then 'move'
+    end as change
+    from pull, task
+)
+select 'add' as change, script, task_id || case
+    -- The task that was first made for this path may have moved on.
+    when exists (select from tasks where project_id = pull.project_id and task_id = listed.task_id)
+    then '-' || pull_no else ''
+end as task_id
+from pull join subscription_scripts as listed using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null and task_id <> ''
+  -- One that the owner archived counts as there, so that it stays so.
+  and script not in (select script from task where is_ours or not is_retired)
+  and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select from line where strpos(words, ' ' || script || ' ') > 0)
+  and not exists (
+      select from pull_moves where audit_key = pull.audit_key and new_path = script and (
+          folder <> '' or exists (select from line where strpos(words, ' ' || old_path || ' ') > 0)
+              and not is_shared
+      )
+  )
+union all
+select change, case change when 'move' then coalesce(linked_script, script) else script end, task_id
+from verdict where change is not null
+union all
+-- A task that was there before its subscription, as one of `ql repo` in the panel.
+select 'recognise', script, min(task_id) from task
+where is_present and subscription_id is null and not archived
+  and script not in (select script from task where is_ours)
+  and task_id not in (select task_id from verdict where change is not null)
+group by script;
+
+comment on view changes_due is
+    'What the open pull is to do. A task that is there keeps its name, schedule and all else.';

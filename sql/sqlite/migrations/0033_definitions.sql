@@ -1,0 +1,2857 @@
+-- Generated from schema/ by `make generated`. Edit the subject files, not this one.
+
+drop trigger begin_backup_body;
+drop trigger begin_library_install_body;
+drop trigger begin_secret_change_body;
+drop trigger change_sets_carry_out_their_pull;
+drop trigger change_sets_guard;
+drop trigger destroy_secrets_body;
+drop trigger destroyed_secrets_guard;
+drop trigger destroyed_secrets_take_envelope;
+drop trigger environments_guard;
+drop trigger expire_runs_body;
+drop trigger issue_run_token_body;
+drop trigger plan_pull_body;
+drop trigger prune_runs_body;
+drop trigger pulls_tell;
+drop trigger put_setting_body;
+drop trigger put_subscription_body;
+drop trigger revise_task_body;
+drop trigger revise_trigger_body;
+drop trigger runs_guard;
+drop trigger runs_tell_of_failure;
+drop trigger runs_update_guard;
+drop trigger seal_task_edit_body;
+drop trigger secret_envelopes_guard;
+drop trigger secret_envelopes_no_delete;
+drop trigger start_runs_body;
+drop trigger start_tasks_body;
+drop trigger stop_run_body;
+drop trigger stop_tasks_body;
+drop trigger subscription_revisions_fit;
+drop trigger subscription_tasks_guard;
+drop trigger task_edits_guard;
+drop trigger task_revisions_fit_their_change_set;
+drop trigger begin_pruning_body;
+drop view begin_pruning;
+drop view changes_due;
+drop view expire_runs;
+drop view issue_run_token;
+drop view known_scopes;
+drop view plan_pull;
+drop view policy_decisions;
+drop view project_health;
+drop view project_problems;
+drop view prunable_secrets;
+drop view prune_runs;
+drop view put_setting;
+drop view recent_failures;
+drop view revise_task;
+drop view revise_trigger;
+drop view role_permissions;
+drop view run_subjects;
+drop view running_subjects;
+drop view scoped_subjects;
+drop view scripts_to_remove;
+drop view seal_task_edit;
+drop view startable_runs;
+drop view subscription_overview;
+drop view task_activity;
+drop view task_board;
+drop view task_overview;
+drop view task_scripts;
+drop view task_to_revise;
+drop view task_words;
+drop view tasks_to_add;
+
+-- This view lists the permissions that each role has.
+create view role_permissions (role, permission) as
+values
+    ('viewer',   'project.read'),
+    ('operator', 'project.read'), ('operator', 'task.write'),
+    ('admin',    'project.read'), ('admin',    'task.write'), ('admin', 'code.write'),
+    ('admin',    'project.manage'), ('admin',  'secret.manage'),
+    ('owner',    'project.read'), ('owner',    'task.write'), ('owner', 'code.write'),
+    ('owner',    'project.manage'), ('owner',  'secret.manage'), ('owner', 'role.manage');
+
+create view policy_decisions as
+-- One row for each question that has an answer. With no row (the Project, the subject or the
+-- operation is unknown) authorization is unavailable.
+with judged as (
+    select
+        project.project_id, subject.subject_id, asked.operation,
+        project.version as project_version, binding.version as binding_version,
+        case
+            when subject.kind = 'agent' and asked.permission <> 'project.read'
+                then 'agent_needs_approval'
+            when binding.state is null then 'role_missing'
+            when binding.state = 'revoked' then 'role_revoked'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            when (binding.role, asked.permission) not in (select * from role_permissions)
+                then 'role_lacks_permission'
+            else 'permitted'
+        end as reason
+    from projects as project
+    cross join subjects as subject
+    cross join project_operations as asked
+    left join current_bindings as binding
+        on binding.project_id = project.project_id and binding.subject_id = subject.subject_id
+    union all
+    select
+        project.project_id, subject.subject_id, asked.operation, project.version, subject.revision,
+        case
+            when coalesce(instr(',' || subject.scopes || ',', ',' || asked.scope || ','), 0) = 0
+                and not exists (
+                    select 1 from further_operations as further
+                    where further.operation = asked.operation
+                      and instr(',' || subject.scopes || ',', ',' || further.scope || ',')
+                )
+                then 'scope_missing'
+            when project.status = 'archived' and not asked.allowed_when_archived
+                then 'project_archived'
+            else 'permitted'
+        end
+    from scoped_subjects as subject
+    join projects as project using (project_id)
+    cross join project_operations as asked
+    union all
+    -- These belong to no Project. Any owner may ask, and so may the first user of a new store.
+    select
+        null, subject.subject_id, asked.operation, null, null,
+        case
+            when subject.kind = 'agent' then 'agent_needs_approval'
+            when asked.permission = 'store.own' then 'permitted'
+            when not exists (select 1 from projects) then 'permitted'
+            when subject.subject_id
+                in (select subject_id from current_bindings where role = 'owner')
+                then 'permitted'
+            else 'owner_required'
+        end
+    from subjects as subject
+    join operations as asked on asked.permission in ('store.manage', 'store.own')
+    union all
+    select place.project_id, 'cronledger/serve', operation, null, null, 'permitted'
+    from (select project_id from projects union all select null) as place
+    join operations on permission = 'store.upkeep'
+)
+select
+    project_id, subject_id, operation,
+    case reason
+        when 'permitted' then 'allowed'
+        when 'agent_needs_approval' then 'approval_required'
+        else 'denied'
+    end as outcome,
+    reason, project_version, binding_version
+from judged;
+
+-- This view lists who may decide what code runs in each Project.
+create view code_writers as
+select project_id, subject_id from policy_decisions
+where operation = 'code.write' and outcome = 'allowed';
+
+create view known_scopes (scope, writes_code) as
+-- What an app or a run can be let at. A scope that writes code can read every secret through it.
+values
+    ('configs', false), ('crons', true), ('dashboard', false), ('dependencies', true),
+    ('envs', false), ('envs-write', false), ('logs', false), ('metrics', false),
+    ('scripts', true), ('subscriptions', true), ('system', false);
+
+-- This view lists what a scope allows besides the operations that name it.
+create view further_operations (scope, operation) as
+select scope, 'code.write' from known_scopes where writes_code
+union all
+values ('envs-write', 'env.list'), ('envs-write', 'env.edit');
+
+create view scoped_subjects as
+-- They have scopes in place of a role, and belong to one Project.
+select subject_id, project_id, scopes, revision from current_apps
+union all
+-- A run may call `ql` if that is its task, or if it could make such a task anyway.
+select
+    subject_id, project_id,
+    iif(sandbox <> 'project', (
+        select group_concat(scope) from sandbox_scopes
+        where instr(',' || value || ',', ',' || scope || ',') and sandbox like sandboxes
+    ), value || iif(instr(value, 'crons') or instr(value, 'subscriptions') or (
+        select command || ' ' glob 'ql *' or command glob 'task ql *'
+        from runs
+        join task_revisions as task on task.task_key = runs.task_key and revision = task_revision
+        join execution_revisions using (execution_key)
+        where run_id = running_subjects.run_id
+    ), ',ql', '')),
+    revision
+from running_subjects join current_settings using (project_id) where name = 'script-scopes';
+
+-- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
+-- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
+create view run_subjects as
+select
+    'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
+    sandbox
+from runs indexed by live_runs cross join tasks using (task_key)
+where state = 'running' and finished_at_ms is null
+union all
+select
+    'run/' || run_id || '/' || task_id || '/subscription/' || subscription_id, project_id, run_id,
+    node, lease_until_ms, 'subscription/' || subscription_id
+from runs indexed by live_runs cross join tasks using (task_key)
+cross join subscription_revisions as subscription using (project_id)
+where state = 'running' and finished_at_ms is null and subscription.revision = 1
+  and coalesce(sandbox, 'project') = 'project';
+
+-- This view shows the subjects of the running runs whose leases still hold.
+create view running_subjects as
+select subject_id, project_id, run_id, node, sandbox
+from run_subjects where lease_until_ms >= (select now_ms from clock);
+
+create view issue_run_token (run_id, node, token_digest, sandbox) as
+-- For the node that has the run. The sandbox is the run's own, or that of a script which it starts.
+select null, null, null, null where false;
+
+-- This view says whether each revision of a task has a line and a work folder that a panel once
+-- had. Only such a task keeps the panel's ways with a missing folder and with spare words.
+create view task_origins as
+select task_key, revision, exists (
+    select 1 from task_revisions as earlier
+    join execution_revisions as theirs using (execution_key)
+    where earlier.task_key = task.task_key and earlier.revision <= task.revision
+      and theirs.command = ours.command and theirs.work_dir is ours.work_dir
+      and (select operation from audit_events where audit_key = earlier.audit_key)
+          in ('task.adopt', 'task.follow')
+) as is_as_adopted
+from task_revisions as task join execution_revisions as ours using (execution_key);
+
+-- This view has one row: the schedule, the newest backup of any kind (made_at_ms) and of this
+-- schedule (kept_at_ms), how this schedule's last attempt ended, and whether one is running.
+create view backup_state as
+select
+    plan.revision, schedule, timezone, folder, keep, passphrase_id, made.started_at_ms as made_at_ms,
+    made.left_out,
+    (
+        select started_at_ms from backups where revision = plan.revision and state = 'made'
+        order by audit_key desc limit 1
+    ) as kept_at_ms,
+    coalesce(set_at_ms, 0) as set_at_ms, ended.started_at_ms as tried_at_ms, ended.error,
+    coalesce(newest.audit_key, 0) as newest_key,
+    case newest.state when 'running' then newest.lease_until_ms end as lease_until_ms,
+    (select substr(cast(event_id as text), 1, 8) from audit_events order by audit_key limit 1) as store_tag
+from clock
+left join (
+    select backup_schedules.*, occurred_at_ms as set_at_ms
+    from backup_schedules join audit_events using (audit_key)
+    where revision = (select max(revision) from backup_schedules)
+) as plan on true
+left join backups as made
+    on made.audit_key = (select max(audit_key) from backups where state = 'made')
+left join backups as newest
+    on newest.audit_key = (select max(audit_key) from backups where revision is not null)
+left join backups as ended on ended.audit_key = (
+    select max(audit_key) from backups where revision = plan.revision and state in ('made', 'failed')
+);
+
+-- This view shows what a backup needs to know of each Project.
+create view projects_to_back_up as
+select
+    project_id, status,
+    (select secret_ref from current_environments where project_id = project.project_id) as envs_ref,
+    exists (
+        select 1 from library_revisions as library
+        where project_id = project.project_id and is_listed and revision = (
+            select max(revision) from library_revisions
+            where project_id = library.project_id and kind = library.kind and name = library.name
+        )
+    ) as has_libraries
+from projects as project;
+
+-- This routine sets the schedule. With nulls it turns it off.
+create view put_backup_schedule (
+    event_id, subject_id, schedule, timezone, folder, keep, passphrase_id
+) as select null, null, null, null, null, null, null where false;
+
+-- This routine begins a scheduled backup for a node, unless another has begun one since after_key
+-- or is still at one. An ended lease is a failure.
+create view claim_backup (event_id, after_key) as
+select null, null where false;
+
+-- This routine ends a backup, or with the state `running` renews its lease. It does nothing to one
+-- that has ended.
+create view report_backup (audit_key, state, error, left_out) as
+select null, null, null, null where false;
+
+create view possible_bases as
+-- The living versions of the current audit event's Project, each at its first place in the line.
+select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
+from environments as entry
+left join environment_bases as link using (project_id, position)
+where entry.project_id = (select project_id from current_authority)
+  and entry.position = (
+      select min(position) from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref
+  )
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref);
+
+create view needed_bases as
+-- Each living version that cannot be read without its base.
+select base.project_id, entry.secret_ref, base.secret_ref as base_ref
+from environments as base
+cross join environment_bases as link indexed by environment_bases_by_base
+    on link.project_id = base.project_id and link.base_position = base.position
+cross join environments as entry
+    on entry.project_id = link.project_id and entry.position = link.position
+where not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (select 1 from whole_copies where secret_ref = entry.secret_ref);
+
+create view build_on (base_ref) as
+-- Records the base of the version that was just appended.
+select null where false;
+
+create view keep_whole_copy (secret_ref, copy_ref) as
+-- Records a copy, after keep_envelope.
+select null, null where false;
+
+create view prunable_secrets as
+-- The versions that may go, each at its last place in the line. One that nothing follows is the
+-- newest. Hooks, and the secret of a plan that was never applied, are in no line, and so stay.
+-- A base goes only once it is out of needed_bases.
+select
+    entry.project_id, entry.position, entry.secret_ref, event.occurred_at_ms as replaced_at_ms,
+    not exists (
+        select 1 from environments
+        where project_id = entry.project_id and position = entry.position + 20
+    ) as is_among_newest,
+    (
+        select max(link.depth)
+        from environments as base indexed by environments_by_secret
+        cross join environment_bases as link indexed by environment_bases_by_base
+            on link.project_id = base.project_id and link.base_position = base.position
+        where base.secret_ref = entry.secret_ref
+    ) as depth_of_dependants
+from environments as entry
+cross join environments as successor
+    on successor.project_id = entry.project_id and successor.position = entry.position + 1
+cross join audit_events as event on event.audit_key = successor.audit_key
+where entry.secret_ref is not null
+  and not exists (select 1 from destroyed_secrets where secret_ref = entry.secret_ref)
+  and not exists (
+      select 1 from environments indexed by environments_by_secret
+      where secret_ref = entry.secret_ref and project_id = entry.project_id
+        and position > entry.position
+  )
+  -- What a rollback would go back to.
+  and entry.secret_ref not in (
+      select base.secret_ref
+      from env_plans as plan cross join environments as base
+          on base.project_id = plan.project_id and base.position = plan.base_position
+      where plan.state = 'applied' and base.secret_ref is not null
+  )
+  and entry.secret_ref not in (
+      select secret_ref from runs indexed by live_runs
+      where finished_at_ms is null and secret_ref is not null
+  )
+  -- The next version is numbered after this one. PostgreSQL has a sequence instead.
+  and entry.secret_ref <> (select secret_ref from secret_envelopes order by version desc limit 1);
+
+create view destroy_unless_needed (secret_ref, project_id, audit_key) as
+-- One version at a time, so that a base is judged after those that are built on it.
+select null, null, null where false;
+
+create view readable_audit_events as
+-- For each reader: the events of their Projects, and their own outside any Project. Whoever may
+-- list the users sees all of the latter, and the refusals that name a Project which is not there.
+select reader.subject_id as reader_id, event.*
+from subjects as reader cross join audit_events as event
+where case
+    when event.project_id in (select project_id from projects)
+        then (reader.subject_id, event.project_id) in (
+            select subject_id, project_id from policy_decisions
+            where operation = 'audit.read' and outcome = 'allowed'
+        )
+    else event.subject_id = reader.subject_id or reader.subject_id in (
+        select subject_id from policy_decisions
+        where operation = 'user.list' and outcome = 'allowed'
+    )
+end;
+
+-- This view says what keeps a task from starting even by hand, or null. Being disabled does not.
+create view task_obstacles as
+select head.task_key, case
+    when archived then 'task_is_archived'
+    when exists (select 1 from held_tasks where task_key = head.task_key) then 'task_is_held'
+end as obstacle
+from tasks as head cross join task_states using (task_key, revision);
+
+create view begin_pruning (event_id, subject_id, project_id) as
+-- Audits run.prune. Then call prune_listed_runs, in as many transactions as it takes.
+select null, null, null where false;
+
+create view startable_runs as
+-- A task must be enabled, unless it was asked for as it is now, disabled.
+select run.run_id, head.task_key, head.project_id, head.revision, task.execution_key
+from runs as run
+cross join tasks as head using (task_key)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
+    run.cause = 'manual' and run.task_revision = head.revision
+    and (select status from projects where project_id = head.project_id) = 'active'
+    and (select sealed from batches where audit_key = task.audit_key)
+    and (select obstacle from task_obstacles where task_key = head.task_key) is null
+);
+
+-- This view sorts the states of a run into kinds. It is the one definition of a failure.
+create view run_states (state, kind) as
+values
+    ('queued', 'active'), ('running', 'active'),
+    ('succeeded', 'succeeded'),
+    ('failed', 'failed'), ('timed_out', 'failed'), ('lost', 'failed'),
+    ('cancelled', 'unfinished'), ('skipped', 'unfinished'), ('missed', 'unfinished');
+
+-- This view lists the states that count as a failure.
+create view failed_states as
+select state from run_states where kind = 'failed';
+
+-- This view lists the subscriptions and Projects that run with no sandbox of their own.
+create view trusted_holders as
+select project_id, holder from grant_revisions as trust
+where kind = 'trust' and is_granted and revision = (
+    select max(revision) from grant_revisions
+    where project_id = trust.project_id and holder = trust.holder and kind = 'trust' and item = ''
+);
+
+-- This view shows every revision of each grant, with who made it and when.
+create view grant_history as
+select
+    project_id, holder, kind, item, revision, is_granted, sealed_name,
+    operation = 'grant.set' as is_by_hand, subject_id as created_by,
+    occurred_at_ms as created_at_ms
+from grant_revisions join audit_events using (audit_key, project_id);
+
+-- This view shows the newest revision of each grant, whether it gives or withholds.
+create view current_grants as
+select * from grant_history as given
+where revision = (
+    select max(revision) from grant_revisions
+    where project_id = given.project_id and holder = given.holder and kind = given.kind
+      and item = given.item
+);
+
+-- This routine appends grants, given as [[holder, kind, item, is granted, sealed name], ...]. It
+-- passes over what a person has already set so, and over what has been judged before. What a node
+-- grants by itself is told through the channels.
+create view put_grants (grants_json) as
+select null where false;
+
+-- This routine notes what a run or a new commit asked for, given as [[item, is withheld, sealed
+-- name], ...]. A withheld variable that is new to the list is told through the channels, unless a
+-- person revoked it.
+create view note_asks (project_id, asker, asks_json) as
+select null, null, null where false;
+
+-- This view shows what each Project's scripts have asked for.
+create view ask_history as
+select * from variable_asks;
+
+-- This view has one row: the Project that was created first. Its admins answer for the node.
+create view first_project as
+select project_id from role_bindings order by audit_key limit 1;
+
+-- This view lists who may let code out of a Project's sandbox.
+create view node_admins as
+select subject_id from current_bindings join first_project using (project_id)
+where (role, 'secret.manage') in (select * from role_permissions);
+
+-- This view gives the folder or the single file, among the scripts, of each revision of each
+-- subscription. The name is made from the URL as the panel makes it. A single file whose name
+-- another URL had first gets its subscription's id as well.
+create view subscription_places as
+-- rtrim(text, replace(text, '/', '')) is the text up to its last slash.
+with addresses as (
+    select
+        project_id, subscription_id, revision, audit_key, url, branch, kind is 'file' as is_file,
+        rtrim(iif(instr(url, '/'), url, replace(url, ':', '/')), '/') as path
+    from subscription_revisions where url is not null
+),
+halves as (select *, rtrim(path, replace(path, '/', '')) as head from addresses),
+names as (
+    select
+        *, substr(path, length(head) + 1) as name,
+        replace(replace(substr(head, 1, length(head) - 1), ':', '/'), '.', '/') as above
+    from halves
+),
+parts as (
+    select
+        *, substr(above, length(rtrim(above, replace(above, '/', ''))) + 1) as owner,
+        length(rtrim(name, replace(name, '.', ''))) - 1 as stem_length
+    from names
+),
+claims as materialized (
+    select
+        project_id, subscription_id, revision, audit_key, url, is_file,
+        iif(
+            is_file, 'raw_' || owner || '_' || name,
+            owner || '_' || iif(stem_length > 0, substr(name, 1, stem_length), name)
+                || coalesce('_' || nullif(branch, ''), '')
+        ) as panel_place,
+        -- When it was given this URL, or was added again with it.
+        case when is_file then (
+            select min(audit_key) from subscription_revisions
+            where project_id = parts.project_id and subscription_id = parts.subscription_id
+              and url = parts.url and revision > (
+                  select coalesce(max(revision), 0) from subscription_revisions
+                  where project_id = parts.project_id and subscription_id = parts.subscription_id
+                    and removed and revision < parts.revision
+              )
+        ) end as since_key
+    from parts where not instr(coalesce(branch, ''), '..')
+)
+select
+    project_id, subscription_id, revision, audit_key, is_file, panel_place,
+    case when is_file and exists (
+        select 1 from claims as other
+        where project_id = claim.project_id and panel_place = claim.panel_place
+          and subscription_id <> claim.subscription_id and url <> claim.url
+          and (audit_key, subscription_id) < (claim.since_key, claim.subscription_id)
+    ) and not exists (
+        -- One that has pulled under the panel's name, as every one did in 0.2.0, keeps it.
+        select 1 from subscription_scripts join pulls using (project_id, subscription_id)
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and script = panel_place and pull_no = last_pull_no and pulls.audit_key > since_key
+    ) then 'raw_' || subscription_id || substr(panel_place, 4) else panel_place end as place,
+    not exists (
+        select 1 from subscription_revisions
+        where project_id = claim.project_id and subscription_id = claim.subscription_id
+          and revision > claim.revision
+    ) as is_newest
+from claims as claim;
+
+-- This view gives each place its sandbox. A folder has that of the first subscription that had it,
+-- which brings along the sandbox of its own first folder. That stays so when it moves or is
+-- removed, since files may stay. A single file goes to the first subscription that still has it.
+create view sandbox_places as
+with claims as materialized (select * from subscription_places),
+holders as materialized (
+    select * from (
+        select *, row_number() over (
+            partition by project_id, place
+            order by is_file and not is_there, audit_key, subscription_id
+        ) as turn
+        from (
+            select *, count(*) filter (where is_newest)
+                over (partition by project_id, place, subscription_id) > 0 as is_there
+            from claims
+        ) as judged
+    ) as ranked
+    where turn = 1
+)
+select project_id, place, is_file, 'subscription/' || coalesce((
+    select first.subscription_id from claims join holders as first using (project_id, place)
+    where project_id = holder.project_id and claims.subscription_id = holder.subscription_id
+      and not claims.is_file and not holder.is_file
+    order by claims.revision limit 1
+), subscription_id) as sandbox
+from holders as holder;
+
+-- This view gives each subscription its sandbox. Two that pull into one folder share it.
+create view subscription_sandboxes as
+select project_id, subscription_id, sandbox, place
+from subscription_heads
+join subscription_places using (project_id, subscription_id, revision)
+join sandbox_places using (project_id, place);
+
+-- This view lists the Projects whose own tasks run in a sandbox.
+create view sandboxed_projects as
+select project_id from projects
+where project_id not in (select project_id from first_project)
+  and (project_id, 'project') not in (select project_id, holder from trusted_holders);
+
+-- This view gives each execution's line and work folder as words between spaces, with a word ending
+-- after each slash.
+create view execution_words as
+select execution_key, line glob '*[;&|<>`$(' || char(10) || ']*' as needs_a_shell, replace(
+    replace(replace(replace(replace(replace(replace(replace(replace(replace(replace(replace(
+        ' ' || line || ' ' || coalesce(work_dir || '/', ''),
+    '''', ' '), '"', ' '), ';', ' '), '&', ' '), '|', ' '), '(', ' '), ')', ' '), '<', ' '),
+    '`', ' '), char(9), ' '), char(10), ' '), '/', '/ '
+) as words
+from execution_revisions join execution_lines using (execution_key);
+
+-- This view gives each revision of a task the sandbox whose place its line or its work folder
+-- names, or null.
+create view task_folders as
+select task_key, revision, (
+    select sandbox
+    from (
+        select
+            sandbox, place, is_file, ' ' || replace(place, '/', '/ ') as word,
+            -- In the owner's line of several commands, each `task` finds its script's sandbox.
+            case when needs_a_shell and sandbox not in (
+                select 'subscription/' || subscription_id from task_subscriptions
+                where task_key = task.task_key and subscription_id is not null
+            ) then replace(words, ' task ' || place, ' ') else words end as words
+        from execution_words, sandbox_places
+        where execution_key = task.execution_key and project_id = task.project_id
+          and words not like ' task ql %'
+    ) as candidates
+    where instr(words, word || '/') > 0
+       or instr(words, word || ' ') > 0 and (is_file or words like '% cd %')
+    order by length(place) desc, place limit 1
+) as sandbox
+from task_revisions as task;
+
+-- This view gives each revision of a task the sandbox that it would run in now, or null.
+create view task_sandboxes as
+select task_key, revision, project_id, coalesce(
+    (
+        select sandbox from (
+            select case
+                when label = 'none' then null
+                when label like 'subscription/%' then label
+                else coalesce(
+                    (
+                        select sandbox from task_folders
+                        where task_key = task.task_key and revision = task.revision
+                    ),
+                    (
+                        select 'task/' || number from task_numbers
+                        where task_key = task.task_key and label is not null
+                    )
+                )
+            end as sandbox
+            limit 1  -- so that it is worked out once
+        ) as chosen
+        where (task.project_id, sandbox) not in (select project_id, holder from trusted_holders)
+    ),
+    (select 'project' from sandboxed_projects where project_id = task.project_id)
+) as sandbox
+from (select *, labels_json ->> '$."cronledger/sandbox"' as label from task_revisions) as task;
+
+-- This view gives each task's sandbox, or null.
+create view current_task_sandboxes as
+select project_id, task_key, sandbox
+from tasks cross join task_sandboxes using (task_key, revision, project_id);
+
+-- This view lists the places of each Project's sandboxes, and how each stands.
+create view sandbox_overview as
+select *, exists (
+    select 1 from pull_attempts
+    where project_id = box.project_id and 'subscription/' || subscription_id = box.sandbox
+      and finished_at_ms is null and state = 'running'
+) as is_being_pulled,
+(project_id, sandbox) in (select project_id, holder from trusted_holders) as is_trusted
+from sandbox_places as box;
+
+-- This view tells a node how to shut in each Project's scripts, and which secret has the key of its
+-- grants.
+create view project_sandboxes as
+select
+    project_id, project_id in (select project_id from sandboxed_projects) as is_sandboxed,
+    (select project_id from first_project) as first_project_id,
+    (
+        select secret_ref from current_secrets
+        where project_id = project.project_id and kind = 'grant'
+    ) as key_ref,
+    (select secret_ref from current_environments where project_id = project.project_id) as envs_ref,
+    project_id in (select project_id from channels) as has_a_channel
+from projects as project;
+
+-- This view lists the runs and apps that see only the variables of one holder of grants.
+create view narrow_subjects as
+select subject_id, project_id, sandbox as holder from run_subjects where sandbox <> 'project'
+union all
+select subject_id, project_id, 'app/' || client_id from current_apps as app
+where exists (
+    select 1 from grant_revisions
+    where project_id = app.project_id and holder = 'app/' || app.client_id
+);
+
+-- This view has a row if the newest write is a sandboxed script's, with its sandbox.
+create view writing_sandbox as
+select audit_key, operation, sandbox
+from current_authority cross join run_subjects using (subject_id) where sandbox <> 'project';
+
+-- This routine refuses a sandboxed script that starts or stops a task of another sandbox.
+create view require_own_tasks (task_keys_json) as
+select null where false;
+
+-- This routine refuses an allowed event in a sandboxed Project, unless its subject is an admin of
+-- the first Project too. It guards what runs, or reads, with the node's own rights.
+create view require_a_node_admin (unused) as
+select null where false;
+
+-- This view lists the scopes that a sandboxed script keeps, of those in the setting script-scopes.
+-- A task's sandbox has the files that its line names, so it may edit no task.
+create view sandbox_scopes (scope, sandboxes) as
+values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
+
+create view put_setting (name, value, after_revision) as
+-- In the open change set. A null value unsets, and what is so already is not written again.
+-- after_revision is the one that the caller read, or null if a newer one is no conflict.
+select null, null, null where false;
+
+-- This view has a row if the open pull puts its subscription's folder or single file under another
+-- name than it had.
+create view place_moves_due as
+select audit_key, old_path, new_path, is_folder, exists (
+    select 1 from subscription_places
+    where project_id = moved.project_id and subscription_id <> moved.subscription_id
+      and place = old_path and is_newest
+) as is_shared
+from (
+    select
+        audit_key, project_id, subscription_id, folder <> '' as is_folder,
+        coalesce(nullif(folder, ''), (
+            select min(script) from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and last_pull_no = pull.pull_no
+        )) as new_path,
+        case
+            when pull_no > 1 then (
+                select case when pull.folder <> '' then nullif(folder, '') when folder = '' then (
+                    select min(script) from subscription_scripts
+                    where project_id = pull.project_id and subscription_id = pull.subscription_id
+                      and last_pull_no = pull.pull_no - 1
+                ) end
+                from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = pull.pull_no - 1
+            )
+            -- Before its first pull, an adopted one has its files where the panel put them.
+            else (
+                select panel_place from subscription_places join legacy_adoptions using (audit_key)
+                where subscription_places.project_id = pull.project_id
+                  and subscription_id = pull.subscription_id and is_file = (pull.folder = '')
+            )
+        end as old_path
+    from open_pull as pull
+) as moved
+where old_path <> new_path;
+
+-- This view shows each task of the open pull's Project, with the script that it has after the
+-- moves.
+create view pull_tasks as
+with pull as materialized (
+    select
+        audit_key, project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder,
+        exists (select 1 from pull_moves where audit_key = pull.audit_key and is_shared)
+            as is_shared
+    from open_pull as pull
+),
+found as materialized (
+    select
+        task.*, audit_key, pull.subscription_id as puller_id, pull_no, folder, old_folder,
+        (task.subscription_id = pull.subscription_id) is true as is_ours,
+        -- The owner's own tasks go along, unless what they name stays for another subscription.
+        coalesce(task.subscription_id = pull.subscription_id, not is_shared) as follows
+    from pull cross join task_scripts as task using (project_id)
+),
+placed as (
+    select
+        *,
+        case when follows and instr(script, old_folder || '/') = 1
+            then folder || substr(script, length(old_folder) + 1) else script end as script_there,
+        case when follows and instr(linked_script, old_folder || '/') = 1
+            then folder || substr(linked_script, length(old_folder) + 1) else linked_script
+        end as linked_there
+    from found
+)
+select
+    audit_key, project_id, puller_id, pull_no, folder, old_folder, task_key, task_id,
+    subscription_id, is_ours, follows, archived, is_retired, kind, spec_json,
+    script as old_script, linked_script as old_linked_script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = script_there
+    ), script_there) as script,
+    coalesce((
+        select new_path from pull_moves
+        where follows and audit_key = placed.audit_key and old_path = linked_there
+    ), linked_there) as linked_script,
+    case when follows and old_folder is not null
+        then replace(words, ' ' || old_folder || '/', ' ' || folder || '/') else words end as words,
+    kind = 'shell' or words <> '[]' as has_words
+from placed;
+
+-- This view lists what a rename may be between: the scripts that have gone and have a task, and
+-- those that are there and have none.
+create view unmatched_scripts as
+with pull as materialized (
+    select
+        project_id, subscription_id, pull_no, folder,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    -- With the same commit, only the filters can have changed.
+    where folder <> '' and commit_id <> (
+        select commit_id from pulls
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and pull_no = pull.pull_no - 1
+    ) and exists (
+        select 1 from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and last_pull_no < pull.pull_no
+    )
+),
+task as materialized (select * from pull_tasks where is_ours or not is_retired),
+line as materialized (
+    select script, linked_script, words from task
+    where has_words and (is_ours or instr(words, folder) > 0)
+),
+listed as (
+    select *, row_number() over (partition by path order by last_pull_no desc) as turn from (
+        select
+            listed.*, pull_no,
+            case when last_pull_no < pull_no and instr(script, old_folder || '/') = 1
+                then folder || substr(script, length(old_folder) + 1) else script end as path
+        from pull cross join subscription_scripts as listed using (project_id, subscription_id)
+    ) as placed
+),
+judged as (
+    select
+        project_id, subscription_id, script, path, name, last_pull_no = pull_no as is_new,
+        last_pull_no = pull_no - 1 as has_just_gone,
+        substr(script, length(script) - length(name)) <> '/' || name as is_named,
+        path in (select script from task)
+            or path in (select linked_script from task where is_ours and linked_script is not null)
+            as has_a_task
+    from listed where turn = 1
+)
+select * from (
+    select *, exists (
+        select 1 from line
+        where path in (line.script, linked_script) or instr(words, ' ' || path || ' ') > 0
+    ) as is_in_a_line
+    from judged where not (is_new and has_a_task)
+) as loose
+where case
+    when is_new then not is_in_a_line
+    -- A script that went earlier and still runs is the owner's by now.
+    else (has_a_task or is_in_a_line)
+        and (has_just_gone or path not in (select script from task where not archived))
+end;
+
+-- This routine records the open pull's moves. A renamed script is known by the name in its header,
+-- by git's measure of likeness, or by its digest.
+create view find_moves (scripts_json) as
+select null where false;
+
+-- This view shows the next revision of each task whose paths the open pull changes.
+create view tasks_to_move as
+with recursive task as materialized (
+    select
+        pull.audit_key, task.task_key, task.revision, task.project_id, task.task_id, task.name,
+        task.enabled, task.labels_json, recipe_key, spec_json, change, script, folder,
+        kind = 'shell' or args_json <> '[]' or work_dir is not null as has_words,
+        (select old_path from pull_moves where audit_key = pull.audit_key and is_folder)
+            as old_folder
+    from open_pull as pull
+    cross join pull_changes as planned using (audit_key)
+    cross join tasks as head using (project_id, task_id)
+    cross join task_revisions as task on task.task_key = head.task_key and task.revision = (
+        select max(revision) from task_revisions
+        where task_key = head.task_key and audit_key <> pull.audit_key
+    )
+    cross join execution_revisions using (execution_key)
+    where change in ('archive', 'restore', 'move')
+      and exists (select 1 from pull_moves where audit_key = pull.audit_key)
+),
+renamed as materialized (
+    select *, substr(old_path, length(folder) + iif(folder = '', 1, 2)) as old_name from (
+        select task.*, old_path, new_path
+        from task cross join pull_moves using (audit_key) where not has_words and new_path = script
+        union all
+        select task.*, old_path, new_path
+        from task cross join pull_moves using (audit_key) where has_words and not is_folder
+    )
+    where instr(spec_json, old_name)
+),
+replacement as materialized (
+    select *, row_number() over (partition by task_key order by turn, old_path) as step from (
+        select task_key, 1 as turn, old_folder as old_path, folder as new_path
+        from task where old_folder is not null
+        union all
+        select task_key, 2, old_path, new_path from renamed
+        union all
+        -- As in `cd FOLDER && node a.js`.
+        select task_key, 3, old_name, substr(new_path, length(folder) + 2) from renamed
+        where new_path = script and folder <> '' and instr(spec_json, coalesce(old_folder, folder))
+          and not instr(spec_json, coalesce(old_folder, folder) || '/' || old_name)
+    )
+),
+-- With no regular expressions, it goes from each place where a path is found to the next, and
+-- replaces it there if it is a whole word.
+rewriting (task_key, step, done, rest) as (
+    select task_key, 1, '', spec_json from task
+    union all
+    select task_key, step + 1, '', done || rest
+    from rewriting cross join replacement using (task_key, step) where not instr(rest, old_path)
+    union all
+    select
+        task_key, step,
+        done || substr(rest, 1, instr(rest, old_path) - 1) || iif(
+            substr(rest, instr(rest, old_path) + length(old_path), 1)
+                glob '[ "''`;&|<>)/' || char(92) || ']'
+            and exists (
+                select 1 from json_each(json_array(
+                    '[ "''`;&|<>(=]', char(92) || '[nt]', './', 'scripts/', 'scripts}/'
+                ))
+                where done || substr(rest, 1, instr(rest, old_path) - 1) glob '*' || value
+            ),
+            new_path, old_path
+        ),
+        substr(rest, instr(rest, old_path) + length(old_path))
+    from rewriting cross join replacement using (task_key, step) where instr(rest, old_path)
+),
+rewritten as (select task_key, max(step), rest from rewriting where done = '' group by task_key)
+select
+    task.project_id, task.task_id, task.revision, task.name, rest as spec_json, recipe_json,
+    coalesce((
+        select next_enabled from task_transitions
+        where (task_key, revision, change) = (task.task_key, task.revision, task.change)
+    ), enabled) as enabled,
+    coalesce((
+        select next_labels_json from task_transitions
+        where (task_key, revision, change) = (task.task_key, task.revision, task.change)
+    ), labels_json) as labels_json
+from task cross join rewritten using (task_key) cross join context_recipes using (recipe_key)
+where change = 'move' or rest <> task.spec_json;
+
+-- This view shows what each pull moved. A move is pending until its files are known to be in place.
+create view pull_move_history as
+select project_id, subscription_id, pull_no, old_path, new_path, is_folder, is_shared, pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) as is_pending
+from pull_history as pull join pull_moves using (audit_key);
+
+create view scripts_to_remove as
+-- Those whose tasks were retired since the files were last known to be in place, and still are.
+select project_id, subscription_id, script
+from pulls as pull cross join pull_changes using (audit_key)
+where change = 'archive' and audit_key in (select audit_key from change_sets) and pull_no > (
+    select coalesce(max(pull_no), 0) from pull_attempts
+    where project_id = pull.project_id and subscription_id = pull.subscription_id
+) and (
+    select archived from task_scripts
+    where project_id = pull.project_id and task_id = pull_changes.task_id
+);
+
+-- This view lists each set of filters that a `ql repo` subscription has had since it was added.
+-- Several lines for one repository take turns in it.
+create view ql_filters as
+select
+    project_id, subscription_id, whitelist, blacklist, dependences, extensions,
+    coalesce(extensions, (
+        select value from current_settings
+        where project_id = used.project_id and name = 'pull-extensions'
+    )) as chosen_extensions,
+    coalesce(adds_tasks, (
+        select value = 'true' from current_settings
+        where project_id = used.project_id and name = 'pull-adds-tasks'
+    )) as adds,
+    max(revision) as revision,
+    -- Long enough for a line that runs once a month.
+    max(ended_at_ms) > (select now_ms from clock) - 40 * cast(86400000 as bigint) as is_recent
+from (
+    select
+        subscription.*, lead(occurred_at_ms, 1, (select now_ms from clock)) over (
+            partition by subscription.project_id, subscription_id order by revision
+        ) as ended_at_ms
+    from subscription_revisions as subscription join audit_events using (audit_key)
+    where alias like 'ql:%'
+) as used
+where not exists (
+    select 1 from subscription_revisions
+    where project_id = used.project_id and subscription_id = used.subscription_id
+      and removed and revision >= used.revision
+)
+group by project_id, subscription_id, whitelist, blacklist, dependences, extensions, adds_tasks;
+
+-- This view lists each line of a task that may call `ql`, and whether the task still has it. What a
+-- sandboxed script wrote is left out.
+create view ql_lines as
+select
+    head.project_id, task_key, line,
+    count(*) filter (where task.revision = head.revision and not archived) > 0 as is_live
+from tasks as head
+join task_states as task using (task_key)
+join execution_revisions using (execution_key)
+join execution_lines using (execution_key)
+where (command = 'ql' or command like '%ql %')
+  and coalesce(labels_json ->> '$."cronledger/sandbox"', '') not like 'subscription/%'
+group by head.project_id, task_key, line;
+
+create view task_words as
+-- Each task's line as words between spaces, with paths from the scripts folder.
+select *, replace(replace(replace(
+    ' ' || spaced || ' ', ' /ql/data/scripts/', ' '), ' /ql/scripts/', ' '), ' ./', ' '
+) as words
+from (
+    select
+        head.task_key, head.project_id, head.task_id, link.subscription_id,
+        archived, kind, args_json, spec_json,
+        -- A pull that moves a task gives it the script's new path.
+        case when link.script is not null then coalesce((
+            select script from task_revisions cross join pull_changes using (audit_key, task_id)
+            where task_key = head.task_key order by revision desc limit 1
+        ), link.script) end as linked_script,
+        -- By the revision that archived it, since a move may have come after.
+        case when archived then (
+            select operation like 'subscription.%'
+            from task_revisions cross join audit_events using (audit_key)
+            where task_key = head.task_key and revision = 1 + (
+                select coalesce(max(revision), 0) from task_states
+                where task_key = head.task_key and not archived
+            )
+        ) else false end as is_retired,
+        iif(kind = 'direct', command, replace(replace(replace(replace(replace(replace(replace(
+            replace(command, char(9), ' '), char(10), ' '), '"', ' '), '''', ' '), ';', ' '),
+            '&', ' '), '|', ' '), '>', ' '
+        )) as spaced
+    from tasks as head
+    cross join task_states as task using (task_key, revision)
+    cross join execution_revisions using (execution_key)
+    cross join task_subscriptions as link on link.task_key = head.task_key
+);
+
+create view task_scripts as
+-- The script that each task starts with, and whether it was a subscription that archived it.
+select
+    task_key, project_id, task_id, subscription_id, linked_script, archived, is_retired, kind,
+    spec_json,
+    case
+        when kind = 'direct' then substr(words, 2, length(words) - 2)
+        -- What follows `task` and its -m, in a line that is kept whole.
+        when words glob ' task *' then substr(rest, 1, instr(rest, ' ') - 1)
+        else ''
+    end as script,
+    -- Where it may name others, as in `node x.js` or `sleep 9; task x.js`.
+    iif(kind = 'direct', replace(replace(replace(
+        args_json, '"/ql/data/scripts/', ' '), '"/ql/scripts/', ' '), '"', ' '
+    ), words) as words
+from (
+    select *, ltrim(
+        substr(words, iif(words glob ' task -m *', 10 + instr(substr(words, 10), ' '), 7))
+    ) as rest
+    from task_words
+);
+
+-- This view says how each subscription is pulled: by its own choices, or else by the settings.
+create view pull_rules as
+select
+    project_id, subscription_id,
+    coalesce(adds_tasks, setting.adds = 'true') as adds,
+    coalesce(archives_tasks, setting.archives = 'true') as archives,
+    coalesce(nullif(head.extensions, ''), setting.extensions) as extensions,
+    default_schedule, cast(time_limit_ms as bigint) as time_limit_ms
+from subscription_heads as head
+join (
+    select
+        project_id,
+        max(value) filter (where name = 'pull-adds-tasks') as adds,
+        max(value) filter (where name = 'pull-archives-tasks') as archives,
+        max(value) filter (where name = 'pull-extensions') as extensions,
+        max(value) filter (where name = 'default-schedule') as default_schedule,
+        max(value) filter (where name = 'pull-time-limit') as time_limit_ms
+    from current_settings group by project_id
+) as setting using (project_id);
+
+create view changes_due as
+-- What the open pull is to do. A task that is there keeps its name, schedule and all else.
+with pull as materialized (
+    select audit_key, project_id, subscription_id, pull_no, folder, adds, archives
+    from open_pull join pull_rules using (project_id, subscription_id)
+),
+placed as materialized (select * from pull_tasks),
+task as materialized (
+    select
+        *, last_pull_no = pull_no as is_present,
+        last_pull_no = pull_no - 1 and pull_no > 1 as has_just_gone,
+        -- A shell's word that has no extension, or a variable, may be only a part of a path.
+        substr(script, 1, length(folder) + 1) = folder || '/' and (
+            kind = 'direct' or substr(script, length(folder) + 1) glob '*.*'
+                and script not glob '*[$*\]*'
+        ) as is_in_folder
+    from (
+        select *, max(coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = placed.script
+        ), 0), coalesce((
+            select last_pull_no from subscription_scripts
+            where project_id = placed.project_id and subscription_id = puller_id
+              and script = old_script and old_script <> placed.script
+        ), 0)) as last_pull_no  -- or 0, if it was never listed
+        from placed limit -1
+    ) as listed
+),
+line as materialized (
+    select words from task
+    where instr(words, coalesce(nullif(folder, ''), 'raw_')) > 0 and (is_ours or not is_retired)
+),
+verdict as materialized (
+    select task_id, script, linked_script, case
+        when archives and not archived and not is_present and follows and case
+            when is_ours then coalesce(script = linked_script, is_in_folder or has_just_gone)
+            else has_just_gone
+        end
+        -- One that the owner has restored since its script went is theirs.
+        and not exists (
+            select 1 from task_states as archival
+            cross join task_revisions as next
+                on next.task_key = archival.task_key and next.revision = archival.revision + 1
+            where archival.task_key = task.task_key and archival.archived and next.audit_key > (
+                select audit_key from pulls
+                where project_id = pull.project_id and subscription_id = pull.subscription_id
+                  and pull_no = last_pull_no + 1
+            )
+        ) then 'archive'
+        when adds and is_ours and is_retired and is_present and script not in (
+            select script from task where is_ours and not archived and script = linked_script
+        ) then 'restore'
+        when follows and (
+            script <> old_script or linked_script <> old_linked_script
+            or instr(replace(replace(spec_json, '"', '/'), ' ', '/'), old_folder || '/') > 0
+            or has_words and exists (
+                select 1 from pull_moves
+                where audit_key = pull.audit_key and not is_folder
+                  and instr(words, ' ' || old_path || ' ') > 0
+            )
+        ) then 'move'
+    end as change
+    from pull, task
+)
+select 'add' as change, script, task_id || case
+    -- The task that was first made for this path may have moved on.
+    when exists (select 1 from tasks where project_id = pull.project_id and task_id = listed.task_id)
+    then '-' || pull_no else ''
+end as task_id
+from pull cross join subscription_scripts as listed using (project_id, subscription_id)
+where adds and last_pull_no = pull_no and schedule is not null and task_id <> ''
+  -- One that the owner archived counts as there, so that it stays so.
+  and script not in (select script from task where is_ours or not is_retired)
+  and script not in (select linked_script from task where is_ours and linked_script is not null)
+  and not exists (select 1 from line where instr(words, ' ' || script || ' ') > 0)
+  and not exists (
+      select 1 from pull_moves where audit_key = pull.audit_key and new_path = script and (
+          folder <> '' or exists (select 1 from line where instr(words, ' ' || old_path || ' ') > 0)
+              and not is_shared
+      )
+  )
+union all
+select change, case change when 'move' then coalesce(linked_script, script) else script end, task_id
+from verdict where change is not null
+union all
+-- A task that was there before its subscription, as one of `ql repo` in the panel.
+select 'recognise', script, min(task_id) from task
+where is_present and subscription_id is null and not archived
+  and script not in (select script from task where is_ours)
+  and task_id not in (select task_id from verdict where change is not null)
+group by script;
+
+-- This view shows the tasks that the open pull is to add, for the caller to copy with their ids and
+-- digests.
+create view tasks_to_add as
+select
+    pull.project_id, pull_changes.task_id, script, name,
+    json_object(
+        'accountList', null, 'accountVariable', null, 'afterHook', null, 'args', json_array(),
+        'beforeHook', null, 'command', script, 'kind', 'direct', 'logName', null, 'mode', 'plain',
+        'overlap', 'skip', 'timeoutMs', null, 'workDir', null
+    ) as spec_json,
+    json_object(
+        'expression', schedule, 'kind', 'cron', 'misfirePolicy', 'skip',
+        'timezone', (
+            select timezone from project_timezones
+            where project_id = (select project_id from open_pull)
+        )
+    ) as trigger_json
+from open_pull as pull
+cross join pull_changes using (audit_key)
+cross join subscription_scripts using (project_id, subscription_id, script)
+where change = 'add';
+
+create view plan_pull (attempt_id, commit_id, folder, content_digest, scripts_json, files_json) as
+-- In the open change set. A file is [path, digest]. A script is [path, task id, name, schedule], and
+-- then, if git takes it for a renamed one, the old path and their likeness in percent.
+select null, null, null, null, null, null where false;
+
+-- This view shows all of a revision that decides which code is pulled. The rest is its name, and
+-- whether and when it is pulled.
+create view subscription_code as
+select
+    project_id, subscription_id, revision,
+    json_array(
+        legacy_created_at, alias, kind, url, branch, whitelist, blacklist, dependences, extensions,
+        removed, adds_tasks, archives_tasks, needs_review, is_held, pinned_commit
+    ) as fields
+from subscription_revisions;
+
+-- This view shows each current subscription with its last pull, its last attempt and any commit
+-- that waits for review.
+create view subscription_overview as
+select
+    head.project_id, head.subscription_id, head.revision, legacy_created_at, name, alias, spec_json,
+    adds_tasks, archives_tasks, is_pulled, needs_review, is_held, pinned_commit,
+    pull.pull_no, pull.commit_id, pull.content_digest, pull.pulled_at_ms,
+    last.state as last_state, last.error as last_error,
+    (
+        select iif(
+            state = 'waiting' and commit_id is not pull.commit_id and commit_id is not pinned_commit,
+            commit_id, null
+        )
+        from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and pull_attempts.commit_id is not null
+        order by attempt_id desc limit 1
+    ) as waiting_commit,
+    coalesce((
+        select max(state) from pull_attempts  -- running sorts after queued
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select secret_ref from current_secrets
+        where project_id = head.project_id and kind = 'source'
+          and name = cast(head.subscription_id as text)
+    ) as secret_ref,
+    (
+        select created_at_ms from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and revision = 1
+    ) as added_at_ms,
+    (
+        select count(*) from subscription_history
+        where project_id = head.project_id and subscription_id = head.subscription_id and removed
+    ) as removals,
+    head.created_at_ms as revised_at_ms
+from subscription_heads as head
+left join last_pulls as pull using (project_id, subscription_id)
+left join last_attempts as last using (project_id, subscription_id);
+
+-- This routine begins the change set of a new subscription, whose id it chooses as the target.
+create view begin_new_subscription (event_id, subject_id, project_id, operation) as
+select null, null, null, null where false;
+
+-- This view shows what the panel tells tasks apart by: the name, the line and the first schedule.
+create view task_identities as
+select
+    task_key, revision, audit_key, project_id, archived, name,
+    (select line from execution_lines where execution_key = task.execution_key) as line,
+    coalesce((
+        select coalesce(expression, '@boot') from trigger_revisions
+        where task_key = task.task_key and task_revision = task.revision and enabled
+        order by trigger_no limit 1
+    ), '@once') as schedule
+from task_states as task;
+
+create view task_code as
+-- All of a revision that decides what runs, with what, and in which sandbox.
+select
+    task_key, revision, json_remove(spec_json, '$.overlap') as spec,
+    (
+        select json_group_object(key, value) from json_each(labels_json)
+        where key glob 'cronledger/sandbox*'
+    ) as sandbox
+from task_revisions cross join execution_revisions using (execution_key);
+
+-- This view gives each execution's line as a person would type it. Lists show and search this line.
+create view execution_lines as
+select execution_key, iif(kind = 'shell', command, 'task ' || case
+    when timeout_ms is null then ''
+    when timeout_ms % 86400000 = 0 then printf('-m %dd ', timeout_ms / 86400000)
+    when timeout_ms % 3600000 = 0 then printf('-m %dh ', timeout_ms / 3600000)
+    when timeout_ms % 60000 = 0 then printf('-m %dm ', timeout_ms / 60000)
+    when timeout_ms % 1000 = 0 then printf('-m %ds ', timeout_ms / 1000)
+    else '-m ' || (timeout_ms / 1000.0) || 's '
+end || (
+    select group_concat(iif(
+        word = '' or word glob '*[ |&;<>()$`*?[{#~"''' || char(9, 10, 92) || ']*',
+        '''' || replace(word, '''', '''"''"''') || '''', word
+    ), ' ')
+    from (
+        select '--' as word where command glob '-*'
+        union all select command
+        union all select mode where mode <> 'plain'
+        union all select account_variable where account_variable is not null
+        union all select value
+            from json_each('[' || replace(json_quote(account_list), ' ', '","') || ']')
+            where account_list is not null
+        union all select '--' from json_each('["js", "mjs", "py", "pyc", "ts", "sh"]')
+            where args_json <> '[]' and command glob '*.' || value
+        union all select value from json_each(args_json)
+    )
+)) as line
+from execution_revisions;
+
+-- This view shows every task with all that a list filters, sorts or shows. A column is worked out
+-- only if it is used.
+create view task_overview as
+select
+    head.task_key, head.project_id, head.task_id, number, head.revision, name, enabled, archived,
+    labels_json, spec_json, lower(hex(task.content_digest)) as content_digest,
+    labels_json ->> '$."qinglong.io/legacy-pinned"' is 'true' as pinned,
+    (select line from execution_lines where execution_key = task.execution_key) as line,
+    (select handle from task_handles where task_key = head.task_key) as handle,
+    exists (select 1 from held_tasks where task_key = head.task_key) as held,
+    exists (select 1 from runnable_tasks where task_key = head.task_key) as runnable,
+    (select obstacle from task_obstacles where task_key = head.task_key) as obstacle,
+    (select subscription_id from task_subscriptions where task_key = head.task_key)
+        as subscription_id,
+    -- Each as [expression, zone].
+    (
+        select json_group_array(json_array(expression, timezone))
+        from (
+            select expression, timezone
+            from triggers cross join trigger_revisions using (task_key, trigger_no, revision)
+            where task_key = head.task_key and enabled order by trigger_no
+        )
+    ) as schedules_json,
+    iif(enabled, (select min(due_at_ms) from triggers where task_key = head.task_key), null)
+        as due_at_ms,
+    coalesce((
+        select max(state) from runs indexed by live_runs  -- running sorts after queued
+        where task_key = head.task_key and finished_at_ms is null
+    ), 'idle') as activity,
+    (
+        select state from runs where task_key = head.task_key and state <> 'skipped'
+        order by run_id desc limit 1
+    ) as last_state,
+    -- It is enabled, and has failed since it last succeeded.
+    enabled and (
+        select state from runs
+        where task_key = head.task_key and (state = 'succeeded' or state in failed_states)
+        order by run_id desc limit 1
+    ) <> 'succeeded' is true as failing,
+    (
+        select json_group_array(json_array(run_id, state, state in failed_states)) from (
+            select run_id, state from runs where task_key = head.task_key and state <> 'skipped'
+            order by run_id desc limit 10
+        )
+    ) as recent_runs_json,
+    (
+        select occurred_at_ms from task_revisions join audit_events using (audit_key)
+        where task_key = head.task_key and revision = 1
+    ) as added_at_ms,
+    (select occurred_at_ms from audit_events where audit_key = task.audit_key) as revised_at_ms,
+    -- Of its last run that started.
+    last.run_id, last.started_at_ms, last.finished_at_ms
+from task_numbers as numbered
+cross join tasks as head using (task_key, project_id)
+cross join task_states as task on task.task_key = head.task_key and task.revision = head.revision
+cross join execution_revisions using (execution_key)
+left join runs as last on last.run_id = (
+    select run_id from runs where task_key = head.task_key and started_at_ms is not null
+    order by run_id desc limit 1
+)
+-- A first revision has a number only once it is sealed.
+where head.revision = 1 or (select sealed from batches where audit_key = task.audit_key);
+
+-- This view lists the operations that change something, each with the operation that undoes it, or
+-- else with the kind of change that has another way back.
+create view ways_back as
+select
+    operation,
+    case
+        when revises = 'setting' then 'setting.undo'
+        when operation in ('task.adopt', 'task.follow') then null
+        when operation like 'task.%' and batch_kind = 'change_set' then 'task.undo'
+    end as undone_by,
+    case
+        when operation in ('task.adopt', 'task.follow') then 'adoption'
+        when operation in ('subscription.pull', 'subscription.refresh') then 'pull'
+        when operation like 'env.%' then 'envs'
+    end as other_way
+from operations
+-- A judgement of grants only follows somebody's change.
+where coalesce(batch_kind, revises) is not null and operation <> 'grant.judge';
+
+-- This view shows each allowed event that changed something, and what its change set holds.
+create view change_history as
+select
+    audit_key, event_id, project_id, operation, subject_id, target, occurred_at_ms,
+    undone_by, other_way, task_count, setting_count
+from audit_events cross join ways_back using (operation) left join change_sets using (audit_key)
+where outcome = 'allowed';
+
+-- This view gives each revision of a task the revision whose work it stands for. An undo stands for
+-- what it put back, and 0 is the time before the task. A step of the Envs is nobody's edit.
+create view revision_origins as
+select task_key, revision, (
+    with recursive steps (reached) as (
+        select task.revision
+        union all
+        select iif(operation <> 'task.undo', reached, (
+            select revision from task_revisions
+            where task_key = task.task_key and revision < reached
+              and audit_key = (select audit_key from audit_events where event_id = event.target)
+        )) - 1
+        from steps
+        cross join task_revisions as step on step.task_key = task.task_key and step.revision = reached
+        cross join audit_events as event using (audit_key)
+        where operation = 'task.undo' or operation like 'env.%'
+    )
+    select min(reached) from steps
+) as origin
+from task_revisions as task;
+
+-- This view does the same for each revision of a setting.
+create view setting_origins as
+select project_id, name, revision, (
+    with recursive steps (reached) as (
+        select setting.revision
+        union all
+        select (
+            select min(revision) from setting_revisions
+            where project_id = setting.project_id and name = setting.name and revision < reached
+              and audit_key = (select audit_key from audit_events where event_id = event.target)
+        ) - 1
+        from steps
+        cross join setting_revisions as step
+            on (step.project_id, step.name, step.revision)
+                = (setting.project_id, setting.name, reached)
+        cross join audit_events as event using (audit_key)
+        where operation = 'setting.undo'
+    )
+    select min(reached) from steps
+) as origin
+from setting_revisions as setting;
+
+-- This view gives each revision of a task the newest one, leaving out that of the open batch.
+create view revised_tasks as
+select audit_key, task_key, revision, (
+    select revision from task_revisions
+    where task_key = task.task_key and audit_key is not (select audit_key from open_batch)
+    order by revision desc limit 1
+) as newest
+from task_revisions as task;
+
+-- This view lists, for each change, the tasks and settings that are no longer as it left them, with
+-- the change that each had last. Later changes that were themselves undone are in nobody's way.
+create view undo_obstacles as
+select
+    event.event_id, head.task_id as item, head.name || ' (' || head.task_id || ')' as title,
+    later.operation as later_operation, later.subject_id as later_subject,
+    now.origin = coalesce((
+        select origin from revision_origins
+        where task_key = changed.task_key and revision = changed.revision - 1
+    ), 0) as is_undone
+from audit_events as event
+cross join revised_tasks as changed using (audit_key)
+cross join task_revisions as head on head.task_key = changed.task_key and head.revision = newest
+cross join revision_origins as now on now.task_key = changed.task_key and now.revision = newest
+cross join audit_events as later on later.audit_key = head.audit_key
+where newest <> changed.revision and now.origin <> (
+    select origin from revision_origins where task_key = changed.task_key and revision = changed.revision
+)
+union all
+select
+    event.event_id, name, name, later.operation, later.subject_id,
+    now.origin = coalesce((
+        select origin from setting_origins
+        where (project_id, name, revision) = (changed.project_id, changed.name, changed.revision - 1)
+    ), 0)
+from audit_events as event
+cross join setting_revisions as changed using (audit_key, project_id)
+cross join current_settings as present using (project_id, name)
+cross join setting_revisions as head using (project_id, name)
+cross join setting_origins as now using (project_id, name)
+cross join audit_events as later on later.audit_key = head.audit_key
+where head.revision = present.revision and now.revision = present.revision and now.origin <> (
+    select origin from setting_origins
+    where (project_id, name, revision) = (changed.project_id, changed.name, changed.revision)
+);
+
+-- This view has a row while an undo is open, with the change that it names, if its Project has that.
+create view open_undo as
+select
+    batch.operation, batch.target, undone.audit_key as undone_key,
+    undone_by, other_way, task_count, setting_count
+from open_batch as batch
+-- Not change_history, which SQLite would work out whole for an outer join.
+left join audit_events as undone
+    on undone.event_id = batch.target and undone.project_id = batch.project_id
+   and undone.outcome = 'allowed'
+left join ways_back on ways_back.operation = undone.operation
+left join change_sets on change_sets.audit_key = undone.audit_key
+where batch.operation in ('task.undo', 'setting.undo');
+
+-- This view gives the next revision of each task that the open undo is about. It is the one before
+-- the change, in today's environment. No task is ever deleted, so one that was added is archived.
+create view tasks_to_undo as
+select
+    changed.task_key, newest + 1 as revision, old.project_id, old.task_id, old.name,
+    iif(changed.revision = 1, old.next_labels_json, old.labels_json) as labels_json,
+    changed.revision > 1 and old.enabled as enabled, old.execution_key, head.recipe_key,
+    old.revision as old_revision
+from revised_tasks as changed
+cross join task_revisions as head on head.task_key = changed.task_key and head.revision = newest
+cross join task_transitions as old
+    on old.task_key = changed.task_key and old.revision = max(changed.revision - 1, 1)
+   and old.change = 'archive'
+where changed.audit_key = (select undone_key from open_undo);
+
+-- This view gives the next revision of each of their triggers. One that came later is turned off.
+create view triggers_to_undo as
+select
+    task.task_key, now.trigger_no, now.revision + 1 as revision, task.revision as task_revision,
+    old.task_revision = old_revision and old.enabled as enabled, old.kind, old.expression,
+    old.timezone, old.misfire_policy, old.spec_json, task.project_id, task.task_id
+from tasks_to_undo as task
+cross join trigger_revisions as now
+    on now.task_key = task.task_key and now.task_revision = task.revision - 1
+cross join trigger_revisions as old
+    on old.task_key = task.task_key and old.trigger_no = now.trigger_no and old.revision = coalesce((
+        select revision from trigger_revisions
+        where task_key = task.task_key and trigger_no = now.trigger_no
+          and task_revision = old_revision
+    ), now.revision);
+
+-- This view gives the value that the open undo puts back in each of its settings.
+create view settings_to_undo as
+select name, (
+    select value from setting_history
+    where project_id = changed.project_id and name = changed.name and revision < changed.revision
+    order by revision desc limit 1
+) as value
+from setting_revisions as changed
+where audit_key = (select undone_key from open_undo) and revision = (
+    select min(revision) from setting_revisions
+    where audit_key = changed.audit_key and name = changed.name
+);
+
+-- This routine refuses the open undo unless its change can be taken back.
+create view check_undo (undone_event_id) as
+select null where false;
+
+-- This routine audits the undo of a change and, if that is allowed, opens its change set and puts
+-- back the settings.
+create view undo_change_set (event_id, subject_id, project_id, undone_event_id) as
+select null, null, null, null where false;
+
+create view project_problems (project_id, problem, count, since_ms, subject, code) as
+-- What keeps work from being done. Empty when all is well. The subject is the subscription or the
+-- channel that fails, and the code says why.
+select project_id, 'triggers_late', count(*), min(due_at_ms), null, null
+from schedules cross join tasks using (task_key)
+where due_at_ms < (select now_ms - 10000 from clock) and armed
+group by project_id
+union all
+select project_id, 'runs_waiting', count(*), min(admitted_at_ms), null, null
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and state = 'queued'
+  and coalesce(delayed_until_ms, admitted_at_ms) < (select now_ms - 30000 from clock)
+group by project_id
+union all
+select project_id, 'runs_abandoned', count(*), min(lease_until_ms), null, null
+from runs indexed by live_runs cross join tasks using (task_key)
+where finished_at_ms is null and lease_until_ms < (select now_ms from clock)
+group by project_id
+union all
+select project_id, 'tasks_held', count(*), null, null, null
+from held_tasks join tasks using (task_key) group by project_id
+union all
+select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
+group by project_id
+union all
+select project_id, 'channel_failing', 1, tried_at_ms, name, error
+from channel_overview where error is not null
+union all
+select project_id, 'backup_failing', 1, tried_at_ms, null, error
+from backup_state, projects where error is not null
+union all
+select project_id, 'pull_failing', 1, finished_at_ms, cast(subscription_id as text), error
+from subscription_heads join last_attempts using (project_id, subscription_id)
+where enabled and error is not null;
+
+-- This view lists the Projects in which something is scheduled or queued.
+create view projects_needing_a_scheduler as
+select project_id from projects as project
+where exists (select 1 from live_run_counts where project_id = project.project_id and state = 'queued')
+   or exists (
+       select 1 from tasks cross join schedules using (task_key)
+       where project_id = project.project_id and armed
+   );
+
+create view project_health as
+-- One row for each Project. The queue's age is of its oldest run, after any random delay.
+with live as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued_runs,
+        count(*) filter (where state = 'running') as running_runs,
+        count(*) filter (where lease_until_ms < now_ms) as abandoned_runs,
+        min(coalesce(delayed_until_ms, admitted_at_ms)) filter (where state = 'queued') as since_ms
+    from clock, runs indexed by live_runs cross join tasks using (task_key)
+    where finished_at_ms is null group by project_id
+),
+ended as (
+    select
+        project_id, count(*) filter (where started_at_ms is not null) as runs,
+        count(*) filter (where state in failed_states) as failures
+    from runs indexed by runs_by_end cross join tasks using (task_key)
+    where finished_at_ms > (select now_ms - 3600000 from clock) group by project_id
+),
+outbox as (
+    select
+        project_id, count(*) filter (where state = 'queued') as queued,
+        min(queued_at_ms) filter (where state = 'queued') as since_ms,
+        count(*) filter (where state = 'given_up') as given_up
+    from notifications group by project_id
+)
+select
+    project_id, status,
+    (
+        select count(*) from tasks as head cross join task_revisions using (task_key, revision)
+        where head.project_id = project.project_id and enabled
+    ) as enabled_tasks,
+    coalesce(queued_runs, 0) as queued_runs, coalesce(running_runs, 0) as running_runs,
+    coalesce(abandoned_runs, 0) as abandoned_runs,
+    coalesce(max(0, now_ms - live.since_ms), 0) as queue_age_ms,
+    (
+        select count(*) from schedules cross join tasks using (task_key)
+        where due_at_ms < now_ms - 10000 and armed and project_id = project.project_id
+    ) as late_triggers,
+    coalesce(ended.runs, 0) as runs_in_last_hour,
+    coalesce(ended.failures, 0) as failures_in_last_hour,
+    coalesce(outbox.queued, 0) as queued_notifications,
+    coalesce(max(0, now_ms - outbox.since_ms), 0) as outbox_age_ms,
+    coalesce(outbox.given_up, 0) as given_up_notifications,
+    (select max(0, now_ms - made_at_ms) from backup_state where made_at_ms is not null) as backup_age_ms,
+    (select count(error) from backup_state) as failing_backups
+from projects as project
+cross join clock
+left join live using (project_id)
+left join ended using (project_id)
+left join outbox using (project_id);
+
+create view recent_failures as
+-- Of the last 24 hours.
+select project_id, number as task_number, run_id, state, reason, exit_code, node, finished_at_ms
+from runs indexed by runs_by_end cross join task_numbers using (task_key)
+where state in failed_states
+  and finished_at_ms > (select now_ms - 86400000 from clock);
+
+create trigger issue_run_token_body instead of insert on issue_run_token
+begin
+    insert into forget_dead_tokens values (null);
+    insert into tokens
+    select new.token_digest, subject_id, 1, now_ms, null
+    from running_subjects, clock
+    where run_id = new.run_id and node = new.node and sandbox is new.sandbox;
+    select raise(abort, 'token_fits_its_holder') where changes() = 0;
+end;
+
+create trigger backup_schedules_guard before insert on backup_schedules
+begin
+    select raise(abort, 'backup_schedules_are_consecutive')
+    where new.revision <> (select coalesce(max(revision), 0) + 1 from backup_schedules);
+    select raise(abort, 'backup_schedule_is_authorized') where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and operation = 'backup.schedule'
+    );
+end;
+
+create trigger backup_schedules_no_update before update on backup_schedules
+begin select raise(abort, 'backup_schedules_append_only'); end;
+
+create trigger backup_schedules_no_delete before delete on backup_schedules
+begin select raise(abort, 'backup_schedules_append_only'); end;
+
+create trigger backups_guard before insert on backups
+begin
+    select raise(abort, 'backup_is_begun_once') from backups where audit_key = new.audit_key;
+    select raise(abort, 'backup_is_authorized') where not exists (
+        select 1 from audit_events
+        where audit_key = new.audit_key and outcome = 'allowed'
+          and occurred_at_ms = new.started_at_ms
+          and operation = iif(new.revision is null, 'store.backup', 'backup.make')
+    );
+    select raise(abort, 'scheduled_backup_runs_alone') from backups
+    where state = 'running' and revision is not null
+      and new.state = 'running' and new.revision is not null;
+end;
+
+create trigger backups_update_guard before update on backups
+when old.state <> 'running' or (new.audit_key, new.revision, new.started_at_ms)
+    is not (old.audit_key, old.revision, old.started_at_ms)
+begin select raise(abort, 'finished_backup_is_final'); end;
+
+create trigger backups_no_delete before delete on backups
+begin select raise(abort, 'backups_are_kept'); end;
+
+-- A failure is told once, until a backup has been made. One by hand tells whoever makes it.
+create trigger backups_tell before update of state on backups
+when new.state = 'failed' and new.revision is not null
+begin
+    insert into queue_notice
+    select null, 'backup_failed', new.error from backup_state
+    where error is null and revision = new.revision;
+end;
+
+create trigger put_backup_schedule_body instead of insert on put_backup_schedule
+begin
+    insert into record_decision values (new.event_id, 'backup.schedule', null, new.subject_id, null);
+    insert into backup_schedules
+    select
+        (select coalesce(max(revision), 0) + 1 from backup_schedules),
+        new.schedule, new.timezone, new.folder, new.keep, new.passphrase_id, audit_key
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+create trigger begin_backup_body instead of insert on begin_backup
+begin
+    insert into record_decision values (new.event_id, 'store.backup', null, new.subject_id, null);
+    insert into backups (audit_key, state, started_at_ms)
+    select audit_key, 'running', occurred_at_ms from audit_events
+    where event_id = new.event_id and outcome = 'allowed';
+end;
+
+create trigger claim_backup_body instead of insert on claim_backup
+begin
+    update backups set state = 'failed', error = 'backup_was_cut_off' from clock
+    where state = 'running' and revision is not null
+      and now_ms not between lease_until_ms - 120000 and lease_until_ms;
+    insert into record_decision
+    select new.event_id, 'backup.make', null, 'cronledger/serve', null from backup_state
+    where schedule is not null and newest_key = new.after_key and lease_until_ms is null;
+    insert into backups (audit_key, revision, state, started_at_ms, lease_until_ms)
+    select audit_key, revision, 'running', occurred_at_ms, occurred_at_ms + 60000
+    from audit_events, backup_state where event_id = new.event_id and outcome = 'allowed';
+end;
+
+create trigger report_backup_body instead of insert on report_backup
+begin
+    update backups
+    set state = new.state, error = new.error, left_out = new.left_out,
+        lease_until_ms = iif(revision is null, null, now_ms + 60000)
+    from clock where audit_key = new.audit_key and state = 'running';
+end;
+
+create trigger environments_guard before insert on environments
+begin
+    select raise(abort, 'environment_is_appended_in_order')
+    from current_environments where project_id = new.project_id and position <> new.position - 1;
+    -- One event allows one entry.
+    select raise(abort, 'environment_is_authorized')
+    where exists (
+        select 1 from environments
+        where project_id = new.project_id and position = new.position - 1
+          and audit_key = new.audit_key
+    ) or not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'environment'
+    );
+    select raise(abort, 'environment_is_the_projects_secret')
+    from current_authority
+    where (new.secret_ref is not null or operation <> 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and project_id = new.project_id and version > 0
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    from secret_revisions where secret_ref = new.secret_ref;
+    select raise(abort, 'only_a_rollback_goes_back')
+    from current_authority join environments using (project_id)
+    where operation <> 'env.rollback' and secret_ref = new.secret_ref;
+    select raise(abort, 'envs_are_migrated_once')
+    from current_authority join current_environments using (project_id)
+    where operation in ('env.keep', 'env.apply') and is_migrated;
+    select raise(abort, 'environment_keeps_its_origin')
+    from current_authority join current_environments as before using (project_id)
+    where new.recipe_key is not case
+        when operation in ('env.keep', 'env.apply')
+            then (select recipe_key from context_recipes where secret_ref = new.secret_ref)
+        when operation = 'env.rollback' then 1
+        else before.recipe_key
+    end;
+end;
+
+create trigger environment_bases_guard before insert on environment_bases
+begin
+    select raise(abort, 'version_has_one_base')
+    from environment_bases where project_id = new.project_id and position = new.position;
+    -- A rotation and a panel's Envs are stored whole.
+    select raise(abort, 'base_comes_with_its_version')
+    where not exists (
+        select 1 from current_authority join environments using (audit_key, project_id)
+        where project_id = new.project_id and position = new.position
+          and operation in ('env.edit', 'env.restore')
+    );
+    select raise(abort, 'base_is_a_living_version')
+    where new.base_position >= new.position or not exists (
+        select 1 from possible_bases where position = new.base_position
+    );
+    select raise(abort, 'chain_of_bases_is_short')
+    from possible_bases where position = new.base_position and new.depth <> depth + 1;
+end;
+
+create trigger environment_bases_no_update before update on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+create trigger environment_bases_no_delete before delete on environment_bases
+begin select raise(abort, 'environment_bases_append_only'); end;
+
+create trigger build_on_body instead of insert on build_on
+begin
+    insert into environment_bases
+    select project_id, newest.position, base.position, base.depth + 1
+    from current_authority join current_environments as newest using (project_id)
+    cross join possible_bases as base
+    where base.secret_ref = new.base_ref;
+    select raise(abort, 'base_is_a_living_version') where changes() = 0;
+end;
+
+create trigger whole_copies_guard before insert on whole_copies
+begin
+    select raise(abort, 'version_is_copied_once') from whole_copies where secret_ref = new.secret_ref;
+    select raise(abort, 'copy_is_made_for_pruning')
+    where not exists (
+        select 1 from current_authority
+        cross join possible_bases as version
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+          and version.secret_ref = new.secret_ref and version.depth > 0
+    );
+    select raise(abort, 'copy_has_its_own_secret')
+    where exists (select 1 from whole_copies where copy_ref = new.copy_ref) or not exists (
+        select 1 from secret_envelopes where secret_ref = new.copy_ref and audit_key = new.audit_key
+    );
+end;
+
+create trigger whole_copies_no_update before update on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
+create trigger whole_copies_no_delete before delete on whole_copies
+begin select raise(abort, 'whole_copies_append_only'); end;
+
+create trigger keep_whole_copy_body instead of insert on keep_whole_copy
+begin
+    insert into whole_copies
+    select new.secret_ref, new.copy_ref, project_id, audit_key from current_authority;
+    select raise(abort, 'copy_is_made_for_pruning') where changes() = 0;
+end;
+
+create trigger secret_envelopes_guard before insert on secret_envelopes
+begin
+    -- A whole copy takes no number from the versions: it has the negative of its version's.
+    select raise(abort, 'secret_versions_are_consecutive')
+    where case
+        when (select operation from current_authority) in ('env.prune', 'env.expire')
+            then new.version >= 0
+              or exists (select 1 from secret_envelopes where version = new.version)
+        else new.version <> (select coalesce(max(version), 0) + 1 from secret_envelopes)
+    end;
+    select raise(abort, 'secret_ref_is_unique')
+    where exists (select 1 from secret_envelopes where secret_ref = new.secret_ref);
+    -- A plan brings its secret, and its steps bring none.
+    select raise(abort, 'secret_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id
+          and (operation in ('env.plan', 'env.prune', 'env.expire')
+               or revises in ('environment', 'hook', 'channel', 'source', 'grant', 'retirement')
+                  and batch_kind is null)
+    );
+end;
+
+create trigger secret_envelopes_no_delete before delete on secret_envelopes
+when not exists (
+    select 1 from destroyed_secrets
+    where secret_ref in (
+        old.secret_ref, (select secret_ref from whole_copies where copy_ref = old.secret_ref)
+    )
+)
+begin select raise(abort, 'secret_envelopes_append_only'); end;
+
+create trigger secret_revisions_guard before insert on secret_revisions
+begin
+    select raise(abort, 'secret_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from secret_revisions
+        where project_id = new.project_id and kind = new.kind and name = new.name
+    );
+    -- A rotation only writes again what is there.
+    select raise(abort, 'secret_revision_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and case
+            when operation = 'env.rotate' then (new.project_id, new.kind, new.name)
+                in (select project_id, kind, name from current_secrets)
+            else revises = new.kind
+        end and (operation = new.kind || '.remove') = (new.secret_ref is null)
+    );
+    select raise(abort, 'secret_revision_has_its_own_secret')
+    where new.secret_ref is not null and (
+        not exists (
+            select 1 from secret_envelopes
+            where secret_ref = new.secret_ref and audit_key = new.audit_key
+        ) or new.secret_ref in (select secret_ref from secret_revisions)
+        or new.secret_ref in (select secret_ref from environments)
+    );
+end;
+
+create trigger secret_revisions_no_update before update on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+create trigger secret_revisions_no_delete before delete on secret_revisions
+begin select raise(abort, 'secret_revisions_append_only'); end;
+
+create trigger destroyed_secrets_guard before insert on destroyed_secrets
+begin
+    select raise(abort, 'secret_is_destroyed_once')
+    from destroyed_secrets where secret_ref = new.secret_ref;
+    select raise(abort, 'destruction_is_authorized')
+    where not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation in ('env.prune', 'env.expire')
+    );
+    select raise(abort, 'needed_secret_is_kept')
+    where not exists (
+        select 1 from prunable_secrets
+        where secret_ref = new.secret_ref and project_id = new.project_id
+    );
+    select raise(abort, 'base_outlives_what_is_built_on_it')
+    from needed_bases where base_ref = new.secret_ref;
+    -- Whatever the clock says.
+    select raise(abort, 'expiry_keeps_the_newest_versions')
+    from current_authority cross join prunable_secrets
+    where operation = 'env.expire' and secret_ref = new.secret_ref and is_among_newest;
+end;
+
+create trigger destroyed_secrets_take_envelope after insert on destroyed_secrets
+begin
+    delete from secret_envelopes
+    where secret_ref in (
+        new.secret_ref, (select copy_ref from whole_copies where secret_ref = new.secret_ref)
+    );
+end;
+
+create trigger begin_secret_change_body instead of insert on begin_secret_change
+begin
+    select raise(abort, 'secret_revision_is_authorized')
+    where new.operation not glob 'hook.*' and new.operation not glob 'grant.*'
+      and new.operation not glob 'retirement.*'
+      and new.operation
+          not in ('env.rotate', 'channel.set', 'channel.remove', 'source.set', 'source.keep');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+end;
+
+create trigger destroy_secrets_body instead of insert on destroy_secrets
+begin
+    select raise(abort, 'destruction_is_authorized')
+    where new.operation not in ('env.prune', 'env.expire');
+    insert into record_decision
+    values (new.event_id, new.operation, new.project_id, new.subject_id, new.target);
+    insert into destroy_unless_needed
+    select secret_ref, new.project_id, audit_key
+    from current_authority cross join prunable_secrets as secret
+    where secret_ref in (select value from json_each(new.secret_refs_json))
+      and +secret.project_id = new.project_id
+    order by depth_of_dependants desc nulls first;
+end;
+
+create trigger destroy_unless_needed_body instead of insert on destroy_unless_needed
+begin
+    insert into destroyed_secrets
+    select new.secret_ref, new.project_id, new.audit_key
+    where not exists (select 1 from needed_bases where base_ref = new.secret_ref);
+end;
+
+-- A migration that adds rows drops this trigger, and makes it again.
+create trigger operations_guard before insert on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+create trigger operations_no_update before update on operations
+begin select raise(abort, 'operations_come_from_migrations'); end;
+
+create trigger notifications_guard before insert on notifications
+begin
+    select raise(abort, 'notification_id_is_unique')
+    from notifications where notification_id = new.notification_id;
+    select raise(abort, 'notification_has_a_channel')
+    where not exists (
+        select 1 from channels where project_id = new.project_id and channel = new.channel
+    );
+    select raise(abort, 'message_is_authorized')
+    where (new.kind = 'message' or coalesce(new.title, new.content) is not null) and not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+          and operation = 'notify.send'
+    );
+end;
+
+create trigger notifications_update_guard before update on notifications
+begin
+    select raise(abort, 'settled_notification_is_final') where old.state <> 'queued';
+    select raise(abort, 'message_is_authorized')
+    where (new.project_id, new.channel, new.kind) <> (old.project_id, old.channel, old.kind)
+       or new.state = 'queued' and (new.title, new.content) is not (old.title, old.content);
+end;
+
+create trigger runs_tell_of_failure after update of state on runs
+when new.state in failed_states
+begin
+    insert into notifications (
+        project_id, channel, kind, task_key, run_id, detail, queued_at_ms, due_at_ms
+    )
+    select
+        project_id, channel, 'task_' || new.state, task_key, new.run_id,
+        coalesce(new.reason, 'exit code ' || new.exit_code), now_ms, now_ms
+    from task_channels as task, clock
+    where task_key = new.task_key and not exists (
+        select 1 from alerts
+        where topic = 'task' and project_id = task.project_id and subject = task.task_id
+    );
+    insert into alerts
+    select distinct 'task', project_id, task_id from task_channels as task
+    where task_key = new.task_key and not exists (
+        select 1 from alerts
+        where topic = 'task' and project_id = task.project_id and subject = task.task_id
+    );
+end;
+
+create trigger secret_revisions_end_channel after insert on secret_revisions
+when new.kind = 'channel' and new.secret_ref is null
+begin
+    update notifications
+    set state = 'given_up', claim = null, error = 'channel_removed', due_at_ms = now_ms + kept_ms,
+        title = null, content = null
+    from clock, outbox_limits
+    where project_id = new.project_id and channel = new.name and state = 'queued';
+end;
+
+create trigger start_tasks_body instead of insert on start_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.start', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
+    insert into runs (
+        task_key, task_revision, cause, audit_key, scheduled_at_ms, admitted_at_ms, state
+    )
+    select task_key, revision, 'manual', audit_key, now_ms, now_ms, 'queued'
+    from current_authority cross join clock cross join tasks as task
+    where task_key in (select value from json_each(new.task_keys_json))
+      and +task.project_id = new.project_id and not exists (
+          select 1 from runs
+          where task_key = task.task_key and state = 'queued' and finished_at_ms is null
+            and node is null
+      );
+    update runs set delayed_until_ms = null
+    where finished_at_ms is null and state = 'queued' and delayed_until_ms is not null
+      and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
+
+create trigger begin_pruning_body instead of insert on begin_pruning
+begin
+    insert into record_decision
+    values (new.event_id, 'run.prune', new.project_id, new.subject_id, null);
+end;
+
+create trigger start_runs_body instead of insert on start_runs
+begin
+    -- A node that was only kept out of the store finds this at once, and has time to stop the run.
+    update runs
+    set state = 'lost', reason = 'lease_ended', finished_at_ms = now_ms, lease_until_ms = null,
+        may_live_until_ms
+            = iif(state = 'running', max(lease_until_ms + 30000, now_ms + 15000), null)
+    from clock
+    where finished_at_ms is null and lease_until_ms < now_ms and node <> new.node;
+
+    update runs
+    set state = iif(verdict = 'cancel', 'cancelled', 'skipped'),
+        reason = iif(verdict = 'cancel', 'task_not_runnable', 'task_still_running'),
+        finished_at_ms = now_ms, lease_until_ms = null
+    from run_queue, clock
+    where runs.run_id = run_queue.run_id and verdict in ('cancel', 'skip');
+    update runs set stop_requested = true
+    where state = 'running' and finished_at_ms is null and not stop_requested
+      and task_key in (select task_key from run_queue where verdict = 'replace');
+
+    update runs
+    set state = 'running', node = new.node, started_at_ms = now_ms, task_revision = chosen.revision,
+        lease_until_ms = lease.lease_until_ms,
+        secret_ref = (
+            select secret_ref from current_environments where project_id = chosen.project_id
+        ),
+        sandbox = (
+            select sandbox from task_sandboxes
+            where task_key = runs.task_key and revision = chosen.revision
+        )
+    from clock, lease, (
+        select min(run_id) as run_id, project_id, revision from run_queue
+        where verdict = 'start' and coalesce(node = new.node, new.shared)
+        group by task_key order by 1 limit max(new.most, 0)
+    ) as chosen
+    where runs.run_id = chosen.run_id;
+end;
+
+create trigger stop_run_body instead of insert on stop_run
+begin
+    insert into record_decision
+    values (new.event_id, 'run.stop', new.project_id, new.subject_id, new.run_id);
+    insert into require_own_tasks select json_array(task_key) from runs where run_id = new.run_id;
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', now_ms, null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    from current_authority join tasks using (project_id), clock
+    where run_id = new.run_id and runs.task_key = tasks.task_key;
+end;
+
+create trigger stop_tasks_body instead of insert on stop_tasks
+begin
+    insert into record_decision
+    values (new.event_id, 'task.stop', new.project_id, new.subject_id, new.target);
+    insert into require_own_tasks values (new.task_keys_json);
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'stopped', null),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    where finished_at_ms is null and task_key in (select value from json_each(new.task_keys_json))
+      and (select project_id from tasks where task_key = runs.task_key)
+          = (select project_id from current_authority);
+end;
+
+create trigger runs_guard before insert on runs
+begin
+    select raise(abort, 'run_id_is_unique') from runs where run_id = new.run_id;
+    select raise(abort, 'occurrence_is_admitted_once')
+    from runs
+    where cause = 'schedule' and new.cause = 'schedule' and task_key = new.task_key
+      and trigger_no = new.trigger_no and scheduled_at_ms = new.scheduled_at_ms;
+    select raise(abort, 'time_is_the_databases')
+    from clock
+    where new.admitted_at_ms <> now_ms or new.finished_at_ms <> now_ms
+       or new.scheduled_at_ms > now_ms;
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> 'queued' and new.state <> 'missed' and new.state <> 'skipped'
+       or new.cause <> 'manual' and new.node is not null;
+    select raise(abort, 'run_is_due')
+    where new.cause <> 'manual' and not exists (
+        select 1 from schedules
+        where task_key = new.task_key and trigger_no = new.trigger_no and armed
+          and revision = new.trigger_revision and task_revision = new.task_revision
+          and iif(new.cause = 'boot', kind = 'boot', due_at_ms = new.scheduled_at_ms)
+    );
+    select raise(abort, 'run_is_authorized')
+    where new.cause = 'manual' and (
+        exists (select 1 from runs where task_key = new.task_key and audit_key = new.audit_key)
+        or not exists (
+            select 1 from current_authority join tasks using (project_id)
+            where audit_key = new.audit_key and task_key = new.task_key
+              and revision = new.task_revision and iif(
+                  new.node is null,
+                  operation = 'task.start', operation = 'task.run' and task_id = target
+              )
+        )
+    );
+    select raise(abort, 'requested_task_may_run') from task_obstacles
+    where new.cause = 'manual' and task_key = new.task_key and obstacle is not null;
+    select raise(abort, 'queued_runs_merge')
+    from runs
+    where new.state = 'queued' and new.node is null
+      and task_key = new.task_key and state = 'queued' and finished_at_ms is null and node is null;
+end;
+
+create trigger runs_update_guard before update on runs
+begin
+    select raise(abort, 'finished_run_is_final') where old.finished_at_ms is not null;
+    select raise(abort, 'run_keeps_its_facts')
+    where (
+        new.run_id, new.task_key, new.cause, new.trigger_no, new.trigger_revision, new.audit_key,
+        new.scheduled_at_ms, new.admitted_at_ms
+    ) is not (
+        old.run_id, old.task_key, old.cause, old.trigger_no, old.trigger_revision, old.audit_key,
+        old.scheduled_at_ms, old.admitted_at_ms
+    ) or new.node is not coalesce(old.node, new.node) or new.stop_requested < old.stop_requested
+      or (old.state <> 'queued' or new.state <> 'running')
+        and (new.task_revision, new.secret_ref, new.started_at_ms, new.sandbox)
+            is not (old.task_revision, old.secret_ref, old.started_at_ms, old.sandbox);
+    select raise(abort, 'run_follows_its_states')
+    where new.state <> old.state and iif(
+        old.state = 'queued',
+        new.state not in ('running', 'cancelled', 'skipped', 'lost'),
+        new.state in ('queued', 'missed', 'skipped')
+    );
+    select raise(abort, 'time_is_the_databases') from clock
+    where new.finished_at_ms <> now_ms or (old.state = 'queued' and new.started_at_ms <> now_ms);
+    select raise(abort, 'run_may_start')
+    where old.state = 'queued' and new.state = 'running' and not exists (
+        select 1
+        from startable_runs as task
+        join execution_revisions as execution using (execution_key)
+        join current_environments as newest using (project_id)
+        where run_id = new.run_id and revision = new.task_revision
+          and newest.secret_ref is new.secret_ref
+          and (overlap = 'allow' or not exists (
+              select 1 from runs_alive where task_key = new.task_key
+          ))
+    );
+end;
+
+-- A trigger of its own, which SQLite compiles only for a statement that sets this column.
+create trigger runs_start_in_their_sandbox after update of started_at_ms, sandbox on runs
+when old.state = 'queued' and new.state = 'running'
+begin
+    select raise(abort, 'run_starts_in_its_sandbox') from task_sandboxes
+    where task_key = new.task_key and revision = new.task_revision and sandbox is not new.sandbox;
+end;
+
+-- This guard checks that a grant's revision comes next in order and is covered by an allowed event.
+-- What is judged by mention can only be a first revision.
+create trigger grant_revisions_guard before insert on grant_revisions
+begin
+    select raise(abort, 'grant_revisions_are_consecutive')
+    where new.revision <> (
+        select count(*) + 1 from grant_revisions
+        where project_id = new.project_id and holder = new.holder and kind = new.kind
+          and item = new.item
+    );
+    select raise(abort, 'grant_is_authorized')
+    where not exists (
+        select 1 from current_authority join operations using (operation)
+        where audit_key = new.audit_key and project_id = new.project_id and revises = 'grant'
+    );
+    select raise(abort, 'mention_decides_only_once')
+    from current_authority
+    where operation <> 'grant.set'
+      and (new.revision > 1 or new.kind <> 'variable' or new.holder glob 'app/*');
+    insert into require_a_node_admin
+    select null where new.is_granted and (new.kind in ('read', 'write') or new.holder = 'project');
+end;
+
+create trigger grant_revisions_no_update before update on grant_revisions
+begin select raise(abort, 'grant_revisions_append_only'); end;
+
+create trigger grant_revisions_no_delete before delete on grant_revisions
+begin select raise(abort, 'grant_revisions_append_only'); end;
+
+-- This guard lets the key of a Project's grants be written once, and then only encrypted anew.
+-- Under another key, what was revoked would be judged afresh.
+create trigger grant_key_guard before insert on secret_revisions
+when new.kind = 'grant' and new.revision > 1
+begin
+    select raise(abort, 'grant_key_is_kept') from current_authority where operation <> 'env.rotate';
+end;
+
+create trigger put_grants_body instead of insert on put_grants
+begin
+    select raise(abort, 'grant_is_authorized') where not exists (select 1 from current_authority);
+    insert into grant_revisions
+    select
+        authority.project_id, value ->> 0, value ->> 1, value ->> 2,
+        coalesce(before.revision, 0) + 1, value ->> 3, value ->> 4, audit_key
+    from current_authority as authority
+    cross join json_each(new.grants_json)
+    left join current_grants as before
+        on (before.project_id, holder, kind, item)
+            = (authority.project_id, value ->> 0, value ->> 1, value ->> 2)
+    where before.revision is null
+       or operation = 'grant.set' and (not is_by_hand or is_granted <> value ->> 3);
+    insert into queue_notice
+    select distinct project_id, 'variables_granted', holder
+    from current_authority join grant_revisions using (project_id, audit_key)
+    where operation = 'grant.keep' and is_granted;
+end;
+
+create trigger variable_asks_guard before insert on variable_asks
+begin
+    select raise(abort, 'ask_is_noted_once') from variable_asks
+    where (project_id, asker, item, is_withheld)
+        = (new.project_id, new.asker, new.item, new.is_withheld);
+end;
+
+create trigger variable_asks_no_update before update on variable_asks
+begin select raise(abort, 'variable_asks_append_only'); end;
+
+create trigger variable_asks_no_delete before delete on variable_asks
+begin select raise(abort, 'variable_asks_append_only'); end;
+
+create trigger note_asks_body instead of insert on note_asks
+begin
+    insert into queue_notice
+    select new.project_id, 'variables_wanted', new.asker from json_each(new.asks_json)
+    where value ->> 1 and value ->> 0 not in (
+        select item from variable_asks
+        where project_id = new.project_id and asker = new.asker and is_withheld
+        union all
+        select item from current_grants
+        where project_id = new.project_id and holder = new.asker and is_by_hand
+    )
+    limit 1;
+    insert into variable_asks
+    select new.project_id, new.asker, value ->> 0, value ->> 1, value ->> 2, now_ms
+    from json_each(new.asks_json), clock
+    where not exists (
+        select 1 from variable_asks
+        where (project_id, asker, item, is_withheld)
+            = (new.project_id, new.asker, value ->> 0, value ->> 1)
+    );
+end;
+
+-- This guard lets a sandboxed script change only its sandbox's tasks. What it adds or edits must
+-- bear that sandbox's label, so that no line of its own can lead out.
+create trigger change_sets_stay_in_their_sandbox before insert on change_sets
+when exists (select 1 from newest_write where subject_id glob 'run/*')
+begin
+    select raise(abort, 'script_stays_in_its_sandbox')
+    from writing_sandbox as writer cross join task_revisions as task using (audit_key)
+    where operation in ('task.add', 'task.edit')
+          and labels_json ->> '$."cronledger/sandbox"' is not writer.sandbox
+       or revision > 1 and writer.sandbox is not (
+           select sandbox from task_sandboxes
+           where task_key = task.task_key and revision = task.revision - 1
+       );
+end;
+
+create trigger require_own_tasks_body instead of insert on require_own_tasks
+when exists (select 1 from writing_sandbox)
+begin
+    select raise(abort, 'script_stays_in_its_sandbox')
+    from writing_sandbox as writer cross join current_task_sandboxes as task
+    where task_key in (select value from json_each(new.task_keys_json))
+      and task.sandbox is not writer.sandbox;
+end;
+
+create trigger require_a_node_admin_body instead of insert on require_a_node_admin
+begin
+    select raise(abort, 'only_a_node_admin_lets_code_out')
+    from current_authority join sandboxed_projects using (project_id)
+    where subject_id not in node_admins;
+end;
+
+-- This guard keeps a sandboxed Project from pulling the node's own files, such as its keyring.
+create trigger local_sources_need_a_node_admin after insert on subscription_revisions
+when new.url like 'file:%' and new.url is not (
+    select url from subscription_revisions
+    where project_id = new.project_id and subscription_id = new.subscription_id
+      and revision = new.revision - 1
+)
+begin insert into require_a_node_admin values (null); end;
+
+create trigger begin_library_install_body instead of insert on begin_library_install
+begin
+    insert into record_decision
+    values (new.event_id, 'library.install', new.project_id, new.subject_id, null);
+    insert into require_a_node_admin values (null);
+end;
+
+create trigger put_setting_body instead of insert on put_setting
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    select raise(abort, 'setting_is_known') where new.name not in (select name from known_settings);
+    select raise(abort, 'setting_revisions_are_consecutive')
+    from open_batch join current_settings using (project_id)
+    where name = new.name and revision <> new.after_revision;
+    -- Not by current_settings, which does not show what this batch has written.
+    select raise(ignore)
+    from open_batch as batch
+    where new.value is (
+        select value from setting_revisions as line
+        where project_id = batch.project_id and name = new.name and (
+            audit_key = batch.audit_key
+            or (select sealed from batches where audit_key = line.audit_key)
+        )
+        order by revision desc limit 1
+    );
+    insert into setting_revisions
+    select
+        project_id, new.name,
+        (
+            select count(*) + 1 from setting_revisions
+            where project_id = batch.project_id and name = new.name
+        ),
+        new.value, audit_key
+    from open_batch as batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+create trigger change_sets_guard before insert on change_sets
+begin
+    select raise(abort, 'change_set_is_sealed_once')
+    from change_sets where audit_key = new.audit_key;
+    select raise(abort, 'change_set_seals_open_batch')
+    where new.audit_key not in (select audit_key from open_batch where batch_kind = 'change_set');
+    select raise(abort, 'change_set_tasks_within_limit') where new.task_count > 100000;
+    select raise(abort, 'change_set_counts_its_batch')
+    from change_set_contents
+    where audit_key = new.audit_key
+      and (task_count, trigger_count, subscription_count, setting_count)
+          <> (new.task_count, new.trigger_count, new.subscription_count, new.setting_count);
+
+    select raise(abort, 'edit_repins_every_trigger') from triggers_to_repin;
+    -- A change of state leaves each trigger as it was, and adds none.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    cross join task_revisions as task using (audit_key)
+    cross join trigger_revisions as pinning
+        on pinning.task_key = task.task_key and pinning.task_revision = task.revision
+    where task_change not in ('add', 'edit', 'reconcile') and not exists (
+        select 1 from trigger_revisions
+        where task_key = pinning.task_key and trigger_no = pinning.trigger_no
+          and revision = pinning.revision - 1
+          and spec_json = pinning.spec_json and enabled = pinning.enabled
+    );
+
+    select raise(abort, 'subscription_changes_its_own_tasks')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (
+        not exists (
+            select 1 from subscription_revisions
+            where project_id = batch.project_id and cast(subscription_id as text) = batch.target
+        ) or exists (
+            select 1 from task_revisions cross join task_subscriptions using (task_key)
+            where audit_key = new.audit_key and cast(subscription_id as text) is not batch.target
+              -- A task that is no subscription's follows the script that it names.
+              and not (subscription_id is null and exists (
+                  select 1 from pull_changes
+                  where audit_key = new.audit_key and task_id = task_revisions.task_id
+                    and change = 'move'
+              ))
+        )
+    );
+    -- A removal leaves its subscription removed, and nothing else does.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch as batch join operations using (operation)
+    where revises = 'subscription' and (operation = 'subscription.remove') <> (
+        select removed from subscription_revisions
+        where project_id = batch.project_id and subscription_id = cast(batch.target as integer)
+        order by revision desc limit 1
+    );
+end;
+
+create trigger pull_moves_guard before insert on pull_moves
+begin
+    select raise(abort, 'path_moves_once')
+    from pull_moves where audit_key = new.audit_key and old_path = new.old_path;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    select raise(abort, 'move_fits_its_pull') from open_pull as pull
+    where iif(new.is_folder, new.new_path <> folder, (
+        select group_concat(script = new.new_path) from subscription_scripts
+        where project_id = pull.project_id and subscription_id = pull.subscription_id
+          and script in (new.old_path, new.new_path) and last_pull_no = pull.pull_no
+    ) is not '1') or new.old_path = new.new_path;
+end;
+
+create trigger pull_moves_no_update before update on pull_moves
+begin select raise(abort, 'pull_moves_append_only'); end;
+
+create trigger pull_moves_no_delete before delete on pull_moves
+begin select raise(abort, 'pull_moves_append_only'); end;
+
+create trigger find_moves_body instead of insert on find_moves
+begin
+    insert into pull_moves select * from place_moves_due;
+    insert into pull_moves
+    with loose as materialized (select * from unmatched_scripts),
+    clues as (
+        -- A name that is only the file's, such as index.js, says the least.
+        select case when is_named then 1 else 4 end as doubt, name as clue, path, is_new from loose
+        where is_new or has_just_gone or is_named
+        union all
+        select 3, digest, loose.path, is_new
+        from loose cross join pulled_files as file
+        where (file.project_id, file.subscription_id, file.path)
+            = (loose.project_id, loose.subscription_id, loose.script)
+    ),
+    pairs as (
+        select
+            doubt, max(path) filter (where not is_new) as old_path,
+            max(path) filter (where is_new) as new_path
+        from clues group by doubt, clue having count(*) = 2 and count(distinct is_new) = 2
+        union all
+        -- Short scripts of one author are alike, so two that name themselves apart must be more so.
+        select 2, gone.path, come.path
+        from json_each(new.scripts_json)
+        cross join loose as gone on gone.path = value ->> 4 and not gone.is_new
+        cross join loose as come on come.path = value ->> 0 and come.is_new
+        where cast(value ->> 5 as integer) >= case
+            when gone.is_named and come.is_named and gone.name <> come.name then 80 else 50
+        end
+    )
+    select (select audit_key from open_pull), old_path, new_path, false, false from (
+        select
+            *, row_number() over (partition by old_path order by doubt, new_path) as old_turn,
+            row_number() over (partition by new_path order by doubt, old_path) as new_turn
+        from pairs
+        -- A stranger's name for a file must not act in a line that a shell reads.
+        where new_path not glob '*[] !#$&()*;<>?[{|}~]*' and new_path not glob '*/-*'
+           or old_path not in (select path from loose where is_in_a_line)
+    ) as ranked
+    where old_turn = 1 and new_turn = 1;
+end;
+
+create trigger pulls_tell after insert on change_sets
+begin
+    insert into queue_notice
+    select
+        project_id, 'pull_changed_tasks',
+        printf('%s: %d added, %d retired: ', caption, added + restored, retired) || (
+            select group_concat(iif(change = 'archive', '-', '+') || script, ' ') from (
+                select * from pull_changes
+                where audit_key = new.audit_key and change not in ('recognise', 'move') limit 10
+            )
+        )
+    from pull_history join subscription_captions using (project_id, subscription_id)
+    where audit_key = new.audit_key and added + restored + retired > 0;
+end;
+
+create trigger pull_changes_guard before insert on pull_changes
+begin
+    select raise(abort, 'pull_changes_a_task_once')
+    from pull_changes where audit_key = new.audit_key and task_id = new.task_id;
+    select raise(abort, 'write_is_in_open_batch')
+    where new.audit_key not in (select audit_key from open_pull);
+    -- Only a script that has gone loses its task, and only one that is there gets one.
+    select raise(abort, 'pull_change_fits_its_script') from open_pull as pull
+    where case new.change
+        when 'move' then not exists (select 1 from pull_moves where audit_key = new.audit_key)
+        else (new.change = 'archive') = exists (
+            select 1 from subscription_scripts
+            where project_id = pull.project_id and subscription_id = pull.subscription_id
+              and script = new.script and last_pull_no = pull.pull_no
+        ) or new.change in ('archive', 'restore', 'recognise') and new.script is not (
+            select script from task_scripts
+            where project_id = pull.project_id and task_id = new.task_id
+        ) and not exists (
+            select 1 from pull_moves
+            where audit_key = new.audit_key and new_path in (new.script, folder)
+        )
+    end;
+end;
+
+create trigger pull_changes_no_update before update on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+create trigger pull_changes_no_delete before delete on pull_changes
+begin select raise(abort, 'pull_changes_append_only'); end;
+
+create trigger change_sets_carry_out_their_pull before insert on change_sets
+when exists (select 1 from open_pull)
+  or exists (select 1 from open_batch where operation = 'subscription.refresh')
+begin
+    select raise(abort, 'pull_is_carried_out')
+    where not exists (select 1 from open_pull) or new.task_count <> (
+        select count(*) from pull_changes where audit_key = new.audit_key and change <> 'recognise'
+    ) or new.task_count <> (
+        select count(*)
+        from task_states as task cross join pull_changes using (audit_key, task_id)
+        left join tasks_to_move as moved using (task_id)
+        where audit_key = new.audit_key and case
+            when change = 'add' then task.revision = 1 and not archived and script
+                = (select command from execution_revisions where execution_key = task.execution_key)
+            when moved.task_id is not null
+            then (moved.name, moved.enabled, moved.labels_json, moved.spec_json) = (
+                task.name, task.enabled, task.labels_json,
+                (select spec_json from execution_revisions where execution_key = task.execution_key)
+            )
+            else exists (
+                select 1 from task_transitions as due
+                where task_key = task.task_key and revision = task.revision - 1
+                  and due.change = pull_changes.change
+                  and (name, execution_key, next_enabled, next_labels_json)
+                      = (task.name, task.execution_key, task.enabled, task.labels_json)
+            )
+        end
+    );
+end;
+
+create trigger plan_pull_body instead of insert on plan_pull
+begin
+    insert into pulls
+    select
+        project_id, subscription_id,
+        (
+            select count(*) + 1 from pulls
+            where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+        ),
+        new.commit_id, new.folder, new.content_digest, json_array_length(new.scripts_json),
+        coalesce((select audit_key from open_batch), 0)
+    from pull_attempts as attempt, clock
+    where attempt_id = new.attempt_id and state = 'running' and lease_until_ms >= now_ms;
+    select raise(abort, 'pull_holds_its_lease') where changes() = 0;
+
+    insert into subscription_scripts
+    select project_id, subscription_id, value ->> 0, value ->> 1, value ->> 2, value ->> 3, pull_no
+    from open_pull, json_each(new.scripts_json) where true
+    on conflict do update
+    set task_id = excluded.task_id, name = excluded.name, schedule = excluded.schedule,
+        last_pull_no = excluded.last_pull_no;
+    insert into pulled_files
+    select project_id, subscription_id, value ->> 0, value ->> 1
+    from open_pull, json_each(new.files_json)
+    where (project_id, subscription_id, value ->> 0, value ->> 1) not in pulled_files;
+    select raise(abort, 'path_stays_among_the_scripts') from json_each(new.scripts_json)
+    where value ->> 0 not in (select value ->> 0 from json_each(new.files_json));
+
+    insert into find_moves values (new.scripts_json);
+    insert into pull_changes
+    select (select audit_key from open_pull), task_id, change, script from changes_due;
+    insert into link_task
+    select task_id, pull_changes.script
+    from open_pull as pull cross join pull_changes using (audit_key)
+    cross join tasks using (project_id, task_id)
+    where change <> 'move'
+      and (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
+end;
+
+create trigger subscription_revisions_fit after insert on subscription_revisions
+when not exists (select 1 from open_batch where operation = 'task.adopt')
+begin
+    select raise(abort, 'subscription_alias_is_unique') from subscription_heads
+    where project_id = new.project_id and subscription_id <> new.subscription_id
+      and alias = new.alias and not new.removed and new.alias is not (
+          select alias from subscription_revisions
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and revision = new.revision - 1 and not removed
+      );
+    select raise(abort, 'review_begins_with_no_approval') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not before.needs_review
+      and not new.is_held and new.pinned_commit is not null;
+    select raise(abort, 'approved_commit_was_waiting') from subscription_revisions as before
+    where before.project_id = new.project_id and before.subscription_id = new.subscription_id
+      and before.revision = new.revision - 1 and new.needs_review and not new.is_held
+      and new.pinned_commit is not null and new.pinned_commit is not before.pinned_commit
+      and new.pinned_commit is not (
+          select iif(state = 'waiting', commit_id, null) from pull_attempts
+          where project_id = new.project_id and subscription_id = new.subscription_id
+            and commit_id is not null
+          order by attempt_id desc limit 1
+      );
+    -- What an adopted one came with may stay.
+    select raise(abort, 'subscription_field_length_in_range') from json_each(new.spec_json) as field
+    where length(field.value) > 4096 and field.value is not (
+        select spec_json ->> field.key from subscription_revisions
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision = new.revision - 1
+    );
+    -- By itself a node keeps only the subscriptions of `ql` lines, and approves nothing.
+    select raise(abort, 'change_fits_its_operation')
+    from open_batch
+    left join subscription_revisions as before
+        on before.project_id = new.project_id and before.subscription_id = new.subscription_id
+       and before.revision = new.revision - 1
+    where operation = 'subscription.refresh' or operation = 'subscription.keep' and (
+        new.alias glob 'ql:*' is not true or new.revision > 1 and before.alias is not new.alias
+        or (new.is_pulled, new.needs_review, new.is_held, new.pinned_commit) is not (
+            before.is_pulled is true, before.needs_review is true, before.is_held is true,
+            before.pinned_commit
+        )
+    );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and (
+        select count(distinct fields) from subscription_code
+        where project_id = new.project_id and subscription_id = new.subscription_id
+          and revision in (new.revision - 1, new.revision)
+    ) > 1 and not exists (
+        select 1 from code_writers
+        where project_id = new.project_id and subject_id = authority.subject_id
+    );
+end;
+
+create trigger subscription_tasks_guard before insert on subscription_tasks
+begin
+    select raise(abort, 'task_has_one_subscription')
+    where exists (select 1 from subscription_tasks where task_key = new.task_key) or exists (
+        select 1 from legacy_adoption_tasks
+        where task_key = new.task_key and subscription_id <> new.subscription_id
+    );
+    select raise(abort, 'write_is_in_open_batch')
+    where not exists (
+        select 1 from open_batch join operations using (operation) join tasks using (project_id)
+        where audit_key = new.audit_key and task_key = new.task_key
+          and revises = 'subscription' and target = cast(new.subscription_id as text)
+    );
+    select raise(abort, 'edit_keeps_the_code')
+    from current_authority as authority
+    where operation = 'subscription.edit' and not exists (
+        select 1 from code_writers
+        where project_id = authority.project_id and subject_id = authority.subject_id
+    );
+end;
+
+create trigger put_subscription_body instead of insert on put_subscription
+begin
+    select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
+    insert into subscription_revisions
+    select
+        project_id, new.subscription_id, new.after_revision + 1, new.legacy_created_at,
+        spec ->> 'name', spec ->> 'alias', spec ->> 'kind', spec ->> 'url', spec ->> 'branch',
+        spec ->> 'whitelist', spec ->> 'blacklist', spec ->> 'dependences', spec ->> 'extensions',
+        spec ->> 'schedule', spec ->> 'enabled', spec, audit_key, operation = 'subscription.remove',
+        options ->> 'adds_tasks', options ->> 'archives_tasks', options ->> 'is_pulled' is true,
+        options ->> 'needs_review' is true, options ->> 'is_held' is true,
+        -- Turning review on or off clears an approval, which could otherwise count again.
+        iif(options ->> 'is_held' is true or not exists (
+            select 1 from subscription_revisions
+            where project_id = open_batch.project_id and subscription_id = new.subscription_id
+              and revision = new.after_revision
+              and needs_review <> (options ->> 'needs_review' is true)
+        ), options ->> 'pinned_commit', null)
+    from (select new.spec_json as spec, new.options_json as options), open_batch;
+    select raise(abort, 'routine_writes_every_row') where changes() = 0;
+end;
+
+create trigger begin_new_subscription_body instead of insert on begin_new_subscription
+begin
+    insert into begin_change_set values (
+        new.event_id, new.subject_id, new.project_id, new.operation,
+        (
+            select cast(subscription_id as text) from next_subscription_ids
+            where project_id = new.project_id
+        )
+    );
+end;
+
+create trigger task_edits_no_insert before insert on task_edits
+begin select raise(abort, 'task_edits_append_only'); end;
+
+create trigger task_revisions_fit_their_change_set after insert on task_revisions
+-- The row's batch is the open one by now.
+when (select batch_kind from newest_write) = 'change_set'
+begin
+    select case
+        when before.audit_key = new.audit_key then raise(abort, 'change_set_revises_a_task_once')
+        -- Or a batch that was never checked could be brought into force by the next.
+        when not (select sealed from batches where audit_key = before.audit_key)
+            then raise(abort, 'change_follows_a_sealed_revision')
+        when new.revision = 1 and new.task_id glob 'legacy-cron:*'
+            then raise(abort, 'legacy_ids_are_reserved')
+        when new.recipe_key <> coalesce(before.recipe_key, newest.recipe_key)
+            then raise(abort, 'edit_keeps_the_environment')
+        when task.archived and new.enabled
+            or before.archived and (task.archived or task_change not in ('restore', 'reconcile'))
+                and not exists (
+                    select 1 from pull_changes
+                    where audit_key = new.audit_key and task_id = new.task_id and change = 'move'
+                )
+            then raise(abort, 'archived_task_is_final')
+        when not case task_change
+            when 'add' then new.revision = 1 and not task.archived
+            when 'edit' then new.revision > 1 and not task.archived
+            when 'reconcile' then true
+            else exists (
+                select 1 from task_transitions
+                where task_key = new.task_key and revision = new.revision - 1
+                  and change = task_change and (name, execution_key, next_enabled, next_labels_json)
+                      = (new.name, new.execution_key, new.enabled, new.labels_json)
+            )
+        end then raise(abort, 'change_fits_its_operation')
+        when (task_change = 'edit' or operation = 'task.undo') and (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision
+        ) is not (
+            select spec, sandbox from task_code
+            where task_key = new.task_key and revision = new.revision - 1
+        ) and not exists (
+            select 1 from code_writers
+            where project_id = new.project_id and subject_id = (select subject_id from newest_write)
+        ) then raise(abort, 'edit_keeps_the_code')
+    end
+    from open_batch
+    cross join current_environments as newest using (project_id)
+    cross join task_states as task on task.task_key = new.task_key and task.revision = new.revision
+    left join task_states as before
+        on before.task_key = new.task_key and before.revision = new.revision - 1;
+end;
+
+create trigger change_sets_add_no_twin before insert on change_sets
+-- The panel's clients count on its refusal to add a task twice. A user may.
+when exists (
+    select 1 from newest_write
+    where task_change in ('add', 'edit') and (subject_id glob 'app/*' or subject_id glob 'run/*')
+)
+begin
+    select raise(abort, 'task_row_is_unique')
+    from task_identities as task
+    where audit_key = new.audit_key and case
+        -- Twins that a user made can still be pinned or labelled.
+        when (name, line, schedule) = (
+            select name, line, schedule from task_identities
+            where task_key = task.task_key and revision = task.revision - 1
+        ) then false
+        else exists (
+            select 1 from tasks as head cross join task_identities as twin using (task_key, revision)
+            where head.project_id = task.project_id and head.task_key <> task.task_key
+              and twin.name = task.name and not twin.archived
+              and twin.line = task.line and twin.schedule = task.schedule
+        )
+    end;
+end;
+
+create trigger check_undo_body instead of insert on check_undo
+begin
+    select case
+        when other_way = 'pull' then raise(abort, 'undo_leaves_pulls_alone')
+        when other_way = 'adoption' then raise(abort, 'undo_leaves_adoptions_alone')
+        when other_way = 'envs' then raise(abort, 'undo_leaves_envs_alone')
+        when undone_key is not null and undone_by is not operation
+            then raise(abort, 'undo_is_for_tasks_and_settings')
+        when coalesce(task_count + setting_count, 0) = 0 then raise(abort, 'undo_names_a_change')
+    end
+    from open_undo;
+    select iif(
+        is_undone, raise(abort, 'change_is_undone_once'), raise(abort, 'undo_crosses_no_later_change')
+    )
+    from (
+        select is_undone from undo_obstacles where event_id = new.undone_event_id
+        order by is_undone desc limit 1
+    );
+end;
+
+-- This guard lets an undo write all that its change replaced, and nothing else.
+create trigger change_sets_carry_out_their_undo before insert on change_sets
+when exists (select 1 from newest_write where operation in ('task.undo', 'setting.undo'))
+begin
+    insert into check_undo select target from open_undo;
+    select raise(abort, 'undo_is_carried_out')
+    from open_undo as batch
+    where new.task_count <> batch.task_count
+       or new.trigger_count <> (select count(*) from triggers_to_undo)
+       or exists (
+           select 1 from tasks_to_undo as due
+           where (name, labels_json, enabled, execution_key) is not (
+               select name, labels_json, enabled, execution_key from task_revisions
+               where task_key = due.task_key and revision = due.revision
+           )
+       ) or exists (
+           select 1 from triggers_to_undo as due
+           where (enabled, spec_json) is not (
+               select enabled, spec_json from trigger_revisions
+               where task_key = due.task_key and trigger_no = due.trigger_no
+                 and revision = due.revision
+           )
+       ) or new.setting_count <> (select count(*) from settings_to_undo) or exists (
+           select name, value from settings_to_undo
+           except select name, value from setting_revisions where audit_key = new.audit_key
+       );
+end;
+
+create trigger undo_change_set_body instead of insert on undo_change_set
+begin
+    insert into begin_change_set
+    values (new.event_id, new.subject_id, new.project_id, coalesce((
+        select undone_by from change_history
+        where event_id = new.undone_event_id and project_id = new.project_id
+    ), 'task.undo'), new.undone_event_id);
+    insert into check_undo select target from open_undo;
+    insert into setting_revisions
+    select
+        new.project_id, name,
+        (
+            select count(*) + 1 from setting_revisions
+            where project_id = new.project_id and name = due.name
+        ),
+        value, (select audit_key from open_batch)
+    from settings_to_undo as due;
+end;
