@@ -2230,6 +2230,29 @@ $_$;
 
 COMMENT ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) IS 'This routine records how a run ended. It does nothing unless the run is still this node''s.';
 
+CREATE FUNCTION ql3.finish_script_change() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    perform queue_notice(
+        project_id, kind,
+        subscription_caption(project_id, subscription_id) || ': '
+            || string_agg(path, ' ' order by path)
+    )
+    from script_news
+    where (project_id, subscription_id)
+        in (select project_id, subscription_id from subscription_heads)
+    group by project_id, subscription_id, kind;
+    delete from script_versions
+    where (project_id, path, version)
+        in (select project_id, path, version from leaving_script_versions);
+end $$;
+
+COMMENT ON FUNCTION ql3.finish_script_change() IS 'This routine tells the channels of what a pull met, and drops the expired versions.';
+
 CREATE FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3236,7 +3259,7 @@ CREATE TABLE ql3.notifications (
     error text,
     CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
     CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
-    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'edit_outdated'::text, 'edit_replaced'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
 );
 
 COMMENT ON TABLE ql3.notifications IS 'Each row is one notification for one channel, which is queued and then sent or given up. A message''s text is erased when it is settled.';
@@ -3705,6 +3728,23 @@ end $$;
 
 COMMENT ON FUNCTION ql3.projects_with_readable_grants() IS 'This function lists the Projects whose grants the caller may read. A node may read all.';
 
+CREATE FUNCTION ql3.projects_with_readable_scripts() RETURNS text[]
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if acts_as_a_node() then
+        return array(select project_id from projects);
+    end if;
+    return array(
+        select project_id from allowed_operations('script.read')
+        union
+        select project_id from allowed_operations('script.replace')
+    );
+end $$;
+
+COMMENT ON FUNCTION ql3.projects_with_readable_scripts() IS 'This function lists the Projects whose scripts the caller may read or pull. A node has all.';
+
 CREATE FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3939,6 +3979,74 @@ CREATE FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text
 $_$;
 
 COMMENT ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) IS 'For library.add and library.remove, of [[kind, name], ...]. A listed one is not added again.';
+
+CREATE FUNCTION ql3.put_script_edit(new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    delete from script_edits as edit
+    where new_state is null and edit.path = new_path
+      and project_id = (select project_id from script_authority);
+    update script_edits as edit
+    set subscription_id = new_subscription_id, state = new_state,
+        digest = new_digest, upstream = new_upstream, audit_key = authority.audit_key,
+        is_news = case new_state
+            when 'outdated' then edit.upstream is distinct from new_upstream
+            when 'replaced' then true
+            else false
+        end
+    from script_authority as authority
+    where edit.project_id = authority.project_id and edit.path = new_path;
+    insert into script_edits
+    select
+        project_id, new_path, new_subscription_id, new_state,
+        new_digest, new_upstream, audit_key, new_state = 'replaced'
+    from script_authority as authority
+    where new_state is not null and not exists (
+        select 1 from script_edits as edit
+        where edit.project_id = authority.project_id and edit.path = new_path
+    );
+end $$;
+
+COMMENT ON FUNCTION ql3.put_script_edit(new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text) IS 'This routine sets the state of an edit. With no state it forgets the edit.';
+
+CREATE FUNCTION ql3.put_script_version(new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    insert into script_versions
+    select
+        project_id, new_path,
+        (
+            select coalesce(max(version), 0) + 1 from script_versions as kept
+            where kept.project_id = authority.project_id and kept.path = new_path
+        ),
+        case when new_origin = 'found' and exists (
+            select 1 from pulled_files as pulled
+            where pulled.project_id = authority.project_id and pulled.path = new_path
+              and pulled.digest = new_digest and subscription_id in (
+                  select subscription_id from subscription_revisions
+                  where project_id = authority.project_id
+              )
+        ) then 'pulled' else new_origin end,
+        new_digest, new_size, new_written_at_ms, audit_key
+    from script_authority as authority
+    -- What a run wrote, or upstream offered, does not make the text before it new again.
+    where coalesce(new_digest, '') <> coalesce((
+        select coalesce(kept.digest, '') from script_versions as kept
+        where kept.project_id = authority.project_id and kept.path = new_path
+          and (kept.origin not in ('run', 'offered') or kept.origin = new_origin)
+        order by version desc limit 1
+    ), '');
+end $$;
+
+COMMENT ON FUNCTION ql3.put_script_version(new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint) IS 'This routine adds a version, unless the script''s newest one has that text.';
 
 CREATE FUNCTION ql3.put_secret(kind text, name text, secret_ref text) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -4676,6 +4784,65 @@ begin
 end $$;
 
 COMMENT ON FUNCTION ql3.schema_migrations_guard() IS 'This guard checks that a migration takes the next position and bears the database''s time.';
+
+CREATE FUNCTION ql3.script_edits_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if tg_op = 'DELETE' then
+        perform refuse('script_change_is_authorized')
+        where not exists (select 1 from script_authority where project_id = old.project_id);
+        return old;
+    end if;
+    perform refuse('edit_is_listed_once') from script_edits
+    where tg_op = 'INSERT' and project_id = new.project_id and path = new.path;
+    perform refuse('script_change_is_authorized')
+    where not exists (
+        select 1 from script_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+    );
+    perform refuse('only_the_owner_keeps_an_edit') from script_authority
+    where (operation <> 'script.write' or subject_id like 'run/%')
+      and new.state in ('kept', 'outdated')
+      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true;
+    perform refuse('edit_is_a_version')
+    where not exists (
+        select 1 from script_versions
+        where digest = new.digest and project_id = new.project_id and path = new.path
+    );
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.script_edits_guard() IS 'This guard checks that an edit changes under an allowed event, that its text is a version, and that no pull and no run begins to keep one.';
+
+CREATE FUNCTION ql3.script_versions_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    if tg_op = 'DELETE' then
+        perform refuse('only_expired_versions_go')
+        where not exists (
+            select 1 from expired_script_versions
+            where project_id = old.project_id and path = old.path and version = old.version
+        );
+        return old;
+    end if;
+    perform refuse('script_versions_count_up')
+    where new.version <> (
+        select coalesce(max(version), 0) + 1 from script_versions
+        where project_id = new.project_id and path = new.path
+    );
+    perform refuse('script_change_is_authorized')
+    where not exists (
+        select 1 from script_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+    );
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.script_versions_guard() IS 'This guard checks that a version comes next in order under an allowed event, and that only an expired one is deleted.';
 
 CREATE FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -6846,6 +7013,80 @@ ALTER TABLE ql3.execution_revisions ALTER COLUMN execution_key ADD GENERATED BY 
     CACHE 1
 );
 
+CREATE TABLE ql3.script_edits (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    path text NOT NULL COLLATE pg_catalog."C",
+    subscription_id bigint NOT NULL,
+    state text NOT NULL,
+    digest text NOT NULL COLLATE pg_catalog."C",
+    upstream text COLLATE pg_catalog."C",
+    audit_key bigint NOT NULL,
+    is_news boolean NOT NULL,
+    CONSTRAINT edit_state_is_known CHECK ((state = ANY (ARRAY['kept'::text, 'outdated'::text, 'released'::text, 'replaced'::text])))
+);
+
+COMMENT ON TABLE ql3.script_edits IS 'Each row is a pulled file whose text is, or lately was, not upstream''s.';
+
+COMMENT ON COLUMN ql3.script_edits.state IS 'Pulls leave a kept edit, and an outdated one, under which upstream has changed. The next pull may take a released one. A replaced one was kept by nobody, and a pull has taken it.';
+
+COMMENT ON COLUMN ql3.script_edits.upstream IS 'The digest of upstream''s text, if it is known. Empty if it has none.';
+
+COMMENT ON COLUMN ql3.script_edits.is_news IS 'Whether the last change to this row is worth telling.';
+
+CREATE TABLE ql3.script_versions (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    path text NOT NULL COLLATE pg_catalog."C",
+    version integer NOT NULL,
+    origin text NOT NULL,
+    digest text COLLATE pg_catalog."C",
+    size integer,
+    written_at_ms bigint,
+    audit_key bigint NOT NULL,
+    CONSTRAINT script_origin_is_known CHECK ((origin = ANY (ARRAY['saved'::text, 'pulled'::text, 'found'::text, 'run'::text, 'offered'::text, 'carried'::text, 'removed'::text]))),
+    CONSTRAINT script_version_has_a_text CHECK (
+CASE origin
+    WHEN 'removed'::text THEN ((digest IS NULL) AND (size IS NULL))
+    ELSE (((digest ~ '^[0-9a-f]{40}$'::text) AND (size >= 0) AND (size <= 8388608)) IS TRUE)
+END)
+);
+
+COMMENT ON TABLE ql3.script_versions IS 'Each row is one text that a script has had, or its removal.';
+
+COMMENT ON COLUMN ql3.script_versions.origin IS 'saved through cronledger; pulled; found on the disk; written while a run of its subscription was going; offered by upstream under a kept edit; carried from the folder kept/ of release 0.2.0; or removed.';
+
+COMMENT ON COLUMN ql3.script_versions.digest IS 'git''s, as in pulled_files. Null for a removal.';
+
+COMMENT ON COLUMN ql3.script_versions.written_at_ms IS 'The file''s own time, if it was there before it was kept.';
+
+CREATE VIEW ql3.expired_script_versions AS
+ SELECT kept.project_id,
+    kept.path,
+    kept.version,
+    kept.digest
+   FROM ql3.script_versions kept
+  WHERE (
+        CASE kept.origin
+            WHEN 'run'::text THEN (EXISTS ( SELECT 1
+               FROM ql3.script_versions
+              WHERE ((script_versions.project_id = kept.project_id) AND (script_versions.path = kept.path) AND (script_versions.version > kept.version) AND (script_versions.origin = 'run'::text))
+             OFFSET 2
+             LIMIT 1))
+            ELSE ((( SELECT audit_events.occurred_at_ms
+               FROM ql3.audit_events
+              WHERE (audit_events.audit_key = kept.audit_key)) < (( SELECT clock.now_ms
+               FROM ql3.clock) - '2592000000'::bigint)) AND (EXISTS ( SELECT 1
+               FROM ql3.script_versions
+              WHERE ((script_versions.project_id = kept.project_id) AND (script_versions.path = kept.path) AND (script_versions.version > kept.version) AND (script_versions.origin <> 'run'::text))
+             OFFSET 49
+             LIMIT 1)))
+        END AND (NOT (EXISTS ( SELECT 1
+           FROM ql3.script_edits
+          WHERE ((script_edits.project_id = kept.project_id) AND (script_edits.path = kept.path) AND ((kept.digest = script_edits.digest) OR (kept.digest = script_edits.upstream)) AND (script_edits.state = ANY (ARRAY['kept'::text, 'outdated'::text])) AND (NOT (EXISTS ( SELECT 1
+                   FROM ql3.script_versions
+                  WHERE ((script_versions.digest = kept.digest) AND (script_versions.project_id = kept.project_id) AND (script_versions.path = kept.path) AND (script_versions.version > kept.version))))))))));
+
+COMMENT ON VIEW ql3.expired_script_versions IS 'This view lists the versions that need not be kept: those that are neither among a script''s newest 50 nor of the last 30 days, and all but the newest 3 that runs wrote. Both texts of a kept edit stay.';
+
 CREATE VIEW ql3.run_states AS
  SELECT "*VALUES*".column1 AS state,
     "*VALUES*".column2 AS kind
@@ -7008,6 +7249,32 @@ CREATE VIEW ql3.lease AS
 
 COMMENT ON VIEW ql3.lease IS 'This view has one row: when a lease taken now would end. A node that does not renew its lease in time is taken for dead.';
 
+CREATE VIEW ql3.script_authority AS
+ SELECT current_authority.audit_key,
+    current_authority.event_id,
+    current_authority.operation,
+    current_authority.project_id,
+    current_authority.subject_id,
+    current_authority.target
+   FROM ql3.current_authority
+  WHERE (current_authority.operation = ANY (ARRAY['script.write'::text, 'script.replace'::text, 'script.keep'::text]));
+
+COMMENT ON VIEW ql3.script_authority IS 'This view shows the current authority, if it is to change scripts.';
+
+CREATE VIEW ql3.leaving_script_versions AS
+ SELECT expired_script_versions.project_id,
+    expired_script_versions.path,
+    expired_script_versions.version,
+    expired_script_versions.digest
+   FROM ql3.expired_script_versions
+  WHERE ((expired_script_versions.project_id, expired_script_versions.path) IN ( SELECT script_versions.project_id,
+            script_versions.path
+           FROM ql3.script_versions
+          WHERE (script_versions.audit_key = ( SELECT script_authority.audit_key
+                   FROM ql3.script_authority))));
+
+COMMENT ON VIEW ql3.leaving_script_versions IS 'This view lists the expired versions of the scripts that are being changed.';
+
 CREATE VIEW ql3.live_run_counts WITH (security_barrier='true') AS
  SELECT tasks.project_id,
     runs.task_key,
@@ -7070,6 +7337,25 @@ CREATE VIEW ql3.living_schedulers AS
            FROM ql3.clock) - 15000));
 
 COMMENT ON VIEW ql3.living_schedulers IS 'This view lists the schedulers that were seen lately. Each calls join_schedulers every five seconds.';
+
+CREATE VIEW ql3.living_script_edits AS
+ SELECT edit.project_id,
+    edit.path,
+    edit.subscription_id,
+    edit.state,
+    edit.digest,
+    edit.upstream,
+    edit.audit_key,
+    edit.is_news,
+    audit_events.occurred_at_ms AS changed_at_ms
+   FROM (ql3.script_edits edit
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (((edit.project_id, edit.subscription_id) IN ( SELECT subscription_heads.project_id,
+            subscription_heads.subscription_id
+           FROM ql3.subscription_heads)) AND ((edit.state <> 'replaced'::text) OR (audit_events.occurred_at_ms > (( SELECT clock.now_ms
+           FROM ql3.clock) - 604800000))));
+
+COMMENT ON VIEW ql3.living_script_edits IS 'This view shows the edits of the subscriptions that are not removed. One that a pull replaced is shown for 7 days.';
 
 CREATE VIEW ql3.living_secrets AS
 (
@@ -7704,6 +7990,16 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
              JOIN ql3.tasks USING (task_key))
           GROUP BY tasks.project_id
         UNION ALL
+         SELECT living_script_edits.project_id,
+            ('edits_'::text || living_script_edits.state),
+            count(*) AS count,
+            min(living_script_edits.changed_at_ms) AS min,
+            NULL::text,
+            NULL::text
+           FROM ql3.living_script_edits
+          WHERE (living_script_edits.state = ANY (ARRAY['outdated'::text, 'replaced'::text]))
+          GROUP BY living_script_edits.project_id, living_script_edits.state
+        UNION ALL
          SELECT channel_overview.project_id,
             'channel_failing'::text,
             1,
@@ -7990,6 +8286,21 @@ CREATE VIEW ql3.readable_audit_events WITH (security_barrier='true') AS
 
 COMMENT ON VIEW ql3.readable_audit_events IS 'This view shows the events of the acting user''s Projects, and that user''s own outside any Project. Whoever may list the users sees all of the latter, and the refusals that name a Project which is not there.';
 
+CREATE VIEW ql3.readable_script_edits WITH (security_barrier='true') AS
+ SELECT living_script_edits.project_id,
+    living_script_edits.path,
+    living_script_edits.subscription_id,
+    living_script_edits.state,
+    living_script_edits.digest,
+    living_script_edits.upstream,
+    living_script_edits.audit_key,
+    living_script_edits.is_news,
+    living_script_edits.changed_at_ms
+   FROM ql3.living_script_edits
+  WHERE (living_script_edits.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[]));
+
+COMMENT ON VIEW ql3.readable_script_edits IS 'This view shows those edits to whoever may read the scripts.';
+
 CREATE VIEW ql3.recent_failures AS
  SELECT task_numbers.project_id,
     task_numbers.number AS task_number,
@@ -8260,6 +8571,34 @@ CREATE VIEW ql3.scheduler_pulse AS
 
 COMMENT ON VIEW ql3.scheduler_pulse IS 'All that an idle scheduler reads.';
 
+CREATE VIEW ql3.script_claims WITH (security_barrier='true') AS
+ SELECT claim.project_id,
+    claim.subscription_id,
+    claim.path,
+    claim.digest,
+    claim.is_folder
+   FROM ( SELECT subscription_heads.project_id,
+            subscription_heads.subscription_id,
+            pulled_files.path,
+            pulled_files.digest,
+            false AS is_folder
+           FROM (ql3.subscription_heads
+             JOIN ql3.pulled_files USING (project_id, subscription_id))
+        UNION ALL
+         SELECT head.project_id,
+            head.subscription_id,
+            subscription_places.place,
+            NULL::text,
+            (NOT subscription_places.is_file)
+           FROM (ql3.subscription_heads head
+             JOIN ql3.subscription_places USING (project_id, subscription_id, revision))
+          WHERE (NOT (EXISTS ( SELECT 1
+                   FROM ql3.pulls
+                  WHERE ((pulls.project_id = head.project_id) AND (pulls.subscription_id = head.subscription_id)))))) claim
+  WHERE (claim.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[]));
+
+COMMENT ON VIEW ql3.script_claims IS 'This view lists the paths that subscriptions write: the files that each has pulled, or before its first pull its whole place.';
+
 CREATE VIEW ql3.script_history WITH (security_barrier='true') AS
  SELECT subscription_scripts.project_id,
     subscription_scripts.subscription_id,
@@ -8272,6 +8611,60 @@ CREATE VIEW ql3.script_history WITH (security_barrier='true') AS
   WHERE (subscription_scripts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 COMMENT ON VIEW ql3.script_history IS 'This view shows every script that pulls have found, for the subscriptions that the caller may read.';
+
+CREATE VIEW ql3.script_news AS
+ SELECT script_authority.project_id,
+    script_edits.subscription_id,
+    script_edits.path,
+        CASE script_edits.state
+            WHEN 'outdated'::text THEN 'edit_outdated'::text
+            ELSE 'edit_replaced'::text
+        END AS kind
+   FROM (ql3.script_authority
+     JOIN ql3.script_edits USING (project_id, audit_key))
+  WHERE script_edits.is_news
+UNION
+ SELECT script_authority.project_id,
+    (script_authority.target)::bigint AS subscription_id,
+    kept.path,
+    'edit_replaced'::text AS kind
+   FROM (ql3.script_authority
+     JOIN ql3.script_versions kept USING (project_id, audit_key))
+  WHERE ((script_authority.operation <> 'script.write'::text) AND (((kept.origin = 'found'::text) AND (NOT (EXISTS ( SELECT 1
+           FROM ql3.script_edits
+          WHERE ((script_edits.project_id = kept.project_id) AND (script_edits.path = kept.path) AND (script_edits.state = ANY (ARRAY['kept'::text, 'outdated'::text]))))))) OR ((kept.origin = 'run'::text) AND (NOT (EXISTS ( SELECT 1
+           FROM ql3.script_versions
+          WHERE ((script_versions.project_id = kept.project_id) AND (script_versions.path = kept.path) AND (script_versions.version < kept.version) AND (script_versions.origin = 'run'::text))))))));
+
+COMMENT ON VIEW ql3.script_news IS 'This view lists what the current change has to tell. That a run rewrites a file is told only the first time.';
+
+CREATE VIEW ql3.script_run_times WITH (security_barrier='true') AS
+ SELECT task.project_id,
+    task.subscription_id,
+    runs.sandbox,
+    runs.started_at_ms,
+    COALESCE(runs.finished_at_ms, runs.lease_until_ms) AS ended_at_ms
+   FROM (ql3.runs
+     JOIN ql3.task_subscriptions task USING (task_key))
+  WHERE ((runs.started_at_ms IS NOT NULL) AND (task.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[])));
+
+COMMENT ON VIEW ql3.script_run_times IS 'This view shows when each run was going, with the subscription of its task.';
+
+CREATE VIEW ql3.script_version_history WITH (security_barrier='true') AS
+ SELECT script_versions.project_id,
+    script_versions.path,
+    script_versions.version,
+    script_versions.origin,
+    script_versions.digest,
+    script_versions.size,
+    audit_events.subject_id AS kept_by,
+    audit_events.occurred_at_ms AS kept_at_ms,
+    COALESCE(script_versions.written_at_ms, audit_events.occurred_at_ms) AS written_at_ms
+   FROM (ql3.script_versions
+     JOIN ql3.audit_events USING (audit_key, project_id))
+  WHERE (script_versions.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[]));
+
+COMMENT ON VIEW ql3.script_version_history IS 'This view shows each version of each script, with who kept it and when.';
 
 CREATE VIEW ql3.scripts_to_remove AS
  SELECT pull.project_id,
@@ -8305,6 +8698,18 @@ CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.setting_history IS 'This view shows every revision of each setting that the caller may read, with who made it and when.';
+
+CREATE VIEW ql3.spent_script_texts WITH (security_barrier='true') AS
+ SELECT DISTINCT leaving.project_id,
+    leaving.digest
+   FROM ql3.leaving_script_versions leaving
+  WHERE ((leaving.digest IS NOT NULL) AND (NOT (EXISTS ( SELECT 1
+           FROM ql3.script_versions
+          WHERE ((script_versions.digest = leaving.digest) AND (script_versions.project_id = leaving.project_id) AND (NOT ((script_versions.path, script_versions.version) IN ( SELECT leaving_script_versions.path,
+                    leaving_script_versions.version
+                   FROM ql3.leaving_script_versions))))))));
+
+COMMENT ON VIEW ql3.spent_script_texts IS 'This view lists the texts that no version needs once finish_script_change is called.';
 
 CREATE VIEW ql3.stalled_projects AS
  SELECT DISTINCT tasks.project_id
@@ -8961,6 +9366,9 @@ ALTER TABLE ONLY ql3.capabilities
 ALTER TABLE ONLY ql3.legacy_adoptions
     ADD CONSTRAINT decision_is_published_once UNIQUE (decision_id);
 
+ALTER TABLE ONLY ql3.script_edits
+    ADD CONSTRAINT edit_is_listed_once PRIMARY KEY (project_id, path);
+
 ALTER TABLE ONLY ql3.task_edits
     ADD CONSTRAINT edit_is_sealed_once PRIMARY KEY (audit_key);
 
@@ -9050,6 +9458,9 @@ ALTER TABLE ONLY ql3.schedulers
 
 ALTER TABLE ONLY ql3.subscription_scripts
     ADD CONSTRAINT script_is_listed_once PRIMARY KEY (project_id, subscription_id, script);
+
+ALTER TABLE ONLY ql3.script_versions
+    ADD CONSTRAINT script_versions_count_up PRIMARY KEY (project_id, path, version);
 
 ALTER TABLE ONLY ql3.destroyed_secrets
     ADD CONSTRAINT secret_is_destroyed_once PRIMARY KEY (secret_ref);
@@ -9144,6 +9555,10 @@ CREATE INDEX runs_by_end ON ql3.runs USING btree (finished_at_ms) WHERE (finishe
 
 CREATE INDEX runs_of_task ON ql3.runs USING btree (task_key, run_id);
 
+CREATE INDEX script_versions_of_event ON ql3.script_versions USING btree (audit_key);
+
+CREATE INDEX script_versions_of_text ON ql3.script_versions USING btree (digest);
+
 CREATE INDEX setting_revisions_of_batch ON ql3.setting_revisions USING btree (audit_key);
 
 CREATE UNIQUE INDEX subject_is_authorized ON ql3.subjects USING btree ((true)) WHERE (audit_key IS NULL);
@@ -9207,6 +9622,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.pulls FOR 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.role_bindings FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.schema_migrations FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
+
+CREATE TRIGGER append_only BEFORE UPDATE ON ql3.script_versions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
 CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ql3.secret_revisions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change();
 
@@ -9300,6 +9717,10 @@ CREATE TRIGGER guard AFTER INSERT ON ql3.runs REFERENCING NEW TABLE AS added FOR
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.schema_migrations FOR EACH ROW EXECUTE FUNCTION ql3.schema_migrations_guard();
 
+CREATE TRIGGER guard BEFORE INSERT OR DELETE OR UPDATE ON ql3.script_edits FOR EACH ROW EXECUTE FUNCTION ql3.script_edits_guard();
+
+CREATE TRIGGER guard BEFORE INSERT OR DELETE ON ql3.script_versions FOR EACH ROW EXECUTE FUNCTION ql3.script_versions_guard();
+
 CREATE TRIGGER guard BEFORE UPDATE ON ql3.secret_custody FOR EACH ROW EXECUTE FUNCTION ql3.secret_custody_guard();
 
 CREATE TRIGGER guard BEFORE INSERT ON ql3.secret_revisions FOR EACH ROW EXECUTE FUNCTION ql3.secret_revisions_guard();
@@ -9345,6 +9766,10 @@ CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.clock_mark FOR EA
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ql3.projects FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('projects_are_kept');
 
 CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.runs FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_settled_runs_are_pruned');
+
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.script_edits FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('script_change_is_authorized');
+
+CREATE TRIGGER kept BEFORE TRUNCATE ON ql3.script_versions FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('only_expired_versions_go');
 
 CREATE TRIGGER kept BEFORE INSERT OR DELETE OR TRUNCATE ON ql3.secret_custody FOR EACH STATEMENT EXECUTE FUNCTION ql3.refuse_change('custody_is_authorized');
 
@@ -9719,6 +10144,11 @@ REVOKE ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reas
 GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.finish_script_change() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_script_change() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_script_change() TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.finish_script_change() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) TO ql3_automation_manager;
 
@@ -9898,6 +10328,11 @@ GRANT ALL ON FUNCTION ql3.projects_with_readable_grants() TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.projects_with_readable_grants() TO ql3_runtime;
 GRANT ALL ON FUNCTION ql3.projects_with_readable_grants() TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.projects_with_readable_scripts() FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.projects_with_readable_scripts() TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.projects_with_readable_scripts() TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.projects_with_readable_scripts() TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.prune_listed_runs(event_id uuid, run_ids_json jsonb) TO ql3_operator;
 
@@ -9933,6 +10368,16 @@ REVOKE ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operati
 GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.put_libraries(event_id uuid, project_id text, operation text, libraries_json text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_script_edit(new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_script_edit(new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_script_edit(new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.put_script_edit(new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.put_script_version(new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.put_script_version(new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.put_script_version(new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint) TO ql3_runtime;
+GRANT ALL ON FUNCTION ql3.put_script_version(new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.put_secret(kind text, name text, secret_ref text) TO ql3_automation_manager;
@@ -9970,6 +10415,7 @@ REVOKE ALL ON FUNCTION ql3.record_decision(event_id uuid, operation text, projec
 REVOKE ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) TO ql3_gateway;
+GRANT ALL ON FUNCTION ql3.record_file_change(event_id uuid, project_id text, operation text, path text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.record_refusal(event_id uuid, operation text, project_id text) TO ql3_admin;
@@ -10033,6 +10479,10 @@ REVOKE ALL ON FUNCTION ql3.runs_update_guard() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.sandbox_of(task_key bigint, revision integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.schema_migrations_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.script_edits_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.script_versions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.seal_adoption(mutation_id uuid, decision_id uuid, project_id text, profile text, plan_digest bytea, inventory_digest bytea, decision_set_digest bytea, receipt_digest bytea, authorization_file_digest bytea, row_count integer, task_count integer, trigger_count integer, skipped_count integer, publication_digest bytea, subscription_count integer, last_legacy_id bigint, awaits_envs boolean) TO ql3_automation_manager;
@@ -10337,6 +10787,10 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.readable_audit_events TO ql3_auditor;
 
+GRANT SELECT ON TABLE ql3.readable_script_edits TO ql3_operator;
+GRANT SELECT ON TABLE ql3.readable_script_edits TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.readable_script_edits TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.recent_failures TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.removed_subscriptions TO ql3_automation_manager;
@@ -10368,16 +10822,32 @@ GRANT SELECT ON TABLE ql3.schema_migrations TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.scheduler_pulse TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.script_claims TO ql3_operator;
+GRANT SELECT ON TABLE ql3.script_claims TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.script_claims TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.script_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.script_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.script_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.script_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.script_run_times TO ql3_operator;
+GRANT SELECT ON TABLE ql3.script_run_times TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.script_run_times TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.script_version_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.script_version_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.script_version_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_operator;
 GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.setting_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.setting_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.spent_script_texts TO ql3_operator;
+GRANT SELECT ON TABLE ql3.spent_script_texts TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.spent_script_texts TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.store_faults TO ql3_monitor;

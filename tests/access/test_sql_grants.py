@@ -36,6 +36,9 @@ PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_who
     begin_pull reconcile_pull finish_pull next_secret_version"""
 DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
     json_text secret_ref project_of_secret_ref env_plan_digest"""
+VERSIONS = """script_version_history readable_script_edits script_claims script_run_times
+    spent_script_texts projects_with_readable_scripts record_file_change put_script_version
+    put_script_edit finish_script_change"""
 CUSTODY = "secret_custody hold_custody"
 APPS = "app_overview put_app issue_token"
 # What a role may select from, or call.
@@ -54,7 +57,7 @@ GRANTED = {
         put_setting
         seal_change_set
         {DIGESTS} {CUSTODY} refresh_statistics tasks_to_export""",
-    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
+    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} {VERSIONS}
         {LIBRARIES} begin_library_install {PULLING} request_pulls
         request_run setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
@@ -62,7 +65,7 @@ GRANTED = {
         {CUSTODY} living_secrets move_secrets
         begin_export begin_backup tasks_to_export app_overview""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
-        known_scopes
+        known_scopes {VERSIONS}
         issue_token present_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
@@ -73,7 +76,7 @@ GRANTED = {
         app_overview hold_custody own_custody own_health count_store_faults own_holder""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs
-        correct_clock note_clock_step locked_projects due_schedules
+        correct_clock note_clock_step locked_projects due_schedules {VERSIONS}
         delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
         {PULLING} {SENDING} notification_pulse note_conditions claim_notifications {CUSTODY}""",
     "ql3_auditor": f"""{EVERY_JOB} {SETTINGS} {POLICY} audit_events adoption_ledger

@@ -44,6 +44,7 @@ def filled(targets):
     commit = repository.commit({f"job{n}.py": script() * 40 for n in range(SCRIPTS)})
     run("subscription", "add", f"file://{repository.path}", "--no-add-tasks")
     run("subscription", "pull", "1001")
+    run("script", "keep", "owner_repo/job1.py")
     for number in range(30):
         run("env", "set", "OTHER", given=str(number))
     run("task", "edit", "1", "--command", f"yes 'a line of a long log' | head -c {LOG_BYTES}")
@@ -60,6 +61,9 @@ def paths(commit):
     queries = {"subscriptions.pulls.differences": f"?new={commit}"}
     queries |= dict.fromkeys(
         ("scripts.files.one", "scripts.files.edit"), "?path=owner_repo/job1.py"
+    )
+    queries |= dict.fromkeys(
+        ("scripts.versions.history", "scripts.versions.one"), "?path=owner_repo/job1.py&version=1"
     )
     for page in PAGES.values():
         if page.method == "GET" and not page.name.endswith(("download", "static_file", "home")):

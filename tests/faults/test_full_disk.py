@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.faults.stages import STAGES
+from tests.support.api_clients import InProcess
 from tests.support.driver import Driver
 from tests.upgrade.fixtures import COPY, contents, restore
 
@@ -66,3 +67,22 @@ def test_under_a_store_that_upgrades_itself(mount, tmp_path):
         assert contents(cli.home / COPY) == before
         shutil.rmtree(cli.folder)
     assert outcomes == {0, 1}
+
+
+def test_under_a_save_the_file_and_the_record_agree(cli, data, mount):
+    folder = mount(cli.folder / "small", "-t", "tmpfs", "-o", "size=24m", "none")
+    cli.move_home(folder / "home")
+    (file := data / "scripts/a.py").write_text("old")
+    saves = "select count(*) from audit_events where operation = 'script.write'"
+    statuses = set()
+    with InProcess(cli) as client:
+        api = client.with_app("tool")
+        for kib in (0, 4, 8, 16, 32, 128, 512):
+            text, [(count,)] = file.read_text(), cli.sql(saves)
+            filler = with_room(folder, kib)
+            status = api.call("PUT", "scripts", {"filename": "a.py", "content": str(kib)}).status
+            filler.unlink()
+            expected = (str(kib), [(count + 1,)]) if status == 200 else (text, [(count,)])
+            assert (file.read_text(), cli.sql(saves)) == expected
+            statuses.add(status)
+    assert statuses == {200, 503}

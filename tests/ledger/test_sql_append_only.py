@@ -56,6 +56,12 @@ RULES = {
         "scripts_are_kept",
         "write_is_in_open_batch",
     ),
+    "script_versions": (
+        "script_versions_append_only",
+        "only_expired_versions_go",
+        "script_versions_count_up",
+    ),
+    "script_edits": (*["script_change_is_authorized"] * 2, "edit_is_listed_once"),
     "alerts": (None, None, "alert_is_raised_once"),
     "token_reads": (None, None, None),  # test_tokens.py has the rules of these two
     "sessions": (None, None, "session_is_opened_once"),

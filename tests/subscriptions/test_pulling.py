@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -20,7 +19,7 @@ def test_tasks_come_go_and_return_with_the_owners_edits(cli, pulled, repository)
     repository.commit({"a.py": None, "b.py": None, "sub/d.py": script(name="d")})
     outcome = pull(cli)
     assert (outcome["added"], outcome["retired"]) == (["acme_daily/sub/d.py"], ["acme_daily/a.py"])
-    assert (live_tasks(cli), written(cli)) == (["c", "d"], before + 1)
+    assert (live_tasks(cli), written(cli)) == (["c", "d"], before + 2)
     assert "a.py" not in files_in(pulled)
 
     repository.commit({"a.py": script(name="new"), "b.py": script(), "sub/d.py": None})
@@ -54,14 +53,14 @@ def test_the_owners_files_stay_and_the_owners_edits_are_kept_aside(cli, pulled, 
         (pulled / name).write_text(f"my {name}")
     repository.commit({"b.py": None, "c.py": script(prints="new"), "d.py": script()})
     outcome = pull(cli)
-    kept = {f"acme_daily/{name}": f"my {name}".encode() for name in ("a.py", "b.py", "d.py")}
-    assert files_in(Path(outcome["kept_in"])) == kept
+    kept = {f"acme_daily/{name}": f"my {name}" for name in ("a.py", "b.py", "d.py")}
+    assert {path: cli.ok("script", "show", path, 1) for path in outcome["kept_aside"]} == kept
     assert sorted(files_in(pulled)) == ["a.py", "c.py", "d.py", "mine.py"]
 
     (pulled / "c.py").write_text("mine too")
     removed = cli.result("subscription", "remove", 1, "--with-tasks", "--yes")
     assert (removed["archived"], live_tasks(cli), list(files_in(pulled))) == (3, [], ["mine.py"])
-    assert [Path(path).read_text() for path in removed["kept_aside"]] == ["mine too"]
+    assert [cli.ok("script", "show", path, 3) for path in removed["kept_aside"]] == ["mine too"]
 
 
 def test_a_run_records_its_commit_and_a_rollback_holds(cli, pulled, repository):

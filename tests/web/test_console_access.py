@@ -52,6 +52,7 @@ def paths(cli, data, host, panel):
     repository = host.repository("owner/repo.git", files)
     cli.ok("subscription", "add", repository.url, "--name", MARKUP, "--before", "true HIDDEN")
     cli.ok("subscription", "pull", 1001)
+    cli.ok("script", "keep", "owner_repo/b.py")
     row_id = next(row["id"] for row in cli.records("env", "list") if row["name"] == "COOKIE")
     parts = {
         "project": "default",
@@ -64,6 +65,8 @@ def paths(cli, data, host, panel):
     def path_of(page):
         name = "console.css" if page.name.startswith("common.assets") else "config.sh"
         path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part: str(parts.get(part[1], name)), page.path)
+        if page.name.startswith("scripts.versions"):
+            return f"{path}?path=owner_repo/b.py&version=1"
         is_file = page.name in ("scripts.files.one", "scripts.files.edit", "scripts.files.download")
         return f"{path}?path=a.py" if is_file else f"{path}?new={repository.first}"
 

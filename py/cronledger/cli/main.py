@@ -26,6 +26,7 @@ COMMANDS = {
     "runs": "runs",
     "env": "envs.rows",
     "subscription": "subscriptions.read",
+    "script": "scripts.versions",
     "hook": "scripts.hooks",
     "notify": "notifications",
     "setting": "settings",

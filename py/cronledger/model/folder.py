@@ -5,12 +5,14 @@ swaps a folder for a link at the right moment can steer us elsewhere.
 """
 
 import errno
+import fcntl
 import os
+import re
 import secrets
 import shutil
 import stat
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from cronledger.model.errors.refusal import Refusal
 
 MAX_FILE_BYTES = 8 * 1024 * 1024
 DRAFT_PREFIX = ".draft-"
+_DRAFT_OF_A_SAVE = re.compile(rf"{re.escape(DRAFT_PREFIX)}[0-9a-f]{{16}}")
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _CODE_OF_ERROR = {
     errno.ELOOP: "path_is_a_link",
@@ -60,10 +63,14 @@ class Folder:
         with self._errors(), suppress(FileNotFoundError), self.opened(parts) as folder:
             for name in filter(is_storable, os.listdir(folder)):
                 with suppress(FileNotFoundError, Refusal):
-                    status = self._checked(name, os.lstat(name, dir_fd=folder))
-                    is_folder, changed = stat.S_ISDIR(status.st_mode), status.st_mtime_ns // 10**6
-                    found.append(FolderEntry(name, is_folder, status.st_size, changed))
+                    found.append(_entry(name, self._checked(name, os.lstat(name, dir_fd=folder))))
         return sorted(found, key=lambda entry: (not entry.is_folder, entry.name))
+
+    def entry(self, parts: Parts) -> FolderEntry | None:
+        with self._errors(), suppress(FileNotFoundError), self._beside(parts) as (folder, name):
+            if status := self._status(folder, name):
+                return _entry(name, status)
+        return None
 
     def read(self, parts: Parts) -> bytes | None:
         with self._errors(), suppress(FileNotFoundError), self._beside(parts) as (folder, name):
@@ -91,44 +98,89 @@ class Folder:
         mode: int | None = None,
         owner: tuple[int, int] | None = None,
     ) -> None:
+        with self.writing(parts, data, mode=mode, owner=owner):
+            pass
+
+    # Each of the next four does all that needs room, or could be refused, before its block.
+    # The change is completed if the block ends well, and otherwise leaves nothing.
+
+    @contextmanager
+    def writing(
+        self,
+        parts: Parts,
+        data: bytes,
+        *,
+        mode: int | None = None,
+        owner: tuple[int, int] | None = None,
+    ) -> Iterator[None]:
         """Whole or not at all.
 
         Unless they are given, a file keeps its owner and mode, and a new one is its folder's.
         """
-        with self._errors(), self._beside(parts, making=True) as (folder, name):
-            before = self._status(folder, name)
-            draft = DRAFT_PREFIX + secrets.token_hex(8)
-            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-            try:
-                with open(descriptor, "wb") as file:
+        draft = DRAFT_PREFIX + secrets.token_hex(8)
+        with ExitStack() as stack:
+            stack.enter_context(self.making_folder(parts[:-1]))
+            with self._errors(), self._beside(parts) as (folder, name):
+                before = self._status(folder, name)
+                if before and stat.S_ISDIR(before.st_mode):
+                    raise Refusal("path_is_a_folder")
+                _remove_dead_drafts(folder)
+                descriptor, is_named = _open_draft(folder, draft)
+                stack.callback(os.close, descriptor)
+                stack.callback(self._discard, [*parts[:-1], draft])
+                with open(descriptor, "wb", closefd=False) as file:
                     file.write(data)
-                    file.flush()
-                    if owner:
-                        os.fchown(descriptor, *owner)
-                    else:
-                        own_like(descriptor, before or os.fstat(folder))
-                    os.fchmod(descriptor, mode or (before.st_mode & 0o777 if before else 0o644))
-                    os.fsync(descriptor)
+                if owner:
+                    os.fchown(descriptor, *owner)
+                else:
+                    own_like(descriptor, before or os.fstat(folder))
+                os.fchmod(descriptor, mode or (before.st_mode & 0o777 if before else 0o644))
+                os.fsync(descriptor)
+            yield
+            with self._errors(), self._beside(parts) as (folder, name):
+                if not is_named:
+                    os.link(f"/proc/self/fd/{descriptor}", draft, dst_dir_fd=folder)
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=folder)
-            os.fsync(folder)
+                os.fsync(folder)
 
-    def make_folder(self, parts: Parts) -> None:
-        with self._errors(), self.opened(parts, making=True):
-            pass
+    @contextmanager
+    def making_folder(self, parts: Parts) -> Iterator[None]:
+        missing = [parts[:end] for end in range(len(parts), 0, -1) if not self.entry(parts[:end])]
+        try:
+            with self._errors(), self.opened(parts, making=True):
+                pass
+            yield
+        except BaseException:
+            for each in missing:
+                with suppress(OSError, Refusal), self._beside(each) as (folder, name):
+                    os.rmdir(name, dir_fd=folder)
+            raise
 
-    def rename(self, parts: Parts, new_parts: Parts) -> None:
-        with (
-            self._errors(),
-            self._beside(parts) as (folder, name),
-            self._beside(new_parts) as (new_folder, new_name),
-        ):
+    @contextmanager
+    def renaming(self, parts: Parts, new_parts: Parts) -> Iterator[None]:
+        with ExitStack() as stack:
+            with self._errors():
+                folder, name = stack.enter_context(self._beside(parts))
+                new_folder, new_name = stack.enter_context(self._beside(new_parts))
+                if not (status := self._status(folder, name)):
+                    raise Refusal("path_unknown")
+                self._require_nothing_withheld(parts, status)
+                if self._status(new_folder, new_name):
+                    raise Refusal("file_exists", path="/".join(new_parts))
+                if list(new_parts[: len(parts)]) == list(parts):  # into itself
+                    raise Refusal("path_invalid")
+                _require_writable(folder, new_folder)
+            yield
+            with self._errors():
+                os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+
+    @contextmanager
+    def removing(self, parts: Parts) -> Iterator[None]:
+        with self._errors(), suppress(FileNotFoundError), self._beside(parts) as (folder, name):
             self._require_nothing_withheld(parts, self._status(folder, name))
-            if self._status(new_folder, new_name):
-                raise Refusal("file_exists", path="/".join(new_parts))
-            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+            _require_writable(folder)
+        yield
+        self.remove(parts)
 
     def remove(self, parts: Parts) -> None:
         """A folder goes with all that is in it."""
@@ -140,6 +192,10 @@ class Folder:
             else:
                 os.unlink(name, dir_fd=folder)
 
+    def _discard(self, parts: Parts) -> None:
+        with suppress(OSError, Refusal), self._beside(parts) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+
     def _require_nothing_withheld(self, parts: Parts, status: os.stat_result | None) -> None:
         if status and stat.S_ISDIR(status.st_mode):
             with self.opened(parts) as top:
@@ -149,11 +205,11 @@ class Folder:
                         raise Refusal("file_withheld")
 
     @contextmanager
-    def _beside(self, parts: Parts, *, making: bool = False) -> Iterator[tuple[int, str]]:
+    def _beside(self, parts: Parts) -> Iterator[tuple[int, str]]:
         if not parts:
             raise Refusal("path_invalid")
         self._check_name(parts[-1])
-        with self.opened(parts[:-1], making=making) as folder:
+        with self.opened(parts[:-1]) as folder:
             yield folder, parts[-1]
 
     @contextmanager
@@ -210,6 +266,41 @@ class Folder:
                 raise Refusal(_CODE_OF_ERROR[error.errno]) from None
             # Its own file name may be a draft's, which tells the owner nothing.
             raise OSError(error.errno, error.strerror, str(self.path)) from None
+
+
+def _open_draft(folder: int, name: str) -> tuple[int, bool]:
+    """Locked while its writer lives. Where it can have no name yet, a kill leaves nothing of it."""
+    try:
+        descriptor, is_named = os.open(".", os.O_WRONLY | os.O_TMPFILE, 0o600, dir_fd=folder), False
+    except OSError as error:
+        if error.errno not in (errno.EOPNOTSUPP, errno.EISDIR):
+            raise
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        descriptor, is_named = os.open(name, flags, 0o600, dir_fd=folder), True
+    with suppress(OSError):  # a file system with no locks has its drafts left alone
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    return descriptor, is_named
+
+
+def _remove_dead_drafts(folder: int) -> None:
+    for name in filter(_DRAFT_OF_A_SAVE.fullmatch, os.listdir(folder)):
+        with suppress(OSError):  # as when its writer lives
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                os.unlink(name, dir_fd=folder)
+            finally:
+                os.close(descriptor)
+
+
+def _require_writable(*folders: int) -> None:
+    if not all(os.access(".", os.W_OK, dir_fd=folder) for folder in folders):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+
+
+def _entry(name: str, status: os.stat_result) -> FolderEntry:
+    is_folder = stat.S_ISDIR(status.st_mode)
+    return FolderEntry(name, is_folder, status.st_size, status.st_mtime_ns // 10**6)
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Where a task's script is, and where it starts, as the panel's `task` has it."""
 
+import hashlib
 import os
 import re
 from collections.abc import Collection
@@ -93,3 +94,8 @@ def require_writable(folder: Path) -> None:
 def needs_scripts_folder(spec: TaskSpec) -> bool:
     script = script_of(spec)
     return bool(script and not place_of(script, Path(), spec.work_dir).script.is_absolute())
+
+
+def blob_id(data: bytes) -> str:
+    """The digest that git gives a file's content."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()

@@ -27,6 +27,15 @@ _TEXTS = {
         "A new commit waits for review",
         "Subscription {detail}\nSee `cronledger subscription diff {number}`, and then `approve`.",
     ),
+    "edit_outdated": (
+        "Upstream has changed a file that you edited",
+        "Subscription {detail}\nYour text stays in place. See `cronledger script edits`.",
+    ),
+    "edit_replaced": (
+        "A pull has replaced changed files",
+        "Subscription {detail}\nThey had been changed, by hand or by a script, and not kept."
+        " `cronledger script history PATH` has each text, and `script restore` brings it back.",
+    ),
     "pull_failed": (
         "A pull failed",
         "Subscription {detail}\nThe old scripts still run."

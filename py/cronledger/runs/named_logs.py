@@ -9,7 +9,7 @@ from cronledger.keys.home import Home
 from cronledger.model.units.instants import local_time
 from cronledger.runs.log_names import log_file, log_folder
 from cronledger.runtime.launch.logs import log_path
-from cronledger.scripts.files import file_change
+from cronledger.scripts.recording import file_change
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize

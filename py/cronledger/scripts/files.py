@@ -1,17 +1,17 @@
-"""A Project's scripts and config files, under the policy. Each change is audited."""
+"""A Project's scripts and config files, under the policy, with a record of each change."""
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.folder import Folder, FolderEntry, Parts, parts_of
+from cronledger.model.folder import MAX_FILE_BYTES, Folder, FolderEntry, Parts, parts_of
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.runtime.sandbox.project import shares_its_folders
-from cronledger.store.policy import Actor, auditing, authorize, may, require_allowed, verdict_of
-from cronledger.store.readiness import writing
+from cronledger.scripts.recording import HELD, Recorder, Text, file_change, times_in_runs
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor, auditing, authorize, may
 
 # Where logins, tokens and keys are kept, and the panel's copies of the Envs.
 _CREDENTIALS = {".git", ".ssh", "ssh.d", ".netrc", ".git-credentials", ".npmrc"}
@@ -19,7 +19,7 @@ _PANEL_CREDENTIALS = {
     *"auth.json token.json grpc cookie.sh env.sh env.js env.py".split(),
     *"crontab.list dependence-proxy.sh".split(),
 }
-_AUDITED_BYTES = 255
+_MADE_AGAIN = ("node_modules", "__pycache__", ".pnpm-store")  # so they need no versions
 # The config folder is on every task's PYTHONPATH, and a shell will source a file of any name.
 # So all in it counts as code, except these. A folder with a dot may be a package's metadata.
 _DATA_FILE = re.compile(r"([^./]+/)*[^./][^/]*\.(json|ya?ml|toml|ini|txt|csv)")
@@ -29,29 +29,37 @@ _NOT_MERE_DATA = re.compile(
 )
 
 
-class Files:
-    def __init__(self, actor: Actor, kind: str, folder: Folder) -> None:
-        self._actor, self._kind, self._folder = actor, kind, folder
+class Scripts:
+    """Each change first keeps what it replaces. The file changes once the record is committed."""
+
+    def __init__(self, actor: Actor, folder: Folder, recorder: Recorder) -> None:
+        self.actor, self._folder, self.recorder = actor, folder, recorder
 
     def entries(self, parts: Parts) -> list[FolderEntry]:
-        authorize(self._actor, f"{self._kind}.read")
+        authorize(self.actor, "script.read")
         return self._folder.entries(parts)
 
     def read(self, parts: Parts) -> bytes | None:
-        authorize(self._actor, f"{self._kind}.read")
+        authorize(self.actor, "script.read")
         return self._folder.read(parts)
 
-    def write(self, parts: Parts, data: bytes) -> None:
-        with file_change(self._actor, f"{self._kind}.write", parts):
-            self._folder.write(parts, data)
+    def owner(self, parts: Parts) -> int | None:
+        """The subscription whose pulls write this file."""
+        return self._row("script_owner", "/".join(parts)).get("subscription_id")
 
-    def replace(self, parts: Parts, seen: bytes | None, data: bytes) -> None:
+    def write(self, parts: Parts, data: bytes) -> None:
+        with self.recorder.change(parts):
+            self._write(parts, data)
+
+    def replace(
+        self, parts: Parts, seen: bytes | None, data: bytes, *, is_kept: bool = True
+    ) -> None:
         """Only if it is still as it was seen. None is a file that was not there."""
-        with file_change(self._actor, f"{self._kind}.write", parts):
+        with self.recorder.change(parts):
             if self._folder.read(parts) != seen:
                 code = "file_exists" if seen is None else "edited_meanwhile"
                 raise Refusal(code, path="/".join(parts))
-            self._folder.write(parts, data)
+            self._write(parts, data, is_kept=is_kept)
 
     def write_all(self, folder: Parts, contents: Mapping[str, bytes], *, replacing: bool) -> None:
         """By name. Every name is judged before any file is written."""
@@ -63,34 +71,147 @@ class Files:
             self.write(parts, data)
 
     def make_folder(self, parts: Parts) -> None:
-        with file_change(self._actor, f"{self._kind}.write", parts):
-            self._folder.make_folder(parts)
+        with file_change(self.actor, "script.write", parts):
+            self.actor.store.until_committed(self._folder.making_folder(parts))
 
     def rename(self, parts: Parts, new_parts: Parts) -> None:
-        with file_change(self._actor, f"{self._kind}.write", parts):
-            self._folder.rename(parts, new_parts)
+        """It never replaces a file. So one that is too large to keep may still move."""
+        with self.recorder.change(parts):
+            self.actor.store.until_committed(self._folder.renaming(parts, new_parts))
+            for each, entry in self._files_at(parts):
+                if entry.size <= MAX_FILE_BYTES and (text := self._note_removal(each)):
+                    path = "/".join([*new_parts, *each[len(parts) :]])
+                    self.recorder.put_version(path, "saved", Text(text.digest, text.size))
+                    self._note_edit(path, text.digest, None)
 
     def remove(self, parts: Parts) -> None:
-        with file_change(self._actor, f"{self._kind}.write", parts):
-            self._folder.remove(parts)
+        with self.recorder.change(parts):
+            self.actor.store.until_committed(self._folder.removing(parts))
+            for each, _ in self._files_at(parts):
+                self._note_removal(each)
+
+    def keep(self, parts: Parts) -> None:
+        """Pulls will leave the owner's text. If a pull or a run has replaced it, it comes back."""
+        path = "/".join(parts)
+        with self.recorder.change(parts):
+            owner, edit, found = self._pulled_file(parts)
+            if edit and (not found or self._has_displaced(found, edit)):
+                if (data := self.recorder.texts.read(edit["digest"])) is None:
+                    raise Refusal("script_version_not_here", path=path)
+                self._write(parts, data)
+            elif found:
+                upstream = self._upstream(path, edit, found)
+                self.recorder.put_edit(path, owner, "kept", found.digest, upstream)
+            else:
+                raise Refusal("path_unknown")
+
+    def follow(self, parts: Parts) -> bool:
+        """Gives an edit up. Returns whether upstream's text is in place without another pull."""
+        path = "/".join(parts)
+        with self.recorder.change(parts):
+            owner, edit, found = self._pulled_file(parts)
+            upstream = self._upstream(path, edit, found)
+            if upstream == "" and edit["state"] in HELD:
+                self.actor.store.until_committed(self._folder.removing(parts))
+                self.recorder.put_version(path, "removed")
+            elif upstream and (data := self.recorder.texts.read(upstream)) is not None:
+                self._write(parts, data)
+            elif found:
+                self.recorder.put_edit(path, owner, "released", found.digest, upstream)
+                return False
+            self.recorder.forget_edit(path)
+            return upstream is not None
+
+    def _has_displaced(self, found: Text, edit: Row) -> bool:
+        if found.digest == edit["digest"]:
+            return False
+        by_a_run = times_in_runs(self.actor, edit["subscription_id"], [found.written_at_ms])
+        return bool(by_a_run) or self._is_pulled(edit["path"], found)
+
+    def _pulled_file(self, parts: Parts) -> tuple[int, Row, Text | None]:
+        if (owner := self.owner(parts)) is None:
+            raise Refusal("script_is_not_pulled", path="/".join(parts))
+        return owner, self._row("script_edit", "/".join(parts)), self._keep_present_text(parts)
+
+    def _write(self, parts: Parts, data: bytes, *, is_kept: bool = True) -> None:
+        path = "/".join(parts)
+        if len(data) > MAX_FILE_BYTES:
+            raise Refusal("file_too_large")
+        self.actor.store.until_committed(self._folder.writing(parts, data))
+        before, text = self._keep_present_text(parts), self.recorder.text(data)
+        self.recorder.put_version(path, "saved", text)
+        self._note_edit(path, text.digest, before, is_kept=is_kept)
+
+    def _note_edit(
+        self, path: str, digest: str, before: Text | None, *, is_kept: bool = True
+    ) -> None:
+        """What a run writes through the API is no edit of the owner's."""
+        owner = self.owner(path.split("/"))
+        if owner is None or self.actor.subject_id.startswith("run/"):
+            return
+        upstream = self._upstream(path, self._row("script_edit", path), before)
+        if digest == upstream:
+            self.recorder.forget_edit(path)
+        else:
+            self.recorder.put_edit(path, owner, "kept" if is_kept else "released", digest, upstream)
+
+    def _upstream(self, path: str, edit: Row, found: Text | None) -> str | None:
+        """The digest of upstream's text, as the last pull had it, if that is known."""
+        if edit.get("state") not in HELD and found and self._is_pulled(path, found):
+            return found.digest
+        return edit.get("upstream")
+
+    def _is_pulled(self, path: str, text: Text) -> bool:
+        return bool(self._row("script_was_pulled", path, digest=text.digest))
+
+    def _note_removal(self, parts: Parts) -> Text | None:
+        text = self._keep_present_text(parts)
+        self.recorder.put_version("/".join(parts), "removed")
+        self.recorder.forget_edit("/".join(parts))
+        return text
+
+    def _keep_present_text(self, parts: Parts) -> Text | None:
+        entry = self._folder.entry(parts)
+        if entry and entry.size > MAX_FILE_BYTES:
+            raise Refusal("script_too_large_to_keep", path="/".join(parts))
+        if not entry or (data := self._folder.read(parts)) is None:
+            return None
+        text = self.recorder.text(data, entry.changed_at_ms)
+        self.recorder.put_version("/".join(parts), "found", text)
+        return text
+
+    def _files_at(self, parts: Parts) -> Iterator[tuple[Parts, FolderEntry]]:
+        """The file, or those in the folder."""
+        entry = self._folder.entry(parts)
+        if entry and not entry.is_folder:
+            yield parts, entry
+        elif entry and entry.name not in _MADE_AGAIN:
+            for inner in self._folder.entries(parts):
+                yield from self._files_at(parts_of(*parts, inner.name))
+
+    def _row(self, query: str, path: str, **asked: object) -> Row:
+        return self.actor.store.call(query, project_id=self.actor.project_id, path=path, **asked)
 
 
 class ConfigFiles:
     """Whoever may not write code reaches only plain data, and so not config.sh's secrets."""
 
-    def __init__(self, actor: Actor, files: Files) -> None:
-        self._actor, self._files = actor, files
+    def __init__(self, actor: Actor, folder: Folder) -> None:
+        self._actor, self._folder = actor, folder
 
     def names(self) -> list[str]:
-        return [entry.name for entry in self._files.entries([]) if not entry.is_folder]
+        authorize(self._actor, "config.read")
+        return [entry.name for entry in self._folder.entries([]) if not entry.is_folder]
 
     def read(self, parts: Parts) -> bytes | None:
         self._require_data(parts)
-        return self._files.read(parts)
+        authorize(self._actor, "config.read")
+        return self._folder.read(parts)
 
     def write(self, parts: Parts, data: bytes) -> None:
         self._require_data(parts)
-        self._files.write(parts, data)
+        with file_change(self._actor, "config.write", parts):
+            self._actor.store.until_committed(self._folder.writing(parts, data))
 
     def _require_data(self, parts: Parts) -> None:
         path = "/".join(parts).lower()
@@ -100,20 +221,9 @@ class ConfigFiles:
                 raise Refusal("config_file_is_not_data")
 
 
-@contextmanager
-def file_change(actor: Actor, operation: str, parts: Parts) -> Iterator[None]:
-    """The block runs if it is allowed. If it fails, no event is kept."""
-    path = "/".join(parts).encode()[-_AUDITED_BYTES:].decode(errors="ignore")
-    with writing(actor.store):
-        verdict = verdict_of(actor, "record_file_change", operation=operation, path=path)
-        if verdict["outcome"] == "allowed":
-            yield
-            return
-    require_allowed(verdict)
-
-
-def scripts_of(actor: Actor, node_context: NodeContext) -> Files:
-    return Files(actor, "script", scripts_folder_of(actor, node_context))
+def scripts_of(actor: Actor, node_context: NodeContext) -> Scripts:
+    folder = scripts_folder_of(actor, node_context)
+    return Scripts(actor, folder, Recorder(actor, node_context.home))
 
 
 def scripts_folder_of(actor: Actor, node_context: NodeContext) -> Folder:
@@ -133,7 +243,7 @@ def configs_of(actor: Actor, node_context: NodeContext) -> ConfigFiles:
     )
     withheld = [*(config / name for name in _PANEL_CREDENTIALS), *_ours(actor, node_context)]
     folder = Folder(config, _CREDENTIALS | _PANEL_CREDENTIALS, withheld)
-    return ConfigFiles(actor, Files(actor, "config", folder))
+    return ConfigFiles(actor, folder)
 
 
 def require_own_folders(actor: Actor, node_context: NodeContext) -> None:

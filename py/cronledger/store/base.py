@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from enum import StrEnum
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -32,6 +32,10 @@ class Role(StrEnum):
     OWNER = "ql3_owner"
 
 
+class _NotKept(Exception):
+    """Tells what awaited a commit that there was none."""
+
+
 class Store(ABC):
     engine: ClassVar[str]
     profiles: ClassVar[tuple[str, ...]]  # the first is the default
@@ -45,6 +49,7 @@ class Store(ABC):
     def __init__(self) -> None:
         self.queries = engine_queries(self.engine)
         self._depth = 0
+        self._awaiting_commit: list[ExitStack] = []  # one for each open transaction
         self.ready_at: Row | None = None  # the state in which it was last found ready
         self.is_dry_run = False  # inside a transaction that will not be kept
         # While one request lasts: what the policy has allowed it. A write asks again, in SQL.
@@ -165,9 +170,38 @@ class Store(ABC):
         """Several reads that see one state."""
         return self.transaction(begin="begin_snapshot")
 
+    def until_committed(self, change: AbstractContextManager[None]) -> None:
+        """Enters it now, and leaves it when the outermost transaction is committed.
+
+        If the transaction fails, the change meets that error, and so is never completed.
+        """
+        self._awaiting_commit[-1].enter_context(change)
+
+    def after_commit(self, action: Callable[[], object]) -> None:
+        @contextmanager
+        def waiting() -> Iterator[None]:
+            yield
+            action()
+
+        self.until_committed(waiting())
+
     @contextmanager
     def transaction(self, *, keep: bool = True, begin: str = "begin") -> Iterator[None]:
         """All or nothing; with `keep` false, nothing. Writers use readiness.writing()."""
+        with suppress(_NotKept), ExitStack() as changes:
+            self._awaiting_commit.append(changes)
+            try:
+                with self._transaction(keep=keep, begin=begin):
+                    yield
+            finally:
+                self._awaiting_commit.pop()
+            if not keep:
+                raise _NotKept
+            if self._awaiting_commit:
+                self._awaiting_commit[-1].enter_context(changes.pop_all())
+
+    @contextmanager
+    def _transaction(self, *, keep: bool, begin: str) -> Iterator[None]:
         nested = self._depth > 0
         if keep and begin not in ("begin_snapshot", "begin_setup"):
             self.prepare_for_daily_work()

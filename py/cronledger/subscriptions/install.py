@@ -1,7 +1,8 @@
 """Putting a pull's files among the scripts.
 
 Every new content is first written beside them, and synced. Only once the store has the pull do the
-files get their names, each in one step. What is left undone then, the next pull finds by digest.
+files get their names, each in one step, and what they replace is first kept as a version. What is
+left undone then, the next pull finds by digest.
 """
 
 import errno
@@ -10,16 +11,18 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from cronledger.keys.private_files import make_private_folder
+from cronledger.keys.home import Home
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.folder import DRAFT_PREFIX, Folder
-from cronledger.model.scripts import require_writable
+from cronledger.model.folder import DRAFT_PREFIX, MAX_FILE_BYTES, Folder
+from cronledger.model.scripts import blob_id, require_writable
+from cronledger.runtime.context import NODE
+from cronledger.scripts.recording import Recorder, Text
 from cronledger.store.policy import Actor
+from cronledger.store.readiness import writing
 from cronledger.subscriptions.fetch.programs import Programs
-from cronledger.subscriptions.fetch.repository import blob_id
+from cronledger.subscriptions.replacing import Found, Replacing, edits_by_path, pulled_among
 
 
 class Wanted(NamedTuple):
@@ -28,21 +31,34 @@ class Wanted(NamedTuple):
 
 
 class FileInstaller:
-    def __init__(self, actor: Actor, scripts: Folder, subscription_id: int, aside: Path) -> None:
-        self._actor, self._scripts, self._aside = actor, scripts, aside
+    def __init__(self, actor: Actor, scripts: Folder, subscription_id: int, home: Home) -> None:
+        self._actor, self._scripts, self._subscription_id = actor, scripts, subscription_id
+        operation = "script.keep" if actor.subject_id == NODE else "script.replace"
+        self._recorder = Recorder(actor, home, operation)
         self._drafts_name = f"{DRAFT_PREFIX}pull-{actor.project_id}-{subscription_id}"
         self._drafts = -1  # the descriptor of their folder, while it is open
         self._numbers: dict[str, str] = {}  # the name of each stale file's draft
-        self._owners: list[str] = []  # the stale files that the owner wrote or changed
-        self.stale: dict[str, Wanted] = {}  # what is not yet as it should be
-        self.kept_aside: list[str] = []
+        self._known: set[str] = set()  # the edited files whose wanted text an earlier pull had
+        self._is_first = False
+        self.stale: dict[str, Wanted] = {}  # what is not as upstream has it
+        self.kept_aside: list[str] = []  # what was replaced, though no pull had written it
+        self.edits_kept: list[str] = []
+        self.files_written = 0
 
     @contextmanager
     def of(self, wanted: Mapping[str, Wanted]) -> Iterator[None]:
         """Looks at what is there. Nothing but `install` changes it."""
-        found = self._digests(wanted)
-        self.stale = {path: file for path, file in wanted.items() if found.get(path) != file.digest}
-        self._owners = self._not_pulled({path: found[path] for path in self.stale if path in found})
+        found = {path: blob_id(data) for path, data, _ in self._contents(wanted)}
+        edits = edits_by_path(self._actor)
+        edited = {path for path in wanted if path in edits and edits[path]["state"] != "replaced"}
+        self.stale = {
+            path: file
+            for path, file in wanted.items()
+            if found.get(path) != file.digest or path in edited
+        }
+        self._known = pulled_among(self._actor, {path: wanted[path].digest for path in edited})
+        key = {"project_id": self._actor.project_id, "subscription_id": self._subscription_id}
+        self._is_first = not self._actor.store.call("any_pull", **key)
         self._numbers = {path: str(number) for number, path in enumerate(self.stale)}
         for parts in {(), *_by_folder(self.stale)} if self.stale else ():
             if (folder := self._scripts.path.joinpath(*parts)).is_dir():
@@ -63,23 +79,52 @@ class FileInstaller:
 
     def make_safe(self, programs: Programs) -> None:
         """Before the store is told: all that could fail for lack of room."""
-        for path in self._owners:
-            self._keep_aside(path)
         if self.stale:
+            self._decide([])
             # One call, where a sync of each file would take seconds.
             with programs.run(["sync", "-f", self._scripts.path]) as ended:
                 if ended.status:
                     raise Refusal("io_failed", cause=ended.errors.strip())
 
     def install(self, going: Iterable[str]) -> None:
-        for parts, names in _by_folder(self.stale).items():
+        """It looks again under the store's lock, so that a save in the meantime counts."""
+        going = self._once_pulled(going)
+        if not (self.stale or going):
+            return
+        with writing(self._actor.store):
+            decided = self._decide(going)
+            self._record(decided)
+        held = self.edits_kept = decided.held
+        written = [path for path in self.stale if path not in held]
+        for parts, names in _by_folder(written).items():
             with self._scripts.opened(parts, making=True) as folder:
                 for name, path in names:
                     self._give_to_the_owner_of(folder, self._numbers[path])
                     os.replace(
                         self._numbers[path], name, src_dir_fd=self._drafts, dst_dir_fd=folder
                     )
-        self.remove(going)
+        for path, data in decided.put_back.items():
+            is_program = path in self.stale and self.stale[path].is_program
+            self._scripts.write(path.split("/"), data, mode=0o755 if is_program else None)
+        self.files_written = len(written) + len(decided.put_back)
+        self._unlink([path for path in going if path not in held])
+
+    def _decide(self, going: list[str]) -> Replacing:
+        found = self._found([*self.stale, *going])
+        decided = Replacing(self._actor, self._recorder, self._subscription_id, found)
+        for path in filter(decided.concerns, [*self.stale, *going]):
+            offered = None
+            if path in self.stale:
+                offered = self._text(self._scripts.read_in(self._drafts, self._numbers[path]))
+            decided.decide(path, offered, is_new=path not in self._known, is_first=self._is_first)
+        return decided
+
+    def _record(self, decided: Replacing) -> None:
+        if decided.records:
+            with self._recorder.change([str(self._subscription_id)]):
+                for record in decided.records:
+                    record()
+        self.kept_aside = decided.kept_aside
 
     def _give_to_the_owner_of(self, folder: int, draft: str) -> None:
         """A sandbox has a user id of its own, and may change its own files."""
@@ -88,22 +133,38 @@ class FileInstaller:
             os.chown(draft, found.st_uid, found.st_gid, dir_fd=self._drafts, follow_symlinks=False)
 
     def remove(self, paths: Iterable[str]) -> None:
-        """Of those that a pull once put there."""
+        """Of those that a pull once put there, when the subscription itself has been removed."""
+        with writing(self._actor.store):
+            found = self._found(self._once_pulled(paths))
+            decided = Replacing(self._actor, self._recorder, self._subscription_id, found)
+            decided.decide_for_removal(found)
+            self._record(decided)
+            self._actor.store.after_commit(lambda: self._unlink(list(found)))
+
+    def _once_pulled(self, paths: Iterable[str]) -> list[str]:
         asked = {"project_id": self._actor.project_id, "paths_json": json.dumps(list(paths))}
         ours = [row["path"] for row in self._actor.store.rows("paths_that_were_pulled", **asked)]
-        found = self._digests(path for path in ours if not self._is_a_folder(path))
-        for path in self._not_pulled(found):
-            self._keep_aside(path)
-        for path in found:
+        return [path for path in ours if not (self._scripts.path / path).is_dir()]
+
+    def _unlink(self, paths: list[str]) -> None:
+        for path in paths:
             self._scripts.remove(path.split("/"))
-        for parts in _by_folder(found):
+        for parts in _by_folder(paths):
             self._remove_if_empty(parts)
 
-    def _is_a_folder(self, path: str) -> bool:
-        return (self._scripts.path / path).is_dir()
+    def _found(self, paths: Iterable[str]) -> dict[str, Found]:
+        return {
+            path: Found(self._text(data, status.st_mtime_ns // 10**6), status.st_ctime_ns // 10**6)
+            for path, data, status in self._contents(paths)
+        }
 
-    def _digests(self, paths: Iterable[str]) -> dict[str, str]:
-        digests = {}
+    def _text(self, data: bytes, written_at_ms: int | None = None) -> Text:
+        if len(data) > MAX_FILE_BYTES:
+            return Text(blob_id(data), len(data), written_at_ms)
+        return self._recorder.text(data, written_at_ms)
+
+    def _contents(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes, os.stat_result]]:
+        """Of those that are there."""
         for parts, names in _by_folder(paths).items():
             opening = self._scripts.opened(parts)
             with _naming(names[0][1]), suppress(FileNotFoundError), opening as folder:
@@ -111,22 +172,8 @@ class FileInstaller:
                 for name, path in names:
                     if name in there:
                         with _naming(path):
-                            digests[path] = blob_id(self._scripts.read_in(folder, name))
-        return digests
-
-    def _not_pulled(self, digests: Mapping[str, str]) -> list[str]:
-        asked = {"project_id": self._actor.project_id, "files_json": json.dumps([*digests.items()])}
-        ours = {row["path"] for row in self._actor.store.rows("files_that_were_pulled", **asked)}
-        return [path for path in digests if path not in ours]
-
-    def _keep_aside(self, path: str) -> None:
-        *parts, name = path.split("/")
-        make_private_folder((self._aside / path).parent)
-        with self._scripts.opened(parts) as folder, open(self._aside / path, "wb") as copy:
-            copy.write(self._scripts.read_in(folder, name))
-            copy.flush()
-            os.fsync(copy.fileno())
-        self.kept_aside.append(path)
+                            data = self._scripts.read_in(folder, name)
+                        yield path, data, os.lstat(name, dir_fd=folder)
 
     def _remove_if_empty(self, parts: tuple[str, ...]) -> None:
         with suppress(OSError):

@@ -5,15 +5,12 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypedDict
 
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.notices import listening
-from cronledger.model.units.instants import local_time
-from cronledger.model.units.timezones import timezone_named
 from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.logs import open_log
@@ -57,7 +54,7 @@ class PullOutcome(TypedDict):
     unscheduled: list[str]
     files_written: int
     kept_aside: list[str]
-    kept_in: str | None
+    edits_kept: list[str]
 
 
 def pull(
@@ -161,10 +158,8 @@ class _Attempt:
         scripts = scripts_folder_of(self.actor, self.node_context)
         repository.prepare()
         commit, waiting = self._commits(repository, source, spec, programs)
-        zone = timezone_named(self.actor.store.call("pull_schedule", **key_of(head))["timezone"])
-        began = local_time(self.attempt["started_at_ms"], zone).replace(" ", "-").replace(":", "")
-        aside = self.node_context.home.path / "kept" / f"{began}-{self.attempt['attempt_id']}"
-        installer = FileInstaller(self.actor, scripts, head["subscription_id"], aside)
+        home = self.node_context.home
+        installer = FileInstaller(self.actor, scripts, head["subscription_id"], home)
         is_news = False
         if commit:
             # By the files as they were, so that a new commit gains nothing by mentioning more.
@@ -189,7 +184,7 @@ class _Attempt:
             newest = list(dict.fromkeys(commits))[:_COMMITS_KEPT]
             kept = [*newest, waiting, head["pinned_commit"]]
             repository.keep_only(set(filter(None, kept)))
-        return self._outcome(installer, aside, waiting, is_news=is_news)
+        return self._outcome(installer, waiting, is_news=is_news)
 
     def _judge_grants(self, *, has_new_files: bool) -> None:
         with listening(self.say):
@@ -253,7 +248,7 @@ class _Attempt:
         require_allowed(verdict)
 
     def _outcome(
-        self, installer: FileInstaller, aside: Path, waiting: str | None, *, is_news: bool
+        self, installer: FileInstaller, waiting: str | None, *, is_news: bool
     ) -> PullOutcome:
         head = head_named(self.actor, self.head["subscription_id"])
         asked = key_of(head) | {"pull_no": head["pull_no"] if is_news else 0}
@@ -273,9 +268,9 @@ class _Attempt:
             retired=scripts("archive"),
             restored=scripts("restore"),
             unscheduled=unscheduled_scripts(self.actor, head),
-            files_written=len(installer.stale),
+            files_written=installer.files_written,
             kept_aside=installer.kept_aside,
-            kept_in=str(aside) if installer.kept_aside else None,
+            edits_kept=installer.edits_kept,
         )
         for line in _lines(outcome):
             self.say(line)
@@ -301,8 +296,10 @@ def _lines(outcome: PullOutcome) -> Iterator[str]:
     }
     for word, scripts in changes.items():
         yield from (f"{word}: {script}" for script in scripts)
-    if outcome["kept_in"]:
-        yield f"kept: {len(outcome['kept_aside'])} file(s) of your own, in {outcome['kept_in']}"
+    for path in outcome["edits_kept"]:
+        yield f"kept: your edit of {path}. See `cronledger script edits`."
+    for path in outcome["kept_aside"]:
+        yield f"replaced: {path}, changed on the disk. That text is in `cronledger script history`."
     name, commit = outcome["subscription"], (outcome["commit"] or "")[:12]
     if outcome["status"] == "pulled":
         counts = ", ".join(f"{len(scripts)} {word}" for word, scripts in changes.items())

@@ -11,13 +11,13 @@ from pathlib import Path
 from cronledger.model.canonical import digest
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, Parts
-from cronledger.model.scripts import data_folder_of
+from cronledger.model.scripts import blob_id, data_folder_of
 from cronledger.store.base import Row
 from cronledger.subscriptions.edit import place_of
 from cronledger.subscriptions.fetch.choosing import Choice, Filters, choose
 from cronledger.subscriptions.fetch.headers import Header, read_header
 from cronledger.subscriptions.fetch.programs import MAX_FILES, Programs
-from cronledger.subscriptions.fetch.repository import Repository, blob_id
+from cronledger.subscriptions.fetch.repository import Repository
 from cronledger.subscriptions.install import FileInstaller, Wanted
 from cronledger.subscriptions.read import FILE_KIND
 

@@ -128,12 +128,8 @@ def remove(
     kept = []
     for head in chosen:
         if scripts:
-            aside = (
-                node_context.home.path
-                / "kept/removed-{subscription_id}-{added_at_ms}".format_map(head)
-            )
-            installer = FileInstaller(actor, scripts, head["subscription_id"], aside)
+            installer = FileInstaller(actor, scripts, head["subscription_id"], node_context.home)
             installer.remove(paths_of[head["subscription_id"]])
-            kept += [str(aside / path) for path in installer.kept_aside]
+            kept += installer.kept_aside
         shutil.rmtree(repository_path(node_context.home, head), ignore_errors=True)
     return archived, kept

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from cronledger.model.cron import CronError, parse_cron
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.units.timezones import timezone_named
-from cronledger.scripts.files import Files
+from cronledger.scripts.files import Scripts
 from cronledger.subscriptions.fetch.headers import read_header
 
 _INSTANTS_SHOWN, _SCHEDULES_READ = 5, 100
@@ -23,7 +23,7 @@ def blank_fields(timezone: str) -> dict[str, str]:
     return dict.fromkeys(texts, "") | defaults
 
 
-def fields_for_script(scripts: Files, parts: Sequence[str]) -> dict[str, str]:
+def fields_for_script(scripts: Scripts, parts: Sequence[str]) -> dict[str, str]:
     """With the name and the schedule that a pull would find in it."""
     if (data := scripts.read(parts)) is None:
         raise Refusal("path_unknown")

@@ -176,6 +176,16 @@ to ql3_operator, ql3_runtime;
 grant select on ql3.any_secret
 to ql3_automation_manager, ql3_operator, ql3_runtime;
 
+-- The versions of scripts, which hold no text. The views show nothing to a viewer or an operator.
+grant select on
+    ql3.script_version_history, ql3.readable_script_edits, ql3.script_claims, ql3.script_run_times,
+    ql3.spent_script_texts
+to ql3_operator, ql3_runtime, ql3_gateway;
+grant execute on function
+    ql3.projects_with_readable_scripts, ql3.record_file_change, ql3.put_script_version,
+    ql3.put_script_edit, ql3.finish_script_change
+to ql3_operator, ql3_runtime, ql3_gateway;
+
 -- Sandboxes and their grants, which hold no name of a variable.
 grant select on
     ql3.project_sandboxes, ql3.sandbox_overview, ql3.subscription_sandboxes,

@@ -185,6 +185,12 @@ values
     ('subscription.keep',    'store.upkeep', true, false, 'change_set', null,        'subscription'),
     ('source.keep',          'store.upkeep', true, false, null,         null,        'source');
 
+-- A pull keeps what it replaces. The second is for a node's own pulls.
+insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
+values
+    ('script.replace', 'code.write',   'subscriptions', false, false, 'file'),
+    ('script.keep',    'store.upkeep', null,            true,  false, 'file');
+
 -- A person sets a grant. The other two judge a variable by whether a sandbox's files mention it.
 insert into operations (operation, permission, allowed_when_archived, is_read, revises)
 values

@@ -121,6 +121,7 @@ create table notifications (
     constraint notification_kind_is_known check (kind in (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
         'queue_stalled', 'disk_nearly_full', 'login_locked', 'message', 'test',
+        'edit_outdated', 'edit_replaced',
         'pull_changed_tasks', 'pull_waiting', 'pull_failed',
         'variables_granted', 'variables_wanted'
     )),

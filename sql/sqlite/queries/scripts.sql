@@ -25,3 +25,69 @@ select * from projects_with_extra;
 -- name: record_file_change
 insert into record_file_change values (:event_id, :subject_id, :project_id, :operation, :path);
 select * from audit_events where event_id = :event_id;
+
+-- name: put_script_version
+insert into put_script_version values (:path, :origin, :digest, :size, :written_at_ms);
+
+-- name: put_script_edit
+insert into put_script_edit values (:path, :subscription_id, :state, :digest, :upstream);
+
+-- name: spent_script_texts
+select digest from spent_script_texts;
+
+-- name: finish_script_change
+insert into finish_script_change values (null);
+
+-- name: script_versions
+select * from script_version_history
+where project_id = :project_id and path = :path and version < :before
+order by version desc limit :most;
+
+-- name: newest_script_versions
+-- Of each script, whether or not it is still there.
+select * from (
+    select *, row_number() over (partition by path order by version desc) as turn
+    from script_version_history where project_id = :project_id
+) as kept
+where turn = 1 order by kept_at_ms desc, path limit :most offset :skipped;
+
+-- name: script_version_with_text
+select * from script_version_history
+where project_id = :project_id and path = :path and digest = :digest
+order by version desc limit 1;
+
+-- name: script_owner
+select subscription_id from script_claims where project_id = :project_id and path = :path
+union
+select subscription_id from script_claims
+where project_id = :project_id and is_folder and substr(:path, 1, length(path) + 1) = path || '/'
+order by 1 limit 1;
+
+-- name: script_was_pulled
+select 1 as found from script_claims
+where project_id = :project_id and path = :path and digest = :digest limit 1;
+
+-- name: script_edits
+select * from living_script_edits where project_id = :project_id order by path;
+
+-- name: script_edit
+select * from living_script_edits where project_id = :project_id and path = :path;
+
+-- name: times_in_runs
+-- Those of these instants at which a script of the subscription was running.
+with asked as (select cast(value as bigint) as at_ms from json_each(:times_json)),
+going as materialized (
+    select started_at_ms, ended_at_ms from script_run_times
+    where project_id = :project_id and ended_at_ms >= (select min(at_ms) from asked) and (
+        subscription_id = :subscription_id or sandbox in (
+            select sandbox from subscription_sandboxes
+            where project_id = :project_id and subscription_id = :subscription_id
+        )
+    )
+)
+select at_ms from asked
+where exists (select 1 from going where at_ms between started_at_ms and ended_at_ms);
+
+-- name: any_pull
+select 1 as found from pull_history
+where project_id = :project_id and subscription_id = :subscription_id limit 1;

@@ -1,1 +1,1 @@
-"""cronledger hook and deps"""
+"""cronledger script, hook and deps"""

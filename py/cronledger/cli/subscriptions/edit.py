@@ -188,7 +188,7 @@ def remove(options: GlobalOptions, name: str, with_tasks: bool, yes: bool) -> No
         node_context = node_context_of(options, None)
         archived, kept = pull_records.remove(actor, node_context, [head], with_work=with_tasks)
     lines = [f"removed: subscription {found['id']}; {counted(archived, 'task')} archived."]
-    lines += [f"It was not a pull's, and is kept: {path}" for path in kept]
+    lines += [f"Your text of {path} is in `cronledger script history`." for path in kept]
     record = {"status": "removed", "id": found["id"], "archived": archived, "kept_aside": kept}
     print_result(record, *lines, as_json=options.as_json)
 

@@ -3,7 +3,6 @@
 So nothing that a stranger has pushed, such as a link, a submodule or an attribute, can act here.
 """
 
-import hashlib
 import os
 import re
 import shlex
@@ -67,10 +66,6 @@ class TreeEntry(NamedTuple):
     @property
     def is_program(self) -> bool:
         return self.mode == _PROGRAM
-
-
-def blob_id(data: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 class Repository:

@@ -10,7 +10,7 @@ from typing import IO
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.shell.ql_line import subcommand_of
-from cronledger.scripts.files import file_change
+from cronledger.scripts.recording import file_change
 from cronledger.web.api.common.routes import Answer, Routes, required_token
 from cronledger.web.api.common.shapes import any_text, body, fields, list_of, text
 from cronledger.web.gateway import Gateway

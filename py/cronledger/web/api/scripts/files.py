@@ -6,7 +6,7 @@ from flask import request
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import FolderEntry, Parts, parts_of
-from cronledger.scripts.files import Files, scripts_of
+from cronledger.scripts.files import Scripts, scripts_of
 from cronledger.web.api.common import shapes
 from cronledger.web.api.common.downloads import download
 from cronledger.web.api.common.routes import Answer, Caller, Routes
@@ -79,7 +79,7 @@ def delete(caller: Caller) -> Answer:
     return {}
 
 
-def _scripts(caller: Caller) -> Files:
+def _scripts(caller: Caller) -> Scripts:
     return scripts_of(caller.actor, caller.gateway.node_context)
 
 
@@ -89,7 +89,7 @@ def _parts(sent: dict[str, Any]) -> Parts:
     return parts_of(sent.get("path"), sent["filename"])
 
 
-def _listing(files: Files, parts: Parts, *, is_deep: bool) -> list[dict[str, Any]]:
+def _listing(files: Scripts, parts: Parts, *, is_deep: bool) -> list[dict[str, Any]]:
     def shown(entry: FolderEntry) -> dict[str, Any]:
         inner = [*parts, entry.name]
         node: dict[str, Any] = {

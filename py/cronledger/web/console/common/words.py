@@ -127,6 +127,25 @@ HOOKS = {
     "extra.sh": "Runs when the scheduler starts",
 }
 
+# Of a script's versions.
+ORIGINS = {
+    "saved": "Saved",
+    "pulled": "Pulled",
+    "found": "Written on the disk",
+    "run": "Written during a run",
+    "offered": "Upstream's, not put in place",
+    "carried": "Set aside by a pull",
+    "removed": "Deleted",
+}
+
+# Of an edit to a pulled file: the mark, and the sentence.
+EDITS = {
+    "kept": ("good", "Pulls leave your text as it is."),
+    "outdated": ("warn", "Upstream has changed this file. Your text is still in place."),
+    "released": ("warn", "The next pull puts upstream's text back."),
+    "replaced": ("warn", "A pull has replaced a text of yours. It can be brought back."),
+}
+
 SCOPES = {
     "envs": "Variables",
     "envs-write": "Variables: add and update, without reading",
@@ -152,6 +171,8 @@ NOTIFICATIONS = {
     "pull_changed_tasks": "A pull changed tasks",
     "pull_waiting": "A commit waits for approval",
     "pull_failed": "A pull failed",
+    "edit_outdated": "Upstream changed an edited file",
+    "edit_replaced": "A pull replaced a changed file",
 }
 
 # An operation is named by its two halves, as in "Task · edit".
@@ -218,6 +239,7 @@ VERBS = {
     "recover": "recover",
     "refresh": "pull",
     "remove": "remove",
+    "replace": "replace",
     "reset": "reset",
     "restore": "restore",
     "revoke": "revoke",

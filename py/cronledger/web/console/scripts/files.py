@@ -1,11 +1,15 @@
 """The scripts folder: browsing, reading, editing and uploading."""
 
+from typing import Any
+
 from flask import Response, request
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import parts_of
 from cronledger.model.shell.task_line import SCRIPT_SUFFIXES
-from cronledger.scripts.files import Files, scripts_of
+from cronledger.scripts.files import Scripts, scripts_of
+from cronledger.scripts.versions import edit_of
+from cronledger.subscriptions.read import find_subscription
 from cronledger.web.api.common.downloads import download as as_download
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, page_number
@@ -17,11 +21,11 @@ _SHOWN_CHARACTERS, _EDITED_BYTES = 60_000, 1024 * 1024
 _FIELDS = {"file_exists": "name", "path_": "name", "file_withheld": "name"}
 
 
-def _asked(context: RequestContext) -> tuple[Files, list[str]]:
+def _asked(context: RequestContext) -> tuple[Scripts, list[str]]:
     return scripts_of(context.actor, context.node_context), parts_of(request.args.get("path"))
 
 
-def _content(files: Files, parts: list[str]) -> bytes:
+def _content(files: Scripts, parts: list[str]) -> bytes:
     if (data := files.read(parts)) is None:
         raise Refusal("path_unknown")
     return data
@@ -36,6 +40,13 @@ def _text_of(data: bytes) -> str | None:
 
 def _page_of(page: str, parts: list[str]) -> str:
     return url(f"scripts.files.{page}", path="/".join(parts))
+
+
+def _ownership(context: RequestContext, files: Scripts, parts: list[str]) -> dict[str, Any]:
+    """The subscription that pulls the file, and what has become of an edit to it."""
+    if (owner := files.owner(parts)) is None:
+        return {"owner": None, "edit": None}
+    return {"owner": find_subscription(context.actor, owner), "edit": edit_of(files, parts)}
 
 
 @pages.show("/scripts", "script.read")
@@ -67,6 +78,7 @@ def one(context: RequestContext) -> Response:
         is_cut=len(text or "") > _SHOWN_CHARACTERS,
         is_editable=text is not None and len(data) <= _EDITED_BYTES,
         is_script=parts[-1].endswith(SCRIPT_SUFFIXES),
+        **_ownership(context, files, parts),
     )
 
 
@@ -83,7 +95,7 @@ def edit(context: RequestContext) -> Response:
     data = _content(files, parts)
     if (text := _text_of(data)) is None:
         raise Refusal("file_is_not_text")
-    form = Form({"text": text})
+    form = Form({"text": text, "is_for_now": ""})
     if form.is_sent:
         with form.showing_refusals():
             form.require_no_edit_between()
@@ -91,11 +103,13 @@ def edit(context: RequestContext) -> Response:
                 return done(_("Nothing was different."), _page_of("one", parts))
             # A browser does not tell which line ends were typed, so the file keeps its own.
             line_end = "\r\n" if "\r\n" in text else "\n"
-            files.replace(parts, data, form["text"].replace("\n", line_end).encode())
+            edited = form["text"].replace("\n", line_end).encode()
+            files.replace(parts, data, edited, is_kept=not form["is_for_now"])
             return done(_("Saved."), _page_of("one", parts))
     elif len(data) > _EDITED_BYTES:
         raise Refusal("file_too_large_to_edit")
-    return form.render("scripts/script_form", parts=parts, is_new=False)
+    ownership = _ownership(context, files, parts)
+    return form.render("scripts/script_form", parts=parts, is_new=False, **ownership)
 
 
 @pages.form("/scripts/new", "script.write")
@@ -134,4 +148,4 @@ def remove(context: RequestContext) -> Response:
     files, parts = _asked(context)
     _content(files, parts)  # one file, and never a folder
     files.remove(parts)
-    return done(_("Removed."), _page_of("listing", parts[:-1]))
+    return done(_("Removed."), url("scripts.versions.history", path="/".join(parts)))

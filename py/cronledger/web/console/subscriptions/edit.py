@@ -135,5 +135,5 @@ def remove(context: RequestContext, subscription_id: int) -> Response:
         "Removed, and {count} task archived.", "Removed, and {count} tasks archived.", archived
     )
     if kept:
-        text += " " + _("Files that you had changed are in the home's kept folder.")
+        text += " " + _("Files that you had changed are among the changed and deleted scripts.")
     return done(text if with_work else _("Removed."), url("subscriptions.edit.listing"))

@@ -4,6 +4,7 @@ from flask import Response, request
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.sandboxes.read import holder_of_subscription, summary_of
+from cronledger.scripts.versions import edits
 from cronledger.store.base import Row
 from cronledger.subscriptions import pull_records, read, review
 from cronledger.subscriptions.edit import request_pulls
@@ -32,6 +33,7 @@ def one(context: RequestContext, subscription_id: int) -> Response:
         subscription=read.show_subscription(actor, head["subscription_id"]),
         pulls=list(read.pull_history(actor, head))[:_PULLS_SHOWN],
         unscheduled=read.unscheduled_scripts(actor, head),
+        edits=edits(actor, subscription_id) if context.may("script.read") else [],
         attempt=attempts[0] if attempts else None,
         log=log,
     )

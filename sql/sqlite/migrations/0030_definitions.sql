@@ -472,6 +472,129 @@ select null where false;
 create view sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
+-- This view shows the current authority, if it is to change scripts.
+create view script_authority as
+select * from current_authority
+where operation in ('script.write', 'script.replace', 'script.keep');
+
+-- This view lists the versions that need not be kept: those that are neither among a
+-- script's newest 50 nor of the last 30 days, and all but the newest 3 that runs wrote. Both
+-- texts of a kept edit stay.
+create view expired_script_versions as
+select project_id, path, version, digest from script_versions as kept
+where case origin
+    when 'run' then exists (
+        select 1 from script_versions
+        where project_id = kept.project_id and path = kept.path and version > kept.version
+          and origin = 'run'
+        limit 1 offset 2
+    )
+    else (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
+        < (select now_ms from clock) - 2592000000
+    and exists (
+        select 1 from script_versions
+        where project_id = kept.project_id and path = kept.path and version > kept.version
+          and origin <> 'run'
+        limit 1 offset 49
+    )
+end and not exists (
+    select 1 from script_edits
+    where project_id = kept.project_id and path = kept.path and kept.digest in (digest, upstream)
+      and state in ('kept', 'outdated') and not exists (
+          select 1 from script_versions
+          where digest = kept.digest and project_id = kept.project_id and path = kept.path
+            and version > kept.version
+      )
+);
+
+-- This view lists the expired versions of the scripts that are being changed.
+create view leaving_script_versions as
+select * from expired_script_versions
+where (project_id, path) in (
+    select project_id, path from script_versions
+    where audit_key = (select audit_key from script_authority)
+);
+
+-- This view lists the texts that no version needs once finish_script_change is called.
+create view spent_script_texts as
+select distinct project_id, digest from leaving_script_versions as leaving
+where digest is not null and not exists (
+    select 1 from script_versions
+    where digest = leaving.digest and project_id = leaving.project_id
+      and (path, version) not in (select path, version from leaving_script_versions)
+);
+
+-- This view shows each version of each script, with who kept it and when.
+create view script_version_history as
+select
+    project_id, path, version, origin, digest, size, subject_id as kept_by,
+    occurred_at_ms as kept_at_ms, coalesce(written_at_ms, occurred_at_ms) as written_at_ms
+from script_versions join audit_events using (audit_key, project_id);
+
+-- This view lists the paths that subscriptions write: the files that each has pulled, or
+-- before its first pull its whole place.
+create view script_claims as
+select project_id, subscription_id, path, digest, false as is_folder
+from subscription_heads join pulled_files using (project_id, subscription_id)
+union all
+select project_id, subscription_id, place, null, not is_file
+from subscription_heads as head
+join subscription_places using (project_id, subscription_id, revision)
+where not exists (
+    select 1 from pulls where project_id = head.project_id and subscription_id = head.subscription_id
+);
+
+-- This view shows the edits of the subscriptions that are not removed. One that a pull
+-- replaced is shown for 7 days.
+create view living_script_edits as
+select edit.*, occurred_at_ms as changed_at_ms
+from script_edits as edit
+join audit_events using (audit_key, project_id)
+where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
+  and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
+
+-- This view shows when each run was going, with the subscription of its task.
+create view script_run_times as
+select
+    task.project_id, task.subscription_id, sandbox, started_at_ms,
+    coalesce(finished_at_ms, lease_until_ms) as ended_at_ms
+from runs join task_subscriptions as task using (task_key)
+where started_at_ms is not null;
+
+-- This view lists what the current change has to tell. That a run rewrites a file is told
+-- only the first time.
+create view script_news as
+select
+    project_id, subscription_id, path,
+    case state when 'outdated' then 'edit_outdated' else 'edit_replaced' end as kind
+from script_authority join script_edits using (project_id, audit_key) where is_news
+union
+select project_id, cast(target as bigint), path, 'edit_replaced'
+from script_authority join script_versions as kept using (project_id, audit_key)
+where operation <> 'script.write' and (
+    origin = 'found' and not exists (
+        select 1 from script_edits
+        where project_id = kept.project_id and path = kept.path and state in ('kept', 'outdated')
+    )
+    or origin = 'run' and not exists (
+        select 1 from script_versions
+        where project_id = kept.project_id and path = kept.path and version < kept.version
+          and origin = 'run'
+    )
+);
+
+-- This routine adds a version, unless the script's newest one has that text.
+create view put_script_version (path, origin, digest, size, written_at_ms) as
+select null, null, null, null, null where false;
+
+-- This routine sets the state of an edit. With no state it forgets the edit.
+create view put_script_edit (path, subscription_id, state, digest, upstream) as
+select null, null, null, null, null where false;
+
+-- This routine tells the channels of what a pull met, and drops the expired versions.
+create view finish_script_change (nothing_given) as
+select null where false;
+
 create view put_setting (name, value, after_revision) as
 -- In the open change set. A null value unsets, and what is so already is not written again.
 -- after_revision is the one that the caller read, or null if a newer one is no conflict.
@@ -699,6 +822,9 @@ from held_tasks join tasks using (task_key) group by project_id
 union all
 select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
 group by project_id
+union all
+select project_id, 'edits_' || state, count(*), min(changed_at_ms), null, null
+from living_script_edits where state in ('outdated', 'replaced') group by project_id, state
 union all
 select project_id, 'channel_failing', 1, tried_at_ms, name, error
 from channel_overview where error is not null
@@ -1218,6 +1344,149 @@ when new.url like 'file:%' and new.url is not (
       and revision = new.revision - 1
 )
 begin insert into require_a_node_admin values (null); end;
+
+create trigger script_versions_guard before insert on script_versions
+begin
+    select raise(abort, 'script_versions_count_up')
+    where new.version <> (
+        select coalesce(max(version), 0) + 1 from script_versions
+        where project_id = new.project_id and path = new.path
+    );
+    select raise(abort, 'script_change_is_authorized')
+    where not exists (
+        select 1 from script_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+    );
+end;
+
+create trigger script_versions_no_update before update on script_versions
+begin select raise(abort, 'script_versions_append_only'); end;
+
+create trigger script_versions_delete_guard before delete on script_versions
+begin
+    select raise(abort, 'only_expired_versions_go')
+    where not exists (
+        select 1 from expired_script_versions
+        where project_id = old.project_id and path = old.path and version = old.version
+    );
+end;
+
+create trigger script_edits_guard before insert on script_edits
+begin
+    select raise(abort, 'edit_is_listed_once')
+    from script_edits where project_id = new.project_id and path = new.path;
+    select raise(abort, 'script_change_is_authorized')
+    where not exists (
+        select 1 from script_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+    );
+    select raise(abort, 'only_the_owner_keeps_an_edit') from script_authority
+    where (operation <> 'script.write' or subject_id like 'run/%')
+      and new.state in ('kept', 'outdated');
+    select raise(abort, 'edit_is_a_version')
+    where not exists (
+        select 1 from script_versions
+        where digest = new.digest and project_id = new.project_id and path = new.path
+    );
+end;
+
+create trigger script_edits_update_guard before update on script_edits
+begin
+    select raise(abort, 'script_change_is_authorized')
+    where not exists (
+        select 1 from script_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+    );
+    select raise(abort, 'only_the_owner_keeps_an_edit') from script_authority
+    where (operation <> 'script.write' or subject_id like 'run/%')
+      and new.state in ('kept', 'outdated')
+      and (old.state not in ('kept', 'outdated') or old.path <> new.path);
+    select raise(abort, 'edit_is_a_version')
+    where not exists (
+        select 1 from script_versions
+        where digest = new.digest and project_id = new.project_id and path = new.path
+    );
+end;
+
+create trigger script_edits_delete_guard before delete on script_edits
+begin
+    select raise(abort, 'script_change_is_authorized')
+    where not exists (select 1 from script_authority where project_id = old.project_id);
+end;
+
+create trigger put_script_version_body instead of insert on put_script_version
+begin
+    select raise(abort, 'script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    insert into script_versions
+    select
+        project_id, new.path,
+        (
+            select coalesce(max(version), 0) + 1 from script_versions as kept
+            where kept.project_id = authority.project_id and kept.path = new.path
+        ),
+        case when new.origin = 'found' and exists (
+            select 1 from pulled_files as pulled
+            where pulled.project_id = authority.project_id and pulled.path = new.path
+              and pulled.digest = new.digest and subscription_id in (
+                  select subscription_id from subscription_revisions
+                  where project_id = authority.project_id
+              )
+        ) then 'pulled' else new.origin end,
+        new.digest, new.size, new.written_at_ms, audit_key
+    from script_authority as authority
+    -- What a run wrote, or upstream offered, does not make the text before it new again.
+    where coalesce(new.digest, '') <> coalesce((
+        select coalesce(kept.digest, '') from script_versions as kept
+        where kept.project_id = authority.project_id and kept.path = new.path
+          and (kept.origin not in ('run', 'offered') or kept.origin = new.origin)
+        order by version desc limit 1
+    ), '');
+end;
+
+create trigger put_script_edit_body instead of insert on put_script_edit
+begin
+    select raise(abort, 'script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    delete from script_edits
+    where new.state is null and path = new.path
+      and project_id = (select project_id from script_authority);
+    update script_edits
+    set subscription_id = new.subscription_id, state = new.state,
+        digest = new.digest, upstream = new.upstream, audit_key = authority.audit_key,
+        is_news = case new.state
+            when 'outdated' then upstream is not new.upstream
+            when 'replaced' then true
+            else false
+        end
+    from script_authority as authority
+    where script_edits.project_id = authority.project_id and path = new.path;
+    insert into script_edits
+    select
+        project_id, new.path, new.subscription_id, new.state,
+        new.digest, new.upstream, audit_key, new.state = 'replaced'
+    from script_authority as authority
+    where new.state is not null and not exists (
+        select 1 from script_edits as edit
+        where edit.project_id = authority.project_id and edit.path = new.path
+    );
+end;
+
+create trigger finish_script_change_body instead of insert on finish_script_change
+begin
+    select raise(abort, 'script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    insert into queue_notice
+    select project_id, kind, caption || ': ' || group_concat(path, ' ')
+    from (select * from script_news order by path)
+    join subscription_captions using (project_id, subscription_id)
+    where (project_id, subscription_id)
+        in (select project_id, subscription_id from subscription_heads)
+    group by project_id, subscription_id, kind;
+    delete from script_versions
+    where (project_id, path, version)
+        in (select project_id, path, version from leaving_script_versions);
+end;
 
 create trigger begin_library_install_body instead of insert on begin_library_install
 begin

@@ -680,6 +680,210 @@ comment on view sandbox_scopes is
     'This view lists the scopes that a sandboxed script keeps, of those in the setting script- '
     'scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
 
+comment on table script_versions is
+    'Each row is one text that a script has had, or its removal.';
+
+comment on column script_versions.origin is
+    'saved through cronledger; pulled; found on the disk; written while a run of its '
+    'subscription was going; offered by upstream under a kept edit; carried from the folder kept/ '
+    'of release 0.2.0; or removed.';
+
+comment on column script_versions.digest is
+    'git''s, as in pulled_files. Null for a removal.';
+
+comment on column script_versions.written_at_ms is
+    'The file''s own time, if it was there before it was kept.';
+
+comment on table script_edits is
+    'Each row is a pulled file whose text is, or lately was, not upstream''s.';
+
+comment on column script_edits.state is
+    'Pulls leave a kept edit, and an outdated one, under which upstream has changed. The next '
+    'pull may take a released one. A replaced one was kept by nobody, and a pull has taken it.';
+
+comment on column script_edits.upstream is
+    'The digest of upstream''s text, if it is known. Empty if it has none.';
+
+comment on column script_edits.is_news is
+    'Whether the last change to this row is worth telling.';
+
+create function script_versions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if tg_op = 'DELETE' then
+        perform refuse('only_expired_versions_go')
+        where not exists (
+            select 1 from expired_script_versions
+            where project_id = old.project_id and path = old.path and version = old.version
+        );
+        return old;
+    end if;
+    perform refuse('script_versions_count_up')
+    where new.version <> (
+        select coalesce(max(version), 0) + 1 from script_versions
+        where project_id = new.project_id and path = new.path
+    );
+    perform refuse('script_change_is_authorized')
+    where not exists (
+        select 1 from script_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+    );
+    return new;
+end $$;
+
+comment on function script_versions_guard is
+    'This guard checks that a version comes next in order under an allowed event, and that only '
+    'an expired one is deleted.';
+
+create function script_edits_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if tg_op = 'DELETE' then
+        perform refuse('script_change_is_authorized')
+        where not exists (select 1 from script_authority where project_id = old.project_id);
+        return old;
+    end if;
+    perform refuse('edit_is_listed_once') from script_edits
+    where tg_op = 'INSERT' and project_id = new.project_id and path = new.path;
+    perform refuse('script_change_is_authorized')
+    where not exists (
+        select 1 from script_authority
+        where audit_key = new.audit_key and project_id = new.project_id
+    );
+    perform refuse('only_the_owner_keeps_an_edit') from script_authority
+    where (operation <> 'script.write' or subject_id like 'run/%')
+      and new.state in ('kept', 'outdated')
+      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true;
+    perform refuse('edit_is_a_version')
+    where not exists (
+        select 1 from script_versions
+        where digest = new.digest and project_id = new.project_id and path = new.path
+    );
+    return new;
+end $$;
+
+comment on function script_edits_guard is
+    'This guard checks that an edit changes under an allowed event, that its text is a version, '
+    'and that no pull and no run begins to keep one.';
+
+create function projects_with_readable_scripts() returns text[]
+language plpgsql stable security definer set search_path = ql3, pg_temp as $$
+begin
+    if acts_as_a_node() then
+        return array(select project_id from projects);
+    end if;
+    return array(
+        select project_id from allowed_operations('script.read')
+        union
+        select project_id from allowed_operations('script.replace')
+    );
+end $$;
+
+comment on function projects_with_readable_scripts is
+    'This function lists the Projects whose scripts the caller may read or pull. A node has all.';
+
+create view script_version_history with (security_barrier) as
+select
+    project_id, path, version, origin, digest, size, subject_id as kept_by,
+    occurred_at_ms as kept_at_ms, coalesce(written_at_ms, occurred_at_ms) as written_at_ms
+from script_versions join audit_events using (audit_key, project_id)
+where project_id = any ((select projects_with_readable_scripts())::text[]);
+
+comment on view script_version_history is
+    'This view shows each version of each script, with who kept it and when.';
+
+create function put_script_version(
+    new_path text, new_origin text, new_digest text, new_size integer, new_written_at_ms bigint
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    insert into script_versions
+    select
+        project_id, new_path,
+        (
+            select coalesce(max(version), 0) + 1 from script_versions as kept
+            where kept.project_id = authority.project_id and kept.path = new_path
+        ),
+        case when new_origin = 'found' and exists (
+            select 1 from pulled_files as pulled
+            where pulled.project_id = authority.project_id and pulled.path = new_path
+              and pulled.digest = new_digest and subscription_id in (
+                  select subscription_id from subscription_revisions
+                  where project_id = authority.project_id
+              )
+        ) then 'pulled' else new_origin end,
+        new_digest, new_size, new_written_at_ms, audit_key
+    from script_authority as authority
+    -- What a run wrote, or upstream offered, does not make the text before it new again.
+    where coalesce(new_digest, '') <> coalesce((
+        select coalesce(kept.digest, '') from script_versions as kept
+        where kept.project_id = authority.project_id and kept.path = new_path
+          and (kept.origin not in ('run', 'offered') or kept.origin = new_origin)
+        order by version desc limit 1
+    ), '');
+end $$;
+
+comment on function put_script_version is
+    'This routine adds a version, unless the script''s newest one has that text.';
+
+create function put_script_edit(
+    new_path text, new_subscription_id bigint, new_state text, new_digest text, new_upstream text
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    delete from script_edits as edit
+    where new_state is null and edit.path = new_path
+      and project_id = (select project_id from script_authority);
+    update script_edits as edit
+    set subscription_id = new_subscription_id, state = new_state,
+        digest = new_digest, upstream = new_upstream, audit_key = authority.audit_key,
+        is_news = case new_state
+            when 'outdated' then edit.upstream is distinct from new_upstream
+            when 'replaced' then true
+            else false
+        end
+    from script_authority as authority
+    where edit.project_id = authority.project_id and edit.path = new_path;
+    insert into script_edits
+    select
+        project_id, new_path, new_subscription_id, new_state,
+        new_digest, new_upstream, audit_key, new_state = 'replaced'
+    from script_authority as authority
+    where new_state is not null and not exists (
+        select 1 from script_edits as edit
+        where edit.project_id = authority.project_id and edit.path = new_path
+    );
+end $$;
+
+comment on function put_script_edit is
+    'This routine sets the state of an edit. With no state it forgets the edit.';
+
+create function finish_script_change() returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('script_change_is_authorized')
+    where not exists (select 1 from script_authority);
+    perform queue_notice(
+        project_id, kind,
+        subscription_caption(project_id, subscription_id) || ': '
+            || string_agg(path, ' ' order by path)
+    )
+    from script_news
+    where (project_id, subscription_id)
+        in (select project_id, subscription_id from subscription_heads)
+    group by project_id, subscription_id, kind;
+    delete from script_versions
+    where (project_id, path, version)
+        in (select project_id, path, version from leaving_script_versions);
+end $$;
+
+comment on function finish_script_change is
+    'This routine tells the channels of what a pull met, and drops the expired versions.';
+
 comment on table library_revisions is
     'Each row adds a Node, Python or system library to a Project''s list, or removes it.';
 
@@ -1151,6 +1355,21 @@ for each row execute function change_sets_stay_in_their_sandbox();
 
 create trigger local_source after insert on subscription_revisions
 for each row when (new.url ilike 'file:%') execute function local_sources_need_a_node_admin();
+
+create trigger guard before insert or delete on script_versions
+for each row execute function script_versions_guard();
+
+create trigger append_only before update on script_versions
+execute function refuse_change();
+
+create trigger kept before truncate on script_versions
+execute function refuse_change('only_expired_versions_go');
+
+create trigger guard before insert or update or delete on script_edits
+for each row execute function script_edits_guard();
+
+create trigger kept before truncate on script_edits
+execute function refuse_change('script_change_is_authorized');
 
 create trigger append_only before insert or update or delete or truncate on task_edits
 execute function refuse_change();
@@ -1632,6 +1851,127 @@ comment on function require_a_node_admin is
     'This routine refuses an allowed event in a sandboxed Project, unless its subject is an admin '
     'of the first Project too. It guards what runs, or reads, with the node''s own rights.';
 
+create view script_authority as
+select * from current_authority
+where operation in ('script.write', 'script.replace', 'script.keep');
+
+comment on view script_authority is
+    'This view shows the current authority, if it is to change scripts.';
+
+create view expired_script_versions as
+select project_id, path, version, digest from script_versions as kept
+where case origin
+    when 'run' then exists (
+        select 1 from script_versions
+        where project_id = kept.project_id and path = kept.path and version > kept.version
+          and origin = 'run'
+        limit 1 offset 2
+    )
+    else (select occurred_at_ms from audit_events where audit_key = kept.audit_key)
+        < (select now_ms from clock) - 2592000000
+    and exists (
+        select 1 from script_versions
+        where project_id = kept.project_id and path = kept.path and version > kept.version
+          and origin <> 'run'
+        limit 1 offset 49
+    )
+end and not exists (
+    select 1 from script_edits
+    where project_id = kept.project_id and path = kept.path and kept.digest in (digest, upstream)
+      and state in ('kept', 'outdated') and not exists (
+          select 1 from script_versions
+          where digest = kept.digest and project_id = kept.project_id and path = kept.path
+            and version > kept.version
+      )
+);
+
+comment on view expired_script_versions is
+    'This view lists the versions that need not be kept: those that are neither among a '
+    'script''s newest 50 nor of the last 30 days, and all but the newest 3 that runs wrote. Both '
+    'texts of a kept edit stay.';
+
+create view leaving_script_versions as
+select * from expired_script_versions
+where (project_id, path) in (
+    select project_id, path from script_versions
+    where audit_key = (select audit_key from script_authority)
+);
+
+comment on view leaving_script_versions is
+    'This view lists the expired versions of the scripts that are being changed.';
+
+create view spent_script_texts with (security_barrier) as
+select distinct project_id, digest from leaving_script_versions as leaving
+where digest is not null and not exists (
+    select 1 from script_versions
+    where digest = leaving.digest and project_id = leaving.project_id
+      and (path, version) not in (select path, version from leaving_script_versions)
+);
+
+comment on view spent_script_texts is
+    'This view lists the texts that no version needs once finish_script_change is called.';
+
+create view script_claims with (security_barrier) as
+select * from (
+    select project_id, subscription_id, path, digest, false as is_folder
+    from subscription_heads join pulled_files using (project_id, subscription_id)
+    union all
+    select project_id, subscription_id, place, null, not is_file
+    from subscription_heads as head
+    join subscription_places using (project_id, subscription_id, revision)
+    where not exists (
+        select 1 from pulls
+        where project_id = head.project_id and subscription_id = head.subscription_id
+    )
+) as claim
+where project_id = any ((select projects_with_readable_scripts())::text[]);
+
+comment on view script_claims is
+    'This view lists the paths that subscriptions write: the files that each has pulled, or '
+    'before its first pull its whole place.';
+
+create view living_script_edits as
+select edit.*, occurred_at_ms as changed_at_ms
+from script_edits as edit
+join audit_events using (audit_key, project_id)
+where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
+  and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
+
+comment on view living_script_edits is
+    'This view shows the edits of the subscriptions that are not removed. One that a pull '
+    'replaced is shown for 7 days.';
+
+create view readable_script_edits with (security_barrier) as
+select * from living_script_edits
+where project_id = any ((select projects_with_readable_scripts())::text[]);
+
+comment on view readable_script_edits is
+    'This view shows those edits to whoever may read the scripts.';
+
+create view script_news as
+select
+    project_id, subscription_id, path,
+    case state when 'outdated' then 'edit_outdated' else 'edit_replaced' end as kind
+from script_authority join script_edits using (project_id, audit_key) where is_news
+union
+select project_id, cast(target as bigint), path, 'edit_replaced'
+from script_authority join script_versions as kept using (project_id, audit_key)
+where operation <> 'script.write' and (
+    origin = 'found' and not exists (
+        select 1 from script_edits
+        where project_id = kept.project_id and path = kept.path and state in ('kept', 'outdated')
+    )
+    or origin = 'run' and not exists (
+        select 1 from script_versions
+        where project_id = kept.project_id and path = kept.path and version < kept.version
+          and origin = 'run'
+    )
+);
+
+comment on view script_news is
+    'This view lists what the current change has to tell. That a run rewrites a file is told '
+    'only the first time.';
+
 create or replace function begin_library_install(event_id uuid, project_id text) returns audit_events
 language sql security definer set search_path = ql3, pg_temp as $$
     select record_decision(event_id, 'library.install', project_id, null);
@@ -1889,6 +2229,17 @@ comment on function list_runs is
 
 comment on view live_run_counts is
     'This view counts the queued and the running runs of each task that the caller may read.';
+
+create view script_run_times with (security_barrier) as
+select
+    task.project_id, task.subscription_id, sandbox, started_at_ms,
+    coalesce(finished_at_ms, lease_until_ms) as ended_at_ms
+from runs join task_subscriptions as task using (task_key)
+where started_at_ms is not null
+  and task.project_id = any ((select projects_with_readable_scripts())::text[]);
+
+comment on view script_run_times is
+    'This view shows when each run was going, with the subscription of its task.';
 
 comment on view library_history is
     'This view shows every addition and removal of a library that the caller may read, with who '
@@ -2174,6 +2525,9 @@ select * from (
     union all
     select project_id, 'tasks_held', count(*), null, null, null
     from held_tasks join tasks using (task_key) group by project_id
+    union all
+    select project_id, 'edits_' || state, count(*), min(changed_at_ms), null, null
+    from living_script_edits where state in ('outdated', 'replaced') group by project_id, state
     union all
     select project_id, 'channel_failing', 1, tried_at_ms, name collate "default", error
     from channel_overview where error is not null

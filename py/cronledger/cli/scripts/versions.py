@@ -1,0 +1,174 @@
+"""cronledger script"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from cronledger.cli.common.global_options import (
+    NAME,
+    GlobalOptions,
+    Group,
+    json_option,
+    pass_options,
+)
+from cronledger.cli.common.output import (
+    Columns,
+    log_printer,
+    print_json,
+    print_list,
+    print_result,
+    time_column,
+)
+from cronledger.model.folder import parts_of
+from cronledger.runtime.context import NodeContext
+from cronledger.scripts import versions
+from cronledger.scripts.files import Scripts, scripts_of
+from cronledger.scripts.recording import HELD
+from cronledger.settings.values import project_zone
+from cronledger.store.base import Role
+
+_VERSION = click.IntRange(1)
+_path_argument = click.argument("path", type=NAME)
+_paths_argument = click.argument("paths", metavar="PATH...", type=NAME, nargs=-1, required=True)
+
+
+@click.group(cls=Group)
+def script() -> None:
+    """Look at a script's versions, bring one back, and keep an edit against pulls.
+
+    PATH starts at the scripts folder.
+    """
+
+
+@contextmanager
+def _scripts(options: GlobalOptions) -> Iterator[Scripts]:
+    with options.actor(Role.OPERATOR) as actor:
+        context = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
+        yield scripts_of(actor, context)
+
+
+@script.command()
+@click.argument("path", type=NAME, required=False)
+@json_option
+@pass_options
+def history(options: GlobalOptions, path: str | None) -> None:
+    """List a script's versions, or with no PATH the newest of each script, deleted ones too."""
+    with _scripts(options) as scripts:
+        found = (
+            versions.history(scripts, parts_of(path)) if path else versions.newest_versions(scripts)
+        )
+        zone = project_zone(scripts.actor)
+    columns: Columns = {
+        **({} if path else {"PATH": "path"}),
+        "VERSION": "version",
+        "TIME": time_column("written_at_ms", zone),
+        "ORIGIN": "origin",
+        "KEPT BY": "kept_by",
+        "BYTES": "size",
+        "CURRENT": lambda version: "yes" if version["is_current"] else None,
+    }
+    print_list(found, columns, as_json=options.as_json, shorten=("KEPT BY",), zone=zone)
+
+
+@script.command()
+@_path_argument
+@click.argument("version", type=_VERSION)
+@json_option
+@pass_options
+def show(options: GlobalOptions, path: str, version: int) -> None:
+    """Print one version of a script."""
+    with _scripts(options) as scripts:
+        data = versions.required_text(scripts, parts_of(path), version)
+    if options.as_json:
+        print_json({"path": path, "version": version, "text": data.decode(errors="replace")})
+    else:
+        log_printer()(data)
+
+
+@script.command()
+@_path_argument
+@click.argument("old", type=_VERSION, required=False)
+@click.argument("new", type=_VERSION, required=False)
+@json_option
+@pass_options
+def diff(options: GlobalOptions, path: str, old: int | None, new: int | None) -> None:
+    """Show what differs from version OLD to version NEW.
+
+    With no NEW it is the file as it is now. With no OLD it is the newest version that differs.
+    """
+    with _scripts(options) as scripts:
+        old = old or versions.version_before(scripts, parts_of(path))
+        lines = versions.differences(scripts, parts_of(path), old, new)
+    text = "".join(f"{line}\n" for line in lines)
+    if options.as_json:
+        print_json({"path": path, "old": old, "new": new, "diff": text})
+    else:
+        log_printer()(text.encode())
+
+
+@script.command()
+@_path_argument
+@click.argument("version", type=_VERSION)
+@json_option
+@pass_options
+def restore(options: GlobalOptions, path: str, version: int) -> None:
+    """Bring back a version. What it replaces is kept, so this can be undone in the same way."""
+    with _scripts(options) as scripts:
+        is_different = versions.restore(scripts, parts_of(path), version)
+        edit = versions.edit_of(scripts, parts_of(path))
+    status, is_kept = "restored" if is_different else "unchanged", edit and edit["state"] in HELD
+    lines = [f"{status}: {path} is as at version {version}."]
+    if is_kept:
+        lines.append("Pulls leave it so, until `cronledger script follow`.")
+    record = {"status": status, "path": path, "version": version, "kept": bool(is_kept)}
+    print_result(record, *lines, as_json=options.as_json)
+
+
+@script.command()
+@json_option
+@pass_options
+def edits(options: GlobalOptions) -> None:
+    """List your edits to pulled files: those that are kept, and those that a pull has replaced."""
+    with options.actor(Role.OPERATOR) as actor:
+        found = versions.edits(actor)
+    columns: Columns = {
+        "PATH": "path",
+        "SUBSCRIPTION": "subscription",
+        "STATE": "state",
+        "YOURS": "version",
+        "UPSTREAM": lambda edit: "gone" if edit["is_gone_upstream"] else edit["upstream_version"],
+    }
+    print_list(found, columns, as_json=options.as_json)
+
+
+@script.command()
+@_paths_argument
+@json_option
+@pass_options
+def keep(options: GlobalOptions, paths: tuple[str, ...]) -> None:
+    """Have pulls leave your text of a pulled file. You are told when upstream changes it.
+
+    If a pull has just replaced your text, it is brought back.
+    """
+    with _scripts(options) as scripts:
+        for path in paths:
+            scripts.keep(parts_of(path))
+    lines = (f"kept: {path}. Pulls leave it as it is." for path in paths)
+    print_result({"status": "kept", "paths": paths}, *lines, as_json=options.as_json)
+
+
+@script.command()
+@_paths_argument
+@json_option
+@pass_options
+def follow(options: GlobalOptions, paths: tuple[str, ...]) -> None:
+    """Go back to upstream's text of a pulled file. Yours stays among its versions."""
+    with _scripts(options) as scripts:
+        waiting = [path for path in paths if not scripts.follow(parts_of(path))]
+    lines = (
+        f"following: {path}{', from the next pull on' if path in waiting else ''}."
+        for path in paths
+    )
+    record = {"status": "following", "paths": paths, "after_next_pull": waiting}
+    print_result(record, *lines, as_json=options.as_json)

@@ -1,0 +1,133 @@
+"""What a pull finds where it would write or remove a file: what is kept, and what stays in place.
+
+A file's time tells whether a script of the subscription wrote it. A script can set that time, so it
+only decides how many versions are kept. For a change to stay in place, the owner must have kept the
+file, and the time of its inode, which no script can set, must lie outside every run too.
+"""
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.folder import MAX_FILE_BYTES
+from cronledger.scripts.recording import HELD, Recorder, Text, times_in_runs
+from cronledger.store.base import Row
+from cronledger.store.policy import Actor
+
+
+class Found(NamedTuple):
+    text: Text
+    inode_changed_at_ms: int
+
+
+class Replacing:
+    """The decisions for some files. `records` are the calls that write them down."""
+
+    def __init__(
+        self, actor: Actor, recorder: Recorder, subscription_id: int, found: Mapping[str, Found]
+    ) -> None:
+        self._recorder, self._subscription_id, self._found = recorder, subscription_id, found
+        self._edits = edits_by_path(actor)
+        self._pulled = pulled_among(actor, {path: each.text.digest for path, each in found.items()})
+        strange = [each for path, each in found.items() if path not in self._pulled]
+        times = [
+            at for each in strange for at in (each.text.written_at_ms, each.inode_changed_at_ms)
+        ]
+        self._in_runs = times_in_runs(actor, subscription_id, times)
+        self.records: list[Callable[[], None]] = []
+        self.held: list[str] = []  # the owner's text stays
+        self.put_back: dict[str, bytes] = {}  # and these of them are not as the owner left them
+        self.kept_aside: list[str] = []  # replaced, though no pull wrote them
+
+    def concerns(self, path: str) -> bool:
+        return path in self._found or path in self._edits
+
+    def decide(self, path: str, offered: Text | None, *, is_new: bool, is_first: bool) -> None:
+        """`offered` is None if upstream has dropped the file. `is_new` if no pull had that text."""
+        edit, found = self._edits.get(path), self._found.get(path)
+        if edit and edit["state"] in HELD and self._hold(edit, found, offered, is_new=is_new):
+            return
+        upstream = offered.digest if offered else ""
+        is_edit = bool(found and found.text.digest != upstream and self._keep(path, found))
+        is_released = edit and edit["state"] == "released"
+        if found and is_edit and not (edit and is_released and edit["digest"] == found.text.digest):
+            # Before its first pull, a panel has left older texts of upstream's there.
+            if not is_first:
+                self._put_edit(path, "replaced", found.text.digest, upstream)
+        elif edit and (
+            edit["state"] == "released" or (edit["state"] in HELD and edit["digest"] == upstream)
+        ):
+            self.records.append(partial(self._recorder.forget_edit, path))
+        if offered is None:
+            self._put_version(path, "removed", None)
+        elif found:
+            self._put_version(path, "pulled", offered)
+
+    def _keep(self, path: str, found: Found) -> bool:
+        """Makes a version of what is about to go. Returns whether a person may have written it."""
+        origin = self._origin(path, found)
+        if origin == "found" and found.text.size > MAX_FILE_BYTES:
+            raise Refusal("script_too_large_to_keep", path=path)
+        self._put_version(path, origin, found.text)
+        if origin != "pulled" and found.text.size <= MAX_FILE_BYTES:
+            self.kept_aside.append(path)
+        return origin == "found"
+
+    def _hold(self, edit: Row, found: Found | None, offered: Text | None, *, is_new: bool) -> bool:
+        """Returns whether the owner's text stays."""
+        path, mine, upstream = edit["path"], edit["digest"], offered.digest if offered else ""
+        if found and found.text.digest != mine and self._origin(path, found) == "found":
+            if found.inode_changed_at_ms in self._in_runs or found.text.size > MAX_FILE_BYTES:
+                return False
+            mine = found.text.digest  # the owner has gone on with it, on the disk
+            self._put_version(path, "found", found.text)
+        has_changed = is_new if edit["upstream"] is None else upstream != edit["upstream"]
+        if has_changed and upstream == edit["digest"] == mine:
+            return False  # upstream has taken the edit
+        if not found or found.text.digest != mine:
+            if (data := self._recorder.texts.read(mine)) is None:
+                return False  # it was made on a node with another home
+            self.put_back[path] = data
+            if found and path not in self._pulled:
+                self._keep(path, found)
+        if offered and upstream not in (edit["upstream"], mine):
+            self._put_version(path, "offered", offered)
+        if (mine, upstream) != (edit["digest"], edit["upstream"]):
+            self._put_edit(path, "outdated" if has_changed else edit["state"], mine, upstream)
+        self.held.append(path)
+        return True
+
+    def decide_for_removal(self, paths: Collection[str]) -> None:
+        """The subscription itself goes, so no edit stays in place."""
+        for path in paths:
+            self._keep(path, self._found[path])
+            self._put_version(path, "removed", None)
+
+    def _origin(self, path: str, found: Found) -> str:
+        if path in self._pulled:
+            return "pulled"
+        is_the_owners = self._edits.get(path, {}).get("digest") == found.text.digest
+        return "run" if found.text.written_at_ms in self._in_runs and not is_the_owners else "found"
+
+    def _put_version(self, path: str, origin: str, text: Text | None) -> None:
+        if not text or text.size <= MAX_FILE_BYTES:
+            self.records.append(partial(self._recorder.put_version, path, origin, text))
+
+    def _put_edit(self, path: str, state: str, digest: str, upstream: str) -> None:
+        facts = (self._subscription_id, state, digest, upstream)
+        self.records.append(partial(self._recorder.put_edit, path, *facts))
+
+
+def edits_by_path(actor: Actor) -> dict[str, Row]:
+    rows = actor.store.rows("script_edits", project_id=actor.project_id)
+    return {row["path"]: row for row in rows}
+
+
+def pulled_among(actor: Actor, digests: Mapping[str, str]) -> set[str]:
+    """The paths at which a pull has once put that text."""
+    if not digests:
+        return set()
+    asked = {"project_id": actor.project_id, "files_json": json.dumps([*digests.items()])}
+    return {row["path"] for row in actor.store.rows("files_that_were_pulled", **asked)}

@@ -1,0 +1,30 @@
+"""The versions of scripts, on either engine. A number stands for a text."""
+
+
+def digest(text):
+    return f"{text:040x}"
+
+
+def begin(db, operation="script.write", subject="admin"):
+    return db.ask("record_file_change", subject, project_id="p", operation=operation, path="1")
+
+
+def _call(db, routine, *arguments):
+    marks = ", ".join("?" * len(arguments))
+    if db.engine == "sqlite":
+        db.run(f"insert into {routine} values ({marks or 'null'})", *arguments)
+    else:
+        db.run(f"select {routine}({marks})", *arguments)
+
+
+def put_version(db, text, origin="saved", size=1):
+    named = digest(text) if isinstance(text, int) else text
+    _call(db, "put_script_version", "a.py", origin, named, size, None)
+
+
+def put_edit(db, text, state="kept"):
+    _call(db, "put_script_edit", "a.py", 1, state, digest(text), None)
+
+
+def finish(db):
+    _call(db, "finish_script_change")
