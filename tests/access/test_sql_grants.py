@@ -38,6 +38,9 @@ PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_who
     begin_pull reconcile_pull finish_pull next_secret_version"""
 DIGESTS = """digest task_digest trigger_digest publication_digest adoption_contents
     json_text secret_ref project_of_secret_ref env_plan_digest"""
+VERSIONS = """script_version_history readable_script_edits script_claims script_run_times
+    spent_script_texts projects_with_readable_scripts record_file_change put_script_version
+    put_script_edit finish_script_change"""
 CUSTODY = "secret_custody hold_custody"
 SEEING_BACKUPS = "own_backup_state may_see_backups"
 BACKING_UP = f"{SEEING_BACKUPS} projects_to_back_up report_backup"
@@ -58,7 +61,7 @@ GRANTED = {
         put_setting
         seal_change_set
         {DIGESTS} {CUSTODY} refresh_statistics tasks_to_export""",
-    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY}
+    "ql3_operator": f"""{ASKING} {KEEPING} {NODE} {DAILY} {VERSIONS}
         {LIBRARIES} begin_library_install {PULLING} request_pulls may_build_on build_on
         request_run setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
@@ -67,7 +70,7 @@ GRANTED = {
         {BACKING_UP} put_backup_schedule
         begin_export begin_backup tasks_to_export app_overview""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
-        known_scopes {SEEING_BACKUPS}
+        known_scopes {SEEING_BACKUPS} {VERSIONS}
         issue_token present_token send_message token_projects note_token_read
         presented_digest secret_digest next_edited_version append_environment may_build_on build_on
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
@@ -78,7 +81,7 @@ GRANTED = {
         app_overview hold_custody own_custody own_health count_store_faults own_holder""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs
-        {BACKING_UP} claim_backup
+        {BACKING_UP} claim_backup {VERSIONS}
         correct_clock note_clock_step locked_projects due_schedules
         delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
         {PULLING} {SENDING} notification_pulse note_conditions claim_notifications {CUSTODY}""",

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from cronledger.model.canonical import digest, is_storable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, Parts
+from cronledger.model.scripts import blob_id
 from cronledger.model.text import printable
 from cronledger.store.base import Row
 from cronledger.subscriptions.edit import place_of
 from cronledger.subscriptions.fetch.choosing import Choice, Filters, choose
 from cronledger.subscriptions.fetch.headers import Header, read_header
 from cronledger.subscriptions.fetch.programs import MAX_FILES, Programs
-from cronledger.subscriptions.fetch.repository import Repository, blob_id
+from cronledger.subscriptions.fetch.repository import Repository
 from cronledger.subscriptions.fetch.source import Remote
 from cronledger.subscriptions.install import FileInstaller, Wanted
 from cronledger.subscriptions.read import FILE_KIND

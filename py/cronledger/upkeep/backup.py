@@ -28,7 +28,7 @@ from cronledger.upkeep.packing import LeftOut, Packing
 
 MANIFEST = "manifest.json"
 # Logs and libraries are left out: they are large, and the libraries are built for one machine.
-_OF_THE_HOME = ("keyrings", "credentials", "decisions", "token-files", "repos", "kept", "panels")
+_OF_THE_HOME = "keyrings credentials decisions token-files repos kept versions panels".split()
 _ATTEMPTS, _PULL_WAIT_SECONDS = 3, 120
 
 ScriptsOf = Callable[[str], Path | None]
