@@ -5238,7 +5238,9 @@ begin
     perform refuse('only_the_owner_keeps_an_edit') from script_authority
     where (operation <> 'script.write' or subject_id like 'run/%')
       and new.state in ('kept', 'outdated')
-      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true;
+      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true
+      and (new.project_id, new.subscription_id, new.state, new.digest, new.path)
+          not in (select * from moving_script_edits);
     perform refuse('edit_is_a_version')
     where not exists (
         select 1 from script_versions
@@ -8426,6 +8428,59 @@ CREATE VIEW ql3.locked_logins AS
 
 COMMENT ON VIEW ql3.locked_logins IS 'This view lists the logins that ten recent failures have locked. A lock holds only for the address that failed.';
 
+CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull.commit_id,
+    pull.folder,
+    pull.content_digest,
+    pull.script_count,
+    pull.audit_key,
+    event.subject_id AS pulled_by,
+    event.occurred_at_ms AS pulled_at_ms,
+    counted.added,
+    counted.retired,
+    counted.restored
+   FROM (ql3.pulls pull
+     JOIN ql3.audit_events event USING (audit_key)),
+    LATERAL ( SELECT count(*) FILTER (WHERE (pull_changes.change = 'add'::text)) AS added,
+            count(*) FILTER (WHERE (pull_changes.change = 'archive'::text)) AS retired,
+            count(*) FILTER (WHERE (pull_changes.change = 'restore'::text)) AS restored
+           FROM ql3.pull_changes
+          WHERE (pull_changes.audit_key = pull.audit_key)) counted
+  WHERE (pull.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
+
+COMMENT ON VIEW ql3.pull_history IS 'This view shows each pull, with who made it, when, and how many tasks it added, retired and restored.';
+
+CREATE VIEW ql3.pull_move_history AS
+ SELECT pull.project_id,
+    pull.subscription_id,
+    pull.pull_no,
+    pull_moves.old_path,
+    pull_moves.new_path,
+    pull_moves.is_folder,
+    pull_moves.is_shared,
+    (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
+           FROM ql3.pull_attempts
+          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))) AS is_pending
+   FROM (ql3.pull_history pull
+     JOIN ql3.pull_moves USING (audit_key));
+
+COMMENT ON VIEW ql3.pull_move_history IS 'This view shows what each pull moved. A move is pending until its files are known to be in place.';
+
+CREATE VIEW ql3.moving_script_edits AS
+ SELECT pull_move_history.project_id,
+    pull_move_history.subscription_id,
+    script_edits.state,
+    script_edits.digest,
+    (pull_move_history.new_path || substr(script_edits.path, (length(pull_move_history.old_path) + 1))) AS path
+   FROM (ql3.pull_move_history
+     JOIN ql3.script_edits USING (project_id, subscription_id))
+  WHERE (pull_move_history.is_pending AND ((script_edits.path = pull_move_history.old_path) OR (pull_move_history.is_folder AND (substr(script_edits.path, 1, (length(pull_move_history.old_path) + 1)) = (pull_move_history.old_path || '/'::text)))));
+
+COMMENT ON VIEW ql3.moving_script_edits IS 'This view gives each edit its new path, while a pull is moving its file.';
+
 CREATE VIEW ql3.narrow_subjects AS
  SELECT run_subjects.subject_id,
     run_subjects.project_id,
@@ -9336,47 +9391,6 @@ CREATE VIEW ql3.pull_change_history WITH (security_barrier='true') AS
   WHERE (pulls.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
 COMMENT ON VIEW ql3.pull_change_history IS 'This view shows what each pull did to each task, for the subscriptions that the caller may read.';
-
-CREATE VIEW ql3.pull_history WITH (security_barrier='true') AS
- SELECT pull.project_id,
-    pull.subscription_id,
-    pull.pull_no,
-    pull.commit_id,
-    pull.folder,
-    pull.content_digest,
-    pull.script_count,
-    pull.audit_key,
-    event.subject_id AS pulled_by,
-    event.occurred_at_ms AS pulled_at_ms,
-    counted.added,
-    counted.retired,
-    counted.restored
-   FROM (ql3.pulls pull
-     JOIN ql3.audit_events event USING (audit_key)),
-    LATERAL ( SELECT count(*) FILTER (WHERE (pull_changes.change = 'add'::text)) AS added,
-            count(*) FILTER (WHERE (pull_changes.change = 'archive'::text)) AS retired,
-            count(*) FILTER (WHERE (pull_changes.change = 'restore'::text)) AS restored
-           FROM ql3.pull_changes
-          WHERE (pull_changes.audit_key = pull.audit_key)) counted
-  WHERE (pull.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
-
-COMMENT ON VIEW ql3.pull_history IS 'This view shows each pull, with who made it, when, and how many tasks it added, retired and restored.';
-
-CREATE VIEW ql3.pull_move_history AS
- SELECT pull.project_id,
-    pull.subscription_id,
-    pull.pull_no,
-    pull_moves.old_path,
-    pull_moves.new_path,
-    pull_moves.is_folder,
-    pull_moves.is_shared,
-    (pull.pull_no > ( SELECT COALESCE(max(pull_attempts.pull_no), 0) AS "coalesce"
-           FROM ql3.pull_attempts
-          WHERE ((pull_attempts.project_id = pull.project_id) AND (pull_attempts.subscription_id = pull.subscription_id)))) AS is_pending
-   FROM (ql3.pull_history pull
-     JOIN ql3.pull_moves USING (audit_key));
-
-COMMENT ON VIEW ql3.pull_move_history IS 'This view shows what each pull moved. A move is pending until its files are known to be in place.';
 
 CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
  SELECT head.project_id,
@@ -12444,6 +12458,14 @@ GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_monitor;
 
 GRANT SELECT ON TABLE ql3.living_secrets TO ql3_operator;
 
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_automation_manager;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pull_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_operator;
+GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_runtime;
+
 GRANT SELECT ON TABLE ql3.needed_bases TO ql3_operator;
 GRANT SELECT ON TABLE ql3.needed_bases TO ql3_runtime;
 
@@ -12520,14 +12542,6 @@ GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.pull_change_history TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.pull_history TO ql3_automation_manager;
-GRANT SELECT ON TABLE ql3.pull_history TO ql3_operator;
-GRANT SELECT ON TABLE ql3.pull_history TO ql3_runtime;
-GRANT SELECT ON TABLE ql3.pull_history TO ql3_gateway;
-
-GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_operator;
-GRANT SELECT ON TABLE ql3.pull_move_history TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pull_schedules TO ql3_runtime;

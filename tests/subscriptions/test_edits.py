@@ -124,3 +124,20 @@ def test_a_script_that_sets_its_files_time_is_not_taken_for_the_owner(cli, pulle
     printed(cli, "a")
     pull(cli)
     assert ((pulled / "a.py").read_text(), len(told())) == (script(name="a"), 1)
+
+
+def test_an_edit_follows_its_file_through_a_rename_and_a_new_folder(cli, pulled, repository, told):
+    (pulled / "a.py").write_text("mine")
+    cli.ok("script", "keep", A)
+    (pulled / "a.py").write_text("more of mine")
+    repository.commit({"a.py": None, "jobs/x.py": script(name="a")})
+    cli.ok("subscription", "edit", 1, "--branch", "main")
+    outcome, new = pull(cli), "acme_daily_main/jobs/x.py"
+    assert (outcome["edits_kept"], outcome["kept_aside"], told()) == ([new], [], [])
+    assert ((pulled.parent / new).read_text(), states(cli)) == ("more of mine", {new: "kept"})
+    assert not pulled.exists()
+
+    repository.commit({"jobs/x.py": None, "y.py": script(name="a", prints="theirs")})
+    pull(cli)
+    new = "acme_daily_main/y.py"
+    assert ((pulled.parent / new).read_text(), states(cli)) == ("more of mine", {new: "outdated"})

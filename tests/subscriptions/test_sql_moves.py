@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.sql import script_versions
 from tests.support.sql.batches import execution
 from tests.support.sql.changes import Change, add_task, set_states
 from tests.support.sql.pulls import begin, carry_out, plan, pull, subscribe
@@ -188,3 +189,18 @@ def test_single_files_of_one_name_get_places_and_sandboxes_of_their_own(db):
         change.put_subscription(8, 1, kind="file", url="https://h/bob/main/sign.py")
     put(8, 2, "bob")
     assert places()[2] == bobs
+
+
+def test_a_pull_takes_an_edit_along_only_as_it_is_and_where_its_file_goes(db):
+    pull(db, "a", subscription_id=1)
+    script_versions.begin(db)
+    script_versions.put_version(db, 1, path="f/a.js")
+    script_versions.put_edit(db, 1, path="f/a.js")
+    pull(db, "a", subscription_id=1, folder="g")
+    script_versions.begin(db, "script.replace")
+    for text, path in ((1, "g/b.js"), (2, "g/a.js")):
+        script_versions.put_version(db, text, "found", path=path)
+        with db.refuses("only_the_owner_keeps_an_edit"):
+            script_versions.put_edit(db, text, path=path)
+    script_versions.put_version(db, 1, "found", path="g/a.js")
+    script_versions.put_edit(db, 1, path="g/a.js")

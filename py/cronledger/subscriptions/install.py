@@ -9,7 +9,7 @@ import errno
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from cronledger.model.folder import DRAFT_PREFIX, MAX_FILE_BYTES, Folder
 from cronledger.model.scripts import blob_id, require_writable
 from cronledger.runtime.context import NODE
 from cronledger.scripts.recording import Recorder, Text
+from cronledger.store.base import Row
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import writing
 from cronledger.subscriptions.fetch.programs import Programs
@@ -40,6 +41,7 @@ class FileInstaller:
         self._numbers: dict[str, str] = {}  # the name of each stale file's draft
         self._known: set[str] = set()  # the edited files whose wanted text an earlier pull had
         self._is_first = False
+        self._left_by_edits: set[str] = set()
         self.stale: dict[str, Wanted] = {}  # what is not as upstream has it
         self.kept_aside: list[str] = []  # what was replaced, though no pull had written it
         self.edits_kept: list[str] = []
@@ -86,6 +88,15 @@ class FileInstaller:
                 if ended.status:
                     raise Refusal("io_failed", cause=ended.errors.strip())
 
+    def follow_with_edits(self, moves: Sequence[Row]) -> None:
+        """Before the files move, while the owner's texts are still where they were left."""
+        if moves and (edits := edits_by_path(self._actor)):
+            with writing(self._actor.store):
+                found = self._found(edits)
+                decided = Replacing(self._actor, self._recorder, self._subscription_id, found)
+                self._left_by_edits = decided.follow(moves)
+                self._record(decided)
+
     def install(self, going: Iterable[str]) -> None:
         """It looks again under the store's lock, so that a save in the meantime counts."""
         going = self._once_pulled(going)
@@ -112,7 +123,10 @@ class FileInstaller:
     def _decide(self, going: list[str]) -> Replacing:
         found = self._found([*self.stale, *going])
         decided = Replacing(self._actor, self._recorder, self._subscription_id, found)
-        for path in filter(decided.concerns, [*self.stale, *going]):
+        left = self._left_by_edits.intersection(going, found)
+        decided.decide_for_removal(left)
+        decided.kept_aside.clear()  # they are not replaced
+        for path in filter(decided.concerns, [*self.stale, *(set(going) - left)]):
             offered = None
             if path in self.stale:
                 offered = self._text(self._scripts.read_in(self._drafts, self._numbers[path]))

@@ -95,8 +95,11 @@ class Mover:
                 ):
                     os.rename(source.name, target.name, src_dir_fd=old, dst_dir_fd=new)
             else:
-                self._scripts.make_folder(target.parent.parts)
-                self._scripts.rename(source.parts, target.parts)
+                with (
+                    self._scripts.making_folder(target.parent.parts),
+                    self._scripts.renaming(source.parts, target.parts),
+                ):
+                    pass
         except Refusal:
             return False
         except OSError as error:

@@ -218,7 +218,7 @@ class _Attempt:
                     plan.find_renames(repository, source, head["commit_id"])
                     programs.check_time()
                     self._reconcile(plan, content_digest, rules)
-                installer.install(self._follow_moves(plan, scripts))
+                installer.install(self._follow_moves(plan, scripts, installer))
             self._judge_grants(has_new_files=is_news)
             for path, header in plan.headers.items():
                 if header.fault:
@@ -230,11 +230,12 @@ class _Attempt:
             repository.keep_only(set(filter(None, kept)))
         return self._outcome(installer, waiting, is_news=is_news)
 
-    def _follow_moves(self, plan: Plan, scripts: Folder) -> set[str]:
+    def _follow_moves(self, plan: Plan, scripts: Folder, installer: FileInstaller) -> set[str]:
         """Returns the paths of the files that are to go."""
         store, key = self.actor.store, key_of(self.head)
         retired = [row["script"] for row in store.rows("scripts_to_remove", **key)]
         moves = [move for move in store.rows("pull_moves", **key) if move["is_pending"]]
+        installer.follow_with_edits(moves)
         return Mover(scripts, plan.files, retired, self.say).follow(moves, plan.folder)
 
     def _judge_grants(self, *, has_new_files: bool) -> None:

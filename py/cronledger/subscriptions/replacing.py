@@ -6,7 +6,7 @@ file, and the time of its inode, which no script can set, must lie outside every
 """
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -79,9 +79,9 @@ class Replacing:
         """Returns whether the owner's text stays."""
         path, mine, upstream = edit["path"], edit["digest"], offered.digest if offered else ""
         if found and found.text.digest != mine and self._origin(path, found) == "found":
-            if found.inode_changed_at_ms in self._in_runs or found.text.size > MAX_FILE_BYTES:
+            if not self._is_more_of(edit, found):
                 return False
-            mine = found.text.digest  # the owner has gone on with it, on the disk
+            mine = found.text.digest
             self._put_version(path, "found", found.text)
         has_changed = is_new if edit["upstream"] is None else upstream != edit["upstream"]
         if has_changed and upstream == edit["digest"] == mine:
@@ -99,8 +99,43 @@ class Replacing:
         self.held.append(path)
         return True
 
+    def follow(self, moves: Sequence[Row]) -> set[str]:
+        """Each edit goes where its file does. Returns the paths that they have left."""
+        left = set()
+        for path, edit in self._edits.items():
+            steps = list(_steps_of(path, moves))
+            data = self._recorder.texts.read(edit["digest"]) if steps else None
+            if data is None or edit["subscription_id"] != self._subscription_id:
+                continue
+            if (at_the_end := self._edits.get(steps[-1][0])) and at_the_end["state"] in HELD:
+                continue  # as after a pull that was killed
+            mine, state, upstream = Text(edit["digest"], len(data)), edit["state"], edit["upstream"]
+            if state in HELD and (found := self._found.get(path)) and self._is_more_of(edit, found):
+                mine = found.text
+                self._put_version(path, "found", mine)
+                self._put_edit(path, state, mine.digest, upstream)
+            old_path = path
+            for new_path, is_shared in steps:
+                self._put_version(new_path, "found", mine)
+                self._put_edit(new_path, state, mine.digest, upstream)
+                if not is_shared:
+                    self.records.append(partial(self._recorder.forget_edit, old_path))
+                old_path = new_path
+            if state in HELD:
+                left.add(path)
+        return left
+
+    def _is_more_of(self, edit: Row, found: Found) -> bool:
+        """Whether the owner has gone on with a kept edit, on the disk."""
+        return (
+            found.text.digest != edit["digest"]
+            and self._origin(edit["path"], found) == "found"
+            and found.inode_changed_at_ms not in self._in_runs
+            and found.text.size <= MAX_FILE_BYTES
+        )
+
     def decide_for_removal(self, paths: Collection[str]) -> None:
-        """The subscription itself goes, so no edit stays in place."""
+        """Of files whose subscription goes, or whose edit has moved. No edit stays in place."""
         for path in paths:
             self._keep(path, self._found[path])
             self._put_version(path, "removed", None)
@@ -115,9 +150,18 @@ class Replacing:
         if not text or text.size <= MAX_FILE_BYTES:
             self.records.append(partial(self._recorder.put_version, path, origin, text))
 
-    def _put_edit(self, path: str, state: str, digest: str, upstream: str) -> None:
+    def _put_edit(self, path: str, state: str, digest: str, upstream: str | None) -> None:
         facts = (self._subscription_id, state, digest, upstream)
         self.records.append(partial(self._recorder.put_edit, path, *facts))
+
+
+def _steps_of(path: str, moves: Sequence[Row]) -> Iterator[tuple[str, bool]]:
+    """Each new path, and whether another subscription stays at the one before it."""
+    for move in sorted(moves, key=lambda move: (move["pull_no"], not move["is_folder"])):
+        old = move["old_path"]
+        if path == old or (move["is_folder"] and path.startswith(f"{old}/")):
+            path = move["new_path"] + path.removeprefix(old)
+            yield path, bool(move["is_shared"])
 
 
 def edits_by_path(actor: Actor) -> dict[str, Row]:

@@ -893,7 +893,9 @@ begin
     perform refuse('only_the_owner_keeps_an_edit') from script_authority
     where (operation <> 'script.write' or subject_id like 'run/%')
       and new.state in ('kept', 'outdated')
-      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true;
+      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true
+      and (new.project_id, new.subscription_id, new.state, new.digest, new.path)
+          not in (select * from moving_script_edits);
     perform refuse('edit_is_a_version')
     where not exists (
         select 1 from script_versions
@@ -4372,6 +4374,17 @@ comment on column task_overview.schedules_json is 'Each as [expression, zone].';
 comment on column task_overview.failing is 'It is enabled, and has failed since it last succeeded.';
 
 comment on column task_overview.run_id is 'Of its last run that started.';
+
+create view moving_script_edits as
+select
+    project_id, subscription_id, state, digest,
+    new_path || substr(path, length(old_path) + 1) as path
+from pull_move_history join script_edits using (project_id, subscription_id)
+where is_pending
+  and (path = old_path or is_folder and substr(path, 1, length(old_path) + 1) = old_path || '/');
+
+comment on view moving_script_edits is
+    'This view gives each edit its new path, while a pull is moving its file.';
 
 create view pull_tasks as
 with pull as materialized (

@@ -116,7 +116,9 @@ begin
     perform refuse('only_the_owner_keeps_an_edit') from script_authority
     where (operation <> 'script.write' or subject_id like 'run/%')
       and new.state in ('kept', 'outdated')
-      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true;
+      and (old.state in ('kept', 'outdated') and old.path = new.path) is not true
+      and (new.project_id, new.subscription_id, new.state, new.digest, new.path)
+          not in (select * from moving_script_edits);
     perform refuse('edit_is_a_version')
     where not exists (
         select 1 from script_versions
@@ -247,6 +249,16 @@ select * from living_script_edits
 where project_id = any ((select projects_with_readable_scripts())::text[]);
 comment on view readable_script_edits is
     'This view shows those edits to whoever may read the scripts.';
+
+create view moving_script_edits as
+select
+    project_id, subscription_id, state, digest,
+    new_path || substr(path, length(old_path) + 1) as path
+from pull_move_history join script_edits using (project_id, subscription_id)
+where is_pending
+  and (path = old_path or is_folder and substr(path, 1, length(old_path) + 1) = old_path || '/');
+comment on view moving_script_edits is
+    'This view gives each edit its new path, while a pull is moving its file.';
 
 create view script_run_times with (security_barrier) as
 select

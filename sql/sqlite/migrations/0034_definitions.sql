@@ -764,6 +764,15 @@ join audit_events using (audit_key, project_id)
 where (project_id, subscription_id) in (select project_id, subscription_id from subscription_heads)
   and (state <> 'replaced' or occurred_at_ms > (select now_ms from clock) - 604800000);
 
+-- This view gives each edit its new path, while a pull is moving its file.
+create view moving_script_edits as
+select
+    project_id, subscription_id, state, digest,
+    new_path || substr(path, length(old_path) + 1) as path
+from pull_move_history join script_edits using (project_id, subscription_id)
+where is_pending
+  and (path = old_path or is_folder and substr(path, 1, length(old_path) + 1) = old_path || '/');
+
 -- This view shows when each run was going, with the subscription of its task.
 create view script_run_times as
 select
@@ -2499,7 +2508,9 @@ begin
     );
     select raise(abort, 'only_the_owner_keeps_an_edit') from script_authority
     where (operation <> 'script.write' or subject_id like 'run/%')
-      and new.state in ('kept', 'outdated');
+      and new.state in ('kept', 'outdated')
+      and (new.project_id, new.subscription_id, new.state, new.digest, new.path)
+          not in (select * from moving_script_edits);
     select raise(abort, 'edit_is_a_version')
     where not exists (
         select 1 from script_versions
@@ -2517,7 +2528,9 @@ begin
     select raise(abort, 'only_the_owner_keeps_an_edit') from script_authority
     where (operation <> 'script.write' or subject_id like 'run/%')
       and new.state in ('kept', 'outdated')
-      and (old.state not in ('kept', 'outdated') or old.path <> new.path);
+      and (old.state not in ('kept', 'outdated') or old.path <> new.path)
+      and (new.project_id, new.subscription_id, new.state, new.digest, new.path)
+          not in (select * from moving_script_edits);
     select raise(abort, 'edit_is_a_version')
     where not exists (
         select 1 from script_versions

@@ -17,13 +17,13 @@ def _call(db, routine, *arguments):
         db.run(f"select {routine}({marks})", *arguments)
 
 
-def put_version(db, text, origin="saved", size=1):
+def put_version(db, text, origin="saved", size=1, path="a.py"):
     named = digest(text) if isinstance(text, int) else text
-    _call(db, "put_script_version", "a.py", origin, named, size, None)
+    _call(db, "put_script_version", path, origin, named, size, None)
 
 
-def put_edit(db, text, state="kept"):
-    _call(db, "put_script_edit", "a.py", 1, state, digest(text), None)
+def put_edit(db, text, state="kept", path="a.py"):
+    _call(db, "put_script_edit", path, 1, state, digest(text), None)
 
 
 def finish(db):
