@@ -192,11 +192,15 @@ def test_single_files_of_one_name_get_places_and_sandboxes_of_their_own(db):
 
 
 def test_a_pull_takes_an_edit_along_only_as_it_is_and_where_its_file_goes(db):
+    subscribe(db, 1)
     pull(db, "a", subscription_id=1)
     script_versions.begin(db)
     script_versions.put_version(db, 1, path="f/a.js")
     script_versions.put_edit(db, 1, path="f/a.js")
-    pull(db, "a", subscription_id=1, folder="g")
+    attempt_id = begin(db, 1)
+    with Change(db, "subscription.pull", "1") as change:
+        plan(db, attempt_id, "a", folder="g")
+        carry_out(db, change)
     script_versions.begin(db, "script.replace")
     for text, path in ((1, "g/b.js"), (2, "g/a.js")):
         script_versions.put_version(db, text, "found", path=path)

@@ -43,7 +43,7 @@ class Job:
 
 class History:
     def __init__(self, cli, data, host, seed):
-        self.cli, self.data, self.scripts = cli, data, data / "scripts"
+        self.cli, self.scripts = cli, data / "scripts"
         self.random, self.count = random.Random(seed), 0
         self.jobs = [Job(n, f"{n}.py", self.text_for(n), name=f"job{n}") for n in (1, 2, 3)]
         files = {job.upstream_path: job.upstream_text for job in self.jobs}
@@ -150,6 +150,7 @@ class History:
         shutil.rmtree(self.scripts.parent)
         self.cli.move_home(machine / "home")
         self.scripts = machine / "data/scripts"
+        self.cli.env["CRONLEDGER_SCRIPTS"] = str(self.scripts)
         self.cli.ok("restore", file, "--scripts", self.scripts, input=PASSPHRASE)
 
     def live(self):

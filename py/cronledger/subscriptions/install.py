@@ -94,8 +94,13 @@ class FileInstaller:
             with writing(self._actor.store):
                 found = self._found(edits)
                 decided = Replacing(self._actor, self._recorder, self._subscription_id, found)
-                self._left_by_edits = decided.follow(moves)
+                moved = decided.follow(moves)
                 self._record(decided)
+            offered = {
+                old: self.stale[new].digest for old, new in moved.items() if new in self.stale
+            }
+            self._known |= {moved[old] for old in pulled_among(self._actor, offered)}
+            self._left_by_edits = set(moved)
 
     def install(self, going: Iterable[str]) -> None:
         """It looks again under the store's lock, so that a save in the meantime counts."""

@@ -99,9 +99,9 @@ class Replacing:
         self.held.append(path)
         return True
 
-    def follow(self, moves: Sequence[Row]) -> set[str]:
-        """Each edit goes where its file does. Returns the paths that they have left."""
-        left = set()
+    def follow(self, moves: Sequence[Row]) -> dict[str, str]:
+        """Each edit goes where its file does. Returns the new path of each that is kept."""
+        moved = {}
         for path, edit in self._edits.items():
             steps = list(_steps_of(path, moves))
             data = self._recorder.texts.read(edit["digest"]) if steps else None
@@ -112,18 +112,18 @@ class Replacing:
             mine, state, upstream = Text(edit["digest"], len(data)), edit["state"], edit["upstream"]
             if state in HELD and (found := self._found.get(path)) and self._is_more_of(edit, found):
                 mine = found.text
-                self._put_version(path, "found", mine)
+                self._put_version(path, "saved", mine)
                 self._put_edit(path, state, mine.digest, upstream)
             old_path = path
             for new_path, is_shared in steps:
-                self._put_version(new_path, "found", mine)
+                self._put_version(new_path, "saved", mine)
                 self._put_edit(new_path, state, mine.digest, upstream)
                 if not is_shared:
                     self.records.append(partial(self._recorder.forget_edit, old_path))
                 old_path = new_path
             if state in HELD:
-                left.add(path)
-        return left
+                moved[path] = old_path
+        return moved
 
     def _is_more_of(self, edit: Row, found: Found) -> bool:
         """Whether the owner has gone on with a kept edit, on the disk."""
