@@ -7991,7 +7991,10 @@ CREATE VIEW ql3.project_problems WITH (security_barrier='true') AS
           GROUP BY tasks.project_id
         UNION ALL
          SELECT living_script_edits.project_id,
-            ('edits_'::text || living_script_edits.state),
+                CASE living_script_edits.state
+                    WHEN 'outdated'::text THEN 'edits_outdated'::text
+                    ELSE 'edits_replaced'::text
+                END AS "case",
             count(*) AS count,
             min(living_script_edits.changed_at_ms) AS min,
             NULL::text,

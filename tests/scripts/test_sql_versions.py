@@ -11,7 +11,8 @@ def versions(db):
 
 
 def make_old(db, days):
-    db.drop_trigger("audit_events", "append_only" if db.engine == "postgres" else "no_update")
+    guard = "append_only on audit_events" if db.engine == "postgres" else "audit_events_no_update"
+    db.run(f"drop trigger {guard}")
     db.run("update audit_events set occurred_at_ms = occurred_at_ms - ?", days * 86_400_000)
 
 

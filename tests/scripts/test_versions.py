@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import psycopg
+
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder
 from cronledger.store.base import Store
@@ -73,15 +75,18 @@ def test_a_deleted_script_comes_back_in_the_console(owner, scripts):
     assert owner.client.get(f"{S}/version/download?path=a.py&version=1").data == b"first\n"
 
 
-def test_only_those_who_write_code_read_them_and_the_store_has_no_text(cli, api, visitor):
+def test_only_those_who_write_code_read_them_and_the_store_has_no_text(cli, api):
     save(api, "a.py", "KEY=CANARY")
-    visitor("operator")
-    operator = cli.as_user("operator")
+    cli.ok("user", "add", "ann")
+    cli.ok("role", "grant", "ann", "operator")
+    operator = cli.as_user("ann")
     for words in (["history"], ["show", "a.py", 1], ["diff", "a.py", 1], ["edits"]):
-        operator.refused("role_lacks_permission", "script", *words)
+        cli.refused("role_lacks_permission", "script", *words, *operator)
     if cli.engine == "postgres":
         asked = "select path from ql3.script_version_history"
-        assert (cli.sql_as_user(asked), operator.sql_as_user(asked)) == ([("a.py",)], [])
+        assert cli.sql_as_user(asked) == [("a.py",)]
+        with psycopg.connect(operator[1], options="-c role=ql3_operator") as db:
+            assert db.execute(asked).fetchall() == []
     (text,) = (cli.home / "versions/default").iterdir()
     assert text.stat().st_mode & 0o077 == 0
     text.write_text("damaged")
@@ -94,9 +99,8 @@ def test_a_backup_carries_them(cli, api, scripts):
         save(api, "a.py", content)
     cli.ok("backup", cli.folder / "backup", input="a long passphrase")
     shutil.rmtree(cli.home / "versions")
-    cli.ok(
-        "restore", cli.folder / "backup", "--home", cli.folder / "new", input="a long passphrase"
-    )
+    elsewhere = ("--home", cli.folder / "new", "--no-scripts")
+    cli.ok("restore", cli.folder / "backup", *elsewhere, input="a long passphrase")
     (cli.folder / "new/versions").rename(cli.home / "versions")
     assert texts(cli, "a.py") == ["old", "new"]
 

@@ -10,7 +10,7 @@ _STATUSES = {
         GET:upkeep.home POST:access.account.end_other_sessions
         POST:envs.rows.(disable|enable|remove) POST:scripts.files.edit POST:scripts.hooks.*
         POST:subscriptions.edit.(disable|enable|remove) POST:subscriptions.pulls.(pull|release|stop)
-        POST:tasks.read.archive
+        POST:tasks.read.archive POST:scripts.versions.*
     """,
     (200, 200, 200, 200): "POST:envs.rows.value",
     (200, 400, 200, 200): "GET:scripts.files.(add|upload)",
@@ -18,9 +18,12 @@ _STATUSES = {
     (303, 400, 400, 303): "POST:scripts.files.add",
     (400, 400, 400, 200): """
         GET:(envs.history|envs.rows|runs|scripts.files|tasks.read).listing GET:ledger.audit
-        GET:runs.(log|one)
+        GET:runs.(log|one) GET:scripts.versions.(changes|history)
     """,
-    (400, 400, 400, 404): "GET:scripts.hooks.edit POST:envs.rows.move POST:tasks.edit.bring_back",
+    (400, 400, 400, 404): """
+        GET:scripts.hooks.edit POST:envs.rows.move POST:tasks.edit.bring_back
+        GET:scripts.versions.(download|one)
+    """,
     (400, 400, 400, 409): "POST:envs.history.restore",
     (403, 400, 403, 400): "POST:access.account.password",
     (403, 403, 403, 403): "POST:access.account.log_in",

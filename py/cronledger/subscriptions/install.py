@@ -107,7 +107,7 @@ class FileInstaller:
             is_program = path in self.stale and self.stale[path].is_program
             self._scripts.write(path.split("/"), data, mode=0o755 if is_program else None)
         self.files_written = len(written) + len(decided.put_back)
-        self._unlink([path for path in going if path not in held])
+        self._unlink([path for path in going if path in decided.found and path not in held])
 
     def _decide(self, going: list[str]) -> Replacing:
         found = self._found([*self.stale, *going])

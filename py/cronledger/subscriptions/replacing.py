@@ -28,7 +28,7 @@ class Replacing:
     def __init__(
         self, actor: Actor, recorder: Recorder, subscription_id: int, found: Mapping[str, Found]
     ) -> None:
-        self._recorder, self._subscription_id, self._found = recorder, subscription_id, found
+        self._recorder, self._subscription_id, self.found = recorder, subscription_id, found
         self._edits = edits_by_path(actor)
         self._pulled = pulled_among(actor, {path: each.text.digest for path, each in found.items()})
         strange = [each for path, each in found.items() if path not in self._pulled]
@@ -42,11 +42,11 @@ class Replacing:
         self.kept_aside: list[str] = []  # replaced, though no pull wrote them
 
     def concerns(self, path: str) -> bool:
-        return path in self._found or path in self._edits
+        return path in self.found or path in self._edits
 
     def decide(self, path: str, offered: Text | None, *, is_new: bool, is_first: bool) -> None:
         """`offered` is None if upstream has dropped the file. `is_new` if no pull had that text."""
-        edit, found = self._edits.get(path), self._found.get(path)
+        edit, found = self._edits.get(path), self.found.get(path)
         if edit and edit["state"] in HELD and self._hold(edit, found, offered, is_new=is_new):
             return
         upstream = offered.digest if offered else ""
@@ -102,7 +102,7 @@ class Replacing:
     def decide_for_removal(self, paths: Collection[str]) -> None:
         """The subscription itself goes, so no edit stays in place."""
         for path in paths:
-            self._keep(path, self._found[path])
+            self._keep(path, self.found[path])
             self._put_version(path, "removed", None)
 
     def _origin(self, path: str, found: Found) -> str:

@@ -68,7 +68,9 @@ select * from (
     select project_id, 'tasks_held', count(*), null, null, null
     from held_tasks join tasks using (task_key) group by project_id
     union all
-    select project_id, 'edits_' || state, count(*), min(changed_at_ms), null, null
+    select
+        project_id, case state when 'outdated' then 'edits_outdated' else 'edits_replaced' end,
+        count(*), min(changed_at_ms), null, null
     from living_script_edits where state in ('outdated', 'replaced') group by project_id, state
     union all
     select project_id, 'channel_failing', 1, tried_at_ms, name collate "default", error

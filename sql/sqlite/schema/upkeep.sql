@@ -26,7 +26,9 @@ union all
 select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
 group by project_id
 union all
-select project_id, 'edits_' || state, count(*), min(changed_at_ms), null, null
+select
+    project_id, case state when 'outdated' then 'edits_outdated' else 'edits_replaced' end,
+    count(*), min(changed_at_ms), null, null
 from living_script_edits where state in ('outdated', 'replaced') group by project_id, state
 union all
 select project_id, 'channel_failing', 1, tried_at_ms, name, error

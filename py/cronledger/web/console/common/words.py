@@ -138,12 +138,12 @@ ORIGINS = {
     "removed": "Deleted",
 }
 
-# Of an edit to a pulled file: the mark, and the sentence.
+# Of an edit to a pulled file.
 EDITS = {
-    "kept": ("good", "Pulls leave your text as it is."),
-    "outdated": ("warn", "Upstream has changed this file. Your text is still in place."),
-    "released": ("warn", "The next pull puts upstream's text back."),
-    "replaced": ("warn", "A pull has replaced a text of yours. It can be brought back."),
+    "kept": "Pulls leave your text as it is.",
+    "outdated": "Upstream has changed this file. Your text is still in place.",
+    "released": "The next pull puts upstream's text back.",
+    "replaced": "A pull has replaced a text of yours. It can be brought back.",
 }
 
 SCOPES = {
