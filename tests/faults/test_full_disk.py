@@ -71,6 +71,7 @@ def test_under_a_store_that_upgrades_itself(mount, tmp_path):
 
 def test_under_a_save_the_file_and_the_record_agree(cli, data, mount):
     folder = mount(cli.folder / "small", "-t", "tmpfs", "-o", "size=24m", "none")
+    shutil.copytree(cli.home, folder / "home")
     cli.move_home(folder / "home")
     (file := data / "scripts/a.py").write_text("old")
     saves = "select count(*) from audit_events where operation = 'script.write'"

@@ -85,7 +85,10 @@ def test_only_those_who_write_code_read_them_and_the_store_has_no_text(cli, api)
     if cli.engine == "postgres":
         asked = "select path from ql3.script_version_history"
         assert cli.sql_as_user(asked) == [("a.py",)]
-        with psycopg.connect(operator[1], options="-c role=ql3_operator") as db:
+        cli.sql(f"create role {cli.database} login in role ql3_operator")  # ann may be a node
+        cli.ok("user", "add", cli.database)
+        cli.ok("role", "grant", cli.database, "operator")
+        with psycopg.connect(cli.as_user(cli.database)[1]) as db:
             assert db.execute(asked).fetchall() == []
     (text,) = (cli.home / "versions/default").iterdir()
     assert text.stat().st_mode & 0o077 == 0
