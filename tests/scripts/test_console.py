@@ -142,3 +142,20 @@ def test_a_subscriptions_login_is_kept_and_never_shown(cli, owner, host):
     cli.ok("subscription", "pull", "mine")
     owner.save(edit, forgets="on")
     cli.refused("source_wants_a_login", "subscription", "pull", "mine")
+
+
+def test_the_overview_leads_to_a_replaced_edit_and_its_history_brings_it_back(cli, owner, pulled):
+    (pulled / "a.py").write_bytes(mine := "# 我的\r\n".encode())
+    cli.ok("subscription", "pull", 1)
+
+    def follow(page, part):
+        found = owner.get(next(link for link in page.links if part in link))
+        assert found.status == 200, found.text
+        return found
+
+    history = follow(follow(owner.get(f"{P}/"), "scripts/changes"), "scripts/history")
+    assert "-# 我的" in follow(history, "scripts/version?").text
+    owner.press(history.button("scripts/restore"))
+    assert (pulled / "a.py").read_bytes() == mine
+    older = owner.get(f"{S}/history?path=acme_daily/a.py&before=2")
+    assert ("Version 2" in older.text, "Newest" in older.text) == (False, True)
