@@ -1,6 +1,7 @@
 """Undoing, by the command and in the console."""
 
 from tests.support.console_client import P
+from tests.support.git_host import script
 from tests.support.panels import make_panel
 from tests.support.serving import add
 
@@ -35,6 +36,18 @@ def test_the_command_takes_back_your_last_change_or_the_one_that_is_named(cli):
     cli.ok("env", "set", "COOKIE", input="a=1")
     cli.refused("undo_leaves_envs_alone", "undo")
     cli.ok("verify")
+
+
+def test_after_a_save_or_a_pull_it_names_the_way_back(cli, owner, pulled, repository):
+    cli.ok("task", "disable", "a")
+    (disabled,) = cli.records("undo", "--list")
+    owner.save(f"{P}/scripts/edit?path=acme_daily/b.py", text="mine")
+    assert "`script restore`" in cli.refused("undo_is_for_tasks_and_settings", "undo")
+    repository.commit({"a.py": None, "x.py": script(name="a")})
+    cli.ok("subscription", "pull", 1)
+    assert "subscription rollback`" in cli.run("undo").stderr
+    assert "After a pull" in cli.run("undo", disabled["event_id"]).stderr
+    assert ("a", False) in tasks(cli)
 
 
 def test_an_operator_brings_back_no_code(cli, owner, visitor):
