@@ -141,3 +141,10 @@ def test_an_edit_follows_its_file_through_a_rename_and_a_new_folder(cli, pulled,
     pull(cli)
     new = "acme_daily_main/y.py"
     assert ((pulled.parent / new).read_text(), states(cli)) == ("more of mine", {new: "outdated"})
+
+
+def test_a_script_can_be_named_by_its_whole_path(cli, pulled):
+    (pulled / "a.py").write_text("mine")
+    cli.ok("script", "keep", pulled / "a.py")
+    assert cli.records("script", "history", pulled / "a.py") == cli.records("script", "history", A)
+    assert states(cli) == {A: "kept"}

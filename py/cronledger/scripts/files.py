@@ -35,6 +35,10 @@ class Scripts:
     def __init__(self, actor: Actor, folder: Folder, recorder: Recorder) -> None:
         self.actor, self._folder, self.recorder = actor, folder, recorder
 
+    def parts_of(self, path: str) -> Parts:
+        """Of a path as a person gives it, perhaps with the scripts folder in front."""
+        return parts_of(path.removeprefix(f"{self._folder.path}/"))
+
     def entries(self, parts: Parts) -> list[FolderEntry]:
         authorize(self.actor, "script.read")
         return self._folder.entries(parts)

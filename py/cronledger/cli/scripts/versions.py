@@ -20,7 +20,6 @@ from cronledger.cli.common.output import (
     print_result,
     time_column,
 )
-from cronledger.model.folder import parts_of
 from cronledger.runtime.context import NodeContext
 from cronledger.scripts import versions
 from cronledger.scripts.files import Scripts, scripts_of
@@ -37,7 +36,7 @@ _paths_argument = click.argument("paths", metavar="PATH...", type=NAME, nargs=-1
 def script() -> None:
     """Look at a script's versions, bring one back, and keep an edit against pulls.
 
-    PATH starts at the scripts folder.
+    PATH starts at the scripts folder, or is the whole path of a file in it.
     """
 
 
@@ -56,7 +55,9 @@ def history(options: GlobalOptions, path: str | None) -> None:
     """List a script's versions, or with no PATH the newest of each script, deleted ones too."""
     with _scripts(options) as scripts:
         found = (
-            versions.history(scripts, parts_of(path)) if path else versions.newest_versions(scripts)
+            versions.history(scripts, scripts.parts_of(path))
+            if path
+            else versions.newest_versions(scripts)
         )
         zone = project_zone(scripts.actor)
     columns: Columns = {
@@ -79,7 +80,7 @@ def history(options: GlobalOptions, path: str | None) -> None:
 def show(options: GlobalOptions, path: str, version: int) -> None:
     """Print one version of a script."""
     with _scripts(options) as scripts:
-        data = versions.required_text(scripts, parts_of(path), version)
+        data = versions.required_text(scripts, scripts.parts_of(path), version)
     if options.as_json:
         print_json({"path": path, "version": version, "text": data.decode(errors="replace")})
     else:
@@ -98,8 +99,8 @@ def diff(options: GlobalOptions, path: str, old: int | None, new: int | None) ->
     With no NEW it is the file as it is now. With no OLD it is the newest version that differs.
     """
     with _scripts(options) as scripts:
-        old = old or versions.version_before(scripts, parts_of(path))
-        lines = versions.differences(scripts, parts_of(path), old, new)
+        old = old or versions.version_before(scripts, scripts.parts_of(path))
+        lines = versions.differences(scripts, scripts.parts_of(path), old, new)
     text = "".join(f"{line}\n" for line in lines)
     if options.as_json:
         print_json({"path": path, "old": old, "new": new, "diff": text})
@@ -115,8 +116,8 @@ def diff(options: GlobalOptions, path: str, old: int | None, new: int | None) ->
 def restore(options: GlobalOptions, path: str, version: int) -> None:
     """Bring back a version. What it replaces is kept, so this can be undone in the same way."""
     with _scripts(options) as scripts:
-        is_different = versions.restore(scripts, parts_of(path), version)
-        edit = versions.edit_of(scripts, parts_of(path))
+        is_different = versions.restore(scripts, scripts.parts_of(path), version)
+        edit = versions.edit_of(scripts, scripts.parts_of(path))
     status, is_kept = "restored" if is_different else "unchanged", edit and edit["state"] in HELD
     lines = [f"{status}: {path} is as at version {version}."]
     if is_kept:
@@ -153,7 +154,7 @@ def keep(options: GlobalOptions, paths: tuple[str, ...]) -> None:
     """
     with _scripts(options) as scripts:
         for path in paths:
-            scripts.keep(parts_of(path))
+            scripts.keep(scripts.parts_of(path))
     lines = (f"kept: {path}. Pulls leave it as it is." for path in paths)
     print_result({"status": "kept", "paths": paths}, *lines, as_json=options.as_json)
 
@@ -165,7 +166,7 @@ def keep(options: GlobalOptions, paths: tuple[str, ...]) -> None:
 def follow(options: GlobalOptions, paths: tuple[str, ...]) -> None:
     """Go back to upstream's text of a pulled file. Yours stays among its versions."""
     with _scripts(options) as scripts:
-        waiting = [path for path in paths if not scripts.follow(parts_of(path))]
+        waiting = [path for path in paths if not scripts.follow(scripts.parts_of(path))]
     lines = (
         f"following: {path}{', from the next pull on' if path in waiting else ''}."
         for path in paths
