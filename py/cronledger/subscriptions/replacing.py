@@ -110,7 +110,7 @@ class Replacing:
             if (at_the_end := self._edits.get(steps[-1][0])) and at_the_end["state"] in HELD:
                 continue  # as after a pull that was killed
             mine, state, upstream = Text(edit["digest"], len(data)), edit["state"], edit["upstream"]
-            if state in HELD and (found := self._found.get(path)) and self._is_more_of(edit, found):
+            if state in HELD and (found := self.found.get(path)) and self._is_more_of(edit, found):
                 mine = found.text
                 self._put_version(path, "saved", mine)
                 self._put_edit(path, state, mine.digest, upstream)
