@@ -1089,10 +1089,7 @@ CREATE FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node tex
 declare
     now_ms bigint := (table clock);
 begin
-    if not (acts_as_a_node() or pg_has_role(session_user, 'ql3_owner', 'member')) then
-        perform refuse('pull_is_authorized')
-        where not exists (select from allowed_fence($1, 'subscription.pull'));
-    end if;
+    perform refuse('pull_is_authorized') where not may_pull($1);
     perform pg_advisory_xact_lock(x'716c3370'::integer, hashtext($1 || $2));
     if exists (
         select from pull_attempts
@@ -1106,9 +1103,9 @@ begin
     where project_id = $1 and subscription_id = $2 and state = 'running'
       and (now_ms < started_at_ms - 60000 or now_ms > lease_until_ms);
     insert into pull_attempts (
-        project_id, subscription_id, state, node, started_at_ms, lease_until_ms
+        project_id, subscription_id, state, node, node_login, started_at_ms, lease_until_ms
     )
-    select $1, $2, 'running', $3, now_ms, now_ms + 60000 + (
+    select $1, $2, 'running', $3, session_user, now_ms, now_ms + 60000 + (
         select value::bigint from current_settings
         where project_id = $1 and name = 'pull-time-limit'
     );
@@ -2313,6 +2310,10 @@ begin
         when allowed = 'env.rollback' then 1
         else before.recipe_key
     end;
+    -- A plan brings its own secret, and a rollback goes back to an earlier one.
+    perform refuse('environment_version_was_issued')
+    where allowed not in ('env.apply', 'env.rollback') and new.secret_ref
+        is distinct from secret_ref(new.project_id, 'environment', issued_secret_version());
     return new;
 end $$;
 
@@ -2482,16 +2483,26 @@ CREATE FUNCTION ql3.finish_pull(node text, state text, commit_id text, error tex
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     AS $_$
+    select refuse('pull_is_ended_by_its_node') from pull_attempts
+    where node = $1 and state = 'running'
+    having bool_and(node_login is distinct from session_user and not (
+        ($2, $3, $4) is not distinct from ('failed', null, 'pull_was_cut_off')
+        and may_pull(project_id)
+    ));
     update pull_attempts as attempt
     set state = $2, commit_id = $3, error = $4, finished_at_ms = (table clock), pull_no = (
         select max(pull_no) from pulls
         where project_id = attempt.project_id and subscription_id = attempt.subscription_id
           and $2 in ('pulled', 'unchanged', 'waiting')
     )
-    where node = $1 and state = 'running';
+    where node = $1 and state = 'running' and (
+        node_login = session_user
+        or ($2, $3, $4) is not distinct from ('failed', null, 'pull_was_cut_off')
+            and may_pull(project_id)
+    );
 $_$;
 
-COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'This routine ends a node''s attempt to pull. Whoever finds the node dead may end it too.';
+COMMENT ON FUNCTION ql3.finish_pull(node text, state text, commit_id text, error text) IS 'This routine ends a node''s attempt to pull. Another login that finds the node dead can only end it as cut off, and only if it may pull in that Project itself.';
 
 CREATE FUNCTION ql3.finish_run(run_id bigint, node text, state text, reason text, exit_code integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -2877,9 +2888,9 @@ CREATE VIEW ql3.run_subjects AS
             ('subscription/'::text || subscription_revisions.subscription_id)
            FROM ql3.subscription_revisions
           WHERE ((subscription_revisions.project_id = tasks.project_id) AND (subscription_revisions.revision = 1) AND (COALESCE(runs.sandbox, 'project'::text) = 'project'::text))) box
-  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL));
+  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL) AND (NOT runs.stop_requested));
 
-COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
+COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, until it is told to stop. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
 
 CREATE VIEW ql3.running_subjects AS
  SELECT run_subjects.subject_id,
@@ -2982,6 +2993,18 @@ CREATE FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest
 $_$;
 
 COMMENT ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) IS 'For an app''s client id or a user''s name. It takes the secret itself, so that a digest from a dump is of no use. A wrong one gives no row and no error, so that the failure is kept. To ask again for a token that is alive writes nothing.';
+
+CREATE FUNCTION ql3.issued_secret_version() RETURNS integer
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    return currval('secret_versions');
+exception when object_not_in_prerequisite_state then
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.issued_secret_version() IS 'This function returns the version number that this session took last, or null.';
 
 CREATE FUNCTION ql3.join_schedulers(node text DEFAULT NULL::text, troubles text DEFAULT ''::text) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3351,6 +3374,19 @@ begin
 end $$;
 
 COMMENT ON FUNCTION ql3.may_build_on(base_ref text) IS 'This function says whether a version is still there to be a base. Its file may outlast it.';
+
+CREATE FUNCTION ql3.may_pull(project_id text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+begin
+    if acts_as_a_node() or pg_has_role(session_user, 'ql3_owner', 'member') then
+        return true;
+    end if;
+    return exists (select from allowed_fence($1, 'subscription.pull'));
+end $_$;
+
+COMMENT ON FUNCTION ql3.may_pull(project_id text) IS 'This function says whether the caller may pull the subscriptions of a Project.';
 
 CREATE FUNCTION ql3.may_see_backups() RETURNS boolean
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -4147,7 +4183,7 @@ COMMENT ON FUNCTION ql3.publish_env_plan(intent jsonb, OUT status text, OUT plan
 CREATE FUNCTION ql3.pull_attempts_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
-    AS $$
+    AS $_$
 begin
     if tg_op = 'INSERT' then
         perform refuse('attempt_has_a_subscription')
@@ -4161,11 +4197,12 @@ begin
         where old.finished_at_ms is not null or new.state in ('queued', 'running')
           and (new.project_id, new.subscription_id, new.state)
               <> (old.project_id, old.subscription_id, old.state);
+        perform refuse('attempt_commit_is_sha1') where new.commit_id !~ '^[0-9a-f]{40}$';
     end if;
     return new;
-end $$;
+end $_$;
 
-COMMENT ON FUNCTION ql3.pull_attempts_guard() IS 'This guard checks that a new attempt is for a current subscription of an active Project, and that a finished attempt never changes.';
+COMMENT ON FUNCTION ql3.pull_attempts_guard() IS 'This guard checks that a new attempt is for a current subscription of an active Project, that it ends with a commit''s id or none, and that a finished attempt never changes.';
 
 CREATE FUNCTION ql3.pull_attempts_tell() RETURNS trigger
     LANGUAGE plpgsql
@@ -4837,11 +4874,12 @@ CREATE FUNCTION ql3.renew_leases(node text) RETURNS void
     where run_id in (
         select run_id from runs
         where finished_at_ms is null and node = $1 and node_login = session_user
+          and not stop_requested
         for update skip locked
     );
 $_$;
 
-COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked.';
+COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked, and one that was told to stop, which has until its lease ends.';
 
 CREATE FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
@@ -4973,6 +5011,23 @@ CREATE FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no 
 '::text, batch_id, ordinal, item_no)));
 
 COMMENT ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) IS 'This function derives the mutation id of a revision in a batch. Item 0 is the task, and item n its n-th trigger.';
+
+CREATE FUNCTION ql3.revocations_end_runs() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'request_revoked' end,
+        finished_at_ms = case state when 'queued' then (table clock) end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    where finished_at_ms is null and run_id = any (array(table revoked_runs));
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.revocations_end_runs() IS 'This trigger does to each of revoked_runs what stop_run does, when a role or an app changes.';
 
 CREATE FUNCTION ql3.revocations_end_sessions() RETURNS trigger
     LANGUAGE plpgsql
@@ -5541,7 +5596,8 @@ begin
         may_live_until_ms = case when state = 'running' then lease_until_ms + 30000 end
     where run_id in (
         select run_id from runs
-        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1 and (
+        where finished_at_ms is null and lease_until_ms < now_ms
+          and (node <> $1 or node_login <> session_user) and (
             node not in (select node from schedulers)
             or exists (select from living_schedulers where serving_since_ms <= now_ms - 15000)
         )
@@ -6427,6 +6483,7 @@ CREATE TABLE ql3.pull_attempts (
     commit_id text,
     pull_no integer,
     error text,
+    node_login text,
     CONSTRAINT attempt_error_is_a_code CHECK ((error ~ '^[a-z_]{0,60}$'::text)),
     CONSTRAINT attempt_fields_match_state CHECK (
 CASE
@@ -6442,6 +6499,8 @@ COMMENT ON COLUMN ql3.pull_attempts.commit_id IS 'The one that it installed, or 
 
 COMMENT ON COLUMN ql3.pull_attempts.pull_no IS 'Whose files were in place when it ended.';
 
+COMMENT ON COLUMN ql3.pull_attempts.node_login IS 'Only this login can say how it ended.';
+
 CREATE VIEW ql3.attempt_history WITH (security_barrier='true') AS
  SELECT pull_attempts.attempt_id,
     pull_attempts.project_id,
@@ -6454,7 +6513,8 @@ CREATE VIEW ql3.attempt_history WITH (security_barrier='true') AS
     pull_attempts.finished_at_ms,
     pull_attempts.commit_id,
     pull_attempts.pull_no,
-    pull_attempts.error
+    pull_attempts.error,
+    pull_attempts.node_login
    FROM ql3.pull_attempts
   WHERE (pull_attempts.project_id = ANY (( SELECT ql3.projects_to_pull() AS projects_to_pull)::text[]));
 
@@ -8220,7 +8280,8 @@ CREATE VIEW ql3.last_attempts AS
     pull_attempts.finished_at_ms,
     pull_attempts.commit_id,
     pull_attempts.pull_no,
-    pull_attempts.error
+    pull_attempts.error,
+    pull_attempts.node_login
    FROM ql3.pull_attempts
   WHERE ((pull_attempts.finished_at_ms IS NOT NULL) AND (pull_attempts.state <> 'cancelled'::text))
   ORDER BY pull_attempts.project_id, pull_attempts.subscription_id, pull_attempts.attempt_id DESC;
@@ -9433,7 +9494,8 @@ CREATE VIEW ql3.pull_schedules WITH (security_barrier='true') AS
             pull_attempts.finished_at_ms,
             pull_attempts.commit_id,
             pull_attempts.pull_no,
-            pull_attempts.error
+            pull_attempts.error,
+            pull_attempts.node_login
            FROM ql3.pull_attempts
           WHERE ((pull_attempts.project_id = head.project_id) AND (pull_attempts.subscription_id = head.subscription_id) AND (pull_attempts.started_at_ms IS NOT NULL))
           ORDER BY pull_attempts.attempt_id DESC
@@ -9633,6 +9695,38 @@ CREATE VIEW ql3.revised_tasks AS
          LIMIT 1) head;
 
 COMMENT ON VIEW ql3.revised_tasks IS 'This view gives each revision of a task the newest one, leaving out that of the open batch.';
+
+CREATE VIEW ql3.revoked_runs AS
+ WITH RECURSIVE requests(run_id, asked_run_id, project_id, subject_id, operation) AS (
+         SELECT runs.run_id,
+            runs.run_id,
+            audit_events.project_id,
+            audit_events.subject_id,
+            audit_events.operation
+           FROM (ql3.runs
+             JOIN ql3.audit_events USING (audit_key))
+          WHERE (runs.finished_at_ms IS NULL)
+        UNION ALL
+         SELECT request_1.run_id,
+            starter.run_id,
+            event.project_id,
+            event.subject_id,
+            event.operation
+           FROM ((requests request_1
+             JOIN ql3.runs starter ON (((starter.run_id < request_1.asked_run_id) AND (starter.run_id = ("substring"(request_1.subject_id, '^run/([0-9]+)/'::text))::bigint))))
+             JOIN ql3.audit_events event ON ((event.audit_key = starter.audit_key)))
+        )
+ SELECT request.run_id
+   FROM (requests request
+     JOIN ql3.operations asked USING (operation))
+  WHERE ((request.subject_id !~~ 'run/%'::text) AND (NOT (EXISTS ( SELECT
+           FROM (ql3.current_bindings
+             JOIN ql3.role_permissions USING (role))
+          WHERE ((current_bindings.project_id = request.project_id) AND (current_bindings.subject_id = request.subject_id) AND (role_permissions.permission = asked.permission))))) AND (NOT (EXISTS ( SELECT
+           FROM ql3.current_apps
+          WHERE ((current_apps.subject_id = request.subject_id) AND (asked.scope = ANY (string_to_array(current_apps.scopes, ','::text))))))));
+
+COMMENT ON VIEW ql3.revoked_runs IS 'This view lists the unfinished runs that a user or an app asked for, and may no longer ask for.';
 
 CREATE VIEW ql3.run_history WITH (security_barrier='true') AS
  SELECT run.run_id,
@@ -11322,6 +11416,10 @@ CREATE TRIGGER delete_guard AFTER DELETE ON ql3.runs REFERENCING OLD TABLE AS re
 
 CREATE TRIGGER end_channel AFTER INSERT ON ql3.secret_revisions FOR EACH ROW WHEN (((new.kind = 'channel'::text) AND (new.secret_ref IS NULL))) EXECUTE FUNCTION ql3.end_channel();
 
+CREATE TRIGGER end_runs AFTER INSERT ON ql3.app_revisions FOR EACH ROW WHEN ((new.revision > 1)) EXECUTE FUNCTION ql3.revocations_end_runs();
+
+CREATE TRIGGER end_runs AFTER INSERT ON ql3.role_bindings FOR EACH ROW WHEN ((new.version > 1)) EXECUTE FUNCTION ql3.revocations_end_runs();
+
 CREATE TRIGGER end_sessions AFTER INSERT ON ql3.role_bindings FOR EACH ROW WHEN ((new.state = 'revoked'::text)) EXECUTE FUNCTION ql3.revocations_end_sessions();
 
 CREATE TRIGGER fits_engine BEFORE INSERT ON ql3.legacy_adoptions FOR EACH ROW WHEN ((new.profile <> 'cluster'::text)) EXECUTE FUNCTION ql3.refuse_change('profile_fits_engine');
@@ -11894,6 +11992,8 @@ GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_gateway;
 
+REVOKE ALL ON FUNCTION ql3.issued_secret_version() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.join_schedulers(node text, troubles text) TO ql3_runtime;
 
@@ -11951,6 +12051,8 @@ GRANT ALL ON FUNCTION ql3.locked_projects() TO ql3_runtime;
 REVOKE ALL ON FUNCTION ql3.may_build_on(base_ref text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.may_build_on(base_ref text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.may_build_on(base_ref text) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.may_pull(project_id text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.may_see_backups() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.may_see_backups() TO ql3_operator;
@@ -12193,6 +12295,8 @@ REVOKE ALL ON FUNCTION ql3.require_serializable() FROM PUBLIC;
 REVOKE ALL ON FUNCTION ql3.reseed_sequences() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.revision_mutation_id(batch_id text, ordinal bigint, item_no integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.revocations_end_runs() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.revocations_end_sessions() FROM PUBLIC;
 

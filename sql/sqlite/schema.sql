@@ -270,6 +270,9 @@ begin select raise(abort, 'role_bindings_append_only'); end;
 CREATE TRIGGER revocations_end_sessions after insert on role_bindings when new.state = 'revoked'
 begin delete from tokens where subject_id = new.subject_id; end;
 
+CREATE TRIGGER role_changes_end_runs after insert on role_bindings when new.version > 1
+begin insert into end_revoked_runs values (null); end;
+
 CREATE VIEW current_bindings as
 select project_id, subject_id, version, state, role, audit_key
 from role_bindings as binding
@@ -932,6 +935,13 @@ begin
         when operation = 'env.rollback' then 1
         else before.recipe_key
     end;
+    -- A plan brings its own secret, and a rollback goes back to an earlier one.
+    select raise(abort, 'environment_version_was_issued')
+    from current_authority
+    where operation not in ('env.apply', 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and audit_key = new.audit_key
+    );
 end;
 
 CREATE VIEW current_environments as
@@ -2147,7 +2157,7 @@ select null where false;
 CREATE TRIGGER renew_leases_body instead of insert on renew_leases
 begin
     update runs set lease_until_ms = (select lease_until_ms from lease)
-    where finished_at_ms is null and node = new.node;
+    where finished_at_ms is null and node = new.node and not stop_requested;
 end;
 
 CREATE VIEW finish_run (run_id, node, state, reason, exit_code) as
@@ -3386,6 +3396,9 @@ begin select raise(abort, 'app_revisions_append_only'); end;
 CREATE TRIGGER app_revisions_no_delete before delete on app_revisions
 begin select raise(abort, 'app_revisions_append_only'); end;
 
+CREATE TRIGGER app_changes_end_runs after insert on app_revisions when new.revision > 1
+begin insert into end_revoked_runs values (null); end;
+
 CREATE VIEW current_apps as
 select 'app/' || project_id || '/' || name as subject_id, app.*
 from app_revisions as app
@@ -4599,14 +4612,6 @@ begin
       and state = new.state and finished_at_ms is null;
 end;
 
-CREATE TRIGGER pull_attempts_update_guard before update on pull_attempts
-begin
-    select raise(abort, 'finished_attempt_is_final')
-    where old.finished_at_ms is not null or new.state in ('queued', 'running')
-      and (new.project_id, new.subscription_id, new.state)
-          <> (old.project_id, old.subscription_id, old.state);
-end;
-
 CREATE TRIGGER pull_attempts_tell before update of state on pull_attempts
 when new.state in ('failed', 'waiting') and not exists (
     select 1 from last_attempts
@@ -4620,6 +4625,17 @@ begin
         caption || ': ' || coalesce(new.error, substr(new.commit_id, 1, 12))
     from subscription_captions
     where project_id = new.project_id and subscription_id = new.subscription_id;
+end;
+
+CREATE TRIGGER pull_attempts_update_guard before update on pull_attempts
+begin
+    select raise(abort, 'finished_attempt_is_final')
+    where old.finished_at_ms is not null or new.state in ('queued', 'running')
+      and (new.project_id, new.subscription_id, new.state)
+          <> (old.project_id, old.subscription_id, old.state);
+    select raise(abort, 'attempt_commit_is_sha1')
+    where new.commit_id glob '*[^0-9a-f]*' or length(new.commit_id) <> 40
+       or length(cast(new.commit_id as blob)) <> 40;
 end;
 
 CREATE VIEW last_attempts as
@@ -5738,15 +5754,15 @@ select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
     sandbox
 from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null
+where state = 'running' and finished_at_ms is null and not stop_requested
 union all
 select
     'run/' || run_id || '/' || task_id || '/subscription/' || subscription_id, project_id, run_id,
     node, lease_until_ms, 'subscription/' || subscription_id
 from runs indexed by live_runs cross join tasks using (task_key)
 cross join subscription_revisions as subscription using (project_id)
-where state = 'running' and finished_at_ms is null and subscription.revision = 1
-  and coalesce(sandbox, 'project') = 'project';
+where state = 'running' and finished_at_ms is null and not stop_requested
+  and subscription.revision = 1 and coalesce(sandbox, 'project') = 'project';
 
 CREATE VIEW running_subjects as
 select subject_id, project_id, run_id, node, sandbox
@@ -6005,6 +6021,42 @@ where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
     and (select sealed from batches where audit_key = task.audit_key)
     and (select obstacle from task_obstacles where task_key = head.task_key) is null
 );
+
+CREATE VIEW revoked_runs as
+with recursive requests (run_id, asked_run_id, project_id, subject_id, operation) as (
+    select run_id, run_id, project_id, subject_id, operation
+    from runs join audit_events using (audit_key) where finished_at_ms is null
+    union all
+    -- What a run asks for, it asks for on behalf of whoever started it.
+    select request.run_id, starter.run_id, event.project_id, event.subject_id, event.operation
+    from requests as request
+    join runs as starter on starter.run_id < request.asked_run_id and starter.run_id = iif(
+        request.subject_id glob 'run/*', cast(substr(request.subject_id, 5) as integer), null
+    )
+    join audit_events as event on event.audit_key = starter.audit_key
+)
+select run_id from requests as request join operations as asked using (operation)
+where subject_id not glob 'run/*' and not exists (
+    select 1 from current_bindings join role_permissions using (role)
+    where project_id = request.project_id and subject_id = request.subject_id
+      and permission = asked.permission
+) and not exists (
+    select 1 from current_apps
+    where subject_id = request.subject_id and instr(',' || scopes || ',', ',' || asked.scope || ',')
+);
+
+CREATE VIEW end_revoked_runs (unused) as
+select null where false;
+
+CREATE TRIGGER end_revoked_runs_body instead of insert on end_revoked_runs
+begin
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'request_revoked', null),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    where run_id in (select run_id from revoked_runs);
+end;
 
 CREATE VIEW run_states (state, kind) as
 values

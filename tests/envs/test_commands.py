@@ -141,6 +141,17 @@ def test_a_spoilt_envelope(cli, how):
 
 
 @pytest.mark.only("postgres")
+def test_a_restore_gets_past_a_version_whose_secret_was_never_written(cli):
+    before = set(cli.home.glob("secrets/*/*"))
+    cli.ok("env", "set", "A", input="a")
+    (written,) = set(cli.home.glob("secrets/*/*")) - before
+    written.unlink()
+    cli.refused("secret_file_missing", "env", "set", "A", input="b")
+    cli.ok("env", "restore", "1")
+    assert cookie(cli) == "a&b&c"
+
+
+@pytest.mark.only("postgres")
 def test_the_secrets_folder_is_read_afresh_wherever_it_is(cli):
     moved = next(cli.home.glob("secrets/*")).rename(cli.folder / "volume")
     cli.refused("secret_file_missing", "env", "list")

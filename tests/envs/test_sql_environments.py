@@ -56,6 +56,20 @@ def test_an_entry_needs_authority(db, subject, operation):
         db.call("append_environment", after_position=1, secret_ref=secret_ref())
 
 
+def test_an_entry_takes_only_the_version_that_was_issued_for_it(db):
+    decide(db, "env.edit")
+    abandoned = keep(db, new_secret(db))
+    decide(db, "env.edit")
+    issued = keep(db, new_secret(db))
+    with db.refuses("environment_version_was_issued"):
+        db.call("append_environment", after_position=0, secret_ref=abandoned)
+    with db.refuses(
+        "environment_is_the_projects_secret", postgres="environment_version_was_issued"
+    ):
+        db.call("append_environment", after_position=0, secret_ref=secret_ref(999))
+    db.call("append_environment", after_position=0, secret_ref=issued)
+
+
 def test_only_its_seal_writes_a_steps_entry(db, sealed):
     plan = Plan(db).freeze()
     plan.begin("env.apply")

@@ -64,6 +64,8 @@ def test_no_secret_is_both_a_hook_and_the_envs(db):
     with db.refuses("secret_revision_has_its_own_secret"):
         db.call("append_environment", after_position=0, secret_ref=secret_ref(1))
     begin(db, "env.rotate")
+    if db.engine == "postgres":
+        db.run("select setval('secret_versions', 2)")
     db.call("append_environment", after_position=0, secret_ref=keep(db, secret_ref(2)))
     with db.refuses("secret_revision_has_its_own_secret"):
         db.call("put_secret", kind="hook", name="config.sh", secret_ref=secret_ref(2))

@@ -321,3 +321,41 @@ def test_a_change_that_the_scripts_do_not_call_for(db, forged):
     plan(db, attempt_id, "ab")
     with db.refuses("pull_change_fits_its_script"):
         db.run("insert into pull_changes values (?, ?, ?, ?)", change.audit_key, *forged)
+
+
+@pytest.mark.parametrize("commit_id", ["", "see https://host", "A" * 40, "a" * 41, "a" * 39 + "\n"])
+def test_an_attempt_ends_with_a_commits_id(db, commit_id):
+    begin(db)
+    with db.refuses("attempt_commit_is_sha1"):
+        finish(db, "waiting", commit_id=commit_id)
+
+
+@pytest.mark.only("postgres")
+def test_another_login_can_only_cut_a_pull_off_and_only_if_it_may_pull(db):
+    db.run("reset session authorization")
+    for login in ("starts", "pulls"):
+        db.run(f"create role {login} login in role ql3_operator")  # never committed
+    for login, role in (("starts", "operator"), ("pulls", "admin")):
+        db.add_subject("owner", login)
+        db.ask("bind_role", "owner", project_id="p", bound_subject_id=login, role=role)
+    begin(db)
+    cut_off = {"state": "failed", "commit_id": None, "error": "pull_was_cut_off"}
+    waiting = {"state": "waiting", "commit_id": COMMIT, "error": None}
+    for login, ending in (
+        ("starts", waiting),
+        ("starts", cut_off),
+        ("pulls", waiting),
+        ("pulls", cut_off | {"commit_id": COMMIT}),
+        ("pulls", cut_off | {"error": "branch_unknown"}),
+    ):
+        with db.refuses("pull_is_ended_by_its_node"):
+            db.call("finish_pull", login, node="a", **ending)
+
+    subscribe(db, 6)
+    db.log_in("pulls")
+    db.run("select begin_pull('p', 6, 'a')")  # a node of the same name
+    db.call("finish_pull", "pulls", node="a", **waiting)
+    states = "select state from pull_attempts order by attempt_id"
+    assert db.run(states) == [("running",), ("waiting",)]
+    db.call("finish_pull", "pulls", node="a", **cut_off)
+    assert db.run(states) == [("failed",), ("waiting",)]

@@ -5,15 +5,13 @@ from functools import lru_cache
 from typing import TypedDict
 
 from cronledger.envs.changes import ChangedRow, row_changes
-from cronledger.envs.versions import Ask, EnvChange, revise, version_of
+from cronledger.envs.versions import MOST_ENTRIES, Ask, EnvChange, revise, version_of
 from cronledger.keys.env_chain import read_chain
 from cronledger.keys.secret_ref import SecretRef
 from cronledger.keys.secret_store import SECRET_NAME, SecretStore, parsed_ref
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.policy import Actor, authorize
-
-MOST_ENTRIES = 2**63 - 1
 
 
 class HistoryRow(TypedDict):

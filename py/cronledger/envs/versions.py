@@ -7,13 +7,14 @@ from typing import Generic, NamedTuple, TypedDict, TypeVar
 from cronledger.envs.accounts import split_warnings
 from cronledger.envs.changes import ChangedRow, RowChange, losses, row_changes
 from cronledger.keys.env_chain import Link
-from cronledger.keys.secret_store import SecretStore, parsed_ref
+from cronledger.keys.secret_store import LOST, SecretStore, parsed_ref
 from cronledger.model.environment import Bundle
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.notices import give_notice
 from cronledger.store.policy import Actor, authorize, perform, require_allowed, verdict_of
 from cronledger.store.readiness import writing
 
+MOST_ENTRIES = 2**63 - 1
 _Result = TypeVar("_Result")
 
 
@@ -86,7 +87,7 @@ def revise(
     if ask:
         authorize(actor, operation)
         base = store.call("environment", project_id=actor.project_id)
-        trial, _ = _try(secret_store, base["secret_ref"], edit, operation)
+        trial, _ = _try(actor, secret_store, base["secret_ref"], edit, operation)
         ask(trial)
     try:
         with writing(store):
@@ -95,7 +96,7 @@ def revise(
             )
             if verdict["outcome"] == "allowed":
                 base = store.call("environment", project_id=actor.project_id)
-                done, to_keep = _try(secret_store, base["secret_ref"], edit, operation)
+                done, to_keep = _try(actor, secret_store, base["secret_ref"], edit, operation)
                 if trial and not set(done.lost) <= set(trial.lost):
                     raise Refusal("envs_changed_meanwhile")
                 if to_keep is None:
@@ -116,25 +117,46 @@ def revise(
 
 
 def _try(
+    actor: Actor,
     secret_store: SecretStore,
     secret_ref: str | None,
     edit: Callable[[Bundle], _Result],
     operation: str,
 ) -> tuple[EnvChange[_Result], _ToKeep | None]:
     """With the bundle to keep, if there is a reason to keep one."""
-    chain = secret_store.chain(secret_ref)
+    is_rewritten = operation == "env.rotate"
+    try:
+        chain = secret_store.chain(secret_ref)
+    except Refusal as refusal:
+        # The store cannot see whether a version's secret was written, so a restore needs none.
+        if operation != "env.restore" or refusal.code not in LOST:
+            raise
+        chain, is_rewritten = _newest_readable(actor, secret_store), True
     bundle = chain[-1].bundle.copy() if chain else Bundle()
     before, pinned = list(bundle.rows), bundle.pinned_ids
     result = edit(bundle)
     revision = EnvChange(result, losses(row_changes(before, bundle.rows)), version_of(secret_ref))
-    if (bundle.rows, bundle.pinned_ids) == (before, pinned) and operation != "env.rotate":
+    if (bundle.rows, bundle.pinned_ids) == (before, pinned) and not is_rewritten:
         return revision, None
     bundle.check()
     bundle.note_changes(before, secret_store.store.now_ms())
     changed = {row.name for row in set(bundle.rows) - set(before)}
     warnings = split_warnings(row for row in bundle.rows if row.name in changed)
-    to_keep = _ToKeep(bundle, [] if operation == "env.rotate" else chain)
+    to_keep = _ToKeep(bundle, [] if is_rewritten else chain)
     return replace(revision, warnings=list(warnings.values())), to_keep
+
+
+def _newest_readable(actor: Actor, secret_store: SecretStore) -> list[Link]:
+    """What a restore is compared with, so that it names what it drops and reuses no row's id."""
+    asked = {"project_id": actor.project_id, "most": MOST_ENTRIES}
+    for entry in list(actor.store.rows("environment_history", **asked)):
+        try:
+            if not entry["is_pruned"]:
+                return secret_store.chain(entry["secret_ref"])
+        except Refusal as refusal:
+            if refusal.code not in LOST:
+                raise
+    return []
 
 
 def version_of(secret_ref: str | None) -> int | None:

@@ -57,6 +57,10 @@ begin
         when allowed = 'env.rollback' then 1
         else before.recipe_key
     end;
+    -- A plan brings its own secret, and a rollback goes back to an earlier one.
+    perform refuse('environment_version_was_issued')
+    where allowed not in ('env.apply', 'env.rollback') and new.secret_ref
+        is distinct from secret_ref(new.project_id, 'environment', issued_secret_version());
     return new;
 end $$;
 comment on function environments_guard is

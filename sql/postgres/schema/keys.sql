@@ -158,6 +158,16 @@ $$;
 comment on function next_secret_version is
     'This routine takes the next version number for a secret.';
 
+create function issued_secret_version() returns integer
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    return currval('secret_versions');
+exception when object_not_in_prerequisite_state then
+    return null;
+end $$;
+comment on function issued_secret_version is
+    'This function returns the version number that this session took last, or null.';
+
 create view secret_history as
 select
     project_id, kind, name, revision, secret_ref, operation,

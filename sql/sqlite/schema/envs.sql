@@ -55,6 +55,13 @@ begin
         when operation = 'env.rollback' then 1
         else before.recipe_key
     end;
+    -- A plan brings its own secret, and a rollback goes back to an earlier one.
+    select raise(abort, 'environment_version_was_issued')
+    from current_authority
+    where operation not in ('env.apply', 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and audit_key = new.audit_key
+    );
 end;
 
 create trigger environments_no_update before update on environments

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cronledger.keys.home import Home
+from cronledger.model.errors.refusal import Refusal
 from cronledger.runtime.linux import send_signal
 from cronledger.runtime.node.node_files import NodeFile, node_files
 from cronledger.store.base import Store
@@ -25,8 +26,11 @@ def bury_dead_nodes(home: Home, store: Store) -> list[int]:
     """Their runs are lost now, rather than when their leases end. Returns those runs' ids."""
     lost: list[int] = []
     end_pulls_of_dead_nodes(home, store)
+    pulling = {attempt["node"] for attempt in store.rows("running_attempts")}
     for dead in _dead_nodes(home, store):
         node = dead.path.name
+        if node in pulling:
+            continue
         run_ids = [run["run_id"] for run in store.rows("runs_of_node", node=node)]
         _kill_processes({f"{RUN_VARIABLE}={run_mark(node, each)}".encode() for each in run_ids})
         ending = {"state": "lost", "reason": "node_died", "exit_code": None}
@@ -47,8 +51,13 @@ def end_pulls_of_dead_nodes(home: Home, store: Store) -> None:
     for node in holders:
         # A SQLite store's nodes are all on this machine, also those of another home.
         if node in files or (not store.is_postgres and _has_no_process(home, node)):
-            with store.transaction():
-                store.call("finish_pull", node=node, **CUT_OFF)
+            try:
+                with store.transaction():
+                    store.call("finish_pull", node=node, **CUT_OFF)
+            except Refusal as refusal:
+                if refusal.code != "pull_is_ended_by_its_node":
+                    raise
+                continue  # its file stays, for somebody who may pull in that Project
             if node in files:  # a pull's node does nothing else
                 files[node].unlink(missing_ok=True)
 

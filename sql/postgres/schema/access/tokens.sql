@@ -170,10 +170,11 @@ from runs join tasks using (task_key), lateral (
     where project_id = tasks.project_id and revision = 1
       and coalesce(runs.sandbox, 'project') = 'project'
 ) as box
-where state = 'running' and finished_at_ms is null;
+where state = 'running' and finished_at_ms is null and not stop_requested;
 comment on view run_subjects is
-    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
-    'pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
+    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, '
+    'until it is told to stop. A pulled script that the run starts with `task` is the subject '
+    'run/ID/TASK/SANDBOX.';
 
 create view running_subjects as
 select subject_id, project_id, run_id, node, node_login, sandbox

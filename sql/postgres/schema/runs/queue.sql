@@ -121,7 +121,8 @@ begin
         may_live_until_ms = case when state = 'running' then lease_until_ms + 30000 end
     where run_id in (
         select run_id from runs
-        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1 and (
+        where finished_at_ms is null and lease_until_ms < now_ms
+          and (node <> $1 or node_login <> session_user) and (
             node not in (select node from schedulers)
             or exists (select from living_schedulers where serving_since_ms <= now_ms - 15000)
         )
@@ -201,12 +202,13 @@ language sql security definer set search_path = ql3, pg_temp as $$
     where run_id in (
         select run_id from runs
         where finished_at_ms is null and node = $1 and node_login = session_user
+          and not stop_requested
         for update skip locked
     );
 $$;
 comment on function renew_leases is
     'This routine extends the lease of each unfinished run that this login''s node holds. It '
-    'skips a run that is locked.';
+    'skips a run that is locked, and one that was told to stop, which has until its lease ends.';
 
 create function finish_run(run_id bigint, node text, state text, reason text, exit_code integer)
 returns void

@@ -19,6 +19,7 @@ create table pull_attempts (
     commit_id       text,
     pull_no         integer,
     error           text,
+    node_login      text,
     constraint attempt_id_is_unique primary key (attempt_id),
     constraint attempt_fields_match_state check (
         case
@@ -34,6 +35,7 @@ create table pull_attempts (
 comment on table pull_attempts is
     'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
 comment on column pull_attempts.commit_id is 'The one that it installed, or that waits.';
+comment on column pull_attempts.node_login is 'Only this login can say how it ended.';
 comment on column pull_attempts.pull_no is 'Whose files were in place when it ended.';
 
 create index attempts_of_subscription on pull_attempts (project_id, subscription_id, attempt_id);
@@ -55,12 +57,13 @@ begin
         where old.finished_at_ms is not null or new.state in ('queued', 'running')
           and (new.project_id, new.subscription_id, new.state)
               <> (old.project_id, old.subscription_id, old.state);
+        perform refuse('attempt_commit_is_sha1') where new.commit_id !~ '^[0-9a-f]{40}$';
     end if;
     return new;
 end $$;
 comment on function pull_attempts_guard is
-    'This guard checks that a new attempt is for a current subscription of an active Project, and '
-    'that a finished attempt never changes.';
+    'This guard checks that a new attempt is for a current subscription of an active Project, '
+    'that it ends with a commit''s id or none, and that a finished attempt never changes.';
 
 create trigger guard before insert or update on pull_attempts
 for each row execute function pull_attempts_guard();
@@ -117,6 +120,17 @@ $$;
 comment on function request_pulls is
     'subscription.start queues an attempt for any `serve`, and subscription.stop ends those that live.';
 
+create function may_pull(project_id text) returns boolean
+language plpgsql stable set search_path = ql3, pg_temp as $$
+begin
+    if acts_as_a_node() or pg_has_role(session_user, 'ql3_owner', 'member') then
+        return true;
+    end if;
+    return exists (select from allowed_fence($1, 'subscription.pull'));
+end $$;
+comment on function may_pull is
+    'This function says whether the caller may pull the subscriptions of a Project.';
+
 create function begin_pull(
     project_id text, subscription_id bigint, node text, after_attempt_id bigint default null
 ) returns void
@@ -125,10 +139,7 @@ language plpgsql security definer set search_path = ql3, pg_temp as $$
 declare
     now_ms bigint := (table clock);
 begin
-    if not (acts_as_a_node() or pg_has_role(session_user, 'ql3_owner', 'member')) then
-        perform refuse('pull_is_authorized')
-        where not exists (select from allowed_fence($1, 'subscription.pull'));
-    end if;
+    perform refuse('pull_is_authorized') where not may_pull($1);
     perform pg_advisory_xact_lock(x'716c3370'::integer, hashtext($1 || $2));
     if exists (
         select from pull_attempts
@@ -142,9 +153,9 @@ begin
     where project_id = $1 and subscription_id = $2 and state = 'running'
       and (now_ms < started_at_ms - 60000 or now_ms > lease_until_ms);
     insert into pull_attempts (
-        project_id, subscription_id, state, node, started_at_ms, lease_until_ms
+        project_id, subscription_id, state, node, node_login, started_at_ms, lease_until_ms
     )
-    select $1, $2, 'running', $3, now_ms, now_ms + 60000 + (
+    select $1, $2, 'running', $3, session_user, now_ms, now_ms + 60000 + (
         select value::bigint from current_settings
         where project_id = $1 and name = 'pull-time-limit'
     );
@@ -161,16 +172,27 @@ comment on function begin_pull is
 
 create function finish_pull(node text, state text, commit_id text, error text) returns void
 language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('pull_is_ended_by_its_node') from pull_attempts
+    where node = $1 and state = 'running'
+    having bool_and(node_login is distinct from session_user and not (
+        ($2, $3, $4) is not distinct from ('failed', null, 'pull_was_cut_off')
+        and may_pull(project_id)
+    ));
     update pull_attempts as attempt
     set state = $2, commit_id = $3, error = $4, finished_at_ms = (table clock), pull_no = (
         select max(pull_no) from pulls
         where project_id = attempt.project_id and subscription_id = attempt.subscription_id
           and $2 in ('pulled', 'unchanged', 'waiting')
     )
-    where node = $1 and state = 'running';
+    where node = $1 and state = 'running' and (
+        node_login = session_user
+        or ($2, $3, $4) is not distinct from ('failed', null, 'pull_was_cut_off')
+            and may_pull(project_id)
+    );
 $$;
 comment on function finish_pull is
-    'This routine ends a node''s attempt to pull. Whoever finds the node dead may end it too.';
+    'This routine ends a node''s attempt to pull. Another login that finds the node dead can only '
+    'end it as cut off, and only if it may pull in that Project itself.';
 
 create function projects_to_pull() returns text[]
 language sql stable security definer set search_path = ql3, pg_temp as $$

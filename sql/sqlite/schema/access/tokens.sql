@@ -131,22 +131,22 @@ where secret_digest is not null and revision = (
     select max(revision) from app_revisions where project_id = app.project_id and name = app.name
 );
 
--- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
--- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
+-- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, until it
+-- is told to stop. A pulled script that the run starts with `task` is run/ID/TASK/SANDBOX.
 create view run_subjects as
 select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
     sandbox
 from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null
+where state = 'running' and finished_at_ms is null and not stop_requested
 union all
 select
     'run/' || run_id || '/' || task_id || '/subscription/' || subscription_id, project_id, run_id,
     node, lease_until_ms, 'subscription/' || subscription_id
 from runs indexed by live_runs cross join tasks using (task_key)
 cross join subscription_revisions as subscription using (project_id)
-where state = 'running' and finished_at_ms is null and subscription.revision = 1
-  and coalesce(sandbox, 'project') = 'project';
+where state = 'running' and finished_at_ms is null and not stop_requested
+  and subscription.revision = 1 and coalesce(sandbox, 'project') = 'project';
 
 -- This view shows the subjects of the running runs whose leases still hold.
 create view running_subjects as

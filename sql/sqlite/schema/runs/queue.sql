@@ -80,14 +80,15 @@ begin
     where runs.run_id = chosen.run_id;
 end;
 
--- This routine extends the lease of each unfinished run that the node holds.
+-- This routine extends the lease of each unfinished run that the node holds. One that was told
+-- to stop has until its lease ends.
 create view renew_leases (node) as
 select null where false;
 
 create trigger renew_leases_body instead of insert on renew_leases
 begin
     update runs set lease_until_ms = (select lease_until_ms from lease)
-    where finished_at_ms is null and node = new.node;
+    where finished_at_ms is null and node = new.node and not stop_requested;
 end;
 
 create view finish_run (run_id, node, state, reason, exit_code) as

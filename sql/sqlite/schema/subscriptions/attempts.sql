@@ -57,6 +57,9 @@ begin
     where old.finished_at_ms is not null or new.state in ('queued', 'running')
       and (new.project_id, new.subscription_id, new.state)
           <> (old.project_id, old.subscription_id, old.state);
+    select raise(abort, 'attempt_commit_is_sha1')
+    where new.commit_id glob '*[^0-9a-f]*' or length(new.commit_id) <> 40
+       or length(cast(new.commit_id as blob)) <> 40;
 end;
 
 create trigger pull_attempts_tell before update of state on pull_attempts

@@ -365,6 +365,17 @@ comment on function project_of_secret_ref is
 comment on function next_secret_version is
     'This routine takes the next version number for a secret.';
 
+create function issued_secret_version() returns integer
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    return currval('secret_versions');
+exception when object_not_in_prerequisite_state then
+    return null;
+end $$;
+
+comment on function issued_secret_version is
+    'This function returns the version number that this session took last, or null.';
+
 create function destroy_unless_needed(secret_ref text, project_id text, audit_key bigint)
 returns void
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$
@@ -489,7 +500,8 @@ begin
         may_live_until_ms = case when state = 'running' then lease_until_ms + 30000 end
     where run_id in (
         select run_id from runs
-        where finished_at_ms is null and lease_until_ms < now_ms and node <> $1 and (
+        where finished_at_ms is null and lease_until_ms < now_ms
+          and (node <> $1 or node_login <> session_user) and (
             node not in (select node from schedulers)
             or exists (select from living_schedulers where serving_since_ms <= now_ms - 15000)
         )
@@ -541,6 +553,21 @@ comment on function leave_schedulers is
 comment on function acts_as_a_node is
     'This function says whether the login is a member of ql3_runtime that acts for itself, and '
     'not as the gateway or for a token.';
+
+create function revocations_end_runs() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    update runs
+    set stop_requested = true, state = case state when 'queued' then 'cancelled' else state end,
+        reason = case state when 'queued' then 'request_revoked' end,
+        finished_at_ms = case state when 'queued' then (table clock) end,
+        lease_until_ms = case when state <> 'queued' then lease_until_ms end
+    where finished_at_ms is null and run_id = any (array(table revoked_runs));
+    return null;
+end $$;
+
+comment on function revocations_end_runs is
+    'This trigger does to each of revoked_runs what stop_run does, when a role or an app changes.';
 
 comment on table runs is
     'Each row is one run of a task, or a scheduled occurrence that was missed or skipped. A '
@@ -1145,16 +1172,91 @@ comment on function change_sets_guard is
 comment on table pull_attempts is
     'Each row is one attempt to pull a subscription, with its node, its lease and how it ended.';
 
+comment on column pull_attempts.node_login is 'Only this login can say how it ended.';
+
+create or replace function pull_attempts_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    if tg_op = 'INSERT' then
+        perform refuse('attempt_has_a_subscription')
+        where not exists (
+            select from subscription_heads join projects using (project_id)
+            where project_id = new.project_id and subscription_id = new.subscription_id
+              and status = 'active'
+        );
+    else
+        perform refuse('finished_attempt_is_final')
+        where old.finished_at_ms is not null or new.state in ('queued', 'running')
+          and (new.project_id, new.subscription_id, new.state)
+              <> (old.project_id, old.subscription_id, old.state);
+        perform refuse('attempt_commit_is_sha1') where new.commit_id !~ '^[0-9a-f]{40}$';
+    end if;
+    return new;
+end $$;
+
 comment on function pull_attempts_guard is
-    'This guard checks that a new attempt is for a current subscription of an active Project, and '
-    'that a finished attempt never changes.';
+    'This guard checks that a new attempt is for a current subscription of an active Project, '
+    'that it ends with a commit''s id or none, and that a finished attempt never changes.';
 
 comment on function pull_attempts_tell is
     'This trigger queues a notification when a pull fails or waits for review, unless the last '
     'attempt ended in the same way.';
 
+create or replace view last_attempts as
+select distinct on (project_id, subscription_id) * from pull_attempts
+where finished_at_ms is not null and state <> 'cancelled'
+order by project_id, subscription_id, attempt_id desc;
+
 comment on view last_attempts is
     'This view shows each subscription''s newest attempt that ended by itself.';
+
+create function may_pull(project_id text) returns boolean
+language plpgsql stable set search_path = ql3, pg_temp as $$
+begin
+    if acts_as_a_node() or pg_has_role(session_user, 'ql3_owner', 'member') then
+        return true;
+    end if;
+    return exists (select from allowed_fence($1, 'subscription.pull'));
+end $$;
+
+comment on function may_pull is
+    'This function says whether the caller may pull the subscriptions of a Project.';
+
+create or replace function begin_pull(
+    project_id text, subscription_id bigint, node text, after_attempt_id bigint default null
+) returns void
+language plpgsql security definer set search_path = ql3, pg_temp as $$
+#variable_conflict use_column
+declare
+    now_ms bigint := (table clock);
+begin
+    perform refuse('pull_is_authorized') where not may_pull($1);
+    perform pg_advisory_xact_lock(x'716c3370'::integer, hashtext($1 || $2));
+    if exists (
+        select from pull_attempts
+        where project_id = $1 and subscription_id = $2 and started_at_ms is not null
+          and attempt_id > after_attempt_id
+    ) then
+        return;
+    end if;
+    -- A minute's grace: this transaction may have begun before the one that holds the attempt.
+    update pull_attempts set state = 'failed', error = 'pull_was_cut_off', finished_at_ms = now_ms
+    where project_id = $1 and subscription_id = $2 and state = 'running'
+      and (now_ms < started_at_ms - 60000 or now_ms > lease_until_ms);
+    insert into pull_attempts (
+        project_id, subscription_id, state, node, node_login, started_at_ms, lease_until_ms
+    )
+    select $1, $2, 'running', $3, session_user, now_ms, now_ms + 60000 + (
+        select value::bigint from current_settings
+        where project_id = $1 and name = 'pull-time-limit'
+    );
+    -- This one answers any request, and the newest fifty are kept.
+    delete from pull_attempts
+    where project_id = $1 and subscription_id = $2 and (state = 'queued' or attempt_id not in (
+        select attempt_id from pull_attempts where project_id = $1 and subscription_id = $2
+        order by attempt_id desc limit 50
+    ));
+end $$;
 
 comment on function begin_pull is
     'This routine takes a subscription''s one attempt for a node. With after_attempt_id, it does '
@@ -1816,6 +1918,9 @@ create trigger tell after update of state on runs
 for each row when (new.finished_at_ms is not null)
 execute function runs_tell();
 
+create trigger end_runs after insert on app_revisions
+for each row when (new.revision > 1) execute function revocations_end_runs();
+
 create trigger guard before insert on grant_revisions
 for each row execute function grant_revisions_guard();
 
@@ -1902,11 +2007,12 @@ from runs join tasks using (task_key), lateral (
     where project_id = tasks.project_id and revision = 1
       and coalesce(runs.sandbox, 'project') = 'project'
 ) as box
-where state = 'running' and finished_at_ms is null;
+where state = 'running' and finished_at_ms is null and not stop_requested;
 
 comment on view run_subjects is
-    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
-    'pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
+    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, '
+    'until it is told to stop. A pulled script that the run starts with `task` is the subject '
+    'run/ID/TASK/SANDBOX.';
 
 create or replace view running_subjects as
 select subject_id, project_id, run_id, node, node_login, sandbox
@@ -2208,9 +2314,20 @@ comment on view lease is
     'This view has one row: when a lease taken now would end. A node that does not renew its '
     'lease in time is taken for dead.';
 
+create or replace function renew_leases(node text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    update runs set lease_until_ms = (table lease)
+    where run_id in (
+        select run_id from runs
+        where finished_at_ms is null and node = $1 and node_login = session_user
+          and not stop_requested
+        for update skip locked
+    );
+$$;
+
 comment on function renew_leases is
     'This routine extends the lease of each unfinished run that this login''s node holds. It '
-    'skips a run that is locked.';
+    'skips a run that is locked, and one that was told to stop, which has until its lease ends.';
 
 comment on function finish_run is
     'This routine records how a run ended. It does nothing unless the run is still this node''s.';
@@ -2252,6 +2369,30 @@ comment on view living_schedulers is
 comment on view own_schedulers is
     'This view shows the living schedulers to a user who has a Project, or to whoever may read '
     'metrics.';
+
+create view revoked_runs as
+with recursive requests (run_id, asked_run_id, project_id, subject_id, operation) as (
+    select run_id, run_id, project_id, subject_id, operation
+    from runs join audit_events using (audit_key) where finished_at_ms is null
+    union all
+    -- What a run asks for, it asks for on behalf of whoever started it.
+    select request.run_id, starter.run_id, event.project_id, event.subject_id, event.operation
+    from requests as request
+    join runs as starter on starter.run_id < request.asked_run_id and starter.run_id = substring(request.subject_id from '^run/([0-9]+)/')::bigint
+    join audit_events as event on event.audit_key = starter.audit_key
+)
+select run_id from requests as request join operations as asked using (operation)
+where subject_id not like 'run/%' and not exists (
+    select from current_bindings join role_permissions using (role)
+    where project_id = request.project_id and subject_id = request.subject_id
+      and permission = asked.permission
+) and not exists (
+    select from current_apps
+    where subject_id = request.subject_id and asked.scope = any (string_to_array(scopes, ','))
+);
+
+comment on view revoked_runs is
+    'This view lists the unfinished runs that a user or an app asked for, and may no longer ask for.';
 
 create or replace function count_runs(project_id text, from_ms bigint, until_ms bigint)
 returns table (succeeded bigint, failed bigint)
@@ -2636,8 +2777,30 @@ comment on function begin_change_set is
     'This routine audits an operation and, if that is allowed, opens a change set. The target is '
     'the id of the one task or subscription, or says how several were chosen.';
 
+create or replace function finish_pull(node text, state text, commit_id text, error text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('pull_is_ended_by_its_node') from pull_attempts
+    where node = $1 and state = 'running'
+    having bool_and(node_login is distinct from session_user and not (
+        ($2, $3, $4) is not distinct from ('failed', null, 'pull_was_cut_off')
+        and may_pull(project_id)
+    ));
+    update pull_attempts as attempt
+    set state = $2, commit_id = $3, error = $4, finished_at_ms = (table clock), pull_no = (
+        select max(pull_no) from pulls
+        where project_id = attempt.project_id and subscription_id = attempt.subscription_id
+          and $2 in ('pulled', 'unchanged', 'waiting')
+    )
+    where node = $1 and state = 'running' and (
+        node_login = session_user
+        or ($2, $3, $4) is not distinct from ('failed', null, 'pull_was_cut_off')
+            and may_pull(project_id)
+    );
+$$;
+
 comment on function finish_pull is
-    'This routine ends a node''s attempt to pull. Whoever finds the node dead may end it too.';
+    'This routine ends a node''s attempt to pull. Another login that finds the node dead can only '
+    'end it as cut off, and only if it may pull in that Project itself.';
 
 comment on view open_pull is 'This view shows the pull of the open change set, if it has one.';
 
@@ -2924,6 +3087,9 @@ comment on function move_secrets is
     'This routine records a new place for the secrets. The caller copies each of living_secrets '
     'there, and then commits.';
 
+create trigger end_runs after insert on role_bindings
+for each row when (new.version > 1) execute function revocations_end_runs();
+
 create function author_writes_code() returns boolean
 language plpgsql stable set search_path = ql3, pg_temp as $$
 declare
@@ -3123,6 +3289,10 @@ begin
         when allowed = 'env.rollback' then 1
         else before.recipe_key
     end;
+    -- A plan brings its own secret, and a rollback goes back to an earlier one.
+    perform refuse('environment_version_was_issued')
+    where allowed not in ('env.apply', 'env.rollback') and new.secret_ref
+        is distinct from secret_ref(new.project_id, 'environment', issued_secret_version());
     return new;
 end $$;
 
@@ -3389,8 +3559,40 @@ comment on function projects_to_pull is
     'This function lists the Projects whose subscriptions the caller may read. A node may read '
     'all.';
 
+create or replace view attempt_history with (security_barrier) as
+select * from pull_attempts where project_id = any ((select projects_to_pull())::text[]);
+
 comment on view attempt_history is
     'This view shows the attempts to pull the subscriptions that the caller may read.';
+
+create or replace view pull_schedules with (security_barrier) as
+select
+    head.project_id, head.subscription_id,
+    case when is_pulled and enabled then schedule end as schedule,
+    (select timezone from project_timezones where project_id = head.project_id),
+    coalesce(newest.attempt_id, 0) as attempt_id,
+    coalesce(newest.started_at_ms, head.created_at_ms) as since_ms,
+    case newest.state when 'running' then newest.lease_until_ms end as lease_until_ms,
+    exists (
+        select from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and state = 'queued'
+    ) or is_pulled and enabled and newest.error is not distinct from 'pull_was_cut_off' and (
+        select error from pull_attempts
+        where project_id = head.project_id and subscription_id = head.subscription_id
+          and attempt_id < newest.attempt_id
+        order by attempt_id desc limit 1
+    ) is distinct from 'pull_was_cut_off' as is_wanted,
+    (select secret_ref from current_environments where project_id = head.project_id) as envs_ref
+from subscription_heads as head
+left join lateral (
+    select * from pull_attempts
+    where project_id = head.project_id and subscription_id = head.subscription_id
+      and started_at_ms is not null
+    order by attempt_id desc limit 1
+) as newest on true
+where head.project_id in (select project_id from projects where status = 'active')
+  and head.project_id = any ((select projects_to_pull())::text[]);
 
 create function pull_moves_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off set enable_seqscan = off as $$

@@ -13,9 +13,11 @@ drop trigger expire_runs_body;
 drop trigger issue_run_token_body;
 drop trigger plan_pull_body;
 drop trigger prune_runs_body;
+drop trigger pull_attempts_update_guard;
 drop trigger pulls_tell;
 drop trigger put_setting_body;
 drop trigger put_subscription_body;
+drop trigger renew_leases_body;
 drop trigger revise_task_body;
 drop trigger revise_trigger_body;
 drop trigger runs_guard;
@@ -183,22 +185,22 @@ select
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 
--- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
--- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
+-- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, until it
+-- is told to stop. A pulled script that the run starts with `task` is run/ID/TASK/SANDBOX.
 create view run_subjects as
 select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
     sandbox
 from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null
+where state = 'running' and finished_at_ms is null and not stop_requested
 union all
 select
     'run/' || run_id || '/' || task_id || '/subscription/' || subscription_id, project_id, run_id,
     node, lease_until_ms, 'subscription/' || subscription_id
 from runs indexed by live_runs cross join tasks using (task_key)
 cross join subscription_revisions as subscription using (project_id)
-where state = 'running' and finished_at_ms is null and subscription.revision = 1
-  and coalesce(sandbox, 'project') = 'project';
+where state = 'running' and finished_at_ms is null and not stop_requested
+  and subscription.revision = 1 and coalesce(sandbox, 'project') = 'project';
 
 -- This view shows the subjects of the running runs whose leases still hold.
 create view running_subjects as
@@ -397,6 +399,34 @@ where exists (select 1 from runnable_tasks where task_key = head.task_key) or (
     and (select sealed from batches where audit_key = task.audit_key)
     and (select obstacle from task_obstacles where task_key = head.task_key) is null
 );
+
+-- This view lists the unfinished runs that a user or an app asked for, and may no longer ask for.
+create view revoked_runs as
+with recursive requests (run_id, asked_run_id, project_id, subject_id, operation) as (
+    select run_id, run_id, project_id, subject_id, operation
+    from runs join audit_events using (audit_key) where finished_at_ms is null
+    union all
+    -- What a run asks for, it asks for on behalf of whoever started it.
+    select request.run_id, starter.run_id, event.project_id, event.subject_id, event.operation
+    from requests as request
+    join runs as starter on starter.run_id < request.asked_run_id and starter.run_id = iif(
+        request.subject_id glob 'run/*', cast(substr(request.subject_id, 5) as integer), null
+    )
+    join audit_events as event on event.audit_key = starter.audit_key
+)
+select run_id from requests as request join operations as asked using (operation)
+where subject_id not glob 'run/*' and not exists (
+    select 1 from current_bindings join role_permissions using (role)
+    where project_id = request.project_id and subject_id = request.subject_id
+      and permission = asked.permission
+) and not exists (
+    select 1 from current_apps
+    where subject_id = request.subject_id and instr(',' || scopes || ',', ',' || asked.scope || ',')
+);
+
+-- This routine does to each of revoked_runs what stop_run does.
+create view end_revoked_runs (unused) as
+select null where false;
 
 -- This view sorts the states of a run into kinds. It is the one definition of a failure.
 create view run_states (state, kind) as
@@ -1902,6 +1932,13 @@ begin
         when operation = 'env.rollback' then 1
         else before.recipe_key
     end;
+    -- A plan brings its own secret, and a rollback goes back to an earlier one.
+    select raise(abort, 'environment_version_was_issued')
+    from current_authority
+    where operation not in ('env.apply', 'env.rollback') and not exists (
+        select 1 from secret_envelopes
+        where secret_ref = new.secret_ref and audit_key = new.audit_key
+    );
 end;
 
 create trigger environment_bases_guard before insert on environment_bases
@@ -2227,6 +2264,12 @@ begin
     where runs.run_id = chosen.run_id;
 end;
 
+create trigger renew_leases_body instead of insert on renew_leases
+begin
+    update runs set lease_until_ms = (select lease_until_ms from lease)
+    where finished_at_ms is null and node = new.node and not stop_requested;
+end;
+
 create trigger stop_run_body instead of insert on stop_run
 begin
     insert into record_decision
@@ -2255,6 +2298,22 @@ begin
       and (select project_id from tasks where task_key = runs.task_key)
           = (select project_id from current_authority);
 end;
+
+create trigger end_revoked_runs_body instead of insert on end_revoked_runs
+begin
+    update runs
+    set stop_requested = true, state = iif(state = 'queued', 'cancelled', state),
+        reason = iif(state = 'queued', 'request_revoked', null),
+        finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
+        lease_until_ms = iif(state = 'queued', null, lease_until_ms)
+    where run_id in (select run_id from revoked_runs);
+end;
+
+create trigger role_changes_end_runs after insert on role_bindings when new.version > 1
+begin insert into end_revoked_runs values (null); end;
+
+create trigger app_changes_end_runs after insert on app_revisions when new.revision > 1
+begin insert into end_revoked_runs values (null); end;
 
 create trigger runs_guard before insert on runs
 begin
@@ -2709,6 +2768,17 @@ begin
         where project_id = batch.project_id and subscription_id = cast(batch.target as integer)
         order by revision desc limit 1
     );
+end;
+
+create trigger pull_attempts_update_guard before update on pull_attempts
+begin
+    select raise(abort, 'finished_attempt_is_final')
+    where old.finished_at_ms is not null or new.state in ('queued', 'running')
+      and (new.project_id, new.subscription_id, new.state)
+          <> (old.project_id, old.subscription_id, old.state);
+    select raise(abort, 'attempt_commit_is_sha1')
+    where new.commit_id glob '*[^0-9a-f]*' or length(new.commit_id) <> 40
+       or length(cast(new.commit_id as blob)) <> 40;
 end;
 
 create trigger pull_moves_guard before insert on pull_moves

@@ -1,0 +1,92 @@
+"""A run is worth no more than whoever asked for it."""
+
+import pytest
+
+from tests.support.sql.changes import add_task, ask_tasks, put_setting
+from tests.support.sql.runs import finish, start
+from tests.support.sql.tokens import hashed, holders, issue, presenting, put_app
+
+RUNS = "select state, stop_requested, reason from runs order by run_id"
+CANCELLED = ("cancelled", True, "request_revoked")
+
+
+@pytest.fixture(autouse=True)
+def tasks(db):
+    for task_id in ("first", "second", "third"):
+        add_task(db, task_id)
+
+
+def bind(db, subject, role):
+    db.ask("bind_role", "owner", project_id="p", bound_subject_id=subject, role=role)
+
+
+def run_with_token(db):
+    ask_tasks(db, "start_tasks", "first")
+    start(db)
+    db.call("issue_run_token", run_id=1, node="a", token_digest=hashed("token"))
+    assert holders(db) == ["run/1/first"]
+
+
+@pytest.mark.parametrize("role", [None, "viewer"])
+def test_losing_the_role_ends_a_users_runs_and_their_tokens(db, role):
+    run_with_token(db)
+    ask_tasks(db, "start_tasks", "second")
+    ask_tasks(db, "start_tasks", "third", subject="admin")
+    bind(db, "operator", role)
+    assert holders(db) == []
+    assert db.count("policy_decisions where subject_id = 'run/1/first'") == 0
+    with db.refuses("token_fits_its_holder"):
+        db.call("issue_run_token", run_id=1, node="a", token_digest=hashed("another"))
+    bind(db, "operator", "operator")
+    start(db)
+    assert db.run(RUNS) == [("running", True, None), CANCELLED, ("running", False, None)]
+    assert holders(db) == []
+
+
+def test_a_new_role_ends_only_what_it_could_not_ask_for(db):
+    ask_tasks(db, "start_tasks", "first", subject="admin")
+    db.ask("request_run", "admin", project_id="p", task_id="second", node="hers")
+    bind(db, "admin", "operator")
+    assert db.run(RUNS) == [("queued", False, None), CANCELLED]
+
+
+def test_what_a_users_run_has_started_ends_too(db):
+    put_setting(db, "script-scopes", "crons")
+    run_with_token(db)
+    with presenting(db) as subject:
+        ask_tasks(db, "start_tasks", "second", subject=subject)
+    finish(db, 1)
+    bind(db, "viewer", None)
+    assert db.run(RUNS)[1] == ("queued", False, None)
+    bind(db, "operator", None)
+    assert db.run(RUNS)[1] == CANCELLED
+
+
+@pytest.mark.parametrize(("operation", "scopes"), [("app.remove", None), ("app.reset", "envs")])
+def test_an_apps_runs_end_with_its_scope(db, operation, scopes):
+    put_app(db)
+    issue(db)
+    with presenting(db) as subject:
+        ask_tasks(db, "start_tasks", "first", subject=subject)
+    put_app(db, "app.reset")
+    assert db.run(RUNS) == [("queued", False, None)]
+    put_app(db, operation, scopes=scopes)
+    assert db.run(RUNS) == [CANCELLED]
+
+
+def test_a_stopped_run_has_no_token_and_cannot_be_kept_alive(db):
+    run_with_token(db)
+    db.ask("stop_run", "admin", project_id="p", run_id=1)
+    assert holders(db) == []
+    db.run("update runs set lease_until_ms = 1")
+    db.call("renew_leases", node="a")
+    start(db, node="b")
+    assert db.run(RUNS) == [("lost", True, "lease_ended")]
+
+
+@pytest.mark.only("postgres")
+def test_a_schedulers_name_does_not_shield_another_logins_run(db):
+    db.ask("request_run", "admin", project_id="p", task_id="first", node="a")
+    db.run("update runs set lease_until_ms = 1")
+    start(db, node="a")
+    assert db.run(RUNS) == [("lost", False, "lease_ended")]
