@@ -2878,7 +2878,8 @@ CREATE VIEW ql3.run_subjects AS
     runs.node,
     runs.node_login,
     runs.lease_until_ms,
-    box.sandbox
+    box.sandbox,
+    runs.stop_requested
    FROM (ql3.runs
      JOIN ql3.tasks USING (task_key)),
     LATERAL ( SELECT ''::text AS ending,
@@ -2888,9 +2889,9 @@ CREATE VIEW ql3.run_subjects AS
             ('subscription/'::text || subscription_revisions.subscription_id)
            FROM ql3.subscription_revisions
           WHERE ((subscription_revisions.project_id = tasks.project_id) AND (subscription_revisions.revision = 1) AND (COALESCE(runs.sandbox, 'project'::text) = 'project'::text))) box
-  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL) AND (NOT runs.stop_requested));
+  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL));
 
-COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, until it is told to stop. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
+COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
 
 CREATE VIEW ql3.running_subjects AS
  SELECT run_subjects.subject_id,
@@ -2900,10 +2901,10 @@ CREATE VIEW ql3.running_subjects AS
     run_subjects.node_login,
     run_subjects.sandbox
    FROM ql3.run_subjects
-  WHERE (run_subjects.lease_until_ms >= ( SELECT clock.now_ms
-           FROM ql3.clock));
+  WHERE ((run_subjects.lease_until_ms >= ( SELECT clock.now_ms
+           FROM ql3.clock)) AND (NOT run_subjects.stop_requested));
 
-COMMENT ON VIEW ql3.running_subjects IS 'This view shows the subjects of the running runs whose leases still hold.';
+COMMENT ON VIEW ql3.running_subjects IS 'This view shows the subjects of the running runs whose leases still hold, and that nobody has told to stop.';
 
 CREATE VIEW ql3.token_holders AS
  SELECT 'app'::text AS kind,

@@ -142,13 +142,15 @@ def test_a_spoilt_envelope(cli, how):
 
 @pytest.mark.only("postgres")
 def test_a_restore_gets_past_a_version_whose_secret_was_never_written(cli):
+    cli.ok("env", "set", "KEPT", input="k")
     before = set(cli.home.glob("secrets/*/*"))
     cli.ok("env", "set", "A", input="a")
     (written,) = set(cli.home.glob("secrets/*/*")) - before
     written.unlink()
     cli.refused("secret_file_missing", "env", "set", "A", input="b")
-    cli.ok("env", "restore", "1")
+    cli.ok("env", "restore", "2")
     assert cookie(cli) == "a&b&c"
+    assert "KEPT" in cli.ok("env", "list")
 
 
 @pytest.mark.only("postgres")

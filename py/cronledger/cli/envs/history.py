@@ -10,8 +10,8 @@ from cronledger.cli.common.options import yes_option
 from cronledger.cli.common.output import Columns, Record, print_json, print_list, print_result
 from cronledger.cli.envs.losses import change_cells, confirm_losses, may_ask, say_what_went
 from cronledger.envs import history as env_history
-from cronledger.envs.history import MOST_ENTRIES, HistoryRow
-from cronledger.envs.versions import EnvChange
+from cronledger.envs.history import HistoryRow
+from cronledger.envs.versions import MOST_ENTRIES, EnvChange
 from cronledger.model.units.instants import local_time
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role

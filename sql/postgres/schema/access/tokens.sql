@@ -161,7 +161,7 @@ comment on view current_apps is
 create view run_subjects as
 select
     'run/' || run_id || '/' || task_id || ending as subject_id, project_id, run_id, node,
-    node_login, lease_until_ms, box.sandbox
+    node_login, lease_until_ms, box.sandbox, stop_requested
 from runs join tasks using (task_key), lateral (
     select '' as ending, runs.sandbox
     union all
@@ -170,17 +170,17 @@ from runs join tasks using (task_key), lateral (
     where project_id = tasks.project_id and revision = 1
       and coalesce(runs.sandbox, 'project') = 'project'
 ) as box
-where state = 'running' and finished_at_ms is null and not stop_requested;
+where state = 'running' and finished_at_ms is null;
 comment on view run_subjects is
-    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, '
-    'until it is told to stop. A pulled script that the run starts with `task` is the subject '
-    'run/ID/TASK/SANDBOX.';
+    'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
+    'pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
 
 create view running_subjects as
 select subject_id, project_id, run_id, node, node_login, sandbox
-from run_subjects where lease_until_ms >= (table clock);
+from run_subjects where lease_until_ms >= (table clock) and not stop_requested;
 comment on view running_subjects is
-    'This view shows the subjects of the running runs whose leases still hold.';
+    'This view shows the subjects of the running runs whose leases still hold, and that '
+    'nobody has told to stop.';
 
 create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms

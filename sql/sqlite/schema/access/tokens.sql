@@ -131,27 +131,28 @@ where secret_digest is not null and revision = (
     select max(revision) from app_revisions where project_id = app.project_id and name = app.name
 );
 
--- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended, until it
--- is told to stop. A pulled script that the run starts with `task` is run/ID/TASK/SANDBOX.
+-- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
+-- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
 create view run_subjects as
 select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
-    sandbox
+    sandbox, stop_requested
 from runs indexed by live_runs cross join tasks using (task_key)
-where state = 'running' and finished_at_ms is null and not stop_requested
+where state = 'running' and finished_at_ms is null
 union all
 select
     'run/' || run_id || '/' || task_id || '/subscription/' || subscription_id, project_id, run_id,
-    node, lease_until_ms, 'subscription/' || subscription_id
+    node, lease_until_ms, 'subscription/' || subscription_id, stop_requested
 from runs indexed by live_runs cross join tasks using (task_key)
 cross join subscription_revisions as subscription using (project_id)
-where state = 'running' and finished_at_ms is null and not stop_requested
-  and subscription.revision = 1 and coalesce(sandbox, 'project') = 'project';
+where state = 'running' and finished_at_ms is null and subscription.revision = 1
+  and coalesce(sandbox, 'project') = 'project';
 
--- This view shows the subjects of the running runs whose leases still hold.
+-- This view shows the subjects of the running runs whose leases still hold, and that nobody has
+-- told to stop.
 create view running_subjects as
 select subject_id, project_id, run_id, node, sandbox
-from run_subjects where lease_until_ms >= (select now_ms from clock);
+from run_subjects where lease_until_ms >= (select now_ms from clock) and not stop_requested;
 
 create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
