@@ -161,7 +161,7 @@ comment on view current_apps is
 create view run_subjects as
 select
     'run/' || run_id || '/' || task_id || ending as subject_id, project_id, run_id, node,
-    node_login, lease_until_ms, box.sandbox
+    node_login, lease_until_ms, box.sandbox, stop_requested
 from runs join tasks using (task_key), lateral (
     select '' as ending, runs.sandbox
     union all
@@ -177,9 +177,10 @@ comment on view run_subjects is
 
 create view running_subjects as
 select subject_id, project_id, run_id, node, node_login, sandbox
-from run_subjects where lease_until_ms >= (table clock);
+from run_subjects where lease_until_ms >= (table clock) and not stop_requested;
 comment on view running_subjects is
-    'This view shows the subjects of the running runs whose leases still hold.';
+    'This view shows the subjects of the running runs whose leases still hold, and that '
+    'nobody has told to stop.';
 
 create view token_holders (
     kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
