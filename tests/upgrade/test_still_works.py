@@ -86,5 +86,5 @@ def test_the_waiting_commit_is_read_without_its_server(cli, host, monkeypatch):
 
 def test_what_a_pull_kept_aside_is_there(cli):
     assert [path.read_text() for path in cli.home.glob("kept/*/*/*")] == ["echo the owner's\n"]
-    (kept,) = cli.records("script", "history")
+    (kept,) = [each for each in cli.records("script", "history") if each["origin"] == "carried"]
     assert cli.ok("script", "show", kept["path"], kept["version"]) == "echo the owner's\n"
