@@ -15,12 +15,12 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
-        fsGroup: 1000
+        runAsGroup: 1000 # volume-job.yaml gives it the files
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: adopt
           image: cronledger:latest # your registry's
-          command: [cronledger, adopt, /ql/data, --yes, --accept-shell, --map-subscriptions, --json]
+          args: [adopt, /ql/data, --yes, --accept-shell, --map-subscriptions, --json]
           env:
             - { name: CRONLEDGER_DB, value: "postgresql://migration@db.example/cron" }
             - { name: CRONLEDGER_SECRETS, value: "vault://secret/cronledger" }

@@ -17,13 +17,13 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
-        fsGroup: 1000
+        runAsGroup: 1000 # volume-job.yaml gives it the files
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: node
           image: cronledger:latest # your registry's
-          # tini reaps what tasks leave behind.
-          command: [tini, --, cronledger, serve, --listen, "0.0.0.0:5700"]
+          # Not `command`: the entrypoint checks the volume, and reaps what tasks leave behind.
+          args: [serve, --listen, "0.0.0.0:5700"]
           env:
             - { name: CRONLEDGER_DB, value: "postgresql://node@db.example/cron" }
             - { name: CRONLEDGER_SCRIPTS, value: /ql/data/scripts }
@@ -31,8 +31,10 @@ spec:
             - { name: CRONLEDGER_RUN_AS, value: "" } # the pod is not root
             - { name: VAULT_ADDR, value: "https://vault.example:8200" }
             - { name: VAULT_CACERT, value: /etc/vault/ca.crt }
-          envFrom:
-            - secretRef: { name: cronledger-node } # PGPASSWORD and VAULT_TOKEN
+            - { name: VAULT_TOKEN_FILE, value: /vault/token }
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: { name: cronledger-node, key: PGPASSWORD }
           ports:
             - { name: http, containerPort: 5700 }
           readinessProbe:
@@ -51,10 +53,16 @@ spec:
           volumeMounts:
             - { name: panel, mountPath: /ql/data }
             - { name: vault-ca, mountPath: /etc/vault, readOnly: true }
+            - { name: vault-token, mountPath: /vault, readOnly: true }
             - { name: scratch, mountPath: /tmp }
       volumes:
         - { name: panel, persistentVolumeClaim: { claimName: panel-data } }
         - { name: vault-ca, secret: { secretName: vault-ca } }
+        # As a file, it follows the Secret without a restart.
+        - name: vault-token
+          secret:
+            secretName: cronledger-node
+            items: [{ key: VAULT_TOKEN, path: token }]
         - { name: scratch, emptyDir: {} }
 ---
 apiVersion: v1

@@ -3499,6 +3499,25 @@ $$;
 
 COMMENT ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) IS 'Tells of a stalled queue and of a nearly full disk, once while each lasts.';
 
+CREATE FUNCTION ql3.note_secrets(machine text, failure text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select refuse('notification_error_is_a_code') where failure !~ '^[a-z0-9_]{1,40}$';
+    delete from alerts where topic = 'secrets_out_of_reach' and subject = machine and $2 is null;
+    with raised as (
+        insert into alerts
+        select distinct 'secrets_out_of_reach', project_id, machine from channels
+        where failure is not null
+        order by 2
+        on conflict do nothing
+        returning *
+    )
+    select count(queue_notice(project_id, topic, failure || ' on ' || subject)::text) from raised;
+$_$;
+
+COMMENT ON FUNCTION ql3.note_secrets(machine text, failure text) IS 'This routine tells, once while it lasts, that a machine cannot read the secrets. A null failure says that it can.';
+
 CREATE FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) RETURNS SETOF ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -3615,7 +3634,7 @@ CREATE TABLE ql3.notifications (
     error text,
     CONSTRAINT notification_error_is_a_code CHECK ((error ~ '^[a-z0-9_]{0,40}$'::text)),
     CONSTRAINT notification_fields_match_state CHECK (((state = 'queued'::text) OR ((state = ANY (ARRAY['sent'::text, 'given_up'::text])) AND (COALESCE(title, content, claim) IS NULL)))),
-    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'backup_failed'::text, 'edit_outdated'::text, 'edit_replaced'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'variables_granted'::text, 'variables_wanted'::text])))
+    CONSTRAINT notification_kind_is_known CHECK ((kind = ANY (ARRAY['task_failed'::text, 'task_timed_out'::text, 'task_lost'::text, 'task_recovered'::text, 'queue_stalled'::text, 'disk_nearly_full'::text, 'login_locked'::text, 'message'::text, 'test'::text, 'backup_failed'::text, 'edit_outdated'::text, 'edit_replaced'::text, 'pull_changed_tasks'::text, 'pull_waiting'::text, 'pull_failed'::text, 'secrets_out_of_reach'::text, 'variables_granted'::text, 'variables_wanted'::text])))
 );
 
 COMMENT ON TABLE ql3.notifications IS 'Each row is one notification for one channel, which is queued and then sent or given up. A message''s text is erased when it is settled.';
@@ -6338,9 +6357,9 @@ CREATE TABLE ql3.alerts (
 
 COMMENT ON TABLE ql3.alerts IS 'Each row is a problem that has been reported and is not yet over. It outlives the runs, which may be pruned.';
 
-COMMENT ON COLUMN ql3.alerts.topic IS 'task, queue_stalled or disk_nearly_full.';
+COMMENT ON COLUMN ql3.alerts.topic IS 'task, queue_stalled, disk_nearly_full or secrets_out_of_reach.';
 
-COMMENT ON COLUMN ql3.alerts.subject IS 'The task''s id, or the machine of the disk.';
+COMMENT ON COLUMN ql3.alerts.subject IS 'The task''s id, or the machine that has the problem.';
 
 CREATE VIEW ql3.any_secret AS
  SELECT true AS is_kept
@@ -7159,6 +7178,12 @@ CREATE VIEW ql3.channel_overview WITH (security_barrier='true') AS
            FROM ql3.readable_projects)));
 
 COMMENT ON VIEW ql3.channel_overview IS 'Each channel, with how the last attempt went since it was given its address.';
+
+CREATE VIEW ql3.channel_secrets AS
+ SELECT channels.secret_ref
+   FROM ql3.channels;
+
+COMMENT ON VIEW ql3.channel_secrets IS 'This view lists a reference to each channel''s address, which a node reads ahead of an outage of Vault.';
 
 CREATE TABLE ql3.clock_mark (
     latest_ms bigint NOT NULL,
@@ -11982,6 +12007,9 @@ GRANT ALL ON FUNCTION ql3.note_clock_step() TO ql3_runtime;
 REVOKE ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.note_conditions(machine text, disk_is_nearly_full boolean) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.note_secrets(machine text, failure text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.note_secrets(machine text, failure text) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.note_token_read(event_id uuid, project_id text, at_position integer) TO ql3_gateway;
 
@@ -12379,6 +12407,8 @@ GRANT SELECT ON TABLE ql3.pull_rules TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.channel_overview TO ql3_operator;
+
+GRANT SELECT ON TABLE ql3.channel_secrets TO ql3_runtime;
 
 GRANT SELECT ON TABLE ql3.clock_fault TO ql3_operator;
 GRANT SELECT ON TABLE ql3.clock_fault TO ql3_monitor;

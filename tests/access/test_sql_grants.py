@@ -84,7 +84,8 @@ GRANTED = {
         {BACKING_UP} claim_backup {VERSIONS}
         correct_clock note_clock_step locked_projects due_schedules
         delay_runs current_secrets projects_with_extra {PRUNING} expire_listed_runs
-        {PULLING} {SENDING} notification_pulse note_conditions claim_notifications {CUSTODY}""",
+        {PULLING} {SENDING} notification_pulse note_conditions claim_notifications {CUSTODY}
+        note_secrets channel_secrets""",
     "ql3_auditor": f"""{EVERY_JOB} {SETTINGS} {POLICY} audit_events adoption_ledger
         ownerless_projects readable_audit_events own_batches subjects""",
     "ql3_monitor": f"""{EVERY_JOB} {DIGESTS} store_faults living_schedulers clock_fault

@@ -90,6 +90,11 @@ def test_the_manifests_are_accepted_under_the_restricted_standard(tmp_path, monk
             applied = kubectl(*applying, given=manifest)
             assert (applied.returncode, applied.stderr) == (0, "")
         assert len(kubectl("get", "job,deployment", "-o=name").stdout.split()) == 2
+        kubectl(
+            "label", "--overwrite", "namespace/default", "pod-security.kubernetes.io/warn=baseline"
+        )
+        volume_job = (DOCS / "deploy/volume-job.yaml").read_text()
+        wait_for(lambda: kubectl(*applying, "--dry-run=server", given=volume_job).returncode == 0)
 
 
 @pytest.fixture
@@ -124,9 +129,13 @@ def container_of(manifest, store, vault, data, home, **secret):
             .replace("/tmp/home", str(home))
         )
 
-    variables = {each["name"]: here(each["value"]) for each in container["env"]}
+    variables = {each["name"]: here(each["value"]) for each in container["env"] if "value" in each}
     variables |= vault.variables() | secret | {"PATH": PATH, "PGHOST": store.server.folder}
-    return [here(word) for word in container["command"]], variables
+    if "VAULT_TOKEN_FILE" in variables:
+        (token := home.with_suffix(".token")).write_text(variables.pop("VAULT_TOKEN"))
+        variables["VAULT_TOKEN_FILE"] = str(token)
+    entrypoint = here((DOCS / "deploy/entrypoint.sh").read_text())
+    return ["sh", "-c", entrypoint, "entrypoint", *map(here, container["args"])], variables
 
 
 def test_the_jobs_command_twice_and_then_a_nodes(store, vault, data, tmp_path):

@@ -10,6 +10,7 @@ from tests.support.api_clients import InProcess
 from tests.support.cookies import ROUND, CookieTool, stored_bytes
 from tests.support.driver import Driver, PostgresDriver
 from tests.support.serving import runs, status, until, wait_for
+from tests.support.webhook import listening
 
 PLACE = "vault://secret/cronledger"
 
@@ -78,6 +79,19 @@ def test_adoption_two_nodes_rotation_and_a_seal(cli, vault, data):
     cli.ok("env", "complete")
     cli.ok("env", "prune", "--older-than", "0s", "--yes")
     assert (len(vault.keys()), cli.result("verify")["secrets"]) == (1, 1)
+
+
+def test_a_node_outlives_its_tokens_time_and_tells_of_a_seal(cli, vault, data):
+    cli.env |= vault.variables()
+    cli.ok("adopt", data, "--yes", "--secrets", PLACE)
+    with listening() as hook:
+        cli.ok("notify", "add", "phone", input=hook.address())
+        cli.env |= vault.variables("15s")
+        with node(cli, "a", data):
+            time.sleep(17)
+            assert run_once(cli)["state"] == "succeeded"
+            vault.root.sys.seal()
+            wait_for(lambda: "A node cannot read the secrets" in hook.titles())
 
 
 def test_each_failure_is_named_and_nothing_falls_back(cli, vault, data):

@@ -94,6 +94,13 @@ def test_a_full_disk_is_told_once_while_it_lasts_on_each_machine(db, phone):
     assert column(db, "kind") == ["disk_nearly_full"] * 2
 
 
+@pytest.mark.only("postgres")
+def test_an_outage_of_vault_is_told_once_while_it_lasts_on_each_machine(db, phone):
+    for machine, failure in [("a", "one"), ("b", None), ("a", "two"), ("a", None), ("a", "three")]:
+        db.call("note_secrets", machine=machine, failure=failure)
+    assert column(db, "detail") == ["one on a", "three on a"]
+
+
 def test_a_stalled_queue_is_told_once_while_it_lasts(db, phone):
     def note():
         db.call("note_conditions", machine="a", disk_is_nearly_full=False)

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from cronledger.keys.secret_ref import SecretRef
 from cronledger.keys.vault_path import VaultPath
@@ -16,6 +17,7 @@ from cronledger.model.errors.refusal import Refusal
 
 _SCHEMA = "cronledger/vault-secret@v1"
 _TIMEOUT_SECONDS = 5
+_RETRY_RENEWAL_SECONDS, _LATEST_RENEWAL_SECONDS = 60, 3600
 
 
 class _NotThere(Exception):
@@ -25,6 +27,8 @@ class _NotThere(Exception):
 class VaultSecrets:
     # After a wait in vain, the runs that come next fail at once, and hold up no scheduler.
     _silent_until: ClassVar[float] = 0
+    # The token that was renewed last, and when it is due again.
+    _renewal: ClassVar[tuple[str, float]] = "", 0
 
     def __init__(self, path: VaultPath, store_id: str) -> None:
         self.place, self._mount = str(path), path.mount
@@ -89,11 +93,32 @@ class VaultSecrets:
     def require_within_reach(self, ref: SecretRef) -> None:
         self.has(ref)
 
+    def renew_token(self) -> bool | None:
+        """Whether Vault renewed it, or None if it is not due: a third of its time must pass."""
+        now, (renewed, due_at) = time.monotonic(), VaultSecrets._renewal
+        if (token := _token()) == renewed and now < due_at:
+            return None
+        seconds = 0
+        try:
+            with suppress(_NotThere, TypeError, LookupError), self._client() as client:
+                seconds = client.auth.token.renew_self()["auth"]["lease_duration"]
+        except Refusal as refusal:
+            if refusal.code not in ("vault_token_rejected", "vault_refused"):
+                raise
+        pause = min(seconds / 3, _LATEST_RENEWAL_SECONDS) or _RETRY_RENEWAL_SECONDS
+        VaultSecrets._renewal = token, now + pause
+        return bool(seconds)
+
     def _key(self, name: str) -> str:
         return f"{self._folder}/{name}"
 
     @contextmanager
     def _engine(self) -> Iterator[Any]:
+        with self._client() as client:
+            yield client.secrets.kv.v2
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
         """A new client each time, so that a token which an agent has renewed is picked up."""
         try:
             import hvac
@@ -103,20 +128,9 @@ class VaultSecrets:
         address = _address()
         if time.monotonic() < VaultSecrets._silent_until:
             raise Refusal("vault_unreachable", cause=Phrase("vault_is_silent"))
-        client = (
-            self._clients.pop()
-            if self._clients
-            else hvac.Client(
-                address,
-                verify=os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH") or True,
-                timeout=_TIMEOUT_SECONDS,
-                namespace=os.environ.get("VAULT_NAMESPACE"),
-            )
-        )
-        if not client.token:
-            raise Refusal("vault_token_missing")
+        client = self._clients.pop() if self._clients else _new_client(address)
         try:
-            yield client.secrets.kv.v2
+            yield client
         except hvac.exceptions.InvalidPath:
             raise _NotThere from None
         except (hvac.exceptions.Forbidden, hvac.exceptions.Unauthorized):
@@ -139,17 +153,60 @@ class VaultSecrets:
                 self._clients.append(client)
 
 
+def _new_client(address: str) -> Any:
+    import hvac
+
+    from cronledger.model.proxy_adapter import ProxyAdapter
+
+    if not (token := _token()):
+        raise Refusal("vault_token_missing")
+    client = hvac.Client(
+        address,
+        token,
+        verify=os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH") or True,
+        timeout=_TIMEOUT_SECONDS,
+        namespace=os.environ.get("VAULT_NAMESPACE"),
+    )
+    ProxyAdapter(has_secret=True).mount_on(client.session)
+    client.session.hooks["response"].append(_check_redirect)
+    return client
+
+
+def _check_redirect(answer: Any, **_: object) -> None:
+    """A standby sends us on to the active server, and the token and the secret go along."""
+    if answer.is_redirect and not _is_private(urljoin(answer.url, answer.headers["Location"])):
+        raise Refusal("vault_redirects_to_http")
+
+
+def _token() -> str:
+    """A file is read afresh each time, so that it can be replaced."""
+    named = os.environ.get("VAULT_TOKEN_FILE")
+    if not named and (token := os.environ.get("VAULT_TOKEN")):
+        return token
+    path = Path(os.path.expanduser(named or "~/.vault-token"))
+    try:
+        return path.read_text("latin-1").strip()
+    except FileNotFoundError:
+        return ""
+    except OSError:
+        raise Refusal("vault_token_unreadable", path=path) from None
+
+
 def _address() -> str:
+    if not _is_private(address := os.environ.get("VAULT_ADDR", "")):
+        raise Refusal("vault_address_invalid")
+    return address
+
+
+def _is_private(url: str) -> bool:
     """Plain HTTP only to an agent on this machine."""
-    address = os.environ.get("VAULT_ADDR", "")
     with suppress(ValueError):
-        parts = urlsplit(address)
+        parts = urlsplit(url)
         host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
-        if parts.scheme == "https" and host:
-            return address
-        if parts.scheme == "http" and ip_address(host).is_loopback:
-            return address
-    raise Refusal("vault_address_invalid")
+        if parts.scheme == "https":
+            return bool(host)
+        return parts.scheme == "http" and ip_address(host).is_loopback
+    return False
 
 
 def _refusal_for(complaint: str) -> Refusal:

@@ -21,6 +21,10 @@ _TEXTS = {
         "The disk is nearly full",
         "Logs are cut short. Free some space, as with `cronledger runs prune`.",
     ),
+    "secrets_out_of_reach": (
+        "A node cannot read the secrets",
+        "The cause is {detail}. Runs that need a secret fail there. See `cronledger status`.",
+    ),
     "backup_failed": (
         "A backup failed",
         "The scheduled backup failed: {detail}. The log of `serve` says more."

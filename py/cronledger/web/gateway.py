@@ -23,7 +23,14 @@ class Gateway:
     script_tokens: ScriptTokens = field(default_factory=ScriptTokens)
     crowding: Crowding = field(default_factory=Crowding)
     allows_http_login: bool = False  # from a public address
+    lacks_secrets: threading.Event = field(default_factory=threading.Event)
     _registering: threading.Lock = field(default_factory=threading.Lock)
+
+    def set_readiness(self, has_secrets: bool) -> None:
+        if has_secrets:
+            self.lacks_secrets.clear()
+        else:
+            self.lacks_secrets.set()
 
     @contextmanager
     def acting_on(self, token: str, *, to_write: bool) -> Iterator[Actor]:

@@ -49,10 +49,11 @@ class Monitor:
         app.add_url_rule("/metrics", "metrics", self.metrics)
 
     def health(self) -> Response:
-        """Whether the store answers. It is for anyone, so it says no more."""
-        with suppress(Refusal), self._gateway.pool.lend() as store:
-            store.now_ms()
-            return Response("ok\n", mimetype="text/plain")
+        """Whether the store and its secrets answer. It is for anyone, so it says no more."""
+        if not self._gateway.lacks_secrets.is_set():
+            with suppress(Refusal), self._gateway.pool.lend() as store:
+                store.now_ms()
+                return Response("ok\n", mimetype="text/plain")
         return Response("unavailable\n", 503, mimetype="text/plain")
 
     def metrics(self) -> Response:

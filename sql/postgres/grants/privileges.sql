@@ -244,7 +244,8 @@ grant execute on function ql3.notifications_of_claim, ql3.finish_notification
 to ql3_operator, ql3_runtime;
 grant select on ql3.notification_pulse
 to ql3_runtime;
-grant execute on function ql3.note_conditions, ql3.claim_notifications
+grant select on ql3.channel_secrets to ql3_runtime;
+grant execute on function ql3.note_conditions, ql3.note_secrets, ql3.claim_notifications
 to ql3_runtime;
 
 -- Where the secrets are.

@@ -416,6 +416,10 @@ comment on table alerts is
     'Each row is a problem that has been reported and is not yet over. It outlives the runs, '
     'which may be pruned.';
 
+comment on column alerts.topic is 'task, queue_stalled, disk_nearly_full or secrets_out_of_reach.';
+
+comment on column alerts.subject is 'The task''s id, or the machine that has the problem.';
+
 create or replace function runs_tell() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
 begin
@@ -2137,6 +2141,33 @@ comment on function queue_notice is
 comment on view stalled_projects is
     'This view lists the Projects in which a run has been ready to start for more than 30 '
     'seconds.';
+
+-- SQLite has neither of the next two, since its secrets are in the store itself.
+create function note_secrets(machine text, failure text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('notification_error_is_a_code') where failure !~ '^[a-z0-9_]{1,40}$';
+    delete from alerts where topic = 'secrets_out_of_reach' and subject = machine and $2 is null;
+    with raised as (
+        insert into alerts
+        select distinct 'secrets_out_of_reach', project_id, machine from channels
+        where failure is not null
+        order by 2
+        on conflict do nothing
+        returning *
+    )
+    select count(queue_notice(project_id, topic, failure || ' on ' || subject)::text) from raised;
+$$;
+
+comment on function note_secrets is
+    'This routine tells, once while it lasts, that a machine cannot read the secrets. A null '
+    'failure says that it can.';
+
+create view channel_secrets as
+select secret_ref from channels;
+
+comment on view channel_secrets is
+    'This view lists a reference to each channel''s address, which a node reads ahead of an '
+    'outage of Vault.';
 
 comment on function begin_channel_test is
     'This routine queues a test notification, which the caller may claim, or else a node sends.';

@@ -10,6 +10,12 @@ select * from begin_channel_test(:event_id, :project_id, :channel, :claim);
 -- name: note_conditions
 select note_conditions(:machine, :disk_is_nearly_full);
 
+-- name: note_secrets
+select note_secrets(:machine, :failure);
+
+-- name: channel_secrets
+select secret_ref from channel_secrets;
+
 -- name: claim_notifications
 select claim_notifications(:claim, :most);
 

@@ -28,7 +28,7 @@ create table notifications (
         'task_failed', 'task_timed_out', 'task_lost', 'task_recovered',
         'queue_stalled', 'disk_nearly_full', 'login_locked', 'message', 'test', 'backup_failed',
         'edit_outdated', 'edit_replaced',
-        'pull_changed_tasks', 'pull_waiting', 'pull_failed',
+        'pull_changed_tasks', 'pull_waiting', 'pull_failed', 'secrets_out_of_reach',
         'variables_granted', 'variables_wanted'
     )),
     constraint notification_fields_match_state check (
@@ -98,8 +98,8 @@ create table alerts (
 comment on table alerts is
     'Each row is a problem that has been reported and is not yet over. It outlives the runs, '
     'which may be pruned.';
-comment on column alerts.topic is 'task, queue_stalled or disk_nearly_full.';
-comment on column alerts.subject is 'The task''s id, or the machine of the disk.';
+comment on column alerts.topic is 'task, queue_stalled, disk_nearly_full or secrets_out_of_reach.';
+comment on column alerts.subject is 'The task''s id, or the machine that has the problem.';
 
 create function runs_tell() returns trigger
 language plpgsql set search_path = ql3, pg_temp set jit = off as $$
@@ -226,6 +226,31 @@ language sql security definer set search_path = ql3, pg_temp as $$
 $$;
 comment on function note_conditions is
     'Tells of a stalled queue and of a nearly full disk, once while each lasts.';
+
+-- SQLite has neither of the next two, since its secrets are in the store itself.
+create function note_secrets(machine text, failure text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    select refuse('notification_error_is_a_code') where failure !~ '^[a-z0-9_]{1,40}$';
+    delete from alerts where topic = 'secrets_out_of_reach' and subject = machine and $2 is null;
+    with raised as (
+        insert into alerts
+        select distinct 'secrets_out_of_reach', project_id, machine from channels
+        where failure is not null
+        order by 2
+        on conflict do nothing
+        returning *
+    )
+    select count(queue_notice(project_id, topic, failure || ' on ' || subject)::text) from raised;
+$$;
+comment on function note_secrets is
+    'This routine tells, once while it lasts, that a machine cannot read the secrets. A null '
+    'failure says that it can.';
+
+create view channel_secrets as
+select secret_ref from channels;
+comment on view channel_secrets is
+    'This view lists a reference to each channel''s address, which a node reads ahead of an '
+    'outage of Vault.';
 
 create function send_message(event_id uuid, project_id text, title text, content text)
 returns table (outcome text, reason text, subject_id text, channels bigint)

@@ -89,5 +89,6 @@ def serve(
         say_unbuffered,
         on_file_change=gateway.pool.close_idle,
         listener_problems=gateway.crowding.problems,
+        set_readiness=gateway.set_readiness,
     )
     server.serve(lines)

@@ -1,10 +1,13 @@
 """Each delivery has a process of its own, so that nobody else holds Apprise or hangs with it."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 from typing import NamedTuple
+
+from cronledger.model.proxies import with_proxy_only_for_tls
 
 TIME_LIMIT_SECONDS = 30  # well within the outbox's lease
 
@@ -32,6 +35,7 @@ def _ask_sender(address: str, message: Message | None, seconds: int) -> str | No
             input=json.dumps(request).encode(),  # arguments are seen by everyone
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            env=with_proxy_only_for_tls(os.environ),
             timeout=seconds + 5,
             check=False,
         )

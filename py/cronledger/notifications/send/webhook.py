@@ -7,8 +7,7 @@ import json
 import re
 import ssl
 from collections.abc import Callable
-from contextlib import closing, suppress
-from ipaddress import ip_address
+from contextlib import closing
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import requests
@@ -16,6 +15,7 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 from requests.utils import get_environ_proxies
 
+from cronledger.model.proxies import may_use_proxy
 from cronledger.notifications.send.delivery import Message
 from cronledger.notifications.send.failures import Undelivered
 
@@ -93,13 +93,9 @@ class Webhook:
 
 
 def _proxies_for(url: str) -> dict[str, str]:
-    """The environment's, but none for this machine, which a proxy would take for itself."""
-    parts = urlsplit(url)
-    with suppress(ValueError):
-        if parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback:
-            return {}
-    proxy = get_environ_proxies(url).get(parts.scheme)
-    return {parts.scheme: proxy} if proxy else {}
+    """A channel's address is a secret."""
+    proxy = may_use_proxy(url, has_secret=True) and get_environ_proxies(url).get("https")
+    return {"https": proxy} if proxy else {}
 
 
 def _system_authorities() -> str | bool:

@@ -23,13 +23,13 @@ from cronledger.runtime.node.retention import Retention
 from cronledger.runtime.node.runner import Runner
 from cronledger.runtime.node.scheduler import Scheduler
 from cronledger.runtime.node.threads import Node
+from cronledger.runtime.node.vault_watch import VaultWatch
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor
 from cronledger.store.readiness import require_ready
 
 _TICK_SECONDS, _RETRY_SECONDS, _ROUND_SECONDS = 0.25, 1, 5
-_VAULT_SECONDS = 14
 _STEP_SECONDS, _ASLEEP_SECONDS = 5, 120
 # After so long without the store, or a step of its clock, other nodes' leases may look ended.
 _OUTAGE_SECONDS, _REJOIN_SECONDS = 15, 3
@@ -70,7 +70,8 @@ class Dispatcher:
         self._runner = Runner(node_context, node, self._tell_of)
         self._scheduler = Scheduler(node.name, say)
         self._retention = Retention(node_context, limits.keep_ms)
-        self._notifier = Notifier(node_context, problems, node.work_wakeup, say)
+        self._vault = VaultWatch(node_context, problems, say)
+        self._notifier = Notifier(self._vault.address_of, problems, node.work_wakeup, say)
         self._puller = Puller(node_context, say)
         self._backups = ScheduledBackups(node_context, say)
         self.turned_at = uptime()  # the supervisor can tell from this that we are stuck
@@ -79,7 +80,7 @@ class Dispatcher:
         self._edits_seen: object = None
         self._has_booted, self._is_recovering = False, False
         self._has_seen_a_step, self._has_given_way = False, False
-        self._start_runs_at = self._next_round_at = self._look_at_vault_at = 0.0
+        self._start_runs_at = self._next_round_at = 0.0
 
     def work(self) -> None:
         node = self._node
@@ -253,22 +254,10 @@ class Dispatcher:
         home = self._node_context.home
         keep_reserve(home)
         self._problems.note("disk", "disk_nearly_full" if is_nearly_full(home.path) else None)
-        self._look_at_vault(store)
+        self._vault.step(store)
         self._bury(store)
         self._scheduler.say_we_are_here(store, self._problems.codes)
         self._next_round_at = uptime() + _ROUND_SECONDS
-
-    def _look_at_vault(self, store: Store) -> None:
-        """So that a seal or an expired token is told before a run fails of it."""
-        if store.is_postgres and uptime() >= self._look_at_vault_at:
-            try:
-                self._node_context.secret_store_of(store).require_within_reach()
-                self._problems.note("secrets", None)
-            except Refusal as refusal:
-                if refusal.code.startswith("store_"):
-                    raise
-                self._problems.note("secrets", f"secrets_out_of_reach:{refusal.code}")
-            self._look_at_vault_at = uptime() + _VAULT_SECONDS
 
     def _bury(self, store: Store) -> None:
         for run_id in bury_dead_nodes(self._node_context.home, store):

@@ -11,7 +11,6 @@ from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.notifications.send.delivery import deliver
 from cronledger.notifications.send.failures import cause_of
 from cronledger.notifications.wording import message_for
-from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Row, Store
@@ -30,17 +29,13 @@ class _Attempt:
 class Notifier:
     def __init__(
         self,
-        node_context: NodeContext,
+        address_of: Callable[[Store, str], str],
         problems: NodeProblems,
         wakeup: Wakeup,
         say: Callable[[str], None],
     ) -> None:
-        self._node_context, self._problems, self._wakeup, self._say = (
-            node_context,
-            problems,
-            wakeup,
-            say,
-        )
+        self._address_of, self._problems = address_of, problems
+        self._wakeup, self._say = wakeup, say
         self._attempts: list[_Attempt] = []
         self._failing: set[tuple[str, str]] = set()  # by Project and channel
         self._claim_at = self._note_at = self._resume_at = 0.0
@@ -104,9 +99,7 @@ class Notifier:
         if not notification["secret_ref"]:
             attempt.error, attempt.is_over = "channel_removed", True
             return
-        address = (
-            self._node_context.secret_store_of(store).read(notification["secret_ref"]).decode()
-        )
+        address = self._address_of(store, notification["secret_ref"])
 
         def send() -> None:
             attempt.error = deliver(address, message_for(notification))

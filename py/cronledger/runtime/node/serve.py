@@ -13,6 +13,7 @@ from cronledger.runtime.node.dispatcher import Dispatcher, Limits
 from cronledger.runtime.node.node_files import living_node
 from cronledger.runtime.node.node_problems import NodeProblems
 from cronledger.runtime.node.threads import Node
+from cronledger.runtime.node.vault_watch import OUT_OF_REACH
 from cronledger.runtime.wakeup import uptime
 from cronledger.store.base import Store
 
@@ -40,11 +41,12 @@ class Server:
         say: Callable[[str], None],
         on_file_change: Callable[[], None] = lambda: None,
         listener_problems: Callable[[], Mapping[str, str | None]] = dict,
+        set_readiness: Callable[[bool], None] = lambda _: None,
     ) -> None:
         """`say` is called on a thread of its own. If it waits or fails, only lines are lost."""
         self._session = StoreConnection(connect, on_file_change)
         self._node_context, self._limits, self._say = node_context, limits, say
-        self._listener_problems = listener_problems
+        self._listener_problems, self._set_readiness = listener_problems, set_readiness
 
     def serve(self, first_lines: Iterable[str] = ()) -> None:
         """Until SIGTERM. Then the running tasks are stopped, and recorded."""
@@ -74,6 +76,7 @@ class Server:
         problems.note("worker", "store_not_answering" if stuck_for > _STUCK_SECONDS else None)
         for topic, code in self._listener_problems().items():
             problems.note(topic, code)
+        self._set_readiness(not any(code.startswith(OUT_OF_REACH) for code in problems.codes))
         store = self._session.store
         if store and stuck_for > _BREAK_OFF_SECONDS:
             store.break_off()

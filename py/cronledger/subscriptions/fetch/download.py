@@ -41,15 +41,25 @@ def _get(source: Remote, programs: Programs) -> bytes:
     from requests.auth import HTTPBasicAuth
     from urllib3.exceptions import HTTPError
 
+    from cronledger.model.proxy_adapter import ProxyAdapter
+
     query, data = source.url.partition("?")[2], bytearray()
+    session = requests.Session()
+    if not source.proxy:  # one that was named for this source gets all of it
+        ProxyAdapter(has_secret=bool(source.login or query)).mount_on(session)
     try:
-        with requests.get(
-            f"{source.public_url}?{query}" if query else source.public_url,
-            auth=HTTPBasicAuth(*(text.encode() for text in source.login)) if source.login else None,
-            proxies=dict.fromkeys(("http", "https"), source.proxy) if source.proxy else None,
-            timeout=max(0.1, min(_SILENT_SECONDS, programs.seconds_left)),
-            stream=True,
-        ) as response:
+        with (
+            session,
+            session.get(
+                f"{source.public_url}?{query}" if query else source.public_url,
+                auth=HTTPBasicAuth(*(text.encode() for text in source.login))
+                if source.login
+                else None,
+                proxies=dict.fromkeys(("http", "https"), source.proxy) if source.proxy else None,
+                timeout=max(0.1, min(_SILENT_SECONDS, programs.seconds_left)),
+                stream=True,
+            ) as response,
+        ):
             if response.status_code in (401, 403):
                 raise Refusal("source_wants_a_login")
             if response.status_code != 200:

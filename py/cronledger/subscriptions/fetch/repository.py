@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.proxies import may_use_proxy
 from cronledger.model.text import printable
 from cronledger.runtime.linux import create_memory_file
 from cronledger.subscriptions.fetch.programs import MAX_BYTES, MAX_FILES, Ended, Programs
@@ -183,6 +184,8 @@ class Repository:
         settings, variables = {}, {}
         if source.proxy:
             settings["http.proxy"] = source.proxy
+        elif not may_use_proxy(source.public_url, has_secret=bool(source.login)):
+            variables["no_proxy"] = variables["NO_PROXY"] = "*"
         if source.login:
             origin = "/".join(source.public_url.split("/")[:3])
             settings[f"credential.{origin}.helper"] = _HELPER

@@ -165,6 +165,7 @@ NOTIFICATIONS = {
     "task_recovered": "A task recovered",
     "queue_stalled": "The queue stalled",
     "disk_nearly_full": "The disk is nearly full",
+    "secrets_out_of_reach": "A node cannot read the secrets",
     "backup_failed": "A backup failed",
     "login_locked": "A login was locked",
     "message": "A script's message",
