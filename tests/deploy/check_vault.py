@@ -185,7 +185,7 @@ def test_a_move_that_cannot_be_whole_says_so(cli, vault, data):
     assert {row["unreadable"] for row in cli.records("env", "history")} == {"vault_lacks_secret"}
 
     cli.env["VAULT_TOKEN"] = "hvs.中"
-    cli.refused("vault_token_rejected", "env", "list")
+    cli.refused("vault_token_malformed", "env", "list")
     policy = 'path "secret/*" { capabilities = ["read", "list"] }'
     vault.root.sys.create_or_update_policy("cronledger", policy)
     cli.env |= vault.variables()

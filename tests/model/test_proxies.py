@@ -1,4 +1,4 @@
-"""No client hands a secret to the environment's proxy."""
+"""No client hands the environment's proxy a secret that is meant for a host nearby."""
 
 import pytest
 
@@ -47,8 +47,11 @@ def test_git_and_a_download_go_direct(proxy, tmp_path):
 def test_the_rule():
     for host in "localhost LOCALHOST. a.localhost 127.1 127.9.9.9 [::1] [::ffff:7f00:1] 0".split():
         assert not may_use_proxy(f"https://me@{host}:1/", has_secret=False)
-    assert not may_use_proxy("http://a.invalid/", has_secret=True)
-    assert may_use_proxy("http://a.invalid/", has_secret=False)
+    for host in "192.168.1.2 10.0.0.1 100.64.0.1 [fd00::1] gotify nas.local git.ops.svc".split():
+        assert not may_use_proxy(f"http://{host}/", has_secret=True)
+        assert may_use_proxy(f"http://{host}/", has_secret=False)
+        assert may_use_proxy(f"https://{host}/", has_secret=True)
+    assert may_use_proxy("http://a.invalid/", has_secret=True)
     assert may_use_proxy("https://127.a.invalid/", has_secret=True)
     assert with_proxy_only_for_tls({"ALL_PROXY": "p", "http_proxy": "q", "NO_PROXY": "lan"}) == {
         "https_proxy": "p",

@@ -227,10 +227,11 @@ def test_only_the_address_gives_a_login(webhook, monkeypatch, tmp_path):
     assert headers.get_all("Authorization") == ["Bearer 龙".encode().decode("latin-1")]
 
 
-def test_a_proxy_is_not_for_this_machine(webhook, monkeypatch):
+def test_a_proxy_is_only_for_other_machines(webhook, monkeypatch):
     monkeypatch.delenv("no_proxy")
     monkeypatch.setenv("http_proxy", f"http://{webhook.host}")
     assert sent(webhook)[0] == "/CANARY"
+    assert sent(webhook, webhookUrl="http://hook.invalid/a")[0] == "http://hook.invalid/a"
 
 
 def test_the_systems_authorities_are_trusted_and_no_others(monkeypatch, tmp_path):

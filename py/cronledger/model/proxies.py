@@ -3,30 +3,50 @@
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from ipaddress import IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address
 from urllib.parse import urlsplit
 
-
-def is_this_machine(url: str) -> bool:
-    """By its spelling, of which 127.1 and ::ffff:127.0.0.1 are two. No name is looked up."""
-    with suppress(ValueError, OSError):
-        host = (urlsplit(url).hostname or "").removesuffix(".")
-        if host == "localhost" or host.endswith(".localhost"):
-            return True
-        address = ip_address(host if ":" in host else socket.inet_aton(host))
-        if isinstance(address, IPv6Address):
-            address = address.ipv4_mapped or address
-        return address.is_loopback or address.is_unspecified
-    return False
+_LOCAL_DOMAINS = (".local", ".lan", ".home", ".home.arpa", ".internal", ".localdomain", ".svc")
 
 
 def may_use_proxy(url: str, *, has_secret: bool) -> bool:
-    """A proxy reads all of plain HTTP, and takes this machine's address for its own."""
-    return not is_this_machine(url) and (url.lower().startswith("https:") or not has_secret)
+    """A proxy takes this machine's address for its own, and reads all of plain HTTP.
+
+    So does any hop to a public host, to which the proxy may be the only way.
+    """
+    is_readable = has_secret and not url.lower().startswith("https:")
+    return not (is_nearby(url) if is_readable else _is_this_machine(url))
+
+
+def is_nearby(url: str) -> bool:
+    """On this machine or a private network, by its spelling. No name is looked up."""
+    host = _host_of(url)
+    if not isinstance(host, str):
+        return not host.is_global
+    return bool(host) and ("." not in host or host.endswith((".localhost", *_LOCAL_DOMAINS)))
+
+
+def _is_this_machine(url: str) -> bool:
+    host = _host_of(url)
+    if isinstance(host, str):
+        return f".{host}".endswith(".localhost")
+    return host.is_loopback or host.is_unspecified
+
+
+def _host_of(url: str) -> str | IPv4Address | IPv6Address:
+    """127.1 and ::ffff:127.0.0.1 are addresses too, and the same one."""
+    name = ""
+    with suppress(ValueError, OSError):
+        name = (urlsplit(url).hostname or "").removesuffix(".")
+        if ":" not in name:
+            return IPv4Address(socket.inet_aton(name))
+        address = IPv6Address(name)
+        return address.ipv4_mapped or address
+    return name
 
 
 def with_proxy_only_for_tls(variables: Mapping[str, str]) -> dict[str, str]:
-    """The environment for a process whose requests all hold secrets, and are made by a library."""
+    """The environment for a process in which a library sends a secret to a host nearby."""
     # A name in lower case sorts later, and so wins, as it does in the libraries.
     given = {name.lower(): text for name, text in sorted(variables.items())}
     kept = {name: text for name, text in variables.items() if not name.lower().endswith("_proxy")}

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from cronledger.model.proxies import with_proxy_only_for_tls
+from cronledger.model.proxies import is_nearby, with_proxy_only_for_tls
 
 TIME_LIMIT_SECONDS = 30  # well within the outbox's lease
 
@@ -35,7 +35,7 @@ def _ask_sender(address: str, message: Message | None, seconds: int) -> str | No
             input=json.dumps(request).encode(),  # arguments are seen by everyone
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=with_proxy_only_for_tls(os.environ),
+            env=with_proxy_only_for_tls(os.environ) if is_nearby(address) else None,
             timeout=seconds + 5,
             check=False,
         )

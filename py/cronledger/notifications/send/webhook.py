@@ -94,8 +94,9 @@ class Webhook:
 
 def _proxies_for(url: str) -> dict[str, str]:
     """A channel's address is a secret."""
-    proxy = may_use_proxy(url, has_secret=True) and get_environ_proxies(url).get("https")
-    return {"https": proxy} if proxy else {}
+    scheme = urlsplit(url).scheme
+    proxy = may_use_proxy(url, has_secret=True) and get_environ_proxies(url).get(scheme)
+    return {scheme: proxy} if proxy else {}
 
 
 def _system_authorities() -> str | bool:
