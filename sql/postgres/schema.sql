@@ -2737,6 +2737,42 @@ CREATE VIEW ql3.current_apps AS
 
 COMMENT ON VIEW ql3.current_apps IS 'This view shows the current revision of each app that is not removed, with its subject id.';
 
+CREATE TABLE ql3.role_bindings (
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    subject_id text NOT NULL COLLATE pg_catalog."C",
+    version integer NOT NULL,
+    state text NOT NULL,
+    role text,
+    audit_key bigint NOT NULL,
+    CONSTRAINT binding_role_is_known CHECK ((role = ANY (ARRAY['viewer'::text, 'operator'::text, 'admin'::text, 'owner'::text]))),
+    CONSTRAINT binding_state_matches_role CHECK ((state =
+CASE
+    WHEN (role IS NULL) THEN 'revoked'::text
+    ELSE 'active'::text
+END))
+);
+
+COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
+
+CREATE VIEW ql3.current_bindings AS
+ SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
+    role_bindings.subject_id,
+    role_bindings.version,
+    role_bindings.state,
+    role_bindings.role,
+    role_bindings.audit_key
+   FROM ql3.role_bindings
+  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
+
+COMMENT ON VIEW ql3.current_bindings IS 'This view shows the newest binding of each subject in each Project. A revoked one has no role.';
+
+CREATE VIEW ql3.living_logins AS
+ SELECT ((pg_roles.rolname)::text COLLATE "C") AS subject_id
+   FROM pg_roles
+  WHERE (pg_roles.rolcanlogin AND COALESCE((pg_roles.rolvaliduntil > now()), true));
+
+COMMENT ON VIEW ql3.living_logins IS 'This view lists the cluster''s roles that may log in, and have not expired.';
+
 CREATE TABLE ql3.password_revisions (
     subject_id text NOT NULL COLLATE pg_catalog."C",
     revision integer NOT NULL,
@@ -2744,6 +2780,7 @@ CREATE TABLE ql3.password_revisions (
     secret_digest bytea NOT NULL,
     audit_key bigint NOT NULL,
     second_factor bytea,
+    from_session boolean DEFAULT false NOT NULL,
     CONSTRAINT credential_digest_is_sha256 CHECK ((length(secret_digest) = 32))
 );
 
@@ -2752,6 +2789,32 @@ COMMENT ON TABLE ql3.password_revisions IS 'Each row is one revision of a user''
 COMMENT ON COLUMN ql3.password_revisions.stretching IS 'The function, its costs and the salt.';
 
 COMMENT ON COLUMN ql3.password_revisions.second_factor IS 'A TOTP key, encrypted under the stretched password.';
+
+COMMENT ON COLUMN ql3.password_revisions.from_session IS 'It was changed by someone who had shown only the password before it.';
+
+CREATE VIEW ql3.password_setters AS
+ SELECT DISTINCT ON (password.subject_id) password.subject_id,
+    event.subject_id AS set_by
+   FROM (ql3.password_revisions password
+     JOIN ql3.audit_events event USING (audit_key))
+  WHERE (NOT password.from_session)
+  ORDER BY password.subject_id, password.revision DESC;
+
+COMMENT ON VIEW ql3.password_setters IS 'This view shows on whose word each user''s password stands.';
+
+CREATE VIEW ql3.lapsed_passwords AS
+ SELECT password.subject_id,
+    password.set_by
+   FROM ql3.password_setters password
+  WHERE ((NOT (password.subject_id IN ( SELECT living_logins.subject_id
+           FROM ql3.living_logins))) OR (NOT (password.set_by IN ( SELECT living_logins.subject_id
+           FROM ql3.living_logins))) OR ((password.set_by <> password.subject_id) AND (EXISTS ( SELECT
+           FROM ql3.current_bindings held
+          WHERE ((held.subject_id = password.subject_id) AND (held.role IS NOT NULL) AND (NOT (EXISTS ( SELECT
+                   FROM ql3.current_bindings
+                  WHERE ((current_bindings.project_id = held.project_id) AND (current_bindings.subject_id = password.set_by) AND (current_bindings.role = 'owner'::text))))))))));
+
+COMMENT ON VIEW ql3.lapsed_passwords IS 'This view lists the passwords that open nothing: the user or the setter is no longer a login, or the user has a role in a Project that the setter does not own.';
 
 CREATE TABLE ql3.runs (
     run_id bigint NOT NULL,
@@ -2912,9 +2975,10 @@ UNION ALL
     password.secret_digest,
     (7 * (86400000)::bigint) AS lifetime_ms
    FROM ql3.password_revisions password
-  WHERE (password.revision = ( SELECT max(password_revisions.revision) AS max
+  WHERE ((password.revision = ( SELECT max(password_revisions.revision) AS max
            FROM ql3.password_revisions
-          WHERE (password_revisions.subject_id = password.subject_id)))
+          WHERE (password_revisions.subject_id = password.subject_id))) AND (NOT (password.subject_id IN ( SELECT lapsed_passwords.subject_id
+           FROM ql3.lapsed_passwords))))
 UNION ALL
  SELECT 'run'::text AS kind,
     NULL::text AS login,
@@ -3289,16 +3353,30 @@ declare
     idle_limit interval := current_setting('idle_in_transaction_session_timeout');
 begin
     -- Someone who may not write cannot hold up those who may.
-    perform from projects
-    where projects.project_id = $1 and changes_project($2)
-      and (select outcome from policy_verdict($1, $2)) = 'allowed'
-    for no key update;
-    if found and idle_limit not between '1ms' and '1min' then
+    if $1 is not null then
+        perform from projects
+        where projects.project_id = $1 and changes_project($2)
+          and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        for no key update;
+    else
+        -- The right to manage the store comes from owning a Project, so it holds those still.
+        perform from projects
+        where projects.project_id in (
+            select owned.project_id from current_bindings as owned
+            where subject_id = (select subject_for($2)) and role = 'owner'
+        ) and $2 in (
+            select managing.operation from operations as managing
+            where permission = 'store.manage' and not is_read
+        ) and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        order by projects.project_id for share;
+    end if;
+    -- A move is idle here for as long as it copies the secrets.
+    if found and $2 <> 'secret.move' and idle_limit not between '1ms' and '1min' then
         set local idle_in_transaction_session_timeout = '1min';
     end if;
 end $_$;
 
-COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+COMMENT ON FUNCTION ql3.lock_project(project_id text, operation text) IS 'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone would let one commit after a revocation.';
 
 CREATE FUNCTION ql3.lock_tasks(task_keys bigint[]) RETURNS bigint[]
     LANGUAGE sql
@@ -3372,7 +3450,7 @@ CREATE FUNCTION ql3.move_secrets(event_id uuid, place text) RETURNS ql3.audit_ev
     select * from audit_events where event_id = $1;
 $_$;
 
-COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'This routine records a new place for the secrets. The caller copies each of living_secrets there, and then commits.';
+COMMENT ON FUNCTION ql3.move_secrets(event_id uuid, place text) IS 'This routine records a new place for the secrets. The caller copies each of secrets_to_move there, and then commits.';
 
 CREATE FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -3839,7 +3917,8 @@ begin
     where not exists (
         select from current_authority
         where audit_key = new.audit_key and target = new.subject_id and (
-            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
         )
     );
     perform refuse('password_is_a_users')
@@ -5441,7 +5520,8 @@ CREATE FUNCTION ql3.set_password(event_id uuid, user_id text, stretching text, s
     insert into password_revisions
     select
         user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
-        stretching, secret_digest, audit_key, second_factor
+        stretching, secret_digest, audit_key, second_factor,
+        coalesce(current_setting('ql3.token', true), '') <> ''
     from current_authority;
     select * from audit_events where event_id = set_password.event_id;
 $$;
@@ -7229,35 +7309,6 @@ ALTER TABLE ql3.context_recipes ALTER COLUMN recipe_key ADD GENERATED BY DEFAULT
     NO MAXVALUE
     CACHE 1
 );
-
-CREATE TABLE ql3.role_bindings (
-    project_id text NOT NULL COLLATE pg_catalog."C",
-    subject_id text NOT NULL COLLATE pg_catalog."C",
-    version integer NOT NULL,
-    state text NOT NULL,
-    role text,
-    audit_key bigint NOT NULL,
-    CONSTRAINT binding_role_is_known CHECK ((role = ANY (ARRAY['viewer'::text, 'operator'::text, 'admin'::text, 'owner'::text]))),
-    CONSTRAINT binding_state_matches_role CHECK ((state =
-CASE
-    WHEN (role IS NULL) THEN 'revoked'::text
-    ELSE 'active'::text
-END))
-);
-
-COMMENT ON TABLE ql3.role_bindings IS 'The newest version of a binding is the one that counts.';
-
-CREATE VIEW ql3.current_bindings AS
- SELECT DISTINCT ON (role_bindings.project_id, role_bindings.subject_id) role_bindings.project_id,
-    role_bindings.subject_id,
-    role_bindings.version,
-    role_bindings.state,
-    role_bindings.role,
-    role_bindings.audit_key
-   FROM ql3.role_bindings
-  ORDER BY role_bindings.project_id, role_bindings.subject_id, role_bindings.version DESC;
-
-COMMENT ON VIEW ql3.current_bindings IS 'This view shows the newest binding of each subject in each Project. A revoked one has no role.';
 
 CREATE TABLE ql3.grant_revisions (
     project_id text NOT NULL COLLATE pg_catalog."C",
@@ -9984,6 +10035,15 @@ CREATE SEQUENCE ql3.secret_versions
     NO MAXVALUE
     CACHE 1;
 
+CREATE VIEW ql3.secrets_to_move WITH (security_barrier='true') AS
+ SELECT living_secrets.secret_ref
+   FROM ql3.living_secrets
+  WHERE (EXISTS ( SELECT
+           FROM ql3.current_authority
+          WHERE (current_authority.operation = 'secret.move'::text)));
+
+COMMENT ON VIEW ql3.secrets_to_move IS 'This view lists the living secrets, but only to a transaction that was allowed to move them. A plan''s SecretRef is among them, which ql3_operator may not otherwise read.';
+
 CREATE VIEW ql3.setting_history WITH (security_barrier='true') AS
  SELECT setting_revisions.project_id,
     setting_revisions.name,
@@ -11889,6 +11949,10 @@ REVOKE ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_diges
 GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea, sandbox text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.issue_run_token(run_id bigint, node text, token_digest bytea, sandbox text) TO ql3_runtime;
 
+GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
+
+GRANT SELECT ON TABLE ql3.lapsed_passwords TO ql3_admin;
+
 REVOKE ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_admin;
 GRANT ALL ON FUNCTION ql3.issue_token(kind text, login text, secret text, token_digest bytea, address text, expires_by_ms bigint) TO ql3_automation_manager;
@@ -12385,8 +12449,6 @@ GRANT SELECT ON TABLE ql3.clock_fault TO ql3_monitor;
 
 GRANT SELECT,INSERT ON TABLE ql3.cluster_legacy_env_migration_plans TO ql3_automation_manager;
 
-GRANT SELECT ON TABLE ql3.current_bindings TO ql3_admin;
-
 GRANT SELECT ON TABLE ql3.grant_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.grant_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.grant_history TO ql3_runtime;
@@ -12458,8 +12520,6 @@ GRANT SELECT ON TABLE ql3.live_sessions TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_operator;
 GRANT SELECT ON TABLE ql3.living_schedulers TO ql3_monitor;
-
-GRANT SELECT ON TABLE ql3.living_secrets TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.pull_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.pull_history TO ql3_operator;
@@ -12617,6 +12677,8 @@ GRANT SELECT ON TABLE ql3.script_version_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_operator;
 GRANT SELECT ON TABLE ql3.scripts_to_remove TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.secrets_to_move TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.setting_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.setting_history TO ql3_gateway;

@@ -3400,10 +3400,16 @@ CREATE TABLE password_revisions (
     stretching    text    not null,  -- the function, its costs and the salt
     secret_digest blob    not null,
     audit_key     integer not null,
-    second_factor blob,              -- a TOTP key, encrypted under the stretched password
+    second_factor blob, from_session integer not null default 0,              -- a TOTP key, encrypted under the stretched password
     constraint password_revisions_are_consecutive primary key (subject_id, revision),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
 ) strict, without rowid;
+
+CREATE TRIGGER password_revisions_no_update before update on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+
+CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
 
 CREATE TRIGGER password_revisions_guard before insert on password_revisions
 begin
@@ -3414,7 +3420,8 @@ begin
     where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
         select 1 from current_authority
         where audit_key = new.audit_key and target = new.subject_id and (
-            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
         )
     );
     select raise(abort, 'password_is_a_users')
@@ -3430,26 +3437,6 @@ begin
         )
     );
 end;
-
-CREATE TRIGGER password_revisions_no_update before update on password_revisions
-begin select raise(abort, 'password_revisions_append_only'); end;
-
-CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
-begin select raise(abort, 'password_revisions_append_only'); end;
-
-CREATE VIEW token_holders (
-    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
-) as
--- Who may have a token now, and the revision of the secret that it stands on.
-select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
-from current_apps
-union all
-select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
-from password_revisions as password
-where revision
-    = (select max(revision) from password_revisions where subject_id = password.subject_id)
-union all
-select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
 CREATE TABLE tokens (
     -- Deleting one revokes it.
@@ -3562,27 +3549,6 @@ begin
         coalesce(new.token_days, app.token_days, 30)
     from current_authority as authority
     left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
-    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
-end;
-
-CREATE VIEW set_password (
-    event_id, subject_id, user_id, stretching, secret_digest, second_factor
-) as
-select null, null, null, null, null, null where false;
-
-CREATE TRIGGER set_password_body instead of insert on set_password
-begin
-    insert into record_decision
-    values (
-        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
-        null, new.subject_id, new.user_id
-    );
-    insert into password_revisions
-    select
-        new.user_id,
-        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
-        new.stretching, new.secret_digest, audit_key, new.second_factor
-    from current_authority;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
@@ -5733,6 +5699,46 @@ select
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 
+CREATE VIEW set_password (
+    event_id, subject_id, user_id, stretching, secret_digest, second_factor, from_session
+) as
+select null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER set_password_body instead of insert on set_password
+begin
+    insert into record_decision
+    values (
+        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
+        null, new.subject_id, new.user_id
+    );
+    insert into password_revisions
+    select
+        new.user_id,
+        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
+        new.stretching, new.secret_digest, audit_key, new.second_factor,
+        coalesce(new.from_session, false)
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW password_setters as
+select password.subject_id, event.subject_id as set_by
+from password_revisions as password cross join audit_events as event using (audit_key)
+where revision = (
+    select max(revision) from password_revisions
+    where subject_id = password.subject_id and not from_session
+);
+
+CREATE VIEW lapsed_passwords as
+select subject_id, set_by from password_setters as password
+where set_by <> subject_id and exists (
+    select 1 from current_bindings as held
+    where held.subject_id = password.subject_id and held.role is not null and not exists (
+        select 1 from current_bindings
+        where project_id = held.project_id and subject_id = password.set_by and role = 'owner'
+    )
+);
+
 CREATE VIEW run_subjects as
 select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
@@ -5751,6 +5757,21 @@ where state = 'running' and finished_at_ms is null and subscription.revision = 1
 CREATE VIEW running_subjects as
 select subject_id, project_id, run_id, node, sandbox
 from run_subjects where lease_until_ms >= (select now_ms from clock);
+
+CREATE VIEW token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+-- Who may have a token now, and the revision of the secret that it stands on.
+select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+  and subject_id not in (select subject_id from lapsed_passwords)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
 CREATE VIEW issue_run_token (run_id, node, token_digest, sandbox) as
 -- For the node that has the run. The sandbox is the run's own, or that of a script which it starts.

@@ -113,6 +113,18 @@ def test_what_ends_a_session(cli, visitor):
     assert not is_in(first)
 
 
+def test_a_password_ends_with_its_setters_role_even_if_it_was_changed(cli, app, visitor):
+    cli.ok("user", "add", "ann")
+    cli.ok("role", "grant", "ann", "owner")
+    new = {"new": "a longer one", "again": "a longer one"}
+    visitor("viewer").send("/account/password", password=PASSWORD, **new)
+    browser = Visitor(app)
+    browser.log_in("viewer", "a longer one")
+    assert is_in(browser)
+    revoked = cli.result("role", "revoke", cli.first_user, *cli.as_user("ann"))
+    assert (revoked["lapsed_passwords"], is_in(browser)) == (["viewer"], False)
+
+
 def test_even_a_viewer_changes_their_own_password(visitor):
     viewer, path = visitor("viewer"), "/account/password"
     new = {"new": "a longer one", "again": "a longer one"}

@@ -48,7 +48,7 @@ APPS = "app_overview put_app issue_token"
 # What a role may select from, or call.
 GRANTED = {
     "nobody": "",
-    "ql3_admin": f"""{ASKING} {APPS} current_bindings set_password
+    "ql3_admin": f"""{ASKING} {APPS} current_bindings set_password lapsed_passwords
         add_first_user add_subject create_project set_project_status bind_role""",
     "ql3_automation_manager": f"""{ASKING} {KEEPING} {LIBRARIES} {APPS}
         {SUBSCRIBING} any_secret ql_lines
@@ -66,7 +66,7 @@ GRANTED = {
         request_run setting_history project_problems living_schedulers
         clock_fault {PRUNING} begin_pruning prune_listed_runs
         {SENDING} channel_overview notification_log begin_channel_test send_message
-        {CUSTODY} living_secrets move_secrets
+        {CUSTODY} secrets_to_move move_secrets
         {BACKING_UP} put_backup_schedule
         begin_export begin_backup tasks_to_export app_overview""",
     "ql3_gateway": f"""{EVERY_JOB} {POLICY} {DAILY} current_subscriptions subscription_history
@@ -185,3 +185,25 @@ def test_every_definer_routine_pins_its_search_path(db):
         "select proconfig from pg_proc where pronamespace = 'ql3'::regnamespace and prosecdef"
     )
     assert {settings[0] for (settings,) in found} == {"search_path=ql3, pg_temp"}
+
+
+def test_a_plans_secret_ref_is_shown_only_to_its_role_and_to_a_move(db):
+    db.insert(PLANS, plan_row(db))
+    ref = db.value(f"select secret_ref from {PLANS}")
+    showing = set()
+    db.run("reset session authorization")
+    for role in GRANTED.keys() - {"nobody"}:
+        for (relation,) in db.run(
+            "select relname from pg_class where relnamespace = 'ql3'::regnamespace"
+            " and relkind in ('r', 'v') and has_table_privilege(?, oid, 'select')",
+            role,
+        ):
+            db.run(f"set local role {role}")
+            if ref in str(db.run(f"select * from ql3.{relation}")):
+                showing.add(role)
+            db.run("reset role")
+    assert showing == {"ql3_automation_manager"}
+    assert db.ask("move_secrets", "operator", place=None)[0] == "denied"
+    assert db.run("table secrets_to_move") == []
+    db.ask("move_secrets", "owner", place=None)
+    assert db.run("table secrets_to_move") == [(ref,)]

@@ -113,6 +113,41 @@ def test_a_snapshot_from_before_a_revocation_cannot_publish(cli, session, publis
         Batch(stale, subject="ann", project_id="default").begin()
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        "create_project(gen_random_uuid(), 'hers')",
+        "add_subject(gen_random_uuid(), 'viewer', 'user')",
+        "set_password(gen_random_uuid(), 'first', 'none', sha256(''))",
+        "move_secrets(gen_random_uuid(), null)",
+    ],
+)
+def test_a_snapshot_from_before_a_revocation_cannot_manage_the_store(cli, session, write):
+    cli.ok("user", "add", "ann")
+    cli.ok("role", "grant", "ann", "owner")
+    stale = session("owner")
+    stale.run("begin isolation level repeatable read")
+    stale.count("projects")
+    cli.ok("role", "revoke", "ann")
+    stale.log_in("ann")
+    stale.run("set role ql3_operator" if "move" in write else "set role ql3_admin")
+    with pytest.raises(SerializationFailure):
+        stale.run(f"select {write}")
+
+
+def test_an_owner_who_waited_for_her_revocation_creates_no_project(cli, session, pool):
+    cli.ok("user", "add", "ann")
+    cli.ok("role", "grant", "ann", "owner")
+    changer, ann = session("first"), session("ann")
+    changer.run("begin")
+    changer.run(f"select {CHANGES['role_revoked']}")
+    ann.run("set role ql3_admin")
+    asking = pool.submit(ann.value, "select reason from create_project(gen_random_uuid(), 'hers')")
+    until_someone_waits(cli)
+    changer.run("commit")
+    assert asking.result() == "owner_required"
+
+
 def test_a_retry_reads_its_stream_from_the_start(cli, session, publish_as_ann):
     """A rival reads what the batch writes, and writes what it has read, so one must start again."""
     rival, script_tokens = session("owner"), []

@@ -46,7 +46,7 @@ class _NotOpened(Exception):
 def set_password(actor: Actor, user: str, password: str) -> None:
     """It ends the user's sessions, and takes away a second factor."""
     passwords.check_password(password)
-    _put(actor, user, password, None)
+    _put(actor, user, password, None, from_session=False)
 
 
 def log_in(
@@ -138,7 +138,8 @@ def has_second_factor(user: User) -> bool:
 def change_password(user: User, origin: Origin, password: str, new_password: str) -> None:
     """The second factor stays. Every session ends."""
     passwords.check_password(new_password)
-    _put(_as_actor(user), user.name, new_password, _confirmed(user, origin, password))
+    second_factor = _confirmed(user, origin, password)
+    _put(_as_actor(user), user.name, new_password, second_factor, from_session=True)
 
 
 def set_second_factor(user: User, origin: Origin, password: str, key: str, code: str) -> None:
@@ -147,7 +148,7 @@ def set_second_factor(user: User, origin: Origin, password: str, key: str, code:
     second_factor = passwords.second_factor_of(key) if key else None
     if second_factor and step_of_code(second_factor, code, user.store.now_ms()) is None:
         raise Refusal("code_rejected")
-    _put(_as_actor(user), user.name, password, second_factor)
+    _put(_as_actor(user), user.name, password, second_factor, from_session=True)
 
 
 def _confirmed(user: User, origin: Origin, password: str) -> bytes | None:
@@ -165,7 +166,9 @@ def _as_actor(user: User) -> Actor:
     return Actor(user.store, user.name, "")
 
 
-def _put(actor: Actor, user: str, password: str, second_factor: bytes | None) -> None:
+def _put(
+    actor: Actor, user: str, password: str, second_factor: bytes | None, *, from_session: bool
+) -> None:
     kdf_params = new_kdf_params()
     derived = derive_keys(password, kdf_params)
     perform(
@@ -175,4 +178,5 @@ def _put(actor: Actor, user: str, password: str, second_factor: bytes | None) ->
         stretching=kdf_params,
         secret_digest=digest_of(derived.secret),
         second_factor=derived.seal(second_factor) if second_factor else None,
+        from_session=from_session,
     )

@@ -103,9 +103,15 @@ def set_project_status(actor: Actor, status: str) -> None:
     perform(actor, "set_project_status", status=status)
 
 
-def bind_role(actor: Actor, user: str, role: str | None) -> None:
-    """No role revokes."""
+def bind_role(actor: Actor, user: str, role: str | None) -> list[str]:
+    """No role revokes. Returns the users whose passwords have stopped working because of it."""
+    before = _lapsed_passwords(actor.store)
     perform(actor, "bind_role", bound_subject_id=user, role=role)
+    return sorted(_lapsed_passwords(actor.store) - before)
+
+
+def _lapsed_passwords(store: Store) -> set[str]:
+    return {row["subject_id"] for row in store.rows("lapsed_passwords")}
 
 
 def recover_ownership(store: Store, project_id: str, login: str) -> None:

@@ -34,7 +34,7 @@ def move_secrets(actor: Actor, secret_store: SecretStore, place: SecretsPlace | 
     with writing(store):
         verdict = verdict_of(actor, "move_secrets", place=target.place)
         if verdict["outcome"] == "allowed":
-            refs = [row["secret_ref"] for row in store.rows("living_secrets")]
+            refs = [row["secret_ref"] for row in store.rows("secrets_to_move")]
             unreadable = copy_secrets(secret_store, target, refs)
     require_allowed(verdict)
     try:

@@ -38,7 +38,7 @@ to ql3_admin, ql3_automation_manager, ql3_operator, ql3_gateway;
 grant select on ql3.known_scopes
 to ql3_admin, ql3_automation_manager, ql3_operator, ql3_gateway;
 
-grant select on ql3.current_bindings
+grant select on ql3.current_bindings, ql3.lapsed_passwords
 to ql3_admin;
 grant execute on function
     ql3.add_first_user, ql3.add_subject, ql3.create_project, ql3.set_project_status, ql3.bind_role,
@@ -252,7 +252,7 @@ grant select on ql3.secret_custody
 to ql3_automation_manager, ql3_operator, ql3_runtime;
 grant execute on function ql3.hold_custody
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
-grant select on ql3.living_secrets
+grant select on ql3.secrets_to_move
 to ql3_operator;
 grant execute on function ql3.move_secrets
 to ql3_operator;

@@ -58,6 +58,9 @@ select * from set_password(:event_id, :user_id, :stretching, :secret_digest, :se
 -- name: password_stretching
 select password_stretching(:login) as stretching;
 
+-- name: lapsed_passwords
+select subject_id from lapsed_passwords order by subject_id;
+
 -- name: has_passwords
 select has_passwords() as has_any;
 

@@ -26,6 +26,9 @@ select * from begin_secret_change(:event_id, :project_id, :operation, :target);
 -- name: put_secret
 select put_secret(:kind, :name, :secret_ref);
 
+-- name: secrets_to_move
+select secret_ref from secrets_to_move;
+
 -- name: living_secrets
 select secret_ref from living_secrets;
 

@@ -275,16 +275,31 @@ declare
     idle_limit interval := current_setting('idle_in_transaction_session_timeout');
 begin
     -- Someone who may not write cannot hold up those who may.
-    perform from projects
-    where projects.project_id = $1 and changes_project($2)
-      and (select outcome from policy_verdict($1, $2)) = 'allowed'
-    for no key update;
-    if found and idle_limit not between '1ms' and '1min' then
+    if $1 is not null then
+        perform from projects
+        where projects.project_id = $1 and changes_project($2)
+          and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        for no key update;
+    else
+        -- The right to manage the store comes from owning a Project, so it holds those still.
+        perform from projects
+        where projects.project_id in (
+            select owned.project_id from current_bindings as owned
+            where subject_id = (select subject_for($2)) and role = 'owner'
+        ) and $2 in (
+            select managing.operation from operations as managing
+            where permission = 'store.manage' and not is_read
+        ) and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        order by projects.project_id for share;
+    end if;
+    -- A move is idle here for as long as it copies the secrets.
+    if found and $2 <> 'secret.move' and idle_limit not between '1ms' and '1min' then
         set local idle_in_transaction_session_timeout = '1min';
     end if;
 end $$;
 comment on function lock_project is
-    'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+    'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone '
+    'would let one commit after a revocation.';
 
 create function record_decision(
     event_id uuid, operation text, project_id text, target text

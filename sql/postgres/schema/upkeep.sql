@@ -203,8 +203,15 @@ language sql security definer set search_path = ql3, pg_temp as $$
     select * from audit_events where event_id = $1;
 $$;
 comment on function move_secrets is
-    'This routine records a new place for the secrets. The caller copies each of living_secrets '
+    'This routine records a new place for the secrets. The caller copies each of secrets_to_move '
     'there, and then commits.';
+
+create view secrets_to_move with (security_barrier) as
+select secret_ref from living_secrets
+where exists (select from current_authority where operation = 'secret.move');
+comment on view secrets_to_move is
+    'This view lists the living secrets, but only to a transaction that was allowed to move them. '
+    'A plan''s SecretRef is among them, which ql3_operator may not otherwise read.';
 
 create view own_custody with (security_barrier) as
 select place from secret_custody where exists (select from allowed_operations());

@@ -65,11 +65,16 @@ from current_bindings where project_id = :project_id order by 1;
 
 -- name: set_password
 insert into set_password
-values (:event_id, :subject_id, :user_id, :stretching, :secret_digest, :second_factor);
+values (
+    :event_id, :subject_id, :user_id, :stretching, :secret_digest, :second_factor, :from_session
+);
 select * from audit_events where event_id = :event_id;
 
 -- name: password_stretching
 select stretching from current_passwords where subject_id = :login;
+
+-- name: lapsed_passwords
+select subject_id from lapsed_passwords order by subject_id;
 
 -- name: has_passwords
 select exists (select 1 from password_revisions) as has_any;

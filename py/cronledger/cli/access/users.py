@@ -229,10 +229,16 @@ def recover(options: GlobalOptions, login: str) -> None:
 
 def _bind(options: GlobalOptions, name: str, granted: str | None) -> None:
     with options.actor(Role.ADMIN) as actor:
-        users.bind_role(actor, name, granted)
+        lapsed = users.bind_role(actor, name, granted)
     held = f"the role {granted}" if granted else "no role"
+    lines = [f"{name} now has {held} in Project {actor.project_id}."] + [
+        f"The console password of {user} no longer works, since whoever set it does not own each"
+        f" of that user's Projects. Set a new one with `cronledger user password {user}`."
+        for user in lapsed
+    ]
     print_result(
-        {"project": actor.project_id, "user": name, "role": granted},
-        f"{name} now has {held} in Project {actor.project_id}.",
+        {"project": actor.project_id, "user": name, "role": granted}
+        | ({"lapsed_passwords": lapsed} if lapsed else {}),
+        "\n".join(lines),
         as_json=options.as_json,
     )

@@ -9,6 +9,7 @@ create table password_revisions (
     secret_digest bytea   not null,
     audit_key     bigint  not null,
     second_factor bytea,
+    from_session  boolean not null default false,
     constraint password_revisions_are_consecutive primary key (subject_id, revision),
     constraint password_is_authorized unique (audit_key),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
@@ -19,6 +20,8 @@ comment on table password_revisions is
 comment on column password_revisions.stretching is 'The function, its costs and the salt.';
 comment on column password_revisions.second_factor is
     'A TOTP key, encrypted under the stretched password.';
+comment on column password_revisions.from_session is
+    'It was changed by someone who had shown only the password before it.';
 
 create function password_revisions_guard() returns trigger
 language plpgsql set search_path = ql3, pg_temp as $$
@@ -30,7 +33,8 @@ begin
     where not exists (
         select from current_authority
         where audit_key = new.audit_key and target = new.subject_id and (
-            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
         )
     );
     perform refuse('password_is_a_users')
@@ -135,7 +139,8 @@ language sql security definer set search_path = ql3, pg_temp as $$
     insert into password_revisions
     select
         user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
-        stretching, secret_digest, audit_key, second_factor
+        stretching, secret_digest, audit_key, second_factor,
+        coalesce(current_setting('ql3.token', true), '') <> ''
     from current_authority;
     select * from audit_events where event_id = set_password.event_id;
 $$;
@@ -149,6 +154,34 @@ from password_revisions order by subject_id, revision desc;
 comment on view current_passwords is
     'This view shows how each user''s current password is stretched, and the user''s second '
     'factor. It holds no digest.';
+
+-- Whoever set a password can log in and change it, so a change from a session keeps its setter.
+create view password_setters as
+select distinct on (password.subject_id) password.subject_id, event.subject_id as set_by
+from password_revisions as password join audit_events as event using (audit_key)
+where not from_session
+order by password.subject_id, revision desc;
+comment on view password_setters is 'This view shows on whose word each user''s password stands.';
+
+create view living_logins as
+select rolname::text collate "C" as subject_id from pg_roles
+where rolcanlogin and coalesce(rolvaliduntil > now(), true);
+comment on view living_logins is
+    'This view lists the cluster''s roles that may log in, and have not expired.';
+
+create view lapsed_passwords as
+select subject_id, set_by from password_setters as password
+where subject_id not in (table living_logins) or set_by not in (table living_logins)
+   or set_by <> subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = password.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = password.set_by and role = 'owner'
+        )
+    );
+comment on view lapsed_passwords is
+    'This view lists the passwords that open nothing: the user or the setter is no longer a '
+    'login, or the user has a role in a Project that the setter does not own.';
 
 create function password_stretching(login text) returns text
 language sql stable security definer set search_path = ql3, pg_temp as $$

@@ -10,6 +10,7 @@ create table password_revisions (
     secret_digest blob    not null,
     audit_key     integer not null,
     second_factor blob,              -- a TOTP key, encrypted under the stretched password
+    from_session  integer not null default 0,  -- by someone who had shown only the one before
     constraint password_revisions_are_consecutive primary key (subject_id, revision),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
 ) strict, without rowid;
@@ -23,7 +24,8 @@ begin
     where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
         select 1 from current_authority
         where audit_key = new.audit_key and target = new.subject_id and (
-            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
         )
     );
     select raise(abort, 'password_is_a_users')
@@ -99,9 +101,9 @@ begin delete from tokens where subject_id = new.subject_id; end;
 -- This routine audits the setting of a user's password and, if that is allowed, appends the new
 -- digest.
 create view set_password (
-    event_id, subject_id, user_id, stretching, secret_digest, second_factor
+    event_id, subject_id, user_id, stretching, secret_digest, second_factor, from_session
 ) as
-select null, null, null, null, null, null where false;
+select null, null, null, null, null, null, null where false;
 
 create trigger set_password_body instead of insert on set_password
 begin
@@ -114,7 +116,8 @@ begin
     select
         new.user_id,
         (select count(*) + 1 from password_revisions where subject_id = new.user_id),
-        new.stretching, new.secret_digest, audit_key, new.second_factor
+        new.stretching, new.secret_digest, audit_key, new.second_factor,
+        coalesce(new.from_session, false)
     from current_authority;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
@@ -125,6 +128,28 @@ create view current_passwords as
 select subject_id, stretching, second_factor from password_revisions as password
 where revision
     = (select max(revision) from password_revisions where subject_id = password.subject_id);
+
+-- This view shows on whose word each user's password stands. Whoever set a password can log in and
+-- change it, so a change from a session keeps its setter.
+create view password_setters as
+select password.subject_id, event.subject_id as set_by
+from password_revisions as password cross join audit_events as event using (audit_key)
+where revision = (
+    select max(revision) from password_revisions
+    where subject_id = password.subject_id and not from_session
+);
+
+-- This view lists the passwords that open nothing, since the user has a role in a Project that the
+-- setter does not own.
+create view lapsed_passwords as
+select subject_id, set_by from password_setters as password
+where set_by <> subject_id and exists (
+    select 1 from current_bindings as held
+    where held.subject_id = password.subject_id and held.role is not null and not exists (
+        select 1 from current_bindings
+        where project_id = held.project_id and subject_id = password.set_by and role = 'owner'
+    )
+);
 
 create view open_session (token_digest, address, browser, code_step) as
 -- The caller has checked the one-time code, and names the half-minute that it was for.

@@ -164,6 +164,7 @@ select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 864000
 from password_revisions as password
 where revision
     = (select max(revision) from password_revisions where subject_id = password.subject_id)
+  and subject_id not in (select subject_id from lapsed_passwords)
 union all
 select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 

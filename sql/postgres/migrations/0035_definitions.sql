@@ -81,6 +81,38 @@ comment on table password_revisions is
     'Each row is one revision of a user''s password. The caller stretches the password, and the '
     'store keeps a digest of the result.';
 
+comment on column password_revisions.from_session is
+    'It was changed by someone who had shown only the password before it.';
+
+create or replace function password_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    perform refuse('password_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
+        )
+    );
+    perform refuse('password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    perform refuse('password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
+    return new;
+end $$;
+
 comment on function password_revisions_guard is
     'This guard checks that a password is a user''s, and is set under an allowed event by that '
     'user or by an owner of all that user''s Projects.';
@@ -98,6 +130,13 @@ comment on function revocations_end_sessions is
 comment on view current_passwords is
     'This view shows how each user''s current password is stretched, and the user''s second '
     'factor. It holds no digest.';
+
+create view living_logins as
+select rolname::text collate "C" as subject_id from pg_roles
+where rolcanlogin and coalesce(rolvaliduntil > now(), true);
+
+comment on view living_logins is
+    'This view lists the cluster''s roles that may log in, and have not expired.';
 
 comment on function password_stretching is
     'This function returns the parameters with which a user''s password is stretched.';
@@ -386,6 +425,40 @@ comment on function audit_events_guard is
 comment on function changes_project is
     'This function says whether an operation changes its Project, and so must lock it. Reads and '
     'env.plan do not.';
+
+-- A client that stalls with a Project's row would hold up all of that Project's work.
+create or replace function lock_project(project_id text, operation text) returns void
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    idle_limit interval := current_setting('idle_in_transaction_session_timeout');
+begin
+    -- Someone who may not write cannot hold up those who may.
+    if $1 is not null then
+        perform from projects
+        where projects.project_id = $1 and changes_project($2)
+          and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        for no key update;
+    else
+        -- The right to manage the store comes from owning a Project, so it holds those still.
+        perform from projects
+        where projects.project_id in (
+            select owned.project_id from current_bindings as owned
+            where subject_id = (select subject_for($2)) and role = 'owner'
+        ) and $2 in (
+            select managing.operation from operations as managing
+            where permission = 'store.manage' and not is_read
+        ) and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        order by projects.project_id for share;
+    end if;
+    -- A move is idle here for as long as it copies the secrets.
+    if found and $2 <> 'secret.move' and idle_limit not between '1ms' and '1min' then
+        set local idle_in_transaction_session_timeout = '1min';
+    end if;
+end $$;
+
+comment on function lock_project is
+    'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone '
+    'would let one commit after a revocation.';
 
 create or replace function audit_page(project_id text, before_audit_key bigint, most integer)
 returns setof audit_events
@@ -1887,6 +1960,30 @@ comment on view ownerless_projects is
     'This view lists the Projects none of whose owners is a login of this cluster, as after a '
     'restore.';
 
+-- Whoever set a password can log in and change it, so a change from a session keeps its setter.
+create view password_setters as
+select distinct on (password.subject_id) password.subject_id, event.subject_id as set_by
+from password_revisions as password join audit_events as event using (audit_key)
+where not from_session
+order by password.subject_id, revision desc;
+
+comment on view password_setters is 'This view shows on whose word each user''s password stands.';
+
+create view lapsed_passwords as
+select subject_id, set_by from password_setters as password
+where subject_id not in (table living_logins) or set_by not in (table living_logins)
+   or set_by <> subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = password.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = password.set_by and role = 'owner'
+        )
+    );
+
+comment on view lapsed_passwords is
+    'This view lists the passwords that open nothing: the user or the setter is no longer a '
+    'login, or the user has a role in a Project that the setter does not own.';
+
 comment on function end_session is
     'This routine ends one of the acting subject''s own sessions, by deleting its token.';
 
@@ -1914,6 +2011,21 @@ from run_subjects where lease_until_ms >= (table clock);
 
 comment on view running_subjects is
     'This view shows the subjects of the running runs whose leases still hold.';
+
+create or replace view token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+select
+    'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000::bigint
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000::bigint
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+  and subject_id not in (select subject_id from lapsed_passwords)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
 comment on view live_tokens is
     'This view lists the tokens that work now: they have not expired, and their holder''s secret '
@@ -2921,8 +3033,16 @@ comment on function hold_custody is
     'begin until this transaction ends.';
 
 comment on function move_secrets is
-    'This routine records a new place for the secrets. The caller copies each of living_secrets '
+    'This routine records a new place for the secrets. The caller copies each of secrets_to_move '
     'there, and then commits.';
+
+create view secrets_to_move with (security_barrier) as
+select secret_ref from living_secrets
+where exists (select from current_authority where operation = 'secret.move');
+
+comment on view secrets_to_move is
+    'This view lists the living secrets, but only to a transaction that was allowed to move them. '
+    'A plan''s SecretRef is among them, which ql3_operator may not otherwise read.';
 
 create function author_writes_code() returns boolean
 language plpgsql stable set search_path = ql3, pg_temp as $$
@@ -2966,6 +3086,24 @@ from running_subjects join current_settings using (project_id) where name = 'scr
 
 comment on view scoped_subjects is
     'This view lists the apps and runs, which have scopes in one Project in place of a role.';
+
+create or replace function set_password(
+    event_id uuid, user_id text, stretching text, secret_digest bytea,
+    second_factor bytea default null
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(
+        event_id, case user_id when acting_subject() then 'user.own_password' else 'user.password' end,
+        null, user_id
+    );
+    insert into password_revisions
+    select
+        user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
+        stretching, secret_digest, audit_key, second_factor,
+        coalesce(current_setting('ql3.token', true), '') <> ''
+    from current_authority;
+    select * from audit_events where event_id = set_password.event_id;
+$$;
 
 comment on function set_password is
     'This routine audits the setting of a user''s password and, if that is allowed, appends the '

@@ -11,6 +11,7 @@ drop trigger destroyed_secrets_take_envelope;
 drop trigger environments_guard;
 drop trigger expire_runs_body;
 drop trigger issue_run_token_body;
+drop trigger password_revisions_guard;
 drop trigger plan_pull_body;
 drop trigger prune_runs_body;
 drop trigger pulls_tell;
@@ -24,6 +25,7 @@ drop trigger runs_update_guard;
 drop trigger seal_task_edit_body;
 drop trigger secret_envelopes_guard;
 drop trigger secret_envelopes_no_delete;
+drop trigger set_password_body;
 drop trigger start_runs_body;
 drop trigger start_tasks_body;
 drop trigger stop_run_body;
@@ -54,6 +56,7 @@ drop view running_subjects;
 drop view scoped_subjects;
 drop view scripts_to_remove;
 drop view seal_task_edit;
+drop view set_password;
 drop view startable_runs;
 drop view subscription_overview;
 drop view task_activity;
@@ -63,6 +66,7 @@ drop view task_scripts;
 drop view task_to_revise;
 drop view task_words;
 drop view tasks_to_add;
+drop view token_holders;
 
 -- This view lists the permissions that each role has.
 create view role_permissions (role, permission) as
@@ -183,6 +187,35 @@ select
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 
+-- This routine audits the setting of a user's password and, if that is allowed, appends the new
+-- digest.
+create view set_password (
+    event_id, subject_id, user_id, stretching, secret_digest, second_factor, from_session
+) as
+select null, null, null, null, null, null, null where false;
+
+-- This view shows on whose word each user's password stands. Whoever set a password can log in and
+-- change it, so a change from a session keeps its setter.
+create view password_setters as
+select password.subject_id, event.subject_id as set_by
+from password_revisions as password cross join audit_events as event using (audit_key)
+where revision = (
+    select max(revision) from password_revisions
+    where subject_id = password.subject_id and not from_session
+);
+
+-- This view lists the passwords that open nothing, since the user has a role in a Project that the
+-- setter does not own.
+create view lapsed_passwords as
+select subject_id, set_by from password_setters as password
+where set_by <> subject_id and exists (
+    select 1 from current_bindings as held
+    where held.subject_id = password.subject_id and held.role is not null and not exists (
+        select 1 from current_bindings
+        where project_id = held.project_id and subject_id = password.set_by and role = 'owner'
+    )
+);
+
 -- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
 -- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
 create view run_subjects as
@@ -204,6 +237,21 @@ where state = 'running' and finished_at_ms is null and subscription.revision = 1
 create view running_subjects as
 select subject_id, project_id, run_id, node, sandbox
 from run_subjects where lease_until_ms >= (select now_ms from clock);
+
+create view token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+-- Who may have a token now, and the revision of the secret that it stands on.
+select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+  and subject_id not in (select subject_id from lapsed_passwords)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
 create view issue_run_token (run_id, node, token_digest, sandbox) as
 -- For the node that has the run. The sandbox is the run's own, or that of a script which it starts.
@@ -1768,6 +1816,50 @@ select project_id, number as task_number, run_id, state, reason, exit_code, node
 from runs indexed by runs_by_end cross join task_numbers using (task_key)
 where state in failed_states
   and finished_at_ms > (select now_ms - 86400000 from clock);
+
+create trigger password_revisions_guard before insert on password_revisions
+begin
+    select raise(abort, 'password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    select raise(abort, 'password_is_authorized')
+    where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
+        select 1 from current_authority
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
+        )
+    );
+    select raise(abort, 'password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    select raise(abort, 'password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select 1 from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select 1 from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
+end;
+
+create trigger set_password_body instead of insert on set_password
+begin
+    insert into record_decision
+    values (
+        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
+        null, new.subject_id, new.user_id
+    );
+    insert into password_revisions
+    select
+        new.user_id,
+        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
+        new.stretching, new.secret_digest, audit_key, new.second_factor,
+        coalesce(new.from_session, false)
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
 
 create trigger issue_run_token_body instead of insert on issue_run_token
 begin
