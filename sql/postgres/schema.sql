@@ -10117,9 +10117,13 @@ COMMENT ON VIEW ql3.true_receipts IS 'Receipts for a revision of their own batch
 
 CREATE VIEW ql3.store_faults AS
  SELECT 'batch_not_sealed'::text AS fault,
-    (batches.mutation_id)::text AS item
-   FROM ql3.batches
-  WHERE (NOT batches.sealed)
+    (batch.mutation_id)::text AS item
+   FROM ql3.batches batch
+  WHERE ((NOT batch.sealed) AND ((EXISTS ( SELECT
+           FROM ql3.task_revisions
+          WHERE (task_revisions.audit_key = batch.audit_key))) OR (NOT (EXISTS ( SELECT
+           FROM ql3.audit_events
+          WHERE ((audit_events.audit_key > batch.audit_key) AND (audit_events.project_id = batch.project_id) AND (audit_events.operation = 'batch.discard'::text) AND (audit_events.outcome = 'allowed'::text)))))))
 UNION ALL
  SELECT 'sequence_is_behind'::text AS fault,
     lagging_sequences.sequence_name AS item

@@ -493,6 +493,8 @@ CREATE TRIGGER execution_revisions_no_update before update on execution_revision
 begin select raise(abort, 'execution_revisions_append_only'); end;
 
 CREATE TRIGGER execution_revisions_no_delete before delete on execution_revisions
+when not exists (select 1 from current_authority where operation = 'batch.discard')
+  or exists (select 1 from task_revisions where execution_key = old.execution_key)
 begin select raise(abort, 'execution_revisions_append_only'); end;
 
 CREATE TABLE task_revisions (
@@ -578,9 +580,6 @@ end;
 CREATE TRIGGER task_revisions_no_update before update on task_revisions
 begin select raise(abort, 'task_revisions_append_only'); end;
 
-CREATE TRIGGER task_revisions_no_delete before delete on task_revisions
-begin select raise(abort, 'task_revisions_append_only'); end;
-
 CREATE TRIGGER adoption_only_creates_tasks before insert on task_revisions
 when new.revision > 1
 begin
@@ -588,6 +587,25 @@ begin
 end;
 
 CREATE INDEX task_revisions_of_batch on task_revisions (audit_key);
+
+CREATE TRIGGER task_revisions_are_discarded after delete on task_revisions
+when old.audit_key in (select audit_key from batches_to_discard)
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling')
+    where old.revision <> (select revision from tasks where task_key = old.task_key)
+       or old.revision = 1 and exists (select 1 from task_numbers where task_key = old.task_key)
+       or exists (select 1 from runs where task_key = old.task_key and task_revision = old.revision)
+       or exists (
+           select 1 from env_plans cross join env_plan_items using (plan_key)
+           where task_key = old.task_key and trigger_no = 0 and revision = old.revision
+       );
+    delete from trigger_revisions where task_key = old.task_key and task_revision = old.revision;
+    delete from followed_rows where task_key = old.task_key and revision = old.revision;
+    delete from tasks where task_key = old.task_key and old.revision = 1;
+    delete from legacy_adoption_tasks where task_key = old.task_key and old.revision = 1;
+    delete from subscription_tasks where task_key = old.task_key and old.revision = 1;
+    update tasks set revision = old.revision - 1 where task_key = old.task_key;
+end;
 
 CREATE TRIGGER task_revisions_fit_their_change_set after insert on task_revisions
 -- The row's batch is the open one by now.
@@ -638,6 +656,10 @@ begin
         on before.task_key = new.task_key and before.revision = new.revision - 1;
 end;
 
+CREATE TRIGGER task_revisions_no_delete before delete on task_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'task_revisions_append_only'); end;
+
 CREATE TABLE tasks (
     task_key   integer not null,
     project_id text    not null,
@@ -667,12 +689,12 @@ begin
     where (new.task_key, new.project_id, new.task_id)
         <> (old.task_key, old.project_id, old.task_id);
     select raise(abort, 'task_head_is_newest_revision')
-    where new.revision <> old.revision + 1 or not exists (
-        select 1 from task_revisions where task_key = new.task_key and revision = new.revision
-    );
+    where new.revision = old.revision
+       or new.revision is not (select max(revision) from task_revisions where task_key = new.task_key);
 end;
 
 CREATE TRIGGER tasks_no_delete before delete on tasks
+when exists (select 1 from task_revisions where task_key = old.task_key)
 begin select raise(abort, 'tasks_are_kept'); end;
 
 CREATE TABLE trigger_revisions (
@@ -753,15 +775,27 @@ end;
 CREATE TRIGGER trigger_revisions_no_update before update on trigger_revisions
 begin select raise(abort, 'trigger_revisions_append_only'); end;
 
-CREATE TRIGGER trigger_revisions_no_delete before delete on trigger_revisions
-begin select raise(abort, 'trigger_revisions_append_only'); end;
-
 CREATE TRIGGER adoption_only_creates_triggers before insert on trigger_revisions
 -- An adoption has only first revisions to pin, so re-pinning a whole Project never pays for this.
 when new.revision > 1 and new.task_revision = 1
 begin
     select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
 end;
+
+CREATE TRIGGER trigger_revisions_are_discarded after delete on trigger_revisions
+when exists (select 1 from current_authority where operation = 'batch.discard')
+begin
+    delete from triggers
+    where task_key = old.task_key and trigger_no = old.trigger_no and old.revision = 1;
+    update triggers set revision = old.revision - 1, fence = fence + 1, due_at_ms = null
+    where task_key = old.task_key and trigger_no = old.trigger_no;
+end;
+
+CREATE TRIGGER trigger_revisions_no_delete before delete on trigger_revisions
+when exists (
+    select 1 from task_revisions where task_key = old.task_key and revision = old.task_revision
+)
+begin select raise(abort, 'trigger_revisions_append_only'); end;
 
 CREATE TABLE triggers (
     -- The head is also the trigger's schedule, so that no trigger can lack one.
@@ -791,9 +825,6 @@ begin
     );
 end;
 
-CREATE TRIGGER triggers_no_delete before delete on triggers
-begin select raise(abort, 'triggers_are_kept'); end;
-
 CREATE INDEX triggers_by_due_time on triggers (due_at_ms) where due_at_ms is not null;
 
 CREATE TRIGGER triggers_update_guard before update on triggers
@@ -811,6 +842,12 @@ begin
       and (new.cursor_ms is not (select now_ms from clock)
            or not exists (select 1 from clock_correction));
 end;
+
+CREATE TRIGGER triggers_no_delete before delete on triggers
+when exists (
+    select 1 from trigger_revisions where task_key = old.task_key and trigger_no = old.trigger_no
+)
+begin select raise(abort, 'triggers_are_kept'); end;
 
 CREATE TABLE secret_envelopes (
     -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
@@ -1071,6 +1108,7 @@ CREATE TRIGGER legacy_adoption_tasks_no_update before update on legacy_adoption_
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 CREATE TRIGGER legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
+when exists (select 1 from tasks where task_key = old.task_key)
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 CREATE TABLE local_legacy_env_migration_plans (
@@ -1268,6 +1306,7 @@ CREATE TRIGGER env_receipts_no_update before update on env_receipts
 begin select raise(abort, 'env_receipts_append_only'); end;
 
 CREATE TRIGGER env_receipts_no_delete before delete on env_receipts
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'env_receipts_append_only'); end;
 
 CREATE TABLE env_steps (
@@ -2329,8 +2368,12 @@ end;
 CREATE TRIGGER subscription_revisions_no_update before update on subscription_revisions
 begin select raise(abort, 'subscription_revisions_append_only'); end;
 
-CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
-begin select raise(abort, 'subscription_revisions_append_only'); end;
+CREATE TRIGGER subscription_revisions_are_discarded after delete on subscription_revisions
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling') from subscription_revisions
+    where project_id = old.project_id and subscription_id = old.subscription_id
+      and revision > old.revision and audit_key not in (select audit_key from batches_to_discard);
+end;
 
 CREATE TRIGGER local_sources_need_a_node_admin after insert on subscription_revisions
 when new.url like 'file:%' and new.url is not (
@@ -2339,6 +2382,10 @@ when new.url like 'file:%' and new.url is not (
       and revision = new.revision - 1
 )
 begin insert into require_a_node_admin values (null); end;
+
+CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'subscription_revisions_append_only'); end;
 
 CREATE TRIGGER subscription_revisions_fit after insert on subscription_revisions
 when not exists (select 1 from open_batch where operation = 'task.adopt')
@@ -2410,9 +2457,6 @@ CREATE TABLE subscription_tasks (
 CREATE TRIGGER subscription_tasks_no_update before update on subscription_tasks
 begin select raise(abort, 'subscription_tasks_append_only'); end;
 
-CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
-begin select raise(abort, 'subscription_tasks_append_only'); end;
-
 CREATE TRIGGER subscription_tasks_guard before insert on subscription_tasks
 begin
     select raise(abort, 'task_has_one_subscription')
@@ -2433,6 +2477,10 @@ begin
         where project_id = authority.project_id and subject_id = authority.subject_id
     );
 end;
+
+CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'subscription_tasks_append_only'); end;
 
 CREATE VIEW task_subscriptions as
 -- Each task's subscription, or null. An adopted task has the one that the panel gave it.
@@ -2567,7 +2615,15 @@ end;
 CREATE TRIGGER setting_revisions_no_update before update on setting_revisions
 begin select raise(abort, 'setting_revisions_append_only'); end;
 
+CREATE TRIGGER setting_revisions_are_discarded after delete on setting_revisions
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling') from setting_revisions
+    where project_id = old.project_id and name = old.name and revision > old.revision
+      and audit_key not in (select audit_key from batches_to_discard);
+end;
+
 CREATE TRIGGER setting_revisions_no_delete before delete on setting_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'setting_revisions_append_only'); end;
 
 CREATE VIEW current_settings as
@@ -3733,69 +3789,6 @@ select project_id, coalesce(value, (
 ), 'Asia/Shanghai') as timezone
 from current_settings as setting where name = 'timezone';
 
-CREATE VIEW store_faults (fault, item) as
--- Empty in a sound store. All but the first need a guard to have been dropped.
-select 'batch_not_sealed', mutation_id from batches where not sealed
-union all
-select 'ledger_counts_differ', ledger.mutation_id
-from legacy_adoptions as ledger
-left join batch_contents as held using (audit_key)
-where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
-    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
-union all
-select 'receipts_differ', event.event_id
-from env_steps as step
-join audit_events as event using (audit_key)
-where step.task_count + step.trigger_count
-    <> (select count(*) from true_receipts where audit_key = step.audit_key)
-union all
-select 'frozen_items_differ', plan.plan_id
-from env_plans as plan
-where plan.task_count + plan.trigger_count
-    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
-union all
-select 'environment_has_a_gap', project_id
-from environments group by project_id having count(*) <> max(position)
-union all
-select 'revision_outside_batch', task_id
-from task_revisions
-where (audit_key, project_id) not in (select audit_key, project_id from batches)
-union all
-select 'execution_without_task', cast(execution_key as text)
-from execution_revisions
-where execution_key not in (select execution_key from task_revisions)
-union all
-select 'task_head_differs', line.task_id
-from (
-    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
-    from task_revisions group by task_key
-) as line
-left join tasks as head using (task_key, project_id, task_id)
-where head.revision is not line.newest or line.revisions <> line.newest
-union all
-select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
-from (
-    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
-    from trigger_revisions group by task_key, trigger_no
-) as line
-left join tasks as task using (task_key)
-left join triggers as head using (task_key, trigger_no)
-where head.revision is not line.newest or line.revisions <> line.newest
-union all
-select 'audit_event_missing', 'before ' || event_id
-from audit_events
-where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events)
-union all
-select 'change_set_counts_differ', event.event_id
-from change_sets as seal
-join audit_events as event using (audit_key)
-where (task_count, trigger_count, subscription_count, setting_count) is not (
-    select task_count, trigger_count, subscription_count, setting_count
-    from change_set_contents where audit_key = seal.audit_key
-)
-union all
-select 'task_has_no_number', task_id from current_tasks where number is null;
-
 CREATE TABLE library_revisions (
     project_id text    not null,
     kind       text    not null,
@@ -3985,6 +3978,7 @@ CREATE TRIGGER followed_rows_no_update before update on followed_rows
 begin select raise(abort, 'followed_rows_append_only'); end;
 
 CREATE TRIGGER followed_rows_no_delete before delete on followed_rows
+when exists (select 1 from task_revisions where task_key = old.task_key and revision = old.revision)
 begin select raise(abort, 'followed_rows_append_only'); end;
 
 CREATE VIEW follow_row (task_id, source_digest, field_digests_json, is_gone) as
@@ -5879,6 +5873,46 @@ begin
     from clock where audit_key = new.audit_key and state = 'running';
 end;
 
+CREATE VIEW unsealed_batches as
+select audit_key, mutation_id, project_id from batches as batch
+where not sealed and (
+    not exists (
+        select 1 from audit_events
+        where audit_key > batch.audit_key and project_id = batch.project_id
+          and operation = 'batch.discard' and outcome = 'allowed'
+    )
+    or exists (select 1 from task_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from setting_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from subscription_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from subscription_tasks where audit_key = batch.audit_key)
+    or exists (select 1 from pulls where audit_key = batch.audit_key)
+);
+
+CREATE VIEW batches_to_discard as
+select batch.audit_key
+from current_authority as authority cross join batches as batch using (project_id)
+where authority.operation = 'batch.discard' and not sealed;
+
+CREATE VIEW discard_batches (event_id, subject_id, project_id) as
+select null, null, null where false;
+
+CREATE TRIGGER discard_batches_body instead of insert on discard_batches
+begin
+    insert into record_decision
+    values (new.event_id, 'batch.discard', new.project_id, new.subject_id, null);
+    -- A pull overwrites the list of its subscription's scripts, which nothing can bring back.
+    select raise(abort, 'discard_leaves_nothing_dangling') from pulls
+    where audit_key in (select audit_key from batches_to_discard);
+    delete from env_receipts where audit_key in (select audit_key from batches_to_discard);
+    delete from subscription_tasks where audit_key in (select audit_key from batches_to_discard);
+    delete from task_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from setting_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from subscription_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from execution_revisions
+    where exists (select 1 from current_authority)
+      and execution_key not in (select execution_key from task_revisions);
+end;
+
 CREATE VIEW possible_bases as
 -- The living versions of the current audit event's Project, each at its first place in the line.
 select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
@@ -5979,6 +6013,69 @@ begin
     select new.secret_ref, new.project_id, new.audit_key
     where not exists (select 1 from needed_bases where base_ref = new.secret_ref);
 end;
+
+CREATE VIEW store_faults (fault, item) as
+-- Empty in a sound store. All but the first need a guard to have been dropped.
+select 'batch_not_sealed', mutation_id from unsealed_batches
+union all
+select 'ledger_counts_differ', ledger.mutation_id
+from legacy_adoptions as ledger
+left join batch_contents as held using (audit_key)
+where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
+    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
+union all
+select 'receipts_differ', event.event_id
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
+union all
+select 'revision_outside_batch', task_id
+from task_revisions
+where (audit_key, project_id) not in (select audit_key, project_id from batches)
+union all
+select 'execution_without_task', cast(execution_key as text)
+from execution_revisions
+where execution_key not in (select execution_key from task_revisions)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'audit_event_missing', 'before ' || event_id
+from audit_events
+where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events)
+union all
+select 'change_set_counts_differ', event.event_id
+from change_sets as seal
+join audit_events as event using (audit_key)
+where (task_count, trigger_count, subscription_count, setting_count) is not (
+    select task_count, trigger_count, subscription_count, setting_count
+    from change_set_contents where audit_key = seal.audit_key
+)
+union all
+select 'task_has_no_number', task_id from current_tasks where number is null;
 
 CREATE VIEW readable_audit_events as
 -- For each reader: the events of their Projects, and their own outside any Project. Whoever may
@@ -7507,7 +7604,7 @@ union all
 select project_id, 'tasks_held', count(*), null, null, null
 from held_tasks join tasks using (task_key) group by project_id
 union all
-select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
+select project_id, 'batch_not_sealed', count(*), null, null, null from unsealed_batches
 group by project_id
 union all
 select

@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from tests.support.sql.batches import Batch
+from tests.support.sql.env_steps import Plan
 from tests.support.sql.plans import PLANS, plan_row
 
 pytestmark = pytest.mark.only("postgres")
@@ -187,9 +188,8 @@ def test_every_definer_routine_pins_its_search_path(db):
     assert {settings[0] for (settings,) in found} == {"search_path=ql3, pg_temp"}
 
 
-def test_a_plans_secret_ref_is_shown_only_to_its_role_and_to_a_move(db):
-    db.insert(PLANS, plan_row(db))
-    ref = db.value(f"select secret_ref from {PLANS}")
+def test_a_plans_secret_ref_is_shown_only_to_its_role_and_to_a_move(db, sealed):
+    ref = Plan(db).freeze().ref
     showing = set()
     db.run("reset session authorization")
     for role in GRANTED.keys() - {"nobody"}:

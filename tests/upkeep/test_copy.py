@@ -82,6 +82,11 @@ def test_everything_crosses_and_work_goes_on(old, new, host, webhook):
         old.ok("task", "run", "job")
     old.sql("delete from runs where run_id = 2")
     old.ok("notify", "add", "phone", input=webhook.address())
+    old.sql(
+        "insert into begin_change_set values"
+        " ('00000000-0000-4000-8000-000000000000', 'owner', 'default', 'task.disable', '1')"
+    )
+    assert old.result("db", "discard")["discarded"]
     old.sql("create table mine (note)")
     before, audit, file = (
         everything(old),

@@ -241,6 +241,10 @@ values
     ('retirement.add',    'secret.manage', true, false, 'retirement'),
     ('retirement.remove', 'secret.manage', true, false, 'retirement');
 
+-- This one is SQLite's, where a batch can be committed without its seal.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values ('batch.discard', 'project.manage', true, false);
+
 -- A migration that adds rows disables this trigger, and enables it again.
 create trigger closed before insert or update or delete or truncate on operations
 execute function refuse_change('operations_come_from_migrations');
@@ -327,7 +331,15 @@ comment on function record_refusal is
     'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
 
 create view store_faults (fault, item) as
-select 'batch_not_sealed', mutation_id::text from batches where not sealed
+select 'batch_not_sealed', mutation_id::text from batches as batch
+-- A store that was copied from SQLite keeps the events of the batches that were discarded there.
+where not sealed and (
+    exists (select from task_revisions where audit_key = batch.audit_key) or not exists (
+        select from audit_events
+        where audit_key > batch.audit_key and project_id = batch.project_id
+          and operation = 'batch.discard' and outcome = 'allowed'
+    )
+)
 union all
 select 'sequence_is_behind', sequence_name from lagging_sequences()
 union all

@@ -28,7 +28,14 @@ select subject_id, exists (
 from subjects order by audit_key;
 
 -- name: unsealed_batches
-select mutation_id from batches where not sealed;
+select mutation_id from unsealed_batches;
+
+-- name: unsealed_batches_of_project
+select mutation_id from unsealed_batches where project_id = :project_id order by audit_key;
+
+-- name: discard_batches
+insert into discard_batches values (:event_id, :subject_id, :project_id);
+select * from audit_events where event_id = :event_id;
 
 -- name: project_health
 select * from project_health where project_id = :project_id;

@@ -246,6 +246,10 @@ values
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values ('code.write', 'code.write', true, true);
 
+-- This one is SQLite's, where a batch can be committed without its seal.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values ('batch.discard', 'project.manage', true, false);
+
 -- A migration that adds rows drops this trigger, and makes it again.
 create trigger operations_guard before insert on operations
 begin select raise(abort, 'operations_come_from_migrations'); end;
@@ -331,7 +335,7 @@ end;
 
 create view store_faults (fault, item) as
 -- Empty in a sound store. All but the first need a guard to have been dropped.
-select 'batch_not_sealed', mutation_id from batches where not sealed
+select 'batch_not_sealed', mutation_id from unsealed_batches
 union all
 select 'ledger_counts_differ', ledger.mutation_id
 from legacy_adoptions as ledger

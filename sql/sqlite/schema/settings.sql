@@ -49,6 +49,7 @@ create trigger setting_revisions_no_update before update on setting_revisions
 begin select raise(abort, 'setting_revisions_append_only'); end;
 
 create trigger setting_revisions_no_delete before delete on setting_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'setting_revisions_append_only'); end;
 
 create view known_settings (name, kind, default_value, meaning) as

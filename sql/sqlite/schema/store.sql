@@ -83,7 +83,7 @@ select cast(round((julianday('now') - 2440587.5) * 86400000) as integer) as now_
 -- the row that counts them seals it.
 --
 -- SQLite has no trigger at commit, so a batch can be committed unsealed: no view shows its rows,
--- and store_faults reports it.
+-- and store_faults reports it until discard_batches has removed them.
 
 -- This view shows each allowed audit event that opened a batch, and whether the batch is sealed.
 create view batches as

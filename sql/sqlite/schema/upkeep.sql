@@ -23,7 +23,7 @@ union all
 select project_id, 'tasks_held', count(*), null, null, null
 from held_tasks join tasks using (task_key) group by project_id
 union all
-select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
+select project_id, 'batch_not_sealed', count(*), null, null, null from unsealed_batches
 group by project_id
 union all
 select

@@ -15,6 +15,7 @@ from cronledger.store.schema_file import sqlite_schema
 from cronledger.store.sqlite import SCHEMA_FILE
 from cronledger.store.status import status_of
 from cronledger.store.steps import grant_script
+from cronledger.upkeep.discarding import discard_batches
 
 
 @click.group(cls=Group)
@@ -63,6 +64,21 @@ def status(options: GlobalOptions) -> None:
         *(f"warning: {warning}" for warning in found.warnings),
         as_json=options.as_json,
     )
+
+
+@db.command()
+@json_option
+@pass_options
+def discard(options: GlobalOptions) -> None:
+    """Remove what raw SQL committed to the Project without a seal.
+
+    Its tasks are then as they were before. Only SQLite can hold such a batch.
+    """
+    with options.actor(Role.MANAGER) as actor:
+        discarded = discard_batches(actor)
+    lines = [f"discarded {batch}" for batch in discarded]
+    done = f"Project {actor.project_id} has no batch without a seal."
+    print_result({"discarded": discarded}, *lines, done, as_json=options.as_json)
 
 
 @db.command()

@@ -28,6 +28,7 @@ create trigger env_receipts_no_update before update on env_receipts
 begin select raise(abort, 'env_receipts_append_only'); end;
 
 create trigger env_receipts_no_delete before delete on env_receipts
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'env_receipts_append_only'); end;
 
 create table env_steps (

@@ -35,6 +35,7 @@ create trigger followed_rows_no_update before update on followed_rows
 begin select raise(abort, 'followed_rows_append_only'); end;
 
 create trigger followed_rows_no_delete before delete on followed_rows
+when exists (select 1 from task_revisions where task_key = old.task_key and revision = old.revision)
 begin select raise(abort, 'followed_rows_append_only'); end;
 
 create trigger change_sets_note_followed_rows after insert on change_sets

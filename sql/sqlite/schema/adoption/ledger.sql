@@ -124,6 +124,7 @@ create trigger legacy_adoption_tasks_no_update before update on legacy_adoption_
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 create trigger legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
+when exists (select 1 from tasks where task_key = old.task_key)
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 create trigger adoption_only_creates_tasks before insert on task_revisions

@@ -79,6 +79,7 @@ create trigger subscription_revisions_no_update before update on subscription_re
 begin select raise(abort, 'subscription_revisions_append_only'); end;
 
 create trigger subscription_revisions_no_delete before delete on subscription_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'subscription_revisions_append_only'); end;
 
 create trigger subscription_revisions_fit after insert on subscription_revisions
@@ -184,6 +185,7 @@ create trigger subscription_tasks_no_update before update on subscription_tasks
 begin select raise(abort, 'subscription_tasks_append_only'); end;
 
 create trigger subscription_tasks_no_delete before delete on subscription_tasks
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'subscription_tasks_append_only'); end;
 
 -- This view shows the current revision of each subscription that is not removed, with its number of

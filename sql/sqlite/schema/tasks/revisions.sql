@@ -107,6 +107,8 @@ create trigger execution_revisions_no_update before update on execution_revision
 begin select raise(abort, 'execution_revisions_append_only'); end;
 
 create trigger execution_revisions_no_delete before delete on execution_revisions
+when not exists (select 1 from current_authority where operation = 'batch.discard')
+  or exists (select 1 from task_revisions where execution_key = old.execution_key)
 begin select raise(abort, 'execution_revisions_append_only'); end;
 
 -- Each row is one state of a task, and never changes. Inserting one makes or moves the head in
@@ -197,6 +199,7 @@ create trigger task_revisions_no_update before update on task_revisions
 begin select raise(abort, 'task_revisions_append_only'); end;
 
 create trigger task_revisions_no_delete before delete on task_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'task_revisions_append_only'); end;
 
 -- Each row is a task's head. Only the triggers of task_revisions write it.
@@ -229,10 +232,10 @@ begin
     where (new.task_key, new.project_id, new.task_id)
         <> (old.task_key, old.project_id, old.task_id);
     select raise(abort, 'task_head_is_newest_revision')
-    where new.revision <> old.revision + 1 or not exists (
-        select 1 from task_revisions where task_key = new.task_key and revision = new.revision
-    );
+    where new.revision = old.revision
+       or new.revision is not (select max(revision) from task_revisions where task_key = new.task_key);
 end;
 
 create trigger tasks_no_delete before delete on tasks
+when exists (select 1 from task_revisions where task_key = old.task_key)
 begin select raise(abort, 'tasks_are_kept'); end;

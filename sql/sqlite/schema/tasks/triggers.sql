@@ -82,6 +82,9 @@ create trigger trigger_revisions_no_update before update on trigger_revisions
 begin select raise(abort, 'trigger_revisions_append_only'); end;
 
 create trigger trigger_revisions_no_delete before delete on trigger_revisions
+when exists (
+    select 1 from task_revisions where task_key = old.task_key and revision = old.task_revision
+)
 begin select raise(abort, 'trigger_revisions_append_only'); end;
 
 create table triggers (
@@ -131,6 +134,9 @@ begin
 end;
 
 create trigger triggers_no_delete before delete on triggers
+when exists (
+    select 1 from trigger_revisions where task_key = old.task_key and trigger_no = old.trigger_no
+)
 begin select raise(abort, 'triggers_are_kept'); end;
 
 -- This view shows every sealed revision of each trigger.

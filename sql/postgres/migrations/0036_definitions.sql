@@ -4218,6 +4218,128 @@ left join legacy_adoption_tasks as origin using (task_key);
 comment on view tasks_to_export is
     'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
 
+create or replace view store_faults (fault, item) as
+select 'batch_not_sealed', mutation_id::text from batches as batch
+-- A store that was copied from SQLite keeps the events of the batches that were discarded there.
+where not sealed and (
+    exists (select from task_revisions where audit_key = batch.audit_key) or not exists (
+        select from audit_events
+        where audit_key > batch.audit_key and project_id = batch.project_id
+          and operation = 'batch.discard' and outcome = 'allowed'
+    )
+)
+union all
+select 'sequence_is_behind', sequence_name from lagging_sequences()
+union all
+select found.fault, ledger.mutation_id::text
+from legacy_adoptions as ledger,
+adoption_contents(ledger.audit_key, ledger.mutation_id::text) as held,
+lateral (values
+    (
+        'ledger_counts_differ',
+        (held.task_count, held.provenance_count, held.trigger_count)
+            <> (ledger.task_count, ledger.task_count, ledger.trigger_count)
+        or ledger.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = ledger.audit_key)
+    ),
+    ('mutation_id_differs', not (held.task_ids_are_derived and held.trigger_ids_are_derived)),
+    (
+        'publication_digest_differs',
+        ledger.publication_digest <> publication_digest(ledger, held.task_set, held.trigger_set)
+    )
+) as found (fault, applies)
+where found.applies
+union all
+select 'content_digest_differs', task.task_id
+from task_revisions as task
+left join execution_revisions as execution using (execution_key)
+left join context_recipes as recipe using (recipe_key)
+where task.content_digest <> task_digest(
+    task.project_id, task.task_id, task.name, task.enabled, task.labels_json,
+    execution.spec_json, recipe.recipe_json
+)
+union all
+select 'content_digest_differs', concat(task.task_id, ':cron:', pinning.trigger_no)
+from trigger_revisions as pinning
+left join task_revisions as task
+    on task.task_key = pinning.task_key and task.revision = pinning.task_revision
+where pinning.content_digest <> trigger_digest(
+    task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision,
+    pinning.enabled, pinning.spec_json
+)
+union all
+select 'plan_digest_differs', plan_id
+from cluster_legacy_env_migration_plans where plan_digest <> env_plan_digest(plan_json)
+union all
+select 'plan_digest_differs', plan_id
+from local_legacy_env_migration_plans
+where plan_digest <> encode(digest('local-env-plan', format(
+    '{"mutationId":%s,"planId":%s,"projectId":%s,'
+    '"schema":"cronledger/local-legacy-env-migration-plan@v1",'
+    '"source":{"activeRowCount":%s,"candidateSetDigest":"%s","decisionDigest":"%s",'
+    '"disabledRowCount":%s,"effectiveBindingCount":%s,"reconciliationBundleDigest":"%s",'
+    '"sourceRowCount":%s},"target":{"secretRef":%s,"taskCount":%s,"taskRevisionSetDigest":"%s",'
+    '"totalEffectiveBytes":%s,"triggerCount":%s,"triggerRevisionSetDigest":"%s"}}',
+    json_text(mutation_id), json_text(plan_id), json_text(project_id),
+    active_row_count, candidate_set_digest, decision_digest,
+    disabled_row_count, effective_binding_count, reconciliation_bundle_digest,
+    source_row_count, json_text(secret_ref), task_count, task_revision_set_digest,
+    total_effective_bytes, trigger_count, trigger_revision_set_digest
+)), 'hex')
+union all
+select 'receipts_differ', event.event_id::text
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
+union all
+select 'revision_outside_batch', task.task_id
+from task_revisions as task
+where not exists (
+    select from batches where audit_key = task.audit_key and project_id = task.project_id
+)
+union all
+select 'execution_without_task', execution.execution_key::text
+from execution_revisions as execution
+where not exists (select from task_revisions where execution_key = execution.execution_key)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key, project_id, task_id
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is distinct from line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', concat(task.task_id, ':cron:', line.trigger_no)
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+where head.revision is distinct from line.newest or line.revisions <> line.newest
+union all
+select 'change_set_counts_differ', event.event_id::text
+from change_sets as seal
+join audit_events as event using (audit_key)
+join change_set_contents as held using (audit_key)
+where (seal.task_count, seal.trigger_count, seal.subscription_count, seal.setting_count)
+    <> (held.task_count, held.trigger_count, held.subscription_count, held.setting_count)
+union all
+select 'task_has_no_number', task.task_id
+from task_revisions as task
+where revision = 1 and audit_key not in (select audit_key from open_batch)
+  and not exists (select from task_numbers where task_key = task.task_key);
+
 comment on function count_store_faults is
     'This function counts the rows of store_faults. It returns 0 to a subject that may read no '
     'metrics.';

@@ -8,9 +8,13 @@ drop trigger change_sets_guard;
 drop trigger destroy_secrets_body;
 drop trigger destroyed_secrets_guard;
 drop trigger destroyed_secrets_take_envelope;
+drop trigger env_receipts_no_delete;
 drop trigger environments_guard;
+drop trigger execution_revisions_no_delete;
 drop trigger expire_runs_body;
+drop trigger followed_rows_no_delete;
 drop trigger issue_run_token_body;
+drop trigger legacy_adoption_tasks_no_delete;
 drop trigger password_revisions_guard;
 drop trigger plan_pull_body;
 drop trigger prune_runs_body;
@@ -26,14 +30,22 @@ drop trigger seal_task_edit_body;
 drop trigger secret_envelopes_guard;
 drop trigger secret_envelopes_no_delete;
 drop trigger set_password_body;
+drop trigger setting_revisions_no_delete;
 drop trigger start_runs_body;
 drop trigger start_tasks_body;
 drop trigger stop_run_body;
 drop trigger stop_tasks_body;
 drop trigger subscription_revisions_fit;
+drop trigger subscription_revisions_no_delete;
 drop trigger subscription_tasks_guard;
+drop trigger subscription_tasks_no_delete;
 drop trigger task_edits_guard;
 drop trigger task_revisions_fit_their_change_set;
+drop trigger task_revisions_no_delete;
+drop trigger tasks_no_delete;
+drop trigger tasks_update_guard;
+drop trigger trigger_revisions_no_delete;
+drop trigger triggers_no_delete;
 drop trigger begin_pruning_body;
 drop view begin_pruning;
 drop view changes_due;
@@ -58,6 +70,7 @@ drop view scripts_to_remove;
 drop view seal_task_edit;
 drop view set_password;
 drop view startable_runs;
+drop view store_faults;
 drop view subscription_overview;
 drop view task_activity;
 drop view task_board;
@@ -327,6 +340,33 @@ select null, null where false;
 create view report_backup (audit_key, state, error, left_out) as
 select null, null, null, null where false;
 
+-- This view lists the batches that have no seal, except those that were discarded.
+create view unsealed_batches as
+select audit_key, mutation_id, project_id from batches as batch
+where not sealed and (
+    not exists (
+        select 1 from audit_events
+        where audit_key > batch.audit_key and project_id = batch.project_id
+          and operation = 'batch.discard' and outcome = 'allowed'
+    )
+    or exists (select 1 from task_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from setting_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from subscription_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from subscription_tasks where audit_key = batch.audit_key)
+    or exists (select 1 from pulls where audit_key = batch.audit_key)
+);
+
+-- This view lists the batches whose rows may be deleted now.
+create view batches_to_discard as
+select batch.audit_key
+from current_authority as authority cross join batches as batch using (project_id)
+where authority.operation = 'batch.discard' and not sealed;
+
+-- This routine audits a discard and, if that is allowed, removes what each unsealed batch of the
+-- Project wrote.
+create view discard_batches (event_id, subject_id, project_id) as
+select null, null, null where false;
+
 create view possible_bases as
 -- The living versions of the current audit event's Project, each at its first place in the line.
 select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
@@ -403,6 +443,69 @@ where entry.secret_ref is not null
 create view destroy_unless_needed (secret_ref, project_id, audit_key) as
 -- One version at a time, so that a base is judged after those that are built on it.
 select null, null, null where false;
+
+create view store_faults (fault, item) as
+-- Empty in a sound store. All but the first need a guard to have been dropped.
+select 'batch_not_sealed', mutation_id from unsealed_batches
+union all
+select 'ledger_counts_differ', ledger.mutation_id
+from legacy_adoptions as ledger
+left join batch_contents as held using (audit_key)
+where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
+    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
+union all
+select 'receipts_differ', event.event_id
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
+union all
+select 'revision_outside_batch', task_id
+from task_revisions
+where (audit_key, project_id) not in (select audit_key, project_id from batches)
+union all
+select 'execution_without_task', cast(execution_key as text)
+from execution_revisions
+where execution_key not in (select execution_key from task_revisions)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'audit_event_missing', 'before ' || event_id
+from audit_events
+where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events)
+union all
+select 'change_set_counts_differ', event.event_id
+from change_sets as seal
+join audit_events as event using (audit_key)
+where (task_count, trigger_count, subscription_count, setting_count) is not (
+    select task_count, trigger_count, subscription_count, setting_count
+    from change_set_contents where audit_key = seal.audit_key
+)
+union all
+select 'task_has_no_number', task_id from current_tasks where number is null;
 
 create view readable_audit_events as
 -- For each reader: the events of their Projects, and their own outside any Project. Whoever may
@@ -1732,7 +1835,7 @@ union all
 select project_id, 'tasks_held', count(*), null, null, null
 from held_tasks join tasks using (task_key) group by project_id
 union all
-select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
+select project_id, 'batch_not_sealed', count(*), null, null, null from unsealed_batches
 group by project_id
 union all
 select
@@ -1871,6 +1974,18 @@ begin
     select raise(abort, 'token_fits_its_holder') where changes() = 0;
 end;
 
+create trigger env_receipts_no_delete before delete on env_receipts
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'env_receipts_append_only'); end;
+
+create trigger followed_rows_no_delete before delete on followed_rows
+when exists (select 1 from task_revisions where task_key = old.task_key and revision = old.revision)
+begin select raise(abort, 'followed_rows_append_only'); end;
+
+create trigger legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
+when exists (select 1 from tasks where task_key = old.task_key)
+begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
+
 create trigger backup_schedules_guard before insert on backup_schedules
 begin
     select raise(abort, 'backup_schedules_are_consecutive')
@@ -1956,6 +2071,66 @@ begin
     set state = new.state, error = new.error, left_out = new.left_out,
         lease_until_ms = iif(revision is null, null, now_ms + 60000)
     from clock where audit_key = new.audit_key and state = 'running';
+end;
+
+-- A task's revision takes with it all that hangs on it, so no single delete leaves a task broken.
+create trigger task_revisions_are_discarded after delete on task_revisions
+when old.audit_key in (select audit_key from batches_to_discard)
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling')
+    where old.revision <> (select revision from tasks where task_key = old.task_key)
+       or old.revision = 1 and exists (select 1 from task_numbers where task_key = old.task_key)
+       or exists (select 1 from runs where task_key = old.task_key and task_revision = old.revision)
+       or exists (
+           select 1 from env_plans cross join env_plan_items using (plan_key)
+           where task_key = old.task_key and trigger_no = 0 and revision = old.revision
+       );
+    delete from trigger_revisions where task_key = old.task_key and task_revision = old.revision;
+    delete from followed_rows where task_key = old.task_key and revision = old.revision;
+    delete from tasks where task_key = old.task_key and old.revision = 1;
+    delete from legacy_adoption_tasks where task_key = old.task_key and old.revision = 1;
+    delete from subscription_tasks where task_key = old.task_key and old.revision = 1;
+    update tasks set revision = old.revision - 1 where task_key = old.task_key;
+end;
+
+create trigger trigger_revisions_are_discarded after delete on trigger_revisions
+when exists (select 1 from current_authority where operation = 'batch.discard')
+begin
+    delete from triggers
+    where task_key = old.task_key and trigger_no = old.trigger_no and old.revision = 1;
+    update triggers set revision = old.revision - 1, fence = fence + 1, due_at_ms = null
+    where task_key = old.task_key and trigger_no = old.trigger_no;
+end;
+
+create trigger setting_revisions_are_discarded after delete on setting_revisions
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling') from setting_revisions
+    where project_id = old.project_id and name = old.name and revision > old.revision
+      and audit_key not in (select audit_key from batches_to_discard);
+end;
+
+create trigger subscription_revisions_are_discarded after delete on subscription_revisions
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling') from subscription_revisions
+    where project_id = old.project_id and subscription_id = old.subscription_id
+      and revision > old.revision and audit_key not in (select audit_key from batches_to_discard);
+end;
+
+create trigger discard_batches_body instead of insert on discard_batches
+begin
+    insert into record_decision
+    values (new.event_id, 'batch.discard', new.project_id, new.subject_id, null);
+    -- A pull overwrites the list of its subscription's scripts, which nothing can bring back.
+    select raise(abort, 'discard_leaves_nothing_dangling') from pulls
+    where audit_key in (select audit_key from batches_to_discard);
+    delete from env_receipts where audit_key in (select audit_key from batches_to_discard);
+    delete from subscription_tasks where audit_key in (select audit_key from batches_to_discard);
+    delete from task_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from setting_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from subscription_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from execution_revisions
+    where exists (select 1 from current_authority)
+      and execution_key not in (select execution_key from task_revisions);
 end;
 
 create trigger environments_guard before insert on environments
@@ -2719,6 +2894,10 @@ begin
     insert into require_a_node_admin values (null);
 end;
 
+create trigger setting_revisions_no_delete before delete on setting_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'setting_revisions_append_only'); end;
+
 create trigger put_setting_body instead of insert on put_setting
 begin
     select raise(abort, 'write_is_in_open_batch') where not exists (select 1 from open_batch);
@@ -2979,6 +3158,10 @@ begin
       and (select subscription_id from task_subscriptions where task_key = tasks.task_key) is null;
 end;
 
+create trigger subscription_revisions_no_delete before delete on subscription_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'subscription_revisions_append_only'); end;
+
 create trigger subscription_revisions_fit after insert on subscription_revisions
 when not exists (select 1 from open_batch where operation = 'task.adopt')
 begin
@@ -3055,6 +3238,10 @@ begin
         where project_id = authority.project_id and subject_id = authority.subject_id
     );
 end;
+
+create trigger subscription_tasks_no_delete before delete on subscription_tasks
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'subscription_tasks_append_only'); end;
 
 create trigger put_subscription_body instead of insert on put_subscription
 begin
@@ -3164,6 +3351,41 @@ begin
         )
     end;
 end;
+
+create trigger execution_revisions_no_delete before delete on execution_revisions
+when not exists (select 1 from current_authority where operation = 'batch.discard')
+  or exists (select 1 from task_revisions where execution_key = old.execution_key)
+begin select raise(abort, 'execution_revisions_append_only'); end;
+
+create trigger task_revisions_no_delete before delete on task_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'task_revisions_append_only'); end;
+
+create trigger tasks_update_guard before update on tasks
+begin
+    select raise(abort, 'task_identity_is_fixed')
+    where (new.task_key, new.project_id, new.task_id)
+        <> (old.task_key, old.project_id, old.task_id);
+    select raise(abort, 'task_head_is_newest_revision')
+    where new.revision = old.revision
+       or new.revision is not (select max(revision) from task_revisions where task_key = new.task_key);
+end;
+
+create trigger tasks_no_delete before delete on tasks
+when exists (select 1 from task_revisions where task_key = old.task_key)
+begin select raise(abort, 'tasks_are_kept'); end;
+
+create trigger trigger_revisions_no_delete before delete on trigger_revisions
+when exists (
+    select 1 from task_revisions where task_key = old.task_key and revision = old.task_revision
+)
+begin select raise(abort, 'trigger_revisions_append_only'); end;
+
+create trigger triggers_no_delete before delete on triggers
+when exists (
+    select 1 from trigger_revisions where task_key = old.task_key and trigger_no = old.trigger_no
+)
+begin select raise(abort, 'triggers_are_kept'); end;
 
 create trigger check_undo_body instead of insert on check_undo
 begin

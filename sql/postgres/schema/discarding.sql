@@ -1,0 +1,1 @@
+-- Only SQLite discards batches. Here a batch that is not sealed cannot commit.
