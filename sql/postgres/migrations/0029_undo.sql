@@ -2,8 +2,6 @@
 
 set local search_path = ql3, pg_temp;
 
-drop trigger if exists closed on operations;
-
 -- The target of an undo is the event that it takes back. No scope allows one.
 insert into operations
 values

@@ -2,8 +2,6 @@
 
 set local search_path = ql3, pg_temp;
 
-drop trigger if exists closed on operations;
-
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values
     ('backup.schedule', 'store.manage', true, false),

@@ -2,8 +2,6 @@
 
 set local search_path = ql3, pg_temp;
 
-drop trigger if exists closed on operations;
-
 -- A pull keeps what it replaces. The second is for a node's own pulls.
 insert into operations (operation, permission, scope, allowed_when_archived, is_read, revises)
 values

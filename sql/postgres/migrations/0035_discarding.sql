@@ -2,8 +2,6 @@
 
 set local search_path = ql3, pg_temp;
 
-drop trigger if exists closed on operations;
-
 -- This one is SQLite's, where a batch can be committed without its seal.
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values ('batch.discard', 'project.manage', true, false);
