@@ -496,6 +496,8 @@ CREATE TRIGGER execution_revisions_no_update before update on execution_revision
 begin select raise(abort, 'execution_revisions_append_only'); end;
 
 CREATE TRIGGER execution_revisions_no_delete before delete on execution_revisions
+when not exists (select 1 from current_authority where operation = 'batch.discard')
+  or exists (select 1 from task_revisions where execution_key = old.execution_key)
 begin select raise(abort, 'execution_revisions_append_only'); end;
 
 CREATE TABLE task_revisions (
@@ -581,9 +583,6 @@ end;
 CREATE TRIGGER task_revisions_no_update before update on task_revisions
 begin select raise(abort, 'task_revisions_append_only'); end;
 
-CREATE TRIGGER task_revisions_no_delete before delete on task_revisions
-begin select raise(abort, 'task_revisions_append_only'); end;
-
 CREATE TRIGGER adoption_only_creates_tasks before insert on task_revisions
 when new.revision > 1
 begin
@@ -591,6 +590,25 @@ begin
 end;
 
 CREATE INDEX task_revisions_of_batch on task_revisions (audit_key);
+
+CREATE TRIGGER task_revisions_are_discarded after delete on task_revisions
+when old.audit_key in (select audit_key from batches_to_discard)
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling')
+    where old.revision <> (select revision from tasks where task_key = old.task_key)
+       or old.revision = 1 and exists (select 1 from task_numbers where task_key = old.task_key)
+       or exists (select 1 from runs where task_key = old.task_key and task_revision = old.revision)
+       or exists (
+           select 1 from env_plans cross join env_plan_items using (plan_key)
+           where task_key = old.task_key and trigger_no = 0 and revision = old.revision
+       );
+    delete from trigger_revisions where task_key = old.task_key and task_revision = old.revision;
+    delete from followed_rows where task_key = old.task_key and revision = old.revision;
+    delete from tasks where task_key = old.task_key and old.revision = 1;
+    delete from legacy_adoption_tasks where task_key = old.task_key and old.revision = 1;
+    delete from subscription_tasks where task_key = old.task_key and old.revision = 1;
+    update tasks set revision = old.revision - 1 where task_key = old.task_key;
+end;
 
 CREATE TRIGGER task_revisions_fit_their_change_set after insert on task_revisions
 -- The row's batch is the open one by now.
@@ -641,6 +659,10 @@ begin
         on before.task_key = new.task_key and before.revision = new.revision - 1;
 end;
 
+CREATE TRIGGER task_revisions_no_delete before delete on task_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'task_revisions_append_only'); end;
+
 CREATE TABLE tasks (
     task_key   integer not null,
     project_id text    not null,
@@ -670,12 +692,12 @@ begin
     where (new.task_key, new.project_id, new.task_id)
         <> (old.task_key, old.project_id, old.task_id);
     select raise(abort, 'task_head_is_newest_revision')
-    where new.revision <> old.revision + 1 or not exists (
-        select 1 from task_revisions where task_key = new.task_key and revision = new.revision
-    );
+    where new.revision = old.revision
+       or new.revision is not (select max(revision) from task_revisions where task_key = new.task_key);
 end;
 
 CREATE TRIGGER tasks_no_delete before delete on tasks
+when exists (select 1 from task_revisions where task_key = old.task_key)
 begin select raise(abort, 'tasks_are_kept'); end;
 
 CREATE TABLE trigger_revisions (
@@ -756,15 +778,27 @@ end;
 CREATE TRIGGER trigger_revisions_no_update before update on trigger_revisions
 begin select raise(abort, 'trigger_revisions_append_only'); end;
 
-CREATE TRIGGER trigger_revisions_no_delete before delete on trigger_revisions
-begin select raise(abort, 'trigger_revisions_append_only'); end;
-
 CREATE TRIGGER adoption_only_creates_triggers before insert on trigger_revisions
 -- An adoption has only first revisions to pin, so re-pinning a whole Project never pays for this.
 when new.revision > 1 and new.task_revision = 1
 begin
     select raise(abort, 'adoption_only_creates') from open_batch where operation = 'task.adopt';
 end;
+
+CREATE TRIGGER trigger_revisions_are_discarded after delete on trigger_revisions
+when exists (select 1 from current_authority where operation = 'batch.discard')
+begin
+    delete from triggers
+    where task_key = old.task_key and trigger_no = old.trigger_no and old.revision = 1;
+    update triggers set revision = old.revision - 1, fence = fence + 1, due_at_ms = null
+    where task_key = old.task_key and trigger_no = old.trigger_no;
+end;
+
+CREATE TRIGGER trigger_revisions_no_delete before delete on trigger_revisions
+when exists (
+    select 1 from task_revisions where task_key = old.task_key and revision = old.task_revision
+)
+begin select raise(abort, 'trigger_revisions_append_only'); end;
 
 CREATE TABLE triggers (
     -- The head is also the trigger's schedule, so that no trigger can lack one.
@@ -794,9 +828,6 @@ begin
     );
 end;
 
-CREATE TRIGGER triggers_no_delete before delete on triggers
-begin select raise(abort, 'triggers_are_kept'); end;
-
 CREATE INDEX triggers_by_due_time on triggers (due_at_ms) where due_at_ms is not null;
 
 CREATE TRIGGER triggers_update_guard before update on triggers
@@ -814,6 +845,12 @@ begin
       and (new.cursor_ms is not (select now_ms from clock)
            or not exists (select 1 from clock_correction));
 end;
+
+CREATE TRIGGER triggers_no_delete before delete on triggers
+when exists (
+    select 1 from trigger_revisions where task_key = old.task_key and trigger_no = old.trigger_no
+)
+begin select raise(abort, 'triggers_are_kept'); end;
 
 CREATE TABLE secret_envelopes (
     -- AES-256-GCM, under a key outside the store. PostgreSQL keeps these in files instead.
@@ -1081,6 +1118,7 @@ CREATE TRIGGER legacy_adoption_tasks_no_update before update on legacy_adoption_
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 CREATE TRIGGER legacy_adoption_tasks_no_delete before delete on legacy_adoption_tasks
+when exists (select 1 from tasks where task_key = old.task_key)
 begin select raise(abort, 'legacy_adoption_tasks_append_only'); end;
 
 CREATE TABLE local_legacy_env_migration_plans (
@@ -1278,6 +1316,7 @@ CREATE TRIGGER env_receipts_no_update before update on env_receipts
 begin select raise(abort, 'env_receipts_append_only'); end;
 
 CREATE TRIGGER env_receipts_no_delete before delete on env_receipts
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'env_receipts_append_only'); end;
 
 CREATE TABLE env_steps (
@@ -2339,8 +2378,12 @@ end;
 CREATE TRIGGER subscription_revisions_no_update before update on subscription_revisions
 begin select raise(abort, 'subscription_revisions_append_only'); end;
 
-CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
-begin select raise(abort, 'subscription_revisions_append_only'); end;
+CREATE TRIGGER subscription_revisions_are_discarded after delete on subscription_revisions
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling') from subscription_revisions
+    where project_id = old.project_id and subscription_id = old.subscription_id
+      and revision > old.revision and audit_key not in (select audit_key from batches_to_discard);
+end;
 
 CREATE TRIGGER local_sources_need_a_node_admin after insert on subscription_revisions
 when new.url like 'file:%' and new.url is not (
@@ -2349,6 +2392,10 @@ when new.url like 'file:%' and new.url is not (
       and revision = new.revision - 1
 )
 begin insert into require_a_node_admin values (null); end;
+
+CREATE TRIGGER subscription_revisions_no_delete before delete on subscription_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'subscription_revisions_append_only'); end;
 
 CREATE TRIGGER subscription_revisions_fit after insert on subscription_revisions
 when not exists (select 1 from open_batch where operation = 'task.adopt')
@@ -2420,9 +2467,6 @@ CREATE TABLE subscription_tasks (
 CREATE TRIGGER subscription_tasks_no_update before update on subscription_tasks
 begin select raise(abort, 'subscription_tasks_append_only'); end;
 
-CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
-begin select raise(abort, 'subscription_tasks_append_only'); end;
-
 CREATE TRIGGER subscription_tasks_guard before insert on subscription_tasks
 begin
     select raise(abort, 'task_has_one_subscription')
@@ -2443,6 +2487,10 @@ begin
         where project_id = authority.project_id and subject_id = authority.subject_id
     );
 end;
+
+CREATE TRIGGER subscription_tasks_no_delete before delete on subscription_tasks
+when old.audit_key not in (select audit_key from batches_to_discard)
+begin select raise(abort, 'subscription_tasks_append_only'); end;
 
 CREATE VIEW task_subscriptions as
 -- Each task's subscription, or null. An adopted task has the one that the panel gave it.
@@ -2577,7 +2625,15 @@ end;
 CREATE TRIGGER setting_revisions_no_update before update on setting_revisions
 begin select raise(abort, 'setting_revisions_append_only'); end;
 
+CREATE TRIGGER setting_revisions_are_discarded after delete on setting_revisions
+begin
+    select raise(abort, 'discard_leaves_nothing_dangling') from setting_revisions
+    where project_id = old.project_id and name = old.name and revision > old.revision
+      and audit_key not in (select audit_key from batches_to_discard);
+end;
+
 CREATE TRIGGER setting_revisions_no_delete before delete on setting_revisions
+when old.audit_key not in (select audit_key from batches_to_discard)
 begin select raise(abort, 'setting_revisions_append_only'); end;
 
 CREATE VIEW current_settings as
@@ -3413,10 +3469,16 @@ CREATE TABLE password_revisions (
     stretching    text    not null,  -- the function, its costs and the salt
     secret_digest blob    not null,
     audit_key     integer not null,
-    second_factor blob,              -- a TOTP key, encrypted under the stretched password
+    second_factor blob, from_session integer not null default 0,              -- a TOTP key, encrypted under the stretched password
     constraint password_revisions_are_consecutive primary key (subject_id, revision),
     constraint credential_digest_is_sha256 check (length(secret_digest) = 32)
 ) strict, without rowid;
+
+CREATE TRIGGER password_revisions_no_update before update on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
+
+CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
+begin select raise(abort, 'password_revisions_append_only'); end;
 
 CREATE TRIGGER password_revisions_guard before insert on password_revisions
 begin
@@ -3427,7 +3489,8 @@ begin
     where exists (select 1 from password_revisions where audit_key = new.audit_key) or not exists (
         select 1 from current_authority
         where audit_key = new.audit_key and target = new.subject_id and (
-            operation = 'user.password' or operation = 'user.own_password' and subject_id = target
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
         )
     );
     select raise(abort, 'password_is_a_users')
@@ -3443,26 +3506,6 @@ begin
         )
     );
 end;
-
-CREATE TRIGGER password_revisions_no_update before update on password_revisions
-begin select raise(abort, 'password_revisions_append_only'); end;
-
-CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
-begin select raise(abort, 'password_revisions_append_only'); end;
-
-CREATE VIEW token_holders (
-    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
-) as
--- Who may have a token now, and the revision of the secret that it stands on.
-select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
-from current_apps
-union all
-select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
-from password_revisions as password
-where revision
-    = (select max(revision) from password_revisions where subject_id = password.subject_id)
-union all
-select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
 CREATE TABLE tokens (
     -- Deleting one revokes it.
@@ -3575,27 +3618,6 @@ begin
         coalesce(new.token_days, app.token_days, 30)
     from current_authority as authority
     left join current_apps as app on app.project_id = new.project_id and app.name = new.name;
-    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
-end;
-
-CREATE VIEW set_password (
-    event_id, subject_id, user_id, stretching, secret_digest, second_factor
-) as
-select null, null, null, null, null, null where false;
-
-CREATE TRIGGER set_password_body instead of insert on set_password
-begin
-    insert into record_decision
-    values (
-        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
-        null, new.subject_id, new.user_id
-    );
-    insert into password_revisions
-    select
-        new.user_id,
-        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
-        new.stretching, new.secret_digest, audit_key, new.second_factor
-    from current_authority;
     select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
 end;
 
@@ -3779,69 +3801,6 @@ select project_id, coalesce(value, (
     order by number limit 1
 ), 'Asia/Shanghai') as timezone
 from current_settings as setting where name = 'timezone';
-
-CREATE VIEW store_faults (fault, item) as
--- Empty in a sound store. All but the first need a guard to have been dropped.
-select 'batch_not_sealed', mutation_id from batches where not sealed
-union all
-select 'ledger_counts_differ', ledger.mutation_id
-from legacy_adoptions as ledger
-left join batch_contents as held using (audit_key)
-where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
-    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
-union all
-select 'receipts_differ', event.event_id
-from env_steps as step
-join audit_events as event using (audit_key)
-where step.task_count + step.trigger_count
-    <> (select count(*) from true_receipts where audit_key = step.audit_key)
-union all
-select 'frozen_items_differ', plan.plan_id
-from env_plans as plan
-where plan.task_count + plan.trigger_count
-    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
-union all
-select 'environment_has_a_gap', project_id
-from environments group by project_id having count(*) <> max(position)
-union all
-select 'revision_outside_batch', task_id
-from task_revisions
-where (audit_key, project_id) not in (select audit_key, project_id from batches)
-union all
-select 'execution_without_task', cast(execution_key as text)
-from execution_revisions
-where execution_key not in (select execution_key from task_revisions)
-union all
-select 'task_head_differs', line.task_id
-from (
-    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
-    from task_revisions group by task_key
-) as line
-left join tasks as head using (task_key, project_id, task_id)
-where head.revision is not line.newest or line.revisions <> line.newest
-union all
-select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
-from (
-    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
-    from trigger_revisions group by task_key, trigger_no
-) as line
-left join tasks as task using (task_key)
-left join triggers as head using (task_key, trigger_no)
-where head.revision is not line.newest or line.revisions <> line.newest
-union all
-select 'audit_event_missing', 'before ' || event_id
-from audit_events
-where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events)
-union all
-select 'change_set_counts_differ', event.event_id
-from change_sets as seal
-join audit_events as event using (audit_key)
-where (task_count, trigger_count, subscription_count, setting_count) is not (
-    select task_count, trigger_count, subscription_count, setting_count
-    from change_set_contents where audit_key = seal.audit_key
-)
-union all
-select 'task_has_no_number', task_id from current_tasks where number is null;
 
 CREATE TABLE library_revisions (
     project_id text    not null,
@@ -4032,6 +3991,7 @@ CREATE TRIGGER followed_rows_no_update before update on followed_rows
 begin select raise(abort, 'followed_rows_append_only'); end;
 
 CREATE TRIGGER followed_rows_no_delete before delete on followed_rows
+when exists (select 1 from task_revisions where task_key = old.task_key and revision = old.revision)
 begin select raise(abort, 'followed_rows_append_only'); end;
 
 CREATE VIEW follow_row (task_id, source_digest, field_digests_json, is_gone) as
@@ -5749,6 +5709,46 @@ select
     revision
 from running_subjects join current_settings using (project_id) where name = 'script-scopes';
 
+CREATE VIEW set_password (
+    event_id, subject_id, user_id, stretching, secret_digest, second_factor, from_session
+) as
+select null, null, null, null, null, null, null where false;
+
+CREATE TRIGGER set_password_body instead of insert on set_password
+begin
+    insert into record_decision
+    values (
+        new.event_id, iif(new.user_id = new.subject_id, 'user.own_password', 'user.password'),
+        null, new.subject_id, new.user_id
+    );
+    insert into password_revisions
+    select
+        new.user_id,
+        (select count(*) + 1 from password_revisions where subject_id = new.user_id),
+        new.stretching, new.secret_digest, audit_key, new.second_factor,
+        coalesce(new.from_session, false)
+    from current_authority;
+    select raise(abort, 'routine_writes_every_row') from current_authority where changes() = 0;
+end;
+
+CREATE VIEW password_setters as
+select password.subject_id, event.subject_id as set_by
+from password_revisions as password cross join audit_events as event using (audit_key)
+where revision = (
+    select max(revision) from password_revisions
+    where subject_id = password.subject_id and not from_session
+);
+
+CREATE VIEW lapsed_passwords as
+select subject_id, set_by from password_setters as password
+where set_by <> subject_id and exists (
+    select 1 from current_bindings as held
+    where held.subject_id = password.subject_id and held.role is not null and not exists (
+        select 1 from current_bindings
+        where project_id = held.project_id and subject_id = password.set_by and role = 'owner'
+    )
+);
+
 CREATE VIEW run_subjects as
 select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
@@ -5767,6 +5767,21 @@ where state = 'running' and finished_at_ms is null and subscription.revision = 1
 CREATE VIEW running_subjects as
 select subject_id, project_id, run_id, node, sandbox
 from run_subjects where lease_until_ms >= (select now_ms from clock) and not stop_requested;
+
+CREATE VIEW token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+-- Who may have a token now, and the revision of the secret that it stands on.
+select 'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+  and subject_id not in (select subject_id from lapsed_passwords)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
 CREATE VIEW issue_run_token (run_id, node, token_digest, sandbox) as
 -- For the node that has the run. The sandbox is the run's own, or that of a script which it starts.
@@ -5874,6 +5889,46 @@ begin
     from clock where audit_key = new.audit_key and state = 'running';
 end;
 
+CREATE VIEW unsealed_batches as
+select audit_key, mutation_id, project_id from batches as batch
+where not sealed and (
+    not exists (
+        select 1 from audit_events
+        where audit_key > batch.audit_key and project_id = batch.project_id
+          and operation = 'batch.discard' and outcome = 'allowed'
+    )
+    or exists (select 1 from task_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from setting_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from subscription_revisions where audit_key = batch.audit_key)
+    or exists (select 1 from subscription_tasks where audit_key = batch.audit_key)
+    or exists (select 1 from pulls where audit_key = batch.audit_key)
+);
+
+CREATE VIEW batches_to_discard as
+select batch.audit_key
+from current_authority as authority cross join batches as batch using (project_id)
+where authority.operation = 'batch.discard' and not sealed;
+
+CREATE VIEW discard_batches (event_id, subject_id, project_id) as
+select null, null, null where false;
+
+CREATE TRIGGER discard_batches_body instead of insert on discard_batches
+begin
+    insert into record_decision
+    values (new.event_id, 'batch.discard', new.project_id, new.subject_id, null);
+    -- A pull overwrites the list of its subscription's scripts, which nothing can bring back.
+    select raise(abort, 'discard_leaves_nothing_dangling') from pulls
+    where audit_key in (select audit_key from batches_to_discard);
+    delete from env_receipts where audit_key in (select audit_key from batches_to_discard);
+    delete from subscription_tasks where audit_key in (select audit_key from batches_to_discard);
+    delete from task_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from setting_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from subscription_revisions where audit_key in (select audit_key from batches_to_discard);
+    delete from execution_revisions
+    where exists (select 1 from current_authority)
+      and execution_key not in (select execution_key from task_revisions);
+end;
+
 CREATE VIEW possible_bases as
 -- The living versions of the current audit event's Project, each at its first place in the line.
 select entry.position, entry.secret_ref, coalesce(link.depth, 0) as depth
@@ -5974,6 +6029,69 @@ begin
     select new.secret_ref, new.project_id, new.audit_key
     where not exists (select 1 from needed_bases where base_ref = new.secret_ref);
 end;
+
+CREATE VIEW store_faults (fault, item) as
+-- Empty in a sound store. All but the first need a guard to have been dropped.
+select 'batch_not_sealed', mutation_id from unsealed_batches
+union all
+select 'ledger_counts_differ', ledger.mutation_id
+from legacy_adoptions as ledger
+left join batch_contents as held using (audit_key)
+where (held.task_count, held.provenance_count, held.trigger_count, held.subscription_count)
+    is not (ledger.task_count, ledger.task_count, ledger.trigger_count, ledger.subscription_count)
+union all
+select 'receipts_differ', event.event_id
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
+union all
+select 'revision_outside_batch', task_id
+from task_revisions
+where (audit_key, project_id) not in (select audit_key, project_id from batches)
+union all
+select 'execution_without_task', cast(execution_key as text)
+from execution_revisions
+where execution_key not in (select execution_key from task_revisions)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', task.task_id || ':cron:' || line.trigger_no
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+where head.revision is not line.newest or line.revisions <> line.newest
+union all
+select 'audit_event_missing', 'before ' || event_id
+from audit_events
+where audit_key > 1 and audit_key - 1 not in (select audit_key from audit_events)
+union all
+select 'change_set_counts_differ', event.event_id
+from change_sets as seal
+join audit_events as event using (audit_key)
+where (task_count, trigger_count, subscription_count, setting_count) is not (
+    select task_count, trigger_count, subscription_count, setting_count
+    from change_set_contents where audit_key = seal.audit_key
+)
+union all
+select 'task_has_no_number', task_id from current_tasks where number is null;
 
 CREATE VIEW readable_audit_events as
 -- For each reader: the events of their Projects, and their own outside any Project. Whoever may
@@ -7538,7 +7656,7 @@ union all
 select project_id, 'tasks_held', count(*), null, null, null
 from held_tasks join tasks using (task_key) group by project_id
 union all
-select project_id, 'batch_not_sealed', count(*), null, null, null from batches where not sealed
+select project_id, 'batch_not_sealed', count(*), null, null, null from unsealed_batches
 group by project_id
 union all
 select

@@ -241,6 +241,10 @@ values
     ('retirement.add',    'secret.manage', true, false, 'retirement'),
     ('retirement.remove', 'secret.manage', true, false, 'retirement');
 
+-- This one is SQLite's, where a batch can be committed without its seal.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values ('batch.discard', 'project.manage', true, false);
+
 -- A migration that adds rows disables this trigger, and enables it again.
 create trigger closed before insert or update or delete or truncate on operations
 execute function refuse_change('operations_come_from_migrations');
@@ -275,16 +279,31 @@ declare
     idle_limit interval := current_setting('idle_in_transaction_session_timeout');
 begin
     -- Someone who may not write cannot hold up those who may.
-    perform from projects
-    where projects.project_id = $1 and changes_project($2)
-      and (select outcome from policy_verdict($1, $2)) = 'allowed'
-    for no key update;
-    if found and idle_limit not between '1ms' and '1min' then
+    if $1 is not null then
+        perform from projects
+        where projects.project_id = $1 and changes_project($2)
+          and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        for no key update;
+    else
+        -- The right to manage the store comes from owning a Project, so it holds those still.
+        perform from projects
+        where projects.project_id in (
+            select owned.project_id from current_bindings as owned
+            where subject_id = (select subject_for($2)) and role = 'owner'
+        ) and $2 in (
+            select managing.operation from operations as managing
+            where permission = 'store.manage' and not is_read
+        ) and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        order by projects.project_id for share;
+    end if;
+    -- A move is idle here for as long as it copies the secrets.
+    if found and $2 <> 'secret.move' and idle_limit not between '1ms' and '1min' then
         set local idle_in_transaction_session_timeout = '1min';
     end if;
 end $$;
 comment on function lock_project is
-    'Orders the writes to a Project. SERIALIZABLE alone would let one commit after a revocation.';
+    'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone '
+    'would let one commit after a revocation.';
 
 create function record_decision(
     event_id uuid, operation text, project_id text, target text
@@ -312,7 +331,15 @@ comment on function record_refusal is
     'This routine asks the policy, and writes an audit event only if the answer is a refusal.';
 
 create view store_faults (fault, item) as
-select 'batch_not_sealed', mutation_id::text from batches where not sealed
+select 'batch_not_sealed', mutation_id::text from batches as batch
+-- A store that was copied from SQLite keeps the events of the batches that were discarded there.
+where not sealed and (
+    exists (select from task_revisions where audit_key = batch.audit_key) or not exists (
+        select from audit_events
+        where audit_key > batch.audit_key and project_id = batch.project_id
+          and operation = 'batch.discard' and outcome = 'allowed'
+    )
+)
 union all
 select 'sequence_is_behind', sequence_name from lagging_sequences()
 union all

@@ -81,6 +81,38 @@ comment on table password_revisions is
     'Each row is one revision of a user''s password. The caller stretches the password, and the '
     'store keeps a digest of the result.';
 
+comment on column password_revisions.from_session is
+    'It was changed by someone who had shown only the password before it.';
+
+create or replace function password_revisions_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('password_revisions_are_consecutive')
+    where new.revision
+        <> (select count(*) + 1 from password_revisions where subject_id = new.subject_id);
+    perform refuse('password_is_authorized')
+    where not exists (
+        select from current_authority
+        where audit_key = new.audit_key and target = new.subject_id and (
+            operation = 'user.password' and not new.from_session
+            or operation = 'user.own_password' and subject_id = target
+        )
+    );
+    perform refuse('password_is_a_users')
+    where new.subject_id not in (select subject_id from subjects where kind = 'user');
+    -- Whoever sets it can act as the user, and must gain nothing by that.
+    perform refuse('password_is_set_by_its_users_owner')
+    from current_authority as setter
+    where setter.subject_id <> new.subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = new.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = setter.subject_id and role = 'owner'
+        )
+    );
+    return new;
+end $$;
+
 comment on function password_revisions_guard is
     'This guard checks that a password is a user''s, and is set under an allowed event by that '
     'user or by an owner of all that user''s Projects.';
@@ -98,6 +130,13 @@ comment on function revocations_end_sessions is
 comment on view current_passwords is
     'This view shows how each user''s current password is stretched, and the user''s second '
     'factor. It holds no digest.';
+
+create view living_logins as
+select rolname::text collate "C" as subject_id from pg_roles
+where rolcanlogin and coalesce(rolvaliduntil > now(), true);
+
+comment on view living_logins is
+    'This view lists the cluster''s roles that may log in, and have not expired.';
 
 comment on function password_stretching is
     'This function returns the parameters with which a user''s password is stretched.';
@@ -397,6 +436,40 @@ comment on function audit_events_guard is
 comment on function changes_project is
     'This function says whether an operation changes its Project, and so must lock it. Reads and '
     'env.plan do not.';
+
+-- A client that stalls with a Project's row would hold up all of that Project's work.
+create or replace function lock_project(project_id text, operation text) returns void
+language plpgsql set search_path = ql3, pg_temp as $$
+declare
+    idle_limit interval := current_setting('idle_in_transaction_session_timeout');
+begin
+    -- Someone who may not write cannot hold up those who may.
+    if $1 is not null then
+        perform from projects
+        where projects.project_id = $1 and changes_project($2)
+          and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        for no key update;
+    else
+        -- The right to manage the store comes from owning a Project, so it holds those still.
+        perform from projects
+        where projects.project_id in (
+            select owned.project_id from current_bindings as owned
+            where subject_id = (select subject_for($2)) and role = 'owner'
+        ) and $2 in (
+            select managing.operation from operations as managing
+            where permission = 'store.manage' and not is_read
+        ) and (select outcome from policy_verdict($1, $2)) = 'allowed'
+        order by projects.project_id for share;
+    end if;
+    -- A move is idle here for as long as it copies the secrets.
+    if found and $2 <> 'secret.move' and idle_limit not between '1ms' and '1min' then
+        set local idle_in_transaction_session_timeout = '1min';
+    end if;
+end $$;
+
+comment on function lock_project is
+    'Orders the writes to a Project, and an owner''s writes to the whole store. SERIALIZABLE alone '
+    'would let one commit after a revocation.';
 
 create or replace function audit_page(project_id text, before_audit_key bigint, most integer)
 returns setof audit_events
@@ -1996,6 +2069,30 @@ comment on view ownerless_projects is
     'This view lists the Projects none of whose owners is a login of this cluster, as after a '
     'restore.';
 
+-- Whoever set a password can log in and change it, so a change from a session keeps its setter.
+create view password_setters as
+select distinct on (password.subject_id) password.subject_id, event.subject_id as set_by
+from password_revisions as password join audit_events as event using (audit_key)
+where not from_session
+order by password.subject_id, revision desc;
+
+comment on view password_setters is 'This view shows on whose word each user''s password stands.';
+
+create view lapsed_passwords as
+select subject_id, set_by from password_setters as password
+where subject_id not in (table living_logins) or set_by not in (table living_logins)
+   or set_by <> subject_id and exists (
+        select from current_bindings as held
+        where held.subject_id = password.subject_id and held.role is not null and not exists (
+            select from current_bindings
+            where project_id = held.project_id and subject_id = password.set_by and role = 'owner'
+        )
+    );
+
+comment on view lapsed_passwords is
+    'This view lists the passwords that open nothing: the user or the setter is no longer a '
+    'login, or the user has a role in a Project that the setter does not own.';
+
 comment on function end_session is
     'This routine ends one of the acting subject''s own sessions, by deleting its token.';
 
@@ -2024,6 +2121,21 @@ from run_subjects where lease_until_ms >= (table clock) and not stop_requested;
 comment on view running_subjects is
     'This view shows the subjects of the running runs whose leases still hold, and that '
     'nobody has told to stop.';
+
+create or replace view token_holders (
+    kind, login, subject_id, project_id, revision, secret_digest, lifetime_ms
+) as
+select
+    'app', client_id, subject_id, project_id, revision, secret_digest, token_days * 86400000::bigint
+from current_apps
+union all
+select 'user', subject_id, subject_id, null, revision, secret_digest, 7 * 86400000::bigint
+from password_revisions as password
+where revision
+    = (select max(revision) from password_revisions where subject_id = password.subject_id)
+  and subject_id not in (select subject_id from lapsed_passwords)
+union all
+select 'run', null, subject_id, project_id, 1, null, null from running_subjects;
 
 comment on view live_tokens is
     'This view lists the tokens that work now: they have not expired, and their holder''s secret '
@@ -3115,8 +3227,16 @@ comment on function hold_custody is
     'begin until this transaction ends.';
 
 comment on function move_secrets is
-    'This routine records a new place for the secrets. The caller copies each of living_secrets '
+    'This routine records a new place for the secrets. The caller copies each of secrets_to_move '
     'there, and then commits.';
+
+create view secrets_to_move with (security_barrier) as
+select secret_ref from living_secrets
+where exists (select from current_authority where operation = 'secret.move');
+
+comment on view secrets_to_move is
+    'This view lists the living secrets, but only to a transaction that was allowed to move them. '
+    'A plan''s SecretRef is among them, which ql3_operator may not otherwise read.';
 
 create trigger end_runs after insert on role_bindings
 for each row when (new.version > 1) execute function revocations_end_runs();
@@ -3163,6 +3283,24 @@ from running_subjects join current_settings using (project_id) where name = 'scr
 
 comment on view scoped_subjects is
     'This view lists the apps and runs, which have scopes in one Project in place of a role.';
+
+create or replace function set_password(
+    event_id uuid, user_id text, stretching text, secret_digest bytea,
+    second_factor bytea default null
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(
+        event_id, case user_id when acting_subject() then 'user.own_password' else 'user.password' end,
+        null, user_id
+    );
+    insert into password_revisions
+    select
+        user_id, (select count(*) + 1 from password_revisions where subject_id = user_id),
+        stretching, secret_digest, audit_key, second_factor,
+        coalesce(current_setting('ql3.token', true), '') <> ''
+    from current_authority;
+    select * from audit_events where event_id = set_password.event_id;
+$$;
 
 comment on function set_password is
     'This routine audits the setting of a user''s password and, if that is allowed, appends the '
@@ -4312,6 +4450,128 @@ left join legacy_adoption_tasks as origin using (task_key);
 
 comment on view tasks_to_export is
     'Every task, archived or not, with its triggers'' specs and the panel''s row that it came from.';
+
+create or replace view store_faults (fault, item) as
+select 'batch_not_sealed', mutation_id::text from batches as batch
+-- A store that was copied from SQLite keeps the events of the batches that were discarded there.
+where not sealed and (
+    exists (select from task_revisions where audit_key = batch.audit_key) or not exists (
+        select from audit_events
+        where audit_key > batch.audit_key and project_id = batch.project_id
+          and operation = 'batch.discard' and outcome = 'allowed'
+    )
+)
+union all
+select 'sequence_is_behind', sequence_name from lagging_sequences()
+union all
+select found.fault, ledger.mutation_id::text
+from legacy_adoptions as ledger,
+adoption_contents(ledger.audit_key, ledger.mutation_id::text) as held,
+lateral (values
+    (
+        'ledger_counts_differ',
+        (held.task_count, held.provenance_count, held.trigger_count)
+            <> (ledger.task_count, ledger.task_count, ledger.trigger_count)
+        or ledger.subscription_count
+            <> (select count(*) from subscription_revisions where audit_key = ledger.audit_key)
+    ),
+    ('mutation_id_differs', not (held.task_ids_are_derived and held.trigger_ids_are_derived)),
+    (
+        'publication_digest_differs',
+        ledger.publication_digest <> publication_digest(ledger, held.task_set, held.trigger_set)
+    )
+) as found (fault, applies)
+where found.applies
+union all
+select 'content_digest_differs', task.task_id
+from task_revisions as task
+left join execution_revisions as execution using (execution_key)
+left join context_recipes as recipe using (recipe_key)
+where task.content_digest <> task_digest(
+    task.project_id, task.task_id, task.name, task.enabled, task.labels_json,
+    execution.spec_json, recipe.recipe_json
+)
+union all
+select 'content_digest_differs', concat(task.task_id, ':cron:', pinning.trigger_no)
+from trigger_revisions as pinning
+left join task_revisions as task
+    on task.task_key = pinning.task_key and task.revision = pinning.task_revision
+where pinning.content_digest <> trigger_digest(
+    task.project_id, task.task_id, pinning.trigger_no, pinning.task_revision,
+    pinning.enabled, pinning.spec_json
+)
+union all
+select 'plan_digest_differs', plan_id
+from cluster_legacy_env_migration_plans where plan_digest <> env_plan_digest(plan_json)
+union all
+select 'plan_digest_differs', plan_id
+from local_legacy_env_migration_plans
+where plan_digest <> encode(digest('local-env-plan', format(
+    '{"mutationId":%s,"planId":%s,"projectId":%s,'
+    '"schema":"cronledger/local-legacy-env-migration-plan@v1",'
+    '"source":{"activeRowCount":%s,"candidateSetDigest":"%s","decisionDigest":"%s",'
+    '"disabledRowCount":%s,"effectiveBindingCount":%s,"reconciliationBundleDigest":"%s",'
+    '"sourceRowCount":%s},"target":{"secretRef":%s,"taskCount":%s,"taskRevisionSetDigest":"%s",'
+    '"totalEffectiveBytes":%s,"triggerCount":%s,"triggerRevisionSetDigest":"%s"}}',
+    json_text(mutation_id), json_text(plan_id), json_text(project_id),
+    active_row_count, candidate_set_digest, decision_digest,
+    disabled_row_count, effective_binding_count, reconciliation_bundle_digest,
+    source_row_count, json_text(secret_ref), task_count, task_revision_set_digest,
+    total_effective_bytes, trigger_count, trigger_revision_set_digest
+)), 'hex')
+union all
+select 'receipts_differ', event.event_id::text
+from env_steps as step
+join audit_events as event using (audit_key)
+where step.task_count + step.trigger_count
+    <> (select count(*) from true_receipts where audit_key = step.audit_key)
+union all
+select 'frozen_items_differ', plan.plan_id
+from env_plans as plan
+where plan.task_count + plan.trigger_count
+    <> (select count(*) from env_plan_items where plan_key = plan.plan_key)
+union all
+select 'environment_has_a_gap', project_id
+from environments group by project_id having count(*) <> max(position)
+union all
+select 'revision_outside_batch', task.task_id
+from task_revisions as task
+where not exists (
+    select from batches where audit_key = task.audit_key and project_id = task.project_id
+)
+union all
+select 'execution_without_task', execution.execution_key::text
+from execution_revisions as execution
+where not exists (select from task_revisions where execution_key = execution.execution_key)
+union all
+select 'task_head_differs', line.task_id
+from (
+    select task_key, project_id, task_id, max(revision) as newest, count(*) as revisions
+    from task_revisions group by task_key, project_id, task_id
+) as line
+left join tasks as head using (task_key, project_id, task_id)
+where head.revision is distinct from line.newest or line.revisions <> line.newest
+union all
+select 'trigger_head_differs', concat(task.task_id, ':cron:', line.trigger_no)
+from (
+    select task_key, trigger_no, max(revision) as newest, count(*) as revisions
+    from trigger_revisions group by task_key, trigger_no
+) as line
+left join tasks as task using (task_key)
+left join triggers as head using (task_key, trigger_no)
+where head.revision is distinct from line.newest or line.revisions <> line.newest
+union all
+select 'change_set_counts_differ', event.event_id::text
+from change_sets as seal
+join audit_events as event using (audit_key)
+join change_set_contents as held using (audit_key)
+where (seal.task_count, seal.trigger_count, seal.subscription_count, seal.setting_count)
+    <> (held.task_count, held.trigger_count, held.subscription_count, held.setting_count)
+union all
+select 'task_has_no_number', task.task_id
+from task_revisions as task
+where revision = 1 and audit_key not in (select audit_key from open_batch)
+  and not exists (select from task_numbers where task_key = task.task_key);
 
 comment on function count_store_faults is
     'This function counts the rows of store_faults. It returns 0 to a subject that may read no '
