@@ -16,9 +16,13 @@ SCRIPTS = 200
 
 
 def version(number):
-    """Each changes every script, and has some that the one before lacks."""
+    """Each changes every script, and has some that the one before lacks.
+
+    git takes any two long runs of one character for alike, and so would find renames in them.
+    """
+    text = random.Random(number).randbytes(1000).hex()
     names = range(number * 10, number * 10 + SCRIPTS)
-    return {f"{name}.py": script(name=name, prints=f"{number}" * 2000).encode() for name in names}
+    return {f"{name}.py": script(name=name, prints=text).encode() for name in names}
 
 
 def names_in(files):
