@@ -76,6 +76,8 @@ class History:
     def owner_edits_on_the_disk(self, job):
         """What a pull must keep as a version, or in place if the file is kept."""
         self.pull()  # or this would overwrite a text that only the owner has seen
+        if not job.mine:  # upstream's text goes by the owner's own hand, which nothing sees
+            self.texts.discard(job.upstream_text)
         (self.scripts / job.path).write_text(text := self.text_for(job.number))
         self.texts.add(text)
         job.mine = job.mine and text
