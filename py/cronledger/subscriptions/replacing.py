@@ -78,8 +78,8 @@ class Replacing:
     def _hold(self, edit: Row, found: Found | None, offered: Text | None, *, is_new: bool) -> bool:
         """Returns whether the owner's text stays."""
         path, mine, upstream = edit["path"], edit["digest"], offered.digest if offered else ""
-        if found and found.text.digest != mine and self._origin(path, found) == "found":
-            if not self._is_more_of(edit, found):
+        if found and self._has_changed_on_the_disk(edit, found):
+            if not self._is_surely_the_owners(found):
                 return False
             mine = found.text.digest
             self._put_version(path, "found", found.text)
@@ -110,7 +110,12 @@ class Replacing:
             if (at_the_end := self._edits.get(steps[-1][0])) and at_the_end["state"] in HELD:
                 continue  # as after a pull that was killed
             mine, state, upstream = Text(edit["digest"], len(data)), edit["state"], edit["upstream"]
-            if state in HELD and (found := self.found.get(path)) and self._is_more_of(edit, found):
+            found = self.found.get(path) if state in HELD else None
+            if (
+                found
+                and self._has_changed_on_the_disk(edit, found)
+                and self._is_surely_the_owners(found)
+            ):
                 mine = found.text
                 self._put_version(path, "saved", mine)
                 self._put_edit(path, state, mine.digest, upstream)
@@ -125,14 +130,13 @@ class Replacing:
                 moved[path] = old_path
         return moved
 
-    def _is_more_of(self, edit: Row, found: Found) -> bool:
-        """Whether the owner has gone on with a kept edit, on the disk."""
-        return (
-            found.text.digest != edit["digest"]
-            and self._origin(edit["path"], found) == "found"
-            and found.inode_changed_at_ms not in self._in_runs
-            and found.text.size <= MAX_FILE_BYTES
-        )
+    def _has_changed_on_the_disk(self, edit: Row, found: Found) -> bool:
+        """To a text that neither a pull nor a run seems to have written."""
+        return found.text.digest != edit["digest"] and self._origin(edit["path"], found) == "found"
+
+    def _is_surely_the_owners(self, found: Found) -> bool:
+        """And small enough to keep."""
+        return found.inode_changed_at_ms not in self._in_runs and found.text.size <= MAX_FILE_BYTES
 
     def decide_for_removal(self, paths: Collection[str]) -> None:
         """Of files whose subscription goes, or whose edit has moved. No edit stays in place."""
