@@ -16,7 +16,7 @@ from cronledger.model.notices import listening
 from cronledger.runtime.context import NODE, NodeContext
 from cronledger.runtime.launch.guardian import Guardian
 from cronledger.runtime.launch.logs import open_log
-from cronledger.runtime.launch.panel_folders import config_folder
+from cronledger.runtime.launch.panel_folders import data_folder
 from cronledger.runtime.launch.run_as import popen_options
 from cronledger.runtime.node.node_files import describe, living_node, name_of, write_node_file
 from cronledger.runtime.node.orphans import CUT_OFF, end_pulls_of_dead_nodes
@@ -206,8 +206,7 @@ class _Attempt:
             self._judge_grants(has_new_files=False)
             place = self.actor.store.call("subscription_place", **key_of(head))["place"]
             lines = [spec | {"extensions": rules["extensions"]}, *other_lines(self.actor, head)]
-            data = config_folder(self.node_context.home, self.actor.project_id, scripts.path).parent
-            deps = Folder(data / "deps")
+            deps = Folder(data_folder(home, self.actor.project_id, scripts.path) / "deps")
             plan = plan_of(commit, place, lines, repository, scripts, deps, programs)
             content_digest = plan.content_digest(head, rules)
             is_news = content_digest != head["content_digest"]

@@ -17,6 +17,7 @@ from cronledger.keys.sealed_file import sealing
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.refusal import Refusal, refusal_for_os_error
 from cronledger.model.notices import give_notice
+from cronledger.runtime.launch.panel_folders import data_folder
 from cronledger.runtime.node.orphans import end_pulls_of_dead_nodes
 from cronledger.store.base import Row, Store
 from cronledger.store.policy import Actor, perform
@@ -193,9 +194,9 @@ def _pack_projects(
     for number, folder in enumerate(folders):
         first, scripts = folder["projects"][0], Path(folder["path"])
         script_files += project_files.pack_scripts(packing, home, number, first, scripts)
-        taken.add(project_files.data_folder(home, first, scripts))
+        taken.add(data_folder(home, first, scripts))
     for project_id in (project["project_id"] for project in projects):
-        if project_files.data_folder(home, project_id, None) not in taken:
+        if data_folder(home, project_id, None) not in taken:
             project_files.pack_data_in_home(packing, home, project_id)
     in_home = project_files.sandboxes_folder(home, "any", None)
     name = f"home/{in_home.relative_to(home.path.absolute())}"

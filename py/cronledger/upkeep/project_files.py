@@ -12,7 +12,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, Parts
 from cronledger.model.panel_files import OF_THE_PANEL
 from cronledger.runtime.launch.libraries import libraries_folder
-from cronledger.runtime.launch.panel_folders import IN_ROOT, config_folder
+from cronledger.runtime.launch.panel_folders import IN_ROOT, data_folder
 from cronledger.upkeep.packing import Packing, Rules
 
 BESIDE_SCRIPTS = ("config", "deps")
@@ -27,11 +27,6 @@ _NOT_OF_THE_DATA = {
 _TEMPORARY = (("tmp",), ("ql", IN_ROOT["dir_tmp"]))
 # Anything may lie in these, and must not fill the disk of the backups.
 DATA_BYTES, SANDBOX_BYTES = 1024**3, 256 * 1024**2
-
-
-def data_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
-    """The folder that tasks know as $dir_data."""
-    return config_folder(home, project_id, scripts).parent
 
 
 def sandboxes_folder(home: Home, project_id: str, scripts: Path | None) -> Path:

@@ -8,7 +8,7 @@ from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, Parts
 from cronledger.model.panel_files import data_folder_around
 from cronledger.panel.source import PanelLocation, database_of
-from cronledger.upkeep.project_files import data_folder
+from cronledger.runtime.launch.panel_folders import data_folder
 
 _MADE_ANEW = (".cronledger", ".git", "node_modules", "__pycache__")
 

@@ -137,7 +137,12 @@ def _link(link: Path, target: Path) -> None:
         draft.replace(link)
 
 
+def data_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
+    """The folder that tasks know as $dir_data."""
+    around = data_folder_of(scripts) if scripts else None
+    return around or home.path / "data" / project_id
+
+
 def config_folder(home: Home, project_id: str, scripts: Path | None) -> Path:
     """The folder that tasks know as $dir_config."""
-    data = data_folder_of(scripts) if scripts else None
-    return (data or home.path / "data" / project_id) / "config"
+    return data_folder(home, project_id, scripts) / "config"
