@@ -15,7 +15,7 @@ from tests.support.server import HASTY, Server
 from tests.support.webhook import listening
 from tests.support.wiped import WipedDatabase
 
-FIXTURES = ("api", "commands", "console", "sql", "subscriptions")
+FIXTURES = ("api", "browser", "commands", "console", "sql", "subscriptions")
 pytest_plugins = [
     "tests.support.short_run",
     *(f"tests.support.fixtures.{name}" for name in FIXTURES),

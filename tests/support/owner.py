@@ -14,8 +14,11 @@ expect.set_options(timeout=40_000)
 class Owner:
     """Finds things by their words, as a person does."""
 
-    def __init__(self, page, language):
-        self.page, self.language = page, language
+    def __init__(self, page, language, address=""):
+        self.page, self.language, self.address = page, language, address
+
+    def go(self, path):
+        self.page.goto(self.address + path)
 
     def say(self, english):
         return chinese_pages()[english] if self.language == "zh" else english

@@ -1,13 +1,10 @@
 """The main work in Chromium, against a real `serve`, on a phone and at a desk."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.api_clients import Listening
-from tests.support.browser import DESK, PHONE, launch
 from tests.support.console_client import PASSWORD, P
 from tests.support.git_host import script
-from tests.support.owner import Owner
 from tests.support.serving import add
 
 LONG_NAME = "签到" + "unbroken" * 20
@@ -18,27 +15,6 @@ while not os.path.exists("go"):
     time.sleep(0.05)
 print("last line")
 """
-
-
-@pytest.fixture
-def me(cli, data, engine):
-    """The phone is in Chinese and dark, on SQLite. The desk has the others."""
-    size, language, theme = (PHONE, "zh", "dark") if engine == "sqlite" else (DESK, "en", "light")
-    cli.ok("user", "password", cli.first_user, input=PASSWORD)
-    with Listening(cli) as server, sync_playwright() as playwright:
-        address, errors = f"http://127.0.0.1:{server.ports[0]}", []
-        options = {"viewport": size, "locale": language, "color_scheme": theme}
-        page = launch(playwright).new_page(base_url=address, **options)
-        page.on("console", lambda said: errors.append(said.text) if said.type == "error" else None)
-        page.on("pageerror", errors.append)
-        owner = Owner(page, language)
-        page.goto("/")
-        owner.log_in(cli.first_user)
-        owner.sees(owner.say("There are no tasks yet."))
-        yield owner
-        # The browser logs each refusal, and a form that has outlived its session is one.
-        assert [error for error in errors if "status of 403" not in str(error)] == []
-        assert "request_failed" not in server.stop()
 
 
 @pytest.mark.long
@@ -82,7 +58,7 @@ def test_from_a_script_to_its_log(cli, data, me):
     me.check()
     me.click("Undo")
     expect(page.locator(".is-resting")).to_have_count(0)
-    page.goto(f"{P}/task/2")
+    me.go(f"{P}/task/2")
     place = page.get_by_role("button", name=me.say("Disable")).bounding_box()
     with page.expect_navigation():
         page.mouse.click(place["x"] + 9, place["y"] + 9)
@@ -152,7 +128,7 @@ def test_cookies_subscriptions_and_channels(cli, data, host, webhook, me):
     me.click("More options")
     me.check()
     for path in (f"{P}/settings", "/account", "/account/second-factor"):
-        page.goto(path)
+        me.go(path)
         me.check()
     page.locator(".language").click()
     expect(page.locator("html")).to_have_attribute(

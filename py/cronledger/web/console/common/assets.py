@@ -21,7 +21,14 @@ _TYPES = {
 
 @cache
 def _read(name: str) -> tuple[bytes, int]:
-    data = (files("cronledger.web.console") / "static" / name).read_bytes()
+    """The stylesheet and the script are joined from a file for each feature, common first."""
+    static = files("cronledger.web.console") / "static"
+    if name.startswith("console."):
+        parts = list((static / name.removeprefix("console.")).iterdir())
+        parts.sort(key=lambda part: (not part.name.startswith("common."), part.name))
+    else:
+        parts = [static / name]
+    data = b"\n".join(part.read_bytes() for part in parts)
     return data, zlib.crc32(data)
 
 
