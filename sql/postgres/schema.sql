@@ -4737,7 +4737,7 @@ CREATE VIEW ql3.run_overview AS
 
 COMMENT ON VIEW ql3.run_overview IS 'This view shows the runs of every Project, each with its task''s id, name and shortest handle.';
 
-CREATE FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) RETURNS SETOF ql3.run_overview
+CREATE FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean DEFAULT NULL::boolean, ended_from_ms bigint DEFAULT NULL::bigint, ended_until_ms bigint DEFAULT NULL::bigint) RETURNS SETOF ql3.run_overview
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
@@ -4750,13 +4750,15 @@ begin
         select * from run_overview
         where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          and ($7 is null or (started_at_ms is not null) = $7)
+          and ($8 is null or finished_at_ms >= $8) and ($9 is null or finished_at_ms < $9)
           -- It follows from the states, and lets the index live_runs answer.
           and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;
     end if;
 end $_$;
 
-COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
+COMMENT ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) IS 'A page of runs, the newest first; null is no filter. A view behind a security barrier would sort all the runs for each page.';
 
 CREATE FUNCTION ql3.local_sources_need_a_node_admin() RETURNS trigger
     LANGUAGE plpgsql
@@ -5038,6 +5040,28 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) IS 'This function gives the spec of a task of this script after the moves of a pull.';
+
+CREATE FUNCTION ql3.new_app_secrets_unlock() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    delete from login_failures where kind = 'app' and login = new.client_id;
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.new_app_secrets_unlock() IS 'This trigger ends an app''s lock-outs, whose failures were guesses at the secret before.';
+
+CREATE FUNCTION ql3.new_passwords_unlock() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    delete from login_failures where kind = 'user' and login = new.subject_id;
+    return null;
+end $$;
+
+COMMENT ON FUNCTION ql3.new_passwords_unlock() IS 'This trigger ends a user''s lock-outs, whose failures were guesses at the password before.';
 
 CREATE FUNCTION ql3.new_plans_guard() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -8002,6 +8026,26 @@ begin
 end $$;
 
 COMMENT ON FUNCTION ql3.runs_tell_of_recovery() IS 'This trigger queues a notification when a task whose failure was told succeeds again.';
+
+CREATE FUNCTION ql3.runs_to_search(project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint, most bigint) RETURNS SETOF ql3.run_overview
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_custom_plan'
+    AS $_$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and started_at_ms is not null
+          and ($3 is null or finished_at_ms is null or finished_at_ms >= $3)
+          and ($4 is null or started_at_ms < $4) and ($5 is null or run_id <= $5)
+        order by run_id desc limit most;
+    end if;
+end $_$;
+
+COMMENT ON FUNCTION ql3.runs_to_search(project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint, most bigint) IS 'This function gives a page of the runs that were running at some time between two instants, the newest first. Null is no filter.';
 
 CREATE FUNCTION ql3.runs_update_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -16905,6 +16949,10 @@ CREATE TRIGGER tell_of_abandoned_retry AFTER UPDATE OF state ON ql3.runs FOR EAC
 
 CREATE TRIGGER undo BEFORE INSERT ON ql3.change_sets FOR EACH ROW EXECUTE FUNCTION ql3.change_sets_carry_out_their_undo();
 
+CREATE TRIGGER unlock AFTER INSERT ON ql3.app_revisions FOR EACH ROW EXECUTE FUNCTION ql3.new_app_secrets_unlock();
+
+CREATE TRIGGER unlock AFTER INSERT ON ql3.password_revisions FOR EACH ROW EXECUTE FUNCTION ql3.new_passwords_unlock();
+
 CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN ((old.state <> 'queued'::text)) EXECUTE FUNCTION ql3.refuse_change('settled_notification_is_final');
 
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
@@ -17461,9 +17509,9 @@ REVOKE ALL ON FUNCTION ql3.link_task(task_id text, script text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.link_task(task_id text, script text) TO ql3_gateway;
 
-REVOKE ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_operator;
-GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint) TO ql3_gateway;
+REVOKE ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.list_runs(project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint, most bigint, has_started boolean, ended_from_ms bigint, ended_until_ms bigint) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.local_sources_need_a_node_admin() FROM PUBLIC;
 
@@ -17512,6 +17560,10 @@ REVOKE ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.move_secrets(event_id uuid, place text) TO ql3_operator;
 
 REVOKE ALL ON FUNCTION ql3.moved_spec(pull_key bigint, folder text, execution_key bigint, script text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.new_app_secrets_unlock() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.new_passwords_unlock() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.new_plans_guard() FROM PUBLIC;
 
@@ -17874,6 +17926,10 @@ GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.runs_of_node(node text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.runs_tell_of_recovery() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.runs_to_search(project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint, most bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.runs_to_search(project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint, most bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.runs_to_search(project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint, most bigint) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.runs_update_guard() FROM PUBLIC;
 

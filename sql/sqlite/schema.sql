@@ -3256,6 +3256,9 @@ begin select raise(abort, 'app_revisions_append_only'); end;
 
 CREATE INDEX app_revisions_of_event on app_revisions (audit_key);
 
+CREATE TRIGGER new_app_secrets_unlock after insert on app_revisions
+begin delete from login_failures where kind = 'app' and login = new.client_id; end;
+
 CREATE TRIGGER app_changes_end_runs after insert on app_revisions when new.revision > 1
 begin insert into end_revoked_runs values (null); end;
 
@@ -3283,6 +3286,9 @@ begin select raise(abort, 'password_revisions_append_only'); end;
 
 CREATE TRIGGER password_revisions_no_delete before delete on password_revisions
 begin select raise(abort, 'password_revisions_append_only'); end;
+
+CREATE TRIGGER new_passwords_unlock after insert on password_revisions
+begin delete from login_failures where kind = 'user' and login = new.subject_id; end;
 
 CREATE TRIGGER password_revisions_guard before insert on password_revisions
 begin

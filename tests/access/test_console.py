@@ -61,6 +61,34 @@ def test_ten_failures_lock_that_address_alone(cli, app):
         )
     assert browser.log_in(cli.first_user).status == 429
     assert Visitor(app, REMOTE_ADDR="127.0.0.2").log_in(cli.first_user).status == 303
+    cli.ok("user", "password", cli.first_user, input=PASSWORD)
+    assert browser.log_in(cli.first_user).status == 303
+
+
+def test_a_user_with_no_role_is_told_so_wherever_the_login_leads(cli, app):
+    cli.ok("user", "add", "ann")
+    cli.ok("user", "password", "ann", input=PASSWORD)
+    browser = Visitor(app)
+    browser.log_in("ann")
+    for path in ("/", f"{P}/", f"{P}/tasks"):
+        assert "You have no role in any Project." in browser.then(browser.get(path)).text
+
+
+def test_a_new_password_that_is_sent_twice_is_confirmed_twice(owner):
+    path, new = "/account/password", {"new": "a longer one", "again": "a longer one"}
+    shown = owner.get(path)
+    answers = [owner.send(path, shown, password=PASSWORD, **new) for _ in range(2)]
+    assert [each.location for each in answers] == ["/login?ended=1"] * 2
+
+
+def test_a_second_factors_key_outlasts_a_reload_but_not_its_session(cli, owner):
+    path = "/account/second-factor"
+    key = owner.get(path).value("key")
+    assert owner.post(path, {"csrf": "forged", "key": "A" * 32}).status == 403
+    assert owner.get(path).value("key") == key
+    owner.press("/logout")
+    owner.log_in(cli.first_user)
+    assert owner.get(path).value("key") != key
 
 
 @pytest.mark.only("sqlite")
@@ -212,5 +240,6 @@ def test_a_form_that_outlives_its_session_is_shown_again_and_not_carried_out(
         page = owner.post(action, fields | proof)
     assert ({name: page.value(name) for name in typed}, PASSWORD in page.html) == (typed, False)
     assert (page.status, cli.records("task", "list")) == (403, [])
+    assert ("is not saved yet" in page.text, "another site" in page.text) == (True, False)
     owner.save(path, page)
     assert cli.result("task", "list")["name"] == "签到"

@@ -19,6 +19,22 @@ def test_a_lock_out_is_one_event_and_invented_names_make_none(db):
     assert sorted(db.run(LOCKS)) == [("app.lock", "app/p/tool"), ("user.lock", "operator")]
 
 
+def test_a_new_secret_unlocks_its_own_login_alone(db):
+    locked = "select distinct login from locked_logins order by 1"
+    put_app(db)
+    guess(db, "app", "client", "a")
+    for user in ("admin", "operator"):
+        set_password(db, user)
+        guess(db, "user", user, "a")
+    guess(db, "user", "operator", "b")
+    assert set_password(db, subject="viewer")[0] == "denied"
+    assert db.run(locked) == [("admin",), ("client",), ("operator",)]
+    set_password(db)
+    assert db.run(locked) == [("admin",), ("client",)]
+    put_app(db, "app.reset")
+    assert db.run(locked) == [("admin",)]
+
+
 def test_it_is_one_event_however_many_others_came_between(db):
     set_password(db)
     guess(db, "user", "operator", "a")

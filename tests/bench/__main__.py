@@ -32,6 +32,7 @@ PARTS = {
     "release": release.bars,
     "serving": serving.bars,
     "daily": daily.bars,
+    "search": daily.search_bars,
     "launching": launching.bars,
     "masking": masking.bars,
     "sandboxing": sandboxing.bars,

@@ -2,10 +2,10 @@
 
 from statistics import median
 
-from tests.bench.measure import measure
+from tests.bench.measure import MIB, measure
 from tests.bench.serving import adopted
 
-TASKS, RUNS = 1000, 500_000
+TASKS, RUNS, LOGS = 1000, 500_000, 5000
 LISTS = ("task list", "runs list", f"runs list --limit {RUNS}", "audit", "ledger", "status")
 # Over the last 25 days. No guard would let a past be written, so they are off meanwhile.
 _HISTORY = """
@@ -18,12 +18,12 @@ _HISTORY = """
         n % {tasks} + 1, 1, 'schedule', 1, 1, at, at,
         case n % 31 when 0 then 'failed' else 'succeeded' end, 'node:1:a', at, at + 900,
         case n % 31 when 0 then 1 else 0 end
-    from (select n, now_ms - ({runs} - n + 1) * cast(4320 as bigint) as at from counted, clock) t
+    from (select n, now_ms - ({runs} - n + 1) * cast({apart_ms} as bigint) as at from counted, clock) t
 """
 
 
-def add_history(targets, name, tasks=TASKS):
-    history = _HISTORY.format(runs=RUNS, tasks=tasks)
+def add_history(targets, name, tasks=TASKS, runs=RUNS, apart_ms=4320):
+    history = _HISTORY.format(runs=runs, tasks=tasks, apart_ms=apart_ms)
     with targets.reader(name) as db:
         if targets.engine == "SQLite":
             (guard,) = db.execute("select sql from sqlite_schema where name = 'runs_guard'")
@@ -37,6 +37,29 @@ def seconds_to_disable(store, *selection):
     seconds = measure(*store, "task", "disable", *selection).seconds
     measure(*store, "task", "enable", *selection)
     return seconds
+
+
+def search_bars(new_round, _rounds, _scratch):
+    """The same search over one small log, and over 30 days of them with one that is a huge line."""
+    with new_round() as targets:
+        store = adopted(targets, "logs", 10, "@yearly")
+        add_history(targets, "logs", 10, runs=LOGS, apart_ms=30 * 86_400_000 // LOGS)
+        with targets.reader("logs") as db:
+            runs = db.execute("select run_id, admitted_at_ms from runs").fetchall()
+        (folder := targets.folder / "logs/logs/default").mkdir(0o700, parents=True)
+        paths = [folder / f"{run_id}-{at}.log" for run_id, at in runs]
+        log = ("\x1b[32m签到成功\x1b[0m, 获得 5 积分\n" * 200 + "Cookie 已失效\n").encode()
+        paths[-1].write_bytes(log)
+        one = measure(*store, "runs", "search", "已失效", "--since", "1h")
+        for path in paths:
+            path.write_bytes(log)
+        paths[0].write_bytes(b"x" * 100 * MIB)
+        month = measure(*store, "runs", "search", "已失效")
+        mib = sum(path.stat().st_size for path in paths) / MIB
+    print(f"\n{targets.engine}, runs search")
+    print(f"  one log: {one.seconds:.2f} s, {one.peak_mib:.1f} MiB")
+    print(f"  {LOGS:,} logs, {mib:.0f} MiB: {month.seconds:.2f} s, {month.peak_mib:.1f} MiB")
+    yield "MiB more to search a month than one log", month.peak_mib - one.peak_mib, 5
 
 
 def bars(new_round, rounds, scratch):

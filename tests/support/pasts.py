@@ -45,3 +45,26 @@ def add_old_log(cli, run_id, size=1):
 def add_versions(cli, count, size=1):
     for number in range(count):
         cli.ok("env", "set", "COOKIE", input=f"{number}:" + "x" * size)
+
+
+def add_run(cli, state, at_ms, log=None, *, task_key=1, has_started=True, reason=None):
+    """One that ended a second after that instant. Gives its log's path."""
+    started = at_ms if has_started else "null"
+    exit_code = {"succeeded": 0, "failed": 1}.get(state, "null")
+    row = f"""
+        insert into runs (
+            task_key, task_revision, cause, trigger_no, trigger_revision, scheduled_at_ms,
+            admitted_at_ms, state, reason, node, started_at_ms, finished_at_ms, exit_code
+        )
+        values (
+            {task_key}, 1, 'schedule', 1, 1, {at_ms}, {at_ms}, '{state}',
+            nullif('{reason or ""}', ''), 'node:1:a', {started}, {at_ms + 1000}, {exit_code}
+        )
+    """
+    round_the_guards(cli, "runs", row)
+    ((run_id,),) = cli.sql("select max(run_id) from runs")
+    path = cli.home / "logs" / "default" / f"{run_id}-{at_ms}.log"
+    if log is not None:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        path.write_bytes(log)
+    return path

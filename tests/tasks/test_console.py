@@ -100,7 +100,7 @@ def test_a_revision_is_shown_as_a_difference_and_brought_back(cli, owner):
     add(cli, "job", "echo old", "--schedule", "0 8 * * *")
     first = shown(cli)
     page = owner.save(EDIT, command="echo new", schedules="0 9 * * *\n0 10 * * *")
-    assert "<del>task echo old</del><ins>task echo new</ins>" in page.html
+    assert "<del><code>task echo old</code></del><ins><code>task echo new</code></ins>" in page.html
     stale = page.button("bring-back")
     cli.ok("task", "disable", "1")
     assert owner.post(stale).status == 409

@@ -113,6 +113,8 @@ def test_finding_tasks_and_paging_runs(db, sealed):
     ask_tasks(db, "stop_tasks", FIRST)
     assert (page(), page(most=1), page(before_run_id=2)) == ([2, 1], [2], [1])
     assert (page(task_key=first), page(states=["queued"]), page(since_ms=2**50)) == ([1], [2], [])
+    assert (page(has_started=False), page(has_started=True)) == ([2, 1], [])
+    assert (page(ended_from_ms=0), page(ended_until_ms=1)) == ([1], [])
 
 
 def test_a_held_task_cannot_be_asked_for(db, sealed):

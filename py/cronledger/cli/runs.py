@@ -13,12 +13,14 @@ from cronledger.cli.common.global_options import (
     json_option,
     pass_options,
 )
+from cronledger.cli.common.node_context import warn
 from cronledger.cli.common.options import age_in_ms
 from cronledger.cli.common.output import (
     Columns,
     Record,
     counted,
     log_printer,
+    print_json,
     print_list,
     print_result,
     say,
@@ -26,11 +28,12 @@ from cronledger.cli.common.output import (
 )
 from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
 from cronledger.cli.missed_runs import missed
-from cronledger.model.units.instants import past_instant_ms
+from cronledger.model.units.instants import local_time, past_instant_ms
 from cronledger.notifications.causes import library_in_words
 from cronledger.runs import queue
 from cronledger.runs.logs import newest_run_id, read_log
 from cronledger.runs.pruning import RunPruning
+from cronledger.runs.search import LogSearch
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.node.disk_reserve import with_room
 from cronledger.scripts.libraries.missing import missing_library
@@ -42,7 +45,7 @@ RUN_ID = click.IntRange(1, queue.LAST_RUN_ID)
 
 @click.group(cls=Group, commands=[missed])
 def runs() -> None:
-    """List, read, stop and prune a Project's runs."""
+    """List, read, search, stop and prune a Project's runs."""
 
 
 def _took(run: Record) -> str | None:
@@ -53,6 +56,8 @@ def _took(run: Record) -> str | None:
 
 
 def _detail(run: Record) -> str | None:
+    if run["state"] == "running" and run["stop_requested"]:
+        return "stopping"
     if run["passed_over"]:
         return f"{run['passed_over']:,} passed over"
     if run["state"] == "queued" and run["delayed_until_ms"]:
@@ -138,6 +143,35 @@ def log(options: GlobalOptions, run_id: int | None, task_id: str | None, follow:
         )
         if missing := missing_library(actor, node_context, run_id):
             say(library_in_words(missing, "en"), sys.stderr)
+
+
+@runs.command()
+@click.argument("text")
+@click.option("--task", "task_id", type=NAME, metavar="TASK", help="Only in this task's logs.")
+@click.option("--since", type=NAME, metavar="WHEN", help="Such as 2h, 7d or '2026-01-17 08:00'.")
+@click.option("--until", type=NAME, metavar="WHEN", help="Only runs that started before then.")
+@json_option
+@pass_options
+def search(
+    options: GlobalOptions, text: str, task_id: str | None, since: str | None, until: str | None
+) -> None:
+    """Find the lines that have a text, in the logs on this machine, the newest run first."""
+    with options.actor(Role.OPERATOR) as actor:
+        zone, now_ms, has_found = project_zone(actor), actor.store.now_ms(), False
+        period = (past_instant_ms(each, zone, now_ms) if each else None for each in (since, until))
+        log_search = LogSearch(actor, options.home_folder, text, task_id, *period)
+        for match in log_search.matches():
+            has_found = True
+            if options.as_json:
+                print_json(match)
+            else:
+                when = local_time(match["started_at_ms"], zone)
+                task = f"{match['task_handle']} {match['task_name']}"
+                say(f"{when}  run {match['run']}  {task}: {match['line'].expandtabs(4)}")
+    if not (has_found or options.as_json):
+        say("No log has that text.", sys.stderr)
+    if log_search.absent:
+        warn(f"not searched: {counted(log_search.absent, 'run')} with no log on this machine.")
 
 
 @runs.command()

@@ -8,7 +8,8 @@ from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 
 _DAYS_REMEMBERED = 64
-_past_days: dict[tuple[str, str, int, int], Row] = {}
+_REMEMBERED_MS = 600_000
+_past_days: dict[tuple[str, str, int, int, int], Row] = {}
 
 
 class Day(NamedTuple):
@@ -22,12 +23,13 @@ class Day(NamedTuple):
 
 
 def runs_by_day(actor: Actor, store_name: str, zone: tzinfo, days: int) -> Iterator[Day]:
-    """Until today. A day that is over gains no run, so a process counts it once."""
+    """Until today. A day that is over gains no run, and is recounted only for what was pruned."""
     authorize(actor, "task.read")
-    *past, today = days_until_today(actor.store.now_ms(), zone, days)
+    now_ms = actor.store.now_ms()
+    *past, today = days_until_today(now_ms, zone, days)
     for day in (*past, today):
         from_ms, until_ms = span_of(day, zone)
-        key = (store_name, actor.project_id, from_ms, until_ms)
+        key = (store_name, actor.project_id, from_ms, until_ms, now_ms // _REMEMBERED_MS)
         asked = {"project_id": actor.project_id, "from_ms": from_ms, "until_ms": until_ms}
         counted = _past_days.get(key) or actor.store.call("count_runs", **asked)
         if day < today:

@@ -71,6 +71,8 @@ def list_runs(
     *,
     states: Sequence[str] = (),
     since_ms: int | None = None,
+    has_started: bool | None = None,
+    ended_in: tuple[int, int] | None = None,
     limit: int | None = None,
     before_id: int = LAST_RUN_ID,
 ) -> Iterator[Run]:
@@ -81,8 +83,11 @@ def list_runs(
         "task_key": keys_of(actor, [task_id])[0] if task_id else None,
         "states_json": canonical_json(states) if states else None,
         "since_ms": since_ms,
+        "has_started": has_started,
+        "ended_from_ms": ended_in and ended_in[0],
+        "ended_until_ms": ended_in and ended_in[1],
     }
-    query = "runs_of_task" if task_id else _query_for(actor, set(states))
+    query = "runs_of_task" if task_id else _query_for(actor, set(states), by_end=bool(ended_in))
     left = limit or LAST_RUN_ID
     while most := min(left, _PAGE_ROWS):
         page = list(actor.store.rows(query, before_id=before_id, most=most, **asked))
@@ -97,10 +102,12 @@ def states_of_kind(actor: Actor, kind: str) -> list[str]:
     return [row["state"] for row in actor.store.rows("run_states", kind=kind)]
 
 
-def _query_for(actor: Actor, states: set[str]) -> str:
+def _query_for(actor: Actor, states: set[str], *, by_end: bool) -> str:
     """PostgreSQL finds the right index by itself."""
-    if actor.store.is_postgres or not states:
+    if actor.store.is_postgres or not (states or by_end):
         return "runs"
+    if by_end:
+        return "runs_by_end"
     if states <= set(LIVE_STATES):
         return "unfinished_runs"
     return "runs" if states & {*LIVE_STATES, "succeeded"} else "unsuccessful_runs"
@@ -130,11 +137,11 @@ def request_run(actor: Actor, task_id: str, node: str) -> Row:
     return actor.store.call("requested_run", task_key=task.key, audit_key=verdict["audit_key"])
 
 
-def start_tasks(actor: Actor, selection: Selection) -> Started:
+def start_tasks(actor: Actor, selection: Selection, *, only_enabled: bool = False) -> Started:
     """Queue a run of each, for any `serve`. A disabled task starts only if it is named."""
     authorize_selection(actor, "task.start", selection)
     tasks, left_out = chosen(actor, selection), []
-    if selection.names_each_task:
+    if selection.names_each_task and not only_enabled:
         for task in tasks:
             _require_no_obstacle(task)
     else:

@@ -12,7 +12,7 @@ from cronledger.runtime.node.scheduler import next_instant_ms
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, may
 from cronledger.store.targets import named
-from cronledger.tasks.labels import TIMEZONE_LABEL, Labels, listed_labels
+from cronledger.tasks.labels import FOLLOWS_LABEL, TIMEZONE_LABEL, Labels, listed_labels
 from cronledger.tasks.selection import Selection, filters_of, keys_of
 
 _EVERY_ROW = 2**31 - 1
@@ -61,6 +61,10 @@ class TaskSummary(NamedTuple):
     @property
     def own_labels(self) -> list[str]:
         return listed_labels(self.labels)
+
+    @property
+    def followed_id(self) -> str | None:
+        return self.labels.get(FOLLOWS_LABEL) or None
 
     @property
     def schedules(self) -> list[str]:

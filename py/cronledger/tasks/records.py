@@ -10,7 +10,7 @@ from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 from cronledger.tasks.edit import definition_of
 from cronledger.tasks.history import revisions_of
-from cronledger.tasks.labels import FAIL_ON_LABEL, FOLLOWS_LABEL, Labels, visible
+from cronledger.tasks.labels import FAIL_ON_LABEL, Labels, visible
 from cronledger.tasks.read import TaskSummary, find_task, one_task, sandbox_of
 from cronledger.tasks.sequels import sequels_of
 
@@ -146,7 +146,7 @@ def _heading(task: TaskSummary) -> TaskHeading:
         "labels": visible(task.labels),
         "content_digest": task.content_digest,
         "timezone": task.timezone,
-        "follows": task.labels.get(FOLLOWS_LABEL) or None,
+        "follows": task.followed_id,
     }
 
 

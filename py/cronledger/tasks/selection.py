@@ -24,7 +24,7 @@ class Selection:
     subscription: str | None = None  # its id, name or alias
     subscription_ids: tuple[int, ...] = ()
     labels: tuple[str, ...] = ()
-    states: tuple[str, ...] = ()  # any of failing, active, disabled, running, queued and idle
+    states: tuple[str, ...] = ()  # any of failing, active, enabled, disabled, running, queued, idle
     search: str | None = None
     search_in: tuple[str, ...] = ("name", "command", "number")  # or schedule
     has_wildcards: bool = False  # the panel's search takes % and _ as LIKE does

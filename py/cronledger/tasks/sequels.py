@@ -22,11 +22,10 @@ def sequels_of(actor: Actor, task: TaskSummary) -> Sequels:
     found = actor.store.call("task_sequels", task_key=task.key)
     keys = tuple(json.loads(found["followers_json"]))
     followers = list_tasks(actor, Selection(keys=keys)) if keys else ()
-    followed_id = task.labels.get(FOLLOWS_LABEL)
     return Sequels(
         found["retries"],
         found["retry_delay_ms"],
-        one_task(actor, followed_id) if followed_id else None,
+        one_task(actor, task.followed_id) if task.followed_id else None,
         [each for each in followers if not each.archived],
     )
 

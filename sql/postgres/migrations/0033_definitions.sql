@@ -7,6 +7,7 @@ drop function begin_pull;
 drop function expire_runs;
 drop function find_tasks;
 drop function issue_run_token;
+drop function list_runs;
 drop function prune_runs;
 drop function put_setting;
 drop function record_refusal;
@@ -39,7 +40,6 @@ drop view own_schedulers;
 drop view own_secrets;
 drop view own_settings;
 drop view own_projects;
-drop function list_runs;
 drop view run_overview;
 drop view store_faults;
 drop view pull_schedules;
@@ -68,6 +68,26 @@ end $$;
 
 comment on function audit_lock_out is
     'This trigger audits the failure that locks a login. Only logins that exist have failures.';
+
+create function new_passwords_unlock() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    delete from login_failures where kind = 'user' and login = new.subject_id;
+    return null;
+end $$;
+
+comment on function new_passwords_unlock is
+    'This trigger ends a user''s lock-outs, whose failures were guesses at the password before.';
+
+create function new_app_secrets_unlock() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    delete from login_failures where kind = 'app' and login = new.client_id;
+    return null;
+end $$;
+
+comment on function new_app_secrets_unlock is
+    'This trigger ends an app''s lock-outs, whose failures were guesses at the secret before.';
 
 create or replace view role_permissions (role, permission) as
 values
@@ -4366,6 +4386,12 @@ end $$;
 create trigger audit after insert on login_failures
 for each row execute function audit_lock_out();
 
+create trigger unlock after insert on password_revisions
+for each row execute function new_passwords_unlock();
+
+create trigger unlock after insert on app_revisions
+for each row execute function new_app_secrets_unlock();
+
 create trigger setup_links_guard before insert on tokens
 for each row when (new.revision = 0) execute function setup_links_guard();
 
@@ -8213,7 +8239,8 @@ comment on view run_overview is
 
 create function list_runs(
     project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint,
-    most bigint
+    most bigint, has_started boolean default null, ended_from_ms bigint default null,
+    ended_until_ms bigint default null
 ) returns setof run_overview
 language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
 set plan_cache_mode = force_custom_plan as $$
@@ -8224,6 +8251,8 @@ begin
         select * from run_overview
         where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          and ($7 is null or (started_at_ms is not null) = $7)
+          and ($8 is null or finished_at_ms >= $8) and ($9 is null or finished_at_ms < $9)
           -- It follows from the states, and lets the index live_runs answer.
           and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;
@@ -8233,6 +8262,28 @@ end $$;
 comment on function list_runs is
     'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
     'sort all the runs for each page.';
+
+create function runs_to_search(
+    project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint,
+    most bigint
+) returns setof run_overview
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_custom_plan as $$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and started_at_ms is not null
+          and ($3 is null or finished_at_ms is null or finished_at_ms >= $3)
+          and ($4 is null or started_at_ms < $4) and ($5 is null or run_id <= $5)
+        order by run_id desc limit most;
+    end if;
+end $$;
+
+comment on function runs_to_search is
+    'This function gives a page of the runs that were running at some time between two instants, '
+    'the newest first. Null is no filter.';
 
 comment on view live_run_counts is
     'This view counts the queued and the running runs of each task that the caller may read.';

@@ -28,7 +28,7 @@ select
 from list_runs(
     :project_id, null,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
-    :since_ms, :before_id, :most
+    :since_ms, :before_id, :most, :has_started, :ended_from_ms, :ended_until_ms
 );
 
 -- name: runs_of_task
@@ -40,7 +40,7 @@ select
 from list_runs(
     :project_id, :task_key,
     (select array_agg(state) from jsonb_array_elements_text(:states_json) state),
-    :since_ms, :before_id, :most
+    :since_ms, :before_id, :most, :has_started, :ended_from_ms, :ended_until_ms
 );
 
 -- name: run
@@ -158,6 +158,10 @@ select task_key, number, log_name, program from task_logs where project_id = :pr
 -- name: run_logs
 select * from run_logs where project_id = :project_id and task_key = :task_key
 order by run_id desc limit :most;
+
+-- name: runs_to_search
+select run_id, project_id, task_id, task_name, task_handle, state, admitted_at_ms, started_at_ms
+from runs_to_search(:project_id, :task_key, :since_ms, :until_ms, :last_id, :most);
 
 -- name: count_runs
 select * from count_runs(:project_id, :from_ms, :until_ms);

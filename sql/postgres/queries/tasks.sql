@@ -51,6 +51,7 @@ with page as materialized (
           where case value
               when 'failing' then failing
               when 'active' then activity <> 'idle'
+              when 'enabled' then enabled
               when 'disabled' then not enabled
               else enabled and activity = value
           end

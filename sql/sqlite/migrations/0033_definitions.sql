@@ -3886,6 +3886,13 @@ begin
       );
 end;
 
+-- The failures were guesses at a secret that is gone, so a new one ends a lock-out.
+create trigger new_passwords_unlock after insert on password_revisions
+begin delete from login_failures where kind = 'user' and login = new.subject_id; end;
+
+create trigger new_app_secrets_unlock after insert on app_revisions
+begin delete from login_failures where kind = 'app' and login = new.client_id; end;
+
 create trigger password_revisions_guard before insert on password_revisions
 begin
     select raise(abort, 'password_revisions_are_consecutive')

@@ -22,6 +22,7 @@ from run_overview
 where project_id = :project_id and run_id < :before_id
   and (:states_json is null or state in (select value from json_each(:states_json)))
   and (:since_ms is null or scheduled_at_ms >= :since_ms)
+  and (:has_started is null or (started_at_ms is not null) = :has_started)
 order by run_id desc limit :most;
 
 -- name: unsuccessful_runs
@@ -36,6 +37,7 @@ where project_id = :project_id and run_id < :before_id
   and state not in ('queued', 'running', 'succeeded')
   and state in (select value from json_each(:states_json))
   and (:since_ms is null or scheduled_at_ms >= :since_ms)
+  and (:has_started is null or (started_at_ms is not null) = :has_started)
 order by run_id desc limit :most;
 
 -- name: unfinished_runs
@@ -51,6 +53,25 @@ where project_id = :project_id and run_id in (
         and state in (select value from json_each(:states_json))
   )
   and (:since_ms is null or scheduled_at_ms >= :since_ms)
+  and (:has_started is null or (started_at_ms is not null) = :has_started)
+order by run_id desc limit :most;
+
+-- name: runs_by_end
+-- Those that ended in a span of time, as count_runs takes it.
+select
+    run_id as id, task_id as task, state, reason, cause, exit_code, scheduled_at_ms, admitted_at_ms,
+    started_at_ms, finished_at_ms, node, stop_requested, task_revision,
+    trigger_no, trigger_revision, secret_ref, task_name, task_handle, delayed_until_ms, passed_over,
+    commit_id as "commit", attempt, after_run_id as after_run, missing_kind, missing_library
+from run_overview
+where project_id = :project_id and run_id in (
+      select run_id from runs indexed by runs_by_end
+      where finished_at_ms >= :ended_from_ms and finished_at_ms < :ended_until_ms
+        and run_id < :before_id
+        and (:states_json is null or state in (select value from json_each(:states_json)))
+  )
+  and (:since_ms is null or scheduled_at_ms >= :since_ms)
+  and (:has_started is null or (started_at_ms is not null) = :has_started)
 order by run_id desc limit :most;
 
 -- name: runs_of_task
@@ -62,8 +83,11 @@ select
     commit_id as "commit", attempt, after_run_id as after_run, missing_kind, missing_library
 from run_overview
 where project_id = :project_id and task_key = :task_key and run_id < :before_id
+  and (:ended_from_ms is null
+      or finished_at_ms >= :ended_from_ms and finished_at_ms < :ended_until_ms)
   and (:states_json is null or state in (select value from json_each(:states_json)))
   and (:since_ms is null or scheduled_at_ms >= :since_ms)
+  and (:has_started is null or (started_at_ms is not null) = :has_started)
 order by run_id desc limit :most;
 
 -- name: run
@@ -204,6 +228,23 @@ select task_key, number, log_name, program from task_logs where project_id = :pr
 
 -- name: run_logs
 select * from run_logs where project_id = :project_id and task_key = :task_key
+order by run_id desc limit :most;
+
+-- name: runs_to_search
+-- A page of those that were running at some time between the two instants, the newest first.
+select run_id, project_id, task_id, task_name, task_handle, state, admitted_at_ms, started_at_ms
+from run_overview
+where project_id = :project_id and run_id <= :last_id
+  and started_at_ms < coalesce(:until_ms, started_at_ms + 1)
+  and (:since_ms is null or finished_at_ms is null or finished_at_ms >= :since_ms)
+order by run_id desc limit :most;
+
+-- name: runs_of_task_to_search
+select run_id, project_id, task_id, task_name, task_handle, state, admitted_at_ms, started_at_ms
+from run_overview
+where project_id = :project_id and task_key = :task_key and run_id <= :last_id
+  and started_at_ms < coalesce(:until_ms, started_at_ms + 1)
+  and (:since_ms is null or finished_at_ms is null or finished_at_ms >= :since_ms)
 order by run_id desc limit :most;
 
 -- name: count_runs

@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 from cronledger.cli.common.table import print_table
 from cronledger.ledger.actors import who_is
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.terminal_text import CODE, UNFINISHED_CODE
 from cronledger.model.text import UNPRINTABLE, printable
 from cronledger.model.units.instants import local_time
 from cronledger.store.base import Store
@@ -37,11 +38,15 @@ def write_unbuffered(stream: TextIO, data: bytes) -> None:
 def log_printer(*, from_a_thread: bool = False) -> Callable[[bytes], None]:
     """A task's output goes to a pipe as it is, and to a terminal without its control codes."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    unfinished = ""
 
     def show(data: bytes) -> None:
+        nonlocal unfinished
         if sys.stdout.isatty():
-            parts = re.split(r"([\n\t])", decoder.decode(data))
-            data = "".join(part if part in "\n\t" else printable(part) for part in parts).encode()
+            text = unfinished + decoder.decode(data)
+            unfinished = found[0] if (found := UNFINISHED_CODE.search(text)) else ""
+            parts = re.split(r"([\n\t\r])", CODE.sub("", text.removesuffix(unfinished)))
+            data = "".join(part if part in "\n\t\r" else printable(part) for part in parts).encode()
         if from_a_thread:
             write_unbuffered(sys.stdout, data)
         else:

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Iterator
 from typing import TextIO
 
+from cronledger.model.terminal_text import CODE
 from cronledger.model.text import UNPRINTABLE
 from cronledger.runtime.fail_on.gist import gist_of
 from cronledger.runtime.fail_on.scanning import MOST_GISTS, NO_PATTERN_STATUS
@@ -22,7 +23,6 @@ _MOST_SECONDS = 2  # for each piece. Of the processor's time, so that a busy mac
 _PIECE, _LONGEST_LINE, _OVERLAP = 64 * 1024, 256 * 1024, 4096
 _LONGEST_EXCERPT, _BEFORE_THE_MATCH = 200, 80
 _MOST_OF_A_GIST = 16 * 1024
-_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b]*+(?:\a|\x1b\\)|\(B)")
 # It changes nothing about which lines match, and would square the time for a long one.
 _LEADING_ANYTHING = re.compile(r"^(\(\?i\))?\.\*\??+(?![+*?{])")
 
@@ -74,7 +74,7 @@ def _lines_of(given: TextIO) -> Iterator[str]:
 
 
 def _plain(line: str) -> str:
-    return _TERMINAL_CODE.sub("", line) if "\x1b" in line else line
+    return CODE.sub("", line) if "\x1b" in line else line
 
 
 def _excerpt(line: str, place: int) -> str:

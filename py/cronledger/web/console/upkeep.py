@@ -7,12 +7,13 @@ from cronledger.runs.by_day import runs_by_day
 from cronledger.runs.queue import LIVE_STATES, list_runs, states_of_kind
 from cronledger.sandboxes.read import Use, list_wants
 from cronledger.scripts.libraries.missing import wanted_libraries
-from cronledger.subscriptions.read import heads
-from cronledger.tasks.read import Order, count_tasks, list_tasks
+from cronledger.subscriptions.read import head_named, heads
+from cronledger.tasks.read import Order, count_tasks, list_tasks, one_task
 from cronledger.upkeep.backup_schedule import backup_status
 from cronledger.upkeep.next_steps import panel_to_adopt, steps_taken
-from cronledger.upkeep.status import living_nodes, plain_copies_of, problems_of
+from cronledger.upkeep.status import Problem, living_nodes, plain_copies_of, problems_of
 from cronledger.web.console.common import pages
+from cronledger.web.console.common.display import reason
 from cronledger.web.console.common.pages import Needs
 from cronledger.web.console.common.request_context import RequestContext, go_to, render, url
 
@@ -31,14 +32,14 @@ def glance(context: RequestContext) -> Response:
     coming = [(task.next_run_ms(context.now_ms), task) for task in soonest]
     counts = count_tasks(actor)
     days = list(runs_by_day(actor, str(node_context.home.path), context.zone, _DAYS))
+    nodes = living_nodes(actor, node_context.home)
+    problems = problems_of(actor, node_context, nodes, is_asked_by_a_node=True)
     is_at_work = counts["total"] and any(day.total for day in days)
     return render(
         "upkeep/overview",
         steps=None if is_at_work else steps_taken(actor),
         panel=panel_to_adopt(actor, node_context),
-        problems=problems_of(
-            actor, node_context, living_nodes(actor, node_context.home), is_asked_by_a_node=True
-        ),
+        problems=[_in_words(context, problem) for problem in problems],
         plain_copies=plain_copies_of(actor, node_context),
         backup=backup_status(actor.store),
         wanting=_wanting(context),
@@ -50,6 +51,27 @@ def glance(context: RequestContext) -> Response:
         active=list(list_runs(actor, None, states=LIVE_STATES, limit=_SHOWN)),
         coming=sorted(each for each in coming if each[0]),
     )
+
+
+def _in_words(context: RequestContext, problem: Problem) -> Problem:
+    """With names and causes where `status` gives ids and codes."""
+    details = dict(problem["details"])
+    match problem["problem"]:
+        case "pull_failing" | "pull_schedule_unreadable":
+            head = head_named(context.actor, str(details["id"]))
+            details |= {"subscription_id": details["id"], "id": head["name"] or head["alias"]}
+        case "followed_task_archived" | "task_schedule_unreadable":
+            task = one_task(context.actor, str(details.get("task") or details["task_id"]))
+            details |= {"handle": task.handle, "task": task.name, "task_id": task.name}
+        case "secrets_out_of_reach" | "checkpoint_failing" | "outbox_stuck":
+            details["detail"] = _cause(details["detail"])
+    if "error" in details:
+        details["error"] = _cause(details["error"])
+    return {**problem, "details": details}
+
+
+def _cause(code: object) -> str:
+    return reason(str(code)).rstrip(".。")
 
 
 def _wanting(context: RequestContext) -> list[Use]:

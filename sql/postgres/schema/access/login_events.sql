@@ -33,3 +33,27 @@ comment on function audit_lock_out is
 
 create trigger audit after insert on login_failures
 for each row execute function audit_lock_out();
+
+create function new_passwords_unlock() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    delete from login_failures where kind = 'user' and login = new.subject_id;
+    return null;
+end $$;
+comment on function new_passwords_unlock is
+    'This trigger ends a user''s lock-outs, whose failures were guesses at the password before.';
+
+create trigger unlock after insert on password_revisions
+for each row execute function new_passwords_unlock();
+
+create function new_app_secrets_unlock() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    delete from login_failures where kind = 'app' and login = new.client_id;
+    return null;
+end $$;
+comment on function new_app_secrets_unlock is
+    'This trigger ends an app''s lock-outs, whose failures were guesses at the secret before.';
+
+create trigger unlock after insert on app_revisions
+for each row execute function new_app_secrets_unlock();

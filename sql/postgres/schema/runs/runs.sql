@@ -299,7 +299,8 @@ comment on view run_overview is
 
 create function list_runs(
     project_id text, task_key bigint, states text[], since_ms bigint, before_run_id bigint,
-    most bigint
+    most bigint, has_started boolean default null, ended_from_ms bigint default null,
+    ended_until_ms bigint default null
 ) returns setof run_overview
 language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
 set plan_cache_mode = force_custom_plan as $$
@@ -310,6 +311,8 @@ begin
         select * from run_overview
         where project_id = $1 and ($2 is null or task_key = $2) and ($3 is null or state = any ($3))
           and ($4 is null or scheduled_at_ms >= $4) and ($5 is null or run_id < $5)
+          and ($7 is null or (started_at_ms is not null) = $7)
+          and ($8 is null or finished_at_ms >= $8) and ($9 is null or finished_at_ms < $9)
           -- It follows from the states, and lets the index live_runs answer.
           and ($3 <@ '{queued,running}' is not true or finished_at_ms is null)
         order by run_id desc limit most;
@@ -318,6 +321,27 @@ end $$;
 comment on function list_runs is
     'A page of runs, the newest first; null is no filter. A view behind a security barrier would '
     'sort all the runs for each page.';
+
+create function runs_to_search(
+    project_id text, task_key bigint, since_ms bigint, until_ms bigint, last_run_id bigint,
+    most bigint
+) returns setof run_overview
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_custom_plan as $$
+#variable_conflict use_column
+begin
+    if $1 in (table readable_projects) then
+        return query
+        select * from run_overview
+        where project_id = $1 and ($2 is null or task_key = $2) and started_at_ms is not null
+          and ($3 is null or finished_at_ms is null or finished_at_ms >= $3)
+          and ($4 is null or started_at_ms < $4) and ($5 is null or run_id <= $5)
+        order by run_id desc limit most;
+    end if;
+end $$;
+comment on function runs_to_search is
+    'This function gives a page of the runs that were running at some time between two instants, '
+    'the newest first. Null is no filter.';
 
 create view live_run_counts with (security_barrier) as
 select project_id, task_key, state, count(*)

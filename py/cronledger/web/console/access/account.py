@@ -95,14 +95,20 @@ def second_factor(context: RequestContext) -> Response:
 
     require_safe_for_secrets(context.gateway)
     is_on = sessions.has_second_factor(context.user)
-    key = "" if is_on else request.form.get("key") or new_second_factor()
     form = Form({"password": "", "code": ""})
+    sent = request.form.get("key") if form.is_sent else None
+    # A phone often reloads the page when its owner comes back from the authenticator.
+    key = "" if is_on else sent or cookies.offered_key() or new_second_factor()
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
             sessions.set_second_factor(context.user, origin(), form["password"], key, form["code"])
-            return go_to(url_for("access.account.log_in", ended=1))
+            response = go_to(url_for("access.account.log_in", ended=1))
+            cookies.write(response, "second-factor", "")
+            return response
     if is_on:
         return form.render("access/second_factor", key=None)
     uri = provisioning_uri(second_factor_of(key), context.user.name)
     picture = segno.make(uri).svg_inline(omitsize=True, light="#fff", svgclass="qr")
-    return form.render("access/second_factor", key=key, uri=uri, picture=picture)
+    response = form.render("access/second_factor", key=key, uri=uri, picture=picture)
+    cookies.offer_key(response, key)
+    return response

@@ -18,6 +18,7 @@ _DAY_SECONDS = 86_400
 _SECONDS_KEPT = {
     "session": 7 * _DAY_SECONDS,
     "notice": 60,
+    "second-factor": _DAY_SECONDS,
     "language": 365 * _DAY_SECONDS,
     "browser": 365 * _DAY_SECONDS,
 }
@@ -91,6 +92,18 @@ def take_notice() -> Notice | None:
         g.notice_is_taken = True
         with suppress(BadData):
             return Notice(*_notices().loads(read("notice")))
+    return None
+
+
+def offer_key(response: Response, key: str) -> None:
+    """The key of a second factor that is being set up."""
+    write(response, "second-factor", Signer(session_token(), "second-factor").sign(key).decode())
+
+
+def offered_key() -> str | None:
+    """Only one that this session was offered."""
+    with suppress(BadData):
+        return Signer(session_token(), "second-factor").unsign(read("second-factor")).decode()
     return None
 
 

@@ -10,11 +10,12 @@ from markupsafe import Markup, escape
 
 from cronledger.ledger.actors import who_did, who_is
 from cronledger.model.pull_schedule import interval_of
+from cronledger.model.terminal_text import as_last_shown
 from cronledger.model.text import printable
+from cronledger.notifications.causes import cause_in_words
 from cronledger.web.console.common import words
-from cronledger.web.console.common.language import _, _n, say_phrase
+from cronledger.web.console.common.language import _, _n, language, say_phrase
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _HIDDEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _BROWSERS = {
     "MicroMessenger": "WeChat",
@@ -87,8 +88,14 @@ def code_text(text: str) -> str:
 
 
 def log_text(text: str) -> str:
-    """Without a terminal's colours. Each state of a progress bar gets a line."""
-    return code_text(_TERMINAL_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+    return code_text(as_last_shown(text))
+
+
+def reason(code: str) -> str:
+    """Why a run or a pull ended as it did, as a sentence."""
+    if code in words.REASONS:
+        return _(words.REASONS[code])
+    return cause_in_words(code, None, language())
 
 
 def operation(code: str) -> str:

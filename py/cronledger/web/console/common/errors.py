@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from flask import Flask, Response, request, url_for
+from flask import Flask, Response, g, request, url_for
 
 from cronledger.model.errors.refusal import Category, Refusal
 from cronledger.web.console.common import interrupted
@@ -42,6 +42,8 @@ def answer_errors(app: Flask, say: Callable[[str], None]) -> None:
             )
         if refusal.code == "token_is_alive":
             return go_to(url_for("access.account.log_in", back=here()))
+        if refusal.code == "page_unknown" and "context" in g and not g.context.user.permissions:
+            return go_to(url_for("access.account.own"))  # which says that the user has no role
         if refusal.code == "route_unknown":
             refusal = Refusal("page_unknown")
         if refusal.code in _BODY_IS_UNFIT:

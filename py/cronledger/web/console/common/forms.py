@@ -38,7 +38,8 @@ class Form:
             if is_posted and _digest(text) != self._seen_of.get(name)
         }
         if is_posted and not self.is_sent:
-            self.errors[""] = Refusal("form_is_stale")
+            is_back = "context" in g and cookies.is_from_here()
+            self.errors[""] = Refusal("form_is_back") if is_back else Refusal("form_is_stale")
 
     def __getitem__(self, name: str) -> str:
         return self.changed.get(name, self.saved[name])

@@ -54,8 +54,8 @@ def say_refusal(refusal: Refusal) -> Said:
 def say_problem(problem: Problem) -> Said:
     code, details = problem["problem"], problem["details"]
     if "node" not in details:
-        return say("problems", code, details, language())
-    sentence, advice = say("node_problems", code, details, language())
+        return say("problems", code, details, language(), in_console=True)
+    sentence, advice = say("node_problems", code, details, language(), in_console=True)
     return Said(_("{node}: {sentence}", node=details["node"], sentence=sentence), advice)
 
 

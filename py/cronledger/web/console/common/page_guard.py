@@ -35,6 +35,9 @@ class PageGuard:
             with self._admitted(page, project) as context:
                 return page.handler(context, **parts)
         with self._repeats.turn(cookies.session_token()) as turn:
+            # An account's form may have ended the session that its repeat comes from.
+            if page.needs is Needs.SESSION and (answer := turn.first_answer()):
+                return answer
             with self._admitted(page, project) as context:
                 if not cookies.is_our_form() and interrupted.can_be_shown_again():
                     return page.handler(context, **parts)  # whose form then counts as not sent

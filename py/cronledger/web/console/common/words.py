@@ -4,6 +4,7 @@
 STATES = {
     "queued": ("Queued", "wait"),
     "running": ("Running", "busy"),
+    "stopping": ("Stopping", "busy"),
     "succeeded": ("Succeeded", "good"),
     "failed": ("Failed", "bad"),
     "timed_out": ("Timed out", "bad"),
@@ -39,6 +40,11 @@ CAUSES = {
 REASONS = {
     "stopped": "It was stopped.",
     "task_succeeded": "The task succeeded while this retry waited.",
+    "task_still_running": "The task's run before it had not ended yet.",
+    "task_not_runnable": "The task was disabled, archived or held while this run waited.",
+    "merged": "Another run of the task was already queued.",
+    "downtime": "No scheduler was running when it fell due.",
+    "request_revoked": "Whoever asked for it lost that right while it waited.",
     "shutdown": "The scheduler was shut down.",
     "lease_ended": "Its node was not heard of again.",
     "lease_not_renewed": "Its node lost touch with the store.",
@@ -53,8 +59,11 @@ REASONS = {
     "start_failed": "It could not be started.",
 }
 
-# In a list, the reasons for which a run fails even with exit code 0.
+# In a list: why a run did not start, or failed even with exit code 0.
 SHORT_REASONS = {
+    "task_still_running": "The run before had not ended",
+    "merged": "Another was queued",
+    "downtime": "No scheduler was running",
     "output_matched": "Its output matched",
     "pattern_too_slow": "Pattern too slow",
     "pattern_not_applied": "Pattern not applied",
@@ -101,6 +110,7 @@ CHOICES = {
         "": "All",
         "failing": "Failing",
         "active": "Running",
+        "enabled": "Enabled",
         "disabled": "Disabled",
         "archived": "Archived",
     },
@@ -116,8 +126,10 @@ CHOICES = {
         "failed": "Failed",
         "active": "Running",
         "succeeded": "Succeeded",
+        "stopped": "Stopped",
         "unfinished": "Not run",
     },
+    "day_filter": {"": "Succeeded or failed", "failed": "Failed", "succeeded": "Succeeded"},
     "switch": {"": "Default", "true": "Yes", "false": "No"},
     "language": {"": "Default", "en": "English", "zh": "Chinese"},
     "library": {"node": "Node", "python": "Python", "system": "System"},

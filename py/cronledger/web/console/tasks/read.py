@@ -37,7 +37,7 @@ def _filter() -> tuple[Selection, bool]:
     subscription_id = number("subscription")
     selection = Selection(
         search=request.values.get("search", "").strip() or None,
-        states=(state,) if state in ("failing", "active", "disabled") else (),
+        states=(state,) if state in ("failing", "active", "enabled", "disabled") else (),
         subscription_ids=() if subscription_id is None else (subscription_id,),
         labels=(label,) if label else (),
     )
@@ -48,6 +48,22 @@ def _subscription_names(context: RequestContext) -> dict[int, str]:
     return {
         head["subscription_id"]: head["name"] or head["alias"] or ""
         for head in heads(context.actor)
+    }
+
+
+def _followed_names(context: RequestContext, tasks: list[TaskSummary]) -> dict[str, str]:
+    ids = tuple({task.followed_id for task in tasks if task.followed_id})
+    followed = list_tasks(context.actor, Selection(ids)) if ids else ()
+    return {task.id: task.name for task in followed}
+
+
+def _stopping(context: RequestContext, tasks: list[TaskSummary]) -> set[str]:
+    """The ids of the tasks whose live runs have all been told to stop."""
+    if all(task.activity != "running" for task in tasks):
+        return set()
+    live = list(queue.list_runs(context.actor, None, states=queue.LIVE_STATES))
+    return {run["task"] for run in live} - {
+        run["task"] for run in live if not run["stop_requested"]
     }
 
 
@@ -70,6 +86,8 @@ def listing(context: RequestContext) -> Response:
     return render(
         "tasks/tasks",
         tasks=tasks,
+        followed=_followed_names(context, tasks),
+        stopping=_stopping(context, tasks),
         total=tasks[0].total if tasks else 0,
         page=page,
         page_size=_PAGE,
@@ -91,6 +109,7 @@ def one(context: RequestContext, task: str) -> Response:
         holder=sandbox,
         summary=summary_of(context.actor, context.secret_store, sandbox) if is_its_own else None,
         task=summary,
+        is_stopping=summary.id in _stopping(context, [summary]),
         sequels=sequels_of(context.actor, summary),
         head=history[0],
         project_pattern=project_pattern(context.actor),
@@ -115,7 +134,8 @@ def _chosen() -> Selection:
 
 @pages.act("/tasks/start", "task.start")
 def start(context: RequestContext) -> Response:
-    started = queue.start_tasks(context.actor, _chosen())
+    chosen = _chosen()
+    started = queue.start_tasks(context.actor, chosen, only_enabled=not chosen.is_one_task)
     runs, left_out = started["runs"], len(started["left_out"])
     if len(runs) == 1 and not left_out:
         return go_to(url("runs.one", run_id=runs[0]["id"]))

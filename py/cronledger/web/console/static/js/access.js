@@ -19,6 +19,30 @@ function takeOwnZone(field) {
   if ([...field.options].some(({ value }) => value === zone)) field.value = zone;
 }
 
+// Over plain HTTP there is no navigator.clipboard, and execCommand works everywhere.
+function offerCopying(button) {
+  const label = button.textContent;
+  button.hidden = false;
+  button.addEventListener("click", async () => {
+    getSelection().selectAllChildren(document.getElementById(button.dataset.copies));
+    button.textContent = document.execCommand("copy") ? button.dataset.done : button.dataset.failed;
+    await pause(3000);
+    button.textContent = label;
+  });
+}
+
+// A one-time code or link works once, so the second half of a double tap would be refused.
+function sendOnce(form) {
+  let sentAt = -Infinity;
+  addEventListener("pageshow", () => (sentAt = -Infinity));
+  form.addEventListener("submit", (event) => {
+    if (event.timeStamp - sentAt < 5000) event.preventDefault();
+    else sentAt = event.timeStamp;
+  });
+}
+
+all("[data-copies]").forEach(offerCopying);
+new Set(all("[autocomplete$=-password]").map((field) => field.form)).forEach(sendOnce);
 addEventListener("hashchange", takeSetupLink);
 takeSetupLink();
 all("[data-takes-own-zone]").forEach(takeOwnZone);

@@ -19,23 +19,56 @@ function showEnds(within) {
   for (const log of all("[data-shows-end]", within)) log.scrollTop = log.scrollHeight;
 }
 
+// Only what cannot be carried over holds a part still: a question, a press, a selection or typing.
 function isInUse(part) {
   const selection = getSelection();
   const hasSelectedText = !selection.isCollapsed && selection.containsNode(part, true);
-  return hasSelectedText || part.querySelector("details[open], :checked, :focus-visible, :active");
+  const fields = all("textarea, input:not([type=checkbox], [type=radio])", part);
+  const hasTypedText = fields.some((field) => field.value !== field.defaultValue);
+  return hasSelectedText || hasTypedText || part.querySelector(".confirm[open], :active");
+}
+
+// A part's controls, each under a name that it also has in a fresh copy.
+function controlsOf(part) {
+  const controls = new Map();
+  for (const control of all("a, button, input, select, textarea, summary, [tabindex]", part)) {
+    const marks = ["id", "name", "value", "href", "formaction"].map((name) => control.getAttribute(name));
+    let name = [control.tagName, ...marks, control.matches("summary") && control.textContent].join();
+    while (controls.has(name)) name += "+";
+    controls.set(name, control);
+  }
+  return controls;
+}
+
+// The ticks, the open sections and the focus stay as they were.
+function renew(part, fresh) {
+  const twins = controlsOf(fresh);
+  let focused;
+  for (const [name, control] of controlsOf(part)) {
+    const twin = twins.get(name);
+    if (!twin) continue;
+    if (control.matches("input")) twin.checked = control.checked;
+    if (control.matches("summary")) twin.parentElement.open = control.parentElement.open;
+    if (control === document.activeElement) focused = twin;
+  }
+  if (fresh.isEqualNode(part)) return;
+  part.replaceWith(fresh);
+  focused?.focus({ preventScroll: true });
+  showEnds(fresh);
+  document.dispatchEvent(new Event("renewed"));
 }
 
 // A part with data-live is fetched again after that many seconds.
 async function refresh() {
-  let part;
-  while ((part = document.querySelector("[data-live]"))) {
-    await pause(part.dataset.live * 1000);
+  let parts;
+  while ((parts = all("[data-live]")).length) {
+    await pause(Math.min(...parts.map((part) => part.dataset.live)) * 1000);
     while (document.hidden) await pause(500);
     const html = await ask(location.href);
-    const fresh = html && parsed(html).getElementById(part.id);
-    if (fresh && !fresh.isEqualNode(part) && !isInUse(part)) {
-      part.replaceWith(fresh);
-      showEnds(fresh);
+    const page = html && parsed(html);
+    for (const part of page ? parts : []) {
+      const fresh = page.getElementById(part.id);
+      if (fresh && !isInUse(part)) renew(part, fresh);
     }
   }
 }

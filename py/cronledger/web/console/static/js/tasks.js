@@ -32,4 +32,5 @@ document.addEventListener("change", ({ target }) => {
 });
 
 addEventListener("pageshow", countChosen);
+document.addEventListener("renewed", countChosen);
 all("[data-previews]").forEach(previewSchedule);
