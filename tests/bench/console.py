@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from statistics import median
 
 import requests
@@ -22,7 +22,7 @@ FILTERED = (
         for query in "search=job5 state=failing sort=next sort=last page=9".split()
     ),
     *(f"/runs?{query}" for query in "state=failed state=active state=unfinished task=5".split()),
-    f"/runs?day={date.today() - timedelta(13)}",
+    f"/runs?day={datetime.now(UTC).date() - timedelta(13)}",
     "/scripts?path=owner_repo",
 )
 

@@ -18,7 +18,9 @@ _HISTORY = """
         n % {tasks} + 1, 1, 'schedule', 1, 1, at, at,
         case n % 31 when 0 then 'failed' else 'succeeded' end, 'node:1:a', at, at + 900,
         case n % 31 when 0 then 1 else 0 end
-    from (select n, now_ms - ({runs} - n + 1) * cast({apart_ms} as bigint) as at from counted, clock) t
+    from (
+        select n, now_ms - ({runs} - n + 1) * cast({apart_ms} as bigint) as at from counted, clock
+    ) t
 """
 
 

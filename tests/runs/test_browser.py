@@ -13,9 +13,11 @@ printf '1%%\r'; until [[ -e go ]]; do sleep 0.05; done
 printf '100%%\n\033[31m账号已失效\033(B\033[m\n'; exit 1
 """
 END_IS_IN_SIGHT = """() => {
-  const log = document.getElementById("log"), bar = document.querySelector(".bar").getBoundingClientRect();
+  const log = document.getElementById("log");
+  const bar = document.querySelector(".bar").getBoundingClientRect();
   const floor = bar.width === innerWidth ? bar.top : innerHeight;
-  return log.scrollHeight - log.scrollTop - log.clientHeight < 2 && log.getBoundingClientRect().bottom <= floor;
+  return log.scrollHeight - log.scrollTop - log.clientHeight < 2
+    && log.getBoundingClientRect().bottom <= floor;
 }"""
 
 
@@ -39,7 +41,7 @@ def test_from_a_failure_to_its_line(cli, data, me):
 
     # Neither the focus nor a tick holds a live part still, and both outlast its renewal.
     expect(run.locator("#run .state")).to_have_class("state is-bad")
-    assert run.locator("#log").text_content().endswith("line 79\n100%\n账号已失效\n")
+    expect(run.locator("#log")).to_contain_text("line 79\n100%\n账号已失效\n")
     assert run.evaluate(END_IS_IN_SIGHT)
     run.close()
     expect(page.locator(".strip .bad")).to_have_count(1)
@@ -62,9 +64,7 @@ def test_from_a_failure_to_its_line(cli, data, me):
         answer = route.fetch()
         further = f'<a data-goes-on href="{route.request.url}&amp;run=1"></a>'
         html = re.sub('(?s)<li class="row">.*</li>', "", answer.text())
-        route.fulfill(
-            response=answer, body=html.replace('role="status">', f'role="status">{further}')
-        )
+        route.fulfill(response=answer, body=re.sub('(id="search-end".*>)', rf"\1{further}", html))
 
     page.route("**/search?text=line", cut_short)
     me.go(f"{P}/runs/search?text=line")

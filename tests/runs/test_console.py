@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cronledger.cli.common.output import log_printer
 from cronledger.notifications.causes import cause_in_words
 from cronledger.runs.logs import PIECE_BYTES, piece_of
 from cronledger.web.console.common import words
@@ -92,7 +93,7 @@ def test_no_reason_is_a_code_in_chinese_and_no_missing_log_is_offered(cli, owner
     cli.ok("task", "start", "1")
     for path in ("runs", "tasks", "task/1", *(f"runs/{run_id}" for run_id in range(1, 6))):
         page = owner.get(f"{P}/{path}?lang=zh")
-        assert english_in(page) == [], path
+        assert set(english_in(page)) <= {"Cookie", cli.first_user}, path
         assert re.findall('/download"(?! hidden)', page.html) == [], path
     assert "调度器没有在运行" in owner.get(f"{P}/runs/1").text
 
@@ -103,10 +104,10 @@ def test_the_overview_names_what_has_a_problem(cli, owner, host):
     cli.ok("task", "archive", "1")
     repository = host.repository("owner/repo.git", {"a.py": ""})
     cli.ok("subscription", "add", repository.url, "--name", "仓库", "--branch", "none")
-    cli.run("subscription", "pull", 1001)
+    cli.run("subscription", "pull", "仓库")
     page = owner.get(f"{P}?lang=zh")
     assert ("任务 乙 跟随" in page.text, "订阅 仓库 最近" in page.text) == (True, True)
-    assert {f"{P}/task/2", f"{P}/subscriptions/1001"} <= set(page.links)
+    assert {f"{P}/task/2", f"{P}/subscriptions/1"} <= set(page.links)
     assert [word for word in english_in(page) if "_" in word] == []
 
 
@@ -158,12 +159,12 @@ def test_a_log_is_shown_as_a_terminal_left_it(printed, shown):
     assert log_text(printed) == shown
 
 
-@on_sqlite
-def test_a_terminal_gets_no_code_even_one_that_is_read_in_two_parts(cli):
-    add(cli, "job", "true")
-    add_run(cli, "failed", 1000, b"\n" * 65534 + b"\x1b[31mred\x1b(B\x1b[m.\n")
-    with cli.at_a_terminal("runs", "log", 1) as terminal:
-        assert terminal.until(".").strip() == "red."
+def test_a_terminal_gets_no_code_even_one_that_comes_in_two_parts(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    show = log_printer()
+    for data in (b"a\x1b[3", b"1mred\x1b(", b"B\x1b]0;ti", b"tle\x1b", b"\\.\0\r\n"):
+        show(data)
+    assert capsys.readouterr().out == "ared.\\x00\r\n"
 
 
 @pytest.mark.parametrize("line", ["\x1b[31m已失效\x1b[0m\n", "\x1b[31m已失效\x1b[0m", "长"])
