@@ -1,6 +1,7 @@
 """Tasks and their runs."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -193,7 +194,7 @@ def test_the_overview_says_how_things_are_in_both_languages(cli, owner, data):
 def test_runs_are_filtered_paged_and_stopped(cli, owner):
     def found(query):
         links = owner.get(f"{P}/runs?{query}").links
-        return [int(link.rpartition("/")[2]) for link in links if "/runs/" in link]
+        return [int(link.rpartition("/")[2]) for link in links if re.search(r"/runs/\d", link)]
 
     add(cli, "old", "true", "--schedule", "0 0 1 1 *")
     add(cli, "bad", "false")
