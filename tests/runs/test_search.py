@@ -4,6 +4,7 @@ import re
 import tracemalloc
 from html import unescape
 
+import psycopg
 import pytest
 
 from cronledger.runs import search
@@ -140,3 +141,16 @@ def test_the_pages_filters_take_whole_days(owner, three_days):
     assert "cookie &lt;b&gt;<mark>已失效</mark> b" in page("").html
     wrong = ("since=soon", "until=9999-12-31", "since=2026-01-03&until=2026-01-01", "task=none")
     assert [page(query).status for query in wrong] == [400, 400, 400, 404]
+
+
+@pytest.mark.only("postgres")
+def test_the_store_lists_no_runs_to_search_for_a_login_without_a_role(cli, three_days):
+    def count():
+        listed = "select count(*) from ql3.runs_to_search('default', null, null, null, null, 9)"
+        with psycopg.connect(cli.as_user("ann")[1]) as session:
+            return session.execute(listed).fetchone()[0]
+
+    cli.ok("user", "add", "ann")
+    assert count() == 0
+    cli.ok("role", "grant", "ann", "operator")
+    assert count() == 3
