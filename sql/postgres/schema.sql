@@ -1450,21 +1450,85 @@ CREATE VIEW ql3.audit_trail AS
 
 COMMENT ON VIEW ql3.audit_trail IS 'This view shows each audit event, with what it really touched and whose act it was.';
 
-CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) RETURNS SETOF ql3.audit_trail
-    LANGUAGE sql STABLE SECURITY DEFINER
+CREATE FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer, utc_offset_ms bigint DEFAULT 0, since_ms bigint DEFAULT 0, until_ms bigint DEFAULT '9223372036854775807'::bigint, by_subject text DEFAULT NULL::text, of_task text DEFAULT NULL::text, of_kind text DEFAULT NULL::text, unfolded text DEFAULT NULL::text) RETURNS TABLE(event ql3.audit_trail, times bigint, first_at_ms bigint, older_key bigint, things_json text, thing_count bigint, secret_ref text)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
     SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
     AS $_$
-    select * from audit_trail where audit_key = any (array(
-        select audit_key from readable_audit_events
-        where $1 in (select own.project_id from allowed_operations('audit.read') as own)
-          and audit_key < $2 and coalesce(project_id = $1, true)
-        order by audit_key desc limit most
-    ))
-    order by audit_key desc;
-$_$;
+#variable_conflict use_column
+begin
+    if not exists (select from allowed_operations('audit.read') where project_id = $1) then
+        return;
+    end if;
+    return query
+    with matching as not materialized (
+        select
+            audit_key, occurred_at_ms, (occurred_at_ms + utc_offset_ms) / 86400000 as day_no,
+            operation, outcome,
+            -- Nothing that a person did is folded.
+            case
+                when unfolded is not null or strpos(subject_id, '/') = 0 then audit_key::text
+                else coalesce('task/' || by_task, subject_id)
+            end as doer
+        from readable_audit_events
+        where coalesce(project_id = $1, true)
+          and occurred_at_ms >= since_ms and occurred_at_ms < until_ms
+          and (by_subject is null or by_subject = case when by_run is null then subject_id else 'run' end)
+          and (of_task is null or audit_key in (
+              select audit_key from task_events where project_id = $1 and task_id = of_task
+          ))
+          and (
+              of_kind is null or of_kind = 'refused' and outcome <> 'allowed'
+              or operation in (select operation from operation_kinds where kind = of_kind)
+          )
+          and (unfolded is null or operation = unfolded)
+    ),
+    -- The work is bounded by taking only the whole days that the next 3,000 events fall on.
+    days as materialized (
+        select
+            min(day_no) * 86400000 - utc_offset_ms as start_ms,
+            (max(day_no) + 1) * 86400000 - utc_offset_ms as end_ms,
+            case when count(*) = 3000 then min(audit_key) end as last_seen_key
+        from (
+            select day_no, audit_key from matching where audit_key < before_audit_key
+            order by audit_key desc limit 3000
+        ) as next_events
+    ),
+    lines as materialized (
+        select max(audit_key) as audit_key, count(*) as times, min(occurred_at_ms) as first_at_ms
+        from matching
+        where occurred_at_ms >= (select start_ms from days) and occurred_at_ms < (select end_ms from days)
+        group by day_no, doer, operation, outcome having max(audit_key) < before_audit_key
+        order by 1 desc limit most
+    )
+    select
+        row(shown.*)::audit_trail, lines.times, lines.first_at_ms,
+        (
+            select audit_key from matching
+            where audit_key < (select last_seen_key from days)
+              and occurred_at_ms not between (select start_ms from days) and (select end_ms - 1 from days)
+            order by audit_key desc limit 1
+        ),
+        things.listed, things.counted,
+        (select secret_ref::text from environments where audit_key = lines.audit_key)
+    from lines
+    cross join lateral (select * from audit_trail where audit_key = lines.audit_key offset 0) as shown
+    cross join lateral (
+        select (json_agg(json_build_array(item, name)) filter (where place <= 3))::text as listed,
+            count(*) as counted
+        from (
+            select item, min(name) as name, row_number() over (order by item) as place from event_rows
+            where audit_key = lines.audit_key
+              and replace(kind, 'run', 'task') = split_part(shown.operation, '.', 1)
+              and (kind, item) <> ('grant', 'key')  -- the secret with which names are sealed
+            group by item
+        ) as written
+    ) as things
+    order by lines.audit_key desc;
+end $_$;
 
-COMMENT ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) IS 'This function returns a page of the events that the acting user may read, newest first: those of one Project, and those outside any.';
+COMMENT ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer, utc_offset_ms bigint, since_ms bigint, until_ms bigint, by_subject text, of_task text, of_kind text, unfolded text) IS 'This function returns a page of the events that the acting user may read, newest first: those of one Project, and those outside any. What one app, task or node did alike on one day is one row. If a page is short and more events remain, older_key is the next one.';
 
 CREATE FUNCTION ql3.author_writes_code() RETURNS boolean
     LANGUAGE plpgsql STABLE
@@ -9901,6 +9965,64 @@ ALTER TABLE ql3.audit_events ALTER COLUMN audit_key ADD GENERATED BY DEFAULT AS 
     CACHE 1
 );
 
+CREATE VIEW ql3.task_names AS
+ SELECT tasks.project_id,
+    tasks.task_id,
+    task_numbers.number,
+    task_revisions.name,
+    tasks.task_key
+   FROM ((ql3.tasks
+     JOIN ql3.task_revisions USING (task_key, revision))
+     LEFT JOIN ql3.task_numbers USING (task_key));
+
+COMMENT ON VIEW ql3.task_names IS 'This view shows what each task can be called by.';
+
+CREATE VIEW ql3.audit_names WITH (security_barrier='true') AS
+ SELECT named.project_id,
+    named.kind,
+    named.item,
+    named.number,
+    named.name,
+    named.is_removed
+   FROM ( SELECT task_names.project_id,
+            'task'::text AS kind,
+            task_names.task_id AS item,
+            task_names.number,
+            task_names.name,
+            false AS is_removed
+           FROM ql3.task_names
+        UNION ALL
+         SELECT newest.project_id,
+            'subscription'::text,
+            (newest.subscription_id)::text AS subscription_id,
+            newest.subscription_id,
+            COALESCE(newest.name, newest.alias) AS "coalesce",
+            newest.removed
+           FROM ql3.subscription_revisions newest
+          WHERE (newest.revision = ( SELECT max(subscription_revisions.revision) AS max
+                   FROM ql3.subscription_revisions
+                  WHERE ((subscription_revisions.project_id = newest.project_id) AND (subscription_revisions.subscription_id = newest.subscription_id))))
+        UNION ALL
+         SELECT current_bindings.project_id,
+            'user'::text,
+            current_bindings.subject_id,
+            NULL::bigint,
+            current_bindings.subject_id,
+            false
+           FROM ql3.current_bindings
+        UNION ALL
+         SELECT DISTINCT app_revisions.project_id,
+            'app'::text,
+            app_revisions.client_id,
+            NULL::bigint AS int8,
+            app_revisions.name,
+            false
+           FROM ql3.app_revisions) named
+  WHERE (named.project_id = ANY (ARRAY( SELECT allowed_operations.project_id
+           FROM ql3.allowed_operations('audit.read'::text) allowed_operations(project_id, operation))));
+
+COMMENT ON VIEW ql3.audit_names IS 'This view names what the events of the caller''s Projects can be about, also what has been removed since.';
+
 CREATE TABLE ql3.backup_schedules (
     revision integer NOT NULL,
     schedule text,
@@ -13363,6 +13485,25 @@ CREATE VIEW ql3.open_undo AS
 
 COMMENT ON VIEW ql3.open_undo IS 'This view has a row while an undo is open, with the change that it names, if its Project has that.';
 
+CREATE VIEW ql3.operation_kinds AS
+ SELECT named.operation,
+        CASE
+            WHEN (named.operation = ANY (ARRAY['task.run'::text, 'task.start'::text, 'task.stop'::text, 'task.dismiss'::text])) THEN 'runs'::text
+            WHEN (named.word = ANY (ARRAY['run'::text, 'log'::text])) THEN 'runs'::text
+            WHEN (named.word = 'task'::text) THEN 'tasks'::text
+            WHEN (named.word = 'env'::text) THEN 'envs'::text
+            WHEN (named.word = ANY (ARRAY['script'::text, 'hook'::text, 'config'::text, 'library'::text, 'code'::text])) THEN 'scripts'::text
+            WHEN (named.word = ANY (ARRAY['subscription'::text, 'source'::text, 'ql'::text])) THEN 'subscriptions'::text
+            WHEN (named.word = ANY (ARRAY['setting'::text, 'channel'::text, 'notify'::text])) THEN 'settings'::text
+            WHEN (named.word = ANY (ARRAY['user'::text, 'role'::text, 'app'::text, 'grant'::text])) THEN 'access'::text
+            ELSE 'upkeep'::text
+        END AS kind
+   FROM ( SELECT operations.operation,
+            split_part(operations.operation, '.'::text, 1) AS word
+           FROM ql3.operations) named;
+
+COMMENT ON VIEW ql3.operation_kinds IS 'This view sorts the operations into the kinds by which the trail is filtered.';
+
 CREATE VIEW ql3.ordered_libraries AS
  SELECT libraries_to_install.project_id,
     libraries_to_install.kind,
@@ -15214,18 +15355,6 @@ CREATE VIEW ql3.task_code AS
 
 COMMENT ON VIEW ql3.task_code IS 'This view shows all of a revision that decides what runs, with what, and in which sandbox.';
 
-CREATE VIEW ql3.task_names AS
- SELECT tasks.project_id,
-    tasks.task_id,
-    task_numbers.number,
-    task_revisions.name,
-    tasks.task_key
-   FROM ((ql3.tasks
-     JOIN ql3.task_revisions USING (task_key, revision))
-     LEFT JOIN ql3.task_numbers USING (task_key));
-
-COMMENT ON VIEW ql3.task_names IS 'This view shows what each task can be called by.';
-
 CREATE VIEW ql3.task_events AS
  SELECT task.project_id,
     task.task_id,
@@ -17065,8 +17194,8 @@ REVOKE ALL ON FUNCTION ql3.labels_are_canonical(labels_json text) FROM PUBLIC;
 
 GRANT SELECT ON TABLE ql3.audit_trail TO ql3_auditor;
 
-REVOKE ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) FROM PUBLIC;
-GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer) TO ql3_gateway;
+REVOKE ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer, utc_offset_ms bigint, since_ms bigint, until_ms bigint, by_subject text, of_task text, of_kind text, unfolded text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.audit_page(project_id text, before_audit_key bigint, most integer, utc_offset_ms bigint, since_ms bigint, until_ms bigint, by_subject text, of_task text, of_kind text, unfolded text) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.author_writes_code() FROM PUBLIC;
 
@@ -18061,6 +18190,11 @@ GRANT SELECT ON TABLE ql3.attempt_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.attempt_history TO ql3_gateway;
 
+GRANT SELECT ON TABLE ql3.task_names TO ql3_auditor;
+
+GRANT SELECT ON TABLE ql3.audit_names TO ql3_auditor;
+GRANT SELECT ON TABLE ql3.audit_names TO ql3_gateway;
+
 GRANT SELECT ON TABLE ql3.batch_counts TO ql3_automation_manager;
 
 GRANT SELECT ON TABLE ql3.capabilities TO ql3_admin;
@@ -18187,6 +18321,8 @@ GRANT SELECT ON TABLE ql3.notification_log TO ql3_gateway;
 GRANT SELECT ON TABLE ql3.notification_log TO ql3_operator;
 
 GRANT SELECT ON TABLE ql3.notification_pulse TO ql3_runtime;
+
+GRANT SELECT ON TABLE ql3.operation_kinds TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.ordered_libraries TO ql3_runtime;
 
@@ -18417,8 +18553,6 @@ GRANT SELECT ON TABLE ql3.subscription_sandboxes TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.subscription_sandboxes TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.summary_schedules TO ql3_runtime;
-
-GRANT SELECT ON TABLE ql3.task_names TO ql3_auditor;
 
 GRANT SELECT ON TABLE ql3.task_events TO ql3_auditor;
 

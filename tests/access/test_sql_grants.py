@@ -88,7 +88,7 @@ GRANTED = {
         presented_digest secret_digest next_edited_version append_environment may_build_on build_on
         {SUBSCRIBING} request_pulls password_stretching has_passwords open_session end_session
         setup_stage find_setup_link use_setup_link
-        set_password audit_page count_runs put_app {LIBRARIES} {INSTALLING}
+        set_password audit_page audit_names count_runs put_app {LIBRARIES} {INSTALLING}
         begin_channel_test own_password live_sessions own_settings own_secrets
         own_environments own_batches own_schedulers own_clock_fault project_problems
         setting_history channel_overview notification_log
@@ -108,7 +108,8 @@ GRANTED = {
         allowed_operations note_secrets channel_secrets note_ql_act""",
     "ql3_auditor": f"""{EVERY_JOB} {SETTINGS} {POLICY} audit_events adoption_ledger
         ownerless_projects readable_audit_events own_batches subjects store_setup
-        audit_trail task_events task_names subject_events checkpoint_history""",
+        audit_trail task_events task_names subject_events audit_names operation_kinds
+        checkpoint_history""",
     "ql3_monitor": f"""{EVERY_JOB} store_faults find_store_faults living_schedulers clock_fault
         project_health recent_failures ownerless_projects""",
 }

@@ -12,6 +12,7 @@ from tests.bench.daily import RUNS, add_history
 from tests.bench.measure import measure
 from tests.support.git_host import Repository, script
 from tests.support.panels import make_panel
+from tests.support.pasts import write_days_of_reads
 
 REQUESTS, SCRIPTS, PASSWORD = 25, 300, "a password"
 LOG_BYTES = 10 * 2**20
@@ -22,6 +23,7 @@ FILTERED = (
     ),
     *(f"/runs?{query}" for query in "state=failed state=active state=unfinished task=5".split()),
     "/scripts?path=owner_repo",
+    *(f"/audit?{query}" for query in "kind=settings by=run task=5".split()),
 )
 
 
@@ -51,7 +53,15 @@ def filled(targets):
     run("task", "run", "1")
     user = "owner" if targets.engine == "SQLite" else "postgres"
     run("user", "password", user, given=PASSWORD)
+    add_days_of_reads(targets)
     return store, user, commit
+
+
+def add_days_of_reads(targets):
+    """An app has read the Envs every five minutes for a month."""
+    with targets.reader("console") as db:
+        write_days_of_reads(db, targets.engine == "SQLite", 30, 288)
+        db.commit()
 
 
 def paths(commit):

@@ -202,6 +202,7 @@ def plan_of(db, query):
     """Of the very query that the commands run."""
     given = {"project_id": "'p'", "subject_id": "'owner'", "task_id": "'a'", "since_ms": "1"}
     given |= {"until_ms": "2", "by": "'ann'", "subject": "'run/1/a'", "before": "9", "most": "5"}
+    given |= {"kind": "null", "unfolded": "null", "utc_offset_ms": "0"}
     (statement,) = engine_queries(db.engine)[query]
     statement = re.sub(r"(?<!:):(\w+)", lambda found: given[found[1]], statement)
     if db.engine == "sqlite":
@@ -224,4 +225,5 @@ def plan_of(db, query):
 def test_each_filter_has_an_index(db, query, indexes):
     plan = plan_of(db, query)
     assert [index for index in indexes.split() if index not in plan] == []
-    assert not re.search(WHOLE_READS, plan)
+    # A page sorts its own few lines.
+    assert not re.search(WHOLE_READS, plan.replace("outer USE", "") if "page" in query else plan)

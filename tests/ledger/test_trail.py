@@ -152,5 +152,7 @@ def test_a_scripts_acts_are_shown_as_its_runs(cli, data, owner, repository):
     chinese = f"puller（运行 1，{cli.first_user}）"
     assert chinese in owner.get(f"{P}/subscriptions/1?lang=zh").text
     trail = owner.get(f"{P}/audit").text
-    assert [each for each in (chinese, "已修改密码", "用户 · 锁定登录") if each not in trail] == []
+    assert [
+        each for each in (chinese, "已修改密码", "调度器 因多次输错密码锁定了") if each not in trail
+    ] == []
     assert "run/1" not in trail

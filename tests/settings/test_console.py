@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from cronledger.web.console.common import words
 from tests.support.console_client import P
 
 HOOK = f"{P}/hooks/task_before.sh"
@@ -109,7 +110,8 @@ def test_the_records_name_who_did_what(cli, visitor, panel):
     operator.post(f"{P}/variables/1/value")
     text = operator.get(f"{P}/audit").text
     assert re.search(
-        r"Variables · read row 1 operator .* Denied .* Task · disable 每日问候 operator", text
+        r"operator tried to read the value of \w+ .* Denied .* operator disabled the task 每日问候",
+        text,
     )
     assert cli.result("ledger")["publication_digest"] in operator.get(f"{P}/ledger").text
 
@@ -126,3 +128,12 @@ def test_the_language_is_the_browsers_until_one_is_chosen(owner):
         "Tasks",
         "Tasks",
     ]
+
+
+def test_a_bad_value_marks_its_own_field_whatever_the_setting(owner):
+    shown = owner.get(f"{P}/settings?lang=zh")
+    for name in words.SETTINGS:
+        page = owner.send(f"{P}/settings", shown, **{name: "(坏"})
+        assert re.findall('name="([a-z-]+)"[^>]* aria-invalid', page.html) == [name]
+        assert ("权限范围" in page.about(name)) == (name == "script-scopes")
+        assert name not in page.about(name)

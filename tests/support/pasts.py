@@ -45,3 +45,30 @@ def add_old_log(cli, run_id, size=1):
 def add_versions(cli, count, size=1):
     for number in range(count):
         cli.ok("env", "set", "COOKIE", input=f"{number}:" + "x" * size)
+
+
+def write_days_of_reads(db, is_sqlite, days, each_day):
+    """Round the guards, since only the store's clock may date an event."""
+    event_id = "'00000000-0000-4000-8000-' || (100000000000 + n)"
+    if is_sqlite:
+        (guard,) = db.execute("select sql from sqlite_schema where name = 'audit_events_guard'")
+    db.execute(
+        "drop trigger audit_events_guard" if is_sqlite else "set session_replication_role = replica"
+    )
+    db.execute(f"""
+        insert into audit_events (
+            audit_key, event_id, operation, project_id, subject_id, outcome, reason,
+            occurred_at_ms
+        )
+        with recursive numbers (n) as (
+            select 0 union all select n + 1 from numbers where n + 1 < {days * each_day}
+        )
+        select
+            newest + 1 + n, {event_id if is_sqlite else "gen_random_uuid()"}, 'env.read',
+            'default', case when n % {each_day} = 1 then 'ann' else 'app/default/a' end,
+            'allowed', 'permitted',
+            (10000 + cast(n / {each_day} as bigint)) * 86400000 + n % {each_day}
+        from numbers, (select max(audit_key) as newest from audit_events) as trail
+    """)
+    if is_sqlite:
+        db.execute(*guard)

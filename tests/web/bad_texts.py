@@ -19,7 +19,7 @@ _STATUSES = {
     (303, 400, 303, 303): "POST:notifications.edit",
     (303, 400, 400, 303): "POST:scripts.files.add",
     (400, 400, 400, 200): """
-        GET:(envs.history|envs.rows|runs|scripts.files|tasks.read).listing GET:ledger.audit
+        GET:(envs.history|envs.rows|runs|scripts.files|tasks.read).listing GET:ledger.records.audit
         GET:runs.(log|one) GET:scripts.versions.(changes|history)
     """,
     (400, 400, 400, 404): """
@@ -33,7 +33,7 @@ _STATUSES = {
     (404, 404, 404, 404): """
         GET:subscriptions.pulls.differences POST:subscriptions.pulls.roll_back
         POST:access.apps.(reset|remove) POST:notifications.(test|remove)
-        POST:ledger.undo_.* POST:scripts.libraries.undo_removal
+        POST:ledger.undo.* POST:scripts.libraries.undo_removal
     """,
     (409, 409, 409, 409): "POST:runs.stop POST:subscriptions.pulls.approve",
 }

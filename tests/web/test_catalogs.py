@@ -6,11 +6,13 @@ from string import Formatter
 
 import pytest
 
+from cronledger.ledger.records import KINDS
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.hooks import HOOK_NAMES
 from cronledger.runs.queue import STATES
 from cronledger.web.console.common import words
 from cronledger.web.console.common.language import chinese_pages
+from cronledger.web.console.ledger import acts
 from tests.web.texts import CONSOLE, english_texts
 
 
@@ -35,9 +37,11 @@ def test_no_text_is_translated_twice():
 
 @pytest.mark.only("sqlite")
 def test_every_code_has_a_word(cli):
-    for (operation,) in cli.sql("select operation from operations"):
-        subject, verb = operation.split(".")
-        assert (subject in words.SUBJECTS, verb in words.VERBS) == (True, True), operation
+    operations = {operation for (operation,) in cli.sql("select operation from operations")}
+    assert operations == set(acts.table()["acts"])
+    kinds = {kind for (kind,) in cli.sql("select kind from operation_kinds")}
+    assert kinds | {"refused"} == set(KINDS) == set(words.CHOICES["audit_kind"]) - {""}
+    assert {role for (role,) in cli.sql("select role from role_permissions")} == set(words.ROLES)
     settings = dict(cli.sql("select name, meaning from known_settings"))
     assert set(settings) == set(words.SETTINGS)
     assert settings == {name: str(Phrase(f"meaning_of_{name}")) for name in settings}

@@ -23,7 +23,7 @@ LEAST_ROLE = {
         GET:access.apps.listing GET:ledger.* .*:access.account.* GET:common.assets.*
     """,
     "operator": """
-        .*:tasks.read.* .*:tasks.edit.(edit|bring_back) .*:runs[.].* POST:ledger.undo_tasks
+        .*:tasks.read.* .*:tasks.edit.(edit|bring_back) .*:runs[.].* POST:ledger.undo.of_tasks
         .*:subscriptions.edit.(edit|enable|disable) .*:subscriptions.pulls.(pull|stop)
         POST:tasks.edit.take_pattern
     """,

@@ -1,12 +1,27 @@
 """The audit trail and the ledger of batches. Everywhere means in each of the reader's Projects."""
 
 from collections.abc import Iterator
-from typing import TypedDict, cast
+from typing import NamedTuple, TypedDict, cast
 
 from cronledger.ledger.actors import RunAct
 from cronledger.model.errors.refusal import Refusal
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, authorize_anywhere
+
+# Those of the view operation_kinds, and one for every refusal.
+KINDS = (
+    "tasks",
+    "runs",
+    "envs",
+    "scripts",
+    "subscriptions",
+    "settings",
+    "access",
+    "upkeep",
+    "refused",
+)
+_LARGEST = 2**63 - 1
+_PAGE = 40
 
 
 class AuditEvent(RunAct):
@@ -49,34 +64,42 @@ class Batch(TypedDict):
     created_at_ms: int
 
 
-def audit_trail(
-    actor: Actor,
-    *,
-    everywhere: bool,
-    since_ms: int | None = None,
-    until_ms: int | None = None,
-    subject: str | None = None,
-    task: str | None = None,
-) -> Iterator[AuditEvent]:
+class AuditFilter(NamedTuple):
     """From `since_ms` to just before `until_ms`. A task is one of the actor's Project."""
-    if since_ms is not None and until_ms is not None and since_ms >= until_ms:
-        raise Refusal("audit_period_empty")
-    everywhere = everywhere and task is None
+
+    since_ms: int = 0
+    until_ms: int = _LARGEST
+    subject: str | None = None
+    task: str | None = None
+    kind: str | None = None
+
+
+def audit_trail(actor: Actor, wanted: AuditFilter, *, everywhere: bool) -> Iterator[AuditEvent]:
+    everywhere = everywhere and wanted.task is None
     if everywhere:
         authorize_anywhere(actor, "audit.read")
     else:
-        authorize(actor, "audit.read", task)
-    query = "audit_trail" if subject is None else "audit_trail_of_subject"
+        authorize(actor, "audit.read", wanted.task)
+    query = "audit_trail" if wanted.subject is None else "audit_trail_of_subject"
     rows = actor.store.rows(
-        query if task is None else "audit_trail_of_task",
+        query if wanted.task is None else "audit_trail_of_task",
         project_id=None if everywhere else actor.project_id,
-        subject_id=actor.subject_id,
-        since_ms=since_ms or 0,
-        until_ms=2**63 - 1 if until_ms is None else until_ms,
-        by=subject,
-        task_id=None if task is None else _task_id(actor, task),
+        **_parameters(actor, wanted),
     )
     return map(_event, rows)
+
+
+def _parameters(actor: Actor, wanted: AuditFilter) -> Row:
+    if wanted.since_ms >= wanted.until_ms:
+        raise Refusal("audit_period_empty")
+    return {
+        "subject_id": actor.subject_id,
+        "since_ms": wanted.since_ms,
+        "until_ms": wanted.until_ms,
+        "by": wanted.subject,
+        "task_id": None if wanted.task is None else _task_id(actor, wanted.task),
+        "kind": wanted.kind,
+    }
 
 
 def _event(row: Row) -> AuditEvent:
@@ -91,11 +114,39 @@ def _task_id(actor: Actor, task: str) -> str:
     return str(found[0]["task_id"])
 
 
-def audit_page(actor: Actor, before: int, most: int) -> list[Row]:
-    """The newest first, from before this audit_key."""
-    authorize(actor, "audit.read")
-    who = {"project_id": actor.project_id, "subject_id": actor.subject_id}
-    return list(actor.store.rows("audit_page", before=before, most=most, **who))
+class AuditPage(NamedTuple):
+    lines: list[Row]
+    next_before: int | None
+
+
+def audit_page(
+    actor: Actor,
+    wanted: AuditFilter,
+    utc_offset_ms: int,
+    *,
+    before: int | None,
+    unfolded: str | None,
+) -> AuditPage:
+    """The newest first, from before this audit_key. `unfolded` lists each event of an operation."""
+    authorize(actor, "audit.read", wanted.task)
+    rows = actor.store.rows(
+        "audit_page",
+        project_id=actor.project_id,
+        before=before or _LARGEST,
+        most=_PAGE + 1,
+        utc_offset_ms=utc_offset_ms,
+        unfolded=unfolded,
+        **_parameters(actor, wanted),
+    )
+    if not (lines := list(rows)):
+        return AuditPage([], None)
+    next_key = lines.pop()["audit_key"] if len(lines) > _PAGE else lines[0]["older_key"]
+    return AuditPage(lines, next_key and next_key + 1)
+
+
+def audit_names(actor: Actor, kind: str) -> list[Row]:
+    """Of the Project's tasks, subscriptions, users or apps, with those that have been removed."""
+    return list(actor.store.rows("audit_names", project_id=actor.project_id, kind=kind))
 
 
 def ledger(actor: Actor, *, everywhere: bool = False) -> Iterator[Batch]:

@@ -125,9 +125,10 @@ def set_settings(
         for name, (value, secret) in changes.items():
             if secret_store and secret:
                 keep_secret(actor, secret_store, event, name, secret)
-            actor.store.call(
-                "put_setting", name=name, value=value, after_revision=revisions.get(name)
-            )
+            with _refusing(name):
+                actor.store.call(
+                    "put_setting", name=name, value=value, after_revision=revisions.get(name)
+                )
     return event["event_id"] if event["is_kept"] else None
 
 
@@ -149,8 +150,12 @@ def _changes(
 
 @contextmanager
 def _refusing(name: str) -> Iterator[None]:
+    """Each refusal says which setting it is about, so that a form can mark that field."""
     try:
         yield
+    except Refusal as refusal:
+        refusal.details["field"] = name
+        raise
     except (ValueError, CronError) as error:
         raise Refusal("setting_invalid", name=name, cause=error) from None
 
@@ -161,7 +166,8 @@ def checked_value(actor: Actor, name: str, text: str | None) -> str | None:
     if name not in kinds:
         raise Refusal("setting_is_known")
     if kinds[name] == "pattern" and text is not None:
-        return checked_pattern(text)
+        with _refusing(name):
+            return checked_pattern(text)
     return None if text is None else _stored(name, kinds[name], text.strip())
 
 

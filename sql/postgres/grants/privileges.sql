@@ -284,8 +284,10 @@ grant execute on function
     ql3.allowed_fence, ql3.record_refusal, ql3.acting_subject, ql3.allowed_operations
 to ql3_auditor;
 
-grant select on ql3.audit_trail, ql3.task_events, ql3.task_names, ql3.subject_events
+grant select on ql3.audit_trail, ql3.task_events, ql3.task_names, ql3.subject_events,
+    ql3.operation_kinds
 to ql3_auditor;
+grant select on ql3.audit_names to ql3_auditor, ql3_gateway;
 
 -- Notifications. Only whoever made a claim knows its word.
 grant select on ql3.channel_overview, ql3.notification_log

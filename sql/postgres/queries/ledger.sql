@@ -15,6 +15,10 @@ select * from record_refusal(:event_id, :operation, :project_id, :target);
 select * from readable_audit_events
 where coalesce(project_id = :project_id, true)
   and occurred_at_ms >= :since_ms and occurred_at_ms < :until_ms
+  and (
+      :kind::text is null or :kind = 'refused' and outcome <> 'allowed'
+      or operation in (select operation from operation_kinds where kind = :kind)
+  )
 order by audit_key;
 
 -- name: audit_trail_of_subject
@@ -23,6 +27,10 @@ where coalesce(project_id = :project_id, true) and audit_key = any (array(
     select audit_key from subject_events
     where subject_id = :by and occurred_at_ms >= :since_ms and occurred_at_ms < :until_ms
 ))
+  and (
+      :kind::text is null or :kind = 'refused' and outcome <> 'allowed'
+      or operation in (select operation from operation_kinds where kind = :kind)
+  )
 order by audit_key;
 
 -- name: audit_trail_of_task
@@ -32,20 +40,27 @@ where audit_key = any (array(
 ))
   and coalesce(subject_id = :by, true)
   and occurred_at_ms >= :since_ms and occurred_at_ms < :until_ms
+  and (
+      :kind::text is null or :kind = 'refused' and outcome <> 'allowed'
+      or operation in (select operation from operation_kinds where kind = :kind)
+  )
 order by audit_key;
 
 -- name: audit_task
 -- A task by its id, its number or its name, archived or not.
-select task_id, name from task_names
-where project_id = :project_id and :task in (task_id, cast(number as text), name)
-order by task_id = :task desc, cast(number as text) = :task desc, task_id limit 2;
+select item as task_id, name from audit_names
+where project_id = :project_id and kind = 'task' and :task in (item, cast(number as text), name)
+order by item = :task desc, cast(number as text) = :task desc, item limit 2;
+
+-- name: audit_names
+select item, number, name, is_removed from audit_names
+where project_id = :project_id and kind = :kind order by name;
 
 -- name: audit_page
-select event.*, (
-    select name from current_tasks
-    where project_id = :project_id and task_id = target and starts_with(event.operation, 'task.')
-) as task_name
-from audit_page(:project_id, :before, :most) as event order by audit_key desc;
+select (event).*, times, first_at_ms, older_key, things_json, thing_count, secret_ref
+from audit_page(
+    :project_id, :before, :most, :utc_offset_ms, :since_ms, :until_ms, :by, :task_id, :kind, :unfolded
+);
 
 -- name: run_actor
 select * from run_actor(:subject);

@@ -111,21 +111,6 @@ comment on view readable_audit_events is
     'Project. Whoever may list the users sees all of the latter, and the refusals that name a '
     'Project which is not there. It is no barrier, so it is only for those who may read audit_trail.';
 
-create function audit_page(project_id text, before_audit_key bigint, most integer)
-returns setof audit_trail
-language sql stable security definer set search_path = ql3, pg_temp set jit = off as $$
-    select * from audit_trail where audit_key = any (array(
-        select audit_key from readable_audit_events
-        where $1 in (select own.project_id from allowed_operations('audit.read') as own)
-          and audit_key < $2 and coalesce(project_id = $1, true)
-        order by audit_key desc limit most
-    ))
-    order by audit_key desc;
-$$;
-comment on function audit_page is
-    'This function returns a page of the events that the acting user may read, newest first: those '
-    'of one Project, and those outside any.';
-
 create function run_actor(subject_id text)
 returns table (by_task text, by_task_name text, by_run bigint, started_by text, started_by_run bigint)
 language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off as $$

@@ -50,3 +50,128 @@ from (
 ) as filed;
 comment on view subject_events is
     'This view lists the events of each subject, as attributed_events names it.';
+
+create view operation_kinds as
+select operation, case
+    when operation in ('task.run', 'task.start', 'task.stop', 'task.dismiss') then 'runs'
+    when word in ('run', 'log') then 'runs'
+    when word = 'task' then 'tasks'
+    when word = 'env' then 'envs'
+    when word in ('script', 'hook', 'config', 'library', 'code') then 'scripts'
+    when word in ('subscription', 'source', 'ql') then 'subscriptions'
+    when word in ('setting', 'channel', 'notify') then 'settings'
+    when word in ('user', 'role', 'app', 'grant') then 'access'
+    else 'upkeep'
+end as kind
+from (select operation, split_part(operation, '.', 1) as word from operations) as named;
+comment on view operation_kinds is
+    'This view sorts the operations into the kinds by which the trail is filtered.';
+
+create view audit_names with (security_barrier) as
+select * from (
+    select project_id, 'task' as kind, task_id as item, number, name, false as is_removed
+    from task_names
+    union all
+    select project_id, 'subscription', cast(subscription_id as text), subscription_id,
+        coalesce(name, alias), removed
+    from subscription_revisions as newest
+    where revision = (
+        select max(revision) from subscription_revisions
+        where project_id = newest.project_id and subscription_id = newest.subscription_id
+    )
+    union all
+    select project_id, 'user', subject_id, null, subject_id, false from current_bindings
+    union all
+    select distinct project_id, 'app', client_id, null::bigint, name, false from app_revisions
+) as named
+where project_id = any (array(select project_id from allowed_operations('audit.read')));
+comment on view audit_names is
+    'This view names what the events of the caller''s Projects can be about, also what has been '
+    'removed since.';
+
+create function audit_page(
+    project_id text, before_audit_key bigint, most integer, utc_offset_ms bigint default 0,
+    since_ms bigint default 0, until_ms bigint default 9223372036854775807, by_subject text default null,
+    of_task text default null, of_kind text default null, unfolded text default null
+)
+returns table (
+    event audit_trail, times bigint, first_at_ms bigint, older_key bigint, things_json text,
+    thing_count bigint, secret_ref text
+)
+language plpgsql stable security definer set search_path = ql3, pg_temp set jit = off
+set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+begin
+    if not exists (select from allowed_operations('audit.read') where project_id = $1) then
+        return;
+    end if;
+    return query
+    with matching as not materialized (
+        select
+            audit_key, occurred_at_ms, (occurred_at_ms + utc_offset_ms) / 86400000 as day_no,
+            operation, outcome,
+            -- Nothing that a person did is folded.
+            case
+                when unfolded is not null or strpos(subject_id, '/') = 0 then audit_key::text
+                else coalesce('task/' || by_task, subject_id)
+            end as doer
+        from readable_audit_events
+        where coalesce(project_id = $1, true)
+          and occurred_at_ms >= since_ms and occurred_at_ms < until_ms
+          and (by_subject is null or by_subject = case when by_run is null then subject_id else 'run' end)
+          and (of_task is null or audit_key in (
+              select audit_key from task_events where project_id = $1 and task_id = of_task
+          ))
+          and (
+              of_kind is null or of_kind = 'refused' and outcome <> 'allowed'
+              or operation in (select operation from operation_kinds where kind = of_kind)
+          )
+          and (unfolded is null or operation = unfolded)
+    ),
+    -- The work is bounded by taking only the whole days that the next 3,000 events fall on.
+    days as materialized (
+        select
+            min(day_no) * 86400000 - utc_offset_ms as start_ms,
+            (max(day_no) + 1) * 86400000 - utc_offset_ms as end_ms,
+            case when count(*) = 3000 then min(audit_key) end as last_seen_key
+        from (
+            select day_no, audit_key from matching where audit_key < before_audit_key
+            order by audit_key desc limit 3000
+        ) as next_events
+    ),
+    lines as materialized (
+        select max(audit_key) as audit_key, count(*) as times, min(occurred_at_ms) as first_at_ms
+        from matching
+        where occurred_at_ms >= (select start_ms from days) and occurred_at_ms < (select end_ms from days)
+        group by day_no, doer, operation, outcome having max(audit_key) < before_audit_key
+        order by 1 desc limit most
+    )
+    select
+        row(shown.*)::audit_trail, lines.times, lines.first_at_ms,
+        (
+            select audit_key from matching
+            where audit_key < (select last_seen_key from days)
+              and occurred_at_ms not between (select start_ms from days) and (select end_ms - 1 from days)
+            order by audit_key desc limit 1
+        ),
+        things.listed, things.counted,
+        (select secret_ref::text from environments where audit_key = lines.audit_key)
+    from lines
+    cross join lateral (select * from audit_trail where audit_key = lines.audit_key offset 0) as shown
+    cross join lateral (
+        select (json_agg(json_build_array(item, name)) filter (where place <= 3))::text as listed,
+            count(*) as counted
+        from (
+            select item, min(name) as name, row_number() over (order by item) as place from event_rows
+            where audit_key = lines.audit_key
+              and replace(kind, 'run', 'task') = split_part(shown.operation, '.', 1)
+              and (kind, item) <> ('grant', 'key')  -- the secret with which names are sealed
+            group by item
+        ) as written
+    ) as things
+    order by lines.audit_key desc;
+end $$;
+comment on function audit_page is
+    'This function returns a page of the events that the acting user may read, newest first: those '
+    'of one Project, and those outside any. What one app, task or node did alike on one day is one '
+    'row. If a page is short and more events remain, older_key is the next one.';

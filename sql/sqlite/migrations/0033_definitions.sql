@@ -3547,6 +3547,38 @@ from (
     where asked.operation = 'ql.call'
 ) as filed;
 
+-- This view sorts the operations into the kinds by which the trail is filtered.
+create view operation_kinds as
+select operation, case
+    when operation in ('task.run', 'task.start', 'task.stop', 'task.dismiss') then 'runs'
+    when word in ('run', 'log') then 'runs'
+    when word = 'task' then 'tasks'
+    when word = 'env' then 'envs'
+    when word in ('script', 'hook', 'config', 'library', 'code') then 'scripts'
+    when word in ('subscription', 'source', 'ql') then 'subscriptions'
+    when word in ('setting', 'channel', 'notify') then 'settings'
+    when word in ('user', 'role', 'app', 'grant') then 'access'
+    else 'upkeep'
+end as kind
+from (select operation, substr(operation, 1, instr(operation, '.') - 1) as word from operations) as named;
+
+-- This view names what a Project's events can be about, also what has been removed since.
+create view audit_names as
+select project_id, 'task' as kind, task_id as item, number, name, false as is_removed
+from task_names
+union all
+select project_id, 'subscription', cast(subscription_id as text), subscription_id,
+    coalesce(name, alias), removed
+from subscription_revisions as newest
+where revision = (
+    select max(revision) from subscription_revisions
+    where project_id = newest.project_id and subscription_id = newest.subscription_id
+)
+union all
+select project_id, 'user', subject_id, null, subject_id, false from current_bindings
+union all
+select distinct project_id, 'app', client_id, null, name, false from app_revisions;
+
 -- This view lists the operations that change something, each with the operation that undoes it, or
 -- else with the kind of change that has another way back.
 create view ways_back as

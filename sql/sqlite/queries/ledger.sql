@@ -86,6 +86,10 @@ select * from readable_audit_events
 where reader_id = :subject_id and coalesce(project_id = :project_id, true)
   and audit_key between (select first_key from span) and (select last_key from span)
   and +occurred_at_ms >= :since_ms and +occurred_at_ms < :until_ms
+  and (
+      :kind is null or :kind = 'refused' and outcome <> 'allowed'
+      or operation in (select operation from operation_kinds where kind = :kind)
+  )
 order by audit_key;
 
 -- name: audit_trail_of_subject
@@ -94,6 +98,10 @@ where reader_id = :subject_id and coalesce(project_id = :project_id, true) and a
     select audit_key from subject_events
     where subject_id = :by and occurred_at_ms >= :since_ms and occurred_at_ms < :until_ms
 )
+  and (
+      :kind is null or :kind = 'refused' and outcome <> 'allowed'
+      or operation in (select operation from operation_kinds where kind = :kind)
+  )
 order by audit_key;
 
 -- name: audit_trail_of_task
@@ -103,6 +111,10 @@ where reader_id = :subject_id and audit_key in (
 )
   and coalesce(subject_id = :by, true)
   and +occurred_at_ms >= :since_ms and +occurred_at_ms < :until_ms
+  and (
+      :kind is null or :kind = 'refused' and outcome <> 'allowed'
+      or operation in (select operation from operation_kinds where kind = :kind)
+  )
 order by audit_key;
 
 -- name: audit_task
@@ -111,14 +123,80 @@ select task_id, name from task_names
 where project_id = :project_id and :task in (task_id, cast(number as text), name)
 order by task_id = :task desc, cast(number as text) = :task desc, task_id limit 2;
 
+-- name: audit_names
+select item, number, name, is_removed from audit_names
+where project_id = :project_id and kind = :kind order by name;
+
 -- name: audit_page
-select event.*, (
-    select name from task_names
-    where project_id = event.project_id and task_id = target and operation glob 'task.*'
-) as task_name
-from readable_audit_events as event
-where reader_id = :subject_id and audit_key < :before and coalesce(project_id = :project_id, true)
-order by audit_key desc limit :most;
+-- What one app, task or node did alike on one day is one row. If a page is short and more events
+-- remain, older_key is the next one.
+with matching as not materialized (
+    select
+        audit_key, occurred_at_ms, (occurred_at_ms + :utc_offset_ms) / 86400000 as day_no,
+        operation, outcome,
+        -- Nothing that a person did is folded.
+        case
+            when :unfolded is not null or instr(subject_id, '/') = 0 then audit_key
+            else coalesce('task/' || by_task, subject_id)
+        end as doer
+    from readable_audit_events
+    where reader_id = :subject_id and coalesce(project_id = :project_id, true)
+      and +occurred_at_ms >= :since_ms and +occurred_at_ms < :until_ms
+      and (:by is null or :by = iif(by_run is null, subject_id, 'run'))
+      and (:task_id is null or audit_key in (
+          select audit_key from task_events where project_id = :project_id and task_id = :task_id
+      ))
+      and (
+          :kind is null or :kind = 'refused' and outcome <> 'allowed'
+          or operation in (select operation from operation_kinds where kind = :kind)
+      )
+      and (:unfolded is null or operation = :unfolded)
+),
+-- The work is bounded by taking only the whole days that the next 3,000 events fall on.
+days as materialized (
+    select
+        min(day_no) * 86400000 - :utc_offset_ms as start_ms,
+        (max(day_no) + 1) * 86400000 - :utc_offset_ms as end_ms,
+        iif(count(*) = 3000, min(audit_key), null) as last_seen_key
+    from (
+        select day_no, audit_key from matching where audit_key < :before
+        order by audit_key desc limit 3000
+    )
+),
+lines as materialized (
+    select max(audit_key) as audit_key, count(*) as times, min(occurred_at_ms) as first_at_ms
+    from matching
+    where occurred_at_ms >= (select start_ms from days) and occurred_at_ms < (select end_ms from days)
+    group by day_no, doer, operation, outcome having max(audit_key) < :before
+    order by 1 desc limit :most
+)
+select
+    shown.*, times, first_at_ms,
+    (
+        select audit_key from matching
+        where audit_key < (select last_seen_key from days)
+          and occurred_at_ms not between (select start_ms from days) and (select end_ms - 1 from days)
+        order by audit_key desc limit 1
+    ) as older_key,
+    (
+        select json_group_array(json_array(item, name)) from (
+            select item, min(name) as name from (
+                select kind, item, name from event_rows where audit_key = shown.audit_key limit -1
+            )
+            where shown.operation glob replace(kind, 'run', 'task') || '.*'
+              and (kind, item) <> ('grant', 'key')  -- the secret with which names are sealed
+            group by item limit 3
+        )
+    ) as things_json,
+    (
+        select count(distinct item) from (
+            select kind, item from event_rows where audit_key = shown.audit_key limit -1
+        )
+        where shown.operation glob replace(kind, 'run', 'task') || '.*' and (kind, item) <> ('grant', 'key')
+    ) as thing_count,
+    (select secret_ref from environments where audit_key = shown.audit_key) as secret_ref
+from lines cross join audit_trail as shown on shown.audit_key = lines.audit_key
+order by lines.audit_key desc;
 
 -- name: run_actor
 select by_task, by_task_name, by_run, started_by, started_by_run from audit_trail

@@ -83,6 +83,7 @@ def _detail(event: Record) -> object:
     type=NAME,
     help="Only what touched this task, or its script did: its id, number or name.",
 )
+@click.option("--kind", type=click.Choice(records.KINDS), help="Only events of this kind.")
 @json_option
 @pass_options
 def audit(
@@ -91,6 +92,7 @@ def audit(
     until: str | None,
     subject: str | None,
     task: str | None,
+    kind: str | None,
 ) -> None:
     """List who asked for what, and what the policy decided.
 
@@ -107,13 +109,12 @@ def audit(
             "DETAIL": _detail,
         }
         now_ms = actor.store.now_ms()
-        events = records.audit_trail(
-            actor,
-            everywhere=not options.project,
-            since_ms=past_instant_ms(since, zone, now_ms) if since else None,
-            until_ms=past_instant_ms(until, zone, now_ms) if until else None,
-            subject=subject,
-            task=task,
-        )
+        period = {
+            name: past_instant_ms(text, zone, now_ms)
+            for name, text in (("since_ms", since), ("until_ms", until))
+            if text
+        }
+        wanted = records.AuditFilter(**period, subject=subject, task=task, kind=kind)
+        events = records.audit_trail(actor, wanted, everywhere=not options.project)
         shorten = ("BY", "PROJECT", "OUTCOME", "DETAIL")
         print_list(events, columns, as_json=options.as_json, shorten=shorten, zone=zone)

@@ -6,7 +6,8 @@
 [fallbacks.KIND]       for a code of that kind which is not declared
 [phrases.KEY]          en and zh: a part of a sentence, such as its {cause}
 
-The console shows console_sentence and console_advice where a language has them.
+The console shows console_sentence and console_advice where a language has them. After the advice it
+offers console_link, which is a page's path within the Project.
 """
 
 from collections.abc import Iterable, Mapping

@@ -9,6 +9,7 @@ from werkzeug.routing import IntegerConverter
 from cronledger.model.errors.catalog import Phrase
 from cronledger.web.bodies import bound_bodies
 from cronledger.web.console.common import (
+    advice,
     assets,
     cookies,
     display,
@@ -19,12 +20,13 @@ from cronledger.web.console.common.errors import answer_errors
 from cronledger.web.console.common.page_guard import PageGuard
 from cronledger.web.console.common.pages import PAGES
 from cronledger.web.console.common.request_context import can, here, url, way_back
+from cronledger.web.console.ledger.acts import operation_label
 from cronledger.web.gateway import Gateway
 
 # Importing a module lists its pages.
 _PAGE_MODULES = """
-    access.account access.apps envs.history envs.rows ledger notifications runs sandboxes
-    access.first_visit
+    access.account access.apps envs.history envs.rows notifications runs sandboxes
+    access.first_visit ledger.records ledger.undo
     scripts.files scripts.versions
     scripts.hooks scripts.libraries settings subscriptions.edit subscriptions.pulls tasks.edit
     tasks.read upkeep
@@ -45,8 +47,9 @@ _IN_TEMPLATES = (
     language.language,
     language.advice_for,
     language.say_phrase,
-    language.say_problem,
-    language.say_refusal,
+    advice.say_problem,
+    advice.say_refusal,
+    operation_label,
     Phrase,
     cookies.form_token,
     cookies.take_notice,

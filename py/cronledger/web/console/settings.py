@@ -9,16 +9,9 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _, say_phrase
 from cronledger.web.console.common.request_context import RequestContext, done, url
-from cronledger.web.console.ledger import undo_of_settings
+from cronledger.web.console.ledger.undo import undo_of_settings
 
 _HISTORY_SHOWN = 10
-_FIELDS = {
-    "timezone_": "timezone",
-    "scopes_": "script-scopes",
-    "console_url_": "console-url",
-    "retry_delay_": "retry-delay",
-    "pattern_": "fail-on",
-}
 
 
 @pages.show("/settings", "task.read")
@@ -30,7 +23,7 @@ def general(context: RequestContext) -> Response:
         {each["name"]: (each["value"] or "") if each["is_set"] else "" for each in settings}
     )
     if form.is_sent:
-        with form.showing_refusals(_FIELDS):
+        with form.showing_refusals():
             form.require_no_edit_between()
             if not form.changed:
                 return done(_("Nothing was different."), url("settings.general"))

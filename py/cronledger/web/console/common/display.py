@@ -11,7 +11,6 @@ from markupsafe import Markup, escape
 from cronledger.ledger.actors import who_did, who_is
 from cronledger.model.pull_schedule import interval_of
 from cronledger.model.text import printable
-from cronledger.web.console.common import words
 from cronledger.web.console.common.language import _, _n, say_phrase
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -46,6 +45,10 @@ def when(instant_ms: int | None, zone: tzinfo | None = None, *, seconds: bool = 
     return Markup(f'<time datetime="{instant.isoformat()}">{day} {clock}</time>')
 
 
+def day(instant_ms: int) -> str:
+    return datetime.fromtimestamp(instant_ms // 1000, g.context.zone).date().isoformat()
+
+
 def duration(ms: int) -> str:
     seconds = max(ms, 0) // 1000
     if seconds < 10:
@@ -78,6 +81,8 @@ def pull_schedule(text: str | None) -> str:
 
 def prose(text: str) -> Markup:
     """Our messages mark a command with backticks."""
+    if isinstance(text, Markup):
+        return text
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
@@ -91,14 +96,11 @@ def log_text(text: str) -> str:
     return code_text(_TERMINAL_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def operation(code: str) -> str:
-    subject, _dot, verb = code.partition(".")
-    if subject in words.SUBJECTS and verb in words.VERBS:
-        return f"{_(words.SUBJECTS[subject])} · {_(words.VERBS[verb])}"
-    return code
-
-
 def who(subject: str, act: Mapping[str, Any] | None = None) -> str:
+    if subject == "cronledger/serve":
+        return _("The scheduler")
+    if subject.startswith("app/"):
+        return _("The app {name}", name=subject.split("/", 2)[-1])
     shown = who_did(act, subject) if act else who_is(g.context.actor.store, subject)
     return shown if isinstance(shown, str) else say_phrase(shown)
 

@@ -6,9 +6,7 @@ from importlib.resources import files
 
 from flask import g, request
 
-from cronledger.model.errors.catalog import Phrase, Said, declared, say
-from cronledger.model.errors.refusal import Refusal
-from cronledger.upkeep.status import Problem
+from cronledger.model.errors.catalog import Phrase, declared
 from cronledger.web.console.common import cookies
 
 LANGUAGES = ("en", "zh")
@@ -45,18 +43,6 @@ def _n(one: str, many: str, count: int, /, **details: object) -> str:
 
 def say_phrase(phrase: Phrase) -> str:
     return phrase.text(language())
-
-
-def say_refusal(refusal: Refusal) -> Said:
-    return refusal.said(language(), in_console=True)
-
-
-def say_problem(problem: Problem) -> Said:
-    code, details = problem["problem"], problem["details"]
-    if "node" not in details:
-        return say("problems", code, details, language())
-    sentence, advice = say("node_problems", code, details, language())
-    return Said(_("{node}: {sentence}", node=details["node"], sentence=sentence), advice)
 
 
 def advice_for(code: str) -> str | None:

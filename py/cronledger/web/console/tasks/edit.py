@@ -16,7 +16,7 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, lines_of, number
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
-from cronledger.web.console.ledger import undo_of_tasks
+from cronledger.web.console.ledger.undo import undo_of_tasks
 
 _FIELDS = {
     "task_name_is_ambiguous": "follows",

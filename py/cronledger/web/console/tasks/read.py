@@ -18,7 +18,7 @@ from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import number, page_number
 from cronledger.web.console.common.language import _, _n
 from cronledger.web.console.common.request_context import RequestContext, done, go_to, render, url
-from cronledger.web.console.ledger import undo_of_tasks
+from cronledger.web.console.ledger.undo import undo_of_tasks
 
 _PAGE, _RUNS_CHARTED, _REVISIONS_SHOWN = 50, 30, 10
 

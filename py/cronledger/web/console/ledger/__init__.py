@@ -1,0 +1,1 @@
+"""The audit trail, undo, and the ledger of adoptions."""

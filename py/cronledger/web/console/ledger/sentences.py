@@ -1,0 +1,135 @@
+"""An audit event as a sentence, with a link to each thing that it names."""
+
+import json
+import re
+from functools import cache, cached_property
+
+from markupsafe import Markup, escape
+
+from cronledger.envs.log_remarks import account_labels
+from cronledger.envs.versions import version_of
+from cronledger.ledger.records import audit_names
+from cronledger.store.base import Row
+from cronledger.web.console.common import display, words
+from cronledger.web.console.common.language import _, _n
+from cronledger.web.console.common.request_context import RequestContext, can, url
+from cronledger.web.console.ledger.acts import about, act_in_words
+
+_NAMED = 3
+_MORE = re.compile(r"(?:, | \()\+([0-9]+)\)?$")  # the end of a target that had no room for all
+_NO_NAME = re.compile(r"/p/.*|[0-9a-f-]{36}")  # a refused page's path, or an undone event
+_PAGE_OF = {
+    "library": "scripts.libraries.listing",
+    "channel": "notifications.listing",
+    "app": "access.apps.listing",
+    "hook": "scripts.hooks.listing",
+}
+
+
+class Sentences:
+    """For one page, which looks up each kind of name once."""
+
+    def __init__(self, context: RequestContext) -> None:
+        self._context = context
+        self.names = cache(lambda kind: audit_names(context.actor, kind))
+
+    def of(self, event: Row) -> Markup:
+        links, count = ([], 0) if event["times"] > 1 else self._things(event)
+        names = Markup(_(", ")).join(links)
+        if count > len(links):
+            names += _n(" and {count} more", " and {count} more", count - len(links))
+        is_done = event["outcome"] == "allowed"
+        act = act_in_words(event["operation"], names, count, is_done=is_done)
+        sentence = _("{who} {did}") if is_done else _("{who} tried to {act}")
+        return escape(sentence).format(who=self._doer(event), did=act, act=act)
+
+    def version_made_by(self, event: Row) -> int | None:
+        """Of the Envs."""
+        return version_of(event["secret_ref"]) if event["times"] == 1 else None
+
+    def _doer(self, event: Row) -> Markup:
+        if not event["by_run"]:
+            return Markup("<b>{}</b>").format(display.who(event["subject_id"], event))
+        task = _link(event["by_task_name"], "tasks.read.one", task=event["by_task"])
+        return escape(_("The script of {task}")).format(task=task)
+
+    def _things(self, event: Row) -> tuple[list[Markup], int]:
+        """What was written under the event, or else what its caller named."""
+        if not (noun := about(event["operation"])):
+            return [], 0
+        if event["thing_count"]:
+            written = json.loads(event["things_json"])
+            return [self._written(noun, *each) for each in written], event["thing_count"]
+        target, *more = _MORE.split(event["claimed_target"] or "")[:2]
+        claims = [target] if noun in ("script", "file", "app") else target.split(", ")
+        links = [link for each in claims if each and (link := self._claimed(noun, each))]
+        return links[:_NAMED], len(links) and len(links) + sum(map(int, more))
+
+    def _written(self, noun: str, item: str, name: str) -> Markup:
+        if noun == "task":
+            return _link(name, "tasks.read.one", task=item)
+        if noun == "user":
+            return self._claimed(noun, item) + _role_in(name)
+        return self._claimed(noun, item)
+
+    def _claimed(self, noun: str, claim: str) -> Markup:
+        """Empty if it names nothing that a reader would know."""
+        kind, _space, number = claim.rpartition("/" if noun == "holder" else " ")
+        is_numbered = number.isascii() and number.isdecimal() and len(number) < 18
+        if is_numbered and (kind or noun) == "run":
+            return _link(_("run {number}", number=number), "runs.one", run_id=int(number))
+        if is_numbered and kind == "row":
+            return self._account(int(number))
+        if noun == "variable" or _NO_NAME.fullmatch(claim):
+            return Markup()
+        if noun == "holder" and not kind:
+            return escape(_("this Project") if claim == "project" else "")
+        if noun == "holder" or (is_numbered and kind == "subscription"):
+            return self._named(kind, number)
+        if noun in ("task", "subscription"):
+            return self._named(noun, claim)
+        if noun == "setting" and claim in words.SETTINGS:
+            return _link(_(words.SETTINGS[claim]), "settings.general", _anchor=f"f-{claim}")
+        if noun == "script":
+            return _link(_code(claim), "scripts.versions.history", path=claim)
+        if noun == "app" and claim.startswith("app/"):
+            claim = claim.split("/", 2)[-1]
+        return _link(_code(claim), _PAGE_OF[noun]) if noun in _PAGE_OF else _code(claim)
+
+    def _named(self, kind: str, key: str) -> Markup:
+        for each in self.names(kind):
+            if key in (each["item"], str(each["number"]), each["name"]):
+                if kind == "task":
+                    return _link(each["name"], "tasks.read.one", task=each["item"])
+                if kind == "subscription" and not each["is_removed"]:
+                    page = "subscriptions.pulls.one"
+                    return _link(each["name"], page, subscription_id=each["number"])
+                return escape(each["name"])
+        return _code(key)
+
+    def _account(self, row_id: int) -> Markup:
+        if row_id not in self._accounts:
+            return Markup()
+        name, remark = self._accounts[row_id]
+        label = _code(name) + (_(" ({remark})", remark=remark) if remark else "")
+        return _link(label, "envs.rows.listing", search=name)
+
+    @cached_property
+    def _accounts(self) -> dict[int, tuple[str, str]]:
+        return account_labels(self._context.actor, self._context.secret_store)
+
+
+def _role_in(name: str) -> str:
+    """A binding's name is "USER: ROLE"."""
+    role = words.ROLES.get(name.rpartition(": ")[2])
+    return _(" ({remark})", remark=_(role)) if role and ": " in name else ""
+
+
+def _code(text: str) -> Markup:
+    return Markup("<code>{}</code>").format(display.code_text(text))
+
+
+def _link(text: str, page: str, **parts: object) -> Markup:
+    if not can(page):
+        return escape(text)
+    return Markup('<a href="{}">{}</a>').format(url(page, **parts), text)
