@@ -1,24 +1,26 @@
 """What a reader of Chinese should not meet on a page: a code of the store's, or English."""
 
 import re
+from functools import cache
 from html.parser import HTMLParser
 
 from cronledger.model.errors.catalog import declared
 from cronledger.web.console.common import words
 from cronledger.web.console.ledger import acts
+from tests.web.texts import english_texts
 
 # Names of products and formats, and what an owner types.
 KNOWN = """
-    cronledger node python shell js py sh ts mjs json yaml url ssh http https api id ip utc npm pip
-    git github cookie cron ql kib mib b s m h d chrome linux apprise webhook english socks landlock
-    vault qlapi dns tls utf crlf kb mb smtp postgresql sqlite root
+    cronledger node python shell js py sh npm pip git cookie cron ql s m h d apprise webhook english
+    bark telegram ntfy client secret root
 """.split()
 _VERBATIM = {"code", "pre", "textarea", "script", "svg", "kbd"}
 _SPOKEN = ("aria-label", "title", "alt")
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:[-_./][A-Za-z0-9]+)*")
-_ADDRESS = re.compile(r"\w+://[!-~]+|[A-Z][a-z]+/[A-Z]\w+")  # or a time zone
+_ADDRESS = re.compile(r"\w+://[!-~]*|[A-Z][a-z]+/[A-Z]\w+")  # or a time zone
 
 
+@cache
 def codes():
     found = {*words.SETTINGS, *words.REASONS, *words.REFUSALS, *acts.table()["acts"]}
     return found | set(declared("errors")) | set(declared("problems"))
@@ -53,12 +55,22 @@ class _Reader(HTMLParser):
 
 
 def foreign_words(html, own=()):
-    """Each with its sentence. `own` are the Latin words that the owner has typed as names."""
+    """The texts that have one. `own` are the Latin words that the owner has typed as names."""
     page, allowed = _Reader(html), {*KNOWN, *map(str.lower, own)}
     found = {
-        f"{word} in {text.strip()[:60]}"
+        " ".join(text.split())[:100]
         for text in page.prose
         for word in _WORD.findall(_ADDRESS.sub("", text))
-        if word.lower() not in allowed
+        if word.lower() not in allowed and _is_foreign(word)
     }
     return found | (set(page.quoted) & codes())
+
+
+def _is_foreign(word):
+    """Names of files, variables and services are not."""
+    return word in codes() or bool(re.fullmatch("[a-z_]+", word)) or word in _english_words()
+
+
+@cache
+def _english_words():
+    return {word for text in english_texts() for word in re.findall(r"[A-Z][a-z]+", text)}

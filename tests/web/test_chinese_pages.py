@@ -20,6 +20,7 @@ from tests.web.foreign_words import foreign_words
 ROUTES = console_app(type("Gateway", (), {"say": print})).url_map.bind("")
 # Names that can only be Latin, and what the example panel has.
 TYPED = "owner first operator phone COOKIE axios a.py b.py owner_repo config.sh".split()
+TYPED += "key access_token text title content".split()  # as the services' own forms name them
 NOT_CRAWLED = """
     common.assets.static_file access.account.log_in access.first_visit.set_up upkeep.home
     tasks.edit.preview runs.log
@@ -65,7 +66,7 @@ def lived_in(cli, data, host, webhook, visitor):
     cli.ok("task", "start", "跟随")
     for setting in ("time-limit 5m", "misfire fire_once", "language zh", "pull-adds-tasks true"):
         cli.ok("setting", "set", *setting.split())
-    cli.ok("undo", "--yes")
+    cli.ok("undo")
     for value in "12":
         cli.ok("env", "set", "COOKIE", "--remark", "大号", input=value)
     cli.ok("env", "get", "COOKIE")
@@ -102,11 +103,11 @@ def shape_of(link, method="GET"):
 
 def test_every_page_and_the_answer_to_every_button(lived_in, owner):
     owner.get(f"{P}?lang=zh")
-    waiting, seen, visits, buttons, found = [P], set(), Counter(), {}, set()
+    waiting, seen, visits, buttons, found = [P], set(), Counter(), {}, {}
 
     def read(page, where):
         if page.headers["Content-Type"].startswith("text/html"):
-            found.update(f"{where}: {each}" for each in foreign_words(page.html, TYPED))
+            found.update(dict.fromkeys(foreign_words(page.html, TYPED), where))
 
     while waiting:
         link = waiting.pop(0).partition("#")[0]
@@ -125,6 +126,6 @@ def test_every_page_and_the_answer_to_every_button(lived_in, owner):
         if name not in ("access.account.log_out", "scripts.libraries.install"):
             answer = owner.post(*button) if isinstance(button, tuple) else owner.post(button)
             read(owner.get(answer.location) if answer.status == 303 else answer, f"POST {name}")
-    assert sorted(found) == []
+    assert not found, "\n".join(f"{where}: {text}" for text, where in found.items())
     every_page = {name for name, method in PAGES if method == "GET"}
     assert every_page - {name for name, *_ in visits} - set(NOT_CRAWLED) == set()

@@ -17,7 +17,7 @@ from cronledger.web.console.ledger.acts import about, act_in_words
 
 _NAMED = 3
 _MORE = re.compile(r"(?:, | \()\+([0-9]+)\)?$")  # the end of a target that had no room for all
-_NO_NAME = re.compile(r"/p/.*|[0-9a-f-]{36}")  # a refused page's path, or an undone event
+_NO_NAME = re.compile(r"/.*|[0-9a-f-]{36}")  # a refused request's path, or an undone event
 _PAGE_OF = {
     "library": "scripts.libraries.listing",
     "channel": "notifications.listing",
