@@ -15066,7 +15066,8 @@ CREATE VIEW ql3.subscription_overview WITH (security_barrier='true') AS
            FROM ql3.subscription_revisions
           WHERE ((subscription_revisions.project_id = head.project_id) AND (subscription_revisions.subscription_id = head.subscription_id) AND subscription_revisions.removed)) AS removals,
     head.created_at_ms AS revised_at_ms,
-    head.gives_default_schedule
+    head.gives_default_schedule,
+    pull.script_count
    FROM ((ql3.subscription_heads head
      LEFT JOIN ql3.last_pulls pull USING (project_id, subscription_id))
      LEFT JOIN ql3.last_attempts last USING (project_id, subscription_id))
@@ -18079,6 +18080,7 @@ GRANT SELECT ON TABLE ql3.change_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.pull_rules TO ql3_operator;
 GRANT SELECT ON TABLE ql3.pull_rules TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.pull_rules TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.stand_in_schedules TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.stand_in_schedules TO ql3_operator;
@@ -18312,10 +18314,12 @@ GRANT SELECT ON TABLE ql3.pulled_file_history TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.ql_filters TO ql3_operator;
 GRANT SELECT ON TABLE ql3.ql_filters TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.ql_filters TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.ql_lines TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.ql_lines TO ql3_operator;
 GRANT SELECT ON TABLE ql3.ql_lines TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.ql_lines TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.readable_audit_events TO ql3_auditor;
 

@@ -94,6 +94,7 @@ GRANTED = {
         setting_history channel_overview notification_log
         app_overview hold_custody own_custody own_health count_store_faults own_holder
         dashboard_tasks dashboard_labels dashboard_runs
+        ql_filters ql_lines pull_rules
         present_keys projects_in_sight""",
     "ql3_runtime": f"""{EVERY_JOB} {NODE} scheduler_pulse schedules triggers store_identity
         {SETTINGS} join_schedulers leave_schedulers admit_runs admit_boot_runs

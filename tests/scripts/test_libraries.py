@@ -35,7 +35,7 @@ def test_the_list(cli):
     assert "`node-mirror`" in cli.ok("deps", "add", "node", "uuid", "-g")
     assert cli.result("deps", "add", "python", "rsa pytz", "a>=2")["status"] == "created"
     assert cli.result("deps", "add", "python", "rsa")["status"] == "existing"
-    cli.refused("library_invalid", "deps", "add", "python", "b", "c; reboot")
+    cli.refused("library_invalid", "deps", "add", "python", "b", "c | reboot")
     assert "list: b." in cli.refused("library_unknown", "deps", "remove", "python", "rsa", "b")
     assert cli.result("deps", "remove", "python", "pytz")["removed"] == ["pytz"]
     assert listed(cli) == [("node", "uuid"), ("python", "a>=2"), ("python", "rsa")]
@@ -275,9 +275,9 @@ def test_run_as(cli, shop):
 
 def test_a_folder_that_is_missing_or_behind_a_link(tmp_path):
     folder = tmp_path / "scripts" / "libraries" / "default"
-    with pytest.raises(Refusal, match="scripts_folder_missing"):
-        folders.install(folder, [], None, print, {})
+    with pytest.raises(Refusal, match="scripts_folder_missing"), folders.held(folder, None, None):
+        pass
     folder.parents[1].mkdir()
     folder.parent.symlink_to(tmp_path)
-    with pytest.raises(Refusal, match="libraries_behind_a_link"):
-        folders.install(folder, [], None, print, {})
+    with pytest.raises(Refusal, match="libraries_behind_a_link"), folders.held(folder, None, None):
+        pass

@@ -10,6 +10,7 @@ from cronledger.panel.libraries import panel_libraries
 from cronledger.panel.reader import checked_source, open_panel
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.scripts.libraries.names import read_entry
+from cronledger.scripts.libraries.typed import read_typed
 from tests.support.panels import add_rows, make_panel
 
 
@@ -48,6 +49,56 @@ def test_an_entry_is_refused_whole_and_tells_no_secret(text):
     with pytest.raises(Refusal, match="library_invalid") as caught:
         read_entry("python", text)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "libraries"),
+    [
+        ("python", "pip install rsa", "python:rsa"),
+        ("python", "$ sudo pip3 install -U x -i https://m.invalid/simple", "python:x"),
+        ("python", "python3 -m pip install “a[b, c]” 'd>=2, <3'", "python:a[b,c] python:d>=2,<3"),
+        ("python", "requests>=2,<3,a[b,c],rsa", "python:requests>=2,<3 python:a[b,c] python:rsa"),
+        ("python", "pip setuptools", "python:pip python:setuptools"),
+        (
+            "python",
+            "\ufeff# 依赖\r\nrsa # it's needed\r\nsix \\\r\n bs4",
+            "python:rsa python:six python:bs4",
+        ),
+        ("node", "axios,crypto-js", "node:axios node:crypto-js"),
+        ("node", "a，b、c；d; e\xa0f\u3000g, h。", " ".join(f"node:{name}" for name in "abcdefgh")),
+        (
+            "node",
+            "npm i -g a@1 && pnpm add -g @b/c; yarn global add d",
+            "node:a@1 node:@b/c node:d",
+        ),
+        ("node", "a,https://h.invalid/b,c.tgz", "node:a node:https://h.invalid/b,c.tgz"),
+        ("node", "docker exec -it qinglong pip install rsa\ngot", "python:rsa node:got"),
+        ("python", "安装依赖：npm install got", "node:got"),
+        ("node", "apk add --no-cache gcc", "system:gcc"),
+    ],
+)
+def test_what_is_typed_means_what_a_person_means(kind, text, libraries):
+    assert [":".join(each) for each in read_typed(kind, text).libraries] == libraries.split()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pip install",
+        "pip uninstall rsa",
+        "six pip install rsa",
+        "pip install -r requirements.txt",
+        "pip install rsa; reboot",
+        "rsa; rm -rf x",
+        "rsa && six",
+        "rsa; python_version<'3.9'",
+        "rsa,-i",
+        "# rsa",
+    ],
+)
+def test_what_is_typed_and_is_no_list_is_refused(text):
+    with pytest.raises(Refusal, match="library_invalid"):
+        read_typed("python", text)
 
 
 def test_a_panels_dependences(tmp_path):

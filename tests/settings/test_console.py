@@ -55,7 +55,7 @@ def test_libraries_are_listed_and_a_removal_is_undone(cli, owner):
         return sorted(each["name"] for each in cli.records("deps", "list"))
 
     path = f"{P}/libraries"
-    assert "shell operators" in owner.send(path, names="a; reboot").about("names")
+    assert "shell operators" in owner.send(path, names="a && reboot").about("names")
     page = owner.save(path, kind="python", names="rsa\r\nrequests>=2.0")
     page = owner.press(page.button("name=requests"))
     assert names() == ["rsa"]

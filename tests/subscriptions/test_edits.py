@@ -37,7 +37,7 @@ def test_an_edit_in_the_console_stays_and_a_change_upstream_is_told(
     cli, owner, pulled, repository, told
 ):
     edit = f"{P}/scripts/edit?path={A}"
-    assert "comes from subscription 1 (acme_daily)" in owner.get(edit).text
+    assert "comes from the subscription acme_daily" in owner.get(edit).text
     owner.save(edit, text="mine\n")
     before = written(cli)
     assert (pull(cli)["edits_kept"], written(cli), told(), problems(cli)) == ([A], before, [], [])

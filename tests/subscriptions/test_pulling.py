@@ -90,9 +90,10 @@ def test_under_review_a_commit_waits_and_tells_once(cli, pulled, repository, web
     before = files_in(pulled)
     assert [pull(cli)["waiting_commit"] for _ in range(2)] == [read, read]
     assert (files_in(pulled), live_tasks(cli)) == (before, list("abc"))
-    assert cli.result("subscription", "diff", 1)["files"] == [
-        {"path": "a.py", "change": "removed"},
-        {"path": "d.py", "change": "added"},
+    files = cli.result("subscription", "diff", 1)["files"]
+    assert [(each["path"], each["change"]) for each in files] == [
+        ("a.py", "removed"),
+        ("d.py", "added"),
     ]
 
     unread = repository.commit({"evil.py": script(name="evil")})
@@ -122,7 +123,7 @@ def test_a_failure_is_told_once_and_shows_until_a_pull_succeeds(cli, pulled, rep
 def test_no_script_where_there_were_several_is_refused(cli, pulled, repository):
     before = files_in(pulled.parent)
     repository.commit(dict.fromkeys(["a.py", "b.py", "c.py"]) | {"README": "gone"})
-    cli.refused("pull_finds_scripts", "subscription", "pull", 1)
+    assert "`README`" in cli.refused("pull_finds_scripts", "subscription", "pull", 1)
     assert (files_in(pulled.parent), live_tasks(cli)) == (before, list("abc"))
 
 

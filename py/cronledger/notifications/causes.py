@@ -5,10 +5,17 @@ import signal
 from collections.abc import Mapping
 from typing import Any
 
-from cronledger.model.errors.catalog import declared
+from cronledger.model.errors.catalog import Phrase, declared
 from cronledger.notifications.parts import parts_in
 
 _CLOSING_DETAIL = re.compile(r"(: |\uff1a)\{cause\}(?=.$)")
+
+
+class Cause(Phrase):
+    """The sentence for a code, in the reader's language."""
+
+    def text(self, language: str) -> str:
+        return cause_in_words(self.key, None, language)
 
 
 def cause_in_words(code: str | None, exit_code: int | None, language: str) -> str:

@@ -15,7 +15,7 @@ from cronledger.model.text import printable
 from cronledger.runtime.launch.stand_ins import NOTIFIERS, has_stand_in
 from cronledger.store.base import Row
 from cronledger.subscriptions.edit import place_of
-from cronledger.subscriptions.fetch.choosing import Choice, Filters, choose
+from cronledger.subscriptions.fetch.choosing import Choice, Unmatched, choose
 from cronledger.subscriptions.fetch.headers import Header, read_header
 from cronledger.subscriptions.fetch.programs import MAX_FILES, Programs
 from cronledger.subscriptions.fetch.repository import Repository
@@ -35,6 +35,8 @@ class Plan:
     file_name: str = ""  # of a single file, by which its header may name it
     taskless: set[str] = field(default_factory=set)  # of another `ql` line, which adds no tasks
     renames: dict[str, tuple[str, int]] = field(default_factory=dict)  # old paths, and likeness
+    unmatched: Sequence[Unmatched] = ()  # of the subscription's own filters
+    has_dependences: bool = False
 
     def content_digest(self, head: Row, rules: Row) -> bytes:
         """Of all that could make a difference to a file or a task."""
@@ -103,13 +105,16 @@ def plan_of(
         return Plan(commit, "", {place: Wanted(entry.blob)}, [place], file_name=place_of(lines[0]))
     plan, choices, with_tasks = Plan(commit, place), [], set()
     for line in lines:
-        filters = Filters(**{name: line.get(name) for name in Filters._fields})
-        choices.append(choose(repository, commit, filters, line["extensions"] or "", programs))
+        choices.append(choose(repository, commit, line, programs))
         if line.get("adds", True):
             with_tasks |= {f"{place}/{file.path}" for file in choices[-1].scripts}
-    together = Choice(*(sorted(set().union(*files)) for files in zip(*choices, strict=True)))
+    together = Choice(
+        sorted({file for choice in choices for file in choice.scripts}),
+        sorted({file for choice in choices for file in choice.dependences}),
+    )
     _lay_out(plan, together if choices[1:] else choices[0], scripts, deps)
     plan.taskless = set(plan.scripts) - with_tasks
+    plan.unmatched, plan.has_dependences = choices[0].unmatched, bool(together.dependences)
     return plan
 
 

@@ -1,13 +1,9 @@
-"""What pulls have left: the differences between their commits, their logs, and their files."""
+"""What pulls have left: their commits, their logs, and their files."""
 
 import json
-import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import IO
+from collections.abc import Sequence
+from contextlib import suppress
 
 from cronledger.keys.home import Home
 from cronledger.keys.private_files import make_private_folder
@@ -21,22 +17,12 @@ from cronledger.store.targets import named
 from cronledger.subscriptions.checkout_updates import remove_checkouts
 from cronledger.subscriptions.edit import remove_subscription
 from cronledger.subscriptions.fetch.programs import Programs
-from cronledger.subscriptions.fetch.repository import EMPTY_TREE, Repository
+from cronledger.subscriptions.fetch.repository import Repository
 from cronledger.subscriptions.install import FileInstaller
 from cronledger.subscriptions.paths import pull_log_path, repository_path
-from cronledger.subscriptions.read import FILE_KIND, earlier_commit, key_of, source_to_fetch
+from cronledger.subscriptions.read import FILE_KIND, key_of, source_to_fetch
 
-_DIFF_SECONDS = 600
-_PIECE_BYTES, _PIECE_LINES = 40_000, 1200
-
-
-def commits_to_compare(actor: Actor, head: Row) -> tuple[str | None, str]:
-    """What waits, against what runs; or else what runs, against what ran before."""
-    if head["waiting_commit"]:
-        return head["commit_id"], head["waiting_commit"]
-    if not head["commit_id"]:
-        raise Refusal("commit_unknown", subscription=head["subscription_id"])
-    return earlier_commit(actor, head), head["commit_id"]
+_GIT_SECONDS = 600
 
 
 def repository_with(
@@ -45,7 +31,7 @@ def repository_with(
     authorize(actor, "script.read", f"subscription {head['subscription_id']}")
     path = repository_path(node_context.home, head)
     make_private_folder(path)
-    repository = Repository(path, Programs(_DIFF_SECONDS, path))
+    repository = Repository(path, Programs(_GIT_SECONDS, path))
     repository.create()
     for commit in filter(None, commits):
         if not repository.has(commit):
@@ -53,53 +39,6 @@ def repository_with(
             is_file = json.loads(head["spec_json"])["kind"] == FILE_KIND
             repository.require(source, commit, is_file=is_file)
     return repository
-
-
-@contextmanager
-def differences(
-    actor: Actor, node_context: NodeContext, head: Row, old: str | None, new: str, *options: str
-) -> Iterator[IO[bytes]]:
-    repository = repository_with(actor, node_context, head, old, new)
-    with repository.diff(old or EMPTY_TREE, new, *options) as output:
-        yield output
-
-
-def piece_of_differences(
-    actor: Actor, node_context: NodeContext, head: Row, old: str | None, new: str, start: int
-) -> tuple[list[str], int | None]:
-    """Some lines from that byte on, and where the next piece begins, if there is one."""
-    with _kept_differences(actor, node_context, head, old, new).open("rb") as output:
-        size = os.fstat(output.fileno()).st_size
-        start = min(start, size)
-        output.seek(start)
-        data = b"".join(output.read(_PIECE_BYTES).splitlines(keepends=True)[:_PIECE_LINES])
-        output.seek(start + len(data))
-        if not data.endswith(b"\n"):  # the rest of the last line
-            data += output.readline(_PIECE_BYTES)
-        end = output.tell()
-        lines = data.decode(errors="replace").removesuffix("\n").split("\n") if data else []
-        return lines, end if end < size else None
-
-
-def _kept_differences(
-    actor: Actor, node_context: NodeContext, head: Row, old: str | None, new: str
-) -> Path:
-    """The last that were read stay in a file, or git would work out all of them for each piece."""
-    authorize(actor, "script.read", f"subscription {head['subscription_id']}")
-    path = repository_path(node_context.home, head) / f"{old or EMPTY_TREE}-{new}.diff"
-    if not path.exists():
-        with (
-            differences(actor, node_context, head, old, new, "--text") as output,
-            NamedTemporaryFile(dir=path.parent) as draft,
-        ):
-            shutil.copyfileobj(output, draft)
-            draft.flush()
-            for earlier in set(path.parent.glob("*.diff")) - {path}:
-                earlier.unlink(missing_ok=True)
-            os.fsync(draft.fileno())
-            with suppress(FileExistsError):  # another request was quicker
-                os.link(draft.name, path)
-    return path
 
 
 def end_dead_pulls(actor: Actor, home: Home) -> None:

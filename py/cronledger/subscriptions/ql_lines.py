@@ -70,7 +70,13 @@ def places_pulled_by(line: str) -> list[str]:
     return places
 
 
-def other_lines(actor: Actor, head: Row) -> list[Row]:
+def filter_lines(actor: Actor, head: Row) -> list[Row]:
+    """All that choose this subscription's files: its own spec, and then its other `ql` lines."""
+    extensions = actor.store.call("pull_rules", **key_of(head))["extensions"]
+    return [json.loads(head["spec_json"]) | {"extensions": extensions}, *_other_lines(actor, head)]
+
+
+def _other_lines(actor: Actor, head: Row) -> list[Row]:
     """The filters of the other lines that still pull into this subscription's folder."""
     used = list(actor.store.rows("ql_filters", **key_of(head)))
     if len(used) < 2:

@@ -38,6 +38,7 @@ class Subscription(TypedDict):
     review: bool
     held: bool
     commit: str | None
+    scripts: int | None  # that the last pull found
     pulled_at_ms: int | None
     waiting_commit: str | None
     activity: str  # idle, queued or running
@@ -77,6 +78,7 @@ def list_subscriptions(actor: Actor) -> Iterator[Subscription]:
                 "review": bool(head["needs_review"]),
                 "held": bool(head["is_held"]),
                 "commit": head["commit_id"],
+                "scripts": head["script_count"],
                 "pulled_at_ms": head["pulled_at_ms"],
                 "waiting_commit": head["waiting_commit"],
                 "activity": head["activity"],

@@ -16,6 +16,7 @@ from cronledger.model.errors.catalog import Phrase, say
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.pull_schedule import checked_schedule
 from cronledger.model.units.instants import local_time
+from cronledger.notifications.causes import Cause
 from cronledger.notifications.send.failures import cause_of
 from cronledger.runs.missed import missed_tasks
 from cronledger.runs.queue import Run, find_run, list_runs, states_of_kind
@@ -30,6 +31,7 @@ from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.readiness import require_ready_but_for_grants
 from cronledger.store.sqlite import SqliteStore
+from cronledger.subscriptions.read import head_named
 from cronledger.tasks.read import TaskCounts, count_tasks, list_tasks
 from cronledger.tasks.records import ListedTask, listed_task
 from cronledger.tasks.selection import Selection
@@ -203,7 +205,9 @@ def _problems_of_work(
                 losses = describe_losses(actor, node_context.secret_store_of(actor.store))
                 yield _problem("accounts_lost", count=found["count"], losses=losses)
             case "pull_failing":
-                yield _problem("pull_failing", id=int(found["subject"]), error=found["code"])
+                failed = _subscription_named(head_named(actor, found["subject"]))
+                cause = Cause(found["code"])
+                yield _problem("pull_failing", **failed, error=found["code"], cause=cause)
             case "followed_task_archived":
                 yield _problem("followed_task_archived", task=found["subject"])
             case "backup_failing":
@@ -215,6 +219,11 @@ def _problems_of_work(
             case code:
                 since = local_time(found["since_ms"], zone) if found["since_ms"] else None
                 yield _problem(code, count=found["count"], since=since)
+
+
+def _subscription_named(head: Row) -> Row:
+    number = head["subscription_id"]
+    return {"id": number, "name": head["name"] or head["alias"] or number}
 
 
 def _hang(actor: Actor, found: Row, since: str) -> Problem:
@@ -261,7 +270,7 @@ def _unreadable_schedules(actor: Actor) -> Iterator[Problem]:
             try:
                 checked_schedule(spec["schedule"])
             except Refusal:
-                yield _problem("pull_schedule_unreadable", id=head["subscription_id"])
+                yield _problem("pull_schedule_unreadable", **_subscription_named(head))
 
 
 def _problems_of_files(actor: Actor, node_context: NodeContext) -> Iterator[Problem]:

@@ -204,11 +204,11 @@ grant select on
     ql3.subscription_overview, ql3.subscription_members,
     ql3.attempt_history, ql3.pull_history, ql3.pull_change_history, ql3.script_history,
     ql3.pulled_file_history, ql3.removed_subscriptions, ql3.checkouts,
-    ql3.pull_schedule_history, ql3.stand_in_schedules
+    ql3.pull_schedule_history, ql3.stand_in_schedules, ql3.ql_lines
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
-grant select on ql3.ql_lines
-to ql3_automation_manager, ql3_operator, ql3_runtime;
-grant select on ql3.pull_move_history, ql3.ql_filters
+grant select on ql3.ql_filters, ql3.pull_rules
+to ql3_operator, ql3_runtime, ql3_gateway;
+grant select on ql3.pull_move_history
 to ql3_operator, ql3_runtime;
 grant execute on function
     ql3.projects_to_pull, ql3.begin_change_set, ql3.put_subscription, ql3.seal_change_set,
@@ -216,7 +216,7 @@ grant execute on function
 to ql3_automation_manager, ql3_operator, ql3_runtime, ql3_gateway;
 grant execute on function ql3.request_pulls
 to ql3_operator, ql3_gateway;
-grant select on ql3.pull_schedules, ql3.pull_rules, ql3.scripts_to_remove, ql3.runs_whose_logs_stay
+grant select on ql3.pull_schedules, ql3.scripts_to_remove, ql3.runs_whose_logs_stay
 to ql3_operator, ql3_runtime;
 grant execute on function
     ql3.begin_pull, ql3.reconcile_pull, ql3.finish_pull, ql3.next_secret_version

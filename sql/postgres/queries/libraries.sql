@@ -4,6 +4,9 @@
 select kind, name from own_libraries_to_install
 where project_id = :project_id order by kind, is_supplied desc, name;
 
+-- name: libraries_and_their_origins
+select kind, name, is_usual from own_libraries_to_install where project_id = :project_id;
+
 -- name: order_usual_libraries
 select * from order_usual_libraries(:event_id, :project_id);
 

@@ -4,6 +4,9 @@
 select kind, name from libraries_to_install
 where project_id = :project_id order by kind, is_supplied desc, name;
 
+-- name: libraries_and_their_origins
+select kind, name, is_usual from libraries_to_install where project_id = :project_id;
+
 -- name: order_usual_libraries
 insert into order_usual_libraries values (:event_id, :subject_id, :project_id);
 select * from audit_events where event_id = :event_id;

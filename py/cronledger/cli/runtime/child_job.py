@@ -79,12 +79,13 @@ def main() -> None:
 
 
 def _install(actor: Actor, node_context: NodeContext, job: Mapping[str, Any]) -> None:
-    from cronledger.scripts.libraries.install import install_list
+    from cronledger.scripts.libraries.install import EVERYTHING, Scope, install_list
 
     if job["is_ordered"]:
         os.nice(10)  # the tasks come first
     # An order never waits, or it would undo what a person is installing.
-    done = install_list(actor, node_context, job["libraries"], say, waits=not job["is_ordered"])
+    waits, scope = not job["is_ordered"], Scope(*job.get("scope", EVERYTHING))
+    done = install_list(actor, node_context, job["libraries"], scope, say, waits=waits)
     for failure in done["failed"]:
         for line in (f"failed: {failure['name']}", *failure["lines"]):
             say(line)

@@ -20,9 +20,17 @@ from cronledger.notifications.causes import library_in_words
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.run_as import account_to_run_as
 from cronledger.scripts.libraries import listing
-from cronledger.scripts.libraries.install import Installed, install_libraries
+from cronledger.scripts.libraries.install import (
+    EVERYTHING,
+    WHAT_IS_LACKING,
+    Installed,
+    Scope,
+    install_libraries,
+)
 from cronledger.scripts.libraries.missing import missing_library
-from cronledger.scripts.libraries.names import KINDS, Kind, Library, read_entry
+from cronledger.scripts.libraries.names import KINDS, Kind, Library
+from cronledger.scripts.libraries.states import library_states
+from cronledger.scripts.libraries.typed import read_typed
 from cronledger.store.base import Role
 from cronledger.store.policy import Actor, may
 
@@ -39,14 +47,26 @@ def deps() -> None:
 @json_option
 @pass_options
 def list_libraries(options: GlobalOptions) -> None:
-    """List the Project's libraries."""
+    """List the Project's libraries, and whether each is installed on this machine."""
     with options.actor(Role.OPERATOR) as actor:
         columns: Columns = {
             "KIND": "kind",
             "NAME": "name",
+            "STATE": "state",
             "BY": by_column("created_by", actor.store),
         }
-        print_list(listing.list_libraries(actor), columns, as_json=options.as_json)
+        here = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
+        libraries = library_states(actor, here).libraries
+        print_list(libraries, columns, as_json=options.as_json)
+    if options.as_json:
+        return
+    failed = (each for each in libraries if each["state"] == "failed")
+    for (cause, lines), same in groupby(failed, lambda each: (str(each["cause"]), each["lines"])):
+        say(f"failed: {' '.join(each['name'] for each in same)}. {cause}")
+        for line in lines:
+            say(f"    {line}")
+    if any(each["state"] == "waiting" for each in libraries):
+        say("`cronledger deps install` installs those that are waiting.")
 
 
 @deps.command(context_settings={"ignore_unknown_options": True})
@@ -57,9 +77,10 @@ def list_libraries(options: GlobalOptions) -> None:
 def add(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
     """Put libraries on the list, as in `deps add python rsa 'requests>=2.0'`.
 
-    A name with a version replaces the one that is listed.
+    A name with a version replaces the one that is listed. A line such as `pip install rsa` is
+    read too.
     """
-    entry = read_entry(kind, " ".join(names))
+    entry = read_typed(kind, " ".join(names))
     with options.actor(Role.OPERATOR) as actor:
         before = {each.identity: each.name for each in listing.listed_libraries(actor)}
         news = {each.identity: each.name for each in listing.add_libraries(actor, entry.libraries)}
@@ -70,13 +91,18 @@ def add(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
     if replaced:
         lines.append(f"replaced: {' '.join(replaced)}")
     if added:
-        then = "Install it yourself." if kind == "system" else "Now run `cronledger deps install`."
+        is_manual = all(each == "system" for each, _ in news)
+        then = "Install it yourself." if is_manual else "Now run `cronledger deps install`."
         lines.append(f"created: {' '.join(added)}. {then}")
+    kinds = list(dict.fromkeys(each.kind for each in entry.libraries))
+    lines += [
+        f"Those of the {each} installer are listed for {each}." for each in kinds if each != kind
+    ]
     if entry.had_options:
         lines.append("Options were dropped. For a mirror, set `node-mirror` or `python-mirror`.")
     record = {
         "status": "created" if added else "existing",
-        "kind": kind,
+        "kind": kind if kind in kinds else kinds[0],
         "added": added,
         "existing": existing,
         "replaced": replaced,
@@ -92,7 +118,7 @@ def add(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
 @pass_options
 def remove(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
     """Take libraries off the list. The next `deps install` deletes them."""
-    libraries = read_entry(kind, " ".join(names)).libraries
+    libraries = read_typed(kind, " ".join(names)).libraries
     with options.actor(Role.OPERATOR) as actor:
         removed = [each.name for each in listing.remove_libraries(actor, libraries)]
     record = {"status": "removed", "kind": kind, "removed": removed}
@@ -101,9 +127,10 @@ def remove(options: GlobalOptions, kind: Kind, names: tuple[str, ...]) -> None:
 
 @deps.command()
 @click.option("--run-as", metavar="USER", help="Run npm and pip as this user. Needs root.")
+@click.option("--lacking", is_flag=True, help="Skip a language that is installed as listed.")
 @json_option
 @pass_options
-def install(options: GlobalOptions, run_as: str | None) -> None:
+def install(options: GlobalOptions, run_as: str | None, lacking: bool) -> None:
     """Install the list, and what the panel's image supplied, where tasks find them.
 
     One that fails does not stop the rest, and makes the exit status 1.
@@ -119,7 +146,9 @@ def install(options: GlobalOptions, run_as: str | None) -> None:
         account = account_to_run_as(run_as, home) if run_as else None
         scripts = provided_scripts(options, actor, account)
         node_context = NodeContext(home, options.secret_store, lambda _: scripts, account)
-        result = install_libraries(actor, node_context, report)
+        result = install_libraries(
+            actor, node_context, report, WHAT_IS_LACKING if lacking else EVERYTHING
+        )
     print_result(result, *_lines(result), as_json=options.as_json)
     if result["failed"]:
         sys.exit(1)
@@ -134,7 +163,8 @@ def offer_missing_library(actor: Actor, node_context: NodeContext, run_id: int) 
         return
     if agrees(f"Add {missing['name']} to the list, and install it now?"):
         listing.add_libraries(actor, [Library(missing["kind"], missing["name"])])
-        result = install_libraries(actor, node_context, lambda line: say(line, sys.stderr))
+        scope = Scope(afresh=[missing["kind"]])
+        result = install_libraries(actor, node_context, lambda line: say(line, sys.stderr), scope)
         for line in _lines(result):
             say(line, sys.stderr)
 

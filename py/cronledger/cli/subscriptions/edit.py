@@ -1,5 +1,7 @@
 """cronledger subscription: adding, editing and removing"""
 
+import shlex
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ from cronledger.store.policy import Actor
 from cronledger.subscriptions import edit as subscription_edits
 from cronledger.subscriptions import pull_records
 from cronledger.subscriptions.edit import SubscriptionEdit
+from cronledger.subscriptions.pasted import subscribe_to_pasted
 from cronledger.subscriptions.read import find_subscription, show_subscription
 
 subscription_argument = click.argument("name", metavar="SUBSCRIPTION", type=NAME)
@@ -110,23 +113,38 @@ def _open_further(
 
 
 @click.command(cls=Command)
-@click.argument("url", type=NAME)
+@click.argument("words", metavar="URL", type=TEXT, nargs=-1, required=True)
 @click.option("--file", "is_file", is_flag=True, help="The URL is of one script.")
 @_options
 @json_option
 @pass_options
 def add(
-    options: GlobalOptions, /, url: str, is_file: bool, ssh_key: Path | None, **given: Any
+    options: GlobalOptions,
+    /,
+    words: tuple[str, ...],
+    is_file: bool,
+    ssh_key: Path | None,
+    **given: Any,
 ) -> None:
-    """Add a subscription, which `serve` then pulls on its schedule."""
-    edit = _edit(given, ssh_key, url=url)
+    """Add a subscription, which `serve` then pulls on its schedule.
+
+    URL may also be `ql repo` or `ql raw` lines, and - reads them from standard input. Each line
+    adds a subscription.
+    """
+    text = shlex.join(words) if words[1:] else words[0]
+    if text == "-":
+        text = sys.stdin.buffer.read().decode(errors="surrogateescape")
+    edit = _edit(given, ssh_key)
     with options.actor(Role.OPERATOR) as actor:
         secret_store = options.secret_store(actor.store)
-        added = subscription_edits.subscribe(actor, secret_store, edit, is_file=is_file)
-        _open_further(options, actor, added, given)
-        record = {"status": "created", **show_subscription(actor, added)}
-    line = f"created: subscription {added}. To pull it now: cronledger subscription pull {added}"
-    print_result(record, line, as_json=options.as_json)
+        for added in subscribe_to_pasted(actor, secret_store, text, edit, is_file=is_file):
+            _open_further(options, actor, added, dict(given))
+            print_result(
+                {"status": "created", **show_subscription(actor, added)},
+                f"created: subscription {added}."
+                f" To pull it now: cronledger subscription pull {added}",
+                as_json=options.as_json,
+            )
 
 
 @click.command(cls=Command)

@@ -24,6 +24,7 @@ from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
 from cronledger.subscriptions import pull_records, read
 from cronledger.subscriptions.given_schedules import schedule_lines, stand_ins
+from cronledger.subscriptions.unmatched import unmatched_filters
 
 
 @click.group(cls=Group, commands=[*edit.COMMANDS, *subscription_pull.COMMANDS])
@@ -43,6 +44,8 @@ def _state(found: Record) -> str:
         return "held"
     if found["waiting_commit"]:
         return "waiting"
+    if found["scripts"] == 0:
+        return "empty"
     return "on" if found["pulling"] else "off"
 
 
@@ -76,11 +79,16 @@ def show(options: GlobalOptions, name: str) -> None:
         pull_records.end_dead_pulls(actor, options.home_folder)
         found: dict[str, Any] = dict(read.show_subscription(actor, head["subscription_id"]))
         unscheduled = read.unscheduled_scripts(actor, head)
+        unmatched = [
+            str(each.phrase)
+            for attempt in pull_records.started_attempts(actor, head)[:1]
+            for each in unmatched_filters(actor, options.home_folder, attempt)
+        ]
         given, zone = stand_ins(actor, read.key_of(head)), project_zone(actor)
         holder = holder_of_subscription(actor, head["subscription_id"])
         found |= summary_of(actor, options.secret_store(actor.store), holder)
     if options.as_json:
-        print_json({**found, "unscheduled": unscheduled, **given})
+        print_json({**found, "unscheduled": unscheduled, "unmatched": unmatched, **given})
         return
     pulled_at_ms = found.pop("pulled_at_ms")
     found["pulled"] = local_time(pulled_at_ms, zone) if pulled_at_ms else None
@@ -89,6 +97,8 @@ def show(options: GlobalOptions, name: str) -> None:
         say(line)
     for script in unscheduled:
         say(f"No task for {script}, whose schedule cannot be read.")
+    for cause in unmatched:
+        say(f"warning: {cause}.")
 
 
 @subscription.command()

@@ -36,8 +36,8 @@ class Refusal(Exception):
 
     def said(self, language: str = "en", *, in_console: bool = False) -> Said:
         said = say("errors", self.code, self.details, language, in_console=in_console)
-        if "at_row" in self.details:
-            placed = Phrase("at_row", row=self.details["at_row"], sentence=said.sentence)
+        for key in self.details.keys() & {"at_row", "at_line"}:
+            placed = Phrase(key, row=self.details[key], sentence=said.sentence)
             return Said(placed.text(language), said.advice)
         return said
 

@@ -24,9 +24,9 @@ from cronledger.scripts.libraries.installers import (
     Pip,
     with_rights_of,
 )
-from cronledger.scripts.libraries.names import Library
+from cronledger.scripts.libraries.names import Kind, Library
 
-_DOES_NOT_LOAD = "It is installed, but does not load:"
+DOES_NOT_LOAD = "It is installed, but does not load:"
 _HOW_TO_BUILD = "If a package that it needs has to be built, put that one on the list too."
 
 
@@ -44,31 +44,34 @@ class InstallResult(NamedTuple):
 
 def install(
     folder: Path,
+    kind: Kind,
     listed: list[Library],
     account: pwd.struct_passwd | None,
     report: Callable[[str], None],
     network: Mapping[str, str],
-    *,
-    waits: bool = False,
 ) -> InstallResult:
-    """`report` hears of each attempt, since one can take minutes.
+    """The libraries of one kind, in a folder that is `held`.
 
-    `network` is added to the installers' environment. `waits` is for another installation.
+    `report` hears of each attempt, since one can take minutes. `network` is added to the
+    installer's environment.
     """
-    result = InstallResult([], [])
-    with _held(folder, account, report if waits else None):
-        variables = _variables(folder, account)
-        for installer in (Npm(account, variables, network), Pip(account, variables, network)):
-            installed, failed = _Build(installer, folder, account, report).run(listed)
-            result.installed.extend(installed)
-            result.failed.extend(failed)
-    return result
+    installer = (Npm if kind == Npm.kind else Pip)(account, _variables(folder, account), network)
+    return _Build(installer, folder, account, report).run(listed)
+
+
+def in_place(folder: Path, kind: Kind) -> set[Library]:
+    """Those that tasks find now, by the names under which they were installed."""
+    record = folder / f"{kind}.txt"
+    if not ((folder / kind).is_dir() and record.is_file()):
+        return set()
+    return {Library(kind, name) for name in record.read_text(errors="replace").split()}
 
 
 @contextmanager
-def _held(
+def held(
     folder: Path, account: pwd.struct_passwd | None, on_waiting: Callable[[str], None] | None
 ) -> Iterator[None]:
+    """For one installation at a time. Without `on_waiting`, another one refuses it."""
     umask = os.umask(0o022)  # tasks may run as another user
     try:
         # Tasks can often write here, and a link would have us clear out a folder of their choice.
@@ -174,7 +177,7 @@ class _Build:
         for package in sorted(installer.packages_in(self._built)):
             if lines := installer.load_fault(self._built, package):
                 library = by_package.get(package, Library(installer.kind, package))
-                self._failed.append(Failure(library, [_DOES_NOT_LOAD, *lines, _HOW_TO_BUILD]))
+                self._failed.append(Failure(library, [DOES_NOT_LOAD, *lines, _HOW_TO_BUILD]))
                 was_there = package in by_package and package in installer.packages_in(self._link)
                 if was_there and not installer.load_fault(self._link, package):
                     replaced.append(library)
@@ -234,7 +237,7 @@ class _Build:
         (aside / "record").replace(self._record)
 
     def _recorded(self) -> list[str]:
-        return self._record.read_text().split() if self._record.exists() else []
+        return [each.name for each in in_place(self._folder, self._installer.kind)]
 
     def _abandoned(self, libraries: list[Library], lines: list[str], code: str) -> InstallResult:
         recorded = self._recorded()

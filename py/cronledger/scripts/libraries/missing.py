@@ -3,7 +3,8 @@
 from typing import TypedDict, cast
 
 from cronledger.runtime.context import NodeContext
-from cronledger.runtime.launch.libraries import is_installed, libraries_folder
+from cronledger.runtime.launch.libraries import is_installed
+from cronledger.scripts.libraries.install import folder_of
 from cronledger.scripts.libraries.names import Kind
 from cronledger.store.policy import Actor, authorize
 
@@ -30,8 +31,7 @@ def missing_library(actor: Actor, node_context: NodeContext, run_id: int) -> Mis
     project_id = actor.project_id
     if not (found := actor.store.call("missing_library", project_id=project_id, run_id=run_id)):
         return None
-    folder = libraries_folder(node_context.home, project_id, node_context.scripts_of(project_id))
-    if is_installed(folder, found["kind"], found["package"]):
+    if is_installed(folder_of(actor, node_context), found["kind"], found["package"]):
         found["standing"] = "installed"
     return cast(MissingLibrary, found)
 

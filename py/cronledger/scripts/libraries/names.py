@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import partial
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -26,9 +27,13 @@ _OPTIONS_WITH_A_VALUE: dict[Kind, str] = {
 # < and > before a version compare. Anywhere else they redirect.
 _SHELL_OPERATOR = re.compile(r"[;&|`$()\\\n]|[<>](?!=?\d)|(?:^|\s)\d*[<>]")
 _SPACED_COMPARISON = re.compile(r"[ ]*([<>=~!]=)[ ]*(?=\d)")
+_SPACED_COMMA = re.compile(r",[ ]+(?=[<>=~!])")
+_EXTRAS = re.compile(r"\[[\w., -]*\]")
+# A comma parts two names, but not in a range of versions, a list of extras or a URL.
+_NAME = re.compile(r"[^,]*://.*|(?:\[[^\]]*\]|,(?=[<>=~!])|[^,])+")
 _MIRROR = re.compile(r"https?://(?!.*\.(?:tgz|gz|zip|whl|git)\b)")
 _CREDENTIALS = re.compile(r"://(?!git@)[^/]*@|://[^/]*:(?!\d+/)[^/@]*/.*@|://.*[?]")
-_STORABLE = re.compile(r"[!-~]{1,512}")
+_STORABLE = re.compile(r"(?!-)[!-~]{1,512}")
 _GIT_BY_SSH = re.compile(r"git@.*:")
 _BARE = re.compile(r"@?[\w./-]+")
 _PACKAGE = {
@@ -67,10 +72,9 @@ class ParsedLibraries(NamedTuple):
 
 def read_entry(kind: Kind, text: str) -> ParsedLibraries:
     """Several words, and never shell text. Refused whole if any part of it cannot be taken."""
-    text = _SPACED_COMPARISON.sub(r"\1", text.strip())
-
-    def refusal(cause: Phrase) -> Refusal:
-        return Refusal("library_invalid", kind=kind, entry=_beginning(text), cause=cause)
+    text = _SPACED_COMPARISON.sub(r"\1", re.sub("[，、]", ",", text.strip()))
+    text = _EXTRAS.sub(lambda extras: extras[0].replace(" ", ""), _SPACED_COMMA.sub(",", text))
+    refusal = partial(invalid_entry, kind, text)
 
     if _SHELL_OPERATOR.search(text):
         raise refusal(Phrase("library_has_operators"))
@@ -78,14 +82,19 @@ def read_entry(kind: Kind, text: str) -> ParsedLibraries:
         words = list(takewhile(lambda word: not word.startswith("#"), shlex.split(text)))
     except ValueError:
         raise refusal(Phrase("library_quote_open")) from None
-    names = _without_options(kind, words)
+    plain = _without_options(kind, words)
+    names = [name for word in plain for name in _NAME.findall(word)]
     if not names:
         raise refusal(Phrase("library_not_named"))
     if any(map(_CREDENTIALS.search, names)):
         raise refusal(Phrase("library_has_credentials"))
     if not all(map(_STORABLE.fullmatch, names)):
         raise refusal(Phrase("library_name_unfit"))
-    return ParsedLibraries([Library(kind, name) for name in dict.fromkeys(names)], names != words)
+    return ParsedLibraries([Library(kind, name) for name in dict.fromkeys(names)], plain != words)
+
+
+def invalid_entry(kind: Kind, text: str, cause: Phrase) -> Refusal:
+    return Refusal("library_invalid", kind=kind, entry=_beginning(text), cause=cause)
 
 
 def _without_options(kind: Kind, words: list[str]) -> list[str]:

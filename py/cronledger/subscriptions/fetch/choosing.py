@@ -3,9 +3,10 @@
 import posixpath
 import re
 import subprocess
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.text import UNPRINTABLE, printable
 from cronledger.subscriptions.fetch.programs import Programs
@@ -14,6 +15,7 @@ from cronledger.subscriptions.fetch.repository import Repository, TreeEntry
 _FILTER_SECONDS, _FILTER_MEMORY = 3, 256 * 1024 * 1024
 _ACTS_IN_A_SHELL = re.compile(r"""['"`\\]|\$[({]""")
 _LONGEST_NAME_BYTES, _LONGEST_LINK_BYTES = 255, 4096
+_EXAMPLES = 8
 
 
 class Filters(NamedTuple):
@@ -22,9 +24,32 @@ class Filters(NamedTuple):
     dependences: str | None = None
 
 
+class Unmatched(NamedTuple):
+    """A filter that has not done what its owner meant, and the files that it was tried on."""
+
+    kind: str  # extensions, whitelist, blacklist, idle_blacklist or dependences
+    pattern: str
+    files: int
+    examples: list[str]
+
+    @property
+    def leaves_no_script(self) -> bool:
+        return self.kind in ("extensions", "whitelist", "blacklist")
+
+    @property
+    def phrase(self) -> Phrase:
+        if not self.files:
+            return Phrase("unmatched_in_an_empty_repository")
+        examples = ", ".join(f"`{path}`" for path in self.examples)
+        examples += ", …" if self.files > len(self.examples) else ""
+        details = {"pattern": self.pattern, "count": self.files, "examples": examples}
+        return Phrase(f"unmatched_{self.kind}", **details)
+
+
 class Choice(NamedTuple):
     scripts: list[TreeEntry]
     dependences: list[TreeEntry]
+    unmatched: Sequence[Unmatched] = ()
 
 
 def check_filters(filters: Filters, programs: Programs) -> None:
@@ -32,19 +57,48 @@ def check_filters(filters: Filters, programs: Programs) -> None:
         _matching(programs, filters, name, [])
 
 
-def choose(
-    repository: Repository, commit: str, filters: Filters, extensions: str, programs: Programs
-) -> Choice:
-    entries = repository.entries(commit)
+def apply_filters(entries: list[TreeEntry], line: Mapping[str, Any], programs: Programs) -> Choice:
+    """`line` has the filters and the extensions, by their names."""
+    filters = Filters(*map(line.get, Filters._fields))
+    extensions = line["extensions"] or ""
     endings = tuple(f".{word.removeprefix('.')}" for word in re.findall(r"[^\s|,]+", extensions))
-    candidates = [entry for entry in entries if entry.path.endswith(endings)]
-    scripts = candidates
+    wanted = candidates = [entry for entry in entries if entry.path.endswith(endings)]
     if filters.whitelist:
-        scripts = _matching(programs, filters, "whitelist", candidates)
-    unwanted = set(_matching(programs, filters, "blacklist", scripts))
-    scripts = [entry for entry in scripts if entry not in unwanted]
+        wanted = _matching(programs, filters, "whitelist", candidates)
+    unwanted = set(_matching(programs, filters, "blacklist", candidates))
+    scripts = [entry for entry in wanted if entry not in unwanted]
     dependences = _matching(programs, filters, "dependences", candidates)
 
+    unmatched = []
+
+    def note(kind: str, pattern: str | None, tried: list[TreeEntry]) -> None:
+        nearest = sorted(tried, key=lambda entry: entry.path.count("/"))[:_EXAMPLES]
+        examples = [printable(entry.path)[:100] for entry in nearest]
+        unmatched.append(Unmatched(kind, pattern or "", len(tried), examples))
+
+    if not candidates:
+        note("extensions", extensions, entries)
+    elif not wanted:
+        # The file that was meant may be there, with another extension.
+        if others := _matching(programs, filters, "whitelist", entries):
+            note("extensions", extensions, others)
+        else:
+            note("whitelist", filters.whitelist, candidates)
+    elif not scripts:
+        note("blacklist", filters.blacklist, wanted)
+    elif filters.blacklist and not unwanted:
+        note("idle_blacklist", filters.blacklist, candidates)
+    if candidates and filters.dependences and not dependences:
+        note("dependences", filters.dependences, candidates)
+    return Choice(scripts, dependences, unmatched)
+
+
+def choose(
+    repository: Repository, commit: str, line: Mapping[str, Any], programs: Programs
+) -> Choice:
+    """What a pull copies. A file that cannot be copied safely refuses it."""
+    entries = repository.entries(commit)
+    scripts, dependences, unmatched = apply_filters(entries, line, programs)
     for entry in (*scripts, *dependences):
         _check_path(entry.path)
     files = files_behind_links(repository, entries, [*scripts, *dependences])
@@ -54,6 +108,7 @@ def choose(
     return Choice(
         scripts=[files.get(entry, entry) for entry in scripts],
         dependences=[files.get(entry, entry) for entry in dependences],
+        unmatched=unmatched,
     )
 
 
@@ -64,6 +119,7 @@ def _matching(
     pattern = getattr(filters, name)
     if not pattern:
         return []
+    named = {"field": name, "name": Phrase(f"filter_{name}")}
     lines = "".join(f"{printable(entry.path)}\n" for entry in entries).encode()
     try:
         with programs.run(
@@ -76,11 +132,11 @@ def _matching(
             if ended.status not in (0, 1):
                 cause = ended.errors.strip().rpartition("grep: ")[2]
                 if not cause or "memory exhausted" in cause.lower():
-                    raise Refusal("filter_too_costly", name=name)
-                raise Refusal("filter_invalid", name=name, cause=printable(cause))
+                    raise Refusal("filter_too_costly", **named)
+                raise Refusal("filter_invalid", cause=printable(cause), **named)
             return [entries[int(line.partition(b":")[0]) - 1] for line in ended.output]
     except subprocess.TimeoutExpired:
-        raise Refusal("filter_too_costly", name=name) from None
+        raise Refusal("filter_too_costly", **named) from None
 
 
 def _check_path(path: str) -> None:

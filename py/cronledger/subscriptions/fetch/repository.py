@@ -20,7 +20,6 @@ from cronledger.subscriptions.fetch.programs import MAX_BYTES, MAX_FILES, Ended,
 from cronledger.subscriptions.fetch.routes import git_proxy, ssh_route
 from cronledger.subscriptions.fetch.source import Remote
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _LINK, _PROGRAM = "120000", "100755"
 _SILENT_SECONDS = 60
 _SETTINGS = {
@@ -192,9 +191,13 @@ class Repository:
         ]
 
     @contextmanager
-    def diff(self, old: str, new: str, *options: str) -> Iterator[IO[bytes]]:
-        words = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", *options]
-        with self._git([*words, old, new]) as ended:
+    def diff(self, old: Sequence[TreeEntry], new: Sequence[TreeEntry]) -> Iterator[IO[bytes]]:
+        """Of two lists of files with plain names. Each is compared as text, whatever it holds."""
+        trees = []
+        for entries in (old, new):
+            listed = "".join(f"{each.mode} blob {each.blob}\t{each.path}\n" for each in entries)
+            trees.append(self._text("mktree", given=listed.encode()))
+        with self._git(["diff-tree", "--patch", "--text", "--no-renames", *trees]) as ended:
             _require_success(ended)
             yield ended.output
 

@@ -74,7 +74,7 @@ class Remote:
         """A URL that shows no credential keeps those that there are, if its host is the same."""
         if url == self.public_url:
             return self
-        if _origin(url) != _origin(self.url):
+        if origin_of(url) != origin_of(self.url):
             return replace(self, url=url, username="", password="", private_key="")
         if url != without_credentials(url) and url.startswith("http"):
             return replace(self, url=url, username="", password="")
@@ -91,7 +91,7 @@ class Remote:
         """The Project's proxy and key stand in for its own. Each is read only if it is of use."""
         proxy, key = self.proxy, self.private_key
         if not proxy and (self.is_ssh or self.url.startswith("http")):
-            proxy, origin = setting("pull-proxy"), _origin(self.url)
+            proxy, origin = setting("pull-proxy"), origin_of(self.url)
             if proxy and not goes_through(proxy, origin if "://" in origin else f"ssh://{origin}"):
                 proxy = ""
         if self.is_ssh:
@@ -109,7 +109,7 @@ class Remote:
         return cls(**document)
 
 
-def _origin(url: str) -> str:
+def origin_of(url: str) -> str:
     found = re.match(r"\w+://[^/]*|[^:]*", without_credentials(url))
     return found[0] if found else ""
 

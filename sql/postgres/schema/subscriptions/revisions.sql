@@ -351,7 +351,7 @@ select
         select count(*) from subscription_revisions
         where project_id = head.project_id and subscription_id = head.subscription_id and removed
     ) as removals,
-    head.created_at_ms as revised_at_ms, gives_default_schedule
+    head.created_at_ms as revised_at_ms, gives_default_schedule, pull.script_count
 from subscription_heads as head
 left join last_pulls as pull using (project_id, subscription_id)
 left join last_attempts as last using (project_id, subscription_id)

@@ -19,6 +19,7 @@ STATES = {
     "unchanged": ("Up to date", "good"),
     "waiting": ("Waits for approval", "warn"),
     "held": ("Held", "warn"),
+    "empty": ("No scripts", "warn"),
     "never": ("Not pulled yet", "off"),
     "sent": ("Sent", "good"),
     "given_up": ("Given up", "bad"),

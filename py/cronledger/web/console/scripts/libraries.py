@@ -10,9 +10,11 @@ from cronledger.scripts.libraries import install as installing
 from cronledger.scripts.libraries import listing as libraries
 from cronledger.scripts.libraries.missing import wanted_libraries
 from cronledger.scripts.libraries.names import KINDS, Kind, Library, read_entry
+from cronledger.scripts.libraries.states import library_states
+from cronledger.scripts.libraries.typed import read_typed
 from cronledger.scripts.libraries.usual import library_order
 from cronledger.upkeep.missing_libraries import cause_of_failed_order
-from cronledger.web.console.common import pages
+from cronledger.web.console.common import pages, words
 from cronledger.web.console.common.forms import Form
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, url
@@ -31,22 +33,32 @@ def listing(context: RequestContext) -> Response:
     form = Form({"kind": "node", "names": ""})
     if form.is_sent:
         with form.showing_refusals({"library_": "names"}):
-            entry = read_entry(_kind(form["kind"]), " ".join(form.required("names").split()))
+            kind = _kind(form["kind"])
+            entry = read_typed(kind, form.required("names"))
             added = libraries.add_libraries(context.actor, entry.libraries)
-            text = _("Added to the list. Install it when it is complete.")
-            return done(
-                text if added else _("Nothing was different."), url("scripts.libraries.listing")
-            )
+            text = _added(added, kind) if added else _("Nothing was different.")
+            if entry.had_options:
+                text += " " + _("Options were dropped. A mirror is set in the settings.")
+            return done(text, url("scripts.libraries.listing"))
+    states = library_states(context.actor, context.node_context)
     log = installation_log(context.node_context.home, context.project_id)
     order = library_order(context.actor)
     return form.render(
         "scripts/libraries",
-        libraries=libraries.list_libraries(context.actor),
+        libraries=states.libraries,
         wanted_libraries=wanted_libraries(context.actor),
         order_failure=cause_of_failed_order(order["error"]) if order.get("error") else None,
-        is_installing=installing.is_installing(context.actor) or (order and not order["error"]),
+        is_installing=states.is_busy,
         log=piece_of(log, None).text if context.may("log.read") and log.exists() else None,
     )
+
+
+def _added(added: list[Library], chosen: Kind) -> str:
+    """An installer's command may have named another kind than the one that was chosen."""
+    if others := [each for each in added if each.kind != chosen]:
+        kind = _(words.CHOICES["library"][others[0].kind])
+        return _("That is a command for {kind} libraries, so they are listed as such.", kind=kind)
+    return _("Added to the list. Install it when it is complete.")
 
 
 @pages.act("/libraries/remove", "library.remove")
@@ -65,9 +77,16 @@ def undo_removal(context: RequestContext) -> Response:
 
 @pages.act("/libraries/install", "library.install")
 def install(context: RequestContext) -> Response:
-    """With a name, that library is added first."""
-    if name := request.args.get("name"):
-        entry = read_entry(_kind(request.args.get("kind", "")), name)
-        libraries.add_libraries(context.actor, entry.libraries)
-    installing.start_installing(context.actor, context.node_context)
-    return done(_("The installation has begun."))
+    """With a name, that library is added first. With a kind, the other's failures are left."""
+    scope = installing.EVERYTHING if "afresh" in request.args else installing.WHAT_IS_LACKING
+    if request.args.keys() & {"kind", "name"}:
+        kind = _kind(request.args.get("kind", ""))
+        scope = installing.Scope(if_failed=[kind])
+        if name := request.args.get("name"):
+            libraries.add_libraries(context.actor, read_entry(kind, name).libraries)
+    texts = {
+        "begun": _("The installation has begun."),
+        "queued": _("Another installation is under way. This one follows it."),
+        "needless": _("Everything on the list is installed already."),
+    }
+    return done(texts[installing.start_installing(context.actor, context.node_context, scope)])

@@ -1,16 +1,14 @@
 """Listing, adding, editing and removing subscriptions."""
 
-import shlex
 from collections.abc import Mapping
 
 from flask import Response, request
 
-from cronledger.model.errors.refusal import Refusal
-from cronledger.model.shell.ql_line import pull_fields
 from cronledger.scripts.files import scripts_folder_of
 from cronledger.subscriptions import edit as subscription_edits
 from cronledger.subscriptions import pull_records
 from cronledger.subscriptions.edit import DAILY, SubscriptionEdit
+from cronledger.subscriptions.pasted import subscribe_to_pasted
 from cronledger.subscriptions.read import find_subscription, list_subscriptions, show_subscription
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form
@@ -28,7 +26,6 @@ _FIELDS = {
     "branch_": "branch",
     "pull_schedule": "schedule",
 }
-_STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")  # forums and phones curl them
 
 
 @pages.show("/subscriptions", "subscription.read")
@@ -53,17 +50,6 @@ def _edit(texts: Mapping[str, str]) -> SubscriptionEdit:
     )
 
 
-def _fields_of_ql_line(line: str) -> dict[str, str]:
-    try:
-        found = pull_fields(shlex.split(line.translate(_STRAIGHT_QUOTES).replace("\\\n", " "))[1:])
-    except ValueError:
-        found = None
-    if not (found and found["url"]):
-        raise Refusal("ql_line_unknown")
-    switches = {"adds_tasks": found["add"], "archives_tasks": found["delete"]}
-    return found | switches | {"is_file": "on" if found["ql"] == "raw" else ""}
-
-
 @pages.form("/subscriptions/new", "subscription.add")
 def add(context: RequestContext) -> Response:
     names = (*_SPEC, *_SWITCHES, *_SOURCE, "needs_review", "no_default_schedule", "is_file")
@@ -71,19 +57,25 @@ def add(context: RequestContext) -> Response:
     scripts_folder_of(context.actor, context.node_context)  # or no pull could work
     if form.is_sent:
         with form.showing_refusals(_FIELDS):
-            texts = form.saved | form.changed
-            if form.required("url").split()[0] == "ql":
-                pasted = _fields_of_ql_line(form["url"])
-                texts |= pasted | form.changed | {"url": pasted["url"]}
-            actor, is_file = context.actor, bool(texts["is_file"])
-            added = subscription_edits.subscribe(
-                actor, context.secret_store, _edit(texts), is_file=is_file
+            actor, text, given = context.actor, form.required("url"), _edit(form.changed)
+            added = subscribe_to_pasted(
+                actor, context.secret_store, text, given, is_file=bool(form["is_file"])
             )
-            subscription_edits.request_pulls(actor, "subscription.start", [added])
+            subscription_edits.request_pulls(actor, "subscription.start", added)
+            if added[1:]:
+                return done(
+                    _("{count} subscriptions added. They are being pulled.", count=len(added)),
+                    url("subscriptions.edit.listing"),
+                )
             return done(
                 _("Added. The first pull is on its way."),
-                url("subscriptions.pulls.one", subscription_id=added),
+                url("subscriptions.pulls.one", subscription_id=added[0]),
             )
+        # What is wrong with a field that nobody typed in has come from a pasted line.
+        form.errors = {
+            name if name in ("", *form.changed) else "url": refusal
+            for name, refusal in form.errors.items()
+        }
     return form.render("subscriptions/subscription_form", subscription=None)
 
 

@@ -3,19 +3,22 @@
 from flask import Response, request
 
 from cronledger.model.errors.refusal import Refusal
+from cronledger.notifications.causes import Cause
 from cronledger.sandboxes.read import holder_of_subscription, summary_of
 from cronledger.scripts.versions import edits
 from cronledger.store.base import Row
+from cronledger.subscriptions import differences as comparing
 from cronledger.subscriptions import pull_records, read, review
 from cronledger.subscriptions.edit import request_pulls
 from cronledger.subscriptions.given_schedules import stand_ins
 from cronledger.subscriptions.read import find_subscription
+from cronledger.subscriptions.unmatched import unmatched_filters
 from cronledger.web.console.common import pages
-from cronledger.web.console.common.forms import number
+from cronledger.web.console.common.forms import number, page_number
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
 
-_PULLS_SHOWN, _LOG_CHARACTERS = 20, 20_000
+_PULLS_SHOWN, _FILES_LISTED, _LOG_CHARACTERS = 20, 50, 20_000
 
 
 @pages.show("/subscriptions/<number:subscription_id>", "subscription.read")
@@ -38,6 +41,11 @@ def one(context: RequestContext, subscription_id: int) -> Response:
         edits=edits(actor, subscription_id) if context.may("script.read") else [],
         attempt=attempts[0] if attempts else None,
         log=log,
+        failure=Cause(head["last_error"]),
+        extensions=actor.store.call("pull_rules", **read.key_of(head))["extensions"],
+        unmatched=unmatched_filters(actor, context.node_context.home, attempts[0])
+        if attempts
+        else [],
     )
 
 
@@ -49,12 +57,27 @@ def differences(context: RequestContext, subscription_id: int) -> Response:
     old = None
     if "old" in request.args:
         old = read.commit_named(actor, head, request.args["old"])
-    start = number("start") or 0
-    lines, end = pull_records.piece_of_differences(
-        actor, context.node_context, head, old, new, start
-    )
+    start, path = number("start") or 0, request.args.get("path")
+    of_checkout = "checkout" in request.args
+    with comparing.differences(actor, context.node_context, head, old, new) as found:
+        listed = found.checkout_only if of_checkout else found.installed
+        listed = found.named(path) if path else listed
+        shown = listed if path else comparing.unfolded(listed)
+        piece = found.piece(shown, start)
     return render(
-        "subscriptions/differences", head=head, old=old, new=new, lines=lines, start=start, end=end
+        "subscriptions/differences",
+        head=head,
+        old=old,
+        new=new,
+        path=path,
+        of_checkout=of_checkout,
+        found=found,
+        listed=listed,
+        folded=len(listed) - len(shown),
+        piece=piece,
+        start=start,
+        page=page_number(),
+        page_size=_FILES_LISTED,
     )
 
 
