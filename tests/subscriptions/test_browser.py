@@ -26,14 +26,12 @@ def test_from_two_pasted_lines_to_their_libraries(cli, installers, me, host):
     me.sees('+print("ok")')
     me.page.locator("#checkout summary").click()
     me.check()
-    me.page.screenshot(path=f"/tmp/pulls-diff-{me.language}.png", full_page=True)  # SHOT
     me.page.get_by_role("link", name="README.md").click()
     me.sees("+hello")
     me.go(f"{P}/subscriptions/2")
     me.click("Read the differences")
     me.click("Approve")
     me.sees("shop.py", ".callout.is-bad")
-    me.page.screenshot(path=f"/tmp/pulls-sub-{me.language}.png", full_page=True)  # SHOT
     me.click("Change the filters")
     assert me.field("Whitelist").input_value() == "jx_"
 
@@ -45,6 +43,5 @@ def test_from_two_pasted_lines_to_their_libraries(cli, installers, me, host):
     me.click("Its log")
     me.sees("No matching distribution", ".failure")
     me.check()
-    me.page.screenshot(path=f"/tmp/pulls-lib-{me.language}.png", full_page=True)  # SHOT
     states = [each["state"] for each in cli.records("deps", "list")]
     assert states == ["installed", "installed", "failed"]

@@ -15,7 +15,7 @@ from cronledger.model.shell.ql_line import pull_fields, subcommand_of
 from cronledger.store.policy import Actor, authorize
 from cronledger.store.targets import named
 from cronledger.subscriptions.edit import SubscriptionEdit, place_of, subscribe
-from cronledger.subscriptions.fetch.source import check_url, origin_of
+from cronledger.subscriptions.fetch.source import check_branch, check_url, origin_of
 from cronledger.subscriptions.read import FILE_KIND
 
 _QL = re.compile(r"(?<![\w.-])ql(?= +(?:-l +)?(?:repo|raw)\b)", re.ASCII)
@@ -41,6 +41,7 @@ class _Line(NamedTuple):
     @property
     def place(self) -> str:
         check_url(self.edit.spec["url"], is_file=self.is_file)
+        check_branch(self.edit.spec.get("branch"))
         return place_of({"kind": FILE_KIND if self.is_file else "", "branch": "", **self.edit.spec})
 
 
@@ -94,7 +95,9 @@ def _read(text: str, *, is_file: bool) -> list[_Line]:
         else:
             with _naming(number):
                 found = list(_ql_commands(number, command))
-        lines += [new for new in found if all(new.edit != old.edit for old in lines)]
+        for new in found:
+            if all(new.edit != old.edit for old in lines):
+                lines.append(new)
     return lines
 
 
