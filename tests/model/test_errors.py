@@ -15,8 +15,8 @@ from cronledger.model.errors.refusal import Category, Refusal
 ROOT = Path(__file__).parents[2]
 CHINESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 PHRASED = ("Phrase", "PhrasedError", "CronError", "TaskLineError", "Unfit")
-# The rest of such a key is a delivery's code, or a setting's name.
-KEY_PREFIX = re.compile("^(delivery|meaning_of|gap)_")
+# The rest of such a key is a delivery's code, or the name of a setting or a filter.
+KEY_PREFIX = re.compile("^(delivery|meaning_of|gap|the_filter|unmatched)_")
 
 
 def placeholders(text):

@@ -251,7 +251,8 @@ def test_one_that_is_behind_is_fetched_through_the_projects_proxy(cli, data, hos
     host.repository("acme/far.git", version(1))
     with proxying("socks5", host.server_port) as proxy:
         cli.ok("setting", "set", "pull-proxy", proxy.url)
-        far = cli.result("subscription", "add", "http://git.invalid/acme/far.git")["id"]
+        url = "http://git.invalid/acme/far.git"
+        far = cli.result("subscription", "add", url, "--extensions", "sh")["id"]
         pull(cli, far)
         for lost in (cli.home / "repos", data / "repo"):
             shutil.rmtree(lost)

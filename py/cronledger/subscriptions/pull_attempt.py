@@ -200,7 +200,7 @@ class Attempt:
                     ),
                 )
                 if not (plan.scripts or self._can_do_without_scripts(plan, source)):
-                    raise Refusal("filter_matches_nothing")
+                    raise Refusal("filter_matches_nothing", cause=plan.unmatched[0].phrase)
                 actor.store.call("seal_change_set", event_id=verdict["event_id"])
         require_allowed(verdict)
 
@@ -226,9 +226,10 @@ class Attempt:
 
 @contextmanager
 def _saying_why_none_is_found(plan: Plan) -> Iterator[None]:
+    """The store knows only that none was found."""
     try:
         yield
     except Refusal as refusal:
-        if refusal.code in ("pull_finds_scripts", "filter_matches_nothing"):
+        if refusal.code == "pull_finds_scripts":
             refusal.details["cause"] = plan.unmatched[0].phrase
         raise

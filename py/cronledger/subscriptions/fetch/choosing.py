@@ -39,7 +39,7 @@ class Unmatched(NamedTuple):
     @property
     def phrase(self) -> Phrase:
         if not self.files:
-            return Phrase("unmatched_in_an_empty_repository")
+            return Phrase("repository_has_no_file")
         examples = ", ".join(f"`{path}`" for path in self.examples)
         examples += ", …" if self.files > len(self.examples) else ""
         details = {"pattern": self.pattern, "count": self.files, "examples": examples}
@@ -119,7 +119,7 @@ def _matching(
     pattern = getattr(filters, name)
     if not pattern:
         return []
-    named = {"field": name, "name": Phrase(f"filter_{name}")}
+    named = {"field": name, "name": Phrase(f"the_filter_{name}")}
     lines = "".join(f"{printable(entry.path)}\n" for entry in entries).encode()
     try:
         with programs.run(
