@@ -358,7 +358,7 @@ def test_a_branch_beats_a_tag_and_a_tag_alone_will_do(cli, data, repository):
     repository.commit({"conf/x.txt": "branch"}, "other")
     repository.git("branch", "v1", "other")
     for number, name in enumerate(("v1", "only", repository.first, "neither"), 1):
-        cli.ok("subscription", "add", repository.url, "--branch", name)
+        cli.ok("subscription", "add", repository.url, "--branch", name, "--extensions", "sh")
         result = cli.run("subscription", "pull", number)
     assert "branch_unknown" in result.stderr
     found = {path.parts[-3]: path.read_text() for path in data.glob("repo/*/conf/x.txt")}
