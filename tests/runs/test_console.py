@@ -106,7 +106,7 @@ def test_the_overview_names_what_has_a_problem(cli, owner, host):
     cli.ok("subscription", "add", repository.url, "--name", "仓库", "--branch", "none")
     cli.run("subscription", "pull", "仓库")
     page = owner.get(f"{P}?lang=zh")
-    assert ("任务 乙 跟随" in page.text, "订阅 仓库 最近" in page.text) == (True, True)
+    assert ("任务 乙 跟随" in page.text, "订阅“仓库”最近" in page.text) == (True, True)
     assert {f"{P}/task/2", f"{P}/subscriptions/1"} <= set(page.links)
     assert [word for word in english_in(page) if "_" in word] == []
 

@@ -7,7 +7,7 @@ from cronledger.runs.by_day import runs_by_day
 from cronledger.runs.queue import LIVE_STATES, list_runs, states_of_kind
 from cronledger.sandboxes.read import Use, list_wants
 from cronledger.scripts.libraries.missing import wanted_libraries
-from cronledger.subscriptions.read import head_named, heads
+from cronledger.subscriptions.read import heads
 from cronledger.tasks.read import Order, count_tasks, list_tasks, one_task
 from cronledger.upkeep.backup_schedule import backup_status
 from cronledger.upkeep.next_steps import panel_to_adopt, steps_taken
@@ -57,9 +57,6 @@ def _in_words(context: RequestContext, problem: Problem) -> Problem:
     """With names and causes where `status` gives ids and codes."""
     details = dict(problem["details"])
     match problem["problem"]:
-        case "pull_failing" | "pull_schedule_unreadable":
-            head = head_named(context.actor, str(details["id"]))
-            details |= {"subscription_id": details["id"], "id": head["name"] or head["alias"]}
         case "followed_task_archived" | "task_schedule_unreadable":
             task = one_task(context.actor, str(details.get("task") or details["task_id"]))
             details |= {"handle": task.handle, "task": task.name, "task_id": task.name}

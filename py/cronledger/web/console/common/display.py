@@ -47,6 +47,10 @@ def when(instant_ms: int | None, zone: tzinfo | None = None, *, seconds: bool = 
     return Markup(f'<time datetime="{instant.isoformat()}">{day} {clock}</time>')
 
 
+def day(instant_ms: int) -> str:
+    return datetime.fromtimestamp(instant_ms // 1000, g.context.zone).date().isoformat()
+
+
 def duration(ms: int) -> str:
     seconds = max(ms, 0) // 1000
     if seconds < 10:
@@ -79,6 +83,8 @@ def pull_schedule(text: str | None) -> str:
 
 def prose(text: str) -> Markup:
     """Our messages mark a command with backticks."""
+    if isinstance(text, Markup):
+        return text
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
@@ -98,14 +104,11 @@ def reason(code: str) -> str:
     return cause_in_words(code, None, language())
 
 
-def operation(code: str) -> str:
-    subject, _dot, verb = code.partition(".")
-    if subject in words.SUBJECTS and verb in words.VERBS:
-        return f"{_(words.SUBJECTS[subject])} · {_(words.VERBS[verb])}"
-    return code
-
-
 def who(subject: str, act: Mapping[str, Any] | None = None) -> str:
+    if subject == "cronledger/serve":
+        return _("The scheduler")
+    if subject.startswith("app/"):
+        return _("The app {name}", name=subject.split("/", 2)[-1])
     shown = who_did(act, subject) if act else who_is(g.context.actor.store, subject)
     return shown if isinstance(shown, str) else say_phrase(shown)
 
