@@ -1,6 +1,7 @@
 """Tasks and their runs."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -100,7 +101,7 @@ def test_a_revision_is_shown_as_a_difference_and_brought_back(cli, owner):
     add(cli, "job", "echo old", "--schedule", "0 8 * * *")
     first = shown(cli)
     page = owner.save(EDIT, command="echo new", schedules="0 9 * * *\n0 10 * * *")
-    assert "<del>task echo old</del><ins>task echo new</ins>" in page.html
+    assert "<del><code>task echo old</code></del><ins><code>task echo new</code></ins>" in page.html
     stale = page.button("bring-back")
     cli.ok("task", "disable", "1")
     assert owner.post(stale).status == 409
@@ -193,7 +194,7 @@ def test_the_overview_says_how_things_are_in_both_languages(cli, owner, data):
 def test_runs_are_filtered_paged_and_stopped(cli, owner):
     def found(query):
         links = owner.get(f"{P}/runs?{query}").links
-        return [int(link.rpartition("/")[2]) for link in links if "/runs/" in link]
+        return [int(link.rpartition("/")[2]) for link in links if re.search(r"/runs/\d", link)]
 
     add(cli, "old", "true", "--schedule", "0 0 1 1 *")
     add(cli, "bad", "false")
