@@ -1836,6 +1836,22 @@ end $_$;
 
 COMMENT ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint, may_be_retried boolean) IS 'This routine takes a subscription''s one attempt for a node. With after_attempt_id, it does nothing if another node has begun one since.';
 
+CREATE FUNCTION ql3.begin_script_run(event_id uuid, project_id text, target text, path text, task_key bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'script.run', project_id, target);
+    delete from script_runs
+    where project_id = (select project_id from current_authority)
+      and lease_until_ms < (table clock) - 2592000000;
+    insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
+    select audit_key, project_id, $4, $5, now_ms, lease_until_ms
+    from current_authority, clock, lease;
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.begin_script_run(event_id uuid, project_id text, target text, path text, task_key bigint) IS 'This routine audits a run of a script, which a node then claims.';
+
 CREATE FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -2577,10 +2593,16 @@ CREATE FUNCTION ql3.claim_message_of_run(run_id bigint, node text, claim text) R
         select min(notification_id) from (
             select min(notification_id) as notification_id from notifications
             where state = 'queued' and kind = 'message' and detail like 'run/' || $1 || '/%'
+              and (exists (
+                  select from runs
+                  where runs.run_id = $1 and runs.node = $2 and node_login = session_user
+              ) or exists (
+                  select from script_runs as run
+                  where run.node = $2 and node_login = session_user
+                    and detail || '/' like 'run/0/' || run.audit_key || '/%'
+              ))
             group by channel having max(attempts) = 0
         ) as untried
-    ) and exists (
-        select from runs where runs.run_id = $1 and runs.node = $2 and node_login = session_user
     );
 $_$;
 
@@ -2611,6 +2633,22 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION ql3.claim_notifications(claim text, most integer) IS 'This routine claims notifications to send. It also deletes those that have expired, and counts an ended lease as a failed attempt.';
+
+CREATE FUNCTION ql3.claim_script_run(id bigint, node text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $_$
+    update script_runs
+    set node = $2, node_login = session_user,
+        sandbox = (select sandbox from script_run_sandboxes where audit_key = $1)
+    where audit_key = $1 and node is null and finished_at_ms is null and (
+        works_for_every_project()
+        or session_user = (select subject_id from audit_events where audit_key = $1)
+    );
+$_$;
+
+COMMENT ON FUNCTION ql3.claim_script_run(id bigint, node text) IS 'This routine gives a run of a script to the first node that asks. A person is a node only for what she has started.';
 
 CREATE FUNCTION ql3.clock_mark_guard() RETURNS trigger
     LANGUAGE plpgsql
@@ -3153,6 +3191,8 @@ begin
         finished_at_ms = case state when 'queued' then (table clock) end,
         lease_until_ms = case when state <> 'queued' then lease_until_ms end
     where finished_at_ms is null and not stop_requested and run_id = any (array(table revoked_runs));
+    update script_runs set stop_requested = true
+    where finished_at_ms is null and audit_key in (select audit_key from revoked_script_runs);
     update pull_attempts
     set stop_requested = true, state = 'cancelled', finished_at_ms = (select now_ms from clock)
     where state = 'queued' and attempt_id in (select attempt_id from revoked_requests);
@@ -3754,6 +3794,16 @@ end $$;
 
 COMMENT ON FUNCTION ql3.finish_script_change() IS 'This routine tells the channels of what a pull met, and drops the expired versions.';
 
+CREATE FUNCTION ql3.finish_script_run(node text, state text, reason text, exit_code integer) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update script_runs set state = $2, reason = $3, exit_code = $4, finished_at_ms = (table clock)
+    where node = $1 and node_login = session_user and finished_at_ms is null;
+$_$;
+
+COMMENT ON FUNCTION ql3.finish_script_run(node text, state text, reason text, exit_code integer) IS 'This routine records the ending of the run of a script that this login''s node holds.';
+
 CREATE FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -4292,25 +4342,65 @@ COMMENT ON COLUMN ql3.runs.after_run_id IS 'The failure that it retries, or the 
 
 COMMENT ON COLUMN ql3.runs.missing_library IS 'The package for want of which it failed.';
 
+CREATE TABLE ql3.script_runs (
+    audit_key bigint NOT NULL,
+    project_id text NOT NULL COLLATE pg_catalog."C",
+    path text NOT NULL COLLATE pg_catalog."C",
+    task_key bigint,
+    started_at_ms bigint NOT NULL,
+    lease_until_ms bigint NOT NULL,
+    node text,
+    node_login text,
+    sandbox text,
+    stop_requested boolean DEFAULT false NOT NULL,
+    state text DEFAULT 'running'::text NOT NULL,
+    reason text,
+    exit_code integer,
+    finished_at_ms bigint,
+    CONSTRAINT script_run_fields_match_state CHECK (((state = ANY (ARRAY['running'::text, 'succeeded'::text, 'failed'::text, 'timed_out'::text, 'cancelled'::text])) AND ((finished_at_ms IS NULL) = (state = 'running'::text)) AND ((state <> 'succeeded'::text) OR COALESCE((exit_code = 0), false)))),
+    CONSTRAINT script_run_reason_is_a_code CHECK ((reason ~ '^[a-z_]{0,40}$'::text))
+);
+
+COMMENT ON TABLE ql3.script_runs IS 'Each row is one run of a script with no task. It is kept for 30 days.';
+
 CREATE VIEW ql3.run_subjects AS
- SELECT (((('run/'::text || runs.run_id) || '/'::text) || tasks.task_id) || box.ending) AS subject_id,
-    tasks.project_id,
-    runs.run_id,
-    runs.node,
-    runs.node_login,
-    runs.lease_until_ms,
+ SELECT (((('run/'::text || run.run_id) || '/'::text) || run.name) || box.ending) AS subject_id,
+    run.project_id,
+    run.run_id,
+    run.node,
+    run.node_login,
+    run.lease_until_ms,
     box.sandbox,
-    runs.stop_requested
-   FROM (ql3.runs
-     JOIN ql3.tasks USING (task_key)),
+    run.stop_requested
+   FROM ( SELECT runs.run_id,
+            tasks.task_id AS name,
+            tasks.project_id,
+            runs.node,
+            runs.node_login,
+            runs.lease_until_ms,
+            runs.sandbox,
+            runs.stop_requested
+           FROM (ql3.runs
+             JOIN ql3.tasks USING (task_key))
+          WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL))
+        UNION ALL
+         SELECT 0,
+            (script_runs.audit_key)::text AS audit_key,
+            script_runs.project_id,
+            script_runs.node,
+            script_runs.node_login,
+            script_runs.lease_until_ms,
+            script_runs.sandbox,
+            script_runs.stop_requested
+           FROM ql3.script_runs
+          WHERE ((script_runs.node IS NOT NULL) AND (script_runs.finished_at_ms IS NULL))) run,
     LATERAL ( SELECT ''::text AS ending,
-            runs.sandbox
+            run.sandbox
         UNION ALL
          SELECT ('/subscription/'::text || subscription_revisions.subscription_id),
             ('subscription/'::text || subscription_revisions.subscription_id)
            FROM ql3.subscription_revisions
-          WHERE ((subscription_revisions.project_id = tasks.project_id) AND (subscription_revisions.revision = 1) AND (COALESCE(runs.sandbox, 'project'::text) = 'project'::text))) box
-  WHERE ((runs.state = 'running'::text) AND (runs.finished_at_ms IS NULL));
+          WHERE ((subscription_revisions.project_id = run.project_id) AND (subscription_revisions.revision = 1) AND (COALESCE(run.sandbox, 'project'::text) = 'project'::text))) box;
 
 COMMENT ON VIEW ql3.run_subjects IS 'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';
 
@@ -7384,6 +7474,16 @@ $_$;
 
 COMMENT ON FUNCTION ql3.renew_leases(node text) IS 'This routine extends the lease of each unfinished run that this login''s node holds. It skips a run that is locked, and one that was told to stop, which has until its lease ends.';
 
+CREATE FUNCTION ql3.renew_script_run(node text) RETURNS void
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    update script_runs set lease_until_ms = (table lease)
+    where node = $1 and node_login = session_user and finished_at_ms is null;
+$_$;
+
+COMMENT ON FUNCTION ql3.renew_script_run(node text) IS 'This routine extends the lease of the run of a script that this login''s node holds.';
+
 CREATE FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) RETURNS void
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'ql3', 'pg_temp'
@@ -8132,6 +8232,47 @@ end $$;
 
 COMMENT ON FUNCTION ql3.script_edits_guard() IS 'This guard checks that an edit changes under an allowed event, that its text is a version, and that no pull and no run begins to keep one.';
 
+CREATE FUNCTION ql3.script_runs_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $$
+begin
+    perform refuse('script_run_is_authorized')
+    where new.node is not null or not exists (
+        select from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
+    );
+    perform refuse('script_runs_are_few')
+    where (
+        select count(*) from script_runs, clock
+        where project_id = new.project_id and finished_at_ms is null and lease_until_ms >= now_ms
+    ) >= 8;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.script_runs_guard() IS 'This guard checks that a run of a script was allowed, and that its Project has room for it.';
+
+CREATE FUNCTION ql3.script_runs_update_guard() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'ql3', 'pg_temp'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform refuse('script_run_keeps_its_facts')
+    where old.finished_at_ms is not null or new.stop_requested < old.stop_requested
+       or (new.audit_key, new.project_id, new.path, new.task_key, new.started_at_ms)
+           is distinct from (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
+       or old.node is not null and (new.node, new.node_login, new.sandbox)
+           is distinct from (old.node, old.node_login, old.sandbox);
+    if old.node is null and new.node is not null then
+        perform refuse('script_run_starts_in_its_sandbox') from script_run_sandboxes
+        where audit_key = new.audit_key and sandbox is distinct from new.sandbox;
+    end if;
+    return new;
+end $$;
+
+COMMENT ON FUNCTION ql3.script_runs_update_guard() IS 'This guard lets a run of a script start once, in its sandbox, and end once.';
+
 CREATE FUNCTION ql3.script_versions_guard() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'ql3', 'pg_temp'
@@ -8706,6 +8847,19 @@ CREATE FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) RETU
 $_$;
 
 COMMENT ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) IS 'A queued run is cancelled. A running one is flagged, for its node to act on.';
+
+CREATE FUNCTION ql3.stop_script_run(event_id uuid, project_id text, target text, id bigint) RETURNS ql3.audit_events
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'ql3', 'pg_temp'
+    AS $_$
+    select record_decision(event_id, 'script.stop', project_id, target);
+    update script_runs set stop_requested = true
+    where audit_key = $4 and finished_at_ms is null
+      and project_id = (select project_id from current_authority);
+    select * from audit_events where event_id = $1;
+$_$;
+
+COMMENT ON FUNCTION ql3.stop_script_run(event_id uuid, project_id text, target text, id bigint) IS 'This routine flags a run of a script, for its node to stop.';
 
 CREATE FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) RETURNS ql3.audit_events
     LANGUAGE sql SECURITY DEFINER
@@ -14531,6 +14685,17 @@ CREATE VIEW ql3.revoked_runs AS
 
 COMMENT ON VIEW ql3.revoked_runs IS 'This view lists the runs among revoked_requests.';
 
+CREATE VIEW ql3.revoked_script_runs AS
+ SELECT script_runs.audit_key
+   FROM (ql3.script_runs
+     JOIN ql3.audit_events event USING (audit_key, project_id))
+  WHERE ((script_runs.finished_at_ms IS NULL) AND (NOT (EXISTS ( SELECT 1
+           FROM (ql3.current_bindings
+             JOIN ql3.role_permissions USING (role))
+          WHERE ((current_bindings.project_id = event.project_id) AND (current_bindings.subject_id = event.subject_id) AND (role_permissions.permission = 'code.write'::text))))));
+
+COMMENT ON VIEW ql3.revoked_script_runs IS 'This view lists the runs of scripts that go on, though whoever started them may no longer write code.';
+
 CREATE VIEW ql3.run_expiries AS
  SELECT current_settings.project_id,
     (( SELECT clock.now_ms
@@ -14833,6 +14998,48 @@ UNION
 
 COMMENT ON VIEW ql3.script_news IS 'This view lists what the current change has to tell. That a run rewrites a file is told only the first time.';
 
+CREATE VIEW ql3.script_run_overview WITH (security_barrier='true') AS
+ SELECT run.audit_key AS id,
+    0 AS run_id,
+    run.project_id,
+    run.path,
+    run.sandbox,
+    run.node,
+    run.stop_requested,
+    run.reason,
+    run.exit_code,
+        CASE
+            WHEN ((run.state = 'running'::text) AND (run.lease_until_ms < clock.now_ms)) THEN 'lost'::text
+            ELSE run.state
+        END AS state,
+    audit_events.subject_id AS started_by,
+    run.started_at_ms AS admitted_at_ms,
+    run.started_at_ms,
+    run.finished_at_ms
+   FROM (ql3.script_runs run
+     JOIN ql3.audit_events USING (audit_key, project_id)),
+    ql3.clock
+  WHERE (run.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[]));
+
+COMMENT ON VIEW ql3.script_run_overview IS 'This view shows the runs of scripts. One whose lease has ended is lost.';
+
+CREATE VIEW ql3.script_run_sandboxes AS
+ SELECT run.audit_key,
+    COALESCE(( SELECT sandbox_places.sandbox
+           FROM ql3.sandbox_places
+          WHERE ((sandbox_places.project_id = run.project_id) AND (substr((run.path || '/'::text), 1, (length(sandbox_places.place) + 1)) = (sandbox_places.place || '/'::text)) AND (NOT ((sandbox_places.project_id, sandbox_places.sandbox) IN ( SELECT trusted_holders.project_id,
+                    trusted_holders.holder
+                   FROM ql3.trusted_holders))))
+          ORDER BY (length(sandbox_places.place)) DESC
+         LIMIT 1), ( SELECT ql3.sandbox_of(tasks.task_key, tasks.revision) AS sandbox_of
+           FROM ql3.tasks
+          WHERE ((tasks.task_key = run.task_key) AND (tasks.project_id = run.project_id))), ( SELECT 'project'::text
+           FROM ql3.sandboxed_projects
+          WHERE (sandboxed_projects.project_id = run.project_id))) AS sandbox
+   FROM ql3.script_runs run;
+
+COMMENT ON VIEW ql3.script_run_sandboxes IS 'This view gives each run of a script the sandbox that a task of it would run in now, or null.';
+
 CREATE VIEW ql3.script_run_times WITH (security_barrier='true') AS
  SELECT task.project_id,
     task.subscription_id,
@@ -14841,7 +15048,17 @@ CREATE VIEW ql3.script_run_times WITH (security_barrier='true') AS
     COALESCE(runs.finished_at_ms, runs.lease_until_ms) AS ended_at_ms
    FROM (ql3.runs
      JOIN ql3.task_subscriptions task USING (task_key))
-  WHERE ((runs.started_at_ms IS NOT NULL) AND (task.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[])));
+  WHERE ((runs.started_at_ms IS NOT NULL) AND (task.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[])))
+UNION ALL
+ SELECT run.project_id,
+    ( SELECT min(subscription_places.subscription_id) AS min
+           FROM ql3.subscription_places
+          WHERE ((subscription_places.project_id = run.project_id) AND (substr((run.path || '/'::text), 1, (length(subscription_places.place) + 1)) = (subscription_places.place || '/'::text)))) AS subscription_id,
+    run.sandbox,
+    run.started_at_ms,
+    COALESCE(run.finished_at_ms, run.lease_until_ms) AS ended_at_ms
+   FROM ql3.script_runs run
+  WHERE (run.project_id = ANY (( SELECT ql3.projects_with_readable_scripts() AS projects_with_readable_scripts)::text[]));
 
 COMMENT ON VIEW ql3.script_run_times IS 'This view shows when each run was going, with the subscription of its task.';
 
@@ -16329,6 +16546,9 @@ ALTER TABLE ONLY ql3.schedulers
 ALTER TABLE ONLY ql3.subscription_scripts
     ADD CONSTRAINT script_is_listed_once PRIMARY KEY (project_id, subscription_id, script);
 
+ALTER TABLE ONLY ql3.script_runs
+    ADD CONSTRAINT script_run_is_authorized PRIMARY KEY (audit_key);
+
 ALTER TABLE ONLY ql3.script_versions
     ADD CONSTRAINT script_versions_count_up PRIMARY KEY (project_id, path, version);
 
@@ -16458,6 +16678,8 @@ CREATE INDEX library_revisions_of_event ON ql3.library_revisions USING btree (au
 CREATE INDEX links_by_followed_task ON ql3.task_revisions USING btree (project_id, (((labels_json)::jsonb ->> ('cronledger/follows'::text COLLATE "C")))) WHERE (labels_json ~~ '%"cronledger/follows":%'::text);
 
 CREATE INDEX live_runs ON ql3.runs USING btree (task_key, state) WHERE (finished_at_ms IS NULL);
+
+CREATE INDEX live_script_runs ON ql3.script_runs USING btree (project_id) WHERE (finished_at_ms IS NULL);
 
 CREATE INDEX losses_of_variable ON ql3.account_losses USING btree (project_id, name_digest) WHERE (NOT is_over);
 
@@ -16753,6 +16975,8 @@ CREATE TRIGGER guard BEFORE INSERT ON ql3.script_edit_revisions FOR EACH ROW EXE
 
 CREATE TRIGGER guard BEFORE INSERT OR DELETE OR UPDATE ON ql3.script_edits FOR EACH ROW EXECUTE FUNCTION ql3.script_edits_guard();
 
+CREATE TRIGGER guard BEFORE INSERT ON ql3.script_runs FOR EACH ROW EXECUTE FUNCTION ql3.script_runs_guard();
+
 CREATE TRIGGER guard BEFORE INSERT OR DELETE ON ql3.script_versions FOR EACH ROW EXECUTE FUNCTION ql3.script_versions_guard();
 
 CREATE TRIGGER guard BEFORE UPDATE OF place, audit_key ON ql3.secret_custody FOR EACH ROW EXECUTE FUNCTION ql3.secret_custody_guard();
@@ -16910,6 +17134,8 @@ CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.notifications FOR EACH ROW WHEN
 CREATE TRIGGER update_guard BEFORE UPDATE OF project_id, status, version, audit_key ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.projects_update_guard();
 
 CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.runs FOR EACH ROW EXECUTE FUNCTION ql3.runs_update_guard();
+
+CREATE TRIGGER update_guard BEFORE UPDATE ON ql3.script_runs FOR EACH ROW EXECUTE FUNCTION ql3.script_runs_update_guard();
 
 CREATE TRIGGER update_guard AFTER UPDATE ON ql3.subscription_scripts REFERENCING NEW TABLE AS written FOR EACH STATEMENT EXECUTE FUNCTION ql3.subscription_scripts_guard();
 
@@ -17133,6 +17359,10 @@ REVOKE ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, n
 GRANT ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint, may_be_retried boolean) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.begin_pull(project_id text, subscription_id bigint, node text, after_attempt_id bigint, may_be_retried boolean) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.begin_script_run(event_id uuid, project_id text, target text, path text, task_key bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.begin_script_run(event_id uuid, project_id text, target text, path text, task_key bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.begin_script_run(event_id uuid, project_id text, target text, path text, task_key bigint) TO ql3_gateway;
+
 REVOKE ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_automation_manager;
 GRANT ALL ON FUNCTION ql3.begin_secret_change(event_id uuid, project_id text, operation text, target text) TO ql3_operator;
@@ -17212,6 +17442,10 @@ GRANT ALL ON FUNCTION ql3.claim_message_of_run(run_id bigint, node text, claim t
 
 REVOKE ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.claim_notifications(claim text, most integer) TO ql3_runtime;
+
+REVOKE ALL ON FUNCTION ql3.claim_script_run(id bigint, node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.claim_script_run(id bigint, node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.claim_script_run(id bigint, node text) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.clock_mark_guard() FROM PUBLIC;
 
@@ -17353,6 +17587,10 @@ REVOKE ALL ON FUNCTION ql3.finish_script_change() FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.finish_script_change() TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.finish_script_change() TO ql3_runtime;
 GRANT ALL ON FUNCTION ql3.finish_script_change() TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.finish_script_run(node text, state text, reason text, exit_code integer) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.finish_script_run(node text, state text, reason text, exit_code integer) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.finish_script_run(node text, state text, reason text, exit_code integer) TO ql3_runtime;
 
 REVOKE ALL ON FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.follow_row(task_id text, source_digest bytea, field_digests_json text, is_gone boolean) TO ql3_automation_manager;
@@ -17801,6 +18039,10 @@ REVOKE ALL ON FUNCTION ql3.renew_leases(node text) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.renew_leases(node text) TO ql3_runtime;
 
+REVOKE ALL ON FUNCTION ql3.renew_script_run(node text) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.renew_script_run(node text) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.renew_script_run(node text) TO ql3_runtime;
+
 REVOKE ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.report_backup(audit_key bigint, state text, error text, left_out integer) TO ql3_runtime;
@@ -17885,6 +18127,10 @@ REVOKE ALL ON FUNCTION ql3.script_edit_revisions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.script_edits_guard() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION ql3.script_runs_guard() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION ql3.script_runs_update_guard() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION ql3.script_versions_guard() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION ql3.scripts_lead_no_chain_out() FROM PUBLIC;
@@ -17959,6 +18205,10 @@ GRANT ALL ON FUNCTION ql3.start_tasks(event_id uuid, project_id text, target tex
 REVOKE ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_operator;
 GRANT ALL ON FUNCTION ql3.stop_run(event_id uuid, project_id text, run_id bigint) TO ql3_gateway;
+
+REVOKE ALL ON FUNCTION ql3.stop_script_run(event_id uuid, project_id text, target text, id bigint) FROM PUBLIC;
+GRANT ALL ON FUNCTION ql3.stop_script_run(event_id uuid, project_id text, target text, id bigint) TO ql3_operator;
+GRANT ALL ON FUNCTION ql3.stop_script_run(event_id uuid, project_id text, target text, id bigint) TO ql3_gateway;
 
 REVOKE ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) FROM PUBLIC;
 GRANT ALL ON FUNCTION ql3.stop_tasks(event_id uuid, project_id text, target text, task_keys bigint[]) TO ql3_operator;
@@ -18366,6 +18616,10 @@ GRANT SELECT ON TABLE ql3.script_history TO ql3_automation_manager;
 GRANT SELECT ON TABLE ql3.script_history TO ql3_operator;
 GRANT SELECT ON TABLE ql3.script_history TO ql3_runtime;
 GRANT SELECT ON TABLE ql3.script_history TO ql3_gateway;
+
+GRANT SELECT ON TABLE ql3.script_run_overview TO ql3_operator;
+GRANT SELECT ON TABLE ql3.script_run_overview TO ql3_runtime;
+GRANT SELECT ON TABLE ql3.script_run_overview TO ql3_gateway;
 
 GRANT SELECT ON TABLE ql3.script_run_times TO ql3_operator;
 GRANT SELECT ON TABLE ql3.script_run_times TO ql3_runtime;

@@ -21,7 +21,8 @@ KEEPING = """current_subscriptions subscription_history own_environments
 LIBRARIES = "current_libraries library_history put_libraries split_library"
 INSTALLING = """begin_library_install own_libraries_to_install own_library_orders
     own_missing_libraries wanted_libraries"""
-NODE = "start_runs runs_of_node renew_leases finish_run finish_matched_run issue_run_token"
+NODE = """start_runs runs_of_node renew_leases finish_run finish_matched_run issue_run_token
+    claim_script_run renew_script_run finish_script_run"""
 PRUNING = """own_prunable_secrets own_destroyed_secrets destroy_secrets old_runs known_runs
     own_needed_bases keep_whole_copy files_of_destroyed_secrets"""
 SENDING = "notifications_of_claim finish_notification"
@@ -30,6 +31,7 @@ DAILY = """current_tasks task_history current_triggers trigger_history task_over
     begin_change_set put_task change_task_states put_subscription link_task put_setting
     tasks_at seal_change_set planned_triggers run_states current_task_sandboxes task_sequels
     undo_change_set change_history ways_back
+    begin_script_run stop_script_run
     overdue_task_overview start_missed_tasks dismiss_missed_tasks
     own_losses note_account_changes dismiss_lost_accounts
     projects_needing_a_scheduler task_logs run_logs begin_environment_change record_file_change"""
@@ -45,7 +47,7 @@ PULLING = f"""{SUBSCRIBING} pull_schedules scripts_to_remove pull_rules runs_who
 DIGESTS = "digest json_text secret_ref project_of_secret_ref env_plan_digest"
 VERSIONS = """script_version_history readable_script_edits script_claims script_run_times
     spent_script_texts projects_with_readable_scripts record_file_change put_script_version
-    put_script_edit finish_script_change"""
+    put_script_edit finish_script_change script_run_overview"""
 CUSTODY = "own_custody present_keys hold_custody newest_secrets sees_whole_store"
 SEEING_BACKUPS = "own_backup_state may_see_backups"
 BACKING_UP = f"{SEEING_BACKUPS} projects_to_back_up report_backup"

@@ -14,7 +14,7 @@ NOT_COVERED = {
     "checked in another way": """schema_migrations capabilities operations secret_envelopes
         checkpoint_keys checkpoints checkpoint_marks""",
     "changed or removed by design": """runs notifications alerts backups pull_attempts clock_mark
-        task_durations
+        task_durations script_runs
         summaries uncounted_runs
         told_matches library_orders
         missed_tasks account_losses

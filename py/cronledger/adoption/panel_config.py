@@ -17,7 +17,7 @@ from cronledger.panel.libraries import panel_libraries
 from cronledger.panel.reader import Panel
 from cronledger.panel.settings import CodeSetting, panel_settings
 from cronledger.runtime.node.sweeping import OldRuns
-from cronledger.scripts.hooks import hook_history, set_hooks, stored_hooks
+from cronledger.scripts.hooks import hook_history, keep_hooks, stored_hooks
 from cronledger.scripts.libraries.listing import add_libraries, never_listed
 from cronledger.scripts.libraries.names import Library
 from cronledger.settings.values import list_settings, project_zone, set_settings
@@ -124,5 +124,5 @@ def bring(
     libraries = add_libraries(actor, found.libraries) if found.libraries else []
     hooks = list(found.hooks_with_code) if with_hooks else []
     if hooks:  # the empty ones too, so that `status` notices when one is filled
-        set_hooks(actor, secret_store, found.hooks, None)
+        keep_hooks(actor, secret_store, found.hooks, None)
     return {"settings": settings, "libraries": [each.name for each in libraries], "hooks": hooks}

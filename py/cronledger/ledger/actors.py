@@ -26,6 +26,8 @@ def run_act(store: Store, subject: str) -> RunAct:
 
 def who_did(act: Mapping[str, Any], subject: str) -> Phrase | str:
     """How every history shows a subject: a run as its task, its number and its starter."""
+    if subject.startswith("run/0/"):
+        return Phrase("act_of_a_script_run")
     if not act["by_run"]:
         return subject
     starter = Phrase("by_schedule") if act["started_by"] == _SCHEDULE else act["started_by"]

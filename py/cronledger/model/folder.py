@@ -192,6 +192,17 @@ class Folder:
             else:
                 os.unlink(name, dir_fd=folder)
 
+    def first_link(self, parts: Parts) -> str | None:
+        """The path of a symbolic link in that folder, at any depth."""
+        if not ((entry := self.entry(parts)) and entry.is_folder):
+            return None
+        with self._errors(), self._beside(parts) as (above, name):
+            for top, folders, files, folder in os.fwalk(name, dir_fd=above):
+                for each in folders + files:
+                    if stat.S_ISLNK(os.lstat(each, dir_fd=folder).st_mode):
+                        return "/".join([*parts[:-1], top, each])
+        return None
+
     def _discard(self, parts: Parts) -> None:
         with suppress(OSError, Refusal), self._beside(parts) as (folder, name):
             os.unlink(name, dir_fd=folder)

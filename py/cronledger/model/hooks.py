@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from cronledger.model.errors.refusal import Refusal
+from cronledger.model.line_ends import with_line_feeds
 
 CONFIG, EXTRA = "config.sh", "extra.sh"
 HOOK_NAMES = (CONFIG, "task_before.sh", "task_before.js", "task_before.py", "task_after.sh", EXTRA)
@@ -40,9 +41,7 @@ def hook_text(name: str, data: bytes) -> str:
         raise Refusal("hook_too_large", name=name)
     if b"\0" in data:
         raise Refusal("hook_not_text", name=name)
-    text = data.decode("utf-8-sig", "surrogateescape")
-    # Among line feeds, a carriage return on its own is the script's, as in a progress line.
-    return text.replace("\r\n" if "\n" in text else "\r", "\n")
+    return with_line_feeds(data.decode(errors="surrogateescape"))
 
 
 def read_hook_file(name: str, path: Path) -> str:

@@ -2,35 +2,21 @@
 
 import math
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from cronledger.model.cron import CronError, parse_cron
+from cronledger.model.cron import CronError
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import CONFIG, EXTRA, HOOK_NAMES, MAX_HOOK_BYTES, hook_text
 from cronledger.model.panel_files import LOGIN_FILE
 from cronledger.model.shell.config_file import assignments
-from cronledger.model.units.duration import parse_duration_ms
+from cronledger.model.shell.config_settings import DELAY_DEFAULTS, SETTING_OF_VARIABLE, setting_text
 
 ConfigFiles = dict[str, bytes]
 
 ENV_FILE = "env.sh"  # older panels wrote their Envs here, and some owners did too
 CONFIG_FILES = (*HOOK_NAMES, ENV_FILE, LOGIN_FILE)
-
-SETTING_OF_VARIABLE = {
-    "CommandTimeoutTime": "time-limit",
-    "RandomDelay": "random-delay",
-    "RandomDelayFileExtensions": "random-delay-extensions",
-    "RandomDelayIgnoredMinutes": "random-delay-ignored-minutes",
-    "DefaultCronRule": "default-schedule",
-    "RepoFileExtensions": "pull-extensions",
-    "AutoAddCron": "pull-adds-tasks",
-    "AutoDelCron": "pull-archives-tasks",
-}
-# What the panel takes where config.sh has a delay, and is silent on these.
-_DELAY_DEFAULTS = {"RandomDelayFileExtensions": "js", "RandomDelayIgnoredMinutes": "0 30"}
 
 
 @dataclass
@@ -72,11 +58,11 @@ class ConfigFolder:
 
     def settings(self) -> tuple[dict[str, str], list[str]]:
         """The Project's settings, as `setting set` takes them; and the variables that give none."""
-        variables = _DELAY_DEFAULTS | self.variables()
+        variables = DELAY_DEFAULTS | self.variables()
         settings, unclear = {}, []
         for variable, name in SETTING_OF_VARIABLE.items():
             try:
-                if variable in variables and (text := _setting(name, variables[variable])):
+                if variable in variables and (text := setting_text(name, variables[variable])):
                     settings[name] = text
             except (ValueError, CronError):
                 unclear.append(variable)
@@ -100,22 +86,3 @@ def config_line(name: str, stored: str) -> str | None:
     elif name != "default-schedule":
         stored = stored.replace(",", " ")
     return f'{variables[0]}="{stored}"' if variables else None
-
-
-def _setting(name: str, value: str | None) -> str | None:
-    """None where the panel has none. Raises for what is no literal, or means nothing to it."""
-    if value is None:
-        raise ValueError
-    value = value.strip()
-    if name in ("pull-adds-tasks", "pull-archives-tasks"):
-        return "true" if value == "true" else "false"
-    if not value:
-        return None
-    if name in ("time-limit", "random-delay"):
-        return value if parse_duration_ms(value) else None
-    if name == "default-schedule":
-        return parse_cron(value).expression
-    word = "[0-5]?[0-9]" if name.endswith("minutes") else "[A-Za-z0-9]{1,16}"
-    if len(value) > 500 or not all(re.fullmatch(word, each) for each in value.split()):
-        raise ValueError
-    return value

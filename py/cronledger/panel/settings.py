@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cronledger.model.endpoints import HIDDEN_LOGIN, parse_mirror, parse_proxy, with_login
 from cronledger.model.errors.catalog import PhrasedError
+from cronledger.model.shell.config_settings import SETTING_OF_MIRROR, SETTING_OF_PROXY
 from cronledger.model.ssh_keys import parse_ssh_key
 from cronledger.panel.config_folder import ConfigFolder
 from cronledger.panel.reader import Panel
@@ -19,8 +20,6 @@ SETTING_OF_FIELD = {
     "globalSshKey": "ssh-key",
 }
 _READ_ELSEWHERE = ("timezone", "lang")
-# A later panel keeps these lines from its old config.sh, and ignores them.
-_OLD_MIRRORS = {"NpmMirror": "node-mirror", "PipMirror": "python-mirror"}
 _WITHOUT_A_SETTING = """AutoStartBot BotRepoUrl CpuWarn DiskWarn GithubProxyUrl MaxConcurrentNum
     MemoryWarn QlBaseUrl""".split()
 _MOST = {"log-retention": 999_999, "concurrency": 10_000}
@@ -47,7 +46,8 @@ def panel_settings(panel: Panel, config: ConfigFolder | None) -> PanelSettings:
     plain, unclear = config.settings()
     found = PanelSettings(plain, {}, {})
     variables, fields = config.variables(), _system_settings(panel)
-    names = {"ProxyUrl": "pull-proxy"} | (_OLD_MIRRORS if panel.has_mirrors_in_config() else {})
+    # A later panel keeps the mirrors' lines from its old config.sh, and ignores them.
+    names = SETTING_OF_PROXY | (SETTING_OF_MIRROR if panel.has_mirrors_in_config() else {})
     for variable, name in names.items():
         if text := variables.get(variable, ""):
             _take(found, name, text, variable, "config.sh")
@@ -61,7 +61,7 @@ def panel_settings(panel: Panel, config: ConfigFolder | None) -> PanelSettings:
         if field in fields:
             _take(found, name, str(fields[field]), field, "the system settings")
 
-    unused = [each for each in (*_WITHOUT_A_SETTING, *_OLD_MIRRORS) if each not in names]
+    unused = [each for each in (*_WITHOUT_A_SETTING, *SETTING_OF_MIRROR) if each not in names]
     if listed := ", ".join(each for each in unused if variables.get(each, "") != ""):
         found.left_behind["config_settings"] = (
             f"Settings in config.sh that do nothing here: {listed}."

@@ -6,12 +6,17 @@ from pathlib import Path
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import MAX_FILE_BYTES, Folder, FolderEntry, Parts, parts_of
+from cronledger.model.hooks import HOOK_NAMES, hook_text
+from cronledger.model.line_ends import runnable
+from cronledger.model.syntax import require_syntax
+from cronledger.model.text import printable
 from cronledger.runtime.context import NodeContext
 from cronledger.runtime.launch.panel_folders import config_folder
 from cronledger.runtime.sandbox.project import shares_its_folders
 from cronledger.scripts.recording import HELD, Recorder, Text, file_change, times_in_runs
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, auditing, authorize, may
+from cronledger.store.readiness import writing
 
 # Where logins, tokens and keys are kept, and the panel's copies of the Envs.
 _CREDENTIALS = {".git", ".ssh", "ssh.d", ".netrc", ".git-credentials", ".npmrc"}
@@ -43,6 +48,17 @@ class Scripts:
         authorize(self.actor, "script.read", "/".join(parts))
         return self._folder.entries(parts)
 
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    def entry(self, parts: Parts) -> FolderEntry:
+        """Of a file or a folder that must be there."""
+        authorize(self.actor, "script.read", "/".join(parts))
+        if not (entry := self._folder.entry(parts)):
+            raise Refusal("path_unknown")
+        return entry
+
     def read(self, parts: Parts) -> bytes | None:
         authorize(self.actor, "script.read", "/".join(parts))
         return self._folder.read(parts)
@@ -51,9 +67,9 @@ class Scripts:
         """The subscription whose pulls write this file."""
         return self._row("script_owner", "/".join(parts)).get("subscription_id")
 
-    def write(self, parts: Parts, data: bytes) -> None:
+    def write(self, parts: Parts, data: bytes, *, is_exact: bool = False) -> None:
         with self.recorder.change(parts):
-            self._write(parts, data)
+            self._write(parts, data if is_exact else runnable("/".join(parts), data))
 
     def replace(
         self, parts: Parts, seen: bytes | None, data: bytes, *, is_kept: bool = True
@@ -63,7 +79,7 @@ class Scripts:
             if self._folder.read(parts) != seen:
                 code = "file_exists" if seen is None else "edited_meanwhile"
                 raise Refusal(code, path="/".join(parts))
-            self._write(parts, data, is_kept=is_kept)
+            self._write(parts, runnable("/".join(parts), data), is_kept=is_kept)
 
     def write_all(self, folder: Parts, contents: Mapping[str, bytes], *, replacing: bool) -> None:
         """By name. Every name is judged before any file is written."""
@@ -78,10 +94,29 @@ class Scripts:
         with file_change(self.actor, "script.write", parts):
             self.actor.store.until_committed(self._folder.making_folder(parts))
 
+    def move(self, parts: Parts, target: str) -> Parts:
+        """As `mv` does: into a folder that is there or ends with a slash. Returns the new path."""
+        authorize(self.actor, "script.write", "/".join(parts))
+        self.entry(parts)
+        new_parts = self.parts_of(target)
+        found = self._folder.entry(new_parts) if new_parts else None
+        if list(new_parts) == list(parts):
+            return parts
+        if target.endswith("/") or not new_parts or (found and found.is_folder):
+            new_parts = [*new_parts, parts[-1]]
+        with writing(self.actor.store):
+            self.actor.store.until_committed(self._folder.making_folder(new_parts[:-1]))
+            self.rename(parts, new_parts)
+        return new_parts
+
     def rename(self, parts: Parts, new_parts: Parts) -> None:
         """It never replaces a file. So one that is too large to keep may still move."""
         with self.recorder.change(parts):
             self.actor.store.until_committed(self._folder.renaming(parts, new_parts))
+            # Outside of its sandbox, the owner's scripts would write through a link in it.
+            leaves = self.owner(parts) not in (None, self.owner(new_parts))
+            if leaves and (link := self._folder.first_link(parts)):
+                raise Refusal("pulled_folder_has_a_link", path=printable(link))
             for each, entry in self._files_at(parts):
                 if entry.size <= MAX_FILE_BYTES and (text := self._note_removal(each)):
                     path = "/".join([*new_parts, *each[len(parts) :]])
@@ -214,8 +249,11 @@ class ConfigFiles:
 
     def write(self, parts: Parts, data: bytes) -> None:
         self._require_data(parts)
+        if (name := "/".join(parts)) in HOOK_NAMES:
+            authorize(self._actor, "config.write", name)
+            require_syntax(name, hook_text(name, data))
         with file_change(self._actor, "config.write", parts):
-            self._actor.store.until_committed(self._folder.writing(parts, data))
+            self._actor.store.until_committed(self._folder.writing(parts, runnable(name, data)))
 
     def _require_data(self, parts: Parts) -> None:
         path = "/".join(parts).lower()

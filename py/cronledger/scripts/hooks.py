@@ -3,17 +3,34 @@
 import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from cronledger.keys.kept_secrets import put_secrets, revisions_of
 from cronledger.keys.secret_store import SecretStore
 from cronledger.model.errors.catalog import Phrase
 from cronledger.model.errors.refusal import Refusal
-from cronledger.model.hooks import EXTRA, HOOK_NAMES, Hook, code_lines, read_hook_file, text_digest
+from cronledger.model.hooks import (
+    CONFIG,
+    EXTRA,
+    HOOK_NAMES,
+    Hook,
+    code_lines,
+    read_hook_file,
+    text_digest,
+)
 from cronledger.model.scripts import data_folder_of
+from cronledger.model.shell.config_file import assignments
+from cronledger.model.shell.config_settings import (
+    DELAY_DEFAULTS,
+    SETTING_OF_VARIABLE,
+    edited_settings,
+)
 from cronledger.model.shell.downloads import downloads_and_runs
+from cronledger.model.syntax import require_syntax
+from cronledger.settings.values import list_settings, set_settings
 from cronledger.store.base import Row
 from cronledger.store.policy import Actor, authorize, perform
+from cronledger.store.readiness import writing
 from cronledger.store.targets import named
 
 _KIND = "hook"
@@ -34,6 +51,11 @@ class HookRevision(TypedDict):
     operation: str
     created_by: str
     created_at_ms: int
+
+
+class Saved(NamedTuple):
+    hooks: list[str]  # that got a new revision
+    settings: list[str]  # that now are as config.sh says
 
 
 def config_folder_of(scripts: Path | None) -> Path | None:
@@ -143,8 +165,44 @@ def set_hooks(
     *,
     accept_downloads: bool = False,
     seen: Mapping[str, int] | None = None,
+) -> Saved:
+    """All or none, and with them the settings whose lines in config.sh have changed."""
+    authorize(actor, "hook.set", named(texts))
+    stored = {name: hook.text for name, (_, hook) in stored_hooks(actor, secret_store).items()}
+    for name, text in texts.items():
+        if text != stored.get(name):
+            require_syntax(name, text)
+    old = stored.get(CONFIG, "")
+    settings = _settings_to_set(actor, old, texts.get(CONFIG, old))
+    with writing(actor.store):
+        if settings:
+            set_settings(actor, settings, secret_store=secret_store)
+        changed = keep_hooks(
+            actor, secret_store, texts, config_folder, accept_downloads=accept_downloads, seen=seen
+        )
+    return Saved(changed, list(settings))
+
+
+def _settings_to_set(actor: Actor, old: str, new: str) -> dict[str, str | None]:
+    settings = edited_settings(old, new)
+    if settings.get("random-delay"):  # it comes with the panel's defaults, as in an adoption
+        never_set = {each["name"] for each in list_settings(actor) if not each["revision"]}
+        for variable in sorted(DELAY_DEFAULTS.keys() - assignments(new).keys()):
+            if (name := SETTING_OF_VARIABLE[variable]) in never_set:
+                settings[name] = DELAY_DEFAULTS[variable]
+    return settings
+
+
+def keep_hooks(
+    actor: Actor,
+    secret_store: SecretStore,
+    texts: Mapping[str, str],
+    config_folder: Path | None,
+    *,
+    accept_downloads: bool = False,
+    seen: Mapping[str, int] | None = None,
 ) -> list[str]:
-    """All or none. Returns the names that got a new revision."""
+    """As they are, which is how a panel ran them. Returns the names that got a new revision."""
     authorize(actor, "hook.set", named(texts))
     stored = {name: hook for name, (_, hook) in stored_hooks(actor, secret_store).items()}
     changed = {}

@@ -84,7 +84,7 @@ def restore(scripts: Scripts, parts: Parts, version: int) -> bool:
     data = required_text(scripts, parts, version)
     is_different = scripts.read(parts) != data
     if is_different:
-        scripts.write(parts, data)
+        scripts.write(parts, data, is_exact=True)
     return is_different
 
 

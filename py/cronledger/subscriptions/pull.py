@@ -216,6 +216,7 @@ class _Attempt:
             lines = [spec | {"extensions": rules["extensions"]}, *other_lines(self.actor, head)]
             deps = Folder(data_folder(home, self.actor.project_id, scripts.path) / "deps")
             plan = plan_of(commit, place, lines, repository, scripts, deps, programs)
+            plan.mend_line_ends(repository)
             content_digest = plan.content_digest(head, rules)
             is_news = content_digest != head["content_digest"]
             checkout = PulledCheckout(self.actor, self.node_context, head, programs, self.say)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from cronledger.model.canonical import digest, is_storable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import Folder, Parts
+from cronledger.model.line_ends import SHELL_SUFFIXES, runnable
 from cronledger.model.scripts import blob_id
 from cronledger.model.text import printable
 from cronledger.runtime.launch.stand_ins import NOTIFIERS, has_stand_in
@@ -35,6 +36,7 @@ class Plan:
     file_name: str = ""  # of a single file, by which its header may name it
     taskless: set[str] = field(default_factory=set)  # of another `ql` line, which adds no tasks
     renames: dict[str, tuple[str, int]] = field(default_factory=dict)  # old paths, and likeness
+    mended: dict[str, str] = field(default_factory=dict)  # the commit's blob, which has CRLF
 
     def content_digest(self, head: Row, rules: Row) -> bytes:
         """Of all that could make a difference to a file or a task."""
@@ -45,6 +47,18 @@ class Plan:
             facts.append(False)
         return digest("pull", json.dumps(facts))
 
+    def mend_line_ends(self, repository: Repository) -> None:
+        """Shell scripts and programs are wanted as they can run."""
+        paths_of = defaultdict(list)
+        for path, file in self.files.items():
+            if path not in self.local and (file.is_program or path.endswith(SHELL_SUFFIXES)):
+                paths_of[file.digest].append(path)
+        for blob, data in repository.contents(paths_of) if paths_of else ():
+            for path in paths_of[blob]:
+                if (mended := runnable(path, data)) != data:
+                    self.mended[path] = blob
+                    self.files[path] = self.files[path]._replace(digest=blob_id(mended))
+
     def read(self, repository: Repository, installer: FileInstaller, *, is_news: bool) -> None:
         """Drafts each file that is not in place, and reads the headers if the store needs them."""
         scripts = set(self.scripts) if is_news else set()
@@ -54,11 +68,11 @@ class Plan:
                 folder, parts = self.local[path]
                 installer.draft(path, _read_local(folder, parts))
             elif path in scripts or path in installer.stale:
-                paths_of[file.digest].append(path)
+                paths_of[self.mended.get(path, file.digest)].append(path)
         for blob, data in repository.contents(paths_of):
             for path in paths_of[blob]:
                 if path in installer.stale:
-                    installer.draft(path, data)
+                    installer.draft(path, runnable(path, data) if path in self.mended else data)
                 if path in scripts and self.folder:
                     self.headers[path] = read_header(data, path.rpartition("/")[2])
                 elif path in scripts:

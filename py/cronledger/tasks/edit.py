@@ -16,6 +16,7 @@ from cronledger.model.shell.task_line import (
     parse_typed_command,
 )
 from cronledger.model.specs import Invocation, TaskSpec, TriggerSpec
+from cronledger.model.syntax import faulty_line
 from cronledger.model.units.timezones import timezone_named
 from cronledger.runtime.fail_on.patterns import checked_pattern
 from cronledger.settings.values import project_zone
@@ -250,6 +251,10 @@ def _spec(before: TaskSpec, changes: Changes) -> TaskSpec:
         _text(before.work_dir, changes.work_dir),
         _text(before.log_name, changes.log_name),
     )
+    for field_name in ("before_hook", "after_hook"):
+        text = getattr(spec, field_name)
+        if text and text != getattr(before, field_name) and (number := faulty_line("", text)):
+            raise Refusal("own_hook_syntax_error", field=field_name, line=number)
     line = changes.command
     if line is None:
         # Hooks need a shell, so their coming or going is the one other reason to read the line.

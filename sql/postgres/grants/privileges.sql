@@ -234,6 +234,14 @@ grant execute on function
     ql3.put_script_edit, ql3.finish_script_change
 to ql3_operator, ql3_runtime, ql3_gateway;
 
+-- Runs of a script with no task. The console begins one, and a node of its own carries it out.
+grant select on ql3.script_run_overview
+to ql3_operator, ql3_runtime, ql3_gateway;
+grant execute on function ql3.begin_script_run, ql3.stop_script_run
+to ql3_operator, ql3_gateway;
+grant execute on function ql3.claim_script_run, ql3.renew_script_run, ql3.finish_script_run
+to ql3_operator, ql3_runtime;
+
 -- Sandboxes and their grants, which hold no name of a variable.
 grant select on
     ql3.project_sandboxes, ql3.sandbox_overview, ql3.subscription_sandboxes,

@@ -46,6 +46,10 @@ values
     ('script.replace', 'code.write',   'subscriptions', false, false, 'file'),
     ('script.keep',    'store.upkeep', null,            true,  false, 'file');
 
+-- A script is run with no task, and stopped.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values ('script.run', 'code.write', false, false), ('script.stop', 'code.write', true, false);
+
 -- This one is SQLite's, where a batch can be committed without its seal.
 insert into operations (operation, permission, allowed_when_archived, is_read)
 values ('batch.discard', 'project.manage', true, false);

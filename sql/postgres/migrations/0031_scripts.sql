@@ -105,3 +105,29 @@ create table script_edit_revisions (
 );
 
 create index script_edit_revisions_of_event on script_edit_revisions (audit_key);
+
+create table script_runs (
+    audit_key      bigint  not null,
+    project_id     text    collate "C" not null,
+    path           text    collate "C" not null,  -- among the scripts
+    task_key       bigint,  -- a task of that script, whose sandbox it takes
+    started_at_ms  bigint  not null,
+    lease_until_ms bigint  not null,
+    node           text,
+    node_login     text,
+    sandbox        text,
+    stop_requested boolean not null default false,
+    state          text    not null default 'running',
+    reason         text,
+    exit_code      integer,
+    finished_at_ms bigint,
+    constraint script_run_is_authorized primary key (audit_key),
+    constraint script_run_fields_match_state check (
+        state in ('running', 'succeeded', 'failed', 'timed_out', 'cancelled')
+        and (finished_at_ms is null) = (state = 'running')
+        and (state <> 'succeeded' or coalesce(exit_code = 0, false))
+    ),
+    constraint script_run_reason_is_a_code check (reason ~ '^[a-z_]{0,40}$')
+);
+
+create index live_script_runs on script_runs (project_id) where finished_at_ms is null;

@@ -2121,6 +2121,8 @@ begin
         finished_at_ms = case state when 'queued' then (table clock) end,
         lease_until_ms = case when state <> 'queued' then lease_until_ms end
     where finished_at_ms is null and not stop_requested and run_id = any (array(table revoked_runs));
+    update script_runs set stop_requested = true
+    where finished_at_ms is null and audit_key in (select audit_key from revoked_script_runs);
     update pull_attempts
     set stop_requested = true, state = 'cancelled', finished_at_ms = (select now_ms from clock)
     where state = 'queued' and attempt_id in (select attempt_id from revoked_requests);
@@ -2451,6 +2453,47 @@ values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscript
 comment on view sandbox_scopes is
     'This view lists the scopes that a sandboxed script keeps, of those in the setting script- '
     'scopes. A task''s sandbox has the files that its line names, so it may edit no task.';
+
+comment on table script_runs is
+    'Each row is one run of a script with no task. It is kept for 30 days.';
+
+create function script_runs_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp as $$
+begin
+    perform refuse('script_run_is_authorized')
+    where new.node is not null or not exists (
+        select from current_authority
+        where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
+    );
+    perform refuse('script_runs_are_few')
+    where (
+        select count(*) from script_runs, clock
+        where project_id = new.project_id and finished_at_ms is null and lease_until_ms >= now_ms
+    ) >= 8;
+    return new;
+end $$;
+
+comment on function script_runs_guard is
+    'This guard checks that a run of a script was allowed, and that its Project has room for it.';
+
+create function script_runs_update_guard() returns trigger
+language plpgsql set search_path = ql3, pg_temp set jit = off as $$
+begin
+    perform refuse('script_run_keeps_its_facts')
+    where old.finished_at_ms is not null or new.stop_requested < old.stop_requested
+       or (new.audit_key, new.project_id, new.path, new.task_key, new.started_at_ms)
+           is distinct from (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
+       or old.node is not null and (new.node, new.node_login, new.sandbox)
+           is distinct from (old.node, old.node_login, old.sandbox);
+    if old.node is null and new.node is not null then
+        perform refuse('script_run_starts_in_its_sandbox') from script_run_sandboxes
+        where audit_key = new.audit_key and sandbox is distinct from new.sandbox;
+    end if;
+    return new;
+end $$;
+
+comment on function script_runs_update_guard is
+    'This guard lets a run of a script start once, in its sandbox, and end once.';
 
 comment on table dropped_script_versions is 'Each row was one of script_versions, until it expired.';
 
@@ -4521,6 +4564,12 @@ for each row execute function change_sets_stay_in_their_sandbox();
 create trigger local_source after insert on subscription_revisions
 for each row when (new.url ilike 'file:%') execute function local_sources_need_a_node_admin();
 
+create trigger guard before insert on script_runs
+for each row execute function script_runs_guard();
+
+create trigger update_guard before update on script_runs
+for each row execute function script_runs_update_guard();
+
 create trigger note_dropping after delete on script_versions
 for each row execute function note_dropped_version();
 
@@ -4773,17 +4822,23 @@ comment on view own_destroyed_secrets is
 
 create or replace view run_subjects as
 select
-    'run/' || run_id || '/' || task_id || ending as subject_id, project_id, run_id, node,
+    'run/' || run_id || '/' || name || ending as subject_id, project_id, run_id, node,
     node_login, lease_until_ms, box.sandbox, stop_requested
-from runs join tasks using (task_key), lateral (
-    select '' as ending, runs.sandbox
+from (
+    select
+        run_id, task_id as name, project_id, node, node_login, lease_until_ms, sandbox, stop_requested
+    from runs join tasks using (task_key) where state = 'running' and finished_at_ms is null
+    union all
+    select 0, audit_key::text, project_id, node, node_login, lease_until_ms, sandbox, stop_requested
+    from script_runs where node is not null and finished_at_ms is null
+) as run, lateral (
+    select '' as ending, run.sandbox
     union all
     select '/subscription/' || subscription_id, 'subscription/' || subscription_id
     from subscription_revisions
-    where project_id = tasks.project_id and revision = 1
-      and coalesce(runs.sandbox, 'project') = 'project'
-) as box
-where state = 'running' and finished_at_ms is null;
+    where project_id = run.project_id and revision = 1
+      and coalesce(run.sandbox, 'project') = 'project'
+) as box;
 
 comment on view run_subjects is
     'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
@@ -5475,10 +5530,16 @@ language sql security definer set search_path = ql3, pg_temp as $$
         select min(notification_id) from (
             select min(notification_id) as notification_id from notifications
             where state = 'queued' and kind = 'message' and detail like 'run/' || $1 || '/%'
+              and (exists (
+                  select from runs
+                  where runs.run_id = $1 and runs.node = $2 and node_login = session_user
+              ) or exists (
+                  select from script_runs as run
+                  where run.node = $2 and node_login = session_user
+                    and detail || '/' like 'run/0/' || run.audit_key || '/%'
+              ))
             group by channel having max(attempts) = 0
         ) as untried
-    ) and exists (
-        select from runs where runs.run_id = $1 and runs.node = $2 and node_login = session_user
     );
 $$;
 
@@ -6009,6 +6070,113 @@ $$;
 comment on function require_a_node_admin is
     'This routine refuses an allowed event in a sandboxed Project, unless its subject is an admin '
     'of the first Project too. It guards what runs, or reads, with the node''s own rights.';
+
+create view script_run_sandboxes as
+select audit_key, coalesce(
+    (
+        select sandbox from sandbox_places
+        where project_id = run.project_id
+          and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+          and (project_id, sandbox) not in (select project_id, holder from trusted_holders)
+        order by length(place) desc limit 1
+    ),
+    (
+        select sandbox_of(task_key, revision) from tasks
+        where task_key = run.task_key and project_id = run.project_id
+    ),
+    (select 'project' from sandboxed_projects where project_id = run.project_id)
+) as sandbox
+from script_runs as run;
+
+comment on view script_run_sandboxes is
+    'This view gives each run of a script the sandbox that a task of it would run in now, or null.';
+
+create view script_run_overview with (security_barrier) as
+select
+    audit_key as id, 0 as run_id, project_id, path, sandbox, node, stop_requested,
+    run.reason, exit_code,
+    case when state = 'running' and lease_until_ms < now_ms then 'lost' else state end as state,
+    subject_id as started_by, started_at_ms as admitted_at_ms, started_at_ms, finished_at_ms
+from script_runs as run join audit_events using (audit_key, project_id), clock
+where project_id = any ((select projects_with_readable_scripts())::text[]);
+
+comment on view script_run_overview is
+    'This view shows the runs of scripts. One whose lease has ended is lost.';
+
+create view revoked_script_runs as
+select audit_key from script_runs join audit_events as event using (audit_key, project_id)
+where finished_at_ms is null and not exists (
+    select 1 from current_bindings join role_permissions using (role)
+    where project_id = event.project_id and subject_id = event.subject_id
+      and permission = 'code.write'
+);
+
+comment on view revoked_script_runs is
+    'This view lists the runs of scripts that go on, though whoever started them may no longer '
+    'write code.';
+
+create function begin_script_run(
+    event_id uuid, project_id text, target text, path text, task_key bigint
+) returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'script.run', project_id, target);
+    delete from script_runs
+    where project_id = (select project_id from current_authority)
+      and lease_until_ms < (table clock) - 2592000000;
+    insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
+    select audit_key, project_id, $4, $5, now_ms, lease_until_ms
+    from current_authority, clock, lease;
+    select * from audit_events where event_id = $1;
+$$;
+
+comment on function begin_script_run is
+    'This routine audits a run of a script, which a node then claims.';
+
+create function claim_script_run(id bigint, node text) returns void
+language sql security definer set search_path = ql3, pg_temp set jit = off as $$
+    update script_runs
+    set node = $2, node_login = session_user,
+        sandbox = (select sandbox from script_run_sandboxes where audit_key = $1)
+    where audit_key = $1 and node is null and finished_at_ms is null and (
+        works_for_every_project()
+        or session_user = (select subject_id from audit_events where audit_key = $1)
+    );
+$$;
+
+comment on function claim_script_run is
+    'This routine gives a run of a script to the first node that asks. A person is a node only '
+    'for what she has started.';
+
+create function renew_script_run(node text) returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    update script_runs set lease_until_ms = (table lease)
+    where node = $1 and node_login = session_user and finished_at_ms is null;
+$$;
+
+comment on function renew_script_run is
+    'This routine extends the lease of the run of a script that this login''s node holds.';
+
+create function finish_script_run(node text, state text, reason text, exit_code integer)
+returns void
+language sql security definer set search_path = ql3, pg_temp as $$
+    update script_runs set state = $2, reason = $3, exit_code = $4, finished_at_ms = (table clock)
+    where node = $1 and node_login = session_user and finished_at_ms is null;
+$$;
+
+comment on function finish_script_run is
+    'This routine records the ending of the run of a script that this login''s node holds.';
+
+create function stop_script_run(event_id uuid, project_id text, target text, id bigint)
+returns audit_events
+language sql security definer set search_path = ql3, pg_temp as $$
+    select record_decision(event_id, 'script.stop', project_id, target);
+    update script_runs set stop_requested = true
+    where audit_key = $4 and finished_at_ms is null
+      and project_id = (select project_id from current_authority);
+    select * from audit_events where event_id = $1;
+$$;
+
+comment on function stop_script_run is 'This routine flags a run of a script, for its node to stop.';
 
 create view script_faults (fault, item) as
 with every_version as not materialized (
@@ -8289,7 +8457,15 @@ select
     coalesce(finished_at_ms, lease_until_ms) as ended_at_ms
 from runs join task_subscriptions as task using (task_key)
 where started_at_ms is not null
-  and task.project_id = any ((select projects_with_readable_scripts())::text[]);
+  and task.project_id = any ((select projects_with_readable_scripts())::text[])
+union all
+select project_id, (
+    select min(subscription_id) from subscription_places
+    where project_id = run.project_id
+      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
+from script_runs as run
+where project_id = any ((select projects_with_readable_scripts())::text[]);
 
 comment on view script_run_times is
     'This view shows when each run was going, with the subscription of its task.';

@@ -28,6 +28,34 @@ select * from projects_with_extra;
 -- name: record_file_change
 select * from record_file_change(:event_id, :project_id, :operation, :path);
 
+-- name: begin_script_run
+select * from begin_script_run(:event_id, :project_id, :target, :path, :task_key);
+
+-- name: stop_script_run
+select * from stop_script_run(:event_id, :project_id, :target, :id);
+
+-- name: claim_script_run
+select claim_script_run(:id, :node);
+
+-- name: renew_script_run
+select renew_script_run(:node);
+
+-- name: finish_script_run
+select finish_script_run(:node, :state, :reason, :exit_code);
+
+-- name: script_run
+select * from script_run_overview where project_id = :project_id and id = :id;
+
+-- name: newest_script_run
+select * from script_run_overview where project_id = :project_id and path = :path
+order by id desc limit 1;
+
+-- name: sandbox_of_path
+select sandbox from sandbox_overview
+where project_id = :project_id and not is_trusted
+  and substr(:path || '/', 1, length(place) + 1) = place || '/'
+order by length(place) desc limit 1;
+
 -- name: put_script_version
 select put_script_version(:path, :origin, :digest, :size, :written_at_ms);
 

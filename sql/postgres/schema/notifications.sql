@@ -452,10 +452,16 @@ language sql security definer set search_path = ql3, pg_temp as $$
         select min(notification_id) from (
             select min(notification_id) as notification_id from notifications
             where state = 'queued' and kind = 'message' and detail like 'run/' || $1 || '/%'
+              and (exists (
+                  select from runs
+                  where runs.run_id = $1 and runs.node = $2 and node_login = session_user
+              ) or exists (
+                  select from script_runs as run
+                  where run.node = $2 and node_login = session_user
+                    and detail || '/' like 'run/0/' || run.audit_key || '/%'
+              ))
             group by channel having max(attempts) = 0
         ) as untried
-    ) and exists (
-        select from runs where runs.run_id = $1 and runs.node = $2 and node_login = session_user
     );
 $$;
 comment on function claim_message_of_run is

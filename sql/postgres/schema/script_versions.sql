@@ -268,7 +268,15 @@ select
     coalesce(finished_at_ms, lease_until_ms) as ended_at_ms
 from runs join task_subscriptions as task using (task_key)
 where started_at_ms is not null
-  and task.project_id = any ((select projects_with_readable_scripts())::text[]);
+  and task.project_id = any ((select projects_with_readable_scripts())::text[])
+union all
+select project_id, (
+    select min(subscription_id) from subscription_places
+    where project_id = run.project_id
+      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
+from script_runs as run
+where project_id = any ((select projects_with_readable_scripts())::text[]);
 comment on view script_run_times is
     'This view shows when each run was going, with the subscription of its task.';
 

@@ -315,6 +315,7 @@ select null, null, null, null where false;
 
 -- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
 -- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
+-- script_runs.sql says how those with no task are named.
 create view run_subjects as
 select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
@@ -328,6 +329,17 @@ select
 from runs indexed by live_runs cross join tasks using (task_key)
 cross join subscription_revisions as subscription using (project_id)
 where state = 'running' and finished_at_ms is null and subscription.revision = 1
+  and coalesce(sandbox, 'project') = 'project'
+union all
+select 'run/0/' || audit_key, project_id, 0, node, lease_until_ms, sandbox, stop_requested
+from script_runs indexed by live_script_runs where node is not null and finished_at_ms is null
+union all
+select
+    'run/0/' || run.audit_key || '/subscription/' || subscription_id, project_id, 0,
+    node, lease_until_ms, 'subscription/' || subscription_id, stop_requested
+from script_runs as run indexed by live_script_runs
+cross join subscription_revisions as subscription using (project_id)
+where node is not null and finished_at_ms is null and subscription.revision = 1
   and coalesce(sandbox, 'project') = 'project';
 
 -- This view shows the subjects of the running runs whose leases still hold, and that nobody has
@@ -1887,6 +1899,62 @@ select null where false;
 create view sandbox_scopes (scope, sandboxes) as
 values ('envs', '%'), ('envs-write', '%'), ('system', '%'), ('crons', 'subscription/%');
 
+-- This view gives each the sandbox that a task of its script would run in now, or null.
+create view script_run_sandboxes as
+select audit_key, coalesce(
+    (
+        select sandbox from sandbox_places
+        where project_id = run.project_id
+          and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+          and (project_id, sandbox) not in (select project_id, holder from trusted_holders)
+        order by length(place) desc limit 1
+    ),
+    (
+        select sandbox from current_task_sandboxes
+        where task_key = run.task_key and project_id = run.project_id
+    ),
+    (select 'project' from sandboxed_projects where project_id = run.project_id)
+) as sandbox
+from script_runs as run;
+
+-- This view shows the runs of scripts. One whose lease has ended is lost.
+create view script_run_overview as
+select
+    audit_key as id, 0 as run_id, project_id, path, sandbox, node, stop_requested,
+    run.reason, exit_code,
+    case when state = 'running' and lease_until_ms < now_ms then 'lost' else state end as state,
+    subject_id as started_by, started_at_ms as admitted_at_ms, started_at_ms, finished_at_ms
+from script_runs as run join audit_events using (audit_key, project_id), clock;
+
+-- This view lists those that go on, though whoever started them may no longer write code.
+create view revoked_script_runs as
+select audit_key from script_runs join audit_events as event using (audit_key, project_id)
+where finished_at_ms is null and not exists (
+    select 1 from current_bindings join role_permissions using (role)
+    where project_id = event.project_id and subject_id = event.subject_id
+      and permission = 'code.write'
+);
+
+-- This routine audits a run of a script, which a node then claims.
+create view begin_script_run (event_id, subject_id, project_id, target, path, task_key) as
+select null, null, null, null, null, null where false;
+
+-- This routine gives a script's run to the first node that asks.
+create view claim_script_run (id, node) as
+select null, null where false;
+
+-- This routine extends the lease of the node's run of a script.
+create view renew_script_run (node) as
+select null where false;
+
+-- This routine records how the node's run of a script ended.
+create view finish_script_run (node, state, reason, exit_code) as
+select null, null, null, null where false;
+
+-- This routine flags a script's run, for its node to stop.
+create view stop_script_run (event_id, subject_id, project_id, target, id) as
+select null, null, null, null, null where false;
+
 -- This routine appends what an edit has become. The three triggers below call it.
 create view note_script_edit (project_id, path) as
 select null, null where false;
@@ -2030,7 +2098,14 @@ select
     task.project_id, task.subscription_id, sandbox, started_at_ms,
     coalesce(finished_at_ms, lease_until_ms) as ended_at_ms
 from runs join task_subscriptions as task using (task_key)
-where started_at_ms is not null;
+where started_at_ms is not null
+union all
+select project_id, (
+    select min(subscription_id) from subscription_places
+    where project_id = run.project_id
+      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
+from script_runs as run;
 
 -- This view lists what the current change has to tell. That a run rewrites a file is told
 -- only the first time.
@@ -4857,9 +4932,13 @@ begin
             select min(notification_id) as notification_id
             from notifications indexed by queued_notifications
             where state = 'queued' and kind = 'message' and detail glob 'run/' || new.run_id || '/*'
+              and (exists (select 1 from runs where run_id = new.run_id and node = new.node) or exists (
+                  select 1 from script_runs as run
+                  where node = new.node and detail || '/' glob 'run/0/' || run.audit_key || '/*'
+              ))
             group by channel having max(attempts) = 0
         ) as untried
-    ) and exists (select 1 from runs where run_id = new.run_id and node = new.node);
+    );
 end;
 
 create trigger refusals_are_bounded before insert on audit_events
@@ -5544,6 +5623,8 @@ begin
         finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
         lease_until_ms = iif(state = 'queued', null, lease_until_ms)
     where run_id in (select run_id from revoked_runs);
+    update script_runs set stop_requested = true
+    where finished_at_ms is null and audit_key in (select audit_key from revoked_script_runs);
     update pull_attempts
     set stop_requested = true, state = 'cancelled', finished_at_ms = (select now_ms from clock)
     where state = 'queued' and attempt_id in (select attempt_id from revoked_requests);
@@ -5796,6 +5877,80 @@ when new.url like 'file:%' and new.url is not (
       and revision = new.revision - 1
 )
 begin insert into require_a_node_admin values (null); end;
+
+create trigger script_runs_guard before insert on script_runs
+begin
+    select raise(abort, 'script_run_is_authorized')
+    where new.node is not null or exists (select 1 from script_runs where audit_key = new.audit_key)
+       or not exists (
+           select 1 from current_authority
+           where audit_key = new.audit_key and project_id = new.project_id and operation = 'script.run'
+       );
+    select raise(abort, 'script_runs_are_few')
+    where (
+        select count(*) from script_runs, clock
+        where project_id = new.project_id and finished_at_ms is null and lease_until_ms >= now_ms
+    ) >= 8;
+end;
+
+create trigger script_runs_update_guard before update on script_runs
+begin
+    select raise(abort, 'script_run_keeps_its_facts')
+    where old.finished_at_ms is not null or new.stop_requested < old.stop_requested
+       or (new.audit_key, new.project_id, new.path, new.task_key, new.started_at_ms)
+           is not (old.audit_key, old.project_id, old.path, old.task_key, old.started_at_ms)
+       or old.node is not null and (new.node, new.sandbox) is not (old.node, old.sandbox);
+end;
+
+-- A trigger of its own, which SQLite compiles only for a statement that sets these columns.
+create trigger script_runs_start_in_their_sandbox after update of node, sandbox on script_runs
+when old.node is null and new.node is not null
+begin
+    select raise(abort, 'script_run_starts_in_its_sandbox') from script_run_sandboxes
+    where audit_key = new.audit_key and sandbox is not new.sandbox;
+end;
+
+create trigger begin_script_run_body instead of insert on begin_script_run
+begin
+    insert into record_decision
+    values (new.event_id, 'script.run', new.project_id, new.subject_id, new.target);
+    delete from script_runs
+    where project_id = (select project_id from current_authority)
+      and lease_until_ms < (select now_ms from clock) - 2592000000;
+    insert into script_runs (audit_key, project_id, path, task_key, started_at_ms, lease_until_ms)
+    select audit_key, project_id, new.path, new.task_key, now_ms, lease_until_ms
+    from current_authority, clock, lease;
+end;
+
+create trigger claim_script_run_body instead of insert on claim_script_run
+begin
+    update script_runs
+    set node = new.node, sandbox = (select sandbox from script_run_sandboxes where audit_key = new.id)
+    where audit_key = new.id and node is null and finished_at_ms is null;
+end;
+
+create trigger renew_script_run_body instead of insert on renew_script_run
+begin
+    update script_runs set lease_until_ms = (select lease_until_ms from lease)
+    where node = new.node and finished_at_ms is null;
+end;
+
+create trigger finish_script_run_body instead of insert on finish_script_run
+begin
+    update script_runs
+    set state = new.state, reason = new.reason, exit_code = new.exit_code,
+        finished_at_ms = (select now_ms from clock)
+    where node = new.node and finished_at_ms is null;
+end;
+
+create trigger stop_script_run_body instead of insert on stop_script_run
+begin
+    insert into record_decision
+    values (new.event_id, 'script.stop', new.project_id, new.subject_id, new.target);
+    update script_runs set stop_requested = true
+    where audit_key = new.id and finished_at_ms is null
+      and project_id = (select project_id from current_authority);
+end;
 
 create trigger script_versions_note_their_dropping after delete on script_versions
 begin

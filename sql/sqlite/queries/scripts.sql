@@ -31,6 +31,38 @@ select * from projects_with_extra;
 insert into record_file_change values (:event_id, :subject_id, :project_id, :operation, :path);
 select * from audit_events where event_id = :event_id;
 
+-- name: begin_script_run
+insert into begin_script_run
+values (:event_id, :subject_id, :project_id, :target, :path, :task_key);
+select * from audit_events where event_id = :event_id;
+
+-- name: stop_script_run
+insert into stop_script_run
+values (:event_id, :subject_id, :project_id, :target, :id);
+select * from audit_events where event_id = :event_id;
+
+-- name: claim_script_run
+insert into claim_script_run values (:id, :node);
+
+-- name: renew_script_run
+insert into renew_script_run values (:node);
+
+-- name: finish_script_run
+insert into finish_script_run values (:node, :state, :reason, :exit_code);
+
+-- name: script_run
+select * from script_run_overview where project_id = :project_id and id = :id;
+
+-- name: newest_script_run
+select * from script_run_overview where project_id = :project_id and path = :path
+order by id desc limit 1;
+
+-- name: sandbox_of_path
+select sandbox from sandbox_overview
+where project_id = :project_id and not is_trusted
+  and substr(:path || '/', 1, length(place) + 1) = place || '/'
+order by length(place) desc limit 1;
+
 -- name: put_script_version
 insert into put_script_version values (:path, :origin, :digest, :size, :written_at_ms);
 

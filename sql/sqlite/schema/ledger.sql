@@ -158,6 +158,10 @@ values
     ('config.read',  'secret.manage', 'configs', true,  true,  null),
     ('config.write', 'secret.manage', 'configs', false, false, 'file');
 
+-- A script is run with no task, and stopped.
+insert into operations (operation, permission, allowed_when_archived, is_read)
+values ('script.run', 'code.write', false, false), ('script.stop', 'code.write', true, false);
+
 insert into operations
 values ('task.follow', 'project.manage', null, false, false, 'change_set', 'reconcile', null);
 

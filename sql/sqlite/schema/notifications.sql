@@ -388,9 +388,13 @@ begin
             select min(notification_id) as notification_id
             from notifications indexed by queued_notifications
             where state = 'queued' and kind = 'message' and detail glob 'run/' || new.run_id || '/*'
+              and (exists (select 1 from runs where run_id = new.run_id and node = new.node) or exists (
+                  select 1 from script_runs as run
+                  where node = new.node and detail || '/' glob 'run/0/' || run.audit_key || '/*'
+              ))
             group by channel having max(attempts) = 0
         ) as untried
-    ) and exists (select 1 from runs where run_id = new.run_id and node = new.node);
+    );
 end;
 
 create view notification_log as

@@ -221,7 +221,14 @@ select
     task.project_id, task.subscription_id, sandbox, started_at_ms,
     coalesce(finished_at_ms, lease_until_ms) as ended_at_ms
 from runs join task_subscriptions as task using (task_key)
-where started_at_ms is not null;
+where started_at_ms is not null
+union all
+select project_id, (
+    select min(subscription_id) from subscription_places
+    where project_id = run.project_id
+      and substr(run.path || '/', 1, length(place) + 1) = place || '/'
+), sandbox, started_at_ms, coalesce(finished_at_ms, lease_until_ms)
+from script_runs as run;
 
 -- This view lists what the current change has to tell. That a run rewrites a file is told
 -- only the first time.

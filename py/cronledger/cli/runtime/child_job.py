@@ -55,6 +55,8 @@ def main() -> None:
         if "libraries" in job:
             with options.store(role) as store:
                 _install(Actor(store, NODE, options.project_id), node_context, job)
+        elif "script_run" in job:
+            _run_script(options, with_own_connections(node_context, options, role), role, job)
         elif "backup" in job:
             with options.store(role) as store:
                 _back_up(store, node_context, job["backup"])
@@ -91,6 +93,20 @@ def _install(actor: Actor, node_context: NodeContext, job: Mapping[str, Any]) ->
     say(f"installed: {len(done['installed'])}; failed: {len(done['failed'])}.")
     if done["failed"]:
         raise Refusal(done["failed"][0]["code"])
+
+
+def _run_script(
+    options: GlobalOptions, node_context: NodeContext, role: Role, job: Mapping[str, Any]
+) -> None:
+    from cronledger.cli.runtime.listening import gateway_of
+    from cronledger.model.specs import TaskSpec
+    from cronledger.runtime.node.node_files import living_node
+    from cronledger.runtime.node.script_run import ScriptRun
+
+    node_context = gateway_of(options, node_context, role).node_context
+    run = {"id": job["script_run"], "project_id": job["project"]}
+    with options.store(role) as store, living_node(node_context.home) as node:
+        ScriptRun(store, node_context, node, run).carry_out(TaskSpec.from_json(job["spec"]))
 
 
 def _back_up(store: Store, node_context: NodeContext, audit_key: int) -> None:

@@ -22,7 +22,6 @@ from cronledger.cli.common.output import (
 from cronledger.cli.common.prompt import require_agreement
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import (
-    CONFIG,
     HOOK_NAMES,
     MAX_HOOK_BYTES,
     as_bytes,
@@ -135,15 +134,16 @@ def import_hooks(
 def _approve(options: GlobalOptions, texts: dict[str, str], accept_downloads: bool) -> None:
     with options.actor(Role.OPERATOR) as actor:
         secret_store, folder = options.secret_store(actor.store), _config_folder(options)
-        changed = hooks.set_hooks(
+        changed, settings = hooks.set_hooks(
             actor, secret_store, texts, folder, accept_downloads=accept_downloads
         )
         grant_by_mention(options, actor)
     status = "created" if changed else "existing"
     lines = [f"{status}: {', '.join(changed or texts)}."]
-    if CONFIG in changed:
-        lines.append("The time limit and the random delay are not read from it: see `setting`.")
-    print_result({"status": status, "changed": changed}, *lines, as_json=options.as_json)
+    if settings:
+        lines.append(f"These settings are now as it says: {', '.join(settings)}.")
+    record = {"status": status, "changed": changed, "settings": settings}
+    print_result(record, *lines, as_json=options.as_json)
 
 
 @hook.command()

@@ -1,8 +1,5 @@
 """cronledger script"""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import click
 
 from cronledger.cli.common.global_options import (
@@ -12,7 +9,6 @@ from cronledger.cli.common.global_options import (
     json_option,
     pass_options,
 )
-from cronledger.cli.common.node_context import provided_scripts
 from cronledger.cli.common.output import (
     Columns,
     by_column,
@@ -22,9 +18,9 @@ from cronledger.cli.common.output import (
     print_result,
     time_column,
 )
-from cronledger.runtime.context import NodeContext
+from cronledger.cli.scripts.files import move, opened_scripts, remove
+from cronledger.cli.scripts.run import run
 from cronledger.scripts import versions
-from cronledger.scripts.files import Scripts, scripts_of
 from cronledger.scripts.recording import HELD
 from cronledger.settings.values import project_zone
 from cronledger.store.base import Role
@@ -34,20 +30,12 @@ _path_argument = click.argument("path", type=NAME)
 _paths_argument = click.argument("paths", metavar="PATH...", type=NAME, nargs=-1, required=True)
 
 
-@click.group(cls=Group)
+@click.group(cls=Group, commands=[run, move, remove])
 def script() -> None:
-    """Look at a script's versions, bring one back, and keep an edit against pulls.
+    """Run, move and delete scripts, look at their versions, and keep an edit against pulls.
 
     PATH starts at the scripts folder, or is the whole path of a file in it.
     """
-
-
-@contextmanager
-def _scripts(options: GlobalOptions) -> Iterator[Scripts]:
-    with options.actor(Role.OPERATOR) as actor:
-        provided_scripts(options, actor)
-        context = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
-        yield scripts_of(actor, context)
 
 
 @script.command()
@@ -56,7 +44,7 @@ def _scripts(options: GlobalOptions) -> Iterator[Scripts]:
 @pass_options
 def history(options: GlobalOptions, path: str | None) -> None:
     """List a script's versions, or with no PATH the newest of each script, deleted ones too."""
-    with _scripts(options) as scripts:
+    with opened_scripts(options) as scripts:
         found = (
             versions.history(scripts, scripts.parts_of(path))
             if path
@@ -82,7 +70,7 @@ def history(options: GlobalOptions, path: str | None) -> None:
 @pass_options
 def show(options: GlobalOptions, path: str, version: int) -> None:
     """Print one version of a script."""
-    with _scripts(options) as scripts:
+    with opened_scripts(options) as scripts:
         data = versions.required_text(scripts, scripts.parts_of(path), version)
     if options.as_json:
         print_json({"path": path, "version": version, "text": data.decode(errors="replace")})
@@ -101,7 +89,7 @@ def diff(options: GlobalOptions, path: str, old: int | None, new: int | None) ->
 
     With no NEW it is the file as it is now. With no OLD it is the newest version that differs.
     """
-    with _scripts(options) as scripts:
+    with opened_scripts(options) as scripts:
         old = old or versions.version_before(scripts, scripts.parts_of(path))
         lines = versions.differences(scripts, scripts.parts_of(path), old, new)
     text = "".join(f"{line}\n" for line in lines)
@@ -118,7 +106,7 @@ def diff(options: GlobalOptions, path: str, old: int | None, new: int | None) ->
 @pass_options
 def restore(options: GlobalOptions, path: str, version: int) -> None:
     """Bring back a version. What it replaces is kept, so this can be undone in the same way."""
-    with _scripts(options) as scripts:
+    with opened_scripts(options) as scripts:
         is_different = versions.restore(scripts, scripts.parts_of(path), version)
         edit = versions.edit_of(scripts, scripts.parts_of(path))
     status, is_kept = "restored" if is_different else "unchanged", edit and edit["state"] in HELD
@@ -155,7 +143,7 @@ def keep(options: GlobalOptions, paths: tuple[str, ...]) -> None:
 
     If a pull has just replaced your text, it is brought back.
     """
-    with _scripts(options) as scripts:
+    with opened_scripts(options) as scripts:
         for path in paths:
             scripts.keep(scripts.parts_of(path))
     lines = (f"kept: {path}. Pulls leave it as it is." for path in paths)
@@ -168,7 +156,7 @@ def keep(options: GlobalOptions, paths: tuple[str, ...]) -> None:
 @pass_options
 def follow(options: GlobalOptions, paths: tuple[str, ...]) -> None:
     """Go back to upstream's text of a pulled file. Yours stays among its versions."""
-    with _scripts(options) as scripts:
+    with opened_scripts(options) as scripts:
         waiting = [path for path in paths if not scripts.follow(scripts.parts_of(path))]
     lines = (
         f"following: {path}{', from the next pull on' if path in waiting else ''}."

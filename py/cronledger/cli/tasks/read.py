@@ -11,7 +11,6 @@ from cronledger.cli.common.global_options import GlobalOptions, Group, json_opti
 from cronledger.cli.common.node_context import (
     node_context_of,
     run_as_option,
-    warn,
     with_own_connections,
 )
 from cronledger.cli.common.output import (
@@ -24,15 +23,14 @@ from cronledger.cli.common.output import (
     time_column,
 )
 from cronledger.cli.common.table import print_table
+from cronledger.cli.runtime.ended_run import exit_status, send_its_messages
 from cronledger.cli.runtime.listening import gateway_of
 from cronledger.cli.tasks import bulk, edit
 from cronledger.ledger.actors import who_did
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.units.duration import format_duration
 from cronledger.model.units.instants import local_time, past_instant_ms
-from cronledger.notifications.channels import send_messages_of_run
 from cronledger.runs import queue
-from cronledger.runtime.launch.job import TIMED_OUT_STATUS
 from cronledger.runtime.node.foreground import run_requested
 from cronledger.runtime.node.node_files import living_node
 from cronledger.settings.values import project_zone
@@ -43,7 +41,6 @@ from cronledger.tasks import read, records
 from cronledger.tasks.labels import SEQUEL_LABELS
 from cronledger.tasks.selection import Selection
 from cronledger.tasks.sequels import sequels_of
-from cronledger.upkeep.status import notifications_wait
 
 
 @click.group(cls=Group, commands=[*edit.COMMANDS, *bulk.COMMANDS])
@@ -155,26 +152,14 @@ def run(options: GlobalOptions, task_id: str, run_as: str | None) -> None:
             from cronledger.cli.scripts.libraries import offer_missing_library
 
             offer_missing_library(actor, node_context, ended["run_id"])
-        if notifications_wait(actor, node_context.home):
-            _send_its_messages(options, actor, requested["run_id"], node)
-        if notifications_wait(actor, node_context.home):
-            warn("no `serve` is running, so notifications wait until one does.")
+        send_its_messages(options, actor, requested["run_id"], node)
     if ended["reason"] == "task_not_runnable":
         raise Refusal("task_changed_meanwhile", task_id=ended["task_id"])
     if ended["reason"] == "task_still_running":
         raise Refusal("task_still_running", task_id=ended["task_id"])
     detail = f" ({ended['reason']})" if ended["reason"] else ""
     say(f"run {ended['run_id']}: {ended['state']}{detail}", sys.stderr)
-    sys.exit(_exit_status(ended))
-
-
-def _send_its_messages(options: GlobalOptions, actor: Actor, run_id: int, node: str) -> None:
-    """No failure here changes the exit status, which is the task's."""
-    try:
-        for failure in send_messages_of_run(options.secret_store(actor.store), run_id, node):
-            warn(f"{failure.code}: {failure.sentence}")
-    except Refusal as refusal:
-        warn(str(refusal))
+    sys.exit(exit_status(ended))
 
 
 def _tell_what_comes_next(actor: Actor, run: Record) -> None:
@@ -184,14 +169,6 @@ def _tell_what_comes_next(actor: Actor, run: Record) -> None:
         say(f"Its followers are queued for `serve`: {named(followers)}.", sys.stderr)
     elif sequels.retries and run["state"] in queue.states_of_kind(actor, "failed"):
         say("`task run` makes one attempt. `task start` has the task's retries.", sys.stderr)
-
-
-def _exit_status(run: Record) -> int:
-    if run["state"] == "succeeded":
-        return 0
-    if run["state"] == "timed_out":
-        return TIMED_OUT_STATUS
-    return run["exit_code"] or 1
 
 
 @task.command()

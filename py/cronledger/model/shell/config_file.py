@@ -68,6 +68,16 @@ def written_values(text: str) -> Iterator[tuple[str, str]]:
             yield name, re.sub(_QUOTED_PART, _unquote, written, flags=re.DOTALL)
 
 
+def start_of_statement(text: str, line: int) -> int:
+    """The line from which quotes or backslashes lead on to this one."""
+    start = 1
+    for whole in _STATEMENT.findall(text):
+        if start + whole.removesuffix("\n").count("\n") >= line:
+            return start
+        start += whole.count("\n")
+    return line
+
+
 def _lines(text: str) -> Iterator[Line]:
     number, depth = 1, 0
     end_of_document: str | None = None

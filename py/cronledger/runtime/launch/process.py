@@ -14,6 +14,7 @@ from typing import Self
 
 from cronledger.model.environment import is_too_long_for_exec
 from cronledger.model.hooks import CONFIG
+from cronledger.model.line_ends import with_line_feeds
 from cronledger.model.scripts import place_of, with_data_folder, with_panels_folders, work_folder
 from cronledger.model.shell.task_line import (
     SCRIPT_SUFFIXES,
@@ -93,7 +94,7 @@ class Launch:
 def spec_of_shell_text(text: str, work_dir: str | None = None) -> TaskSpec:
     """For extra.sh and a subscription's hooks, which belong to no task."""
     # The new line keeps a first word `task` from making it a task's line.
-    return TaskSpec(Invocation("shell", f"\n{text}"), "allow", work_dir=work_dir)
+    return TaskSpec(Invocation("shell", f"\n{with_line_feeds(text)}"), "allow", work_dir=work_dir)
 
 
 def launch_of(spec: TaskSpec, run_env: RunEnvironment) -> Launch:
@@ -308,7 +309,11 @@ def words_for_hooks(invocation: Invocation) -> list[str]:
 def shell_hooks(spec: TaskSpec, run_env: RunEnvironment) -> dict[str, str]:
     hooks = {variable: run_env.hooks.get(name) for variable, name in _SHELL_HOOKS.items()}
     hooks |= {"TASK_OWN_BEFORE": spec.before_hook, "TASK_OWN_AFTER": spec.after_hook}
-    return {name: with_panels_folders(text, run_env.data) for name, text in hooks.items() if text}
+    return {
+        name: with_panels_folders(with_line_feeds(text), run_env.data)
+        for name, text in hooks.items()
+        if text
+    }
 
 
 def _long(envs: dict[str, str]) -> dict[str, str]:

@@ -16,9 +16,9 @@ from cronledger.runtime.node.threads import Node
 from cronledger.runtime.wakeup import Wakeup, uptime
 from cronledger.store.base import Row, Store
 
-_TICK_SECONDS = 0.1
+TICK_SECONDS = 0.1
 _PIECES_AT_ONCE = 64
-_PASSING = ("store_busy", "store_contended", "disk_full")
+PASSING = ("store_busy", "store_contended", "disk_full")
 
 
 def run_requested(
@@ -33,7 +33,7 @@ def run_requested(
     with suppress(OSError):
         write_node_file(node_context.home, node.name, describe(name_of(store)))
     store.call("limit_waits")
-    follower = _Follower(show, node)
+    follower = Follower(show, node)
     runner = Runner(node_context, node, lambda *_: None, give_notice)
     if not node.run(lambda: _work(store, node, runner, run)):
         store.break_off()
@@ -56,12 +56,12 @@ def _work(store: Store, node: Node, runner: Runner, run: Row) -> None:
                 runner.exchange(store, most=1, shared=False)
                 runner.follow(store)
         except Refusal as refusal:
-            if refusal.code not in _PASSING:
+            if refusal.code not in PASSING:
                 raise
-        node.work_wakeup.wait(_TICK_SECONDS)
+        node.work_wakeup.wait(TICK_SECONDS)
 
 
-class _Follower:
+class Follower:
     def __init__(self, show: Callable[[bytes], None], node: Node) -> None:
         self._show, self._node = show, node
         self._waiting: deque[bytes] = deque()  # no more than a log's limit
@@ -76,7 +76,7 @@ class _Follower:
         self._wakeup.wake()
         leave_at = None
         while not self._is_done and (leave_at is None or uptime() < leave_at):
-            self._done_wakeup.wait(_TICK_SECONDS)
+            self._done_wakeup.wait(TICK_SECONDS)
             if self._node.is_stopping:
                 leave_at = leave_at or uptime() + 1
         if self._failure:
@@ -90,7 +90,7 @@ class _Follower:
                     self._show(b"".join(self._waiting.popleft() for _ in range(count)))
                 if is_last:
                     break
-                self._wakeup.wait(_TICK_SECONDS)
+                self._wakeup.wait(TICK_SECONDS)
         except OSError as error:  # as when the reader has gone
             self._failure = error
             self._node.fail(error)

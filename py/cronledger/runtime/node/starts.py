@@ -17,6 +17,7 @@ from cronledger.runtime.context import NodeContext
 from cronledger.runtime.fail_on.check import OutputCheck
 from cronledger.runtime.launch.commands import CannotStart
 from cronledger.runtime.launch.environment import ProjectFiles, run_environment_of
+from cronledger.runtime.launch.hook_faults import hook_faults
 from cronledger.runtime.launch.job import Ending
 from cronledger.runtime.launch.libraries import libraries_folder
 from cronledger.runtime.launch.logs import log_path, open_log
@@ -86,7 +87,8 @@ class Starts:
             is_adopted=run["task_id"].startswith("legacy-cron:"),
             is_as_adopted=bool(run["is_as_adopted"]),
         )
-        notes = notes_on(spec, run_env) + [DROPPED_WORDS] * run["had_more_words"]
+        faults = list(hook_faults(spec, run_env))
+        notes = faults + notes_on(spec, run_env) + [DROPPED_WORDS] * run["had_more_words"]
         notes += self.checkouts.notes(store, project, spec, run["sandbox"])
         secret_store = self._node_context.secret_store_of(store)
         masker = self._maskers.new(secret_store, run["secret_ref"], run_env.hooks, spec.before_hook)
@@ -107,12 +109,17 @@ class Starts:
                 store, project, spec, run_env, streams, access_of, placement, masker, for_hooks
             )
 
+        def ended(ending: Ending) -> None:
+            if faults and ending.state == "succeeded":
+                ending = ending._replace(state="failed", reason="hook_unreadable")
+            on_end(ending)
+
         check = None
         if run["fail_on"]:
             version = secret_store.open(run["secret_ref"])
             check = OutputCheck(run["fail_on"], masked_remarks(version))
         log = Log(file, run_env.log_limit_bytes, masker, check)
-        watched, started = self._watch(launch, log, on_end, is_exclusive=spec.overlap != "allow")
+        watched, started = self._watch(launch, log, ended, is_exclusive=spec.overlap != "allow")
         return watched, log, started
 
     def note_missing_library(self, store: Store, run: Row, log: Log) -> None:

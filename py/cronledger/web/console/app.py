@@ -25,7 +25,7 @@ from cronledger.web.gateway import Gateway
 _PAGE_MODULES = """
     access.account access.apps envs.history envs.rows ledger notifications runs sandboxes
     access.first_visit
-    scripts.files scripts.versions
+    scripts.files scripts.moves scripts.runs scripts.versions
     scripts.hooks scripts.libraries settings subscriptions.edit subscriptions.pulls tasks.edit
     tasks.read upkeep
 """.split()

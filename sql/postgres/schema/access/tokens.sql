@@ -162,17 +162,23 @@ comment on view current_apps is
 
 create view run_subjects as
 select
-    'run/' || run_id || '/' || task_id || ending as subject_id, project_id, run_id, node,
+    'run/' || run_id || '/' || name || ending as subject_id, project_id, run_id, node,
     node_login, lease_until_ms, box.sandbox, stop_requested
-from runs join tasks using (task_key), lateral (
-    select '' as ending, runs.sandbox
+from (
+    select
+        run_id, task_id as name, project_id, node, node_login, lease_until_ms, sandbox, stop_requested
+    from runs join tasks using (task_key) where state = 'running' and finished_at_ms is null
+    union all
+    select 0, audit_key::text, project_id, node, node_login, lease_until_ms, sandbox, stop_requested
+    from script_runs where node is not null and finished_at_ms is null
+) as run, lateral (
+    select '' as ending, run.sandbox
     union all
     select '/subscription/' || subscription_id, 'subscription/' || subscription_id
     from subscription_revisions
-    where project_id = tasks.project_id and revision = 1
-      and coalesce(runs.sandbox, 'project') = 'project'
-) as box
-where state = 'running' and finished_at_ms is null;
+    where project_id = run.project_id and revision = 1
+      and coalesce(run.sandbox, 'project') = 'project'
+) as box;
 comment on view run_subjects is
     'This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A '
     'pulled script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.';

@@ -45,6 +45,8 @@ begin
         finished_at_ms = case state when 'queued' then (table clock) end,
         lease_until_ms = case when state <> 'queued' then lease_until_ms end
     where finished_at_ms is null and not stop_requested and run_id = any (array(table revoked_runs));
+    update script_runs set stop_requested = true
+    where finished_at_ms is null and audit_key in (select audit_key from revoked_script_runs);
     update pull_attempts
     set stop_requested = true, state = 'cancelled', finished_at_ms = (select now_ms from clock)
     where state = 'queued' and attempt_id in (select attempt_id from revoked_requests);

@@ -135,6 +135,7 @@ where secret_digest is not null and revision = (
 
 -- This view shows each running run as a subject, run/ID/TASK, even if its lease has ended. A pulled
 -- script that the run starts with `task` is the subject run/ID/TASK/SANDBOX.
+-- script_runs.sql says how those with no task are named.
 create view run_subjects as
 select
     'run/' || run_id || '/' || task_id as subject_id, project_id, run_id, node, lease_until_ms,
@@ -148,6 +149,17 @@ select
 from runs indexed by live_runs cross join tasks using (task_key)
 cross join subscription_revisions as subscription using (project_id)
 where state = 'running' and finished_at_ms is null and subscription.revision = 1
+  and coalesce(sandbox, 'project') = 'project'
+union all
+select 'run/0/' || audit_key, project_id, 0, node, lease_until_ms, sandbox, stop_requested
+from script_runs indexed by live_script_runs where node is not null and finished_at_ms is null
+union all
+select
+    'run/0/' || run.audit_key || '/subscription/' || subscription_id, project_id, 0,
+    node, lease_until_ms, 'subscription/' || subscription_id, stop_requested
+from script_runs as run indexed by live_script_runs
+cross join subscription_revisions as subscription using (project_id)
+where node is not null and finished_at_ms is null and subscription.revision = 1
   and coalesce(sandbox, 'project') = 'project';
 
 -- This view shows the subjects of the running runs whose leases still hold, and that nobody has

@@ -43,6 +43,8 @@ begin
         finished_at_ms = iif(state = 'queued', (select now_ms from clock), null),
         lease_until_ms = iif(state = 'queued', null, lease_until_ms)
     where run_id in (select run_id from revoked_runs);
+    update script_runs set stop_requested = true
+    where finished_at_ms is null and audit_key in (select audit_key from revoked_script_runs);
     update pull_attempts
     set stop_requested = true, state = 'cancelled', finished_at_ms = (select now_ms from clock)
     where state = 'queued' and attempt_id in (select attempt_id from revoked_requests);

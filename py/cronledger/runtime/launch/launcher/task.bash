@@ -169,11 +169,22 @@ _task_run_interpreted() {
     (_task_become_interpreter)
 }
 
+# Whether the file has a byte order mark or CRLF. One with a NUL may carry an archive.
+_task_is_from_windows() {
+    local LC_ALL=C text
+    IFS= read -r -d '' text <"$1" && return 1
+    [[ $text == *$'\r\n'* || $text == $'\xef\xbb\xbf'* ]]
+}
+
 # A function, as in the panel, so that a script may use `local` and `return`.
 _task_source_script() {
     (($#)) && _task_use_accounts "$@"
     set -- "${_task_words[@]:1}"
-    . "${_task_words[0]}"
+    if _task_is_from_windows "${_task_words[0]}"; then
+        . <(LC_ALL=C command -p sed $'1s/^\xef\xbb\xbf//; s/\r$//' "${_task_words[0]}")
+    else
+        . "${_task_words[0]}"
+    fi
 }
 
 # In a subshell, so that the hooks after it see its variables, and follow even its `exit`.

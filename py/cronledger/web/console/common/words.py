@@ -49,6 +49,7 @@ REASONS = {
     "scripts_folder_missing": "The scripts folder is not there.",
     "program_missing": "The program that runs it is not installed.",
     "account_missing": "It names an account that the variable does not have.",
+    "hook_unreadable": "config.sh or a hook has a syntax error. The log begins with its line.",
     "environment_too_large": "Its variables are too large.",
     "start_failed": "It could not be started.",
 }
@@ -56,6 +57,7 @@ REASONS = {
 # In a list, the reasons for which a run fails even with exit code 0.
 SHORT_REASONS = {
     "output_matched": "Its output matched",
+    "hook_unreadable": "Error in a hook",
     "pattern_too_slow": "Pattern too slow",
     "pattern_not_applied": "Pattern not applied",
 }

@@ -6,15 +6,17 @@ from flask import Response, request
 
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.folder import parts_of
-from cronledger.model.shell.task_line import SCRIPT_SUFFIXES
+from cronledger.model.line_ends import runnable
 from cronledger.scripts.files import Scripts, scripts_of
 from cronledger.scripts.versions import edit_of
 from cronledger.subscriptions.read import find_subscription
+from cronledger.tasks.script_users import tasks_using
 from cronledger.web.api.common.downloads import download as as_download
 from cronledger.web.console.common import pages
 from cronledger.web.console.common.forms import Form, page_number
 from cronledger.web.console.common.language import _, _n
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
+from cronledger.web.console.scripts.runs import chosen_words, run_and_return, shown_run
 
 _PAGE = 100
 _SHOWN_CHARACTERS, _EDITED_BYTES = 60_000, 1024 * 1024
@@ -77,7 +79,8 @@ def one(context: RequestContext) -> Response:
         text=None if text is None else text[:_SHOWN_CHARACTERS],
         is_cut=len(text or "") > _SHOWN_CHARACTERS,
         is_editable=text is not None and len(data) <= _EDITED_BYTES,
-        is_script=parts[-1].endswith(SCRIPT_SUFFIXES),
+        tasks=tasks_using(files, parts),
+        **shown_run(context, files, parts),
         **_ownership(context, files, parts),
     )
 
@@ -99,17 +102,22 @@ def edit(context: RequestContext) -> Response:
     if form.is_sent:
         with form.showing_refusals():
             form.require_no_edit_between()
-            if form["text"] == form.saved["text"]:
-                return done(_("Nothing was different."), _page_of("one", parts))
+            runs = "runs" in request.form
+            words = chosen_words(context, files, parts) if runs else []
             # A browser does not tell which line ends were typed, so the file keeps its own.
-            line_end = "\r\n" if "\r\n" in text else "\n"
-            edited = form["text"].replace("\n", line_end).encode()
-            files.replace(parts, data, edited, is_kept=not form["is_for_now"])
-            return done(_("Saved."), _page_of("one", parts))
+            edited = form["text"].replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
+            # Saving also mends a shell script that came with CRLF.
+            if is_new := form["text"] != form.saved["text"] or runnable(parts[-1], data) != data:
+                files.replace(parts, data, edited, is_kept=not form["is_for_now"])
+            if runs:
+                return run_and_return(context, files, parts, words, "edit")
+            return done(
+                _("Saved.") if is_new else _("Nothing was different."), _page_of("one", parts)
+            )
     elif len(data) > _EDITED_BYTES:
         raise Refusal("file_too_large_to_edit")
-    ownership = _ownership(context, files, parts)
-    return form.render("scripts/script_form", parts=parts, is_new=False, **ownership)
+    shown = _ownership(context, files, parts) | shown_run(context, files, parts)
+    return form.render("scripts/script_form", parts=parts, is_new=False, **shown)
 
 
 @pages.form("/scripts/new", "script.write")
@@ -121,7 +129,7 @@ def add(context: RequestContext) -> Response:
             parts = parts_of(*folder, form.required("name"))
             files.replace(parts, None, form["text"].encode())
             return done(_("Saved."), _page_of("one", parts))
-    return form.render("scripts/script_form", parts=folder, is_new=True)
+    return form.render("scripts/script_form", parts=folder, is_new=True, is_script=False)
 
 
 @pages.form("/scripts/upload", "script.write")

@@ -8,7 +8,7 @@ from cronledger.model.canonical import is_storable
 from cronledger.model.errors.refusal import Refusal
 from cronledger.model.hooks import HOOK_NAMES, hook_text
 from cronledger.scripts import hooks
-from cronledger.web.console.common import pages
+from cronledger.web.console.common import pages, words
 from cronledger.web.console.common.forms import Form, number
 from cronledger.web.console.common.language import _
 from cronledger.web.console.common.request_context import RequestContext, done, render, url
@@ -18,6 +18,13 @@ _REVISIONS_SHOWN = 10
 
 def _folder(context: RequestContext) -> Path | None:
     return hooks.config_folder_of(context.node_context.scripts_of(context.project_id))
+
+
+def _notice_of(saved: hooks.Saved) -> str:
+    if saved.settings:
+        names = " · ".join(_(words.SETTINGS[name]) for name in saved.settings)
+        return _("Saved. These settings are now as it says: {names}", names=names)
+    return _("Saved.") if saved.hooks else _("Nothing was different.")
 
 
 @pages.show("/hooks", "task.read")
@@ -43,16 +50,14 @@ def edit(context: RequestContext, name: str) -> Response:
         with form.showing_refusals({"hook_": "text"}):
             form.require_no_edit_between()
             if "text" in form.changed:
-                text = hook_text(name, form.required("text").encode() + b"\n")
+                form.required("text")  # its first lines stay, so that an error names the right one
+                text = hook_text(name, form["text"].rstrip().encode() + b"\n")
             accepts = bool(form["accepts_downloads"])
             texts = {name: text} if text else {}
-            changed = hooks.set_hooks(
+            saved = hooks.set_hooks(
                 actor, secret_store, texts, _folder(context), accept_downloads=accepts, seen=seen
             )
-            return done(
-                _("Saved.") if changed else _("Nothing was different."),
-                url("scripts.hooks.listing"),
-            )
+            return done(_notice_of(saved), url("scripts.hooks.listing"))
     elif request.method == "GET" and (revision := number("revision")):
         form.changed["text"] = hooks.show_hook(actor, secret_store, name, revision)
     elif request.method == "GET" and "from_file" in request.args:

@@ -1,0 +1,100 @@
+"""cronledger script move, and remove"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from cronledger.cli.common.global_options import (
+    NAME,
+    Command,
+    GlobalOptions,
+    json_option,
+    pass_options,
+)
+from cronledger.cli.common.node_context import provided_scripts
+from cronledger.cli.common.options import yes_option
+from cronledger.cli.common.output import print_result, say
+from cronledger.cli.common.prompt import is_at_a_terminal, require_agreement
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.folder import Parts
+from cronledger.runtime.context import NodeContext
+from cronledger.scripts.files import Scripts, scripts_of
+from cronledger.store.base import Role
+from cronledger.tasks.script_users import tasks_using
+
+_TASKS_NAMED = 20
+
+
+@contextmanager
+def opened_scripts(options: GlobalOptions) -> Iterator[Scripts]:
+    with options.actor(Role.OPERATOR) as actor:
+        provided_scripts(options, actor)
+        context = NodeContext(options.home_folder, options.secret_store, options.scripts_folder)
+        yield scripts_of(actor, context)
+
+
+@click.command(cls=Command)
+@click.argument("path", type=NAME)
+@click.argument("target", type=NAME)
+@yes_option
+@json_option
+@pass_options
+def move(options: GlobalOptions, path: str, target: str, yes: bool) -> None:
+    """Rename or move a script or a folder. It first names the tasks that use it.
+
+    It goes into TARGET if that is a folder, or ends with a slash. Nothing is ever replaced.
+    """
+    with opened_scripts(options) as scripts:
+        parts = scripts.parts_of(path)
+        if (owner := scripts.owner(parts)) is not None:
+            _ask(Refusal("script_is_pulled", path=path, subscription=owner), yes=yes)
+        tasks = _agree_on_tasks(scripts, parts, yes=yes)
+        new_path = "/".join(scripts.move(parts, target))
+    status = "unchanged" if new_path == "/".join(parts) else "moved"
+    record = {"status": status, "path": path, "new_path": new_path, "tasks": list(tasks)}
+    lines = [f"{status}: {path} is at {new_path}.", *_lines_of(tasks if status == "moved" else {})]
+    print_result(record, *lines, as_json=options.as_json)
+
+
+@click.command(cls=Command)
+@click.argument("path", type=NAME)
+@yes_option
+@json_option
+@pass_options
+def remove(options: GlobalOptions, path: str, yes: bool) -> None:
+    """Delete a script, or a folder with all that is in it. It first names the tasks that use it."""
+    with opened_scripts(options) as scripts:
+        parts = scripts.parts_of(path)
+        tasks = _agree_on_tasks(scripts, parts, yes=yes)
+        scripts.remove(parts)
+    lines = [f"removed: {path}. `cronledger script history` has its text.", *_lines_of(tasks)]
+    record = {"status": "removed", "path": path, "tasks": list(tasks)}
+    print_result(record, *lines, as_json=options.as_json)
+
+
+def _agree_on_tasks(scripts: Scripts, parts: Parts, *, yes: bool) -> dict[str, str]:
+    """Returns how each is shown, by its id."""
+    tasks = {task.id: f"{task.number} {task.name}" for task in tasks_using(scripts, parts)}
+    if tasks:
+        names = [*tasks.values()][:_TASKS_NAMED] + ["…"] * (len(tasks) > _TASKS_NAMED)
+        path = "/".join(parts)
+        _ask(
+            Refusal("script_is_in_use", path=path, count=len(tasks), tasks=", ".join(names)),
+            yes=yes,
+        )
+    return tasks
+
+
+def _ask(warning: Refusal, *, yes: bool) -> None:
+    if yes:
+        return
+    if not is_at_a_terminal():
+        raise warning
+    say(warning.sentence, sys.stderr)
+    require_agreement("Go on?", yes=False)
+
+
+def _lines_of(tasks: dict[str, str]) -> Iterator[str]:
+    return (f"Task {each} still names the old path." for each in tasks.values())

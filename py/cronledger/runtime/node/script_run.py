@@ -1,0 +1,118 @@
+"""A node for one run of a script that has no task. It is started as any run is."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+from cronledger.model.errors.refusal import Refusal
+from cronledger.model.notices import give_notice
+from cronledger.model.specs import TaskSpec
+from cronledger.runtime.context import NodeContext
+from cronledger.runtime.launch.job import Ending
+from cronledger.runtime.launch.logs import log_path, open_log
+from cronledger.runtime.launch.start_failures import start_failure_of
+from cronledger.runtime.node.foreground import PASSING, TICK_SECONDS, Follower
+from cronledger.runtime.node.node_files import describe, name_of, write_node_file
+from cronledger.runtime.node.starts import Starts
+from cronledger.runtime.node.threads import Node
+from cronledger.runtime.wakeup import uptime
+from cronledger.store.base import Row, Store
+
+_RENEW_SECONDS, _LOG_PATIENCE_SECONDS, _LOOK_SECONDS = 3, 2, 0.3
+_NO_TASK = {
+    "number": 0,
+    "task_id": "",
+    "is_as_adopted": False,
+    "had_more_words": False,
+    "sandbox_label": None,
+    "fail_on": None,
+}
+
+
+class ScriptRun:
+    def __init__(self, store: Store, node_context: NodeContext, node_name: str, run: Row) -> None:
+        """Of `run` it needs the id and the project_id."""
+        self._store, self._node_context = store, node_context
+        self._node = Node(node_name, stop_reason="stopped")
+        self._key = {"id": run["id"], "project_id": run["project_id"]}
+        self._ending: Ending | None = None
+        self._renewed_at = uptime()
+        self._parent: int | None = None
+
+    def carry_out(self, spec: TaskSpec, show: Callable[[bytes], None] | None = None) -> None:
+        """`show` gets the output unmasked. With none, the run ends with the process above ours."""
+        store, node = self._store, self._node
+        with suppress(OSError):
+            write_node_file(self._node_context.home, node.name, describe(name_of(store)))
+        with store.transaction():
+            store.call("claim_script_run", id=self._key["id"], node=node.name)
+        if (run := store.call("script_run", **self._key)).get("node") != node.name:
+            raise Refusal("run_unknown", project_id=self._key["project_id"], run_id=self._key["id"])
+        envs_ref = store.call("project_sandboxes", project_id=run["project_id"])["envs_ref"]
+        store.call("limit_waits")
+        self._parent = None if show else os.getppid()
+        follower = Follower(show, node) if show else None
+        node.run(lambda: self._work(run | _NO_TASK | {"secret_ref": envs_ref}, spec))
+        if follower:
+            follower.finish()
+
+    def _work(self, run: Row, spec: TaskSpec) -> None:
+        try:
+            ending = self._watch(run, spec)
+        except Exception as error:
+            if self._node.supervisor.is_busy:
+                raise
+            failure = start_failure_of(error)
+            line = f"cronledger: {failure.sentence}\n".encode(errors="replace")
+            if self._node.logs.terminal:
+                self._node.logs.terminal(line)
+            with suppress(OSError), open_log(log_path(self._node_context.home, run)) as log:
+                log.write(line)
+            ending = Ending("failed", failure.reason)
+        with self._store.transaction():
+            self._store.call("finish_script_run", node=self._node.name, **ending._asdict())
+
+    def _watch(self, run: Row, spec: TaskSpec) -> Ending:
+        store, node, since = self._store, self._node, uptime()
+        starts = Starts(self._node_context, node, give_notice)
+        while not (stop := self._stop_as()) and not starts.may_start(
+            store, run, spec, uptime() - since
+        ):
+            node.work_wakeup.wait(TICK_SECONDS)
+        if stop:
+            return stop
+        file = open_log(log_path(self._node_context.home, run))
+        watched, log, started = starts.start_run(store, run, spec, file, self._ended)
+        node.supervisor.add(watched)
+        while not self._ending:
+            if stop := self._stop_as():
+                node.supervisor.stop(watched, stop)
+            node.work_wakeup.wait(_LOOK_SECONDS)
+        # Whoever sees that it has ended finds its whole log, unless the disk hangs.
+        leave_at = uptime() + _LOG_PATIENCE_SECONDS
+        while not log.is_written and uptime() < leave_at:
+            node.work_wakeup.wait(TICK_SECONDS)
+        starts.forget_run(store, run, started if started.sandbox else None)
+        return self._ending
+
+    def _ended(self, ending: Ending) -> None:
+        self._ending = ending
+        self._node.work_wakeup.wake()
+
+    def _stop_as(self) -> Ending | None:
+        """Renews the lease, and says whether the run is to be stopped."""
+        if self._parent not in (None, os.getppid()):
+            return Ending("cancelled", "shutdown")
+        is_asked = self._node.is_stopping
+        try:
+            if uptime() - self._renewed_at >= _RENEW_SECONDS:
+                with self._store.transaction():
+                    self._store.call("renew_script_run", node=self._node.name)
+                self._renewed_at = uptime()
+            is_asked |= bool(
+                self._store.call("script_run", **self._key).get("stop_requested", True)
+            )
+        except Refusal as refusal:
+            if refusal.code not in PASSING:
+                raise
+        return self._node.stop_as if is_asked else None
